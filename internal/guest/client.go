@@ -1,0 +1,197 @@
+// Package guest is the host's client for the program inside a sandbox.
+//
+// A guest shares its sandbox with hostile code, so the client bounds the size
+// of every reply and the time that it waits for one.
+package guest
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+)
+
+// ErrGone means that the guest died, was stopped, or broke the protocol. The
+// client is closed then, and the sandbox must be started again.
+var ErrGone = errors.New("the space's sandbox stopped")
+
+// patience is how long a guest may stay silent when it owes an answer.
+const patience = 2 * time.Minute
+
+// A Client calls one guest. Its methods may run at once. They fail with a
+// *wire.Error when the guest declines, with ErrGone, with the context's error,
+// or with the error of a reader, writer or callback that the caller gave.
+type Client struct {
+	session  *yamux.Session
+	commands atomic.Uint64
+}
+
+// NewClient takes over conn, which leads to a guest.
+func NewClient(conn io.ReadWriteCloser) (*Client, error) {
+	session, err := yamux.Client(conn, wire.MuxConfig())
+	if err != nil {
+		return nil, err
+	}
+	return &Client{session: session}, nil
+}
+
+// Done is closed once the guest is gone.
+func (c *Client) Done() <-chan struct{} { return c.session.CloseChan() }
+
+// Close hangs up, and fails the calls in progress with ErrGone.
+func (c *Client) Close() error { return c.session.Close() }
+
+// Ping returns once the guest answers.
+func (c *Client) Ping(ctx context.Context) error {
+	return c.ask(ctx, wire.Request{Method: wire.Ping}, nil)
+}
+
+// ask makes a call that carries no data.
+func (c *Client) ask(ctx context.Context, request wire.Request, result any) error {
+	call, err := c.open(ctx, request)
+	if err != nil {
+		return err
+	}
+	defer call.close()
+	return call.finish(result, nil)
+}
+
+// A call is one request and its replies.
+type call struct {
+	*wire.Stream
+	client *Client
+	conn   *yamux.Stream
+	ctx    context.Context
+	abort  context.CancelCauseFunc
+	// unhurried is set when the guest may rightly stay silent.
+	unhurried atomic.Bool
+}
+
+func (c *Client) open(ctx context.Context, request wire.Request) (*call, error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	conn, err := c.session.OpenStream()
+	if err != nil {
+		return nil, c.giveUp(err)
+	}
+	opened := &call{Stream: wire.NewStream(conn, wire.MaxReply), client: c, conn: conn}
+	opened.ctx, opened.abort = context.WithCancelCause(ctx)
+	context.AfterFunc(opened.ctx, func() {
+		_ = conn.SetDeadline(time.Now())
+		_ = conn.Close()
+	})
+	_ = conn.SetWriteDeadline(time.Now().Add(patience))
+	if err := opened.SendJSON(wire.KindRequest, request); err != nil {
+		defer opened.close()
+		return nil, opened.broken(err)
+	}
+	_ = conn.SetWriteDeadline(time.Time{})
+	return opened, nil
+}
+
+func (c *call) close() { c.abort(nil) }
+
+// upload sends all of data in the background, since the guest may answer
+// before it has read everything. A failure to read data aborts the call.
+func (c *call) upload(data io.Reader) <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		buf := make([]byte, wire.ChunkSize)
+		for {
+			n, err := data.Read(buf)
+			if n > 0 && c.Send(wire.KindData, buf[:n]) != nil {
+				return
+			}
+			if errors.Is(err, io.EOF) {
+				_ = c.Send(wire.KindEnd, nil) // the receiving side sees a broken stream too
+				return
+			}
+			if err != nil {
+				c.abort(err)
+				return
+			}
+		}
+	}()
+	return done
+}
+
+// receive returns the next frame, or the guest's failure as an error.
+func (c *call) receive() (wire.Kind, []byte, error) {
+	if !c.unhurried.Load() {
+		_ = c.conn.SetReadDeadline(time.Now().Add(patience))
+	}
+	// Checked after the deadline is set, which may have undone the abort's.
+	if c.ctx.Err() != nil {
+		return 0, nil, context.Cause(c.ctx)
+	}
+	kind, payload, err := c.Receive()
+	if err != nil {
+		return 0, nil, c.broken(err)
+	}
+	if kind == wire.KindFailure {
+		failure := new(wire.Error)
+		if err := c.decode(payload, failure); err != nil {
+			return 0, nil, err
+		}
+		return 0, nil, failure
+	}
+	return kind, payload, nil
+}
+
+// finish hands each frame to onFrame until the result arrives.
+func (c *call) finish(result any, onFrame func(wire.Kind, []byte) error) error {
+	for {
+		kind, payload, err := c.receive()
+		switch {
+		case err != nil:
+			return err
+		case kind == wire.KindResult && result == nil:
+			return nil
+		case kind == wire.KindResult:
+			return c.decode(payload, result)
+		case onFrame == nil:
+			return c.unexpected(kind)
+		}
+		if err := onFrame(kind, payload); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *call) decode(payload []byte, value any) error {
+	if err := json.Unmarshal(payload, value); err != nil {
+		return c.client.giveUp(err)
+	}
+	return nil
+}
+
+func (c *call) unexpected(kind wire.Kind) error {
+	return c.client.giveUp(fmt.Errorf("unexpected frame of kind %d", kind))
+}
+
+// broken explains a failure of the call's stream.
+func (c *call) broken(err error) error {
+	if c.ctx.Err() != nil {
+		return context.Cause(c.ctx)
+	}
+	return c.client.giveUp(err)
+}
+
+// giveUp hangs up on a guest that can no longer be relied on.
+func (c *Client) giveUp(cause error) error {
+	wasClosed := c.session.IsClosed()
+	_ = c.session.Close()
+	if wasClosed {
+		return ErrGone
+	}
+	return fmt.Errorf("%w: %s", ErrGone, cause.Error())
+}

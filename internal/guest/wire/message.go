@@ -1,0 +1,116 @@
+package wire
+
+import (
+	"io/fs"
+	"time"
+)
+
+// Where a space may write. File calls are confined to these directories.
+const (
+	Workspace = "/workspace"
+	Home      = "/home/agent"
+	Tmp       = "/tmp"
+)
+
+// Method names a call.
+type Method string
+
+// The calls that a guest answers.
+const (
+	Ping    Method = "ping"
+	Exec    Method = "exec"    // Command, stdin → stdout, stderr, Exit
+	Signal  Method = "signal"  // Interrupt
+	Resolve Method = "resolve" // File → string
+	Stat    Method = "stat"    // File → FileInfo
+	List    Method = "list"    // File → FileInfo items
+	Read    Method = "read"    // File → a FileInfo item, data
+	Write   Method = "write"   // File, data → bytes written
+	Mkdir   Method = "mkdir"   // File
+	Symlink Method = "symlink" // File
+	Remove  Method = "remove"  // File
+)
+
+// A Request opens a call.
+type Request struct {
+	Method    Method
+	Command   *Command   `json:",omitempty"`
+	Interrupt *Interrupt `json:",omitempty"`
+	File      *File      `json:",omitempty"`
+}
+
+// A Command is a program to run. It has either Script or Argv.
+type Command struct {
+	// ID lets an Interrupt name the command.
+	ID       uint64
+	Script   string            `json:",omitempty"`
+	Argv     []string          `json:",omitempty"`
+	Dir      string            `json:",omitempty"`
+	Env      map[string]string `json:",omitempty"`
+	HasStdin bool              `json:",omitempty"`
+	Timeout  time.Duration     `json:",omitempty"`
+}
+
+// An Interrupt signals a command's process group. SIGKILL reaches all that
+// the command started.
+type Interrupt struct {
+	ID     uint64
+	Signal int
+}
+
+// Exit is how a command ended.
+type Exit struct {
+	// Code is 128+n after signal n, and 124 after a timeout.
+	Code        int
+	Duration    time.Duration
+	TimedOut    bool `json:",omitempty"`
+	OutOfMemory bool `json:",omitempty"`
+	DiskFull    bool `json:",omitempty"`
+}
+
+// File holds the arguments of a file call.
+type File struct {
+	Path      string
+	Recursive bool        `json:",omitempty"`
+	Overwrite bool        `json:",omitempty"`
+	Mode      fs.FileMode `json:",omitempty"`
+	ModTime   time.Time   `json:",omitzero"`
+	Target    string      `json:",omitempty"`
+}
+
+// FileInfo describes a file, a directory or a symbolic link.
+type FileInfo struct {
+	// Path is relative to the listed directory in a listing, and otherwise
+	// absolute with links resolved.
+	Path    string
+	Mode    fs.FileMode
+	Size    int64
+	ModTime time.Time
+	// Target is where a symbolic link points.
+	Target string `json:",omitempty"`
+}
+
+// Reason classifies an Error.
+type Reason string
+
+// The reasons why a call fails.
+const (
+	NotFound     Reason = "not-found"
+	Exists       Reason = "exists"
+	IsDirectory  Reason = "is-directory"
+	NotDirectory Reason = "not-directory"
+	NotEmpty     Reason = "not-empty"
+	Denied       Reason = "denied"  // by permissions or a read-only mount
+	Outside      Reason = "outside" // a link leads out of the writable directories
+	DiskFull     Reason = "disk-full"
+	Exhausted    Reason = "exhausted" // no room for another process
+	Invalid      Reason = "invalid"
+)
+
+// An Error is a call that the guest could not carry out. The guest is fine,
+// and Message is fit for the caller.
+type Error struct {
+	Reason  Reason
+	Message string
+}
+
+func (e *Error) Error() string { return e.Message }

@@ -1,0 +1,69 @@
+// Package sandbox is the contract between the space service and its backends.
+//
+// A backend makes an isolated environment and hands back a connection to the
+// guest inside it. Commands and files travel over that connection, so they
+// are written once for all backends.
+package sandbox
+
+import (
+	"context"
+	"errors"
+
+	"github.com/agent-spaces/spaces/internal/guest"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// HostImage is the image made of the machine's own system directories.
+const HostImage = "host"
+
+// ErrNeedsRestart means that a change applies only when the sandbox starts again.
+var ErrNeedsRestart = errors.New("the change needs a restart of the sandbox")
+
+// A Spec is all that is fixed when a sandbox starts. It is comparable, and
+// two unused sandboxes with equal specs are interchangeable.
+type Spec struct {
+	Image string
+	// Limits has no zero field.
+	Limits protocol.Limits
+}
+
+// A Backend starts sandboxes and holds their files. Its methods may run at
+// once, except two for the same id. An error that the caller can put right is
+// a *protocol.Error.
+type Backend interface {
+	// Traits says what the backend enforces on this machine.
+	Traits() Traits
+
+	// Start returns a sandbox whose guest is ready. It runs on the files kept
+	// under id if there are any, and otherwise on new ones, which go when the
+	// sandbox stops or this process dies, unless Keep is called.
+	Start(ctx context.Context, id string, spec Spec) (Sandbox, error)
+
+	// Kept lists the ids that have kept files.
+	Kept(ctx context.Context) ([]string, error)
+
+	// Remove deletes the files kept under id, whose sandbox must be stopped.
+	// It is no error if there are none.
+	Remove(ctx context.Context, id string) error
+
+	// Close releases the backend. Every sandbox must be stopped first.
+	Close() error
+}
+
+// A Sandbox is one running isolated environment. Its methods may run at once.
+type Sandbox interface {
+	// Guest returns the connection to the guest. Its Done channel closes when
+	// the guest dies; the sandbox must still be stopped then.
+	Guest() *guest.Client
+
+	// Keep makes the files outlive the sandbox and this process.
+	Keep(ctx context.Context) error
+
+	// SetLimits changes the limits of the running sandbox, or changes nothing
+	// and returns ErrNeedsRestart.
+	SetLimits(ctx context.Context, limits protocol.Limits) error
+
+	// Stop ends every process and releases all but kept files. Calls to the
+	// guest then fail with guest.ErrGone. It may be repeated.
+	Stop(ctx context.Context) error
+}

@@ -1,0 +1,46 @@
+package sandbox
+
+// Enforcement says how firmly a limit holds.
+type Enforcement string
+
+// The kinds of enforcement, firmest first.
+const (
+	// Hard limits are the kernel's, on the space as a whole.
+	Hard Enforcement = "hard"
+	// Monitored limits are watched: a space can overshoot before it is stopped.
+	Monitored Enforcement = "monitored"
+	// Weak limits are rlimits, which bind each process on its own.
+	Weak Enforcement = "weak"
+	// Unenforced limits do not hold.
+	Unenforced Enforcement = "unenforced"
+)
+
+// A Guarantee is how one limit is enforced.
+type Guarantee struct {
+	Enforcement Enforcement `json:"enforcement"`
+	// Means names the mechanism, such as "cgroup v2".
+	Means string `json:"means,omitempty"`
+	// Fix tells the user how to get a hard limit, where it is not one.
+	Fix string `json:"fix,omitempty"`
+}
+
+// Traits is a backend's one declaration of what it enforces. The doctor and
+// the conformance suite both read it.
+type Traits struct {
+	Backend      string `json:"backend"`
+	DefaultImage string `json:"defaultImage"`
+	// Isolation describes the boundary in one line.
+	Isolation string    `json:"isolation"`
+	Memory    Guarantee `json:"memory"`
+	CPU       Guarantee `json:"cpu"`
+	Processes Guarantee `json:"processes"`
+	Disk      Guarantee `json:"disk"`
+	// Toolchains maps each of python3, node and bun that the host image offers to its path.
+	Toolchains map[string]string `json:"toolchains,omitempty"`
+}
+
+// WeakLimits reports whether one space could exhaust the machine's memory or
+// processes. CPU is left out: the scheduler shares it even without a limit.
+func (t Traits) WeakLimits() bool {
+	return t.Memory.Enforcement != Hard || t.Processes.Enforcement != Hard
+}

@@ -1,0 +1,67 @@
+package protocol
+
+import "time"
+
+// EventType is the type of the operation that an event answers, or one of the
+// constants below.
+type EventType string
+
+// EventError reports a failure of the run itself.
+const EventError EventType = "error"
+
+// ErrorCategory classifies an EventError.
+type ErrorCategory string
+
+// The error categories.
+const (
+	CategoryValidation ErrorCategory = "validation"
+	CategoryPolicy     ErrorCategory = "policy"
+	CategoryExecution  ErrorCategory = "execution"
+	CategoryTimeout    ErrorCategory = "timeout"
+	CategorySystem     ErrorCategory = "system"
+)
+
+// An Event is the outcome of an operation. Its Type decides which fields
+// apply, and its JSON form holds only those.
+type Event struct {
+	Type        EventType `json:"type"`
+	Timestamp   time.Time `json:"timestamp"`
+	OperationID string    `json:"operationId,omitempty"`
+	// Success is false for a non-zero exit code too.
+	Success bool `json:"success"`
+	// Error says why the operation could not be carried out.
+	Error string `json:"error,omitempty"`
+
+	Path         string   `json:"path,omitempty"`
+	BytesWritten int64    `json:"bytesWritten,omitempty"`
+	Content      string   `json:"content,omitempty"`
+	Encoding     Encoding `json:"encoding,omitempty"`
+	Size         int64    `json:"size,omitempty"`
+	EditsApplied int      `json:"editsApplied,omitempty"`
+
+	Command  string `json:"command,omitempty"`
+	ExitCode int    `json:"exitCode,omitempty"`
+	Stdout   string `json:"stdout,omitempty"`
+	Stderr   string `json:"stderr,omitempty"`
+	// StdoutBase64 and StderrBase64 hold the exact bytes of a stream that is not UTF-8.
+	StdoutBase64 string `json:"stdoutBase64,omitempty"`
+	StderrBase64 string `json:"stderrBase64,omitempty"`
+	DurationMs   int64  `json:"durationMs,omitempty"`
+	TimedOut     bool   `json:"timedOut,omitempty"`
+	OutOfMemory  bool   `json:"outOfMemory,omitempty"`
+	DiskFull     bool   `json:"diskFull,omitempty"`
+	Truncated    bool   `json:"truncated,omitempty"`
+
+	Category ErrorCategory `json:"category,omitempty"`
+	Message  string        `json:"message,omitempty"`
+}
+
+// Output is a piece of what a command printed, sent while a run streams.
+type Output struct {
+	OperationID string `json:"operationId"`
+	// Stream is "stdout" or "stderr".
+	Stream string `json:"stream"`
+	Data   string `json:"data"`
+	// DataBase64 holds the exact bytes of a piece that is not UTF-8.
+	DataBase64 string `json:"dataBase64,omitempty"`
+}
