@@ -7,20 +7,46 @@ type Code string
 
 // The error codes.
 const (
-	CodeValidation    Code = "VALIDATION_ERROR"
-	CodeUnauthorized  Code = "UNAUTHORIZED"
-	CodeForbidden     Code = "FORBIDDEN"
-	CodeNotFound      Code = "NOT_FOUND"
-	CodeSpaceNotFound Code = "SPACE_NOT_FOUND"
-	CodeRunNotFound   Code = "RUN_NOT_FOUND"
-	CodeFileNotFound  Code = "FILE_NOT_FOUND"
-	CodeImageNotFound Code = "IMAGE_NOT_FOUND"
-	CodeConflict      Code = "CONFLICT"
-	CodeTooLarge      Code = "TOO_LARGE"
-	CodeAtCapacity    Code = "AT_CAPACITY"
-	CodeUnavailable   Code = "UNAVAILABLE"
-	CodeInternal      Code = "INTERNAL_ERROR"
+	CodeValidation       Code = "VALIDATION_ERROR"
+	CodeUnauthorized     Code = "UNAUTHORIZED"
+	CodeForbidden        Code = "FORBIDDEN"
+	CodeNotFound         Code = "NOT_FOUND"
+	CodeSpaceNotFound    Code = "SPACE_NOT_FOUND"
+	CodeRunNotFound      Code = "RUN_NOT_FOUND"
+	CodeFileNotFound     Code = "FILE_NOT_FOUND"
+	CodeImageNotFound    Code = "IMAGE_NOT_FOUND"
+	CodeMethodNotAllowed Code = "METHOD_NOT_ALLOWED"
+	CodeConflict         Code = "CONFLICT"
+	CodeTooLarge         Code = "TOO_LARGE"
+	CodeAtCapacity       Code = "AT_CAPACITY"
+	CodeUnavailable      Code = "UNAVAILABLE"
+	CodeInternal         Code = "INTERNAL_ERROR"
 )
+
+// HTTPStatus returns the status of the responses that carry the code.
+func (c Code) HTTPStatus() int {
+	switch c {
+	case CodeValidation:
+		return 400
+	case CodeUnauthorized:
+		return 401
+	case CodeForbidden:
+		return 403
+	case CodeNotFound, CodeSpaceNotFound, CodeRunNotFound, CodeFileNotFound, CodeImageNotFound:
+		return 404
+	case CodeMethodNotAllowed:
+		return 405
+	case CodeConflict:
+		return 409
+	case CodeTooLarge:
+		return 413
+	case CodeAtCapacity:
+		return 429
+	case CodeUnavailable:
+		return 503
+	}
+	return 500
+}
 
 // An Error is a failure whose message is fit for the caller.
 type Error struct {
@@ -35,3 +61,43 @@ func Errorf(code Code, format string, args ...any) *Error {
 }
 
 func (e *Error) Error() string { return e.Message }
+
+// Invalid returns the error for a bad value in a request. field is its place,
+// such as operations[2].timeout, and goes in the message and in Details.
+func Invalid(field, format string, args ...any) *Error {
+	return fieldError(CodeValidation, field, format, args...)
+}
+
+func fieldError(code Code, field, format string, args ...any) *Error {
+	err := Errorf(code, format, args...)
+	if field != "" {
+		err.Message = field + ": " + err.Message
+		err.Details = map[string]any{"field": field}
+	}
+	return err
+}
+
+// within moves an error's place under parent, so that a place is only spelled
+// out once something has failed.
+func (e *Error) within(parent string) *Error {
+	if e == nil {
+		return nil
+	}
+	field, _ := e.Details["field"].(string)
+	message := e.Message
+	if field != "" {
+		message = message[len(field)+len(": "):]
+		if field[0] != '[' {
+			parent += "."
+		}
+	}
+	return fieldError(e.Code, parent+field, "%s", message)
+}
+
+// orNil keeps a nil *Error from becoming an error that is not nil.
+func (e *Error) orNil() error {
+	if e == nil {
+		return nil
+	}
+	return e
+}

@@ -30,12 +30,12 @@ type Event struct {
 	// Success is false for a non-zero exit code too.
 	Success bool `json:"success"`
 	// Error says why the operation could not be carried out.
-	Error string `json:"error,omitempty"`
+	Error string `json:"error,omitempty" doc:"Why the operation could not be carried out. Its results are then left out."`
 
 	Path         string   `json:"path,omitempty"`
 	BytesWritten int64    `json:"bytesWritten,omitempty"`
 	Content      string   `json:"content,omitempty"`
-	Encoding     Encoding `json:"encoding,omitempty"`
+	Encoding     Encoding `json:"encoding,omitempty" enum:"utf-8,base64"`
 	Size         int64    `json:"size,omitempty"`
 	EditsApplied int      `json:"editsApplied,omitempty"`
 
@@ -52,7 +52,7 @@ type Event struct {
 	DiskFull     bool   `json:"diskFull,omitempty"`
 	Truncated    bool   `json:"truncated,omitempty"`
 
-	Category ErrorCategory `json:"category,omitempty"`
+	Category ErrorCategory `json:"category,omitempty" enum:"validation,policy,execution,timeout,system"`
 	Message  string        `json:"message,omitempty"`
 }
 
@@ -60,7 +60,7 @@ type Event struct {
 type Output struct {
 	OperationID string `json:"operationId"`
 	// Stream is "stdout" or "stderr".
-	Stream string `json:"stream"`
+	Stream string `json:"stream" enum:"stdout,stderr"`
 	Data   string `json:"data"`
 	// DataBase64 holds the exact bytes of a piece that is not UTF-8.
 	DataBase64 string `json:"dataBase64,omitempty"`

@@ -17,7 +17,7 @@ type File struct {
 	Path     string   `json:"path"`
 	Content  string   `json:"content"`
 	Size     int64    `json:"size"`
-	Encoding Encoding `json:"encoding"`
+	Encoding Encoding `json:"encoding" enum:"utf-8,base64"`
 }
 
 // A Directory is a listing.
@@ -30,7 +30,7 @@ type Directory struct {
 type FileEntry struct {
 	Name       string    `json:"name"`
 	Path       string    `json:"path"`
-	Type       FileType  `json:"type"`
+	Type       FileType  `json:"type" enum:"file,directory,symlink"`
 	Size       int64     `json:"size"`
 	ModifiedAt time.Time `json:"modifiedAt"`
 }

@@ -18,17 +18,17 @@ const (
 // A Message is a batch of operations, which run in order.
 type Message struct {
 	// ProtocolVersion defaults to Version.
-	ProtocolVersion string      `json:"protocolVersion,omitempty"`
-	Operations      []Operation `json:"operations"`
+	ProtocolVersion string      `json:"protocolVersion,omitempty" enum:"1.0"`
+	Operations      []Operation `json:"operations" maxItems:"1000"`
 	// StopOnError ends the run at the first operation that does not succeed.
-	StopOnError bool `json:"stopOnError,omitempty"`
+	StopOnError bool `json:"stopOnError,omitempty" doc:"End the run at the first operation that does not succeed."`
 }
 
 // A OneShot is a message for a space that exists only while the message runs.
 type OneShot struct {
 	Message
 	// ID is echoed as the run's InputID.
-	ID    string        `json:"id,omitempty"`
+	ID    string        `json:"id,omitempty" doc:"Echoed as the run's inputId."`
 	Space *SpaceOptions `json:"space,omitempty"`
 }
 
@@ -58,25 +58,25 @@ const (
 type Operation struct {
 	Type OperationType `json:"type"`
 	// ID is echoed as the event's OperationID. The server gives one by default.
-	ID string `json:"id,omitempty"`
+	ID string `json:"id,omitempty" doc:"Echoed as the event's operationId. Unique in its message."`
 
-	Path      string   `json:"path,omitempty"`
+	Path      string   `json:"path,omitempty" doc:"Relative to /workspace, or under /workspace, /tmp or ~."`
 	Content   string   `json:"content,omitempty"`
-	Encoding  Encoding `json:"encoding,omitempty"`
+	Encoding  Encoding `json:"encoding,omitempty" enum:"utf-8,base64"`
 	Overwrite bool     `json:"overwrite,omitempty"`
-	Edits     []Edit   `json:"edits,omitempty"`
+	Edits     []Edit   `json:"edits,omitempty" minItems:"1" maxItems:"1000"`
 
 	Command string            `json:"command,omitempty"`
 	Cwd     string            `json:"cwd,omitempty"`
 	Env     map[string]string `json:"env,omitempty"`
 	Stdin   string            `json:"stdin,omitempty"`
 	// Timeout is in milliseconds. Zero means the space's default.
-	Timeout int64 `json:"timeout,omitempty"`
+	Timeout int64 `json:"timeout,omitempty" minimum:"0" doc:"In milliseconds. Zero means the space's default."`
 }
 
 // An Edit replaces literal text in a file.
 type Edit struct {
-	OldContent string `json:"oldContent"`
+	OldContent string `json:"oldContent" minLength:"1"`
 	NewContent string `json:"newContent"`
 	// ReplaceAll lets OldContent occur more than once.
 	ReplaceAll bool `json:"replaceAll,omitempty"`

@@ -19,7 +19,7 @@ type Run struct {
 	SpaceID string `json:"spaceId"`
 	// InputID is the ID of the OneShot that the run answers.
 	InputID         string     `json:"inputId,omitempty"`
-	Status          RunStatus  `json:"status"`
+	Status          RunStatus  `json:"status" enum:"running,completed,cancelled,error"`
 	ProtocolVersion string     `json:"protocolVersion"`
 	Events          []Event    `json:"events"`
 	StartedAt       time.Time  `json:"startedAt"`

@@ -32,11 +32,11 @@ func DefaultLimits() Limits {
 type SpaceOptions struct {
 	Name        string            `json:"name,omitempty"`
 	Description string            `json:"description,omitempty"`
-	Policy      string            `json:"policy,omitempty"`
+	Policy      string            `json:"policy,omitempty" doc:"restrictive, standard (the default) or permissive."`
 	Env         map[string]string `json:"env,omitempty"`
 	Metadata    map[string]any    `json:"metadata,omitempty"`
 	// TTLSeconds defaults to 12 hours. Zero means that the space never expires.
-	TTLSeconds *int64 `json:"ttlSeconds,omitempty"`
+	TTLSeconds *int64 `json:"ttlSeconds,omitempty" minimum:"0" doc:"12 hours by default. Zero means that the space never expires."`
 	Image      string `json:"image,omitempty"`
 	Limits     Limits `json:"limits,omitzero"`
 }
@@ -55,7 +55,7 @@ type Space struct {
 	ID           string         `json:"id"`
 	Name         string         `json:"name"`
 	Description  string         `json:"description,omitempty"`
-	Status       SpaceStatus    `json:"status"`
+	Status       SpaceStatus    `json:"status" enum:"creating,ready,running,paused,destroyed"`
 	Policy       string         `json:"policy"`
 	Image        string         `json:"image"`
 	Limits       Limits         `json:"limits"`
@@ -63,6 +63,6 @@ type Space struct {
 	Metadata     map[string]any `json:"metadata"`
 	CreatedAt    time.Time      `json:"createdAt"`
 	// ExpiresAt is nil for a space that never expires.
-	ExpiresAt   *time.Time `json:"expiresAt"`
+	ExpiresAt   *time.Time `json:"expiresAt" nullable:"true"`
 	DestroyedAt *time.Time `json:"destroyedAt,omitempty"`
 }
