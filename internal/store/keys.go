@@ -1,0 +1,97 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"database/sql"
+	"encoding/hex"
+	"errors"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+const (
+	keyIDPrefix  = "key_"
+	secretPrefix = "ask_"
+	maxKeyName   = 128
+)
+
+// A Key is an API key, without its secret.
+type Key struct {
+	ID        string
+	Name      string
+	Admin     bool
+	CreatedAt time.Time
+	RevokedAt *time.Time
+}
+
+// CreateKey makes a key and returns its secret, of which only a hash is
+// stored. A name that is unfit, or is a live key's, is a *protocol.Error.
+func (s *Store) CreateKey(ctx context.Context, name string, admin bool) (key Key, secret string, err error) {
+	if err := checkKeyName(name); err != nil {
+		return Key{}, "", err
+	}
+	key = Key{ID: NewID(keyIDPrefix), Name: name, Admin: admin, CreatedAt: Now()}
+	secret = secretPrefix + strings.ToLower(rand.Text())
+	err = s.exec(ctx, "CreateKey", key.ID, name, hashSecret(secret), admin, key.CreatedAt.UnixMicro())
+	if errors.Is(err, ErrNotFound) {
+		err = protocol.Errorf(protocol.CodeConflict, "a key named %q exists; choose another name, or revoke that key first", name)
+	}
+	if err != nil {
+		return Key{}, "", err
+	}
+	return key, secret, nil
+}
+
+func checkKeyName(name string) error {
+	switch {
+	case strings.TrimSpace(name) == "" || len(name) > maxKeyName:
+		return protocol.Errorf(protocol.CodeValidation, "a key's name must have 1 to %d bytes, and not be blank", maxKeyName)
+	case !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
+		return protocol.Errorf(protocol.CodeValidation, "key name %q must be printable text", name)
+	case strings.HasPrefix(name, keyIDPrefix) && len(name) == len(NewID(keyIDPrefix)):
+		return protocol.Errorf(protocol.CodeValidation, "key name %q could be taken for a key's id; choose another", name)
+	}
+	return nil
+}
+
+// Authenticate returns the key with this secret, or ErrNotFound if there is
+// none or it is revoked.
+func (s *Store) Authenticate(ctx context.Context, secret string) (Key, error) {
+	return one(ctx, s, scanKey, "KeyBySecret", hashSecret(secret))
+}
+
+// ListKeys returns all keys, revoked ones too, oldest first.
+func (s *Store) ListKeys(ctx context.Context) ([]Key, error) {
+	return all(ctx, s, scanKey, "ListKeys")
+}
+
+// RevokeKey revokes the key with this id, or the live key with this name, or
+// returns ErrNotFound.
+func (s *Store) RevokeKey(ctx context.Context, idOrName string) (Key, error) {
+	return one(ctx, s, scanKey, "RevokeKey", idOrName, Now().UnixMicro())
+}
+
+// hashSecret needs no salt and no stretching: a secret holds 128 random bits.
+func hashSecret(secret string) string {
+	sum := sha256.Sum256([]byte(secret))
+	return hex.EncodeToString(sum[:])
+}
+
+func scanKey(r row) (Key, error) {
+	var (
+		key     Key
+		created int64
+		revoked sql.NullInt64
+	)
+	if err := r.Scan(&key.ID, &key.Name, &key.Admin, &created, &revoked); err != nil {
+		return Key{}, err
+	}
+	key.CreatedAt, key.RevokedAt = timeOf(created), optionalTime(revoked)
+	return key, nil
+}

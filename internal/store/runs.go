@@ -1,0 +1,121 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// A Run is what is recorded of a run.
+type Run struct {
+	protocol.Run
+	// KeyID names the API key that the run's space belongs to.
+	KeyID string
+	// OwnerID names the process that carries the run out.
+	OwnerID string
+}
+
+// StartRun records a run as running, with no events.
+func (s *Store) StartRun(ctx context.Context, run Run) error {
+	return s.exec(ctx, "StartRun", run.ID, run.SpaceID, run.KeyID, run.OwnerID, run.InputID, run.ProtocolVersion, run.StartedAt.UnixMicro())
+}
+
+// AppendEvent adds an event, in its JSON form, to a run.
+func (s *Store) AppendEvent(ctx context.Context, runID string, event json.RawMessage) error {
+	return s.exec(ctx, "AppendEvent", runID, string(event))
+}
+
+// FinishRun adds a run's last events and ends it, all or nothing. It returns
+// ErrNotFound if the run is not running.
+func (s *Store) FinishRun(ctx context.Context, runID string, status protocol.RunStatus, at time.Time, events ...json.RawMessage) error {
+	return s.transact(ctx, func(exec func(string, ...any) error) error {
+		if err := exec("FinishRun", runID, string(status), at.UnixMicro()); err != nil {
+			return err
+		}
+		for _, event := range events {
+			if err := exec("AppendEvent", runID, string(event)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// GetRun returns a run with its events, or ErrNotFound.
+func (s *Store) GetRun(ctx context.Context, id string) (Run, error) {
+	run, err := one(ctx, s, scanRun, "GetRun", id)
+	if err == nil {
+		_, err = s.loadEvents(ctx, &run)
+	}
+	return run, err
+}
+
+// ListRuns returns a page of a space's runs with their events, newest first.
+// An empty status selects all. To bound memory, a page ends early once it
+// holds protocol.MaxRunEventBytes of events.
+func (s *Store) ListRuns(ctx context.Context, spaceID string, status protocol.RunStatus, limit, offset int) (runs []Run, hasMore bool, err error) {
+	name := "ListRunsNotCompleted"
+	if status == "" || status == protocol.RunCompleted {
+		name = "ListRuns"
+	}
+	runs, err = all(ctx, s, scanRun, name, spaceID, string(status), limit+1, offset)
+	if err != nil {
+		return nil, false, err
+	}
+	total := 0
+	for i := range runs {
+		if i == limit || total >= protocol.MaxRunEventBytes {
+			return runs[:i], true, nil
+		}
+		size, err := s.loadEvents(ctx, &runs[i])
+		if err != nil {
+			return nil, false, err
+		}
+		total += size
+	}
+	return runs, false, nil
+}
+
+// RunningRuns returns the runs that have not ended, without their events.
+func (s *Store) RunningRuns(ctx context.Context) ([]Run, error) {
+	return all(ctx, s, scanRun, "RunningRuns")
+}
+
+// KeyOfRuns returns the id of the key that a space's runs belong to, or
+// ErrNotFound if it has none. A one-shot space is recorded in no other way.
+func (s *Store) KeyOfRuns(ctx context.Context, spaceID string) (string, error) {
+	return one(ctx, s, scanText, "KeyOfRuns", spaceID)
+}
+
+func (s *Store) loadEvents(ctx context.Context, run *Run) (size int, err error) {
+	run.Events, err = all(ctx, s, func(r row) (event protocol.Event, err error) {
+		var text []byte
+		if err := r.Scan(&text); err != nil {
+			return event, err
+		}
+		size += len(text)
+		if err := json.Unmarshal(text, &event); err != nil {
+			return event, fmt.Errorf("read an event of %s: %w", run.ID, err)
+		}
+		return event, nil
+	}, "RunEvents", run.ID)
+	return size, err
+}
+
+func scanRun(r row) (Run, error) {
+	var (
+		run       Run
+		started   int64
+		completed sql.NullInt64
+	)
+	err := r.Scan(&run.ID, &run.SpaceID, &run.KeyID, &run.OwnerID, &run.InputID, &run.Status, &run.ProtocolVersion, &started, &completed)
+	if err != nil {
+		return Run{}, err
+	}
+	run.StartedAt, run.CompletedAt = timeOf(started), optionalTime(completed)
+	return run, nil
+}

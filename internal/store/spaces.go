@@ -1,0 +1,110 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// A Space is what is recorded of a space.
+type Space struct {
+	ID string
+	// KeyID names the API key that the space belongs to.
+	KeyID       string
+	Name        string
+	Description string
+	Policy      string
+	Image       string
+	Limits      protocol.Limits
+	Env         map[string]string
+	Metadata    map[string]any
+	CreatedAt   time.Time
+	ExpiresAt   *time.Time
+	DestroyedAt *time.Time
+}
+
+// CreateSpace records a new space.
+func (s *Store) CreateSpace(ctx context.Context, space Space) error {
+	return s.exec(ctx, "CreateSpace", space.ID, space.KeyID, space.Name, space.Description, space.Policy, space.Image,
+		jsonText{space.Limits}, jsonText{space.Env}, jsonText{space.Metadata},
+		space.CreatedAt.UnixMicro(), optionalMicros(space.ExpiresAt))
+}
+
+// UpdateSpace saves the name, description, limits, metadata and expiry of a
+// space, or returns ErrNotFound if it is not live.
+func (s *Store) UpdateSpace(ctx context.Context, space Space) error {
+	return s.exec(ctx, "UpdateSpace", space.ID, space.Name, space.Description,
+		jsonText{space.Limits}, jsonText{space.Metadata}, optionalMicros(space.ExpiresAt))
+}
+
+// DestroySpace marks a space as destroyed, unless it is already, and forgets
+// its environment, which often holds secrets.
+func (s *Store) DestroySpace(ctx context.Context, id string, at time.Time) error {
+	return s.exec(ctx, "DestroySpace", id, at.UnixMicro())
+}
+
+// GetSpace returns a space, live or destroyed, or ErrNotFound.
+func (s *Store) GetSpace(ctx context.Context, id string) (Space, error) {
+	return one(ctx, s, scanSpace, "GetSpace", id)
+}
+
+// A SpaceFilter selects spaces.
+type SpaceFilter struct {
+	// KeyID selects one key's spaces, unless AllKeys is set.
+	KeyID   string
+	AllKeys bool
+	// Destroyed selects the destroyed spaces in place of the live ones.
+	Destroyed bool
+}
+
+// EachSpace visits spaces, newest first, until visit returns false. visit must
+// not call the store.
+func (s *Store) EachSpace(ctx context.Context, filter SpaceFilter, visit func(Space) bool) error {
+	ofAll, ofKey := "LiveSpaces", "LiveSpacesOfKey"
+	if filter.Destroyed {
+		ofAll, ofKey = "DestroyedSpaces", "DestroyedSpacesOfKey"
+	}
+	if filter.AllKeys {
+		return each(ctx, s, scanSpace, visit, ofAll)
+	}
+	return each(ctx, s, scanSpace, visit, ofKey, filter.KeyID)
+}
+
+func scanSpace(r row) (Space, error) {
+	var (
+		space              Space
+		created            int64
+		expires, destroyed sql.NullInt64
+	)
+	err := r.Scan(&space.ID, &space.KeyID, &space.Name, &space.Description, &space.Policy, &space.Image,
+		jsonText{&space.Limits}, jsonText{&space.Env}, jsonText{&space.Metadata}, &created, &expires, &destroyed)
+	if err != nil {
+		return Space{}, err
+	}
+	space.CreatedAt, space.ExpiresAt, space.DestroyedAt = timeOf(created), optionalTime(expires), optionalTime(destroyed)
+	return space, nil
+}
+
+// jsonText is a value in a column of JSON text. To be scanned it holds a pointer.
+type jsonText struct{ value any }
+
+func (j jsonText) Value() (driver.Value, error) {
+	text, err := json.Marshal(j.value)
+	return string(text), err
+}
+
+func (j jsonText) Scan(column any) error {
+	text, ok := column.(string)
+	if !ok {
+		return fmt.Errorf("found %T in place of JSON text", column)
+	}
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber() // a float64 would round large integers
+	return decoder.Decode(j.value)
+}
