@@ -1,0 +1,168 @@
+package hosttar
+
+import (
+	"archive/tar"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+)
+
+// entryCost is charged for every entry, so that empty ones are not endless.
+const entryCost = 256
+
+// Unpack writes an archive into dir, which it makes if need be, and changes
+// nothing outside it. Links that lead out of dir and special files are
+// skipped, and set-id bits dropped. It stops at maxBytes, since a sparse file
+// can be far larger than the space that holds it.
+func Unpack(r io.Reader, dir string, maxBytes int64, skipped Skipped) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	into := &target{root: root, skipped: skipped}
+	for archive, room := tar.NewReader(r), maxBytes; ; {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			_, err = io.CopyN(io.Discard, r, 1<<20) // a sender may fail after the last entry
+			if errors.Is(err, io.EOF) {
+				return nil
+			}
+			return err
+		}
+		if err != nil {
+			return fmt.Errorf("read the archive: %w", err)
+		}
+		if header.Size < 0 || header.Size > room-entryCost {
+			return tooLarge(header.Name, maxBytes)
+		}
+		room -= header.Size + entryCost
+		if err := into.extract(header, archive); err != nil {
+			return fmt.Errorf("unpack %q into %s: %w", header.Name, dir, err)
+		}
+	}
+}
+
+// SaveFile stores up to maxBytes of content at path, all or nothing. Like cp,
+// it keeps the permissions of a file that is there; unlike cp, it replaces a
+// link instead of writing through it.
+func SaveFile(content io.Reader, path string, maxBytes int64) error {
+	root, err := os.OpenRoot(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	name, mode := filepath.Base(path), fs.FileMode(0o666)
+	if old, err := root.Lstat(name); err == nil && old.Mode().IsRegular() {
+		mode = old.Mode()
+	}
+	return replace(root, name, func(temp string) error {
+		limited := &io.LimitedReader{R: content, N: maxBytes + 1}
+		err := create(root, temp, mode, limited)
+		if limited.N == 0 {
+			return tooLarge(name, maxBytes)
+		}
+		return err
+	})
+}
+
+func tooLarge(name string, maxBytes int64) error {
+	return fmt.Errorf("stopped at %q: the files pass %d MiB, which is more than the space can really hold", name, maxBytes>>20)
+}
+
+type target struct {
+	root    *os.Root
+	skipped Skipped
+	// checked is the last directory known to have no link in its path.
+	checked string
+}
+
+func (t *target) extract(header *tar.Header, content io.Reader) error {
+	if !filepath.IsLocal(header.Name) {
+		return errors.New("its path leads outside")
+	}
+	name := path.Clean(header.Name)
+	var write func(temp string) error
+	switch header.Typeflag {
+	case tar.TypeDir:
+		return t.makeDir(name, fs.FileMode(header.Mode).Perm()|0o700)
+	case tar.TypeReg:
+		write = func(temp string) error {
+			if err := create(t.root, temp, fs.FileMode(header.Mode), content); err != nil {
+				return err
+			}
+			return t.root.Chtimes(temp, header.ModTime, header.ModTime)
+		}
+	case tar.TypeSymlink:
+		// Cleaned, a target climbs only at its start, through real directories.
+		// Otherwise "a/.." would climb from wherever the link a leads.
+		to := path.Clean(header.Linkname)
+		if path.IsAbs(to) || !filepath.IsLocal(path.Join(path.Dir(name), to)) {
+			t.skipped(name, "it links to "+header.Linkname+", outside the copy")
+			return nil
+		}
+		write = func(temp string) error { return t.root.Symlink(to, temp) }
+	default:
+		t.skipped(name, notPlain)
+		return nil
+	}
+	if err := t.makeDir(path.Dir(name), 0o777); err != nil {
+		return err
+	}
+	return replace(t.root, name, write)
+}
+
+// makeDir makes sure that dir and its parents are directories, and not links to any.
+func (t *target) makeDir(dir string, mode fs.FileMode) error {
+	if dir == "." || strings.HasPrefix(t.checked+"/", dir+"/") {
+		return nil
+	}
+	if err := t.makeDir(path.Dir(dir), 0o777); err != nil {
+		return err
+	}
+	info, err := t.root.Lstat(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = t.root.Mkdir(dir, mode)
+	} else if err == nil && !info.IsDir() {
+		err = fmt.Errorf("%q is a file or a link, where a directory is needed", dir)
+	}
+	if err == nil {
+		t.checked = dir
+	}
+	return err
+}
+
+// replace has write make a new entry, then moves that over name. Nothing is
+// thus written through a link, hard or symbolic, and a failure loses nothing.
+func replace(root *os.Root, name string, write func(temp string) error) error {
+	if old, err := root.Lstat(name); err == nil && old.Mode()&^fs.ModeSymlink&fs.ModeType != 0 {
+		return fmt.Errorf("%q is a directory or a special file, and cannot be replaced", name)
+	}
+	temp := path.Join(path.Dir(name), ".spaces-"+rand.Text())
+	err := write(temp)
+	if err == nil {
+		err = root.Rename(temp, name)
+	}
+	if err != nil {
+		_ = root.Remove(temp) // it may never have been made
+	}
+	return err
+}
+
+func create(root *os.Root, name string, mode fs.FileMode, content io.Reader) error {
+	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode.Perm())
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Close())
+}
