@@ -1,0 +1,123 @@
+package space
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+const (
+	defaultPolicy = "standard"
+	defaultTTL    = 12 * time.Hour
+)
+
+// Create makes a space that lasts until it is destroyed or expires.
+func (s *Service) Create(ctx context.Context, caller Caller, options protocol.SpaceOptions) (protocol.Space, error) {
+	if s.store == nil {
+		return protocol.Space{}, errNoStore
+	}
+	return s.create(ctx, caller, options, lasting)
+}
+
+// Scratch makes a space of which nothing is kept: no record, no runs, no
+// files. It does not expire, and lasts until Destroy or Close.
+func (s *Service) Scratch(ctx context.Context, caller Caller, options protocol.SpaceOptions) (protocol.Space, error) {
+	return s.create(ctx, caller, options, scratch)
+}
+
+func (s *Service) create(ctx context.Context, caller Caller, options protocol.SpaceOptions, kind kind) (protocol.Space, error) {
+	if err := options.Validate(); err != nil {
+		return protocol.Space{}, err
+	}
+	if err := s.checkCeilings("limits", options.Limits); err != nil {
+		return protocol.Space{}, err
+	}
+	if err := s.begin(); err != nil {
+		return protocol.Space{}, err
+	}
+	defer s.work.Done()
+	defer s.pool.hold()()
+	sp, err := s.open(ctx, caller, options, kind)
+	if err != nil {
+		return protocol.Space{}, err
+	}
+	s.log.Debug("space created", "space", sp.id, "key", sp.keyID)
+	return sp.view(), nil
+}
+
+// open makes a live space from valid options, or leaves nothing.
+func (s *Service) open(ctx context.Context, caller Caller, options protocol.SpaceOptions, kind kind) (*space, error) {
+	if err := s.occupy(); err != nil {
+		return nil, err
+	}
+	spec := sandbox.Spec{Image: cmp.Or(options.Image, s.options.DefaultImage), Limits: overlay(s.defaultLimits(), options.Limits)}
+	fresh, err := s.pool.take(ctx, spec)
+	if err != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.occupied--
+		return nil, err
+	}
+	record := store.Space{
+		ID: fresh.id, KeyID: caller.KeyID, Name: cmp.Or(options.Name, fresh.id), Description: options.Description,
+		Policy: cmp.Or(options.Policy, defaultPolicy), Image: spec.Image, Limits: spec.Limits,
+		Env: maps.Clone(options.Env), Metadata: maps.Clone(options.Metadata), CreatedAt: store.Now(),
+	}
+	if ttl := lifetime(options); kind == lasting && ttl > 0 {
+		record.ExpiresAt = new(record.CreatedAt.Add(ttl))
+	}
+	sp := s.newSpace(record, kind)
+	sp.mu.Lock()
+	defer sp.mu.Unlock()
+	sp.attachLocked(fresh.sandbox)
+	s.mu.Lock()
+	s.spaces[sp.id] = sp
+	s.mu.Unlock()
+
+	err = context.Cause(sp.life) // Close may have passed this space by
+	if err == nil && kind == lasting {
+		err = s.persistLocked(context.WithoutCancel(ctx), sp)
+	}
+	if err != nil {
+		s.forget(sp, err)
+		s.releaseLocked(sp)
+		return nil, err
+	}
+	return sp, nil
+}
+
+// persistLocked records the space before it keeps the files, since recovery
+// removes kept files that have no record.
+func (s *Service) persistLocked(ctx context.Context, sp *space) error {
+	if err := s.store.CreateSpace(ctx, *sp.record.Load()); err != nil {
+		return fmt.Errorf("record space %s: %w", sp.id, err)
+	}
+	if err := sp.sandbox.Keep(ctx); err != nil {
+		return errors.Join(fmt.Errorf("keep the files of %s: %w", sp.id, err), s.store.DestroySpace(ctx, sp.id, store.Now()))
+	}
+	return nil
+}
+
+func (s *Service) occupy() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if limit := s.options.MaxSpaces; limit > 0 && s.occupied >= limit {
+		return protocol.Errorf(protocol.CodeAtCapacity, "the limit of %d live spaces (--max-spaces) is reached; destroy one, or try again later", limit)
+	}
+	s.occupied++
+	return nil
+}
+
+func lifetime(options protocol.SpaceOptions) time.Duration {
+	if options.TTLSeconds == nil {
+		return defaultTTL
+	}
+	return time.Duration(*options.TTLSeconds) * time.Second
+}

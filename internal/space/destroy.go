@@ -1,0 +1,135 @@
+package space
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// Destroy cancels a space's runs, ends its processes and deletes its files. Its
+// record and history stay. For a recorded space it may be repeated.
+func (s *Service) Destroy(ctx context.Context, caller Caller, id string) (protocol.Space, error) {
+	if err := s.begin(); err != nil {
+		return protocol.Space{}, err
+	}
+	defer s.work.Done()
+	sp := s.held(caller, id)
+	if sp == nil {
+		record, err := s.recorded(ctx, caller, id)
+		if err != nil {
+			return protocol.Space{}, err
+		}
+		if record.DestroyedAt == nil {
+			return protocol.Space{}, heldElsewhere("space", id)
+		}
+		return viewOf(record, false), nil
+	}
+	sp.mu.Lock()
+	err := s.destroyLocked(ctx, sp)
+	sp.mu.Unlock()
+	if err != nil {
+		return protocol.Space{}, err
+	}
+	s.awaitRuns(ctx, sp)
+	return sp.view(), nil
+}
+
+func (s *Service) destroyLocked(ctx context.Context, sp *space) error {
+	record := *sp.record.Load()
+	if record.DestroyedAt != nil {
+		return nil
+	}
+	record.DestroyedAt = new(store.Now())
+	if sp.kind == lasting {
+		if err := s.store.DestroySpace(ctx, sp.id, *record.DestroyedAt); err != nil {
+			return fmt.Errorf("record the end of %s: %w", sp.id, err)
+		}
+	}
+	sp.record.Store(&record)
+	s.forget(sp, endOf(record))
+	s.releaseLocked(sp)
+	s.log.Debug("space destroyed", "space", sp.id)
+	return nil
+}
+
+// forget ends a space's life and frees its place. It may be repeated.
+func (s *Service) forget(sp *space, cause error) {
+	sp.end(cause)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.spaces[sp.id] == sp {
+		delete(s.spaces, sp.id)
+		s.occupied--
+	}
+}
+
+// releaseLocked frees the sandbox and files of a space that has ended. The
+// caller can do nothing about a failure, and the next start retries.
+func (s *Service) releaseLocked(sp *space) {
+	err := sp.stopLocked()
+	if err == nil && sp.kind == lasting {
+		err = s.backend.Remove(context.Background(), sp.id)
+	}
+	if err != nil {
+		s.log.Error("cannot clean up after a space", "space", sp.id, "error", err)
+	}
+}
+
+// awaitRuns gives the runs of a space that has ended time to record their end.
+func (s *Service) awaitRuns(ctx context.Context, sp *space) {
+	var pending []*run
+	s.mu.Lock()
+	for _, r := range s.runs {
+		if r.space == sp {
+			pending = append(pending, r)
+		}
+	}
+	s.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, windDown)
+	defer cancel()
+	for _, r := range pending {
+		select {
+		case <-r.done:
+		case <-ctx.Done():
+		}
+	}
+}
+
+const housekeepingInterval = 500 * time.Millisecond
+
+// keepHouse destroys spaces as they expire. It reads the wall clock each time,
+// which unlike a timer counts the time that the machine was suspended.
+func (s *Service) keepHouse() {
+	ticker := time.NewTicker(housekeepingInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-s.life.Done():
+			return
+		case <-ticker.C:
+		}
+		if err := s.expire(s.life); err != nil {
+			s.log.Error("cannot destroy an expired space", "error", err)
+		}
+	}
+}
+
+func (s *Service) expire(ctx context.Context) error {
+	var due []*space
+	for _, sp := range s.liveSpaces() {
+		if sp.expired() {
+			due = append(due, sp)
+		}
+	}
+	return stopAll(due, func(sp *space) error {
+		sp.mu.Lock()
+		defer sp.mu.Unlock()
+		if !sp.expired() { // extended at the last moment
+			return nil
+		}
+		return s.destroyLocked(ctx, sp)
+	})
+}

@@ -1,0 +1,147 @@
+package space
+
+import (
+	"context"
+	"io"
+	"io/fs"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/guest"
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// Bounds on a listing, which is held in memory.
+const (
+	maxListedFiles = 100_000
+	maxListedBytes = protocol.MaxMessageBytes
+)
+
+// withFiles calls use with the files of the caller's space, and explains its error.
+func (s *Service) withFiles(ctx context.Context, caller Caller, id string, use func(files) error) error {
+	if err := s.begin(); err != nil {
+		return err
+	}
+	defer s.work.Done()
+	sp, err := s.usable(ctx, caller, id)
+	if err != nil {
+		return err
+	}
+	client, err := sp.guest(ctx)
+	if err != nil {
+		return err
+	}
+	return sp.explain(use(files{sp, client}))
+}
+
+// Stat describes what a path leads to.
+func (s *Service) Stat(ctx context.Context, caller Caller, id, name string) (entry protocol.FileEntry, err error) {
+	err = s.withFiles(ctx, caller, id, func(f files) error {
+		info, err := f.stat(ctx, name)
+		if err == nil {
+			entry = entryOf(displayPath(name), info)
+		}
+		return err
+	})
+	return entry, err
+}
+
+// ReadFile returns a file that is small enough to be sent as JSON.
+func (s *Service) ReadFile(ctx context.Context, caller Caller, id, name string, encoding protocol.Encoding) (file protocol.File, err error) {
+	err = s.withFiles(ctx, caller, id, func(f files) error {
+		file, err = f.readEncoded(ctx, name, encoding)
+		return err
+	})
+	return file, err
+}
+
+// OpenFile returns a reader of exactly size bytes, which must be closed.
+func (s *Service) OpenFile(ctx context.Context, caller Caller, id, name string) (content io.ReadCloser, size int64, err error) {
+	err = s.withFiles(ctx, caller, id, func(f files) error {
+		reader, info, err := f.open(ctx, name)
+		if err == nil {
+			content, size = download{reader, f.space}, info.Size
+		}
+		return err
+	})
+	return content, size, err
+}
+
+type download struct {
+	io.ReadCloser
+	space *space
+}
+
+func (d download) Read(p []byte) (int, error) {
+	n, err := d.ReadCloser.Read(p)
+	return n, d.space.explain(err)
+}
+
+// WriteFile stores content, all or nothing, in place of any file at that path.
+func (s *Service) WriteFile(ctx context.Context, caller Caller, id, name string, content io.Reader) (written int64, err error) {
+	err = s.withFiles(ctx, caller, id, func(f files) error {
+		written, err = f.write(ctx, name, content, guest.WriteOptions{Overwrite: true})
+		return err
+	})
+	return written, err
+}
+
+// ListFiles lists a directory by name. Each entry's Path can be given to the
+// other file methods. A listing that would be huge is TOO_LARGE.
+func (s *Service) ListFiles(ctx context.Context, caller Caller, id, name string, recursive bool) (protocol.Directory, error) {
+	listing := protocol.Directory{Path: displayPath(name), Files: []protocol.FileEntry{}}
+	size := 0
+	err := s.withFiles(ctx, caller, id, func(f files) error {
+		return f.list(ctx, name, recursive, func(info wire.FileInfo) error {
+			entry := entryOf(childPath(listing.Path, info.Path), info)
+			if size += len(entry.Name) + len(entry.Path); len(listing.Files) == maxListedFiles || size > maxListedBytes {
+				return protocol.Errorf(protocol.CodeTooLarge, "the listing of %s is over the limit of %d entries or %d MiB; list a part of it, or download it with Accept: application/x-tar",
+					listing.Path, maxListedFiles, maxListedBytes>>20)
+			}
+			listing.Files = append(listing.Files, entry)
+			return nil
+		})
+	})
+	if err != nil {
+		return protocol.Directory{}, err
+	}
+	return listing, nil
+}
+
+// DeleteFile deletes a file, a link or an empty directory; with recursive, any directory.
+func (s *Service) DeleteFile(ctx context.Context, caller Caller, id, name string, recursive bool) error {
+	return s.withFiles(ctx, caller, id, func(f files) error { return f.remove(ctx, name, recursive) })
+}
+
+// displayPath tidies a path and keeps its form: relative, absolute or under ~.
+func displayPath(given string) string {
+	if given == "~" || strings.HasPrefix(given, "~/") || path.IsAbs(given) {
+		return path.Clean(given)
+	}
+	return childPath(".", given)
+}
+
+// childPath joins paths so that a file named ~ is not taken for the home directory.
+func childPath(dir, relative string) string {
+	joined := path.Join(dir, relative)
+	if dir == "." && (joined == "~" || strings.HasPrefix(joined, "~/")) {
+		return "./" + joined
+	}
+	return joined
+}
+
+func entryOf(name string, info wire.FileInfo) protocol.FileEntry {
+	entry := protocol.FileEntry{Name: path.Base(name), Path: name, Type: protocol.TypeFile, Size: info.Size, ModifiedAt: info.ModTime.UTC()}
+	if year := entry.ModifiedAt.Year(); year < 0 || year > 9999 { // JSON could not say it
+		entry.ModifiedAt = time.Time{}
+	}
+	switch {
+	case info.Mode.IsDir():
+		entry.Type = protocol.TypeDirectory
+	case info.Mode&fs.ModeSymlink != 0:
+		entry.Type = protocol.TypeSymlink
+	}
+	return entry
+}

@@ -1,0 +1,96 @@
+package space
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// GetRun returns a recorded run with its events so far, also when its space is gone.
+func (s *Service) GetRun(ctx context.Context, caller Caller, spaceID, runID string) (protocol.Run, error) {
+	record, err := s.recordedRun(ctx, caller, spaceID, runID)
+	return record.Run, err
+}
+
+func (s *Service) recordedRun(ctx context.Context, caller Caller, spaceID, runID string) (store.Run, error) {
+	if s.store != nil {
+		record, err := s.store.GetRun(ctx, runID)
+		if err == nil && record.SpaceID == spaceID && caller.sees(record.KeyID) {
+			return record, nil
+		}
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return store.Run{}, err
+		}
+	}
+	if err := s.checkHistory(ctx, caller, spaceID); err != nil {
+		return store.Run{}, err
+	}
+	return store.Run{}, runNotFound(spaceID, runID)
+}
+
+// checkHistory returns nil if the space is or was the caller's.
+func (s *Service) checkHistory(ctx context.Context, caller Caller, spaceID string) error {
+	_, err := s.Get(ctx, caller, spaceID)
+	if s.store == nil || !hasCode(err, protocol.CodeSpaceNotFound) {
+		return err
+	}
+	keyID, err := s.store.KeyOfRuns(ctx, spaceID)
+	if errors.Is(err, store.ErrNotFound) || err == nil && !caller.sees(keyID) {
+		return spaceNotFound(spaceID)
+	}
+	return err
+}
+
+// ListRuns returns a page of a space's recorded runs, newest first. A page of
+// very large runs may hold fewer than the limit although there are more.
+func (s *Service) ListRuns(ctx context.Context, caller Caller, spaceID string, query Query) (page []protocol.Run, hasMore bool, err error) {
+	limit, err := checkQuery(query, protocol.RunRunning, protocol.RunCompleted, protocol.RunCancelled, protocol.RunError)
+	if err != nil {
+		return nil, false, err
+	}
+	if err := s.checkHistory(ctx, caller, spaceID); err != nil {
+		return nil, false, err
+	}
+	page = []protocol.Run{}
+	if s.store == nil {
+		return page, false, nil
+	}
+	records, hasMore, err := s.store.ListRuns(ctx, spaceID, protocol.RunStatus(query.Status), limit, query.Offset)
+	for _, record := range records {
+		page = append(page, record.Run)
+	}
+	return page, hasMore, err
+}
+
+// CancelRun kills a run's command, skips its later operations, and returns the
+// run as it ended. A run that had ended is returned as it is.
+func (s *Service) CancelRun(ctx context.Context, caller Caller, spaceID, runID string) (protocol.Run, error) {
+	s.mu.Lock()
+	r := s.runs[runID]
+	s.mu.Unlock()
+	if r != nil && r.space.id == spaceID && caller.sees(r.space.keyID) {
+		r.cancel(errCancelled)
+		select {
+		case <-r.done:
+			return r.state, r.err
+		case <-ctx.Done():
+			return protocol.Run{}, context.Cause(ctx)
+		case <-time.After(windDown): // its observer is stuck; it ends when that returns
+			return s.GetRun(ctx, caller, spaceID, runID)
+		}
+	}
+	record, err := s.recordedRun(ctx, caller, spaceID, runID)
+	if err != nil || record.Status != protocol.RunRunning {
+		return record.Run, err
+	}
+	if record.OwnerID != s.options.Owner.ID && s.options.Dir.Alive(record.OwnerID) {
+		return protocol.Run{}, heldElsewhere("run", runID)
+	}
+	if err := s.abandon(ctx, record); err != nil {
+		return protocol.Run{}, err
+	}
+	return s.GetRun(ctx, caller, spaceID, runID)
+}

@@ -1,0 +1,64 @@
+package space
+
+import (
+	"context"
+	"errors"
+
+	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// recover takes charge of the recorded spaces, and clears up what dead processes left.
+func (s *Service) recover(ctx context.Context) error {
+	running, err := s.store.RunningRuns(ctx)
+	if err != nil {
+		return err
+	}
+	for _, record := range running {
+		if s.options.Dir.Alive(record.OwnerID) {
+			continue
+		}
+		if err := s.abandon(ctx, record); err != nil {
+			return err
+		}
+	}
+
+	// Files are listed first: a space is recorded before its files are kept, so
+	// one that another process is making now cannot pass for unknown.
+	kept, err := s.backend.Kept(ctx)
+	if err != nil {
+		return err
+	}
+	err = s.store.EachSpace(ctx, store.SpaceFilter{AllKeys: true}, func(record store.Space) bool {
+		s.spaces[record.ID] = s.newSpace(record, lasting)
+		return true
+	})
+	if err != nil {
+		return err
+	}
+	s.occupied = len(s.spaces)
+	for _, id := range kept {
+		if s.spaces[id] != nil {
+			continue
+		}
+		if err := s.backend.Remove(ctx, id); err != nil {
+			s.log.Error("cannot remove the files of a space that is gone", "space", id, "error", err)
+		}
+	}
+	return s.expire(ctx)
+}
+
+// abandon ends a recorded run that no process is carrying out.
+func (s *Service) abandon(ctx context.Context, record store.Run) error {
+	event, err := errorEvent(protocol.CategorySystem,
+		"the server stopped during this run; the first operation without an event may have run in part or in full, and later ones did not run").MarshalJSON()
+	if err != nil {
+		return err
+	}
+	err = s.store.FinishRun(ctx, record.ID, protocol.RunError, store.Now(), event)
+	if errors.Is(err, store.ErrNotFound) { // another process came first
+		return nil
+	}
+	s.log.Warn("a run was interrupted", "space", record.SpaceID, "run", record.ID)
+	return err
+}

@@ -1,0 +1,201 @@
+// Package space is the one path from every way in to a sandbox. It owns the
+// life of spaces, carries out their runs, and keeps their history.
+//
+// A space is its record plus its files. Its sandbox starts on demand, so a
+// space outlives both a guest and the server.
+//
+// An error that is fit for the caller is a *protocol.Error. Any other, but for
+// those of the caller's own context, readers and writers, is a fault of ours.
+package space
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// windDown is how long to wait for runs whose sandbox has been stopped. Only a
+// stuck observer holds one for longer.
+const windDown = 5 * time.Second
+
+// A Caller is who asks. It sees only its own key's spaces, unless it is an admin.
+type Caller struct {
+	KeyID string
+	Admin bool
+}
+
+func (c Caller) sees(keyID string) bool { return c.Admin || c.KeyID == keyID }
+
+// Options configure a Service.
+type Options struct {
+	Backend sandbox.Backend
+	// Store is nil for a service that keeps no history, whose only spaces are
+	// those of RunOnce and Scratch.
+	Store *store.Store
+	// Dir and Owner tell the runs of live processes from those of dead ones.
+	Dir   datadir.Dir
+	Owner *datadir.Owner
+	// DefaultImage defaults to the backend's.
+	DefaultImage string
+	// MaxSpaces caps live spaces, one-shots included. Zero means no cap.
+	MaxSpaces int
+	// PoolSize is how many unused sandboxes of the default kind stand ready.
+	PoolSize int
+	// Ceilings bound a space's limits. A zero field sets no bound.
+	Ceilings protocol.Limits
+	// Logger defaults to one that discards.
+	Logger *slog.Logger
+}
+
+// A Service runs spaces. Its methods may run at once. It takes charge of the
+// spaces that are live in the store when it starts, and of those it makes.
+type Service struct {
+	options Options
+	backend sandbox.Backend
+	store   *store.Store
+	log     *slog.Logger
+	pool    *pool
+
+	// life ends, with errShutdown, when Close stops waiting for work.
+	life       context.Context
+	abort      context.CancelCauseFunc
+	work       sync.WaitGroup // calls that Close waits for
+	background sync.WaitGroup
+	closeOnce  sync.Once
+	closeErr   error
+
+	mu       sync.Mutex
+	closing  bool
+	occupied int // places under MaxSpaces, taken before a space is in spaces
+	spaces   map[string]*space
+	runs     map[string]*run
+	finished map[protocol.RunStatus]uint64
+}
+
+// New returns a service that has cleaned up after dead processes.
+func New(ctx context.Context, options Options) (*Service, error) {
+	if options.Backend == nil || options.Store != nil && options.Owner == nil {
+		return nil, errors.New("a space service needs a backend, and an owner if it has a store")
+	}
+	if options.DefaultImage == "" {
+		options.DefaultImage = options.Backend.Traits().DefaultImage
+	}
+	s := &Service{
+		options:  options,
+		backend:  options.Backend,
+		store:    options.Store,
+		log:      cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
+		spaces:   make(map[string]*space),
+		runs:     make(map[string]*run),
+		finished: make(map[protocol.RunStatus]uint64),
+	}
+	s.life, s.abort = context.WithCancelCause(context.WithoutCancel(ctx))
+	if s.store != nil {
+		if err := s.recover(ctx); err != nil {
+			s.abort(err)
+			return nil, fmt.Errorf("recover the state of spaces: %w", err)
+		}
+		s.background.Go(s.keepHouse)
+	}
+	s.pool = newPool(s.backend, sandbox.Spec{Image: options.DefaultImage, Limits: s.defaultLimits()}, options.PoolSize, s.log)
+	return s, nil
+}
+
+// Close refuses new work, waits for the runs in flight until ctx ends, ends
+// the rest as errors, and stops every sandbox. It closes neither the backend
+// nor the store, and may be repeated.
+func (s *Service) Close(ctx context.Context) error {
+	s.closeOnce.Do(func() {
+		s.mu.Lock()
+		s.closing = true
+		s.mu.Unlock()
+		idle := make(chan struct{})
+		go func() {
+			s.work.Wait()
+			close(idle)
+		}()
+		select {
+		case <-idle:
+		case <-ctx.Done():
+		}
+		s.abort(errShutdown)
+		s.closeErr = stopAll(s.liveSpaces(), (*space).stop)
+		select {
+		case <-idle:
+		case <-time.After(windDown):
+		}
+		s.background.Wait()
+		s.closeErr = errors.Join(s.closeErr, s.pool.close())
+	})
+	return s.closeErr
+}
+
+// begin admits a call that Close must wait for. It ends with s.work.Done.
+func (s *Service) begin() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closing {
+		return errShutdown
+	}
+	s.work.Add(1)
+	return nil
+}
+
+func (s *Service) liveSpaces() []*space {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.spaces))
+}
+
+// Ready returns nil if the service can take work.
+func (s *Service) Ready(ctx context.Context) error {
+	if err := s.begin(); err != nil {
+		return err
+	}
+	defer s.work.Done()
+	if s.store == nil {
+		return nil
+	}
+	return s.store.Ping(ctx)
+}
+
+// Stats are a service's figures, for metrics.
+type Stats struct {
+	// Spaces counts live spaces, one-shots included.
+	Spaces int
+	// Sandboxes counts the running sandboxes of live spaces.
+	Sandboxes int
+	// PoolSize counts the unused sandboxes that stand ready.
+	PoolSize int
+	// PoolHits and PoolMisses count new spaces by whether one stood ready.
+	PoolHits, PoolMisses uint64
+	ActiveRuns           int
+	// FinishedRuns counts the runs that ended since the service started.
+	FinishedRuns map[protocol.RunStatus]uint64
+}
+
+// Stats returns the present figures.
+func (s *Service) Stats() Stats {
+	var stats Stats
+	stats.PoolSize, stats.PoolHits, stats.PoolMisses = s.pool.stats()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stats.Spaces, stats.ActiveRuns, stats.FinishedRuns = len(s.spaces), len(s.runs), maps.Clone(s.finished)
+	for _, sp := range s.spaces {
+		if sp.awake.Load() {
+			stats.Sandboxes++
+		}
+	}
+	return stats
+}

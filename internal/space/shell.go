@@ -1,0 +1,92 @@
+package space
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/guest"
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+func (r *run) shell(ctx context.Context, operation protocol.Operation, event *protocol.Event) error {
+	event.Command = operation.Command
+	dir, err := protocol.CleanPath(operation.Cwd)
+	if err != nil {
+		return err
+	}
+	stdout := newOutput(operation.ID, "stdout", r.observer.Output)
+	stderr := newOutput(operation.ID, "stderr", r.observer.Output)
+	command := guest.Command{
+		Script: operation.Command, Dir: dir, Env: r.space.environment(operation.Env), Stdout: stdout, Stderr: stderr,
+		Timeout: cmp.Or(time.Duration(operation.Timeout)*time.Millisecond, defaultShellTimeout),
+	}
+	if operation.Stdin != "" {
+		command.Stdin = strings.NewReader(operation.Stdin)
+	}
+	exit, err := r.guest.Exec(ctx, command)
+	describeExit(event, exit)
+	event.Stdout, event.StdoutBase64 = stdout.finish()
+	event.Stderr, event.StderrBase64 = stderr.finish()
+	event.Truncated = stdout.kept.truncated() || stderr.kept.truncated()
+	return err
+}
+
+func describeExit(event *protocol.Event, exit wire.Exit) {
+	event.ExitCode, event.DurationMs = exit.Code, exit.Duration.Milliseconds()
+	event.TimedOut, event.OutOfMemory, event.DiskFull = exit.TimedOut, exit.OutOfMemory, exit.DiskFull
+}
+
+// A Command is a program to run with no shell, and with its streams unaltered.
+type Command struct {
+	Argv           []string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// Timeout is none when zero.
+	Timeout time.Duration
+	// Signals are passed on to the command's process group.
+	Signals <-chan syscall.Signal
+}
+
+// Exec runs a command in a space and records nothing. The event has the exit
+// code and flags, and no output. If ctx ends or a stream fails, the command is
+// killed, and the event comes with that error.
+func (s *Service) Exec(ctx context.Context, caller Caller, spaceID string, command Command) (protocol.Event, error) {
+	line := strings.Join(command.Argv, " ")
+	switch {
+	case len(command.Argv) == 0 || command.Argv[0] == "":
+		return protocol.Event{}, protocol.Invalid("command", "is required, and must not be empty")
+	case strings.ContainsRune(line, 0):
+		return protocol.Event{}, protocol.Invalid("command", "holds a NUL character")
+	case len(line) > protocol.MaxCommandBytes:
+		return protocol.Event{}, protocol.Invalid("command", "is over the limit of %d MiB; pass the data on stdin", protocol.MaxCommandBytes>>20)
+	case command.Timeout < 0:
+		return protocol.Event{}, protocol.Invalid("timeout", "must not be negative")
+	}
+	if err := s.begin(); err != nil {
+		return protocol.Event{}, err
+	}
+	defer s.work.Done()
+	sp, err := s.usable(ctx, caller, spaceID)
+	if err != nil {
+		return protocol.Event{}, err
+	}
+	sp.busy.Add(1)
+	defer sp.busy.Add(-1)
+	client, err := sp.guest(ctx)
+	if err != nil {
+		return protocol.Event{}, err
+	}
+	exit, err := client.Exec(ctx, guest.Command{
+		Argv: command.Argv, Env: sp.environment(nil), Timeout: command.Timeout, Signals: command.Signals,
+		Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
+	})
+	event := protocol.Event{Type: protocol.EventType(protocol.OpShell), Timestamp: store.Now(), Command: line, Success: err == nil && exit.Code == 0}
+	describeExit(&event, exit)
+	return event, sp.explain(err)
+}

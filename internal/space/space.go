@@ -1,0 +1,207 @@
+package space
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/agent-spaces/spaces/internal/guest"
+	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// kind says what is kept of a space.
+type kind int
+
+const (
+	lasting kind = iota // its record, its files and its runs
+	oneShot             // its run
+	scratch             // nothing
+)
+
+const (
+	stopTimeout   = time.Minute
+	parallelStops = 8
+)
+
+// A space is a live space, with its sandbox if that is running.
+type space struct {
+	id, keyID string
+	kind      kind
+	backend   sandbox.Backend
+
+	// life ends when the space does or the service closes. Its cause says which.
+	life context.Context
+	end  context.CancelCauseFunc
+
+	// record is replaced whole, under mu, so readers never wait for a start.
+	record atomic.Pointer[store.Space]
+	// busy counts runs and commands. It rises before they ask for the guest.
+	busy  atomic.Int32
+	awake atomic.Bool
+	// editing is a lock for edits that a cancelled run need not wait for.
+	editing chan struct{}
+
+	// mu orders every change to the sandbox and the record.
+	mu      sync.Mutex
+	sandbox sandbox.Sandbox
+}
+
+func (s *Service) newSpace(record store.Space, kind kind) *space {
+	sp := &space{id: record.ID, keyID: record.KeyID, kind: kind, backend: s.backend, editing: make(chan struct{}, 1)}
+	sp.life, sp.end = context.WithCancelCause(s.life)
+	sp.record.Store(&record)
+	return sp
+}
+
+func (sp *space) view() protocol.Space { return viewOf(*sp.record.Load(), sp.busy.Load() > 0) }
+
+func viewOf(record store.Space, busy bool) protocol.Space {
+	view := protocol.Space{
+		ID: record.ID, Name: record.Name, Description: record.Description, Status: protocol.SpaceReady,
+		Policy: record.Policy, Image: record.Image, Limits: record.Limits,
+		Capabilities: []string{}, Metadata: make(map[string]any, len(record.Metadata)),
+		CreatedAt: record.CreatedAt, ExpiresAt: record.ExpiresAt, DestroyedAt: record.DestroyedAt,
+	}
+	maps.Copy(view.Metadata, record.Metadata)
+	if record.DestroyedAt != nil {
+		view.Status = protocol.SpaceDestroyed
+	} else if busy {
+		view.Status = protocol.SpaceRunning
+	}
+	return view
+}
+
+func (sp *space) expired() bool {
+	expiry := sp.record.Load().ExpiresAt
+	return expiry != nil && !time.Now().Before(*expiry)
+}
+
+// within returns a context that also ends when the space does.
+func (sp *space) within(ctx context.Context) (context.Context, context.CancelCauseFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(sp.life, func() { cancel(context.Cause(sp.life)) })
+	return ctx, func(cause error) {
+		stop()
+		cancel(cause)
+	}
+}
+
+// guest returns the space's guest, and starts its sandbox if need be.
+func (sp *space) guest(ctx context.Context) (*guest.Client, error) {
+	sp.mu.Lock()
+	defer sp.mu.Unlock()
+	if err := context.Cause(sp.life); err != nil {
+		return nil, err
+	}
+	if !alive(sp.sandbox) {
+		if err := sp.restartLocked(ctx, sp.record.Load().Limits); err != nil {
+			return nil, err
+		}
+	}
+	return sp.sandbox.Guest(), nil
+}
+
+func alive(box sandbox.Sandbox) bool {
+	if box == nil {
+		return false
+	}
+	select {
+	case <-box.Guest().Done():
+		return false
+	default:
+		return true
+	}
+}
+
+func (sp *space) restartLocked(ctx context.Context, limits protocol.Limits) error {
+	if sp.kind != lasting {
+		return sp.explain(guest.ErrGone) // new, empty files must not pass for the old
+	}
+	if err := sp.stopLocked(); err != nil {
+		return err
+	}
+	ctx, cancel := sp.within(ctx)
+	defer cancel(nil)
+	box, err := sp.backend.Start(ctx, sp.id, sandbox.Spec{Image: sp.record.Load().Image, Limits: limits})
+	if err != nil {
+		return orCause(ctx, err)
+	}
+	sp.attachLocked(box)
+	// The files are new if a crash came between recording the space and keeping them.
+	if err := box.Keep(ctx); err != nil {
+		return errors.Join(fmt.Errorf("keep the files of %s: %w", sp.id, err), sp.stopLocked())
+	}
+	return nil
+}
+
+// orCause returns why ctx ended if it has, since err is then only a symptom.
+func orCause(ctx context.Context, err error) error {
+	if cause := context.Cause(ctx); cause != nil {
+		return cause
+	}
+	return err
+}
+
+func (sp *space) attachLocked(box sandbox.Sandbox) {
+	sp.sandbox = box
+	sp.awake.Store(box != nil)
+}
+
+// resizeLocked puts new limits into force, or leaves the old ones.
+func (sp *space) resizeLocked(ctx context.Context, limits protocol.Limits) error {
+	if alive(sp.sandbox) {
+		err := sp.sandbox.SetLimits(ctx, limits)
+		switch {
+		case !errors.Is(err, sandbox.ErrNeedsRestart):
+			return sp.explain(err)
+		case sp.kind != lasting:
+			return protocol.Errorf(protocol.CodeConflict, "these limits need a restart, which would lose the temporary files of space %s; make a new space with them", sp.id)
+		case sp.busy.Load() > 0:
+			return protocol.Errorf(protocol.CodeConflict, "these limits need a restart of space %s, which has a run in progress; wait for it or cancel it", sp.id)
+		}
+	}
+	// If this fails, the next use starts the sandbox with the recorded limits.
+	return sp.restartLocked(ctx, limits)
+}
+
+func (sp *space) stop() error {
+	sp.mu.Lock()
+	defer sp.mu.Unlock()
+	return sp.stopLocked()
+}
+
+func (sp *space) stopLocked() error {
+	if sp.sandbox == nil {
+		return nil
+	}
+	if err := stopSandbox(sp.sandbox); err != nil {
+		return fmt.Errorf("stop the sandbox of %s: %w", sp.id, err)
+	}
+	sp.attachLocked(nil)
+	return nil
+}
+
+// stopSandbox takes no context: a caller who has left must not leave it half done.
+func stopSandbox(box sandbox.Sandbox) error {
+	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
+	defer cancel()
+	return box.Stop(ctx)
+}
+
+// stopAll calls stop for every item, several at once, and returns the first error.
+func stopAll[T any](items []T, stop func(T) error) error {
+	var group errgroup.Group
+	group.SetLimit(parallelStops)
+	for _, item := range items {
+		group.Go(func() error { return stop(item) })
+	}
+	return group.Wait()
+}
