@@ -91,8 +91,12 @@ func (c *Client) Exec(ctx context.Context, command Command) (wire.Exit, error) {
 // up on a guest that does not end a command when it should.
 func (c *call) supervise(ctx context.Context, id uint64, command Command, writing *atomic.Bool) {
 	send := func(signal syscall.Signal) {
-		// A guest that does not answer is caught by the overdue timer.
-		_ = c.client.ask(c.ctx, wire.Request{Method: wire.Signal, Interrupt: &wire.Interrupt{ID: id, Signal: int(signal)}}, nil)
+		// The guest declines while the command is still starting. One that does
+		// not answer at all is caught by the overdue timer.
+		request := wire.Request{Method: wire.Signal, Interrupt: &wire.Interrupt{ID: id, Signal: int(signal)}}
+		for declined := new(wire.Error); errors.As(c.client.ask(c.ctx, request, nil), &declined); {
+			time.Sleep(5 * time.Millisecond)
+		}
 	}
 	var overdue <-chan time.Time
 	if command.Timeout > 0 {

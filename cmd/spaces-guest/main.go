@@ -1,0 +1,40 @@
+//go:build linux
+
+// The runtime would otherwise keep the host's cgroup files open.
+//go:debug containermaxprocs=0
+//go:debug updatemaxprocs=0
+
+// Command spaces-guest is the first process of every sandbox. spaces starts
+// it; people do not.
+package main
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+
+	"github.com/agent-spaces/spaces/internal/guest/inside"
+	"github.com/agent-spaces/spaces/internal/guest/procs"
+)
+
+// Only during init is the main goroutine sure to be on the main thread. Keeping
+// it there keeps the thread that joins the workload's cgroups a different one.
+func init() { runtime.LockOSThread() }
+
+func main() {
+	switch args := os.Args[1:]; {
+	case len(args) > 0 && args[0] == procs.LaunchArg:
+		fmt.Fprintln(os.Stderr, procs.Launch(args[1:]))
+		os.Exit(126)
+	case len(args) > 0 || os.Getpid() != 1:
+		fmt.Fprintln(os.Stderr, "spaces-guest runs inside a space, and spaces starts it; try: spaces exec -- echo hello")
+		os.Exit(2)
+	}
+	// On a goroutine of its own, since switching to a locked one is slow.
+	failure := make(chan error)
+	go func() { failure <- inside.RunNative() }()
+	if err := <-failure; err != nil {
+		fmt.Fprintln(os.Stderr, "spaces-guest:", err)
+		os.Exit(1)
+	}
+}

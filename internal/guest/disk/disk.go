@@ -1,0 +1,117 @@
+//go:build linux
+
+// Package disk tells when a space's disk is full, and enforces the limit where
+// the filesystem does not.
+package disk
+
+import (
+	"math"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/guest/procs"
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+)
+
+// slack is how little room counts as none: a filesystem refuses a write
+// somewhat before it has used its last block.
+const slack = 2 << 20
+
+// A Meter measures the room on the space's disk.
+type Meter interface {
+	// Room returns how many more bytes may be written, as of now.
+	Room() int64
+	// Full reports whether a write has probably just failed for lack of room.
+	Full() bool
+}
+
+// Bounded is the Meter of a filesystem that is as large as the limit.
+type Bounded struct{}
+
+// Room leaves the refusal to the filesystem.
+func (Bounded) Room() int64 { return math.MaxInt64 }
+
+// Full reports whether the filesystem is out of blocks or of inodes.
+func (Bounded) Full() bool {
+	var stat unix.Statfs_t
+	return unix.Statfs(wire.Workspace, &stat) == nil && (available(stat) < slack || (stat.Files > 0 && stat.Ffree == 0))
+}
+
+func available(stat unix.Statfs_t) int64 { return int64(stat.Bavail) * stat.Bsize }
+
+const (
+	pollInterval = 50 * time.Millisecond
+	// recountInterval catches growth that others' deletions hide from the poll.
+	recountInterval = 2 * time.Second
+)
+
+// A Watch is the Meter of a directory on a shared filesystem. It kills the
+// workload when that grows past the limit or into the host's reserve.
+type Watch struct {
+	limit    int64
+	workload *procs.Spawner
+
+	mu sync.Mutex
+	// used and free are as of the last count.
+	used, free int64
+	recountAt  time.Time
+}
+
+// NewWatch starts watching, for the life of the process.
+func NewWatch(limit int64, workload *procs.Spawner) *Watch {
+	w := &Watch{limit: limit, workload: workload, used: math.MaxInt64}
+	w.Room()
+	go func() {
+		for range time.Tick(pollInterval) {
+			if workload.Busy() {
+				w.Room()
+			}
+		}
+	}()
+	return w
+}
+
+// Full reports whether the space has reached its limit.
+func (w *Watch) Full() bool { return w.Room() < slack }
+
+// Room counts the files only when the filesystem has lost enough free space
+// for the limit to be near, since counting is slow.
+func (w *Watch) Room() int64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var stat unix.Statfs_t
+	if unix.Statfs(wire.Workspace, &stat) != nil {
+		return 0
+	}
+	free := available(stat)
+	room := func() int64 { return min(w.limit-w.used-max(0, w.free-free), free-wire.DiskReserve) }
+	started := time.Now()
+	if room() >= slack && started.Before(w.recountAt) {
+		return room()
+	}
+
+	before := w.used
+	w.used, w.free = usage(), free
+	w.recountAt = started.Add(max(recountInterval, 20*time.Since(started)))
+	if room() < 0 && w.used > before {
+		w.workload.KillAll()
+	}
+	w.capFileSize(room() >= 0)
+	return max(0, room())
+}
+
+// capFileSize sets the limit that new processes inherit: no file may pass the
+// disk limit, and a space that is over it can delete but not write.
+func (w *Watch) capFileSize(mayWrite bool) {
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_FSIZE, &limit) != nil {
+		return
+	}
+	limit = unix.Rlimit{Max: min(limit.Max, uint64(w.limit))}
+	if mayWrite {
+		limit.Cur = limit.Max
+	}
+	_ = unix.Setrlimit(unix.RLIMIT_FSIZE, &limit) // cannot fail: it never raises the hard limit
+}

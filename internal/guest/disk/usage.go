@@ -1,0 +1,116 @@
+//go:build linux
+
+package disk
+
+import (
+	"math"
+	"os"
+	"runtime"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/guest/procs"
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+)
+
+const (
+	// leastCharge makes empty files count, since they use up inodes.
+	leastCharge = 1024
+	// maxDepth bounds the descriptors that a count holds. A deeper tree counts
+	// as over any limit, or it would be a place to hide files.
+	maxDepth = 512
+)
+
+// usage adds up the space's files, those that are deleted but open included.
+func usage() int64 {
+	// Extra rights, on this thread alone, see into directories whose
+	// permissions the workload took away.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	var usual [2]unix.CapUserData
+	if unix.Capget(&header, &usual[0]) == nil {
+		raised := usual
+		raised[0].Effective = raised[0].Permitted
+		_ = unix.Capset(&header, &raised[0])
+		defer func() {
+			if err := unix.Capset(&header, &usual[0]); err != nil {
+				panic(err) // file calls must never run with them
+			}
+		}()
+	}
+
+	count := tally{seen: map[uint64]bool{}}
+	for _, dir := range []string{wire.Workspace, wire.Home, wire.Tmp} {
+		count.addTree(unix.AT_FDCWD, dir, 0)
+	}
+	count.addDeleted()
+	if count.tooDeep {
+		return math.MaxInt64 / 2
+	}
+	return count.bytes
+}
+
+type tally struct {
+	bytes   int64
+	tooDeep bool
+	// seen holds the inodes that can be met more than once.
+	seen map[uint64]bool
+}
+
+func (t *tally) add(stat *unix.Stat_t) {
+	if stat.Mode&unix.S_IFMT != unix.S_IFDIR && stat.Nlink != 1 {
+		if t.seen[stat.Ino] {
+			return
+		}
+		t.seen[stat.Ino] = true
+	}
+	t.bytes += max(stat.Blocks*512, leastCharge)
+}
+
+func (t *tally) addTree(parent int, name string, depth int) {
+	if depth > maxDepth {
+		t.tooDeep = true
+		return
+	}
+	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return // it changed under us
+	}
+	dir := os.NewFile(uintptr(fd), name)
+	defer dir.Close()
+	for {
+		names, err := dir.Readdirnames(1024)
+		for _, child := range names {
+			var stat unix.Stat_t
+			if unix.Fstatat(fd, child, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil {
+				continue
+			}
+			t.add(&stat)
+			if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+				t.addTree(fd, child, depth+1)
+			}
+		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+func (t *tally) addDeleted() {
+	var disk unix.Stat_t
+	if unix.Stat(wire.Workspace, &disk) != nil {
+		return
+	}
+	for _, pid := range procs.Pids() {
+		dir := "/proc/" + strconv.Itoa(pid) + "/fd/"
+		entries, _ := os.ReadDir(dir)
+		for _, entry := range entries {
+			var stat unix.Stat_t
+			if unix.Stat(dir+entry.Name(), &stat) == nil && stat.Nlink == 0 && stat.Dev == disk.Dev {
+				t.add(&stat)
+			}
+		}
+	}
+}

@@ -1,0 +1,112 @@
+//go:build linux
+
+// Package files carries out file calls inside the sandbox.
+//
+// The kernel gives these calls the workload's rights. They also stay inside
+// the writable directories, whatever links the workload swaps in, because the
+// guest can open parts of its own /proc entry that the workload must not see.
+package files
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+	"syscall"
+
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+)
+
+const maxLinks = 40
+
+var errOutside = errors.New("outside the writable directories")
+
+// A place is a name under one of the writable directories.
+type place struct {
+	*os.Root
+	name string
+}
+
+func (p place) path() string { return path.Join(p.Name(), p.name) }
+
+// at runs action on the place that target leads to, and words its failure.
+func at(target string, followLast bool, action func(place) error) error {
+	resolved, err := resolve(target, followLast)
+	if err != nil {
+		return explain(target, err)
+	}
+	for _, base := range []string{wire.Workspace, wire.Home, wire.Tmp} {
+		if name, ok := strings.CutPrefix(resolved+"/", base+"/"); ok {
+			root, err := os.OpenRoot(base)
+			if err != nil {
+				return explain(target, err)
+			}
+			defer root.Close()
+			return explain(target, action(place{root, path.Clean(name)}))
+		}
+	}
+	return explain(target, errOutside)
+}
+
+// resolve follows the links in an absolute path, as far as the path exists.
+// os.Root alone would refuse absolute links, which programs make all the time.
+func resolve(target string, followLast bool) (string, error) {
+	resolved, links := "/", 0
+	for rest := strings.Split(path.Clean(target), "/"); len(rest) > 0; {
+		next := path.Join(resolved, rest[0])
+		rest = rest[1:]
+		if len(rest) == 0 && !followLast {
+			return next, nil
+		}
+		link, err := os.Readlink(next)
+		if err != nil {
+			resolved = next // no link; any real fault shows when the path is used
+			continue
+		}
+		if links++; links > maxLinks {
+			return "", syscall.ELOOP
+		}
+		if path.IsAbs(link) {
+			resolved = "/"
+		}
+		rest = append(strings.Split(link, "/"), rest...)
+	}
+	return resolved, nil
+}
+
+// explain turns a filesystem error into one that names the caller's path.
+func explain(target string, err error) error {
+	if worded := new(wire.Error); err == nil || errors.As(err, &worded) {
+		return err
+	}
+	name := strings.TrimPrefix(target, wire.Workspace+"/")
+	fail := func(reason wire.Reason, format string) error {
+		return &wire.Error{Reason: reason, Message: fmt.Sprintf(format, name)}
+	}
+	switch {
+	case errors.Is(err, errOutside):
+		return fail(wire.Outside, "%q leads outside /workspace, /tmp and the home directory")
+	case errors.Is(err, fs.ErrNotExist):
+		return fail(wire.NotFound, "%q does not exist")
+	case errors.Is(err, syscall.ENOTEMPTY): // before ErrExist, which it also is
+		return fail(wire.NotEmpty, "%q is a directory that is not empty")
+	case errors.Is(err, fs.ErrExist):
+		return fail(wire.Exists, "%q already exists")
+	case errors.Is(err, syscall.EISDIR):
+		return fail(wire.IsDirectory, "%q is a directory")
+	case errors.Is(err, syscall.ENOTDIR):
+		return fail(wire.NotDirectory, "%q needs a directory where there is a file")
+	case errors.Is(err, syscall.EROFS):
+		return fail(wire.Denied, "%q is on a read-only filesystem")
+	case errors.Is(err, fs.ErrPermission):
+		return fail(wire.Denied, "permission denied for %q; check its mode and its directory's")
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT), errors.Is(err, syscall.EFBIG):
+		return fail(wire.DiskFull, "no room for %q: the space's disk is full; delete files or raise limits.diskMb")
+	}
+	if errno := syscall.Errno(0); errors.As(err, &errno) {
+		err = errno
+	}
+	return &wire.Error{Reason: wire.Invalid, Message: fmt.Sprintf("%q: %v", name, err)}
+}

@@ -1,0 +1,162 @@
+//go:build linux
+
+// Package inside is the guest: the first process of a sandbox, which answers
+// the host's calls.
+package inside
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/yamux"
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/guest/boot"
+	"github.com/agent-spaces/spaces/internal/guest/disk"
+	"github.com/agent-spaces/spaces/internal/guest/files"
+	"github.com/agent-spaces/spaces/internal/guest/procs"
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+)
+
+// farewell is how long calls get to remove half-written files after the host hangs up.
+const farewell = time.Second
+
+// A guest holds what all calls share.
+type guest struct {
+	workload wire.Workload
+	spawner  *procs.Spawner
+	gauges   procs.Gauges
+	disk     disk.Meter
+	// commands maps the id of each running command to its *procs.Process.
+	commands sync.Map
+}
+
+// RunNative builds the sandbox that the host describes on the control
+// connection, and serves it until the host hangs up.
+func RunNative() error {
+	if err := unix.SetNonblock(wire.ControlFD, true); err != nil {
+		return fmt.Errorf("no control connection: %w", err)
+	}
+	control := os.NewFile(wire.ControlFD, "control")
+	handshake := wire.NewStream(control, wire.MaxRequest)
+	var config wire.Boot
+	if err := receiveRequest(handshake, &config); err != nil {
+		return err
+	}
+	unix.Umask(0o022)
+	spawner, err := boot.Sandbox(config)
+	if err != nil {
+		return errors.Join(err, reply(handshake, nil, err))
+	}
+	g := &guest{workload: config.Workload, spawner: spawner, gauges: procs.OpenGauges(), disk: disk.Bounded{}}
+	if limit := config.Workload.WatchDisk; limit > 0 {
+		g.disk = disk.NewWatch(limit, spawner)
+	}
+	if err := reply(handshake, nil, nil); err != nil {
+		return err
+	}
+	return g.serve(control)
+}
+
+func (g *guest) serve(conn io.ReadWriteCloser) error {
+	session, err := yamux.Server(conn, wire.MuxConfig())
+	if err != nil {
+		return err
+	}
+	var calls sync.WaitGroup
+	for {
+		conn, err := session.Accept()
+		if err != nil {
+			break
+		}
+		calls.Go(func() {
+			stream := wire.NewStream(conn, wire.MaxRequest)
+			defer stream.Close()
+			var request wire.Request
+			if receiveRequest(stream, &request) == nil {
+				result, err := g.answer(stream, request)
+				_ = reply(stream, result, err) // the host may have hung up
+			}
+		})
+	}
+	g.spawner.KillAll()
+	finished := make(chan struct{})
+	go func() {
+		calls.Wait()
+		close(finished)
+	}()
+	select {
+	case <-finished:
+	case <-time.After(farewell):
+	}
+	return nil
+}
+
+func (g *guest) answer(stream *wire.Stream, request wire.Request) (any, error) {
+	switch {
+	case request.Method == wire.Ping:
+		return nil, nil
+	case request.Method == wire.Exec && request.Command != nil:
+		return g.exec(stream, *request.Command)
+	case request.Method == wire.Signal && request.Interrupt != nil:
+		return nil, g.signal(*request.Interrupt)
+	case request.File != nil:
+		return g.answerFile(stream, request.Method, *request.File)
+	}
+	return nil, unknown(request.Method)
+}
+
+func (g *guest) answerFile(stream *wire.Stream, method wire.Method, file wire.File) (any, error) {
+	sendInfo := func(info wire.FileInfo) error { return stream.SendJSON(wire.KindItem, info) }
+	switch method {
+	case wire.Resolve:
+		return files.Resolve(file.Path)
+	case wire.Stat:
+		return files.Stat(file.Path)
+	case wire.List:
+		return nil, files.List(file.Path, file.Recursive, sendInfo)
+	case wire.Read:
+		return nil, files.Read(file.Path, sendInfo, stream.Writer(wire.KindData))
+	case wire.Write:
+		return files.Write(file, stream.Reader(), g.disk.Room())
+	case wire.Mkdir:
+		return nil, files.Mkdir(file)
+	case wire.Symlink:
+		return nil, files.Symlink(file)
+	case wire.Remove:
+		return nil, files.Remove(file)
+	}
+	return nil, unknown(method)
+}
+
+func unknown(method wire.Method) error {
+	return fmt.Errorf("this spaces-guest does not know the call %q; install the one that came with spaces", method)
+}
+
+func receiveRequest(stream *wire.Stream, request any) error {
+	kind, payload, err := stream.Receive()
+	if err != nil {
+		return err
+	}
+	if kind != wire.KindRequest {
+		return fmt.Errorf("a call began with a frame of kind %d", kind)
+	}
+	return json.Unmarshal(payload, request)
+}
+
+func reply(stream *wire.Stream, result any, err error) error {
+	if err == nil {
+		return stream.SendJSON(wire.KindResult, result)
+	}
+	failure := &wire.Error{Reason: wire.Invalid, Message: err.Error()}
+	errors.As(err, &failure)
+	// Messages quote the caller's input, and the host bounds a reply.
+	const longest = 8 << 10
+	failure.Message = failure.Message[:min(len(failure.Message), longest)]
+	return stream.SendJSON(wire.KindFailure, failure)
+}

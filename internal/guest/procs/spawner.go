@@ -1,0 +1,180 @@
+//go:build linux
+
+// Package procs starts, reaps and kills the workload's processes.
+package procs
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Spawner starts every process from one thread, whose cgroups and namespaces
+// they inherit, and is the only caller of wait4, since a second would steal
+// exit codes.
+type Spawner struct {
+	jobs chan func()
+	attr syscall.SysProcAttr
+	// spawned wakes the reaper when it ran out of children.
+	spawned chan struct{}
+
+	mu      sync.Mutex
+	waiting map[int]*Process
+	lastTag tag
+	busy    bool
+}
+
+// A Process is the first process of a command, and the leader of its session.
+type Process struct {
+	pid    int
+	tag    tag
+	done   chan struct{}
+	status unix.WaitStatus
+}
+
+// NewSpawner runs prepare on the thread that will start processes. The main
+// goroutine must be locked to the main thread, so that this is another.
+func NewSpawner(prepare func() error) (*Spawner, error) {
+	firstTag, err := highestTag()
+	if err != nil {
+		return nil, err
+	}
+	s := &Spawner{
+		jobs:    make(chan func()),
+		attr:    syscall.SysProcAttr{Setsid: true},
+		spawned: make(chan struct{}, 1),
+		waiting: map[int]*Process{},
+		lastTag: firstTag,
+	}
+	go func() {
+		// The runtime never clones a new thread from a locked one, so the
+		// workload's process limit cannot make it abort.
+		runtime.LockOSThread()
+		for job := range s.jobs {
+			job()
+		}
+	}()
+	go s.reap()
+	return s, s.onThread(prepare)
+}
+
+func (s *Spawner) onThread(job func() error) error {
+	result := make(chan error, 1)
+	s.jobs <- func() { result <- job() }
+	return <-result
+}
+
+// RunAs gives processes this user and group. Call it before the first Start.
+func (s *Spawner) RunAs(id uint32) {
+	s.attr.Credential = &syscall.Credential{Uid: id, Gid: id}
+}
+
+// CloneInto starts processes in a cgroup v2 directory, which they see as the
+// root of their cgroup namespace. Call it before the first Start.
+func (s *Spawner) CloneInto(dir string) error {
+	fd, err := unix.Open(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("open the cgroup %s: %w", dir, err)
+	}
+	s.attr.UseCgroupFD, s.attr.CgroupFD, s.attr.Cloneflags = true, fd, unix.CLONE_NEWCGROUP
+	return nil
+}
+
+// A Program is what to start.
+type Program struct {
+	Path      string
+	Argv, Env []string
+	Dir       string
+	// Files become descriptors 0, 1, 2 and so on.
+	Files []uintptr
+}
+
+// Start starts a program in a session of its own.
+func (s *Spawner) Start(program Program) (*Process, error) {
+	process := &Process{done: make(chan struct{})}
+	err := s.onThread(func() (err error) {
+		// Held across the fork, so that the reaper finds even a process that ends at once.
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.lastTag--
+		process.tag = s.lastTag
+		if err := process.tag.bequeath(); err != nil {
+			return err
+		}
+		process.pid, err = syscall.ForkExec(program.Path, program.Argv,
+			&syscall.ProcAttr{Dir: program.Dir, Env: program.Env, Files: program.Files, Sys: &s.attr})
+		if err == nil {
+			s.waiting[process.pid], s.busy = process, true
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case s.spawned <- struct{}{}:
+	default:
+	}
+	return process, nil
+}
+
+// reap collects every child, the orphans that PID 1 inherits included.
+func (s *Spawner) reap() {
+	for {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, unix.WALL, nil)
+		if err == nil && status.Stopped() {
+			// A child asked to be traced. Left so, it would never run again.
+			go s.onThread(func() error { return unix.PtraceDetach(pid) }) //nolint:errcheck // it may be dead by then
+			continue
+		}
+		childless := errors.Is(err, unix.ECHILD)
+		s.mu.Lock()
+		if process := s.waiting[pid]; process != nil {
+			delete(s.waiting, pid)
+			process.status = status
+			close(process.done)
+		}
+		s.busy = !childless || len(s.waiting) > 0
+		s.mu.Unlock()
+		if childless {
+			<-s.spawned
+		}
+	}
+}
+
+// Busy reports whether the workload has any process.
+func (s *Spawner) Busy() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.busy
+}
+
+// KillAll ends every process of the workload.
+func (s *Spawner) KillAll() { _ = unix.Kill(-1, unix.SIGKILL) }
+
+// Done is closed when the process has ended.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
+// ExitCode waits for the process, and returns its code as a shell would.
+func (p *Process) ExitCode() int {
+	<-p.done
+	if p.status.Signaled() {
+		return 128 + int(p.status.Signal())
+	}
+	return p.status.ExitStatus()
+}
+
+// Signal signals the process group, unless the process has ended and its id
+// may be another's.
+func (p *Process) Signal(signal unix.Signal) {
+	select {
+	case <-p.done:
+	default:
+		_ = unix.Kill(-p.pid, signal)
+	}
+}

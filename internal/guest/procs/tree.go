@@ -1,0 +1,152 @@
+//go:build linux
+
+package procs
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A tag marks all that descends from one command. It is the soft value of
+// RLIMIT_RSS, which Linux ignores but hands down through fork, exec, setsid
+// and the death of a parent. Unlike a cgroup for each command it needs no
+// privilege, so it works on every backend. A program can shed its tag, but
+// gains only what it would by staying in the background.
+type tag uint64
+
+func highestTag() (tag, error) {
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_RSS, &limit); err != nil {
+		return 0, fmt.Errorf("read RLIMIT_RSS: %w", err)
+	}
+	return tag(min(limit.Max, 1<<62)), nil
+}
+
+// bequeath gives the tag to the processes that the guest starts from now on.
+func (t tag) bequeath() error {
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_RSS, &limit); err != nil {
+		return err
+	}
+	limit.Cur = uint64(t)
+	return unix.Setrlimit(unix.RLIMIT_RSS, &limit)
+}
+
+// Pids lists the workload's processes.
+func Pids() []int {
+	proc, err := os.Open("/proc")
+	if err != nil {
+		return nil
+	}
+	defer proc.Close()
+	names, _ := proc.Readdirnames(-1)
+	var pids []int
+	for _, name := range names {
+		if pid, err := strconv.Atoi(name); err == nil && pid != os.Getpid() {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+// trees groups the workload's processes by tag.
+func trees() map[tag][]int {
+	found := map[tag][]int{}
+	for _, pid := range Pids() {
+		limits, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/limits")
+		if value, ok := numberAfter(limits, "Max resident set"); ok {
+			found[tag(value)] = append(found[tag(value)], pid)
+		}
+	}
+	return found
+}
+
+// numberAfter parses the number that follows label in a kernel's text file.
+func numberAfter(text []byte, label string) (uint64, bool) {
+	_, rest, _ := bytes.Cut(text, []byte(label))
+	for field := range bytes.FieldsSeq(rest) {
+		value, err := strconv.ParseUint(string(field), 10, 64)
+		return value, err == nil
+	}
+	return 0, false
+}
+
+// killPatience bounds the wait for killed processes, which must get their turn
+// on a throttled CPU to die.
+const killPatience = 5 * time.Second
+
+// kill ends every process with the tag, and waits until they are gone. It stops
+// them all first: a fork loop would refill the places that killing frees.
+func (t tag) kill() {
+	deadline := time.Now().Add(killPatience)
+	stopped := map[int]bool{}
+	for pause := time.Millisecond; ; {
+		members, settled := trees()[t], true
+		for _, pid := range members {
+			if !stopped[pid] {
+				_ = unix.Kill(pid, unix.SIGSTOP)
+				stopped[pid], settled = true, false
+			}
+		}
+		late := time.Now().After(deadline)
+		if !settled && !late {
+			continue
+		}
+		for _, pid := range members {
+			_ = unix.Kill(pid, unix.SIGKILL)
+		}
+		if len(members) == 0 || late {
+			return
+		}
+		time.Sleep(pause)
+		pause = min(2*pause, 50*time.Millisecond)
+	}
+}
+
+// KillTree ends the process and all that it started.
+func (p *Process) KillTree() {
+	p.Signal(unix.SIGSTOP)
+	p.tag.kill()
+	_ = unix.Kill(-p.pid, unix.SIGKILL) // for members of the group that changed the limit
+}
+
+// KillLargestLeftover ends the largest tree if its command has finished, and
+// returns how many processes that was. It is the counterpart of the kernel's
+// OOM killer for the process limit: without it, a fork loop in the background
+// would leave no room for the command that could stop it.
+func (s *Spawner) KillLargestLeftover() int {
+	var largest tag
+	var largestThreads, processes int
+	for t, pids := range trees() {
+		threads := 0
+		for _, pid := range pids {
+			status, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status")
+			count, _ := numberAfter(status, "\nThreads:")
+			threads += int(count)
+		}
+		if threads > largestThreads {
+			largest, largestThreads, processes = t, threads, len(pids)
+		}
+	}
+	if processes == 0 || s.running(largest) {
+		return 0
+	}
+	largest.kill()
+	return processes
+}
+
+func (s *Spawner) running(t tag) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, process := range s.waiting {
+		if process.tag == t {
+			return true
+		}
+	}
+	return false
+}

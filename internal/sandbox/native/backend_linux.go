@@ -1,0 +1,145 @@
+package native
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/native/cgroup"
+	"github.com/agent-spaces/spaces/internal/sandbox/native/loopdisk"
+)
+
+// cgroupRecord, in an owner's scratch directory, lists the cgroups that it made.
+const cgroupRecord = "cgroups"
+
+type backend struct {
+	dir    datadir.Dir
+	owner  *datadir.Owner
+	traits sandbox.Traits
+	ids    identity
+	root   *rootfs
+	guest  *os.File
+	// cgroups is the parent of each sandbox's group.
+	cgroups cgroup.Group
+	// guests is the v2 group that holds every guest, or nil.
+	guests *os.File
+	// disks is nil where the disk limit must be watched instead.
+	disks *loopdisk.Maker
+	// filters holds the seccomp program, by whether the disk is watched.
+	filters map[bool][]byte
+}
+
+// Open prepares the backend, and removes what dead owners left. Whether the
+// kernel lets this user make a sandbox shows at the first Start.
+func Open(ctx context.Context, options Options) (_ sandbox.Backend, err error) {
+	b := &backend{dir: options.Dir, owner: options.Owner}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, b.Close())
+		}
+	}()
+	if err := checkKernel(); err != nil {
+		return nil, err
+	}
+	// What cannot be removed yet stays for the next sweep, and is no reason to refuse work.
+	_ = b.dir.Sweep(removeCgroups)
+
+	if b.ids, err = chooseIdentity(); err != nil {
+		return nil, err
+	}
+	if b.guest, err = sealGuest(options.GuestPath); err != nil {
+		return nil, err
+	}
+	if b.root, err = planRootfs(ctx, b.dir, b.owner); err != nil {
+		return nil, fmt.Errorf("prepare the host image: %w", err)
+	}
+	base, noCgroups := cgroup.Base()
+	if err := b.makeCgroups(base); err != nil {
+		return nil, err
+	}
+	noDisks := errors.New("loop devices need the machine's own root")
+	if b.ids.machineRoot {
+		b.disks, noDisks = loopdisk.NewMaker()
+	}
+	if b.filters, err = compileFilters(b.cgroups, b.ids); err != nil {
+		return nil, err
+	}
+	b.traits = b.declare(noCgroups, noDisks)
+	return b, nil
+}
+
+func (b *backend) makeCgroups(base cgroup.Group) (err error) {
+	group := base.Child("agent-spaces-" + b.owner.ID)
+	if len(group.Dirs) == 0 {
+		return nil
+	}
+	// Recorded first, so that no crash can leave one that nobody knows of.
+	if err := os.WriteFile(filepath.Join(b.owner.Scratch, cgroupRecord), []byte(strings.Join(group.Paths(), "\n")), 0o600); err != nil {
+		return err
+	}
+	b.cgroups = group
+	if err := group.Make(); err != nil || !group.Unified {
+		return err
+	}
+	guests := group.Child("guests")
+	if err := errors.Join(group.Distribute(), group.Admit(b.ids.hostUID), guests.Make()); err != nil {
+		return err
+	}
+	b.guests, err = os.Open(guests.Paths()[0])
+	return err
+}
+
+// removeCgroups needs to kill nothing: a guest ends, and its sandbox with it,
+// when its owner's end of the control connection closes.
+func removeCgroups(dead *datadir.Owner) error {
+	record, err := os.ReadFile(filepath.Join(dead.Scratch, cgroupRecord))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for dir := range strings.SplitSeq(string(record), "\n") {
+		if strings.HasSuffix(dir, "/agent-spaces-"+dead.ID) {
+			err = errors.Join(err, cgroup.Remove(dir))
+		}
+	}
+	return err
+}
+
+func (b *backend) Traits() sandbox.Traits { return b.traits }
+
+func (b *backend) Kept(context.Context) ([]string, error) {
+	entries, err := os.ReadDir(b.dir.Path(keptDir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var ids []string
+	for _, entry := range entries {
+		ids = append(ids, entry.Name())
+	}
+	return ids, err
+}
+
+func (b *backend) Remove(_ context.Context, id string) error {
+	if err := checkID(id); err != nil {
+		return err
+	}
+	return datadir.RemoveTree(b.dir.Path(keptDir, id))
+}
+
+// checkID makes sure that an id is one path element.
+func checkID(id string) error {
+	if !filepath.IsLocal(id) || id == "." || strings.Contains(id, "/") {
+		return fmt.Errorf("%q cannot be a sandbox's id", id)
+	}
+	return nil
+}
+
+func (b *backend) Close() error {
+	_, _ = b.guest.Close(), b.guests.Close() // either may be nil or closed
+	return cgroup.Remove(b.cgroups.Paths()...)
+}

@@ -1,0 +1,94 @@
+package native
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+)
+
+// The guest makes the workload's cgroup namespace itself, once it can put that
+// in the right group.
+const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWNET
+
+// bootCapabilities carry over the guest's exec. They hold only in its new user namespace.
+var bootCapabilities = []uintptr{
+	unix.CAP_DAC_READ_SEARCH, unix.CAP_KILL, unix.CAP_NET_ADMIN, unix.CAP_SETGID, unix.CAP_SETPCAP,
+	unix.CAP_SETUID, unix.CAP_SYS_ADMIN, unix.CAP_SYS_PTRACE, unix.CAP_SYS_RESOURCE,
+}
+
+const (
+	bootPatience = 2 * time.Minute
+	exitPatience = 2 * time.Second
+)
+
+// cloneGuest starts a guest in new namespaces, and returns the control connection.
+func (b *backend) cloneGuest(disk *os.File) (*os.Process, *os.File, error) {
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	control, theirs := os.NewFile(uintptr(ends[0]), "guest"), os.NewFile(uintptr(ends[1]), "host")
+	defer theirs.Close()
+
+	attr := &syscall.SysProcAttr{
+		Cloneflags:  namespaces,
+		UidMappings: b.ids.uids, GidMappings: b.ids.gids, GidMappingsEnableSetgroups: !b.ids.sharedUID(),
+		AmbientCaps: bootCapabilities,
+		Setsid:      true, // away from the user's terminal
+	}
+	if b.guests != nil {
+		attr.UseCgroupFD, attr.CgroupFD = true, int(b.guests.Fd())
+	}
+	// The runtime opens /dev/null for the standard streams that are left closed.
+	files := []*os.File{wire.ControlFD: theirs, wire.DiskFD: disk, wire.DiskFD + 1: b.guest}
+	process, err := os.StartProcess(fmt.Sprintf("/proc/self/fd/%d", len(files)-1), []string{"spaces-guest"},
+		&os.ProcAttr{Dir: "/", Env: []string{"GOMAXPROCS=2"}, Files: files, Sys: attr})
+	if err != nil {
+		_ = control.Close()
+		return nil, nil, fmt.Errorf("start the guest in new namespaces: %w", err)
+	}
+	return process, control, nil
+}
+
+// handshake has the guest build the sandbox, and waits until it has.
+func handshake(ctx context.Context, control *os.File, config wire.Boot) error {
+	ctx, cancel := context.WithTimeout(ctx, bootPatience)
+	defer cancel()
+	disarm := context.AfterFunc(ctx, func() { _ = control.SetDeadline(time.Now()) })
+
+	stream := wire.NewStream(control, wire.MaxReply)
+	sendErr := stream.SendJSON(wire.KindRequest, config)
+	kind, payload, err := stream.Receive()
+	if !disarm() {
+		return fmt.Errorf("wait for the guest: %w", context.Cause(ctx))
+	}
+	if err = cmp.Or(err, sendErr); err != nil {
+		return fmt.Errorf("the guest ended before it was ready (%w); is spaces-guest from the same build as spaces?", err)
+	}
+	if kind == wire.KindResult {
+		return nil
+	}
+	failure := new(wire.Error)
+	return fmt.Errorf("build the sandbox: %w", cmp.Or(json.Unmarshal(payload, failure), error(failure)))
+}
+
+// endGuest returns once the guest is gone, and with it every process of its
+// pid namespace. With grace it may first remove half-written files, as it does
+// when it sees the control connection close.
+func endGuest(process *os.Process, grace bool) error {
+	if grace {
+		defer time.AfterFunc(exitPatience, func() { _ = process.Kill() }).Stop()
+	} else {
+		_ = process.Kill() // it may have ended already
+	}
+	_, err := process.Wait()
+	return err
+}

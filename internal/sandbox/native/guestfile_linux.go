@@ -1,0 +1,47 @@
+package native
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// sealGuest copies the guest program into memory that nobody can change, so
+// that no sandbox can reach the installed file through /proc/1/exe. All guests
+// share its pages, and an upgrade on disk does not affect a running server.
+func sealGuest(path string) (*os.File, error) {
+	if path == "" {
+		self, err := os.Executable()
+		if err != nil {
+			return nil, err
+		}
+		path = filepath.Join(filepath.Dir(self), "spaces-guest")
+	}
+	installed, err := os.Open(path)
+	if err != nil {
+		return nil, unavailable("cannot read the guest program (%v); `make build` puts spaces-guest beside spaces, and they must stay together", err)
+	}
+	defer installed.Close()
+
+	const flags = unix.MFD_CLOEXEC | unix.MFD_ALLOW_SEALING
+	fd, err := unix.MemfdCreate("spaces-guest", flags|unix.MFD_EXEC)
+	if errors.Is(err, unix.EINVAL) { // before Linux 6.3
+		fd, err = unix.MemfdCreate("spaces-guest", flags)
+	}
+	if err != nil {
+		return nil, unavailable("cannot load the guest program into memory (%v); the sysctl vm.memfd_noexec must be below 2", err)
+	}
+	writable := os.NewFile(uintptr(fd), "spaces-guest")
+	defer writable.Close()
+	if _, err = io.Copy(writable, installed); err == nil {
+		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SEAL|unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_WRITE)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("load %s: %w", path, err)
+	}
+	return os.Open(fmt.Sprintf("/proc/self/fd/%d", fd))
+}

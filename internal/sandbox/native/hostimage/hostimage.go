@@ -1,0 +1,155 @@
+//go:build linux
+
+// Package hostimage plans the host image: the machine's system directories and
+// the user's toolchains, read-only, around a generated /etc.
+package hostimage
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+)
+
+// Hostname is the name of every space's machine.
+const Hostname = "space"
+
+//go:embed etc.txt
+var sharedEtc string
+
+var systemDirs = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"}
+
+// privateConfig lies inside the system directories, but may hold credentials.
+var privateConfig = []string{"/usr/local/etc", "/usr/etc/npmrc"}
+
+var systemPath = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
+
+// A Bind shows the host's Source at Target.
+type Bind struct{ Source, Target string }
+
+// An Image is the plan of a root filesystem.
+type Image struct {
+	// Skeleton holds the generated files, and a mount point for each bind.
+	Skeleton Skeleton
+	Binds    []Bind
+	// Hidden are paths inside the binds that must be covered.
+	Hidden []string
+	// Path is the search path for programs.
+	Path []string
+	// Toolchains maps each toolchain that was found to its program in a space.
+	Toolchains map[string]string
+}
+
+// Discover plans the image from this process's environment. Nothing under the
+// private directories becomes visible, except a toolchain.
+func Discover(ctx context.Context, private ...string) (*Image, error) {
+	image := &Image{Skeleton: Skeleton{}, Toolchains: map[string]string{}}
+	for _, dir := range systemDirs {
+		image.share(dir)
+	}
+	if home, err := os.UserHomeDir(); err == nil {
+		private = append(private, home)
+	}
+	for _, path := range slices.Concat(privateConfig, private) {
+		// A service's home may be a system directory itself, such as /usr/sbin.
+		if resolved, err := filepath.EvalSymlinks(path); err == nil && image.shows(resolved) &&
+			!slices.Contains(systemDirs, resolved) && !slices.Contains(systemPath, resolved) {
+			image.Hidden = append(image.Hidden, resolved)
+		}
+	}
+	for line := range strings.Lines(sharedEtc) {
+		patterns, _, _ := strings.Cut(line, "#")
+		for pattern := range strings.FieldsSeq(patterns) {
+			matches, err := filepath.Glob("/etc/" + pattern)
+			if err != nil {
+				return nil, fmt.Errorf("pattern %q: %w", pattern, err)
+			}
+			for _, match := range matches {
+				image.share(match)
+			}
+		}
+	}
+	image.generateEtc()
+	image.addToolchains(ctx)
+	return image, nil
+}
+
+// share shows a host path at its own place. A file is copied rather than
+// bound, since each mount adds to the start of every sandbox.
+func (i *Image) share(path string) {
+	switch info, err := os.Lstat(path); {
+	case err != nil:
+	case info.IsDir():
+		i.bind(path, path)
+	case info.Mode().IsRegular():
+		if info.Mode()&0o004 != 0 {
+			i.Skeleton.Copy(path, info)
+		}
+	default:
+		if target, err := os.Readlink(path); err == nil {
+			i.Skeleton.Link(path, target)
+		}
+	}
+}
+
+func (i *Image) bind(source, target string) {
+	info, err := os.Stat(source)
+	if err != nil {
+		return
+	}
+	if info.IsDir() {
+		i.Skeleton.Dir(target)
+	} else {
+		i.Skeleton.File(target, "")
+	}
+	i.Binds = append(i.Binds, Bind{source, target})
+}
+
+// shows reports whether a bind covers the host's path.
+func (i *Image) shows(path string) bool {
+	return slices.ContainsFunc(i.Binds, func(bind Bind) bool { return within(path, bind.Source) })
+}
+
+func within(path, dir string) bool { return strings.HasPrefix(path+"/", dir+"/") }
+
+func (i *Image) generateEtc() {
+	for name, content := range map[string]string{
+		"passwd": fmt.Sprintf("root:x:0:0:root:/root:/bin/sh\n%s:x:%d:%[2]d::%s:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
+			wire.User, wire.UID, wire.Home),
+		"group":         fmt.Sprintf("root:x:0:\n%s:x:%d:\nnogroup:x:65534:\n", wire.User, wire.UID),
+		"hostname":      Hostname + "\n",
+		"hosts":         "127.0.0.1 localhost\n127.0.0.1 " + Hostname + "\n::1 ip6-localhost\n",
+		"resolv.conf":   "nameserver 127.0.0.1\noptions attempts:1\n",
+		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n",
+		"timezone":      "Etc/UTC\n",
+	} {
+		i.Skeleton.File("/etc/"+name, content)
+	}
+	i.Skeleton.Link("/etc/localtime", "/usr/share/zoneinfo/Etc/UTC")
+	i.Skeleton.Link("/etc/mtab", "/proc/self/mounts")
+	i.Skeleton.Link("/var/tmp", wire.Tmp)
+	i.Skeleton.Dir("/run")
+}
+
+// Env returns the environment of a space. None of it comes from the host's,
+// but for the order of PATH.
+func (i *Image) Env() map[string]string {
+	return map[string]string{
+		"PATH":    strings.Join(append([]string{wire.Home + "/.local/bin"}, i.Path...), ":"),
+		"HOME":    wire.Home,
+		"USER":    wire.User,
+		"LOGNAME": wire.User,
+		"SHELL":   "/bin/bash",
+		"LANG":    "C.UTF-8",
+		// So that output streams, and survives a timeout.
+		"PYTHONUNBUFFERED": "1",
+		// The system directories are read-only, so installs land in the home.
+		"NPM_CONFIG_PREFIX":         wire.Home + "/.local",
+		"PIP_BREAK_SYSTEM_PACKAGES": "1",
+	}
+}

@@ -1,0 +1,70 @@
+package native
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+)
+
+const (
+	// hostIDBase starts a range of ids that neither distributions nor systemd
+	// hand out. Files in kept spaces carry them, so it can never change.
+	hostIDBase = 0x70000000
+	// ownGuestUID lies just past the ids that an image can use.
+	ownGuestUID = 65536
+	// In a container that has only 65536 ids, the two below nobody's serve.
+	crampedHostID = 65532
+)
+
+// An identity maps the sandbox's users to the host's. The host's root is never mapped.
+type identity struct {
+	uids, gids []syscall.SysProcIDMap
+	// guestUID is the guest's id in the sandbox.
+	guestUID int
+	// hostUID and hostGID are the workload's ids on the host.
+	hostUID, hostGID int
+	// machineRoot is set for root outside any user namespace.
+	machineRoot bool
+}
+
+func (i identity) sharedUID() bool { return i.guestUID == wire.UID }
+
+func chooseIdentity() (identity, error) {
+	uid, gid := os.Geteuid(), os.Getegid()
+	single := func(inside, host int) syscall.SysProcIDMap {
+		return syscall.SysProcIDMap{ContainerID: inside, HostID: host, Size: 1}
+	}
+	if uid != 0 {
+		// Without privilege a process can map only itself.
+		return identity{
+			uids: []syscall.SysProcIDMap{single(wire.UID, uid)}, gids: []syscall.SysProcIDMap{single(wire.UID, gid)},
+			guestUID: wire.UID, hostUID: uid, hostGID: gid,
+		}, nil
+	}
+
+	available, err := os.ReadFile("/proc/self/uid_map")
+	if err != nil {
+		return identity{}, unavailable("this kernel has no user namespaces (%v)", err)
+	}
+	covers := func(first, count int) bool {
+		for line := range strings.Lines(string(available)) {
+			var start, outside, size int
+			if _, err := fmt.Sscan(line, &start, &outside, &size); err == nil && start <= first && first+count <= start+size {
+				return true
+			}
+		}
+		return false
+	}
+	switch {
+	case covers(hostIDBase, ownGuestUID+1):
+		ids := []syscall.SysProcIDMap{{ContainerID: 0, HostID: hostIDBase, Size: ownGuestUID + 1}}
+		return identity{ids, ids, ownGuestUID, hostIDBase + wire.UID, hostIDBase + wire.UID, covers(0, 1<<32-1)}, nil
+	case covers(crampedHostID, 2):
+		ids := []syscall.SysProcIDMap{single(wire.UID, crampedHostID), single(ownGuestUID, crampedHostID+1)}
+		return identity{ids, ids, ownGuestUID, crampedHostID, crampedHostID, false}, nil
+	}
+	return identity{}, unavailable("root has no other user ids here to run a space as; run spaces as an ordinary user, or give this container 65536 ids")
+}

@@ -1,0 +1,152 @@
+//go:build linux
+
+package loopdisk
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+const (
+	journalMegabytes = 4
+	bytesPerInode    = 8192
+	inodeSize        = 256
+	// mostTemplates bounds the cache, since callers choose the sizes.
+	mostTemplates = 16
+)
+
+// imageSize adds what the journal and the inode tables take, so that files get the rest.
+func imageSize(megabytes int) int64 {
+	size := int64(megabytes) << 20
+	return size + size/(bytesPerInode/inodeSize) + journalMegabytes<<20
+}
+
+// An extent is a run of blocks that are not all zero.
+type extent struct {
+	offset int64
+	data   []byte
+}
+
+// templates holds an empty filesystem for each size. One is a few dozen
+// blocks, so writing it is much quicker than running mkfs.
+type templates struct {
+	mu     sync.Mutex
+	bySize map[int64][]extent
+}
+
+func (t *templates) get(ctx context.Context, size int64) ([]extent, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if extents, ok := t.bySize[size]; ok {
+		return extents, nil
+	}
+	extents, err := format(ctx, size)
+	if err != nil {
+		return nil, err
+	}
+	if t.bySize == nil || len(t.bySize) == mostTemplates {
+		t.bySize = map[int64][]extent{}
+	}
+	t.bySize[size] = extents
+	return extents, nil
+}
+
+func format(ctx context.Context, size int64) ([]extent, error) {
+	fd, err := unix.MemfdCreate("template", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	image := os.NewFile(uintptr(fd), "template")
+	defer image.Close()
+	if err := image.Truncate(size); err != nil {
+		return nil, err
+	}
+	if err := runTool(ctx, image, "mkfs.ext4", "-q", "-F", "-m", "0", "-T", "default",
+		"-b", strconv.Itoa(blockSize), "-i", strconv.Itoa(bytesPerInode), "-I", strconv.Itoa(inodeSize),
+		"-J", "size="+strconv.Itoa(journalMegabytes), "-O", "sparse_super2,^resize_inode",
+		"-E", "lazy_itable_init=1,lazy_journal_init=1,num_backup_sb=0,nodiscard", imageArg); err != nil {
+		return nil, err
+	}
+
+	var extents []extent
+	zeros := make([]byte, blockSize)
+	for offset := int64(0); ; offset += blockSize {
+		if offset, err = unix.Seek(fd, offset, unix.SEEK_DATA); errors.Is(err, unix.ENXIO) {
+			return extents, nil
+		} else if err != nil {
+			return nil, err
+		}
+		block := make([]byte, blockSize)
+		if _, err := image.ReadAt(block, offset); err != nil {
+			return nil, err
+		}
+		switch last := len(extents) - 1; {
+		case bytes.Equal(block, zeros):
+		case last >= 0 && extents[last].offset+int64(len(extents[last].data)) == offset:
+			extents[last].data = append(extents[last].data, block...)
+		default:
+			extents = append(extents, extent{offset, block})
+		}
+	}
+}
+
+// resize brings an unmounted image to the size for the limit.
+func resize(ctx context.Context, image *os.File, megabytes int) error {
+	size := imageSize(megabytes)
+	if info, err := image.Stat(); err != nil || info.Size() == size {
+		return err
+	}
+	// Killing either tool halfway could ruin the filesystem.
+	ctx = context.WithoutCancel(ctx)
+	const repaired = 1
+	if err, exit := runTool(ctx, image, "e2fsck", "-f", "-p", imageArg), new(exec.ExitError); err != nil &&
+		(!errors.As(err, &exit) || exit.ExitCode() != repaired) {
+		return err
+	}
+	if err := runTool(ctx, image, "resize2fs", imageArg, strconv.FormatInt(size/blockSize, 10)); err != nil {
+		if strings.Contains(err.Error(), "smaller than minimum") {
+			return protocol.Errorf(protocol.CodeConflict, "the space's files do not fit in a disk of %d MiB; delete some first", megabytes)
+		}
+		return err
+	}
+	return image.Truncate(size)
+}
+
+// imageArg is how a tool names the image that runTool hands it.
+const imageArg = "/proc/self/fd/3"
+
+func runTool(ctx context.Context, image *os.File, name string, args ...string) error {
+	path, err := findTool(name)
+	if err != nil {
+		return err
+	}
+	tool := exec.CommandContext(ctx, path, args...)
+	tool.Env = []string{"LC_ALL=C"}
+	tool.ExtraFiles = []*os.File{image}
+	tool.SysProcAttr = &unix.SysProcAttr{Setpgid: true} // out of reach of Ctrl-C
+	if output, err := tool.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w: %s", name, err, bytes.TrimSpace(output))
+	}
+	return nil
+}
+
+// findTool prefers the system's copy: it runs as root, and sbin is often not on PATH.
+func findTool(name string) (string, error) {
+	for _, candidate := range []string{"/usr/sbin/" + name, "/sbin/" + name, name} {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("%s was not found; install e2fsprogs", name)
+}

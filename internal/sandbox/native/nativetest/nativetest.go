@@ -1,0 +1,91 @@
+// Package nativetest gives tests a real native backend.
+package nativetest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/native"
+)
+
+// PrebuiltGuest names the variable that points tests at a guest built
+// beforehand, for a machine that cannot build one.
+const PrebuiltGuest = "SPACES_TEST_GUEST"
+
+// buildGuest leaves the guest in the checkout's cache. The tests of all
+// packages share that file, so each replaces it by a rename.
+var buildGuest = sync.OnceValues(func() (string, error) {
+	if prebuilt := os.Getenv(PrebuiltGuest); prebuilt != "" {
+		return prebuilt, nil
+	}
+	module, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		return "", err
+	}
+	root := filepath.Dir(strings.TrimSpace(string(module)))
+	guest := filepath.Join(root, ".cache", "test", "spaces-guest")
+	draft := fmt.Sprint(guest, ".", os.Getpid())
+	build := exec.Command("go", "build", "-o", draft, "./cmd/spaces-guest")
+	build.Dir, build.Env = root, append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%w\n%s", err, output)
+	}
+	return guest, os.Rename(draft, guest)
+})
+
+// GuestPath returns a guest program built from this checkout.
+func GuestPath(t testing.TB) string {
+	t.Helper()
+	if runtime.GOOS != "linux" {
+		t.Skip("needs Linux, for the native backend")
+	}
+	guest, err := buildGuest()
+	if err != nil {
+		t.Fatalf("build the guest: %v", err)
+	}
+	return guest
+}
+
+// Open returns a backend on the given directory, which closes when the test ends.
+func Open(t testing.TB, dir datadir.Dir, owner *datadir.Owner) sandbox.Backend {
+	t.Helper()
+	backend, err := native.Open(context.Background(), native.Options{Dir: dir, Owner: owner, GuestPath: GuestPath(t)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := backend.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	return backend
+}
+
+// Backend returns a backend on a data directory of its own.
+func Backend(t testing.TB) sandbox.Backend {
+	t.Helper()
+	dir, err := datadir.Open(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	owner, err := dir.NewOwner()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := cmp.Or(owner.Release(), datadir.RemoveTree(string(dir))); err != nil {
+			t.Error(err)
+		}
+	})
+	return Open(t, dir, owner)
+}

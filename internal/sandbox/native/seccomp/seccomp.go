@@ -1,0 +1,160 @@
+//go:build linux
+
+// Package seccomp compiles the system call filter of the native backend.
+//
+// The filter is an allow list. A known call outside it fails with EPERM, and an
+// unknown one with ENOSYS, so that a newer libc falls back to an older call.
+package seccomp
+
+import (
+	_ "embed"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/elastic/go-seccomp-bpf/arch"
+	"golang.org/x/net/bpf"
+	"golang.org/x/sys/unix"
+)
+
+//go:embed allowed.txt
+var allowed string
+
+// Options adapt the filter to how the sandbox is built.
+type Options struct {
+	// Clone3 allows clone3, by which the guest starts processes under cgroup v2.
+	// A filter cannot read its flags, so the sandbox's limit of zero user
+	// namespaces is then what denies new namespaces.
+	Clone3 bool
+	// SharedUID stops the workload from changing the rlimits of other processes,
+	// since the guest is one of the same user.
+	SharedUID bool
+	// NoPreallocation denies fallocate, which fills a disk faster than it can be watched.
+	NoPreallocation bool
+}
+
+// Offsets in struct seccomp_data, on a little-endian machine.
+const (
+	numberOffset = 0
+	archOffset   = 4
+)
+
+func lowWord(argument uint32) bpf.Instruction {
+	return bpf.LoadAbsolute{Off: 16 + 8*argument, Size: 4}
+}
+
+func highWord(argument uint32) bpf.Instruction {
+	return bpf.LoadAbsolute{Off: 20 + 8*argument, Size: 4}
+}
+
+var allow = bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW}
+
+func fail(errno unix.Errno) bpf.RetConstant {
+	return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(errno)}
+}
+
+// A verdict is code that ends by returning.
+type verdict []bpf.Instruction
+
+func verdicts(options Options) map[string]verdict {
+	byName := map[string]verdict{}
+	for line := range strings.Lines(allowed) {
+		names, _, _ := strings.Cut(line, "#")
+		for name := range strings.FieldsSeq(names) {
+			byName[name] = verdict{allow}
+		}
+	}
+
+	const namespaces = unix.CLONE_NEWNS | unix.CLONE_NEWCGROUP | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC |
+		unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNET
+	byName["clone"] = withoutFlags(namespaces)
+	byName["unshare"] = withoutFlags(namespaces | unix.CLONE_NEWTIME)
+	byName["socket"] = oneOf(unix.EAFNOSUPPORT, unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK)
+	byName["socketpair"] = oneOf(unix.EAFNOSUPPORT, unix.AF_UNIX)
+	const linux, linux32, uname26, query = 0, 0x8, 0x20000, 0xffffffff
+	byName["personality"] = oneOf(unix.EPERM, linux, linux32, uname26, uname26|linux32, query)
+
+	// Programs fall back from these only when they seem to be missing.
+	for _, name := range []string{"clone3", "io_uring_setup", "io_uring_enter", "io_uring_register"} {
+		byName[name] = verdict{fail(unix.ENOSYS)}
+	}
+	if options.Clone3 {
+		byName["clone3"] = verdict{allow}
+	}
+	if options.NoPreallocation {
+		byName["fallocate"] = verdict{fail(unix.EOPNOTSUPP)}
+	}
+	if options.SharedUID {
+		const pid, newLimit = 0, 2
+		byName["prlimit64"] = verdict{
+			lowWord(pid), bpf.JumpIf{Cond: bpf.JumpEqual, SkipTrue: 4},
+			lowWord(newLimit), bpf.JumpIf{Cond: bpf.JumpEqual, SkipFalse: 3},
+			highWord(newLimit), bpf.JumpIf{Cond: bpf.JumpEqual, SkipFalse: 1},
+			allow, fail(unix.EPERM),
+		}
+	}
+	return byName
+}
+
+// withoutFlags allows a call whose first argument has none of the flags.
+func withoutFlags(flags uint32) verdict {
+	return verdict{lowWord(0), bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: flags, SkipTrue: 1}, allow, fail(unix.EPERM)}
+}
+
+// oneOf allows a call whose first argument is one of the values.
+func oneOf(otherwise unix.Errno, values ...uint32) verdict {
+	code := verdict{lowWord(0)}
+	for i, value := range values {
+		code = append(code, bpf.JumpIf{Cond: bpf.JumpEqual, Val: value, SkipTrue: uint8(len(values) - i)})
+	}
+	return append(code, fail(otherwise), allow)
+}
+
+// Compile returns the filter for this machine, as an array of struct sock_filter.
+func Compile(options Options) ([]byte, error) {
+	if runtime.GOARCH != "amd64" && runtime.GOARCH != "arm64" {
+		return nil, fmt.Errorf("the native backend runs on amd64 and arm64, not on %s", runtime.GOARCH)
+	}
+	machine, err := arch.GetInfo(runtime.GOARCH)
+	if err != nil {
+		return nil, err
+	}
+	raw, err := bpf.Assemble(program(machine, options))
+	if err != nil {
+		return nil, fmt.Errorf("assemble the seccomp filter: %w", err)
+	}
+	return binary.Append(nil, binary.LittleEndian, raw)
+}
+
+// program tests ranges of call numbers rather than each number: the kernel
+// compiles the filter anew for every sandbox, in time that grows with its length.
+func program(machine *arch.Info, options Options) []bpf.Instruction {
+	byName := verdicts(options)
+	judge := func(number int) verdict {
+		name, known := machine.SyscallNumbers[number]
+		if !known {
+			return verdict{fail(unix.ENOSYS)}
+		}
+		if code, listed := byName[name]; listed {
+			return code
+		}
+		return verdict{fail(unix.EPERM)}
+	}
+
+	code := []bpf.Instruction{
+		bpf.LoadAbsolute{Off: archOffset, Size: 4},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(machine.ID), SkipTrue: 1},
+		fail(unix.ENOSYS), // another ABI numbers its calls differently
+		bpf.LoadAbsolute{Off: numberOffset, Size: 4},
+	}
+	for number := range slices.Max(slices.Collect(maps.Keys(machine.SyscallNumbers))) + 1 {
+		if current := judge(number); !slices.Equal(current, judge(number+1)) {
+			code = append(code, bpf.JumpIf{Cond: bpf.JumpGreaterThan, Val: uint32(number), SkipTrue: uint8(len(current))})
+			code = append(code, current...)
+		}
+	}
+	return append(code, fail(unix.ENOSYS))
+}

@@ -1,0 +1,114 @@
+package native
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/sandbox/native/loopdisk"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// A sandbox's directory is in its owner's scratch directory until it is kept,
+// and then in keptDir. It holds filesDir, either directly or inside diskImage.
+const (
+	keptDir   = "spaces"
+	diskImage = "disk.ext4"
+	// filesDir has what the space wrote, at the paths that the space sees.
+	filesDir = "files"
+)
+
+// storage is where one sandbox's files are.
+type storage struct {
+	dir, keptAt string
+	// mount is the loop disk, or nil where the files lie in dir itself.
+	mount *os.File
+}
+
+func (s *storage) kept() bool { return s.dir == s.keptAt }
+
+// openStorage opens the files kept under id, or else makes new ones.
+func (b *backend) openStorage(ctx context.Context, id string, megabytes int) (_ *storage, err error) {
+	s := &storage{dir: b.dir.Path(keptDir, id), keptAt: b.dir.Path(keptDir, id)}
+	if _, err := os.Stat(s.keptAt); err == nil {
+		return s, b.reopen(ctx, s, megabytes)
+	}
+
+	var disk unix.Statfs_t
+	if err := unix.Statfs(string(b.dir), &disk); err == nil && int64(disk.Bavail)*disk.Bsize < wire.DiskReserve {
+		return nil, protocol.Errorf(protocol.CodeAtCapacity, "the disk that holds the data directory has under %d MiB free; free some, or destroy spaces", wire.DiskReserve>>20)
+	}
+	s.dir = filepath.Join(b.owner.Scratch, id)
+	if err := os.Mkdir(s.dir, 0o700); err != nil {
+		return nil, err
+	}
+	top := s.dir
+	if b.disks != nil {
+		if s.mount, err = b.disks.Create(ctx, filepath.Join(s.dir, diskImage), megabytes); err != nil {
+			return nil, errors.Join(err, s.release())
+		}
+		top = fmt.Sprintf("/proc/self/fd/%d", s.mount.Fd())
+	}
+	if err := makeWritableDirs(filepath.Join(top, filesDir), b.ids); err != nil {
+		return nil, errors.Join(err, s.release())
+	}
+	return s, nil
+}
+
+func (b *backend) reopen(ctx context.Context, s *storage, megabytes int) (err error) {
+	image := filepath.Join(s.dir, diskImage)
+	if _, err := os.Stat(image); err != nil {
+		return nil
+	}
+	if b.disks == nil {
+		return unavailable("this space's files are on a loop disk, which cannot be mounted now: %s", b.traits.Disk.Fix)
+	}
+	s.mount, err = b.disks.Open(ctx, image, megabytes)
+	return err
+}
+
+func makeWritableDirs(files string, ids identity) error {
+	for _, dir := range writableDirs {
+		mode := os.FileMode(0o755)
+		if dir == wire.Tmp {
+			mode = os.ModeSticky | 0o777
+		}
+		if err := errors.Join(os.MkdirAll(files+dir, 0o755), os.Chmod(files+dir, mode), os.Chown(files+dir, ids.hostUID, ids.hostGID)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *storage) keep() error {
+	if s.kept() {
+		return nil
+	}
+	if s.mount != nil {
+		if err := loopdisk.Harden(s.mount); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(os.MkdirAll(filepath.Dir(s.keptAt), 0o700), os.Rename(s.dir, s.keptAt)); err != nil {
+		return err
+	}
+	s.dir = s.keptAt
+	return nil
+}
+
+// release lets go of the disk, and deletes files that were not kept.
+func (s *storage) release() (err error) {
+	if !s.kept() {
+		err = datadir.RemoveTree(s.dir)
+	}
+	if s.mount != nil {
+		err = errors.Join(err, s.mount.Close())
+	}
+	return err
+}
