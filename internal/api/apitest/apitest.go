@@ -1,0 +1,145 @@
+// Package apitest starts a real server, over real sandboxes, for a test.
+package apitest
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"net"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/agent-spaces/spaces/internal/api"
+	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/store"
+)
+
+// A Server listens on loopback until its test ends.
+type Server struct {
+	URL      string
+	AdminKey string
+	Dir      datadir.Dir
+	// Store and Service are replaced by Restart.
+	Store   *store.Store
+	Service *space.Service
+
+	adjustService []func(*space.Options)
+	adjustAPI     []func(*api.Options)
+	log           logBuffer
+	stop          func()
+}
+
+// An Option adjusts a server before it starts.
+type Option func(*Server)
+
+// WithService adjusts the options of the space service.
+func WithService(adjust func(*space.Options)) Option {
+	return func(s *Server) { s.adjustService = append(s.adjustService, adjust) }
+}
+
+// WithAPI adjusts the options of the API.
+func WithAPI(adjust func(*api.Options)) Option {
+	return func(s *Server) { s.adjustAPI = append(s.adjustAPI, adjust) }
+}
+
+// Start returns a server on a new data directory.
+func Start(t testing.TB, options ...Option) *Server {
+	t.Helper()
+	dir, err := datadir.Open(t.TempDir())
+	must(t, err)
+	s := &Server{AdminKey: rand.Text(), Dir: dir}
+	for _, option := range options {
+		option(s)
+	}
+	s.start(t, "127.0.0.1:0")
+	return s
+}
+
+// Restart stops the server, and starts another at the same URL on the same data.
+func (s *Server) Restart(t testing.TB) {
+	t.Helper()
+	s.stop()
+	s.start(t, strings.TrimPrefix(s.URL, "http://"))
+}
+
+func (s *Server) start(t testing.TB, address string) {
+	t.Helper()
+	logger := slog.New(slog.NewTextHandler(&s.log, nil))
+	owner, err := s.Dir.NewOwner()
+	must(t, err)
+	t.Cleanup(func() { must(t, owner.Release()) })
+	backend := nativetest.Open(t, s.Dir, owner)
+	database, err := store.Open(t.Context(), s.Dir.Path("spaces.db"))
+	must(t, err)
+	t.Cleanup(func() { must(t, database.Close()) })
+
+	serviceOptions := space.Options{Backend: backend, Store: database, Dir: s.Dir, Owner: owner, Logger: logger}
+	for _, adjust := range s.adjustService {
+		adjust(&serviceOptions)
+	}
+	service, err := space.New(t.Context(), serviceOptions)
+	must(t, err)
+	listening := httptest.NewUnstartedServer(nil)
+	s.stop = sync.OnceFunc(func() {
+		// With no time to wait, Close ends the runs in flight.
+		ended, cancel := context.WithCancel(context.Background())
+		cancel()
+		listening.CloseClientConnections()
+		err := service.Close(ended)
+		listening.Close()
+		must(t, err)
+	})
+	t.Cleanup(s.stop)
+
+	apiOptions := api.Options{
+		Service: service, Store: database, AdminKey: s.AdminKey, OwnerID: owner.ID, Dir: s.Dir, Logger: logger, Version: "test",
+	}
+	for _, adjust := range s.adjustAPI {
+		adjust(&apiOptions)
+	}
+	listening.Config.Handler, err = api.New(apiOptions)
+	must(t, err)
+	must(t, listening.Listener.Close())
+	listener, err := net.Listen("tcp", address)
+	must(t, err)
+	listening.Listener = listener
+	listening.Start()
+	s.URL, s.Store, s.Service = listening.URL, database, service
+}
+
+// NewKey returns the secret of a new key that is no admin.
+func (s *Server) NewKey(t testing.TB, name string) string {
+	t.Helper()
+	_, secret, err := s.Store.CreateKey(t.Context(), name, false)
+	must(t, err)
+	return secret
+}
+
+// Log returns all that the server has logged.
+func (s *Server) Log() string {
+	s.log.mu.Lock()
+	defer s.log.mu.Unlock()
+	return s.log.text.String()
+}
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *logBuffer) Write(line []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(line)
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

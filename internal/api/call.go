@@ -1,0 +1,119 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"mime"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+const (
+	mediaJSON   = "application/json"
+	mediaBytes  = "application/octet-stream"
+	mediaTar    = "application/x-tar"
+	mediaEvents = "text/event-stream"
+)
+
+// A call is one request on its way to an answer.
+type call struct {
+	// ctx ends with the connection only where the request changes nothing.
+	ctx       context.Context
+	request   *http.Request
+	requestID string
+	route     *route
+	caller    space.Caller
+	query     query
+	content   content
+	body      []byte
+	// claim is the record of the request's idempotency key, if it has one.
+	claim *store.Request
+
+	response *response
+	// stream is set once the answer has begun as server-sent events.
+	stream  *stream
+	hasMore *bool
+	aborted bool
+	outcome protocol.Code
+	// fault is what went wrong on our side, for the log alone.
+	fault error
+}
+
+func newCall(w http.ResponseWriter, r *http.Request, patience time.Duration) *call {
+	control := http.NewResponseController(w)
+	c := &call{
+		ctx: r.Context(), request: r, requestID: store.NewID("req_"),
+		content:  content{body: r.Body, control: control, patience: patience},
+		response: &response{ResponseWriter: w, control: control, patience: patience},
+	}
+	if r.Method != http.MethodGet && r.Method != http.MethodHead {
+		c.ctx = context.WithoutCancel(c.ctx)
+	}
+	header := w.Header()
+	header.Set(headerRequestID, c.requestID)
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Cache-Control", "no-store")
+	return c
+}
+
+func (c *call) spaceID() string { return c.request.PathValue("id") }
+func (c *call) runID() string   { return c.request.PathValue("run") }
+
+// readBody returns the whole body, and may be repeated.
+func (c *call) readBody() (_ []byte, err error) {
+	if c.content.ended {
+		return c.body, nil
+	}
+	if c.request.ContentLength <= protocol.MaxMessageBytes {
+		c.body, err = io.ReadAll(io.LimitReader(&c.content, protocol.MaxMessageBytes+1))
+	}
+	if max(c.request.ContentLength, int64(len(c.body))) > protocol.MaxMessageBytes {
+		err = protocol.Errorf(protocol.CodeTooLarge,
+			"the body is over the limit of %d MiB; send large files to PUT /v1/spaces/{id}/files/{path} as %s",
+			protocol.MaxMessageBytes>>20, mediaBytes)
+	}
+	return c.body, err
+}
+
+// decode reads the body as JSON whatever its Content-Type says, since curl
+// calls it a form. That opens nothing to other sites: no cookie is a credential.
+func (c *call) decode(into any) error {
+	body, err := c.readBody()
+	if err != nil || c.route.bodyOptional && len(bytes.TrimSpace(body)) == 0 {
+		return err
+	}
+	return protocol.Decode(body, into)
+}
+
+func (c *call) contentType() string {
+	mediaType, _, _ := mime.ParseMediaType(c.request.Header.Get("Content-Type"))
+	return mediaType
+}
+
+// accepted returns the caller's favourite among JSON and the route's other forms.
+func (c *call) accepted() string {
+	favourite, best := mediaJSON, 0.0
+	for _, line := range c.request.Header["Accept"] {
+		for item := range strings.SplitSeq(line, ",") {
+			mediaType, parameters, _ := mime.ParseMediaType(item)
+			quality, err := strconv.ParseFloat(parameters["q"], 64)
+			if err != nil {
+				quality = 1
+			}
+			// On a tie JSON loses: it is what libraries ask for unbidden.
+			special := slices.Contains(c.route.givesRaw, mediaType) && quality > 0
+			if special && (quality > best || quality == best && favourite == mediaJSON) || mediaType == mediaJSON && quality > best {
+				favourite, best = mediaType, quality
+			}
+		}
+	}
+	return favourite
+}

@@ -1,0 +1,105 @@
+package api
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+type fileContent struct {
+	Content  string            `json:"content"`
+	Encoding protocol.Encoding `json:"encoding,omitempty" enum:"utf-8,base64"`
+}
+
+type writtenFile struct {
+	Path string `json:"path"`
+	Size int64  `json:"size" doc:"For an archive, the size of all its files."`
+}
+
+type deletedFile struct {
+	Path    string `json:"path"`
+	Deleted bool   `json:"deleted"`
+}
+
+func (c *call) filePath() string { return c.request.PathValue("path") }
+
+func (s *server) readFile(c *call) (any, error) {
+	switch c.accepted() {
+	case mediaBytes:
+		return nil, s.downloadFile(c)
+	case mediaTar:
+		return nil, s.downloadArchive(c)
+	}
+	entry, err := s.Service.Stat(c.ctx, c.caller, c.spaceID(), c.filePath())
+	if err != nil {
+		return nil, err
+	}
+	if entry.Type == protocol.TypeDirectory {
+		return s.Service.ListFiles(c.ctx, c.caller, c.spaceID(), c.filePath(), c.query.boolean("recursive"))
+	}
+	return s.Service.ReadFile(c.ctx, c.caller, c.spaceID(), c.filePath(), protocol.Encoding(c.query.text("encoding")))
+}
+
+func (s *server) downloadFile(c *call) error {
+	file, size, err := s.Service.OpenFile(c.ctx, c.caller, c.spaceID(), c.filePath())
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	c.response.Header().Set("Content-Type", mediaBytes)
+	c.response.Header().Set("Content-Length", strconv.FormatInt(size, 10))
+	c.response.WriteHeader(http.StatusOK)
+	if c.request.Method != http.MethodHead {
+		_, err = io.CopyBuffer(c.response, file, make([]byte, max(1, min(size, writeChunk))))
+	}
+	return err
+}
+
+func (s *server) downloadArchive(c *call) error {
+	c.response.Header().Set("Content-Type", mediaTar)
+	// Until the buffer first fills, a failure can still be a proper error.
+	out := bufio.NewWriterSize(c.response, writeChunk)
+	if err := s.Service.ReadArchive(c.ctx, c.caller, c.spaceID(), c.filePath(), out); err != nil {
+		return err
+	}
+	return out.Flush()
+}
+
+func (s *server) writeFile(c *call) (_ any, err error) {
+	written := writtenFile{Path: c.filePath()}
+	write, body := s.Service.WriteFile, io.Reader(&c.content)
+	switch c.contentType() {
+	case mediaBytes:
+	case mediaTar:
+		write = s.Service.WriteArchive
+	default:
+		if body, err = c.contentInJSON(); err != nil {
+			return nil, err
+		}
+	}
+	written.Size, err = write(c.ctx, c.caller, c.spaceID(), written.Path, body)
+	return written, err
+}
+
+func (c *call) contentInJSON() (io.Reader, error) {
+	var file fileContent
+	if err := c.decode(&file); err != nil {
+		var refusal *protocol.Error
+		if errors.As(err, &refusal) && refusal.Code == protocol.CodeValidation && c.contentType() != mediaJSON {
+			refusal.Message += "; to send the file itself, set Content-Type: " + mediaBytes
+		}
+		return nil, err
+	}
+	data, err := file.Encoding.Decode(file.Content)
+	return bytes.NewReader(data), err
+}
+
+func (s *server) deleteFile(c *call) (any, error) {
+	err := s.Service.DeleteFile(c.ctx, c.caller, c.spaceID(), c.filePath(), c.query.boolean("recursive"))
+	return deletedFile{Path: c.filePath(), Deleted: true}, err
+}

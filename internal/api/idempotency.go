@@ -1,0 +1,182 @@
+package api
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+const (
+	maxIdempotencyKeyBytes = 255
+	// pollInterval is how often a repeat looks for another server's answer.
+	pollInterval = 100 * time.Millisecond
+)
+
+// atMostOnce answers a POST that has an idempotency key. The key is claimed in
+// the store before the handler runs, so no crash can make it run twice.
+func (s *server) atMostOnce(c *call, keys []string) reply {
+	request, err := s.identify(c, keys)
+	if err != nil {
+		return c.replyTo(nil, err)
+	}
+	leave, err := s.turns.wait(c.request.Context(), [2]string{request.KeyID, request.IdempotencyKey})
+	if err != nil {
+		return c.replyTo(nil, err)
+	}
+	defer leave()
+	for diedBefore := ""; ; {
+		holder, claimed, err := s.Store.ClaimRequest(c.ctx, request, time.Now())
+		switch {
+		case err != nil:
+			return c.replyTo(nil, err)
+		case claimed:
+			c.claim = &holder
+			return s.keep(c, c.recovering(func() reply { return c.replyTo(c.route.handle(c)) }))
+		case holder.Fingerprint != request.Fingerprint:
+			return c.replyTo(nil, protocol.Errorf(protocol.CodeConflict,
+				"this %s was used for another request; give each request a key of its own", headerIdempotencyKey))
+		case holder.Status != 0:
+			return c.replay(holder)
+		case holder.OwnerID == s.OwnerID || holder.OwnerID == diedBefore:
+			// It is this call's turn, so no other call here is at work on it.
+			return s.salvage(c, holder)
+		case !s.Dir.Alive(holder.OwnerID):
+			diedBefore = holder.OwnerID // Read once more, for an answer given at the last moment.
+			continue
+		}
+		select {
+		case <-c.request.Context().Done():
+			return c.replyTo(nil, context.Canceled)
+		case <-time.After(pollInterval):
+		}
+	}
+}
+
+func (s *server) identify(c *call, keys []string) (store.Request, error) {
+	key := keys[0]
+	unprintable := func(r rune) bool { return r < ' ' || r > '~' }
+	if len(keys) > 1 || key == "" || len(key) > maxIdempotencyKeyBytes || strings.ContainsFunc(key, unprintable) {
+		return store.Request{}, protocol.Invalid(headerIdempotencyKey, "must be given once, as 1 to %d printable ASCII characters", maxIdempotencyKeyBytes)
+	}
+	body, err := c.readBody()
+	if err != nil {
+		return store.Request{}, err
+	}
+	// Accept is left out, so that a broken stream can be asked for again as JSON.
+	sum := sha256.New()
+	fmt.Fprintf(sum, "%s?%s\n", c.request.URL.EscapedPath(), c.request.URL.RawQuery)
+	sum.Write(body)
+	return store.Request{
+		KeyID: c.caller.KeyID, IdempotencyKey: key, OwnerID: s.OwnerID, Fingerprint: hex.EncodeToString(sum.Sum(nil)),
+	}, nil
+}
+
+// noteRun ties the call's claim to its run, for a repeat after a crash. If that
+// fails the claim still stands, and such a repeat merely learns less.
+func (s *server) noteRun(c *call, run protocol.Run) {
+	if c.claim == nil {
+		return
+	}
+	c.claim.SpaceID, c.claim.RunID = run.SpaceID, run.ID
+	if err := s.Store.UpdateRequest(c.ctx, *c.claim); err != nil {
+		c.fault = fmt.Errorf("note the run under its idempotency key: %w", err)
+	}
+}
+
+// keep stores the first answer, or frees the key if that only says "later".
+func (s *server) keep(c *call, first reply) reply {
+	var (
+		body []byte
+		err  error
+	)
+	if first.status == http.StatusTooManyRequests || first.status == http.StatusServiceUnavailable {
+		if c.claim.RunID == "" {
+			err = s.Store.ReleaseRequest(c.ctx, *c.claim)
+		}
+	} else if body, err = encode(first.body); err == nil {
+		c.claim.Status, c.claim.Body = first.status, string(body)
+		err = s.Store.UpdateRequest(c.ctx, *c.claim)
+		if c.stream == nil {
+			first.body = json.RawMessage(body)
+		}
+	}
+	if err != nil {
+		c.fault = fmt.Errorf("keep the answer under its idempotency key: %w", err)
+	}
+	return first
+}
+
+func (c *call) replay(first store.Request) reply {
+	c.response.Header().Set(headerReplayed, "true")
+	if first.RunID != "" {
+		c.nameRun(first.SpaceID, first.RunID)
+	}
+	if first.Status >= http.StatusBadRequest || c.accepted() != mediaEvents {
+		return reply{first.Status, json.RawMessage(first.Body)}
+	}
+	var answer struct{ Data protocol.Run }
+	if err := json.Unmarshal([]byte(first.Body), &answer); err != nil {
+		return c.replyTo(nil, err)
+	}
+	return c.retell(answer.Data)
+}
+
+// salvage answers for a request that began and was never answered.
+func (s *server) salvage(c *call, first store.Request) reply {
+	c.response.Header().Set(headerReplayed, "true")
+	if first.RunID == "" {
+		return c.replyTo(nil, protocol.Errorf(protocol.CodeConflict,
+			"the server stopped during the first request with this %s, which may have taken effect; nothing was repeated, so check, then use a new key",
+			headerIdempotencyKey))
+	}
+	run, err := s.Service.GetRun(c.ctx, c.caller, first.SpaceID, first.RunID)
+	if err != nil {
+		return c.replyTo(nil, err)
+	}
+	if run.Status == protocol.RunRunning {
+		run.Status = protocol.RunError // Its owner is dead, and has not been swept up yet.
+	}
+	c.nameRun(run.SpaceID, run.ID)
+	return c.retell(run)
+}
+
+// retell answers with a run that has ended. Its pieces of output are not kept.
+func (c *call) retell(run protocol.Run) reply {
+	if c.accepted() == mediaEvents {
+		c.beginStream()
+		for _, event := range run.Events {
+			c.stream.send("event", event)
+		}
+	}
+	return c.replyTo(run, nil)
+}
+
+// turns lets one call at a time work on each idempotency key.
+type turns struct{ taken sync.Map }
+
+func (t *turns) wait(ctx context.Context, key [2]string) (leave func(), err error) {
+	mine := make(chan struct{})
+	for {
+		theirs, taken := t.taken.LoadOrStore(key, mine)
+		if !taken {
+			return func() {
+				t.taken.Delete(key)
+				close(mine)
+			}, nil
+		}
+		select {
+		case <-theirs.(chan struct{}):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,167 @@
+package api
+
+import (
+	"cmp"
+	"math"
+	"net/http"
+	"slices"
+
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// A route is one method at one path, with all that the OpenAPI document says of it.
+type route struct {
+	method, pattern string
+	// handle returns the envelope's data. Where it writes the response itself, that is nil.
+	handle func(*call) (any, error)
+	access access
+	query  []parameter
+
+	name, group, summary, description string
+	// takes and gives hold values of the types of the JSON body and of the data.
+	takes        any
+	bodyOptional bool
+	gives        []any
+	// takesRaw and givesRaw list the other media types.
+	takesRaw, givesRaw []string
+	// status is that of a success, if not 200.
+	status int
+	// failures lists statuses beyond those that its access, path and method imply.
+	failures []int
+}
+
+func (r route) successStatus() int { return cmp.Or(r.status, http.StatusOK) }
+
+func (s *server) routeTable() []route {
+	return slices.Concat(
+		inGroup("Runs", s.runRoutes()), inGroup("Spaces", s.spaceRoutes()),
+		inGroup("Files", s.fileRoutes()), inGroup("Server", s.serverRoutes()),
+	)
+}
+
+func inGroup(group string, routes []route) []route {
+	for i := range routes {
+		routes[i].group = group
+	}
+	return routes
+}
+
+func listParameters[Status ~string](statuses ...Status) []parameter {
+	status := parameter{name: "status", kind: choice, description: "Only those with this status."}
+	for _, name := range statuses {
+		status.choices = append(status.choices, string(name))
+	}
+	return []parameter{
+		{name: "limit", kind: integer, least: 1, most: space.MaxPageSize, description: "The most to return; 20 by default."},
+		{name: "offset", kind: integer, most: math.MaxInt32, description: "How many to skip."},
+		status,
+	}
+}
+
+func (s *server) runRoutes() []route {
+	const streaming = "Answers when the run has ended, or streams it with `Accept: text/event-stream`. A dropped connection does not stop it."
+	run := []any{protocol.Run{}}
+	return []route{{
+		method: http.MethodPost, pattern: "/v1/runs", handle: s.runOnce,
+		name: "runOnce", summary: "Run operations in a fresh space, then destroy it", description: streaming,
+		takes: protocol.OneShot{}, gives: run, givesRaw: []string{mediaEvents},
+		status: http.StatusCreated, failures: []int{http.StatusNotFound, http.StatusTooManyRequests},
+	}, {
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/runs", handle: s.createRun,
+		name: "createRun", summary: "Run operations in a space", description: streaming,
+		takes: protocol.Message{}, gives: run, givesRaw: []string{mediaEvents},
+		status: http.StatusCreated, failures: []int{http.StatusTooManyRequests},
+	}, {
+		method: http.MethodGet, pattern: "/v1/spaces/{id}/runs", handle: s.listRuns,
+		name: "listRuns", summary: "List a space's runs, newest first",
+		query: listParameters(protocol.RunRunning, protocol.RunCompleted, protocol.RunCancelled, protocol.RunError),
+		gives: []any{[]protocol.Run{}},
+	}, {
+		method: http.MethodGet, pattern: "/v1/spaces/{id}/runs/{run}", handle: s.getRun,
+		name: "getRun", summary: "Get a run", gives: run,
+	}, {
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/runs/{run}/cancel", handle: s.cancelRun,
+		name: "cancelRun", summary: "Cancel a run", gives: run,
+	}}
+}
+
+func (s *server) spaceRoutes() []route {
+	oneSpace := []any{protocol.Space{}}
+	return []route{{
+		method: http.MethodPost, pattern: "/v1/spaces", handle: s.createSpace,
+		name: "createSpace", summary: "Create a space",
+		takes: protocol.SpaceOptions{}, bodyOptional: true, gives: oneSpace,
+		status: http.StatusCreated, failures: []int{http.StatusNotFound, http.StatusTooManyRequests},
+	}, {
+		method: http.MethodGet, pattern: "/v1/spaces", handle: s.listSpaces,
+		name: "listSpaces", summary: "List spaces, newest first",
+		query: append(
+			listParameters(protocol.SpaceCreating, protocol.SpaceReady, protocol.SpaceRunning, protocol.SpacePaused, protocol.SpaceDestroyed),
+			parameter{name: "metadata", kind: family, description: "`metadata.KEY=VALUE`: only spaces with that value."},
+		),
+		gives: []any{[]protocol.Space{}},
+	}, {
+		method: http.MethodGet, pattern: "/v1/spaces/{id}", handle: s.getSpace,
+		name: "getSpace", summary: "Get a space", gives: oneSpace,
+	}, {
+		method: http.MethodPatch, pattern: "/v1/spaces/{id}", handle: s.updateSpace,
+		name: "updateSpace", summary: "Change a space", description: "Metadata is merged key by key, and null removes a key.",
+		takes: protocol.SpaceUpdate{}, gives: oneSpace,
+	}, {
+		method: http.MethodDelete, pattern: "/v1/spaces/{id}", handle: s.destroySpace,
+		name: "destroySpace", summary: "Destroy a space and its files", description: "It may be repeated.",
+		gives: []any{destroyedSpace{}},
+	}, {
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/extend", handle: s.extendSpace,
+		name: "extendSpace", summary: "Put off a space's expiry", takes: extension{}, gives: oneSpace,
+	}}
+}
+
+func (s *server) fileRoutes() []route {
+	const pattern = "/v1/spaces/{id}/files/{path...}"
+	raw := []string{mediaBytes, mediaTar}
+	return []route{{
+		method: http.MethodGet, pattern: pattern, handle: s.readFile,
+		name: "readFile", summary: "Read a file or list a directory",
+		description: "`Accept` may ask for a file's raw bytes, or for a directory as a tar archive.",
+		query: []parameter{
+			{name: "encoding", kind: choice, choices: []string{string(protocol.UTF8), string(protocol.Base64)}, description: "How JSON holds a file's bytes."},
+			{name: "recursive", kind: boolean, description: "List subdirectories' content too."},
+		},
+		gives: []any{protocol.File{}, protocol.Directory{}}, givesRaw: raw,
+		failures: []int{http.StatusForbidden, http.StatusConflict, http.StatusRequestEntityTooLarge},
+	}, {
+		method: http.MethodPut, pattern: pattern, handle: s.writeFile,
+		name: "writeFile", summary: "Write a file, or unpack a tar archive into a directory",
+		takes: fileContent{}, takesRaw: raw, gives: []any{writtenFile{}}, failures: []int{http.StatusForbidden},
+	}, {
+		method: http.MethodDelete, pattern: pattern, handle: s.deleteFile,
+		name: "deleteFile", summary: "Delete a file or a directory",
+		query: []parameter{{name: "recursive", kind: boolean, description: "Delete a directory that is not empty."}},
+		gives: []any{deletedFile{}}, failures: []int{http.StatusForbidden, http.StatusConflict},
+	}}
+}
+
+func (s *server) serverRoutes() []route {
+	return []route{{
+		method: http.MethodGet, pattern: "/health", handle: s.health, access: anyone,
+		name: "getHealth", summary: "Whether the server is up", gives: []any{health{}},
+	}, {
+		method: http.MethodGet, pattern: "/health/ready", handle: s.ready, access: anyone,
+		name: "getReadiness", summary: "Whether the server takes work", gives: []any{health{}},
+		failures: []int{http.StatusServiceUnavailable},
+	}, {
+		method: http.MethodGet, pattern: "/metrics", handle: s.metrics.serve, access: admins,
+		name: "getMetrics", summary: "Prometheus metrics", givesRaw: []string{"text/plain"},
+	}, {
+		method: http.MethodGet, pattern: "/v1/openapi.json", handle: s.openAPI, access: anyone,
+		name: "getOpenAPI", summary: "This document", givesRaw: []string{mediaJSON},
+	}, {
+		method: http.MethodGet, pattern: "/v1/docs", handle: s.docs, access: anyone,
+		name: "getDocs", summary: "This document as a page", givesRaw: []string{"text/html"},
+	}, {
+		method: http.MethodGet, pattern: "/v1/docs/{asset}", handle: s.docsAsset, access: anyone,
+		name: "getDocsAsset", summary: "A script or style sheet of that page", givesRaw: []string{"text/javascript", "text/css"},
+	}}
+}
