@@ -57,6 +57,10 @@ func newCall(w http.ResponseWriter, r *http.Request, patience time.Duration) *ca
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		c.ctx = context.WithoutCancel(c.ctx)
 	}
+	if r.ContentLength != 0 {
+		// net/http itself reads what is left of a body that no handler wanted.
+		_ = control.SetReadDeadline(time.Now().Add(patience))
+	}
 	header := w.Header()
 	header.Set(headerRequestID, c.requestID)
 	header.Set("X-Content-Type-Options", "nosniff")

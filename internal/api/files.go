@@ -89,9 +89,8 @@ func (s *server) writeFile(c *call) (_ any, err error) {
 func (c *call) contentInJSON() (io.Reader, error) {
 	var file fileContent
 	if err := c.decode(&file); err != nil {
-		var refusal *protocol.Error
-		if errors.As(err, &refusal) && refusal.Code == protocol.CodeValidation && c.contentType() != mediaJSON {
-			refusal.Message += "; to send the file itself, set Content-Type: " + mediaBytes
+		if c.contentType() != mediaJSON {
+			err = advise(err, protocol.CodeValidation, "to send the file itself, set Content-Type: "+mediaBytes)
 		}
 		return nil, err
 	}
@@ -100,6 +99,18 @@ func (c *call) contentInJSON() (io.Reader, error) {
 }
 
 func (s *server) deleteFile(c *call) (any, error) {
-	err := s.Service.DeleteFile(c.ctx, c.caller, c.spaceID(), c.filePath(), c.query.boolean("recursive"))
+	recursive := c.query.boolean("recursive")
+	err := s.Service.DeleteFile(c.ctx, c.caller, c.spaceID(), c.filePath(), recursive)
+	if !recursive {
+		err = advise(err, protocol.CodeConflict, "to delete a directory with its content, add ?recursive=true")
+	}
 	return deletedFile{Path: c.filePath(), Deleted: true}, err
+}
+
+// advise adds a way forward, in HTTP's terms, to an error with the given code.
+func advise(err error, code protocol.Code, advice string) error {
+	if refusal, ok := errors.AsType[*protocol.Error](err); ok && refusal.Code == code {
+		return &protocol.Error{Code: code, Message: refusal.Message + "; " + advice, Details: refusal.Details}
+	}
+	return err
 }

@@ -55,7 +55,7 @@ func (c *call) replyTo(data any, err error) reply {
 	var public *protocol.Error
 	switch {
 	case errors.As(err, &public):
-	case c.response.broken, errors.Is(err, context.Canceled) && c.request.Context().Err() != nil:
+	case c.stream == nil && c.response.broken, errors.Is(err, context.Canceled) && c.request.Context().Err() != nil:
 		return reply{statusHungUp, failure{protocol.Errorf(protocol.CodeUnavailable, "the request was given up"), meta}}
 	default:
 		public = protocol.Errorf(protocol.CodeInternal, "the server failed; its log has the cause under %s", c.requestID)
