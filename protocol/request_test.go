@@ -179,7 +179,7 @@ func FuzzDecodeAgreesWithTheStandardLibrary(f *testing.F) {
 	f.Add(`{"a":[1,-2.5e3,null,true,{"b":"\\"}]}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		if _, err := accept(text); err != nil {
-			refusal(t, err)
+			_ = refusal(t, err)
 		}
 		var ours, theirs any
 		if protocol.Decode([]byte(text), &ours) != nil || json.Unmarshal([]byte(text), &theirs) != nil {

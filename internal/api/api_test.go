@@ -65,7 +65,7 @@ func TestEveryMistakeGetsAnEnvelopeThatNamesIt(t *testing.T) {
 	space := u.newSpace()
 	for _, c := range []struct{ says, line, body string }{
 		{"line 1, column 9", "POST /v1/spaces", `{"name":}`},
-		{`did you mean "name"`, "POST /v1/spaces", `{"nmae":"a"}`},
+		{`did you mean "name"`, "POST /v1/spaces", `{"names":"a"}`},
 		{"limits.cpus", "PATCH " + space, `{"limits":{"cpus":-1}}`},
 		{"got nothing", "POST /v1/runs", ""},
 		{"duration", "POST " + space + "/extend", `{}`},

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net/http"
 	"net/url"
 	"strings"
 	"testing"
@@ -142,7 +143,7 @@ func TestADownloadThatFailsMidwayDoesNotLookWhole(t *testing.T) {
 		u.run(space, shell("truncate -s 256M big"))
 		response := u.open("GET "+space+path, "", "Accept", accept)
 		u.expect(200, "DELETE "+space, "")
-		if n, err := io.Copy(io.Discard, response.Body); response.StatusCode != 200 || err == nil {
+		if n, err := io.Copy(io.Discard, response.Body); response.StatusCode != http.StatusOK || err == nil {
 			t.Errorf("%s: %s ended well after %d bytes", accept, response.Status, n)
 		}
 		response.Body.Close()
