@@ -117,16 +117,18 @@ func (s *Service) DeleteFile(ctx context.Context, caller Caller, id, name string
 
 // displayPath tidies a path and keeps its form: relative, absolute or under ~.
 func displayPath(given string) string {
-	if given == "~" || strings.HasPrefix(given, "~/") || path.IsAbs(given) {
+	if inHome(given) || path.IsAbs(given) {
 		return path.Clean(given)
 	}
 	return childPath(".", given)
 }
 
+func inHome(name string) bool { return name == "~" || strings.HasPrefix(name, "~/") }
+
 // childPath joins paths so that a file named ~ is not taken for the home directory.
 func childPath(dir, relative string) string {
 	joined := path.Join(dir, relative)
-	if dir == "." && (joined == "~" || strings.HasPrefix(joined, "~/")) {
+	if inHome(joined) && !inHome(dir) {
 		return "./" + joined
 	}
 	return joined

@@ -1,0 +1,101 @@
+package space_test
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+func TestDeadGuestFailsItsRunsAndStartsAgainOnTheSameFiles(t *testing.T) {
+	f := start(t, space.Options{})
+	id := f.create(protocol.SpaceOptions{})
+	_, ended := f.stall(t.Context(), id)
+	check(t, f.backend.running()[id].Guest().Close())
+	endsInSystemError(t, ended())
+	f.prints(id, "ls", "first\n")
+}
+
+func TestCloseWaitsForRunsAndRefusesNewOnes(t *testing.T) {
+	f, ctx := start(t, space.Options{PoolSize: 1}), t.Context()
+	id := f.create(protocol.SpaceOptions{})
+	closed := make(chan error)
+	run, err := f.Run(ctx, alice, id, script("true"), space.Observer{Started: func(protocol.Run) {
+		go func() { closed <- f.Close(ctx) }()
+		eventually(t, "it is not ready", func() bool { return f.Ready(ctx) != nil })
+		refused(t, errOf(f.Create(ctx, alice, protocol.SpaceOptions{})), protocol.CodeUnavailable, "shutting down")
+	}})
+	check(t, <-closed)
+	if !run.Succeeded() {
+		t.Errorf("got %+v, %v", run, err)
+	}
+}
+
+func TestCloseEndsRunsThatOutlastItsPatience(t *testing.T) {
+	f, ctx := start(t, space.Options{}), t.Context()
+	lasting, _ := f.stall(ctx, f.create(protocol.SpaceOptions{}))
+	once, _ := f.stall(ctx, "")
+	f.restart()
+	for _, started := range []protocol.Run{lasting, once} {
+		run, err := f.GetRun(ctx, alice, started.SpaceID, started.ID)
+		check(t, err)
+		endsInSystemError(t, run)
+	}
+}
+
+func TestStartRemovesFilesThatBelongToNoSpace(t *testing.T) {
+	f, ctx := start(t, space.Options{}), t.Context()
+	id := f.create(protocol.SpaceOptions{})
+	stray, err := f.backend.Start(ctx, "spc_stray", sandbox.Spec{Image: sandbox.HostImage, Limits: protocol.DefaultLimits()})
+	check(t, err)
+	check(t, stray.Keep(ctx))
+	check(t, stray.Stop(ctx))
+	f.restart()
+	if !slices.Equal(f.kept(), []string{id}) {
+		t.Errorf("files %v, want only those of %s", f.kept(), id)
+	}
+}
+
+func TestRunOfAKilledProcessReadsAsAnErrorAndItsSpaceLivesOn(t *testing.T) {
+	const dirVariable, marker = "SPACE_TEST_VICTIM_DIR", "stalled "
+	if dir := os.Getenv(dirVariable); dir != "" {
+		f := startIn(t, dir, space.Options{})
+		started, ended := f.stall(t.Context(), f.create(protocol.SpaceOptions{}))
+		fmt.Println(marker+started.SpaceID, started.ID)
+		ended()
+		return
+	}
+	dir, ctx := t.TempDir(), t.Context()
+	bystander := startIn(t, dir, space.Options{})
+	victim := exec.CommandContext(ctx, os.Args[0], "-test.run=^"+t.Name()+"$")
+	victim.Env = append(os.Environ(), dirVariable+"="+dir)
+	out, err := victim.StdoutPipe()
+	check(t, err)
+	check(t, victim.Start())
+	line, err := bufio.NewReader(out).ReadString('\n')
+	ids := strings.Fields(strings.TrimPrefix(line, marker))
+	if !strings.HasPrefix(line, marker) {
+		t.Fatalf("the other process said %q, %v", line, err)
+	}
+
+	bystander.restart()
+	if run, err := bystander.GetRun(ctx, alice, ids[0], ids[1]); run.Status != protocol.RunRunning {
+		t.Errorf("while its process lives: %+v, %v", run, err)
+	}
+	bystander.closeNow()
+	check(t, victim.Process.Kill())
+	_ = victim.Wait() // it reports the kill
+
+	f := startIn(t, dir, space.Options{})
+	run, err := f.GetRun(ctx, alice, ids[0], ids[1])
+	check(t, err)
+	endsInSystemError(t, run)
+	f.prints(ids[0], "ls; cat first", "first\nfirst\n")
+}
