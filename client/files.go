@@ -1,0 +1,98 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"mime"
+	"net/http"
+	"net/url"
+
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+const (
+	mediaBytes = "application/octet-stream"
+	mediaTar   = "application/x-tar"
+)
+
+// A path in a space is relative to /workspace, or lies under /workspace, /tmp
+// or the home directory (~/). An empty one is the workspace.
+func filePath(spaceID, path string) string {
+	return spacePath(spaceID) + "/files" + segment(cmp.Or(path, "."))
+}
+
+func recursion(recursive bool) url.Values {
+	if !recursive {
+		return nil
+	}
+	return url.Values{"recursive": {"true"}}
+}
+
+// ReadFile streams a file's bytes. The caller closes the reader.
+func (c *Client) ReadFile(ctx context.Context, spaceID, path string) (io.ReadCloser, error) {
+	return c.download(ctx, spaceID, path, mediaBytes)
+}
+
+// WriteFile stores content at path, all or nothing, in place of any file
+// there. It makes parent directories, and does not close content.
+func (c *Client) WriteFile(ctx context.Context, spaceID, path string, content io.Reader) error {
+	return c.upload(ctx, spaceID, path, mediaBytes, content)
+}
+
+// ReadTar streams what a directory holds as a tar archive. The caller closes
+// the reader. Code in the space chose its names and links, so unpack it with
+// care, as os.Root allows.
+func (c *Client) ReadTar(ctx context.Context, spaceID, path string) (io.ReadCloser, error) {
+	return c.download(ctx, spaceID, path, mediaTar)
+}
+
+// WriteTar unpacks a tar archive into the directory at path, which it makes if
+// need be. It does not close archive.
+func (c *Client) WriteTar(ctx context.Context, spaceID, path string, archive io.Reader) error {
+	return c.upload(ctx, spaceID, path, mediaTar, archive)
+}
+
+// ListFiles returns what a directory holds; with recursive, at every depth.
+func (c *Client) ListFiles(ctx context.Context, spaceID, path string, recursive bool) ([]protocol.FileEntry, error) {
+	directory, err := call[protocol.Directory](ctx, c, request{method: http.MethodGet, path: filePath(spaceID, path), query: recursion(recursive)})
+	if err == nil && directory.Files == nil {
+		err = protocol.Errorf(protocol.CodeValidation, "%s is not a directory", path)
+	}
+	return directory.Files, err
+}
+
+// DeleteFile removes a file, a link or an empty directory; with recursive, any directory.
+func (c *Client) DeleteFile(ctx context.Context, spaceID, path string, recursive bool) error {
+	_, err := call[struct{}](ctx, c, request{method: http.MethodDelete, path: filePath(spaceID, path), query: recursion(recursive)})
+	return err
+}
+
+func (c *Client) upload(ctx context.Context, spaceID, path, mediaType string, content io.Reader) error {
+	if _, closes := content.(io.Closer); closes {
+		content = io.NopCloser(content) // net/http closes what it sends
+	}
+	_, err := call[struct{}](ctx, c, request{method: http.MethodPut, path: filePath(spaceID, path), body: content, contentType: mediaType})
+	return err
+}
+
+func (c *Client) download(ctx context.Context, spaceID, path, mediaType string) (io.ReadCloser, error) {
+	response, err := c.open(ctx, request{method: http.MethodGet, path: filePath(spaceID, path), accept: mediaType}) //nolint:bodyclose // the caller closes it
+	if err != nil {
+		return nil, err
+	}
+	return response.Body, nil
+}
+
+// open is send for an answer that must be of the type that r accepts.
+func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
+	response, err := c.send(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	if got, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type")); got != r.accept {
+		defer response.Body.Close()
+		return nil, c.foreign(response)
+	}
+	return response, nil
+}

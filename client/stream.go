@@ -1,0 +1,91 @@
+package client
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// An Observer follows a run as it happens. Its functions are optional, and are
+// called one at a time. An error from one ends the stream, but not the run.
+type Observer struct {
+	// Started gets the run's id, for CancelRun and GetRun, before all else.
+	Started func(runID string) error
+	// Output gets each piece that a command prints.
+	Output func(protocol.Output) error
+	// Event gets the outcome of each operation.
+	Event func(protocol.Event) error
+}
+
+// StreamRun is Run with progress. If the stream breaks, the run goes on, and
+// the Run returned with the error has the ids by which to find it.
+func (c *Client) StreamRun(ctx context.Context, spaceID string, message protocol.Message, observer Observer) (protocol.Run, error) {
+	response, err := c.open(ctx, request{method: http.MethodPost, path: runsPath(spaceID), payload: message, accept: "text/event-stream"})
+	if err != nil {
+		return protocol.Run{}, err
+	}
+	defer response.Body.Close()
+	run := protocol.Run{ID: response.Header.Get("X-Run-Id"), SpaceID: spaceID, Status: protocol.RunRunning}
+	if observer.Started != nil {
+		err = observer.Started(run.ID)
+	}
+	for stream := bufio.NewReader(response.Body); err == nil; {
+		name, data, readErr := nextServerEvent(stream)
+		if readErr != nil {
+			return run, fmt.Errorf("follow run %s: %w", run.ID, readErr)
+		}
+		switch name {
+		case "output":
+			err = deliver(data, observer.Output)
+		case "event":
+			err = deliver(data, observer.Event)
+		case "error":
+			err = deliver(data, func(failure protocol.Error) error { return &failure })
+		case "run":
+			err = json.Unmarshal(data, &run)
+			_, _ = stream.Peek(1) // reaching the end lets the connection be used again
+			return run, err
+		}
+	}
+	return run, err
+}
+
+func deliver[T any](data []byte, receive func(T) error) error {
+	if receive == nil {
+		return nil
+	}
+	var item T
+	if err := json.Unmarshal(data, &item); err != nil {
+		return fmt.Errorf("read the run's stream: %w", err)
+	}
+	return receive(item)
+}
+
+// nextServerEvent reads one server-sent event, of any length.
+func nextServerEvent(stream *bufio.Reader) (name string, data []byte, err error) {
+	for {
+		line, err := stream.ReadBytes('\n')
+		if errors.Is(err, io.EOF) {
+			err = io.ErrUnexpectedEOF
+		}
+		if err != nil {
+			return "", nil, err
+		}
+		if line = bytes.TrimRight(line, "\r\n"); len(line) == 0 {
+			return name, data, nil
+		}
+		switch field, value, _ := bytes.Cut(line, []byte(":")); string(field) {
+		case "event":
+			name = string(bytes.TrimSpace(value))
+		case "data":
+			data = append(append(data, value...), '\n')
+		}
+	}
+}

@@ -1,0 +1,93 @@
+package config
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/joho/godotenv"
+
+	"github.com/agent-spaces/spaces/internal/textfile"
+)
+
+// The variables that name a server and give the key to it.
+const (
+	APIKeyVariable  = "AGENT_SPACES_API_KEY"
+	BaseURLVariable = "AGENT_SPACES_BASE_URL"
+)
+
+// Credentials are a key and the address that it may be sent to. Either may be empty.
+type Credentials struct {
+	APIKey  string
+	BaseURL string
+	// KeyFile is the .env file that gave the key, if one did.
+	KeyFile string
+	// Warning, unless empty, tells the user of a value that was set aside.
+	Warning string
+}
+
+// LoadCredentials reads a pair of variables from the environment, else from
+// .env.local, else from .env in the working directory. The files may be
+// anyone's, so nothing else is taken from them, and they never choose where a
+// key from the environment is sent.
+func LoadCredentials(keyVariable, urlVariable string) (Credentials, error) {
+	found := Credentials{APIKey: fromVariable(keyVariable).text, BaseURL: fromVariable(urlVariable).text}
+	keyIsReal := found.APIKey != ""
+	for _, path := range []string{".env.local", ".env"} {
+		// A Python virtual environment is often a directory named .env.
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+			continue
+		}
+		text, err := textfile.Read(path)
+		if err != nil {
+			found.Warning = fmt.Sprintf("ignoring %s: %v", path, err)
+			continue
+		}
+		file := dotenv{path, string(text)}
+		if found.APIKey == "" {
+			if found.APIKey, err = file.lookup(keyVariable); found.APIKey != "" {
+				found.KeyFile = path
+			}
+		}
+		if err == nil && found.BaseURL == "" {
+			found.BaseURL, err = file.lookup(urlVariable)
+			if keyIsReal && (found.BaseURL != "" || err != nil) {
+				found.BaseURL, err = "", nil
+				found.Warning = fmt.Sprintf("ignoring %s in %s, because %s comes from the environment; set both in one place", urlVariable, path, keyVariable)
+			}
+		}
+		if err != nil {
+			return Credentials{}, err
+		}
+	}
+	return found, nil
+}
+
+type dotenv struct{ path, text string }
+
+// lookup returns the last value given to name. The file belongs to other
+// programs too, so each line is parsed apart, and only a broken line that sets
+// name is an error. "$OTHER" expands from earlier lines alone.
+func (d dotenv) lookup(name string) (string, error) {
+	var sound strings.Builder
+	number := 0
+	for line := range strings.Lines(d.text) {
+		number++
+		left, _, assigns := strings.Cut(line, "=")
+		words := strings.Fields(left)
+		if !assigns || len(words) == 0 || strings.HasPrefix(words[0], "#") {
+			continue
+		}
+		if _, err := godotenv.Unmarshal(line); err == nil {
+			sound.WriteString(line)
+		} else if words[len(words)-1] == name {
+			// The parser's own message would show the secret.
+			return "", fmt.Errorf("%s:%d: cannot read %s; check its quotes", d.path, number, name)
+		}
+	}
+	values, err := godotenv.Unmarshal(sound.String())
+	if err != nil {
+		return "", fmt.Errorf("%s: cannot read %s; put each variable on a line of its own", d.path, name)
+	}
+	return strings.TrimSpace(values[name]), nil
+}

@@ -1,0 +1,152 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A Scope is the set of commands that offer a setting as a flag.
+type Scope int
+
+// The scopes.
+const (
+	// Global settings matter to every command.
+	Global Scope = iota
+	// Sandboxes settings matter to commands that start sandboxes.
+	Sandboxes
+	// Store settings matter to commands that open the server's database.
+	Store
+	// Server settings matter to the server alone.
+	Server
+)
+
+type kind string
+
+// A kind is what a flag's help calls its value.
+const (
+	kindPath     kind = "path"
+	kindName     kind = "name"
+	kindAddress  kind = "address"
+	kindNumber   kind = "number"
+	kindSize     kind = "size"
+	kindDuration kind = "duration"
+	kindBool     kind = "bool"
+)
+
+// A setting has a flag, a variable and a config key, all made from its name.
+type setting struct {
+	name     string
+	scope    Scope
+	kind     kind
+	fallback string
+	help     string
+	set      func(text string) error
+}
+
+func (c *Config) settings() []setting {
+	return []setting{
+		{"data-dir", Global, kindPath, "", "where state is kept (default ~/.local/share/agent-spaces)", into(&c.DataDir, verbatim)},
+		{"backend", Sandboxes, kindName, "auto", "what isolates spaces: auto or native", into(&c.Backend, oneOf("auto", "native"))},
+		{"image", Sandboxes, kindName, "", "image for spaces that name none (default host)", into(&c.Image, verbatim)},
+		{"guest-path", Sandboxes, kindPath, "", "the spaces-guest program (default: beside spaces)", into(&c.GuestPath, verbatim)},
+		{"database", Store, kindPath, "", "SQLite file (default spaces.db in the data directory)", into(&c.Database, sqlitePath)},
+		{"listen", Server, kindAddress, "127.0.0.1:3000", "host:port to listen on; port 0 picks a free one", into(&c.Listen, parseAddress)},
+		{"max-spaces", Server, kindNumber, "1000", "most spaces that may be live at once", into(&c.MaxSpaces, ParseCount)},
+		{"pool-size", Server, kindNumber, "4", "unused sandboxes to keep ready; 0 for none", into(&c.PoolSize, parseCountOrZero)},
+		{"allow-weak-limits", Server, kindBool, "false", "serve even if memory or processes cannot be limited per space", into(&c.AllowWeakLimits, parseBool)},
+		{"max-memory", Server, kindSize, "", "most memory that a space may ask for (default: the machine's)", into(&c.Ceilings.MemoryMB, ParseMegabytes)},
+		{"max-cpus", Server, kindNumber, "", "most CPUs that a space may ask for (default: the machine's)", into(&c.Ceilings.CPUs, ParseCPUs)},
+		{"max-processes", Server, kindNumber, "", "most processes that a space may ask for (default: the machine's)", into(&c.Ceilings.Processes, ParseCount)},
+		{"max-disk", Server, kindSize, "", "most disk that a space may ask for (default: the data disk's size)", into(&c.Ceilings.DiskMB, ParseMegabytes)},
+		{"log-level", Server, kindName, "info", "debug, info, warn or error", into(&c.LogLevel, parseLevel)},
+		{"log-format", Server, kindName, "auto", "text, json, or auto for text on a terminal", into(&c.LogFormat, oneOf("auto", "text", "json"))},
+		{"shutdown-grace", Server, kindDuration, "30s", "how long runs may go on after SIGTERM", into(&c.ShutdownGrace, ParseDuration)},
+	}
+}
+
+// variable returns AGENT_SPACES_MAX_SPACES for max-spaces.
+func (s setting) variable() string {
+	return "AGENT_SPACES_" + strings.ToUpper(strings.ReplaceAll(s.name, "-", "_"))
+}
+
+// key returns maxSpaces for max-spaces.
+func (s setting) key() string {
+	words := strings.Split(s.name, "-")
+	for i, word := range words[1:] {
+		words[i+1] = strings.ToUpper(word[:1]) + word[1:]
+	}
+	return strings.Join(words, "")
+}
+
+func into[T any](field *T, parse func(string) (T, error)) func(string) error {
+	return func(text string) (err error) {
+		*field, err = parse(text)
+		return err
+	}
+}
+
+func verbatim(text string) (string, error) { return text, nil }
+
+func oneOf(choices ...string) func(string) (string, error) {
+	return func(text string) (string, error) {
+		if text = strings.ToLower(text); !slices.Contains(choices, text) {
+			return "", fmt.Errorf("want one of %s", strings.Join(choices, ", "))
+		}
+		return text, nil
+	}
+}
+
+func sqlitePath(text string) (string, error) {
+	if strings.Contains(text, "://") {
+		return "", errors.New("want the path of a SQLite file, not a URL")
+	}
+	return text, nil
+}
+
+// parseAddress takes a bare port to be on loopback, so that nothing is exposed by accident.
+func parseAddress(text string) (string, error) {
+	if !strings.Contains(text, ":") {
+		text = "127.0.0.1:" + text
+	}
+	_, port, err := net.SplitHostPort(text)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	if err != nil {
+		return "", errors.New("want host:port, such as 127.0.0.1:3000")
+	}
+	return text, nil
+}
+
+func parseCountOrZero(text string) (int, error) {
+	count, err := strconv.Atoi(text)
+	if err != nil || count < 0 {
+		return 0, errors.New("want a whole number, zero or more")
+	}
+	return count, nil
+}
+
+func parseBool(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	}
+	return false, errors.New("want true or false")
+}
+
+func parseLevel(text string) (level slog.Level, err error) {
+	if strings.EqualFold(text, "warning") {
+		return slog.LevelWarn, nil
+	}
+	if level.UnmarshalText([]byte(text)) != nil {
+		return 0, errors.New("want one of debug, info, warn, error")
+	}
+	return level, nil
+}
