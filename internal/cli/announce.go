@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+	"strings"
+
+	"github.com/agent-spaces/spaces/internal/config"
+	"github.com/agent-spaces/spaces/internal/datadir"
+)
+
+// The SDKs find a local server by these files in its data directory. They send
+// the key to that address alone, which is there only while the server runs.
+const (
+	adminKeyFile = "admin.key"
+	addressFile  = "server.url"
+)
+
+type adminKey struct {
+	secret string
+	// unsaved is set for a key that this start has made.
+	unsaved bool
+}
+
+func loadAdminKey(dir datadir.Dir, log *slog.Logger) (adminKey, error) {
+	given, err := config.LoadCredentials(config.APIKeyVariable, config.BaseURLVariable)
+	if err != nil {
+		return adminKey{}, badInput{err}
+	}
+	if given.KeyFile != "" {
+		log.Warn("the admin key comes from a file in the working directory", "file", given.KeyFile)
+	}
+	if given.APIKey != "" {
+		return adminKey{secret: given.APIKey}, nil
+	}
+	saved, err := os.ReadFile(dir.Path(adminKeyFile))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return adminKey{}, fmt.Errorf("read the admin key: %w", err)
+	}
+	if secret := strings.TrimSpace(string(saved)); secret != "" {
+		return adminKey{secret: secret}, nil
+	}
+	return adminKey{secret: "ask_" + strings.ToLower(rand.Text()), unsaved: true}, nil
+}
+
+// localURL is how a program on this machine reaches a listener.
+func localURL(address net.Addr) string {
+	at := netip.MustParseAddrPort(address.String())
+	if at.Addr().IsUnspecified() {
+		at = netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), at.Port())
+	}
+	return "http://" + at.String()
+}
+
+// announce tells the user and local programs how to reach the server.
+func (a *app) announce(dir datadir.Dir, url string, key adminKey) error {
+	notice := struct {
+		URL      string `json:"url"`
+		DocsURL  string `json:"docsUrl"`
+		AdminKey string `json:"adminKey,omitempty"`
+	}{URL: url, DocsURL: url + "/v1/docs"}
+	rows := [][]string{{"Listening on", notice.URL}, {"API docs at", notice.DocsURL}}
+	if key.unsaved {
+		if err := dir.WriteFile(adminKeyFile, []byte(key.secret+"\n")); err != nil {
+			return err
+		}
+		notice.AdminKey = key.secret
+		rows = append(rows, []string{"Admin key", key.secret}, []string{"", "shown this once, and saved in " + dir.Path(adminKeyFile)})
+	}
+	if err := dir.WriteFile(addressFile, []byte(url+"\n")); err != nil {
+		return err
+	}
+	_ = a.printResult(notice, rows...) // a server needs no reader on its stdout
+	return nil
+}
+
+func withdrawAddress(dir datadir.Dir) {
+	_ = os.Remove(dir.Path(addressFile)) // usually there is none
+}

@@ -1,0 +1,86 @@
+// Package cli is the spaces command. It turns arguments into calls of the space
+// service, in this process or on a server, and prints the results.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/agent-spaces/spaces/internal/config"
+)
+
+// An app is what all commands share.
+type app struct {
+	stdin          *os.File
+	stdout, stderr io.Writer
+	config         config.Config
+	json           bool
+	// started is set once the command line and the settings have been accepted.
+	started bool
+}
+
+// Main runs the command that args give, and returns the process's exit code.
+func Main(args []string) int {
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	root := a.rootCommand()
+	root.SetArgs(args)
+	command, err := root.ExecuteContextC(context.Background())
+	if err != nil && !a.started {
+		err = badInput{err}
+	}
+	return a.report(command, err)
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "spaces",
+		Short:         "Run the code that AI agents write, in isolated spaces",
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(command *cobra.Command, _ []string) (err error) {
+			a.config, err = config.Load(command.Flags())
+			a.started = err == nil
+			return err
+		},
+	}
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see: %s --help", err, command.CommandPath())
+	})
+	config.AddFlags(root.PersistentFlags(), config.Global)
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print results as JSON")
+
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	group("Run code, with no server:", a.execCommand(), a.runCommand(), a.doctorCommand())
+	group("Operate a server:", a.serveCommand(), a.keysCommand())
+	group("Work with a server's spaces:", a.createCommand(), a.listCommand(), a.copyCommand(), a.removeCommand())
+	return root
+}
+
+// takes accepts from least to most arguments, and otherwise shows the usage line.
+func takes(least, most int) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return fmt.Errorf("wrong number of arguments; usage: %s", command.UseLine())
+		}
+		return nil
+	}
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "dev"
+}

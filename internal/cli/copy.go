@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/agent-spaces/spaces/internal/hosttar"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+func (a *app) copyCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "cp [flags] SOURCE TARGET",
+		Short: "Copy a file or directory into or out of a space",
+		Long: `Copy a file or directory into or out of a space. One side is ID:PATH, with PATH
+relative to /workspace. The other is a local path, or - for stdin or stdout.
+
+As with cp -r, a TARGET that is a directory receives SOURCE under its own name,
+and SOURCE/. stands for what a directory holds.`,
+		Example: "  spaces cp data.csv $id:\n  spaces cp $id:results .",
+		Args:    takes(2, 2),
+		RunE: a.onServer(func(ctx context.Context, server *remote, args []string) error {
+			fromID, source := splitLocation(args[0])
+			toID, target := splitLocation(args[1])
+			switch {
+			case fromID == "" && toID != "":
+				return a.upload(ctx, server, source, toID, target)
+			case fromID != "" && toID == "":
+				return a.download(ctx, server, fromID, source, target)
+			}
+			return badInputf("exactly one of SOURCE and TARGET must be in a space, written as spc_…:PATH")
+		}),
+	}
+	command.Flags().BoolP("recursive", "r", true, "directories are always copied whole")
+	_ = command.Flags().MarkHidden("recursive") // accepted because fingers type it
+	return command
+}
+
+// splitLocation returns an empty id for a local path.
+func splitLocation(text string) (id, path string) {
+	if id, path, ok := strings.Cut(text, ":"); ok && strings.HasPrefix(id, "spc_") && !strings.Contains(id, "/") {
+		return id, path
+	}
+	return "", text
+}
+
+// probe tells a file from a directory, with links followed. It opens a file,
+// and returns no reader for a directory.
+func probe(ctx context.Context, server *remote, id, name string) (io.ReadCloser, error) {
+	content, err := server.ReadFile(ctx, id, name)
+	if hasCode(err, protocol.CodeValidation) {
+		if _, listErr := server.ListFiles(ctx, id, name, false); listErr == nil || hasCode(listErr, protocol.CodeTooLarge) {
+			return nil, nil
+		}
+	}
+	return content, err
+}
+
+func (a *app) upload(ctx context.Context, server *remote, source, id, target string) error {
+	if source == "-" {
+		return server.WriteFile(ctx, id, target, cancellable(ctx, a.stdin))
+	}
+	info, err := os.Stat(source)
+	if err != nil {
+		return err
+	}
+	existing, err := probe(ctx, server, id, target)
+	switch {
+	case existing != nil:
+		_ = existing.Close()
+	case err == nil, hasCode(err, protocol.CodeFileNotFound) && !info.IsDir() && strings.HasSuffix(target, "/"):
+		target += inside(target) + baseName(source)
+	case !hasCode(err, protocol.CodeFileNotFound):
+		return err
+	}
+	if target, err = protocol.CleanPath(target); err != nil {
+		return err
+	}
+	return a.copyIn(ctx, server, id, copySpec{source: source, target: target, isDir: info.IsDir()})
+}
+
+func (a *app) download(ctx context.Context, server *remote, id, source, target string) error {
+	space, err := server.GetSpace(ctx, id)
+	if err != nil {
+		return err
+	}
+	content, err := probe(ctx, server, id, source)
+	if err != nil {
+		return err
+	}
+	if content != nil {
+		defer content.Close()
+	}
+	info, err := os.Stat(target)
+	switch special := err == nil && !info.IsDir() && !info.Mode().IsRegular(); {
+	case (target == "-" || special) && content == nil:
+		return badInputf("%s is a directory, so it can only be copied to one", source)
+	case target == "-":
+		_, err = io.Copy(pipeWriter{a.stdout}, content)
+		return err
+	case special: // such as /dev/stdout, which must be written to and never replaced
+		file, err := os.OpenFile(target, os.O_WRONLY, 0)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		_, err = io.Copy(pipeWriter{file}, content)
+		return err
+	case err == nil && info.IsDir(), content != nil && strings.HasSuffix(target, "/"):
+		if err := os.MkdirAll(target, 0o777); err != nil {
+			return err
+		}
+		if path.Base(source) != "~" {
+			target = filepath.Join(target, baseName(source))
+		}
+	case err == nil: // the user named this file, so a link to it is theirs to follow
+		if target, err = filepath.EvalSymlinks(target); err != nil {
+			return err
+		}
+	}
+	if content == nil {
+		return a.copyOut(ctx, server, space, source, target)
+	}
+	return hosttar.SaveFile(content, target, capacity(space))
+}

@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/agent-spaces/spaces/internal/config"
+	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// A diagnosis is what the doctor found.
+type diagnosis struct {
+	// OK means that a command ran in a space.
+	OK      bool   `json:"ok"`
+	Error   string `json:"error,omitempty"`
+	Version string `json:"version"`
+	DataDir string `json:"dataDir"`
+	// Traits is nil if no backend could be opened.
+	*sandbox.Traits
+	WeakLimits bool  `json:"weakLimits"`
+	TrialMs    int64 `json:"trialMs,omitempty"`
+}
+
+func (a *app) doctorCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "doctor",
+		Short: "Show what this machine can enforce, and how to fix the rest",
+		Long:  "Start a space, run a command in it, and show how each limit is enforced here.\nExits 1 if spaces cannot be isolated on this machine.",
+		Args:  takes(0, 0),
+		RunE: interruptible(func(ctx context.Context, _ []string) error {
+			found := diagnosis{Version: version(), DataDir: a.config.DataDir}
+			err := a.examine(ctx, &found)
+			if found.OK = err == nil; err != nil {
+				found.Error = err.Error()
+			}
+			return errors.Join(err, a.printResult(found, found.rows()...))
+		}),
+	}
+	config.AddFlags(command.Flags(), config.Sandboxes)
+	return command
+}
+
+func (a *app) examine(ctx context.Context, found *diagnosis) error {
+	spaces, err := a.openLocalIf(ctx, 0, func(traits sandbox.Traits) error {
+		found.Traits, found.WeakLimits = &traits, traits.WeakLimits()
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { a.noteCleanup(spaces.Close()) }()
+	began := time.Now()
+	trial, err := spaces.CreateSpace(ctx, protocol.SpaceOptions{})
+	if err != nil {
+		return err
+	}
+	var output capture
+	event, err := spaces.Exec(ctx, trial.ID, space.Command{
+		Argv: []string{"sh", "-c", `echo ok >trial && cat trial`}, Stdout: &output, Stderr: &output, Timeout: time.Minute,
+	})
+	if text, _ := output.text(); err == nil && (!event.Success || text != "ok\n") {
+		err = fmt.Errorf("a trial command in a space exited with %d and printed %q", event.ExitCode, text)
+	}
+	found.TrialMs = time.Since(began).Milliseconds()
+	return err
+}
+
+func (d diagnosis) rows() [][]string {
+	rows := [][]string{{"version", d.Version}, {"data", d.DataDir}}
+	if d.Traits != nil {
+		rows = append(rows, []string{"backend", d.Backend}, []string{"isolation", d.Isolation})
+		for _, limit := range guarantees(*d.Traits) {
+			rows = append(rows, []string{limit.name, strings.TrimSuffix(string(limit.Enforcement)+": "+limit.Means, ": ")})
+			if limit.Fix != "" {
+				rows = append(rows, []string{"", "fix: " + limit.Fix})
+			}
+		}
+		for _, name := range slices.Sorted(maps.Keys(d.Toolchains)) {
+			rows = append(rows, []string{name, d.Toolchains[name]})
+		}
+	}
+	if d.WeakLimits {
+		rows = append(rows, []string{"serve", "needs --allow-weak-limits"})
+	}
+	if !d.OK {
+		return append(rows, []string{"trial", "failed"})
+	}
+	return append(rows, []string{"trial", fmt.Sprintf("ok: started a space and ran a command in %d ms", d.TrialMs)})
+}

@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/native"
+	"github.com/agent-spaces/spaces/internal/space"
+)
+
+// An engine is all that this process needs to run spaces itself.
+type engine struct {
+	owner   *datadir.Owner
+	backend sandbox.Backend
+	spaces  *space.Service
+}
+
+// startEngine completes options from the settings. It starts nothing on a
+// backend that admit refuses.
+func (a *app) startEngine(ctx context.Context, dir datadir.Dir, options space.Options, admit func(sandbox.Traits) error) (*engine, error) {
+	owner, err := dir.NewOwner()
+	if err != nil {
+		return nil, err
+	}
+	backend, err := native.Open(ctx, native.Options{Dir: dir, Owner: owner, GuestPath: a.config.GuestPath})
+	if err != nil {
+		return nil, errors.Join(err, owner.Release())
+	}
+	e := &engine{owner: owner, backend: backend}
+	options.Backend, options.Dir, options.Owner = backend, dir, owner
+	options.DefaultImage, options.Ceilings = a.config.Image, a.config.EffectiveCeilings()
+	if err = admit(backend.Traits()); err == nil {
+		e.spaces, err = space.New(ctx, options)
+	}
+	if err != nil {
+		return nil, errors.Join(err, e.release())
+	}
+	return e, nil
+}
+
+// stop lets runs go on until ctx ends, and then stops every sandbox.
+func (e *engine) stop(ctx context.Context) error {
+	if err := e.spaces.Close(ctx); err != nil {
+		return errors.Join(err, e.backend.Close())
+	}
+	return e.release()
+}
+
+// release gives up the claim only when nothing is left under it. Otherwise the
+// next process finds a dead owner, and finishes the clean-up.
+func (e *engine) release() error {
+	if err := e.backend.Close(); err != nil {
+		return err
+	}
+	return e.owner.Release()
+}
+
+// describeWeakLimits says in one line which limits are weak, and how to mend that.
+func describeWeakLimits(traits sandbox.Traits) string {
+	var limits, fixes []string
+	for _, limit := range guarantees(traits) {
+		if limit.vital && limit.Enforcement != sandbox.Hard {
+			limits = append(limits, limit.name)
+			if limit.Fix != "" && (len(fixes) == 0 || fixes[0] != limit.Fix) {
+				fixes = append(fixes, limit.Fix)
+			}
+		}
+	}
+	problem := fmt.Sprintf("%s cannot be limited for a space as a whole, so one space could exhaust this machine", strings.Join(limits, " and "))
+	return strings.Join(append([]string{problem}, fixes...), "; ")
+}
+
+type namedGuarantee struct {
+	sandbox.Guarantee
+	name string
+	// vital is set for the limits that Traits.WeakLimits looks at.
+	vital bool
+}
+
+func guarantees(traits sandbox.Traits) []namedGuarantee {
+	return []namedGuarantee{{traits.Memory, "memory", true}, {traits.CPU, "cpu", false}, {traits.Processes, "processes", true}, {traits.Disk, "disk", false}}
+}

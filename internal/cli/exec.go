@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"io"
+	"math"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+func (a *app) execCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "exec [flags] -- COMMAND [ARG...]",
+		Short: "Run one command in a fresh space",
+		Long: `Run one command in a fresh space, with stdin, stdout and stderr connected.
+
+Exits with the command's code; 124 on timeout, 137 when out of memory, and 125
+when spaces itself fails or refuses.`,
+		Example: `  spaces exec -- python3 -c 'print(6 * 7)'
+  spaces exec --memory 256m --timeout 10s --copy . --out results -- sh build.sh`,
+		Args: takes(1, math.MaxInt),
+	}
+	command.Flags().SetInterspersed(false) // all that follows the program is the program's
+	flags := addRunnerFlags(command.Flags(), "kill the command after this `duration` (default: never; 10m on a server)")
+	command.RunE = func(command *cobra.Command, argv []string) error {
+		ctx, signals := relaySignals(command.Context())
+		return blameSignal(ctx, a.withService(ctx, flags, 0, func(spaces service) error {
+			return a.inSpace(ctx, spaces, flags, flags.options, flags.out, func(target protocol.Space) error {
+				return a.exec(ctx, spaces, target, flags, argv, signals)
+			})
+		}))
+	}
+	return command
+}
+
+func (a *app) exec(ctx context.Context, spaces service, target protocol.Space, flags *spaceFlags, argv []string, signals *relay) error {
+	command := space.Command{
+		Argv: argv, Timeout: flags.timeout, Signals: signals.forwarded,
+		Stdin: commandInput(a.stdin, flags.remote), Stdout: pipeWriter{a.stdout}, Stderr: pipeWriter{a.stderr},
+	}
+	if flags.spaceID != "" && len(flags.options.Env) > 0 { // the space was made without --env
+		command.Argv = withEnv(flags.options.Env, argv)
+	}
+	var stdout, stderr capture
+	if a.json {
+		command.Stdout, command.Stderr = &stdout, &stderr
+	}
+	signals.forwarding.Store(!flags.remote)
+	event, err := spaces.Exec(ctx, target.ID, command)
+	signals.forwarding.Store(false)
+	if err != nil {
+		return err
+	}
+	if a.json {
+		event.Command, event.Truncated = strings.Join(argv, " "), stdout.truncated || stderr.truncated
+		event.Stdout, event.StdoutBase64 = stdout.text()
+		event.Stderr, event.StderrBase64 = stderr.text()
+		if err := a.printJSON(event); err != nil {
+			return err
+		}
+	}
+	switch {
+	case event.TimedOut:
+		a.note("the command timed out after %.1fs; allow more with --timeout", float64(event.DurationMs)/1000)
+		return exitCode(exitTimedOut)
+	case event.OutOfMemory:
+		a.note("the command ran out of memory at %d MiB; allow more with --memory", target.Limits.MemoryMB)
+		return exitCode(exitOutOfMemory)
+	case event.ExitCode == 0:
+		return nil
+	case event.DiskFull:
+		a.note("the space's disk is full at %d MiB; allow more with --disk", target.Limits.DiskMB)
+	}
+	return exitCode(event.ExitCode)
+}
+
+func withEnv(env map[string]string, argv []string) []string {
+	prefix := []string{"env", "--"}
+	for name, value := range env {
+		prefix = append(prefix, name+"="+value)
+	}
+	return append(prefix, argv...)
+}
+
+// commandInput returns stdin, or nil where reading it would do harm: a
+// background job would be stopped for reading its terminal, and a command that
+// needs its input whole would wait for the user to end it.
+func commandInput(stdin *os.File, whole bool) io.Reader {
+	descriptor := int(stdin.Fd())
+	if mode, err := unix.FcntlInt(uintptr(descriptor), unix.F_GETFL, 0); err != nil || mode&unix.O_ACCMODE == unix.O_WRONLY {
+		return nil // as nohup leaves it
+	}
+	if _, err := unix.IoctlGetWinsize(descriptor, unix.TIOCGWINSZ); err != nil {
+		return stdin // not a terminal
+	}
+	foreground, err := unix.IoctlGetInt(descriptor, unix.TIOCGPGRP)
+	if whole || !errors.Is(err, syscall.ENOTTY) && foreground != syscall.Getpgrp() {
+		return nil
+	}
+	return stdin
+}
+
+// A capture keeps the head and the tail of a stream, as a run's event does.
+type capture struct {
+	head, tail []byte
+	truncated  bool
+}
+
+func (c *capture) Write(data []byte) (int, error) {
+	const half = protocol.MaxOutputBytes / 2
+	fits := min(len(data), half-len(c.head))
+	c.head, c.tail = append(c.head, data[:fits]...), append(c.tail, data[fits:]...)
+	if len(c.tail) > half {
+		c.tail, c.truncated = c.tail[len(c.tail)-half:], true
+	}
+	return len(data), nil
+}
+
+// text returns what was kept, and its exact bytes in base64 if it is not UTF-8.
+func (c *capture) text() (text, exact string) {
+	data := slices.Concat(c.head, c.tail)
+	if c.truncated {
+		data = slices.Concat(c.head, []byte("\n[...]\n"), c.tail)
+	}
+	if !utf8.Valid(data) {
+		exact = base64.StdEncoding.EncodeToString(data)
+	}
+	return string(data), exact
+}

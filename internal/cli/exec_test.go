@@ -1,0 +1,117 @@
+package cli_test
+
+import (
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+func TestExecPassesBytesArgumentsAndTheExitCode(t *testing.T) {
+	eachPlace(t, func(u *user, place string) {
+		for _, input := range []string{"", "a\n\n\r\nb", "x\xff\x00y", strings.Repeat("日本", 500_000)} {
+			u.feed(input, "exec", place, "--", "cat").exits(0).prints(input)
+		}
+		u.run("exec", place, "printf", "[%s]", "it's", "$HOME", "", "--json").exits(0).prints("[it's][$HOME][][--json]")
+		u.run("exec", place, "--", "sh", "-c", "echo oops >&2; exit 7").exits(7, "oops").prints("")
+		u.run("exec", place, "--", "no-such-program").exits(127, "no-such-program")
+		u.with("MINE=passed", "SECRET=kept").run("exec", place, "--env", `V=a "b",$c`, "--env", "MINE", "--", "sh", "-c", `echo "$V|$MINE|$SECRET"`).
+			exits(0).prints(`a "b",$c|passed|` + "\n")
+
+		event := decodeLines[protocol.Event](u.run("exec", place, "--json", "--", "sh", "-c", `printf 'x\377'; exit 3`).exits(3))[0]
+		if event.ExitCode != 3 || event.Success || event.StdoutBase64 != "eP8=" {
+			u.Errorf("got %+v", event)
+		}
+	})
+}
+
+func TestExecSaysWhyItEndedACommand(t *testing.T) {
+	eachPlace(t, func(u *user, place string) {
+		u.run("exec", place, "--timeout", "1s", "--", "sh", "-c", "echo hi; sleep 30").exits(124, "timed out").prints("hi\n")
+		if strings.Contains(u.run("doctor", "--json").line(), `"weakLimits":false`) {
+			hog := `[ "$PWD" = /workspace ] && exec dd if=/dev/zero of=/dev/null bs=256M count=1`
+			u.run("exec", place, "--memory", "64m", "--", "sh", "-c", hog).exits(137, "out of memory")
+		}
+	})
+}
+
+func TestExecRefusesWith125AndRunsNothing(t *testing.T) {
+	u := newUser(t)
+	u.write("bad.yaml", "maxSpace: 1")
+	for said, flags := range map[string][]string{
+		"unknown flag":      {"--nope"},
+		"such as 512m":      {"--memory", "lots"},
+		"ceiling":           {"--cpus", "4000"},
+		"py:3":              {"--image", "py:3"},
+		"lax":               {"--policy", "lax"},
+		"missing.txt":       {"--copy", "missing.txt"},
+		"/etc":              {"--copy", "bad.yaml:/etc/x"},
+		"did you mean":      {"--config", "bad.yaml"},
+		"auto, native":      {"--backend", "vm"},
+		"no API key":        {"--remote"},
+		"go with --space":   {"--space", "spc_1", "--memory", "1g"},
+		"want a space's id": {"--space", ""},
+	} {
+		u.run(append(append([]string{"exec"}, flags...), "--", "echo", "ran")...).exits(125, said).prints("")
+	}
+	u.run("exec").exits(125, "usage")
+	u.wantNoOwners()
+}
+
+func TestExecCopiesInAndOutButFollowsNoLinkOut(t *testing.T) {
+	eachPlace(t, func(u *user, place string) {
+		u.write("tools/go.sh", "#!/bin/sh\ncat in.txt /tmp/b.txt sub/in.txt >made; ln -s /etc/hostname leak; exit 3")
+		u.write("in.txt", "A")
+		u.run("exec", place, "--copy", "tools", "--copy", "in.txt", "--copy", "in.txt:/tmp/b.txt", "--copy", "in.txt:sub/", "--out", "out", "--", "tools/go.sh").
+			exits(3, "skipped leak")
+		u.wantFile("out/made", "AAA")
+		if _, err := os.Lstat(u.dir + "/out/leak"); err == nil {
+			u.Error("a link to a host file came out")
+		}
+		u.run("exec", place, "--copy", ".", "--", "ls").exits(0).prints("in.txt\nout\ntools\n")
+	})
+}
+
+func TestExecForwardsSignals(t *testing.T) {
+	u := newUser(t)
+	for name, signal := range map[string]syscall.Signal{"INT": syscall.SIGINT, "TERM": syscall.SIGTERM} {
+		p := u.start("exec", "--", "sh", "-c", "trap 'exit 9' "+name+"; echo ready; sleep 30 & wait")
+		p.readLine()
+		if code := p.end(signal); code != 9 {
+			t.Errorf("SIG%s: exit code %d, stderr: %s", name, code, &p.stderr)
+		}
+	}
+	u.wantNoOwners()
+}
+
+func TestExecCleansUpWhenItsReaderLeavesOrItIsInterrupted(t *testing.T) {
+	eachPlace(t, func(u *user, place string) {
+		p := u.start("exec", place, "--timeout", "30", "--", "yes")
+		u.must(p.stdin.Close())
+		p.readLine()
+		u.must(p.stdout.Close())
+		if code := p.wait(); code != 141 || strings.Contains(p.stderr.String(), "pipe") {
+			u.Errorf("exit code %d, stderr: %s", code, &p.stderr)
+		}
+
+		p = u.start("exec", place, "--", "sh", "-c", "echo ready; exec sleep 30")
+		u.must(p.stdin.Close())
+		p.readLine()
+		if code := p.end(syscall.SIGTERM); code != 143 {
+			u.Errorf("exit code %d, stderr: %s", code, &p.stderr)
+		}
+	})
+}
+
+func TestDoctorTriesASpaceAndFailsIfItCannot(t *testing.T) {
+	u := newUser(t)
+	if report := u.run("doctor").line(); !strings.Contains(report, "ran a command") || !strings.Contains(report, "memory") {
+		t.Errorf("got %s", report)
+	}
+	if report := u.run("doctor", "--json", "--guest-path", "missing").exits(1, "missing").stdout; !strings.Contains(report, `"ok":false`) {
+		t.Errorf("got %s", report)
+	}
+	u.wantNoOwners()
+}

@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+const (
+	exitFailed      = 1
+	exitBadInput    = 2
+	exitTimedOut    = 124
+	exitExecRefused = 125
+	exitOutOfMemory = 137
+)
+
+// An exitCode ends the process when all there is to say has been said.
+type exitCode int
+
+func (e exitCode) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
+
+// afterSignal is the code that a shell reports for a process ended by signal.
+func afterSignal(signal syscall.Signal) exitCode { return exitCode(128 + int(signal)) }
+
+// badInput marks a mistake in the arguments, the settings or an input file.
+type badInput struct{ error }
+
+func (e badInput) Unwrap() error { return e.error }
+
+func badInputf(format string, args ...any) error { return badInput{fmt.Errorf(format, args...)} }
+
+func failureCode(err error) exitCode {
+	if errors.As(err, new(badInput)) || hasCode(err, protocol.CodeValidation) ||
+		hasCode(err, protocol.CodeTooLarge) || hasCode(err, protocol.CodeImageNotFound) {
+		return exitBadInput
+	}
+	return exitFailed
+}
+
+func hasCode(err error, code protocol.Code) bool {
+	refusal, ok := errors.AsType[*protocol.Error](err)
+	return ok && refusal.Code == code
+}
+
+// report tells the user why a command failed, and returns the exit code.
+func (a *app) report(command *cobra.Command, err error) int {
+	if code, ok := errors.AsType[exitCode](err); ok || err == nil {
+		return int(code)
+	}
+	a.note("%v", explain(err))
+	if command.Name() == "exec" { // its low codes belong to the command that it runs
+		return exitExecRefused
+	}
+	return int(failureCode(err))
+}
+
+func explain(err error) error {
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		return fmt.Errorf("%w; start a server with `spaces serve`, or set AGENT_SPACES_BASE_URL", err)
+	}
+	return err
+}

@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"log/slog"
+
+	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// A local is the service in this process. It keeps no history, and its spaces end with it.
+type local struct {
+	*engine
+	user space.Caller
+}
+
+func (a *app) openLocal(ctx context.Context, poolSize int) (*local, error) {
+	return a.openLocalIf(ctx, poolSize, func(traits sandbox.Traits) error {
+		if traits.WeakLimits() {
+			a.note("warning: %s", describeWeakLimits(traits))
+		}
+		return nil
+	})
+}
+
+func (a *app) openLocalIf(ctx context.Context, poolSize int, admit func(sandbox.Traits) error) (*local, error) {
+	dir, err := datadir.Open(a.config.DataDir)
+	if err != nil {
+		return nil, err
+	}
+	faults := slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelError}))
+	engine, err := a.startEngine(ctx, dir, space.Options{PoolSize: poolSize, Logger: faults}, admit)
+	if err != nil {
+		return nil, err
+	}
+	return &local{engine: engine, user: space.Caller{Admin: true}}, nil
+}
+
+func (l *local) Close() error {
+	ctx, cancel := cleanupContext(context.Background())
+	defer cancel()
+	return l.stop(ctx)
+}
+
+func (l *local) CreateSpace(ctx context.Context, options protocol.SpaceOptions) (protocol.Space, error) {
+	return l.spaces.Scratch(ctx, l.user, options)
+}
+
+func (l *local) GetSpace(ctx context.Context, id string) (protocol.Space, error) {
+	return l.spaces.Get(ctx, l.user, id)
+}
+
+func (l *local) DestroySpace(ctx context.Context, id string) error {
+	_, err := l.spaces.Destroy(ctx, l.user, id)
+	if hasCode(err, protocol.CodeSpaceNotFound) { // it ended with its guest
+		return nil
+	}
+	return err
+}
+
+func (l *local) Exec(ctx context.Context, id string, command space.Command) (protocol.Event, error) {
+	return l.spaces.Exec(ctx, l.user, id, command)
+}
+
+func (l *local) Run(ctx context.Context, id string, message protocol.Message) (protocol.Run, error) {
+	return l.spaces.Run(ctx, l.user, id, message, space.Observer{})
+}
+
+func (l *local) RunOnce(ctx context.Context, message protocol.OneShot) (protocol.Run, error) {
+	return l.spaces.RunOnce(ctx, l.user, message, space.Observer{})
+}
+
+func (l *local) ReadTar(ctx context.Context, id, path string) (io.ReadCloser, error) {
+	archive, packing := io.Pipe()
+	go func() { packing.CloseWithError(l.spaces.ReadArchive(ctx, l.user, id, path, packing)) }()
+	return archive, nil
+}
+
+func (l *local) WriteTar(ctx context.Context, id, path string, archive io.Reader) error {
+	_, err := l.spaces.WriteArchive(ctx, l.user, id, path, archive)
+	return err
+}

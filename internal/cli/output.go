@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"syscall"
+	"text/tabwriter"
+	"time"
+	"unicode"
+)
+
+// printable spells out whatever a terminal would obey instead of show.
+func printable(text string) string {
+	var shown strings.Builder
+	for _, r := range text {
+		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
+			shown.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			shown.WriteRune(r)
+		}
+	}
+	return shown.String()
+}
+
+// note tells the user something on stderr, which is never part of a result.
+func (a *app) note(format string, args ...any) {
+	lines := strings.Split(strings.TrimSpace(fmt.Sprintf(format, args...)), "\n")
+	for i, line := range lines {
+		lines[i] = printable(strings.ReplaceAll(line, "\t", "  "))
+	}
+	fmt.Fprintln(a.stderr, "spaces:", strings.Join(lines, "\n"))
+}
+
+func (a *app) noteSkipped(name, reason string) {
+	a.note("skipped %s: %s", printable(name), printable(reason))
+}
+
+// printJSON prints value on one line.
+func (a *app) printJSON(value any) error {
+	encoder := json.NewEncoder(pipeWriter{a.stdout})
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+// printResult prints value under --json, and otherwise the rows, in columns.
+func (a *app) printResult(value any, rows ...[]string) error {
+	if a.json {
+		return a.printJSON(value)
+	}
+	table := tabwriter.NewWriter(pipeWriter{a.stdout}, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = printable(cell)
+		}
+		if _, err := fmt.Fprintln(table, strings.Join(cells, "\t")); err != nil {
+			return err
+		}
+	}
+	return table.Flush()
+}
+
+func formatTime(when *time.Time, otherwise string) string {
+	if when == nil {
+		return otherwise
+	}
+	return when.Local().Format(time.DateTime)
+}
+
+// A pipeWriter makes a reader that has left, such as head, end the command as
+// quietly as SIGPIPE would.
+type pipeWriter struct{ io.Writer }
+
+func (w pipeWriter) Write(data []byte) (int, error) {
+	n, err := w.Writer.Write(data)
+	if errors.Is(err, syscall.EPIPE) {
+		err = afterSignal(syscall.SIGPIPE)
+	}
+	return n, err
+}

@@ -1,0 +1,165 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/agent-spaces/spaces/internal/api"
+	"github.com/agent-spaces/spaces/internal/config"
+	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+const (
+	headerTimeout = 10 * time.Second
+	idleTimeout   = 2 * time.Minute
+	// lastAnswers is how long responses may take to leave once all runs have ended.
+	lastAnswers = 5 * time.Second
+)
+
+func (a *app) serveCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "serve",
+		Short: "Serve the REST API",
+		Long: `Serve the REST API until SIGTERM or SIGINT. AGENT_SPACES_API_KEY, if set, is an
+admin key. Otherwise the first start makes one, shows it once, and saves it where
+this user's commands and SDKs find it.`,
+		Args: takes(0, 0),
+		RunE: interruptible(func(ctx context.Context, _ []string) error { return a.serve(ctx) }),
+	}
+	command.Flags().SortFlags = false
+	for _, scope := range []config.Scope{config.Server, config.Store, config.Sandboxes} {
+		config.AddFlags(command.Flags(), scope)
+	}
+	return command
+}
+
+func (a *app) newLogger() *slog.Logger {
+	options := &slog.HandlerOptions{Level: a.config.LogLevel}
+	if format := a.config.LogFormat; format == "text" || format == "auto" && term.IsTerminal(syscall.Stderr) {
+		return slog.New(slog.NewTextHandler(a.stderr, options))
+	}
+	return slog.New(slog.NewJSONHandler(a.stderr, options))
+}
+
+func (a *app) serve(ctx context.Context) error {
+	log := a.newLogger()
+	dir, err := datadir.Open(a.config.DataDir)
+	if err != nil {
+		return err
+	}
+	lock, err := dir.Lock("server")
+	if errors.Is(err, datadir.ErrLocked) {
+		return fmt.Errorf("another server is using %s; stop it, or give this one its own --data-dir", dir)
+	}
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	withdrawAddress(dir) // a server that was killed left its own
+
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", a.config.Listen)
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	defer listener.Close()
+	records, err := a.openStore(ctx, dir)
+	if err != nil {
+		return err
+	}
+	defer records.Close()
+
+	options := space.Options{Store: records, MaxSpaces: a.config.MaxSpaces, PoolSize: a.config.PoolSize, Logger: log}
+	engine, err := a.startEngine(ctx, dir, options, func(traits sandbox.Traits) error {
+		if traits.WeakLimits() && !a.config.AllowWeakLimits {
+			return fmt.Errorf("%s\nto serve all the same, give --allow-weak-limits", describeWeakLimits(traits))
+		}
+		if traits.WeakLimits() {
+			log.Warn("limits are weak", "reason", describeWeakLimits(traits))
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	server := &http.Server{ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn)}
+	err = a.listen(ctx, server, listener, dir, engine, records, log)
+	return errors.Join(err, a.shutDown(server, dir, engine, log))
+}
+
+// listen serves until ctx ends or the listener fails.
+func (a *app) listen(ctx context.Context, server *http.Server, listener net.Listener, dir datadir.Dir, engine *engine, records *store.Store, log *slog.Logger) error {
+	if err := tryOneSpace(ctx, engine); err != nil {
+		return fmt.Errorf("start a trial space: %w", err)
+	}
+	key, err := loadAdminKey(dir, log)
+	if err != nil {
+		return err
+	}
+	server.Handler, err = api.New(api.Options{
+		Service: engine.spaces, Store: records, AdminKey: key.secret, OwnerID: engine.owner.ID, Dir: dir, Logger: log, Version: version(),
+	})
+	if err != nil {
+		return err
+	}
+	url := localURL(listener.Addr())
+	if err := a.announce(dir, url, key); err != nil {
+		return err
+	}
+	log.Info("listening", "address", listener.Addr().String(), "url", url, "backend", engine.backend.Traits().Backend, "dataDir", string(dir), "version", version())
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+// shutDown keeps the listener open while runs finish, so that a load balancer
+// learns from the readiness check that the server is leaving.
+func (a *app) shutDown(server *http.Server, dir datadir.Dir, engine *engine, log *slog.Logger) error {
+	hurry, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	grace, cancel := context.WithTimeout(hurry, a.config.ShutdownGrace)
+	defer cancel()
+	if server.Handler != nil {
+		log.Info("shutting down; signal again to end runs now", "grace", a.config.ShutdownGrace.String(), "runs", engine.spaces.Stats().ActiveRuns)
+	}
+	err := engine.stop(grace)
+	withdrawAddress(dir)
+	last, cancel := context.WithTimeout(context.Background(), lastAnswers)
+	defer cancel()
+	if server.Shutdown(last) != nil {
+		_ = server.Close()
+	}
+	return err
+}
+
+// tryOneSpace starts one space, so that a server which could start none
+// says why now, and not in answer to every request.
+func tryOneSpace(ctx context.Context, engine *engine) error {
+	if engine.spaces.Stats().Spaces > 0 {
+		return nil // they must be served on a full disk too, if only to be destroyed
+	}
+	trial, err := engine.spaces.Scratch(ctx, space.Caller{Admin: true}, protocol.SpaceOptions{})
+	if err == nil {
+		_, err = engine.spaces.Destroy(ctx, space.Caller{Admin: true}, trial.ID)
+	}
+	return err
+}

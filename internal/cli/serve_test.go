@@ -1,0 +1,117 @@
+package cli_test
+
+import (
+	"encoding/json"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/agent-spaces/spaces/client"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// status is zero when nothing answers.
+func status(url string) int {
+	response, err := http.Get(url)
+	if err != nil {
+		return 0
+	}
+	defer response.Body.Close()
+	return response.StatusCode
+}
+
+// begin starts a command that prints something, and returns once it has.
+func (s *server) begin(spaceID, command string) (runID string, ended <-chan protocol.Run) {
+	s.Helper()
+	c, started, done := s.client(), make(chan string, 1), make(chan protocol.Run, 1)
+	go func() {
+		defer close(started)
+		var id string
+		run, _ := c.StreamRun(s.Context(), spaceID, shell(command), client.Observer{ // the run says how it ended
+			Started: func(given string) error { id = given; return nil },
+			Output: func(protocol.Output) error {
+				if id != "" {
+					started <- id
+				}
+				id = ""
+				return nil
+			},
+		})
+		done <- run
+	}()
+	if runID = <-started; runID == "" {
+		s.Fatalf("the run printed nothing: %+v", <-done)
+	}
+	return runID, done
+}
+
+func TestTheFirstStartShowsAndSavesAnAdminKey(t *testing.T) {
+	u := newUser(t)
+	first := u.serve()
+	saved, err := os.Stat(filepath.Join(u.dataDir, "admin.key"))
+	if err != nil || saved.Mode() != 0o600 || first.AdminKey == "" || status(first.DocsURL) != http.StatusOK {
+		t.Fatalf("key file %v, %v; key %q; docs at %s", saved, err, first.AdminKey, first.DocsURL)
+	}
+	u.run("serve", "--listen", "127.0.0.1:0").exits(1, "another server")
+	u.run("serve", "--data-dir", t.TempDir(), "--listen", strings.TrimPrefix(first.URL, "http://")).exits(1, "--listen")
+	u.run("exec", "--", "true").exits(0)
+	u.run("ls").exits(0)
+	if code := first.end(syscall.SIGINT); code != 0 {
+		t.Errorf("exit code %d", code)
+	}
+	for line := range strings.Lines(first.stderr.String()) {
+		if !json.Valid([]byte(line)) || strings.Contains(line, first.AdminKey) {
+			t.Errorf("logged %s", line)
+		}
+	}
+	u.run("ls").exits(1, "spaces serve")
+
+	if second := u.serve(); second.AdminKey != "" {
+		t.Error("the key was shown again")
+	}
+	u.with("AGENT_SPACES_API_KEY=" + first.AdminKey).run("ls").exits(0)
+}
+
+func TestAKeyFromTheEnvironmentIsAdminAndIsNotSaved(t *testing.T) {
+	u := newUser(t).with("AGENT_SPACES_API_KEY=mine")
+	u.write("config.yaml", "maxSpaces: 1\nmaxMemory: 256m")
+	server := u.serve("--config", "config.yaml")
+	if _, err := os.Stat(filepath.Join(u.dataDir, "admin.key")); err == nil || server.AdminKey != "" {
+		t.Error("a key was made")
+	}
+	u.run("create", "--memory", "1g").exits(2, "at most 256")
+	u.run("create").exits(0)
+	u.run("create").exits(1, "--max-spaces")
+}
+
+func TestAServerThatCanStartNoSpaceDoesNotServe(t *testing.T) {
+	u := newUser(t)
+	u.run("serve", "--listen", "127.0.0.1:0", "--allow-weak-limits", "--image", "py:3").exits(2, "py:3").prints("")
+	u.wantNoOwners()
+}
+
+func TestShutdownFailsReadinessAndLetsRunsFinishWithinTheGrace(t *testing.T) {
+	u := newUser(t)
+	server := u.serve("--shutdown-grace", "4s")
+	id := u.run("create").line()
+	_, short := server.begin(id, "echo begun; sleep 1; echo done | tee kept")
+	_, long := server.begin(id, "echo begun; sleep 25")
+	u.must(server.cmd.Process.Signal(syscall.SIGTERM))
+	u.eventually("readiness fails", func() bool { return status(server.URL+"/health/ready") == http.StatusServiceUnavailable })
+
+	if run := <-short; !run.Succeeded() || run.Events[0].Stdout != "begun\ndone\n" {
+		t.Errorf("the short run ended as %+v", run)
+	}
+	if run := <-long; run.Status != protocol.RunError {
+		t.Errorf("the long run ended as %+v", run)
+	}
+	if code := server.wait(); code != 0 {
+		t.Errorf("exit code %d, stderr: %s", code, &server.stderr)
+	}
+	u.wantNoOwners()
+	u.serve()
+	u.run("cp", id+":kept", "-").exits(0).prints("done\n")
+}

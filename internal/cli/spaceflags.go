@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/agent-spaces/spaces/internal/config"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// spaceFlags are the flags of the commands that make a space.
+type spaceFlags struct {
+	set     *pflag.FlagSet
+	options protocol.SpaceOptions
+	copies  []copySpec
+
+	// These belong to commands that also run something in it.
+	timeout time.Duration
+	out     string
+	remote  bool
+	spaceID string
+}
+
+func addSpaceFlags(set *pflag.FlagSet) *spaceFlags {
+	f := &spaceFlags{set: set}
+	set.SortFlags = false
+	limits, usual := &f.options.Limits, protocol.DefaultLimits()
+	parsedFlag(set, &limits.MemoryMB, config.ParseMegabytes, "memory", fmt.Sprintf("memory limit, a `size` such as 512m (default %dm)", usual.MemoryMB))
+	parsedFlag(set, &limits.CPUs, config.ParseCPUs, "cpus", fmt.Sprintf("CPU limit, a `number` such as 0.5 (default %g)", usual.CPUs))
+	parsedFlag(set, &limits.DiskMB, config.ParseMegabytes, "disk", fmt.Sprintf("disk limit, a `size` (default %dm)", usual.DiskMB))
+	parsedFlag(set, &limits.Processes, config.ParseCount, "processes", fmt.Sprintf("limit on the `number` of processes and threads (default %d)", usual.Processes))
+	set.StringVar(&f.options.Policy, "policy", "", "`name` of the policy (default standard)")
+	set.Func("env", "set a variable, as `K=V`, or pass on your own, as K; may be repeated", f.addEnv)
+	set.Func("copy", "copy a file or directory in, as `SRC[:DST]`; may be repeated", func(text string) error {
+		spec, err := parseCopySpec(text)
+		f.copies = append(f.copies, spec)
+		return err
+	})
+	return f
+}
+
+func addRunnerFlags(set *pflag.FlagSet, timeoutHelp string) *spaceFlags {
+	f := addSpaceFlags(set)
+	set.StringVar(&f.out, "out", "", "copy the workspace to this `directory` at the end")
+	parsedFlag(set, &f.timeout, config.ParseDuration, "timeout", timeoutHelp)
+	set.BoolVar(&f.remote, "remote", false, "make the space on the server")
+	set.Func("space", "use the server's space with this `id`, and leave it there", func(id string) error {
+		if f.spaceID, f.remote = id, true; id == "" {
+			return errors.New("want a space's id; see: spaces ls")
+		}
+		return nil
+	})
+	config.AddFlags(set, config.Sandboxes)
+	return f
+}
+
+func parsedFlag[T any](set *pflag.FlagSet, into *T, parse func(string) (T, error), name, help string) {
+	set.Func(name, help, func(text string) (err error) {
+		*into, err = parse(text)
+		return err
+	})
+}
+
+func (f *spaceFlags) addEnv(text string) error {
+	name, value, given := strings.Cut(text, "=")
+	if !given {
+		if value, given = os.LookupEnv(name); !given {
+			return errors.New("want K=V, or the name of a variable that is set")
+		}
+	}
+	f.options.Env = overlay(f.options.Env, map[string]string{name: value})
+	return nil
+}
+
+// check refuses, before anything runs, flags that would be ignored or would fail late.
+func (f *spaceFlags) check() error {
+	for _, name := range []string{"memory", "cpus", "disk", "processes", "policy", "image"} {
+		if f.spaceID != "" && f.set.Changed(name) {
+			return badInputf("--%s describes a new space, so it cannot go with --space", name)
+		}
+	}
+	if f.spaceID != "" && f.set.Changed("remote") && !f.remote {
+		return badInputf("--space names a space on the server, so it cannot go with --remote=false")
+	}
+	for _, name := range []string{"backend", "guest-path"} {
+		if f.remote && f.set.Changed(name) {
+			return badInputf("--%s is the server's choice, so it cannot go with --remote or --space", name)
+		}
+	}
+	if err := f.options.Validate(); err != nil {
+		return err
+	}
+	if f.out != "" {
+		if err := os.MkdirAll(f.out, 0o777); err != nil {
+			return badInputf("--out: %w", err)
+		}
+	}
+	return nil
+}
+
+// fill returns a message's own options, with those of the flags where it gives none.
+func (f *spaceFlags) fill(own *protocol.SpaceOptions) protocol.SpaceOptions {
+	if own == nil {
+		return f.options
+	}
+	filled, given := *own, f.options
+	filled.Image = cmp.Or(own.Image, given.Image)
+	filled.Policy = cmp.Or(own.Policy, given.Policy)
+	filled.Env = overlay(given.Env, own.Env)
+	filled.Limits = protocol.Limits{
+		MemoryMB:  cmp.Or(own.Limits.MemoryMB, given.Limits.MemoryMB),
+		CPUs:      cmp.Or(own.Limits.CPUs, given.Limits.CPUs),
+		Processes: cmp.Or(own.Limits.Processes, given.Limits.Processes),
+		DiskMB:    cmp.Or(own.Limits.DiskMB, given.Limits.DiskMB),
+	}
+	return filled
+}
+
+func overlay(under, over map[string]string) map[string]string {
+	if len(under) == 0 {
+		return over
+	}
+	merged := maps.Clone(under)
+	maps.Copy(merged, over)
+	return merged
+}
+
+// milliseconds rounds up, since a timeout of zero would mean none.
+func milliseconds(d time.Duration) int64 { return (d + time.Millisecond - 1).Milliseconds() }

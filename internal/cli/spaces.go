@@ -1,0 +1,127 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/agent-spaces/spaces/client"
+	"github.com/agent-spaces/spaces/internal/config"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// onServer adapts a command that works with a server's spaces.
+func (a *app) onServer(run func(ctx context.Context, server *remote, args []string) error) func(*cobra.Command, []string) error {
+	return interruptible(func(ctx context.Context, args []string) error {
+		server, err := a.openRemote()
+		if err != nil {
+			return err
+		}
+		return run(ctx, server, args)
+	})
+}
+
+func (a *app) createCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "create [flags] [NAME]",
+		Short:   "Make a space on the server, and print its id",
+		Example: "  id=$(spaces create demo --ttl 1h --copy ./src)\n  spaces exec --space $id -- ls src",
+		Args:    takes(0, 1),
+	}
+	flags := addSpaceFlags(command.Flags())
+	options := &flags.options
+	command.Flags().StringVar(&options.Image, "image", "", "`name` of the image (default: the server's)")
+	command.Flags().StringVar(&options.Name, "name", "", "the space's `name`, if not given as NAME")
+	parsedFlag(command.Flags(), &options.TTLSeconds, parseTTL, "ttl", "`duration` until the space is destroyed; 0 for never (default 12h)")
+	metadata := metadataFlag(command.Flags(), "label the space with `K=V`; may be repeated")
+	command.RunE = a.onServer(func(ctx context.Context, server *remote, args []string) error {
+		if len(args) == 1 {
+			if options.Name != "" {
+				return badInputf("give the name once, as NAME or with --name")
+			}
+			options.Name = args[0]
+		}
+		options.Image, options.Metadata = cmp.Or(options.Image, a.config.Image), map[string]any{}
+		for key, value := range metadata {
+			options.Metadata[key] = value
+		}
+		space, err := server.CreateSpace(ctx, *options)
+		if err != nil {
+			return err
+		}
+		if err := a.copyIn(ctx, server, space.ID, flags.copies...); err != nil {
+			a.discard(ctx, server, space.ID)
+			return err
+		}
+		return a.printResult(space, []string{space.ID})
+	})
+	return command
+}
+
+func parseTTL(text string) (*int64, error) {
+	ttl, err := config.ParseDuration(text)
+	return new(int64(math.Ceil(ttl.Seconds()))), err
+}
+
+func metadataFlag(set *pflag.FlagSet, help string) map[string]string {
+	metadata := map[string]string{}
+	set.Func("metadata", help, func(text string) error {
+		key, value, ok := strings.Cut(text, "=")
+		if !ok || key == "" {
+			return errors.New("want K=V")
+		}
+		metadata[key] = value
+		return nil
+	})
+	return metadata
+}
+
+func (a *app) listCommand() *cobra.Command {
+	command := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List the server's spaces, newest first", Args: takes(0, 0)}
+	status := command.Flags().String("status", "", "only spaces with this `status`; destroyed ones are otherwise left out")
+	quiet := command.Flags().BoolP("quiet", "q", false, "print ids only")
+	metadata := metadataFlag(command.Flags(), "only spaces labelled `K=V`; may be repeated")
+	command.RunE = a.onServer(func(ctx context.Context, server *remote, _ []string) error {
+		spaces, rows := []protocol.Space{}, [][]string{}
+		if !*quiet {
+			rows = append(rows, []string{"ID", "NAME", "STATUS", "IMAGE", "CREATED", "EXPIRES"})
+		}
+		for space, err := range server.ListSpaces(ctx, client.SpaceFilter{Status: protocol.SpaceStatus(*status), Metadata: metadata}) {
+			if err != nil {
+				return err
+			}
+			row := []string{space.ID, space.Name, string(space.Status), space.Image, formatTime(&space.CreatedAt, ""), formatTime(space.ExpiresAt, "never")}
+			if *quiet {
+				row = row[:1]
+			}
+			spaces, rows = append(spaces, space), append(rows, row)
+		}
+		return a.printResult(spaces, rows...)
+	})
+	return command
+}
+
+func (a *app) removeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "rm [flags] ID...",
+		Short: "Destroy spaces and their files",
+		Args:  takes(1, math.MaxInt),
+		RunE: a.onServer(func(ctx context.Context, server *remote, ids []string) (failures error) {
+			destroyed, rows := []string{}, [][]string{}
+			for _, id := range ids {
+				if err := server.DestroySpace(ctx, id); err != nil {
+					failures = errors.Join(failures, fmt.Errorf("destroy %s: %w", id, err))
+					continue
+				}
+				destroyed, rows = append(destroyed, id), append(rows, []string{id})
+			}
+			return cmp.Or(failures, a.printResult(destroyed, rows...))
+		}),
+	}
+}
