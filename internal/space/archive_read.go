@@ -6,9 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
-	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/protocol"
@@ -28,6 +26,7 @@ func (s *Service) ReadArchive(ctx context.Context, caller Caller, id, dir string
 		if err != nil {
 			return err
 		}
+		f.rawNames = true
 		archive, entries := tar.NewWriter(out), 0
 		err = f.list(ctx, root, true, func(info wire.FileInfo) error {
 			if entries++; entries > maxArchiveEntries {
@@ -53,9 +52,6 @@ func (f files) pack(ctx context.Context, archive *tar.Writer, root string, liste
 	}
 	content, opened, err := f.open(ctx, path.Join(root, listed.Path))
 	if declinedFor(err, wire.NotFound) {
-		if strings.ContainsRune(listed.Path, utf8.RuneError) {
-			return protocol.Errorf(protocol.CodeValidation, "the name of %q is not UTF-8; rename it, or pack it with tar inside the space", listed.Path)
-		}
 		return nil // deleted since it was listed
 	}
 	if err != nil {

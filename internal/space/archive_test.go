@@ -48,6 +48,16 @@ func TestArchiveCarriesModesTimesLinksAndEmptyDirectories(t *testing.T) {
 	}
 }
 
+func TestArchiveCarriesNamesThatAreNotUTF8(t *testing.T) {
+	f, ctx := start(t, space.Options{}), t.Context()
+	id := f.create(protocol.SpaceOptions{})
+	f.prints(id, `mkdir -p in/$'d\377' && echo kept > in/$'d\377/caf\351'`, "")
+	var copied bytes.Buffer
+	check(t, f.ReadArchive(ctx, alice, id, "in", &copied))
+	check(t, errOf(f.WriteArchive(ctx, alice, id, "out", &copied)))
+	f.prints(id, `cat out/$'d\377/caf\351'`, "kept\n")
+}
+
 func TestArchiveEntryCannotLeaveItsDirectory(t *testing.T) {
 	f := start(t, space.Options{})
 	id := f.create(protocol.SpaceOptions{})

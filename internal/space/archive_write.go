@@ -25,6 +25,7 @@ func (s *Service) WriteArchive(ctx context.Context, caller Caller, id, dir strin
 		if err != nil {
 			return err
 		}
+		f.rawNames = true
 		source := &archiveSource{in: in}
 		u := unpacker{files: f, root: root, source: source, archive: tar.NewReader(source), seed: maphash.MakeSeed(), links: make(map[uint64]bool)}
 		err = u.unpack(ctx)

@@ -33,7 +33,7 @@ func (s *Service) withFiles(ctx context.Context, caller Caller, id string, use f
 	if err != nil {
 		return err
 	}
-	return sp.explain(use(files{sp, client}))
+	return sp.explain(use(files{space: sp, guest: client}))
 }
 
 // Stat describes what a path leads to.

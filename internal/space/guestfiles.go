@@ -5,8 +5,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"errors"
 	"io"
 	"io/fs"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/agent-spaces/spaces/internal/guest"
@@ -26,10 +28,21 @@ const (
 type files struct {
 	space *space
 	guest *guest.Client
+	// rawNames admits the names that an archive can hold and JSON cannot. Such
+	// a path must be absolute and clean.
+	rawNames bool
 }
 
 // locate judges a caller's path, and returns the one to give to the guest.
-func (f files) locate(path string) (string, error) { return protocol.CleanPath(path) }
+func (f files) locate(path string) (string, error) {
+	if f.rawNames {
+		text := strings.ToValidUTF8(path, "?")
+		if clean, err := protocol.CleanPath(text); err == nil && clean == text {
+			return path, nil
+		}
+	}
+	return protocol.CleanPath(path)
+}
 
 func (f files) stat(ctx context.Context, path string) (wire.FileInfo, error) {
 	path, err := f.locate(path)
@@ -60,7 +73,27 @@ func (f files) write(ctx context.Context, path string, content io.Reader, option
 	if err != nil {
 		return 0, err
 	}
-	return f.guest.Write(ctx, path, content, options)
+	source := &upload{content: content}
+	written, err := f.guest.Write(ctx, path, source, options)
+	if err != nil && source.failure != nil {
+		err = source.failure
+	}
+	return written, err
+}
+
+// An upload remembers why its content failed. The guest sees only that the
+// content stopped, and its complaint about that may arrive first.
+type upload struct {
+	content io.Reader
+	failure error
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	n, err := u.content.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		u.failure = err
+	}
+	return n, err
 }
 
 func (f files) mkdir(ctx context.Context, path string, mode fs.FileMode) error {

@@ -40,7 +40,7 @@ func (r *run) operate(ctx context.Context, operation protocol.Operation) (event 
 }
 
 func (r *run) dispatch(ctx context.Context, operation protocol.Operation, event *protocol.Event) (err error) {
-	files := files{r.space, r.guest}
+	files := files{space: r.space, guest: r.guest}
 	switch operation.Type {
 	case protocol.OpMessage:
 		return nil

@@ -3,6 +3,7 @@ package space_test
 import (
 	"bufio"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"slices"
@@ -79,10 +80,12 @@ func TestRunOfAKilledProcessReadsAsAnErrorAndItsSpaceLivesOn(t *testing.T) {
 	out, err := victim.StdoutPipe()
 	check(t, err)
 	check(t, victim.Start())
-	line, err := bufio.NewReader(out).ReadString('\n')
+	said := bufio.NewReader(out)
+	line, _ := said.ReadString('\n')
 	ids := strings.Fields(strings.TrimPrefix(line, marker))
 	if !strings.HasPrefix(line, marker) {
-		t.Fatalf("the other process said %q, %v", line, err)
+		rest, _ := io.ReadAll(said)
+		t.Fatalf("the other process ended with %v:\n%s%s", victim.Wait(), line, rest)
 	}
 
 	bystander.restart()
