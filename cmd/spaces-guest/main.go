@@ -30,6 +30,7 @@ func main() {
 		fmt.Fprintln(os.Stderr, "spaces-guest runs inside a space, and spaces starts it; try: spaces exec -- echo hello")
 		os.Exit(2)
 	}
+	_ = os.WriteFile("/proc/self/comm", []byte("spaces-guest"), 0) // or ps would show a descriptor's number
 	// On a goroutine of its own, since switching to a locked one is slow.
 	failure := make(chan error)
 	go func() { failure <- inside.RunNative() }()

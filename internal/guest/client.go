@@ -5,6 +5,7 @@
 package guest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -139,7 +140,8 @@ func (c *call) receive() (wire.Kind, []byte, error) {
 	}
 	if kind == wire.KindFailure {
 		failure := new(wire.Error)
-		if err := c.decode(payload, failure); err != nil {
+		// After an abort, the guest's failure is only its echo.
+		if err := cmp.Or(context.Cause(c.ctx), c.decode(payload, failure)); err != nil {
 			return 0, nil, err
 		}
 		return 0, nil, failure

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"strings"
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/guest/wire"
@@ -19,9 +20,10 @@ func fileRequest(method wire.Method, file wire.File) wire.Request {
 }
 
 // Resolve returns path with its links resolved. The path need not exist.
-func (c *Client) Resolve(ctx context.Context, path string) (resolved string, err error) {
-	err = c.ask(ctx, fileRequest(wire.Resolve, wire.File{Path: path}), &resolved)
-	return resolved, err
+func (c *Client) Resolve(ctx context.Context, path string) (string, error) {
+	var resolved []byte
+	err := c.ask(ctx, fileRequest(wire.Resolve, wire.File{Path: path}), &resolved)
+	return string(resolved), err
 }
 
 // Stat describes what path leads to.
@@ -31,8 +33,8 @@ func (c *Client) Stat(ctx context.Context, path string) (info wire.FileInfo, err
 }
 
 // List visits the files, directories and links in a directory, sorted by name,
-// each directory before its content. Every Path that it passes is local in the
-// sense of fs.ValidPath. visit may call the client, and must bound the count.
+// each directory before its content. Every Path that it passes is clean and
+// stays inside. visit may call the client, and must bound the count.
 func (c *Client) List(ctx context.Context, path string, recursive bool, visit func(wire.FileInfo) error) error {
 	call, err := c.open(ctx, fileRequest(wire.List, wire.File{Path: path, Recursive: recursive}))
 	if err != nil {
@@ -44,7 +46,7 @@ func (c *Client) List(ctx context.Context, path string, recursive bool, visit fu
 		if err != nil {
 			return err
 		}
-		if !fs.ValidPath(info.Path) || info.Path == "." {
+		if !fs.ValidPath(strings.ToValidUTF8(info.Path, "?")) || info.Path == "." {
 			return c.giveUp(errors.New("it listed a path outside the directory"))
 		}
 		return visit(info)

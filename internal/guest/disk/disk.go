@@ -23,8 +23,8 @@ const slack = 2 << 20
 type Meter interface {
 	// Room returns how many more bytes may be written, as of now.
 	Room() int64
-	// Full reports whether a write has probably just failed for lack of room.
-	Full() bool
+	// Full reports whether a command that started at that time ran out of room.
+	Full(since time.Time) bool
 }
 
 // Bounded is the Meter of a filesystem that is as large as the limit.
@@ -34,7 +34,7 @@ type Bounded struct{}
 func (Bounded) Room() int64 { return math.MaxInt64 }
 
 // Full reports whether the filesystem is out of blocks or of inodes.
-func (Bounded) Full() bool {
+func (Bounded) Full(time.Time) bool {
 	var stat unix.Statfs_t
 	return unix.Statfs(wire.Workspace, &stat) == nil && (available(stat) < slack || (stat.Files > 0 && stat.Ffree == 0))
 }
@@ -57,6 +57,7 @@ type Watch struct {
 	// used and free are as of the last count.
 	used, free int64
 	recountAt  time.Time
+	killedAt time.Time
 }
 
 // NewWatch starts watching, for the life of the process.
@@ -73,8 +74,13 @@ func NewWatch(limit int64, workload *procs.Spawner) *Watch {
 	return w
 }
 
-// Full reports whether the space has reached its limit.
-func (w *Watch) Full() bool { return w.Room() < slack }
+// Full reports whether the space is at its limit, or was stopped for passing it.
+func (w *Watch) Full(since time.Time) bool {
+	room := w.Room()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return room < slack || w.killedAt.After(since)
+}
 
 // Room counts the files only when the filesystem has lost enough free space
 // for the limit to be near, since counting is slow.
@@ -96,7 +102,13 @@ func (w *Watch) Room() int64 {
 	w.used, w.free = usage(), free
 	w.recountAt = started.Add(max(recountInterval, 20*time.Since(started)))
 	if room() < 0 && w.used > before {
+		w.killedAt = time.Now()
 		w.workload.KillAll()
+		// The deleted files that they held open count no more once they are gone.
+		for w.workload.Busy() && time.Since(w.killedAt) < recountInterval {
+			time.Sleep(time.Millisecond)
+		}
+		w.used = usage()
 	}
 	w.capFileSize(room() >= 0)
 	return max(0, room())

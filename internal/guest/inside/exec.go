@@ -31,6 +31,7 @@ func (g *guest) exec(stream *wire.Stream, command wire.Command) (wire.Exit, erro
 			fmt.Fprintf(stderr, "spaces: killed %d background processes of an earlier command, which had used up the process limit\n", killed)
 		}
 	}
+	g.disk.Room() // settles whether the command may write, after deletions through file calls
 	oomKills, started := g.gauges.OOMKills(), time.Now()
 	process, pipes, err := g.start(command)
 	if unrunnable := new(unrunnableError); errors.As(err, &unrunnable) {
@@ -66,7 +67,7 @@ func (g *guest) exec(stream *wire.Stream, command wire.Command) (wire.Exit, erro
 	finishStderr()
 
 	exit.OutOfMemory = exit.Code == codeKilled && g.gauges.OOMKills() > oomKills
-	exit.DiskFull = g.disk.Full() || (exit.Code == codeFileTooLong && g.workload.WatchDisk > 0)
+	exit.DiskFull = g.disk.Full(started) || (exit.Code == codeFileTooLong && g.workload.WatchDisk > 0)
 	return exit, nil
 }
 

@@ -115,7 +115,8 @@ func (g *guest) answerFile(stream *wire.Stream, method wire.Method, file wire.Fi
 	sendInfo := func(info wire.FileInfo) error { return stream.SendJSON(wire.KindItem, info) }
 	switch method {
 	case wire.Resolve:
-		return files.Resolve(file.Path)
+		resolved, err := files.Resolve(file.Path)
+		return []byte(resolved), err
 	case wire.Stat:
 		return files.Stat(file.Path)
 	case wire.List:

@@ -20,7 +20,7 @@ const (
 	Ping    Method = "ping"
 	Exec    Method = "exec"    // Command, stdin → stdout, stderr, Exit
 	Signal  Method = "signal"  // Interrupt
-	Resolve Method = "resolve" // File → string
+	Resolve Method = "resolve" // File → the path as bytes
 	Stat    Method = "stat"    // File → FileInfo
 	List    Method = "list"    // File → FileInfo items
 	Read    Method = "read"    // File → a FileInfo item, data
@@ -43,7 +43,7 @@ type Command struct {
 	// ID lets an Interrupt name the command.
 	ID       uint64
 	Script   string            `json:",omitempty"`
-	Argv     []string          `json:",omitempty"`
+	Argv     Arguments         `json:",omitempty"`
 	Dir      string            `json:",omitempty"`
 	Env      map[string]string `json:",omitempty"`
 	HasStdin bool              `json:",omitempty"`
@@ -69,24 +69,24 @@ type Exit struct {
 
 // File holds the arguments of a file call.
 type File struct {
-	Path      string
+	Path      string      `json:"-"`
 	Recursive bool        `json:",omitempty"`
 	Overwrite bool        `json:",omitempty"`
 	Mode      fs.FileMode `json:",omitempty"`
 	ModTime   time.Time   `json:",omitzero"`
-	Target    string      `json:",omitempty"`
+	Target    string      `json:"-"`
 }
 
 // FileInfo describes a file, a directory or a symbolic link.
 type FileInfo struct {
 	// Path is relative to the listed directory in a listing, and otherwise
 	// absolute with links resolved.
-	Path    string
+	Path    string `json:"-"`
 	Mode    fs.FileMode
 	Size    int64
 	ModTime time.Time
 	// Target is where a symbolic link points.
-	Target string `json:",omitempty"`
+	Target string `json:"-"`
 }
 
 // Reason classifies an Error.

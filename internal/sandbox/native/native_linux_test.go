@@ -1,0 +1,123 @@
+package native_test
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/guest"
+	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/native"
+	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
+	"github.com/agent-spaces/spaces/internal/sandbox/sandboxtest"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+func TestConformance(t *testing.T) { sandboxtest.Run(t, nativetest.Open) }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func start(t *testing.T, backend sandbox.Backend) sandbox.Sandbox {
+	t.Helper()
+	box, err := backend.Start(t.Context(), "test", sandbox.Spec{Image: sandbox.HostImage, Limits: protocol.DefaultLimits()})
+	must(t, err)
+	t.Cleanup(func() { must(t, box.Stop(context.Background())) })
+	return box
+}
+
+func output(t *testing.T, box sandbox.Sandbox, script string) string {
+	t.Helper()
+	var printed strings.Builder
+	_, err := box.Guest().Exec(t.Context(), guest.Command{Script: script, Stdout: &printed, Stderr: &printed})
+	must(t, err)
+	return strings.TrimSpace(printed.String())
+}
+
+// rerun runs tests of this executable in a child process, as another user if one is given.
+func rerun(t *testing.T, user *syscall.Credential, pattern string, env ...string) {
+	t.Helper()
+	// The checkout and the build cache may be closed to that user.
+	dir, err := os.MkdirTemp("", "spaces-rerun-")
+	must(t, err)
+	t.Cleanup(func() { must(t, datadir.RemoveTree(dir)) })
+	must(t, os.Chmod(dir, 0o777))
+	self, err := os.Executable()
+	must(t, err)
+	for name, source := range map[string]string{"test": self, "guest": nativetest.GuestPath(t)} {
+		content, err := os.ReadFile(source)
+		must(t, errors.Join(err, os.WriteFile(filepath.Join(dir, name), content, 0o755)))
+	}
+	child := exec.CommandContext(t.Context(), filepath.Join(dir, "test"), "-test.v", "-test.run", pattern)
+	child.Dir, child.SysProcAttr = dir, &syscall.SysProcAttr{Credential: user}
+	child.Env = append(env, "PATH=/usr/bin:/bin", "HOME="+dir, "TMPDIR="+dir, nativetest.PrebuiltGuest+"="+filepath.Join(dir, "guest"))
+	printed, err := child.CombinedOutput()
+	if err != nil || !strings.Contains(string(printed), "--- PASS") || strings.Contains(string(printed), "--- SKIP") {
+		t.Fatalf("%v\n%s", err, printed)
+	}
+}
+
+// An ordinary user with no cgroup gets the weakest means: one uid, rlimits and a watched disk.
+func TestAnOrdinaryUserPassesConformance(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("needs root, to change user")
+	}
+	rerun(t, &syscall.Credential{Uid: 4321, Gid: 4321}, "^TestConformance$")
+}
+
+func TestTheWorkloadHasItsOwnNamespacesAndIsNotTheHostsRoot(t *testing.T) {
+	box := start(t, nativetest.Backend(t))
+	for _, kind := range []string{"user", "mnt", "pid", "ipc", "uts", "net", "cgroup"} {
+		host, err := os.Readlink("/proc/self/ns/" + kind)
+		must(t, err)
+		if inside := output(t, box, "readlink /proc/self/ns/"+kind); inside == host || !strings.HasPrefix(inside, kind+":") {
+			t.Errorf("%s: the host has %s and the space %s", kind, host, inside)
+		}
+	}
+	if mapped := output(t, box, `while read -r _ host _; do echo "<$host>"; done < /proc/self/uid_map`); strings.Contains(mapped, "<0>") || mapped == "" {
+		t.Errorf("the space has the host's ids %s", mapped)
+	}
+	if got := output(t, box, "grep -E '^(CapBnd|Seccomp):' /proc/self/status | cut -f2"); got != "0000000000000000\n2" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestADescriptorThatTheCallerLeftOpenLeadsNowhere(t *testing.T) {
+	dir := t.TempDir()
+	must(t, errors.Join(os.Chmod(dir, 0o755), os.WriteFile(filepath.Join(dir, "secret"), nil, 0o644)))
+	fd, err := syscall.Open(dir, syscall.O_RDONLY, 0)
+	must(t, err)
+	const leaked = 200
+	must(t, errors.Join(syscall.Dup3(fd, leaked, 0), syscall.Close(fd)))
+	defer syscall.Close(leaked)
+
+	box := start(t, nativetest.Backend(t))
+	if got := output(t, box, "ln -s /proc/self/fd/200 out; ls out/ 2>/dev/null"); got != "" {
+		t.Errorf("the space sees %q", got)
+	}
+	if _, err := box.Guest().Exec(t.Context(), guest.Command{Script: "ls", Dir: "/workspace/out"}); err == nil {
+		t.Error("a command started in the host's directory")
+	}
+}
+
+func TestAMissingGuestIsExplained(t *testing.T) {
+	dir, err := datadir.Open(t.TempDir())
+	must(t, err)
+	owner, err := dir.NewOwner()
+	must(t, err)
+	_, err = native.Open(t.Context(), native.Options{Dir: dir, Owner: owner, GuestPath: dir.Path("missing")})
+	if err == nil || !strings.Contains(err.Error(), "make build") {
+		t.Errorf("got %v", err)
+	}
+	must(t, owner.Release())
+}

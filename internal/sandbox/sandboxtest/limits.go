@@ -1,0 +1,120 @@
+package sandboxtest
+
+import (
+	"bytes"
+	"errors"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// limits holds a backend to what its traits declare, no more and no less.
+func (s *suite) limits(t *testing.T) {
+	traits := s.backend.Traits()
+	t.Logf("memory %s, CPU %s, processes %s, disk %s", traits.Memory.Enforcement, traits.CPU.Enforcement, traits.Processes.Enforcement, traits.Disk.Enforcement)
+	const hog = `python3 -c "x=b'a'*(512<<20)"`
+
+	s.test(t, "AMemoryHogIsStopped", limited(protocol.Limits{MemoryMB: 128}), func(s subject) {
+		event := s.do(s.hostile(hog))
+		killed := event.OutOfMemory && event.ExitCode == 137
+		if event.Success || event.TimedOut || killed != (traits.Memory.Enforcement == sandbox.Hard) {
+			s.Errorf("got %+v", event)
+		}
+		s.answers()
+		if event := s.do(shell("kill -KILL $$")); event.OutOfMemory {
+			s.Error("an ordinary SIGKILL was taken for a lack of memory")
+		}
+	})
+	s.test(t, "FullSharedMemoryCanBeEmptied", limited(protocol.Limits{MemoryMB: 64}), func(s subject) {
+		if event := s.do(s.hostile("head -c 128M /dev/zero > /dev/shm/fill")); event.Success || event.OutOfMemory {
+			s.Errorf("got %+v", event)
+		}
+		s.output("rm /dev/shm/fill")
+	})
+	s.test(t, "AFileMayBeLargerThanMemory", limited(protocol.Limits{MemoryMB: 64}), func(s subject) {
+		s.expect("head -c 160M /dev/zero > big; wc -c < big", strconv.Itoa(160<<20))
+	})
+	s.test(t, "ProcessesAreCapped", limited(protocol.Limits{Processes: 32}), func(s subject) {
+		most := 32
+		if traits.Processes.Enforcement != sandbox.Hard {
+			most *= 2
+		}
+		forked, err := strconv.Atoi(strings.TrimSpace(s.succeed(s.python("fork_until_refused.py")).Stdout))
+		if err != nil || forked < 16 || forked >= most {
+			s.Errorf("forked %d, %v", forked, err)
+		}
+		s.answers()
+	})
+	s.test(t, "AForkLoopEndsWithItsTimeout", limited(protocol.Limits{Processes: 32}), func(s subject) {
+		operation := s.hostile(`f() { [ $1 -lt 9 ] && { f $(($1+1)) & f $(($1+1)) & }; setsid sleep 301; }; f 0; while :; do :; done`)
+		operation.Timeout = 3000
+		if event := s.do(operation); !event.TimedOut {
+			s.Errorf("got %+v", event)
+		}
+		s.expect("p=(/proc/[0-9]*); echo ${#p[@]}", "2")
+	})
+	if traits.Processes.Enforcement == sandbox.Hard {
+		s.test(t, "AForkLoopInTheBackgroundMakesRoomForTheNextCommand", limited(protocol.Limits{Processes: 32}), func(s subject) {
+			s.succeed(s.python("fork_until_refused.py", "stay"))
+			if event := s.succeed(shell("echo $(echo here)")); event.Stdout != "here\n" || !strings.Contains(event.Stderr, "process limit") {
+				s.Errorf("got %+v", event)
+			}
+		})
+	}
+	if traits.CPU.Enforcement == sandbox.Hard {
+		s.test(t, "CPUIsCapped", limited(protocol.Limits{CPUs: 0.25}), func(s subject) {
+			// A busy machine can only lower the share, so this cannot fail by chance.
+			share, err := strconv.ParseFloat(strings.TrimSpace(s.succeed(s.python("cpu_share.py")).Stdout), 64)
+			if err != nil || share > 0.4 {
+				s.Errorf("got %.2f of a CPU, %v", share, err)
+			}
+		})
+	}
+
+	const diskMB = 32
+	small := limited(protocol.Limits{DiskMB: diskMB})
+	for name, command := range map[string]string{
+		"OneFile":        "head -c 200M /dev/zero > fill",
+		"ManyFiles":      "for i in $(seq 50); do head -c 4M /dev/zero > /tmp/fill$i || exit; done; sleep 200",
+		"AHiddenPlace":   "mkdir ~/fill; exec 3> ~/fill/a 4> ~/fill/b; chmod 0 ~/fill; head -c 25M /dev/zero >&3 && head -c 25M /dev/zero >&4 && sleep 200",
+		"TwoDirectories": "head -c 20M /dev/zero > fill; head -c 20M /dev/zero > ~/fill && sleep 200",
+	} {
+		s.test(t, "TheDiskIsCappedFor"+name, small, func(s subject) {
+			if event := s.do(s.hostile(command)); event.Success || !event.DiskFull {
+				s.Errorf("got %+v", event)
+			}
+			s.output("chmod -R u+rwx ~; rm -rf fill ~/fill /tmp/fill*")
+			if event := s.succeed(shell("head -c 20M /dev/zero > fits")); event.DiskFull {
+				s.Error("the disk still counts as full")
+			}
+		})
+	}
+	s.test(t, "TheDiskIsCappedForDeletedFiles", small, func(s subject) {
+		if event := s.do(s.hostile("exec 3> a 4> b; rm a b; head -c 25M /dev/zero >&3 && head -c 25M /dev/zero >&4 && sleep 200")); event.Success {
+			s.Errorf("got %+v", event)
+		}
+		s.output("echo fits > f")
+	})
+	s.test(t, "TheDiskIsCappedForUploads", small, func(s subject) {
+		_, err := s.service.WriteFile(s.Context(), caller, s.id, "big", bytes.NewReader(make([]byte, (diskMB+8)<<20)))
+		if refusal, ok := errors.AsType[*protocol.Error](err); !ok || refusal.Code != protocol.CodeTooLarge {
+			s.Errorf("got %v", err)
+		}
+		s.expect("ls -A", "")
+		s.succeed(create("small", "fits"))
+	})
+	s.test(t, "LimitsCanBeRaised", limited(protocol.Limits{MemoryMB: 64, DiskMB: diskMB}), func(s subject) {
+		const needy = `python3 -c "x=b'a'*(80<<20)"`
+		if s.succeed(create("kept", "kept")); s.do(s.hostile(needy)).Success {
+			s.Fatal("80 MiB fitted in 64")
+		}
+		for command, limits := range map[string]protocol.Limits{needy: {MemoryMB: 256}, "head -c 48M /dev/zero > big": {DiskMB: 128}} {
+			_, err := s.service.Update(s.Context(), caller, s.id, protocol.SpaceUpdate{Limits: limits})
+			must(s, err)
+			s.expect(command+" && cat kept", "kept")
+		}
+	})
+}

@@ -1,0 +1,207 @@
+// Package sandboxtest is the conformance suite, which holds every backend to
+// the same behaviour. It drives a backend through the space service, as users do.
+//
+// The Isolation and Limits groups also run on a slow emulated machine, so they
+// assume nothing about speed.
+package sandboxtest
+
+import (
+	"context"
+	"embed"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// A Constructor opens a backend, and closes it when the test ends.
+type Constructor func(testing.TB, datadir.Dir, *datadir.Owner) sandbox.Backend
+
+// hostSecret is in the environment of the process that opens the backend.
+const hostSecret = "SPACES_TEST_HOST_SECRET"
+
+// patience is how long a command or a condition may take.
+const patience = 5 * time.Minute
+
+var caller = space.Caller{KeyID: "conformance"}
+
+//go:embed programs
+var programs embed.FS
+
+type suite struct {
+	dir     datadir.Dir
+	backend sandbox.Backend
+	service *space.Service
+}
+
+// Run runs the suite. The backend's default image needs bash, coreutils and python3.
+func Run(t *testing.T, open Constructor) {
+	t.Setenv(hostSecret, "do not leak")
+	dir, err := datadir.Open(t.TempDir())
+	must(t, err)
+	owner, err := dir.NewOwner()
+	must(t, err)
+	t.Cleanup(func() { must(t, owner.Release()) })
+	database, err := store.Open(t.Context(), dir.Path("conformance.db"))
+	must(t, err)
+	t.Cleanup(func() { must(t, database.Close()) })
+
+	s := &suite{dir: dir, backend: open(t, dir, owner)}
+	s.service, err = space.New(t.Context(), space.Options{Backend: s.backend, Store: database, Dir: dir, Owner: owner})
+	must(t, err)
+	t.Cleanup(func() { must(t, s.service.Close(context.Background())) })
+
+	t.Run("Commands", s.commands)
+	t.Run("Files", s.files)
+	t.Run("Environment", s.environment)
+	t.Run("Isolation", s.isolation)
+	t.Run("Limits", s.limits)
+	t.Run("Lifecycle", s.lifecycle)
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// A subject is a space under test.
+type subject struct {
+	*testing.T
+	service *space.Service
+	id      string
+}
+
+// test runs body as a subtest, with a space of its own.
+func (s *suite) test(t *testing.T, name string, options protocol.SpaceOptions, body func(subject)) {
+	t.Helper()
+	t.Run(name, func(t *testing.T) { body(s.newSpace(t, options)) })
+}
+
+func (s *suite) newSpace(t *testing.T, options protocol.SpaceOptions) subject {
+	t.Helper()
+	created, err := s.service.Create(t.Context(), caller, options)
+	must(t, err)
+	t.Cleanup(func() {
+		_, err := s.service.Destroy(context.Background(), caller, created.ID)
+		must(t, err)
+	})
+	return subject{t, s.service, created.ID}
+}
+
+var plain protocol.SpaceOptions
+
+func limited(limits protocol.Limits) protocol.SpaceOptions {
+	return protocol.SpaceOptions{Limits: limits}
+}
+
+// do runs one operation, and returns its event.
+func (s subject) do(operation protocol.Operation) protocol.Event {
+	s.Helper()
+	return s.observe(operation, space.Observer{})
+}
+
+func (s subject) observe(operation protocol.Operation, observer space.Observer) protocol.Event {
+	s.Helper()
+	run, err := s.service.Run(s.Context(), caller, s.id, message(operation), observer)
+	must(s, err)
+	if run.Status != protocol.RunCompleted || len(run.Events) != 1 {
+		s.Fatalf("the run did not complete with one event: %+v", run)
+	}
+	return run.Events[0]
+}
+
+func message(operations ...protocol.Operation) protocol.Message {
+	return protocol.Message{Operations: operations}
+}
+
+func shell(command string) protocol.Operation {
+	return protocol.Operation{Type: protocol.OpShell, Command: command, Timeout: patience.Milliseconds()}
+}
+
+// output runs a command that must succeed, and returns what it printed.
+func (s subject) output(command string) string {
+	s.Helper()
+	return s.succeed(shell(command)).Stdout
+}
+
+func (s subject) succeed(operation protocol.Operation) protocol.Event {
+	s.Helper()
+	event := s.do(operation)
+	if !event.Success {
+		s.Fatalf("%s %.200s%s failed: exit code %d, error %q\n%.2000s%.2000s",
+			operation.Type, operation.Command, operation.Path, event.ExitCode, event.Error, event.Stdout, event.Stderr)
+	}
+	return event
+}
+
+// expect runs a command that must succeed and print want, spaces around it aside.
+func (s subject) expect(command, want string) {
+	s.Helper()
+	if got := strings.TrimSpace(s.output(command)); got != want {
+		s.Errorf("%.200s\nprinted %.2000q, want %q", command, got, want)
+	}
+}
+
+// refuse runs an operation that must fail with an error that holds each phrase.
+func (s subject) refuse(operation protocol.Operation, phrases ...string) {
+	s.Helper()
+	event := s.do(operation)
+	if event.Success || event.Error == "" {
+		s.Fatalf("%s %s was not refused: %+v", operation.Type, operation.Path, event)
+	}
+	for _, phrase := range phrases {
+		if !strings.Contains(event.Error, phrase) {
+			s.Errorf("the error %q does not say %q", event.Error, phrase)
+		}
+	}
+}
+
+// insideOnly ends a script unless it runs in a space, so that a broken backend
+// cannot turn a hostile test on the machine.
+const insideOnly = "grep -qa spaces-guest /proc/1/cmdline && [ $(id -u) = 1000 ] || { echo 'not in a space' >&2; exit 99; }\n"
+
+// hostile is a command that would do harm outside a space.
+func (s subject) hostile(command string) protocol.Operation {
+	s.Helper()
+	s.output(insideOnly)
+	return shell(insideOnly + command)
+}
+
+// python is a command that runs one of the suite's programs.
+func (s subject) python(name string, args ...string) protocol.Operation {
+	s.Helper()
+	source, err := programs.ReadFile("programs/" + name)
+	must(s, err)
+	operation := s.hostile("exec python3 - " + strings.Join(args, " "))
+	operation.Stdin = string(source)
+	return operation
+}
+
+// answers checks that the space still runs commands and serves files.
+func (s subject) answers() {
+	s.Helper()
+	s.expect("echo still $(echo here)", "still here")
+	_, err := s.service.ListFiles(s.Context(), caller, s.id, "", false)
+	must(s, err)
+}
+
+// count is a command that prints how many processes have a command line that matches.
+func count(pattern string) string {
+	return `n=0; for f in /proc/[0-9]*/cmdline; do mapfile -d '' a 2>/dev/null <$f; [[ "${a[*]}" == ` + pattern + ` ]] && n=$((n+1)); a=(); done; echo $n`
+}
