@@ -1,0 +1,62 @@
+package main
+
+import (
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestReportComparesMediansWithTheFirstContender(t *testing.T) {
+	samples := make([][]time.Duration, 3)
+	for ms := 200 * time.Millisecond; ms > 0; ms -= time.Millisecond {
+		for i := range samples {
+			samples[i] = append(samples[i], time.Duration(i+1)*ms)
+		}
+	}
+	var out strings.Builder
+	if err := report(&out, []contender{{name: "bare"}, {name: "near", goal: 2}, {name: "far", goal: 2}}, samples); err != nil {
+		t.Fatal(err)
+	}
+	const want = "samples median p99 ratio to bare goal " +
+		"bare 200 100.0 ms 198.0 ms 1.00x - " +
+		"near 200 200.0 ms 396.0 ms 2.00x at most 2x: met " +
+		"far 200 300.0 ms 594.0 ms 3.00x at most 2x: MISSED"
+	if got := strings.Join(strings.Fields(out.String()), " "); got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+func TestBenchmarksRunAndRefuseWrongResults(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("needs Linux, for the native backend")
+	}
+	if _, err := exec.LookPath("python3"); err != nil {
+		t.Skip("needs python3 on PATH")
+	}
+	bin := t.TempDir()
+	if _, err := output(exec.Command("make", "-C", "..", "build", "BIN="+bin)); err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct{ name, pattern, data, wantOutput, wantError string }{
+		{name: "over HTTP", pattern: "oneshot", wantOutput: "POST /v1/runs"},
+		{name: "sound problems", pattern: "humaneval", data: "testdata/sound.jsonl", wantOutput: "all 2 reference solutions passed"},
+		{name: "no data", pattern: "humaneval", wantOutput: "skipped: needs HUMANEVAL="},
+		{name: "a reference that fails", pattern: "humaneval", data: "testdata/wrong-solution.jsonl", wantError: "AssertionError"},
+		{name: "a broken body that passes", pattern: "humaneval", data: "testdata/lax-check.jsonl", wantError: "with broken bodies: lax"},
+		{name: "no such benchmark", pattern: "typo", wantError: "matches none of [oneshot"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			var out strings.Builder
+			err := run(t.Context(), options{spaces: filepath.Join(bin, "spaces"), humanEval: c.data, pattern: c.pattern, quick: true}, &out)
+			if (err == nil) != (c.wantError == "") || err != nil && !strings.Contains(err.Error(), c.wantError) {
+				t.Errorf("error %v, want %q", err, c.wantError)
+			}
+			if !strings.Contains(out.String(), c.wantOutput) {
+				t.Errorf("output lacks %q:\n%s", c.wantOutput, &out)
+			}
+		})
+	}
+}

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"text/tabwriter"
+	"time"
+)
+
+// A contender is one way to do a benchmark's work.
+type contender struct {
+	name string
+	// work does it once, and fails unless the result is right.
+	work func(context.Context) error
+	// goal is the highest acceptable ratio to the first contender, or zero for none.
+	goal float64
+}
+
+// A schedule gives every contender one turn in each round.
+type schedule struct {
+	rounds       int
+	callsPerTurn int
+	// pause comes before each turn, and lets the clean-up of the last one end.
+	pause time.Duration
+}
+
+// contest times the contenders in turn, so that a change in the machine's load
+// falls on them alike, and prints how they compare with the first.
+func (r *rig) contest(ctx context.Context, plan schedule, contenders []contender) error {
+	if r.quick {
+		plan.rounds, plan.callsPerTurn = min(plan.rounds, 2), min(plan.callsPerTurn, 10)
+	}
+	for _, c := range contenders { // to warm the caches
+		if _, err := c.turn(ctx, 1); err != nil {
+			return err
+		}
+	}
+	samples := make([][]time.Duration, len(contenders))
+	for round := range plan.rounds {
+		for position := range contenders {
+			next := (round + position) % len(contenders)
+			time.Sleep(plan.pause)
+			times, err := contenders[next].turn(ctx, plan.callsPerTurn)
+			if err != nil {
+				return err
+			}
+			samples[next] = append(samples[next], times...)
+		}
+	}
+	return report(r.out, contenders, samples)
+}
+
+func (c contender) turn(ctx context.Context, calls int) (times []time.Duration, err error) {
+	for range calls {
+		start := time.Now()
+		if err := c.work(ctx); err != nil {
+			return nil, fmt.Errorf("%s: %w", c.name, err)
+		}
+		times = append(times, time.Since(start))
+	}
+	return times, nil
+}
+
+func report(out io.Writer, contenders []contender, samples [][]time.Duration) error {
+	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
+	fmt.Fprintf(table, "\tsamples\tmedian\tp99\tratio to %s\tgoal\n", contenders[0].name)
+	for i, c := range contenders {
+		median := percentile(samples[i], 50)
+		ratio := median / percentile(samples[0], 50)
+		fmt.Fprintf(table, "%s\t%d\t%.1f ms\t%.1f ms\t%.2fx\t%s\n",
+			c.name, len(samples[i]), median, percentile(samples[i], 99), ratio, verdict(ratio, c.goal))
+	}
+	return table.Flush()
+}
+
+func verdict(ratio, goal float64) string {
+	switch {
+	case goal == 0:
+		return "-"
+	case ratio <= goal:
+		return fmt.Sprintf("at most %gx: met", goal)
+	}
+	return fmt.Sprintf("at most %gx: MISSED", goal)
+}
+
+// percentile returns the sample of nearest rank, in milliseconds.
+func percentile(samples []time.Duration, percent float64) float64 {
+	rank := int(math.Ceil(percent * float64(len(samples)) / 100))
+	return float64(slices.Sorted(slices.Values(samples))[rank-1]) / float64(time.Millisecond)
+}

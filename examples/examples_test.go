@@ -1,0 +1,62 @@
+package examples
+
+import (
+	"bytes"
+	"encoding/json"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// run runs a command at the top of the repository, and returns its stdout.
+func run(t *testing.T, program string, args ...string) []byte {
+	t.Helper()
+	var stderr bytes.Buffer
+	command := exec.CommandContext(t.Context(), program, args...)
+	command.Dir, command.Stderr = "..", &stderr
+	stdout, err := command.Output()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s%s", command, err, stdout, &stderr)
+	}
+	return stdout
+}
+
+func TestExamplesWorkAsDocumented(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("needs Linux, for the native backend")
+	}
+	if _, err := exec.LookPath("python3"); err != nil {
+		t.Skip("needs python3 on PATH")
+	}
+	bin := t.TempDir()
+	run(t, "make", "build", "BIN="+bin)
+
+	t.Run("demo", func(t *testing.T) {
+		output := string(run(t, "make", "demo", "BIN="+bin))
+		if !strings.Contains(output, "@@@@@@@@") || !strings.Contains(output, "@space in /workspace") {
+			t.Errorf("no picture drawn in a space:\n%s", output)
+		}
+		if stopped := strings.Count(output, "✓"); stopped != 7 {
+			t.Errorf("%d attempts were stopped, want 7:\n%s", stopped, output)
+		}
+	})
+
+	t.Run("fix-a-bug", func(t *testing.T) {
+		var result protocol.Run
+		output := run(t, filepath.Join(bin, "spaces"), "run", "--data-dir", t.TempDir(), "examples/fix-a-bug.json")
+		if err := json.Unmarshal(output, &result); err != nil {
+			t.Fatal(err)
+		}
+		printed := map[string]string{}
+		for _, event := range result.Events {
+			printed[event.OperationID] = event.Stdout
+		}
+		if printed["before"] != "2\n" || printed["after"] != "2.5\n" {
+			t.Errorf("want 2 before the edit and 2.5 after it, got %s", output)
+		}
+	})
+}
