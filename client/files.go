@@ -77,7 +77,7 @@ func (c *Client) upload(ctx context.Context, spaceID, path, mediaType string, co
 }
 
 func (c *Client) download(ctx context.Context, spaceID, path, mediaType string) (io.ReadCloser, error) {
-	response, err := c.open(ctx, request{method: http.MethodGet, path: filePath(spaceID, path), accept: mediaType}) //nolint:bodyclose // the caller closes it
+	response, err := c.open(ctx, request{method: http.MethodGet, path: filePath(spaceID, path), accept: mediaType})
 	if err != nil {
 		return nil, err
 	}

@@ -57,7 +57,7 @@ type Watch struct {
 	// used and free are as of the last count.
 	used, free int64
 	recountAt  time.Time
-	killedAt time.Time
+	killedAt   time.Time
 }
 
 // NewWatch starts watching, for the life of the process.

@@ -64,7 +64,7 @@ func (p place) replace(overwrite bool, create func(temp string) error) error {
 		return err
 	}
 	temp := path.Join(path.Dir(p.name), ".spaces-"+strconv.FormatUint(rand.Uint64(), 36))
-	defer p.Remove(temp)
+	defer func() { _ = p.Remove(temp) }() // gone already after a rename
 	if err := create(temp); err != nil {
 		return err
 	}

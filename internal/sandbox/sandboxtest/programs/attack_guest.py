@@ -18,6 +18,12 @@ for limit in (resource.RLIMIT_NOFILE, resource.RLIMIT_AS, resource.RLIMIT_CPU):
     with contextlib.suppress(PermissionError):
         resource.prlimit(1, limit, (0, 0))
 
-for name, mode in (("mem", "rb"), ("environ", "rb"), ("exe", "ab"), ("fd/3", "rb"), ("oom_score_adj", "wb")):
+for name, mode in (
+    ("mem", "rb"),
+    ("environ", "rb"),
+    ("exe", "ab"),
+    ("fd/3", "rb"),
+    ("oom_score_adj", "wb"),
+):
     with contextlib.suppress(OSError), open(f"/proc/1/{name}", mode):
         raise AssertionError(f"opened /proc/1/{name}")

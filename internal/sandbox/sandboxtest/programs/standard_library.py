@@ -12,7 +12,9 @@ import subprocess
 
 
 async def echo() -> bytes:
-    server = await asyncio.start_server(lambda _, writer: (writer.write(b"hi"), writer.close()), "localhost", 0)
+    server = await asyncio.start_server(
+        lambda _, writer: (writer.write(b"hi"), writer.close()), "localhost", 0
+    )
     reader, _ = await asyncio.open_connection(*server.sockets[0].getsockname()[:2])
     return await reader.read()
 
