@@ -83,6 +83,9 @@ func (o Operation) validate() *Error {
 		if _, err := cleanPath(o.Path); err != nil {
 			return err.within("path")
 		}
+		if o.Type == OpCreateFile && strings.HasSuffix(o.Path, "/") {
+			return Invalid("path", "%s names a directory; give a file's name, and its directories are made", quote(o.Path))
+		}
 	}
 	switch {
 	case o.Encoding == Base64:

@@ -76,6 +76,9 @@ func (a *app) exec(ctx context.Context, spaces service, target protocol.Space, f
 		return exitCode(exitTimedOut)
 	case event.OutOfMemory:
 		a.note("the command ran out of memory at %d MiB; allow more with --memory", target.Limits.MemoryMB)
+		if event.ExitCode == 0 { // it went on without the process that was killed
+			return nil
+		}
 		return exitCode(exitOutOfMemory)
 	case event.ExitCode == 0:
 		return nil

@@ -137,3 +137,11 @@ func TestSizesAndDurationsReadAsPeopleTypeThem(t *testing.T) {
 		}
 	}
 }
+
+func TestConfigPastedFromAPageReadsTheSame(t *testing.T) {
+	path := filepath.Join(isolate(t), "config.yaml")
+	write(t, path, "maxSpaces:\u00a07\nimage:\u00a0 \"a\u00a0b\"\n")
+	if config, err := load("--config", path); err != nil || config.MaxSpaces != 7 || config.Image != "a\u00a0b" {
+		t.Errorf("got %+v, %v", config, err)
+	}
+}

@@ -46,7 +46,7 @@ func readFile(path string, settings []setting) (map[string]value, error) {
 	}
 	values := map[string]value{}
 	// Settings after a stray "---" count too, rather than being dropped in silence.
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	for decoder := yaml.NewDecoder(bytes.NewReader(plainSpaces(text))); ; {
 		var document yaml.Node
 		err := decoder.Decode(&document)
 		if errors.Is(err, io.EOF) {
@@ -59,6 +59,19 @@ func readFile(path string, settings []setting) (map[string]value, error) {
 			return nil, err
 		}
 	}
+}
+
+// plainSpaces turns the no-break spaces of text pasted from a page into ones
+// that YAML takes for spaces. From its first quote on, a line is left alone.
+func plainSpaces(text []byte) (plain []byte) {
+	for line := range bytes.Lines(text) {
+		quote := bytes.IndexAny(line, `"'`)
+		if quote < 0 {
+			quote = len(line)
+		}
+		plain = append(append(plain, bytes.ReplaceAll(line[:quote], []byte("\u00a0"), []byte(" "))...), line[quote:]...)
+	}
+	return plain
 }
 
 func collect(values map[string]value, mapping *yaml.Node, path string, settings []setting) error {

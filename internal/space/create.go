@@ -93,8 +93,8 @@ func (s *Service) open(ctx context.Context, caller Caller, options protocol.Spac
 	return sp, nil
 }
 
-// persistLocked records the space before it keeps the files, since recovery
-// removes kept files that have no record.
+// persistLocked records the space before it keeps the files, so that no crash
+// leaves files that nobody knows of.
 func (s *Service) persistLocked(ctx context.Context, sp *space) error {
 	if err := s.store.CreateSpace(ctx, *sp.record.Load()); err != nil {
 		return fmt.Errorf("record space %s: %w", sp.id, err)
@@ -102,6 +102,7 @@ func (s *Service) persistLocked(ctx context.Context, sp *space) error {
 	if err := sp.sandbox.Keep(ctx); err != nil {
 		return errors.Join(fmt.Errorf("keep the files of %s: %w", sp.id, err), s.store.DestroySpace(ctx, sp.id, store.Now()))
 	}
+	sp.hasFiles = true
 	return nil
 }
 

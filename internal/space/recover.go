@@ -23,8 +23,6 @@ func (s *Service) recover(ctx context.Context) error {
 		}
 	}
 
-	// Files are listed first: a space is recorded before its files are kept, so
-	// one that another process is making now cannot pass for unknown.
 	kept, err := s.backend.Kept(ctx)
 	if err != nil {
 		return err
@@ -38,14 +36,27 @@ func (s *Service) recover(ctx context.Context) error {
 	}
 	s.occupied = len(s.spaces)
 	for _, id := range kept {
-		if s.spaces[id] != nil {
-			continue
-		}
-		if err := s.backend.Remove(ctx, id); err != nil {
+		if sp := s.spaces[id]; sp != nil {
+			sp.hasFiles = true
+		} else if err := s.removeIfDestroyed(ctx, id); err != nil {
 			s.log.Error("cannot remove the files of a space that is gone", "space", id, "error", err)
 		}
 	}
 	return s.expire(ctx)
+}
+
+// removeIfDestroyed leaves files that have no record. A space is recorded
+// before its files are kept, so they belong to another database.
+func (s *Service) removeIfDestroyed(ctx context.Context, id string) error {
+	record, err := s.store.GetSpace(ctx, id)
+	if errors.Is(err, store.ErrNotFound) {
+		s.log.Warn("left alone the files of a space that this database does not know; is --database right?", "space", id)
+		return nil
+	}
+	if err != nil || record.DestroyedAt == nil {
+		return err
+	}
+	return s.backend.Remove(ctx, id)
 }
 
 // abandon ends a recorded run that no process is carrying out.

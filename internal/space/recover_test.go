@@ -51,17 +51,31 @@ func TestCloseEndsRunsThatOutlastItsPatience(t *testing.T) {
 	}
 }
 
-func TestStartRemovesFilesThatBelongToNoSpace(t *testing.T) {
+func TestStartRemovesTheFilesOfDestroyedSpacesAndOfNoOthers(t *testing.T) {
+	f, ctx := start(t, space.Options{}), t.Context()
+	live, destroyed := f.create(protocol.SpaceOptions{}), f.create(protocol.SpaceOptions{})
+	check(t, errOf(f.Destroy(ctx, alice, destroyed)))
+	const ofAnotherDatabase = "spc_unknown"
+	for _, id := range []string{destroyed, ofAnotherDatabase} {
+		stray, err := f.backend.Start(ctx, id, sandbox.Spec{Image: sandbox.HostImage, Limits: protocol.DefaultLimits()})
+		check(t, err)
+		check(t, stray.Keep(ctx))
+		check(t, stray.Stop(ctx))
+	}
+	f.restart()
+	if kept := f.kept(); len(kept) != 2 || !slices.Contains(kept, live) || !slices.Contains(kept, ofAnotherDatabase) {
+		t.Errorf("files %v, want those of %s and %s", kept, live, ofAnotherDatabase)
+	}
+}
+
+func TestSpaceWhoseFilesAreMissingDoesNotStartEmpty(t *testing.T) {
 	f, ctx := start(t, space.Options{}), t.Context()
 	id := f.create(protocol.SpaceOptions{})
-	stray, err := f.backend.Start(ctx, "spc_stray", sandbox.Spec{Image: sandbox.HostImage, Limits: protocol.DefaultLimits()})
-	check(t, err)
-	check(t, stray.Keep(ctx))
-	check(t, stray.Stop(ctx))
 	f.restart()
-	if !slices.Equal(f.kept(), []string{id}) {
-		t.Errorf("files %v, want only those of %s", f.kept(), id)
-	}
+	check(t, f.backend.Remove(ctx, id))
+	f.restart()
+	refused(t, errOf(f.Run(ctx, alice, id, script("true"), space.Observer{})), protocol.CodeConflict, "--data-dir")
+	check(t, errOf(f.Destroy(ctx, alice, id)))
 }
 
 func TestRunOfAKilledProcessReadsAsAnErrorAndItsSpaceLivesOn(t *testing.T) {

@@ -52,6 +52,8 @@ type space struct {
 	// mu orders every change to the sandbox and the record.
 	mu      sync.Mutex
 	sandbox sandbox.Sandbox
+	// hasFiles is set once the backend is known to keep the space's files.
+	hasFiles bool
 }
 
 func (s *Service) newSpace(record store.Space, kind kind) *space {
@@ -125,6 +127,9 @@ func (sp *space) restartLocked(ctx context.Context, limits protocol.Limits) erro
 	if sp.kind != lasting {
 		return sp.explain(guest.ErrGone) // new, empty files must not pass for the old
 	}
+	if !sp.hasFiles {
+		return protocol.Errorf(protocol.CodeConflict, "the files of space %s are not here; start the server with the --data-dir and --backend that made it, or destroy the space", sp.id)
+	}
 	if err := sp.stopLocked(); err != nil {
 		return err
 	}
@@ -135,10 +140,6 @@ func (sp *space) restartLocked(ctx context.Context, limits protocol.Limits) erro
 		return orCause(ctx, err)
 	}
 	sp.attachLocked(box)
-	// The files are new if a crash came between recording the space and keeping them.
-	if err := box.Keep(ctx); err != nil {
-		return errors.Join(fmt.Errorf("keep the files of %s: %w", sp.id, err), sp.stopLocked())
-	}
 	return nil
 }
 

@@ -137,7 +137,10 @@ func (l lister) entry(dir *os.Root, name, relative string) error {
 	if err := l.visit(info); err != nil || !stat.IsDir() || !l.recursive {
 		return err
 	}
-	return l.list(dir, name, relative)
+	if err := l.list(dir, name, relative); !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	return nil // its mode tells why it looks empty, and the rest is still of use
 }
 
 func sortedNames(parent *os.Root, name string) ([]string, error) {

@@ -19,7 +19,6 @@ const (
 	codeTimedOut    = 124
 	codeCannotRun   = 126
 	codeNotFound    = 127
-	codeKilled      = 128 + int(unix.SIGKILL)
 	codeFileTooLong = 128 + int(unix.SIGXFSZ)
 )
 
@@ -33,6 +32,7 @@ func (g *guest) exec(stream *wire.Stream, command wire.Command) (wire.Exit, erro
 	}
 	g.disk.Room() // settles whether the command may write, after deletions through file calls
 	oomKills, started := g.gauges.OOMKills(), time.Now()
+	turn, alone := g.started.Add(1), !g.spawner.Busy()
 	process, pipes, err := g.start(command)
 	if unrunnable := new(unrunnableError); errors.As(err, &unrunnable) {
 		fmt.Fprintln(stderr, unrunnable)
@@ -66,7 +66,11 @@ func (g *guest) exec(stream *wire.Stream, command wire.Command) (wire.Exit, erro
 	finishStdout()
 	finishStderr()
 
-	exit.OutOfMemory = exit.Code == codeKilled && g.gauges.OOMKills() > oomKills
+	// The victim may be any of the command's processes, so its exit code does not tell.
+	if g.gauges.OOMKills() > oomKills {
+		exit.OutOfMemory = exit.Code != 0 || g.started.Load() == turn && alone
+		procs.RemoveUnusedIPC(g.spawner.Busy())
+	}
 	exit.DiskFull = g.disk.Full(started) || (exit.Code == codeFileTooLong && g.workload.WatchDisk > 0)
 	return exit, nil
 }

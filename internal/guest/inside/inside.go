@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -34,6 +35,8 @@ type guest struct {
 	disk     disk.Meter
 	// commands maps the id of each running command to its *procs.Process.
 	commands sync.Map
+	// started counts commands.
+	started atomic.Uint64
 }
 
 // RunNative builds the sandbox that the host describes on the control

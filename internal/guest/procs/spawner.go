@@ -154,8 +154,12 @@ func (s *Spawner) Busy() bool {
 	return s.busy
 }
 
-// KillAll ends every process of the workload.
-func (s *Spawner) KillAll() { _ = unix.Kill(-1, unix.SIGKILL) }
+// KillAll ends every process of the workload, which are all that PID 1 can see.
+func (s *Spawner) KillAll() {
+	if unix.Getpid() == 1 {
+		_ = unix.Kill(-1, unix.SIGKILL)
+	}
+}
 
 // Done is closed when the process has ended.
 func (p *Process) Done() <-chan struct{} { return p.done }

@@ -14,6 +14,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/cgroup"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/hostimage"
+	"github.com/agent-spaces/spaces/internal/sandbox/native/loopdisk"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/seccomp"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -128,6 +129,11 @@ func (s *instance) SetLimits(_ context.Context, limits protocol.Limits) error {
 	defer s.mu.Unlock()
 	if s.stopped {
 		return guest.ErrGone
+	}
+	if s.storage.mount != nil && limits.DiskMB < s.limits.DiskMB {
+		if err := loopdisk.CheckFit(s.storage.mount, limits.DiskMB); err != nil {
+			return err
+		}
 	}
 	// The disk and the rlimits are fixed at start, and so is the size of
 	// /dev/shm, which must stay well under the memory limit.

@@ -28,6 +28,31 @@ func (s *suite) limits(t *testing.T) {
 			s.Error("an ordinary SIGKILL was taken for a lack of memory")
 		}
 	})
+	if traits.Memory.Enforcement == sandbox.Hard {
+		s.test(t, "AChildThatRunsOutOfMemoryIsReported", limited(protocol.Limits{MemoryMB: 128}), func(s subject) {
+			for _, rest := range []string{" | cat", "; exit 1"} {
+				if event := s.do(s.hostile(hog + rest)); !event.OutOfMemory {
+					s.Errorf("got %+v", event)
+				}
+			}
+		})
+		s.test(t, "MemoryThatOutlivesAHogIsFreed", limited(protocol.Limits{MemoryMB: 64}), func(s subject) {
+			if event := s.do(s.python("fill_sysv_memory.py")); !event.OutOfMemory {
+				s.Errorf("got %+v", event)
+			}
+			s.output(`python3 -c "x=b'a'*(32<<20)"`)
+		})
+	}
+	if traits.Disk.Enforcement == sandbox.Hard {
+		s.test(t, "ADiskThatIsTooSmallIsRefusedWithNoRestart", plain, func(s subject) {
+			s.output("head -c 40M /dev/zero > big; touch /dev/shm/lost-in-a-restart")
+			_, err := s.service.Update(s.Context(), caller, s.id, protocol.SpaceUpdate{Limits: protocol.Limits{DiskMB: 32}})
+			if refusal, ok := errors.AsType[*protocol.Error](err); !ok || refusal.Code != protocol.CodeConflict {
+				s.Errorf("got %v", err)
+			}
+			s.expect("ls /dev/shm", "lost-in-a-restart")
+		})
+	}
 	s.test(t, "FullSharedMemoryCanBeEmptied", limited(protocol.Limits{MemoryMB: 64}), func(s subject) {
 		if event := s.do(s.hostile("head -c 128M /dev/zero > /dev/shm/fill")); event.Success || event.OutOfMemory {
 			s.Errorf("got %+v", event)

@@ -116,11 +116,24 @@ func resize(ctx context.Context, image *os.File, megabytes int) error {
 	}
 	if err := runTool(ctx, image, "resize2fs", imageArg, strconv.FormatInt(size/blockSize, 10)); err != nil {
 		if strings.Contains(err.Error(), "smaller than minimum") {
-			return protocol.Errorf(protocol.CodeConflict, "the space's files do not fit in a disk of %d MiB; delete some first", megabytes)
+			return tooSmall(megabytes)
 		}
 		return err
 	}
 	return image.Truncate(size)
+}
+
+// CheckFit refuses a limit that the files on a mounted disk already pass.
+func CheckFit(mount *os.File, megabytes int) error {
+	var stat unix.Statfs_t
+	if unix.Fstatfs(int(mount.Fd()), &stat) == nil && int64(stat.Blocks-stat.Bfree)*stat.Bsize > int64(megabytes)<<20 {
+		return tooSmall(megabytes)
+	}
+	return nil
+}
+
+func tooSmall(megabytes int) error {
+	return protocol.Errorf(protocol.CodeConflict, "the space's files do not fit in a disk of %d MiB; delete some first", megabytes)
 }
 
 // imageArg is how a tool names the image that runTool hands it.
