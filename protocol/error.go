@@ -10,6 +10,7 @@ const (
 	CodeValidation       Code = "VALIDATION_ERROR"
 	CodeUnauthorized     Code = "UNAUTHORIZED"
 	CodeForbidden        Code = "FORBIDDEN"
+	CodePolicyDenied     Code = "POLICY_DENIED"
 	CodeNotFound         Code = "NOT_FOUND"
 	CodeSpaceNotFound    Code = "SPACE_NOT_FOUND"
 	CodeRunNotFound      Code = "RUN_NOT_FOUND"
@@ -30,7 +31,7 @@ func (c Code) HTTPStatus() int {
 		return 400
 	case CodeUnauthorized:
 		return 401
-	case CodeForbidden:
+	case CodeForbidden, CodePolicyDenied:
 		return 403
 	case CodeNotFound, CodeSpaceNotFound, CodeRunNotFound, CodeFileNotFound, CodeImageNotFound:
 		return 404

@@ -6,8 +6,16 @@ import "time"
 // constants below.
 type EventType string
 
-// EventError reports a failure of the run itself.
-const EventError EventType = "error"
+// The events that are not an operation's own.
+const (
+	// EventPolicyDenied stands in place of the event of an operation that was refused.
+	EventPolicyDenied EventType = "policyDenied"
+	// EventApprovalRequired marks where a run came to wait. The operation's own
+	// event, or its denial, follows the answer.
+	EventApprovalRequired EventType = "approvalRequired"
+	// EventError reports a failure of the run itself.
+	EventError EventType = "error"
+)
 
 // ErrorCategory classifies an EventError.
 type ErrorCategory string
@@ -51,6 +59,15 @@ type Event struct {
 	OutOfMemory  bool   `json:"outOfMemory,omitempty"`
 	DiskFull     bool   `json:"diskFull,omitempty"`
 	Truncated    bool   `json:"truncated,omitempty"`
+	// BlockedHosts are those that the space was kept from while the operation ran.
+	BlockedHosts []string `json:"blockedHosts,omitempty" doc:"The hosts that the space was kept from while the operation ran."`
+
+	OperationType OperationType `json:"operationType,omitempty"`
+	// Rule is the policy's field that decided, such as shell.blockedPatterns.
+	Rule       string         `json:"rule,omitempty" doc:"The policy's field that decided, such as shell.blockedPatterns."`
+	Reason     string         `json:"reason,omitempty"`
+	Suggestion string         `json:"suggestion,omitempty"`
+	Details    map[string]any `json:"details,omitempty"`
 
 	Category ErrorCategory `json:"category,omitempty" enum:"validation,policy,execution,timeout,system"`
 	Message  string        `json:"message,omitempty"`

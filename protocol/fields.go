@@ -61,15 +61,21 @@ var kinds = []kind{
 		[]Field{
 			{"command", Required}, {"exitCode", Result}, {"stdout", Result}, {"stderr", Result},
 			{"stdoutBase64", Optional}, {"stderrBase64", Optional}, {"durationMs", Result},
-			{"timedOut", Result}, {"outOfMemory", Result}, {"diskFull", Result}, {"truncated", Result},
+			{"timedOut", Result}, {"outOfMemory", Result}, {"diskFull", Result}, {"truncated", Result}, {"blockedHosts", Optional},
 		},
 	},
 }
 
 var (
-	operationFields  = []Field{{"type", Required}, {"id", Optional}}
-	eventFields      = []Field{{"type", Required}, {"timestamp", Required}, {"operationId", Optional}, {"success", Required}, {"error", Optional}}
-	errorEventFields = []Field{{"category", Required}, {"message", Required}}
+	operationFields = []Field{{"type", Required}, {"id", Optional}}
+	eventFields     = []Field{{"type", Required}, {"timestamp", Required}, {"operationId", Optional}, {"success", Required}, {"error", Optional}}
+	// otherEvents are those that are not an operation's own.
+	otherEvents = []kind{
+		{name: OperationType(EventPolicyDenied), event: []Field{{"operationType", Required}, {"rule", Required}, {"reason", Required}, {"suggestion", Optional}}},
+		{name: OperationType(EventApprovalRequired), event: []Field{{"operationType", Required}, {"reason", Required}, {"details", Required}}},
+		{name: OperationType(EventError), event: []Field{{"category", Required}, {"message", Required}}},
+	}
+	eventKinds = slices.Concat(kinds, otherEvents)
 )
 
 // OperationTypes lists the types of operation.
@@ -84,10 +90,10 @@ func OperationTypes() []OperationType {
 // EventTypes lists the types of event.
 func EventTypes() []EventType {
 	var types []EventType
-	for _, kind := range kinds {
+	for _, kind := range eventKinds {
 		types = append(types, EventType(kind.name))
 	}
-	return append(types, EventError)
+	return types
 }
 
 // Fields lists the fields of an operation of this type. It is nil for an unknown type.
@@ -102,10 +108,7 @@ func (t OperationType) Fields() []Field {
 
 // Fields lists the fields of an event of this type. It is nil for an unknown type.
 func (t EventType) Fields() []Field {
-	if t == EventError {
-		return slices.Concat(eventFields, errorEventFields)
-	}
-	for _, kind := range kinds {
+	for _, kind := range eventKinds {
 		if EventType(kind.name) == t {
 			return slices.Concat(eventFields, kind.event)
 		}

@@ -7,10 +7,11 @@ type RunStatus string
 
 // The statuses of a run. A run whose commands failed is still RunCompleted.
 const (
-	RunRunning   RunStatus = "running"
-	RunCompleted RunStatus = "completed"
-	RunCancelled RunStatus = "cancelled"
-	RunError     RunStatus = "error"
+	RunRunning          RunStatus = "running"
+	RunCompleted        RunStatus = "completed"
+	RunAwaitingApproval RunStatus = "awaiting_approval"
+	RunCancelled        RunStatus = "cancelled"
+	RunError            RunStatus = "error"
 )
 
 // A Run is the execution of one message.
@@ -18,18 +19,19 @@ type Run struct {
 	ID      string `json:"id"`
 	SpaceID string `json:"spaceId"`
 	// InputID is the ID of the OneShot that the run answers.
-	InputID         string     `json:"inputId,omitempty"`
-	Status          RunStatus  `json:"status" enum:"running,completed,cancelled,error"`
-	ProtocolVersion string     `json:"protocolVersion"`
-	Events          []Event    `json:"events"`
-	StartedAt       time.Time  `json:"startedAt"`
-	CompletedAt     *time.Time `json:"completedAt,omitempty"`
+	InputID         string           `json:"inputId,omitempty"`
+	Status          RunStatus        `json:"status" enum:"running,completed,awaiting_approval,cancelled,error"`
+	ProtocolVersion string           `json:"protocolVersion"`
+	Events          []Event          `json:"events"`
+	PendingApproval *PendingApproval `json:"pendingApproval,omitempty"`
+	StartedAt       time.Time        `json:"startedAt"`
+	CompletedAt     *time.Time       `json:"completedAt,omitempty"`
 }
 
 // Succeeded reports whether the run completed and all its operations succeeded.
 func (r Run) Succeeded() bool {
 	for _, event := range r.Events {
-		if !event.Success {
+		if !event.Success && event.Type != EventApprovalRequired {
 			return false
 		}
 	}

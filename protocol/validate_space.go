@@ -3,7 +3,6 @@ package protocol
 import (
 	"cmp"
 	"encoding/json"
-	"slices"
 	"strings"
 	"unicode"
 )
@@ -15,8 +14,8 @@ const (
 	maxMetadataBytes    = 64 << 10
 )
 
-// Validate checks the options. Its error is an *Error that names the first
-// place at fault.
+// Validate checks the options, but for the policy and its rules, which only a
+// server can. Its error is an *Error that names the first place at fault.
 func (o SpaceOptions) Validate() error { return o.validate().orNil() }
 
 // Validate checks the update. Its error is an *Error that names the first
@@ -32,11 +31,20 @@ func (u SpaceUpdate) Validate() error {
 	return options.Validate()
 }
 
-func (o SpaceOptions) validate() *Error {
-	presets := []string{"restrictive", "standard", "permissive"}
-	if o.Policy != "" && !slices.Contains(presets, o.Policy) {
-		return Invalid("policy", "unknown policy %s; %s", quote(o.Policy), suggest(o.Policy, presets))
+// Validate checks the answer. Its error is an *Error that names the first
+// place at fault.
+func (r Resumption) Validate() error {
+	switch answer := r.Approval; {
+	case answer.OperationID == "":
+		return Invalid("approval.operationId", "is required; the run's pendingApproval gives it")
+	case answer.Decision != Approved && answer.Decision != Denied:
+		return Invalid("approval.decision", "must be %q or %q, not %s", Approved, Denied, quote(answer.Decision))
+	default:
+		return cmp.Or(checkLabel("operationId", answer.OperationID, maxIDBytes), checkText("reason", answer.Reason, maxDescriptionBytes)).within("approval").orNil()
 	}
+}
+
+func (o SpaceOptions) validate() *Error {
 	var ttl int64
 	if o.TTLSeconds != nil {
 		ttl = *o.TTLSeconds
@@ -44,6 +52,7 @@ func (o SpaceOptions) validate() *Error {
 	return cmp.Or(
 		checkLabel("name", o.Name, maxLabelBytes),
 		checkText("description", o.Description, maxDescriptionBytes),
+		checkLabel("policy", o.Policy, maxLabelBytes),
 		checkLabel("image", o.Image, maxImageBytes),
 		checkEnv(o.Env).within("env"),
 		checkMetadata(o.Metadata).within("metadata"),

@@ -42,6 +42,13 @@ func Unpack(r io.Reader, dir string, maxBytes int64, skipped Skipped) error {
 		if err != nil {
 			return fmt.Errorf("read the archive: %w", err)
 		}
+		if header.Typeflag == tar.TypeXGlobalHeader { // the sender says what it left out
+			if room -= entryCost; room < 0 {
+				return tooLarge(header.Name, maxBytes)
+			}
+			skipped("some files", header.PAXRecords["comment"])
+			continue
+		}
 		if header.Size < 0 || header.Size > room-entryCost {
 			return tooLarge(header.Name, maxBytes)
 		}

@@ -21,9 +21,10 @@ var layers = [][]string{
 	{"internal/cli"},
 	{"internal/api"},
 	{"internal/space"},
-	{"internal/store", "internal/sandbox"},
+	{"internal/store", "internal/sandbox", "internal/egress"},
 	{"internal/guest"},
 	{"client", "internal/config", "internal/batch", "internal/hosttar"},
+	{"internal/policy"},
 	{"protocol", "internal/datadir", "internal/textfile"},
 }
 

@@ -25,6 +25,8 @@ type Spec struct {
 	Image string
 	// Limits has no zero field.
 	Limits protocol.Limits
+	// ReadOnly mounts the workspace so. The home directory and /tmp stay writable.
+	ReadOnly bool
 }
 
 // A Backend starts sandboxes and holds their files. Its methods may run at

@@ -18,17 +18,20 @@ import (
 // WriteArchive unpacks a tar archive into a directory, which it makes if need
 // be, and returns the size of the files written. Each file is written whole or
 // not at all; after a failure, the entries before it stay. A hard link becomes
-// a copy, and a directory is always open to its owner.
+// a copy, and a directory is always open to its owner. Entries that the policy
+// refuses are left out, and named in a POLICY_DENIED once the rest are written.
 func (s *Service) WriteArchive(ctx context.Context, caller Caller, id, dir string, in io.Reader) (written int64, err error) {
-	err = s.withFiles(ctx, caller, id, func(f files) error {
-		root, err := f.locate(dir)
+	err = s.withFiles(ctx, caller, id, "writeArchive", dir, func(f files) error {
+		root, err := f.clean(dir)
 		if err != nil {
 			return err
 		}
 		f.rawNames = true
 		source := &archiveSource{in: in}
 		u := unpacker{files: f, root: root, source: source, archive: tar.NewReader(source), seed: maphash.MakeSeed(), links: make(map[uint64]bool)}
-		err = u.unpack(ctx)
+		if err = u.unpack(ctx); err == nil && u.left.count > 0 {
+			err = u.left.denial()
+		}
 		written = u.written
 		return err
 	})
@@ -41,6 +44,7 @@ type unpacker struct {
 	source  *archiveSource
 	archive *tar.Reader
 	written int64
+	left    omissions
 	// links holds the symbolic links made so far, as hashes to bound its size.
 	links map[uint64]bool
 	seed  maphash.Seed
@@ -61,7 +65,7 @@ func (u *unpacker) unpack(ctx context.Context) error {
 		if ended {
 			return nil
 		}
-		if err := u.place(ctx, header); err != nil {
+		if err := u.left.absorb(header.Name, u.place(ctx, header)); err != nil {
 			return err
 		}
 	}
@@ -116,7 +120,7 @@ func (u *unpacker) destination(entry string) (string, error) {
 	if relative == ".." || path.IsAbs(relative) || strings.HasPrefix(relative, "../") {
 		return "", protocol.Errorf(protocol.CodeValidation, "archive entry %.200q climbs out of %s; give names relative to that directory", entry, u.root)
 	}
-	name, err := u.files.locate(path.Join(u.root, relative))
+	name, err := u.files.clean(path.Join(u.root, relative))
 	if err != nil {
 		return "", err
 	}

@@ -8,15 +8,12 @@ import (
 	"maps"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-const (
-	defaultPolicy = "standard"
-	defaultTTL    = 12 * time.Hour
-)
+const defaultTTL = 12 * time.Hour
 
 // Create makes a space that lasts until it is destroyed or expires.
 func (s *Service) Create(ctx context.Context, caller Caller, options protocol.SpaceOptions) (protocol.Space, error) {
@@ -39,12 +36,16 @@ func (s *Service) create(ctx context.Context, caller Caller, options protocol.Sp
 	if err := s.checkCeilings("limits", options.Limits); err != nil {
 		return protocol.Space{}, err
 	}
+	rules, err := s.admitPolicy("", options)
+	if err != nil {
+		return protocol.Space{}, err
+	}
 	if err := s.begin(); err != nil {
 		return protocol.Space{}, err
 	}
 	defer s.work.Done()
 	defer s.pool.hold()()
-	sp, err := s.open(ctx, caller, options, kind)
+	sp, err := s.open(ctx, caller, options, rules, kind)
 	if err != nil {
 		return protocol.Space{}, err
 	}
@@ -53,27 +54,28 @@ func (s *Service) create(ctx context.Context, caller Caller, options protocol.Sp
 }
 
 // open makes a live space from valid options, or leaves nothing.
-func (s *Service) open(ctx context.Context, caller Caller, options protocol.SpaceOptions, kind kind) (*space, error) {
+func (s *Service) open(ctx context.Context, caller Caller, options protocol.SpaceOptions, rules *policy.Policy, kind kind) (*space, error) {
 	if err := s.occupy(); err != nil {
 		return nil, err
 	}
-	spec := sandbox.Spec{Image: cmp.Or(options.Image, s.options.DefaultImage), Limits: overlay(s.defaultLimits(), options.Limits)}
-	fresh, err := s.pool.take(ctx, spec)
+	record := store.Space{
+		KeyID: caller.KeyID, Description: options.Description,
+		Policy: cmp.Or(options.Policy, policy.Default), PolicyOverrides: options.PolicyOverrides,
+		Image: cmp.Or(options.Image, s.options.DefaultImage), Limits: overlay(s.defaultLimits(), options.Limits),
+		Env: maps.Clone(options.Env), Metadata: maps.Clone(options.Metadata),
+	}
+	fresh, err := s.pool.take(ctx, specOf(record, rules))
 	if err != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.occupied--
 		return nil, err
 	}
-	record := store.Space{
-		ID: fresh.id, KeyID: caller.KeyID, Name: cmp.Or(options.Name, fresh.id), Description: options.Description,
-		Policy: cmp.Or(options.Policy, defaultPolicy), Image: spec.Image, Limits: spec.Limits,
-		Env: maps.Clone(options.Env), Metadata: maps.Clone(options.Metadata), CreatedAt: store.Now(),
-	}
+	record.ID, record.Name, record.CreatedAt = fresh.id, cmp.Or(options.Name, fresh.id), store.Now()
 	if ttl := lifetime(options); kind == lasting && ttl > 0 {
 		record.ExpiresAt = new(record.CreatedAt.Add(ttl))
 	}
-	sp := s.newSpace(record, kind)
+	sp := s.newSpace(record, rules, kind)
 	sp.mu.Lock()
 	defer sp.mu.Unlock()
 	sp.attachLocked(fresh.sandbox)

@@ -80,14 +80,7 @@ func (s *Service) releaseLocked(sp *space) {
 
 // awaitRuns gives the runs of a space that has ended time to record their end.
 func (s *Service) awaitRuns(ctx context.Context, sp *space) {
-	var pending []*run
-	s.mu.Lock()
-	for _, r := range s.runs {
-		if r.space == sp {
-			pending = append(pending, r)
-		}
-	}
-	s.mu.Unlock()
+	pending := s.runsWhere(func(other *space, _ string) bool { return other == sp })
 	ctx, cancel := context.WithTimeout(ctx, windDown)
 	defer cancel()
 	for _, r := range pending {

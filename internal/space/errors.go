@@ -34,6 +34,9 @@ func hasCode(err error, code protocol.Code) bool {
 
 // explain turns the error of a call to a space's guest into one for the caller.
 func (sp *space) explain(err error) error {
+	if denied, ok := errors.AsType[denial](err); ok {
+		return denied.forCaller()
+	}
 	if declined, ok := errors.AsType[*wire.Error](err); ok {
 		return &protocol.Error{Code: codeOf(declined.Reason), Message: declined.Message}
 	}

@@ -2,6 +2,7 @@ package space
 
 import (
 	"context"
+	"errors"
 	"io"
 	"io/fs"
 	"path"
@@ -19,8 +20,12 @@ const (
 	maxListedBytes = protocol.MaxMessageBytes
 )
 
-// withFiles calls use with the files of the caller's space, and explains its error.
-func (s *Service) withFiles(ctx context.Context, caller Caller, id string, use func(files) error) error {
+// statAction comes before most reads, so only its denial is worth an audit entry.
+const statAction = "stat"
+
+// withFiles calls use with the files of the caller's space, audits that as
+// an action on a path, and explains its error.
+func (s *Service) withFiles(ctx context.Context, caller Caller, id, action, name string, use func(files) error) error {
 	if err := s.begin(); err != nil {
 		return err
 	}
@@ -33,12 +38,16 @@ func (s *Service) withFiles(ctx context.Context, caller Caller, id string, use f
 	if err != nil {
 		return err
 	}
-	return sp.explain(use(files{space: sp, guest: client}))
+	err = use(sp.files(client))
+	if _, denied := errors.AsType[denial](err); denied || action != statAction {
+		sp.auditRequest(protocol.AuditEntry{Action: action, Target: name}, err)
+	}
+	return sp.explain(err)
 }
 
 // Stat describes what a path leads to.
 func (s *Service) Stat(ctx context.Context, caller Caller, id, name string) (entry protocol.FileEntry, err error) {
-	err = s.withFiles(ctx, caller, id, func(f files) error {
+	err = s.withFiles(ctx, caller, id, statAction, name, func(f files) error {
 		info, err := f.stat(ctx, name)
 		if err == nil {
 			entry = entryOf(displayPath(name), info)
@@ -50,7 +59,7 @@ func (s *Service) Stat(ctx context.Context, caller Caller, id, name string) (ent
 
 // ReadFile returns a file that is small enough to be sent as JSON.
 func (s *Service) ReadFile(ctx context.Context, caller Caller, id, name string, encoding protocol.Encoding) (file protocol.File, err error) {
-	err = s.withFiles(ctx, caller, id, func(f files) error {
+	err = s.withFiles(ctx, caller, id, "readFile", name, func(f files) error {
 		file, err = f.readEncoded(ctx, name, encoding)
 		return err
 	})
@@ -59,7 +68,7 @@ func (s *Service) ReadFile(ctx context.Context, caller Caller, id, name string, 
 
 // OpenFile returns a reader of exactly size bytes, which must be closed.
 func (s *Service) OpenFile(ctx context.Context, caller Caller, id, name string) (content io.ReadCloser, size int64, err error) {
-	err = s.withFiles(ctx, caller, id, func(f files) error {
+	err = s.withFiles(ctx, caller, id, "readFile", name, func(f files) error {
 		reader, info, err := f.open(ctx, name)
 		if err == nil {
 			content, size = download{reader, f.space}, info.Size
@@ -81,20 +90,23 @@ func (d download) Read(p []byte) (int, error) {
 
 // WriteFile stores content, all or nothing, in place of any file at that path.
 func (s *Service) WriteFile(ctx context.Context, caller Caller, id, name string, content io.Reader) (written int64, err error) {
-	err = s.withFiles(ctx, caller, id, func(f files) error {
+	err = s.withFiles(ctx, caller, id, "writeFile", name, func(f files) error {
 		written, err = f.write(ctx, name, content, guest.WriteOptions{Overwrite: true})
 		return err
 	})
 	return written, err
 }
 
-// ListFiles lists a directory by name. Each entry's Path can be given to the
-// other file methods. A listing that would be huge is TOO_LARGE.
+// ListFiles lists a directory by name, without what the policy withholds. Each
+// entry's Path can be given to the other file methods. A listing that would be huge is TOO_LARGE.
 func (s *Service) ListFiles(ctx context.Context, caller Caller, id, name string, recursive bool) (protocol.Directory, error) {
 	listing := protocol.Directory{Path: displayPath(name), Files: []protocol.FileEntry{}}
 	size := 0
-	err := s.withFiles(ctx, caller, id, func(f files) error {
-		return f.list(ctx, name, recursive, func(info wire.FileInfo) error {
+	err := s.withFiles(ctx, caller, id, "listFiles", name, func(f files) error {
+		return f.list(ctx, name, recursive, func(info wire.FileInfo, withheld error) error {
+			if withheld != nil {
+				return nil
+			}
 			entry := entryOf(childPath(listing.Path, info.Path), info)
 			if size += len(entry.Name) + len(entry.Path); len(listing.Files) == maxListedFiles || size > maxListedBytes {
 				return protocol.Errorf(protocol.CodeTooLarge, "the listing of %s is over the limit of %d entries or %d MiB; list a part of it, or download it with Accept: application/x-tar",
@@ -112,7 +124,7 @@ func (s *Service) ListFiles(ctx context.Context, caller Caller, id, name string,
 
 // DeleteFile deletes a file, a link or an empty directory; with recursive, any directory.
 func (s *Service) DeleteFile(ctx context.Context, caller Caller, id, name string, recursive bool) error {
-	return s.withFiles(ctx, caller, id, func(f files) error { return f.remove(ctx, name, recursive) })
+	return s.withFiles(ctx, caller, id, "deleteFile", name, func(f files) error { return f.remove(ctx, name, recursive) })
 }
 
 // displayPath tidies a path and keeps its form: relative, absolute or under ~.

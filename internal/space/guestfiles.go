@@ -8,11 +8,11 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -28,96 +28,131 @@ const (
 type files struct {
 	space *space
 	guest *guest.Client
+	rules *policy.Policy
 	// rawNames admits the names that an archive can hold and JSON cannot. Such
 	// a path must be absolute and clean.
 	rawNames bool
 }
 
-// locate judges a caller's path, and returns the one to give to the guest.
-func (f files) locate(path string) (string, error) {
-	if f.rawNames {
-		text := strings.ToValidUTF8(path, "?")
-		if clean, err := protocol.CleanPath(text); err == nil && clean == text {
-			return path, nil
-		}
-	}
-	return protocol.CleanPath(path)
+func (sp *space) files(client *guest.Client) files {
+	return files{space: sp, guest: client, rules: sp.policy()}
 }
 
 func (f files) stat(ctx context.Context, path string) (wire.FileInfo, error) {
-	path, err := f.locate(path)
-	if err != nil {
-		return wire.FileInfo{}, err
+	// Some rules tell a directory from a file, and only the answer says which this is.
+	at, asDir := f.locate(ctx, path, use{access: policy.Read, isDir: true})
+	if asDir != nil {
+		var asFile error
+		if at, asFile = f.locate(ctx, path, use{access: policy.Read}); asFile != nil {
+			return wire.FileInfo{}, asFile
+		}
 	}
-	return f.guest.Stat(ctx, path)
+	info, err := f.guest.Stat(ctx, at.named)
+	if denied := f.judge(at, "", use{access: policy.Read, isDir: info.Mode.IsDir()}); denied != nil {
+		return wire.FileInfo{}, denied
+	}
+	return info, err
 }
 
-func (f files) list(ctx context.Context, path string, recursive bool, visit func(wire.FileInfo) error) error {
-	path, err := f.locate(path)
+// list gives visit each entry, with the denial if the policy withholds it.
+func (f files) list(ctx context.Context, path string, recursive bool, visit func(entry wire.FileInfo, withheld error) error) error {
+	at, err := f.locate(ctx, path, use{access: policy.Read, isDir: true})
 	if err != nil {
 		return err
 	}
-	return f.guest.List(ctx, path, recursive, visit)
+	seen := 0
+	return f.guest.List(ctx, at.named, recursive, func(entry wire.FileInfo) error {
+		if seen++; seen > maxArchiveEntries {
+			return tooManyEntries()
+		}
+		return visit(entry, f.judgeListed(at, entry, policy.Read))
+	})
 }
 
 func (f files) open(ctx context.Context, path string) (io.ReadCloser, wire.FileInfo, error) {
-	path, err := f.locate(path)
+	at, err := f.locate(ctx, path, use{access: policy.Read})
 	if err != nil {
 		return nil, wire.FileInfo{}, err
 	}
-	return f.guest.Read(ctx, path)
+	content, info, err := f.guest.Read(ctx, at.named)
+	if err != nil {
+		return nil, info, err
+	}
+	if err := refuse(f.rules.FileSize(info.Size)); err != nil {
+		_ = content.Close() // it only ends the call
+		return nil, info, err
+	}
+	return content, info, nil
 }
 
 func (f files) write(ctx context.Context, path string, content io.Reader, options guest.WriteOptions) (int64, error) {
-	path, err := f.locate(path)
+	at, err := f.locate(ctx, path, use{access: policy.Write})
 	if err != nil {
 		return 0, err
 	}
-	source := &upload{content: content}
-	written, err := f.guest.Write(ctx, path, source, options)
+	source := &upload{content: content, rules: f.rules}
+	written, err := f.guest.Write(ctx, at.named, source, options)
 	if err != nil && source.failure != nil {
 		err = source.failure
 	}
 	return written, err
 }
 
-// An upload remembers why its content failed. The guest sees only that the
-// content stopped, and its complaint about that may arrive first.
+// An upload holds its content to the policy's size, and remembers why it
+// failed. The guest sees only that the content stopped, and its complaint
+// about that may arrive first.
 type upload struct {
 	content io.Reader
+	rules   *policy.Policy
+	size    int64
 	failure error
 }
 
 func (u *upload) Read(p []byte) (int, error) {
 	n, err := u.content.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
+	u.size += int64(n)
+	if err = cmp.Or(refuse(u.rules.FileSize(u.size)), err); err != nil && !errors.Is(err, io.EOF) {
 		u.failure = err
 	}
 	return n, err
 }
 
 func (f files) mkdir(ctx context.Context, path string, mode fs.FileMode) error {
-	path, err := f.locate(path)
+	at, err := f.locate(ctx, path, use{access: policy.Write, isDir: true})
 	if err != nil {
 		return err
 	}
-	return f.guest.Mkdir(ctx, path, mode)
+	return f.guest.Mkdir(ctx, at.named, mode)
 }
 
 func (f files) symlink(ctx context.Context, path, target string) error {
-	path, err := f.locate(path)
+	at, err := f.locate(ctx, path, use{access: policy.Write, ofLink: true})
 	if err != nil {
 		return err
 	}
-	return f.guest.Symlink(ctx, path, target)
+	return f.guest.Symlink(ctx, at.named, target)
 }
 
+// remove deletes nothing unless the policy lets it delete all.
 func (f files) remove(ctx context.Context, path string, recursive bool) error {
-	path, err := f.locate(path)
+	isDir := false
+	if named, err := f.clean(path); err == nil && f.rules.HasPathRules() {
+		info, err := f.guest.Stat(ctx, named)
+		isDir = err == nil && info.Mode.IsDir()
+	}
+	at, err := f.locate(ctx, path, use{access: policy.Write, isDir: isDir, ofLink: true})
 	if err != nil {
 		return err
 	}
-	return f.guest.Remove(ctx, path, recursive)
+	err = f.guest.Remove(ctx, at.named, recursive && !isDir)
+	if !recursive || !declinedFor(err, wire.NotEmpty) {
+		return err
+	}
+	err = f.list(ctx, path, true, func(entry wire.FileInfo, _ error) error { return f.judgeListed(at, entry, policy.Write) })
+	if err != nil {
+		return err
+	}
+	return f.guest.Remove(ctx, at.named, true)
 }
 
 // read returns a whole file. For one that is too large, its error ends with instead.
@@ -158,6 +193,9 @@ func (f files) readEncoded(ctx context.Context, path string, encoding protocol.E
 // edit applies all the edits, in order, or none. A space's edits take turns,
 // so that none undoes another.
 func (f files) edit(ctx context.Context, path string, edits []protocol.Edit) error {
+	if _, err := f.locate(ctx, path, use{access: policy.Write}); err != nil {
+		return err
+	}
 	select {
 	case f.space.editing <- struct{}{}:
 		defer func() { <-f.space.editing }()

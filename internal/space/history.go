@@ -47,7 +47,7 @@ func (s *Service) checkHistory(ctx context.Context, caller Caller, spaceID strin
 // ListRuns returns a page of a space's recorded runs, newest first. A page of
 // very large runs may hold fewer than the limit although there are more.
 func (s *Service) ListRuns(ctx context.Context, caller Caller, spaceID string, query Query) (page []protocol.Run, hasMore bool, err error) {
-	limit, err := checkQuery(query, protocol.RunRunning, protocol.RunCompleted, protocol.RunCancelled, protocol.RunError)
+	limit, err := checkQuery(query, protocol.RunRunning, protocol.RunCompleted, protocol.RunAwaitingApproval, protocol.RunCancelled, protocol.RunError)
 	if err != nil {
 		return nil, false, err
 	}
@@ -65,17 +65,19 @@ func (s *Service) ListRuns(ctx context.Context, caller Caller, spaceID string, q
 	return page, hasMore, err
 }
 
-// CancelRun kills a run's command, skips its later operations, and returns the
-// run as it ended. A run that had ended is returned as it is.
+// CancelRun kills a run's command or ends its wait, skips its later operations,
+// and returns the run as it ended. A run that had ended is returned as it is.
 func (s *Service) CancelRun(ctx context.Context, caller Caller, spaceID, runID string) (protocol.Run, error) {
-	s.mu.Lock()
-	r := s.runs[runID]
-	s.mu.Unlock()
-	if r != nil && r.space.id == spaceID && caller.sees(r.space.keyID) {
+	inFlight := s.runsWhere(func(sp *space, id string) bool { return id == runID && sp.id == spaceID && caller.sees(sp.keyID) })
+	for _, r := range inFlight {
 		r.cancel(errCancelled)
+	}
+	for _, r := range inFlight {
 		select {
 		case <-r.done:
-			return r.state, r.err
+			if r.state.CompletedAt != nil {
+				return r.state, r.err
+			}
 		case <-ctx.Done():
 			return protocol.Run{}, context.Cause(ctx)
 		case <-time.After(windDown): // its observer is stuck; it ends when that returns
@@ -83,13 +85,21 @@ func (s *Service) CancelRun(ctx context.Context, caller Caller, spaceID, runID s
 		}
 	}
 	record, err := s.recordedRun(ctx, caller, spaceID, runID)
-	if err != nil || record.Status != protocol.RunRunning {
+	switch {
+	case err != nil || record.CompletedAt != nil:
 		return record.Run, err
+	case record.Status == protocol.RunAwaitingApproval:
+		if err = s.store.CancelWaitingRun(ctx, runID, store.Now()); errors.Is(err, store.ErrNotFound) {
+			return s.CancelRun(ctx, caller, spaceID, runID) // an answer came first
+		}
+	case len(s.runsWhere(func(_ *space, id string) bool { return id == runID })) > 0:
+		return s.CancelRun(ctx, caller, spaceID, runID) // likewise
+	case record.OwnerID != s.options.Owner.ID && s.options.Dir.Alive(record.OwnerID):
+		err = heldElsewhere("run", runID)
+	default:
+		err = s.abandon(ctx, record)
 	}
-	if record.OwnerID != s.options.Owner.ID && s.options.Dir.Alive(record.OwnerID) {
-		return protocol.Run{}, heldElsewhere("run", runID)
-	}
-	if err := s.abandon(ctx, record); err != nil {
+	if err != nil {
 		return protocol.Run{}, err
 	}
 	return s.GetRun(ctx, caller, spaceID, runID)

@@ -2,18 +2,11 @@ package space
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"math"
 	"strconv"
-	"time"
 
 	"github.com/agent-spaces/spaces/protocol"
-)
-
-const (
-	defaultShellTimeout = 30 * time.Second
-	maxShellTimeout     = 10 * time.Minute
 )
 
 // overlay returns base with the fields that changes gives.
@@ -55,16 +48,6 @@ func checkCeiling[N int | float64](field string, asked, ceiling N) error {
 	return nil
 }
 
-func checkTimeouts(message protocol.Message) error {
-	for i, operation := range message.Operations {
-		if limit := maxShellTimeout.Milliseconds(); operation.Timeout > limit {
-			return protocol.Invalid(fmt.Sprintf("operations[%d].timeout", i),
-				"must be at most %d ms, not %d; start a longer job in the background", limit, operation.Timeout)
-		}
-	}
-	return nil
-}
-
 // threadVariables size the thread pools of common runtimes, which otherwise
 // count the host's cores and can pass the process limit.
 var threadVariables = []string{
@@ -81,7 +64,17 @@ func (sp *space) environment(own map[string]string) map[string]string {
 	for _, name := range threadVariables {
 		env[name] = threads
 	}
-	maps.Copy(env, record.Env)
+	maps.Copy(env, sp.callersEnv(own))
+	return env
+}
+
+// callersEnv returns the variables that callers have set for a command.
+func (sp *space) callersEnv(own map[string]string) map[string]string {
+	shared := sp.record.Load().Env
+	if len(shared) == 0 {
+		return own
+	}
+	env := maps.Clone(shared)
 	maps.Copy(env, own)
 	return env
 }

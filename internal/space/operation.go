@@ -8,15 +8,29 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// operate carries out one operation. Its failure is in the event; interruption
-// is set only when the run cannot go on.
-func (r *run) operate(ctx context.Context, operation protocol.Operation) (event protocol.Event, interruption error) {
+// operate carries out one operation if the decision allows it. Its failure is in
+// the event; interruption is set only when the run cannot go on.
+func (r *run) operate(ctx context.Context, operation protocol.Operation, decision policy.Decision) (event protocol.Event, interruption error) {
 	event = protocol.Event{Type: protocol.EventType(operation.Type), OperationID: operation.ID, Path: operation.Path}
-	err := r.dispatch(ctx, operation, &event)
+	err := refuse(decision)
+	// A command is audited before it runs, and a path once its links have been judged.
+	if operation.Type != protocol.OpMessage && operation.Path == "" {
+		r.space.auditRequest(r.auditEntry(operation), err)
+	}
+	if err == nil {
+		err = r.dispatch(ctx, operation, &event)
+	}
+	if operation.Path != "" {
+		r.space.auditRequest(r.auditEntry(operation), err)
+	}
+	if denied, ok := errors.AsType[denial](err); ok {
+		return denied.event(operation), nil
+	}
 	event.Timestamp = store.Now()
 	if err == nil {
 		event.Success = event.ExitCode == 0
@@ -40,7 +54,7 @@ func (r *run) operate(ctx context.Context, operation protocol.Operation) (event 
 }
 
 func (r *run) dispatch(ctx context.Context, operation protocol.Operation, event *protocol.Event) (err error) {
-	files := files{space: r.space, guest: r.guest}
+	files := r.space.files(r.guest)
 	switch operation.Type {
 	case protocol.OpMessage:
 		return nil

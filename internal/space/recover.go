@@ -28,7 +28,7 @@ func (s *Service) recover(ctx context.Context) error {
 		return err
 	}
 	err = s.store.EachSpace(ctx, store.SpaceFilter{AllKeys: true}, func(record store.Space) bool {
-		s.spaces[record.ID] = s.newSpace(record, lasting)
+		s.spaces[record.ID] = s.newSpace(record, s.policyOf(record), lasting)
 		return true
 	})
 	if err != nil {

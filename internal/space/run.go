@@ -3,9 +3,8 @@ package space
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/agent-spaces/spaces/internal/guest"
@@ -22,13 +21,16 @@ type Observer struct {
 	Output func(protocol.Output)
 	// Event gets each event once it is recorded.
 	Event func(protocol.Event)
+	// Approve answers approvals on the spot. Without it, a run in a lasting
+	// space stops and waits for Resume, and elsewhere the operation is denied.
+	Approve Approver
 }
 
 // Run carries out a message in a space. Cancelling ctx cancels the run. A run
 // that has started is returned with a nil error however it ends, unless the
 // store fails.
 func (s *Service) Run(ctx context.Context, caller Caller, spaceID string, message protocol.Message, observer Observer) (protocol.Run, error) {
-	if err := cmp.Or(message.Validate(), checkTimeouts(message)); err != nil {
+	if err := message.Validate(); err != nil {
 		return protocol.Run{}, err
 	}
 	if err := s.begin(); err != nil {
@@ -36,6 +38,9 @@ func (s *Service) Run(ctx context.Context, caller Caller, spaceID string, messag
 	}
 	defer s.work.Done()
 	sp, err := s.usable(ctx, caller, spaceID)
+	if err == nil {
+		err = checkTimeouts(sp.policy(), message)
+	}
 	if err != nil {
 		return protocol.Run{}, err
 	}
@@ -46,7 +51,14 @@ func (s *Service) Run(ctx context.Context, caller Caller, spaceID string, messag
 // the run can be read and cancelled by its SpaceID.
 func (s *Service) RunOnce(ctx context.Context, caller Caller, request protocol.OneShot, observer Observer) (protocol.Run, error) {
 	options := cmp.Or(request.Space, &protocol.SpaceOptions{})
-	if err := cmp.Or(request.Validate(), checkTimeouts(request.Message), s.checkCeilings("space.limits", options.Limits)); err != nil {
+	if err := cmp.Or(request.Validate(), s.checkCeilings("space.limits", options.Limits)); err != nil {
+		return protocol.Run{}, err
+	}
+	rules, err := s.admitPolicy("space.", *options)
+	if err == nil {
+		err = checkTimeouts(rules, request.Message)
+	}
+	if err != nil {
 		return protocol.Run{}, err
 	}
 	if err := s.begin(); err != nil {
@@ -54,7 +66,7 @@ func (s *Service) RunOnce(ctx context.Context, caller Caller, request protocol.O
 	}
 	defer s.work.Done()
 	defer s.pool.hold()()
-	sp, err := s.open(ctx, caller, *options, oneShot)
+	sp, err := s.open(ctx, caller, *options, rules, oneShot)
 	if err != nil {
 		return protocol.Run{}, err
 	}
@@ -78,6 +90,8 @@ type run struct {
 	cancel   context.CancelCauseFunc
 	// room is how many more bytes of events the run may have.
 	room int
+	// answer, in a run that was resumed, is for its first remaining operation.
+	answer *protocol.Approval
 
 	// done is closed once the end is recorded. Only then may others read state and err.
 	done  chan struct{}
@@ -85,158 +99,104 @@ type run struct {
 	err   error
 }
 
-func (s *Service) run(ctx context.Context, sp *space, inputID string, message protocol.Message, observer Observer) (protocol.Run, error) {
-	ctx, cancel := sp.within(ctx)
-	defer cancel(nil)
-	r := &run{space: sp, observer: observer, cancel: cancel, room: protocol.MaxRunEventBytes - closingRoom, done: make(chan struct{})}
-	r.state = protocol.Run{
-		ID: store.NewID("run_"), SpaceID: sp.id, InputID: inputID, Status: protocol.RunRunning,
-		ProtocolVersion: protocol.Version, Events: []protocol.Event{}, StartedAt: store.Now(),
-	}
+func (s *Service) newRun(sp *space, state protocol.Run, observer Observer) *run {
+	r := &run{space: sp, state: state, observer: observer, room: protocol.MaxRunEventBytes - closingRoom, done: make(chan struct{})}
 	if sp.kind != scratch {
 		r.store = s.store
 	}
-	last := s.track(r, func() []entry {
-		if r.err = r.start(ctx, s.options); r.err != nil {
+	return r
+}
+
+func (s *Service) run(ctx context.Context, sp *space, inputID string, message protocol.Message, observer Observer) (protocol.Run, error) {
+	r := s.newRun(sp, protocol.Run{
+		ID: store.NewID("run_"), SpaceID: sp.id, InputID: inputID, Status: protocol.RunRunning,
+		ProtocolVersion: protocol.Version, Events: []protocol.Event{}, StartedAt: store.Now(),
+	}, observer)
+	message.Operations = withIDs(message.Operations)
+	return s.carryOut(ctx, r, message, func() error {
+		if r.store == nil {
 			return nil
 		}
-		end := r.perform(ctx, message)
+		if err := r.store.StartRun(ctx, store.Run{Run: r.state, KeyID: sp.keyID, OwnerID: s.options.Owner.ID}); err != nil {
+			return fmt.Errorf("record a run of %s: %w", sp.id, err)
+		}
+		return nil
+	})
+}
+
+// withIDs gives each operation that has no id one that no other has.
+func withIDs(operations []protocol.Operation) []protocol.Operation {
+	given := make(map[string]bool)
+	for _, operation := range operations {
+		given[operation.ID] = true
+	}
+	operations = slices.Clone(operations)
+	for i := range operations {
+		if id := &operations[i].ID; *id == "" {
+			for *id = "op_" + strconv.Itoa(i+1); given[*id]; {
+				*id += "_"
+			}
+		}
+	}
+	return operations
+}
+
+// carryOut performs a message until it ends or must wait. claim records the
+// run as running before any of it happens, so that no crash can hide an operation.
+func (s *Service) carryOut(ctx context.Context, r *run, message protocol.Message, claim func() error) (protocol.Run, error) {
+	ctx, r.cancel = r.space.within(ctx)
+	defer r.cancel(nil)
+	var end ending
+	s.track(r, func() {
+		if r.guest, r.err = r.space.guest(ctx); r.err != nil {
+			return
+		}
+		if r.err = claim(); r.err != nil {
+			return
+		}
+		if r.observer.Started != nil {
+			r.observer.Started(r.state)
+		}
+		end = r.perform(ctx, message)
 		r.finish(ctx, end)
-		return end.entries
 	})
 	if r.err != nil {
 		return protocol.Run{}, r.err
 	}
-	for _, each := range last {
+	for _, each := range end.entries {
 		r.announce(each.event)
 	}
 	return r.state, nil
 }
 
 // track makes a run known, for CancelRun and Stats, while body carries it out.
-func (s *Service) track(r *run, body func() []entry) []entry {
-	id := r.state.ID
+func (s *Service) track(r *run, body func()) {
 	r.space.busy.Add(1)
 	s.mu.Lock()
-	s.runs[id] = r
+	s.runs[r] = r.state.ID
 	s.mu.Unlock()
 	defer func() {
 		r.space.busy.Add(-1)
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		delete(s.runs, id)
+		delete(s.runs, r)
 		if r.state.CompletedAt != nil {
 			s.finished[r.state.Status]++
 		}
 		close(r.done)
 	}()
-	return body()
+	body()
 }
 
-// start records the run before any of it happens, so that no crash can hide an operation.
-func (r *run) start(ctx context.Context, options Options) (err error) {
-	if r.guest, err = r.space.guest(ctx); err != nil {
-		return err
-	}
-	if r.store != nil {
-		if err := r.store.StartRun(ctx, store.Run{Run: r.state, KeyID: r.space.keyID, OwnerID: options.Owner.ID}); err != nil {
-			return fmt.Errorf("record a run of %s: %w", r.space.id, err)
+// runsWhere returns the runs in flight that match. Answers that race for one
+// approval are in flight together, under one id.
+func (s *Service) runsWhere(match func(sp *space, runID string) bool) (found []*run) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for r, id := range s.runs {
+		if match(r.space, id) {
+			found = append(found, r)
 		}
 	}
-	if r.observer.Started != nil {
-		r.observer.Started(r.state)
-	}
-	return nil
-}
-
-// An ending is how a run ends, with the events that are still to be recorded.
-// The last operation's event is among them, which saves a transaction.
-type ending struct {
-	status  protocol.RunStatus
-	entries []entry
-}
-
-func (r *run) perform(ctx context.Context, message protocol.Message) ending {
-	ids := operationIDs(message.Operations)
-	for i, operation := range message.Operations {
-		if ctx.Err() != nil {
-			return r.interrupted(context.Cause(ctx))
-		}
-		operation.ID = ids[i]
-		event, interruption := r.operate(ctx, operation)
-		next, fits := r.admit(event)
-		switch {
-		case interruption != nil:
-			return r.interrupted(interruption, next)
-		case !fits:
-			return failed(protocol.CategoryExecution, overflowMessage(operation.ID, len(ids)-i-1), next)
-		case i == len(ids)-1 || message.StopOnError && !event.Success:
-			return ending{protocol.RunCompleted, []entry{next}}
-		}
-		if r.store != nil {
-			if err := r.store.AppendEvent(ctx, r.state.ID, next.encoded); err != nil {
-				return failed(protocol.CategorySystem, "the run could not be recorded, so its later operations did not run: "+err.Error(), next)
-			}
-		}
-		r.state.Events = append(r.state.Events, next.event)
-		r.announce(next.event)
-	}
-	return ending{status: protocol.RunCompleted}
-}
-
-// operationIDs gives each operation its own id, or else one that no other has.
-func operationIDs(operations []protocol.Operation) []string {
-	given := make(map[string]bool)
-	for _, operation := range operations {
-		given[operation.ID] = true
-	}
-	ids := make([]string, len(operations))
-	for i, operation := range operations {
-		if ids[i] = operation.ID; ids[i] != "" {
-			continue
-		}
-		for ids[i] = "op_" + strconv.Itoa(i+1); given[ids[i]]; {
-			ids[i] += "_"
-		}
-	}
-	return ids
-}
-
-// interrupted ends a run that was cut short. It is cancelled if someone chose
-// that, and otherwise an error.
-func (r *run) interrupted(cause error, entries ...entry) ending {
-	switch {
-	case errors.Is(cause, errShutdown):
-		return failed(protocol.CategorySystem, "the service shut down during this run; operations without an event did not run", entries...)
-	case errors.Is(cause, guest.ErrGone):
-		return failed(protocol.CategorySystem, r.space.explain(cause).Error(), entries...)
-	}
-	return ending{protocol.RunCancelled, entries}
-}
-
-func failed(category protocol.ErrorCategory, message string, entries ...entry) ending {
-	return ending{protocol.RunError, append(entries, encode(errorEvent(category, message)))}
-}
-
-func (r *run) finish(ctx context.Context, end ending) {
-	r.state.Status, r.state.CompletedAt = end.status, new(store.Now())
-	encoded := make([]json.RawMessage, len(end.entries))
-	for i, each := range end.entries {
-		r.state.Events, encoded[i] = append(r.state.Events, each.event), each.encoded
-	}
-	if r.store == nil {
-		return
-	}
-	if err := r.store.FinishRun(ctx, r.state.ID, end.status, *r.state.CompletedAt, encoded...); err != nil {
-		r.state.Status, r.err = protocol.RunError, fmt.Errorf("record the end of %s: %w", r.state.ID, err)
-		// The events may be all that does not fit, and the run must not read as running.
-		lost := encode(errorEvent(protocol.CategorySystem, "the run ended, but its last events could not be recorded"))
-		_ = r.store.FinishRun(ctx, r.state.ID, protocol.RunError, *r.state.CompletedAt, lost.encoded)
-	}
-}
-
-func (r *run) announce(event protocol.Event) {
-	if r.observer.Event != nil {
-		r.observer.Event(event)
-	}
+	return found
 }

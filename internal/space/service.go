@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
@@ -54,6 +55,8 @@ type Options struct {
 	PoolSize int
 	// Ceilings bound a space's limits. A zero field sets no bound.
 	Ceilings protocol.Limits
+	// Policies holds the named policies and the ceiling. Nil means the presets alone.
+	Policies *policy.Catalog
 	// Logger defaults to one that discards.
 	Logger *slog.Logger
 }
@@ -61,11 +64,12 @@ type Options struct {
 // A Service runs spaces. Its methods may run at once. It takes charge of the
 // spaces that are live in the store when it starts, and of those it makes.
 type Service struct {
-	options Options
-	backend sandbox.Backend
-	store   *store.Store
-	log     *slog.Logger
-	pool    *pool
+	options  Options
+	backend  sandbox.Backend
+	store    *store.Store
+	log      *slog.Logger
+	pool     *pool
+	auditLog *auditLog
 
 	// life ends, with errShutdown, when Close stops waiting for work.
 	life       context.Context
@@ -79,7 +83,7 @@ type Service struct {
 	closing  bool
 	occupied int // places under MaxSpaces, taken before a space is in spaces
 	spaces   map[string]*space
-	runs     map[string]*run
+	runs     map[*run]string // with their ids
 	finished map[protocol.RunStatus]uint64
 }
 
@@ -97,9 +101,10 @@ func New(ctx context.Context, options Options) (*Service, error) {
 		store:    options.Store,
 		log:      cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		spaces:   make(map[string]*space),
-		runs:     make(map[string]*run),
+		runs:     make(map[*run]string),
 		finished: make(map[protocol.RunStatus]uint64),
 	}
+	s.auditLog = newAuditLog(s.store, s.log)
 	s.life, s.abort = context.WithCancelCause(context.WithoutCancel(ctx))
 	if s.store != nil {
 		if err := s.recover(ctx); err != nil {
@@ -108,7 +113,8 @@ func New(ctx context.Context, options Options) (*Service, error) {
 		}
 		s.background.Go(s.keepHouse)
 	}
-	s.pool = newPool(s.backend, sandbox.Spec{Image: options.DefaultImage, Limits: s.defaultLimits()}, options.PoolSize, s.log)
+	usual := store.Space{Policy: policy.Default, Image: options.DefaultImage, Limits: s.defaultLimits()}
+	s.pool = newPool(s.backend, specOf(usual, s.policyOf(usual)), options.PoolSize, s.log)
 	return s, nil
 }
 
@@ -136,6 +142,7 @@ func (s *Service) Close(ctx context.Context) error {
 		case <-time.After(windDown):
 		}
 		s.background.Wait()
+		s.auditLog.close()
 		s.closeErr = errors.Join(s.closeErr, s.pool.close())
 	})
 	return s.closeErr

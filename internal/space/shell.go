@@ -1,7 +1,6 @@
 package space
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"strings"
@@ -24,7 +23,7 @@ func (r *run) shell(ctx context.Context, operation protocol.Operation, event *pr
 	stderr := newOutput(operation.ID, "stderr", r.observer.Output)
 	command := guest.Command{
 		Script: operation.Command, Dir: dir, Env: r.space.environment(operation.Env), Stdout: stdout, Stderr: stderr,
-		Timeout: cmp.Or(time.Duration(operation.Timeout)*time.Millisecond, defaultShellTimeout),
+		Timeout: r.space.timeoutOf(operation),
 	}
 	if operation.Stdin != "" {
 		command.Stdin = strings.NewReader(operation.Stdin)
@@ -47,13 +46,15 @@ type Command struct {
 	Argv           []string
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
-	// Timeout is none when zero.
+	// Timeout is none when zero, unless the policy was given one.
 	Timeout time.Duration
 	// Signals are passed on to the command's process group.
 	Signals <-chan syscall.Signal
+	// Approve is asked if the command needs approval. Without it, that denies.
+	Approve Approver
 }
 
-// Exec runs a command in a space and records nothing. The event has the exit
+// Exec runs a command in a space and records no run. The event has the exit
 // code and flags, and no output. If ctx ends or a stream fails, the command is
 // killed, and the event comes with that error.
 func (s *Service) Exec(ctx context.Context, caller Caller, spaceID string, command Command) (protocol.Event, error) {
@@ -76,6 +77,15 @@ func (s *Service) Exec(ctx context.Context, caller Caller, spaceID string, comma
 	if err != nil {
 		return protocol.Event{}, err
 	}
+	entry := protocol.AuditEntry{Action: "exec", Target: line}
+	asOperation := protocol.Operation{Type: protocol.OpShell, ID: "exec", Command: line}
+	timeout, decision := sp.policy().ExecTimeout(command.Timeout)
+	if err = refuse(decision); err == nil {
+		err = refuse(sp.settle(ctx, sp.policy().Argv(command.Argv, sp.callersEnv(nil)), asOperation, entry, command.Approve))
+	}
+	if sp.auditRequest(entry, err); err != nil {
+		return protocol.Event{}, sp.explain(err)
+	}
 	sp.busy.Add(1)
 	defer sp.busy.Add(-1)
 	client, err := sp.guest(ctx)
@@ -83,7 +93,7 @@ func (s *Service) Exec(ctx context.Context, caller Caller, spaceID string, comma
 		return protocol.Event{}, err
 	}
 	exit, err := client.Exec(ctx, guest.Command{
-		Argv: command.Argv, Env: sp.environment(nil), Timeout: command.Timeout, Signals: command.Signals,
+		Argv: command.Argv, Env: sp.environment(nil), Timeout: timeout, Signals: command.Signals,
 		Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
 	})
 	event := protocol.Event{Type: protocol.EventType(protocol.OpShell), Timestamp: store.Now(), Command: line, Success: err == nil && exit.Code == 0}

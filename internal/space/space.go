@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/agent-spaces/spaces/internal/guest"
+	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
@@ -36,13 +37,16 @@ type space struct {
 	id, keyID string
 	kind      kind
 	backend   sandbox.Backend
+	// auditLog is nil where nothing is recorded.
+	auditLog *auditLog
 
 	// life ends when the space does or the service closes. Its cause says which.
 	life context.Context
 	end  context.CancelCauseFunc
 
-	// record is replaced whole, under mu, so readers never wait for a start.
+	// record and rules are replaced whole, under mu, so readers never wait for a start.
 	record atomic.Pointer[store.Space]
+	rules  atomic.Pointer[policy.Policy]
 	// busy counts runs and commands. It rises before they ask for the guest.
 	busy  atomic.Int32
 	awake atomic.Bool
@@ -56,19 +60,29 @@ type space struct {
 	hasFiles bool
 }
 
-func (s *Service) newSpace(record store.Space, kind kind) *space {
+func (s *Service) newSpace(record store.Space, rules *policy.Policy, kind kind) *space {
 	sp := &space{id: record.ID, keyID: record.KeyID, kind: kind, backend: s.backend, editing: make(chan struct{}, 1)}
 	sp.life, sp.end = context.WithCancelCause(s.life)
 	sp.record.Store(&record)
+	sp.rules.Store(rules)
+	if kind != scratch && s.store != nil {
+		sp.auditLog = s.auditLog
+	}
 	return sp
 }
+
+func specOf(record store.Space, rules *policy.Policy) sandbox.Spec {
+	return sandbox.Spec{Image: record.Image, Limits: record.Limits, ReadOnly: rules.ReadOnly()}
+}
+
+func (sp *space) spec() sandbox.Spec { return specOf(*sp.record.Load(), sp.policy()) }
 
 func (sp *space) view() protocol.Space { return viewOf(*sp.record.Load(), sp.busy.Load() > 0) }
 
 func viewOf(record store.Space, busy bool) protocol.Space {
 	view := protocol.Space{
 		ID: record.ID, Name: record.Name, Description: record.Description, Status: protocol.SpaceReady,
-		Policy: record.Policy, Image: record.Image, Limits: record.Limits,
+		Policy: record.Policy, PolicyOverrides: record.PolicyOverrides, Image: record.Image, Limits: record.Limits,
 		Capabilities: []string{}, Metadata: make(map[string]any, len(record.Metadata)),
 		CreatedAt: record.CreatedAt, ExpiresAt: record.ExpiresAt, DestroyedAt: record.DestroyedAt,
 	}
@@ -104,7 +118,7 @@ func (sp *space) guest(ctx context.Context) (*guest.Client, error) {
 		return nil, err
 	}
 	if !alive(sp.sandbox) {
-		if err := sp.restartLocked(ctx, sp.record.Load().Limits); err != nil {
+		if err := sp.restartLocked(ctx, sp.spec()); err != nil {
 			return nil, err
 		}
 	}
@@ -123,7 +137,7 @@ func alive(box sandbox.Sandbox) bool {
 	}
 }
 
-func (sp *space) restartLocked(ctx context.Context, limits protocol.Limits) error {
+func (sp *space) restartLocked(ctx context.Context, spec sandbox.Spec) error {
 	if sp.kind != lasting {
 		return sp.explain(guest.ErrGone) // new, empty files must not pass for the old
 	}
@@ -135,7 +149,7 @@ func (sp *space) restartLocked(ctx context.Context, limits protocol.Limits) erro
 	}
 	ctx, cancel := sp.within(ctx)
 	defer cancel(nil)
-	box, err := sp.backend.Start(ctx, sp.id, sandbox.Spec{Image: sp.record.Load().Image, Limits: limits})
+	box, err := sp.backend.Start(ctx, sp.id, spec)
 	if err != nil {
 		return orCause(ctx, err)
 	}
@@ -156,21 +170,24 @@ func (sp *space) attachLocked(box sandbox.Sandbox) {
 	sp.awake.Store(box != nil)
 }
 
-// resizeLocked puts new limits into force, or leaves the old ones.
-func (sp *space) resizeLocked(ctx context.Context, limits protocol.Limits) error {
+// reshapeLocked puts a new spec into force, or leaves the old one.
+func (sp *space) reshapeLocked(ctx context.Context, old, spec sandbox.Spec) error {
 	if alive(sp.sandbox) {
-		err := sp.sandbox.SetLimits(ctx, limits)
+		err := sandbox.ErrNeedsRestart
+		if old.Limits = spec.Limits; old == spec {
+			err = sp.sandbox.SetLimits(ctx, spec.Limits)
+		}
 		switch {
 		case !errors.Is(err, sandbox.ErrNeedsRestart):
 			return sp.explain(err)
 		case sp.kind != lasting:
-			return protocol.Errorf(protocol.CodeConflict, "these limits need a restart, which would lose the temporary files of space %s; make a new space with them", sp.id)
+			return protocol.Errorf(protocol.CodeConflict, "this change needs a restart, which would lose the temporary files of space %s; make a new space with it", sp.id)
 		case sp.busy.Load() > 0:
-			return protocol.Errorf(protocol.CodeConflict, "these limits need a restart of space %s, which has a run in progress; wait for it or cancel it", sp.id)
+			return protocol.Errorf(protocol.CodeConflict, "this change needs a restart of space %s, which has a run in progress; wait for it or cancel it", sp.id)
 		}
 	}
-	// If this fails, the next use starts the sandbox with the recorded limits.
-	return sp.restartLocked(ctx, limits)
+	// If this fails, the next use starts the sandbox as it is recorded.
+	return sp.restartLocked(ctx, spec)
 }
 
 func (sp *space) stop() error {

@@ -2,11 +2,14 @@ package space
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -14,13 +17,16 @@ import (
 // maxRemaining keeps an expiry, however often extended, within what dates can say.
 const maxRemaining = 100 * 365 * 24 * time.Hour
 
-// Update changes what the update gives, all or nothing. Limits that cannot
-// change under a running sandbox restart it, which ends its processes.
+// Update changes what the update gives, all or nothing. A change that a
+// running sandbox cannot take restarts it, which ends its processes.
 func (s *Service) Update(ctx context.Context, caller Caller, id string, update protocol.SpaceUpdate) (protocol.Space, error) {
 	if err := update.Validate(); err != nil {
 		return protocol.Space{}, err
 	}
 	if err := s.checkCeilings("limits", update.Limits); err != nil {
+		return protocol.Space{}, err
+	}
+	if _, err := s.admitPolicy("", protocol.SpaceOptions{PolicyOverrides: update.PolicyOverrides}); err != nil {
 		return protocol.Space{}, err
 	}
 	return s.change(ctx, caller, id, func(record *store.Space) error {
@@ -31,6 +37,7 @@ func (s *Service) Update(ctx context.Context, caller Caller, id string, update p
 			record.Description = *update.Description
 		}
 		record.Limits = overlay(record.Limits, update.Limits)
+		record.PolicyOverrides = policy.Merge(record.PolicyOverrides, update.PolicyOverrides)
 		record.Metadata = merge(record.Metadata, update.Metadata)
 		return protocol.SpaceOptions{Metadata: record.Metadata}.Validate()
 	})
@@ -86,21 +93,32 @@ func (s *Service) change(ctx context.Context, caller Caller, id string, edit fun
 	if err := edit(&after); err != nil {
 		return protocol.Space{}, err
 	}
+	rules, newRules := sp.policy(), !reflect.DeepEqual(before.PolicyOverrides, after.PolicyOverrides)
+	if newRules {
+		if rules, err = s.options.Policies.Resolve(after.Policy, after.PolicyOverrides); err != nil {
+			return protocol.Space{}, err
+		}
+	}
 	ctx = context.WithoutCancel(ctx)
-	resized := after.Limits != before.Limits
-	if resized {
-		if err := sp.resizeLocked(ctx, after.Limits); err != nil {
+	old, spec := sp.spec(), specOf(after, rules)
+	if spec != old {
+		if err := sp.reshapeLocked(ctx, old, spec); err != nil {
 			return protocol.Space{}, err
 		}
 	}
 	if sp.kind == lasting {
 		if err := s.store.UpdateSpace(ctx, after); err != nil {
-			if resized && sp.resizeLocked(ctx, before.Limits) != nil {
+			if spec != old && sp.reshapeLocked(ctx, spec, old) != nil {
 				err = errors.Join(err, sp.stopLocked())
 			}
 			return protocol.Space{}, fmt.Errorf("record the change to %s: %w", id, err)
 		}
 	}
 	sp.record.Store(&after)
+	if newRules {
+		sp.rules.Store(rules)
+		overrides, _ := json.Marshal(after.PolicyOverrides) // it was decoded from JSON
+		sp.audit(protocol.AuditEntry{Kind: protocol.AuditPolicy, Outcome: protocol.OutcomeAllowed, Action: "update", Target: string(overrides), KeyID: caller.KeyID})
+	}
 	return sp.view(), nil
 }

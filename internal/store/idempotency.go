@@ -29,7 +29,7 @@ type Request struct {
 func (s *Store) ClaimRequest(ctx context.Context, request Request, now time.Time) (holder Request, claimed bool, err error) {
 	expired := now.Add(-RequestRetention).UnixMicro()
 	for {
-		err := s.transact(ctx, func(exec func(string, ...any) error) error {
+		err := s.transact(ctx, func(exec executor) error {
 			err := exec("ClaimRequest", request.KeyID, request.IdempotencyKey, request.Fingerprint, request.OwnerID, now.UnixMicro(), expired)
 			if err != nil {
 				return err

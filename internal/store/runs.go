@@ -32,17 +32,21 @@ func (s *Store) AppendEvent(ctx context.Context, runID string, event json.RawMes
 // FinishRun adds a run's last events and ends it, all or nothing. It returns
 // ErrNotFound if the run is not running.
 func (s *Store) FinishRun(ctx context.Context, runID string, status protocol.RunStatus, at time.Time, events ...json.RawMessage) error {
-	return s.transact(ctx, func(exec func(string, ...any) error) error {
+	return s.transact(ctx, func(exec executor) error {
 		if err := exec("FinishRun", runID, string(status), at.UnixMicro()); err != nil {
 			return err
 		}
-		for _, event := range events {
-			if err := exec("AppendEvent", runID, string(event)); err != nil {
-				return err
-			}
-		}
-		return nil
+		return appendEvents(exec, runID, events)
 	})
+}
+
+func appendEvents(exec executor, runID string, events []json.RawMessage) error {
+	for _, event := range events {
+		if err := exec("AppendEvent", runID, string(event)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // GetRun returns a run with its events, or ErrNotFound.
@@ -91,7 +95,11 @@ func (s *Store) KeyOfRuns(ctx context.Context, spaceID string) (string, error) {
 	return one(ctx, s, scanText, "KeyOfRuns", spaceID)
 }
 
+// loadEvents also loads the approval that the run waits for.
 func (s *Store) loadEvents(ctx context.Context, run *Run) (size int, err error) {
+	if err := s.loadApproval(ctx, run); err != nil {
+		return 0, err
+	}
 	run.Events, err = all(ctx, s, func(r row) (event protocol.Event, err error) {
 		var text []byte
 		if err := r.Scan(&text); err != nil {

@@ -16,37 +16,43 @@ import (
 type Space struct {
 	ID string
 	// KeyID names the API key that the space belongs to.
-	KeyID       string
-	Name        string
-	Description string
-	Policy      string
-	Image       string
-	Limits      protocol.Limits
-	Env         map[string]string
-	Metadata    map[string]any
-	CreatedAt   time.Time
-	ExpiresAt   *time.Time
-	DestroyedAt *time.Time
+	KeyID           string
+	Name            string
+	Description     string
+	Policy          string
+	PolicyOverrides protocol.PolicyOverrides
+	Image           string
+	Limits          protocol.Limits
+	Env             map[string]string
+	Metadata        map[string]any
+	CreatedAt       time.Time
+	ExpiresAt       *time.Time
+	DestroyedAt     *time.Time
 }
 
 // CreateSpace records a new space.
 func (s *Store) CreateSpace(ctx context.Context, space Space) error {
-	return s.exec(ctx, "CreateSpace", space.ID, space.KeyID, space.Name, space.Description, space.Policy, space.Image,
-		jsonText{space.Limits}, jsonText{space.Env}, jsonText{space.Metadata},
+	return s.exec(ctx, "CreateSpace", space.ID, space.KeyID, space.Name, space.Description, space.Policy, jsonText{space.PolicyOverrides},
+		space.Image, jsonText{space.Limits}, jsonText{space.Env}, jsonText{space.Metadata},
 		space.CreatedAt.UnixMicro(), optionalMicros(space.ExpiresAt))
 }
 
-// UpdateSpace saves the name, description, limits, metadata and expiry of a
-// space, or returns ErrNotFound if it is not live.
+// UpdateSpace saves the name, description, limits, metadata, expiry and policy
+// overrides of a space, or returns ErrNotFound if it is not live.
 func (s *Store) UpdateSpace(ctx context.Context, space Space) error {
 	return s.exec(ctx, "UpdateSpace", space.ID, space.Name, space.Description,
-		jsonText{space.Limits}, jsonText{space.Metadata}, optionalMicros(space.ExpiresAt))
+		jsonText{space.Limits}, jsonText{space.Metadata}, optionalMicros(space.ExpiresAt), jsonText{space.PolicyOverrides})
 }
 
-// DestroySpace marks a space as destroyed, unless it is already, and forgets
-// its environment, which often holds secrets.
+// DestroySpace marks a space as destroyed, unless it is already, cancels its
+// waiting runs, and forgets its environment, which often holds secrets.
 func (s *Store) DestroySpace(ctx context.Context, id string, at time.Time) error {
-	return s.exec(ctx, "DestroySpace", id, at.UnixMicro())
+	return s.transact(ctx, func(exec executor) error {
+		if err := exec("DestroySpace", id, at.UnixMicro()); err != nil {
+			return err
+		}
+		return cancelWaitingRuns(exec, id, at)
+	})
 }
 
 // GetSpace returns a space, live or destroyed, or ErrNotFound.
@@ -82,8 +88,8 @@ func scanSpace(r row) (Space, error) {
 		created            int64
 		expires, destroyed sql.NullInt64
 	)
-	err := r.Scan(&space.ID, &space.KeyID, &space.Name, &space.Description, &space.Policy, &space.Image,
-		jsonText{&space.Limits}, jsonText{&space.Env}, jsonText{&space.Metadata}, &created, &expires, &destroyed)
+	err := r.Scan(&space.ID, &space.KeyID, &space.Name, &space.Description, &space.Policy, jsonText{&space.PolicyOverrides},
+		&space.Image, jsonText{&space.Limits}, jsonText{&space.Env}, jsonText{&space.Metadata}, &created, &expires, &destroyed)
 	if err != nil {
 		return Space{}, err
 	}

@@ -62,8 +62,11 @@ func (s *Store) exec(ctx context.Context, name string, args ...any) error {
 	return changed(s.statements[name].ExecContext(context.WithoutCancel(ctx), args...))
 }
 
+// An executor is exec within a transaction.
+type executor func(name string, args ...any) error
+
 // transact is exec for several statements, which apply together or not at all.
-func (s *Store) transact(ctx context.Context, body func(exec func(name string, args ...any) error) error) error {
+func (s *Store) transact(ctx context.Context, body func(executor) error) error {
 	tx, err := s.writer.BeginTx(context.WithoutCancel(ctx), nil)
 	if err != nil {
 		return err
@@ -84,6 +87,13 @@ func changed(result sql.Result, err error) error {
 	count, err := result.RowsAffected()
 	if err == nil && count == 0 {
 		return ErrNotFound
+	}
+	return err
+}
+
+func ignoreNotFound(err error) error {
+	if errors.Is(err, ErrNotFound) {
+		return nil
 	}
 	return err
 }
@@ -129,6 +139,11 @@ func all[T any](ctx context.Context, s *Store, scan func(row) (T, error), name s
 func scanText(r row) (text string, err error) {
 	err = r.Scan(&text)
 	return text, err
+}
+
+func scanJSON[T any](r row) (value T, err error) {
+	err = r.Scan(jsonText{&value})
+	return value, err
 }
 
 // Now returns the time as it will read when it has been stored.

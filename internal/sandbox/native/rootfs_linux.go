@@ -11,9 +11,9 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/cgroup"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/hostimage"
-	"github.com/agent-spaces/spaces/protocol"
 )
 
 const (
@@ -122,17 +122,21 @@ func existing(paths []string) []string {
 }
 
 // mounts completes the plan for one sandbox, whose own files are under files.
-func (r *rootfs) mounts(files string, group cgroup.Group, limits protocol.Limits) []wire.Mount {
+func (r *rootfs) mounts(files string, group cgroup.Group, spec sandbox.Spec) []wire.Mount {
 	// Shared memory counts as memory and cannot be reclaimed. At half the limit,
 	// a full one still leaves room for the command that empties it.
 	const bytesPerInode = 16 << 10
-	shared := int64(limits.MemoryMB) << 20 / 2
+	shared := int64(spec.Limits.MemoryMB) << 20 / 2
 	mounts := append(slices.Clone(r.common), wire.Mount{
 		Source: "shm", Target: "/dev/shm", Type: "tmpfs", Flags: unix.MS_NOSUID | unix.MS_NODEV,
 		Data: fmt.Sprintf("mode=1777,uid=%d,gid=%[1]d,size=%d,nr_inodes=%d", wire.UID, shared, shared/bytesPerInode),
 	})
 	for _, dir := range writableDirs {
-		mounts = append(mounts, bind(files+dir, dir, inert))
+		seal := uint64(inert)
+		if spec.ReadOnly && dir == wire.Workspace {
+			seal = readOnly
+		}
+		mounts = append(mounts, bind(files+dir, dir, seal))
 	}
 	if group.Unified {
 		return append(mounts, bind(group.Paths()[0], cgroup.Mountpoint, readOnly))

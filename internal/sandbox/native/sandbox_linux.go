@@ -58,17 +58,17 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (_ sa
 		return nil, explainRefusal(err)
 	}
 	s.process = process
-	if err := handshake(ctx, control, b.bootConfig(s)); err != nil {
+	if err := handshake(ctx, control, b.bootConfig(s, spec)); err != nil {
 		return nil, errors.Join(explainRefusal(err), control.Close())
 	}
 	s.client, err = guest.NewClient(control)
 	return s, err
 }
 
-func (b *backend) bootConfig(s *instance) wire.Boot {
+func (b *backend) bootConfig(s *instance, spec sandbox.Spec) wire.Boot {
 	watched := s.storage.mount == nil
 	config := wire.Boot{
-		Root:     wire.Root{Dir: b.root.dir, Mounts: b.root.mounts(filepath.Join(s.storage.dir, filesDir), s.group, s.limits)},
+		Root:     wire.Root{Dir: b.root.dir, Mounts: b.root.mounts(filepath.Join(s.storage.dir, filesDir), s.group, spec)},
 		Hostname: hostimage.Hostname,
 		Sysctls: map[string]string{
 			// Without a user namespace of its own, the workload can make no other kind.

@@ -1,0 +1,40 @@
+package store
+
+import (
+	"context"
+
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// An Audit is an entry in the audit log of a space.
+type Audit struct {
+	SpaceID string
+	protocol.AuditEntry
+}
+
+// AppendAudit adds entries, all or nothing.
+func (s *Store) AppendAudit(ctx context.Context, entries []Audit) error {
+	return s.transact(ctx, func(exec executor) error { return appendAudit(exec, entries...) })
+}
+
+func appendAudit(exec executor, entries ...Audit) error {
+	for _, entry := range entries {
+		err := exec("AppendAudit", entry.SpaceID, entry.Timestamp.UnixMicro(), string(entry.Kind), string(entry.Outcome), jsonText{entry.AuditEntry})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ListAudit returns a page of a space's audit log, newest first. An empty kind
+// or outcome selects all.
+func (s *Store) ListAudit(ctx context.Context, spaceID, kind, outcome string, limit, offset int) (page []protocol.AuditEntry, hasMore bool, err error) {
+	page, err = all(ctx, s, scanJSON[protocol.AuditEntry], "ListAudit", spaceID, kind, outcome, limit+1, offset)
+	return page[:min(len(page), limit)], len(page) > limit, err
+}
+
+// TrimConnections keeps only the newest of a space's connections that had an outcome.
+func (s *Store) TrimConnections(ctx context.Context, spaceID string, outcome protocol.Outcome, keep int) error {
+	return ignoreNotFound(s.exec(ctx, "TrimConnections", spaceID, string(outcome), keep))
+}

@@ -1,0 +1,34 @@
+-- name: SuspendRun
+UPDATE runs SET status = 'awaiting_approval'
+WHERE id = $1 AND status = 'running';
+
+-- name: AddWait
+INSERT INTO waiting_runs (run_id, space_id, operation_id, approval, remainder)
+VALUES ($1, $2, $3, $4, $5);
+
+-- name: PendingApproval
+SELECT approval FROM waiting_runs WHERE run_id = $1;
+
+-- name: Remainder
+SELECT remainder FROM waiting_runs WHERE run_id = $1 AND operation_id = $2;
+
+-- name: EndWait
+DELETE FROM waiting_runs WHERE run_id = $1 AND operation_id = $2;
+
+-- name: ResumeRun
+UPDATE runs SET status = 'running', owner_id = $2
+WHERE id = $1 AND status = 'awaiting_approval';
+
+-- name: EndWaitsOfRun
+DELETE FROM waiting_runs WHERE run_id = $1;
+
+-- name: CancelWaitingRun
+UPDATE runs SET status = 'cancelled', completed_at = $2
+WHERE id = $1 AND status = 'awaiting_approval';
+
+-- name: EndWaitsOfSpace
+DELETE FROM waiting_runs WHERE space_id = $1;
+
+-- name: CancelWaitingRunsOfSpace
+UPDATE runs SET status = 'cancelled', completed_at = $2
+WHERE space_id = $1 AND status = 'awaiting_approval' AND status <> 'completed';
