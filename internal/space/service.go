@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/egress"
 	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/store"
@@ -57,6 +58,8 @@ type Options struct {
 	Ceilings protocol.Limits
 	// Policies holds the named policies and the ceiling. Nil means the presets alone.
 	Policies *policy.Catalog
+	// Network holds the addresses that the operator vouches for.
+	Network egress.Config
 	// Logger defaults to one that discards.
 	Logger *slog.Logger
 }
