@@ -2,15 +2,10 @@
 package policy
 
 import (
-	"time"
+	"fmt"
 
 	"github.com/agent-spaces/spaces/protocol"
 )
-
-// SKELETON: the signatures are the contract with the other packages. The bodies are to be written.
-
-// Default is the policy of a space that names none.
-const Default = "standard"
 
 // Verdict is what a Decision comes to.
 type Verdict int
@@ -32,85 +27,56 @@ type Decision struct {
 	Reason, Suggestion string
 }
 
-// Access is what a request does with a path.
-type Access int
-
-// The kinds of access.
-const (
-	Read Access = iota
-	Write
-)
-
-// A Named is a policy in the operator's configuration.
-type Named struct {
-	// Base is the preset that it changes, by default the standard one.
-	Base string `json:"base,omitempty"`
-	protocol.PolicyOverrides
-}
-
-// A Catalog holds the presets, the named policies and the ceiling. A nil one has the presets alone.
-type Catalog struct{}
-
-// NewCatalog checks the operator's configuration. Its errors name the field, under policies.NAME or policyCeiling.
-func NewCatalog(named map[string]Named, ceiling protocol.PolicyOverrides) (*Catalog, error) {
-	return &Catalog{}, nil
-}
-
-// Resolve returns a policy with overrides, bounded by the ceiling. Its error is a new protocol.Invalid that names `policy` or a place under `policyOverrides`.
-func (c *Catalog) Resolve(name string, overrides protocol.PolicyOverrides) (*Policy, error) {
-	return &Policy{}, nil
-}
-
-// CheckCeiling returns a POLICY_DENIED, shaped as protocol.Invalid shapes its errors, for an override that plainly asks for more than the ceiling gives.
-func (c *Catalog) CheckCeiling(overrides protocol.PolicyOverrides) error { return nil }
-
-// Merge lays changes over base, field by field.
-func Merge(base, changes protocol.PolicyOverrides) protocol.PolicyOverrides { return base }
-
-// Missing returns the policy of a space whose own is no longer defined. It denies everything.
-func Missing(name string) *Policy { return &Policy{} }
-
-// A Policy is immutable, so its methods may run at once.
-type Policy struct{}
-
 var allow = Decision{Verdict: Allow}
 
-// Shell judges a bash script. env holds the variables that callers set for it.
-func (p *Policy) Shell(script string, env map[string]string) Decision { return allow }
+// A Policy is immutable, so its methods may run at once.
+type Policy struct {
+	// layers holds the space's own rules, then the ceiling if there is one.
+	layers []*layer
+	// given holds the timeouts that did not come from a preset.
+	given timeouts
+}
 
-// Argv judges a program that is started with no shell.
-func (p *Policy) Argv(argv []string, env map[string]string) Decision { return allow }
+// Missing returns the policy of a space whose own is no longer defined. It denies everything.
+func Missing(name string) *Policy {
+	return &Policy{layers: []*layer{{missing: name, readOnly: true, timeouts: presets[Default]().layer.timeouts}}}
+}
 
-// DefaultTimeout is that of an operation that gives none.
-func (p *Policy) DefaultTimeout() time.Duration { return 30 * time.Second }
+// decide returns the strictest of the layers' answers.
+func (p *Policy) decide(judge func(*layer) Decision) Decision {
+	strictest := allow
+	for _, l := range p.layers {
+		if decision := judge(l); decision.Verdict < strictest.Verdict {
+			strictest = decision
+		}
+		if strictest.Verdict == Deny {
+			break
+		}
+	}
+	return strictest
+}
 
-// MaxTimeout is the most that an operation may ask for.
-func (p *Policy) MaxTimeout() time.Duration { return 10 * time.Minute }
+// deny words a denial, whose reason ends with the rule and says whose it is.
+func (l *layer) deny(rule, suggestion, format string, args ...any) Decision {
+	source := rule
+	if l.isCeiling {
+		source += " in the operator's ceiling"
+	}
+	return Decision{Rule: rule, Reason: fmt.Sprintf(format, args...) + " (" + source + ")", Suggestion: suggestion}
+}
 
-// ExecTimeout returns the timeout of a command in the user's own foreground, where zero is none.
-// A preset's timeouts do not bind it; ones that an override, a named policy or the ceiling gives do.
-func (p *Policy) ExecTimeout(asked time.Duration) (time.Duration, Decision) { return asked, allow }
+// off is the denial for a part of a space that is not enabled.
+func (l *layer) off(rule, reason, suggestion string) Decision {
+	if l.missing != "" {
+		return l.deny("policy", "create a new space, or ask the operator to restore that policy",
+			"the policy %q is no longer defined as this space needs it, so everything is denied", l.missing)
+	}
+	return l.deny(rule, suggestion, "%s", reason)
+}
 
-// ReadOnly reports whether the workspace is mounted so.
-func (p *Policy) ReadOnly() bool { return false }
-
-// HasPathRules reports whether Path depends on the path.
-func (p *Policy) HasPathRules() bool { return true }
-
-// Path judges a clean, absolute path in the space, which may hold any bytes.
-func (p *Policy) Path(path string, access Access, isDir bool) Decision { return allow }
-
-// FileSize judges a file that passes through the API, either way. It allocates nothing when it allows.
-func (p *Policy) FileSize(size int64) Decision { return allow }
-
-// NetworkEnabled reports whether any connection could be allowed.
-func (p *Policy) NetworkEnabled() bool { return false }
-
-// Connect judges a connection to a host name or an IP address, in any spelling.
-func (p *Policy) Connect(host string, port int) Decision { return Decision{} }
-
-// Lookup judges a DNS query. It allows a name that Connect allows on some port,
-// and returns those ports; anyPort is set if they are too many to list.
-func (p *Policy) Lookup(host string) (ports []int, anyPort bool, decision Decision) {
-	return nil, false, Decision{}
+// exceeds is the error for an override that asks for more than the ceiling gives.
+func exceeds(field, format string, args ...any) error {
+	err := protocol.Invalid("policyOverrides."+field, "asks for more than the operator's ceiling gives: %s", fmt.Sprintf(format, args...))
+	err.Code = protocol.CodePolicyDenied
+	return err
 }

@@ -1,0 +1,64 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Access is what a request does with a path.
+type Access int
+
+// The kinds of access.
+const (
+	Read Access = iota
+	Write
+)
+
+// ReadOnly reports whether the workspace is mounted so.
+func (p *Policy) ReadOnly() bool {
+	return slices.ContainsFunc(p.layers, func(l *layer) bool { return l.readOnly })
+}
+
+// HasPathRules reports whether Path depends on the path.
+func (p *Policy) HasPathRules() bool {
+	return slices.ContainsFunc(p.layers, func(l *layer) bool {
+		return l.readOnly || l.allowedPaths.bounds() || len(l.blockedPaths.rules) > 0
+	})
+}
+
+// Path judges a clean, absolute path in the space, which may hold any bytes.
+func (p *Policy) Path(path string, access Access, isDir bool) Decision {
+	at := splitPath(path, isDir)
+	return p.decide(func(l *layer) Decision {
+		if !l.files {
+			return l.off("filesystem.enabled", "file operations are turned off in this space", "work without file operations, or ask the user for a space that has them")
+		}
+		if l.readOnly && access == Write && at.root == workspace {
+			return l.deny("filesystem.readOnly", "write under /tmp instead, or give the content in your answer", "%.200q is in the workspace, which is read-only", path)
+		}
+		return l.judgePath(path, at)
+	})
+}
+
+func (l *layer) judgePath(path string, at place) Decision {
+	if i := blockedBy(l.blockedPaths.rules, at); i >= 0 {
+		pattern := l.blockedPaths.texts[i]
+		return l.deny("filesystem.blockedPaths", fmt.Sprintf("use a path that does not match %q, or ask the user for what you need from it", pattern),
+			"%.200q matches %q, which is blocked", path, pattern)
+	}
+	if l.allowedPaths.bounds() && !allowedBy(l.allowedPaths.rules, at) {
+		return l.deny("filesystem.allowedPaths", fmt.Sprintf("use only the allowed paths: %s", l.allowedPaths), "%.200q is not an allowed path", path)
+	}
+	return allow
+}
+
+// FileSize judges a file that passes through the API, either way. It allocates nothing when it allows.
+func (p *Policy) FileSize(size int64) Decision {
+	return p.decide(func(l *layer) Decision {
+		if size <= l.maxFileSize {
+			return allow
+		}
+		return l.deny("filesystem.maxFileSize", fmt.Sprintf("use files of at most %d bytes, splitting this one if need be", l.maxFileSize),
+			"the file is over the limit of %d bytes", l.maxFileSize)
+	})
+}

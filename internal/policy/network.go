@@ -1,0 +1,100 @@
+package policy
+
+import (
+	"fmt"
+	"math"
+	"net"
+	"slices"
+	"strconv"
+)
+
+// NetworkEnabled reports whether any connection could be allowed.
+func (p *Policy) NetworkEnabled() bool {
+	return !slices.ContainsFunc(p.layers, func(l *layer) bool {
+		return !l.network || l.allowedDomains.bounds() && len(l.allowedDomains.rules) == 0
+	})
+}
+
+// Connect judges a connection to a host name or an IP address, in any spelling.
+func (p *Policy) Connect(host string, port int) Decision {
+	host, decision := p.admitHost(host)
+	if decision.Verdict != Allow {
+		return decision
+	}
+	if port < 1 || port > math.MaxUint16 {
+		return p.layers[0].deny("network.allowedDomains", "use a port between 1 and 65535", "%d is not a port", port)
+	}
+	return p.decide(func(l *layer) Decision { return l.judgeHost(host, port) })
+}
+
+// Lookup judges a DNS query. It allows a name that Connect allows on some port,
+// and returns those ports; anyPort is set if they are too many to list, and
+// ports then holds the allowed ones among 80, 443 and those that rules name.
+func (p *Policy) Lookup(host string) (ports []int, anyPort bool, decision Decision) {
+	if host, decision = p.admitHost(host); decision.Verdict != Allow {
+		return nil, false, decision
+	}
+	judge := func(port int) Decision { return p.decide(func(l *layer) Decision { return l.judgeHost(host, port) }) }
+	named := p.portsNamedFor(host)
+	candidates := slices.Concat(webPorts, named)
+	slices.Sort(candidates)
+	ports = slices.DeleteFunc(slices.Compact(candidates), func(port int) bool { return judge(port).Verdict != Allow })
+	decision = judge(everyPort)
+	switch {
+	case decision.Verdict == Allow || len(ports) > 0:
+		return ports, decision.Verdict == Allow, allow
+	case len(named) > 0:
+		decision = judge(named[0]) // it tells what overrules the rule that allows
+	}
+	return nil, false, decision
+}
+
+func (p *Policy) portsNamedFor(host string) (ports []int) {
+	for _, l := range p.layers {
+		for _, rule := range l.allowedDomains.rules {
+			if rule.coversHost(host) {
+				ports = append(ports, rule.ports...)
+			}
+		}
+	}
+	return ports
+}
+
+// admitHost returns a host's canonical spelling, if the network is on and it has one.
+func (p *Policy) admitHost(host string) (string, Decision) {
+	decision := p.decide(func(l *layer) Decision {
+		if l.network {
+			return allow
+		}
+		return l.off("network.enabled", "the network is turned off in this space", l.askFor(fmt.Sprintf("%.200q", host)))
+	})
+	if decision.Verdict != Allow {
+		return "", decision
+	}
+	canonical, _, err := canonicalHost(host)
+	if err != nil {
+		return "", p.layers[0].deny("network.allowedDomains", "use a host name, or an IP address in its usual form", "%.200q cannot be judged: %v", host, err)
+	}
+	return canonical, allow
+}
+
+func (l *layer) judgeHost(host string, port int) Decision {
+	blocked := findDomain(l.blockedDomains.rules, host, port)
+	if blocked < 0 && (!l.allowedDomains.bounds() || findDomain(l.allowedDomains.rules, host, port) >= 0) {
+		return allow
+	}
+	if port != everyPort {
+		host = net.JoinHostPort(host, strconv.Itoa(port))
+	}
+	if blocked >= 0 {
+		return l.deny("network.blockedDomains", "get what you need from another host", "%s matches %q, which is blocked", host, l.blockedDomains.texts[blocked])
+	}
+	return l.deny("network.allowedDomains", fmt.Sprintf("%s; the allowed hosts are: %s", l.askFor(host), l.allowedDomains), "%s is not an allowed host", host)
+}
+
+func (l *layer) askFor(host string) string {
+	if l.isCeiling {
+		return fmt.Sprintf("work without %s, which only the operator can allow", host)
+	}
+	return fmt.Sprintf("work without %s, or ask the user to add it to network.allowedDomains", host)
+}
