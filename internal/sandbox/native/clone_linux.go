@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"syscall"
@@ -17,6 +18,11 @@ import (
 // The guest makes the workload's cgroup namespace itself, once it can put that
 // in the right group.
 const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWNET
+
+// vfork is how Go starts every other process. For a new user namespace it copies
+// the whole address space instead, so that the child can wait for its id maps.
+// The guest needs none until it gets its boot message, so they can follow its exec.
+const vfork = unix.CLONE_VFORK | unix.CLONE_VM
 
 // bootCapabilities carry over the guest's exec. They hold only in its new user namespace.
 var bootCapabilities = []uintptr{
@@ -39,8 +45,7 @@ func (b *backend) cloneGuest(disk *os.File) (*os.Process, *os.File, error) {
 	defer theirs.Close()
 
 	attr := &syscall.SysProcAttr{
-		Cloneflags:  namespaces,
-		UidMappings: b.ids.uids, GidMappings: b.ids.gids, GidMappingsEnableSetgroups: !b.ids.sharedUID(),
+		Cloneflags:  namespaces | vfork,
 		AmbientCaps: bootCapabilities,
 		Setsid:      true, // away from the user's terminal
 	}
@@ -54,6 +59,9 @@ func (b *backend) cloneGuest(disk *os.File) (*os.Process, *os.File, error) {
 	if err != nil {
 		_ = control.Close()
 		return nil, nil, fmt.Errorf("start the guest in new namespaces: %w", err)
+	}
+	if err := b.ids.mapInto(process.Pid); err != nil {
+		return nil, nil, errors.Join(fmt.Errorf("map the guest's user ids: %w", err), control.Close(), endGuest(process, false))
 	}
 	return process, control, nil
 }

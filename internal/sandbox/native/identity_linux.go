@@ -1,6 +1,7 @@
 package native
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -31,6 +32,28 @@ type identity struct {
 }
 
 func (i identity) sharedUID() bool { return i.guestUID == wire.UID }
+
+// mapInto gives these ids to the new user namespace of a child.
+func (i identity) mapInto(pid int) error {
+	write := func(file, text string) error {
+		return os.WriteFile(fmt.Sprintf("/proc/%d/%s", pid, file), []byte(text), 0)
+	}
+	if i.sharedUID() {
+		// Without privilege, a group can be mapped only after this.
+		if err := write("setgroups", "deny"); err != nil {
+			return err
+		}
+	}
+	return errors.Join(write("uid_map", formatIDMap(i.uids)), write("gid_map", formatIDMap(i.gids)))
+}
+
+func formatIDMap(ranges []syscall.SysProcIDMap) string {
+	var text strings.Builder
+	for _, ids := range ranges {
+		fmt.Fprintln(&text, ids.ContainerID, ids.HostID, ids.Size)
+	}
+	return text.String()
+}
 
 func chooseIdentity() (identity, error) {
 	uid, gid := os.Geteuid(), os.Getegid()
