@@ -65,7 +65,11 @@ func Open(ctx context.Context, options Options) (_ sandbox.Backend, err error) {
 	}
 	noDisks := errors.New("loop devices need the machine's own root")
 	if b.ids.machineRoot {
-		b.disks, noDisks = loopdisk.NewMaker()
+		seed := filepath.Join(b.owner.Scratch, diskSeed)
+		if err := makeWritableDirs(seed, b.ids); err != nil {
+			return nil, err
+		}
+		b.disks, noDisks = loopdisk.NewMaker(seed)
 	}
 	if b.filters, err = compileFilters(b.cgroups, b.ids); err != nil {
 		return nil, err

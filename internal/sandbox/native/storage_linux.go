@@ -3,7 +3,6 @@ package native
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 
@@ -22,6 +21,8 @@ const (
 	diskImage = "disk.ext4"
 	// filesDir has what the space wrote, at the paths that the space sees.
 	filesDir = "files"
+	// diskSeed, in the owner's scratch directory, is what a new disk holds.
+	diskSeed = "disk-seed"
 )
 
 // storage is where one sandbox's files are.
@@ -48,14 +49,12 @@ func (b *backend) openStorage(ctx context.Context, id string, megabytes int) (_ 
 	if err := os.Mkdir(s.dir, 0o700); err != nil {
 		return nil, err
 	}
-	top := s.dir
 	if b.disks != nil {
-		if s.mount, err = b.disks.Create(ctx, filepath.Join(s.dir, diskImage), megabytes); err != nil {
-			return nil, errors.Join(err, s.release())
-		}
-		top = fmt.Sprintf("/proc/self/fd/%d", s.mount.Fd())
+		s.mount, err = b.disks.Create(ctx, filepath.Join(s.dir, diskImage), megabytes)
+	} else {
+		err = makeWritableDirs(s.dir, b.ids)
 	}
-	if err := makeWritableDirs(filepath.Join(top, filesDir), b.ids); err != nil {
+	if err != nil {
 		return nil, errors.Join(err, s.release())
 	}
 	return s, nil
@@ -73,7 +72,8 @@ func (b *backend) reopen(ctx context.Context, s *storage, megabytes int) (err er
 	return err
 }
 
-func makeWritableDirs(files string, ids identity) error {
+func makeWritableDirs(top string, ids identity) error {
+	files := filepath.Join(top, filesDir)
 	for _, dir := range writableDirs {
 		mode := os.FileMode(0o755)
 		if dir == wire.Tmp {

@@ -38,9 +38,12 @@ type extent struct {
 	data   []byte
 }
 
-// templates holds an empty filesystem for each size. One is a few dozen
+// templates holds a new filesystem for each size. One is a few dozen
 // blocks, so writing it is much quicker than running mkfs.
 type templates struct {
+	// seed is the directory whose content each starts with.
+	seed string
+
 	mu     sync.Mutex
 	bySize map[int64][]extent
 }
@@ -51,7 +54,7 @@ func (t *templates) get(ctx context.Context, size int64) ([]extent, error) {
 	if extents, ok := t.bySize[size]; ok {
 		return extents, nil
 	}
-	extents, err := format(ctx, size)
+	extents, err := format(ctx, size, t.seed)
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +65,7 @@ func (t *templates) get(ctx context.Context, size int64) ([]extent, error) {
 	return extents, nil
 }
 
-func format(ctx context.Context, size int64) ([]extent, error) {
+func format(ctx context.Context, size int64, seed string) ([]extent, error) {
 	fd, err := unix.MemfdCreate("template", unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, err
@@ -72,10 +75,10 @@ func format(ctx context.Context, size int64) ([]extent, error) {
 	if err := image.Truncate(size); err != nil {
 		return nil, err
 	}
-	if err := runTool(ctx, image, "mkfs.ext4", "-q", "-F", "-m", "0", "-T", "default",
+	if err := runTool(ctx, image, "mkfs.ext4", "-q", "-F", "-m", "0", "-T", "default", "-d", seed,
 		"-b", strconv.Itoa(blockSize), "-i", strconv.Itoa(bytesPerInode), "-I", strconv.Itoa(inodeSize),
 		"-J", "size="+strconv.Itoa(journalMegabytes), "-O", "sparse_super2,^resize_inode",
-		"-E", "lazy_itable_init=1,lazy_journal_init=1,num_backup_sb=0,nodiscard", imageArg); err != nil {
+		"-E", "lazy_itable_init=1,lazy_journal_init=1,num_backup_sb=0,nodiscard,no_copy_xattrs", imageArg); err != nil {
 		return nil, err
 	}
 

@@ -32,8 +32,9 @@ type Maker struct {
 	attaching sync.Mutex
 }
 
-// NewMaker says why disks cannot be made, if they cannot.
-func NewMaker() (*Maker, error) {
+// NewMaker returns a maker of disks that start as a copy of the directory seed,
+// owners and modes included. It says why disks cannot be made, if they cannot.
+func NewMaker(seed string) (*Maker, error) {
 	if os.Geteuid() != 0 {
 		return nil, errors.New("loop devices need root")
 	}
@@ -50,10 +51,10 @@ func NewMaker() (*Maker, error) {
 	if _, err := findTool("mkfs.ext4"); err != nil {
 		return nil, err
 	}
-	return &Maker{}, nil
+	return &Maker{templates: templates{seed: seed}}, nil
 }
 
-// Create makes an empty disk at path, and returns its mount. Until Harden, the
+// Create makes a new disk at path, and returns its mount. Until Harden, the
 // disk skips the flushes that protect it from a power failure.
 func (m *Maker) Create(ctx context.Context, path string, megabytes int) (*os.File, error) {
 	extents, err := m.templates.get(ctx, imageSize(megabytes))
