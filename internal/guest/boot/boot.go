@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -17,6 +18,9 @@ import (
 
 // workloadOOMScore makes a host that is short of memory end a space before the server.
 const workloadOOMScore = "500"
+
+// workloadTimerSlack is the kernel's default. The guest starts with more.
+const workloadTimerSlack = 50 * time.Microsecond
 
 // Sandbox builds the sandbox around this process, gives up the privileges that
 // took, and returns the one thread that may start the workload's processes.
@@ -105,6 +109,9 @@ func prepareSpawnerThread(config wire.Boot) error {
 		if err := unix.Unshare(unix.CLONE_NEWCGROUP); err != nil {
 			return fmt.Errorf("make a cgroup namespace: %w", err)
 		}
+	}
+	if err := unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(workloadTimerSlack.Nanoseconds()), 0, 0, 0); err != nil {
+		return fmt.Errorf("set the timer slack: %w", err)
 	}
 	return dropBoundingSet()
 }

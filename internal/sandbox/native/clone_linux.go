@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -33,6 +34,9 @@ var bootCapabilities = []uintptr{
 const (
 	bootPatience = 2 * time.Minute
 	exitPatience = 2 * time.Second
+	// guestTimerSlack calms the Go runtime, whose monitor thread would otherwise
+	// wake every 70 microseconds for most of a short sandbox's life.
+	guestTimerSlack = 500 * time.Microsecond
 )
 
 // cloneGuest starts a guest in new namespaces, and returns the control connection.
@@ -54,7 +58,7 @@ func (b *backend) cloneGuest(disk *os.File) (*os.Process, *os.File, error) {
 	}
 	// The runtime opens /dev/null for the standard streams that are left closed.
 	files := []*os.File{wire.ControlFD: theirs, wire.DiskFD: disk, wire.DiskFD + 1: b.guest}
-	process, err := os.StartProcess(fmt.Sprintf("/proc/self/fd/%d", len(files)-1), []string{"spaces-guest"},
+	process, err := startWithSlack(fmt.Sprintf("/proc/self/fd/%d", len(files)-1), []string{"spaces-guest"},
 		&os.ProcAttr{Dir: "/", Env: []string{"GOMAXPROCS=2"}, Files: files, Sys: attr})
 	if err != nil {
 		_ = control.Close()
@@ -64,6 +68,19 @@ func (b *backend) cloneGuest(disk *os.File) (*os.Process, *os.File, error) {
 		return nil, nil, errors.Join(fmt.Errorf("map the guest's user ids: %w", err), control.Close(), endGuest(process, false))
 	}
 	return process, control, nil
+}
+
+// startWithSlack starts a process whose timers may be late by guestTimerSlack.
+// It has to inherit that, to have it before the runtime makes its first threads.
+func startWithSlack(path string, argv []string, attr *os.ProcAttr) (*os.Process, error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(guestTimerSlack.Nanoseconds()), 0, 0, 0); err != nil {
+		return nil, err
+	}
+	const inherited = 0
+	defer unix.Prctl(unix.PR_SET_TIMERSLACK, inherited, 0, 0, 0) //nolint:errcheck // it just worked
+	return os.StartProcess(path, argv, attr)
 }
 
 // handshake has the guest build the sandbox, and waits until it has.
