@@ -220,7 +220,10 @@ func write(dir, file, value string) error {
 	path := filepath.Join(dir, file)
 	fd, err := unix.Open(path, unix.O_WRONLY|unix.O_CLOEXEC, 0)
 	if err == nil {
-		_, err = unix.Write(fd, []byte(value))
+		// Under v1 any signal interrupts a change of the memory limit, and the kernel does not restart it.
+		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+			_, err = unix.Write(fd, []byte(value))
+		}
 		_ = unix.Close(fd)
 	}
 	if err != nil {
