@@ -92,6 +92,19 @@ func TestTheWorkloadHasItsOwnNamespacesAndIsNotTheHostsRoot(t *testing.T) {
 	}
 }
 
+func TestTheWorkloadsTimersAreAsPreciseAsUsual(t *testing.T) {
+	if got := output(t, start(t, nativetest.Backend(t)), "cat /proc/self/timerslack_ns"); got != "50000" {
+		t.Errorf("the timer slack is %s ns", got)
+	}
+}
+
+func TestANewSpaceOwnsItsDirectories(t *testing.T) {
+	const want = "agent:agent 755\nagent:agent 755\nagent:agent 1777"
+	if got := output(t, start(t, nativetest.Backend(t)), "stat -c '%U:%G %a' /workspace ~ /tmp"); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestADescriptorThatTheCallerLeftOpenLeadsNowhere(t *testing.T) {
 	dir := t.TempDir()
 	must(t, errors.Join(os.Chmod(dir, 0o755), os.WriteFile(filepath.Join(dir, "secret"), nil, 0o644)))
