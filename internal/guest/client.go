@@ -32,6 +32,7 @@ const patience = 2 * time.Minute
 type Client struct {
 	session  *yamux.Session
 	commands atomic.Uint64
+	handlers atomic.Pointer[Handlers]
 }
 
 // NewClient takes over conn, which leads to a guest.
@@ -40,7 +41,9 @@ func NewClient(conn io.ReadWriteCloser) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{session: session}, nil
+	client := &Client{session: session}
+	go client.acceptCalls()
+	return client, nil
 }
 
 // Done is closed once the guest is gone.

@@ -5,7 +5,6 @@
 package inside
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -20,6 +19,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/guest/boot"
 	"github.com/agent-spaces/spaces/internal/guest/disk"
 	"github.com/agent-spaces/spaces/internal/guest/files"
+	"github.com/agent-spaces/spaces/internal/guest/network"
 	"github.com/agent-spaces/spaces/internal/guest/procs"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 )
@@ -33,6 +33,7 @@ type guest struct {
 	spawner  *procs.Spawner
 	gauges   procs.Gauges
 	disk     disk.Meter
+	network  *network.Network
 	// commands maps the id of each running command to its *procs.Process.
 	commands sync.Map
 	// started counts commands.
@@ -48,19 +49,19 @@ func RunNative() error {
 	control := os.NewFile(wire.ControlFD, "control")
 	handshake := wire.NewStream(control, wire.MaxRequest)
 	var config wire.Boot
-	if err := receiveRequest(handshake, &config); err != nil {
+	if err := handshake.ReceiveRequest(&config); err != nil {
 		return err
 	}
 	unix.Umask(0o022)
 	spawner, err := boot.Sandbox(config)
 	if err != nil {
-		return errors.Join(err, reply(handshake, nil, err))
+		return errors.Join(err, handshake.Reply(nil, err))
 	}
 	g := &guest{workload: config.Workload, spawner: spawner, gauges: procs.OpenGauges(), disk: disk.Bounded{}}
 	if limit := config.Workload.WatchDisk; limit > 0 {
 		g.disk = disk.NewWatch(limit, spawner)
 	}
-	if err := reply(handshake, nil, nil); err != nil {
+	if err := handshake.Reply(nil, nil); err != nil {
 		return err
 	}
 	return g.serve(control)
@@ -69,6 +70,9 @@ func RunNative() error {
 func (g *guest) serve(conn io.ReadWriteCloser) error {
 	session, err := yamux.Server(conn, wire.MuxConfig())
 	if err != nil {
+		return err
+	}
+	if g.network, err = network.Start(session.Open); err != nil {
 		return err
 	}
 	var calls sync.WaitGroup
@@ -81,9 +85,9 @@ func (g *guest) serve(conn io.ReadWriteCloser) error {
 			stream := wire.NewStream(conn, wire.MaxRequest)
 			defer stream.Close()
 			var request wire.Request
-			if receiveRequest(stream, &request) == nil {
+			if stream.ReceiveRequest(&request) == nil {
 				result, err := g.answer(stream, request)
-				_ = reply(stream, result, err) // the host may have hung up
+				_ = stream.Reply(result, err) // the host may have hung up
 			}
 		})
 	}
@@ -108,6 +112,8 @@ func (g *guest) answer(stream *wire.Stream, request wire.Request) (any, error) {
 		return g.exec(stream, *request.Command)
 	case request.Method == wire.Signal && request.Interrupt != nil:
 		return nil, g.signal(*request.Interrupt)
+	case request.Method == wire.Relisten:
+		return nil, g.network.Relisten()
 	case request.File != nil:
 		return g.answerFile(stream, request.Method, *request.File)
 	}
@@ -140,27 +146,4 @@ func (g *guest) answerFile(stream *wire.Stream, method wire.Method, file wire.Fi
 
 func unknown(method wire.Method) error {
 	return fmt.Errorf("this spaces-guest does not know the call %q; install the one that came with spaces", method)
-}
-
-func receiveRequest(stream *wire.Stream, request any) error {
-	kind, payload, err := stream.Receive()
-	if err != nil {
-		return err
-	}
-	if kind != wire.KindRequest {
-		return fmt.Errorf("a call began with a frame of kind %d", kind)
-	}
-	return json.Unmarshal(payload, request)
-}
-
-func reply(stream *wire.Stream, result any, err error) error {
-	if err == nil {
-		return stream.SendJSON(wire.KindResult, result)
-	}
-	failure := &wire.Error{Reason: wire.Invalid, Message: err.Error()}
-	errors.As(err, &failure)
-	// Messages quote the caller's input, and the host bounds a reply.
-	const longest = 8 << 10
-	failure.Message = failure.Message[:min(len(failure.Message), longest)]
-	return stream.SendJSON(wire.KindFailure, failure)
 }

@@ -2,7 +2,7 @@
 //
 // They share one connection, multiplexed into streams. Each stream carries
 // one call: a Request frame, data frames in either direction, and a last
-// Result or Failure frame.
+// Result or Failure frame. Either end may open one.
 package wire
 
 import (
@@ -131,9 +131,34 @@ type frameReader struct {
 }
 
 func (r *frameReader) Read(p []byte) (int, error) {
+	if err := r.await(); err != nil {
+		return 0, err
+	}
+	n := copy(p, r.unread)
+	r.unread = r.unread[n:]
+	return n, nil
+}
+
+// WriteTo saves io.Copy a buffer, and writes each frame whole.
+func (r *frameReader) WriteTo(w io.Writer) (written int64, err error) {
+	for r.await() == nil {
+		n, err := w.Write(r.unread)
+		r.unread, written = r.unread[n:], written+int64(n)
+		if err != nil {
+			return written, err
+		}
+	}
+	if errors.Is(r.err, io.EOF) {
+		return written, nil
+	}
+	return written, r.err
+}
+
+// await returns once there is unread data.
+func (r *frameReader) await() error {
 	for len(r.unread) == 0 {
 		if r.err != nil {
-			return 0, r.err
+			return r.err
 		}
 		kind, payload, err := r.stream.Receive()
 		switch {
@@ -147,7 +172,5 @@ func (r *frameReader) Read(p []byte) (int, error) {
 			r.err = fmt.Errorf("frame of kind %d amid data", kind)
 		}
 	}
-	n := copy(p, r.unread)
-	r.unread = r.unread[n:]
-	return n, nil
+	return nil
 }

@@ -36,6 +36,7 @@ type Request struct {
 	Command   *Command   `json:",omitempty"`
 	Interrupt *Interrupt `json:",omitempty"`
 	File      *File      `json:",omitempty"`
+	Target    *Target    `json:",omitempty"`
 }
 
 // A Command is a program to run. It has either Script or Argv.

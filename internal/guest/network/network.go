@@ -1,0 +1,130 @@
+// Package network is a space's only way out. It answers DNS with a loopback
+// address for each allowed name, listens there and as an HTTP proxy, and hands
+// every connection to the host. It decides nothing: the host does not trust it.
+package network
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+)
+
+const (
+	// slotPatience is how long a connection waits while the space has all that it may.
+	slotPatience = 5 * time.Second
+	// retryPause follows a failure of a listening socket, such as a lack of descriptors.
+	retryPause = 50 * time.Millisecond
+)
+
+// A Network serves one sandbox, for as long as the guest lives.
+type Network struct {
+	open func() (net.Conn, error)
+	// connections and lookups are semaphores.
+	connections, lookups chan struct{}
+
+	mu          sync.Mutex
+	names       map[string]*name
+	lastAddress netip.Addr
+}
+
+// Start begins to serve. open opens a stream to the host.
+func Start(open func() (net.Conn, error)) (*Network, error) {
+	n := newNetwork(open)
+	resolver, err := net.ListenUDP("udp4", &net.UDPAddr{IP: localhost.AsSlice(), Port: 53})
+	if err != nil {
+		return nil, fmt.Errorf("serve DNS: %w", err)
+	}
+	proxy, err := listen(wire.ProxyAddress)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("serve the HTTP proxy: %w", err), resolver.Close())
+	}
+	go n.serveDNS(resolver)
+	go n.accept(proxy, func(conn net.Conn) { n.forward(conn, wire.Request{Method: wire.Proxy}) })
+	return n, nil
+}
+
+func newNetwork(open func() (net.Conn, error)) *Network {
+	return &Network{
+		open: open, names: map[string]*name{}, lastAddress: addresses.Addr(),
+		connections: make(chan struct{}, wire.MaxConnections), lookups: make(chan struct{}, wire.MaxLookups),
+	}
+}
+
+func listen(address string) (net.Listener, error) {
+	config := net.ListenConfig{KeepAlive: -1}
+	config.SetMultipathTCP(false)
+	return config.Listen(context.Background(), "tcp4", address)
+}
+
+// accept serves a listener until it is closed.
+func (n *Network) accept(listener net.Listener, serve func(net.Conn)) {
+	for {
+		conn, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			time.Sleep(retryPause)
+			continue
+		}
+		select {
+		case n.connections <- struct{}{}:
+			go func() {
+				defer func() { <-n.connections }()
+				serve(conn)
+			}()
+		case <-time.After(slotPatience):
+			wire.Reset(conn)
+		}
+	}
+}
+
+func (n *Network) forward(conn net.Conn, request wire.Request) {
+	err := n.call(request, func(stream *wire.Stream) error {
+		stream.Splice(conn, stream.Reader())
+		return nil
+	})
+	if err != nil {
+		wire.Reset(conn)
+	}
+}
+
+// allowedPorts asks the host about a name. One that is blocked has no ports.
+func (n *Network) allowedPorts(target wire.Target) (ports wire.Ports, err error) {
+	err = n.call(wire.Request{Method: wire.Lookup, Target: &target}, func(stream *wire.Stream) error {
+		kind, payload, err := stream.Receive()
+		if err != nil {
+			return err
+		}
+		if kind != wire.KindResult {
+			return fmt.Errorf("the host declined: %s", payload)
+		}
+		return json.Unmarshal(payload, &ports)
+	})
+	return ports, err
+}
+
+// call returns once the host has closed its end too, since it counts the call until then.
+func (n *Network) call(request wire.Request, use func(*wire.Stream) error) error {
+	conn, err := n.open()
+	if err != nil {
+		return err
+	}
+	defer func() {
+		_ = conn.Close()
+		_, _ = io.Copy(io.Discard, conn)
+	}()
+	stream := wire.NewStream(conn, wire.MaxReply)
+	if err := stream.SendJSON(wire.KindRequest, request); err != nil {
+		return err
+	}
+	return use(stream)
+}

@@ -1,0 +1,88 @@
+package wire
+
+import (
+	"errors"
+	"io"
+	"sync"
+	"sync/atomic"
+)
+
+// Splice joins the stream to a connection until both directions end, and
+// closes both. incoming is the stream's Reader, or a buffer over it.
+//
+// A KindEnd frame is a half-close. A stream that ends without one resets the
+// connection, so that data that was cut off never passes for whole.
+func (s *Stream) Splice(conn io.ReadWriteCloser, incoming io.Reader) {
+	// The stream closes once our data has gone out, and theirs has ended or has nowhere to go.
+	var open atomic.Int32
+	open.Store(2)
+	directionOver := func() {
+		if open.Add(-1) == 0 {
+			_ = s.Close()
+		}
+	}
+	var sending sync.WaitGroup
+	sending.Go(func() {
+		if s.sendAll(conn) != nil {
+			_ = s.Close()
+		}
+		directionOver()
+	})
+
+	incomingOver := sync.OnceFunc(directionOver)
+	if _, err := io.Copy(&lossyWriter{conn: conn, failed: incomingOver}, incoming); err != nil {
+		Reset(conn)
+	} else {
+		if half, ok := conn.(interface{ CloseWrite() error }); ok {
+			_ = half.CloseWrite()
+		}
+		incomingOver()
+		_, _, _ = s.Receive() // returns when the other end hangs up
+		_ = conn.Close()
+	}
+	_ = s.Close()
+	sending.Wait()
+}
+
+func (s *Stream) sendAll(conn io.Reader) error {
+	buf := make([]byte, ChunkSize)
+	for {
+		n, readErr := conn.Read(buf)
+		if n > 0 {
+			if err := s.Send(KindData, buf[:n]); err != nil {
+				return err
+			}
+		}
+		if errors.Is(readErr, io.EOF) {
+			return s.Send(KindEnd, nil)
+		}
+		if readErr != nil {
+			return readErr
+		}
+	}
+}
+
+// Reset closes a connection so that its peer sees an error, not an end.
+func Reset(conn io.Closer) {
+	if tcp, ok := conn.(interface{ SetLinger(int) error }); ok {
+		_ = tcp.SetLinger(0)
+	}
+	_ = conn.Close()
+}
+
+// A lossyWriter discards what its connection no longer takes, since a peer
+// that has stopped reading may have sent an answer that must still get through.
+type lossyWriter struct {
+	conn   io.Writer
+	failed func()
+	err    error
+}
+
+func (w *lossyWriter) Write(p []byte) (int, error) {
+	if w.err == nil {
+		if _, w.err = w.conn.Write(p); w.err != nil {
+			w.failed()
+		}
+	}
+	return len(p), nil
+}
