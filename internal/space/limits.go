@@ -64,6 +64,7 @@ func (sp *space) environment(own map[string]string) map[string]string {
 	for _, name := range threadVariables {
 		env[name] = threads
 	}
+	sp.addNetworkEnv(env)
 	maps.Copy(env, sp.callersEnv(own))
 	return env
 }

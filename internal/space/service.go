@@ -73,6 +73,7 @@ type Service struct {
 	log      *slog.Logger
 	pool     *pool
 	auditLog *auditLog
+	dialer   *egress.Dialer
 
 	// life ends, with errShutdown, when Close stops waiting for work.
 	life       context.Context
@@ -103,6 +104,7 @@ func New(ctx context.Context, options Options) (*Service, error) {
 		backend:  options.Backend,
 		store:    options.Store,
 		log:      cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
+		dialer:   egress.NewDialer(options.Network),
 		spaces:   make(map[string]*space),
 		runs:     make(map[*run]string),
 		finished: make(map[protocol.RunStatus]uint64),

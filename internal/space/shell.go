@@ -9,6 +9,7 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -28,7 +29,9 @@ func (r *run) shell(ctx context.Context, operation protocol.Operation, event *pr
 	if operation.Stdin != "" {
 		command.Stdin = strings.NewReader(operation.Stdin)
 	}
+	blocked := r.space.gate.Watch()
 	exit, err := r.guest.Exec(ctx, command)
+	event.BlockedHosts = blocked()
 	describeExit(event, exit)
 	event.Stdout, event.StdoutBase64 = stdout.finish()
 	event.Stderr, event.StderrBase64 = stderr.finish()
@@ -81,7 +84,8 @@ func (s *Service) Exec(ctx context.Context, caller Caller, spaceID string, comma
 	asOperation := protocol.Operation{Type: protocol.OpShell, ID: "exec", Command: line}
 	timeout, decision := sp.policy().ExecTimeout(command.Timeout)
 	if err = refuse(decision); err == nil {
-		err = refuse(sp.settle(ctx, sp.policy().Argv(command.Argv, sp.callersEnv(nil)), asOperation, entry, command.Approve))
+		judge := func() policy.Decision { return sp.policy().Argv(command.Argv, sp.callersEnv(nil)) }
+		err = refuse(sp.settle(ctx, judge(), judge, asOperation, entry, command.Approve))
 	}
 	if sp.auditRequest(entry, err); err != nil {
 		return protocol.Event{}, sp.explain(err)
@@ -92,11 +96,13 @@ func (s *Service) Exec(ctx context.Context, caller Caller, spaceID string, comma
 	if err != nil {
 		return protocol.Event{}, err
 	}
+	blocked := sp.gate.Watch()
 	exit, err := client.Exec(ctx, guest.Command{
 		Argv: command.Argv, Env: sp.environment(nil), Timeout: timeout, Signals: command.Signals,
 		Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
 	})
 	event := protocol.Event{Type: protocol.EventType(protocol.OpShell), Timestamp: store.Now(), Command: line, Success: err == nil && exit.Code == 0}
 	describeExit(&event, exit)
+	event.BlockedHosts = blocked()
 	return event, sp.explain(err)
 }

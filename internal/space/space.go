@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/agent-spaces/spaces/internal/egress"
 	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/sandbox"
@@ -37,6 +38,7 @@ type space struct {
 	id, keyID string
 	kind      kind
 	backend   sandbox.Backend
+	gate      *egress.Gate
 	// auditLog is nil where nothing is recorded.
 	auditLog *auditLog
 
@@ -65,6 +67,7 @@ func (s *Service) newSpace(record store.Space, rules *policy.Policy, kind kind) 
 	sp.life, sp.end = context.WithCancelCause(s.life)
 	sp.record.Store(&record)
 	sp.rules.Store(rules)
+	sp.gate = sp.newGate(s.dialer)
 	if kind != scratch && s.store != nil {
 		sp.auditLog = s.auditLog
 	}
@@ -166,6 +169,9 @@ func orCause(ctx context.Context, err error) error {
 }
 
 func (sp *space) attachLocked(box sandbox.Sandbox) {
+	if box != nil {
+		box.Guest().Serve(sp.gate.Handlers())
+	}
 	sp.sandbox = box
 	sp.awake.Store(box != nil)
 }

@@ -26,7 +26,7 @@ func (s *Service) Update(ctx context.Context, caller Caller, id string, update p
 	if err := s.checkCeilings("limits", update.Limits); err != nil {
 		return protocol.Space{}, err
 	}
-	if _, err := s.admitPolicy("", protocol.SpaceOptions{PolicyOverrides: update.PolicyOverrides}); err != nil {
+	if err := s.options.Policies.CheckCeiling(update.PolicyOverrides); err != nil {
 		return protocol.Space{}, err
 	}
 	return s.change(ctx, caller, id, func(record *store.Space) error {
@@ -119,6 +119,7 @@ func (s *Service) change(ctx context.Context, caller Caller, id string, edit fun
 		sp.rules.Store(rules)
 		overrides, _ := json.Marshal(after.PolicyOverrides) // it was decoded from JSON
 		sp.audit(protocol.AuditEntry{Kind: protocol.AuditPolicy, Outcome: protocol.OutcomeAllowed, Action: "update", Target: string(overrides), KeyID: caller.KeyID})
+		sp.enforceNetworkLocked(ctx)
 	}
 	return sp.view(), nil
 }

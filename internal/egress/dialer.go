@@ -1,0 +1,180 @@
+package egress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"time"
+
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/agent-spaces/spaces/internal/policy"
+)
+
+const (
+	// dialTimeout covers resolving, connecting and an upstream proxy's answer.
+	dialTimeout = 30 * time.Second
+	// attemptDelay is how long an address has to itself before the next is tried beside it (RFC 8305).
+	attemptDelay = 250 * time.Millisecond
+	maxAddresses = 8
+	// proxiedLookupTimeout is short, since behind a proxy there may be no resolver that answers.
+	proxiedLookupTimeout = 2 * time.Second
+
+	privateRule = "network.allowPrivate"
+)
+
+// A Dialer makes the connections of all spaces. Its methods may run at once.
+type Dialer struct {
+	config       Config
+	proxyFor     func(*url.URL) (*url.URL, error)
+	resolve      func(ctx context.Context, network, host string) ([]netip.Addr, error)
+	dial         func(ctx context.Context, network, address string) (net.Conn, error)
+	ownAddresses func() ([]netip.Addr, error)
+}
+
+// NewDialer returns a dialer that uses the machine's resolver, and the proxy
+// that this process's HTTPS_PROXY, HTTP_PROXY and NO_PROXY choose.
+func NewDialer(config Config) *Dialer {
+	hosts := make(map[string]netip.Addr, len(config.Hosts))
+	for name, address := range config.Hosts {
+		name, _ = cleanHost(name)
+		hosts[name] = address
+	}
+	config.Hosts = hosts
+	return &Dialer{
+		config: config, proxyFor: httpproxy.FromEnvironment().ProxyFunc(),
+		resolve: net.DefaultResolver.LookupNetIP, dial: new(net.Dialer).DialContext, ownAddresses: interfaceAddresses,
+	}
+}
+
+// A refusal is the error of a connection that must not be made.
+type refusal struct{ policy.Decision }
+
+func (r refusal) Error() string {
+	if r.Suggestion == "" {
+		return r.Reason
+	}
+	return r.Reason + "; " + r.Suggestion
+}
+
+// An order asks for a connection that the policy has allowed.
+type order struct {
+	target
+	// named is set if the policy allows this host in particular, not just any.
+	named bool
+	// plainHTTP is set if the caller will send an HTTP request of its own making.
+	plainHTTP bool
+}
+
+// A link is a connection that was made.
+type link struct {
+	net.Conn
+	// proxy is set if the connection ends at a proxy, which expects the request in absolute form.
+	proxy *url.URL
+}
+
+func (d *Dialer) connect(ctx context.Context, o order) (link, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	if address, ok := d.config.Hosts[o.host]; ok {
+		return d.dialAny(ctx, []netip.Addr{address}, o.port)
+	}
+	scheme := "https"
+	if o.plainHTTP || o.port == 80 {
+		scheme = "http"
+	}
+	proxy, err := d.proxyFor(&url.URL{Scheme: scheme, Host: o.String()})
+	if err != nil {
+		return link{}, errors.New("the server's proxy variables cannot be used") // err may quote credentials
+	}
+	if proxy != nil {
+		return d.connectThrough(ctx, proxy, o)
+	}
+	addresses, err := d.vetted(ctx, o.host)
+	if err != nil {
+		return link{}, err
+	}
+	return d.dialAny(ctx, addresses, o.port)
+}
+
+// errUnresolved stands in for the resolver's error, which names the machine's DNS server.
+var errUnresolved = errors.New("the name does not resolve")
+
+// vetted resolves a host, once, and returns those of its addresses that a space may reach.
+func (d *Dialer) vetted(ctx context.Context, host string) (usable []netip.Addr, err error) {
+	literal, err := netip.ParseAddr(host)
+	found := []netip.Addr{literal}
+	if err != nil {
+		// The final dot keeps search domains from turning it into a name that is not allowed.
+		if found, err = d.resolve(ctx, "ip", host+"."); err != nil || len(found) == 0 {
+			return nil, errUnresolved
+		}
+	}
+	own, err := d.ownAddresses()
+	if err != nil {
+		return nil, fmt.Errorf("list the server's own addresses: %w", err)
+	}
+	var kind string
+	for _, address := range found {
+		if kind = d.config.objection(address, own); kind == "" && len(usable) < maxAddresses {
+			usable = append(usable, address.Unmap())
+		}
+	}
+	if len(usable) == 0 {
+		return nil, refusal{policy.Decision{
+			Rule:       privateRule,
+			Reason:     fmt.Sprintf("the address of %s is %s, and %s does not cover it", host, kind, privateRule),
+			Suggestion: "use a public host, or ask the operator to list this one under network.hosts in the server's config",
+		}}
+	}
+	return usable, nil
+}
+
+// dialAny returns the first connection that one of the addresses takes.
+func (d *Dialer) dialAny(ctx context.Context, addresses []netip.Addr, port int) (link, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	made, failed := make(chan net.Conn), make(chan error, len(addresses))
+	attempt := func(address netip.Addr) {
+		conn, err := d.dial(ctx, "tcp", netip.AddrPortFrom(address, uint16(port)).String())
+		if err == nil {
+			select {
+			case made <- conn:
+				return
+			case <-ctx.Done():
+				err = errors.Join(ctx.Err(), conn.Close())
+			}
+		}
+		failed <- err
+	}
+	for started, failures := 0, 0; ; {
+		var next <-chan time.Time
+		if started < len(addresses) {
+			go attempt(addresses[started])
+			started, next = started+1, time.After(attemptDelay)
+		}
+		select {
+		case conn := <-made:
+			return link{Conn: conn}, nil
+		case err := <-failed:
+			if failures++; failures == len(addresses) {
+				return link{}, withoutAddresses(err)
+			}
+		case <-next:
+		}
+	}
+}
+
+// withoutAddresses keeps the layout of the server's network out of what a space is told.
+func withoutAddresses(err error) error {
+	if _, ok := errors.AsType[*net.DNSError](err); ok {
+		return errUnresolved
+	}
+	if failure, ok := errors.AsType[*net.OpError](err); ok {
+		return failure.Err
+	}
+	return err
+}

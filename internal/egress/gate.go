@@ -1,0 +1,199 @@
+package egress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/agent-spaces/spaces/internal/guest"
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/policy"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+const (
+	maxBlockedHosts = 32
+	maxPortsPerName = 64
+	// unnamedHost is one that only a rule for any host allows.
+	unnamedHost = "no-rule-names-this.invalid"
+)
+
+// commonPorts stand in for "any port", since a guest cannot listen on them all.
+var commonPorts = []int{443, 80, 22}
+
+var errMalformed = errors.New("that is not a host name or an IP address with a port")
+
+// A Space is what a Gate needs of the space that it serves.
+type Space struct {
+	// Policy returns the rules in force now.
+	Policy func() *policy.Policy
+	// Decide judges a new connection. It may wait, until ctx ends.
+	Decide func(ctx context.Context, host string, port int) policy.Decision
+	Audit  func(protocol.AuditEntry)
+}
+
+// A Gate is one space's way out. Its methods may run at once.
+type Gate struct {
+	dialer *Dialer
+	space  Space
+
+	mu       sync.Mutex
+	passages map[*passage]struct{}
+	watches  map[*[]string]struct{}
+}
+
+// A passage is a connection, from before it is judged until it ends.
+type passage struct {
+	target
+	cut context.CancelFunc
+}
+
+// NewGate returns the gate of a space.
+func NewGate(dialer *Dialer, space Space) *Gate {
+	return &Gate{dialer: dialer, space: space, passages: map[*passage]struct{}{}, watches: map[*[]string]struct{}{}}
+}
+
+// Handlers answer the guest's network calls.
+func (g *Gate) Handlers() guest.Handlers {
+	return guest.Handlers{wire.Lookup: g.serveLookup, wire.Connect: g.serveConnect, wire.Proxy: g.serveProxy}
+}
+
+// Enforce cuts the connections that the policy now forbids.
+func (g *Gate) Enforce() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for p := range g.passages {
+		if decision := g.space.Policy().Connect(p.host, p.port); decision.Verdict == policy.Deny {
+			g.blockLocked("disconnect", p.target, decision)
+			p.cut()
+			delete(g.passages, p)
+		}
+	}
+}
+
+// Watch collects the first hosts that are blocked from now on, until stop is called.
+func (g *Gate) Watch() (stop func() (blocked []string)) {
+	hosts := new([]string)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.watches[hosts] = struct{}{}
+	return func() []string {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		delete(g.watches, hosts)
+		return *hosts
+	}
+}
+
+// block comes before the program hears of it, so that its event cannot miss the host.
+func (g *Gate) block(action string, to target, decision policy.Decision) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.blockLocked(action, to, decision)
+}
+
+func (g *Gate) blockLocked(action string, to target, decision policy.Decision) {
+	for hosts := range g.watches {
+		if len(*hosts) < maxBlockedHosts && !slices.Contains(*hosts, to.asRule()) {
+			*hosts = append(*hosts, to.asRule())
+		}
+	}
+	g.audit(action, to, protocol.AuditEntry{Outcome: protocol.OutcomeDenied, Rule: decision.Rule, Reason: decision.Reason})
+}
+
+func (g *Gate) audit(action string, to target, entry protocol.AuditEntry) {
+	entry.Kind, entry.Action, entry.Target = protocol.AuditConnection, action, to.String()
+	if to.port == 0 {
+		entry.Target = to.host
+	}
+	g.space.Audit(entry)
+}
+
+// serveLookup consults only the policy: no query leaves until there is a connection to make.
+func (g *Gate) serveLookup(_ context.Context, request wire.Request, _ *wire.Stream) (any, error) {
+	if request.Target == nil {
+		return nil, errMalformed
+	}
+	host, ok := cleanHost(request.Target.Host)
+	if !ok {
+		return wire.Ports{}, nil
+	}
+	rules := g.space.Policy()
+	listed, anyPort, decision := rules.Lookup(host)
+	if decision.Verdict == policy.Deny {
+		if !request.Target.Recheck {
+			g.block("lookup", target{host: host}, decision)
+		}
+		return wire.Ports{}, nil
+	}
+	ports := slices.Clone(listed[:min(len(listed), maxPortsPerName)])
+	for _, port := range commonPorts {
+		if anyPort && !slices.Contains(ports, port) && rules.Connect(host, port).Verdict != policy.Deny {
+			ports = append(ports, port)
+		}
+	}
+	return wire.Ports(ports), nil
+}
+
+func (g *Gate) serveConnect(ctx context.Context, request wire.Request, stream *wire.Stream) (any, error) {
+	if request.Target == nil {
+		return nil, errMalformed
+	}
+	return nil, g.pass(ctx, order{target: target{request.Target.Host, request.Target.Port}}, stream, func(made link) {
+		stream.Splice(made.Conn, stream.Reader())
+	})
+}
+
+// pass judges and makes a connection, and lends it to use. If the connection
+// is cut meanwhile, it and the client are closed.
+func (g *Gate) pass(ctx context.Context, o order, client io.Closer, use func(link)) error {
+	var ok bool
+	if o.host, ok = cleanHost(o.host); !ok || o.port < 1 || o.port > math.MaxUint16 {
+		return errMalformed
+	}
+	ctx, cut := context.WithCancel(ctx)
+	defer cut()
+	// Tracked before it is judged, so that no change of policy falls between the two.
+	defer g.track(&passage{o.target, cut})()
+
+	made, err := g.open(ctx, o)
+	if refused, ok := errors.AsType[refusal](err); ok {
+		g.block("connect", o.target, refused.Decision)
+		return err
+	}
+	if err != nil {
+		g.audit("connect", o.target, protocol.AuditEntry{Outcome: protocol.OutcomeFailed, Reason: err.Error()})
+		return fmt.Errorf("connect to %s: %w", o.target, err)
+	}
+	defer made.Close()
+	g.audit("connect", o.target, protocol.AuditEntry{Outcome: protocol.OutcomeAllowed, Address: made.RemoteAddr().String()})
+	defer context.AfterFunc(ctx, func() {
+		wire.Reset(made.Conn)
+		_ = client.Close()
+	})()
+	use(made)
+	return nil
+}
+
+func (g *Gate) open(ctx context.Context, o order) (link, error) {
+	if decision := g.space.Decide(ctx, o.host, o.port); decision.Verdict != policy.Allow {
+		return link{}, refusal{decision}
+	}
+	o.named = g.space.Policy().Connect(unnamedHost, o.port).Verdict != policy.Allow
+	return g.dialer.connect(ctx, o)
+}
+
+func (g *Gate) track(p *passage) (forget func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.passages[p] = struct{}{}
+	return func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		delete(g.passages, p)
+	}
+}
