@@ -48,7 +48,8 @@ func (c *Client) ReadTar(ctx context.Context, spaceID, path string) (io.ReadClos
 }
 
 // WriteTar unpacks a tar archive into the directory at path, which it makes if
-// need be. It does not close archive.
+// need be. It does not close archive. If the policy refuses some entries, the
+// rest are written, and the POLICY_DENIED counts them in Details["omitted"].
 func (c *Client) WriteTar(ctx context.Context, spaceID, path string, archive io.Reader) error {
 	return c.upload(ctx, spaceID, path, mediaTar, archive)
 }

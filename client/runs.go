@@ -11,8 +11,8 @@ import (
 
 func runsPath(spaceID string) string { return spacePath(spaceID) + "/runs" }
 
-// Run executes a message in a space and waits for the end. Cancelling ctx ends
-// the wait but not the run; CancelRun does that.
+// Run executes a message in a space and waits until it ends or stops for
+// approval. Cancelling ctx ends the wait but not the run; CancelRun does that.
 func (c *Client) Run(ctx context.Context, spaceID string, message protocol.Message) (protocol.Run, error) {
 	return call[protocol.Run](ctx, c, request{method: http.MethodPost, path: runsPath(spaceID), payload: message})
 }
@@ -20,6 +20,16 @@ func (c *Client) Run(ctx context.Context, spaceID string, message protocol.Messa
 // RunOnce executes a message in a new space, which is destroyed afterwards.
 func (c *Client) RunOnce(ctx context.Context, message protocol.OneShot) (protocol.Run, error) {
 	return call[protocol.Run](ctx, c, request{method: http.MethodPost, path: "/runs", payload: message})
+}
+
+// ResumeRun answers a run's PendingApproval, and waits as Run does. Only the
+// first answer counts; another fails with protocol.CodeConflict.
+func (c *Client) ResumeRun(ctx context.Context, spaceID, runID string, answer protocol.Approval) (protocol.Run, error) {
+	return call[protocol.Run](ctx, c, resumption(spaceID, runID, answer))
+}
+
+func resumption(spaceID, runID string, answer protocol.Approval) request {
+	return request{method: http.MethodPost, path: runsPath(spaceID) + segment(runID) + "/resume", payload: protocol.Resumption{Approval: answer}}
 }
 
 // GetRun returns a run as it is now.

@@ -43,6 +43,26 @@ func (c *Client) ListSpaces(ctx context.Context, filter SpaceFilter) iter.Seq2[p
 	return list(ctx, c, "/spaces", query, func(space protocol.Space) string { return space.ID })
 }
 
+// An AuditFilter selects the entries that match all the fields it gives.
+type AuditFilter struct {
+	Kind    protocol.AuditKind
+	Outcome protocol.Outcome
+}
+
+// ListAudit yields a space's audit log, newest first, fetching pages as it
+// goes. An error ends the sequence.
+func (c *Client) ListAudit(ctx context.Context, id string, filter AuditFilter) iter.Seq2[protocol.AuditEntry, error] {
+	query := url.Values{}
+	if filter.Kind != "" {
+		query.Set("kind", string(filter.Kind))
+	}
+	if filter.Outcome != "" {
+		query.Set("status", string(filter.Outcome))
+	}
+	// No two entries of a space have the same time.
+	return list(ctx, c, spacePath(id)+"/audit", query, func(entry protocol.AuditEntry) string { return entry.Timestamp.String() })
+}
+
 // UpdateSpace changes the fields that update gives.
 func (c *Client) UpdateSpace(ctx context.Context, id string, update protocol.SpaceUpdate) (protocol.Space, error) {
 	return call[protocol.Space](ctx, c, request{method: http.MethodPatch, path: spacePath(id), payload: update})

@@ -27,7 +27,17 @@ type Observer struct {
 // StreamRun is Run with progress. If the stream breaks, the run goes on, and
 // the Run returned with the error has the ids by which to find it.
 func (c *Client) StreamRun(ctx context.Context, spaceID string, message protocol.Message, observer Observer) (protocol.Run, error) {
-	response, err := c.open(ctx, request{method: http.MethodPost, path: runsPath(spaceID), payload: message, accept: "text/event-stream"})
+	return c.stream(ctx, spaceID, request{method: http.MethodPost, path: runsPath(spaceID), payload: message}, observer)
+}
+
+// StreamResumeRun is ResumeRun with progress, as StreamRun gives it.
+func (c *Client) StreamResumeRun(ctx context.Context, spaceID, runID string, answer protocol.Approval, observer Observer) (protocol.Run, error) {
+	return c.stream(ctx, spaceID, resumption(spaceID, runID, answer), observer)
+}
+
+func (c *Client) stream(ctx context.Context, spaceID string, start request, observer Observer) (protocol.Run, error) {
+	start.accept = "text/event-stream"
+	response, err := c.open(ctx, start)
 	if err != nil {
 		return protocol.Run{}, err
 	}

@@ -168,7 +168,11 @@ func (u user) stream(path, body string, headers ...string) events {
 	u.Helper()
 	response := u.open("POST "+path, body, append(headers, "Accept", "text/event-stream")...)
 	u.Cleanup(func() { response.Body.Close() })
-	if response.StatusCode != http.StatusCreated || response.Header.Get("Content-Type") != "text/event-stream" {
+	want := http.StatusCreated
+	if strings.HasSuffix(path, "/resume") {
+		want = http.StatusOK
+	}
+	if response.StatusCode != want || response.Header.Get("Content-Type") != "text/event-stream" {
 		text, _ := io.ReadAll(response.Body)
 		u.Fatalf("got %s %s", response.Status, text)
 	}

@@ -149,7 +149,7 @@ func (s *server) salvage(c *call, first store.Request) reply {
 	return c.retell(run)
 }
 
-// retell answers with a run that has ended. Its pieces of output are not kept.
+// retell answers with a run that has ended or waits. Its pieces of output are not kept.
 func (c *call) retell(run protocol.Run) reply {
 	if c.accepted() == mediaEvents {
 		c.beginStream()

@@ -45,6 +45,12 @@ func (r route) describe(schemas schemas) *huma.Operation {
 		RequestBody: r.requestBody(schemas),
 		Responses:   map[string]*huma.Response{strconv.Itoa(r.successStatus()): r.successResponse(schemas)},
 	}
+	if r.mayWait {
+		waiting := r.successResponse(schemas)
+		waiting.Description = "The run waits for approval"
+		delete(waiting.Content, mediaEvents) // a stream's status is sent before that is known
+		operation.Responses[strconv.Itoa(http.StatusOK)] = waiting
+	}
 	failures := append([]int{http.StatusInternalServerError}, r.failures...)
 	if r.access != anyone {
 		operation.Security = []map[string][]string{{securityScheme: {}}}

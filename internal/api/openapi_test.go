@@ -104,10 +104,10 @@ func TestTheDocumentCoversEveryRouteAndSaysWhichNeedAKey(t *testing.T) {
 		"/health GET 200", "/health/ready GET 200", "/metrics GET 401",
 		"/v1/docs GET 200", "/v1/docs/{asset} GET 200", "/v1/openapi.json GET 200", "/v1/runs POST 401",
 		"/v1/spaces GET 401", "/v1/spaces POST 401",
-		"/v1/spaces/{id} DELETE 401", "/v1/spaces/{id} GET 401", "/v1/spaces/{id} PATCH 401", "/v1/spaces/{id}/extend POST 401",
+		"/v1/spaces/{id} DELETE 401", "/v1/spaces/{id} GET 401", "/v1/spaces/{id} PATCH 401", "/v1/spaces/{id}/audit GET 401", "/v1/spaces/{id}/extend POST 401",
 		"/v1/spaces/{id}/files/{path} DELETE 401", "/v1/spaces/{id}/files/{path} GET 401", "/v1/spaces/{id}/files/{path} PUT 401",
 		"/v1/spaces/{id}/runs GET 401", "/v1/spaces/{id}/runs POST 401",
-		"/v1/spaces/{id}/runs/{run} GET 401", "/v1/spaces/{id}/runs/{run}/cancel POST 401",
+		"/v1/spaces/{id}/runs/{run} GET 401", "/v1/spaces/{id}/runs/{run}/cancel POST 401", "/v1/spaces/{id}/runs/{run}/resume POST 401",
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got\n%s", strings.Join(got, "\n"))

@@ -50,6 +50,9 @@ func (c *call) replyTo(data any, err error) reply {
 	meta := meta{RequestID: c.requestID}
 	if err == nil {
 		meta.HasMore = c.hasMore
+		if run, ok := data.(protocol.Run); ok && c.route.mayWait && run.Status == protocol.RunAwaitingApproval {
+			return reply{http.StatusOK, success{data, meta}}
+		}
 		return reply{c.route.successStatus(), success{data, meta}}
 	}
 	var public *protocol.Error

@@ -27,6 +27,8 @@ type route struct {
 	takesRaw, givesRaw []string
 	// status is that of a success, if not 200.
 	status int
+	// mayWait is set where a run that stops for approval makes that status 200.
+	mayWait bool
 	// failures lists statuses beyond those that its access, path and method imply.
 	failures []int
 }
@@ -47,35 +49,39 @@ func inGroup(group string, routes []route) []route {
 	return routes
 }
 
-func listParameters[Status ~string](statuses ...Status) []parameter {
-	status := parameter{name: "status", kind: choice, description: "Only those with this status."}
-	for _, name := range statuses {
-		status.choices = append(status.choices, string(name))
+func filter[Value ~string](name string, values ...Value) parameter {
+	p := parameter{name: name, kind: choice, description: "Only those with this " + name + "."}
+	for _, value := range values {
+		p.choices = append(p.choices, string(value))
 	}
+	return p
+}
+
+func listParameters[Status ~string](statuses ...Status) []parameter {
 	return []parameter{
 		{name: "limit", kind: integer, least: 1, most: space.MaxPageSize, description: "The most to return; 20 by default."},
 		{name: "offset", kind: integer, most: math.MaxInt32, description: "How many to skip."},
-		status,
+		filter("status", statuses...),
 	}
 }
 
 func (s *server) runRoutes() []route {
-	const streaming = "Answers when the run has ended, or streams it with `Accept: text/event-stream`. A dropped connection does not stop it."
+	const streaming = "Answers when the run has ended or waits for approval, or streams it with `Accept: text/event-stream`. A dropped connection does not stop it."
 	run := []any{protocol.Run{}}
 	return []route{{
 		method: http.MethodPost, pattern: "/v1/runs", handle: s.runOnce,
 		name: "runOnce", summary: "Run operations in a fresh space, then destroy it", description: streaming,
 		takes: protocol.OneShot{}, gives: run, givesRaw: []string{mediaEvents},
-		status: http.StatusCreated, failures: []int{http.StatusNotFound, http.StatusTooManyRequests},
+		status: http.StatusCreated, failures: []int{http.StatusForbidden, http.StatusNotFound, http.StatusTooManyRequests},
 	}, {
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/runs", handle: s.createRun,
 		name: "createRun", summary: "Run operations in a space", description: streaming,
 		takes: protocol.Message{}, gives: run, givesRaw: []string{mediaEvents},
-		status: http.StatusCreated, failures: []int{http.StatusTooManyRequests},
+		status: http.StatusCreated, mayWait: true, failures: []int{http.StatusTooManyRequests},
 	}, {
 		method: http.MethodGet, pattern: "/v1/spaces/{id}/runs", handle: s.listRuns,
 		name: "listRuns", summary: "List a space's runs, newest first",
-		query: listParameters(protocol.RunRunning, protocol.RunCompleted, protocol.RunCancelled, protocol.RunError),
+		query: listParameters(protocol.RunRunning, protocol.RunCompleted, protocol.RunAwaitingApproval, protocol.RunCancelled, protocol.RunError),
 		gives: []any{[]protocol.Run{}},
 	}, {
 		method: http.MethodGet, pattern: "/v1/spaces/{id}/runs/{run}", handle: s.getRun,
@@ -83,6 +89,10 @@ func (s *server) runRoutes() []route {
 	}, {
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/runs/{run}/cancel", handle: s.cancelRun,
 		name: "cancelRun", summary: "Cancel a run", gives: run,
+	}, {
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/runs/{run}/resume", handle: s.resumeRun,
+		name: "resumeRun", summary: "Answer the approval that a run waits for", description: "Only the first answer counts. " + streaming,
+		takes: protocol.Resumption{}, gives: run, givesRaw: []string{mediaEvents}, failures: []int{http.StatusTooManyRequests},
 	}}
 }
 
@@ -92,7 +102,7 @@ func (s *server) spaceRoutes() []route {
 		method: http.MethodPost, pattern: "/v1/spaces", handle: s.createSpace,
 		name: "createSpace", summary: "Create a space",
 		takes: protocol.SpaceOptions{}, bodyOptional: true, gives: oneSpace,
-		status: http.StatusCreated, failures: []int{http.StatusNotFound, http.StatusTooManyRequests},
+		status: http.StatusCreated, failures: []int{http.StatusForbidden, http.StatusNotFound, http.StatusTooManyRequests},
 	}, {
 		method: http.MethodGet, pattern: "/v1/spaces", handle: s.listSpaces,
 		name: "listSpaces", summary: "List spaces, newest first",
@@ -106,8 +116,9 @@ func (s *server) spaceRoutes() []route {
 		name: "getSpace", summary: "Get a space", gives: oneSpace,
 	}, {
 		method: http.MethodPatch, pattern: "/v1/spaces/{id}", handle: s.updateSpace,
-		name: "updateSpace", summary: "Change a space", description: "Metadata is merged key by key, and null removes a key.",
-		takes: protocol.SpaceUpdate{}, gives: oneSpace,
+		name: "updateSpace", summary: "Change a space",
+		description: "Metadata is merged key by key, and null removes a key. Policy overrides are laid over the space's own, field by field.",
+		takes:       protocol.SpaceUpdate{}, gives: oneSpace, failures: []int{http.StatusForbidden},
 	}, {
 		method: http.MethodDelete, pattern: "/v1/spaces/{id}", handle: s.destroySpace,
 		name: "destroySpace", summary: "Destroy a space and its files", description: "It may be repeated.",
@@ -115,6 +126,14 @@ func (s *server) spaceRoutes() []route {
 	}, {
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/extend", handle: s.extendSpace,
 		name: "extendSpace", summary: "Put off a space's expiry", takes: extension{}, gives: oneSpace,
+	}, {
+		method: http.MethodGet, pattern: "/v1/spaces/{id}/audit", handle: s.listAudit,
+		name: "listAudit", summary: "List a space's audit log, newest first", description: "`status` selects by outcome.",
+		query: append(
+			listParameters(protocol.OutcomeAllowed, protocol.OutcomeDenied, protocol.OutcomeAsked, protocol.OutcomeApproved, protocol.OutcomeFailed),
+			filter("kind", protocol.AuditDecision, protocol.AuditApproval, protocol.AuditConnection, protocol.AuditPolicy),
+		),
+		gives: []any{[]protocol.AuditEntry{}},
 	}}
 }
 
@@ -134,7 +153,8 @@ func (s *server) fileRoutes() []route {
 	}, {
 		method: http.MethodPut, pattern: pattern, handle: s.writeFile,
 		name: "writeFile", summary: "Write a file, or unpack a tar archive into a directory",
-		takes: fileContent{}, takesRaw: raw, gives: []any{writtenFile{}}, failures: []int{http.StatusForbidden},
+		description: "Where the policy refuses some entries of an archive, the rest are written, and the answer is POLICY_DENIED with their number in `details.omitted`.",
+		takes:       fileContent{}, takesRaw: raw, gives: []any{writtenFile{}}, failures: []int{http.StatusForbidden},
 	}, {
 		method: http.MethodDelete, pattern: pattern, handle: s.deleteFile,
 		name: "deleteFile", summary: "Delete a file or a directory",

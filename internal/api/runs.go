@@ -21,6 +21,14 @@ func (s *server) runOnce(c *call) (any, error) {
 	return s.Service.RunOnce(c.ctx, c.caller, request, s.observer(c))
 }
 
+func (s *server) resumeRun(c *call) (any, error) {
+	var request protocol.Resumption
+	if err := c.decode(&request); err != nil {
+		return nil, err
+	}
+	return s.Service.Resume(c.ctx, c.caller, c.spaceID(), c.runID(), request.Approval, s.observer(c))
+}
+
 // observer follows a run for a call. A stream begins only once the run has
 // started, so that a refusal keeps its status and its envelope.
 func (s *server) observer(c *call) space.Observer {

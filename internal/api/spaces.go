@@ -34,6 +34,12 @@ func (s *server) listSpaces(c *call) (any, error) {
 	return append([]protocol.Space{}, spaces...), err
 }
 
+func (s *server) listAudit(c *call) (any, error) {
+	entries, hasMore, err := s.Service.ListAudit(c.ctx, c.caller, c.spaceID(), protocol.AuditKind(c.query.text("kind")), c.page())
+	c.hasMore = &hasMore
+	return append([]protocol.AuditEntry{}, entries...), err
+}
+
 func (c *call) page() space.Query {
 	return space.Query{
 		Limit: c.query.integer("limit"), Offset: c.query.integer("offset"),
