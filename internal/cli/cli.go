@@ -64,7 +64,8 @@ func (a *app) rootCommand() *cobra.Command {
 	}
 	group("Run code, with no server:", a.execCommand(), a.runCommand(), a.doctorCommand())
 	group("Operate a server:", a.serveCommand(), a.keysCommand())
-	group("Work with a server's spaces:", a.createCommand(), a.listCommand(), a.copyCommand(), a.removeCommand())
+	group("Work with a server's spaces:", a.createCommand(), a.listCommand(), a.copyCommand(), a.removeCommand(),
+		a.approveCommand(), a.denyCommand(), a.auditCommand())
 	return root
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/egress"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/native"
 	"github.com/agent-spaces/spaces/internal/space"
@@ -33,6 +34,7 @@ func (a *app) startEngine(ctx context.Context, dir datadir.Dir, options space.Op
 	e := &engine{owner: owner, backend: backend}
 	options.Backend, options.Dir, options.Owner = backend, dir, owner
 	options.DefaultImage, options.Ceilings = a.config.Image, a.config.EffectiveCeilings()
+	options.Policies, options.Network = a.config.Catalog, egress.Config(a.config.Network)
 	if err = admit(backend.Traits()); err == nil {
 		e.spaces, err = space.New(ctx, options)
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -26,17 +27,18 @@ func (a *app) execCommand() *cobra.Command {
 		Long: `Run one command in a fresh space, with stdin, stdout and stderr connected.
 
 Exits with the command's code; 124 on timeout, 137 when out of memory, and 125
-when spaces itself fails or refuses.`,
+when spaces itself fails or refuses. A command that needs approval is asked about
+if stdin is a terminal, and denied if not.`,
 		Example: `  spaces exec -- python3 -c 'print(6 * 7)'
   spaces exec --memory 256m --timeout 10s --copy . --out results -- sh build.sh`,
 		Args: takes(1, math.MaxInt),
 	}
 	command.Flags().SetInterspersed(false) // all that follows the program is the program's
-	flags := addRunnerFlags(command.Flags(), "kill the command after this `duration` (default: never; 10m on a server)")
+	flags := addRunnerFlags(command.Flags(), "kill the command after this `duration` (default: never; on a server, the most that the policy allows)")
 	command.RunE = func(command *cobra.Command, argv []string) error {
 		ctx, signals := relaySignals(command.Context())
 		return blameSignal(ctx, a.withService(ctx, flags, 0, func(spaces service) error {
-			return a.inSpace(ctx, spaces, flags, flags.options, flags.out, func(target protocol.Space) error {
+			return a.inSpace(ctx, spaces, flags, flags.fill(nil), flags.out, func(target protocol.Space) error {
 				return a.exec(ctx, spaces, target, flags, argv, signals)
 			})
 		}))
@@ -49,8 +51,12 @@ func (a *app) exec(ctx context.Context, spaces service, target protocol.Space, f
 		Argv: argv, Timeout: flags.timeout, Signals: signals.forwarded,
 		Stdin: commandInput(a.stdin, flags.remote), Stdout: pipeWriter{a.stdout}, Stderr: pipeWriter{a.stderr},
 	}
-	if flags.spaceID != "" && len(flags.options.Env) > 0 { // the space was made without --env
-		command.Argv = withEnv(flags.options.Env, argv)
+	if a.canAsk() {
+		command.Approve = func(ctx context.Context, pending protocol.PendingApproval) protocol.Approval {
+			// No command runs yet, so a signal is for this process.
+			defer signals.forwarding.Store(signals.forwarding.Swap(false))
+			return a.ask(ctx, pending)
+		}
 	}
 	var stdout, stderr capture
 	if a.json {
@@ -60,8 +66,9 @@ func (a *app) exec(ctx context.Context, spaces service, target protocol.Space, f
 	event, err := spaces.Exec(ctx, target.ID, command)
 	signals.forwarding.Store(false)
 	if err != nil {
-		return err
+		return errors.Join(err, a.printDenial(err))
 	}
+	a.noteBlocked(event.BlockedHosts, flags)
 	if a.json {
 		event.Command, event.Truncated = strings.Join(argv, " "), stdout.truncated || stderr.truncated
 		event.Stdout, event.StdoutBase64 = stdout.text()
@@ -88,12 +95,28 @@ func (a *app) exec(ctx context.Context, spaces service, target protocol.Space, f
 	return exitCode(event.ExitCode)
 }
 
-func withEnv(env map[string]string, argv []string) []string {
-	prefix := []string{"env", "--"}
-	for name, value := range env {
-		prefix = append(prefix, name+"="+value)
+// printDenial gives a script that asked for JSON the event of a command that the policy refused.
+func (a *app) printDenial(err error) error {
+	refusal, ok := errors.AsType[*protocol.Error](err)
+	if !a.json || !ok || refusal.Code != protocol.CodePolicyDenied {
+		return nil
 	}
-	return append(prefix, argv...)
+	event := protocol.Event{Type: protocol.EventPolicyDenied, Timestamp: time.Now().UTC(), OperationType: protocol.OpShell}
+	event.Rule, _ = refusal.Details["rule"].(string)
+	event.Reason, _ = refusal.Details["reason"].(string)
+	event.Suggestion, _ = refusal.Details["suggestion"].(string)
+	return a.printJSON(event)
+}
+
+func (a *app) noteBlocked(hosts []string, flags *spaceFlags) {
+	if len(hosts) == 0 {
+		return
+	}
+	advice := "allow a host with --allow-net " + shellWord(hosts[0])
+	if flags.spaceID != "" {
+		advice = "see why with `spaces audit " + flags.spaceID + "`, or make a space with --allow-net " + shellWord(hosts[0])
+	}
+	a.note("%s", printable("the space was kept from "+strings.Join(hosts, ", ")+"; "+advice))
 }
 
 // commandInput returns stdin, or nil where reading it would do harm: a

@@ -17,6 +17,7 @@ func TestExecPassesBytesArgumentsAndTheExitCode(t *testing.T) {
 		u.run("exec", place, "printf", "[%s]", "it's", "$HOME", "", "--json").exits(0).prints("[it's][$HOME][][--json]")
 		u.run("exec", place, "--", "sh", "-c", "echo oops >&2; exit 7").exits(7, "oops").prints("")
 		u.run("exec", place, "--", "no-such-program").exits(127, "no-such-program")
+		u.run("exec", place, "--", "while").exits(127, "while")
 		u.with("MINE=passed", "SECRET=kept").run("exec", place, "--env", `V=a "b",$c`, "--env", "MINE", "--", "sh", "-c", `echo "$V|$MINE|$SECRET"`).
 			exits(0).prints(`a "b",$c|passed|` + "\n")
 

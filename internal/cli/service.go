@@ -19,6 +19,7 @@ type service interface {
 	DestroySpace(ctx context.Context, id string) error
 	// Exec connects a command's streams. Its event holds no output.
 	Exec(ctx context.Context, id string, command space.Command) (protocol.Event, error)
+	// Run denies what needs approval, as RunOnce does.
 	Run(ctx context.Context, id string, message protocol.Message) (protocol.Run, error)
 	RunOnce(ctx context.Context, message protocol.OneShot) (protocol.Run, error)
 	ReadTar(ctx context.Context, id, path string) (io.ReadCloser, error)
@@ -37,18 +38,29 @@ func cleanupContext(ctx context.Context) (context.Context, context.CancelFunc) {
 // keeps poolSize sandboxes ready.
 func (a *app) withService(ctx context.Context, flags *spaceFlags, poolSize int, work func(service) error) error {
 	flags.options.Image = a.config.Image
-	err := flags.check()
-	var spaces service
-	if err == nil && flags.remote {
-		spaces, err = a.openRemote()
-	} else if err == nil {
-		spaces, err = a.openLocal(ctx, poolSize)
+	if err := flags.check(); err != nil {
+		return err
 	}
+	if err := a.loadPolicy(&flags.policy, flags.remote); err != nil {
+		return err
+	}
+	spaces, err := a.openService(ctx, flags, poolSize)
 	if err != nil {
 		return err
 	}
 	defer func() { a.noteCleanup(spaces.Close()) }()
 	return work(spaces)
+}
+
+func (a *app) openService(ctx context.Context, flags *spaceFlags, poolSize int) (service, error) {
+	if !flags.remote {
+		return a.openLocal(ctx, poolSize)
+	}
+	server, err := a.openRemote()
+	if err == nil && flags.spaceID != "" { // the space was made without --env
+		server.env = flags.options.Env
+	}
+	return server, err
 }
 
 // noteCleanup reports a failure that should not hide the result of the work itself.

@@ -20,6 +20,7 @@ type spaceFlags struct {
 	set     *pflag.FlagSet
 	options protocol.SpaceOptions
 	copies  []copySpec
+	policy  policyFlags
 
 	// These belong to commands that also run something in it.
 	timeout time.Duration
@@ -36,7 +37,7 @@ func addSpaceFlags(set *pflag.FlagSet) *spaceFlags {
 	parsedFlag(set, &limits.CPUs, config.ParseCPUs, "cpus", fmt.Sprintf("CPU limit, a `number` such as 0.5 (default %g)", usual.CPUs))
 	parsedFlag(set, &limits.DiskMB, config.ParseMegabytes, "disk", fmt.Sprintf("disk limit, a `size` (default %dm)", usual.DiskMB))
 	parsedFlag(set, &limits.Processes, config.ParseCount, "processes", fmt.Sprintf("limit on the `number` of processes and threads (default %d)", usual.Processes))
-	set.StringVar(&f.options.Policy, "policy", "", "`name` of the policy (default standard)")
+	f.policy.addTo(set)
 	set.Func("env", "set a variable, as `K=V`, or pass on your own, as K; may be repeated", f.addEnv)
 	set.Func("copy", "copy a file or directory in, as `SRC[:DST]`; may be repeated", func(text string) error {
 		spec, err := parseCopySpec(text)
@@ -81,7 +82,7 @@ func (f *spaceFlags) addEnv(text string) error {
 
 // check refuses, before anything runs, flags that would be ignored or would fail late.
 func (f *spaceFlags) check() error {
-	for _, name := range []string{"memory", "cpus", "disk", "processes", "policy", "image"} {
+	for _, name := range []string{"memory", "cpus", "disk", "processes", "policy", "allow-net", "image"} {
 		if f.spaceID != "" && f.set.Changed(name) {
 			return badInputf("--%s describes a new space, so it cannot go with --space", name)
 		}
@@ -108,11 +109,11 @@ func (f *spaceFlags) check() error {
 // fill returns a message's own options, with those of the flags where it gives none.
 func (f *spaceFlags) fill(own *protocol.SpaceOptions) protocol.SpaceOptions {
 	if own == nil {
-		return f.options
+		own = &protocol.SpaceOptions{}
 	}
 	filled, given := *own, f.options
 	filled.Image = cmp.Or(own.Image, given.Image)
-	filled.Policy = cmp.Or(own.Policy, given.Policy)
+	filled.Policy, filled.PolicyOverrides = f.policy.under(own.Policy, own.PolicyOverrides)
 	filled.Env = overlay(given.Env, own.Env)
 	filled.Limits = protocol.Limits{
 		MemoryMB:  cmp.Or(own.Limits.MemoryMB, given.Limits.MemoryMB),

@@ -51,6 +51,10 @@ func (a *app) createCommand() *cobra.Command {
 		for key, value := range metadata {
 			options.Metadata[key] = value
 		}
+		if err := a.loadPolicy(&flags.policy, true); err != nil {
+			return err
+		}
+		options.Policy, options.PolicyOverrides = flags.policy.under("", protocol.PolicyOverrides{})
 		space, err := server.CreateSpace(ctx, *options)
 		if err != nil {
 			return err

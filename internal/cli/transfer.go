@@ -18,6 +18,8 @@ import (
 type copySpec struct {
 	source, target string
 	isDir          bool
+	// partWillDo makes it no failure that the policy leaves some entries out.
+	partWillDo bool
 }
 
 func parseCopySpec(text string) (copySpec, error) {
@@ -37,7 +39,7 @@ func parseCopySpec(text string) (copySpec, error) {
 		target += inside(target) + baseName(source)
 	}
 	target, err = protocol.CleanPath(target)
-	return copySpec{source: source, target: target, isDir: info.IsDir()}, err
+	return copySpec{source: source, target: target, isDir: info.IsDir(), partWillDo: info.IsDir()}, err
 }
 
 // inside returns what must follow dir to name something in it.
@@ -74,7 +76,10 @@ func (a *app) copyIn(ctx context.Context, spaces service, id string, specs ...co
 		}
 		archive, packing := io.Pipe()
 		go func() { packing.CloseWithError(pack(packing)) }()
-		if err := errors.Join(spaces.WriteTar(ctx, id, dir, archive), archive.Close()); err != nil {
+		err := errors.Join(spaces.WriteTar(ctx, id, dir, archive), archive.Close())
+		if refusal, ok := errors.AsType[*protocol.Error](err); ok && spec.partWillDo && refusal.Details["omitted"] != nil {
+			a.note("copy %s in: %v", spec.source, refusal.Details["reason"])
+		} else if err != nil {
 			return fmt.Errorf("copy %s in: %w", spec.source, err)
 		}
 	}

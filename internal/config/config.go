@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -34,6 +35,9 @@ type Config struct {
 	LogLevel      slog.Level
 	LogFormat     string
 	ShutdownGrace time.Duration
+	Sections
+	// Catalog holds the presets with Policies and PolicyCeiling.
+	Catalog *policy.Catalog
 }
 
 // AddFlags defines the flags of a scope's settings, for Load to read.
@@ -79,13 +83,17 @@ type value struct {
 func Load(flags *pflag.FlagSet) (Config, error) {
 	var config Config
 	settings := config.settings()
-	file, err := readFile(cmp.Or(fromFlag(flags, fileFlag), fromVariable(fileVariable)).text, settings)
+	file, err := readFile(cmp.Or(fromFlag(flags, fileFlag), fromVariable(fileVariable)).text, settings, &config.Sections)
 	if err != nil {
 		return Config{}, err
 	}
+	config.Catalog, err = policy.NewCatalog(config.Policies, config.PolicyCeiling)
+	if err = cmp.Or(err, config.Network.check()); err != nil {
+		return Config{}, file.locate(err, "")
+	}
 	for _, s := range settings {
 		// A value that loses is checked too: a mistake should not lie in wait.
-		for _, v := range []value{{text: s.fallback}, file[s.name], fromVariable(s.variable()), fromFlag(flags, s.name)} {
+		for _, v := range []value{{text: s.fallback}, file.values[s.name], fromVariable(s.variable()), fromFlag(flags, s.name)} {
 			if err := s.apply(v); err != nil {
 				return Config{}, err
 			}

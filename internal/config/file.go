@@ -2,16 +2,17 @@ package config
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
+	"reflect"
+	"regexp"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/agent-spaces/spaces/internal/textfile"
@@ -22,43 +23,99 @@ const (
 	fileVariable = "AGENT_SPACES_CONFIG"
 )
 
-// readFile returns a config file's values by setting name. An empty path means
-// the default file, which need not exist.
-func readFile(path string, settings []setting) (map[string]value, error) {
+// A file is a YAML file that has been read.
+type file struct {
+	path string
+	// values holds the settings by name.
+	values map[string]value
+	// lines holds the line of each place under a section, such as policies.ci.shell.
+	lines map[string]int
+}
+
+// readFile reads a config file's settings, and fills sections. An empty path
+// means the default file, which need not exist.
+func readFile(path string, settings []setting, sections *Sections) (*file, error) {
 	if path == "" {
 		dir, err := os.UserConfigDir()
 		if err != nil {
-			return nil, nil // without a home there is no default file
+			return &file{}, nil // without a home there is no default file
 		}
 		path = filepath.Join(dir, "agent-spaces", "config.yaml")
 		// After su or setpriv, HOME may be a directory that this user cannot enter.
 		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
-			return nil, nil
+			return &file{}, nil
 		}
 	}
-	path, err := resolvePath(path, "")
+	f, entries, err := parseFile(path, "config")
 	if err != nil {
 		return nil, err
 	}
+	fields := fieldsOf(reflect.ValueOf(sections).Elem())
+	for _, s := range settings {
+		fields = append(fields, field{s.key(), func(f *file, e entry, _ string) error { return f.readSetting(s, e) }})
+	}
+	return f, f.readFields(entries, fields, "")
+}
+
+// parseFile returns the entries at the top of a file.
+func parseFile(path, purpose string) (*file, []entry, error) {
+	path, err := resolvePath(path, "")
+	if err != nil {
+		return nil, nil, err
+	}
 	text, err := textfile.Read(path)
 	if err != nil {
-		return nil, fmt.Errorf("read the config file: %w", err)
+		return nil, nil, fmt.Errorf("read the %s file: %w", purpose, err)
 	}
-	values := map[string]value{}
-	// Settings after a stray "---" count too, rather than being dropped in silence.
-	for decoder := yaml.NewDecoder(bytes.NewReader(plainSpaces(text))); ; {
+	f := &file{path: path, values: map[string]value{}, lines: map[string]int{}}
+	var all []entry
+	// Entries after a stray "---" count too, rather than being dropped in silence.
+	for decoder := yaml.NewDecoder(bytes.NewReader(plainSpaces(plainEscapes(text)))); ; {
 		var document yaml.Node
 		err := decoder.Decode(&document)
 		if errors.Is(err, io.EOF) {
-			return values, nil
+			return f, all, nil
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
+			return nil, nil, fmt.Errorf("%s: %w%s", path, err, syntaxAdvice(text))
 		}
-		if err := collect(values, document.Content[0], path, settings); err != nil {
-			return nil, err
+		entries, err := f.entriesOf(document.Content[0], "")
+		if err != nil {
+			return nil, nil, err
+		}
+		all = append(all, entries...)
+	}
+}
+
+// syntaxAdvice names the usual causes of YAML's errors, which its messages do not.
+func syntaxAdvice(text []byte) string {
+	if bytes.Contains(text, []byte("```")) {
+		return "; remove the lines of ```"
+	}
+	if bytes.Contains(text, []byte("\n\t")) {
+		return "; indent with spaces, not tabs"
+	}
+	for _, bare := range []string{" *", "[*", ",*"} {
+		if bytes.Contains(text, []byte(bare)) {
+			return `; put a value that begins with * in quotes, as in "*.env"`
 		}
 	}
+	return ""
+}
+
+// plainEscapes spells out the escapes that JSON has and the YAML parser refuses: \/ and surrogate pairs.
+func plainEscapes(text []byte) []byte {
+	if !json.Valid(text) {
+		return text
+	}
+	escapes := regexp.MustCompile(`\\[\\/]|\\u[dD][89abAB]..\\u[dD]...`)
+	return escapes.ReplaceAllFunc(text, func(escape []byte) []byte {
+		var letter string
+		if escape[1] == '\\' || json.Unmarshal([]byte(`"`+string(escape)+`"`), &letter) != nil {
+			return escape
+		}
+		return []byte(letter)
+	})
 }
 
 // plainSpaces turns the no-break spaces of text pasted from a page into ones
@@ -74,46 +131,32 @@ func plainSpaces(text []byte) (plain []byte) {
 	return plain
 }
 
-func collect(values map[string]value, mapping *yaml.Node, path string, settings []setting) error {
-	if isNull(mapping) {
-		return nil
+func (f *file) readSetting(s setting, e entry) error {
+	if e.node.Kind != yaml.ScalarNode {
+		return f.errorf(e.line, "%s takes a single value", e.key)
 	}
-	if mapping.Kind != yaml.MappingNode {
-		return fmt.Errorf(`%s:%d: want lines of "key: value", with a space after the colon`, path, mapping.Line)
+	v := value{origin: fmt.Sprintf("%s:%d: %s", f.path, e.line, e.key), base: filepath.Dir(f.path)}
+	if !isNull(e.node) {
+		v.text = strings.TrimSpace(e.node.Value)
 	}
-	for pair := range slices.Chunk(mapping.Content, 2) {
-		key, node := pair[0], pair[1]
-		if node.Kind == yaml.AliasNode {
-			node = node.Alias
-		}
-		place := fmt.Sprintf("%s:%d", path, key.Line)
-		s := nearest(key.Value, settings)
-		if distance(key.Value, s) > 0 {
-			return fmt.Errorf("%s: unknown key %q; did you mean %q?", place, key.Value, s.key())
-		}
-		if _, twice := values[s.name]; twice {
-			return fmt.Errorf("%s: %s is given twice; keep one", place, key.Value)
-		}
-		if node.Kind != yaml.ScalarNode {
-			return fmt.Errorf("%s: %s takes a single value", place, key.Value)
-		}
-		v := value{origin: place + ": " + key.Value, base: filepath.Dir(path)}
-		if !isNull(node) {
-			v.text = strings.TrimSpace(node.Value)
-		}
-		values[s.name] = v
-	}
+	f.values[s.name] = v
 	return nil
 }
 
-func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
-
-func nearest(key string, settings []setting) setting {
-	return slices.MinFunc(settings, func(a, b setting) int { return distance(key, a) - distance(key, b) })
+func (f *file) errorf(line int, format string, args ...any) error {
+	return fmt.Errorf("%s:%d: %s", f.path, line, fmt.Sprintf(format, args...))
 }
 
-// distance is zero for each of maxSpaces, max-spaces and MAX_SPACES.
-func distance(key string, s setting) int {
-	key = strings.NewReplacer("-", "", "_", "").Replace(strings.TrimSpace(key))
-	return levenshtein.ComputeDistance(strings.ToLower(key), strings.ToLower(s.key()))
+// locate adds the line to an error whose text begins with a place in the file, after prefix.
+func (f *file) locate(err error, prefix string) error {
+	text, longest := strings.TrimPrefix(err.Error(), prefix), ""
+	for place := range f.lines {
+		if len(place) > len(longest) && strings.HasPrefix(text, place) {
+			longest = place
+		}
+	}
+	if longest == "" {
+		return fmt.Errorf("%s: %s", f.path, text)
+	}
+	return f.errorf(f.lines[longest], "%s", text)
 }

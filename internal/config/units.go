@@ -12,16 +12,45 @@ import (
 // ParseMegabytes reads a size such as "512m" or "1.5 GiB" as whole MiB,
 // rounded up. A bare number is MiB, and every unit is a power of 1024.
 func ParseMegabytes(text string) (int, error) {
+	size := math.Ceil(bytesIn(text, 1<<20) / (1 << 20))
+	if !(size > 0 && size <= math.MaxInt32) {
+		return 0, errors.New("want a size above zero, such as 512m or 2GiB")
+	}
+	return int(size), nil
+}
+
+// parseBytes reads a size, of which a bare number is bytes, as in the API.
+func parseBytes(text string) (int64, error) {
+	size := math.Ceil(bytesIn(text, 1))
+	if !(size < math.MaxInt64) {
+		return 0, errors.New("want a size, such as 10MiB, or a number of bytes")
+	}
+	return int64(size), nil
+}
+
+// bytesIn returns NaN for what is no size. bare is the unit of a bare number.
+func bytesIn(text string, bare float64) float64 {
 	number, unit, rest := cutQuantity(text)
 	if unit != "b" {
 		unit = strings.TrimSuffix(strings.TrimSuffix(unit, "b"), "i")
 	}
-	scale := map[string]float64{"b": 1.0 / (1 << 20), "k": 1.0 / (1 << 10), "": 1, "m": 1, "g": 1 << 10, "t": 1 << 20}[unit]
-	size := math.Ceil(number * scale)
-	if rest != "" || !(size > 0 && size <= math.MaxInt32) {
-		return 0, errors.New("want a size above zero, such as 512m or 2GiB")
+	scale, known := map[string]float64{"": bare, "b": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}[unit]
+	if !known || rest != "" {
+		return math.NaN()
 	}
-	return int(size), nil
+	return number * scale
+}
+
+// parseMilliseconds reads a duration, of which a bare number is milliseconds, as in the API.
+func parseMilliseconds(text string) (int64, error) {
+	if _, unit, rest := cutQuantity(text); unit == "" && rest == "" {
+		text += "ms"
+	}
+	duration, err := ParseDuration(text)
+	if err != nil || duration < time.Millisecond {
+		return 0, errors.New("want a duration above zero, such as 30s or 2m, or a number of milliseconds")
+	}
+	return duration.Milliseconds(), nil
 }
 
 // ParseDuration reads a duration such as "1.5s", "2 min" or "1h30m". A bare

@@ -80,8 +80,10 @@ func checkTimeouts(rules *policy.Policy, message protocol.Message) error {
 	limit := rules.MaxTimeout().Milliseconds()
 	for i, operation := range message.Operations {
 		if operation.Timeout > limit {
-			return protocol.Invalid(fmt.Sprintf("operations[%d].timeout", i),
+			refusal := protocol.Invalid(fmt.Sprintf("operations[%d].timeout", i),
 				"must be at most %d ms (shell.maxTimeout), not %d; start a longer job in the background", limit, operation.Timeout)
+			refusal.Details["maximum"] = limit
+			return refusal
 		}
 	}
 	return nil

@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/term"
+
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// canAsk reports whether stdin is a terminal that this process may read. Piped
+// input belongs to the command, and must never be taken for an answer.
+func (a *app) canAsk() bool {
+	return term.IsTerminal(int(a.stdin.Fd())) && commandInput(a.stdin, false) != nil
+}
+
+// ask puts an approval to the user. All but a yes denies.
+func (a *app) ask(ctx context.Context, pending protocol.PendingApproval) protocol.Approval {
+	screen := a.stderr
+	if terminal, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil { // stderr may lead to a file
+		defer terminal.Close()
+		screen = terminal
+	}
+	fmt.Fprintf(screen, "spaces: %s\nAllow it? [y/N] ", describeApproval(pending))
+	answer := protocol.Approval{OperationID: pending.OperationID, Decision: protocol.Denied, Reason: "the user said no"}
+	typed := make(chan string, 1)
+	go func() { typed <- readLine(a.stdin) }()
+	select {
+	case line := <-typed:
+		if word := strings.ToLower(strings.TrimSpace(line)); word == "y" || word == "yes" {
+			answer.Decision, answer.Reason = protocol.Approved, ""
+		}
+	case <-ctx.Done():
+		fmt.Fprintln(screen)
+	}
+	return answer
+}
+
+// readLine reads no further than the line's end, since the rest is the command's.
+func readLine(in io.Reader) string {
+	var line []byte
+	for next := make([]byte, 1); ; line = append(line, next[0]) {
+		if _, err := io.ReadFull(in, next); err != nil || next[0] == '\n' || next[0] == '\r' {
+			return string(line)
+		}
+	}
+}
+
+// describeApproval shows all that is being answered, one line for each detail,
+// so that a command can neither hide a part of itself nor forge another line.
+func describeApproval(pending protocol.PendingApproval) string {
+	lines := []string{printable(pending.Reason)}
+	for _, name := range slices.Sorted(maps.Keys(pending.Details)) {
+		text, plain := pending.Details[name].(string)
+		if !plain {
+			encoded, _ := json.Marshal(pending.Details[name]) // details are JSON by contract
+			text = string(encoded)
+		}
+		lines = append(lines, printable("  "+name+": "+text))
+	}
+	return strings.Join(lines, "\n")
+}

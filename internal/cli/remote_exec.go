@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+const (
+	// firstAsk is the timeout that a command without one asks a server for. The
+	// refusal tells the most that the space's policy allows.
+	firstAsk = 365 * 24 * time.Hour
+	// maxInlineStdin is how much input travels inside a message.
+	maxInlineStdin = 1 << 20
+)
+
+// Exec runs the command as a shell operation. That takes its input whole, and no signals.
+func (r *remote) Exec(ctx context.Context, id string, command space.Command) (protocol.Event, error) {
+	operation := protocol.Operation{Type: protocol.OpShell, Env: r.env, Timeout: milliseconds(cmp.Or(command.Timeout, firstAsk))}
+	// The words stand alone, since the policy would judge an exec or an env before them too.
+	words := make([]string, len(command.Argv))
+	for i, word := range command.Argv {
+		if !utf8.ValidString(word) {
+			return protocol.Event{}, fmt.Errorf("argument %q is not UTF-8, so it cannot be sent to a server", word)
+		}
+		words[i] = shellWord(word)
+	}
+	operation.Command = strings.Join(words, " ")
+	inputFile, err := r.sendStdin(ctx, id, command.Stdin, &operation)
+	if err != nil {
+		return protocol.Event{}, fmt.Errorf("send standard input: %w", err)
+	}
+	if inputFile != "" { // not by an rm in the script, which the policy would judge too
+		defer r.removeInput(ctx, id, inputFile)
+	}
+	attempt := func() (protocol.Run, error) {
+		return r.follow(ctx, id, protocol.Message{Operations: []protocol.Operation{operation}}, outputTo(command), command.Approve)
+	}
+	run, err := attempt()
+	if refusal, ok := errors.AsType[*protocol.Error](err); ok && command.Timeout == 0 {
+		if most, ok := refusal.Details["maximum"].(float64); ok {
+			operation.Timeout = int64(most)
+			run, err = attempt()
+		}
+	}
+	if err != nil {
+		return protocol.Event{}, err
+	}
+	return outcomeOf(run)
+}
+
+// shellWord quotes a word, unless a shell would take it as it is.
+func shellWord(word string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:"
+	if word != "" && strings.Trim(word, plain) == "" && !syntax.IsKeyword(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
+
+func outputTo(command space.Command) func(protocol.Output) error {
+	return func(piece protocol.Output) (err error) {
+		data, out := []byte(piece.Data), command.Stdout
+		if piece.Stream == "stderr" {
+			out = command.Stderr
+		}
+		if piece.DataBase64 != "" {
+			data, err = base64.StdEncoding.DecodeString(piece.DataBase64)
+		}
+		if err == nil {
+			_, err = out.Write(data)
+		}
+		return err
+	}
+}
+
+// outcomeOf returns what a local Exec would, for the run of one command.
+func outcomeOf(run protocol.Run) (protocol.Event, error) {
+	events := slices.DeleteFunc(run.Events, func(event protocol.Event) bool { return event.Type == protocol.EventApprovalRequired })
+	for _, event := range events {
+		if event.Type == protocol.EventPolicyDenied {
+			return event, &protocol.Error{
+				Code: protocol.CodePolicyDenied, Message: strings.TrimSuffix(event.Reason+"; "+event.Suggestion, "; "),
+				Details: map[string]any{"rule": event.Rule, "reason": event.Reason, "suggestion": event.Suggestion},
+			}
+		}
+		if reason := cmp.Or(event.Error, event.Message); reason != "" {
+			return event, errors.New(reason)
+		}
+	}
+	if run.Status != protocol.RunCompleted || len(events) == 0 {
+		return protocol.Event{}, fmt.Errorf("run %s ended as %s", run.ID, run.Status)
+	}
+	return events[0], nil
+}
+
+// sendStdin puts short text in the operation. Anything else goes to a file in
+// the space, which the operation is made to read, and whose path is returned.
+func (r *remote) sendStdin(ctx context.Context, id string, stdin io.Reader, operation *protocol.Operation) (path string, err error) {
+	if stdin == nil {
+		return "", nil
+	}
+	hint := time.AfterFunc(2*time.Second, func() { r.app.note("waiting for the end of standard input; give </dev/null if there is none") })
+	defer hint.Stop()
+	stdin = cancellable(ctx, stdin)
+	head, err := io.ReadAll(io.LimitReader(stdin, maxInlineStdin))
+	if err != nil {
+		return "", err
+	}
+	if len(head) < maxInlineStdin && utf8.Valid(head) {
+		operation.Stdin = string(head)
+		return "", nil
+	}
+	path = "/tmp/stdin-" + rand.Text()
+	operation.Command += " <" + path
+	return path, r.WriteFile(ctx, id, path, io.MultiReader(bytes.NewReader(head), stdin))
+}
+
+func (r *remote) removeInput(ctx context.Context, id, path string) {
+	ctx, cancel := cleanupContext(ctx)
+	defer cancel()
+	if err := r.DeleteFile(ctx, id, path, false); err != nil && !hasCode(err, protocol.CodeFileNotFound) {
+		r.app.noteCleanup(fmt.Errorf("delete %s: %w", path, err))
+	}
+}
