@@ -42,7 +42,9 @@ func TestBenchmarksRunAndRefuseWrongResults(t *testing.T) {
 	}
 	for _, c := range []struct{ name, pattern, data, wantOutput, wantError string }{
 		{name: "over HTTP", pattern: "oneshot", wantOutput: "POST /v1/runs"},
+		{name: "a policy decision", pattern: "policy", wantOutput: "under 5%"},
 		{name: "sound problems", pattern: "humaneval", data: "testdata/sound.jsonl", wantOutput: "all 2 reference solutions passed"},
+		{name: "a download", pattern: "egress", wantOutput: "in a space, proxy"},
 		{name: "no data", pattern: "humaneval", wantOutput: "skipped: needs HUMANEVAL="},
 		{name: "a reference that fails", pattern: "humaneval", data: "testdata/wrong-solution.jsonl", wantError: "AssertionError"},
 		{name: "a broken body that passes", pattern: "humaneval", data: "testdata/lax-check.jsonl", wantError: "with broken bodies: lax"},

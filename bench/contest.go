@@ -27,15 +27,23 @@ type schedule struct {
 	pause time.Duration
 }
 
-// contest times the contenders in turn, so that a change in the machine's load
-// falls on them alike, and prints how they compare with the first.
+// contest prints how the contenders compare with the first.
 func (r *rig) contest(ctx context.Context, plan schedule, contenders []contender) error {
+	samples, err := r.sample(ctx, plan, contenders)
+	if err != nil {
+		return err
+	}
+	return report(r.out, contenders, samples)
+}
+
+// sample times the contenders in turn, so that a change in the machine's load falls on them alike.
+func (r *rig) sample(ctx context.Context, plan schedule, contenders []contender) ([][]time.Duration, error) {
 	if r.quick {
 		plan.rounds, plan.callsPerTurn = min(plan.rounds, 2), min(plan.callsPerTurn, 10)
 	}
 	for _, c := range contenders { // to warm the caches
 		if _, err := c.turn(ctx, 1); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	samples := make([][]time.Duration, len(contenders))
@@ -45,12 +53,12 @@ func (r *rig) contest(ctx context.Context, plan schedule, contenders []contender
 			time.Sleep(plan.pause)
 			times, err := contenders[next].turn(ctx, plan.callsPerTurn)
 			if err != nil {
-				return err
+				return nil, err
 			}
 			samples[next] = append(samples[next], times...)
 		}
 	}
-	return report(r.out, contenders, samples)
+	return samples, nil
 }
 
 func (c contender) turn(ctx context.Context, calls int) (times []time.Duration, err error) {

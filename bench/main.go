@@ -26,6 +26,8 @@ var benchmarks = []benchmark{
 	{"oneshot", oneShotPaced},
 	{"churn", oneShotChurn},
 	{"humaneval", humanEval},
+	{"egress", egressDownload},
+	{"policy", policyDecision},
 }
 
 // A skipped error says what a benchmark needs and does not have.

@@ -68,6 +68,12 @@ var linkBans = []ban{
 	},
 }
 
+// exemptions lift the bans from one package's use of another, and of those below it.
+var exemptions = map[string]string{
+	// A decision takes microseconds, which the noise of a request would hide, so the function itself is timed.
+	"bench": "internal/policy",
+}
+
 // guestLibraries are all that the guest links from outside the standard library.
 var guestLibraries = []string{"github.com/hashicorp/yamux", "golang.org/x/sys"}
 
@@ -160,6 +166,9 @@ func TestNoPackageUsesWhatItIsBannedFrom(t *testing.T) {
 				continue
 			}
 			for _, path := range used {
+				if exempt, ok := exemptions[p.ImportPath]; ok && partOf(relative(path), []string{exempt}) != "" {
+					continue
+				}
 				// The standard library has an internal directory too.
 				if !strings.HasPrefix(path, "internal/") && partOf(relative(path), ban.targets) != "" {
 					t.Errorf("%s uses %s: %s", p.ImportPath, relative(path), ban.reason)
