@@ -137,7 +137,9 @@ func (l lister) entry(dir *os.Root, name, relative string) error {
 	if err := l.visit(info); err != nil || !stat.IsDir() || !l.recursive {
 		return err
 	}
-	if err := l.list(dir, name, relative); !errors.Is(err, fs.ErrPermission) {
+	err = l.list(dir, name, relative)
+	worded, ok := errors.AsType[*wire.Error](err) // from a directory that can be read and not searched
+	if !errors.Is(err, fs.ErrPermission) && (!ok || worded.Reason != wire.Denied) {
 		return err
 	}
 	return nil // its mode tells why it looks empty, and the rest is still of use
