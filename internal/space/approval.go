@@ -98,8 +98,9 @@ func answerEntry(entry protocol.AuditEntry, answer protocol.Approval, keyID stri
 	return entry
 }
 
-// settle has an approver, if there is one, answer a decision that asks.
-func (sp *space) settle(ctx context.Context, decision policy.Decision, operation protocol.Operation, entry protocol.AuditEntry, approve Approver) policy.Decision {
+// settle has an approver, if there is one, answer a decision that asks. The
+// policy may change while someone thinks, so judge then decides again.
+func (sp *space) settle(ctx context.Context, decision policy.Decision, judge func() policy.Decision, operation protocol.Operation, entry protocol.AuditEntry, approve Approver) policy.Decision {
 	if decision.Verdict != policy.Ask {
 		return decision
 	}
@@ -111,7 +112,7 @@ func (sp *space) settle(ctx context.Context, decision policy.Decision, operation
 	sp.audit(askedEntry(entry, decision))
 	answer := approve(ctx, pendingApproval(operation, decision))
 	sp.audit(answerEntry(entry, answer, sp.keyID))
-	return answered(decision, answer)
+	return answered(judge(), answer)
 }
 
 // answered applies an answer to what the policy says now. An approval lifts

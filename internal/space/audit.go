@@ -42,6 +42,7 @@ type auditLog struct {
 	connections map[connectionClass][]int
 	untrimmed   map[connectionClass]int
 	timer       *time.Timer
+	closed      bool
 }
 
 type connectionClass struct {
@@ -78,7 +79,7 @@ func (a *auditLog) add(spaceID string, entry protocol.AuditEntry) {
 }
 
 func (a *auditLog) scheduleLocked() {
-	if a.timer == nil {
+	if a.timer == nil && !a.closed {
 		a.timer = time.AfterFunc(auditDelay, a.flush)
 	}
 }
@@ -145,8 +146,10 @@ func (a *auditLog) take() (batch []store.Audit, overgrown []connectionClass) {
 
 // close writes what it can, and tries no more.
 func (a *auditLog) close() {
+	a.mu.Lock()
+	a.closed = true
+	a.mu.Unlock()
 	a.flush()
-	a.take()
 }
 
 // audit adds to the space's audit log. What a caller is told of, other than

@@ -37,7 +37,11 @@ func (r *run) perform(ctx context.Context, message protocol.Message) ending {
 			return r.wait(message, decision)
 		}
 		message.Operations = message.Operations[1:]
-		decision = r.space.settle(ctx, decision, operation, r.auditEntry(operation), r.observer.Approve)
+		judge := func() policy.Decision { return r.space.judge(operation) }
+		decision = r.space.settle(ctx, decision, judge, operation, r.auditEntry(operation), r.observer.Approve)
+		if ctx.Err() != nil { // an approver that was cut short has not denied
+			return r.interrupted(context.Cause(ctx))
+		}
 		event, interruption := r.operate(ctx, operation, decision)
 		next, fits := r.admit(event)
 		switch {
