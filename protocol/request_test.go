@@ -76,7 +76,10 @@ func TestBadRequestsNameTheirPlace(t *testing.T) {
 		{space(`"limits":{"memoryMb":15}`), "space.limits.memoryMb", "at least 16"},
 		{space(`"limits":{"cpus":0.001}`), "space.limits.cpus", "at least 0.01"},
 		{space(`"ttlSeconds":-1`), "space.ttlSeconds", "at least 0"},
-		{space(`"policy":"standrad"`), "space.policy", `did you mean "standard"`},
+		{space(`"policyOverrides":{"shell":{"blockedPattern":[]}}`), "space.policyOverrides.shell.blockedPattern", `did you mean "blockedPatterns"`},
+		{space(`"policyOverrides":{"filesystem":{"readOnly":"no"}}`), "space.policyOverrides.filesystem.readOnly", "not a string"},
+		{space(`"policyOverrides":{"network":{"allowedDomains":"a"}}`), "space.policyOverrides.network.allowedDomains", "must be an array"},
+		{space(`"policyOverrides":{"network":{"allowedDomains":[1]}}`), "space.policyOverrides.network.allowedDomains[0]", "must be a string"},
 		{space(`"name":"\u001b[2J"`), "space.name", "control"},
 		{space(`"metadata":{"a":"` + strings.Repeat("x", 1<<16) + `"}`), "space.metadata", "limit"},
 	} {
@@ -199,5 +202,15 @@ func BenchmarkAcceptOneShot(b *testing.B) {
 		if _, err := accept(`{"operations":[{"type":"shell","command":"python3 -c 'print(1)'"}]}`); err != nil {
 			b.Fatal(err)
 		}
+	}
+}
+
+func TestEmptyPolicyListIsNotTakenForAMissingOne(t *testing.T) {
+	request, err := accept(`{"operations":[],"space":{"policyOverrides":{"shell":{"allowedCommands":[],"blockedPatterns":null,"enabled":false}}}}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if shell := request.Space.PolicyOverrides.Shell; shell.AllowedCommands == nil || shell.BlockedPatterns != nil || shell.Enabled == nil {
+		t.Errorf("got %#v", shell)
 	}
 }

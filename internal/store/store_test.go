@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -205,7 +206,8 @@ func TestNoStatementScansOrSortsHistory(t *testing.T) {
 	check(t, err)
 	planned := 0
 	for name, text := range texts {
-		if !strings.Contains(text, " runs") && !strings.Contains(text, " run_events") && !strings.Contains(text, " spaces") {
+		growing := []string{" runs", " run_events", " spaces", " waiting_runs", " audit_entries"}
+		if !slices.ContainsFunc(growing, func(table string) bool { return strings.Contains(text, table) }) {
 			continue
 		}
 		rows, err := s.writer.Query("EXPLAIN QUERY PLAN "+text, make([]any, 12)...)
