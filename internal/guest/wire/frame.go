@@ -30,12 +30,12 @@ const (
 
 const (
 	headerSize = 5
-	// ChunkSize is the most that one data frame holds.
+	// ChunkSize is the most that one data frame holds, except in a Splice.
 	ChunkSize = 64 << 10
 	// MaxRequest bounds a frame from the host, which may hold a whole command.
 	MaxRequest = 48 << 20
 	// MaxReply bounds a frame from the guest, which the host does not trust.
-	MaxReply = 2 * ChunkSize
+	MaxReply = 4 * ChunkSize
 )
 
 // A Stream reads and writes the frames of one call. Sends may run at once;

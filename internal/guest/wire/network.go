@@ -15,9 +15,10 @@ const Relisten Method = "relisten"
 // above the ephemeral range, and is none that a server is likely to want.
 const ProxyAddress = "127.0.0.1:61080"
 
-// The most calls that a guest has open at once.
+// The most calls that a guest has open at once. The buffers of a stalled
+// connection take a megabyte or two, outside the space's memory limit.
 const (
-	MaxConnections = 256
+	MaxConnections = 128
 	MaxLookups     = 16
 )
 

@@ -7,6 +7,10 @@ import (
 	"sync/atomic"
 )
 
+// A connection gets a large buffer once it has filled a small one. Each frame
+// costs several wake-ups, and most connections carry little.
+const smallRead, largeRead = 16 << 10, MaxReply - headerSize
+
 // Splice joins the stream to a connection until both directions end, and
 // closes both. incoming is the stream's Reader, or a buffer over it.
 //
@@ -45,13 +49,16 @@ func (s *Stream) Splice(conn io.ReadWriteCloser, incoming io.Reader) {
 }
 
 func (s *Stream) sendAll(conn io.Reader) error {
-	buf := make([]byte, ChunkSize)
+	buf := make([]byte, smallRead)
 	for {
 		n, readErr := conn.Read(buf)
 		if n > 0 {
 			if err := s.Send(KindData, buf[:n]); err != nil {
 				return err
 			}
+		}
+		if n == smallRead && len(buf) == smallRead {
+			buf = make([]byte, largeRead)
 		}
 		if errors.Is(readErr, io.EOF) {
 			return s.Send(KindEnd, nil)
