@@ -9,6 +9,7 @@ import (
 	"context"
 	"embed"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -37,6 +38,7 @@ type suite struct {
 	dir     datadir.Dir
 	backend sandbox.Backend
 	service *space.Service
+	queries *atomic.Int64
 }
 
 // Run runs the suite. The backend's default image needs bash, coreutils and python3.
@@ -52,14 +54,14 @@ func Run(t *testing.T, open Constructor) {
 	t.Cleanup(func() { must(t, database.Close()) })
 
 	s := &suite{dir: dir, backend: open(t, dir, owner)}
-	s.service, err = space.New(t.Context(), space.Options{Backend: s.backend, Store: database, Dir: dir, Owner: owner})
-	must(t, err)
-	t.Cleanup(func() { must(t, s.service.Close(context.Background())) })
+	s.service, s.queries = NewService(t, space.Options{Backend: s.backend, Store: database, Dir: dir, Owner: owner}, vouchedHosts...)
 
 	t.Run("Commands", s.commands)
 	t.Run("Files", s.files)
 	t.Run("Environment", s.environment)
+	t.Run("Policy", s.policy)
 	t.Run("Isolation", s.isolation)
+	t.Run("Egress", s.egress)
 	t.Run("Limits", s.limits)
 	t.Run("Lifecycle", s.lifecycle)
 }
