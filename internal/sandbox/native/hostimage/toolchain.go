@@ -109,8 +109,20 @@ func (i *Image) addInstallation(tool toolchain, prefix string) {
 		parts = sharedPrefixParts
 	}
 	for _, part := range matches(prefix, parts) {
-		i.expose(part)
+		if filepath.Base(part) == "pyvenv.cfg" && !i.shows(part) {
+			i.Skeleton.File(placeOf(part), withUserSite(readText(part)))
+		} else {
+			i.expose(part)
+		}
 	}
+}
+
+// withUserSite changes a virtual environment's settings so that it sees the
+// home's packages. The environment is read-only, and pip then installs there.
+func withUserSite(config string) string {
+	const key = "include-system-site-packages"
+	lines := slices.DeleteFunc(strings.Split(config, "\n"), func(line string) bool { return strings.HasPrefix(line, key) })
+	return strings.Join(append(lines, key+" = true\n"), "\n")
 }
 
 // expose shows a toolchain's file, directory or link, unless a bind does already.

@@ -1,0 +1,3 @@
+"""Says that it was imported."""
+
+print("installed")
