@@ -30,14 +30,14 @@ const patience = 2 * time.Minute
 // *wire.Error when the guest declines, with ErrGone, with the context's error,
 // or with the error of a reader, writer or callback that the caller gave.
 type Client struct {
-	session  *yamux.Session
+	session  *wire.Session
 	commands atomic.Uint64
 	handlers atomic.Pointer[Handlers]
 }
 
 // NewClient takes over conn, which leads to a guest.
 func NewClient(conn io.ReadWriteCloser) (*Client, error) {
-	session, err := yamux.Client(conn, wire.MuxConfig())
+	session, err := wire.NewSession(conn, yamux.Client)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -48,8 +49,10 @@ func (c *Client) acceptCalls() {
 			_ = c.giveUp(errors.New("it opened too many calls"))
 			return
 		}
+		forget := c.session.Watch(conn)
 		go func() {
 			defer open.Add(-1)
+			defer forget()
 			stream := wire.NewStream(conn, wire.MaxReply)
 			result, err := c.answer(ctx, conn, stream, count > maxGuestCalls)
 			_ = conn.SetWriteDeadline(time.Now().Add(requestPatience))
@@ -66,11 +69,10 @@ func (c *Client) answer(ctx context.Context, conn *yamux.Stream, stream *wire.St
 		return nil, &wire.Error{Reason: wire.Exhausted, Message: "the space has too many calls open"}
 	}
 	var request wire.Request
-	_ = conn.SetReadDeadline(time.Now().Add(requestPatience))
+	overdue := time.AfterFunc(requestPatience, func() { _ = conn.Close() })
 	err := stream.ReceiveRequest(&request)
-	_ = conn.SetReadDeadline(time.Time{})
-	if err != nil {
-		return nil, err
+	if !overdue.Stop() || err != nil {
+		return nil, cmp.Or(err, context.DeadlineExceeded)
 	}
 	if handlers := c.handlers.Load(); handlers != nil && (*handlers)[request.Method] != nil {
 		return (*handlers)[request.Method](ctx, request, stream)

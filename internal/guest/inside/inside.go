@@ -68,11 +68,11 @@ func RunNative() error {
 }
 
 func (g *guest) serve(conn io.ReadWriteCloser) error {
-	session, err := yamux.Server(conn, wire.MuxConfig())
+	session, err := wire.NewSession(conn, yamux.Server)
 	if err != nil {
 		return err
 	}
-	if g.network, err = network.Start(session.Open); err != nil {
+	if g.network, err = network.Start(session); err != nil {
 		return err
 	}
 	var calls sync.WaitGroup

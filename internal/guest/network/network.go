@@ -26,7 +26,7 @@ const (
 
 // A Network serves one sandbox, for as long as the guest lives.
 type Network struct {
-	open func() (net.Conn, error)
+	host *wire.Session
 	// connections and lookups are semaphores.
 	connections, lookups chan struct{}
 
@@ -35,9 +35,9 @@ type Network struct {
 	lastAddress netip.Addr
 }
 
-// Start begins to serve. open opens a stream to the host.
-func Start(open func() (net.Conn, error)) (*Network, error) {
-	n := newNetwork(open)
+// Start begins to serve.
+func Start(host *wire.Session) (*Network, error) {
+	n := newNetwork(host)
 	resolver, err := net.ListenUDP("udp4", &net.UDPAddr{IP: localhost.AsSlice(), Port: 53})
 	if err != nil {
 		return nil, fmt.Errorf("serve DNS: %w", err)
@@ -51,9 +51,9 @@ func Start(open func() (net.Conn, error)) (*Network, error) {
 	return n, nil
 }
 
-func newNetwork(open func() (net.Conn, error)) *Network {
+func newNetwork(host *wire.Session) *Network {
 	return &Network{
-		open: open, names: map[string]*name{}, lastAddress: addresses.Addr(),
+		host: host, names: map[string]*name{}, lastAddress: addresses.Addr(),
 		connections: make(chan struct{}, wire.MaxConnections), lookups: make(chan struct{}, wire.MaxLookups),
 	}
 }
@@ -114,10 +114,11 @@ func (n *Network) allowedPorts(target wire.Target) (ports wire.Ports, err error)
 
 // call returns once the host has closed its end too, since it counts the call until then.
 func (n *Network) call(request wire.Request, use func(*wire.Stream) error) error {
-	conn, err := n.open()
+	conn, err := n.host.OpenStream()
 	if err != nil {
 		return err
 	}
+	defer n.host.Watch(conn)()
 	defer func() {
 		_ = conn.Close()
 		_, _ = io.Copy(io.Discard, conn)
