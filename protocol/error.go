@@ -18,6 +18,7 @@ const (
 	CodeImageNotFound    Code = "IMAGE_NOT_FOUND"
 	CodeMethodNotAllowed Code = "METHOD_NOT_ALLOWED"
 	CodeConflict         Code = "CONFLICT"
+	CodeNotSupported     Code = "NOT_SUPPORTED"
 	CodeTooLarge         Code = "TOO_LARGE"
 	CodeAtCapacity       Code = "AT_CAPACITY"
 	CodeUnavailable      Code = "UNAVAILABLE"
@@ -27,7 +28,7 @@ const (
 // HTTPStatus returns the status of the responses that carry the code.
 func (c Code) HTTPStatus() int {
 	switch c {
-	case CodeValidation:
+	case CodeValidation, CodeNotSupported:
 		return 400
 	case CodeUnauthorized:
 		return 401

@@ -22,11 +22,15 @@ var ErrNeedsRestart = errors.New("the change needs a restart of the sandbox")
 // A Spec is all that is fixed when a sandbox starts. It is comparable, and
 // two unused sandboxes with equal specs are interchangeable.
 type Spec struct {
+	// Image is an id from Images.Resolve or from Sandbox.Snapshot.
 	Image string
 	// Limits has no zero field.
 	Limits protocol.Limits
 	// ReadOnly mounts the workspace so. The home directory and /tmp stay writable.
 	ReadOnly bool
+	// Root runs the workload as the sandbox's own root, who can change the whole image.
+	Root   bool
+	Mounts Mounts
 }
 
 // A Backend starts sandboxes and holds their files. Its methods may run at
@@ -40,6 +44,9 @@ type Backend interface {
 	// under id if there are any, and otherwise on new ones, which go when the
 	// sandbox stops or this process dies, unless Keep is called.
 	Start(ctx context.Context, id string, spec Spec) (Sandbox, error)
+
+	// Images returns the backend's images.
+	Images() Images
 
 	// Kept lists the ids that have kept files.
 	Kept(ctx context.Context) ([]string, error)
@@ -64,6 +71,10 @@ type Sandbox interface {
 	// SetLimits changes the limits of the running sandbox, or changes nothing
 	// and returns ErrNeedsRestart.
 	SetLimits(ctx context.Context, limits protocol.Limits) error
+
+	// Snapshot saves all that the workload has written, deletions included, as
+	// an image with no name. The sandbox and its processes go on.
+	Snapshot(ctx context.Context) (Image, error)
 
 	// Stop ends every process and releases all but kept files. Calls to the
 	// guest then fail with guest.ErrGone. It may be repeated.

@@ -35,6 +35,8 @@ type Traits struct {
 	CPU       Guarantee `json:"cpu"`
 	Processes Guarantee `json:"processes"`
 	Disk      Guarantee `json:"disk"`
+	// RootUser says whether Spec.Root can be had.
+	RootUser bool `json:"rootUser"`
 	// Toolchains maps each of python3, node and bun that the host image offers to its path.
 	Toolchains map[string]string `json:"toolchains,omitempty"`
 }

@@ -1,0 +1,52 @@
+package sandbox
+
+import (
+	"context"
+	"io"
+	"time"
+)
+
+// StandardImage names the image that images/Dockerfile describes.
+const StandardImage = "agent-spaces/standard"
+
+// An Image is a root filesystem that sandboxes can start from.
+type Image struct {
+	// Name is what users call it. An image with several names is listed once for each.
+	Name string
+	// ID stands for its content, and is what a Spec holds.
+	ID        string
+	Size      int64
+	CreatedAt time.Time
+}
+
+// Progress hears how a long job goes, one call at a time. total is 0 where it
+// is not known. It is never nil.
+type Progress func(step string, done, total int64)
+
+// Images holds a backend's images and snapshots. Its methods may run at once,
+// in several processes too. One that fails leaves nothing half made.
+type Images interface {
+	// Resolve returns the id of a named image, or IMAGE_NOT_FOUND. It takes no
+	// id and finds no snapshot, since a name comes from any caller.
+	Resolve(ctx context.Context, name string) (id string, err error)
+
+	// List returns the named images.
+	List(ctx context.Context) ([]Image, error)
+
+	// Pull fetches an image from a registry, with the user's Docker credentials.
+	Pull(ctx context.Context, reference string, progress Progress) (Image, error)
+
+	// Import reads a `docker save` or root filesystem archive, compressed or not.
+	Import(ctx context.Context, archive io.Reader, name string, progress Progress) (Image, error)
+
+	// Remove deletes a named image. It is a CONFLICT while a space needs it.
+	Remove(ctx context.Context, name string) error
+
+	// Snapshots lists the ids that Sandbox.Snapshot has returned and that are still held.
+	Snapshots(ctx context.Context) ([]string, error)
+
+	// RemoveSnapshot lets go of a snapshot. Sandboxes, kept files and other
+	// snapshots that stand on it go on working, and its room is freed after
+	// them. It is no error if there is none.
+	RemoveSnapshot(ctx context.Context, id string) error
+}
