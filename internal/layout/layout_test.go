@@ -22,10 +22,10 @@ var layers = [][]string{
 	{"internal/api"},
 	{"internal/space"},
 	{"internal/store", "internal/sandbox", "internal/egress"},
-	{"internal/guest"},
+	{"internal/guest", "internal/image"},
 	{"client", "internal/config", "internal/batch", "internal/hosttar"},
 	{"internal/policy"},
-	{"protocol", "internal/datadir", "internal/textfile"},
+	{"protocol", "images", "internal/datadir", "internal/textfile"},
 }
 
 // A ban forbids the packages under from to use those under any of targets.

@@ -1,0 +1,70 @@
+package layer
+
+import (
+	"bufio"
+	"bytes"
+	"compress/bzip2"
+	"context"
+	"hash"
+	"io"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"github.com/ulikunitz/xz"
+)
+
+const (
+	bufferSize = 256 << 10
+	// maxZstdWindow is the most that the zstd command accepts unasked.
+	maxZstdWindow = 128 << 20
+)
+
+// decompress tells the compression by the first bytes, since media types lie.
+func decompress(source *bufio.Reader) (io.ReadCloser, error) {
+	head, err := source.Peek(10)
+	if err != nil && err != io.EOF {
+		return nil, err
+	}
+	switch {
+	case bytes.HasPrefix(head, []byte("\x1f\x8b\x08")):
+		return gzip.NewReader(source)
+	case bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")), isSkippableZstdFrame(head):
+		decoder, err := zstd.NewReader(source, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
+		if err != nil {
+			return nil, err
+		}
+		return decoder.IOReadCloser(), nil
+	case bytes.HasPrefix(head, []byte("BZh")) && bytes.HasSuffix(head, []byte("1AY&SY")):
+		return io.NopCloser(bzip2.NewReader(source)), nil
+	case bytes.HasPrefix(head, []byte("\xfd7zXZ\x00")):
+		decoder, err := xz.NewReader(source)
+		return io.NopCloser(decoder), err
+	}
+	return io.NopCloser(source), nil
+}
+
+func isSkippableZstdFrame(head []byte) bool {
+	return len(head) >= 4 && head[0]&0xf0 == 0x50 && string(head[1:4]) == "\x2a\x4d\x18"
+}
+
+// A meter hashes and counts decompressed bytes, and stops when the job or its room ends.
+type meter struct {
+	ctx    context.Context
+	source io.Reader
+	room   *Room
+	digest hash.Hash
+	count  int64
+}
+
+func (m *meter) Read(p []byte) (int, error) {
+	if err := m.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := m.source.Read(p)
+	if err := m.room.take(int64(n)); err != nil {
+		return 0, err
+	}
+	m.digest.Write(p[:n])
+	m.count += int64(n)
+	return n, err
+}
