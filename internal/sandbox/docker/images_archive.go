@@ -1,0 +1,199 @@
+package docker
+
+import (
+	"archive/tar"
+	"bufio"
+	"bytes"
+	"compress/bzip2"
+	"context"
+	"debug/elf"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+const (
+	savedManifest = "manifest.json"
+	maxManifest   = 4 << 20
+	// tarTrailer is the length of the zeros that end an archive.
+	tarTrailer = 1024
+)
+
+// A spooledArchive is a whole, uncompressed tar archive in a file with no name.
+type spooledArchive struct {
+	file *os.File
+	size int64
+	// saved is the manifest that `docker save` wrote, or nil for a root filesystem.
+	saved tarball.Manifest
+	// programs lists the architectures of a root filesystem's programs.
+	programs []string
+}
+
+func spoolArchive(ctx context.Context, source io.Reader, progress sandbox.Progress) (*spooledArchive, error) {
+	file, err := os.CreateTemp("", "spaces-import-")
+	if err != nil {
+		return nil, err
+	}
+	archive := &spooledArchive{file: file}
+	if err = os.Remove(file.Name()); err == nil {
+		err = archive.fill(&meteredReader{Reader: source, hear: func(done int64) error {
+			progress("reading the archive", done, 0)
+			return context.Cause(ctx)
+		}})
+	}
+	if err == nil {
+		return archive, nil
+	}
+	_ = file.Close()
+	if _, ofFile := errors.AsType[*fs.PathError](err); ofFile || ctx.Err() != nil {
+		return nil, fmt.Errorf("read the archive: %w", err)
+	}
+	return nil, damagedArchive(err)
+}
+
+func damagedArchive(cause error) error {
+	if errors.Is(cause, io.ErrUnexpectedEOF) {
+		return protocol.Errorf(protocol.CodeValidation, "the archive is cut off, or is no tar archive; make or download it again")
+	}
+	return protocol.Errorf(protocol.CodeValidation,
+		"cannot use the archive (%v); want what `docker save` writes or a tar of a root filesystem, plain or under gzip, zstd or bzip2", cause)
+}
+
+func (a *spooledArchive) fill(source io.Reader) error {
+	plain, err := decompress(bufio.NewReaderSize(source, 256<<10))
+	if err != nil {
+		return err
+	}
+	defer plain.Close()
+	if a.size, err = io.Copy(a.file, plain); err != nil {
+		return err
+	}
+	return a.survey()
+}
+
+func decompress(source *bufio.Reader) (io.ReadCloser, error) {
+	switch magic, _ := source.Peek(4); { // a failure shows again at the first read
+	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
+		return gzip.NewReader(source)
+	case bytes.HasPrefix(magic, []byte("BZh")):
+		return io.NopCloser(bzip2.NewReader(source)), nil
+	case bytes.HasPrefix(magic, []byte("\x28\xb5\x2f\xfd")):
+		decoder, err := zstd.NewReader(source)
+		if err != nil {
+			return nil, err
+		}
+		return decoder.IOReadCloser(), nil
+	}
+	return io.NopCloser(source), nil
+}
+
+func (a *spooledArchive) open() *io.SectionReader { return io.NewSectionReader(a.file, 0, a.size) }
+
+func (a *spooledArchive) send(progress sandbox.Progress) io.Reader {
+	return &meteredReader{Reader: a.open(), hear: func(done int64) error {
+		progress("sending it to Docker", done, a.size)
+		return nil
+	}}
+}
+
+// survey finds out what the archive holds, and that none of it is missing.
+func (a *spooledArchive) survey() error {
+	content := a.open()
+	entries := tar.NewReader(content)
+	var end int64
+	var hasLayout bool
+	for {
+		header, err := entries.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
+		}
+		name := path.Clean("./" + header.Name)
+		if !filepath.IsLocal(name) {
+			return fmt.Errorf("%q lies outside its root", header.Name)
+		}
+		switch {
+		case name == savedManifest:
+			// A root filesystem may have a file of that name, with something else in it.
+			var saved tarball.Manifest
+			if json.NewDecoder(io.LimitReader(entries, maxManifest)).Decode(&saved) == nil && len(saved) > 0 && saved[0].Config != "" {
+				a.saved = saved
+			}
+		case name == "oci-layout":
+			hasLayout = true
+		case strings.HasSuffix(path.Dir(name), "bin"):
+			if program := elfArchitecture(entries); program != "" && !slices.Contains(a.programs, program) {
+				a.programs = append(a.programs, program)
+			}
+		}
+		if _, err := io.Copy(io.Discard, entries); err != nil {
+			return err
+		}
+		end, _ = content.Seek(0, io.SeekCurrent)
+	}
+	switch {
+	case a.size-end < tarTrailer: // the reader takes a cut between two entries for the end
+		return io.ErrUnexpectedEOF
+	case end == 0:
+		return errors.New("it is empty")
+	case hasLayout && a.saved == nil:
+		return errors.New("it is an OCI layout with no manifest.json")
+	}
+	return nil
+}
+
+// elfArchitecture returns "" for a file that is no Linux program.
+func elfArchitecture(file io.Reader) string {
+	var header [20]byte
+	if _, err := io.ReadFull(file, header[:]); err != nil || string(header[:4]) != elf.ELFMAG {
+		return ""
+	}
+	switch machine := elf.Machine(binary.LittleEndian.Uint16(header[18:])); machine {
+	case elf.EM_X86_64:
+		return "amd64"
+	case elf.EM_AARCH64:
+		return "arm64"
+	default:
+		return strings.ToLower(strings.TrimPrefix(machine.String(), "EM_"))
+	}
+}
+
+// architecture returns wanted, unless the archive has programs and none is for it.
+func (a *spooledArchive) architecture(wanted string) string {
+	if len(a.programs) == 0 || slices.Contains(a.programs, wanted) {
+		return wanted
+	}
+	return a.programs[0]
+}
+
+// A meteredReader tells hear how much has been read, and stops if hear fails.
+type meteredReader struct {
+	io.Reader
+	hear func(done int64) error
+	done int64
+}
+
+func (r *meteredReader) Read(buffer []byte) (int, error) {
+	n, err := r.Reader.Read(buffer)
+	r.done += int64(n)
+	if stop := r.hear(r.done); stop != nil {
+		return n, stop
+	}
+	return n, err
+}
