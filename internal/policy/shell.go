@@ -12,7 +12,12 @@ var interpreters = map[string]string{"": "python3", "python": "python3", "javasc
 
 // Shell judges a bash script. env holds the variables that callers set for it.
 func (p *Policy) Shell(script string, env map[string]string) Decision {
-	return p.judgeCommands(func() (*shellrule.Script, error) { return shellrule.Parse(script, env) })
+	return p.ShellWithInput(script, "", env)
+}
+
+// ShellWithInput also judges the script's standard input, where a shell would run that.
+func (p *Policy) ShellWithInput(script, stdin string, env map[string]string) Decision {
+	return p.judgeCommands(func() (*shellrule.Script, error) { return shellrule.ParseWithInput(script, stdin, env) })
 }
 
 // Argv judges a program that is started with no shell.

@@ -72,6 +72,9 @@ func pendingApproval(operation protocol.Operation, decision policy.Decision) pro
 			details[name] = value
 		}
 	}
+	if len(operation.Stdin) > maxErrorBytes {
+		details["stdinTruncated"], details["stdinBytes"] = true, len(operation.Stdin)
+	}
 	if len(operation.Env) > 0 {
 		details["env"] = operation.Env
 	}

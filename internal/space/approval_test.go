@@ -221,3 +221,19 @@ func TestAuditLogTellsWhatWasDecidedAndOutlivesItsSpace(t *testing.T) {
 	_, _, err = f.ListAudit(ctx, alice, id, "gossip", space.Query{})
 	refused(t, err, protocol.CodeValidation, "kind")
 }
+
+func TestInputForAShellNeedsApprovalWhichSaysIfItIsCut(t *testing.T) {
+	f := start(t, space.Options{})
+	id := f.createWith(teeAsks)
+	for padding, cut := range map[int]bool{0: false, 100_000: true} {
+		message := script("bash")
+		stdin := strings.Repeat("\n", padding) + "tee log"
+		message.Operations[0].Stdin = stdin
+		run := f.run(id, message)
+		wentAs(t, run, "awaiting_approval: approvalRequired")
+		details := run.PendingApproval.Details
+		if (details["stdin"] != stdin) != cut || (details["stdinTruncated"] == true) != cut || cut && details["stdinBytes"] != len(stdin) {
+			t.Errorf("with %d bytes: cut is %v, of %v", len(stdin), details["stdinTruncated"], details["stdinBytes"])
+		}
+	}
+}

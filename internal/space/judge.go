@@ -101,7 +101,7 @@ func (sp *space) judge(operation protocol.Operation) policy.Decision {
 	if operation.Type != protocol.OpShell {
 		return policy.Decision{Verdict: policy.Allow}
 	}
-	return sp.policy().Shell(operation.Command, sp.callersEnv(operation.Env))
+	return sp.policy().ShellWithInput(operation.Command, operation.Stdin, sp.callersEnv(operation.Env))
 }
 
 // auditRequest records how the policy answered a request that ended with err.

@@ -16,6 +16,7 @@ const (
 	maxDepth    = 1000     // of the syntax tree
 	maxNesting  = 32       // of wrappers and scripts in strings
 	maxReparses = 16       // for comments that end in a backslash
+	maxKeys     = 32       // unquoted array keys that are not arithmetic
 	maxWork     = 32 << 20 // in bytes handled
 	wordCost    = 24       // what a word adds to the work, beyond its text
 	maxBraces   = 256      // words from one brace expansion; the rest are unknown
@@ -38,8 +39,12 @@ var parsers = sync.Pool{New: func() any { return syntax.NewParser(syntax.KeepCom
 // parse reads a script as bash would. The parser lets a backslash at the end of a
 // comment continue the command, and bash does not, so each of those is blanked in turn.
 func parse(script string, lang syntax.LangVariant) (*syntax.File, error) {
+	keys := 0
 	for range maxReparses {
 		file, err := parseOnce(script, lang)
+		for ; keys < maxKeys && maskKey(&script, err); keys++ {
+			file, err = parseOnce(script, lang)
+		}
 		if err != nil || !strings.Contains(script, "\\\n") || !strings.Contains(script, "#") {
 			return file, err
 		}
@@ -50,6 +55,27 @@ func parse(script string, lang syntax.LangVariant) (*syntax.File, error) {
 		script = script[:at] + " " + script[at+1:]
 	}
 	return nil, errComments
+}
+
+// maskKey reports whether err lies in a plain array key, as in ${sizes[a.txt]}, which the parser
+// takes for arithmetic. It puts a variable there that may not be a number, so an allow list doubts it.
+func maskKey(script *string, err error) bool {
+	var position syntax.Pos
+	if failure, ok := errors.AsType[syntax.ParseError](err); ok {
+		position = failure.Pos
+	} else if failure, ok := errors.AsType[syntax.LangError](err); ok {
+		position = failure.Pos
+	} else {
+		return false
+	}
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:@$ "
+	at := min(int(position.Offset()), len(*script))
+	before, after := strings.TrimRight((*script)[:at], plain), strings.TrimLeft((*script)[at:], plain)
+	if !strings.HasSuffix(before, "[") || strings.HasSuffix(before, "[[") || !strings.HasPrefix(after, "]") {
+		return false
+	}
+	*script = before + strings.Repeat("K", len(*script)-len(before)-len(after)) + after
+	return true
 }
 
 // continuedComment returns the offset of the first backslash that ends a comment within a command, or -1.

@@ -29,7 +29,10 @@ type reader struct {
 }
 
 // An input is where a command's standard input comes from.
-type input struct{ redirected, pipedFrom *syntax.Stmt }
+type input struct {
+	redirected, pipedFrom *syntax.Stmt
+	given                 string // to the whole script, by its caller
+}
 
 func (r *reader) fail(err error) {
 	if r.err == nil {

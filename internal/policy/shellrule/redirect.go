@@ -1,6 +1,7 @@
 package shellrule
 
 import (
+	"cmp"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -40,7 +41,7 @@ func quotedDelimiter(n *syntax.Redirect) bool {
 
 // standardInput returns the text that the current command reads.
 func (r *reader) standardInput() string {
-	text := hole
+	text := cmp.Or(r.input.given, hole)
 	if !r.strict && r.input.pipedFrom != nil {
 		text = r.output(r.input.pipedFrom)
 	}

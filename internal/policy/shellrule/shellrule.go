@@ -19,6 +19,7 @@ type Script struct {
 	file     *syntax.File // nil for an argv
 	argv     []word
 	env      map[string]string
+	stdin    string
 	commands []command // from the lenient reading
 }
 
@@ -55,6 +56,11 @@ var errNUL = errors.New("the command holds a NUL byte")
 // Parse reads a bash script that will run with env. Its error is a syntax error
 // with its position, or says which bound the script exceeds.
 func Parse(script string, env map[string]string) (*Script, error) {
+	return ParseWithInput(script, "", env)
+}
+
+// ParseWithInput also takes the script's standard input, which is read only if a shell would run it.
+func ParseWithInput(script, stdin string, env map[string]string) (*Script, error) {
 	if strings.Contains(script, hole) {
 		return nil, errNUL
 	}
@@ -62,7 +68,7 @@ func Parse(script string, env map[string]string) (*Script, error) {
 	if err != nil {
 		return nil, err
 	}
-	return readLeniently(&Script{source: script, file: file, env: env})
+	return readLeniently(&Script{source: script, file: file, env: env, stdin: stdin})
 }
 
 // FromArgv reads a program that is started with no shell.
@@ -90,6 +96,8 @@ func (s *Script) read(strict bool) *reader {
 	r := &reader{strict: strict, env: s.env, source: s.source, at: s.source, commands: make([]command, 0, 4)}
 	if strict {
 		r.checkEnv()
+	} else {
+		r.input.given = s.stdin
 	}
 	if s.file != nil {
 		r.shellBody(s.file)
