@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"unicode"
 )
 
 // A target is a host and a port, in one spelling.
@@ -32,6 +33,10 @@ func cleanHost(host string) (string, bool) {
 		return address.String(), address.Zone() == ""
 	}
 	const longestName, longestLabel, letters = 253, 63, "abcdefghijklmnopqrstuvwxyz0123456789-_"
+	// Some letters, such as İ, become ASCII in lower case, and a request that holds one names another host.
+	if strings.ContainsFunc(host, func(r rune) bool { return r > unicode.MaxASCII }) {
+		return "", false
+	}
 	host = strings.ToLower(strings.TrimSuffix(host, "."))
 	labels := strings.Split(host, ".")
 	malformed := slices.ContainsFunc(labels, func(label string) bool {

@@ -63,6 +63,8 @@ func (r refusal) Error() string {
 // An order asks for a connection that the policy has allowed.
 type order struct {
 	target
+	// rules may still block the host's addresses.
+	rules *policy.Policy
 	// named is set if the policy allows this host in particular, not just any.
 	named bool
 	// plainHTTP is set if the caller will send an HTTP request of its own making.
@@ -72,6 +74,8 @@ type order struct {
 // A link is a connection that was made.
 type link struct {
 	net.Conn
+	// address is the host's, unless a proxy chose that.
+	address netip.Addr
 	// proxy is set if the connection ends at a proxy, which expects the request in absolute form.
 	proxy *url.URL
 }
@@ -80,6 +84,9 @@ func (d *Dialer) connect(ctx context.Context, o order) (link, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	if address, ok := d.config.Hosts[o.host]; ok {
+		if decision := judgeAddress(o.rules, address, o.port); decision.Verdict != policy.Allow {
+			return link{}, refusal{decision}
+		}
 		return d.dialAny(ctx, []netip.Addr{address}, o.port)
 	}
 	scheme := "https"
@@ -93,7 +100,7 @@ func (d *Dialer) connect(ctx context.Context, o order) (link, error) {
 	if proxy != nil {
 		return d.connectThrough(ctx, proxy, o)
 	}
-	addresses, err := d.vetted(ctx, o.host)
+	addresses, err := d.vetted(ctx, o)
 	if err != nil {
 		return link{}, err
 	}
@@ -104,7 +111,8 @@ func (d *Dialer) connect(ctx context.Context, o order) (link, error) {
 var errUnresolved = errors.New("the name does not resolve")
 
 // vetted resolves a host, once, and returns those of its addresses that a space may reach.
-func (d *Dialer) vetted(ctx context.Context, host string) (usable []netip.Addr, err error) {
+func (d *Dialer) vetted(ctx context.Context, o order) (usable []netip.Addr, err error) {
+	host := o.host
 	literal, err := netip.ParseAddr(host)
 	found := []netip.Addr{literal}
 	if err != nil {
@@ -130,19 +138,33 @@ func (d *Dialer) vetted(ctx context.Context, host string) (usable []netip.Addr, 
 			Suggestion: "use a public host, or ask the operator to list this one under network.hosts in the server's config",
 		}}
 	}
+	// One is enough, since a proxy that is given the name may choose any of them.
+	for _, address := range usable {
+		if decision := judgeAddress(o.rules, address, o.port); decision.Verdict != policy.Allow {
+			return nil, refusal{decision}
+		}
+	}
 	return usable, nil
+}
+
+// judgeAddress refuses an address that a rule blocks, in this form or as the one that it leads to.
+func judgeAddress(rules *policy.Policy, address netip.Addr, port int) policy.Decision {
+	if decision := rules.Address(address, port); decision.Verdict != policy.Allow {
+		return decision
+	}
+	return rules.Address(effective(address), port)
 }
 
 // dialAny returns the first connection that one of the addresses takes.
 func (d *Dialer) dialAny(ctx context.Context, addresses []netip.Addr, port int) (link, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	made, failed := make(chan net.Conn), make(chan error, len(addresses))
+	made, failed := make(chan link), make(chan error, len(addresses))
 	attempt := func(address netip.Addr) {
 		conn, err := d.dial(ctx, "tcp", netip.AddrPortFrom(address, uint16(port)).String())
 		if err == nil {
 			select {
-			case made <- conn:
+			case made <- link{Conn: conn, address: address}:
 				return
 			case <-ctx.Done():
 				err = errors.Join(ctx.Err(), conn.Close())
@@ -157,8 +179,8 @@ func (d *Dialer) dialAny(ctx context.Context, addresses []netip.Addr, port int) 
 			started, next = started+1, time.After(attemptDelay)
 		}
 		select {
-		case conn := <-made:
-			return link{Conn: conn}, nil
+		case first := <-made:
+			return first, nil
 		case err := <-failed:
 			if failures++; failures == len(addresses) {
 				return link{}, withoutAddresses(err)

@@ -49,7 +49,7 @@ func TestAHostHasOneSpelling(t *testing.T) {
 			t.Errorf("%q became %q, %t", host, got, ok)
 		}
 	}
-	for _, host := range []string{"", ".", "a..b", "a b.c", "a\r\nb.c", "a@b.c", "2130706433", "0x7f000001", "127.1", "0177.0.0.1", "fe80::1%lo", strings.Repeat("a.", 200)} {
+	for _, host := range []string{"", ".", "a..b", "a b.c", "a\r\nb.c", "a@b.c", "pyp\u0130.test", "\u212a.test", "2130706433", "0x7f000001", "127.1", "0177.0.0.1", "fe80::1%lo", strings.Repeat("a.", 200)} {
 		if got, ok := cleanHost(host); ok {
 			t.Errorf("%q passed as %q", host, got)
 		}
@@ -122,7 +122,7 @@ func TestANameIsResolvedOnceAndOnlyVettedAddressesAreDialled(t *testing.T) {
 			listening: map[string]func() (net.Conn, error){"93.184.0.2:443": pipe, "10.0.0.5:443": pipe},
 		}
 		config := Config{Hosts: map[string]netip.Addr{"DB.test": netip.MustParseAddr("10.0.0.5")}}
-		_, err := w.dialer(config, httpproxy.Config{}).connect(t.Context(), order{target: target{c.host, 443}})
+		_, err := w.dialer(config, httpproxy.Config{}).connect(t.Context(), order{target: target{c.host, 443}, rules: rulesOf(t, "*", "")})
 		if got := outcome(err); got != c.want || !slices.Equal(w.asked, strings.Fields(c.asked)) {
 			t.Errorf("%s: %s after %q, want %s after %q", c.host, got, w.asked, c.want, c.asked)
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"net/netip"
 	"slices"
 	"sync"
 
@@ -18,11 +19,10 @@ import (
 const (
 	maxBlockedHosts = 32
 	maxPortsPerName = 64
-	// unnamedHost is one that only a rule for any host allows.
-	unnamedHost = "no-rule-names-this.invalid"
 )
 
-// commonPorts stand in for "any port", since a guest cannot listen on them all.
+// commonPorts stand in for "any port". They are few, since the workload cannot
+// bind a port on 0.0.0.0 while the guest listens there, as its own Redis would want to.
 var commonPorts = []int{443, 80, 22}
 
 var errMalformed = errors.New("that is not a host name or an IP address with a port")
@@ -50,6 +50,8 @@ type Gate struct {
 type passage struct {
 	target
 	cut context.CancelFunc
+	// address is set once the connection is made, unless a proxy chose it. Gate.mu guards it.
+	address netip.Addr
 }
 
 // NewGate returns the gate of a space.
@@ -67,11 +69,30 @@ func (g *Gate) Enforce() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for p := range g.passages {
-		if decision := g.space.Policy().Connect(p.host, p.port); decision.Verdict == policy.Deny {
-			g.blockLocked("disconnect", p.target, decision)
-			p.cut()
-			delete(g.passages, p)
-		}
+		g.enforceLocked(p)
+	}
+}
+
+func (g *Gate) enforceLocked(p *passage) {
+	rules := g.space.Policy()
+	decision := rules.Connect(p.host, p.port)
+	if decision.Verdict != policy.Deny && p.address.IsValid() {
+		decision = judgeAddress(rules, p.address, p.port)
+	}
+	if decision.Verdict == policy.Deny {
+		g.blockLocked("disconnect", p.target, decision)
+		p.cut()
+		delete(g.passages, p)
+	}
+}
+
+// arrive notes a passage's address, which a change of policy may have blocked during the dial.
+func (g *Gate) arrive(p *passage, address netip.Addr) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if _, tracked := g.passages[p]; tracked {
+		p.address = address
+		g.enforceLocked(p)
 	}
 }
 
@@ -158,7 +179,8 @@ func (g *Gate) pass(ctx context.Context, o order, client io.Closer, use func(lin
 	ctx, cut := context.WithCancel(ctx)
 	defer cut()
 	// Tracked before it is judged, so that no change of policy falls between the two.
-	defer g.track(&passage{o.target, cut})()
+	p := &passage{target: o.target, cut: cut}
+	defer g.track(p)()
 
 	made, err := g.open(ctx, o)
 	if refused, ok := errors.AsType[refusal](err); ok {
@@ -171,6 +193,7 @@ func (g *Gate) pass(ctx context.Context, o order, client io.Closer, use func(lin
 	}
 	defer made.Close()
 	g.audit("connect", o.target, protocol.AuditEntry{Outcome: protocol.OutcomeAllowed, Address: made.RemoteAddr().String()})
+	g.arrive(p, made.address)
 	defer context.AfterFunc(ctx, func() {
 		wire.Reset(made.Conn)
 		_ = client.Close()
@@ -183,7 +206,8 @@ func (g *Gate) open(ctx context.Context, o order) (link, error) {
 	if decision := g.space.Decide(ctx, o.host, o.port); decision.Verdict != policy.Allow {
 		return link{}, refusal{decision}
 	}
-	o.named = g.space.Policy().Connect(unnamedHost, o.port).Verdict != policy.Allow
+	o.rules = g.space.Policy()
+	o.named = o.rules.SinglesOut(o.host, o.port)
 	return g.dialer.connect(ctx, o)
 }
 

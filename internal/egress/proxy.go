@@ -25,7 +25,7 @@ const (
 	maxHead = 64 << 10
 	// headPatience is how long a client may take over a request's head, or stay idle between requests.
 	headPatience = 2 * time.Minute
-	// responsePatience ends the wait for a server whose client may be long gone.
+	// responsePatience ends the wait for a server that never answers.
 	responsePatience = 15 * time.Minute
 )
 
@@ -35,6 +35,7 @@ type proxyClient struct {
 	gate   *Gate
 	stream *wire.Stream
 	out    io.Writer
+	ahead  *lookout
 	limit  *io.LimitedReader
 	in     *bufio.Reader
 	// body is that of the last request, which a transport may still be reading.
@@ -42,7 +43,8 @@ type proxyClient struct {
 }
 
 func (g *Gate) serveProxy(ctx context.Context, _ wire.Request, stream *wire.Stream) (any, error) {
-	client := &proxyClient{gate: g, stream: stream, out: stream.Writer(wire.KindData), limit: &io.LimitedReader{R: stream.Reader()}}
+	client := &proxyClient{gate: g, stream: stream, out: stream.Writer(wire.KindData), ahead: newLookout(stream.Reader())}
+	client.limit = &io.LimitedReader{R: client.ahead}
 	client.in = bufio.NewReader(client.limit)
 	for client.serve(ctx) {
 		continue
@@ -104,13 +106,16 @@ func (c *proxyClient) forward(ctx context.Context, request *http.Request, made l
 		request.Header.Del("Expect")
 		_, _ = io.WriteString(c.out, "HTTP/1.1 100 Continue\r\n\r\n")
 	}
-	body := &requestBody{reader: request.Body}
+	body := &requestBody{reader: request.Body, atEnd: c.ahead.watch}
 	c.body = body
 	if request.Body == http.NoBody {
-		body.ended.Store(true)
+		body.end()
 	} else {
 		request.Body = body
 	}
+	server := &attendedConn{Conn: made.Conn}
+	made.Conn = server
+	defer context.AfterFunc(c.ahead.ended, server.loseClient)()
 	response, err := roundTrip(ctx, request, made)
 	if err != nil {
 		return false, fmt.Errorf("%s gave no answer: %w", request.URL.Host, withoutAddresses(err))
@@ -121,6 +126,7 @@ func (c *proxyClient) forward(ctx context.Context, request *http.Request, made l
 		_, _ = fmt.Fprintf(c.out, "HTTP/1.1 %s\r\n", response.Status)
 		_ = response.Header.Write(c.out)
 		_, _ = io.WriteString(c.out, "\r\n") // a broken stream ends the splice too
+		server.becomeTunnel()
 		c.splice(upgraded)
 		return false, nil
 	}
@@ -179,6 +185,7 @@ func dropHopHeaders(header http.Header) {
 // A requestBody tells whether it was read to its end, which is where the next request begins.
 type requestBody struct {
 	ended atomic.Bool
+	atEnd func()
 
 	mu     sync.Mutex
 	reader io.Reader
@@ -192,9 +199,16 @@ func (b *requestBody) Read(p []byte) (int, error) {
 	}
 	n, err := b.reader.Read(p)
 	if errors.Is(err, io.EOF) {
-		b.ended.Store(true)
+		b.end()
 	}
 	return n, err
+}
+
+func (b *requestBody) end() {
+	if !b.ended.Load() {
+		b.atEnd()
+		b.ended.Store(true)
+	}
 }
 
 // Close leaves the rest unread. It does not wait for a Read, as detach does.

@@ -28,7 +28,7 @@ func (d *Dialer) connectThrough(ctx context.Context, proxy *url.URL, o order) (l
 	if !o.named {
 		lookup = ctx
 	}
-	addresses, err := d.vetted(lookup, o.host)
+	addresses, err := d.vetted(lookup, o)
 	switch unresolved := errors.Is(err, errUnresolved); {
 	case unresolved && !o.named:
 		return link{}, refusal{policy.Decision{
@@ -47,6 +47,7 @@ func (d *Dialer) connectThrough(ctx context.Context, proxy *url.URL, o order) (l
 	var made link
 	for _, address := range addresses {
 		if made, err = d.tunnel(ctx, proxy, netip.AddrPortFrom(address, uint16(o.port)).String()); err == nil {
+			made.address = address
 			break
 		}
 	}

@@ -114,7 +114,9 @@ const everyPort = -1
 
 // findDomain returns the first rule that covers a host and a port, or -1.
 func findDomain(rules []domainRule, host string, port int) int {
-	return slices.IndexFunc(rules, func(r domainRule) bool {
-		return r.coversHost(host) && (r.ports == nil || slices.Contains(r.ports, port))
-	})
+	return slices.IndexFunc(rules, func(r domainRule) bool { return r.covers(host, port) })
+}
+
+func (r domainRule) covers(host string, port int) bool {
+	return r.coversHost(host) && (r.ports == nil || slices.Contains(r.ports, port))
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"net/netip"
 	"slices"
 	"strconv"
 )
@@ -25,6 +26,25 @@ func (p *Policy) Connect(host string, port int) Decision {
 		return p.layers[0].deny("network.allowedDomains", "use a port between 1 and 65535", "%d is not a port", port)
 	}
 	return p.decide(func(l *layer) Decision { return l.judgeHost(host, port) })
+}
+
+// SinglesOut reports whether a rule allows this host or its domain in particular, and not just any host.
+func (p *Policy) SinglesOut(host string, port int) bool {
+	host, decision := p.admitHost(host)
+	return decision.Verdict == Allow && slices.ContainsFunc(p.layers, func(l *layer) bool {
+		return slices.ContainsFunc(l.allowedDomains.rules, func(r domainRule) bool { return r.host != "*" && r.covers(host, port) })
+	})
+}
+
+// Address judges an address that an allowed host resolves to. Only a rule that blocks can refuse it.
+func (p *Policy) Address(address netip.Addr, port int) Decision {
+	host := address.WithZone("").Unmap().String()
+	return p.decide(func(l *layer) Decision {
+		if findDomain(l.blockedDomains.rules, host, port) < 0 {
+			return allow
+		}
+		return l.judgeHost(host, port)
+	})
 }
 
 // Lookup judges a DNS query. It allows a name that Connect allows on some port,
