@@ -88,7 +88,9 @@ func (c *Client) open(ctx context.Context, request wire.Request) (*call, error) 
 	}
 	opened := &call{Stream: wire.NewStream(conn, wire.MaxReply), client: c, conn: conn}
 	opened.ctx, opened.abort = context.WithCancelCause(ctx)
+	forget := c.session.Watch(conn)
 	context.AfterFunc(opened.ctx, func() {
+		forget()
 		_ = conn.SetDeadline(time.Now())
 		_ = conn.Close()
 	})

@@ -2,6 +2,7 @@ package guest
 
 import (
 	"context"
+	"io"
 	"net"
 	"testing"
 
@@ -55,4 +56,32 @@ func TestAGuestThatHoardsCallsIsHungUpOn(t *testing.T) {
 		}
 	}
 	t.Error("the host took every call")
+}
+
+// A slowToClose connection holds a session halfway through closing.
+type slowToClose struct {
+	net.Conn
+	release <-chan struct{}
+}
+
+func (c slowToClose) Close() error {
+	<-c.release
+	return c.Conn.Close()
+}
+
+func TestACallStopsReadingOnceTheSessionStartsToClose(t *testing.T) {
+	ours, theirs := net.Pipe()
+	go func() { _, _ = io.Copy(io.Discard, theirs) }()
+	client, err := NewClient(slowToClose{ours, t.Context().Done()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	call, err := client.open(t.Context(), wire.Request{Method: wire.Ping})
+	if err != nil {
+		t.Fatal(err)
+	}
+	go client.Close()
+	if _, _, err := call.Receive(); err == nil {
+		t.Error("the call got an answer")
+	}
 }

@@ -77,11 +77,13 @@ func (g *guest) serve(conn io.ReadWriteCloser) error {
 	}
 	var calls sync.WaitGroup
 	for {
-		conn, err := session.Accept()
+		conn, err := session.AcceptStream()
 		if err != nil {
 			break
 		}
+		forget := session.Watch(conn)
 		calls.Go(func() {
+			defer forget()
 			stream := wire.NewStream(conn, wire.MaxRequest)
 			defer stream.Close()
 			var request wire.Request
