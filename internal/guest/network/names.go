@@ -74,6 +74,7 @@ func (n *Network) Relisten() error {
 		n.mu.Lock()
 		if entry := n.names[host]; entry != nil {
 			n.listenLocked(entry, ports)
+			n.makeRoomLocked(0)
 		}
 		n.mu.Unlock()
 	}
