@@ -65,6 +65,8 @@ func (j *job) explain(ctx context.Context, err error, again string) error {
 		return protocol.Errorf(protocol.CodeTooLarge, "image %q does not fit on the disk of %s with %d MiB to spare; free some room, or remove an image with: spaces image rm NAME", j.name, j.store.dir, j.store.reserve>>20)
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return protocol.Errorf(protocol.CodeValidation, "image %q is cut off before its end; %s", j.name, again)
+	case errors.Is(err, syscall.EISDIR):
+		return protocol.Errorf(protocol.CodeValidation, "image %q cannot be read from a directory; pack it first, with: tar -cf FILE -C DIR .", j.name)
 	case errors.As(err, new(*fs.PathError)), errors.As(err, new(syscall.Errno)):
 		return protocol.Errorf(protocol.CodeInternal, "image %q could not be stored: %v", j.name, err)
 	}

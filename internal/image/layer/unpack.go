@@ -81,6 +81,9 @@ func (u *unpacker) readEntries() (ended bool, err error) {
 			// An entry's padding is less than a block.
 			return u.stream.count-before >= tarBlock, nil
 		}
+		if errors.Is(err, io.ErrUnexpectedEOF) && u.stream.count < tarBlock {
+			return false, tar.ErrHeader // too short to have been an archive
+		}
 		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
 			return false, err
 		}
