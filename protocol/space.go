@@ -38,8 +38,32 @@ type SpaceOptions struct {
 	Metadata        map[string]any    `json:"metadata,omitempty"`
 	// TTLSeconds defaults to 12 hours. Zero means that the space never expires.
 	TTLSeconds *int64 `json:"ttlSeconds,omitempty" minimum:"0" doc:"12 hours by default. Zero means that the space never expires."`
-	Image      string `json:"image,omitempty"`
+	Image      string `json:"image,omitempty" doc:"The name of an image, or of one of the key's snapshots."`
 	Limits     Limits `json:"limits,omitzero"`
+	// User defaults to that of the snapshot, if Image is one, and else to UserAgent.
+	User    User     `json:"user,omitempty" enum:"agent,root" doc:"By default that of the snapshot, if the image is one, and else agent."`
+	Volumes []Volume `json:"volumes,omitempty"`
+}
+
+// User is who a space's commands run as.
+type User string
+
+// The users.
+const (
+	UserAgent User = "agent"
+	// UserRoot is the space's own root, who can change the whole image.
+	UserRoot User = "root"
+)
+
+// ForkOptions say how a fork differs from its source. Every field is optional.
+type ForkOptions struct {
+	Name        string `json:"name,omitempty"`
+	Description string `json:"description,omitempty"`
+	// Env and Metadata are laid over the source's, key by key.
+	Env      map[string]string `json:"env,omitempty"`
+	Metadata map[string]any    `json:"metadata,omitempty"`
+	// TTLSeconds counts from the fork, and defaults to 12 hours. Zero means that it never expires.
+	TTLSeconds *int64 `json:"ttlSeconds,omitempty" minimum:"0" doc:"12 hours by default. Zero means that the space never expires."`
 }
 
 // A SpaceUpdate changes the fields that it gives.
@@ -63,9 +87,13 @@ type Space struct {
 	PolicyOverrides PolicyOverrides `json:"policyOverrides,omitzero"`
 	Image           string          `json:"image"`
 	Limits          Limits          `json:"limits"`
-	Capabilities    []string        `json:"capabilities"`
-	Metadata        map[string]any  `json:"metadata"`
-	CreatedAt       time.Time       `json:"createdAt"`
+	User            User            `json:"user" enum:"agent,root"`
+	Volumes         []Volume        `json:"volumes,omitempty"`
+	// MaxTimeout is the most that an operation may ask for now, in milliseconds.
+	MaxTimeout   int64          `json:"maxTimeout,omitempty" doc:"The most that an operation may ask for now, in milliseconds."`
+	Capabilities []string       `json:"capabilities"`
+	Metadata     map[string]any `json:"metadata"`
+	CreatedAt    time.Time      `json:"createdAt"`
 	// ExpiresAt is nil for a space that never expires.
 	ExpiresAt   *time.Time `json:"expiresAt" nullable:"true"`
 	DestroyedAt *time.Time `json:"destroyedAt,omitempty"`

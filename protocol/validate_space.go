@@ -31,6 +31,12 @@ func (u SpaceUpdate) Validate() error {
 	return options.Validate()
 }
 
+// Validate checks the options. Its error is an *Error that names the first
+// place at fault.
+func (o ForkOptions) Validate() error {
+	return SpaceOptions{Name: o.Name, Description: o.Description, Env: o.Env, Metadata: o.Metadata, TTLSeconds: o.TTLSeconds}.Validate()
+}
+
 // Validate checks the answer. Its error is an *Error that names the first
 // place at fault.
 func (r Resumption) Validate() error {
@@ -58,7 +64,16 @@ func (o SpaceOptions) validate() *Error {
 		checkMetadata(o.Metadata).within("metadata"),
 		checkRange("ttlSeconds", ttl, 0, maxSeconds),
 		o.Limits.validate().within("limits"),
+		o.User.validate(),
+		checkVolumes(o.Volumes).within("volumes"),
 	)
+}
+
+func (u User) validate() *Error {
+	if u != "" && u != UserAgent && u != UserRoot {
+		return Invalid("user", "must be %q or %q, not %s", UserAgent, UserRoot, quote(string(u)))
+	}
+	return nil
 }
 
 // The upper bounds only rule out overflow. The operator sets the real ceilings.

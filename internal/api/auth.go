@@ -11,9 +11,9 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// environmentKeyID owns what Options.AdminKey makes. It is stored, so it never
+// AdminKeyID owns what Options.AdminKey makes. It is stored, so it never
 // changes, and no key in the store can have it.
-const environmentKeyID = "key_environment"
+const AdminKeyID = "key_environment"
 
 // access says who may use a route. Its zero value asks for a key.
 type access int
@@ -52,7 +52,7 @@ func (s *server) authenticate(c *call) (space.Caller, error) {
 	// Hashes are of one length, so the time that comparing takes tells nothing.
 	given, admin := sha256.Sum256([]byte(secret)), sha256.Sum256([]byte(strings.TrimSpace(s.AdminKey)))
 	if subtle.ConstantTimeCompare(given[:], admin[:]) == 1 {
-		return space.Caller{KeyID: environmentKeyID, Admin: true}, nil
+		return space.Caller{KeyID: AdminKeyID, Admin: true}, nil
 	}
 	key, err := s.Store.Authenticate(c.ctx, secret)
 	if errors.Is(err, store.ErrNotFound) {

@@ -38,7 +38,7 @@ func (r route) successStatus() int { return cmp.Or(r.status, http.StatusOK) }
 func (s *server) routeTable() []route {
 	return slices.Concat(
 		inGroup("Runs", s.runRoutes()), inGroup("Spaces", s.spaceRoutes()),
-		inGroup("Files", s.fileRoutes()), inGroup("Server", s.serverRoutes()),
+		inGroup("Files", s.fileRoutes()), inGroup("Snapshots and images", s.imageRoutes()), inGroup("Server", s.serverRoutes()),
 	)
 }
 
@@ -58,10 +58,13 @@ func filter[Value ~string](name string, values ...Value) parameter {
 }
 
 func listParameters[Status ~string](statuses ...Status) []parameter {
+	return append(pageParameters(), filter("status", statuses...))
+}
+
+func pageParameters() []parameter {
 	return []parameter{
 		{name: "limit", kind: integer, least: 1, most: space.MaxPageSize, description: "The most to return; 20 by default."},
 		{name: "offset", kind: integer, most: math.MaxInt32, description: "How many to skip."},
-		filter("status", statuses...),
 	}
 }
 

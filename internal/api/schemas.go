@@ -24,6 +24,8 @@ func newSchemas() schemas {
 	for _, name := range protocol.EventTypes() {
 		events.add(string(name), name.Fields())
 	}
+	volumes := s.SchemaFromRef(s.of(protocol.SpaceOptions{}).Ref).Properties["volumes"]
+	volumes.Items = &huma.Schema{AnyOf: []*huma.Schema{{Type: huma.TypeString, Description: "A volume's name."}, volumes.Items}}
 	return s
 }
 

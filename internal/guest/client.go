@@ -57,6 +57,12 @@ func (c *Client) Ping(ctx context.Context) error {
 	return c.ask(ctx, wire.Request{Method: wire.Ping}, nil)
 }
 
+// Busy reports whether the workload has any process.
+func (c *Client) Busy(ctx context.Context) (busy bool, err error) {
+	err = c.ask(ctx, wire.Request{Method: wire.Busy}, &busy)
+	return busy, err
+}
+
 // ask makes a call that carries no data.
 func (c *Client) ask(ctx context.Context, request wire.Request, result any) error {
 	call, err := c.open(ctx, request)

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/policy"
+	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -55,27 +57,44 @@ func (s *Service) create(ctx context.Context, caller Caller, options protocol.Sp
 
 // open makes a live space from valid options, or leaves nothing.
 func (s *Service) open(ctx context.Context, caller Caller, options protocol.SpaceOptions, rules *policy.Policy, kind kind) (*space, error) {
+	record := store.Space{
+		KeyID: caller.KeyID, Name: options.Name, Description: options.Description,
+		Policy: cmp.Or(options.Policy, policy.Default), PolicyOverrides: options.PolicyOverrides,
+		Image: options.Image, User: options.User, Limits: overlay(s.defaultLimits(), options.Limits),
+		Env: maps.Clone(options.Env), Metadata: maps.Clone(options.Metadata), Volumes: slices.Clone(options.Volumes),
+	}
+	s.imagesMu.RLock()
+	defer s.imagesMu.RUnlock()
+	if err := s.pinImage(ctx, caller, &record); err != nil {
+		return nil, err
+	}
+	return s.establish(ctx, &record, rules, kind, lifetime(options.TTLSeconds), func(spec sandbox.Spec) (unused, error) {
+		return s.pool.take(ctx, spec)
+	})
+}
+
+// establish makes a live space of a record and the sandbox that start gives, or
+// leaves nothing. start is called once there is room, and may amend the record.
+func (s *Service) establish(ctx context.Context, record *store.Space, rules *policy.Policy, kind kind, ttl time.Duration, start func(sandbox.Spec) (unused, error)) (*space, error) {
+	spec, err := s.specOf(*record, rules)
+	if err != nil {
+		return nil, err
+	}
 	if err := s.occupy(); err != nil {
 		return nil, err
 	}
-	record := store.Space{
-		KeyID: caller.KeyID, Description: options.Description,
-		Policy: cmp.Or(options.Policy, policy.Default), PolicyOverrides: options.PolicyOverrides,
-		Image: cmp.Or(options.Image, s.options.DefaultImage), Limits: overlay(s.defaultLimits(), options.Limits),
-		Env: maps.Clone(options.Env), Metadata: maps.Clone(options.Metadata),
-	}
-	fresh, err := s.pool.take(ctx, specOf(record, rules))
+	fresh, err := start(spec)
 	if err != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.occupied--
 		return nil, err
 	}
-	record.ID, record.Name, record.CreatedAt = fresh.id, cmp.Or(options.Name, fresh.id), store.Now()
-	if ttl := lifetime(options); kind == lasting && ttl > 0 {
+	record.ID, record.Name, record.CreatedAt, record.ExpiresAt = fresh.id, cmp.Or(record.Name, fresh.id), store.Now(), nil
+	if kind == lasting && ttl > 0 {
 		record.ExpiresAt = new(record.CreatedAt.Add(ttl))
 	}
-	sp := s.newSpace(record, rules, kind)
+	sp := s.newSpace(*record, rules, kind)
 	sp.mu.Lock()
 	defer sp.mu.Unlock()
 	sp.attachLocked(fresh.sandbox)
@@ -118,9 +137,9 @@ func (s *Service) occupy() error {
 	return nil
 }
 
-func lifetime(options protocol.SpaceOptions) time.Duration {
-	if options.TTLSeconds == nil {
+func lifetime(seconds *int64) time.Duration {
+	if seconds == nil {
 		return defaultTTL
 	}
-	return time.Duration(*options.TTLSeconds) * time.Second
+	return time.Duration(*seconds) * time.Second
 }

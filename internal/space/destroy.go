@@ -25,7 +25,7 @@ func (s *Service) Destroy(ctx context.Context, caller Caller, id string) (protoc
 		if record.DestroyedAt == nil {
 			return protocol.Space{}, heldElsewhere("space", id)
 		}
-		return viewOf(record, false), nil
+		return viewOf(record), nil
 	}
 	sp.mu.Lock()
 	err := s.destroyLocked(ctx, sp)
@@ -71,7 +71,9 @@ func (s *Service) forget(sp *space, cause error) {
 func (s *Service) releaseLocked(sp *space) {
 	err := sp.stopLocked()
 	if err == nil && sp.kind == lasting {
-		err = s.backend.Remove(context.Background(), sp.id)
+		if err = s.backend.Remove(context.Background(), sp.id); err == nil {
+			s.releaseSnapshot(sp.record.Load().ImageID)
+		}
 	}
 	if err != nil {
 		s.log.Error("cannot clean up after a space", "space", sp.id, "error", err)
@@ -93,9 +95,8 @@ func (s *Service) awaitRuns(ctx context.Context, sp *space) {
 
 const housekeepingInterval = 500 * time.Millisecond
 
-// keepHouse destroys spaces as they expire. It reads the wall clock each time,
-// which unlike a timer counts the time that the machine was suspended.
-func (s *Service) keepHouse() {
+// repeat does a chore until the service closes, and logs its failures.
+func (s *Service) repeat(complaint string, chore func() error) {
 	ticker := time.NewTicker(housekeepingInterval)
 	defer ticker.Stop()
 	for {
@@ -104,12 +105,14 @@ func (s *Service) keepHouse() {
 			return
 		case <-ticker.C:
 		}
-		if err := s.expire(s.life); err != nil {
-			s.log.Error("cannot destroy an expired space", "error", err)
+		if err := chore(); err != nil {
+			s.log.Error(complaint, "error", err)
 		}
 	}
 }
 
+// expire destroys the spaces whose time is up. It reads the wall clock, which
+// unlike a timer counts the time that the machine was suspended.
 func (s *Service) expire(ctx context.Context) error {
 	var due []*space
 	for _, sp := range s.liveSpaces() {

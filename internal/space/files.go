@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/guest"
@@ -34,6 +35,7 @@ func (s *Service) withFiles(ctx context.Context, caller Caller, id, action, name
 	if err != nil {
 		return err
 	}
+	defer sp.use()()
 	client, err := sp.guest(ctx)
 	if err != nil {
 		return err
@@ -71,7 +73,7 @@ func (s *Service) OpenFile(ctx context.Context, caller Caller, id, name string) 
 	err = s.withFiles(ctx, caller, id, "readFile", name, func(f files) error {
 		reader, info, err := f.open(ctx, name)
 		if err == nil {
-			content, size = download{reader, f.space}, info.Size
+			content, size = download{reader, f.space, sync.OnceFunc(f.space.use())}, info.Size
 		}
 		return err
 	})
@@ -81,6 +83,12 @@ func (s *Service) OpenFile(ctx context.Context, caller Caller, id, name string) 
 type download struct {
 	io.ReadCloser
 	space *space
+	done  func()
+}
+
+func (d download) Close() error {
+	defer d.done()
+	return d.ReadCloser.Close()
 }
 
 func (d download) Read(p []byte) (int, error) {

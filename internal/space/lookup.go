@@ -40,6 +40,13 @@ func checkQuery[Status ~string](query Query, statuses ...Status) (int, error) {
 	return cmp.Or(query.Limit, defaultPageSize), nil
 }
 
+// PageOf returns the part of a whole list that a valid query selects.
+func PageOf[T any](items []T, query Query) (page []T, hasMore bool) {
+	items = items[min(query.Offset, len(items)):]
+	page = items[:min(cmp.Or(query.Limit, defaultPageSize), len(items))]
+	return page, len(page) < len(items)
+}
+
 func (q Query) matches(view protocol.Space) bool {
 	for key, want := range q.Metadata {
 		value, present := view.Metadata[key]
@@ -64,7 +71,7 @@ func (s *Service) Get(ctx context.Context, caller Caller, id string) (protocol.S
 	if err != nil {
 		return protocol.Space{}, err
 	}
-	return viewOf(record, false), nil
+	return viewOf(record), nil
 }
 
 // List returns a page of recorded spaces, newest first. It holds destroyed
@@ -81,8 +88,10 @@ func (s *Service) List(ctx context.Context, caller Caller, query Query) (page []
 	filter := store.SpaceFilter{KeyID: caller.KeyID, AllKeys: caller.Admin, Destroyed: query.Status == string(protocol.SpaceDestroyed)}
 	skip := query.Offset
 	err = s.store.EachSpace(ctx, filter, func(record store.Space) bool {
-		sp := s.held(caller, record.ID)
-		view := viewOf(record, sp != nil && sp.busy.Load() > 0)
+		view := viewOf(record)
+		if sp := s.held(caller, record.ID); sp != nil {
+			view = sp.viewOf(record)
+		}
 		switch {
 		case !query.matches(view):
 		case skip > 0:

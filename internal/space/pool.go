@@ -44,14 +44,18 @@ func (s *shelf) low() bool { return len(s.ready)*2 < s.target }
 // A sandbox leaves it once and never returns.
 type pool struct {
 	backend sandbox.Backend
-	size    int
-	log     *slog.Logger
+	// usual returns the default spec, which changes with the default image.
+	usual func(context.Context) (sandbox.Spec, error)
+	size  int
+	log   *slog.Logger
 
 	life     context.Context
 	end      context.CancelCauseFunc
 	wake     chan struct{}
 	retiring chan struct{}
 	workers  sync.WaitGroup
+	// tending is held while sandboxes that are on no shelf are started or stopped.
+	tending sync.Mutex
 
 	mu sync.Mutex
 	// shelves has the default spec first, and is empty when size is zero.
@@ -60,11 +64,12 @@ type pool struct {
 	hits, misses uint64
 }
 
-func newPool(backend sandbox.Backend, standard sandbox.Spec, size int, log *slog.Logger) *pool {
-	p := &pool{backend: backend, size: size, log: log, wake: make(chan struct{}, 1), retiring: make(chan struct{}, maxRetiring)}
+func newPool(backend sandbox.Backend, usual func(context.Context) (sandbox.Spec, error), size int, log *slog.Logger) *pool {
+	p := &pool{backend: backend, usual: usual, size: size, log: log, wake: make(chan struct{}, 1), retiring: make(chan struct{}, maxRetiring)}
 	p.life, p.end = context.WithCancelCause(context.Background())
 	if size > 0 {
-		p.shelves = []*shelf{{spec: standard, target: size}}
+		p.shelves = []*shelf{{}}
+		p.follow()
 		p.workers.Go(p.maintain)
 	}
 	return p

@@ -3,6 +3,9 @@ package space
 import (
 	"slices"
 	"time"
+
+	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/protocol"
 )
 
 const (
@@ -14,30 +17,22 @@ const (
 func (p *pool) maintain() {
 	inspect := time.NewTicker(inspectEvery)
 	defer inspect.Stop()
-	retry := firstRetry
+	retry, followed := firstRetry, time.Now()
 	for p.life.Err() == nil {
-		if err := stopAll(p.weed(), unused.stop); err != nil {
-			p.log.Error("cannot stop a pooled sandbox", "error", err)
+		if time.Since(followed) > inspectEvery/2 {
+			p.follow()
+			followed = time.Now()
 		}
-		wanting := p.neediest()
-		if wanting == nil {
+		switch wanting, standard, err := p.refill(); {
+		case wanting == nil:
 			select {
 			case <-p.life.Done():
 			case <-p.wake:
 			case <-inspect.C:
 			}
-			continue
-		}
-		fresh, err := p.start(p.life, wanting.spec)
-		p.mu.Lock()
-		standard := wanting == p.shelves[0]
-		if err == nil {
-			wanting.ready, retry = append(wanting.ready, fresh), firstRetry
-		} else {
-			wanting.asked = time.Time{} // any but the default spec is given up
-		}
-		p.mu.Unlock()
-		if err != nil && p.life.Err() == nil {
+		case err == nil:
+			retry = firstRetry
+		case p.life.Err() == nil:
 			p.log.Warn("cannot start a sandbox for the pool", "image", wanting.spec.Image, "error", err)
 			if standard {
 				p.pause(retry)
@@ -47,24 +42,90 @@ func (p *pool) maintain() {
 	}
 }
 
-// weed takes out the sandboxes whose guest has died, and the shelves that
-// nobody has asked for lately.
-func (p *pool) weed() (unwanted []unused) {
+// refill adds a sandbox to the shelf that needs one most, if any does.
+func (p *pool) refill() (wanting *shelf, standard bool, err error) {
+	p.tending.Lock()
+	defer p.tending.Unlock()
+	p.weed(func(each *shelf) bool { return each != p.shelves[0] && time.Since(each.asked) > recentFor })
+	if wanting = p.neediest(); wanting == nil {
+		return nil, false, nil
+	}
+	fresh, err := p.start(p.life, wanting.spec)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	standard := p.shelves[0]
-	p.shelves = slices.DeleteFunc(p.shelves, func(each *shelf) bool {
-		stale := each != standard && time.Since(each.asked) > recentFor
+	if err == nil {
+		wanting.ready = append(wanting.ready, fresh)
+	} else {
+		wanting.asked = time.Time{} // any but the default spec is given up
+	}
+	return wanting, wanting == p.shelves[0], err
+}
+
+// follow brings the default shelf into line with the default image, which any
+// process may pull anew or remove.
+func (p *pool) follow() {
+	p.tending.Lock()
+	defer p.tending.Unlock()
+	spec, err := p.usual(p.life)
+	if err != nil && !hasCode(err, protocol.CodeImageNotFound) {
+		return // the backend may answer next time
+	}
+	p.mu.Lock()
+	old := p.shelves[0]
+	if old.spec != spec {
+		next := &shelf{spec: spec}
+		if known := p.shelfLocked(spec); known != nil {
+			next, p.shelves = known, slices.DeleteFunc(p.shelves, func(each *shelf) bool { return each == known })
+		}
+		if spec != (sandbox.Spec{}) {
+			next.target = p.size
+		}
+		p.shelves = slices.Insert(p.shelves, 0, next)
+	}
+	p.mu.Unlock()
+	p.weed(func(each *shelf) bool { return each.spec.Image == old.spec.Image && each.spec.Image != spec.Image })
+}
+
+// without calls remove once the pool holds no sandbox of an image, unused or retiring.
+func (p *pool) without(imageID string, remove func() error) error {
+	p.tending.Lock()
+	defer p.tending.Unlock()
+	p.weed(func(each *shelf) bool { return each.spec.Image == imageID })
+	for range maxRetiring {
+		p.retiring <- struct{}{}
+	}
+	for range maxRetiring {
+		<-p.retiring
+	}
+	return remove()
+}
+
+// weed stops the sandboxes whose guest has died, and does away with the stale
+// shelves. An empty one takes the default's place. The caller holds tending.
+func (p *pool) weed(stale func(*shelf) bool) {
+	var unwanted []unused
+	var kept []*shelf
+	p.mu.Lock()
+	for i, each := range p.shelves {
+		gone := stale(each)
 		each.ready = slices.DeleteFunc(each.ready, func(fresh unused) bool {
-			keep := !stale && alive(fresh.sandbox)
+			keep := !gone && alive(fresh.sandbox)
 			if !keep {
 				unwanted = append(unwanted, fresh)
 			}
 			return !keep
 		})
-		return stale
-	})
-	return unwanted
+		if !gone {
+			kept = append(kept, each)
+		} else if i == 0 {
+			kept = append(kept, &shelf{})
+		}
+	}
+	p.shelves = kept
+	p.mu.Unlock()
+	if err := stopAll(unwanted, unused.stop); err != nil {
+		p.log.Error("cannot stop a pooled sandbox", "error", err)
+	}
 }
 
 // neediest returns the emptiest shelf that may be refilled now, or nil.

@@ -42,7 +42,7 @@ func (s *Service) recover(ctx context.Context) error {
 			s.log.Error("cannot remove the files of a space that is gone", "space", id, "error", err)
 		}
 	}
-	return s.expire(ctx)
+	return errors.Join(s.expire(ctx), s.sweepSnapshots(ctx))
 }
 
 // removeIfDestroyed leaves files that have no record. A space is recorded

@@ -171,12 +171,12 @@ func (s *Service) carryOut(ctx context.Context, r *run, message protocol.Message
 
 // track makes a run known, for CancelRun and Stats, while body carries it out.
 func (s *Service) track(r *run, body func()) {
-	r.space.busy.Add(1)
+	done := r.space.work()
 	s.mu.Lock()
 	s.runs[r] = r.state.ID
 	s.mu.Unlock()
 	defer func() {
-		r.space.busy.Add(-1)
+		done()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.runs, r)

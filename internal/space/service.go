@@ -52,6 +52,18 @@ type Options struct {
 	DefaultImage string
 	// MaxSpaces caps live spaces, one-shots included. Zero means no cap.
 	MaxSpaces int
+	// MaxSnapshots caps the snapshots of each key but an admin's. Zero means no cap.
+	MaxSnapshots int
+	// IdleSleep is how long a space with no use and no process stays awake. Zero means for ever.
+	IdleSleep time.Duration
+	// ForbidRoot refuses spaces that run as their own root.
+	ForbidRoot bool
+	// Volumes holds what callers may mount, by name.
+	Volumes map[string]Volume
+	// Mounts are the local user's, and show in every space.
+	Mounts []sandbox.Mount
+	// Snapshots, if set, lists those that a service with no store may start from.
+	Snapshots func() ([]store.Snapshot, error)
 	// PoolSize is how many unused sandboxes of the default kind stand ready.
 	PoolSize int
 	// Ceilings bound a space's limits. A zero field sets no bound.
@@ -82,6 +94,11 @@ type Service struct {
 	background sync.WaitGroup
 	closeOnce  sync.Once
 	closeErr   error
+
+	// imagesMu keeps an image from being removed between its look-up and the start of its space.
+	imagesMu sync.RWMutex
+	// namingMu makes one step of counting a key's snapshots and recording another.
+	namingMu sync.Mutex
 
 	mu       sync.Mutex
 	closing  bool
@@ -116,11 +133,22 @@ func New(ctx context.Context, options Options) (*Service, error) {
 			s.abort(err)
 			return nil, fmt.Errorf("recover the state of spaces: %w", err)
 		}
-		s.background.Go(s.keepHouse)
+		s.background.Go(func() { s.repeat("cannot destroy an expired space", func() error { return s.expire(s.life) }) })
+		if options.IdleSleep > 0 {
+			s.background.Go(func() { s.repeat("cannot pause an idle space", s.pauseIdle) })
+		}
 	}
-	usual := store.Space{Policy: policy.Default, Image: options.DefaultImage, Limits: s.defaultLimits()}
-	s.pool = newPool(s.backend, specOf(usual, s.policyOf(usual)), options.PoolSize, s.log)
+	s.pool = newPool(s.backend, s.usualSpec, options.PoolSize, s.log)
 	return s, nil
+}
+
+// usualSpec is that of a space that asks for nothing, as of now.
+func (s *Service) usualSpec(ctx context.Context) (_ sandbox.Spec, err error) {
+	usual := store.Space{Policy: policy.Default, Limits: s.defaultLimits()}
+	if usual.ImageID, err = s.resolveDefault(ctx); err != nil {
+		return sandbox.Spec{}, err
+	}
+	return s.specOf(usual, s.policyOf(usual))
 }
 
 // Close refuses new work, waits for the runs in flight until ctx ends, ends

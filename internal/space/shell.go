@@ -10,6 +10,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/policy"
+	"github.com/agent-spaces/spaces/internal/policy/shellrule"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -61,7 +62,7 @@ type Command struct {
 // code and flags, and no output. If ctx ends or a stream fails, the command is
 // killed, and the event comes with that error.
 func (s *Service) Exec(ctx context.Context, caller Caller, spaceID string, command Command) (protocol.Event, error) {
-	line := strings.Join(command.Argv, " ")
+	line := shellrule.Join(command.Argv)
 	switch {
 	case len(command.Argv) == 0 || command.Argv[0] == "":
 		return protocol.Event{}, protocol.Invalid("command", "is required, and must not be empty")
@@ -90,8 +91,7 @@ func (s *Service) Exec(ctx context.Context, caller Caller, spaceID string, comma
 	if sp.auditRequest(entry, err); err != nil {
 		return protocol.Event{}, sp.explain(err)
 	}
-	sp.busy.Add(1)
-	defer sp.busy.Add(-1)
+	defer sp.work()()
 	client, err := sp.guest(ctx)
 	if err != nil {
 		return protocol.Event{}, err

@@ -37,7 +37,7 @@ const (
 type space struct {
 	id, keyID string
 	kind      kind
-	backend   sandbox.Backend
+	service   *Service
 	gate      *egress.Gate
 	// auditLog is nil where nothing is recorded.
 	auditLog *auditLog
@@ -49,9 +49,11 @@ type space struct {
 	// record and rules are replaced whole, under mu, so readers never wait for a start.
 	record atomic.Pointer[store.Space]
 	rules  atomic.Pointer[policy.Policy]
-	// busy counts runs and commands. It rises before they ask for the guest.
-	busy  atomic.Int32
-	awake atomic.Bool
+	// busy counts runs and commands, and users counts those with transfers and
+	// snapshots. Both rise before these ask for the guest.
+	busy, users atomic.Int32
+	lastUsed    atomic.Pointer[time.Time]
+	awake       atomic.Bool
 	// editing is a lock for edits that a cancelled run need not wait for.
 	editing chan struct{}
 
@@ -63,7 +65,7 @@ type space struct {
 }
 
 func (s *Service) newSpace(record store.Space, rules *policy.Policy, kind kind) *space {
-	sp := &space{id: record.ID, keyID: record.KeyID, kind: kind, backend: s.backend, editing: make(chan struct{}, 1)}
+	sp := &space{id: record.ID, keyID: record.KeyID, kind: kind, service: s, editing: make(chan struct{}, 1)}
 	sp.life, sp.end = context.WithCancelCause(s.life)
 	sp.record.Store(&record)
 	sp.rules.Store(rules)
@@ -74,26 +76,33 @@ func (s *Service) newSpace(record store.Space, rules *policy.Policy, kind kind) 
 	return sp
 }
 
-func specOf(record store.Space, rules *policy.Policy) sandbox.Spec {
-	return sandbox.Spec{Image: record.Image, Limits: record.Limits, ReadOnly: rules.ReadOnly()}
+func (sp *space) view() protocol.Space { return sp.viewOf(*sp.record.Load()) }
+
+// viewOf adds to the view of a record what only a live space knows.
+func (sp *space) viewOf(record store.Space) protocol.Space {
+	view := viewOf(record)
+	if record.DestroyedAt != nil {
+		return view
+	}
+	view.Volumes, view.MaxTimeout = sp.volumesOf(record), sp.policy().MaxTimeout().Milliseconds()
+	if sp.busy.Load() > 0 {
+		view.Status = protocol.SpaceRunning
+	} else if !sp.awake.Load() {
+		view.Status = protocol.SpacePaused
+	}
+	return view
 }
 
-func (sp *space) spec() sandbox.Spec { return specOf(*sp.record.Load(), sp.policy()) }
-
-func (sp *space) view() protocol.Space { return viewOf(*sp.record.Load(), sp.busy.Load() > 0) }
-
-func viewOf(record store.Space, busy bool) protocol.Space {
+func viewOf(record store.Space) protocol.Space {
 	view := protocol.Space{
 		ID: record.ID, Name: record.Name, Description: record.Description, Status: protocol.SpaceReady,
 		Policy: record.Policy, PolicyOverrides: record.PolicyOverrides, Image: record.Image, Limits: record.Limits,
-		Capabilities: []string{}, Metadata: make(map[string]any, len(record.Metadata)),
+		User: record.User, Volumes: record.Volumes, Capabilities: []string{}, Metadata: make(map[string]any, len(record.Metadata)),
 		CreatedAt: record.CreatedAt, ExpiresAt: record.ExpiresAt, DestroyedAt: record.DestroyedAt,
 	}
 	maps.Copy(view.Metadata, record.Metadata)
 	if record.DestroyedAt != nil {
 		view.Status = protocol.SpaceDestroyed
-	} else if busy {
-		view.Status = protocol.SpaceRunning
 	}
 	return view
 }
@@ -117,15 +126,21 @@ func (sp *space) within(ctx context.Context) (context.Context, context.CancelCau
 func (sp *space) guest(ctx context.Context) (*guest.Client, error) {
 	sp.mu.Lock()
 	defer sp.mu.Unlock()
-	if err := context.Cause(sp.life); err != nil {
+	if err := sp.wakeLocked(ctx); err != nil {
 		return nil, err
 	}
-	if !alive(sp.sandbox) {
-		if err := sp.restartLocked(ctx, sp.spec()); err != nil {
-			return nil, err
-		}
-	}
 	return sp.sandbox.Guest(), nil
+}
+
+func (sp *space) wakeLocked(ctx context.Context) error {
+	if err := context.Cause(sp.life); err != nil || alive(sp.sandbox) {
+		return err
+	}
+	spec, err := sp.spec(*sp.record.Load(), sp.policy())
+	if err != nil {
+		return err
+	}
+	return sp.restartLocked(ctx, spec)
 }
 
 func alive(box sandbox.Sandbox) bool {
@@ -152,7 +167,7 @@ func (sp *space) restartLocked(ctx context.Context, spec sandbox.Spec) error {
 	}
 	ctx, cancel := sp.within(ctx)
 	defer cancel(nil)
-	box, err := sp.backend.Start(ctx, sp.id, spec)
+	box, err := sp.service.backend.Start(ctx, sp.id, spec)
 	if err != nil {
 		return orCause(ctx, err)
 	}
@@ -173,6 +188,7 @@ func (sp *space) attachLocked(box sandbox.Sandbox) {
 		box.Guest().Serve(sp.gate.Handlers())
 	}
 	sp.sandbox = box
+	sp.touch()
 	sp.awake.Store(box != nil)
 }
 

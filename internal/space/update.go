@@ -100,7 +100,11 @@ func (s *Service) change(ctx context.Context, caller Caller, id string, edit fun
 		}
 	}
 	ctx = context.WithoutCancel(ctx)
-	old, spec := sp.spec(), specOf(after, rules)
+	old, _ := sp.spec(before, sp.policy()) // it is unfit only if spec is too
+	spec, unfit := sp.spec(after, rules)
+	if unfit != nil && (newRules || after.Limits != before.Limits) {
+		return protocol.Space{}, unfit
+	}
 	if spec != old {
 		if err := sp.reshapeLocked(ctx, old, spec); err != nil {
 			return protocol.Space{}, err

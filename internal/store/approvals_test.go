@@ -67,7 +67,8 @@ func TestDatabaseOfSchemaVersion2OpensWithNothingLost(t *testing.T) {
 	s := openAt(t, path)
 	record, err := s.GetSpace(ctx, "spc_a")
 	check(t, err)
-	if record.Name != "old" || record.Policy != "permissive" || record.Env["V"] != "1" || !cmp.Equal(record.PolicyOverrides, protocol.PolicyOverrides{}) {
+	if record.Name != "old" || record.ImageID != "host" || record.User != protocol.UserAgent || record.Volumes != nil ||
+		record.Policy != "permissive" || record.Env["V"] != "1" || !cmp.Equal(record.PolicyOverrides, protocol.PolicyOverrides{}) {
 		t.Errorf("got %+v", record)
 	}
 	if run, err := s.GetRun(ctx, "run_a"); run.Status != protocol.RunCompleted || len(run.Events) != 1 {

@@ -21,20 +21,23 @@ type Space struct {
 	Description     string
 	Policy          string
 	PolicyOverrides protocol.PolicyOverrides
-	Image           string
-	Limits          protocol.Limits
-	Env             map[string]string
-	Metadata        map[string]any
-	CreatedAt       time.Time
-	ExpiresAt       *time.Time
-	DestroyedAt     *time.Time
+	// Image is the name that was asked for, and ImageID what it stood for then.
+	Image, ImageID string
+	User           protocol.User
+	Volumes        []protocol.Volume
+	Limits         protocol.Limits
+	Env            map[string]string
+	Metadata       map[string]any
+	CreatedAt      time.Time
+	ExpiresAt      *time.Time
+	DestroyedAt    *time.Time
 }
 
 // CreateSpace records a new space.
 func (s *Store) CreateSpace(ctx context.Context, space Space) error {
 	return s.exec(ctx, "CreateSpace", space.ID, space.KeyID, space.Name, space.Description, space.Policy, jsonText{space.PolicyOverrides},
 		space.Image, jsonText{space.Limits}, jsonText{space.Env}, jsonText{space.Metadata},
-		space.CreatedAt.UnixMicro(), optionalMicros(space.ExpiresAt))
+		space.CreatedAt.UnixMicro(), optionalMicros(space.ExpiresAt), space.ImageID, string(space.User), jsonText{space.Volumes})
 }
 
 // UpdateSpace saves the name, description, limits, metadata, expiry and policy
@@ -89,7 +92,8 @@ func scanSpace(r row) (Space, error) {
 		expires, destroyed sql.NullInt64
 	)
 	err := r.Scan(&space.ID, &space.KeyID, &space.Name, &space.Description, &space.Policy, jsonText{&space.PolicyOverrides},
-		&space.Image, jsonText{&space.Limits}, jsonText{&space.Env}, jsonText{&space.Metadata}, &created, &expires, &destroyed)
+		&space.Image, jsonText{&space.Limits}, jsonText{&space.Env}, jsonText{&space.Metadata}, &created, &expires, &destroyed,
+		&space.ImageID, &space.User, jsonText{&space.Volumes})
 	if err != nil {
 		return Space{}, err
 	}

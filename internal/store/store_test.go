@@ -142,6 +142,7 @@ func TestSpaceReadsBackWholeAndLosesItsEnvironmentWhenDestroyed(t *testing.T) {
 	s, ctx := openNew(t), t.Context()
 	want := Space{
 		ID: "spc_a", KeyID: "k", Name: "表", Description: "d", Policy: "standard", Image: "host", Limits: protocol.DefaultLimits(),
+		ImageID: "sha256:1", User: protocol.UserRoot, Volumes: []protocol.Volume{{Name: "v", Path: "/v", ReadOnly: true}},
 		Env: map[string]string{"TOKEN": "t"}, Metadata: map[string]any{"n": json.Number("9007199254740993")},
 		CreatedAt: Now(), ExpiresAt: new(Now().Add(time.Hour)),
 	}
@@ -210,7 +211,7 @@ func TestNoStatementScansOrSortsHistory(t *testing.T) {
 		if !slices.ContainsFunc(growing, func(table string) bool { return strings.Contains(text, table) }) {
 			continue
 		}
-		rows, err := s.writer.Query("EXPLAIN QUERY PLAN "+text, make([]any, 12)...)
+		rows, err := s.writer.Query("EXPLAIN QUERY PLAN "+text, make([]any, 15)...)
 		check(t, err)
 		for rows.Next() {
 			var step string

@@ -18,6 +18,7 @@ type Method string
 // The calls that a guest answers.
 const (
 	Ping    Method = "ping"
+	Busy    Method = "busy"    // → whether the workload has any process
 	Exec    Method = "exec"    // Command, stdin → stdout, stderr, Exit
 	Signal  Method = "signal"  // Interrupt
 	Resolve Method = "resolve" // File → the path as bytes

@@ -1,0 +1,66 @@
+package space_test
+
+import (
+	"context"
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+func (f *fixture) isPaused(id string) bool {
+	f.t.Helper()
+	got, err := f.Get(f.t.Context(), alice, id)
+	check(f.t, err)
+	return got.Status == protocol.SpacePaused
+}
+
+func TestPauseWaitsForNoRunAndAnyUseWakes(t *testing.T) {
+	f := start(t, space.Options{})
+	id := f.create(protocol.SpaceOptions{})
+	ctx, cancel := context.WithCancel(t.Context())
+	_, ended := f.stall(ctx, id)
+	refused(t, errOf(f.Pause(ctx, alice, id)), protocol.CodeConflict, "in progress")
+	cancel()
+	ended()
+	for range 2 {
+		check(t, errOf(f.Pause(t.Context(), alice, id)))
+	}
+	listed, _, err := f.List(t.Context(), alice, space.Query{Status: "paused"})
+	if len(listed) != 1 || len(f.backend.running()) != 0 {
+		t.Errorf("listed %v, %v; running %v", listed, err, f.backend.running())
+	}
+	check(t, errOf(f.Stat(t.Context(), alice, id, "first")))
+	if f.isPaused(id) {
+		t.Error("a file call did not wake it")
+	}
+	if f.restart(); !f.isPaused(id) {
+		t.Error("it has no sandbox after a restart, but is not paused")
+	}
+}
+
+func TestOnlyASpaceWithNoRunTransferOrProcessFallsAsleep(t *testing.T) {
+	f, ctx := start(t, space.Options{IdleSleep: time.Millisecond}), t.Context()
+	running, serving, sending := f.create(protocol.SpaceOptions{}), f.create(protocol.SpaceOptions{}), f.create(protocol.SpaceOptions{})
+	f.stall(ctx, running)
+	f.prints(serving, "(until test -e stop; do sleep 0.05; done) >/dev/null 2>&1 &", "")
+	check(t, errOf(f.WriteFile(ctx, alice, sending, "a", strings.NewReader("content"))))
+	download, _, err := f.OpenFile(ctx, alice, sending, "a")
+	check(t, err)
+
+	idle := f.create(protocol.SpaceOptions{})
+	for range 2 { // so that a whole round has passed over the others
+		f.prints(idle, "touch kept; ls", "kept\n")
+		eventually(t, "the idle space sleeps", func() bool { return f.isPaused(idle) })
+	}
+	if f.isPaused(running) || f.isPaused(serving) || f.isPaused(sending) {
+		t.Errorf("paused: %t, %t, %t", f.isPaused(running), f.isPaused(serving), f.isPaused(sending))
+	}
+	check(t, errOf(io.ReadAll(download)))
+	check(t, download.Close())
+	f.prints(serving, "touch stop", "")
+	eventually(t, "they sleep once they are done", func() bool { return f.isPaused(serving) && f.isPaused(sending) })
+}

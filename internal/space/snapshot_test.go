@@ -1,0 +1,148 @@
+package space_test
+
+import (
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+func (f *fixture) snapshot(caller space.Caller, id, name string) error {
+	return errOf(f.Snapshot(f.t.Context(), caller, id, protocol.SnapshotOptions{Name: name}))
+}
+
+func (f *fixture) heldSnapshots() []string {
+	f.t.Helper()
+	ids, err := f.backend.Images().Snapshots(f.t.Context())
+	check(f.t, err)
+	return ids
+}
+
+func (f *fixture) holdsSnapshots(want int) {
+	f.t.Helper()
+	if got := f.heldSnapshots(); len(got) != want {
+		f.t.Errorf("the backend holds %q, want %d snapshots", got, want)
+	}
+}
+
+func (f *fixture) listsImages(caller space.Caller, want ...string) {
+	f.t.Helper()
+	images, err := f.ListImages(f.t.Context(), caller)
+	check(f.t, err)
+	var got []string
+	for _, image := range images {
+		if image.Kind == protocol.KindSnapshot {
+			got = append(got, image.Name+"@"+image.KeyID)
+		}
+	}
+	if !slices.Equal(got, want) {
+		f.t.Errorf("%s sees %q, want %q", caller.KeyID, got, want)
+	}
+}
+
+func TestSnapshotsBelongToTheirKeyAndOutliveARestart(t *testing.T) {
+	f, ctx := start(t, space.Options{PoolSize: 2}), t.Context()
+	saved := protocol.SpaceOptions{Image: "team/env:v1"}
+	source := f.create(protocol.SpaceOptions{})
+	f.prints(source, "echo alice > who", "")
+	refused(t, f.snapshot(bob, source, saved.Image), protocol.CodeSpaceNotFound, source)
+	check(t, f.snapshot(alice, source, saved.Image))
+	refused(t, f.snapshot(alice, source, saved.Image), protocol.CodeConflict, "exists")
+	refused(t, f.snapshot(alice, source, "host"), protocol.CodeConflict, "shared image")
+	for _, name := range []string{saved.Image, saved.Image + "@alice", f.heldSnapshots()[0]} {
+		if _, err := f.Create(ctx, bob, protocol.SpaceOptions{Image: name}); err == nil {
+			t.Errorf("bob started from %q", name)
+		}
+	}
+	refused(t, errOf(f.Create(ctx, bob, saved)), protocol.CodeImageNotFound, saved.Image)
+	refused(t, f.RemoveImage(ctx, bob, saved.Image), protocol.CodeImageNotFound, saved.Image)
+	refused(t, errOf(f.Create(ctx, admin, saved)), protocol.CodeImageNotFound, "team/env:v1@alice")
+	refused(t, f.RemoveImage(ctx, alice, "host"), protocol.CodeForbidden, "admin")
+
+	bobs, err := f.Create(ctx, bob, protocol.SpaceOptions{})
+	check(t, err)
+	check(t, f.snapshot(bob, bobs.ID, saved.Image))
+	check(t, errOf(f.Destroy(ctx, alice, source)))
+	f.restart()
+	f.listsImages(alice, "team/env:v1@alice")
+	f.listsImages(admin, "team/env:v1@bob", "team/env:v1@alice")
+
+	child := f.create(saved)
+	f.prints(child, "cat who", "alice\n")
+	refused(t, f.RemoveImage(ctx, alice, saved.Image), protocol.CodeConflict, child)
+	check(t, errOf(f.Destroy(ctx, alice, child)))
+	f.runOnce(&saved, "test -e who")
+	f.awaitPool(3)
+	check(t, f.RemoveImage(ctx, alice, saved.Image))
+	f.awaitPool(2)
+	check(t, f.RemoveImage(ctx, admin, saved.Image+"@bob"))
+	f.listsImages(admin)
+	f.holdsSnapshots(0)
+}
+
+func TestRacingSnapshotsKeepToTheCapAndLeaveNothing(t *testing.T) {
+	f := start(t, space.Options{MaxSnapshots: 2})
+	var racers sync.WaitGroup
+	var id string
+	for _, name := range []string{"a", "a", "b", "c"} {
+		id = f.create(protocol.SpaceOptions{})
+		source := id
+		racers.Go(func() { _ = f.snapshot(alice, source, name) })
+	}
+	racers.Wait()
+	f.holdsSnapshots(2)
+	refused(t, f.snapshot(alice, id, "d"), protocol.CodeAtCapacity, "--max-snapshots")
+	for _, name := range []string{"a", "b", "c"} {
+		check(t, f.snapshot(admin, id, name))
+	}
+}
+
+func TestForkTakesItsSourcesSettingsAndReleasesItsSnapshot(t *testing.T) {
+	f, ctx := start(t, space.Options{MaxSpaces: 2}), t.Context()
+	options := protocol.SpaceOptions{
+		Name: "source", Policy: "permissive", Env: map[string]string{"A": "1", "B": "2"},
+		Metadata: map[string]any{"team": "x"}, Limits: protocol.Limits{MemoryMB: 200},
+	}
+	options.PolicyOverrides.Shell.BlockedPatterns = []string{"curl"}
+	want, err := f.Create(ctx, alice, options)
+	check(t, err)
+	fork, err := f.Fork(ctx, alice, want.ID, protocol.ForkOptions{Name: "copy", Env: map[string]string{"B": "3"}, TTLSeconds: new(int64(0))})
+	check(t, err)
+	refused(t, errOf(f.Fork(ctx, alice, want.ID, protocol.ForkOptions{})), protocol.CodeAtCapacity, "--max-spaces")
+	want.ID, want.Name, want.CreatedAt, want.ExpiresAt = fork.ID, "copy", fork.CreatedAt, nil
+	if diff := cmp.Diff(want, fork); diff != "" {
+		t.Error(diff)
+	}
+	f.restart()
+	f.prints(fork.ID, "echo $A$B", "13\n")
+	f.listsImages(admin)
+	f.holdsSnapshots(1)
+	check(t, errOf(f.Destroy(ctx, alice, fork.ID)))
+	f.holdsSnapshots(0)
+}
+
+func TestAStartSweepsOnlyTheSnapshotsThatADeadProcessLeft(t *testing.T) {
+	f, ctx := start(t, space.Options{}), t.Context()
+	id := f.create(protocol.SpaceOptions{})
+	other, err := f.options.Dir.NewOwner()
+	check(t, err)
+	t.Cleanup(func() { check(t, other.Release()) })
+	byOwner := map[string]string{}
+	for _, owner := range []string{"dead", other.ID, "another-database"} {
+		f.prints(id, "touch "+owner, "")
+		image, err := f.backend.running()[id].Snapshot(ctx)
+		check(t, err)
+		if byOwner[owner] = image.ID; owner != "another-database" {
+			check(t, f.options.Store.CreateSnapshot(ctx, store.Snapshot{ID: owner, Backend: f.backend.Traits().Backend, ImageID: image.ID, OwnerID: owner}))
+		}
+	}
+	f.restart()
+	if held := f.heldSnapshots(); len(held) != 2 || slices.Contains(held, byOwner["dead"]) {
+		t.Errorf("of %v, the backend holds %q", byOwner, held)
+	}
+}

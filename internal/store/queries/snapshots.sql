@@ -1,0 +1,28 @@
+-- name: CreateSnapshot
+INSERT INTO snapshots (id, key_id, name, backend, image_id, run_as, size, owner_id, created_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+ON CONFLICT DO NOTHING;
+
+-- name: UnnameSnapshot
+UPDATE snapshots SET name = '', owner_id = $2 WHERE id = $1;
+
+-- name: DeleteSnapshot
+DELETE FROM snapshots WHERE id = $1;
+
+-- name: NamedSnapshot
+SELECT id, key_id, name, backend, image_id, run_as, size, owner_id, created_at
+FROM snapshots
+WHERE key_id = $1 AND name = $2 AND name <> '';
+
+-- name: SnapshotsOfImage
+SELECT id, key_id, name, backend, image_id, run_as, size, owner_id, created_at
+FROM snapshots
+WHERE image_id = $1;
+
+-- name: ListSnapshots
+SELECT id, key_id, name, backend, image_id, run_as, size, owner_id, created_at
+FROM snapshots
+ORDER BY created_at DESC, id DESC;
+
+-- name: CountSnapshots
+SELECT COUNT(*) FROM snapshots WHERE key_id = $1 AND name <> '';

@@ -1,0 +1,91 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// ErrExists means that a record has that name already.
+var ErrExists = errors.New("exists")
+
+// A Snapshot is what is recorded of an image that was made from a space.
+type Snapshot struct {
+	ID, KeyID string
+	// Name is unique among its key's. It is empty for a snapshot that lasts
+	// only as long as a space uses it.
+	Name string
+	// Backend holds the files, under ImageID.
+	Backend, ImageID string
+	// User is that of the space that it was made from.
+	User protocol.User
+	Size int64
+	// OwnerID names the process that made it, or that took its name away.
+	OwnerID   string
+	CreatedAt time.Time
+}
+
+// Image returns the snapshot as callers see it.
+func (s Snapshot) Image() protocol.Image {
+	return protocol.Image{Name: s.Name, Kind: protocol.KindSnapshot, KeyID: s.KeyID, Size: s.Size, CreatedAt: s.CreatedAt}
+}
+
+// CreateSnapshot records a snapshot, or returns ErrExists if its key has one of that name.
+func (s *Store) CreateSnapshot(ctx context.Context, snapshot Snapshot) error {
+	err := s.exec(ctx, "CreateSnapshot", snapshot.ID, snapshot.KeyID, snapshot.Name, snapshot.Backend, snapshot.ImageID,
+		string(snapshot.User), snapshot.Size, snapshot.OwnerID, snapshot.CreatedAt.UnixMicro())
+	if errors.Is(err, ErrNotFound) {
+		return ErrExists
+	}
+	return err
+}
+
+// UnnameSnapshot frees a snapshot's name, and leaves the rest to an owner to clear up.
+func (s *Store) UnnameSnapshot(ctx context.Context, id, ownerID string) error {
+	return ignoreNotFound(s.exec(ctx, "UnnameSnapshot", id, ownerID))
+}
+
+// DeleteSnapshot forgets a snapshot. It may be repeated.
+func (s *Store) DeleteSnapshot(ctx context.Context, id string) error {
+	return ignoreNotFound(s.exec(ctx, "DeleteSnapshot", id))
+}
+
+// NamedSnapshot returns a key's snapshot, or ErrNotFound.
+func (s *Store) NamedSnapshot(ctx context.Context, keyID, name string) (Snapshot, error) {
+	return one(ctx, s, scanSnapshot, "NamedSnapshot", keyID, name)
+}
+
+// CountSnapshots returns how many named snapshots a key has.
+func (s *Store) CountSnapshots(ctx context.Context, keyID string) (int, error) {
+	return one(ctx, s, func(r row) (count int, err error) {
+		err = r.Scan(&count)
+		return count, err
+	}, "CountSnapshots", keyID)
+}
+
+// Snapshots returns the named snapshots of all keys, newest first.
+func (s *Store) Snapshots(ctx context.Context) ([]Snapshot, error) {
+	snapshots, err := s.AllSnapshots(ctx)
+	return slices.DeleteFunc(snapshots, func(each Snapshot) bool { return each.Name == "" }), err
+}
+
+// AllSnapshots is Snapshots with the unnamed ones too.
+func (s *Store) AllSnapshots(ctx context.Context) ([]Snapshot, error) {
+	return all(ctx, s, scanSnapshot, "ListSnapshots")
+}
+
+// SnapshotsOfImage returns the snapshots whose files a backend holds under this id.
+func (s *Store) SnapshotsOfImage(ctx context.Context, imageID string) ([]Snapshot, error) {
+	return all(ctx, s, scanSnapshot, "SnapshotsOfImage", imageID)
+}
+
+func scanSnapshot(r row) (snapshot Snapshot, err error) {
+	var created int64
+	err = r.Scan(&snapshot.ID, &snapshot.KeyID, &snapshot.Name, &snapshot.Backend, &snapshot.ImageID,
+		&snapshot.User, &snapshot.Size, &snapshot.OwnerID, &created)
+	snapshot.CreatedAt = timeOf(created)
+	return snapshot, err
+}
