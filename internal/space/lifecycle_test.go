@@ -30,6 +30,7 @@ func TestSpaceKeepsItsRecordFilesAndEnvironmentAcrossARestart(t *testing.T) {
 
 	f.restart()
 	want := created
+	want.Status = protocol.SpacePaused
 	want.Name, want.Metadata, want.ExpiresAt = "new", map[string]any{"b": "2", "c": true}, new(created.ExpiresAt.Add(time.Hour))
 	got, err := f.Get(ctx, alice, created.ID)
 	check(t, err)
