@@ -19,8 +19,8 @@ const (
 	maxZstdWindow = 128 << 20
 )
 
-// decompress tells the compression by the first bytes, since media types lie.
-func decompress(source *bufio.Reader) (io.ReadCloser, error) {
+// Decompress tells the compression by the first bytes, since media types lie.
+func Decompress(source *bufio.Reader) (io.ReadCloser, error) {
 	head, err := source.Peek(10)
 	if err != nil && err != io.EOF {
 		return nil, err

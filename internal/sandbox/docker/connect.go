@@ -79,7 +79,9 @@ func findEndpoint(host string) (endpoint, error) {
 	return contextEndpoint(name)
 }
 
-func configDir() string { return cmp.Or(os.Getenv(dockerconfig.EnvOverrideConfigDir), dockerconfig.Dir()) }
+func configDir() string {
+	return cmp.Or(os.Getenv(dockerconfig.EnvOverrideConfigDir), dockerconfig.Dir())
+}
 
 func tlsFromEnvironment() *tlsconfig.Options {
 	if os.Getenv(client.EnvTLSVerify) == "" && os.Getenv("DOCKER_TLS") == "" {

@@ -3,8 +3,6 @@ package docker
 import (
 	"archive/tar"
 	"bufio"
-	"bytes"
-	"compress/bzip2"
 	"context"
 	"debug/elf"
 	"encoding/binary"
@@ -20,9 +18,8 @@ import (
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
 
+	"github.com/agent-spaces/spaces/internal/image/layer"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -71,11 +68,11 @@ func damagedArchive(cause error) error {
 		return protocol.Errorf(protocol.CodeValidation, "the archive is cut off, or is no tar archive; make or download it again")
 	}
 	return protocol.Errorf(protocol.CodeValidation,
-		"cannot use the archive (%v); want what `docker save` writes or a tar of a root filesystem, plain or under gzip, zstd or bzip2", cause)
+		"cannot use the archive (%v); want what `docker save` writes or a tar of a root filesystem, plain or under gzip, zstd, bzip2 or xz", cause)
 }
 
 func (a *spooledArchive) fill(source io.Reader) error {
-	plain, err := decompress(bufio.NewReaderSize(source, 256<<10))
+	plain, err := layer.Decompress(bufio.NewReaderSize(source, 256<<10))
 	if err != nil {
 		return err
 	}
@@ -84,22 +81,6 @@ func (a *spooledArchive) fill(source io.Reader) error {
 		return err
 	}
 	return a.survey()
-}
-
-func decompress(source *bufio.Reader) (io.ReadCloser, error) {
-	switch magic, _ := source.Peek(4); { // a failure shows again at the first read
-	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
-		return gzip.NewReader(source)
-	case bytes.HasPrefix(magic, []byte("BZh")):
-		return io.NopCloser(bzip2.NewReader(source)), nil
-	case bytes.HasPrefix(magic, []byte("\x28\xb5\x2f\xfd")):
-		decoder, err := zstd.NewReader(source)
-		if err != nil {
-			return nil, err
-		}
-		return decoder.IOReadCloser(), nil
-	}
-	return io.NopCloser(source), nil
 }
 
 func (a *spooledArchive) open() *io.SectionReader { return io.NewSectionReader(a.file, 0, a.size) }
