@@ -23,7 +23,7 @@ lint:
 	@scripts/lint
 
 bench: build
-	go run ./bench -spaces '$(BIN)/spaces' -humaneval '$(HUMANEVAL)' -run '$(RUN)'
+	@scripts/bench -spaces '$(BIN)/spaces' -humaneval '$(HUMANEVAL)' -run '$(RUN)'
 
 clean:
 	rm -rf bin .cache
