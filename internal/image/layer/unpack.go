@@ -38,7 +38,7 @@ type Unpacked struct {
 // Extended attributes are dropped, since overlayfs would obey some of them.
 func Unpack(ctx context.Context, source io.Reader, dir string, owner Owner, room *Room) (*Unpacked, error) {
 	buffered := bufio.NewReaderSize(source, bufferSize)
-	plain, err := decompress(buffered)
+	plain, err := Decompress(buffered)
 	if err != nil {
 		return nil, err
 	}
