@@ -44,7 +44,9 @@ func (a *app) rootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) (err error) {
-			a.config, err = config.Load(command.Flags())
+			if a.config, err = config.Load(command.Flags()); err == nil {
+				err = checkRuntimeFlag(command.Flags())
+			}
 			a.started = err == nil
 			return err
 		},
@@ -62,10 +64,10 @@ func (a *app) rootCommand() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Run code, with no server:", a.execCommand(), a.runCommand(), a.doctorCommand())
+	group("Run code, with no server:", a.execCommand(), a.runCommand(), a.imageCommand(), a.doctorCommand())
 	group("Operate a server:", a.serveCommand(), a.keysCommand())
 	group("Work with a server's spaces:", a.createCommand(), a.listCommand(), a.copyCommand(), a.removeCommand(),
-		a.approveCommand(), a.denyCommand(), a.auditCommand())
+		a.snapshotCommand(), a.forkCommand(), a.pauseCommand(), a.approveCommand(), a.denyCommand(), a.auditCommand())
 	return root
 }
 

@@ -55,7 +55,11 @@ func (a *app) keysCommand() *cobra.Command {
 }
 
 func (a *app) openStore(ctx context.Context, dir datadir.Dir) (*store.Store, error) {
-	return store.Open(ctx, cmp.Or(a.config.Database, dir.Path("spaces.db")))
+	return store.Open(ctx, a.databasePath(dir))
+}
+
+func (a *app) databasePath(dir datadir.Dir) string {
+	return cmp.Or(a.config.Database, dir.Path("spaces.db"))
 }
 
 func (a *app) onStore(run func(ctx context.Context, records *store.Store, args []string) error) func(*cobra.Command, []string) error {

@@ -2,12 +2,18 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"io"
+	"io/fs"
 	"log/slog"
+	"os"
+	"sync"
 
+	"github.com/agent-spaces/spaces/internal/api"
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -17,26 +23,40 @@ type local struct {
 	user space.Caller
 }
 
-func (a *app) openLocal(ctx context.Context, poolSize int) (*local, error) {
+func (a *app) openLocal(ctx context.Context, poolSize int, mounts ...sandbox.Mount) (*local, error) {
 	return a.openLocalIf(ctx, poolSize, func(traits sandbox.Traits) error {
 		if traits.WeakLimits() {
 			a.note("warning: %s", describeWeakLimits(traits))
 		}
 		return nil
-	})
+	}, mounts...)
 }
 
-func (a *app) openLocalIf(ctx context.Context, poolSize int, admit func(sandbox.Traits) error) (*local, error) {
+func (a *app) openLocalIf(ctx context.Context, poolSize int, admit func(sandbox.Traits) error, mounts ...sandbox.Mount) (*local, error) {
 	dir, err := datadir.Open(a.config.DataDir)
 	if err != nil {
 		return nil, err
 	}
 	faults := slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelError}))
-	engine, err := a.startEngine(ctx, dir, space.Options{PoolSize: poolSize, Logger: faults}, admit)
+	snapshots := sync.OnceValues(func() ([]store.Snapshot, error) { return a.savedSnapshots(ctx, dir) })
+	engine, err := a.startEngine(ctx, dir, a.withGrants(space.Options{PoolSize: poolSize, Mounts: mounts, Snapshots: snapshots, Logger: faults}), admit)
 	if err != nil {
 		return nil, err
 	}
-	return &local{engine: engine, user: space.Caller{Admin: true}}, nil
+	return &local{engine: engine, user: space.Caller{KeyID: api.AdminKeyID, Admin: true}}, nil
+}
+
+// savedSnapshots lists those of a server that has used this data directory.
+func (a *app) savedSnapshots(ctx context.Context, dir datadir.Dir) ([]store.Snapshot, error) {
+	if _, err := os.Stat(a.databasePath(dir)); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	records, err := a.openStore(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	defer records.Close()
+	return records.Snapshots(ctx)
 }
 
 func (l *local) Close() error {

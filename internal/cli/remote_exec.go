@@ -14,32 +14,31 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"mvdan.cc/sh/v3/syntax"
-
+	"github.com/agent-spaces/spaces/internal/policy/shellrule"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-const (
-	// firstAsk is the timeout that a command without one asks a server for. The
-	// refusal tells the most that the space's policy allows.
-	firstAsk = 365 * 24 * time.Hour
-	// maxInlineStdin is how much input travels inside a message.
-	maxInlineStdin = 1 << 20
-)
+// maxInlineStdin is how much input travels inside a message.
+const maxInlineStdin = 1 << 20
 
 // Exec runs the command as a shell operation. That takes its input whole, and no signals.
 func (r *remote) Exec(ctx context.Context, id string, command space.Command) (protocol.Event, error) {
-	operation := protocol.Operation{Type: protocol.OpShell, Env: r.env, Timeout: milliseconds(cmp.Or(command.Timeout, firstAsk))}
+	operation := protocol.Operation{Type: protocol.OpShell, Env: r.env, Timeout: milliseconds(command.Timeout)}
+	if command.Timeout == 0 { // the nearest to none is the most that the policy allows
+		target, err := r.GetSpace(ctx, id)
+		if err != nil {
+			return protocol.Event{}, err
+		}
+		operation.Timeout = target.MaxTimeout
+	}
 	// The words stand alone, since the policy would judge an exec or an env before them too.
-	words := make([]string, len(command.Argv))
-	for i, word := range command.Argv {
+	for _, word := range command.Argv {
 		if !utf8.ValidString(word) {
 			return protocol.Event{}, fmt.Errorf("argument %q is not UTF-8, so it cannot be sent to a server", word)
 		}
-		words[i] = shellWord(word)
 	}
-	operation.Command = strings.Join(words, " ")
+	operation.Command = shellrule.Join(command.Argv)
 	inputFile, err := r.sendStdin(ctx, id, command.Stdin, &operation)
 	if err != nil {
 		return protocol.Event{}, fmt.Errorf("send standard input: %w", err)
@@ -47,29 +46,11 @@ func (r *remote) Exec(ctx context.Context, id string, command space.Command) (pr
 	if inputFile != "" { // not by an rm in the script, which the policy would judge too
 		defer r.removeInput(ctx, id, inputFile)
 	}
-	attempt := func() (protocol.Run, error) {
-		return r.follow(ctx, id, protocol.Message{Operations: []protocol.Operation{operation}}, outputTo(command), command.Approve)
-	}
-	run, err := attempt()
-	if refusal, ok := errors.AsType[*protocol.Error](err); ok && command.Timeout == 0 {
-		if most, ok := refusal.Details["maximum"].(float64); ok {
-			operation.Timeout = int64(most)
-			run, err = attempt()
-		}
-	}
+	run, err := r.follow(ctx, id, protocol.Message{Operations: []protocol.Operation{operation}}, outputTo(command), command.Approve)
 	if err != nil {
 		return protocol.Event{}, err
 	}
 	return outcomeOf(run)
-}
-
-// shellWord quotes a word, unless a shell would take it as it is.
-func shellWord(word string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:"
-	if word != "" && strings.Trim(word, plain) == "" && !syntax.IsKeyword(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
 func outputTo(command space.Command) func(protocol.Output) error {

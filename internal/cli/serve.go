@@ -58,6 +58,9 @@ func (a *app) newLogger() *slog.Logger {
 
 func (a *app) serve(ctx context.Context) error {
 	log := a.newLogger()
+	if err := a.config.Volumes.Check(); err != nil {
+		return err
+	}
 	dir, err := datadir.Open(a.config.DataDir)
 	if err != nil {
 		return err
@@ -83,7 +86,10 @@ func (a *app) serve(ctx context.Context) error {
 	}
 	defer records.Close()
 
-	options := space.Options{Store: records, MaxSpaces: a.config.MaxSpaces, PoolSize: a.config.PoolSize, Logger: log}
+	options := a.withGrants(space.Options{
+		Store: records, MaxSpaces: a.config.MaxSpaces, MaxSnapshots: a.config.MaxSnapshots,
+		PoolSize: a.config.PoolSize, IdleSleep: a.config.IdleSleep, Logger: log,
+	})
 	engine, err := a.startEngine(ctx, dir, options, func(traits sandbox.Traits) error {
 		if traits.WeakLimits() && !a.config.AllowWeakLimits {
 			return fmt.Errorf("%s\nto serve all the same, give --allow-weak-limits", describeWeakLimits(traits))
@@ -103,7 +109,7 @@ func (a *app) serve(ctx context.Context) error {
 
 // listen serves until ctx ends or the listener fails.
 func (a *app) listen(ctx context.Context, server *http.Server, listener net.Listener, dir datadir.Dir, engine *engine, records *store.Store, log *slog.Logger) error {
-	if err := tryOneSpace(ctx, engine); err != nil {
+	if err := tryOneSpace(ctx, engine, log); err != nil {
 		return fmt.Errorf("start a trial space: %w", err)
 	}
 	key, err := loadAdminKey(dir, log)
@@ -153,8 +159,11 @@ func (a *app) shutDown(server *http.Server, dir datadir.Dir, engine *engine, log
 
 // tryOneSpace starts one space, so that a server which could start none
 // says why now, and not in answer to every request.
-func tryOneSpace(ctx context.Context, engine *engine) error {
+func tryOneSpace(ctx context.Context, engine *engine, log *slog.Logger) error {
 	if engine.spaces.Stats().Spaces > 0 {
+		if err := engine.spaces.CheckDefaultImage(ctx); err != nil {
+			log.Warn("new spaces cannot start from the default image (--image)", "error", err)
+		}
 		return nil // they must be served on a full disk too, if only to be destroyed
 	}
 	trial, err := engine.spaces.Scratch(ctx, space.Caller{Admin: true}, protocol.SpaceOptions{})

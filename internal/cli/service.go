@@ -7,6 +7,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/config"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -54,7 +55,16 @@ func (a *app) withService(ctx context.Context, flags *spaceFlags, poolSize int, 
 
 func (a *app) openService(ctx context.Context, flags *spaceFlags, poolSize int) (service, error) {
 	if !flags.remote {
-		return a.openLocal(ctx, poolSize)
+		asked := config.Volumes{}
+		for _, volume := range flags.options.Volumes {
+			if known, ok := a.config.Volumes[volume.Name]; ok {
+				asked[volume.Name] = known
+			}
+		}
+		if err := asked.Check(); err != nil {
+			return nil, err
+		}
+		return a.openLocal(ctx, poolSize, flags.mounts...)
 	}
 	server, err := a.openRemote()
 	if err == nil && flags.spaceID != "" { // the space was made without --env

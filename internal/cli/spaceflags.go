@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/agent-spaces/spaces/internal/config"
+	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -20,6 +21,7 @@ type spaceFlags struct {
 	set     *pflag.FlagSet
 	options protocol.SpaceOptions
 	copies  []copySpec
+	mounts  []sandbox.Mount
 	policy  policyFlags
 
 	// These belong to commands that also run something in it.
@@ -44,6 +46,9 @@ func addSpaceFlags(set *pflag.FlagSet) *spaceFlags {
 		f.copies = append(f.copies, spec)
 		return err
 	})
+	set.Func("mount", "show a local path in a local space, as `SRC:DST[:ro]`; may be repeated", f.addMount)
+	set.Func("volume", "show a volume that the configuration names, as `NAME[:DST][:ro]` (default /mnt/NAME); may be repeated", f.addVolume)
+	set.StringVar((*string)(&f.options.User), "user", "", "`name` of the user that commands run as: agent or root (default agent, or the snapshot's)")
 	return f
 }
 
@@ -82,7 +87,7 @@ func (f *spaceFlags) addEnv(text string) error {
 
 // check refuses, before anything runs, flags that would be ignored or would fail late.
 func (f *spaceFlags) check() error {
-	for _, name := range []string{"memory", "cpus", "disk", "processes", "policy", "allow-net", "image"} {
+	for _, name := range []string{"memory", "cpus", "disk", "processes", "policy", "allow-net", "image", "user", "volume"} {
 		if f.spaceID != "" && f.set.Changed(name) {
 			return badInputf("--%s describes a new space, so it cannot go with --space", name)
 		}
@@ -95,7 +100,7 @@ func (f *spaceFlags) check() error {
 			return badInputf("--%s is the server's choice, so it cannot go with --remote or --space", name)
 		}
 	}
-	if err := f.options.Validate(); err != nil {
+	if err := cmp.Or(f.options.Validate(), f.checkMounts()); err != nil {
 		return err
 	}
 	if f.out != "" {
@@ -113,6 +118,10 @@ func (f *spaceFlags) fill(own *protocol.SpaceOptions) protocol.SpaceOptions {
 	}
 	filled, given := *own, f.options
 	filled.Image = cmp.Or(own.Image, given.Image)
+	filled.User = cmp.Or(own.User, given.User)
+	if own.Volumes == nil {
+		filled.Volumes = given.Volumes
+	}
 	filled.Policy, filled.PolicyOverrides = f.policy.under(own.Policy, own.PolicyOverrides)
 	filled.Env = overlay(given.Env, own.Env)
 	filled.Limits = protocol.Limits{

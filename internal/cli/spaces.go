@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"strings"
 
@@ -38,7 +37,7 @@ func (a *app) createCommand() *cobra.Command {
 	options := &flags.options
 	command.Flags().StringVar(&options.Image, "image", "", "`name` of the image (default: the server's)")
 	command.Flags().StringVar(&options.Name, "name", "", "the space's `name`, if not given as NAME")
-	parsedFlag(command.Flags(), &options.TTLSeconds, parseTTL, "ttl", "`duration` until the space is destroyed; 0 for never (default 12h)")
+	parsedFlag(command.Flags(), &options.TTLSeconds, parseTTL, "ttl", ttlHelp)
 	metadata := metadataFlag(command.Flags(), "label the space with `K=V`; may be repeated")
 	command.RunE = a.onServer(func(ctx context.Context, server *remote, args []string) error {
 		if len(args) == 1 {
@@ -47,9 +46,9 @@ func (a *app) createCommand() *cobra.Command {
 			}
 			options.Name = args[0]
 		}
-		options.Image, options.Metadata = cmp.Or(options.Image, a.config.Image), map[string]any{}
-		for key, value := range metadata {
-			options.Metadata[key] = value
+		options.Image, options.Metadata = cmp.Or(options.Image, a.config.Image), asMetadata(metadata)
+		if len(flags.mounts) > 0 {
+			return errRemoteMount
 		}
 		if err := a.loadPolicy(&flags.policy, true); err != nil {
 			return err
@@ -67,6 +66,16 @@ func (a *app) createCommand() *cobra.Command {
 	})
 	return command
 }
+
+func asMetadata(labels map[string]string) map[string]any {
+	metadata := map[string]any{}
+	for key, value := range labels {
+		metadata[key] = value
+	}
+	return metadata
+}
+
+const ttlHelp = "`duration` until the space is destroyed; 0 for never (default 12h)"
 
 func parseTTL(text string) (*int64, error) {
 	ttl, err := config.ParseDuration(text)
@@ -116,16 +125,8 @@ func (a *app) removeCommand() *cobra.Command {
 		Use:   "rm [flags] ID...",
 		Short: "Destroy spaces and their files",
 		Args:  takes(1, math.MaxInt),
-		RunE: a.onServer(func(ctx context.Context, server *remote, ids []string) (failures error) {
-			destroyed, rows := []string{}, [][]string{}
-			for _, id := range ids {
-				if err := server.DestroySpace(ctx, id); err != nil {
-					failures = errors.Join(failures, fmt.Errorf("destroy %s: %w", id, err))
-					continue
-				}
-				destroyed, rows = append(destroyed, id), append(rows, []string{id})
-			}
-			return cmp.Or(failures, a.printResult(destroyed, rows...))
+		RunE: a.onServer(func(ctx context.Context, server *remote, ids []string) error {
+			return a.forEachSpace("destroy", ids, func(id string) error { return server.DestroySpace(ctx, id) })
 		}),
 	}
 }

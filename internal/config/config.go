@@ -23,12 +23,16 @@ import (
 type Config struct {
 	DataDir         string
 	Backend         string
+	Runtime         string
 	Image           string
 	GuestPath       string
 	Database        string
 	Listen          string
 	MaxSpaces       int
+	MaxSnapshots    int
 	PoolSize        int
+	IdleSleep       time.Duration
+	AllowRoot       bool
 	AllowWeakLimits bool
 	// Ceilings has a zero wherever the machine's size is the bound.
 	Ceilings      protocol.Limits
@@ -49,7 +53,7 @@ func AddFlags(flags *pflag.FlagSet, scope Scope) {
 		switch {
 		case s.scope != scope:
 		case s.kind == kindBool:
-			flags.Bool(s.name, false, s.help)
+			flags.Bool(s.name, s.fallback == "true", s.help)
 		default:
 			flags.Var(&flagValue{text: s.fallback, kind: s.kind}, s.name, s.help)
 		}
@@ -88,7 +92,7 @@ func Load(flags *pflag.FlagSet) (Config, error) {
 		return Config{}, err
 	}
 	config.Catalog, err = policy.NewCatalog(config.Policies, config.PolicyCeiling)
-	if err = cmp.Or(err, config.Network.check()); err != nil {
+	if err = cmp.Or(err, config.Network.check(), config.Volumes.resolve(filepath.Dir(file.path))); err != nil {
 		return Config{}, file.locate(err, "")
 	}
 	for _, s := range settings {

@@ -19,6 +19,7 @@ type Sections struct {
 	Policies      map[string]policy.Named  `json:"policies"`
 	PolicyCeiling protocol.PolicyOverrides `json:"policyCeiling"`
 	Network       Network                  `json:"network"`
+	Volumes       Volumes                  `json:"volumes,omitempty"`
 }
 
 // Network holds what the operator vouches for. A policy must still allow it.

@@ -46,6 +46,8 @@ func TestAMistakeInASectionIsNamedWithItsLine(t *testing.T) {
 		"policies:\n  a:\n    shell:\n      timout: 1":                        `c.yaml:4: unknown key "timout" under policies.a.shell; did you mean "timeout"?`,
 		"policies:\n  a: {}\n  a: {}":                                         "c.yaml:3: a is given twice under policies",
 		"policies:\n  a:\n    base: lax":                                      "c.yaml:3: policies.a.base",
+		"volumes:\n  a: {readOnly: true}":                                     "c.yaml:2: volumes.a: needs a path",
+		"volumes:\n  a/b: {path: x}":                                          "c.yaml:2: volumes.a/b: want a name",
 		"policies: [a]":                                                       `c.yaml:1: want lines of "key: value" under policies`,
 		"policyCeiling:\n  shell:\n    allowedCommands:\n":                    "c.yaml:3: policyCeiling.shell.allowedCommands has no value",
 		"policyCeiling:\n  shell: {blockedPatterns: 'a, b'}":                  "c.yaml:2: policyCeiling.shell.blockedPatterns takes a list",

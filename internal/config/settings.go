@@ -51,12 +51,16 @@ type setting struct {
 func (c *Config) settings() []setting {
 	return []setting{
 		{"data-dir", Global, kindPath, "", "where state is kept (default ~/.local/share/agent-spaces)", into(&c.DataDir, verbatim)},
-		{"backend", Sandboxes, kindName, "auto", "what isolates spaces: auto or native", into(&c.Backend, oneOf("auto", "native"))},
-		{"image", Sandboxes, kindName, "", "image for spaces that name none (default host)", into(&c.Image, verbatim)},
+		{"backend", Sandboxes, kindName, "auto", "what isolates spaces: native, docker, or auto for the first that works", into(&c.Backend, oneOf("auto", "native", "docker"))},
+		{"runtime", Sandboxes, kindName, "", "Docker runtime for spaces, such as runsc for gVisor; implies --backend docker", into(&c.Runtime, verbatim)},
+		{"image", Sandboxes, kindName, "", "image for spaces that name none (default host, or on Docker the standard image)", into(&c.Image, verbatim)},
 		{"guest-path", Sandboxes, kindPath, "", "the spaces-guest program (default: beside spaces)", into(&c.GuestPath, verbatim)},
 		{"database", Store, kindPath, "", "SQLite file (default spaces.db in the data directory)", into(&c.Database, sqlitePath)},
 		{"listen", Server, kindAddress, "127.0.0.1:3000", "host:port to listen on; port 0 picks a free one", into(&c.Listen, parseAddress)},
 		{"max-spaces", Server, kindNumber, "1000", "most spaces that may be live at once", into(&c.MaxSpaces, ParseCount)},
+		{"max-snapshots", Server, kindNumber, "100", "most snapshots that a key may hold; an admin has no limit", into(&c.MaxSnapshots, ParseCount)},
+		{"idle-sleep", Server, kindDuration, "10m", "pause a space that has had no use and no process for this long; 0 for never", into(&c.IdleSleep, ParseDuration)},
+		{"allow-root", Server, kindBool, "true", "let a space ask to be its own root; --allow-root=false forbids it", into(&c.AllowRoot, parseBool)},
 		{"pool-size", Server, kindNumber, "4", "unused sandboxes to keep ready; 0 for none", into(&c.PoolSize, parseCountOrZero)},
 		{"allow-weak-limits", Server, kindBool, "false", "serve even if memory or processes cannot be limited per space", into(&c.AllowWeakLimits, parseBool)},
 		{"max-memory", Server, kindSize, "", "most memory that a space may ask for (default: the machine's)", into(&c.Ceilings.MemoryMB, ParseMegabytes)},

@@ -64,6 +64,9 @@ func Run(t *testing.T, open Constructor) {
 	t.Run("Egress", s.egress)
 	t.Run("Limits", s.limits)
 	t.Run("Lifecycle", s.lifecycle)
+	t.Run("Snapshots", s.snapshots)
+	t.Run("Mounts", s.mounts)
+	t.Run("Root", s.root)
 }
 
 func must(t testing.TB, err error) {

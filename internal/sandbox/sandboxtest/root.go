@@ -1,0 +1,38 @@
+package sandboxtest
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+func (s *suite) root(t *testing.T) {
+	asRoot := protocol.SpaceOptions{User: protocol.UserRoot}
+	trial, err := s.service.Create(t.Context(), caller, asRoot)
+	if refusal, ok := errors.AsType[*protocol.Error](err); ok && refusal.Code == protocol.CodeNotSupported {
+		t.Skipf("needs a backend and a default image that allow root: %v", err)
+	}
+	must(t, err)
+	subject{t, s.service, trial.ID}.destroy()
+	if !s.backend.Traits().RootUser {
+		t.Fatal("the backend gave a root user that its traits deny")
+	}
+
+	s.test(t, "ChangesToTheImageAreKeptAndStayInTheSpace", asRoot, func(source subject) {
+		source.expect("id -u", "0")
+		source.output(insideAsRoot + "echo installed > /usr/share/added; chown 12:34 /usr/share/added; rm /usr/bin/tac")
+		const look, want = "id -u; cat /usr/share/added; stat -c %u:%g /usr/share/added; test ! -e /usr/bin/tac", "0\ninstalled\n12:34"
+		saved := source.snapshot("rooted")
+		source.pause()
+		for _, each := range []subject{source, source.fork(), s.newSpace(source.T, saved)} {
+			each.expect(look, want)
+		}
+		saved.User = protocol.UserAgent
+		s.newSpace(source.T, saved).expect("id -u; cat /usr/share/added; test ! -w /usr/share/added", "1000\ninstalled")
+		s.newSpace(source.T, plain).output("test -e /usr/bin/tac && test ! -e /usr/share/added")
+	})
+}
+
+// insideAsRoot is insideOnly for a space's own root.
+const insideAsRoot = "grep -qa spaces-guest /proc/1/cmdline && [ $PWD = /workspace ] || { echo 'not in a space' >&2; exit 99; }\n"
