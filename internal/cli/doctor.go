@@ -24,6 +24,8 @@ type diagnosis struct {
 	Error   string `json:"error,omitempty"`
 	Version string `json:"version"`
 	DataDir string `json:"dataDir"`
+	// Why says how the backend came to be chosen.
+	Why string `json:"why,omitempty"`
 	// Traits is nil if no backend could be opened.
 	*sandbox.Traits
 	WeakLimits bool  `json:"weakLimits"`
@@ -34,7 +36,7 @@ func (a *app) doctorCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Show what this machine can enforce, and how to fix the rest",
-		Long:  "Start a space, run a command in it, and show how each limit is enforced here.\nExits 1 if spaces cannot be isolated on this machine.",
+		Long:  "Start a space, run a command in it, and show which backend is used and why, and\nhow each limit is enforced. Exits 1 if spaces cannot be isolated here.",
 		Args:  takes(0, 0),
 		RunE: interruptible(func(ctx context.Context, _ []string) error {
 			found := diagnosis{Version: version(), DataDir: a.config.DataDir}
@@ -50,6 +52,7 @@ func (a *app) doctorCommand() *cobra.Command {
 }
 
 func (a *app) examine(ctx context.Context, found *diagnosis) error {
+	a.forgetNativeProof()
 	spaces, err := a.openLocalIf(ctx, 0, func(traits sandbox.Traits) error {
 		found.Traits, found.WeakLimits = &traits, traits.WeakLimits()
 		return nil
@@ -58,6 +61,11 @@ func (a *app) examine(ctx context.Context, found *diagnosis) error {
 		return err
 	}
 	defer func() { a.noteCleanup(spaces.Close()) }()
+	found.Why = spaces.why
+	// A first use may build the image, which is no part of the trial's time.
+	if err := spaces.spaces.CheckDefaultImage(ctx); err != nil {
+		return err
+	}
 	began := time.Now()
 	trial, err := spaces.CreateSpace(ctx, protocol.SpaceOptions{})
 	if err != nil {
@@ -77,7 +85,7 @@ func (a *app) examine(ctx context.Context, found *diagnosis) error {
 func (d diagnosis) rows() [][]string {
 	rows := [][]string{{"version", d.Version}, {"data", d.DataDir}}
 	if d.Traits != nil {
-		rows = append(rows, []string{"backend", d.Backend}, []string{"isolation", d.Isolation})
+		rows = append(rows, []string{"backend", d.Backend}, []string{"why", d.Why}, []string{"isolation", d.Isolation})
 		for _, limit := range guarantees(*d.Traits) {
 			rows = append(rows, []string{limit.name, strings.TrimSuffix(string(limit.Enforcement)+": "+limit.Means, ": ")})
 			if limit.Fix != "" {

@@ -9,7 +9,6 @@ import (
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/egress"
 	"github.com/agent-spaces/spaces/internal/sandbox"
-	"github.com/agent-spaces/spaces/internal/sandbox/native"
 	"github.com/agent-spaces/spaces/internal/space"
 )
 
@@ -17,7 +16,10 @@ import (
 type engine struct {
 	owner   *datadir.Owner
 	backend sandbox.Backend
-	spaces  *space.Service
+	// why says how the backend came to be chosen.
+	why    string
+	meter  *meter
+	spaces *space.Service
 }
 
 // startEngine completes options from the settings. It starts nothing on a
@@ -27,11 +29,12 @@ func (a *app) startEngine(ctx context.Context, dir datadir.Dir, options space.Op
 	if err != nil {
 		return nil, err
 	}
-	backend, err := native.Open(ctx, native.Options{Dir: dir, Owner: owner, GuestPath: a.config.GuestPath})
+	progress := &meter{app: a}
+	backend, why, err := a.openBackend(ctx, dir, owner, progress.show)
 	if err != nil {
 		return nil, errors.Join(err, owner.Release())
 	}
-	e := &engine{owner: owner, backend: backend}
+	e := &engine{owner: owner, backend: backend, why: why, meter: progress}
 	options.Backend, options.Dir, options.Owner = backend, dir, owner
 	options.DefaultImage, options.Ceilings = a.config.Image, a.config.EffectiveCeilings()
 	options.Policies, options.Network = a.config.Catalog, egress.Config(a.config.Network)
@@ -55,6 +58,7 @@ func (e *engine) stop(ctx context.Context) error {
 // release gives up the claim only when nothing is left under it. Otherwise the
 // next process finds a dead owner, and finishes the clean-up.
 func (e *engine) release() error {
+	e.meter.clear()
 	if err := e.backend.Close(); err != nil {
 		return err
 	}

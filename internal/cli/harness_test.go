@@ -56,7 +56,8 @@ func newUser(t *testing.T) *user {
 	u := &user{T: t, program: program, dir: t.TempDir(), dataDir: t.TempDir()}
 	u.must(err)
 	u.env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "AGENT_SPACES_") }),
-		"AGENT_SPACES_DATA_DIR="+u.dataDir, "AGENT_SPACES_GUEST_PATH="+guest, "XDG_CONFIG_HOME="+t.TempDir())
+		"AGENT_SPACES_DATA_DIR="+u.dataDir, "AGENT_SPACES_GUEST_PATH="+guest, "XDG_CONFIG_HOME="+t.TempDir(),
+		"DOCKER_HOST=unix://"+u.dir+"/none") // never the engine of whoever runs the tests
 	t.Cleanup(func() { u.must(datadir.RemoveTree(u.dataDir)) })
 	return u
 }
