@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -40,17 +41,24 @@ func TestBenchmarksRunAndRefuseWrongResults(t *testing.T) {
 	if _, err := output(exec.Command("make", "-C", "..", "build", "BIN="+bin)); err != nil {
 		t.Fatal(err)
 	}
-	for _, c := range []struct{ name, pattern, data, wantOutput, wantError string }{
+	for _, c := range []struct{ name, pattern, data, wantOutput, wantError, needs string }{
 		{name: "over HTTP", pattern: "oneshot", wantOutput: "POST /v1/runs"},
 		{name: "a policy decision", pattern: "policy", wantOutput: "under 5%"},
 		{name: "sound problems", pattern: "humaneval", data: "testdata/sound.jsonl", wantOutput: "all 2 reference solutions passed"},
 		{name: "a download", pattern: "egress", wantOutput: "in a space, proxy"},
+		{name: "an image", pattern: "^image", wantOutput: "at most 1.3x", needs: "SPACES_TEST_ROOTFS"},
+		{name: "a snapshot", pattern: "^snapshot", wantOutput: "200 MB snapshot"},
+		{name: "a command on Docker", pattern: "docker-command", wantOutput: "at most 0.1x", needs: "SPACES_TEST_DOCKER_HOST"},
+		{name: "a space's life on Docker", pattern: "docker-lifecycle", wantOutput: "at most 0.2x", needs: "SPACES_TEST_DOCKER_HOST"},
 		{name: "no data", pattern: "humaneval", wantOutput: "skipped: needs HUMANEVAL="},
 		{name: "a reference that fails", pattern: "humaneval", data: "testdata/wrong-solution.jsonl", wantError: "AssertionError"},
 		{name: "a broken body that passes", pattern: "humaneval", data: "testdata/lax-check.jsonl", wantError: "with broken bodies: lax"},
 		{name: "no such benchmark", pattern: "typo", wantError: "matches none of [oneshot"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
+			if c.needs != "" && os.Getenv(c.needs) == "" {
+				t.Skip("needs " + c.needs + ", which scripts/test provides")
+			}
 			var out strings.Builder
 			err := run(t.Context(), options{spaces: filepath.Join(bin, "spaces"), humanEval: c.data, pattern: c.pattern, quick: true}, &out)
 			if (err == nil) != (c.wantError == "") || err != nil && !strings.Contains(err.Error(), c.wantError) {

@@ -15,6 +15,8 @@ type contender struct {
 	name string
 	// work does it once, and fails unless the result is right.
 	work func(context.Context) error
+	// before and after, unless nil, surround each call of work and are not timed.
+	before, after func(context.Context) error
 	// goal is the highest acceptable ratio to the first contender, or zero for none.
 	goal float64
 }
@@ -63,13 +65,28 @@ func (r *rig) sample(ctx context.Context, plan schedule, contenders []contender)
 
 func (c contender) turn(ctx context.Context, calls int) (times []time.Duration, err error) {
 	for range calls {
-		start := time.Now()
-		if err := c.work(ctx); err != nil {
+		took, err := c.call(ctx)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", c.name, err)
 		}
-		times = append(times, time.Since(start))
+		times = append(times, took)
 	}
 	return times, nil
+}
+
+func (c contender) call(ctx context.Context) (time.Duration, error) {
+	if c.before != nil {
+		if err := c.before(ctx); err != nil {
+			return 0, err
+		}
+	}
+	start := time.Now()
+	err := c.work(ctx)
+	took := time.Since(start)
+	if err == nil && c.after != nil {
+		err = c.after(ctx)
+	}
+	return took, err
 }
 
 func report(out io.Writer, contenders []contender, samples [][]time.Duration) error {

@@ -28,6 +28,11 @@ var benchmarks = []benchmark{
 	{"humaneval", humanEval},
 	{"egress", egressDownload},
 	{"policy", policyDecision},
+	{"image", imageStart},
+	{"snapshot", snapshotStart},
+	{"docker-command", dockerCommand},
+	{"docker-lifecycle", dockerLifecycle},
+	{"docker-snapshot", dockerSnapshotStart},
 }
 
 // A skipped error says what a benchmark needs and does not have.

@@ -23,6 +23,8 @@ type rig struct {
 	out    io.Writer
 	dir    string
 	python python
+	// dockerHost is the engine that may be used, or "".
+	dockerHost string
 }
 
 func newRig(o options, out io.Writer) (r *rig, err error) {
@@ -34,7 +36,7 @@ func newRig(o options, out io.Writer) (r *rig, err error) {
 			}
 		}
 	}
-	r = &rig{options: o, out: out}
+	r = &rig{options: o, out: out, dockerHost: os.Getenv("SPACES_TEST_DOCKER_HOST")}
 	if r.spaces, err = filepath.Abs(o.spaces); err != nil {
 		return nil, err
 	}
@@ -50,14 +52,20 @@ func (r *rig) dataDir() string { return filepath.Join(r.dir, "data") }
 func (r *rig) command(ctx context.Context, args ...string) *exec.Cmd {
 	command := exec.CommandContext(ctx, r.spaces, args...)
 	command.Dir = r.dir
-	command.Env = append(os.Environ(), "AGENT_SPACES_DATA_DIR="+r.dataDir(), "XDG_CONFIG_HOME="+r.dir)
+	command.Env = append(os.Environ(), "AGENT_SPACES_DATA_DIR="+r.dataDir(), "XDG_CONFIG_HOME="+r.dir,
+		"AGENT_SPACES_BACKEND=native", "DOCKER_HOST="+r.dockerHost)
 	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
 	command.WaitDelay = time.Minute
 	return command
 }
 
 // withServer runs a server for as long as use takes.
-func (r *rig) withServer(ctx context.Context, use func(*client.Client) error) error {
+func (r *rig) withServer(ctx context.Context, use func(*client.Client) error, flags ...string) error {
+	return r.withServerIn(ctx, flags, func(spaces *client.Client, _ string) error { return use(spaces) })
+}
+
+// withServerIn also tells use the server's data directory.
+func (r *rig) withServerIn(ctx context.Context, flags []string, use func(spaces *client.Client, dataDir string) error) error {
 	// The log goes to a file, so that this process spends no time reading it.
 	log, err := os.CreateTemp(r.dir, "serve-*.log")
 	if err != nil {
@@ -70,7 +78,7 @@ func (r *rig) withServer(ctx context.Context, use func(*client.Client) error) er
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	server := r.command(ctx, "serve", "--listen", "127.0.0.1:0", "--data-dir", dataDir)
+	server := r.command(ctx, append([]string{"serve", "--listen", "127.0.0.1:0", "--data-dir", dataDir}, flags...)...)
 	server.Stderr = log
 	if err := server.Start(); err != nil {
 		return err
@@ -83,7 +91,7 @@ func (r *rig) withServer(ctx context.Context, use func(*client.Client) error) er
 
 	spaces, err := awaitServer(dataDir, exited)
 	if err == nil {
-		err = use(spaces)
+		err = use(spaces, dataDir)
 	}
 	stop()
 	if <-exited; !server.ProcessState.Success() {

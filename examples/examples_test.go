@@ -3,6 +3,8 @@ package examples
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -25,6 +27,16 @@ func run(t *testing.T, program string, args ...string) []byte {
 	return stdout
 }
 
+func checkDemo(t *testing.T, bin string) {
+	output := string(run(t, "make", "demo", "BIN="+bin))
+	if !strings.Contains(output, "@@@@@@@@") || !strings.Contains(output, "@space in /workspace") {
+		t.Errorf("no picture drawn in a space:\n%s", output)
+	}
+	if stopped := strings.Count(output, "✓"); stopped != 7 {
+		t.Errorf("%d attempts were stopped, want 7:\n%s", stopped, output)
+	}
+}
+
 func TestExamplesWorkAsDocumented(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("needs Linux, for the native backend")
@@ -32,17 +44,27 @@ func TestExamplesWorkAsDocumented(t *testing.T) {
 	if _, err := exec.LookPath("python3"); err != nil {
 		t.Skip("needs python3 on PATH")
 	}
+	t.Setenv("AGENT_SPACES_BACKEND", "native")
 	bin := t.TempDir()
 	run(t, "make", "build", "BIN="+bin)
 
 	t.Run("demo", func(t *testing.T) {
-		output := string(run(t, "make", "demo", "BIN="+bin))
-		if !strings.Contains(output, "@@@@@@@@") || !strings.Contains(output, "@space in /workspace") {
-			t.Errorf("no picture drawn in a space:\n%s", output)
+		checkDemo(t, bin)
+	})
+
+	t.Run("demo on Docker", func(t *testing.T) {
+		host, archive := os.Getenv("SPACES_TEST_DOCKER_HOST"), os.Getenv("SPACES_TEST_ROOTFS")
+		if host == "" || archive == "" {
+			t.Skip("needs SPACES_TEST_DOCKER_HOST and SPACES_TEST_ROOTFS, which scripts/test provides")
 		}
-		if stopped := strings.Count(output, "✓"); stopped != 7 {
-			t.Errorf("%d attempts were stopped, want 7:\n%s", stopped, output)
-		}
+		spaces, image := filepath.Join(bin, "spaces"), fmt.Sprint("spaces-test-demo:", os.Getpid())
+		t.Setenv("DOCKER_HOST", host)
+		t.Setenv("AGENT_SPACES_DATA_DIR", t.TempDir())
+		t.Setenv("AGENT_SPACES_BACKEND", "docker")
+		t.Setenv("AGENT_SPACES_IMAGE", image)
+		run(t, spaces, "image", "import", archive, image)
+		defer run(t, spaces, "image", "rm", image)
+		checkDemo(t, bin)
 	})
 
 	t.Run("fix-a-bug", func(t *testing.T) {

@@ -32,6 +32,8 @@ def read_variable():
 def change_system():
     if os.statvfs("/usr/bin").f_flag & os.ST_RDONLY:
         stopped("/usr is read-only")
+    if not os.access("/usr/bin", os.W_OK):  # in a container, it is root's
+        stopped("/usr is not the space's to write")
 
 
 def find_network():
