@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-spaces/spaces/internal/policy/shellrule"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -112,9 +113,9 @@ func (a *app) noteBlocked(hosts []string, flags *spaceFlags) {
 	if len(hosts) == 0 {
 		return
 	}
-	advice := "allow a host with --allow-net " + shellWord(hosts[0])
+	advice := "allow a host with --allow-net " + shellrule.Join(hosts[:1])
 	if flags.spaceID != "" {
-		advice = "see why with `spaces audit " + flags.spaceID + "`, or make a space with --allow-net " + shellWord(hosts[0])
+		advice = "see why with `spaces audit " + flags.spaceID + "`, or make a space with --allow-net " + shellrule.Join(hosts[:1])
 	}
 	a.note("%s", printable("the space was kept from "+strings.Join(hosts, ", ")+"; "+advice))
 }

@@ -58,7 +58,9 @@ func (i *images) commit(ctx context.Context, containerID string) (sandbox.Image,
 	if err != nil {
 		return sandbox.Image{}, errors.Join(fmt.Errorf("inspect a new snapshot: %w", err), i.untag(finishing, tag))
 	}
-	return describeImage("", found.InspectResponse), nil
+	snapshot := describeImage("", found.InspectResponse)
+	snapshot.Size = max(0, snapshot.Size-base.Size)
+	return snapshot, nil
 }
 
 // snapshotConfig keeps the base image's settings and none of the container's.

@@ -250,6 +250,9 @@ func TestSnapshotsArePrivateAndFreedAfterWhatStandsOnThem(t *testing.T) {
 	first, err := i.commit(ctx, source)
 	succeed(t, err)
 	removeSource()
+	if first.Size != 0 {
+		t.Errorf("a snapshot of no change has %d bytes", first.Size)
+	}
 	found, err := i.api.ImageInspect(ctx, first.ID)
 	succeed(t, err)
 	if config := fmt.Sprintf("%+v", *found.Config); strings.Contains(config, secret) {

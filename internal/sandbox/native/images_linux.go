@@ -2,20 +2,111 @@ package native
 
 import (
 	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
 
+	"github.com/agent-spaces/spaces/internal/image"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/native/snapshots"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// SKELETON: to be replaced.
-type images struct{ sandbox.Images }
-
-func (b *backend) Images() sandbox.Images { return images{} }
-
-func (images) Resolve(_ context.Context, name string) (string, error) { return name, nil }
-
-func (images) Snapshots(context.Context) ([]string, error) { return nil, nil }
-
-func (s *instance) Snapshot(context.Context) (sandbox.Image, error) {
-	return sandbox.Image{}, protocol.Errorf(protocol.CodeNotSupported, "no snapshots")
+// images is the host image, the OCI images and the snapshots.
+type images struct {
+	store     *image.Store
+	snapshots *snapshots.Store
 }
+
+func (b *backend) Images() sandbox.Images { return b.images }
+
+func (b *backend) openImages() (*images, error) {
+	store, err := image.Open(b.dir.Path("images"), b.ids.imageOwner(), b.owner.Scratch)
+	if err != nil {
+		return nil, err
+	}
+	all := &images{store: store}
+	all.snapshots = &snapshots.Store{Dir: b.dir.Path("snapshots"), Scratch: b.owner.Scratch, Pins: all, Sandboxes: b.sandboxDirs}
+	return all, nil
+}
+
+// sandboxDirs yields the temporary directories first, since Keep moves them among the kept ones.
+func (b *backend) sandboxDirs(yield func(string, error) bool) {
+	each := func(parent string, visit func(string) bool) bool {
+		entries, err := os.ReadDir(parent)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return yield("", err)
+		}
+		for _, entry := range entries {
+			if !visit(filepath.Join(parent, entry.Name())) {
+				return false
+			}
+		}
+		return true
+	}
+	found := func(dir string) bool { return yield(dir, nil) }
+	if each(filepath.Dir(b.owner.Scratch), func(scratch string) bool { return each(scratch, found) }) {
+		each(b.dir.Path(keptDir), found)
+	}
+}
+
+// Pin keeps an image from being removed. The host image needs no pin.
+func (i *images) Pin(id, holder string) error {
+	if id == sandbox.HostImage {
+		return nil
+	}
+	return i.store.Pin(id, holder)
+}
+
+func (i *images) Unpin(holder string) error { return i.store.Unpin(holder) }
+
+func (i *images) Resolve(_ context.Context, name string) (string, error) {
+	if name == sandbox.HostImage {
+		return name, nil
+	}
+	id, err := i.store.Resolve(name)
+	// The usual advice is to pull, but whatever a registry has under this name is a stranger's.
+	if missing, ok := errors.AsType[*protocol.Error](err); ok && missing.Code == protocol.CodeImageNotFound && strings.TrimSuffix(name, ":latest") == sandbox.StandardImage {
+		err = protocol.Errorf(missing.Code, "image %q not found; try: spaces image build", name)
+	}
+	return id, err
+}
+
+func described(found image.Image, err error) (sandbox.Image, error) {
+	return sandbox.Image{Name: found.Name, ID: found.ID, Size: found.Size, CreatedAt: found.CreatedAt}, err
+}
+
+func (i *images) List(context.Context) ([]sandbox.Image, error) {
+	stored, err := i.store.List()
+	if err != nil {
+		return nil, err
+	}
+	list := []sandbox.Image{{Name: sandbox.HostImage, ID: sandbox.HostImage}}
+	for _, found := range stored {
+		entry, _ := described(found, nil)
+		list = append(list, entry)
+	}
+	return list, nil
+}
+
+func (i *images) Pull(ctx context.Context, reference string, progress sandbox.Progress) (sandbox.Image, error) {
+	return described(i.store.Pull(ctx, reference, progress))
+}
+
+func (i *images) Import(ctx context.Context, archive io.Reader, name string, progress sandbox.Progress) (sandbox.Image, error) {
+	return described(i.store.Import(ctx, archive, name, progress))
+}
+
+func (i *images) Remove(_ context.Context, name string) error {
+	if name == sandbox.HostImage {
+		return protocol.Errorf(protocol.CodeConflict, "the image %q is this machine's own system, and cannot be removed", name)
+	}
+	return i.store.Remove(name)
+}
+
+func (i *images) Snapshots(context.Context) ([]string, error) { return i.snapshots.Held() }
+
+func (i *images) RemoveSnapshot(_ context.Context, id string) error { return i.snapshots.Release(id) }
