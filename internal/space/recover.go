@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -42,7 +43,28 @@ func (s *Service) recover(ctx context.Context) error {
 			s.log.Error("cannot remove the files of a space that is gone", "space", id, "error", err)
 		}
 	}
-	return errors.Join(s.expire(ctx), s.sweepSnapshots(ctx))
+	return errors.Join(s.expire(ctx), s.sweepSnapshots(ctx), s.rejoin(ctx))
+}
+
+// rejoin connects to the sandboxes that outlived the last server, so that
+// their spaces do not pass for paused, and can be paused.
+func (s *Service) rejoin(ctx context.Context) error {
+	backend, ok := s.backend.(sandbox.Survivors)
+	if !ok {
+		return nil
+	}
+	running, err := backend.Running(ctx)
+	if err != nil {
+		return err
+	}
+	return stopAll(running, func(id string) error {
+		if sp := s.held(Caller{Admin: true}, id); sp != nil {
+			if _, err := sp.guest(ctx); err != nil {
+				s.log.Error("cannot connect to a space that is still running", "space", id, "error", err)
+			}
+		}
+		return nil
+	})
 }
 
 // removeIfDestroyed leaves files that have no record. A space is recorded

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -63,4 +64,21 @@ func TestOnlyASpaceWithNoRunTransferOrProcessFallsAsleep(t *testing.T) {
 	check(t, download.Close())
 	f.prints(serving, "touch stop", "")
 	eventually(t, "they sleep once they are done", func() bool { return f.isPaused(serving) && f.isPaused(sending) })
+}
+
+// surviving is a real backend that says these sandboxes outlived the last server.
+type surviving struct {
+	sandbox.Backend
+	ids []string
+}
+
+func (s surviving) Running(context.Context) ([]string, error) { return s.ids, nil }
+
+func TestASpaceThatOutlivedTheServerIsNotPaused(t *testing.T) {
+	f := start(t, space.Options{})
+	survivor, stopped := f.create(protocol.SpaceOptions{}), f.create(protocol.SpaceOptions{})
+	f.options.Backend = surviving{f.backend, []string{survivor, "spc_of_another_database"}}
+	if f.restart(); f.isPaused(survivor) || !f.isPaused(stopped) || len(f.backend.running()) != 1 {
+		t.Errorf("running: %v", f.backend.running())
+	}
 }

@@ -1,0 +1,9 @@
+package sandbox
+
+import "context"
+
+// Survivors is what a Backend adds if its kept sandboxes can outlive the process that started them.
+type Survivors interface {
+	// Running lists the kept ids whose sandbox still runs. Start connects to such a one.
+	Running(ctx context.Context) ([]string, error)
+}
