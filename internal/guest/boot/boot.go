@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-spaces/spaces/internal/guest/disk"
 	"github.com/agent-spaces/spaces/internal/guest/procs"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 )
@@ -30,7 +32,7 @@ func Sandbox(config wire.Boot) (*procs.Spawner, error) {
 	}
 	// A new process enters its directory while it still has our descriptors, so
 	// an open host directory would be a way out, through /proc/self/fd.
-	if err := closeInherited(config.Root.DiskAt != ""); err != nil {
+	if err := closeInherited(config.Root); err != nil {
 		return nil, err
 	}
 	// These go through the host's /proc and /sys, before ours hide them.
@@ -55,7 +57,10 @@ func Sandbox(config wire.Boot) (*procs.Spawner, error) {
 
 	// Mounting comes before the change of user, which loses the right to walk
 	// to a toolchain in the caller's home.
-	if err := mountRoot(config.Root); err != nil {
+	if err := mountRoot(config.Root, config.GuestUID == wire.UID); err != nil {
+		return nil, err
+	}
+	if disk.OwnFiles, err = viewOwnFiles(config.Root.OwnFiles); err != nil {
 		return nil, err
 	}
 	if err := enterRoot(config.Root.Dir); err != nil {
@@ -68,20 +73,31 @@ func Sandbox(config wire.Boot) (*procs.Spawner, error) {
 		}
 	}
 	if config.GuestUID != wire.UID {
-		spawner.RunAs(wire.UID)
+		user := wire.UID
+		if config.AsRoot {
+			user = 0
+		}
+		spawner.RunAs(uint32(user))
+		if err := splitIdentity(config.GuestUID, user); err != nil {
+			return nil, fmt.Errorf("change user: %w", err)
+		}
+	}
+	if err := attachShares(config.Root); err != nil {
+		return nil, err
 	}
 	return spawner, confine(config)
 }
 
 // closeInherited closes whatever the caller of spaces left open for its children.
-func closeInherited(hasDisk bool) error {
+func closeInherited(root wire.Root) error {
 	entries, err := os.ReadDir("/proc/self/fd")
 	if err != nil {
 		return err
 	}
 	for _, entry := range entries {
 		fd, err := strconv.Atoi(entry.Name())
-		if err != nil || fd <= wire.ControlFD || (fd == wire.DiskFD && hasDisk) {
+		if err != nil || fd <= wire.ControlFD || (fd == wire.DiskFD && root.DiskAt != "") ||
+			slices.ContainsFunc(root.Shares, func(share wire.Share) bool { return share.FD == fd }) {
 			continue
 		}
 		// The runtime's own descriptors are all close-on-exec.
@@ -113,7 +129,7 @@ func prepareSpawnerThread(config wire.Boot) error {
 	if err := unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(workloadTimerSlack.Nanoseconds()), 0, 0, 0); err != nil {
 		return fmt.Errorf("set the timer slack: %w", err)
 	}
-	return dropBoundingSet()
+	return dropBoundingSet(workloadCapabilities(config))
 }
 
 func writeKernelFile(path, value string) error {

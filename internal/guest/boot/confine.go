@@ -14,22 +14,32 @@ import (
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 )
 
+// workloadCapabilities are, for root, those that package managers and su need.
+// They hold only over the sandbox's own ids.
+func workloadCapabilities(config wire.Boot) uint32 {
+	if !config.AsRoot {
+		return 0
+	}
+	return 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID |
+		1<<unix.CAP_KILL | 1<<unix.CAP_SETGID | 1<<unix.CAP_SETUID
+}
+
 // confine leaves every thread of the guest with the workload's file rights,
 // a few capabilities that no child inherits, and the workload's seccomp filter.
 func confine(config wire.Boot) error {
 	// Holding a capability that the workload lacks also bars it from changing
 	// the guest's priority.
-	effective := uint32(1 << unix.CAP_KILL)
+	effective := 1<<unix.CAP_KILL | workloadCapabilities(config)
 	if config.GuestUID != wire.UID {
-		if err := splitIdentity(config.GuestUID); err != nil {
-			return fmt.Errorf("change user: %w", err)
-		}
 		effective |= 1<<unix.CAP_SETUID | 1<<unix.CAP_SETGID
 	}
 	if config.CloneIntoCgroup != "" {
 		effective |= 1 << unix.CAP_SYS_ADMIN // for each command's cgroup namespace
 	}
 	permitted := effective
+	if config.AsRoot {
+		permitted |= 1 << unix.CAP_DAC_READ_SEARCH // never raised: it is the one that root lacks
+	}
 	if config.Workload.WatchDisk > 0 {
 		permitted |= 1<<unix.CAP_DAC_READ_SEARCH | 1<<unix.CAP_SYS_PTRACE // raised only to measure
 	}
@@ -50,11 +60,11 @@ func confine(config wire.Boot) error {
 // splitIdentity takes the workload's id as the effective one, which decides
 // file access, and keeps the guest's as the real and saved ones, which decide
 // who may signal it.
-func splitIdentity(guest int) error {
+func splitIdentity(guest, workload int) error {
 	return errors.Join(
 		syscall.Setgroups(nil),
-		syscall.Setresgid(guest, wire.UID, guest),
-		syscall.Setresuid(guest, wire.UID, guest),
+		syscall.Setresgid(guest, workload, guest),
+		syscall.Setresuid(guest, workload, guest),
 	)
 }
 
@@ -69,9 +79,12 @@ func setCapabilities(effective, permitted uint32) error {
 	return nil
 }
 
-// dropBoundingSet empties the calling thread's bounding set.
-func dropBoundingSet() error {
+// dropBoundingSet empties the calling thread's bounding set of all but keep.
+func dropBoundingSet(keep uint32) error {
 	for capability := uintptr(0); ; capability++ {
+		if keep>>capability&1 != 0 {
+			continue
+		}
 		err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0)
 		if errors.Is(err, unix.EINVAL) && capability > 0 {
 			return nil // past the last one

@@ -3,16 +3,19 @@
 package boot
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"runtime"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-spaces/spaces/internal/guest/overlay"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 )
 
 // mountRoot builds the sandbox's filesystem under root.Dir.
-func mountRoot(root wire.Root) error {
+func mountRoot(root wire.Root, sharedUID bool) error {
 	// First, so that nothing propagates to or from the host.
 	if err := mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return err
@@ -24,6 +27,15 @@ func mountRoot(root wire.Root) error {
 		if err := unix.Close(wire.DiskFD); err != nil {
 			return err
 		}
+	}
+	for _, o := range root.Overlays {
+		if err := mountOverlay(o, sharedUID); err != nil {
+			return err
+		}
+	}
+	// A source could lie under a mount that is still to come.
+	if err := detachShares(root.Shares); err != nil {
+		return err
 	}
 	for _, m := range root.Mounts {
 		target := root.Dir + m.Target
@@ -39,6 +51,33 @@ func mountRoot(root wire.Root) error {
 		}
 	}
 	return nil
+}
+
+func mountOverlay(o wire.Overlay, sharedUID bool) error {
+	if sharedUID || o.Upper == "" {
+		return overlay.Mount(o, nil)
+	}
+	// An overlay writes as whoever mounted it, which must be an id of the
+	// sandbox's. There is no way back from that, so the thread ends afterwards.
+	result := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		result <- overlay.Mount(o, func() error { return errors.Join(unix.Setfsgid(wire.UID), unix.Setfsuid(wire.UID)) })
+	}()
+	return <-result
+}
+
+// viewOwnFiles returns a descriptor by which the disk watch sees what the space
+// wrote, or -1. The workload could enter it, and finds only its files, read-only.
+func viewOwnFiles(dir string) (int, error) {
+	if dir == "" {
+		return -1, nil
+	}
+	tree, err := detach(dir, 0)
+	if err == nil {
+		err = seal(tree, unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV|unix.MOUNT_ATTR_NOEXEC)
+	}
+	return tree, err
 }
 
 func mount(source, target, fstype string, flags uintptr, data string) error {

@@ -4,6 +4,8 @@ package wire
 const (
 	ControlFD = 3
 	DiskFD    = 4 // a detached mount, when Root.DiskAt is set
+	// FirstShareFD is the first that a Share can name.
+	FirstShareFD = 6
 )
 
 // UID is the workload's user and group id, and User its name.
@@ -24,6 +26,8 @@ type Boot struct {
 	Seccomp []byte
 	// GuestUID is the guest's own id. It is UID where only one id can be mapped.
 	GuestUID int
+	// AsRoot runs the workload as the sandbox's root, in place of UID.
+	AsRoot bool `json:",omitempty"`
 	// JoinCgroups are the host paths of the workload's cgroup v1 tasks files.
 	JoinCgroups []string
 	// CloneIntoCgroup is the sandbox's path of the workload's cgroup v2 directory.
@@ -37,8 +41,38 @@ type Root struct {
 	Dir string
 	// DiskAt is the host directory at which to attach DiskFD, for Mounts to bind from.
 	DiskAt string
+	// Overlays come before Mounts.
+	Overlays []Overlay `json:",omitempty"`
 	// Mounts are made in order.
 	Mounts []Mount
+	// Shares come after Mounts, in order.
+	Shares []Share `json:",omitempty"`
+	// SealLast is a path in the sandbox to make read-only after that.
+	SealLast string `json:",omitempty"`
+	// OwnFiles is the host directory that holds what the space wrote, where its
+	// watched directories show more than that.
+	OwnFiles string `json:",omitempty"`
+}
+
+// An Overlay is a mount of layers. All its paths are the host's.
+type Overlay struct {
+	At string
+	// Lowers has the topmost first.
+	Lowers []string
+	// Upper and Work are empty for a read-only overlay.
+	Upper, Work string
+	Options     string
+}
+
+// A Share shows a host directory or file at a path that the workload may have tampered with.
+type Share struct {
+	// Source holds no link.
+	Source, Target string
+	// FD is a detached mount of Source, or 0 if the guest is to make one.
+	FD   int
+	Seal uint64
+	// Nested is set if Target lies in another share, where nothing may be moved aside.
+	Nested bool
 }
 
 // A Mount is one mount(2) call, or with Seal one mount_setattr(2) call.

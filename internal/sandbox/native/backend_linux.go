@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/sandbox"
@@ -30,15 +31,20 @@ type backend struct {
 	// guests is the v2 group that holds every guest, or nil.
 	guests *os.File
 	// disks is nil where the disk limit must be watched instead.
-	disks *loopdisk.Maker
-	// filters holds the seccomp program, by whether the disk is watched.
-	filters map[bool][]byte
+	disks  *loopdisk.Maker
+	images *images
+	// filters holds the seccomp programs that have been compiled, by seccomp.Options.
+	filters sync.Map
+
+	mappingsMu sync.Mutex
+	// mappings holds the user namespaces that idmapped mounts use.
+	mappings map[string]*os.File
 }
 
 // Open prepares the backend, and removes what dead owners left. Whether the
 // kernel lets this user make a sandbox shows at the first Start.
 func Open(ctx context.Context, options Options) (_ sandbox.Backend, err error) {
-	b := &backend{dir: options.Dir, owner: options.Owner}
+	b := &backend{dir: options.Dir, owner: options.Owner, mappings: map[string]*os.File{}}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, b.Close())
@@ -71,9 +77,13 @@ func Open(ctx context.Context, options Options) (_ sandbox.Backend, err error) {
 		}
 		b.disks, noDisks = loopdisk.NewMaker(seed)
 	}
-	if b.filters, err = compileFilters(b.cgroups, b.ids); err != nil {
+	if _, err = b.filter(b.disks == nil, sandbox.Spec{}); err != nil {
 		return nil, err
 	}
+	if b.images, err = b.openImages(); err != nil {
+		return nil, err
+	}
+	_ = b.images.snapshots.Collect() // as for the sweep
 	b.traits = b.declare(noCgroups, noDisks)
 	return b, nil
 }
@@ -92,7 +102,7 @@ func (b *backend) makeCgroups(base cgroup.Group) (err error) {
 		return err
 	}
 	guests := group.Child("guests")
-	if err := errors.Join(group.Distribute(), group.Admit(b.ids.hostUID), guests.Make()); err != nil {
+	if err := errors.Join(group.Distribute(), group.Admit(b.ids.hostUID, b.ids.hostGID), guests.Make()); err != nil {
 		return err
 	}
 	b.guests, err = os.Open(guests.Paths()[0])
@@ -132,7 +142,11 @@ func (b *backend) Remove(_ context.Context, id string) error {
 	if err := checkID(id); err != nil {
 		return err
 	}
-	return datadir.RemoveTree(b.dir.Path(keptDir, id))
+	// The pin goes first: one without files would never be found again.
+	if err := b.images.Unpin(id); err != nil {
+		return err
+	}
+	return errors.Join(datadir.RemoveTree(b.dir.Path(keptDir, id)), b.images.snapshots.Collect())
 }
 
 // checkID makes sure that an id is one path element.
@@ -145,5 +159,8 @@ func checkID(id string) error {
 
 func (b *backend) Close() error {
 	_, _ = b.guest.Close(), b.guests.Close() // either may be nil or closed
+	for _, namespace := range b.mappings {
+		_ = namespace.Close()
+	}
 	return cgroup.Remove(b.cgroups.Paths()...)
 }

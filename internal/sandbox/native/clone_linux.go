@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/protocol"
 )
 
 // The guest makes the workload's cgroup namespace itself, once it can put that
@@ -28,6 +29,7 @@ const vfork = unix.CLONE_VFORK | unix.CLONE_VM
 // bootCapabilities carry over the guest's exec. They hold only in its new user namespace.
 var bootCapabilities = []uintptr{
 	unix.CAP_DAC_READ_SEARCH, unix.CAP_KILL, unix.CAP_NET_ADMIN, unix.CAP_SETGID, unix.CAP_SETPCAP,
+	unix.CAP_CHOWN, unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_FSETID,
 	unix.CAP_SETUID, unix.CAP_SYS_ADMIN, unix.CAP_SYS_PTRACE, unix.CAP_SYS_RESOURCE,
 }
 
@@ -39,8 +41,11 @@ const (
 	guestTimerSlack = 500 * time.Microsecond
 )
 
+// programFD is where a guest finds its own executable.
+const programFD = wire.FirstShareFD - 1
+
 // cloneGuest starts a guest in new namespaces, and returns the control connection.
-func (b *backend) cloneGuest(disk *os.File) (*os.Process, *os.File, error) {
+func (b *backend) cloneGuest(ids identity, disk *os.File, shares []share) (*os.Process, *os.File, error) {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
 		return nil, nil, err
@@ -57,14 +62,17 @@ func (b *backend) cloneGuest(disk *os.File) (*os.Process, *os.File, error) {
 		attr.UseCgroupFD, attr.CgroupFD = true, int(b.guests.Fd())
 	}
 	// The runtime opens /dev/null for the standard streams that are left closed.
-	files := []*os.File{wire.ControlFD: theirs, wire.DiskFD: disk, wire.DiskFD + 1: b.guest}
-	process, err := startWithSlack(fmt.Sprintf("/proc/self/fd/%d", len(files)-1), []string{"spaces-guest"},
+	files := []*os.File{wire.ControlFD: theirs, wire.DiskFD: disk, programFD: b.guest}
+	for _, share := range shares {
+		files = append(files, share.tree)
+	}
+	process, err := startWithSlack(fmt.Sprintf("/proc/self/fd/%d", programFD), []string{"spaces-guest"},
 		&os.ProcAttr{Dir: "/", Env: []string{"GOMAXPROCS=2"}, Files: files, Sys: attr})
 	if err != nil {
 		_ = control.Close()
 		return nil, nil, fmt.Errorf("start the guest in new namespaces: %w", err)
 	}
-	if err := b.ids.mapInto(process.Pid); err != nil {
+	if err := ids.mapInto(process.Pid); err != nil {
 		return nil, nil, errors.Join(fmt.Errorf("map the guest's user ids: %w", err), control.Close(), endGuest(process, false))
 	}
 	return process, control, nil
@@ -102,7 +110,11 @@ func handshake(ctx context.Context, control *os.File, config wire.Boot) error {
 		return nil
 	}
 	failure := new(wire.Error)
-	return fmt.Errorf("build the sandbox: %w", cmp.Or(json.Unmarshal(payload, failure), error(failure)))
+	err = cmp.Or(json.Unmarshal(payload, failure), error(failure))
+	if failure.Reason == wire.Exists {
+		return protocol.Errorf(protocol.CodeValidation, "%s", failure.Message)
+	}
+	return fmt.Errorf("build the sandbox: %w", err)
 }
 
 // endGuest returns once the guest is gone, and with it every process of its

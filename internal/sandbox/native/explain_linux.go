@@ -39,6 +39,9 @@ func checkKernel() error {
 // Only a real attempt shows that: Ubuntu, for one, grants the namespaces and
 // then denies their use.
 func explainRefusal(err error) error {
+	if worded := new(protocol.Error); errors.As(err, &worded) {
+		return err
+	}
 	self, _ := os.Executable()
 	return explain(err, os.DirFS("/proc/sys"), os.Geteuid(), self)
 }

@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/image"
 )
 
 const (
@@ -32,6 +33,26 @@ type identity struct {
 }
 
 func (i identity) sharedUID() bool { return i.guestUID == wire.UID }
+
+// workload returns the host's ids of the sandbox's root, or else of agent.
+func (i identity) workload(root bool) (uid, gid int) {
+	if root {
+		return hostIDBase, hostIDBase
+	}
+	return i.hostUID, i.hostGID
+}
+
+// imageOwner gives an image's files the ids that a sandbox has. Where the
+// workload has only one, they are all its own.
+func (i identity) imageOwner() image.Owner {
+	switch {
+	case i.sharedUID():
+		return image.Owner{}
+	case i.hostUID == crampedHostID:
+		return image.Owner{Base: crampedHostID, Count: 1}
+	}
+	return image.Owner{Base: hostIDBase, Count: ownGuestUID}
+}
 
 // mapInto gives these ids to the new user namespace of a child.
 func (i identity) mapInto(pid int) error {

@@ -20,7 +20,9 @@ const (
 	inert    = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
 	readOnly = inert | unix.MOUNT_ATTR_RDONLY
 	// emptyDir, in the skeleton, covers the directories that a space must not see.
-	emptyDir = "/var/empty"
+	emptyDir = "/sys/firmware"
+	// cacheDir, in the data directory, holds skeletons.
+	cacheDir = "cache"
 )
 
 var (
@@ -64,10 +66,10 @@ func planRootfs(ctx context.Context, dir datadir.Dir, owner *datadir.Owner) (*ro
 		image.Skeleton.Link("/dev/"+name, target)
 	}
 	root := &rootfs{image: image}
-	if root.dir, err = image.Skeleton.Build(dir.Path("cache"), owner.Scratch); err != nil {
+	if root.dir, err = image.Skeleton.Build(dir.Path(cacheDir), owner.Scratch, 0); err != nil {
 		return nil, err
 	}
-	root.common = slices.Concat(root.systemMounts(), root.kernelMounts())
+	root.common = root.hostMounts(root.dir)
 	return root, nil
 }
 
@@ -75,8 +77,9 @@ func bind(source, target string, seal uint64) wire.Mount {
 	return wire.Mount{Source: source, Target: target, Flags: unix.MS_BIND | unix.MS_REC, Seal: seal}
 }
 
-func (r *rootfs) systemMounts() []wire.Mount {
-	mounts := []wire.Mount{bind(r.dir, "/", 0)}
+// hostMounts plans the host image around the skeleton in dir.
+func (r *rootfs) hostMounts(dir string) []wire.Mount {
+	mounts := []wire.Mount{bind(dir, "/", 0)}
 	for _, b := range r.image.Binds {
 		mounts = append(mounts, bind(b.Source, b.Target, 0))
 	}
@@ -87,10 +90,26 @@ func (r *rootfs) systemMounts() []wire.Mount {
 	mounts = append(mounts, wire.Mount{Target: "/", Seal: readOnly})
 	// Longest first, since one may lie inside another.
 	hidden := slices.SortedFunc(slices.Values(r.image.Hidden), func(a, b string) int { return len(b) - len(a) })
-	return append(mounts, r.mask(hidden)...)
+	return slices.Concat(mounts, mask(dir, hidden), kernelMounts(dir))
 }
 
-func (r *rootfs) kernelMounts() []wire.Mount {
+// imageMounts completes an OCI image, which is mounted at dir.
+func (r *rootfs) imageMounts(dir string, root bool) []wire.Mount {
+	var mounts []wire.Mount
+	if root {
+		// A mount from the host cannot become the root as it is. And a mount point
+		// cannot be renamed, which keeps a link out of the way to the home directory.
+		homes := filepath.Dir(wire.Home)
+		mounts = append(mounts, bind(dir, "/", 0), bind(dir+homes, homes, 0))
+	}
+	mounts = append(mounts, bind(r.dir+"/dev", "/dev", readOnly), bind(r.dir+"/sys", "/sys", 0))
+	for _, dir := range existing(sysDirs) {
+		mounts = append(mounts, bind(dir, dir, 0))
+	}
+	return slices.Concat(mounts, []wire.Mount{{Target: "/sys", Seal: readOnly}}, kernelMounts(dir))
+}
+
+func kernelMounts(root string) []wire.Mount {
 	var mounts []wire.Mount
 	for _, device := range existing(devices) {
 		mounts = append(mounts, bind(device, device, 0))
@@ -100,16 +119,16 @@ func (r *rootfs) kernelMounts() []wire.Mount {
 		wire.Mount{Source: "proc", Target: "/proc", Type: "proc", Flags: unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC},
 	)
 	for _, path := range existing(readOnlyProc) {
-		mounts = append(mounts, bind(r.dir+path, path, readOnly))
+		mounts = append(mounts, bind(root+path, path, readOnly))
 	}
-	return append(mounts, r.mask(maskedProc)...)
+	return append(mounts, mask(root, maskedProc)...)
 }
 
 // mask covers those of the paths that the host has.
-func (r *rootfs) mask(paths []string) (mounts []wire.Mount) {
+func mask(root string, paths []string) (mounts []wire.Mount) {
 	for _, path := range paths {
 		if info, err := os.Stat(path); err == nil && info.IsDir() {
-			mounts = append(mounts, bind(r.dir+emptyDir, path, 0)) // as read-only as its source by now
+			mounts = append(mounts, bind(root+emptyDir, path, 0)) // as read-only as its source by now
 		} else if err == nil {
 			mounts = append(mounts, bind(os.DevNull, path, 0))
 		}
@@ -121,16 +140,16 @@ func existing(paths []string) []string {
 	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return unix.Access(path, unix.F_OK) != nil })
 }
 
-// mounts completes the plan for one sandbox, whose own files are under files.
-func (r *rootfs) mounts(files string, group cgroup.Group, spec sandbox.Spec) []wire.Mount {
+// ownMounts completes the plan for one sandbox, whose own files are under files.
+func ownMounts(files string, group cgroup.Group, spec sandbox.Spec) []wire.Mount {
 	// Shared memory counts as memory and cannot be reclaimed. At half the limit,
 	// a full one still leaves room for the command that empties it.
 	const bytesPerInode = 16 << 10
 	shared := int64(spec.Limits.MemoryMB) << 20 / 2
-	mounts := append(slices.Clone(r.common), wire.Mount{
+	mounts := []wire.Mount{{
 		Source: "shm", Target: "/dev/shm", Type: "tmpfs", Flags: unix.MS_NOSUID | unix.MS_NODEV,
 		Data: fmt.Sprintf("mode=1777,uid=%d,gid=%[1]d,size=%d,nr_inodes=%d", wire.UID, shared, shared/bytesPerInode),
-	})
+	}}
 	for _, dir := range writableDirs {
 		seal := uint64(inert)
 		if spec.ReadOnly && dir == wire.Workspace {

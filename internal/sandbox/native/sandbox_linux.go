@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -21,6 +22,10 @@ import (
 
 // An instance is one sandbox.
 type instance struct {
+	backend *backend
+	id      string
+	root    bool
+	layers  layers
 	client  *guest.Client
 	process *os.Process
 	group   cgroup.Group
@@ -32,13 +37,15 @@ type instance struct {
 }
 
 func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (_ sandbox.Sandbox, err error) {
-	if spec.Image != sandbox.HostImage {
-		return nil, protocol.Errorf(protocol.CodeImageNotFound, "image %q not found; the only image is %q", spec.Image, sandbox.HostImage)
-	}
 	if err := checkID(id); err != nil {
 		return nil, err
 	}
-	s := &instance{group: b.cgroups.Child(id), limits: spec.Limits}
+	shares, err := b.openShares(spec)
+	if err != nil {
+		return nil, err
+	}
+	defer closeShares(shares)
+	s := &instance{backend: b, id: id, root: spec.Root, group: b.cgroups.Child(id), limits: spec.Limits}
 	if s.storage, err = b.openStorage(ctx, id, spec.Limits.DiskMB); err != nil {
 		return nil, err
 	}
@@ -47,42 +54,56 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (_ sa
 			err = errors.Join(err, s.Stop(ctx))
 		}
 	}()
+	if s.layers, err = b.openLayers(spec, s.storage.dir); err != nil {
+		return nil, err
+	}
+	plan, err := b.plan(s, spec, shares)
+	if err != nil {
+		return nil, err
+	}
+	config := b.bootConfig(s, plan.Root)
+	if config.Seccomp, err = b.filter(s.storage.mount == nil, spec); err != nil {
+		return nil, err
+	}
 	if err := s.group.Make(); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(s.group.Limit(spec.Limits), s.group.Admit(b.ids.hostUID)); err != nil {
+	if err := errors.Join(s.group.Limit(spec.Limits), s.group.Admit(b.ids.hostUID, b.ids.hostGID)); err != nil {
 		return nil, err
 	}
-	process, control, err := b.cloneGuest(s.storage.mount)
+	var control *os.File
+	err = b.stage(plan, s.storage, func() (err error) {
+		s.process, control, err = b.cloneGuest(b.ids, s.storage.mount, shares)
+		return err
+	})
 	if err != nil {
 		return nil, explainRefusal(err)
 	}
-	s.process = process
-	if err := handshake(ctx, control, b.bootConfig(s, spec)); err != nil {
+	if err := handshake(ctx, control, config); err != nil {
 		return nil, errors.Join(explainRefusal(err), control.Close())
 	}
 	s.client, err = guest.NewClient(control)
 	return s, err
 }
 
-func (b *backend) bootConfig(s *instance, spec sandbox.Spec) wire.Boot {
-	watched := s.storage.mount == nil
+func (b *backend) bootConfig(s *instance, root wire.Root) wire.Boot {
 	config := wire.Boot{
-		Root:     wire.Root{Dir: b.root.dir, Mounts: b.root.mounts(filepath.Join(s.storage.dir, filesDir), s.group, spec)},
+		Root:     root,
 		Hostname: hostimage.Hostname,
 		Sysctls: map[string]string{
 			// Without a user namespace of its own, the workload can make no other kind.
 			"user/max_user_namespaces":            "0",
 			"net/ipv4/ip_unprivileged_port_start": "0",
 		},
-		Seccomp:  b.filters[watched],
+		AsRoot:   s.root,
 		GuestUID: b.ids.guestUID,
 		Workload: wire.Workload{Env: b.root.image.Env(), Rlimits: map[int]uint64{}},
 	}
-	if watched {
+	if s.layers.lease != nil {
+		config.Workload.Env = imageEnv(s.layers, s.root)
+	}
+	if s.storage.mount == nil {
 		config.Workload.WatchDisk = int64(s.limits.DiskMB) << 20
-	} else {
-		config.Root.DiskAt = s.storage.dir
 	}
 	if s.group.Unified {
 		config.CloneIntoCgroup = cgroup.Mountpoint
@@ -102,15 +123,20 @@ func (b *backend) bootConfig(s *instance, spec sandbox.Spec) wire.Boot {
 	return config
 }
 
-func compileFilters(cgroups cgroup.Group, ids identity) (filters map[bool][]byte, err error) {
-	filters = map[bool][]byte{}
-	for _, watched := range []bool{false, true} {
-		options := seccomp.Options{Clone3: cgroups.Unified, SharedUID: ids.sharedUID(), NoPreallocation: watched}
-		if filters[watched], err = seccomp.Compile(options); err != nil {
-			return nil, err
-		}
+// filter returns the seccomp program for a sandbox.
+func (b *backend) filter(watched bool, spec sandbox.Spec) ([]byte, error) {
+	options := seccomp.Options{
+		Clone3: b.cgroups.Unified, SharedUID: b.ids.sharedUID() || spec.Root, NoPreallocation: watched,
+		NoSetID: slices.ContainsFunc(spec.Mounts.List(), func(m sandbox.Mount) bool { return !m.ReadOnly }),
 	}
-	return filters, nil
+	if known, ok := b.filters.Load(options); ok {
+		return known.([]byte), nil
+	}
+	program, err := seccomp.Compile(options)
+	if err == nil {
+		b.filters.Store(options, program)
+	}
+	return program, err
 }
 
 func (s *instance) Guest() *guest.Client { return s.client }
@@ -121,7 +147,11 @@ func (s *instance) Keep(context.Context) error {
 	if s.stopped {
 		return guest.ErrGone
 	}
-	return s.storage.keep()
+	// The pin comes second: one without files would never be found again.
+	if err := s.storage.keep(); err != nil {
+		return err
+	}
+	return s.backend.images.Pin(s.layers.Base, s.id)
 }
 
 func (s *instance) SetLimits(_ context.Context, limits protocol.Limits) error {
@@ -163,5 +193,9 @@ func (s *instance) Stop(context.Context) error {
 	if s.process != nil {
 		err = endGuest(s.process, s.storage.kept())
 	}
-	return errors.Join(err, s.storage.release(), cgroup.Remove(s.group.Paths()...))
+	err = errors.Join(err, s.storage.release(), s.layers.close(), cgroup.Remove(s.group.Paths()...))
+	if s.layers.snapshot && !s.storage.kept() {
+		err = errors.Join(err, s.backend.images.snapshots.Collect())
+	}
+	return err
 }

@@ -3,6 +3,7 @@ package native
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 
@@ -21,6 +22,8 @@ const (
 	diskImage = "disk.ext4"
 	// filesDir has what the space wrote, at the paths that the space sees.
 	filesDir = "files"
+	// systemDir has what a root workload changed outside those.
+	systemDir = "system"
 	// diskSeed, in the owner's scratch directory, is what a new disk holds.
 	diskSeed = "disk-seed"
 )
@@ -30,6 +33,41 @@ type storage struct {
 	dir, keptAt string
 	// mount is the loop disk, or nil where the files lie in dir itself.
 	mount *os.File
+}
+
+// contents returns a path by which this process reaches filesDir and its neighbours.
+func (s *storage) contents() string {
+	if s.mount == nil {
+		return s.dir
+	}
+	return fmt.Sprint("/proc/self/fd/", s.mount.Fd())
+}
+
+// adopt fits new files to their layers and their user. An overlay shows the
+// owner and mode of its upper directories.
+func (s *storage) adopt(l layers, ids identity, root bool) (err error) {
+	if s.kept() || (!root && !l.snapshot) {
+		return nil
+	}
+	uid, gid := ids.workload(root)
+	for _, dir := range writableDirs {
+		own := filepath.Join(s.contents(), filesDir, dir)
+		if root {
+			err = errors.Join(err, os.Chown(own, uid, gid))
+		}
+		if !l.snapshot {
+			continue
+		}
+		saved, savedErr := os.Lstat(l.files + dir)
+		if info, ownErr := os.Lstat(own); savedErr == nil && ownErr == nil && saved.Mode() != info.Mode() {
+			err = errors.Join(err, os.Chmod(own, saved.Mode()))
+		}
+	}
+	if root {
+		system := filepath.Join(s.contents(), systemDir)
+		err = errors.Join(err, os.Mkdir(system, 0o755), os.Chmod(system, 0o755), os.Chown(system, uid, gid))
+	}
+	return err
 }
 
 func (s *storage) kept() bool { return s.dir == s.keptAt }

@@ -36,6 +36,7 @@ func (b *backend) declare(noCgroups, noDisks error) sandbox.Traits {
 		CPU:          guarantee(cgroup.CPU, sandbox.Unenforced, ""),
 		Processes:    guarantee(cgroup.Pids, sandbox.Weak, "RLIMIT_NPROC"),
 		Disk:         disk,
+		RootUser:     b.disks != nil,
 		Toolchains:   b.root.image.Toolchains,
 	}
 }

@@ -15,7 +15,9 @@ import (
 
 // lifecycle tests the backend's own contract, without the service.
 func (s *suite) lifecycle(t *testing.T) {
-	spec := sandbox.Spec{Image: s.backend.Traits().DefaultImage, Limits: protocol.DefaultLimits()}
+	image, err := s.backend.Images().Resolve(t.Context(), s.backend.Traits().DefaultImage)
+	must(t, err)
+	spec := sandbox.Spec{Image: image, Limits: protocol.DefaultLimits()}
 	start := func(t *testing.T, id string) sandbox.Sandbox {
 		box, err := s.backend.Start(t.Context(), id, spec)
 		must(t, err)

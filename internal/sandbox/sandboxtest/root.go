@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -11,7 +12,10 @@ func (s *suite) root(t *testing.T) {
 	asRoot := protocol.SpaceOptions{User: protocol.UserRoot}
 	trial, err := s.service.Create(t.Context(), caller, asRoot)
 	if refusal, ok := errors.AsType[*protocol.Error](err); ok && refusal.Code == protocol.CodeNotSupported {
-		t.Skipf("needs a backend and a default image that allow root: %v", err)
+		if traits := s.backend.Traits(); traits.RootUser && traits.DefaultImage != sandbox.HostImage {
+			t.Errorf("the backend refused a root user that its traits promise: %v", err)
+		}
+		return
 	}
 	must(t, err)
 	subject{t, s.service, trial.ID}.destroy()

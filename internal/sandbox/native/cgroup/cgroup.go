@@ -133,11 +133,11 @@ func (g Group) Distribute() error {
 
 // Admit lets a user start processes in a v2 group. The kernel asks that of the
 // group that they join, and of its common ancestor with the one they leave.
-func (g Group) Admit(uid int) error {
+func (g Group) Admit(uid, gid int) error {
 	if !g.Unified || len(g.Dirs) == 0 {
 		return nil
 	}
-	return os.Chown(filepath.Join(g.Paths()[0], "cgroup.procs"), uid, -1)
+	return os.Chown(filepath.Join(g.Paths()[0], "cgroup.procs"), uid, gid)
 }
 
 // cpuPeriod is the kernel's default, in microseconds.

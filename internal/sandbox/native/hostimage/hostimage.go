@@ -122,25 +122,38 @@ func (i *Image) generateEtc() {
 		"passwd": fmt.Sprintf("root:x:0:0:root:/root:/bin/sh\n%s:x:%d:%[2]d::%s:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
 			wire.User, wire.UID, wire.Home),
 		"group":         fmt.Sprintf("root:x:0:\n%s:x:%d:\nnogroup:x:65534:\n", wire.User, wire.UID),
-		"hostname":      Hostname + "\n",
-		"hosts":         "127.0.0.1 localhost\n127.0.0.1 " + Hostname + "\n::1 ip6-localhost\n",
-		"resolv.conf":   "nameserver 127.0.0.1\noptions attempts:1\n",
 		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n",
 		"timezone":      "Etc/UTC\n",
 	} {
 		i.Skeleton.File("/etc/"+name, content)
 	}
 	i.Skeleton.Link("/etc/localtime", "/usr/share/zoneinfo/Etc/UTC")
-	i.Skeleton.Link("/etc/mtab", "/proc/self/mounts")
-	i.Skeleton.Link("/var/tmp", wire.Tmp)
 	i.Skeleton.Dir("/run")
+	i.Skeleton.Machine()
+}
+
+// Machine adds what a space has on any image: its name, its resolver, and its
+// one place for temporary files.
+func (s Skeleton) Machine() {
+	s.File("/etc/hostname", Hostname+"\n")
+	s.File("/etc/hosts", "127.0.0.1 localhost\n127.0.0.1 "+Hostname+"\n::1 ip6-localhost\n")
+	s.File("/etc/resolv.conf", "nameserver 127.0.0.1\noptions attempts:1\n")
+	s.Link("/etc/mtab", "/proc/self/mounts")
+	s.Link("/var/tmp", wire.Tmp)
 }
 
 // Env returns the environment of a space. None of it comes from the host's,
 // but for the order of PATH.
 func (i *Image) Env() map[string]string {
+	env := BaseEnv()
+	env["PATH"] = strings.Join(append([]string{wire.Home + "/.local/bin"}, i.Path...), ":")
+	return env
+}
+
+// BaseEnv returns the environment that any image starts from.
+func BaseEnv() map[string]string {
 	return map[string]string{
-		"PATH":    strings.Join(append([]string{wire.Home + "/.local/bin"}, i.Path...), ":"),
+		"PATH":    strings.Join(systemPath, ":"),
 		"HOME":    wire.Home,
 		"USER":    wire.User,
 		"LOGNAME": wire.User,

@@ -62,10 +62,12 @@ func (s Skeleton) add(path string, added node) {
 }
 
 // Build returns a directory in cache that holds the tree, and builds it by way
-// of scratch unless an equal tree is there.
-func (s Skeleton) Build(cache, scratch string) (string, error) {
+// of scratch unless an equal tree is there. Its user and group are owner, or
+// this process's if that is 0.
+func (s Skeleton) Build(cache, scratch string, owner int) (string, error) {
 	paths := slices.Sorted(maps.Keys(s))
 	digest := sha256.New()
+	fmt.Fprintln(digest, owner)
 	for _, path := range paths {
 		fmt.Fprintf(digest, "%q %d %q\n", path, s[path].kind, s[path].text)
 	}
@@ -82,6 +84,13 @@ func (s Skeleton) Build(cache, scratch string) (string, error) {
 	for _, path := range paths {
 		if err := s[path].create(draft+path, path); err != nil {
 			return "", err
+		}
+	}
+	if owner != 0 {
+		for _, path := range append(paths, "/") {
+			if err := os.Lchown(draft+path, owner, owner); err != nil {
+				return "", err
+			}
 		}
 	}
 	if err := errors.Join(os.Chmod(draft, 0o755), os.MkdirAll(cache, 0o700)); err != nil {

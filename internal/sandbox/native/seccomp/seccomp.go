@@ -34,6 +34,9 @@ type Options struct {
 	SharedUID bool
 	// NoPreallocation denies fallocate, which fills a disk faster than it can be watched.
 	NoPreallocation bool
+	// NoSetID denies the set-user-id and set-group-id bits, which on a writable
+	// mount would lend its owner's rights to the host's other users.
+	NoSetID bool
 }
 
 // Offsets in struct seccomp_data, on a little-endian machine.
@@ -70,8 +73,8 @@ func verdicts(options Options) map[string]verdict {
 
 	const namespaces = unix.CLONE_NEWNS | unix.CLONE_NEWCGROUP | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC |
 		unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNET
-	byName["clone"] = withoutFlags(namespaces)
-	byName["unshare"] = withoutFlags(namespaces | unix.CLONE_NEWTIME)
+	byName["clone"] = withoutFlags(0, namespaces)
+	byName["unshare"] = withoutFlags(0, namespaces|unix.CLONE_NEWTIME)
 	byName["socket"] = oneOf(unix.EAFNOSUPPORT, unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK)
 	byName["socketpair"] = oneOf(unix.EAFNOSUPPORT, unix.AF_UNIX)
 	const linux, linux32, uname26, query = 0, 0x8, 0x20000, 0xffffffff
@@ -87,6 +90,9 @@ func verdicts(options Options) map[string]verdict {
 	if options.NoPreallocation {
 		byName["fallocate"] = verdict{fail(unix.EOPNOTSUPP)}
 	}
+	if options.NoSetID {
+		denySetID(byName)
+	}
 	if options.SharedUID {
 		const pid, newLimit = 0, 2
 		byName["prlimit64"] = verdict{
@@ -99,9 +105,22 @@ func verdicts(options Options) map[string]verdict {
 	return byName
 }
 
-// withoutFlags allows a call whose first argument has none of the flags.
-func withoutFlags(flags uint32) verdict {
-	return verdict{lowWord(0), bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: flags, SkipTrue: 1}, allow, fail(unix.EPERM)}
+// denySetID covers every call that gives a file a mode. mkdir ignores these bits.
+func denySetID(byName map[string]verdict) {
+	const setID, creating = unix.S_ISUID | unix.S_ISGID, unix.O_CREAT | unix.O_TMPFILE&^unix.O_DIRECTORY
+	for name, mode := range map[string]uint32{"chmod": 1, "fchmod": 1, "fchmodat": 2, "fchmodat2": 2, "creat": 1, "mknod": 1, "mknodat": 2} {
+		byName[name] = withoutFlags(mode, setID)
+	}
+	for name, flags := range map[string]uint32{"open": 1, "openat": 2} {
+		byName[name] = append(verdict{lowWord(flags), bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: creating, SkipTrue: 1}, allow},
+			withoutFlags(flags+1, setID)...)
+	}
+	byName["openat2"] = verdict{fail(unix.ENOSYS)} // a filter cannot read its mode
+}
+
+// withoutFlags allows a call whose argument has none of the flags.
+func withoutFlags(argument, flags uint32) verdict {
+	return verdict{lowWord(argument), bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: flags, SkipTrue: 1}, allow, fail(unix.EPERM)}
 }
 
 // oneOf allows a call whose first argument is one of the values.

@@ -1,0 +1,116 @@
+//go:build linux
+
+package boot
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+)
+
+// detach returns a mount of a host path that is attached nowhere, so that no
+// ".." leads out of it. A link in the path means that it was swapped.
+func detach(path string, flags uint) (int, error) {
+	source, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if err != nil {
+		return -1, fmt.Errorf("open %s: %w", path, err)
+	}
+	defer unix.Close(source)
+	tree, err := unix.OpenTree(source, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|flags)
+	if err != nil {
+		return -1, fmt.Errorf("bind %s: %w", path, err)
+	}
+	return tree, nil
+}
+
+func seal(tree int, attributes uint64) error {
+	return unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: attributes, Propagation: unix.MS_PRIVATE})
+}
+
+// detachShares gives each share a descriptor, while the host's files can be reached.
+func detachShares(shares []wire.Share) (err error) {
+	for i := range shares {
+		share := &shares[i]
+		if share.FD == 0 {
+			if share.FD, err = detach(share.Source, unix.AT_RECURSIVE); err != nil {
+				return err
+			}
+		}
+		if err := seal(share.FD, share.Seal); err != nil {
+			return fmt.Errorf("set the attributes of the mount at %s: %w", share.Target, err)
+		}
+	}
+	return nil
+}
+
+// attachShares runs inside the root and as the workload, which so owns the mount points.
+func attachShares(root wire.Root) error {
+	for _, share := range root.Shares {
+		if err := errors.Join(attach(share), unix.Close(share.FD)); err != nil {
+			return &wire.Error{Reason: wire.Exists, Message: fmt.Sprintf("cannot mount at %s: %v", share.Target, err)}
+		}
+	}
+	if root.SealLast == "" {
+		return nil
+	}
+	return unix.MountSetattr(unix.AT_FDCWD, root.SealLast, unix.AT_RECURSIVE|unix.AT_SYMLINK_NOFOLLOW, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
+}
+
+func attach(share wire.Share) error {
+	var source unix.Stat_t
+	if err := unix.Fstat(share.FD, &source); err != nil {
+		return err
+	}
+	point, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	names := strings.Split(share.Target[1:], "/")
+	for i, name := range names {
+		kind := uint32(unix.S_IFDIR)
+		if i == len(names)-1 {
+			kind = source.Mode & unix.S_IFMT
+		}
+		parent := point
+		point, err = openPoint(parent, name, kind, !share.Nested)
+		_ = unix.Close(parent)
+		if err != nil {
+			return fmt.Errorf("make the mount point %q: %w", name, err)
+		}
+	}
+	defer unix.Close(point)
+	return unix.MoveMount(share.FD, "", point, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
+}
+
+// openPoint opens a directory or file, which it makes if need be. It follows no
+// link. With displace, what the workload put in the way is renamed, since the
+// space could otherwise never start again.
+func openPoint(parent int, name string, kind uint32, displace bool) (int, error) {
+	var stat unix.Stat_t
+	err := unix.Fstatat(parent, name, &stat, unix.AT_SYMLINK_NOFOLLOW)
+	if err == nil && stat.Mode&unix.S_IFMT != kind {
+		if !displace || unix.Renameat(parent, name, parent, fmt.Sprintf("%.200s.displaced-%08x", name, rand.Uint32())) != nil {
+			return -1, errors.New("a link or another kind of file is in the way; choose another target")
+		}
+		err = unix.ENOENT
+	}
+	if errors.Is(err, unix.ENOENT) {
+		if kind == unix.S_IFDIR {
+			err = unix.Mkdirat(parent, name, 0o755)
+		} else {
+			err = unix.Mknodat(parent, name, unix.S_IFREG|0o644, 0)
+		}
+	}
+	if errors.Is(err, unix.EROFS) {
+		return -1, errors.New("it is missing from a read-only directory; choose another target")
+	}
+	if err != nil && !errors.Is(err, unix.EEXIST) {
+		return -1, err
+	}
+	return unix.Openat2(parent, name, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+}

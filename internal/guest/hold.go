@@ -1,0 +1,26 @@
+package guest
+
+import (
+	"context"
+
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+)
+
+// Hold stops the workload's processes while action runs.
+func (c *Client) Hold(ctx context.Context, action func() error) error {
+	call, err := c.open(ctx, wire.Request{Method: wire.Hold})
+	if err != nil {
+		return err
+	}
+	defer call.close()
+	if _, _, err := call.receive(); err != nil {
+		return err
+	}
+	if err := action(); err != nil {
+		return err
+	}
+	if err := call.Send(wire.KindEnd, nil); err != nil {
+		return call.broken(err)
+	}
+	return call.finish(nil, nil)
+}

@@ -1,0 +1,84 @@
+package native
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/image"
+	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/native/snapshots"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// layers are the unchanging trees that a sandbox stands on. Its root and its
+// writable directories each have their own, and each its own overlay.
+type layers struct {
+	// Record describes the snapshot, or else what one of this sandbox would start from.
+	snapshots.Record
+	snapshot bool
+	// lease is nil on the host image, and so the rest of these are empty.
+	lease                   *image.Lease
+	system, skeleton, shell string
+	// files lies under the writable directories. It is empty if they start so.
+	files string
+}
+
+// openLayers finds what an image is made of, and holds it for the sandbox in dir.
+func (b *backend) openLayers(spec sandbox.Spec, dir string) (l layers, err error) {
+	l.Record = snapshots.Record{Base: spec.Image, Root: spec.Root}
+	if l.snapshot = snapshots.IsID(spec.Image); l.snapshot {
+		if l.Record, err = b.images.snapshots.Use(spec.Image, dir); err != nil {
+			return l, err
+		}
+		l.files = filepath.Join(b.images.snapshots.Path(spec.Image), filesDir)
+	}
+	switch {
+	case spec.Root && !b.traits.RootUser:
+		return l, protocol.Errorf(protocol.CodeNotSupported, `user "root" needs spaces to run as the machine's root, with loop devices and e2fsprogs; or use --backend docker`)
+	case spec.Root && l.Base == sandbox.HostImage:
+		return l, protocol.Errorf(protocol.CodeNotSupported, `user "root" needs an OCI image, since %q is the machine's own system and cannot be changed; try: spaces image pull debian`, l.Base)
+	case l.Base == sandbox.HostImage:
+		return l, nil
+	}
+	if l.lease, err = b.images.store.Use(l.Base); err != nil {
+		return l, err
+	}
+	l.system = l.lease.Root
+	if l.System {
+		l.system = filepath.Join(b.images.snapshots.Path(spec.Image), systemDir)
+	}
+	if !l.snapshot && slices.ContainsFunc(writableDirs, func(dir string) bool { return hasEntries(l.system + dir) }) {
+		l.files = l.system
+	}
+	return l, nil
+}
+
+func (l layers) close() error {
+	if l.lease == nil {
+		return nil
+	}
+	return l.lease.Close()
+}
+
+// openExactly opens a path that must hold no link.
+func openExactly(path string, flags uint64) (*os.File, error) {
+	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: flags | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if err != nil {
+		return nil, &os.PathError{Op: "open", Path: path, Err: err}
+	}
+	return os.NewFile(uintptr(fd), path), nil
+}
+
+func hasEntries(path string) bool {
+	dir, err := openExactly(path, unix.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return errors.Is(err, unix.EACCES)
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(1)
+	return len(names) > 0
+}

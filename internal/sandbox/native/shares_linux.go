@@ -1,0 +1,134 @@
+package native
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/native/hostimage"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// A share is one of a spec's mounts, checked.
+type share struct {
+	wire.Share
+	isDir bool
+	// tree is the idmapped mount, or nil if the guest binds the source itself.
+	tree *os.File
+}
+
+func within(path, dir string) bool { return dir == "/" || strings.HasPrefix(path+"/", dir+"/") }
+
+// needsPoint reports whether the target lies in the image.
+func (s share) needsPoint() bool {
+	return !s.Nested && !slices.ContainsFunc(writableDirs, func(dir string) bool { return within(s.Target, dir) })
+}
+
+func (s share) addPoint(skeleton hostimage.Skeleton) {
+	if s.isDir {
+		skeleton.Dir(s.Target)
+	} else {
+		skeleton.File(s.Target, "")
+	}
+}
+
+func closeShares(shares []share) {
+	for _, share := range shares {
+		_ = share.tree.Close() // it may be nil
+	}
+}
+
+// openShares returns the shares, outermost first.
+func (b *backend) openShares(spec sandbox.Spec) (shares []share, err error) {
+	mounts := spec.Mounts.List()
+	slices.SortFunc(mounts, func(a, b sandbox.Mount) int { return cmp.Compare(a.Target, b.Target) })
+	for i, mount := range mounts {
+		opened, err := b.openShare(mount, mounts, spec.Root)
+		if i > 0 && mounts[i-1].Target == mount.Target {
+			err = protocol.Errorf(protocol.CodeValidation, "two mounts have the target %s; give each its own", mount.Target)
+		}
+		opened.Nested = slices.ContainsFunc(mounts[:i], func(outer sandbox.Mount) bool { return within(mount.Target, outer.Target) })
+		if opened.tree != nil {
+			opened.FD = wire.FirstShareFD + i
+		}
+		if shares = append(shares, opened); err != nil {
+			closeShares(shares)
+			return nil, err
+		}
+	}
+	return shares, nil
+}
+
+func (b *backend) openShare(mount sandbox.Mount, all []sandbox.Mount, root bool) (share, error) {
+	refuse := func(code protocol.Code, why any) (share, error) {
+		return share{}, protocol.Errorf(code, "cannot mount %s at %s: %v", mount.Source, mount.Target, why)
+	}
+	if !filepath.IsAbs(mount.Source) || !filepath.IsAbs(mount.Target) || filepath.Clean(mount.Target) != mount.Target || mount.Target == "/" ||
+		within(mount.Target, "/proc") || within(mount.Target, "/sys") || within(mount.Target, "/dev") {
+		return refuse(protocol.CodeValidation, "give absolute paths, and a target below / that is outside /proc, /sys and /dev")
+	}
+	source, info, err := b.checkSource(mount.Source, all)
+	if err != nil {
+		return refuse(protocol.CodeValidation, err)
+	}
+	opened := share{Share: wire.Share{Source: source, Target: mount.Target, Seal: inert}, isDir: info.IsDir()}
+	if mount.ReadOnly {
+		opened.Seal = readOnly
+	}
+	if b.ids.sharedUID() {
+		return opened, nil // the workload is the user already
+	}
+	owner := info.Sys().(*syscall.Stat_t)
+	uid, gid := b.ids.workload(root)
+	opened.tree, err = b.idmapped(source,
+		[]syscall.SysProcIDMap{{ContainerID: int(owner.Uid), HostID: uid, Size: 1}},
+		[]syscall.SysProcIDMap{{ContainerID: int(owner.Gid), HostID: gid, Size: 1}})
+	if err != nil && !mount.ReadOnly {
+		return refuse(protocol.CodeNotSupported, "a writable mount needs a filesystem with idmapped mounts, such as ext4, XFS or Btrfs ("+
+			err.Error()+"); mount it read-only, or run spaces as its owner")
+	}
+	return opened, nil
+}
+
+// checkSource resolves a source's links, and refuses one that a space must not have.
+func (b *backend) checkSource(path string, all []sandbox.Mount) (source string, info os.FileInfo, err error) {
+	if source, err = filepath.EvalSymlinks(path); err == nil {
+		info, err = os.Stat(source)
+	}
+	switch {
+	case err != nil:
+		return "", nil, err
+	case !info.IsDir() && !info.Mode().IsRegular():
+		return "", nil, errors.New("only a directory or a regular file can be mounted")
+	case contains(source, string(b.dir)) || contains(string(b.dir), source):
+		// Hiding it would not do: the workload could move its parent away.
+		return "", nil, errors.New("it overlaps the data directory, which no space may see; mount a narrower directory, or give another --data-dir")
+	}
+	for _, other := range all {
+		if !other.ReadOnly && contains(other.Source, filepath.Dir(path)) && !contains(other.Source, source) {
+			return "", nil, errors.New("it is reached by a link in the writable mount " + other.Source + ", which the workload may have made")
+		}
+	}
+	return source, info, nil
+}
+
+// contains reports whether dir is path or one of its parents, under any name.
+func contains(dir, path string) bool {
+	want, err := os.Stat(dir)
+	for err == nil {
+		if info, err := os.Stat(path); err == nil && os.SameFile(info, want) {
+			return true
+		}
+		if path == "/" {
+			break
+		}
+		path = filepath.Dir(path)
+	}
+	return false
+}

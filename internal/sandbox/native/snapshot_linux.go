@@ -1,0 +1,122 @@
+package native
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/guest"
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+func (s *instance) Snapshot(ctx context.Context) (_ sandbox.Image, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped {
+		return sandbox.Image{}, guest.ErrGone
+	}
+	b := s.backend
+	draft, err := os.MkdirTemp(b.owner.Scratch, ".snapshot-")
+	if err != nil {
+		return sandbox.Image{}, err
+	}
+	defer func() { err = errors.Join(err, datadir.RemoveTree(draft)) }() // gone already after the commit
+	job := s.flattening(draft)
+	if err := os.Mkdir(job.Scratch, 0o700); err != nil {
+		return sandbox.Image{}, err
+	}
+	made := sandbox.Image{CreatedAt: time.Now()}
+	err = s.client.Hold(ctx, func() (err error) {
+		made.Size, err = b.flatten(ctx, job, s.storage.mount)
+		return err
+	})
+	if err = errors.Join(err, os.RemoveAll(job.Scratch)); err != nil {
+		return sandbox.Image{}, err
+	}
+	record := s.layers.Record
+	record.System = record.System || s.root
+	made.ID, err = b.images.snapshots.Commit(draft, record)
+	return made, err
+}
+
+// The descriptors of the process that flattens.
+const (
+	flattenProgram = "/proc/self/fd/3"
+	flattenDisk    = "/proc/self/fd/4"
+)
+
+func (s *instance) flattening(draft string) wire.Flatten {
+	limit := int64(s.limits.DiskMB) << 20
+	job := wire.Flatten{
+		// The margin is for what a full disk holds beyond its nominal size.
+		Limit: limit + limit/16, Marks: guestMarks, Scratch: filepath.Join(draft, "links"), KeepOwners: !s.backend.ids.sharedUID(),
+	}
+	own := s.storage.dir
+	if s.storage.mount != nil {
+		own, job.Marks = flattenDisk, hostMarks
+	}
+	files := wire.Tree{Upper: filepath.Join(own, filesDir), Dest: filepath.Join(draft, filesDir), Only: writableDirs}
+	if s.layers.files != "" {
+		files.Lowers = []string{s.layers.files}
+	}
+	// The files that are shared with the parent keep their owners, so the new ones follow suit.
+	if s.layers.Root != s.root {
+		files.Swap = [2]uint32{hostIDBase, hostIDBase + wire.UID}
+	}
+	job.Trees = []wire.Tree{files}
+
+	system := wire.Tree{Dest: filepath.Join(draft, systemDir), Lowers: []string{s.layers.system}}
+	if s.root {
+		system.Upper, system.Lowers = filepath.Join(own, systemDir), []string{s.layers.skeleton, s.layers.system}
+	}
+	if s.root || s.layers.System {
+		job.Trees = append(job.Trees, system)
+	}
+	return job
+}
+
+// flatten has the guest program write a snapshot's trees, and returns their size.
+func (b *backend) flatten(ctx context.Context, job wire.Flatten, disk *os.File) (int64, error) {
+	request, err := json.Marshal(job)
+	if err != nil {
+		return 0, err
+	}
+	var complaint bytes.Buffer
+	process := exec.CommandContext(ctx, flattenProgram, wire.FlattenArg, string(request))
+	process.Env, process.Stderr, process.ExtraFiles = []string{}, &complaint, []*os.File{b.guest, disk}
+	process.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if b.ids.sharedUID() {
+		// As root there, it can read the user's files whatever their modes.
+		process.SysProcAttr.Cloneflags = syscall.CLONE_NEWUSER
+		process.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: b.ids.hostUID, Size: 1}}
+		process.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: b.ids.hostGID, Size: 1}}
+	}
+	if _, err := process.StdinPipe(); err != nil { // it ends when that closes
+		return 0, err
+	}
+	size, err := process.Output()
+	why := strings.TrimSpace(complaint.String())
+	switch code := process.ProcessState.ExitCode(); {
+	case err == nil:
+		return strconv.ParseInt(string(size), 10, 64)
+	case ctx.Err() != nil:
+		return 0, context.Cause(ctx)
+	case code == wire.ExitOverLimit:
+		return 0, protocol.Errorf(protocol.CodeConflict, "cannot take a snapshot: %s; delete some first", why)
+	case code == wire.ExitDiskFull:
+		return 0, protocol.Errorf(protocol.CodeAtCapacity, "the snapshot would leave the disk that holds the data directory under %d MiB free; free some, or remove snapshots", wire.DiskReserve>>20)
+	}
+	return 0, fmt.Errorf("take a snapshot: %w: %s", err, why)
+}

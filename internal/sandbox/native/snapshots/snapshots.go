@@ -1,0 +1,228 @@
+//go:build linux
+
+// Package snapshots keeps the native backend's snapshots, and frees each when
+// nothing stands on it any more.
+//
+// A sandbox's directory names its snapshot in a link, so a reference goes with
+// the files that need it, however the process ends.
+package snapshots
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"iter"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+const (
+	prefix     = "snapshot-"
+	recordFile = "snapshot.json"
+	// heldMark is in a snapshot's directory from Commit until Release.
+	heldMark = "held"
+	// useLink is in the directory of each sandbox that stands on a snapshot.
+	useLink = "snapshot"
+)
+
+// A Record says what a snapshot's directory holds.
+type Record struct {
+	// Base is the image that the first of its line started from.
+	Base string
+	// System is set if it holds a whole root, which replaces the base's.
+	System bool
+	// Root is set if root, not agent, owns the workload's own files.
+	Root bool
+}
+
+// Pins keeps base images from being removed.
+type Pins interface {
+	Pin(image, holder string) error
+	Unpin(holder string) error
+}
+
+// A Store holds snapshots. Its methods may run at once, in several processes too.
+type Store struct {
+	Dir string
+	// Scratch is on the same filesystem, and is swept if this process dies.
+	Scratch string
+	Pins    Pins
+	// Sandboxes yields the directories of all sandboxes, and misses none that is being moved.
+	Sandboxes iter.Seq2[string, error]
+}
+
+// IsID reports whether an image's id is a snapshot's.
+func IsID(id string) bool { return strings.HasPrefix(id, prefix) && !strings.Contains(id, "/") }
+
+// Path returns a snapshot's directory.
+func (s *Store) Path(id string) string { return filepath.Join(s.Dir, id) }
+
+func (s *Store) locked(how int, action func() error) error {
+	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
+		return err
+	}
+	dir, err := os.Open(s.Dir)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		err = unix.Flock(int(dir.Fd()), how)
+	}
+	if err != nil {
+		return fmt.Errorf("lock %s: %w", s.Dir, err)
+	}
+	return action()
+}
+
+// Commit makes a snapshot of a finished directory in Scratch.
+func (s *Store) Commit(draft string, record Record) (id string, err error) {
+	text, err := json.Marshal(record)
+	if err == nil {
+		err = os.WriteFile(filepath.Join(draft, recordFile), text, 0o600)
+	}
+	if err == nil {
+		err = syncFilesystem(draft)
+	}
+	if err != nil {
+		return "", err
+	}
+	id = prefix + strings.ToLower(rand.Text())
+	// The mark comes last, so Collect undoes whatever a crash cuts short.
+	err = s.locked(unix.LOCK_SH, func() error {
+		if err := os.Rename(draft, s.Path(id)); err != nil {
+			return err
+		}
+		if err := s.Pins.Pin(record.Base, id); err != nil {
+			return err
+		}
+		return datadir.Dir(s.Path(id)).WriteFile(heldMark, nil)
+	})
+	if err != nil {
+		return "", errors.Join(err, s.Collect())
+	}
+	return id, nil
+}
+
+func syncFilesystem(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(unix.Syncfs(int(dir.Fd())), dir.Close())
+}
+
+// Use keeps a snapshot for as long as a sandbox's directory exists.
+func (s *Store) Use(id, sandboxDir string) (record Record, err error) {
+	err = s.locked(unix.LOCK_SH, func() error {
+		text, err := os.ReadFile(filepath.Join(s.Path(id), recordFile))
+		if errors.Is(err, fs.ErrNotExist) {
+			return protocol.Errorf(protocol.CodeImageNotFound, "%s has been removed; start from another image", id)
+		}
+		if err == nil {
+			err = json.Unmarshal(text, &record)
+		}
+		if err == nil {
+			err = os.Symlink(id, filepath.Join(sandboxDir, useLink))
+		}
+		if errors.Is(err, fs.ErrExist) {
+			return nil
+		}
+		return err
+	})
+	return record, err
+}
+
+// list returns the snapshots that are held, or those that are not.
+func (s *Store) list(held bool) (ids []string, err error) {
+	entries, err := os.ReadDir(s.Dir)
+	if err != nil {
+		return nil, ignoreMissing(err)
+	}
+	for _, entry := range entries {
+		_, err := os.Lstat(filepath.Join(s.Path(entry.Name()), heldMark))
+		if ignoreMissing(err) != nil {
+			return nil, err
+		}
+		if IsID(entry.Name()) && held == (err == nil) {
+			ids = append(ids, entry.Name())
+		}
+	}
+	return ids, nil
+}
+
+// Held lists the snapshots that have not been released.
+func (s *Store) Held() ([]string, error) { return s.list(true) }
+
+// Release lets go of a snapshot, if there is one.
+func (s *Store) Release(id string) error {
+	if !IsID(id) {
+		return nil
+	}
+	if err := ignoreMissing(os.Remove(filepath.Join(s.Path(id), heldMark))); err != nil {
+		return err
+	}
+	return s.Collect()
+}
+
+// Collect frees the released snapshots that no sandbox stands on.
+func (s *Store) Collect() error {
+	if released, err := s.list(false); len(released) == 0 {
+		return err
+	}
+	var doomed []string
+	err := s.locked(unix.LOCK_EX, func() error {
+		unused, err := s.unused()
+		if err != nil {
+			return err
+		}
+		for _, id := range unused {
+			if err := s.Pins.Unpin(id); err != nil {
+				return err
+			}
+			if err := os.Rename(s.Path(id), filepath.Join(s.Scratch, id)); err != nil {
+				return err
+			}
+			doomed = append(doomed, filepath.Join(s.Scratch, id))
+		}
+		return nil
+	})
+	for _, dir := range doomed {
+		err = errors.Join(err, datadir.RemoveTree(dir))
+	}
+	return err
+}
+
+func (s *Store) unused() ([]string, error) {
+	ids, err := s.list(false)
+	if err != nil {
+		return nil, err
+	}
+	for dir, err := range s.Sandboxes {
+		var used string
+		if err == nil {
+			used, err = os.Readlink(filepath.Join(dir, useLink))
+		}
+		if ignoreMissing(err) != nil {
+			return nil, err
+		}
+		ids = slices.DeleteFunc(ids, func(id string) bool { return id == used })
+	}
+	return ids, nil
+}
+
+func ignoreMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) {
+		return nil
+	}
+	return err
+}
