@@ -12,9 +12,12 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 
+	"github.com/agent-spaces/spaces/internal/guest/flatten"
 	"github.com/agent-spaces/spaces/internal/guest/inside"
 	"github.com/agent-spaces/spaces/internal/guest/procs"
+	"github.com/agent-spaces/spaces/internal/guest/wire"
 )
 
 // Only during init is the main goroutine sure to be on the main thread. Keeping
@@ -22,7 +25,14 @@ import (
 func init() { runtime.LockOSThread() }
 
 func main() {
+	run := inside.RunNative
 	switch args := os.Args[1:]; {
+	case slices.Equal(args, []string{wire.ConnectArg}):
+		run = inside.Connect
+	case slices.Equal(args, []string{wire.ContainerArg}) && os.Getpid() == 1:
+		run = inside.RunContainer
+	case len(args) == 2 && args[0] == wire.FlattenArg:
+		os.Exit(flatten.Main(args[1]))
 	case len(args) > 0 && args[0] == procs.LaunchArg:
 		fmt.Fprintln(os.Stderr, procs.Launch(args[1:]))
 		os.Exit(126)
@@ -33,7 +43,7 @@ func main() {
 	_ = os.WriteFile("/proc/self/comm", []byte("spaces-guest"), 0) // or ps would show a descriptor's number
 	// On a goroutine of its own, since switching to a locked one is slow.
 	failure := make(chan error)
-	go func() { failure <- inside.RunNative() }()
+	go func() { failure <- run() }()
 	if err := <-failure; err != nil {
 		fmt.Fprintln(os.Stderr, "spaces-guest:", err)
 		os.Exit(1)

@@ -6,6 +6,7 @@ package disk
 
 import (
 	"math"
+	"strconv"
 	"sync"
 	"time"
 
@@ -52,6 +53,10 @@ const (
 type Watch struct {
 	limit    int64
 	workload *procs.Spawner
+	// dir is on the filesystem that holds the space's files.
+	dir string
+	// rest is nil where the workload can write only to the space's directories.
+	rest *elsewhere
 
 	mu sync.Mutex
 	// used and free are as of the last count.
@@ -62,16 +67,31 @@ type Watch struct {
 
 // NewWatch starts watching, for the life of the process.
 func NewWatch(limit int64, workload *procs.Spawner) *Watch {
-	w := &Watch{limit: limit, workload: workload, used: math.MaxInt64}
+	w := &Watch{limit: limit, workload: workload, dir: wire.Workspace}
+	if OwnFiles >= 0 {
+		w.dir = "/proc/self/fd/" + strconv.Itoa(OwnFiles)
+	}
+	w.start()
+	return w
+}
+
+func (w *Watch) start() {
+	w.used = math.MaxInt64
 	w.Room()
 	go func() {
 		for range time.Tick(pollInterval) {
-			if workload.Busy() {
+			if w.workload.Busy() {
 				w.Room()
 			}
 		}
 	}()
-	return w
+}
+
+func (w *Watch) count(free int64) int64 {
+	if w.rest != nil {
+		return w.rest.usage(w.limit, free)
+	}
+	return usage(0)
 }
 
 // Full reports whether the space is at its limit, or was stopped for passing it.
@@ -88,7 +108,7 @@ func (w *Watch) Room() int64 {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	var stat unix.Statfs_t
-	if unix.Statfs(wire.Workspace, &stat) != nil {
+	if unix.Statfs(w.dir, &stat) != nil {
 		return 0
 	}
 	free := available(stat)
@@ -99,7 +119,7 @@ func (w *Watch) Room() int64 {
 	}
 
 	before := w.used
-	w.used, w.free = usage(), free
+	w.used, w.free = w.count(free), free
 	w.recountAt = started.Add(max(recountInterval, 20*time.Since(started)))
 	if room() < 0 && w.used > before {
 		w.killedAt = time.Now()
@@ -108,7 +128,7 @@ func (w *Watch) Room() int64 {
 		for w.workload.Busy() && time.Since(w.killedAt) < recountInterval {
 			time.Sleep(time.Millisecond)
 		}
-		w.used = usage()
+		w.used = w.count(free)
 	}
 	w.capFileSize(room() >= 0)
 	return max(0, room())

@@ -3,10 +3,14 @@
 package disk
 
 import (
+	"cmp"
 	"math"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -22,8 +26,29 @@ const (
 	maxDepth = 512
 )
 
-// usage adds up the space's files, those that are deleted but open included.
-func usage() int64 {
+var spaceDirs = []string{wire.Workspace, wire.Home, wire.Tmp}
+
+// OwnFiles is, unless negative, a directory to measure in place of spaceDirs,
+// which then also show a snapshot or mounts. It is set before NewWatch.
+var OwnFiles = -1
+
+// usage adds up the space's directories, and the files that are deleted but
+// open. A device, unless zero, is the only one that counts.
+func usage(device uint64) int64 {
+	return measure(tally{device: device}, func(count *tally) {
+		if OwnFiles >= 0 {
+			count.addTree(OwnFiles, ".", 0)
+		} else {
+			for _, dir := range spaceDirs {
+				count.addTree(unix.AT_FDCWD, dir, 0)
+			}
+		}
+		count.addDeleted()
+	})
+}
+
+// measure returns the bytes that walk adds to count.
+func measure(count tally, walk func(*tally)) int64 {
 	// Extra rights, on this thread alone, see into directories whose
 	// permissions the workload took away.
 	runtime.LockOSThread()
@@ -41,13 +66,9 @@ func usage() int64 {
 		}()
 	}
 
-	count := tally{seen: map[uint64]bool{}}
-	for _, dir := range []string{wire.Workspace, wire.Home, wire.Tmp} {
-		count.addTree(unix.AT_FDCWD, dir, 0)
-	}
-	count.addDeleted()
-	if count.tooDeep {
-		return math.MaxInt64 / 2
+	count.seen = map[uint64]bool{}
+	if walk(&count); count.tooDeep {
+		return math.MaxInt64 / 8
 	}
 	return count.bytes
 }
@@ -57,9 +78,17 @@ type tally struct {
 	tooDeep bool
 	// seen holds the inodes that can be met more than once.
 	seen map[uint64]bool
+
+	// Left out are the directories on other devices, those with these inodes, and files that last changed earlier.
+	device  uint64
+	skipped []uint64
+	since   time.Time
 }
 
 func (t *tally) add(stat *unix.Stat_t) {
+	if time.Unix(stat.Ctim.Unix()).Before(t.since) {
+		return
+	}
 	if stat.Mode&unix.S_IFMT != unix.S_IFDIR && stat.Nlink != 1 {
 		if t.seen[stat.Ino] {
 			return
@@ -80,6 +109,10 @@ func (t *tally) addTree(parent int, name string, depth int) {
 	}
 	dir := os.NewFile(uintptr(fd), name)
 	defer dir.Close()
+	var own unix.Stat_t
+	if t.device != 0 && unix.Fstat(fd, &own) == nil && (own.Dev != t.device || slices.Contains(t.skipped, own.Ino)) {
+		return
+	}
 	for {
 		names, err := dir.Readdirnames(1024)
 		for _, child := range names {
@@ -108,7 +141,14 @@ func (t *tally) addDeleted() {
 		entries, _ := os.ReadDir(dir)
 		for _, entry := range entries {
 			var stat unix.Stat_t
-			if unix.Stat(dir+entry.Name(), &stat) == nil && stat.Nlink == 0 && stat.Dev == disk.Dev {
+			if unix.Stat(dir+entry.Name(), &stat) != nil || stat.Dev != cmp.Or(t.device, disk.Dev) {
+				continue
+			}
+			// gVisor gives a deleted file one link.
+			if target, _ := os.Readlink(dir + entry.Name()); t.device != 0 && stat.Nlink == 1 && strings.HasSuffix(target, " (deleted)") {
+				stat.Nlink = 0
+			}
+			if stat.Nlink == 0 {
 				t.add(&stat)
 			}
 		}

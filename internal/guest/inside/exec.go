@@ -42,7 +42,7 @@ func (g *guest) exec(stream *wire.Stream, command wire.Command) (wire.Exit, erro
 		return wire.Exit{}, err
 	}
 	g.commands.Store(command.ID, process)
-	defer g.commands.Delete(command.ID)
+	defer g.commands.CompareAndDelete(command.ID, process)
 
 	finishStdout, finishStderr := relay(pipes.stdout, stdout), relay(pipes.stderr, stderr)
 	if pipes.stdin != nil {

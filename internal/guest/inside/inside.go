@@ -76,10 +76,17 @@ func (g *guest) serve(conn io.ReadWriteCloser) error {
 		return err
 	}
 	var calls sync.WaitGroup
+	takeCalls(session, &calls, g.answer)
+	g.windUp(&calls)
+	return nil
+}
+
+// takeCalls returns when the session ends.
+func takeCalls(session *wire.Session, calls *sync.WaitGroup, answer func(*wire.Stream, wire.Request) (any, error)) {
 	for {
 		conn, err := session.AcceptStream()
 		if err != nil {
-			break
+			return
 		}
 		forget := session.Watch(conn)
 		calls.Go(func() {
@@ -88,11 +95,15 @@ func (g *guest) serve(conn io.ReadWriteCloser) error {
 			defer stream.Close()
 			var request wire.Request
 			if stream.ReceiveRequest(&request) == nil {
-				result, err := g.answer(stream, request)
+				result, err := answer(stream, request)
 				_ = stream.Reply(result, err) // the host may have hung up
 			}
 		})
 	}
+}
+
+// windUp comes before the guest exits.
+func (g *guest) windUp(calls *sync.WaitGroup) {
 	g.spawner.KillAll()
 	finished := make(chan struct{})
 	go func() {
@@ -103,17 +114,20 @@ func (g *guest) serve(conn io.ReadWriteCloser) error {
 	case <-finished:
 	case <-time.After(farewell):
 	}
-	return nil
 }
 
 func (g *guest) answer(stream *wire.Stream, request wire.Request) (any, error) {
 	switch {
 	case request.Method == wire.Ping:
 		return nil, nil
+	case request.Method == wire.Busy:
+		return g.spawner.Busy(), nil
 	case request.Method == wire.Exec && request.Command != nil:
 		return g.exec(stream, *request.Command)
 	case request.Method == wire.Signal && request.Interrupt != nil:
 		return nil, g.signal(*request.Interrupt)
+	case request.Method == wire.Hold:
+		return nil, g.hold(stream)
 	case request.Method == wire.Relisten:
 		return nil, g.network.Relisten()
 	case request.File != nil:

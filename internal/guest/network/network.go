@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/guest/wire"
@@ -26,7 +27,7 @@ const (
 
 // A Network serves one sandbox, for as long as the guest lives.
 type Network struct {
-	host *wire.Session
+	host atomic.Pointer[wire.Session]
 	// connections and lookups are semaphores.
 	connections, lookups chan struct{}
 
@@ -52,11 +53,16 @@ func Start(host *wire.Session) (*Network, error) {
 }
 
 func newNetwork(host *wire.Session) *Network {
-	return &Network{
-		host: host, names: map[string]*name{}, lastAddress: addresses.Addr(),
+	n := &Network{
+		names: map[string]*name{}, lastAddress: addresses.Addr(),
 		connections: make(chan struct{}, wire.MaxConnections), lookups: make(chan struct{}, wire.MaxLookups),
 	}
+	n.Attach(host)
+	return n
 }
+
+// Attach sends calls over another session from now on. With none, they fail.
+func (n *Network) Attach(host *wire.Session) { n.host.Store(host) }
 
 func listen(address string) (net.Listener, error) {
 	config := net.ListenConfig{KeepAlive: -1}
@@ -114,11 +120,15 @@ func (n *Network) allowedPorts(target wire.Target) (ports wire.Ports, err error)
 
 // call returns once the host has closed its end too, since it counts the call until then.
 func (n *Network) call(request wire.Request, use func(*wire.Stream) error) error {
-	conn, err := n.host.OpenStream()
+	host := n.host.Load()
+	if host == nil {
+		return net.ErrClosed
+	}
+	conn, err := host.OpenStream()
 	if err != nil {
 		return err
 	}
-	defer n.host.Watch(conn)()
+	defer host.Watch(conn)()
 	defer func() {
 		_ = conn.Close()
 		_, _ = io.Copy(io.Discard, conn)

@@ -8,6 +8,10 @@ import "golang.org/x/sys/unix"
 // /sys/fs/cgroup. Where there is none, they report nothing.
 type Gauges struct {
 	oom, pids, pidsMax gauge
+	// reserved is the guest's own share of the cgroup's processes.
+	reserved uint64
+	// rlimit, unless zero, limits the processes in place of the cgroup.
+	rlimit uint64
 }
 
 // OpenGauges finds the cgroup's files, of either version.
@@ -20,13 +24,30 @@ func OpenGauges() Gauges {
 	}
 }
 
+// OpenContainerGauges is OpenGauges for a guest with that many threads in the
+// workload's cgroup, or with an RLIMIT_NPROC that limits the workload instead.
+func OpenContainerGauges(threads, rlimit int) Gauges {
+	g := OpenGauges()
+	g.reserved, g.rlimit = uint64(threads), uint64(rlimit)
+	return g
+}
+
 // OOMKills counts the processes killed for lack of memory so far.
 func (g Gauges) OOMKills() uint64 { return g.oom.read("\noom_kill ") }
 
 // Crowded reports whether too few processes are left for an ordinary command.
 func (g Gauges) Crowded() bool {
+	if g.rlimit > 0 {
+		var used uint64
+		for _, pid := range Pids() {
+			if !isVisitor(pid) {
+				used += uint64(Threads(pid))
+			}
+		}
+		return used+min(8, g.rlimit/4) > g.rlimit
+	}
 	limit := g.pidsMax.read("")
-	return limit > 0 && g.pids.read("")+min(8, limit/4) > limit
+	return limit > g.reserved && g.pids.read("")+min(8, (limit-g.reserved)/4) > limit
 }
 
 // A gauge is the descriptor of a kernel file, or -1.

@@ -21,6 +21,8 @@ type Spawner struct {
 	attr syscall.SysProcAttr
 	// spawned wakes the reaper when it ran out of children.
 	spawned chan struct{}
+	// shared is set in a container.
+	shared *oomScore
 
 	mu      sync.Mutex
 	waiting map[int]*Process
@@ -105,8 +107,10 @@ func (s *Spawner) Start(program Program) (*Process, error) {
 		if err := process.tag.bequeath(); err != nil {
 			return err
 		}
-		process.pid, err = syscall.ForkExec(program.Path, program.Argv,
-			&syscall.ProcAttr{Dir: program.Dir, Env: program.Env, Files: program.Files, Sys: &s.attr})
+		process.pid, err = s.shared.forkExpendable(func() (int, error) {
+			return syscall.ForkExec(program.Path, program.Argv,
+				&syscall.ProcAttr{Dir: program.Dir, Env: program.Env, Files: program.Files, Sys: &s.attr})
+		})
 		if err == nil {
 			s.waiting[process.pid], s.busy = process, true
 		}
@@ -156,7 +160,11 @@ func (s *Spawner) Busy() bool {
 
 // KillAll ends every process of the workload, which are all that PID 1 can see.
 func (s *Spawner) KillAll() {
-	if unix.Getpid() == 1 {
+	switch {
+	case unix.Getpid() != 1:
+	case s.shared != nil:
+		killSparingVisitors()
+	default:
 		_ = unix.Kill(-1, unix.SIGKILL)
 	}
 }

@@ -58,12 +58,21 @@ func Pids() []int {
 func trees() map[tag][]int {
 	found := map[tag][]int{}
 	for _, pid := range Pids() {
-		limits, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/limits")
-		if value, ok := numberAfter(limits, "Max resident set"); ok {
+		if value, ok := tagOf(pid); ok {
 			found[tag(value)] = append(found[tag(value)], pid)
 		}
 	}
 	return found
+}
+
+func tagOf(pid int) (uint64, bool) {
+	if limits, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/limits"); err == nil {
+		return numberAfter(limits, "Max resident set")
+	}
+	// gVisor has no such file. There the guest has the capability that this call needs.
+	var limit unix.Rlimit
+	err := unix.Prlimit(pid, unix.RLIMIT_RSS, nil, &limit)
+	return limit.Cur, err == nil && limit.Cur != unix.RLIM_INFINITY
 }
 
 // numberAfter parses the number that follows label in a kernel's text file.
@@ -125,9 +134,7 @@ func (s *Spawner) KillLargestLeftover() int {
 	for t, pids := range trees() {
 		threads := 0
 		for _, pid := range pids {
-			status, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status")
-			count, _ := numberAfter(status, "\nThreads:")
-			threads += int(count)
+			threads += Threads(pid)
 		}
 		if threads > largestThreads {
 			largest, largestThreads, processes = t, threads, len(pids)

@@ -1,0 +1,100 @@
+//go:build linux
+
+package boot
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/guest/procs"
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+)
+
+// bystander is the guest's real and saved id beside a workload that is root.
+const bystander = 65533
+
+// Container readies a container that a runtime has started this process in as
+// root, and returns the one thread that may start the workload's processes.
+func Container(config wire.Container) (*procs.Spawner, error) {
+	if os.Getpid() != 1 || os.Getuid() != 0 {
+		return nil, errors.New("the guest must be the container's first process, and start as root")
+	}
+	own, user, powers := 0, wire.UID, workloadCapabilities(wire.Boot{AsRoot: config.Root})
+	if config.Root {
+		own, user = bystander, 0
+	}
+	if err := errors.Join(leaveStartDir(), furnish(user, config.SharedEtc)); err != nil {
+		return nil, err
+	}
+	spawner, err := procs.NewSpawner(func() error {
+		if err := dropBoundingSet(powers); err != nil {
+			return err
+		}
+		return narrowSeccomp()
+	})
+	if err != nil {
+		return nil, err
+	}
+	spawner.RunAs(uint32(user))
+	if err := spawner.ShareContainer(); err != nil {
+		return nil, err
+	}
+
+	effective := powers | 1<<unix.CAP_KILL | 1<<unix.CAP_SETUID | 1<<unix.CAP_SETGID
+	if config.OwnKernel {
+		effective |= 1 << unix.CAP_SYS_RESOURCE // which exempts the guest from the rlimit
+	} else {
+		reserveThreads()
+	}
+	if err := splitIdentity(own, user); err != nil {
+		return nil, fmt.Errorf("change user: %w", err)
+	}
+	const toMeasure = 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_SYS_PTRACE
+	if err := setCapabilities(effective, effective|toMeasure); err != nil {
+		return nil, fmt.Errorf("drop capabilities: %w", err)
+	}
+	if limit := uint64(config.ProcessRlimit); limit > 0 {
+		if err := unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: limit, Max: limit}); err != nil {
+			return nil, fmt.Errorf("limit the processes: %w", err)
+		}
+	}
+	// After the change of user, which resets it.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return nil, fmt.Errorf("make the guest untraceable: %w", err)
+	}
+	// Last, because the runtime reaches all threads by a signal.
+	return spawner, deafen()
+}
+
+func leaveStartDir() error {
+	dir, _ := unix.Getwd()
+	if err := os.Chdir("/"); err != nil || !strings.HasPrefix(dir, wire.StartDirPrefix) {
+		return err
+	}
+	return os.Remove(dir)
+}
+
+// reserveThreads makes all the guest's threads now. The runtime aborts when it
+// cannot make one, and the workload can use up the cgroup that they share. It
+// keeps idle threads for good, and takes those first.
+func reserveThreads() {
+	var held sync.WaitGroup
+	locked, release := make(chan struct{}), make(chan struct{})
+	for procs.Threads(os.Getpid()) < wire.GuestThreads {
+		held.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			locked <- struct{}{}
+			<-release
+		})
+		<-locked
+	}
+	close(release)
+	held.Wait()
+}

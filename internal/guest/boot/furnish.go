@@ -1,0 +1,110 @@
+//go:build linux
+
+package boot
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+)
+
+// furnish gives a container what a space has and its image may lack: the
+// workload's directories, its name, and its machine's.
+func furnish(user int, sharedEtc bool) error {
+	err := errors.Join(
+		provideDir(wire.Workspace, 0o755, user), provideDir(wire.Home, 0o755, user), provideDir(wire.Tmp, 0o777|fs.ModeSticky, user),
+	)
+	if err != nil {
+		return fmt.Errorf("make the space's directories: %w", err)
+	}
+	if sharedEtc {
+		return nil
+	}
+	// A runtime's own list gives localhost an IPv6 address even where there is none.
+	hostname, err := os.Hostname()
+	if err == nil {
+		err = os.WriteFile("/etc/hosts", []byte("127.0.0.1 localhost\n127.0.0.1 "+hostname+"\n::1 ip6-localhost\n"), 0o644)
+	}
+	if err != nil {
+		return fmt.Errorf("name the space's machine: %w", err)
+	}
+	// A space whose root has spoiled these files must still start, to mend them.
+	_ = addAccount("/etc/passwd", "root:x:0:0:root:/root:/bin/sh\n", fmt.Sprintf("%s:x:%d:%[2]d::%s:%s\n", wire.User, wire.UID, wire.Home, LoginShell()))
+	_ = addAccount("/etc/group", "root:x:0:\n", fmt.Sprintf("%s:x:%d:\n", wire.User, wire.UID))
+	return nil
+}
+
+// LoginShell returns the best shell that the image has.
+func LoginShell() string {
+	if _, err := os.Stat("/bin/bash"); err == nil {
+		return "/bin/bash"
+	}
+	return "/bin/sh"
+}
+
+func provideDir(path string, mode fs.FileMode, user int) error {
+	if info, err := os.Lstat(path); err == nil && !info.IsDir() {
+		if err := os.Remove(path); err != nil {
+			return err
+		}
+	}
+	if err := os.MkdirAll(path, 0o755); err != nil {
+		return err
+	}
+	var root, dir unix.Stat_t
+	if err := errors.Join(unix.Stat("/", &root), unix.Stat(path, &dir)); err != nil {
+		return err
+	}
+	if dir.Dev != root.Dev {
+		return nil // a mount is not the space's to change
+	}
+	if dir.Uid == 0 {
+		if err := os.Chmod(path, mode); err != nil {
+			return err
+		}
+	}
+	return os.Chown(path, user, user)
+}
+
+// addAccount puts the workload's entry ahead of any other with its id, so that
+// this is the name that shows, and in place of any with its name.
+func addAccount(path, initial, entry string) error {
+	var before []byte
+	info, err := os.Stat(path)
+	if err == nil && info.Mode().IsRegular() {
+		before, err = os.ReadFile(path)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if len(before) > 0 {
+		initial = string(before)
+	}
+	var after strings.Builder
+	for line := range strings.Lines(initial) {
+		fields := strings.Split(line, ":")
+		hasID := len(fields) > 2 && fields[2] == strconv.Itoa(wire.UID)
+		if hasID && entry != "" && fields[0] == wire.User {
+			return nil
+		}
+		if hasID {
+			after.WriteString(entry)
+			entry = ""
+		}
+		if fields[0] != wire.User {
+			after.WriteString(strings.TrimSuffix(line, "\n") + "\n")
+		}
+	}
+	draft := path + "+"
+	if err := os.WriteFile(draft, []byte(after.String()+entry), 0o644); err != nil {
+		return err
+	}
+	return os.Rename(draft, path)
+}
