@@ -35,6 +35,9 @@ type Traits struct {
 	CPU       Guarantee `json:"cpu"`
 	Processes Guarantee `json:"processes"`
 	Disk      Guarantee `json:"disk"`
+	// OwnKernel says that each sandbox runs on a kernel of its own, as under
+	// gVisor. The memory limit binds that kernel, so passing it ends the sandbox.
+	OwnKernel bool `json:"ownKernel,omitempty"`
 	// RootUser says whether Spec.Root can be had.
 	RootUser bool `json:"rootUser"`
 	// Toolchains maps each of python3, node and bun that the host image offers to its path.

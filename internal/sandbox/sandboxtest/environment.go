@@ -17,7 +17,8 @@ func (s *suite) environment(t *testing.T) {
 		s.expect(`yes | head -1; echo ${PIPESTATUS[0]}`, "y\n141")
 		s.succeed(s.python("default_signals.py"))
 	})
-	s.test(t, "TheStandardLibraryWorksUnderSeccomp", plain, func(s subject) { s.succeed(s.python("standard_library.py")) })
+	image := s.backend.Traits().DefaultImage
+	s.test(t, "TheStandardLibraryWorksUnderSeccomp", plain, func(s subject) { s.succeed(s.python("standard_library.py", image)) })
 	s.test(t, "ThreadPoolsFollowTheCPULimit", limited(protocol.Limits{CPUs: 1.5}), func(s subject) {
 		s.expect("echo $OMP_NUM_THREADS $OPENBLAS_NUM_THREADS $MKL_NUM_THREADS", "2 2 2")
 	})

@@ -58,9 +58,13 @@ func (s *suite) isolation(t *testing.T) {
 	s.test(t, "NoDescriptorLeaksIn", plain, func(s subject) {
 		s.expect(`for fd in $(seq 3 64); do [ -e /proc/$$/fd/$fd ] && echo $fd; done; true`, "")
 	})
+	var shown []string
+	if s.backend.Traits().OwnKernel {
+		shown = []string{"environ"} // an old gVisor's fault; the guest has only the image's
+	}
 	s.test(t, "TheWorkloadCannotHarmTheGuest", plain, func(s subject) {
 		s.output("sleep 300 &")
-		s.succeed(s.python("attack_guest.py"))
+		s.succeed(s.python("attack_guest.py", shown...))
 		s.expect(count(`"sleep 300"`), "1") // a restarted guest would have lost it
 		s.answers()
 	})

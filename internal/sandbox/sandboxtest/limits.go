@@ -8,8 +8,18 @@ import (
 	"testing"
 
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
+
+// fails runs an operation that must not succeed, and that may end the sandbox.
+func (s subject) fails(operation protocol.Operation) {
+	s.Helper()
+	run, err := s.service.Run(s.Context(), caller, s.id, message(operation), space.Observer{})
+	if must(s, err); run.Succeeded() || len(run.Events) == 0 || run.Events[0].TimedOut {
+		s.Fatalf("%s: got %+v", operation.Command, run)
+	}
+}
 
 // limits holds a backend to what its traits declare, no more and no less.
 func (s *suite) limits(t *testing.T) {
@@ -18,6 +28,12 @@ func (s *suite) limits(t *testing.T) {
 	const hog = `python3 -c "x=b'a'*(512<<20)"`
 
 	s.test(t, "AMemoryHogIsStopped", limited(protocol.Limits{MemoryMB: 128}), func(s subject) {
+		if traits.OwnKernel {
+			s.output("echo kept > f")
+			s.fails(s.hostile(hog))
+			s.expect("cat f", "kept")
+			return
+		}
 		event := s.do(s.hostile(hog))
 		killed := event.OutOfMemory && event.ExitCode == 137
 		if event.Success || event.TimedOut || killed != (traits.Memory.Enforcement == sandbox.Hard) {
@@ -28,7 +44,7 @@ func (s *suite) limits(t *testing.T) {
 			s.Error("an ordinary SIGKILL was taken for a lack of memory")
 		}
 	})
-	if traits.Memory.Enforcement == sandbox.Hard {
+	if traits.Memory.Enforcement == sandbox.Hard && !traits.OwnKernel {
 		s.test(t, "AChildThatRunsOutOfMemoryIsReported", limited(protocol.Limits{MemoryMB: 128}), func(s subject) {
 			for _, rest := range []string{" | cat", "; exit 1"} {
 				if event := s.do(s.hostile(hog + rest)); !event.OutOfMemory {
@@ -89,7 +105,8 @@ func (s *suite) limits(t *testing.T) {
 			}
 		})
 	}
-	if traits.CPU.Enforcement == sandbox.Hard {
+	// A kernel that is itself throttled counts that time as its processes' own.
+	if traits.CPU.Enforcement == sandbox.Hard && !traits.OwnKernel {
 		s.test(t, "CPUIsCapped", limited(protocol.Limits{CPUs: 0.25}), func(s subject) {
 			// A busy machine can only lower the share, so this cannot fail by chance.
 			share, err := strconv.ParseFloat(strings.TrimSpace(s.succeed(s.python("cpu_share.py")).Stdout), 64)
@@ -132,10 +149,9 @@ func (s *suite) limits(t *testing.T) {
 		s.succeed(create("small", "fits"))
 	})
 	s.test(t, "LimitsCanBeRaised", limited(protocol.Limits{MemoryMB: 64, DiskMB: diskMB}), func(s subject) {
-		const needy = `python3 -c "x=b'a'*(80<<20)"`
-		if s.succeed(create("kept", "kept")); s.do(s.hostile(needy)).Success {
-			s.Fatal("80 MiB fitted in 64")
-		}
+		const needy = `python3 -c "x=b'a'*(120<<20)"`
+		s.succeed(create("kept", "kept"))
+		s.fails(s.hostile(needy))
 		for command, limits := range map[string]protocol.Limits{needy: {MemoryMB: 256}, "head -c 48M /dev/zero > big": {DiskMB: 128}} {
 			_, err := s.service.Update(s.Context(), caller, s.id, protocol.SpaceUpdate{Limits: limits})
 			must(s, err)

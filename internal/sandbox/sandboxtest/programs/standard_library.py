@@ -9,6 +9,7 @@ import socket
 import sqlite3
 import ssl
 import subprocess
+import sys
 
 
 async def echo() -> bytes:
@@ -26,7 +27,8 @@ with sqlite3.connect("test.db") as database:
     database.execute("create table t as select 42")
     assert database.execute("select * from t").fetchall() == [(42,)]
 
-assert ssl.create_default_context().cert_store_stats()["x509_ca"] > 0
+authorities = ssl.create_default_context().cert_store_stats()["x509_ca"]
+assert authorities > 0 or sys.argv[1] != "host"  # another image need not have any
 
 with multiprocessing.get_context("fork").Pool(2) as pool:
     assert pool.map(abs, [-1, -2]) == [1, 2]

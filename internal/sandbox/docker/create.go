@@ -1,0 +1,152 @@
+package docker
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
+	"github.com/moby/moby/client"
+
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+const hostname = "space"
+
+// guestCapabilities prepare the space's directories, start commands as the
+// workload, end them, and see into what they hide. The guest chooses which to pass on.
+var guestCapabilities = []string{"CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETPCAP", "SETUID", "SYS_PTRACE"}
+
+// shape stands for what is fixed when a container is made, the size of /dev/shm aside.
+func (b *backend) shape(spec sandbox.Spec) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q %v %v %#v", b.guest.volume, b.engine.runtime, spec.ReadOnly, spec.Root, spec.Mounts.List())))
+}
+
+// sharedMemory counts as memory and cannot be reclaimed. At half the limit, a
+// full one still leaves room for the command that empties it.
+func sharedMemory(limits protocol.Limits) int64 { return int64(limits.MemoryMB) << 20 / 2 }
+
+// create makes a container, with these labels beside the usual. It is not kept yet.
+func (b *backend) create(ctx context.Context, id string, spec sandbox.Spec, labels map[string]string) (holder, error) {
+	image, err := b.usableImage(ctx, spec.Image)
+	if err != nil {
+		return holder{}, err
+	}
+	c := holder{name: "spaces-" + id + "-" + randomName()[:8], image: image.ID, labels: b.ownLabels()}
+	// All are set, since an image may have any of them from a container that it was made of.
+	maps.Copy(c.labels, map[string]string{
+		idLabel: id, shapeLabel: b.shape(spec), generationLabel: "", bornLabel: "", workspaceLabel: "", snapshotLabel: "",
+	})
+	maps.Copy(c.labels, labels)
+	if image.Config != nil {
+		c.labels[snapshotLabel] = image.Config.Labels[snapshotLabel]
+	}
+	if spec.ReadOnly && !mountsOver(spec, wire.Workspace) {
+		c.labels[workspaceLabel] = c.name + "-workspace"
+	}
+
+	// The engine finishes a creation whose caller has left, so wait for what must then be removed.
+	finishing := context.WithoutCancel(ctx)
+	made, err := b.api.ContainerCreate(finishing, client.ContainerCreateOptions{Name: c.name, Config: b.config(c, spec), HostConfig: b.hostConfig(c, spec)})
+	if errdefs.IsInvalidArgument(err) && mentions(err, "mount") {
+		return holder{}, protocol.Errorf(protocol.CodeValidation, "Docker cannot make a mount (%v); its source must be on the machine where the engine runs", err)
+	}
+	if err != nil {
+		return holder{}, fmt.Errorf("make a container: %w", err)
+	}
+	c.id = made.ID
+	if err := b.prepareWorkspace(ctx, c, spec); err != nil {
+		return holder{}, errors.Join(err, b.discard(finishing, c))
+	}
+	return c, nil
+}
+
+func mountsOver(spec sandbox.Spec, paths ...string) bool {
+	return slices.ContainsFunc(spec.Mounts.List(), func(m sandbox.Mount) bool { return slices.Contains(paths, m.Target) })
+}
+
+// config overrides all that an image says about how to run, but for its environment.
+func (b *backend) config(c holder, spec sandbox.Spec) *container.Config {
+	config := &container.Config{
+		Image: c.image, Labels: c.labels, Hostname: hostname, User: "0:0", WorkingDir: "/",
+		Entrypoint: []string{guestPath}, Cmd: []string{wire.ContainerArg},
+		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
+		StopSignal:  "SIGKILL", // the guest ignores the others
+		// The guest's input ends when the first connection does.
+		OpenStdin: true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true,
+	}
+	// gVisor covers an empty /tmp with memory, and the engine makes this directory before each start.
+	if b.engine.gvisor && !mountsOver(spec, wire.Tmp) {
+		config.WorkingDir = wire.StartDirPrefix + randomName()
+	}
+	return config
+}
+
+func (b *backend) hostConfig(c holder, spec sandbox.Spec) *container.HostConfig {
+	capabilities := slices.Clone(guestCapabilities)
+	if spec.Root {
+		capabilities = append(capabilities, "FSETID")
+	}
+	if b.engine.gvisor {
+		capabilities = append(capabilities, "SYS_RESOURCE") // over gVisor's kernel only
+	}
+	return &container.HostConfig{
+		Runtime: b.engine.runtime, Init: new(false),
+		CapDrop: []string{"ALL"}, CapAdd: capabilities, SecurityOpt: []string{"no-new-privileges"},
+		NetworkMode: "none", IpcMode: container.IPCModePrivate, CgroupnsMode: container.CgroupnsModePrivate,
+		DNS: []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}, DNSSearch: []string{"."}, DNSOptions: []string{"attempts:1"},
+		LogConfig: container.LogConfig{Type: "none"}, // its output is the connection
+		Resources: b.engine.resources(spec.Limits, false), ShmSize: sharedMemory(spec.Limits),
+		Mounts: b.mounts(c, spec),
+	}
+}
+
+func (b *backend) mounts(c holder, spec sandbox.Spec) []mount.Mount {
+	volume := func(name, target string, noCopy bool) mount.Mount {
+		return mount.Mount{Type: mount.TypeVolume, Source: name, Target: target, ReadOnly: true, VolumeOptions: &mount.VolumeOptions{NoCopy: noCopy, Labels: b.ownLabels()}}
+	}
+	mounts := []mount.Mount{volume(b.guest.volume, guestDir, true)}
+	// The engine fills a new volume with what it covers. The originals stay below it, where a commit finds them.
+	if name := c.labels[workspaceLabel]; name != "" {
+		mounts = append(mounts, volume(name, wire.Workspace, false))
+	}
+	for _, m := range spec.Mounts.List() {
+		readOnly := m.ReadOnly || spec.ReadOnly && strings.HasPrefix(m.Target+"/", wire.Workspace+"/")
+		mounts = append(mounts, mount.Mount{
+			Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: readOnly,
+			// Older engines would leave the mounts below the source writable.
+			BindOptions: &mount.BindOptions{NonRecursive: readOnly},
+		})
+	}
+	return mounts
+}
+
+// prepareWorkspace does in a read-only workspace what the runtime and the guest cannot.
+func (b *backend) prepareWorkspace(ctx context.Context, c holder, spec sandbox.Spec) error {
+	var points []entry
+	if b.engine.gvisor && !spec.Root { // or it would blame the directory's owner for a refused write
+		points = append(points, entry{owner: wire.UID})
+	}
+	for _, m := range spec.Mounts.List() {
+		if name, inside := strings.CutPrefix(m.Target, wire.Workspace+"/"); inside {
+			if info, err := os.Stat(m.Source); err != nil || info.IsDir() {
+				name += "/"
+			}
+			points = append(points, entry{name: name})
+		}
+	}
+	if c.labels[workspaceLabel] == "" || len(points) == 0 {
+		return nil
+	}
+	return b.fillVolume(ctx, c.image, c.labels[workspaceLabel], points...)
+}
