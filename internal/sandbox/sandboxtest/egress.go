@@ -152,8 +152,11 @@ func (s *suite) egressRules(t *testing.T) {
 		eventually(s, "the other is cut", func() bool { return s.output("ls") == "one-cut\ntwo-cut\n" })
 		s.client("bind_wildcard " + port)
 	})
-	other := serveTCP(t, echo)
+	other, wildcard := serveTCP(t, echo), "wildcard_held "
+	if s.backend.Traits().OwnKernel {
+		wildcard = "wildcard_shared " // there the guest can listen beside the workload
+	}
 	s.test(t, "AWorkloadsOwnServerIsNotTakenForTheHost", allowing(one, two, "two.test:"+other), func(s subject) {
-		s.client("wildcard_held " + port + " " + other)
+		s.client(wildcard + port + " " + other)
 	})
 }

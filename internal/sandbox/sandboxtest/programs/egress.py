@@ -134,4 +134,11 @@ def wildcard_held(port: str, other_port: str) -> None:
     echoes(direct(port))
 
 
+def wildcard_shared(port: str, other_port: str) -> None:
+    with bind_wildcard(port):
+        echoes(direct(port))
+        echoes(direct(other_port, "two.test"))
+        echoes(tunnel(port))
+
+
 globals()[sys.argv[1]](*sys.argv[2:])
