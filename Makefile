@@ -7,8 +7,8 @@ export CGO_ENABLED := 0
 
 # The guest runs inside spaces, which are Linux whatever the host is.
 build:
-	go build -trimpath -o '$(BIN)/spaces' ./cmd/spaces
-	GOOS=linux go build -trimpath -ldflags='-s -w' -o '$(BIN)/spaces-guest' ./cmd/spaces-guest
+	go build -o '$(BIN)/spaces' ./cmd/spaces
+	GOOS=linux go build -ldflags='-s -w' -o '$(BIN)/spaces-guest' ./cmd/spaces-guest
 
 demo: build
 	@examples/demo/run '$(BIN)/spaces'
