@@ -1,6 +1,7 @@
 # The standard image, for amd64 and arm64. Build it with `spaces image build`.
 # It keeps to what the engine's own builder knows, so it needs no BuildKit.
-ARG BASE=debian:bookworm-slim
+# Debian 13 has Node 20. Debian 12 works as a base too, with Node 18.
+ARG BASE=debian:trixie-slim
 FROM ${BASE}
 
 # Without EXTERNALLY-MANAGED, a plain `pip install` works in a space.

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/agent-spaces/spaces/internal/hostpath"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -36,6 +37,20 @@ func (v Volumes) resolve(base string) error {
 			return protocol.Invalid(place+".path", "%v", err)
 		}
 		v[name] = volume
+	}
+	return v.checkNesting()
+}
+
+// checkNesting refuses a volume that a space could swap for a link to anywhere on the host.
+func (v Volumes) checkNesting() error {
+	names := slices.Sorted(maps.Keys(v))
+	for _, name := range names {
+		for _, outer := range names {
+			if !v[outer].ReadOnly && hostpath.LeadsThrough(v[name].Path, v[outer].Path) {
+				return protocol.Invalid("volumes."+name+".path",
+					"%s is reached through the writable volume %q, where a space could swap it for a link; move it out, or make %[2]q readOnly", v[name].Path, outer)
+			}
+		}
 	}
 	return nil
 }

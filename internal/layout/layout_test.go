@@ -20,12 +20,13 @@ var layers = [][]string{
 	{"cmd/spaces", "cmd/spaces-guest", "bench", "examples", "internal/layout"},
 	{"internal/cli"},
 	{"internal/api"},
+	{"internal/preview"},
 	{"internal/space"},
 	{"internal/store", "internal/sandbox", "internal/egress"},
 	{"internal/guest", "internal/image"},
 	{"client", "internal/config", "internal/batch", "internal/hosttar"},
 	{"internal/policy"},
-	{"protocol", "images", "internal/datadir", "internal/textfile"},
+	{"protocol", "images", "internal/datadir", "internal/hostpath", "internal/textfile"},
 }
 
 // A ban forbids the packages under from to use those under any of targets.

@@ -122,6 +122,28 @@ func (u *unpacker) add(header *tar.Header, content io.Reader) error {
 	return nil
 }
 
+// CheckNames reads a tar archive, plain or compressed, that something else will
+// unpack. It fails with a RefusedError if a name or a hard link leaves the root.
+func CheckNames(source io.Reader) error {
+	plain, err := Decompress(bufio.NewReaderSize(source, bufferSize))
+	if err != nil {
+		return err
+	}
+	defer plain.Close()
+	for archive := tar.NewReader(plain); ; {
+		header, err := archive.Next()
+		if err == io.EOF {
+			return nil
+		}
+		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
+			return err
+		}
+		if reason := objection(header); reason != "" {
+			return &RefusedError{header.Name, reason}
+		}
+	}
+}
+
 // objection returns what is wrong with an entry's names, or "".
 func objection(header *tar.Header) string {
 	switch {

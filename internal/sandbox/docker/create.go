@@ -71,6 +71,16 @@ func (b *backend) create(ctx context.Context, id string, spec sandbox.Spec, labe
 	return c, nil
 }
 
+// checkMounts judges by this machine's paths, which an engine on it or Docker Desktop shares.
+func (b *backend) checkMounts(all []sandbox.Mount) error {
+	for _, m := range all {
+		if err := sandbox.CheckSource(m.Source, all, b.dir); err != nil {
+			return protocol.Errorf(protocol.CodeValidation, "cannot mount %s at %s: %v", m.Source, m.Target, err)
+		}
+	}
+	return nil
+}
+
 func mountsOver(spec sandbox.Spec, paths ...string) bool {
 	return slices.ContainsFunc(spec.Mounts.List(), func(m sandbox.Mount) bool { return slices.Contains(paths, m.Target) })
 }

@@ -64,6 +64,9 @@ func spoolArchive(ctx context.Context, source io.Reader, progress sandbox.Progre
 }
 
 func damagedArchive(cause error) error {
+	if refused, ok := errors.AsType[*layer.RefusedError](cause); ok {
+		return protocol.Errorf(protocol.CodeValidation, "the archive is refused: %v; rebuild it without that entry", refused)
+	}
 	if errors.Is(cause, io.ErrUnexpectedEOF) {
 		return protocol.Errorf(protocol.CodeValidation, "the archive is cut off, or is no tar archive; make or download it again")
 	}
@@ -80,7 +83,29 @@ func (a *spooledArchive) fill(source io.Reader) error {
 	if a.size, err = io.Copy(a.file, plain); err != nil {
 		return err
 	}
-	return a.survey()
+	if err := a.survey(); err != nil {
+		return err
+	}
+	return a.checkLayers()
+}
+
+// checkLayers refuses the names that the engine would quietly move back under the root.
+func (a *spooledArchive) checkLayers() error {
+	if a.saved == nil {
+		return layer.CheckNames(a.open())
+	}
+	for entries := tar.NewReader(a.open()); ; {
+		header, err := entries.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil && slices.Contains(a.saved[0].Layers, path.Clean(header.Name)) {
+			err = layer.CheckNames(entries)
+		}
+		if err != nil {
+			return err
+		}
+	}
 }
 
 func (a *spooledArchive) open() *io.SectionReader { return io.NewSectionReader(a.file, 0, a.size) }

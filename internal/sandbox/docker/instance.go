@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -82,7 +83,37 @@ func (s *instance) Snapshot(ctx context.Context) (sandbox.Image, error) {
 	if s.released {
 		return sandbox.Image{}, guest.ErrGone
 	}
-	return s.images.commit(ctx, s.holder.id)
+	var made sandbox.Image
+	// The workload is held so that the files stay as they were measured.
+	err := s.client.Hold(ctx, func() (err error) {
+		if err = s.checkSize(ctx, s.diskLimit()+s.diskLimit()/16, "take a snapshot", "delete some first"); err == nil {
+			made, err = s.images.commit(ctx, s.holder.id)
+		}
+		return err
+	})
+	if err != nil && made.ID != "" {
+		return sandbox.Image{}, errors.Join(err, s.images.RemoveSnapshot(context.WithoutCancel(ctx), made.ID))
+	}
+	return made, err
+}
+
+func (s *instance) diskLimit() int64 { return int64(s.spec.Limits.DiskMB) << 20 }
+
+// checkSize comes before a commit. That writes out the holes of sparse files,
+// which the disk limit does not count, and so could fill the engine's disk.
+func (s *instance) checkSize(ctx context.Context, most int64, action, advice string) error {
+	found, err := s.api.ContainerInspect(ctx, s.holder.id, client.ContainerInspectOptions{Size: true})
+	if err != nil {
+		return fmt.Errorf("measure the container %s: %w", s.holder.name, err)
+	}
+	switch size := found.Container.SizeRw; {
+	case size == nil || *size < 0:
+		return unavailable("cannot %s: Docker could not measure the container %s; see the engine's log", action, s.holder.name)
+	case *size > most:
+		return protocol.Errorf(protocol.CodeConflict,
+			"cannot %s: its files come to %d MiB with sparse ones written out, over its disk limit of %d MiB; %s", action, *size>>20, s.spec.Limits.DiskMB, advice)
+	}
+	return nil
 }
 
 // Stop has the guest end the workload, which is quick, and leaves the container to the background.

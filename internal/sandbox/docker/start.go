@@ -17,10 +17,18 @@ import (
 	"github.com/agent-spaces/spaces/internal/sandbox"
 )
 
-// reconnectTime is how long a running guest gets to take a new connection.
-const reconnectTime = 30 * time.Second
+const (
+	// reconnectTime is how long a running guest gets to take a new connection.
+	reconnectTime = 30 * time.Second
+	// moveMargin is more than a fast writer gets past a small disk limit.
+	moveMargin = 1 << 30
+)
 
 func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (sandbox.Sandbox, error) {
+	// At every start, since the engine follows a source's links anew each time.
+	if err := b.checkMounts(spec.Mounts.List()); err != nil {
+		return nil, err
+	}
 	if err := b.chores.await(ctx, id); err != nil {
 		return nil, err
 	}
@@ -88,6 +96,10 @@ func (s *instance) resume(ctx context.Context) error {
 // move puts the files of a stopped container into one that fits the spec. They
 // are whole in a kept container at every step.
 func (s *instance) move(ctx context.Context, found container.InspectResponse) (err error) {
+	// A space that has overshot its limit must still start, or it could never delete anything.
+	if err := s.checkSize(ctx, 2*s.diskLimit()+moveMargin, "move the space to a new container", "raise its disk limit, then delete some"); err != nil {
+		return err
+	}
 	files, err := s.images.commit(ctx, s.holder.id)
 	if err != nil {
 		return err
@@ -189,7 +201,7 @@ func (s *instance) join(ctx context.Context, attached client.HijackedResponse, f
 	if err != nil {
 		return errors.Join(err, conn.Close())
 	}
-	config := wire.Container{Root: s.spec.Root, DiskLimit: int64(s.spec.Limits.DiskMB) << 20, Born: born}
+	config := wire.Container{Root: s.spec.Root, DiskLimit: s.diskLimit(), Born: born}
 	config.SharedEtc = mountsOver(s.spec, "/etc", "/etc/hosts", "/etc/passwd", "/etc/group")
 	if s.engine.gvisor {
 		// It counts a command's first process as the guest's.

@@ -2,7 +2,6 @@ package native
 
 import (
 	"cmp"
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -101,34 +100,5 @@ func (b *backend) checkSource(path string, all []sandbox.Mount) (source string, 
 	if source, err = filepath.EvalSymlinks(path); err == nil {
 		info, err = os.Stat(source)
 	}
-	switch {
-	case err != nil:
-		return "", nil, err
-	case !info.IsDir() && !info.Mode().IsRegular():
-		return "", nil, errors.New("only a directory or a regular file can be mounted")
-	case contains(source, string(b.dir)) || contains(string(b.dir), source):
-		// Hiding it would not do: the workload could move its parent away.
-		return "", nil, errors.New("it overlaps the data directory, which no space may see; mount a narrower directory, or give another --data-dir")
-	}
-	for _, other := range all {
-		if !other.ReadOnly && contains(other.Source, filepath.Dir(path)) && !contains(other.Source, source) {
-			return "", nil, errors.New("it is reached by a link in the writable mount " + other.Source + ", which the workload may have made")
-		}
-	}
-	return source, info, nil
-}
-
-// contains reports whether dir is path or one of its parents, under any name.
-func contains(dir, path string) bool {
-	want, err := os.Stat(dir)
-	for err == nil {
-		if info, err := os.Stat(path); err == nil && os.SameFile(info, want) {
-			return true
-		}
-		if path == "/" {
-			break
-		}
-		path = filepath.Dir(path)
-	}
-	return false
+	return source, info, cmp.Or(err, sandbox.CheckSource(path, all, b.dir))
 }
