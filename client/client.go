@@ -144,12 +144,17 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	if response.StatusCode < http.StatusMultipleChoices {
 		return response, nil
 	}
+	return nil, c.refusal(response)
+}
+
+// refusal reads and closes a response that is no success.
+func (c *Client) refusal(response *http.Response) error {
 	defer response.Body.Close()
 	var answer envelope[json.RawMessage]
 	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&answer) == nil && answer.Error != nil && answer.Error.Code != "" {
-		return nil, answer.Error
+		return answer.Error
 	}
-	return nil, c.foreign(response)
+	return c.foreign(response)
 }
 
 // foreign reports an answer that a proxy or some other program gave.

@@ -73,7 +73,7 @@ func deliver[T any](data []byte, receive func(T) error) error {
 	}
 	var item T
 	if err := json.Unmarshal(data, &item); err != nil {
-		return fmt.Errorf("read the run's stream: %w", err)
+		return fmt.Errorf("read the server's stream: %w", err)
 	}
 	return receive(item)
 }

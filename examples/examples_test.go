@@ -67,6 +67,16 @@ func TestExamplesWorkAsDocumented(t *testing.T) {
 		checkDemo(t, bin)
 	})
 
+	t.Run("flask-preview", func(t *testing.T) {
+		if exec.Command("/usr/bin/python3", "-c", "import flask").Run() != nil || exec.Command("curl", "--version").Run() != nil {
+			t.Skip("needs curl, and python3-flask for /usr/bin/python3")
+		}
+		output := string(run(t, "examples/flask-preview/run", filepath.Join(bin, "spaces")))
+		if !strings.Contains(output, ".localhost:") || !strings.Contains(output, "Served by space from /workspace") {
+			t.Errorf("no page came from a space through a preview:\n%s", output)
+		}
+	})
+
 	t.Run("fix-a-bug", func(t *testing.T) {
 		var result protocol.Run
 		output := run(t, filepath.Join(bin, "spaces"), "run", "--data-dir", t.TempDir(), "examples/fix-a-bug.json")

@@ -16,11 +16,14 @@ const (
 	CodeRunNotFound      Code = "RUN_NOT_FOUND"
 	CodeFileNotFound     Code = "FILE_NOT_FOUND"
 	CodeImageNotFound    Code = "IMAGE_NOT_FOUND"
+	CodeProcessNotFound  Code = "PROCESS_NOT_FOUND"
 	CodeMethodNotAllowed Code = "METHOD_NOT_ALLOWED"
 	CodeConflict         Code = "CONFLICT"
 	CodeNotSupported     Code = "NOT_SUPPORTED"
 	CodeTooLarge         Code = "TOO_LARGE"
 	CodeAtCapacity       Code = "AT_CAPACITY"
+	CodePortNotListening Code = "PORT_NOT_LISTENING"
+	CodeBadGateway       Code = "BAD_GATEWAY"
 	CodeUnavailable      Code = "UNAVAILABLE"
 	CodeInternal         Code = "INTERNAL_ERROR"
 )
@@ -34,7 +37,7 @@ func (c Code) HTTPStatus() int {
 		return 401
 	case CodeForbidden, CodePolicyDenied:
 		return 403
-	case CodeNotFound, CodeSpaceNotFound, CodeRunNotFound, CodeFileNotFound, CodeImageNotFound:
+	case CodeNotFound, CodeSpaceNotFound, CodeRunNotFound, CodeFileNotFound, CodeProcessNotFound, CodeImageNotFound:
 		return 404
 	case CodeMethodNotAllowed:
 		return 405
@@ -44,6 +47,8 @@ func (c Code) HTTPStatus() int {
 		return 413
 	case CodeAtCapacity:
 		return 429
+	case CodePortNotListening, CodeBadGateway:
+		return 502
 	case CodeUnavailable:
 		return 503
 	}

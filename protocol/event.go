@@ -35,7 +35,7 @@ type Event struct {
 	Type        EventType `json:"type"`
 	Timestamp   time.Time `json:"timestamp"`
 	OperationID string    `json:"operationId,omitempty"`
-	// Success is false for a non-zero exit code too.
+	// Success is false for a non-zero exit code, an exception or a timeout too.
 	Success bool `json:"success"`
 	// Error says why the operation could not be carried out.
 	Error string `json:"error,omitempty" doc:"Why the operation could not be carried out. Its results are then left out."`
@@ -61,6 +61,13 @@ type Event struct {
 	Truncated    bool   `json:"truncated,omitempty"`
 	// BlockedHosts are those that the space was kept from while the operation ran.
 	BlockedHosts []string `json:"blockedHosts,omitempty" doc:"The hosts that the space was kept from while the operation ran."`
+
+	Results   []CellResult `json:"results,omitempty" doc:"What the cell displayed and its last value, each by MIME type."`
+	Exception *Exception   `json:"exception,omitempty"`
+	// Kernel is "ipykernel", "builtin" or the name of a kernelspec.
+	Kernel string `json:"kernel,omitempty" doc:"ipykernel, builtin or the name of a kernelspec."`
+	// KernelRestarted says that the context's state was lost, during this cell or since the last.
+	KernelRestarted bool `json:"kernelRestarted,omitempty" doc:"The context's state was lost, during this cell or since the last."`
 
 	OperationType OperationType `json:"operationType,omitempty"`
 	// Rule is the policy's field that decided, such as shell.blockedPatterns.

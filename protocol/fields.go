@@ -64,6 +64,15 @@ var kinds = []kind{
 			{"timedOut", Result}, {"outOfMemory", Result}, {"diskFull", Result}, {"truncated", Result}, {"blockedHosts", Optional},
 		},
 	},
+	{
+		OpCode,
+		[]Field{{"code", Required}, {"language", Optional}, {"context", Optional}, {"timeout", Optional}},
+		[]Field{
+			{"stdout", Result}, {"stderr", Result}, {"stdoutBase64", Optional}, {"stderrBase64", Optional},
+			{"results", Result}, {"exception", Optional}, {"kernel", Result}, {"kernelRestarted", Result}, {"durationMs", Result},
+			{"timedOut", Result}, {"outOfMemory", Result}, {"truncated", Result}, {"blockedHosts", Optional},
+		},
+	},
 }
 
 var (

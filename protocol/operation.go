@@ -10,7 +10,7 @@ const (
 	MaxMessageBytes  = 32 << 20 // a JSON body
 	MaxDepth         = 64       // JSON nesting
 	MaxOperations    = 1000     // operations in a message
-	MaxCommandBytes  = 1 << 20  // a shell command
+	MaxCommandBytes  = 1 << 20  // a shell command, or a cell of code
 	MaxOutputBytes   = 1 << 20  // what an event keeps of stdout, and of stderr
 	MaxRunEventBytes = 64 << 20 // all events of a run
 )
@@ -43,6 +43,7 @@ const (
 	OpEditFile   OperationType = "editFile"
 	OpDeleteFile OperationType = "deleteFile"
 	OpShell      OperationType = "shell"
+	OpCode       OperationType = "code"
 )
 
 // Encoding says how a JSON string stands for bytes. The default is UTF8.
@@ -65,6 +66,10 @@ type Operation struct {
 	Encoding  Encoding `json:"encoding,omitempty" enum:"utf-8,base64"`
 	Overwrite bool     `json:"overwrite,omitempty"`
 	Edits     []Edit   `json:"edits,omitempty" minItems:"1" maxItems:"1000"`
+
+	Code     string `json:"code,omitempty"`
+	Language string `json:"language,omitempty" doc:"python by default, or the name or language of an installed Jupyter kernel."`
+	Context  string `json:"context,omitempty" doc:"Cells of one context share their state. It is \"default\" by default."`
 
 	Command string            `json:"command,omitempty"`
 	Cwd     string            `json:"cwd,omitempty"`

@@ -94,6 +94,8 @@ func (o Operation) validate() *Error {
 		err = checkEdits(o.Edits).within("edits")
 	case o.Type == OpShell:
 		err = o.validateShell()
+	case o.Type == OpCode:
+		err = o.validateCode()
 	}
 	return cmp.Or(err, o.Encoding.validate())
 }

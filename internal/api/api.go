@@ -10,11 +10,13 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"runtime/debug"
 	"sync"
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/preview"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/store"
 )
@@ -37,6 +39,8 @@ type Options struct {
 	// of a body before it is cut off. The default is 30 seconds. A quiet stream
 	// sends a comment twice in that time.
 	StallTimeout time.Duration
+	// PreviewDomain is where preview URLs live. Nil means under localhost.
+	PreviewDomain *url.URL
 }
 
 type server struct {
@@ -45,6 +49,7 @@ type server struct {
 	metrics  *metrics
 	document func() ([]byte, error)
 	turns    turns
+	previews *preview.Handler
 }
 
 // New returns the handler of every route. It sets deadlines of its own, so its
@@ -57,12 +62,17 @@ func New(options Options) (http.Handler, error) {
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	options.StallTimeout = cmp.Or(options.StallTimeout, 30*time.Second)
 	s := &server{Options: options, metrics: newMetrics(options.Service)}
+	s.previews = &preview.Handler{Service: s.Service, Domain: s.PreviewDomain, StallTimeout: s.StallTimeout, Logger: s.Logger}
 	s.routes = s.routeTable()
 	s.document = sync.OnceValues(func() ([]byte, error) { return describe(s.routes, options.Version) })
 	return s, nil
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if s.previews.Claims(r) {
+		s.servePreview(w, r)
+		return
+	}
 	began := time.Now()
 	c := newCall(w, r, s.StallTimeout)
 	s.metrics.inFlight.Inc()
@@ -81,7 +91,7 @@ func (s *server) answer(c *call) reply {
 	if err := cmp.Or(s.authorize(c), noRoute); err != nil {
 		return c.replyTo(nil, err)
 	}
-	if route.access != anyone {
+	if route.access != anyone && route.method != anyMethod {
 		var err error
 		if c.query, err = parseQuery(c.request.URL.RawQuery, route.query); err != nil {
 			return c.replyTo(nil, err)

@@ -31,7 +31,9 @@ func describe(routes []route, version string) ([]byte, error) {
 		},
 	}
 	for _, route := range routes {
-		document.AddOperation(route.describe(schemas))
+		for _, operation := range route.operations(schemas) {
+			document.AddOperation(operation)
+		}
 	}
 	schemas.forbidNullArrays()
 	return json.Marshal(document)
@@ -154,7 +156,13 @@ func (r route) successResponse(schemas schemas) *huma.Response {
 	default:
 		response.Content[mediaJSON] = &huma.MediaType{Schema: schemas.envelope(r.gives)}
 	}
-	if slices.Contains(r.givesRaw, mediaEvents) {
+	if r.streams != nil {
+		messages := &huma.Schema{Description: "The data of the stream's messages."}
+		for _, value := range r.streams {
+			messages.AnyOf = append(messages.AnyOf, schemas.of(value))
+		}
+		response.Content[mediaEvents].Schema = messages
+	} else if slices.Contains(r.givesRaw, mediaEvents) {
 		response.Headers[headerRunID] = textHeader("The run's id, sent before a stream's first message.")
 		response.Headers[headerSpaceID] = textHeader("The id of the run's space.")
 		response.Content[mediaEvents].Schema = &huma.Schema{

@@ -25,7 +25,7 @@ func (s *server) find(w http.ResponseWriter, r *http.Request) (*route, error) {
 		if !match(route.pattern, path, func(string, string) {}) {
 			continue
 		}
-		if route.method == method {
+		if route.method == method || route.method == anyMethod {
 			match(route.pattern, path, r.SetPathValue)
 			return route, nil
 		}

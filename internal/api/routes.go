@@ -25,6 +25,8 @@ type route struct {
 	gives        []any
 	// takesRaw and givesRaw list the other media types.
 	takesRaw, givesRaw []string
+	// streams holds values of the types in a stream of events that is not a run's.
+	streams []any
 	// status is that of a success, if not 200.
 	status int
 	// mayWait is set where a run that stops for approval makes that status 200.
@@ -37,8 +39,9 @@ func (r route) successStatus() int { return cmp.Or(r.status, http.StatusOK) }
 
 func (s *server) routeTable() []route {
 	return slices.Concat(
-		inGroup("Runs", s.runRoutes()), inGroup("Spaces", s.spaceRoutes()),
-		inGroup("Files", s.fileRoutes()), inGroup("Snapshots and images", s.imageRoutes()), inGroup("Server", s.serverRoutes()),
+		inGroup("Runs", s.runRoutes()), inGroup("Spaces", s.spaceRoutes()), inGroup("Processes", s.processRoutes()),
+		inGroup("Ports", s.portRoutes()),
+		inGroup("Kernels", s.kernelRoutes()), inGroup("Files", s.fileRoutes()), inGroup("Snapshots and images", s.imageRoutes()), inGroup("Server", s.serverRoutes()),
 	)
 }
 

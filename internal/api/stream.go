@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/agent-spaces/spaces/protocol"
 )
 
 // A stream is a response of server-sent events. Sending waits for a slow
@@ -58,7 +60,11 @@ func (s *stream) write(message []byte) {
 func (s *stream) finish(reply reply) {
 	switch body := reply.body.(type) {
 	case success:
-		s.send("run", body.Data)
+		name := "run"
+		if _, ok := body.Data.(protocol.Process); ok {
+			name = "exit"
+		}
+		s.send(name, body.Data)
 	case failure:
 		s.send("error", body.Error)
 	}

@@ -91,6 +91,9 @@ func (a *app) printWaiting(runs []protocol.Run) error {
 	rows := [][]string{{"SPACE", "RUN", "STARTED", "COMMAND"}}
 	for _, run := range runs {
 		command, _ := run.PendingApproval.Details["command"].(string)
+		if code, ok := run.PendingApproval.Details["code"].(string); ok {
+			command = code
+		}
 		rows = append(rows, []string{run.SpaceID, run.ID, formatTime(&run.StartedAt, ""), command})
 	}
 	return a.printResult(runs, rows...)

@@ -49,7 +49,7 @@ if stdin is a terminal, and denied if not.`,
 
 func (a *app) exec(ctx context.Context, spaces service, target protocol.Space, flags *spaceFlags, argv []string, signals *relay) error {
 	command := space.Command{
-		Argv: argv, Timeout: flags.timeout, Signals: signals.forwarded,
+		Argv: argv, Timeout: flags.timeout, Signals: signals.forwarded, Typed: flags.typed,
 		Stdin: commandInput(a.stdin, flags.remote), Stdout: pipeWriter{a.stdout}, Stderr: pipeWriter{a.stderr},
 	}
 	if a.canAsk() {

@@ -52,7 +52,7 @@ func (a *app) report(command *cobra.Command, err error) int {
 		return int(code)
 	}
 	a.note("%v", explain(err))
-	if command.Name() == "exec" { // its low codes belong to the command that it runs
+	if command.Name() == "exec" || command.Name() == "shell" { // its low codes belong to the command that it runs
 		return exitExecRefused
 	}
 	return int(failureCode(err))

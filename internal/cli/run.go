@@ -202,8 +202,8 @@ func (b *batchRun) runOne(ctx context.Context, item batch.Item, out string) (run
 	}
 	message := item.Message
 	for i := range message.Operations {
-		if operation := &message.Operations[i]; operation.Type == protocol.OpShell {
-			if b.flags.spaceID != "" { // the space was made without --env
+		if operation := &message.Operations[i]; operation.Type == protocol.OpShell || operation.Type == protocol.OpCode {
+			if b.flags.spaceID != "" && operation.Type == protocol.OpShell { // the space was made without --env
 				operation.Env = overlay(b.flags.options.Env, operation.Env)
 			}
 			if operation.Timeout == 0 {

@@ -118,6 +118,7 @@ func (a *app) listen(ctx context.Context, server *http.Server, listener net.List
 	}
 	server.Handler, err = api.New(api.Options{
 		Service: engine.spaces, Store: records, AdminKey: key.secret, OwnerID: engine.owner.ID, Dir: dir, Logger: log, Version: version(),
+		PreviewDomain: a.config.PreviewDomain,
 	})
 	if err != nil {
 		return err

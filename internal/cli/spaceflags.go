@@ -29,6 +29,8 @@ type spaceFlags struct {
 	out     string
 	remote  bool
 	spaceID string
+	// typed is set where the input is a shell's commands.
+	typed bool
 }
 
 func addSpaceFlags(set *pflag.FlagSet) *spaceFlags {

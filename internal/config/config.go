@@ -28,6 +28,7 @@ type Config struct {
 	GuestPath       string
 	Database        string
 	Listen          string
+	PreviewDomain   *url.URL
 	MaxSpaces       int
 	MaxSnapshots    int
 	PoolSize        int

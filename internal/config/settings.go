@@ -57,6 +57,7 @@ func (c *Config) settings() []setting {
 		{"guest-path", Sandboxes, kindPath, "", "the spaces-guest program (default: beside spaces)", into(&c.GuestPath, verbatim)},
 		{"database", Store, kindPath, "", "SQLite file (default spaces.db in the data directory)", into(&c.Database, sqlitePath)},
 		{"listen", Server, kindAddress, "127.0.0.1:3000", "host:port to listen on; port 0 picks a free one", into(&c.Listen, parseAddress)},
+		{"preview-domain", Server, kindName, "", "domain whose subdomains serve previews, such as https://preview.example.com (default: localhost)", into(&c.PreviewDomain, parsePreviewDomain)},
 		{"max-spaces", Server, kindNumber, "1000", "most spaces that may be live at once", into(&c.MaxSpaces, ParseCount)},
 		{"max-snapshots", Server, kindNumber, "100", "most snapshots that a key may hold; an admin has no limit", into(&c.MaxSnapshots, ParseCount)},
 		{"idle-sleep", Server, kindDuration, "10m", "pause a space that has had no use and no process for this long; 0 for never", into(&c.IdleSleep, ParseDuration)},

@@ -66,6 +66,9 @@ func explainAnswer(err error, runID string, answer protocol.Approval) error {
 
 func pendingApproval(operation protocol.Operation, decision policy.Decision) protocol.PendingApproval {
 	details := map[string]any{"rule": decision.Rule, "command": operation.Command}
+	if operation.Type == protocol.OpCode {
+		details = map[string]any{"rule": decision.Rule, "code": operation.Code, "language": languageOf(operation), "context": contextOf(operation)}
+	}
 	// Whoever answers must see all that shapes what the command does.
 	for name, value := range map[string]string{"cwd": operation.Cwd, "stdin": clip(operation.Stdin)} {
 		if value != "" {

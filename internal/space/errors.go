@@ -61,7 +61,9 @@ func codeOf(reason wire.Reason) protocol.Code {
 	switch reason {
 	case wire.NotFound:
 		return protocol.CodeFileNotFound
-	case wire.Exists, wire.NotEmpty, wire.Exhausted:
+	case wire.NoProcess:
+		return protocol.CodeProcessNotFound
+	case wire.Exists, wire.NotEmpty, wire.Ended, wire.Exhausted:
 		return protocol.CodeConflict
 	case wire.Denied:
 		return protocol.CodeForbidden

@@ -38,8 +38,11 @@ func (r *run) admit(event protocol.Event) (admitted entry, fits bool) {
 		return admitted, true
 	}
 	switch event.Type {
-	case protocol.EventType(protocol.OpShell):
-		event.Command, event.Truncated = clip(event.Command), true
+	case protocol.EventType(protocol.OpShell), protocol.EventType(protocol.OpCode):
+		event.Command, event.Results, event.Truncated = clip(event.Command), []protocol.CellResult{}, true
+		if e := event.Exception; e != nil {
+			event.Exception = &protocol.Exception{Name: clip(e.Name), Value: clip(e.Value)}
+		}
 		event.Stdout, event.Stderr, event.StdoutBase64, event.StderrBase64 = "", "", "", ""
 	case protocol.EventType(protocol.OpReadFile):
 		event.Content, event.Success = "", false

@@ -98,6 +98,9 @@ func (sp *space) timeoutOf(operation protocol.Operation) time.Duration {
 // judge decides on an operation before it starts. Paths are judged later, in
 // files.locate, since their links must be resolved first.
 func (sp *space) judge(operation protocol.Operation) policy.Decision {
+	if operation.Type == protocol.OpCode {
+		return sp.policy().Code(languageOf(operation))
+	}
 	if operation.Type != protocol.OpShell {
 		return policy.Decision{Verdict: policy.Allow}
 	}

@@ -33,7 +33,7 @@ func (r *run) operate(ctx context.Context, operation protocol.Operation, decisio
 	}
 	event.Timestamp = store.Now()
 	if err == nil {
-		event.Success = event.ExitCode == 0
+		event.Success = event.ExitCode == 0 && event.Exception == nil && !event.TimedOut
 		return event, nil
 	}
 	// When a space ends, its guest may go before ctx has heard of it.
@@ -60,6 +60,8 @@ func (r *run) dispatch(ctx context.Context, operation protocol.Operation, event 
 		return nil
 	case protocol.OpShell:
 		return r.shell(ctx, operation, event)
+	case protocol.OpCode:
+		return r.code(ctx, operation, event)
 	case protocol.OpCreateFile:
 		content, err := operation.Encoding.Decode(operation.Content)
 		if err != nil {

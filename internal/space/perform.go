@@ -77,7 +77,7 @@ func (r *run) wait(remainder protocol.Message, decision policy.Decision) ending 
 
 func (r *run) auditEntry(operation protocol.Operation) protocol.AuditEntry {
 	return protocol.AuditEntry{
-		Action: string(operation.Type), Target: cmp.Or(operation.Command, operation.Path), RunID: r.state.ID, OperationID: operation.ID,
+		Action: string(operation.Type), Target: cmp.Or(operation.Command, operation.Code, operation.Path), RunID: r.state.ID, OperationID: operation.ID,
 	}
 }
 

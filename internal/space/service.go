@@ -99,6 +99,8 @@ type Service struct {
 	imagesMu sync.RWMutex
 	// namingMu makes one step of counting a key's snapshots and recording another.
 	namingMu sync.Mutex
+	// previews maps tokens to their store.Preview where there is no store.
+	previews sync.Map
 
 	mu       sync.Mutex
 	closing  bool
@@ -152,7 +154,8 @@ func (s *Service) usualSpec(ctx context.Context) (_ sandbox.Spec, err error) {
 }
 
 // Close refuses new work, waits for the runs in flight until ctx ends, ends
-// the rest as errors, and stops every sandbox. It closes neither the backend
+// the rest as errors, and stops every sandbox that cannot keep its processes
+// for the next service. It closes neither the backend
 // nor the store, and may be repeated.
 func (s *Service) Close(ctx context.Context) error {
 	s.closeOnce.Do(func() {
@@ -169,7 +172,7 @@ func (s *Service) Close(ctx context.Context) error {
 		case <-ctx.Done():
 		}
 		s.abort(errShutdown)
-		s.closeErr = stopAll(s.liveSpaces(), (*space).stop)
+		s.closeErr = stopAll(s.liveSpaces(), (*space).leave)
 		select {
 		case <-idle:
 		case <-time.After(windDown):

@@ -54,6 +54,8 @@ type Command struct {
 	Timeout time.Duration
 	// Signals are passed on to the command's process group.
 	Signals <-chan syscall.Signal
+	// Typed says that Stdin holds commands for a shell, which go by the rule for a terminal.
+	Typed bool
 	// Approve is asked if the command needs approval. Without it, that denies.
 	Approve Approver
 }
@@ -84,6 +86,9 @@ func (s *Service) Exec(ctx context.Context, caller Caller, spaceID string, comma
 	entry := protocol.AuditEntry{Action: "exec", Target: line}
 	asOperation := protocol.Operation{Type: protocol.OpShell, ID: "exec", Command: line}
 	timeout, decision := sp.policy().ExecTimeout(command.Timeout)
+	if command.Typed && decision.Verdict == policy.Allow {
+		decision = sp.policy().Terminal()
+	}
 	if err = refuse(decision); err == nil {
 		judge := func() policy.Decision { return sp.policy().Argv(command.Argv, sp.callersEnv(nil)) }
 		err = refuse(sp.settle(ctx, judge(), judge, asOperation, entry, command.Approve))

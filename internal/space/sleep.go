@@ -49,7 +49,7 @@ func (sp *space) touch()      { sp.lastUsed.Store(new(time.Now())) }
 func (sp *space) inUse() bool { return sp.users.Load() > 0 }
 
 func (sp *space) idleFor(duration time.Duration) bool {
-	return sp.kind == lasting && sp.awake.Load() && !sp.inUse() && time.Since(*sp.lastUsed.Load()) >= duration
+	return sp.kind == lasting && sp.awake.Load() && !sp.inUse() && len(sp.portSlots) == 0 && time.Since(*sp.lastUsed.Load()) >= duration
 }
 
 // pauseIdle pauses the spaces that nobody has used lately, and that have no process.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/egress"
 	"github.com/agent-spaces/spaces/internal/guest"
+	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/store"
@@ -56,6 +57,9 @@ type space struct {
 	awake       atomic.Bool
 	// editing is a lock for edits that a cancelled run need not wait for.
 	editing chan struct{}
+	kernels kernelStates
+	// portSlots is a semaphore for connections to the space's ports.
+	portSlots chan struct{}
 
 	// mu orders every change to the sandbox and the record.
 	mu      sync.Mutex
@@ -69,6 +73,7 @@ func (s *Service) newSpace(record store.Space, rules *policy.Policy, kind kind) 
 	sp.life, sp.end = context.WithCancelCause(s.life)
 	sp.record.Store(&record)
 	sp.rules.Store(rules)
+	sp.portSlots = make(chan struct{}, wire.MaxDials)
 	sp.gate = sp.newGate(s.dialer)
 	if kind != scratch && s.store != nil {
 		sp.auditLog = s.auditLog

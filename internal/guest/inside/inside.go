@@ -19,6 +19,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/guest/boot"
 	"github.com/agent-spaces/spaces/internal/guest/disk"
 	"github.com/agent-spaces/spaces/internal/guest/files"
+	"github.com/agent-spaces/spaces/internal/guest/jobs"
+	"github.com/agent-spaces/spaces/internal/guest/kernel"
 	"github.com/agent-spaces/spaces/internal/guest/network"
 	"github.com/agent-spaces/spaces/internal/guest/procs"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
@@ -34,6 +36,8 @@ type guest struct {
 	gauges   procs.Gauges
 	disk     disk.Meter
 	network  *network.Network
+	kernels  kernel.Kernels
+	jobs     jobs.Table
 	// commands maps the id of each running command to its *procs.Process.
 	commands sync.Map
 	// started counts commands.
@@ -128,8 +132,16 @@ func (g *guest) answer(stream *wire.Stream, request wire.Request) (any, error) {
 		return nil, g.signal(*request.Interrupt)
 	case request.Method == wire.Hold:
 		return nil, g.hold(stream)
+	case request.Method == wire.Dial && request.Target != nil:
+		return nil, g.network.Dial(stream, request.Target.Port)
 	case request.Method == wire.Relisten:
 		return nil, g.network.Relisten()
+	case request.Process != nil:
+		return g.answerProcess(stream, request)
+	case request.Method == wire.ListKernels:
+		return g.kernels.List(), nil
+	case request.Cell != nil:
+		return g.answerKernel(stream, request.Method, *request.Cell)
 	case request.File != nil:
 		return g.answerFile(stream, request.Method, *request.File)
 	}

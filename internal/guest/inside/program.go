@@ -42,23 +42,35 @@ func (g *guest) start(command wire.Command) (*procs.Process, pipes, error) {
 			_ = unix.Close(int(fd))
 		}
 	}()
-	if err == nil && len(command.Script) > longestArgument {
-		var script int
-		if script, err = memoryFile(command.Script); err == nil {
-			program.Argv[2] = fmt.Sprintf(". /proc/self/fd/%d", len(theirs))
-			theirs = append(theirs, uintptr(script))
-		}
-	}
-	var process *procs.Process
-	if err == nil {
-		program.Files = theirs
-		process, err = g.spawner.Start(program.WithRlimits(g.workload.Rlimits))
-	}
 	if err != nil {
 		ours.close()
 		return nil, pipes{}, explainStart(program.Argv[0], err)
 	}
+	program.Files = theirs
+	process, err := g.launch(program, command.Script)
+	if err != nil {
+		ours.close()
+		return nil, pipes{}, err
+	}
 	return process, ours, nil
+}
+
+// launch starts a program whose standard streams are open.
+func (g *guest) launch(program procs.Program, script string) (*procs.Process, error) {
+	if len(script) > longestArgument {
+		file, err := memoryFile(script)
+		if err != nil {
+			return nil, explainStart(program.Argv[0], err)
+		}
+		defer unix.Close(file)
+		program.Argv[2] = fmt.Sprintf(". /proc/self/fd/%d", len(program.Files))
+		program.Files = append(program.Files, uintptr(file))
+	}
+	process, err := g.spawner.Start(program.WithRlimits(g.workload.Rlimits))
+	if err != nil {
+		return nil, explainStart(program.Argv[0], err)
+	}
+	return process, nil
 }
 
 func (g *guest) program(command wire.Command) (procs.Program, error) {

@@ -30,6 +30,8 @@ type Network struct {
 	host atomic.Pointer[wire.Session]
 	// connections and lookups are semaphores.
 	connections, lookups chan struct{}
+	// dials counts the connections that the host has made to the workload.
+	dials atomic.Int32
 
 	mu          sync.Mutex
 	names       map[string]*name

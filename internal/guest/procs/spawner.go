@@ -93,6 +93,8 @@ type Program struct {
 	Dir       string
 	// Files become descriptors 0, 1, 2 and so on.
 	Files []uintptr
+	// Terminal makes descriptor 0 the controlling terminal.
+	Terminal bool
 }
 
 // Start starts a program in a session of its own.
@@ -107,9 +109,11 @@ func (s *Spawner) Start(program Program) (*Process, error) {
 		if err := process.tag.bequeath(); err != nil {
 			return err
 		}
+		attr := s.attr
+		attr.Setctty = program.Terminal
 		process.pid, err = s.shared.forkExpendable(func() (int, error) {
 			return syscall.ForkExec(program.Path, program.Argv,
-				&syscall.ProcAttr{Dir: program.Dir, Env: program.Env, Files: program.Files, Sys: &s.attr})
+				&syscall.ProcAttr{Dir: program.Dir, Env: program.Env, Files: program.Files, Sys: &attr})
 		})
 		if err == nil {
 			s.waiting[process.pid], s.busy = process, true

@@ -124,6 +124,9 @@ func (p *Process) KillTree() {
 	_ = unix.Kill(-p.pid, unix.SIGKILL) // for members of the group that changed the limit
 }
 
+// KillLeftovers is KillTree for a process that has ended, whose id may be another's.
+func (p *Process) KillLeftovers() { p.tag.kill() }
+
 // KillLargestLeftover ends the largest tree if its command has finished, and
 // returns how many processes that was. It is the counterpart of the kernel's
 // OOM killer for the process limit: without it, a fork loop in the background

@@ -18,7 +18,9 @@ type reader struct {
 	source string // of the script being walked, which may be nested in another
 	at     string // the source of the statement being walked
 	input  input
-	quoted bool // within double quotes or a here-document
+	// runsInput is set once a shell reads a script that is not known in full.
+	runsInput bool
+	quoted    bool // within double quotes or a here-document
 
 	variables        map[string]*variable
 	functions        map[string]bool // those that are surely defined by now

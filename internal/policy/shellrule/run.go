@@ -115,6 +115,7 @@ func (r *reader) shell(name string, args []word) {
 
 func (r *reader) scriptFromInput(shell string) {
 	script, outer := r.standardInput(), r.input
+	r.runsInput = r.runsInput || strings.Contains(script, hole)
 	r.input = input{}
 	r.shellScript(shell, word{text: script})
 	r.input = outer

@@ -15,12 +15,13 @@ import (
 
 // A Script is a parsed command line. It is immutable.
 type Script struct {
-	source   string
-	file     *syntax.File // nil for an argv
-	argv     []word
-	env      map[string]string
-	stdin    string
-	commands []command // from the lenient reading
+	source    string
+	file      *syntax.File // nil for an argv
+	argv      []word
+	env       map[string]string
+	stdin     string
+	commands  []command // from the lenient reading
+	runsInput bool
 }
 
 // A Finding is a command that a rule applies to.
@@ -88,9 +89,12 @@ func readLeniently(s *Script) (*Script, error) {
 	if r.err != nil {
 		return nil, r.err
 	}
-	s.commands = r.commands
+	s.commands, s.runsInput = r.commands, r.runsInput
 	return s, nil
 }
+
+// RunsInput reports whether a shell in the script reads commands from an input that is not known.
+func (s *Script) RunsInput() bool { return s.runsInput }
 
 func (s *Script) read(strict bool) *reader {
 	r := &reader{strict: strict, env: s.env, source: s.source, at: s.source, commands: make([]command, 0, 4)}

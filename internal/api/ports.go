@@ -1,0 +1,88 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/agent-spaces/spaces/internal/preview"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// anyMethod marks a route that passes requests on. Their queries, bodies and
+// idempotency keys are not the API's to read.
+const anyMethod = "*"
+
+func (s *server) portRoutes() []route {
+	return []route{{
+		method: anyMethod, pattern: "/v1/spaces/{id}/ports/{port}/{path...}", handle: s.relayToPort,
+		name: "port", summary: "Send a request to a port in a space",
+		description: "Any method, query and body is passed on, WebSocket too, and the answer is the program's own. The API key and cookies are not passed on.",
+		givesRaw:    []string{"*/*"}, failures: []int{http.StatusConflict, http.StatusTooManyRequests, http.StatusBadGateway},
+	}, {
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/previews", handle: s.createPreview,
+		name: "createPreview", summary: "Make a URL at which a browser reaches a port",
+		takes: protocol.PreviewOptions{}, gives: []any{protocol.Preview{}}, status: http.StatusCreated,
+	}}
+}
+
+func (s *server) relayToPort(c *call) (any, error) {
+	port, err := strconv.Atoi(c.request.PathValue("port"))
+	if err != nil {
+		return nil, protocol.Invalid("port", "must be a number from 1 to 65535, not %.40q", c.request.PathValue("port"))
+	}
+	sent, err := preview.Relay{
+		Service: s.Service, Caller: c.caller, SpaceID: c.spaceID(), Port: port, StallTimeout: s.StallTimeout,
+		Prefix: fmt.Sprintf("/v1/spaces/%s/ports/%d", url.PathEscape(c.spaceID()), port),
+	}.Serve(c.response.ResponseWriter, c.request)
+	c.response.status, c.response.written = sent.Status, sent.Bytes
+	return nil, err
+}
+
+func (s *server) createPreview(c *call) (any, error) {
+	var options protocol.PreviewOptions
+	if err := c.decode(&options); err != nil {
+		return nil, err
+	}
+	// The port that the caller used comes first, since a tunnel may stand between.
+	port := (&url.URL{Host: c.request.Host}).Port()
+	if local, ok := c.request.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr); ok && port == "" {
+		port = strconv.Itoa(local.Port)
+	}
+	return s.previews.Create(c.ctx, c.caller, c.spaceID(), options, port)
+}
+
+// servePreview lets a program have credentials of its own, but never an API
+// key that a client sends with every request.
+func (s *server) servePreview(w http.ResponseWriter, r *http.Request) {
+	_, err := s.authenticate(&call{ctx: r.Context(), request: r})
+	if refusal, ok := errors.AsType[*protocol.Error](err); !ok || refusal.Code != protocol.CodeUnauthorized {
+		r = r.Clone(r.Context())
+		r.Header.Del("Authorization")
+	}
+	s.previews.ServeHTTP(w, r)
+}
+
+// operations describes a route. OpenAPI cannot say "any method", so the usual ones stand for that.
+func (r route) operations(schemas schemas) (all []*huma.Operation) {
+	if r.method != anyMethod {
+		return []*huma.Operation{r.describe(schemas)}
+	}
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
+		operation := r.describe(schemas)
+		operation.Method, operation.OperationID = method, strings.ToLower(method)+strings.ToUpper(r.name[:1])+r.name[1:]
+		operation.Responses["default"] = &huma.Response{Description: "The program's own answer", Content: rawContent(r.givesRaw)}
+		if !slices.Contains([]string{http.MethodGet, http.MethodDelete}, method) {
+			operation.RequestBody = &huma.RequestBody{Content: rawContent(r.givesRaw)}
+		}
+		all = append(all, operation)
+	}
+	return all
+}

@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// usersShell does not log in, since /etc/profile would replace the space's PATH.
+const usersShell = `exec "$SHELL"`
+
+func (a *app) shellCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "shell [flags] [SPACE]",
+		Short: "Open a shell in a fresh space, or in a server's",
+		Long: `Open a shell in a fresh space, or in the server's space with the given id.
+
+If stdin is not a terminal, the shell runs it as a script. Exits with the shell's
+code, and with 125 when spaces itself fails or refuses.`,
+		Example: `  spaces shell --copy . --allow-net pypi.org
+  spaces shell "$(spaces create)"`,
+		Args: takes(0, 1),
+	}
+	flags := addRunnerFlags(command.Flags(), "end the shell after this `duration` (default: never)")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if len(args) == 1 {
+			if flags.spaceID != "" {
+				return badInputf("give the space once, with --space or without")
+			}
+			if err := command.Flags().Set("space", args[0]); err != nil {
+				return err
+			}
+		}
+		if a.json && a.canAsk() {
+			return badInputf("--json cannot go with a terminal; pipe a script in, or use: spaces exec")
+		}
+		ctx, signals := relaySignals(command.Context())
+		return blameSignal(ctx, a.withService(ctx, flags, 0, func(spaces service) error {
+			return a.inSpace(ctx, spaces, flags, flags.fill(nil), flags.out, func(target protocol.Space) error {
+				if a.canAsk() {
+					return a.interact(ctx, spaces, target.ID, flags)
+				}
+				flags.typed = true
+				return a.exec(ctx, spaces, target, flags, []string{"sh", "-c", usersShell}, signals)
+			})
+		}))
+	}
+	return command
+}
+
+// interact joins the user's terminal to a shell in the space.
+func (a *app) interact(ctx context.Context, spaces service, id string, flags *spaceFlags) error {
+	resized := make(chan os.Signal, 1)
+	signal.Notify(resized, syscall.SIGWINCH)
+	defer signal.Stop(resized)
+	shell, release, err := spaces.OpenTerminal(ctx, id, protocol.ProcessOptions{
+		Command: usersShell, PTY: true, TerminalSize: a.terminalSize(), Env: overlay(map[string]string{"TERM": terminalType()}, flags.options.Env),
+	})
+	if err != nil {
+		return err
+	}
+	defer release()
+	if flags.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, flags.timeout)
+		defer cancel()
+	}
+	code, err := a.relayTerminal(ctx, shell, resized)
+	switch {
+	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
+		a.note("the shell timed out after %s; allow more with --timeout", flags.timeout)
+		return exitCode(exitTimedOut)
+	case err != nil || code == 0:
+		return err
+	}
+	return exitCode(code)
+}
+
+func (a *app) relayTerminal(ctx context.Context, shell terminal, resized <-chan os.Signal) (int, error) {
+	descriptor := int(a.stdin.Fd())
+	before, err := term.MakeRaw(descriptor)
+	if err != nil {
+		return 0, fmt.Errorf("set up the terminal: %w", err)
+	}
+	defer term.Restore(descriptor, before) //nolint:errcheck // it fails only for a terminal that is gone
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+
+	// A failure to send shows in Follow, which knows why.
+	go func() {
+		for keys := make([]byte, 32<<10); ; {
+			n, err := a.stdin.Read(keys)
+			if err != nil {
+				stop(afterSignal(syscall.SIGHUP))
+				return
+			}
+			_ = shell.Write(ctx, keys[:n])
+		}
+	}()
+	go func() {
+		for {
+			select {
+			case <-resized:
+				_ = shell.Resize(ctx, a.terminalSize())
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	code, err := shell.Follow(ctx, func(data []byte, dropped int64) error {
+		if dropped > 0 {
+			fmt.Fprintf(a.stderr, "\r\nspaces: %d bytes of output came too fast to show\r\n", dropped)
+		}
+		_, err := pipeWriter{a.stdout}.Write(data)
+		return err
+	})
+	return code, blameSignal(ctx, err)
+}
+
+// terminalSize is zero, which asks for the default, where it is not known.
+func (a *app) terminalSize() (size protocol.TerminalSize) {
+	if cols, rows, err := term.GetSize(int(a.stdin.Fd())); err == nil {
+		size.Cols, size.Rows = cols, rows
+	}
+	return size
+}
+
+// terminalType is the user's, if an image is likely to know it.
+func terminalType() string {
+	const usual = "xterm-256color"
+	name := cmp.Or(os.Getenv("TERM"), usual)
+	switch strings.TrimSuffix(name, "-256color") {
+	case "xterm", "screen", "tmux", "linux", "vt100", "vt220", "dumb":
+		return name
+	}
+	return usual
+}

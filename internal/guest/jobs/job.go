@@ -1,0 +1,205 @@
+//go:build linux
+
+package jobs
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/guest/procs"
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+)
+
+const (
+	readSize = 16 << 10
+	// exitPatience bounds the wait for a killed process that the kernel does not let go.
+	exitPatience = 5 * time.Second
+	ctrlD        = 4
+)
+
+// A Job is one process with its output. Its methods may run at once.
+type Job struct {
+	streams
+	process *procs.Process
+	// done is closed when info.Exit is set.
+	done    chan struct{}
+	writing sync.Mutex
+
+	mu   sync.Mutex
+	info wire.ProcessInfo
+	kept ring
+	// grown is made by a reader that has to wait, and closed by the next output.
+	grown chan struct{}
+}
+
+// Info describes the job as it is now.
+func (j *Job) Info() wire.ProcessInfo {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.info
+}
+
+func (j *Job) ended() bool { return j.Info().Exit != nil }
+
+func (j *Job) keep(data []byte) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.kept.add(data)
+	j.info.Printed = j.kept.total
+	if j.grown != nil {
+		close(j.grown)
+		j.grown = nil
+	}
+}
+
+// collect keeps the output until the job's own process ends.
+func (j *Job) collect(outOfMemory func(code int) bool) {
+	interrupted := make(chan struct{})
+	go func() {
+		<-j.process.Done()
+		_ = j.output.SetReadDeadline(time.Now())
+		close(interrupted)
+	}()
+	buffer := make([]byte, readSize)
+	for {
+		n, err := j.output.Read(buffer)
+		if err != nil {
+			break
+		}
+		j.keep(buffer[:n])
+	}
+	<-interrupted
+	// What it wrote is waiting by now. A descendant may go on writing, hence the bound.
+	withDescriptor(j.output, func(fd int) {
+		for left := wire.KeptOutput; left > 0; {
+			n, _ := unix.Read(fd, buffer)
+			if n <= 0 {
+				return
+			}
+			j.keep(buffer[:n])
+			left -= n
+		}
+	})
+	code := j.process.ExitCode()
+	exit := &wire.Exit{Code: code, Duration: time.Since(j.info.Started), OutOfMemory: outOfMemory(code)}
+	j.mu.Lock()
+	j.info.Exit = exit
+	j.mu.Unlock()
+	close(j.done)
+
+	_ = j.input.Close() // which hangs up a terminal
+	// So that what it left in the background neither blocks nor dies of SIGPIPE.
+	_ = j.output.SetReadDeadline(time.Time{})
+	_, _ = io.Copy(io.Discard, j.output)
+	_ = j.output.Close()
+}
+
+// Read hands send what is kept from an offset on, and returns the job as it was
+// at the end of that. With follow it goes on until the job ends or stop closes.
+func (j *Job) Read(from int64, follow bool, stop <-chan struct{}, send func(data []byte, dropped int64) error) (wire.ProcessInfo, error) {
+	most := wire.KeptOutput
+	if follow {
+		most = wire.ChunkSize // all that a stalled reader holds
+	}
+	for {
+		j.mu.Lock()
+		data, dropped := j.kept.read(from, most)
+		if j.grown == nil {
+			j.grown = make(chan struct{})
+		}
+		info, grown := j.info, j.grown
+		j.mu.Unlock()
+
+		from += dropped + int64(len(data))
+		if err := send(data, dropped); err != nil || !follow || info.Exit != nil && from >= info.Printed {
+			return info, err
+		}
+		if from < info.Printed {
+			continue
+		}
+		select {
+		case <-grown:
+		case <-j.done:
+		case <-stop:
+			return info, io.ErrClosedPipe
+		}
+	}
+}
+
+// Write returns how much of data the job took within wire.InputPatience.
+func (j *Job) Write(data []byte, thenClose bool) (int, error) {
+	deadline := time.Now().Add(wire.InputPatience)
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	if err := j.checkRunning(); err != nil {
+		return 0, err
+	}
+	size := len(data)
+	if thenClose && j.info.Terminal {
+		data = append(data, ctrlD)
+	}
+	_ = j.input.SetWriteDeadline(deadline)
+	n, err := j.input.Write(data)
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded) && n < size:
+		return n, nil
+	case errors.Is(err, os.ErrDeadlineExceeded) && len(data) > size:
+		return size, &wire.Error{Reason: wire.Exhausted, Message: fmt.Sprintf("the terminal of process %s took the data, but has no room for Ctrl-D; close it later", j.info.ID)}
+	case err != nil && len(data) > 0:
+		return n, &wire.Error{Reason: wire.Ended, Message: fmt.Sprintf("the input of process %s is closed; start a new process to send more", j.info.ID)}
+	case thenClose && !j.info.Terminal:
+		_ = j.input.Close() // it may be repeated
+	}
+	return size, nil
+}
+
+func (j *Job) checkRunning() error {
+	if exit := j.Info().Exit; exit != nil {
+		return &wire.Error{Reason: wire.Ended, Message: fmt.Sprintf("process %s has ended with exit code %d; its output can still be read", j.info.ID, exit.Code)}
+	}
+	return nil
+}
+
+// Signal signals the job's process group. SIGKILL reaches all that it started.
+func (j *Job) Signal(signal unix.Signal) error {
+	err := j.checkRunning()
+	switch {
+	case err != nil:
+	case signal == unix.SIGKILL:
+		j.kill()
+	default:
+		j.process.Signal(signal)
+	}
+	return err
+}
+
+func (j *Job) kill() {
+	select {
+	case <-j.process.Done():
+		j.process.KillLeftovers()
+	default:
+		j.process.KillTree()
+	}
+	select {
+	case <-j.done:
+	case <-time.After(exitPatience):
+	}
+}
+
+// Resize changes the size of the job's terminal, which signals its foreground.
+func (j *Job) Resize(cols, rows uint16) error {
+	if !j.info.Terminal {
+		return fmt.Errorf("process %s has no terminal to resize; start it with pty", j.info.ID)
+	}
+	err := j.checkRunning()
+	if err == nil {
+		withDescriptor(j.output, func(fd int) { err = setSize(fd, cols, rows) })
+	}
+	return err
+}

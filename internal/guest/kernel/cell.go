@@ -1,0 +1,153 @@
+//go:build linux
+
+package kernel
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+)
+
+// A cell is interrupted several times, since a kernel ignores an interrupt that
+// comes just before the cell begins. After the last one its kernel is killed.
+const (
+	interrupts    = 3
+	interruptWait = time.Second
+)
+
+// An execution gathers what a kernel says about one cell.
+type execution struct {
+	end            wire.CellEnd
+	stream         *wire.Stream
+	stdout, stderr io.Writer
+	results, bytes int
+	replied, idle  bool
+}
+
+func (k *kernel) run(ctx context.Context, cell wire.Cell, stream *wire.Stream, oomKills func() uint64) wire.CellEnd {
+	e := &execution{end: wire.CellEnd{Kernel: k.name}, stream: stream, stdout: stream.Writer(wire.KindData), stderr: stream.Writer(wire.KindStderr)}
+	if ctx.Err() != nil || stream.Send(wire.KindItem, nil) != nil {
+		return e.end
+	}
+	// Python prints straight to its pipes. Other kernels publish their output, and may echo it there.
+	if k.spec.isPython() {
+		k.stdout.turn(e.stdout)
+		k.stderr.turn(e.stderr)
+		defer k.stdout.turn(io.Discard)
+		defer k.stderr.turn(io.Discard)
+	}
+	box := k.expect()
+	defer close(box.closed)
+	killsBefore, began := oomKills(), time.Now()
+	err := k.shell.request(box.id, "execute_request", map[string]any{
+		"code": cell.Code, "silent": false, "store_history": true, "user_expressions": map[string]any{}, "allow_stdin": false, "stop_on_error": false,
+	})
+	loss := "stopped taking cells"
+	if err == nil {
+		loss = k.follow(ctx, e, box, cell.Timeout)
+	}
+	e.end.Duration, e.end.Lost = time.Since(began), loss != ""
+	e.end.OutOfMemory = oomKills() > killsBefore && (e.end.Lost || e.end.Exception != nil)
+	if e.end.Lost {
+		k.kill()
+		if e.end.OutOfMemory {
+			loss = "ran out of memory (limits.memoryMb)"
+		}
+		e.end.Exception = &wire.Exception{Name: "KernelDied", Value: "the kernel " + loss + "; its variables and imports are lost, and the next cell starts a new one"}
+	}
+	return e.end
+}
+
+// follow returns when the cell has ended. If its kernel cannot go on, loss says why.
+func (k *kernel) follow(ctx context.Context, e *execution, box *inbox, timeout time.Duration) (loss string) {
+	timer := time.NewTimer(timeout)
+	defer timer.Stop()
+	cancelled, sent := ctx.Done(), 0
+	// An interrupt may cost the reply.
+	for !e.idle || !e.replied && sent == 0 {
+		select {
+		case m := <-box.messages:
+			e.take(m)
+			continue
+		case <-k.process.Done():
+			if k.stopped.Load() {
+				return "was stopped"
+			}
+			return fmt.Sprint("ended with code ", k.process.ExitCode())
+		case <-cancelled:
+		case <-timer.C:
+			e.end.TimedOut = e.end.TimedOut || sent == 0
+		}
+		if sent == interrupts {
+			return "was killed, since an interrupt did not end the cell"
+		}
+		cancelled, sent = nil, sent+1
+		k.interrupt()
+		timer.Reset(interruptWait)
+	}
+	return ""
+}
+
+func (k *kernel) interrupt() {
+	if k.spec.InterruptMode == "message" && k.control != nil {
+		_ = k.control.request("interrupt", "interrupt_request", map[string]any{}) // the kernel is killed if this has no effect
+	} else {
+		k.process.Signal(unix.SIGINT)
+	}
+}
+
+// take ignores failures to send, since a host that has hung up cancels the cell.
+func (e *execution) take(m message) {
+	switch m.kind {
+	case "status":
+		e.idle = e.idle || m.State == "idle"
+	case "stream":
+		out := e.stdout
+		if m.Name == "stderr" {
+			out = e.stderr
+		}
+		_, _ = io.WriteString(out, m.Text)
+		e.end.Truncated = e.end.Truncated || m.unreadable
+	case "execute_result", "display_data", "update_display_data":
+		e.show(m)
+	case "error":
+		e.fail(m)
+	case "execute_reply":
+		if e.replied = true; m.Status == "ok" {
+			e.end.Exception = nil // the cell only showed a traceback
+		} else if e.end.Exception == nil {
+			e.fail(m)
+		}
+	}
+}
+
+func (e *execution) show(m message) {
+	var line bytes.Buffer
+	switch {
+	case m.unreadable, e.results == wire.MaxResults, e.bytes+len(m.Data) >= wire.MaxResultsBytes:
+		e.end.Truncated = true
+	case json.Compact(&line, m.Data) == nil && line.String() != "{}":
+		line.WriteByte('\n')
+		e.results, e.bytes = e.results+1, e.bytes+line.Len()
+		_, _ = line.WriteTo(e.stream.Writer(wire.KindItem))
+	}
+}
+
+func (e *execution) fail(m message) {
+	if m.Ename == "" {
+		m.Ename = "Error"
+	}
+	if m.unreadable {
+		m.Evalue = "the exception is too large to show"
+	}
+	var truncated bool
+	e.end.Exception, truncated = m.exception()
+	e.end.Truncated = e.end.Truncated || truncated || m.unreadable
+}

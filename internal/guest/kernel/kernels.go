@@ -1,0 +1,130 @@
+//go:build linux
+
+// Package kernel runs cells of code in Jupyter kernels, which it starts on first use.
+package kernel
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/agent-spaces/spaces/internal/guest/procs"
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+)
+
+// A Space is what kernels need of the guest.
+type Space struct {
+	// Env is the image's environment.
+	Env      map[string]string
+	Start    func(wire.Command) (process *procs.Process, stdout, stderr *os.File, err error)
+	OOMKills func() uint64
+}
+
+// Kernels are the kernels of a space. The zero value has none. Its methods may run at once.
+type Kernels struct {
+	mu    sync.Mutex
+	seats []*seat
+}
+
+// A seat is the place of one context's kernel for one kernelspec.
+type seat struct {
+	context string
+	spec    spec
+	// cells counts those that run or wait, under Kernels.mu.
+	cells int
+	// turn is held by the cell that runs.
+	turn   chan struct{}
+	kernel atomic.Pointer[kernel]
+}
+
+// Run answers a wire.RunCell call.
+func (ks *Kernels) Run(space Space, cell wire.Cell, stream *wire.Stream) (wire.CellEnd, error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	go func() {
+		_, _, _ = stream.Receive() // a hang-up cancels too
+		cancel()
+	}()
+
+	spec, err := findSpec(cell.Language, func(name string) string { return cmp.Or(cell.Env[name], space.Env[name]) })
+	if err != nil {
+		return wire.CellEnd{}, err
+	}
+	seat, err := ks.take(cell.Context, spec)
+	if err != nil {
+		return wire.CellEnd{}, err
+	}
+	defer ks.leave(seat)
+	select {
+	case seat.turn <- struct{}{}:
+		defer func() { <-seat.turn }()
+	case <-ctx.Done():
+		return wire.CellEnd{}, ctx.Err()
+	}
+
+	k := seat.kernel.Load()
+	fresh := !k.alive()
+	if fresh {
+		if k, err = start(ctx, space, spec, cell.Env); err != nil {
+			return wire.CellEnd{}, fmt.Errorf("cannot start a kernel for %s: %w", cell.Language, err)
+		}
+		seat.kernel.Store(k)
+	}
+	end := k.run(ctx, cell, stream, space.OOMKills)
+	end.Fresh = fresh
+	return end, nil
+}
+
+func (ks *Kernels) take(context string, spec spec) (*seat, error) {
+	ks.mu.Lock()
+	defer ks.mu.Unlock()
+	ks.seats = slices.DeleteFunc(ks.seats, func(s *seat) bool { return s.cells == 0 && !s.kernel.Load().alive() })
+	i := slices.IndexFunc(ks.seats, func(s *seat) bool { return s.context == context && s.spec.dir == spec.dir })
+	if i < 0 {
+		if i = len(ks.seats); i >= wire.MaxKernels {
+			return nil, &wire.Error{Reason: wire.Exhausted, Message: fmt.Sprintf(
+				"the space is at its limit of %d kernels; use one of their contexts, or stop one with DELETE /v1/spaces/{id}/kernels/{context}", wire.MaxKernels)}
+		}
+		ks.seats = append(ks.seats, &seat{context: context, spec: spec, turn: make(chan struct{}, 1)})
+	}
+	ks.seats[i].cells++
+	return ks.seats[i], nil
+}
+
+func (ks *Kernels) leave(s *seat) {
+	ks.mu.Lock()
+	defer ks.mu.Unlock()
+	s.cells--
+}
+
+// List describes the running kernels, oldest context first.
+func (ks *Kernels) List() (list []wire.KernelInfo) {
+	ks.mu.Lock()
+	defer ks.mu.Unlock()
+	for _, s := range ks.seats {
+		if k := s.kernel.Load(); k.alive() {
+			list = append(list, wire.KernelInfo{Context: s.context, Language: s.spec.Language, Kernel: k.name, Busy: s.cells > 0, StartedAt: k.startedAt})
+		}
+	}
+	return list
+}
+
+// Stop ends the kernels of a context.
+func (ks *Kernels) Stop(context string) error {
+	ks.mu.Lock()
+	seats := slices.Clone(ks.seats)
+	ks.mu.Unlock()
+	var err error = &wire.Error{Reason: wire.NotFound, Message: fmt.Sprintf("no kernel runs in the context %.80q", context)}
+	for _, s := range seats {
+		if k := s.kernel.Load(); s.context == context && k.alive() {
+			k.stopped.Store(true)
+			k.kill()
+			err = nil
+		}
+	}
+	return err
+}

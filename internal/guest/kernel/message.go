@@ -1,0 +1,119 @@
+//go:build linux
+
+package kernel
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+)
+
+// Jupyter's messages (https://jupyter-client.readthedocs.io/en/stable/messaging.html).
+// They are unsigned, since whoever can reach the sockets could read a key too.
+
+const (
+	delimiter    = "<IDS|MSG>"
+	sendPatience = 10 * time.Second
+)
+
+type header struct {
+	ID       string `json:"msg_id"`
+	Type     string `json:"msg_type"`
+	Session  string `json:"session"`
+	Username string `json:"username"`
+	Date     string `json:"date"`
+	Version  string `json:"version"`
+}
+
+// A message holds the fields of all the types that matter here.
+type message struct {
+	kind, parent string
+	// unreadable is set if the content was too large, or not JSON.
+	unreadable bool
+
+	State      string `json:"execution_state"`
+	Name, Text string
+	Data       json.RawMessage
+	Status     string
+	Ename      string
+	Evalue     string
+	Traceback  []string
+}
+
+func (s *socket) request(id, kind string, content map[string]any) error {
+	head, _ := json.Marshal(header{id, kind, "spaces", wire.User, time.Now().UTC().Format("2006-01-02T15:04:05.000000Z"), "5.3"})
+	body, err := json.Marshal(content)
+	if err != nil {
+		return err
+	}
+	return s.send(time.Now().Add(sendPatience), []byte(delimiter), nil, head, []byte("{}"), []byte("{}"), body)
+}
+
+func parse(parts [][]byte) (m message, ok bool) {
+	at := slices.IndexFunc(parts, func(part []byte) bool { return string(part) == delimiter })
+	if at < 0 || len(parts) < at+6 {
+		return m, false
+	}
+	var own, parent header
+	if json.Unmarshal(parts[at+2], &own) != nil || json.Unmarshal(parts[at+3], &parent) != nil {
+		return m, false
+	}
+	m.kind, m.parent = own.Type, parent.ID
+	if content := parts[at+5]; json.Unmarshal(content, &m) != nil {
+		m.unreadable = json.Unmarshal(strict(content), &m) != nil
+	}
+	return m, true
+}
+
+// strict turns NaN and the infinities, which Python writes into JSON, into null.
+func strict(text []byte) []byte {
+	words := [][]byte{[]byte("NaN"), []byte("Infinity"), []byte("-Infinity")}
+	out := make([]byte, 0, len(text))
+	for quoted := false; len(text) > 0; {
+		size := 1
+		switch {
+		case text[0] == '"':
+			quoted = !quoted
+		case quoted && text[0] == '\\':
+			size = min(2, len(text))
+		case !quoted:
+			if i := slices.IndexFunc(words, func(word []byte) bool { return bytes.HasPrefix(text, word) }); i >= 0 {
+				out, text = append(out, "null"...), text[len(words[i]):]
+				continue
+			}
+		}
+		out, text = append(out, text[:size]...), text[size:]
+	}
+	return out
+}
+
+// exception fits in a reply even if JSON has to escape every byte.
+func (m message) exception() (_ *wire.Exception, truncated bool) {
+	fit := func(text string, limit int) string {
+		if text = withoutColours(text); len(text) <= limit {
+			return text
+		}
+		truncated = true
+		return strings.ToValidUTF8(text[:limit/2]+"\n[...]\n"+text[len(text)-limit/2:], "")
+	}
+	exception := &wire.Exception{Name: fit(m.Ename, 256), Value: fit(m.Evalue, 8<<10), Traceback: fit(strings.Join(m.Traceback, "\n"), 32<<10)}
+	return exception, truncated
+}
+
+// withoutColours removes the control sequences of terminals.
+func withoutColours(text string) string {
+	var out strings.Builder
+	for {
+		before, sequence, found := strings.Cut(text, "\x1b[")
+		out.WriteString(before)
+		final := strings.IndexFunc(sequence, func(r rune) bool { return r >= '@' })
+		if !found || final < 0 {
+			return out.String()
+		}
+		text = sequence[final+1:]
+	}
+}

@@ -1,0 +1,91 @@
+//go:build linux
+
+package kernel
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+)
+
+const maxSpecBytes = 64 << 10
+
+// A spec is a kernelspec: the kernel.json in dir. That of Python has no dir.
+type spec struct {
+	dir           string
+	Argv          []string
+	Env           map[string]string
+	Language      string
+	InterruptMode string `json:"interrupt_mode"`
+}
+
+func (s spec) name() string   { return path.Base(s.dir) }
+func (s spec) isPython() bool { return s.dir == "" }
+
+// findSpec prefers a kernelspec's name to its language.
+func findSpec(language string, getenv func(string) string) (spec, error) {
+	if language == wire.Python {
+		return spec{Language: wire.Python}, nil
+	}
+	specs := installed(getenv)
+	for _, matches := range []func(spec) bool{
+		func(s spec) bool { return s.name() == language },
+		func(s spec) bool { return s.Language == language || strings.ToLower(s.Language) == language },
+	} {
+		if i := slices.IndexFunc(specs, matches); i >= 0 {
+			return specs[i], nil
+		}
+	}
+	known := []string{wire.Python}
+	for _, s := range specs {
+		if name := s.name() + " (" + s.Language + ")"; s.name() != "python3" && !slices.Contains(known, name) {
+			known = append(known, name)
+		}
+	}
+	return spec{}, fmt.Errorf("the space has no kernel for the language %q; use one of %s, or install a Jupyter kernel for it", language, strings.Join(known, ", "))
+}
+
+// installed lists the kernelspecs in the order in which Jupyter looks. The
+// prefixes of PATH stand in for that of Jupyter's own Python.
+func installed(getenv func(string) string) (specs []spec) {
+	roots := strings.Split(getenv("JUPYTER_PATH"), ":")
+	roots = append(roots, cmp.Or(getenv("JUPYTER_DATA_DIR"), cmp.Or(getenv("XDG_DATA_HOME"), wire.Home+"/.local/share")+"/jupyter"))
+	for bin := range strings.SplitSeq(getenv("PATH")+":/usr/local/bin:/usr/bin", ":") {
+		roots = append(roots, path.Join(bin, "../share/jupyter"))
+	}
+	for i, root := range roots {
+		if !path.IsAbs(root) || slices.Contains(roots[:i], root) {
+			continue
+		}
+		entries, _ := os.ReadDir(root + "/kernels") // most do not exist
+		for _, entry := range entries {
+			if s, ok := readSpec(path.Join(root, "kernels", entry.Name())); ok {
+				specs = append(specs, s)
+			}
+		}
+	}
+	return specs
+}
+
+func readSpec(dir string) (s spec, ok bool) {
+	file, err := os.OpenFile(dir+"/kernel.json", os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return s, false
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return s, false
+	}
+	err = json.NewDecoder(io.LimitReader(file, maxSpecBytes)).Decode(&s)
+	s.dir, s.Language = dir, s.Language[:min(len(s.Language), 64)]
+	return s, err == nil && len(s.Argv) > 0
+}

@@ -1,0 +1,252 @@
+//go:build linux
+
+package kernel
+
+import (
+	"context"
+	"embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/guest/procs"
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+)
+
+//go:embed python/*.py
+var python embed.FS
+
+const (
+	// filesUnder is in memory, so that no workspace or snapshot holds a kernel's files.
+	filesUnder    = "/dev/shm"
+	startPatience = 2 * time.Minute
+)
+
+// Over ipc, a socket's path is the connection file's ip, a dash and its port.
+const (
+	shellPort = iota + 1
+	iopubPort
+	controlPort
+	stdinPort
+	heartbeatPort
+)
+
+// A kernel is one life of a kernel's process.
+type kernel struct {
+	name      string
+	spec      spec
+	dir       string
+	startedAt time.Time
+	process   *procs.Process
+	// gone is closed once all that the kernel started and made is gone too.
+	gone           chan struct{}
+	stopped        atomic.Bool
+	stdout, stderr *tap
+	shell, control *socket
+	// requests numbers them, under the seat's turn.
+	requests int
+	inbox    atomic.Pointer[inbox]
+}
+
+// An inbox takes the messages that answer one request, until closed is.
+type inbox struct {
+	id       string
+	messages chan message
+	closed   chan struct{}
+}
+
+func (k *kernel) alive() bool {
+	if k == nil {
+		return false
+	}
+	select {
+	case <-k.process.Done():
+		return false
+	default:
+		return true
+	}
+}
+
+func (k *kernel) kill() {
+	k.process.KillTree()
+	select {
+	case <-k.gone:
+	case <-time.After(time.Second): // it is stuck in the kernel of the machine
+	}
+}
+
+// start returns a kernel that is ready for a cell.
+func start(ctx context.Context, space Space, spec spec, env map[string]string) (*kernel, error) {
+	dir, err := os.MkdirTemp(filesUnder, ".kernel-")
+	if err != nil {
+		return nil, err
+	}
+	k := &kernel{name: spec.name(), spec: spec, dir: dir, startedAt: time.Now(), gone: make(chan struct{})}
+	oomKills := space.OOMKills()
+	command, err := k.prepare(space.Env, env)
+	var stdout, stderr *os.File
+	if err == nil {
+		k.process, stdout, stderr, err = space.Start(command)
+	}
+	if err != nil {
+		_ = os.RemoveAll(dir)
+		return nil, err
+	}
+	var said lastWords
+	k.stdout, k.stderr = newTap(stdout, io.Discard), newTap(stderr, &said)
+	ctx, cancel := context.WithTimeoutCause(ctx, startPatience, fmt.Errorf("it did not answer within %s", startPatience))
+	defer cancel()
+	go func() {
+		<-k.process.Done()
+		cancel()
+		k.process.KillTree()
+		_ = os.RemoveAll(dir)
+		close(k.gone)
+	}()
+
+	// Killing the kernel closes its sockets, which ends any wait on them.
+	spare := context.AfterFunc(ctx, k.process.KillTree)
+	if err = k.connect(ctx); spare() && err == nil {
+		k.stderr.turn(io.Discard)
+		return k, nil
+	}
+	k.kill()
+	k.stderr.turn(io.Discard)
+	switch {
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		err = context.Cause(ctx)
+	case space.OOMKills() > oomKills:
+		err = errors.New("it ran out of memory; raise limits.memoryMb, or stop another kernel")
+	case !k.alive():
+		err = fmt.Errorf("it ended with code %d", k.process.ExitCode())
+	}
+	return nil, errors.New(strings.TrimSpace(fmt.Sprintf("%v\n%s", err, withoutColours(string(said)))))
+}
+
+// prepare writes the kernel's files, and returns its command.
+func (k *kernel) prepare(imageEnv, env map[string]string) (wire.Command, error) {
+	connectionFile := k.dir + "/connection.json"
+	connection, _ := json.Marshal(map[string]any{
+		"transport": "ipc", "ip": k.dir + "/socket", "key": "", "signature_scheme": "hmac-sha256",
+		"shell_port": shellPort, "iopub_port": iopubPort, "control_port": controlPort, "stdin_port": stdinPort, "hb_port": heartbeatPort,
+	})
+	err := os.WriteFile(connectionFile, connection, 0o600)
+	if k.spec.isPython() {
+		k.name = "ipykernel"
+		sources, _ := fs.Sub(python, "python")
+		return wire.Command{Argv: []string{"python3", "-u", k.dir + "/spaces_kernel.py"}, Env: env}, errors.Join(err, os.CopyFS(k.dir, sources))
+	}
+	command := wire.Command{Env: map[string]string{}}
+	placeholders := strings.NewReplacer("{connection_file}", connectionFile, "{resource_dir}", k.spec.dir)
+	for _, argument := range k.spec.Argv {
+		command.Argv = append(command.Argv, placeholders.Replace(argument))
+	}
+	maps.Copy(command.Env, env)
+	for name, value := range k.spec.Env {
+		command.Env[name] = os.Expand(value, func(name string) string {
+			if value, ok := env[name]; ok {
+				return value
+			}
+			return imageEnv[name]
+		})
+	}
+	return command, err
+}
+
+func (k *kernel) connect(ctx context.Context) error {
+	var iopub *socket
+	for _, channel := range []struct {
+		into       **socket
+		port       int
+		socketType string
+	}{{&k.shell, shellPort, "DEALER"}, {&iopub, iopubPort, "SUB"}, {&k.control, controlPort, "DEALER"}} {
+		s, builtin, err := k.await(ctx, channel.port)
+		if err != nil {
+			return err
+		}
+		if *channel.into = s; builtin {
+			k.name = "builtin"
+			go k.listen(s, true)
+			return nil
+		}
+		if err := s.greet(channel.socketType); err != nil {
+			return errors.Join(err, s.Close())
+		}
+		go k.listen(s, channel.port != controlPort)
+	}
+
+	// What a kernel publishes before it has taken in the subscription is lost,
+	// so it is asked until a status, which only iopub carries, comes through.
+	box := k.expect()
+	defer close(box.closed)
+	for again := time.After(0); ; {
+		select {
+		case <-again:
+			if err := k.shell.request(box.id, "kernel_info_request", map[string]any{}); err != nil {
+				return err
+			}
+			again = time.After(250 * time.Millisecond)
+		case m := <-box.messages:
+			if m.State == "idle" {
+				return nil
+			}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// await connects to a port once the kernel listens there, or to the built-in
+// runner, which has one socket for everything and needs no greeting.
+func (k *kernel) await(ctx context.Context, port int) (s *socket, builtin bool, err error) {
+	for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+		if s, err = dial(k.dir + "/socket-" + strconv.Itoa(port)); err == nil {
+			return s, false, nil
+		}
+		if s, err = dial(k.dir + "/runner"); err == nil {
+			return s, true, nil
+		}
+	}
+	return nil, false, ctx.Err()
+}
+
+// expect opens the inbox for a new request.
+func (k *kernel) expect() *inbox {
+	k.requests++
+	box := &inbox{id: "spaces-" + strconv.Itoa(k.requests), messages: make(chan message), closed: make(chan struct{})}
+	k.inbox.Store(box)
+	return box
+}
+
+// listen delivers a socket's messages. A kernel is of no use without a vital one.
+func (k *kernel) listen(s *socket, vital bool) {
+	defer s.Close()
+	for {
+		parts, err := s.receive()
+		if err != nil {
+			break
+		}
+		m, ok := parse(parts)
+		if box := k.inbox.Load(); ok && box != nil && m.parent == box.id {
+			select {
+			case box.messages <- m:
+			case <-box.closed:
+			}
+		}
+	}
+	if vital {
+		select {
+		case <-k.gone:
+		case <-time.After(time.Second):
+			k.kill()
+		}
+	}
+}

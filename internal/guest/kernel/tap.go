@@ -1,0 +1,74 @@
+//go:build linux
+
+package kernel
+
+import (
+	"errors"
+	"io"
+	"os"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// A tap always reads one of a kernel's pipes, so that no writer blocks between
+// cells, and passes what it reads to whoever has its turn.
+type tap struct {
+	pipe syscall.RawConn
+
+	mu     sync.Mutex
+	out    io.Writer
+	buffer [32 << 10]byte
+}
+
+func newTap(pipe *os.File, out io.Writer) *tap {
+	raw, _ := pipe.SyscallConn() // fails only for a nil file
+	t := &tap{pipe: raw, out: out}
+	go func() {
+		defer pipe.Close()
+		for ended := false; !ended; {
+			failed := raw.Read(func(fd uintptr) bool {
+				t.mu.Lock()
+				defer t.mu.Unlock()
+				n, err := t.pass(fd)
+				again := errors.Is(err, unix.EAGAIN)
+				ended = n <= 0 && !again && !errors.Is(err, unix.EINTR)
+				return !again
+			})
+			ended = ended || failed != nil
+		}
+	}()
+	return t
+}
+
+func (t *tap) pass(fd uintptr) (int, error) {
+	n, err := unix.Read(int(fd), t.buffer[:])
+	if n > 0 {
+		_, _ = t.out.Write(t.buffer[:n]) // the kernel goes on if nobody listens
+	}
+	return n, err
+}
+
+// turn sends what has been written so far to the present writer, and the rest to out.
+func (t *tap) turn(out io.Writer) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_ = t.pipe.Control(func(fd uintptr) { // a pipe that has ended is empty
+		pending, _ := unix.IoctlGetUint32(int(fd), unix.TIOCINQ)
+		for left, n := int(pending), 1; left > 0 && n > 0; left -= n {
+			n, _ = t.pass(fd)
+		}
+	})
+	t.out = out
+}
+
+// lastWords keeps the end of what is written to it.
+type lastWords []byte
+
+func (w *lastWords) Write(p []byte) (int, error) {
+	const kept = 2 << 10
+	*w = append(*w, p...)
+	*w = (*w)[max(0, len(*w)-kept):]
+	return len(p), nil
+}

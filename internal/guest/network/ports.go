@@ -1,0 +1,72 @@
+package network
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+)
+
+const (
+	// acceptPatience runs out only on a program whose backlog stays full.
+	acceptPatience = 10 * time.Second
+	// readPatience is how long a program may leave what it was sent unread.
+	readPatience = 2 * time.Minute
+)
+
+// Dial joins a call from the host to a port on which the workload listens.
+func (n *Network) Dial(stream *wire.Stream, port int) error {
+	// A connection that the host has left stays until its program reads, so the host's count is not enough.
+	defer n.dials.Add(-1)
+	if n.dials.Add(1) > 2*wire.MaxDials {
+		return &wire.Error{Reason: wire.Exhausted, Message: "too many connections to the space's ports are stalled"}
+	}
+	conn, err := dialLoopback(uint16(port))
+	if err != nil {
+		return err
+	}
+	if err := stream.SendJSON(wire.KindItem, nil); err != nil {
+		return errors.Join(err, conn.Close())
+	}
+	stream.Splice(impatientConn{conn}, stream.Reader())
+	return nil
+}
+
+// dialLoopback never reaches the guest's own listeners: it skips the proxy,
+// DNS is served over UDP, and allowed names have other addresses.
+func dialLoopback(port uint16) (*net.TCPConn, error) {
+	dialer := net.Dialer{Timeout: acceptPatience, KeepAlive: -1}
+	for _, address := range []netip.Addr{localhost, netip.IPv6Loopback()} {
+		target := netip.AddrPortFrom(address, port)
+		if target.String() == wire.ProxyAddress {
+			continue
+		}
+		conn, err := dialer.DialTCP(context.Background(), "tcp", netip.AddrPort{}, target)
+		if err == nil {
+			return conn, nil
+		}
+		// IPv6 may be missing altogether, so its other failures say nothing.
+		if os.IsTimeout(err) || address.Is4() && !errors.Is(err, syscall.ECONNREFUSED) {
+			return nil, fmt.Errorf("the connection was not accepted: %w", err)
+		}
+	}
+	return nil, &wire.Error{Reason: wire.NotListening, Message: fmt.Sprintf("nothing listens on port %d", port)}
+}
+
+// An impatientConn resets itself when its peer stops reading.
+type impatientConn struct{ *net.TCPConn }
+
+func (c impatientConn) Write(p []byte) (int, error) {
+	_ = c.SetWriteDeadline(time.Now().Add(readPatience))
+	n, err := c.TCPConn.Write(p)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		wire.Reset(c.TCPConn)
+	}
+	return n, err
+}

@@ -1,0 +1,51 @@
+package wire
+
+import "time"
+
+// The calls on kernels.
+const (
+	// RunCell takes a Cell, and any later frame cancels it. It answers with an
+	// empty item when the cell begins, then stdout, stderr, items that together
+	// hold one line of JSON for each result, and a CellEnd.
+	RunCell     Method = "run-cell"
+	ListKernels Method = "list-kernels" // → KernelInfo list
+	StopKernels Method = "stop-kernels" // Cell, of which Context counts
+)
+
+// Python is the language that needs no kernelspec.
+const Python = "python"
+
+// Limits on a space's kernels, and on the results of one cell.
+const (
+	MaxKernels      = 8
+	MaxResults      = 1000
+	MaxResultsBytes = 16 << 20
+)
+
+// A Cell is code for the kernel of a context and language.
+type Cell struct {
+	Context, Language, Code string
+	// Env is for a kernel that has to be started.
+	Env     map[string]string `json:",omitempty"`
+	Timeout time.Duration
+}
+
+// CellEnd is how a cell ended.
+type CellEnd struct {
+	Kernel    string
+	Exception *Exception `json:",omitempty"`
+	Duration  time.Duration
+	// Fresh says that the kernel was started for this cell, and Lost that it ended with it.
+	Fresh, Lost                      bool `json:",omitempty"`
+	TimedOut, OutOfMemory, Truncated bool `json:",omitempty"`
+}
+
+// An Exception is what ended a cell early.
+type Exception struct{ Name, Value, Traceback string }
+
+// KernelInfo describes a running kernel.
+type KernelInfo struct {
+	Context, Language, Kernel string
+	Busy                      bool
+	StartedAt                 time.Time
+}

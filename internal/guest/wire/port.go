@@ -1,0 +1,11 @@
+package wire
+
+// Dial takes a Target with a port of the space's loopback. An item says that
+// the connection is made, and the call is then spliced to it.
+const Dial Method = "dial"
+
+// NotListening is the reason why a Dial fails when no program takes the connection.
+const NotListening Reason = "not-listening"
+
+// MaxDials is the most connections that the host has open to one space's ports.
+const MaxDials = 128

@@ -1,0 +1,61 @@
+package wire
+
+import "time"
+
+// The calls on the table of processes. Each takes a ProcessCall, and gives a ProcessInfo unless it says otherwise.
+const (
+	StartProcess  Method = "process.start"
+	ListProcesses Method = "process.list" // → ProcessInfo items, newest first
+	GetProcess    Method = "process.get"
+	DeleteProcess Method = "process.delete"
+	ReadProcess   Method = "process.read"  // → data, and before each gap an item with its size
+	WriteProcess  Method = "process.write" // → bytes taken within InputPatience
+	SignalProcess Method = "process.signal"
+	ResizeProcess Method = "process.resize"
+)
+
+// The reasons why a call on a process fails.
+const (
+	NoProcess Reason = "no-process"
+	Ended     Reason = "ended" // the process, or its input
+)
+
+// Bounds on the table of processes.
+const (
+	MaxProcesses  = 64
+	KeptOutput    = 1 << 20
+	MaxLabel      = 1 << 10
+	InputPatience = 2 * time.Second
+)
+
+// A ProcessCall holds the arguments of a call on a process.
+type ProcessCall struct {
+	ID string
+	// Start is what the guest is to remember of the request's Command.
+	Start      ProcessTraits `json:",omitzero"`
+	Cols, Rows uint16        `json:",omitempty"`
+	From       int64         `json:",omitempty"`
+	Follow     bool          `json:",omitempty"`
+	Data       []byte        `json:",omitempty"`
+	// Close ends the input, if all of Data was taken.
+	Close  bool `json:",omitempty"`
+	Signal int  `json:",omitempty"`
+}
+
+// ProcessTraits are fixed when a process starts.
+type ProcessTraits struct {
+	Label    string
+	Terminal bool
+	// RunsInput is set where a shell would take the input for commands.
+	RunsInput bool
+}
+
+// ProcessInfo describes a process.
+type ProcessInfo struct {
+	ID string
+	ProcessTraits
+	Started time.Time
+	Printed int64
+	// Exit is set once all the output is there.
+	Exit *Exit `json:",omitempty"`
+}

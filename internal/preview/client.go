@@ -1,0 +1,163 @@
+package preview
+
+import (
+	"bufio"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// lingerTime is how long the rest of an unwanted upload is taken. Many clients
+// read no answer until they have sent everything, and would see only a reset.
+const lingerTime = 2 * time.Second
+
+// A client is the asking side of an exchange: its body, and the writer of its
+// answer. Deadlines bind each read and write, and never the whole.
+type client struct {
+	writer   http.ResponseWriter
+	control  *http.ResponseController
+	patience time.Duration
+	// header is kept apart until it is sent, so that none of it ends up on an error of ours.
+	header http.Header
+
+	reading  sync.Mutex
+	body     io.Reader
+	bodyRead atomic.Bool
+
+	// mu keeps a deadline from being renewed once it has been cut short.
+	mu       sync.Mutex
+	over     bool
+	sent     Sent
+	hijacked net.Conn
+}
+
+func newClient(w http.ResponseWriter, r *http.Request, patience time.Duration) *client {
+	c := &client{writer: w, control: http.NewResponseController(w), patience: patience, header: http.Header{}, body: r.Body}
+	c.bodyRead.Store(r.ContentLength == 0)
+	_ = c.control.EnableFullDuplex() // HTTP/2 always is
+	return c
+}
+
+// renew gives the client more time, unless the exchange is over.
+func (c *client) renew(setDeadline func(time.Time) error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.over {
+		return net.ErrClosed
+	}
+	_ = setDeadline(time.Now().Add(c.patience))
+	return nil
+}
+
+func (c *client) Read(p []byte) (int, error) {
+	c.reading.Lock()
+	defer c.reading.Unlock()
+	if c.bodyRead.Load() {
+		return 0, io.EOF
+	}
+	if err := c.renew(c.control.SetReadDeadline); err != nil {
+		return 0, err
+	}
+	n, err := c.body.Read(p)
+	if err == io.EOF {
+		c.bodyRead.Store(true)
+		// From here net/http reads only to notice a hang-up, and a deadline would look like one.
+		_ = c.control.SetReadDeadline(time.Time{})
+	}
+	return n, err
+}
+
+func (c *client) Header() http.Header { return c.header }
+
+func (c *client) WriteHeader(status int) {
+	header := c.writer.Header()
+	header["Content-Type"] = nil // or net/http would guess one
+	maps.Copy(header, c.header)
+	c.header = header // for trailers
+	if !c.bodyRead.Load() {
+		header.Set("Connection", "close")
+	}
+	c.mu.Lock()
+	c.sent.Status = status
+	c.mu.Unlock()
+	c.writer.WriteHeader(status)
+}
+
+func (c *client) Write(p []byte) (int, error) {
+	if err := c.renew(c.control.SetWriteDeadline); err != nil {
+		return 0, err
+	}
+	n, err := c.writer.Write(p)
+	c.sent.Bytes += int64(n)
+	return n, err
+}
+
+// FlushError serves http.ResponseController.
+func (c *client) FlushError() error {
+	if err := c.renew(c.control.SetWriteDeadline); err != nil {
+		return err
+	}
+	return c.control.Flush()
+}
+
+// Hijack serves http.ResponseController.
+func (c *client) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.over || !c.bodyRead.Load() {
+		return nil, nil, http.ErrNotSupported
+	}
+	conn, buffered, err := c.control.Hijack()
+	if err != nil {
+		return nil, nil, err
+	}
+	c.hijacked, c.sent.Status = conn, http.StatusSwitchingProtocols
+	_ = conn.SetWriteDeadline(time.Now().Add(c.patience))
+	return impatientConn{conn, c.patience}, buffered, nil
+}
+
+// cutOff ends the reads and writes that wait for the client.
+func (c *client) cutOff() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.over {
+		return
+	}
+	c.over = true
+	if c.hijacked != nil {
+		_ = c.hijacked.Close()
+		return
+	}
+	if c.sent.Status != 0 {
+		_ = c.control.SetWriteDeadline(time.Now())
+	}
+	if !c.bodyRead.Load() {
+		_ = c.control.SetReadDeadline(time.Now())
+	}
+}
+
+// finish returns once nothing reads the body any more, which net/http forbids after its handler.
+func (c *client) finish() Sent {
+	if c.hijacked == nil && c.sent.Status != 0 {
+		_ = c.FlushError() // this also gives time for what net/http writes last
+	}
+	c.mu.Lock()
+	wasCutOff := c.over
+	c.over = true
+	c.mu.Unlock()
+	if !wasCutOff && !c.bodyRead.Load() {
+		_ = c.control.SetReadDeadline(time.Now().Add(lingerTime))
+	}
+	c.reading.Lock()
+	defer c.reading.Unlock()
+	if c.bodyRead.Load() && c.hijacked == nil {
+		_ = c.control.SetReadDeadline(time.Time{})
+	} else if !c.bodyRead.Load() {
+		_, _ = io.Copy(io.Discard, c.body)
+	}
+	return c.sent
+}

@@ -1,0 +1,107 @@
+// Package preview carries HTTP to programs in spaces: under a path of the API
+// with a Relay, and on an origin for each preview URL with a Handler.
+//
+// All that such a program answers is hostile, to this process and to the
+// browser or client that asked.
+package preview
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+const localhost = "localhost"
+
+// A Handler makes preview URLs and serves them. It needs no store and no API,
+// and its http.Server should have ReadHeaderTimeout and IdleTimeout only.
+type Handler struct {
+	Service *space.Service
+	// Domain has the scheme, the parent domain and the port of preview URLs.
+	// Nil means http, localhost, and the port given to Create.
+	Domain *url.URL
+	// StallTimeout is how long a client may neither send nor read in the middle
+	// of a body. The default is 30 seconds.
+	StallTimeout time.Duration
+	// Logger gets faults of ours, and never a token. The default is slog's.
+	Logger *slog.Logger
+}
+
+// Create makes a preview. localPort is where a browser on this machine reaches the Handler.
+func (h *Handler) Create(ctx context.Context, caller space.Caller, id string, options protocol.PreviewOptions, localPort string) (protocol.Preview, error) {
+	token, made, err := h.Service.CreatePreview(ctx, caller, id, options)
+	if err != nil {
+		return protocol.Preview{}, err
+	}
+	domain := cmp.Or(h.Domain, &url.URL{Scheme: "http", Host: net.JoinHostPort(localhost, localPort)})
+	return protocol.Preview{URL: domain.Scheme + "://" + token + "." + domain.Host + "/", Port: made.Port, ExpiresAt: made.ExpiresAt}, nil
+}
+
+// Claims reports whether a request is for a preview host, where nothing else may be served.
+func (h *Handler) Claims(r *http.Request) bool {
+	_, claimed := h.token(r)
+	return claimed
+}
+
+func (h *Handler) token(r *http.Request) (token string, claimed bool) {
+	host := strings.TrimSuffix(strings.ToLower((&url.URL{Host: r.Host}).Hostname()), ".")
+	if h.Domain != nil {
+		return strings.CutSuffix(host, "."+h.Domain.Hostname())
+	}
+	// Other names under localhost may be the API's own, behind a local proxy.
+	token, claimed = strings.CutSuffix(host, "."+localhost)
+	return token, claimed && len(token)-strings.LastIndex(token, ".")-1 == space.PreviewTokenLength
+}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	sent, err := h.serve(w, r)
+	if err == nil {
+		return
+	}
+	if sent.Status != 0 || r.Context().Err() != nil {
+		panic(http.ErrAbortHandler) // only a broken connection can say that the body is not whole
+	}
+	public, ok := errors.AsType[*protocol.Error](err)
+	if !ok {
+		cmp.Or(h.Logger, slog.Default()).Error("cannot serve a preview", "error", err)
+		public = protocol.Errorf(protocol.CodeInternal, "the server failed; its log has the cause")
+	}
+	if r.ContentLength != 0 {
+		w.Header().Set("Connection", "close") // or net/http would wait for the body
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(lingerTime))
+	}
+	w.Header().Set("Cache-Control", "no-store")
+	http.Error(w, string(public.Code)+": "+public.Message, public.Code.HTTPStatus())
+}
+
+func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (Sent, error) {
+	token, claimed := h.token(r)
+	if !claimed {
+		return Sent{}, space.ErrNoPreview
+	}
+	preview, err := h.Service.FindPreview(r.Context(), token)
+	if err != nil {
+		return Sent{}, err
+	}
+	ctx, cancel := context.WithDeadlineCause(r.Context(), preview.ExpiresAt, space.ErrNoPreview)
+	defer cancel()
+	conn, err := h.Service.DialPreview(ctx, preview)
+	if err != nil {
+		return Sent{}, err
+	}
+	origin := "http://" + r.Host
+	if h.Domain != nil {
+		origin = h.Domain.Scheme + "://" + token + "." + h.Domain.Host
+	}
+	site := ownOrigin{origin: origin, inner: innerHost(preview.Port)}
+	return exchange{conn: conn, port: preview.Port, path: rawPath(r), site: site, patience: h.StallTimeout}.run(w, r.WithContext(ctx))
+}

@@ -1,0 +1,139 @@
+package space
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"sync"
+
+	"github.com/agent-spaces/spaces/internal/guest"
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// languageOf gives Python one name, for the policy and the guest alike.
+func languageOf(operation protocol.Operation) string {
+	switch operation.Language {
+	case "", "python3", "Python", "py":
+		return wire.Python
+	}
+	return operation.Language
+}
+
+func contextOf(operation protocol.Operation) string {
+	return cmp.Or(operation.Context, protocol.DefaultContext)
+}
+
+func (r *run) code(ctx context.Context, operation protocol.Operation, event *protocol.Event) error {
+	key := kernelKey{contextOf(operation), languageOf(operation)}
+	stdout := newOutput(operation.ID, "stdout", r.observer.Output)
+	stderr := newOutput(operation.ID, "stderr", r.observer.Output)
+	var results resultLines
+	hadState, blocked := r.space.kernels.has(key), r.space.gate.Watch()
+	end, err := r.guest.RunCell(ctx, wire.Cell{
+		Context: key.context, Language: key.language, Code: operation.Code, Env: r.space.environment(nil), Timeout: r.space.timeoutOf(operation),
+	}, guest.CellOutput{Stdout: stdout, Stderr: stderr, Results: &results})
+	event.BlockedHosts = blocked()
+	if end.Kernel != "" {
+		r.space.kernels.set(key, !end.Lost)
+	}
+	event.Kernel, event.KernelRestarted = clip(end.Kernel), end.Lost || end.Fresh && hadState
+	event.DurationMs, event.TimedOut, event.OutOfMemory = end.Duration.Milliseconds(), end.TimedOut, end.OutOfMemory
+	event.Exception = (*protocol.Exception)(end.Exception)
+	event.Stdout, event.StdoutBase64 = stdout.finish()
+	event.Stderr, event.StderrBase64 = stderr.finish()
+	event.Results = results.decode()
+	event.Truncated = end.Truncated || results.truncated || stdout.kept.truncated() || stderr.kept.truncated()
+	return err
+}
+
+type kernelKey struct{ context, language string }
+
+// kernelStates remembers which kernels a caller takes to have state, so that
+// it hears of one that was lost between cells, even with its whole sandbox.
+type kernelStates struct {
+	mu   sync.Mutex
+	keys map[kernelKey]bool
+}
+
+// maxKernelStates is far above what can be running, since kernels may die unnoticed.
+const maxKernelStates = 64 * wire.MaxKernels
+
+func (s *kernelStates) has(key kernelKey) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.keys[key]
+}
+
+func (s *kernelStates) set(key kernelKey, hasState bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.keys == nil {
+		s.keys = map[kernelKey]bool{}
+	}
+	if delete(s.keys, key); hasState && len(s.keys) < maxKernelStates {
+		s.keys[key] = true
+	}
+}
+
+func (s *kernelStates) forget(context string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.keys, func(key kernelKey, _ bool) bool { return key.context == context })
+}
+
+// withRunningGuest calls use unless the space is paused, which it leaves so.
+func (s *Service) withRunningGuest(ctx context.Context, caller Caller, id string, use func(*space, *guest.Client) error) error {
+	if err := s.begin(); err != nil {
+		return err
+	}
+	defer s.work.Done()
+	sp, err := s.usable(ctx, caller, id)
+	if err != nil {
+		return err
+	}
+	defer sp.use()()
+	sp.mu.Lock()
+	box := sp.sandbox
+	sp.mu.Unlock()
+	if !alive(box) {
+		return nil
+	}
+	return sp.explain(use(sp, box.Guest()))
+}
+
+// ListKernels returns the kernels that run in a space.
+func (s *Service) ListKernels(ctx context.Context, caller Caller, id string) ([]protocol.Kernel, error) {
+	kernels := []protocol.Kernel{}
+	err := s.withRunningGuest(ctx, caller, id, func(_ *space, client *guest.Client) error {
+		running, err := client.Kernels(ctx)
+		for _, k := range running {
+			kernel := protocol.Kernel{Context: k.Context, Language: k.Language, Kernel: k.Kernel, Status: "idle", StartedAt: k.StartedAt.UTC()}
+			if k.Busy {
+				kernel.Status = "busy"
+			}
+			kernels = append(kernels, kernel)
+		}
+		return err
+	})
+	return kernels, err
+}
+
+// StopKernel ends the kernels of a context, with all that they started.
+func (s *Service) StopKernel(ctx context.Context, caller Caller, id, name string) error {
+	stopped := false
+	err := s.withRunningGuest(ctx, caller, id, func(sp *space, client *guest.Client) error {
+		err := client.StopKernels(ctx, name)
+		if declinedFor(err, wire.NotFound) {
+			return nil
+		}
+		if stopped = err == nil; stopped {
+			sp.kernels.forget(name)
+		}
+		return err
+	})
+	if err == nil && !stopped {
+		return protocol.Errorf(protocol.CodeNotFound, "no kernel runs in the context %.80q of space %s; list its kernels to see which do", name, id)
+	}
+	return err
+}

@@ -1,0 +1,134 @@
+package space
+
+import (
+	"context"
+
+	"github.com/agent-spaces/spaces/internal/guest"
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// An Attachment leads to the streams of one process. It holds nothing, so it
+// delays neither a pause nor a shutdown, which end its calls. Its methods may run at once.
+type Attachment struct {
+	space  *space
+	client *guest.Client
+	info   wire.ProcessInfo
+	// from is the offset where reading starts.
+	from int64
+}
+
+func (sp *space) findProcess(ctx context.Context, client *guest.Client, id string, from int64) (*Attachment, error) {
+	info, err := client.AskProcess(ctx, wire.GetProcess, wire.ProcessCall{ID: id})
+	if err == nil && (from < 0 || from > info.Printed) {
+		err = protocol.Invalid("from", "must be from 0 to %d, which is how many bytes the process has printed, not %d", info.Printed, from)
+	}
+	info.ID = id
+	return &Attachment{sp, client, info, from}, err
+}
+
+// Attach returns the streams of a process, with its output from an offset on.
+// A terminal must still be allowed by the policy.
+func (s *Service) Attach(ctx context.Context, caller Caller, spaceID, id string, from int64) (*Attachment, error) {
+	return withProcesses(ctx, s, caller, spaceID, func(sp *space, client *guest.Client) (*Attachment, error) {
+		attached, err := sp.findProcess(ctx, client, id, from)
+		if err != nil {
+			return nil, err
+		}
+		if attached.info.Terminal {
+			err = refuse(sp.policy().Terminal())
+		}
+		sp.auditRequest(attached.auditEntry("attach"), err)
+		return attached, err
+	})
+}
+
+func (a *Attachment) auditEntry(action string) protocol.AuditEntry {
+	return protocol.AuditEntry{Action: action, Target: a.info.Label, OperationID: a.info.ID}
+}
+
+// Follow hands receive the output as it comes, each piece with the size of the
+// gap before it, and returns the exit code. data is valid until receive returns.
+func (a *Attachment) Follow(ctx context.Context, receive func(data []byte, dropped int64) error) (int, error) {
+	info, err := a.follow(ctx, receive)
+	if err != nil {
+		return 0, err
+	}
+	return info.Exit.Code, nil
+}
+
+func (a *Attachment) follow(ctx context.Context, receive func([]byte, int64) error) (wire.ProcessInfo, error) {
+	ctx, cancel := a.space.within(ctx)
+	defer cancel(nil)
+	info, err := a.client.ReadProcess(ctx, a.info.ID, a.from, true, receive)
+	return info, a.space.explain(err)
+}
+
+// write judges each piece anew, since the policy may have changed.
+func (a *Attachment) write(ctx context.Context, data []byte, thenClose bool) (int, error) {
+	if len(data) > 0 {
+		if err := refuse(a.space.policy().Input(a.info.Terminal || a.info.RunsInput)); err != nil {
+			a.space.auditRequest(a.auditEntry("input"), err)
+			return 0, err
+		}
+	}
+	return a.client.WriteProcess(ctx, a.info.ID, data, thenClose)
+}
+
+// Write waits until the process has taken all of data.
+func (a *Attachment) Write(ctx context.Context, data []byte) error {
+	for len(data) > 0 {
+		taken, err := a.write(ctx, data[:min(len(data), wire.ChunkSize)], false)
+		if err != nil {
+			return a.unlessEnded(err)
+		}
+		data = data[taken:]
+	}
+	return nil
+}
+
+// CloseInput ends the process's input. On a terminal it types Ctrl-D.
+func (a *Attachment) CloseInput(ctx context.Context) error {
+	_, err := a.write(ctx, nil, true)
+	return a.unlessEnded(err)
+}
+
+// Resize changes the size of the process's terminal.
+func (a *Attachment) Resize(ctx context.Context, size protocol.TerminalSize) error {
+	if err := size.Validate(); err != nil {
+		return err
+	}
+	_, err := a.client.AskProcess(ctx, wire.ResizeProcess, wire.ProcessCall{ID: a.info.ID, Cols: uint16(size.Cols), Rows: uint16(size.Rows)})
+	return a.unlessEnded(err)
+}
+
+// unlessEnded lets go of what was typed too late, so that Follow gets to tell how the process ended.
+func (a *Attachment) unlessEnded(err error) error {
+	if declinedFor(err, wire.Ended) || declinedFor(err, wire.NoProcess) {
+		return nil
+	}
+	return a.space.explain(err)
+}
+
+// WriteProcess writes to a process's input, and returns how many bytes that was.
+// If the process does not take them soon, the error says how many it took.
+func (s *Service) WriteProcess(ctx context.Context, caller Caller, spaceID, id string, input protocol.ProcessInput) (int, error) {
+	data, err := input.Bytes()
+	if err != nil {
+		return 0, err
+	}
+	return withProcesses(ctx, s, caller, spaceID, func(sp *space, client *guest.Client) (int, error) {
+		attached, err := sp.findProcess(ctx, client, id, 0)
+		if err != nil {
+			return 0, err
+		}
+		taken, err := attached.write(ctx, data, input.Close)
+		if err == nil && taken < len(data) {
+			stalled := protocol.Errorf(protocol.CodeConflict, "process %s took %d of %d bytes in %s, and is not reading the rest; send the rest later",
+				id, taken, len(data), wire.InputPatience)
+			stalled.Details = map[string]any{"bytesWritten": taken}
+			return 0, stalled
+		}
+		return taken, err
+	})
+}

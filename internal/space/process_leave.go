@@ -1,0 +1,32 @@
+package space
+
+import (
+	"context"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/sandbox"
+)
+
+// leave lets go of a space as the service closes. One that lasts keeps its
+// processes, where the sandbox can outlive the service. Any other stops.
+func (sp *space) leave() error {
+	sp.mu.Lock()
+	box := sp.sandbox
+	sp.mu.Unlock()
+	survivor, canSurvive := box.(sandbox.Survivor)
+	if !canSurvive || sp.kind != lasting || !alive(box) {
+		return sp.stop()
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), windDown)
+	defer cancel()
+	// The commands of runs that were cut short are being killed, and must not live on.
+	for sp.busy.Load() > 0 && ctx.Err() == nil {
+		time.Sleep(5 * time.Millisecond)
+	}
+	if busy, err := box.Guest().Busy(ctx); busy && err == nil {
+		if err := survivor.HangUp(ctx); err != nil {
+			sp.service.log.Error("cannot leave a space running", "space", sp.id, "error", err)
+		}
+	}
+	return sp.stop()
+}

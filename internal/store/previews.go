@@ -1,0 +1,37 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// A Preview is what the token in a preview URL stands for.
+type Preview struct {
+	SpaceID   string
+	Port      int
+	ExpiresAt time.Time
+}
+
+// CreatePreview records a preview under a hash of its token.
+func (s *Store) CreatePreview(ctx context.Context, token string, preview Preview) error {
+	return s.transact(ctx, func(exec executor) error {
+		// Each new record clears several old ones, so the table needs no sweeper.
+		if err := exec("PrunePreviews", Now().UnixMicro()); err != nil && !errors.Is(err, ErrNotFound) {
+			return err
+		}
+		return exec("CreatePreview", hashSecret(token), preview.SpaceID, preview.Port, preview.ExpiresAt.UnixMicro())
+	})
+}
+
+// GetPreview returns a token's preview, which may have expired, or ErrNotFound.
+func (s *Store) GetPreview(ctx context.Context, token string) (Preview, error) {
+	return one(ctx, s, scanPreview, "GetPreview", hashSecret(token))
+}
+
+func scanPreview(r row) (preview Preview, err error) {
+	var expires int64
+	err = r.Scan(&preview.SpaceID, &preview.Port, &expires)
+	preview.ExpiresAt = timeOf(expires)
+	return preview, err
+}

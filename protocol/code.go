@@ -1,0 +1,53 @@
+package protocol
+
+import (
+	"cmp"
+	"strings"
+	"time"
+)
+
+// DefaultContext is the context of a code operation that names none.
+const DefaultContext = "default"
+
+const maxKernelNameBytes = 64
+
+// A CellResult is a value or a display of a cell, in each form that it has, by MIME
+// type. JSON types hold JSON, binary ones base64, and the others text.
+type CellResult map[string]any
+
+// An Exception is what ended a cell early.
+type Exception struct {
+	Name      string `json:"name" doc:"KernelDied if the kernel ended."`
+	Value     string `json:"value"`
+	Traceback string `json:"traceback"`
+}
+
+// A Kernel keeps the state of one context and language between code operations.
+type Kernel struct {
+	Context  string `json:"context"`
+	Language string `json:"language"`
+	// Kernel is "ipykernel", "builtin" or the name of a kernelspec.
+	Kernel    string    `json:"kernel" doc:"ipykernel, builtin or the name of a kernelspec."`
+	Status    string    `json:"status" enum:"idle,busy"`
+	StartedAt time.Time `json:"startedAt"`
+}
+
+func (o Operation) validateCode() *Error {
+	switch {
+	case o.Code == "":
+		return Invalid("code", "is required, and must not be empty")
+	case len(o.Code) > MaxCommandBytes:
+		return fieldError(CodeTooLarge, "code", "is %d bytes, over the limit of %d MiB; write the data to a file with createFile and read that",
+			len(o.Code), MaxCommandBytes>>20)
+	}
+	return cmp.Or(checkKernelName("language", o.Language, "._-+#"), checkKernelName("context", o.Context, "._-"),
+		checkRange("timeout", o.Timeout, 1, maxSeconds*1000))
+}
+
+func checkKernelName(field, name, marks string) *Error {
+	foreign := func(c rune) bool { return !isIdentifier("_"+string(c)) && !strings.ContainsRune(marks, c) }
+	if len(name) > maxKernelNameBytes || strings.HasPrefix(name, ".") || strings.ContainsFunc(name, foreign) {
+		return Invalid(field, "%s is not a name: use up to %d letters, digits and any of %q, and no dot first", quote(name), maxKernelNameBytes, marks)
+	}
+	return nil
+}
