@@ -95,6 +95,20 @@ func (d Dir) Sweep(clean func(dead *Owner) error) error {
 	return err
 }
 
+// SweepEmpty is Sweep for a caller that keeps nothing in scratch directories.
+// An owner that left something there stays for a sweep that knows how to undo it.
+func (d Dir) SweepEmpty() error {
+	return d.Sweep(func(dead *Owner) error {
+		entries, err := os.ReadDir(dead.Scratch)
+		for _, entry := range entries {
+			if entry.Name() != deadMark {
+				return fmt.Errorf("the dead owner %s left %s", dead.ID, entry.Name())
+			}
+		}
+		return err
+	})
+}
+
 // Lock takes the named lock until the file is closed or the process ends, or
 // fails at once with ErrLocked.
 func (d Dir) Lock(name string) (*os.File, error) {

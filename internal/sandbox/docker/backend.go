@@ -66,6 +66,7 @@ func installationOf(dir datadir.Dir, owner *datadir.Owner) (string, error) {
 	id, err := os.ReadFile(dir.Path(installationFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		draft := filepath.Join(owner.Scratch, installationFile)
+		defer os.Remove(draft)
 		if err := os.WriteFile(draft, fmt.Appendln(nil, randomName()), 0o600); err != nil {
 			return "", err
 		}

@@ -132,6 +132,7 @@ func (b *backend) sweep(ctx context.Context) {
 			_, _ = b.api.VolumeRemove(ctx, volume.Name, client.VolumeRemoveOptions{})
 		}
 	}
+	_ = b.dir.SweepEmpty() // the native backend's owners leave records that it needs
 	b.sweepCopies(ctx)
 	b.images.collect(ctx)
 }

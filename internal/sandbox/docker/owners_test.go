@@ -111,6 +111,9 @@ func TestAKilledOwnersKeptProcessesGoOnAndItsStraysGo(t *testing.T) {
 		if _, err := api.VolumeInspect(t.Context(), stray.Labels["agent-spaces.workspace"], client.VolumeInspectOptions{}); err == nil {
 			t.Error("the stray's volume is still there")
 		}
+		if _, err := os.Stat(dir.Path("owners", stray.Labels["agent-spaces.owner"])); err == nil {
+			t.Error("the dead owner's directory is still there")
+		}
 		neighbour.expect("echo alive", "alive")
 		kept, err := heir.Kept(t.Context())
 		if must(t, err); !slices.Equal(kept, []string{"kept"}) {
@@ -118,6 +121,16 @@ func TestAKilledOwnersKeptProcessesGoOnAndItsStraysGo(t *testing.T) {
 		}
 		start(t, heir, "kept", defaultSpec(t, heir)).expect(sleepers, "1")
 	})
+}
+
+func TestWhatADeadNativeOwnerRecordedIsLeftForThatBackend(t *testing.T) {
+	dir := newDir(t)
+	record := dir.Path("owners", "native", "cgroups")
+	must(t, os.MkdirAll(dir.Path("owners", "native"), 0o700))
+	must(t, os.WriteFile(record, nil, 0o600))
+	dockertest.Open(t, dir, dockertest.Owner(t, dir))
+	_, err := os.Stat(record)
+	must(t, err)
 }
 
 func TestHangingUpLeavesProcessesAndStoppingEndsThem(t *testing.T) {
