@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,8 @@ type diagnosis struct {
 	DataDir string `json:"dataDir"`
 	// Why says how the backend came to be chosen.
 	Why string `json:"why,omitempty"`
+	// Image is the one that the trial used.
+	Image string `json:"image,omitempty"`
 	// Traits is nil if no backend could be opened.
 	*sandbox.Traits
 	WeakLimits bool  `json:"weakLimits"`
@@ -54,6 +57,9 @@ func (a *app) doctorCommand() *cobra.Command {
 func (a *app) examine(ctx context.Context, found *diagnosis) error {
 	a.forgetNativeProof()
 	spaces, err := a.openLocalIf(ctx, 0, func(traits sandbox.Traits) error {
+		if found.Image = cmp.Or(a.config.Image, traits.DefaultImage); found.Image != sandbox.HostImage {
+			traits.Toolchains = nil // they are the host image's
+		}
 		found.Traits, found.WeakLimits = &traits, traits.WeakLimits()
 		return nil
 	})
@@ -92,6 +98,7 @@ func (d diagnosis) rows() [][]string {
 				rows = append(rows, []string{"", "fix: " + limit.Fix})
 			}
 		}
+		rows = append(rows, []string{"image", d.Image})
 		for _, name := range slices.Sorted(maps.Keys(d.Toolchains)) {
 			rows = append(rows, []string{name, d.Toolchains[name]})
 		}

@@ -1,7 +1,9 @@
 package cli_test
 
 import (
+	"archive/tar"
 	"crypto/rand"
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -17,6 +19,20 @@ func (u *user) rootFilesystem() string {
 		u.Skip("needs a root filesystem archive in SPACES_TEST_ROOTFS, which scripts/test provides")
 	}
 	return path
+}
+
+// busyboxRoot returns an archive of a root filesystem with no bash and no C library.
+func (u *user) busyboxRoot() string {
+	program, err := os.ReadFile("/bin/busybox")
+	if err != nil {
+		u.Skip("needs /bin/busybox, from busybox-static")
+	}
+	var packed strings.Builder
+	archive := tar.NewWriter(&packed)
+	u.must(archive.WriteHeader(&tar.Header{Name: "bin/sh", Mode: 0o755, Size: int64(len(program))}))
+	_, err = archive.Write(program)
+	u.must(errors.Join(err, archive.WriteHeader(&tar.Header{Name: "bin/cat", Typeflag: tar.TypeLink, Linkname: "bin/sh"}), archive.Close()))
+	return packed.String()
 }
 
 // withEngine returns the same user with a Docker engine, and the name of a new image in it.
@@ -49,6 +65,24 @@ func TestAnImageGoesFromDockerToANativeSpace(t *testing.T) {
 	u.run("image", "rm", image, "absent").exits(2, `"absent"`).prints(image + "\n")
 	u.wantListed(image, false)
 	u.wantNoOwners()
+}
+
+func TestAnImageWithOnlyAStaticShellServesUntilNothingStandsOnIt(t *testing.T) {
+	u := newUser(t)
+	u.feed(u.busyboxRoot(), "image", "import", "-", "tiny").exits(0).prints("tiny\n")
+	u.wantListed("tiny", true)
+	if report := u.run("doctor", "--json", "--image", "tiny").line(); !strings.Contains(report, `"image":"tiny"`) || strings.Contains(report, "toolchains") {
+		t.Errorf("want the image named, and none of the host's toolchains; got %s", report)
+	}
+	s := u.serve()
+	id := u.run("create", "--image", "tiny").line()
+	u.run("image", "rm", "tiny").exits(1, id)
+	u.run("snapshot", id, "prepared").exits(0)
+	u.run("rm", id).exits(0)
+	s.end(syscall.SIGTERM)
+	u.run("image", "rm", "tiny").exits(1, `in use by snapshot "prepared";`)
+	u.feed(`{"operations": [{"type": "shell", "command": "test $0 = sh"}]}`, "run", "--image", "prepared", "-").exits(0)
+	u.run("image", "rm", "prepared", "tiny").exits(0)
 }
 
 func TestImportSaysWhatIsWrongWithItsInput(t *testing.T) {

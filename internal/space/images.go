@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -66,7 +67,7 @@ func (s *Service) RemoveImage(ctx context.Context, caller Caller, name string) e
 	}
 	return s.pool.without(id, func() error {
 		if snapshot == nil {
-			return s.backend.Images().Remove(ctx, name)
+			return s.nameSnapshotsIn(ctx, s.backend.Images().Remove(ctx, name))
 		}
 		if err := s.store.UnnameSnapshot(ctx, snapshot.ID, s.options.Owner.ID); err != nil {
 			return err
@@ -74,6 +75,20 @@ func (s *Service) RemoveImage(ctx context.Context, caller Caller, name string) e
 		s.releaseSnapshot(id)
 		return nil
 	})
+}
+
+// nameSnapshotsIn rewords a backend's refusal, which knows snapshots only by ids that no user sees.
+func (s *Service) nameSnapshotsIn(ctx context.Context, err error) error {
+	refusal, ok := errors.AsType[*protocol.Error](err)
+	if !ok || refusal.Code != protocol.CodeConflict {
+		return err
+	}
+	snapshots, _ := s.snapshots(ctx) // the refusal stands without their names
+	message := refusal.Message
+	for _, snapshot := range snapshots {
+		message = strings.ReplaceAll(message, snapshot.ImageID, fmt.Sprintf("snapshot %q", snapshot.Name))
+	}
+	return protocol.Errorf(refusal.Code, "%s", message)
 }
 
 // spaceOn returns a live space that stands on an image, or nil.

@@ -75,8 +75,9 @@ func (i *images) Resolve(_ context.Context, name string) (string, error) {
 	return id, err
 }
 
+// described leaves out the default tag, as users do and as the Docker backend does.
 func described(found image.Image, err error) (sandbox.Image, error) {
-	return sandbox.Image{Name: found.Name, ID: found.ID, Size: found.Size, CreatedAt: found.CreatedAt}, err
+	return sandbox.Image{Name: strings.TrimSuffix(found.Name, ":latest"), ID: found.ID, Size: found.Size, CreatedAt: found.CreatedAt}, err
 }
 
 func (i *images) List(context.Context) ([]sandbox.Image, error) {
