@@ -15,7 +15,13 @@ class Handler(BaseHTTPRequestHandler):
     def __getattr__(self, name: str) -> Callable[[], None]:
         if not name.startswith("do_"):
             raise AttributeError(name)
-        routes = {"/raw": self.raw, "/echo": self.echo, "/events": self.events, "/socket": self.socket, "/refuse": self.refuse}
+        routes = {
+            "/raw": self.raw,
+            "/echo": self.echo,
+            "/events": self.events,
+            "/socket": self.socket,
+            "/refuse": self.refuse,
+        }
         return routes.get(self.path, self.describe)
 
     def body(self) -> Iterator[bytes]:
@@ -44,17 +50,36 @@ class Handler(BaseHTTPRequestHandler):
         self.rfile.read()
 
     def events(self) -> None:
-        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\ndata: first\n\n")
+        self.wfile.write(
+            b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\ndata: first\n\n"
+        )
         threading.Event().wait()
 
     def socket(self) -> None:
         """Echoes frames of under 126 bytes."""
-        digest = hashlib.sha1((self.headers["Sec-WebSocket-Key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11").encode()).digest()
-        self.wfile.write(b"HTTP/1.1 101 OK\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSet-Cookie: a=b; Domain=localhost\r\n")
-        self.wfile.write(b"Sec-WebSocket-Accept: " + base64.b64encode(digest) + b"\r\n\r\n")
+        digest = hashlib.sha1(
+            (
+                self.headers["Sec-WebSocket-Key"]
+                + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+            ).encode()
+        ).digest()
+        self.wfile.write(
+            b"HTTP/1.1 101 OK\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSet-Cookie: a=b; Domain=localhost\r\n"
+        )
+        self.wfile.write(
+            b"Sec-WebSocket-Accept: " + base64.b64encode(digest) + b"\r\n\r\n"
+        )
         while head := self.rfile.read(6):
             data = self.rfile.read(head[1] & 127)
-            self.wfile.write(bytes([head[0], len(data), *(byte ^ head[2 + i % 4] for i, byte in enumerate(data))]))
+            self.wfile.write(
+                bytes(
+                    [
+                        head[0],
+                        len(data),
+                        *(byte ^ head[2 + i % 4] for i, byte in enumerate(data)),
+                    ]
+                )
+            )
 
 
 server = ThreadingHTTPServer(("127.0.0.1", 8000), Handler)

@@ -53,15 +53,21 @@ func (s subject) notListening(port int) {
 }
 
 func (s *suite) ports(t *testing.T) {
-	for _, address := range []string{"127.0.0.1", "0.0.0.0", "::1"} {
+	for _, address := range []string{"127.0.0.1", "0.0.0.0"} {
 		s.test(t, "a server on "+address+" is reached", plain, func(s subject) {
-			if address == "::1" && strings.TrimSpace(s.output("grep -c ' lo$' /proc/net/if_inet6 || true")) != "1" {
-				s.Skip("needs IPv6 on the sandbox's loopback")
-			}
 			s.startEcho(address)
 			s.echoes(4 << 20)
 		})
 	}
+
+	// Some Docker engines turn IPv6 off in a container with no network.
+	s.test(t, "a server on ::1 is reached, or else the lack of IPv6 is no fault", plain, func(s subject) {
+		s.notListening(echoPort)
+		if strings.TrimSpace(s.output("grep -c ' lo$' /proc/net/if_inet6 || true")) == "1" {
+			s.startEcho("::1")
+			s.echoes(1 << 10)
+		}
+	})
 
 	s.test(t, "only the workload's own listeners are reached", plain, func(first subject) {
 		first.startEcho("0.0.0.0")

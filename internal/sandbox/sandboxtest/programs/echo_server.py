@@ -14,7 +14,9 @@ def serve(connection: socket.socket) -> None:
     with connection, connection.makefile("rb") as incoming:
         order = incoming.readline().strip()
         if order == b"reset":
-            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            connection.setsockopt(
+                socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
+            )
             return
         left = int(order or 0)
         while left and (data := incoming.read1(min(left, 1 << 16))):
@@ -23,7 +25,11 @@ def serve(connection: socket.socket) -> None:
 
 
 address, port = sys.argv[1], int(sys.argv[2])
-listener = socket.create_server((address, port), family=socket.AF_INET6 if ":" in address else socket.AF_INET, backlog=256)
+listener = socket.create_server(
+    (address, port),
+    family=socket.AF_INET6 if ":" in address else socket.AF_INET,
+    backlog=256,
+)
 if os.fork() == 0:
     for stream in range(3):
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
