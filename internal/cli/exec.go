@@ -66,7 +66,7 @@ func (a *app) exec(ctx context.Context, spaces service, target protocol.Space, f
 	signals.forwarding.Store(!flags.remote)
 	event, err := spaces.Exec(ctx, target.ID, command)
 	signals.forwarding.Store(false)
-	if err != nil {
+	if err != nil && !event.OutOfMemory { // under gVisor that ends the sandbox too
 		return errors.Join(err, a.printDenial(err))
 	}
 	a.noteBlocked(event.BlockedHosts, flags)

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -23,6 +24,9 @@ import (
 // client is closed then, and the sandbox must be started again.
 var ErrGone = errors.New("the space's sandbox stopped")
 
+// ErrOutOfMemory is ErrGone for a sandbox that its memory limit ended as a whole.
+var ErrOutOfMemory = fmt.Errorf("%w because it ran out of memory", ErrGone)
+
 // patience is how long a guest may stay silent when it owes an answer.
 const patience = 2 * time.Minute
 
@@ -33,6 +37,10 @@ type Client struct {
 	session  *wire.Session
 	commands atomic.Uint64
 	handlers atomic.Pointer[Handlers]
+
+	diagnose       func() bool
+	diagnosis      sync.Once
+	ranOutOfMemory bool
 }
 
 // NewClient takes over conn, which leads to a guest.
@@ -46,11 +54,19 @@ func NewClient(conn io.ReadWriteCloser) (*Client, error) {
 	return client, nil
 }
 
+// DiagnoseWith gives the client a way to learn why its guest is gone, for a
+// sandbox whose guest cannot outlive a lack of memory. It must come before the
+// client is shared. ranOutOfMemory is called at most once, and not after Close.
+func (c *Client) DiagnoseWith(ranOutOfMemory func() bool) { c.diagnose = ranOutOfMemory }
+
 // Done is closed once the guest is gone.
 func (c *Client) Done() <-chan struct{} { return c.session.CloseChan() }
 
 // Close hangs up, and fails the calls in progress with ErrGone.
-func (c *Client) Close() error { return c.session.Close() }
+func (c *Client) Close() error {
+	c.diagnosis.Do(func() {}) // a guest that we hang up on needs none
+	return c.session.Close()
+}
 
 // Ping returns once the guest answers.
 func (c *Client) Ping(ctx context.Context) error {
@@ -203,6 +219,10 @@ func (c *call) broken(err error) error {
 func (c *Client) giveUp(cause error) error {
 	wasClosed := c.session.IsClosed()
 	_ = c.session.Close()
+	c.diagnosis.Do(func() { c.ranOutOfMemory = c.diagnose != nil && c.diagnose() })
+	if c.ranOutOfMemory {
+		return ErrOutOfMemory
+	}
 	if wasClosed {
 		return ErrGone
 	}

@@ -83,6 +83,8 @@ func (c *Client) Exec(ctx context.Context, command Command) (wire.Exit, error) {
 	call.close() // before ctx ends, which supervise would take for a cancellation
 	if err == nil {
 		err = context.Cause(ctx)
+	} else if errors.Is(err, ErrOutOfMemory) {
+		exit = wire.Exit{Code: 128 + int(syscall.SIGKILL), OutOfMemory: true}
 	}
 	return exit, err
 }

@@ -36,6 +36,7 @@ func (r *run) operate(ctx context.Context, operation protocol.Operation, decisio
 		event.Success = event.ExitCode == 0 && event.Exception == nil && !event.TimedOut
 		return event, nil
 	}
+	event.OutOfMemory = event.OutOfMemory || errors.Is(err, guest.ErrOutOfMemory)
 	// When a space ends, its guest may go before ctx has heard of it.
 	if interruption = orCause(r.space.life, context.Cause(ctx)); interruption == nil && errors.Is(err, guest.ErrGone) {
 		interruption = err

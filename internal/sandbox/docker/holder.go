@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/container"
@@ -115,6 +116,20 @@ func (b *backend) await(ctx context.Context, id string, condition container.Wait
 	case err := <-wait.Error:
 		return err
 	}
+}
+
+// verdictTime is how long the engine gets to notice that a container has ended.
+const verdictTime = 10 * time.Second
+
+// ranOutOfMemory tells whether its memory limit ended a container whose streams have closed.
+func (b *backend) ranOutOfMemory(id string) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), verdictTime)
+	defer cancel()
+	if b.await(ctx, id, container.WaitConditionNotRunning) != nil {
+		return false
+	}
+	found, err := b.api.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
+	return err == nil && found.Container.State != nil && found.Container.State.OOMKilled
 }
 
 // sweep removes what this installation's dead owners left. What cannot be

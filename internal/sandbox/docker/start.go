@@ -210,5 +210,8 @@ func (s *instance) join(ctx context.Context, attached client.HijackedResponse, f
 	if s.client, err = guest.Join(ctx, conn, wire.Join{Container: config, Outlive: s.holder.kept()}); err != nil {
 		return fmt.Errorf("start the guest in the container %s: %w", s.holder.name, err)
 	}
+	if id := s.holder.id; s.engine.gvisor {
+		s.client.DiagnoseWith(func() bool { return s.ranOutOfMemory(id) })
+	}
 	return nil
 }

@@ -13,12 +13,13 @@ import (
 )
 
 // fails runs an operation that must not succeed, and that may end the sandbox.
-func (s subject) fails(operation protocol.Operation) {
+func (s subject) fails(operation protocol.Operation) protocol.Event {
 	s.Helper()
 	run, err := s.service.Run(s.Context(), caller, s.id, message(operation), space.Observer{})
 	if must(s, err); run.Succeeded() || len(run.Events) == 0 || run.Events[0].TimedOut {
 		s.Fatalf("%s: got %+v", operation.Command, run)
 	}
+	return run.Events[0]
 }
 
 // limits holds a backend to what its traits declare, no more and no less.
@@ -30,7 +31,9 @@ func (s *suite) limits(t *testing.T) {
 	s.test(t, "AMemoryHogIsStopped", limited(protocol.Limits{MemoryMB: 128}), func(s subject) {
 		if traits.OwnKernel {
 			s.output("echo kept > f")
-			s.fails(s.hostile(hog))
+			if event := s.fails(s.hostile(hog)); !event.OutOfMemory || event.ExitCode != 137 {
+				s.Errorf("got %+v", event)
+			}
 			s.expect("cat f", "kept")
 			return
 		}
