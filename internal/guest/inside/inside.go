@@ -101,6 +101,9 @@ func takeCalls(session *wire.Session, calls *sync.WaitGroup, answer func(*wire.S
 			if stream.ReceiveRequest(&request) == nil {
 				result, err := answer(stream, request)
 				_ = stream.Reply(result, err) // the host may have hung up
+				// The host closes first. yamux resets a stream that stays half closed,
+				// which would take the last output from a slow reader.
+				_, _ = io.Copy(io.Discard, conn)
 			}
 		})
 	}
