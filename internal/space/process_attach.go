@@ -2,6 +2,7 @@ package space
 
 import (
 	"context"
+	"errors"
 
 	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
@@ -61,7 +62,15 @@ func (a *Attachment) follow(ctx context.Context, receive func([]byte, int64) err
 	ctx, cancel := a.space.within(ctx)
 	defer cancel(nil)
 	info, err := a.client.ReadProcess(ctx, a.info.ID, a.from, true, receive)
-	return info, a.space.explain(err)
+	return info, a.explain(err)
+}
+
+// explain does not advise another try once the guest is gone, since the process went with it.
+func (a *Attachment) explain(err error) error {
+	if errors.Is(err, guest.ErrGone) && a.space.life.Err() == nil {
+		return protocol.Errorf(protocol.CodeProcessNotFound, "process %s is gone, since space %s was paused or its sandbox stopped; start it again", a.info.ID, a.space.id)
+	}
+	return a.space.explain(err)
 }
 
 // write judges each piece anew, since the policy may have changed.
@@ -107,7 +116,7 @@ func (a *Attachment) unlessEnded(err error) error {
 	if declinedFor(err, wire.Ended) || declinedFor(err, wire.NoProcess) {
 		return nil
 	}
-	return a.space.explain(err)
+	return a.explain(err)
 }
 
 // WriteProcess writes to a process's input, and returns how many bytes that was.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 )
 
@@ -23,10 +24,19 @@ func (sp *space) leave() error {
 	for sp.busy.Load() > 0 && ctx.Err() == nil {
 		time.Sleep(5 * time.Millisecond)
 	}
-	if busy, err := box.Guest().Busy(ctx); busy && err == nil {
+	if hasProcesses(ctx, box.Guest()) {
 		if err := survivor.HangUp(ctx); err != nil {
 			sp.service.log.Error("cannot leave a space running", "space", sp.id, "error", err)
 		}
 	}
 	return sp.stop()
+}
+
+// hasProcesses counts those that have ended too, whose output may be unread.
+func hasProcesses(ctx context.Context, client *guest.Client) bool {
+	if busy, err := client.Busy(ctx); busy || err != nil {
+		return err == nil
+	}
+	all, err := client.Processes(ctx)
+	return err == nil && len(all) > 0
 }

@@ -75,7 +75,8 @@ func (sp *space) pauseIfIdle(duration time.Duration) error {
 	if alive(box) {
 		ctx, cancel := context.WithTimeout(sp.life, idlePatience)
 		defer cancel()
-		if busy, err := box.Guest().Busy(ctx); busy || err != nil {
+		// The last process may have ended just now, and its output must last a whole period.
+		if busy, err := box.Guest().Busy(ctx); sp.hadProcess.Swap(busy) || busy || err != nil {
 			sp.touch()
 			return nil
 		}

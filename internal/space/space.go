@@ -55,6 +55,8 @@ type space struct {
 	busy, users atomic.Int32
 	lastUsed    atomic.Pointer[time.Time]
 	awake       atomic.Bool
+	// hadProcess is what the last look for an idle space found.
+	hadProcess atomic.Bool
 	// editing is a lock for edits that a cancelled run need not wait for.
 	editing chan struct{}
 	kernels kernelStates
