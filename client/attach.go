@@ -21,7 +21,7 @@ type Attachment struct{ conn *websocket.Conn }
 // Attach connects to a process, with its output from an offset on. Call Follow, and Close.
 func (c *Client) Attach(ctx context.Context, spaceID, id string, from int64) (*Attachment, error) {
 	address := c.baseURL + "/v1" + processPath(spaceID, id) + "/attach?" + fromOffset(from).Encode()
-	conn, response, err := websocket.Dial(ctx, address, &websocket.DialOptions{ //nolint:bodyclose // Dial does
+	conn, response, err := websocket.Dial(ctx, address, &websocket.DialOptions{
 		HTTPClient: c.http, HTTPHeader: http.Header{"Authorization": {"Bearer " + c.apiKey}},
 	})
 	if err == nil {

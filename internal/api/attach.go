@@ -30,24 +30,26 @@ func (s *server) attachProcess(c *call) (any, error) {
 	defer conn.CloseNow() //nolint:errcheck // nobody is left to tell
 	conn.SetReadLimit(protocol.MaxInputBytes)
 
-	// Ending the context of a read or a write would close the socket before the last frame, so those take c.ctx.
+	// Ending the context of a read or a write would close the socket before the last frame, so those do not take ctx.
 	ctx, stop := context.WithCancelCause(c.ctx)
 	defer stop(nil)
 	go func() { stop(relayInput(c.ctx, conn, attached)) }()
 	go func() { stop(keepAlive(ctx, conn, s.StallTimeout)) }()
 	code, err := attached.Follow(ctx, func(data []byte, dropped int64) error {
+		patient, cancel := context.WithTimeout(c.ctx, s.StallTimeout)
+		defer cancel()
 		if dropped > 0 {
-			if err := wsjson.Write(c.ctx, conn, protocol.Control{Type: protocol.ControlDropped, Dropped: dropped}); err != nil {
+			if err := wsjson.Write(patient, conn, protocol.Control{Type: protocol.ControlDropped, Dropped: dropped}); err != nil {
 				return err
 			}
 		}
-		return conn.Write(c.ctx, websocket.MessageBinary, data)
+		return conn.Write(patient, websocket.MessageBinary, data)
 	})
 	last := protocol.Control{Type: protocol.ControlExit, ExitCode: &code}
 	if refusal, ok := errors.AsType[*protocol.Error](err); ok {
 		last, c.outcome = protocol.Control{Type: protocol.ControlError, Error: refusal}, refusal.Code
 	} else if err != nil {
-		return nil, nil //nolint:nilerr // the client has left
+		return nil, nil //nolint:nilerr // the client has left or stalled
 	}
 	farewell, cancel := context.WithTimeout(c.ctx, s.StallTimeout)
 	defer cancel()

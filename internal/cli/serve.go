@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 	"time"
 
@@ -116,13 +117,14 @@ func (a *app) listen(ctx context.Context, server *http.Server, listener net.List
 	if err != nil {
 		return err
 	}
-	server.Handler, err = api.New(api.Options{
+	routes, err := api.New(api.Options{
 		Service: engine.spaces, Store: records, AdminKey: key.secret, OwnerID: engine.owner.ID, Dir: dir, Logger: log, Version: version(),
 		PreviewDomain: a.config.PreviewDomain,
 	})
 	if err != nil {
 		return err
 	}
+	server.Handler = &awaitedHandler{routes: routes}
 	url := localURL(listener.Addr())
 	if err := a.announce(dir, url, key); err != nil {
 		return err
@@ -154,8 +156,31 @@ func (a *app) shutDown(server *http.Server, dir datadir.Dir, engine *engine, log
 	defer cancel()
 	if server.Shutdown(last) != nil {
 		_ = server.Close()
+	} else if handler, ok := server.Handler.(*awaitedHandler); ok {
+		handler.await(last)
 	}
 	return err
+}
+
+// An awaitedHandler lets WebSockets send their last frame, which http.Server.Shutdown does not wait for.
+type awaitedHandler struct {
+	routes   http.Handler
+	requests sync.WaitGroup
+}
+
+func (h *awaitedHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	h.requests.Add(1)
+	defer h.requests.Done()
+	h.routes.ServeHTTP(w, r)
+}
+
+func (h *awaitedHandler) await(ctx context.Context) {
+	ctx, answered := context.WithCancel(ctx)
+	go func() {
+		h.requests.Wait()
+		answered()
+	}()
+	<-ctx.Done()
 }
 
 // tryOneSpace starts one space, so that a server which could start none
