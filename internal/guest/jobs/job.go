@@ -198,8 +198,15 @@ func (j *Job) Resize(cols, rows uint16) error {
 		return fmt.Errorf("process %s has no terminal to resize; start it with pty", j.info.ID)
 	}
 	err := j.checkRunning()
-	if err == nil {
-		withDescriptor(j.output, func(fd int) { err = setSize(fd, cols, rows) })
+	if err != nil {
+		return err
 	}
+	withDescriptor(j.output, func(fd int) {
+		err = setSize(fd, cols, rows)
+		// gVisor neither signals the foreground nor tells which group that is.
+		if _, unknown := unix.IoctlGetUint32(fd, unix.TIOCGPGRP); unknown != nil {
+			j.process.SignalSession(unix.SIGWINCH)
+		}
+	})
 	return err
 }

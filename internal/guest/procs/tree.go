@@ -124,6 +124,15 @@ func (p *Process) KillTree() {
 	_ = unix.Kill(-p.pid, unix.SIGKILL) // for members of the group that changed the limit
 }
 
+// SignalSession signals every process in the session that the process leads.
+func (p *Process) SignalSession(signal unix.Signal) {
+	for _, pid := range Pids() {
+		if session, err := unix.Getsid(pid); err == nil && session == p.pid {
+			_ = unix.Kill(pid, signal)
+		}
+	}
+}
+
 // KillLeftovers is KillTree for a process that has ended, whose id may be another's.
 func (p *Process) KillLeftovers() { p.tag.kill() }
 

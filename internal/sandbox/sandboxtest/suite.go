@@ -60,6 +60,7 @@ func Run(t *testing.T, open Constructor) {
 	t.Run("Files", s.files)
 	t.Run("Environment", s.environment)
 	t.Run("Kernels", s.kernels)
+	t.Run("Processes", s.processes)
 	t.Run("Policy", s.policy)
 	t.Run("Isolation", s.isolation)
 	t.Run("Egress", s.egress)

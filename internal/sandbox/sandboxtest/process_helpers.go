@@ -1,0 +1,129 @@
+package sandboxtest
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// A process is one that a test started in its subject.
+type process struct {
+	subject
+	processID string
+}
+
+func (s subject) spawn(command string) process {
+	s.Helper()
+	return s.spawnWith(protocol.ProcessOptions{Command: command})
+}
+
+func (s subject) spawnWith(options protocol.ProcessOptions) process {
+	s.Helper()
+	started, err := s.service.StartProcess(s.Context(), caller, s.id, options, nil)
+	must(s, err)
+	return process{s, started.ID}
+}
+
+func (s subject) trySpawn(options protocol.ProcessOptions) error {
+	return errorOf(s.service.StartProcess(s.Context(), caller, s.id, options, nil))
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+// refusedWith checks an error's code, and that its message holds phrase.
+func (s subject) refusedWith(err error, code protocol.Code, phrase string) {
+	s.Helper()
+	if refusal, ok := errors.AsType[*protocol.Error](err); !ok || refusal.Code != code || !strings.Contains(refusal.Message, phrase) {
+		s.Errorf("got %#v, want %s that says %q", err, code, phrase)
+	}
+}
+
+func (p process) get() protocol.Process {
+	p.Helper()
+	got, err := p.service.GetProcess(p.Context(), caller, p.id, p.processID)
+	must(p, err)
+	return got
+}
+
+func (p process) readFrom(offset int64) protocol.ProcessOutput {
+	p.Helper()
+	piece, err := p.service.ReadProcess(p.Context(), caller, p.id, p.processID, offset)
+	must(p, err)
+	return piece
+}
+
+// shows waits until the output holds text.
+func (p process) shows(text string) {
+	p.Helper()
+	eventually(p, "the process prints "+text, func() bool {
+		piece := p.readFrom(0)
+		if piece.ExitCode != nil && !strings.Contains(piece.Output, text) {
+			p.Fatalf("it ended with %d and %q, want %q", *piece.ExitCode, piece.Output, text)
+		}
+		return strings.Contains(piece.Output, text)
+	})
+}
+
+func (p process) input(input protocol.ProcessInput) error {
+	return errorOf(p.service.WriteProcess(p.Context(), caller, p.id, p.processID, input))
+}
+
+func (p process) send(text string) {
+	p.Helper()
+	must(p, p.input(protocol.ProcessInput{Data: text}))
+}
+
+func (p process) signal(name string) error {
+	return errorOf(p.service.SignalProcess(p.Context(), caller, p.id, p.processID, name))
+}
+
+func (p process) remove() protocol.Process {
+	p.Helper()
+	ended, err := p.service.DeleteProcess(p.Context(), caller, p.id, p.processID)
+	must(p, err)
+	return ended
+}
+
+func (p process) follow(follower space.Follower) (protocol.Process, error) {
+	ctx, cancel := context.WithTimeout(p.Context(), patience)
+	defer cancel()
+	return p.service.FollowProcess(ctx, caller, p.id, p.processID, 0, follower)
+}
+
+// followAside returns once a reader follows. The channel tells how that ended.
+func (p process) followAside(output func(protocol.ProcessOutput) error) <-chan error {
+	p.Helper()
+	started, ended := make(chan struct{}), make(chan error, 1)
+	go func() { ended <- errorOf(p.follow(space.Follower{Started: func() { close(started) }, Output: output})) }()
+	select {
+	case <-started:
+	case err := <-ended:
+		p.Fatalf("it could not be followed: %v", err)
+	}
+	return ended
+}
+
+// ends follows to the end, checks the exit code, and returns the output.
+func (p process) ends(code int) string {
+	p.Helper()
+	var output strings.Builder
+	ended, err := p.follow(space.Follower{Output: func(piece protocol.ProcessOutput) error {
+		output.WriteString(piece.Output)
+		return nil
+	}})
+	must(p, err)
+	if ended.Status != protocol.ProcessExited || *ended.ExitCode != code || ended.EndedAt.Before(ended.StartedAt) {
+		p.Errorf("%.200s: got %+v with code %d, want %d; it printed %.500q", ended.Command, ended, *ended.ExitCode, code, &output)
+	}
+	return output.String()
+}
+
+func (p process) endsWith(code int, want string) {
+	p.Helper()
+	if got := p.ends(code); got != want {
+		p.Errorf("it printed %.500q, want %.500q", got, want)
+	}
+}

@@ -1,0 +1,121 @@
+package sandboxtest
+
+import (
+	"context"
+	"slices"
+
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+func onTerminal(command string) protocol.ProcessOptions {
+	return protocol.ProcessOptions{Command: command, PTY: true}
+}
+
+func (p process) attach() *space.Attachment {
+	p.Helper()
+	attached, err := p.service.Attach(p.Context(), caller, p.id, p.processID, 0)
+	must(p, err)
+	return attached
+}
+
+// terminals leaves out what gVisor's terminals lack: /dev/tty, and the control keys.
+func (s subject) terminals(gVisor bool) {
+	s.step("it is the program's own", func(s subject) {
+		s.spawnWith(onTerminal(`test -t 0 -a -t 1 -a -t 2 && stty size; echo $TERM; echo a > /dev/stdout; echo b > $(tty)`)).
+			endsWith(0, "24 80\r\nxterm-256color\r\na\r\nb\r\n")
+		if !gVisor {
+			s.spawnWith(onTerminal("echo c > /dev/tty")).endsWith(0, "c\r\n")
+		}
+	})
+	s.step("all output comes before the exit", func(s subject) {
+		if got := s.spawnWith(onTerminal("seq 20000")).ends(0); len(got) != 128894 {
+			s.Errorf("got %d bytes", len(got))
+		}
+	})
+	s.step("a resize reaches the program", func(s subject) {
+		options := onTerminal(`trap 'echo told' WINCH; stty size; until read -t 0.05; do :; done; stty size`)
+		options.Cols, options.Rows = 100, 30
+		p := s.spawnWith(options)
+		p.shows("30 100")
+		must(s, p.attach().Resize(s.Context(), protocol.TerminalSize{Cols: 132, Rows: 50}))
+		p.shows("told")
+		p.send("\n")
+		p.shows("50 132")
+		s.refusedWith(s.spawn("read").attach().Resize(s.Context(), options.TerminalSize), protocol.CodeValidation, "no terminal")
+	})
+	if gVisor {
+		return
+	}
+	s.step("closing the input types Ctrl-D", func(s subject) {
+		p := s.spawnWith(onTerminal("wc -c"))
+		must(s, p.input(protocol.ProcessInput{Data: "abc\r", Close: true}))
+		p.endsWith(0, "abc\r\n4\r\n")
+	})
+	s.step("a shell controls its jobs", func(s subject) {
+		p := s.spawnWith(onTerminal("PS1='[$?]' exec bash --norc"))
+		p.shows("[0]")
+		p.send("sleep 303\r")
+		s.awaitCount(`"sleep 303"`, 1, p).send("\x03")
+		p.shows("[130]")
+		p.send("sleep 303\r")
+		s.awaitCount(`"sleep 303"`, 1, p).send("\x1a")
+		p.shows("Stopped")
+		p.remove()
+		s.expect(count(`"sleep 303"`), "0")
+	})
+}
+
+func (s subject) setShellRules(rules protocol.ShellPolicy) {
+	s.Helper()
+	must(s, errorOf(s.service.Update(s.Context(), caller, s.id, protocol.SpaceUpdate{PolicyOverrides: shellRules(rules).PolicyOverrides})))
+}
+
+func (s subject) processPolicy() {
+	const denied = protocol.CodePolicyDenied
+	openBefore := s.spawnWith(onTerminal("exec bash --norc"))
+	attachedBefore := openBefore.attach()
+	s.setShellRules(protocol.ShellPolicy{BlockedPatterns: []string{"date"}, ApprovalRequired: []string{"tee"}})
+
+	s.refusedWith(s.trySpawn(protocol.ProcessOptions{Command: "touch ran; date"}), denied, "shell.blockedPatterns")
+	asks := protocol.ProcessOptions{Command: "echo yes | tee -a approved"}
+	s.refusedWith(s.trySpawn(asks), denied, "nobody can be asked")
+	answer := func(decision protocol.Decision) (protocol.Process, error) {
+		return s.service.StartProcess(s.Context(), caller, s.id, asks, func(context.Context, protocol.PendingApproval) protocol.Approval {
+			return protocol.Approval{Decision: decision}
+		})
+	}
+	s.refusedWith(errorOf(answer(protocol.Denied)), denied, "was denied")
+	approved, err := answer(protocol.Approved)
+	must(s, err)
+	process{s, approved.ID}.endsWith(0, "yes\n")
+
+	s.refusedWith(s.trySpawn(onTerminal("echo")), denied, "cannot be judged")
+	s.refusedWith(errorOf(s.service.Attach(s.Context(), caller, s.id, openBefore.processID, 0)), denied, "cannot be judged")
+	s.refusedWith(attachedBefore.Write(s.Context(), []byte("touch ran\r")), denied, "cannot be judged")
+	s.refusedWith(s.spawn("bash").input(protocol.ProcessInput{Data: "touch ran\n"}), denied, "cannot be judged")
+	data := s.spawn("head -1")
+	data.send("date\n")
+	data.endsWith(0, "date\n")
+	s.expect("ls; cat approved", "approved\nyes")
+
+	entries, _, err := s.service.ListAudit(s.Context(), caller, s.id, "", space.Query{Limit: 100})
+	must(s, err)
+	var got []string
+	for _, entry := range slices.Backward(entries) {
+		if entry.RunID == "" && entry.Kind != protocol.AuditPolicy {
+			got = append(got, entry.Action+" "+string(entry.Outcome))
+		}
+	}
+	if want := []string{
+		"terminal allowed", "attach allowed", "process denied", "process denied",
+		"process asked", "process denied", "process denied", "process asked", "process approved", "process allowed",
+		"terminal denied", "attach denied", "input denied", "process allowed", "input denied", "process allowed",
+	}; !slices.Equal(got, want) {
+		s.Errorf("the audit log holds %q, want %q", got, want)
+	}
+
+	s.setShellRules(protocol.ShellPolicy{Enabled: new(false)})
+	s.refusedWith(s.trySpawn(protocol.ProcessOptions{Command: "true"}), denied, "shell.enabled")
+	openBefore.remove()
+}
