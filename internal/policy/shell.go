@@ -3,12 +3,13 @@ package policy
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/agent-spaces/spaces/internal/policy/shellrule"
 )
 
 // interpreters names the program that runs each language whose name is not the program's.
-var interpreters = map[string]string{"": "python3", "python": "python3", "javascript": "node", "typescript": "bun"}
+var interpreters = map[string]string{"": "python3", "python": "python3", "javascript": "node", "typescript": "bun", "r": "R", "ir": "R"}
 
 // Shell judges a bash script. env holds the variables that callers set for it.
 func (p *Policy) Shell(script string, env map[string]string) Decision {
@@ -27,7 +28,7 @@ func (p *Policy) Argv(argv []string, env map[string]string) Decision {
 
 // Code judges a cell of code as its interpreter, started with no arguments.
 func (p *Policy) Code(language string) Decision {
-	if interpreter, ok := interpreters[language]; ok {
+	if interpreter, ok := interpreters[strings.ToLower(language)]; ok {
 		language = interpreter
 	}
 	return p.Argv([]string{language}, nil)

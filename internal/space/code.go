@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"strings"
 	"sync"
 
 	"github.com/agent-spaces/spaces/internal/guest"
@@ -13,8 +14,8 @@ import (
 
 // languageOf gives Python one name, for the policy and the guest alike.
 func languageOf(operation protocol.Operation) string {
-	switch operation.Language {
-	case "", "python3", "Python", "py":
+	switch strings.ToLower(operation.Language) {
+	case "", "python", "python3", "py":
 		return wire.Python
 	}
 	return operation.Language

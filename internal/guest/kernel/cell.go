@@ -101,6 +101,10 @@ func (k *kernel) interrupt() {
 	} else {
 		k.process.Signal(unix.SIGINT)
 	}
+	// In a cell that awaits, ipykernel acts on an interrupt only once something wakes its event loop.
+	if k.name != builtin {
+		_ = k.shell.request("wake", "kernel_info_request", map[string]any{})
+	}
 }
 
 // take ignores failures to send, since a host that has hung up cancels the cell.

@@ -39,7 +39,7 @@ func findSpec(language string, getenv func(string) string) (spec, error) {
 	specs := installed(getenv)
 	for _, matches := range []func(spec) bool{
 		func(s spec) bool { return s.name() == language },
-		func(s spec) bool { return s.Language == language || strings.ToLower(s.Language) == language },
+		func(s spec) bool { return strings.EqualFold(s.Language, language) },
 	} {
 		if i := slices.IndexFunc(specs, matches); i >= 0 {
 			return specs[i], nil

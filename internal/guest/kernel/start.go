@@ -28,6 +28,8 @@ const (
 	// filesUnder is in memory, so that no workspace or snapshot holds a kernel's files.
 	filesUnder    = "/dev/shm"
 	startPatience = 2 * time.Minute
+	// builtin is the name of the runner for a Python that has no ipykernel.
+	builtin = "builtin"
 )
 
 // Over ipc, a socket's path is the connection file's ip, a dash and its port.
@@ -75,8 +77,15 @@ func (k *kernel) alive() bool {
 	}
 }
 
+// killTree leaves a kernel that has ended alone, since its id may be another's by now.
+func (k *kernel) killTree() {
+	if k.alive() {
+		k.process.KillTree()
+	}
+}
+
 func (k *kernel) kill() {
-	k.process.KillTree()
+	k.killTree()
 	select {
 	case <-k.gone:
 	case <-time.After(time.Second): // it is stuck in the kernel of the machine
@@ -107,13 +116,13 @@ func start(ctx context.Context, space Space, spec spec, env map[string]string) (
 	go func() {
 		<-k.process.Done()
 		cancel()
-		k.process.KillTree()
+		k.process.KillLeftovers()
 		_ = os.RemoveAll(dir)
 		close(k.gone)
 	}()
 
 	// Killing the kernel closes its sockets, which ends any wait on them.
-	spare := context.AfterFunc(ctx, k.process.KillTree)
+	spare := context.AfterFunc(ctx, k.killTree)
 	if err = k.connect(ctx); spare() && err == nil {
 		k.stderr.turn(io.Discard)
 		return k, nil
@@ -138,7 +147,11 @@ func (k *kernel) prepare(imageEnv, env map[string]string) (wire.Command, error) 
 		"transport": "ipc", "ip": k.dir + "/socket", "key": "", "signature_scheme": "hmac-sha256",
 		"shell_port": shellPort, "iopub_port": iopubPort, "control_port": controlPort, "stdin_port": stdinPort, "hb_port": heartbeatPort,
 	})
-	err := os.WriteFile(connectionFile, connection, 0o600)
+	file, err := os.OpenFile(connectionFile, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err == nil {
+		_, err = file.Write(connection)
+		err = errors.Join(err, file.Close())
+	}
 	if k.spec.isPython() {
 		k.name = "ipykernel"
 		sources, _ := fs.Sub(python, "python")
@@ -168,12 +181,12 @@ func (k *kernel) connect(ctx context.Context) error {
 		port       int
 		socketType string
 	}{{&k.shell, shellPort, "DEALER"}, {&iopub, iopubPort, "SUB"}, {&k.control, controlPort, "DEALER"}} {
-		s, builtin, err := k.await(ctx, channel.port)
+		s, isRunner, err := k.await(ctx, channel.port)
 		if err != nil {
 			return err
 		}
-		if *channel.into = s; builtin {
-			k.name = "builtin"
+		if *channel.into = s; isRunner {
+			k.name = builtin
 			go k.listen(s, true)
 			return nil
 		}
@@ -206,7 +219,7 @@ func (k *kernel) connect(ctx context.Context) error {
 
 // await connects to a port once the kernel listens there, or to the built-in
 // runner, which has one socket for everything and needs no greeting.
-func (k *kernel) await(ctx context.Context, port int) (s *socket, builtin bool, err error) {
+func (k *kernel) await(ctx context.Context, port int) (s *socket, isRunner bool, err error) {
 	for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
 		if s, err = dial(k.dir + "/socket-" + strconv.Itoa(port)); err == nil {
 			return s, false, nil

@@ -8,7 +8,10 @@ import (
 	"errors"
 	"io"
 	"net"
+	"strconv"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // ZMTP 3.0 (https://rfc.zeromq.org/spec/23/), as far as a kernel's only client
@@ -30,8 +33,14 @@ type socket struct {
 	reader *bufio.Reader
 }
 
+// dial follows no link, since one through /proc/self could lead to a socket that only the guest may reach.
 func dial(path string) (*socket, error) {
-	conn, err := net.Dial("unix", path)
+	fd, err := unix.Open(path, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
+	conn, err := net.Dial("unix", "/proc/self/fd/"+strconv.Itoa(fd))
 	if err != nil {
 		return nil, err
 	}

@@ -51,11 +51,15 @@ def display(*values: object) -> None:
         forms = {mime: ask(value, method) for mime, method in METHODS.items()}
         forms["text/plain"] = repr(value)
         forms.update(ask(value, "_repr_mimebundle_", include=None, exclude=None) or {})
-        if isinstance(value, getattr(sys.modules.get("matplotlib.figure"), "Figure", ())):
+        if isinstance(
+            value, getattr(sys.modules.get("matplotlib.figure"), "Figure", ())
+        ):
             forms["image/png"] = draw(value)
         publish(
             {
-                mime: base64.b64encode(form).decode() if isinstance(form, bytes) else form
+                mime: base64.b64encode(form).decode()
+                if isinstance(form, bytes)
+                else form
                 for mime, form in forms.items()
                 if form is not None
             }

@@ -5,21 +5,33 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
+import warnings
 from typing import Any
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 
 
-def serve_ipykernel(app: Any) -> None:
+def serve_ipykernel(base: Any) -> None:
+    class App(base):
+        # With no stream class, print shares its pipe with subprocesses and C code.
+        # So output keeps its order, and waits for a slow reader instead of piling up.
+        outstream_class = None
+
+    # IPython makes this directory whatever its flags say, by default in the home.
+    chosen = "IPYTHONDIR" in os.environ
+    os.environ.setdefault("IPYTHONDIR", HERE)
+    app = App.instance()
     app.initialize(
         [
             "-f",
             f"{HERE}/connection.json",
-            f"--ipython-dir={HERE}",
             "--HistoryManager.enabled=False",
-            "--InteractiveShell.cache_size=3",
+            "--InteractiveShell.colors=nocolor",
+            "--InteractiveShell.display_page=True",  # makes a result of `name?`
         ]
     )
+    if not chosen:
+        del os.environ["IPYTHONDIR"]
     shell = app.shell
 
     def system(command: str) -> None:
@@ -27,35 +39,42 @@ def serve_ipykernel(app: Any) -> None:
         shell.user_ns["_exit_code"] = subprocess.call(
             shell.var_expand(command, depth=1),
             shell=True,
-            executable=os.environ.get("SHELL"),
+            executable="/bin/bash" if os.path.exists("/bin/bash") else None,
         )
 
     shell.system = system
     # IPython's own would end the kernel some time after the cell.
-    for name in ("exit", "quit"):
-        shell.user_ns.pop(name, None)
-    put_workspace_first()
+    shell.push({"exit": sys.exit, "quit": sys.exit}, interactive=False)
+    # These are about the kernel itself, and would end up in a cell's stderr.
+    warnings.filterwarnings(
+        "ignore", "To exit: use|Output cache limit|Message serialization failed"
+    )
+    finish_imports()
     app.start()
 
 
-def put_workspace_first() -> None:
-    """Comes after the kernel's own imports, which a file there must not shadow."""
+def finish_imports() -> None:
+    """Comes after the kernel's own imports, which a workspace file must not shadow."""
     sys.path[:] = ["", *(entry for entry in sys.path if entry not in ("", HERE)), HERE]
+    del sys.modules["debugpy"]
 
 
 def main() -> None:
     sys.path.append(HERE)  # PYTHONSAFEPATH leaves it out
+    # ipykernel would load this debugger, which is slow, and which nobody can reach.
+    sys.modules["debugpy"] = None
     try:
         from ipykernel.kernelapp import IPKernelApp
     except Exception:  # noqa: BLE001 - a broken installation counts as none
+        IPKernelApp = None
+    # Outside the handler, or each exception of a cell would have that one as its context.
+    if IPKernelApp is None:
         import spaces_runner
 
-        put_workspace_first()
+        finish_imports()
         spaces_runner.serve(f"{HERE}/runner")
     else:
-        # With no stream class, print shares its pipe with subprocesses and C code.
-        # So output keeps its order, and waits for a slow reader instead of piling up.
-        serve_ipykernel(IPKernelApp.instance(outstream_class=None))
+        serve_ipykernel(IPKernelApp)
 
 
 if __name__ == "__main__":

@@ -133,10 +133,13 @@ def describe(error: BaseException) -> dict[str, Any]:
     while report.stack and not report.stack[0].filename.startswith("<cell "):
         del report.stack[0]
     report.stack[:] = [f for f in report.stack if os.path.dirname(f.filename) != here]
+    value = str(report)
+    if isinstance(error, SyntaxError) and (error.text or "").lstrip()[:1] in ("!", "%"):
+        value += "; magics and !commands need ipykernel, which this Python lacks"
     return {
         "status": "error",
         "ename": type(error).__name__,
-        "evalue": str(report),
+        "evalue": value,
         "traceback": ["".join(report.format()).rstrip()],
     }
 
@@ -148,6 +151,7 @@ def serve(path: str) -> None:
         runner = Runner(listener.accept()[0])
     spaces_display.install(lambda data: runner.send("display_data", {"data": data}))
     builtins.display = spaces_display.display
+    builtins.exit = builtins.quit = sys.exit  # Python's own would close stdin
     launcher = sys.modules["__main__"]  # kept, since its code is still running
     sys.modules.update(spaces_kernel=launcher, __main__=runner.main)
     sys.argv = [""]
