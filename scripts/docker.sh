@@ -1,9 +1,10 @@
 # shellcheck shell=bash
-# Gives the tests and benchmarks a Docker engine of their own, and a root
-# filesystem to make images from. Source it at the top of the repository.
+# Gives the tests and benchmarks a Docker engine of their own, and root
+# filesystems to make images from. Source it at the top of the repository.
 #
-# provide_docker exports SPACES_TEST_DOCKER_HOST and SPACES_TEST_ROOTFS, unless
-# they are set or this machine lacks the means. stop_docker undoes it.
+# provide_docker exports SPACES_TEST_DOCKER_HOST, SPACES_TEST_ROOTFS and
+# SPACES_TEST_JUPYTER_ROOTFS, unless they are set or this machine lacks the
+# means. stop_docker undoes it.
 
 engine_dir='' engine_pid=''
 
@@ -26,6 +27,38 @@ provide_rootfs() {
 		mv "$archive.$$.tar" "$archive"
 	fi
 	export SPACES_TEST_ROOTFS=$archive
+}
+
+# Prints the files of this machine that ipykernel, pandas and matplotlib need.
+jupyter_files() {
+	local modules libraries
+	# The packages left out serve the debugger and PDF output, and hold most of the bytes.
+	modules=$(apt-cache depends --recurse --installed --important python3-{ipykernel,matplotlib,pandas} |
+		grep '^python3-' | grep -vE -- '-(debugpy|pydevd|fonttools|pythran|scipy|sympy)$' |
+		xargs dpkg -L 2>/dev/null | grep -xE '/usr/lib/python3/dist-packages/[^/]+' | sort -u)
+	# shellcheck disable=SC2086 # These paths hold no spaces.
+	{
+		libraries=$(find $modules -name '*.so' -exec ldd {} + | awk '$3 ~ /^\// { sub(/^\/lib/, "/usr/lib", $3); print $3 }')
+		find -L $modules $libraries /etc/matplotlibrc /usr/share/matplotlib /usr/share/zoneinfo \
+			\( -name tests -o -name posix -o -name right \) -prune -o ! -type l -print
+	}
+}
+
+# The packages are copied from this machine, which needs them for the native
+# backend anyway. Installing them again would take minutes.
+provide_jupyter_rootfs() {
+	local archive=$PWD/.cache/bookworm-jupyter.tar base=${SPACES_TEST_ROOTFS-}
+	[[ -n $base ]] || return 0
+	if [[ ! -s $archive || $base -nt $archive ]]; then
+		grep -qsx VERSION_CODENAME=bookworm /etc/os-release && dpkg -s python3-{ipykernel,matplotlib,pandas} &>/dev/null || return 0
+		echo "Adding ipykernel, pandas and matplotlib to a copy of the root filesystem"
+		mkdir -p .cache
+		cp "$base" "$archive.$$.tar"
+		comm -23 <(jupyter_files | sed 's/^/./' | sort -u) <(tar -tf "$base" | sed 's,/$,,' | sort) |
+			tar -rf "$archive.$$.tar" -C / --dereference --hard-dereference --no-recursion -T -
+		mv "$archive.$$.tar" "$archive"
+	fi
+	export SPACES_TEST_JUPYTER_ROOTFS=$archive
 }
 
 start_engine() {
@@ -58,6 +91,7 @@ start_engine() {
 
 provide_docker() {
 	[[ -n ${SPACES_TEST_ROOTFS-} ]] || provide_rootfs
+	[[ -n ${SPACES_TEST_JUPYTER_ROOTFS-} ]] || provide_jupyter_rootfs
 	[[ -n ${SPACES_TEST_DOCKER_HOST-} ]] || start_engine
 }
 

@@ -25,6 +25,7 @@ func (s *suite) root(t *testing.T) {
 
 	s.test(t, "ChangesToTheImageAreKeptAndStayInTheSpace", asRoot, func(source subject) {
 		source.expect("id -u", "0")
+		source.yields(cell("import os; os.getuid()"), "0")
 		source.output(insideAsRoot + "echo installed > /usr/share/added; chown 12:34 /usr/share/added; rm /usr/bin/tac")
 		const look, want = "id -u; cat /usr/share/added; stat -c %u:%g /usr/share/added; test ! -e /usr/bin/tac", "0\ninstalled\n12:34"
 		saved := source.snapshot("rooted")

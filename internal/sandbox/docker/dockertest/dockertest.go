@@ -4,9 +4,7 @@ package dockertest
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"strings"
@@ -19,6 +17,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/docker"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
+	"github.com/agent-spaces/spaces/internal/sandbox/sandboxtest"
 )
 
 // The variables that name an engine for tests, which is never the user's own
@@ -61,21 +60,7 @@ func Client(t testing.TB) *client.Client {
 // stays in the test engine, for the tests of all packages to share.
 func Image(t testing.TB, backend sandbox.Backend) string {
 	t.Helper()
-	path := os.Getenv(RootfsVariable)
-	if path == "" {
-		t.Skipf("needs a root filesystem archive in %s, which scripts/test provides", RootfsVariable)
-	}
-	archive, err := os.Open(path)
-	must(t, err)
-	defer archive.Close()
-	info, err := archive.Stat()
-	must(t, err)
-	name := fmt.Sprintf("spaces-test:%.6x", sha256.Sum256(fmt.Append(nil, info.Size(), info.ModTime().UnixNano())))
-	if _, err := backend.Images().Resolve(context.Background(), name); err != nil {
-		_, err = backend.Images().Import(context.Background(), archive, name, func(string, int64, int64) {})
-		must(t, err)
-	}
-	return name
+	return sandboxtest.ImportRootfs(t, backend, RootfsVariable)
 }
 
 // Options returns those of a backend on the test engine. An empty runtime is the engine's default.

@@ -1,0 +1,108 @@
+package sandboxtest
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// These cases hold ipykernel and the built-in runner to the same behaviour. They
+// build on what firstCells defines, until one costs the kernel its life.
+
+func (s subject) firstCells(kernel string) {
+	s.step("first output and state", func(s subject) {
+		s.succeed(create("mine.py", "value = 7"))
+		e := s.do(cell("print('first'); x = 5"))
+		s.check(e, e.Success && e.Stdout == "first\n" && e.Stderr == "" && e.Kernel == kernel && !e.KernelRestarted && len(e.Results) == 0)
+		s.yields(cell("import asyncio, os, signal, sys, time, mine\nawait asyncio.sleep(0)\nx + mine.value, os.getcwd()"), "(12, '/workspace')")
+		s.expect("rm -rf mine.py __pycache__; find /workspace ~ -mindepth 1", "")
+	})
+	s.step("the environment and the Python are a command's", func(s subject) {
+		const program = `import os, sys; print(os.environ["V"]); print(sys.executable, sys.version)`
+		e := s.succeed(cell(program))
+		s.check(e, strings.HasPrefix(e.Stdout, awkwardValue+"\n") && e.Stdout == s.output("python3 -c '"+program+"'"))
+	})
+	s.step("a timeout keeps the state", func(s subject) {
+		for _, code := range []string{"while True: pass", "await asyncio.sleep(300)", "os.system('sleep 300')"} {
+			s.overrun(cell(code))
+			s.yields(cell("x"), "5")
+		}
+	})
+}
+
+func (s subject) everydayCells() {
+	s.step("output of subprocesses keeps its place", func(s subject) {
+		e := s.do(cell("print(1); os.system('echo 2; echo 3 >&2'); _ = os.write(1, b'4')"))
+		s.check(e, e.Stdout == "1\n2\n4" && e.Stderr == "3\n")
+	})
+	s.step("exceptions", func(s subject) {
+		e := s.raises("def f():\n    return 1/0\nf()", "ZeroDivisionError")
+		trace := e.Exception.Traceback
+		s.check(e, e.Exception.Value == "division by zero" && strings.Contains(trace, "return 1/0") && !strings.Contains(trace, "\x1b") && !strings.Contains(trace, "spaces_"))
+		s.raises("1 +", "SyntaxError")
+		e = s.raises("input()", "Error")
+		s.check(e, !e.TimedOut && (e.Exception.Name == "EOFError" || e.Exception.Name == "StdinNotImplementedError"))
+		e = s.raises("exit(3)", "SystemExit")
+		s.check(e, e.Stderr == "")
+		s.yields(cell("x, sys.stdin.read()"), "(5, '')")
+	})
+	s.step("cells queue, and can be cancelled there or as they run", func(s subject) {
+		running := s.beginCell("print('begun')\nwhile True: pass", false)
+		if waiting := s.beginCell("x = 6", true)(); waiting.Status != protocol.RunCancelled {
+			s.Errorf("the waiting cell ended as %+v", waiting)
+		}
+		if run := running(); run.Status != protocol.RunCancelled || !strings.HasPrefix(run.Events[0].Stdout, "begun") {
+			s.Errorf("the running cell ended as %+v", run)
+		}
+		s.yields(cell("x"), "5")
+	})
+	s.step("results are strict JSON, and bounded", func(s subject) {
+		e := s.do(cell("class J:\n    def _repr_json_(self): return {'a': float('nan'), 'b': 'NaN'}\nJ()"))
+		s.check(e, e.Stderr == "" && len(e.Results) == 1 && strings.Contains(fmt.Sprint(e.Results[0]["application/json"]), "b:NaN"))
+		e = s.do(cell("class H(str):\n    def __repr__(self): return 'H'\n    def _repr_html_(self): return self[:]\ndisplay(H('a' * 2**20), H('b' * 9 * 2**20), 1)"))
+		s.check(e, e.Success && e.Truncated && len(e.Results) == 2 && e.Results[0]["text/html"] == strings.Repeat("a", 1<<20))
+		e = s.do(cell("print('a' * 2**21, 'end')"))
+		s.check(e, e.Truncated && len(e.Stdout) <= protocol.MaxOutputBytes && strings.HasSuffix(e.Stdout, "end\n"))
+		e = s.raises("raise ValueError('a' * 2**17)", "ValueError")
+		s.check(e, e.Truncated && len(e.Exception.Value) < 1<<14)
+	})
+}
+
+func (s subject) tablesAndPlots() {
+	e := s.do(cell("import pandas as pd\npd.DataFrame({'day': [pd.Timestamp('2024-01-02')], 'n': [float('nan')]})"))
+	s.check(e, e.Success && len(e.Results) == 1 && strings.Contains(fmt.Sprint(e.Results[0]["text/plain"]), "2024-01-02 NaN") && e.Results[0]["text/html"] != nil)
+	e = s.do(cell("import matplotlib.pyplot as plt\nplt.plot([1, 2])"))
+	s.check(e, e.Success && s.pngs(e) == 1)
+	e = s.do(cell("print(1)"))
+	s.check(e, e.Stdout == "1\n" && len(e.Results) == 0)
+	e = s.do(cell("for n in (1, 2):\n    plt.plot([n]); plt.show()"))
+	s.check(e, s.pngs(e) == 2 && e.Stderr == "")
+	s.expect("find /workspace -mindepth 1", "")
+}
+
+func (s subject) dyingCell() {
+	e := s.raises("import os; print('bye'); os._exit(1)", "KernelDied")
+	s.check(e, e.KernelRestarted && e.Stdout == "bye\n" && strings.Contains(e.Exception.Value, "code 1"))
+	s.yields(cell("1+1"), "2")
+}
+
+func (s subject) stubbornCell() {
+	s.succeed(cell("import signal, time"))
+	e := s.overrun(cell("signal.signal(signal.SIGINT, signal.SIG_IGN); time.sleep(300)"))
+	s.check(e, e.KernelRestarted && e.Exception != nil && strings.Contains(e.Exception.Value, "an interrupt did not end"))
+	s.raises("time", "NameError")
+}
+
+func (s subject) magics() {
+	e := s.do(cell("word = 'hi'\n!echo {word}; cat; [[ a ]] && echo bash\n%pwd"))
+	s.check(e, e.Stdout == "hi\nbash\n" && len(e.Results) == 1 && e.Results[0]["text/plain"] == "'/workspace'")
+	s.yields(cell("lines = !seq 2\nlines"), "['1', '2']")
+	e = s.do(cell("%%bash\necho out; echo err >&2"))
+	s.check(e, e.Success && e.Stdout == "out\n" && e.Stderr == "err\n")
+	e = s.do(cell("len?"))
+	s.check(e, len(e.Results) == 1 && strings.Contains(fmt.Sprint(e.Results[0]["text/plain"]), "Signature: len("))
+	s.raises("%nosuch", "Error")
+	s.overrun(cell("!sleep 300"))
+	s.yields(cell("x"), "5")
+}
