@@ -1,0 +1,69 @@
+package space_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+func cell(language, code string) protocol.Message {
+	return protocol.Message{Operations: []protocol.Operation{{Type: protocol.OpCode, ID: "cell", Language: language, Code: code}}}
+}
+
+func TestThePolicyJudgesACellAsItsInterpreter(t *testing.T) {
+	f := start(t, space.Options{})
+	for _, c := range []struct{ shell, language, rule string }{
+		{`{"enabled": false}`, "", "shell.enabled"},
+		{`{"allowedCommands": ["echo"]}`, "", "shell.allowedCommands"},
+		{`{"blockedPatterns": ["python3"]}`, "PYTHON", "shell.blockedPatterns"},
+		{`{"blockedPatterns": ["node"]}`, "JavaScript", "shell.blockedPatterns"},
+		{`{"allowedCommands": ["python3"]}`, "", ""},
+	} {
+		id := f.createWith(`{"shell": ` + c.shell + `}`)
+		event := f.run(id, cell(c.language, "1")).Events[0]
+		kernels, err := f.ListKernels(t.Context(), alice, id)
+		check(t, err)
+		if allowed := c.rule == ""; event.Rule != c.rule || event.Success != allowed || (len(kernels) == 1) != allowed {
+			t.Errorf("%s: got %+v and the kernels %v", c.shell, event, kernels)
+		}
+	}
+}
+
+func TestACellWaitsForApprovalAndShowsItsCode(t *testing.T) {
+	f, ctx := start(t, space.Options{}), t.Context()
+	id := f.createWith(`{"shell": {"approvalRequired": ["python3"]}}`)
+	const code = "open('ran', 'x').close()"
+	run := f.run(id, cell("", code))
+	if run.PendingApproval == nil || run.PendingApproval.Details["code"] != code {
+		t.Fatalf("got %+v", run)
+	}
+	f.prints(id, "ls", "")
+	run, err := f.Resume(ctx, alice, id, run.ID, protocol.Approval{OperationID: "cell", Decision: protocol.Approved}, space.Observer{})
+	check(t, err)
+	entries, _, err := f.ListAudit(ctx, alice, id, "", space.Query{})
+	check(t, err)
+	if run.Status != protocol.RunCompleted || entries[0].Action != "code" || entries[0].Target != code {
+		t.Errorf("got %+v, and the audit log %+v", run, entries)
+	}
+	f.prints(id, "ls", "ran\n")
+}
+
+func TestASpaceWithAKernelStaysAwake(t *testing.T) {
+	f, ctx := start(t, space.Options{IdleSleep: time.Millisecond}), t.Context()
+	id, idle := f.create(protocol.SpaceOptions{}), f.create(protocol.SpaceOptions{})
+	f.run(id, cell("", "x = 5"))
+	for range 2 { // so that a whole round has passed over the other
+		f.prints(idle, "true", "")
+		eventually(t, "the idle space sleeps", func() bool { return f.isPaused(idle) })
+	}
+	if event := f.run(id, cell("", "print(x)")).Events[0]; event.Stdout != "5\n" || event.KernelRestarted {
+		t.Errorf("got %+v", event)
+	}
+	check(t, f.StopKernel(ctx, alice, id, protocol.DefaultContext))
+	eventually(t, "it sleeps once its kernel is stopped", func() bool { return f.isPaused(id) })
+	if kernels, err := f.ListKernels(ctx, alice, id); len(kernels) != 0 || err != nil || !f.isPaused(id) {
+		t.Errorf("listing gave %v, %v, and must not wake the space", kernels, err)
+	}
+}
