@@ -41,10 +41,11 @@ func TestBenchmarksRunAndRefuseWrongResults(t *testing.T) {
 	if _, err := output(exec.Command("make", "-C", "..", "build", "BIN="+bin)); err != nil {
 		t.Fatal(err)
 	}
-	for _, c := range []struct{ name, pattern, data, wantOutput, wantError, needs string }{
+	for _, c := range []struct{ name, pattern, data, wantOutput, wantError, needs, module string }{
 		{name: "over HTTP", pattern: "oneshot", wantOutput: "POST /v1/runs"},
 		{name: "a policy decision", pattern: "policy", wantOutput: "under 5%"},
 		{name: "sound problems", pattern: "humaneval", data: "testdata/sound.jsonl", wantOutput: "all 2 reference solutions passed"},
+		{name: "a warm cell", pattern: "kernel", wantOutput: "at most 1.5x", module: "jupyter_client"},
 		{name: "a download", pattern: "egress", wantOutput: "in a space, proxy"},
 		{name: "an image", pattern: "^image", wantOutput: "at most 1.3x", needs: "SPACES_TEST_ROOTFS"},
 		{name: "a snapshot", pattern: "^snapshot", wantOutput: "200 MB snapshot"},
@@ -58,6 +59,9 @@ func TestBenchmarksRunAndRefuseWrongResults(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			if c.needs != "" && os.Getenv(c.needs) == "" {
 				t.Skip("needs " + c.needs + ", which scripts/test provides")
+			}
+			if c.module != "" && exec.Command("/usr/bin/python3", "-c", "import ipykernel, "+c.module).Run() != nil {
+				t.Skip("needs ipykernel and " + c.module + " for /usr/bin/python3")
 			}
 			var out strings.Builder
 			err := run(t.Context(), options{spaces: filepath.Join(bin, "spaces"), humanEval: c.data, pattern: c.pattern, quick: true}, &out)

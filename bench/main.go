@@ -26,6 +26,7 @@ var benchmarks = []benchmark{
 	{"oneshot", oneShotPaced},
 	{"churn", oneShotChurn},
 	{"humaneval", humanEval},
+	{"kernel", kernelCell},
 	{"egress", egressDownload},
 	{"policy", policyDecision},
 	{"image", imageStart},

@@ -59,6 +59,13 @@ func findPython(ctx context.Context, r *rig) (p python, err error) {
 // hostPath undoes the move that a space makes of a toolchain lying in one of its own directories.
 func hostPath(path string) string { return strings.TrimPrefix(path, "/opt/host") }
 
+// command prepares a program to run outside any space, with the environment of one.
+func (p python) command(ctx context.Context, program string, args ...string) *exec.Cmd {
+	command := exec.CommandContext(ctx, program, args...)
+	command.Dir, command.Env = p.dir, p.environ
+	return command
+}
+
 // A launcher runs Python with the given arguments, and returns its stdout.
 type launcher func(ctx context.Context, args ...string) ([]byte, error)
 
@@ -67,9 +74,7 @@ func (p python) peers(work func(context.Context, launcher) error) []contender {
 	peer := func(name string, wrapper []string) contender {
 		launch := func(ctx context.Context, args ...string) ([]byte, error) {
 			argv := slices.Concat(wrapper, []string{p.Executable}, args)
-			command := exec.CommandContext(ctx, argv[0], argv[1:]...)
-			command.Dir, command.Env = p.dir, p.environ
-			return output(command)
+			return output(p.command(ctx, argv[0], argv[1:]...))
 		}
 		return contender{name: name, work: func(ctx context.Context) error { return work(ctx, launch) }}
 	}

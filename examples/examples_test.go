@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"image/png"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -74,6 +75,25 @@ func TestExamplesWorkAsDocumented(t *testing.T) {
 		output := string(run(t, "examples/flask-preview/run", filepath.Join(bin, "spaces")))
 		if !strings.Contains(output, ".localhost:") || !strings.Contains(output, "Served by space from /workspace") {
 			t.Errorf("no page came from a space through a preview:\n%s", output)
+		}
+	})
+
+	t.Run("csv-plot", func(t *testing.T) {
+		if exec.Command("/usr/bin/python3", "-c", "import matplotlib, pandas").Run() != nil {
+			t.Skip("needs python3-matplotlib and python3-pandas for /usr/bin/python3")
+		}
+		t.Setenv("AGENT_SPACES_DATA_DIR", t.TempDir())
+		plot := filepath.Join(t.TempDir(), "plot.png")
+		output := string(run(t, "examples/csv-plot/run", filepath.Join(bin, "spaces"), plot))
+		if !strings.Contains(strings.Join(strings.Fields(output), " "), "sum 928 661.0") {
+			t.Errorf("the sums of the columns are missing:\n%s", output)
+		}
+		saved, err := os.ReadFile(plot)
+		if err == nil {
+			_, err = png.Decode(bytes.NewReader(saved))
+		}
+		if err != nil {
+			t.Error(err)
 		}
 	})
 
