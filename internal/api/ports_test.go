@@ -105,7 +105,7 @@ func (v visitor) answered(lines ...string) http.Header {
 // hold opens an event stream and a WebSocket, and returns a check that both were ended.
 func (v visitor) hold() (ended func()) {
 	v.Helper()
-	events, err := v.begin("GET", "/events", nil) //nolint:bodyclose // closed when the test ends
+	events, err := v.begin("GET", "/events", nil)
 	if err != nil {
 		v.Fatal(err)
 	}
