@@ -24,6 +24,8 @@ def serve(connection: socket.socket) -> None:
             left -= len(data)
 
 
+# Where memory is limited by an rlimit, every stack counts in full.
+threading.stack_size(256 << 10)
 address, port = sys.argv[1], int(sys.argv[2])
 listener = socket.create_server(
     (address, port),
