@@ -3,7 +3,6 @@ package space_test
 import (
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -66,11 +65,7 @@ func TestPipInstallsIntoTheSpaceAndNotTheHost(t *testing.T) {
 		t.Skipf("needs %s with pip and venv (python3-pip, python3-venv)", system)
 	}
 	r := startRegistry(t)
-	// Not under /tmp, which a space sees at another path, where pip's #! line does not lead.
-	venv, err := os.MkdirTemp(filepath.Dir(nativetest.GuestPath(t)), "venv-")
-	check(t, err)
-	t.Cleanup(func() { check(t, os.RemoveAll(venv)) })
-	check(t, os.Chmod(venv, 0o755))
+	venv := nativetest.ToolchainDir(t)
 	check(t, exec.Command(system, "-m", "venv", venv).Run())
 	for name, path := range map[string]string{"the system's Python": "/usr/bin", "a read-only venv": venv + "/bin", "the one on PATH": os.Getenv("PATH")} {
 		t.Run(name, func(t *testing.T) {

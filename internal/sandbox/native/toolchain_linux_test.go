@@ -13,14 +13,11 @@ import (
 
 const systemPython = "/usr/bin/python3"
 
-// fakeHome is a home with secrets. It lies outside /tmp, as real ones do,
-// since a space sees a toolchain under /tmp at another path.
+// fakeHome is a home with secrets.
 func fakeHome(t *testing.T) string {
 	t.Helper()
-	home, err := os.MkdirTemp(filepath.Dir(nativetest.GuestPath(t)), "home-")
-	must(t, err)
-	t.Cleanup(func() { must(t, os.RemoveAll(home)) })
-	must(t, os.Chmod(home, 0o755))
+	nativetest.GuestPath(t) // built while Go still finds its caches in the real home
+	home := nativetest.ToolchainDir(t)
 	for _, name := range []string{".ssh/secret", ".local/share/secret", ".local/bin/secret", ".bun/secret", ".nvm/v20/etc/secret", "project/secret"} {
 		write(t, filepath.Join(home, name), "")
 	}

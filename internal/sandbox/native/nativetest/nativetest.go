@@ -56,6 +56,32 @@ func GuestPath(t testing.TB) string {
 	return guest
 }
 
+// ToolchainDir returns a temporary directory that a space sees at its own path,
+// as it does a real toolchain. One under /tmp would move, and the checkout may be there.
+func ToolchainDir(t testing.TB) string {
+	t.Helper()
+	var dir string
+	cache, err := os.UserCacheDir()
+	if err == nil {
+		err = os.MkdirAll(cache, 0o700)
+	}
+	if err == nil {
+		dir, err = os.MkdirTemp(cache, "spaces-test-")
+	}
+	if err == nil {
+		err = os.Chmod(dir, 0o755)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := os.RemoveAll(dir); err != nil {
+			t.Error(err)
+		}
+	})
+	return dir
+}
+
 // Open returns a backend on the given directory, which closes when the test ends.
 func Open(t testing.TB, dir datadir.Dir, owner *datadir.Owner) sandbox.Backend {
 	t.Helper()
