@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,7 +21,7 @@ const (
 	readSize = 16 << 10
 	// exitPatience bounds the wait for a killed process that the kernel does not let go.
 	exitPatience = 5 * time.Second
-	ctrlD        = 4
+	ctrlC, ctrlD = 3, 4
 )
 
 // A Job is one process with its output. Its methods may run at once.
@@ -30,6 +31,8 @@ type Job struct {
 	// done is closed when info.Exit is set.
 	done    chan struct{}
 	writing sync.Mutex
+	// midLine says that the input so far ends in an unfinished line, under writing.
+	midLine bool
 
 	mu   sync.Mutex
 	info wire.ProcessInfo
@@ -142,10 +145,15 @@ func (j *Job) Write(data []byte, thenClose bool) (int, error) {
 	}
 	size := len(data)
 	if thenClose && j.info.Terminal {
+		// After an unfinished line, the first Ctrl-D only hands that over.
+		if j.endsMidLine(data) && editsLines(j.input) {
+			data = append(data, ctrlD)
+		}
 		data = append(data, ctrlD)
 	}
 	_ = j.input.SetWriteDeadline(deadline)
 	n, err := j.input.Write(data)
+	j.midLine = j.endsMidLine(data[:n])
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded) && n < size:
 		return n, nil
@@ -157,6 +165,13 @@ func (j *Job) Write(data []byte, thenClose bool) (int, error) {
 		_ = j.input.Close() // it may be repeated
 	}
 	return size, nil
+}
+
+func (j *Job) endsMidLine(typed []byte) bool {
+	if len(typed) == 0 {
+		return j.midLine
+	}
+	return !slices.Contains([]byte{'\n', '\r', ctrlC, ctrlD}, typed[len(typed)-1])
 }
 
 func (j *Job) checkRunning() error {

@@ -90,6 +90,15 @@ func setSize(fd int, cols, rows uint16) error {
 	return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Col: cmp.Or(cols, 80), Row: cmp.Or(rows, 24)})
 }
 
+// editsLines reports whether a terminal holds input back until a line ends.
+func editsLines(terminal *os.File) (edits bool) {
+	withDescriptor(terminal, func(fd int) {
+		modes, err := unix.IoctlGetTermios(fd, unix.TCGETS)
+		edits = err == nil && modes.Lflag&unix.ICANON != 0
+	})
+	return edits
+}
+
 // withDescriptor does nothing for a closed file.
 func withDescriptor(file *os.File, use func(fd int)) {
 	if raw, err := file.SyscallConn(); err == nil {

@@ -51,6 +51,10 @@ func (s subject) terminals(gVisor bool) {
 		p := s.spawnWith(onTerminal("wc -c"))
 		must(s, p.input(protocol.ProcessInput{Data: "abc\r", Close: true}))
 		p.endsWith(0, "abc\r\n4\r\n")
+		p = s.spawnWith(onTerminal("wc -c"))
+		p.send("abc")
+		must(s, p.input(protocol.ProcessInput{Close: true}))
+		p.endsWith(0, "abc3\r\n")
 	})
 	s.step("a shell controls its jobs", func(s subject) {
 		p := s.spawnWith(onTerminal("PS1='[$?]' exec bash --norc"))
