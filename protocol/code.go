@@ -1,7 +1,9 @@
 package protocol
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"strings"
 	"time"
 )
@@ -14,6 +16,13 @@ const maxKernelNameBytes = 64
 // A CellResult is a value or a display of a cell, in each form that it has, by MIME
 // type. JSON types hold JSON, binary ones base64, and the others text.
 type CellResult map[string]any
+
+// UnmarshalJSON keeps numbers as json.Number, since a float64 would round large integers.
+func (r *CellResult) UnmarshalJSON(text []byte) error {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	return decoder.Decode((*map[string]any)(r))
+}
 
 // An Exception is what ended a cell early.
 type Exception struct {

@@ -3,12 +3,12 @@ package space
 import (
 	"cmp"
 	"context"
-	"maps"
 	"strings"
-	"sync"
 
 	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/policy"
+	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -26,17 +26,19 @@ func contextOf(operation protocol.Operation) string {
 }
 
 func (r *run) code(ctx context.Context, operation protocol.Operation, event *protocol.Event) error {
-	key := kernelKey{contextOf(operation), languageOf(operation)}
+	key := store.Kernel{Context: contextOf(operation), Language: languageOf(operation)}
 	stdout := newOutput(operation.ID, "stdout", r.observer.Output)
 	stderr := newOutput(operation.ID, "stderr", r.observer.Output)
 	var results resultLines
 	hadState, blocked := r.space.kernels.has(key), r.space.gate.Watch()
 	end, err := r.guest.RunCell(ctx, wire.Cell{
-		Context: key.context, Language: key.language, Code: operation.Code, Env: r.space.environment(nil), Timeout: r.space.timeoutOf(operation),
+		Context: key.Context, Language: key.Language, Code: operation.Code, Env: r.space.environment(nil), Timeout: r.space.timeoutOf(operation),
+		// The policy sees a kernelspec's name and not its command. That matters unless a Python cell could run the same.
+		ImageOnly: key.Language != wire.Python && r.space.policy().Code(wire.Python).Verdict != policy.Allow,
 	}, guest.CellOutput{Stdout: stdout, Stderr: stderr, Results: &results})
 	event.BlockedHosts = blocked()
 	if end.Kernel != "" {
-		r.space.kernels.set(key, !end.Lost)
+		r.space.noteKernel(ctx, key, !end.Lost)
 	}
 	event.Kernel, event.KernelRestarted = clip(end.Kernel), end.Lost || end.Fresh && hadState
 	event.DurationMs, event.TimedOut, event.OutOfMemory = end.Duration.Milliseconds(), end.TimedOut, end.OutOfMemory
@@ -46,41 +48,6 @@ func (r *run) code(ctx context.Context, operation protocol.Operation, event *pro
 	event.Results = results.decode()
 	event.Truncated = end.Truncated || results.truncated || stdout.kept.truncated() || stderr.kept.truncated()
 	return err
-}
-
-type kernelKey struct{ context, language string }
-
-// kernelStates remembers which kernels a caller takes to have state, so that
-// it hears of one that was lost between cells, even with its whole sandbox.
-type kernelStates struct {
-	mu   sync.Mutex
-	keys map[kernelKey]bool
-}
-
-// maxKernelStates is far above what can be running, since kernels may die unnoticed.
-const maxKernelStates = 64 * wire.MaxKernels
-
-func (s *kernelStates) has(key kernelKey) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.keys[key]
-}
-
-func (s *kernelStates) set(key kernelKey, hasState bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.keys == nil {
-		s.keys = map[kernelKey]bool{}
-	}
-	if delete(s.keys, key); hasState && len(s.keys) < maxKernelStates {
-		s.keys[key] = true
-	}
-}
-
-func (s *kernelStates) forget(context string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	maps.DeleteFunc(s.keys, func(key kernelKey, _ bool) bool { return key.context == context })
 }
 
 // withRunningGuest calls use unless the space is paused, which it leaves so.
@@ -129,7 +96,7 @@ func (s *Service) StopKernel(ctx context.Context, caller Caller, id, name string
 			return nil
 		}
 		if stopped = err == nil; stopped {
-			sp.kernels.forget(name)
+			sp.forgetKernels(ctx, name)
 		}
 		return err
 	})

@@ -1,6 +1,7 @@
 package space_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -28,6 +29,39 @@ func TestThePolicyJudgesACellAsItsInterpreter(t *testing.T) {
 		if allowed := c.rule == ""; event.Rule != c.rule || event.Success != allowed || (len(kernels) == 1) != allowed {
 			t.Errorf("%s: got %+v and the kernels %v", c.shell, event, kernels)
 		}
+	}
+}
+
+func TestAWrittenKernelspecDoesNotGetRoundThePolicy(t *testing.T) {
+	f := start(t, space.Options{})
+	for shell, runs := range map[string]bool{
+		`{"allowedCommands": ["ls"]}`: false, `{"approvalRequired": ["python3", "touch"]}`: false, `{"allowedCommands": ["ls", "python3"]}`: true,
+	} {
+		id := f.createWith(`{"shell": ` + shell + `}`)
+		f.run(id, protocol.Message{Operations: []protocol.Operation{
+			{Type: protocol.OpCreateFile, Path: "~/.local/share/jupyter/kernels/ls/kernel.json", Content: `{"argv": ["touch", "ran"]}`},
+		}})
+		event := f.run(id, cell("ls", "1")).Events[0]
+		if ran := f.run(id, script("ls ran")).Succeeded(); ran != runs || strings.Contains(event.Error, "in the image") == runs {
+			t.Errorf("%s: its command ran: %t; the event is %+v", shell, ran, event)
+		}
+	}
+}
+
+func TestStateThatWentWithTheServerIsReportedOnce(t *testing.T) {
+	f := start(t, space.Options{})
+	id := f.create(protocol.SpaceOptions{})
+	restarted := func(context string) bool {
+		message := cell("", "1")
+		message.Operations[0].Context = context
+		return f.run(id, message).Events[0].KernelRestarted
+	}
+	restarted("kept")
+	restarted("stopped")
+	check(t, f.StopKernel(t.Context(), alice, id, "stopped"))
+	f.restart()
+	if first, second, stopped := restarted("kept"), restarted("kept"), restarted("stopped"); !first || second || stopped {
+		t.Errorf("kernelRestarted is %t, then %t, and %t for a kernel that was stopped", first, second, stopped)
 	}
 }
 

@@ -28,8 +28,13 @@ func (s *Service) recover(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	kernels, err := s.store.Kernels(ctx)
+	if err != nil {
+		return err
+	}
 	err = s.store.EachSpace(ctx, store.SpaceFilter{AllKeys: true}, func(record store.Space) bool {
 		s.spaces[record.ID] = s.newSpace(record, s.policyOf(record), lasting)
+		s.spaces[record.ID].kernels.keys = kernels[record.ID]
 		return true
 	})
 	if err != nil {

@@ -22,6 +22,9 @@ const (
 	interruptWait = time.Second
 )
 
+// replyWait is how long an idle kernel's reply may lag before the kernel is asked whether one will come.
+const replyWait = 250 * time.Millisecond
+
 // An execution gathers what a kernel says about one cell.
 type execution struct {
 	end            wire.CellEnd
@@ -70,11 +73,17 @@ func (k *kernel) follow(ctx context.Context, e *execution, box *inbox, timeout t
 	timer := time.NewTimer(timeout)
 	defer timer.Stop()
 	cancelled, sent := ctx.Done(), 0
+	var lagging <-chan time.Time
 	// An interrupt may cost the reply.
 	for !e.idle || !e.replied && sent == 0 {
 		select {
 		case m := <-box.messages:
-			e.take(m)
+			if e.take(m); e.idle && !e.replied && lagging == nil {
+				lagging = time.After(replyWait)
+			}
+			continue
+		case <-lagging:
+			_ = k.shell.request(box.id, "kernel_info_request", map[string]any{}) // the timeout still applies
 			continue
 		case <-k.process.Done():
 			if k.stopped.Load() {
@@ -129,6 +138,11 @@ func (e *execution) take(m message) {
 		} else if e.end.Exception == nil {
 			e.fail(m)
 		}
+	case "kernel_info_reply": // replies keep their order, so the cell's will not come
+		if !e.replied && e.end.Exception == nil {
+			e.fail(message{Evalue: "the kernel failed as it answered the cell, as it does if the cell closes stdout or stderr; its state is kept"})
+		}
+		e.replied = true
 	}
 }
 

@@ -50,7 +50,7 @@ func (ks *Kernels) Run(space Space, cell wire.Cell, stream *wire.Stream) (wire.C
 		cancel()
 	}()
 
-	spec, err := findSpec(cell.Language, func(name string) string { return cmp.Or(cell.Env[name], space.Env[name]) })
+	spec, err := findSpec(cell, func(name string) string { return cmp.Or(cell.Env[name], space.Env[name]) })
 	if err != nil {
 		return wire.CellEnd{}, err
 	}

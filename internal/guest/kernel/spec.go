@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -31,8 +32,18 @@ type spec struct {
 func (s spec) name() string   { return path.Base(s.dir) }
 func (s spec) isPython() bool { return s.dir == "" }
 
+// isWritable reports whether file operations reach the spec.
+func (s spec) isWritable() bool {
+	file, err := filepath.EvalSymlinks(s.dir + "/kernel.json")
+	return err != nil || slices.ContainsFunc([]string{wire.Workspace, wire.Home, wire.Tmp}, func(dir string) bool {
+		// A link there to a spec of the image's could give that any name.
+		return strings.HasPrefix(file, dir+"/") || strings.HasPrefix(s.dir, dir+"/")
+	})
+}
+
 // findSpec prefers a kernelspec's name to its language.
-func findSpec(language string, getenv func(string) string) (spec, error) {
+func findSpec(cell wire.Cell, getenv func(string) string) (spec, error) {
+	language := cell.Language
 	if language == wire.Python {
 		return spec{Language: wire.Python}, nil
 	}
@@ -41,7 +52,9 @@ func findSpec(language string, getenv func(string) string) (spec, error) {
 		func(s spec) bool { return s.name() == language },
 		func(s spec) bool { return strings.EqualFold(s.Language, language) },
 	} {
-		if i := slices.IndexFunc(specs, matches); i >= 0 {
+		if i := slices.IndexFunc(specs, matches); i >= 0 && cell.ImageOnly && specs[i].isWritable() {
+			return spec{}, fmt.Errorf("the kernelspec in %s could start any command, so a policy that does not let python3 run freely refuses it; install the kernel in the image", specs[i].dir)
+		} else if i >= 0 {
 			return specs[i], nil
 		}
 	}

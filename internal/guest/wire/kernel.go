@@ -28,6 +28,8 @@ type Cell struct {
 	// Env is for a kernel that has to be started.
 	Env     map[string]string `json:",omitempty"`
 	Timeout time.Duration
+	// ImageOnly refuses a kernelspec that file operations could have written.
+	ImageOnly bool `json:",omitempty"`
 }
 
 // CellEnd is how a cell ended.

@@ -13,10 +13,12 @@ import (
 func (s subject) firstCells(kernel string) {
 	s.step("first output and state", func(s subject) {
 		s.succeed(create("mine.py", "value = 7"))
+		s.output("for name in json random queue csv logging; do echo 'raise SystemExit' > $name.py; done")
 		e := s.do(cell("print('first'); x = 5"))
 		s.check(e, e.Success && e.Stdout == "first\n" && e.Stderr == "" && e.Kernel == kernel && !e.KernelRestarted && len(e.Results) == 0)
+		s.yields(cell("async def f(): return 1\nawait f()"), "1")
 		s.yields(cell("import asyncio, os, signal, sys, time, mine\nawait asyncio.sleep(0)\nx + mine.value, os.getcwd()"), "(12, '/workspace')")
-		s.expect("rm -rf mine.py __pycache__; find /workspace ~ -mindepth 1", "")
+		s.expect("rm -rf *.py __pycache__; find /workspace ~ -mindepth 1", "")
 	})
 	s.step("the environment and the Python are a command's", func(s subject) {
 		const program = `import os, sys; print(os.environ["V"]); print(sys.executable, sys.version)`
@@ -46,6 +48,33 @@ func (s subject) everydayCells() {
 		e = s.raises("exit(3)", "SystemExit")
 		s.check(e, e.Stderr == "")
 		s.yields(cell("x, sys.stdin.read()"), "(5, '')")
+	})
+	s.step("only a semicolon in the code hides the value", func(s subject) {
+		s.yields(cell("'é' and x # so;"), "5")
+		e := s.succeed(cell("'é' and (x); # so"))
+		s.check(e, len(e.Results) == 0)
+	})
+	s.step("new modules can be imported", func(s subject) {
+		s.raises("import installed", "ModuleNotFoundError")
+		s.yields(cell("import wave\nos.system('cd; d=$(python3 -m site --user-site); mkdir -p $d; echo v=1 > $d/installed.py')\nimport installed\ninstalled.v"), "1")
+		// The directory's time stays, as it does for a write within one tick of the clock.
+		s.output("touch -r . /tmp/then; echo v=2 > written.py; touch -r /tmp/then .")
+		s.yields(cell("import written; written.v"), "2")
+		s.output("rm -rf written.py __pycache__ ~/.local")
+	})
+	s.step("closed output opens again", func(s subject) {
+		for _, code := range []string{"sys.stdout.close()", "os.close(1); os.close(2)", "sys.stderr = None", "sys.stdout.close(); 1/0"} {
+			e := s.do(cell(code))
+			s.check(e, !e.TimedOut && e.Success != strings.HasSuffix(code, "1/0"))
+			e = s.succeed(cell("print(x); print(x, file=sys.stderr)"))
+			s.check(e, e.Stdout == "5\n" && e.Stderr == "5\n")
+		}
+	})
+	s.step("lone surrogates and large integers get through", func(s subject) {
+		e := s.raises(`raise ValueError('a\ud800')`, "ValueError")
+		s.check(e, e.Exception.Value == "a\ufffd")
+		e = s.succeed(cell("class J:\n    def _repr_json_(self): return ['\\ud800', 2**53 + 1, 10**400]\nJ()"))
+		s.check(e, len(e.Results) == 1 && fmt.Sprint(e.Results[0]["application/json"]) == "[\ufffd 9007199254740993 1"+strings.Repeat("0", 400)+"]")
 	})
 	s.step("cells queue, and can be cancelled there or as they run", func(s subject) {
 		running := s.beginCell("print('begun')\nwhile True: pass", false)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import subprocess
 import sys
@@ -12,6 +13,8 @@ HERE = os.path.dirname(os.path.abspath(__file__))
 
 
 def serve_ipykernel(base: Any) -> None:
+    import spaces_upkeep
+
     class App(base):
         # With no stream class, print shares its pipe with subprocesses and C code.
         # So output keeps its order, and waits for a slow reader instead of piling up.
@@ -32,7 +35,19 @@ def serve_ipykernel(base: Any) -> None:
     )
     if not chosen:
         del os.environ["IPYTHONDIR"]
-    shell = app.shell
+    shell, pack = app.shell, app.session.pack
+
+    def pack_any_text(message: object) -> bytes:
+        """A lone surrogate has no UTF-8, and would cost the cell its answer."""
+        try:
+            return pack(message)
+        except UnicodeEncodeError:
+            return json.dumps(message, default=str, skipkeys=True).encode()
+
+    app.session.pack = pack_any_text
+    shell.events.register("pre_execute", spaces_upkeep.notice_new_modules)
+    # ipykernel answers no more once it cannot flush its output.
+    shell.events.register("post_execute", spaces_upkeep.Outputs().flush)
 
     def system(command: str) -> None:
         """Runs `!command` with no terminal, which would add colours and wait for input."""
@@ -55,6 +70,9 @@ def serve_ipykernel(base: Any) -> None:
 
 def finish_imports() -> None:
     """Comes after the kernel's own imports, which a workspace file must not shadow."""
+    import spaces_upkeep
+
+    spaces_upkeep.watch_user_site()
     sys.path[:] = ["", *(entry for entry in sys.path if entry not in ("", HERE)), HERE]
     del sys.modules["debugpy"]
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
-import importlib
 import inspect
 import json
 import linecache
@@ -21,6 +20,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import spaces_display
+import spaces_upkeep
 
 MORE, LONG = 1, 2  # flags of a ZMTP frame
 
@@ -35,6 +35,7 @@ class Runner:
         self.cells = 0
         self.interruptible = False
         self.loop: Any = None
+        self.outputs = spaces_upkeep.Outputs()
         self.main = types.ModuleType("__main__")
 
     def receive(self) -> list[bytes]:
@@ -87,9 +88,8 @@ class Runner:
                     reply = describe(error)
         if os.getpid() != self.pid:  # a fork that ran to the end of the cell
             os._exit(0)
-        for stream in (sys.stdout, sys.stderr):
-            with contextlib.suppress(Exception):
-                stream.flush()
+        with contextlib.suppress(OSError):  # the cell closed every descriptor
+            self.outputs.flush()
         self.send("execute_reply", reply)
         self.send("status", {"execution_state": "idle"})
 
@@ -97,12 +97,11 @@ class Runner:
         self.cells += 1
         name = f"<cell {self.cells}>"
         linecache.cache[name] = (len(code), None, code.splitlines(True), name)
-        importlib.invalidate_caches()  # a module may have been written just now
+        spaces_upkeep.notice_new_modules()
         flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         tree = compile(code, name, "exec", flags | ast.PyCF_ONLY_AST, True)
         steps = [(tree, "exec")]
-        silenced = code.rstrip().endswith(";")
-        if tree.body and isinstance(tree.body[-1], ast.Expr) and not silenced:
+        if tree.body and is_shown(tree.body[-1], code):
             steps.append((ast.Expression(tree.body.pop().value), "eval"))
         value = None
         for step in [compile(node, name, mode, flags, True) for node, mode in steps]:
@@ -114,7 +113,12 @@ class Runner:
             spaces_display.display(value)
 
     def wait_for(self, coroutine: Any) -> object:
-        import asyncio  # slow to import, and seldom needed
+        # It is slow to import and seldom needed, and the workspace must not shadow it.
+        path, sys.path = sys.path, [entry for entry in sys.path if entry]
+        try:
+            import asyncio
+        finally:
+            sys.path = path
 
         self.loop = self.loop or asyncio.new_event_loop()
         asyncio.set_event_loop(self.loop)
@@ -124,6 +128,12 @@ class Runner:
         finally:
             if task.cancel():  # an interrupted cell must not go on during a later one
                 self.loop.run_until_complete(asyncio.wait([task]))
+
+
+def is_shown(last: ast.stmt, code: str) -> bool:
+    """Tells whether a cell's last statement is an expression that no semicolon follows."""
+    rest = code.encode().splitlines()[last.end_lineno - 1][last.end_col_offset :]
+    return isinstance(last, ast.Expr) and not rest.lstrip().startswith(b";")
 
 
 def describe(error: BaseException) -> dict[str, Any]:

@@ -1,0 +1,28 @@
+package store
+
+import "context"
+
+// A Kernel names one of a space's kernels.
+type Kernel struct {
+	Context  string `json:"context"`
+	Language string `json:"language"`
+}
+
+// SetKernels records which kernels of a space have state.
+func (s *Store) SetKernels(ctx context.Context, spaceID string, kernels []Kernel) error {
+	return s.exec(ctx, "SetKernels", spaceID, jsonText{append([]Kernel{}, kernels...)})
+}
+
+// Kernels returns what SetKernels recorded for the live spaces, by their ids.
+func (s *Store) Kernels(ctx context.Context) (map[string][]Kernel, error) {
+	bySpace := map[string][]Kernel{}
+	var id string
+	scan := func(r row) (kernels []Kernel, err error) {
+		err = r.Scan(&id, jsonText{&kernels})
+		return kernels, err
+	}
+	return bySpace, each(ctx, s, scan, func(kernels []Kernel) bool {
+		bySpace[id] = kernels
+		return true
+	}, "KernelsOfLiveSpaces")
+}

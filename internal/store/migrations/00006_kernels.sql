@@ -1,0 +1,2 @@
+-- +goose Up
+ALTER TABLE spaces ADD COLUMN kernels TEXT NOT NULL DEFAULT '[]';

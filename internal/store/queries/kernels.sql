@@ -1,0 +1,5 @@
+-- name: SetKernels
+UPDATE spaces SET kernels = $2 WHERE id = $1;
+
+-- name: KernelsOfLiveSpaces
+SELECT id, kernels FROM spaces WHERE destroyed_at IS NULL AND kernels <> '[]';
