@@ -52,15 +52,11 @@ func (r *run) code(ctx context.Context, operation protocol.Operation, event *pro
 
 // withRunningGuest calls use unless the space is paused, which it leaves so.
 func (s *Service) withRunningGuest(ctx context.Context, caller Caller, id string, use func(*space, *guest.Client) error) error {
-	if err := s.begin(); err != nil {
-		return err
-	}
-	defer s.work.Done()
-	sp, err := s.usable(ctx, caller, id)
+	sp, done, err := s.use(ctx, caller, id)
 	if err != nil {
 		return err
 	}
-	defer sp.use()()
+	defer done()
 	sp.mu.Lock()
 	box := sp.sandbox
 	sp.mu.Unlock()

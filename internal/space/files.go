@@ -27,15 +27,11 @@ const statAction = "stat"
 // withFiles calls use with the files of the caller's space, audits that as
 // an action on a path, and explains its error.
 func (s *Service) withFiles(ctx context.Context, caller Caller, id, action, name string, use func(files) error) error {
-	if err := s.begin(); err != nil {
-		return err
-	}
-	defer s.work.Done()
-	sp, err := s.usable(ctx, caller, id)
+	sp, done, err := s.use(ctx, caller, id)
 	if err != nil {
 		return err
 	}
-	defer sp.use()()
+	defer done()
 	client, err := sp.guest(ctx)
 	if err != nil {
 		return err

@@ -21,15 +21,11 @@ var signals = map[string]int{
 
 // withProcesses calls use with the guest of the caller's space, and explains its error.
 func withProcesses[T any](ctx context.Context, s *Service, caller Caller, spaceID string, use func(*space, *guest.Client) (T, error)) (none T, err error) {
-	if err := s.begin(); err != nil {
-		return none, err
-	}
-	defer s.work.Done()
-	sp, err := s.usable(ctx, caller, spaceID)
+	sp, done, err := s.use(ctx, caller, spaceID)
 	if err != nil {
 		return none, err
 	}
-	defer sp.use()()
+	defer done()
 	client, err := sp.guest(ctx)
 	if err != nil {
 		return none, err

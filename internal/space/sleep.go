@@ -35,6 +35,22 @@ func (sp *space) use() (done func()) {
 	}
 }
 
+// use returns the caller's space, and holds off its pause and the service's Close until done is called.
+func (s *Service) use(ctx context.Context, caller Caller, id string) (sp *space, done func(), err error) {
+	if err := s.begin(); err != nil {
+		return nil, nil, err
+	}
+	if sp, err = s.usable(ctx, caller, id); err != nil {
+		s.work.Done()
+		return nil, nil, err
+	}
+	release := sp.use()
+	return sp, func() {
+		release()
+		s.work.Done()
+	}, nil
+}
+
 // work is use for a run or a command, which show in the space's status.
 func (sp *space) work() (done func()) {
 	release := sp.use()
