@@ -16,7 +16,6 @@ const systemPython = "/usr/bin/python3"
 // fakeHome is a home with secrets.
 func fakeHome(t *testing.T) string {
 	t.Helper()
-	nativetest.GuestPath(t) // built while Go still finds its caches in the real home
 	home := nativetest.ToolchainDir(t)
 	for _, name := range []string{".ssh/secret", ".local/share/secret", ".local/bin/secret", ".bun/secret", ".nvm/v20/etc/secret", "project/secret"} {
 		write(t, filepath.Join(home, name), "")

@@ -60,6 +60,7 @@ func GuestPath(t testing.TB) string {
 // as it does a real toolchain. One under /tmp would move, and the checkout may be there.
 func ToolchainDir(t testing.TB) string {
 	t.Helper()
+	GuestPath(t) // built now, since the caller is about to change PATH or HOME
 	var dir string
 	cache, err := os.UserCacheDir()
 	if err == nil {
