@@ -48,7 +48,7 @@ func TestBadRequestsNameTheirPlace(t *testing.T) {
 		{second(`{}`), "operations[1].type", "required"},
 		{second(`{"Type":"shell"}`), "operations[1].Type", `did you mean "type"`},
 		{second(`{"type":"shel"}`), "operations[1].type", `did you mean "shell"`},
-		{second(`{"code":"1","type":"code"}`), "operations[1].type", "unknown operation"},
+		{second(`{"query":"1","type":"sql"}`), "operations[1].type", "unknown operation"},
 		{second(`{"type":"shell"}`), "operations[1].command", "required"},
 		{second(`{"type":"shell","command":""}`), "operations[1].command", "empty"},
 		{second(`{"type":"shell","command":"a\u0000"}`), "operations[1].command", "NUL"},

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"strings"
 	"sync"
 	"syscall"
@@ -130,6 +131,10 @@ func TestShellJoinsATerminalToAFreshSpace(t *testing.T) {
 }
 
 func TestShellLeavesAServersSpaceAndNoShellInIt(t *testing.T) {
+	// Under nohup, children would inherit an ignored SIGHUP. A handled one is reset for them.
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	defer signal.Stop(hangUps)
 	u := newUser(t)
 	s := u.serve()
 	id := u.run("create").line()
