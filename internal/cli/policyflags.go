@@ -27,7 +27,7 @@ type policyFlags struct {
 
 func (p *policyFlags) addTo(set *pflag.FlagSet) {
 	set.StringVar(&p.given, "policy", "", "the policy, as `NAME|FILE`; a file is YAML or JSON (default standard)")
-	set.Func("allow-net", "let the space reach a `HOST`, such as pypi.org, *.example.com or db:5432; may be repeated", p.addHosts)
+	set.Func("allow-net", "let the space reach a `HOST`, such as example.com, *.example.com or db:5432; may be repeated", p.addHosts)
 }
 
 func (p *policyFlags) addHosts(text string) error {

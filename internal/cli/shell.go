@@ -27,7 +27,7 @@ func (a *app) shellCommand() *cobra.Command {
 
 If stdin is not a terminal, the shell runs it as a script. Exits with the shell's
 code, and with 125 when spaces itself fails or refuses.`,
-		Example: `  spaces shell --copy . --allow-net pypi.org
+		Example: `  spaces shell --copy . --allow-net example.com
   spaces shell "$(spaces create)"`,
 		Args: takes(0, 1),
 	}
