@@ -43,10 +43,9 @@ func (r *run) code(ctx context.Context, operation protocol.Operation, event *pro
 	event.Kernel, event.KernelRestarted = clip(end.Kernel), end.Lost || end.Fresh && hadState
 	event.DurationMs, event.TimedOut, event.OutOfMemory = end.Duration.Milliseconds(), end.TimedOut, end.OutOfMemory
 	event.Exception = (*protocol.Exception)(end.Exception)
-	event.Stdout, event.StdoutBase64 = stdout.finish()
-	event.Stderr, event.StderrBase64 = stderr.finish()
+	describeOutput(event, stdout, stderr)
 	event.Results = results.decode()
-	event.Truncated = end.Truncated || results.truncated || stdout.kept.truncated() || stderr.kept.truncated()
+	event.Truncated = event.Truncated || end.Truncated || results.truncated
 	return err
 }
 

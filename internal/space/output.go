@@ -48,6 +48,13 @@ func (o *output) finish() (text, exact string) {
 	return asText(o.kept.bytes())
 }
 
+// describeOutput finishes both streams of a command or a cell, and puts them in its event.
+func describeOutput(event *protocol.Event, stdout, stderr *output) {
+	event.Stdout, event.StdoutBase64 = stdout.finish()
+	event.Stderr, event.StderrBase64 = stderr.finish()
+	event.Truncated = stdout.kept.truncated() || stderr.kept.truncated()
+}
+
 // asText returns data as UTF-8. If that alters it, exact has it in base64.
 func asText(data []byte) (text, exact string) {
 	if utf8.Valid(data) {
@@ -67,6 +74,14 @@ func wholePrefix(data []byte) int {
 		}
 	}
 	return len(data)
+}
+
+// brokenStart returns how many of data's first bytes are the rest of a character that was cut.
+func brokenStart(data []byte) (n int) {
+	for n < min(len(data), utf8.UTFMax-1) && !utf8.RuneStart(data[n]) {
+		n++
+	}
+	return n
 }
 
 // omissionRoom is what an excerpt sets aside for the note between head and tail.
@@ -102,9 +117,7 @@ func (e *excerpt) bytes() []byte {
 	head, ring := e.data[:e.limit/2-omissionRoom], e.data[e.limit/2:]
 	head = head[:wholePrefix(head)]
 	tail := slices.Concat(ring[e.next:], ring[:e.next])
-	for skipped := 0; skipped < utf8.UTFMax-1 && !utf8.RuneStart(tail[0]); skipped++ {
-		tail = tail[1:]
-	}
+	tail = tail[brokenStart(tail):]
 	note := fmt.Appendf(nil, "\n[... %d bytes omitted ...]\n", e.total-int64(len(head)+len(tail)))
 	return slices.Concat(head, note, tail)
 }

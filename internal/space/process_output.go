@@ -2,7 +2,6 @@ package space
 
 import (
 	"context"
-	"unicode/utf8"
 
 	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/protocol"
@@ -18,10 +17,8 @@ type cutter struct {
 func (c *cutter) add(data []byte, dropped int64) {
 	if dropped > 0 {
 		// The characters at both edges of a gap may be halves.
-		for skipped := 0; skipped < utf8.UTFMax-1 && len(data) > 0 && !utf8.RuneStart(data[0]); skipped++ {
-			data, dropped = data[1:], dropped+1
-		}
-		dropped += int64(len(c.pending))
+		skipped := brokenStart(data)
+		data, dropped = data[skipped:], dropped+int64(skipped+len(c.pending))
 		c.next, c.dropped, c.pending = c.next+dropped, c.dropped+dropped, c.pending[:0]
 	}
 	c.pending = append(c.pending, data...)

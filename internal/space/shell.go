@@ -34,9 +34,7 @@ func (r *run) shell(ctx context.Context, operation protocol.Operation, event *pr
 	exit, err := r.guest.Exec(ctx, command)
 	event.BlockedHosts = blocked()
 	describeExit(event, exit)
-	event.Stdout, event.StdoutBase64 = stdout.finish()
-	event.Stderr, event.StderrBase64 = stderr.finish()
-	event.Truncated = stdout.kept.truncated() || stderr.kept.truncated()
+	describeOutput(event, stdout, stderr)
 	return err
 }
 
