@@ -18,6 +18,7 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/policy/shellrule"
 	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/termtext"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -117,7 +118,7 @@ func (a *app) noteBlocked(hosts []string, flags *spaceFlags) {
 	if flags.spaceID != "" {
 		advice = "see why with `spaces audit " + flags.spaceID + "`, or make a space with --allow-net " + shellrule.Join(hosts[:1])
 	}
-	a.note("%s", printable("the space was kept from "+strings.Join(hosts, ", ")+"; "+advice))
+	a.note("%s", termtext.Line("the space was kept from "+strings.Join(hosts, ", ")+"; "+advice))
 }
 
 // commandInput returns stdin, or nil where reading it would do harm: a

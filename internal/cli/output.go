@@ -5,38 +5,25 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"syscall"
 	"text/tabwriter"
 	"time"
-	"unicode"
-)
 
-// printable spells out whatever a terminal would obey instead of show.
-func printable(text string) string {
-	var shown strings.Builder
-	for _, r := range text {
-		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
-			shown.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		} else {
-			shown.WriteRune(r)
-		}
-	}
-	return shown.String()
-}
+	"github.com/agent-spaces/spaces/internal/termtext"
+)
 
 // note tells the user something on stderr, which is never part of a result.
 func (a *app) note(format string, args ...any) {
 	lines := strings.Split(strings.TrimSpace(fmt.Sprintf(format, args...)), "\n")
 	for i, line := range lines {
-		lines[i] = printable(strings.ReplaceAll(line, "\t", "  "))
+		lines[i] = termtext.Line(strings.ReplaceAll(line, "\t", "  "))
 	}
 	fmt.Fprintln(a.stderr, "spaces:", strings.Join(lines, "\n"))
 }
 
 func (a *app) noteSkipped(name, reason string) {
-	a.note("skipped %s: %s", printable(name), printable(reason))
+	a.note("skipped %s: %s", termtext.Line(name), termtext.Line(reason))
 }
 
 // printJSON prints value on one line.
@@ -55,7 +42,7 @@ func (a *app) printResult(value any, rows ...[]string) error {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = printable(cell)
+			cells[i] = termtext.Line(cell)
 		}
 		if _, err := fmt.Fprintln(table, strings.Join(cells, "\t")); err != nil {
 			return err

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/agent-spaces/spaces/internal/termtext"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -56,14 +57,14 @@ func readLine(in io.Reader) string {
 // describeApproval shows all that is being answered, one line for each detail,
 // so that a command can neither hide a part of itself nor forge another line.
 func describeApproval(pending protocol.PendingApproval) string {
-	lines := []string{printable(pending.Reason)}
+	lines := []string{termtext.Line(pending.Reason)}
 	for _, name := range slices.Sorted(maps.Keys(pending.Details)) {
 		text, plain := pending.Details[name].(string)
 		if !plain {
 			encoded, _ := json.Marshal(pending.Details[name]) // details are JSON by contract
 			text = string(encoded)
 		}
-		lines = append(lines, printable("  "+name+": "+text))
+		lines = append(lines, termtext.Line("  "+name+": "+text))
 	}
 	return strings.Join(lines, "\n")
 }

@@ -20,13 +20,14 @@ var layers = [][]string{
 	{"cmd/spaces", "cmd/spaces-guest", "bench", "examples", "internal/layout"},
 	{"internal/cli"},
 	{"internal/api"},
-	{"internal/preview"},
+	{"internal/agent"},
+	{"internal/preview", "internal/tool"},
 	{"internal/space"},
-	{"internal/store", "internal/sandbox", "internal/egress"},
+	{"internal/store", "internal/sandbox", "internal/egress", "internal/llm"},
 	{"internal/guest", "internal/image"},
 	{"client", "internal/config", "internal/batch", "internal/hosttar"},
 	{"internal/policy"},
-	{"protocol", "images", "internal/datadir", "internal/hostpath", "internal/textfile"},
+	{"protocol", "images", "internal/datadir", "internal/hostpath", "internal/textfile", "internal/termtext"},
 }
 
 // A ban forbids the packages under from to use those under any of targets.
@@ -41,6 +42,10 @@ var importBans = []ban{
 	{
 		[]string{"internal/api"}, []string{"internal/sandbox", "internal/guest"},
 		"a route reaches a sandbox only through the space service, which checks and records what runs",
+	},
+	{
+		[]string{"internal/agent", "internal/tool"}, []string{"internal/sandbox", "internal/guest"},
+		"an agent reaches a sandbox only through the space service, which checks and records what runs",
 	},
 	{
 		[]string{"internal/space"}, []string{"internal/sandbox/native"},
