@@ -28,32 +28,24 @@ type Credentials struct {
 
 // LoadCredentials reads a pair of variables from the environment, else from
 // .env.local, else from .env in the working directory. The files may be
-// anyone's, so nothing else is taken from them, and they never choose where a
-// key from the environment is sent.
+// anyone's, so they never choose where a key from the environment is sent.
 func LoadCredentials(keyVariable, urlVariable string) (Credentials, error) {
 	found := Credentials{APIKey: fromVariable(keyVariable).text, BaseURL: fromVariable(urlVariable).text}
 	keyIsReal := found.APIKey != ""
-	for _, path := range []string{".env.local", ".env"} {
-		// A Python virtual environment is often a directory named .env.
-		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-			continue
-		}
-		text, err := textfile.Read(path)
-		if err != nil {
-			found.Warning = fmt.Sprintf("ignoring %s: %v", path, err)
-			continue
-		}
-		file := dotenv{path, string(text)}
+	var files []dotenv
+	files, found.Warning = readDotenvs()
+	for _, file := range files {
+		var err error
 		if found.APIKey == "" {
 			if found.APIKey, err = file.lookup(keyVariable); found.APIKey != "" {
-				found.KeyFile = path
+				found.KeyFile = file.path
 			}
 		}
 		if err == nil && found.BaseURL == "" {
 			found.BaseURL, err = file.lookup(urlVariable)
 			if keyIsReal && (found.BaseURL != "" || err != nil) {
 				found.BaseURL, err = "", nil
-				found.Warning = fmt.Sprintf("ignoring %s in %s, because %s comes from the environment; set both in one place", urlVariable, path, keyVariable)
+				found.Warning = fmt.Sprintf("ignoring %s in %s, because %s comes from the environment; set both in one place", urlVariable, file.path, keyVariable)
 			}
 		}
 		if err != nil {
@@ -63,7 +55,40 @@ func LoadCredentials(keyVariable, urlVariable string) (Credentials, error) {
 	return found, nil
 }
 
+// AgentVariable reads one of the agents' settings from the environment, else
+// from .env.local, else from .env. It is not for keys and addresses, which
+// LoadCredentials reads in pairs.
+func AgentVariable(name string) (string, error) {
+	if text := fromVariable(name).text; text != "" {
+		return text, nil
+	}
+	files, _ := readDotenvs() // LoadCredentials gives the warning, once.
+	for _, file := range files {
+		if text, err := file.lookup(name); text != "" || err != nil {
+			return text, err
+		}
+	}
+	return "", nil
+}
+
 type dotenv struct{ path, text string }
+
+// readDotenvs returns the working directory's files, strongest first.
+func readDotenvs() (files []dotenv, warning string) {
+	for _, path := range []string{".env.local", ".env"} {
+		// A Python virtual environment is often a directory named .env.
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+			continue
+		}
+		text, err := textfile.Read(path)
+		if err != nil {
+			warning = fmt.Sprintf("ignoring %s: %v", path, err)
+			continue
+		}
+		files = append(files, dotenv{path, string(text)})
+	}
+	return files, warning
+}
 
 // lookup returns the last value given to name. The file belongs to other
 // programs too, so each line is parsed apart, and only a broken line that sets

@@ -1,0 +1,159 @@
+package llm
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
+	"strings"
+	"unicode/utf8"
+)
+
+const maxCalls = 128
+
+// A draft is a reply as it comes in, in either format.
+type draft struct {
+	stream          func(Delta)
+	text, reasoning strings.Builder
+	tags            thinkFilter
+	calls           []*draftCall
+	native          native
+	// stop is empty until the server says that the reply is whole.
+	stop  Stop
+	usage Usage
+	size  int
+}
+
+type draftCall struct {
+	index     int
+	id, name  string
+	arguments []byte
+	extra     json.RawMessage
+}
+
+const nativeVersion = 1
+
+// native is the form of Message.Native.
+type native struct {
+	Version int `json:"version"`
+	// Model made it. No other can check its signatures.
+	Model    string          `json:"model"`
+	Thinking []thinkingBlock `json:"thinking,omitempty"`
+	// CallExtras holds Gemini's thought signatures, by call id.
+	CallExtras map[string]json.RawMessage `json:"callExtras,omitempty"`
+	// ReasoningDetails are OpenRouter's. ReasoningContent is what DeepSeek and llama.cpp want back.
+	ReasoningDetails []reasoningDetail `json:"reasoningDetails,omitempty"`
+	ReasoningContent string            `json:"reasoningContent,omitempty"`
+}
+
+func (m *model) nativeOf(message Message) (n native) {
+	if json.Unmarshal(message.Native, &n) != nil || n.Version != nativeVersion || n.Model != m.Name() {
+		return native{}
+	}
+	return n
+}
+
+// grow counts in bytes that the draft is about to keep.
+func (d *draft) grow(sizes ...int) error {
+	for _, size := range sizes {
+		d.size += size
+	}
+	if d.size > maxReplyBytes || len(d.calls) > maxCalls {
+		return errTooLong
+	}
+	return nil
+}
+
+func (d *draft) addText(text string) { d.tags.write(text, d.add) }
+
+func (d *draft) add(delta Delta) {
+	if delta != (Delta{}) {
+		d.text.WriteString(delta.Text)
+		d.reasoning.WriteString(delta.Reasoning)
+		d.stream(delta)
+	}
+}
+
+// reply finishes the draft.
+func (a *attempt) reply() Reply {
+	a.tags.flush(a.add)
+	text, stray := splitStrayThinking(a.text.String())
+	reply := Reply{
+		Message:   Message{Role: Assistant, Text: strings.TrimSpace(text)},
+		Reasoning: strings.TrimSpace(a.reasoning.String() + stray),
+		Stop:      a.stop,
+		Usage:     a.usage,
+	}
+	reply.Usage.Calls = 1
+	if a.tags.closer != "" && reply.Stop == Finished && len(a.calls) == 0 {
+		reply.Stop = Empty // It never stopped thinking.
+	}
+	a.mendCalls(&reply)
+	if reply.Stop == Finished && reply.Text == "" && len(reply.Calls) == 0 {
+		reply.Stop = Empty
+	}
+	// Providers want reasoning back only while they wait for the results of calls.
+	if n := a.native; len(reply.Calls) > 0 && len(n.Thinking)+len(n.CallExtras)+len(n.ReasoningDetails)+len(n.ReasoningContent) > 0 {
+		n.Version, n.Model = nativeVersion, a.Name()
+		reply.Native, _ = json.Marshal(n)
+	}
+	return reply
+}
+
+// mendCalls gives the reply calls that any provider will take back in a history.
+func (a *attempt) mendCalls(reply *Reply) {
+	taken := map[string]bool{}
+	for _, message := range a.request.Messages {
+		for _, call := range message.Calls {
+			taken[call.ID] = true
+		}
+	}
+	a.native.CallExtras = map[string]json.RawMessage{}
+	for _, sent := range a.calls {
+		call := ToolCall{ID: sent.id, Name: sent.name}
+		if taken[call.ID] || !isIdentifier(call.ID) {
+			call.ID = "call_" + rand.Text()
+		}
+		taken[call.ID] = true
+		call.Arguments, call.Broken = parseArguments(sent.arguments)
+		if !isIdentifier(call.Name) {
+			call.Name, call.Broken = "unknown", "The call names no tool, so it did not run. Use the exact name of a tool."
+		}
+		switch a.stop {
+		case CutOff:
+			call.Broken = "The reply was cut off, so this call did not run. Send it again, shorter or in parts."
+		case Refused:
+			call.Broken = "The reply was refused, so this call did not run."
+		}
+		if call.Broken != "" {
+			call.Arguments = json.RawMessage("{}")
+		}
+		if len(sent.extra) > 0 {
+			a.native.CallExtras[call.ID] = sent.extra
+		}
+		reply.Calls = append(reply.Calls, call)
+	}
+}
+
+func parseArguments(sent []byte) (arguments json.RawMessage, broken string) {
+	switch sent = bytes.TrimSpace(sent); {
+	case len(sent) == 0 || string(sent) == "null":
+		return json.RawMessage("{}"), ""
+	case sent[0] != '{' || !json.Valid(sent) || !utf8.Valid(sent):
+		return nil, "The arguments are not one whole JSON object, so the call did not run. Send it again."
+	}
+	return sent, ""
+}
+
+// isIdentifier reports whether both formats take text as the id or the name of a call.
+func isIdentifier(text string) bool {
+	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+	return text != "" && len(text) <= 64 && strings.Trim(text, allowed) == ""
+}
+
+// orNothing stands in for blank text, which providers reject.
+func orNothing(text string) string {
+	if strings.TrimSpace(text) == "" {
+		return "(empty)"
+	}
+	return text
+}

@@ -1,0 +1,198 @@
+package llm
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
+)
+
+// An extractor finds the one object that a reply means. It would rather fail
+// than guess, since what it returns gets run.
+type extractor struct {
+	Schema
+	resolved *jsonschema.Resolved
+}
+
+func newExtractor(schema Schema) (extractor, error) {
+	var parsed jsonschema.Schema
+	if err := json.Unmarshal(schema.JSON, &parsed); err != nil {
+		return extractor{}, err
+	}
+	resolved, err := parsed.Resolve(nil)
+	return extractor{schema, resolved}, err
+}
+
+// A candidate is something in a reply that starts like a JSON object.
+type candidate struct {
+	text string
+	// object is nil if problem is not.
+	object  map[string]any
+	problem error
+	// alone is set if it has lines of its own, and last if nothing follows it.
+	alone, last bool
+}
+
+// extract is a pure function of the reply's text. Its errors are worded for the model.
+func (e extractor) extract(text string) (json.RawMessage, error) {
+	sections, closed := splitSections(text)
+	if !closed {
+		return nil, errors.New("a fenced block is never closed")
+	}
+	var candidates []candidate
+	for i, s := range sections {
+		if !s.fenced || s.language == "" || s.language == "json" {
+			candidates = append(candidates, e.findObjects(s.text, i == len(sections)-1)...)
+		}
+	}
+	programs := e.programs(sections)
+	var meant *candidate
+	for i, c := range candidates {
+		switch {
+		case c.problem != nil:
+		case meant != nil && !reflect.DeepEqual(meant.object, c.object):
+			return nil, errors.New("it holds more than one answer")
+		default:
+			meant = &candidates[i]
+		}
+	}
+	if meant == nil {
+		return e.fromFence(candidates, programs)
+	}
+	final := &candidates[len(candidates)-1]
+	given, _ := meant.object[e.Fenced].(string)
+	differs := func(program string) bool { return strings.TrimSpace(program) != strings.TrimSpace(given) }
+	switch {
+	case final != meant: // What came before a failed answer was a draft.
+		return nil, final.problem
+	case !meant.last && (!meant.alone || slices.ContainsFunc(programs, differs)):
+		return nil, errors.New("it is not clear whether the JSON object is the answer or an example")
+	case strings.HasPrefix(strings.TrimSpace(given), "```"):
+		inner, closed := splitSections(given)
+		if programs = e.programs(inner); len(inner) == 1 && inner[0].language == "" {
+			programs = []string{inner[0].text}
+		}
+		if !closed || len(programs) != 1 {
+			return nil, fmt.Errorf("%q must hold the program alone, with no fences", e.Fenced)
+		}
+		return e.withProgram(meant.object, programs[0])
+	}
+	return json.RawMessage(meant.text), nil
+}
+
+// findObjects does not look inside an object, whole or broken, for another.
+func (e extractor) findObjects(text string, lastSection bool) (found []candidate) {
+	for at := 0; ; {
+		brace := strings.IndexByte(text[at:], '{')
+		if brace < 0 {
+			return found
+		}
+		start := at + brace
+		at = start + 1
+		before := strings.TrimRight(text[:start], " \t")
+		startsLine := before == "" || strings.HasSuffix(before, "\n")
+		inside := strings.TrimLeft(text[at:], " \t\r\n")
+		if !strings.HasPrefix(inside, `"`) && !strings.HasPrefix(inside, "'") && !startsLine {
+			continue // A brace in a sentence.
+		}
+		var c candidate
+		decoder := json.NewDecoder(strings.NewReader(text[start:]))
+		if err := decoder.Decode(&c.object); err != nil {
+			if at = len(text); errors.As(err, new(*json.SyntaxError)) {
+				at = start + brokenLength(text[start:])
+			}
+			found = append(found, candidate{text: text[start:at], problem: fmt.Errorf("its JSON is not valid (%w)", err)})
+			continue
+		}
+		at = start + int(decoder.InputOffset())
+		after := strings.TrimLeft(text[at:], " \t\r")
+		rest := strings.TrimSpace(after)
+		c.text, c.last = text[start:at], lastSection && rest == ""
+		c.alone = startsLine && (rest == "" || after[0] == '\n' && !strings.ContainsAny(rest[:1], ",]}"))
+		if c.problem = e.check(c.object); c.problem != nil {
+			c.object = nil
+		}
+		found = append(found, c)
+	}
+}
+
+// brokenLength is how far an object that is not valid JSON reaches, by its braces.
+func brokenLength(text string) int {
+	depth := 0
+	for i := range len(text) {
+		switch text[i] {
+		case '{':
+			depth++
+		case '}':
+			if depth--; depth == 0 {
+				return i + 1
+			}
+		}
+	}
+	return len(text)
+}
+
+func (e extractor) check(object map[string]any) error {
+	if err := e.resolved.Validate(object); err != nil {
+		return fmt.Errorf("its JSON does not fit the schema (%s)", shorten(err.Error()))
+	}
+	if program, given := object[e.Fenced].(string); e.Fenced != "" && given && strings.TrimSpace(program) == "" {
+		return fmt.Errorf("%q is empty", e.Fenced)
+	}
+	return nil
+}
+
+// programs returns the blocks in the schema's languages, without repeats.
+// Blocks with no language count only in the absence of others.
+func (e extractor) programs(sections []section) []string {
+	var named, unnamed []string
+	for _, s := range sections {
+		switch {
+		case e.Fenced == "" || !s.fenced || !slices.Contains(e.Languages, s.language):
+		case s.language != "":
+			named = append(named, s.text)
+		case !strings.HasPrefix(strings.TrimSpace(s.text), "{"):
+			unnamed = append(unnamed, s.text)
+		}
+	}
+	if len(named) == 0 {
+		named = unnamed
+	}
+	return slices.Compact(named)
+}
+
+// fromFence makes the object of a reply that gives only its program.
+func (e extractor) fromFence(failed []candidate, programs []string) (json.RawMessage, error) {
+	for _, c := range slices.Backward(failed) {
+		// Beside a program, other JSON is its data or its output.
+		if len(programs) == 0 || strings.Contains(c.text, `"`+e.Fenced+`"`) {
+			return nil, c.problem
+		}
+	}
+	switch {
+	case len(programs) == 0:
+		return nil, errors.New("it holds no JSON object")
+	case len(programs) > 1:
+		return nil, errors.New("it holds more than one program")
+	}
+	object := map[string]any{}
+	schema := e.resolved.Schema()
+	for _, name := range schema.Required {
+		if property := schema.Properties[name]; property != nil && property.Type == "string" {
+			object[name] = ""
+		}
+	}
+	return e.withProgram(object, programs[0])
+}
+
+func (e extractor) withProgram(object map[string]any, program string) (json.RawMessage, error) {
+	object[e.Fenced] = program
+	if err := e.check(object); err != nil {
+		return nil, err
+	}
+	return json.Marshal(object)
+}

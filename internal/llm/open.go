@@ -1,0 +1,207 @@
+package llm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/config"
+)
+
+// A Choice is what the user asked for by flag. The variables settle the rest.
+type Choice struct {
+	// Provider, if set, makes Model a plain name, whatever slashes it holds.
+	Provider string
+	// Model is "name" or "provider/name", so Model.Name opens the same model again.
+	Model string
+	// Warn, if set, is told of settings that were set aside or may surprise.
+	Warn func(string)
+}
+
+// An Endpoint is a model's whole configuration. What is zero comes from the provider's row.
+type Endpoint struct {
+	Provider, Model string
+	BaseURL, APIKey string
+	ContextTokens   int
+	Temperature     *float64
+	// Backoff is the wait before the first retry, where the server names none.
+	Backoff time.Duration
+	// Stall is how long the server may stay silent.
+	Stall time.Duration
+
+	// modelVariable is what to set when the model is unknown.
+	modelVariable string
+}
+
+// Open finds a model from the choice, the environment and the .env files. Only
+// Ollama is contacted, to learn what it has installed.
+func Open(ctx context.Context, choice Choice) (Model, error) {
+	if choice.Warn == nil {
+		choice.Warn = func(string) {}
+	}
+	if prefix, name, found := strings.Cut(choice.Model, "/"); found && choice.Provider == "" {
+		if _, known := providerNamed(prefix); known {
+			choice.Provider, choice.Model = prefix, name
+		}
+	}
+	p, guessed, err := chooseProvider(choice.Provider)
+	if err != nil {
+		return nil, err
+	}
+	endpoint := Endpoint{Provider: p.name, Model: choice.Model}
+	if err := endpoint.readCredentials(p, choice.Warn); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(endpoint.readModel(p), endpoint.readTuning()); err != nil {
+		return nil, err
+	}
+	m, err := connect(endpoint)
+	if err == nil && p.name == ollama {
+		err = m.askOllama(ctx, guessed)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// chooseProvider reports guessed when nothing at all is set, which leaves Ollama.
+func chooseProvider(name string) (_ provider, guessed bool, err error) {
+	origin := "--provider"
+	if name == "" {
+		origin = "LLM_PROVIDER"
+		if name, err = config.AgentVariable(origin); err != nil {
+			return provider{}, false, err
+		}
+	}
+	if name != "" {
+		p, known := providerNamed(name)
+		if !known {
+			return p, false, fmt.Errorf("unknown provider %q; set %s to one of %s", name, origin, providerNames())
+		}
+		return p, false, nil
+	}
+	// All of the real environment comes first, so that a file's key cannot displace the user's own.
+	for _, read := range []func(string) (string, error){realVariable, config.AgentVariable} {
+		for _, suffix := range []string{"API_KEY", "BASE_URL"} {
+			for _, p := range providers {
+				if p.name == ollama && suffix == "BASE_URL" {
+					continue // It says where to look, should nothing else be set.
+				}
+				if text, err := read(p.variable(suffix)); text != "" || err != nil {
+					return p, false, err
+				}
+			}
+		}
+	}
+	p, _ := providerNamed(ollama)
+	return p, true, nil
+}
+
+func realVariable(name string) (string, error) { return strings.TrimSpace(os.Getenv(name)), nil }
+
+func isReal(name string) bool {
+	text, _ := realVariable(name)
+	return text != ""
+}
+
+func (e *Endpoint) readCredentials(p provider, warn func(string)) error {
+	keyVariable, urlVariable := p.variable("API_KEY"), p.variable("BASE_URL")
+	found, err := config.LoadCredentials(keyVariable, urlVariable)
+	if err != nil {
+		return err
+	}
+	if found.Warning != "" {
+		warn(found.Warning)
+	}
+	if found.APIKey == "" && found.BaseURL == "" && p.name != ollama {
+		return fmt.Errorf("no key for %s; set %s", p.name, keyVariable)
+	}
+	// A file may choose the provider, and so who reads the prompts. That must not pass unseen.
+	if address, err := url.Parse(found.BaseURL); err == nil && address.Host != "" && !isReal(urlVariable) {
+		warn(fmt.Sprintf("sending prompts to %q, as %s in a .env file asks", address.Host, urlVariable))
+	}
+	e.APIKey, e.BaseURL = found.APIKey, found.BaseURL
+	return nil
+}
+
+func (e *Endpoint) readModel(p provider) (err error) {
+	if e.Model != "" {
+		e.modelVariable = "--model or " + p.variable("MODEL")
+		return nil
+	}
+	for _, read := range []func(string) (string, error){realVariable, config.AgentVariable} {
+		for _, name := range []string{p.variable("MODEL"), "LLM_MODEL"} {
+			if e.Model, err = read(name); e.Model != "" || err != nil {
+				e.modelVariable = name
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (e *Endpoint) readTuning() error {
+	text, err := config.AgentVariable("LLM_CONTEXT_TOKENS")
+	if err != nil {
+		return err
+	}
+	if text != "" {
+		if e.ContextTokens, err = strconv.Atoi(text); err != nil || e.ContextTokens < 512 {
+			return fmt.Errorf("LLM_CONTEXT_TOKENS is %q; set it to a whole number, 512 or more", text)
+		}
+	}
+	if text, err = config.AgentVariable("LLM_TEMPERATURE"); text == "" {
+		return err
+	}
+	if temperature, err := strconv.ParseFloat(text, 64); err == nil && temperature >= 0 && temperature <= 2 {
+		e.Temperature = &temperature
+		return nil
+	}
+	return fmt.Errorf("LLM_TEMPERATURE is %q; set it to a number from 0 to 2", text)
+}
+
+// Connect returns the model at an endpoint. It reads no variable and sends nothing.
+func Connect(endpoint Endpoint) (Model, error) {
+	m, err := connect(endpoint)
+	if err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+func connect(e Endpoint) (*model, error) {
+	p, known := providerNamed(e.Provider)
+	if !known {
+		return nil, fmt.Errorf("unknown provider %q; set LLM_PROVIDER to one of %s", e.Provider, providerNames())
+	}
+	address, err := url.Parse(strings.TrimRight(cmp.Or(e.BaseURL, p.baseURL), "/"))
+	if err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https") {
+		// The value is left out, since it may be a key in the wrong place.
+		return nil, fmt.Errorf("%s is not an address; set it to one like %s", p.variable("BASE_URL"), p.baseURL)
+	}
+	if strings.ContainsFunc(e.APIKey, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return nil, fmt.Errorf("%s holds a space or a character that no key has; set it again", p.variable("API_KEY"))
+	}
+	// People write these addresses with and without the version.
+	switch {
+	case p.messagesAPI:
+		address.Path = strings.TrimSuffix(address.Path, "/v1")
+	case p.name == ollama:
+		address.Path = strings.TrimSuffix(address.Path, "/v1") + "/v1"
+	}
+	p = p.at(address.String())
+	e.Model = cmp.Or(e.Model, p.model)
+	e.modelVariable = cmp.Or(e.modelVariable, p.variable("MODEL"))
+	e.Backoff, e.Stall = cmp.Or(e.Backoff, firstBackoff), cmp.Or(e.Stall, longestSilence)
+	if e.Temperature == nil && p.temperature != 0 {
+		e.Temperature = &p.temperature
+	}
+	return &model{endpoint: e, provider: p, address: address}, nil
+}

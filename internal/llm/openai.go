@@ -1,0 +1,262 @@
+package llm
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/openai/openai-go/v3/packages/ssestream"
+)
+
+// fields is a JSON object in a request.
+type fields = map[string]any
+
+// unsignedCall is what Gemini takes in place of a signature, on a call that another model made.
+const unsignedCall = `{"google":{"thought_signature":"skip_thought_signature_validator"}}`
+
+func (a *attempt) completionRequest() fields {
+	body := fields{"model": a.endpoint.Model, "stream": true, "messages": a.completionMessages()}
+	if a.uses(streamUsage) {
+		body["stream_options"] = fields{"include_usage": true}
+	}
+	if a.uses(usualBound) == a.provider.completionTokens {
+		body["max_completion_tokens"] = a.request.MaxTokens
+	} else {
+		body["max_tokens"] = a.request.MaxTokens
+	}
+	if a.endpoint.Temperature != nil {
+		body["temperature"] = *a.endpoint.Temperature
+	}
+	var tools []fields
+	for _, tool := range a.request.Tools {
+		function := fields{"name": tool.Name, "description": tool.Description, "parameters": toolSchema(tool.Input)}
+		tools = append(tools, fields{"type": "function", "function": function})
+	}
+	if tools != nil {
+		body["tools"] = tools
+	}
+	if s := a.request.Schema; s != nil && a.uses(nativeSchema) {
+		format := fields{"name": s.Name, "schema": s.JSON}
+		if a.provider.strictSchemas {
+			schema, closed, total := strictSchema(s.JSON)
+			format["schema"], format["strict"] = schema, closed && total
+		}
+		body["response_format"] = fields{"type": "json_schema", "json_schema": format}
+	}
+	return body
+}
+
+func (a *attempt) completionMessages() (messages []fields) {
+	if a.request.System != "" {
+		messages = append(messages, fields{"role": "system", "content": a.request.System})
+	}
+	for _, message := range a.request.Messages {
+		for _, result := range message.Results {
+			messages = append(messages, fields{"role": "tool", "tool_call_id": result.CallID, "content": orNothing(result.Text)})
+		}
+		switch {
+		case len(message.Calls) > 0:
+			messages = append(messages, a.completionCalls(message))
+		case len(message.Results) == 0 || strings.TrimSpace(message.Text) != "":
+			messages = append(messages, fields{"role": message.Role, "content": orNothing(message.Text)})
+		}
+	}
+	return messages
+}
+
+func (a *attempt) completionCalls(message Message) fields {
+	native := a.nativeOf(message)
+	var calls []fields
+	for i, call := range message.Calls {
+		sent := fields{"id": call.ID, "type": "function", "function": fields{"name": call.Name, "arguments": string(call.Arguments)}}
+		if extra := native.CallExtras[call.ID]; extra != nil {
+			sent["extra_content"] = extra
+		} else if a.provider.signedCalls && i == 0 {
+			sent["extra_content"] = json.RawMessage(unsignedCall)
+		}
+		calls = append(calls, sent)
+	}
+	sent := fields{"role": Assistant, "content": nil, "tool_calls": calls}
+	if strings.TrimSpace(message.Text) != "" {
+		sent["content"] = message.Text
+	}
+	if native.ReasoningContent != "" {
+		sent["reasoning_content"] = native.ReasoningContent
+	}
+	if native.ReasoningDetails != nil {
+		sent["reasoning_details"] = native.ReasoningDetails
+	}
+	return sent
+}
+
+type completionChunk struct {
+	Choices []struct {
+		Delta        completionDelta `json:"delta"`
+		FinishReason string          `json:"finish_reason"`
+	} `json:"choices"`
+	Usage *completionUsage `json:"usage"`
+	Groq  struct {
+		Usage *completionUsage `json:"usage"`
+	} `json:"x_groq"`
+}
+
+type completionDelta struct {
+	Content          string            `json:"content"`
+	Refusal          string            `json:"refusal"`
+	Reasoning        string            `json:"reasoning"`
+	ReasoningContent string            `json:"reasoning_content"`
+	ReasoningDetails []json.RawMessage `json:"reasoning_details"`
+	Calls            []callDelta       `json:"tool_calls"`
+}
+
+type callDelta struct {
+	Index    int    `json:"index"`
+	ID       string `json:"id"`
+	Function struct {
+		Name string `json:"name"`
+		// Arguments should be a string, but some servers send the object itself.
+		Arguments json.RawMessage `json:"arguments"`
+	} `json:"function"`
+	Extra json.RawMessage `json:"extra_content"`
+}
+
+type completionUsage struct {
+	Prompt     int `json:"prompt_tokens"`
+	Completion int `json:"completion_tokens"`
+	Total      int `json:"total_tokens"`
+	Details    struct {
+		Cached int `json:"cached_tokens"`
+	} `json:"prompt_tokens_details"`
+}
+
+func (a *attempt) readCompletion(response *http.Response) error {
+	stream := ssestream.NewStream[completionChunk](dataOnly{ssestream.NewDecoder(response)}, nil)
+	var reasoningContent strings.Builder
+	refused := false
+	for stream.Next() {
+		chunk := stream.Current()
+		if u := cmp.Or(chunk.Usage, chunk.Groq.Usage); u != nil {
+			// Gemini counts its thinking in the total alone.
+			a.usage = Usage{InputTokens: u.Prompt, CachedTokens: u.Details.Cached, OutputTokens: max(u.Completion, u.Total-u.Prompt)}
+		}
+		if len(chunk.Choices) == 0 {
+			continue
+		}
+		delta := chunk.Choices[0].Delta
+		if err := a.addDelta(delta); err != nil {
+			return err
+		}
+		reasoningContent.WriteString(delta.ReasoningContent)
+		refused = refused || delta.Refusal != ""
+		switch reason := chunk.Choices[0].FinishReason; {
+		case reason == "":
+		case reason == "length", reason == "model_length":
+			a.stop = CutOff
+		case strings.HasPrefix(reason, "content_filter"), refused:
+			a.stop = Refused
+		case slices.Contains([]string{"error", "abort", "insufficient_system_resource"}, reason):
+			return &failure{message: "the server gave up on the reply: " + reason}
+		default:
+			a.stop = cmp.Or(a.stop, Finished)
+		}
+	}
+	a.native.ReasoningContent = reasoningContent.String()
+	if sent, ok := errors.AsType[*ssestream.StreamError](stream.Err()); ok {
+		return parseFailure(sent.Event.Data)
+	}
+	return stream.Err()
+}
+
+// dataOnly passes over the comments that some servers send to keep a connection open.
+type dataOnly struct{ ssestream.Decoder }
+
+func (d dataOnly) Next() bool {
+	for d.Decoder.Next() {
+		if strings.TrimSpace(string(d.Event().Data)) != "" {
+			return true
+		}
+	}
+	return false
+}
+
+func (d *draft) addDelta(delta completionDelta) error {
+	reasoning := cmp.Or(delta.ReasoningContent, delta.Reasoning)
+	if err := d.grow(len(reasoning), len(delta.Content), len(delta.Refusal)); err != nil {
+		return err
+	}
+	d.add(Delta{Reasoning: reasoning})
+	d.addText(delta.Content + delta.Refusal)
+	for _, detail := range delta.ReasoningDetails {
+		if err := d.addReasoningDetail(detail); err != nil {
+			return err
+		}
+	}
+	for _, piece := range delta.Calls {
+		d.addCall(piece)
+		if err := d.grow(len(piece.ID), len(piece.Function.Name), len(piece.Function.Arguments), len(piece.Extra)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addCall cannot go by the index alone: Gemini and older Ollama give every call the same.
+func (d *draft) addCall(piece callDelta) {
+	var call *draftCall
+	for _, earlier := range d.calls {
+		if earlier.index == piece.Index {
+			call = earlier
+		}
+	}
+	var arguments string
+	if json.Unmarshal(piece.Function.Arguments, &arguments) != nil {
+		arguments = string(piece.Function.Arguments)
+	}
+	if call == nil || call.endsBefore(piece, arguments) {
+		call = &draftCall{index: piece.Index}
+		d.calls = append(d.calls, call)
+	}
+	call.id, call.name = cmp.Or(call.id, piece.ID), cmp.Or(call.name, piece.Function.Name)
+	call.arguments = append(call.arguments, arguments...)
+	if len(piece.Extra) > 0 && string(piece.Extra) != "null" {
+		call.extra = piece.Extra
+	}
+}
+
+func (c *draftCall) endsBefore(piece callDelta, arguments string) bool {
+	if piece.Function.Name == "" || c.name == "" {
+		return false
+	}
+	return piece.Function.Name != c.name || piece.ID != "" && piece.ID != c.id || strings.HasPrefix(arguments, "{") && json.Valid(c.arguments)
+}
+
+// A reasoningDetail is a block of OpenRouter's, which streams its text in pieces.
+type reasoningDetail struct {
+	Type      string `json:"type"`
+	ID        string `json:"id,omitempty"`
+	Format    string `json:"format,omitempty"`
+	Index     int    `json:"index"`
+	Text      string `json:"text,omitempty"`
+	Summary   string `json:"summary,omitempty"`
+	Data      string `json:"data,omitempty"`
+	Signature string `json:"signature,omitempty"`
+}
+
+func (d *draft) addReasoningDetail(text json.RawMessage) error {
+	var piece reasoningDetail
+	if err := json.Unmarshal(text, &piece); err != nil {
+		return err
+	}
+	if details := d.native.ReasoningDetails; len(details) > 0 && piece.Data == "" {
+		if last := &details[len(details)-1]; last.Type == piece.Type && last.Index == piece.Index {
+			last.Text, last.Summary = last.Text+piece.Text, last.Summary+piece.Summary
+			last.Signature = cmp.Or(piece.Signature, last.Signature)
+			return d.grow(len(piece.Text), len(piece.Summary))
+		}
+	}
+	d.native.ReasoningDetails = append(d.native.ReasoningDetails, piece)
+	return d.grow(len(text))
+}
