@@ -89,6 +89,11 @@ func (f *file) decode(e entry, target reflect.Value, place string) error {
 		return f.readFields(entries, fieldsOf(target), place)
 	case e.node.Kind != yaml.ScalarNode:
 		return f.errorf(e.line, "%s takes a single value; put it in quotes if it holds a colon or a bracket", place)
+	case target.Type() == reflect.TypeFor[Text]():
+		target.SetString(e.node.Value)
+		return nil
+	case kind == reflect.Interface:
+		return e.node.Decode(target.Addr().Interface())
 	}
 	parsed, err := parseScalar(strings.TrimSpace(e.node.Value), place, target.Interface())
 	if err != nil {

@@ -67,6 +67,10 @@ func parseFile(path, purpose string) (*file, []entry, error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("read the %s file: %w", purpose, err)
 	}
+	return parseText(path, text)
+}
+
+func parseText(path string, text []byte) (*file, []entry, error) {
 	f := &file{path: path, values: map[string]value{}, lines: map[string]int{}}
 	var all []entry
 	// Entries after a stray "---" count too, rather than being dropped in silence.

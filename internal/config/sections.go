@@ -79,6 +79,16 @@ func parseScalar(text, place string, target any) (any, error) {
 		if strings.HasSuffix(strings.ToLower(place), "timeout") {
 			return parseMilliseconds(text)
 		}
+		return parseWhole(text)
+	case int:
+		if strings.HasSuffix(place, "Mb") {
+			return ParseMegabytes(text)
+		}
+		return ParseCount(text)
+	case float64:
+		return ParseCPUs(text)
+	case protocol.User:
+		return protocol.User(text), nil
 	}
 	return nil, fmt.Errorf("a %T cannot be read from a file", target)
 }

@@ -23,7 +23,12 @@ func Read(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(NewReader(file))
+	return ReadAll(file)
+}
+
+// ReadAll is Read for what is already open.
+func ReadAll(r io.Reader) ([]byte, error) {
+	text, err := io.ReadAll(NewReader(r))
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	return bytes.ReplaceAll(text, []byte("\r"), []byte("\n")), err
 }
