@@ -17,6 +17,7 @@ const (
 	CodeFileNotFound     Code = "FILE_NOT_FOUND"
 	CodeImageNotFound    Code = "IMAGE_NOT_FOUND"
 	CodeProcessNotFound  Code = "PROCESS_NOT_FOUND"
+	CodeTaskNotFound     Code = "TASK_NOT_FOUND"
 	CodeMethodNotAllowed Code = "METHOD_NOT_ALLOWED"
 	CodeConflict         Code = "CONFLICT"
 	CodeNotSupported     Code = "NOT_SUPPORTED"
@@ -37,7 +38,7 @@ func (c Code) HTTPStatus() int {
 		return 401
 	case CodeForbidden, CodePolicyDenied:
 		return 403
-	case CodeNotFound, CodeSpaceNotFound, CodeRunNotFound, CodeFileNotFound, CodeProcessNotFound, CodeImageNotFound:
+	case CodeNotFound, CodeSpaceNotFound, CodeRunNotFound, CodeFileNotFound, CodeProcessNotFound, CodeImageNotFound, CodeTaskNotFound:
 		return 404
 	case CodeMethodNotAllowed:
 		return 405

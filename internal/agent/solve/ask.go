@@ -1,0 +1,123 @@
+package solve
+
+import (
+	"cmp"
+	"context"
+	"embed"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/agent"
+	"github.com/agent-spaces/spaces/internal/agent/swarm"
+	"github.com/agent-spaces/spaces/internal/llm"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+//go:embed prompts
+var files embed.FS
+
+var prompt = agent.Prompts(files)
+
+// failuresShown is how many of the latest failures a rewrite sees.
+const failuresShown = 2
+
+// A view is what the prompts are filled from.
+type view struct {
+	Task, Test, Language, Files, Talk string
+	Timeout                           time.Duration
+	Offline, Reflecting               bool
+	Failures                          []failure
+	// Room is how many bytes each kind of text may take.
+	Room struct{ Code, Test, Output, Note, Talk int }
+}
+
+type failure struct {
+	protocol.Attempt
+	Number int
+	Latest bool
+}
+
+func (m *machine) model(role swarm.Role) llm.Model { return cmp.Or(m.Roles[role], m.Model) }
+
+func (m *machine) view(role swarm.Role) view {
+	options := m.state.Options
+	v := view{
+		Task: options.Task, Test: options.Test, Language: languageOf(options.Language).name, Files: strings.Join(m.Files, ", "),
+		Timeout: m.Runner.withDefaults().Timeout, Offline: m.Runner.offline(),
+	}
+	// A request has up to 22 units. At three bytes to a token, that leaves a third of the context for the reply.
+	unit := min(max(m.model(role).ContextTokens()/11, 200), 4000)
+	v.Room.Code, v.Room.Test, v.Room.Output, v.Room.Note, v.Room.Talk = 7*unit, 4*unit, 2*unit, unit, 4*unit
+	v.Talk = swarm.Retell(m.state.Transcript, v.Room.Talk)
+	failures := m.state.failures()
+	for i := max(0, len(failures)-failuresShown); i < len(failures); i++ {
+		v.Failures = append(v.Failures, failure{Attempt: failures[i], Number: i + 1, Latest: i == len(failures)-1})
+	}
+	return v
+}
+
+func (m *machine) round(role swarm.Role) (swarm.Round, error) {
+	v := m.view(role)
+	brief, err := prompt("brief", v)
+	return swarm.Round{Brief: brief, Talk: v.Talk}, err
+}
+
+// request asks for a program, a revision or a reflection. Each kind has its instructions and its schema in prompts/.
+func (m *machine) request(ctx context.Context, role swarm.Role, kind string, answer any) error {
+	v, schema := m.view(role), &llm.Schema{Name: kind}
+	if v.Reflecting = kind == "reflection"; !v.Reflecting {
+		schema.Fenced, schema.Languages = "code", languageOf(m.state.Options.Language).fences
+	}
+	system, err := prompt(kind, v)
+	if err != nil {
+		return err
+	}
+	text, err := prompt("request", v)
+	if err != nil {
+		return err
+	}
+	if schema.JSON, err = files.ReadFile("prompts/" + kind + ".json"); err != nil {
+		return err
+	}
+	return m.ask(ctx, role, llm.Request{System: system, Messages: []llm.Message{{Role: llm.User, Text: text}}, Schema: schema}, answer)
+}
+
+func (m *machine) ask(ctx context.Context, role swarm.Role, request llm.Request, answer any) error {
+	m.mu.Lock()
+	paid := m.state.Replies[role]
+	m.mu.Unlock()
+	_, err := llm.Structured(ctx, &journal{Model: m.model(role), machine: m, role: role, paid: paid}, request, answer)
+	return err
+}
+
+// unusable tells a model that gave no answer from a provider that could not be asked.
+func unusable(err error) bool { return errors.Is(err, llm.ErrBadReply) }
+
+// A journal saves each reply as it arrives, and gives a resumed step the same
+// ones again. A step may take two, when its first fails the schema.
+type journal struct {
+	llm.Model
+	machine *machine
+	role    swarm.Role
+	paid    []savedReply
+}
+
+func (j *journal) Generate(ctx context.Context, request llm.Request) (llm.Reply, error) {
+	if len(j.paid) > 0 {
+		saved := j.paid[0]
+		j.paid = j.paid[1:]
+		return llm.Reply{Message: llm.Message{Role: llm.Assistant, Text: saved.Text}, Stop: saved.Stop}, nil
+	}
+	reply, err := j.Model.Generate(ctx, request)
+	if err != nil {
+		return reply, err
+	}
+	return reply, j.machine.commit(func(s *State) {
+		if s.Replies == nil {
+			s.Replies = map[swarm.Role][]savedReply{}
+		}
+		s.Replies[j.role] = append(s.Replies[j.role], savedReply{Text: reply.Text, Stop: reply.Stop})
+		s.Usage.Add(reply.Usage)
+	})
+}

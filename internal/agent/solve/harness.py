@@ -1,0 +1,113 @@
+"""Runs a program as __main__, and then a test in the same namespace.
+
+Standard input holds a line "PROOF SIZE", SIZE bytes of program, and the test.
+The proof goes to standard error only if the test runs to its end. Modules are
+imported late, since they would cost more than most programs do.
+"""
+
+import os
+import sys
+
+PROGRAM, TEST = "program.py", "test.py"
+
+
+def remember(sources: "dict[str, str]") -> None:
+    """Lets tracebacks and inspect show the lines of files that are on no disk."""
+    import linecache
+
+    for name, text in sources.items():
+        linecache.cache[name] = (len(text), None, [line + "\n" for line in text.split("\n")], name)
+
+
+def fail(error: BaseException, sources: "dict[str, str]") -> None:
+    import traceback
+
+    remember(sources)
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals is globals():
+        frames = frames.tb_next
+    traceback.print_exception(type(error), error, frames)
+    sys.exit(1)
+
+
+def ended_by_test(ending: SystemExit, test: str) -> bool:
+    """Tells the test's own exit, or unittest's, from one that the program brought about."""
+    import re
+    import traceback
+
+    stack = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(ending.__traceback__)]
+    lines = [test.split("\n")[line - 1] for name, line in stack if name == TEST]
+    if not lines or any(name == PROGRAM for name, _ in stack):
+        return False
+    return re.search(r"\b(exit|quit|SystemExit|unittest\.main)\b", lines[-1]) is not None
+
+
+def run_uncalled(test: str, namespace: "dict[str, object]") -> None:
+    """Runs what a file for pytest or unittest only defines, which would otherwise pass unseen."""
+    import ast
+
+    tree = ast.parse(test)
+    used = {getattr(node, "id", None) or getattr(node, "attr", None) for node in ast.walk(tree)}
+
+    def call(function: object) -> None:
+        result = function()
+        if hasattr(result, "__await__"):
+            import asyncio
+
+            asyncio.run(result)
+
+    for node in tree.body:
+        name = getattr(node, "name", "")
+        if name in used or name not in namespace:
+            continue
+        defined, unittest = namespace[name], sys.modules.get("unittest")
+        if not isinstance(defined, type):
+            if name.startswith("test"):
+                call(defined)
+        elif unittest and issubclass(defined, unittest.TestCase):
+            suite = unittest.defaultTestLoader.loadTestsFromTestCase(defined)
+            if not unittest.TextTestRunner().run(suite).wasSuccessful():
+                sys.exit(1)
+        elif name.startswith("Test"):
+            for method in vars(defined):
+                if method.startswith("test"):
+                    call(getattr(defined(), method))
+
+
+def main() -> None:
+    proof, size = sys.stdin.buffer.readline().split()
+    program = sys.stdin.buffer.read(int(size)).decode()
+    test = sys.stdin.buffer.read().decode()
+    sources = {PROGRAM: program, TEST: test}
+    if "import" in program + test:  # only a module can ask for lines before the end
+        remember(sources)
+    report, write = os.dup(2), os.write
+    module = sys.modules["__main__"] = type(sys)("__main__")
+    module.__file__ = os.path.abspath(PROGRAM)
+    sys.argv = [PROGRAM]
+    try:
+        codes = [compile(text, name, "exec") for name, text in sources.items()]
+        try:
+            exec(codes[0], vars(module))
+        except SystemExit as ending:
+            if ending.code not in (None, 0):
+                raise
+        if not test:
+            return
+        module.__name__ = "__main__"
+        try:
+            exec(codes[1], vars(module))
+            if "def test" in test:
+                run_uncalled(test, vars(module))
+        except SystemExit as ending:
+            if ending.code not in (None, 0) or not ended_by_test(ending, test):
+                raise
+    except SystemExit:
+        raise
+    except BaseException as error:
+        fail(error, sources)
+    write(report, proof)
+
+
+harness = sys.modules["__main__"]  # outlives its place in sys.modules
+main()

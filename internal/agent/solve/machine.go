@@ -1,0 +1,183 @@
+package solve
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/agent-spaces/spaces/internal/agent"
+	"github.com/agent-spaces/spaces/internal/agent/swarm"
+	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// keptOutput is how much of each stream a failed attempt keeps, since every checkpoint holds them all.
+const keptOutput = 32 << 10
+
+// Continue takes a task's steps until it ends, and sets its status as Solve
+// describes. It calls checkpoint, one call at a time, after each reply of a
+// model and each step, with the events since the last call. Only then may state
+// be read. The status that ends the task is for the caller to save.
+func (e Engine) Continue(ctx context.Context, state *State, checkpoint func([]protocol.TaskEvent) error) error {
+	m := &machine{Engine: e, state: state, checkpoint: checkpoint}
+	steps := map[step]func(context.Context) error{
+		stepPlan: m.plan, stepWrite: m.write, stepReview: m.review, stepChallenge: m.challenge, stepRun: m.run, stepReflect: m.reflect,
+	}
+	for state.Step != stepDone {
+		if len(state.failures()) >= state.Limit {
+			state.Status = protocol.TaskFailed
+			state.Error = fmt.Sprintf("no working program by attempt %d. %s", state.Limit, state.latest().Problem)
+			return nil
+		}
+		take, known := steps[state.Step]
+		err := context.Cause(ctx)
+		if !known {
+			err = fmt.Errorf("the checkpoint names the unknown step %q", state.Step)
+		}
+		if err == nil {
+			err = take(ctx)
+		}
+		switch {
+		case err == nil:
+		case ctx.Err() != nil:
+			state.Status = protocol.TaskInterrupted
+			return context.Cause(ctx)
+		default:
+			state.Status, state.Error = protocol.TaskFailed, err.Error()
+			return err
+		}
+	}
+	if state.Status = protocol.TaskRan; state.Options.Test != "" {
+		state.Status = protocol.TaskVerified
+	}
+	return nil
+}
+
+// A machine is one task at work.
+type machine struct {
+	Engine
+	checkpoint func([]protocol.TaskEvent) error
+
+	// mu is for the reviewers, who work side by side.
+	mu     sync.Mutex
+	state  *State
+	events []protocol.TaskEvent
+}
+
+// commit makes a change and saves it, with its events, as one.
+func (m *machine) commit(change func(*State)) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.events = nil
+	change(m.state)
+	return m.checkpoint(m.events)
+}
+
+// finish commits what comes of a role's replies, which are then spent.
+func (m *machine) finish(role swarm.Role, change func(*State)) error {
+	return m.commit(func(s *State) {
+		delete(s.Replies, role)
+		change(s)
+	})
+}
+
+// The next three methods are for use inside a commit.
+
+func (m *machine) emit(event protocol.TaskEvent) {
+	event.Timestamp, event.Attempt = store.Now(), max(1, len(m.state.Attempts))
+	m.events = append(m.events, event)
+}
+
+func (m *machine) say(remark protocol.Remark) {
+	remark.Attempt = max(1, len(m.state.Attempts))
+	m.state.Transcript = append(m.state.Transcript, remark)
+	m.emit(protocol.TaskEvent{Type: protocol.TaskRemark, Remark: &remark})
+}
+
+// conclude ends the latest attempt with a result.
+func (m *machine) conclude(result protocol.Attempt, next step) {
+	if result.Problem != "" {
+		result.Stdout, result.Stderr = agent.Clip(result.Stdout, keptOutput), agent.Clip(result.Stderr, keptOutput)
+	}
+	*m.state.latest(), m.state.Step = result, next
+	m.emit(protocol.TaskEvent{Type: protocol.TaskResult, Result: &result})
+}
+
+func (m *machine) write(ctx context.Context) error {
+	kind := "program"
+	if m.state.Options.Swarm && len(m.state.Attempts) > 0 {
+		kind = "revision"
+	}
+	var answer struct{ Comment, Code string }
+	err := m.request(ctx, swarm.Coder, kind, &answer)
+	if err != nil && !unusable(err) {
+		return err
+	}
+	return m.finish(swarm.Coder, func(s *State) {
+		s.Attempts = append(s.Attempts, protocol.Attempt{})
+		if err != nil {
+			m.conclude(protocol.Attempt{Problem: fmt.Sprintf("There was no program to run: %v.", err)}, stepWrite)
+			return
+		}
+		if answer.Comment != "" {
+			m.say(protocol.Remark{Role: string(swarm.Coder), Text: answer.Comment})
+		}
+		if s.latest().Code, s.Step = answer.Code, stepRun; s.Options.Swarm {
+			s.Step = stepReview
+		}
+		m.emit(protocol.TaskEvent{Type: protocol.TaskCode, Text: answer.Code})
+	})
+}
+
+func (m *machine) program(test string) Program {
+	return Program{Language: m.state.Options.Language, Code: m.state.latest().Code, Test: test}
+}
+
+func (m *machine) onLastAttempt() bool { return len(m.state.Attempts) >= m.state.Limit }
+
+func (m *machine) run(ctx context.Context) error {
+	result, err := m.Runner.run(ctx, m.program(m.state.Options.Test), func(space protocol.Space, result protocol.Attempt) error {
+		if m.Collect == nil || result.Problem != "" && !m.onLastAttempt() {
+			return nil
+		}
+		return m.Collect(ctx, space)
+	})
+	if err != nil {
+		return err
+	}
+	return m.commit(func(s *State) {
+		if result.Problem == "" {
+			m.conclude(result, stepDone)
+			return
+		}
+		if s.Options.Swarm {
+			m.say(report("The program ran.", result))
+		}
+		m.conclude(result, stepReflect)
+	})
+}
+
+func (m *machine) reflect(ctx context.Context) error {
+	var answer struct{ Reflection string }
+	err := m.request(ctx, swarm.Critic, "reflection", &answer)
+	if err != nil && !unusable(err) {
+		return err
+	}
+	return m.finish(swarm.Critic, func(s *State) {
+		// Without a reflection, the rewrite still sees the error itself.
+		if s.Step = stepWrite; err == nil {
+			s.latest().Reflection = answer.Reflection
+			m.emit(protocol.TaskEvent{Type: protocol.TaskReflection, Text: answer.Reflection})
+		}
+	})
+}
+
+// report tells a swarm what came of a run.
+func report(what string, result protocol.Attempt) protocol.Remark {
+	text := what + " " + cmp.Or(result.Problem, "They passed.")
+	if result.Problem != "" && result.Stderr != "" {
+		text += "\n" + agent.Clip(result.Stderr, 1500)
+	}
+	return protocol.Remark{Role: string(swarm.Space), Text: text}
+}

@@ -1,0 +1,97 @@
+package solve
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/agent"
+	"github.com/agent-spaces/spaces/internal/agent/swarm"
+	"github.com/agent-spaces/spaces/internal/config"
+	"github.com/agent-spaces/spaces/internal/llm"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// Settings stand in for what a task does not say. Zero means the built-in default.
+type Settings struct {
+	MaxAttempts, MemoryMB int
+	CPUs                  float64
+	Timeout               time.Duration
+}
+
+// LoadSettings reads the variables, from the environment or a .env file.
+func LoadSettings() (s Settings, err error) {
+	err = cmp.Or(
+		readVariable("MAX_REFLEXION_ATTEMPTS", &s.MaxAttempts, ParseAttempts),
+		readVariable("SANDBOX_MEMORY_LIMIT_MB", &s.MemoryMB, config.ParseMegabytes),
+		readVariable("SANDBOX_CPU_LIMIT", &s.CPUs, config.ParseCPUs),
+		readVariable("SANDBOX_TIMEOUT_SECONDS", &s.Timeout, func(text string) (time.Duration, error) {
+			timeout, err := config.ParseDuration(text)
+			if err == nil && timeout == 0 {
+				err = errors.New("want a duration above zero")
+			}
+			return timeout, err
+		}),
+	)
+	return s, err
+}
+
+func readVariable[T any](name string, into *T, parse func(string) (T, error)) error {
+	text, err := config.AgentVariable(name)
+	if text == "" || err != nil {
+		return err
+	}
+	if *into, err = parse(text); err != nil {
+		return fmt.Errorf("%s is %q: %w", name, text, err)
+	}
+	return nil
+}
+
+// ParseAttempts reads a limit on attempts.
+func ParseAttempts(text string) (int, error) {
+	count, err := config.ParseCount(text)
+	return count, cmp.Or(err, protocol.TaskResumption{MaxAttempts: count}.Validate())
+}
+
+// Runner returns one that goes by the settings wherever options and timeout say nothing.
+func (s Settings) Runner(spaces agent.Spaces, options protocol.SpaceOptions, timeout time.Duration) Runner {
+	limits := &options.Limits
+	limits.MemoryMB, limits.CPUs = cmp.Or(limits.MemoryMB, s.MemoryMB), cmp.Or(limits.CPUs, s.CPUs)
+	return Runner{Spaces: spaces, Options: options, Timeout: cmp.Or(timeout, s.Timeout)}
+}
+
+// OpenModels sets Model and Roles. A role's own model is the one in names, or
+// else in a variable such as LLM_CRITIC_MODEL, as "name" or "provider/name".
+func (e *Engine) OpenModels(ctx context.Context, choice llm.Choice, names map[swarm.Role]string) (err error) {
+	if e.Model, err = llm.Open(ctx, choice); err != nil {
+		return err
+	}
+	provider, _, _ := strings.Cut(e.Model.Name(), "/")
+	e.Roles = map[swarm.Role]llm.Model{}
+	for _, role := range swarm.Roles() {
+		name := names[role]
+		if name == "" {
+			name, err = config.AgentVariable("LLM_" + strings.ToUpper(string(role)) + "_MODEL")
+		}
+		if name != "" {
+			if !namesProvider(name) {
+				name = provider + "/" + name
+			}
+			e.Roles[role], err = llm.Open(ctx, llm.Choice{Model: name, Warn: choice.Warn})
+		}
+		if err != nil {
+			return fmt.Errorf("the %s's model: %w", role, err)
+		}
+	}
+	return nil
+}
+
+// namesProvider tells "groq/llama" from "meta/llama", which is a name at some provider.
+func namesProvider(model string) bool {
+	prefix, _, found := strings.Cut(model, "/")
+	_, unknown := llm.Connect(llm.Endpoint{Provider: prefix})
+	return found && unknown == nil
+}

@@ -1,0 +1,37 @@
+// Package solve has a model write a program, runs it in a fresh space, and has
+// it rewritten until it works. The loop is a state machine, whose State can be
+// saved after each step and taken up again.
+package solve
+
+import (
+	"context"
+
+	"github.com/agent-spaces/spaces/internal/agent/swarm"
+	"github.com/agent-spaces/spaces/internal/llm"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// An Engine solves tasks, any number at once.
+type Engine struct {
+	// Model plays every role that Roles does not name. Without a swarm, the
+	// Coder writes and the Critic reflects.
+	Model  llm.Model
+	Roles  map[swarm.Role]llm.Model
+	Runner Runner
+	// Files names, for the model, what it will find in each space.
+	Files []string
+	// Collect, if set, gets the space of the run that ends a task.
+	Collect func(context.Context, protocol.Space) error
+}
+
+// Solve carries a task to its end and saves nothing. Attempts that run out are
+// no error: the task is then failed. With an error, which is ctx's or the fault
+// of a provider or of the spaces, it returns the task as far as it came.
+func (e Engine) Solve(ctx context.Context, options protocol.TaskOptions) (protocol.Task, error) {
+	state, err := NewState(options)
+	if err != nil {
+		return protocol.Task{}, err
+	}
+	err = e.Continue(ctx, state, func([]protocol.TaskEvent) error { return nil })
+	return state.Task(), err
+}
