@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/agent/tasks"
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/preview"
 	"github.com/agent-spaces/spaces/internal/space"
@@ -24,6 +25,7 @@ import (
 // Options configure New.
 type Options struct {
 	Service *space.Service
+	Tasks   *tasks.Service
 	Store   *store.Store
 	// AdminKey, if not empty, is an admin key beside those in Store.
 	AdminKey string
@@ -56,8 +58,8 @@ type server struct {
 // http.Server should have ReadHeaderTimeout and IdleTimeout only. Runs outlive
 // their requests: closing the service is what ends them.
 func New(options Options) (http.Handler, error) {
-	if options.Service == nil || options.Store == nil || options.OwnerID == "" || options.Dir == "" {
-		return nil, errors.New("the API needs a service, a store, an owner and a data directory")
+	if options.Service == nil || options.Tasks == nil || options.Store == nil || options.OwnerID == "" || options.Dir == "" {
+		return nil, errors.New("the API needs the services of spaces and tasks, a store, an owner and a data directory")
 	}
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	options.StallTimeout = cmp.Or(options.StallTimeout, 30*time.Second)

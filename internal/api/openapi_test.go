@@ -118,6 +118,8 @@ func TestTheDocumentCoversEveryRouteAndSaysWhichNeedAKey(t *testing.T) {
 		"/v1/spaces/{id}/runs GET 401", "/v1/spaces/{id}/runs POST 401",
 		"/v1/spaces/{id}/runs/{run} GET 401", "/v1/spaces/{id}/runs/{run}/cancel POST 401", "/v1/spaces/{id}/runs/{run}/resume POST 401",
 		"/v1/spaces/{id}/snapshots POST 401",
+		"/v1/tasks GET 401", "/v1/tasks POST 401", "/v1/tasks/{id} GET 401",
+		"/v1/tasks/{id}/cancel POST 401", "/v1/tasks/{id}/events GET 401", "/v1/tasks/{id}/resume POST 401",
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got\n%s", strings.Join(got, "\n"))

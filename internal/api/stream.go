@@ -61,8 +61,11 @@ func (s *stream) finish(reply reply) {
 	switch body := reply.body.(type) {
 	case success:
 		name := "run"
-		if _, ok := body.Data.(protocol.Process); ok {
+		switch body.Data.(type) {
+		case protocol.Process:
 			name = "exit"
+		case protocol.Task:
+			name = "task"
 		}
 		s.send(name, body.Data)
 	case failure:

@@ -28,9 +28,14 @@ func (a *app) noteSkipped(name, reason string) {
 
 // printJSON prints value on one line.
 func (a *app) printJSON(value any) error {
-	encoder := json.NewEncoder(pipeWriter{a.stdout})
+	var line strings.Builder
+	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	_, err := io.WriteString(pipeWriter{a.stdout}, termtext.JSON(line.String()))
+	return err
 }
 
 // printResult prints value under --json, and otherwise the rows, in columns.

@@ -16,9 +16,12 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/agent-spaces/spaces/internal/agent/solve"
+	"github.com/agent-spaces/spaces/internal/agent/tasks"
 	"github.com/agent-spaces/spaces/internal/api"
 	"github.com/agent-spaces/spaces/internal/config"
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/llm"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/store"
@@ -117,8 +120,20 @@ func (a *app) listen(ctx context.Context, server *http.Server, listener net.List
 	if err != nil {
 		return err
 	}
+	settings, err := solve.LoadSettings()
+	if err != nil {
+		return badInput{err}
+	}
+	taskService := tasks.NewService(tasks.Options{
+		Ledger: tasks.Ledger{Store: records, Dir: dir, OwnerID: engine.owner.ID},
+		Spaces: engine.spaces, Settings: settings, MaxTasks: a.config.MaxTasks, Logger: log,
+		Models: func(ctx context.Context, solver *solve.Engine) error {
+			return solver.OpenModels(ctx, llm.Choice{Warn: func(warning string) { log.Warn(warning) }}, nil)
+		},
+	})
+	defer taskService.Close() // a task can be resumed, so it gets no grace
 	routes, err := api.New(api.Options{
-		Service: engine.spaces, Store: records, AdminKey: key.secret, OwnerID: engine.owner.ID, Dir: dir, Logger: log, Version: version(),
+		Service: engine.spaces, Tasks: taskService, Store: records, AdminKey: key.secret, OwnerID: engine.owner.ID, Dir: dir, Logger: log, Version: version(),
 		PreviewDomain: a.config.PreviewDomain,
 	})
 	if err != nil {

@@ -31,6 +31,7 @@ type Config struct {
 	PreviewDomain   *url.URL
 	MaxSpaces       int
 	MaxSnapshots    int
+	MaxTasks        int
 	PoolSize        int
 	IdleSleep       time.Duration
 	AllowRoot       bool

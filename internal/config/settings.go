@@ -60,6 +60,7 @@ func (c *Config) settings() []setting {
 		{"preview-domain", Server, kindName, "", "domain whose subdomains serve previews, such as https://preview.example.com (default: localhost)", into(&c.PreviewDomain, parsePreviewDomain)},
 		{"max-spaces", Server, kindNumber, "1000", "most spaces that may be live at once", into(&c.MaxSpaces, ParseCount)},
 		{"max-snapshots", Server, kindNumber, "100", "most snapshots that a key may hold; an admin has no limit", into(&c.MaxSnapshots, ParseCount)},
+		{"max-tasks", Server, kindNumber, "8", "most tasks that may be at work at once", into(&c.MaxTasks, ParseCount)},
 		{"idle-sleep", Server, kindDuration, "10m", "pause a space that has had no use and no process for this long; 0 for never", into(&c.IdleSleep, ParseDuration)},
 		{"allow-root", Server, kindBool, "true", "let a space ask to be its own root; --allow-root=false forbids it", into(&c.AllowRoot, parseBool)},
 		{"pool-size", Server, kindNumber, "4", "unused sandboxes to keep ready; 0 for none", into(&c.PoolSize, parseCountOrZero)},

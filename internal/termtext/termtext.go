@@ -2,9 +2,11 @@
 package termtext
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // Line spells out whatever a terminal would obey instead of show, line breaks
@@ -15,10 +17,26 @@ func Line(text string) string { return spellOut(text, "") }
 // pieces of a stream may pass through it one by one.
 func Block(text string) string { return spellOut(strings.ReplaceAll(text, "\r\n", "\n"), "\n\t") }
 
+// JSON escapes in encoded JSON the controls that encoders let through. The value stays the same.
+func JSON(encoded string) string {
+	var shown strings.Builder
+	for {
+		at := strings.IndexFunc(encoded, func(r rune) bool { return r > '~' && obeyed(r) })
+		if at < 0 {
+			return shown.String() + encoded
+		}
+		r, size := utf8.DecodeRuneInString(encoded[at:])
+		fmt.Fprintf(&shown, `%s\u%04x`, encoded[:at], r)
+		encoded = encoded[at+size:]
+	}
+}
+
+func obeyed(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
+
 func spellOut(text, kept string) string {
 	var shown strings.Builder
 	for _, r := range text {
-		if (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) && !strings.ContainsRune(kept, r) {
+		if obeyed(r) && !strings.ContainsRune(kept, r) {
 			shown.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
 			shown.WriteRune(r)

@@ -4,6 +4,7 @@ package apitest
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"log/slog"
 	"net"
 	"net/http/httptest"
@@ -11,6 +12,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/agent-spaces/spaces/internal/agent/solve"
+	"github.com/agent-spaces/spaces/internal/agent/tasks"
 	"github.com/agent-spaces/spaces/internal/api"
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
@@ -29,6 +32,7 @@ type Server struct {
 
 	adjustService []func(*space.Options)
 	adjustAPI     []func(*api.Options)
+	adjustTasks   []func(*tasks.Options)
 	log           logBuffer
 	stop          func()
 }
@@ -44,6 +48,11 @@ func WithService(adjust func(*space.Options)) Option {
 // WithAPI adjusts the options of the API.
 func WithAPI(adjust func(*api.Options)) Option {
 	return func(s *Server) { s.adjustAPI = append(s.adjustAPI, adjust) }
+}
+
+// WithTasks adjusts the options of the task service, which otherwise has no model.
+func WithTasks(adjust func(*tasks.Options)) Option {
+	return func(s *Server) { s.adjustTasks = append(s.adjustTasks, adjust) }
 }
 
 // Start returns a server on a new data directory.
@@ -83,12 +92,21 @@ func (s *Server) start(t testing.TB, address string) {
 	}
 	service, err := space.New(t.Context(), serviceOptions)
 	must(t, err)
+	taskOptions := tasks.Options{
+		Ledger: tasks.Ledger{Store: database, Dir: s.Dir, OwnerID: owner.ID}, Spaces: service, Logger: logger,
+		Models: func(context.Context, *solve.Engine) error { return errors.New("the test gave none") },
+	}
+	for _, adjust := range s.adjustTasks {
+		adjust(&taskOptions)
+	}
+	taskService := tasks.NewService(taskOptions)
 	listening := httptest.NewUnstartedServer(nil)
 	s.stop = sync.OnceFunc(func() {
 		// With no time to wait, Close ends the runs in flight.
 		ended, cancel := context.WithCancel(context.Background())
 		cancel()
 		listening.CloseClientConnections()
+		taskService.Close()
 		err := service.Close(ended)
 		listening.Close()
 		must(t, err)
@@ -96,7 +114,7 @@ func (s *Server) start(t testing.TB, address string) {
 	t.Cleanup(s.stop)
 
 	apiOptions := api.Options{
-		Service: service, Store: database, AdminKey: s.AdminKey, OwnerID: owner.ID, Dir: s.Dir, Logger: logger, Version: "test",
+		Service: service, Tasks: taskService, Store: database, AdminKey: s.AdminKey, OwnerID: owner.ID, Dir: s.Dir, Logger: logger, Version: "test",
 	}
 	for _, adjust := range s.adjustAPI {
 		adjust(&apiOptions)

@@ -1,0 +1,173 @@
+package tasks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+
+	"github.com/agent-spaces/spaces/internal/agent"
+	"github.com/agent-spaces/spaces/internal/agent/solve"
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// Options configure a Service.
+type Options struct {
+	Ledger
+	Spaces *space.Service
+	// Settings are the operator's. No caller chooses a provider or its address.
+	Settings solve.Settings
+	// Models gives an engine its models, anew each time that a task starts.
+	Models func(context.Context, *solve.Engine) error
+	// MaxTasks caps the tasks at work in this service. Zero means no cap.
+	MaxTasks int
+	Logger   *slog.Logger
+}
+
+// A Service works on tasks in the background. Its methods may run at once.
+type Service struct {
+	options Options
+	life    context.Context
+	end     context.CancelFunc
+	work    sync.WaitGroup
+
+	mu sync.Mutex
+	// places counts the tasks at work, and those about to be.
+	places int
+	jobs   map[string]*job
+	// news is closed and replaced whenever a task moves on.
+	news chan struct{}
+}
+
+type job struct {
+	stop context.CancelFunc
+	done chan struct{}
+}
+
+var errClosing = protocol.Errorf(protocol.CodeUnavailable, "the server is shutting down")
+
+// NewService returns a service that must be closed before its spaces are.
+func NewService(options Options) *Service {
+	s := &Service{options: options, jobs: map[string]*job{}, news: make(chan struct{})}
+	s.life, s.end = context.WithCancel(context.Background())
+	return s
+}
+
+// Close leaves the tasks at work interrupted, and refuses new ones.
+func (s *Service) Close() {
+	s.mu.Lock()
+	s.end()
+	s.mu.Unlock()
+	s.work.Wait()
+}
+
+// Create starts a task, and returns it at once.
+func (s *Service) Create(ctx context.Context, caller space.Caller, options protocol.TaskOptions) (protocol.Task, error) {
+	if err := options.Validate(); err != nil {
+		return protocol.Task{}, err
+	}
+	options.MaxAttempts = cmp.Or(options.MaxAttempts, s.options.Settings.MaxAttempts)
+	return s.start(ctx, caller, func() (*solve.State, error) { return s.options.Create(ctx, caller, options, "") })
+}
+
+// Resume starts a failed or interrupted task again, and returns it at once.
+func (s *Service) Resume(ctx context.Context, caller space.Caller, id string, how protocol.TaskResumption) (protocol.Task, error) {
+	state, command, err := s.options.Find(ctx, caller, id)
+	if err = cmp.Or(how.Validate(), err); err != nil {
+		return protocol.Task{}, err
+	}
+	if err := CheckResumable(state); err != nil {
+		return protocol.Task{}, err
+	}
+	if command != "" { // its flags may name files of the host, which no API caller may
+		return protocol.Task{}, protocol.Errorf(protocol.CodeConflict, "task %s was made on the command line; continue it there: spaces solve --resume %[1]s", id)
+	}
+	return s.start(ctx, caller, func() (*solve.State, error) { return s.options.Claim(ctx, id, how.MaxAttempts, "") })
+}
+
+// start calls obtain once the task is sure to have a place and a model.
+func (s *Service) start(ctx context.Context, caller space.Caller, obtain func() (*solve.State, error)) (protocol.Task, error) {
+	if err := s.occupy(); err != nil {
+		return protocol.Task{}, err
+	}
+	engine := solve.Engine{Runner: s.options.Settings.Runner(agent.Scratch(s.options.Spaces, caller), protocol.SpaceOptions{}, 0)}
+	if err := s.options.Models(ctx, &engine); err != nil {
+		s.vacate()
+		return protocol.Task{}, protocol.Errorf(protocol.CodeUnavailable, "the server has no model to use: %v", err)
+	}
+	state, err := obtain()
+	if err != nil {
+		s.vacate()
+		return protocol.Task{}, err
+	}
+	ctx, stop := context.WithCancel(s.life)
+	task, j := state.Task(), &job{stop: stop, done: make(chan struct{})}
+	s.mu.Lock()
+	s.jobs[task.ID] = j
+	s.mu.Unlock()
+	go func() {
+		defer close(j.done)
+		defer s.vacate()
+		defer stop()
+		err := s.options.Work(ctx, engine, state, func(protocol.TaskEvent) { s.announce() })
+		if err != nil && !errors.Is(err, context.Canceled) {
+			s.options.Logger.Warn("a task failed", "task", task.ID, "error", err)
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.jobs[task.ID] == j { // it may have been resumed already
+			delete(s.jobs, task.ID)
+		}
+	}()
+	return task, nil
+}
+
+func (s *Service) occupy() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.life.Err() != nil {
+		return errClosing
+	}
+	if limit := s.options.MaxTasks; limit > 0 && s.places >= limit {
+		return protocol.Errorf(protocol.CodeAtCapacity, "the limit of %d tasks at once (--max-tasks) is reached; cancel one, or try again later", limit)
+	}
+	s.places++
+	s.work.Add(1)
+	return nil
+}
+
+func (s *Service) vacate() {
+	s.mu.Lock()
+	s.places--
+	s.mu.Unlock()
+	s.announce()
+	s.work.Done()
+}
+
+func (s *Service) announce() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	close(s.news)
+	s.news = make(chan struct{})
+}
+
+// Cancel ends a running or interrupted task for good, and returns any other as
+// it is. One that another process works on stops at its next checkpoint.
+func (s *Service) Cancel(ctx context.Context, caller space.Caller, id string) (protocol.Task, error) {
+	if _, err := s.Get(ctx, caller, id); err != nil {
+		return protocol.Task{}, err
+	}
+	if err := s.options.Store.CancelTask(ctx, id); err != nil {
+		return protocol.Task{}, err
+	}
+	s.mu.Lock()
+	j := s.jobs[id]
+	s.mu.Unlock()
+	if j != nil {
+		j.stop()
+		<-j.done
+	}
+	return s.Get(ctx, caller, id)
+}

@@ -1,0 +1,212 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/agent-spaces/spaces/internal/agent/solve"
+	"github.com/agent-spaces/spaces/internal/agent/swarm"
+	"github.com/agent-spaces/spaces/internal/agent/tasks"
+	"github.com/agent-spaces/spaces/internal/api"
+	"github.com/agent-spaces/spaces/internal/config"
+	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/llm"
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/textfile"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// A solveRun is one use of the solve command.
+type solveRun struct {
+	*app
+	flags   *spaceFlags
+	options protocol.TaskOptions
+	choice  llm.Choice
+	roles   map[swarm.Role]string
+	resume  string
+	// typed holds the flags that a resumed task gets again.
+	typed []typedFlag
+}
+
+func (a *app) solveCommand() *cobra.Command {
+	s := &solveRun{app: a, roles: map[swarm.Role]string{}}
+	command := &cobra.Command{
+		Use:   "solve [flags] TASK",
+		Short: "Have a model write a program, and correct it until it runs",
+		Long: `Have a model write a program for TASK, and run it in a fresh space. If it fails,
+the model reads the error and writes it again. The attempts go to stderr, and
+what the working program printed goes to stdout.
+
+Exits 0 if a program worked, 1 if none did, and 2 on bad input.`,
+		Example: `  spaces solve "Calculate the first 10 prime numbers"
+  spaces solve --test check.py "Write slugify(text)"
+  spaces solve --copy sales.csv --out results "Total sales.csv by region, in totals.csv"`,
+		Args: takes(0, 1),
+		RunE: interruptible(s.run),
+	}
+	set := command.Flags()
+	set.Func("test", "`file` of code that runs after the program, in its namespace, and must pass", s.readTest)
+	set.Func("language", "`name` of the program's language: python, typescript or shell (default python)", s.setLanguage)
+	parsedFlag(set, &s.options.MaxAttempts, solve.ParseAttempts, "max-attempts", "the most programs to write, a `number` (default MAX_REFLEXION_ATTEMPTS, or 3)")
+	set.BoolVar(&s.options.Swarm, "swarm", false, "have an Architect plan, and a Critic and Security review each program")
+	set.StringVar(&s.resume, "resume", "", "continue the failed or interrupted task with this `id`")
+	set.StringVar(&s.choice.Provider, "provider", "", "`name` of the model's provider (default LLM_PROVIDER, or the first with a key)")
+	set.StringVar(&s.choice.Model, "model", "", "the model, as `[PROVIDER/]NAME` (default LLM_MODEL, or the provider's own)")
+	set.Func("role-model", "a model for architect, coder, critic or security, as `ROLE=[PROVIDER/]NAME`; may be repeated", s.addRoleModel)
+	s.flags = addRunnerFlags(set, "`duration` allowed to each run (default SANDBOX_TIMEOUT_SECONDS, or 5s)")
+	set.Lookup("memory").Usage = "memory limit, a `size` such as 1g (default SANDBOX_MEMORY_LIMIT_MB, or 512m)"
+	set.Lookup("cpus").Usage = "CPU limit, a `number` (default SANDBOX_CPU_LIMIT, or 0.5)"
+	config.AddFlags(set, config.Store)
+	s.recordFlags()
+	return command
+}
+
+func (s *solveRun) readTest(path string) error {
+	text, err := textfile.Read(path)
+	if s.options.Test = string(text); err == nil && strings.TrimSpace(s.options.Test) == "" {
+		err = errors.New("the file is empty, so any program would pass")
+	}
+	return err
+}
+
+func (s *solveRun) setLanguage(name string) error {
+	aliases := map[string]protocol.Language{"py": protocol.Python, "ts": protocol.TypeScript, "sh": protocol.Shell, "bash": protocol.Shell}
+	name = strings.ToLower(name)
+	s.options.Language = cmp.Or(aliases[name], protocol.Language(name))
+	return nil
+}
+
+func (s *solveRun) addRoleModel(text string) error {
+	name, model, _ := strings.Cut(text, "=")
+	role := swarm.Role(strings.ToLower(name))
+	if model == "" || !slices.Contains(swarm.Roles(), role) {
+		return errors.New("want architect, coder, critic or security, then =MODEL")
+	}
+	s.roles[role] = model
+	return nil
+}
+
+func (s *solveRun) checkArguments(args []string) error {
+	if s.resume == "" {
+		if len(args) == 0 {
+			return badInputf(`say what to solve, as in: spaces solve "Calculate the first 10 prime numbers"`)
+		}
+		s.options.Task = args[0]
+		return s.options.Validate()
+	}
+	if len(args) > 0 || slices.ContainsFunc([]string{"test", "language", "swarm"}, s.flags.set.Changed) {
+		return badInputf("a resumed task keeps its own TASK, --test, --language and --swarm; leave them out")
+	}
+	return nil
+}
+
+// localUser is who the command line acts as. Whoever can open the database can read all of it.
+var localUser = space.Caller{KeyID: api.AdminKeyID, Admin: true}
+
+func (s *solveRun) run(ctx context.Context, args []string) error {
+	if err := s.checkArguments(args); err != nil {
+		return err
+	}
+	settings, err := solve.LoadSettings()
+	if err != nil {
+		return badInput{err}
+	}
+	dir, err := datadir.Open(s.config.DataDir)
+	if err != nil {
+		return err
+	}
+	records, err := s.openStore(ctx, dir)
+	if err != nil {
+		return err
+	}
+	defer records.Close()
+	ledger := tasks.Ledger{Store: records, Dir: dir}
+	if s.resume == "" {
+		s.options.MaxAttempts = cmp.Or(s.options.MaxAttempts, settings.MaxAttempts)
+	} else if state, err := s.recall(ctx, ledger); err != nil {
+		return err
+	} else if state.Task().Succeeded() {
+		return s.conclude(state.Task(), nil)
+	}
+
+	engine := solve.Engine{Files: s.inputNames()}
+	s.choice.Warn = func(warning string) { s.note("warning: %s", warning) }
+	if err := engine.OpenModels(ctx, s.choice, s.roles); err != nil {
+		return badInput{err}
+	}
+	return s.withService(ctx, s.flags, 0, func(spaces service) error {
+		if err := s.equip(ctx, &engine, spaces, settings); err != nil {
+			return err
+		}
+		owner, err := dir.NewOwner()
+		if err != nil {
+			return err
+		}
+		defer func() { s.noteCleanup(owner.Release()) }()
+		ledger.OwnerID = owner.ID
+		return s.work(ctx, ledger, engine)
+	})
+}
+
+// equip gives the engine the spaces that the flags describe.
+func (s *solveRun) equip(ctx context.Context, engine *solve.Engine, spaces service, settings solve.Settings) error {
+	runner := settings.Runner(spaces, s.flags.fill(nil), s.flags.timeout)
+	// A server's space would outlive a solve that is killed.
+	runner.Options.TTLSeconds = new(int64((runner.Timeout + time.Hour).Seconds()))
+	if s.flags.spaceID != "" {
+		target, err := spaces.GetSpace(ctx, s.flags.spaceID)
+		if err != nil {
+			return err
+		}
+		runner.Spaces = standingSpace{spaces, target}
+		runner.Options.Policy, runner.Options.PolicyOverrides = target.Policy, target.PolicyOverrides
+	}
+	runner.Prepare = func(ctx context.Context, target protocol.Space) error {
+		return s.copyIn(ctx, spaces, target.ID, s.flags.copies...)
+	}
+	if engine.Runner = runner; s.flags.out != "" {
+		engine.Collect = func(ctx context.Context, target protocol.Space) error {
+			return s.copyOut(ctx, spaces, target, ".", s.flags.out)
+		}
+	}
+	return nil
+}
+
+// A standingSpace serves every attempt, for --space.
+type standingSpace struct {
+	service
+	space protocol.Space
+}
+
+func (s standingSpace) CreateSpace(context.Context, protocol.SpaceOptions) (protocol.Space, error) {
+	return s.space, nil
+}
+
+func (standingSpace) DestroySpace(context.Context, string) error { return nil }
+
+func (s *solveRun) work(ctx context.Context, ledger tasks.Ledger, engine solve.Engine) error {
+	command, err := s.remember()
+	if err != nil {
+		return err
+	}
+	var state *solve.State
+	if s.resume == "" {
+		state, err = ledger.Create(ctx, localUser, s.options, command)
+	} else {
+		state, err = ledger.Claim(ctx, s.resume, s.options.MaxAttempts, command)
+	}
+	if err != nil {
+		return err
+	}
+	s.tell(fmt.Sprintf("Task %s, with %s", state.ID, engine.Model.Name()), "")
+	limit := state.Limit
+	err = ledger.Work(ctx, engine, state, func(event protocol.TaskEvent) { s.showEvent(event, limit) })
+	return s.conclude(state.Task(), err)
+}
