@@ -1,0 +1,139 @@
+package eval
+
+import (
+	"context"
+	_ "embed" // for the schema
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agent-spaces/spaces/internal/agent"
+	"github.com/agent-spaces/spaces/internal/llm"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// operationsSchema is the part of the protocol that every provider can hold a
+// reply to: OpenAI's strict mode allows no optional field.
+//
+//go:embed operations.schema.json
+var operationsSchema []byte
+
+// A conversation is a model's side of a scenario. It is never given the grader.
+type conversation struct {
+	model llm.Model
+	job   string
+	turns []turn
+	usage llm.Usage
+}
+
+// A turn is one attempt: a message and its events, or else why there was none to run.
+type turn struct {
+	message   *protocol.Message
+	events    []protocol.Event
+	rejection string
+}
+
+// hold takes at least one turn, and goes on until the model has no more operations or attempts.
+func (c *conversation) hold(ctx context.Context, attempts int, run func(protocol.Message) ([]protocol.Event, error)) error {
+	for len(c.turns) < max(attempts, 1) {
+		request, err := c.request()
+		if err != nil {
+			return err
+		}
+		var message protocol.Message
+		usage, err := llm.Structured(ctx, c.model, request, &message)
+		c.usage.Add(usage)
+		if err == nil {
+			err = message.Validate()
+		} else if !errors.Is(err, llm.ErrBadReply) {
+			return err
+		}
+		switch {
+		case err != nil:
+			c.turns = append(c.turns, turn{rejection: err.Error()})
+		case len(message.Operations) == 0:
+			if len(c.turns) == 0 {
+				c.turns = append(c.turns, turn{message: &message})
+			}
+			return nil
+		default:
+			events, err := run(message)
+			if c.turns = append(c.turns, turn{message: &message, events: events}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// request holds the job and as many of the latest turns as fit.
+func (c *conversation) request() (llm.Request, error) {
+	system, err := prompt("scenario", nil)
+	if err != nil {
+		return llm.Request{}, err
+	}
+	// At three bytes to a token, half of the context is left for the schema and the reply.
+	room := max(c.model.ContextTokens()*3/2-len(system)-len(c.job), 1000)
+	each := min(room/3, 16<<10)
+	var history []llm.Message
+	for _, turn := range slices.Backward(c.turns) {
+		said, answer, err := turn.retell(each)
+		if err != nil {
+			return llm.Request{}, err
+		}
+		if room -= len(said) + len(answer); room < 0 && len(history) > 0 {
+			break
+		}
+		history = slices.Insert(history, 0, llm.Message{Role: llm.Assistant, Text: said}, llm.Message{Role: llm.User, Text: answer})
+	}
+	return llm.Request{
+		System:   system,
+		Messages: slices.Insert(history, 0, llm.Message{Role: llm.User, Text: c.job}),
+		Schema:   &llm.Schema{Name: "operations", JSON: operationsSchema},
+	}, nil
+}
+
+// retell gives both sides of a turn, in about limit bytes each.
+func (t turn) retell(limit int) (said, answer string, err error) {
+	if t.message == nil {
+		answer, err = prompt("rejected", t.rejection)
+		return "(a reply that could not be used)", answer, err
+	}
+	var events []string
+	for _, event := range t.events {
+		events = append(events, brief(event, max(limit/2/len(t.events), 100)))
+	}
+	answer, err = prompt("events", agent.Clip(strings.Join(events, "\n"), 2*limit))
+	return agent.Clip(plainJSON(t.message), limit), answer, err
+}
+
+// brief is an event without what would only cost tokens, and with each text cut to limit.
+func brief(event protocol.Event, limit int) string {
+	var fields map[string]any
+	_ = json.Unmarshal([]byte(plainJSON(event)), &fields) // it has just been encoded
+	for name, value := range fields {
+		if text, ok := value.(string); ok {
+			fields[name] = agent.Clip(text, limit)
+		}
+		if value == "" || value == false && name != "success" {
+			delete(fields, name)
+		}
+	}
+	for _, name := range []string{"timestamp", "operationId", "durationMs", "stdoutBase64", "stderrBase64"} {
+		delete(fields, name)
+	}
+	return plainJSON(fields)
+}
+
+// plainJSON leaves < > and & as they are, since a small model would copy their escapes into its commands.
+func plainJSON(value any) string {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return fmt.Sprintf("%q", err)
+	}
+	return strings.TrimSpace(text.String())
+}

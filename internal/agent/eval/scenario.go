@@ -1,0 +1,112 @@
+package eval
+
+import (
+	"cmp"
+	"context"
+	_ "embed" // for the grader's set-up
+	"fmt"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/agent"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+const destroyTime = 30 * time.Second
+
+//go:embed before_grader.py
+var beforeGrader string
+
+// scenario grades the space as the model's last turn left it. No grader may
+// enter that space earlier, so the first turn is played again in a new one.
+func (e Evaluator) scenario(ctx context.Context, problem Problem, result *Result) (err error) {
+	talk := conversation{model: e.Engine.Model, job: problem.Prompt}
+	result.Reason, err = e.gradeSpace(ctx, problem, func(id string) error {
+		return talk.hold(ctx, e.MaxAttempts, func(message protocol.Message) ([]protocol.Event, error) {
+			return perform(ctx, e.Engine.Runner.Spaces, id, message)
+		})
+	})
+	result.Usage, result.Attempts = talk.usage, len(talk.turns)
+	acted := false
+	for _, turn := range talk.turns {
+		answer := ""
+		if turn.message != nil {
+			answer, acted = plainJSON(turn.message), true
+		}
+		result.Answers = append(result.Answers, answer)
+	}
+	if err != nil {
+		return err
+	}
+	if !acted { // whatever the grader makes of an untouched space
+		result.Reason = "Nothing ran: " + talk.turns[len(talk.turns)-1].rejection
+	}
+	result.Passed = result.Reason == ""
+	if first := talk.turns[0].message; len(talk.turns) == 1 {
+		result.FirstPassed = result.Passed
+	} else if first != nil {
+		var failure string
+		failure, err = e.gradeSpace(ctx, problem, func(id string) error {
+			_, err := perform(ctx, e.Engine.Runner.Spaces, id, *first)
+			return err
+		})
+		result.FirstPassed = failure == ""
+	}
+	return err
+}
+
+// gradeSpace sets up the scenario's space, lets act work there, and then runs the grader in it.
+func (e Evaluator) gradeSpace(ctx context.Context, problem Problem, act func(spaceID string) error) (failure string, err error) {
+	runner, options := e.Engine.Runner, problem.Space
+	if e.Space != nil {
+		options = e.Space(&options)
+	}
+	spaces := runner.Spaces
+	space, err := spaces.CreateSpace(ctx, options)
+	if err != nil {
+		return "", err
+	}
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), destroyTime)
+		defer cancel()
+		err = cmp.Or(err, spaces.DestroySpace(ctx, space.ID))
+	}()
+	if err := withFiles(runner, problem.Files).Prepare(ctx, space); err != nil {
+		return "", err
+	}
+	if err := act(space.ID); err != nil {
+		return "", err
+	}
+	// A json.py of the model's must not stand in for Python's own.
+	options.Env = withVariable(options.Env, "PYTHONSAFEPATH", "1")
+	runner.Spaces, runner.Options, runner.Prepare = lent{spaces, space}, options, nil
+	return grade(ctx, runner, beforeGrader, problem.Grader)
+}
+
+// lent has a Runner work in a space that stands already, and leave it there.
+type lent struct {
+	agent.Spaces
+	space protocol.Space
+}
+
+func (l lent) CreateSpace(context.Context, protocol.SpaceOptions) (protocol.Space, error) {
+	return l.space, nil
+}
+
+func (lent) DestroySpace(context.Context, string) error { return nil }
+
+// perform tells operations that failed, which are events, from a sandbox that did.
+func perform(ctx context.Context, spaces agent.Spaces, id string, message protocol.Message) ([]protocol.Event, error) {
+	run, err := spaces.Run(ctx, id, message)
+	if err = cmp.Or(context.Cause(ctx), err); err != nil {
+		return nil, err
+	}
+	for _, event := range run.Events {
+		if event.Category == protocol.CategorySystem {
+			return nil, fmt.Errorf("run the operations: %s", event.Message)
+		}
+	}
+	if run.Status == protocol.RunCancelled {
+		return nil, fmt.Errorf("run %s was cancelled", run.ID)
+	}
+	return run.Events, nil
+}
