@@ -9,6 +9,9 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2/packages/ssestream"
 )
 
+// messagesVersion is the version of the API that the SDK in go.mod speaks. It takes no temperature.
+const messagesVersion = "2026-10-21"
+
 // A thinkingBlock is reasoning that Anthropic signed, or sealed as Data.
 type thinkingBlock struct {
 	// Position is its place among the blocks of its message.
@@ -20,10 +23,7 @@ type thinkingBlock struct {
 
 func (a *attempt) messagesRequest() fields {
 	body := fields{"model": a.endpoint.Model, "stream": true, "max_tokens": a.request.MaxTokens}
-	// A model that thinks takes no temperature.
-	if a.endpoint.Temperature != nil {
-		body["temperature"] = *a.endpoint.Temperature
-	} else if a.uses(thinking) {
+	if a.uses(thinking) {
 		body["thinking"] = fields{"type": "adaptive", "display": "summarized"}
 	}
 	// The first mark caches the tools and the system prompt; the second, the conversation so far.

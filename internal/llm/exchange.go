@@ -36,7 +36,7 @@ func (m *model) newRequest(ctx context.Context, method, path string, body []byte
 	request.Header.Set("User-Agent", "agent-spaces")
 	name, value := "Authorization", "Bearer "+m.endpoint.APIKey
 	if m.provider.messagesAPI {
-		request.Header.Set("Anthropic-Version", "2023-06-01")
+		request.Header.Set("Anthropic-Version", messagesVersion)
 		name, value = "X-Api-Key", m.endpoint.APIKey
 	}
 	if m.endpoint.APIKey != "" {

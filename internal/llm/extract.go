@@ -111,7 +111,7 @@ func (e extractor) findObjects(text string, lastSection bool) (found []candidate
 		at = start + int(decoder.InputOffset())
 		after := strings.TrimLeft(text[at:], " \t\r")
 		rest := strings.TrimSpace(after)
-		c.text, c.last = text[start:at], lastSection && rest == ""
+		c.text, c.last = text[start:at], lastSection && strings.Trim(rest, "`") == ""
 		c.alone = startsLine && (rest == "" || after[0] == '\n' && !strings.ContainsAny(rest[:1], ",]}"))
 		if c.problem = e.check(c.object); c.problem != nil {
 			c.object = nil

@@ -144,7 +144,7 @@ func (m *model) explain(f *failure, tries int) error {
 }
 
 func (m *model) contextFull(detail string) error {
-	return fmt.Errorf("%w: %v", ErrContextFull, m.errorf("%s is taken to hold %d tokens; shorten the request, or set LLM_CONTEXT_TOKENS to the real size (%s)", m.Name(), m.ContextTokens(), detail))
+	return fmt.Errorf("%w: %w", ErrContextFull, m.errorf("%s is taken to hold %d tokens; shorten the request, or set LLM_CONTEXT_TOKENS to the real size (%s)", m.Name(), m.ContextTokens(), detail))
 }
 
 // errorf makes an error that holds no secret, and wraps nothing that might.

@@ -3,7 +3,6 @@ package llm
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -58,8 +57,11 @@ func Open(ctx context.Context, choice Choice) (Model, error) {
 	if err := endpoint.readCredentials(p, choice.Warn); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(endpoint.readModel(p), endpoint.readTuning()); err != nil {
+	if err := cmp.Or(endpoint.readModel(p), endpoint.readTuning()); err != nil {
 		return nil, err
+	}
+	if p.messagesAPI && endpoint.Temperature != nil {
+		choice.Warn("ignoring LLM_TEMPERATURE, which Anthropic does not take")
 	}
 	m, err := connect(endpoint)
 	if err == nil && p.name == ollama {
