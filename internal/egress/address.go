@@ -26,6 +26,9 @@ func (t target) asRule() string {
 	return t.String()
 }
 
+// Rule spells a host and a port as the rule that would allow them.
+func Rule(host string, port int) string { return target{host, port}.asRule() }
+
 // cleanHost returns the one spelling of a name or an address, and false for
 // anything else. What it passes is safe in a log and in a request line.
 func cleanHost(host string) (string, bool) {

@@ -203,11 +203,19 @@ func (g *Gate) pass(ctx context.Context, o order, client io.Closer, use func(lin
 }
 
 func (g *Gate) open(ctx context.Context, o order) (link, error) {
+	o.rules = g.space.Policy()
+	asked := o.rules.Connect(o.host, o.port).Verdict == policy.Ask
+	// Nobody is asked about an address that no answer could open. A name is not resolved until it is allowed.
+	if _, err := netip.ParseAddr(o.host); asked && err == nil {
+		if _, err := g.dialer.vetted(ctx, o); err != nil {
+			return link{}, err
+		}
+	}
 	if decision := g.space.Decide(ctx, o.host, o.port); decision.Verdict != policy.Allow {
 		return link{}, refusal{decision}
 	}
 	o.rules = g.space.Policy()
-	o.named = o.rules.SinglesOut(o.host, o.port)
+	o.named = asked || o.rules.SinglesOut(o.host, o.port)
 	return g.dialer.connect(ctx, o)
 }
 

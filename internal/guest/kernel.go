@@ -15,6 +15,8 @@ type CellOutput struct {
 	Stdout, Stderr io.Writer
 	// Results gets a line of JSON for each result, of any length.
 	Results io.Writer
+	// Began, if set, is called when the kernel takes the cell.
+	Began func()
 }
 
 // RunCell runs a cell once those before it in its kernel have ended. Cancelling
@@ -44,6 +46,9 @@ func (c *Client) RunCell(ctx context.Context, cell wire.Cell, output CellOutput)
 			return call.unexpected(kind)
 		case kind == wire.KindItem && len(data) == 0:
 			overdue.within(cell.Timeout + killGrace)
+			if output.Began != nil {
+				output.Began()
+			}
 			return nil
 		}
 		defer overdue.pause()() // the delay is our own reader's

@@ -37,9 +37,10 @@ var presets = map[string]func() *definition{
 
 // A definition is a policy before the ceiling is put over it.
 type definition struct {
-	fields protocol.PolicyOverrides
-	layer  *layer
-	given  timeouts
+	fields  protocol.PolicyOverrides
+	layer   *layer
+	given   timeouts
+	offline bool
 }
 
 func preset(fields protocol.PolicyOverrides) func() *definition {
@@ -68,7 +69,8 @@ func (d *definition) with(place string, changes protocol.PolicyOverrides) (*defi
 			return nil, protocol.Invalid(place+".shell.timeout", "is %d ms, over shell.maxTimeout of %d ms; change both", given.usual.Milliseconds(), compiled.timeouts.most.Milliseconds())
 		}
 	}
-	return &definition{fields, compiled, given}, nil
+	offline := !compiled.network && (d.offline || changes.Network.Enabled != nil)
+	return &definition{fields, compiled, given, offline}, nil
 }
 
 // A Named is a policy in the operator's configuration.
@@ -136,7 +138,7 @@ func (c *Catalog) Resolve(name string, overrides protocol.PolicyOverrides) (*Pol
 		}
 	}
 	if c.ceiling == nil {
-		return &Policy{layers: []*layer{d.layer}, given: d.given}, nil
+		return &Policy{layers: []*layer{d.layer}, given: d.given, offline: d.offline}, nil
 	}
-	return &Policy{layers: []*layer{d.layer, c.ceiling}, given: d.given.within(c.ceiling.timeouts)}, nil
+	return &Policy{layers: []*layer{d.layer, c.ceiling}, given: d.given.within(c.ceiling.timeouts), offline: d.offline}, nil
 }

@@ -34,6 +34,8 @@ type layer struct {
 
 	network                        bool
 	allowedDomains, blockedDomains list[domainRule]
+	// asksHosts makes a question of a host that is neither allowed nor blocked.
+	asksHosts bool
 }
 
 // A list holds rules with the texts that they came from.

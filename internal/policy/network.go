@@ -9,10 +9,24 @@ import (
 	"strconv"
 )
 
+// AskingAboutHosts returns the policy with Ask for the hosts that its own rules
+// neither allow nor block. The ceiling, and a network turned off by choice, still deny.
+func (p *Policy) AskingAboutHosts() *Policy {
+	own := *p.layers[0]
+	if p.offline || own.missing != "" {
+		return p
+	}
+	if !own.network {
+		own.allowedDomains = list[domainRule]{texts: []string{}}
+	}
+	own.network, own.asksHosts = true, true
+	return &Policy{layers: append([]*layer{&own}, p.layers[1:]...), given: p.given}
+}
+
 // NetworkEnabled reports whether any connection could be allowed.
 func (p *Policy) NetworkEnabled() bool {
 	return !slices.ContainsFunc(p.layers, func(l *layer) bool {
-		return !l.network || l.allowedDomains.bounds() && len(l.allowedDomains.rules) == 0
+		return !l.network || !l.asksHosts && l.allowedDomains.bounds() && len(l.allowedDomains.rules) == 0
 	})
 }
 
@@ -47,7 +61,7 @@ func (p *Policy) Address(address netip.Addr, port int) Decision {
 	})
 }
 
-// Lookup judges a DNS query. It allows a name that Connect allows on some port,
+// Lookup judges a DNS query. It allows a name that Connect does not deny on some port,
 // and returns those ports; anyPort is set if they are too many to list, and
 // ports then holds the allowed ones among 80, 443 and those that rules name.
 func (p *Policy) Lookup(host string) (ports []int, anyPort bool, decision Decision) {
@@ -58,11 +72,11 @@ func (p *Policy) Lookup(host string) (ports []int, anyPort bool, decision Decisi
 	named := p.portsNamedFor(host)
 	candidates := slices.Concat(webPorts, named)
 	slices.Sort(candidates)
-	ports = slices.DeleteFunc(slices.Compact(candidates), func(port int) bool { return judge(port).Verdict != Allow })
+	ports = slices.DeleteFunc(slices.Compact(candidates), func(port int) bool { return judge(port).Verdict == Deny })
 	decision = judge(everyPort)
 	switch {
-	case decision.Verdict == Allow || len(ports) > 0:
-		return ports, decision.Verdict == Allow, allow
+	case decision.Verdict != Deny || len(ports) > 0:
+		return ports, decision.Verdict != Deny, allow
 	case len(named) > 0:
 		decision = judge(named[0]) // it tells what overrules the rule that allows
 	}
@@ -109,7 +123,11 @@ func (l *layer) judgeHost(host string, port int) Decision {
 	if blocked >= 0 {
 		return l.deny("network.blockedDomains", "get what you need from another host", "%s matches %q, which is blocked", host, l.blockedDomains.texts[blocked])
 	}
-	return l.deny("network.allowedDomains", fmt.Sprintf("%s; the allowed hosts are: %s", l.askFor(host), l.allowedDomains), "%s is not an allowed host", host)
+	decision := l.deny("network.allowedDomains", fmt.Sprintf("%s; the allowed hosts are: %s", l.askFor(host), l.allowedDomains), "%s is not an allowed host", host)
+	if l.asksHosts {
+		decision.Verdict = Ask
+	}
+	return decision
 }
 
 func (l *layer) askFor(host string) string {

@@ -117,3 +117,40 @@ func FuzzDomainRule(f *testing.F) {
 		}
 	})
 }
+
+func TestAskingAboutHostsLiftsNoBlock(t *testing.T) {
+	type network = protocol.NetworkPolicy
+	listed := network{AllowedDomains: []string{"a.example"}, BlockedDomains: []string{"bad.example"}}
+	for name, c := range map[string]struct {
+		preset       string
+		own, ceiling network
+		host         string
+		want         policy.Verdict
+	}{
+		"a new host":                {"standard", network{}, network{}, "b.example", policy.Ask},
+		"a host beside a list":      {"standard", listed, network{}, "b.example", policy.Ask},
+		"an allowed host":           {"standard", listed, network{}, "a.example", policy.Allow},
+		"a blocked host":            {"standard", listed, network{}, "bad.example", policy.Deny},
+		"an open network":           {"permissive", network{}, network{}, "b.example", policy.Allow},
+		"a network that was closed": {"standard", network{Enabled: new(false)}, network{}, "b.example", policy.Deny},
+		"a host within the ceiling": {"standard", network{}, listed, "a.example", policy.Ask},
+		"a host beyond the ceiling": {"standard", network{}, listed, "b.example", policy.Deny},
+	} {
+		catalog, err := policy.NewCatalog(nil, protocol.PolicyOverrides{Network: c.ceiling})
+		if err != nil {
+			t.Fatal(err)
+		}
+		p, err := catalog.Resolve(c.preset, protocol.PolicyOverrides{Network: c.own})
+		if err != nil {
+			t.Fatal(err)
+		}
+		asking := p.AskingAboutHosts()
+		ports, _, _ := asking.Lookup(c.host)
+		if got := asking.Connect(c.host, 443); got.Verdict != c.want || slices.Contains(ports, 443) != (c.want != policy.Deny) {
+			t.Errorf("%s: got %+v and ports %v, want verdict %d", name, got, ports, c.want)
+		}
+		if p.Connect(c.host, 443).Verdict == policy.Ask {
+			t.Errorf("%s: the policy that it was made from asks too", name)
+		}
+	}
+}

@@ -35,6 +35,8 @@ type Policy struct {
 	layers []*layer
 	// given holds the timeouts that did not come from a preset.
 	given timeouts
+	// offline is set if the network was turned off by choice, and not just by a preset.
+	offline bool
 }
 
 // Missing returns the policy of a space whose own is no longer defined. It denies everything.

@@ -3,6 +3,7 @@ package space
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/agent-spaces/spaces/internal/guest"
@@ -31,11 +32,16 @@ func (r *run) code(ctx context.Context, operation protocol.Operation, event *pro
 	stderr := newOutput(operation.ID, "stderr", r.observer.Output)
 	var results resultLines
 	hadState, blocked := r.space.kernels.has(key), r.space.gate.Watch()
-	end, err := r.guest.RunCell(ctx, wire.Cell{
-		Context: key.Context, Language: key.Language, Code: operation.Code, Env: r.space.environment(nil), Timeout: r.space.timeoutOf(operation),
+	cellCtx, limit := r.space.limitTime(ctx, operation)
+	defer limit.release()
+	end, err := r.guest.RunCell(cellCtx, wire.Cell{
+		Context: key.Context, Language: key.Language, Code: operation.Code, Env: r.space.environment(nil), Timeout: limit.inGuest,
 		// The policy sees a kernelspec's name and not its command. That matters unless a Python cell could run the same.
 		ImageOnly: key.Language != wire.Python && r.space.policy().Code(wire.Python).Verdict != policy.Allow,
-	}, guest.CellOutput{Stdout: stdout, Stderr: stderr, Results: &results})
+	}, guest.CellOutput{Stdout: stdout, Stderr: stderr, Results: &results, Began: limit.start})
+	if errors.Is(err, errTimeUp) {
+		end.TimedOut, err = true, nil
+	}
 	event.BlockedHosts = blocked()
 	if end.Kernel != "" {
 		r.space.noteKernel(ctx, key, !end.Lost)

@@ -57,12 +57,7 @@ func (s *Service) create(ctx context.Context, caller Caller, options protocol.Sp
 
 // open makes a live space from valid options, or leaves nothing.
 func (s *Service) open(ctx context.Context, caller Caller, options protocol.SpaceOptions, rules *policy.Policy, kind kind) (*space, error) {
-	record := store.Space{
-		KeyID: caller.KeyID, Name: options.Name, Description: options.Description,
-		Policy: cmp.Or(options.Policy, policy.Default), PolicyOverrides: options.PolicyOverrides,
-		Image: options.Image, User: options.User, Limits: overlay(s.defaultLimits(), options.Limits),
-		Env: maps.Clone(options.Env), Metadata: maps.Clone(options.Metadata), Volumes: slices.Clone(options.Volumes),
-	}
+	record := s.recordOf(caller, options)
 	s.imagesMu.RLock()
 	defer s.imagesMu.RUnlock()
 	if err := s.pinImage(ctx, caller, &record); err != nil {
@@ -71,6 +66,15 @@ func (s *Service) open(ctx context.Context, caller Caller, options protocol.Spac
 	return s.establish(ctx, &record, rules, kind, lifetime(options.TTLSeconds), func(spec sandbox.Spec) (unused, error) {
 		return s.pool.take(ctx, spec)
 	})
+}
+
+func (s *Service) recordOf(caller Caller, options protocol.SpaceOptions) store.Space {
+	return store.Space{
+		KeyID: caller.KeyID, Name: options.Name, Description: options.Description,
+		Policy: cmp.Or(options.Policy, policy.Default), PolicyOverrides: options.PolicyOverrides,
+		Image: options.Image, User: options.User, Limits: overlay(s.defaultLimits(), options.Limits),
+		Env: maps.Clone(options.Env), Metadata: maps.Clone(options.Metadata), Volumes: slices.Clone(options.Volumes),
+	}
 }
 
 // establish makes a live space of a record and the sandbox that start gives, or

@@ -6,7 +6,6 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/egress"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
-	"github.com/agent-spaces/spaces/internal/policy"
 )
 
 // relistenPatience bounds how long a guest can hold up a change of policy.
@@ -15,7 +14,7 @@ const relistenPatience = 5 * time.Second
 func (sp *space) newGate(dialer *egress.Dialer) *egress.Gate {
 	return egress.NewGate(dialer, egress.Space{
 		Policy: sp.policy,
-		Decide: func(_ context.Context, host string, port int) policy.Decision { return sp.policy().Connect(host, port) },
+		Decide: sp.decideConnection,
 		Audit:  sp.audit,
 	})
 }

@@ -51,7 +51,7 @@ func (sp *space) explain(err error) error {
 
 // afterCrash tells the caller what the death of the guest leaves it with.
 func (sp *space) afterCrash() string {
-	if sp.kind == lasting {
+	if sp.kind == lasting || sp.kind == detached {
 		return "its files are kept and it starts again on the next use, so try again"
 	}
 	return "its files were temporary and are gone, so try again in a new space"

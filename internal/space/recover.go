@@ -44,6 +44,8 @@ func (s *Service) recover(ctx context.Context) error {
 	for _, id := range kept {
 		if sp := s.spaces[id]; sp != nil {
 			sp.hasFiles = true
+		} else if isDetached(id) {
+			continue
 		} else if err := s.removeIfDestroyed(ctx, id); err != nil {
 			s.log.Error("cannot remove the files of a space that is gone", "space", id, "error", err)
 		}

@@ -43,7 +43,7 @@ func (c Caller) sees(keyID string) bool { return c.Admin || c.KeyID == keyID }
 type Options struct {
 	Backend sandbox.Backend
 	// Store is nil for a service that keeps no history, whose only spaces are
-	// those of RunOnce and Scratch.
+	// those of RunOnce, Scratch and OpenDetached.
 	Store *store.Store
 	// Dir and Owner tell the runs of live processes from those of dead ones.
 	Dir   datadir.Dir
@@ -72,6 +72,8 @@ type Options struct {
 	Policies *policy.Catalog
 	// Network holds the addresses that the operator vouches for.
 	Network egress.Config
+	// AskHost, if set, decides on the hosts that a policy neither allows nor blocks.
+	AskHost HostAsker
 	// Logger defaults to one that discards.
 	Logger *slog.Logger
 }

@@ -2,6 +2,7 @@ package space
 
 import (
 	"context"
+	"errors"
 	"io"
 	"strings"
 	"syscall"
@@ -23,15 +24,21 @@ func (r *run) shell(ctx context.Context, operation protocol.Operation, event *pr
 	}
 	stdout := newOutput(operation.ID, "stdout", r.observer.Output)
 	stderr := newOutput(operation.ID, "stderr", r.observer.Output)
+	ctx, limit := r.space.limitTime(ctx, operation)
+	defer limit.release()
 	command := guest.Command{
 		Script: operation.Command, Dir: dir, Env: r.space.environment(operation.Env), Stdout: stdout, Stderr: stderr,
-		Timeout: r.space.timeoutOf(operation),
+		Timeout: limit.inGuest,
 	}
 	if operation.Stdin != "" {
 		command.Stdin = strings.NewReader(operation.Stdin)
 	}
 	blocked := r.space.gate.Watch()
+	limit.start()
 	exit, err := r.guest.Exec(ctx, command)
+	if errors.Is(err, errTimeUp) {
+		exit.Code, exit.TimedOut, err = codeTimedOut, true, nil
+	}
 	event.BlockedHosts = blocked()
 	describeExit(event, exit)
 	describeOutput(event, stdout, stderr)

@@ -24,9 +24,10 @@ import (
 type kind int
 
 const (
-	lasting kind = iota // its record, its files and its runs
-	oneShot             // its run
-	scratch             // nothing
+	lasting  kind = iota // its record, its files and its runs
+	oneShot              // its run
+	scratch              // nothing
+	detached             // its files, once Keep is called
 )
 
 const (
@@ -60,6 +61,7 @@ type space struct {
 	// editing is a lock for edits that a cancelled run need not wait for.
 	editing chan struct{}
 	kernels kernelStates
+	clock   clock
 	// portSlots is a semaphore for connections to the space's ports.
 	portSlots chan struct{}
 
@@ -74,7 +76,7 @@ func (s *Service) newSpace(record store.Space, rules *policy.Policy, kind kind) 
 	sp := &space{id: record.ID, keyID: record.KeyID, kind: kind, service: s, editing: make(chan struct{}, 1)}
 	sp.life, sp.end = context.WithCancelCause(s.life)
 	sp.record.Store(&record)
-	sp.rules.Store(rules)
+	sp.setPolicy(rules)
 	sp.portSlots = make(chan struct{}, wire.MaxDials)
 	sp.gate = sp.newGate(s.dialer)
 	if kind != scratch && s.store != nil {
@@ -163,7 +165,7 @@ func alive(box sandbox.Sandbox) bool {
 }
 
 func (sp *space) restartLocked(ctx context.Context, spec sandbox.Spec) error {
-	if sp.kind != lasting {
+	if sp.kind != lasting && !sp.hasFiles {
 		return sp.explain(guest.ErrGone) // new, empty files must not pass for the old
 	}
 	if !sp.hasFiles {

@@ -120,7 +120,7 @@ func (s *Service) change(ctx context.Context, caller Caller, id string, edit fun
 	}
 	sp.record.Store(&after)
 	if newRules {
-		sp.rules.Store(rules)
+		sp.setPolicy(rules)
 		overrides, _ := json.Marshal(after.PolicyOverrides) // it was decoded from JSON
 		sp.audit(protocol.AuditEntry{Kind: protocol.AuditPolicy, Outcome: protocol.OutcomeAllowed, Action: "update", Target: string(overrides), KeyID: caller.KeyID})
 		sp.enforceNetworkLocked(ctx)
