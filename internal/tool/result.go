@@ -1,0 +1,72 @@
+package tool
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+const maxImages = 16
+
+// imageTypes cannot hold a script, as SVG can.
+var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
+
+// A Result is what a call came to. All of it comes from the space, and is hostile.
+type Result struct {
+	// Text is never empty.
+	Text   string
+	Failed bool
+	Images []Image
+	// Ports are those that a background command came to listen on.
+	Ports []int
+	// BlockedHosts are those that the space was kept from meanwhile.
+	BlockedHosts []string
+}
+
+// An Image is a plot or a picture, whose first bytes agree with its type.
+type Image struct {
+	MIMEType string
+	Data     []byte
+}
+
+func decodeImage(encoded any) (Image, bool) {
+	text, _ := encoded.(string)
+	data, err := base64.StdEncoding.DecodeString(text)
+	image := Image{MIMEType: http.DetectContentType(data), Data: data}
+	return image, err == nil && slices.Contains(imageTypes, image.MIMEType)
+}
+
+const cancelled = "The call was cancelled. It may have run in part."
+
+func failure(ctx context.Context, err error) Result {
+	if ctx.Err() != nil {
+		return Result{Text: cancelled, Failed: true}
+	}
+	return Result{Text: "Error: " + err.Error(), Failed: true}
+}
+
+// joinLines joins those of parts that are not empty.
+func joinLines(parts ...string) string {
+	var lines []string
+	for _, part := range parts {
+		if part = strings.TrimRight(part, "\n"); part != "" {
+			lines = append(lines, part)
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Clip shortens text to limit bytes or, if that is less, to the note that says so.
+// It keeps the start and the end, where the error usually is.
+func Clip(text string, limit int) string {
+	const roomForNote = 40
+	if len(text) <= max(limit, roomForNote) {
+		return text
+	}
+	half := max(0, limit-roomForNote) / 2
+	head, tail := strings.ToValidUTF8(text[:half], ""), strings.ToValidUTF8(text[len(text)-half:], "")
+	return fmt.Sprintf("%s\n[... %d bytes left out ...]\n%s", head, len(text)-len(head)-len(tail), tail)
+}

@@ -1,0 +1,102 @@
+// Package tool is the one table of the tools that a model gets, and carries out
+// their calls in a space. A tool that fails gives a result, and never an error.
+package tool
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/space"
+)
+
+// A Tool is one entry of the table.
+type Tool struct {
+	Name, Description string
+	// ReadOnly says that it changes nothing, Destructive that it may destroy what
+	// exists, and OpenWorld that it may reach beyond the space.
+	ReadOnly, Destructive, OpenWorld bool
+
+	parameters []parameter
+	run        func(ctx context.Context, box Box, call Call, observer space.Observer) Result
+}
+
+// All returns the table.
+func All() []Tool {
+	path := parameter{name: "path", kind: text, required: true, description: "Relative to /workspace, or under /tmp or ~."}
+	return []Tool{{
+		Name:        "execute_python",
+		Description: "Run Python in a lasting Jupyter kernel. Variables and imports stay between calls. Returns what it prints, its last value and its plots.",
+		Destructive: true, OpenWorld: true, run: executePython,
+		parameters: []parameter{{name: "code", kind: text, required: true, description: "Python source."}},
+	}, {
+		Name:        "run_shell",
+		Description: "Run a bash command in /workspace, with no input. Each call is a new shell. Returns its output and exit code.",
+		Destructive: true, OpenWorld: true, run: runShell,
+		parameters: []parameter{
+			{name: "command", kind: text, required: true, description: "The command line."},
+			{name: "timeout", kind: seconds, description: "Seconds until it is killed. In the background, seconds to wait for it to listen."},
+			{name: "background", kind: flag, description: "Leave it running, as a server must be. Returns its first output and its ports."},
+		},
+	}, {
+		Name:        "write_file",
+		Description: "Write a text file, replacing it if it exists. Makes missing directories.",
+		Destructive: true, run: writeFile,
+		parameters: []parameter{path, {name: "content", kind: anyText, required: true, description: "The whole text."}},
+	}, {
+		Name:        "read_file",
+		Description: "Read a text file, or a PNG, JPEG, GIF or WebP image.",
+		ReadOnly:    true, run: readFile,
+		parameters: []parameter{path},
+	}}
+}
+
+// A Call is a use of a tool, with arguments that have been checked.
+type Call struct {
+	Tool Tool
+	// The fields that a tool does not take are zero.
+	Code, Command, Path, Content string
+	Timeout                      time.Duration
+	Background                   bool
+}
+
+// Parse checks a call of one of tools. Its error tells a model how to mend the call.
+func Parse(tools []Tool, name string, arguments json.RawMessage) (Call, error) {
+	found := slices.IndexFunc(tools, func(t Tool) bool { return t.Name == name })
+	if found < 0 {
+		var names []string
+		for _, t := range tools {
+			names = append(names, t.Name)
+		}
+		return Call{}, fmt.Errorf("there is no tool %.80q; use one of %s", name, strings.Join(names, ", "))
+	}
+	call := Call{Tool: tools[found]}
+	return call, call.Tool.decode(arguments, map[string]any{
+		"code": &call.Code, "command": &call.Command, "path": &call.Path, "content": &call.Content, "timeout": &call.Timeout, "background": &call.Background,
+	})
+}
+
+// A Box carries out calls in one space. Its methods may run at once.
+type Box struct {
+	Space Space
+	// Timeout is for a call that gives none. Zero means the policy's.
+	Timeout time.Duration
+	// MaxTimeout, unless zero, is what a longer timeout is cut down to.
+	MaxTimeout time.Duration
+	// MaxText bounds a result's text, in bytes. The default is 32 KiB.
+	MaxText int
+}
+
+// Run carries out a call, until it is done or ctx ends. Of the observer, only
+// Output and Approve count. Without Approve, what needs approval is denied.
+func (b Box) Run(ctx context.Context, call Call, observer space.Observer) Result {
+	if b.MaxText == 0 {
+		b.MaxText = 32 << 10
+	}
+	result := call.Tool.run(ctx, b, call, observer)
+	result.Text = Clip(result.Text, b.MaxText)
+	return result
+}

@@ -1,0 +1,108 @@
+package tool_test
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
+	"github.com/agent-spaces/spaces/internal/sandbox/sandboxtest"
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/tool"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+func TestTheSchemasAreTheContracts(t *testing.T) {
+	want := map[string]string{"execute_python": "code", "run_shell": "command", "write_file": "path content", "read_file": "path"}
+	for _, each := range tool.All() {
+		var schema jsonschema.Schema
+		if err := json.Unmarshal(each.Schema(), &schema); err != nil || strings.Join(schema.Required, " ") != want[each.Name] {
+			t.Errorf("%s requires %v, %v", each.Name, schema.Required, err)
+		}
+		delete(want, each.Name)
+	}
+	if len(want) > 0 {
+		t.Errorf("missing: %v", want)
+	}
+}
+
+func TestABadCallSaysHowToMendIt(t *testing.T) {
+	for _, c := range [][3]string{
+		{"python", `{}`, "use one of execute_python, run_shell"},
+		{"run_shell", `[]`, "one JSON object"},
+		{"run_shell", `{"command": " "}`, `"command" to be a string that is not empty`},
+		{"run_shell", `{"command": "ls", "cwd": "a"}`, `no argument "cwd"; it takes command, timeout, background`},
+		{"run_shell", `{"command": "ls", "timeout": -1}`, "a number of seconds"},
+		{"run_shell", `{"command": "ls", "timeout": "NaN"}`, "a number of seconds"},
+		{"run_shell", `{"command": "ls", "background": "soon"}`, "true or false"},
+		{"write_file", `{"path": "a"}`, `"content" to be a string`},
+	} {
+		if _, err := tool.Parse(tool.All(), c[0], []byte(c[1])); err == nil || !strings.Contains(err.Error(), c[2]) {
+			t.Errorf("%s %s: got %v, want %q", c[0], c[1], err, c[2])
+		}
+	}
+	call, err := tool.Parse(tool.All(), "run_shell", []byte(`{"command": "ls", "timeout": "1.5", "background": null}`))
+	if err != nil || call.Timeout != 1500*time.Millisecond || call.Background {
+		t.Errorf("got %+v, %v", call, err)
+	}
+}
+
+func TestClipKeepsBothEndsAndWholeCharacters(t *testing.T) {
+	text := "start" + strings.Repeat("日", 1000) + "end"
+	for limit := 60; limit < 70; limit++ {
+		if got := tool.Clip(text, limit); len(got) > limit || !utf8.ValidString(got) || !strings.HasPrefix(got, "start") || !strings.HasSuffix(got, "end") {
+			t.Errorf("within %d bytes: %q", limit, got)
+		}
+	}
+}
+
+func TestToolsWorkInASpace(t *testing.T) {
+	service, _ := sandboxtest.NewService(t, space.Options{Backend: nativetest.Backend(t)})
+	var options protocol.SpaceOptions
+	options.PolicyOverrides.Shell.ApprovalRequired = []string{"rm"}
+	created, err := service.Scratch(t.Context(), space.Caller{}, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	box := tool.Box{Space: tool.Local{Service: service, ID: created.ID}, MaxTimeout: time.Minute, MaxText: 2000}
+	const png = `b'\\x89PNG\\r\\n\\x1a\\n'`
+	for _, c := range []struct {
+		name, arguments, want string
+		failed                bool
+		images                int
+		ports                 []int
+	}{
+		{name: "write_file", arguments: `{"path": "d/a", "content": ""}`, want: "Wrote 0 bytes"},
+		{name: "write_file", arguments: `{"path": "d/a", "content": "second"}`, want: "Wrote 6 bytes"},
+		{name: "read_file", arguments: `{"path": "d/a"}`, want: "second"},
+		{name: "read_file", arguments: `{"path": "../etc/passwd"}`, want: "climbs out", failed: true},
+		{name: "run_shell", arguments: `{"command": "echo a; echo b >&2; exit 3", "timeout": 30000}`, want: "a\n[stderr]\nb\n[exit code 3]", failed: true},
+		{name: "run_shell", arguments: `{"command": "seq 100000"}`, want: "100000\n[exit code 0]"},
+		{name: "run_shell", arguments: `{"command": "sleep 25", "timeout": 0.05}`, want: "timed out", failed: true},
+		{name: "run_shell", arguments: `{"command": "rm d/a"}`, want: "nobody can be asked", failed: true},
+		{name: "run_shell", arguments: `{"command": "rm d/a", "background": true}`, want: "nobody can be asked", failed: true},
+		{name: "execute_python", arguments: `{"code": "x = 6; open('p.png', 'wb').write(` + png + `); open('raw', 'wb').write(b'\\xff')"}`, want: "1"},
+		{name: "execute_python", arguments: `{"code": "x * 7"}`, want: "42"},
+		{name: "execute_python", arguments: `{"code": "1 / 0"}`, want: "ZeroDivisionError", failed: true},
+		{name: "execute_python", arguments: `{"code": "class P:\n def _repr_png_(self): return ` + png + `\nP()"}`, want: "[an image]", images: 1},
+		{name: "read_file", arguments: `{"path": "p.png"}`, want: "[an image]", images: 1},
+		{name: "read_file", arguments: `{"path": "raw"}`, want: "read it with execute_python", failed: true},
+		{name: "run_shell", arguments: `{"command": "echo early; exit 4", "background": true, "timeout": 60}`, want: "early\n[it has already ended, with exit code 4]", failed: true},
+		{name: "run_shell", arguments: `{"command": "sleep 25", "background": true, "timeout": 0.05}`, want: "not listening"},
+		{name: "run_shell", arguments: `{"command": "echo early; python3 -m http.server 8123", "background": true, "timeout": 60}`, want: "early\n", ports: []int{8123}},
+	} {
+		call, err := tool.Parse(tool.All(), c.name, []byte(c.arguments))
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := box.Run(t.Context(), call, space.Observer{})
+		if !strings.Contains(got.Text, c.want) || len(got.Text) > box.MaxText || got.Failed != c.failed || len(got.Images) != c.images || !slices.Equal(got.Ports, c.ports) {
+			t.Errorf("%s %s: got %+v, want %q", c.name, c.arguments, got, c.want)
+		}
+	}
+}
