@@ -1,0 +1,161 @@
+package chat
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agent-spaces/spaces/internal/agent/chat/console"
+	"github.com/agent-spaces/spaces/internal/llm"
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/tool"
+)
+
+const (
+	// A result's box shows this much. The box of a call shows all that runs.
+	shownLines, shownBytes = 40, 6 << 10
+	maxResultBytes         = 32 << 10
+	maxPublished           = 16
+	// firstEphemeral is where the ports that the kernel picks begin. Jupyter takes one for itself.
+	firstEphemeral = 32768
+)
+
+// A CallMade is a tool call with its result.
+type CallMade struct {
+	Name      string          `json:"name"`
+	Arguments json.RawMessage `json:"arguments"`
+	Result    string          `json:"result"`
+	Failed    bool            `json:"failed"`
+}
+
+// answerCalls carries out a reply's calls until ctx ends, and reports whether any was fit to run.
+func (c *Chat) answerCalls(ctx context.Context, reply llm.Reply, outcome *Outcome) (ran bool, err error) {
+	// Saved before it runs, so that no kill can hide a call.
+	if err := c.save(ctx); err != nil {
+		return false, err
+	}
+	c.Conversation.Messages = append(c.Conversation.Messages, llm.Message{Role: llm.User})
+	answer := &c.Conversation.Messages[len(c.Conversation.Messages)-1]
+	for _, asked := range reply.Calls {
+		result := llm.ToolResult{CallID: asked.ID, Failed: true}
+		call, err := parseCall(asked, reply.Stop)
+		switch {
+		case ctx.Err() != nil:
+			result.Text = "Not run: the user cancelled the turn."
+		case err != nil:
+			result.Text = "Not run: " + err.Error()
+			c.Screen.Box(console.Failed, asked.Name, result.Text)
+		default:
+			result.Text, result.Failed = c.run(ctx, call)
+			ran = true
+		}
+		answer.Results = append(answer.Results, result)
+		outcome.Calls = append(outcome.Calls, CallMade{asked.Name, asked.Arguments, result.Text, result.Failed})
+		if err := c.save(ctx); err != nil {
+			return ran, err
+		}
+	}
+	return ran, nil
+}
+
+func parseCall(asked llm.ToolCall, stop llm.Stop) (tool.Call, error) {
+	switch {
+	case asked.Broken != "":
+		return tool.Call{}, errors.New(asked.Broken)
+	case stop == llm.CutOff: // a server may close the JSON of what it cut
+		return tool.Call{}, errors.New("the reply was cut off, so this call may not be whole; send a shorter one")
+	}
+	return tool.Parse(tool.All(), asked.Name, asked.Arguments)
+}
+
+// run shows a call, carries it out and shows its result.
+func (c *Chat) run(ctx context.Context, call tool.Call) (text string, failed bool) {
+	title := strings.TrimSpace(call.Tool.Name + " " + call.Path)
+	if call.Background {
+		title += " (in the background)"
+	}
+	c.Screen.Box(console.Code, title, call.Code+call.Command+call.Content)
+
+	box := c.Tools
+	box.MaxText = min(c.Model.ContextTokens()*3/4, maxResultBytes)
+	result := box.Run(ctx, call, space.Observer{Approve: c.Asker.approve})
+	granted := c.Asker.settle(ctx)
+
+	style, title := console.Done, "result"
+	if result.Failed {
+		style, title = console.Failed, "failed"
+	}
+	c.Screen.Box(style, title, excerpt(result.Text))
+	if c.reportDenials(); !c.Asker.consulted && len(result.BlockedHosts) > 0 {
+		c.Screen.Note("the space's policy kept it from %s; a new chat can allow a host with --allow-net HOST", strings.Join(result.BlockedHosts, ", "))
+	}
+
+	lines := slices.Concat([]string{result.Text}, c.savePlots(result.Images))
+	if len(granted) > 0 && result.Failed {
+		lines = append(lines, "[the user has now allowed "+strings.Join(granted, ", ")+"; if the program gave up waiting, run it again]")
+	}
+	if call.Tool.OpenWorld {
+		lines = append(lines, c.publishNew(ctx, result.Ports)...)
+	}
+	return strings.Join(lines, "\n"), result.Failed
+}
+
+func (c *Chat) reportDenials() {
+	for _, note := range c.Asker.takeNotes() {
+		c.Screen.Note("%s", note)
+	}
+}
+
+func excerpt(text string) string {
+	lines := strings.Split(tool.Clip(text, shownBytes), "\n")
+	if extra := len(lines) - shownLines; extra > 1 {
+		lines = slices.Replace(lines, shownLines/2, shownLines/2+extra, "[... more lines ...]")
+	}
+	return strings.Join(lines, "\n")
+}
+
+// savePlots tells the user where images went, and returns the same for the model.
+func (c *Chat) savePlots(images []tool.Image) (told []string) {
+	for _, image := range images {
+		path, err := c.Conversation.savePlot(image)
+		if err != nil {
+			c.Screen.Note("cannot save an image: %v", err)
+			continue
+		}
+		c.Screen.Line("Image saved: %s", path)
+		told = append(told, "[the image is saved on the user's machine as "+path+"]")
+	}
+	return told
+}
+
+// publishNew gives the user a URL for each port that a command has just started
+// to serve, or that has none yet, and returns the same for the model.
+func (c *Chat) publishNew(ctx context.Context, started []int) (told []string) {
+	ports := slices.Clone(started)
+	listening, _ := c.Tools.Listening(ctx) // a policy may forbid looking
+	for _, port := range listening {
+		if port < firstEphemeral && !c.published[port] && !slices.Contains(ports, port) {
+			ports = append(ports, port)
+		}
+	}
+	if c.published == nil {
+		c.published = map[int]bool{}
+	}
+	for _, port := range ports {
+		if !c.published[port] && len(c.published) == maxPublished {
+			continue
+		}
+		c.published[port] = true
+		url, err := c.Publish(ctx, port)
+		if err != nil {
+			c.Screen.Note("cannot make a URL for port %d: %v", port, err)
+			continue
+		}
+		c.Screen.Line("Port %d is at %s", port, url)
+		told = append(told, fmt.Sprintf("[the user can open port %d at %s; inside the sandbox, use localhost:%[1]d]", port, url))
+	}
+	return told
+}

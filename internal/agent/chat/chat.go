@@ -1,0 +1,201 @@
+// Package chat is the agent that talks with a user and works in one lasting space.
+package chat
+
+import (
+	"cmp"
+	"context"
+	_ "embed" // for the system prompt
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/agent-spaces/spaces/internal/agent/chat/console"
+	"github.com/agent-spaces/spaces/internal/llm"
+	"github.com/agent-spaces/spaces/internal/tool"
+)
+
+//go:embed system.md
+var systemPrompt string
+
+const (
+	// maxSteps bounds the replies in one turn, and maxWasted those in a row that do nothing.
+	maxSteps, maxWasted = 30, 3
+	// maxShrinks bounds how often a request that a provider finds too long is made shorter.
+	maxShrinks = 4
+)
+
+// ErrCancelled ends a turn that Interrupt or its context cut short.
+var ErrCancelled = errors.New("cancelled")
+
+// A Chat carries out requests, one at a time.
+type Chat struct {
+	Model        llm.Model
+	Tools        tool.Box
+	Conversation *Conversation
+	Screen       *console.Screen
+	Asker        *Asker
+	// Keep is called after each save of the conversation, to make the space's files last too.
+	Keep func(context.Context) error
+	// Publish returns a URL at which the user reaches a port of the space.
+	Publish func(ctx context.Context, port int) (url string, _ error)
+	// Notice is what the model is told before the next request.
+	Notice string
+
+	cancel atomic.Pointer[context.CancelFunc]
+	window window
+	// budget, unless zero, is the size of history that passed after the provider had refused more.
+	budget int
+	// published holds the ports whose URL has been given.
+	published map[int]bool
+}
+
+// An Outcome is what one request came to. Its JSON form is what --json prints.
+type Outcome struct {
+	Conversation string     `json:"conversation"`
+	Request      string     `json:"request"`
+	Reply        string     `json:"reply"`
+	Calls        []CallMade `json:"calls"`
+	Usage        llm.Usage  `json:"usage"`
+	Error        string     `json:"error,omitempty"`
+}
+
+// Interrupt cancels the turn in progress, and reports whether there was one. It may run at any time.
+func (c *Chat) Interrupt() bool {
+	cancel := c.cancel.Load()
+	if cancel != nil {
+		(*cancel)()
+	}
+	return cancel != nil
+}
+
+// Turn carries out a request. However it ends, the history is fit for another.
+func (c *Chat) Turn(ctx context.Context, request string) (Outcome, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	c.cancel.Store(&cancel)
+	defer c.cancel.Store(nil)
+	defer c.Asker.beginTurn(ctx, cancel)()
+
+	history := &c.Conversation.Messages
+	before := len(*history)
+	*history = append(*history, llm.Message{Role: llm.User, Text: withNotice(c.Notice, request)})
+	outcome := Outcome{Conversation: c.Conversation.ID, Request: request, Calls: []CallMade{}}
+	err := c.steps(ctx, &outcome)
+	if err != nil && ctx.Err() != nil {
+		err = ErrCancelled
+	}
+	if len(*history) == before+1 && !errors.Is(err, ErrCancelled) {
+		// The request itself may be what the provider cannot take, and would then spoil all later ones.
+		*history, c.window = (*history)[:before], window{}
+	} else {
+		*history, c.Notice = mend(*history), ""
+		err = cmp.Or(c.save(ctx), err)
+	}
+	if err != nil {
+		outcome.Error = err.Error()
+	}
+	return outcome, err
+}
+
+// Close withdraws open questions, and stores the answers given since the last step.
+func (c *Chat) Close() error {
+	c.Asker.silence()
+	if !c.Conversation.Stored() || slices.Equal(c.Conversation.Hosts, c.Asker.allowed()) {
+		return nil
+	}
+	return c.save(context.Background())
+}
+
+func (c *Chat) save(ctx context.Context) error {
+	c.Conversation.Hosts = c.Asker.allowed()
+	if err := c.Conversation.Save(); err != nil {
+		return err
+	}
+	return c.Keep(context.WithoutCancel(ctx))
+}
+
+func (c *Chat) steps(ctx context.Context, outcome *Outcome) error {
+	wasted := 0
+	for range maxSteps {
+		reply, err := c.generate(ctx)
+		outcome.Usage.Add(reply.Usage)
+		switch {
+		case err != nil:
+			return err
+		case reply.Stop == llm.Refused:
+			return errors.New("the model refused; reword the request")
+		case len(reply.Calls) == 0 && strings.TrimSpace(reply.Text) == "":
+			if wasted++; wasted == maxWasted {
+				return fmt.Errorf("the model gave no usable reply %d times in a row; try again, or choose another with LLM_MODEL", maxWasted)
+			}
+			continue
+		}
+		reply.Role = llm.Assistant
+		c.Conversation.Messages = append(c.Conversation.Messages, reply.Message)
+		if len(reply.Calls) == 0 {
+			if outcome.Reply = reply.Text; reply.Stop == llm.CutOff {
+				c.Screen.Note("the reply was cut off at the model's limit")
+			}
+			c.reportDenials()
+			c.publishNew(ctx, nil) // for a server that was slow to start
+			return nil
+		}
+		ran, err := c.answerCalls(ctx, reply, outcome)
+		if wasted++; ran {
+			wasted = 0
+		}
+		if err = cmp.Or(err, ctx.Err(), c.Screen.Err()); err != nil {
+			return err
+		}
+		if wasted == maxWasted {
+			return fmt.Errorf("the model made no usable tool call %d times in a row; reword the request, or choose another model with LLM_MODEL", maxWasted)
+		}
+	}
+	return fmt.Errorf("stopped after %d steps; say \"continue\" to go on", maxSteps)
+}
+
+// generate shows one reply as it comes.
+func (c *Chat) generate(ctx context.Context) (llm.Reply, error) {
+	defer c.Screen.EndLine()
+	request := llm.Request{System: systemPrompt, Stream: c.show}
+	fixed := tokens(systemPrompt)
+	for _, each := range tool.All() {
+		request.Tools = append(request.Tools, llm.Tool{Name: each.Name, Description: each.Description, Input: each.Schema()})
+		fixed += tokens(each.Description) + tokens(string(each.Schema()))
+	}
+	// A large context leaves the reply's limit to the provider's table.
+	const smallContext = 64 << 10
+	total := c.Model.ContextTokens()
+	if total <= smallContext {
+		request.MaxTokens = total / 4
+	}
+	room := total - total/4 - fixed
+	budget := min(room, cmp.Or(c.budget, room))
+	for shrinks := 0; ; shrinks++ {
+		var fits bool
+		if request.Messages, fits = c.window.fit(c.Conversation.Messages, budget); !fits {
+			return llm.Reply{}, fmt.Errorf("the request is too long for the context of %s; shorten it, or give the text as a file with --copy", c.Model.Name())
+		}
+		reply, err := c.Model.Generate(ctx, request)
+		if err == nil && shrinks > 0 {
+			c.budget = budget
+		}
+		if !errors.Is(err, llm.ErrContextFull) || shrinks == maxShrinks {
+			return reply, err
+		}
+		budget = sizeOf(request.Messages) * 2 / 3
+	}
+}
+
+func (c *Chat) show(delta llm.Delta) {
+	switch {
+	case delta.Retry != "":
+		c.Screen.Note("asking the model again: %s", delta.Retry)
+	case delta.Reasoning != "":
+		c.Screen.Stream(console.Faint, delta.Reasoning)
+	default:
+		c.Screen.Stream(console.Plain, delta.Text)
+	}
+}

@@ -1,0 +1,164 @@
+package chat
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/agent-spaces/spaces/internal/llm"
+	"github.com/agent-spaces/spaces/internal/tool"
+)
+
+const (
+	noticeStart, noticeEnd = "[Notice from the sandbox: ", "]\n\n"
+	// briefBytes is what stays of each text in an old step, once the context is full.
+	briefBytes = 400
+)
+
+func withNotice(notice, request string) string {
+	if notice == "" {
+		return request
+	}
+	return noticeStart + notice + noticeEnd + request
+}
+
+func isRequest(message llm.Message) bool { return message.Role == llm.User && message.Text != "" }
+
+// Requests returns what the user has asked, oldest first.
+func (c *Conversation) Requests() (requests []string) {
+	for _, message := range c.Messages {
+		text := message.Text
+		if strings.HasPrefix(text, noticeStart) {
+			_, text, _ = strings.Cut(text, noticeEnd)
+		}
+		if isRequest(message) {
+			requests = append(requests, text)
+		}
+	}
+	return requests
+}
+
+// mend closes a turn that was cut short. Each call gets a result, and the
+// assistant the last word, since some models insist that the roles alternate.
+func mend(history []llm.Message) []llm.Message {
+	if len(history) == 0 {
+		return history
+	}
+	if len(history[len(history)-1].Calls) > 0 {
+		history = append(history, llm.Message{Role: llm.User})
+	}
+	last := &history[len(history)-1]
+	if last.Role == llm.Assistant {
+		return history
+	}
+	if len(history) > 1 {
+		calls := history[len(history)-2].Calls
+		for _, call := range calls[min(len(last.Results), len(calls)):] {
+			last.Results = append(last.Results, llm.ToolResult{CallID: call.ID, Failed: true, Text: "The chat was stopped before this call had a result. It may have run in part or in full."})
+		}
+	}
+	return append(history, llm.Message{Role: llm.Assistant, Text: "(I was stopped before I could finish.)"})
+}
+
+// tokens errs on the high side. Digits and marks are often a token each.
+func tokens(text string) int {
+	twelfths := 0
+	for _, r := range text {
+		switch {
+		case r > unicode.MaxASCII:
+			twelfths += 16
+		case unicode.IsLetter(r) || r == ' ':
+			twelfths += 3
+		case unicode.IsDigit(r):
+			twelfths += 12
+		default:
+			twelfths += 9
+		}
+	}
+	return twelfths/12 + 1
+}
+
+func sizeOf(messages []llm.Message) (size int) {
+	const framing = 12
+	for _, message := range messages {
+		size += framing + tokens(message.Text) + len(message.Native)/4
+		for _, call := range message.Calls {
+			size += 2*framing + tokens(string(call.Arguments))
+		}
+		for _, result := range message.Results {
+			size += framing + tokens(result.Text)
+		}
+	}
+	return size
+}
+
+// A window is the part of a history that the model sees. It moves seldom and
+// far, so that a provider's cache of the earlier messages stays good.
+type window struct {
+	// Messages before start are left out, and those before whole are brief.
+	start, whole int
+}
+
+// fit returns the end of history within budget tokens. That begins with a
+// request, holds the last request whole, and parts no call from its result.
+func (w *window) fit(history []llm.Message, budget int) (view []llm.Message, fits bool) {
+	request := len(history) - 1
+	for !isRequest(history[request]) {
+		request--
+	}
+	if view = w.view(history, request); sizeOf(view) <= budget {
+		return view, true
+	}
+	w.whole = max(request, len(history)-2)
+	view = w.view(history, request)
+	for size := sizeOf(view); w.start < request && (size > budget*3/4 || !isRequest(view[0])); w.start++ {
+		size, view = size-sizeOf(view[:1]), view[1:]
+	}
+	// Only this turn can be left by now: a request, then pairs of calls and results.
+	for sizeOf(view) > budget && len(view) > 3 {
+		view = slices.Delete(view, 1, 3)
+	}
+	for limit := maxResultBytes; sizeOf(view) > budget && limit > briefBytes/4; limit = limit * 2 / 3 {
+		for i := range view[1:] {
+			view[1+i] = shorten(history[len(history)-len(view)+1+i], limit)
+		}
+	}
+	return view, sizeOf(view) <= budget
+}
+
+func (w *window) view(history []llm.Message, request int) []llm.Message {
+	view := slices.Clone(history[w.start:])
+	for i := w.start; i < w.whole; i++ {
+		if i != request {
+			view[i-w.start] = shorten(history[i], briefBytes)
+		}
+	}
+	return view
+}
+
+// shorten returns a copy of message in which no text is over limit bytes.
+func shorten(message llm.Message, limit int) llm.Message {
+	altered := len(message.Text) > limit
+	message.Text, message.Calls, message.Results = tool.Clip(message.Text, limit), slices.Clone(message.Calls), slices.Clone(message.Results)
+	for i, result := range message.Results {
+		message.Results[i].Text = tool.Clip(result.Text, limit)
+	}
+	for i, call := range message.Calls {
+		var arguments map[string]any
+		if len(call.Arguments) <= limit || json.Unmarshal(call.Arguments, &arguments) != nil {
+			continue
+		}
+		for name, value := range arguments {
+			if text, ok := value.(string); ok {
+				arguments[name] = tool.Clip(text, limit)
+			}
+		}
+		message.Calls[i].Arguments, _ = json.Marshal(arguments) // it was decoded from JSON
+		altered = true
+	}
+	if altered {
+		message.Native = nil // it may repeat what was there
+	}
+	return message
+}
