@@ -1,0 +1,105 @@
+package solve_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/agent-spaces/spaces/internal/agent"
+	"github.com/agent-spaces/spaces/internal/agent/solve"
+	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/llm/llmtest"
+	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// watchedSpaces are real ones, and note all that is sent to run in them.
+type watchedSpaces struct {
+	agent.Spaces
+	mu   sync.Mutex
+	sent []string
+}
+
+func (w *watchedSpaces) Run(ctx context.Context, id string, message protocol.Message) (protocol.Run, error) {
+	w.mu.Lock()
+	w.sent = append(w.sent, message.Operations[0].Command+message.Operations[0].Stdin)
+	w.mu.Unlock()
+	return w.Spaces.Run(ctx, id, message)
+}
+
+func (w *watchedSpaces) ran(code string) bool {
+	return slices.ContainsFunc(w.sent, func(sent string) bool { return strings.Contains(sent, code) })
+}
+
+func newRunner(t *testing.T) (solve.Runner, *watchedSpaces) {
+	t.Helper()
+	dir, err := datadir.Open(t.TempDir())
+	must(t, err)
+	owner, err := dir.NewOwner()
+	must(t, err)
+	t.Cleanup(func() { must(t, owner.Release()) })
+	service, err := space.New(t.Context(), space.Options{Backend: nativetest.Open(t, dir, owner), Dir: dir, Owner: owner})
+	must(t, err)
+	t.Cleanup(func() {
+		if left := service.Stats().Spaces; left != 0 {
+			t.Errorf("%d spaces were left behind", left)
+		}
+		must(t, service.Close(context.Background()))
+	})
+	spaces := &watchedSpaces{Spaces: agent.Scratch(service, space.Caller{Admin: true})}
+	return solve.Runner{Spaces: spaces, Timeout: patience}, spaces
+}
+
+func must(t *testing.T, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantAll(t *testing.T, what, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%s lacks %q:\n%.3000s", what, part, text)
+		}
+	}
+}
+
+func program(code string) llmtest.Reply { return llmtest.JSON(map[string]string{"code": code}) }
+
+func reflection(text string) llmtest.Reply {
+	return llmtest.JSON(map[string]string{"reflection": text})
+}
+
+// A script lists the replies for each schema. The last one repeats.
+type script map[string][]llmtest.Reply
+
+func (s script) serve(t *testing.T) *llmtest.Server {
+	var mu sync.Mutex
+	asked := map[string]int{}
+	return llmtest.Func(t, llmtest.OpenAI, func(request llmtest.Request) llmtest.Reply {
+		mu.Lock()
+		defer mu.Unlock()
+		replies := s[request.Schema]
+		if asked[request.Schema]++; len(replies) == 0 {
+			t.Errorf("the script has no %q", request.Schema)
+			return llmtest.Reply{Status: 400}
+		}
+		return replies[min(asked[request.Schema], len(replies))-1]
+	})
+}
+
+// asked returns the text of each request for a schema.
+func asked(provider *llmtest.Server, schema string) (texts []string) {
+	for _, request := range provider.Requests() {
+		if request.Schema == schema {
+			texts = append(texts, request.Text())
+		}
+	}
+	return texts
+}
