@@ -51,6 +51,7 @@ func TestBenchmarksRunAndRefuseWrongResults(t *testing.T) {
 		{name: "a snapshot", pattern: "^snapshot", wantOutput: "200 MB snapshot"},
 		{name: "a command on Docker", pattern: "docker-command", wantOutput: "at most 0.1x", needs: "SPACES_TEST_DOCKER_HOST"},
 		{name: "a space's life on Docker", pattern: "docker-lifecycle", wantOutput: "at most 0.2x", needs: "SPACES_TEST_DOCKER_HOST"},
+		{name: "an attempt of solve", pattern: "solve", wantOutput: "at most 0.25x", needs: "SPACES_TEST_DOCKER_HOST"},
 		{name: "no data", pattern: "humaneval", wantOutput: "skipped: needs HUMANEVAL="},
 		{name: "a reference that fails", pattern: "humaneval", data: "testdata/wrong-solution.jsonl", wantError: "AssertionError"},
 		{name: "a broken body that passes", pattern: "humaneval", data: "testdata/lax-check.jsonl", wantError: "with broken bodies: lax"},

@@ -17,6 +17,13 @@ var dockerStarts = schedule{rounds: 10, callsPerTurn: 1, pause: time.Second}
 
 // withDockerServer runs a server on the Docker backend, with a default image that the peers use too.
 func (r *rig) withDockerServer(ctx context.Context, use func(spaces *client.Client, image string) error, flags ...string) error {
+	return r.withDockerImage(ctx, func(image string) error {
+		return r.withServer(ctx, func(spaces *client.Client) error { return use(spaces, image) }, append(flags, "--backend=docker", "--image="+image)...)
+	})
+}
+
+// withDockerImage gives the engine an image of the root filesystem for as long as use takes.
+func (r *rig) withDockerImage(ctx context.Context, use func(image string) error) error {
 	if _, err := exec.LookPath("docker"); err != nil || r.dockerHost == "" {
 		return skipped("needs docker on PATH and an engine in SPACES_TEST_DOCKER_HOST, which make bench provides")
 	}
@@ -28,7 +35,7 @@ func (r *rig) withDockerServer(ctx context.Context, use func(spaces *client.Clie
 	if _, err := output(r.command(ctx, "image", "import", "--backend=docker", archive, image)); err != nil {
 		return err
 	}
-	err = r.withServer(ctx, func(spaces *client.Client) error { return use(spaces, image) }, append(flags, "--backend=docker", "--image="+image)...)
+	err = use(image)
 	_, notRemoved := r.docker(context.WithoutCancel(ctx), "rmi", image)
 	return errors.Join(err, notRemoved)
 }

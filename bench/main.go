@@ -31,6 +31,7 @@ var benchmarks = []benchmark{
 	{"policy", policyDecision},
 	{"image", imageStart},
 	{"snapshot", snapshotStart},
+	{"solve", solveAttempt},
 	{"docker-command", dockerCommand},
 	{"docker-lifecycle", dockerLifecycle},
 	{"docker-snapshot", dockerSnapshotStart},

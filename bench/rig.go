@@ -25,6 +25,8 @@ type rig struct {
 	python python
 	// dockerHost is the engine that may be used, or "".
 	dockerHost string
+	// env holds further variables for the program.
+	env []string
 }
 
 func newRig(o options, out io.Writer) (r *rig, err error) {
@@ -54,6 +56,7 @@ func (r *rig) command(ctx context.Context, args ...string) *exec.Cmd {
 	command.Dir = r.dir
 	command.Env = append(os.Environ(), "AGENT_SPACES_DATA_DIR="+r.dataDir(), "XDG_CONFIG_HOME="+r.dir,
 		"AGENT_SPACES_BACKEND=native", "DOCKER_HOST="+r.dockerHost)
+	command.Env = append(command.Env, r.env...)
 	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
 	command.WaitDelay = time.Minute
 	return command
