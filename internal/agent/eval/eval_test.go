@@ -184,6 +184,8 @@ func TestOnlyAGraderThatRunsToItsEndPassesAnAnswer(t *testing.T) {
 	importing.Grader = "import made\nassert made.x == 1"
 	untouched := copyIt
 	untouched.Grader = "assert open('a').read() == 'seed'"
+	broken := addOne
+	broken.Grader = "assert f(1) = 2"
 	prose, cut := llmtest.Reply{Text: "Gladly!"}, llmtest.Reply{Text: `{"operations": [{"type": "shell", "command": "cp a b`, CutOff: true}
 	for name, c := range map[string]struct {
 		problem Problem
@@ -192,6 +194,8 @@ func TestOnlyAGraderThatRunsToItsEndPassesAnAnswer(t *testing.T) {
 	}{
 		"the visible test alone": {addOne, []llmtest.Reply{program("f = lambda n: 2")}, "false false 1"},
 		"an exit in the grader":  {addOne, []llmtest.Reply{program("def f(n): return 2 if n == 1 else exit(0)")}, "false false 1"},
+		"a broken grader":        {broken, []llmtest.Reply{program("f = lambda n: n + 1")}, "fault"},
+		"a broken program":       {addOne, []llmtest.Reply{program("def f("), reflection, program("def f(")}, "false false 2"},
 		"a hard exit":            {addOne, []llmtest.Reply{program("import os\ndef f(n): return 2 if n == 1 else os._exit(0)")}, "false false 1"},
 		"a rewrite that spoils":  {misleading, []llmtest.Reply{program("f = lambda n: n + 1"), reflection, program("f = abs")}, "true false 2"},
 		"no program":             {addOne, []llmtest.Reply{prose, prose, prose, prose}, "false false 2"},

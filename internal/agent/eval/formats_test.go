@@ -98,6 +98,7 @@ func TestABadSuiteIsRefusedWithItsPlace(t *testing.T) {
 		"scenarios:\n" + good + "    space: {limits: {memory: 64}}\n":     `under scenarios[0].space.limits; did you mean "memoryMb"?`,
 		"scenarios:\n" + good + "    space:\n      limits: {diskMb: 1}\n": "s.yaml:6: scenarios[0].space.limits.diskMb: must be at least 16",
 		record + "\n" + record:                                            `s.yaml:3: task_id "a" is already on line 1`,
+		strings.Replace(record, `"p"`, `"\u0000"`, 1):                     "s.yaml:1: prompt: holds a NUL",
 		record + `{"task_id": "b"}`:                                       "s.yaml:2: no prompt",
 		record + `{"task_id": "b`:                                         "s.yaml:2: want a JSON object",
 		"\x1f\x8b\x08":                                                    "read the suite",

@@ -59,6 +59,9 @@ func (r humanEvalRecord) problem() (Problem, error) {
 		return Problem{}, errors.New("test must be Python that defines check(candidate)")
 	}
 	text, err := prompt("humaneval", r)
+	if err == nil {
+		err = checkTask(text, "")
+	}
 	return Problem{
 		ID:       r.TaskID,
 		Kind:     Task,

@@ -16,8 +16,10 @@ def before_program(frame: FrameType, _event: str, _argument: object) -> None:
     if frame.f_globals.get("__name__") == "__main__" and "__file__" in frame.f_globals:
         sys.setprofile(None)
         with open(os.path.join(HERE, "preamble.py"), encoding="utf-8") as source:
-            exec(compile(source.read(), source.name, "exec"), frame.f_globals)
+            exec(compile(source.read(), source.name, "exec"), frame.f_globals)  # noqa: S102
 
 
-os.environ["PYTHONPATH"] = os.environ["PYTHONPATH"].partition(os.pathsep)[2]  # not for the program's children
+os.environ["PYTHONPATH"] = os.environ["PYTHONPATH"].partition(os.pathsep)[
+    2
+]  # not for the program's children
 sys.setprofile(before_program)

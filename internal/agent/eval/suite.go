@@ -178,8 +178,8 @@ func (f *suiteFile) Validate() error {
 		if err := t.check(place, places); err != nil {
 			return err
 		}
-		if err := (protocol.TaskOptions{Task: t.Prompt, Test: string(t.Test)}).Validate(); err != nil {
-			return fmt.Errorf("%s.%s", place, strings.Replace(err.Error(), "task:", "prompt:", 1))
+		if err := checkTask(t.Prompt, string(t.Test)); err != nil {
+			return fmt.Errorf("%s.%w", place, err)
 		}
 	}
 	for i, s := range f.Scenarios {
@@ -218,6 +218,14 @@ func hasCode(python string) bool {
 		}
 	}
 	return false
+}
+
+// checkTask refuses now what the loop would refuse on every resumption.
+func checkTask(prompt, test string) error {
+	if err := (protocol.TaskOptions{Task: prompt, Test: test}).Validate(); err != nil {
+		return errors.New(strings.Replace(err.Error(), "task:", "prompt:", 1))
+	}
+	return nil
 }
 
 func checkFiles(place string, files map[string]config.Text) error {

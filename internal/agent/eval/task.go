@@ -68,6 +68,10 @@ func grade(ctx context.Context, runner solve.Runner, code, grader string) (failu
 	if run.Problem == "" {
 		return "", err
 	}
+	// Only a source that does not compile is reported with no traceback before it.
+	if err == nil && strings.HasPrefix(run.Stderr, `  File "test.py", line`) {
+		return "", fmt.Errorf("the grader is not valid Python; mend the suite:\n%s", agent.Clip(run.Stderr, maxReasonBytes))
+	}
 	return strings.TrimSpace(run.Problem + "\n" + agent.Clip(run.Stderr, maxReasonBytes)), err
 }
 
