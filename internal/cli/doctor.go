@@ -56,7 +56,7 @@ func (a *app) doctorCommand() *cobra.Command {
 
 func (a *app) examine(ctx context.Context, found *diagnosis) error {
 	a.forgetNativeProof()
-	spaces, err := a.openLocalIf(ctx, 0, func(traits sandbox.Traits) error {
+	spaces, err := a.openLocalIf(ctx, space.Options{}, func(traits sandbox.Traits) error {
 		if found.Image = cmp.Or(a.config.Image, traits.DefaultImage); found.Image != sandbox.HostImage {
 			traits.Toolchains = nil // they are the host image's
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/config"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/docker"
+	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -40,7 +41,7 @@ type addition func(ctx context.Context, backend sandbox.Backend, args []string, 
 // addingImage runs an addition, and prints what it made.
 func (a *app) addingImage(add addition) func(*cobra.Command, []string) error {
 	return interruptible(func(ctx context.Context, args []string) error {
-		spaces, err := a.openLocalIf(ctx, 0, admitAny)
+		spaces, err := a.openLocalIf(ctx, space.Options{}, admitAny)
 		if err != nil {
 			return err
 		}

@@ -48,7 +48,7 @@ func (a *app) imageListCommand() *cobra.Command {
 }
 
 func (a *app) localImages(ctx context.Context) ([]protocol.Image, error) {
-	spaces, err := a.openLocalIf(ctx, 0, admitAny)
+	spaces, err := a.openLocalIf(ctx, space.Options{}, admitAny)
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +102,7 @@ func (a *app) removeLocalImage(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	spaces, err := a.openLocalIf(ctx, 0, admitAny)
+	spaces, err := a.openLocalIf(ctx, space.Options{}, admitAny)
 	if err != nil {
 		return err
 	}

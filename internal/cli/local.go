@@ -23,23 +23,23 @@ type local struct {
 	user space.Caller
 }
 
-func (a *app) openLocal(ctx context.Context, poolSize int, mounts ...sandbox.Mount) (*local, error) {
-	return a.openLocalIf(ctx, poolSize, func(traits sandbox.Traits) error {
+func (a *app) openLocal(ctx context.Context, options space.Options) (*local, error) {
+	return a.openLocalIf(ctx, options, func(traits sandbox.Traits) error {
 		if traits.WeakLimits() {
 			a.note("warning: %s", describeWeakLimits(traits))
 		}
 		return nil
-	}, mounts...)
+	})
 }
 
-func (a *app) openLocalIf(ctx context.Context, poolSize int, admit func(sandbox.Traits) error, mounts ...sandbox.Mount) (*local, error) {
+func (a *app) openLocalIf(ctx context.Context, options space.Options, admit func(sandbox.Traits) error) (*local, error) {
 	dir, err := datadir.Open(a.config.DataDir)
 	if err != nil {
 		return nil, err
 	}
-	faults := slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelError}))
-	snapshots := sync.OnceValues(func() ([]store.Snapshot, error) { return a.savedSnapshots(ctx, dir) })
-	engine, err := a.startEngine(ctx, dir, a.withGrants(space.Options{PoolSize: poolSize, Mounts: mounts, Snapshots: snapshots, Logger: faults}), admit)
+	options.Logger = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelError}))
+	options.Snapshots = sync.OnceValues(func() ([]store.Snapshot, error) { return a.savedSnapshots(ctx, dir) })
+	engine, err := a.startEngine(ctx, dir, a.withGrants(options), admit)
 	if err != nil {
 		return nil, err
 	}

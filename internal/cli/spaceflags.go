@@ -13,6 +13,7 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/config"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -31,6 +32,8 @@ type spaceFlags struct {
 	spaceID string
 	// typed is set where the input is a shell's commands.
 	typed bool
+	// askHost, if set, decides on the hosts that a local space's policy does not name.
+	askHost space.HostAsker
 }
 
 func addSpaceFlags(set *pflag.FlagSet) *spaceFlags {

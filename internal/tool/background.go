@@ -17,8 +17,6 @@ const (
 	// A background command is watched until it listens or exits, or for this long.
 	usualWatch, longestWatch = 5 * time.Second, time.Minute
 	maxPorts                 = 32
-	// proxyPort is the guest's own.
-	proxyPort = 61080
 )
 
 func (b Box) startProcess(ctx context.Context, call Call, observer space.Observer) Result {
@@ -65,7 +63,7 @@ func (b Box) startProcess(ctx context.Context, call Call, observer space.Observe
 }
 
 // Listening returns the lowest TCP ports that can be reached on the space's
-// loopback. It runs cat, and so needs a policy that allows that.
+// loopback, its own proxy's included. It runs cat, and so needs a policy that allows that.
 func (b Box) Listening(ctx context.Context) (ports []int, err error) {
 	event, err := b.perform(ctx, protocol.Operation{Type: protocol.OpShell, Command: "cat /proc/net/tcp /proc/net/tcp6", Timeout: b.timeout(5 * time.Second)}, space.Observer{})
 	const listen = "0A"
@@ -77,7 +75,7 @@ func (b Box) Listening(ctx context.Context) (ports []int, err error) {
 			continue
 		}
 		address, digits, _ := strings.Cut(fields[1], ":")
-		if port, _ := strconv.ParseUint(digits, 16, 16); port != 0 && port != proxyPort && slices.Contains(reachable, address) {
+		if port, _ := strconv.ParseUint(digits, 16, 16); port != 0 && slices.Contains(reachable, address) {
 			ports = append(ports, int(port))
 		}
 	}

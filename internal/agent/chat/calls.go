@@ -19,7 +19,7 @@ const (
 	shownLines, shownBytes = 40, 6 << 10
 	maxResultBytes         = 32 << 10
 	maxPublished           = 16
-	// firstEphemeral is where the ports that the kernel picks begin. Jupyter takes one for itself.
+	// firstEphemeral is where the ports that the kernel picks begin. Jupyter and the space's proxy listen there.
 	firstEphemeral = 32768
 )
 
