@@ -16,7 +16,12 @@ def remember(sources: "dict[str, str]") -> None:
     import linecache
 
     for name, text in sources.items():
-        linecache.cache[name] = (len(text), None, [line + "\n" for line in text.split("\n")], name)
+        linecache.cache[name] = (
+            len(text),
+            None,
+            [line + "\n" for line in text.split("\n")],
+            name,
+        )
 
 
 def fail(error: BaseException, sources: "dict[str, str]") -> None:
@@ -35,11 +40,16 @@ def ended_by_test(ending: SystemExit, test: str) -> bool:
     import re
     import traceback
 
-    stack = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(ending.__traceback__)]
+    stack = [
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(ending.__traceback__)
+    ]
     lines = [test.split("\n")[line - 1] for name, line in stack if name == TEST]
     if not lines or any(name == PROGRAM for name, _ in stack):
         return False
-    return re.search(r"\b(exit|quit|SystemExit|unittest\.main)\b", lines[-1]) is not None
+    return (
+        re.search(r"\b(exit|quit|SystemExit|unittest\.main)\b", lines[-1]) is not None
+    )
 
 
 def run_uncalled(test: str, namespace: "dict[str, object]") -> None:
@@ -47,7 +57,10 @@ def run_uncalled(test: str, namespace: "dict[str, object]") -> None:
     import ast
 
     tree = ast.parse(test)
-    used = {getattr(node, "id", None) or getattr(node, "attr", None) for node in ast.walk(tree)}
+    used = {
+        getattr(node, "id", None) or getattr(node, "attr", None)
+        for node in ast.walk(tree)
+    }
 
     def call(function: object) -> None:
         result = function()
@@ -88,7 +101,7 @@ def main() -> None:
     try:
         codes = [compile(text, name, "exec") for name, text in sources.items()]
         try:
-            exec(codes[0], vars(module))
+            exec(codes[0], vars(module))  # noqa: S102
         except SystemExit as ending:
             if ending.code not in (None, 0):
                 raise
@@ -96,7 +109,7 @@ def main() -> None:
             return
         module.__name__ = "__main__"
         try:
-            exec(codes[1], vars(module))
+            exec(codes[1], vars(module))  # noqa: S102
             if "def test" in test:
                 run_uncalled(test, vars(module))
         except SystemExit as ending:
@@ -104,7 +117,7 @@ def main() -> None:
                 raise
     except SystemExit:
         raise
-    except BaseException as error:
+    except BaseException as error:  # noqa: BLE001
         fail(error, sources)
     write(report, proof)
 

@@ -137,7 +137,7 @@ func (r Runner) explain(event protocol.Event, space protocol.Space, testEnded bo
 	case event.DiskFull:
 		problem = fmt.Sprintf("It filled the disk, which holds %d MiB.", space.Limits.DiskMB)
 	case event.ExitCode != 0:
-		problem = fmt.Sprintf("It failed with exit code %d.", event.ExitCode)
+		problem = fmt.Sprintf("It ended with exit code %d.", event.ExitCode)
 	default:
 		problem = "It exited before the test had run to its end. The program must not exit early."
 	}
