@@ -4,6 +4,5 @@ import os
 import sys
 
 sys.path = [path for path in sys.path if path] + [os.getcwd()]
-os.environ.pop(
-    "PYTHONSAFEPATH", None
-)  # a script that the grader starts finds its neighbours as usual
+# A script that the grader starts finds its neighbours as usual.
+os.environ.pop("PYTHONSAFEPATH", None)

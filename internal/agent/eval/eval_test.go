@@ -91,28 +91,26 @@ func TestEachBuiltinGraderAcceptsARightAnswerAndRejectsAWrongOne(t *testing.T) {
 	for _, quality := range []string{"right", "wrong"} {
 		e := newEvaluator(t, llmtest.Func(t, llmtest.OpenAI, func(request llmtest.Request) llmtest.Reply {
 			problem := problems[slices.IndexFunc(problems, func(p Problem) bool { return strings.Contains(request.Text(), p.Prompt) })]
+			if len(request.Messages) > 1 {
+				return done
+			}
 			if problem.Kind == Scenario {
 				return operations(answers[problem.ID][quality])
 			}
 			return program(answers[problem.ID][quality])
 		}))
-		e.MaxAttempts, e.Jobs = 1, 3
+		e.Jobs = 3
 		report := evaluate(t, e, problems...)
 		if report.Kinds[Task].Graded != 14 || report.Kinds[Scenario].Graded != 7 {
 			t.Errorf("graded: %+v", report.Kinds)
 		}
 		for _, result := range report.Results {
+			if result.Attempts != 1 {
+				t.Errorf("%s: the visible test rejects the %s answer", result.ID, quality)
+			}
 			// A traceback through the grader shows that it was the grader who objected.
 			if quality == "right" && !result.Passed || quality == "wrong" && (result.Passed || !strings.Contains(result.Reason, `"test.py"`)) {
 				t.Errorf("the %s answer: %+v", quality, result)
-			}
-		}
-	}
-	runner := newEvaluator(t, llmtest.New(t, llmtest.OpenAI)).Engine.Runner
-	for _, problem := range problems {
-		if problem.Kind == Task {
-			if failure, err := grade(t.Context(), runner, answers[problem.ID]["right"], problem.Test); failure != "" || err != nil {
-				t.Errorf("%s: the visible test rejects the right answer: %s %v", problem.ID, failure, err)
 			}
 		}
 	}

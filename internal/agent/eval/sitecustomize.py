@@ -19,7 +19,6 @@ def before_program(frame: FrameType, _event: str, _argument: object) -> None:
             exec(compile(source.read(), source.name, "exec"), frame.f_globals)  # noqa: S102
 
 
-os.environ["PYTHONPATH"] = os.environ["PYTHONPATH"].partition(os.pathsep)[
-    2
-]  # not for the program's children
+# The program's children get no preamble.
+os.environ["PYTHONPATH"] = os.environ["PYTHONPATH"].partition(os.pathsep)[2]
 sys.setprofile(before_program)
