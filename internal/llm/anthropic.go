@@ -1,16 +1,16 @@
 package llm
 
 import (
+	"context"
 	"encoding/json"
-	"net/http"
+	"errors"
 	"slices"
 	"strings"
 
-	"github.com/anthropics/anthropic-sdk-go/v2/packages/ssestream"
+	"github.com/anthropics/anthropic-sdk-go/v2"
+	"github.com/anthropics/anthropic-sdk-go/v2/option"
+	"github.com/anthropics/anthropic-sdk-go/v2/packages/param"
 )
-
-// messagesVersion is the version of the API that the SDK in go.mod speaks. It takes no temperature.
-const messagesVersion = "2026-10-21"
 
 // A thinkingBlock is reasoning that Anthropic signed, or sealed as Data.
 type thinkingBlock struct {
@@ -21,122 +21,95 @@ type thinkingBlock struct {
 	Data      string `json:"data,omitempty"`
 }
 
-func (a *attempt) messagesRequest() fields {
-	body := fields{"model": a.endpoint.Model, "stream": true, "max_tokens": a.request.MaxTokens}
+func (a *attempt) messagesRequest() anthropic.MessageNewParams {
+	body := anthropic.MessageNewParams{Model: anthropic.Model(a.endpoint.Model), MaxTokens: int64(a.request.MaxTokens)}
 	if a.uses(thinking) {
-		body["thinking"] = fields{"type": "adaptive", "display": "summarized"}
+		body.Thinking.OfAdaptive = &anthropic.ThinkingConfigAdaptiveParam{Display: anthropic.ThinkingConfigAdaptiveDisplaySummarized}
 	}
 	// The first mark caches the tools and the system prompt; the second, the conversation so far.
-	cached := fields{"type": "ephemeral"}
+	cached := anthropic.NewCacheControlEphemeralParam()
 	if a.request.System != "" {
-		body["system"] = []fields{{"type": "text", "text": a.request.System, "cache_control": cached}}
+		body.System = []anthropic.TextBlockParam{{Text: a.request.System, CacheControl: cached}}
 	}
-	var messages, tools []fields
 	for i, message := range a.request.Messages {
 		blocks := a.contentBlocks(message)
 		if i == len(a.request.Messages)-1 {
-			blocks[len(blocks)-1]["cache_control"] = cached
+			*blocks[len(blocks)-1].GetCacheControl() = cached
 		}
-		messages = append(messages, fields{"role": message.Role, "content": blocks})
+		turn := anthropic.NewUserMessage
+		if message.Role == Assistant {
+			turn = anthropic.NewAssistantMessage
+		}
+		body.Messages = append(body.Messages, turn(blocks...))
 	}
-	body["messages"] = messages
+	// Schemas go as they are, since the SDK's maps would lose the order of their properties.
 	for _, tool := range a.request.Tools {
-		tools = append(tools, fields{"name": tool.Name, "description": tool.Description, "input_schema": toolSchema(tool.Input)})
-	}
-	if tools != nil {
-		body["tools"] = tools
+		body.Tools = append(body.Tools, anthropic.ToolUnionParam{OfTool: &anthropic.ToolParam{
+			Name: tool.Name, Description: anthropic.String(tool.Description),
+			InputSchema: param.Override[anthropic.ToolInputSchemaParam](toolSchema(tool.Input)),
+		}})
 	}
 	if a.request.Schema != nil {
 		if schema, closed, _ := strictSchema(a.request.Schema.JSON); closed && a.uses(nativeSchema) {
-			body["output_config"] = fields{"format": fields{"type": "json_schema", "schema": schema}}
+			body.OutputConfig.Format.SetExtraFields(map[string]any{"schema": schema})
 		}
 	}
 	return body
 }
 
-// contentBlocks returns at least one block.
-func (a *attempt) contentBlocks(message Message) (blocks []fields) {
+// contentBlocks returns at least one block, and the last is never reasoning.
+func (a *attempt) contentBlocks(message Message) (blocks []anthropic.ContentBlockParamUnion) {
 	for _, result := range message.Results {
-		blocks = append(blocks, fields{"type": "tool_result", "tool_use_id": result.CallID, "content": orNothing(result.Text), "is_error": result.Failed})
+		blocks = append(blocks, anthropic.NewToolResultBlock(result.CallID, orNothing(result.Text), result.Failed))
 	}
 	if strings.TrimSpace(message.Text) != "" || len(message.Results)+len(message.Calls) == 0 {
-		blocks = append(blocks, fields{"type": "text", "text": orNothing(message.Text)})
+		blocks = append(blocks, anthropic.NewTextBlock(orNothing(message.Text)))
 	}
 	for _, call := range message.Calls {
-		blocks = append(blocks, fields{"type": "tool_use", "id": call.ID, "name": call.Name, "input": call.Arguments})
+		blocks = append(blocks, anthropic.NewToolUseBlock(call.ID, call.Arguments, call.Name))
 	}
 	if _, rejected := a.rejected.Load(thinking); rejected {
 		return blocks
 	}
 	for _, thought := range a.nativeOf(message).Thinking {
-		block := fields{"type": "thinking", "thinking": thought.Thinking, "signature": thought.Signature}
+		block := anthropic.NewThinkingBlock(thought.Signature, thought.Thinking)
 		if thought.Data != "" {
-			block = fields{"type": "redacted_thinking", "data": thought.Data}
+			block = anthropic.NewRedactedThinkingBlock(thought.Data)
 		}
 		blocks = slices.Insert(blocks, max(0, min(thought.Position, len(blocks)-1)), block)
 	}
 	return blocks
 }
 
-type messageEvent struct {
-	Type    string `json:"type"`
-	Index   int    `json:"index"`
-	Message struct {
-		Usage messageUsage `json:"usage"`
-	} `json:"message"`
-	Block blockPiece   `json:"content_block"`
-	Delta blockPiece   `json:"delta"`
-	Usage messageUsage `json:"usage"`
-}
-
 // A blockPiece is the start of a block, or more of one.
-type blockPiece struct {
-	Type        string          `json:"type"`
-	Text        string          `json:"text"`
-	Thinking    string          `json:"thinking"`
-	Signature   string          `json:"signature"`
-	Data        string          `json:"data"`
-	ID          string          `json:"id"`
-	Name        string          `json:"name"`
-	Input       json.RawMessage `json:"input"`
-	PartialJSON string          `json:"partial_json"`
-	StopReason  string          `json:"stop_reason"`
-}
+type blockPiece struct{ text, thinking, signature, arguments string }
 
-type messageUsage struct {
-	Input        int `json:"input_tokens"`
-	CacheWritten int `json:"cache_creation_input_tokens"`
-	CacheRead    int `json:"cache_read_input_tokens"`
-	Output       int `json:"output_tokens"`
-}
-
-func (a *attempt) readMessage(response *http.Response) error {
-	events := ssestream.NewDecoder(response)
+// streamMessage uses the SDK's service without its client, which would read variables and credential files of its own.
+func (a *attempt) streamMessage(ctx context.Context, via *transport) error {
+	options := []option.RequestOption{option.WithBaseURL(a.address.String()), option.WithHTTPClient(via), option.WithMaxRetries(0)}
+	if a.endpoint.APIKey != "" {
+		options = append(options, option.WithAPIKey(a.endpoint.APIKey))
+	}
+	service := anthropic.NewMessageService(options...)
+	events := service.NewStreaming(ctx, a.messagesRequest())
+	defer events.Close()
 	var stop Stop
 	var thought strings.Builder
 	for events.Next() {
-		data := events.Event().Data
-		if strings.TrimSpace(string(data)) == "" {
-			continue
-		}
-		var event messageEvent
-		if err := json.Unmarshal(data, &event); err != nil {
-			return err
-		}
 		var err error
-		switch event.Type {
-		case "error":
-			return parseFailure(data)
+		switch event := events.Current(); event.Type {
 		case "message_start":
-			a.count(event.Message.Usage)
+			u := event.Message.Usage
+			a.count(u.InputTokens+u.CacheCreationInputTokens, u.CacheReadInputTokens, u.OutputTokens)
 		case "content_block_start":
 			thought.Reset()
-			a.startBlock(event.Index, event.Block)
-			err = a.addPiece(event.Index, event.Block, &thought)
+			err = a.startBlock(int(event.Index), event.ContentBlock, &thought)
 		case "content_block_delta":
-			err = a.addPiece(event.Index, event.Delta, &thought)
+			more := event.Delta
+			err = a.addPiece(int(event.Index), blockPiece{more.Text, more.Thinking, more.Signature, more.PartialJSON}, &thought)
 		case "message_delta":
-			a.count(event.Usage)
+			u := event.Usage
+			a.count(u.InputTokens+u.CacheCreationInputTokens, u.CacheReadInputTokens, u.OutputTokens)
 			stop = stopFor(event.Delta.StopReason)
 		case "message_stop":
 			a.stop = stop
@@ -146,56 +119,63 @@ func (a *attempt) readMessage(response *http.Response) error {
 			return err
 		}
 	}
+	if sent, ok := errors.AsType[*anthropic.Error](events.Err()); ok {
+		return parseFailure([]byte(sent.RawJSON()))
+	}
 	return events.Err()
 }
 
-func stopFor(reason string) Stop {
+func stopFor(reason anthropic.StopReason) Stop {
 	switch reason {
-	case "max_tokens", "model_context_window_exceeded", "pause_turn":
+	case anthropic.StopReasonMaxTokens, anthropic.StopReasonModelContextWindowExceeded, anthropic.StopReasonPauseTurn:
 		return CutOff
-	case "refusal":
+	case anthropic.StopReasonRefusal:
 		return Refused
 	}
 	return Finished
 }
 
 // count takes running totals, of which an event may give only some.
-func (d *draft) count(u messageUsage) {
-	d.usage.InputTokens = max(d.usage.InputTokens, u.Input+u.CacheWritten+u.CacheRead)
-	d.usage.CachedTokens = max(d.usage.CachedTokens, u.CacheRead)
-	d.usage.OutputTokens = max(d.usage.OutputTokens, u.Output)
+func (d *draft) count(uncached, cached, output int64) {
+	d.usage.InputTokens = max(d.usage.InputTokens, int(uncached+cached))
+	d.usage.CachedTokens = max(d.usage.CachedTokens, int(cached))
+	d.usage.OutputTokens = max(d.usage.OutputTokens, int(output))
 }
 
-func (d *draft) startBlock(index int, block blockPiece) {
+func (d *draft) startBlock(index int, block anthropic.ContentBlockStartEventContentBlockUnion, thought *strings.Builder) error {
+	piece := blockPiece{text: block.Text, thinking: block.Thinking, signature: block.Signature}
 	switch block.Type {
 	case "tool_use":
-		call := &draftCall{index: index, id: block.ID, name: block.Name}
-		if compact(block.Input) != "{}" { // A proxy may send it whole.
-			call.arguments = block.Input
+		d.calls = append(d.calls, &draftCall{index: index, id: block.ID, name: block.Name})
+		if input := compact(json.RawMessage(block.JSON.Input.Raw())); input != "{}" { // A proxy may send it whole.
+			piece.arguments = input
 		}
-		d.calls = append(d.calls, call)
 	case "thinking", "redacted_thinking":
 		d.native.Thinking = append(d.native.Thinking, thinkingBlock{Position: index, Data: block.Data})
 	}
+	if err := d.grow(len(block.Data)); err != nil {
+		return err
+	}
+	return d.addPiece(index, piece, thought)
 }
 
 // addPiece gathers the open block's reasoning in thought.
 func (d *draft) addPiece(index int, piece blockPiece, thought *strings.Builder) error {
-	err := d.grow(1, len(piece.Text), len(piece.Thinking), len(piece.Signature), len(piece.Data), len(piece.Input), len(piece.PartialJSON))
+	err := d.grow(1, len(piece.text), len(piece.thinking), len(piece.signature), len(piece.arguments))
 	if err != nil {
 		return err
 	}
-	d.add(Delta{Reasoning: piece.Thinking})
-	d.addText(piece.Text)
+	d.add(Delta{Reasoning: piece.thinking})
+	d.addText(piece.text)
 	for _, call := range d.calls {
 		if call.index == index {
-			call.arguments = append(call.arguments, piece.PartialJSON...)
+			call.arguments = append(call.arguments, piece.arguments...)
 		}
 	}
 	if blocks := d.native.Thinking; len(blocks) > 0 && blocks[len(blocks)-1].Position == index {
-		thought.WriteString(piece.Thinking)
+		thought.WriteString(piece.thinking)
 		blocks[len(blocks)-1].Thinking = thought.String()
-		blocks[len(blocks)-1].Signature += piece.Signature
+		blocks[len(blocks)-1].Signature += piece.signature
 	}
 	return nil
 }

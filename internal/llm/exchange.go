@@ -3,7 +3,6 @@ package llm
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -27,51 +26,41 @@ var (
 // httpClient follows no redirect, which would take the key along.
 var httpClient = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
-func (m *model) newRequest(ctx context.Context, method, path string, body []byte) (*http.Request, error) {
-	request, err := http.NewRequestWithContext(ctx, method, m.address.JoinPath(path).String(), bytes.NewReader(body))
+// A transport carries one request for an SDK. Retries are ours, since an SDK
+// makes none for an error inside a 200, and so is the reading of refusals,
+// which each provider words in its own way.
+type transport struct {
+	// query is that of the base URL, which the SDKs drop.
+	query string
+	alive func()
+}
+
+func (t *transport) Do(request *http.Request) (*http.Response, error) {
+	request.URL.RawQuery = t.query
+	response, err := httpClient.Do(request)
 	if err != nil {
-		return nil, withoutURL(err)
+		return nil, err
 	}
-	request.Header.Set("Content-Type", "application/json")
-	request.Header.Set("User-Agent", "agent-spaces")
-	name, value := "Authorization", "Bearer "+m.endpoint.APIKey
-	if m.provider.messagesAPI {
-		request.Header.Set("Anthropic-Version", messagesVersion)
-		name, value = "X-Api-Key", m.endpoint.APIKey
+	response.Body = &watchedBody{ReadCloser: response.Body, alive: t.alive}
+	if err := checkResponse(response); err != nil {
+		response.Body.Close()
+		return nil, err
 	}
-	if m.endpoint.APIKey != "" {
-		request.Header.Set(name, value)
-	}
-	return request, nil
+	return response, nil
 }
 
 // run sends the request once and reads the reply into the draft. An error that
 // is not a *failure would only come again.
 func (a *attempt) run(ctx context.Context) error {
-	path, build, read := "chat/completions", a.completionRequest, a.readCompletion
+	send := a.streamCompletion
 	if a.provider.messagesAPI {
-		path, build, read = "v1/messages", a.messagesRequest, a.readMessage
-	}
-	body, err := json.Marshal(build())
-	if err != nil {
-		return err
+		send = a.streamMessage
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stall := time.AfterFunc(a.endpoint.Stall, func() { cancel(errStalled) })
 	defer stall.Stop()
-	request, err := a.newRequest(ctx, http.MethodPost, path, body)
-	if err != nil {
-		return err
-	}
-	response, err := httpClient.Do(request)
-	if err == nil {
-		defer response.Body.Close()
-		response.Body = &watchedBody{ReadCloser: response.Body, alive: func() { stall.Reset(a.endpoint.Stall) }}
-		if err = checkResponse(response); err == nil {
-			err = read(response)
-		}
-	}
+	err := send(ctx, &transport{query: a.address.RawQuery, alive: func() { stall.Reset(a.endpoint.Stall) }})
 	_, described := errors.AsType[*failure](err)
 	switch {
 	case err == nil && a.stop == "":

@@ -59,9 +59,12 @@ func (m *model) askOllama(ctx context.Context, guessed bool) error {
 func (m *model) listOllama(ctx context.Context, list string) ([]ollamaModel, error) {
 	ctx, cancel := context.WithTimeout(ctx, ollamaPatience)
 	defer cancel()
-	request, err := m.newRequest(ctx, http.MethodGet, "../api/"+list, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, m.address.JoinPath("../api", list).String(), nil)
 	if err != nil {
 		return nil, err
+	}
+	if m.endpoint.APIKey != "" {
+		request.Header.Set("Authorization", "Bearer "+m.endpoint.APIKey)
 	}
 	response, err := httpClient.Do(request)
 	if err != nil {

@@ -2,96 +2,18 @@ package llm
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
-	"net/http"
 	"slices"
 	"strings"
 
+	"github.com/openai/openai-go/v3"
+	"github.com/openai/openai-go/v3/option"
 	"github.com/openai/openai-go/v3/packages/ssestream"
 )
 
-// fields is a JSON object in a request.
-type fields = map[string]any
-
-// unsignedCall is what Gemini takes in place of a signature, on a call that another model made.
-const unsignedCall = `{"google":{"thought_signature":"skip_thought_signature_validator"}}`
-
-func (a *attempt) completionRequest() fields {
-	body := fields{"model": a.endpoint.Model, "stream": true, "messages": a.completionMessages()}
-	if a.uses(streamUsage) {
-		body["stream_options"] = fields{"include_usage": true}
-	}
-	if a.uses(usualBound) == a.provider.completionTokens {
-		body["max_completion_tokens"] = a.request.MaxTokens
-	} else {
-		body["max_tokens"] = a.request.MaxTokens
-	}
-	if a.endpoint.Temperature != nil {
-		body["temperature"] = *a.endpoint.Temperature
-	}
-	var tools []fields
-	for _, tool := range a.request.Tools {
-		function := fields{"name": tool.Name, "description": tool.Description, "parameters": toolSchema(tool.Input)}
-		tools = append(tools, fields{"type": "function", "function": function})
-	}
-	if tools != nil {
-		body["tools"] = tools
-	}
-	if s := a.request.Schema; s != nil && a.uses(nativeSchema) {
-		format := fields{"name": s.Name, "schema": s.JSON}
-		if a.provider.strictSchemas {
-			schema, closed, total := strictSchema(s.JSON)
-			format["schema"], format["strict"] = schema, closed && total
-		}
-		body["response_format"] = fields{"type": "json_schema", "json_schema": format}
-	}
-	return body
-}
-
-func (a *attempt) completionMessages() (messages []fields) {
-	if a.request.System != "" {
-		messages = append(messages, fields{"role": "system", "content": a.request.System})
-	}
-	for _, message := range a.request.Messages {
-		for _, result := range message.Results {
-			messages = append(messages, fields{"role": "tool", "tool_call_id": result.CallID, "content": orNothing(result.Text)})
-		}
-		switch {
-		case len(message.Calls) > 0:
-			messages = append(messages, a.completionCalls(message))
-		case len(message.Results) == 0 || strings.TrimSpace(message.Text) != "":
-			messages = append(messages, fields{"role": message.Role, "content": orNothing(message.Text)})
-		}
-	}
-	return messages
-}
-
-func (a *attempt) completionCalls(message Message) fields {
-	native := a.nativeOf(message)
-	var calls []fields
-	for i, call := range message.Calls {
-		sent := fields{"id": call.ID, "type": "function", "function": fields{"name": call.Name, "arguments": string(call.Arguments)}}
-		if extra := native.CallExtras[call.ID]; extra != nil {
-			sent["extra_content"] = extra
-		} else if a.provider.signedCalls && i == 0 {
-			sent["extra_content"] = json.RawMessage(unsignedCall)
-		}
-		calls = append(calls, sent)
-	}
-	sent := fields{"role": Assistant, "content": nil, "tool_calls": calls}
-	if strings.TrimSpace(message.Text) != "" {
-		sent["content"] = message.Text
-	}
-	if native.ReasoningContent != "" {
-		sent["reasoning_content"] = native.ReasoningContent
-	}
-	if native.ReasoningDetails != nil {
-		sent["reasoning_details"] = native.ReasoningDetails
-	}
-	return sent
-}
-
+// A completionChunk is the SDK's chunk with what other providers add to it, or send in another shape.
 type completionChunk struct {
 	Choices []struct {
 		Delta        completionDelta `json:"delta"`
@@ -132,12 +54,22 @@ type completionUsage struct {
 	} `json:"prompt_tokens_details"`
 }
 
-func (a *attempt) readCompletion(response *http.Response) error {
-	stream := ssestream.NewStream[completionChunk](dataOnly{ssestream.NewDecoder(response)}, nil)
+// streamCompletion uses the SDK's service without its client, which would send OpenAI's variables to any provider.
+func (a *attempt) streamCompletion(ctx context.Context, via *transport) error {
+	options := []option.RequestOption{option.WithBaseURL(a.address.String()), option.WithHTTPClient(via), option.WithMaxRetries(0)}
+	if a.endpoint.APIKey != "" {
+		options = append(options, option.WithAPIKey(a.endpoint.APIKey))
+	}
+	service := openai.NewChatCompletionService(options...)
+	stream := service.NewStreaming(ctx, a.completionRequest())
+	defer stream.Close()
 	var reasoningContent strings.Builder
 	refused := false
 	for stream.Next() {
-		chunk := stream.Current()
+		var chunk completionChunk
+		if err := json.Unmarshal([]byte(stream.Current().RawJSON()), &chunk); err != nil {
+			return err
+		}
 		if u := cmp.Or(chunk.Usage, chunk.Groq.Usage); u != nil {
 			// Gemini counts its thinking in the total alone.
 			a.usage = Usage{InputTokens: u.Prompt, CachedTokens: u.Details.Cached, OutputTokens: max(u.Completion, u.Total-u.Prompt)}
@@ -168,18 +100,6 @@ func (a *attempt) readCompletion(response *http.Response) error {
 		return parseFailure(sent.Event.Data)
 	}
 	return stream.Err()
-}
-
-// dataOnly passes over the comments that some servers send to keep a connection open.
-type dataOnly struct{ ssestream.Decoder }
-
-func (d dataOnly) Next() bool {
-	for d.Decoder.Next() {
-		if strings.TrimSpace(string(d.Event().Data)) != "" {
-			return true
-		}
-	}
-	return false
 }
 
 func (d *draft) addDelta(delta completionDelta) error {

@@ -175,9 +175,6 @@ func (s *Server) Model(t testing.TB) llm.Model {
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	key := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
-	if s.format == Anthropic {
-		key = r.Header.Get("X-Api-Key")
-	}
 	if key != Key {
 		writeError(w, http.StatusUnauthorized, "Incorrect API key provided: "+key)
 		return

@@ -36,7 +36,8 @@ type wireMessage struct {
 }
 
 type wireBlock struct {
-	Type, Text, ID, Name, Content, Thinking, Signature string
+	Type, Text, ID, Name, Thinking, Signature string
+	Content                                   []struct{ Text string }
 
 	Input  json.RawMessage
 	CallID string `json:"tool_use_id"`
@@ -96,7 +97,7 @@ func lacksItems(value any) bool {
 // addCompletionMessage gathers results, and the text after them, into one message.
 func (r *Request) addCompletionMessage(wire wireMessage) error {
 	var text string
-	if err := json.Unmarshal(wire.Content, &text); err != nil {
+	if err := json.Unmarshal(wire.Content, &text); err != nil && wire.Content != nil {
 		return err
 	}
 	if wire.Role == "system" {
@@ -141,7 +142,11 @@ func (r *Request) addBlocks(wire wireMessage) error {
 		case "tool_use":
 			message.Calls = append(message.Calls, llm.ToolCall{ID: block.ID, Name: block.Name, Arguments: block.Input})
 		case "tool_result":
-			message.Results = append(message.Results, llm.ToolResult{CallID: block.CallID, Text: block.Content, Failed: block.Failed})
+			result := llm.ToolResult{CallID: block.CallID, Failed: block.Failed}
+			for _, part := range block.Content {
+				result.Text += part.Text
+			}
+			message.Results = append(message.Results, result)
 		}
 	}
 	r.Messages = append(r.Messages, message)
