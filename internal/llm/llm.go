@@ -128,6 +128,9 @@ type Schema struct {
 	Name string
 	// JSON is a JSON Schema. The order of its properties is the order in which the model writes them.
 	JSON json.RawMessage
+	// Last shows the schema after the messages instead of before them. Requests
+	// that differ only in their ends then share a start, which servers cache.
+	Last bool
 	// Fenced names the string property that a reply with no JSON may give as a
 	// fenced block in one of Languages, as small models often do.
 	Fenced    string

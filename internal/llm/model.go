@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -139,9 +140,13 @@ func (m *model) prepare(request Request) (Request, error) {
 	}
 	if s := request.Schema; s != nil {
 		// Said in words even where it is enforced: a grammar alone does not show a model what the fields mean.
-		request.System = strings.TrimSpace(request.System + "\n\n" + fmt.Sprintf(schemaPrompt, s.Name, compact(s.JSON)))
+		if said := fmt.Sprintf(schemaPrompt, s.Name, compact(s.JSON)); s.Last {
+			request.Messages = withUserText(slices.Clone(request.Messages), said)
+		} else {
+			request.System = strings.TrimSpace(request.System + "\n\n" + said)
+		}
 	}
-	request.MaxTokens = cmp.Or(request.MaxTokens, min(m.provider.replyTokens, m.ContextTokens()/2))
+	request.MaxTokens = cmp.Or(m.endpoint.ReplyTokens, request.MaxTokens, min(m.provider.replyTokens, m.ContextTokens()/2))
 	if m.provider.truncates {
 		room := m.ContextTokens() - estimateTokens(request)
 		if room < m.ContextTokens()/8 {

@@ -28,7 +28,9 @@ type Endpoint struct {
 	Provider, Model string
 	BaseURL, APIKey string
 	ContextTokens   int
-	Temperature     *float64
+	// ReplyTokens, unless zero, bounds every reply.
+	ReplyTokens int
+	Temperature *float64
 	// Backoff is the wait before the first retry, where the server names none.
 	Backoff time.Duration
 	// Stall is how long the server may stay silent.
@@ -157,6 +159,14 @@ func (e *Endpoint) readTuning() error {
 	if text != "" {
 		if e.ContextTokens, err = strconv.Atoi(text); err != nil || e.ContextTokens < 512 {
 			return fmt.Errorf("LLM_CONTEXT_TOKENS is %q; set it to a whole number, 512 or more", text)
+		}
+	}
+	if text, err = config.AgentVariable("LLM_REPLY_TOKENS"); err != nil {
+		return err
+	}
+	if text != "" {
+		if e.ReplyTokens, err = strconv.Atoi(text); err != nil || e.ReplyTokens < 1 {
+			return fmt.Errorf("LLM_REPLY_TOKENS is %q; set it to a whole number, 1 or more", text)
 		}
 	}
 	if text, err = config.AgentVariable("LLM_TEMPERATURE"); text == "" {

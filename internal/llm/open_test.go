@@ -66,6 +66,7 @@ func TestABadSettingIsNamedInOneLine(t *testing.T) {
 		"OPENAI_BASE_URL=" + llmtest.Key:           "OPENAI_BASE_URL is not",
 		"GROQ_API_KEY=“" + llmtest.Key + "”":       "GROQ_API_KEY holds",
 		"GROQ_API_KEY=k LLM_CONTEXT_TOKENS=plenty": "LLM_CONTEXT_TOKENS",
+		"GROQ_API_KEY=k LLM_REPLY_TOKENS=0":        "LLM_REPLY_TOKENS",
 		"GROQ_API_KEY=k LLM_TEMPERATURE=NaN":       "LLM_TEMPERATURE",
 	} {
 		settle(t, variables, "")
@@ -95,6 +96,9 @@ func TestABaseURLNeedsNoKey(t *testing.T) {
 	settle(t, "OPENAI_BASE_URL="+url+" LLM_TEMPERATURE=0 LLM_CONTEXT_TOKENS=2000", "")
 	generate(t, open(t, llm.Choice{}), ask("go"))
 	wantParts(t, last.Load(), "!Authorization", `"temperature":0`, `"max_tokens":1000`)
+	settle(t, "OPENAI_BASE_URL="+url+" LLM_REPLY_TOKENS=77", "")
+	generate(t, open(t, llm.Choice{}), ask("go"))
+	wantParts(t, last.Load(), `"max_tokens":77`)
 }
 
 func TestAnthropicIsSentNoTemperature(t *testing.T) {

@@ -26,7 +26,7 @@ type Tool struct {
 
 // All returns the table.
 func All() []Tool {
-	path := parameter{name: "path", kind: text, required: true, description: "Relative to /workspace, or under /tmp or ~."}
+	path := parameter{name: "path", kind: text, required: true, description: "A path relative to /workspace, such as notes.txt."}
 	return []Tool{{
 		Name:        "execute_python",
 		Description: "Run Python in a lasting Jupyter kernel. Variables and imports stay between calls. Returns what it prints, its last value and its plots.",

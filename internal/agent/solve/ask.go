@@ -26,7 +26,7 @@ const failuresShown = 2
 type view struct {
 	Task, Test, Language, Files, Talk string
 	Timeout                           time.Duration
-	Offline, Reflecting               bool
+	Offline                           bool
 	Failures                          []failure
 	// Room is how many bytes each kind of text may take.
 	Room struct{ Code, Test, Output, Note, Talk int }
@@ -64,12 +64,13 @@ func (m *machine) round(role swarm.Role) (swarm.Round, error) {
 }
 
 // request asks for a program, a revision or a reflection. Each kind has its instructions and its schema in prompts/.
+// They come last, so that a server can reuse its reading of all that goes before.
 func (m *machine) request(ctx context.Context, role swarm.Role, kind string, answer any) error {
-	v, schema := m.view(role), &llm.Schema{Name: kind}
-	if v.Reflecting = kind == "reflection"; !v.Reflecting {
+	v, schema := m.view(role), &llm.Schema{Name: kind, Last: true}
+	if kind != "reflection" {
 		schema.Fenced, schema.Languages = "code", languageOf(m.state.Options.Language).fences
 	}
-	system, err := prompt(kind, v)
+	system, err := prompt("system", v)
 	if err != nil {
 		return err
 	}
@@ -77,6 +78,11 @@ func (m *machine) request(ctx context.Context, role swarm.Role, kind string, ans
 	if err != nil {
 		return err
 	}
+	instruction, err := prompt(kind, v)
+	if err != nil {
+		return err
+	}
+	text += "\n\n" + instruction
 	if schema.JSON, err = files.ReadFile("prompts/" + kind + ".json"); err != nil {
 		return err
 	}

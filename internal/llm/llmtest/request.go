@@ -73,7 +73,7 @@ func parseRequest(format Format, body []byte) (Request, error) {
 		}
 	}
 	// Only the prompt has the name in both formats.
-	if _, rest, found := strings.Cut(request.System, `the schema named "`); found {
+	if _, rest, found := strings.Cut(request.Text(), `the schema named "`); found {
 		request.Schema, _, _ = strings.Cut(rest, `"`)
 	}
 	return request, checkHistory(request.Messages)
