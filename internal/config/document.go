@@ -1,8 +1,11 @@
 package config
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"reflect"
+	"regexp"
 	"strconv"
 )
 
@@ -17,8 +20,20 @@ type Document interface {
 }
 
 // Decode fills a document from the text of the named file, by the config
-// file's rules. An error gives the file, the line and the place.
+// file's rules, except that no-break spaces stay: they may be a Text's content.
+// An error gives the file, the line and the place.
 func Decode(name string, text []byte, into Document) error {
+	err := decodeDocument(name, text, into)
+	if err == nil {
+		return nil
+	}
+	if at := regexp.MustCompile(`(?m)(^ *-?|:)\x{a0}`).FindIndex(text); at != nil {
+		return fmt.Errorf("%w; line %d has a no-break space, which YAML does not take for a space", err, 1+bytes.Count(text[:at[0]], []byte("\n")))
+	}
+	return err
+}
+
+func decodeDocument(name string, text []byte, into Document) error {
 	f, entries, err := parseText(name, text)
 	if err != nil {
 		return err

@@ -71,11 +71,14 @@ func AgentVariable(name string) (string, error) {
 	return "", nil
 }
 
+// DotenvNames returns the names of the files that may hold keys, strongest first.
+func DotenvNames() []string { return []string{".env.local", ".env"} }
+
 type dotenv struct{ path, text string }
 
 // readDotenvs returns the working directory's files, strongest first.
 func readDotenvs() (files []dotenv, warning string) {
-	for _, path := range []string{".env.local", ".env"} {
+	for _, path := range DotenvNames() {
 		// A Python virtual environment is often a directory named .env.
 		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 			continue

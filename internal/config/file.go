@@ -67,14 +67,14 @@ func parseFile(path, purpose string) (*file, []entry, error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("read the %s file: %w", purpose, err)
 	}
-	return parseText(path, text)
+	return parseText(path, plainSpaces(text))
 }
 
 func parseText(path string, text []byte) (*file, []entry, error) {
 	f := &file{path: path, values: map[string]value{}, lines: map[string]int{}}
 	var all []entry
 	// Entries after a stray "---" count too, rather than being dropped in silence.
-	for decoder := yaml.NewDecoder(bytes.NewReader(plainSpaces(plainEscapes(text)))); ; {
+	for decoder := yaml.NewDecoder(bytes.NewReader(plainEscapes(text))); ; {
 		var document yaml.Node
 		err := decoder.Decode(&document)
 		if errors.Is(err, io.EOF) {

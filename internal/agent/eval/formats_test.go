@@ -153,3 +153,13 @@ func TestIntervalsAreWilsons(t *testing.T) {
 		}
 	}
 }
+
+func TestASuiteKeepsItsNoBreakSpaces(t *testing.T) {
+	const text = "scenarios:\n- id: a\n  prompt: |\n    1\u00a0kg\n  grader: assert 1\n  files:\n    plain: 1\u00a0000\n    block: |\n      \u00a0a:\u00a0b\n"
+	got := load(t, write(t, "s.yaml", text)).Problems[0]
+	if got.Prompt != "1\u00a0kg" || got.Files["plain"] != "1\u00a0000" || got.Files["block"] != "\u00a0a:\u00a0b\n" {
+		t.Errorf("got %+q", []any{got.Prompt, got.Files})
+	}
+	_, err := Load(write(t, "pasted.yaml", "tasks:\n- id: a\n\u00a0 prompt: b\n"))
+	wantError(t, err, "line 3 has a no-break space")
+}
