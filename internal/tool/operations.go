@@ -18,25 +18,30 @@ import (
 func (b Box) perform(ctx context.Context, operation protocol.Operation, observer space.Observer) (event protocol.Event, _ error) {
 	run, err := b.Space.Run(ctx, protocol.Message{Operations: []protocol.Operation{operation}}, space.Observer{Output: observer.Output, Approve: observer.Approve})
 	if err != nil {
-		return event, err
+		return event, byArgument(err.Error())
 	}
 	for _, each := range run.Events {
 		switch each.Type {
 		case protocol.EventPolicyDenied:
 			return each, errors.New(strings.TrimSuffix("denied by the policy: "+each.Reason+"; "+each.Suggestion, "; "))
 		case protocol.EventError:
-			return event, errors.New(each.Message)
+			return event, byArgument(each.Message)
 		case protocol.EventType(operation.Type):
 			event = each
 		}
 	}
 	switch {
 	case event.Error != "":
-		return event, errors.New(event.Error)
+		return event, byArgument(event.Error)
 	case event.Type == "":
 		return event, fmt.Errorf("the run is %s", run.Status)
 	}
 	return event, nil
+}
+
+// byArgument words a fault in an operation's field as one in the tool's argument, which has the same name.
+func byArgument(message string) error {
+	return errors.New(strings.TrimPrefix(strings.TrimPrefix(message, "operations[0]."), "operations[0]: "))
 }
 
 // timeout is in milliseconds, rounded up, since zero asks for the policy's.

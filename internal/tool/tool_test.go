@@ -81,6 +81,8 @@ func TestToolsWorkInASpace(t *testing.T) {
 		{name: "write_file", arguments: `{"path": "d/a", "content": "second"}`, want: "Wrote 6 bytes"},
 		{name: "read_file", arguments: `{"path": "d/a"}`, want: "second"},
 		{name: "read_file", arguments: `{"path": "../etc/passwd"}`, want: "climbs out", failed: true},
+		{name: "write_file", arguments: `{"path": "/etc/a", "content": ""}`, want: "Error: path: ", failed: true},
+		{name: "run_shell", arguments: `{"command": "a\u0000"}`, want: "Error: command: ", failed: true},
 		{name: "run_shell", arguments: `{"command": "echo a; echo b >&2; exit 3", "timeout": 30000}`, want: "a\n[stderr]\nb\n[exit code 3]", failed: true},
 		{name: "run_shell", arguments: `{"command": "seq 100000"}`, want: "100000\n[exit code 0]"},
 		{name: "run_shell", arguments: `{"command": "sleep 25", "timeout": 0.05}`, want: "timed out", failed: true},
