@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -29,6 +30,22 @@ type CallMade struct {
 	Arguments json.RawMessage `json:"arguments"`
 	Result    string          `json:"result"`
 	Failed    bool            `json:"failed"`
+}
+
+// stuck reports whether the last calls are one call, failing again and again.
+// Their results are not compared, since a traceback holds its cell's number.
+func stuck(calls []CallMade) bool {
+	if len(calls) < maxRepeats {
+		return false
+	}
+	meaning := func(call CallMade) (arguments any) {
+		_ = json.Unmarshal(call.Arguments, &arguments) // they are always an object
+		return arguments
+	}
+	last := calls[len(calls)-1]
+	return !slices.ContainsFunc(calls[len(calls)-maxRepeats:], func(call CallMade) bool {
+		return !call.Failed || call.Name != last.Name || !reflect.DeepEqual(meaning(call), meaning(last))
+	})
 }
 
 // answerCalls carries out a reply's calls until ctx ends, and reports whether any was fit to run.

@@ -22,6 +22,8 @@ var systemPrompt string
 const (
 	// maxSteps bounds the replies in one turn, and maxWasted those in a row that do nothing.
 	maxSteps, maxWasted = 30, 3
+	// maxRepeats bounds how often in a row one call may fail.
+	maxRepeats = 3
 	// maxShrinks bounds how often a request that a provider finds too long is made shorter.
 	maxShrinks = 4
 )
@@ -151,6 +153,9 @@ func (c *Chat) steps(ctx context.Context, outcome *Outcome) error {
 		}
 		if wasted == maxWasted {
 			return fmt.Errorf("the model made no usable tool call %d times in a row; reword the request, or choose another model with LLM_MODEL", maxWasted)
+		}
+		if stuck(outcome.Calls) {
+			return fmt.Errorf("the model made the same failing call %d times in a row; tell it what to do instead, or choose another model with LLM_MODEL", maxRepeats)
 		}
 	}
 	return fmt.Errorf("stopped after %d steps; say \"continue\" to go on", maxSteps)

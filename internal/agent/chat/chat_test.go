@@ -89,13 +89,24 @@ func TestBadRepliesRunNothingAndSpoilNoLaterTurn(t *testing.T) {
 }
 
 func TestATurnHasABoundOnItsSteps(t *testing.T) {
-	provider := llmtest.Func(t, llmtest.OpenAI, func(llmtest.Request) llmtest.Reply {
-		return llmtest.Reply{Calls: []llmtest.Call{{Name: "read_file", Arguments: `{"path": "none"}`}}}
+	provider := llmtest.Func(t, llmtest.OpenAI, func(request llmtest.Request) llmtest.Reply {
+		return llmtest.Reply{Calls: []llmtest.Call{{Name: "read_file", Arguments: fmt.Sprintf(`{"path": "none%d"}`, len(request.Messages))}}}
 	})
 	c, _ := newChat(t, provider.Model(t))
 	if outcome := c.wantTurn(t, "loop", "stopped after 30 steps"); len(outcome.Calls) != maxSteps {
 		t.Errorf("made %d calls", len(outcome.Calls))
 	}
+}
+
+func TestATurnEndsWhenOneCallKeepsFailing(t *testing.T) {
+	bad, good := shell("false"), shell("true")
+	respaced := llmtest.Reply{Calls: []llmtest.Call{{Name: "run_shell", Arguments: `{ "command":"false" }`}}}
+	provider := llmtest.New(t, llmtest.OpenAI, good, good, good, bad, bad, shell("exit 1"), bad, respaced, bad, bad, llmtest.Reply{Text: "done"})
+	c, _ := newChat(t, provider.Model(t))
+	if outcome := c.wantTurn(t, "loop", "same failing call 3 times"); len(outcome.Calls) != 9 {
+		t.Errorf("made %d calls", len(outcome.Calls))
+	}
+	c.wantTurn(t, "once more", "")
 }
 
 func TestALongConversationStaysInsideTheContext(t *testing.T) {
