@@ -21,6 +21,15 @@ import (
 // ErrContextFull is a request that is too large for the model.
 var ErrContextFull = errors.New("the request does not fit the model's context")
 
+// ErrMisconfigured is a refused key, an unknown model or an address at which no
+// model answers. Every other request would fail too.
+var ErrMisconfigured = errors.New("the model's settings are wrong")
+
+// misconfigured is ErrMisconfigured, in words of its own.
+type misconfigured struct{ error }
+
+func (misconfigured) Is(target error) bool { return target == ErrMisconfigured }
+
 // A failure is a request that the server refused or did not finish. Its text is
 // the server's and may hold the key, so it leaves the package only through clean.
 type failure struct {
@@ -122,19 +131,19 @@ func (m *model) explain(f *failure, tries int) error {
 	case f.contextFull():
 		return m.contextFull(said)
 	case refusedKey && m.endpoint.APIKey == "":
-		return m.errorf("%s wants a key; set %s (%s)", m.address.Host, p.variable("API_KEY"), said)
+		return misconfigured{m.errorf("%s wants a key; set %s (%s)", m.address.Host, p.variable("API_KEY"), said)}
 	case refusedKey:
-		return m.errorf("%s refused the key; check %s (%s)", p.name, p.variable("API_KEY"), said)
+		return misconfigured{m.errorf("%s refused the key; check %s (%s)", p.name, p.variable("API_KEY"), said)}
 	case f.says("model") && (missing || f.badRequest() && f.says("not found", "not_found", "not exist", "not a valid model", "invalid model", "unknown model", "decommissioned")):
-		return m.errorf("%s has no model %q; set %s (%s)", p.name, m.endpoint.Model, m.endpoint.modelVariable, said)
+		return misconfigured{m.errorf("%s has no model %q; set %s (%s)", p.name, m.endpoint.Model, m.endpoint.modelVariable, said)}
 	case f.badRequest() && f.says("not support tools"):
 		return m.errorf("%s cannot call tools; set %s to a model that can", m.Name(), m.endpoint.modelVariable)
 	case f.badRequest() && f.says("temperature"):
 		return m.errorf("%s does not take that temperature; unset LLM_TEMPERATURE (%s)", m.Name(), said)
 	case missing:
-		return m.errorf("%s has no such route or model; check %s and %s (%s)", m.address.Host, p.variable("BASE_URL"), m.endpoint.modelVariable, said)
+		return misconfigured{m.errorf("%s has no such route or model; check %s and %s (%s)", m.address.Host, p.variable("BASE_URL"), m.endpoint.modelVariable, said)}
 	case f.unreachable(), f.status >= 200 && f.status < 400:
-		return m.errorf("no model answers at %s; check %s (%s)", m.address.Host, p.variable("BASE_URL"), said)
+		return misconfigured{m.errorf("no model answers at %s; check %s (%s)", m.address.Host, p.variable("BASE_URL"), said)}
 	case f.retryAfter != nil && *f.retryAfter > longestWait:
 		return m.errorf("%s is busy; try again in %s (%s)", m.Name(), f.retryAfter.Round(time.Second), said)
 	case tries > 1:

@@ -1,8 +1,7 @@
 // Package llm talks to language models. One interface covers Anthropic's
 // Messages API and the chat completions of OpenAI and those who follow it.
 //
-// Of the official SDKs it takes only the stream decoders. Their clients add
-// some 39 MB to the binary, and over three CPU minutes to each cold build.
+// Requests go through the official SDKs. Retries and the reading of errors are its own.
 package llm
 
 import (

@@ -3,8 +3,8 @@ package eval
 import (
 	"context"
 	"embed"
+	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"sync"
 	"time"
@@ -13,6 +13,7 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/agent"
 	"github.com/agent-spaces/spaces/internal/agent/solve"
+	"github.com/agent-spaces/spaces/internal/llm"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -55,7 +56,7 @@ func (e Evaluator) Run(ctx context.Context, journal *Journal, problems []Problem
 			switch {
 			case fault != nil && working.Err() != nil:
 				return nil
-			case isFatal(fault):
+			case errors.Is(fault, llm.ErrMisconfigured):
 				return fault
 			}
 			mu.Lock()
@@ -78,12 +79,6 @@ func (e Evaluator) Run(ctx context.Context, journal *Journal, problems []Problem
 		return err
 	}
 	return context.Cause(ctx)
-}
-
-// isFatal reports a fault that every other problem would meet too. llm's error
-// for a refused key names the key's variable, and that for an unknown model says so.
-func isFatal(fault error) bool {
-	return fault != nil && regexp.MustCompile(`\b[A-Z]+_API_KEY\b|has no (such route or )?model`).MatchString(fault.Error())
 }
 
 func (e Evaluator) evaluate(ctx context.Context, problem Problem) (Result, error) {

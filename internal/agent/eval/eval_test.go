@@ -298,7 +298,8 @@ func TestAnEvaluationStopsWhenGoingOnIsUseless(t *testing.T) {
 	}{
 		{llmtest.Reply{Status: http.StatusUnauthorized}, "OPENAI_API_KEY", 1, 0},
 		{llmtest.Reply{Status: http.StatusNotFound, Text: "unknown model"}, "has no model", 1, 0},
-		{llmtest.Reply{Status: http.StatusBadRequest}, "5 faults in a row", 5, 5},
+		{llmtest.Reply{Status: http.StatusMovedPermanently}, "no model answers", 1, 0},
+		{llmtest.Reply{Status: http.StatusBadRequest, Text: "the prompt names MY_API_KEY"}, "5 faults in a row", 5, 5},
 	} {
 		provider := llmtest.Func(t, llmtest.OpenAI, func(llmtest.Request) llmtest.Reply { return c.reply })
 		journal, problems := newJournal(t), numbered(addOne, 9)
