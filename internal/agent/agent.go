@@ -5,6 +5,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
@@ -42,4 +43,25 @@ func (s scratch) DestroySpace(ctx context.Context, id string) error {
 		return nil // it ended with its guest
 	}
 	return err
+}
+
+// Standing returns a view of spaces that hands out one that stands already, and leaves it there.
+func Standing(spaces Spaces, target protocol.Space) Spaces { return standing{spaces, target} }
+
+type standing struct {
+	Spaces
+	target protocol.Space
+}
+
+func (s standing) CreateSpace(context.Context, protocol.SpaceOptions) (protocol.Space, error) {
+	return s.target, nil
+}
+
+func (standing) DestroySpace(context.Context, string) error { return nil }
+
+// Discard destroys a space even if ctx has ended, and waits only so long.
+func Discard(ctx context.Context, spaces Spaces, id string) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+	defer cancel()
+	return spaces.DestroySpace(ctx, id)
 }

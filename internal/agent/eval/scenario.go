@@ -5,13 +5,10 @@ import (
 	"context"
 	_ "embed" // for the grader's set-up
 	"fmt"
-	"time"
 
 	"github.com/agent-spaces/spaces/internal/agent"
 	"github.com/agent-spaces/spaces/protocol"
 )
-
-const destroyTime = 30 * time.Second
 
 //go:embed before_grader.py
 var beforeGrader string
@@ -65,11 +62,7 @@ func (e Evaluator) gradeSpace(ctx context.Context, problem Problem, act func(spa
 	if err != nil {
 		return "", err
 	}
-	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), destroyTime)
-		defer cancel()
-		err = cmp.Or(err, spaces.DestroySpace(ctx, space.ID))
-	}()
+	defer func() { err = cmp.Or(err, agent.Discard(ctx, spaces, space.ID)) }()
 	if err := withFiles(runner, problem.Files).Prepare(ctx, space); err != nil {
 		return "", err
 	}
@@ -78,21 +71,9 @@ func (e Evaluator) gradeSpace(ctx context.Context, problem Problem, act func(spa
 	}
 	// A json.py of the model's must not stand in for Python's own.
 	options.Env = withVariable(options.Env, "PYTHONSAFEPATH", "1")
-	runner.Spaces, runner.Options, runner.Prepare = lent{spaces, space}, options, nil
+	runner.Spaces, runner.Options, runner.Prepare = agent.Standing(spaces, space), options, nil
 	return grade(ctx, runner, beforeGrader, problem.Grader)
 }
-
-// lent has a Runner work in a space that stands already, and leave it there.
-type lent struct {
-	agent.Spaces
-	space protocol.Space
-}
-
-func (l lent) CreateSpace(context.Context, protocol.SpaceOptions) (protocol.Space, error) {
-	return l.space, nil
-}
-
-func (lent) DestroySpace(context.Context, string) error { return nil }
 
 // perform tells operations that failed, which are events, from a sandbox that did.
 func perform(ctx context.Context, spaces agent.Spaces, id string, message protocol.Message) ([]protocol.Event, error) {

@@ -3,7 +3,6 @@ package eval
 import (
 	"cmp"
 	"context"
-	_ "embed" // for the preamble's hook
 	"fmt"
 	"maps"
 	"slices"
@@ -17,18 +16,12 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-//go:embed sitecustomize.py
-var preambleHook config.Text
-
-const (
-	preambleDir    = "/tmp/preamble"
-	maxReasonBytes = 1000
-)
+const maxReasonBytes = 1000
 
 // task has the loop finish, and only then grades its first and last programs, each in a space of its own.
 func (e Evaluator) task(ctx context.Context, problem Problem, result *Result) error {
 	engine := e.Engine
-	engine.Runner = withPreamble(engine.Runner, problem.Preamble)
+	engine.Runner.Preamble = problem.Preamble
 	task, err := engine.Solve(ctx, protocol.TaskOptions{Task: problem.Prompt, Test: problem.Test, Swarm: e.Swarm, MaxAttempts: e.MaxAttempts})
 	result.Usage, result.Attempts = llm.Usage(task.Usage), len(task.Attempts)
 	for _, attempt := range task.Attempts {
@@ -73,16 +66,6 @@ func grade(ctx context.Context, runner solve.Runner, code, grader string) (failu
 		return "", fmt.Errorf("the grader is not valid Python; mend the suite:\n%s", agent.Clip(run.Stderr, maxReasonBytes))
 	}
 	return strings.TrimSpace(run.Problem + "\n" + agent.Clip(run.Stderr, maxReasonBytes)), err
-}
-
-// withPreamble returns a runner whose programs find the preamble's names defined.
-func withPreamble(runner solve.Runner, preamble string) solve.Runner {
-	if preamble == "" {
-		return runner
-	}
-	path := strings.TrimSuffix(preambleDir+":"+runner.Options.Env["PYTHONPATH"], ":")
-	runner.Options.Env = withVariable(runner.Options.Env, "PYTHONPATH", path)
-	return withFiles(runner, map[string]config.Text{preambleDir + "/sitecustomize.py": preambleHook, preambleDir + "/preamble.py": config.Text(preamble)})
 }
 
 func withVariable(env map[string]string, name, value string) map[string]string {

@@ -1,6 +1,7 @@
 """Runs a program as __main__, and then a test in the same namespace.
 
-Standard input holds a line "PROOF SIZE", SIZE bytes of program, and the test.
+Standard input holds a line "PROOF SIZE SIZE", a preamble and a program of those
+sizes in bytes, and the test. The preamble runs first, in that namespace too.
 The proof goes to standard error only if the test runs to its end. Modules are
 imported late, since they would cost more than most programs do.
 """
@@ -8,7 +9,7 @@ imported late, since they would cost more than most programs do.
 import os
 import sys
 
-PROGRAM, TEST = "program.py", "test.py"
+PREAMBLE, PROGRAM, TEST = "/tmp/preamble/preamble.py", "program.py", "test.py"
 
 
 def remember(sources: "dict[str, str]") -> None:
@@ -82,17 +83,18 @@ def run_uncalled(test: str, namespace: "dict[str, object]") -> None:
             if not unittest.TextTestRunner().run(suite).wasSuccessful():
                 sys.exit(1)
         elif name.startswith("Test"):
-            for method in vars(defined):
-                if method.startswith("test"):
+            for method in dir(defined):
+                if method.startswith("test") and callable(getattr(defined, method)):
                     call(getattr(defined(), method))
 
 
 def main() -> None:
-    proof, size = sys.stdin.buffer.readline().split()
-    program = sys.stdin.buffer.read(int(size)).decode()
+    proof, *sizes = sys.stdin.buffer.readline().split()
+    preamble, program = (sys.stdin.buffer.read(int(size)).decode() for size in sizes)
     test = sys.stdin.buffer.read().decode()
-    sources = {PROGRAM: program, TEST: test}
-    if "import" in program + test:  # only a module can ask for lines before the end
+    sources = {PROGRAM: program, TEST: test, PREAMBLE: preamble}
+    # Only a module can ask for lines before the end.
+    if "import" in preamble + program + test:
         remember(sources)
     report, write = os.dup(2), os.write
     module = sys.modules["__main__"] = type(sys)("__main__")
@@ -101,6 +103,7 @@ def main() -> None:
     try:
         codes = [compile(text, name, "exec") for name, text in sources.items()]
         try:
+            exec(codes[2], vars(module))  # noqa: S102
             exec(codes[0], vars(module))  # noqa: S102
         except SystemExit as ending:
             if ending.code not in (None, 0):

@@ -23,7 +23,7 @@ type language struct {
 	interpreter string
 	// command runs code and then test, if there is one. It writes proof to
 	// stderr if the test reaches its end, and no file anywhere.
-	command func(code, test, proof string) (command, stdin string)
+	command func(preamble, code, test, proof string) (command, stdin string)
 }
 
 func languageOf(name protocol.Language) language {
@@ -36,15 +36,15 @@ func languageOf(name protocol.Language) language {
 	return language{"Python 3", []string{"python", "py", "python3"}, "python3", pythonCommand}
 }
 
-func pythonCommand(code, test, proof string) (command, stdin string) {
+func pythonCommand(preamble, code, test, proof string) (command, stdin string) {
 	// Unbuffered, so that a program which is killed has still said what it could.
-	return shellrule.Join([]string{"python3", "-B", "-u", "-c", pythonHarness}), fmt.Sprintf("%s %d\n%s%s", proof, len(code), code, test)
+	return shellrule.Join([]string{"python3", "-B", "-u", "-c", pythonHarness}), fmt.Sprintf("%s %d %d\n%s%s%s", proof, len(preamble), len(code), preamble, code, test)
 }
 
 // Where the proof is part of the source it is in two halves, so that no echo of the source passes for it.
 func halves(proof string) (string, string) { return proof[:len(proof)/2], proof[len(proof)/2:] }
 
-func typeScriptCommand(code, test, proof string) (command, stdin string) {
+func typeScriptCommand(_, code, test, proof string) (command, stdin string) {
 	if test != "" {
 		// In a block its names cannot clash with the program's, but a block may not import.
 		if !regexp.MustCompile(`(?m)^\s*(import|export)[\s{*"']`).MatchString(test) {
@@ -57,7 +57,7 @@ func typeScriptCommand(code, test, proof string) (command, stdin string) {
 }
 
 // shellCommand sends the program as the command itself, so that the policy judges each of its commands.
-func shellCommand(code, test, proof string) (command, stdin string) {
+func shellCommand(_, code, test, proof string) (command, stdin string) {
 	if test != "" {
 		const check = `test_status=$?; [ "$test_status" = 0 ] || exit "$test_status"`
 		left, right := halves(proof)

@@ -21,8 +21,6 @@ const (
 	defaultCPUs     = 0.5
 )
 
-const destroyTime = 30 * time.Second
-
 // A Runner runs programs, each in a fresh space. Its methods may run at once.
 type Runner struct {
 	Spaces agent.Spaces
@@ -30,6 +28,9 @@ type Runner struct {
 	Options protocol.SpaceOptions
 	// Timeout is for a program and its test together. The default is 5 seconds.
 	Timeout time.Duration
+	// Preamble runs before each Python program, in its namespace. Joined to the
+	// program, it would shift the lines in errors and break "from __future__".
+	Preamble string
 	// Prepare, if set, puts the input files in each space.
 	Prepare func(context.Context, protocol.Space) error
 }
@@ -61,7 +62,7 @@ func (r Runner) run(ctx context.Context, program Program, after func(protocol.Sp
 	result.Code = program.Code
 	language, proof := languageOf(program.Language), rand.Text()
 	operation := protocol.Operation{Type: protocol.OpShell, Env: r.Options.Env, Timeout: (r.Timeout + time.Millisecond - 1).Milliseconds()}
-	operation.Command, operation.Stdin = language.command(program.Code, program.Test, proof)
+	operation.Command, operation.Stdin = language.command(r.Preamble, program.Code, program.Test, proof)
 	message := protocol.Message{Operations: []protocol.Operation{operation}}
 	if strings.TrimSpace(program.Code) == "" || strings.ContainsRune(program.Code, 0) || len(operation.Command) > protocol.MaxCommandBytes {
 		result.Problem = "The program was not run: it is empty, is too long, or holds a NUL character."
@@ -72,11 +73,7 @@ func (r Runner) run(ctx context.Context, program Program, after func(protocol.Sp
 	if err != nil {
 		return result, err
 	}
-	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), destroyTime)
-		defer cancel()
-		err = cmp.Or(err, r.Spaces.DestroySpace(ctx, space.ID))
-	}()
+	defer func() { err = cmp.Or(err, agent.Discard(ctx, r.Spaces, space.ID)) }()
 	if r.Prepare != nil {
 		if err := r.Prepare(ctx, space); err != nil {
 			return result, err

@@ -55,6 +55,7 @@ func TestPythonPassesOnlyIfItsTestRunsToTheEnd(t *testing.T) {
 		{"a TestCase that nothing runs", wrong, testCase, failed},
 		{"a function that nothing calls", wrong, "def test_f(): " + check, failed},
 		{"a class that nothing uses", wrong, "class TestF:\n def test_f(self): " + check, failed},
+		{"an inherited test", wrong, "class Cases:\n def test_f(self): " + check + "\nclass TestF(Cases): pass", failed},
 		{"a test's own exit", right, check + "\nimport sys\nsys.exit(0)", ""},
 		{"a module of its own", "import pickle\nclass A: pass\npickle.dumps(A())", "assert 'harness' not in globals()", ""},
 	})
@@ -101,6 +102,14 @@ func TestATracebackShowsTheProgramsOwnLines(t *testing.T) {
 			t.Errorf("want %d frames:\n%s", c.frames, result.Stderr)
 		}
 	}
+}
+
+func TestAPreambleDefinesNamesAndShiftsNoLine(t *testing.T) {
+	runner, _ := newRunner(t)
+	runner.Preamble = "def helper(): return 'é' / 0"
+	result, err := runner.Run(t.Context(), solve.Program{Code: "from __future__ import annotations\nhelper()"})
+	must(t, err)
+	wantAll(t, "stderr", result.Stderr, `"program.py", line 2`, `preamble.py", line 1, in helper`, "return 'é' / 0", "TypeError")
 }
 
 func TestLimitsAreExplainedInWords(t *testing.T) {
