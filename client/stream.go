@@ -46,25 +46,37 @@ func (c *Client) stream(ctx context.Context, spaceID string, start request, obse
 	if observer.Started != nil {
 		err = observer.Started(run.ID)
 	}
-	for stream := bufio.NewReader(response.Body); err == nil; {
-		name, data, readErr := nextServerEvent(stream)
-		if readErr != nil {
-			return run, fmt.Errorf("follow run %s: %w", run.ID, readErr)
-		}
-		switch name {
-		case "output":
-			err = deliver(data, observer.Output)
-		case "event":
-			err = deliver(data, observer.Event)
-		case "error":
-			err = deliver(data, func(failure protocol.Error) error { return &failure })
-		case "run":
-			err = json.Unmarshal(data, &run)
-			_, _ = stream.Peek(1) // reaching the end lets the connection be used again
-			return run, err
-		}
+	if err == nil {
+		err = readStream(response.Body, "run", run.ID, &run, func(name string, data []byte) error {
+			switch name {
+			case "output":
+				return deliver(data, observer.Output)
+			case "event":
+				return deliver(data, observer.Event)
+			}
+			return nil
+		})
 	}
 	return run, err
+}
+
+// readStream hands messages to receive, until an error or the one named kind, which fills result.
+func readStream(body io.Reader, kind, id string, result any, receive func(name string, data []byte) error) error {
+	for stream := bufio.NewReader(body); ; {
+		name, data, err := nextServerEvent(stream)
+		switch {
+		case err != nil:
+			return fmt.Errorf("follow %s %s: %w", kind, id, err)
+		case name == "error":
+			return deliver(data, func(failure protocol.Error) error { return &failure })
+		case name == kind:
+			_, _ = stream.Peek(1) // reaching the end lets the connection be used again
+			return json.Unmarshal(data, result)
+		}
+		if err := receive(name, data); err != nil {
+			return err
+		}
+	}
 }
 
 func deliver[T any](data []byte, receive func(T) error) error {

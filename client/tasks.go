@@ -1,10 +1,7 @@
 package client
 
 import (
-	"bufio"
 	"context"
-	"encoding/json"
-	"fmt"
 	"iter"
 	"net/http"
 	"net/url"
@@ -51,21 +48,11 @@ func (c *Client) FollowTask(ctx context.Context, id string, receive func(protoco
 		return task, err
 	}
 	defer response.Body.Close()
-	for stream := bufio.NewReader(response.Body); err == nil; {
-		name, data, readErr := nextServerEvent(stream)
-		if readErr != nil {
-			return task, fmt.Errorf("follow task %s: %w", id, readErr)
+	err = readStream(response.Body, "task", id, &task, func(name string, data []byte) error {
+		if name != "event" {
+			return nil
 		}
-		switch name {
-		case "event":
-			err = deliver(data, receive)
-		case "error":
-			err = deliver(data, func(failure protocol.Error) error { return &failure })
-		case "task":
-			err = json.Unmarshal(data, &task)
-			_, _ = stream.Peek(1) // reaching the end lets the connection be used again
-			return task, err
-		}
-	}
+		return deliver(data, receive)
+	})
 	return task, err
 }
