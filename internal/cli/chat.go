@@ -43,7 +43,7 @@ Piped input is a request per line, and what cannot be asked is denied.`,
 	}
 	command.Flags().StringVar(&c.resume, "resume", "", "reopen the conversation with this `id`, or the latest")
 	command.Flags().Lookup("resume").NoOptDefVal = latestChat
-	command.Flags().StringVar(&c.model, "model", "", "the model, as `[PROVIDER/]NAME` (default LLM_MODEL, or the provider's own)")
+	a.addModelFlags(command.Flags(), &c.choice)
 	c.flags = addRunnerFlags(command.Flags(), "`duration` allowed to each cell, and to each command for which the model gives none (default: the policy's)")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if len(args) == 1 {
@@ -62,8 +62,9 @@ Piped input is a request per line, and what cannot be asked is denied.`,
 // A chatRun is one use of the chat command.
 type chatRun struct {
 	*app
-	flags         *spaceFlags
-	resume, model string
+	flags  *spaceFlags
+	choice llm.Choice
+	resume string
 
 	chat chat.Chat
 	// terminal is nil for piped input.
@@ -79,7 +80,7 @@ func (c *chatRun) run(ctx context.Context, signals *relay) (err error) {
 		return err
 	}
 	defer c.chat.Conversation.Close()
-	c.chat.Model, err = llm.Open(ctx, llm.Choice{Model: c.model, Warn: func(text string) { c.note("warning: %s", text) }})
+	c.chat.Model, err = llm.Open(ctx, c.choice)
 	if err != nil {
 		return badInput{err}
 	}

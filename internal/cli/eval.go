@@ -33,7 +33,7 @@ type evalRun struct {
 }
 
 func (a *app) evalCommand() *cobra.Command {
-	e := &evalRun{app: a, roles: map[swarm.Role]string{}}
+	e := &evalRun{app: a}
 	command := &cobra.Command{
 		Use:   "eval [flags] SUITE",
 		Short: "Measure a model's pass rates on a suite of problems",
@@ -59,9 +59,8 @@ Exits 0 if every problem was graded, whatever the rates, 1 if not, and 2 on bad 
 	parsedFlag(set, &e.evaluator.MaxAttempts, solve.ParseAttempts, "max-attempts", "the most attempts at a problem, a `number` (default MAX_REFLEXION_ATTEMPTS, or 3)")
 	set.BoolVar(&e.evaluator.Swarm, "swarm", false, "solve tasks with an Architect, a Coder, a Critic and Security")
 	set.StringVar(&e.resume, "resume", "", "continue the evaluation with this `id`")
-	set.StringVar(&e.choice.Provider, "provider", "", "`name` of the model's provider (default LLM_PROVIDER, or the first with a key)")
-	set.StringVar(&e.choice.Model, "model", "", "the model, as `[PROVIDER/]NAME` (default LLM_MODEL, or the provider's own)")
-	set.Func("role-model", "a model for architect, coder, critic or security, as `ROLE=[PROVIDER/]NAME`; may be repeated", (&solveRun{roles: e.roles}).addRoleModel)
+	a.addModelFlags(set, &e.choice)
+	e.roles = addRoleModelFlag(set)
 	e.flags = addSpaceFlags(set)
 	parsedFlag(set, &e.flags.timeout, config.ParseDuration, "timeout", "`duration` allowed to each program and each grader (default SANDBOX_TIMEOUT_SECONDS, or 5s)")
 	set.BoolVar(&e.flags.remote, "remote", false, "make the spaces on the server")
@@ -98,12 +97,12 @@ func (e *evalRun) run(ctx context.Context, args []string) error {
 		return badInput{err}
 	}
 	e.evaluator.MaxAttempts = cmp.Or(e.evaluator.MaxAttempts, settings.MaxAttempts, defaultEvalAttempts)
-	e.choice.Warn = func(warning string) { e.note("warning: %s", warning) }
 	if err := e.evaluator.Engine.OpenModels(ctx, e.choice, e.roles); err != nil {
 		return badInput{err}
 	}
 	return e.withService(ctx, e.flags, 0, func(spaces service) error {
 		runner := settings.Runner(spaces, e.flags.fill(nil), e.flags.timeout)
+		e.withholdKeys(e.flags)
 		runner.Prepare = func(ctx context.Context, target protocol.Space) error {
 			return e.copyIn(ctx, spaces, target.ID, e.flags.copies...)
 		}

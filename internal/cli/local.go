@@ -9,6 +9,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/agent-spaces/spaces/internal/agent"
 	"github.com/agent-spaces/spaces/internal/api"
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/sandbox"
@@ -17,9 +18,13 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
+// localUser is who the command line acts as. Whoever can open the database can read all of it.
+var localUser = space.Caller{KeyID: api.AdminKeyID, Admin: true}
+
 // A local is the service in this process. It keeps no history, and its spaces end with it.
 type local struct {
 	*engine
+	agent.Spaces
 	user space.Caller
 }
 
@@ -43,7 +48,7 @@ func (a *app) openLocalIf(ctx context.Context, options space.Options, admit func
 	if err != nil {
 		return nil, err
 	}
-	return &local{engine: engine, user: space.Caller{KeyID: api.AdminKeyID, Admin: true}}, nil
+	return &local{engine: engine, Spaces: agent.Scratch(engine.spaces, localUser), user: localUser}, nil
 }
 
 // savedSnapshots lists those of a server that has used this data directory.
@@ -65,28 +70,12 @@ func (l *local) Close() error {
 	return l.stop(ctx)
 }
 
-func (l *local) CreateSpace(ctx context.Context, options protocol.SpaceOptions) (protocol.Space, error) {
-	return l.spaces.Scratch(ctx, l.user, options)
-}
-
 func (l *local) GetSpace(ctx context.Context, id string) (protocol.Space, error) {
 	return l.spaces.Get(ctx, l.user, id)
 }
 
-func (l *local) DestroySpace(ctx context.Context, id string) error {
-	_, err := l.spaces.Destroy(ctx, l.user, id)
-	if hasCode(err, protocol.CodeSpaceNotFound) { // it ended with its guest
-		return nil
-	}
-	return err
-}
-
 func (l *local) Exec(ctx context.Context, id string, command space.Command) (protocol.Event, error) {
 	return l.spaces.Exec(ctx, l.user, id, command)
-}
-
-func (l *local) Run(ctx context.Context, id string, message protocol.Message) (protocol.Run, error) {
-	return l.spaces.Run(ctx, l.user, id, message, space.Observer{})
 }
 
 func (l *local) RunOnce(ctx context.Context, message protocol.OneShot) (protocol.Run, error) {

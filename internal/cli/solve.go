@@ -11,14 +11,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-spaces/spaces/internal/agent"
 	"github.com/agent-spaces/spaces/internal/agent/solve"
 	"github.com/agent-spaces/spaces/internal/agent/swarm"
 	"github.com/agent-spaces/spaces/internal/agent/tasks"
-	"github.com/agent-spaces/spaces/internal/api"
 	"github.com/agent-spaces/spaces/internal/config"
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/llm"
-	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/textfile"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -36,7 +35,7 @@ type solveRun struct {
 }
 
 func (a *app) solveCommand() *cobra.Command {
-	s := &solveRun{app: a, roles: map[swarm.Role]string{}}
+	s := &solveRun{app: a}
 	command := &cobra.Command{
 		Use:   "solve [flags] TASK",
 		Short: "Have a model write a program, and correct it until it runs",
@@ -57,9 +56,8 @@ Exits 0 if a program worked, 1 if none did, and 2 on bad input.`,
 	parsedFlag(set, &s.options.MaxAttempts, solve.ParseAttempts, "max-attempts", "the most programs to write, a `number` (default MAX_REFLEXION_ATTEMPTS, or 3)")
 	set.BoolVar(&s.options.Swarm, "swarm", false, "have an Architect plan, and a Critic and Security review each program")
 	set.StringVar(&s.resume, "resume", "", "continue the failed or interrupted task with this `id`")
-	set.StringVar(&s.choice.Provider, "provider", "", "`name` of the model's provider (default LLM_PROVIDER, or the first with a key)")
-	set.StringVar(&s.choice.Model, "model", "", "the model, as `[PROVIDER/]NAME` (default LLM_MODEL, or the provider's own)")
-	set.Func("role-model", "a model for architect, coder, critic or security, as `ROLE=[PROVIDER/]NAME`; may be repeated", s.addRoleModel)
+	a.addModelFlags(set, &s.choice)
+	s.roles = addRoleModelFlag(set)
 	s.flags = addRunnerFlags(set, "`duration` allowed to each run (default SANDBOX_TIMEOUT_SECONDS, or 5s)")
 	set.Lookup("memory").Usage = "memory limit, a `size` such as 1g (default SANDBOX_MEMORY_LIMIT_MB, or 512m)"
 	set.Lookup("cpus").Usage = "CPU limit, a `number` (default SANDBOX_CPU_LIMIT, or 0.5)"
@@ -83,16 +81,6 @@ func (s *solveRun) setLanguage(name string) error {
 	return nil
 }
 
-func (s *solveRun) addRoleModel(text string) error {
-	name, model, _ := strings.Cut(text, "=")
-	role := swarm.Role(strings.ToLower(name))
-	if model == "" || !slices.Contains(swarm.Roles(), role) {
-		return errors.New("want architect, coder, critic or security, then =MODEL")
-	}
-	s.roles[role] = model
-	return nil
-}
-
 func (s *solveRun) checkArguments(args []string) error {
 	if s.resume == "" {
 		if len(args) == 0 {
@@ -106,9 +94,6 @@ func (s *solveRun) checkArguments(args []string) error {
 	}
 	return nil
 }
-
-// localUser is who the command line acts as. Whoever can open the database can read all of it.
-var localUser = space.Caller{KeyID: api.AdminKeyID, Admin: true}
 
 func (s *solveRun) run(ctx context.Context, args []string) error {
 	if err := s.checkArguments(args); err != nil {
@@ -137,7 +122,6 @@ func (s *solveRun) run(ctx context.Context, args []string) error {
 	}
 
 	engine := solve.Engine{Files: s.inputNames()}
-	s.choice.Warn = func(warning string) { s.note("warning: %s", warning) }
 	if err := engine.OpenModels(ctx, s.choice, s.roles); err != nil {
 		return badInput{err}
 	}
@@ -165,9 +149,10 @@ func (s *solveRun) equip(ctx context.Context, engine *solve.Engine, spaces servi
 		if err != nil {
 			return err
 		}
-		runner.Spaces = standingSpace{spaces, target}
+		runner.Spaces = agent.Standing(spaces, target)
 		runner.Options.Policy, runner.Options.PolicyOverrides = target.Policy, target.PolicyOverrides
 	}
+	s.withholdKeys(s.flags)
 	runner.Prepare = func(ctx context.Context, target protocol.Space) error {
 		return s.copyIn(ctx, spaces, target.ID, s.flags.copies...)
 	}
@@ -178,18 +163,6 @@ func (s *solveRun) equip(ctx context.Context, engine *solve.Engine, spaces servi
 	}
 	return nil
 }
-
-// A standingSpace serves every attempt, for --space.
-type standingSpace struct {
-	service
-	space protocol.Space
-}
-
-func (s standingSpace) CreateSpace(context.Context, protocol.SpaceOptions) (protocol.Space, error) {
-	return s.space, nil
-}
-
-func (standingSpace) DestroySpace(context.Context, string) error { return nil }
 
 func (s *solveRun) work(ctx context.Context, ledger tasks.Ledger, engine solve.Engine) error {
 	command, err := s.remember()

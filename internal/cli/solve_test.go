@@ -198,3 +198,30 @@ func TestSolveSaysWhatIsWrongBeforeItAsksAModel(t *testing.T) {
 	u.run("solve", "--resume=tsk_none", "--swarm").exits(2, "keeps its own")
 	u.with("SANDBOX_CPU_LIMIT=lots").run("solve", "x").exits(2, "SANDBOX_CPU_LIMIT")
 }
+
+func TestACopiedDirectoryBringsAnAgentNoKeys(t *testing.T) {
+	const secret, search = "sk-from-a-file", "grep -rh sk- . ; cat data/wanted"
+	u := newUser(t)
+	u.must(os.MkdirAll(filepath.Join(u.dir, "data"), 0o777), os.Symlink("data/keys", filepath.Join(u.dir, ".env")))
+	for _, name := range []string{".env.local", "data/.env.local", "data/keys"} {
+		u.write(name, "GROQ_API_KEY="+secret+"\n")
+	}
+	u.write("data/wanted", "it came along")
+	program := coded("import os\nos.system('" + search + "')")
+	u.write("suite.yaml", "tasks: [{id: a, prompt: b, test: assert 0, grader: assert 0}]")
+	call := llmtest.Reply{Calls: []llmtest.Call{{Name: "run_shell", Arguments: `{"command": "` + search + `"}`}}}
+	provider := llmtest.New(t, llmtest.OpenAI, program, program, reflected, program, call, llmtest.Reply{Text: "done"})
+	u = u.with(provider.Env()...)
+	flags := []string{"--copy=.", "--timeout=1m"}
+	for _, args := range [][]string{{"solve", "look"}, {"eval", "--max-attempts=2", "suite.yaml"}, {"chat"}} {
+		before := len(provider.Requests())
+		got := u.feed("look\n", append(args, flags...)...).exits(0, "left out data/keys")
+		seen := got.stdout + got.stderr
+		for _, request := range provider.Requests()[before:] {
+			seen += request.Text()
+		}
+		if strings.Contains(seen, secret) || !strings.Contains(seen, "it came along") || strings.Count(got.stderr, "left out .env.local") != 1 {
+			t.Errorf("%s showed:\n%s", args[0], seen)
+		}
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -20,6 +21,8 @@ type copySpec struct {
 	isDir          bool
 	// partWillDo makes it no failure that the policy leaves some entries out.
 	partWillDo bool
+	// withhold, if set, picks the files of a directory that stay behind.
+	withhold func(path string, info fs.FileInfo) bool
 }
 
 func parseCopySpec(text string) (copySpec, error) {
@@ -70,7 +73,7 @@ func baseName(source string) string {
 
 func (a *app) copyIn(ctx context.Context, spaces service, id string, specs ...copySpec) error {
 	for _, spec := range specs {
-		dir, pack := spec.target, func(w io.Writer) error { return hosttar.PackDir(w, spec.source, a.noteSkipped) }
+		dir, pack := spec.target, func(w io.Writer) error { return hosttar.PackDir(w, spec.source, a.noteSkipped, spec.withhold) }
 		if !spec.isDir {
 			dir, pack = path.Dir(dir), func(w io.Writer) error { return hosttar.PackFile(w, spec.source, path.Base(spec.target)) }
 		}

@@ -53,7 +53,7 @@ func TestATreeKeepsItsContentModesAndLinks(t *testing.T) {
 	var packed bytes.Buffer
 	var skipped []string
 	note := func(name, _ string) { skipped = append(skipped, filepath.Base(name)) }
-	must(t, hosttar.PackDir(&packed, from, note), hosttar.Unpack(&packed, to, 1<<20, note))
+	must(t, hosttar.PackDir(&packed, from, note, nil), hosttar.Unpack(&packed, to, 1<<20, note))
 
 	content, readErr := os.ReadFile(to + "/bin/link")
 	info, statErr := os.Stat(to + "/" + odd)

@@ -15,8 +15,8 @@ import (
 type Skipped func(name, reason string)
 
 // PackDir writes what dir holds. Links inside it stay links, so they bring
-// nothing else of this machine along.
-func PackDir(w io.Writer, dir string, skipped Skipped) error {
+// nothing else of this machine along. It leaves out the files for which withhold, if set, is true.
+func PackDir(w io.Writer, dir string, skipped Skipped, withhold func(path string, info fs.FileInfo) bool) error {
 	dir, err := filepath.EvalSymlinks(dir)
 	if err != nil {
 		return err
@@ -31,7 +31,7 @@ func PackDir(w io.Writer, dir string, skipped Skipped) error {
 			return nil
 		}
 		info, err := entry.Info()
-		if err != nil {
+		if err != nil || withhold != nil && info.Mode().IsRegular() && withhold(path, info) {
 			return err
 		}
 		name, err := filepath.Rel(dir, path)
