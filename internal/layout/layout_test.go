@@ -17,12 +17,13 @@ const module = "github.com/agent-spaces/spaces/"
 // layers lists the parts of the module from the top down. A part is a package
 // with those below its directory, and imports only itself and lower layers.
 var layers = [][]string{
-	{"cmd/spaces", "cmd/spaces-guest", "bench", "examples", "internal/layout"},
+	{"cmd/spaces", "cmd/spaces-guest", "bench", "examples", "sdk", "internal/layout"},
 	{"internal/cli"},
 	{"internal/api"},
-	{"internal/agent"},
+	{"internal/agent", "internal/mcpserver"},
 	{"internal/preview", "internal/tool"},
 	{"internal/space"},
+	{"internal/capability"},
 	{"internal/store", "internal/sandbox", "internal/egress", "internal/llm"},
 	{"internal/guest", "internal/image"},
 	{"client", "internal/config", "internal/batch", "internal/hosttar"},
@@ -44,7 +45,7 @@ var importBans = []ban{
 		"a route reaches a sandbox only through the space service, which checks and records what runs",
 	},
 	{
-		[]string{"internal/agent", "internal/tool"}, []string{"internal/sandbox", "internal/guest"},
+		[]string{"internal/agent", "internal/mcpserver", "internal/tool"}, []string{"internal/sandbox", "internal/guest"},
 		"an agent reaches a sandbox only through the space service, which checks and records what runs",
 	},
 	{
