@@ -52,8 +52,8 @@ func (o TaskOptions) Validate() error {
 	switch {
 	case strings.TrimSpace(o.Task) == "":
 		return Invalid("task", "is required; say what the program should do")
-	case o.Test != "" && strings.TrimSpace(o.Test) == "":
-		return Invalid("test", "is blank, so any program would pass it")
+	case o.Test != "" && !holdsCode(o.Test):
+		return Invalid("test", "is blank but for any comments, so any program would pass it")
 	case !slices.Contains([]Language{"", Python, TypeScript, Shell}, o.Language):
 		return Invalid("language", "must be python, typescript or shell, not %.40q", o.Language)
 	}
@@ -64,6 +64,15 @@ func (o TaskOptions) Validate() error {
 		return err
 	}
 	return TaskResumption{MaxAttempts: o.MaxAttempts}.Validate()
+}
+
+func holdsCode(test string) bool {
+	for line := range strings.Lines(test) {
+		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") && !strings.HasPrefix(line, "//") {
+			return true
+		}
+	}
+	return false
 }
 
 // A TaskResumption says how a task goes on.

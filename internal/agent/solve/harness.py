@@ -53,7 +53,44 @@ def ended_by_test(ending: SystemExit, test: str) -> bool:
     )
 
 
-def run_uncalled(test: str, namespace: "dict[str, object]") -> None:
+def watch_unittest() -> "dict[type, list[object]]":
+    """Collects the results of each TestCase that runs, since a runner only prints them."""
+    import unittest
+
+    results, run = {}, unittest.TestCase.run
+
+    def watched(case: unittest.TestCase, result: object = None) -> object:
+        outcome = run(case, result)
+        results.setdefault(type(case), []).append(outcome or result)
+        return outcome
+
+    unittest.TestCase.run = watched
+    return results
+
+
+def only_defines(test: str) -> bool:
+    """Tells a test that has functions, but neither calls them nor names any as a test."""
+    import ast
+
+    body = ast.parse(test).body
+    functions = [
+        node
+        for node in body
+        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef))
+        and not (node.decorator_list or node.name.startswith("test"))
+    ]
+    return bool(functions) and all(
+        node in functions
+        or isinstance(node, (ast.Import, ast.ImportFrom))
+        or isinstance(node, ast.Expr)
+        and isinstance(node.value, ast.Constant)
+        for node in body
+    )
+
+
+def run_uncalled(
+    test: str, namespace: "dict[str, object]", ran: "dict[type, list[object]]"
+) -> None:
     """Runs what a file for pytest or unittest only defines, which would otherwise pass unseen."""
     import ast
 
@@ -72,17 +109,20 @@ def run_uncalled(test: str, namespace: "dict[str, object]") -> None:
 
     for node in tree.body:
         name = getattr(node, "name", "")
-        if name in used or name not in namespace:
+        if name not in namespace:
             continue
         defined, unittest = namespace[name], sys.modules.get("unittest")
         if not isinstance(defined, type):
-            if name.startswith("test"):
+            if name.startswith("test") and name not in used:
                 call(defined)
         elif unittest and issubclass(defined, unittest.TestCase):
+            # A base class is tested through its heirs.
+            if defined in ran or defined.__subclasses__():
+                continue
             suite = unittest.defaultTestLoader.loadTestsFromTestCase(defined)
             if not unittest.TextTestRunner().run(suite).wasSuccessful():
                 sys.exit(1)
-        elif name.startswith("Test"):
+        elif name.startswith("Test") and name not in used:
             for method in dir(defined):
                 if method.startswith("test") and callable(getattr(defined, method)):
                     call(getattr(defined(), method))
@@ -111,13 +151,18 @@ def main() -> None:
         if not test:
             return
         module.__name__ = "__main__"
+        ran = watch_unittest() if "unittest" in test else {}
         try:
             exec(codes[1], vars(module))  # noqa: S102
-            if "def test" in test:
-                run_uncalled(test, vars(module))
         except SystemExit as ending:
             if ending.code not in (None, 0) or not ended_by_test(ending, test):
                 raise
+        if "def test" in test:
+            run_uncalled(test, vars(module), ran)
+        elif "def " in test and only_defines(test):
+            sys.exit("The test only defines functions. It must call them too.")
+        if not all(each.wasSuccessful() for some in ran.values() for each in some):
+            sys.exit(1)
     except SystemExit:
         raise
     except BaseException as error:  # noqa: BLE001

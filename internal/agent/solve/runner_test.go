@@ -36,6 +36,7 @@ func TestPythonPassesOnlyIfItsTestRunsToTheEnd(t *testing.T) {
 		right, wrong = "def f(): return 1\n", "def f(): return 2\n"
 		check        = "assert f() == 1"
 		testCase     = "import unittest\nclass T(unittest.TestCase):\n def test_f(self): self.assertEqual(f(), 1)\n"
+		runIt        = "unittest.TextTestRunner().run(unittest.defaultTestLoader.loadTestsFromTestCase(T))"
 		mainGuard    = "if __name__ == '__main__':\n "
 	)
 	checkVerdicts(t, protocol.Python, []verdict{
@@ -53,6 +54,11 @@ func TestPythonPassesOnlyIfItsTestRunsToTheEnd(t *testing.T) {
 		{"unittest.main passes", right, testCase + "unittest.main()", ""},
 		{"unittest.main fails", wrong, testCase + "unittest.main()", failed},
 		{"a TestCase that nothing runs", wrong, testCase, failed},
+		{"a runner that only prints", wrong, testCase + runIt, failed},
+		{"a runner that passes", right, testCase + runIt, ""},
+		{"a TestCase that names itself", wrong, testCase + " def setUp(self): super(T, self).setUp()", failed},
+		{"a function beside unittest.main", wrong, "import unittest\nclass T(unittest.TestCase):\n def test_a(self): pass\ndef test_f(): " + check + "\nunittest.main()", failed},
+		{"a check that is only defined", wrong, "import os\ndef check(): " + check, failed},
 		{"a function that nothing calls", wrong, "def test_f(): " + check, failed},
 		{"a class that nothing uses", wrong, "class TestF:\n def test_f(self): " + check, failed},
 		{"an inherited test", wrong, "class Cases:\n def test_f(self): " + check + "\nclass TestF(Cases): pass", failed},
