@@ -14,6 +14,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/agent/chat"
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/termtext"
+	"github.com/agent-spaces/spaces/protocol"
 )
 
 func (c *chatRun) openConversation(dir datadir.Dir) (*chat.Conversation, error) {
@@ -40,6 +41,21 @@ func (a *app) listConversations(dir datadir.Dir) []*chat.Conversation {
 		a.note("warning: %v", err)
 	}
 	return all
+}
+
+// nameConversations rewords a conflict with the spaces of chats, whose ids no command takes.
+func (a *app) nameConversations(dir datadir.Dir, err error) error {
+	conflict, ok := errors.AsType[*protocol.Error](err)
+	if !ok || conflict.Code != protocol.CodeConflict {
+		return err
+	}
+	message := conflict.Message
+	for _, conversation := range a.listConversations(dir) {
+		if id := conversation.Place.Space.ID; id != "" {
+			message = strings.ReplaceAll(message, id, "chat "+conversation.ID)
+		}
+	}
+	return protocol.Errorf(conflict.Code, "%s", message)
 }
 
 func headline(request string) string {

@@ -235,3 +235,13 @@ func TestPipedChatDeniesWhatItCannotAskAndOutlivesAFailedTurn(t *testing.T) {
 	u.wantEntries("chats", 2)
 	u.run("chat", "a request").exits(2, "not from arguments")
 }
+
+func TestAnImageStaysUntilTheChatOnItIsRemoved(t *testing.T) {
+	t.Parallel()
+	u := newUser(t).withParrot()
+	u.feed(u.busyboxRoot(), "image", "import", "-", "tiny").exits(0)
+	id := u.chatSays("echo kept >f; cat f", "kept", "--image", "tiny")
+	u.run("image", "rm", "tiny").exits(1, "in use by chat "+id)
+	u.run("chat", "rm", id).exits(0)
+	u.run("image", "rm", "tiny").exits(0)
+}

@@ -119,7 +119,7 @@ func (a *app) removeLocalImage(ctx context.Context, name string) error {
 	if slices.ContainsFunc(snapshots, func(s store.Snapshot) bool { return s.Name == bare && s.KeyID == keyID && s.Backend == backend }) {
 		return a.removeSnapshot(ctx, dir, spaces.user, name)
 	}
-	return spaces.spaces.RemoveImage(ctx, spaces.user, name)
+	return a.nameConversations(dir, spaces.spaces.RemoveImage(ctx, spaces.user, name))
 }
 
 // removeSnapshot stands in for the server, which alone knows whether a space needs the snapshot.
