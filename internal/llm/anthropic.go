@@ -22,7 +22,7 @@ type thinkingBlock struct {
 }
 
 func (a *attempt) messagesRequest() anthropic.MessageNewParams {
-	body := anthropic.MessageNewParams{Model: anthropic.Model(a.endpoint.Model), MaxTokens: int64(a.request.MaxTokens)}
+	body := anthropic.MessageNewParams{Model: a.endpoint.Model, MaxTokens: int64(a.request.MaxTokens)}
 	if a.uses(thinking) {
 		body.Thinking.OfAdaptive = &anthropic.ThinkingConfigAdaptiveParam{Display: anthropic.ThinkingConfigAdaptiveDisplaySummarized}
 	}
