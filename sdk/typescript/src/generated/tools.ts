@@ -1,0 +1,85 @@
+// Generated from sdk/tools.json by `make generate`. Do not edit.
+
+export const definitions = [
+  {
+    "name": "execute_python",
+    "description": "Run Python in a lasting Jupyter kernel. Variables and imports stay between calls. Returns what it prints, its last value and its plots.",
+    "inputSchema": {
+      "type": "object",
+      "properties": {
+        "code": {
+          "description": "Python source.",
+          "type": "string"
+        }
+      },
+      "required": [
+        "code"
+      ],
+      "additionalProperties": false
+    }
+  },
+  {
+    "name": "run_shell",
+    "description": "Run a bash command in /workspace, with no input. Each call is a new shell. Returns its output and exit code.",
+    "inputSchema": {
+      "type": "object",
+      "properties": {
+        "command": {
+          "description": "The command line.",
+          "type": "string"
+        },
+        "timeout": {
+          "description": "Seconds until it is killed. In the background, seconds to wait for it to listen.",
+          "type": "number"
+        },
+        "background": {
+          "description": "Leave it running, as a server must be. Returns its first output and its ports.",
+          "type": "boolean"
+        }
+      },
+      "required": [
+        "command"
+      ],
+      "additionalProperties": false
+    }
+  },
+  {
+    "name": "write_file",
+    "description": "Write a text file, replacing it if it exists. Makes missing directories.",
+    "inputSchema": {
+      "type": "object",
+      "properties": {
+        "path": {
+          "description": "A path relative to /workspace, such as notes.txt.",
+          "type": "string"
+        },
+        "content": {
+          "description": "The whole text.",
+          "type": "string"
+        }
+      },
+      "required": [
+        "path",
+        "content"
+      ],
+      "additionalProperties": false
+    }
+  },
+  {
+    "name": "read_file",
+    "description": "Read a text file, or a PNG, JPEG, GIF or WebP image.",
+    "inputSchema": {
+      "type": "object",
+      "properties": {
+        "path": {
+          "description": "A path relative to /workspace, such as notes.txt.",
+          "type": "string"
+        }
+      },
+      "required": [
+        "path"
+      ],
+      "additionalProperties": false
+    }
+  }
+] as const;

@@ -1,0 +1,911 @@
+// Generated from sdk/openapi.json by `make generate`. Do not edit.
+
+export interface components {
+    schemas: {
+        Approval: {
+            /** @enum {string} */
+            decision: "approved" | "denied";
+            operationId: string;
+            reason?: string;
+        };
+        ApprovalRequiredEvent: {
+            details: {
+                [key: string]: unknown;
+            };
+            /** @description Why the operation could not be carried out. Its results are then left out. */
+            error?: string;
+            operationId?: string;
+            operationType: string;
+            reason: string;
+            success: boolean;
+            /** Format: date-time */
+            timestamp: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "approvalRequired";
+        };
+        Attempt: {
+            code: string;
+            /** Format: int64 */
+            durationMs: number;
+            /**
+             * Format: int64
+             * @description Null for a program that has not run.
+             */
+            exitCode: number | null;
+            /** @description Why the attempt failed, in words. */
+            problem?: string;
+            /** @description The model's account of the failure. */
+            reflection?: string;
+            stderr: string;
+            stdout: string;
+        };
+        AuditEntry: {
+            /** @description An operation's type, or what a route or a program did. */
+            action: string;
+            address?: string;
+            /** @description The API key that answered an approval or changed the policy. */
+            keyId?: string;
+            /** @enum {string} */
+            kind: "decision" | "approval" | "connection" | "policy";
+            operationId?: string;
+            /** @enum {string} */
+            outcome: "allowed" | "denied" | "asked" | "approved" | "failed";
+            reason?: string;
+            /**
+             * Format: int64
+             * @description How many like entries this one also stands for.
+             */
+            repeats?: number;
+            rule?: string;
+            runId?: string;
+            /** @description The command, the path or the host. */
+            target?: string;
+            /** Format: date-time */
+            timestamp: string;
+        };
+        CodeEvent: {
+            /** @description The hosts that the space was kept from while the operation ran. */
+            blockedHosts?: string[];
+            /** Format: int64 */
+            durationMs?: number;
+            /** @description Why the operation could not be carried out. Its results are then left out. */
+            error?: string;
+            exception?: components["schemas"]["Exception"];
+            /** @description ipykernel, builtin or the name of a kernelspec. */
+            kernel?: string;
+            /** @description The context's state was lost, during this cell or since the last. */
+            kernelRestarted?: boolean;
+            operationId?: string;
+            outOfMemory?: boolean;
+            /** @description What the cell displayed and its last value, each by MIME type. */
+            results?: {
+                [key: string]: unknown;
+            }[];
+            stderr?: string;
+            stderrBase64?: string;
+            stdout?: string;
+            stdoutBase64?: string;
+            success: boolean;
+            timedOut?: boolean;
+            /** Format: date-time */
+            timestamp: string;
+            truncated?: boolean;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "code";
+        };
+        CodeOperation: {
+            code: string;
+            /** @description Cells of one context share their state. It is "default" by default. */
+            context?: string;
+            /** @description Echoed as the event's operationId. Unique in its message. */
+            id?: string;
+            /** @description python by default, or the name or language of an installed Jupyter kernel. */
+            language?: string;
+            /**
+             * Format: int64
+             * @description In milliseconds. Zero means the space's default.
+             */
+            timeout?: number;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "code";
+        };
+        CreateFileEvent: {
+            /** Format: int64 */
+            bytesWritten?: number;
+            /** @description Why the operation could not be carried out. Its results are then left out. */
+            error?: string;
+            operationId?: string;
+            path: string;
+            success: boolean;
+            /** Format: date-time */
+            timestamp: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "createFile";
+        };
+        CreateFileOperation: {
+            content: string;
+            /** @enum {string} */
+            encoding?: "utf-8" | "base64";
+            /** @description Echoed as the event's operationId. Unique in its message. */
+            id?: string;
+            overwrite?: boolean;
+            /** @description Relative to /workspace, or under /workspace, /tmp or ~. */
+            path: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "createFile";
+        };
+        DeleteFileEvent: {
+            /** @description Why the operation could not be carried out. Its results are then left out. */
+            error?: string;
+            operationId?: string;
+            path: string;
+            success: boolean;
+            /** Format: date-time */
+            timestamp: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "deleteFile";
+        };
+        DeleteFileOperation: {
+            /** @description Echoed as the event's operationId. Unique in its message. */
+            id?: string;
+            /** @description Relative to /workspace, or under /workspace, /tmp or ~. */
+            path: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "deleteFile";
+        };
+        DeletedFile: {
+            deleted: boolean;
+            path: string;
+        };
+        DeletedImage: {
+            deleted: boolean;
+            name: string;
+        };
+        DestroyedSpace: {
+            /** Format: date-time */
+            destroyedAt: string;
+            id: string;
+            /** @enum {string} */
+            status: "destroyed";
+        };
+        Directory: {
+            files: components["schemas"]["FileEntry"][];
+            path: string;
+        };
+        Edit: {
+            newContent: string;
+            oldContent: string;
+            replaceAll?: boolean;
+        };
+        EditFileEvent: {
+            /** Format: int64 */
+            editsApplied?: number;
+            /** @description Why the operation could not be carried out. Its results are then left out. */
+            error?: string;
+            operationId?: string;
+            path: string;
+            success: boolean;
+            /** Format: date-time */
+            timestamp: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "editFile";
+        };
+        EditFileOperation: {
+            edits: components["schemas"]["Edit"][];
+            /** @description Echoed as the event's operationId. Unique in its message. */
+            id?: string;
+            /** @description Relative to /workspace, or under /workspace, /tmp or ~. */
+            path: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "editFile";
+        };
+        Error: {
+            code: string;
+            details?: {
+                [key: string]: unknown;
+            };
+            message: string;
+        };
+        ErrorEvent: {
+            /** @enum {string} */
+            category: "validation" | "policy" | "execution" | "timeout" | "system";
+            /** @description Why the operation could not be carried out. Its results are then left out. */
+            error?: string;
+            message: string;
+            operationId?: string;
+            success: boolean;
+            /** Format: date-time */
+            timestamp: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "error";
+        };
+        Event: components["schemas"]["MessageEvent"] | components["schemas"]["CreateFileEvent"] | components["schemas"]["ReadFileEvent"] | components["schemas"]["EditFileEvent"] | components["schemas"]["DeleteFileEvent"] | components["schemas"]["ShellEvent"] | components["schemas"]["CodeEvent"] | components["schemas"]["PolicyDeniedEvent"] | components["schemas"]["ApprovalRequiredEvent"] | components["schemas"]["ErrorEvent"];
+        Exception: {
+            /** @description KernelDied if the kernel ended. */
+            name: string;
+            traceback: string;
+            value: string;
+        };
+        Extension: {
+            /**
+             * Format: int64
+             * @description Seconds to add to expiresAt.
+             */
+            duration: number;
+        };
+        Failure: {
+            error: components["schemas"]["Error"];
+            meta: components["schemas"]["Meta"];
+        };
+        File: {
+            content: string;
+            /** @enum {string} */
+            encoding: "utf-8" | "base64";
+            path: string;
+            /** Format: int64 */
+            size: number;
+        };
+        FileContent: {
+            content: string;
+            /** @enum {string} */
+            encoding?: "utf-8" | "base64";
+        };
+        FileEntry: {
+            /** Format: date-time */
+            modifiedAt: string;
+            name: string;
+            path: string;
+            /** Format: int64 */
+            size: number;
+            /** @enum {string} */
+            type: "file" | "directory" | "symlink";
+        };
+        FilesystemPolicy: {
+            /** @description As in .gitignore. ["*"] allows all. */
+            allowedPaths?: string[];
+            /** @description As in .gitignore. */
+            blockedPaths?: string[];
+            enabled?: boolean;
+            /**
+             * Format: int64
+             * @description In bytes.
+             */
+            maxFileSize?: number;
+            /** @description Mounts the workspace read-only, and so binds programs too. */
+            readOnly?: boolean;
+        };
+        ForkOptions: {
+            description?: string;
+            env?: {
+                [key: string]: string;
+            };
+            metadata?: {
+                [key: string]: unknown;
+            };
+            name?: string;
+            /**
+             * Format: int64
+             * @description 12 hours by default. Zero means that the space never expires.
+             */
+            ttlSeconds?: number;
+        };
+        Health: {
+            /** @enum {string} */
+            status: "ok" | "ready";
+        };
+        Image: {
+            /** Format: date-time */
+            createdAt?: string;
+            /** @description The API key that a snapshot belongs to. */
+            keyId?: string;
+            /** @enum {string} */
+            kind: "image" | "snapshot";
+            name: string;
+            /**
+             * Format: int64
+             * @description In bytes. A snapshot's counts only what was written on top of its image.
+             */
+            size: number;
+        };
+        Kernel: {
+            context: string;
+            /** @description ipykernel, builtin or the name of a kernelspec. */
+            kernel: string;
+            language: string;
+            /** Format: date-time */
+            startedAt: string;
+            /** @enum {string} */
+            status: "idle" | "busy";
+        };
+        Limits: {
+            /** Format: double */
+            cpus?: number;
+            /** Format: int64 */
+            diskMb?: number;
+            /** Format: int64 */
+            memoryMb?: number;
+            /** Format: int64 */
+            processes?: number;
+        };
+        Message: {
+            operations: components["schemas"]["Operation"][];
+            /** @enum {string} */
+            protocolVersion?: "1.0";
+            /** @description End the run at the first operation that does not succeed. */
+            stopOnError?: boolean;
+        };
+        MessageEvent: {
+            /** @description Why the operation could not be carried out. Its results are then left out. */
+            error?: string;
+            operationId?: string;
+            success: boolean;
+            /** Format: date-time */
+            timestamp: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "message";
+        };
+        MessageOperation: {
+            content: string;
+            /** @description Echoed as the event's operationId. Unique in its message. */
+            id?: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "message";
+        };
+        Meta: {
+            /** @description In a list: whether another page follows. */
+            hasMore?: boolean;
+            requestId: string;
+        };
+        NetworkPolicy: {
+            allowedDomains?: string[];
+            blockedDomains?: string[];
+            /** @description True by default when allowedDomains is given. */
+            enabled?: boolean;
+        };
+        OneShot: {
+            /** @description Echoed as the run's inputId. */
+            id?: string;
+            operations: components["schemas"]["Operation"][];
+            /** @enum {string} */
+            protocolVersion?: "1.0";
+            space?: components["schemas"]["SpaceOptions"];
+            /** @description End the run at the first operation that does not succeed. */
+            stopOnError?: boolean;
+        };
+        Operation: components["schemas"]["MessageOperation"] | components["schemas"]["CreateFileOperation"] | components["schemas"]["ReadFileOperation"] | components["schemas"]["EditFileOperation"] | components["schemas"]["DeleteFileOperation"] | components["schemas"]["ShellOperation"] | components["schemas"]["CodeOperation"];
+        Output: {
+            data: string;
+            dataBase64?: string;
+            operationId: string;
+            /** @enum {string} */
+            stream: "stdout" | "stderr";
+        };
+        PendingApproval: {
+            details: {
+                [key: string]: unknown;
+            };
+            operationId: string;
+            operationType: string;
+            reason: string;
+        };
+        PolicyDeniedEvent: {
+            /** @description Why the operation could not be carried out. Its results are then left out. */
+            error?: string;
+            operationId?: string;
+            operationType: string;
+            reason: string;
+            /** @description The policy's field that decided, such as shell.blockedPatterns. */
+            rule: string;
+            success: boolean;
+            suggestion?: string;
+            /** Format: date-time */
+            timestamp: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "policyDenied";
+        };
+        PolicyOverrides: {
+            filesystem?: components["schemas"]["FilesystemPolicy"];
+            network?: components["schemas"]["NetworkPolicy"];
+            shell?: components["schemas"]["ShellPolicy"];
+        };
+        Preview: {
+            /** Format: date-time */
+            expiresAt: string;
+            /** Format: int64 */
+            port: number;
+            /** @description Whoever has it reaches the port, with no API key. */
+            url: string;
+        };
+        PreviewOptions: {
+            /** Format: int64 */
+            port: number;
+            /**
+             * Format: int64
+             * @description How long the URL works; an hour by default.
+             */
+            ttlSeconds?: number;
+        };
+        Process: {
+            /** @description Its first 1,024 bytes. */
+            command: string;
+            /** Format: date-time */
+            endedAt?: string;
+            /**
+             * Format: int64
+             * @description 128+n after signal n.
+             */
+            exitCode?: number;
+            id: string;
+            outOfMemory?: boolean;
+            /**
+             * Format: int64
+             * @description How much it has printed: the offset of its next byte.
+             */
+            outputBytes: number;
+            pty: boolean;
+            /** Format: date-time */
+            startedAt: string;
+            /** @enum {string} */
+            status: "running" | "exited";
+        };
+        ProcessInput: {
+            /** @description End the input after the data. On a terminal it types Ctrl-D. */
+            close?: boolean;
+            data?: string;
+            /** @enum {string} */
+            encoding?: "utf-8" | "base64";
+        };
+        ProcessOptions: {
+            /** Format: int64 */
+            cols?: number;
+            command: string;
+            cwd?: string;
+            env?: {
+                [key: string]: string;
+            };
+            /** @description Run it on a terminal. */
+            pty?: boolean;
+            /** Format: int64 */
+            rows?: number;
+        };
+        ProcessOutput: {
+            /**
+             * Format: int64
+             * @description How many bytes before this piece were no longer kept.
+             */
+            dropped: number;
+            /**
+             * Format: int64
+             * @description Set by a read, not in a stream, when no more output will come.
+             */
+            exitCode?: number;
+            /**
+             * Format: int64
+             * @description The offset, in bytes, to read from next.
+             */
+            next: number;
+            output: string;
+            /** @description The exact bytes, if they are not UTF-8. */
+            outputBase64?: string;
+        };
+        ProcessSignal: {
+            /** @description A name such as SIGTERM or INT. */
+            signal: string;
+        };
+        ReadFileEvent: {
+            content?: string;
+            /** @enum {string} */
+            encoding?: "utf-8" | "base64";
+            /** @description Why the operation could not be carried out. Its results are then left out. */
+            error?: string;
+            operationId?: string;
+            path: string;
+            /** Format: int64 */
+            size?: number;
+            success: boolean;
+            /** Format: date-time */
+            timestamp: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "readFile";
+        };
+        ReadFileOperation: {
+            /** @enum {string} */
+            encoding?: "utf-8" | "base64";
+            /** @description Echoed as the event's operationId. Unique in its message. */
+            id?: string;
+            /** @description Relative to /workspace, or under /workspace, /tmp or ~. */
+            path: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "readFile";
+        };
+        Remark: {
+            /**
+             * Format: int64
+             * @description Counted from 1.
+             */
+            attempt: number;
+            /** @description The reviewer objects to the program, or vetoes it. */
+            blocks?: boolean;
+            /**
+             * @description space reports what happened when code ran.
+             * @enum {string}
+             */
+            role: "architect" | "coder" | "critic" | "security" | "space";
+            /** @description The Critic's cases. */
+            test?: string;
+            text: string;
+        };
+        Resumption: {
+            approval: components["schemas"]["Approval"];
+        };
+        Run: {
+            /** Format: date-time */
+            completedAt?: string;
+            events: components["schemas"]["Event"][];
+            id: string;
+            inputId?: string;
+            pendingApproval?: components["schemas"]["PendingApproval"];
+            protocolVersion: string;
+            spaceId: string;
+            /** Format: date-time */
+            startedAt: string;
+            /** @enum {string} */
+            status: "running" | "completed" | "awaiting_approval" | "cancelled" | "error";
+        };
+        ShellEvent: {
+            /** @description The hosts that the space was kept from while the operation ran. */
+            blockedHosts?: string[];
+            command: string;
+            diskFull?: boolean;
+            /** Format: int64 */
+            durationMs?: number;
+            /** @description Why the operation could not be carried out. Its results are then left out. */
+            error?: string;
+            /** Format: int64 */
+            exitCode?: number;
+            operationId?: string;
+            outOfMemory?: boolean;
+            stderr?: string;
+            stderrBase64?: string;
+            stdout?: string;
+            stdoutBase64?: string;
+            success: boolean;
+            timedOut?: boolean;
+            /** Format: date-time */
+            timestamp: string;
+            truncated?: boolean;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "shell";
+        };
+        ShellOperation: {
+            command: string;
+            cwd?: string;
+            env?: {
+                [key: string]: string;
+            };
+            /** @description Echoed as the event's operationId. Unique in its message. */
+            id?: string;
+            stdin?: string;
+            /**
+             * Format: int64
+             * @description In milliseconds. Zero means the space's default.
+             */
+            timeout?: number;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "shell";
+        };
+        ShellPolicy: {
+            /** @description Patterns. ["*"] allows all. */
+            allowedCommands?: string[];
+            approvalRequired?: string[];
+            blockedPatterns?: string[];
+            enabled?: boolean;
+            /**
+             * Format: int64
+             * @description In milliseconds.
+             */
+            maxTimeout?: number;
+            /**
+             * Format: int64
+             * @description An operation's default, in milliseconds.
+             */
+            timeout?: number;
+        };
+        SnapshotOptions: {
+            /** @description Up to 128 letters, digits and . _ - / :, beginning with a letter or a digit. */
+            name: string;
+        };
+        Space: {
+            capabilities: string[];
+            /** Format: date-time */
+            createdAt: string;
+            description?: string;
+            /** Format: date-time */
+            destroyedAt?: string;
+            /** Format: date-time */
+            expiresAt: string | null;
+            id: string;
+            image: string;
+            limits: components["schemas"]["Limits"];
+            /**
+             * Format: int64
+             * @description The most that an operation may ask for now, in milliseconds.
+             */
+            maxTimeout?: number;
+            metadata: {
+                [key: string]: unknown;
+            };
+            name: string;
+            policy: string;
+            policyOverrides?: components["schemas"]["PolicyOverrides"];
+            /** @enum {string} */
+            status: "creating" | "ready" | "running" | "paused" | "destroyed";
+            /** @enum {string} */
+            user: "agent" | "root";
+            volumes?: components["schemas"]["Volume"][];
+        };
+        SpaceOptions: {
+            description?: string;
+            env?: {
+                [key: string]: string;
+            };
+            /** @description The name of an image, or of one of the key's snapshots. */
+            image?: string;
+            limits?: components["schemas"]["Limits"];
+            metadata?: {
+                [key: string]: unknown;
+            };
+            name?: string;
+            /** @description restrictive, standard (the default), permissive, or one that the server's configuration names. */
+            policy?: string;
+            policyOverrides?: components["schemas"]["PolicyOverrides"];
+            /**
+             * Format: int64
+             * @description 12 hours by default. Zero means that the space never expires.
+             */
+            ttlSeconds?: number;
+            /**
+             * @description By default that of the snapshot, if the image is one, and else agent.
+             * @enum {string}
+             */
+            user?: "agent" | "root";
+            volumes?: (string | components["schemas"]["Volume"])[];
+        };
+        SpaceUpdate: {
+            description?: string;
+            limits?: components["schemas"]["Limits"];
+            metadata?: {
+                [key: string]: unknown;
+            };
+            name?: string;
+            policyOverrides?: components["schemas"]["PolicyOverrides"];
+        };
+        StoppedKernel: {
+            context: string;
+            stopped: boolean;
+        };
+        Task: {
+            attempts: components["schemas"]["Attempt"][];
+            /** @description The last program that ran. */
+            code: string;
+            /** Format: date-time */
+            createdAt: string;
+            /** @description Why the task failed. */
+            error?: string;
+            id: string;
+            /** @enum {string} */
+            language: "python" | "typescript" | "shell";
+            /** Format: int64 */
+            maxAttempts: number;
+            /** @enum {string} */
+            status: "running" | "verified" | "ran" | "failed" | "interrupted" | "cancelled";
+            /** @description What that program printed. */
+            stdout: string;
+            swarm: boolean;
+            task: string;
+            /** @description What the members of a swarm said to each other. */
+            transcript?: components["schemas"]["Remark"][];
+            usage: components["schemas"]["Usage"];
+        };
+        TaskEvent: {
+            /**
+             * Format: int64
+             * @description Counted from 1.
+             */
+            attempt: number;
+            remark?: components["schemas"]["Remark"];
+            result?: components["schemas"]["Attempt"];
+            /** @description The program, or the reflection. */
+            text?: string;
+            /** Format: date-time */
+            timestamp: string;
+            /** @enum {string} */
+            type: "code" | "result" | "reflection" | "remark";
+        };
+        TaskOptions: {
+            /**
+             * @description python by default.
+             * @enum {string}
+             */
+            language?: "python" | "typescript" | "shell";
+            /**
+             * Format: int64
+             * @description The most programs to write. Zero means the server's default.
+             */
+            maxAttempts?: number;
+            /** @description Have an Architect plan, and a Critic and Security review each program. */
+            swarm?: boolean;
+            /** @description The job, in plain words. */
+            task: string;
+            /** @description Code in the task's language that runs after the program, in its namespace. */
+            test?: string;
+        };
+        TaskResumption: {
+            /**
+             * Format: int64
+             * @description The most attempts from here on. By default those that are left or, if none is, as many again.
+             */
+            maxAttempts?: number;
+        };
+        Usage: {
+            /** Format: int64 */
+            cachedTokens: number;
+            /** Format: int64 */
+            calls: number;
+            /**
+             * Format: int64
+             * @description Cached ones included.
+             */
+            inputTokens: number;
+            /** Format: int64 */
+            outputTokens: number;
+        };
+        Volume: {
+            name: string;
+            /** @description Where it appears in the space; /mnt/NAME by default. A relative path starts from /workspace. */
+            path?: string;
+            /** @description False cannot lift what the configuration or the policy imposes. */
+            readOnly?: boolean;
+        };
+        WrittenFile: {
+            path: string;
+            /**
+             * Format: int64
+             * @description For an archive, the size of all its files.
+             */
+            size: number;
+        };
+        WrittenInput: {
+            /** Format: int64 */
+            bytesWritten: number;
+        };
+    };
+    responses: never;
+    parameters: never;
+    requestBodies: never;
+    headers: never;
+    pathItems: never;
+}
+
+export type Approval = components["schemas"]["Approval"];
+export type ApprovalRequiredEvent = components["schemas"]["ApprovalRequiredEvent"];
+export type Attempt = components["schemas"]["Attempt"];
+export type AuditEntry = components["schemas"]["AuditEntry"];
+export type CodeEvent = components["schemas"]["CodeEvent"];
+export type CodeOperation = components["schemas"]["CodeOperation"];
+export type CreateFileEvent = components["schemas"]["CreateFileEvent"];
+export type CreateFileOperation = components["schemas"]["CreateFileOperation"];
+export type DeleteFileEvent = components["schemas"]["DeleteFileEvent"];
+export type DeleteFileOperation = components["schemas"]["DeleteFileOperation"];
+export type DeletedFile = components["schemas"]["DeletedFile"];
+export type DeletedImage = components["schemas"]["DeletedImage"];
+export type DestroyedSpace = components["schemas"]["DestroyedSpace"];
+export type Directory = components["schemas"]["Directory"];
+export type Edit = components["schemas"]["Edit"];
+export type EditFileEvent = components["schemas"]["EditFileEvent"];
+export type EditFileOperation = components["schemas"]["EditFileOperation"];
+export type Error = components["schemas"]["Error"];
+export type ErrorEvent = components["schemas"]["ErrorEvent"];
+export type Event = components["schemas"]["Event"];
+export type Exception = components["schemas"]["Exception"];
+export type Extension = components["schemas"]["Extension"];
+export type Failure = components["schemas"]["Failure"];
+export type File = components["schemas"]["File"];
+export type FileContent = components["schemas"]["FileContent"];
+export type FileEntry = components["schemas"]["FileEntry"];
+export type FilesystemPolicy = components["schemas"]["FilesystemPolicy"];
+export type ForkOptions = components["schemas"]["ForkOptions"];
+export type Health = components["schemas"]["Health"];
+export type Image = components["schemas"]["Image"];
+export type Kernel = components["schemas"]["Kernel"];
+export type Limits = components["schemas"]["Limits"];
+export type Message = components["schemas"]["Message"];
+export type MessageEvent = components["schemas"]["MessageEvent"];
+export type MessageOperation = components["schemas"]["MessageOperation"];
+export type Meta = components["schemas"]["Meta"];
+export type NetworkPolicy = components["schemas"]["NetworkPolicy"];
+export type OneShot = components["schemas"]["OneShot"];
+export type Operation = components["schemas"]["Operation"];
+export type Output = components["schemas"]["Output"];
+export type PendingApproval = components["schemas"]["PendingApproval"];
+export type PolicyDeniedEvent = components["schemas"]["PolicyDeniedEvent"];
+export type PolicyOverrides = components["schemas"]["PolicyOverrides"];
+export type Preview = components["schemas"]["Preview"];
+export type PreviewOptions = components["schemas"]["PreviewOptions"];
+export type Process = components["schemas"]["Process"];
+export type ProcessInput = components["schemas"]["ProcessInput"];
+export type ProcessOptions = components["schemas"]["ProcessOptions"];
+export type ProcessOutput = components["schemas"]["ProcessOutput"];
+export type ProcessSignal = components["schemas"]["ProcessSignal"];
+export type ReadFileEvent = components["schemas"]["ReadFileEvent"];
+export type ReadFileOperation = components["schemas"]["ReadFileOperation"];
+export type Remark = components["schemas"]["Remark"];
+export type Resumption = components["schemas"]["Resumption"];
+export type Run = components["schemas"]["Run"];
+export type ShellEvent = components["schemas"]["ShellEvent"];
+export type ShellOperation = components["schemas"]["ShellOperation"];
+export type ShellPolicy = components["schemas"]["ShellPolicy"];
+export type SnapshotOptions = components["schemas"]["SnapshotOptions"];
+export type Space = components["schemas"]["Space"];
+export type SpaceOptions = components["schemas"]["SpaceOptions"];
+export type SpaceUpdate = components["schemas"]["SpaceUpdate"];
+export type StoppedKernel = components["schemas"]["StoppedKernel"];
+export type Task = components["schemas"]["Task"];
+export type TaskEvent = components["schemas"]["TaskEvent"];
+export type TaskOptions = components["schemas"]["TaskOptions"];
+export type TaskResumption = components["schemas"]["TaskResumption"];
+export type Usage = components["schemas"]["Usage"];
+export type Volume = components["schemas"]["Volume"];
+export type WrittenFile = components["schemas"]["WrittenFile"];
+export type WrittenInput = components["schemas"]["WrittenInput"];
