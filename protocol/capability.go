@@ -13,6 +13,9 @@ type Tool struct {
 	RequireApproval bool `json:"requireApproval,omitempty"`
 }
 
+// OpCapability is the OperationType of a PendingApproval for a call of a tool. No message can hold it.
+const OpCapability OperationType = "capability"
+
 // CapabilitySource says where a capability's calls are carried out.
 type CapabilitySource string
 

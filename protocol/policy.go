@@ -81,6 +81,7 @@ const (
 	AuditApproval   AuditKind = "approval"   // someone answered
 	AuditConnection AuditKind = "connection" // a program looked up or connected to a host
 	AuditPolicy     AuditKind = "policy"     // the space's policy was changed
+	AuditCapability AuditKind = "capability" // a program called a tool
 )
 
 // Outcome is how that which an AuditEntry records came out.
@@ -92,14 +93,14 @@ const (
 	OutcomeDenied   Outcome = "denied"
 	OutcomeAsked    Outcome = "asked"
 	OutcomeApproved Outcome = "approved"
-	// OutcomeFailed is a connection that was allowed, and could not be made.
+	// OutcomeFailed is a connection or a call that was allowed, and did not succeed.
 	OutcomeFailed Outcome = "failed"
 )
 
 // An AuditEntry is one line of a space's audit log.
 type AuditEntry struct {
 	Timestamp time.Time `json:"timestamp"`
-	Kind      AuditKind `json:"kind" enum:"decision,approval,connection,policy"`
+	Kind      AuditKind `json:"kind" enum:"decision,approval,connection,policy,capability"`
 	Outcome   Outcome   `json:"outcome" enum:"allowed,denied,asked,approved,failed"`
 	// Action is an operation's type, or what a route or a program did.
 	Action string `json:"action" doc:"An operation's type, or what a route or a program did."`

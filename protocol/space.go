@@ -43,6 +43,8 @@ type SpaceOptions struct {
 	// User defaults to that of the snapshot, if Image is one, and else to UserAgent.
 	User    User     `json:"user,omitempty" enum:"agent,root" doc:"By default that of the snapshot, if the image is one, and else agent."`
 	Volumes []Volume `json:"volumes,omitempty"`
+	// Capabilities names those that code in the space may import and call.
+	Capabilities []string `json:"capabilities,omitempty" doc:"The names of those that code in the space may import and call."`
 }
 
 // User is who a space's commands run as.

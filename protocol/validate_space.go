@@ -66,6 +66,7 @@ func (o SpaceOptions) validate() *Error {
 		o.Limits.validate().within("limits"),
 		o.User.validate(),
 		checkVolumes(o.Volumes).within("volumes"),
+		checkGrants(o.Capabilities).within("capabilities"),
 	)
 }
 

@@ -53,6 +53,7 @@ func addSpaceFlags(set *pflag.FlagSet) *spaceFlags {
 	})
 	set.Func("mount", "show a local path in a local space, as `SRC:DST[:ro]`; may be repeated", f.addMount)
 	set.Func("volume", "show a volume that the configuration names, as `NAME[:DST][:ro]` (default /mnt/NAME); may be repeated", f.addVolume)
+	set.StringArrayVar(&f.options.Capabilities, "capability", nil, "let code in the space import the capability with this `name`; may be repeated")
 	set.StringVar((*string)(&f.options.User), "user", "", "`name` of the user that commands run as: agent or root (default agent, or the snapshot's)")
 	return f
 }
@@ -92,7 +93,7 @@ func (f *spaceFlags) addEnv(text string) error {
 
 // check refuses, before anything runs, flags that would be ignored or would fail late.
 func (f *spaceFlags) check() error {
-	for _, name := range []string{"memory", "cpus", "disk", "processes", "policy", "allow-net", "image", "user", "volume"} {
+	for _, name := range []string{"memory", "cpus", "disk", "processes", "policy", "allow-net", "image", "user", "volume", "capability"} {
 		if f.spaceID != "" && f.set.Changed(name) {
 			return badInputf("--%s describes a new space, so it cannot go with --space", name)
 		}
@@ -126,6 +127,9 @@ func (f *spaceFlags) fill(own *protocol.SpaceOptions) protocol.SpaceOptions {
 	filled.User = cmp.Or(own.User, given.User)
 	if own.Volumes == nil {
 		filled.Volumes = given.Volumes
+	}
+	if own.Capabilities == nil {
+		filled.Capabilities = given.Capabilities
 	}
 	filled.Policy, filled.PolicyOverrides = f.policy.under(own.Policy, own.PolicyOverrides)
 	filled.Env = overlay(given.Env, own.Env)

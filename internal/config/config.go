@@ -94,7 +94,7 @@ func Load(flags *pflag.FlagSet) (Config, error) {
 		return Config{}, err
 	}
 	config.Catalog, err = policy.NewCatalog(config.Policies, config.PolicyCeiling)
-	if err = cmp.Or(err, config.Network.check(), config.Volumes.resolve(filepath.Dir(file.path))); err != nil {
+	if err = cmp.Or(err, config.Network.check(), config.Volumes.resolve(filepath.Dir(file.path)), config.MCPServers.resolve(filepath.Dir(file.path))); err != nil {
 		return Config{}, file.locate(err, "")
 	}
 	for _, s := range settings {

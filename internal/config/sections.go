@@ -20,6 +20,7 @@ type Sections struct {
 	PolicyCeiling protocol.PolicyOverrides `json:"policyCeiling"`
 	Network       Network                  `json:"network"`
 	Volumes       Volumes                  `json:"volumes,omitempty"`
+	MCPServers    MCPServers               `json:"mcpServers,omitempty"`
 }
 
 // Network holds what the operator vouches for. A policy must still allow it.

@@ -74,6 +74,7 @@ func (s *Service) recordOf(caller Caller, options protocol.SpaceOptions) store.S
 		Policy: cmp.Or(options.Policy, policy.Default), PolicyOverrides: options.PolicyOverrides,
 		Image: options.Image, User: options.User, Limits: overlay(s.defaultLimits(), options.Limits),
 		Env: maps.Clone(options.Env), Metadata: maps.Clone(options.Metadata), Volumes: slices.Clone(options.Volumes),
+		Capabilities: slices.Compact(slices.Sorted(slices.Values(options.Capabilities))),
 	}
 }
 

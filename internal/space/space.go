@@ -106,7 +106,7 @@ func viewOf(record store.Space) protocol.Space {
 	view := protocol.Space{
 		ID: record.ID, Name: record.Name, Description: record.Description, Status: protocol.SpaceReady,
 		Policy: record.Policy, PolicyOverrides: record.PolicyOverrides, Image: record.Image, Limits: record.Limits,
-		User: record.User, Volumes: record.Volumes, Capabilities: []string{}, Metadata: make(map[string]any, len(record.Metadata)),
+		User: record.User, Volumes: record.Volumes, Capabilities: append([]string{}, record.Capabilities...), Metadata: make(map[string]any, len(record.Metadata)),
 		CreatedAt: record.CreatedAt, ExpiresAt: record.ExpiresAt, DestroyedAt: record.DestroyedAt,
 	}
 	maps.Copy(view.Metadata, record.Metadata)

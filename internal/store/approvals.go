@@ -10,7 +10,8 @@ import (
 )
 
 // SuspendRun adds events to a run and leaves it awaiting its PendingApproval,
-// all or nothing. remainder is its message from the waiting operation on.
+// all or nothing. remainder is its message from the waiting operation on. It is
+// empty for a run that waits in flight, which only its owner can end or carry on.
 func (s *Store) SuspendRun(ctx context.Context, run protocol.Run, remainder protocol.Message, events ...json.RawMessage) error {
 	return s.transact(ctx, func(exec executor) error {
 		if err := exec("SuspendRun", run.ID); err != nil {
@@ -19,7 +20,11 @@ func (s *Store) SuspendRun(ctx context.Context, run protocol.Run, remainder prot
 		if err := appendEvents(exec, run.ID, events); err != nil {
 			return err
 		}
-		return exec("AddWait", run.ID, run.SpaceID, run.PendingApproval.OperationID, jsonText{run.PendingApproval}, jsonText{remainder})
+		inFlight := 0
+		if len(remainder.Operations) == 0 {
+			inFlight = 1
+		}
+		return exec("AddWait", run.ID, run.SpaceID, run.PendingApproval.OperationID, jsonText{run.PendingApproval}, jsonText{remainder}, inFlight)
 	})
 }
 
@@ -40,6 +45,16 @@ func (s *Store) ResumeRun(ctx context.Context, ownerID string, answer Audit) err
 			return err
 		}
 		return appendAudit(exec, answer)
+	})
+}
+
+// WithdrawWait sets a run that waits in flight running again, with no answer.
+func (s *Store) WithdrawWait(ctx context.Context, runID, ownerID string) error {
+	return s.transact(ctx, func(exec executor) error {
+		if err := exec("EndWaitsOfRun", runID); err != nil {
+			return err
+		}
+		return exec("ResumeRun", runID, ownerID)
 	})
 }
 

@@ -25,6 +25,7 @@ type Space struct {
 	Image, ImageID string
 	User           protocol.User
 	Volumes        []protocol.Volume
+	Capabilities   []string
 	Limits         protocol.Limits
 	Env            map[string]string
 	Metadata       map[string]any
@@ -37,7 +38,7 @@ type Space struct {
 func (s *Store) CreateSpace(ctx context.Context, space Space) error {
 	return s.exec(ctx, "CreateSpace", space.ID, space.KeyID, space.Name, space.Description, space.Policy, jsonText{space.PolicyOverrides},
 		space.Image, jsonText{space.Limits}, jsonText{space.Env}, jsonText{space.Metadata},
-		space.CreatedAt.UnixMicro(), optionalMicros(space.ExpiresAt), space.ImageID, string(space.User), jsonText{space.Volumes})
+		space.CreatedAt.UnixMicro(), optionalMicros(space.ExpiresAt), space.ImageID, string(space.User), jsonText{space.Volumes}, jsonText{space.Capabilities})
 }
 
 // UpdateSpace saves the name, description, limits, metadata, expiry and policy
@@ -93,7 +94,7 @@ func scanSpace(r row) (Space, error) {
 	)
 	err := r.Scan(&space.ID, &space.KeyID, &space.Name, &space.Description, &space.Policy, jsonText{&space.PolicyOverrides},
 		&space.Image, jsonText{&space.Limits}, jsonText{&space.Env}, jsonText{&space.Metadata}, &created, &expires, &destroyed,
-		&space.ImageID, &space.User, jsonText{&space.Volumes})
+		&space.ImageID, &space.User, jsonText{&space.Volumes}, jsonText{&space.Capabilities})
 	if err != nil {
 		return Space{}, err
 	}

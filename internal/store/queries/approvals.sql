@@ -3,8 +3,8 @@ UPDATE runs SET status = 'awaiting_approval'
 WHERE id = $1 AND status = 'running';
 
 -- name: AddWait
-INSERT INTO waiting_runs (run_id, space_id, operation_id, approval, remainder)
-VALUES ($1, $2, $3, $4, $5);
+INSERT INTO waiting_runs (run_id, space_id, operation_id, approval, remainder, in_flight)
+VALUES ($1, $2, $3, $4, $5, $6);
 
 -- name: PendingApproval
 SELECT approval FROM waiting_runs WHERE run_id = $1;
@@ -27,8 +27,14 @@ UPDATE runs SET status = 'cancelled', completed_at = $2
 WHERE id = $1 AND status = 'awaiting_approval';
 
 -- name: EndWaitsOfSpace
-DELETE FROM waiting_runs WHERE space_id = $1;
+DELETE FROM waiting_runs WHERE space_id = $1 AND in_flight = 0;
 
 -- name: CancelWaitingRunsOfSpace
 UPDATE runs SET status = 'cancelled', completed_at = $2
-WHERE space_id = $1 AND status = 'awaiting_approval' AND status <> 'completed';
+WHERE space_id = $1 AND status = 'awaiting_approval' AND status <> 'completed'
+  AND id NOT IN (SELECT run_id FROM waiting_runs WHERE space_id = $1);
+
+-- name: RunsWaitingInFlight
+SELECT id, space_id, key_id, owner_id, input_id, status, protocol_version, started_at, completed_at
+FROM runs
+WHERE id IN (SELECT run_id FROM waiting_runs WHERE in_flight = 1);

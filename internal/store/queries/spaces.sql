@@ -1,6 +1,6 @@
 -- name: CreateSpace
-INSERT INTO spaces (id, key_id, name, description, policy, policy_overrides, image, limits, env, metadata, created_at, expires_at, image_id, run_as, volumes)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15);
+INSERT INTO spaces (id, key_id, name, description, policy, policy_overrides, image, limits, env, metadata, created_at, expires_at, image_id, run_as, volumes, capabilities)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16);
 
 -- name: UpdateSpace
 UPDATE spaces SET name = $2, description = $3, limits = $4, metadata = $5, expires_at = $6, policy_overrides = $7
@@ -11,30 +11,30 @@ UPDATE spaces SET destroyed_at = COALESCE(destroyed_at, $2), env = '{}'
 WHERE id = $1;
 
 -- name: GetSpace
-SELECT id, key_id, name, description, policy, policy_overrides, image, limits, env, metadata, created_at, expires_at, destroyed_at, image_id, run_as, volumes
+SELECT id, key_id, name, description, policy, policy_overrides, image, limits, env, metadata, created_at, expires_at, destroyed_at, image_id, run_as, volumes, capabilities
 FROM spaces
 WHERE id = $1;
 
 -- name: LiveSpaces
-SELECT id, key_id, name, description, policy, policy_overrides, image, limits, env, metadata, created_at, expires_at, destroyed_at, image_id, run_as, volumes
+SELECT id, key_id, name, description, policy, policy_overrides, image, limits, env, metadata, created_at, expires_at, destroyed_at, image_id, run_as, volumes, capabilities
 FROM spaces
 WHERE destroyed_at IS NULL
 ORDER BY created_at DESC, id DESC;
 
 -- name: LiveSpacesOfKey
-SELECT id, key_id, name, description, policy, policy_overrides, image, limits, env, metadata, created_at, expires_at, destroyed_at, image_id, run_as, volumes
+SELECT id, key_id, name, description, policy, policy_overrides, image, limits, env, metadata, created_at, expires_at, destroyed_at, image_id, run_as, volumes, capabilities
 FROM spaces
 WHERE key_id = $1 AND destroyed_at IS NULL
 ORDER BY created_at DESC, id DESC;
 
 -- name: DestroyedSpaces
-SELECT id, key_id, name, description, policy, policy_overrides, image, limits, env, metadata, created_at, expires_at, destroyed_at, image_id, run_as, volumes
+SELECT id, key_id, name, description, policy, policy_overrides, image, limits, env, metadata, created_at, expires_at, destroyed_at, image_id, run_as, volumes, capabilities
 FROM spaces
 WHERE destroyed_at IS NOT NULL
 ORDER BY created_at DESC, id DESC;
 
 -- name: DestroyedSpacesOfKey
-SELECT id, key_id, name, description, policy, policy_overrides, image, limits, env, metadata, created_at, expires_at, destroyed_at, image_id, run_as, volumes
+SELECT id, key_id, name, description, policy, policy_overrides, image, limits, env, metadata, created_at, expires_at, destroyed_at, image_id, run_as, volumes, capabilities
 FROM spaces
 WHERE key_id = $1 AND destroyed_at IS NOT NULL
 ORDER BY created_at DESC, id DESC;

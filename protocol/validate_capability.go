@@ -1,0 +1,65 @@
+package protocol
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const (
+	maxCapabilities        = 64
+	maxCapabilityNameBytes = 64
+	maxTools               = 1000
+	maxOfferBytes          = 4 << 20
+)
+
+// Validate checks the offer, but not its schemas: an odd one only checks less.
+// Its error is an *Error that names the first place at fault.
+func (o CapabilityOffer) Validate() error {
+	if err := cmp.Or(checkCapabilityName("name", o.Name), checkText("description", o.Description, maxDescriptionBytes)); err != nil {
+		return err
+	}
+	if len(o.Tools) == 0 || len(o.Tools) > maxTools {
+		return Invalid("tools", "must have from 1 to %d entries, not %d", maxTools, len(o.Tools))
+	}
+	size := 0
+	for i, tool := range o.Tools {
+		place := fmt.Sprintf("tools[%d].name", i)
+		if tool.Name == "" {
+			return Invalid(place, "is required")
+		}
+		if err := checkLabel(place, tool.Name, maxLabelBytes); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(o.Tools[:i], func(earlier Tool) bool { return earlier.Name == tool.Name }) {
+			return Invalid(place, "%s is given twice; give each tool its own name", quote(tool.Name))
+		}
+		size += len(tool.Description) + len(tool.InputSchema) + len(tool.OutputSchema)
+	}
+	if size > maxOfferBytes {
+		return Invalid("tools", "hold %d bytes of descriptions and schemas, over the limit of %d MiB", size, maxOfferBytes>>20)
+	}
+	return nil
+}
+
+// checkCapabilityName admits what can name a directory, and an import in each language.
+func checkCapabilityName(field, name string) *Error {
+	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	if name == "" || len(name) > maxCapabilityNameBytes || !strings.Contains(letters, name[:1]) || strings.Trim(name, letters+"0123456789_-") != "" {
+		return Invalid(field, "must be a letter and then up to %d letters, digits, _ and -, such as crm, not %s", maxCapabilityNameBytes-1, quote(name))
+	}
+	return nil
+}
+
+func checkGrants(names []string) *Error {
+	if len(names) > maxCapabilities {
+		return Invalid("", "has %d entries, over the limit of %d", len(names), maxCapabilities)
+	}
+	for i, name := range names {
+		if err := checkCapabilityName(fmt.Sprintf("[%d]", i), name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
