@@ -16,6 +16,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -37,13 +38,18 @@ type Options struct {
 	// HTTPClient should have no Timeout, since a run takes as long as its
 	// commands do. Bound a call with its context.
 	HTTPClient *http.Client
+	// RetryFor is how long a call may spend waiting between tries: 2 minutes by
+	// default, and no retries if negative. A full server is waited out. One that
+	// is down gets five tries. No retry carries anything out twice.
+	RetryFor time.Duration
 }
 
 // A Client calls one server. Its methods may run at once.
 type Client struct {
-	baseURL string
-	apiKey  string
-	http    *http.Client
+	baseURL  string
+	apiKey   string
+	http     *http.Client
+	retryFor time.Duration
 }
 
 // New returns a client. It makes no request.
@@ -65,7 +71,7 @@ func New(options Options) (*Client, error) {
 	if apiKey == "" {
 		return nil, fmt.Errorf("%w for %s; set AGENT_SPACES_API_KEY, or start a local server with: spaces serve", ErrNoAPIKey, base)
 	}
-	return &Client{baseURL: base, apiKey: apiKey, http: newHTTPClient(options.HTTPClient, direct)}, nil
+	return &Client{baseURL: base, apiKey: apiKey, http: newHTTPClient(options.HTTPClient, direct), retryFor: cmp.Or(options.RetryFor, defaultRetryFor)}, nil
 }
 
 func parseBaseURL(text string) (string, error) {
@@ -102,10 +108,11 @@ type request struct {
 	path  string
 	query url.Values
 	// payload is sent as JSON. Without one, body is sent as contentType.
-	payload     any
-	body        io.Reader
-	contentType string
-	accept      string
+	payload        any
+	body           io.Reader
+	contentType    string
+	accept         string
+	idempotencyKey string
 }
 
 type envelope[T any] struct {
@@ -116,7 +123,7 @@ type envelope[T any] struct {
 	} `json:"meta"`
 }
 
-// send returns a successful response, whose body the caller closes.
+// send makes one try, and returns a successful response, whose body the caller closes.
 func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	if r.payload != nil {
 		var encoded bytes.Buffer
@@ -137,14 +144,17 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	if r.contentType != "" {
 		req.Header.Set("Content-Type", r.contentType)
 	}
+	if r.idempotencyKey != "" {
+		req.Header.Set("Idempotency-Key", r.idempotencyKey)
+	}
 	response, err := c.http.Do(req)
 	if err != nil {
-		return nil, err
+		return nil, lost(err)
 	}
 	if response.StatusCode < http.StatusMultipleChoices {
 		return response, nil
 	}
-	return nil, c.refusal(response)
+	return nil, refused(response, c.refusal(response))
 }
 
 // refusal reads and closes a response that is no success.
@@ -163,7 +173,11 @@ func (c *Client) foreign(response *http.Response) error {
 		c.baseURL, response.StatusCode, response.Header.Get("Content-Type"))
 }
 
-func exchange[T any](ctx context.Context, c *Client, r request) (answer envelope[T], err error) {
+func exchange[T any](ctx context.Context, c *Client, r request) (envelope[T], error) {
+	return retrying(ctx, c, r, func(r request) (envelope[T], error) { return exchangeOnce[T](ctx, c, r) })
+}
+
+func exchangeOnce[T any](ctx context.Context, c *Client, r request) (answer envelope[T], err error) {
 	response, err := c.send(ctx, r)
 	if err != nil {
 		return answer, err
@@ -171,7 +185,7 @@ func exchange[T any](ctx context.Context, c *Client, r request) (answer envelope
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	if err != nil {
-		return answer, fmt.Errorf("read the server's answer: %w", err)
+		return answer, lost(fmt.Errorf("read the server's answer: %w", err))
 	}
 	if json.Unmarshal(body, &answer) != nil || answer.Data == nil {
 		return answer, c.foreign(response)

@@ -87,7 +87,7 @@ func (c *Client) download(ctx context.Context, spaceID, path, mediaType string) 
 
 // open is send for an answer that must be of the type that r accepts.
 func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
-	response, err := c.send(ctx, r)
+	response, err := retrying(ctx, c, r, func(r request) (*http.Response, error) { return c.send(ctx, r) })
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,10 @@
 package client
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"iter"
 	"net/http"
 	"net/url"
@@ -55,4 +58,40 @@ func (c *Client) ListRuns(ctx context.Context, spaceID string, filter RunFilter)
 // CancelRun kills a run's current command and skips its remaining operations.
 func (c *Client) CancelRun(ctx context.Context, spaceID, runID string) (protocol.Run, error) {
 	return call[protocol.Run](ctx, c, request{method: http.MethodPost, path: runsPath(spaceID) + segment(runID) + "/cancel"})
+}
+
+// Exec runs one shell command, and returns its event. A non-zero exit code is
+// no error. A denial is, and so is a need for approval, which Run can wait for.
+func (c *Client) Exec(ctx context.Context, spaceID, command string) (protocol.Event, error) {
+	return c.runAlone(ctx, spaceID, protocol.Operation{Type: protocol.OpShell, Command: command})
+}
+
+// RunCode is Exec for a cell of Python, in the space's default kernel. An exception is no error.
+func (c *Client) RunCode(ctx context.Context, spaceID, code string) (protocol.Event, error) {
+	return c.runAlone(ctx, spaceID, protocol.Operation{Type: protocol.OpCode, Code: code})
+}
+
+func (c *Client) runAlone(ctx context.Context, spaceID string, operation protocol.Operation) (protocol.Event, error) {
+	run, err := c.Run(ctx, spaceID, protocol.Message{Operations: []protocol.Operation{operation}})
+	if err != nil {
+		return protocol.Event{}, err
+	}
+	if pending := run.PendingApproval; pending != nil { // the caller has no id by which to answer
+		_, err := c.CancelRun(ctx, spaceID, run.ID)
+		return protocol.Event{}, cmp.Or[error](err, protocol.Errorf(protocol.CodePolicyDenied, "%s; use Run and ResumeRun to approve it", pending.Reason))
+	}
+	for _, event := range run.Events {
+		switch event.Type {
+		case protocol.EventPolicyDenied:
+			return event, protocol.Errorf(protocol.CodePolicyDenied, "%s", event.Reason)
+		case protocol.EventError:
+			return event, errors.New(event.Message)
+		case protocol.EventType(operation.Type):
+			if event.Error != "" {
+				err = errors.New(event.Error)
+			}
+			return event, err
+		}
+	}
+	return protocol.Event{}, fmt.Errorf("run %s is %s", run.ID, run.Status)
 }

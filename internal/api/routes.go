@@ -40,7 +40,7 @@ func (r route) successStatus() int { return cmp.Or(r.status, http.StatusOK) }
 func (s *server) routeTable() []route {
 	return slices.Concat(
 		inGroup("Runs", s.runRoutes()), inGroup("Spaces", s.spaceRoutes()), inGroup("Processes", s.processRoutes()),
-		inGroup("Ports", s.portRoutes()), inGroup("Tasks", s.taskRoutes()),
+		inGroup("Ports", s.portRoutes()), inGroup("Tasks", s.taskRoutes()), inGroup("Tools", s.toolRoutes()),
 		inGroup("Kernels", s.kernelRoutes()), inGroup("Files", s.fileRoutes()), inGroup("Snapshots and images", s.imageRoutes()), inGroup("Server", s.serverRoutes()),
 	)
 }

@@ -27,7 +27,8 @@ func (a *app) openRemote() (*remote, error) {
 	if credentials.Warning != "" {
 		a.note("warning: %s", credentials.Warning)
 	}
-	server, err := client.New(client.Options{BaseURL: credentials.BaseURL, APIKey: credentials.APIKey, DataDir: a.config.DataDir})
+	// A person would rather hear at once that a server is full or down.
+	server, err := client.New(client.Options{BaseURL: credentials.BaseURL, APIKey: credentials.APIKey, DataDir: a.config.DataDir, RetryFor: -1})
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,75 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/agent-spaces/spaces/client"
+	"github.com/agent-spaces/spaces/internal/api/apitest"
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// through returns a client whose answers pass by see. An error from it drops the connection.
+func through(t *testing.T, server *apitest.Server, retryFor time.Duration, see func(*http.Response) error) *client.Client {
+	t.Helper()
+	target, err := url.Parse(server.URL)
+	must(t, err)
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.ModifyResponse = see
+	proxy.ErrorHandler = func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
+	front := httptest.NewServer(proxy)
+	t.Cleanup(front.Close)
+	c, err := client.New(client.Options{BaseURL: front.URL, APIKey: server.AdminKey, RetryFor: retryFor})
+	must(t, err)
+	return c
+}
+
+func TestARunWhoseAnswerIsLostIsRetriedAndRunsOnce(t *testing.T) {
+	var runs atomic.Int32
+	c := through(t, apitest.Start(t), 0, func(r *http.Response) error {
+		if strings.HasSuffix(r.Request.URL.Path, "/runs") && runs.Add(1) <= 2 {
+			return errors.New("lost")
+		}
+		return nil
+	})
+	made, err := c.CreateSpace(t.Context(), protocol.SpaceOptions{})
+	must(t, err)
+	_, err = c.Exec(t.Context(), made.ID, "echo once >> log")
+	must(t, err)
+	if event, err := c.Exec(t.Context(), made.ID, "cat log"); err != nil || event.Stdout != "once\n" || runs.Load() != 4 {
+		t.Errorf("the log holds %q (%v) after %d requests", event.Stdout, err, runs.Load())
+	}
+}
+
+func TestAFullServerIsWaitedOutUnlessTheCallerSaysOtherwise(t *testing.T) {
+	server := apitest.Start(t, apitest.WithService(func(o *space.Options) { o.MaxSpaces = 1 }))
+	impatient := through(t, server, -1, nil)
+	first, err := impatient.CreateSpace(t.Context(), protocol.SpaceOptions{})
+	must(t, err)
+	_, err = impatient.CreateSpace(t.Context(), protocol.SpaceOptions{})
+	wantCode(t, err, protocol.CodeAtCapacity)
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	_, err = through(t, server, 0, func(*http.Response) error { cancel(); return nil }).CreateSpace(ctx, protocol.SpaceOptions{})
+	if !errors.Is(err, context.Canceled) {
+		t.Errorf("a cancelled wait gave %v", err)
+	}
+
+	_, err = through(t, server, 0, func(r *http.Response) error {
+		if r.StatusCode != http.StatusTooManyRequests {
+			return nil
+		}
+		return impatient.DestroySpace(t.Context(), first.ID)
+	}).CreateSpace(t.Context(), protocol.SpaceOptions{})
+	must(t, err)
+}
