@@ -3,7 +3,7 @@
 BIN ?= bin
 export CGO_ENABLED := 0
 
-.PHONY: build demo test test-vm lint bench clean
+.PHONY: build demo test test-vm test-model lint generate bench clean
 
 # The guest runs inside spaces, which are Linux whatever the host is.
 build:
@@ -19,8 +19,14 @@ test:
 test-vm:
 	@scripts/test vm
 
+test-model: build
+	@scripts/test-model '$(BIN)/spaces' '$(HUMANEVAL)'
+
 lint:
 	@scripts/lint
+
+generate:
+	@scripts/generate
 
 bench: build
 	@scripts/bench -spaces '$(BIN)/spaces' -humaneval '$(HUMANEVAL)' -run '$(RUN)'
