@@ -17,7 +17,7 @@ const (
 	packageDir = "python/capabilities/"
 )
 
-//go:embed runtime/*
+//go:embed runtime
 var runtimeFiles embed.FS
 
 func runtimeFile(name string) []byte {

@@ -28,11 +28,11 @@ func CheckName(name string) error {
 const (
 	pythonKeywords = " False None True and as assert async await break class continue def del elif else except finally for" +
 		" from global if import in is lambda nonlocal not or pass raise return try while with yield "
-	// The last few are no keywords, but a CommonJS file cannot declare them.
+	// The last few are no keywords, but a CommonJS file cannot declare them, or import() would await them.
 	javaScriptKeywords = " arguments await break case catch class const continue debugger default delete do else enum eval" +
 		" export extends false finally for function if implements import in instanceof interface let new null package" +
 		" private protected public return static super switch this throw true try typeof undefined var void while with" +
-		" yield exports module require "
+		" yield exports module require then "
 	// JavaScript calls these by itself, as when it awaits or prints an object.
 	javaScriptHooks = " then constructor toString toLocaleString toJSON valueOf hasOwnProperty isPrototypeOf propertyIsEnumerable "
 )

@@ -2,6 +2,7 @@ package module
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/agent-spaces/spaces/protocol"
@@ -28,10 +29,15 @@ func Signatures(c protocol.Capability, language string) string {
 // Brief is the Signatures of all in about limit bytes. To fit, it drops descriptions, then types, then names,
 // and says how code can look up the rest. The imports always stay.
 func Brief(all []protocol.Capability, language string, limit int) string {
-	var parts []string
+	parts, order := make([]string, len(all)), make([]int, len(all))
 	for i, c := range all {
-		part := describe(c).brief(language, limit/(len(all)-i))
-		parts, limit = append(parts, part), limit-len(part)-1
+		parts[i], order[i] = Signatures(c, language), i
+	}
+	// The short ones go first, and leave the rest of their share to the long.
+	slices.SortStableFunc(order, func(a, b int) int { return len(parts[a]) - len(parts[b]) })
+	for done, i := range order {
+		parts[i] = describe(all[i]).brief(language, limit/(len(all)-done))
+		limit -= len(parts[i]) + 1
 	}
 	return strings.Join(parts, "\n")
 }

@@ -55,7 +55,7 @@ function encode(capability, tool, args) {
       return value;
     });
   } catch (error) {
-    throw new CapabilityError("invalid_arguments", `${capability}.${tool}: cannot send ${field} as JSON: ${error.message}`);
+    throw new CapabilityError("VALIDATION_ERROR", `${capability}.${tool}: cannot send ${field} as JSON: ${error.message}`);
   }
 }
 
@@ -65,7 +65,7 @@ async function send(capability, tool, args) {
   try {
     reply = JSON.parse(await inTurn(() => exchange(request)));
   } catch (error) {
-    throw new CapabilityError("unavailable", `${capability}.${tool}: ${error.message}`);
+    throw new CapabilityError("UNAVAILABLE", `${capability}.${tool}: ${error.message}`);
   }
   if (reply.error) throw new CapabilityError(reply.error.code, reply.error.message);
   return reply.result ?? null;

@@ -60,11 +60,11 @@ def send(capability: str, tool: str, arguments: Mapping[str, Any]) -> Any:
             except (TypeError, ValueError):
                 culprit = name
         message = f"{capability}.{tool}: cannot send {culprit} as JSON: {error}"
-        raise CapabilityError("invalid_arguments", message) from None
+        raise CapabilityError("VALIDATION_ERROR", message) from None
     try:
         reply = json.loads(exchange(request.encode() + b"\n"))
     except (OSError, ValueError) as error:
-        raise CapabilityError("unavailable", f"{capability}.{tool}: {error}") from None
+        raise CapabilityError("UNAVAILABLE", f"{capability}.{tool}: {error}") from None
     if failure := reply.get("error"):
         raise CapabilityError(failure["code"], failure["message"])
     return reply.get("result")
@@ -76,7 +76,7 @@ def merge(label: str, given: tuple[Any, ...], named: dict[str, Any]) -> dict[str
         return named
     if len(given) > 1 or not hasattr(given[0], "keys"):
         message = f"{label}: pass arguments by name, or as one dict"
-        raise CapabilityError("invalid_arguments", message)
+        raise CapabilityError("VALIDATION_ERROR", message)
     return {**given[0], **named}
 
 
