@@ -7,22 +7,13 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/agent-spaces/spaces/protocol"
 )
 
-const maxName = 64
-
-// CheckName says whether name may be a capability's. Those that pass are valid as a path, as an npm package
-// and as a Python module, and no two of them give the same one.
+// CheckName says whether name may be a capability's. Those that pass are safe in a path and in source code.
 func CheckName(name string) error {
-	valid := name != "" && len(name) <= maxName && name[0] >= 'a'
-	for part := range strings.SplitSeq(name, "-") {
-		valid = valid && part != "" && strings.Trim(part, "abcdefghijklmnopqrstuvwxyz0123456789") == ""
-	}
-	if valid {
-		return nil
-	}
-	return fmt.Errorf("%.80q cannot name a capability: use up to %d lower-case letters, digits and single hyphens, "+
-		"starting with a letter, as in my-crm", name, maxName)
+	return protocol.SpaceOptions{Capabilities: []string{name}}.Validate()
 }
 
 const (
@@ -37,11 +28,18 @@ const (
 	javaScriptHooks = " then constructor toString toLocaleString toJSON valueOf hasOwnProperty isPrototypeOf propertyIsEnumerable "
 )
 
-func javaScriptBinding(name string) string { return legal(camelCase(name), javaScriptKeywords) }
-func javaScriptMethod(name string) string  { return legal(camelCase(name), javaScriptHooks+"call ") }
-func pythonFunction(name string) string    { return legal(snakeCase(name), pythonKeywords+"call ") }
+func javaScriptMethod(name string) string { return legal(camelCase(name), javaScriptHooks+"call ") }
+func pythonFunction(name string) string   { return legal(snakeCase(name), pythonKeywords+"call ") }
+
+func javaScriptBinding(name string) string {
+	if strings.ContainsAny(name, "-_") {
+		name = camelCase(name)
+	}
+	return legal(name, javaScriptKeywords+"Error CapabilityError ")
+}
+
 func pythonPackageMember(name string) string {
-	return legal(snakeCase(name), pythonKeywords)
+	return legal(strings.ReplaceAll(name, "-", "_"), pythonKeywords+"CapabilityError ")
 }
 
 // pythonParameter keeps a name that Python takes, since errors and descriptions speak of an argument by that.

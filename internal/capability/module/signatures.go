@@ -2,6 +2,7 @@ package module
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -22,21 +23,21 @@ const maxSummary = 300
 
 // Signatures tells a model how to import c and call its functions. Any language but "python" gets JavaScript's.
 func Signatures(c protocol.Capability, language string) string {
-	head, entries := describe(c).signatures(language, withArgumentNotes)
-	return head + strings.Join(entries, "")
+	return describe(c).brief(language, math.MaxInt)
 }
 
 // Brief is the Signatures of all in about limit bytes. To fit, it drops descriptions, then types, then names,
 // and says how code can look up the rest. The imports always stay.
 func Brief(all []protocol.Capability, language string, limit int) string {
-	parts, order := make([]string, len(all)), make([]int, len(all))
-	for i, c := range all {
-		parts[i], order[i] = Signatures(c, language), i
+	surfaces := describeAll(all)
+	parts, order := make([]string, len(surfaces)), make([]int, len(surfaces))
+	for i, s := range surfaces {
+		parts[i], order[i] = s.brief(language, math.MaxInt), i
 	}
 	// The short ones go first, and leave the rest of their share to the long.
 	slices.SortStableFunc(order, func(a, b int) int { return len(parts[a]) - len(parts[b]) })
 	for done, i := range order {
-		parts[i] = describe(all[i]).brief(language, limit/(len(all)-done))
+		parts[i] = surfaces[i].brief(language, limit/(len(order)-done))
 		limit -= len(parts[i]) + 1
 	}
 	return strings.Join(parts, "\n")

@@ -15,7 +15,7 @@ assert.deepEqual(await crm.findLead({ email: "é\n\u2028", limit: undefined }), 
 assert.deepEqual(await crm.call("find-lead", { email: "é\n\u2028" }), sent);
 assert.deepEqual((await crm.findLead({ limit: null })).arguments, { limit: null });
 assert.deepEqual(await crm.call("unlisted"), { capability: "crm", tool: "unlisted", arguments: {} });
-assert.match(String(crm.findLead), /email: string[^]*Their address/);
+assert.match(String(crm.findLead), /email: string.*Their address/s);
 assert.equal(createRequire(import.meta.url)("@capabilities/crm").crm, crm);
 assert.equal((await class_.ping()).capability, "class");
 assert.equal((await myCrm.ping()).capability, "my-crm");
