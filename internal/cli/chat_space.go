@@ -214,6 +214,10 @@ func (s remoteSpace) ReadProcess(ctx context.Context, id string, from int64) (pr
 	return s.server.ReadProcess(ctx, s.id, id, from)
 }
 
+func (s remoteSpace) ListFiles(ctx context.Context, path string, recursive bool) ([]protocol.FileEntry, error) {
+	return s.server.ListFiles(ctx, s.id, path, recursive)
+}
+
 // removeSpace deletes a conversation's space, unless that was only borrowed.
 func (a *app) removeSpace(ctx context.Context, place chat.Place) error {
 	if place.Borrowed {

@@ -3,10 +3,13 @@ package tool
 import (
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/agent-spaces/spaces/protocol"
 )
 
 const maxImages = 16
@@ -19,6 +22,8 @@ type Result struct {
 	// Text is never empty.
 	Text   string
 	Failed bool
+	// Code is that of the service's error, where it refused the call.
+	Code   protocol.Code
 	Images []Image
 	// Ports are those that a background command came to listen on.
 	Ports []int
@@ -45,7 +50,14 @@ func failure(ctx context.Context, err error) Result {
 	if ctx.Err() != nil {
 		return Result{Text: cancelled, Failed: true}
 	}
-	return Result{Text: "Error: " + err.Error(), Failed: true}
+	return Result{Text: "Error: " + err.Error(), Failed: true, Code: codeOf(err)}
+}
+
+func codeOf(err error) protocol.Code {
+	if refusal, ok := errors.AsType[*protocol.Error](err); ok {
+		return refusal.Code
+	}
+	return ""
 }
 
 // joinLines joins those of parts that are not empty.

@@ -15,6 +15,7 @@ type Space interface {
 	StartProcess(ctx context.Context, options protocol.ProcessOptions, approve space.Approver) (protocol.Process, error)
 	// ReadProcess returns a process's output from an offset on, without waiting for more.
 	ReadProcess(ctx context.Context, id string, from int64) (protocol.ProcessOutput, error)
+	ListFiles(ctx context.Context, path string, recursive bool) ([]protocol.FileEntry, error)
 }
 
 // Local is a Space of a service in this process.
@@ -42,4 +43,10 @@ func (l Local) StartProcess(ctx context.Context, options protocol.ProcessOptions
 // ReadProcess serves Space.
 func (l Local) ReadProcess(ctx context.Context, id string, from int64) (protocol.ProcessOutput, error) {
 	return l.Service.ReadProcess(ctx, l.Caller, l.ID, id, from)
+}
+
+// ListFiles serves Space.
+func (l Local) ListFiles(ctx context.Context, path string, recursive bool) ([]protocol.FileEntry, error) {
+	directory, err := l.Service.ListFiles(ctx, l.Caller, l.ID, path, recursive)
+	return directory.Files, err
 }

@@ -17,16 +17,41 @@ import (
 type Tool struct {
 	Name, Description string
 	// ReadOnly says that it changes nothing, Destructive that it may destroy what
-	// exists, and OpenWorld that it may reach beyond the space.
-	ReadOnly, Destructive, OpenWorld bool
+	// exists, Idempotent that a repeat changes no more, and OpenWorld that it may
+	// reach beyond the space.
+	ReadOnly, Destructive, Idempotent, OpenWorld bool
 
 	parameters []parameter
 	run        func(ctx context.Context, box Box, call Call, observer space.Observer) Result
 }
 
-// All returns the table.
+var filePath = parameter{name: "path", kind: text, required: true, description: "A path relative to /workspace, such as notes.txt."}
+
+// All returns the whole table.
 func All() []Tool {
-	path := parameter{name: "path", kind: text, required: true, description: "A path relative to /workspace, such as notes.txt."}
+	return append(Basic(), Tool{
+		Name:        "edit_file",
+		Description: "Replace a piece of a text file. It must match exactly, white space included, and only once unless replace_all is set.",
+		Destructive: true, run: editFile,
+		parameters: []parameter{
+			filePath,
+			{name: "old_text", kind: anyText, required: true, description: "The text to find."},
+			{name: "new_text", kind: anyText, required: true, description: "The text to put in its place."},
+			{name: "replace_all", kind: flag, description: "Replace it wherever it stands."},
+		},
+	}, Tool{
+		Name:        "list_files",
+		Description: "List a directory, with the sizes of its files.",
+		ReadOnly:    true, Idempotent: true, run: listFiles,
+		parameters: []parameter{
+			{name: "path", kind: anyText, description: "A directory relative to /workspace. By default /workspace itself."},
+			{name: "recursive", kind: flag, description: "List its subdirectories too."},
+		},
+	})
+}
+
+// Basic returns the four that are enough for any work, and few enough for a small model.
+func Basic() []Tool {
 	return []Tool{{
 		Name:        "execute_python",
 		Description: "Run Python in a lasting Jupyter kernel. Variables and imports stay between calls. Returns what it prints, its last value and its plots.",
@@ -44,13 +69,13 @@ func All() []Tool {
 	}, {
 		Name:        "write_file",
 		Description: "Write a text file, replacing it if it exists. Makes missing directories.",
-		Destructive: true, run: writeFile,
-		parameters: []parameter{path, {name: "content", kind: anyText, required: true, description: "The whole text."}},
+		Destructive: true, Idempotent: true, run: writeFile,
+		parameters: []parameter{filePath, {name: "content", kind: anyText, required: true, description: "The whole text."}},
 	}, {
 		Name:        "read_file",
 		Description: "Read a text file, or a PNG, JPEG, GIF or WebP image.",
-		ReadOnly:    true, run: readFile,
-		parameters: []parameter{path},
+		ReadOnly:    true, Idempotent: true, run: readFile,
+		parameters: []parameter{filePath},
 	}}
 }
 
@@ -58,9 +83,9 @@ func All() []Tool {
 type Call struct {
 	Tool Tool
 	// The fields that a tool does not take are zero.
-	Code, Command, Path, Content string
-	Timeout                      time.Duration
-	Background                   bool
+	Code, Command, Path, Content, OldText, NewText string
+	Timeout                                        time.Duration
+	Background, ReplaceAll, Recursive              bool
 }
 
 // Parse checks a call of one of tools. Its error tells a model how to mend the call.
@@ -76,6 +101,7 @@ func Parse(tools []Tool, name string, arguments json.RawMessage) (Call, error) {
 	call := Call{Tool: tools[found]}
 	return call, call.Tool.decode(arguments, map[string]any{
 		"code": &call.Code, "command": &call.Command, "path": &call.Path, "content": &call.Content, "timeout": &call.Timeout, "background": &call.Background,
+		"old_text": &call.OldText, "new_text": &call.NewText, "replace_all": &call.ReplaceAll, "recursive": &call.Recursive,
 	})
 }
 

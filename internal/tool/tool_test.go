@@ -18,7 +18,7 @@ import (
 )
 
 func TestTheSchemasAreTheContracts(t *testing.T) {
-	want := map[string]string{"execute_python": "code", "run_shell": "command", "write_file": "path content", "read_file": "path"}
+	want := map[string]string{"execute_python": "code", "run_shell": "command", "write_file": "path content", "read_file": "path", "edit_file": "path old_text new_text", "list_files": ""}
 	for _, each := range tool.All() {
 		var schema jsonschema.Schema
 		if err := json.Unmarshal(each.Schema(), &schema); err != nil || strings.Join(schema.Required, " ") != want[each.Name] {
@@ -80,6 +80,15 @@ func TestToolsWorkInASpace(t *testing.T) {
 		{name: "write_file", arguments: `{"path": "d/a", "content": ""}`, want: "Wrote 0 bytes"},
 		{name: "write_file", arguments: `{"path": "d/a", "content": "second"}`, want: "Wrote 6 bytes"},
 		{name: "read_file", arguments: `{"path": "d/a"}`, want: "second"},
+		{name: "write_file", arguments: `{"path": "d/b", "content": "x x y"}`, want: "Wrote"},
+		{name: "edit_file", arguments: `{"path": "d/b", "old_text": "x", "new_text": ""}`, want: "around it, or set replace_all", failed: true},
+		{name: "edit_file", arguments: `{"path": "d/b", "old_text": "z", "new_text": ""}`, want: "Error: old_text was not found", failed: true},
+		{name: "edit_file", arguments: `{"path": "d/b", "old_text": "", "new_text": "a"}`, want: "Error: old_text: must not be empty; to replace a whole file, use write_file", failed: true},
+		{name: "edit_file", arguments: `{"path": "d/b", "old_text": " ", "new_text": "--", "replace_all": true}`, want: "Edited d/b"},
+		{name: "read_file", arguments: `{"path": "d/b"}`, want: "x--x--y"},
+		{name: "list_files", arguments: `{}`, want: "d/"},
+		{name: "list_files", arguments: `{"recursive": true}`, want: "d/\nd/a (6 bytes)\nd/b (7 bytes)"},
+		{name: "list_files", arguments: `{"path": "d/a"}`, want: "needs a directory", failed: true},
 		{name: "read_file", arguments: `{"path": "../etc/passwd"}`, want: "climbs out", failed: true},
 		{name: "write_file", arguments: `{"path": "/etc/a", "content": ""}`, want: "Error: path: ", failed: true},
 		{name: "run_shell", arguments: `{"command": "a\u0000"}`, want: "Error: command: ", failed: true},

@@ -85,7 +85,7 @@ func parseCall(asked llm.ToolCall, stop llm.Stop) (tool.Call, error) {
 	case stop == llm.CutOff: // a server may close the JSON of what it cut
 		return tool.Call{}, errors.New("the reply was cut off, so this call may not be whole; send a shorter one")
 	}
-	return tool.Parse(tool.All(), asked.Name, asked.Arguments)
+	return tool.Parse(tool.Basic(), asked.Name, asked.Arguments)
 }
 
 // run shows a call, carries it out and shows its result.

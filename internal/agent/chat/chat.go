@@ -166,7 +166,7 @@ func (c *Chat) generate(ctx context.Context) (llm.Reply, error) {
 	defer c.Screen.EndLine()
 	request := llm.Request{System: systemPrompt, Stream: c.show}
 	fixed := tokens(systemPrompt)
-	for _, each := range tool.All() {
+	for _, each := range tool.Basic() {
 		request.Tools = append(request.Tools, llm.Tool{Name: each.Name, Description: each.Description, Input: each.Schema()})
 		fixed += tokens(each.Description) + tokens(string(each.Schema()))
 	}
