@@ -17,6 +17,7 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/agent/tasks"
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/mcpserver"
 	"github.com/agent-spaces/spaces/internal/preview"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/store"
@@ -43,6 +44,10 @@ type Options struct {
 	StallTimeout time.Duration
 	// PreviewDomain is where preview URLs live. Nil means under localhost.
 	PreviewDomain *url.URL
+	// MCPIdle is how long a silent MCP client keeps its own space. The default is an hour.
+	MCPIdle time.Duration
+	// Stopping, if set, is closed when the server begins to shut down.
+	Stopping <-chan struct{}
 }
 
 type server struct {
@@ -52,6 +57,7 @@ type server struct {
 	document func() ([]byte, error)
 	turns    turns
 	previews *preview.Handler
+	mcp      *mcpserver.Handler
 }
 
 // New returns the handler of every route. It sets deadlines of its own, so its
@@ -65,6 +71,7 @@ func New(options Options) (http.Handler, error) {
 	options.StallTimeout = cmp.Or(options.StallTimeout, 30*time.Second)
 	s := &server{Options: options, metrics: newMetrics(options.Service)}
 	s.previews = &preview.Handler{Service: s.Service, Domain: s.PreviewDomain, StallTimeout: s.StallTimeout, Logger: s.Logger}
+	s.mcp = mcpserver.NewHandler(mcpserver.Options{Service: s.Service, Version: s.Version, Logger: s.Logger, Idle: s.MCPIdle, Stopping: s.Stopping})
 	s.routes = s.routeTable()
 	s.document = sync.OnceValues(func() ([]byte, error) { return describe(s.routes, options.Version) })
 	return s, nil

@@ -31,6 +31,9 @@ func describe(routes []route, version string) ([]byte, error) {
 		},
 	}
 	for _, route := range routes {
+		if route.unlisted {
+			continue
+		}
 		for _, operation := range route.operations(schemas) {
 			document.AddOperation(operation)
 		}

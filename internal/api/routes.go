@@ -33,6 +33,8 @@ type route struct {
 	mayWait bool
 	// failures lists statuses beyond those that its access, path and method imply.
 	failures []int
+	// unlisted keeps a route out of the OpenAPI document, since it speaks a protocol of its own.
+	unlisted bool
 }
 
 func (r route) successStatus() int { return cmp.Or(r.status, http.StatusOK) }
@@ -42,6 +44,7 @@ func (s *server) routeTable() []route {
 		inGroup("Runs", s.runRoutes()), inGroup("Spaces", s.spaceRoutes()), inGroup("Processes", s.processRoutes()),
 		inGroup("Ports", s.portRoutes()), inGroup("Tasks", s.taskRoutes()), inGroup("Tools", s.toolRoutes()),
 		inGroup("Kernels", s.kernelRoutes()), inGroup("Files", s.fileRoutes()), inGroup("Snapshots and images", s.imageRoutes()), inGroup("Server", s.serverRoutes()),
+		s.mcpRoutes(),
 	)
 }
 

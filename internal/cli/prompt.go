@@ -2,12 +2,9 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
 	"os"
-	"slices"
 	"strings"
 
 	"golang.org/x/term"
@@ -54,17 +51,6 @@ func readLine(in io.Reader) string {
 	}
 }
 
-// describeApproval shows all that is being answered, one line for each detail,
-// so that a command can neither hide a part of itself nor forge another line.
 func describeApproval(pending protocol.PendingApproval) string {
-	lines := []string{termtext.Line(pending.Reason)}
-	for _, name := range slices.Sorted(maps.Keys(pending.Details)) {
-		text, plain := pending.Details[name].(string)
-		if !plain {
-			encoded, _ := json.Marshal(pending.Details[name]) // details are JSON by contract
-			text = string(encoded)
-		}
-		lines = append(lines, termtext.Line("  "+name+": "+text))
-	}
-	return strings.Join(lines, "\n")
+	return termtext.Details(pending.Reason, pending.Details)
 }

@@ -134,7 +134,7 @@ func (a *app) listen(ctx context.Context, server *http.Server, listener net.List
 	defer taskService.Close() // a task can be resumed, so it gets no grace
 	routes, err := api.New(api.Options{
 		Service: engine.spaces, Tasks: taskService, Store: records, AdminKey: key.secret, OwnerID: engine.owner.ID, Dir: dir, Logger: log, Version: version(),
-		PreviewDomain: a.config.PreviewDomain,
+		PreviewDomain: a.config.PreviewDomain, Stopping: ctx.Done(),
 	})
 	if err != nil {
 		return err

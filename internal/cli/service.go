@@ -40,11 +40,7 @@ func cleanupContext(ctx context.Context) (context.Context, context.CancelFunc) {
 // withService calls work with the service that the flags choose. A local one
 // keeps poolSize sandboxes ready.
 func (a *app) withService(ctx context.Context, flags *spaceFlags, poolSize int, work func(service) error) error {
-	flags.options.Image = a.config.Image
-	if err := flags.check(); err != nil {
-		return err
-	}
-	if err := a.loadPolicy(&flags.policy, flags.remote); err != nil {
+	if err := a.readFlags(flags); err != nil {
 		return err
 	}
 	spaces, err := a.openService(ctx, flags, poolSize)
@@ -53,6 +49,15 @@ func (a *app) withService(ctx context.Context, flags *spaceFlags, poolSize int, 
 	}
 	defer func() { a.noteCleanup(spaces.Close()) }()
 	return work(spaces)
+}
+
+// readFlags checks the flags, and completes them from the settings.
+func (a *app) readFlags(flags *spaceFlags) error {
+	flags.options.Image = a.config.Image
+	if err := flags.check(); err != nil {
+		return err
+	}
+	return a.loadPolicy(&flags.policy, flags.remote)
 }
 
 func (a *app) openService(ctx context.Context, flags *spaceFlags, poolSize int) (service, error) {

@@ -2,7 +2,10 @@
 package termtext
 
 import (
+	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -29,6 +32,21 @@ func JSON(encoded string) string {
 		fmt.Fprintf(&shown, `%s\u%04x`, encoded[:at], r)
 		encoded = encoded[at+size:]
 	}
+}
+
+// Details gives a heading and one line for each value, so that a command that
+// awaits approval can neither hide a part of itself nor forge another line.
+func Details(heading string, details map[string]any) string {
+	lines := []string{Line(heading)}
+	for _, name := range slices.Sorted(maps.Keys(details)) {
+		text, plain := details[name].(string)
+		if !plain {
+			encoded, _ := json.Marshal(details[name]) // details are JSON by contract
+			text = string(encoded)
+		}
+		lines = append(lines, Line("  "+name+": "+text))
+	}
+	return strings.Join(lines, "\n")
 }
 
 func obeyed(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }

@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/agent-spaces/spaces/internal/mcpserver"
+	"github.com/agent-spaces/spaces/internal/tool"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+func (a *app) mcpCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "mcp",
+		Short: "Give an MCP host a space, over stdin and stdout",
+		Long: `Serve the Model Context Protocol on stdin and stdout. An MCP host starts this
+command, and its model gets tools to run Python and commands and to work on files.
+
+The space is made at the first call, and destroyed at the end of input or on a signal.`,
+		Example: `  claude mcp add spaces -- spaces mcp
+  spaces mcp --copy . --out results --allow-net pypi.org`,
+		Args: takes(0, 0),
+	}
+	flags := addRunnerFlags(command.Flags(), "`duration` after which a call that gives no timeout is ended (default: the policy's)")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		ctx, _ := relaySignals(command.Context())
+		return (&mcpRun{app: a, flags: flags}).serve(ctx)
+	}
+	return command
+}
+
+// An mcpRun opens nothing before it is needed, so that a host gets its answer
+// at once, and the model hears of what fails.
+type mcpRun struct {
+	*app
+	flags *spaceFlags
+
+	mu     sync.Mutex
+	spaces service
+}
+
+func (m *mcpRun) serve(ctx context.Context) error {
+	if m.flags.spaceID != "" && len(m.flags.options.Env) > 0 {
+		return badInputf("--env cannot reach the kernel of a space that exists; set it where the space is made")
+	}
+	if err := m.readFlags(m.flags); err != nil {
+		return err
+	}
+	m.withholdKeys(m.flags)
+	if m.canAsk() {
+		m.note("waiting for an MCP host's messages on stdin; see: spaces mcp --help")
+	}
+	err := mcpserver.ServeStream(ctx, version(), mcpserver.Place{Open: m.open}, m.stdin, m.stdout)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.spaces != nil {
+		m.noteCleanup(m.spaces.Close())
+	}
+	return err
+}
+
+func (m *mcpRun) service(ctx context.Context) (service, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.spaces == nil {
+		opened, err := m.openService(ctx, m.flags, 0)
+		if err != nil {
+			return nil, err
+		}
+		m.spaces = opened
+	}
+	return m.spaces, nil
+}
+
+func (m *mcpRun) open(ctx context.Context) (lease mcpserver.Lease, err error) {
+	defer func() {
+		if err = explain(err); err != nil && ctx.Err() == nil {
+			m.note("%v", err) // hosts keep stderr as the log
+		}
+	}()
+	spaces, err := m.service(ctx)
+	if err != nil {
+		return lease, err
+	}
+	var target protocol.Space
+	discard := func() {}
+	if m.flags.spaceID != "" {
+		target, err = spaces.GetSpace(ctx, m.flags.spaceID)
+	} else if target, err = spaces.CreateSpace(ctx, m.flags.fill(nil)); err == nil {
+		discard = func() { m.discard(ctx, spaces, target.ID) }
+	}
+	if err != nil {
+		return lease, err
+	}
+	lease.Box = tool.Box{Timeout: m.flags.timeout, MaxTimeout: time.Duration(target.MaxTimeout) * time.Millisecond}
+	switch spaces := spaces.(type) {
+	case *remote:
+		lease.Box.Space = remoteSpace{spaces, target.ID}
+	case *local:
+		lease.Box.Space, lease.Scratch = tool.Local{Service: spaces.spaces, Caller: spaces.user, ID: target.ID}, true
+	}
+	if err := m.copyIn(ctx, spaces, target.ID, m.flags.copies...); err != nil {
+		discard()
+		return lease, err
+	}
+	lease.Given = m.flags.spaceID != ""
+	lease.Release = func() error {
+		defer discard()
+		if m.flags.out == "" {
+			return nil
+		}
+		// A signal is how many hosts say goodbye, so it does not stop this.
+		return m.copyOut(context.WithoutCancel(ctx), spaces, target, ".", m.flags.out)
+	}
+	return lease, nil
+}

@@ -1,0 +1,204 @@
+package mcpserver
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/tool"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+const (
+	headerSession  = "Mcp-Session-Id"
+	methodDiscover = "server/discover"
+	// firstSessionless is the protocol version that did away with sessions.
+	firstSessionless = "2026-07-28"
+)
+
+// Options configure NewHandler.
+type Options struct {
+	Service *space.Service
+	Version string
+	Logger  *slog.Logger
+	// Idle is how long a silent client keeps its own space. The default is an hour.
+	Idle time.Duration
+	// Stopping is closed when the server begins to shut down.
+	Stopping <-chan struct{}
+}
+
+// A Handler serves MCP over streamable HTTP. Its clients' own spaces are
+// scratch spaces, so they end with the service, however that ends.
+type Handler struct {
+	options                   Options
+	withSessions, sessionless http.Handler
+
+	mu sync.Mutex
+	// visitors holds the clients of each API key.
+	visitors map[string]map[address]*visitor
+}
+
+// A Visit says whose request it is.
+type Visit struct {
+	Caller space.Caller
+	// SpaceID, if set, is a space to work on, in place of one of the client's own.
+	SpaceID string
+	// Client, if set, is the name that a client without sessions goes by.
+	Client string
+
+	sessionID string
+}
+
+type visitKey struct{}
+
+// NewHandler returns a Handler.
+func NewHandler(options Options) *Handler {
+	options.Idle, options.Logger = cmp.Or(options.Idle, time.Hour), cmp.Or(options.Logger, slog.Default())
+	h := &Handler{options: options, visitors: map[string]map[address]*visitor{}}
+	server := newServer(options.Version, h)
+	transport := func(stateless bool) http.Handler {
+		return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{
+			Stateless: stateless, PropagateRequestCancellation: true, MaxRequestBodyBytes: protocol.MaxMessageBytes,
+			// That would refuse every reverse proxy, and a page that rebinds its name still has no key.
+			DisableLocalhostProtection: true,
+		})
+	}
+	h.withSessions, h.sessionless = transport(false), transport(true)
+	return h
+}
+
+// Serve answers a request from a known caller. If it returns an error it has written nothing.
+func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, visit Visit) error {
+	if origin := r.Header.Get("Origin"); origin != "" {
+		if parsed, err := url.Parse(origin); err != nil || !strings.EqualFold(parsed.Host, r.Host) {
+			return protocol.Errorf(protocol.CodeForbidden, "a page at %.200q may not use this server; send no Origin, or the server's own", origin)
+		}
+	}
+	if r.Method != http.MethodPost && r.Method != http.MethodDelete {
+		// With no stream to GET, none is open to hold up a shutdown.
+		w.Header().Set("Allow", "DELETE, POST")
+		return protocol.Errorf(protocol.CodeMethodNotAllowed, "%.20s is not allowed here; an MCP client uses POST over streamable HTTP", r.Method)
+	}
+	if visit.SpaceID != "" {
+		if _, err := h.options.Service.Get(r.Context(), visit.Caller, visit.SpaceID); err != nil {
+			return err
+		}
+	}
+	visit.sessionID = r.Header.Get(headerSession)
+	r = r.WithContext(context.WithValue(r.Context(), visitKey{}, visit))
+	switch {
+	case r.Method == http.MethodDelete:
+		return h.leave(w, visit)
+	case r.Header.Get("Mcp-Protocol-Version") >= firstSessionless:
+		if r.Header.Get("Mcp-Method") == methodDiscover && visit.sessionID == "" && visit.Client == "" && visit.SpaceID == "" {
+			// Some clients still send this back, and DELETE it, which gives each a space of its own.
+			w.Header().Set(headerSession, rand.Text())
+		}
+		h.sessionless.ServeHTTP(w, r)
+	case visit.sessionID != "" && h.find(visit.address("")) == nil:
+		return errNoSession()
+	default:
+		h.withSessions.ServeHTTP(w, r)
+	}
+	return nil
+}
+
+func errNoSession() error {
+	return protocol.Errorf(protocol.CodeNotFound, "this key has no such MCP session here; initialize a new one")
+}
+
+func (h *Handler) leave(w http.ResponseWriter, visit Visit) error {
+	leaving := h.find(visit.address(""))
+	if leaving == nil {
+		return errNoSession()
+	}
+	h.dismiss(leaving)
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
+func visitOf(ctx context.Context, request mcp.Request) Visit {
+	visit, _ := ctx.Value(visitKey{}).(Visit) // in a session, that of its first request
+	visit.sessionID = cmp.Or(request.GetSession().ID(), visit.sessionID)
+	return visit
+}
+
+func (h *Handler) greet(ctx context.Context, request mcp.Request) (Place, error) {
+	visit := visitOf(ctx, request)
+	if connection, _ := request.GetSession().(*mcp.ServerSession); connection.ID() != "" {
+		if _, err := h.admit(visit, visit.address(""), connection); err != nil {
+			return Place{}, err
+		}
+	}
+	return h.placeOf(visit), nil
+}
+
+func (h *Handler) sessionOf(ctx context.Context, request *mcp.CallToolRequest) (*session, error) {
+	visit := visitOf(ctx, request)
+	at := visit.address(cmp.Or(request.ClientInfo(), &mcp.Implementation{}).Name)
+	if request.Session.ID() == "" {
+		return h.admit(visit, at, nil)
+	}
+	if known := h.find(at); known != nil {
+		return known.session, nil
+	}
+	return nil, errNoSession()
+}
+
+func (h *Handler) placeOf(visit Visit) Place {
+	service, caller := h.options.Service, visit.Caller
+	return Place{
+		Open: func(ctx context.Context) (lease Lease, err error) {
+			var target protocol.Space
+			if lease.Given = visit.SpaceID != ""; lease.Given {
+				target, err = service.Get(ctx, caller, visit.SpaceID)
+			} else {
+				target, err = service.Scratch(ctx, caller, protocol.SpaceOptions{})
+				lease.Scratch, lease.Release = true, func() error {
+					_, err := service.Destroy(context.Background(), caller, target.ID)
+					return err
+				}
+			}
+			lease.Box = tool.Box{
+				Space:      tool.Local{Service: service, Caller: caller, ID: target.ID},
+				MaxTimeout: time.Duration(target.MaxTimeout) * time.Millisecond,
+			}
+			return lease, h.public(err)
+		},
+	}
+}
+
+// public keeps the cause of a fault of ours for the log.
+func (h *Handler) public(err error) error {
+	if _, fit := errors.AsType[*protocol.Error](err); fit || err == nil || errors.Is(err, context.Canceled) {
+		return err
+	}
+	h.options.Logger.Error("cannot open a space for an MCP client", "error", err)
+	return errors.New("the server failed; its log has the cause")
+}
+
+// An address is what a client is known by.
+type address struct{ keyID, spaceID, name string }
+
+// address falls back on the name of the client's program, where it has neither a session nor a name of its own.
+func (v Visit) address(program string) address {
+	kind, name := "program", program
+	if v.sessionID != "" {
+		kind, name = "session", v.sessionID
+	} else if v.Client != "" {
+		kind, name = "client", v.Client
+	}
+	return address{v.Caller.KeyID, v.SpaceID, fmt.Sprintf("%s %x", kind, sha256.Sum256([]byte(name)))} // a name may be of any length
+}

@@ -1,0 +1,160 @@
+package mcpserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/tool"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+const (
+	// maxCalls bounds a client's calls in flight, those that await approval included.
+	maxCalls = 64
+
+	replacedNotice = "[This call ran in a new, empty space, because the earlier one %s. Its files, variables and processes are gone.]"
+)
+
+// A session is one client's space, and its calls in flight.
+type session struct {
+	place Place
+	// stopping is closed when the server is, and ends every wait for an approval.
+	stopping <-chan struct{}
+	life     context.Context
+	end      context.CancelFunc
+	running  sync.WaitGroup
+
+	// leaseMu is held while a space is made or destroyed, and taken before mu.
+	leaseMu sync.Mutex
+
+	mu    sync.Mutex
+	lease *Lease
+	calls int
+	seen  time.Time
+	// news is what to tell the model once it has a new space, and notice what it has yet to be told.
+	news, notice string
+	// parked holds the calls whose question is with the client, by request state.
+	parked map[string]*call
+}
+
+func newSession(place Place, stopping <-chan struct{}) *session {
+	s := &session{place: place, stopping: stopping, seen: time.Now(), parked: map[string]*call{}}
+	s.life, s.end = context.WithCancel(context.Background())
+	return s
+}
+
+// begin runs work as one of the session's calls.
+func (s *session) begin(work func()) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.life.Err() != nil:
+		return errors.New("the session has ended")
+	case s.calls == maxCalls:
+		return fmt.Errorf("%d calls are in flight; wait for one to end", maxCalls)
+	}
+	s.calls++
+	s.running.Go(func() {
+		work()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.calls, s.seen = s.calls-1, time.Now()
+	})
+	return nil
+}
+
+func (s *session) run(ctx context.Context, asked tool.Call, observer space.Observer) tool.Result {
+	lease, err := s.acquire()
+	if err != nil {
+		return failure(fmt.Errorf("there is no space to run this in: %w", err))
+	}
+	if ctx.Err() != nil {
+		return failure(ctx.Err())
+	}
+	result := lease.Box.Run(ctx, asked, observer)
+	if gone := result.Code == protocol.CodeSpaceNotFound || lease.Scratch && result.Code == protocol.CodeUnavailable; gone && !lease.Given {
+		// The call is not repeated there: it was meant for the files that are gone.
+		result.Text += "\n[The next call gets a new, empty space.]"
+		_ = s.release("was lost", func() bool { return s.lease == lease }) // nothing is left to save
+	}
+	return result
+}
+
+// acquire makes the space under the session's context, so that a pull of an image outlasts an impatient call.
+func (s *session) acquire() (*Lease, error) {
+	s.leaseMu.Lock()
+	defer s.leaseMu.Unlock()
+	if s.lease != nil {
+		return s.lease, nil
+	}
+	lease, err := s.place.Open(s.life)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.lease = &lease; !lease.Given {
+		s.notice = s.news
+	}
+	return s.lease, nil
+}
+
+// release ends the lease if due, which is called under mu, says so.
+func (s *session) release(how string, due func() bool) error {
+	s.leaseMu.Lock()
+	defer s.leaseMu.Unlock()
+	s.mu.Lock()
+	lease := s.lease
+	if lease == nil || !due() {
+		s.mu.Unlock()
+		return nil
+	}
+	s.lease, s.news = nil, fmt.Sprintf(replacedNotice, how)
+	s.mu.Unlock()
+	if lease.Release == nil {
+		return nil
+	}
+	return lease.Release()
+}
+
+// rest gives up the space, unless a call has just begun. The session goes on.
+func (s *session) rest() error {
+	return s.release("was destroyed after going unused", func() bool { return s.calls == 0 })
+}
+
+// close cancels the calls, and gives up the space once they have ended.
+func (s *session) close() error {
+	s.mu.Lock()
+	s.end()
+	s.mu.Unlock()
+	s.running.Wait()
+	return s.release("ended", func() bool { return true })
+}
+
+func (s *session) touch() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.seen = time.Now()
+}
+
+// idleness returns how long the client has been silent, which is zero during
+// a call, and whether ending the session would cost it anything.
+func (s *session) idleness() (idle time.Duration, inUse bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.calls > 0 {
+		return 0, true
+	}
+	return time.Since(s.seen), s.lease != nil && !s.lease.Given
+}
+
+func (s *session) takeNotice() (notice string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	notice, s.notice = s.notice, ""
+	return notice
+}
