@@ -1,6 +1,6 @@
 // Carries a call to the space's guest: one connection, and a line of JSON each way.
-"use strict";
-const net = require("node:net");
+'use strict';
+const net = require('node:net');
 
 // Calls beyond this wait their turn, so that a Promise.all over thousands does not run out of descriptors.
 const MAX_CONNECTIONS = 16;
@@ -11,7 +11,7 @@ class CapabilityError extends Error {
     this.code = code;
   }
 }
-CapabilityError.prototype.name = "CapabilityError";
+CapabilityError.prototype.name = 'CapabilityError';
 
 let connections = 0;
 const waiting = [];
@@ -30,32 +30,32 @@ async function inTurn(work) {
 function exchange(request) {
   return new Promise((resolve, reject) => {
     const path = process.env.AGENT_SPACES_CAPABILITY_SOCKET;
-    if (!path) throw new Error("AGENT_SPACES_CAPABILITY_SOCKET is not set");
+    if (!path) throw new Error('AGENT_SPACES_CAPABILITY_SOCKET is not set');
     const chunks = [];
     const socket = net.connect({ path }, () => socket.write(request));
-    socket.on("data", (chunk) => {
+    socket.on('data', (chunk) => {
       chunks.push(chunk);
-      if (!chunk.includes("\n")) return;
+      if (!chunk.includes('\n')) return;
       resolve(Buffer.concat(chunks).toString());
       socket.destroy();
     });
-    socket.on("error", reject);
-    socket.on("close", () => reject(new Error("the connection closed before the answer")));
+    socket.on('error', reject);
+    socket.on('close', () => reject(new Error('the connection closed before the answer')));
   });
 }
 
 function encode(capability, tool, args) {
-  let field = "the arguments";
+  let field = 'the arguments';
   try {
-    if (typeof args !== "object" || Array.isArray(args)) throw new Error("pass one object");
+    if (typeof args !== 'object' || Array.isArray(args)) throw new Error('pass one object');
     return JSON.stringify({ capability, tool, arguments: args }, function (key, value) {
       if (this === args) field = key;
       // JSON.stringify would send null in its place.
-      if (typeof value === "number" && !Number.isFinite(value)) throw new Error(`it holds ${value}`);
+      if (typeof value === 'number' && !Number.isFinite(value)) throw new Error(`it holds ${value}`);
       return value;
     });
   } catch (error) {
-    throw new CapabilityError("VALIDATION_ERROR", `${capability}.${tool}: cannot send ${field} as JSON: ${error.message}`);
+    throw new CapabilityError('VALIDATION_ERROR', `${capability}.${tool}: cannot send ${field} as JSON: ${error.message}`);
   }
 }
 
@@ -65,7 +65,7 @@ async function send(capability, tool, args) {
   try {
     reply = JSON.parse(await inTurn(() => exchange(request)));
   } catch (error) {
-    throw new CapabilityError("UNAVAILABLE", `${capability}.${tool}: ${error.message}`);
+    throw new CapabilityError('UNAVAILABLE', `${capability}.${tool}: ${error.message}`);
   }
   if (reply.error) throw new CapabilityError(reply.error.code, reply.error.message);
   return reply.result ?? null;
