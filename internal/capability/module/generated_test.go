@@ -22,7 +22,7 @@ import (
 func install(t *testing.T) string {
 	t.Helper()
 	all := []protocol.Capability{crm(t), odd(), {Name: "empty"}}
-	for _, name := range []string{"class", "my-crm", "my_crm", "GitHub", "a--", "Error", "CapabilityError", "Promise", "json", "then", "exports", "os", "typing", "call"} {
+	for _, name := range []string{"class", "my-crm", "json", "then", "exports", "os", "typing", "call"} {
 		all = append(all, protocol.Capability{Name: name, Tools: []protocol.Tool{{Name: "ping"}}})
 	}
 	var tools []string

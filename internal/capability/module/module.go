@@ -37,16 +37,20 @@ func Declarations(c protocol.Capability) protocol.Declarations {
 // Files returns the modules of all by relative path, under node_modules/ and python/.
 // It leaves out a capability whose name fails CheckName.
 func Files(all []protocol.Capability) map[string][]byte {
-	// No capability's name starts with an underscore, so none can take the runtime's place.
+	// No capability's name holds an underscore, so none can take the runtime's place.
 	files := map[string][]byte{
 		scopeDir + "_runtime/index.cjs": runtimeFile("runtime.cjs"),
 		packageDir + "__init__.py":      runtimeFile("init.py"),
 		packageDir + "_runtime.py":      runtimeFile("runtime.py"),
 		packageDir + "py.typed":         {},
 	}
-	for _, s := range describeAll(all) {
+	for _, c := range all {
+		if CheckName(c.Name) != nil {
+			continue
+		}
+		s := describe(c)
 		for name, content := range javaScriptPackage(s) {
-			files[scopeDir+s.name+"/"+name] = []byte(content)
+			files[scopeDir+c.Name+"/"+name] = []byte(content)
 		}
 		files[packageDir+s.python+".py"] = []byte(pythonModule(s))
 		files[packageDir+s.python+".pyi"] = []byte(pythonStub(s))
@@ -67,20 +71,6 @@ type function struct {
 	needsApproval      bool
 	// arguments is always an object.
 	arguments, result *shape
-}
-
-// describeAll keeps my-crm and my_crm apart, which share one Python package.
-func describeAll(all []protocol.Capability) (surfaces []surface) {
-	var names []string
-	for _, c := range all {
-		if CheckName(c.Name) == nil && !slices.Contains(names, c.Name) {
-			names, surfaces = append(names, c.Name), append(surfaces, describe(c))
-		}
-	}
-	for i, name := range identifiers(names, pythonPackageMember) {
-		surfaces[i].python = name
-	}
-	return surfaces
 }
 
 func describe(c protocol.Capability) surface {

@@ -11,12 +11,12 @@ import (
 )
 
 func TestCheckNameTakesOnlyWhatEveryLanguageCanImport(t *testing.T) {
-	for _, name := range []string{"crm", "my-crm", "My_CRM", "s3", "a-1", "class", strings.Repeat("a", 64)} {
+	for _, name := range []string{"crm", "my-crm", "s3", "a-1", "class", strings.Repeat("a", 64)} {
 		if err := CheckName(name); err != nil {
 			t.Error(err)
 		}
 	}
-	for _, name := range []string{"", "_runtime", "1a", "-a", "a/b", "..", "a.b", "é", "a\n", strings.Repeat("a", 65)} {
+	for _, name := range []string{"", "CRM", "my_crm", "_runtime", "1a", "-a", "a-", "a--b", "a/b", "..", "a.b", "é", "a\n", strings.Repeat("a", 65)} {
 		if CheckName(name) == nil {
 			t.Errorf("%q passed", name)
 		}

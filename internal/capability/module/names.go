@@ -11,7 +11,8 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// CheckName says whether name may be a capability's. Those that pass are safe in a path and in source code.
+// CheckName says whether name may be a capability's. Those that pass are safe in a path and in source code,
+// and no two of them give the same Python module.
 func CheckName(name string) error {
 	return protocol.SpaceOptions{Capabilities: []string{name}}.Validate()
 }
@@ -31,16 +32,8 @@ const (
 func javaScriptMethod(name string) string { return legal(camelCase(name), javaScriptHooks+"call ") }
 func pythonFunction(name string) string   { return legal(snakeCase(name), pythonKeywords+"call ") }
 
-func javaScriptBinding(name string) string {
-	if strings.ContainsAny(name, "-_") {
-		name = camelCase(name)
-	}
-	return legal(name, javaScriptKeywords+"Error CapabilityError ")
-}
-
-func pythonPackageMember(name string) string {
-	return legal(strings.ReplaceAll(name, "-", "_"), pythonKeywords+"CapabilityError ")
-}
+func javaScriptBinding(name string) string   { return legal(camelCase(name), javaScriptKeywords) }
+func pythonPackageMember(name string) string { return legal(snakeCase(name), pythonKeywords) }
 
 // pythonParameter keeps a name that Python takes, since errors and descriptions speak of an argument by that.
 func pythonParameter(name string) string {

@@ -2,7 +2,6 @@ package module
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -23,21 +22,21 @@ const maxSummary = 300
 
 // Signatures tells a model how to import c and call its functions. Any language but "python" gets JavaScript's.
 func Signatures(c protocol.Capability, language string) string {
-	return describe(c).brief(language, math.MaxInt)
+	head, entries := describe(c).signatures(language, withArgumentNotes)
+	return head + strings.Join(entries, "")
 }
 
 // Brief is the Signatures of all in about limit bytes. To fit, it drops descriptions, then types, then names,
 // and says how code can look up the rest. The imports always stay.
 func Brief(all []protocol.Capability, language string, limit int) string {
-	surfaces := describeAll(all)
-	parts, order := make([]string, len(surfaces)), make([]int, len(surfaces))
-	for i, s := range surfaces {
-		parts[i], order[i] = s.brief(language, math.MaxInt), i
+	parts, order := make([]string, len(all)), make([]int, len(all))
+	for i, c := range all {
+		parts[i], order[i] = Signatures(c, language), i
 	}
 	// The short ones go first, and leave the rest of their share to the long.
 	slices.SortStableFunc(order, func(a, b int) int { return len(parts[a]) - len(parts[b]) })
 	for done, i := range order {
-		parts[i] = surfaces[i].brief(language, limit/(len(order)-done))
+		parts[i] = describe(all[i]).brief(language, limit/(len(all)-done))
 		limit -= len(parts[i]) + 1
 	}
 	return strings.Join(parts, "\n")

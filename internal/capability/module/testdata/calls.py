@@ -2,7 +2,7 @@
 
 import sys
 
-from capabilities import CapabilityError, GitHub, class_, crm, my_crm, my_crm_d60c, odd
+from capabilities import CapabilityError, class_, crm, my_crm, odd
 from capabilities import json as json_
 
 assert not {"typing", "json", "socket", "re"} & set(sys.modules), "the import is heavy"
@@ -38,13 +38,7 @@ assert "Their address." in crm.find_lead.__doc__
 assert dir(crm) == ["call", "find_lead", "list", "ping", "send_mail"]
 assert crm.FindLeadResult(id=1) == {"id": 1}
 assert pickle.loads(pickle.dumps(crm.ping)) is crm.ping
-for module, name in [
-    (class_, "class"),
-    (json_, "json"),
-    (my_crm, "my_crm"),
-    (my_crm_d60c, "my-crm"),
-    (GitHub, "GitHub"),
-]:
+for module, name in [(class_, "class"), (json_, "json"), (my_crm, "my-crm")]:
     assert module.ping()["capability"] == name
 
 with open("odd.json", encoding="utf-8") as file:
