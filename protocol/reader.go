@@ -35,6 +35,8 @@ func (r *reader) read(target reflect.Value, tag reflect.StructTag) *Error {
 		return r.read(target.Elem(), tag)
 	case kind == reflect.Interface:
 		return r.readAny(target, found)
+	case target.Type() == reflect.TypeFor[json.RawMessage]():
+		return r.readRaw(target)
 	case found == aString && target.Type() == reflect.TypeFor[Volume]():
 		return r.read(target.FieldByName("Name"), tag)
 	case found != expectation(target):

@@ -3,6 +3,7 @@ package protocol
 import (
 	"bytes"
 	"encoding/json"
+	"reflect"
 	"strconv"
 	"strings"
 	"unicode"
@@ -140,4 +141,15 @@ func (r *reader) skip() {
 			return
 		}
 	}
+}
+
+// readRaw keeps the text of the next value, which is someone else's to judge.
+func (r *reader) readRaw(target reflect.Value) *Error {
+	var raw json.RawMessage
+	if err := json.NewDecoder(bytes.NewReader(r.text[r.offset:])).Decode(&raw); err != nil {
+		return Invalid("", "invalid JSON: %v", err)
+	}
+	r.offset += len(raw)
+	target.SetBytes(raw)
+	return nil
 }

@@ -45,9 +45,9 @@ func (o CapabilityOffer) Validate() error {
 
 // checkCapabilityName admits what can name a directory, and an import in each language.
 func checkCapabilityName(field, name string) *Error {
-	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-	if name == "" || len(name) > maxCapabilityNameBytes || !strings.Contains(letters, name[:1]) || strings.Trim(name, letters+"0123456789_-") != "" {
-		return Invalid(field, "must be a letter and then up to %d letters, digits, _ and -, such as crm, not %s", maxCapabilityNameBytes-1, quote(name))
+	if name == "" || len(name) > maxCapabilityNameBytes || name[0] < 'a' || strings.Contains(name+"-", "--") ||
+		strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" {
+		return Invalid(field, "must be up to %d lower-case letters, digits and single hyphens, beginning with a letter, such as my-crm, not %s", maxCapabilityNameBytes, quote(name))
 	}
 	return nil
 }

@@ -106,7 +106,7 @@ func (s *server) answer(c *call) reply {
 			return c.replyTo(nil, err)
 		}
 	}
-	if keys, ok := c.request.Header[headerIdempotencyKey]; ok && route.method == http.MethodPost {
+	if keys, ok := c.request.Header[headerIdempotencyKey]; ok && route.method == http.MethodPost && !route.neverReplayed {
 		return s.atMostOnce(c, keys)
 	}
 	return c.replyTo(route.handle(c))

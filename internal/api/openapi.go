@@ -104,7 +104,7 @@ func (r route) parameters() []*huma.Param {
 	for _, parameter := range r.query {
 		parameters = append(parameters, parameter.describe())
 	}
-	if r.method == http.MethodPost {
+	if r.method == http.MethodPost && !r.neverReplayed {
 		parameters = append(parameters, &huma.Param{
 			Name: headerIdempotencyKey, In: "header",
 			Description: "For 24 hours, a repeat with this key gets the first answer and runs nothing.",

@@ -31,6 +31,8 @@ type route struct {
 	status int
 	// mayWait is set where a run that stops for approval makes that status 200.
 	mayWait bool
+	// neverReplayed is set for a POST to which idempotency keys do not apply.
+	neverReplayed bool
 	// failures lists statuses beyond those that its access, path and method imply.
 	failures []int
 	// unlisted keeps a route out of the OpenAPI document, since it speaks a protocol of its own.
@@ -42,7 +44,7 @@ func (r route) successStatus() int { return cmp.Or(r.status, http.StatusOK) }
 func (s *server) routeTable() []route {
 	return slices.Concat(
 		inGroup("Runs", s.runRoutes()), inGroup("Spaces", s.spaceRoutes()), inGroup("Processes", s.processRoutes()),
-		inGroup("Ports", s.portRoutes()), inGroup("Tasks", s.taskRoutes()), inGroup("Tools", s.toolRoutes()),
+		inGroup("Ports", s.portRoutes()), inGroup("Tasks", s.taskRoutes()), inGroup("Capabilities", s.capabilityRoutes()), inGroup("Tools", s.toolRoutes()),
 		inGroup("Kernels", s.kernelRoutes()), inGroup("Files", s.fileRoutes()), inGroup("Snapshots and images", s.imageRoutes()), inGroup("Server", s.serverRoutes()),
 		s.mcpRoutes(),
 	)
@@ -140,7 +142,7 @@ func (s *server) spaceRoutes() []route {
 		name: "listAudit", summary: "List a space's audit log, newest first", description: "`status` selects by outcome.",
 		query: append(
 			listParameters(protocol.OutcomeAllowed, protocol.OutcomeDenied, protocol.OutcomeAsked, protocol.OutcomeApproved, protocol.OutcomeFailed),
-			filter("kind", protocol.AuditDecision, protocol.AuditApproval, protocol.AuditConnection, protocol.AuditPolicy),
+			filter("kind", protocol.AuditDecision, protocol.AuditApproval, protocol.AuditConnection, protocol.AuditPolicy, protocol.AuditCapability),
 		),
 		gives: []any{[]protocol.AuditEntry{}},
 	}}

@@ -66,6 +66,8 @@ func (s *stream) finish(reply reply) {
 			name = "exit"
 		case protocol.Task:
 			name = "task"
+		case replaced:
+			name = "replaced"
 		}
 		s.send(name, body.Data)
 	case failure:

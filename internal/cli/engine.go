@@ -38,6 +38,7 @@ func (a *app) startEngine(ctx context.Context, dir datadir.Dir, options space.Op
 	options.Backend, options.Dir, options.Owner = backend, dir, owner
 	options.DefaultImage, options.Ceilings = a.config.Image, a.config.EffectiveCeilings()
 	options.Policies, options.Network = a.config.Catalog, egress.Config(a.config.Network)
+	options.Capabilities.Servers = a.config.MCPServers
 	if err = admit(backend.Traits()); err == nil {
 		e.spaces, err = space.New(ctx, options)
 	}

@@ -54,10 +54,16 @@ func (a *app) exec(ctx context.Context, spaces service, target protocol.Space, f
 		Stdin: commandInput(a.stdin, flags.remote), Stdout: pipeWriter{a.stdout}, Stderr: pipeWriter{a.stderr},
 	}
 	if a.canAsk() {
+		keyboard := &sharedInput{source: a.stdin}
+		if command.Stdin != nil {
+			command.Stdin = keyboard
+		}
 		command.Approve = func(ctx context.Context, pending protocol.PendingApproval) protocol.Approval {
-			// No command runs yet, so a signal is for this process.
+			// During a question, a signal is for this process.
 			defer signals.forwarding.Store(signals.forwarding.Swap(false))
-			return a.ask(ctx, pending)
+			typed, release := keyboard.borrow()
+			defer release()
+			return a.ask(ctx, typed, pending)
 		}
 	}
 	var stdout, stderr capture

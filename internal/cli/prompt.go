@@ -20,7 +20,7 @@ func (a *app) canAsk() bool {
 }
 
 // ask puts an approval to the user. All but a yes denies.
-func (a *app) ask(ctx context.Context, pending protocol.PendingApproval) protocol.Approval {
+func (a *app) ask(ctx context.Context, keyboard io.Reader, pending protocol.PendingApproval) protocol.Approval {
 	screen := a.stderr
 	if terminal, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil { // stderr may lead to a file
 		defer terminal.Close()
@@ -29,7 +29,7 @@ func (a *app) ask(ctx context.Context, pending protocol.PendingApproval) protoco
 	fmt.Fprintf(screen, "spaces: %s\nAllow it? [y/N] ", describeApproval(pending))
 	answer := protocol.Approval{OperationID: pending.OperationID, Decision: protocol.Denied, Reason: "the user said no"}
 	typed := make(chan string, 1)
-	go func() { typed <- readLine(a.stdin) }()
+	go func() { typed <- readLine(keyboard) }()
 	select {
 	case line := <-typed:
 		if word := strings.ToLower(strings.TrimSpace(line)); word == "y" || word == "yes" {

@@ -32,7 +32,7 @@ func (m MCPServers) resolve(base string) error {
 	for _, name := range slices.Sorted(maps.Keys(m)) {
 		server, place := m[name], "mcpServers."+name
 		if (protocol.SpaceOptions{Capabilities: []string{name}}).Validate() != nil {
-			return protocol.Invalid(place, "want a name of letters, digits, _ and - that begins with a letter, such as crm")
+			return protocol.Invalid(place, "want a name of lower-case letters, digits and single hyphens that begins with a letter, such as my-crm")
 		}
 		if name == "http" {
 			return protocol.Invalid(place, "that is the name of a built-in capability; choose another")

@@ -15,7 +15,7 @@ import (
 
 const (
 	// maxGuestCalls leaves room above what a sound guest opens, for calls that are closing.
-	maxGuestCalls = wire.MaxConnections + wire.MaxLookups + 48
+	maxGuestCalls = wire.MaxConnections + wire.MaxLookups + wire.MaxToolCalls + 48
 	// requestPatience is how long a guest may take to say what it wants.
 	requestPatience = 30 * time.Second
 )

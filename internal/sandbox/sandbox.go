@@ -29,8 +29,10 @@ type Spec struct {
 	// ReadOnly mounts the workspace so. The home directory and /tmp stay writable.
 	ReadOnly bool
 	// Root runs the workload as the sandbox's own root, who can change the whole image.
-	Root   bool
-	Mounts Mounts
+	Root bool
+	// Modules adds wire.ModuleLink to the image, for a space with capabilities.
+	Modules bool
+	Mounts  Mounts
 }
 
 // A Backend starts sandboxes and holds their files. Its methods may run at

@@ -31,6 +31,9 @@ func (s *Service) Resume(ctx context.Context, caller Caller, spaceID, runID stri
 	if pending := record.PendingApproval; pending == nil || pending.OperationID != answer.OperationID {
 		return protocol.Run{}, notWaiting(record.Run, answer.OperationID)
 	}
+	if record.PendingApproval.OperationType == protocol.OpCapability {
+		return s.resumeInFlight(ctx, caller, runID, answer, observer)
+	}
 	sp, err := s.usable(ctx, caller, spaceID)
 	if err != nil {
 		return protocol.Run{}, err

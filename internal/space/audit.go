@@ -17,13 +17,14 @@ const (
 	// maxUnwritten bounds the entries held while the database takes none.
 	maxUnwritten = 50_000
 
-	// A workload decides how many connections it tries, so those alone are
-	// bounded, and by outcome, so that blocked ones cannot push out made ones.
+	// A workload decides how many connections and calls it tries, so those alone
+	// are bounded, and by outcome, so that blocked ones cannot push out made ones.
 	maxConnectionsPerWrite = 64
 	keptConnections        = 10_000
 	trimEvery              = 1000
-	// otherHosts is the target of the entry that counts those past the bound.
+	// otherHosts and otherTools are the targets of the entries that count those past the bound.
 	otherHosts = "(other hosts)"
+	otherTools = "(other tools)"
 )
 
 // An auditLog writes the audit entries of all spaces, in batches, to keep a
@@ -38,7 +39,7 @@ type auditLog struct {
 	mu        sync.Mutex
 	last      time.Time
 	unwritten []store.Audit
-	// connections holds the indexes in unwritten of each space's connections.
+	// connections holds the indexes in unwritten of each space's connections and calls.
 	connections map[connectionClass][]int
 	untrimmed   map[connectionClass]int
 	timer       *time.Timer
@@ -47,7 +48,13 @@ type auditLog struct {
 
 type connectionClass struct {
 	spaceID string
+	kind    protocol.AuditKind
 	outcome protocol.Outcome
+}
+
+// byWorkload reports whether a program can cause any number of such entries.
+func byWorkload(entry protocol.AuditEntry) bool {
+	return entry.Kind == protocol.AuditConnection || entry.Kind == protocol.AuditCapability
 }
 
 func newAuditLog(database *store.Store, log *slog.Logger) *auditLog {
@@ -71,7 +78,7 @@ func (a *auditLog) add(spaceID string, entry protocol.AuditEntry) {
 	stamped := a.stamp(spaceID, entry)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if len(a.unwritten) >= maxUnwritten || entry.Kind == protocol.AuditConnection && a.foldLocked(&stamped) {
+	if len(a.unwritten) >= maxUnwritten || byWorkload(entry) && a.foldLocked(&stamped) {
 		return
 	}
 	a.unwritten = append(a.unwritten, stamped)
@@ -84,15 +91,19 @@ func (a *auditLog) scheduleLocked() {
 	}
 }
 
-// foldLocked counts a connection as a repeat of an unwritten one, if it can.
+// foldLocked counts a connection or a call as a repeat of an unwritten one, if it can.
 func (a *auditLog) foldLocked(entry *store.Audit) bool {
-	class := connectionClass{entry.SpaceID, entry.Outcome}
+	class := connectionClass{entry.SpaceID, entry.Kind, entry.Outcome}
 	indexes := a.connections[class]
 	if len(indexes) >= maxConnectionsPerWrite {
 		entry.AuditEntry = protocol.AuditEntry{Timestamp: entry.Timestamp, Kind: entry.Kind, Outcome: entry.Outcome, Action: "connect", Target: otherHosts}
+		if entry.Kind == protocol.AuditCapability {
+			entry.Action, entry.Target = "call", otherTools
+		}
 	}
 	for _, i := range indexes {
-		if like := &a.unwritten[i]; like.Action == entry.Action && like.Target == entry.Target && like.Address == entry.Address && like.Rule == entry.Rule {
+		if like := &a.unwritten[i]; like.Action == entry.Action && like.Target == entry.Target && like.Address == entry.Address && like.Rule == entry.Rule &&
+			like.RunID == entry.RunID && like.OperationID == entry.OperationID && (entry.Kind == protocol.AuditConnection || like.Reason == entry.Reason) {
 			like.Repeats++
 			return true
 		}
@@ -118,7 +129,7 @@ func (a *auditLog) flush() {
 		return
 	}
 	for _, class := range overgrown {
-		if err := a.store.TrimConnections(context.Background(), class.spaceID, class.outcome, keptConnections); err != nil {
+		if err := a.store.TrimAudit(context.Background(), class.spaceID, class.kind, class.outcome, keptConnections); err != nil {
 			a.log.Error("cannot trim the audit log", "space", class.spaceID, "error", err)
 		}
 	}
@@ -160,7 +171,7 @@ func (sp *space) audit(entry protocol.AuditEntry) {
 	}
 	sp.auditLog.add(sp.id, entry)
 	routine := entry.Kind == protocol.AuditDecision && entry.Outcome == protocol.OutcomeAllowed
-	if !routine && entry.Kind != protocol.AuditConnection {
+	if !routine && !byWorkload(entry) {
 		sp.auditLog.flush()
 	}
 }
@@ -172,7 +183,7 @@ func (s *Service) ListAudit(ctx context.Context, caller Caller, spaceID string, 
 	if err != nil {
 		return nil, false, err
 	}
-	kinds := []protocol.AuditKind{protocol.AuditDecision, protocol.AuditApproval, protocol.AuditConnection, protocol.AuditPolicy}
+	kinds := []protocol.AuditKind{protocol.AuditDecision, protocol.AuditApproval, protocol.AuditConnection, protocol.AuditPolicy, protocol.AuditCapability}
 	if kind != "" && !slices.Contains(kinds, kind) {
 		return nil, false, protocol.Invalid("kind", "must be one of %q, not %.80q", kinds, kind)
 	}

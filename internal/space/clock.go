@@ -5,8 +5,6 @@ import (
 	"errors"
 	"sync"
 	"time"
-
-	"github.com/agent-spaces/spaces/protocol"
 )
 
 const (
@@ -83,18 +81,22 @@ type timeLimit struct {
 	start, release func()
 }
 
-func (sp *space) limitTime(ctx context.Context, operation protocol.Operation) (context.Context, timeLimit) {
-	timeout := sp.timeoutOf(operation)
-	if sp.service.options.AskHost == nil {
-		return ctx, timeLimit{inGuest: timeout, start: func() {}, release: func() {}}
+// limitTime also has the attendant leave at the release. A timeout of zero is none.
+func (a *attendant) limitTime(ctx context.Context, timeout time.Duration) (context.Context, timeLimit) {
+	if timeout == 0 || a.space.service.options.AskHost == nil && a.socket == "" {
+		return ctx, timeLimit{inGuest: timeout, start: func() {}, release: a.leave}
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	// Once, since the guest says when a cell begins.
 	start := sync.OnceFunc(func() {
+		a.begun.Store(true)
 		go func() {
-			sp.clock.sleep(ctx, timeout)
+			a.clock.sleep(ctx, timeout)
 			cancel(errTimeUp)
 		}()
 	})
-	return ctx, timeLimit{inGuest: never, start: start, release: func() { cancel(nil) }}
+	return ctx, timeLimit{inGuest: never, start: start, release: func() {
+		cancel(nil)
+		a.leave()
+	}}
 }

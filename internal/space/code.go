@@ -32,10 +32,12 @@ func (r *run) code(ctx context.Context, operation protocol.Operation, event *pro
 	stderr := newOutput(operation.ID, "stderr", r.observer.Output)
 	var results resultLines
 	hadState, blocked := r.space.kernels.has(key), r.space.gate.Watch()
-	cellCtx, limit := r.space.limitTime(ctx, operation)
+	r.space.furnish(ctx, r.guest)
+	by := r.attend(ctx, operation)
+	cellCtx, limit := by.limitTime(ctx, r.space.timeoutOf(operation))
 	defer limit.release()
 	end, err := r.guest.RunCell(cellCtx, wire.Cell{
-		Context: key.Context, Language: key.Language, Code: operation.Code, Env: r.space.environment(nil), Timeout: limit.inGuest,
+		Context: key.Context, Language: key.Language, Code: operation.Code, Env: by.environment(nil), Timeout: limit.inGuest,
 		// The policy sees a kernelspec's name and not its command. That matters unless a Python cell could run the same.
 		ImageOnly: key.Language != wire.Python && r.space.policy().Code(wire.Python).Verdict != policy.Allow,
 	}, guest.CellOutput{Stdout: stdout, Stderr: stderr, Results: &results, Began: limit.start})

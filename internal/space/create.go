@@ -35,7 +35,7 @@ func (s *Service) create(ctx context.Context, caller Caller, options protocol.Sp
 	if err := options.Validate(); err != nil {
 		return protocol.Space{}, err
 	}
-	if err := s.checkCeilings("limits", options.Limits); err != nil {
+	if err := cmp.Or(s.checkCeilings("limits", options.Limits), s.admitGrants("", caller, options.Capabilities)); err != nil {
 		return protocol.Space{}, err
 	}
 	rules, err := s.admitPolicy("", options)

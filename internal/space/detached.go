@@ -37,7 +37,7 @@ func (s *Service) OpenDetached(ctx context.Context, caller Caller, record *Detac
 	if s.store != nil {
 		return false, errors.New("a detached space needs a service with no store")
 	}
-	if err := cmp.Or(options.Validate(), s.checkCeilings("limits", options.Limits)); err != nil {
+	if err := cmp.Or(options.Validate(), s.checkCeilings("limits", options.Limits), s.admitGrants("", caller, options.Capabilities)); err != nil {
 		return false, err
 	}
 	rules, err := s.admitPolicy("", options)

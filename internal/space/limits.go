@@ -6,6 +6,7 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -66,6 +67,9 @@ func (sp *space) environment(own map[string]string) map[string]string {
 	}
 	sp.addNetworkEnv(env)
 	maps.Copy(env, sp.callersEnv(own))
+	if len(record.Capabilities) > 0 {
+		env[wire.SocketVariable] = processSocket
+	}
 	return env
 }
 

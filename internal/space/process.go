@@ -52,6 +52,7 @@ func (s *Service) StartProcess(ctx context.Context, caller Caller, spaceID strin
 		return protocol.Process{}, err
 	}
 	return withProcesses(ctx, s, caller, spaceID, func(sp *space, client *guest.Client) (protocol.Process, error) {
+		sp.furnish(ctx, client)
 		env := sp.environment(options.Env)
 		if options.PTY && env["TERM"] == "" {
 			env["TERM"] = "xterm-256color"

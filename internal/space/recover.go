@@ -11,6 +11,9 @@ import (
 
 // recover takes charge of the recorded spaces, and clears up what dead processes left.
 func (s *Service) recover(ctx context.Context) error {
+	if err := s.abandonWaits(ctx); err != nil {
+		return err
+	}
 	running, err := s.store.RunningRuns(ctx)
 	if err != nil {
 		return err

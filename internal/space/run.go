@@ -51,7 +51,7 @@ func (s *Service) Run(ctx context.Context, caller Caller, spaceID string, messag
 // the run can be read and cancelled by its SpaceID.
 func (s *Service) RunOnce(ctx context.Context, caller Caller, request protocol.OneShot, observer Observer) (protocol.Run, error) {
 	options := cmp.Or(request.Space, &protocol.SpaceOptions{})
-	if err := cmp.Or(request.Validate(), s.checkCeilings("space.limits", options.Limits)); err != nil {
+	if err := cmp.Or(request.Validate(), s.checkCeilings("space.limits", options.Limits), s.admitGrants("space.", caller, options.Capabilities)); err != nil {
 		return protocol.Run{}, err
 	}
 	rules, err := s.admitPolicy("space.", *options)
@@ -92,6 +92,8 @@ type run struct {
 	room int
 	// answer, in a run that was resumed, is for its first remaining operation.
 	answer *protocol.Approval
+	// relay is used only in a space with capabilities.
+	relay relay
 
 	// done is closed once the end is recorded. Only then may others read state and err.
 	done  chan struct{}
@@ -144,6 +146,13 @@ func withIDs(operations []protocol.Operation) []protocol.Operation {
 // carryOut performs a message until it ends or must wait. claim records the
 // run as running before any of it happens, so that no crash can hide an operation.
 func (s *Service) carryOut(ctx context.Context, r *run, message protocol.Message, claim func() error) (protocol.Run, error) {
+	if len(r.space.grants()) == 0 {
+		return s.carryThrough(ctx, r, message, claim)
+	}
+	return s.relayed(ctx, r, func(ctx context.Context) (protocol.Run, error) { return s.carryThrough(ctx, r, message, claim) })
+}
+
+func (s *Service) carryThrough(ctx context.Context, r *run, message protocol.Message, claim func() error) (protocol.Run, error) {
 	ctx, r.cancel = r.space.within(ctx)
 	defer r.cancel(nil)
 	var end ending

@@ -19,6 +19,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/capability"
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/egress"
 	"github.com/agent-spaces/spaces/internal/policy"
@@ -72,6 +73,8 @@ type Options struct {
 	Policies *policy.Catalog
 	// Network holds the addresses that the operator vouches for.
 	Network egress.Config
+	// Capabilities holds the MCP servers. Its Logger defaults to the one below.
+	Capabilities capability.Options
 	// AskHost, if set, decides on the hosts that a policy neither allows nor blocks.
 	AskHost HostAsker
 	// Logger defaults to one that discards.
@@ -88,6 +91,10 @@ type Service struct {
 	pool     *pool
 	auditLog *auditLog
 	dialer   *egress.Dialer
+
+	capabilities *capability.Registry
+	// leaving is closed when Close begins, since no answer can come after that.
+	leaving chan struct{}
 
 	// life ends, with errShutdown, when Close stops waiting for work.
 	life       context.Context
@@ -130,6 +137,8 @@ func New(ctx context.Context, options Options) (*Service, error) {
 		runs:     make(map[*run]string),
 		finished: make(map[protocol.RunStatus]uint64),
 	}
+	options.Capabilities.Logger = cmp.Or(options.Capabilities.Logger, s.log)
+	s.capabilities, s.leaving = capability.NewRegistry(options.Capabilities), make(chan struct{})
 	s.auditLog = newAuditLog(s.store, s.log)
 	s.life, s.abort = context.WithCancelCause(context.WithoutCancel(ctx))
 	if s.store != nil {
@@ -142,6 +151,7 @@ func New(ctx context.Context, options Options) (*Service, error) {
 			s.background.Go(func() { s.repeat("cannot pause an idle space", s.pauseIdle) })
 		}
 	}
+	s.background.Go(s.followTools)
 	s.pool = newPool(s.backend, s.usualSpec, options.PoolSize, s.log)
 	return s, nil
 }
@@ -164,6 +174,7 @@ func (s *Service) Close(ctx context.Context) error {
 		s.mu.Lock()
 		s.closing = true
 		s.mu.Unlock()
+		close(s.leaving)
 		idle := make(chan struct{})
 		go func() {
 			s.work.Wait()
@@ -179,6 +190,7 @@ func (s *Service) Close(ctx context.Context) error {
 		case <-idle:
 		case <-time.After(windDown):
 		}
+		s.capabilities.Close()
 		s.background.Wait()
 		s.auditLog.close()
 		s.closeErr = errors.Join(s.closeErr, s.pool.close())

@@ -24,10 +24,12 @@ func (r *run) shell(ctx context.Context, operation protocol.Operation, event *pr
 	}
 	stdout := newOutput(operation.ID, "stdout", r.observer.Output)
 	stderr := newOutput(operation.ID, "stderr", r.observer.Output)
-	ctx, limit := r.space.limitTime(ctx, operation)
+	r.space.furnish(ctx, r.guest)
+	by := r.attend(ctx, operation)
+	ctx, limit := by.limitTime(ctx, r.space.timeoutOf(operation))
 	defer limit.release()
 	command := guest.Command{
-		Script: operation.Command, Dir: dir, Env: r.space.environment(operation.Env), Stdout: stdout, Stderr: stderr,
+		Script: operation.Command, Dir: dir, Env: by.environment(operation.Env), Stdout: stdout, Stderr: stderr,
 		Timeout: limit.inGuest,
 	}
 	if operation.Stdin != "" {
@@ -61,7 +63,7 @@ type Command struct {
 	Signals <-chan syscall.Signal
 	// Typed says that Stdin holds commands for a shell, which go by the rule for a terminal.
 	Typed bool
-	// Approve is asked if the command needs approval. Without it, that denies.
+	// Approve is asked if the command, or a tool that it calls, needs approval. Without it, that denies.
 	Approve Approver
 }
 
@@ -106,11 +108,19 @@ func (s *Service) Exec(ctx context.Context, caller Caller, spaceID string, comma
 	if err != nil {
 		return protocol.Event{}, err
 	}
+	sp.furnish(ctx, client)
+	by := sp.attend(ctx, "", asOperation, sp.askerOf(command.Approve))
+	ctx, limit := by.limitTime(ctx, timeout)
+	defer limit.release()
 	blocked := sp.gate.Watch()
+	limit.start()
 	exit, err := client.Exec(ctx, guest.Command{
-		Argv: command.Argv, Env: sp.environment(nil), Timeout: timeout, Signals: command.Signals,
+		Argv: command.Argv, Env: by.environment(nil), Timeout: limit.inGuest, Signals: command.Signals,
 		Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
 	})
+	if errors.Is(err, errTimeUp) {
+		exit.Code, exit.TimedOut, err = codeTimedOut, true, nil
+	}
 	event := protocol.Event{Type: protocol.EventType(protocol.OpShell), Timestamp: store.Now(), Command: line, Success: err == nil && exit.Code == 0}
 	describeExit(&event, exit)
 	event.BlockedHosts = blocked()

@@ -59,9 +59,11 @@ type space struct {
 	// hadProcess is what the last look for an idle space found.
 	hadProcess atomic.Bool
 	// editing is a lock for edits that a cancelled run need not wait for.
-	editing chan struct{}
-	kernels kernelStates
-	clock   clock
+	editing    chan struct{}
+	kernels    kernelStates
+	clock      clock
+	modules    modules
+	attendants attendants
 	// portSlots is a semaphore for connections to the space's ports.
 	portSlots chan struct{}
 
@@ -194,7 +196,7 @@ func orCause(ctx context.Context, err error) error {
 
 func (sp *space) attachLocked(box sandbox.Sandbox) {
 	if box != nil {
-		box.Guest().Serve(sp.gate.Handlers())
+		box.Guest().Serve(sp.handlers())
 	}
 	sp.sandbox = box
 	sp.touch()

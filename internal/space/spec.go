@@ -59,7 +59,7 @@ func (s *Service) specOf(record store.Space, rules *policy.Policy) (sandbox.Spec
 	}
 	return sandbox.Spec{
 		Image: record.ImageID, Limits: record.Limits, ReadOnly: rules.ReadOnly(),
-		Root: record.User == protocol.UserRoot, Mounts: sandbox.MountsOf(mounts),
+		Root: record.User == protocol.UserRoot, Modules: len(record.Capabilities) > 0, Mounts: sandbox.MountsOf(mounts),
 	}, err
 }
 

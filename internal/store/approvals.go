@@ -58,6 +58,11 @@ func (s *Store) WithdrawWait(ctx context.Context, runID, ownerID string) error {
 	})
 }
 
+// RunsWaitingInFlight returns them without their events.
+func (s *Store) RunsWaitingInFlight(ctx context.Context) ([]Run, error) {
+	return all(ctx, s, scanRun, "RunsWaitingInFlight")
+}
+
 // CancelWaitingRun ends a run that awaits approval, or returns ErrNotFound.
 func (s *Store) CancelWaitingRun(ctx context.Context, runID string, at time.Time) error {
 	return s.transact(ctx, func(exec executor) error {

@@ -34,7 +34,7 @@ func (s *Store) ListAudit(ctx context.Context, spaceID, kind, outcome string, li
 	return page[:min(len(page), limit)], len(page) > limit, err
 }
 
-// TrimConnections keeps only the newest of a space's connections that had an outcome.
-func (s *Store) TrimConnections(ctx context.Context, spaceID string, outcome protocol.Outcome, keep int) error {
-	return ignoreNotFound(s.exec(ctx, "TrimConnections", spaceID, string(outcome), keep))
+// TrimAudit keeps only the newest of a space's entries of a kind that had an outcome.
+func (s *Store) TrimAudit(ctx context.Context, spaceID string, kind protocol.AuditKind, outcome protocol.Outcome, keep int) error {
+	return ignoreNotFound(s.exec(ctx, "TrimAudit", spaceID, string(outcome), keep, string(kind)))
 }

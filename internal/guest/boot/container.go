@@ -32,6 +32,9 @@ func Container(config wire.Container) (*procs.Spawner, error) {
 	if err := errors.Join(leaveStartDir(), furnish(user, config.SharedEtc)); err != nil {
 		return nil, err
 	}
+	if config.Modules {
+		linkModules()
+	}
 	spawner, err := procs.NewSpawner(func() error {
 		if err := dropBoundingSet(powers); err != nil {
 			return err

@@ -108,3 +108,12 @@ func addAccount(path, initial, entry string) error {
 	}
 	return os.Rename(draft, path)
 }
+
+// linkModules fails in silence: the link may be there from an earlier start, and
+// a space whose root has put something else in its place must still start.
+func linkModules() {
+	top, _ := wire.ModuleLink(false)
+	info, err := os.Lstat(top)
+	path, target := wire.ModuleLink(err == nil && info.IsDir())
+	_ = os.Symlink(target, path)
+}

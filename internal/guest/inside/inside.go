@@ -21,6 +21,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/guest/files"
 	"github.com/agent-spaces/spaces/internal/guest/jobs"
 	"github.com/agent-spaces/spaces/internal/guest/kernel"
+	"github.com/agent-spaces/spaces/internal/guest/modules"
 	"github.com/agent-spaces/spaces/internal/guest/network"
 	"github.com/agent-spaces/spaces/internal/guest/procs"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
@@ -38,6 +39,7 @@ type guest struct {
 	network  *network.Network
 	kernels  kernel.Kernels
 	jobs     jobs.Table
+	modules  modules.Modules
 	// commands maps the id of each running command to its *procs.Process.
 	commands sync.Map
 	// started counts commands.
@@ -139,6 +141,8 @@ func (g *guest) answer(stream *wire.Stream, request wire.Request) (any, error) {
 		return nil, g.network.Dial(stream, request.Target.Port)
 	case request.Method == wire.Relisten:
 		return nil, g.network.Relisten()
+	case request.Method == wire.InstallModules:
+		return nil, g.modules.Install(request.Modules)
 	case request.Process != nil:
 		return g.answerProcess(stream, request)
 	case request.Method == wire.ListKernels:

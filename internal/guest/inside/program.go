@@ -81,6 +81,7 @@ func (g *guest) program(command wire.Command) (procs.Program, error) {
 	env := map[string]string{"PWD": program.Dir}
 	maps.Copy(env, g.workload.Env)
 	maps.Copy(env, command.Env)
+	g.modules.Prepare(env, g.network.Call)
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		program.Env = append(program.Env, name+"="+env[name])
 	}

@@ -96,7 +96,7 @@ func (n *Network) accept(listener net.Listener, serve func(net.Conn)) {
 }
 
 func (n *Network) forward(conn net.Conn, request wire.Request) {
-	err := n.call(request, func(stream *wire.Stream) error {
+	err := n.Call(request, func(stream *wire.Stream) error {
 		stream.Splice(conn, stream.Reader())
 		return nil
 	})
@@ -107,7 +107,7 @@ func (n *Network) forward(conn net.Conn, request wire.Request) {
 
 // allowedPorts asks the host about a name. One that is blocked has no ports.
 func (n *Network) allowedPorts(target wire.Target) (ports wire.Ports, err error) {
-	err = n.call(wire.Request{Method: wire.Lookup, Target: &target}, func(stream *wire.Stream) error {
+	err = n.Call(wire.Request{Method: wire.Lookup, Target: &target}, func(stream *wire.Stream) error {
 		kind, payload, err := stream.Receive()
 		if err != nil {
 			return err
@@ -120,8 +120,8 @@ func (n *Network) allowedPorts(target wire.Target) (ports wire.Ports, err error)
 	return ports, err
 }
 
-// call returns once the host has closed its end too, since it counts the call until then.
-func (n *Network) call(request wire.Request, use func(*wire.Stream) error) error {
+// Call lends use a call to the host. It returns once the host has closed its end too, since it counts the call until then.
+func (n *Network) Call(request wire.Request, use func(*wire.Stream) error) error {
 	host := n.host.Load()
 	if host == nil {
 		return net.ErrClosed

@@ -42,6 +42,8 @@ type Join struct {
 type Container struct {
 	// Root runs the workload as the container's root.
 	Root bool
+	// Modules asks for the ModuleLink.
+	Modules bool
 	// SharedEtc says that a mount shows the host's accounts or host names, which the guest must leave alone.
 	SharedEtc bool
 	// DiskLimit is in bytes.

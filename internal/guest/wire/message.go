@@ -35,12 +35,14 @@ const (
 // A Request opens a call.
 type Request struct {
 	Method    Method
-	Process   *ProcessCall `json:",omitempty"`
-	Command   *Command     `json:",omitempty"`
-	Interrupt *Interrupt   `json:",omitempty"`
-	File      *File        `json:",omitempty"`
-	Cell      *Cell        `json:",omitempty"`
-	Target    *Target      `json:",omitempty"`
+	Process   *ProcessCall      `json:",omitempty"`
+	Command   *Command          `json:",omitempty"`
+	Interrupt *Interrupt        `json:",omitempty"`
+	File      *File             `json:",omitempty"`
+	Cell      *Cell             `json:",omitempty"`
+	Target    *Target           `json:",omitempty"`
+	Modules   map[string][]byte `json:",omitempty"`
+	Socket    string            `json:",omitempty"`
 }
 
 // A Command is a program to run. It has either Script or Argv.

@@ -201,7 +201,7 @@ func (s *instance) join(ctx context.Context, attached client.HijackedResponse, f
 	if err != nil {
 		return errors.Join(err, conn.Close())
 	}
-	config := wire.Container{Root: s.spec.Root, DiskLimit: s.diskLimit(), Born: born}
+	config := wire.Container{Root: s.spec.Root, Modules: s.spec.Modules, DiskLimit: s.diskLimit(), Born: born}
 	config.SharedEtc = mountsOver(s.spec, "/etc", "/etc/hosts", "/etc/passwd", "/etc/group")
 	if s.engine.gvisor {
 		// It counts a command's first process as the guest's.

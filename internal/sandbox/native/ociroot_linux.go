@@ -20,7 +20,7 @@ import (
 // buildSkeleton returns the layer that lies on an OCI image. A directory there
 // covers whatever the image has in its place, so no link of the image's can
 // redirect a mount, and nothing is ever written through the image's own paths.
-func (b *backend) buildSkeleton(l *layers, shares []share) (string, error) {
+func (b *backend) buildSkeleton(l *layers, shares []share, modules bool) (string, error) {
 	skeleton := hostimage.Skeleton{}
 	for _, dir := range slices.Concat(writableDirs, []string{"/proc", "/sys", "/dev"}) {
 		skeleton.Dir(dir)
@@ -51,6 +51,10 @@ func (b *backend) buildSkeleton(l *layers, shares []share) (string, error) {
 		} else if !present {
 			share.addPoint(skeleton)
 		}
+	}
+	if modules {
+		info, err := tree.Lstat("node_modules")
+		skeleton.Link(wire.ModuleLink(err == nil && info.IsDir()))
 	}
 	return skeleton.Build(b.dir.Path(cacheDir), b.owner.Scratch, b.ids.imageOwner().Base)
 }

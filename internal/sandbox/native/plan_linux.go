@@ -73,7 +73,7 @@ func (b *backend) plan(s *instance, spec sandbox.Spec, shares []share) (p plan, 
 func (b *backend) planRoot(p *plan, s *instance, spec sandbox.Spec, shares []share) (err error) {
 	if s.layers.lease == nil {
 		p.Dir, p.Mounts = b.root.dir, b.root.common
-		if !slices.ContainsFunc(shares, share.needsPoint) {
+		if !spec.Modules && !slices.ContainsFunc(shares, share.needsPoint) {
 			return nil
 		}
 		skeleton := maps.Clone(b.root.image.Skeleton)
@@ -82,11 +82,14 @@ func (b *backend) planRoot(p *plan, s *instance, spec sandbox.Spec, shares []sha
 				share.addPoint(skeleton)
 			}
 		}
+		if spec.Modules {
+			skeleton.Link(wire.ModuleLink(false))
+		}
 		p.Dir, err = skeleton.Build(b.dir.Path(cacheDir), b.owner.Scratch, 0)
 		p.Mounts = b.root.hostMounts(p.Dir)
 		return err
 	}
-	if s.layers.skeleton, err = b.buildSkeleton(&s.layers, shares); err != nil {
+	if s.layers.skeleton, err = b.buildSkeleton(&s.layers, shares, spec.Modules); err != nil {
 		return err
 	}
 	if p.Dir, err = b.stageDir(systemDir); err != nil {

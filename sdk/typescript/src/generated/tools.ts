@@ -81,5 +81,55 @@ export const definitions = [
       ],
       "additionalProperties": false
     }
+  },
+  {
+    "name": "edit_file",
+    "description": "Replace a piece of a text file. It must match exactly, white space included, and only once unless replace_all is set.",
+    "inputSchema": {
+      "type": "object",
+      "properties": {
+        "path": {
+          "description": "A path relative to /workspace, such as notes.txt.",
+          "type": "string"
+        },
+        "old_text": {
+          "description": "The text to find.",
+          "type": "string"
+        },
+        "new_text": {
+          "description": "The text to put in its place.",
+          "type": "string"
+        },
+        "replace_all": {
+          "description": "Replace it wherever it stands.",
+          "type": "boolean"
+        }
+      },
+      "required": [
+        "path",
+        "old_text",
+        "new_text"
+      ],
+      "additionalProperties": false
+    }
+  },
+  {
+    "name": "list_files",
+    "description": "List a directory, with the sizes of its files.",
+    "inputSchema": {
+      "type": "object",
+      "properties": {
+        "path": {
+          "description": "A directory relative to /workspace. By default /workspace itself.",
+          "type": "string"
+        },
+        "recursive": {
+          "description": "List its subdirectories too.",
+          "type": "boolean"
+        }
+      },
+      "required": [],
+      "additionalProperties": false
+    }
   }
 ] as const;

@@ -49,7 +49,7 @@ export interface components {
             /** @description The API key that answered an approval or changed the policy. */
             keyId?: string;
             /** @enum {string} */
-            kind: "decision" | "approval" | "connection" | "policy";
+            kind: "decision" | "approval" | "connection" | "policy" | "capability";
             operationId?: string;
             /** @enum {string} */
             outcome: "allowed" | "denied" | "asked" | "approved" | "failed";
@@ -65,6 +65,21 @@ export interface components {
             target?: string;
             /** Format: date-time */
             timestamp: string;
+        };
+        Capability: {
+            declarations: components["schemas"]["Declarations"];
+            description?: string;
+            /** @description Why it cannot be called now. */
+            error?: string;
+            name: string;
+            /** @enum {string} */
+            source: "builtin" | "mcp" | "program";
+            tools: components["schemas"]["Tool"][];
+        };
+        CapabilityOffer: {
+            description?: string;
+            name: string;
+            tools: components["schemas"]["Tool"][];
         };
         CodeEvent: {
             /** @description The hosts that the space was kept from while the operation ran. */
@@ -148,6 +163,10 @@ export interface components {
              * @enum {string}
              */
             type: "createFile";
+        };
+        Declarations: {
+            python: string;
+            typescript: string;
         };
         DeleteFileEvent: {
             /** @description Why the operation could not be carried out. Its results are then left out. */
@@ -696,6 +715,8 @@ export interface components {
             volumes?: components["schemas"]["Volume"][];
         };
         SpaceOptions: {
+            /** @description The names of those that code in the space may import and call. */
+            capabilities?: string[];
             description?: string;
             env?: {
                 [key: string]: string;
@@ -737,6 +758,7 @@ export interface components {
         };
         Task: {
             attempts: components["schemas"]["Attempt"][];
+            capabilities?: string[];
             /** @description The last program that ran. */
             code: string;
             /** Format: date-time */
@@ -774,6 +796,8 @@ export interface components {
             type: "code" | "result" | "reflection" | "remark";
         };
         TaskOptions: {
+            /** @description The names of those that the program may import and call. */
+            capabilities?: string[];
             /**
              * @description python by default.
              * @enum {string}
@@ -797,6 +821,43 @@ export interface components {
              * @description The most attempts from here on. By default those that are left or, if none is, as many again.
              */
             maxAttempts?: number;
+        };
+        Tool: {
+            description?: string;
+            /** @description A JSON Schema for the arguments. By default any object. */
+            inputSchema?: unknown;
+            name: string;
+            /** @description A JSON Schema for the result. */
+            outputSchema?: unknown;
+            requireApproval?: boolean;
+        };
+        ToolAnswer: {
+            error?: string;
+            result?: unknown;
+        };
+        ToolCall: {
+            arguments: unknown;
+            id: string;
+            spaceId: string;
+            tool: string;
+        };
+        ToolCallID: {
+            id: string;
+        };
+        ToolImage: {
+            /** @description In base64. */
+            data: string;
+            mimeType: string;
+        };
+        ToolResult: {
+            failed: boolean;
+            images?: components["schemas"]["ToolImage"][];
+            text: string;
+        };
+        ToolUse: {
+            /** @description An object, or its JSON text. */
+            arguments?: unknown;
+            name: string;
         };
         Usage: {
             /** Format: int64 */
@@ -842,10 +903,13 @@ export type Approval = components["schemas"]["Approval"];
 export type ApprovalRequiredEvent = components["schemas"]["ApprovalRequiredEvent"];
 export type Attempt = components["schemas"]["Attempt"];
 export type AuditEntry = components["schemas"]["AuditEntry"];
+export type Capability = components["schemas"]["Capability"];
+export type CapabilityOffer = components["schemas"]["CapabilityOffer"];
 export type CodeEvent = components["schemas"]["CodeEvent"];
 export type CodeOperation = components["schemas"]["CodeOperation"];
 export type CreateFileEvent = components["schemas"]["CreateFileEvent"];
 export type CreateFileOperation = components["schemas"]["CreateFileOperation"];
+export type Declarations = components["schemas"]["Declarations"];
 export type DeleteFileEvent = components["schemas"]["DeleteFileEvent"];
 export type DeleteFileOperation = components["schemas"]["DeleteFileOperation"];
 export type DeletedFile = components["schemas"]["DeletedFile"];
@@ -905,6 +969,13 @@ export type Task = components["schemas"]["Task"];
 export type TaskEvent = components["schemas"]["TaskEvent"];
 export type TaskOptions = components["schemas"]["TaskOptions"];
 export type TaskResumption = components["schemas"]["TaskResumption"];
+export type Tool = components["schemas"]["Tool"];
+export type ToolAnswer = components["schemas"]["ToolAnswer"];
+export type ToolCall = components["schemas"]["ToolCall"];
+export type ToolCallID = components["schemas"]["ToolCallID"];
+export type ToolImage = components["schemas"]["ToolImage"];
+export type ToolResult = components["schemas"]["ToolResult"];
+export type ToolUse = components["schemas"]["ToolUse"];
 export type Usage = components["schemas"]["Usage"];
 export type Volume = components["schemas"]["Volume"];
 export type WrittenFile = components["schemas"]["WrittenFile"];

@@ -1,0 +1,138 @@
+package capability
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+const (
+	// everyTool, in requireApproval, stands for all.
+	everyTool = "*"
+	// maxListBytes ends a list whose pages go round.
+	maxListBytes = 8 << 20
+	// stuckAfter is how long a server may give no sign of life once a call has been given up.
+	stuckAfter = 30 * time.Second
+	// codeRejected is the SDK's own, for a message that its transport could not deliver.
+	codeRejected = -32005
+)
+
+// list reads every page of the server's tools.
+func (m *mcpServer) list(ctx context.Context, session *mcp.ClientSession) (*Listing, error) {
+	capability := protocol.Capability{Name: m.name, Source: protocol.SourceMCP}
+	if info := session.InitializeResult().ServerInfo; info != nil {
+		capability.Description = m.secrets().inText(cmp.Or(info.Title, info.Name))
+	}
+	size, seen := 0, map[string]bool{"": true}
+	for listed, err := range session.Tools(ctx, nil) {
+		if err != nil {
+			return nil, fmt.Errorf("list its tools: %w", err)
+		}
+		tool := protocol.Tool{
+			Name: listed.Name, Description: m.secrets().inData(listed.Description),
+			InputSchema: m.schemaOf(listed.InputSchema), OutputSchema: m.schemaOf(listed.OutputSchema),
+			RequireApproval: slices.Contains(m.config.RequireApproval, listed.Name) || slices.Contains(m.config.RequireApproval, everyTool),
+		}
+		if size += 256 + len(tool.Name) + len(tool.Description) + len(tool.InputSchema) + len(tool.OutputSchema); size > maxListBytes {
+			return nil, fmt.Errorf("its list of tools is over the limit of %d MiB", maxListBytes>>20)
+		}
+		if !seen[tool.Name] {
+			capability.Tools, seen[tool.Name] = append(capability.Tools, tool), true
+		}
+	}
+	return newListing(capability), nil
+}
+
+func (m *mcpServer) schemaOf(schema any) json.RawMessage {
+	if schema == nil {
+		return nil
+	}
+	text, _ := encode(m.secrets().inValue(schema)) // it was decoded from JSON
+	return text
+}
+
+func (m *mcpServer) call(ctx context.Context, _ Origin, tool string, arguments json.RawMessage) (json.RawMessage, error) {
+	a, err := m.await(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// In the background, since a write to a server that does not read ignores ctx.
+	var result *mcp.CallToolResult
+	returned := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = a.session.CallTool(ctx, &mcp.CallToolParams{Name: tool, Arguments: arguments})
+		returned <- err
+	}()
+	select {
+	case err = <-returned:
+		returned <- err
+	case <-a.life.Done():
+		err = context.Cause(a.life)
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	refusal, answered := errors.AsType[*jsonrpc.Error](err)
+	switch {
+	case err == nil:
+		return m.resultOf(result)
+	case ctx.Err() != nil:
+		go a.checkPulse(returned, errors.Is(ctx.Err(), context.DeadlineExceeded))
+		return nil, context.Cause(ctx)
+	case answered && refusal.Code != codeRejected && !errors.Is(err, mcp.ErrConnectionClosed):
+		return nil, toolError(m.secrets().inText(refusal.Message))
+	}
+	// If the server has died, the caller's next call should find that known, and start another.
+	select {
+	case <-a.life.Done():
+		err = context.Cause(a.life)
+	case <-time.After(bearablePause):
+	}
+	return nil, protocol.Errorf(protocol.CodeUnavailable, "the MCP server of %s failed during the call, which may have run: %.1000s", m.name, m.secrets().inText(err.Error()))
+}
+
+// checkPulse ends a server that hangs. A space can cancel at will, and a busy
+// server may be slow to answer a ping, so only a timeout is a reason to send one.
+func (a *attempt) checkPulse(returned <-chan error, timedOut bool) {
+	stuck := time.AfterFunc(stuckAfter, func() { a.end(errors.New("it stopped answering")) })
+	defer stuck.Stop()
+	<-returned
+	if timedOut {
+		_ = a.session.Ping(a.life, nil) // even a refusal is a sign of life
+	}
+}
+
+// resultOf gives structured content, or else text, or else the blocks as they came, such as images.
+func (m *mcpServer) resultOf(result *mcp.CallToolResult) (json.RawMessage, error) {
+	var texts []string
+	for _, block := range result.Content {
+		if text, ok := block.(*mcp.TextContent); ok {
+			texts = append(texts, text.Text)
+		} else if embedded, ok := block.(*mcp.EmbeddedResource); ok && embedded.Resource != nil && embedded.Resource.Text != "" {
+			texts = append(texts, embedded.Resource.Text)
+		}
+	}
+	var value any = strings.Join(texts, "\n")
+	switch {
+	case result.IsError:
+		return nil, toolError(cmp.Or(m.secrets().inText(strings.Join(texts, "\n")), "the tool failed, and gave no reason"))
+	case result.StructuredContent != nil:
+		value = result.StructuredContent
+	case len(texts) == 0 && len(result.Content) > 0:
+		blocks, err := json.Marshal(result.Content)
+		if err = cmp.Or(err, json.Unmarshal(blocks, &value)); err != nil {
+			return nil, err
+		}
+	}
+	return encode(m.secrets().inValue(value))
+}

@@ -1,0 +1,143 @@
+package capability
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/capability/module"
+	"github.com/agent-spaces/spaces/internal/config"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// Options configure a Registry.
+type Options struct {
+	Servers config.MCPServers
+	// Timeout bounds a call. The default is five minutes.
+	Timeout time.Duration
+	// Patience is how long, from an MCP server's first start, those who want
+	// its tools wait for them. The default is 15 seconds.
+	Patience time.Duration
+	// Logger defaults to one that discards.
+	Logger *slog.Logger
+}
+
+// A Registry holds the capabilities of one process. Its methods may run at once.
+type Registry struct {
+	options Options
+	// shared holds those that every key sees.
+	shared  map[string]source
+	changed chan struct{}
+
+	life    context.Context
+	end     context.CancelFunc
+	workers sync.WaitGroup
+
+	mu sync.Mutex
+	// offers holds each key's by name.
+	offers map[string]map[string]*offer
+}
+
+// NewRegistry starts nothing: an MCP server starts on first use.
+func NewRegistry(options Options) *Registry {
+	options.Timeout, options.Patience = cmp.Or(options.Timeout, 5*time.Minute), cmp.Or(options.Patience, 15*time.Second)
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	r := &Registry{options: options, shared: map[string]source{}, changed: make(chan struct{}, 1), offers: map[string]map[string]*offer{}}
+	r.life, r.end = context.WithCancel(context.Background())
+	for name, server := range options.Servers {
+		r.shared[name] = newMCPServer(r, name, server)
+	}
+	r.shared[httpName] = httpSource{}
+	return r
+}
+
+// Close ends every offer and MCP server.
+func (r *Registry) Close() {
+	r.mu.Lock()
+	r.end()
+	r.mu.Unlock()
+	r.workers.Wait()
+}
+
+// spawn starts work that Close waits for, unless that has been called.
+func (r *Registry) spawn(work func()) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.life.Err() != nil {
+		return false
+	}
+	r.workers.Go(work)
+	return true
+}
+
+// Changed tells its one reader that some capability has a new Listing.
+func (r *Registry) Changed() <-chan struct{} { return r.changed }
+
+func (r *Registry) announce() {
+	select {
+	case r.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (r *Registry) find(keyID, name string) source {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if offered := r.offers[keyID][name]; offered != nil {
+		return offered
+	}
+	return r.shared[name]
+}
+
+// Names lists those that a key sees, in order. With everyKey it adds other keys' as NAME@KEY_ID.
+func (r *Registry) Names(keyID string, everyKey bool) []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	names := slices.Collect(maps.Keys(r.shared))
+	for owner, offers := range r.offers {
+		for name := range offers {
+			if owner == keyID {
+				names = append(names, name)
+			} else if everyKey {
+				names = append(names, name+"@"+owner)
+			}
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Warm starts the MCP servers among names, and does not wait.
+func (r *Registry) Warm(names []string) {
+	for _, name := range names {
+		if server, ok := r.shared[name].(*mcpServer); ok {
+			server.start()
+		}
+	}
+}
+
+// Listings returns a Listing for each name, or nil where the key has no such
+// capability now. A name may be NAME@KEY_ID, so check it against Names first.
+func (r *Registry) Listings(ctx context.Context, keyID string, names []string) []*Listing {
+	r.Warm(names) // so that the waits overlap
+	listings := make([]*Listing, len(names))
+	for i, name := range names {
+		name, owner, _ := strings.Cut(name, "@")
+		if found := r.find(cmp.Or(owner, keyID), name); found != nil {
+			listings[i] = found.listing(ctx)
+		}
+	}
+	return listings
+}
+
+// Described returns the capability with its Declarations.
+func (l *Listing) Described() protocol.Capability {
+	described := l.Capability
+	described.Declarations = module.Declarations(described)
+	return described
+}

@@ -1,0 +1,108 @@
+package capability
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agent-spaces/spaces/internal/config"
+)
+
+// shortestSecret keeps values such as 1 and true from being hidden wherever they occur.
+const shortestSecret = 6
+
+// expand fills each ${NAME} in a server's env and headers from this process's variables.
+func expand(server config.MCPServer) (_ config.MCPServer, err error) {
+	reference := regexp.MustCompile(`\$\{\w+\}`)
+	server.Env, server.Headers = maps.Clone(server.Env), maps.Clone(server.Headers)
+	for _, values := range []map[string]string{server.Env, server.Headers} {
+		for name, value := range values {
+			values[name] = reference.ReplaceAllStringFunc(value, func(found string) string {
+				value, set := os.LookupEnv(strings.Trim(found, "${}"))
+				if !set {
+					err = fmt.Errorf("its configuration uses %s, which is not set", found)
+				}
+				return value
+			})
+		}
+	}
+	return server, err
+}
+
+// secrets hide a server's settings in what it says.
+type secrets struct {
+	// credentials are those of all that are named as such.
+	all, credentials *strings.Replacer
+}
+
+func secretsOf(server config.MCPServer) secrets {
+	server, _ = expand(server) // what is not set cannot show
+	telling := regexp.MustCompile(`(?i)key|token|secret|passw|credential|auth|cookie|_pat$|_dsn$`)
+	var all, credentials []string
+	for _, values := range []map[string]string{server.Env, server.Headers} {
+		for name, value := range values {
+			found := []string{value}
+			if _, token, ok := strings.Cut(value, " "); ok && strings.HasSuffix(strings.ToLower(name), "authorization") {
+				found = append(found, token)
+			}
+			if all = append(all, found...); telling.MatchString(name) {
+				credentials = append(credentials, found...)
+			}
+			credentials = append(credentials, passwordIn(value))
+		}
+	}
+	if endpoint, err := url.Parse(server.URL); err == nil { // hosted servers put keys in each part
+		all = append(all, endpoint.RawQuery, endpoint.EscapedPath(), endpoint.User.Username(), passwordIn(server.URL))
+	}
+	return secrets{hiding(append(all, credentials...)), hiding(credentials)}
+}
+
+func passwordIn(address string) (password string) {
+	if parsed, err := url.Parse(address); err == nil {
+		password, _ = parsed.User.Password()
+	}
+	return password
+}
+
+func hiding(values []string) *strings.Replacer {
+	slices.SortFunc(values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	var pairs []string
+	for _, value := range values {
+		if len(value) >= shortestSecret {
+			pairs = append(pairs, value, "[hidden]")
+		}
+	}
+	return strings.NewReplacer(pairs...)
+}
+
+// inText is for errors and logs.
+func (s secrets) inText(text string) string { return s.all.Replace(text) }
+
+// inData is for results, which may rightly hold a setting such as a directory.
+func (s secrets) inData(text string) string { return s.credentials.Replace(text) }
+
+// inValue is inData for each string in a copy of decoded JSON.
+func (s secrets) inValue(value any) any {
+	switch value := value.(type) {
+	case string:
+		return s.inData(value)
+	case []any:
+		items := make([]any, len(value))
+		for i, item := range value {
+			items[i] = s.inValue(item)
+		}
+		return items
+	case map[string]any:
+		members := make(map[string]any, len(value))
+		for name, member := range value {
+			members[s.inData(name)] = s.inValue(member)
+		}
+		return members
+	}
+	return value
+}

@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"io"
+	"sync/atomic"
+)
+
+// A sharedInput is a command's input, which a question can borrow while the command runs.
+type sharedInput struct {
+	source io.Reader
+	// flowing is set while the command reads source.
+	flowing  atomic.Bool
+	question atomic.Pointer[io.PipeWriter]
+}
+
+func (s *sharedInput) Read(p []byte) (int, error) {
+	s.flowing.Store(true)
+	for {
+		n, err := s.source.Read(p)
+		question := s.question.Load()
+		if question == nil {
+			s.flowing.Store(err == nil)
+			return n, err
+		}
+		if _, _ = question.Write(p[:n]); err != nil { // a question that has ended takes no more
+			s.flowing.Store(false)
+			_ = question.Close()
+			return 0, err
+		}
+	}
+}
+
+// borrow returns what is typed from now until release.
+func (s *sharedInput) borrow() (typed io.Reader, release func()) {
+	if !s.flowing.Load() {
+		return s.source, func() {}
+	}
+	reader, writer := io.Pipe()
+	s.question.Store(writer)
+	return reader, func() {
+		s.question.Store(nil)
+		_ = reader.Close()
+	}
+}

@@ -1,0 +1,26 @@
+package wire
+
+const (
+	// InstallModules makes a request's Modules all that is under ModuleDir, sockets aside.
+	InstallModules Method = "install-modules"
+	// CallTool is a guest's call to the host: Socket, a line from a program → a line for it.
+	CallTool Method = "call-tool"
+)
+
+const (
+	// ModuleDir is in memory, so no snapshot holds it, and a read-only workspace does not matter.
+	ModuleDir = "/dev/shm/.capabilities"
+	// SocketVariable holds, in a command's environment, a path in ModuleDir for the guest to listen at.
+	SocketVariable = "AGENT_SPACES_CAPABILITY_SOCKET"
+	// MaxToolCalls is the most that a guest has open at once. Others wait their turn.
+	MaxToolCalls = 16
+)
+
+// ModuleLink returns the link by which Node and Bun find the modules from any
+// directory, given whether the image has a directory /node_modules of its own.
+func ModuleLink(imageHasOwn bool) (path, target string) {
+	if path = "/node_modules"; imageHasOwn {
+		path += "/@capabilities"
+	}
+	return path, ModuleDir + path
+}
