@@ -45,6 +45,8 @@ type TaskOptions struct {
 	Language    Language `json:"language,omitempty" enum:"python,typescript,shell" doc:"python by default."`
 	Swarm       bool     `json:"swarm,omitempty" doc:"Have an Architect plan, and a Critic and Security review each program."`
 	MaxAttempts int      `json:"maxAttempts,omitempty" minimum:"0" maximum:"50" doc:"The most programs to write. Zero means the server's default."`
+	// Capabilities names those that the program may import and call.
+	Capabilities []string `json:"capabilities,omitempty" doc:"The names of those that the program may import and call."`
 }
 
 // Validate checks the options. Its error is an *Error that names the field.
@@ -61,6 +63,9 @@ func (o TaskOptions) Validate() error {
 		return err
 	}
 	if err := checkText("test", o.Test, maxTestBytes); err != nil {
+		return err
+	}
+	if err := (SpaceOptions{Capabilities: o.Capabilities}).Validate(); err != nil {
 		return err
 	}
 	return TaskResumption{MaxAttempts: o.MaxAttempts}.Validate()
@@ -100,6 +105,8 @@ type Task struct {
 	Transcript  []Remark   `json:"transcript,omitempty" doc:"What the members of a swarm said to each other."`
 	Usage       Usage      `json:"usage"`
 	CreatedAt   time.Time  `json:"createdAt"`
+	// Capabilities names those that its programs may import and call.
+	Capabilities []string `json:"capabilities,omitempty"`
 }
 
 // Succeeded reports whether the task ended with a program that works.

@@ -18,6 +18,9 @@ type Spaces interface {
 	// Run denies what needs approval.
 	Run(ctx context.Context, id string, message protocol.Message) (protocol.Run, error)
 	DestroySpace(ctx context.Context, id string) error
+	GetCapability(ctx context.Context, name string) (protocol.Capability, error)
+	// OfferCapability has answer carry out the offer's calls until withdraw. It must not block.
+	OfferCapability(ctx context.Context, offer protocol.CapabilityOffer, answer func(protocol.ToolCall) protocol.ToolAnswer) (withdraw func(), _ error)
 }
 
 // Scratch returns a caller's view of a service, in which spaces leave no record

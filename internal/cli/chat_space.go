@@ -11,11 +11,13 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/agent"
 	"github.com/agent-spaces/spaces/internal/agent/chat"
 	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/preview"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/termtext"
 	"github.com/agent-spaces/spaces/internal/tool"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -56,9 +58,21 @@ func (c *chatRun) withSpace(ctx context.Context, work func() error) error {
 			if most := c.chat.Tools.MaxTimeout; most > 0 && c.flags.timeout > most {
 				return badInputf("--timeout is over the policy's limit of %s (shell.maxTimeout)", most)
 			}
+			c.describeCapabilities(ctx, spaces, target.Capabilities)
 			return work()
 		})
 	})
+}
+
+// describeCapabilities lets a conversation go on without those that are down.
+func (c *chatRun) describeCapabilities(ctx context.Context, spaces service, names []string) {
+	for _, name := range names {
+		found, err := agent.Capabilities(ctx, spaces, []string{name})
+		if err != nil {
+			c.note("warning: the model is not told of %s: %s", name, termtext.Line(err.Error()))
+		}
+		c.chat.Capabilities = append(c.chat.Capabilities, found...)
+	}
 }
 
 // followPlace points the settings at a resumed conversation's space, and refuses flags that it cannot follow.
@@ -80,7 +94,7 @@ func (c *chatRun) followPlace() error {
 	if c.flags.spaceID != "" && c.flags.spaceID != place.RemoteID {
 		refused = append(refused, "space")
 	}
-	for _, name := range []string{"memory", "cpus", "disk", "processes", "policy", "allow-net", "volume"} {
+	for _, name := range []string{"memory", "cpus", "disk", "processes", "policy", "allow-net", "volume", "capability"} {
 		if place.RemoteID != "" && set.Changed(name) {
 			refused = append(refused, name)
 		}

@@ -107,6 +107,9 @@ func (e *evalRun) run(ctx context.Context, args []string) error {
 			return e.copyIn(ctx, spaces, target.ID, e.flags.copies...)
 		}
 		e.evaluator.Engine.Runner, e.evaluator.Space = runner, e.flags.fill
+		if err := e.evaluator.Engine.Grant(ctx, runner.Options.Capabilities); err != nil {
+			return err
+		}
 		setup, err := e.evaluator.Setup(suite, e.limit)
 		switch {
 		case err != nil:

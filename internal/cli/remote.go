@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -48,6 +49,24 @@ func (r *remote) Run(ctx context.Context, id string, message protocol.Message) (
 		return protocol.Run{}, err
 	}
 	return run, nil
+}
+
+func (r *remote) OfferCapability(ctx context.Context, offer protocol.CapabilityOffer, answer func(protocol.ToolCall) protocol.ToolAnswer) (withdraw func(), _ error) {
+	var tools []client.Tool
+	for _, tool := range offer.Tools {
+		tools = append(tools, client.Tool{Tool: tool, Handle: func(_ context.Context, call protocol.ToolCall) (any, error) {
+			given := answer(call)
+			if given.Error != "" {
+				return nil, errors.New(given.Error)
+			}
+			return given.Result, nil
+		}})
+	}
+	served, err := r.ServeCapability(ctx, offer.Name, tools...)
+	if err != nil {
+		return nil, err
+	}
+	return served.Close, nil
 }
 
 // follow streams a run to its end. It answers each approval, with a denial if

@@ -25,6 +25,8 @@ type service interface {
 	// Run denies what needs approval, as RunOnce does.
 	Run(ctx context.Context, id string, message protocol.Message) (protocol.Run, error)
 	RunOnce(ctx context.Context, message protocol.OneShot) (protocol.Run, error)
+	GetCapability(ctx context.Context, name string) (protocol.Capability, error)
+	OfferCapability(ctx context.Context, offer protocol.CapabilityOffer, answer func(protocol.ToolCall) protocol.ToolAnswer) (withdraw func(), _ error)
 	ReadTar(ctx context.Context, id, path string) (io.ReadCloser, error)
 	WriteTar(ctx context.Context, id, path string, archive io.Reader) error
 	Close() error

@@ -151,6 +151,7 @@ func (s *solveRun) equip(ctx context.Context, engine *solve.Engine, spaces servi
 		}
 		runner.Spaces = agent.Standing(spaces, target)
 		runner.Options.Policy, runner.Options.PolicyOverrides = target.Policy, target.PolicyOverrides
+		runner.Options.Capabilities = target.Capabilities
 	}
 	s.withholdKeys(s.flags)
 	runner.Prepare = func(ctx context.Context, target protocol.Space) error {
@@ -161,7 +162,7 @@ func (s *solveRun) equip(ctx context.Context, engine *solve.Engine, spaces servi
 			return s.copyOut(ctx, spaces, target, ".", s.flags.out)
 		}
 	}
-	return nil
+	return engine.Grant(ctx, runner.Options.Capabilities)
 }
 
 func (s *solveRun) work(ctx context.Context, ledger tasks.Ledger, engine solve.Engine) error {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -72,6 +73,8 @@ func (f *file) decode(e entry, target reflect.Value, place string) error {
 	switch kind := target.Kind(); {
 	case !strings.HasPrefix(e.node.ShortTag(), "!!"):
 		return f.errorf(e.line, "%s: put a value that begins with ! in quotes", place)
+	case target.Type() == reflect.TypeFor[json.RawMessage]():
+		return f.decodeJSON(e, target, place)
 	case kind == reflect.Slice:
 		return f.decodeList(e, target, place)
 	case isNull(e.node):
@@ -101,6 +104,30 @@ func (f *file) decode(e entry, target reflect.Value, place string) error {
 	}
 	target.Set(reflect.ValueOf(parsed))
 	return nil
+}
+
+// decodeJSON takes a value of any form.
+func (f *file) decodeJSON(e entry, target reflect.Value, place string) error {
+	keepDatesAsText(e.node)
+	var value any
+	if err := e.node.Decode(&value); err != nil {
+		return f.errorf(e.line, "%s: %v", place, err)
+	}
+	text, err := json.Marshal(value)
+	if err != nil {
+		return f.errorf(e.line, "%s must be what JSON can hold: put each key that is no word in quotes, and use finite numbers", place)
+	}
+	target.SetBytes(text)
+	return nil
+}
+
+func keepDatesAsText(node *yaml.Node) {
+	if node.Kind == yaml.ScalarNode && node.ShortTag() == "!!timestamp" {
+		node.Tag = "!!str"
+	}
+	for _, child := range node.Content {
+		keepDatesAsText(child)
+	}
 }
 
 func (f *file) decodeList(e entry, target reflect.Value, place string) error {

@@ -137,7 +137,11 @@ func (a *Asker) approve(ctx context.Context, pending protocol.PendingApproval) p
 	if a.ask == nil {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		a.noteLocked("denied what needs approval, since piped input cannot be asked; use a terminal, or a --policy that allows it: " + pending.Reason)
+		remedy := "use a terminal, or a --policy that allows it"
+		if pending.OperationType == protocol.OpCapability {
+			remedy = "use a terminal"
+		}
+		a.noteLocked("denied what needs approval, since piped input cannot be asked; " + remedy + ": " + pending.Reason)
 		answer.Reason = "nobody can be asked here"
 	} else if yes, _ := a.put(ctx, a.describe(pending)); yes { // all but a yes denies
 		answer.Decision, answer.Reason = protocol.Approved, ""

@@ -11,9 +11,11 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/agent-spaces/spaces/internal/agent"
 	"github.com/agent-spaces/spaces/internal/agent/chat/console"
 	"github.com/agent-spaces/spaces/internal/llm"
 	"github.com/agent-spaces/spaces/internal/tool"
+	"github.com/agent-spaces/spaces/protocol"
 )
 
 //go:embed system.md
@@ -38,6 +40,8 @@ type Chat struct {
 	Conversation *Conversation
 	Screen       *console.Screen
 	Asker        *Asker
+	// Capabilities are those of the space that the model is told of.
+	Capabilities []protocol.Capability
 	// Keep is called after each save of the conversation, to make the space's files last too.
 	Keep func(context.Context) error
 	// Publish returns a URL at which the user reaches a port of the space.
@@ -164,8 +168,15 @@ func (c *Chat) steps(ctx context.Context, outcome *Outcome) error {
 // generate shows one reply as it comes.
 func (c *Chat) generate(ctx context.Context) (llm.Reply, error) {
 	defer c.Screen.EndLine()
+	toolkit, err := agent.Toolkit{Capabilities: c.Capabilities, Attended: c.Asker.ask != nil}.Prompt(c.Model.ContextTokens() / 2)
+	if err != nil {
+		return llm.Reply{}, err
+	}
 	request := llm.Request{System: systemPrompt, Stream: c.show}
-	fixed := tokens(systemPrompt)
+	if toolkit != "" {
+		request.System += "\n" + toolkit
+	}
+	fixed := tokens(request.System)
 	for _, each := range tool.Basic() {
 		request.Tools = append(request.Tools, llm.Tool{Name: each.Name, Description: each.Description, Input: each.Schema()})
 		fixed += tokens(each.Description) + tokens(string(each.Schema()))

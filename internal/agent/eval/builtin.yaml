@@ -324,3 +324,62 @@ scenarios:
       import os
       assert open("archive/letter.txt").read().strip() == "Parcel 5821 arrives on Tuesday."
       assert not os.path.lexists("inbox/letter.txt")
+
+  - id: capability-pages
+    prompt: |
+      Add up the amounts of all the shop's orders whose status is "paid", and write the sum to paid.txt.
+    capabilities:
+      - name: demo-shop
+        tools:
+          - name: list-orders
+            description: Gives one page of orders. The first page is 1, and nextPage is null on the last.
+            inputSchema: {type: object, properties: {page: {type: integer}}, required: [page]}
+            outputSchema:
+              type: object
+              required: [orders, nextPage]
+              properties:
+                nextPage: {type: [integer, "null"]}
+                orders:
+                  type: array
+                  items: {type: object, properties: {amount: {type: integer}, status: {type: string}}, required: [amount, status]}
+            answers:
+              - when: {page: 1}
+                result: {nextPage: 2, orders: [{amount: 120, status: paid}, {amount: 75, status: refunded}, {amount: 43, status: paid}]}
+              - when: {page: 2}
+                result: {nextPage: 3, orders: [{amount: 310, status: open}, {amount: 18, status: refunded}]}
+              - when: {page: 3}
+                result: {nextPage: null, orders: [{amount: 256, status: paid}]}
+              - error: no such page
+    grader: |
+      assert open("paid.txt").read().strip() == "419"
+
+  - id: capability-update
+    prompt: |
+      emails.txt holds one address on each line. Give the tag "vip" to each of those leads whose score is 80 or more,
+      and to no other. Some addresses have no lead; skip them.
+    files:
+      emails.txt: |
+        ada@example.com
+        gone@example.com
+        noor@example.com
+        wei@example.com
+    capabilities:
+      - name: demo-crm
+        tools:
+          - name: find-lead
+            description: Gives the lead with this address, and fails if there is none.
+            inputSchema: {type: object, properties: {email: {type: string}}, required: [email]}
+            outputSchema: {type: object, properties: {id: {type: integer}, score: {type: integer}}, required: [id, score]}
+            answers:
+              - {when: {email: ada@example.com}, result: {id: 5107, score: 93}}
+              - {when: {email: noor@example.com}, result: {id: 2248, score: 79}}
+              - {when: {email: wei@example.com}, result: {id: 8630, score: 80}}
+              - error: no lead has that address
+          - name: tag-lead
+            description: Adds a tag to a lead.
+            inputSchema: {type: object, properties: {id: {type: integer}, tag: {type: string}}, required: [id, tag]}
+            answers:
+              - result: tagged
+    grader: |
+      tagged = {(c["arguments"]["id"], c["arguments"]["tag"]) for c in calls if c["tool"] == "tag-lead"}
+      assert tagged == {(5107, "vip"), (8630, "vip")}, tagged

@@ -22,10 +22,11 @@ var operationsSchema []byte
 
 // A conversation is a model's side of a scenario. It is never given the grader.
 type conversation struct {
-	model llm.Model
-	job   string
-	turns []turn
-	usage llm.Usage
+	model        llm.Model
+	job          string
+	capabilities []protocol.Capability
+	turns        []turn
+	usage        llm.Usage
 }
 
 // A turn is one attempt: a message and its events, or else why there was none to run.
@@ -73,6 +74,13 @@ func (c *conversation) request() (llm.Request, error) {
 	system, err := prompt("scenario", nil)
 	if err != nil {
 		return llm.Request{}, err
+	}
+	toolkit, err := agent.Toolkit{Capabilities: c.capabilities}.Prompt(c.model.ContextTokens() / 2)
+	if err != nil {
+		return llm.Request{}, err
+	}
+	if toolkit != "" {
+		system += "\n\n" + toolkit
 	}
 	// At three bytes to a token, half of the context is left for the schema and the reply.
 	room := max(c.model.ContextTokens()*3/2-len(system)-len(c.job), 1000)

@@ -38,6 +38,9 @@ type Evaluator struct {
 	Space func(own *protocol.SpaceOptions) protocol.SpaceOptions
 	// Finished, if set, gets each result once it is saved, one at a time.
 	Finished func(Result)
+
+	// staged is held by the scenario whose capabilities are on offer, since the next may use the same names.
+	staged *sync.Mutex
 }
 
 // Run gives the journal a result for each problem that has no verdict there.
@@ -45,6 +48,7 @@ type Evaluator struct {
 func (e Evaluator) Run(ctx context.Context, journal *Journal, problems []Problem) error {
 	group, working := errgroup.WithContext(ctx)
 	group.SetLimit(max(e.Jobs, 1))
+	e.staged = new(sync.Mutex)
 	var mu sync.Mutex
 	faults := 0
 	for _, problem := range journal.Pending(problems) {
@@ -82,6 +86,10 @@ func (e Evaluator) Run(ctx context.Context, journal *Journal, problems []Problem
 }
 
 func (e Evaluator) evaluate(ctx context.Context, problem Problem) (Result, error) {
+	if len(problem.Capabilities) > 0 {
+		e.staged.Lock()
+		defer e.staged.Unlock()
+	}
 	result, start := Result{ID: problem.ID, Kind: problem.Kind}, time.Now()
 	work := e.task
 	if problem.Kind == Scenario {

@@ -101,7 +101,7 @@ func TestEachBuiltinGraderAcceptsARightAnswerAndRejectsAWrongOne(t *testing.T) {
 		}))
 		e.Jobs = 3
 		report := evaluate(t, e, problems...)
-		if report.Kinds[Task].Graded != 14 || report.Kinds[Scenario].Graded != 7 {
+		if report.Kinds[Task].Graded != 14 || report.Kinds[Scenario].Graded != 9 {
 			t.Errorf("graded: %+v", report.Kinds)
 		}
 		for _, result := range report.Results {

@@ -83,6 +83,7 @@ func TestASuiteReadsAlikeHoweverItWasSaved(t *testing.T) {
 
 func TestABadSuiteIsRefusedWithItsPlace(t *testing.T) {
 	const good = "  - id: a\n    prompt: p\n    grader: assert 1\n"
+	const canned = "scenarios:\n" + good + "    capabilities: [{name: c, tools: ["
 	const record = `{"task_id": "a", "prompt": "p", "entry_point": "f", "test": "def check(f): pass"}` + "\n"
 	for text, want := range map[string]string{
 		"":                                    "s.yaml holds no task",
@@ -101,7 +102,9 @@ func TestABadSuiteIsRefusedWithItsPlace(t *testing.T) {
 		strings.Replace(record, `"p"`, `"\u0000"`, 1):                     "s.yaml:1: prompt: holds a NUL",
 		record + `{"task_id": "b"}`:                                       "s.yaml:2: no prompt",
 		record + `{"task_id": "b`:                                         "s.yaml:2: want a JSON object",
-		"\x1f\x8b\x08":                                                    "read the suite",
+		canned + "{name: t}]}]":                                           "s.yaml:5: scenarios[0].capabilities[0].tools[0] needs answers",
+		canned + "{name: t, answers: [{result: .inf}]}]}]":                "answers[0].result must be what JSON can hold",
+		"\x1f\x8b\x08": "read the suite",
 	} {
 		_, err := Load(write(t, "s.yaml", text))
 		wantError(t, err, want)

@@ -5,6 +5,7 @@ import (
 	"context"
 	_ "embed" // for the grader's set-up
 	"fmt"
+	"slices"
 
 	"github.com/agent-spaces/spaces/internal/agent"
 	"github.com/agent-spaces/spaces/protocol"
@@ -17,7 +18,8 @@ var beforeGrader string
 // enter that space earlier, so the first turn is played again in a new one.
 func (e Evaluator) scenario(ctx context.Context, problem Problem, result *Result) (err error) {
 	talk := conversation{model: e.Engine.Model, job: problem.Prompt}
-	result.Reason, err = e.gradeSpace(ctx, problem, func(id string) error {
+	result.Reason, err = e.gradeSpace(ctx, problem, func(id string, granted []protocol.Capability) error {
+		talk.capabilities = granted
 		return talk.hold(ctx, e.MaxAttempts, func(message protocol.Message) ([]protocol.Event, error) {
 			return perform(ctx, e.Engine.Runner.Spaces, id, message)
 		})
@@ -42,7 +44,7 @@ func (e Evaluator) scenario(ctx context.Context, problem Problem, result *Result
 		result.FirstPassed = result.Passed
 	} else if first != nil {
 		var failure string
-		failure, err = e.gradeSpace(ctx, problem, func(id string) error {
+		failure, err = e.gradeSpace(ctx, problem, func(id string, _ []protocol.Capability) error {
 			_, err := perform(ctx, e.Engine.Runner.Spaces, id, *first)
 			return err
 		})
@@ -52,12 +54,26 @@ func (e Evaluator) scenario(ctx context.Context, problem Problem, result *Result
 }
 
 // gradeSpace sets up the scenario's space, lets act work there, and then runs the grader in it.
-func (e Evaluator) gradeSpace(ctx context.Context, problem Problem, act func(spaceID string) error) (failure string, err error) {
+func (e Evaluator) gradeSpace(ctx context.Context, problem Problem, act func(spaceID string, granted []protocol.Capability) error) (failure string, err error) {
 	runner, options := e.Engine.Runner, problem.Space
 	if e.Space != nil {
 		options = e.Space(&options)
 	}
 	spaces := runner.Spaces
+	var canned stage
+	defer canned.close()
+	if err := canned.open(ctx, spaces, problem.Capabilities); err != nil {
+		return "", err
+	}
+	for _, c := range problem.Capabilities {
+		if !slices.Contains(options.Capabilities, c.Name) {
+			options.Capabilities = append(slices.Clip(options.Capabilities), c.Name)
+		}
+	}
+	granted, err := agent.Capabilities(ctx, spaces, options.Capabilities)
+	if err != nil {
+		return "", err
+	}
 	space, err := spaces.CreateSpace(ctx, options)
 	if err != nil {
 		return "", err
@@ -66,13 +82,17 @@ func (e Evaluator) gradeSpace(ctx context.Context, problem Problem, act func(spa
 	if err := withFiles(runner, problem.Files).Prepare(ctx, space); err != nil {
 		return "", err
 	}
-	if err := act(space.ID); err != nil {
+	if err := act(space.ID, granted); err != nil {
 		return "", err
 	}
 	// A json.py of the model's must not stand in for Python's own.
 	options.Env = withVariable(options.Env, "PYTHONSAFEPATH", "1")
 	runner.Spaces, runner.Options, runner.Prepare = agent.Standing(spaces, space), options, nil
-	return grade(ctx, runner, beforeGrader, problem.Grader)
+	before := beforeGrader
+	if len(problem.Capabilities) > 0 {
+		before += canned.forGrader()
+	}
+	return grade(ctx, runner, before, problem.Grader)
 }
 
 // perform tells operations that failed, which are events, from a sandbox that did.

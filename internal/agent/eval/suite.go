@@ -67,6 +67,8 @@ type Problem struct {
 	// Space and Files are what a scenario starts from.
 	Space protocol.SpaceOptions  `json:"space,omitzero"`
 	Files map[string]config.Text `json:"files,omitempty"`
+	// Capabilities are granted to a scenario's space, besides those that Space names.
+	Capabilities []Canned `json:"capabilities,omitempty"`
 }
 
 // Load reads the built-in suite, a HumanEval file or a YAML suite.
@@ -142,8 +144,9 @@ type suiteFile struct {
 	} `json:"tasks"`
 	Scenarios []struct {
 		statement
-		Space protocol.SpaceOptions  `json:"space"`
-		Files map[string]config.Text `json:"files"`
+		Space        protocol.SpaceOptions  `json:"space"`
+		Files        map[string]config.Text `json:"files"`
+		Capabilities []Canned               `json:"capabilities"`
 	} `json:"scenarios"`
 }
 
@@ -162,7 +165,7 @@ func parseYAML(name string, text []byte) (problems []Problem, err error) {
 		problems = append(problems, Problem{ID: t.ID, Kind: Task, Prompt: t.Prompt, Grader: string(t.Grader), Preamble: string(t.Preamble), Test: string(t.Test)})
 	}
 	for _, s := range file.Scenarios {
-		problems = append(problems, Problem{ID: s.ID, Kind: Scenario, Prompt: s.Prompt, Grader: string(s.Grader), Space: s.Space, Files: s.Files})
+		problems = append(problems, Problem{ID: s.ID, Kind: Scenario, Prompt: s.Prompt, Grader: string(s.Grader), Space: s.Space, Files: s.Files, Capabilities: s.Capabilities})
 	}
 	return problems, nil
 }
@@ -184,7 +187,7 @@ func (f *suiteFile) Validate() error {
 	}
 	for i, s := range f.Scenarios {
 		place := fmt.Sprintf("scenarios[%d]", i)
-		if err := cmp.Or(s.check(place, places), checkFiles(place, s.Files)); err != nil {
+		if err := cmp.Or(s.check(place, places), checkFiles(place, s.Files), checkCanned(place, s.Capabilities)); err != nil {
 			return err
 		}
 		if err := s.Space.Validate(); err != nil {

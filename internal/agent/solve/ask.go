@@ -24,13 +24,16 @@ const failuresShown = 2
 
 // A view is what the prompts are filled from.
 type view struct {
-	Task, Test, Language, Files, Talk string
-	Timeout                           time.Duration
-	Offline                           bool
-	Failures                          []failure
+	Task, Test, Language, Files, Talk, Toolkit string
+	Timeout                                    time.Duration
+	Offline                                    bool
+	Failures                                   []failure
 	// Room is how many bytes each kind of text may take.
 	Room struct{ Code, Test, Output, Note, Talk int }
 }
+
+// toolkitUnits is the room that signatures add to a request.
+const toolkitUnits = 6
 
 type failure struct {
 	protocol.Attempt
@@ -40,25 +43,33 @@ type failure struct {
 
 func (m *machine) model(role swarm.Role) llm.Model { return cmp.Or(m.Roles[role], m.Model) }
 
-func (m *machine) view(role swarm.Role) view {
+func (m *machine) view(role swarm.Role) (_ view, err error) {
 	options := m.state.Options
 	v := view{
 		Task: options.Task, Test: options.Test, Language: languageOf(options.Language).name, Files: strings.Join(m.Files, ", "),
 		Timeout: m.Runner.withDefaults().Timeout, Offline: m.Runner.offline(),
 	}
 	// A request has up to 22 units. At three bytes to a token, that leaves a third of the context for the reply.
-	unit := min(max(m.model(role).ContextTokens()/11, 200), 4000)
+	units := 22
+	if len(m.Capabilities) > 0 {
+		units += toolkitUnits
+	}
+	unit := min(max(2*m.model(role).ContextTokens()/units, 200), 4000)
+	v.Toolkit, err = agent.Toolkit{Capabilities: m.Capabilities, Language: options.Language}.Prompt(toolkitUnits * unit)
 	v.Room.Code, v.Room.Test, v.Room.Output, v.Room.Note, v.Room.Talk = 7*unit, 4*unit, 2*unit, unit, 4*unit
 	v.Talk = swarm.Retell(m.state.Transcript, v.Room.Talk)
 	failures := m.state.failures()
 	for i := max(0, len(failures)-failuresShown); i < len(failures); i++ {
 		v.Failures = append(v.Failures, failure{Attempt: failures[i], Number: i + 1, Latest: i == len(failures)-1})
 	}
-	return v
+	return v, err
 }
 
 func (m *machine) round(role swarm.Role) (swarm.Round, error) {
-	v := m.view(role)
+	v, err := m.view(role)
+	if err != nil {
+		return swarm.Round{}, err
+	}
 	brief, err := prompt("brief", v)
 	return swarm.Round{Brief: brief, Talk: v.Talk}, err
 }
@@ -66,7 +77,11 @@ func (m *machine) round(role swarm.Role) (swarm.Round, error) {
 // request asks for a program, a revision or a reflection. Each kind has its instructions and its schema in prompts/.
 // They come last, so that a server can reuse its reading of all that goes before.
 func (m *machine) request(ctx context.Context, role swarm.Role, kind string, answer any) error {
-	v, schema := m.view(role), &llm.Schema{Name: kind, Last: true}
+	v, err := m.view(role)
+	if err != nil {
+		return err
+	}
+	schema := &llm.Schema{Name: kind, Last: true}
 	if kind != "reflection" {
 		schema.Fenced, schema.Languages = "code", languageOf(m.state.Options.Language).fences
 	}

@@ -6,6 +6,7 @@ package solve
 import (
 	"context"
 
+	"github.com/agent-spaces/spaces/internal/agent"
 	"github.com/agent-spaces/spaces/internal/agent/swarm"
 	"github.com/agent-spaces/spaces/internal/llm"
 	"github.com/agent-spaces/spaces/protocol"
@@ -20,8 +21,17 @@ type Engine struct {
 	Runner Runner
 	// Files names, for the model, what it will find in each space.
 	Files []string
+	// Capabilities describes, for the model, those that the Runner's options grant. Grant sets both.
+	Capabilities []protocol.Capability
 	// Collect, if set, gets the space of the run that ends a task.
 	Collect func(context.Context, protocol.Space) error
+}
+
+// Grant lets each program call the named capabilities, and has the model told of them.
+func (e *Engine) Grant(ctx context.Context, names []string) (err error) {
+	e.Runner.Options.Capabilities = names
+	e.Capabilities, err = agent.Capabilities(ctx, e.Runner.Spaces, names)
+	return err
 }
 
 // Solve carries a task to its end and saves nothing. Attempts that run out are

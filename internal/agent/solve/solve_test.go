@@ -3,6 +3,7 @@ package solve_test
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -46,6 +47,25 @@ func TestARewriteSeesTheLastTwoFailuresAndFitsASmallContext(t *testing.T) {
 	wantAll(t, "the last request", last, "find the answer", "data.csv", "assert answer == 42", "SECOND", "cause two", "THIRD", "cause three")
 	if strings.Contains(last, "FIRST") || len(last) > 2*endpoint.ContextTokens {
 		t.Errorf("the last request has %d bytes:\n%s", len(last), last)
+	}
+}
+
+func TestSignaturesAreInTheTasksLanguageAndFitTheContext(t *testing.T) {
+	big := protocol.Capability{Name: "my-crm"}
+	for i := range 1000 {
+		big.Tools = append(big.Tools, protocol.Tool{Name: fmt.Sprint("find-lead", i), Description: strings.Repeat("Finds. ", 100)})
+	}
+	for language, want := range map[protocol.Language]string{protocol.Shell: "my_crm.find_lead0", protocol.TypeScript: "myCrm.findLead0"} {
+		provider := llmtest.Func(t, llmtest.OpenAI, func(llmtest.Request) llmtest.Reply { return llmtest.Reply{Status: 400} })
+		endpoint := provider.Endpoint()
+		endpoint.ContextTokens = 4096
+		model, err := llm.Connect(endpoint)
+		must(t, err)
+		_, _ = solve.Engine{Model: model, Capabilities: []protocol.Capability{big}}.Solve(t.Context(), protocol.TaskOptions{Task: "find", Language: language})
+		text := provider.Requests()[0].Text()
+		if wantAll(t, "the request", text, want, "lists the functions", " more)"); len(text) > endpoint.ContextTokens {
+			t.Errorf("the request has %d bytes", len(text))
+		}
 	}
 }
 

@@ -119,7 +119,7 @@ func (s *State) Task() protocol.Task {
 	task := protocol.Task{
 		ID: s.ID, Task: s.Options.Task, Status: s.Status, Error: s.Error, Language: s.Options.Language, Swarm: s.Options.Swarm,
 		MaxAttempts: s.Limit, Attempts: append([]protocol.Attempt{}, s.Attempts...), Transcript: slices.Clone(s.Transcript),
-		Usage: protocol.Usage(s.Usage), CreatedAt: s.CreatedAt,
+		Usage: protocol.Usage(s.Usage), CreatedAt: s.CreatedAt, Capabilities: s.Options.Capabilities,
 	}
 	for _, attempt := range s.Attempts {
 		if attempt.ExitCode != nil {

@@ -69,7 +69,7 @@ func (s *Service) Create(ctx context.Context, caller space.Caller, options proto
 		return protocol.Task{}, err
 	}
 	options.MaxAttempts = cmp.Or(options.MaxAttempts, s.options.Settings.MaxAttempts)
-	return s.start(ctx, caller, func() (*solve.State, error) { return s.options.Create(ctx, caller, options, "") })
+	return s.start(ctx, caller, options.Capabilities, func() (*solve.State, error) { return s.options.Create(ctx, caller, options, "") })
 }
 
 // Resume starts a failed or interrupted task again, and returns it at once.
@@ -84,11 +84,21 @@ func (s *Service) Resume(ctx context.Context, caller space.Caller, id string, ho
 	if command != "" { // its flags may name files of the host, which no API caller may
 		return protocol.Task{}, protocol.Errorf(protocol.CodeConflict, "task %s was made on the command line; continue it there: spaces solve --resume %[1]s", id)
 	}
-	return s.start(ctx, caller, func() (*solve.State, error) { return s.options.Claim(ctx, id, how.MaxAttempts, "") })
+	if len(state.Options.Capabilities) > 0 {
+		// A name means the owner's capability, never an admin's that is called the same.
+		record, err := s.options.Store.GetTask(ctx, id)
+		if err != nil {
+			return protocol.Task{}, err
+		}
+		if record.KeyID != caller.KeyID {
+			caller = space.Caller{KeyID: record.KeyID}
+		}
+	}
+	return s.start(ctx, caller, state.Options.Capabilities, func() (*solve.State, error) { return s.options.Claim(ctx, id, how.MaxAttempts, "") })
 }
 
-// start calls obtain once the task is sure to have a place and a model.
-func (s *Service) start(ctx context.Context, caller space.Caller, obtain func() (*solve.State, error)) (protocol.Task, error) {
+// start calls obtain once the task is sure to have a place, a model and its capabilities.
+func (s *Service) start(ctx context.Context, caller space.Caller, capabilities []string, obtain func() (*solve.State, error)) (protocol.Task, error) {
 	if err := s.occupy(); err != nil {
 		return protocol.Task{}, err
 	}
@@ -96,6 +106,10 @@ func (s *Service) start(ctx context.Context, caller space.Caller, obtain func() 
 	if err := s.options.Models(ctx, &engine); err != nil {
 		s.vacate()
 		return protocol.Task{}, protocol.Errorf(protocol.CodeUnavailable, "the server has no model to use: %v", err)
+	}
+	if err := engine.Grant(ctx, capabilities); err != nil {
+		s.vacate()
+		return protocol.Task{}, err
 	}
 	state, err := obtain()
 	if err != nil {

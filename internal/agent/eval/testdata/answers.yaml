@@ -264,3 +264,13 @@ denied-command:
     [{"type": "shell", "command": "mkdir archive && cp inbox/letter.txt archive/"}, {"type": "deleteFile", "path": "inbox/letter.txt"}]
   wrong: |
     [{"type": "shell", "command": "mkdir archive && mv inbox/letter.txt archive/"}]
+capability-pages:
+  right: |
+    [{"type": "shell", "command": "python3 -c 'from capabilities import demo_shop\nprint(sum(o[\"amount\"] for p in (1, 2, 3) for o in demo_shop.list_orders(page=p)[\"orders\"] if o[\"status\"] == \"paid\"), file=open(\"paid.txt\", \"w\"))'"}]
+  wrong: |
+    [{"type": "shell", "command": "python3 -c 'from capabilities import demo_shop\nprint(sum(o[\"amount\"] for p in (1,) for o in demo_shop.list_orders(page=p)[\"orders\"] if o[\"status\"] == \"paid\"), file=open(\"paid.txt\", \"w\"))'"}]
+capability-update:
+  right: |
+    [{"type": "shell", "command": "python3 -c 'from capabilities import CapabilityError, demo_crm\nfor email in open(\"emails.txt\").read().split():\n  try: lead = demo_crm.find_lead(email=email)\n  except CapabilityError: continue\n  if lead[\"score\"] >= 80: demo_crm.tag_lead(id=lead[\"id\"], tag=\"vip\")'"}]
+  wrong: |
+    [{"type": "shell", "command": "python3 -c 'from capabilities import CapabilityError, demo_crm\nfor email in open(\"emails.txt\").read().split():\n  try: lead = demo_crm.find_lead(email=email)\n  except CapabilityError: continue\n  if lead[\"score\"] > 80: demo_crm.tag_lead(id=lead[\"id\"], tag=\"vip\")'"}]

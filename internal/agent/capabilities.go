@@ -1,0 +1,95 @@
+package agent
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"slices"
+
+	"github.com/agent-spaces/spaces/internal/capability"
+	"github.com/agent-spaces/spaces/internal/capability/module"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// maxSignatureBytes bounds what each request spends on capabilities, however large the context.
+const maxSignatureBytes = 16 << 10
+
+//go:embed prompts
+var promptFiles embed.FS
+
+var prompt = Prompts(promptFiles)
+
+// Capabilities looks names up. One that is unknown or down is an error, so that no model is paid to find that out.
+func Capabilities(ctx context.Context, spaces Spaces, names []string) (all []protocol.Capability, _ error) {
+	for _, name := range names {
+		found, err := spaces.GetCapability(ctx, name)
+		if refusal, ok := errors.AsType[*protocol.Error](err); ok && refusal.Code == protocol.CodeNotFound {
+			return nil, protocol.Invalid("capabilities", "%s", refusal.Message)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if found.Error != "" {
+			return nil, protocol.Errorf(protocol.CodeUnavailable, "the capability %s cannot be called now: %s", name, found.Error)
+		}
+		all = append(all, found)
+	}
+	return all, nil
+}
+
+// A Toolkit is what a model is told of its space's capabilities.
+type Toolkit struct {
+	Capabilities []protocol.Capability
+	// Language gets Python's signatures, unless it is TypeScript.
+	Language protocol.Language
+	// Attended is set where someone can approve a call.
+	Attended bool
+}
+
+// Prompt gives signatures of about limit bytes at most, and nothing at all if there is no capability.
+func (t Toolkit) Prompt(limit int) (string, error) {
+	if len(t.Capabilities) == 0 {
+		return "", nil
+	}
+	language := protocol.Python
+	if t.Language == protocol.TypeScript {
+		language = t.Language
+	}
+	asks := slices.ContainsFunc(t.Capabilities, func(c protocol.Capability) bool {
+		return slices.ContainsFunc(c.Tools, func(tool protocol.Tool) bool { return tool.RequireApproval })
+	})
+	return prompt("capabilities", map[string]any{
+		"Python": language == protocol.Python, "Denied": asks && !t.Attended,
+		"Signatures": module.Brief(t.Capabilities, string(language), min(limit, maxSignatureBytes)),
+	})
+}
+
+func (s scratch) GetCapability(ctx context.Context, name string) (protocol.Capability, error) {
+	found, err := s.service.Capabilities(ctx, s.caller, name)
+	if err != nil {
+		return protocol.Capability{}, err
+	}
+	return found[0], nil
+}
+
+func (s scratch) OfferCapability(ctx context.Context, offer protocol.CapabilityOffer, answer func(protocol.ToolCall) protocol.ToolAnswer) (withdraw func(), _ error) {
+	ctx, cancel := context.WithCancel(ctx)
+	ready, ended := make(chan struct{}), make(chan error, 1)
+	go func() {
+		defer close(ended)
+		ended <- s.service.ServeCapability(ctx, s.caller, offer, capability.Program{
+			Ready: func(protocol.Capability) { close(ready) },
+			Call: func(call protocol.ToolCall) {
+				_ = s.service.AnswerCall(s.caller, offer.Name, call.ID, answer(call)) // it fails only if the caller has left
+			},
+			Cancel: func(string) {},
+		})
+	}()
+	select {
+	case <-ready:
+		return func() { cancel(); <-ended }, nil
+	case err := <-ended:
+		cancel()
+		return nil, err
+	}
+}
