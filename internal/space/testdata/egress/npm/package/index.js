@@ -1,2 +1,2 @@
 #!/usr/bin/env node
-console.log("installed");
+console.log('installed');

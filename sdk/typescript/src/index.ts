@@ -1,0 +1,53 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+
+export type { Capabilities, Offer, ServeOptions } from './capabilities.js';
+export { AgentSpaces, type Images } from './client.js';
+export { defineTool, type Tool, type ToolContext } from './define-tool.js';
+export type { ClientOptions } from './endpoint.js';
+export {
+  AgentSpacesError,
+  ApprovalRequiredError,
+  AtCapacityError,
+  ConflictError,
+  ConnectionError,
+  ForbiddenError,
+  NotFoundError,
+  OperationError,
+  PolicyDeniedError,
+  TooLargeError,
+  UnauthorizedError,
+  UnavailableError,
+  ValidationError,
+} from './errors.js';
+export type { FileContent, Files } from './files.js';
+/** Every type of the HTTP API, under its name in the OpenAPI document. */
+export type * as wire from './generated/wire.js';
+export type {
+  Capability,
+  Event,
+  FileEntry,
+  Message,
+  Operation,
+  Output,
+  PendingApproval,
+  SpaceOptions,
+} from './generated/wire.js';
+export type { Listing, ListOptions } from './listing.js';
+export type { CodeResult, ExecResult } from './outcome.js';
+export type { OutputOptions, Process, Processes } from './process.js';
+export type { AnswerOptions, Run, RunOptions, Runs, RunUpdate } from './run.js';
+export type { AuditOptions, CodeOptions, ExecOptions, Space, SpaceFilter, Spaces } from './space.js';
+export type { Task, Tasks } from './task.js';
+export {
+  type AnthropicToolResult,
+  anthropicTools,
+  type OpenAIResponsesToolResult,
+  openaiResponsesTools,
+  openaiTools,
+  runAnthropicTool,
+  runOpenAIResponsesTool,
+  runOpenAITool,
+} from './tools/providers.js';
+export type { ToolImage, ToolResult } from './tools/result.js';
+export { runTool, type ToolOptions } from './tools/run-tool.js';
+export type { CallOptions } from './transport.js';

@@ -1,0 +1,109 @@
+package sdk
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/agent-spaces/spaces/internal/api/apitest"
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/sdk/sdktest"
+)
+
+// A nodeProject is a directory in which Node's tools run.
+type nodeProject string
+
+func (p nodeProject) path(names ...string) string {
+	return filepath.Join(append([]string{string(p)}, names...)...)
+}
+
+func (p nodeProject) run(t *testing.T, env []string, program string, args ...string) string {
+	t.Helper()
+	command := exec.CommandContext(t.Context(), program, args...)
+	command.Dir, command.Env = string(p), env
+	output, err := command.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", command, err, output)
+	}
+	return string(output)
+}
+
+// packTypeScript builds the package in a copy, and returns its archive.
+func packTypeScript(t *testing.T, modules string) string {
+	source := nodeProject(t.TempDir())
+	err := os.CopyFS(source.path("src"), os.DirFS("typescript/src"))
+	for _, name := range []string{"package.json", "tsconfig.json", "README.md", "LICENSE"} {
+		text, readErr := fs.ReadFile(os.DirFS("typescript"), name)
+		err = errors.Join(err, readErr, os.WriteFile(source.path(name), text, 0o644))
+	}
+	if err = errors.Join(err, os.Symlink(modules, source.path("node_modules"))); err != nil {
+		t.Fatal(err)
+	}
+	return source.path(strings.TrimSpace(source.run(t, nil, "npm", "pack", "--offline", "--silent")))
+}
+
+func TestThePackedTypeScriptSDKWorksOnNodeAndBun(t *testing.T) {
+	modules := filepath.Join(sdktest.Tools(t), "node_modules")
+	if _, err := exec.LookPath("bun"); err != nil {
+		t.Skip("needs bun on PATH")
+	}
+	server := sdktest.Start(t)
+	project := nodeProject(t.TempDir())
+	project.run(t, nil, "npm", "install", "--prefix", ".", "--offline", "--no-audit", "--no-fund", packTypeScript(t, modules))
+	project.run(t, nil, "npm", "pkg", "set", "type=module")
+
+	err := os.CopyFS(string(project), os.DirFS("typescript/test"))
+	pages, _ := filepath.Glob("../docs/*.md") // the pattern is well formed
+	var examples []sdktest.Example
+	for _, page := range append(pages, "../README.md", "typescript/README.md") {
+		for _, example := range server.Examples(t, page, "ts") {
+			// The others are code for a space.
+			if strings.Contains(example.Code, "'@agent-spaces/sdk'") || strings.Contains(page, "typescript") {
+				examples = append(examples, example)
+				err = errors.Join(err, os.WriteFile(project.path(example.Name+".ts"), []byte(example.Code), 0o644))
+			}
+		}
+	}
+	if err != nil || len(examples) == 0 {
+		t.Fatalf("%d examples, %v", len(examples), err)
+	}
+	project.run(t, nil, filepath.Join(modules, ".bin", "tsc"), "--typeRoots", filepath.Join(modules, "@types"))
+
+	// Bun runs the examples as they are written. Node 20 needs them compiled.
+	for runtime, how := range map[string]struct {
+		test        []string
+		dir, suffix string
+	}{
+		"node": {[]string{"--test", "--test-timeout=300000"}, "built", ".js"},
+		"bun":  {[]string{"test", "--timeout=300000"}, "", ".ts"},
+	} {
+		t.Run(runtime, func(t *testing.T) {
+			t.Parallel()
+			small := apitest.Start(t, apitest.WithService(func(options *space.Options) { options.MaxSpaces = 1 }))
+			env := append(server.Env(t, runtime), "ONE_SPACE_URL="+small.URL, "ONE_SPACE_KEY="+small.AdminKey)
+			t.Log(project.run(t, env, runtime, append(how.test, project.path("built", "all.test.js"))...))
+			for _, example := range examples {
+				t.Run(example.Name, func(t *testing.T) {
+					output := project.run(t, server.Env(t, runtime+"-"+example.Name), runtime, project.path(how.dir, example.Name+how.suffix))
+					checkPrinted(t, example.Code, output)
+				})
+			}
+		})
+	}
+}
+
+// checkPrinted holds an example to its comments of the form "// prints TEXT".
+func checkPrinted(t *testing.T, code, output string) {
+	if strings.Contains(output, "success: false") {
+		t.Errorf("an operation failed:\n%s", output)
+	}
+	for line := range strings.Lines(code) {
+		if _, promised, ok := strings.Cut(line, "// prints "); ok && !strings.Contains(output, strings.TrimSpace(promised)) {
+			t.Errorf("it did not print %s, but:\n%s", strings.TrimSpace(promised), output)
+		}
+	}
+}
