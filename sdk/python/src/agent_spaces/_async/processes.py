@@ -1,0 +1,149 @@
+"""What goes on running in a space: processes and kernels."""
+
+from __future__ import annotations
+
+import base64
+import builtins
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from typing import TYPE_CHECKING, Any
+
+from .. import params, types
+from .._errors import NotFoundError
+from .._http import EVENTS, Request, segment
+from .._wire import decode, encode
+from .runtime import enterable
+from .transport import AsyncTransport
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+_LARGEST_INPUT = 1 << 20
+
+
+class AsyncProcess(types.Process):
+    """A process as last seen. As a context manager it is killed at the end."""
+
+    def __init__(
+        self, transport: AsyncTransport, parent: str, data: dict[str, Any]
+    ) -> None:
+        self._transport = transport
+        self._load(data)
+        self._path = parent + segment(self.id)
+
+    def _load(self, data: dict[str, Any]) -> Self:
+        vars(self).update(vars(decode(types.Process, data)))
+        return self
+
+    async def refresh(self) -> Self:
+        return self._load(await self._transport.call(Request("GET", self._path)))
+
+    async def read(self, offset: int = 0) -> types.ProcessOutput:
+        """Returns the output from a byte offset on, without waiting for more."""
+        request = Request("GET", self._path + "/output", query={"from": offset})
+        return decode(types.ProcessOutput, await self._transport.call(request))
+
+    async def follow(
+        self, offset: int = 0
+    ) -> AsyncGenerator[types.ProcessOutput, None]:
+        """Yields the output until the process exits, which sets `exit_code`."""
+
+        def request() -> Request:
+            path = self._path + "/output"
+            return Request("GET", path, query={"from": offset}, accept=EVENTS)
+
+        async with aclosing(self._transport.follow(request, "exit")) as messages:
+            async for name, data in messages:
+                if name == "output":
+                    offset = data["next"]
+                    yield decode(types.ProcessOutput, data)
+                elif name == "exit":
+                    self._load(data)
+
+    async def wait(self) -> Self:
+        """Waits until it exits."""
+        async for _ in self.follow(self.output_bytes):
+            pass
+        return self
+
+    async def write(self, data: str | bytes = b"", *, close: bool = False) -> None:
+        """Writes to its input, which `close` then ends."""
+        raw = data.encode() if isinstance(data, str) else data
+        for start in range(0, max(len(raw), 1), _LARGEST_INPUT):
+            end = start + _LARGEST_INPUT
+            payload = {
+                "data": base64.b64encode(raw[start:end]).decode(),
+                "encoding": "base64",
+                "close": close and end >= len(raw),
+            }
+            await self._transport.call(Request("POST", self._path + "/input", payload))
+
+    async def signal(self, name: str = "SIGTERM") -> Self:
+        """Sends a signal to its process group."""
+        request = Request("POST", self._path + "/signal", {"signal": name})
+        return self._load(await self._transport.call(request))
+
+    async def kill(self) -> None:
+        """Kills it with all that it started, and forgets it. It may be repeated."""
+        with suppress(NotFoundError):
+            self._load(await self._transport.call(Request("DELETE", self._path)))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.kill()
+
+
+class AsyncProcesses:
+    """The commands that run on their own in one space."""
+
+    def __init__(self, transport: AsyncTransport, space_path: str) -> None:
+        self._transport = transport
+        self._path = space_path + "/processes"
+
+    @enterable
+    async def start(
+        self,
+        command: str,
+        *,
+        cwd: str | None = None,
+        env: dict[str, str] | None = None,
+        pty: bool = False,
+        cols: int | None = None,
+        rows: int | None = None,
+    ) -> AsyncProcess:
+        """Starts a command that has no timeout."""
+        terminal = {"pty": pty, "cols": cols, "rows": rows}
+        options = {"command": command, "cwd": cwd, "env": env, **terminal}
+        request = Request("POST", self._path, encode(params.ProcessOptions, options))
+        data = await self._transport.call(request)
+        return AsyncProcess(self._transport, self._path, data)
+
+    async def get(self, id: str) -> AsyncProcess:
+        data = await self._transport.call(Request("GET", self._path + segment(id)))
+        return AsyncProcess(self._transport, self._path, data)
+
+    async def list(
+        self, *, status: str | None = None, limit: int | None = None
+    ) -> builtins.list[AsyncProcess]:
+        """Returns them newest first."""
+        items = await self._transport.walk(self._path, {"status": status}, limit)
+        return [AsyncProcess(self._transport, self._path, item) for item in items]
+
+
+class AsyncKernels:
+    """The kernels that `run_code` has started in one space."""
+
+    def __init__(self, transport: AsyncTransport, space_path: str) -> None:
+        self._transport = transport
+        self._path = space_path + "/kernels"
+
+    async def list(self) -> builtins.list[types.Kernel]:
+        items = await self._transport.call(Request("GET", self._path))
+        return [decode(types.Kernel, item) for item in items]
+
+    async def stop(self, context: str = "default") -> None:
+        """Ends a context's kernels, with their state and all that they started."""
+        path = self._path + segment(context)
+        await self._transport.call(Request("DELETE", path, repeatable=False))

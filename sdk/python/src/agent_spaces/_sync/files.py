@@ -1,0 +1,104 @@
+# Generated from _async/files.py by scripts/generate. Do not edit.
+# fmt: off
+# ruff: noqa
+"""A space's files."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import PurePath
+from typing import IO
+
+import httpx
+
+from .. import types
+from .._errors import invalid
+from .._http import BYTES, Request, broken, segment
+from .._wire import decode
+from .runtime import blocking
+from .transport import Transport
+
+
+class _Upload:
+    """Reads a file in pieces, from the same place for each attempt."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._start = file.tell() if file.seekable() else None
+        self._begun = False
+
+    def __iter__(self) -> Iterator[bytes]:
+        if self._start is not None:
+            self._file.seek(self._start)
+        elif self._begun:
+            raise invalid("the upload was turned away, and its source cannot seek back")
+        self._begun = True
+        while piece := blocking(self._file.read, 1 << 20):
+            if isinstance(piece, str):
+                raise TypeError('open the file in binary mode, with "rb"')
+            yield piece
+
+
+class Files:
+    """A path is relative to /workspace, or lies under /workspace, /tmp or ~."""
+
+    def __init__(self, transport: Transport, space_path: str) -> None:
+        self._transport = transport
+        self._root = space_path + "/files"
+
+    def _path(self, path: str | PurePath) -> str:
+        text = path.as_posix() if isinstance(path, PurePath) else path
+        return self._root + segment(text or ".")
+
+    def read(self, path: str | PurePath) -> str:
+        try:
+            return (self.read_bytes(path)).decode()
+        except UnicodeDecodeError:
+            raise invalid(f"{path} is not UTF-8 text; use read_bytes") from None
+
+    def read_bytes(self, path: str | PurePath) -> bytes:
+        request = Request("GET", self._path(path), accept=BYTES)
+        return (self._transport.send(request)).content
+
+    def download(self, path: str | PurePath, file: IO[bytes]) -> None:
+        """Copies a file of any size into one that is open for writing."""
+        request = Request("GET", self._path(path), accept=BYTES)
+        response = self._transport.send(request, stream=True)
+        try:
+            with closing(response):
+                for piece in response.iter_bytes():
+                    blocking(file.write, piece)
+        except httpx.RequestError as cause:
+            raise broken(self._transport.settings, cause) from cause
+
+    def write(
+        self, path: str | PurePath, content: str | bytes | IO[bytes]
+    ) -> types.WrittenFile:
+        """Replaces any file there, all or nothing, and makes parent directories."""
+        request = Request("PUT", self._path(path))
+        if isinstance(content, str):
+            request.content = content.encode()
+        elif isinstance(content, bytes | bytearray | memoryview):
+            request.content = bytes(content)
+        elif hasattr(content, "read"):
+            request.content, request.repeatable = _Upload(content), content.seekable()
+        else:
+            raise TypeError("content must be text, bytes or an open binary file")
+        return decode(types.WrittenFile, self._transport.call(request))
+
+    def list(
+        self, path: str | PurePath = ".", *, recursive: bool = False
+    ) -> builtins.list[types.FileEntry]:
+        request = Request("GET", self._path(path), query={"recursive": recursive})
+        data = self._transport.call(request)
+        if "files" not in data:
+            raise invalid(f"{path} is not a directory")
+        return decode(types.Directory, data).files
+
+    def delete(self, path: str | PurePath, *, recursive: bool = False) -> None:
+        """A directory that is not empty needs `recursive`."""
+        query = {"recursive": recursive}
+        request = Request("DELETE", self._path(path), query=query, repeatable=False)
+        self._transport.call(request)

@@ -1,0 +1,152 @@
+# Generated from _async/processes.py by scripts/generate. Do not edit.
+# fmt: off
+# ruff: noqa
+"""What goes on running in a space: processes and kernels."""
+
+from __future__ import annotations
+
+import base64
+import builtins
+from collections.abc import Generator
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, Any
+
+from .. import params, types
+from .._errors import NotFoundError
+from .._http import EVENTS, Request, segment
+from .._wire import decode, encode
+from .runtime import enterable
+from .transport import Transport
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+_LARGEST_INPUT = 1 << 20
+
+
+class Process(types.Process):
+    """A process as last seen. As a context manager it is killed at the end."""
+
+    def __init__(
+        self, transport: Transport, parent: str, data: dict[str, Any]
+    ) -> None:
+        self._transport = transport
+        self._load(data)
+        self._path = parent + segment(self.id)
+
+    def _load(self, data: dict[str, Any]) -> Self:
+        vars(self).update(vars(decode(types.Process, data)))
+        return self
+
+    def refresh(self) -> Self:
+        return self._load(self._transport.call(Request("GET", self._path)))
+
+    def read(self, offset: int = 0) -> types.ProcessOutput:
+        """Returns the output from a byte offset on, without waiting for more."""
+        request = Request("GET", self._path + "/output", query={"from": offset})
+        return decode(types.ProcessOutput, self._transport.call(request))
+
+    def follow(
+        self, offset: int = 0
+    ) -> Generator[types.ProcessOutput, None]:
+        """Yields the output until the process exits, which sets `exit_code`."""
+
+        def request() -> Request:
+            path = self._path + "/output"
+            return Request("GET", path, query={"from": offset}, accept=EVENTS)
+
+        with closing(self._transport.follow(request, "exit")) as messages:
+            for name, data in messages:
+                if name == "output":
+                    offset = data["next"]
+                    yield decode(types.ProcessOutput, data)
+                elif name == "exit":
+                    self._load(data)
+
+    def wait(self) -> Self:
+        """Waits until it exits."""
+        for _ in self.follow(self.output_bytes):
+            pass
+        return self
+
+    def write(self, data: str | bytes = b"", *, close: bool = False) -> None:
+        """Writes to its input, which `close` then ends."""
+        raw = data.encode() if isinstance(data, str) else data
+        for start in range(0, max(len(raw), 1), _LARGEST_INPUT):
+            end = start + _LARGEST_INPUT
+            payload = {
+                "data": base64.b64encode(raw[start:end]).decode(),
+                "encoding": "base64",
+                "close": close and end >= len(raw),
+            }
+            self._transport.call(Request("POST", self._path + "/input", payload))
+
+    def signal(self, name: str = "SIGTERM") -> Self:
+        """Sends a signal to its process group."""
+        request = Request("POST", self._path + "/signal", {"signal": name})
+        return self._load(self._transport.call(request))
+
+    def kill(self) -> None:
+        """Kills it with all that it started, and forgets it. It may be repeated."""
+        with suppress(NotFoundError):
+            self._load(self._transport.call(Request("DELETE", self._path)))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.kill()
+
+
+class Processes:
+    """The commands that run on their own in one space."""
+
+    def __init__(self, transport: Transport, space_path: str) -> None:
+        self._transport = transport
+        self._path = space_path + "/processes"
+
+    @enterable
+    def start(
+        self,
+        command: str,
+        *,
+        cwd: str | None = None,
+        env: dict[str, str] | None = None,
+        pty: bool = False,
+        cols: int | None = None,
+        rows: int | None = None,
+    ) -> Process:
+        """Starts a command that has no timeout."""
+        terminal = {"pty": pty, "cols": cols, "rows": rows}
+        options = {"command": command, "cwd": cwd, "env": env, **terminal}
+        request = Request("POST", self._path, encode(params.ProcessOptions, options))
+        data = self._transport.call(request)
+        return Process(self._transport, self._path, data)
+
+    def get(self, id: str) -> Process:
+        data = self._transport.call(Request("GET", self._path + segment(id)))
+        return Process(self._transport, self._path, data)
+
+    def list(
+        self, *, status: str | None = None, limit: int | None = None
+    ) -> builtins.list[Process]:
+        """Returns them newest first."""
+        items = self._transport.walk(self._path, {"status": status}, limit)
+        return [Process(self._transport, self._path, item) for item in items]
+
+
+class Kernels:
+    """The kernels that `run_code` has started in one space."""
+
+    def __init__(self, transport: Transport, space_path: str) -> None:
+        self._transport = transport
+        self._path = space_path + "/kernels"
+
+    def list(self) -> builtins.list[types.Kernel]:
+        items = self._transport.call(Request("GET", self._path))
+        return [decode(types.Kernel, item) for item in items]
+
+    def stop(self, context: str = "default") -> None:
+        """Ends a context's kernels, with their state and all that they started."""
+        path = self._path + segment(context)
+        self._transport.call(Request("DELETE", path, repeatable=False))

@@ -1,0 +1,207 @@
+# Generated from _async/runs.py by scripts/generate. Do not edit.
+# fmt: off
+# ruff: noqa
+"""Runs, their approvals and their streams."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import httpx
+
+from .. import params, types
+from .._errors import ConflictError, api_error
+from .._http import EVENTS, JSON, Request, segment
+from .._wire import decode, decode_value, encode
+from .runtime import Approver, approves, enterable, sleep
+from .transport import Transport
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+def _path(space_id: str, run_id: str) -> str:
+    return f"/spaces{segment(space_id)}/runs{segment(run_id)}"
+
+
+class Run(types.Run):
+    """A run as last seen. Each method that returns it brings it up to date."""
+
+    succeeded: bool
+    "It completed, and all its operations succeeded."
+
+    def __init__(self, transport: Transport, data: dict[str, Any]) -> None:
+        self._transport = transport
+        self._load(data)
+        self._path = _path(self.space_id, self.id)
+
+    def _load(self, data: dict[str, Any]) -> Self:
+        vars(self).update(vars(decode(types.Run, data)))
+        # From the raw events, since one of an unknown type may be the failure.
+        self.succeeded = self.status == "completed" and all(
+            event["success"] or event["type"] == "approvalRequired"
+            for event in data["events"]
+        )
+        return self
+
+    def refresh(self) -> Self:
+        return self._load(self._transport.call(Request("GET", self._path)))
+
+    def wait(self) -> Self:
+        """Waits until a run that is running ends or stops for approval."""
+        pause = 0.02
+        while self.status == "running":
+            sleep(pause := min(2 * pause, 1.0))
+            self.refresh()
+        return self
+
+    def cancel(self) -> Self:
+        """Kills the current command, and skips the operations that remain."""
+        request = Request("POST", self._path + "/cancel")
+        return self._load(self._transport.call(request))
+
+    def approve(self, reason: str | None = None) -> Self:
+        """Answers `pending_approval`, and waits until the run ends or stops again."""
+        return self._load(self._transport.call(self._answer(True, reason)))
+
+    def deny(self, reason: str | None = None) -> Self:
+        """Refuses `pending_approval`, and waits as `approve` does."""
+        return self._load(self._transport.call(self._answer(False, reason)))
+
+    @enterable
+    def stream_answer(
+        self, approved: bool, reason: str | None = None
+    ) -> RunStream:
+        """Approves or denies, and follows the rest of the run."""
+        request = self._answer(approved is True, reason)
+        return open_stream(self._transport, self.space_id, request, self.events)
+
+    def _answer(self, approved: bool, reason: str | None) -> Request:
+        if self.pending_approval is None:
+            message = (
+                f"run {self.id} was {self.status} when last seen, and asked nothing"
+            )
+            raise api_error({"code": "CONFLICT", "message": message})
+        approval = {
+            "operation_id": self.pending_approval.operation_id,
+            "decision": "approved" if approved else "denied",
+            "reason": reason,
+        }
+        payload = encode(params.Resumption, {"approval": approval})
+        return Request("POST", self._path + "/resume", payload, patient=True)
+
+
+def settle(run: Run, approver: Approver | None) -> Run:
+    """Has the approver, if there is one, answer all that the run asks."""
+    while approver and run.pending_approval:
+        approved = approves(approver, run.pending_approval)
+        try:
+            (run.approve() if approved else run.deny())
+        except ConflictError:
+            # Someone else has answered, or the caller of a tool has stopped waiting.
+            asked = run.pending_approval
+            run.refresh()
+            if run.pending_approval == asked:
+                raise
+            run.wait()
+    return run
+
+
+def _identity(event: types.Event) -> object:
+    return event.type, event.operation_id, event.timestamp
+
+
+class RunStream:
+    """Yields a run's output and events as they come. Leaving does not stop the run."""
+
+    def __init__(
+        self,
+        transport: Transport,
+        space_id: str,
+        request: Request,
+        response: httpx.Response,
+        earlier: Iterable[types.Event],
+    ) -> None:
+        self.run_id = response.headers["X-Run-Id"]
+        self._transport = transport
+        self._path = _path(space_id, self.run_id)
+        self._request = request
+        self._response = response
+        self._seen = {_identity(event) for event in earlier}
+        self._begun = False
+        self._run: Run | None = None
+
+    def __iter__(self) -> Generator[types.Output | types.Event, None]:
+        # Asked again under the same key, the server repeats the events but runs nothing.
+        first = None if self._begun or self._response.is_closed else self._response
+        self._begun = True
+        messages = self._transport.follow(lambda: self._request, "run", first)
+        with closing(messages):
+            for name, data in messages:
+                if name == "output":
+                    yield decode(types.Output, data)
+                elif name == "run":
+                    self._run = Run(self._transport, data)
+                elif name == "event":
+                    event = decode_value(types.Event, data)
+                    if event and _identity(event) not in self._seen:
+                        self._seen.add(_identity(event))
+                        yield event
+
+    def wait(self) -> Run:
+        """Leaves the stream, and returns the run once it ends or stops for approval."""
+        self.close()
+        if self._run is None:
+            data = self._transport.call(replace(self._request, accept=JSON))
+            self._run = Run(self._transport, data)
+        return self._run
+
+    def cancel(self) -> Run:
+        """Leaves the stream, and cancels the run."""
+        self.close()
+        data = self._transport.call(Request("POST", self._path + "/cancel"))
+        self._run = Run(self._transport, data)
+        return self._run
+
+    def close(self) -> None:
+        self._response.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+def open_stream(
+    transport: Transport,
+    space_id: str,
+    request: Request,
+    earlier: Iterable[types.Event] = (),
+) -> RunStream:
+    request = replace(request, accept=EVENTS)
+    response = transport.send(request, stream=True)
+    return RunStream(transport, space_id, request, response, earlier)
+
+
+class Runs:
+    """The runs of one space."""
+
+    def __init__(self, transport: Transport, space_path: str) -> None:
+        self._transport = transport
+        self._path = space_path + "/runs"
+
+    def get(self, id: str) -> Run:
+        data = self._transport.call(Request("GET", self._path + segment(id)))
+        return Run(self._transport, data)
+
+    def list(
+        self, *, status: str | None = None, limit: int | None = None
+    ) -> builtins.list[Run]:
+        """Returns them newest first."""
+        items = self._transport.walk(self._path, {"status": status}, limit)
+        return [Run(self._transport, item) for item in items]

@@ -1,0 +1,350 @@
+# Generated from sdk/openapi.json by scripts/generate. Do not edit.
+# fmt: off
+# ruff: noqa
+"""What a request holds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypedDict
+
+
+class _Approval(TypedDict):
+    decision: Literal["approved", "denied"]
+    operation_id: str
+
+
+class Approval(_Approval, total=False):
+    reason: str
+
+
+class _CapabilityOffer(TypedDict):
+    name: str
+    tools: Sequence[Tool]
+
+
+class CapabilityOffer(_CapabilityOffer, total=False):
+    description: str
+
+
+class _CodeOperation(TypedDict):
+    code: str
+    type: Literal["code"]
+
+
+class CodeOperation(_CodeOperation, total=False):
+    context: str
+    "Cells of one context share their state. It is \"default\" by default."
+    id: str
+    "Echoed as the event's operationId. Unique in its message."
+    language: str
+    "python by default, or the name or language of an installed Jupyter kernel."
+    timeout: int
+    "In milliseconds. Zero means the space's default."
+
+
+class _CreateFileOperation(TypedDict):
+    content: str
+    path: str
+    "Relative to /workspace, or under /workspace, /tmp or ~."
+    type: Literal["createFile"]
+
+
+class CreateFileOperation(_CreateFileOperation, total=False):
+    encoding: Literal["utf-8", "base64"]
+    id: str
+    "Echoed as the event's operationId. Unique in its message."
+    overwrite: bool
+
+
+class _DeleteFileOperation(TypedDict):
+    path: str
+    "Relative to /workspace, or under /workspace, /tmp or ~."
+    type: Literal["deleteFile"]
+
+
+class DeleteFileOperation(_DeleteFileOperation, total=False):
+    id: str
+    "Echoed as the event's operationId. Unique in its message."
+
+
+class _Edit(TypedDict):
+    new_content: str
+    old_content: str
+
+
+class Edit(_Edit, total=False):
+    replace_all: bool
+
+
+class _EditFileOperation(TypedDict):
+    edits: Sequence[Edit]
+    path: str
+    "Relative to /workspace, or under /workspace, /tmp or ~."
+    type: Literal["editFile"]
+
+
+class EditFileOperation(_EditFileOperation, total=False):
+    id: str
+    "Echoed as the event's operationId. Unique in its message."
+
+
+class Extension(TypedDict, total=True):
+    duration: int
+    "Seconds to add to expiresAt."
+
+
+class _FileContent(TypedDict):
+    content: str
+
+
+class FileContent(_FileContent, total=False):
+    encoding: Literal["utf-8", "base64"]
+
+
+class FilesystemPolicy(TypedDict, total=False):
+    allowed_paths: Sequence[str]
+    "As in .gitignore. [\"*\"] allows all."
+    blocked_paths: Sequence[str]
+    "As in .gitignore."
+    enabled: bool
+    max_file_size: int
+    "In bytes."
+    read_only: bool
+    "Mounts the workspace read-only, and so binds programs too."
+
+
+class ForkOptions(TypedDict, total=False):
+    description: str
+    env: dict[str, str]
+    metadata: dict[str, Any]
+    name: str
+    ttl_seconds: int
+    "12 hours by default. Zero means that the space never expires."
+
+
+class Limits(TypedDict, total=False):
+    cpus: float
+    disk_mb: int
+    memory_mb: int
+    processes: int
+
+
+class _Message(TypedDict):
+    operations: Sequence[Operation]
+
+
+class Message(_Message, total=False):
+    protocol_version: Literal["1.0"]
+    stop_on_error: bool
+    "End the run at the first operation that does not succeed."
+
+
+class _MessageOperation(TypedDict):
+    content: str
+    type: Literal["message"]
+
+
+class MessageOperation(_MessageOperation, total=False):
+    id: str
+    "Echoed as the event's operationId. Unique in its message."
+
+
+class NetworkPolicy(TypedDict, total=False):
+    allowed_domains: Sequence[str]
+    blocked_domains: Sequence[str]
+    enabled: bool
+    "True by default when allowedDomains is given."
+
+
+class _OneShot(TypedDict):
+    operations: Sequence[Operation]
+
+
+class OneShot(_OneShot, total=False):
+    id: str
+    "Echoed as the run's inputId."
+    protocol_version: Literal["1.0"]
+    space: SpaceOptions
+    stop_on_error: bool
+    "End the run at the first operation that does not succeed."
+
+
+class PolicyOverrides(TypedDict, total=False):
+    filesystem: FilesystemPolicy
+    network: NetworkPolicy
+    shell: ShellPolicy
+
+
+class _PreviewOptions(TypedDict):
+    port: int
+
+
+class PreviewOptions(_PreviewOptions, total=False):
+    ttl_seconds: int
+    "How long the URL works; an hour by default."
+
+
+class ProcessInput(TypedDict, total=False):
+    close: bool
+    "End the input after the data. On a terminal it types Ctrl-D."
+    data: str
+    encoding: Literal["utf-8", "base64"]
+
+
+class _ProcessOptions(TypedDict):
+    command: str
+
+
+class ProcessOptions(_ProcessOptions, total=False):
+    cols: int
+    cwd: str
+    env: dict[str, str]
+    pty: bool
+    "Run it on a terminal."
+    rows: int
+
+
+class ProcessSignal(TypedDict, total=True):
+    signal: str
+    "A name such as SIGTERM or INT."
+
+
+class _ReadFileOperation(TypedDict):
+    path: str
+    "Relative to /workspace, or under /workspace, /tmp or ~."
+    type: Literal["readFile"]
+
+
+class ReadFileOperation(_ReadFileOperation, total=False):
+    encoding: Literal["utf-8", "base64"]
+    id: str
+    "Echoed as the event's operationId. Unique in its message."
+
+
+class Resumption(TypedDict, total=True):
+    approval: Approval
+
+
+class _ShellOperation(TypedDict):
+    command: str
+    type: Literal["shell"]
+
+
+class ShellOperation(_ShellOperation, total=False):
+    cwd: str
+    env: dict[str, str]
+    id: str
+    "Echoed as the event's operationId. Unique in its message."
+    stdin: str
+    timeout: int
+    "In milliseconds. Zero means the space's default."
+
+
+class ShellPolicy(TypedDict, total=False):
+    allowed_commands: Sequence[str]
+    "Patterns. [\"*\"] allows all."
+    approval_required: Sequence[str]
+    blocked_patterns: Sequence[str]
+    enabled: bool
+    max_timeout: int
+    "In milliseconds."
+    timeout: int
+    "An operation's default, in milliseconds."
+
+
+class SnapshotOptions(TypedDict, total=True):
+    name: str
+    "Up to 128 letters, digits and . _ - / :, beginning with a letter or a digit."
+
+
+class SpaceOptions(TypedDict, total=False):
+    capabilities: Sequence[str]
+    "The names of those that code in the space may import and call."
+    description: str
+    env: dict[str, str]
+    image: str
+    "The name of an image, or of one of the key's snapshots."
+    limits: Limits
+    metadata: dict[str, Any]
+    name: str
+    policy: str
+    "restrictive, standard (the default), permissive, or one that the server's configuration names."
+    policy_overrides: PolicyOverrides
+    ttl_seconds: int
+    "12 hours by default. Zero means that the space never expires."
+    user: Literal["agent", "root"]
+    "By default that of the snapshot, if the image is one, and else agent."
+    volumes: Sequence[str | Volume]
+
+
+class SpaceUpdate(TypedDict, total=False):
+    description: str
+    limits: Limits
+    metadata: dict[str, Any]
+    name: str
+    policy_overrides: PolicyOverrides
+
+
+class _TaskOptions(TypedDict):
+    task: str
+    "The job, in plain words."
+
+
+class TaskOptions(_TaskOptions, total=False):
+    capabilities: Sequence[str]
+    "The names of those that the program may import and call."
+    language: Literal["python", "typescript", "shell"]
+    "python by default."
+    max_attempts: int
+    "The most programs to write. Zero means the server's default."
+    swarm: bool
+    "Have an Architect plan, and a Critic and Security review each program."
+    test: str
+    "Code in the task's language that runs after the program, in its namespace."
+
+
+class TaskResumption(TypedDict, total=False):
+    max_attempts: int
+    "The most attempts from here on. By default those that are left or, if none is, as many again."
+
+
+class _Tool(TypedDict):
+    name: str
+
+
+class Tool(_Tool, total=False):
+    description: str
+    input_schema: Any
+    "A JSON Schema for the arguments. By default any object."
+    output_schema: Any
+    "A JSON Schema for the result."
+    require_approval: bool
+
+
+class ToolAnswer(TypedDict, total=False):
+    error: str
+    result: Any
+
+
+class _ToolUse(TypedDict):
+    name: str
+
+
+class ToolUse(_ToolUse, total=False):
+    arguments: Any
+    "An object, or its JSON text."
+
+
+class _Volume(TypedDict):
+    name: str
+
+
+class Volume(_Volume, total=False):
+    path: str
+    "Where it appears in the space; /mnt/NAME by default. A relative path starts from /workspace."
+    read_only: bool
+    "False cannot lift what the configuration or the policy imposes."
+
+
+Operation = MessageOperation | CreateFileOperation | ReadFileOperation | EditFileOperation | DeleteFileOperation | ShellOperation | CodeOperation

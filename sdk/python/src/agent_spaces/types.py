@@ -1,0 +1,566 @@
+# Generated from sdk/openapi.json by scripts/generate. Do not edit.
+# fmt: off
+# ruff: noqa
+"""What a server answers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+
+@dataclass(kw_only=True)
+class ApprovalRequiredEvent:
+    details: dict[str, Any]
+    error: str = ""
+    "Why the operation could not be carried out. Its results are then left out."
+    operation_id: str = ""
+    operation_type: str
+    reason: str
+    success: bool
+    timestamp: datetime
+    type: Literal["approvalRequired"]
+
+
+@dataclass(kw_only=True)
+class Attempt:
+    code: str
+    duration_ms: int
+    exit_code: int | None
+    "Null for a program that has not run."
+    problem: str = ""
+    "Why the attempt failed, in words."
+    reflection: str = ""
+    "The model's account of the failure."
+    stderr: str
+    stdout: str
+
+
+@dataclass(kw_only=True)
+class AuditEntry:
+    action: str
+    "An operation's type, or what a route or a program did."
+    address: str = ""
+    key_id: str = ""
+    "The API key that answered an approval or changed the policy."
+    kind: Literal["decision", "approval", "connection", "policy", "capability"]
+    operation_id: str = ""
+    outcome: Literal["allowed", "denied", "asked", "approved", "failed"]
+    reason: str = ""
+    repeats: int | None = None
+    "How many like entries this one also stands for."
+    rule: str = ""
+    run_id: str = ""
+    target: str = ""
+    "The command, the path or the host."
+    timestamp: datetime
+
+
+@dataclass(kw_only=True)
+class Capability:
+    declarations: Declarations
+    description: str = ""
+    error: str = ""
+    "Why it cannot be called now."
+    name: str
+    source: Literal["builtin", "mcp", "program"]
+    tools: list[Tool]
+
+
+@dataclass(kw_only=True)
+class CodeEvent:
+    blocked_hosts: list[str] = field(default_factory=list)
+    "The hosts that the space was kept from while the operation ran."
+    duration_ms: int | None = None
+    error: str = ""
+    "Why the operation could not be carried out. Its results are then left out."
+    exception: CellException | None = None
+    kernel: str = ""
+    "ipykernel, builtin or the name of a kernelspec."
+    kernel_restarted: bool = False
+    "The context's state was lost, during this cell or since the last."
+    operation_id: str = ""
+    out_of_memory: bool = False
+    results: list[dict[str, Any]] = field(default_factory=list)
+    "What the cell displayed and its last value, each by MIME type."
+    stderr: str = ""
+    stderr_base64: str = ""
+    stdout: str = ""
+    stdout_base64: str = ""
+    success: bool
+    timed_out: bool = False
+    timestamp: datetime
+    truncated: bool = False
+    type: Literal["code"]
+
+
+@dataclass(kw_only=True)
+class CreateFileEvent:
+    bytes_written: int | None = None
+    error: str = ""
+    "Why the operation could not be carried out. Its results are then left out."
+    operation_id: str = ""
+    path: str
+    success: bool
+    timestamp: datetime
+    type: Literal["createFile"]
+
+
+@dataclass(kw_only=True)
+class Declarations:
+    python: str
+    typescript: str
+
+
+@dataclass(kw_only=True)
+class DeleteFileEvent:
+    error: str = ""
+    "Why the operation could not be carried out. Its results are then left out."
+    operation_id: str = ""
+    path: str
+    success: bool
+    timestamp: datetime
+    type: Literal["deleteFile"]
+
+
+@dataclass(kw_only=True)
+class DeletedFile:
+    deleted: bool
+    path: str
+
+
+@dataclass(kw_only=True)
+class DeletedImage:
+    deleted: bool
+    name: str
+
+
+@dataclass(kw_only=True)
+class DestroyedSpace:
+    destroyed_at: datetime
+    id: str
+    status: Literal["destroyed"]
+
+
+@dataclass(kw_only=True)
+class Directory:
+    files: list[FileEntry]
+    path: str
+
+
+@dataclass(kw_only=True)
+class EditFileEvent:
+    edits_applied: int | None = None
+    error: str = ""
+    "Why the operation could not be carried out. Its results are then left out."
+    operation_id: str = ""
+    path: str
+    success: bool
+    timestamp: datetime
+    type: Literal["editFile"]
+
+
+@dataclass(kw_only=True)
+class ErrorBody:
+    code: str
+    details: dict[str, Any] = field(default_factory=dict)
+    message: str
+
+
+@dataclass(kw_only=True)
+class ErrorEvent:
+    category: Literal["validation", "policy", "execution", "timeout", "system"]
+    error: str = ""
+    "Why the operation could not be carried out. Its results are then left out."
+    message: str
+    operation_id: str = ""
+    success: bool
+    timestamp: datetime
+    type: Literal["error"]
+
+
+@dataclass(kw_only=True)
+class CellException:
+    name: str
+    "KernelDied if the kernel ended."
+    traceback: str
+    value: str
+
+
+@dataclass(kw_only=True)
+class Failure:
+    error: ErrorBody
+    meta: Meta
+
+
+@dataclass(kw_only=True)
+class File:
+    content: str
+    encoding: Literal["utf-8", "base64"]
+    path: str
+    size: int
+
+
+@dataclass(kw_only=True)
+class FileEntry:
+    modified_at: datetime
+    name: str
+    path: str
+    size: int
+    type: Literal["file", "directory", "symlink"]
+
+
+@dataclass(kw_only=True)
+class FilesystemPolicy:
+    allowed_paths: list[str] | None = None
+    "As in .gitignore. [\"*\"] allows all."
+    blocked_paths: list[str] | None = None
+    "As in .gitignore."
+    enabled: bool | None = None
+    max_file_size: int | None = None
+    "In bytes."
+    read_only: bool | None = None
+    "Mounts the workspace read-only, and so binds programs too."
+
+
+@dataclass(kw_only=True)
+class Health:
+    status: Literal["ok", "ready"]
+
+
+@dataclass(kw_only=True)
+class Image:
+    created_at: datetime | None = None
+    key_id: str = ""
+    "The API key that a snapshot belongs to."
+    kind: Literal["image", "snapshot"]
+    name: str
+    size: int
+    "In bytes. A snapshot's counts only what was written on top of its image."
+
+
+@dataclass(kw_only=True)
+class Kernel:
+    context: str
+    kernel: str
+    "ipykernel, builtin or the name of a kernelspec."
+    language: str
+    started_at: datetime
+    status: Literal["idle", "busy"]
+
+
+@dataclass(kw_only=True)
+class Limits:
+    cpus: float | None = None
+    disk_mb: int | None = None
+    memory_mb: int | None = None
+    processes: int | None = None
+
+
+@dataclass(kw_only=True)
+class MessageEvent:
+    error: str = ""
+    "Why the operation could not be carried out. Its results are then left out."
+    operation_id: str = ""
+    success: bool
+    timestamp: datetime
+    type: Literal["message"]
+
+
+@dataclass(kw_only=True)
+class Meta:
+    has_more: bool = False
+    "In a list: whether another page follows."
+    request_id: str
+
+
+@dataclass(kw_only=True)
+class NetworkPolicy:
+    allowed_domains: list[str] | None = None
+    blocked_domains: list[str] | None = None
+    enabled: bool | None = None
+    "True by default when allowedDomains is given."
+
+
+@dataclass(kw_only=True)
+class Output:
+    data: str
+    data_base64: str = ""
+    operation_id: str
+    stream: Literal["stdout", "stderr"]
+
+
+@dataclass(kw_only=True)
+class PendingApproval:
+    details: dict[str, Any]
+    operation_id: str
+    operation_type: str
+    reason: str
+
+
+@dataclass(kw_only=True)
+class PolicyDeniedEvent:
+    error: str = ""
+    "Why the operation could not be carried out. Its results are then left out."
+    operation_id: str = ""
+    operation_type: str
+    reason: str
+    rule: str
+    "The policy's field that decided, such as shell.blockedPatterns."
+    success: bool
+    suggestion: str = ""
+    timestamp: datetime
+    type: Literal["policyDenied"]
+
+
+@dataclass(kw_only=True)
+class PolicyOverrides:
+    filesystem: FilesystemPolicy | None = None
+    network: NetworkPolicy | None = None
+    shell: ShellPolicy | None = None
+
+
+@dataclass(kw_only=True)
+class Preview:
+    expires_at: datetime
+    port: int
+    url: str
+    "Whoever has it reaches the port, with no API key."
+
+
+@dataclass(kw_only=True)
+class Process:
+    command: str
+    "Its first 1,024 bytes."
+    ended_at: datetime | None = None
+    exit_code: int | None = None
+    "128+n after signal n."
+    id: str
+    out_of_memory: bool = False
+    output_bytes: int
+    "How much it has printed: the offset of its next byte."
+    pty: bool
+    started_at: datetime
+    status: Literal["running", "exited"]
+
+
+@dataclass(kw_only=True)
+class ProcessOutput:
+    dropped: int
+    "How many bytes before this piece were no longer kept."
+    exit_code: int | None = None
+    "Set by a read, not in a stream, when no more output will come."
+    next: int
+    "The offset, in bytes, to read from next."
+    output: str
+    output_base64: str = ""
+    "The exact bytes, if they are not UTF-8."
+
+
+@dataclass(kw_only=True)
+class ReadFileEvent:
+    content: str = ""
+    encoding: Literal["utf-8", "base64"] | None = None
+    error: str = ""
+    "Why the operation could not be carried out. Its results are then left out."
+    operation_id: str = ""
+    path: str
+    size: int | None = None
+    success: bool
+    timestamp: datetime
+    type: Literal["readFile"]
+
+
+@dataclass(kw_only=True)
+class Remark:
+    attempt: int
+    "Counted from 1."
+    blocks: bool = False
+    "The reviewer objects to the program, or vetoes it."
+    role: Literal["architect", "coder", "critic", "security", "space"]
+    "space reports what happened when code ran."
+    test: str = ""
+    "The Critic's cases."
+    text: str
+
+
+@dataclass(kw_only=True)
+class Run:
+    completed_at: datetime | None = None
+    events: list[Event]
+    id: str
+    input_id: str = ""
+    pending_approval: PendingApproval | None = None
+    protocol_version: str
+    space_id: str
+    started_at: datetime
+    status: Literal["running", "completed", "awaiting_approval", "cancelled", "error"]
+
+
+@dataclass(kw_only=True)
+class ShellEvent:
+    blocked_hosts: list[str] = field(default_factory=list)
+    "The hosts that the space was kept from while the operation ran."
+    command: str
+    disk_full: bool = False
+    duration_ms: int | None = None
+    error: str = ""
+    "Why the operation could not be carried out. Its results are then left out."
+    exit_code: int | None = None
+    operation_id: str = ""
+    out_of_memory: bool = False
+    stderr: str = ""
+    stderr_base64: str = ""
+    stdout: str = ""
+    stdout_base64: str = ""
+    success: bool
+    timed_out: bool = False
+    timestamp: datetime
+    truncated: bool = False
+    type: Literal["shell"]
+
+
+@dataclass(kw_only=True)
+class ShellPolicy:
+    allowed_commands: list[str] | None = None
+    "Patterns. [\"*\"] allows all."
+    approval_required: list[str] | None = None
+    blocked_patterns: list[str] | None = None
+    enabled: bool | None = None
+    max_timeout: int | None = None
+    "In milliseconds."
+    timeout: int | None = None
+    "An operation's default, in milliseconds."
+
+
+@dataclass(kw_only=True)
+class Space:
+    capabilities: list[str]
+    created_at: datetime
+    description: str = ""
+    destroyed_at: datetime | None = None
+    expires_at: datetime | None
+    id: str
+    image: str
+    limits: Limits
+    max_timeout: int | None = None
+    "The most that an operation may ask for now, in milliseconds."
+    metadata: dict[str, Any]
+    name: str
+    policy: str
+    policy_overrides: PolicyOverrides | None = None
+    status: Literal["creating", "ready", "running", "paused", "destroyed"]
+    user: Literal["agent", "root"]
+    volumes: list[Volume] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class StoppedKernel:
+    context: str
+    stopped: bool
+
+
+@dataclass(kw_only=True)
+class Task:
+    attempts: list[Attempt]
+    capabilities: list[str] = field(default_factory=list)
+    code: str
+    "The last program that ran."
+    created_at: datetime
+    error: str = ""
+    "Why the task failed."
+    id: str
+    language: Literal["python", "typescript", "shell"]
+    max_attempts: int
+    status: Literal["running", "verified", "ran", "failed", "interrupted", "cancelled"]
+    stdout: str
+    "What that program printed."
+    swarm: bool
+    task: str
+    transcript: list[Remark] = field(default_factory=list)
+    "What the members of a swarm said to each other."
+    usage: Usage
+
+
+@dataclass(kw_only=True)
+class TaskEvent:
+    attempt: int
+    "Counted from 1."
+    remark: Remark | None = None
+    result: Attempt | None = None
+    text: str = ""
+    "The program, or the reflection."
+    timestamp: datetime
+    type: Literal["code", "result", "reflection", "remark"]
+
+
+@dataclass(kw_only=True)
+class Tool:
+    description: str | None = None
+    input_schema: Any | None = None
+    "A JSON Schema for the arguments. By default any object."
+    name: str
+    output_schema: Any | None = None
+    "A JSON Schema for the result."
+    require_approval: bool | None = None
+
+
+@dataclass(kw_only=True)
+class ToolCall:
+    arguments: Any
+    id: str
+    space_id: str
+    tool: str
+
+
+@dataclass(kw_only=True)
+class ToolCallID:
+    id: str
+
+
+@dataclass(kw_only=True)
+class ToolImage:
+    data: str
+    "In base64."
+    mime_type: str
+
+
+@dataclass(kw_only=True)
+class ToolResult:
+    failed: bool
+    images: list[ToolImage] = field(default_factory=list)
+    text: str
+
+
+@dataclass(kw_only=True)
+class Usage:
+    cached_tokens: int
+    calls: int
+    input_tokens: int
+    "Cached ones included."
+    output_tokens: int
+
+
+@dataclass(kw_only=True)
+class Volume:
+    name: str
+    path: str | None = None
+    "Where it appears in the space; /mnt/NAME by default. A relative path starts from /workspace."
+    read_only: bool | None = None
+    "False cannot lift what the configuration or the policy imposes."
+
+
+@dataclass(kw_only=True)
+class WrittenFile:
+    path: str
+    size: int
+    "For an archive, the size of all its files."
+
+
+@dataclass(kw_only=True)
+class WrittenInput:
+    bytes_written: int
+
+
+Event = MessageEvent | CreateFileEvent | ReadFileEvent | EditFileEvent | DeleteFileEvent | ShellEvent | CodeEvent | PolicyDeniedEvent | ApprovalRequiredEvent | ErrorEvent
