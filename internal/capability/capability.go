@@ -18,8 +18,8 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
+// The bounds on a call and on its result, as JSON.
 const (
-	// MaxCallBytes bounds a call, and MaxResultBytes its result, as JSON.
 	MaxCallBytes   = 8 << 20
 	MaxResultBytes = 16 << 20
 )

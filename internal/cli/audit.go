@@ -22,7 +22,7 @@ func (a *app) auditCommand() *cobra.Command {
 		Example: "  spaces audit $id --kind connection --status denied",
 		Args:    takes(1, 1),
 	}
-	kind := command.Flags().String("kind", "", "only entries of this `kind`: decision, approval, connection or policy")
+	kind := command.Flags().String("kind", "", "only entries of this `kind`: decision, approval, connection, capability or policy")
 	outcome := command.Flags().String("status", "", "only entries with this `outcome`: allowed, denied, asked, approved or failed")
 	var limit int
 	parsedFlag(command.Flags(), &limit, config.ParseCount, "limit", "show at most this `number` of entries (default: all)")

@@ -1,8 +1,8 @@
 package guest
 
 import (
+	"bytes"
 	"context"
-	"io"
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/guest/wire"
@@ -13,42 +13,58 @@ func (c *Client) InstallModules(ctx context.Context, files map[string][]byte) er
 	return c.ask(ctx, wire.Request{Method: wire.InstallModules, Modules: files}, nil)
 }
 
-// ToolCalls returns the handler of wire.CallTool. answer gets a hostile socket
-// and line, the latter cut after one byte more than limit, and its context ends
-// if the program hangs up. The handler holds wire.MaxToolCalls lines at most.
-func ToolCalls(limit int64, answer func(ctx context.Context, socket string, line []byte) []byte) Handler {
+type toolCall struct {
+	socket string
+	line   []byte
+}
+
+// ToolCalls returns the handler of wire.CallTools, which answers wire.MaxToolCalls
+// at once. answer gets a hostile socket and line, the latter cut after one byte more
+// than limit, and returns a line. Its context ends if the program hangs up.
+func ToolCalls(limit int, answer func(ctx context.Context, socket string, line []byte) []byte) Handler {
 	slots := make(chan struct{}, wire.MaxToolCalls)
-	return func(ctx context.Context, request wire.Request, stream *wire.Stream) (any, error) {
+	return func(ctx context.Context, _ wire.Request, stream *wire.Stream) (any, error) {
 		select {
 		case slots <- struct{}{}:
 			defer func() { <-slots }()
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}
-		overdue := time.AfterFunc(requestPatience, func() { _ = stream.Close() })
-		defer overdue.Stop()
-		line, err := io.ReadAll(io.LimitReader(stream.Reader(), limit+1))
-		if err != nil {
-			return nil, err
-		}
-		overdue.Stop()
-
 		ctx, hangUp := context.WithCancel(ctx)
 		defer hangUp()
-		closed := make(chan struct{})
+		calls := make(chan toolCall)
 		go func() {
-			defer close(closed)
+			defer close(calls)
 			defer hangUp()
-			for err := error(nil); err == nil; {
-				_, _, err = stream.Receive()
+			for call, ok := readToolCall(stream, limit); ok; call, ok = readToolCall(stream, limit) {
+				calls <- call
 			}
 		}()
-		reply := answer(ctx, request.Socket, line)
-		overdue.Reset(requestPatience)
-		if _, err = stream.Writer(wire.KindData).Write(reply); err == nil {
-			err = stream.Send(wire.KindEnd, nil)
+		// The guest has this long to take an answer, and to send the next call or hang up.
+		overdue := time.AfterFunc(requestPatience, func() { _ = stream.Close() })
+		defer overdue.Stop()
+		for call := range calls {
+			overdue.Stop()
+			reply := answer(ctx, call.socket, call.line)
+			overdue.Reset(requestPatience)
+			_, _ = stream.Writer(wire.KindData).Write(reply) // the reader sees a broken stream too
 		}
-		<-closed // a stream must have one reader at a time
-		return nil, err
+		return nil, nil
 	}
+}
+
+func readToolCall(stream *wire.Stream, limit int) (call toolCall, ok bool) {
+	for first, last := true, false; !last; first = false {
+		kind, piece, err := stream.Receive()
+		if err != nil || kind != wire.KindData {
+			return toolCall{}, false
+		}
+		piece, last = bytes.CutSuffix(piece, []byte("\n"))
+		if first {
+			socket, rest, _ := bytes.Cut(piece, []byte(" "))
+			call.socket, piece = string(socket), rest
+		}
+		call.line = append(call.line, piece[:min(len(piece), limit+1-len(call.line))]...)
+	}
+	return call, true
 }

@@ -25,7 +25,7 @@ type toolCall struct {
 func (sp *space) handlers() guest.Handlers {
 	handlers := sp.gate.Handlers()
 	if len(sp.grants()) > 0 {
-		handlers[wire.CallTool] = guest.ToolCalls(capability.MaxCallBytes, sp.answerToolCall)
+		handlers[wire.CallTools] = guest.ToolCalls(capability.MaxCallBytes, sp.answerToolCall)
 	}
 	return handlers
 }

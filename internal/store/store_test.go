@@ -211,7 +211,7 @@ func TestNoStatementScansOrSortsHistory(t *testing.T) {
 		if !slices.ContainsFunc(growing, func(table string) bool { return strings.Contains(text, table) }) {
 			continue
 		}
-		rows, err := s.writer.Query("EXPLAIN QUERY PLAN "+text, make([]any, 15)...)
+		rows, err := s.writer.Query("EXPLAIN QUERY PLAN "+text, make([]any, 16)...)
 		check(t, err)
 		for rows.Next() {
 			var step string

@@ -3,8 +3,9 @@ package wire
 const (
 	// InstallModules makes a request's Modules all that is under ModuleDir, sockets aside.
 	InstallModules Method = "install-modules"
-	// CallTool is a guest's call to the host: Socket, a line from a program → a line for it.
-	CallTool Method = "call-tool"
+	// CallTools is a guest's call to the host. Its data is, in turn, a socket's path with
+	// a space and a program's line, and a line for that program. A line ends its frame.
+	CallTools Method = "call-tools"
 )
 
 const (

@@ -42,7 +42,6 @@ type Request struct {
 	Cell      *Cell             `json:",omitempty"`
 	Target    *Target           `json:",omitempty"`
 	Modules   map[string][]byte `json:",omitempty"`
-	Socket    string            `json:",omitempty"`
 }
 
 // A Command is a program to run. It has either Script or Argv.

@@ -37,4 +37,5 @@ WHERE space_id = $1 AND status = 'awaiting_approval' AND status <> 'completed'
 -- name: RunsWaitingInFlight
 SELECT id, space_id, key_id, owner_id, input_id, status, protocol_version, started_at, completed_at
 FROM runs
-WHERE id IN (SELECT run_id FROM waiting_runs WHERE in_flight = 1);
+WHERE status = 'awaiting_approval' AND status <> 'completed'
+  AND EXISTS (SELECT 1 FROM waiting_runs WHERE run_id = runs.id AND in_flight = 1);
