@@ -47,6 +47,7 @@ func TestBenchmarksRunAndRefuseWrongResults(t *testing.T) {
 		{name: "sound problems", pattern: "humaneval", data: "testdata/sound.jsonl", wantOutput: "all 2 reference solutions passed"},
 		{name: "a warm cell", pattern: "kernel", wantOutput: "at most 1.5x", module: "jupyter_client"},
 		{name: "a download", pattern: "egress", wantOutput: "in a space, proxy"},
+		{name: "a call of a capability", pattern: "capability", wantOutput: "under 1 ms more", needs: "SPACES_TEST_TOOLS"},
 		{name: "an image", pattern: "^image", wantOutput: "at most 1.3x", needs: "SPACES_TEST_ROOTFS"},
 		{name: "a snapshot", pattern: "^snapshot", wantOutput: "200 MB snapshot"},
 		{name: "a command on Docker", pattern: "docker-command", wantOutput: "at most 0.1x", needs: "SPACES_TEST_DOCKER_HOST"},

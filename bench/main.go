@@ -28,6 +28,7 @@ var benchmarks = []benchmark{
 	{"humaneval", humanEval},
 	{"kernel", kernelCell},
 	{"egress", egressDownload},
+	{"capability", capabilityCall},
 	{"policy", policyDecision},
 	{"image", imageStart},
 	{"snapshot", snapshotStart},

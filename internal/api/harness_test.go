@@ -169,7 +169,7 @@ func (u user) stream(path, body string, headers ...string) events {
 	response := u.open("POST "+path, body, append(headers, "Accept", "text/event-stream")...)
 	u.Cleanup(func() { response.Body.Close() })
 	want := http.StatusCreated
-	if strings.HasSuffix(path, "/resume") {
+	if strings.HasSuffix(path, "/resume") || path == "/v1/capabilities" {
 		want = http.StatusOK
 	}
 	if response.StatusCode != want || response.Header.Get("Content-Type") != "text/event-stream" {

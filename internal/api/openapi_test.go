@@ -65,7 +65,7 @@ func (s *spec) check(t *testing.T, response *http.Response, body []byte) {
 	t.Helper()
 	request := response.Request
 	for path, methods := range s.Paths {
-		pattern := placeholder.ReplaceAllString(strings.NewReplacer("/{path}", "(/.*)?", "/{name}", "(/.*)?").Replace(path), "[^/]+")
+		pattern := placeholder.ReplaceAllString(strings.NewReplacer("/{path}", "(/.*)?", "/{name}", "/.+").Replace(path), "[^/]+")
 		operation, ok := methods[strings.ToLower(request.Method)]
 		if !ok || !regexp.MustCompile("^"+pattern+"/?$").MatchString(request.URL.EscapedPath()) {
 			continue
@@ -102,6 +102,7 @@ func TestTheDocumentCoversEveryRouteAndSaysWhichNeedAKey(t *testing.T) {
 	slices.Sort(got)
 	want := []string{
 		"/health GET 200", "/health/ready GET 200", "/metrics GET 401",
+		"/v1/capabilities GET 401", "/v1/capabilities POST 401", "/v1/capabilities/{name} GET 401", "/v1/capabilities/{name}/calls/{call} POST 401",
 		"/v1/docs GET 200", "/v1/docs/{asset} GET 200", "/v1/images GET 401", "/v1/images/{name} DELETE 401",
 		"/v1/openapi.json GET 200", "/v1/runs POST 401",
 		"/v1/spaces GET 401", "/v1/spaces POST 401",
@@ -117,9 +118,9 @@ func TestTheDocumentCoversEveryRouteAndSaysWhichNeedAKey(t *testing.T) {
 		"/v1/spaces/{id}/processes/{process}/output GET 401", "/v1/spaces/{id}/processes/{process}/signal POST 401",
 		"/v1/spaces/{id}/runs GET 401", "/v1/spaces/{id}/runs POST 401",
 		"/v1/spaces/{id}/runs/{run} GET 401", "/v1/spaces/{id}/runs/{run}/cancel POST 401", "/v1/spaces/{id}/runs/{run}/resume POST 401",
-		"/v1/spaces/{id}/snapshots POST 401",
+		"/v1/spaces/{id}/snapshots POST 401", "/v1/spaces/{id}/tools POST 401",
 		"/v1/tasks GET 401", "/v1/tasks POST 401", "/v1/tasks/{id} GET 401",
-		"/v1/tasks/{id}/cancel POST 401", "/v1/tasks/{id}/events GET 401", "/v1/tasks/{id}/resume POST 401",
+		"/v1/tasks/{id}/cancel POST 401", "/v1/tasks/{id}/events GET 401", "/v1/tasks/{id}/resume POST 401", "/v1/tools GET 401",
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got\n%s", strings.Join(got, "\n"))

@@ -64,6 +64,7 @@ func Run(t *testing.T, open Constructor) {
 	t.Run("Policy", s.policy)
 	t.Run("Isolation", s.isolation)
 	t.Run("Egress", s.egress)
+	t.Run("Capabilities", s.capabilities)
 	t.Run("Ports", s.ports)
 	t.Run("Limits", s.limits)
 	t.Run("Lifecycle", s.lifecycle)
