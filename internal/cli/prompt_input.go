@@ -17,15 +17,15 @@ func (s *sharedInput) Read(p []byte) (int, error) {
 	s.flowing.Store(true)
 	for {
 		n, err := s.source.Read(p)
-		question := s.question.Load()
-		if question == nil {
+		if question := s.question.Load(); question != nil {
+			taken, _ := question.Write(p[:n]) // what a question leaves unread is the command's
+			if n = copy(p, p[taken:n]); err != nil {
+				_ = question.Close()
+			}
+		}
+		if n > 0 || err != nil {
 			s.flowing.Store(err == nil)
 			return n, err
-		}
-		if _, _ = question.Write(p[:n]); err != nil { // a question that has ended takes no more
-			s.flowing.Store(false)
-			_ = question.Close()
-			return 0, err
 		}
 	}
 }
