@@ -11,14 +11,14 @@ import (
 // ModelTools are the tools that a model can use in a space.
 type ModelTools []protocol.Tool
 
-// ListTools returns the tools that UseTool carries out.
+// ListTools returns the tools that CallTool carries out.
 func (c *Client) ListTools(ctx context.Context) (ModelTools, error) {
 	return call[ModelTools](ctx, c, request{method: http.MethodGet, path: "/tools"})
 }
 
-// UseTool carries out a model's call. A call that is malformed, denied or
+// CallTool carries out a model's call. A call that is malformed, denied or
 // fails is a result for the model, and no error.
-func (c *Client) UseTool(ctx context.Context, spaceID, name string, arguments json.RawMessage) (protocol.ToolResult, error) {
+func (c *Client) CallTool(ctx context.Context, spaceID, name string, arguments json.RawMessage) (protocol.ToolResult, error) {
 	use := protocol.ToolUse{Name: name, Arguments: string(arguments)}
 	return call[protocol.ToolResult](ctx, c, request{method: http.MethodPost, path: spacePath(spaceID) + "/tools", payload: use})
 }

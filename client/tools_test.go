@@ -34,13 +34,13 @@ func TestAModelsCallsAreCarriedOutAndItsMistakesAreResults(t *testing.T) {
 		{"run_shell", `{"command":"sudo id"}`, "denied", true},
 		{"fly", `{}`, "use one of", true},
 	} {
-		result, err := c.UseTool(t.Context(), space.ID, use.name, json.RawMessage(use.arguments))
+		result, err := c.CallTool(t.Context(), space.ID, use.name, json.RawMessage(use.arguments))
 		if err != nil || result.Failed != use.failed || !strings.Contains(result.Text, use.want) {
 			t.Errorf("%s %s gave %+v, %v", use.name, use.arguments, result, err)
 		}
 	}
 	must(t, c.DestroySpace(t.Context(), space.ID))
-	_, err = c.UseTool(t.Context(), space.ID, "read_file", json.RawMessage(`{"path":"a"}`))
+	_, err = c.CallTool(t.Context(), space.ID, "read_file", json.RawMessage(`{"path":"a"}`))
 	wantCode(t, err, protocol.CodeSpaceNotFound)
 }
 
