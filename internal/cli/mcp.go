@@ -21,7 +21,7 @@ command, and its model gets tools to run Python and commands and to work on file
 
 The space is made at the first call, and destroyed at the end of input or on a signal.`,
 		Example: `  claude mcp add spaces -- spaces mcp
-  spaces mcp --copy . --out results --allow-net pypi.org`,
+  spaces mcp --copy . --out results --allow-net api.example.com`,
 		Args: takes(0, 0),
 	}
 	flags := addRunnerFlags(command.Flags(), "`duration` after which a call that gives no timeout is ended (default: the policy's)")
@@ -53,7 +53,7 @@ func (m *mcpRun) serve(ctx context.Context) error {
 	if m.canAsk() {
 		m.note("waiting for an MCP host's messages on stdin; see: spaces mcp --help")
 	}
-	err := mcpserver.ServeStream(ctx, version(), mcpserver.Place{Open: m.open}, m.stdin, m.stdout)
+	err := mcpserver.ServeStream(ctx, version(), mcpserver.Place{Open: m.open, Capabilities: m.capabilities}, m.stdin, m.stdout)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.spaces != nil {
@@ -73,6 +73,28 @@ func (m *mcpRun) service(ctx context.Context) (service, error) {
 		m.spaces = opened
 	}
 	return m.spaces, nil
+}
+
+// capabilities passes over what fails, since the first call will say what that is.
+func (m *mcpRun) capabilities(ctx context.Context) (granted []protocol.Capability) {
+	names := m.flags.options.Capabilities
+	if len(names) == 0 && m.flags.spaceID == "" {
+		return nil
+	}
+	spaces, err := m.service(ctx)
+	if err != nil {
+		return nil
+	}
+	if m.flags.spaceID != "" {
+		target, _ := spaces.GetSpace(ctx, m.flags.spaceID)
+		names = target.Capabilities
+	}
+	for _, name := range names {
+		if found, err := spaces.GetCapability(ctx, name); err == nil {
+			granted = append(granted, found)
+		}
+	}
+	return granted
 }
 
 func (m *mcpRun) open(ctx context.Context) (lease mcpserver.Lease, err error) {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -14,8 +15,12 @@ import (
 // startMCP returns a server that has answered initialize.
 func (u *user) startMCP(flags ...string) *process {
 	u.Helper()
+	want := "agent-spaces"
+	if slices.Contains(flags, "--capability") {
+		want = "from capabilities import http"
+	}
 	p := u.start(append([]string{"mcp"}, flags...)...)
-	p.request("initialize", `{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"a","version":"1"}}`, "agent-spaces")
+	p.request("initialize", `{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"a","version":"1"}}`, want)
 	return p
 }
 
@@ -57,7 +62,7 @@ func TestMCPCopiesInAndOutAndLeavesNothingHoweverItEnds(t *testing.T) {
 			"eof":    func(p *process) int { p.must(p.stdin.Close()); return p.wait() },
 			"signal": func(p *process) int { return p.end(syscall.SIGTERM) },
 		} {
-			p := u.startMCP(place, "--copy", "in", "--out", name)
+			p := u.startMCP(place, "--copy", "in", "--out", name, "--capability", "http")
 			p.callShell("cp in/a b; ls -A in", `"a\n[exit code 0]"`)
 			p.request("tools/call", `{"name":"list_files"}`, "b (5 bytes)")
 			if code := end(p); code != 0 {

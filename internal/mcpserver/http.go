@@ -177,6 +177,14 @@ func (h *Handler) placeOf(visit Visit) Place {
 			}
 			return lease, h.public(err)
 		},
+		Capabilities: func(ctx context.Context) (granted []protocol.Capability) {
+			target, _ := service.Get(ctx, caller, visit.SpaceID) // a client's own space has none
+			for _, name := range target.Capabilities {
+				found, _ := service.Capabilities(ctx, caller, name) // its program may have left
+				granted = append(granted, found...)
+			}
+			return granted
+		},
 	}
 }
 

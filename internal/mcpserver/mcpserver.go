@@ -4,9 +4,6 @@ package mcpserver
 
 import (
 	"context"
-	_ "embed"
-	"errors"
-	"io"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -14,13 +11,12 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-//go:embed instructions.md
-var instructions string
-
 // A Place is where a client's calls are carried out.
 type Place struct {
 	// Open is called at the first call, and again after it has failed or its lease has ended.
 	Open func(context.Context) (Lease, error)
+	// Capabilities, if set, describes those of the space, as far as it can and without making the space.
+	Capabilities func(context.Context) []protocol.Capability
 }
 
 // A Lease is the use of one space.
@@ -90,35 +86,3 @@ func greeting(clients clients) mcp.Middleware {
 		}
 	}
 }
-
-func (p Place) instructions(context.Context) string { return instructions }
-
-// ServeStream serves one client until its input or ctx ends, and then releases its space.
-func ServeStream(ctx context.Context, version string, place Place, input io.Reader, output io.Writer) error {
-	only := soleClient{newSession(place, nil)}
-	transport := &mcp.IOTransport{Reader: io.NopCloser(input), Writer: unclosed{output}, MaxLineLength: protocol.MaxMessageBytes}
-	connection, err := newServer(version, only).Connect(ctx, transport, nil)
-	if err != nil {
-		return err
-	}
-	ended := make(chan error, 1)
-	go func() { ended <- connection.Wait() }()
-	select {
-	case err = <-ended:
-	case <-ctx.Done():
-		go connection.Close() // a client that has stopped reading must not hold up the end
-	}
-	return errors.Join(err, only.close())
-}
-
-type soleClient struct{ *session }
-
-func (c soleClient) greet(context.Context, mcp.Request) (Place, error) { return c.place, nil }
-
-func (c soleClient) sessionOf(context.Context, *mcp.CallToolRequest) (*session, error) {
-	return c.session, nil
-}
-
-type unclosed struct{ io.Writer }
-
-func (unclosed) Close() error { return nil }
