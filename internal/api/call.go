@@ -45,6 +45,8 @@ type call struct {
 	outcome protocol.Code
 	// fault is what went wrong on our side, for the log alone.
 	fault error
+	// interrupted says that the sandbox ended under the handler.
+	interrupted bool
 }
 
 func newCall(w http.ResponseWriter, r *http.Request, patience time.Duration) *call {

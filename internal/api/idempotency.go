@@ -92,13 +92,14 @@ func (s *server) noteRun(c *call, run protocol.Run) {
 	}
 }
 
-// keep stores the first answer, or frees the key if that only says "later".
+// keep stores the first answer, or frees the key if that only says "later" and nothing was done.
 func (s *server) keep(c *call, first reply) reply {
 	var (
 		body []byte
 		err  error
 	)
-	if first.status == http.StatusTooManyRequests || first.status == http.StatusServiceUnavailable {
+	later := first.status == http.StatusTooManyRequests || first.status == http.StatusServiceUnavailable
+	if later && !c.mayHaveActed() {
 		if c.claim.RunID == "" {
 			err = s.Store.ReleaseRequest(c.ctx, *c.claim)
 		}
@@ -113,6 +114,12 @@ func (s *server) keep(c *call, first reply) reply {
 		c.fault = fmt.Errorf("keep the answer under its idempotency key: %w", err)
 	}
 	return first
+}
+
+// mayHaveActed reports whether a call that failed may still have taken effect. Only
+// one on a process can: a run has its record, and a failed snapshot or fork leaves nothing.
+func (c *call) mayHaveActed() bool {
+	return c.interrupted && strings.Contains(c.route.pattern, "/processes")
 }
 
 func (c *call) replay(first store.Request) reply {

@@ -1,8 +1,10 @@
 package api_test
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -94,4 +96,28 @@ func TestARepeatAfterACrashRunsNothing(t *testing.T) {
 		t.Errorf("got %s", got.text)
 	}
 	u.expectOneMark(space)
+}
+
+func TestARequestWhoseSandboxEndedUnderItIsNotRepeatedButOneTurnedAwayIs(t *testing.T) {
+	u := start(t)
+	space := u.newSpace()
+	process := u.spawn(space, `{"command":"head -c1; sleep 1000"}`)
+	// More than a pipe holds, so the request is still at work when its first byte shows.
+	input := fmt.Sprintf(`{"data":%q}`, strings.Repeat("x", 512<<10))
+	var first sync.WaitGroup
+	first.Go(func() { u.open("POST "+process+"/input", input, once, "k").Body.Close() })
+	u.follow(process+"/output").want("output", "x")
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := u.server.Service.Close(ended); err != nil {
+		t.Fatal(err)
+	}
+	first.Wait()
+	spawn := "POST " + space + "/processes"
+	u.expect(503, spawn, `{"command":"true"}`, once, "turned away")
+	u.server.Restart(t)
+	u.expect(201, spawn, `{"command":"true"}`, once, "turned away")
+	if got := u.expect(503, "POST "+process+"/input", input, once, "k"); got.header.Get("Idempotent-Replayed") != "true" {
+		t.Errorf("got %+v", got)
+	}
 }

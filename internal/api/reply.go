@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -55,6 +56,7 @@ func (c *call) replyTo(data any, err error) reply {
 		}
 		return reply{c.route.successStatus(), success{data, meta}}
 	}
+	_, c.interrupted = errors.AsType[space.Interrupted](err)
 	var public *protocol.Error
 	switch {
 	case errors.As(err, &public):

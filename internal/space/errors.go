@@ -43,15 +43,27 @@ func (sp *space) explain(err error) error {
 	if !errors.Is(err, guest.ErrGone) {
 		return err
 	}
-	if cause := context.Cause(sp.life); cause != nil {
-		return cause
+	cause := context.Cause(sp.life)
+	if cause == nil {
+		cause = protocol.Errorf(protocol.CodeUnavailable, "%v; %s", err, sp.afterCrash())
 	}
-	return protocol.Errorf(protocol.CodeUnavailable, "%v; %s", err, sp.afterCrash())
+	if sp.startsAgain() {
+		return Interrupted{cause}
+	}
+	return cause
 }
+
+// Interrupted is the failure of a request whose sandbox ended under it, in a
+// space that starts again. A repeat there could do the same thing twice.
+type Interrupted struct{ error }
+
+func (i Interrupted) Unwrap() error { return i.error }
+
+func (sp *space) startsAgain() bool { return sp.kind == lasting || sp.kind == detached }
 
 // afterCrash tells the caller what the death of the guest leaves it with.
 func (sp *space) afterCrash() string {
-	if sp.kind == lasting || sp.kind == detached {
+	if sp.startsAgain() {
 		return "its files are kept and it starts again on the next use, so try again"
 	}
 	return "its files were temporary and are gone, so try again in a new space"
