@@ -28,8 +28,10 @@ export class AgentSpacesError extends Error {
   }
 }
 
-/** A bad value, which `details.field` names, or something that the backend cannot give. */
+/** A bad value, which `details.field` names. */
 export class ValidationError extends AgentSpacesError {}
+/** The backend or the image cannot give what was asked. */
+export class NotSupportedError extends AgentSpacesError {}
 /** No key was found, or the server does not know it. */
 export class UnauthorizedError extends AgentSpacesError {}
 export class ForbiddenError extends AgentSpacesError {}
@@ -60,7 +62,7 @@ export class ApprovalRequiredError extends AgentSpacesError {
 
 const classes = new Map<string, typeof AgentSpacesError>([
   ['VALIDATION_ERROR', ValidationError],
-  ['NOT_SUPPORTED', ValidationError],
+  ['NOT_SUPPORTED', NotSupportedError],
   ['UNAUTHORIZED', UnauthorizedError],
   ['FORBIDDEN', ForbiddenError],
   ['POLICY_DENIED', PolicyDeniedError],

@@ -12,6 +12,7 @@ export {
   ConnectionError,
   ForbiddenError,
   NotFoundError,
+  NotSupportedError,
   OperationError,
   PolicyDeniedError,
   TooLargeError,
@@ -35,9 +36,6 @@ export type {
 export type { Listing, ListOptions } from './listing.js';
 export type { CodeResult, ExecResult } from './outcome.js';
 export type { OutputOptions, Process, Processes } from './process.js';
-export type { AnswerOptions, Run, RunOptions, Runs, RunUpdate } from './run.js';
-export type { AuditOptions, CodeOptions, ExecOptions, Space, SpaceFilter, Spaces } from './space.js';
-export type { Task, Tasks } from './task.js';
 export {
   type AnthropicToolResult,
   anthropicTools,
@@ -47,7 +45,8 @@ export {
   runAnthropicTool,
   runOpenAIResponsesTool,
   runOpenAITool,
-} from './tools/providers.js';
-export type { ToolImage, ToolResult } from './tools/result.js';
-export { runTool, type ToolOptions } from './tools/run-tool.js';
+} from './providers.js';
+export type { AnswerOptions, Run, RunOptions, Runs, RunUpdate } from './run.js';
+export type { AuditOptions, CodeOptions, ExecOptions, Space, SpaceFilter, Spaces, ToolResult } from './space.js';
+export type { Task, Tasks } from './task.js';
 export type { CallOptions } from './transport.js';

@@ -11,6 +11,9 @@ import { show, View } from './view.js';
 export type ExecOptions = Omit<wire.ShellOperation, 'type' | 'command'> & RunOptions;
 export type CodeOptions = Omit<wire.CodeOperation, 'type' | 'code'> & RunOptions;
 
+/** What a model's call came to. `text` is never empty. */
+export type ToolResult = Required<wire.ToolResult>;
+
 export interface AuditOptions extends ListOptions {
   kind?: wire.AuditEntry['kind'];
   outcome?: wire.AuditEntry['outcome'];
@@ -59,6 +62,15 @@ export class Space extends View<wire.Space> implements AsyncDisposable {
   async runCode(code: string, options: CodeOptions = {}): Promise<CodeResult> {
     const { signal, onOutput, onEvent, onApproval, ...fields } = options;
     return outcome(await this.run({ operations: [{ ...fields, type: 'code', code }] }, options), 'code') as CodeResult;
+  }
+
+  /**
+   * Carries out a model's call of a ready-made tool, whose `input` is an object or its JSON. A call that is
+   * malformed, denied or fails is a result for the model, and no error. What needs approval is denied.
+   */
+  async callTool(name: string, input: unknown, options?: CallOptions): Promise<ToolResult> {
+    const use = { name, arguments: input ?? {} };
+    return { images: [], ...(await this.#transport.json<wire.ToolResult>('POST', `${this.#path}/tools`, options, use)) };
   }
 
   listKernels(options?: CallOptions): Promise<wire.Kernel[]> {
