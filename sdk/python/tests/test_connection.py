@@ -1,5 +1,6 @@
 import io
 import os
+import socket
 
 import pytest
 
@@ -11,6 +12,7 @@ from agent_spaces import (
     UnauthorizedError,
     types,
 )
+from agent_spaces._http import Request
 
 
 def test_a_lost_answer_is_asked_for_again_and_nothing_runs_twice(space, relay, relayed):
@@ -82,6 +84,14 @@ def test_a_full_server_is_waited_out(monkeypatch):
         )
         with client.spaces.create() as second:
             assert (only.status, second.status) == ("destroyed", "ready")
+
+
+def test_a_connection_probes_for_a_server_that_has_vanished():
+    with AgentSpaces() as client:
+        response = client._transport.send(Request("GET", "/tools"))
+        connection = response.extensions["network_stream"].get_extra_info("socket")
+        assert connection.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+        assert connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) == 15
 
 
 def test_a_wrong_key_or_address_says_what_is_wrong(client, relay):

@@ -2,9 +2,11 @@
 
 import json
 import random
+import socket
 import time
 import uuid
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
@@ -72,6 +74,17 @@ class Request:
             content=content,
             extensions={"timeout": timeout.as_dict()},
         )
+
+
+def keep_alive(connection: socket.socket) -> None:
+    """Breaks the connection a minute after its peer vanishes, however long the wait."""
+    # macOS has another name for the first.
+    probes = {"KEEPIDLE": 15, "KEEPALIVE": 15, "KEEPINTVL": 15, "KEEPCNT": 3}
+    with suppress(OSError):  # a connection that has broken says so when it is used
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in probes.items():
+            if option := getattr(socket, "TCP_" + name, None):
+                connection.setsockopt(socket.IPPROTO_TCP, option, value)
 
 
 def segment(text: str) -> str:

@@ -131,7 +131,7 @@ class AsyncAgentSpaces:
         data_dir: str | os.PathLike[str] | None = None,
         timeout: float | None = 60.0,
         max_retries: int = 4,
-        capacity_wait: float = 300.0,
+        capacity_wait: float = 120.0,
         verify: ssl.SSLContext | bool = True,
     ) -> None:
         self.base_url, api_key, direct = find_server(base_url, api_key, data_dir)

@@ -8,11 +8,17 @@ from typing import Any
 
 import httpx
 
-from .._http import EventParser, Request, Retries, answers, refusal
+from .._http import EventParser, Request, Retries, answers, keep_alive, refusal
 from .._settings import Settings
 from .runtime import sleep
 
 _PAGE_SIZE = 100
+
+
+# A socket option would need a transport of our own, and so lose the proxy settings.
+async def _trace(event: str, info: dict[str, Any]) -> None:
+    if event.endswith(".connect_tcp.complete"):
+        keep_alive(info["return_value"].get_extra_info("socket"))
 
 
 class AsyncTransport:
@@ -34,6 +40,7 @@ class AsyncTransport:
         while True:
             try:
                 built = request.build(self.settings)
+                built.extensions["trace"] = _trace
                 response = await self.http.send(built, stream=stream)
                 if answers(request, response):
                     return response
