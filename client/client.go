@@ -36,7 +36,7 @@ type Options struct {
 	// $AGENT_SPACES_DATA_DIR, then to where `spaces serve` keeps it.
 	DataDir string
 	// HTTPClient should have no Timeout, since a run takes as long as its
-	// commands do. Bound a call with its context.
+	// commands do. Bound a call with its context. A timeout is not retried.
 	HTTPClient *http.Client
 	// RetryFor is how long a call may spend waiting between tries: 2 minutes by
 	// default, and no retries if negative. A full server is waited out. One that
@@ -113,6 +113,8 @@ type request struct {
 	contentType    string
 	accept         string
 	idempotencyKey string
+	// once is for a deletion by name, whose repeat would fail or take a newer thing.
+	once bool
 }
 
 type envelope[T any] struct {

@@ -65,7 +65,7 @@ func (c *Client) ListFiles(ctx context.Context, spaceID, path string, recursive 
 
 // DeleteFile removes a file, a link or an empty directory; with recursive, any directory.
 func (c *Client) DeleteFile(ctx context.Context, spaceID, path string, recursive bool) error {
-	_, err := call[struct{}](ctx, c, request{method: http.MethodDelete, path: filePath(spaceID, path), query: recursion(recursive)})
+	_, err := call[struct{}](ctx, c, request{method: http.MethodDelete, path: filePath(spaceID, path), query: recursion(recursive), once: true})
 	return err
 }
 

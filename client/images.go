@@ -16,7 +16,7 @@ func (c *Client) ListImages(ctx context.Context) iter.Seq2[protocol.Image, error
 
 // RemoveImage deletes one of the key's snapshots or, for an admin, an image.
 func (c *Client) RemoveImage(ctx context.Context, name string) error {
-	_, err := call[struct{}](ctx, c, request{method: http.MethodDelete, path: "/images" + segment(name)})
+	_, err := call[struct{}](ctx, c, request{method: http.MethodDelete, path: "/images" + segment(name), once: true})
 	return err
 }
 

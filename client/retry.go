@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	mathrand "math/rand/v2"
+	"net"
 	"net/http"
 	"strconv"
 	"time"
@@ -25,16 +26,20 @@ type passing struct {
 	// full says that the server asked for a wait of after.
 	full  bool
 	after time.Duration
+	// untouched says that the request certainly had no effect.
+	untouched bool
 }
 
 func (p passing) Unwrap() error { return p.error }
 
-// lost marks a fault of the connection as passing.
+// lost marks a fault of the connection as passing. A timeout is the caller's bound on the call, and so is final.
 func lost(err error) error {
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, http.ErrSchemeMismatch) {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	if untrusted || errors.Is(err, http.ErrSchemeMismatch) || errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
-	return passing{error: err}
+	step, ok := errors.AsType[*net.OpError](err)
+	return passing{error: err, untouched: ok && step.Op == "dial"}
 }
 
 // refused marks a refusal as passing if its status says "later".
@@ -42,9 +47,9 @@ func refused(response *http.Response, err error) error {
 	switch response.StatusCode {
 	case http.StatusTooManyRequests:
 		seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16) // without it, the back-off decides
-		return passing{error: err, full: true, after: time.Duration(seconds) * time.Second}
+		return passing{error: err, full: true, after: time.Duration(seconds) * time.Second, untouched: true}
 	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		return passing{error: err}
+		return passing{error: err, untouched: response.StatusCode == http.StatusServiceUnavailable}
 	}
 	return err
 }
@@ -63,12 +68,15 @@ func retrying[T any](ctx context.Context, c *Client, r request, try func(request
 		if !ok {
 			return result, err
 		}
+		if r.body != nil || r.once && !failure.untouched {
+			return result, failure.error
+		}
 		if !failure.full {
 			faults++
 		}
 		wait := max(failure.after, backoff)
 		wait += mathrand.N(wait / 4)
-		if waited += wait; faults == maxFaults || waited > c.retryFor || ctx.Err() != nil || r.body != nil {
+		if waited += wait; faults == maxFaults || waited > c.retryFor || ctx.Err() != nil {
 			return result, failure.error
 		}
 		select {

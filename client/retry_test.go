@@ -3,6 +3,7 @@ package client_test
 import (
 	"context"
 	"errors"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -47,6 +48,40 @@ func TestARunWhoseAnswerIsLostIsRetriedAndRunsOnce(t *testing.T) {
 	must(t, err)
 	if event, err := c.Exec(t.Context(), made.ID, "cat log"); err != nil || event.Stdout != "once\n" || runs.Load() != 4 {
 		t.Errorf("the log holds %q (%v) after %d requests", event.Stdout, err, runs.Load())
+	}
+}
+
+func TestADeletionWhoseAnswerIsLostIsNotRepeated(t *testing.T) {
+	var deletions atomic.Int32
+	c := through(t, apitest.Start(t), 0, func(r *http.Response) error {
+		if r.Request.Method == http.MethodDelete {
+			deletions.Add(1)
+			return errors.New("lost")
+		}
+		return nil
+	})
+	made, err := c.CreateSpace(t.Context(), protocol.SpaceOptions{})
+	must(t, err, c.WriteFile(t.Context(), made.ID, "a", strings.NewReader("a")))
+	for _, err := range []error{
+		c.DeleteFile(t.Context(), made.ID, "a", false), c.StopKernel(t.Context(), made.ID, "a"), c.RemoveImage(t.Context(), "a"),
+	} {
+		if _, broke := errors.AsType[*url.Error](err); !broke || deletions.Load() != 3 {
+			t.Errorf("got %v after %d requests", err, deletions.Load())
+		}
+	}
+}
+
+func TestTheTimeoutOfTheCallersHTTPClientEndsTheCall(t *testing.T) {
+	var tries atomic.Int32
+	mute := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
+		tries.Add(1)
+		near, _ := net.Pipe()
+		return near, nil
+	}}
+	c, err := client.New(client.Options{BaseURL: "http://mute.invalid", APIKey: "k", HTTPClient: &http.Client{Transport: mute, Timeout: time.Millisecond}})
+	must(t, err)
+	if _, err := c.GetSpace(t.Context(), "a"); !errors.Is(err, context.DeadlineExceeded) || tries.Load() > 1 {
+		t.Errorf("got %v after %d tries", err, tries.Load())
 	}
 }
 
