@@ -31,6 +31,24 @@ func (c *Client) ResumeRun(ctx context.Context, spaceID, runID string, answer pr
 	return call[protocol.Run](ctx, c, resumption(spaceID, runID, answer))
 }
 
+// ApproveRun is ResumeRun with a yes to what run waits for.
+func (c *Client) ApproveRun(ctx context.Context, run protocol.Run) (protocol.Run, error) {
+	return c.decide(ctx, run, protocol.Approval{Decision: protocol.Approved})
+}
+
+// DenyRun is ResumeRun with a no, after which the run goes on with its next operation. reason may be empty.
+func (c *Client) DenyRun(ctx context.Context, run protocol.Run, reason string) (protocol.Run, error) {
+	return c.decide(ctx, run, protocol.Approval{Decision: protocol.Denied, Reason: reason})
+}
+
+func (c *Client) decide(ctx context.Context, run protocol.Run, answer protocol.Approval) (protocol.Run, error) {
+	if run.PendingApproval == nil {
+		return protocol.Run{}, protocol.Errorf(protocol.CodeConflict, "run %s is %s, and waits for no approval", run.ID, run.Status)
+	}
+	answer.OperationID = run.PendingApproval.OperationID
+	return c.ResumeRun(ctx, run.SpaceID, run.ID, answer)
+}
+
 func resumption(spaceID, runID string, answer protocol.Approval) request {
 	return request{method: http.MethodPost, path: runsPath(spaceID) + segment(runID) + "/resume", payload: protocol.Resumption{Approval: answer}}
 }
@@ -78,7 +96,7 @@ func (c *Client) runAlone(ctx context.Context, spaceID string, operation protoco
 	}
 	if pending := run.PendingApproval; pending != nil { // the caller has no id by which to answer
 		_, err := c.CancelRun(ctx, spaceID, run.ID)
-		return protocol.Event{}, cmp.Or[error](err, protocol.Errorf(protocol.CodePolicyDenied, "%s; use Run and ResumeRun to approve it", pending.Reason))
+		return protocol.Event{}, cmp.Or[error](err, protocol.Errorf(protocol.CodePolicyDenied, "%s; use Run and ApproveRun", pending.Reason))
 	}
 	for _, event := range run.Events {
 		switch event.Type {

@@ -73,6 +73,14 @@ func TestCodeInASpaceCallsThisProgramEvenAfterARestart(t *testing.T) {
 	offer, err := c.ServeCapability(ctx, "maths", divide)
 	must(t, err)
 	defer offer.Close()
+	listed := false
+	for capability, err := range c.ListCapabilities(ctx) {
+		must(t, err)
+		listed = listed || capability.Name == "maths"
+	}
+	if found, err := c.GetCapability(ctx, "maths"); err != nil || !listed || len(found.Tools) != 1 {
+		t.Errorf("got %+v, %v; listed: %t", found, err, listed)
+	}
 	space, err := c.CreateSpace(ctx, protocol.SpaceOptions{Capabilities: []string{"maths"}})
 	must(t, err)
 	try := func(arguments string) string {
