@@ -44,7 +44,7 @@ export class Images {
     return listing(this.#transport, { path: '/images', identify, wrap: (image) => image }, options);
   }
 
-  async delete(name: string, options?: CallOptions): Promise<void> {
-    await this.#transport.json('DELETE', `/images${segment(name)}`, options);
+  async delete(name: string, { signal }: CallOptions = {}): Promise<void> {
+    await this.#transport.envelope({ method: 'DELETE', path: `/images${segment(name)}`, signal, once: true });
   }
 }

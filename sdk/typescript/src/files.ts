@@ -63,7 +63,8 @@ export class Files {
 
   /** Removes a file, a link or an empty directory; with `recursive`, any directory. */
   async delete(path: string, options: CallOptions & { recursive?: boolean } = {}): Promise<void> {
-    await this.#transport.envelope({ ...this.#call('DELETE', path, options), query: { recursive: options.recursive } });
+    const query = { recursive: options.recursive };
+    await this.#transport.envelope({ ...this.#call('DELETE', path, options), query, once: true });
   }
 
   async #upload(path: string, content: FileContent, type: string, options?: CallOptions): Promise<wire.WrittenFile> {

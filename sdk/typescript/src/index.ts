@@ -33,6 +33,7 @@ export type {
   PendingApproval,
   SpaceOptions,
 } from './generated/wire.js';
+export type { Kernels } from './kernels.js';
 export type { Listing, ListOptions } from './listing.js';
 export type { CodeResult, ExecResult } from './outcome.js';
 export type { OutputOptions, Process, Processes } from './process.js';

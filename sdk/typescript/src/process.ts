@@ -59,7 +59,7 @@ export class Process extends View<wire.Process> implements AsyncDisposable {
   }
 
   /** Sends a signal to its group. */
-  async kill(name = 'SIGTERM', options?: CallOptions): Promise<this> {
+  async signal(name = 'SIGTERM', options?: CallOptions): Promise<this> {
     return show(this, await this.#transport.json('POST', `${this.#path}/signal`, options, { signal: name }));
   }
 

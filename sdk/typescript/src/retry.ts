@@ -18,6 +18,13 @@ export function isPassing(error: unknown): error is AgentSpacesError {
   return isLost(error) || (error instanceof AgentSpacesError && [429, 502, 503, 504].includes(error.status ?? 0));
 }
 
+/** Tells whether the request was turned away, or never sent. */
+export function hadNoEffect(error: unknown): boolean {
+  if (!(error instanceof AgentSpacesError)) return false;
+  const { code = '' } = (error.cause ?? {}) as { code?: string };
+  return error.status === 429 || error.status === 503 || ['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN'].includes(code);
+}
+
 /** The wait before a try that follows so many others, spread so that clients do not return together. */
 export function backoff(tries: number, atLeast = 0): number {
   return Math.max(atLeast, Math.min(200 * 2 ** tries, 5000)) * (1 + Math.random() / 4);

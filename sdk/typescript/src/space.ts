@@ -1,5 +1,6 @@
 import { Files } from './files.js';
 import type * as wire from './generated/wire.js';
+import { Kernels } from './kernels.js';
 import { type Listing, type ListOptions, listing } from './listing.js';
 import { type CodeResult, type ExecResult, outcome } from './outcome.js';
 import { fetchPort } from './ports.js';
@@ -42,6 +43,10 @@ export class Space extends View<wire.Space> implements AsyncDisposable {
     return new Processes(this.#transport, this.#path);
   }
 
+  get kernels(): Kernels {
+    return new Kernels(this.#transport, this.#path);
+  }
+
   /** Runs operations in order. One that fails is no error: its event says so. */
   run(message: wire.Message, options: RunOptions = {}): Promise<Run> {
     return observe(this.stream(message, options), options);
@@ -71,14 +76,6 @@ export class Space extends View<wire.Space> implements AsyncDisposable {
   async callTool(name: string, input: unknown, options?: CallOptions): Promise<ToolResult> {
     const use = { name, arguments: input ?? {} };
     return { images: [], ...(await this.#transport.json<wire.ToolResult>('POST', `${this.#path}/tools`, options, use)) };
-  }
-
-  listKernels(options?: CallOptions): Promise<wire.Kernel[]> {
-    return this.#transport.json('GET', `${this.#path}/kernels`, options);
-  }
-
-  async stopKernel(context = 'default', options?: CallOptions): Promise<void> {
-    await this.#transport.json('DELETE', `${this.#path}/kernels${segment(context)}`, options);
   }
 
   /** Makes a URL at which a browser reaches a port, with no API key. */

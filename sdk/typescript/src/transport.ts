@@ -3,7 +3,7 @@ import { type ClientOptions, type Endpoint, findEndpoint } from './endpoint.js';
 import { type AgentSpacesError, ConnectionError, fromWire, invalid } from './errors.js';
 import type * as wire from './generated/wire.js';
 import { type Answer, type Body, exchange, lost, readAll } from './http.js';
-import { askedWaits, isLost, Patience } from './retry.js';
+import { askedWaits, hadNoEffect, isLost, Patience } from './retry.js';
 import { type ServerEvent, serverEvents } from './sse.js';
 
 export interface CallOptions {
@@ -23,6 +23,8 @@ export interface Call extends CallOptions {
   headers?: Record<string, string>;
   /** A POST that does no harm when it is repeated, and so needs no idempotency key. */
   repeatable?: boolean;
+  /** A deletion by name, whose repeat would fail or take a newer thing. */
+  once?: boolean;
 }
 
 const mediaJson = 'application/json';
@@ -83,6 +85,7 @@ export class Transport {
         if (answer.status < 300 && mediaTypeOf(answer) === accept) return await read(answer);
         throw await this.#refusal(answer);
       } catch (error) {
+        if (call.once && !hadNoEffect(error)) throw error;
         await patience.after(error, call.signal);
       }
     }

@@ -25,6 +25,17 @@ test('a lost answer is asked for again, and nothing is done twice', async () => 
   assert.deepEqual([await own.files.read('count'), told, texts], ['x\n', ['shell'], []]);
 });
 
+test('a deletion whose answer is lost is not repeated', async () => {
+  const { pass, texts } = losing();
+  using flaky = await relay(pass);
+  const far = await flaky.client.spaces.get(space.id);
+  await far.files.write('doomed', '');
+  for (const remove of [() => far.files.delete('doomed'), () => far.kernels.stop('a'), () => flaky.client.images.delete('a')]) {
+    texts.push('HTTP/1.1');
+    await assert.rejects(remove, { name: 'ConnectionError' });
+  }
+});
+
 test('a run is followed past a broken stream, and each event is told once', async () => {
   using flaky = await relay();
   const told: string[] = [];

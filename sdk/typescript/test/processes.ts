@@ -16,7 +16,7 @@ test('a process is fed, followed and signalled', async () => {
     await using idle = await space.processes.start('exec cat');
     id = idle.id;
     assert.equal((await space.processes.list({ status: 'running', limit: 1 }))[0].id, id);
-    await idle.kill();
+    await idle.signal();
     assert.equal((await idle.wait()).exitCode, 143);
   }
   await assert.rejects(space.processes.get(id), NotFoundError);

@@ -32,10 +32,10 @@ test('exec and runCode return what ran, and throw for what did not', async () =>
   assert.equal((await space.runCode('x * 7')).results[0]['text/plain'], '42');
   assert.equal((await space.runCode('1 / 0')).exception?.name, 'ZeroDivisionError');
   assert.deepEqual(
-    (await space.listKernels()).map(({ context }) => context),
+    (await space.kernels.list()).map(({ context }) => context),
     ['default'],
   );
-  await assert.rejects(space.stopKernel('other'), { name: 'NotFoundError' });
+  await assert.rejects(space.kernels.stop('other'), { name: 'NotFoundError' });
 });
 
 test('a run waits for each approval', async () => {
