@@ -73,9 +73,9 @@ def test_a_newer_servers_fields_and_events_are_ignored(space, relay, relayed):
 
 def test_a_full_server_is_waited_out(monkeypatch):
     small = os.environ["SMALL_SERVER_URL"], os.environ["SMALL_SERVER_KEY"]
-    with AgentSpaces(*small, max_retries=0) as client, client.spaces.create() as only:
+    with AgentSpaces(*small) as client, client.spaces.create() as only:
         with (
-            AgentSpaces(*small, capacity_wait=0) as hasty,
+            AgentSpaces(*small, retry_for=0.01) as hasty,
             pytest.raises(AtCapacityError),
         ):
             hasty.spaces.create()
@@ -98,7 +98,7 @@ def test_a_wrong_key_or_address_says_what_is_wrong(client, relay):
     with AgentSpaces(api_key="wrong") as stranger, pytest.raises(UnauthorizedError):
         stranger.spaces.list()
     relay.alter = lambda piece: piece.replace(b"application/json", b"text/html")
-    with AgentSpaces(relay.url + "/v1/", max_retries=0) as lost:
+    with AgentSpaces(relay.url + "/v1/", retry_for=0) as lost:
         with pytest.raises(APIConnectionError, match="check the base URL"):
             lost.spaces.list()
         relay.alter = lambda piece: None

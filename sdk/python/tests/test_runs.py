@@ -4,6 +4,7 @@ from agent_spaces import (
     AgentSpaces,
     ApprovalRequiredError,
     ConflictError,
+    OperationError,
     PolicyDeniedError,
     types,
 )
@@ -42,6 +43,8 @@ def test_a_one_shot_run_takes_a_spaces_options(client):
 def test_exec_returns_a_failure_and_raises_a_refusal(space):
     assert space.exec("cat; false", stdin="in").stdout == "in"
     assert space.exec("sleep 60", timeout=0.05).timed_out
+    with pytest.raises(OperationError, match="nope"):
+        space.exec("true", cwd="nope")
     with pytest.raises(PolicyDeniedError) as denied:
         space.exec("sudo true")
     assert denied.value.details["rule"] == "shell.blockedPatterns"
@@ -57,8 +60,9 @@ def test_cells_share_their_state(space):
     assert space.kernels.list() == []
 
 
-def test_a_run_outlasts_the_timeout_of_ordinary_requests(space, relay):
-    with AgentSpaces(relay.url, timeout=0.3, max_retries=20) as hasty:
+def test_a_run_outlasts_the_timeout_of_ordinary_requests(space, relay, monkeypatch):
+    monkeypatch.setattr("agent_spaces._http._MAX_FAULTS", 20)  # for the GET
+    with AgentSpaces(relay.url, timeout=0.3) as hasty:
         assert hasty.spaces.get(space.id).exec("sleep 0.6").success
     assert relay.sent.count(b"POST ") == 1
 

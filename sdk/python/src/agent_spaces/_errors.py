@@ -15,8 +15,8 @@ class APIConnectionError(AgentSpacesError):
     """No whole answer came from an Agent Spaces server, even after retries."""
 
 
-class RunError(AgentSpacesError):
-    """The run of `exec` or `run_code` ended without that operation's event."""
+class OperationError(AgentSpacesError):
+    """The operation of `exec` or `run_code` could not be carried out."""
 
     def __init__(self, message: str, run: Any = None) -> None:
         super().__init__(message)
@@ -24,7 +24,7 @@ class RunError(AgentSpacesError):
         "The Run, or the AsyncRun."
 
 
-class ApprovalRequiredError(RunError):
+class ApprovalRequiredError(OperationError):
     """The run waits for `run.approve()`, `run.deny()` or `run.cancel()`."""
 
 
@@ -81,7 +81,7 @@ class TooLargeError(APIError):
 
 
 class AtCapacityError(APIError):
-    """The server stayed full for longer than the client's `capacity_wait`."""
+    """The server stayed full for longer than the client's `retry_for`."""
 
 
 class UnavailableError(APIError):

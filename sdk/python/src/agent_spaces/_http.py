@@ -31,6 +31,7 @@ EVENTS = "text/event-stream"
 _CONNECT_TIMEOUT = 10.0
 _LONGEST_SILENCE = 60.0  # a quiet stream gets a comment every 15 seconds
 _LONG_WAIT = 10.0
+_MAX_FAULTS = 5  # so that a wrong address is soon reported
 
 
 @dataclass
@@ -126,19 +127,17 @@ class Retries:
         self._request = request
         self._failures = 0
         self._attempted = time.monotonic()
-        self._deadline = self._attempted + settings.capacity_wait
+        self._left = settings.retry_for
 
     def after_refusal(self, response: httpx.Response) -> float:
         error = refusal(self._settings, response)
         asked = response.headers.get("Retry-After", "")
         wait = min(int(asked), 60) if asked.isdecimal() else 0
         if isinstance(error, AtCapacityError):
-            left = self._deadline - time.monotonic()
-            if left > 0:
-                return min(left, max(wait, 1) * random.uniform(1.0, 1.25))
-        elif isinstance(error, UnavailableError):
-            return max(wait, self._count(error))
-        elif isinstance(error, APIConnectionError) and response.is_server_error:
+            return self._spend(error, max(wait, 1) * random.uniform(1.0, 1.25))
+        if isinstance(error, UnavailableError):
+            return self._count(error, wait)
+        if isinstance(error, APIConnectionError) and response.is_server_error:
             return self._after_loss(error)  # a gateway's own page
         raise error
 
@@ -155,14 +154,20 @@ class Retries:
         lasts = self._request.patient or self._request.accept == EVENTS
         timed_out = isinstance(error.__cause__, httpx.TimeoutException)
         if lasts and not timed_out and time.monotonic() - self._attempted > _LONG_WAIT:
-            self._failures = 0
+            self._failures, self._left = 0, self._settings.retry_for
         return self._count(error)
 
-    def _count(self, error: AgentSpacesError) -> float:
-        if self._failures >= self._settings.max_retries:
-            raise error
-        wait = backoff(self._failures)
+    def _count(self, error: AgentSpacesError, at_least: float = 0) -> float:
         self._failures += 1
+        if self._failures >= _MAX_FAULTS:
+            raise error
+        return self._spend(error, max(at_least, backoff(self._failures - 1)))
+
+    def _spend(self, error: AgentSpacesError, wait: float) -> float:
+        if self._left <= 0:
+            raise error
+        wait = min(wait, self._left)
+        self._left -= wait
         self._attempted = time.monotonic() + wait
         return wait
 

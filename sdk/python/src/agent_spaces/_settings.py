@@ -18,8 +18,7 @@ class Settings:
     direct: bool
     "No proxy may carry the requests."
     timeout: float | None
-    max_retries: int
-    capacity_wait: float
+    retry_for: float
     verify: ssl.SSLContext | bool
 
 

@@ -83,7 +83,7 @@ class AsyncProcess(types.Process):
         request = Request("POST", self._path + "/signal", {"signal": name})
         return self._load(await self._transport.call(request))
 
-    async def kill(self) -> None:
+    async def delete(self) -> None:
         """Kills it with all that it started, and forgets it. It may be repeated."""
         with suppress(NotFoundError):
             self._load(await self._transport.call(Request("DELETE", self._path)))
@@ -92,7 +92,7 @@ class AsyncProcess(types.Process):
         return self
 
     async def __aexit__(self, *error: object) -> None:
-        await self.kill()
+        await self.delete()
 
 
 class AsyncProcesses:

@@ -121,8 +121,8 @@ class AgentSpaces:
             `spaces serve` keeps it.
         timeout: Seconds of silence that fail an ordinary request. It does not bound
             a run, which takes as long as its operations may.
-        max_retries: Further attempts after a broken connection or a 503.
-        capacity_wait: Seconds for which to wait for room on a full server.
+        retry_for: Seconds that a call may spend waiting between tries; 0 means one
+            try. A full server is waited out. One that is down gets five tries.
         verify: How to check an HTTPS server's certificate, as in httpx.
     """
 
@@ -133,8 +133,7 @@ class AgentSpaces:
         *,
         data_dir: str | os.PathLike[str] | None = None,
         timeout: float | None = 60.0,
-        max_retries: int = 4,
-        capacity_wait: float = 120.0,
+        retry_for: float = 120.0,
         verify: ssl.SSLContext | bool = True,
     ) -> None:
         self.base_url, api_key, direct = find_server(base_url, api_key, data_dir)
@@ -143,8 +142,7 @@ class AgentSpaces:
             api_key=api_key,
             direct=direct,
             timeout=timeout,
-            max_retries=max_retries,
-            capacity_wait=capacity_wait,
+            retry_for=retry_for,
             verify=verify,
         )
         self._transport = Transport(settings)

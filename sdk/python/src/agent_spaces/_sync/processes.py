@@ -86,7 +86,7 @@ class Process(types.Process):
         request = Request("POST", self._path + "/signal", {"signal": name})
         return self._load(self._transport.call(request))
 
-    def kill(self) -> None:
+    def delete(self) -> None:
         """Kills it with all that it started, and forgets it. It may be repeated."""
         with suppress(NotFoundError):
             self._load(self._transport.call(Request("DELETE", self._path)))
@@ -95,7 +95,7 @@ class Process(types.Process):
         return self
 
     def __exit__(self, *error: object) -> None:
-        self.kill()
+        self.delete()
 
 
 class Processes:

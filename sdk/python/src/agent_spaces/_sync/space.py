@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import httpx
 
 from .. import params, types
-from .._errors import ApprovalRequiredError, RunError, api_error
+from .._errors import ApprovalRequiredError, OperationError, api_error
 from .._http import Request, broken, segment
 from .._toolkit import ToolResult
 from .._wire import decode, encode
@@ -26,7 +26,7 @@ from .transport import Transport
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
-EventT = TypeVar("EventT")
+EventT = TypeVar("EventT", types.ShellEvent, types.CodeEvent)
 
 
 def _count(duration: float | timedelta | None, per_second: int) -> int | None:
@@ -37,12 +37,14 @@ def _count(duration: float | timedelta | None, per_second: int) -> int | None:
 
 
 def _outcome(run: Run, kind: type[EventT]) -> EventT:
-    """Returns the event of a run's only operation, or raises why there is none."""
+    """Returns the event of a run's only operation, or raises why it did not run."""
     if pending := run.pending_approval:
         advice = "pass approve=, or answer this error's run"
         raise ApprovalRequiredError(f"{pending.reason}; {advice}", run)
     for event in reversed(run.events):
         if isinstance(event, kind):
+            if event.error:
+                raise OperationError(event.error, run)
             return event
     for event in run.events:
         if isinstance(event, types.PolicyDeniedEvent):
@@ -55,8 +57,8 @@ def _outcome(run: Run, kind: type[EventT]) -> EventT:
                 {"code": "POLICY_DENIED", "message": message, "details": details}
             )
         if isinstance(event, types.ErrorEvent):
-            raise RunError(event.message, run)
-    raise RunError(f"run {run.id} is {run.status}", run)
+            raise OperationError(event.message, run)
+    raise OperationError(f"run {run.id} is {run.status}", run)
 
 
 class Space(types.Space):
