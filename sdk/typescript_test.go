@@ -51,10 +51,13 @@ func TestThePackedTypeScriptSDKWorksOnNodeAndBun(t *testing.T) {
 	if _, err := exec.LookPath("bun"); err != nil {
 		t.Skip("needs bun on PATH")
 	}
+	t.Parallel()
 	server := sdktest.Start(t)
 	project := nodeProject(t.TempDir())
+	if err := os.WriteFile(project.path("package.json"), []byte(`{"type": "module"}`), 0o644); err != nil {
+		t.Fatal(err)
+	}
 	project.run(t, nil, "npm", "install", "--prefix", ".", "--offline", "--no-audit", "--no-fund", packTypeScript(t, modules))
-	project.run(t, nil, "npm", "pkg", "set", "type=module")
 
 	err := os.CopyFS(string(project), os.DirFS("typescript/test"))
 	pages, _ := filepath.Glob("../docs/*.md") // the pattern is well formed
@@ -88,6 +91,7 @@ func TestThePackedTypeScriptSDKWorksOnNodeAndBun(t *testing.T) {
 			t.Log(project.run(t, env, runtime, append(how.test, project.path("built", "all.test.js"))...))
 			for _, example := range examples {
 				t.Run(example.Name, func(t *testing.T) {
+					t.Parallel()
 					output := project.run(t, server.Env(t, runtime+"-"+example.Name), runtime, project.path(how.dir, example.Name+how.suffix))
 					checkPrinted(t, example.Code, output)
 				})
