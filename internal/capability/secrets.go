@@ -16,14 +16,19 @@ import (
 // shortestSecret keeps values such as 1 and true from being hidden wherever they occur.
 const shortestSecret = 6
 
-// expand fills each ${NAME} in a server's env and headers from this process's variables.
+// expand fills each ${NAME} in a server's env and headers from this process's
+// variables. Other MCP hosts also write ${env:NAME} and ${NAME:-default}.
 func expand(server config.MCPServer) (_ config.MCPServer, err error) {
-	reference := regexp.MustCompile(`\$\{\w+\}`)
+	reference := regexp.MustCompile(`\$\{(?:env:)?(\w+)(:-[^}]*)?\}`)
 	server.Env, server.Headers = maps.Clone(server.Env), maps.Clone(server.Headers)
 	for _, values := range []map[string]string{server.Env, server.Headers} {
 		for name, value := range values {
 			values[name] = reference.ReplaceAllStringFunc(value, func(found string) string {
-				value, set := os.LookupEnv(strings.Trim(found, "${}"))
+				parts := reference.FindStringSubmatch(found)
+				value, set := os.LookupEnv(parts[1])
+				if fallback, given := strings.CutPrefix(parts[2], ":-"); given {
+					return cmp.Or(value, fallback)
+				}
 				if !set {
 					err = fmt.Errorf("its configuration uses %s, which is not set", found)
 				}

@@ -15,7 +15,7 @@ func TestACallIsApprovedAtATerminalAndEndsWithAKilledServer(t *testing.T) {
 		t.Skip("needs SPACES_TEST_TOOLS, which scripts/test provides")
 	}
 	u := newUser(t)
-	u.write("mcp.yaml", fmt.Sprintf("mcpServers: {demo: {command: node, args: [%q], requireApproval: [echo]}}",
+	u.write("mcp.yaml", fmt.Sprintf("mcpServers: {Demo: {command: node, args: [%q], requireApproval: [echo]}}",
 		tools+"/node_modules/@modelcontextprotocol/server-everything/dist/index.js"))
 	const call = `from capabilities import demo; print(demo.call("echo", {"message": "hi"}))`
 	// The answer must reach the question, and the next line the command.
@@ -24,7 +24,7 @@ func TestACallIsApprovedAtATerminalAndEndsWithAKilledServer(t *testing.T) {
 	u.run("exec", "--config", "mcp.yaml", "--capability", "dmeo", "true").exits(125, "demo, http")
 
 	s := u.serve("--config", "mcp.yaml")
-	id := u.run("create", "--capability", "demo").line()
+	id := u.run("create", "--capability", "Demo").line()
 	waiting, err := s.client().Run(t.Context(), id, shell("python3 -c '"+call+"'"))
 	u.must(err)
 	s.end(syscall.SIGKILL)

@@ -53,7 +53,10 @@ func addSpaceFlags(set *pflag.FlagSet) *spaceFlags {
 	})
 	set.Func("mount", "show a local path in a local space, as `SRC:DST[:ro]`; may be repeated", f.addMount)
 	set.Func("volume", "show a volume that the configuration names, as `NAME[:DST][:ro]` (default /mnt/NAME); may be repeated", f.addVolume)
-	set.StringArrayVar(&f.options.Capabilities, "capability", nil, "let code in the space import the capability with this `name`; may be repeated")
+	set.Func("capability", "let code in the space import the capability with this `name`; may be repeated", func(name string) error {
+		f.options.Capabilities = append(f.options.Capabilities, config.CapabilityName(name))
+		return nil
+	})
 	set.StringVar((*string)(&f.options.User), "user", "", "`name` of the user that commands run as: agent or root (default agent, or the snapshot's)")
 	return f
 }

@@ -1,10 +1,12 @@
 package config
 
 import (
+	"encoding/json"
 	"maps"
 	"net/url"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -21,21 +23,54 @@ type MCPServer struct {
 	URL             string            `json:"url"`
 	Headers         map[string]string `json:"headers"`
 	RequireApproval []string          `json:"requireApproval"`
+	Disabled        bool              `json:"disabled"`
+	otherHostsKeys
 }
 
-// MCPServers holds servers by the name of their capability.
+// otherHostsKeys are read and ignored, so that an entry can be pasted. A key
+// that withholds tools must not be among them.
+type otherHostsKeys struct {
+	AlwaysAllow   json.RawMessage `json:"alwaysAllow"`
+	AutoApprove   json.RawMessage `json:"autoApprove"`
+	Description   json.RawMessage `json:"description"`
+	Timeout       json.RawMessage `json:"timeout"`
+	TransportType json.RawMessage `json:"transportType"`
+	Trust         json.RawMessage `json:"trust"`
+}
+
+// MCPServers holds servers by the name of their capability. Once Load has returned, none is disabled.
 type MCPServers map[string]MCPServer
+
+// CapabilityName spells a server's name as a capability's: GitHub as github, and
+// my_server as my-server. One that has no such spelling is returned as it is.
+func CapabilityName(server string) string {
+	isPunctuation := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+	if name := strings.Join(strings.FieldsFunc(strings.ToLower(server), isPunctuation), "-"); isCapabilityName(name) {
+		return name
+	}
+	return server
+}
+
+func isCapabilityName(name string) bool {
+	return protocol.SpaceOptions{Capabilities: []string{name}}.Validate() == nil
+}
 
 // resolve checks the servers. Each runs in base unless it says otherwise, so
 // that the directory of a local command cannot choose the program.
 func (m MCPServers) resolve(base string) error {
-	for _, name := range slices.Sorted(maps.Keys(m)) {
-		server, place := m[name], "mcpServers."+name
-		if (protocol.SpaceOptions{Capabilities: []string{name}}).Validate() != nil {
-			return protocol.Invalid(place, "want a name of lower-case letters, digits and single hyphens that begins with a letter, such as my-crm")
-		}
-		if name == "http" {
+	written, keys := maps.Clone(m), map[string]string{}
+	clear(m)
+	for _, key := range slices.Sorted(maps.Keys(written)) {
+		server, name, place := written[key], CapabilityName(key), "mcpServers."+key
+		switch {
+		case server.Disabled:
+			continue
+		case !isCapabilityName(name):
+			return protocol.Invalid(place, "want a name that begins with a letter and is up to 64 ASCII characters, such as my-crm")
+		case name == "http":
 			return protocol.Invalid(place, "that is the name of a built-in capability; choose another")
+		case keys[name] != "":
+			return protocol.Invalid(place, "would be the capability %s, as %s is; rename one of them", name, keys[name])
 		}
 		err := server.check(place)
 		if err != nil {
@@ -44,7 +79,7 @@ func (m MCPServers) resolve(base string) error {
 		if server.Cwd, err = HostPath(server.Cwd, base); err != nil {
 			return protocol.Invalid(place+".cwd", "%v", err)
 		}
-		m[name] = server
+		m[name], keys[name] = server, key
 	}
 	return nil
 }
