@@ -30,7 +30,8 @@ func TestAProgramServesItsToolsOverAStream(t *testing.T) {
 		t.Errorf("got %+v", ready)
 	}
 	next(old, "replaced")
-	if page := parse[[]protocol.Capability](u, u.expect(200, "GET /v1/capabilities?limit=1", "").Data); len(page) != 1 || page[0].Name != "crm" {
+	if page := parse[[]protocol.Capability](u, u.expect(200, "GET /v1/capabilities?limit=1", "").Data); len(page) != 1 || page[0].Name != "crm" ||
+		!strings.Contains(page[0].Declarations.Python, "def find") || !strings.Contains(page[0].Declarations.TypeScript, "export declare const crm") {
 		t.Errorf("got %+v", page)
 	}
 

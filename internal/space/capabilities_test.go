@@ -63,7 +63,7 @@ func TestRealMCPServersAreCalledFromEachLanguageWithNoNetwork(t *testing.T) {
 		t.Errorf("the host has %v", written)
 	}
 	f.prints(id, `node -e 'require("@capabilities/everything").everything.echo({message: "cjs"}).then(console.log)'; ls -A`, "Echo: cjs\n")
-	f.fails(id, `python3 -c 'from capabilities import down; down.call("x", {})'`, "its MCP server is down")
+	f.fails(id, `python3 -c 'from capabilities import down; down.any_tool()'`, "its MCP server is down")
 }
 
 func TestAGrantIsCheckedAuditedAndKept(t *testing.T) {
@@ -91,7 +91,7 @@ func TestAGrantIsCheckedAuditedAndKept(t *testing.T) {
 	f.fails(id, mirroring("reflect", 1), "its program has left")
 
 	f.restart()
-	f.prints(id, `python3 -c 'from capabilities import mirror; print(hasattr(mirror, "reflect"))'`, "False\n")
+	f.prints(id, `python3 -c 'from capabilities import mirror; print("reflect" in dir(mirror))'`, "False\n")
 	f.run(id, script(`(until grep -qr reflect /node_modules/; do sleep 0.01; done; touch followed) >/dev/null 2>&1 &`))
 	sandboxtest.Mirror(t, f.Service, alice, "mirror")
 	eventually(t, "the modules follow with no command", func() bool {

@@ -10,7 +10,14 @@ func javaScriptPackage(s surface) map[string]string {
 	var table strings.Builder
 	for _, f := range s.functions {
 		help := f.typeScriptSignature() + "\n\n" + f.documentation(f.argumentNotes(nil))
-		fmt.Fprintf(&table, "  [%s, %s, %s],\n", javaScriptString(f.javaScript), javaScriptString(f.tool), javaScriptString(strings.TrimSpace(help)))
+		var only []string
+		if f.refusesOthers() {
+			for _, argument := range f.arguments.fields {
+				only = append(only, javaScriptString(argument.name))
+			}
+		}
+		fmt.Fprintf(&table, "  [%s, %s, [%s], %s],\n",
+			javaScriptString(f.javaScript), javaScriptString(f.tool), strings.Join(only, ", "), javaScriptString(strings.TrimSpace(help)))
 	}
 	fill := strings.NewReplacer("$NAME", s.name, "$BINDING", s.javaScript, "$TOOLS", table.String())
 	files := map[string]string{"index.d.ts": typeScriptDeclarations(s)}

@@ -102,6 +102,10 @@ func describe(c protocol.Capability) surface {
 	return s
 }
 
+// refusesOthers says that a call may hold no argument but the listed ones. Most
+// servers would drop a misspelled one, such as dry_run for dryRun, and go ahead.
+func (f function) refusesOthers() bool { return len(f.arguments.fields) > 0 && f.arguments.rest == nil }
+
 const approvalNote = "Each call waits for approval."
 
 // documentation is the function's description, followed by more.

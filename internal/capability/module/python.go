@@ -14,15 +14,13 @@ func pythonModule(s surface) string {
 	for _, f := range s.functions {
 		stub.signature(f)
 		parameters := f.pythonParameters()
-		var renamed []string
+		var names []string
 		for i, argument := range f.arguments.fields {
-			if parameters[i] != argument.name {
-				renamed = append(renamed, pythonString(parameters[i])+": "+pythonString(argument.name))
-			}
+			names = append(names, pythonString(parameters[i])+": "+pythonString(argument.name))
 		}
 		help := f.pythonSignature() + "\n\n" + f.documentation(f.argumentNotes(parameters))
-		fmt.Fprintf(&table, "    (%s, %s, {%s}, %s),\n",
-			pythonString(f.python), pythonString(f.tool), strings.Join(renamed, ", "), pythonString(strings.TrimSpace(help)))
+		fmt.Fprintf(&table, "    (%s, %s, {%s}, %s, %s),\n", pythonString(f.python), pythonString(f.tool),
+			strings.Join(names, ", "), pascalCase(fmt.Sprint(f.refusesOthers())), pythonString(strings.TrimSpace(help)))
 	}
 	for _, name := range slices.Sorted(maps.Keys(stub.dictionaries)) {
 		types.WriteString(pythonString(name) + ", ")

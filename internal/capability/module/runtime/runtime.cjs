@@ -59,8 +59,13 @@ function encode(capability, tool, args) {
   }
 }
 
-async function send(capability, tool, args) {
+async function send(capability, tool, args, only = []) {
   const request = `${encode(capability, tool, args ?? {})}\n`;
+  const stray = Object.keys(args ?? {}).find((name) => args[name] !== undefined && !only.includes(name));
+  if (only.length > 0 && stray !== undefined) {
+    const message = `${capability}.${tool} has no argument '${stray}'; it takes ${only.join(', ')}`;
+    throw new CapabilityError('VALIDATION_ERROR', message);
+  }
   let reply;
   try {
     reply = JSON.parse(await inTurn(() => exchange(request)));
@@ -71,16 +76,19 @@ async function send(capability, tool, args) {
   return reply.result ?? null;
 }
 
-// A tool is its method's name, its own, and its help.
+// A tool is its method's name, its own, the only arguments that it takes (or none, for any), and its help.
 function define(capability, tools) {
   const methods = { call: (tool, args) => send(capability, tool, args) };
-  for (const [name, tool, help] of tools) {
-    methods[name] = Object.defineProperties((args) => send(capability, tool, args), {
+  for (const [name, tool, only, help] of tools) {
+    methods[name] = Object.defineProperties((args) => send(capability, tool, args, only), {
       name: { value: name },
       toString: { value: () => help },
     });
   }
-  return methods;
+  if (tools.length > 0) return methods;
+  // Its server is down or still starting, which the host's answer to a call will say.
+  const isTool = (name) => typeof name === 'string' && !(name in methods) && name !== 'then' && name !== 'toJSON';
+  return new Proxy(methods, { get: (_, name) => (isTool(name) ? (args) => send(capability, name, args) : methods[name]) });
 }
 
 module.exports = { CapabilityError, define };

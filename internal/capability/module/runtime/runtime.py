@@ -80,10 +80,20 @@ def merge(label: str, given: tuple[Any, ...], named: dict[str, Any]) -> dict[str
     return {**given[0], **named}
 
 
-def bind(capability: str, tool: str, renamed: dict[str, str]) -> Callable[..., Any]:
+def bind(
+    capability: str, tool: str, names: dict[str, str], closed: bool
+) -> Callable[..., Any]:
+    label = f"{capability}.{tool}"
+
     def function(*given: Any, **named: Any) -> Any:
-        named = {renamed.get(name, name): value for name, value in named.items()}
-        return send(capability, tool, merge(f"{capability}.{tool}", given, named))
+        named = {names.get(name, name): value for name, value in named.items()}
+        arguments = merge(label, given, named)
+        for key in arguments:
+            if closed and key not in names.values():
+                known = ", ".join(names)
+                message = f"{label} has no argument {key!r}; it takes {known}"
+                raise CapabilityError("VALIDATION_ERROR", message)
+        return send(capability, tool, arguments)
 
     return function
 
@@ -91,21 +101,31 @@ def bind(capability: str, tool: str, renamed: dict[str, str]) -> Callable[..., A
 def define(
     module: dict[str, Any],
     capability: str,
-    tools: list[tuple[str, str, dict[str, str], str]],
+    tools: list[tuple[str, str, dict[str, str], bool, str]],
     types: list[str],
 ) -> None:
     """Fill a capability's module.
 
-    A tool is its function's name, its own, the arguments whose names differ, and its help.
+    A tool is its function's name, its own, its arguments' names by their parameters',
+    whether it takes no others, and its help.
     """
 
     def call(tool: str, /, *given: Any, **named: Any) -> Any:
         """Call a tool by its own name, even one that is not listed here."""
         return send(capability, tool, merge(f"{capability}.{tool}", given, named))
 
+    def unlisted(name: str) -> Callable[..., Any]:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return bind(capability, name, {}, False)
+
+    # Its server is down or still starting, which the host's answer to a call will say.
+    if not tools:
+        module["__getattr__"] = unlisted
+
     functions: dict[str, Callable[..., Any]] = {"call": call}
-    for name, tool, renamed, documentation in tools:
-        functions[name] = bind(capability, tool, renamed)
+    for name, tool, names, closed, documentation in tools:
+        functions[name] = bind(capability, tool, names, closed)
         functions[name].__doc__ = documentation
     # With these, help() lists a function and a process pool can pickle it.
     for name, function in functions.items():

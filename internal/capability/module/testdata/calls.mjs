@@ -4,6 +4,7 @@ import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { class_ } from '@capabilities/class';
 import { CapabilityError, crm } from '@capabilities/crm';
+import { empty } from '@capabilities/empty';
 import { myCrm } from '@capabilities/my-crm';
 import { odd } from '@capabilities/odd';
 
@@ -37,6 +38,11 @@ await fails('UNAVAILABLE', 'closed', () => crm.call('hang-up'));
 await fails('VALIDATION_ERROR', 'limit', () => crm.findLead({ email: '', limit: Number.NaN }));
 await fails('VALIDATION_ERROR', 'ids', () => crm.list({ ids: [1n] }));
 await fails('VALIDATION_ERROR', 'one object', () => crm.findLead('a@example.com'));
+await fails('VALIDATION_ERROR', "'limt'; it takes email, limit", () => crm.findLead({ email: '', limt: 1 }));
+assert.deepEqual((await crm.findLead({ limt: undefined })).arguments, {});
+assert.deepEqual((await odd.open({ more: 1 })).arguments, { more: 1 });
+await fails('NOT_FOUND', 'no such lead', empty.fail);
+assert.equal(`${await empty}${JSON.stringify(empty)}`, '[object Object]{}');
 assert.equal(await crm.call('nothing'), null);
 assert.ok((await crm.list({ ids: 'é'.repeat(500_000) })).arguments.ids === 'é'.repeat(500_000));
 

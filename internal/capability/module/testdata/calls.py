@@ -2,7 +2,7 @@
 
 import sys
 
-from capabilities import CapabilityError, class_, crm, my_crm, odd
+from capabilities import CapabilityError, class_, crm, empty, my_crm, odd
 from capabilities import json as json_
 
 assert not {"typing", "json", "socket", "re"} & set(sys.modules), "the import is heavy"
@@ -58,6 +58,12 @@ fails("UNAVAILABLE", "closed", lambda: crm.call("hang-up"))
 fails("VALIDATION_ERROR", "limit", lambda: crm.find_lead(email="", limit=float("nan")))
 fails("VALIDATION_ERROR", "email", lambda: crm.find_lead(email=object()))
 fails("VALIDATION_ERROR", "by name", lambda: crm.find_lead("a@example.com"))
+fails("VALIDATION_ERROR", "'limt'; it takes email", lambda: crm.find_lead(limt=1))
+fails("VALIDATION_ERROR", "'to'; it takes from_", lambda: crm.send_mail({"to": 2}))
+assert odd.open(more=1)["arguments"] == {"more": 1}
+assert crm.call("find-lead", more=1)["arguments"] == {"more": 1}
+fails("NOT_FOUND", "no such lead", empty.fail)
+assert not hasattr(empty, "_repr_html_") and not hasattr(crm, "fail")
 assert crm.call("nothing") is None
 assert crm.list(ids="é" * 500_000)["arguments"]["ids"] == "é" * 500_000
 
