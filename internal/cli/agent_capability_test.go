@@ -66,6 +66,23 @@ func TestAgentsAreToldOfAServersCapabilitiesAndCallThem(t *testing.T) {
 	}
 }
 
+func TestAChatKeepsTheLogOfAFailingServerUntilItEnds(t *testing.T) {
+	t.Parallel()
+	provider := llmtest.New(t, llmtest.OpenAI, shellCall(`for _ in 1 2; do python3 -c 'from capabilities import down; down.call("x")'; done`), llmtest.Reply{Text: "it is broken"})
+	u := newUser(t).with(provider.Env()...)
+	u.write("mcp.yaml", `mcpServers: {down: {command: "false"}}`)
+	w := u.openChat("--config", "mcp.yaml", "--capability", "down")
+	const logged = "level=WARN"
+	if before := w.shown(); !strings.Contains(before, logged) {
+		t.Errorf("the first failure is not shown before the prompt:\n%s", before)
+	}
+	if during := w.types("go\r", "it is broken", "you> "); strings.Contains(during, logged) {
+		t.Errorf("the log is in the conversation:\n%s", during)
+	}
+	w.types("quit\r", logged)
+	w.closes(0)
+}
+
 func TestAResumedChatOrTaskKeepsItsCapabilities(t *testing.T) {
 	t.Parallel()
 	const program, signature = "from capabilities import http; print(http.__name__)", "from capabilities import http\n"

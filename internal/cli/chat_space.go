@@ -59,6 +59,7 @@ func (c *chatRun) withSpace(ctx context.Context, work func() error) error {
 				return badInputf("--timeout is over the policy's limit of %s (shell.maxTimeout)", most)
 			}
 			c.describeCapabilities(ctx, spaces, target.Capabilities)
+			defer c.log.hold()()
 			return work()
 		})
 	})

@@ -20,13 +20,15 @@ type app struct {
 	stdout, stderr io.Writer
 	config         config.Config
 	json           bool
+	// log takes what a local service logs.
+	log *localLog
 	// started is set once the command line and the settings have been accepted.
 	started bool
 }
 
 // Main runs the command that args give, and returns the process's exit code.
 func Main(args []string) int {
-	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, log: &localLog{out: os.Stderr}}
 	root := a.rootCommand()
 	root.SetArgs(args)
 	command, err := root.ExecuteContextC(context.Background())

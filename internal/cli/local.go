@@ -42,8 +42,8 @@ func (a *app) openLocalIf(ctx context.Context, options space.Options, admit func
 	if err != nil {
 		return nil, err
 	}
-	options.Logger = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelError}))
-	options.Capabilities.Logger = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	options.Logger = slog.New(slog.NewTextHandler(a.log, &slog.HandlerOptions{Level: slog.LevelError}))
+	options.Capabilities.Logger = slog.New(slog.NewTextHandler(a.log, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	options.Snapshots = sync.OnceValues(func() ([]store.Snapshot, error) { return a.savedSnapshots(ctx, dir) })
 	engine, err := a.startEngine(ctx, dir, a.withGrants(options), admit)
 	if err != nil {
