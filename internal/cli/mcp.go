@@ -2,7 +2,10 @@ package cli
 
 import (
 	"context"
+	"os"
+	"os/signal"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -27,6 +30,10 @@ The space is made at the first call, and destroyed at the end of input or on a s
 	flags := addRunnerFlags(command.Flags(), "`duration` after which a call that gives no timeout is ended (default: the policy's)")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		ctx, _ := relaySignals(command.Context())
+		if !a.canAsk() {
+			// A host may follow one signal with another at once, which must not cut the clean-up short.
+			signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGTERM)
+		}
 		return (&mcpRun{app: a, flags: flags}).serve(ctx)
 	}
 	return command
@@ -89,11 +96,15 @@ func (m *mcpRun) capabilities(ctx context.Context) (granted []protocol.Capabilit
 		target, _ := spaces.GetSpace(ctx, m.flags.spaceID)
 		names = target.Capabilities
 	}
-	for _, name := range names {
-		if found, err := spaces.GetCapability(ctx, name); err == nil {
-			granted = append(granted, found)
-		}
+	granted = make([]protocol.Capability, len(names))
+	var lookups sync.WaitGroup
+	for i, name := range names {
+		lookups.Go(func() {
+			granted[i], _ = spaces.GetCapability(ctx, name)
+			granted[i].Name = name // one that is slow to start can still be imported
+		})
 	}
+	lookups.Wait()
 	return granted
 }
 

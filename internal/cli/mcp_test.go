@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 )
 
 // startMCP returns a server that has answered initialize.
@@ -59,8 +60,15 @@ func TestMCPCopiesInAndOutAndLeavesNothingHoweverItEnds(t *testing.T) {
 		u.write("in/a", "given")
 		u.write("in/.env", "KEY=secret")
 		for name, end := range map[string]func(*process) int{
-			"eof":    func(p *process) int { p.must(p.stdin.Close()); return p.wait() },
-			"signal": func(p *process) int { return p.end(syscall.SIGTERM) },
+			"eof": func(p *process) int { p.must(p.stdin.Close()); return p.wait() },
+			"signals": func(p *process) int {
+				go func() {
+					for pace := time.Tick(time.Millisecond); p.cmd.Process.Signal(syscall.SIGTERM) == nil; {
+						<-pace
+					}
+				}()
+				return p.wait()
+			},
 		} {
 			p := u.startMCP(place, "--copy", "in", "--out", name, "--capability", "http")
 			p.callShell("cp in/a b; ls -A in", `"a\n[exit code 0]"`)

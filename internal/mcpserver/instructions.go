@@ -14,6 +14,8 @@ const (
 	maxSignatureBytes = 8 << 10
 	// describeTime bounds what a slow capability adds to a host's start.
 	describeTime = 5 * time.Second
+	// lastWord is the time after that in which a place may give what it has learnt so far.
+	lastWord = time.Second
 )
 
 var (
@@ -37,7 +39,7 @@ func (p Place) instructions(ctx context.Context) string {
 		if len(granted) > 0 {
 			return aboutSpaces + "\n" + fmt.Sprintf(aboutCapabilities, module.Brief(granted, "python", maxSignatureBytes))
 		}
-	case <-ctx.Done():
+	case <-time.After(describeTime + lastWord):
 	}
 	return aboutSpaces
 }

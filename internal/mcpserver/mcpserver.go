@@ -15,7 +15,7 @@ import (
 type Place struct {
 	// Open is called at the first call, and again after it has failed or its lease has ended.
 	Open func(context.Context) (Lease, error)
-	// Capabilities, if set, describes those of the space, as far as it can and without making the space.
+	// Capabilities, if set, describes those of the space, as far as it can before the context ends, and without making the space.
 	Capabilities func(context.Context) []protocol.Capability
 }
 
