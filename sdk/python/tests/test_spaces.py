@@ -117,6 +117,14 @@ def test_bytes_and_open_files_go_both_ways(space):
         space.files.write("secret.pem", data)
 
 
+def test_a_directory_is_copied_as_a_tar_archive(space):
+    space.files.write("tree/deep/leaf", "green")
+    space.files.read_tar("tree", archive := io.BytesIO())
+    archive.seek(0)
+    space.files.write_tar("copied", archive)
+    assert space.files.read("copied/deep/leaf") == "green"
+
+
 def test_a_process_takes_input_and_is_followed_to_its_end(space):
     with space.processes.start("wc -c; exit 3") as process:
         assert process.id in [p.id for p in space.processes.list(status="running")]

@@ -26,6 +26,7 @@ from ._wire import dumps
 
 JSON = "application/json"
 BYTES = "application/octet-stream"
+TAR = "application/x-tar"
 EVENTS = "text/event-stream"
 
 _CONNECT_TIMEOUT = 10.0
@@ -45,6 +46,7 @@ class Request:
     query: Mapping[str, Any] = field(default_factory=dict)
     content: Any = None
     "Raw bytes, or an iterable that gives them all each time."
+    content_type: str = BYTES
     accept: str = JSON
     patient: bool = False
     "It takes as long as its work does, which the server bounds."
@@ -58,7 +60,7 @@ class Request:
         if self.payload is not None:
             content, headers["Content-Type"] = dumps(self.payload), JSON
         elif content is not None:
-            headers["Content-Type"] = BYTES
+            headers["Content-Type"] = self.content_type
         if self.method == "POST" and self.key:
             headers["Idempotency-Key"] = self.key
         read = _LONGEST_SILENCE if self.accept == EVENTS else settings.timeout

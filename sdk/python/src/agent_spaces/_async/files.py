@@ -12,7 +12,7 @@ import httpx
 
 from .. import types
 from .._errors import invalid
-from .._http import BYTES, Request, broken, segment
+from .._http import BYTES, TAR, Request, broken, segment
 from .._wire import decode
 from .runtime import blocking
 from .transport import AsyncTransport
@@ -61,7 +61,16 @@ class AsyncFiles:
 
     async def download(self, path: str | PurePath, file: IO[bytes]) -> None:
         """Copies a file of any size into one that is open for writing."""
-        request = Request("GET", self._path(path), accept=BYTES)
+        await self._download(Request("GET", self._path(path), accept=BYTES), file)
+
+    async def read_tar(self, path: str | PurePath, file: IO[bytes]) -> None:
+        """Copies a directory, as a tar archive, into a file that is open for writing.
+
+        Code in the space chose its names and links, so unpack it with filter="data".
+        """
+        await self._download(Request("GET", self._path(path), accept=TAR), file)
+
+    async def _download(self, request: Request, file: IO[bytes]) -> None:
         response = await self._transport.send(request, stream=True)
         try:
             async with aclosing(response):
@@ -74,7 +83,18 @@ class AsyncFiles:
         self, path: str | PurePath, content: str | bytes | IO[bytes]
     ) -> types.WrittenFile:
         """Replaces any file there, all or nothing, and makes parent directories."""
-        request = Request("PUT", self._path(path))
+        return await self._upload(path, content, BYTES)
+
+    async def write_tar(
+        self, path: str | PurePath, archive: bytes | IO[bytes]
+    ) -> types.WrittenFile:
+        """Unpacks a tar archive into a directory, which it makes if need be."""
+        return await self._upload(path, archive, TAR)
+
+    async def _upload(
+        self, path: str | PurePath, content: str | bytes | IO[bytes], content_type: str
+    ) -> types.WrittenFile:
+        request = Request("PUT", self._path(path), content_type=content_type)
         if isinstance(content, str):
             request.content = content.encode()
         elif isinstance(content, bytes | bytearray | memoryview):
