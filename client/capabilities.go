@@ -86,7 +86,7 @@ func (c *Client) ServeCapability(ctx context.Context, name string, tools ...Tool
 	}
 	o.request = request{method: http.MethodPost, path: capabilitiesPath, payload: payload, accept: "text/event-stream"}
 	ctx, o.stop = context.WithCancel(ctx)
-	response, err := c.open(ctx, o.request)
+	response, err := c.open(ctx, o.request) //nolint:bodyclose // answerCalls closes it
 	if err != nil {
 		o.stop()
 		return nil, err
@@ -133,7 +133,7 @@ func (o *Offer) serve(ctx context.Context, stream io.ReadCloser, ready func()) e
 		response, err := o.client.send(ctx, o.request) //nolint:bodyclose // answerCalls closes it
 		if err == nil {
 			stream = response.Body
-		} else if _, ok := errors.AsType[passing](err); !ok {
+		} else if _, ok := errors.AsType[passing](err); !ok && !errors.Is(err, context.DeadlineExceeded) {
 			return err
 		}
 	}
