@@ -12,7 +12,9 @@ import (
 )
 
 func TestPipedRequestsAreAnsweredWhateverLinesComeBetween(t *testing.T) {
-	place := mcpserver.Place{Open: func(context.Context) (mcpserver.Lease, error) { return mcpserver.Lease{}, errors.New("no backend works") }}
+	place := mcpserver.Place{Open: func(context.Context) (mcpserver.Lease, error) {
+		return mcpserver.Lease{}, errors.New("no backend works")
+	}}
 	input := strings.Join([]string{
 		initialize, "", "junk", `{"a":1}`, "[]", "null", strings.Repeat("x", protocol.MaxMessageBytes+1),
 		`[{"jsonrpc":"2.0","id":"in a batch","method":"ping"}] `,
