@@ -128,8 +128,8 @@ func (c *Client) open(ctx context.Context, request wire.Request) (*call, error) 
 func (c *call) close() { c.abort(nil) }
 
 // upload sends all of data in the background, since the guest may answer
-// before it has read everything. A failure to read data aborts the call.
-func (c *call) upload(data io.Reader) <-chan struct{} {
+// before it has read everything. A failure to read data goes to failed.
+func (c *call) upload(data io.Reader, failed func(error)) <-chan struct{} {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -144,7 +144,7 @@ func (c *call) upload(data io.Reader) <-chan struct{} {
 				return
 			}
 			if err != nil {
-				c.abort(err)
+				failed(err)
 				return
 			}
 		}

@@ -58,7 +58,7 @@ func (c *Client) Exec(ctx context.Context, command Command) (wire.Exit, error) {
 	ctx, kill := context.WithCancelCause(ctx)
 	defer kill(nil)
 	if command.Stdin != nil {
-		call.upload(stdinReader{command.Stdin, kill})
+		call.upload(stdinReader{command.Stdin, kill}, call.abort)
 	}
 	var writing atomic.Bool
 	go call.supervise(ctx, id, command, &writing)

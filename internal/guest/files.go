@@ -136,7 +136,12 @@ func (c *Client) Write(ctx context.Context, path string, content io.Reader, opti
 	}
 	// The guest owes nothing while the content is still arriving.
 	call.unhurried.Store(true)
-	uploaded := call.upload(content)
+	// An abort would return before the guest has removed what it wrote, so the guest is told, and answers.
+	unreadable := make(chan error, 1)
+	uploaded := call.upload(content, func(err error) {
+		unreadable <- err
+		_ = call.Send(wire.KindFailure, nil)
+	})
 	go func() {
 		<-uploaded
 		select {
@@ -146,6 +151,10 @@ func (c *Client) Write(ctx context.Context, path string, content io.Reader, opti
 		}
 	}()
 	err = call.finish(&written, nil)
+	select {
+	case err = <-unreadable:
+	default:
+	}
 	call.close()
 	<-uploaded
 	return written, err

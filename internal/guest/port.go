@@ -34,7 +34,7 @@ func (c *Client) Dial(ctx context.Context, port int) (net.Conn, error) {
 
 	// A pipe stands between, since a deadline that passed in the middle of a frame would spoil the stream.
 	near, far := net.Pipe()
-	conn := &portConn{Conn: near, call: call, sent: call.upload(far)}
+	conn := &portConn{Conn: near, call: call, sent: call.upload(far, call.abort)}
 	context.AfterFunc(call.ctx, func() { _ = far.Close() })
 	go func() {
 		defer call.close()
