@@ -20,7 +20,7 @@ var layers = [][]string{
 	{"cmd/spaces", "cmd/spaces-guest", "bench", "examples", "sdk", "internal/layout"},
 	{"internal/cli"},
 	{"internal/api"},
-	{"internal/agent", "internal/mcpserver"},
+	{"internal/agent", "internal/mcpserver", "internal/console"},
 	{"internal/preview", "internal/tool"},
 	{"internal/space"},
 	{"internal/capability"},
