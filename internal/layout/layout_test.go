@@ -21,7 +21,9 @@ var layers = [][]string{
 	{"internal/cli"},
 	{"internal/api"},
 	{"internal/agent", "internal/mcpserver", "internal/console"},
-	{"internal/preview", "internal/tool"},
+	{"internal/tool"},
+	{"internal/desktop"},
+	{"internal/preview"},
 	{"internal/space"},
 	{"internal/capability"},
 	{"internal/store", "internal/sandbox", "internal/egress", "internal/llm"},
@@ -45,7 +47,7 @@ var importBans = []ban{
 		"a route reaches a sandbox only through the space service, which checks and records what runs",
 	},
 	{
-		[]string{"internal/agent", "internal/mcpserver", "internal/tool"}, []string{"internal/sandbox", "internal/guest"},
+		[]string{"internal/agent", "internal/mcpserver", "internal/tool", "internal/desktop"}, []string{"internal/sandbox", "internal/guest"},
 		"an agent reaches a sandbox only through the space service, which checks and records what runs",
 	},
 	{

@@ -1,0 +1,66 @@
+package desktop
+
+import (
+	"context"
+	_ "embed"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+const (
+	readyLine = "\ndesktop: ready\n"
+	// startPatience suits a small share of a busy machine.
+	startPatience = 3 * time.Minute
+	pollInterval  = 50 * time.Millisecond
+	// logTail is how many bytes of a service's output its error shows.
+	logTail = 1200
+)
+
+//go:embed services/supervise.sh
+var supervisor string
+
+// A service is one process of a space, which keeps the programs behind a port running.
+type service struct {
+	name string
+	port int
+	// settings is the content of a file that script writes.
+	script, settings string
+}
+
+// start returns once the port listens. Where the service runs already, the new process only waits for that.
+func (s service) start(ctx context.Context, target Space, approve space.Approver) error {
+	// The policy reads a script in a variable as it would the command. There `pkill -f chromium` cannot match it.
+	process, err := target.StartProcess(ctx, protocol.ProcessOptions{
+		Command: `eval "$DESKTOP_SCRIPT" # the desktop's ` + s.name,
+		Env:     map[string]string{"DESKTOP_SCRIPT": supervisor + s.script, "DESKTOP_PORT": strconv.Itoa(s.port), "DESKTOP_SETTINGS": s.settings},
+	}, approve)
+	if err != nil {
+		return err
+	}
+	var piece protocol.ProcessOutput
+	var log string
+	for deadline := time.Now().Add(startPatience); ; {
+		select {
+		case <-time.After(pollInterval):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		if piece, err = target.ReadProcess(ctx, process.ID, piece.Next); err != nil {
+			return err
+		}
+		if log += piece.Output; strings.Contains(log, readyLine) {
+			return nil
+		}
+		log = log[max(0, len(log)-logTail):]
+		switch tail := strings.TrimSpace(strings.ToValidUTF8(log, "")); {
+		case piece.ExitCode != nil:
+			return protocol.Errorf(protocol.CodeConflict, "the %s cannot start in this space; see that it has memory, processes and disk to spare. Its output ends:\n%s", s.name, tail)
+		case time.Now().After(deadline):
+			return protocol.Errorf(protocol.CodeConflict, "the %s is not ready after %s; ask again, or give the space more CPU or memory. Its output ends:\n%s", s.name, startPatience, tail)
+		}
+	}
+}

@@ -1,0 +1,49 @@
+# shellcheck shell=bash disable=SC2154,SC2329,SC2317 # supervise.sh sets the variables and calls the functions
+# Chromium, on a display where the image has one.
+
+setup() { printf %s "$settings" >"$state/openbox.xml"; }
+
+display() {
+	# With -displayfd it takes no lock file, which would outlive a pause.
+	exec Xtigervnc :1 -displayfd 3 -geometry 1280x800 -depth 24 -desktop Desktop -nolisten tcp \
+		-rfbport 61901 -interface 127.0.0.1 -SecurityTypes None -UseBlacklist=0 -AlwaysShared -AcceptSetDesktopSize=0 \
+		-FrameRate 30 -extension GLX -Log '*:stderr:0' 3>/dev/null
+}
+
+windows() {
+	await 61901
+	exec openbox --sm-disable --config-file "$state/openbox.xml"
+}
+
+browser() {
+	local flags=(
+		--remote-debugging-port="$port" --user-data-dir="$state/browser" --window-size="1280,800"
+		# Chromium's own sandbox needs new namespaces, which a space refuses. --test-type hides the bar that says so.
+		--no-sandbox --test-type
+		--disable-gpu --disable-breakpad --disk-cache-size=67108864 --password-store=basic --log-level=3
+		--no-first-run --no-default-browser-check --hide-crash-restore-bubble --disable-search-engine-choice-screen
+		# An agent works in tabs that nobody looks at.
+		--disable-background-timer-throttling --disable-backgrounding-occluded-windows --disable-renderer-backgrounding
+		# Only pages may use the network: all else would fill the audit log, and raise questions in a chat.
+		--disable-background-networking --disable-component-update --disable-sync --disable-domain-reliability --no-pings
+		--disable-default-apps --disable-component-extensions-with-background-pages --disable-field-trial-config
+		--disable-features="Translate,OptimizationHints,MediaRouter,AutofillServerCommunication,NetworkTimeServiceQuerying"
+	)
+	if [[ $DISPLAY ]]; then
+		await 61901
+	else
+		flags+=(--headless)
+	fi
+	if command -v chromium >/dev/null; then
+		exec chromium "${flags[@]}" about:blank
+	fi
+	exec chromium-browser "${flags[@]}" about:blank
+}
+
+if command -v Xtigervnc >/dev/null && command -v openbox >/dev/null; then
+	export DISPLAY=:1
+	supervise display windows browser
+else
+	unset DISPLAY
+	supervise browser
+fi
