@@ -14,6 +14,11 @@ func (c *Client) CreatePreview(ctx context.Context, id string, options protocol.
 	return call[protocol.Preview](ctx, c, request{method: http.MethodPost, path: spacePath(id) + "/previews", payload: options})
 }
 
+// OpenDesktop starts a browser and an editor in a space, unless they run, and returns new links to them.
+func (c *Client) OpenDesktop(ctx context.Context, id string) (protocol.Desktop, error) {
+	return call[protocol.Desktop](ctx, c, request{method: http.MethodPost, path: spacePath(id) + "/desktop"})
+}
+
 // PortClient returns an HTTP client that sends every request to one port of a
 // space, whatever host its URL names. It follows no redirect. A refusal by the
 // server, such as PORT_NOT_LISTENING, is a response like the program's own.

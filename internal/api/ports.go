@@ -30,6 +30,11 @@ func (s *server) portRoutes() []route {
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/previews", handle: s.createPreview,
 		name: "createPreview", summary: "Make a URL at which a browser reaches a port",
 		takes: protocol.PreviewOptions{}, gives: []any{protocol.Preview{}}, status: http.StatusCreated,
+	}, {
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/desktop", handle: s.openDesktop,
+		name: "openDesktop", summary: "Start a browser and an editor in a space, and get links to them",
+		description: "It answers when they are ready. A repeat starts only what does not run, and gives new links.",
+		gives:       []any{protocol.Desktop{}}, failures: []int{http.StatusForbidden, http.StatusTooManyRequests},
 	}}
 }
 
@@ -51,18 +56,22 @@ func (s *server) createPreview(c *call) (any, error) {
 	if err := c.decode(&options); err != nil {
 		return nil, err
 	}
-	// The port that the caller used comes first, since a tunnel may stand between.
-	port := (&url.URL{Host: c.request.Host}).Port()
-	if local, ok := c.request.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr); ok && port == "" {
+	return s.previews.Create(c.ctx, c.caller, c.spaceID(), options, localPort(c.request))
+}
+
+// localPort prefers the port that the caller used, since a tunnel may stand between.
+func localPort(r *http.Request) string {
+	port := (&url.URL{Host: r.Host}).Port()
+	if local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr); ok && port == "" {
 		port = strconv.Itoa(local.Port)
 	}
-	return s.previews.Create(c.ctx, c.caller, c.spaceID(), options, port)
+	return port
 }
 
 // servePreview lets a program have credentials of its own, but never an API
 // key that a client sends with every request.
 func (s *server) servePreview(w http.ResponseWriter, r *http.Request) {
-	_, err := s.authenticate(&call{ctx: r.Context(), request: r})
+	_, err := s.keyOfBearer(r.Context(), r.Header)
 	if refusal, ok := errors.AsType[*protocol.Error](err); !ok || refusal.Code != protocol.CodeUnauthorized {
 		r = r.Clone(r.Context())
 		r.Header.Del("Authorization")

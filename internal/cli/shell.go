@@ -33,13 +33,8 @@ code, and with 125 when spaces itself fails or refuses.`,
 	}
 	flags := addRunnerFlags(command.Flags(), "end the shell after this `duration` (default: never)")
 	command.RunE = func(command *cobra.Command, args []string) error {
-		if len(args) == 1 {
-			if flags.spaceID != "" {
-				return badInputf("give the space once, with --space or without")
-			}
-			if err := command.Flags().Set("space", args[0]); err != nil {
-				return err
-			}
+		if err := flags.takeSpace(args); err != nil {
+			return err
 		}
 		if a.json && a.canAsk() {
 			return badInputf("--json cannot go with a terminal; pipe a script in, or use: spaces exec")

@@ -76,6 +76,17 @@ func addRunnerFlags(set *pflag.FlagSet, timeoutHelp string) *spaceFlags {
 	return f
 }
 
+// takeSpace reads a command's optional argument as --space.
+func (f *spaceFlags) takeSpace(args []string) error {
+	switch {
+	case len(args) == 0:
+		return nil
+	case f.spaceID != "":
+		return badInputf("give the space once, with --space or without")
+	}
+	return f.set.Set("space", args[0])
+}
+
 func parsedFlag[T any](set *pflag.FlagSet, into *T, parse func(string) (T, error), name, help string) {
 	set.Func(name, help, func(text string) (err error) {
 		*into, err = parse(text)

@@ -1,5 +1,3 @@
-// Package desktop starts a browser, a view of its display and an editor in a
-// space. They are ordinary processes there, and have no rights that others lack.
 package desktop
 
 import (

@@ -46,10 +46,11 @@ func (h *Handler) Create(ctx context.Context, caller space.Caller, id string, op
 	return protocol.Preview{URL: domain.Scheme + "://" + token + "." + domain.Host + "/", Port: made.Port, ExpiresAt: made.ExpiresAt}, nil
 }
 
-// Claims reports whether a request is for a preview host, where nothing else may be served.
+// Claims reports whether a request is for a preview host, where nothing else
+// may be served, or for a DevTools URL. Either holds a token, and must not be logged.
 func (h *Handler) Claims(r *http.Request) bool {
 	_, claimed := h.token(r)
-	return claimed
+	return claimed || strings.HasPrefix(r.URL.Path, devToolsPath)
 }
 
 func (h *Handler) token(r *http.Request) (token string, claimed bool) {
@@ -85,7 +86,10 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (Sent, error) {
 	token, claimed := h.token(r)
-	if !claimed {
+	inPath, forDevTools := h.devToolsToken(r)
+	if forDevTools {
+		token = inPath
+	} else if !claimed {
 		return Sent{}, space.ErrNoPreview
 	}
 	preview, err := h.Service.FindPreview(r.Context(), token)
@@ -94,6 +98,9 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (Sent, error) {
 	}
 	ctx, cancel := context.WithDeadlineCause(r.Context(), preview.ExpiresAt, space.ErrNoPreview)
 	defer cancel()
+	if forDevTools {
+		return h.serveDevTools(w, r.WithContext(ctx), preview)
+	}
 	conn, err := h.Service.DialPreview(ctx, preview)
 	if err != nil {
 		return Sent{}, err
