@@ -11,6 +11,11 @@ import (
 //go:embed Dockerfile
 var Standard string
 
+// Desktop is the desktop image's, which builds on the standard image.
+//
+//go:embed desktop.Dockerfile
+var Desktop string
+
 // StandardBase returns the image that Standard builds on by default.
 func StandardBase() string {
 	_, rest, _ := strings.Cut(Standard, "\nARG BASE=")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -120,12 +121,15 @@ func importFromDocker(ctx context.Context, backend sandbox.Backend, original, na
 func (a *app) imageBuildCommand() *cobra.Command {
 	var options docker.BuildOptions
 	command := &cobra.Command{
-		Use:   "build",
-		Short: "Build the standard image with Docker",
+		Use:   "build [flags] [standard|desktop]",
+		Short: "Build the standard or the desktop image with Docker",
 		Long: "Build " + sandbox.StandardImage + ", which has Python with ipykernel, numpy, pandas and\n" +
-			"matplotlib, Node, Bun, git and curl. For the native backend it is then imported.",
-		Args: takes(0, 0),
-		RunE: a.addingImage(func(ctx context.Context, backend sandbox.Backend, _ []string, progress sandbox.Progress) (sandbox.Image, error) {
+			"matplotlib, Node, Bun, git and curl, or " + sandbox.DesktopImage + ", which adds Chromium,\n" +
+			"a display and VS Code. For the native backend it is then imported.",
+		ValidArgs: []string{"standard", "desktop"},
+		Args:      cobra.MatchAll(takes(0, 1), cobra.OnlyValidArgs),
+		RunE: a.addingImage(func(ctx context.Context, backend sandbox.Backend, args []string, progress sandbox.Progress) (sandbox.Image, error) {
+			options.Desktop = slices.Contains(args, "desktop")
 			built, err := docker.Build(ctx, options, progress)
 			if err != nil || backend.Traits().Backend == docker.Name {
 				return built, err

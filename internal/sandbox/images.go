@@ -3,11 +3,27 @@ package sandbox
 import (
 	"context"
 	"io"
+	"strings"
 	"time"
 )
 
-// StandardImage names the image that images/Dockerfile describes.
-const StandardImage = "agent-spaces/standard"
+// The images that the Dockerfiles in images/ describe.
+const (
+	StandardImage = "agent-spaces/standard"
+	DesktopImage  = "agent-spaces/desktop"
+)
+
+// HowToGet returns the command that provides a missing image. Whatever a
+// registry has under one of our names is a stranger's.
+func HowToGet(name string) (command string, built bool) {
+	switch strings.TrimSuffix(name, ":latest") {
+	case StandardImage:
+		return "spaces image build", true
+	case DesktopImage:
+		return "spaces image build desktop", true
+	}
+	return "spaces image pull " + name, false
+}
 
 // An Image is a root filesystem that sandboxes can start from.
 type Image struct {

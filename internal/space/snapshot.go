@@ -80,7 +80,7 @@ func withSpace[T any](ctx context.Context, s *Service, caller Caller, id string,
 // admitSnapshot refuses a snapshot before any work has gone into it.
 func (s *Service) admitSnapshot(ctx context.Context, caller Caller, name string) error {
 	_, err := s.backend.Images().Resolve(ctx, name)
-	if err == nil || slices.Contains([]string{s.options.DefaultImage, sandbox.HostImage, sandbox.StandardImage}, name) {
+	if err == nil || slices.Contains([]string{s.options.DefaultImage, sandbox.HostImage, sandbox.StandardImage, sandbox.DesktopImage}, name) {
 		return protocol.Errorf(protocol.CodeConflict, "%q is the name of a shared image; choose another for the snapshot", name)
 	}
 	if !hasCode(err, protocol.CodeImageNotFound) && !hasCode(err, protocol.CodeValidation) {

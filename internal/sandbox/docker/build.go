@@ -31,6 +31,8 @@ const logTail = 1500
 
 // BuildOptions configure a build of the standard image.
 type BuildOptions struct {
+	// Desktop asks for the desktop image, which stands on the standard one.
+	Desktop bool
 	// Base is a Debian image to build on, in place of the Dockerfile's own.
 	Base string
 	// Network is the Docker network that the build's steps use, such as "host".
@@ -39,15 +41,33 @@ type BuildOptions struct {
 	NoCache bool
 }
 
-// Build makes the standard image in the user's Docker engine.
+// Build makes the standard or the desktop image in the user's Docker engine.
 func Build(ctx context.Context, options BuildOptions, progress sandbox.Progress) (sandbox.Image, error) {
 	api, err := connect(ctx, "")
 	if err != nil {
 		return sandbox.Image{}, err
 	}
 	defer api.Close()
-	built, err := newImages(api, "", progress).build(ctx, options)
+	i := newImages(api, "", progress)
+	if options.Desktop {
+		built, err := i.buildDesktop(ctx, options)
+		return describeImage(sandbox.DesktopImage, built), err
+	}
+	built, err := i.build(ctx, sandbox.StandardImage, recipes.Standard, options)
 	return describeImage(sandbox.StandardImage, built), err
+}
+
+// buildDesktop keeps a standard image that is there, unless the options ask for another.
+func (i *images) buildDesktop(ctx context.Context, options BuildOptions) (image.InspectResponse, error) {
+	_, err := i.find(ctx, sandbox.StandardImage)
+	if isMissing(err) || options.Base != "" || options.NoCache {
+		_, err = i.build(ctx, sandbox.StandardImage, recipes.Standard, options)
+	}
+	if err != nil {
+		return image.InspectResponse{}, err
+	}
+	options.Base = sandbox.StandardImage
+	return i.build(ctx, sandbox.DesktopImage, recipes.Desktop, options)
 }
 
 // buildOnce builds the standard image unless another caller, in this process or another, gets there first.
@@ -66,7 +86,7 @@ func (i *images) buildOnce(ctx context.Context) (image.InspectResponse, error) {
 	if found, err := i.find(ctx, sandbox.StandardImage); !isMissing(err) {
 		return found, err
 	}
-	return i.build(ctx, i.standard)
+	return i.build(ctx, sandbox.StandardImage, recipes.Standard, i.standard)
 }
 
 // lockBuilds keeps other processes waiting. That only saves work, so
@@ -94,16 +114,16 @@ func lockBuilds(ctx context.Context, progress sandbox.Progress) (unlock func(), 
 	return unlock, nil
 }
 
-func (i *images) build(ctx context.Context, options BuildOptions) (image.InspectResponse, error) {
-	request, err := i.buildRequest(ctx, options)
+func (i *images) build(ctx context.Context, name, dockerfile string, options BuildOptions) (image.InspectResponse, error) {
+	request, err := i.buildRequest(ctx, name, options)
 	if err != nil {
 		return image.InspectResponse{}, err
 	}
-	files, err := packOneFile("Dockerfile", []byte(recipes.Standard))
+	files, err := packOneFile("Dockerfile", []byte(dockerfile))
 	if err != nil {
 		return image.InspectResponse{}, err
 	}
-	title := "building " + sandbox.StandardImage + ", which takes a few minutes"
+	title := "building " + name + ", which takes a few minutes"
 	i.progress(title, 0, 0)
 	var log string
 	var step, steps int64
@@ -121,16 +141,17 @@ func (i *images) build(ctx context.Context, options BuildOptions) (image.Inspect
 		return image.InspectResponse{}, context.Cause(ctx)
 	}
 	if err != nil {
+		command, _ := sandbox.HowToGet(name)
 		return image.InspectResponse{}, protocol.Errorf(protocol.CodeUnavailable,
-			"cannot build %s: %v\n%s\nA build needs to download packages. Check Docker's network, or try: spaces image build --network host",
-			sandbox.StandardImage, err, strings.TrimSpace(strings.ToValidUTF8(log, "")))
+			"cannot build %s: %v\n%s\nA build needs to download packages. Check Docker's network, or try: %s --network host",
+			name, err, strings.TrimSpace(strings.ToValidUTF8(log, "")), command)
 	}
 	i.progress(title, steps, steps)
-	return i.find(ctx, sandbox.StandardImage)
+	return i.find(ctx, name)
 }
 
 // buildRequest passes on the user's proxies and credentials, as the docker command does.
-func (i *images) buildRequest(ctx context.Context, options BuildOptions) (client.ImageBuildOptions, error) {
+func (i *images) buildRequest(ctx context.Context, tag string, options BuildOptions) (client.ImageBuildOptions, error) {
 	name := cmp.Or(options.Base, recipes.StandardBase())
 	base, err := parseName(name)
 	if err != nil {
@@ -145,7 +166,7 @@ func (i *images) buildRequest(ctx context.Context, options BuildOptions) (client
 		arguments = settings.ParseProxyConfig(i.api.DaemonHost(), arguments)
 	}
 	return client.ImageBuildOptions{
-		Tags: []string{sandbox.StandardImage}, BuildArgs: arguments, NetworkMode: options.Network, NoCache: options.NoCache,
+		Tags: []string{tag}, BuildArgs: arguments, NetworkMode: options.Network, NoCache: options.NoCache,
 		AuthConfigs: map[string]registry.AuthConfig{login.ServerAddress: login}, Remove: true, ForceRemove: true,
 	}, nil
 }

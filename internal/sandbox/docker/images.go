@@ -61,7 +61,8 @@ func (i *images) find(ctx context.Context, name string) (image.InspectResponse, 
 			"image %q is made of this machine's own directories, which only the native backend can use; on Docker, name no image to get %s, or see: spaces image ls",
 			name, sandbox.StandardImage)
 	}
-	missing := protocol.Errorf(protocol.CodeImageNotFound, "image %q not found; try: spaces image pull %s", name, name)
+	advice, _ := sandbox.HowToGet(name)
+	missing := protocol.Errorf(protocol.CodeImageNotFound, "image %q not found; try: %s", name, advice)
 	ref, err := parseName(name)
 	if err != nil {
 		return image.InspectResponse{}, protocol.Errorf(protocol.CodeImageNotFound, "image %q not found; see: spaces image ls", name)

@@ -68,9 +68,9 @@ func (i *images) Resolve(_ context.Context, name string) (string, error) {
 		return name, nil
 	}
 	id, err := i.store.Resolve(name)
-	// The usual advice is to pull, but whatever a registry has under this name is a stranger's.
-	if missing, ok := errors.AsType[*protocol.Error](err); ok && missing.Code == protocol.CodeImageNotFound && strings.TrimSuffix(name, ":latest") == sandbox.StandardImage {
-		err = protocol.Errorf(missing.Code, "image %q not found; try: spaces image build", name)
+	advice, built := sandbox.HowToGet(name)
+	if missing, ok := errors.AsType[*protocol.Error](err); ok && missing.Code == protocol.CodeImageNotFound && built {
+		err = protocol.Errorf(missing.Code, "image %q not found; try: %s", name, advice)
 	}
 	return id, err
 }
