@@ -143,6 +143,9 @@ func (s *server) record(c *call, took time.Duration) {
 		attributes = append(attributes, slog.String("code", string(c.outcome)))
 	}
 	level := slog.LevelInfo
+	if c.fromConsole && c.request.Method == http.MethodGet && c.outcome == "" {
+		level = slog.LevelDebug // an open console asks every second or so
+	}
 	if c.fault != nil {
 		level, attributes = slog.LevelError, append(attributes, slog.String("error", c.fault.Error()))
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -61,10 +60,8 @@ func (s *server) attachProcess(c *call) (any, error) {
 
 // checkUpgrade refuses in the API's own words what websocket.Accept would in plain text.
 func checkUpgrade(request *http.Request) error {
-	if given := request.Header.Get("Origin"); given != "" {
-		if origin, err := url.Parse(given); err != nil || !strings.EqualFold(origin.Host, request.Host) {
-			return protocol.Errorf(protocol.CodeForbidden, "a page from %.200q may not attach; connect from the server's own origin, or send no Origin", given)
-		}
+	if fromAnotherHost(request) {
+		return protocol.Errorf(protocol.CodeForbidden, "a page from %.200q may not attach; connect from the server's own origin, or send no Origin", request.Header.Get("Origin"))
 	}
 	if !strings.EqualFold(request.Header.Get("Upgrade"), "websocket") {
 		return protocol.Errorf(protocol.CodeValidation, "this route needs a WebSocket; without one, use the process's output and input routes")

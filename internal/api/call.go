@@ -34,6 +34,8 @@ type call struct {
 	query     query
 	content   content
 	body      []byte
+	// fromConsole marks a request by the console's pages, or for them.
+	fromConsole bool
 	// claim is the record of the request's idempotency key, if it has one.
 	claim *store.Request
 
@@ -90,7 +92,7 @@ func (c *call) readBody() (_ []byte, err error) {
 }
 
 // decode reads the body as JSON whatever its Content-Type says, since curl
-// calls it a form. That opens nothing to other sites: no cookie is a credential.
+// calls it a form. That opens nothing to other sites: no cookie alone is a credential.
 func (c *call) decode(into any) error {
 	body, err := c.readBody()
 	if err != nil || c.route.bodyOptional && len(bytes.TrimSpace(body)) == 0 {

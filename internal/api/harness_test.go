@@ -14,7 +14,7 @@ import (
 )
 
 // A user talks to a server with one key. Every answer that it reads whole is
-// checked against the server's OpenAPI document.
+// checked against the server's OpenAPI document, if it has that.
 type user struct {
 	*testing.T
 	server *apitest.Server
@@ -80,7 +80,9 @@ func (u user) send(line, body string, headers ...string) answer {
 			u.Fatalf("%s: %v", line, err)
 		}
 	}
-	u.spec.check(u.T, response, text)
+	if u.spec != nil {
+		u.spec.check(u.T, response, text)
+	}
 	return got
 }
 

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -10,9 +12,14 @@ import (
 	"net/netip"
 	"os"
 	"strings"
+	"syscall"
 
+	"golang.org/x/term"
+
+	"github.com/agent-spaces/spaces/internal/api"
 	"github.com/agent-spaces/spaces/internal/config"
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/store"
 )
 
 // The SDKs find a local server by these files in its data directory. They send
@@ -58,14 +65,35 @@ func localURL(address net.Addr) string {
 	return "http://" + at.String()
 }
 
+// signInLink returns a one-time link to the console, or "". Output that no
+// terminal shows may be a log, whose readers must not become admins of a
+// server that they can reach.
+func (a *app) signInLink(ctx context.Context, address net.Addr, key adminKey, records *store.Store, log *slog.Logger) string {
+	// A preview domain means that a proxy brings others to the loopback address.
+	reachable := !netip.MustParseAddrPort(address.String()).Addr().IsLoopback() || a.config.PreviewDomain != nil
+	if reachable && !key.unsaved && !term.IsTerminal(syscall.Stdout) {
+		return ""
+	}
+	link, err := api.SignInLink(ctx, records, localURL(address), key.secret)
+	if err != nil { // the server must start on a full disk too
+		log.Warn("cannot make a sign-in link for the console", "error", err)
+		return ""
+	}
+	return link
+}
+
 // announce tells the user and local programs how to reach the server.
-func (a *app) announce(dir datadir.Dir, url string, key adminKey) error {
+func (a *app) announce(dir datadir.Dir, url string, key adminKey, signInLink string) error {
 	notice := struct {
-		URL      string `json:"url"`
-		DocsURL  string `json:"docsUrl"`
-		AdminKey string `json:"adminKey,omitempty"`
-	}{URL: url, DocsURL: url + "/v1/docs"}
-	rows := [][]string{{"Listening on", notice.URL}, {"API docs at", notice.DocsURL}}
+		URL        string `json:"url"`
+		DocsURL    string `json:"docsUrl"`
+		ConsoleURL string `json:"consoleUrl"`
+		AdminKey   string `json:"adminKey,omitempty"`
+	}{URL: url, DocsURL: url + "/v1/docs", ConsoleURL: cmp.Or(signInLink, url+"/")}
+	rows := [][]string{{"Listening on", notice.URL}, {"API docs at", notice.DocsURL}, {"Console at", notice.ConsoleURL}}
+	if signInLink != "" {
+		rows = append(rows, []string{"", fmt.Sprintf("signs in as admin, once, within %.0f minutes", api.SignInLinkLife.Minutes())})
+	}
 	if key.unsaved {
 		if err := dir.WriteFile(adminKeyFile, []byte(key.secret+"\n")); err != nil {
 			return err

@@ -195,7 +195,7 @@ func (p *process) end(signal syscall.Signal) int {
 
 type server struct {
 	*process
-	URL, DocsURL, AdminKey string
+	URL, DocsURL, ConsoleURL, AdminKey string
 }
 
 // serve starts a server on a free port. Its limits may be weak, so that the

@@ -38,10 +38,11 @@ const (
 func (a *app) serveCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "serve",
-		Short: "Serve the REST API",
-		Long: `Serve the REST API until SIGTERM or SIGINT. AGENT_SPACES_API_KEY, if set, is an
-admin key. Otherwise the first start makes one, shows it once, and saves it where
-this user's commands and SDKs find it.`,
+		Short: "Serve the REST API and the web console",
+		Long: `Serve the REST API and the web console until SIGTERM or SIGINT.
+AGENT_SPACES_API_KEY, if set, is an admin key. Otherwise the first start makes
+one, shows it once, and saves it where this user's commands and SDKs find it.
+The link to the console signs in with that key, once.`,
 		Args: takes(0, 0),
 		RunE: interruptible(func(ctx context.Context, _ []string) error { return a.serve(ctx) }),
 	}
@@ -141,7 +142,7 @@ func (a *app) listen(ctx context.Context, server *http.Server, listener net.List
 	}
 	server.Handler = &awaitedHandler{routes: routes}
 	url := localURL(listener.Addr())
-	if err := a.announce(dir, url, key); err != nil {
+	if err := a.announce(dir, url, key, a.signInLink(ctx, listener.Addr(), key, records, log)); err != nil {
 		return err
 	}
 	log.Info("listening", "address", listener.Addr().String(), "url", url, "backend", engine.backend.Traits().Backend, "dataDir", string(dir), "version", version())

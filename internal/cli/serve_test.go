@@ -87,6 +87,25 @@ func TestAKeyFromTheEnvironmentIsAdminAndIsNotSaved(t *testing.T) {
 	u.run("create").exits(1, "--max-spaces")
 }
 
+func TestTheLinkToTheConsoleSignsInOnceAndStaysOutOfLogsThatOthersCouldUse(t *testing.T) {
+	u := newUser(t).with("AGENT_SPACES_API_KEY=mine")
+	local := u.serve()
+	page, code, _ := strings.Cut(local.ConsoleURL, "#code=")
+	for _, want := range []int{http.StatusOK, http.StatusUnauthorized} {
+		response, err := http.Post(page+"console/session", "application/json", strings.NewReader(`{"code":"`+code+`"}`))
+		u.must(err)
+		if response.Body.Close(); response.StatusCode != want || status(page) != http.StatusOK {
+			t.Errorf("%s: got %s, want %d", local.ConsoleURL, response.Status, want)
+		}
+	}
+	if local.end(syscall.SIGINT); strings.Contains(local.stderr.String(), code) {
+		t.Error("the code was logged")
+	}
+	if proxied := u.serve("--preview-domain", "https://previews.example"); proxied.ConsoleURL != proxied.URL+"/" {
+		t.Errorf("behind a proxy a pipe got %s", proxied.ConsoleURL)
+	}
+}
+
 func TestAServerThatCanStartNoSpaceDoesNotServe(t *testing.T) {
 	u := newUser(t)
 	u.run("serve", "--listen", "127.0.0.1:0", "--allow-weak-limits", "--image", "py:3").exits(2, "py:3").prints("")

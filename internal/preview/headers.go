@@ -95,7 +95,7 @@ func fromPath(address *url.URL) string {
 type sharedOrigin struct{ prefix, inner string }
 
 func (sharedOrigin) toProgram(header http.Header) {
-	drop(header, []string{"Authorization", "Cookie"})
+	drop(header, []string{"Authorization", "Cookie", "X-Console-Token"})
 }
 
 func (s sharedOrigin) toClient(header http.Header, path string) {

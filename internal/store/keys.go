@@ -66,6 +66,11 @@ func (s *Store) Authenticate(ctx context.Context, secret string) (Key, error) {
 	return one(ctx, s, scanKey, "KeyBySecret", hashSecret(secret))
 }
 
+// LiveKey returns the key with this id, or ErrNotFound if there is none or it is revoked.
+func (s *Store) LiveKey(ctx context.Context, id string) (Key, error) {
+	return one(ctx, s, scanKey, "LiveKey", id)
+}
+
 // ListKeys returns all keys, revoked ones too, oldest first.
 func (s *Store) ListKeys(ctx context.Context) ([]Key, error) {
 	return all(ctx, s, scanKey, "ListKeys")

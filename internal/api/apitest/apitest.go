@@ -137,6 +137,14 @@ func (s *Server) NewKey(t testing.TB, name string) string {
 	return secret
 }
 
+// SignInLink returns a URL that signs one browser in to the console as the admin.
+func (s *Server) SignInLink(t testing.TB) string {
+	t.Helper()
+	link, err := api.SignInLink(t.Context(), s.Store, s.URL, s.AdminKey)
+	must(t, err)
+	return link
+}
+
 // Log returns all that the server has logged.
 func (s *Server) Log() string {
 	s.log.mu.Lock()

@@ -8,6 +8,11 @@ SELECT id, name, admin, created_at, revoked_at
 FROM api_keys
 WHERE secret_hash = $1 AND revoked_at IS NULL;
 
+-- name: LiveKey
+SELECT id, name, admin, created_at, revoked_at
+FROM api_keys
+WHERE id = $1 AND revoked_at IS NULL;
+
 -- name: ListKeys
 SELECT id, name, admin, created_at, revoked_at
 FROM api_keys
