@@ -116,7 +116,7 @@ func (r route) parameters() []*huma.Param {
 
 func (p parameter) describe() *huma.Param {
 	schema := &huma.Schema{Type: huma.TypeString}
-	described := &huma.Param{Name: p.name, In: "query", Description: p.description, Schema: schema}
+	described := &huma.Param{Name: p.name, In: "query", Required: p.required, Description: p.description, Schema: schema}
 	switch p.kind {
 	case boolean:
 		schema.Type = huma.TypeBoolean

@@ -104,7 +104,7 @@ func TestTheDocumentCoversEveryRouteAndSaysWhichNeedAKey(t *testing.T) {
 		"/health GET 200", "/health/ready GET 200", "/metrics GET 401",
 		"/v1/capabilities GET 401", "/v1/capabilities POST 401", "/v1/capabilities/{name} GET 401", "/v1/capabilities/{name}/calls/{call} POST 401",
 		"/v1/docs GET 200", "/v1/docs/{asset} GET 200", "/v1/images GET 401", "/v1/images/{name} DELETE 401",
-		"/v1/openapi.json GET 200", "/v1/runs POST 401",
+		"/v1/openapi.json GET 200", "/v1/runs GET 401", "/v1/runs POST 401",
 		"/v1/spaces GET 401", "/v1/spaces POST 401",
 		"/v1/spaces/{id} DELETE 401", "/v1/spaces/{id} GET 401", "/v1/spaces/{id} PATCH 401", "/v1/spaces/{id}/audit GET 401",
 		"/v1/spaces/{id}/desktop POST 401", "/v1/spaces/{id}/extend POST 401",
@@ -119,7 +119,7 @@ func TestTheDocumentCoversEveryRouteAndSaysWhichNeedAKey(t *testing.T) {
 		"/v1/spaces/{id}/processes/{process}/output GET 401", "/v1/spaces/{id}/processes/{process}/signal POST 401",
 		"/v1/spaces/{id}/runs GET 401", "/v1/spaces/{id}/runs POST 401",
 		"/v1/spaces/{id}/runs/{run} GET 401", "/v1/spaces/{id}/runs/{run}/cancel POST 401", "/v1/spaces/{id}/runs/{run}/resume POST 401",
-		"/v1/spaces/{id}/snapshots POST 401", "/v1/spaces/{id}/tools POST 401",
+		"/v1/spaces/{id}/snapshots POST 401", "/v1/spaces/{id}/tools POST 401", "/v1/spaces/{id}/usage GET 401",
 		"/v1/tasks GET 401", "/v1/tasks POST 401", "/v1/tasks/{id} GET 401",
 		"/v1/tasks/{id}/cancel POST 401", "/v1/tasks/{id}/events GET 401", "/v1/tasks/{id}/resume POST 401", "/v1/tools GET 401",
 	}

@@ -3,6 +3,7 @@ package api_test
 import (
 	"archive/tar"
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -26,6 +27,30 @@ func eventTypes(run protocol.Run) (types string) {
 		types += string(event.Type) + " "
 	}
 	return strings.TrimSpace(types)
+}
+
+func TestWaitingRunsAreListedAcrossTheCallersSpaces(t *testing.T) {
+	u := start(t)
+	other := u.withKey(u.server.NewKey(t, "other"))
+	var runs []protocol.Run
+	for _, owner := range []user{u, other, u} {
+		runs = append(runs, parse[protocol.Run](u, owner.expect(200, "POST "+owner.spaceWith(askAboutTee)+"/runs", message(shell("tee a"))).Data))
+	}
+	lists := func(u user, page string, hasMore bool, want ...protocol.Run) {
+		t.Helper()
+		got := u.expect(200, "GET /v1/runs?status=awaiting_approval"+page, "")
+		if !reflect.DeepEqual(parse[[]protocol.Run](u, got.Data), append([]protocol.Run{}, want...)) || got.Meta.HasMore != hasMore {
+			t.Errorf("got %s, want %+v", got.text, want)
+		}
+	}
+	lists(u, "", false, runs[2], runs[0])
+	lists(u.withKey(u.server.AdminKey), "&limit=1&offset=1", true, runs[1])
+	u.expect(200, "POST /v1/spaces/"+runs[0].SpaceID+"/runs/"+runs[0].ID+"/resume", answering("op_1", protocol.Denied))
+	u.expect(200, "DELETE /v1/spaces/"+runs[2].SpaceID, "")
+	lists(u, "", false)
+	for _, query := range []string{"", "?status=completed"} {
+		u.refused(protocol.CodeValidation, "awaiting_approval", "GET /v1/runs"+query, "")
+	}
 }
 
 func TestARunWaitsForEachApprovalAndTakesOneAnswer(t *testing.T) {

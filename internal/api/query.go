@@ -17,6 +17,7 @@ type parameter struct {
 	kind              parameterKind
 	choices           []string
 	least, most       int
+	required          bool
 }
 
 type parameterKind int
@@ -35,9 +36,6 @@ type query url.Values
 // parseQuery refuses what it does not know: a mistyped filter that was ignored
 // would list everything, to a script that may be about to delete the list.
 func parseQuery(raw string, known []parameter) (query, error) {
-	if raw == "" {
-		return nil, nil
-	}
 	values, err := url.ParseQuery(raw)
 	if err != nil {
 		return nil, protocol.Errorf(protocol.CodeValidation, "the query string is malformed: %v", err)
@@ -52,6 +50,11 @@ func parseQuery(raw string, known []parameter) (query, error) {
 		}
 		if err := known[i].check(name, values.Get(name)); err != nil {
 			return nil, err
+		}
+	}
+	for _, p := range known {
+		if p.required && !values.Has(p.name) {
+			return nil, p.check(p.name, "") // which says what to give
 		}
 	}
 	return query(values), nil

@@ -85,6 +85,14 @@ func (s *server) runRoutes() []route {
 		takes: protocol.OneShot{}, gives: run, givesRaw: []string{mediaEvents},
 		status: http.StatusCreated, failures: []int{http.StatusForbidden, http.StatusNotFound, http.StatusTooManyRequests},
 	}, {
+		method: http.MethodGet, pattern: "/v1/runs", handle: s.listAwaitingRuns,
+		name: "listAwaitingRuns", summary: "List the runs that wait for approval in any space, newest first",
+		query: append(pageParameters(), parameter{
+			name: "status", kind: choice, choices: []string{string(protocol.RunAwaitingApproval)}, required: true,
+			description: "Other runs are listed by space.",
+		}),
+		gives: []any{[]protocol.Run{}},
+	}, {
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/runs", handle: s.createRun,
 		name: "createRun", summary: "Run operations in a space", description: streaming,
 		takes: protocol.Message{}, gives: run, givesRaw: []string{mediaEvents},
@@ -137,6 +145,10 @@ func (s *server) spaceRoutes() []route {
 	}, {
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/extend", handle: s.extendSpace,
 		name: "extendSpace", summary: "Put off a space's expiry", takes: extension{}, gives: oneSpace,
+	}, {
+		method: http.MethodGet, pattern: "/v1/spaces/{id}/usage", handle: s.getUsage,
+		name: "getUsage", summary: "Measure what a space takes up", description: "It neither wakes a space nor keeps it awake.",
+		gives: []any{protocol.SpaceUsage{}},
 	}, {
 		method: http.MethodGet, pattern: "/v1/spaces/{id}/audit", handle: s.listAudit,
 		name: "listAudit", summary: "List a space's audit log, newest first", description: "`status` selects by outcome.",

@@ -58,6 +58,12 @@ func (s *server) listRuns(c *call) (any, error) {
 	return append([]protocol.Run{}, runs...), err
 }
 
+func (s *server) listAwaitingRuns(c *call) (any, error) {
+	runs, hasMore, err := s.Service.ListAwaitingRuns(c.ctx, c.caller, c.page())
+	c.hasMore = &hasMore
+	return runs, err
+}
+
 func (s *server) getRun(c *call) (any, error) {
 	return s.Service.GetRun(c.ctx, c.caller, c.spaceID(), c.runID())
 }

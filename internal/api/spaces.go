@@ -51,6 +51,10 @@ func (s *server) getSpace(c *call) (any, error) {
 	return s.Service.Get(c.ctx, c.caller, c.spaceID())
 }
 
+func (s *server) getUsage(c *call) (any, error) {
+	return s.Service.Usage(c.ctx, c.caller, c.spaceID())
+}
+
 func (s *server) updateSpace(c *call) (any, error) {
 	var update protocol.SpaceUpdate
 	if err := c.decode(&update); err != nil {

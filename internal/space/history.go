@@ -65,6 +65,23 @@ func (s *Service) ListRuns(ctx context.Context, caller Caller, spaceID string, q
 	return page, hasMore, err
 }
 
+// ListAwaitingRuns is ListRuns for the runs that wait for approval in any of the caller's spaces.
+func (s *Service) ListAwaitingRuns(ctx context.Context, caller Caller, query Query) (page []protocol.Run, hasMore bool, err error) {
+	limit, err := checkQuery(query, protocol.RunAwaitingApproval)
+	page = []protocol.Run{}
+	if err != nil || s.store == nil {
+		return page, false, err
+	}
+	records, hasMore, err := s.store.AwaitingRuns(ctx, caller.KeyID, caller.Admin, limit, query.Offset)
+	for _, record := range records {
+		// An answer may have come between the reading of the run and of its approval.
+		if record.PendingApproval != nil {
+			page = append(page, record.Run)
+		}
+	}
+	return page, hasMore, err
+}
+
 // CancelRun kills a run's command or ends its wait, skips its later operations,
 // and returns the run as it ended. A run that had ended is returned as it is.
 func (s *Service) CancelRun(ctx context.Context, caller Caller, spaceID, runID string) (protocol.Run, error) {

@@ -111,8 +111,10 @@ func (s *Service) ListProcesses(ctx context.Context, caller Caller, spaceID stri
 	if _, err := checkQuery(query, protocol.ProcessRunning, protocol.ProcessExited); err != nil {
 		return nil, false, err
 	}
-	all, err := withProcesses(ctx, s, caller, spaceID, func(_ *space, client *guest.Client) ([]wire.ProcessInfo, error) {
-		return client.Processes(ctx)
+	var all []wire.ProcessInfo
+	err = s.look(ctx, caller, spaceID, func(ctx context.Context, client *guest.Client) (err error) {
+		all, err = client.Processes(ctx)
+		return err
 	})
 	selected := []protocol.Process{}
 	for _, info := range all {

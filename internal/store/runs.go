@@ -66,7 +66,16 @@ func (s *Store) ListRuns(ctx context.Context, spaceID string, status protocol.Ru
 	if status == "" || status == protocol.RunCompleted {
 		name = "ListRuns"
 	}
-	runs, err = all(ctx, s, scanRun, name, spaceID, string(status), limit+1, offset)
+	return s.pageOfRuns(ctx, limit, name, spaceID, string(status), limit+1, offset)
+}
+
+// AwaitingRuns is ListRuns for the runs that wait for approval, in the spaces of one key or of all.
+func (s *Store) AwaitingRuns(ctx context.Context, keyID string, allKeys bool, limit, offset int) (runs []Run, hasMore bool, err error) {
+	return s.pageOfRuns(ctx, limit, "AwaitingRuns", allKeys, keyID, limit+1, offset)
+}
+
+func (s *Store) pageOfRuns(ctx context.Context, limit int, name string, args ...any) (runs []Run, hasMore bool, err error) {
+	runs, err = all(ctx, s, scanRun, name, args...)
 	if err != nil {
 		return nil, false, err
 	}

@@ -24,6 +24,8 @@ const slack = 2 << 20
 type Meter interface {
 	// Room returns how many more bytes may be written, as of now.
 	Room() int64
+	// Used returns how many bytes count against the limit, as of the last count.
+	Used() int64
 	// Full reports whether a command that started at that time ran out of room.
 	Full(since time.Time) bool
 }
@@ -33,6 +35,15 @@ type Bounded struct{}
 
 // Room leaves the refusal to the filesystem.
 func (Bounded) Room() int64 { return math.MaxInt64 }
+
+// Used asks at the home directory, since the workspace may be a mount.
+func (Bounded) Used() int64 {
+	var stat unix.Statfs_t
+	if unix.Statfs(wire.Home, &stat) != nil {
+		return 0
+	}
+	return int64(stat.Blocks-stat.Bfree) * stat.Bsize
+}
 
 // Full reports whether the filesystem is out of blocks or of inodes.
 func (Bounded) Full(time.Time) bool {
@@ -92,6 +103,14 @@ func (w *Watch) count(free int64) int64 {
 		return w.rest.usage(w.limit, free)
 	}
 	return usage(0)
+}
+
+// Used counts no more often than Room does.
+func (w *Watch) Used() int64 {
+	w.Room()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.used
 }
 
 // Full reports whether the space is at its limit, or was stopped for passing it.

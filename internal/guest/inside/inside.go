@@ -40,6 +40,7 @@ type guest struct {
 	kernels  kernel.Kernels
 	jobs     jobs.Table
 	modules  modules.Modules
+	readings readings
 	// commands maps the id of each running command to its *procs.Process.
 	commands sync.Map
 	// started counts commands.
@@ -131,6 +132,8 @@ func (g *guest) answer(stream *wire.Stream, request wire.Request) (any, error) {
 		return nil, nil
 	case request.Method == wire.Busy:
 		return g.spawner.Busy(), nil
+	case request.Method == wire.Measure:
+		return g.usage(), nil
 	case request.Method == wire.Exec && request.Command != nil:
 		return g.exec(stream, *request.Command)
 	case request.Method == wire.Signal && request.Interrupt != nil:

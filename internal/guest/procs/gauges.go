@@ -4,6 +4,8 @@ package procs
 
 import "golang.org/x/sys/unix"
 
+const cgroupRoot = "/sys/fs/cgroup/"
+
 // Gauges read the workload's cgroup, which every backend shows read-only at
 // /sys/fs/cgroup. Where there is none, they report nothing.
 type Gauges struct {
@@ -16,11 +18,10 @@ type Gauges struct {
 
 // OpenGauges finds the cgroup's files, of either version.
 func OpenGauges() Gauges {
-	const root = "/sys/fs/cgroup/"
 	return Gauges{
-		oom:     openGauge(root+"memory.events", root+"memory/memory.oom_control"),
-		pids:    openGauge(root+"pids.current", root+"pids/pids.current"),
-		pidsMax: openGauge(root+"pids.max", root+"pids/pids.max"),
+		oom:     openGauge(cgroupRoot+"memory.events", cgroupRoot+"memory/memory.oom_control"),
+		pids:    openGauge(cgroupRoot+"pids.current", cgroupRoot+"pids/pids.current"),
+		pidsMax: openGauge(cgroupRoot+"pids.max", cgroupRoot+"pids/pids.max"),
 	}
 }
 

@@ -66,6 +66,7 @@ func Run(t *testing.T, open Constructor) {
 	t.Run("Egress", s.egress)
 	t.Run("Capabilities", s.capabilities)
 	t.Run("Ports", s.ports)
+	t.Run("Usage", s.usage)
 	t.Run("Limits", s.limits)
 	t.Run("Lifecycle", s.lifecycle)
 	t.Run("Snapshots", s.snapshots)

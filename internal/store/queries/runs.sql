@@ -34,6 +34,13 @@ WHERE space_id = $1 AND status = $2 AND status <> 'completed'
 ORDER BY started_at DESC, id DESC
 LIMIT $3 OFFSET $4;
 
+-- name: AwaitingRuns
+SELECT id, space_id, key_id, owner_id, input_id, status, protocol_version, started_at, completed_at
+FROM runs
+WHERE status = 'awaiting_approval' AND ($1 OR key_id = $2)
+ORDER BY started_at DESC, id DESC
+LIMIT $3 OFFSET $4;
+
 -- name: RunningRuns
 SELECT id, space_id, key_id, owner_id, input_id, status, protocol_version, started_at, completed_at
 FROM runs
