@@ -23,6 +23,12 @@ const assetsPath = "/console/assets/"
 const pagePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; " +
 	"frame-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
+// framePolicy is for the page that shows the HTML and SVG that a space made. It
+// has an origin of its own, even when opened alone, and loads nothing but its
+// script. Tables and plots need their inline styles.
+const framePolicy = "sandbox allow-scripts; default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; img-src data:; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
+
 // mediaTypes does not come from package mime, where the machine's own tables can change it.
 var mediaTypes = map[string]string{
 	".html": "text/html; charset=utf-8",
@@ -47,10 +53,13 @@ func serve(w http.ResponseWriter, r *http.Request) {
 	}
 	header := w.Header()
 	header.Set("Content-Type", mediaTypes[path.Ext(name)])
-	header.Set("Content-Security-Policy", pagePolicy)
+	if name == "frame.html" {
+		header.Set("Content-Security-Policy", framePolicy)
+	} else {
+		header.Set("Content-Security-Policy", pagePolicy)
+	}
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Referrer-Policy", "same-origin")
-	header.Set("Cross-Origin-Opener-Policy", "same-origin")
 	// The modules of two versions must never mix, so each is checked on every load.
 	header.Set("Cache-Control", "no-cache")
 	header.Set("ETag", fmt.Sprintf(`"%.12x"`, sha256.Sum256(content)))

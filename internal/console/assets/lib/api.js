@@ -1,0 +1,94 @@
+// Requests to the server, and the session that they carry.
+
+/** @typedef {{name: string, admin: boolean}} User */
+/** @typedef {{json?: unknown, bytes?: Blob, accept?: string}} Content */
+
+// The cookie goes to every port of this host, and storage belongs to this origin alone. The server wants both.
+const tokenName = 'agent-spaces-token';
+
+/** `notice` says why nobody is signed in. */
+export const session = { user: /** @type {User | undefined} */ (undefined), notice: '' };
+
+export class Failure extends Error {
+  /**
+   * @param {number} status 0 if the server gave no answer.
+   * @param {string} message
+   */
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** @param {unknown} error */
+export function explain(error) {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/**
+ * Resolves once a success begins to arrive.
+ * @param {string} method
+ * @param {string} path
+ * @param {Content} content
+ */
+export async function send(method, path, { json, bytes, accept = 'application/json' } = {}) {
+  const token = localStorage.getItem(tokenName) ?? '';
+  const headers = new Headers({ Accept: accept, 'X-Console-Token': token });
+  const body = bytes ?? JSON.stringify(json);
+  if (body !== undefined) headers.set('Content-Type', bytes ? 'application/octet-stream' : 'application/json');
+  const response = await fetch(path, { method, headers, body, cache: 'no-store' }).catch(() => {
+    throw new Failure(0, 'The server does not answer.');
+  });
+  if (response.ok) return response;
+  // Another tab may have signed in anew meanwhile, and then the next request succeeds.
+  if (response.status === 401 && session.user && token === (localStorage.getItem(tokenName) ?? '')) {
+    Object.assign(session, { user: undefined, notice: 'Your session has ended. Sign in again.' });
+  }
+  const answer = await response.json().catch(() => undefined);
+  throw new Failure(response.status, answer?.error?.message ?? `The server answered with status ${response.status}.`);
+}
+
+/**
+ * @param {string} method
+ * @param {string} path
+ * @param {unknown} [json]
+ * @returns {Promise<any>} The envelope's data.
+ */
+export async function call(method, path, json) {
+  return (await (await send(method, path, { json })).json()).data;
+}
+
+/**
+ * @param {string} path
+ * @param {Record<string, string | number>} query Empty values are left out.
+ * @returns {Promise<{items: any[], hasMore: boolean}>}
+ */
+export async function list(path, query) {
+  const given = Object.entries(query).flatMap(([name, value]) => (value ? [[name, String(value)]] : []));
+  const { data, meta } = await (await send('GET', `${path}?${new URLSearchParams(given)}`)).json();
+  return { items: data ?? [], hasMore: Boolean(meta.hasMore) };
+}
+
+/** @param {{key: string} | {code: string}} credential */
+export async function signIn(credential) {
+  const { token, name, admin } = await call('POST', '/console/session', credential);
+  localStorage.setItem(tokenName, token);
+  Object.assign(session, { user: { name, admin }, notice: '' });
+}
+
+/** Takes up the session of an earlier visit, if it still lasts. */
+export async function resumeSession() {
+  if (!localStorage.getItem(tokenName)) return;
+  try {
+    session.user = await call('GET', '/console/session');
+  } catch (error) {
+    if (error instanceof Failure && error.status === 401) localStorage.removeItem(tokenName);
+    else session.notice = explain(error);
+  }
+}
+
+export async function signOut() {
+  await send('DELETE', '/console/session');
+  localStorage.removeItem(tokenName);
+  location.replace('/'); // so that nothing that the key could see stays in memory
+}

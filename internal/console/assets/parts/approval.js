@@ -1,0 +1,41 @@
+import { h } from '../lib/dom.js';
+import { visible } from '../lib/format.js';
+import { begin } from '../lib/live.js';
+import { notify } from '../lib/loop.js';
+import { button, facts } from './controls.js';
+import { ask, field } from './dialog.js';
+
+/**
+ * The question that a run waits on. Every detail is shown whole, since any of them can change what the operation does.
+ * @param {Wire.Run} run
+ * @param {Wire.PendingApproval} pending
+ */
+export function approval(run, { operationId, reason, details }) {
+  /** @type {(decision: Wire.Approval['decision'], reason?: string) => Promise<void>} */
+  const answer = async (decision, reason) => {
+    await begin(`/v1/spaces/${run.spaceId}/runs/${run.id}/resume`, { approval: { operationId, decision, reason } });
+    notify(decision === 'approved' ? 'Approved.' : 'Denied.');
+  };
+  const deny = () =>
+    ask(
+      { title: 'Deny this operation?', verb: 'Deny', danger: true, submit: ({ why }) => answer('denied', why || undefined) },
+      h('p.muted', {}, 'The run goes on without it.'),
+      field('Reason, for the agent (optional)', h('input', { name: 'why', autocomplete: 'off' })),
+    );
+  const { command, code, rule: _, ...rest } = details;
+  const subject = command ?? code;
+  const show = (/** @type {unknown} */ value) => visible(typeof value === 'string' ? value : JSON.stringify(value, null, 2));
+  return h(
+    'div.approval.stack',
+    { key: operationId, role: 'group', 'aria-label': 'Approval needed' },
+    h('p', {}, h('strong', {}, 'Approval needed: '), visible(reason)),
+    subject !== undefined && h('pre', {}, show(subject)),
+    facts(Object.fromEntries(Object.entries(rest).map(([name, value]) => [name, h('code', {}, show(value))]))),
+    h(
+      'div.row',
+      {},
+      button(`approve ${run.id}`, 'Approve', () => answer('approved'), { class: 'solid' }),
+      button(`deny ${run.id}`, 'Deny', deny),
+    ),
+  );
+}
