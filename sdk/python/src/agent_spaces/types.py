@@ -137,6 +137,17 @@ class DeletedImage:
 
 
 @dataclass(kw_only=True)
+class Desktop:
+    cdp_url: str
+    "The browser's DevTools WebSocket, as Playwright's connectOverCDP takes it."
+    editor_url: str
+    "VS Code, open on /workspace."
+    expires_at: datetime
+    vnc_url: str
+    "A page that shows the display, with its browser."
+
+
+@dataclass(kw_only=True)
 class DestroyedSpace:
     destroyed_at: datetime
     id: str
@@ -453,6 +464,22 @@ class Space:
     status: Literal["creating", "ready", "running", "paused", "destroyed"]
     user: Literal["agent", "root"]
     volumes: list[Volume] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class SpaceUsage:
+    cpu_seconds: float
+    "Processor time since the space last started or woke."
+    disk_bytes: int | None = None
+    "What counts against the disk limit. A paused space has none."
+    memory_bytes: int
+    "Memory in use, without the file cache."
+    ports: list[int]
+    "The lowest 64 TCP ports at which a preview would reach a program."
+    processes: int
+    "Processes and threads, as the limit counts them."
+    running: bool
+    "False for a paused space, which is not measured."
 
 
 @dataclass(kw_only=True)

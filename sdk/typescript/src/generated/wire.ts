@@ -201,6 +201,16 @@ export interface components {
             deleted: boolean;
             name: string;
         };
+        Desktop: {
+            /** @description The browser's DevTools WebSocket, as Playwright's connectOverCDP takes it. */
+            cdpUrl: string;
+            /** @description VS Code, open on /workspace. */
+            editorUrl: string;
+            /** Format: date-time */
+            expiresAt: string;
+            /** @description A page that shows the display, with its browser. */
+            vncUrl: string;
+        };
         DestroyedSpace: {
             /** Format: date-time */
             destroyedAt: string;
@@ -752,6 +762,32 @@ export interface components {
             name?: string;
             policyOverrides?: components["schemas"]["PolicyOverrides"];
         };
+        SpaceUsage: {
+            /**
+             * Format: double
+             * @description Processor time since the space last started or woke.
+             */
+            cpuSeconds: number;
+            /**
+             * Format: int64
+             * @description What counts against the disk limit. A paused space has none.
+             */
+            diskBytes?: number;
+            /**
+             * Format: int64
+             * @description Memory in use, without the file cache.
+             */
+            memoryBytes: number;
+            /** @description The lowest 64 TCP ports at which a preview would reach a program. */
+            ports: number[];
+            /**
+             * Format: int64
+             * @description Processes and threads, as the limit counts them.
+             */
+            processes: number;
+            /** @description False for a paused space, which is not measured. */
+            running: boolean;
+        };
         StoppedKernel: {
             context: string;
             stopped: boolean;
@@ -914,6 +950,7 @@ export type DeleteFileEvent = components["schemas"]["DeleteFileEvent"];
 export type DeleteFileOperation = components["schemas"]["DeleteFileOperation"];
 export type DeletedFile = components["schemas"]["DeletedFile"];
 export type DeletedImage = components["schemas"]["DeletedImage"];
+export type Desktop = components["schemas"]["Desktop"];
 export type DestroyedSpace = components["schemas"]["DestroyedSpace"];
 export type Directory = components["schemas"]["Directory"];
 export type Edit = components["schemas"]["Edit"];
@@ -964,6 +1001,7 @@ export type SnapshotOptions = components["schemas"]["SnapshotOptions"];
 export type Space = components["schemas"]["Space"];
 export type SpaceOptions = components["schemas"]["SpaceOptions"];
 export type SpaceUpdate = components["schemas"]["SpaceUpdate"];
+export type SpaceUsage = components["schemas"]["SpaceUsage"];
 export type StoppedKernel = components["schemas"]["StoppedKernel"];
 export type Task = components["schemas"]["Task"];
 export type TaskEvent = components["schemas"]["TaskEvent"];
