@@ -40,7 +40,7 @@ type Traits struct {
 	OwnKernel bool `json:"ownKernel,omitempty"`
 	// RootUser says whether Spec.Root can be had.
 	RootUser bool `json:"rootUser"`
-	// Toolchains maps each of python3, node and bun that the host image offers to its path.
+	// Toolchains maps each of python3, node, bun and code-server that the host image offers to its path.
 	Toolchains map[string]string `json:"toolchains,omitempty"`
 }
 

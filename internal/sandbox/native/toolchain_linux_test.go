@@ -100,6 +100,15 @@ func TestToolchainsInTheHomeWorkAndShowNothingElse(t *testing.T) {
 		write(t, home+"/.asdf/shims/node", "#!/bin/sh\nexec "+home+"/.asdf/installs/node/bin/node \"$@\"")
 		expectInside(t, home, home+"/.asdf/shims", "node -p process.execPath", home+"/.asdf/installs/node/bin/node")
 	})
+	t.Run("CodeServerWhoseLauncherIsAScript", func(t *testing.T) {
+		home := fakeHome(t)
+		prefix := home + "/.local/lib/code-server-4"
+		write(t, prefix+"/bin/code-server", "#!/bin/sh\ncat "+prefix+"/lib/vscode/name")
+		write(t, prefix+"/lib/vscode/name", "editor")
+		write(t, prefix+"/etc/secret", "")
+		must(t, os.Symlink(prefix+"/bin/code-server", home+"/.local/bin/code-server"))
+		expectInside(t, home, home+"/.local/bin", "code-server", "editor")
+	})
 	t.Run("BunLinkedFromASharedDirectory", func(t *testing.T) {
 		home := fakeHome(t)
 		install(t, "bun", home+"/.bun/bin/bun")

@@ -25,6 +25,9 @@ func (t toolchain) findIn(ctx context.Context, dir string) string {
 	if !isShim(program) {
 		return program
 	}
+	if t.locate == nil {
+		return t.scriptAt(program)
+	}
 	if chosen := pyenvChoice(dir, t.program); chosen != "" {
 		return chosen
 	}
@@ -39,6 +42,15 @@ func (t toolchain) findIn(ctx context.Context, dir string) string {
 		return located
 	}
 	return ""
+}
+
+// scriptAt tells an installation's own launcher from a shim, without running it.
+func (t toolchain) scriptAt(program string) string {
+	resolved, _ := filepath.EvalSymlinks(program)
+	if len(matches(filepath.Dir(filepath.Dir(resolved)), t.landmarks)) == 0 {
+		return ""
+	}
+	return program
 }
 
 func executable(path string) bool {

@@ -17,17 +17,23 @@ type toolchain struct {
 	program string
 	// landmarks are patterns, one of which matches under an installation's prefix.
 	landmarks []string
-	// locate makes the program print its own path, to see through a shim.
+	// locate makes the program print its own path, to see through a shim. It is nil if the program cannot.
 	locate []string
+	// parts is what a space sees of an installation.
+	parts []string
 }
 
 var toolchains = []toolchain{
-	{"python3", []string{"pyvenv.cfg", "lib*/python3*/os.py"}, []string{"-I", "-c", "import sys; print(sys.executable)"}},
-	{"node", []string{"lib/node_modules/npm", "include/node"}, []string{"-p", "process.execPath"}},
-	{"bun", nil, []string{"-p", "process.execPath"}},
+	{"python3", []string{"pyvenv.cfg", "lib*/python3*/os.py"}, []string{"-I", "-c", "import sys; print(sys.executable)"}, prefixParts},
+	{"node", []string{"lib/node_modules/npm", "include/node"}, []string{"-p", "process.execPath"}, prefixParts},
+	{"bun", nil, []string{"-p", "process.execPath"}, prefixParts},
+	// As conda installs it, or as its own archive unpacks.
+	{"code-server", []string{"share/code-server/out", "lib/vscode"}, nil, []string{
+		"bin", "lib", "share/code-server", "node_modules", "out", "package.json", "src/browser",
+	}},
 }
 
-// prefixParts is what a space sees of an installation. Its etc and its dot
+// prefixParts is what a space sees of a language's installation. Its etc and its dot
 // files stay out, since they hold credentials for registries.
 var prefixParts = []string{"bin", "lib", "lib64", "libexec", "include", "share", "ssl", "pyvenv.cfg"}
 
@@ -104,7 +110,7 @@ func (i *Image) addInstallation(tool toolchain, prefix string) {
 	if len(matches(prefix, tool.landmarks)) == 0 {
 		return
 	}
-	parts := prefixParts
+	parts := tool.parts
 	if home, _ := os.UserHomeDir(); prefix == "/" || filepath.Base(prefix) == ".local" || sameFile(prefix, home) {
 		parts = sharedPrefixParts
 	}
