@@ -34,7 +34,7 @@ var desktopNeeds = append([]need{
 }, browserNeeds...)
 
 // leastLimits let the browser show a page while the editor is open.
-var leastLimits = protocol.Limits{MemoryMB: 1024, Processes: 384, DiskMB: 256}
+var leastLimits = protocol.Limits{MemoryMB: 768, Processes: 320, DiskMB: 256}
 
 // check returns an error that names all that a space lacks for a desktop.
 func check(ctx context.Context, target Space, limits protocol.Limits) error {

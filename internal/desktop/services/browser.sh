@@ -1,7 +1,12 @@
 # shellcheck shell=bash disable=SC2154,SC2329,SC2317 # supervise.sh sets the variables and calls the functions
 # Chromium, on a display where the image has one.
 
-setup() { printf %s "$settings" >"$state/openbox.xml"; }
+setup() {
+	local profile=$state/browser/Default
+	mkdir -p "$profile" && printf %s "$settings" >"$state/openbox.xml" || return
+	# Chromium's own frame has a button to minimise it.
+	[[ -e $profile/Preferences ]] || echo '{"browser": {"custom_chrome_frame": false}}' >"$profile/Preferences"
+}
 
 display() {
 	# With -displayfd it takes no lock file, which would outlive a pause.
@@ -16,6 +21,8 @@ windows() {
 }
 
 browser() {
+	local quiet=Translate,OptimizationHints,MediaRouter,AutofillServerCommunication,NetworkTimeServiceQuerying
+	local lean=PreloadTopChromeWebUI,WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess
 	local flags=(
 		--remote-debugging-port="$port" --user-data-dir="$state/browser" --window-size="1280,800"
 		# Chromium's own sandbox needs new namespaces, which a space refuses. --test-type hides the bar that says so.
@@ -27,7 +34,9 @@ browser() {
 		# Only pages may use the network: all else would fill the audit log, and raise questions in a chat.
 		--disable-background-networking --disable-component-update --disable-sync --disable-domain-reliability --no-pings
 		--disable-default-apps --disable-component-extensions-with-background-pages --disable-field-trial-config
-		--disable-features="Translate,OptimizationHints,MediaRouter,AutofillServerCommunication,NetworkTimeServiceQuerying"
+		# Some updates have no switch, but Chromium never connects to port 9.
+		--component-updater=url-source=http://localhost:9/
+		--disable-features="$quiet,$lean"
 	)
 	if [[ $DISPLAY ]]; then
 		await 61901

@@ -8,10 +8,18 @@ setup() {
 }
 
 editor() {
-	# The first two would override --bind-addr.
+	local launcher=(code-server) prefix
+	# conda's launcher works only in its activated environment.
+	prefix=$(readlink -f "$(command -v code-server)")
+	prefix=${prefix%/bin/*}
+	if [[ -x $prefix/bin/node && -d $prefix/share/code-server/out ]]; then
+		launcher=("$prefix/bin/node" "$prefix/share/code-server/out/node/entry.js")
+	fi
+	# These would override --bind-addr.
 	unset PORT CODE_SERVER_HOST
 	# Its proxy would put other programs' pages on the editor's origin.
-	exec code-server --config "$state/editor/config.yaml" --user-data-dir "$state/editor" --bind-addr "127.0.0.1:$port" \
+	exec "${launcher[@]}" --bind-addr "127.0.0.1:$port" --config "$state/editor/config.yaml" \
+		--user-data-dir "$state/editor" --extensions-dir "$state/editor/extensions" \
 		--disable-proxy --disable-telemetry --disable-update-check --disable-workspace-trust --disable-getting-started-override \
 		/workspace
 }

@@ -5,7 +5,7 @@ setup() { :; }
 
 viewer() {
 	# A preview gives its own page this origin. Any other is some site's, perhaps one open in the space's browser.
-	exec websockify --web /usr/share/novnc --file-only --heartbeat 30 \
+	exec websockify --web /usr/share/novnc --heartbeat 30 \
 		--auth-plugin websockify.auth_plugins.ExpectOrigin --auth-source "http://localhost:$port" \
 		"127.0.0.1:$port" 127.0.0.1:61901
 }
