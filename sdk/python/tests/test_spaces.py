@@ -145,6 +145,14 @@ def test_a_port_is_reached_directly_and_by_a_preview(space):
         assert space.preview(8123, ttl_seconds=60).port == 8123
 
 
+def test_a_desktop_names_the_limit_that_it_needs(client):
+    with (
+        client.spaces.create(limits={"memory_mb": 128}) as space,
+        pytest.raises(agent_spaces.NotSupportedError, match="memoryMb"),
+    ):
+        space.desktop()
+
+
 def test_a_task_is_followed_resumed_and_cancelled(client):
     task = client.tasks.create("print 42")
     assert [event.type for event in task.follow()] == ["code", "result"]

@@ -83,6 +83,11 @@ export class Space extends View<wire.Space> implements AsyncDisposable {
     return this.#transport.json('POST', `${this.#path}/previews`, { signal }, { ...rest, port });
   }
 
+  /** Starts a browser and an editor, unless they run, and gives new links to them. */
+  desktop(options: CallOptions = {}): Promise<wire.Desktop> {
+    return this.#transport.json('POST', `${this.#path}/desktop`, options);
+  }
+
   /** Sends one request to a port, and follows no redirect. A refusal by the server is a response like the program's. */
   fetch(port: number, path = '/', init: RequestInit = {}): Promise<Response> {
     return fetchPort(this.#transport, `${this.#path}/ports${segment(String(port))}`, path, init);

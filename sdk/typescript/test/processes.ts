@@ -33,3 +33,7 @@ test('a port is fetched and previewed', async () => {
   assert.match(new URL(preview.url).hostname, /\.localhost$/);
   assert.ok(Date.parse(preview.expiresAt) <= Date.now() + 61_000);
 });
+
+test('a desktop is refused where a terminal is', async () => {
+  await assert.rejects(space.desktop(), { code: 'POLICY_DENIED', message: /terminal/ });
+});

@@ -196,6 +196,10 @@ class AsyncSpace(types.Space):
         data = await self._post("/previews", encode(params.PreviewOptions, options))
         return decode(types.Preview, data)
 
+    async def desktop(self) -> types.Desktop:
+        """Starts a browser and an editor, unless they run, and returns new links."""
+        return decode(types.Desktop, await self._post("/desktop"))
+
     async def fetch(
         self,
         port: int,

@@ -199,6 +199,10 @@ class Space(types.Space):
         data = self._post("/previews", encode(params.PreviewOptions, options))
         return decode(types.Preview, data)
 
+    def desktop(self) -> types.Desktop:
+        """Starts a browser and an editor, unless they run, and returns new links."""
+        return decode(types.Desktop, self._post("/desktop"))
+
     def fetch(
         self,
         port: int,
