@@ -49,6 +49,7 @@ function open() {
 
 function draw() {
   if (!session.user) {
+    document.querySelector('dialog')?.close();
     screen = undefined;
     document.title = 'Sign in · Agent Spaces';
     return render(root, signInView());
@@ -81,6 +82,7 @@ function poll() {
 
 function navigate() {
   const before = screen?.page.key;
+  document.querySelector('dialog')?.close();
   screen = session.user && open();
   draw();
   poll();

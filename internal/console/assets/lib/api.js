@@ -9,6 +9,10 @@ const tokenName = 'agent-spaces-token';
 /** `notice` says why nobody is signed in. */
 export const session = { user: /** @type {User | undefined} */ (undefined), notice: '' };
 
+// What one key could see must not stay in memory for the next, so a page holds one session in its life.
+let held = false;
+addEventListener('storage', ({ key }) => key === tokenName && location.reload());
+
 export class Failure extends Error {
   /**
    * @param {number} status 0 if the server gave no answer.
@@ -40,8 +44,7 @@ export async function send(method, path, { json, bytes, accept = 'application/js
     throw new Failure(0, 'The server does not answer.');
   });
   if (response.ok) return response;
-  // Another tab may have signed in anew meanwhile, and then the next request succeeds.
-  if (response.status === 401 && session.user && token === (localStorage.getItem(tokenName) ?? '')) {
+  if (response.status === 401 && session.user) {
     Object.assign(session, { user: undefined, notice: 'Your session has ended. Sign in again.' });
   }
   const answer = await response.json().catch(() => undefined);
@@ -73,7 +76,9 @@ export async function list(path, query) {
 export async function signIn(credential) {
   const { token, name, admin } = await call('POST', '/console/session', credential);
   localStorage.setItem(tokenName, token);
-  Object.assign(session, { user: { name, admin }, notice: '' });
+  if (held) location.reload();
+  else Object.assign(session, { user: { name, admin }, notice: '' });
+  held = true;
 }
 
 /** Takes up the session of an earlier visit, if it still lasts. */
@@ -81,6 +86,7 @@ export async function resumeSession() {
   if (!localStorage.getItem(tokenName)) return;
   try {
     session.user = await call('GET', '/console/session');
+    held = true;
   } catch (error) {
     if (error instanceof Failure && error.status === 401) localStorage.removeItem(tokenName);
     else session.notice = explain(error);
@@ -90,5 +96,5 @@ export async function resumeSession() {
 export async function signOut() {
   await send('DELETE', '/console/session');
   localStorage.removeItem(tokenName);
-  location.replace('/'); // so that nothing that the key could see stays in memory
+  location.replace('/');
 }

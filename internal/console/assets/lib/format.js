@@ -24,6 +24,15 @@ export function relative(timestamp) {
 }
 
 /**
+ * The time of day, with the date unless that is today.
+ * @param {string} timestamp
+ */
+export function moment(timestamp) {
+  const date = new Date(timestamp);
+  return date.toDateString() === new Date().toDateString() ? date.toLocaleTimeString() : date.toLocaleString();
+}
+
+/**
  * @param {number} count
  * @param {string} noun
  */

@@ -1,5 +1,5 @@
 import { h } from '../lib/dom.js';
-import { visible } from '../lib/format.js';
+import { moment, visible } from '../lib/format.js';
 import { badge, empty, table, time } from '../parts/controls.js';
 import { Listing } from '../parts/listing.js';
 
@@ -38,7 +38,7 @@ export function auditTab(id) {
 function rows(entries) {
   return table(
     [
-      { name: 'Time', class: 'muted', cell: ({ timestamp }) => time(timestamp, new Date(timestamp).toLocaleTimeString()) },
+      { name: 'Time', class: 'muted', cell: ({ timestamp }) => time(timestamp, moment(timestamp)) },
       { name: 'Outcome', cell: (entry) => badge(entry.outcome) },
       { name: 'Kind', class: 'muted wide', cell: (entry) => entry.kind },
       { name: 'Action', cell: (entry) => entry.action },
@@ -51,6 +51,12 @@ function rows(entries) {
 
 /** @param {Wire.AuditEntry} entry */
 function target({ target, reason, rule, address, keyId, repeats }) {
-  const notes = [reason, rule, address, keyId && `by ${keyId}`, repeats && `and ${repeats} more`].filter(Boolean);
+  const notes = [
+    reason,
+    rule && !reason?.includes(rule) && rule,
+    address,
+    keyId && `by ${keyId}`,
+    repeats && `and ${repeats} more`,
+  ].filter(Boolean);
   return [target && h('code.target', {}, visible(target)), h('div.muted.small', {}, visible(notes.join(' · ')))];
 }

@@ -1,8 +1,12 @@
 import { call } from '../lib/api.js';
 import { h } from '../lib/dom.js';
+import { plural } from '../lib/format.js';
 import { busy } from '../lib/loop.js';
 import { button, copyable, outsideLink } from '../parts/controls.js';
 import { icon } from '../parts/icons.js';
+
+// From here up are the ports that the system hands out, as to a Jupyter kernel, and the desktop's own.
+const firstIncidentalPort = 32768;
 
 /** The ways into a space from a browser. Each URL is a credential, so none is made until it is asked for. */
 export class Links {
@@ -10,6 +14,7 @@ export class Links {
   #desktop;
   /** @type {Map<number, Wire.Preview>} */
   #previews = new Map();
+  #allPorts = false;
   #path;
 
   /** @param {string} spaceId */
@@ -23,13 +28,22 @@ export class Links {
 
   /** @param {number[]} ports Those that something listens on. */
   view(ports) {
-    const previews = ports.length > 0 ? ports.map((port) => this.#preview(port)) : h('span.muted', {}, 'No port is listening');
+    const shown = ports.filter((port) => this.#allPorts || port < firstIncidentalPort);
+    const hidden = ports.length - shown.length;
+    const showAll = () => {
+      this.#allPorts = true;
+    };
+    const previews = [
+      shown.map((port) => this.#preview(port)),
+      hidden > 0 && button('all ports', plural(hidden, 'high port'), showAll, { class: 'quiet' }),
+      ports.length === 0 && h('span.muted.small', {}, 'appear when a program listens on a port'),
+    ];
     return h('div.links', {}, h('div.row', {}, this.#desktopLinks()), h('div.row', {}, h('span.name', {}, 'Previews'), previews));
   }
 
   #desktopLinks() {
     const desktop = this.#desktop;
-    if (desktop) {
+    if (desktop && Date.parse(desktop.expiresAt) > Date.now()) {
       return [
         outsideLink(desktop.vncUrl, [icon('desktop'), 'Desktop']),
         outsideLink(desktop.editorUrl, [icon('code'), 'Editor']),

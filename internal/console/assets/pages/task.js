@@ -107,9 +107,9 @@ function attemptItem({ code, exitCode, durationMs, stdout, stderr, problem, refl
         program && earlier
           ? part('Changes', changes(earlier.code, code), h('details', {}, h('summary', {}, 'The whole program'), program))
           : program && part('Program', program),
+        remarks.map(remark),
         (stdout || stderr) && part('Output', output(stdout), output(stderr, 'stderr')),
         problem && h('p.note.bad', {}, problem),
-        remarks.map(remark),
         reflection && part('Critique', h('p.note.active', {}, reflection)),
       ),
     ),

@@ -22,6 +22,8 @@ export function approval(run, { operationId, reason, details }) {
       h('p.muted', {}, 'The run goes on without it.'),
       field('Reason, for the agent (optional)', h('input', { name: 'why', autocomplete: 'off' })),
     );
+  // An answered question makes way for the next, which the second half of a double click would approve.
+  const approve = (/** @type {MouseEvent} */ click) => click.detail <= 1 && answer('approved');
   const { command, code, rule: _, ...rest } = details;
   const subject = command ?? code;
   const show = (/** @type {unknown} */ value) => visible(typeof value === 'string' ? value : JSON.stringify(value, null, 2));
@@ -31,11 +33,6 @@ export function approval(run, { operationId, reason, details }) {
     h('p', {}, h('strong', {}, 'Approval needed: '), visible(reason)),
     subject !== undefined && h('pre', {}, show(subject)),
     facts(Object.fromEntries(Object.entries(rest).map(([name, value]) => [name, h('code', {}, show(value))]))),
-    h(
-      'div.row',
-      {},
-      button(`approve ${run.id}`, 'Approve', () => answer('approved'), { class: 'solid' }),
-      button(`deny ${run.id}`, 'Deny', deny),
-    ),
+    h('div.row', {}, button(`approve ${run.id}`, 'Approve', approve, { class: 'solid' }), button(`deny ${run.id}`, 'Deny', deny)),
   );
 }

@@ -11,13 +11,13 @@ import { icon } from './icons.js';
  * A button that shows that its action is under way. It is never disabled, which would drop the keyboard's focus.
  * @param {string} name Tells this action from all others.
  * @param {Child} label
- * @param {() => unknown} action
+ * @param {(click: MouseEvent) => unknown} action
  * @param {Props} props
  */
 export function button(name, label, action, props = {}) {
   return h(
     'button.button',
-    { type: 'button', 'aria-busy': `${busy.has(name)}`, onclick: () => act(name, action), ...props },
+    { type: 'button', 'aria-busy': `${busy.has(name)}`, onclick: (click) => act(name, () => action(click)), ...props },
     label,
   );
 }

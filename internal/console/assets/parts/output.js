@@ -7,6 +7,7 @@ import { button } from './controls.js';
 
 // A browser lays out a megabyte of text slowly, so more than this is offered as a file.
 const shownCharacters = 40_000;
+const shownResults = 50;
 const maxFrameHeight = 560;
 
 export const imageTypes = ['image/png', 'image/jpeg', 'image/gif', 'image/webp'];
@@ -26,11 +27,20 @@ export function output(text, kind) {
   ];
 }
 
+/** @param {Record<string, unknown>[]} results A cell's. */
+export function displays(results = []) {
+  const omitted = results.length - shownResults;
+  return [
+    omitted > 0 && h('p.muted', {}, `${plural(omitted, 'earlier result')} left out.`),
+    results.slice(-shownResults).map(result),
+  ];
+}
+
 /**
  * Shows the richest form of one of a cell's results.
  * @param {Record<string, unknown>} forms By MIME type.
  */
-export function result(forms) {
+function result(forms) {
   const text = (/** @type {string} */ type) => (typeof forms[type] === 'string' ? forms[type] : undefined);
   const imageType = imageTypes.find(text);
   if (imageType) return image(`data:${imageType};base64,${text(imageType)}`, text('text/plain')?.slice(0, 200) ?? 'A plot');

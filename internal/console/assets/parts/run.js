@@ -7,7 +7,7 @@ import { liveOutput } from '../lib/live.js';
 import { approval } from './approval.js';
 import { badge, button, time, toneOf } from './controls.js';
 import { icon } from './icons.js';
-import { output, result } from './output.js';
+import { displays, output } from './output.js';
 
 /** @import { Child, View } from '../lib/dom.js' */
 
@@ -24,7 +24,8 @@ const described = new WeakMap();
 export function runItem(run, decisions) {
   const events = run.events.filter((event) => event.type !== 'approvalRequired');
   const status = run.status === 'completed' && events.some((event) => !event.success) ? 'failed' : run.status;
-  const current = [...decisions.values()].find((entry) => !events.some((event) => event.operationId === entry.operationId));
+  const ended = new Set(events.map((event) => event.operationId));
+  const current = [...decisions.values()].find((entry) => !ended.has(entry.operationId));
   const cancel = () => call('POST', `/v1/spaces/${run.spaceId}/runs/${run.id}/cancel`);
   return h(
     'li.entry',
@@ -57,7 +58,9 @@ export function runItem(run, decisions) {
 function step(type, target, outcome, ...content) {
   const verb = verbs[type];
   const symbol = verb ? 'file' : type === 'shell' || type === 'code' ? type : 'message';
-  const subject = target ? h('code', {}, visible(target.trimEnd())) : h('span.muted', {}, type === 'code' ? 'A cell' : type);
+  const subject = target
+    ? h('code', { class: type === 'code' && 'cell' }, visible(target.trimEnd()))
+    : h('span.muted', {}, type === 'code' ? 'A cell' : type);
   const line = h('div.subject', {}, verb && h('span.muted', {}, `${verb} `), subject);
   return h('section.step', {}, icon(symbol), line, h('div.row.outcome', {}, outcome), h('div.content', {}, content));
 }
@@ -103,7 +106,7 @@ function eventStep(event, target) {
       const { results, exception, kernelRestarted } = event;
       const raised = exception && output(exception.traceback || `${exception.name}: ${exception.value}`, 'raised');
       const restart = kernelRestarted && h('p.note.warn', {}, 'The kernel started again, and lost its variables.');
-      return step('code', target, ending(event), printed(event), results?.map(result), raised, restart, error);
+      return step('code', target, ending(event), printed(event), displays(results), raised, restart, error);
     }
     case 'createFile':
       return step(event.type, event.path, event.success && bytes(event.bytesWritten ?? 0), error);

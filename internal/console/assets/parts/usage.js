@@ -2,7 +2,7 @@
 
 import { call } from '../lib/api.js';
 import { h } from '../lib/dom.js';
-import { bytes } from '../lib/format.js';
+import { bytes, plural } from '../lib/format.js';
 
 /** @typedef {Wire.SpaceUsage & {at: number, cores?: number}} Sample */
 
@@ -29,9 +29,11 @@ export async function sample(space, last) {
  * @param {Sample | undefined} usage
  */
 export function gauges({ limits }, usage) {
+  const cpus = limits.cpus ?? 1;
+  const share = (/** @type {number} */ cores) => `${Math.min(100, Math.round((100 * cores) / cpus))}%`;
   return {
     memory: gauge('Memory', usage?.memoryBytes, (limits.memoryMb ?? 0) * mebibyte, bytes),
-    cpu: gauge('CPU', usage?.cores, limits.cpus ?? 0, (cores) => `${Math.round(cores * 100)}%`),
+    cpu: gauge('CPU', usage?.cores, cpus, share, plural(cpus, 'core')),
     processes: gauge('Processes', usage?.processes, limits.processes ?? 0, String),
     disk: gauge('Disk', usage?.diskBytes, (limits.diskMb ?? 0) * mebibyte, bytes),
   };
@@ -43,13 +45,13 @@ export function gauges({ limits }, usage) {
  * @param {number} limit
  * @param {(amount: number) => string} format
  */
-function gauge(name, used, limit, format) {
+function gauge(name, used, limit, format, whole = format(limit)) {
   const value = used ?? 0;
   return h(
     'div.gauge',
     {},
     h('span.name', {}, name),
-    h('span', {}, h('strong', {}, used === undefined ? '–' : format(used)), h('span.muted', {}, ` of ${format(limit)}`)),
+    h('span', {}, h('strong', {}, used === undefined ? '–' : format(used)), h('span.muted', {}, ` of ${whole}`)),
     h('progress', { max: limit, value, 'aria-label': name, class: value > 0.9 * limit && 'warn' }),
   );
 }
