@@ -18,6 +18,10 @@ RUN cd "$(mktemp -d)" \
 packages = asyncio.run(rattler.solve(["conda-forge"], sys.argv[1:], virtual_packages=rattler.VirtualPackage.detect())); \
 asyncio.run(rattler.install(packages, "/opt/code-server", show_progress=False)); \
 os._exit(0)' "${CODE_SERVER}" \
- && ln -s /opt/code-server/bin/code-server /usr/local/bin/code-server \
- && rm -rf "$PWD" \
- && HOME=/tmp/home code-server --version && rm -rf /tmp/home
+ && rm -rf "$PWD"
+
+# conda's launcher needs an activated environment. code-server's own needs only to find Node.
+RUN ln -sf /opt/code-server/bin/node /opt/code-server/share/code-server/lib/node \
+ && ln -s /opt/code-server/share/code-server/bin/code-server /usr/local/bin/code-server \
+ && HOME=/tmp/home code-server --version \
+ && rm -rf /tmp/home
