@@ -25,7 +25,7 @@ func (s *server) toolRoutes() []route {
 
 func (s *server) listTools(*call) (any, error) {
 	var tools []protocol.Tool
-	for _, t := range tool.All() {
+	for _, t := range tool.Standard() {
 		tools = append(tools, protocol.Tool{Name: t.Name, Description: t.Description, InputSchema: t.Schema()})
 	}
 	return tools, nil

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/agent-spaces/spaces/client"
 	"github.com/agent-spaces/spaces/internal/agent"
 	"github.com/agent-spaces/spaces/internal/agent/chat"
 	"github.com/agent-spaces/spaces/internal/policy"
@@ -231,6 +232,28 @@ func (s remoteSpace) ReadProcess(ctx context.Context, id string, from int64) (pr
 
 func (s remoteSpace) ListFiles(ctx context.Context, path string, recursive bool) ([]protocol.FileEntry, error) {
 	return s.server.ListFiles(ctx, s.id, path, recursive)
+}
+
+func (s remoteSpace) PortClient(_ context.Context, port int) *http.Client {
+	return s.server.PortClient(s.id, port)
+}
+
+// WatchNetwork reads the end of the audit log, where the last word on a host counts.
+func (s remoteSpace) WatchNetwork(ctx context.Context) func() []string {
+	return func() (refused []string) {
+		const mostEntries = 200
+		var seen []string
+		for entry, err := range s.server.ListAudit(ctx, s.id, client.AuditFilter{Kind: protocol.AuditConnection}) {
+			if err != nil || len(seen) == mostEntries {
+				break
+			}
+			if entry.Outcome == protocol.OutcomeDenied && !slices.Contains(seen, entry.Target) {
+				refused = append(refused, entry.Target)
+			}
+			seen = append(seen, entry.Target)
+		}
+		return refused
+	}
 }
 
 // removeSpace deletes a conversation's space, unless that was only borrowed.

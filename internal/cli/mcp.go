@@ -20,7 +20,8 @@ func (a *app) mcpCommand() *cobra.Command {
 		Use:   "mcp",
 		Short: "Give an MCP host a space, over stdin and stdout",
 		Long: `Serve the Model Context Protocol on stdin and stdout. An MCP host starts this
-command, and its model gets tools to run Python and commands and to work on files.
+command, and its model gets tools to run Python and commands, to work on files
+and, where the space has Chromium, to use a browser.
 
 The space is made at the first call, and destroyed at the end of input or on a signal.`,
 		Example: `  claude mcp add spaces -- spaces mcp
@@ -60,7 +61,7 @@ func (m *mcpRun) serve(ctx context.Context) error {
 	if m.canAsk() {
 		m.note("waiting for an MCP host's messages on stdin; see: spaces mcp --help")
 	}
-	err := mcpserver.ServeStream(ctx, version(), mcpserver.Place{Open: m.open, Capabilities: m.capabilities}, m.stdin, m.stdout)
+	err := mcpserver.ServeStream(ctx, version(), mcpserver.Place{Open: m.open, Capabilities: m.capabilities, HasBrowser: m.hasBrowser}, m.stdin, m.stdout)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.spaces != nil {
@@ -106,6 +107,22 @@ func (m *mcpRun) capabilities(ctx context.Context) (granted []protocol.Capabilit
 	}
 	lookups.Wait()
 	return granted
+}
+
+// hasBrowser looks in a space of its own, unless one is given, so that a host which only lists the tools holds none.
+func (m *mcpRun) hasBrowser(ctx context.Context) (bool, error) {
+	spaces, err := m.service(ctx)
+	if err != nil {
+		return false, err
+	}
+	return tool.Runner(func(ctx context.Context, message protocol.Message) (protocol.Run, error) {
+		if m.flags.spaceID != "" {
+			return spaces.Run(ctx, m.flags.spaceID, message)
+		}
+		options := m.flags.fill(nil)
+		options.Capabilities = nil // they may be slow to start
+		return spaces.RunOnce(ctx, protocol.OneShot{Message: message, Space: &options})
+	}).HasBrowser(ctx)
 }
 
 func (m *mcpRun) open(ctx context.Context) (lease mcpserver.Lease, err error) {

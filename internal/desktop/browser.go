@@ -13,10 +13,15 @@ import (
 // other ports, it lies above those that the kernel hands out or a program usually asks for.
 const DevToolsPort = 61222
 
-// A Space is one space, in this process or on a server. Its methods may run at once.
-type Space interface {
+// A Runner carries out messages in a space.
+type Runner interface {
 	// Run never leaves a run waiting for approval.
 	Run(ctx context.Context, message protocol.Message, observer space.Observer) (protocol.Run, error)
+}
+
+// A Space is one space, in this process or on a server. Its methods may run at once.
+type Space interface {
+	Runner
 	StartProcess(ctx context.Context, options protocol.ProcessOptions, approve space.Approver) (protocol.Process, error)
 	ReadProcess(ctx context.Context, id string, from int64) (protocol.ProcessOutput, error)
 }
@@ -32,7 +37,7 @@ var (
 
 // HasBrowser reports whether the space has Chromium, and a policy that lets it
 // be looked for. It runs one short command.
-func HasBrowser(ctx context.Context, target Space) (bool, error) {
+func HasBrowser(ctx context.Context, target Runner) (bool, error) {
 	lacking, err := missing(ctx, target, browserNeeds)
 	if refusal, ok := errors.AsType[*protocol.Error](err); ok && (refusal.Code == protocol.CodePolicyDenied || refusal.Code == protocol.CodeNotSupported) {
 		return false, nil

@@ -73,7 +73,7 @@ func check(ctx context.Context, target Space, limits protocol.Limits) error {
 }
 
 // missing returns the names of the needs that the space does not meet.
-func missing(ctx context.Context, target Space, needs []need) (names []string, _ error) {
+func missing(ctx context.Context, target Runner, needs []need) (names []string, _ error) {
 	var script strings.Builder
 	for _, need := range needs {
 		script.WriteString("{ " + need.test + "; } >/dev/null || echo " + need.name + "\n")

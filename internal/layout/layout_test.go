@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"internal/api"},
 	{"internal/agent", "internal/mcpserver", "internal/console"},
 	{"internal/tool"},
-	{"internal/desktop"},
+	{"internal/desktop", "internal/browser"},
 	{"internal/preview"},
 	{"internal/space"},
 	{"internal/capability"},

@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -44,6 +45,7 @@ type Options struct {
 type Handler struct {
 	options                   Options
 	withSessions, sessionless http.Handler
+	browserByDefault          atomic.Pointer[bool]
 
 	mu sync.Mutex
 	// visitors holds the clients of each API key.
@@ -145,6 +147,10 @@ func (h *Handler) greet(ctx context.Context, request mcp.Request) (Place, error)
 	return h.placeOf(visit), nil
 }
 
+func (h *Handler) placeFor(ctx context.Context, request mcp.Request) Place {
+	return h.placeOf(visitOf(ctx, request))
+}
+
 func (h *Handler) sessionOf(ctx context.Context, request *mcp.CallToolRequest) (*session, error) {
 	visit := visitOf(ctx, request)
 	at := visit.address(cmp.Or(request.ClientInfo(), &mcp.Implementation{}).Name)
@@ -185,7 +191,27 @@ func (h *Handler) placeOf(visit Visit) Place {
 			}
 			return granted
 		},
+		HasBrowser: func(ctx context.Context) (bool, error) {
+			if visit.SpaceID == "" {
+				return h.defaultHasBrowser(ctx, caller)
+			}
+			return tool.Box{Space: tool.Local{Service: service, Caller: caller, ID: visit.SpaceID}}.HasBrowser(ctx)
+		},
 	}
+}
+
+// defaultHasBrowser keeps the answer, since all clients' own spaces are alike.
+func (h *Handler) defaultHasBrowser(ctx context.Context, caller space.Caller) (bool, error) {
+	if known := h.browserByDefault.Load(); known != nil {
+		return *known, nil
+	}
+	has, err := tool.Runner(func(ctx context.Context, message protocol.Message) (protocol.Run, error) {
+		return h.options.Service.RunOnce(ctx, caller, protocol.OneShot{Message: message}, space.Observer{})
+	}).HasBrowser(ctx)
+	if err = cmp.Or(err, ctx.Err()); err == nil { // a command that was cut short finds nothing
+		h.browserByDefault.Store(&has)
+	}
+	return has, err
 }
 
 // public keeps the cause of a fault of ours for the log.

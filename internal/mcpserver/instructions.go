@@ -12,7 +12,7 @@ import (
 
 const (
 	maxSignatureBytes = 8 << 10
-	// describeTime bounds what a slow capability adds to a host's start.
+	// describeTime bounds what a slow capability or sandbox adds to a host's start.
 	describeTime = 5 * time.Second
 	// lastWord is the time after that in which a place may give what it has learnt so far.
 	lastWord = time.Second

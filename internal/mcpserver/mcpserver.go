@@ -4,6 +4,7 @@ package mcpserver
 
 import (
 	"context"
+	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -17,6 +18,8 @@ type Place struct {
 	Open func(context.Context) (Lease, error)
 	// Capabilities, if set, describes those of the space, as far as it can before the context ends, and without making the space.
 	Capabilities func(context.Context) []protocol.Capability
+	// HasBrowser, if set, reports whether the space has Chromium, or would have, without making the space.
+	HasBrowser func(context.Context) (bool, error)
 }
 
 // A Lease is the use of one space.
@@ -34,12 +37,13 @@ type Lease struct {
 type clients interface {
 	// greet is called at the request that opens a connection.
 	greet(ctx context.Context, request mcp.Request) (Place, error)
+	placeFor(ctx context.Context, request mcp.Request) Place
 	sessionOf(ctx context.Context, request *mcp.CallToolRequest) (*session, error)
 }
 
 func newServer(version string, clients clients) *mcp.Server {
 	server := mcp.NewServer(&mcp.Implementation{Name: "agent-spaces", Title: "Agent Spaces", Version: version}, &mcp.ServerOptions{
-		// The list never changes, so no client need keep a stream open to hear of that.
+		// A client's list never changes, so no client need keep a stream open to hear of that.
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
 		SetCacheable: func(_ context.Context, _ mcp.Request, result *mcp.Cacheable) { result.CacheScope = "private" },
 	})
@@ -57,7 +61,7 @@ func newServer(version string, clients clients) *mcp.Server {
 			return session.serve(ctx, request), nil
 		})
 	}
-	server.AddReceivingMiddleware(greeting(clients))
+	server.AddReceivingMiddleware(greeting(clients), listing(clients))
 	return server
 }
 
@@ -85,4 +89,31 @@ func greeting(clients clients) mcp.Middleware {
 			return result, nil
 		}
 	}
+}
+
+// listing leaves out the browser's tools where the place has no browser, or
+// cannot say so in time. A call of one is still tried, and tells what is missing.
+func listing(clients clients) mcp.Middleware {
+	needsBrowser := func(listed *mcp.Tool) bool {
+		return slices.ContainsFunc(tool.Browser(), func(each tool.Tool) bool { return each.Name == listed.Name })
+	}
+	return func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+			result, err := next(ctx, method, request)
+			if list, ok := result.(*mcp.ListToolsResult); ok && err == nil && !clients.placeFor(ctx, request).hasBrowser(ctx) {
+				list.Tools = slices.DeleteFunc(slices.Clone(list.Tools), needsBrowser)
+			}
+			return result, err
+		}
+	}
+}
+
+func (p Place) hasBrowser(ctx context.Context) bool {
+	if p.HasBrowser == nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, describeTime)
+	defer cancel()
+	has, _ := p.HasBrowser(ctx) // the first call will say what fails
+	return has
 }

@@ -42,6 +42,8 @@ type soleClient struct{ *session }
 
 func (c soleClient) greet(context.Context, mcp.Request) (Place, error) { return c.place, nil }
 
+func (c soleClient) placeFor(context.Context, mcp.Request) Place { return c.place }
+
 func (c soleClient) sessionOf(context.Context, *mcp.CallToolRequest) (*session, error) {
 	return c.session, nil
 }

@@ -20,6 +20,7 @@ var (
 	text    = kind{"string", "a string that is not empty"}
 	anyText = kind{"string", "a string"}
 	seconds = kind{"number", "a number of seconds, such as 60"}
+	ordinal = kind{"integer", "a whole number from 1 up"}
 	flag    = kind{"boolean", "true or false"}
 )
 
@@ -78,6 +79,10 @@ func (p parameter) assign(value, field any) (ok bool) {
 		parsed, err := strconv.ParseBool(fmt.Sprint(value))
 		*field = parsed
 		return err == nil
+	case *int:
+		parsed, err := strconv.Atoi(fmt.Sprint(value))
+		*field = parsed
+		return err == nil && parsed > 0
 	case *time.Duration:
 		parsed, err := strconv.ParseFloat(fmt.Sprint(value), 64)
 		*field = time.Duration(min(parsed, longest) * float64(time.Second))

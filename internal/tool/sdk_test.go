@@ -16,7 +16,7 @@ var update = flag.Bool("update", false, "rewrite sdk/tools.json")
 func TestTheSDKsCopyIsCurrent(t *testing.T) {
 	const path = "../../sdk/tools.json"
 	var tools []protocol.Tool
-	for _, each := range tool.All() {
+	for _, each := range tool.Standard() {
 		tools = append(tools, protocol.Tool{Name: each.Name, Description: each.Description, InputSchema: each.Schema()})
 	}
 	want, err := json.MarshalIndent(tools, "", "  ")

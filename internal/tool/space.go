@@ -2,12 +2,15 @@ package tool
 
 import (
 	"context"
+	"net"
+	"net/http"
 
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// A Space is one space, in this process or on a server. Its methods may run at once.
+// A Space is one space, in this process or on a server. Its methods may run at
+// once. Its values are comparable, and equal for one caller's uses of one space.
 type Space interface {
 	// Run carries out a message to its end, and cancels it if ctx ends. It never
 	// leaves a run waiting: without observer.Approve, what needs approval is denied.
@@ -16,6 +19,12 @@ type Space interface {
 	// ReadProcess returns a process's output from an offset on, without waiting for more.
 	ReadProcess(ctx context.Context, id string, from int64) (protocol.ProcessOutput, error)
 	ListFiles(ctx context.Context, path string, recursive bool) ([]protocol.FileEntry, error)
+	// PortClient returns a client that sends every request to one port of the
+	// space, whatever its URL, and follows no redirect. It serves until ctx ends.
+	PortClient(ctx context.Context, port int) *http.Client
+	// WatchNetwork returns a function that gives the hosts which the space has
+	// been kept from, since this call at least. It serves until ctx ends.
+	WatchNetwork(ctx context.Context) (refused func() []string)
 }
 
 // Local is a Space of a service in this process.
@@ -49,4 +58,27 @@ func (l Local) ReadProcess(ctx context.Context, id string, from int64) (protocol
 func (l Local) ListFiles(ctx context.Context, path string, recursive bool) ([]protocol.FileEntry, error) {
 	directory, err := l.Service.ListFiles(ctx, l.Caller, l.ID, path, recursive)
 	return directory.Files, err
+}
+
+// PortClient serves Space.
+func (l Local) PortClient(ctx context.Context, port int) *http.Client {
+	const maxHeaderBytes = 64 << 10
+	return &http.Client{
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport: &http.Transport{
+			DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: maxHeaderBytes,
+			DialContext: func(context.Context, string, string) (net.Conn, error) {
+				conn, err := l.Service.DialPort(ctx, l.Caller, l.ID, port)
+				if err != nil {
+					return nil, err
+				}
+				return conn, nil
+			},
+		},
+	}
+}
+
+// WatchNetwork serves Space.
+func (l Local) WatchNetwork(ctx context.Context) func() []string {
+	return l.Service.WatchNetwork(ctx, l.Caller, l.ID)
 }

@@ -28,7 +28,10 @@ type Tool struct {
 var filePath = parameter{name: "path", kind: text, required: true, description: "A path relative to /workspace, such as notes.txt."}
 
 // All returns the whole table.
-func All() []Tool {
+func All() []Tool { return append(Standard(), Browser()...) }
+
+// Standard returns those that work in any space.
+func Standard() []Tool {
 	return append(Basic(), Tool{
 		Name:        "edit_file",
 		Description: "Replace a piece of a text file. It must match exactly, white space included, and only once unless replace_all is set.",
@@ -84,8 +87,10 @@ type Call struct {
 	Tool Tool
 	// The fields that a tool does not take are zero.
 	Code, Command, Path, Content, OldText, NewText string
+	URL, Ref, Find, Answer, Text, Key              string
+	Part                                           int
 	Timeout                                        time.Duration
-	Background, ReplaceAll, Recursive              bool
+	Background, ReplaceAll, Recursive, FullPage    bool
 }
 
 // Parse checks a call of one of tools. Its error tells a model how to mend the call.
@@ -102,6 +107,7 @@ func Parse(tools []Tool, name string, arguments json.RawMessage) (Call, error) {
 	return call, call.Tool.decode(arguments, map[string]any{
 		"code": &call.Code, "command": &call.Command, "path": &call.Path, "content": &call.Content, "timeout": &call.Timeout, "background": &call.Background,
 		"old_text": &call.OldText, "new_text": &call.NewText, "replace_all": &call.ReplaceAll, "recursive": &call.Recursive,
+		"url": &call.URL, "ref": &call.Ref, "find": &call.Find, "answer": &call.Answer, "text": &call.Text, "key": &call.Key, "part": &call.Part, "full_page": &call.FullPage,
 	})
 }
 

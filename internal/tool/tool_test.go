@@ -18,7 +18,10 @@ import (
 )
 
 func TestTheSchemasAreTheContracts(t *testing.T) {
-	want := map[string]string{"execute_python": "code", "run_shell": "command", "write_file": "path content", "read_file": "path", "edit_file": "path old_text new_text", "list_files": ""}
+	want := map[string]string{
+		"execute_python": "code", "run_shell": "command", "write_file": "path content", "read_file": "path", "edit_file": "path old_text new_text", "list_files": "",
+		"browser_navigate": "url", "browser_read": "", "browser_click": "ref", "browser_type": "", "browser_screenshot": "",
+	}
 	for _, each := range tool.All() {
 		var schema jsonschema.Schema
 		if err := json.Unmarshal(each.Schema(), &schema); err != nil || strings.Join(schema.Required, " ") != want[each.Name] {
@@ -40,6 +43,7 @@ func TestABadCallSaysHowToMendIt(t *testing.T) {
 		{"run_shell", `{"command": "ls", "timeout": -1}`, "a number of seconds"},
 		{"run_shell", `{"command": "ls", "timeout": "NaN"}`, "a number of seconds"},
 		{"run_shell", `{"command": "ls", "background": "soon"}`, "true or false"},
+		{"browser_read", `{"part": 0}`, "a whole number from 1 up"},
 		{"write_file", `{"path": "a"}`, `"content" to be a string`},
 	} {
 		if _, err := tool.Parse(tool.All(), c[0], []byte(c[1])); err == nil || !strings.Contains(err.Error(), c[2]) {

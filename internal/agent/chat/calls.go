@@ -58,7 +58,7 @@ func (c *Chat) answerCalls(ctx context.Context, reply llm.Reply, outcome *Outcom
 	answer := &c.Conversation.Messages[len(c.Conversation.Messages)-1]
 	for _, asked := range reply.Calls {
 		result := llm.ToolResult{CallID: asked.ID, Failed: true}
-		call, err := parseCall(asked, reply.Stop)
+		call, err := c.parseCall(asked, reply.Stop)
 		switch {
 		case ctx.Err() != nil:
 			result.Text = "Not run: the user cancelled the turn."
@@ -78,23 +78,26 @@ func (c *Chat) answerCalls(ctx context.Context, reply llm.Reply, outcome *Outcom
 	return ran, nil
 }
 
-func parseCall(asked llm.ToolCall, stop llm.Stop) (tool.Call, error) {
+func (c *Chat) parseCall(asked llm.ToolCall, stop llm.Stop) (tool.Call, error) {
 	switch {
 	case asked.Broken != "":
 		return tool.Call{}, errors.New(asked.Broken)
 	case stop == llm.CutOff: // a server may close the JSON of what it cut
 		return tool.Call{}, errors.New("the reply was cut off, so this call may not be whole; send a shorter one")
 	}
-	return tool.Parse(tool.Basic(), asked.Name, asked.Arguments)
+	return tool.Parse(c.offered, asked.Name, asked.Arguments)
 }
 
 // run shows a call, carries it out and shows its result.
 func (c *Chat) run(ctx context.Context, call tool.Call) (text string, failed bool) {
-	title := strings.TrimSpace(call.Tool.Name + " " + call.Path)
+	title := strings.TrimSpace(call.Tool.Name + " " + call.Path + call.Ref)
+	if call.Key != "" {
+		title += " (then " + call.Key + ")"
+	}
 	if call.Background {
 		title += " (in the background)"
 	}
-	c.Screen.Box(console.Code, title, call.Code+call.Command+call.Content)
+	c.Screen.Box(console.Code, title, call.Code+call.Command+call.Content+call.URL+call.Find+call.Answer+call.Text)
 
 	box := c.Tools
 	box.MaxText = min(c.Model.ContextTokens()*3/4, maxResultBytes)
@@ -114,7 +117,7 @@ func (c *Chat) run(ctx context.Context, call tool.Call) (text string, failed boo
 	if len(granted) > 0 && result.Failed {
 		lines = append(lines, "[the user has now allowed "+strings.Join(granted, ", ")+"; if the program gave up waiting, run it again]")
 	}
-	if call.Tool.OpenWorld {
+	if call.Code != "" || call.Command != "" {
 		lines = append(lines, c.publishNew(ctx, result.Ports)...)
 	}
 	return strings.Join(lines, "\n"), result.Failed

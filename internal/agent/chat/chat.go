@@ -28,6 +28,8 @@ const (
 	maxRepeats = 3
 	// maxShrinks bounds how often a request that a provider finds too long is made shorter.
 	maxShrinks = 4
+	// browsingContext is the least context, in tokens, that holds the browser's tools and a part of a page.
+	browsingContext = 8 << 10
 )
 
 // ErrCancelled ends a turn that Interrupt or its context cut short.
@@ -51,6 +53,9 @@ type Chat struct {
 
 	cancel atomic.Pointer[context.CancelFunc]
 	window window
+	// offered holds the model's tools, which are settled once the space has been looked at.
+	offered []tool.Tool
+	settled bool
 	// budget, unless zero, is the size of history that passed after the provider had refused more.
 	budget int
 	// published holds the ports whose URL has been given.
@@ -122,7 +127,22 @@ func (c *Chat) save(ctx context.Context) error {
 	return c.Keep(context.WithoutCancel(ctx))
 }
 
+// chooseTools looks again at the next turn if it fails, and the calls until then say what is wrong.
+func (c *Chat) chooseTools(ctx context.Context) {
+	if c.settled {
+		return
+	}
+	if c.offered = tool.Basic(); c.Model.ContextTokens() < browsingContext {
+		return
+	}
+	has, err := c.Tools.HasBrowser(ctx)
+	if c.settled = cmp.Or(err, ctx.Err()) == nil; has {
+		c.offered = append(c.offered, tool.Browser()...)
+	}
+}
+
 func (c *Chat) steps(ctx context.Context, outcome *Outcome) error {
+	c.chooseTools(ctx)
 	wasted := 0
 	for range maxSteps {
 		reply, err := c.generate(ctx)
@@ -177,7 +197,7 @@ func (c *Chat) generate(ctx context.Context) (llm.Reply, error) {
 		request.System += "\n" + toolkit
 	}
 	fixed := tokens(request.System)
-	for _, each := range tool.Basic() {
+	for _, each := range c.offered {
 		request.Tools = append(request.Tools, llm.Tool{Name: each.Name, Description: each.Description, Input: each.Schema()})
 		fixed += tokens(each.Description) + tokens(string(each.Schema()))
 	}

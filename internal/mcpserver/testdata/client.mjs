@@ -42,7 +42,7 @@ async function exercise(mode, version) {
     return result;
   }
 
-  const { tools } = await client.listTools();
+  const tools = (await client.listTools()).tools.filter(({ name }) => !name.startsWith('browser_'));
   assert.deepEqual(Object.fromEntries(tools.map((tool) => [tool.name, tool.annotations.readOnlyHint])), {
     edit_file: false,
     execute_python: false,

@@ -1,0 +1,124 @@
+// Package browser drives the Chromium of a space, for a model: each action
+// answers with the page as text, in which elements have references.
+//
+// An action has a connection of its own, and all that lasts is in the browser,
+// so any process may take the next one. What the browser sends is hostile. It
+// is bounded in size and time, and names nothing that the host would open.
+package browser
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"path"
+	"strings"
+	"time"
+)
+
+const (
+	// usualTimeout is how long a page may take to arrive, and grace what an action has beyond that.
+	usualTimeout, grace = 30 * time.Second, time.Minute
+	// usualPatience is how long a tab may be silent before it is taken to be held up.
+	usualPatience = 3 * time.Second
+	// maxPart keeps a page from filling a model's context at each step.
+	maxPart = 12 << 10
+)
+
+var errSilent = errors.New("the page does not respond; try again, or replace it with browser_navigate")
+
+// A Browser takes one action at a time, in the tab that is in front.
+type Browser struct {
+	// Client sends every request to the DevTools port, whatever its URL.
+	Client *http.Client
+	// Start returns once that port listens.
+	Start func(context.Context) error
+	// Refused returns hosts, with or without a port, that the space was kept from during the action.
+	Refused func() []string
+	// Timeout is how long to wait for a page. Zero means 30 seconds.
+	Timeout time.Duration
+	// MaxText is the size in bytes that a report's text should stay under.
+	MaxText int
+
+	patience time.Duration
+}
+
+// A Report is what an action came to. It comes with an error too, to say what happened until then.
+type Report struct {
+	Text  string
+	Image []byte
+	// Refused are the hosts that the page asked for, and the network policy kept it from.
+	Refused []string
+}
+
+// A visit is one action's use of the browser.
+type visit struct {
+	Browser
+	root  session
+	tab   *tab
+	watch *watch
+	// deadline ends the waiting for a page.
+	deadline time.Time
+	// replaceable says that the action has no use for the page that is there.
+	replaceable bool
+}
+
+// visit connects, and calls act.
+func (b Browser) visit(ctx context.Context, v *visit, act func(context.Context) (Report, error)) (Report, error) {
+	b.Timeout, b.patience = cmp.Or(b.Timeout, usualTimeout), cmp.Or(b.patience, usualPatience)
+	b.MaxText = min(cmp.Or(b.MaxText, 2*maxPart), 2*maxPart)
+	v.Browser, v.watch = b, cmp.Or(v.watch, newWatch(""))
+	endpoint, err := b.endpoint(ctx)
+	if err != nil && ctx.Err() == nil {
+		if err = b.Start(ctx); err == nil {
+			endpoint, err = b.endpoint(ctx)
+		}
+		if err == nil && !v.replaceable {
+			v.watch.note("the browser was not running, and has been started; any earlier page is gone")
+		}
+	}
+	if err != nil {
+		return Report{}, err
+	}
+
+	ctx, cancel := context.WithTimeoutCause(ctx, b.Timeout+grace, errSilent)
+	defer cancel()
+	c, err := dial(ctx, b.Client, endpoint)
+	if err != nil {
+		return Report{}, err
+	}
+	v.root = session{conn: c}
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		c.listen(func(m message) { v.watch.handle(session{c, m.SessionID}, m) })
+	}()
+	var report Report
+	if err = v.enterFront(ctx); err == nil {
+		v.deadline = time.Now().Add(b.Timeout)
+		report, err = act(ctx)
+	}
+	c.close()
+	<-ended
+	report.Refused = v.watch.refused(b.Refused)
+	report.Text = strings.TrimSpace(report.Text + "\n" + strings.Join(v.watch.notes, "\n"))
+	return report, err
+}
+
+// endpoint returns the path of the browser's WebSocket.
+func (b Browser) endpoint(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, usualTimeout, errors.New("the browser does not respond; end it with: pkill -9 chromium"))
+	defer cancel()
+	var version struct {
+		URL string `json:"webSocketDebuggerUrl"`
+	}
+	if err := fetch(ctx, b.Client, "/json/version", &version); err != nil {
+		return "", err
+	}
+	id := path.Base(version.URL)
+	if len(id) > 64 || strings.Trim(id, "0123456789abcdef-") != "" {
+		return "", fmt.Errorf("the browser's endpoint %.80q is not one of Chromium's", version.URL)
+	}
+	return "/devtools/browser/" + id, nil
+}

@@ -1,0 +1,53 @@
+package browser
+
+import (
+	"context"
+	"errors"
+
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/page"
+)
+
+// Providers refuse an image that is larger than these, in pixels of a side and in bytes.
+const maxSide, maxImage = 8000, 3 << 20
+
+// Screenshot returns a PNG of the window's view or of the whole page, or a JPEG if that is too large.
+func (b Browser) Screenshot(ctx context.Context, whole bool) (Report, error) {
+	v := &visit{}
+	return b.visit(ctx, v, func(context.Context) (Report, error) {
+		report, err := v.screenshot(v.tab.life, whole)
+		return report, v.tab.explain(err)
+	})
+}
+
+func (v *visit) screenshot(ctx context.Context, whole bool) (Report, error) {
+	top, err := v.topFrame(ctx)
+	if err != nil {
+		return Report{}, err
+	}
+	var params page.CaptureScreenshotParams
+	if whole {
+		metrics, err := ask(ctx, v.tab.session, page.GetLayoutMetrics, cdp.Empty{})
+		if err != nil {
+			return Report{}, err
+		}
+		if size := metrics.CSSContentSize; size != nil {
+			params.CaptureBeyondViewport = new(true)
+			params.Clip = &page.Viewport{Width: min(size.Width, maxSide/4), Height: min(size.Height, maxSide), Scale: 1}
+			if size.Height > maxSide {
+				v.watch.note("the image holds the first %d of the page's %.0f pixels of height", maxSide, min(size.Height, 1e9))
+			}
+		}
+	}
+	for _, params.Format = range []page.CaptureScreenshotFormat{"png", "jpeg"} {
+		shot, err := ask(ctx, v.tab.session, page.CaptureScreenshot, params)
+		if err == nil && len(shot.Data) <= maxImage {
+			return Report{Text: "[a screenshot of " + line(top.URL) + "]", Image: shot.Data}, nil
+		}
+		if err != nil && !errors.Is(err, errTooLarge) {
+			return Report{}, err
+		}
+		params.Quality = new(int64(60))
+	}
+	return Report{}, errors.New("the image is too large; leave out full_page")
+}

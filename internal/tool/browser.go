@@ -1,0 +1,153 @@
+package tool
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/browser"
+	"github.com/agent-spaces/spaces/internal/desktop"
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// Browser returns those that need Chromium in the space.
+func Browser() []Tool {
+	return []Tool{{
+		Name:        "browser_navigate",
+		Description: "Open a page in the space's browser. Returns its text, in which what can be used has a reference, as abc12 in [abc12 link: Home].",
+		OpenWorld:   true,
+		run: inBrowser(func(ctx context.Context, b browser.Browser, call Call) (browser.Report, error) {
+			return b.Navigate(ctx, call.URL)
+		}),
+		parameters: []parameter{
+			{name: "url", kind: text, required: true, description: "A URL, a file's path, or: back"},
+			{name: "timeout", kind: seconds, description: "Seconds to wait for the page."},
+		},
+	}, {
+		Name:        "browser_read",
+		Description: "Read the browser's page as it is now.",
+		ReadOnly:    true, Idempotent: true, OpenWorld: true,
+		run: inBrowser(func(ctx context.Context, b browser.Browser, call Call) (browser.Report, error) {
+			return b.Read(ctx, call.Part, call.Find)
+		}),
+		parameters: []parameter{
+			{name: "part", kind: ordinal, description: "Which part of a long page, from 1."},
+			{name: "find", kind: anyText, description: "Give only the lines that hold this text."},
+		},
+	}, {
+		Name:        "browser_click",
+		Description: "Click an element of the page. Returns the page afterwards. A dialog that this opens is accepted.",
+		Destructive: true, OpenWorld: true,
+		run: inBrowser(func(ctx context.Context, b browser.Browser, call Call) (browser.Report, error) {
+			return b.Click(ctx, call.Ref, call.Answer)
+		}),
+		parameters: []parameter{
+			{name: "ref", kind: text, required: true, description: "Its reference."},
+			{name: "answer", kind: anyText, description: "For a dialog: a prompt's text, the path of a file to upload, or: cancel"},
+		},
+	}, {
+		Name:        "browser_type",
+		Description: "Replace a field's text, choose a select box's option, or press a key. Returns the page afterwards.",
+		Destructive: true, OpenWorld: true,
+		run: inBrowser(func(ctx context.Context, b browser.Browser, call Call) (browser.Report, error) {
+			return b.Type(ctx, call.Ref, call.Text, call.Key)
+		}),
+		parameters: []parameter{
+			{name: "ref", kind: anyText, description: "The field's reference. By default whatever has the focus."},
+			{name: "text", kind: anyText, description: "The text, or the option's label."},
+			{name: "key", kind: anyText, description: "A key to press then, such as Enter, Escape, ArrowDown or End."},
+		},
+	}, {
+		Name:        "browser_screenshot",
+		Description: "Take a picture of the browser's page.",
+		ReadOnly:    true, Idempotent: true,
+		run: inBrowser(func(ctx context.Context, b browser.Browser, call Call) (browser.Report, error) {
+			return b.Screenshot(ctx, call.FullPage)
+		}),
+		parameters: []parameter{{name: "full_page", kind: flag, description: "Include what is scrolled out of view."}},
+	}}
+}
+
+// HasBrowser reports whether the browser's tools are worth offering. It starts no browser.
+func (b Box) HasBrowser(ctx context.Context) (bool, error) { return desktop.HasBrowser(ctx, b.Space) }
+
+// A Runner carries out a message, perhaps in a space that is made for it.
+type Runner func(context.Context, protocol.Message) (protocol.Run, error)
+
+// Run serves desktop.Runner.
+func (r Runner) Run(ctx context.Context, message protocol.Message, _ space.Observer) (protocol.Run, error) {
+	return r(ctx, message)
+}
+
+// HasBrowser is that of Box, where there is no Box yet.
+func (r Runner) HasBrowser(ctx context.Context) (bool, error) { return desktop.HasBrowser(ctx, r) }
+
+func inBrowser(act func(context.Context, browser.Browser, Call) (browser.Report, error)) func(context.Context, Box, Call, space.Observer) Result {
+	return func(ctx context.Context, box Box, call Call, observer space.Observer) Result {
+		release, err := takeTurn(ctx, box.Space)
+		if err != nil {
+			return failure(ctx, err)
+		}
+		defer release()
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		const longestWait = 10 * time.Minute
+		report, err := act(ctx, browser.Browser{
+			Client:  box.Space.PortClient(ctx, desktop.DevToolsPort),
+			Start:   func(ctx context.Context) error { return box.startBrowser(ctx, observer.Approve) },
+			Refused: box.Space.WatchNetwork(ctx),
+			Timeout: min(call.Timeout, longestWait), MaxText: box.MaxText,
+		}, call)
+
+		var result Result
+		if kind := http.DetectContentType(report.Image); slices.Contains(imageTypes, kind) {
+			result.Images = []Image{{MIMEType: kind, Data: report.Image}}
+		} else if report.Image != nil {
+			err = errors.New("the browser's screenshot is not an image")
+		}
+		if err != nil {
+			result = failure(ctx, err)
+		}
+		result.Text, result.BlockedHosts = joinLines(result.Text, report.Text), report.Refused
+		if len(report.Refused) > 0 {
+			result.Text += "\n[the space's network policy refused: " + strings.Join(report.Refused, ", ") + "]"
+		}
+		return result
+	}
+}
+
+func (b Box) startBrowser(ctx context.Context, approve space.Approver) error {
+	if has, err := b.HasBrowser(ctx); err != nil {
+		return err
+	} else if !has {
+		return errors.New("this space has no browser: its image needs chromium, bash and flock, and its policy must let them run")
+	}
+	return desktop.StartBrowser(ctx, b.Space, approve)
+}
+
+// turns holds, for each space whose browser is in use, a channel that is closed
+// when that use ends. Calls at once would type into each other's fields, and a
+// server makes a Box for each request, so a Box cannot keep them apart.
+var turns sync.Map
+
+func takeTurn(ctx context.Context, target Space) (release func(), _ error) {
+	for mine := make(chan struct{}); ; {
+		other, taken := turns.LoadOrStore(target, mine)
+		if !taken {
+			return func() {
+				turns.Delete(target)
+				close(mine)
+			}, nil
+		}
+		select {
+		case <-other.(chan struct{}):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
