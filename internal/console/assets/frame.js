@@ -7,9 +7,13 @@ addEventListener('message', ({ source, data }) => {
   for (const element of markup.querySelectorAll('script, meta, link, base, iframe, frame, object, embed')) element.remove();
   for (const link of markup.querySelectorAll('a, area')) link.replaceWith(...link.childNodes);
   document.body.replaceChildren(...markup.head.querySelectorAll('style'), ...markup.body.childNodes);
+  // A frame that is out of sight observes no resizing, and would grow only as the reader scrolls to it.
+  if (innerWidth > 0) tellHeight();
 });
 
-new ResizeObserver(() => {
+new ResizeObserver(tellHeight).observe(document.body);
+
+function tellHeight() {
   const scrollbar = innerHeight - document.documentElement.clientHeight;
   parent.postMessage(Math.ceil(document.body.getBoundingClientRect().height) + scrollbar, '*');
-}).observe(document.body);
+}

@@ -106,6 +106,7 @@ step('a cell shows its code and its plot, and its HTML and SVG can do nothing', 
   await see(cells[0].code, shown);
   assert.equal(await shown.locator('img').evaluate((plot) => plot.decode().then(() => plot.naturalWidth)), 1);
   const [html, svg] = [0, 1].map((index) => shown.locator('iframe').nth(index).contentFrame());
+  await shown.locator('iframe').first().scrollIntoViewIfNeeded();
   await see('a drawing', svg);
   await see('a table', html);
   await shown.locator('iframe[style*="height: 2"]').waitFor();

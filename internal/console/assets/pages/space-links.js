@@ -35,7 +35,11 @@ export class Links {
     };
     const previews = [
       shown.map((port) => this.#preview(port)),
-      hidden > 0 && button('all ports', plural(hidden, 'high port'), showAll, { class: 'quiet' }),
+      hidden > 0 &&
+        button('all ports', plural(hidden, 'high port'), showAll, {
+          class: 'quiet',
+          title: `Show the ports from ${firstIncidentalPort} up`,
+        }),
       ports.length === 0 && h('span.muted.small', {}, 'appear when a program listens on a port'),
     ];
     return h('div.links', {}, h('div.row', {}, this.#desktopLinks()), h('div.row', {}, h('span.name', {}, 'Previews'), previews));
