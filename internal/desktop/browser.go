@@ -29,10 +29,12 @@ type Space interface {
 var (
 	//go:embed services/browser.sh
 	browserScript string
+	//go:embed services/browser.json
+	browserSettings string
 	//go:embed services/openbox.xml
 	windowSettings string
 
-	browser = service{name: "browser", port: DevToolsPort, script: browserScript, settings: windowSettings}
+	browser = service{name: "browser", port: DevToolsPort, script: browserScript, settings: browserSettings, windows: windowSettings}
 )
 
 // HasBrowser reports whether the space has Chromium, and a policy that lets it

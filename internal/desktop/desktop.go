@@ -21,19 +21,21 @@ const (
 	displayPort     = 61901
 	displayPatience = 15 * time.Second
 
-	viewerPage = "vnc.html?autoconnect=1&resize=scale&reconnect=1&reconnect_delay=1000"
+	viewerPage = "?autoconnect=1&resize=scale"
 	editorPage = "?folder=/workspace"
 )
 
 var (
 	//go:embed services/viewer.sh
 	viewerScript string
+	//go:embed services/reconnect.js
+	viewerReconnect string
 	//go:embed services/editor.sh
 	editorScript string
 	//go:embed services/editor.json
 	editorSettings string
 
-	viewer = service{name: "viewer", port: 61900, script: viewerScript}
+	viewer = service{name: "viewer", port: 61900, script: viewerScript, settings: viewerReconnect}
 	editor = service{name: "editor", port: 61800, script: editorScript, settings: editorSettings}
 )
 

@@ -25,10 +25,11 @@ var supervisor string
 
 // A service is one process of a space, which keeps the programs behind a port running.
 type service struct {
-	name string
-	port int
-	// settings is the content of a file that script writes.
-	script, settings string
+	name   string
+	port   int
+	script string
+	// settings and windows are the content of files that script writes.
+	settings, windows string
 }
 
 // start returns once the port listens. Where the service runs already, the new process only waits for that.
@@ -36,7 +37,9 @@ func (s service) start(ctx context.Context, target Space, approve space.Approver
 	// The policy reads a script in a variable as it would the command. There `pkill -f chromium` cannot match it.
 	process, err := target.StartProcess(ctx, protocol.ProcessOptions{
 		Command: `eval "$DESKTOP_SCRIPT" # the desktop's ` + s.name,
-		Env:     map[string]string{"DESKTOP_SCRIPT": supervisor + s.script, "DESKTOP_PORT": strconv.Itoa(s.port), "DESKTOP_SETTINGS": s.settings},
+		Env: map[string]string{
+			"DESKTOP_SCRIPT": supervisor + s.script, "DESKTOP_PORT": strconv.Itoa(s.port), "DESKTOP_SETTINGS": s.settings, "DESKTOP_WINDOWS": s.windows,
+		},
 	}, approve)
 	if err != nil {
 		return err

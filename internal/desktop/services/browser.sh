@@ -3,9 +3,9 @@
 
 setup() {
 	local profile=$state/browser/Default
-	mkdir -p "$profile" && printf %s "$settings" >"$state/openbox.xml" || return
-	# Chromium's own frame has a button to minimise it.
-	[[ -e $profile/Preferences ]] || echo '{"browser": {"custom_chrome_frame": false}}' >"$profile/Preferences"
+	mkdir -p "$profile" && printf %s "$DESKTOP_WINDOWS" >"$state/openbox.xml" || return
+	# These remove the button that minimises it, and what typing would fetch: a dictionary, suggestions.
+	[[ -e $profile/Preferences ]] || printf %s "$DESKTOP_SETTINGS" >"$profile/Preferences"
 }
 
 display() {

@@ -4,7 +4,7 @@
 setup() {
 	mkdir -p "$state/editor/User" && echo "auth: none" >"$state/editor/config.yaml" || return
 	# From here on the settings are the user's.
-	[[ -e $state/editor/User/settings.json ]] || printf %s "$settings" >"$state/editor/User/settings.json"
+	[[ -e $state/editor/User/settings.json ]] || printf %s "$DESKTOP_SETTINGS" >"$state/editor/User/settings.json"
 }
 
 editor() {

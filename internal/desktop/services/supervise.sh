@@ -4,9 +4,7 @@
 
 state=$HOME/.local/state/desktop
 port=$DESKTOP_PORT
-# shellcheck disable=SC2034 # the services read it
-settings=$DESKTOP_SETTINGS
-unset DESKTOP_SCRIPT DESKTOP_PORT DESKTOP_SETTINGS
+export -n DESKTOP_SCRIPT DESKTOP_PORT DESKTOP_SETTINGS DESKTOP_WINDOWS
 # It is locked while the service runs, and holds a line once it has been ready.
 lock=/dev/shm/.desktop-$port
 
