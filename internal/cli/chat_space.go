@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
 	"slices"
@@ -15,7 +14,6 @@ import (
 	"github.com/agent-spaces/spaces/internal/agent"
 	"github.com/agent-spaces/spaces/internal/agent/chat"
 	"github.com/agent-spaces/spaces/internal/policy"
-	"github.com/agent-spaces/spaces/internal/preview"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/termtext"
@@ -154,10 +152,7 @@ func (c *chatRun) openLocalSpace(ctx context.Context, l *local) (release func(),
 	c.flags.spaceID, c.chat.Tools.Space = id, tool.Local{Service: l.spaces, Caller: l.user, ID: id}
 	c.chat.Keep = func(ctx context.Context) error { return l.spaces.Keep(ctx, l.user, id) }
 
-	// What a program in the space makes these log must not reach the terminal.
-	silent := slog.New(slog.DiscardHandler)
-	previews := &preview.Handler{Service: l.spaces, Logger: silent}
-	server := &http.Server{Handler: previews, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ErrorLog: slog.NewLogLogger(silent.Handler(), slog.LevelWarn)}
+	previews, server := l.previewServer()
 	var localPort string
 	c.chat.Publish = func(ctx context.Context, port int) (string, error) {
 		if localPort == "" {
