@@ -20,8 +20,8 @@ import (
 const (
 	// usualTimeout is how long a page may take to arrive, and grace what an action has beyond that.
 	usualTimeout, grace = 30 * time.Second, time.Minute
-	// usualPatience is how long a tab may be silent before it is taken to be held up.
-	usualPatience = 3 * time.Second
+	// patience is how long a tab may be silent before it is taken to be held up.
+	patience = 3 * time.Second
 	// maxPart keeps a page from filling a model's context at each step.
 	maxPart = 12 << 10
 )
@@ -40,8 +40,6 @@ type Browser struct {
 	Timeout time.Duration
 	// MaxText is the size in bytes that a report's text should stay under.
 	MaxText int
-
-	patience time.Duration
 }
 
 // A Report is what an action came to. It comes with an error too, to say what happened until then.
@@ -66,7 +64,7 @@ type visit struct {
 
 // visit connects, and calls act.
 func (b Browser) visit(ctx context.Context, v *visit, act func(context.Context) (Report, error)) (Report, error) {
-	b.Timeout, b.patience = cmp.Or(b.Timeout, usualTimeout), cmp.Or(b.patience, usualPatience)
+	b.Timeout = cmp.Or(b.Timeout, usualTimeout)
 	b.MaxText = min(cmp.Or(b.MaxText, 2*maxPart), 2*maxPart)
 	v.Browser, v.watch = b, cmp.Or(v.watch, newWatch(""))
 	endpoint, err := b.endpoint(ctx)
@@ -98,6 +96,9 @@ func (b Browser) visit(ctx context.Context, v *visit, act func(context.Context) 
 	if err = v.enterFront(ctx); err == nil {
 		v.deadline = time.Now().Add(b.Timeout)
 		report, err = act(ctx)
+	}
+	if err != nil && c.life.Err() != nil {
+		err = context.Cause(c.life)
 	}
 	c.close()
 	<-ended

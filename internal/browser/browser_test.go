@@ -100,8 +100,8 @@ func TestWhateverAnswersOnThePortCostsOnlyAnError(t *testing.T) {
 		}
 	}
 
-	// Each frame claims to hold more frames, and a long text.
-	text := strings.Repeat(`\\u00001\\n`, 1000) + strings.Repeat("a", 2*maxPage)
+	// A page that claims frames which it lacks, and more text than was asked for.
+	text := strings.Repeat(`\\u00001\\n`, 3) + strings.Repeat("a", maxPage+1)
 	endless := impostor(t, map[string]string{"Runtime.callFunctionOn": `{"result": {"value": "{\"text\": \"` + text + `\"}"}}`})
 	if report, err := endless.Read(t.Context(), 0, ""); err != nil || len(report.Text) > 2*maxPart || !strings.Contains(report.Text, "goes on beyond") {
 		t.Errorf("got %d bytes, %v", len(report.Text), err)

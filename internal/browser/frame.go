@@ -94,7 +94,7 @@ func (v *visit) frames(ctx context.Context) ([]*frame, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 3*v.patience)
+	ctx, cancel := context.WithTimeout(ctx, 3*patience)
 	defer cancel()
 	for i := 0; i < len(frames); i++ {
 		for _, other := range others.TargetInfos {
@@ -107,7 +107,7 @@ func (v *visit) frames(ctx context.Context) ([]*frame, error) {
 }
 
 func (v *visit) remoteFrames(ctx context.Context, id target.ID, parent *frame) []*frame {
-	ctx, cancel := context.WithTimeout(ctx, 2*v.patience)
+	ctx, cancel := context.WithTimeout(ctx, 2*patience)
 	defer cancel()
 	s, known := v.tab.remote[id]
 	if !known {

@@ -121,7 +121,7 @@ func (r *reader) addChild(ctx context.Context, parent *frame, number int) {
 	if r.entered++; r.entered > maxFrames {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, 3*r.patience)
+	ctx, cancel := context.WithTimeout(ctx, 3*patience)
 	defer cancel()
 	switch child := parent.child(ctx, r.frames, number); {
 	case child == nil:

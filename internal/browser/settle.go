@@ -21,7 +21,7 @@ func (v *visit) settle(ctx context.Context) error {
 		switch opened := v.watch.now().opened; {
 		case opened != "":
 			v.watch.note(`a new tab opened, and is now in front; navigating to "back" closes it`)
-			if err = v.enter(ctx, opened, max(time.Until(v.deadline), v.patience)); isRefusal(err) || errors.Is(err, errClosed) {
+			if err = v.enter(ctx, opened, max(time.Until(v.deadline), patience)); isRefusal(err) || errors.Is(err, errClosed) {
 				v.watch.forget(opened) // as the tab of a download does, it closed at once
 				err = v.enterFront(ctx)
 			}
@@ -80,13 +80,14 @@ func (v *visit) calm() error {
 
 // quiet waits in the page itself, and reports whether that has loaded.
 func (v *visit) quiet(enough time.Time) (loaded bool, _ error) {
-	ctx, cancel := context.WithTimeoutCause(v.tab.life, max(time.Until(v.deadline), 0)+linger+2*v.patience, errSilent)
+	ctx, cancel := context.WithTimeoutCause(v.tab.life, max(time.Until(v.deadline), 0)+linger+2*patience, errSilent)
 	defer cancel()
 	top, err := v.topFrame(ctx)
 	if err != nil {
 		return false, err
 	}
-	err = top.call(ctx, &loaded, waitScript, time.Until(v.deadline).Milliseconds(), time.Until(enough).Milliseconds())
+	parsing := min(time.Until(v.deadline), v.Timeout/3) // a document may stream for ever
+	err = top.call(ctx, &loaded, waitScript, parsing.Milliseconds(), time.Until(enough).Milliseconds())
 	return loaded, err
 }
 

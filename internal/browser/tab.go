@@ -60,7 +60,7 @@ func (v *visit) enterFront(ctx context.Context) error {
 	}
 	if len(ids) > 0 {
 		ids[0] = v.popupOver(ctx, ids)
-		if err = v.enter(ctx, ids[0], v.patience); !v.replaceable || !errors.Is(err, errSilent) && !errors.Is(err, errCrashed) {
+		if err = v.enter(ctx, ids[0], patience); !v.replaceable || !errors.Is(err, errSilent) && !errors.Is(err, errCrashed) {
 			return err
 		}
 	}
@@ -106,8 +106,8 @@ func (v *visit) closeTab(ctx context.Context, id target.ID) error {
 
 // enter makes a tab the visit's own. One that is silent may be waiting for a
 // server, or showing a dialog that opened while nobody was attached.
-func (v *visit) enter(ctx context.Context, id target.ID, patience time.Duration) error {
-	err := v.attach(ctx, id, patience)
+func (v *visit) enter(ctx context.Context, id target.ID, within time.Duration) error {
+	err := v.attach(ctx, id, within)
 	if !errors.Is(err, errSilent) || ctx.Err() != nil {
 		return err
 	}
@@ -121,7 +121,7 @@ func (v *visit) enter(ctx context.Context, id target.ID, patience time.Duration)
 		err = v.closeTab(ctx, cover.TargetID)
 	}
 	if err == nil {
-		err = v.attach(ctx, id, 2*v.patience)
+		err = v.attach(ctx, id, 2*patience)
 	}
 	if err == nil && !v.replaceable {
 		v.watch.note("the page was slow to respond, so any dialog that it showed was dismissed, and any loading stopped")
@@ -129,7 +129,7 @@ func (v *visit) enter(ctx context.Context, id target.ID, patience time.Duration)
 	return err
 }
 
-func (v *visit) attach(ctx context.Context, id target.ID, patience time.Duration) error {
+func (v *visit) attach(ctx context.Context, id target.ID, within time.Duration) error {
 	attached, err := v.sessionOf(ctx, id)
 	if err != nil {
 		return err
@@ -137,7 +137,7 @@ func (v *visit) attach(ctx context.Context, id target.ID, patience time.Duration
 	v.tab = &tab{session: attached, target: id, remote: map[target.ID]session{}}
 	v.tab.life, v.tab.end = context.WithCancelCause(attached.life)
 	v.watch.follow(v.tab)
-	ctx, cancel := context.WithTimeoutCause(v.tab.life, patience, errSilent)
+	ctx, cancel := context.WithTimeoutCause(v.tab.life, within, errSilent)
 	defer cancel()
 	for _, step := range []func() error{
 		func() error { return tell(ctx, attached, inspector.Enable, cdp.Empty{}) }, // which tells of an earlier crash

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -188,8 +189,11 @@ func (w *watch) handleTab(m message) {
 	on(m, page.FrameStoppedLoading, func(e page.EventFrameStoppedLoading) { leave(e.FrameID, false) })
 	on(m, page.NavigatedWithinDocument, func(e page.EventNavigatedWithinDocument) { leave(e.FrameID, false) })
 	on(m, page.FrameNavigated, func(e page.EventFrameNavigated) {
-		if e.Frame != nil {
+		if e.Frame != nil && w.isMain(e.Frame.ID) {
 			leave(e.Frame.ID, false)
+			// The old document's requests may never be heard of again.
+			maps.DeleteFunc(w.requests, func(_ network.RequestID, r request) bool { return r.byScript })
+			w.fetching = 0
 		}
 	})
 	if m.Method == "Page.downloadWillBegin" { // the newer event needs the browser's download settings changed

@@ -29,7 +29,7 @@ async function prepare(action, target, argument) {
   const obstacle = (point) => {
     const top = topAt(point);
     if (!top) return 'the element is out of view, and scrolling does not bring it in';
-    const text = (top.innerText ?? '').replace(/\s+/g, ' ').trim().slice(0, 80);
+    const text = top.textContent.replace(/\s+/g, ' ').trim().slice(0, 80);
     return `the element is covered by <${top.localName}> ${JSON.stringify(text)}; close that first`;
   };
 
