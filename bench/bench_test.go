@@ -41,7 +41,7 @@ func TestBenchmarksRunAndRefuseWrongResults(t *testing.T) {
 	if _, err := output(exec.Command("make", "-C", "..", "build", "BIN="+bin)); err != nil {
 		t.Fatal(err)
 	}
-	for _, c := range []struct{ name, pattern, data, wantOutput, wantError, needs, module string }{
+	for _, c := range []struct{ name, pattern, data, wantOutput, wantError, needs, module, program string }{
 		{name: "over HTTP", pattern: "oneshot", wantOutput: "POST /v1/runs"},
 		{name: "a policy decision", pattern: "policy", wantOutput: "under 5%"},
 		{name: "sound problems", pattern: "humaneval", data: "testdata/sound.jsonl", wantOutput: "all 2 reference solutions passed"},
@@ -53,6 +53,7 @@ func TestBenchmarksRunAndRefuseWrongResults(t *testing.T) {
 		{name: "a command on Docker", pattern: "docker-command", wantOutput: "at most 0.1x", needs: "SPACES_TEST_DOCKER_HOST"},
 		{name: "a space's life on Docker", pattern: "docker-lifecycle", wantOutput: "at most 0.2x", needs: "SPACES_TEST_DOCKER_HOST"},
 		{name: "an attempt of solve", pattern: "solve", wantOutput: "at most 0.25x", needs: "SPACES_TEST_DOCKER_HOST"},
+		{name: "a desktop", pattern: "desktop", wantOutput: "MiB", program: "code-server"},
 		{name: "no data", pattern: "humaneval", wantOutput: "skipped: needs HUMANEVAL="},
 		{name: "a reference that fails", pattern: "humaneval", data: "testdata/wrong-solution.jsonl", wantError: "AssertionError"},
 		{name: "a broken body that passes", pattern: "humaneval", data: "testdata/lax-check.jsonl", wantError: "with broken bodies: lax"},
@@ -64,6 +65,9 @@ func TestBenchmarksRunAndRefuseWrongResults(t *testing.T) {
 			}
 			if c.module != "" && exec.Command("/usr/bin/python3", "-c", "import ipykernel, "+c.module).Run() != nil {
 				t.Skip("needs ipykernel and " + c.module + " for /usr/bin/python3")
+			}
+			if _, err := exec.LookPath(c.program); c.program != "" && err != nil {
+				t.Skip("needs " + c.program + " on PATH")
 			}
 			var out strings.Builder
 			err := run(t.Context(), options{spaces: filepath.Join(bin, "spaces"), humanEval: c.data, pattern: c.pattern, quick: true}, &out)

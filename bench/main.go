@@ -33,6 +33,7 @@ var benchmarks = []benchmark{
 	{"image", imageStart},
 	{"snapshot", snapshotStart},
 	{"solve", solveAttempt},
+	{"desktop", desktopStart},
 	{"docker-command", dockerCommand},
 	{"docker-lifecycle", dockerLifecycle},
 	{"docker-snapshot", dockerSnapshotStart},
