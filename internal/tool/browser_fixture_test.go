@@ -128,8 +128,8 @@ func (o outcome) fails(wanted ...string) outcome {
 func (o outcome) check(failed bool, wanted []string) outcome {
 	o.Helper()
 	for _, want := range wanted {
-		if o.Result.Failed != failed || !strings.Contains(o.Text, want) {
-			o.Fatalf("want %q and failed %t, got failed %t:\n%s", want, failed, o.Result.Failed, o.Text)
+		if o.Failed != failed || !strings.Contains(o.Text, want) {
+			o.Fatalf("want %q and failed %t, got failed %t:\n%s", want, failed, o.Failed, o.Text)
 		}
 	}
 	return o

@@ -3,6 +3,7 @@ package tool_test
 import (
 	"bytes"
 	"image/png"
+	"os"
 	"regexp"
 	"slices"
 	"sync"
@@ -215,8 +216,11 @@ func picturesFiveTallPages(s *surfer) {
 }
 
 func outlivesItsProcesses(s *surfer) {
-	// Process 1 shows that the processes in sight are those of the space.
-	const inSpace = "test $PWD = /workspace && test $(ls /proc | grep -c '^[0-9]') -lt 60 && "
+	outside, err := os.Readlink("/proc/self/ns/pid")
+	if err != nil {
+		s.Fatal(err)
+	}
+	inSpace := `own=$(readlink /proc/self/ns/pid) && test "$own" != '` + outside + `' && `
 	s.open("popup.html")
 	s.use("run_shell", "command", inSpace+`kill -9 $(grep -l 'type=rendere[r]' /proc/[0-9]*/cmdline | cut -d/ -f3)`).shows("exit code 0")
 	s.use("browser_read").fails("the page crashed")
