@@ -24,7 +24,7 @@ func TestWatchingASpaceNeitherKeepsItAwakeNorWakesItNorIsAudited(t *testing.T) {
 	audited := string(u.expect(200, "GET "+watched+"/audit", "").Data)
 
 	watch := func() (paused bool) {
-		for _, path := range []string{"/v1/spaces", "/v1/runs?status=awaiting_approval", watched + "/runs", watched + "/audit", watched + "/processes", watched + "/kernels"} {
+		for _, path := range []string{"/v1/spaces", "/v1/runs?status=awaiting_approval", watched + "/runs", watched + "/audit"} {
 			u.open("GET "+path, "").Body.Close() // unchecked, to be much quicker than the sleep
 		}
 		return !usage().Running

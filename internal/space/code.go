@@ -76,7 +76,7 @@ func (s *Service) withRunningGuest(ctx context.Context, caller Caller, id string
 // ListKernels returns the kernels that run in a space.
 func (s *Service) ListKernels(ctx context.Context, caller Caller, id string) ([]protocol.Kernel, error) {
 	kernels := []protocol.Kernel{}
-	err := s.look(ctx, caller, id, func(ctx context.Context, client *guest.Client) error {
+	err := s.withRunningGuest(ctx, caller, id, func(_ *space, client *guest.Client) error {
 		running, err := client.Kernels(ctx)
 		for _, k := range running {
 			kernel := protocol.Kernel{Context: k.Context, Language: k.Language, Kernel: k.Kernel, Status: "idle", StartedAt: k.StartedAt.UTC()}

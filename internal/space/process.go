@@ -111,10 +111,8 @@ func (s *Service) ListProcesses(ctx context.Context, caller Caller, spaceID stri
 	if _, err := checkQuery(query, protocol.ProcessRunning, protocol.ProcessExited); err != nil {
 		return nil, false, err
 	}
-	var all []wire.ProcessInfo
-	err = s.look(ctx, caller, spaceID, func(ctx context.Context, client *guest.Client) (err error) {
-		all, err = client.Processes(ctx)
-		return err
+	all, err := withProcesses(ctx, s, caller, spaceID, func(_ *space, client *guest.Client) ([]wire.ProcessInfo, error) {
+		return client.Processes(ctx)
 	})
 	selected := []protocol.Process{}
 	for _, info := range all {
