@@ -90,16 +90,17 @@ func (a *app) announce(dir datadir.Dir, url string, key adminKey, signInLink str
 		ConsoleURL string `json:"consoleUrl"`
 		AdminKey   string `json:"adminKey,omitempty"`
 	}{URL: url, DocsURL: url + "/v1/docs", ConsoleURL: cmp.Or(signInLink, url+"/")}
-	rows := [][]string{{"Listening on", notice.URL}, {"API docs at", notice.DocsURL}, {"Console at", notice.ConsoleURL}}
-	if signInLink != "" {
-		rows = append(rows, []string{"", fmt.Sprintf("signs in as admin, once, within %.0f minutes", api.SignInLinkLife.Minutes())})
-	}
+	rows := [][]string{{"Listening on", notice.URL}, {"API docs at", notice.DocsURL}}
 	if key.unsaved {
 		if err := dir.WriteFile(adminKeyFile, []byte(key.secret+"\n")); err != nil {
 			return err
 		}
 		notice.AdminKey = key.secret
 		rows = append(rows, []string{"Admin key", key.secret}, []string{"", "shown this once, and saved in " + dir.Path(adminKeyFile)})
+	}
+	rows = append(rows, []string{"Console at", notice.ConsoleURL}) // last, since scripts may count the lines before it
+	if signInLink != "" {
+		rows = append(rows, []string{"", fmt.Sprintf("signs in as admin, once, within %.0f minutes", api.SignInLinkLife.Minutes())})
 	}
 	if err := dir.WriteFile(addressFile, []byte(url+"\n")); err != nil {
 		return err
