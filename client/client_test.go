@@ -53,6 +53,9 @@ func TestASpaceCanBeChangedFoundAndDestroyed(t *testing.T) {
 	if gained := extended.ExpiresAt.Sub(*space.ExpiresAt); gained != time.Minute {
 		t.Errorf("the expiry moved by %v", gained)
 	}
+	if usage, err := c.SpaceUsage(ctx, space.ID); err != nil || !usage.Running || usage.DiskBytes == nil {
+		t.Errorf("it uses %+v: %v", usage, err)
+	}
 	var names []string
 	for found, err := range c.ListSpaces(ctx, client.SpaceFilter{Metadata: map[string]string{"team": "a b"}}) {
 		must(t, err)

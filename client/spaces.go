@@ -74,6 +74,11 @@ func (c *Client) ExtendSpace(ctx context.Context, id string, by time.Duration) (
 	return call[protocol.Space](ctx, c, request{method: http.MethodPost, path: spacePath(id) + "/extend", payload: payload})
 }
 
+// SpaceUsage returns what a space takes up now, without waking it.
+func (c *Client) SpaceUsage(ctx context.Context, id string) (protocol.SpaceUsage, error) {
+	return call[protocol.SpaceUsage](ctx, c, request{method: http.MethodGet, path: spacePath(id) + "/usage"})
+}
+
 // DestroySpace ends a space's processes and deletes its files. It may be repeated.
 func (c *Client) DestroySpace(ctx context.Context, id string) error {
 	_, err := call[struct{}](ctx, c, request{method: http.MethodDelete, path: spacePath(id)})

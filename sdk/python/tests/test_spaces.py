@@ -40,6 +40,7 @@ def test_options_are_snake_case_and_a_users_own_keys_stay(client):
         assert (space.metadata, space.limits.memory_mb) == (metadata, 256)
         assert space.exec("echo $my_var$myVar$o_k", env={"o_k": "c"}).stdout == "abc\n"
         assert client.spaces.list(metadata={"user_id": "1"}) == [space.refresh()]
+        assert space.usage().disk_bytes is not None
         expiry = space.expires_at
         assert space.extend(timedelta(minutes=1)).expires_at - expiry == timedelta(
             0, 60

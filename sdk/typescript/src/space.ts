@@ -108,6 +108,11 @@ export class Space extends View<wire.Space> implements AsyncDisposable {
     return show(this, await this.#transport.json('POST', `${this.#path}/pause`, options));
   }
 
+  /** What it takes up now. Asking does not wake it. */
+  usage(options: CallOptions = {}): Promise<wire.SpaceUsage> {
+    return this.#transport.json('GET', `${this.#path}/usage`, options);
+  }
+
   /** Puts off its expiry. */
   async extend(seconds: number, options?: CallOptions): Promise<this> {
     return show(this, await this.#transport.json('POST', `${this.#path}/extend`, options, { duration: seconds }));

@@ -63,6 +63,7 @@ test('a space is changed, paused, forked, saved and destroyed', async () => {
     await using own = await client.spaces.create({ name: 'a', metadata: { team: 'x & y', old: 1 }, ttlSeconds: 100 });
     id = own.id;
     const expiry = Date.parse(String(own.expiresAt));
+    assert.equal((await own.usage()).running, true);
     await own.extend(50);
     assert.equal(Date.parse(String(own.expiresAt)) - expiry, 50_000);
     await own.update({ name: 'b', metadata: { old: null } });

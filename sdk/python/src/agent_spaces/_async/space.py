@@ -169,6 +169,11 @@ class AsyncSpace(types.Space):
         request = Request("PATCH", self._path, encode(params.SpaceUpdate, changes))
         return self._load(await self._transport.call(request))
 
+    async def usage(self) -> types.SpaceUsage:
+        """What it takes up now. Asking does not wake it."""
+        request = Request("GET", self._path + "/usage")
+        return decode(types.SpaceUsage, await self._transport.call(request))
+
     async def extend(self, duration: float | timedelta) -> Self:
         """Postpones its expiry by a number of seconds."""
         payload = {"duration": _count(duration, 1)}
