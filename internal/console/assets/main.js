@@ -10,6 +10,7 @@ import { spacePage } from './pages/space.js';
 import { spacesPage } from './pages/spaces.js';
 import { taskPage } from './pages/task.js';
 import { tasksPage } from './pages/tasks.js';
+import { guardingApprovals } from './parts/approval.js';
 import { noticeList, topBar } from './parts/chrome.js';
 import { empty } from './parts/controls.js';
 
@@ -84,7 +85,7 @@ function navigate() {
   const before = screen?.page.key;
   document.querySelector('dialog')?.close();
   screen = session.user && open();
-  draw();
+  guardingApprovals(draw);
   poll();
   if (!screen) return;
   if (screen.page.key !== before) scrollTo(0, 0);
@@ -104,7 +105,7 @@ async function redeemCode() {
 
 await redeemCode();
 if (!session.user) await resumeSession();
-signals.addEventListener('draw', draw);
+signals.addEventListener('draw', () => guardingApprovals(draw));
 signals.addEventListener('poll', poll);
 document.addEventListener('visibilitychange', poll);
 addEventListener('hashchange', () => redeemCode().then(navigate));

@@ -32,6 +32,9 @@ step('a sign-in link works once, and leaves the address', async () => {
   await page.goto(SIGN_IN_LINK);
   await see('No spaces yet');
   assert.doesNotMatch(page.url(), /code/);
+  await Promise.all([page.waitForResponse((response) => response.status() === 401), page.goto(SIGN_IN_LINK)]);
+  await link('Tasks').click();
+  await see('No tasks yet');
   await button('Sign out').click();
   await page.getByLabel('API key').waitFor();
   await page.goto(SIGN_IN_LINK);
@@ -114,10 +117,10 @@ step('a cell shows its code and its plot, and its HTML and SVG can do nothing', 
 });
 
 step('an operation is approved from the list of approvals, and one is denied from its run', async () => {
-  const asked = await run(space, { ...shell('touch approved # \u202e'), env: { HIDDEN: 'in plain sight' } });
+  const asked = await run(space, { ...shell('touch approved # \u202e\u00a0\u3164'), env: { HIDDEN: 'in plain sight' } });
   await poll();
   await link('Approvals 1').click();
-  await see('touch approved # \\u{202e}');
+  await see('touch approved # \\u{202e}\\u{a0}\\u{3164}');
   await page.getByText('in plain sight').waitFor();
   await button('Approve').press('Enter');
   await see('Nothing waits for you');
@@ -138,6 +141,57 @@ step('the audit log tells of both answers', async () => {
   await page.getByLabel('Filter by kind').selectOption('approval');
   await page.getByRole('cell', { name: 'decision' }).first().waitFor({ state: 'detached' });
   assert.deepEqual(await page.locator('tbody .badge').allTextContents(), ['denied', 'approved']);
+});
+
+step('an approval that slides under the pointer takes no click', async () => {
+  const [first, second] = [await run(space, shell('touch first')), await run(space, shell('touch second'))];
+  await visit('/approvals');
+  await see('touch second');
+  const approve = button('Approve', page.getByRole('article').filter({ hasText: second.id }));
+  const takesClicks = () =>
+    approve.evaluate((element) => {
+      const { x, y } = element.getBoundingClientRect();
+      return document.elementFromPoint(x + 9, y + 9) === element;
+    });
+  await approve.click({ trial: true });
+  assert.equal(await takesClicks(), true);
+  // With the page's animations stopped, the moment lasts however slow the machine is.
+  const devtools = await page.context().newCDPSession(page);
+  await devtools.send('Animation.setPlaybackRate', { playbackRate: 0 });
+  await api('POST', `/spaces/${space.id}/runs/${first.id}/cancel`);
+  await poll();
+  await page.getByText(first.id).waitFor({ state: 'detached' });
+  assert.equal(await takesClicks(), false);
+  await devtools.send('Animation.setPlaybackRate', { playbackRate: 1 });
+  await api('POST', `/spaces/${space.id}/runs/${second.id}/cancel`);
+});
+
+step('each call of a tool is answered by itself, with its exact arguments in sight', async () => {
+  const leave = new AbortController();
+  const offer = await fetch(`${SERVER_URL}/v1/capabilities`, {
+    method: 'POST',
+    headers: { Authorization: `Bearer ${API_KEY}` },
+    body: JSON.stringify({ name: 'bank', tools: [{ name: 'pay', requireApproval: true }] }),
+    signal: leave.signal,
+  });
+  const events = offer.body.pipeThrough(new TextDecoderStream()).getReader();
+  let heard = (await events.read()).value;
+  const payer = await api('POST', '/spaces', { capabilities: ['bank'] });
+  const pays = `python3 -c 'from capabilities import bank; print(bank.pay(to=9007199254740993)); bank.pay(to=2)'`;
+  const shown = card(await run(payer, shell(pays)));
+  await visit(`/spaces/${payer.id}`);
+  await see(pays, shown);
+  await shown.getByText('"to": 9007199254740993').waitFor();
+  await button('Approve').click();
+  while (!/event: call\n.*\n\n/.test(heard)) heard += (await events.read()).value;
+  const { id } = JSON.parse(/event: call\ndata: (.*)/.exec(heard)[1]);
+  await api('POST', `/capabilities/bank/calls/${id}`, { result: 'paid' });
+  await shown.getByText('"to": 2').waitFor();
+  await button('Deny').click();
+  await button('Deny', dialog).click();
+  await see('paid', shown);
+  await shown.getByText('was denied').waitFor();
+  leave.abort();
 });
 
 step('a burst of runs behind a hidden tab leaves no gap, and older ones can be had', async () => {
@@ -189,6 +243,26 @@ step('a file named as markup is only a name, and files go up and down', async ()
   await button('Delete', dialog).click();
   await link('né.txt').waitFor({ state: 'detached' });
   assert.equal((await run(space, shell(`ls './${directory}'`))).events[0].stdout, `${markup}\n`);
+});
+
+step('no dropped file is lost in silence', async () => {
+  const drop = (...batches) =>
+    page.locator('.toolbar').evaluate((target, batches) => {
+      for (const names of batches) {
+        const dataTransfer = new DataTransfer();
+        for (const name of names) dataTransfer.items.add(new File(['x'], name));
+        target.dispatchEvent(new DragEvent('drop', { dataTransfer, bubbles: true }));
+      }
+    }, batches);
+  const warned = (words) => page.getByRole('alert').getByText(words).waitFor();
+  await drop(['twin', 'twin']);
+  await warned('two of the files are named twin');
+  await drop(['n'.repeat(300), 'after'], ['meanwhile']);
+  await warned('These files were not uploaded');
+  await warned('nnn was not uploaded');
+  await link('after').waitFor();
+  await button('Dismiss').first().click();
+  await button('Dismiss').click();
 });
 
 step('a listening port gets a preview, which cannot reach the console', async () => {

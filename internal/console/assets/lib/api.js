@@ -44,11 +44,23 @@ export async function send(method, path, { json, bytes, accept = 'application/js
     throw new Failure(0, 'The server does not answer.');
   });
   if (response.ok) return response;
-  if (response.status === 401 && session.user) {
+  // A sign-in that is refused, as with a spent link, says nothing of the session that there is.
+  if (response.status === 401 && session.user && path !== '/console/session') {
     Object.assign(session, { user: undefined, notice: 'Your session has ended. Sign in again.' });
   }
   const answer = await response.json().catch(() => undefined);
   throw new Failure(response.status, answer?.error?.message ?? `The server answered with status ${response.status}.`);
+}
+
+/**
+ * Keeps the digits of an integer that a number would round, since an approval must show the id that the tool will get.
+ * @param {Response} response
+ */
+async function envelope(response) {
+  /** @type {(key: string, value: unknown, context?: {source?: string}) => unknown} */
+  const exact = (_, value, { source = '' } = {}) =>
+    /^-?\d+$/.test(source) && !Number.isSafeInteger(value) ? Reflect.get(JSON, 'rawJSON')(source) : value;
+  return JSON.parse(await response.text(), exact);
 }
 
 /**
@@ -58,7 +70,7 @@ export async function send(method, path, { json, bytes, accept = 'application/js
  * @returns {Promise<any>} The envelope's data.
  */
 export async function call(method, path, json) {
-  return (await (await send(method, path, { json })).json()).data;
+  return (await envelope(await send(method, path, { json }))).data;
 }
 
 /**
@@ -68,7 +80,7 @@ export async function call(method, path, json) {
  */
 export async function list(path, query) {
   const given = Object.entries(query).flatMap(([name, value]) => (value ? [[name, String(value)]] : []));
-  const { data, meta } = await (await send('GET', `${path}?${new URLSearchParams(given)}`)).json();
+  const { data, meta } = await envelope(await send('GET', `${path}?${new URLSearchParams(given)}`));
   return { items: data ?? [], hasMore: Boolean(meta.hasMore) };
 }
 

@@ -41,11 +41,11 @@ export function plural(count, noun) {
 }
 
 /**
- * Spells out the characters that could hide or reorder part of a name or a command.
+ * Spells out the characters that could hide or reorder part of a name or a command, or pass for a space.
  * @param {string} text
  */
 export function visible(text) {
-  return text.replace(/(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (hidden) => `\\u{${hidden.codePointAt(0)?.toString(16)}}`);
+  return text.replace(/(?![\n\t ])[\p{Cc}\p{Cf}\p{Z}\p{DI}]/gu, (hidden) => `\\u{${hidden.codePointAt(0)?.toString(16)}}`);
 }
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: a terminal's sequences begin with ESC

@@ -34,7 +34,10 @@ function item(run) {
 }
 
 function nothing() {
-  const advice = ['A run stops here before a command that its policy lists under ', h('code', {}, 'shell.approvalRequired'), '.'];
+  const advice = [
+    ['A run stops here before a command that its policy lists under ', h('code', {}, 'shell.approvalRequired')],
+    [', or a call of a tool under ', h('code', {}, 'requireApproval'), '.'],
+  ];
   return empty('shield', 'Nothing waits for you', advice);
 }
 

@@ -1,9 +1,9 @@
 // A directory of a space's workspace.
 
-import { call, send } from '../lib/api.js';
+import { call, explain, send } from '../lib/api.js';
 import { h } from '../lib/dom.js';
 import { bytes, plural, visible } from '../lib/format.js';
-import { act, notify } from '../lib/loop.js';
+import { act, busy, notify } from '../lib/loop.js';
 import { download, fileURL, pageURL } from '../lib/workspace.js';
 import { button, empty, iconButton, table, time } from '../parts/controls.js';
 import { ask } from '../parts/dialog.js';
@@ -34,16 +34,23 @@ export function filesTab(id, directory) {
 
   /** @param {File[]} files */
   async function upload(files) {
+    const names = files.map(({ name }) => name);
+    const twice = names.find((name, index) => names.indexOf(name) < index);
+    if (twice) throw new Error(`Nothing was uploaded: two of the files are named ${visible(twice)}.`);
     const write = async () => {
-      try {
-        for (const file of files) await send('PUT', fileURL(id, pathOf(file)), { bytes: file });
-      } finally {
-        await listing.again();
+      /** @type {string[]} */
+      const failures = [];
+      for (const file of files) {
+        await send('PUT', fileURL(id, pathOf(file)), { bytes: file }).catch((error) =>
+          failures.push(`${visible(file.name)} was not uploaded: ${explain(error)}`),
+        );
       }
+      await listing.again();
+      if (failures.length > 0) throw new Error(failures.join('\n'));
       notify(`Uploaded ${plural(files.length, 'file')}.`);
     };
     const present = await read();
-    const clashes = files.map(({ name }) => name).filter((name) => present.some((file) => file.name === name));
+    const clashes = names.filter((name) => present.some((file) => file.name === name));
     if (clashes.length === 0) return write();
     const title = `Replace ${plural(clashes.length, 'file')}?`;
     ask(
@@ -52,17 +59,24 @@ export function filesTab(id, directory) {
     );
   }
 
+  /** @param {File[]} files */
+  function accept(files) {
+    if (busy.has('upload')) notify('These files were not uploaded. Add them again when the upload under way has ended.', true);
+    else if (files.length > 0) act('upload', () => upload(files));
+  }
+
   function choose() {
     const input = Object.assign(document.createElement('input'), { type: 'file', multiple: true });
-    input.onchange = () => act('upload', () => upload([...(input.files ?? [])]));
+    input.onchange = () => accept([...(input.files ?? [])]);
     input.click();
   }
 
   /** @param {DragEvent} event */
   function ondrop(event) {
     event.preventDefault();
-    const files = [...(event.dataTransfer?.files ?? [])];
-    if (files.length > 0) act('upload', () => upload(files));
+    const { items = [], files = [] } = event.dataTransfer ?? {};
+    if (![...items].some((item) => item.webkitGetAsEntry()?.isDirectory)) accept([...files]);
+    else notify('Nothing was uploaded: the console takes only files. Copy a directory with spaces cp.', true);
   }
 
   /** @param {Wire.FileEntry} file */

@@ -6,6 +6,21 @@ import { button, facts } from './controls.js';
 import { ask, field } from './dialog.js';
 
 /**
+ * Makes a change to the page. An Approve button that it adds or moves takes no click for a moment,
+ * since that click was aimed at what stood there before.
+ * @param {() => void} change
+ */
+export function guardingApprovals(change) {
+  const places = () => new Map([...document.querySelectorAll('.approve')].map((each) => [each, each.getBoundingClientRect().y]));
+  const before = places();
+  change();
+  const inert = { opacity: 0.5, pointerEvents: 'none' };
+  for (const [approve, y] of places()) {
+    if (Math.abs(y - (before.get(approve) ?? Infinity)) > 1) approve.animate([inert, inert], 600);
+  }
+}
+
+/**
  * The question that a run waits on. Every detail is shown whole, since any of them can change what the operation does.
  * @param {Wire.Run} run
  * @param {Wire.PendingApproval} pending
@@ -19,7 +34,7 @@ export function approval(run, { operationId, reason, details }) {
   const deny = () =>
     ask(
       { title: 'Deny this operation?', verb: 'Deny', danger: true, submit: ({ why }) => answer('denied', why || undefined) },
-      h('p.muted', {}, 'The run goes on without it.'),
+      h('p.muted', {}, 'It is not carried out, and the agent is told so.'),
       field('Reason, for the agent (optional)', h('input', { name: 'why', autocomplete: 'off' })),
     );
   // An answered question makes way for the next, which the second half of a double click would approve.
@@ -33,6 +48,11 @@ export function approval(run, { operationId, reason, details }) {
     h('p', {}, h('strong', {}, 'Approval needed: '), visible(reason)),
     subject !== undefined && h('pre', {}, show(subject)),
     facts(Object.fromEntries(Object.entries(rest).map(([name, value]) => [name, h('code', {}, show(value))]))),
-    h('div.row', {}, button(`approve ${run.id}`, 'Approve', approve, { class: 'solid' }), button(`deny ${run.id}`, 'Deny', deny)),
+    h(
+      'div.row',
+      {},
+      button(`approve ${run.id}`, 'Approve', approve, { class: 'solid approve' }),
+      button(`deny ${run.id}`, 'Deny', deny),
+    ),
   );
 }

@@ -1,6 +1,6 @@
 import { explain } from '../lib/api.js';
 import { h, render } from '../lib/dom.js';
-import { refresh } from '../lib/loop.js';
+import { notify, refresh } from '../lib/loop.js';
 
 /**
  * Opens a modal form. It closes once submit has succeeded, and otherwise shows why it has not.
@@ -22,6 +22,7 @@ export function ask({ title, verb, danger, submit }, ...content) {
       dialog.close();
     } catch (error) {
       problem = explain(error);
+      if (!dialog.open) notify(problem, true);
     }
     working = false;
     draw();

@@ -3,6 +3,7 @@
 import { h } from '../lib/dom.js';
 import { plain, plural } from '../lib/format.js';
 import { save } from '../lib/save.js';
+import { guardingApprovals } from './approval.js';
 import { button } from './controls.js';
 
 // A browser lays out a megabyte of text slowly, so more than this is offered as a file.
@@ -71,5 +72,5 @@ export function frame(markup) {
 
 addEventListener('message', ({ source, data }) => {
   const sender = [...document.querySelectorAll('iframe')].find((each) => each.contentWindow === source);
-  if (sender && data > 0) sender.style.height = `${Math.min(data, maxFrameHeight)}px`;
+  if (sender && data > 0) guardingApprovals(() => sender.style.setProperty('height', `${Math.min(data, maxFrameHeight)}px`));
 });

@@ -44,6 +44,7 @@ export function runItem(run, decisions) {
       events.map((event) => describe(event, decisions.get(event.operationId ?? '')?.target)),
       run.status === 'running' && runningStep(current, liveOutput.get(run.id)),
       run.status === 'cancelled' && current && step(current.action, current.target, 'not run'),
+      run.pendingApproval?.operationType === 'capability' && current && step(current.action, current.target, 'waits'),
       run.pendingApproval && approval(run, run.pendingApproval),
     ),
   );
