@@ -225,6 +225,11 @@ func (s remoteSpace) ReadProcess(ctx context.Context, id string, from int64) (pr
 	return s.server.ReadProcess(ctx, s.id, id, from)
 }
 
+func (s remoteSpace) DeleteProcess(ctx context.Context, id string) error {
+	_, err := s.server.DeleteProcess(ctx, s.id, id)
+	return err
+}
+
 func (s remoteSpace) ListFiles(ctx context.Context, path string, recursive bool) ([]protocol.FileEntry, error) {
 	return s.server.ListFiles(ctx, s.id, path, recursive)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-spaces/spaces/internal/desktop"
 	"github.com/agent-spaces/spaces/internal/mcpserver"
 	"github.com/agent-spaces/spaces/internal/tool"
 	"github.com/agent-spaces/spaces/protocol"
@@ -115,14 +116,21 @@ func (m *mcpRun) hasBrowser(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return tool.Runner(func(ctx context.Context, message protocol.Message) (protocol.Run, error) {
+	options := m.flags.fill(nil)
+	options.Capabilities = nil // they may be slow to start
+	switch spaces := spaces.(type) {
+	case *remote:
 		if m.flags.spaceID != "" {
-			return spaces.Run(ctx, m.flags.spaceID, message)
+			return desktop.HasBrowser(ctx, remoteSpace{spaces, m.flags.spaceID})
 		}
-		options := m.flags.fill(nil)
-		options.Capabilities = nil // they may be slow to start
+	case *local:
+		if spaces.spaces.IsStandardImage(options.Image) { // to look would take a container, or even a build
+			return false, nil
+		}
+	}
+	return desktop.WouldHaveBrowser(ctx, func(ctx context.Context, message protocol.Message) (protocol.Run, error) {
 		return spaces.RunOnce(ctx, protocol.OneShot{Message: message, Space: &options})
-	}).HasBrowser(ctx)
+	})
 }
 
 func (m *mcpRun) open(ctx context.Context) (lease mcpserver.Lease, err error) {

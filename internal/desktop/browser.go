@@ -13,17 +13,11 @@ import (
 // other ports, it lies above those that the kernel hands out or a program usually asks for.
 const DevToolsPort = 61222
 
-// A Runner carries out messages in a space.
-type Runner interface {
-	// Run never leaves a run waiting for approval.
-	Run(ctx context.Context, message protocol.Message, observer space.Observer) (protocol.Run, error)
-}
-
 // A Space is one space, in this process or on a server. Its methods may run at once.
 type Space interface {
-	Runner
 	StartProcess(ctx context.Context, options protocol.ProcessOptions, approve space.Approver) (protocol.Process, error)
 	ReadProcess(ctx context.Context, id string, from int64) (protocol.ProcessOutput, error)
+	DeleteProcess(ctx context.Context, id string) error
 }
 
 var (
@@ -38,9 +32,19 @@ var (
 )
 
 // HasBrowser reports whether the space has Chromium, and a policy that lets it
-// be looked for. It runs one short command.
-func HasBrowser(ctx context.Context, target Runner) (bool, error) {
-	lacking, err := missing(ctx, target, browserNeeds)
+// be looked for. It runs one short command, which shows only in the audit log.
+func HasBrowser(ctx context.Context, target Space) (bool, error) {
+	return hasBrowser(ctx, probeIn(target))
+}
+
+// WouldHaveBrowser is HasBrowser for a space that is yet to be made. It costs a
+// sandbox, so do not ask it of the standard image, which has none.
+func WouldHaveBrowser(ctx context.Context, once OneShot) (bool, error) {
+	return hasBrowser(ctx, once.probe)
+}
+
+func hasBrowser(ctx context.Context, run probe) (bool, error) {
+	lacking, err := missing(ctx, run, "a browser", browserNeeds)
 	if refusal, ok := errors.AsType[*protocol.Error](err); ok && (refusal.Code == protocol.CodePolicyDenied || refusal.Code == protocol.CodeNotSupported) {
 		return false, nil
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/agent-spaces/spaces/client"
 	"github.com/agent-spaces/spaces/internal/api/apitest"
 	"github.com/agent-spaces/spaces/internal/desktop"
+	"github.com/agent-spaces/spaces/internal/preview"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/tool"
 	"github.com/agent-spaces/spaces/protocol"
@@ -159,6 +160,18 @@ func TestADesktopWorksWithinTheDefaultLimits(t *testing.T) {
 			t.Errorf("DevTools gave %d as a page, and %d to a site", page, site)
 		}
 	})
+	t.Run("UnderAPreviewDomain", func(t *testing.T) {
+		previews := &preview.Handler{Service: f.Service, Domain: &url.URL{Scheme: "https", Host: "preview.test"}}
+		behindProxy := httptest.NewServer(previews)
+		defer behindProxy.Close()
+		links, err := desktop.Request{Previews: previews, Caller: target.Caller, ID: id, Space: target, TTL: time.Minute}.Open(ctx)
+		must(t, err)
+		rest, secure := strings.CutPrefix(links.CDPURL, "wss://")
+		status := fixture{Server: &apitest.Server{URL: behindProxy.URL}}.status(t, "ws://"+rest, handshake(""))
+		if !secure || !strings.Contains(rest, ".preview.test/cdp/") || status != http.StatusSwitchingProtocols {
+			t.Errorf("%s gave %d", links.CDPURL, status)
+		}
+	})
 	t.Run("InABrowser", func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 		defer cancel()
@@ -211,8 +224,8 @@ func TestASpaceThatCannotHaveADesktopSaysWhy(t *testing.T) {
 			"limits.memoryMb of at least 768", "not 256", "limits.processes", "limits.diskMb")
 	})
 	t.Run("RulesThatItsTerminalWouldEscape", func(t *testing.T) {
-		wantRefusal(t, open(t, `{"policyOverrides": {"shell": {"approvalRequired": ["git push"]}}}`), protocol.CodePolicyDenied, "terminal")
-		wantRefusal(t, open(t, `{"policy": "restrictive"}`), protocol.CodePolicyDenied, "turned off")
+		wantRefusal(t, open(t, `{"policyOverrides": {"shell": {"approvalRequired": ["git push"]}}}`), protocol.CodePolicyDenied, "desktop", "terminal")
+		wantRefusal(t, open(t, `{"policy": "restrictive"}`), protocol.CodePolicyDenied, "desktop", "turned off")
 	})
 	t.Run("ABlockedBrowser", func(t *testing.T) {
 		err := desktop.StartBrowser(t.Context(), f.create(t, `{"policyOverrides": {"shell": {"blockedPatterns": ["chromium"]}}}`), nil)

@@ -1,13 +1,12 @@
 package desktop
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
-	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -15,22 +14,22 @@ import (
 type need struct {
 	// name is that of Debian's package, where there is one.
 	name string
-	// test is a command that succeeds where the need is met.
-	test string
+	// files are programs on PATH or absolute paths, of which any one meets the need.
+	files []string
 }
 
 var browserNeeds = []need{
-	{"chromium", "command -v chromium || command -v chromium-browser"},
-	{"bash", "command -v bash"},
-	{"util-linux", "command -v flock"},
+	{"chromium", []string{"chromium", "chromium-browser"}},
+	{"bash", []string{"bash"}},
+	{"util-linux", []string{"flock"}},
 }
 
 var desktopNeeds = append([]need{
-	{"tigervnc-standalone-server", "command -v Xtigervnc"},
-	{"openbox", "command -v openbox"},
-	{"novnc", "test -e /usr/share/novnc/vnc.html"},
-	{"websockify", "command -v websockify"},
-	{"code-server", "command -v code-server"},
+	{"tigervnc-standalone-server", []string{"Xtigervnc"}},
+	{"openbox", []string{"openbox"}},
+	{"novnc", []string{"/usr/share/novnc/vnc.html"}},
+	{"websockify", []string{"websockify"}},
+	{"code-server", []string{"code-server"}},
 }, browserNeeds...)
 
 // leastLimits let the browser show a page while the editor is open.
@@ -38,7 +37,7 @@ var leastLimits = protocol.Limits{MemoryMB: 768, Processes: 320, DiskMB: 256}
 
 // check returns an error that names all that a space lacks for a desktop.
 func check(ctx context.Context, target Space, limits protocol.Limits) error {
-	lacking, err := missing(ctx, target, desktopNeeds)
+	lacking, err := missing(ctx, probeIn(target), "a desktop", desktopNeeds)
 	if err != nil {
 		return err
 	}
@@ -72,29 +71,24 @@ func check(ctx context.Context, target Space, limits protocol.Limits) error {
 	return &protocol.Error{Code: protocol.CodeNotSupported, Message: strings.Join(faults, "\n"), Details: details}
 }
 
-// missing returns the names of the needs that the space does not meet.
-func missing(ctx context.Context, target Runner, needs []need) (names []string, _ error) {
-	var script strings.Builder
+// missing returns the names of the needs that a space does not meet. Its command says in the audit log what it is for.
+func missing(ctx context.Context, run probe, purpose string, needs []need) (names []string, _ error) {
+	var tests []string
 	for _, need := range needs {
-		script.WriteString("{ " + need.test + "; } >/dev/null || echo " + need.name + "\n")
+		for _, file := range need.files {
+			if path.IsAbs(file) {
+				tests = append(tests, "test -e "+file+" && echo "+file)
+			} else {
+				tests = append(tests, "command -v "+file)
+			}
+		}
 	}
-	run, err := target.Run(ctx, protocol.Message{Operations: []protocol.Operation{{Type: protocol.OpShell, Command: script.String()}}}, space.Observer{})
+	output, err := run(ctx, strings.Join(tests, "; ")+"; true # can this space run "+purpose+"?")
 	if err != nil {
 		return nil, err
 	}
-	var event protocol.Event
-	if len(run.Events) > 0 {
-		event = run.Events[len(run.Events)-1]
-	}
-	switch {
-	case event.Type == protocol.EventPolicyDenied:
-		return nil, protocol.Errorf(protocol.CodePolicyDenied, "%s", event.Reason)
-	case !event.Success:
-		return nil, protocol.Errorf(protocol.CodeNotSupported, "cannot look for the desktop's programs in this space: %.300s",
-			cmp.Or(event.Error, event.Message, event.Stderr, "the command did not finish"))
-	}
 	for _, need := range needs {
-		if slices.Contains(strings.Fields(event.Stdout), need.name) {
+		if !slices.ContainsFunc(need.files, func(file string) bool { return strings.Contains(output, "/"+path.Base(file)+"\n") }) {
 			names = append(names, need.name)
 		}
 	}

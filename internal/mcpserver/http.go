@@ -17,6 +17,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/agent-spaces/spaces/internal/desktop"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/tool"
 	"github.com/agent-spaces/spaces/protocol"
@@ -195,7 +196,7 @@ func (h *Handler) placeOf(visit Visit) Place {
 			if visit.SpaceID == "" {
 				return h.defaultHasBrowser(ctx, caller)
 			}
-			return tool.Box{Space: tool.Local{Service: service, Caller: caller, ID: visit.SpaceID}}.HasBrowser(ctx)
+			return desktop.HasBrowser(ctx, tool.Local{Service: service, Caller: caller, ID: visit.SpaceID})
 		},
 	}
 }
@@ -205,10 +206,14 @@ func (h *Handler) defaultHasBrowser(ctx context.Context, caller space.Caller) (b
 	if known := h.browserByDefault.Load(); known != nil {
 		return *known, nil
 	}
-	has, err := tool.Runner(func(ctx context.Context, message protocol.Message) (protocol.Run, error) {
-		return h.options.Service.RunOnce(ctx, caller, protocol.OneShot{Message: message}, space.Observer{})
-	}).HasBrowser(ctx)
-	if err = cmp.Or(err, ctx.Err()); err == nil { // a command that was cut short finds nothing
+	service := h.options.Service
+	if service.IsStandardImage("") {
+		return false, nil
+	}
+	has, err := desktop.WouldHaveBrowser(ctx, func(ctx context.Context, message protocol.Message) (protocol.Run, error) {
+		return service.RunOnce(ctx, caller, protocol.OneShot{Message: message}, space.Observer{})
+	})
+	if err == nil {
 		h.browserByDefault.Store(&has)
 	}
 	return has, err

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -99,6 +100,11 @@ func (s *Service) spaceOn(imageID string) *space {
 		}
 	}
 	return nil
+}
+
+// IsStandardImage reports whether a name, or the default if it is empty, is that of the standard image.
+func (s *Service) IsStandardImage(name string) bool {
+	return strings.TrimSuffix(cmp.Or(name, s.options.DefaultImage), ":latest") == sandbox.StandardImage
 }
 
 // CheckDefaultImage says why no space could start from the default image, if none could.

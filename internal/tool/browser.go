@@ -12,7 +12,6 @@ import (
 	"github.com/agent-spaces/spaces/internal/browser"
 	"github.com/agent-spaces/spaces/internal/desktop"
 	"github.com/agent-spaces/spaces/internal/space"
-	"github.com/agent-spaces/spaces/protocol"
 )
 
 // Browser returns those that need Chromium in the space.
@@ -75,17 +74,6 @@ func Browser() []Tool {
 
 // HasBrowser reports whether the browser's tools are worth offering. It starts no browser.
 func (b Box) HasBrowser(ctx context.Context) (bool, error) { return desktop.HasBrowser(ctx, b.Space) }
-
-// A Runner carries out a message, perhaps in a space that is made for it.
-type Runner func(context.Context, protocol.Message) (protocol.Run, error)
-
-// Run serves desktop.Runner.
-func (r Runner) Run(ctx context.Context, message protocol.Message, _ space.Observer) (protocol.Run, error) {
-	return r(ctx, message)
-}
-
-// HasBrowser is that of Box, where there is no Box yet.
-func (r Runner) HasBrowser(ctx context.Context) (bool, error) { return desktop.HasBrowser(ctx, r) }
 
 func inBrowser(act func(context.Context, browser.Browser, Call) (browser.Report, error)) func(context.Context, Box, Call, space.Observer) Result {
 	return func(ctx context.Context, box Box, call Call, observer space.Observer) Result {

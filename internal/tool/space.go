@@ -18,6 +18,7 @@ type Space interface {
 	StartProcess(ctx context.Context, options protocol.ProcessOptions, approve space.Approver) (protocol.Process, error)
 	// ReadProcess returns a process's output from an offset on, without waiting for more.
 	ReadProcess(ctx context.Context, id string, from int64) (protocol.ProcessOutput, error)
+	DeleteProcess(ctx context.Context, id string) error
 	ListFiles(ctx context.Context, path string, recursive bool) ([]protocol.FileEntry, error)
 	// PortClient returns a client that sends every request to one port of the
 	// space, whatever its URL, and follows no redirect. It serves until ctx ends.
@@ -52,6 +53,12 @@ func (l Local) StartProcess(ctx context.Context, options protocol.ProcessOptions
 // ReadProcess serves Space.
 func (l Local) ReadProcess(ctx context.Context, id string, from int64) (protocol.ProcessOutput, error) {
 	return l.Service.ReadProcess(ctx, l.Caller, l.ID, id, from)
+}
+
+// DeleteProcess serves Space.
+func (l Local) DeleteProcess(ctx context.Context, id string) error {
+	_, err := l.Service.DeleteProcess(ctx, l.Caller, l.ID, id)
+	return err
 }
 
 // ListFiles serves Space.

@@ -1,0 +1,69 @@
+package desktop
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+const probePatience = 30 * time.Second
+
+// A probe runs a short command under a space's policy, asking nobody for approval, and returns its output.
+type probe func(ctx context.Context, command string) (string, error)
+
+// probeIn uses a process, and then forgets it. A run would stay in the space's
+// history, among those that its user asked for.
+func probeIn(target Space) probe {
+	return func(ctx context.Context, command string) (string, error) {
+		// A caller who leaves must not leave the process behind.
+		lasting, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*probePatience)
+		defer cancel()
+		ctx, cancel = context.WithTimeoutCause(ctx, probePatience, protocol.Errorf(protocol.CodeUnavailable, "the space is too busy to say which programs it has; try again"))
+		defer cancel()
+		process, err := target.StartProcess(ctx, protocol.ProcessOptions{Command: command}, nil)
+		if err != nil {
+			return "", err
+		}
+		defer target.DeleteProcess(lasting, process.ID) //nolint:errcheck // the answer stands
+		for pause := time.Millisecond; ; pause = min(2*pause, pollInterval) {
+			piece, err := target.ReadProcess(ctx, process.ID, 0)
+			switch {
+			case err != nil:
+				return "", err
+			case piece.ExitCode != nil && *piece.ExitCode != 0:
+				return "", cannotLook(piece.Output)
+			case piece.ExitCode != nil:
+				return piece.Output, nil
+			}
+			select {
+			case <-time.After(pause):
+			case <-ctx.Done():
+				return "", context.Cause(ctx)
+			}
+		}
+	}
+}
+
+// A OneShot carries out a message in a space that ends with it.
+type OneShot func(context.Context, protocol.Message) (protocol.Run, error)
+
+func (once OneShot) probe(ctx context.Context, command string) (string, error) {
+	run, err := once(ctx, protocol.Message{Operations: []protocol.Operation{{Type: protocol.OpShell, Command: command}}})
+	if err = cmp.Or(err, ctx.Err()); err != nil { // a command that was cut short finds nothing
+		return "", err
+	}
+	var event protocol.Event
+	if len(run.Events) > 0 {
+		event = run.Events[len(run.Events)-1]
+	}
+	if !event.Success {
+		return "", cannotLook(cmp.Or(event.Reason, event.Error, event.Message, event.Stderr))
+	}
+	return event.Stdout, nil
+}
+
+func cannotLook(why string) error {
+	return protocol.Errorf(protocol.CodeNotSupported, "cannot look for the desktop's programs in this space: %.300s", cmp.Or(why, "the command did not finish"))
+}
