@@ -225,6 +225,7 @@ func outlivesItsProcesses(s *surfer) {
 	s.use("run_shell", "command", inSpace+`kill -9 $(grep -l 'type=rendere[r]' /proc/[0-9]*/cmdline | cut -d/ -f3)`).shows("exit code 0")
 	s.use("browser_read").fails("the page crashed")
 	s.open("actions.html").shows("Title: Actions")
+	s.use("run_shell", "command", "ln -sfn elsewhere-1 ~/.local/state/desktop/browser/SingletonLock").shows("exit code 0")
 	s.use("run_shell", "command", inSpace+`kill -9 $(grep -l 'remote-debugging-por[t]' /proc/[0-9]*/cmdline | cut -d/ -f3)`).shows("exit code 0")
 	s.open("popup.html").shows("Title: Popup")
 }

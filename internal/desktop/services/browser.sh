@@ -43,6 +43,8 @@ browser() {
 	else
 		flags+=(--headless)
 	fi
+	# A pause, a fork or a crash leaves this, and the process that it names may now be another.
+	unlink "$state/browser/SingletonLock" 2>/dev/null
 	if command -v chromium >/dev/null; then
 		exec chromium "${flags[@]}" about:blank
 	fi

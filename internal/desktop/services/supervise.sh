@@ -47,6 +47,8 @@ supervise() {
 			setup || exit
 			for program; do keep "$program" & done
 		fi
+		# By then whoever asked has given up, and each new request would leave another waiter.
+		[[ $started ]] || ((SECONDS < 200)) || exit
 		sleep 0.1
 	done
 	echo ready >&9
