@@ -45,9 +45,15 @@ func Pids() []int {
 	}
 	defer proc.Close()
 	names, _ := proc.Readdirnames(-1)
+	return workloadPids(names)
+}
+
+// workloadPids leaves out the guest, and also 0, as which gVisor lists a process
+// that ends meanwhile. A signal to 0 would go to the guest's own group.
+func workloadPids(names []string) []int {
 	var pids []int
 	for _, name := range names {
-		if pid, err := strconv.Atoi(name); err == nil && pid != os.Getpid() {
+		if pid, err := strconv.Atoi(name); err == nil && pid > 0 && pid != os.Getpid() {
 			pids = append(pids, pid)
 		}
 	}
