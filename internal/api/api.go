@@ -21,6 +21,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/preview"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/internal/turns"
 )
 
 // Options configure New.
@@ -55,7 +56,7 @@ type server struct {
 	routes   []route
 	metrics  *metrics
 	document func() ([]byte, error)
-	turns    turns
+	turns    turns.Table[[2]string] // by API key and idempotency key
 	previews *preview.Handler
 	mcp      *mcpserver.Handler
 }

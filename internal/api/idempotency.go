@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/store"
@@ -28,7 +27,7 @@ func (s *server) atMostOnce(c *call, keys []string) reply {
 	if err != nil {
 		return c.replyTo(nil, err)
 	}
-	leave, err := s.turns.wait(c.request.Context(), [2]string{request.KeyID, request.IdempotencyKey})
+	leave, err := s.turns.Wait(c.request.Context(), [2]string{request.KeyID, request.IdempotencyKey})
 	if err != nil {
 		return c.replyTo(nil, err)
 	}
@@ -165,25 +164,4 @@ func (c *call) retell(run protocol.Run) reply {
 		}
 	}
 	return c.replyTo(run, nil)
-}
-
-// turns lets one call at a time work on each idempotency key.
-type turns struct{ taken sync.Map }
-
-func (t *turns) wait(ctx context.Context, key [2]string) (leave func(), err error) {
-	mine := make(chan struct{})
-	for {
-		theirs, taken := t.taken.LoadOrStore(key, mine)
-		if !taken {
-			return func() {
-				t.taken.Delete(key)
-				close(mine)
-			}, nil
-		}
-		select {
-		case <-theirs.(chan struct{}):
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
 }

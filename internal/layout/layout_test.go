@@ -30,7 +30,7 @@ var layers = [][]string{
 	{"internal/guest", "internal/image"},
 	{"client", "internal/config", "internal/batch", "internal/hosttar"},
 	{"internal/policy"},
-	{"protocol", "images", "internal/datadir", "internal/hostpath", "internal/textfile", "internal/termtext"},
+	{"protocol", "images", "internal/datadir", "internal/hostpath", "internal/textfile", "internal/termtext", "internal/turns"},
 }
 
 // A ban forbids the packages under from to use those under any of targets.

@@ -6,12 +6,12 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/browser"
 	"github.com/agent-spaces/spaces/internal/desktop"
 	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/turns"
 )
 
 // Browser returns those that need Chromium in the space.
@@ -77,7 +77,7 @@ func (b Box) HasBrowser(ctx context.Context) (bool, error) { return desktop.HasB
 
 func inBrowser(act func(context.Context, browser.Browser, Call) (browser.Report, error)) func(context.Context, Box, Call, space.Observer) Result {
 	return func(ctx context.Context, box Box, call Call, observer space.Observer) Result {
-		release, err := takeTurn(ctx, box.Space)
+		release, err := browsing.Wait(ctx, box.Space)
 		if err != nil {
 			return failure(ctx, err)
 		}
@@ -118,24 +118,6 @@ func (b Box) startBrowser(ctx context.Context, approve space.Approver) error {
 	return desktop.StartBrowser(ctx, b.Space, approve)
 }
 
-// turns holds, for each space whose browser is in use, a channel that is closed
-// when that use ends. Calls at once would type into each other's fields, and a
-// server makes a Box for each request, so a Box cannot keep them apart.
-var turns sync.Map
-
-func takeTurn(ctx context.Context, target Space) (release func(), _ error) {
-	for mine := make(chan struct{}); ; {
-		other, taken := turns.LoadOrStore(target, mine)
-		if !taken {
-			return func() {
-				turns.Delete(target)
-				close(mine)
-			}, nil
-		}
-		select {
-		case <-other.(chan struct{}):
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-}
+// browsing holds the spaces whose browser is in use. Calls at once would type into each
+// other's fields, and a server makes a Box for each request, so a Box cannot keep them apart.
+var browsing turns.Table[Space]
