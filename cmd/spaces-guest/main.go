@@ -13,7 +13,11 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"unsafe"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/guest/boot"
 	"github.com/agent-spaces/spaces/internal/guest/flatten"
 	"github.com/agent-spaces/spaces/internal/guest/inside"
 	"github.com/agent-spaces/spaces/internal/guest/pod"
@@ -25,9 +29,18 @@ import (
 // it there keeps the thread that joins the workload's cgroups a different one.
 func init() { runtime.LockOSThread() }
 
+var name = []byte("spaces-guest\x00")
+
 func main() {
 	run := inside.RunNative
 	switch args := os.Args[1:]; {
+	case slices.Equal(args, []string{wire.TemplateArg}) && os.Getpid() == 1:
+		run = boot.Template
+	case slices.Equal(args, []string{wire.MounterArg}):
+		run = boot.Mounter
+	case slices.Equal(args, []string{wire.ParentArg}):
+		fmt.Fprintln(os.Stderr, boot.Parent())
+		os.Exit(1)
 	case slices.Equal(args, []string{wire.ConnectArg}):
 		run = inside.Connect
 	case slices.Equal(args, []string{wire.ContainerArg}) && os.Getpid() == 1:
@@ -49,7 +62,7 @@ func main() {
 		fmt.Fprintln(os.Stderr, "spaces-guest runs inside a space, and spaces starts it; try: spaces exec -- echo hello")
 		os.Exit(2)
 	}
-	_ = os.WriteFile("/proc/self/comm", []byte("spaces-guest"), 0) // or ps would show a descriptor's number
+	_ = unix.Prctl(unix.PR_SET_NAME, uintptr(unsafe.Pointer(&name[0])), 0, 0, 0) // or ps would show a descriptor's number
 	// On a goroutine of its own, since switching to a locked one is slow.
 	failure := make(chan error)
 	go func() { failure <- run() }()

@@ -33,6 +33,8 @@ type Spec struct {
 	// Modules adds wire.ModuleLink to the image, for a space with capabilities.
 	Modules bool
 	Mounts  Mounts
+	// Tenant names those whose sandboxes may share a warm parent. It is empty on a backend with none.
+	Tenant string
 }
 
 // SharedMemory is the size of /dev/shm, which counts as memory and cannot be reclaimed.

@@ -1,13 +1,12 @@
 //go:build linux
 
-// Package boot turns the fresh namespaces of a native guest into a sandbox.
+// Package boot turns fresh namespaces into a template, a sandbox or a warm parent, and readies a container.
 package boot
 
 import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"time"
 
@@ -24,47 +23,39 @@ const workloadOOMScore = "500"
 // workloadTimerSlack is the kernel's default. The guest starts with more.
 const workloadTimerSlack = 50 * time.Microsecond
 
+// OpenChannel returns the channel that this process was started with.
+func OpenChannel() wire.Channel {
+	unix.CloseOnExec(wire.ChannelFD)
+	unix.CloseOnExec(wire.ProgramFD)
+	return wire.Channel{File: os.NewFile(wire.ChannelFD, "channel")}
+}
+
 // Sandbox builds the sandbox around this process, gives up the privileges that
 // took, and returns the one thread that may start the workload's processes.
-func Sandbox(config wire.Boot) (*procs.Spawner, error) {
+// files are those that came with config.
+func Sandbox(config wire.Boot, files []*os.File) (*procs.Spawner, error) {
 	if os.Getpid() != 1 {
 		return nil, errors.New("the guest must be the first process of a new pid namespace")
 	}
-	// A new process enters its directory while it still has our descriptors, so
-	// an open host directory would be a way out, through /proc/self/fd.
-	if err := closeInherited(config.Root); err != nil {
+	// These go through the template's /proc, before ours covers it. Without a
+	// user namespace of its own, the workload can make no other kind.
+	if err := errors.Join(raiseOOMScore(), writeKernelFile("/proc/sys/user/max_user_namespaces", "0"),
+		writeKernelFile("/proc/sys/user/max_net_namespaces", "0")); err != nil {
 		return nil, err
 	}
-	// These go through the host's /proc and /sys, before ours hide them.
-	if err := writeKernelFile("/proc/self/oom_score_adj", workloadOOMScore); err != nil && !errors.Is(err, unix.EACCES) {
-		return nil, err // EACCES means that the score is higher already
-	}
-	for name, value := range config.Sysctls {
-		if err := writeKernelFile("/proc/sys/"+name, value); err != nil {
-			return nil, err
-		}
-	}
-	spawner, err := procs.NewSpawner(func() error { return prepareSpawnerThread(config) })
+	spawner, err := procs.NewSpawner(func() error { return prepareSpawnerThread(config, files) })
 	if err != nil {
 		return nil, err
 	}
 	if err := unix.Sethostname([]byte(config.Hostname)); err != nil {
 		return nil, fmt.Errorf("set the hostname: %w", err)
 	}
-	if err := raiseLoopback(); err != nil {
-		return nil, fmt.Errorf("bring up the loopback interface: %w", err)
-	}
-
-	// Mounting comes before the change of user, which loses the right to walk
-	// to a toolchain in the caller's home.
-	if err := mountRoot(config.Root, config.GuestUID == wire.UID); err != nil {
+	if err := mountRoot(config.Root, files); err != nil {
 		return nil, err
 	}
-	if disk.OwnFiles, err = viewOwnFiles(config.Root.OwnFiles); err != nil {
-		return nil, err
-	}
-	if err := enterRoot(config.Root.Dir); err != nil {
-		return nil, err
+	if config.Root.OwnFiles != 0 {
+		// The workload could enter it through /proc/self/fd, and finds only its files, read-only.
+		disk.OwnFiles = files[config.Root.OwnFiles]
 	}
 	if config.CloneIntoCgroup != "" {
 		// Opened from inside, so that it leads nowhere the workload cannot go.
@@ -82,42 +73,42 @@ func Sandbox(config wire.Boot) (*procs.Spawner, error) {
 			return nil, fmt.Errorf("change user: %w", err)
 		}
 	}
-	if err := attachShares(config.Root); err != nil {
+	if err := attachShares(config.Root, files); err != nil {
 		return nil, err
 	}
 	return spawner, confine(config)
 }
 
 // closeInherited closes whatever the caller of spaces left open for its children.
-func closeInherited(root wire.Root) error {
+// A new process enters its directory while it still has the guest's descriptors,
+// so an open host directory would be a way out, through /proc/self/fd.
+func closeInherited() error {
 	entries, err := os.ReadDir("/proc/self/fd")
 	if err != nil {
 		return err
 	}
 	for _, entry := range entries {
 		fd, err := strconv.Atoi(entry.Name())
-		if err != nil || fd <= wire.ControlFD || (fd == wire.DiskFD && root.DiskAt != "") ||
-			slices.ContainsFunc(root.Shares, func(share wire.Share) bool { return share.FD == fd }) {
+		if err != nil || fd < wire.ChannelFD {
 			continue
 		}
-		// The runtime's own descriptors are all close-on-exec.
+		// Ours and the runtime's are all close-on-exec.
 		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
 			_ = unix.Close(fd)
 		}
 	}
-	unix.CloseOnExec(wire.ControlFD)
 	return nil
 }
 
 // prepareSpawnerThread gives one thread the state that the workload inherits.
-func prepareSpawnerThread(config wire.Boot) error {
-	// Under cgroup v1 a single thread can change groups, and one that names
-	// itself as 0 skips a global lock. The guest's memory stays outside, since
-	// it is charged to the first thread's group.
-	for _, tasks := range config.JoinCgroups {
-		if err := writeKernelFile(tasks, "0"); err != nil {
-			return err
-		}
+func prepareSpawnerThread(config wire.Boot, files []*os.File) error {
+	// The guest's memory stays outside, since it is charged to the first thread's group.
+	var cgroups []*os.File
+	for _, place := range config.JoinCgroups {
+		cgroups = append(cgroups, files[place])
+	}
+	if err := joinCgroups(cgroups); err != nil {
+		return err
 	}
 	// Under v2 each process gets its namespace as it is cloned into the group,
 	// which must be visible from here for that.
@@ -126,10 +117,33 @@ func prepareSpawnerThread(config wire.Boot) error {
 			return fmt.Errorf("make a cgroup namespace: %w", err)
 		}
 	}
+	return errors.Join(resetTimerSlack(), dropBoundingSet(workloadCapabilities(config)))
+}
+
+// joinCgroups writes to the files that list their members, and closes them. Under
+// v1 that moves the calling thread alone, and naming it as 0 skips a global lock.
+func joinCgroups(lists []*os.File) error {
+	defer wire.CloseFiles(lists...)
+	for _, list := range lists {
+		if _, err := list.WriteString("0"); err != nil {
+			return fmt.Errorf("join a cgroup: %w", err)
+		}
+	}
+	return nil
+}
+
+func raiseOOMScore() error {
+	if err := writeKernelFile("/proc/self/oom_score_adj", workloadOOMScore); !errors.Is(err, unix.EACCES) {
+		return err // EACCES means that the score is higher already
+	}
+	return nil
+}
+
+func resetTimerSlack() error {
 	if err := unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(workloadTimerSlack.Nanoseconds()), 0, 0, 0); err != nil {
 		return fmt.Errorf("set the timer slack: %w", err)
 	}
-	return dropBoundingSet(workloadCapabilities(config))
+	return nil
 }
 
 func writeKernelFile(path, value string) error {
@@ -142,18 +156,4 @@ func writeKernelFile(path, value string) error {
 		return fmt.Errorf("write %s to %s: %w", value, path, err)
 	}
 	return nil
-}
-
-func raiseLoopback() error {
-	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(socket)
-	request, err := unix.NewIfreq("lo")
-	if err != nil {
-		return err
-	}
-	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
-	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request)
 }

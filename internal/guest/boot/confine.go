@@ -61,7 +61,7 @@ func confine(config wire.Boot) error {
 // file access, and keeps the guest's as the real and saved ones, which decide
 // who may signal it.
 func splitIdentity(guest, workload int) error {
-	// Each of these interrupts every thread in turn, so the host spares us the first if it can.
+	// Each of these interrupts every thread in turn, and a guest inherits an empty list.
 	groups, err := unix.Getgroups()
 	if err != nil || len(groups) > 0 {
 		err = syscall.Setgroups(nil)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -13,45 +14,10 @@ import (
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 )
 
-// detach returns a mount of a host path that is attached nowhere, so that no
-// ".." leads out of it. A link in the path means that it was swapped.
-func detach(path string, flags uint) (int, error) {
-	source, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
-	if err != nil {
-		return -1, fmt.Errorf("open %s: %w", path, err)
-	}
-	defer unix.Close(source)
-	tree, err := unix.OpenTree(source, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|flags)
-	if err != nil {
-		return -1, fmt.Errorf("bind %s: %w", path, err)
-	}
-	return tree, nil
-}
-
-func seal(tree int, attributes uint64) error {
-	return unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: attributes, Propagation: unix.MS_PRIVATE})
-}
-
-// detachShares gives each share a descriptor, while the host's files can be reached.
-func detachShares(shares []wire.Share) (err error) {
-	for i := range shares {
-		share := &shares[i]
-		if share.FD == 0 {
-			if share.FD, err = detach(share.Source, unix.AT_RECURSIVE); err != nil {
-				return err
-			}
-		}
-		if err := seal(share.FD, share.Seal); err != nil {
-			return fmt.Errorf("set the attributes of the mount at %s: %w", share.Target, err)
-		}
-	}
-	return nil
-}
-
 // attachShares runs inside the root and as the workload, which so owns the mount points.
-func attachShares(root wire.Root) error {
+func attachShares(root wire.Root, files []*os.File) error {
 	for _, share := range root.Shares {
-		if err := errors.Join(attach(share), unix.Close(share.FD)); err != nil {
+		if err := errors.Join(attach(share, int(files[share.File].Fd())), files[share.File].Close()); err != nil {
 			return &wire.Error{Reason: wire.Exists, Message: fmt.Sprintf("cannot mount at %s: %v", share.Target, err)}
 		}
 	}
@@ -61,9 +27,9 @@ func attachShares(root wire.Root) error {
 	return unix.MountSetattr(unix.AT_FDCWD, root.SealLast, unix.AT_RECURSIVE|unix.AT_SYMLINK_NOFOLLOW, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
 }
 
-func attach(share wire.Share) error {
+func attach(share wire.Share, mount int) error {
 	var source unix.Stat_t
-	if err := unix.Fstat(share.FD, &source); err != nil {
+	if err := unix.Fstat(mount, &source); err != nil {
 		return err
 	}
 	point, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
@@ -84,7 +50,7 @@ func attach(share wire.Share) error {
 		}
 	}
 	defer unix.Close(point)
-	return unix.MoveMount(share.FD, "", point, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
+	return unix.MoveMount(mount, "", point, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
 }
 
 // openPoint opens a directory or file, which it makes if need be. It follows no

@@ -79,8 +79,8 @@ type Watch struct {
 // NewWatch starts watching, for the life of the process.
 func NewWatch(limit int64, workload *procs.Spawner) *Watch {
 	w := &Watch{limit: limit, workload: workload, dir: wire.Workspace}
-	if OwnFiles >= 0 {
-		w.dir = "/proc/self/fd/" + strconv.Itoa(OwnFiles)
+	if OwnFiles != nil {
+		w.dir = "/proc/self/fd/" + strconv.Itoa(int(OwnFiles.Fd()))
 	}
 	w.start()
 	return w

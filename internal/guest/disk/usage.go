@@ -26,16 +26,16 @@ const (
 	maxDepth = 512
 )
 
-// OwnFiles is, unless negative, a directory to measure in place of the space's own,
+// OwnFiles is, unless nil, a directory to measure in place of the space's own,
 // which then also show a snapshot or mounts. It is set before NewWatch.
-var OwnFiles = -1
+var OwnFiles *os.File
 
 // usage adds up the space's directories, and the files that are deleted but
 // open. A device, unless zero, is the only one that counts beside the volume.
 func usage(device, volume uint64) int64 {
 	return measure(tally{device: device, volume: volume}, func(count *tally) {
-		if OwnFiles >= 0 {
-			count.addTree(OwnFiles, ".", 0)
+		if OwnFiles != nil {
+			count.addTree(int(OwnFiles.Fd()), ".", 0)
 		} else {
 			for _, dir := range wire.WritableDirs {
 				count.addTree(unix.AT_FDCWD, dir, 0)

@@ -8,14 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/yamux"
-	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/guest/boot"
 	"github.com/agent-spaces/spaces/internal/guest/disk"
@@ -49,22 +47,17 @@ type guest struct {
 	started atomic.Uint64
 }
 
-// RunNative builds the sandbox that the host describes on the control
-// connection, and serves it until the host hangs up.
+// RunNative builds the sandbox that the host describes on the channel, and serves it until the host hangs up.
 func RunNative() error {
-	if err := unix.SetNonblock(wire.ControlFD, true); err != nil {
-		return fmt.Errorf("no control connection: %w", err)
-	}
-	control := os.NewFile(wire.ControlFD, "control")
-	handshake := wire.NewStream(control, wire.MaxRequest)
+	host := boot.OpenChannel()
 	var config wire.Boot
-	if err := handshake.ReceiveRequest(&config); err != nil {
+	files, err := host.Receive(&config)
+	if err != nil {
 		return err
 	}
-	unix.Umask(0o022)
-	spawner, err := boot.Sandbox(config)
+	spawner, err := boot.Sandbox(config, files)
 	if err != nil {
-		return errors.Join(err, handshake.Reply(nil, err))
+		return errors.Join(err, host.Reply(err))
 	}
 	// It starts with one, for fewer threads that each change of privilege must reach. The second
 	// keeps it answering while the spawner's thread waits in a fork, or on the workload's CPU limit.
@@ -73,10 +66,10 @@ func RunNative() error {
 	if limit := config.Workload.WatchDisk; limit > 0 {
 		g.disk = disk.NewWatch(limit, spawner)
 	}
-	if err := handshake.Reply(nil, nil); err != nil {
+	if err := host.Reply(nil); err != nil {
 		return err
 	}
-	return g.serve(control)
+	return g.serve(files[0])
 }
 
 func (g *guest) serve(conn io.ReadWriteCloser) error {

@@ -38,19 +38,33 @@ func Launch(args []string) error {
 	if len(args) < 3 {
 		return errors.New("too few arguments")
 	}
-	env := os.Environ()
+	env, limits := os.Environ(), map[int]uint64{}
 	for setting := range strings.SplitSeq(args[0], ",") {
 		name, number, _ := strings.Cut(setting, "=")
 		resource, resourceErr := strconv.Atoi(name)
 		value, valueErr := strconv.ParseUint(number, 10, 64)
-		var limit unix.Rlimit
-		if err := errors.Join(resourceErr, valueErr, unix.Getrlimit(resource, &limit)); err != nil {
+		if err := errors.Join(resourceErr, valueErr); err != nil {
 			return err
 		}
-		value = min(value, limit.Max)
-		if err := unix.Setrlimit(resource, &unix.Rlimit{Cur: value, Max: value}); err != nil {
+		limits[resource] = value
+	}
+	if err := SetRlimits(limits); err != nil {
+		return err
+	}
+	return fmt.Errorf("%s: %w", args[2], syscall.Exec(args[1], args[2:], env))
+}
+
+// SetRlimits lowers this process's soft and hard limits, by resource.
+func SetRlimits(limits map[int]uint64) error {
+	for resource, value := range limits {
+		var limit unix.Rlimit
+		err := unix.Getrlimit(resource, &limit)
+		if value = min(value, limit.Max); err == nil {
+			err = unix.Setrlimit(resource, &unix.Rlimit{Cur: value, Max: value})
+		}
+		if err != nil {
 			return fmt.Errorf("set rlimit %d: %w", resource, err)
 		}
 	}
-	return fmt.Errorf("%s: %w", args[2], syscall.Exec(args[1], args[2:], env))
+	return nil
 }

@@ -1,62 +1,59 @@
 package wire
 
-// The descriptors that a native guest starts with.
-const (
-	ControlFD = 3
-	DiskFD    = 4 // a detached mount, when Root.DiskAt is set
-	// FirstShareFD is the first that a Share can name.
-	FirstShareFD = 6
-)
-
 // UID is the workload's user and group id, and User its name.
 const (
 	UID  = 1000
 	User = "agent"
 )
 
-// Boot tells a native guest how to build its sandbox. It is the first frame on
-// the control connection; the guest answers it with a Result or a Failure, and
-// only then do both ends start multiplexing.
-type Boot struct {
-	Root     Root
-	Hostname string
-	// Sysctls maps paths under /proc/sys to values.
-	Sysctls map[string]string
-	// Seccomp is a BPF program, as an array of struct sock_filter.
-	Seccomp []byte
-	// GuestUID is the guest's own id. It is UID where only one id can be mapped.
-	GuestUID int
-	// AsRoot runs the workload as the sandbox's root, in place of UID.
-	AsRoot bool `json:",omitempty"`
-	// JoinCgroups are the host paths of the workload's cgroup v1 tasks files.
-	JoinCgroups []string
-	// CloneIntoCgroup is the sandbox's path of the workload's cgroup v2 directory.
-	CloneIntoCgroup string
-	Workload        Workload
+// The arguments of the native backend's processes. A guest has none. Each reads its orders from ChannelFD.
+const (
+	// TemplateArg takes a Template, and then Clones.
+	TemplateArg = "template"
+	// MounterArg takes MountJobs.
+	MounterArg = "mounter"
+	// ParentArg takes a Parent.
+	ParentArg = "parent"
+)
+
+// Template tells a template which mounts its sandboxes share. The guest's program is attached.
+type Template struct {
+	Root Root
+	// User, unless zero, is the user and group to become once the mounts are made.
+	User int
+	// UIDMap and GIDMap are those of each guest, in the template's ids.
+	UIDMap, GIDMap string
 }
 
-// Root describes the sandbox's filesystem.
-type Root struct {
-	// Dir is the host directory that becomes /.
-	Dir string
-	// DiskAt is the host directory at which to attach DiskFD, for Mounts to bind from.
-	DiskAt string
-	// Overlays come before Mounts.
-	Overlays []Overlay `json:",omitempty"`
-	// Mounts are made in order.
-	Mounts []Mount
-	// Shares come after Mounts, in order.
-	Shares []Share `json:",omitempty"`
-	// SealLast is a path in the sandbox to make read-only after that.
-	SealLast string `json:",omitempty"`
-	// OwnFiles is the host directory that holds what the space wrote, where its
-	// watched directories show more than that.
-	OwnFiles string `json:",omitempty"`
+// Clone has a template start a guest, or else a warm parent. That process's
+// channel is attached, and the template replies there with a pidfd.
+type Clone struct {
+	Parent bool `json:",omitempty"`
 }
 
-// An Overlay is a mount of layers. All its paths are the host's.
+// A MountJob is answered with a detached mount for each of Mounts.
+type MountJob struct {
+	Mounts []Detached
+	// User, unless zero, is the id that a writable overlay acts as.
+	User int
+}
+
+// Detached describes a mount that is attached nowhere, so that no ".." leads
+// out of it. It has one of Source, Device and Overlay. All its paths are the host's.
+type Detached struct {
+	// Source is a path to bind, with all that is mounted below it.
+	Source string `json:",omitempty"`
+	// NoLinks refuses a link in Source, which would mean that it was swapped.
+	NoLinks bool `json:",omitempty"`
+	// Device holds an ext4 filesystem that is mounted already.
+	Device  string   `json:",omitempty"`
+	Overlay *Overlay `json:",omitempty"`
+	// Seal holds MOUNT_ATTR flags.
+	Seal uint64
+}
+
+// An Overlay is a mount of layers.
 type Overlay struct {
-	At string
 	// Lowers has the topmost first.
 	Lowers []string
 	// Upper and Work are empty for a read-only overlay.
@@ -64,26 +61,65 @@ type Overlay struct {
 	Options     string
 }
 
+// Boot tells a native guest how to build its sandbox. Attached are the
+// connection for calls, then the files that the fields name by their place.
+type Boot struct {
+	Root     Root
+	Hostname string
+	// Seccomp is a BPF program, as an array of struct sock_filter.
+	Seccomp []byte
+	// GuestUID is the guest's own id. It is UID where only one id can be mapped.
+	GuestUID int
+	// AsRoot runs the workload as the sandbox's root, in place of UID.
+	AsRoot bool `json:",omitempty"`
+	// JoinCgroups are the places of the workload's cgroup v1 tasks files.
+	JoinCgroups []int `json:",omitempty"`
+	// CloneIntoCgroup is the sandbox's path of the workload's cgroup v2 directory.
+	CloneIntoCgroup string `json:",omitempty"`
+	// Warm says that the host takes WarmRequests on the channel from now on.
+	Warm     bool `json:",omitempty"`
+	Workload Workload
+}
+
+// Root describes the mounts that a process adds to those that it inherited.
+type Root struct {
+	// Dir, unless empty, is a directory that becomes / after Mounts.
+	Dir string `json:",omitempty"`
+	// Mounts are made in order.
+	Mounts []Mount
+	// Shares come after Mounts, in order.
+	Shares []Share `json:",omitempty"`
+	// SealLast is a path in the sandbox to make read-only after that.
+	SealLast string `json:",omitempty"`
+	// OwnFiles, unless zero, is the place of a read-only mount of what the
+	// space wrote, where its watched directories show more than that.
+	OwnFiles int `json:",omitempty"`
+}
+
 // A Share shows a host directory or file at a path that the workload may have tampered with.
 type Share struct {
-	// Source holds no link.
-	Source, Target string
-	// FD is a detached mount of Source, or 0 if the guest is to make one.
-	FD   int
-	Seal uint64
+	Target string
+	// File is the place of its detached mount.
+	File int
 	// Nested is set if Target lies in another share, where nothing may be moved aside.
 	Nested bool
 }
 
-// A Mount is one mount(2) call, or with Seal one mount_setattr(2) call.
+// A Mount is one step on Target, which is a path below Root.Dir.
 type Mount struct {
-	Source string `json:",omitempty"`
-	// Target is a path in the sandbox.
 	Target string
+	// File, unless zero, is the place of a detached mount to attach.
+	File int `json:",omitempty"`
+	// Overlay is one to mount.
+	Overlay *Overlay `json:",omitempty"`
+	// Source, Type, Flags and Data are the arguments of mount(2).
+	Source string  `json:",omitempty"`
 	Type   string  `json:",omitempty"`
 	Flags  uintptr `json:",omitempty"`
 	Data   string  `json:",omitempty"`
-	// Seal holds MOUNT_ATTR flags to set on Target and all below it.
+	// Unmount detaches what is there.
+	Unmount bool `json:",omitempty"`
+	// Seal holds MOUNT_ATTR flags to set afterwards, on Target and all below it.
 	Seal uint64 `json:",omitempty"`
 }
 

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/cgroup"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/loopdisk"
@@ -25,15 +26,19 @@ type backend struct {
 	traits sandbox.Traits
 	ids    identity
 	root   *rootfs
-	guest  *os.File
+	// guest is the guest's program, and sandboxed the copy of it that templates start.
+	guest, sandboxed *os.File
 	// cgroups is the parent of each sandbox's group.
 	cgroups cgroup.Group
 	// guests is the v2 group that holds every guest, or nil.
 	guests *os.File
 	// disks is nil where the disk limit must be watched instead.
-	disks   *loopdisk.Maker
-	images  *images
-	reserve reserve
+	disks     *loopdisk.Maker
+	images    *images
+	reserve   reserve
+	spares    spares
+	templates templates
+	mounter   mounter
 	// filters holds the seccomp programs that have been compiled, by seccomp.Options.
 	filters sync.Map
 
@@ -61,8 +66,13 @@ func Open(ctx context.Context, options Options) (_ sandbox.Backend, err error) {
 	if b.ids, err = chooseIdentity(); err != nil {
 		return nil, err
 	}
-	if b.guest, err = sealGuest(options.GuestPath); err != nil {
+	if b.guest, err = sealGuest(options.GuestPath, 0o555); err != nil {
 		return nil, err
+	}
+	if b.sandboxed = b.guest; b.ids.sharedUID() {
+		if b.sandboxed, err = sealGuest(options.GuestPath, 0o111); err != nil {
+			return nil, err
+		}
 	}
 	if b.root, err = planRootfs(ctx, b.dir, b.owner); err != nil {
 		return nil, fmt.Errorf("prepare the host image: %w", err)
@@ -73,13 +83,12 @@ func Open(ctx context.Context, options Options) (_ sandbox.Backend, err error) {
 	}
 	noDisks := errors.New("loop devices need the machine's own root")
 	if b.ids.machineRoot {
-		seed := filepath.Join(b.owner.Scratch, diskSeed)
-		if err := makeWritableDirs(seed, b.ids); err != nil {
-			return nil, err
-		}
-		b.disks, noDisks = loopdisk.NewMaker(seed)
+		b.disks, noDisks = loopdisk.NewMaker(loopdisk.Seed{
+			Fill:    func(dir string) error { return makeWritableDirs(dir, b.ids) },
+			Scratch: b.owner.Scratch, Cache: b.dir.Path(cacheDir, "disk-1"),
+		})
 	}
-	if _, err = b.filter(b.disks == nil, sandbox.Spec{}); err != nil {
+	if _, err = b.filter(b.filterOptions(b.disks == nil, sandbox.Spec{})); err != nil {
 		return nil, err
 	}
 	if b.images, err = b.openImages(); err != nil {
@@ -111,8 +120,8 @@ func (b *backend) makeCgroups(base cgroup.Group) (err error) {
 	return err
 }
 
-// removeCgroups needs to kill nothing: a guest ends, and its sandbox with it,
-// when its owner's end of the control connection closes.
+// removeCgroups finds them empty, or about to be: a template ends, and its
+// sandboxes with it, when its owner's end of the channel closes.
 func removeCgroups(dead *datadir.Owner) error {
 	record, err := os.ReadFile(filepath.Join(dead.Scratch, cgroupRecord))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -160,9 +169,11 @@ func checkID(id string) error {
 }
 
 func (b *backend) Close() error {
-	_, _ = b.guest.Close(), b.guests.Close() // either may be nil or closed
+	b.templates.stop(func(*template) bool { return true })
+	b.mounter.stop()
+	wire.CloseFiles(b.guest, b.sandboxed, b.guests)
 	for _, namespace := range b.mappings {
 		_ = namespace.Close()
 	}
-	return cgroup.Remove(b.cgroups.Paths()...)
+	return errors.Join(b.spares.trim(0), cgroup.Remove(b.cgroups.Paths()...))
 }

@@ -14,7 +14,11 @@ import (
 // sealGuest copies the guest program into memory that nobody can change, so
 // that no sandbox can reach the installed file through /proc/1/exe. All guests
 // share its pages, and an upgrade on disk does not affect a running server.
-func sealGuest(path string) (*os.File, error) {
+//
+// Linux makes a process untraceable from its start if it cannot read its executable,
+// even by the owner of its user namespace. An ordinary user's guests need a
+// mode for that, since their warm parents are that owner.
+func sealGuest(path string, mode os.FileMode) (*os.File, error) {
 	installed, err := sandbox.OpenGuest(path)
 	if err != nil {
 		return nil, err
@@ -37,5 +41,9 @@ func sealGuest(path string) (*os.File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("load %s: %w", installed.Name(), err)
 	}
-	return os.Open(fmt.Sprintf("/proc/self/fd/%d", fd))
+	sealed, err := os.Open(fmt.Sprintf("/proc/self/fd/%d", fd))
+	if err != nil {
+		return nil, err
+	}
+	return sealed, sealed.Chmod(mode)
 }

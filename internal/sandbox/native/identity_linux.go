@@ -21,9 +21,12 @@ const (
 	crampedHostID = 65532
 )
 
+// idMaps are those of a user namespace.
+type idMaps struct{ uids, gids []syscall.SysProcIDMap }
+
 // An identity maps the sandbox's users to the host's. The host's root is never mapped.
 type identity struct {
-	uids, gids []syscall.SysProcIDMap
+	idMaps
 	// guestUID is the guest's id in the sandbox.
 	guestUID int
 	// hostUID and hostGID are the workload's ids on the host.
@@ -54,12 +57,28 @@ func (i identity) imageOwner() image.Owner {
 	return image.Owner{Base: hostIDBase, Count: ownGuestUID}
 }
 
-// mapInto gives these ids to the new user namespace of a child.
-func (i identity) mapInto(pid int) error {
+// nested splits the maps in two: a template's, and those of each guest below it.
+// user is the id that the template takes, so that no warm parent owns a guest's namespace.
+func (i identity) nested() (outer, inner idMaps, user int) {
+	if i.sharedUID() {
+		// Only the root of a template may write the maps of an untraceable guest; see sealGuest.
+		inside := []syscall.SysProcIDMap{{ContainerID: wire.UID, Size: 1}}
+		return idMaps{[]syscall.SysProcIDMap{{HostID: i.hostUID, Size: 1}}, []syscall.SysProcIDMap{{HostID: i.hostGID, Size: 1}}}, idMaps{inside, inside}, 0
+	}
+	for _, ids := range i.uids {
+		outer.uids = append(outer.uids, syscall.SysProcIDMap{ContainerID: ids.HostID, HostID: ids.HostID, Size: ids.Size})
+		user = ids.HostID + ids.Size - 1 // the guest's is the last
+	}
+	outer.gids = outer.uids
+	return outer, i.idMaps, user
+}
+
+// applyTo gives these ids to the new user namespace of a child.
+func (i idMaps) applyTo(pid int) error {
 	write := func(file, text string) error {
 		return os.WriteFile(fmt.Sprintf("/proc/%d/%s", pid, file), []byte(text), 0)
 	}
-	if i.sharedUID() {
+	if os.Geteuid() != 0 {
 		// Without privilege, a group can be mapped only after this.
 		if err := write("setgroups", "deny"); err != nil {
 			return err
@@ -84,7 +103,7 @@ func chooseIdentity() (identity, error) {
 	if uid != 0 {
 		// Without privilege a process can map only itself.
 		return identity{
-			uids: []syscall.SysProcIDMap{single(wire.UID, uid)}, gids: []syscall.SysProcIDMap{single(wire.UID, gid)},
+			idMaps:   idMaps{[]syscall.SysProcIDMap{single(wire.UID, uid)}, []syscall.SysProcIDMap{single(wire.UID, gid)}},
 			guestUID: wire.UID, hostUID: uid, hostGID: gid,
 		}, nil
 	}
@@ -105,10 +124,10 @@ func chooseIdentity() (identity, error) {
 	switch {
 	case covers(hostIDBase, ownGuestUID+1):
 		ids := []syscall.SysProcIDMap{{ContainerID: 0, HostID: hostIDBase, Size: ownGuestUID + 1}}
-		return identity{ids, ids, ownGuestUID, hostIDBase + wire.UID, hostIDBase + wire.UID, covers(0, 1<<32-1)}, nil
+		return identity{idMaps{ids, ids}, ownGuestUID, hostIDBase + wire.UID, hostIDBase + wire.UID, covers(0, 1<<32-1)}, nil
 	case covers(crampedHostID, 2):
 		ids := []syscall.SysProcIDMap{single(wire.UID, crampedHostID), single(ownGuestUID, crampedHostID+1)}
-		return identity{ids, ids, ownGuestUID, crampedHostID, crampedHostID, false}, nil
+		return identity{idMaps{ids, ids}, ownGuestUID, crampedHostID, crampedHostID, false}, nil
 	}
 	return identity{}, unavailable("root has no other user ids here to run a space as; run spaces as an ordinary user, or give this container 65536 ids")
 }

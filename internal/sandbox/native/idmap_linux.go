@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-spaces/spaces/internal/guest/mounts"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 )
 
@@ -21,44 +22,38 @@ var swapRootAndAgent = []syscall.SysProcIDMap{
 
 // idmapped returns a detached mount of path, on which what the disk has as a
 // map's ContainerID shows as its HostID. It needs root.
-func (b *backend) idmapped(path string, uids, gids []syscall.SysProcIDMap) (*os.File, error) {
-	mapping, err := b.userNamespace(identity{uids: uids, gids: gids})
+func (b *backend) idmapped(path string, ids idMaps) (*os.File, error) {
+	mapping, err := b.userNamespace(ids)
 	if err != nil {
 		return nil, err
 	}
-	source, err := openExactly(path, unix.O_PATH)
+	tree, err := mounts.Bind(path, true)
 	if err != nil {
 		return nil, err
 	}
-	defer source.Close()
-	fd, err := unix.OpenTree(int(source.Fd()), "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)
-	if err != nil {
-		return nil, err
-	}
-	tree := os.NewFile(uintptr(fd), path)
-	attr := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_IDMAP, Userns_fd: uint64(mapping.Fd()), Propagation: unix.MS_PRIVATE}
-	if err := unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &attr); err != nil {
+	if err := mounts.Seal(tree, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_IDMAP, Userns_fd: uint64(mapping.Fd())}); err != nil {
 		return nil, errors.Join(err, tree.Close())
 	}
 	return tree, nil
 }
 
 // userNamespace returns a namespace with these maps, which lasts until the
-// backend closes. Only a process can make one, so a guest is started for it.
-func (b *backend) userNamespace(ids identity) (*os.File, error) {
+// backend closes. Only a process can make one, so a mounter is started for it.
+func (b *backend) userNamespace(ids idMaps) (*os.File, error) {
 	b.mappingsMu.Lock()
 	defer b.mappingsMu.Unlock()
 	key := fmt.Sprint(ids.uids, ids.gids)
 	if known := b.mappings[key]; known != nil {
 		return known, nil
 	}
-	process, control, err := b.cloneGuest(ids, nil, nil)
+	holder, err := b.startHelper(wire.MounterArg, ids, 0)
 	if err != nil {
 		return nil, err
 	}
-	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/user", process.Pid))
+	defer holder.stop()
+	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/user", holder.process.Pid))
 	if err == nil {
 		b.mappings[key] = namespace
 	}
-	return namespace, errors.Join(err, endGuest(process, false), control.Close())
+	return namespace, err
 }

@@ -2,6 +2,7 @@ package native
 
 import (
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,15 +22,17 @@ type layers struct {
 	// Record describes the snapshot, or else what one of this sandbox would start from.
 	snapshots.Record
 	snapshot bool
+	// skeleton holds the generated files and the mount points.
+	skeleton string
 	// lease is nil on the host image, and so the rest of these are empty.
-	lease                   *image.Lease
-	system, skeleton, shell string
+	lease         *image.Lease
+	system, shell string
 	// files lies under the writable directories. It is empty if they start so.
 	files string
 }
 
 // openLayers finds what an image is made of, and holds it for the sandbox in dir.
-func (b *backend) openLayers(spec sandbox.Spec, dir string) (l layers, err error) {
+func (b *backend) openLayers(spec sandbox.Spec, dir string, shares []share) (l layers, err error) {
 	l.Record = snapshots.Record{Base: spec.Image, Root: spec.Root}
 	if l.snapshot = snapshots.IsID(spec.Image); l.snapshot {
 		if l.Record, err = b.images.snapshots.Use(spec.Image, dir); err != nil {
@@ -42,8 +45,11 @@ func (b *backend) openLayers(spec sandbox.Spec, dir string) (l layers, err error
 		return l, protocol.Errorf(protocol.CodeNotSupported, `user "root" needs spaces to run as the machine's root, with loop devices and e2fsprogs; or use --backend docker`)
 	case spec.Root && l.Base == sandbox.HostImage:
 		return l, protocol.Errorf(protocol.CodeNotSupported, `user "root" needs an OCI image, since %q is the machine's own system and cannot be changed; try: spaces image pull debian`, l.Base)
+	case l.Root != spec.Root && b.disks == nil:
+		return l, unavailable("a snapshot of a root space needs loop disks: %s", b.traits.Disk.Fix)
 	case l.Base == sandbox.HostImage:
-		return l, nil
+		l.skeleton, err = b.hostSkeleton(shares, spec.Modules)
+		return l, err
 	}
 	if l.lease, err = b.images.store.Use(l.Base); err != nil {
 		return l, err
@@ -55,7 +61,25 @@ func (b *backend) openLayers(spec sandbox.Spec, dir string) (l layers, err error
 	if !l.snapshot && slices.ContainsFunc(wire.WritableDirs, func(dir string) bool { return hasEntries(l.system + dir) }) {
 		l.files = l.system
 	}
-	return l, nil
+	l.skeleton, err = b.ociSkeleton(&l, shares, spec.Modules)
+	return l, err
+}
+
+// hostSkeleton adds to the host image's what the shares and the modules need.
+func (b *backend) hostSkeleton(shares []share, modules bool) (string, error) {
+	if !modules && !slices.ContainsFunc(shares, share.needsPoint) {
+		return b.root.dir, nil
+	}
+	skeleton := maps.Clone(b.root.image.Skeleton)
+	for _, share := range shares {
+		if share.needsPoint() {
+			share.addPoint(skeleton)
+		}
+	}
+	if modules {
+		skeleton.Link(wire.ModuleLink(false))
+	}
+	return skeleton.Build(b.dir.Path(cacheDir), b.owner.Scratch, 0)
 }
 
 func (l layers) close() error {

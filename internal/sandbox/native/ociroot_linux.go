@@ -16,10 +16,10 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// buildSkeleton returns the layer that lies on an OCI image. A directory there
+// ociSkeleton returns the layer that lies on an OCI image. A directory there
 // covers whatever the image has in its place, so no link of the image's can
 // redirect a mount, and nothing is ever written through the image's own paths.
-func (b *backend) buildSkeleton(l *layers, shares []share, modules bool) (string, error) {
+func (b *backend) ociSkeleton(l *layers, shares []share, modules bool) (string, error) {
 	skeleton := hostimage.Skeleton{}
 	for _, dir := range slices.Concat(wire.WritableDirs, []string{"/proc", "/sys", "/dev"}) {
 		skeleton.Dir(dir)
@@ -93,7 +93,7 @@ func withAgent(table, entry string) string {
 // hasPoint reports whether the image has what a share can be mounted on. Covering
 // a link on the way, such as /lib, would break the image, so that is refused.
 func hasPoint(tree *os.Root, share share) (bool, error) {
-	names := strings.Split(share.Target[1:], "/")
+	names := strings.Split(share.target[1:], "/")
 	for i := range names {
 		path := strings.Join(names[:i+1], "/")
 		switch info, err := tree.Lstat(path); {
@@ -102,7 +102,7 @@ func hasPoint(tree *os.Root, share share) (bool, error) {
 		case i == len(names)-1:
 			return (share.isDir && info.IsDir()) || (!share.isDir && info.Mode().IsRegular()), nil
 		case !info.IsDir():
-			return false, protocol.Errorf(protocol.CodeValidation, "cannot mount at %s: /%s is a link or a file in this image; choose another target", share.Target, path)
+			return false, protocol.Errorf(protocol.CodeValidation, "cannot mount at %s: /%s is a link or a file in this image; choose another target", share.target, path)
 		}
 	}
 	return false, nil

@@ -86,10 +86,13 @@ func (r *reserve) guard(s *storage, halt func() error) {
 	}
 }
 
-func (r *reserve) forget(s *storage) {
+// forget reports whether the disk was being watched, and takes writes.
+func (r *reserve) forget(s *storage) (open bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	open = r.disks[s] != nil && !r.shut.Load()
 	delete(r.disks, s)
+	return open
 }
 
 func (r *reserve) watch() {

@@ -2,7 +2,6 @@ package native
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
-	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/cgroup"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/hostimage"
 )
@@ -41,8 +39,10 @@ var (
 type rootfs struct {
 	image *hostimage.Image
 	// dir holds the skeleton.
-	dir    string
-	common []wire.Mount
+	dir string
+	// These are the paths under /proc that this kernel has, to make read-only and to cover.
+	readOnlyProc []string
+	maskedProc   []wire.Mount
 }
 
 func planRootfs(ctx context.Context, dir datadir.Dir, owner *datadir.Owner) (*rootfs, error) {
@@ -64,11 +64,10 @@ func planRootfs(ctx context.Context, dir datadir.Dir, owner *datadir.Owner) (*ro
 	} {
 		image.Skeleton.Link("/dev/"+name, target)
 	}
-	root := &rootfs{image: image}
+	root := &rootfs{image: image, readOnlyProc: existing(readOnlyProc), maskedProc: mask("", maskedProc)}
 	if root.dir, err = image.Skeleton.Build(dir.Path(cacheDir), owner.Scratch, 0); err != nil {
 		return nil, err
 	}
-	root.common = root.hostMounts(root.dir)
 	return root, nil
 }
 
@@ -76,51 +75,52 @@ func bind(source, target string, seal uint64) wire.Mount {
 	return wire.Mount{Source: source, Target: target, Flags: unix.MS_BIND | unix.MS_REC, Seal: seal}
 }
 
-// hostMounts plans the host image around the skeleton in dir.
-func (r *rootfs) hostMounts(dir string) []wire.Mount {
-	mounts := []wire.Mount{bind(dir, "/", 0)}
-	for _, b := range r.image.Binds {
-		mounts = append(mounts, bind(b.Source, b.Target, 0))
+var procMount = wire.Mount{Source: "proc", Target: "/proc", Type: "proc", Flags: unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC}
+
+// shared plans a template's mounts, and lists the host's paths that they show.
+// system is an OCI image to lay the skeleton over, or empty for the host image.
+func (r *rootfs) shared(skeleton, system string) (root wire.Root, sources []string) {
+	root.Dir, sources = skeleton, []string{skeleton}
+	if system == "" {
+		root.Mounts = []wire.Mount{bind(skeleton, "/", 0)}
+		for _, b := range r.image.Binds {
+			root.Mounts, sources = append(root.Mounts, bind(b.Source, b.Target, 0)), append(sources, b.Source)
+		}
+	} else {
+		sources = append(sources, system, r.dir)
+		root.Mounts = []wire.Mount{
+			{Target: "/", Overlay: &wire.Overlay{Lowers: []string{skeleton, system}, Options: userOverlay}},
+			bind(r.dir+"/dev", "/dev", 0), bind(r.dir+"/sys", "/sys", 0),
+		}
 	}
 	for _, dir := range existing(sysDirs) {
-		mounts = append(mounts, bind(dir, dir, 0))
+		root.Mounts = append(root.Mounts, bind(dir, dir, 0))
 	}
 	// One call seals all the above, with whatever the host has mounted inside.
-	mounts = append(mounts, wire.Mount{Target: "/", Seal: readOnly})
-	// Longest first, since one may lie inside another.
-	hidden := slices.SortedFunc(slices.Values(r.image.Hidden), func(a, b string) int { return len(b) - len(a) })
-	return slices.Concat(mounts, mask(dir, hidden), kernelMounts(dir))
-}
-
-// imageMounts completes an OCI image, which is mounted at dir.
-func (r *rootfs) imageMounts(dir string, root bool) []wire.Mount {
-	var mounts []wire.Mount
-	if root {
-		// A mount from the host cannot become the root as it is. And a mount point
-		// cannot be renamed, which keeps a link out of the way to the home directory.
-		homes := filepath.Dir(wire.Home)
-		mounts = append(mounts, bind(dir, "/", 0), bind(dir+homes, homes, 0))
+	root.Mounts = append(root.Mounts, wire.Mount{Target: "/", Seal: readOnly})
+	if system == "" {
+		// Longest first, since one may lie inside another.
+		hidden := slices.SortedFunc(slices.Values(r.image.Hidden), func(a, b string) int { return len(b) - len(a) })
+		root.Mounts = append(root.Mounts, mask(skeleton, hidden)...)
 	}
-	mounts = append(mounts, bind(r.dir+"/dev", "/dev", readOnly), bind(r.dir+"/sys", "/sys", 0))
-	for _, dir := range existing(sysDirs) {
-		mounts = append(mounts, bind(dir, dir, 0))
-	}
-	return slices.Concat(mounts, []wire.Mount{{Target: "/sys", Seal: readOnly}}, kernelMounts(dir))
-}
-
-func kernelMounts(root string) []wire.Mount {
-	var mounts []wire.Mount
 	for _, device := range existing(devices) {
-		mounts = append(mounts, bind(device, device, 0))
+		root.Mounts = append(root.Mounts, bind(device, device, 0))
 	}
-	mounts = append(mounts,
-		wire.Mount{Source: "devpts", Target: "/dev/pts", Type: "devpts", Flags: unix.MS_NOSUID | unix.MS_NOEXEC, Data: "newinstance,ptmxmode=0666,mode=0620,max=128"},
-		wire.Mount{Source: "proc", Target: "/proc", Type: "proc", Flags: unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC},
-	)
-	for _, path := range existing(readOnlyProc) {
-		mounts = append(mounts, bind(root+path, path, readOnly))
+	// Linux lets a guest mount its own proc, which covers this one, only if it has one in full view.
+	root.Mounts = append(root.Mounts, procMount)
+	return root, sources
+}
+
+// kernel plans the kernel's filesystems for a process of a template, whose root will be dir.
+func (r *rootfs) kernel(dir string) []wire.Mount {
+	mounts := []wire.Mount{
+		{Source: "devpts", Target: "/dev/pts", Type: "devpts", Flags: unix.MS_NOSUID | unix.MS_NOEXEC, Data: "newinstance,ptmxmode=0666,mode=0620,max=128"},
+		procMount,
 	}
-	return append(mounts, mask(root, maskedProc)...)
+	for _, path := range r.readOnlyProc {
+		mounts = append(mounts, bind(dir+path, path, readOnly))
+	}
+	return append(mounts, r.maskedProc...)
 }
 
 // mask covers those of the paths that the host has.
@@ -137,28 +137,4 @@ func mask(root string, paths []string) (mounts []wire.Mount) {
 
 func existing(paths []string) []string {
 	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return unix.Access(path, unix.F_OK) != nil })
-}
-
-// ownMounts completes the plan for one sandbox, whose own files are under files.
-func ownMounts(files string, group cgroup.Group, spec sandbox.Spec) []wire.Mount {
-	const bytesPerInode = 16 << 10
-	shared := sandbox.SharedMemory(spec.Limits)
-	mounts := []wire.Mount{{
-		Source: "shm", Target: "/dev/shm", Type: "tmpfs", Flags: unix.MS_NOSUID | unix.MS_NODEV,
-		Data: fmt.Sprintf("mode=1777,uid=%d,gid=%[1]d,size=%d,nr_inodes=%d", wire.UID, shared, shared/bytesPerInode),
-	}}
-	for _, dir := range wire.WritableDirs {
-		seal := uint64(inert)
-		if spec.ReadOnly && dir == wire.Workspace {
-			seal = readOnly
-		}
-		mounts = append(mounts, bind(files+dir, dir, seal))
-	}
-	if group.Unified {
-		return append(mounts, bind(group.Paths()[0], cgroup.Mountpoint, readOnly))
-	}
-	for controller, dir := range group.Dirs {
-		mounts = append(mounts, bind(dir, filepath.Join(cgroup.Mountpoint, string(controller)), readOnly))
-	}
-	return mounts
 }

@@ -3,32 +3,29 @@ package native
 import (
 	"context"
 	"errors"
-	"io"
-	"os"
-	"path/filepath"
-	"slices"
 	"sync"
-
-	"golang.org/x/sys/unix"
+	"time"
 
 	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/cgroup"
-	"github.com/agent-spaces/spaces/internal/sandbox/native/hostimage"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/loopdisk"
-	"github.com/agent-spaces/spaces/internal/sandbox/native/seccomp"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
 // An instance is one sandbox.
 type instance struct {
-	backend *backend
-	id      string
-	root    bool
-	layers  layers
-	client  *guest.Client
-	process *os.Process
+	backend  *backend
+	id       string
+	tenant   string
+	root     bool
+	layers   layers
+	client   *guest.Client
+	template *template
+	// channel leads to the guest, beside the client.
+	channel wire.Channel
+	process process
 	group   cgroup.Group
 
 	mu      sync.Mutex
@@ -37,123 +34,6 @@ type instance struct {
 	stopped bool
 	// nextSnapshot is the id that NextSnapshot has promised, if any.
 	nextSnapshot string
-}
-
-func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (_ sandbox.Sandbox, err error) {
-	if err := checkID(id); err != nil {
-		return nil, err
-	}
-	defer func() { err = b.reserve.explain(err) }()
-	shares, err := b.openShares(spec)
-	if err != nil {
-		return nil, err
-	}
-	defer closeShares(shares)
-	s := &instance{backend: b, id: id, root: spec.Root, group: b.cgroups.Child(id), limits: spec.Limits}
-	if s.storage, err = b.openStorage(ctx, id, spec.Limits.DiskMB); err != nil {
-		return nil, err
-	}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, s.Stop(ctx))
-		}
-	}()
-	if s.layers, err = b.openLayers(spec, s.storage.dir); err != nil {
-		return nil, err
-	}
-	plan, err := b.plan(s, spec, shares)
-	if err != nil {
-		return nil, err
-	}
-	config := b.bootConfig(s, plan.Root)
-	if config.Seccomp, err = b.filter(s.storage.mount == nil, spec); err != nil {
-		return nil, err
-	}
-	if err := s.group.Make(); err != nil {
-		return nil, err
-	}
-	if err := errors.Join(s.group.Limit(spec.Limits), s.group.Admit(b.ids.hostUID, b.ids.hostGID)); err != nil {
-		return nil, err
-	}
-	var control *os.File
-	err = b.stage(plan, s.storage, func() (err error) {
-		s.process, control, err = b.cloneGuest(b.ids, s.storage.mount, shares)
-		return err
-	})
-	if err != nil {
-		return nil, explainDeath(explainRefusal(err))
-	}
-	if err := handshake(ctx, control, config); err != nil {
-		return nil, errors.Join(explainDeath(explainRefusal(err)), control.Close())
-	}
-	if s.client, err = guest.NewClient(control); err != nil {
-		return nil, err
-	}
-	b.reserve.guard(s.storage, s.client.Close)
-	return s, nil
-}
-
-// explainDeath words the failure of a start whose guest died on the way, as it may on a machine short of memory.
-func explainDeath(err error) error {
-	for _, sign := range []error{io.EOF, io.ErrUnexpectedEOF, unix.ECONNRESET, unix.EPIPE, unix.ESRCH} {
-		if errors.Is(err, sign) {
-			return errors.Join(protocol.Errorf(protocol.CodeUnavailable, "the space's sandbox ended while it was starting; try again"), err)
-		}
-	}
-	return err
-}
-
-func (b *backend) bootConfig(s *instance, root wire.Root) wire.Boot {
-	config := wire.Boot{
-		Root:     root,
-		Hostname: hostimage.Hostname,
-		Sysctls: map[string]string{
-			// Without a user namespace of its own, the workload can make no other kind.
-			"user/max_user_namespaces":            "0",
-			"net/ipv4/ip_unprivileged_port_start": "0",
-		},
-		AsRoot:   s.root,
-		GuestUID: b.ids.guestUID,
-		Workload: wire.Workload{Env: b.root.image.Env(), Rlimits: map[int]uint64{}},
-	}
-	if s.layers.lease != nil {
-		config.Workload.Env = wire.Environment(s.layers.lease.Env, s.layers.shell, s.root)
-	}
-	if s.storage.mount == nil {
-		config.Workload.WatchDisk = int64(s.limits.DiskMB) << 20
-	}
-	if s.group.Unified {
-		config.CloneIntoCgroup = cgroup.Mountpoint
-	} else {
-		for _, dir := range s.group.Paths() {
-			config.JoinCgroups = append(config.JoinCgroups, filepath.Join(dir, "tasks"))
-		}
-	}
-	if !s.group.Has(cgroup.Memory) {
-		// Not RLIMIT_AS, under which Node cannot reserve its heap.
-		config.Workload.Rlimits[unix.RLIMIT_DATA] = uint64(s.limits.MemoryMB) << 20
-	}
-	if !s.group.Has(cgroup.Pids) {
-		const guestThreads = 16 // they count too, when the user is the same
-		config.Workload.Rlimits[unix.RLIMIT_NPROC] = uint64(s.limits.Processes) + guestThreads
-	}
-	return config
-}
-
-// filter returns the seccomp program for a sandbox.
-func (b *backend) filter(watched bool, spec sandbox.Spec) ([]byte, error) {
-	options := seccomp.Options{
-		Clone3: b.cgroups.Unified, SharedUID: b.ids.sharedUID() || spec.Root, NoPreallocation: watched,
-		NoSetID: slices.ContainsFunc(spec.Mounts.List(), func(m sandbox.Mount) bool { return !m.ReadOnly }),
-	}
-	if known, ok := b.filters.Load(options); ok {
-		return known.([]byte), nil
-	}
-	program, err := seccomp.Compile(options)
-	if err == nil {
-		b.filters.Store(options, program)
-	}
-	return program, err
 }
 
 func (s *instance) Guest() *guest.Client { return s.client }
@@ -212,14 +92,21 @@ func (s *instance) Stop(context.Context) error {
 	if s.client != nil {
 		_ = s.client.Close() // it cannot fail
 	}
-	var err error
-	if s.process != nil {
-		err = endGuest(s.process, s.storage.kept())
+	_ = s.channel.Close() // it may be nil
+	b, grace := s.backend, time.Duration(0)
+	if s.storage.kept() {
+		grace = exitTimeout // to remove half-written files, as it does when its connection closes
 	}
-	s.backend.reserve.forget(s.storage)
-	err = errors.Join(err, s.storage.release(), s.layers.close(), cgroup.Remove(s.group.Paths()...))
+	if s.process.end(grace); s.template != nil {
+		b.templates.release(s.template)
+	}
+	var err error
+	if open := b.reserve.forget(s.storage); !open || s.storage.kept() || !b.recycle(s.storage, spareKind{s.tenant, s.limits.DiskMB}) {
+		err = s.storage.release()
+	}
+	err = errors.Join(err, s.layers.close(), cgroup.Remove(s.group.Paths()...))
 	if s.layers.snapshot && !s.storage.kept() {
-		err = errors.Join(err, s.backend.images.snapshots.Collect())
+		err = errors.Join(err, b.images.snapshots.Collect())
 	}
 	return err
 }

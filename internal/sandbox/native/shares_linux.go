@@ -8,6 +8,9 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/guest/mounts"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/hostimage"
@@ -16,9 +19,11 @@ import (
 
 // A share is one of a spec's mounts, checked.
 type share struct {
-	wire.Share
-	isDir bool
-	// tree is the idmapped mount, or nil if the guest binds the source itself.
+	target string
+	isDir  bool
+	// nested is set if the target lies in another share.
+	nested bool
+	// tree is the detached mount.
 	tree *os.File
 }
 
@@ -26,14 +31,14 @@ func within(path, dir string) bool { return dir == "/" || strings.HasPrefix(path
 
 // needsPoint reports whether the target lies in the image.
 func (s share) needsPoint() bool {
-	return !s.Nested && !slices.ContainsFunc(wire.WritableDirs, func(dir string) bool { return within(s.Target, dir) })
+	return !s.nested && !slices.ContainsFunc(wire.WritableDirs, func(dir string) bool { return within(s.target, dir) })
 }
 
 func (s share) addPoint(skeleton hostimage.Skeleton) {
 	if s.isDir {
-		skeleton.Dir(s.Target)
+		skeleton.Dir(s.target)
 	} else {
-		skeleton.File(s.Target, "")
+		skeleton.File(s.target, "")
 	}
 }
 
@@ -45,17 +50,16 @@ func closeShares(shares []share) {
 
 // openShares returns the shares, outermost first.
 func (b *backend) openShares(spec sandbox.Spec) (shares []share, err error) {
-	mounts := spec.Mounts.List()
-	slices.SortFunc(mounts, func(a, b sandbox.Mount) int { return cmp.Compare(a.Target, b.Target) })
-	for i, mount := range mounts {
-		opened, err := b.openShare(mount, mounts, spec.Root)
-		if i > 0 && mounts[i-1].Target == mount.Target {
+	all := spec.Mounts.List()
+	slices.SortFunc(all, func(a, b sandbox.Mount) int { return cmp.Compare(a.Target, b.Target) })
+	var fresh mounter // the backend's may not see what the host has mounted since it started
+	defer fresh.stop()
+	for i, mount := range all {
+		opened, err := b.openShare(mount, all, spec.Root, &fresh)
+		if i > 0 && all[i-1].Target == mount.Target {
 			err = protocol.Errorf(protocol.CodeValidation, "two mounts have the target %s; give each its own", mount.Target)
 		}
-		opened.Nested = slices.ContainsFunc(mounts[:i], func(outer sandbox.Mount) bool { return within(mount.Target, outer.Target) })
-		if opened.tree != nil {
-			opened.FD = wire.FirstShareFD + i
-		}
+		opened.nested = slices.ContainsFunc(all[:i], func(outer sandbox.Mount) bool { return within(mount.Target, outer.Target) })
 		if shares = append(shares, opened); err != nil {
 			closeShares(shares)
 			return nil, err
@@ -64,7 +68,7 @@ func (b *backend) openShares(spec sandbox.Spec) (shares []share, err error) {
 	return shares, nil
 }
 
-func (b *backend) openShare(mount sandbox.Mount, all []sandbox.Mount, root bool) (share, error) {
+func (b *backend) openShare(mount sandbox.Mount, all []sandbox.Mount, root bool, unprivileged *mounter) (share, error) {
 	refuse := func(code protocol.Code, why any) (share, error) {
 		return share{}, protocol.Errorf(code, "cannot mount %s at %s: %v", mount.Source, mount.Target, why)
 	}
@@ -76,22 +80,30 @@ func (b *backend) openShare(mount sandbox.Mount, all []sandbox.Mount, root bool)
 	if err != nil {
 		return refuse(protocol.CodeValidation, err)
 	}
-	opened := share{Share: wire.Share{Source: source, Target: mount.Target, Seal: inert}, isDir: info.IsDir()}
+	opened, seal := share{target: mount.Target, isDir: info.IsDir()}, uint64(inert)
 	if mount.ReadOnly {
-		opened.Seal = readOnly
+		seal = readOnly
 	}
-	if b.ids.sharedUID() {
-		return opened, nil // the workload is the user already
+	if !b.ids.sharedUID() { // or else the workload is the user already
+		owner := info.Sys().(*syscall.Stat_t)
+		uid, gid := b.ids.workload(root)
+		opened.tree, err = b.idmapped(source, idMaps{
+			[]syscall.SysProcIDMap{{ContainerID: int(owner.Uid), HostID: uid, Size: 1}},
+			[]syscall.SysProcIDMap{{ContainerID: int(owner.Gid), HostID: gid, Size: 1}},
+		})
+		if err == nil {
+			return opened, mounts.Seal(opened.tree, unix.MountAttr{Attr_set: seal})
+		}
+		if !mount.ReadOnly {
+			return refuse(protocol.CodeNotSupported, "a writable mount needs a filesystem with idmapped mounts, such as ext4, XFS or Btrfs ("+
+				err.Error()+"); mount it read-only, or run spaces as its owner")
+		}
 	}
-	owner := info.Sys().(*syscall.Stat_t)
-	uid, gid := b.ids.workload(root)
-	opened.tree, err = b.idmapped(source,
-		[]syscall.SysProcIDMap{{ContainerID: int(owner.Uid), HostID: uid, Size: 1}},
-		[]syscall.SysProcIDMap{{ContainerID: int(owner.Gid), HostID: gid, Size: 1}})
-	if err != nil && !mount.ReadOnly {
-		return refuse(protocol.CodeNotSupported, "a writable mount needs a filesystem with idmapped mounts, such as ext4, XFS or Btrfs ("+
-			err.Error()+"); mount it read-only, or run spaces as its owner")
+	trees, err := unprivileged.open(b, []wire.Detached{{Source: source, NoLinks: true, Seal: seal}})
+	if err != nil {
+		return share{}, explainRefusal(err)
 	}
+	opened.tree = trees[0]
 	return opened, nil
 }
 

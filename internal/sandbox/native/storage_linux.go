@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
@@ -21,8 +24,14 @@ const (
 	filesDir = "files"
 	// systemDir has what a root workload changed outside those.
 	systemDir = "system"
-	// diskSeed, in the owner's scratch directory, is what a new disk holds.
-	diskSeed = "disk-seed"
+	// workSuffix makes the name of an overlay's work directory from its upper one's.
+	workSuffix = ".work"
+)
+
+const (
+	// Only the machine's root may have an overlay record the renaming of a lower directory.
+	hostOverlay, hostMarks  = "redirect_dir=on,index=off,metacopy=off,xino=auto", "trusted.overlay."
+	userOverlay, guestMarks = "userxattr,index=off", "user.overlay."
 )
 
 // storage is where one sandbox's files are.
@@ -32,12 +41,57 @@ type storage struct {
 	mount *os.File
 }
 
+// A diskLayout is all that sets the two kinds of storage apart, for a plan.
+type diskLayout struct {
+	// dir holds the upper directories of overlays, once any device is attached there.
+	dir, device string
+	// whole is a mount that has filesDir at the path files.
+	whole wire.Detached
+	files string
+	// overlay holds the options of an overlay on it.
+	overlay string
+	// watched says that the guest must enforce the limit.
+	watched bool
+}
+
+func (s *storage) layout() diskLayout {
+	if s.mount != nil {
+		whole := wire.Detached{Device: s.mount.Name(), Seal: inert | unix.MOUNT_ATTR_NOATIME}
+		return diskLayout{dir: s.dir, device: whole.Device, whole: whole, files: "/" + filesDir, overlay: hostOverlay}
+	}
+	// Unless an overlay is volatile, unmounting it syncs the whole data disk.
+	whole := wire.Detached{Source: filepath.Join(s.dir, filesDir), Seal: inert}
+	return diskLayout{dir: s.dir, whole: whole, overlay: userOverlay + ",volatile", watched: true}
+}
+
 // contents returns a path by which this process reaches filesDir and its neighbours.
 func (s *storage) contents() string {
 	if s.mount == nil {
 		return s.dir
 	}
 	return fmt.Sprint("/proc/self/fd/", s.mount.Fd())
+}
+
+// prepare makes and mends the directories that a plan mounts.
+func (s *storage) prepare(p plan, l layers, ids identity, root bool) error {
+	if s.kept() {
+		// The guest walks through these, which a strict umask may have closed.
+		files := filepath.Join(s.contents(), filesDir)
+		if err := errors.Join(os.Chmod(files, 0o755), os.Chmod(files+filepath.Dir(wire.Home), 0o755)); err != nil {
+			return err
+		}
+	}
+	for _, mount := range p.detached {
+		if mount.Overlay == nil {
+			continue
+		}
+		// The kernel refuses the old work directory of a volatile overlay. It holds nothing of the space's.
+		work := filepath.Join(s.contents(), filepath.Base(mount.Overlay.Work))
+		if err := errors.Join(datadir.RemoveTree(work), os.Mkdir(work, 0o700), os.Chown(work, ids.hostUID, ids.hostGID)); err != nil {
+			return err
+		}
+	}
+	return s.adopt(l, ids, root)
 }
 
 // adopt fits new files to their layers and their user. An overlay shows the
@@ -69,29 +123,34 @@ func (s *storage) adopt(l layers, ids identity, root bool) (err error) {
 
 func (s *storage) kept() bool { return s.dir == s.keptAt }
 
-// openStorage opens the files kept under id, or else makes new ones.
-func (b *backend) openStorage(ctx context.Context, id string, megabytes int) (_ *storage, err error) {
+// findStorage returns the files kept under id, or else a spare disk or a new directory.
+func (b *backend) findStorage(id string, kind spareKind) (_ *storage, err error) {
 	s := &storage{dir: b.dir.Path(keptDir, id), keptAt: b.dir.Path(keptDir, id)}
 	if _, err := os.Stat(s.keptAt); err == nil {
-		return s, b.reopen(ctx, s, megabytes)
+		return s, nil
 	}
-
 	if b.reserve.reached() {
 		return nil, errDiskFull
 	}
-	s.dir = filepath.Join(b.owner.Scratch, id)
-	if err := os.Mkdir(s.dir, 0o700); err != nil {
-		return nil, err
+	if found, ok := b.spares.take(kind); ok {
+		s.dir, s.mount = found.dir, found.mount
+		return s, nil
 	}
-	if b.disks != nil {
+	s.dir, err = os.MkdirTemp(b.owner.Scratch, "sandbox-")
+	return s, err
+}
+
+// openStorage mounts or makes what findStorage found, which may take a while.
+func (b *backend) openStorage(ctx context.Context, s *storage, megabytes int) (err error) {
+	switch {
+	case s.kept():
+		return b.reopen(ctx, s, megabytes)
+	case b.disks == nil:
+		return makeWritableDirs(s.dir, b.ids)
+	case s.mount == nil:
 		s.mount, err = b.disks.Create(ctx, filepath.Join(s.dir, diskImage), megabytes)
-	} else {
-		err = makeWritableDirs(s.dir, b.ids)
 	}
-	if err != nil {
-		return nil, errors.Join(err, s.release())
-	}
-	return s, nil
+	return err
 }
 
 func (b *backend) reopen(ctx context.Context, s *storage, megabytes int) (err error) {
@@ -110,14 +169,19 @@ func (b *backend) reopen(ctx context.Context, s *storage, megabytes int) (err er
 	return err
 }
 
+// makeWritableDirs sets modes explicitly, whatever the user's umask.
 func makeWritableDirs(top string, ids identity) error {
 	files := filepath.Join(top, filesDir)
-	for _, dir := range wire.WritableDirs {
+	for _, dir := range append([]string{"", filepath.Dir(wire.Home)}, wire.WritableDirs...) {
 		mode := os.FileMode(0o755)
 		if dir == wire.Tmp {
 			mode = os.ModeSticky | 0o777
 		}
-		if err := errors.Join(os.MkdirAll(files+dir, 0o755), os.Chmod(files+dir, mode), os.Chown(files+dir, ids.hostUID, ids.hostGID)); err != nil {
+		err := errors.Join(os.Mkdir(files+dir, mode), os.Chmod(files+dir, mode))
+		if err == nil && slices.Contains(wire.WritableDirs, dir) {
+			err = os.Chown(files+dir, ids.hostUID, ids.hostGID)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"maps"
 	"os"
 	"path/filepath"
@@ -100,6 +101,41 @@ func (g Group) Has(controller Controller) bool { return g.Dirs[controller] != ""
 // Paths returns the group's distinct directories.
 func (g Group) Paths() []string { return slices.Compact(slices.Sorted(maps.Values(g.Dirs))) }
 
+// Mounts yields each directory to show in a sandbox, by its name under Mountpoint.
+func (g Group) Mounts() iter.Seq2[Controller, string] {
+	return func(yield func(Controller, string) bool) {
+		for _, controller := range controllers {
+			switch {
+			case !g.Has(controller):
+			case g.Unified:
+				yield("", g.Dirs[controller])
+				return
+			case !yield(controller, g.Dirs[controller]):
+				return
+			}
+		}
+	}
+}
+
+// OpenMemberLists opens the files by which a process joins the group, with this process's rights.
+func (g Group) OpenMemberLists() (lists []*os.File, err error) {
+	name := "tasks"
+	if g.Unified {
+		name = "cgroup.procs"
+	}
+	for _, dir := range g.Paths() {
+		fd, err := unix.Open(filepath.Join(dir, name), unix.O_WRONLY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			for _, list := range lists {
+				_ = list.Close()
+			}
+			return nil, fmt.Errorf("open the cgroup %s: %w", dir, err)
+		}
+		lists = append(lists, os.NewFile(uintptr(fd), name))
+	}
+	return lists, nil
+}
+
 // Child names a group below this one, without making it.
 func (g Group) Child(name string) Group {
 	child := Group{Unified: g.Unified, Dirs: map[Controller]string{}}
@@ -178,14 +214,14 @@ func (g Group) Limit(limits protocol.Limits) error {
 	)
 }
 
-// removePatience bounds the wait for dying processes to leave a group.
-const removePatience = 10 * time.Second
+// removeTimeout bounds the wait for dying processes to leave a group.
+const removeTimeout = 10 * time.Second
 
-// Remove removes the cgroup directories, and all below them, as their last
-// processes die.
+// Remove removes the cgroup directories, and all below them. It kills any process
+// that is left there, as a hostile warm parent's could be.
 func Remove(dirs ...string) error {
 	var failure error
-	deadline := time.Now().Add(removePatience)
+	deadline := time.Now().Add(removeTimeout)
 	for _, dir := range dirs {
 		err := removeTree(dir)
 		for errors.Is(err, unix.EBUSY) && time.Now().Before(deadline) {
@@ -202,6 +238,12 @@ func Remove(dirs ...string) error {
 func removeTree(dir string) error {
 	err := unix.Rmdir(dir)
 	if errors.Is(err, unix.EBUSY) {
+		members, _ := os.ReadFile(filepath.Join(dir, "cgroup.procs"))
+		for member := range strings.FieldsSeq(string(members)) {
+			if pid, _ := strconv.Atoi(member); pid > 0 { // 0 is one in another pid namespace
+				_ = unix.Kill(pid, unix.SIGKILL)
+			}
+		}
 		entries, _ := os.ReadDir(dir)
 		for _, entry := range entries {
 			if entry.IsDir() {

@@ -42,8 +42,7 @@ type extent struct {
 // templates holds a new filesystem for each size. One is a few dozen
 // blocks, so writing it is much quicker than running mkfs.
 type templates struct {
-	// seed is the directory whose content each starts with.
-	seed string
+	seed Seed
 
 	mu     sync.Mutex
 	bySize map[int64][]extent
@@ -55,9 +54,13 @@ func (t *templates) get(ctx context.Context, size int64) ([]extent, error) {
 	if extents, ok := t.bySize[size]; ok {
 		return extents, nil
 	}
-	extents, err := format(ctx, size, t.seed)
-	if err != nil {
-		return nil, err
+	extents := readCache(t.seed.Cache, size)
+	if extents == nil {
+		var err error
+		if extents, err = format(ctx, size, t.seed); err != nil {
+			return nil, err
+		}
+		writeCache(t.seed.Cache, size, extents)
 	}
 	if t.bySize == nil || len(t.bySize) == mostTemplates {
 		t.bySize = map[int64][]extent{}
@@ -66,7 +69,15 @@ func (t *templates) get(ctx context.Context, size int64) ([]extent, error) {
 	return extents, nil
 }
 
-func format(ctx context.Context, size int64, seed string) ([]extent, error) {
+func format(ctx context.Context, size int64, seed Seed) ([]extent, error) {
+	content, err := os.MkdirTemp(seed.Scratch, "seed-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(content)
+	if err := errors.Join(os.Chmod(content, 0o755), seed.Fill(content)); err != nil {
+		return nil, err
+	}
 	fd, err := unix.MemfdCreate("template", unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, err
@@ -76,7 +87,7 @@ func format(ctx context.Context, size int64, seed string) ([]extent, error) {
 	if err := image.Truncate(size); err != nil {
 		return nil, err
 	}
-	if err := runTool(ctx, image, "mkfs.ext4", "-q", "-F", "-m", "0", "-T", "default", "-d", seed,
+	if err := runTool(ctx, image, "mkfs.ext4", "-q", "-F", "-m", "0", "-T", "default", "-d", content,
 		"-b", strconv.Itoa(blockSize), "-i", strconv.Itoa(bytesPerInode), "-I", strconv.Itoa(inodeSize),
 		"-J", "size="+strconv.Itoa(journalMegabytes), "-O", "sparse_super2,^resize_inode",
 		"-E", "lazy_itable_init=1,lazy_journal_init=1,num_backup_sb=0,nodiscard,no_copy_xattrs", imageArg); err != nil {

@@ -32,9 +32,17 @@ type Maker struct {
 	attaching sync.Mutex
 }
 
-// NewMaker returns a maker of disks that start as a copy of the directory seed,
-// owners and modes included. It says why disks cannot be made, if they cannot.
-func NewMaker(seed string) (*Maker, error) {
+// A Seed is what every new disk holds.
+type Seed struct {
+	// Fill writes it into an empty directory, which is made in Scratch. Owners and modes count.
+	Fill    func(dir string) error
+	Scratch string
+	// Cache is a file that keeps the last new filesystem for other processes. Its name must tell seeds apart.
+	Cache string
+}
+
+// NewMaker says why disks cannot be made, if they cannot.
+func NewMaker(seed Seed) (*Maker, error) {
 	if os.Geteuid() != 0 {
 		return nil, errors.New("loop devices need root")
 	}

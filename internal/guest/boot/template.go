@@ -1,0 +1,173 @@
+//go:build linux
+
+package boot
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+)
+
+const (
+	// maxCloners bounds the threads that clone at once. More would only wait for the kernel's locks.
+	maxCloners = 4
+	// drainTimeout is how long guests get to remove half-written files once the host has gone.
+	drainTimeout = 2 * time.Second
+)
+
+// guestCapabilities carry over a guest's exec. They hold only in its own user namespace.
+var guestCapabilities = []uintptr{
+	unix.CAP_CHOWN, unix.CAP_DAC_OVERRIDE, unix.CAP_DAC_READ_SEARCH, unix.CAP_FOWNER, unix.CAP_FSETID, unix.CAP_KILL,
+	unix.CAP_SETGID, unix.CAP_SETPCAP, unix.CAP_SETUID, unix.CAP_SYS_ADMIN, unix.CAP_SYS_PTRACE, unix.CAP_SYS_RESOURCE,
+}
+
+// A template holds the mounts that sandboxes share, and clones their guests.
+type template struct {
+	wire.Template
+	program *os.File
+}
+
+// Template makes those mounts, drops the host's filesystem, and clones until
+// the host hangs up. It is process 1, so all that it started ends with it.
+func Template() error {
+	host := OpenChannel()
+	var t template
+	files, err := host.Receive(&t.Template)
+	if err != nil {
+		return err
+	}
+	t.program = files[0]
+	if err := t.prepare(); err != nil {
+		return errors.Join(err, host.Reply(err))
+	}
+	if err := host.Reply(nil); err != nil {
+		return err
+	}
+
+	cloners := min(runtime.NumCPU(), maxCloners)
+	runtime.GOMAXPROCS(cloners + 1) // a thread keeps its processor while it clones
+	ended := make(chan error, cloners)
+	for range cloners {
+		go func() { ended <- t.serve(host) }()
+	}
+	if err := <-ended; !errors.Is(err, io.EOF) {
+		return err
+	}
+	time.AfterFunc(drainTimeout, func() { os.Exit(0) })
+	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		_, err = unix.Wait4(-1, nil, 0, nil) // with SIGCHLD ignored, it waits for all
+	}
+	return nil
+}
+
+func (t *template) prepare() error {
+	if os.Getpid() != 1 {
+		return errors.New("a template must be the first process of a new pid namespace")
+	}
+	if err := closeInherited(); err != nil {
+		return err
+	}
+	unix.Umask(0o022)
+	// First, so that nothing propagates to or from the host.
+	if err := mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return err
+	}
+	// Before the change of user, which loses the right to walk to a toolchain in the caller's home.
+	if err := mountRoot(t.Root, nil); err != nil {
+		return err
+	}
+	// Only a mapped user can make a user namespace.
+	if t.User != 0 {
+		if err := splitIdentity(t.User, t.User); err != nil {
+			return fmt.Errorf("change user: %w", err)
+		}
+	}
+	// A guest shares this memory until its exec, and a warm parent may be hostile.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return fmt.Errorf("make the template untraceable: %w", err)
+	}
+	if err := deafen(); err != nil {
+		return err
+	}
+	// The host waits on pidfds, so the kernel may reap.
+	return rtSigaction(unix.SIGCHLD, &sigaction{handler: sigIgnore}, nil)
+}
+
+// serve keeps its thread for good, since each clone moves that to a new network namespace.
+func (t *template) serve(host wire.Channel) error {
+	runtime.LockOSThread()
+	for {
+		var order wire.Clone
+		files, err := host.Receive(&order)
+		if errors.Is(err, unix.EMFILE) {
+			continue // that start fails, as its channel is gone
+		}
+		if err != nil {
+			return err
+		}
+		pidfd, err := t.clone(order, files[0])
+		_ = wire.Channel{File: files[0]}.Reply(err, pidfd) // the process ends by itself if the host has left
+		wire.CloseFiles(pidfd, files[0])
+	}
+}
+
+func (t *template) clone(order wire.Clone, channel *os.File) (*os.File, error) {
+	// The template owns the network, so no capability in a sandbox reaches the kernel's netfilter or traffic control.
+	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+		return nil, fmt.Errorf("make a network namespace: %w", err)
+	}
+	if err := raiseLoopback(); err != nil {
+		return nil, fmt.Errorf("bring up the loopback interface: %w", err)
+	}
+	if err := writeKernelFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"); err != nil {
+		return nil, err
+	}
+
+	var pidfd int
+	argv := []string{"spaces-guest"}
+	attr := &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS, Setsid: true, PidFD: &pidfd}
+	if order.Parent {
+		argv = append(argv, wire.ParentArg)
+	} else {
+		attr.Cloneflags |= unix.CLONE_NEWUSER | unix.CLONE_NEWPID | wire.Vfork
+		attr.AmbientCaps = guestCapabilities
+	}
+	// The standard streams are /dev/null.
+	files := []uintptr{0, 1, 2, wire.ChannelFD: channel.Fd(), wire.ProgramFD: t.program.Fd()}
+	pid, err := syscall.ForkExec(wire.ProgramPath, argv, &syscall.ProcAttr{Env: []string{"GOMAXPROCS=1"}, Files: files, Sys: attr})
+	if err != nil {
+		return nil, fmt.Errorf("start the guest in new namespaces: %w", err)
+	}
+	process := os.NewFile(uintptr(pidfd), "pidfd")
+	if order.Parent {
+		return process, nil
+	}
+	proc := "/proc/" + strconv.Itoa(pid)
+	if err := errors.Join(writeKernelFile(proc+"/uid_map", t.UIDMap), writeKernelFile(proc+"/gid_map", t.GIDMap)); err != nil {
+		return nil, errors.Join(fmt.Errorf("map the guest's user ids: %w", err), process.Close())
+	}
+	return process, nil
+}
+
+func raiseLoopback() error {
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(socket)
+	request, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
+	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request)
+}

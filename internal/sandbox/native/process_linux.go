@@ -1,0 +1,123 @@
+package native
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+)
+
+// helperCapabilities carry over a helper's exec. They hold only in its new user namespace.
+var helperCapabilities = []uintptr{
+	unix.CAP_CHOWN, unix.CAP_DAC_OVERRIDE, unix.CAP_DAC_READ_SEARCH, unix.CAP_FOWNER, unix.CAP_FSETID, unix.CAP_NET_ADMIN,
+	unix.CAP_SETFCAP, unix.CAP_SETGID, unix.CAP_SETPCAP, unix.CAP_SETUID, unix.CAP_SYS_ADMIN, unix.CAP_SYS_PTRACE,
+}
+
+const (
+	bootTimeout = 2 * time.Minute
+	exitTimeout = 2 * time.Second
+	// guestTimerSlack calms the Go runtime, whose monitor thread would otherwise
+	// wake every 70 microseconds for most of a short sandbox's life.
+	guestTimerSlack = 500 * time.Microsecond
+)
+
+// A helper is a template or a mounter: the guest's program, in user and mount namespaces of its own.
+type helper struct {
+	wire.Channel
+	process *os.Process
+}
+
+// startHelper starts one in the role that arg names, and in any further new namespaces.
+func (b *backend) startHelper(arg string, ids idMaps, namespaces uintptr) (helper, error) {
+	channel, theirs, err := wire.NewChannel()
+	if err != nil {
+		return helper{}, err
+	}
+	defer theirs.Close()
+	attr := &syscall.SysProcAttr{
+		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS | namespaces | wire.Vfork,
+		AmbientCaps: helperCapabilities,
+		Setsid:      true, // away from the user's terminal
+	}
+	if b.guests != nil {
+		attr.UseCgroupFD, attr.CgroupFD = true, int(b.guests.Fd())
+	}
+	// The runtime opens /dev/null for the standard streams that are left closed.
+	files := []*os.File{wire.ChannelFD: theirs, wire.ProgramFD: b.guest}
+	process, err := startWithSlack(wire.ProgramPath, []string{"spaces-guest", arg},
+		&os.ProcAttr{Dir: "/", Env: []string{"GOMAXPROCS=1"}, Files: files, Sys: attr})
+	if err != nil {
+		_ = channel.Close()
+		return helper{}, fmt.Errorf("start a %s in new namespaces: %w", arg, err)
+	}
+	started := helper{channel, process}
+	if err := ids.applyTo(process.Pid); err != nil {
+		started.stop()
+		return helper{}, fmt.Errorf("map a %s's user ids: %w", arg, err)
+	}
+	return started, nil
+}
+
+// startWithSlack starts a process whose timers may be late by guestTimerSlack.
+// It has to inherit that, to have it before the runtime makes its first threads.
+func startWithSlack(path string, argv []string, attr *os.ProcAttr) (*os.Process, error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(guestTimerSlack.Nanoseconds()), 0, 0, 0); err != nil {
+		return nil, err
+	}
+	const inherited = 0
+	defer unix.Prctl(unix.PR_SET_TIMERSLACK, inherited, 0, 0, 0) //nolint:errcheck // it just worked
+	return os.StartProcess(path, argv, attr)
+}
+
+func (h helper) stop() {
+	_, _ = h.process.Kill(), h.Close() // it may have ended already
+	_, _ = h.process.Wait()
+}
+
+// await waits for the reply to a message. A channel is of no more use after ctx has cut that short.
+func await(ctx context.Context, channel wire.Channel) ([]*os.File, error) {
+	ctx, cancel := context.WithTimeout(ctx, bootTimeout)
+	defer cancel()
+	disarm := context.AfterFunc(ctx, func() { _ = channel.SetDeadline(time.Now()) })
+	files, err := channel.Await()
+	if !disarm() {
+		wire.CloseFiles(files...)
+		return nil, fmt.Errorf("wait for the sandbox: %w", context.Cause(ctx))
+	}
+	return files, err
+}
+
+// A process is a child of a template, held by its pidfd. The zero value stands for none.
+type process struct{ pidfd *os.File }
+
+// exited waits that long for the process to end, or for ever if that is negative.
+func (p process) exited(timeout time.Duration) bool {
+	for {
+		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(p.pidfd.Fd()), Events: unix.POLLIN}}, int(timeout.Milliseconds()))
+		if !errors.Is(err, unix.EINTR) {
+			return ready > 0
+		}
+	}
+}
+
+// end gives the process that long to end by itself, and returns once it is
+// gone. For a guest, every process of its pid namespace is gone by then.
+func (p process) end(grace time.Duration) {
+	if p.pidfd == nil {
+		return
+	}
+	if grace == 0 || !p.exited(grace) {
+		_ = unix.PidfdSendSignal(int(p.pidfd.Fd()), unix.SIGKILL, nil, 0) // it may have ended already
+		p.exited(-time.Millisecond)
+	}
+	_ = p.pidfd.Close()
+}

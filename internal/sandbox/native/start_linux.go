@@ -1,0 +1,174 @@
+package native
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/guest"
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/native/cgroup"
+	"github.com/agent-spaces/spaces/internal/sandbox/native/hostimage"
+	"github.com/agent-spaces/spaces/internal/sandbox/native/seccomp"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (_ sandbox.Sandbox, err error) {
+	if err := checkID(id); err != nil {
+		return nil, err
+	}
+	defer func() { err = b.reserve.explain(err) }()
+	shares, err := b.openShares(spec)
+	if err != nil {
+		return nil, err
+	}
+	defer closeShares(shares)
+	s := &instance{backend: b, id: id, tenant: spec.Tenant, root: spec.Root, group: b.cgroups.Child(id), limits: spec.Limits}
+	if s.storage, err = b.findStorage(id, spareKind{spec.Tenant, spec.Limits.DiskMB}); err != nil {
+		return nil, err
+	}
+	if err := s.start(ctx, spec, shares); err != nil {
+		return nil, errors.Join(err, s.Stop(ctx))
+	}
+	return s, nil
+}
+
+// start leaves what it made for Stop to release.
+func (s *instance) start(ctx context.Context, spec sandbox.Spec, shares []share) (err error) {
+	b := s.backend
+	if s.layers, err = b.openLayers(spec, s.storage.dir, shares); err != nil {
+		return err
+	}
+	if s.template, err = b.acquireTemplate(spec.Tenant, s.layers); err != nil {
+		return explainStart(err)
+	}
+	// The guest starts while its disk and cgroups are made.
+	var cloned func(context.Context) (process, error)
+	if s.channel, cloned, err = s.template.clone(wire.Clone{}); err != nil {
+		return err
+	}
+	if err := b.openStorage(ctx, s.storage, spec.Limits.DiskMB); err != nil {
+		return err
+	}
+	if err := s.group.Make(); err != nil {
+		return err
+	}
+	if err := errors.Join(s.group.Limit(spec.Limits), s.group.Admit(b.ids.hostUID, b.ids.hostGID)); err != nil {
+		return err
+	}
+	p := planSandbox(spec, b.root, s.layers, s.storage.layout(), s.group, shares)
+	if err := s.storage.prepare(p, s.layers, b.ids, spec.Root); err != nil {
+		return err
+	}
+	files, err := b.openMounts(p)
+	if err != nil {
+		return explainStart(err)
+	}
+	defer wire.CloseFiles(files...)
+	for _, share := range shares {
+		files = append(files, share.tree)
+	}
+	if s.process, err = cloned(ctx); err != nil {
+		return explainStart(err)
+	}
+	if err := s.boot(ctx, spec, p, files); err != nil {
+		return explainStart(err)
+	}
+	b.reserve.guard(s.storage, s.client.Close)
+	return nil
+}
+
+// boot has the guest apply the plan to the mounts in files, and connects to it.
+func (s *instance) boot(ctx context.Context, spec sandbox.Spec, p plan, files []*os.File) (err error) {
+	b := s.backend
+	config := wire.Boot{Root: p.Root, Hostname: hostimage.Hostname, AsRoot: s.root, GuestUID: b.ids.guestUID, Workload: s.workload(p.disk.watched)}
+	if config.Seccomp, err = b.filter(b.filterOptions(p.disk.watched, spec)); err != nil {
+		return err
+	}
+	if s.group.Unified {
+		config.CloneIntoCgroup = cgroup.Mountpoint
+	} else {
+		lists, err := s.group.OpenMemberLists()
+		if err != nil {
+			return err
+		}
+		defer wire.CloseFiles(lists...)
+		for _, list := range lists {
+			files = append(files, list)
+			config.JoinCgroups = append(config.JoinCgroups, len(files))
+		}
+	}
+	ours, theirs, err := wire.Socketpair(unix.SOCK_STREAM | unix.SOCK_NONBLOCK)
+	if err != nil {
+		return err
+	}
+	sendErr := errors.Join(s.channel.Send(config, slices.Insert(files, 0, theirs)...), theirs.Close())
+	if s.client, err = guest.NewClient(ours); err != nil || errors.Is(sendErr, unix.EMSGSIZE) {
+		return cmp.Or(err, sendErr)
+	}
+	_, err = await(ctx, s.channel)
+	if failure, ok := errors.AsType[*wire.Error](err); ok && failure.Reason == wire.Exists {
+		return protocol.Errorf(protocol.CodeValidation, "%s", failure.Message)
+	}
+	if err = cmp.Or(err, sendErr); err != nil {
+		return fmt.Errorf("build the sandbox: %w", err)
+	}
+	return nil
+}
+
+// explainStart words a failure that the machine caused. A process may die on the way if that is short of memory.
+func explainStart(err error) error {
+	err = explainRefusal(err)
+	for _, sign := range []error{io.EOF, unix.ECONNRESET, unix.EPIPE, unix.ESRCH} {
+		if errors.Is(err, sign) {
+			return errors.Join(protocol.Errorf(protocol.CodeUnavailable,
+				"the space's sandbox ended while it was starting; try again, and check that spaces-guest is from the same build as spaces"), err)
+		}
+	}
+	return err
+}
+
+func (s *instance) workload(watched bool) wire.Workload {
+	workload := wire.Workload{Env: s.backend.root.image.Env(), Rlimits: map[int]uint64{}}
+	if s.layers.lease != nil {
+		workload.Env = wire.Environment(s.layers.lease.Env, s.layers.shell, s.root)
+	}
+	if watched {
+		workload.WatchDisk = int64(s.limits.DiskMB) << 20
+	}
+	if !s.group.Has(cgroup.Memory) {
+		// Not RLIMIT_AS, under which Node cannot reserve its heap.
+		workload.Rlimits[unix.RLIMIT_DATA] = uint64(s.limits.MemoryMB) << 20
+	}
+	if !s.group.Has(cgroup.Pids) {
+		const guestThreads = 16 // they count too, when the user is the same
+		workload.Rlimits[unix.RLIMIT_NPROC] = uint64(s.limits.Processes) + guestThreads
+	}
+	return workload
+}
+
+func (b *backend) filterOptions(watched bool, spec sandbox.Spec) seccomp.Options {
+	return seccomp.Options{
+		Clone3: b.cgroups.Unified, SharedUID: b.ids.sharedUID() || spec.Root, NoPreallocation: watched,
+		NoSetID: slices.ContainsFunc(spec.Mounts.List(), func(m sandbox.Mount) bool { return !m.ReadOnly }),
+	}
+}
+
+// filter returns a seccomp program, which it compiles once.
+func (b *backend) filter(options seccomp.Options) ([]byte, error) {
+	if known, ok := b.filters.Load(options); ok {
+		return known.([]byte), nil
+	}
+	program, err := seccomp.Compile(options)
+	if err == nil {
+		b.filters.Store(options, program)
+	}
+	return program, err
+}
