@@ -59,6 +59,8 @@ type Event struct {
 	OutOfMemory  bool   `json:"outOfMemory,omitempty"`
 	DiskFull     bool   `json:"diskFull,omitempty"`
 	Truncated    bool   `json:"truncated,omitempty"`
+	// Warm says that the program or the kernel was forked from an interpreter that had started.
+	Warm bool `json:"warm,omitempty" doc:"The program or the kernel was forked from an interpreter that had started."`
 	// BlockedHosts are those that the space was kept from while the operation ran.
 	BlockedHosts []string `json:"blockedHosts,omitempty" doc:"The hosts that the space was kept from while the operation ran."`
 

@@ -61,7 +61,7 @@ var kinds = []kind{
 		[]Field{
 			{"command", Required}, {"exitCode", Result}, {"stdout", Result}, {"stderr", Result},
 			{"stdoutBase64", Optional}, {"stderrBase64", Optional}, {"durationMs", Result},
-			{"timedOut", Result}, {"outOfMemory", Result}, {"diskFull", Result}, {"truncated", Result}, {"blockedHosts", Optional},
+			{"timedOut", Result}, {"outOfMemory", Result}, {"diskFull", Result}, {"truncated", Result}, {"blockedHosts", Optional}, {"warm", Optional},
 		},
 	},
 	{
@@ -70,7 +70,7 @@ var kinds = []kind{
 		[]Field{
 			{"stdout", Result}, {"stderr", Result}, {"stdoutBase64", Optional}, {"stderrBase64", Optional},
 			{"results", Result}, {"exception", Optional}, {"kernel", Result}, {"kernelRestarted", Result}, {"durationMs", Result},
-			{"timedOut", Result}, {"outOfMemory", Result}, {"truncated", Result}, {"blockedHosts", Optional},
+			{"timedOut", Result}, {"outOfMemory", Result}, {"truncated", Result}, {"blockedHosts", Optional}, {"warm", Optional},
 		},
 	},
 }

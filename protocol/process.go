@@ -53,8 +53,10 @@ type Process struct {
 	PTY     bool          `json:"pty"`
 	Status  ProcessStatus `json:"status" enum:"running,exited"`
 	// ExitCode is set once it has exited, and is 128+n after signal n.
-	ExitCode    *int       `json:"exitCode,omitempty" doc:"128+n after signal n."`
-	OutOfMemory bool       `json:"outOfMemory,omitempty"`
+	ExitCode    *int `json:"exitCode,omitempty" doc:"128+n after signal n."`
+	OutOfMemory bool `json:"outOfMemory,omitempty"`
+	// Warm says that it was forked from an interpreter that had started.
+	Warm        bool       `json:"warm,omitempty" doc:"It was forked from an interpreter that had started."`
 	OutputBytes int64      `json:"outputBytes" doc:"How much it has printed: the offset of its next byte."`
 	StartedAt   time.Time  `json:"startedAt"`
 	EndedAt     *time.Time `json:"endedAt,omitempty"`

@@ -47,7 +47,7 @@ func (a *app) useBackend(name, runtime string) {
 // openBackend opens the one that the settings choose, and says why it is that one.
 func (a *app) openBackend(ctx context.Context, dir datadir.Dir, owner *datadir.Owner, progress sandbox.Progress) (_ sandbox.Backend, why string, _ error) {
 	openNative := func() (sandbox.Backend, error) {
-		return native.Open(ctx, native.Options{Dir: dir, Owner: owner, GuestPath: a.config.GuestPath})
+		return native.Open(ctx, native.Options{Dir: dir, Owner: owner, GuestPath: a.config.GuestPath, Cold: !a.config.WarmStart, Preload: a.config.Preload})
 	}
 	openDocker := func() (sandbox.Backend, error) {
 		return docker.Open(ctx, docker.Options{Dir: dir, Owner: owner, GuestPath: a.config.GuestPath, Runtime: a.config.Runtime, Progress: progress})

@@ -88,7 +88,28 @@ func (a *app) examine(ctx context.Context, found *diagnosis) error {
 		err = fmt.Errorf("a trial command in a space exited with %d and printed %q", event.ExitCode, text)
 	}
 	found.TrialMs = time.Since(began).Milliseconds()
+	if err == nil && found.WarmStarts {
+		found.WhyCold, err = tryWarmStart(ctx, spaces, trial.ID)
+		found.WarmStarts = found.WhyCold == ""
+	}
 	return err
+}
+
+// tryWarmStart runs Python until it starts warm, or returns why it does not.
+func tryWarmStart(ctx context.Context, spaces *local, id string) (whyCold string, err error) {
+	const timeout = 20 * time.Second
+	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		event, err := spaces.Exec(ctx, id, space.Command{Argv: []string{"python3", "-c", ""}, Timeout: time.Minute})
+		switch why := spaces.backend.Traits().WhyCold; {
+		case err != nil || event.Warm:
+			return "", err
+		case !event.Success:
+			return "the image has no python3 that runs", nil
+		case why != "":
+			return why, nil
+		}
+	}
+	return fmt.Sprintf("python3 did not start warm within %s", timeout), nil
 }
 
 func (d diagnosis) rows() [][]string {
@@ -104,6 +125,11 @@ func (d diagnosis) rows() [][]string {
 		rows = append(rows, []string{"image", d.Image})
 		for _, name := range slices.Sorted(maps.Keys(d.Toolchains)) {
 			rows = append(rows, []string{name, d.Toolchains[name]})
+		}
+		if !d.WarmStarts {
+			rows = append(rows, []string{"warm starts", "no: " + d.WhyCold})
+		} else if d.OK {
+			rows = append(rows, []string{"warm starts", "yes: Python programs are forked from an interpreter that has started"})
 		}
 	}
 	if d.WeakLimits {

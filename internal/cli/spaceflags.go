@@ -115,7 +115,7 @@ func (f *spaceFlags) check() error {
 	if f.spaceID != "" && f.set.Changed("remote") && !f.remote {
 		return badInputf("--space names a space on the server, so it cannot go with --remote=false")
 	}
-	for _, name := range []string{"backend", "guest-path"} {
+	for _, name := range []string{"backend", "guest-path", "warm-start", "preload"} {
 		if f.remote && f.set.Changed(name) {
 			return badInputf("--%s is the server's choice, so it cannot go with --remote or --space", name)
 		}

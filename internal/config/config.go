@@ -27,6 +27,8 @@ type Config struct {
 	Runtime         string
 	Image           string
 	GuestPath       string
+	WarmStart       bool
+	Preload         []string
 	Database        string
 	Listen          string
 	AdvertiseURL    string
@@ -79,6 +81,9 @@ type flagValue struct {
 func (v *flagValue) String() string { return v.text }
 func (v *flagValue) Type() string   { return string(v.kind) }
 func (v *flagValue) Set(text string) error {
+	if v.kind == kindList && v.text != "" { // the flag may be repeated
+		text = v.text + "," + text
+	}
 	v.text = text
 	return nil
 }

@@ -136,6 +136,13 @@ func plainSpaces(text []byte) (plain []byte) {
 }
 
 func (f *file) readSetting(s setting, e entry) error {
+	if s.kind == kindList && e.node.Kind == yaml.SequenceNode {
+		var items []string
+		if e.node.Decode(&items) != nil {
+			return f.errorf(e.line, "%s takes a list of names", e.key)
+		}
+		e.node = &yaml.Node{Kind: yaml.ScalarNode, Value: strings.Join(items, ",")}
+	}
 	if e.node.Kind != yaml.ScalarNode {
 		return f.errorf(e.line, "%s takes a single value", e.key)
 	}

@@ -20,8 +20,6 @@ type Kubernetes struct {
 // A Toleration names a taint. An empty Value or Effect matches any.
 type Toleration struct{ Key, Value, Effect string }
 
-const kindList kind = "list"
-
 func (k *Kubernetes) settings() []setting {
 	return []setting{
 		{"kubeconfig", Sandboxes, kindPath, "", "Kubernetes: the cluster (default: as kubectl, or else the pod's own account)", into(&k.Kubeconfig, verbatim)},

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/agent-spaces/spaces/internal/pyimports"
 )
 
 // A Scope is the set of commands that offer a setting as a flag.
@@ -43,6 +45,7 @@ const (
 	kindSize     kind = "size"
 	kindDuration kind = "duration"
 	kindBool     kind = "bool"
+	kindList     kind = "list"
 )
 
 // A setting has a flag, a variable and a config key, all made from its name.
@@ -62,6 +65,8 @@ func (c *Config) settings() []setting {
 		{"runtime", Sandboxes, kindName, "", "Docker runtime for spaces, such as runsc for gVisor; implies --backend docker", into(&c.Runtime, verbatim)},
 		{"image", Sandboxes, kindName, "", "image for spaces that name none (default host, or on Docker the standard image)", into(&c.Image, verbatim)},
 		{"guest-path", Sandboxes, kindPath, "", "the spaces-guest program (default: beside spaces)", into(&c.GuestPath, verbatim)},
+		{"warm-start", Sandboxes, kindBool, "true", "fork Python programs from an interpreter that has started; --warm-start=false starts each anew", into(&c.WarmStart, parseBool)},
+		{"preload", Sandboxes, kindList, "", "Python modules to import ahead of time without waiting for programs to repeat them, such as pandas,numpy", into(&c.Preload, parseModules)},
 		{"database", Store, kindPath, "", "SQLite file or postgres:// URL (default spaces.db in the data directory)", into(&c.Database, parseDatabase)},
 		{"listen", Server, kindAddress, "127.0.0.1:3000", "host:port to listen on; port 0 picks a free one", into(&c.Listen, parseAddress)},
 		{"advertise-url", Server, kindAddress, "", "where other replicas reach this one (default: its address on the way to the database)", into(&c.AdvertiseURL, parseOrigin)},
@@ -178,6 +183,16 @@ func parseBool(text string) (bool, error) {
 		return false, nil
 	}
 	return false, errors.New("want true or false")
+}
+
+func parseModules(text string) ([]string, error) {
+	names := strings.Fields(strings.ReplaceAll(text, ",", " "))
+	for _, name := range names {
+		if !pyimports.Valid(name) {
+			return nil, fmt.Errorf("%q is no name of a Python module; give names as in an import, such as pandas,matplotlib.pyplot", name)
+		}
+	}
+	return names, nil
 }
 
 func parseLevel(text string) (level slog.Level, err error) {

@@ -34,8 +34,9 @@ const patience = 2 * time.Minute
 // *wire.Error when the guest declines, with ErrGone, with the context's error,
 // or with the error of a reader, writer or callback that the caller gave.
 type Client struct {
-	session  *wire.Session
-	commands atomic.Uint64
+	session *wire.Session
+	// defaults is what SetDefaults was last given.
+	defaults atomic.Pointer[map[string]string]
 	handlers atomic.Pointer[Handlers]
 	// calls counts those of both ends that the host still attends to.
 	calls atomic.Int32
@@ -61,6 +62,18 @@ func NewClient(conn io.ReadWriteCloser) (*Client, error) {
 // sandbox whose guest cannot outlive a lack of memory. It must come before the
 // client is shared. ranOutOfMemory is called at most once, and not after Close.
 func (c *Client) DiagnoseWith(ranOutOfMemory func() bool) { c.diagnose = ranOutOfMemory }
+
+// SetDefaults says which of the variables that commands get come from no caller.
+// A warm parent is shared among spaces, so it may be started with these alone.
+func (c *Client) SetDefaults(env map[string]string) { c.defaults.Store(&env) }
+
+// Defaults returns what SetDefaults was last given. The caller must not change it.
+func (c *Client) Defaults() map[string]string {
+	if env := c.defaults.Load(); env != nil {
+		return *env
+	}
+	return nil
+}
 
 // Done is closed once the guest is gone.
 func (c *Client) Done() <-chan struct{} { return c.session.CloseChan() }

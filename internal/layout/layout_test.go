@@ -31,7 +31,7 @@ var layers = [][]string{
 	{"internal/guest", "internal/image"},
 	{"client", "internal/config", "internal/batch", "internal/hosttar"},
 	{"internal/policy", "internal/quota"},
-	{"protocol", "images", "internal/datadir", "internal/hostpath", "internal/textfile", "internal/termtext", "internal/turns"},
+	{"protocol", "images", "internal/datadir", "internal/hostpath", "internal/textfile", "internal/termtext", "internal/turns", "internal/pyimports"},
 }
 
 // A ban forbids the packages under from to use those under any of targets.

@@ -45,6 +45,10 @@ type Traits struct {
 	NoSnapshots bool `json:"noSnapshots,omitempty"`
 	// RootUser says whether Spec.Root can be had.
 	RootUser bool `json:"rootUser"`
+	// WarmStarts says that Python programs may be forked from an interpreter that has started.
+	WarmStarts bool `json:"warmStarts"`
+	// WhyCold says why they are not, or why the last such interpreter could not start.
+	WhyCold string `json:"whyCold,omitempty"`
 	// Toolchains maps each of python3, node, bun and code-server that the host image offers to its path.
 	Toolchains map[string]string `json:"toolchains,omitempty"`
 }

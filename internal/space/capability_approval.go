@@ -108,15 +108,6 @@ func (all *attendants) at(socket string) (found *attendant) {
 	return found
 }
 
-// environment is the space's, with the socket of this operation.
-func (a *attendant) environment(own map[string]string) map[string]string {
-	env := a.space.environment(own)
-	if a.socket != "" {
-		env[wire.SocketVariable] = a.socket
-	}
-	return env
-}
-
 // leave withdraws any open question, and returns once ask will not be called again.
 func (a *attendant) leave() {
 	a.end()

@@ -3,7 +3,6 @@ package space
 import (
 	"cmp"
 	"context"
-	"errors"
 	"strings"
 
 	"github.com/agent-spaces/spaces/internal/guest"
@@ -31,25 +30,21 @@ func (r *run) code(ctx context.Context, operation protocol.Operation, event *pro
 	stdout := newOutput(operation.ID, "stdout", r.observer.Output)
 	stderr := newOutput(operation.ID, "stderr", r.observer.Output)
 	var results resultLines
-	hadState, blocked := r.space.kernels.has(key), r.space.gate.Watch()
-	r.space.furnish(ctx, r.guest)
-	by := r.attend(ctx, operation)
-	cellCtx, limit := by.limitTime(ctx, r.space.timeoutOf(operation))
-	defer limit.release()
-	end, err := r.guest.RunCell(cellCtx, wire.Cell{
-		Context: key.Context, Language: key.Language, Code: operation.Code, Env: by.environment(nil), Timeout: limit.inGuest,
-		// The policy sees a kernelspec's name and not its command. That matters unless a Python cell could run the same.
-		ImageOnly: key.Language != wire.Python && r.space.policy().Code(wire.Python).Verdict != policy.Allow,
-	}, guest.CellOutput{Stdout: stdout, Stderr: stderr, Results: &results, Began: limit.start})
-	if errors.Is(err, errTimeUp) {
-		end.TimedOut, err = true, nil
-	}
-	event.BlockedHosts = blocked()
+	var end wire.CellEnd
+	hadState := r.space.kernels.has(key)
+	err := r.attend(ctx, operation).supervise(ctx, r.guest, nil, r.space.timeoutOf(operation), event, func(ctx context.Context, l launch) (err error) {
+		end, err = r.guest.RunCell(ctx, wire.Cell{
+			Context: key.Context, Language: key.Language, Code: operation.Code, Env: l.env, Timeout: l.timeout,
+			// The policy sees a kernelspec's name and not its command. That matters unless a Python cell could run the same.
+			ImageOnly: key.Language != wire.Python && r.space.policy().Code(wire.Python).Verdict != policy.Allow,
+		}, guest.CellOutput{Stdout: stdout, Stderr: stderr, Results: &results, Began: l.began})
+		event.DurationMs, event.TimedOut, event.OutOfMemory, event.Warm = end.Duration.Milliseconds(), end.TimedOut, end.OutOfMemory, end.Warm
+		return err
+	})
 	if end.Kernel != "" {
 		r.space.noteKernel(ctx, key, !end.Lost)
 	}
 	event.Kernel, event.KernelRestarted = clip(end.Kernel), end.Lost || end.Fresh && hadState
-	event.DurationMs, event.TimedOut, event.OutOfMemory = end.Duration.Milliseconds(), end.TimedOut, end.OutOfMemory
 	event.Exception = (*protocol.Exception)(end.Exception)
 	describeOutput(event, stdout, stderr)
 	event.Results = results.decode()

@@ -16,19 +16,14 @@ var threadVariables = []string{
 	"PYTHON_CPU_COUNT", "RAYON_NUM_THREADS", "TOKIO_WORKER_THREADS",
 }
 
-// environment returns what a command gets on top of the image's environment.
-func (sp *space) environment(own map[string]string) map[string]string {
-	record := sp.record.Load()
-	env := make(map[string]string, len(threadVariables)+len(record.Env)+len(own))
-	threads := strconv.Itoa(int(math.Ceil(record.Limits.CPUs)))
+// defaultEnv returns what every command gets on top of the image's environment, whatever callers have set.
+func (sp *space) defaultEnv() map[string]string {
+	env := map[string]string{}
+	threads := strconv.Itoa(int(math.Ceil(sp.record.Load().Limits.CPUs)))
 	for _, name := range threadVariables {
 		env[name] = threads
 	}
 	sp.addNetworkEnv(env)
-	maps.Copy(env, sp.callersEnv(own))
-	if len(record.Capabilities) > 0 {
-		env[wire.SocketVariable] = processSocket
-	}
 	return env
 }
 

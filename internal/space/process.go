@@ -52,8 +52,7 @@ func (s *Service) StartProcess(ctx context.Context, caller Caller, spaceID strin
 		return protocol.Process{}, err
 	}
 	return withProcesses(ctx, s, caller, spaceID, func(sp *space, client *guest.Client) (protocol.Process, error) {
-		sp.furnish(ctx, client)
-		env := sp.environment(options.Env)
+		env := sp.prepare(ctx, client, options.Env, processSocket)
 		if options.PTY && env["TERM"] == "" {
 			env["TERM"] = "xterm-256color"
 		}
@@ -97,7 +96,7 @@ func (s *Service) admitProcess(ctx context.Context, caller Caller, spaceID, id s
 func processOf(info wire.ProcessInfo) protocol.Process {
 	process := protocol.Process{
 		ID: info.ID, Command: info.Label, PTY: info.Terminal, Status: protocol.ProcessRunning,
-		OutputBytes: info.Printed, StartedAt: info.Started.UTC(),
+		OutputBytes: info.Printed, Warm: info.Warm, StartedAt: info.Started.UTC(),
 	}
 	if exit := info.Exit; exit != nil {
 		process.Status, process.ExitCode, process.OutOfMemory = protocol.ProcessExited, &exit.Code, exit.OutOfMemory

@@ -17,6 +17,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/capability"
@@ -103,6 +104,10 @@ type Service struct {
 	// places are taken before a space is in spaces.
 	places *quota.Places
 
+	warmStarts bool
+	// firstKey is the first that has had a sandbox.
+	firstKey atomic.Pointer[string]
+
 	// cluster and member may be nil. site is set with either, given a store.
 	cluster sandbox.Cluster
 	member  *replica.Member
@@ -154,6 +159,7 @@ func New(ctx context.Context, options Options) (*Service, error) {
 		finished: make(map[protocol.RunStatus]uint64),
 	}
 	s.places = &quota.Places{Total: options.MaxSpaces, Share: options.KeyShare, What: "live spaces", Flag: "--max-spaces", Advice: "destroy one"}
+	s.warmStarts = s.backend.Traits().WarmStarts
 	s.cluster, _ = s.backend.(sandbox.Cluster)
 	options.Capabilities.Logger = cmp.Or(options.Capabilities.Logger, s.log)
 	options.Capabilities.Member, options.Capabilities.Store = s.member, s.store
@@ -194,7 +200,7 @@ func (s *Service) poolShare() int {
 
 // usualSpec is that of a space that asks for nothing, as of now.
 func (s *Service) usualSpec(ctx context.Context) (_ sandbox.Spec, err error) {
-	usual := store.Space{Policy: policy.Default, Limits: s.defaultLimits()}
+	usual := store.Space{KeyID: noKey, Policy: policy.Default, Limits: s.defaultLimits()}
 	if usual.ImageID, err = s.resolveDefault(ctx); err != nil {
 		return sandbox.Spec{}, err
 	}

@@ -2,14 +2,12 @@ package space
 
 import (
 	"context"
-	"errors"
 	"io"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/policy/shellrule"
 	"github.com/agent-spaces/spaces/internal/store"
@@ -24,32 +22,15 @@ func (r *run) shell(ctx context.Context, operation protocol.Operation, event *pr
 	}
 	stdout := newOutput(operation.ID, "stdout", r.observer.Output)
 	stderr := newOutput(operation.ID, "stderr", r.observer.Output)
-	r.space.furnish(ctx, r.guest)
-	by := r.attend(ctx, operation)
-	ctx, limit := by.limitTime(ctx, r.space.timeoutOf(operation))
-	defer limit.release()
 	command := guest.Command{
-		Script: operation.Command, Dir: dir, Env: by.environment(operation.Env), Stdout: stdout, Stderr: stderr,
-		Timeout: limit.inGuest,
+		Script: operation.Command, Dir: dir, Env: operation.Env, Stdout: stdout, Stderr: stderr, Timeout: r.space.timeoutOf(operation),
 	}
 	if operation.Stdin != "" {
 		command.Stdin = strings.NewReader(operation.Stdin)
 	}
-	blocked := r.space.gate.Watch()
-	limit.start()
-	exit, err := r.guest.Exec(ctx, command)
-	if errors.Is(err, errTimeUp) {
-		exit.Code, exit.TimedOut, err = codeTimedOut, true, nil
-	}
-	event.BlockedHosts = blocked()
-	describeExit(event, exit)
+	err = r.attend(ctx, operation).runCommand(ctx, r.guest, command, event)
 	describeOutput(event, stdout, stderr)
 	return err
-}
-
-func describeExit(event *protocol.Event, exit wire.Exit) {
-	event.ExitCode, event.DurationMs = exit.Code, exit.Duration.Milliseconds()
-	event.TimedOut, event.OutOfMemory, event.DiskFull = exit.TimedOut, exit.OutOfMemory, exit.DiskFull
 }
 
 // A Command is a program to run with no shell, and with its streams unaltered.
@@ -108,21 +89,10 @@ func (s *Service) Exec(ctx context.Context, caller Caller, spaceID string, comma
 	if err != nil {
 		return protocol.Event{}, err
 	}
-	sp.furnish(ctx, client)
-	by := sp.attend(ctx, "", asOperation, sp.askerOf(command.Approve))
-	ctx, limit := by.limitTime(ctx, timeout)
-	defer limit.release()
-	blocked := sp.gate.Watch()
-	limit.start()
-	exit, err := client.Exec(ctx, guest.Command{
-		Argv: command.Argv, Env: by.environment(nil), Timeout: limit.inGuest, Signals: command.Signals,
-		Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
-	})
-	if errors.Is(err, errTimeUp) {
-		exit.Code, exit.TimedOut, err = codeTimedOut, true, nil
-	}
-	event := protocol.Event{Type: protocol.EventType(protocol.OpShell), Timestamp: store.Now(), Command: line, Success: err == nil && exit.Code == 0}
-	describeExit(&event, exit)
-	event.BlockedHosts = blocked()
+	event := protocol.Event{Type: protocol.EventType(protocol.OpShell), Command: line}
+	err = sp.attend(ctx, "", asOperation, sp.askerOf(command.Approve)).runCommand(ctx, client, guest.Command{
+		Argv: command.Argv, Timeout: timeout, Signals: command.Signals, Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
+	}, &event)
+	event.Timestamp, event.Success = store.Now(), err == nil && event.ExitCode == 0
 	return event, sp.explain(err)
 }

@@ -12,6 +12,9 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
+// noKey is no key's id. It stands for whoever takes a sandbox from the pool.
+const noKey = "\x00"
+
 // A Volume is a host directory or file that callers may ask for by name.
 type Volume struct {
 	Path     string
@@ -60,7 +63,20 @@ func (s *Service) specOf(record store.Space, rules *policy.Policy) (sandbox.Spec
 	return sandbox.Spec{
 		Image: record.ImageID, Limits: record.Limits, ReadOnly: rules.ReadOnly(),
 		Root: record.User == protocol.UserRoot, Modules: len(record.Capabilities) > 0, Mounts: sandbox.MountsOf(mounts),
+		Tenant: s.tenantOf(record.KeyID),
 	}, err
+}
+
+// tenantOf keeps the sandboxes of different keys apart, where they could share a warm
+// parent. The pool fills before any key is known, so the first to come takes its empty name.
+func (s *Service) tenantOf(keyID string) string {
+	if keyID == noKey || !s.warmStarts {
+		return ""
+	}
+	if s.firstKey.CompareAndSwap(nil, &keyID); *s.firstKey.Load() == keyID {
+		return ""
+	}
+	return "key " + keyID
 }
 
 // spec is specOf for a space that exists, where a refusal is no fault of the request.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/agent-spaces/spaces/internal/policy/shellrule"
+	"github.com/agent-spaces/spaces/internal/pyimports"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -37,8 +38,12 @@ func languageOf(name protocol.Language) language {
 }
 
 func pythonCommand(preamble, code, test, proof string) (command, stdin string) {
+	harness := pythonHarness
+	if preamble == "" { // which would run before the program's imports
+		harness = pyimports.Hint(code) + harness
+	}
 	// Unbuffered, so that a program which is killed has still said what it could.
-	return shellrule.Join([]string{"python3", "-B", "-u", "-c", pythonHarness}), fmt.Sprintf("%s %d %d\n%s%s%s", proof, len(preamble), len(code), preamble, code, test)
+	return shellrule.Join([]string{"python3", "-B", "-u", "-c", harness}), fmt.Sprintf("%s %d %d\n%s%s%s", proof, len(preamble), len(code), preamble, code, test)
 }
 
 // Where the proof is part of the source it is in two halves, so that no echo of the source passes for it.

@@ -134,7 +134,6 @@ func (r *resident) join(conn io.ReadWriteCloser) *wire.Session {
 		go r.session.Close()
 	}
 	r.session = session
-	r.guest.commands.Clear() // each connection numbers its own
 	r.guest.network.Attach(session)
 	return session
 }

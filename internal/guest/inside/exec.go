@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-spaces/spaces/internal/guest/jobs"
 	"github.com/agent-spaces/spaces/internal/guest/procs"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 )
@@ -20,55 +21,52 @@ const (
 	codeTimedOut    = 124
 	codeCannotRun   = 126
 	codeNotFound    = 127
+	codeKilled      = 128 + int(unix.SIGKILL)
 	codeFileTooLong = 128 + int(unix.SIGXFSZ)
 )
 
 // exec runs a command until its own process ends, or the host that waits for it has left.
 func (g *guest) exec(stream *wire.Stream, command wire.Command, hostLeft <-chan struct{}) (wire.Exit, error) {
 	stdout, stderr := stream.Writer(wire.KindData), stream.Writer(wire.KindStderr)
-	if g.gauges.Crowded() {
-		if killed := g.spawner.KillLargestLeftover(); killed > 0 {
-			fmt.Fprintf(stderr, "spaces: killed %d background processes of an earlier command, which had used up the process limit\n", killed)
-		}
+	if killed := g.makeRoom(); killed > 0 {
+		fmt.Fprintf(stderr, "spaces: killed %d background processes of an earlier command, which had used up the process limit\n", killed)
 	}
-	g.disk.Room() // settles whether the command may write, after deletions through file calls
 	oomKills, started := g.gauges.OOMKills(), time.Now()
 	turn, alone := g.started.Add(1), !g.spawner.Busy()
-	process, pipes, err := g.start(command)
-	if unrunnable := new(unrunnableError); errors.As(err, &unrunnable) {
+	job, err := g.jobs.Start(jobs.Spec{
+		ProcessCall: wire.ProcessCall{ID: command.ID}, Stdout: stdout, Stderr: stderr, HasStdin: command.HasStdin,
+		Launch: g.launcher(command, false, nil),
+	})
+	if unrunnable, ok := errors.AsType[*unrunnableError](err); ok {
 		fmt.Fprintln(stderr, unrunnable)
 		return wire.Exit{Code: unrunnable.code}, nil
 	}
 	if err != nil {
 		return wire.Exit{}, err
 	}
-	g.commands.Store(command.ID, process)
-	defer g.commands.CompareAndDelete(command.ID, process)
-
-	finishStdout, finishStderr := relay(pipes.stdout, stdout), relay(pipes.stderr, stderr)
-	if pipes.stdin != nil {
-		defer pipes.stdin.Close()
-		go feed(pipes.stdin, stream.Reader())
+	defer g.jobs.Forget(job)
+	if command.HasStdin {
+		go feed(job.Stdin, stream.Reader())
 	}
 
-	var exit wire.Exit
 	var timeout <-chan time.Time
 	if command.Timeout > 0 {
 		timeout = time.After(command.Timeout)
 	}
+	timedOut := false
 	select {
-	case <-process.Done():
-		exit.Code = process.ExitCode()
+	case <-job.Exited():
 	case <-timeout:
-		process.KillTree()
-		exit.Code, exit.TimedOut = codeTimedOut, true
+		job.Kill()
+		timedOut = true
 	case <-hostLeft:
-		process.KillTree()
-		return exit, net.ErrClosed
+		job.Kill()
+		return wire.Exit{}, net.ErrClosed
 	}
-	exit.Duration = time.Since(started)
-	finishStdout()
-	finishStderr()
+	exit := job.Wait()
+	if exit.TimedOut = timedOut; timedOut {
+		exit.Code = codeTimedOut
+	}
 	if killed := g.census.Killed(); killed > 0 {
 		fmt.Fprintf(stderr, "spaces: killed %d processes, which had passed the process limit\n", killed)
 	}
@@ -82,24 +80,19 @@ func (g *guest) exec(stream *wire.Stream, command wire.Command, hostLeft <-chan 
 	return exit, nil
 }
 
+// makeRoom comes before a start, and returns how many processes it killed.
+func (g *guest) makeRoom() (killed int) {
+	if g.gauges.Crowded() {
+		killed = g.spawner.KillLargestLeftover()
+	}
+	g.disk.Room() // settles whether the command may write, after deletions through file calls
+	return killed
+}
+
 // feed closes stdin only at the true end of the input. If that was cut off the
 // host kills the command, which must not see an end first.
 func feed(stdin io.WriteCloser, input io.Reader) {
 	if _, err := io.Copy(stdin, input); err == nil {
 		_ = stdin.Close()
 	}
-}
-
-func (g *guest) signal(interrupt wire.Interrupt) error {
-	found, _ := g.commands.Load(interrupt.ID)
-	process, ok := found.(*procs.Process)
-	switch signal := unix.Signal(interrupt.Signal); {
-	case !ok:
-		return &wire.Error{Reason: wire.NotFound, Message: "no such command is running"}
-	case signal == unix.SIGKILL:
-		process.KillTree()
-	default:
-		process.Signal(signal)
-	}
-	return nil
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/guest/modules"
 	"github.com/agent-spaces/spaces/internal/guest/network"
 	"github.com/agent-spaces/spaces/internal/guest/procs"
+	"github.com/agent-spaces/spaces/internal/guest/warm"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 )
 
@@ -41,8 +42,8 @@ type guest struct {
 	jobs     jobs.Table
 	modules  modules.Modules
 	readings readings
-	// commands maps the id of each running command to its *procs.Process.
-	commands sync.Map
+	// warm is nil where every start is cold.
+	warm *warm.Starter
 	// started counts commands.
 	started atomic.Uint64
 }
@@ -63,6 +64,7 @@ func RunNative() error {
 	// keeps it answering while the spawner's thread waits in a fork, or on the workload's CPU limit.
 	runtime.GOMAXPROCS(2)
 	g := &guest{workload: config.Workload, spawner: spawner, gauges: procs.OpenGauges(), disk: disk.Bounded{}}
+	g.warm = warm.NewStarter(host, config, spawner)
 	if limit := config.Workload.WatchDisk; limit > 0 {
 		g.disk = disk.NewWatch(limit, spawner)
 	}
@@ -134,8 +136,6 @@ func (g *guest) answer(session *wire.Session, stream *wire.Stream, request wire.
 		return g.usage(), nil
 	case request.Method == wire.Exec && request.Command != nil:
 		return g.exec(stream, *request.Command, session.CloseChan())
-	case request.Method == wire.Signal && request.Interrupt != nil:
-		return nil, g.signal(*request.Interrupt)
 	case request.Method == wire.Hold:
 		return nil, g.hold(stream)
 	case request.Method == wire.Dial && request.Target != nil:

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/agent-spaces/spaces/internal/guest/jobs"
 	"github.com/agent-spaces/spaces/internal/guest/kernel"
 	"github.com/agent-spaces/spaces/internal/guest/procs"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
@@ -28,10 +29,10 @@ func (g *guest) answerKernel(stream *wire.Stream, method wire.Method, cell wire.
 	return nil, unknown(method)
 }
 
-func (g *guest) startKernel(command wire.Command) (process *procs.Process, stdout, stderr *os.File, err error) {
-	process, pipes, err := g.start(command)
+func (g *guest) startKernel(command wire.Command, cell *string) (process *procs.Process, stdout, stderr *os.File, err error) {
+	process, streams, err := jobs.Launch(jobs.Wiring{Stderr: true}, g.launcher(command, false, cell))
 	if unrunnable, ok := errors.AsType[*unrunnableError](err); ok {
 		err = fmt.Errorf("%w; use an image that has it, or put it on the space's PATH", unrunnable)
 	}
-	return process, pipes.stdout, pipes.stderr, err
+	return process, streams.Stdout, streams.Stderr, err
 }

@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/guest/jobs"
-	"github.com/agent-spaces/spaces/internal/guest/procs"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 )
 
@@ -19,7 +18,7 @@ func (g *guest) answerProcess(stream *wire.Stream, request wire.Request) (any, e
 		return g.startProcess(call, *request.Command)
 	}
 	if request.Method == wire.ListProcesses {
-		for _, job := range slices.Backward(g.jobs.All()) {
+		for _, job := range slices.Backward(g.jobs.Detached()) {
 			if err := stream.SendJSON(wire.KindItem, job.Info()); err != nil {
 				return nil, err
 			}
@@ -37,7 +36,8 @@ func (g *guest) answerProcess(stream *wire.Stream, request wire.Request) (any, e
 	case wire.WriteProcess:
 		return job.Write(call.Data, call.Close)
 	case wire.DeleteProcess:
-		g.jobs.Delete(job)
+		job.Kill()
+		g.jobs.Forget(job)
 	case wire.SignalProcess:
 		err = job.Signal(unix.Signal(call.Signal))
 	case wire.ResizeProcess:
@@ -49,17 +49,11 @@ func (g *guest) answerProcess(stream *wire.Stream, request wire.Request) (any, e
 }
 
 func (g *guest) startProcess(call wire.ProcessCall, command wire.Command) (any, error) {
-	program, err := g.program(command)
-	if err != nil {
-		return nil, err
-	}
-	if g.gauges.Crowded() {
-		g.spawner.KillLargestLeftover()
-	}
-	g.disk.Room() // as for a command
-	job, err := g.jobs.Start(call, g.gauges, func(files []uintptr) (*procs.Process, error) {
-		program.Files, program.Terminal = files, call.Start.Terminal
-		return g.launch(program, command.Script)
+	g.makeRoom()
+	oomKills := g.gauges.OOMKills()
+	job, err := g.jobs.Start(jobs.Spec{
+		ProcessCall: call, HasStdin: true, Launch: g.launcher(command, call.Start.Terminal, nil),
+		Ended: func(exit *wire.Exit) { exit.OutOfMemory = exit.Code == codeKilled && g.gauges.OOMKills() > oomKills },
 	})
 	if err != nil {
 		return nil, err

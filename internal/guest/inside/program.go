@@ -30,41 +30,65 @@ type unrunnableError struct {
 
 func (e *unrunnableError) Error() string { return e.name + ": " + e.problem }
 
-// start starts a command, and returns the guest's ends of its pipes.
-func (g *guest) start(command wire.Command) (*procs.Process, pipes, error) {
-	program, err := g.program(command)
-	if err != nil {
-		return nil, pipes{}, err
-	}
-	ours, theirs, err := openPipes(command.HasStdin)
-	defer func() {
-		for _, fd := range theirs {
-			_ = unix.Close(int(fd))
+// launcher returns the one way in which a command, a process or a kernel starts.
+// cell, unless nil, is the first that a Python kernel will run.
+func (g *guest) launcher(command wire.Command, terminal bool, cell *string) func(streams []*os.File) (*procs.Process, error) {
+	return func(streams []*os.File) (_ *procs.Process, err error) {
+		program := procs.Program{Argv: command.Argv, Dir: cmp.Or(command.Dir, wire.Workspace), Files: streams, Terminal: terminal}
+		if err := checkDir(program.Dir); err != nil {
+			return nil, err
 		}
-	}()
-	if err != nil {
-		ours.close()
-		return nil, pipes{}, explainStart(program.Argv[0], err)
+		env := map[string]string{"PWD": program.Dir}
+		maps.Copy(env, g.workload.Env)
+		maps.Copy(env, command.Env)
+		g.modules.Prepare(env, g.network.Call)
+		if command.Script != "" || len(command.Argv) == 0 {
+			return g.startScript(program, command.Script, env)
+		}
+		if program.Path, err = findProgram(command.Argv[0], env["PATH"], program.Dir); err != nil {
+			return nil, err
+		}
+		program.Env = environ(env)
+		return g.start(program, cell)
 	}
-	program.Files = theirs
-	process, err := g.launch(program, command.Script)
-	if err != nil {
-		ours.close()
-		return nil, pipes{}, err
-	}
-	return process, ours, nil
 }
 
-// launch starts a program whose standard streams are open.
-func (g *guest) launch(program procs.Program, script string) (*procs.Process, error) {
+func (g *guest) startScript(shell procs.Program, script string, env map[string]string) (_ *procs.Process, err error) {
+	// The shell does not depend on a PATH that the caller or the workload can change.
+	for _, name := range []string{"bash", "sh"} {
+		if shell.Path, err = findProgram(name, "/usr/bin:/bin:/usr/local/bin", "/"); err == nil {
+			shell.Argv = []string{name, "-c", script}
+			break
+		}
+	}
+	if err != nil {
+		return nil, errors.New("the image has neither bash nor sh, so it cannot run shell commands")
+	}
+	if direct, ok := withoutShell(shell, script, env); ok {
+		if process, err := g.start(direct, nil); err == nil {
+			return process, nil
+		}
+	}
 	if len(script) > longestArgument {
 		file, err := memoryFile(script)
 		if err != nil {
-			return nil, explainStart(program.Argv[0], err)
+			return nil, explainStart(shell.Argv[0], err)
 		}
-		defer unix.Close(file)
-		program.Argv[2] = fmt.Sprintf(". /proc/self/fd/%d", len(program.Files))
-		program.Files = append(program.Files, uintptr(file))
+		defer file.Close()
+		shell.Argv[2] = fmt.Sprintf(". /proc/self/fd/%d", len(shell.Files))
+		shell.Files = append(slices.Clip(shell.Files), file)
+	}
+	shell.Env = environ(env)
+	return g.start(shell, nil)
+}
+
+// start starts a program warm if it can.
+func (g *guest) start(program procs.Program, cell *string) (*procs.Process, error) {
+	// A warm child joins the cgroup whatever its limit, where a cold one would be refused.
+	if g.warm != nil && wire.IsPython(program.Path) && !g.gauges.Crowded() {
+		if process := g.warm.Start(program, cell); process != nil {
+			return process, nil
+		}
 	}
 	process, err := g.spawner.Start(program.WithRlimits(g.workload.Rlimits))
 	if err != nil {
@@ -73,32 +97,11 @@ func (g *guest) launch(program procs.Program, script string) (*procs.Process, er
 	return process, nil
 }
 
-func (g *guest) program(command wire.Command) (procs.Program, error) {
-	program := procs.Program{Argv: command.Argv, Dir: cmp.Or(command.Dir, wire.Workspace)}
-	if err := checkDir(program.Dir); err != nil {
-		return program, err
-	}
-	env := map[string]string{"PWD": program.Dir}
-	maps.Copy(env, g.workload.Env)
-	maps.Copy(env, command.Env)
-	g.modules.Prepare(env, g.network.Call)
+func environ(env map[string]string) (variables []string) {
 	for _, name := range slices.Sorted(maps.Keys(env)) {
-		program.Env = append(program.Env, name+"="+env[name])
+		variables = append(variables, name+"="+env[name])
 	}
-
-	var err error
-	if command.Script == "" && len(command.Argv) > 0 {
-		program.Path, err = findProgram(command.Argv[0], env["PATH"], program.Dir)
-		return program, err
-	}
-	// The shell does not depend on a PATH that the caller or the workload can change.
-	for _, shell := range []string{"bash", "sh"} {
-		if program.Path, err = findProgram(shell, "/usr/bin:/bin:/usr/local/bin", "/"); err == nil {
-			program.Argv = []string{shell, "-c", command.Script}
-			return program, nil
-		}
-	}
-	return program, errors.New("the image has neither bash nor sh, so it cannot run shell commands")
+	return variables
 }
 
 func checkDir(dir string) error {
@@ -137,19 +140,16 @@ func findProgram(name, searchPath, dir string) (string, error) {
 }
 
 // memoryFile holds a script that is too long to be an argument.
-func memoryFile(content string) (int, error) {
+func memoryFile(content string) (*os.File, error) {
 	fd, err := unix.MemfdCreate("command", unix.MFD_CLOEXEC)
 	if err != nil {
-		return -1, err
+		return nil, err
 	}
-	for rest := []byte(content); len(rest) > 0; {
-		n, err := unix.Write(fd, rest)
-		if err != nil {
-			return -1, errors.Join(err, unix.Close(fd))
-		}
-		rest = rest[n:]
+	file := os.NewFile(uintptr(fd), "command")
+	if _, err := file.WriteString(content); err != nil {
+		return nil, errors.Join(err, file.Close())
 	}
-	return fd, nil
+	return file, nil
 }
 
 func explainStart(name string, err error) error {

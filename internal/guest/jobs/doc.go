@@ -1,4 +1,3 @@
-// Package jobs is the guest's table of the processes that run on their own,
-// with their terminals and their output. It knows nothing of connections, so
-// it outlives them.
+// Package jobs is the guest's table of commands and processes, with their
+// terminals and their output. It knows nothing of connections, so it outlives them.
 package jobs

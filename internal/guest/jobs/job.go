@@ -18,19 +18,20 @@ import (
 )
 
 const (
-	readSize = 16 << 10
-	// exitPatience bounds the wait for a killed process that the kernel does not let go.
-	exitPatience = 5 * time.Second
+	// exitTimeout bounds the wait for a killed process that the kernel does not let go.
+	exitTimeout  = 5 * time.Second
 	ctrlC, ctrlD = 3, 4
 )
 
 // A Job is one process with its output. Its methods may run at once.
 type Job struct {
-	streams
-	process *procs.Process
-	// done is closed when info.Exit is set.
-	done    chan struct{}
-	writing sync.Mutex
+	Streams
+	process  *procs.Process
+	detached bool
+	// done is closed when info.Exit is set, and abandoned when a kill did not end the process.
+	done, abandoned chan struct{}
+	abandon         sync.Once
+	writing         sync.Mutex
 	// midLine says that the input so far ends in an unfinished line, under writing.
 	midLine bool
 
@@ -50,7 +51,19 @@ func (j *Job) Info() wire.ProcessInfo {
 
 func (j *Job) ended() bool { return j.Info().Exit != nil }
 
-func (j *Job) keep(data []byte) {
+// Exited is closed when the job's own process has ended.
+func (j *Job) Exited() <-chan struct{} { return j.process.Done() }
+
+// Wait returns how the job ended, once all its output has been passed on.
+func (j *Job) Wait() wire.Exit {
+	<-j.done
+	return *j.Info().Exit
+}
+
+// A keeper puts a detached job's output in its ring.
+type keeper struct{ *Job }
+
+func (j keeper) Write(data []byte) (int, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.kept.add(data)
@@ -59,48 +72,33 @@ func (j *Job) keep(data []byte) {
 		close(j.grown)
 		j.grown = nil
 	}
+	return len(data), nil
 }
 
-// collect keeps the output until the job's own process ends.
-func (j *Job) collect(outOfMemory func(code int) bool) {
-	interrupted := make(chan struct{})
-	go func() {
-		<-j.process.Done()
-		_ = j.output.SetReadDeadline(time.Now())
-		close(interrupted)
-	}()
-	buffer := make([]byte, readSize)
-	for {
-		n, err := j.output.Read(buffer)
-		if err != nil {
-			break
-		}
-		j.keep(buffer[:n])
+// collect passes on the output until the job's own process ends.
+func (j *Job) collect(spec Spec) {
+	finish := []func(){relay(j.Stdout, j.info.Terminal, spec.Stdout)}
+	if j.Stderr != nil {
+		finish = append(finish, relay(j.Stderr, false, spec.Stderr))
 	}
-	<-interrupted
-	// What it wrote is waiting by now. A descendant may go on writing, hence the bound.
-	withDescriptor(j.output, func(fd int) {
-		for left := wire.KeptOutput; left > 0; {
-			n, _ := unix.Read(fd, buffer)
-			if n <= 0 {
-				return
-			}
-			j.keep(buffer[:n])
-			left -= n
-		}
-	})
-	code := j.process.ExitCode()
-	exit := &wire.Exit{Code: code, Duration: time.Since(j.info.Started), OutOfMemory: outOfMemory(code)}
+	exit := &wire.Exit{Code: 128 + int(unix.SIGKILL), Warm: j.process.Warm}
+	select {
+	case <-j.process.Done():
+		exit.Code = j.process.ExitCode()
+	case <-j.abandoned:
+	}
+	exit.Duration = time.Since(j.info.Started)
+	for _, each := range finish {
+		each()
+	}
+	if spec.Ended != nil {
+		spec.Ended(exit)
+	}
 	j.mu.Lock()
 	j.info.Exit = exit
 	j.mu.Unlock()
 	close(j.done)
-
-	_ = j.input.Close() // which hangs up a terminal
-	// So that what it left in the background neither blocks nor dies of SIGPIPE.
-	_ = j.output.SetReadDeadline(time.Time{})
-	_, _ = io.Copy(io.Discard, j.output)
-	_ = j.output.Close()
+	_ = j.Stdin.Close() // which hangs up a terminal
 }
 
 // Read hands send what is kept from an offset on, and returns the job as it was
@@ -146,13 +144,13 @@ func (j *Job) Write(data []byte, thenClose bool) (int, error) {
 	size := len(data)
 	if thenClose && j.info.Terminal {
 		// After an unfinished line, the first Ctrl-D only hands that over.
-		if j.endsMidLine(data) && editsLines(j.input) {
+		if j.endsMidLine(data) && editsLines(j.Stdin) {
 			data = append(data, ctrlD)
 		}
 		data = append(data, ctrlD)
 	}
-	_ = j.input.SetWriteDeadline(deadline)
-	n, err := j.input.Write(data)
+	_ = j.Stdin.SetWriteDeadline(deadline)
+	n, err := j.Stdin.Write(data)
 	j.midLine = j.endsMidLine(data[:n])
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded) && n < size:
@@ -162,7 +160,7 @@ func (j *Job) Write(data []byte, thenClose bool) (int, error) {
 	case err != nil && len(data) > 0:
 		return n, &wire.Error{Reason: wire.Ended, Message: fmt.Sprintf("the input of process %s is closed; start a new process to send more", j.info.ID)}
 	case thenClose && !j.info.Terminal:
-		_ = j.input.Close() // it may be repeated
+		_ = j.Stdin.Close() // it may be repeated
 	}
 	return size, nil
 }
@@ -187,14 +185,15 @@ func (j *Job) Signal(signal unix.Signal) error {
 	switch {
 	case err != nil:
 	case signal == unix.SIGKILL:
-		j.kill()
+		j.Kill()
 	default:
 		j.process.Signal(signal)
 	}
 	return err
 }
 
-func (j *Job) kill() {
+// Kill ends the job with all that it started.
+func (j *Job) Kill() {
 	select {
 	case <-j.process.Done():
 		j.process.KillLeftovers()
@@ -202,8 +201,12 @@ func (j *Job) kill() {
 		j.process.KillTree()
 	}
 	select {
-	case <-j.done:
-	case <-time.After(exitPatience):
+	case <-j.process.Done():
+	case <-time.After(exitTimeout):
+		j.abandon.Do(func() { close(j.abandoned) })
+	}
+	if j.detached { // any other's reader may be slow
+		<-j.done
 	}
 }
 
@@ -216,7 +219,7 @@ func (j *Job) Resize(cols, rows uint16) error {
 	if err != nil {
 		return err
 	}
-	withDescriptor(j.output, func(fd int) {
+	withDescriptor(j.Stdout, func(fd int) {
 		err = setSize(fd, cols, rows)
 		// gVisor neither signals the foreground nor tells which group that is.
 		if _, unknown := unix.IoctlGetUint32(fd, unix.TIOCGPGRP); unknown != nil {

@@ -4,86 +4,97 @@ package jobs
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"strconv"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-spaces/spaces/internal/guest/procs"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 )
 
-// streams join the guest to a job. On a terminal, input and output are the same on each side.
-type streams struct {
-	input, output           *os.File
-	theirInput, theirOutput int
+// Wiring says what a process's standard streams are.
+type Wiring struct {
+	// Without Stdin it reads /dev/null, and without Stderr it has one pipe for all its output.
+	Stdin, Stderr bool
+	// Terminal makes all three a terminal of that size.
+	Terminal   bool
+	Cols, Rows uint16
 }
 
-func (s streams) closeTheirs() {
-	_ = unix.Close(s.theirInput)
-	if s.theirOutput != s.theirInput {
-		_ = unix.Close(s.theirOutput)
-	}
-}
+// Streams are the guest's ends. Those that the wiring lacks are nil, and on a terminal Stdin is Stdout.
+type Streams struct{ Stdin, Stdout, Stderr *os.File }
 
-func (s streams) closeOurs() error {
-	if s.input == s.output {
-		return s.input.Close()
-	}
-	return errors.Join(s.input.Close(), s.output.Close())
-}
-
-func openStreams(call wire.ProcessCall) (streams, error) {
+// Launch opens standard streams, and has launch start a process on them.
+func Launch(wiring Wiring, launch func([]*os.File) (*procs.Process, error)) (process *procs.Process, ours Streams, err error) {
+	var theirs [3]*os.File
 	what, open := "pipes", openPipes
-	if call.Start.Terminal {
-		what, open = "a terminal", func() (streams, error) { return openTerminal(call.Cols, call.Rows) }
+	if wiring.Terminal {
+		what, open = "a terminal", openTerminal
 	}
-	opened, err := open()
-	if err != nil {
-		return opened, &wire.Error{Reason: wire.Exhausted, Message: fmt.Sprintf("cannot open %s: %v; end some of the space's processes", what, err)}
+	if err = open(wiring, &ours, &theirs); err != nil {
+		err = &wire.Error{Reason: wire.Exhausted, Message: fmt.Sprintf("cannot open %s: %v; end some of the space's processes", what, err)}
+	} else {
+		process, err = launch(theirs[:])
 	}
-	return opened, nil
+	if wire.CloseFiles(theirs[:]...); err != nil {
+		wire.CloseFiles(ours.Stdin, ours.Stdout, ours.Stderr)
+	}
+	return process, ours, err
 }
 
-func openPipes() (streams, error) {
-	var in, out [2]int
-	if err := unix.Pipe2(in[:], unix.O_CLOEXEC); err != nil {
-		return streams{}, err
+func openPipes(wiring Wiring, ours *Streams, theirs *[3]*os.File) (err error) {
+	const readEnd, writeEnd = 0, 1
+	pipe := func(ourEnd int) (our, their *os.File) {
+		var ends [2]int
+		if failure := unix.Pipe2(ends[:], unix.O_CLOEXEC); failure != nil {
+			err = failure
+			return nil, nil
+		}
+		return wire.Pollable(ends[ourEnd]), os.NewFile(uintptr(ends[1-ourEnd]), "pipe")
 	}
-	if err := unix.Pipe2(out[:], unix.O_CLOEXEC); err != nil {
-		return streams{}, errors.Join(err, unix.Close(in[0]), unix.Close(in[1]))
+	if wiring.Stdin {
+		ours.Stdin, theirs[0] = pipe(writeEnd)
+	} else {
+		// Not an empty pipe: programs such as ripgrep take a pipe for their input.
+		null, err := unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		theirs[0] = os.NewFile(uintptr(null), os.DevNull)
 	}
-	return streams{pollable(in[1]), pollable(out[0]), in[0], out[1]}, nil
+	ours.Stdout, theirs[1] = pipe(readEnd)
+	if theirs[2] = theirs[1]; wiring.Stderr {
+		ours.Stderr, theirs[2] = pipe(readEnd)
+	}
+	return err
 }
 
-// pollable returns a file that takes deadlines, and needs no thread to wait on.
-func pollable(fd int) *os.File {
-	_ = unix.SetNonblock(fd, true) // it fails only for a closed descriptor
-	return os.NewFile(uintptr(fd), "stream")
-}
-
-func openTerminal(cols, rows uint16) (streams, error) {
+func openTerminal(wiring Wiring, ours *Streams, theirs *[3]*os.File) error {
 	const flags = unix.O_RDWR | unix.O_NOCTTY | unix.O_CLOEXEC
-	ours, err := unix.Open("/dev/ptmx", flags, 0)
+	master, err := unix.Open("/dev/ptmx", flags, 0)
 	if err != nil {
-		return streams{}, err
+		return err
 	}
-	number, err := unix.IoctlGetUint32(ours, unix.TIOCGPTN)
-	var theirs int
-	if err = cmp.Or(err, unix.IoctlSetPointerInt(ours, unix.TIOCSPTLCK, 0), setSize(ours, cols, rows)); err == nil {
-		// By name, since gVisor has no TIOCGPTPEER.
-		theirs, err = unix.Open("/dev/pts/"+strconv.Itoa(int(number)), flags, 0)
+	ours.Stdin = wire.Pollable(master)
+	ours.Stdout = ours.Stdin
+	number, err := unix.IoctlGetUint32(master, unix.TIOCGPTN)
+	if err = cmp.Or(err, unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0), setSize(master, wiring.Cols, wiring.Rows)); err != nil {
+		return err
 	}
+	// By name, since gVisor has no TIOCGPTPEER.
+	slave, err := unix.Open("/dev/pts/"+strconv.Itoa(int(number)), flags, 0)
 	if err != nil {
-		return streams{}, errors.Join(err, unix.Close(ours))
+		return err
 	}
-	if modes, err := unix.IoctlGetTermios(theirs, unix.TCGETS); err == nil {
+	if modes, err := unix.IoctlGetTermios(slave, unix.TCGETS); err == nil {
 		modes.Iflag |= unix.IUTF8 // so that a backspace erases a whole character
-		_ = unix.IoctlSetTermios(theirs, unix.TCSETS, modes)
+		_ = unix.IoctlSetTermios(slave, unix.TCSETS, modes)
 	}
-	terminal := pollable(ours)
-	return streams{terminal, terminal, theirs, theirs}, nil
+	terminal := os.NewFile(uintptr(slave), "terminal")
+	*theirs = [3]*os.File{terminal, terminal, terminal}
+	return nil
 }
 
 func setSize(fd int, cols, rows uint16) error {

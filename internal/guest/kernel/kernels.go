@@ -19,8 +19,9 @@ import (
 // A Space is what kernels need of the guest.
 type Space struct {
 	// Env is the image's environment.
-	Env      map[string]string
-	Start    func(wire.Command) (process *procs.Process, stdout, stderr *os.File, err error)
+	Env map[string]string
+	// Start is given the first cell of a Python kernel, and nil for any other.
+	Start    func(command wire.Command, cell *string) (process *procs.Process, stdout, stderr *os.File, err error)
 	OOMKills func() uint64
 }
 
@@ -69,13 +70,13 @@ func (ks *Kernels) Run(space Space, cell wire.Cell, stream *wire.Stream) (wire.C
 	k := seat.kernel.Load()
 	fresh := !k.alive()
 	if fresh {
-		if k, err = start(ctx, space, spec, cell.Env); err != nil {
+		if k, err = start(ctx, space, spec, cell); err != nil {
 			return wire.CellEnd{}, fmt.Errorf("cannot start a kernel for %s: %w", cell.Language, err)
 		}
 		seat.kernel.Store(k)
 	}
 	end := k.run(ctx, cell, stream, space.OOMKills)
-	end.Fresh = fresh
+	end.Fresh, end.Warm = fresh, k.process.Warm
 	return end, nil
 }
 

@@ -93,17 +93,21 @@ func (k *kernel) kill() {
 }
 
 // start returns a kernel that is ready for a cell.
-func start(ctx context.Context, space Space, spec spec, env map[string]string) (*kernel, error) {
+func start(ctx context.Context, space Space, spec spec, cell wire.Cell) (*kernel, error) {
 	dir, err := os.MkdirTemp(filesUnder, ".kernel-")
 	if err != nil {
 		return nil, err
 	}
 	k := &kernel{name: spec.name(), spec: spec, dir: dir, startedAt: time.Now(), gone: make(chan struct{})}
 	oomKills := space.OOMKills()
-	command, err := k.prepare(space.Env, env)
+	command, err := k.prepare(space.Env, cell.Env)
 	var stdout, stderr *os.File
+	var first *string
+	if spec.isPython() {
+		first = &cell.Code
+	}
 	if err == nil {
-		k.process, stdout, stderr, err = space.Start(command)
+		k.process, stdout, stderr, err = space.Start(command, first)
 	}
 	if err != nil {
 		_ = os.RemoveAll(dir)
@@ -220,7 +224,7 @@ func (k *kernel) connect(ctx context.Context) error {
 // await connects to a port once the kernel listens there, or to the built-in
 // runner, which has one socket for everything and needs no greeting.
 func (k *kernel) await(ctx context.Context, port int) (s *socket, isRunner bool, err error) {
-	for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+	for began := time.Now(); ctx.Err() == nil; time.Sleep(time.Millisecond + time.Since(began)/50) {
 		if s, err = dial(k.dir + "/socket-" + strconv.Itoa(port)); err == nil {
 			return s, false, nil
 		}

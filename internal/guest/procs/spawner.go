@@ -6,6 +6,7 @@ package procs
 import (
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
 	"sync"
 	"syscall"
@@ -21,19 +22,22 @@ type Spawner struct {
 	attr syscall.SysProcAttr
 	// spawned wakes the reaper when it ran out of children.
 	spawned chan struct{}
+	thread  int
 	// shared is set in a container.
 	shared *oomScore
 
 	mu      sync.Mutex
 	waiting map[int]*Process
-	lastTag tag
+	lastTag Tag
 	busy    bool
 }
 
 // A Process is the first process of a command, and the leader of its session.
 type Process struct {
-	pid    int
-	tag    tag
+	pid int
+	tag Tag
+	// Warm says that it was adopted from a warm parent.
+	Warm   bool
 	done   chan struct{}
 	status unix.WaitStatus
 }
@@ -61,8 +65,14 @@ func NewSpawner(prepare func() error) (*Spawner, error) {
 		}
 	}()
 	go s.reap()
-	return s, s.onThread(prepare)
+	return s, s.onThread(func() error {
+		s.thread = unix.Gettid()
+		return prepare()
+	})
 }
+
+// Thread returns the id of the thread that starts processes.
+func (s *Spawner) Thread() int { return s.thread }
 
 func (s *Spawner) onThread(job func() error) error {
 	result := make(chan error, 1)
@@ -92,7 +102,7 @@ type Program struct {
 	Argv, Env []string
 	Dir       string
 	// Files become descriptors 0, 1, 2 and so on.
-	Files []uintptr
+	Files []*os.File
 	// Terminal makes descriptor 0 the controlling terminal.
 	Terminal bool
 }
@@ -100,6 +110,11 @@ type Program struct {
 // Start starts a program in a session of its own.
 func (s *Spawner) Start(program Program) (*Process, error) {
 	process := &Process{done: make(chan struct{})}
+	var files []uintptr
+	for _, file := range program.Files {
+		files = append(files, file.Fd())
+	}
+	defer runtime.KeepAlive(program.Files)
 	err := s.onThread(func() (err error) {
 		// Held across the fork, so that the reaper finds even a process that ends at once.
 		s.mu.Lock()
@@ -113,7 +128,7 @@ func (s *Spawner) Start(program Program) (*Process, error) {
 		attr.Setctty = program.Terminal
 		process.pid, err = s.shared.forkExpendable(func() (int, error) {
 			return syscall.ForkExec(program.Path, program.Argv,
-				&syscall.ProcAttr{Dir: program.Dir, Env: program.Env, Files: program.Files, Sys: &attr})
+				&syscall.ProcAttr{Dir: program.Dir, Env: program.Env, Files: files, Sys: &attr})
 		})
 		if err == nil {
 			s.waiting[process.pid], s.busy = process, true
@@ -123,11 +138,39 @@ func (s *Spawner) Start(program Program) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.wakeReaper()
+	return process, nil
+}
+
+// NewTag returns a tag for a process that is to be adopted.
+func (s *Spawner) NewTag() Tag {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lastTag--
+	return s.lastTag
+}
+
+// Adopt takes an orphan for a process that the spawner started, if check
+// passes. That must show it to be the guest's child, and not yet reaped.
+func (s *Spawner) Adopt(pid int, tag Tag, check func() error) (*Process, error) {
+	defer s.wakeReaper() // for one that fails too
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.waiting[pid] != nil {
+		return nil, unix.EEXIST
+	}
+	if err := check(); err != nil {
+		return nil, err
+	}
+	s.waiting[pid], s.busy = &Process{pid: pid, tag: tag, Warm: true, done: make(chan struct{})}, true
+	return s.waiting[pid], nil
+}
+
+func (s *Spawner) wakeReaper() {
 	select {
 	case s.spawned <- struct{}{}:
 	default:
 	}
-	return process, nil
 }
 
 // reap collects every child, the orphans that PID 1 inherits included.

@@ -12,29 +12,45 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A tag marks all that descends from one command. It is the soft value of
+// A Tag marks all that descends from one command. It is the soft value of
 // RLIMIT_RSS, which Linux ignores but hands down through fork, exec, setsid
 // and the death of a parent. Unlike a cgroup for each command it needs no
 // privilege, so it works on every backend. A program can shed its tag, but
 // gains only what it would by staying in the background.
-type tag uint64
+type Tag uint64
 
-func highestTag() (tag, error) {
+func highestTag() (Tag, error) {
 	var limit unix.Rlimit
 	if err := unix.Getrlimit(unix.RLIMIT_RSS, &limit); err != nil {
 		return 0, fmt.Errorf("read RLIMIT_RSS: %w", err)
 	}
-	return tag(min(limit.Max, 1<<62)), nil
+	return Tag(min(limit.Max, 1<<62)), nil
 }
 
 // bequeath gives the tag to the processes that the guest starts from now on.
-func (t tag) bequeath() error {
+func (t Tag) bequeath() error {
 	var limit unix.Rlimit
 	if err := unix.Getrlimit(unix.RLIMIT_RSS, &limit); err != nil {
 		return err
 	}
 	limit.Cur = uint64(t)
 	return unix.Setrlimit(unix.RLIMIT_RSS, &limit)
+}
+
+// Rlimits returns the resource, soft limit and hard limit of each that the guest
+// sets for a process: the tag, the disk watch's, and those given to WithRlimits.
+func (t Tag) Rlimits(lowered map[int]uint64) (limits [][3]uint64) {
+	for _, resource := range []int{unix.RLIMIT_RSS, unix.RLIMIT_FSIZE, unix.RLIMIT_DATA, unix.RLIMIT_NPROC} {
+		var limit unix.Rlimit
+		_ = unix.Getrlimit(resource, &limit) // cannot fail
+		if value, ok := lowered[resource]; ok {
+			limit = unix.Rlimit{Cur: min(value, limit.Max), Max: min(value, limit.Max)}
+		} else if resource == unix.RLIMIT_RSS {
+			limit.Cur = uint64(t)
+		}
+		limits = append(limits, [3]uint64{uint64(resource), limit.Cur, limit.Max})
+	}
+	return limits
 }
 
 // Pids lists the workload's processes.
@@ -61,11 +77,11 @@ func workloadPids(names []string) []int {
 }
 
 // trees groups the workload's processes by tag.
-func trees() map[tag][]int {
-	found := map[tag][]int{}
+func trees() map[Tag][]int {
+	found := map[Tag][]int{}
 	for _, pid := range Pids() {
 		if value, ok := tagOf(pid); ok {
-			found[tag(value)] = append(found[tag(value)], pid)
+			found[Tag(value)] = append(found[Tag(value)], pid)
 		}
 	}
 	return found
@@ -97,7 +113,7 @@ const killPatience = 5 * time.Second
 
 // kill ends every process with the tag, and waits until they are gone. It stops
 // them all first: a fork loop would refill the places that killing frees.
-func (t tag) kill() {
+func (t Tag) kill() {
 	deadline := time.Now().Add(killPatience)
 	stopped := map[int]bool{}
 	for pause := time.Millisecond; ; {
@@ -156,7 +172,7 @@ func (s *Spawner) KillLargestLeftover() int {
 }
 
 // largestTree returns the one with the most threads.
-func largestTree() (largest tag, processes int) {
+func largestTree() (largest Tag, processes int) {
 	most := 0
 	for t, pids := range trees() {
 		threads := 0
@@ -170,7 +186,7 @@ func largestTree() (largest tag, processes int) {
 	return largest, processes
 }
 
-func (s *Spawner) running(t tag) bool {
+func (s *Spawner) running(t Tag) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, process := range s.waiting {

@@ -40,6 +40,8 @@ type CellEnd struct {
 	// Fresh says that the kernel was started for this cell, and Lost that it ended with it.
 	Fresh, Lost                      bool `json:",omitempty"`
 	TimedOut, OutOfMemory, Truncated bool `json:",omitempty"`
+	// Warm says that the kernel was forked from a warm parent.
+	Warm bool `json:",omitempty"`
 }
 
 // An Exception is what ended a cell early.

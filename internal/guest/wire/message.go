@@ -23,7 +23,6 @@ const (
 	Ping    Method = "ping"
 	Busy    Method = "busy"    // → whether the workload has any process
 	Exec    Method = "exec"    // Command, stdin → stdout, stderr, Exit
-	Signal  Method = "signal"  // Interrupt
 	Resolve Method = "resolve" // File → the path as bytes
 	Stat    Method = "stat"    // File → FileInfo
 	List    Method = "list"    // File → FileInfo items
@@ -37,33 +36,25 @@ const (
 
 // A Request opens a call.
 type Request struct {
-	Method    Method
-	Process   *ProcessCall      `json:",omitempty"`
-	Command   *Command          `json:",omitempty"`
-	Interrupt *Interrupt        `json:",omitempty"`
-	File      *File             `json:",omitempty"`
-	Cell      *Cell             `json:",omitempty"`
-	Target    *Target           `json:",omitempty"`
-	Modules   map[string][]byte `json:",omitempty"`
+	Method  Method
+	Process *ProcessCall      `json:",omitempty"`
+	Command *Command          `json:",omitempty"`
+	File    *File             `json:",omitempty"`
+	Cell    *Cell             `json:",omitempty"`
+	Target  *Target           `json:",omitempty"`
+	Modules map[string][]byte `json:",omitempty"`
 }
 
 // A Command is a program to run. It has either Script or Argv.
 type Command struct {
-	// ID lets an Interrupt name the command.
-	ID       uint64
+	// ID is its name in the table of processes while an Exec runs it.
+	ID       string            `json:",omitempty"`
 	Script   string            `json:",omitempty"`
 	Argv     Arguments         `json:",omitempty"`
 	Dir      string            `json:",omitempty"`
 	Env      map[string]string `json:",omitempty"`
 	HasStdin bool              `json:",omitempty"`
 	Timeout  time.Duration     `json:",omitempty"`
-}
-
-// An Interrupt signals a command's process group. SIGKILL reaches all that
-// the command started.
-type Interrupt struct {
-	ID     uint64
-	Signal int
 }
 
 // Exit is how a command ended.
@@ -74,6 +65,8 @@ type Exit struct {
 	TimedOut    bool `json:",omitempty"`
 	OutOfMemory bool `json:",omitempty"`
 	DiskFull    bool `json:",omitempty"`
+	// Warm says that it was forked from a warm parent.
+	Warm bool `json:",omitempty"`
 }
 
 // File holds the arguments of a file call.

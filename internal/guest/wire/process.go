@@ -56,6 +56,7 @@ type ProcessInfo struct {
 	ProcessTraits
 	Started time.Time
 	Printed int64
+	Warm    bool `json:",omitempty"`
 	// Exit is set once all the output is there.
 	Exit *Exit `json:",omitempty"`
 }

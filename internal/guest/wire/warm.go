@@ -1,5 +1,19 @@
 package wire
 
+import (
+	"path"
+	"strings"
+)
+
+// WarmFlags are the options of Python that a warm parent can be started with.
+const WarmFlags = "BObqsu"
+
+// IsPython reports whether a clean, absolute path has the name of a Python interpreter.
+func IsPython(file string) bool {
+	version, ok := strings.CutPrefix(path.Base(file), "python")
+	return ok && strings.Trim(version, "0123456789.") == "" && path.IsAbs(file) && path.Clean(file) == file
+}
+
 // A WarmRequest is a guest's request for a forked Python. Attached are a socket
 // for the child, and then the sandbox's namespaces in the order of
 // WarmNamespaces. The host closes them if it has no parent that fits.

@@ -80,6 +80,7 @@ func (e engine) declare(info system.Info) sandbox.Traits {
 	}
 	traits := sandbox.Traits{
 		Backend:      Name,
+		WhyCold:      "only the native backend has them",
 		DefaultImage: sandbox.StandardImage,
 		Isolation:    "Docker containers under " + e.runtime + ", with seccomp, on the engine's kernel",
 		Memory:       guarantee(info.MemoryLimit),

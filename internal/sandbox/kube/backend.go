@@ -101,8 +101,9 @@ func (b *backend) Traits() sandbox.Traits {
 	}
 	return sandbox.Traits{
 		Backend: Name, DefaultImage: cmp.Or(b.options.DefaultImage, sandbox.StandardImage), Isolation: isolation,
-		Memory: sandbox.Guarantee{Enforcement: sandbox.Hard, Means: "the container's limit"},
-		CPU:    sandbox.Guarantee{Enforcement: sandbox.Hard, Means: "the container's limit"},
+		WhyCold: "only the native backend has them",
+		Memory:  sandbox.Guarantee{Enforcement: sandbox.Hard, Means: "the container's limit"},
+		CPU:     sandbox.Guarantee{Enforcement: sandbox.Hard, Means: "the container's limit"},
 		Processes: sandbox.Guarantee{
 			Enforcement: sandbox.Monitored, Means: "the guest counts them, and kills what passes the limit",
 			Fix: "set podPidsLimit on the kubelets, as a hard bound for all pods",

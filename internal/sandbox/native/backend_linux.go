@@ -15,6 +15,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/cgroup"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/loopdisk"
+	"github.com/agent-spaces/spaces/internal/sandbox/native/warm"
 )
 
 // cgroupRecord, in an owner's scratch directory, lists the cgroups that it made.
@@ -38,7 +39,10 @@ type backend struct {
 	reserve   reserve
 	spares    spares
 	templates templates
-	mounter   mounter
+	// parents is nil where every start is cold. parentGroup makes the cgroup that holds them all.
+	parents     *warm.Pool
+	parentGroup func() (cgroup.Group, error)
+	mounter     mounter
 	// filters holds the seccomp programs that have been compiled, by seccomp.Options.
 	filters sync.Map
 
@@ -96,6 +100,7 @@ func Open(ctx context.Context, options Options) (_ sandbox.Backend, err error) {
 	}
 	_ = b.images.snapshots.Collect() // as for the sweep
 	b.traits = b.declare(noCgroups, noDisks)
+	b.enableWarmStarts(options)
 	return b, nil
 }
 
@@ -135,7 +140,13 @@ func removeCgroups(dead *datadir.Owner) error {
 	return err
 }
 
-func (b *backend) Traits() sandbox.Traits { return b.traits }
+func (b *backend) Traits() sandbox.Traits {
+	traits := b.traits
+	if b.parents != nil {
+		traits.WhyCold = b.parents.LastFailure()
+	}
+	return traits
+}
 
 func (b *backend) Kept(context.Context) ([]string, error) {
 	entries, err := os.ReadDir(b.dir.Path(keptDir))
@@ -169,6 +180,9 @@ func checkID(id string) error {
 }
 
 func (b *backend) Close() error {
+	if b.parents != nil {
+		b.parents.Close()
+	}
 	b.templates.stop(func(*template) bool { return true })
 	b.mounter.stop()
 	wire.CloseFiles(b.guest, b.sandboxed, b.guests)

@@ -14,4 +14,7 @@ type Options struct {
 	Owner *datadir.Owner
 	// GuestPath defaults to spaces-guest beside this executable.
 	GuestPath string
+	// Cold turns warm starts off. Preload names modules that need not recur to get a warm parent.
+	Cold    bool
+	Preload []string
 }

@@ -89,7 +89,10 @@ func (s *instance) start(ctx context.Context, spec sandbox.Spec, shares []share)
 func (s *instance) boot(ctx context.Context, spec sandbox.Spec, p plan, files []*os.File) (err error) {
 	b := s.backend
 	config := wire.Boot{Root: p.Root, Hostname: hostimage.Hostname, AsRoot: s.root, GuestUID: b.ids.guestUID, Workload: s.workload(p.disk.watched)}
-	if config.Seccomp, err = b.filter(b.filterOptions(p.disk.watched, spec)); err != nil {
+	// A root workload can change the image, which a parent would not see.
+	config.Warm = b.parents != nil && !s.root
+	filter := b.filterOptions(p.disk.watched, spec)
+	if config.Seccomp, err = b.filter(filter); err != nil {
 		return err
 	}
 	if s.group.Unified {
@@ -119,6 +122,9 @@ func (s *instance) boot(ctx context.Context, spec sandbox.Spec, p plan, files []
 	}
 	if err = cmp.Or(err, sendErr); err != nil {
 		return fmt.Errorf("build the sandbox: %w", err)
+	}
+	if config.Warm {
+		go s.serveWarmStarts(parentSite{b, s.template, filter, config.Workload.Rlimits[unix.RLIMIT_DATA]}, config.Workload.Env, spec.Limits)
 	}
 	return nil
 }

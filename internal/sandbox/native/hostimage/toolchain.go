@@ -150,16 +150,21 @@ func (i *Image) expose(path string) {
 	i.Skeleton.Link(placeOf(path), target)
 }
 
+const movedDir = "/opt/host"
+
 // placeOf returns where a space sees a host path: at the same place, unless
 // that is one of the space's own directories.
 func placeOf(path string) string {
 	for _, own := range []string{wire.Workspace, wire.Home, wire.Tmp, "/var/tmp", "/dev"} {
 		if within(path, own) {
-			return "/opt/host" + path
+			return movedDir + path
 		}
 	}
 	return path
 }
+
+// SourceOf undoes placeOf.
+func SourceOf(place string) string { return strings.TrimPrefix(place, movedDir) }
 
 // matches expands patterns below dir, whose own name is no pattern.
 func matches(dir string, patterns []string) (paths []string) {

@@ -37,6 +37,9 @@ type Options struct {
 	// NoSetID denies the set-user-id and set-group-id bits, which on a writable
 	// mount would lend its owner's rights to the host's other users.
 	NoSetID bool
+	// WarmParent allows what a child needs to enter a sandbox, until it loads ChildFilter.
+	// A parent has a capability, so it may neither use clone3 nor list mount namespaces.
+	WarmParent bool
 }
 
 // Offsets in struct seccomp_data, on a little-endian machine.
@@ -84,7 +87,17 @@ func verdicts(options Options) map[string]verdict {
 	for _, name := range []string{"clone3", "io_uring_setup", "io_uring_enter", "io_uring_register"} {
 		byName[name] = verdict{fail(unix.ENOSYS)}
 	}
-	if options.Clone3 {
+	if options.WarmParent {
+		const anySize, nextMountNamespace, previousMountNamespace = 0xffff, 0xb70b, 0xb70c
+		byName["setns"] = verdict{allow}
+		byName["unshare"] = withoutFlags(0, namespaces&^unix.CLONE_NEWCGROUP|unix.CLONE_NEWTIME)
+		byName["ioctl"] = verdict{
+			lowWord(1), bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: anySize},
+			bpf.JumpIf{Cond: bpf.JumpEqual, Val: nextMountNamespace, SkipTrue: 2},
+			bpf.JumpIf{Cond: bpf.JumpEqual, Val: previousMountNamespace, SkipTrue: 1},
+			allow, fail(unix.EPERM),
+		}
+	} else if options.Clone3 {
 		byName["clone3"] = verdict{allow}
 	}
 	if options.NoPreallocation {
@@ -141,7 +154,20 @@ func Compile(options Options) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	raw, err := bpf.Assemble(program(machine, options))
+	return assemble(program(machine, options))
+}
+
+// ChildFilter takes back what WarmParent allows. The filter below it has refused other ABIs.
+func ChildFilter() ([]byte, error) {
+	return assemble(append([]bpf.Instruction{
+		bpf.LoadAbsolute{Off: numberOffset, Size: 4},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.SYS_SETNS, SkipTrue: 4},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.SYS_UNSHARE, SkipFalse: 2},
+	}, withoutFlags(0, unix.CLONE_NEWCGROUP)...))
+}
+
+func assemble(code []bpf.Instruction) ([]byte, error) {
+	raw, err := bpf.Assemble(code)
 	if err != nil {
 		return nil, fmt.Errorf("assemble the seccomp filter: %w", err)
 	}

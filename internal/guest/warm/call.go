@@ -1,0 +1,106 @@
+//go:build linux
+
+package warm
+
+import (
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/guest/procs"
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/pyimports"
+)
+
+// An order tells a child what to run. child.py reads it.
+type order struct {
+	// Mode is "-c", "-m", or empty for a script. Target is the code, the module or the script.
+	Mode, Target string
+	// Argv is the whole command line, and Args what follows Target there.
+	Argv, Args, Env []string
+	Dir             string
+	// Rlimits holds each one's resource, soft limit and hard limit.
+	Rlimits [][3]uint64
+	// Mounts are the targets of the space's own, which the parent does not have.
+	Mounts []string
+	// Kernel says that the imports are a cell's, and come once a kernel has started.
+	Kernel bool
+}
+
+// parse returns false unless a Python is the image's, and its command line is a plain one.
+func parse(program procs.Program) (request wire.WarmRequest, o order, ok bool) {
+	if program.Terminal || isWritable(program.Path) {
+		return request, o, false
+	}
+	request.Python, o = program.Path, order{Argv: program.Argv, Env: program.Env, Dir: program.Dir}
+	args := program.Argv[1:]
+	for ; len(args) > 0 && len(args[0]) > 1 && args[0][0] == '-' && strings.Trim(args[0][1:], wire.WarmFlags) == ""; args = args[1:] {
+		request.Flags += args[0][1:]
+	}
+	if len(args) > 1 && (args[0] == "-c" || args[0] == "-m") {
+		o.Mode, args = args[0], args[1:]
+	}
+	if len(args) == 0 || o.Mode == "" && strings.HasPrefix(args[0], "-") {
+		return request, o, false
+	}
+	o.Target, o.Args = args[0], args[1:]
+
+	first := o.Dir // of sys.path
+	switch o.Mode {
+	case "-c":
+		// Python 3.14 dedents the code, and older ones refuse it.
+		ok, request.Imports = strings.IndexAny(strings.TrimLeft(o.Target, "\n"), " \t") != 0, pyimports.Leading(o.Target)
+	case "-m":
+		ok, request.Imports = pyimports.Valid(o.Target), []string{o.Target + ".__main__"}
+	default:
+		script := o.Target
+		if !path.IsAbs(script) {
+			script = o.Dir + "/" + script
+		}
+		var source string
+		source, ok = readStart(script)
+		first, request.Imports = path.Dir(script), pyimports.Leading(source)
+	}
+	request.Imports = beforeOwnModule(request.Imports, first)
+	notText := func(text string) bool { return !utf8.ValidString(text) }
+	return request, o, ok && !slices.ContainsFunc(o.Argv, notText) && !slices.ContainsFunc(o.Env, notText) && !notText(o.Dir)
+}
+
+func isWritable(file string) bool {
+	resolved, err := filepath.EvalSymlinks(file)
+	return err != nil || slices.ContainsFunc(append([]string{wire.SharedMemory}, wire.WritableDirs...), func(dir string) bool {
+		return strings.HasPrefix(file, dir+"/") || strings.HasPrefix(resolved, dir+"/")
+	})
+}
+
+// readStart returns the start of a regular file.
+func readStart(name string) (string, bool) {
+	// Opening anything else could block, or wake a writer.
+	if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() {
+		return "", false
+	}
+	file, err := os.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return "", false
+	}
+	defer file.Close()
+	start, err := io.ReadAll(io.LimitReader(file, pyimports.MaxSource))
+	return string(start), err == nil
+}
+
+// beforeOwnModule cuts the imports at the first that dir seems to have, so that
+// no parent is started for it. The child makes the exact check.
+func beforeOwnModule(imports []string, dir string) []string {
+	for i, name := range imports {
+		if base := dir + "/" + pyimports.Top(name); unix.Access(base+".py", unix.F_OK) == nil || unix.Access(base, unix.F_OK) == nil {
+			return imports[:i]
+		}
+	}
+	return imports
+}

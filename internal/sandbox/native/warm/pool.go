@@ -1,0 +1,288 @@
+//go:build linux
+
+// Package warm keeps Python interpreters that have started and imported what
+// programs keep beginning with, and has them fork those programs.
+//
+// A parent sees only the image, and is given nothing of a space's but
+// descriptors. Its child decides whether it equals a cold start, and the guest
+// checks its confinement. The files in python/ are the parent's side.
+package warm
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/pyimports"
+)
+
+const (
+	maxParents, maxPerTenant = 16, 8
+	// recurrences is how often a list of imports is seen before it gets a parent.
+	recurrences = 2
+	// maxLists bounds those that are counted.
+	maxLists = 4096
+
+	idleTimeout = 5 * time.Minute
+	// A parent that was used within evictAfter keeps its place, so that many lists do not take turns.
+	evictAfter = 30 * time.Second
+	// maxAge renews the hash seed and the address layout that a parent's children share.
+	maxAge = 15 * time.Minute
+	// retryAfter follows a list of imports that could not be done ahead of time.
+	retryAfter = 10 * time.Minute
+)
+
+// standard lists the modules that every parent has. They are common, and importing them has no effect.
+var standard = []string{
+	"__future__", "abc", "bisect", "collections", "collections.abc", "contextlib", "copy", "enum", "functools", "heapq", "io", "itertools",
+	"json", "linecache", "math", "operator", "os", "os.path", "random", "re", "string", "struct", "sys", "time", "types", "typing", "warnings",
+}
+
+// A Site is where parents can start. Sandboxes share parents only if their sites are equal.
+type Site interface {
+	Tenant() string
+	// Start returns the channel of a confined process. Even after an error, any stop must be called.
+	Start(ctx context.Context, config wire.Parent, output, report *os.File) (orders wire.Channel, stop func(), err error)
+	// HostPath returns the host's path of a file of the image, and whether that can change.
+	HostPath(path string) (string, bool)
+}
+
+// A Request is a guest's, which is hostile, with what the host knows of its sandbox.
+type Request struct {
+	wire.WarmRequest
+	Site Site
+	// Env holds no variable of a caller's.
+	Env map[string]string
+	// Memory is the sandbox's limit.
+	Memory int64
+}
+
+// A kind is all that a parent is started with, but for its imports.
+type kind struct {
+	site               Site
+	python, flags, env string
+}
+
+type key struct {
+	kind
+	imports string
+}
+
+func (k kind) with(imports []string) key { return key{k, strings.Join(imports, " ")} }
+
+// A list is what is known of one list of imports.
+type list struct {
+	seen     int
+	starting bool
+	retryAt  time.Time
+}
+
+// A Pool holds the parents of a backend. Its methods may run at once.
+type Pool struct {
+	preload []string
+	life    context.Context
+	end     context.CancelFunc
+	workers sync.WaitGroup
+
+	mu      sync.Mutex
+	parents map[key]*parent
+	lists   map[key]*list
+	// importing has, for each tenant, when its next parent with imports may start.
+	importing   map[string]time.Time
+	lastFailure string
+}
+
+// NewPool returns a pool in which the modules of preload get a parent as soon as their Python is used.
+func NewPool(preload []string) *Pool {
+	p := &Pool{preload: preload, parents: map[key]*parent{}, lists: map[key]*list{}, importing: map[string]time.Time{}}
+	p.life, p.end = context.WithCancel(context.Background())
+	return p
+}
+
+// Fork passes a guest's files to the parent that has most of the request's
+// imports, if there is one, and never waits for one to start. The caller keeps its files.
+func (p *Pool) Fork(request Request, files, cgroups []*os.File) {
+	k, imports, ok := request.parse()
+	if !ok || len(files) < len(wire.WarmNamespaces) || len(files) > len(wire.WarmNamespaces)+1 {
+		return
+	}
+	if chosen := p.choose(k, imports, request.Memory); chosen != nil && (!chosen.current() || !chosen.order(files, cgroups)) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.retireLocked(func(each *parent) bool { return each == chosen })
+	}
+}
+
+func (r Request) parse() (k kind, imports []string, ok bool) {
+	const maxPath, maxFlags = 1024, 8
+	if !wire.IsPython(r.Python) || len(r.Python) > maxPath || strings.Trim(r.Flags, wire.WarmFlags) != "" || len(r.Flags) > maxFlags {
+		return k, nil, false
+	}
+	for _, name := range r.Imports {
+		if len(imports) > pyimports.MaxNames || name != wire.KernelImports && !pyimports.Valid(name) {
+			break
+		}
+		if module, _, _ := strings.Cut(name, ":"); !slices.Contains(standard, module) {
+			imports = append(imports, name)
+		}
+	}
+	var env []string
+	for _, name := range slices.Sorted(maps.Keys(r.Env)) {
+		if name != "PYTHONPATH" { // a child adds that, since it may lead into the space
+			env = append(env, name+"="+r.Env[name])
+		}
+	}
+	return kind{r.Site, r.Python, r.Flags, strings.Join(env, "\x00")}, imports, true
+}
+
+// choose also counts the longer lists that have no parent, and starts one for the longest that recurs.
+func (p *Pool) choose(k kind, imports []string, memory int64) *parent {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.lists) > maxLists {
+		maps.DeleteFunc(p.lists, func(_ key, l *list) bool { return !l.starting })
+	}
+	defer func() {
+		for _, name := range p.preload {
+			if p.parents[k.with([]string{name})] == nil {
+				p.noteLocked(k, []string{name})
+			}
+		}
+	}()
+	for count, awaited := len(imports), false; count >= 0; count-- {
+		found := p.parents[k.with(imports[:count])]
+		if (found == nil || time.Since(found.started) > maxAge) && (!awaited || count == 0) {
+			awaited = p.noteLocked(k, imports[:count])
+		}
+		// Its pages are not charged to the sandbox, so they must be few beside the limit.
+		if found != nil && found.Memory <= memory/2 {
+			found.lastUsed = time.Now()
+			found.idle.Reset(idleTimeout)
+			return found
+		}
+	}
+	return nil
+}
+
+// noteLocked counts a list of imports, and reports whether its parent is on the way.
+func (p *Pool) noteLocked(k kind, imports []string) bool {
+	l := p.lists[k.with(imports)]
+	if l == nil {
+		l = new(list)
+		p.lists[k.with(imports)] = l
+	}
+	l.seen++
+	now, tenant := time.Now(), k.site.Tenant()
+	wanted := l.seen >= recurrences || len(imports) > 0 && slices.Contains(p.preload, imports[len(imports)-1])
+	if l.starting || !wanted || now.Before(l.retryAt) || len(imports) > 0 && now.Before(p.importing[tenant]) || !p.makeRoomLocked(k.with(imports)) {
+		return l.starting
+	}
+	if l.starting = true; len(imports) > 0 {
+		p.importing[tenant] = now.Add(startTimeout)
+	}
+	p.workers.Go(func() { p.start(k, imports, l) })
+	return true
+}
+
+// makeRoomLocked counts the parents that are starting too.
+func (p *Pool) makeRoomLocked(wanted key) bool {
+	if p.life.Err() != nil || p.parents[wanted] != nil {
+		return p.life.Err() == nil
+	}
+	all, own := slices.Collect(maps.Keys(p.parents)), 0
+	for each, l := range p.lists {
+		if l.starting {
+			all = append(all, each)
+		}
+	}
+	for _, each := range all {
+		if each.site.Tenant() == wanted.site.Tenant() {
+			own++
+		}
+	}
+	if len(all) < maxParents && own < maxPerTenant {
+		return true
+	}
+	var oldest *parent
+	for each, candidate := range p.parents {
+		frees := own < maxPerTenant || each.site.Tenant() == wanted.site.Tenant()
+		if frees && time.Since(candidate.lastUsed) > evictAfter && (oldest == nil || candidate.lastUsed.Before(oldest.lastUsed)) {
+			oldest = candidate
+		}
+	}
+	p.retireLocked(func(each *parent) bool { return each == oldest })
+	return oldest != nil
+}
+
+func (p *Pool) start(k kind, imports []string, l *list) {
+	began := time.Now()
+	started, err := startParent(p.life, k, imports)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	l.starting = false
+	if err != nil || len(started.Imports) < len(imports) {
+		l.retryAt = time.Now().Add(retryAfter)
+	}
+	if len(imports) > 0 {
+		delete(p.importing, k.site.Tenant())
+	} else if p.lastFailure = ""; err != nil {
+		p.lastFailure = fmt.Sprintf("%s cannot be a warm parent: %v", k.python, err)
+	}
+	if err == nil {
+		old := p.parents[k.with(started.Imports)]
+		if old == nil || time.Since(old.started) > maxAge {
+			p.retireLocked(func(each *parent) bool { return each == old })
+			p.addLocked(k.with(started.Imports), started)
+			return
+		}
+		p.workers.Go(started.stop)
+	}
+	if len(imports) > 0 { // so that starts which come to nothing take at most half of a CPU
+		p.importing[k.site.Tenant()] = time.Now().Add(time.Since(began))
+	}
+}
+
+func (p *Pool) addLocked(k key, added *parent) {
+	p.parents[k], added.lastUsed = added, time.Now()
+	added.idle = time.AfterFunc(idleTimeout, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.retireLocked(func(each *parent) bool { return each == added })
+	})
+	if p.life.Err() != nil {
+		p.retireLocked(func(*parent) bool { return true })
+	}
+}
+
+// retireLocked ends the parents that match. Their children go on.
+func (p *Pool) retireLocked(match func(*parent) bool) {
+	for k, each := range p.parents {
+		if match(each) {
+			delete(p.parents, k)
+			each.idle.Stop()
+			p.workers.Go(each.stop)
+		}
+	}
+}
+
+// LastFailure says why the last parent with no imports did not start, or is empty if it did.
+func (p *Pool) LastFailure() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.lastFailure
+}
+
+// Close ends every parent.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	p.end()
+	p.retireLocked(func(*parent) bool { return true })
+	p.mu.Unlock()
+	p.workers.Wait()
+}

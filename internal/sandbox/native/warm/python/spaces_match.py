@@ -1,0 +1,179 @@
+"""Fits a child to its space, unless a cold start there could have gone otherwise than its parent's."""
+
+from __future__ import annotations
+
+import os
+import site
+import sys
+from typing import Any
+
+import spaces_imports
+
+# Python, the C library and the dynamic linker read such variables as they start.
+START_UP_PREFIXES = (
+    *("PYTHON", "_PYTHON", "__PYVENV", "LD_", "LC_", "LANG", "TZ", "LOCPATH"),
+    *("MALLOC_", "MIMALLOC_", "GLIBC_", "GCONV_", "NLSPATH", "MUSL_"),
+)
+# The child applies the first, and a shell sets the others for every command.
+ORDINARY = {"PYTHONPATH", "PWD", "SHLVL", "_"}
+# A kernel does these before its first cell.
+KERNEL_CHANGES = {"MPLBACKEND", "get_ipython"}
+
+
+class Parent:
+    """What the parent's start-up and imports depend on, and what they left behind."""
+
+    def __init__(
+        self,
+        env: list[str],
+        found: dict[str, Any],
+        written: dict[str, bytes | None],
+        libraries: set[str],
+    ) -> None:
+        self.pid, self.env = os.getpid(), frozenset(env)
+        self.last_import = (found["imports"] or [""])[-1]
+        self.variables = set(found["variables"])
+        self.paths = sorted({*found["paths"], *found["listed"], *written})
+        self.listed, self.written = set(found["listed"]), written
+        self.libraries = libraries
+        self.modules = {name.partition(".")[0] for name in sys.modules}
+        self.modules |= {*found["modules"], "sitecustomize", "usercustomize"}
+        self.modules.discard("__main__")
+        self.system_dirs = [sys.prefix, sys.base_prefix, *sys.path]
+        self.system_dirs += ["/etc", "/usr", "/lib", "/lib64", "/bin"]
+        # A state that the probe had too was seeded on purpose, and stays.
+        self.unseeded = [
+            seed
+            for state, seed in spaces_imports.generators()
+            if state not in found["states"]
+        ]
+
+
+def environment_matters(parent: Parent, changed: set[str], kernel: bool) -> bool:
+    """Tells whether start-up or an import may have read one of these variables."""
+    if parent.variables & (changed | KERNEL_CHANGES if kernel else changed):
+        return True
+    names = changed - ORDINARY
+    if names and "*" in parent.variables:
+        return True
+    if any(name.startswith(START_UP_PREFIXES) for name in names):
+        return True
+    # No hook sees C code call getenv, but its library then holds the name.
+    endings = [os.fsencode(name) + b"\0" for name in names]
+    for path in parent.libraries if names else ():
+        with open(path, "rb", buffering=0) as library:
+            text = b""
+            while chunk := library.read(1 << 18):
+                text = text[-256:] + chunk
+                if any(ending in text for ending in endings):
+                    return True
+    return False
+
+
+def shadows(parent: Parent, directory: str, is_site: bool = False) -> bool:
+    """Tells whether a directory on sys.path would have changed what the parent loaded."""
+    try:
+        entries = os.listdir(directory or ".")
+    except FileNotFoundError:
+        return False
+    for entry in entries:
+        stem, _, suffix = entry.partition(".")
+        kind = suffix.rpartition(".")[2]
+        if kind in ("", "py", "pyc", "so") and stem in parent.modules:
+            return True
+        if kind.endswith("-info") and "importlib.metadata" in sys.modules:
+            return True
+        if kind == "pth" and is_site:
+            return True
+    return False
+
+
+def files_matter(parent: Parent) -> bool:
+    """Tells whether the space has anything where an import looked, other than what that writes."""
+    for path in parent.paths:
+        if not os.path.lexists(path):
+            continue
+        if path not in parent.written and path not in (".", *spaces_imports.OWN_DIRS):
+            return True
+        if (content := parent.written.get(path)) is not None:
+            if not os.path.isfile(path) or spaces_imports.read(path) != content:
+                return True
+        elif not os.path.isdir(path) or (
+            path in parent.listed
+            and any(f"{path}/{name}" not in parent.written for name in os.listdir(path))
+        ):
+            return True
+    return False
+
+
+def set_path(parent: Parent, order: dict[str, Any], python_path: str) -> bool:
+    """Adds the space's directories to sys.path, unless any of them matters."""
+    first = {"-c": "", "-m": os.getcwd()}.get(order["Mode"])
+    if first is None:
+        first = os.path.dirname(os.path.realpath(order["Target"]))
+    added = [os.path.abspath(entry) for entry in python_path.split(":") if python_path]
+    if any(shadows(parent, each) for each in [first, *added, *[""] * order["Kernel"]]):
+        return False
+    if site.ENABLE_USER_SITE and os.path.isdir(site.USER_SITE):
+        if shadows(parent, site.USER_SITE, is_site=True):
+            return False
+        system = site.getsitepackages([sys.base_prefix])
+        places = [i for i, entry in enumerate(sys.path) if entry in system]
+        sys.path.insert(min(places, default=len(sys.path)), site.USER_SITE)
+    sys.path[:] = [first, *dict.fromkeys(added + sys.path)]
+    return True
+
+
+def overlap(a: str, b: str) -> bool:
+    return (a + "/").startswith(b + "/") or (b + "/").startswith(a + "/")
+
+
+def set_environment(parent: Parent, order: dict[str, Any]) -> bool:
+    """Applies the order's, unless the parent would have started otherwise with that."""
+    env = dict(each.split("=", 1) for each in set(order["Env"]) - parent.env)
+    gone = {each.split("=")[0] for each in parent.env.difference(order["Env"])}
+    if environment_matters(parent, gone.union(env), order["Kernel"]):
+        return False
+    for name in gone:
+        os.environ.pop(name, None)
+    os.environ.update(sorted(env.items()))
+    return True
+
+
+def match(parent: Parent, order: dict[str, Any]) -> bool:
+    mounts = order["Mounts"] or ()
+    return (
+        os.getpid() != parent.pid  # by which OpenSSL notices a fork
+        and not any(overlap(a, b) for a in mounts for b in parent.system_dirs)
+        and set_environment(parent, order)
+        and not files_matter(parent)
+        and set_path(parent, order, os.environ.get("PYTHONPATH", ""))
+    )
+
+
+def renew(parent: Parent) -> None:
+    """Does again what the imports did for one process only."""
+    for seed in parent.unseeded:
+        seed()
+    if threading := sys.modules.get("threading"):
+        threading.main_thread()._set_native_id()
+    if process := sys.modules.get("multiprocessing.process"):
+        process.ORIGINAL_DIR = os.getcwd()
+        process.current_process().authkey = os.urandom(32)
+    if logging := sys.modules.get("logging"):
+        time = sys.modules["time"]
+        is_float = isinstance(logging._startTime, float)
+        logging._startTime = time.time() if is_float else time.time_ns()
+
+
+def write_files(parent: Parent) -> None:
+    """Leaves in the space what the imports would have, such as matplotlib's list of fonts."""
+    for path, content in parent.written.items():
+        try:
+            if content is None:
+                os.mkdir(path)
+            else:
+                with open(path, "xb") as file:
+                    file.write(content)
+        except OSError:
+            pass  # it is there already, or the disk is full

@@ -1,0 +1,138 @@
+"""Runs a child's program as Python's own main would, and ends it sooner where nobody could tell."""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import io
+import os
+import runpy
+import sys
+import types
+import weakref
+from importlib.machinery import SourceFileLoader
+from importlib.util import MAGIC_NUMBER
+from typing import Any
+
+HERE = os.path.dirname(__file__)
+PY_FILE_INPUT = 257
+FILES = {io.FileIO, io.BufferedReader, io.BufferedWriter, io.TextIOWrapper}
+
+libc, api = ctypes.PyDLL(None), ctypes.pythonapi
+libc.fopen.restype, libc.exit.restype = ctypes.c_size_t, None
+api.PyImport_GetImporter.argtypes = [ctypes.py_object]
+api.PyImport_GetImporter.restype = api.PyRun_FileExFlags.restype = ctypes.py_object
+api.PyRun_FileExFlags.argtypes = [
+    *(ctypes.c_size_t, ctypes.c_char_p, ctypes.c_int),
+    *(ctypes.py_object, ctypes.py_object, ctypes.c_int, ctypes.c_void_p),
+]
+compile("", "", "exec")  # its first use builds the types of the syntax tree
+# From 3.12 nothing can give back the levels of recursion that our frames take.
+leave_level = (3, 9) <= sys.version_info < (3, 12) and api.Py_LeaveRecursiveCall
+
+# status is the exit code, once the program has ended and if that is certain.
+status: int | None = None
+standard_streams: tuple[Any, ...] = ()
+
+
+def script_path(target: str) -> str:
+    return os.path.join(os.getcwd(), target) if sys.version_info >= (3, 9) else target
+
+
+def is_source(target: str) -> bool:
+    """Python runs a compiled file or a zip archive in other ways."""
+    path = script_path(target)
+    with open(path, "rb", buffering=0) as file:
+        compiled = file.read(2) == MAGIC_NUMBER[:2] or path.endswith(".pyc")
+    return not compiled and api.PyImport_GetImporter(path) is None
+
+
+def run(order: dict[str, Any]) -> None:
+    global status, standard_streams
+    mode, target = order["Mode"], order["Target"]
+    scope = vars(sys.modules["__main__"])
+    sys.argv[:] = [mode or target, *order["Args"]]
+    if sys.version_info >= (3, 10):
+        sys.orig_argv[:] = order["Argv"]
+    stdin = sys.stdin
+    standard_streams = sys.stdout, sys.stderr, stdin, stdin.buffer, stdin.buffer.raw
+    # They are the parent's module, this function, and any call through C.
+    for _ in range(2 + (mode != "-m") if leave_level else 0):
+        leave_level()
+
+    if mode == "-m":
+        runpy._run_module_as_main(target)
+    elif mode == "-c":
+        code = compile(target + "\n", "<string>", "exec", dont_inherit=True)
+        if sys.version_info >= (3, 13):
+            import linecache
+
+            key = code if hasattr(linecache, "_interactive_cache") else "<string>"
+            linecache._register_code(key, target + "\n", "<string>")
+        exec(code, scope)  # noqa: S102
+    else:
+        path = script_path(target)
+        loader = SourceFileLoader("__main__", path)
+        scope.update(__loader__=loader, __file__=path, __cached__=None)
+        name = os.fsencode(path)
+        if not (file := libc.fopen(name, b"rbe")):
+            raise FileNotFoundError(path)
+        api.PyRun_FileExFlags(file, name, PY_FILE_INPUT, scope, scope, True, None)
+        scope.pop("__file__", None)
+        scope.pop("__cached__", None)
+    status = 0
+
+
+def fail(error: BaseException) -> None:
+    """Readies the exception that is being handled for a bare raise, which Python then reports."""
+    global status
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith(HERE):
+        frames = frames.tb_next
+    error.__traceback__ = frames
+    if sys.version_info < (3, 11):  # which keeps the traceback apart
+        parts = [ctypes.py_object(part) for part in (type(error), error, frames)]
+        for part in parts:
+            api.Py_IncRef(part)
+        api.PyErr_SetExcInfo(*parts)
+
+    if not isinstance(error, SystemExit):
+        usual = getattr(sys, "excepthook", None) is sys.__excepthook__
+        status = 1 if usual and not isinstance(error, KeyboardInterrupt) else None
+    elif error.code is None or type(error.code) in (int, bool) and 0 <= error.code < 256:
+        status = int(error.code or 0)
+
+
+def has_finalizer(each: object) -> bool:
+    if type(each) in FILES:
+        return not (each.closed or any(each is stream for stream in standard_streams))
+    if type(each) is types.GeneratorType:
+        return each.gi_frame is not None
+    if type(each) is weakref.ref:
+        module = getattr(each.__callback__, "__module__", None)
+        return module not in (None, "weakref", "_weakrefset")
+    return type(each) not in (io.StringIO, io.BytesIO)
+
+
+def can_skip_teardown() -> bool:
+    """The parent's objects are frozen, so these are the program's. C code may hold a file for it too."""
+    own = gc.get_objects()
+    kinds = {kind for kind in set(map(type, own)) if hasattr(kind, "__del__")}
+    kinds.add(weakref.ref)
+    if any(has_finalizer(each) for each in own if type(each) in kinds):
+        return False
+    if sys.stdout is not standard_streams[0] or sys.stderr is not standard_streams[1]:
+        return False
+    sys.stdout.flush()
+    sys.stderr.flush()
+    return len(os.listdir("/proc/self/fd")) <= 4
+
+
+def exit_quickly() -> None:
+    """The last of the atexit handlers, so threads have been joined. Teardown takes longer than most programs."""
+    try:
+        if status is not None and can_skip_teardown():
+            libc.exit(status)
+    except Exception:  # noqa: BLE001, S110 - Python's own exit meets the same, and reports it
+        pass
+    gc.unfreeze()
