@@ -34,27 +34,6 @@ func (c *Client) Stat(ctx context.Context, path string) (info wire.FileInfo, err
 	return info, err
 }
 
-// List visits the files, directories and links in a directory, sorted by name,
-// each directory before its content. Every Path that it passes is clean and
-// stays inside. visit may call the client, and must bound the count.
-func (c *Client) List(ctx context.Context, path string, recursive bool, visit func(wire.FileInfo) error) error {
-	call, err := c.open(ctx, fileRequest(wire.List, wire.File{Path: path, Recursive: recursive}))
-	if err != nil {
-		return err
-	}
-	defer call.close()
-	return call.finish(nil, func(kind wire.Kind, payload []byte) error {
-		info, err := call.fileInfo(kind, payload)
-		if err != nil {
-			return err
-		}
-		if !fs.ValidPath(strings.ToValidUTF8(info.Path, "?")) || info.Path == "." {
-			return c.giveUp(errors.New("it listed a path outside the directory"))
-		}
-		return visit(info)
-	})
-}
-
 func (c *call) fileInfo(kind wire.Kind, payload []byte) (info wire.FileInfo, err error) {
 	if kind != wire.KindItem {
 		return info, c.unexpected(kind)

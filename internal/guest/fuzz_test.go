@@ -42,8 +42,9 @@ var checkedCalls = []func(context.Context, *Client) error{
 		return unless(possibleExit(&exit), err)
 	},
 	func(ctx context.Context, c *Client) error {
-		return c.List(ctx, wire.Tmp, true, func(info wire.FileInfo) error {
-			return unless(strings.HasPrefix(path.Join("/dir", info.Path), "/dir/") && !strings.ContainsRune(info.Path+info.Target, 0) && info.Size >= 0, nil)
+		return c.List(ctx, wire.Tmp, ListOptions{Recursive: true, Inline: true}, func(e wire.Entry) error {
+			whole := !e.Inline || int64(len(e.Content)) == e.Size
+			return unless(strings.HasPrefix(path.Join("/dir", e.Path), "/dir/") && !strings.ContainsRune(e.Path+e.Target, 0) && e.Size >= 0 && whole && sendable(e.ModTime), nil)
 		})
 	},
 	func(ctx context.Context, c *Client) error {
@@ -114,7 +115,7 @@ func muxed(lines []byte) []byte {
 // soundReplies begin with the index of their call.
 var soundReplies = []string{
 	"\x00" + "2out\n3err\n" + `6{"Code":254,"Duration":5}`,
-	"\x01" + `5[{"Mode":420,"Size":1},{"Path":"YS9i","Target":"Yg=="}]` + "\n6null",
+	"\x01" + "2" + string(wire.Entry{FileInfo: wire.FileInfo{Path: "a/b", Target: "b", Size: 1}, Inline: true, Content: []byte("c")}.Append(nil)) + "\n6null",
 	"\x02" + `5[{"Size":3},{}]` + "\n2ab\n2c",
 	"\x03" + "59007199254740990\n2a\n" + `6{"Started":"9999-12-31T23:59:59Z","Printed":1,"Exit":{"Code":1}}`,
 	"\x04" + `6[{"Context":"a","StartedAt":"9999-12-31T22:59:59-01:00"}]`,

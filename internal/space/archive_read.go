@@ -2,6 +2,7 @@ package space
 
 import (
 	"archive/tar"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -34,7 +36,7 @@ func (s *Service) ReadArchive(ctx context.Context, caller Caller, id, dir string
 		f.rawNames = true
 		archive := tar.NewWriter(out)
 		var left, unreadable omissions
-		err = f.list(ctx, root, true, func(info wire.FileInfo, err error) error {
+		err = f.list(ctx, root, guest.ListOptions{Recursive: true, Inline: true}, func(info wire.Entry, err error) error {
 			if err == nil {
 				err = f.pack(ctx, archive, root, info)
 			}
@@ -100,14 +102,19 @@ func (o *omissions) denial() denial {
 	return summary
 }
 
-func (f files) pack(ctx context.Context, archive *tar.Writer, root string, listed wire.FileInfo) error {
+func (f files) pack(ctx context.Context, archive *tar.Writer, root string, listed wire.Entry) error {
 	switch {
 	case listed.Mode.IsDir():
-		return archive.WriteHeader(headerOf(tar.TypeDir, listed.Path+"/", listed))
+		return archive.WriteHeader(headerOf(tar.TypeDir, listed.Path+"/", listed.FileInfo))
 	case listed.Mode&fs.ModeSymlink != 0:
-		header := headerOf(tar.TypeSymlink, listed.Path, listed)
+		header := headerOf(tar.TypeSymlink, listed.Path, listed.FileInfo)
 		header.Linkname = listed.Target
 		return archive.WriteHeader(header)
+	case listed.Inline:
+		if err := refuse(f.rules.FileSize(listed.Size)); err != nil {
+			return err
+		}
+		return packFile(archive, listed.Path, listed.FileInfo, bytes.NewReader(listed.Content))
 	}
 	content, opened, err := f.open(ctx, path.Join(root, listed.Path))
 	if declinedFor(err, wire.NotFound) {
@@ -117,12 +124,16 @@ func (f files) pack(ctx context.Context, archive *tar.Writer, root string, liste
 		return err
 	}
 	defer content.Close()
-	header := headerOf(tar.TypeReg, listed.Path, opened)
-	header.Size = opened.Size
+	return packFile(archive, listed.Path, opened, content)
+}
+
+func packFile(archive *tar.Writer, name string, info wire.FileInfo, content io.Reader) error {
+	header := headerOf(tar.TypeReg, name, info)
+	header.Size = info.Size
 	if err := archive.WriteHeader(header); err != nil {
 		return err
 	}
-	_, err = io.Copy(archive, content)
+	_, err := io.Copy(archive, content)
 	return err
 }
 

@@ -2,6 +2,8 @@ package space
 
 import (
 	"archive/tar"
+	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"hash/maphash"
@@ -11,9 +13,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/guest"
+	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
+
+// lastFlushTimeout is how long the entries that arrived whole get to be written once their sender has gone.
+const lastFlushTimeout = 5 * time.Second
 
 // WriteArchive unpacks a tar archive into a directory, which it makes if need
 // be, and returns the size of the files written. Each file is written whole or
@@ -27,12 +32,19 @@ func (s *Service) WriteArchive(ctx context.Context, caller Caller, id, dir strin
 			return err
 		}
 		f.rawNames = true
-		source := &archiveSource{in: in}
+		source := &archiveSource{in: bufio.NewReaderSize(in, wire.ChunkSize)}
 		u := unpacker{files: f, root: root, source: source, archive: tar.NewReader(source), seed: maphash.MakeSeed(), links: make(map[uint64]bool)}
-		if err = u.unpack(ctx); err == nil && u.left.count > 0 {
-			err = u.left.denial()
+		err = u.unpack(ctx)
+		if err != nil && ctx.Err() != nil {
+			detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastFlushTimeout)
+			defer cancel()
+			_ = u.batch.flush(detached) // nobody is left to tell
 		}
-		written = u.written
+		// The entries that are pending came before whatever failed.
+		if err = cmp.Or(u.batch.flush(ctx), err); err == nil && u.batch.left.count > 0 {
+			err = u.batch.left.denial()
+		}
+		written = u.batch.written
 		return err
 	})
 	return written, err
@@ -43,8 +55,7 @@ type unpacker struct {
 	root    string
 	source  *archiveSource
 	archive *tar.Reader
-	written int64
-	left    omissions
+	batch   batch
 	// links holds the symbolic links made so far, as hashes to bound its size.
 	links map[uint64]bool
 	seed  maphash.Seed
@@ -58,14 +69,16 @@ func (u *unpacker) unpack(ctx context.Context) error {
 			return u.unreadable(err)
 		}
 		if count == 0 { // only now, so that what is no archive leaves nothing
-			if err := u.files.mkdir(ctx, u.root, 0); err != nil {
+			at, err := u.files.mkdir(ctx, u.root, 0)
+			if err != nil {
 				return err
 			}
+			u.batch = batch{files: u.files, root: at}
 		}
 		if ended {
 			return nil
 		}
-		if err := u.left.absorb(header.Name, u.place(ctx, header)); err != nil {
+		if err := u.batch.left.absorb(header.Name, u.place(ctx, header)); err != nil {
 			return err
 		}
 	}
@@ -80,37 +93,41 @@ func (u *unpacker) place(ctx context.Context, header *tar.Header) error {
 	if err != nil {
 		return err
 	}
-	mode := fs.FileMode(header.Mode).Perm()
-	var content io.Reader
+	info := wire.FileInfo{Path: cmp.Or(strings.TrimPrefix(name[len(u.root):], "/"), "."), Mode: fs.FileMode(header.Mode).Perm()}
+	if year := header.ModTime.UTC().Year(); year >= 0 && year <= 9999 { // the guest could be told no other
+		info.ModTime = header.ModTime.UTC()
+	}
 	switch header.Typeflag {
 	case tar.TypeDir:
-		return u.files.mkdir(ctx, name, mode|0o700)
+		info.Mode |= fs.ModeDir | 0o700
 	case tar.TypeSymlink:
 		u.links[maphash.String(u.seed, name)] = true
-		return u.files.symlink(ctx, name, header.Linkname)
+		info.Mode, info.Target = fs.ModeSymlink, header.Linkname
 	case tar.TypeReg, tar.TypeGNUSparse:
-		content = u
+		info.Size = header.Size
 	case tar.TypeLink:
-		original, err := u.destination(header.Linkname)
-		if err != nil {
-			return err
-		}
-		reader, _, err := u.files.open(ctx, original)
-		if err != nil {
-			return err
-		}
-		defer reader.Close()
-		content = reader
+		return u.copy(ctx, header.Linkname, info)
 	default:
 		return protocol.Errorf(protocol.CodeValidation, "archive entry %.200q is not a file, a directory or a link; leave it out", header.Name)
 	}
-	options := guest.WriteOptions{Overwrite: true, Mode: mode, ModTime: header.ModTime.UTC()}
-	if year := options.ModTime.Year(); year < 0 || year > 9999 { // the guest could not be told it
-		options.ModTime = time.Time{}
+	return u.batch.add(ctx, info, u)
+}
+
+// copy stands in for a hard link to the entry from.
+func (u *unpacker) copy(ctx context.Context, from string, to wire.FileInfo) error {
+	original, err := u.destination(from)
+	if err != nil {
+		return err
 	}
-	size, err := u.files.write(ctx, name, content, options)
-	u.written += size
-	return err
+	if err := u.batch.flush(ctx); err != nil {
+		return err
+	}
+	content, _, err := u.files.open(ctx, original)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	return u.batch.writeAlone(ctx, to, content)
 }
 
 // destination returns where an entry goes, unless it would leave the directory
@@ -124,7 +141,7 @@ func (u *unpacker) destination(entry string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	for step := name; len(step) > len(u.root); step = path.Dir(step) {
+	for step := name; len(u.links) > 0 && len(step) > len(u.root); step = path.Dir(step) {
 		if u.links[maphash.String(u.seed, step)] {
 			return "", protocol.Errorf(protocol.CodeValidation, "archive entry %.200q goes through the archive's own symbolic link %s; store it under its real name", entry, step)
 		}

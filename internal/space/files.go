@@ -107,11 +107,11 @@ func (s *Service) ListFiles(ctx context.Context, caller Caller, id, name string,
 	listing := protocol.Directory{Path: displayPath(name), Files: []protocol.FileEntry{}}
 	size := 0
 	err := s.withFiles(ctx, caller, id, "listFiles", name, func(f files) error {
-		return f.list(ctx, name, recursive, func(info wire.FileInfo, withheld error) error {
+		return f.list(ctx, name, guest.ListOptions{Recursive: recursive}, func(info wire.Entry, withheld error) error {
 			if withheld != nil {
 				return nil
 			}
-			entry := entryOf(childPath(listing.Path, info.Path), info)
+			entry := entryOf(childPath(listing.Path, info.Path), info.FileInfo)
 			if size += len(entry.Name) + len(entry.Path); len(listing.Files) == maxListedFiles || size > maxListedBytes {
 				return protocol.Errorf(protocol.CodeTooLarge, "the listing of %s is over the limit of %d entries or %d MiB; list a part of it, or download it with Accept: application/x-tar",
 					listing.Path, maxListedFiles, maxListedBytes>>20)

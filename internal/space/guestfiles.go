@@ -24,7 +24,8 @@ const (
 )
 
 // files is the only way to a guest's file calls. Operations, file routes and
-// archive entries all pass through it, and every path through locate.
+// archive entries all pass through it, and every path through locate, or
+// through judgeListed below a directory that did.
 type files struct {
 	space *space
 	guest *guest.Client
@@ -55,17 +56,17 @@ func (f files) stat(ctx context.Context, path string) (wire.FileInfo, error) {
 }
 
 // list gives visit each entry, with the denial if the policy withholds it.
-func (f files) list(ctx context.Context, path string, recursive bool, visit func(entry wire.FileInfo, withheld error) error) error {
+func (f files) list(ctx context.Context, path string, options guest.ListOptions, visit func(entry wire.Entry, withheld error) error) error {
 	at, err := f.locate(ctx, path, use{access: policy.Read, isDir: true})
 	if err != nil {
 		return err
 	}
 	seen := 0
-	return f.guest.List(ctx, at.named, recursive, func(entry wire.FileInfo) error {
+	return f.guest.List(ctx, at.named, options, func(entry wire.Entry) error {
 		if seen++; seen > maxArchiveEntries {
 			return tooManyEntries()
 		}
-		return visit(entry, f.judgeListed(at, entry, policy.Read))
+		return visit(entry, f.judgeListed(at, entry.FileInfo, policy.Read))
 	})
 }
 
@@ -117,12 +118,12 @@ func (u *upload) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (f files) mkdir(ctx context.Context, path string, mode fs.FileMode) error {
+func (f files) mkdir(ctx context.Context, path string, mode fs.FileMode) (location, error) {
 	at, err := f.locate(ctx, path, use{access: policy.Write, isDir: true})
 	if err != nil {
-		return err
+		return at, err
 	}
-	return f.guest.Mkdir(ctx, at.named, mode)
+	return at, f.guest.Mkdir(ctx, at.named, mode)
 }
 
 func (f files) symlink(ctx context.Context, path, target string) error {
@@ -148,7 +149,9 @@ func (f files) remove(ctx context.Context, path string, recursive bool) error {
 	if !recursive || !declinedFor(err, wire.NotEmpty) {
 		return err
 	}
-	err = f.list(ctx, path, true, func(entry wire.FileInfo, _ error) error { return f.judgeListed(at, entry, policy.Write) })
+	err = f.list(ctx, path, guest.ListOptions{Recursive: true}, func(entry wire.Entry, _ error) error {
+		return f.judgeListed(at, entry.FileInfo, policy.Write)
+	})
 	if err != nil {
 		return err
 	}

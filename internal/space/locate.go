@@ -63,7 +63,7 @@ func (f files) judge(at location, child string, use use) error {
 	return refuse(f.rules.Path(path.Join(at.real, child), use.access, use.isDir))
 }
 
-// judgeListed decides on an entry in the listing of a location.
+// judgeListed decides on an entry below a location, with no link in between.
 func (f files) judgeListed(at location, entry wire.FileInfo, access policy.Access) error {
 	return f.judge(at, entry.Path, use{access: access, isDir: entry.Mode&fs.ModeDir != 0})
 }

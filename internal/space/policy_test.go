@@ -210,6 +210,27 @@ func TestBlockedPathsAreLeftOutOfListingsArchivesAndDeletions(t *testing.T) {
 	f.prints(id, "find . -mindepth 1 | sort", "./d\n./d/a\n./d/b.key\n./d/last\n./d/private\n./d/private/c\n")
 }
 
+func TestAnArchiveCannotWriteThroughALinkToABlockedPath(t *testing.T) {
+	f := start(t, space.Options{})
+	id := f.createWith(`{"filesystem": {"blockedPaths": ["*.key", "/d/private/"]}}`)
+	f.prints(id, "mkdir -p d/private; echo kept > d/a.key; ln -s d top; ln -s private d/dir; ln -s a.key d/file; ln -s later d/alias", "")
+	written, err := f.WriteArchive(t.Context(), alice, id, "top", bytes.NewReader(archiveOf(t,
+		tar.Header{Name: "private/f", Size: 1},
+		tar.Header{Name: "first", Size: 1},
+		tar.Header{Name: "dir/f", Size: 1},
+		tar.Header{Name: "dir/sub/", Typeflag: tar.TypeDir},
+		tar.Header{Name: "dir/link", Typeflag: tar.TypeSymlink, Linkname: "f"},
+		tar.Header{Name: "file", Size: 1},
+		tar.Header{Name: "later", Typeflag: tar.TypeSymlink, Linkname: "private"},
+		tar.Header{Name: "alias/f", Size: 1},
+		tar.Header{Name: "last", Size: 1},
+	)))
+	if refused(t, err, protocol.CodePolicyDenied, `6 of the entries out ("private/f", "dir/f", "dir/sub", "dir/link", "file", "alias/f")`); written != 2 {
+		t.Errorf("wrote %d bytes", written)
+	}
+	f.prints(id, "cd d; ls -A private; cat a.key first last", "kept\nxx")
+}
+
 func TestDeletionDoesNotTakeWhatItCouldNotJudge(t *testing.T) {
 	f := start(t, space.Options{})
 	id := f.create(protocol.SpaceOptions{})

@@ -165,11 +165,13 @@ func (g *guest) answerFile(stream *wire.Stream, method wire.Method, file wire.Fi
 	case wire.Stat:
 		return files.Stat(file.Path)
 	case wire.List:
-		return nil, files.List(file.Path, file.Recursive, sendInfo)
+		return nil, files.List(file, stream.Writer(wire.KindData))
 	case wire.Read:
 		return nil, files.Read(file.Path, sendInfo, stream.Writer(wire.KindData))
 	case wire.Write:
 		return files.Write(file, stream.Reader(), g.disk.Room())
+	case wire.Unpack:
+		return files.Unpack(file.Path, stream.Reader(), g.disk.Room)
 	case wire.Mkdir:
 		return nil, files.Mkdir(file)
 	case wire.Symlink:

@@ -25,9 +25,10 @@ const (
 	Exec    Method = "exec"    // Command, stdin → stdout, stderr, Exit
 	Resolve Method = "resolve" // File → the path as bytes
 	Stat    Method = "stat"    // File → FileInfo
-	List    Method = "list"    // File → FileInfo items
+	List    Method = "list"    // File → data that holds an Entry for each
 	Read    Method = "read"    // File → a FileInfo item, data
 	Write   Method = "write"   // File, data → bytes written
+	Unpack  Method = "unpack"  // File, data that holds entries → how many were stored
 	Mkdir   Method = "mkdir"   // File
 	Symlink Method = "symlink" // File
 	Remove  Method = "remove"  // File
@@ -73,6 +74,7 @@ type Exit struct {
 type File struct {
 	Path      string      `json:"-"`
 	Recursive bool        `json:",omitempty"`
+	Inline    bool        `json:",omitempty"`
 	Overwrite bool        `json:",omitempty"`
 	Mode      fs.FileMode `json:",omitempty"`
 	ModTime   time.Time   `json:",omitzero"`

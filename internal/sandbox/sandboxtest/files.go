@@ -61,6 +61,10 @@ func (s *suite) files(t *testing.T) {
 		must(s, err)
 		s.expect(`cat to/$'caf\xe9' to/link`, "latin\nlatin")
 	})
+	shared.inTurn("ATreeIsTheSameAfterAnArchive", sameTree)
+	shared.inTurn("AnArchiveFollowsTheLinksThatWereThere", archiveThroughLinks)
+	shared.inTurn("AnArchiveStopsAtTheEntryThatFails", archiveStopsAtAFailure)
+	shared.inTurn("AnArchiveThatBreaksOffKeepsItsWholeEntries", archiveBreaksOff)
 	shared.inTurn("PathsReachTheWorkspaceTmpAndHome", func(s subject) {
 		for _, path := range []string{"a/b/relative", "/workspace/absolute", "/tmp/x/temporary", "~/.config/home"} {
 			s.succeed(create(path, "1"))

@@ -1,8 +1,10 @@
 package sandboxtest
 
 import (
+	"archive/tar"
 	"bytes"
 	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 	"testing"
@@ -160,6 +162,15 @@ func (s *suite) limits(t *testing.T) {
 		}
 		s.expect("ls -A", "")
 		s.succeed(create("small", "fits"))
+
+		const size = 256 << 10
+		files := make([]tar.Header, (diskMB+8)<<20/size)
+		for i := range files {
+			files[i] = tar.Header{Name: fmt.Sprint(i), Size: size}
+		}
+		written, err := s.unpack("tree", files...)
+		s.refusedWith(err, protocol.CodeTooLarge, "no room")
+		s.expect("find tree -type f ! -size 256k; ls -A tree | wc -l", fmt.Sprint(written/size))
 	})
 	s.test(t, "LimitsCanBeRaised", limited(protocol.Limits{MemoryMB: 64, DiskMB: diskMB}), func(s subject) {
 		const needy = `python3 -c "x=b'a'*(120<<20)"`

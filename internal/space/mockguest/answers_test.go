@@ -69,7 +69,7 @@ const impossible = `{"Code":-9,"Duration":-9223372036854775808,"Printed":-1,"Exi
 var (
 	done       = result("null")
 	farFuture  = time.Date(9999, 12, 31, 23, 59, 59, 0, time.FixedZone("", -23*3600))
-	aDirectory = item(wire.FileInfo{Path: "dir", Mode: fs.ModeDir | 0o755})
+	aDirectory = listed(wire.FileInfo{Path: "dir", Mode: fs.ModeDir | 0o755})
 )
 
 var badAnswers = map[string]answer{
@@ -91,7 +91,6 @@ var badAnswers = map[string]answer{
 	"an impossible time":    says(result(wire.FileInfo{ModTime: farFuture, Mode: math.MaxUint32})),
 	"a huge file":           says(item(wire.FileInfo{Path: "file", Size: math.MaxInt64, ModTime: farFuture}), data("a"), done),
 	"more than the size":    says(item(wire.FileInfo{Path: "file", Size: 1}), data("ab"), done),
-	"a name outside":        says(item(wire.FileInfo{Path: "../etc"}), done),
 	"a NUL in a name":       says(item(wire.FileInfo{Path: "a\x00b", Mode: fs.ModeDir}), done),
 	"a NUL in a link":       says(item(wire.FileInfo{Path: "link", Mode: fs.ModeSymlink, Target: "a\x00b"}), done),
 	"an impossible gap":     says(item(int64(math.MaxInt64)), data("ab"), result(`{"Exit":{}}`)),

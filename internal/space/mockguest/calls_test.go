@@ -83,6 +83,9 @@ func (f *fixture) calls(id string) []call {
 			return f.WriteFile(ctx, caller, id, "file", bytes.NewReader(overWindow))
 		}},
 		{"a file operation", wire.Write, run(protocol.Operation{Type: protocol.OpCreateFile, Path: "file", Content: "a"})},
+		{"an archive's entries", wire.Unpack, func(ctx context.Context) (any, error) {
+			return f.WriteArchive(ctx, caller, id, ".", f.archiveOf(1, len(overWindow)))
+		}},
 		{"a directory", wire.Mkdir, upload},
 		{"a link", wire.Symlink, upload},
 		{"a deletion", wire.Remove, func(ctx context.Context) (any, error) { return nil, f.DeleteFile(ctx, caller, id, "file", true) }},

@@ -208,7 +208,9 @@ func soundly(request wire.Request, stream *wire.Stream, _ *yamux.Session) {
 	case wire.Resolve:
 		result = []byte(request.File.Path)
 	case wire.List:
-		_ = stream.SendJSON(wire.KindItem, file)
+		_ = listed(file).send(stream)
+	case wire.Unpack:
+		result = 0 // as if a link were in the way
 	case wire.Read:
 		_ = stream.SendJSON(wire.KindItem, file)
 		_ = stream.Send(wire.KindData, []byte("a"))

@@ -163,7 +163,7 @@ func TestAGuestThatClosesNoCallCannotFillTheHeap(t *testing.T) {
 				return
 			}
 			for range 3000 {
-				_ = item(wire.FileInfo{Path: "file"}).send(stream)
+				_ = listed(wire.FileInfo{Path: "file"}).send(stream)
 			}
 			_ = done.send(stream)
 		}))
@@ -202,7 +202,7 @@ func TestAnEndlessFloodEndsAndIsNotKept(t *testing.T) {
 			cell := protocol.Operation{Type: protocol.OpCode, Code: "1", Timeout: 1000}
 			return f.Run(ctx, caller, id, protocol.Message{Operations: []protocol.Operation{cell}}, space.Observer{Output: func(protocol.Output) { time.Sleep(time.Second) }})
 		})
-		flood(wire.List, repeats(0, item(wire.FileInfo{Path: strings.Repeat("a", 4000)})), protocol.CodeTooLarge, func(ctx context.Context, id string) (any, error) {
+		flood(wire.List, repeats(0, listed(wire.FileInfo{Path: strings.Repeat("a", 4000)})), protocol.CodeTooLarge, func(ctx context.Context, id string) (any, error) {
 			return f.ListFiles(ctx, caller, id, ".", true)
 		})
 		flood(wire.ListProcesses, repeats(0, item("{}")), protocol.CodeUnavailable, func(ctx context.Context, id string) (any, error) {

@@ -1,0 +1,93 @@
+package sandboxtest
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// archiveOf makes a tar archive in which each file holds Size times "x".
+func (s subject) archiveOf(headers ...tar.Header) *bytes.Buffer {
+	var out bytes.Buffer
+	archive := tar.NewWriter(&out)
+	for _, header := range headers {
+		must(s, archive.WriteHeader(&header))
+		_, err := archive.Write(bytes.Repeat([]byte("x"), int(header.Size)))
+		must(s, err)
+	}
+	must(s, archive.Close())
+	return &out
+}
+
+func (s subject) unpack(dir string, headers ...tar.Header) (int64, error) {
+	return s.service.WriteArchive(s.Context(), caller, s.id, dir, s.archiveOf(headers...))
+}
+
+// sameTree has more entries and bytes than a batch holds, and files on both sides of the size that travels inline.
+func sameTree(s subject) {
+	s.output(`mkdir -p from/{empty,many,$(seq -s / 60)} && cd from && seq 1100 | split -l 1 -a 3 - many/ && echo deep > $(seq -s / 60)/f &&
+		for size in 0 65536 524287 524288 524289; do head -c $size /dev/urandom > size$size; done &&
+		ln -s many/aaa link && ln -s /nowhere dangling && chmod 750 empty && chmod 400 many/aab && chmod 777 many/aac &&
+		find . -type f -exec touch -d @1500000000 {} +`)
+	const describe = `; (find . -type f -printf '%p %m %s %T@ %u\n' -o -printf '%p %y %m %l %u\n'; find . -type f -exec cksum {} +) | sort | cksum`
+	want := strings.TrimSpace(s.output("cd from" + describe))
+	var archive bytes.Buffer
+	must(s, s.service.ReadArchive(s.Context(), caller, s.id, "from", &archive))
+	for range 2 { // the second replaces every file and link
+		_, err := s.service.WriteArchive(s.Context(), caller, s.id, "to", bytes.NewReader(archive.Bytes()))
+		must(s, err)
+		s.expect("cd to"+describe, want)
+		s.output("echo changed > to/many/aaa; ln -sf elsewhere to/link")
+	}
+}
+
+func archiveThroughLinks(s subject) {
+	s.output("mkdir to /tmp/real; echo old > target; ln -s /tmp/real to/dir; ln -s ../target to/file; ln -s /usr to/outside")
+	written, err := s.unpack("to", tar.Header{Name: "a", Size: 1}, tar.Header{Name: "dir/", Typeflag: tar.TypeDir},
+		tar.Header{Name: "dir/sub/b", Size: 2}, tar.Header{Name: "file", Size: 3}, tar.Header{Name: "z", Size: 4})
+	if err != nil || written != 10 {
+		s.Fatalf("wrote %d bytes, %v", written, err)
+	}
+	s.expect("readlink to/dir to/file; stat -c %s to/a /tmp/real/sub/b target to/z", "/tmp/real\n../target\n1\n2\n3\n4")
+	_, err = s.unpack("to", tar.Header{Name: "outside/f"})
+	s.refusedWith(err, protocol.CodeValidation, "leads outside")
+}
+
+func archiveStopsAtAFailure(s subject) {
+	s.output("mkdir -p to/dir; touch to/file")
+	for phrase, entry := range map[string]tar.Header{
+		`"to/dir" is a directory`:       {Name: "dir"},
+		"is a directory":                {Name: "dir", Typeflag: tar.TypeSymlink, Linkname: "file"},
+		`"to/file/f" needs a directory`: {Name: "file/f"},
+		`"to/file" needs a directory`:   {Name: "file/", Typeflag: tar.TypeDir},
+	} {
+		written, err := s.unpack("to", tar.Header{Name: "before", Size: 1}, entry, tar.Header{Name: "later", Size: 2})
+		if s.refusedWith(err, protocol.CodeValidation, phrase); written != 1 {
+			s.Errorf("wrote %d bytes", written)
+		}
+		s.expect("ls -A to; rm to/before", "before\ndir\nfile")
+	}
+}
+
+// A hangUp cancels the request as it fails, as a broken HTTP connection does.
+type hangUp context.CancelFunc
+
+func (cancel hangUp) Read([]byte) (int, error) {
+	cancel()
+	return 0, errors.New("hung up")
+}
+
+func archiveBreaksOff(s subject) {
+	archive := s.archiveOf(tar.Header{Name: "whole", Size: 1}, tar.Header{Name: "part", Size: 5000})
+	ctx, cancel := context.WithCancel(s.Context())
+	defer cancel()
+	if _, err := s.service.WriteArchive(ctx, caller, s.id, "to", io.MultiReader(io.LimitReader(archive, 3000), hangUp(cancel))); err == nil {
+		s.Error("half an archive passed for whole")
+	}
+	s.expect("ls -A to", "whole")
+}
