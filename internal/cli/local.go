@@ -93,9 +93,7 @@ func (l *local) RunOnce(ctx context.Context, message protocol.OneShot) (protocol
 }
 
 func (l *local) ReadTar(ctx context.Context, id, path string) (io.ReadCloser, error) {
-	archive, packing := io.Pipe()
-	go func() { packing.CloseWithError(l.spaces.ReadArchive(ctx, l.user, id, path, packing)) }()
-	return archive, nil
+	return piped(func(w io.Writer) error { return l.spaces.ReadArchive(ctx, l.user, id, path, w) }), nil
 }
 
 func (l *local) WriteTar(ctx context.Context, id, path string, archive io.Reader) error {

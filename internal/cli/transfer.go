@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,8 +79,7 @@ func (a *app) copyIn(ctx context.Context, spaces service, id string, specs ...co
 		if !spec.isDir {
 			dir, pack = path.Dir(dir), func(w io.Writer) error { return hosttar.PackFile(w, spec.source, path.Base(spec.target)) }
 		}
-		archive, packing := io.Pipe()
-		go func() { packing.CloseWithError(pack(packing)) }()
+		archive := piped(pack)
 		err := errors.Join(spaces.WriteTar(ctx, id, dir, archive), archive.Close())
 		if refusal, ok := errors.AsType[*protocol.Error](err); ok && spec.partWillDo && refusal.Details["omitted"] != nil {
 			a.note("copy %s in: %v", spec.source, refusal.Details["reason"])
@@ -87,6 +88,17 @@ func (a *app) copyIn(ctx context.Context, spaces service, id string, specs ...co
 		}
 	}
 	return nil
+}
+
+// piped returns what pack writes, and then its error. It buffers, since a tar
+// archive is written in small pieces, and each would wake the reader or fill an HTTP chunk.
+func piped(pack func(io.Writer) error) io.ReadCloser {
+	archive, packing := io.Pipe()
+	go func() {
+		buffered := bufio.NewWriterSize(packing, 64<<10)
+		packing.CloseWithError(cmp.Or(pack(buffered), buffered.Flush()))
+	}()
+	return archive
 }
 
 // copyOut unpacks what a space's directory holds into a local one.
