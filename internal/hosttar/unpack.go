@@ -30,6 +30,7 @@ func Unpack(r io.Reader, dir string, maxBytes int64, skipped Skipped) error {
 	}
 	defer root.Close()
 	into := &target{root: root, skipped: skipped}
+	defer into.leave()
 	for archive, room := tar.NewReader(r), maxBytes; ; {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
@@ -97,6 +98,9 @@ type target struct {
 	skipped Skipped
 	// checked is the last directory known to have no link in its path.
 	checked string
+	// current is the open directory at currentName, or nil. Through root, each call would walk a file's whole path.
+	current     *os.Root
+	currentName string
 }
 
 func (t *target) extract(header *tar.Header, content io.Reader) error {
@@ -110,10 +114,11 @@ func (t *target) extract(header *tar.Header, content io.Reader) error {
 		return t.makeDir(name, fs.FileMode(header.Mode).Perm()|0o700)
 	case tar.TypeReg:
 		write = func(temp string) error {
-			if err := create(t.root, temp, fs.FileMode(header.Mode), content); err != nil {
+			// The limit lets io.Copy take a buffer no larger than the file.
+			if err := create(t.current, temp, fs.FileMode(header.Mode), io.LimitReader(content, header.Size)); err != nil {
 				return err
 			}
-			return t.root.Chtimes(temp, header.ModTime, header.ModTime)
+			return t.current.Chtimes(temp, header.ModTime, header.ModTime)
 		}
 	case tar.TypeSymlink:
 		// Cleaned, a target climbs only at its start, through real directories.
@@ -123,15 +128,38 @@ func (t *target) extract(header *tar.Header, content io.Reader) error {
 			t.skipped(name, "it links to "+header.Linkname+", outside the copy")
 			return nil
 		}
-		write = func(temp string) error { return t.root.Symlink(to, temp) }
+		write = func(temp string) error { return t.current.Symlink(to, temp) }
 	default:
 		t.skipped(name, notPlain)
 		return nil
 	}
-	if err := t.makeDir(path.Dir(name), 0o777); err != nil {
+	if err := t.enter(path.Dir(name)); err != nil {
 		return err
 	}
-	return replace(t.root, name, write)
+	return replace(t.current, path.Base(name), write)
+}
+
+// enter makes dir the current directory, and creates it if need be.
+func (t *target) enter(dir string) error {
+	if t.current != nil && t.currentName == dir {
+		return nil
+	}
+	if err := t.makeDir(dir, 0o777); err != nil {
+		return err
+	}
+	opened, err := t.root.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	t.leave()
+	t.current, t.currentName = opened, dir
+	return nil
+}
+
+func (t *target) leave() {
+	if t.current != nil {
+		_ = t.current.Close() // a directory has nothing to flush
+	}
 }
 
 // makeDir makes sure that dir and its parents are directories, and not links to any.
@@ -154,13 +182,13 @@ func (t *target) makeDir(dir string, mode fs.FileMode) error {
 	return err
 }
 
-// replace has write make a new entry, then moves that over name. Nothing is
-// thus written through a link, hard or symbolic, and a failure loses nothing.
+// replace has write make a new entry, then moves that over name, a child of root.
+// Nothing is thus written through a link, hard or symbolic, and a failure loses nothing.
 func replace(root *os.Root, name string, write func(temp string) error) error {
 	if old, err := root.Lstat(name); err == nil && old.Mode()&^fs.ModeSymlink&fs.ModeType != 0 {
 		return fmt.Errorf("%q is a directory or a special file, and cannot be replaced", name)
 	}
-	temp := path.Join(path.Dir(name), ".spaces-"+rand.Text())
+	temp := ".spaces-" + rand.Text()
 	err := write(temp)
 	if err == nil {
 		err = root.Rename(temp, name)
