@@ -45,6 +45,7 @@ func TestBenchmarksRunAndRefuseWrongResults(t *testing.T) {
 		{name: "over HTTP", pattern: "oneshot", wantOutput: "POST /v1/runs"},
 		{name: "many spaces", pattern: "density", wantOutput: "at most 6 MiB"},
 		{name: "a large file", pattern: "transfer", wantOutput: "under 64 MiB"},
+		{name: "many small files", pattern: "^tree", wantOutput: "PUT of a directory.*GET of a directory.*--copy.*--out .*at most 2x"},
 		{name: "a long history", pattern: "history", wantOutput: "after 200 runs"},
 		{name: "a policy decision", pattern: "policy", wantOutput: "under 5%"},
 		{name: "sound problems", pattern: "humaneval", data: "testdata/sound.jsonl", wantOutput: "all 2 reference solutions passed"},

@@ -30,6 +30,7 @@ var benchmarks = []benchmark{
 	{"exec", execProcess},
 	{"density", density},
 	{"transfer", largeTransfer},
+	{"tree", treeTransfer},
 	{"history", longHistory},
 	{"kernel", kernelCell},
 	{"egress", egressDownload},
