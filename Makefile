@@ -63,7 +63,7 @@ generate:
 	@scripts/generate
 
 bench: build
-	@scripts/bench -spaces '$(BIN)/spaces' -humaneval '$(HUMANEVAL)' -run '$(RUN)'
+	@USER_ID='$(USER_ID)' scripts/bench '$(BIN)' '$(HUMANEVAL)' -run '$(RUN)'
 
 clean:
 	rm -rf bin dist .cache

@@ -43,7 +43,9 @@ func TestBenchmarksRunAndRefuseWrongResults(t *testing.T) {
 	buildtest.Guest(t)
 	for _, c := range []struct{ name, pattern, data, wantOutput, wantError, needs, module, program string }{
 		{name: "over HTTP", pattern: "oneshot", wantOutput: "POST /v1/runs"},
-		{name: "many spaces", pattern: "density", wantOutput: "at most 6 MiB"},
+		{name: "beside bubblewrap", pattern: "^(churn|exec)$", wantOutput: `at most 1\.3x.*spaces exec.*at most 4x`, program: "bwrap"},
+		{name: "a first cell", pattern: "pandas", wantOutput: `at most 0\.1x.*create and first cell`, module: "pandas"},
+		{name: "many spaces", pattern: "density", wantOutput: `under 2\.5 MiB`},
 		{name: "a large file", pattern: "transfer", wantOutput: "under 64 MiB"},
 		{name: "many small files", pattern: "^tree", wantOutput: "PUT of a directory.*GET of a directory.*--copy.*--out .*at most 2x"},
 		{name: "a long history", pattern: "history", wantOutput: "after 200 runs"},
@@ -55,8 +57,8 @@ func TestBenchmarksRunAndRefuseWrongResults(t *testing.T) {
 		{name: "an image", pattern: "^image", wantOutput: "at most 1.3x", needs: "SPACES_TEST_ROOTFS"},
 		{name: "a snapshot", pattern: "^snapshot", wantOutput: "200 MB snapshot"},
 		{
-			name: "beside Docker", pattern: "^(live|exec|solve|docker-command|docker-lifecycle)$", needs: "SPACES_TEST_DOCKER_HOST",
-			wantOutput: `== live\n.*at most 0\.05x.*== exec\n.*at most 0\.2x.*== solve\n.*at most 0\.25x.*== docker-command\n.*at most 0\.1x.*== docker-lifecycle\n.*at most 0\.2x`,
+			name: "beside Docker", pattern: "^(live|solve|docker-command|docker-lifecycle)$", needs: "SPACES_TEST_DOCKER_HOST",
+			wantOutput: `== live\n.*at most 0\.05x.*== solve\n.*at most 0\.25x.*== docker-command\n.*at most 0\.1x.*== docker-lifecycle\n.*at most 0\.2x`,
 		},
 		{name: "a desktop", pattern: "desktop", wantOutput: "MiB", program: "code-server"},
 		{name: "no data", pattern: "humaneval", wantOutput: "skipped: needs HUMANEVAL="},
@@ -70,6 +72,9 @@ func TestBenchmarksRunAndRefuseWrongResults(t *testing.T) {
 			}
 			if c.module != "" && exec.Command("/usr/bin/python3", "-c", "import ipykernel, "+c.module).Run() != nil {
 				t.Skip("needs ipykernel and " + c.module + " for /usr/bin/python3")
+			}
+			if c.pattern == "pandas" {
+				t.Setenv("PATH", "/usr/bin:"+os.Getenv("PATH"))
 			}
 			if _, err := exec.LookPath(c.program); c.program != "" && err != nil {
 				t.Skip("needs " + c.program + " on PATH")

@@ -30,7 +30,15 @@ type schedule struct {
 	callsPerTurn int
 	// pause comes before each turn, and lets the clean-up of the last one end.
 	pause time.Duration
+	// warmUp is for work that gets a warm interpreter. One starts in the background
+	// once a program has run twice, and may take seconds to import a large library.
+	warmUp bool
 }
+
+const (
+	warmUpCalls = 4
+	warmUpPause = 5 * time.Second
+)
 
 // contest prints how the contenders compare with the first.
 func (r *rig) contest(ctx context.Context, plan schedule, contenders []contender) error {
@@ -45,6 +53,14 @@ func (r *rig) contest(ctx context.Context, plan schedule, contenders []contender
 func (r *rig) sample(ctx context.Context, plan schedule, contenders []contender) ([][]time.Duration, error) {
 	if r.quick {
 		plan = schedule{rounds: 1, callsPerTurn: min(plan.callsPerTurn, 2)}
+	}
+	if plan.warmUp {
+		for _, c := range contenders {
+			if _, err := c.turn(ctx, warmUpCalls); err != nil {
+				return nil, err
+			}
+		}
+		time.Sleep(warmUpPause)
 	}
 	for _, c := range contenders { // to warm the caches
 		if _, err := c.turn(ctx, 1); err != nil {

@@ -50,13 +50,8 @@ func egressDownload(ctx context.Context, r *rig) error {
 	}
 
 	want := fmt.Sprintln(megabytes * megabyte)
-	contenders := r.python.peers(func(ctx context.Context, python launcher) error {
-		stdout, err := python(ctx, "-c", downloadPython, "direct", "127.0.0.1", port)
-		if err == nil && string(stdout) != want {
-			err = fmt.Errorf("read %q bytes, want %q", stdout, want)
-		}
-		return err
-	})[:1] // bubblewrap has no network
+	bare := r.peers[:1] // the others have no network
+	contenders := contendersOf(bare, printing(want, r.python.Executable, "-c", downloadPython, "direct", "127.0.0.1", port))
 	return r.withServer(ctx, func(spaces *client.Client) error {
 		var options protocol.SpaceOptions
 		options.PolicyOverrides.Network.AllowedDomains = []string{downloadHost + ":" + port}

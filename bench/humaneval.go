@@ -14,10 +14,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agent-spaces/spaces/client"
 	"github.com/agent-spaces/spaces/protocol"
 )
-
-const humanEvalJobs = 2
 
 // A problem is one line of the HumanEval data set.
 type problem struct {
@@ -64,7 +63,7 @@ func humanEval(ctx context.Context, r *rig) error {
 	if err != nil {
 		return fmt.Errorf("read %s: %w", r.humanEval, err)
 	}
-	fmt.Fprintf(r.out, "%d programs, a fresh space each, %d at a time\n", len(problems), humanEvalJobs)
+	fmt.Fprintf(r.out, "%d programs, a fresh space each, %d at a time\n", len(problems), jobs)
 	if err := r.batch(problems, broken)(ctx); err != nil {
 		return fmt.Errorf("with broken bodies: %w", err)
 	}
@@ -75,51 +74,83 @@ func humanEval(ctx context.Context, r *rig) error {
 			return err
 		}
 	}
-	peers := r.python.peers(func(ctx context.Context, python launcher) error {
-		return atOnce(ctx, humanEvalJobs, len(problems), func(ctx context.Context, i int) error {
-			stdout, err := python(ctx, file(i))
+	peers := contendersOf(r.peers, func(ctx context.Context, launch launcher) error {
+		return atOnce(ctx, jobs, len(problems), func(ctx context.Context, i int) error {
+			stdout, err := launch(ctx, r.python.Executable, file(i))
 			if err == nil && !bytes.HasSuffix(stdout, []byte(problems[i].passMark())) {
 				err = fmt.Errorf("%s printed %q", problems[i].ID, stdout)
 			}
 			return err
 		})
 	})
-	spaces := contender{name: "spaces run", work: r.batch(problems, reference), goal: 1.8}
-	if err := r.contest(ctx, schedule{rounds: 9, callsPerTurn: 1, pause: 500 * time.Millisecond}, append(peers, spaces)); err != nil {
+	err = r.withServer(ctx, func(spaces *client.Client) error {
+		if err := postEach(spaces, problems, broken)(ctx); err != nil {
+			return fmt.Errorf("with broken bodies, over HTTP: %w", err)
+		}
+		return r.contest(ctx, schedule{rounds: 9, callsPerTurn: 1, pause: 500 * time.Millisecond}, append(peers,
+			contender{name: "spaces run", work: r.batch(problems, reference), goal: 0.7},
+			contender{name: "POST /v1/runs", work: postEach(spaces, problems, reference), goal: 0.7}))
+	})
+	if err != nil {
 		return err
 	}
 	fmt.Fprintf(r.out, "all %d reference solutions passed, and all %[1]d failed with broken bodies\n", len(problems))
 	return nil
 }
 
-// batch returns work that puts the problems through one `spaces run`, and checks every result.
-func (r *rig) batch(problems []problem, v variant) func(context.Context) error {
+func (v variant) messages(problems []problem) []protocol.OneShot {
 	messages := make([]protocol.OneShot, len(problems))
 	for i, p := range problems {
-		messages[i].ID = p.ID
-		messages[i].Operations = []protocol.Operation{
-			{Type: protocol.OpCreateFile, Path: "main.py", Content: p.program(v)},
-			{Type: protocol.OpShell, Command: "python3 main.py"},
-		}
+		messages[i].ID, messages[i].Operations = p.ID, runScript(p.program(v))
 	}
+	return messages
+}
+
+// check takes a run for each problem, in their order.
+func (v variant) check(problems []problem, runs []protocol.Run) error {
+	used := map[string]bool{}
+	for i, run := range runs {
+		if p := problems[i]; run.InputID != p.ID || used[run.SpaceID] || len(run.Events) != 2 || !v.ended(p, run.Events[1]) {
+			return fmt.Errorf("%s did not end as it should, in a space of its own: %+v", p.ID, run)
+		}
+		used[run.SpaceID] = true
+	}
+	return nil
+}
+
+// postEach returns work that sends each problem as a request of its own, and checks every result.
+func postEach(spaces *client.Client, problems []problem, v variant) func(context.Context) error {
+	messages := v.messages(problems)
+	return func(ctx context.Context) error {
+		runs := make([]protocol.Run, len(messages))
+		err := atOnce(ctx, jobs, len(messages), func(ctx context.Context, i int) (err error) {
+			runs[i], err = spaces.RunOnce(ctx, messages[i])
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		return v.check(problems, runs)
+	}
+}
+
+// batch returns work that puts the problems through one `spaces run`, and checks every result.
+func (r *rig) batch(problems []problem, v variant) func(context.Context) error {
+	messages := v.messages(problems)
 	return func(ctx context.Context) error {
 		input, err := json.Marshal(messages)
 		if err != nil {
 			return err
 		}
-		command := r.command(ctx, "run", "--jobs", strconv.Itoa(humanEvalJobs), "-")
+		command := r.command(ctx, "run", "--jobs", strconv.Itoa(jobs), "-")
 		command.Stdin = bytes.NewReader(input)
 		stdout, exitErr := output(command)
 		runs, err := decodeLines[protocol.Run](bytes.NewReader(stdout))
 		if err != nil || len(runs) != len(problems) {
 			return errors.Join(fmt.Errorf("got %d runs, want %d", len(runs), len(problems)), err, exitErr)
 		}
-		used := map[string]bool{}
-		for i, run := range runs {
-			if p := problems[i]; run.InputID != p.ID || used[run.SpaceID] || len(run.Events) != 2 || !v.ended(p, run.Events[1]) {
-				return fmt.Errorf("%s did not end as it should, in a space of its own: %+v", p.ID, run)
-			}
-			used[run.SpaceID] = true
+		if err := v.check(problems, runs); err != nil {
+			return err
 		}
 		if code := command.ProcessState.ExitCode(); code != v.exitCode {
 			return errors.Join(fmt.Errorf("exit code %d, want %d", code, v.exitCode), exitErr)

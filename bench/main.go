@@ -24,8 +24,10 @@ type benchmark struct {
 
 var benchmarks = []benchmark{
 	{"oneshot", oneShotPaced},
-	{"churn", oneShotChurn},
 	{"humaneval", humanEval},
+	{"pandas", pandasScript},
+	{"libraries", otherLibraryScripts},
+	{"churn", oneShotChurn},
 	{"live", liveCommand},
 	{"exec", execProcess},
 	{"density", density},
@@ -102,10 +104,8 @@ func run(ctx context.Context, o options, out io.Writer) (err error) {
 	if r.python, err = findPython(ctx, r); err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "%s/%s, %d CPUs, Python %s at %s\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), r.python.Version, r.python.Executable)
-	if r.python.bubblewrap == nil {
-		fmt.Fprintln(out, "bubblewrap is left out: it needs bwrap on PATH")
-	}
+	r.say("%s/%s, %d CPUs, user %d, Python %s at %s", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), os.Getuid(), r.python.Version, r.python.Executable)
+	r.findPeers(ctx)
 	for _, b := range chosen {
 		fmt.Fprintf(out, "\n== %s\n", b.name)
 		err := b.run(ctx, r)

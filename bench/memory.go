@@ -80,7 +80,7 @@ func density(ctx context.Context, r *rig) error {
 		each := (spareBefore - spare) / float64(count)
 		r.say("%d live spaces, made in %.1f s; each answered with its own file, in %.1f ms (median) and %.1f ms (p99)",
 			count, making.Seconds(), percentile(times, 50), percentile(times, 99))
-		r.say("%.2f MiB each, or %.2f MiB with the cache of files; %s", each, (freeBefore-free)/float64(count), judged(each <= 6, "at most 6 MiB"))
+		r.say("%.2f MiB each, or %.2f MiB with the cache of files; %s", each, (freeBefore-free)/float64(count), judged(each < 2.5, "under 2.5 MiB"))
 		return errors.Join(err, atOnce(ctx, 8, count, func(ctx context.Context, i int) error { return spaces.DestroySpace(ctx, ids[i]) }))
 	})
 }

@@ -24,8 +24,6 @@ type python struct {
 
 	dir     string
 	environ []string
-	// bubblewrap is the start of a command line, or nil where it is not installed.
-	bubblewrap []string
 }
 
 func findPython(ctx context.Context, r *rig) (p python, err error) {
@@ -44,15 +42,6 @@ func findPython(ctx context.Context, r *rig) (p python, err error) {
 	for name, value := range p.Env {
 		p.environ = append(p.environ, name+"="+value)
 	}
-	if bwrap, err := exec.LookPath("bwrap"); err == nil {
-		p.bubblewrap = []string{bwrap, "--unshare-all", "--die-with-parent", "--new-session", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"}
-		for _, path := range append([]string{"/usr", "/bin", "/lib", "/lib64", "/etc/ld.so.cache"}, p.Prefixes...) {
-			if path = hostPath(path); !slices.Contains(p.bubblewrap, path) {
-				p.bubblewrap = append(p.bubblewrap, "--ro-bind-try", path, path)
-			}
-		}
-		p.bubblewrap = append(p.bubblewrap, "--bind", p.dir, p.dir, "--")
-	}
 	return p, nil
 }
 
@@ -66,21 +55,17 @@ func (p python) command(ctx context.Context, program string, args ...string) *ex
 	return command
 }
 
-// A launcher runs Python with the given arguments, and returns its stdout.
-type launcher func(ctx context.Context, args ...string) ([]byte, error)
-
-// peers returns a contender for each way to do work without a space, bare first.
-func (p python) peers(work func(context.Context, launcher) error) []contender {
-	peer := func(name string, wrapper []string) contender {
-		launch := func(ctx context.Context, args ...string) ([]byte, error) {
-			argv := slices.Concat(wrapper, []string{p.Executable}, args)
-			return output(p.command(ctx, argv[0], argv[1:]...))
+// systemPaths lists what an isolated peer must be able to read to run this Python and its libraries.
+func (p python) systemPaths() (paths []string) {
+	for _, path := range append([]string{"/usr", "/bin", "/lib", "/lib64", "/etc"}, p.Prefixes...) {
+		path = hostPath(path)
+		if _, err := os.Stat(path); err == nil && !slices.Contains(paths, path) {
+			paths = append(paths, path)
 		}
-		return contender{name: name, work: func(ctx context.Context) error { return work(ctx, launch) }}
 	}
-	peers := []contender{peer("bare", nil)}
-	if p.bubblewrap != nil {
-		peers = append(peers, peer("bubblewrap", p.bubblewrap))
-	}
-	return peers
+	return paths
+}
+
+func (p python) has(ctx context.Context, module string) bool {
+	return p.command(ctx, p.Executable, "-c", "import "+module).Run() == nil
 }

@@ -21,6 +21,10 @@ type rig struct {
 	out    io.Writer
 	dir    string
 	python python
+	peers  []peer
+	// bubblewrap and sandlock are nil where they are not among the peers.
+	bubblewrap launcher
+	sandlock   sandlock
 	// dockerHost is the engine that may be used, and dockerImage what was imported into it. Each may be "".
 	dockerHost, dockerImage string
 	// env holds further variables for the program.
@@ -48,7 +52,7 @@ func (r *rig) close() (err error) {
 	if r.dockerImage != "" {
 		_, err = r.docker(context.Background(), "rmi", r.dockerImage)
 	}
-	return errors.Join(err, os.RemoveAll(r.dir))
+	return errors.Join(err, r.sandlock.close(), os.RemoveAll(r.dir))
 }
 
 func (r *rig) say(format string, args ...any) { fmt.Fprintf(r.out, format+"\n", args...) }

@@ -12,14 +12,48 @@ import (
 // A probe is a shell command, with what it must print.
 type probe struct{ command, want string }
 
-var echo = probe{"echo 1", "1\n"}
+var (
+	nothing = probe{command: "true"}
+	echo    = probe{"echo 1", "1\n"}
+	uname   = probe{"uname", "Linux\n"}
+)
 
 func (p probe) in(ctx context.Context, spaces *client.Client, id string) error {
-	run, err := spaces.Run(ctx, id, protocol.Message{Operations: []protocol.Operation{{Type: protocol.OpShell, Command: p.command}}})
-	if err == nil && (!run.Succeeded() || len(run.Events) != 1 || run.Events[0].Stdout != p.want) {
-		err = fmt.Errorf("want a run that printed %q, got %+v", p.want, run)
+	run, err := spaces.Run(ctx, id, protocol.Message{Operations: []protocol.Operation{shell(p.command)}})
+	if err != nil {
+		return err
 	}
-	return err
+	return checkPrinted(run, 1, p.want)
+}
+
+func shell(command string) protocol.Operation {
+	return protocol.Operation{Type: protocol.OpShell, Command: command}
+}
+
+// runScript returns the operations that write a Python program to a file and run it.
+func runScript(source string) []protocol.Operation {
+	return []protocol.Operation{{Type: protocol.OpCreateFile, Path: "main.py", Content: source}, shell("python3 main.py")}
+}
+
+// checkPrinted fails unless a run succeeded with that many events, the last of which printed want.
+func checkPrinted(run protocol.Run, events int, want string) error {
+	if !run.Succeeded() || len(run.Events) != events || run.Events[events-1].Stdout != want {
+		return fmt.Errorf("want a run that printed %q, got %+v", want, run)
+	}
+	return nil
+}
+
+// posting returns work that runs operations in a fresh space. The last must print want.
+func posting(spaces *client.Client, want string, operations ...protocol.Operation) func(context.Context) error {
+	var message protocol.OneShot
+	message.Operations = operations
+	return func(ctx context.Context) error {
+		run, err := spaces.RunOnce(ctx, message)
+		if err != nil {
+			return err
+		}
+		return checkPrinted(run, len(operations), want)
+	}
 }
 
 // creating returns a contender that makes a space and runs a first command in it.

@@ -1,0 +1,4 @@
+import sympy
+
+x = sympy.Symbol("x")
+print(sympy.expand((x + 1) ** 2))
