@@ -11,7 +11,7 @@ export CGO_ENABLED := 0
 
 # The guest runs inside spaces, which are Linux whatever the host is.
 build:
-	go build -o '$(BIN)/spaces' ./cmd/spaces
+	go build -ldflags='-s -w' -o '$(BIN)/spaces' ./cmd/spaces
 	GOOS=linux go build -ldflags='-s -w' -o '$(BIN)/spaces-guest' ./cmd/spaces-guest
 
 # Not every shell expands the tilde of PREFIX=~/x.
