@@ -4,7 +4,9 @@ import (
 	"io/fs"
 	"strings"
 	"sync"
-	"text/template"
+
+	// This is text/template without calls of methods, which would keep the linker from dropping any that is unused.
+	template "github.com/DataDog/datadog-agent/pkg/template/text"
 
 	"github.com/agent-spaces/spaces/internal/tool"
 )
@@ -19,7 +21,7 @@ func Fence(text string) string {
 }
 
 // Prompts returns a function that fills in the template prompts/NAME.txt of
-// files. Templates may call clip and fence.
+// files. Templates may call clip and fence, but no method of data.
 func Prompts(files fs.FS) func(name string, data any) (string, error) {
 	parse := sync.OnceValues(func() (*template.Template, error) {
 		return template.New("").Funcs(template.FuncMap{"clip": tool.Clip, "fence": Fence}).ParseFS(files, "prompts/*.txt")
