@@ -62,21 +62,36 @@ func Discover(ctx context.Context, private ...string) (*Image, error) {
 			image.Hidden = append(image.Hidden, resolved)
 		}
 	}
-	for line := range strings.Lines(sharedEtc) {
-		patterns, _, _ := strings.Cut(line, "#")
-		for pattern := range strings.FieldsSeq(patterns) {
-			matches, err := filepath.Glob("/etc/" + pattern)
-			if err != nil {
-				return nil, fmt.Errorf("pattern %q: %w", pattern, err)
-			}
-			for _, match := range matches {
-				image.share(match)
-			}
-		}
+	if err := image.shareEtc(); err != nil {
+		return nil, err
 	}
 	image.generateEtc()
 	image.addToolchains(ctx)
 	return image, nil
+}
+
+// shareEtc shows what etc.txt lists. It reads /etc once, where filepath.Glob would for each pattern.
+func (i *Image) shareEtc() error {
+	entries, _ := os.ReadDir("/etc") // an /etc that cannot be listed has no matches
+	for line := range strings.Lines(sharedEtc) {
+		patterns, _, _ := strings.Cut(line, "#")
+		for pattern := range strings.FieldsSeq(patterns) {
+			if !strings.Contains(pattern, "*") {
+				i.share("/etc/" + pattern)
+				continue
+			}
+			for _, entry := range entries {
+				matched, err := filepath.Match(pattern, entry.Name())
+				if err != nil {
+					return fmt.Errorf("pattern %q: %w", pattern, err)
+				}
+				if matched {
+					i.share("/etc/" + entry.Name())
+				}
+			}
+		}
+	}
+	return nil
 }
 
 // share shows a host path at its own place. A file is copied rather than

@@ -107,7 +107,8 @@ func (i *Image) addProgram(tool toolchain, program string) {
 }
 
 func (i *Image) addInstallation(tool toolchain, prefix string) {
-	if len(matches(prefix, tool.landmarks)) == 0 {
+	// The usual prefix is /usr, which is shown already, and whose large directories are slow to search.
+	if i.shows(prefix) || len(matches(prefix, tool.landmarks)) == 0 {
 		return
 	}
 	parts := tool.parts
