@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -61,7 +62,7 @@ func AddFlags(flags *pflag.FlagSet, scope Scope) {
 	if scope == Global {
 		flags.Var(&flagValue{kind: kindPath}, fileFlag, "YAML config file (default agent-spaces/config.yaml in the user's config directory)")
 	}
-	for _, s := range new(Config).settings() {
+	for _, s := range flagSettings() {
 		switch {
 		case s.scope != scope:
 		case s.kind == kindBool:
@@ -71,6 +72,9 @@ func AddFlags(flags *pflag.FlagSet, scope Scope) {
 		}
 	}
 }
+
+// flagSettings is built once, since every start of the program adds the flags of all its commands.
+var flagSettings = sync.OnceValue(new(Config).settings)
 
 // A flagValue stays text until Load, so that every source is parsed alike.
 type flagValue struct {
