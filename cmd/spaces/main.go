@@ -3,8 +3,24 @@ package main
 
 import (
 	"os"
+	"runtime"
+	"runtime/debug"
 
 	"github.com/agent-spaces/spaces/internal/cli"
 )
 
-func main() { os.Exit(cli.Main(os.Args[1:])) }
+func main() {
+	delayFirstGC()
+	os.Exit(cli.Main(os.Args[1:]))
+}
+
+// delayFirstGC moves the first garbage collection from a heap of 4 MB to one of 16 MB. Package
+// init takes over half of the 4 MB, so even the shortest command would collect just before it exits.
+func delayFirstGC() {
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	usual := debug.SetGCPercent(400)
+	// The first collection finds this object unreachable.
+	runtime.AddCleanup(new(*byte), func(percent int) { debug.SetGCPercent(percent) }, usual)
+}
