@@ -304,7 +304,9 @@ func TestASpaceThatIsDestroyedOnRecordLosesItsFiles(t *testing.T) {
 
 func TestOnlyTheMachineThatHasASnapshotForgetsIt(t *testing.T) {
 	a, b := startTwo(t)
-	fork := "/v1/spaces/" + parse[protocol.Space](a, a.expect(201, "POST "+a.newSpace()+"/fork", "").Data).ID
+	source := a.newSpace()
+	fork := "/v1/spaces/" + parse[protocol.Space](a, a.expect(201, "POST "+source+"/fork", "").Data).ID
+	a.expect(200, "DELETE "+source, "") // or it would keep the snapshot as its baseline
 	a.server.Stop()
 	b.server.Restart(t) // which sweeps
 	a.server.Restart(t)

@@ -46,6 +46,10 @@ type copier struct {
 	// scratch has a link, named by the source's inode, to each copy of a file with several names.
 	scratch    int
 	keepOwners bool
+	manifest   *manifest
+	// stamper is nil unless the upper directories' files can be told unchanged.
+	stamper  *stamper
+	unsynced syncList
 }
 
 // charge counts bytes of the workload's that are about to be written.
@@ -73,9 +77,9 @@ func (c *copier) spare(bytes int64) error {
 }
 
 // share links to an entry that never changes, or copies one that can take no link.
-func (c *copier) share(from, dest int, name string, stat *unix.Stat_t) error {
+func (c *copier) share(from int, dest target, name string, stat *unix.Stat_t) error {
 	c.shared += stat.Blocks * 512
-	err := unix.Linkat(from, name, dest, name, 0)
+	err := unix.Linkat(from, name, dest.dir, name, 0)
 	if !errors.Is(err, unix.EMLINK) && !errors.Is(err, unix.EXDEV) {
 		return err
 	}
@@ -86,39 +90,59 @@ func (c *copier) share(from, dest int, name string, stat *unix.Stat_t) error {
 
 // copyEntry copies anything but a directory. It leaves out sockets, which mean
 // nothing without their process, and devices, which can only be whiteouts.
-func (c *copier) copyEntry(from, dest int, name string, stat *unix.Stat_t, swap [2]uint32) (err error) {
+func (c *copier) copyEntry(from int, dest target, name string, stat *unix.Stat_t, swap [2]uint32) (err error) {
 	kind := stat.Mode & unix.S_IFMT
 	if kind != unix.S_IFREG && kind != unix.S_IFLNK && kind != unix.S_IFIFO {
 		return nil
 	}
-	// With the time, since the number of a deleted inode is used again.
-	inode := fmt.Sprint(stat.Dev, "-", stat.Ino, "-", stat.Mtim.Nano())
+	var inode string
 	if stat.Nlink > 1 {
-		if err := unix.Linkat(c.scratch, inode, dest, name, 0); err == nil {
+		// With the time, since the number of a deleted inode is used again.
+		inode = fmt.Sprint(stat.Dev, "-", stat.Ino, "-", stat.Mtim.Nano())
+		if err := unix.Linkat(c.scratch, inode, dest.dir, name, 0); err == nil {
 			return c.spare(leastCharge)
 		}
 	}
-	if kind == unix.S_IFREG {
+	if linked, linkErr := c.linkUnchanged(dest, name, stat); linked {
+		err = linkErr
+	} else if kind == unix.S_IFREG {
 		err = c.copyFile(from, dest, name, swap)
 	} else {
 		err = c.copySpecial(from, dest, name, stat, swap)
 	}
 	if err == nil && stat.Nlink > 1 {
-		if err = unix.Linkat(dest, name, c.scratch, inode, 0); errors.Is(err, unix.EEXIST) {
+		if err = unix.Linkat(dest.dir, name, c.scratch, inode, 0); errors.Is(err, unix.EEXIST) {
 			return nil // the first copy has all the links that it can take
 		}
 	}
 	return err
 }
 
-func (c *copier) copySpecial(from, dest int, name string, stat *unix.Stat_t, swap [2]uint32) error {
+// linkUnchanged takes an entry from the baseline, if it can. That takes no
+// room on the data disk, but counts towards the limit as a copy does.
+func (c *copier) linkUnchanged(dest target, name string, stat *unix.Stat_t) (linked bool, err error) {
+	if !c.stamper.covers(stat) {
+		return false, nil
+	}
+	charged, linked := c.manifest.link(dest, name, stat)
+	if !linked {
+		return false, nil
+	}
+	if c.room -= charged; c.room < 0 {
+		return true, errOverLimit
+	}
+	return true, c.spare(leastCharge)
+}
+
+func (c *copier) copySpecial(from int, dest target, name string, stat *unix.Stat_t, swap [2]uint32) error {
+	settled := c.stamper.settled(stat)
 	err := c.charge(leastCharge)
 	if err != nil {
 		return err
 	}
 	if stat.Mode&unix.S_IFMT == unix.S_IFIFO {
-		if err = unix.Mkfifoat(dest, name, 0); err == nil {
-			err = unix.Fchmodat(dest, name, stat.Mode&0o777, 0)
+		if err = unix.Mkfifoat(dest.dir, name, 0); err == nil {
+			err = unix.Fchmodat(dest.dir, name, stat.Mode&0o777, 0)
 		}
 	} else {
 		var target [unix.PathMax]byte
@@ -128,18 +152,22 @@ func (c *copier) copySpecial(from, dest int, name string, stat *unix.Stat_t, swa
 		} else if readErr != nil {
 			return vanished(readErr)
 		}
-		err = unix.Symlinkat(string(target[:size]), dest, name)
+		err = unix.Symlinkat(string(target[:size]), dest.dir, name)
 	}
 	if err == nil && c.keepOwners {
-		err = unix.Fchownat(dest, name, swapped(stat.Uid, swap), swapped(stat.Gid, swap), unix.AT_SYMLINK_NOFOLLOW)
+		err = unix.Fchownat(dest.dir, name, swapped(stat.Uid, swap), swapped(stat.Gid, swap), unix.AT_SYMLINK_NOFOLLOW)
 	}
 	if err != nil {
 		return err
 	}
-	return unix.UtimesNanoAt(dest, name, []unix.Timespec{stat.Atim, stat.Mtim}, unix.AT_SYMLINK_NOFOLLOW)
+	if settled {
+		c.manifest.record(dest, name, stat, leastCharge)
+	}
+	c.unsynced.all = true // fsync takes neither kind
+	return unix.UtimesNanoAt(dest.dir, name, []unix.Timespec{stat.Atim, stat.Mtim}, unix.AT_SYMLINK_NOFOLLOW)
 }
 
-func (c *copier) copyFile(from, dest int, name string, swap [2]uint32) error {
+func (c *copier) copyFile(from int, dest target, name string, swap [2]uint32) error {
 	// It may be a pipe by now, which must not block.
 	sourceFD, err := unix.Openat(from, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -154,7 +182,9 @@ func (c *copier) copyFile(from, dest int, name string, swap [2]uint32) error {
 	if stat.Mode&unix.S_IFMT != unix.S_IFREG {
 		return errVanished
 	}
-	copyFD, err := unix.Openat(dest, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
+	// In this order and before the copy, so that each write is either in the copy or moves the ctime.
+	stable := c.stamper.settled(&stat) && hasNoWriter(sourceFD)
+	copyFD, err := unix.Openat(dest.dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
 	if err != nil {
 		return err
 	}
@@ -167,6 +197,10 @@ func (c *copier) copyFile(from, dest int, name string, swap [2]uint32) error {
 	if err := errors.Join(c.charge(max(0, leastCharge-written)), copied.Truncate(stat.Size)); err != nil {
 		return err
 	}
+	if stable {
+		c.manifest.record(dest, name, &stat, max(written, leastCharge))
+	}
+	c.unsynced.addFile(dest.path + "/" + name)
 	return c.copyAttributes(sourceFD, copyFD, swap)
 }
 

@@ -1,7 +1,7 @@
 //go:build linux
 
-// Package flatten writes snapshots. It copies what a workload wrote and
-// hard-links the rest, so each snapshot is one tree that needs no other.
+// Package flatten writes snapshots. It copies what a workload wrote since its
+// last one and hard-links the rest, so each is one tree that needs no other.
 //
 // The workload may be running, so every step names one entry of an open
 // directory and follows no link. It runs in a process of its own because an
@@ -31,8 +31,8 @@ var (
 	errTooDeep   = fmt.Errorf("the space's directories are nested more than %d deep", maxDepth)
 )
 
-// Main carries out a wire.Flatten, prints the size of its trees, and returns the
-// exit code. It gives up when its standard input closes, as that does when the host dies.
+// Main carries out a wire.Flatten, and returns the exit code.
+// It gives up when its standard input closes, as that does when the host dies.
 func Main(request string) int {
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
@@ -40,12 +40,10 @@ func Main(request string) int {
 	}()
 	var job wire.Flatten
 	err := json.Unmarshal([]byte(request), &job)
-	var size int64
 	if err == nil {
-		size, err = run(job)
+		err = run(job, os.Stdout)
 	}
 	if err == nil {
-		fmt.Print(size)
 		return 0
 	}
 	fmt.Fprintln(os.Stderr, err)
@@ -58,19 +56,43 @@ func Main(request string) int {
 	return 1
 }
 
-func run(job wire.Flatten) (size int64, err error) {
+func run(job wire.Flatten, out io.WriteCloser) error {
 	scratch, err := os.Open(job.Scratch)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer scratch.Close()
-	c := &copier{room: job.Limit, scratch: fd(scratch), keepOwners: job.KeepOwners}
+	dest, err := os.Open(job.Dest)
+	if err != nil {
+		return err
+	}
+	defer dest.Close()
+	top, previous := target{dir: fd(dest), path: job.Dest}, ""
+	if top.baseline, err = os.Open(job.Baseline); err == nil {
+		defer top.baseline.Close()
+		previous = path.Join(job.Baseline, wire.Manifest)
+	}
+	c := &copier{room: job.Limit, scratch: fd(scratch), keepOwners: job.KeepOwners, manifest: openManifest(previous, job.Epoch)}
+	c.unsynced.all = job.SyncLowers && c.manifest.previous == nil
 	for _, tree := range job.Trees {
-		if err := (&walk{Tree: tree, copier: c, marks: job.Marks}).run(); err != nil {
-			return 0, err
+		if err := (&walk{Tree: tree, copier: c, marks: job.Marks}).run(top); err != nil {
+			return err
 		}
 	}
-	return job.Limit - c.room + c.shared, nil
+	if _, err := fmt.Fprint(out, job.Limit-c.room+c.shared); err != nil {
+		return err
+	}
+	if err := out.Close(); err != nil {
+		return err
+	}
+	if c.stamper != nil {
+		next := path.Join(job.Dest, wire.Manifest)
+		if err := errors.Join(c.spare(int64(len(c.manifest.next))), os.WriteFile(next, c.manifest.next, 0o600)); err != nil {
+			return err
+		}
+		c.unsynced.addFile(next)
+	}
+	return c.unsynced.sync(fd(dest))
 }
 
 // A stack is the directories that show as one.
@@ -104,12 +126,13 @@ type walk struct {
 	top   stack
 }
 
-func (w *walk) run() (err error) {
+func (w *walk) run(dest target) (err error) {
 	defer func() { w.top.close() }()
 	if w.Upper != "" {
 		if w.top.upper, err = openDir(unix.AT_FDCWD, w.Upper); err != nil {
 			return fmt.Errorf("open %s: %w", w.Upper, err)
 		}
+		w.stamper = newStamper(fd(w.top.upper))
 	}
 	for _, lower := range w.Lowers {
 		dir, err := os.Open(lower)
@@ -118,26 +141,30 @@ func (w *walk) run() (err error) {
 		}
 		w.top.lowers = append(w.top.lowers, dir)
 	}
-	return w.directory(w.top, unix.AT_FDCWD, w.Dest, "/")
+	return w.directory(w.top, dest, w.Name, "/")
 }
 
 // directory writes what a stack shows as the new directory name. at is its path in the tree.
-func (w *walk) directory(from stack, parent int, name, at string) error {
+func (w *walk) directory(from stack, parent target, name, at string) error {
 	if strings.Count(at, "/") > maxDepth {
 		return errTooDeep
 	}
-	if err := unix.Mkdirat(parent, name, 0o700); err != nil {
+	if err := unix.Mkdirat(parent.dir, name, 0o700); err != nil {
 		return err
 	}
-	dest, err := openDir(parent, name)
+	dir, err := openDir(parent.dir, name)
 	if err != nil {
 		return err
 	}
-	defer dest.Close()
+	defer dir.Close()
+	dest := target{dir: fd(dir), path: parent.path + "/" + name}
+	w.unsynced.addDir(dest.path)
 
 	layers := from.lowers
 	if from.upper != nil {
 		layers = append([]*os.File{from.upper}, layers...)
+		w.manifest.enter(parent, name, &dest)
+		defer dest.baseline.Close()
 	}
 	taken := map[string]bool{}
 	for _, layer := range layers {
@@ -151,9 +178,9 @@ func (w *walk) directory(from stack, parent int, name, at string) error {
 				continue
 			}
 			if layer == from.upper {
-				err = w.written(from, fd(dest), child, childAt)
+				err = w.written(from, dest, child, childAt)
 			} else {
-				err = w.inherited(from, layer, fd(dest), child, childAt)
+				err = w.inherited(from, layer, dest, child, childAt)
 			}
 			if err != nil && (layer != from.upper || !errors.Is(err, errVanished)) {
 				return located(childAt, err)
@@ -165,7 +192,7 @@ func (w *walk) directory(from stack, parent int, name, at string) error {
 	if from.upper != nil {
 		swap = w.Swap
 	}
-	return w.copyAttributes(fd(layers[0]), fd(dest), swap)
+	return w.copyAttributes(fd(layers[0]), dest.dir, swap)
 }
 
 // located names the entry that failed, and none of its parents.
@@ -184,7 +211,7 @@ func (w *walk) wanted(at string) bool {
 }
 
 // written takes an entry of the upper directory.
-func (w *walk) written(from stack, dest int, name, at string) error {
+func (w *walk) written(from stack, dest target, name, at string) error {
 	var stat unix.Stat_t
 	if err := unix.Fstatat(fd(from.upper), name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 		return vanished(err)
@@ -232,7 +259,7 @@ func (w *walk) mark(dir *os.File, name string) string {
 }
 
 // inherited takes an entry that the workload has not touched.
-func (w *walk) inherited(from stack, layer *os.File, dest int, name, at string) error {
+func (w *walk) inherited(from stack, layer *os.File, dest target, name, at string) error {
 	var stat unix.Stat_t
 	if err := unix.Fstatat(fd(layer), name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 		return err

@@ -10,9 +10,23 @@ const (
 	ExitDiskFull  = 4
 )
 
-// Flatten asks for plain trees that hold what overlays show.
+// Manifest is the file in a Flatten's Dest that makes it a baseline. There is
+// none if the upper directories' filesystem cannot tell which files have changed.
+const Manifest = "manifest"
+
+// Flatten asks for plain trees that hold what overlays show. The program prints
+// their size and closes its output once it has read all, and exits once they are durable.
 type Flatten struct {
+	// Dest is the directory that gets the trees, and their manifest.
+	Dest  string
 	Trees []Tree
+	// Baseline, if set, is the Dest of an earlier job on the same upper directories.
+	// Files that have not changed since are linked from there, and not copied.
+	Baseline string
+	// Epoch must equal the baseline's, or that is ignored.
+	Epoch string
+	// SyncLowers is set if lower layers may not be durable, unless a baseline has made them so.
+	SyncLowers bool
 	// Marks is the prefix of the extended attributes that the overlays keep.
 	Marks string
 	// Limit bounds the bytes that are taken from all upper directories.
@@ -29,7 +43,8 @@ type Tree struct {
 	Upper string
 	// Lowers never change, and hold no whiteouts. The first is on top.
 	Lowers []string
-	Dest   string
+	// Name is that of the tree in the job's Dest.
+	Name string
 	// Only, if set, lists the directories to take.
 	Only []string
 	// Swap holds two ids that trade places in what is taken from Upper.

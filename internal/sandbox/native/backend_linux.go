@@ -43,6 +43,8 @@ type backend struct {
 	parents     *warm.Pool
 	parentGroup func() (cgroup.Group, error)
 	mounter     mounter
+	// stopCollecting is nil until the backend has opened.
+	stopCollecting func()
 	// filters holds the seccomp programs that have been compiled, by seccomp.Options.
 	filters sync.Map
 
@@ -99,6 +101,7 @@ func Open(ctx context.Context, options Options) (_ sandbox.Backend, err error) {
 		return nil, err
 	}
 	_ = b.images.snapshots.Collect() // as for the sweep
+	b.stopCollecting = sync.OnceFunc(b.images.snapshots.CollectInBackground())
 	b.traits = b.declare(noCgroups, noDisks)
 	b.enableWarmStarts(options)
 	return b, nil
@@ -186,6 +189,9 @@ func (b *backend) Close() error {
 	b.templates.stop(func(*template) bool { return true })
 	b.mounter.stop()
 	wire.CloseFiles(b.guest, b.sandboxed, b.guests)
+	if b.stopCollecting != nil {
+		b.stopCollecting()
+	}
 	for _, namespace := range b.mappings {
 		_ = namespace.Close()
 	}

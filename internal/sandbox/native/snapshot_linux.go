@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -39,29 +40,58 @@ func (s *instance) Snapshot(ctx context.Context) (_ sandbox.Image, err error) {
 	b := s.backend
 	made := sandbox.Image{ID: cmp.Or(s.nextSnapshot, snapshots.NewID()), CreatedAt: time.Now()}
 	s.nextSnapshot = ""
+	made.Size, err = s.writeSnapshot(ctx, made.ID)
+	if protocol.CodeOf(err) == protocol.CodeAtCapacity && b.images.snapshots.Evict() {
+		made.Size, err = s.writeSnapshot(ctx, made.ID)
+	}
+	if err != nil {
+		return sandbox.Image{}, err
+	}
+	return made, nil
+}
+
+// writeSnapshot commits a snapshot, makes it the sandbox's baseline, and returns its size.
+func (s *instance) writeSnapshot(ctx context.Context, id string) (size int64, err error) {
+	b, store := s.backend, s.backend.images.snapshots
 	if b.reserve.reached() {
-		return sandbox.Image{}, errDiskFull
+		return 0, errDiskFull
 	}
 	defer func() { err = b.reserve.explain(err) }()
 	draft, err := os.MkdirTemp(b.owner.Scratch, ".snapshot-")
 	if err != nil {
-		return sandbox.Image{}, err
+		return 0, err
 	}
 	defer func() { err = errors.Join(err, datadir.RemoveTree(draft)) }() // gone already after the commit
 	job := s.flattening(draft)
+	s.useBaseline(&job)
 	if err := os.Mkdir(job.Scratch, 0o700); err != nil {
-		return sandbox.Image{}, err
+		return 0, err
 	}
-	err = s.client.Hold(ctx, func() (err error) {
-		made.Size, err = b.flatten(ctx, job, s.storage.mount)
-		return err
-	})
+	size, err = s.flatten(ctx, job)
 	if err = errors.Join(err, os.RemoveAll(job.Scratch)); err != nil {
-		return sandbox.Image{}, err
+		return 0, err
 	}
 	record := s.layers.Record
 	record.System = record.System || s.root
-	return made, b.images.snapshots.Commit(made.ID, draft, record)
+	if err := store.Commit(id, draft, record); err != nil {
+		return 0, err
+	}
+	if _, err := os.Stat(filepath.Join(store.Path(id), wire.Manifest)); err == nil {
+		store.SetBaseline(id, s.storage.dir)
+	}
+	return size, nil
+}
+
+// useBaseline lets a job link to the sandbox's last snapshot, if that was taken
+// on the same layers and since the machine started. A power failure can keep a
+// file's new data and lose its new ctime, or the reverse.
+func (s *instance) useBaseline(job *wire.Flatten) {
+	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil {
+		return
+	}
+	job.Baseline = s.backend.images.snapshots.Baseline(s.storage.dir)
+	job.Epoch = fmt.Sprintln(string(bytes.TrimSpace(boot)), s.id, s.root, s.layers.files, s.layers.skeleton, s.layers.system)
 }
 
 // The descriptors of the process that flattens.
@@ -75,12 +105,13 @@ func (s *instance) flattening(draft string) wire.Flatten {
 	job := wire.Flatten{
 		// The margin is for what a full disk holds beyond its nominal size.
 		Limit: limit + limit/16, Marks: guestMarks, Scratch: filepath.Join(draft, "links"), KeepOwners: !s.backend.ids.sharedUID(),
+		Dest: draft, SyncLowers: s.layers.lease != nil, // images and skeletons are written without fsync
 	}
 	own := s.storage.dir
 	if s.storage.mount != nil {
 		own, job.Marks = flattenDisk, hostMarks
 	}
-	files := wire.Tree{Upper: filepath.Join(own, filesDir), Dest: filepath.Join(draft, filesDir), Only: wire.WritableDirs}
+	files := wire.Tree{Upper: filepath.Join(own, filesDir), Name: filesDir, Only: wire.WritableDirs}
 	if s.layers.files != "" {
 		files.Lowers = []string{s.layers.files}
 	}
@@ -90,7 +121,7 @@ func (s *instance) flattening(draft string) wire.Flatten {
 	}
 	job.Trees = []wire.Tree{files}
 
-	system := wire.Tree{Dest: filepath.Join(draft, systemDir), Lowers: []string{s.layers.system}}
+	system := wire.Tree{Name: systemDir, Lowers: []string{s.layers.system}}
 	if s.root {
 		system.Upper, system.Lowers = filepath.Join(own, systemDir), []string{s.layers.skeleton, s.layers.system}
 	}
@@ -101,14 +132,16 @@ func (s *instance) flattening(draft string) wire.Flatten {
 }
 
 // flatten has the guest program write a snapshot's trees, and returns their size.
-func (b *backend) flatten(ctx context.Context, job wire.Flatten, disk *os.File) (int64, error) {
+// The workload is stopped while they are read, but not while they are synced.
+func (s *instance) flatten(ctx context.Context, job wire.Flatten) (int64, error) {
+	b := s.backend
 	request, err := json.Marshal(job)
 	if err != nil {
 		return 0, err
 	}
 	var complaint bytes.Buffer
 	process := exec.CommandContext(ctx, flattenProgram, wire.FlattenArg, string(request))
-	process.Env, process.Stderr, process.ExtraFiles = []string{}, &complaint, []*os.File{b.guest, disk}
+	process.Env, process.Stderr, process.ExtraFiles = []string{}, &complaint, []*os.File{b.guest, s.storage.mount}
 	process.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if b.ids.sharedUID() {
 		// As root there, it can read the user's files whatever their modes.
@@ -116,10 +149,27 @@ func (b *backend) flatten(ctx context.Context, job wire.Flatten, disk *os.File) 
 		process.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: b.ids.hostUID, Size: 1}}
 		process.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: b.ids.hostGID, Size: 1}}
 	}
-	if _, err := process.StdinPipe(); err != nil { // it ends when that closes
+	var size []byte
+	err = s.client.Hold(ctx, func() error {
+		if _, err := process.StdinPipe(); err != nil { // it ends when that closes
+			return err
+		}
+		printed, err := process.StdoutPipe()
+		if err == nil {
+			err = process.Start()
+		}
+		if err == nil {
+			size, err = io.ReadAll(printed)
+		}
+		return err
+	})
+	if err != nil {
+		if process.Process != nil {
+			_, _ = process.Process.Kill(), process.Wait() // err says what went wrong
+		}
 		return 0, err
 	}
-	size, err := process.Output()
+	err = process.Wait()
 	why := strings.TrimSpace(complaint.String())
 	switch code := process.ProcessState.ExitCode(); {
 	case err == nil:

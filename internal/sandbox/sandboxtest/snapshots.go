@@ -13,8 +13,9 @@ const (
 	prepare = `echo one > a; printf '#!/bin/sh\necho ran\n' > tool; chmod 751 tool; ln -s a soft; ln a hard; mkdir -p empty dir/in
 echo home > ~/b; echo tmp > /tmp/c; echo x > gone; echo x > dir/in/gone; touch -d @1000000000 a; rm gone
 sleep 301 >/dev/null 2>&1 &`
-	inspect  = `cat a soft ~/b /tmp/c; ./tool; stat -c '%a %u' tool; stat -c '%h %Y' a; readlink soft; ls -d empty; test ! -e gone && touch new`
-	prepared = "one\none\nhome\ntmp\nran\n751 1000\n2 1000000000\na\nempty"
+	// A link count may include the names that other snapshots have for the file.
+	inspect  = `cat a soft ~/b /tmp/c; ./tool; stat -c '%a %u' tool; [ $(stat -c %h a) -ge 2 ] && stat -c %Y a; readlink soft; ls -d empty; test ! -e gone && touch new`
+	prepared = "one\none\nhome\ntmp\nran\n751 1000\n1000000000\na\nempty"
 )
 
 var sleepers = count(`"sleep 301"`)
@@ -99,6 +100,7 @@ func (s *suite) snapshots(t *testing.T) {
 		source.destroy()
 		first := s.newSpace(source.T, saved)
 		first.isPrepared("0")
+		first.expect("stat -c %h a tool", "2\n1")
 		first.output("echo changed > a; rm -r tool ~/b")
 		s.newSpace(source.T, saved).isPrepared("0")
 	})

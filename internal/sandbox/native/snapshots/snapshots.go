@@ -18,6 +18,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -58,6 +59,9 @@ type Store struct {
 	Pins    Pins
 	// Sandboxes yields the directories of all sandboxes, and misses none that is being moved.
 	Sandboxes iter.Seq2[string, error]
+
+	// superseded is set when a baseline has been replaced, and may need freeing.
+	superseded atomic.Bool
 }
 
 // IsID reports whether an image's id is a snapshot's.
@@ -87,14 +91,14 @@ func (s *Store) locked(how int, action func() error) error {
 // NewID returns an id for Commit.
 func NewID() string { return prefix + strings.ToLower(rand.Text()) }
 
-// Commit makes a snapshot of a finished directory in Scratch.
+// Commit makes a snapshot of a directory in Scratch, whose content must be durable already.
 func (s *Store) Commit(id, draft string, record Record) error {
 	text, err := json.Marshal(record)
 	if err == nil {
-		err = os.WriteFile(filepath.Join(draft, recordFile), text, 0o600)
+		err = datadir.Dir(draft).WriteFile(recordFile, text)
 	}
 	if err == nil {
-		err = syncFilesystem(draft)
+		err = syncDir(draft)
 	}
 	if err != nil {
 		return err
@@ -107,20 +111,23 @@ func (s *Store) Commit(id, draft string, record Record) error {
 		if err := s.Pins.Pin(record.Base, id); err != nil {
 			return err
 		}
-		return datadir.Dir(s.Path(id)).WriteFile(heldMark, nil)
+		if err := datadir.Dir(s.Path(id)).WriteFile(heldMark, nil); err != nil {
+			return err
+		}
+		return errors.Join(syncDir(s.Path(id)), syncDir(s.Dir), syncDir(filepath.Dir(s.Dir)))
 	})
 	if err != nil {
-		return errors.Join(err, s.Collect())
+		return errors.Join(err, s.Release(id))
 	}
 	return nil
 }
 
-func syncFilesystem(path string) error {
+func syncDir(path string) error {
 	dir, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(unix.Syncfs(int(dir.Fd())), dir.Close())
+	return errors.Join(dir.Sync(), dir.Close())
 }
 
 // Use keeps a snapshot for as long as a sandbox's directory exists.
@@ -176,14 +183,24 @@ func (s *Store) Release(id string) error {
 	return s.Collect()
 }
 
-// Collect frees the released snapshots that no sandbox stands on.
+// Collect frees the released snapshots that no sandbox stands on or has as its baseline.
 func (s *Store) Collect() error {
+	links := []string{useLink}
+	if !s.diskIsLow() {
+		links = append(links, baselineLink)
+	}
+	_, err := s.collect(links...)
+	return err
+}
+
+// collect frees the released snapshots that none of these links names in any sandbox's directory.
+func (s *Store) collect(links ...string) (freed int, err error) {
 	if released, err := s.list(false); len(released) == 0 {
-		return err
+		return 0, err
 	}
 	var doomed []string
-	err := s.locked(unix.LOCK_EX, func() error {
-		unused, err := s.unused()
+	err = s.locked(unix.LOCK_EX, func() error {
+		unused, err := s.unused(links)
 		if err != nil {
 			return err
 		}
@@ -201,23 +218,25 @@ func (s *Store) Collect() error {
 	for _, dir := range doomed {
 		err = errors.Join(err, datadir.RemoveTree(dir))
 	}
-	return err
+	return len(doomed), err
 }
 
-func (s *Store) unused() ([]string, error) {
+func (s *Store) unused(links []string) ([]string, error) {
 	ids, err := s.list(false)
 	if err != nil {
 		return nil, err
 	}
 	for dir, err := range s.Sandboxes {
-		var used string
-		if err == nil {
-			used, err = os.Readlink(filepath.Join(dir, useLink))
-		}
 		if ignoreMissing(err) != nil {
 			return nil, err
 		}
-		ids = slices.DeleteFunc(ids, func(id string) bool { return id == used })
+		for _, link := range links {
+			used, err := os.Readlink(filepath.Join(dir, link))
+			if ignoreMissing(err) != nil {
+				return nil, err
+			}
+			ids = slices.DeleteFunc(ids, func(id string) bool { return id == used })
+		}
 	}
 	return ids, nil
 }
