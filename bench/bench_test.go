@@ -56,6 +56,7 @@ func TestBenchmarksRunAndRefuseWrongResults(t *testing.T) {
 		{name: "a call of a capability", pattern: "capability", wantOutput: "under 1 ms more", needs: "SPACES_TEST_TOOLS"},
 		{name: "an image", pattern: "^image", wantOutput: "at most 1.3x", needs: "SPACES_TEST_ROOTFS"},
 		{name: "a snapshot", pattern: "^snapshot", wantOutput: "200 MB snapshot"},
+		{name: "a later fork", pattern: "^fork", wantOutput: `fork as agent.*at most 0\.25x`},
 		{
 			name: "beside Docker", pattern: "^(live|solve|docker-command|docker-lifecycle)$", needs: "SPACES_TEST_DOCKER_HOST",
 			wantOutput: `== live\n.*at most 0\.05x.*== solve\n.*at most 0\.25x.*== docker-command\n.*at most 0\.1x.*== docker-lifecycle\n.*at most 0\.2x`,

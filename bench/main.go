@@ -40,6 +40,7 @@ var benchmarks = []benchmark{
 	{"policy", policyDecision},
 	{"image", imageStart},
 	{"snapshot", snapshotStart},
+	{"fork", laterFork},
 	{"solve", solveAttempt},
 	{"desktop", desktopStart},
 	{"docker-command", dockerCommand},
