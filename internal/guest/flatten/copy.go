@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -37,6 +38,9 @@ func vanished(err error) error {
 
 // A copier copies single entries, within the room that there is.
 type copier struct {
+	// mu is held for all but the link calls of share and take, which lock it
+	// themselves. So copies are made one at a time, and a file with several names once.
+	mu sync.Mutex
 	// room is what is left of the disk limit.
 	room int64
 	// shared is the size of what came from lower layers.
@@ -78,60 +82,83 @@ func (c *copier) spare(bytes int64) error {
 
 // share links to an entry that never changes, or copies one that can take no link.
 func (c *copier) share(from int, dest target, name string, stat *unix.Stat_t) error {
-	c.shared += stat.Blocks * 512
 	err := unix.Linkat(from, name, dest.dir, name, 0)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.shared += stat.Blocks * 512
 	if !errors.Is(err, unix.EMLINK) && !errors.Is(err, unix.EXDEV) {
 		return err
 	}
 	defer func(room int64) { c.room = room }(c.room) // it is not the workload's
 	c.room = stat.Size + leastCharge
-	return c.copyEntry(from, dest, name, stat, [2]uint32{})
+	return c.keepingLinks(dest, name, stat, func() error { return c.copyEntry(from, dest, name, stat, [2]uint32{}) })
+}
+
+// take links to the baseline's copy of an entry of the workload's, or else copies it.
+func (c *copier) take(from int, dest target, name string, stat *unix.Stat_t, swap [2]uint32) error {
+	if stat.Nlink == 1 {
+		charged, linked := c.linkUnchanged(dest, name, stat)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if linked {
+			return c.countLinked(dest, name, stat, charged)
+		}
+		return c.copyEntry(from, dest, name, stat, swap)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.keepingLinks(dest, name, stat, func() error {
+		if charged, linked := c.linkUnchanged(dest, name, stat); linked {
+			return c.countLinked(dest, name, stat, charged)
+		}
+		return c.copyEntry(from, dest, name, stat, swap)
+	})
+}
+
+// keepingLinks calls write for the first name of a file, and links the others to that.
+func (c *copier) keepingLinks(dest target, name string, stat *unix.Stat_t, write func() error) error {
+	// With the time, since the number of a deleted inode is used again.
+	inode := fmt.Sprint(stat.Dev, "-", stat.Ino, "-", stat.Mtim.Nano())
+	if err := unix.Linkat(c.scratch, inode, dest.dir, name, 0); err == nil {
+		return c.spare(leastCharge)
+	}
+	if err := write(); err != nil {
+		return err
+	}
+	// The first copy may have all the links that it can take, and this entry may have been left out.
+	if err := unix.Linkat(dest.dir, name, c.scratch, inode, 0); !errors.Is(err, unix.EEXIST) && !errors.Is(err, unix.ENOENT) {
+		return err
+	}
+	return nil
+}
+
+func (c *copier) linkUnchanged(dest target, name string, stat *unix.Stat_t) (charged int64, linked bool) {
+	if !c.stamper.covers(stat) {
+		return 0, false
+	}
+	return c.manifest.link(dest, name, stat)
+}
+
+// countLinked accounts for an entry from the baseline. It takes no room on the
+// data disk, but counts towards the limit as its copy did.
+func (c *copier) countLinked(dest target, name string, stat *unix.Stat_t, charged int64) error {
+	if c.room -= charged; c.room < 0 {
+		return errOverLimit
+	}
+	c.manifest.record(dest, name, stat, charged)
+	return c.spare(leastCharge)
 }
 
 // copyEntry copies anything but a directory. It leaves out sockets, which mean
 // nothing without their process, and devices, which can only be whiteouts.
-func (c *copier) copyEntry(from int, dest target, name string, stat *unix.Stat_t, swap [2]uint32) (err error) {
-	kind := stat.Mode & unix.S_IFMT
-	if kind != unix.S_IFREG && kind != unix.S_IFLNK && kind != unix.S_IFIFO {
-		return nil
+func (c *copier) copyEntry(from int, dest target, name string, stat *unix.Stat_t, swap [2]uint32) error {
+	switch stat.Mode & unix.S_IFMT {
+	case unix.S_IFREG:
+		return c.copyFile(from, dest, name, swap)
+	case unix.S_IFLNK, unix.S_IFIFO:
+		return c.copySpecial(from, dest, name, stat, swap)
 	}
-	var inode string
-	if stat.Nlink > 1 {
-		// With the time, since the number of a deleted inode is used again.
-		inode = fmt.Sprint(stat.Dev, "-", stat.Ino, "-", stat.Mtim.Nano())
-		if err := unix.Linkat(c.scratch, inode, dest.dir, name, 0); err == nil {
-			return c.spare(leastCharge)
-		}
-	}
-	if linked, linkErr := c.linkUnchanged(dest, name, stat); linked {
-		err = linkErr
-	} else if kind == unix.S_IFREG {
-		err = c.copyFile(from, dest, name, swap)
-	} else {
-		err = c.copySpecial(from, dest, name, stat, swap)
-	}
-	if err == nil && stat.Nlink > 1 {
-		if err = unix.Linkat(dest.dir, name, c.scratch, inode, 0); errors.Is(err, unix.EEXIST) {
-			return nil // the first copy has all the links that it can take
-		}
-	}
-	return err
-}
-
-// linkUnchanged takes an entry from the baseline, if it can. That takes no
-// room on the data disk, but counts towards the limit as a copy does.
-func (c *copier) linkUnchanged(dest target, name string, stat *unix.Stat_t) (linked bool, err error) {
-	if !c.stamper.covers(stat) {
-		return false, nil
-	}
-	charged, linked := c.manifest.link(dest, name, stat)
-	if !linked {
-		return false, nil
-	}
-	if c.room -= charged; c.room < 0 {
-		return true, errOverLimit
-	}
-	return true, c.spare(leastCharge)
+	return nil
 }
 
 func (c *copier) copySpecial(from int, dest target, name string, stat *unix.Stat_t, swap [2]uint32) error {

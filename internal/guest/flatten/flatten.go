@@ -75,7 +75,7 @@ func run(job wire.Flatten, out io.WriteCloser) error {
 	c := &copier{room: job.Limit, scratch: fd(scratch), keepOwners: job.KeepOwners, manifest: openManifest(previous, job.Epoch)}
 	c.unsynced.all = job.SyncLowers && c.manifest.previous == nil
 	for _, tree := range job.Trees {
-		if err := (&walk{Tree: tree, copier: c, marks: job.Marks}).run(top); err != nil {
+		if err := (&walk{Tree: tree, copier: c, marks: job.Marks, walkers: make(chan struct{}, maxWalkers)}).run(top); err != nil {
 			return err
 		}
 	}
@@ -122,8 +122,9 @@ func openDir(parent int, name string) (*os.File, error) {
 type walk struct {
 	wire.Tree
 	*copier
-	marks string
-	top   stack
+	marks   string
+	top     stack
+	walkers chan struct{}
 }
 
 func (w *walk) run(dest target) (err error) {
@@ -158,41 +159,75 @@ func (w *walk) directory(from stack, parent target, name, at string) error {
 	}
 	defer dir.Close()
 	dest := target{dir: fd(dir), path: parent.path + "/" + name}
-	w.unsynced.addDir(dest.path)
-
 	layers := from.lowers
+	w.mu.Lock()
+	w.unsynced.addDir(dest.path)
 	if from.upper != nil {
 		layers = append([]*os.File{from.upper}, layers...)
 		w.manifest.enter(parent, name, &dest)
 		defer dest.baseline.Close()
 	}
+	w.mu.Unlock()
+
+	subdirs := &group{walkers: w.walkers}
+	err = w.entries(from, layers, dest, at, subdirs)
+	if subdirErr := subdirs.wait(); err == nil {
+		err = subdirErr
+	}
+	if err != nil {
+		return err
+	}
+	var swap [2]uint32
+	if from.upper != nil {
+		swap = w.Swap
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.copyAttributes(fd(layers[0]), dest.dir, swap)
+}
+
+// entries takes each name from the first layer that has it.
+func (w *walk) entries(from stack, layers []*os.File, dest target, at string, subdirs *group) error {
 	taken := map[string]bool{}
 	for _, layer := range layers {
 		names, err := layer.Readdirnames(0)
 		if err != nil && !changed(err) {
 			return err
 		}
-		for _, child := range names {
-			childAt := path.Join(at, child)
-			if taken[child] || !w.wanted(childAt) {
+		for _, name := range names {
+			childAt := path.Join(at, name)
+			if taken[name] || !w.wanted(childAt) {
 				continue
 			}
-			if layer == from.upper {
-				err = w.written(from, dest, child, childAt)
-			} else {
-				err = w.inherited(from, layer, dest, child, childAt)
+			taken[name] = true
+			if err := w.entry(from, layer, dest, name, childAt, subdirs); err != nil {
+				return err
 			}
-			if err != nil && (layer != from.upper || !errors.Is(err, errVanished)) {
-				return located(childAt, err)
-			}
-			taken[child] = true
 		}
 	}
-	var swap [2]uint32
-	if from.upper != nil {
-		swap = w.Swap
+	return nil
+}
+
+func (w *walk) entry(from stack, layer *os.File, dest target, name, at string, subdirs *group) error {
+	written := layer == from.upper
+	failure := func(err error) error {
+		if err == nil || (written && errors.Is(err, errVanished)) {
+			return nil
+		}
+		return located(at, err)
 	}
-	return w.copyAttributes(fd(layers[0]), dest.dir, swap)
+	var stat unix.Stat_t
+	switch err := unix.Fstatat(fd(layer), name, &stat, unix.AT_SYMLINK_NOFOLLOW); {
+	case err != nil:
+		return failure(vanished(err))
+	case stat.Mode&unix.S_IFMT != unix.S_IFDIR && written:
+		return failure(w.take(fd(layer), dest, name, &stat, w.Swap))
+	case stat.Mode&unix.S_IFMT != unix.S_IFDIR:
+		return failure(w.share(fd(layer), dest, name, &stat))
+	case written:
+		return subdirs.start(func() error { return failure(w.writtenDir(from, dest, name, at)) })
+	}
+	return subdirs.start(func() error { return failure(w.inheritedDir(from, dest, name, at)) })
 }
 
 // located names the entry that failed, and none of its parents.
@@ -210,16 +245,12 @@ func (w *walk) wanted(at string) bool {
 	})
 }
 
-// written takes an entry of the upper directory.
-func (w *walk) written(from stack, dest target, name, at string) error {
-	var stat unix.Stat_t
-	if err := unix.Fstatat(fd(from.upper), name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-		return vanished(err)
-	}
-	if stat.Mode&unix.S_IFMT != unix.S_IFDIR {
-		return w.copyEntry(fd(from.upper), dest, name, &stat, w.Swap)
-	}
-	if err := w.charge(leastCharge); err != nil {
+// writtenDir takes a subdirectory of the upper directory.
+func (w *walk) writtenDir(from stack, dest target, name, at string) error {
+	w.mu.Lock()
+	err := w.charge(leastCharge)
+	w.mu.Unlock()
+	if err != nil {
 		return err
 	}
 	upper, err := openDir(fd(from.upper), name)
@@ -258,22 +289,18 @@ func (w *walk) mark(dir *os.File, name string) string {
 	return string(value[:size])
 }
 
-// inherited takes an entry that the workload has not touched.
-func (w *walk) inherited(from stack, layer *os.File, dest target, name, at string) error {
-	var stat unix.Stat_t
-	if err := unix.Fstatat(fd(layer), name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-		return err
-	}
-	if stat.Mode&unix.S_IFMT != unix.S_IFDIR {
-		return w.share(fd(layer), dest, name, &stat)
-	}
+// inheritedDir takes a subdirectory that the workload has not touched.
+func (w *walk) inheritedDir(from stack, dest target, name, at string) error {
 	lowers, err := descend(from.lowers, name)
 	if err != nil {
 		return err
 	}
 	child := stack{lowers: lowers}
 	defer child.close()
-	if err := w.spare(leastCharge); err != nil {
+	w.mu.Lock()
+	err = w.spare(leastCharge)
+	w.mu.Unlock()
+	if err != nil {
 		return err
 	}
 	return w.directory(child, dest, name, at)

@@ -94,14 +94,11 @@ func (m *manifest) record(in target, name string, stat *unix.Stat_t, charged int
 }
 
 // link links to the baseline's copy of a file, if that is still a true one.
+// Alone among the methods, it may run beside others.
 func (m *manifest) link(in target, name string, stat *unix.Stat_t) (charged int64, ok bool) {
 	if in.baseline == nil {
 		return 0, false
 	}
 	charged, ok = m.previous[string(recordKey(in.baselineNumber, name, stat))]
-	if !ok || unix.Linkat(fd(in.baseline), name, in.dir, name, 0) != nil {
-		return 0, false
-	}
-	m.record(in, name, stat, charged)
-	return charged, true
+	return charged, ok && unix.Linkat(fd(in.baseline), name, in.dir, name, 0) == nil
 }
