@@ -336,3 +336,14 @@ func TestAReleasedSnapshotGivesWayOnAFillingDisk(t *testing.T) {
 	s.awaitSnapshots(named)
 	s.fork()
 }
+
+func TestALaterSnapshotCannotBeMisledByAnExchangeOfExtents(t *testing.T) {
+	// On a pipe, the kernel itself would answer ENOTTY.
+	expect(t, start(t, nativetest.Backend(t)), `python3 -c '
+import errno, fcntl, os
+for request in 0xc028660f, 0xc0c0586d:
+    try:
+        fcntl.ioctl(os.pipe()[0], request, bytes(192))
+    except OSError as refusal:
+        print(refusal.errno == errno.EOPNOTSUPP)'`, "True\nTrue")
+}

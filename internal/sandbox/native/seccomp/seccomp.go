@@ -82,6 +82,13 @@ func verdicts(options Options) map[string]verdict {
 	byName["socketpair"] = oneOf(unix.EAFNOSUPPORT, unix.AF_UNIX)
 	const linux, linux32, uname26, query = 0, 0x8, 0x20000, 0xffffffff
 	byName["personality"] = oneOf(unix.EPERM, linux, linux32, uname26, uname26|linux32, query)
+	// EXT4_IOC_MOVE_EXT and XFS_IOC_SWAPEXT, for defragmenting, can change a
+	// file's data and leave its ctime, by which a snapshot tells that it has changed.
+	const moveExtents, swapExtents = 0xc028660f, 0xc0c0586d
+	byName["ioctl"] = verdict{
+		lowWord(1), bpf.JumpIf{Cond: bpf.JumpEqual, Val: moveExtents, SkipTrue: 2},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: swapExtents, SkipTrue: 1}, allow, fail(unix.EOPNOTSUPP),
+	}
 
 	// Programs fall back from these only when they seem to be missing.
 	for _, name := range []string{"clone3", "io_uring_setup", "io_uring_enter", "io_uring_register"} {
