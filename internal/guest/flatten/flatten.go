@@ -67,14 +67,17 @@ func run(job wire.Flatten, out io.WriteCloser) error {
 		return err
 	}
 	defer dest.Close()
-	top, previous := target{dir: fd(dest), path: job.Dest}, ""
+	top := target{dir: fd(dest), path: job.Dest}
 	if top.baseline, err = os.Open(job.Baseline); err == nil {
 		defer top.baseline.Close()
-		previous = path.Join(job.Baseline, wire.Manifest)
 	}
-	c := &copier{room: job.Limit, scratch: fd(scratch), keepOwners: job.KeepOwners, manifest: openManifest(previous, job.Epoch)}
-	c.unsynced.all = job.SyncLowers && c.manifest.previous == nil
+	c := &copier{room: job.Limit, scratch: fd(scratch), keepOwners: job.KeepOwners}
 	for _, tree := range job.Trees {
+		c.manifest = newManifest(job.Epoch)
+		if top.baseline != nil {
+			c.manifest.load(path.Join(job.Baseline, tree.Name+wire.ManifestSuffix))
+		}
+		c.unsynced.all = c.unsynced.all || (job.SyncLowers && c.manifest.previous == nil)
 		if err := (&walk{Tree: tree, copier: c, marks: job.Marks, walkers: make(chan struct{}, maxWalkers)}).run(top); err != nil {
 			return err
 		}
@@ -84,13 +87,6 @@ func run(job wire.Flatten, out io.WriteCloser) error {
 	}
 	if err := out.Close(); err != nil {
 		return err
-	}
-	if c.stamper != nil {
-		next := path.Join(job.Dest, wire.Manifest)
-		if err := errors.Join(c.spare(int64(len(c.manifest.next))), os.WriteFile(next, c.manifest.next, 0o600)); err != nil {
-			return err
-		}
-		c.unsynced.addFile(next)
 	}
 	return c.unsynced.sync(fd(dest))
 }
@@ -142,7 +138,55 @@ func (w *walk) run(dest target) (err error) {
 		}
 		w.top.lowers = append(w.top.lowers, dir)
 	}
-	return w.directory(w.top, dest, w.Name, "/")
+	if linked, err := w.linkTree(dest); linked || err != nil {
+		return err
+	}
+	return w.writeTree(dest)
+}
+
+// linkTree gives a shared tree the baseline's link and manifest, if nothing has changed.
+func (w *walk) linkTree(dest target) (linked bool, err error) {
+	if !w.Shared || w.manifest.previous == nil {
+		return false, nil
+	}
+	listing, listed := w.list(false)
+	charged, same := w.manifest.previous[string(recordKey(listingRecord, string(listing), nil))]
+	if !listed || !same || unix.Linkat(fd(dest.baseline), w.Name, dest.dir, w.Name, 0) != nil {
+		return false, nil
+	}
+	manifest := w.Name + wire.ManifestSuffix
+	_ = unix.Linkat(fd(dest.baseline), manifest, dest.dir, manifest, 0) // without it, the next snapshot copies all
+	w.shared += w.manifest.previous[string(recordKey(sharedRecord, "", nil))]
+	if w.room -= charged; w.room < 0 {
+		return false, errOverLimit
+	}
+	return true, nil
+}
+
+// writeTree writes the tree and its manifest.
+func (w *walk) writeTree(dest target) error {
+	var listing []byte
+	var listed bool
+	if w.Shared {
+		listing, listed = w.list(true) // first, so that a change during the copy shows next time
+	}
+	room, shared := w.room, w.shared
+	if err := w.directory(w.top, dest, w.Name, "/"); err != nil {
+		return err
+	}
+	if w.top.upper != nil && w.stamper == nil {
+		return nil
+	}
+	if listed {
+		w.manifest.add(recordKey(listingRecord, string(listing), nil), room-w.room)
+		w.manifest.add(recordKey(sharedRecord, "", nil), w.shared-shared)
+	}
+	if err := w.spare(int64(len(w.manifest.next))); err != nil {
+		return err
+	}
+	file := path.Join(dest.path, w.Name+wire.ManifestSuffix)
+	w.unsynced.addFile(file)
+	return os.WriteFile(file, w.manifest.next, 0o600)
 }
 
 // directory writes what a stack shows as the new directory name. at is its path in the tree.

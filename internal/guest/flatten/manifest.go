@@ -14,7 +14,15 @@ import (
 // manifestVersion changes with the encoding. A manifest of another is ignored.
 const manifestVersion = "1"
 
-// A manifest lists what a snapshot took from the upper directories, so that the
+// The manifest of a shared tree has two records whose keys have these in place of a parent.
+const (
+	// listingRecord has the tree's listing for a name, and all that it counted towards the limit.
+	listingRecord = -1
+	// sharedRecord has the size of what came from lower layers.
+	sharedRecord = -2
+)
+
+// A manifest lists what a snapshot took from an upper directory, so that the
 // next one can link to the copies of files that have not changed.
 //
 // Each record is a key and a number. A directory's key is its parent's number
@@ -27,33 +35,35 @@ type manifest struct {
 	dirs     int64
 }
 
-// openManifest reads the baseline's. If that cannot be done, all is copied.
-func openManifest(path, epoch string) *manifest {
-	m := &manifest{next: []byte(manifestVersion + strconv.Quote(epoch))}
+func newManifest(epoch string) *manifest {
+	return &manifest{next: []byte(manifestVersion + strconv.Quote(epoch))}
+}
+
+// load reads the baseline's records, before any is added. If it cannot, all is copied.
+func (m *manifest) load(path string) {
 	content, _ := os.ReadFile(path)
 	records, ok := bytes.CutPrefix(content, m.next)
 	if !ok {
-		return m
+		return
 	}
 	previous := map[string]int64{}
-	const fixed = 2 + 8
+	const fixed = 4 + 8
 	for len(records) > 0 {
 		if len(records) < fixed {
-			return m
+			return
 		}
-		end := fixed + int(binary.LittleEndian.Uint16(records))
+		end := fixed + int(binary.LittleEndian.Uint32(records))
 		if len(records) < end {
-			return m
+			return
 		}
-		previous[string(records[fixed:end])] = int64(binary.LittleEndian.Uint64(records[2:]))
+		previous[string(records[fixed:end])] = int64(binary.LittleEndian.Uint64(records[4:]))
 		records = records[end:]
 	}
 	m.previous = previous
-	return m
 }
 
 func (m *manifest) add(key []byte, number int64) {
-	m.next = binary.LittleEndian.AppendUint16(m.next, uint16(len(key)))
+	m.next = binary.LittleEndian.AppendUint32(m.next, uint32(len(key)))
 	m.next = binary.LittleEndian.AppendUint64(m.next, uint64(number))
 	m.next = append(m.next, key...)
 }
@@ -84,6 +94,9 @@ func (m *manifest) enter(parent target, name string, child *target) {
 	m.add(recordKey(parent.number, name, nil), child.number)
 	if number, ok := m.previous[string(recordKey(parent.baselineNumber, name, nil))]; ok && parent.baseline != nil {
 		child.baselineNumber = number
+		if parent.number == 0 {
+			name += "/" // the top of a shared tree is a link, and this follows it
+		}
 		child.baseline, _ = openDir(fd(parent.baseline), name) // the baseline may be freed at any time
 	}
 }

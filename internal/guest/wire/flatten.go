@@ -10,14 +10,14 @@ const (
 	ExitDiskFull  = 4
 )
 
-// Manifest is the file in a Flatten's Dest that makes it a baseline. There is
-// none if the upper directories' filesystem cannot tell which files have changed.
-const Manifest = "manifest"
+// ManifestSuffix follows a tree's name in that of the file that makes it a baseline.
+// There is none if the upper directory's filesystem cannot tell which files have changed.
+const ManifestSuffix = ".manifest"
 
 // Flatten asks for plain trees that hold what overlays show. The program prints
 // their size and closes its output once it has read all, and exits once they are durable.
 type Flatten struct {
-	// Dest is the directory that gets the trees, and their manifest.
+	// Dest is the directory that gets the trees, and their manifests.
 	Dest  string
 	Trees []Tree
 	// Baseline, if set, is the Dest of an earlier job on the same upper directories.
@@ -45,6 +45,9 @@ type Tree struct {
 	Lowers []string
 	// Name is that of the tree in the job's Dest.
 	Name string
+	// Shared is set if a baseline has this tree as a symbolic link. If nothing in
+	// Upper has changed, Dest then gets the same link, and no tree is written.
+	Shared bool
 	// Only, if set, lists the directories to take.
 	Only []string
 	// Swap holds two ids that trade places in what is taken from Upper.

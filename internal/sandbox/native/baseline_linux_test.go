@@ -281,7 +281,7 @@ func TestALaterSnapshotCopiesAllIfTheLastOneIsDamaged(t *testing.T) {
 	s := newSource(t)
 	s.start()
 	s.run("echo 1 > a")
-	for _, damage := range []string{"rm manifest", "truncate -s -1 manifest", "sed -i '1s/^1/0/' manifest", "rm -r files"} {
+	for _, damage := range []string{"rm files.manifest", "truncate -s -1 files.manifest", "sed -i '1s/^1/0/' files.manifest", "rm -r files"} {
 		s.copies(true, func() {
 			id, err := os.Readlink(s.baselineLink())
 			must(t, err)
@@ -307,6 +307,64 @@ func TestALaterSnapshotFreesTheLastOneAndGoesWithItsSource(t *testing.T) {
 	s.awaitSnapshots(last)
 	must(t, errors.Join(s.backend.Images().RemoveSnapshot(t.Context(), last), s.box.Stop(t.Context()), s.backend.Remove(t.Context(), "source")))
 	s.awaitSnapshots()
+}
+
+func TestSnapshotsShareARootUntilItChanges(t *testing.T) {
+	s := newSource(t)
+	if !s.backend.Traits().RootUser {
+		t.Skip("needs root, with loop devices")
+	}
+	s.spec = sandbox.Spec{Image: importDebian(t, s.backend), Root: true}
+	s.start()
+	s.run("cd /usr/lib/apt; mkdir -p d/e; echo 1 > d/e/f; ln d/e/f hard; echo 0 > still; touch -d @9 hard")
+	var all []sandbox.Image
+	take := func() (system uint64) {
+		t.Helper()
+		saved, err := s.box.Snapshot(t.Context())
+		must(t, err)
+		all = append(all, saved)
+		fork := startFrom(t, s.backend, "fork", sandbox.Spec{Image: saved.ID, Root: true})
+		const look = "cd /usr/lib/apt\n" + describe
+		expect(t, fork, look, output(t, s.box, look))
+		must(t, fork.Stop(t.Context()))
+		return s.inode(saved.ID, "system/usr")
+	}
+	last := take()
+	if take() != last || all[1].Size != all[0].Size {
+		t.Errorf("an unchanged root was written again, or has another size: %v", all)
+	}
+	for _, change := range []string{"echo 2 1<> hard; touch -d @9 hard", "rm methods/http", "mv methods renamed", "chmod 700 d/e"} {
+		s.run("cd /usr/lib/apt; " + change)
+		changed := take()
+		s.run("echo more >> /workspace/note")
+		if again := take(); changed == last || again != changed {
+			t.Errorf("%s: the roots are %d, then %d and %d", change, last, changed, again)
+		}
+		last = changed
+	}
+	const still = "system/usr/lib/apt/still"
+	if s.inode(all[0].ID, still) != s.inode(all[len(all)-1].ID, still) {
+		t.Error("an unchanged file was copied again")
+	}
+	s.run("exec 3>>/usr/lib/apt/hard; sleep 60 >/dev/null 2>&1 &\necho 3 >&3")
+	if first, second := take(), take(); first == second {
+		t.Error("a root was shared while a file in it was open for writing")
+	}
+
+	// The third snapshot wrote the root that the fourth has.
+	kept := all[3].ID
+	must(t, s.box.Stop(t.Context()))
+	for _, saved := range all {
+		if saved.ID != kept {
+			must(t, s.backend.Images().RemoveSnapshot(t.Context(), saved.ID))
+		}
+	}
+	box := startFrom(t, s.backend, "last", sandbox.Spec{Image: kept})
+	expect(t, box, "cat /usr/lib/apt/hard", "2")
+	must(t, errors.Join(box.Stop(t.Context()), s.backend.Images().RemoveSnapshot(t.Context(), kept)))
+	if left, err := os.ReadDir(s.dir.Path("systems")); err != nil || len(left) > 0 {
+		t.Errorf("%v were never freed: %v", left, err)
+	}
 }
 
 func TestAReleasedSnapshotGivesWayOnAFillingDisk(t *testing.T) {

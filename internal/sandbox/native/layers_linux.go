@@ -56,7 +56,7 @@ func (b *backend) openLayers(spec sandbox.Spec, dir string, shares []share) (l l
 	}
 	l.system = l.lease.Root
 	if l.System {
-		l.system = filepath.Join(b.images.snapshots.Path(spec.Image), systemDir)
+		l.system = b.images.snapshots.System(spec.Image)
 	}
 	if !l.snapshot && slices.ContainsFunc(wire.WritableDirs, func(dir string) bool { return hasEntries(l.system + dir) }) {
 		l.files = l.system

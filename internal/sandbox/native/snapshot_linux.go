@@ -41,7 +41,7 @@ func (s *instance) Snapshot(ctx context.Context) (_ sandbox.Image, err error) {
 	made := sandbox.Image{ID: cmp.Or(s.nextSnapshot, snapshots.NewID()), CreatedAt: time.Now()}
 	s.nextSnapshot = ""
 	made.Size, err = s.writeSnapshot(ctx, made.ID)
-	if protocol.CodeOf(err) == protocol.CodeAtCapacity && b.images.snapshots.Evict() {
+	if errors.Is(err, snapshots.ErrBaselineGone) || (protocol.CodeOf(err) == protocol.CodeAtCapacity && b.images.snapshots.Evict()) {
 		made.Size, err = s.writeSnapshot(ctx, made.ID)
 	}
 	if err != nil {
@@ -76,7 +76,7 @@ func (s *instance) writeSnapshot(ctx context.Context, id string) (size int64, er
 	if err := store.Commit(id, draft, record); err != nil {
 		return 0, err
 	}
-	if _, err := os.Stat(filepath.Join(store.Path(id), wire.Manifest)); err == nil {
+	if _, err := os.Stat(filepath.Join(store.Path(id), filesDir+wire.ManifestSuffix)); err == nil {
 		store.SetBaseline(id, s.storage.dir)
 	}
 	return size, nil
@@ -121,7 +121,7 @@ func (s *instance) flattening(draft string) wire.Flatten {
 	}
 	job.Trees = []wire.Tree{files}
 
-	system := wire.Tree{Name: systemDir, Lowers: []string{s.layers.system}}
+	system := wire.Tree{Name: systemDir, Shared: true, Lowers: []string{s.layers.system}}
 	if s.root {
 		system.Upper, system.Lowers = filepath.Join(own, systemDir), []string{s.layers.skeleton, s.layers.system}
 	}

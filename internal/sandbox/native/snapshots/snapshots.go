@@ -103,10 +103,17 @@ func (s *Store) Commit(id, draft string, record Record) error {
 	if err != nil {
 		return err
 	}
+	system, err := os.Lstat(filepath.Join(draft, systemLink))
+	newSystem := err == nil && system.IsDir()
 	// The mark comes last, so Collect undoes whatever a crash cuts short.
 	err = s.locked(unix.LOCK_SH, func() error {
 		if err := os.Rename(draft, s.Path(id)); err != nil {
 			return err
+		}
+		if record.System {
+			if err := s.shareSystem(id); err != nil {
+				return err
+			}
 		}
 		if err := s.Pins.Pin(record.Base, id); err != nil {
 			return err
@@ -116,10 +123,21 @@ func (s *Store) Commit(id, draft string, record Record) error {
 		}
 		return errors.Join(syncDir(s.Path(id)), syncDir(s.Dir), syncDir(filepath.Dir(s.Dir)))
 	})
+	if err == nil && newSystem {
+		err = syncFilesystem(s.Dir) // for the new symbolic link, which fsync does not take
+	}
 	if err != nil {
 		return errors.Join(err, s.Release(id))
 	}
 	return nil
+}
+
+func syncFilesystem(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(unix.Syncfs(int(dir.Fd())), dir.Close())
 }
 
 func syncDir(path string) error {
@@ -212,6 +230,21 @@ func (s *Store) collect(links ...string) (freed int, err error) {
 				return err
 			}
 			doomed = append(doomed, filepath.Join(s.Scratch, id))
+		}
+		systems, err := s.unusedSystems()
+		if err != nil || len(systems) == 0 {
+			return err
+		}
+		// A snapshot that came back after a power failure would lack its root.
+		if err := syncDir(s.Dir); err != nil {
+			return err
+		}
+		for _, name := range systems {
+			dir := filepath.Join(s.Scratch, name+"."+systemLink)
+			if err := os.Rename(filepath.Join(s.systems(), name), dir); err != nil {
+				return err
+			}
+			doomed = append(doomed, dir)
 		}
 		return nil
 	})
