@@ -98,12 +98,12 @@ func verdicts(options Options) map[string]verdict {
 		const anySize, nextMountNamespace, previousMountNamespace = 0xffff, 0xb70b, 0xb70c
 		byName["setns"] = verdict{allow}
 		byName["unshare"] = withoutFlags(0, namespaces&^unix.CLONE_NEWCGROUP|unix.CLONE_NEWTIME)
-		byName["ioctl"] = verdict{
+		byName["ioctl"] = append(verdict{
 			lowWord(1), bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: anySize},
-			bpf.JumpIf{Cond: bpf.JumpEqual, Val: nextMountNamespace, SkipTrue: 2},
-			bpf.JumpIf{Cond: bpf.JumpEqual, Val: previousMountNamespace, SkipTrue: 1},
-			allow, fail(unix.EPERM),
-		}
+			bpf.JumpIf{Cond: bpf.JumpEqual, Val: nextMountNamespace, SkipTrue: 1},
+			bpf.JumpIf{Cond: bpf.JumpEqual, Val: previousMountNamespace, SkipFalse: 1},
+			fail(unix.EPERM),
+		}, byName["ioctl"]...)
 	} else if options.Clone3 {
 		byName["clone3"] = verdict{allow}
 	}
