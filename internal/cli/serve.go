@@ -244,7 +244,7 @@ func tryOneSpace(ctx context.Context, engine *engine, log *slog.Logger) error {
 		}
 		return nil // they must be served on a full disk too, if only to be destroyed
 	}
-	trial, err := engine.spaces.Scratch(ctx, space.Caller{Admin: true}, protocol.SpaceOptions{})
+	trial, err := engine.spaces.Scratch(ctx, space.Caller{KeyID: space.NoKey, Admin: true}, protocol.SpaceOptions{})
 	if err == nil {
 		_, err = engine.spaces.Destroy(ctx, space.Caller{Admin: true}, trial.ID)
 	}

@@ -200,7 +200,7 @@ func (s *Service) poolShare() int {
 
 // usualSpec is that of a space that asks for nothing, as of now.
 func (s *Service) usualSpec(ctx context.Context) (_ sandbox.Spec, err error) {
-	usual := store.Space{KeyID: noKey, Policy: policy.Default, Limits: s.defaultLimits()}
+	usual := store.Space{KeyID: NoKey, Policy: policy.Default, Limits: s.defaultLimits()}
 	if usual.ImageID, err = s.resolveDefault(ctx); err != nil {
 		return sandbox.Spec{}, err
 	}

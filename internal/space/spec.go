@@ -12,8 +12,8 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// noKey is no key's id. It stands for whoever takes a sandbox from the pool.
-const noKey = "\x00"
+// NoKey is the id of no key. It is for sandboxes in which no caller has run code: those of the pool, and a trial.
+const NoKey = "\x00"
 
 // A Volume is a host directory or file that callers may ask for by name.
 type Volume struct {
@@ -70,7 +70,7 @@ func (s *Service) specOf(record store.Space, rules *policy.Policy) (sandbox.Spec
 // tenantOf keeps the sandboxes of different keys apart, where they could share a warm
 // parent. The pool fills before any key is known, so the first to come takes its empty name.
 func (s *Service) tenantOf(keyID string) string {
-	if keyID == noKey || !s.warmStarts {
+	if keyID == NoKey || !s.warmStarts {
 		return ""
 	}
 	if s.firstKey.CompareAndSwap(nil, &keyID); *s.firstKey.Load() == keyID {

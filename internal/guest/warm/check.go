@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -24,21 +25,26 @@ type sandbox struct {
 	// filters counts its seccomp filters, and groups lists its supplementary groups.
 	filters int
 	groups  string
+	// cgroups is its /proc/PID/cgroup. Under v2 it is in others than the workload's, whose directory is unified.
+	cgroups, unified string
 }
 
 // describeSandbox looks at the thread that starts cold processes.
-func describeSandbox(thread int, unifiedCgroup bool) (*sandbox, error) {
+func describeSandbox(thread int, unified string) (*sandbox, error) {
 	proc := "/proc/self/task/" + strconv.Itoa(thread)
 	status, err := readKernelFile(proc + "/status")
 	if err != nil {
 		return nil, err
 	}
-	own := &sandbox{groups: field(status, "Groups")}
+	own := &sandbox{groups: field(status, "Groups"), unified: unified}
+	if own.cgroups, err = readKernelFile(proc + "/cgroup"); err != nil {
+		return nil, err
+	}
 	if own.filters, err = strconv.Atoi(field(status, "Seccomp_filters")); err != nil {
 		return nil, err
 	}
 	for _, kind := range wire.WarmNamespaces {
-		if kind == "cgroup" && unifiedCgroup {
+		if kind == "cgroup" && unified != "" {
 			break
 		}
 		var stat unix.Stat_t
@@ -55,8 +61,9 @@ func describeSandbox(thread int, unifiedCgroup bool) (*sandbox, error) {
 	return own, nil
 }
 
-// check asks the kernel whether the process at proc is confined as a cold one is.
-func (s *sandbox) check(proc string) error {
+// check asks the kernel whether a process is confined as a cold one is.
+func (s *sandbox) check(pid int) error {
+	proc := "/proc/" + strconv.Itoa(pid)
 	status, err := readKernelFile(proc + "/status")
 	if err != nil {
 		return err
@@ -80,9 +87,11 @@ func (s *sandbox) check(proc string) error {
 			return fmt.Errorf("it is in %q", got)
 		}
 	}
-	// In the sandbox's cgroup namespace, the workload's cgroups are the roots.
-	cgroups, err := readKernelFile(proc + "/cgroup")
-	if err != nil || strings.Count(cgroups, ":/\n") != strings.Count(cgroups, "\n") {
+	if s.unified != "" {
+		if members, _ := os.ReadFile(s.unified + "/cgroup.procs"); !slices.Contains(strings.Fields(string(members)), strconv.Itoa(pid)) {
+			return errors.New("it is outside the workload's cgroup")
+		}
+	} else if cgroups, _ := readKernelFile(proc + "/cgroup"); cgroups != s.cgroups {
 		return fmt.Errorf("it is in the cgroups %q", cgroups)
 	}
 	// They are /dev/null as the standard streams, and its socket.

@@ -14,7 +14,6 @@ import (
 	"errors"
 	"os"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -42,7 +41,7 @@ func NewStarter(host wire.Channel, config wire.Boot, spawner *procs.Spawner) *St
 		return nil
 	}
 	s := &Starter{host: host, spawner: spawner, config: config}
-	s.sandbox = sync.OnceValues(func() (*sandbox, error) { return describeSandbox(spawner.Thread(), config.CloneIntoCgroup != "") })
+	s.sandbox = sync.OnceValues(func() (*sandbox, error) { return describeSandbox(spawner.Thread(), config.CloneIntoCgroup) })
 	return s
 }
 
@@ -104,9 +103,8 @@ func (s *Starter) fork(request wire.WarmRequest, o order, streams []*os.File, de
 	}
 
 	// The child becomes the guest's once the process between it and its parent has ended.
-	proc := "/proc/" + strconv.Itoa(ready.Pid)
 	for pause := 20 * time.Microsecond; ; pause *= 2 {
-		process, err = s.spawner.Adopt(ready.Pid, tag, func() error { return own.check(proc) })
+		process, err = s.spawner.Adopt(ready.Pid, tag, func() error { return own.check(ready.Pid) })
 		if !errors.Is(err, errNotOrphaned) || time.Now().After(deadline) {
 			break
 		}

@@ -93,6 +93,8 @@ class CodeEvent:
     timestamp: datetime
     truncated: bool = False
     type: Literal["code"]
+    warm: bool = False
+    "The program or the kernel was forked from an interpreter that had started."
 
 
 @dataclass(kw_only=True)
@@ -363,6 +365,8 @@ class Process:
     pty: bool
     started_at: datetime
     status: Literal["running", "exited"]
+    warm: bool = False
+    "It was forked from an interpreter that had started."
 
 
 @dataclass(kw_only=True)
@@ -439,6 +443,8 @@ class ShellEvent:
     timestamp: datetime
     truncated: bool = False
     type: Literal["shell"]
+    warm: bool = False
+    "The program or the kernel was forked from an interpreter that had started."
 
 
 @dataclass(kw_only=True)

@@ -113,6 +113,8 @@ export interface components {
              * @enum {string}
              */
             type: "code";
+            /** @description The program or the kernel was forked from an interpreter that had started. */
+            warm?: boolean;
         };
         CodeOperation: {
             code: string;
@@ -523,6 +525,8 @@ export interface components {
             startedAt: string;
             /** @enum {string} */
             status: "running" | "exited";
+            /** @description It was forked from an interpreter that had started. */
+            warm?: boolean;
         };
         ProcessInput: {
             /** @description End the input after the data. On a terminal it types Ctrl-D. */
@@ -661,6 +665,8 @@ export interface components {
              * @enum {string}
              */
             type: "shell";
+            /** @description The program or the kernel was forked from an interpreter that had started. */
+            warm?: boolean;
         };
         ShellOperation: {
             command: string;

@@ -99,7 +99,9 @@ def fail(error: BaseException) -> None:
     if not isinstance(error, SystemExit):
         usual = getattr(sys, "excepthook", None) is sys.__excepthook__
         status = 1 if usual and not isinstance(error, KeyboardInterrupt) else None
-    elif error.code is None or type(error.code) in (int, bool) and 0 <= error.code < 256:
+    elif (
+        error.code is None or type(error.code) in (int, bool) and 0 <= error.code < 256
+    ):
         status = int(error.code or 0)
 
 
