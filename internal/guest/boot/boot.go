@@ -39,8 +39,8 @@ func Sandbox(config wire.Boot, files []*os.File) (*procs.Spawner, error) {
 	}
 	// These go through the template's /proc, before ours covers it. Without a
 	// user namespace of its own, the workload can make no other kind.
-	if err := errors.Join(raiseOOMScore(), writeKernelFile("/proc/sys/user/max_user_namespaces", "0"),
-		writeKernelFile("/proc/sys/user/max_net_namespaces", "0")); err != nil {
+	if err := errors.Join(raiseOOMScore(), writeKernelFile(wire.TemplateProc+"/sys/user/max_user_namespaces", "0"),
+		writeKernelFile(wire.TemplateProc+"/sys/user/max_net_namespaces", "0")); err != nil {
 		return nil, err
 	}
 	spawner, err := procs.NewSpawner(func() error { return prepareSpawnerThread(config, files) })
@@ -69,7 +69,7 @@ func Sandbox(config wire.Boot, files []*os.File) (*procs.Spawner, error) {
 			user = 0
 		}
 		spawner.RunAs(uint32(user))
-		if err := splitIdentity(config.GuestUID, user); err != nil {
+		if err := setIdentity(config.GuestUID, user, user, user); err != nil {
 			return nil, fmt.Errorf("change user: %w", err)
 		}
 	}
@@ -133,7 +133,7 @@ func joinCgroups(lists []*os.File) error {
 }
 
 func raiseOOMScore() error {
-	if err := writeKernelFile("/proc/self/oom_score_adj", workloadOOMScore); !errors.Is(err, unix.EACCES) {
+	if err := writeKernelFile(wire.TemplateProc+"/self/oom_score_adj", workloadOOMScore); !errors.Is(err, unix.EACCES) {
 		return err // EACCES means that the score is higher already
 	}
 	return nil

@@ -57,16 +57,18 @@ func confine(config wire.Boot) error {
 	return deafen()
 }
 
-// splitIdentity takes the workload's id as the effective one, which decides
-// file access, and keeps the guest's as the real and saved ones, which decide
-// who may signal it.
-func splitIdentity(guest, workload int) error {
-	// Each of these interrupts every thread in turn, and a guest inherits an empty list.
+// setIdentity sets the real and saved ids, of which the user's decide who may
+// signal the process, and the effective ones, which decide its access to files.
+func setIdentity(realUser, user, realGroup, group int) error {
+	// Each of these interrupts every thread in turn, so a guest inherits the first two if it can.
 	groups, err := unix.Getgroups()
 	if err != nil || len(groups) > 0 {
 		err = syscall.Setgroups(nil)
 	}
-	return errors.Join(err, syscall.Setresgid(guest, workload, guest), syscall.Setresuid(guest, workload, guest))
+	if unix.Getgid() != realGroup || unix.Getegid() != group {
+		err = errors.Join(err, syscall.Setresgid(realGroup, group, realGroup))
+	}
+	return errors.Join(err, syscall.Setresuid(realUser, user, realUser))
 }
 
 // setCapabilities empties the inheritable set, and with it the ambient set.

@@ -55,7 +55,7 @@ func Container(config wire.Container) (*procs.Spawner, error) {
 	} else {
 		reserveThreads()
 	}
-	if err := splitIdentity(own, user); err != nil {
+	if err := setIdentity(own, user, own, user); err != nil {
 		return nil, fmt.Errorf("change user: %w", err)
 	}
 	toMeasure := uint32(1 << unix.CAP_DAC_OVERRIDE)

@@ -35,7 +35,7 @@ func Parent() error {
 		return err
 	}
 	if config.User != 0 {
-		if err := splitIdentity(config.User, config.User); err != nil {
+		if err := setIdentity(config.User, config.User, config.User, config.User); err != nil {
 			return fmt.Errorf("change user: %w", err)
 		}
 	}

@@ -87,13 +87,17 @@ func (t *template) prepare() error {
 	}
 	// Only a mapped user can make a user namespace.
 	if t.User != 0 {
-		if err := splitIdentity(t.User, t.User); err != nil {
+		if err := setIdentity(t.User, t.User, t.Group, t.Group); err != nil {
 			return fmt.Errorf("change user: %w", err)
 		}
 	}
 	// A guest shares this memory until its exec, and a warm parent may be hostile.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return fmt.Errorf("make the template untraceable: %w", err)
+	}
+	// Its children inherit it, which spares each the compiling of a long filter.
+	if err := loadSeccomp(t.Seccomp); err != nil {
+		return fmt.Errorf("load the seccomp filter: %w", err)
 	}
 	if err := deafen(); err != nil {
 		return err
@@ -128,7 +132,7 @@ func (t *template) clone(order wire.Clone, channel *os.File) (*os.File, error) {
 	if err := raiseLoopback(); err != nil {
 		return nil, fmt.Errorf("bring up the loopback interface: %w", err)
 	}
-	if err := writeKernelFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"); err != nil {
+	if err := writeKernelFile(wire.TemplateProc+"/sys/net/ipv4/ip_unprivileged_port_start", "0"); err != nil {
 		return nil, err
 	}
 
@@ -143,7 +147,7 @@ func (t *template) clone(order wire.Clone, channel *os.File) (*os.File, error) {
 	}
 	// The standard streams are /dev/null.
 	files := []uintptr{0, 1, 2, wire.ChannelFD: channel.Fd(), wire.ProgramFD: t.program.Fd()}
-	pid, err := syscall.ForkExec(wire.ProgramPath, argv, &syscall.ProcAttr{Env: []string{"GOMAXPROCS=1"}, Files: files, Sys: attr})
+	pid, err := syscall.ForkExec(wire.TemplateProc+wire.ProgramLink, argv, &syscall.ProcAttr{Env: []string{"GOMAXPROCS=1"}, Files: files, Sys: attr})
 	if err != nil {
 		return nil, fmt.Errorf("start the guest in new namespaces: %w", err)
 	}
@@ -151,7 +155,7 @@ func (t *template) clone(order wire.Clone, channel *os.File) (*os.File, error) {
 	if order.Parent {
 		return process, nil
 	}
-	proc := "/proc/" + strconv.Itoa(pid)
+	proc := wire.TemplateProc + "/" + strconv.Itoa(pid)
 	if err := errors.Join(writeKernelFile(proc+"/uid_map", t.UIDMap), writeKernelFile(proc+"/gid_map", t.GIDMap)); err != nil {
 		return nil, errors.Join(fmt.Errorf("map the guest's user ids: %w", err), process.Close())
 	}

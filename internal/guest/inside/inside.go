@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -60,9 +59,6 @@ func RunNative() error {
 	if err != nil {
 		return errors.Join(err, host.Reply(err))
 	}
-	// It starts with one, for fewer threads that each change of privilege must reach. The second
-	// keeps it answering while the spawner's thread waits in a fork, or on the workload's CPU limit.
-	runtime.GOMAXPROCS(2)
 	g := &guest{workload: config.Workload, spawner: spawner, gauges: procs.OpenGauges(), disk: disk.Bounded{}}
 	g.warm = warm.NewStarter(host, config, spawner)
 	if limit := config.Workload.WatchDisk; limit > 0 {

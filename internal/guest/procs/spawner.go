@@ -65,7 +65,7 @@ func NewSpawner(prepare func() error) (*Spawner, error) {
 		}
 	}()
 	go s.reap()
-	return s, s.onThread(func() error {
+	return s, s.run(func() error {
 		s.thread = unix.Gettid()
 		return prepare()
 	})
@@ -74,7 +74,14 @@ func NewSpawner(prepare func() error) (*Spawner, error) {
 // Thread returns the id of the thread that starts processes.
 func (s *Spawner) Thread() int { return s.thread }
 
+// onThread first gives the guest a second processor, which keeps it answering while the
+// thread waits in a fork or on the workload's CPU limit. Until then, one costs less.
 func (s *Spawner) onThread(job func() error) error {
+	runtime.GOMAXPROCS(2)
+	return s.run(job)
+}
+
+func (s *Spawner) run(job func() error) error {
 	result := make(chan error, 1)
 	s.jobs <- func() { result <- job() }
 	return <-result

@@ -3,7 +3,7 @@
 package warm
 
 import (
-	"io"
+	"cmp"
 	"os"
 	"path"
 	"path/filepath"
@@ -22,6 +22,8 @@ import (
 type order struct {
 	// Mode is "-c", "-m", or empty for a script. Target is the code, the module or the script.
 	Mode, Target string
+	// Script is the script's absolute path, and SearchFirst the first entry of sys.path.
+	Script, SearchFirst string
 	// Argv is the whole command line, and Args what follows Target there.
 	Argv, Args, Env []string
 	Dir             string
@@ -51,25 +53,24 @@ func parse(program procs.Program) (request wire.WarmRequest, o order, ok bool) {
 	}
 	o.Target, o.Args = args[0], args[1:]
 
-	first := o.Dir // of sys.path
+	dir, err := filepath.EvalSymlinks(o.Dir)
 	switch o.Mode {
 	case "-c":
 		// Python 3.14 dedents the code, and older ones refuse it.
 		ok, request.Imports = strings.IndexAny(strings.TrimLeft(o.Target, "\n"), " \t") != 0, pyimports.Leading(o.Target)
 	case "-m":
-		ok, request.Imports = pyimports.Valid(o.Target), []string{o.Target + ".__main__"}
+		ok, o.SearchFirst, request.Imports = pyimports.Valid(o.Target), dir, []string{o.Target + ".__main__"}
 	default:
-		script := o.Target
-		if !path.IsAbs(script) {
-			script = o.Dir + "/" + script
+		if o.Script = o.Target; !path.IsAbs(o.Script) {
+			o.Script = dir + "/" + o.Script
 		}
-		var source string
-		source, ok = readStart(script)
-		first, request.Imports = path.Dir(script), pyimports.Leading(source)
+		var resolved, source string
+		resolved, source, ok = readScript(o.Script)
+		o.SearchFirst, request.Imports = path.Dir(resolved), pyimports.Leading(source)
 	}
-	request.Imports = beforeOwnModule(request.Imports, first)
+	request.Imports = beforeOwnModule(request.Imports, cmp.Or(o.SearchFirst, dir))
 	notText := func(text string) bool { return !utf8.ValidString(text) }
-	return request, o, ok && !slices.ContainsFunc(o.Argv, notText) && !slices.ContainsFunc(o.Env, notText) && !notText(o.Dir)
+	return request, o, ok && err == nil && !slices.ContainsFunc(slices.Concat(o.Argv, o.Env, []string{o.Dir, dir, o.SearchFirst}), notText)
 }
 
 func isWritable(file string) bool {
@@ -79,19 +80,26 @@ func isWritable(file string) bool {
 	})
 }
 
-// readStart returns the start of a regular file.
-func readStart(name string) (string, bool) {
+// readScript returns false unless a file is surely source code, and no compiled file or zip archive.
+func readScript(name string) (resolved, source string, ok bool) {
+	const largest = 4 << 20
+	resolved, err := filepath.EvalSymlinks(name)
+	if err != nil || strings.HasSuffix(name, ".pyc") || strings.HasPrefix(resolved, "/proc/") || strings.HasPrefix(name, "/proc/") {
+		return "", "", false
+	}
 	// Opening anything else could block, or wake a writer.
-	if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() {
-		return "", false
+	info, err := os.Stat(resolved)
+	if err != nil || !info.Mode().IsRegular() || info.Size() > largest {
+		return "", "", false
 	}
-	file, err := os.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	fd, err := unix.Open(resolved, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return "", false
+		return "", "", false
 	}
-	defer file.Close()
-	start, err := io.ReadAll(io.LimitReader(file, pyimports.MaxSource))
-	return string(start), err == nil
+	defer unix.Close(fd)
+	content := make([]byte, info.Size())
+	size, err := unix.Read(fd, content)
+	return resolved, string(content[:min(len(content), pyimports.MaxSource)]), err == nil && size == len(content) && !slices.Contains(content, 0)
 }
 
 // beforeOwnModule cuts the imports at the first that dir seems to have, so that

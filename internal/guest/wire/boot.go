@@ -19,8 +19,10 @@ const (
 // Template tells a template which mounts its sandboxes share. The guest's program is attached.
 type Template struct {
 	Root Root
-	// User, unless zero, is the user and group to become once the mounts are made.
-	User int
+	// User, unless zero, is the user to become once the mounts are made, with Group.
+	User, Group int
+	// Seccomp is the filter for all in the template, as an array of struct sock_filter.
+	Seccomp []byte
 	// UIDMap and GIDMap are those of each guest, in the template's ids.
 	UIDMap, GIDMap string
 }
@@ -66,7 +68,7 @@ type Overlay struct {
 type Boot struct {
 	Root     Root
 	Hostname string
-	// Seccomp is a BPF program, as an array of struct sock_filter.
+	// Seccomp is a filter to add to the template's.
 	Seccomp []byte
 	// GuestUID is the guest's own id. It is UID where only one id can be mapped.
 	GuestUID int

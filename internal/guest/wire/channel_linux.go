@@ -12,10 +12,15 @@ import (
 
 // A process of the native backend starts with its channel and its own executable open.
 const (
-	ChannelFD   = 3
-	ProgramFD   = 4
-	ProgramPath = "/proc/self/fd/4"
+	ChannelFD = 3
+	ProgramFD = 4
+	// ProgramLink leads to that executable from a proc filesystem.
+	ProgramLink = "/self/fd/4"
 )
+
+// TemplateProc is where a template has its proc filesystem, which each guest's own then covers. Linux lets a guest
+// mount one only if it has another in full view. At /proc, Go's runtime would read the mount table as it starts.
+const TemplateProc = "/proc/template"
 
 // Vfork is how Go starts every other process. For a new user namespace it copies the
 // whole address space instead, so that the child can wait for its id maps. Ours

@@ -94,9 +94,6 @@ func Open(ctx context.Context, options Options) (_ sandbox.Backend, err error) {
 			Scratch: b.owner.Scratch, Cache: b.dir.Path(cacheDir, "disk-1"),
 		})
 	}
-	if _, err = b.filter(b.filterOptions(b.disks == nil, sandbox.Spec{})); err != nil {
-		return nil, err
-	}
 	if b.images, err = b.openImages(); err != nil {
 		return nil, err
 	}

@@ -21,7 +21,7 @@ import (
 // redirect a mount, and nothing is ever written through the image's own paths.
 func (b *backend) ociSkeleton(l *layers, shares []share, modules bool) (string, error) {
 	skeleton := hostimage.Skeleton{}
-	for _, dir := range slices.Concat(wire.WritableDirs, []string{"/proc", "/sys", "/dev"}) {
+	for _, dir := range slices.Concat(wire.WritableDirs, []string{wire.TemplateProc, "/sys", "/dev"}) {
 		skeleton.Dir(dir)
 	}
 	tree, err := os.OpenRoot(l.system)

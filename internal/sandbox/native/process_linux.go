@@ -51,7 +51,7 @@ func (b *backend) startHelper(arg string, ids idMaps, namespaces uintptr) (helpe
 	}
 	// The runtime opens /dev/null for the standard streams that are left closed.
 	files := []*os.File{wire.ChannelFD: theirs, wire.ProgramFD: b.guest}
-	process, err := startWithSlack(wire.ProgramPath, []string{"spaces-guest", arg},
+	process, err := startWithSlack("/proc"+wire.ProgramLink, []string{"spaces-guest", arg},
 		&os.ProcAttr{Dir: "/", Env: []string{"GOMAXPROCS=1"}, Files: files, Sys: attr})
 	if err != nil {
 		_ = channel.Close()

@@ -50,7 +50,7 @@ func planRootfs(ctx context.Context, dir datadir.Dir, owner *datadir.Owner) (*ro
 	if err != nil {
 		return nil, err
 	}
-	for _, path := range slices.Concat(wire.WritableDirs, sysDirs, []string{emptyDir, "/proc", "/dev/pts", "/dev/shm"}) {
+	for _, path := range slices.Concat(wire.WritableDirs, sysDirs, []string{emptyDir, wire.TemplateProc, "/dev/pts", "/dev/shm"}) {
 		image.Skeleton.Dir(path)
 	}
 	for _, controller := range []cgroup.Controller{cgroup.Memory, cgroup.CPU, cgroup.Pids} {
@@ -75,7 +75,9 @@ func bind(source, target string, seal uint64) wire.Mount {
 	return wire.Mount{Source: source, Target: target, Flags: unix.MS_BIND | unix.MS_REC, Seal: seal}
 }
 
-var procMount = wire.Mount{Source: "proc", Target: "/proc", Type: "proc", Flags: unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC}
+func procMount(target string) wire.Mount {
+	return wire.Mount{Source: "proc", Target: target, Type: "proc", Flags: unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC}
+}
 
 // shared plans a template's mounts, and lists the host's paths that they show.
 // system is an OCI image to lay the skeleton over, or empty for the host image.
@@ -106,8 +108,7 @@ func (r *rootfs) shared(skeleton, system string) (root wire.Root, sources []stri
 	for _, device := range existing(devices) {
 		root.Mounts = append(root.Mounts, bind(device, device, 0))
 	}
-	// Linux lets a guest mount its own proc, which covers this one, only if it has one in full view.
-	root.Mounts = append(root.Mounts, procMount)
+	root.Mounts = append(root.Mounts, procMount(wire.TemplateProc))
 	return root, sources
 }
 
@@ -115,7 +116,7 @@ func (r *rootfs) shared(skeleton, system string) (root wire.Root, sources []stri
 func (r *rootfs) kernel(dir string) []wire.Mount {
 	mounts := []wire.Mount{
 		{Source: "devpts", Target: "/dev/pts", Type: "devpts", Flags: unix.MS_NOSUID | unix.MS_NOEXEC, Data: "newinstance,ptmxmode=0666,mode=0620,max=128"},
-		procMount,
+		procMount("/proc"),
 	}
 	for _, path := range r.readOnlyProc {
 		mounts = append(mounts, bind(dir+path, path, readOnly))

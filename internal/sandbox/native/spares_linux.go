@@ -47,7 +47,7 @@ func (ss *spares) take(kind spareKind) (found spare, ok bool) {
 
 // recycle empties the disk of a sandbox that has ended, and reports whether it is now a spare.
 func (b *backend) recycle(s *storage, kind spareKind) bool {
-	if !loopdisk.Empty(s.mount, filepath.Join(s.dir, diskImage)) || makeWritableDirs(s.contents(), b.ids) != nil {
+	if !loopdisk.Empty(s.mount, filepath.Join(s.dir, diskImage), ownDirs) || makeWritableDirs(s.contents(), b.ids) != nil {
 		return false
 	}
 	beside, err := os.ReadDir(s.dir)

@@ -172,7 +172,7 @@ func (b *backend) filter(options seccomp.Options) ([]byte, error) {
 	if known, ok := b.filters.Load(options); ok {
 		return known.([]byte), nil
 	}
-	program, err := seccomp.Compile(options)
+	program, err := seccomp.Narrow(options)
 	if err == nil {
 		b.filters.Store(options, program)
 	}

@@ -1,12 +1,14 @@
 package native
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -169,20 +171,36 @@ func (b *backend) reopen(ctx context.Context, s *storage, megabytes int) (err er
 	return err
 }
 
-// makeWritableDirs sets modes explicitly, whatever the user's umask.
-func makeWritableDirs(top string, ids identity) error {
-	files := filepath.Join(top, filesDir)
+// ownDirs are those of new storage, each after its parent.
+var ownDirs = func() (dirs []string) {
 	for _, dir := range append([]string{"", filepath.Dir(wire.Home)}, wire.WritableDirs...) {
-		mode := os.FileMode(0o755)
-		if dir == wire.Tmp {
-			mode = os.ModeSticky | 0o777
+		dirs = append(dirs, "/"+filesDir+dir)
+	}
+	return dirs
+}()
+
+// makeWritableDirs makes ownDirs, or makes those that are there as new. It sets modes whatever the user's umask.
+func makeWritableDirs(top string, ids identity) error {
+	parent, err := os.OpenFile(top, unix.O_PATH, 0)
+	if err != nil {
+		return err
+	}
+	defer parent.Close()
+	for _, dir := range ownDirs {
+		at, name, mode := int(parent.Fd()), dir[1:], uint32(0o755)
+		inSpace := strings.TrimPrefix(name, filesDir)
+		if inSpace == wire.Tmp {
+			mode = unix.S_ISVTX | 0o777
 		}
-		err := errors.Join(os.Mkdir(files+dir, mode), os.Chmod(files+dir, mode))
-		if err == nil && slices.Contains(wire.WritableDirs, dir) {
-			err = os.Chown(files+dir, ids.hostUID, ids.hostGID)
+		if err = unix.Mkdirat(at, name, mode); errors.Is(err, unix.EEXIST) {
+			err = unix.UtimesNanoAt(at, name, nil, 0)
 		}
-		if err != nil {
-			return err
+		uid, gid := os.Geteuid(), os.Getegid()
+		if slices.Contains(wire.WritableDirs, inSpace) {
+			uid, gid = ids.hostUID, ids.hostGID
+		}
+		if err = cmp.Or(err, unix.Fchownat(at, name, uid, gid, 0), unix.Fchmodat(at, name, mode, 0)); err != nil {
+			return &os.PathError{Op: "make", Path: top + dir, Err: err}
 		}
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/sandbox/native/seccomp"
 )
 
 // templateIdleTimeout is how long a template outlasts its last sandbox and warm parent.
@@ -71,11 +72,16 @@ func (b *backend) startTemplate(key templateKey) (*template, error) {
 		t.sources[path], _ = os.Stat(path) // the mount reports a missing one
 	}
 	outer, inner, user := b.ids.nested()
-	var err error
+	filter, err := seccomp.Shared()
+	if err != nil {
+		return nil, err
+	}
 	if t.helper, err = b.startHelper(wire.TemplateArg, outer, unix.CLONE_NEWPID); err != nil {
 		return nil, err
 	}
-	sendErr := t.Send(wire.Template{Root: root, User: user, UIDMap: formatIDMap(inner.uids), GIDMap: formatIDMap(inner.gids)}, b.sandboxed)
+	sendErr := t.Send(wire.Template{
+		Root: root, User: user, Group: b.ids.hostGID, Seccomp: filter, UIDMap: formatIDMap(inner.uids), GIDMap: formatIDMap(inner.gids),
+	}, b.sandboxed)
 	t.ready = sync.OnceValue(func() error {
 		_, err := await(context.Background(), t.Channel)
 		if err = cmp.Or(err, sendErr); err != nil {

@@ -59,8 +59,7 @@ func (s *instance) serveWarmStarts(site parentSite, imageEnv map[string]string, 
 			return
 		}
 		if lists, err := s.group.OpenMemberLists(); err == nil {
-			env := map[string]string{"PWD": wire.Workspace}
-			maps.Copy(env, imageEnv)
+			env := maps.Clone(imageEnv)
 			maps.Copy(env, s.client.Defaults())
 			s.backend.parents.Fork(warm.Request{WarmRequest: request, Site: site, Env: env, Memory: int64(limits.MemoryMB) << 20}, files, lists)
 			wire.CloseFiles(lists...)

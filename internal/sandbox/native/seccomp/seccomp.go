@@ -1,9 +1,11 @@
 //go:build linux
 
-// Package seccomp compiles the system call filter of the native backend.
+// Package seccomp compiles the system call filters of the native backend.
 //
-// The filter is an allow list. A known call outside it fails with EPERM, and an
-// unknown one with ENOSYS, so that a newer libc falls back to an older call.
+// The filters stack. A template loads an allow list, which all in it inherit: a known
+// call outside it fails with EPERM, and an unknown one with ENOSYS, so that a newer
+// libc falls back to an older call. Each guest and warm parent adds a short filter
+// that denies what was allowed only to build it.
 package seccomp
 
 import (
@@ -14,6 +16,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/elastic/go-seccomp-bpf/arch"
 	"golang.org/x/net/bpf"
@@ -65,7 +68,11 @@ func fail(errno unix.Errno) bpf.RetConstant {
 // A verdict is code that ends by returning.
 type verdict []bpf.Instruction
 
-func verdicts(options Options) map[string]verdict {
+// buildCalls are those that only templates and starting guests make.
+var buildCalls = []string{"mount", "mount_setattr", "move_mount", "pivot_root", "sethostname", "setns", "umount2"}
+
+// sharedVerdicts is the allow list.
+func sharedVerdicts() map[string]verdict {
 	byName := map[string]verdict{}
 	for line := range strings.Lines(allowed) {
 		names, _, _ := strings.Cut(line, "#")
@@ -73,11 +80,9 @@ func verdicts(options Options) map[string]verdict {
 			byName[name] = verdict{allow}
 		}
 	}
-
-	const namespaces = unix.CLONE_NEWNS | unix.CLONE_NEWCGROUP | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC |
-		unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNET
-	byName["clone"] = withoutFlags(0, namespaces)
-	byName["unshare"] = withoutFlags(0, namespaces|unix.CLONE_NEWTIME)
+	for _, name := range append([]string{"clone", "clone3", "unshare"}, buildCalls...) {
+		byName[name] = verdict{allow}
+	}
 	byName["socket"] = oneOf(unix.EAFNOSUPPORT, unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK)
 	byName["socketpair"] = oneOf(unix.EAFNOSUPPORT, unix.AF_UNIX)
 	const linux, linux32, uname26, query = 0, 0x8, 0x20000, 0xffffffff
@@ -91,21 +96,33 @@ func verdicts(options Options) map[string]verdict {
 	}
 
 	// Programs fall back from these only when they seem to be missing.
-	for _, name := range []string{"clone3", "io_uring_setup", "io_uring_enter", "io_uring_register"} {
+	for _, name := range []string{"io_uring_setup", "io_uring_enter", "io_uring_register"} {
 		byName[name] = verdict{fail(unix.ENOSYS)}
+	}
+	return byName
+}
+
+// narrowVerdicts has only the calls that are taken back from the allow list.
+func narrowVerdicts(options Options) map[string]verdict {
+	const namespaces = unix.CLONE_NEWNS | unix.CLONE_NEWCGROUP | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC |
+		unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNET
+	byName := map[string]verdict{"clone": withoutFlags(0, namespaces), "unshare": withoutFlags(0, namespaces|unix.CLONE_NEWTIME)}
+	for _, name := range buildCalls {
+		byName[name] = verdict{fail(unix.EPERM)}
+	}
+	if options.WarmParent || !options.Clone3 {
+		byName["clone3"] = verdict{fail(unix.ENOSYS)} // so that programs fall back to clone
 	}
 	if options.WarmParent {
 		const anySize, nextMountNamespace, previousMountNamespace = 0xffff, 0xb70b, 0xb70c
-		byName["setns"] = verdict{allow}
+		delete(byName, "setns")
 		byName["unshare"] = withoutFlags(0, namespaces&^unix.CLONE_NEWCGROUP|unix.CLONE_NEWTIME)
-		byName["ioctl"] = append(verdict{
+		byName["ioctl"] = verdict{
 			lowWord(1), bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: anySize},
 			bpf.JumpIf{Cond: bpf.JumpEqual, Val: nextMountNamespace, SkipTrue: 1},
 			bpf.JumpIf{Cond: bpf.JumpEqual, Val: previousMountNamespace, SkipFalse: 1},
-			fail(unix.EPERM),
-		}, byName["ioctl"]...)
-	} else if options.Clone3 {
-		byName["clone3"] = verdict{allow}
+			fail(unix.EPERM), allow,
+		}
 	}
 	if options.NoPreallocation {
 		byName["fallocate"] = verdict{fail(unix.EOPNOTSUPP)}
@@ -152,25 +169,44 @@ func oneOf(otherwise unix.Errno, values ...uint32) verdict {
 	return append(code, fail(otherwise), allow)
 }
 
-// Compile returns the filter for this machine, as an array of struct sock_filter.
-func Compile(options Options) ([]byte, error) {
+var machine = sync.OnceValues(func() (*arch.Info, error) {
 	if runtime.GOARCH != "amd64" && runtime.GOARCH != "arm64" {
 		return nil, fmt.Errorf("the native backend runs on amd64 and arm64, not on %s", runtime.GOARCH)
 	}
-	machine, err := arch.GetInfo(runtime.GOARCH)
+	return arch.GetInfo(runtime.GOARCH)
+})
+
+// Shared returns the template's filter for this machine, as an array of struct sock_filter.
+var Shared = sync.OnceValues(func() ([]byte, error) {
+	machine, err := machine()
 	if err != nil {
 		return nil, err
 	}
-	return assemble(program(machine, options))
+	return assemble(allowList(machine))
+})
+
+// Narrow returns the filter that a guest or a warm parent adds.
+func Narrow(options Options) ([]byte, error) { return denyList(narrowVerdicts(options)) }
+
+// ChildFilter takes back what WarmParent allows.
+func ChildFilter() ([]byte, error) {
+	return denyList(map[string]verdict{"setns": {fail(unix.EPERM)}, "unshare": withoutFlags(0, unix.CLONE_NEWCGROUP)})
 }
 
-// ChildFilter takes back what WarmParent allows. The filter below it has refused other ABIs.
-func ChildFilter() ([]byte, error) {
-	return assemble(append([]bpf.Instruction{
-		bpf.LoadAbsolute{Off: numberOffset, Size: 4},
-		bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.SYS_SETNS, SkipTrue: 4},
-		bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.SYS_UNSHARE, SkipFalse: 2},
-	}, withoutFlags(0, unix.CLONE_NEWCGROUP)...))
+// denyList allows every other call. It need not look at the ABI, since the allow list refuses all but one.
+func denyList(byName map[string]verdict) ([]byte, error) {
+	machine, err := machine()
+	if err != nil {
+		return nil, err
+	}
+	code := []bpf.Instruction{bpf.LoadAbsolute{Off: numberOffset, Size: 4}}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		if number, known := machine.SyscallNames[name]; known {
+			code = append(code, bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(number), SkipFalse: uint8(len(byName[name]))})
+			code = append(code, byName[name]...)
+		}
+	}
+	return assemble(append(code, allow))
 }
 
 func assemble(code []bpf.Instruction) ([]byte, error) {
@@ -181,10 +217,9 @@ func assemble(code []bpf.Instruction) ([]byte, error) {
 	return binary.Append(nil, binary.LittleEndian, raw)
 }
 
-// program tests ranges of call numbers rather than each number: the kernel
-// compiles the filter anew for every sandbox, in time that grows with its length.
-func program(machine *arch.Info, options Options) []bpf.Instruction {
-	byName := verdicts(options)
+// allowList tests ranges of call numbers rather than each number, since the kernel compiles it in time that grows with its length.
+func allowList(machine *arch.Info) []bpf.Instruction {
+	byName := sharedVerdicts()
 	judge := func(number int) verdict {
 		name, known := machine.SyscallNumbers[number]
 		if !known {

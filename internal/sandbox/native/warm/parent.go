@@ -114,7 +114,7 @@ func (k kind) config(imports []string) (wire.Parent, error) {
 	if k.flags != "" {
 		config.Argv = append(config.Argv, "-"+k.flags)
 	}
-	config.Argv = append(config.Argv, sourceDir+"/spaces_parent.py", string(settings))
+	config.Argv = append(config.Argv, sourceDir+"/main.py", string(settings))
 	sources, _ := python.ReadDir("python") // embedded files can be read
 	for _, source := range sources {
 		content, _ := python.ReadFile(path.Join("python", source.Name()))

@@ -57,7 +57,7 @@ type Site interface {
 type Request struct {
 	wire.WarmRequest
 	Site Site
-	// Env holds no variable of a caller's.
+	// Env holds no variable of a caller's. Fork may change it.
 	Env map[string]string
 	// Memory is the sandbox's limit.
 	Memory int64
@@ -132,11 +132,12 @@ func (r Request) parse() (k kind, imports []string, ok bool) {
 			imports = append(imports, name)
 		}
 	}
+	// With these it equals that of most commands, which then need no change.
+	r.Env["PWD"], r.Env["SHLVL"], r.Env["_"] = wire.Workspace, "0", r.Python
+	delete(r.Env, "PYTHONPATH") // a child adds that, since it may lead into the space
 	var env []string
 	for _, name := range slices.Sorted(maps.Keys(r.Env)) {
-		if name != "PYTHONPATH" { // a child adds that, since it may lead into the space
-			env = append(env, name+"="+r.Env[name])
-		}
+		env = append(env, name+"="+r.Env[name])
 	}
 	return kind{r.Site, r.Python, r.Flags, strings.Join(env, "\x00")}, imports, true
 }

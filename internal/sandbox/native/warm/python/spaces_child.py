@@ -13,14 +13,13 @@ from typing import Any
 
 import spaces_imports
 import spaces_match
-import spaces_run
 
 libc = ctypes.PyDLL(None)
 libc.prctl.argtypes = [ctypes.c_int] + [ctypes.c_size_t] * 4
 libc.signal.argtypes = [ctypes.c_int, ctypes.c_size_t]
 libc.sbrk.argtypes = [ctypes.c_size_t]
 libc.sbrk.restype = libc.malloc.restype = ctypes.c_size_t
-for name in ("setns", "unshare", "capset", "setrlimit", "fork"):
+for name in ("setns", "unshare", "capset", "setrlimit", "fork", "daemon"):
     getattr(libc, name)  # looked up once, here
 
 CLONE_NEWCGROUP = 0x02000000
@@ -28,7 +27,10 @@ CLONE_NEWCGROUP = 0x02000000
 NAMESPACES = (0x40000000, 0x10000000, 0x08000000, 0x04000000, 0x20000, CLONE_NEWCGROUP)
 PR_SET_DUMPABLE, PR_SET_SECCOMP, PR_CAPBSET_DROP, PR_SET_MM = 4, 22, 24, 35
 SECCOMP_MODE_FILTER, PR_SET_MM_MAP, CAPABILITY_VERSION = 2, 14, 0x20080522
-MOST_ORDER_BYTES = 1 << 18
+PEEK_AT_SIZE = _socket.MSG_PEEK | _socket.MSG_TRUNC
+read_json = json.JSONDecoder().scan_once
+# kept holds what must not be freed.
+kept: list[object] = []
 Layout = ctypes.c_char * 104  # struct prctl_mm_map
 # These are the bounds of the code, the data, the heap and the stack.
 STAT = spaces_imports.read("/proc/self/stat").rpartition(b")")[2].split()
@@ -66,7 +68,6 @@ def confine(filter_program: int, namespaces: list[int], cgroups: list[int]) -> N
         os.close(fd)
     os.dup2(0, 1)
     os.dup2(0, 2)
-    os.setsid()
     capability = 0  # entering a user namespace has filled the bounding set again
     while libc.prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0:
         capability += 1
@@ -94,7 +95,8 @@ def take_streams(guest: _socket.socket) -> None:
         os.close(fd)
     guest.close()
     # The old object has noted that the parent's /dev/null can seek.
-    old, buffer = sys.stdin, open(0, "rb", closefd=False)  # noqa: SIM115
+    old, buffer = sys.stdin, io.BufferedReader(io.FileIO(0, closefd=False), 4096)
+    kept.append(old)
     buffer.raw.name = "<stdin>"
     sys.stdin = sys.__stdin__ = io.TextIOWrapper(
         buffer, old.encoding, old.errors, "\n", old.line_buffering, old.write_through
@@ -108,14 +110,14 @@ def become(
     """Returns the order once the guest lets it run. A failure before that means a cold start."""
     guest = _socket.socket(fileno=fds[0])
     confine(filter_program, fds[1 : 1 + namespaces], fds[1 + namespaces :])
-    order = json.loads(guest.recv(MOST_ORDER_BYTES))
+    size = guest.recv_into(bytearray(1), 1, PEEK_AT_SIZE)
+    order, _ = read_json(guest.recv(size).decode(), 0)
     os.chdir(order["Dir"])
     for resource, soft, hard in order["Rlimits"]:
         check(libc.setrlimit(resource, struct.pack("QQ", soft, hard)))
     if not spaces_match.match(parent, order):
         guest.send(json.dumps({"LastImport": parent.last_import}).encode())
         os._exit(0)
-    check(not (order["Mode"] or spaces_run.is_source(order["Target"])))
     spaces_match.renew(parent)
     guest.send(b'{"Pid": %d}' % os.getpid())
     show_command_line(order)

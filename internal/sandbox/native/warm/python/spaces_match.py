@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import random
 import site
 import sys
 from typing import Any
@@ -30,7 +31,7 @@ class Parent:
         written: dict[str, bytes | None],
         libraries: set[str],
     ) -> None:
-        self.pid, self.env = os.getpid(), frozenset(env)
+        self.pid, self.env = os.getpid(), env
         self.last_import = (found["imports"] or [""])[-1]
         self.variables = set(found["variables"])
         self.paths = sorted({*found["paths"], *found["listed"], *written})
@@ -45,7 +46,7 @@ class Parent:
         self.unseeded = [
             seed
             for state, seed in spaces_imports.generators()
-            if state not in found["states"]
+            if state not in found["states"] and seed != random.seed  # a fork calls that
         ]
 
 
@@ -106,22 +107,21 @@ def files_matter(parent: Parent) -> bool:
     return False
 
 
-def set_path(parent: Parent, order: dict[str, Any], python_path: str) -> bool:
+def set_path(parent: Parent, order: dict[str, Any]) -> bool:
     """Adds the space's directories to sys.path, unless any of them matters."""
-    first = {"-c": "", "-m": os.getcwd()}.get(order["Mode"])
-    if first is None:
-        first = os.path.dirname(os.path.realpath(order["Target"]))
-    added = [os.path.abspath(entry) for entry in python_path.split(":") if python_path]
-    if any(shadows(parent, each) for each in [first, *added, *[""] * order["Kernel"]]):
-        return False
-    if site.ENABLE_USER_SITE and os.path.isdir(site.USER_SITE):
+    if site.ENABLE_USER_SITE and os.access(site.USER_SITE + "/", os.F_OK):
         if shadows(parent, site.USER_SITE, is_site=True):
             return False
         system = site.getsitepackages([sys.base_prefix])
         places = [i for i, entry in enumerate(sys.path) if entry in system]
         sys.path.insert(min(places, default=len(sys.path)), site.USER_SITE)
-    sys.path[:] = [first, *dict.fromkeys(added + sys.path)]
-    return True
+    if order["Env"] != parent.env and os.environ.get("PYTHONPATH"):
+        added = list(map(os.path.abspath, os.environ["PYTHONPATH"].split(":")))
+        if any(shadows(parent, each) for each in added):
+            return False
+        sys.path[:] = dict.fromkeys(added + sys.path)
+    sys.path.insert(0, order["SearchFirst"])
+    return not (shadows(parent, order["SearchFirst"]) or order["Kernel"] and shadows(parent, ""))
 
 
 def overlap(a: str, b: str) -> bool:
@@ -130,8 +130,10 @@ def overlap(a: str, b: str) -> bool:
 
 def set_environment(parent: Parent, order: dict[str, Any]) -> bool:
     """Applies the order's, unless the parent would have started otherwise with that."""
-    env = dict(each.split("=", 1) for each in set(order["Env"]) - parent.env)
-    gone = {each.split("=")[0] for each in parent.env.difference(order["Env"])}
+    if order["Env"] == parent.env and not order["Kernel"]:
+        return True
+    env = dict(each.split("=", 1) for each in {*order["Env"]} - {*parent.env})
+    gone = {each.split("=")[0] for each in {*parent.env} - {*order["Env"]}}
     if environment_matters(parent, gone.union(env), order["Kernel"]):
         return False
     for name in gone:
@@ -147,7 +149,7 @@ def match(parent: Parent, order: dict[str, Any]) -> bool:
         and not any(overlap(a, b) for a in mounts for b in parent.system_dirs)
         and set_environment(parent, order)
         and not files_matter(parent)
-        and set_path(parent, order, os.environ.get("PYTHONPATH", ""))
+        and set_path(parent, order)
     )
 
 

@@ -7,7 +7,6 @@ descriptors attached and no data of any space's. The parent only passes them on.
 from __future__ import annotations
 
 import _socket
-import atexit
 import gc
 import json
 import os
@@ -19,8 +18,8 @@ from typing import Any
 import spaces_child
 import spaces_imports
 import spaces_match
-import spaces_run
 from spaces_child import libc
+from spaces_run import api
 
 ORDERS_FD, REPORT_FD, FINDINGS_FD = 3, 4, 5
 HERE = os.path.dirname(__file__)
@@ -73,14 +72,15 @@ def own_files() -> dict[str, bytes | None]:
 def prepare(config: dict[str, Any]) -> tuple[spaces_match.Parent, dict[str, Any]]:
     if os.readlink("/proc/self/exe") != os.path.realpath(config["Python"]):
         raise Unfit("it is a wrapper around another program")
+    with open("/proc/self/ns/pid", "rb") as own_pids:
+        if libc.setns(own_pids.fileno(), CLONE_NEWPID) != 0:
+            raise Unfit("setns is denied; in a container, use deploy/seccomp.json")
     if sys.getfilesystemencoding() != "utf-8":
         raise Unfit("its locale is not UTF-8")
     if any(not path.startswith(HERE) for path in own_files()):
         raise Unfit("it writes files as it starts")
     del sys.path[0]
-    # Handlers run last to first, so this one must be the first to stand in for Python's exit.
-    if atexit._ncallbacks() == 0:
-        atexit.register(spaces_run.exit_quickly)
+    spaces_child.kept.append(sys.modules["__main__"])
     main = sys.modules["__main__"] = type(sys)("__main__")
     main.__loader__, main.__builtins__ = BuiltinImporter, sys.modules["builtins"]
     if sys.version_info < (3, 14):
@@ -93,10 +93,10 @@ def prepare(config: dict[str, Any]) -> tuple[spaces_match.Parent, dict[str, Any]
     found = finish_probe(*probe)
     for path, content in reversed(own_files().items()):
         (os.rmdir if content is None else os.unlink)(path)
-    for name in ("spaces_child", "spaces_imports", "spaces_match", "spaces_run"):
+    for name in [name for name in sys.modules if name.startswith("spaces_")]:
         del sys.modules[name]
     sys.path_importer_cache.pop(HERE, None)
-    sys.path_importer_cache.pop(__file__, None)
+    sys.path_importer_cache.pop(sys.argv[0], None)
 
     mapped = {path for _, path in spaces_imports.mappings()}
     with spaces_imports.as_workload():
@@ -118,11 +118,17 @@ def prepare(config: dict[str, Any]) -> tuple[spaces_match.Parent, dict[str, Any]
     parent = spaces_match.Parent(config["Env"], found, written, libraries)
     sources = [getattr(each, "__dict__", {}) for each in list(sys.modules.values())]
     files = [source.get("__file__") for source in sources] + sys.path
-    files += [*libraries, config["Python"]]
+    # Only an installer changes the standard library, and that changes its directories too.
+    standard = os.path.dirname(os.__file__) + "/"
+    files = [
+        os.path.dirname(f) if f.startswith(standard) and "-packages" not in f else f
+        for f in [*files, *libraries, config["Python"]]
+        if type(f) is str
+    ]
     status = spaces_imports.read("/proc/self/status")
     return parent, {
         "Imports": found["imports"],
-        "Files": sorted({f for f in files if type(f) is str and os.path.exists(f)}),
+        "Files": sorted({f for f in files if os.path.exists(f)}),
         "Memory": int(status.split(b"RssAnon:")[1].split()[0]) << 10,
     }
 
@@ -131,30 +137,31 @@ def serve() -> list[int]:
     """Returns only in a child, which is in the sandbox's pid namespace and nothing else yet."""
     orders = _socket.socket(fileno=ORDERS_FD)
     own_pids = os.open("/proc/self/ns/pid", os.O_RDONLY)
-    libc.signal(SIGCHLD, int(SIG_IGN))  # the kernel reaps
+    before_fork, after_fork = api.PyOS_BeforeFork, api.PyOS_AfterFork_Child
+    libc.signal(SIGCHLD, SIG_IGN)  # the kernel reaps
     while True:
         order, attached = spaces_child.receive(orders)
         if not order:
             os._exit(0)
         if len(attached) > 1 and libc.setns(attached[1], CLONE_NEWPID) == 0:
-            # The second fork leaves an orphan, which the guest inherits and reaps as any
-            # other command. Only that fork needs Python's handlers.
+            # daemon forks again and exits. That leaves an orphan, which the guest
+            # inherits and reaps as any other command. It is in a session of its own.
             if libc.fork() == 0:
-                libc.signal(SIGCHLD, int(SIG_DFL))
-                try:
-                    if os.fork() == 0:
-                        orders.close()
-                        os.close(own_pids)
-                        return [int(order), *attached]
-                except OSError:
-                    pass
-                os._exit(0)
+                if libc.daemon(True, True) != 0:
+                    os._exit(1)
+                before_fork()
+                after_fork()
+                libc.signal(SIGCHLD, SIG_DFL)
+                orders.close()
+                os.close(own_pids)
+                return [int(order), *attached]
             libc.setns(own_pids, CLONE_NEWPID)
         for fd in attached:
             os.close(fd)
 
 
 def main() -> dict[str, Any]:
+    """Returns only in a child, with its order."""
     config = json.loads(sys.argv[1])
     filter_program = spaces_child.seccomp_program(bytes.fromhex(config["Filter"]))
     try:
@@ -163,18 +170,13 @@ def main() -> dict[str, Any]:
         sys.exit(str(reason))
     with open(REPORT_FD, "w") as file:
         json.dump(report, file)
+    # A child copies each page that it writes to, and freeing or collecting an object does that.
+    spaces_child.kept += [config, parent, sys.argv[:], getattr(sys, "orig_argv", [])[:]]
+    del report
     gc.collect()
-    gc.freeze()  # or a child's collections would copy every page
+    gc.freeze()
     namespaces, *attached = serve()
     try:
         return spaces_child.become(parent, filter_program, namespaces, attached)
     except BaseException:  # noqa: BLE001 - the guest starts the program cold
         os._exit(1)
-
-
-order = main()
-try:
-    spaces_run.run(order)
-except BaseException as error:
-    spaces_run.fail(error)
-    raise

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import ctypes
 import gc
 import io
@@ -11,7 +12,6 @@ import sys
 import types
 import weakref
 from importlib.machinery import SourceFileLoader
-from importlib.util import MAGIC_NUMBER
 from typing import Any
 
 HERE = os.path.dirname(__file__)
@@ -20,8 +20,7 @@ FILES = {io.FileIO, io.BufferedReader, io.BufferedWriter, io.TextIOWrapper}
 
 libc, api = ctypes.PyDLL(None), ctypes.pythonapi
 libc.fopen.restype, libc.exit.restype = ctypes.c_size_t, None
-api.PyImport_GetImporter.argtypes = [ctypes.py_object]
-api.PyImport_GetImporter.restype = api.PyRun_FileExFlags.restype = ctypes.py_object
+api.PyRun_FileExFlags.restype = ctypes.py_object
 api.PyRun_FileExFlags.argtypes = [
     *(ctypes.c_size_t, ctypes.c_char_p, ctypes.c_int),
     *(ctypes.py_object, ctypes.py_object, ctypes.c_int, ctypes.c_void_p),
@@ -30,21 +29,11 @@ compile("", "", "exec")  # its first use builds the types of the syntax tree
 # From 3.12 nothing can give back the levels of recursion that our frames take.
 leave_level = (3, 9) <= sys.version_info < (3, 12) and api.Py_LeaveRecursiveCall
 
+# Handlers run last to first, so exit_quickly can stand in for the rest of the exit only if it is the first.
+is_last_handler = atexit._ncallbacks() == 0
 # status is the exit code, once the program has ended and if that is certain.
 status: int | None = None
 standard_streams: tuple[Any, ...] = ()
-
-
-def script_path(target: str) -> str:
-    return os.path.join(os.getcwd(), target) if sys.version_info >= (3, 9) else target
-
-
-def is_source(target: str) -> bool:
-    """Python runs a compiled file or a zip archive in other ways."""
-    path = script_path(target)
-    with open(path, "rb", buffering=0) as file:
-        compiled = file.read(2) == MAGIC_NUMBER[:2] or path.endswith(".pyc")
-    return not compiled and api.PyImport_GetImporter(path) is None
 
 
 def run(order: dict[str, Any]) -> None:
@@ -71,16 +60,20 @@ def run(order: dict[str, Any]) -> None:
             linecache._register_code(key, target + "\n", "<string>")
         exec(code, scope)  # noqa: S102
     else:
-        path = script_path(target)
+        path = order["Script"] if sys.version_info >= (3, 9) else target
+        sys.path_importer_cache[path] = None
         loader = SourceFileLoader("__main__", path)
         scope.update(__loader__=loader, __file__=path, __cached__=None)
-        name = os.fsencode(path)
+        name = path.encode()
         if not (file := libc.fopen(name, b"rbe")):
             raise FileNotFoundError(path)
         api.PyRun_FileExFlags(file, name, PY_FILE_INPUT, scope, scope, True, None)
         scope.pop("__file__", None)
         scope.pop("__cached__", None)
     status = 0
+    # With no thread to join and no other handler to run, Python's exit would come straight there.
+    if "threading" not in sys.modules and atexit._ncallbacks() == 1 and is_last_handler:
+        exit_quickly()
 
 
 def fail(error: BaseException) -> None:
@@ -138,3 +131,7 @@ def exit_quickly() -> None:
     except Exception:  # noqa: BLE001, S110 - Python's own exit meets the same, and reports it
         pass
     gc.unfreeze()
+
+
+if is_last_handler:
+    atexit.register(exit_quickly)
