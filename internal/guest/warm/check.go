@@ -94,9 +94,17 @@ func (s *sandbox) check(pid int) error {
 	} else if cgroups, _ := readKernelFile(proc + "/cgroup"); cgroups != s.cgroups {
 		return fmt.Errorf("it is in the cgroups %q", cgroups)
 	}
-	// They are /dev/null as the standard streams, and its socket.
-	if open, err := os.ReadDir(proc + "/fd"); err != nil || len(open) != 4 {
-		return fmt.Errorf("it has the descriptors %v", open)
+	// Beside its socket it has /dev/null, as its standard streams and wherever an import opened that.
+	open, err := os.ReadDir(proc + "/fd")
+	others := 0
+	for _, fd := range open {
+		var file unix.Stat_t
+		if unix.Stat(proc+"/fd/"+fd.Name(), &file) != nil || file.Mode&unix.S_IFMT != unix.S_IFCHR || file.Rdev != unix.Mkdev(1, 3) {
+			others++
+		}
+	}
+	if err != nil || others != 1 {
+		return fmt.Errorf("it has %d descriptors", others)
 	}
 	return nil
 }

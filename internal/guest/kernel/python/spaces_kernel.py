@@ -14,25 +14,30 @@ HERE = os.path.dirname(os.path.abspath(__file__))
 
 def serve_ipykernel(base: Any) -> None:
     import spaces_upkeep
+    from traitlets.config import Config
+
+    settings = {
+        "IPKernelApp": {"connection_file": f"{HERE}/connection.json"},
+        "HistoryManager": {"enabled": False},
+        # display_page makes a result of `name?`.
+        "InteractiveShell": {"colors": "nocolor", "display_page": True},
+    }
 
     class App(base):
         # With no stream class, print shares its pipe with subprocesses and C code.
         # So output keeps its order, and waits for a slow reader instead of piling up.
         outstream_class = None
 
+        def parse_command_line(self, _argv: object = None) -> None:
+            """Building the parser takes a fifth of the start. These win over config files, as flags do."""
+            self.argv, self.cli_config = [], Config(settings)
+            self.update_config(self.cli_config)
+
     # IPython makes this directory whatever its flags say, by default in the home.
     chosen = "IPYTHONDIR" in os.environ
     os.environ.setdefault("IPYTHONDIR", HERE)
     app = App.instance()
-    app.initialize(
-        [
-            "-f",
-            f"{HERE}/connection.json",
-            "--HistoryManager.enabled=False",
-            "--InteractiveShell.colors=nocolor",
-            "--InteractiveShell.display_page=True",  # makes a result of `name?`
-        ]
-    )
+    app.initialize([])
     if not chosen:
         del os.environ["IPYTHONDIR"]
     shell, pack = app.shell, app.session.pack

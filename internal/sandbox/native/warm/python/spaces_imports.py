@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import contextlib
 import gc
 import os
@@ -45,6 +46,12 @@ def load(name: str) -> None:
         __import__(module, fromlist=[attribute] if attribute else [])
 
 
+class Shell:
+    """Stands in for IPython's during a cell's imports. pandas asks only whether it has a kernel."""
+
+    kernel = None
+
+
 def load_kernel() -> None:
     for name in ("ast", "base64", "inspect", "socket", "subprocess", "traceback"):
         __import__(name)
@@ -52,12 +59,13 @@ def load_kernel() -> None:
     with contextlib.suppress(ImportError):
         for name in KERNEL_MODULES:
             __import__(name)
+        builtins.get_ipython = Shell
     del sys.modules["debugpy"]
 
 
 @contextlib.contextmanager
 def as_workload() -> Iterator[None]:
-    """The template's user namespace has other numbers for the workload's ids."""
+    """Surrounds the imports. The template's user namespace has other numbers for the workload's ids."""
     real = {f"get{kind}id": None for kind in ("u", "eu", "g", "eg")}
     for name in real:
         real[name] = getattr(os, name)
@@ -66,6 +74,7 @@ def as_workload() -> Iterator[None]:
         yield
     finally:
         vars(os).update(real)
+        vars(builtins).pop("get_ipython", None)
 
 
 def read(path: str) -> bytes:
@@ -80,7 +89,10 @@ def mappings() -> list[list[str]]:
 
 
 def descriptors() -> int:
-    return len(os.listdir("/proc/self/fd"))
+    """Counts those that children could not share."""
+    links = [f"/proc/self/fd/{fd}" for fd in os.listdir("/proc/self/fd")]
+    null = os.stat(os.devnull).st_rdev
+    return sum(os.path.exists(link) and os.stat(link).st_rdev != null for link in links)
 
 
 def hazard(own_descriptors: int) -> str:

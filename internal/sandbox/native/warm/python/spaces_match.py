@@ -17,8 +17,8 @@ START_UP_PREFIXES = (
 )
 # The child applies the first, and a shell sets the others for every command.
 ORDINARY = {"PYTHONPATH", "PWD", "SHLVL", "_"}
-# A kernel does these before its first cell.
-KERNEL_CHANGES = {"MPLBACKEND", "get_ipython"}
+# A kernel chooses matplotlib's backend before its first cell.
+KERNEL_CHANGES = {"MPLBACKEND"}
 
 
 class Parent:
@@ -121,7 +121,9 @@ def set_path(parent: Parent, order: dict[str, Any]) -> bool:
             return False
         sys.path[:] = dict.fromkeys(added + sys.path)
     sys.path.insert(0, order["SearchFirst"])
-    return not (shadows(parent, order["SearchFirst"]) or order["Kernel"] and shadows(parent, ""))
+    return not (
+        shadows(parent, order["SearchFirst"]) or order["Kernel"] and shadows(parent, "")
+    )
 
 
 def overlap(a: str, b: str) -> bool:

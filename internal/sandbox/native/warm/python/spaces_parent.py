@@ -18,6 +18,7 @@ from typing import Any
 import spaces_child
 import spaces_imports
 import spaces_match
+import spaces_run
 from spaces_child import libc
 from spaces_run import api
 
@@ -173,6 +174,7 @@ def main() -> dict[str, Any]:
     # A child copies each page that it writes to, and freeing or collecting an object does that.
     spaces_child.kept += [config, parent, sys.argv[:], getattr(sys, "orig_argv", [])[:]]
     del report
+    spaces_run.descriptors = len(os.listdir("/proc/self/fd")) - 1  # less ORDERS_FD
     gc.collect()
     gc.freeze()
     namespaces, *attached = serve()

@@ -7,7 +7,6 @@ the first that cannot be done ahead of time. The last line counts.
 
 from __future__ import annotations
 
-import builtins
 import json
 import os
 import site
@@ -18,13 +17,14 @@ import spaces_imports
 
 FINDINGS_FD = 5
 # A child renews what these modules take from the working directory and from os.urandom.
-RENEWED = ("multiprocessing.process", "numpy.random")
+# The last draws a default key, which a kernel does not use.
+RENEWED = ("multiprocessing.process", "numpy.random", "jupyter_client.session")
 READS = ("open", "os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.symlink")
 LISTS = ("os.listdir", "os.scandir")
 SPAWNS = ("subprocess.Popen", "os.posix_spawn", "os.system", "os.exec")
 FORBIDDEN = ("os.chdir", "socket.connect", "socket.getaddrinfo", "socket.sendto")
 
-# In variables, "*" stands for all, and "get_ipython" for asking whether this is a kernel.
+# In variables, "*" stands for all.
 seen: dict[str, set[str]] = {
     kind: set() for kind in ("variables", "paths", "listed", "modules", "refusals")
 }
@@ -92,11 +92,6 @@ class Finder:
         seen["modules"].add(name.partition(".")[0])
 
 
-def get_ipython() -> None:
-    seen["variables"].add("get_ipython")
-    raise NameError("name 'get_ipython' is not defined")
-
-
 def install_hooks() -> None:
     variables, environ = seen["variables"], type(os.environ)
     for name in ("__getitem__", "__setitem__", "__delitem__"):
@@ -113,16 +108,24 @@ def install_hooks() -> None:
     os.urandom = Watched(
         os.urandom, lambda _: note_unless_renewed("refusals", "it draws random bytes")
     )
-    builtins.get_ipython = get_ipython
     sys.meta_path.insert(0, Finder())
     sys.addaudithook(audit)
 
 
 def watch_ipython() -> None:
+    """An import that does more with a kernel's shell than spaces_imports.Shell offers needs the real one."""
+
+    def refuse(*_arguments: object) -> None:
+        seen["refusals"].add("it uses IPython's shell")
+
     if shells := sys.modules.get("IPython.core.interactiveshell"):
-        shells.InteractiveShell.initialized = Watched(
-            lambda: False, lambda: seen["variables"].add("get_ipython")
+        shells.InteractiveShell.initialized = refuse
+        watch_method(
+            spaces_imports.Shell,
+            "__getattribute__",
+            lambda name: name == "kernel" or refuse(),
         )
+        spaces_imports.Shell.__bool__ = spaces_imports.Shell.__repr__ = refuse
 
 
 def main(imports: list[str]) -> None:
@@ -137,6 +140,7 @@ def main(imports: list[str]) -> None:
         loaded = len(sys.modules)
         if name:
             spaces_imports.load(name)
+        if name == "(kernel)":
             watch_ipython()
         if os.fstat(1).st_size:
             seen["refusals"].add("it prints")

@@ -34,6 +34,8 @@ is_last_handler = atexit._ncallbacks() == 0
 # status is the exit code, once the program has ended and if that is certain.
 status: int | None = None
 standard_streams: tuple[Any, ...] = ()
+# descriptors counts those of a program that has opened none, as it lists them.
+descriptors = 0
 
 
 def run(order: dict[str, Any]) -> None:
@@ -120,7 +122,7 @@ def can_skip_teardown() -> bool:
         return False
     sys.stdout.flush()
     sys.stderr.flush()
-    return len(os.listdir("/proc/self/fd")) <= 4
+    return len(os.listdir("/proc/self/fd")) <= descriptors
 
 
 def exit_quickly() -> None:
