@@ -70,6 +70,7 @@ func TestFlagBeatsVariableBeatsFileBeatsDefault(t *testing.T) {
 		MaxSpaces: 3, MaxSnapshots: 100, MaxTasks: 8, MaxRequests: 10000, IdleSleep: 10 * time.Minute, AllowRoot: true, PoolSize: 2, Database: dir + "/agent-spaces/db/x.db", DataDir: home + "/data",
 		Backend: "auto", Listen: "127.0.0.1:3000", LogFormat: "auto", ShutdownGrace: 30 * time.Second,
 	}
+	want.WarmStart = true
 	want.Ceilings.MemoryMB, want.Kubernetes.GuestImage = 1024, "agent-spaces-guest:dev"
 	want.Catalog = got.Catalog
 	if err != nil || !reflect.DeepEqual(got, want) {

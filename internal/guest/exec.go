@@ -2,9 +2,9 @@ package guest
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"io"
+	"math/rand/v2"
 	"syscall"
 	"time"
 
@@ -44,7 +44,7 @@ func (c *Client) Exec(ctx context.Context, command Command) (wire.Exit, error) {
 	if ctx.Err() != nil {
 		return wire.Exit{}, context.Cause(ctx)
 	}
-	id := "exec_" + rand.Text() // a guest in a container may still know those of an earlier connection
+	id := rand.Uint64() // a guest in a container may still know those of an earlier connection
 	call, err := c.open(context.WithoutCancel(ctx), wire.Request{Method: wire.Exec, Command: &wire.Command{
 		ID: id, Script: command.Script, Argv: command.Argv, Dir: command.Dir, Env: command.Env,
 		HasStdin: command.Stdin != nil, Timeout: command.Timeout,
@@ -93,11 +93,11 @@ func (c *Client) Exec(ctx context.Context, command Command) (wire.Exit, error) {
 }
 
 // supervise forwards signals and cancellation until the call ends.
-func (c *call) supervise(ctx context.Context, id string, signals <-chan syscall.Signal, overdue *deadline) {
+func (c *call) supervise(ctx context.Context, id uint64, signals <-chan syscall.Signal, overdue *deadline) {
 	send := func(signal syscall.Signal) {
 		// The guest declines while the command is still starting. One that never
 		// takes a kill is caught by the deadline.
-		request := wire.Request{Method: wire.SignalProcess, Process: &wire.ProcessCall{ID: id, Signal: int(signal)}}
+		request := wire.Request{Method: wire.Signal, Interrupt: &wire.Interrupt{ID: id, Signal: int(signal)}}
 		pause := 5 * time.Millisecond
 		for declined := new(wire.Error); errors.As(c.client.ask(c.ctx, request, nil), &declined) && rest(c.ctx, pause) == nil; {
 			pause = min(pause+pause/4, time.Second)

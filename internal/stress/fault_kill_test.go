@@ -125,18 +125,26 @@ func (r *trial) finish(faults string) {
 }
 
 // childrenOf returns handles, so that a signal cannot reach another process that has taken the id.
-func childrenOf(server *clitest.Server) (children []*os.Process) {
-	lists, _ := filepath.Glob(fmt.Sprint("/proc/", server.Pid(), "/task/*/children"))
+func childrenOf(parent int) (children []*os.Process) {
+	lists, _ := filepath.Glob(fmt.Sprint("/proc/", parent, "/task/*/children"))
 	for _, list := range lists {
 		text, _ := os.ReadFile(list)
 		for _, field := range strings.Fields(string(text)) {
 			pid, _ := strconv.Atoi(field)
-			if child, err := os.FindProcess(pid); err == nil && strings.Contains(statusOf(child), fmt.Sprintf("\nPPid:\t%d\n", server.Pid())) {
+			if child, err := os.FindProcess(pid); err == nil && strings.Contains(statusOf(child), fmt.Sprintf("\nPPid:\t%d\n", parent)) {
 				children = append(children, child)
 			}
 		}
 	}
 	return children
+}
+
+// startedBy returns a server's children and theirs: its templates, and their guests and warm parents.
+func startedBy(server *clitest.Server) (all []*os.Process) {
+	for _, child := range childrenOf(server.Pid()) {
+		all = append(append(all, childrenOf(child.Pid)...), child)
+	}
+	return all
 }
 
 func statusOf(process *os.Process) string {
@@ -169,7 +177,7 @@ func TestFaultKillingTheServerLosesNothingRepeatsNothingAndLeavesNothing(t *test
 	var orphans []*os.Process
 	var cgroups []string
 	kill := func() {
-		orphans = append(orphans, childrenOf(r.server)...)
+		orphans = append(orphans, startedBy(r.server)...)
 		r.server.Signal(syscall.SIGKILL)
 		r.server.Wait()
 		records, _ := filepath.Glob(filepath.Join(r.server.DataDir, "owners/*/cgroups"))
@@ -208,9 +216,11 @@ func TestFaultKillingGuestsLosesNothingAndLeavesNothing(t *testing.T) {
 	for range faultCount(5, 100) {
 		var victims []*os.Process
 		r.interrupt(func() {
-			for _, child := range childrenOf(r.server) {
-				// The others are the tools that make and resize disks.
-				if name, _ := os.ReadFile(fmt.Sprint("/proc/", child.Pid, "/cmdline")); strings.HasPrefix(string(name), "spaces-guest") && r.dice.IntN(3) > 0 && child.Kill() == nil {
+			for _, child := range startedBy(r.server) {
+				// The others are warm parents, and the tools that make and resize disks. A template takes all its guests with it.
+				name, _ := os.ReadFile(fmt.Sprint("/proc/", child.Pid, "/cmdline"))
+				chosen := string(name) == "spaces-guest\x00" && r.dice.IntN(3) > 0 || string(name) == "spaces-guest\x00template\x00" && r.dice.IntN(5) == 0
+				if chosen && child.Kill() == nil {
 					victims = append(victims, child)
 				}
 			}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -34,7 +35,7 @@ func (g *guest) exec(stream *wire.Stream, command wire.Command, hostLeft <-chan 
 	oomKills, started := g.gauges.OOMKills(), time.Now()
 	turn, alone := g.started.Add(1), !g.spawner.Busy()
 	job, err := g.jobs.Start(jobs.Spec{
-		ProcessCall: wire.ProcessCall{ID: command.ID}, Stdout: stdout, Stderr: stderr, HasStdin: command.HasStdin,
+		ProcessCall: wire.ProcessCall{ID: jobID(command.ID)}, Stdout: stdout, Stderr: stderr, HasStdin: command.HasStdin,
 		Launch: g.launcher(command, false, nil),
 	})
 	if unrunnable, ok := errors.AsType[*unrunnableError](err); ok {
@@ -78,6 +79,16 @@ func (g *guest) exec(stream *wire.Stream, command wire.Command, hostLeft <-chan 
 	}
 	exit.DiskFull = g.disk.Full(started) || (exit.Code == codeFileTooLong && g.workload.WatchDisk > 0)
 	return exit, nil
+}
+
+func jobID(command uint64) string { return "exec-" + strconv.FormatUint(command, 10) }
+
+func (g *guest) signal(interrupt wire.Interrupt) error {
+	job, err := g.jobs.Find(jobID(interrupt.ID))
+	if err != nil {
+		return err
+	}
+	return job.Signal(unix.Signal(interrupt.Signal))
 }
 
 // makeRoom comes before a start, and returns how many processes it killed.

@@ -132,6 +132,8 @@ func (g *guest) answer(session *wire.Session, stream *wire.Stream, request wire.
 		return g.usage(), nil
 	case request.Method == wire.Exec && request.Command != nil:
 		return g.exec(stream, *request.Command, session.CloseChan())
+	case request.Method == wire.Signal && request.Interrupt != nil:
+		return nil, g.signal(*request.Interrupt)
 	case request.Method == wire.Hold:
 		return nil, g.hold(stream)
 	case request.Method == wire.Dial && request.Target != nil:

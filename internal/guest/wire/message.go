@@ -15,7 +15,7 @@ const (
 // WritableDirs lists those three.
 var WritableDirs = []string{Workspace, Home, Tmp}
 
-// Method names a call.
+// Method names a call. A pod can outlive an upgrade, so a call whose frames change gets a new name, which its guest refuses in words.
 type Method string
 
 // The calls that a guest answers.
@@ -23,9 +23,10 @@ const (
 	Ping    Method = "ping"
 	Busy    Method = "busy"    // → whether the workload has any process
 	Exec    Method = "exec"    // Command, stdin → stdout, stderr, Exit
+	Signal  Method = "signal"  // Interrupt
 	Resolve Method = "resolve" // File → the path as bytes
 	Stat    Method = "stat"    // File → FileInfo
-	List    Method = "list"    // File → data that holds an Entry for each
+	List    Method = "entries" // File → data that holds an Entry for each
 	Read    Method = "read"    // File → a FileInfo item, data
 	Write   Method = "write"   // File, data → bytes written
 	Unpack  Method = "unpack"  // File, data that holds entries → how many were stored
@@ -37,25 +38,33 @@ const (
 
 // A Request opens a call.
 type Request struct {
-	Method  Method
-	Process *ProcessCall      `json:",omitempty"`
-	Command *Command          `json:",omitempty"`
-	File    *File             `json:",omitempty"`
-	Cell    *Cell             `json:",omitempty"`
-	Target  *Target           `json:",omitempty"`
-	Modules map[string][]byte `json:",omitempty"`
+	Method    Method
+	Process   *ProcessCall      `json:",omitempty"`
+	Command   *Command          `json:",omitempty"`
+	Interrupt *Interrupt        `json:",omitempty"`
+	File      *File             `json:",omitempty"`
+	Cell      *Cell             `json:",omitempty"`
+	Target    *Target           `json:",omitempty"`
+	Modules   map[string][]byte `json:",omitempty"`
 }
 
 // A Command is a program to run. It has either Script or Argv.
 type Command struct {
-	// ID is its name in the table of processes while an Exec runs it.
-	ID       string            `json:",omitempty"`
+	// ID lets an Interrupt name the command.
+	ID       uint64
 	Script   string            `json:",omitempty"`
 	Argv     Arguments         `json:",omitempty"`
 	Dir      string            `json:",omitempty"`
 	Env      map[string]string `json:",omitempty"`
 	HasStdin bool              `json:",omitempty"`
 	Timeout  time.Duration     `json:",omitempty"`
+}
+
+// An Interrupt signals a command's process group. SIGKILL reaches all that
+// the command started.
+type Interrupt struct {
+	ID     uint64
+	Signal int
 }
 
 // Exit is how a command ended.

@@ -106,7 +106,7 @@ var badAnswers = map[string]answer{
 // wrongly answers one method so. A command lasts, if its signals are what is answered wrongly.
 func wrongly(method wire.Method, reply answer) answer {
 	return func(request wire.Request, stream *wire.Stream, session *yamux.Session) {
-		if method == wire.SignalProcess && request.Method == wire.Exec {
+		if method == wire.Signal && request.Method == wire.Exec {
 			stalls()(request, stream, session)
 		}
 		on(method, reply)(request, stream, session)

@@ -65,7 +65,7 @@ func (f *fixture) calls(id string) []call {
 		{"a command with no timeout", wire.Exec, leaving(func(ctx context.Context) (any, error) {
 			return f.Exec(ctx, caller, id, space.Command{Argv: []string{"true"}, Stdin: bytes.NewReader(overWindow), Stdout: io.Discard})
 		})},
-		{"a signal", wire.SignalProcess, leaving(func(ctx context.Context) (any, error) {
+		{"a signal", wire.Signal, leaving(func(ctx context.Context) (any, error) {
 			signals := make(chan syscall.Signal, 1)
 			signals <- syscall.SIGINT
 			return f.Exec(ctx, caller, id, space.Command{Argv: []string{"true"}, Signals: signals})
