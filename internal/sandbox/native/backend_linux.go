@@ -27,8 +27,9 @@ type backend struct {
 	traits sandbox.Traits
 	ids    identity
 	root   *rootfs
-	// guest is the guest's program, and sandboxed the copy of it that templates start.
-	guest, sandboxed *os.File
+	guest  *os.File
+	// untraceableGuest returns a copy of that program which cannot be read. The collector closes it.
+	untraceableGuest func() (*os.File, error)
 	// cgroups is the parent of each sandbox's group.
 	cgroups cgroup.Group
 	// guests is the v2 group that holds every guest, or nil.
@@ -75,11 +76,7 @@ func Open(ctx context.Context, options Options) (_ sandbox.Backend, err error) {
 	if b.guest, err = sealGuest(options.GuestPath, 0o555); err != nil {
 		return nil, err
 	}
-	if b.sandboxed = b.guest; b.ids.sharedUID() {
-		if b.sandboxed, err = sealGuest(options.GuestPath, 0o111); err != nil {
-			return nil, err
-		}
-	}
+	b.untraceableGuest = sync.OnceValues(func() (*os.File, error) { return sealGuest(fmt.Sprint("/proc/self/fd/", b.guest.Fd()), 0o111) })
 	if b.root, err = planRootfs(ctx, b.dir, b.owner); err != nil {
 		return nil, fmt.Errorf("prepare the host image: %w", err)
 	}
@@ -185,7 +182,7 @@ func (b *backend) Close() error {
 	}
 	b.templates.stop(func(*template) bool { return true })
 	b.mounter.stop()
-	wire.CloseFiles(b.guest, b.sandboxed, b.guests)
+	wire.CloseFiles(b.guest, b.guests)
 	if b.stopCollecting != nil {
 		b.stopCollecting()
 	}

@@ -16,8 +16,7 @@ import (
 // share its pages, and an upgrade on disk does not affect a running server.
 //
 // Linux makes a process untraceable from its start if it cannot read its executable,
-// even by the owner of its user namespace. An ordinary user's guests need a
-// mode for that, since their warm parents are that owner.
+// even by the owner of its user namespace. mode can ask for that.
 func sealGuest(path string, mode os.FileMode) (*os.File, error) {
 	installed, err := sandbox.OpenGuest(path)
 	if err != nil {

@@ -57,20 +57,32 @@ func (i identity) imageOwner() image.Owner {
 	return image.Owner{Base: hostIDBase, Count: ownGuestUID}
 }
 
-// nested splits the maps in two: a template's, and those of each guest below it.
-// user is the id that the template takes, so that no warm parent owns a guest's namespace.
-func (i identity) nested() (outer, inner idMaps, user int) {
-	if i.sharedUID() {
-		// Only the root of a template may write the maps of an untraceable guest; see sealGuest.
+// nestedIDs are an identity in two steps: a template's maps, and those of each guest below it.
+type nestedIDs struct {
+	outer, inner idMaps
+	// These are in the template's ids. Its own user, unless zero, is one to change to, so that no warm parent owns a guest's namespace.
+	ownUser, workloadUser, workloadGroup int
+}
+
+// nested gives a template the host's numbers. With asRoot an ordinary user is its root
+// instead, as only that may write the maps of an untraceable guest; see sealGuest.
+func (i identity) nested(asRoot bool) nestedIDs {
+	if asRoot {
 		inside := []syscall.SysProcIDMap{{ContainerID: wire.UID, Size: 1}}
-		return idMaps{[]syscall.SysProcIDMap{{HostID: i.hostUID, Size: 1}}, []syscall.SysProcIDMap{{HostID: i.hostGID, Size: 1}}}, idMaps{inside, inside}, 0
+		outer := idMaps{[]syscall.SysProcIDMap{{HostID: i.hostUID, Size: 1}}, []syscall.SysProcIDMap{{HostID: i.hostGID, Size: 1}}}
+		return nestedIDs{outer: outer, inner: idMaps{inside, inside}}
 	}
-	for _, ids := range i.uids {
-		outer.uids = append(outer.uids, syscall.SysProcIDMap{ContainerID: ids.HostID, HostID: ids.HostID, Size: ids.Size})
-		user = ids.HostID + ids.Size - 1 // the guest's is the last
+	same := func(ranges []syscall.SysProcIDMap) (maps []syscall.SysProcIDMap) {
+		for _, ids := range ranges {
+			maps = append(maps, syscall.SysProcIDMap{ContainerID: ids.HostID, HostID: ids.HostID, Size: ids.Size})
+		}
+		return maps
 	}
-	outer.gids = outer.uids
-	return outer, i.idMaps, user
+	ids := nestedIDs{outer: idMaps{same(i.uids), same(i.gids)}, inner: i.idMaps, workloadUser: i.hostUID, workloadGroup: i.hostGID}
+	if last := i.uids[len(i.uids)-1]; !i.sharedUID() {
+		ids.ownUser = last.HostID + last.Size - 1 // the guest's
+	}
+	return ids
 }
 
 // applyTo gives these ids to the new user namespace of a child.

@@ -52,7 +52,7 @@ func planSandbox(spec sandbox.Spec, r *rootfs, l layers, disk diskLayout, group 
 	for _, dir := range wire.WritableDirs {
 		p.Mounts = append(p.Mounts, bind(staged+dir, dir, 0))
 	}
-	p.Mounts = append(p.Mounts, wire.Mount{Target: filesStage, Unmount: true}, memory(wire.SharedMemory, wire.UID, sandbox.SharedMemory(spec.Limits)))
+	p.Mounts = append(p.Mounts, wire.Mount{Target: filesStage, Unmount: true}, memory(wire.SharedMemory, wire.UID, wire.UID, sandbox.SharedMemory(spec.Limits)))
 
 	for controller, dir := range group.Mounts() {
 		p.attach(filepath.Join(cgroup.Mountpoint, string(controller)), wire.Detached{Source: dir, Seal: readOnly})
@@ -87,20 +87,20 @@ func (p *plan) overlay(name string, lowers ...string) wire.Detached {
 }
 
 // memory is a tmpfs of that many bytes.
-func memory(target string, owner int, size int64) wire.Mount {
+func memory(target string, user, group int, size int64) wire.Mount {
 	const bytesPerInode = 16 << 10
 	return wire.Mount{
 		Source: "shm", Target: target, Type: "tmpfs", Flags: unix.MS_NOSUID | unix.MS_NODEV,
-		Data: fmt.Sprintf("mode=1777,uid=%d,gid=%[1]d,size=%d,nr_inodes=%d", owner, size, size/bytesPerInode),
+		Data: fmt.Sprintf("mode=1777,uid=%d,gid=%d,size=%d,nr_inodes=%d", user, group, size, size/bytesPerInode),
 	}
 }
 
 // planParent gives a warm parent small directories of its own, in place of a space's.
-func planParent(r *rootfs, owner int) wire.Root {
+func planParent(r *rootfs, ids nestedIDs) wire.Root {
 	const size = 16 << 20
 	mounts := r.kernel("")
 	for _, dir := range slices.Concat(wire.WritableDirs, []string{wire.SharedMemory}) {
-		mounts = append(mounts, memory(dir, owner, size))
+		mounts = append(mounts, memory(dir, ids.workloadUser, ids.workloadGroup, size))
 	}
 	return wire.Root{Mounts: mounts}
 }

@@ -26,6 +26,7 @@ type templateKey struct{ tenant, skeleton, system string }
 type template struct {
 	helper
 	key templateKey
+	ids nestedIDs
 	// ready waits until the mounts are made.
 	ready func() error
 	// sources maps the host's paths that it shows to the files that were there then.
@@ -71,17 +72,24 @@ func (b *backend) startTemplate(key templateKey) (*template, error) {
 	for _, path := range sources {
 		t.sources[path], _ = os.Stat(path) // the mount reports a missing one
 	}
-	outer, inner, user := b.ids.nested()
 	filter, err := seccomp.Shared()
+	// An ordinary user's parents own their guests' namespaces. Unless the image is the
+	// user's own system, they must not trace a guest that is still building its sandbox.
+	program, untraceable := b.guest, b.ids.sharedUID() && b.parents != nil && key.system != ""
+	if err == nil && untraceable {
+		program, err = b.untraceableGuest()
+	}
 	if err != nil {
 		return nil, err
 	}
-	if t.helper, err = b.startHelper(wire.TemplateArg, outer, unix.CLONE_NEWPID); err != nil {
+	t.ids = b.ids.nested(untraceable)
+	if t.helper, err = b.startHelper(wire.TemplateArg, t.ids.outer, unix.CLONE_NEWPID); err != nil {
 		return nil, err
 	}
 	sendErr := t.Send(wire.Template{
-		Root: root, User: user, Group: b.ids.hostGID, Seccomp: filter, UIDMap: formatIDMap(inner.uids), GIDMap: formatIDMap(inner.gids),
-	}, b.sandboxed)
+		Root: root, User: t.ids.ownUser, Group: t.ids.workloadGroup, Seccomp: filter,
+		UIDMap: formatIDMap(t.ids.inner.uids), GIDMap: formatIDMap(t.ids.inner.gids),
+	}, program)
 	t.ready = sync.OnceValue(func() error {
 		_, err := await(context.Background(), t.Channel)
 		if err = cmp.Or(err, sendErr); err != nil {

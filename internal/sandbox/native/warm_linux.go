@@ -87,9 +87,9 @@ func (p parentSite) Start(ctx context.Context, config wire.Parent, output, repor
 	b := p.backend
 	config.Hostname, config.Rlimits = hostimage.Hostname, map[int]uint64{}
 	if !b.ids.sharedUID() {
-		config.User = b.ids.hostUID
+		config.User = p.template.ids.workloadUser
 	}
-	config.Root, p.filter.WarmParent = planParent(b.root, config.User), true
+	config.Root, p.filter.WarmParent = planParent(b.root, p.template.ids), true
 	if config.Seccomp, err = b.filter(p.filter); err != nil {
 		return orders, nil, err
 	}
