@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/binary"
 	"io"
 	"sync"
 	"time"
@@ -30,7 +31,7 @@ type Session struct {
 // NewSession takes over conn. end is yamux.Client or yamux.Server.
 func NewSession(conn io.ReadWriteCloser, end func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error)) (s *Session, err error) {
 	s = new(Session)
-	s.Session, err = end(transport{conn, s}, MuxConfig())
+	s.Session, err = end(&transport{ReadWriteCloser: conn, session: s}, MuxConfig())
 	return s, err
 }
 
@@ -45,9 +46,35 @@ func (s *Session) Watch(stream *yamux.Stream) (forget func()) {
 type transport struct {
 	io.ReadWriteCloser
 	session *Session
+	// held waits for the next write. inBody says that this will be a frame's body.
+	held   []byte
+	inBody bool
 }
 
-func (t transport) Close() error {
+// Write joins a header to what is sure to follow it, so that the other end wakes once.
+// yamux writes each header alone, from one goroutine, and a new stream's first frame comes at once.
+func (t *transport) Write(p []byte) (int, error) {
+	const typeData, typeWindowUpdate, flagSYN, smallBody = 0, 1, 1, 4096
+	if t.inBody {
+		t.inBody = false
+	} else {
+		flags, length := binary.BigEndian.Uint16(p[2:]), binary.BigEndian.Uint32(p[8:])
+		t.inBody = p[1] == typeData && length > 0
+		if t.inBody && length <= smallBody || p[1] == typeWindowUpdate && flags == flagSYN {
+			t.held = append(t.held, p...)
+			return len(p), nil
+		}
+	}
+	if len(t.held) == 0 {
+		return t.ReadWriteCloser.Write(p)
+	}
+	joined := append(t.held, p...)
+	t.held = joined[:0]
+	_, err := t.ReadWriteCloser.Write(joined)
+	return len(p), err
+}
+
+func (t *transport) Close() error {
 	for stream := range t.session.watched.Range {
 		_ = stream.(*yamux.Stream).SetDeadline(time.Unix(1, 0))
 	}

@@ -3,7 +3,6 @@ package native
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -34,7 +33,11 @@ func sealGuest(path string, mode os.FileMode) (*os.File, error) {
 	}
 	writable := os.NewFile(uintptr(fd), "spaces-guest")
 	defer writable.Close()
-	if _, err = io.Copy(writable, installed); err == nil {
+	// This copies once, where io.Copy would do it twice.
+	for copied := 1; copied > 0 && err == nil; {
+		copied, err = unix.Sendfile(fd, int(installed.Fd()), nil, 1<<30)
+	}
+	if err == nil {
 		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SEAL|unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_WRITE)
 	}
 	if err != nil {
