@@ -29,7 +29,7 @@ type WarmRequest struct {
 // cgroup v2 the last is left out, and the child makes its own.
 var WarmNamespaces = []string{"pid", "net", "user", "ipc", "uts", "mnt", "cgroup"}
 
-// KernelImports, among imports, stands for all that a Python kernel loads as it starts.
+// KernelImports stands, in a list of imports, for all that a Python kernel loads as it starts.
 const KernelImports = "(kernel)"
 
 // Parent tells a process in a template how to confine itself, and which

@@ -43,7 +43,7 @@ def run(order: dict[str, Any]) -> None:
     mode, target = order["Mode"], order["Target"]
     scope = vars(sys.modules["__main__"])
     sys.argv[:] = [mode or target, *order["Args"]]
-    if sys.version_info >= (3, 10):
+    if hasattr(sys, "orig_argv"):  # from Python 3.10
         sys.orig_argv[:] = order["Argv"]
     stdin = sys.stdin
     standard_streams = sys.stdout, sys.stderr, stdin, stdin.buffer, stdin.buffer.raw
