@@ -22,13 +22,19 @@ type watchedSpaces struct {
 	agent.Spaces
 	mu   sync.Mutex
 	sent []string
+	// warm says whether the last program started so.
+	warm bool
 }
 
 func (w *watchedSpaces) Run(ctx context.Context, id string, message protocol.Message) (protocol.Run, error) {
 	w.mu.Lock()
 	w.sent = append(w.sent, message.Operations[0].Command+message.Operations[0].Stdin)
 	w.mu.Unlock()
-	return w.Spaces.Run(ctx, id, message)
+	run, err := w.Spaces.Run(ctx, id, message)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.warm = len(run.Events) > 0 && run.Events[0].Warm
+	return run, err
 }
 
 func (w *watchedSpaces) ran(code string) bool {
