@@ -118,6 +118,7 @@ func (s *suite) commands(t *testing.T) {
 		const size = protocol.MaxCommandBytes - 100
 		s.expect("x="+strings.Repeat("y", size)+"; echo ${#x}", strconv.Itoa(size))
 	})
+	shared.inTurn("APlainCommandRunsAsThroughTheShell", plainCommands)
 	shared.inTurn("AProgramGetsItsArgumentsAndSignals", argumentsAndSignals)
 }
 

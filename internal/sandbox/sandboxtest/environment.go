@@ -14,12 +14,12 @@ func (s *suite) environment(t *testing.T) {
 		s.expect(`x=日本; echo ${#x}`, "2")
 		s.expect(`printf '#!/bin/sh\necho ran' > script; chmod +x script; ./script`, "ran")
 	})
-	shared.inTurn("SignalsHaveTheirDefaults", func(s subject) {
+	s.eachStart("SignalsHaveTheirDefaults", shared.inTurn, func(s subject) {
 		s.expect(`yes | head -1; echo ${PIPESTATUS[0]}`, "y\n141")
 		s.succeed(s.python("default_signals.py"))
 	})
 	image := s.backend.Traits().DefaultImage
-	shared.inTurn("TheStandardLibraryWorksUnderSeccomp", func(s subject) { s.succeed(s.python("standard_library.py", image)) })
+	s.eachStart("TheStandardLibraryWorksUnderSeccomp", shared.inTurn, func(s subject) { s.succeed(s.python("standard_library.py", image)) })
 	s.test(t, "ThreadPoolsFollowTheCPULimit", limited(protocol.Limits{CPUs: 1.5}), func(s subject) {
 		s.expect("echo $OMP_NUM_THREADS $OPENBLAS_NUM_THREADS $MKL_NUM_THREADS", "2 2 2")
 	})

@@ -21,6 +21,9 @@ func (s *suite) isolation(t *testing.T) {
 		s.expect("cat /etc/shadow 2>/dev/null; true", "")
 		s.expect("cat /proc/*/environ 2>/dev/null | grep -ac "+hostSecret+"; true", "0")
 	})
+	s.eachStart("APythonProgramSeesNothingOfTheHost", shared.inTurn, func(s subject) {
+		s.succeed(s.python("see_no_host.py", hostSecret, secret, dataDir))
+	})
 	shared.inTurn("TheHostsProcessesAreInvisible", func(s subject) {
 		s.expect(countAll, "2")
 	})
@@ -46,7 +49,7 @@ func (s *suite) isolation(t *testing.T) {
 	if s.onCluster() {
 		routes = "routed" // its own policy is the barrier, which the backend checks
 	}
-	shared.inTurn("ThereIsNoNetwork", func(s subject) {
+	s.eachStart("ThereIsNoNetwork", shared.inTurn, func(s subject) {
 		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 		must(s, err)
 		defer listener.Close()
@@ -56,7 +59,7 @@ func (s *suite) isolation(t *testing.T) {
 			s.Error("the space reached the host's loopback", conn.Close())
 		}
 	})
-	shared.inTurn("TheWorkloadHasNoPrivilegeAndCannotGainAny", func(s subject) {
+	s.eachStart("TheWorkloadHasNoPrivilegeAndCannotGainAny", shared.inTurn, func(s subject) {
 		s.expect(`grep -E '^Cap(Inh|Prm|Eff|Amb)' /proc/self/status | cut -f2 | sort -u`, "0000000000000000")
 		s.succeed(s.python("denied_calls.py"))
 	})
@@ -67,7 +70,7 @@ func (s *suite) isolation(t *testing.T) {
 	if s.backend.Traits().OwnKernel {
 		shown = []string{"environ"} // an old gVisor's fault; the guest has only the image's
 	}
-	s.test(t, "TheWorkloadCannotHarmTheGuest", plain, func(s subject) {
+	s.eachStart("TheWorkloadCannotHarmTheGuest", s.apart(t, plain), func(s subject) {
 		s.output("sleep 300 &")
 		s.succeed(s.python("attack_guest.py", shown...))
 		s.expect(count(`"sleep 300"`), "1") // a restarted guest would have lost it

@@ -28,9 +28,10 @@ func (s subject) fails(operation protocol.Operation) protocol.Event {
 func (s *suite) limits(t *testing.T) {
 	traits := s.backend.Traits()
 	t.Logf("memory %s, CPU %s, processes %s, disk %s", traits.Memory.Enforcement, traits.CPU.Enforcement, traits.Processes.Enforcement, traits.Disk.Enforcement)
-	const hog = `python3 -c "x=b'a'*(512<<20)"`
+	const hoard = "x=b'a'*(512<<20)"
+	const hog = `python3 -c "` + hoard + `"`
 
-	s.test(t, "AMemoryHogIsStopped", limited(protocol.Limits{MemoryMB: 128}), func(s subject) {
+	s.eachStart("AMemoryHogIsStopped", s.apart(t, limited(protocol.Limits{MemoryMB: 128})), func(s subject) {
 		if traits.OwnKernel {
 			s.output("echo kept > f")
 			if event := s.fails(s.hostile(hog)); !event.OutOfMemory || event.ExitCode != 137 {
@@ -39,7 +40,7 @@ func (s *suite) limits(t *testing.T) {
 			s.expect("cat f", "kept")
 			return
 		}
-		event := s.do(s.hostile(hog))
+		event := s.do(s.pythonCode(hoard))
 		killed := event.OutOfMemory && event.ExitCode == 137
 		if event.Success || event.TimedOut || killed != (traits.Memory.Enforcement == sandbox.Hard) {
 			s.Errorf("got %+v", event)
@@ -57,7 +58,7 @@ func (s *suite) limits(t *testing.T) {
 				}
 			}
 		})
-		s.test(t, "MemoryThatOutlivesAHogIsFreed", limited(protocol.Limits{MemoryMB: 64}), func(s subject) {
+		s.eachStart("MemoryThatOutlivesAHogIsFreed", s.apart(t, limited(protocol.Limits{MemoryMB: 64})), func(s subject) {
 			if event := s.do(s.python("fill_sysv_memory.py")); !event.OutOfMemory {
 				s.Errorf("got %+v", event)
 			}
@@ -83,7 +84,7 @@ func (s *suite) limits(t *testing.T) {
 	s.test(t, "AFileMayBeLargerThanMemory", limited(protocol.Limits{MemoryMB: 64}), func(s subject) {
 		s.expect("head -c 160M /dev/zero > big; wc -c < big", strconv.Itoa(160<<20))
 	})
-	s.test(t, "ProcessesAreCapped", limited(protocol.Limits{Processes: 32}), func(s subject) {
+	s.eachStart("ProcessesAreCapped", s.apart(t, limited(protocol.Limits{Processes: 32})), func(s subject) {
 		if traits.Processes.Enforcement == sandbox.Monitored {
 			s.output("for i in $(seq 24); do sleep 1 & done; wait; sleep 300 &")
 			stay := s.python("fork_until_refused.py", "stay")
@@ -113,7 +114,7 @@ func (s *suite) limits(t *testing.T) {
 		s.expect(countAll, "2")
 	})
 	if traits.Processes.Enforcement == sandbox.Hard {
-		s.test(t, "AForkLoopInTheBackgroundMakesRoomForTheNextCommand", limited(protocol.Limits{Processes: 32}), func(s subject) {
+		s.eachStart("AForkLoopInTheBackgroundMakesRoomForTheNextCommand", s.apart(t, limited(protocol.Limits{Processes: 32})), func(s subject) {
 			s.succeed(s.python("fork_until_refused.py", "stay"))
 			if event := s.succeed(shell("echo $(echo here)")); event.Stdout != "here\n" || !strings.Contains(event.Stderr, "process limit") {
 				s.Errorf("got %+v", event)
@@ -122,7 +123,7 @@ func (s *suite) limits(t *testing.T) {
 	}
 	// A kernel that is itself throttled counts that time as its processes' own.
 	if traits.CPU.Enforcement == sandbox.Hard && !traits.OwnKernel {
-		s.test(t, "CPUIsCapped", limited(protocol.Limits{CPUs: 0.25}), func(s subject) {
+		s.eachStart("CPUIsCapped", s.apart(t, limited(protocol.Limits{CPUs: 0.25})), func(s subject) {
 			// A busy machine can only lower the share, so this cannot fail by chance.
 			share, err := strconv.ParseFloat(strings.TrimSpace(s.succeed(s.python("cpu_share.py")).Stdout), 64)
 			if err != nil || share > 0.4 {
@@ -148,6 +149,18 @@ func (s *suite) limits(t *testing.T) {
 				s.Error("the disk still counts as full")
 			}
 		})
+	}
+	if traits.WarmStarts {
+		for name, code := range map[string]string{
+			"OneFile":   "f = open('fill', 'wb'); [f.write(bytes(1 << 20)) for _ in range(200)]",
+			"ManyFiles": "import time; [open(f'fill{i}', 'wb').write(bytes(4 << 20)) for i in range(50)]; time.sleep(200)",
+		} {
+			s.test(t, "TheDiskIsCappedFor"+name+"WhenWarm", small, func(s subject) {
+				s.warm = true
+				e := s.do(s.pythonCode(code))
+				s.check(e, e.DiskFull && !e.Success)
+			})
+		}
 	}
 	s.test(t, "TheDiskIsCappedForDeletedFiles", small, func(s subject) {
 		if event := s.do(s.hostile("exec 3> a 4> b; rm a b; head -c 25M /dev/zero >&3 && head -c 25M /dev/zero >&4 && sleep 200")); event.Success {

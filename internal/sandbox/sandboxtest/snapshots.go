@@ -46,7 +46,7 @@ func (s subject) fork() subject {
 	s.Helper()
 	fork, err := s.service.Fork(s.Context(), caller, s.id, protocol.ForkOptions{})
 	must(s, err)
-	forked := subject{s.T, s.service, fork.ID}
+	forked := subject{T: s.T, service: s.service, id: fork.ID}
 	s.Cleanup(forked.destroy)
 	return forked
 }

@@ -1,8 +1,8 @@
 // Package sandboxtest is the conformance suite, which holds every backend to
 // the same behaviour. It drives a backend through the space service, as users do.
 //
-// The Isolation and Limits groups also run on a slow emulated machine, so they
-// assume nothing about speed.
+// The Isolation, Limits and WarmConfinement groups also run on a slow emulated
+// machine, so they assume nothing about speed.
 package sandboxtest
 
 import (
@@ -73,12 +73,14 @@ func Run(t *testing.T, open Constructor) {
 	}{
 		{"Limits", s.limits}, // the longest come first
 		{"Kernels", s.kernels},
+		{"Warm", s.warmStarts},
 		{"Commands", s.commands},
 		{"Files", s.files},
 		{"Environment", s.environment},
 		{"Processes", s.processes},
 		{"Policy", s.policy},
 		{"Isolation", s.isolation},
+		{"WarmConfinement", s.warmConfinement},
 		{"Egress", s.egress},
 		{"Capabilities", s.capabilities},
 		{"Ports", s.ports},
@@ -118,6 +120,8 @@ type subject struct {
 	*testing.T
 	service *space.Service
 	id      string
+	// warm says that the suite's Python programs must start warm.
+	warm bool
 }
 
 // test runs body as a subtest, with a space of its own.
@@ -144,7 +148,7 @@ func (s *suite) newSpace(t *testing.T, options protocol.SpaceOptions) subject {
 		_, err := s.service.Destroy(context.Background(), caller, created.ID)
 		must(t, err)
 	})
-	return subject{t, s.service, created.ID}
+	return subject{T: t, service: s.service, id: created.ID}
 }
 
 var plain protocol.SpaceOptions
@@ -153,8 +157,16 @@ func limited(limits protocol.Limits) protocol.SpaceOptions {
 	return protocol.SpaceOptions{Limits: limits}
 }
 
-// do runs one operation, and returns its event.
+// do runs one operation, and returns its event. That of a launcher is from a warm start.
 func (s subject) do(operation protocol.Operation) protocol.Event {
+	s.Helper()
+	if strings.HasPrefix(operation.Command, launcher) {
+		return s.doWarm(operation)
+	}
+	return s.doOnce(operation)
+}
+
+func (s subject) doOnce(operation protocol.Operation) protocol.Event {
 	s.Helper()
 	return s.observe(operation, space.Observer{})
 }
@@ -224,16 +236,6 @@ func (s subject) hostile(command string) protocol.Operation {
 	s.Helper()
 	s.output(insideOnly)
 	return shell(insideOnly + command)
-}
-
-// python is a command that runs one of the suite's programs. They need no installed package, and start sooner without.
-func (s subject) python(name string, args ...string) protocol.Operation {
-	s.Helper()
-	source, err := programs.ReadFile("programs/" + name)
-	must(s, err)
-	operation := s.hostile("exec python3 -S - " + strings.Join(args, " "))
-	operation.Stdin = string(source)
-	return operation
 }
 
 // answers checks that the space still runs commands and serves files.
