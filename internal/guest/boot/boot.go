@@ -40,7 +40,7 @@ func Sandbox(config wire.Boot, files []*os.File) (*procs.Spawner, error) {
 	defer gatherThreads()()
 	// These go through the template's /proc, before ours covers it. Without a
 	// user namespace of its own, the workload can make no other kind.
-	if err := errors.Join(raiseOOMScore(), writeKernelFile(wire.TemplateProc+"/sys/user/max_user_namespaces", "0"),
+	if err := errors.Join(writeKernelFile(wire.TemplateProc+"/sys/user/max_user_namespaces", "0"),
 		writeKernelFile(wire.TemplateProc+"/sys/user/max_net_namespaces", "0")); err != nil {
 		return nil, err
 	}
@@ -133,8 +133,9 @@ func joinCgroups(lists []*os.File) error {
 	return nil
 }
 
-func raiseOOMScore() error {
-	if err := writeKernelFile(wire.TemplateProc+"/self/oom_score_adj", workloadOOMScore); !errors.Is(err, unix.EACCES) {
+// raiseOOMScore takes a process's directory in /proc.
+func raiseOOMScore(proc string) error {
+	if err := writeKernelFile(proc+"/oom_score_adj", workloadOOMScore); !errors.Is(err, unix.EACCES) {
 		return err // EACCES means that the score is higher already
 	}
 	return nil

@@ -28,7 +28,7 @@ func Parent() error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(raiseOOMScore(), resetTimerSlack(), unix.Sethostname([]byte(config.Hostname))); err != nil {
+	if err := errors.Join(raiseOOMScore(wire.TemplateProc+"/self"), resetTimerSlack(), unix.Sethostname([]byte(config.Hostname))); err != nil {
 		return err
 	}
 	if err := mountRoot(config.Root, nil); err != nil {

@@ -22,6 +22,8 @@ const (
 	maxCloners = 4
 	// drainTimeout is how long guests get to remove half-written files once the host has gone.
 	drainTimeout = 2 * time.Second
+	// execTimeout is how long the end of an exec may take on a busy machine.
+	execTimeout = 5 * time.Second
 )
 
 // guestCapabilities carry over a guest's exec. They hold only in its own user namespace.
@@ -155,11 +157,24 @@ func (t *template) clone(order wire.Clone, channel *os.File) (*os.File, error) {
 	if order.Parent {
 		return process, nil
 	}
-	proc := wire.TemplateProc + "/" + strconv.Itoa(pid)
-	if err := errors.Join(writeKernelFile(proc+"/uid_map", t.UIDMap), writeKernelFile(proc+"/gid_map", t.GIDMap)); err != nil {
-		return nil, errors.Join(fmt.Errorf("map the guest's user ids: %w", err), process.Close())
+	if err := t.initGuest(wire.TemplateProc + "/" + strconv.Itoa(pid)); err != nil {
+		return nil, errors.Join(err, process.Close())
 	}
 	return process, nil
+}
+
+// initGuest writes the files in /proc that an untraceable guest cannot write itself.
+func (t *template) initGuest(proc string) error {
+	// ForkExec returns a moment before the exec gives these files their owner.
+	err := writeKernelFile(proc+"/uid_map", t.UIDMap)
+	for pause := 50 * time.Microsecond; errors.Is(err, unix.EACCES) && pause < execTimeout; pause *= 2 {
+		time.Sleep(pause)
+		err = writeKernelFile(proc+"/uid_map", t.UIDMap)
+	}
+	if err = errors.Join(err, writeKernelFile(proc+"/gid_map", t.GIDMap)); err != nil {
+		return fmt.Errorf("map the guest's user ids: %w", err)
+	}
+	return raiseOOMScore(proc)
 }
 
 func raiseLoopback() error {

@@ -28,8 +28,6 @@ type backend struct {
 	ids    identity
 	root   *rootfs
 	guest  *os.File
-	// untraceableGuest returns a copy of that program which cannot be read. The collector closes it.
-	untraceableGuest func() (*os.File, error)
 	// cgroups is the parent of each sandbox's group.
 	cgroups cgroup.Group
 	// guests is the v2 group that holds every guest, or nil.
@@ -76,7 +74,6 @@ func Open(ctx context.Context, options Options) (_ sandbox.Backend, err error) {
 	if b.guest, err = sealGuest(options.GuestPath, 0o555); err != nil {
 		return nil, err
 	}
-	b.untraceableGuest = sync.OnceValues(func() (*os.File, error) { return sealGuest(fmt.Sprint("/proc/self/fd/", b.guest.Fd()), 0o111) })
 	if b.root, err = planRootfs(ctx, b.dir, b.owner); err != nil {
 		return nil, fmt.Errorf("prepare the host image: %w", err)
 	}

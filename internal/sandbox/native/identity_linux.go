@@ -17,7 +17,7 @@ const (
 	hostIDBase = 0x70000000
 	// ownGuestUID lies just past the ids that an image can use.
 	ownGuestUID = 65536
-	// In a container that has only 65536 ids, the two below nobody's serve.
+	// In a container that has only 65536 ids, the two below nobody's serve, and that one is a template's root.
 	crampedHostID = 65532
 )
 
@@ -64,13 +64,14 @@ type nestedIDs struct {
 	ownUser, workloadUser, workloadGroup int
 }
 
-// nested gives a template the host's numbers. With asRoot an ordinary user is its root
-// instead, as only that may write the maps of an untraceable guest; see sealGuest.
-func (i identity) nested(asRoot bool) nestedIDs {
-	if asRoot {
+// nested gives a template the host's numbers. withRoot adds a root, since only
+// that may write the maps of an untraceable guest; see sealGuest.
+func (i identity) nested(withRoot bool) nestedIDs {
+	rootUID, rootGID := i.templateRoot()
+	root := idMaps{[]syscall.SysProcIDMap{{HostID: rootUID, Size: 1}}, []syscall.SysProcIDMap{{HostID: rootGID, Size: 1}}}
+	if withRoot && i.sharedUID() {
 		inside := []syscall.SysProcIDMap{{ContainerID: wire.UID, Size: 1}}
-		outer := idMaps{[]syscall.SysProcIDMap{{HostID: i.hostUID, Size: 1}}, []syscall.SysProcIDMap{{HostID: i.hostGID, Size: 1}}}
-		return nestedIDs{outer: outer, inner: idMaps{inside, inside}}
+		return nestedIDs{outer: root, inner: idMaps{inside, inside}}
 	}
 	same := func(ranges []syscall.SysProcIDMap) (maps []syscall.SysProcIDMap) {
 		for _, ids := range ranges {
@@ -79,10 +80,22 @@ func (i identity) nested(asRoot bool) nestedIDs {
 		return maps
 	}
 	ids := nestedIDs{outer: idMaps{same(i.uids), same(i.gids)}, inner: i.idMaps, workloadUser: i.hostUID, workloadGroup: i.hostGID}
-	if last := i.uids[len(i.uids)-1]; !i.sharedUID() {
-		ids.ownUser = last.HostID + last.Size - 1 // the guest's
+	if !i.sharedUID() {
+		ids.ownUser = rootUID - 1 // the guest's
+	}
+	if withRoot {
+		ids.outer = idMaps{append(ids.outer.uids, root.uids...), append(ids.outer.gids, root.gids...)}
 	}
 	return ids
+}
+
+// templateRoot returns the host's ids of a template's root. Where there are ids to spare, no sandbox has them.
+func (i identity) templateRoot() (uid, gid int) {
+	if i.sharedUID() {
+		return i.hostUID, i.hostGID
+	}
+	last := i.uids[len(i.uids)-1]
+	return last.HostID + last.Size, last.HostID + last.Size
 }
 
 // applyTo gives these ids to the new user namespace of a child.
@@ -134,10 +147,10 @@ func chooseIdentity() (identity, error) {
 		return false
 	}
 	switch {
-	case covers(hostIDBase, ownGuestUID+1):
+	case covers(hostIDBase, ownGuestUID+2):
 		ids := []syscall.SysProcIDMap{{ContainerID: 0, HostID: hostIDBase, Size: ownGuestUID + 1}}
 		return identity{idMaps{ids, ids}, ownGuestUID, hostIDBase + wire.UID, hostIDBase + wire.UID, covers(0, 1<<32-1)}, nil
-	case covers(crampedHostID, 2):
+	case covers(crampedHostID, 3):
 		ids := []syscall.SysProcIDMap{single(wire.UID, crampedHostID), single(ownGuestUID, crampedHostID+1)}
 		return identity{idMaps{ids, ids}, ownGuestUID, crampedHostID, crampedHostID, false}, nil
 	}

@@ -73,14 +73,20 @@ func (b *backend) startTemplate(key templateKey) (*template, error) {
 		t.sources[path], _ = os.Stat(path) // the mount reports a missing one
 	}
 	filter, err := seccomp.Shared()
-	// An ordinary user's parents own their guests' namespaces. Unless the image is the
-	// user's own system, they must not trace a guest that is still building its sandbox.
-	program, untraceable := b.guest, b.ids.sharedUID() && b.parents != nil && key.system != ""
-	if err == nil && untraceable {
-		program, err = b.untraceableGuest()
-	}
 	if err != nil {
 		return nil, err
+	}
+	// A parent can gain every capability over its guests. Unless the image is
+	// the machine's own system, it must not take one over.
+	program, untraceable := b.guest, b.parents != nil && key.system != ""
+	if untraceable {
+		if program, err = sealGuest(fmt.Sprint("/proc/self/fd/", b.guest.Fd()), 0o111); err != nil {
+			return nil, err
+		}
+		defer program.Close()
+		if err := program.Chown(b.ids.templateRoot()); err != nil {
+			return nil, err
+		}
 	}
 	t.ids = b.ids.nested(untraceable)
 	if t.helper, err = b.startHelper(wire.TemplateArg, t.ids.outer, unix.CLONE_NEWPID); err != nil {

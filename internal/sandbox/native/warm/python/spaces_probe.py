@@ -128,6 +128,14 @@ def watch_ipython() -> None:
         spaces_imports.Shell.__bool__ = spaces_imports.Shell.__repr__ = refuse
 
 
+def has_drawn() -> bool:
+    """A Mersenne Twister that was only seeded stands at the end of its 624 words."""
+    random, numpy = sys.modules.get("random"), sys.modules.get("numpy.random")
+    places = [random.getstate()[1][-1]] if random else []
+    places += [numpy.get_state()[2]] if numpy else []
+    return any(place < 623 for place in places)
+
+
 def main(imports: list[str]) -> None:
     del sys.path[0]
     os.dup2(os.open("/dev/shm", os.O_TMPFILE | os.O_WRONLY), 1)
@@ -144,6 +152,8 @@ def main(imports: list[str]) -> None:
             watch_ipython()
         if os.fstat(1).st_size:
             seen["refusals"].add("it prints")
+        if has_drawn():
+            seen["refusals"].add("it draws random numbers")
         findings: dict[str, Any] = {kind: sorted(seen[kind]) for kind in seen}
         if refusal := [*seen["refusals"], spaces_imports.hazard(descriptors)][0]:
             if not name:

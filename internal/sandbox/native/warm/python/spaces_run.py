@@ -26,8 +26,7 @@ api.PyRun_FileExFlags.argtypes = [
     *(ctypes.py_object, ctypes.py_object, ctypes.c_int, ctypes.c_void_p),
 ]
 compile("", "", "exec")  # its first use builds the types of the syntax tree
-# From 3.12 nothing can give back the levels of recursion that our frames take.
-leave_level = (3, 9) <= sys.version_info < (3, 12) and api.Py_LeaveRecursiveCall
+api.PyThreadState_Get.restype = ctypes.POINTER(ctypes.c_int * 16)
 
 # Handlers run last to first, so exit_quickly can stand in for the rest of the exit only if it is the first.
 is_last_handler = atexit._ncallbacks() == 0
@@ -36,6 +35,28 @@ status: int | None = None
 standard_streams: tuple[Any, ...] = ()
 # descriptors counts those of a program that has opened none, as it lists them.
 descriptors = 0
+
+
+def find_levels_left() -> ctypes.c_int | None:
+    """From 3.12 a thread's state has its count of Python calls left, and then the limit."""
+    state, limit = api.PyThreadState_Get().contents, sys.getrecursionlimit()
+    for i in range(15) if sys.version_info >= (3, 12) else ():
+        if limit - 100 < state[i] < limit == state[i + 1]:
+            return ctypes.c_int.from_buffer(state, 4 * i)
+    return None
+
+
+levels_left = find_levels_left()
+leave_level = getattr(api, "Py_LeaveRecursiveCall", None)  # from 3.9
+
+
+def give_back_levels(through_c: bool) -> None:
+    """The parent's module and run each take a level of recursion. Before 3.12 a call through C does too."""
+    if levels_left is not None:
+        levels_left.value += 2
+    elif leave_level and sys.version_info < (3, 12):
+        for _ in range(2 + through_c):
+            leave_level()
 
 
 def run(order: dict[str, Any]) -> None:
@@ -47,9 +68,7 @@ def run(order: dict[str, Any]) -> None:
         sys.orig_argv[:] = order["Argv"]
     stdin = sys.stdin
     standard_streams = sys.stdout, sys.stderr, stdin, stdin.buffer, stdin.buffer.raw
-    # They are the parent's module, this function, and any call through C.
-    for _ in range(2 + (mode != "-m") if leave_level else 0):
-        leave_level()
+    give_back_levels(through_c=mode != "-m")
 
     if mode == "-m":
         runpy._run_module_as_main(target)
@@ -135,5 +154,4 @@ def exit_quickly() -> None:
     gc.unfreeze()
 
 
-if is_last_handler:
-    atexit.register(exit_quickly)
+atexit.register(exit_quickly if is_last_handler else gc.unfreeze)
