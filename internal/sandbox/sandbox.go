@@ -33,7 +33,7 @@ type Spec struct {
 	// Modules adds wire.ModuleLink to the image, for a space with capabilities.
 	Modules bool
 	Mounts  Mounts
-	// Tenant names those whose sandboxes may share a warm parent. It is empty on a backend with none.
+	// Tenant names those whose sandboxes may share what Traits.Tenants tells of. It is empty on other backends.
 	Tenant string
 }
 

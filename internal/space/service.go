@@ -104,7 +104,7 @@ type Service struct {
 	// places are taken before a space is in spaces.
 	places *quota.Places
 
-	warmStarts bool
+	tenants bool
 	// firstKey is the first that has had a sandbox.
 	firstKey atomic.Pointer[string]
 
@@ -159,7 +159,7 @@ func New(ctx context.Context, options Options) (*Service, error) {
 		finished: make(map[protocol.RunStatus]uint64),
 	}
 	s.places = &quota.Places{Total: options.MaxSpaces, Share: options.KeyShare, What: "live spaces", Flag: "--max-spaces", Advice: "destroy one"}
-	s.warmStarts = s.backend.Traits().WarmStarts
+	s.tenants = s.backend.Traits().Tenants
 	s.cluster, _ = s.backend.(sandbox.Cluster)
 	options.Capabilities.Logger = cmp.Or(options.Capabilities.Logger, s.log)
 	options.Capabilities.Member, options.Capabilities.Store = s.member, s.store

@@ -67,10 +67,10 @@ func (s *Service) specOf(record store.Space, rules *policy.Policy) (sandbox.Spec
 	}, err
 }
 
-// tenantOf keeps the sandboxes of different keys apart, where they could share a warm
-// parent. The pool fills before any key is known, so the first to come takes its empty name.
+// tenantOf keeps the sandboxes of different keys apart, where they could share a warm parent
+// or a disk. The pool fills before any key is known, so the first to come takes its empty name.
 func (s *Service) tenantOf(keyID string) string {
-	if keyID == NoKey || !s.warmStarts {
+	if keyID == NoKey || !s.tenants {
 		return ""
 	}
 	if s.firstKey.CompareAndSwap(nil, &keyID); *s.firstKey.Load() == keyID {

@@ -32,7 +32,7 @@ var shellPrefixes = []string{"BASH", "COMP_", "LC_ALL", "LD_PRELOAD", "LD_AUDIT"
 func withoutShell(shell procs.Program, script string, env map[string]string) (direct procs.Program, ok bool) {
 	words, ok := plainWords(script)
 	if !ok || len(script) > longestArgument || strings.Contains(shellWords, " "+words[0]+" ") || strings.ContainsAny(words[0], "=%") ||
-		env["PWD"] != shell.Dir || strings.Contains(env["PATH"], "~") {
+		env["PWD"] != shell.Dir || slices.ContainsFunc(strings.Split(env["PATH"], ":"), isIrregular) {
 		return direct, false
 	}
 	for name := range env {
@@ -101,4 +101,9 @@ func isELF(name string) bool {
 	var magic [4]byte
 	_, err = file.Read(magic[:])
 	return err == nil && string(magic[:]) == "\x7fELF"
+}
+
+// isIrregular is true of an entry of PATH that a shell could expand, search or report otherwise than findProgram.
+func isIrregular(dir string) bool {
+	return !path.IsAbs(dir) || path.Clean(dir) != strings.TrimSuffix(dir, "/")
 }

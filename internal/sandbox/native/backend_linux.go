@@ -94,6 +94,7 @@ func Open(ctx context.Context, options Options) (_ sandbox.Backend, err error) {
 	_ = b.images.snapshots.Collect() // as for the sweep
 	b.stopCollecting = sync.OnceFunc(b.images.snapshots.CollectInBackground())
 	b.traits = b.declare(noCgroups, noDisks)
+	b.traits.Tenants = true
 	b.enableWarmStarts(options)
 	return b, nil
 }

@@ -23,6 +23,8 @@ var helperCapabilities = []uintptr{
 const (
 	bootTimeout = 2 * time.Minute
 	exitTimeout = 2 * time.Second
+	// killTimeout ends the wait for a guest that a hostile parent holds up, by not reaping a child in its pid namespace.
+	killTimeout = 20 * time.Second
 	// guestTimerSlack calms the Go runtime, whose monitor thread would otherwise
 	// wake every 70 microseconds for most of a short sandbox's life.
 	guestTimerSlack = 500 * time.Microsecond
@@ -99,25 +101,25 @@ func await(ctx context.Context, channel wire.Channel) ([]*os.File, error) {
 // A process is a child of a template, held by its pidfd. The zero value stands for none.
 type process struct{ pidfd *os.File }
 
-// exited waits that long for the process to end, or for ever if that is negative.
-func (p process) exited(timeout time.Duration) bool {
-	for {
-		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(p.pidfd.Fd()), Events: unix.POLLIN}}, int(timeout.Milliseconds()))
+func (p process) exitsWithin(timeout time.Duration) bool {
+	for deadline := time.Now().Add(timeout); ; {
+		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(p.pidfd.Fd()), Events: unix.POLLIN}}, int(max(0, time.Until(deadline).Milliseconds())))
 		if !errors.Is(err, unix.EINTR) {
 			return ready > 0
 		}
 	}
 }
 
-// end gives the process that long to end by itself, and returns once it is
-// gone. For a guest, every process of its pid namespace is gone by then.
-func (p process) end(grace time.Duration) {
+// end gives the process that long to end by itself, kills it, and reports whether
+// it has gone. For a guest, every process of its pid namespace has gone by then.
+func (p process) end(grace time.Duration) (gone bool) {
 	if p.pidfd == nil {
-		return
+		return true
 	}
-	if grace == 0 || !p.exited(grace) {
-		_ = unix.PidfdSendSignal(int(p.pidfd.Fd()), unix.SIGKILL, nil, 0) // it may have ended already
-		p.exited(-time.Millisecond)
+	defer p.pidfd.Close()
+	if grace > 0 && p.exitsWithin(grace) {
+		return true
 	}
-	_ = p.pidfd.Close()
+	_ = unix.PidfdSendSignal(int(p.pidfd.Fd()), unix.SIGKILL, nil, 0) // it may have ended already
+	return p.exitsWithin(killTimeout)
 }

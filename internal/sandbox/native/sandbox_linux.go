@@ -97,11 +97,12 @@ func (s *instance) Stop(context.Context) error {
 	if s.storage.kept() {
 		grace = exitTimeout // to remove half-written files, as it does when its connection closes
 	}
-	if s.process.end(grace); s.template != nil {
+	gone := s.process.end(grace)
+	if s.template != nil {
 		b.templates.release(s.template)
 	}
 	var err error
-	if open := b.reserve.forget(s.storage); !open || s.storage.kept() || !b.recycle(s.storage, spareKind{s.tenant, s.limits.DiskMB}) {
+	if open := b.reserve.forget(s.storage); !open || !gone || s.storage.kept() || !b.recycle(s.storage, spareKind{s.tenant, s.limits.DiskMB}) {
 		err = s.storage.release()
 	}
 	err = errors.Join(err, s.layers.close(), cgroup.Remove(s.group.Paths()...))

@@ -46,7 +46,7 @@ func (s *instance) start(ctx context.Context, spec sandbox.Spec, shares []share)
 	if s.layers, err = b.openLayers(spec, s.storage.dir, shares); err != nil {
 		return err
 	}
-	if s.template, err = b.acquireTemplate(spec.Tenant, s.layers); err != nil {
+	if s.template, err = b.acquireTemplate(spec, s.layers); err != nil {
 		return explainStart(err)
 	}
 	// The guest starts while its disk and cgroups are made.
@@ -163,8 +163,12 @@ func (s *instance) workload(watched bool) wire.Workload {
 func (b *backend) filterOptions(watched bool, spec sandbox.Spec) seccomp.Options {
 	return seccomp.Options{
 		Clone3: b.cgroups.Unified, SharedUID: b.ids.sharedUID() || spec.Root, NoPreallocation: watched,
-		NoSetID: slices.ContainsFunc(spec.Mounts.List(), func(m sandbox.Mount) bool { return !m.ReadOnly }),
+		NoSetID: writesToHost(spec),
 	}
+}
+
+func writesToHost(spec sandbox.Spec) bool {
+	return slices.ContainsFunc(spec.Mounts.List(), func(m sandbox.Mount) bool { return !m.ReadOnly })
 }
 
 // filter returns a seccomp program, which it compiles once.

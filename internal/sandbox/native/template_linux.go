@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/seccomp"
 )
 
@@ -20,7 +21,11 @@ const templateIdleTimeout = 30 * time.Second
 
 // A templateKey says which sandboxes share a template. A warm parent can reach
 // every process in its template, so no two tenants share one.
-type templateKey struct{ tenant, skeleton, system string }
+type templateKey struct {
+	tenant, skeleton, system string
+	// noSetID keeps a parent that may make set-id files from the host's directories.
+	noSetID bool
+}
 
 // A template is a process that holds the mounts of one image, and clones guests that inherit them.
 type template struct {
@@ -46,11 +51,11 @@ type templates struct {
 }
 
 // acquireTemplate returns a template that may still be starting. The caller releases it.
-func (b *backend) acquireTemplate(tenant string, l layers) (*template, error) {
+func (b *backend) acquireTemplate(spec sandbox.Spec, l layers) (*template, error) {
 	ts := &b.templates
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	key := templateKey{tenant, l.skeleton, l.system}
+	key := templateKey{spec.Tenant, l.skeleton, l.system, writesToHost(spec)}
 	t := ts.current[key]
 	if t == nil || !t.usable() {
 		var err error

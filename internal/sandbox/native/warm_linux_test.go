@@ -60,7 +60,7 @@ func withLibraries(t *testing.T, files map[string]string) (sandbox.Backend, stri
 }
 
 // library begins a module that notes which process imported it.
-const library = "import os; importer = os.getpid(); "
+const library = "import os; importer = int(os.readlink('/proc/self')); "
 
 // importing prints whether a library was imported by another process, and then an expression.
 func importing(name, expression string) guest.Command {
@@ -211,6 +211,7 @@ func TestALibraryIsImportedAgainWhereTheSpaceWouldChangeIt(t *testing.T) {
 		"AFileThatItLookedFor":   {value: "os.path.exists('rc')", setup: "touch rc", want: "False True"},
 		"AFileInTheHome":         {value: "os.path.exists(os.path.expanduser('~/.rc'))", setup: "touch ~/.rc", want: "False True"},
 		"ADirectoryThatItListed": {value: "os.listdir('/tmp')", setup: "touch /tmp/new", want: "False ['new']"},
+		"APackageThatItListed":   {value: "len(list(__import__('importlib.metadata').metadata.distributions(name='own')))", setup: "mkdir own-1.dist-info", want: "False 1"},
 		"AModuleThatItImported":  {value: "__import__('colorsys').ONE_THIRD", setup: "echo ONE_THIRD = 3 > colorsys.py", want: "False 3"},
 		"ButNotForAnythingElse":  {value: "os.environ.get('V')", setup: "touch rc", dir: "/tmp", env: map[string]string{"W": "set"}, want: "True None"},
 	} {
@@ -221,7 +222,11 @@ func TestALibraryIsImportedAgainWhereTheSpaceWouldChangeIt(t *testing.T) {
 			expect(t, box, c.setup, "")
 			command := importing("small", "small.value")
 			command.Dir, command.Env = c.dir, c.env
-			if got := runWarm(t, box, command); got != (result{stdout: c.want + "\n"}) {
+			got := runWarm(t, box, command)
+			if strings.HasPrefix(c.want, "True") && !strings.HasPrefix(got.stdout, "True") {
+				got = runWarm(t, box, command) // a child that happens to get its parent's id is given up
+			}
+			if got != (result{stdout: c.want + "\n"}) {
 				t.Errorf("got %+v, want %s", got, c.want)
 			}
 		})
@@ -230,14 +235,18 @@ func TestALibraryIsImportedAgainWhereTheSpaceWouldChangeIt(t *testing.T) {
 
 func TestAnImpureLibraryGetsNoParent(t *testing.T) {
 	for name, effect := range map[string]string{
-		"Prints":             "print('hello')",
-		"StartsAThread":      "import threading, time; threading.Thread(target=time.sleep, args=(60,), daemon=True).start()",
-		"KeepsAFileOpen":     "file = open('/etc/passwd')",
-		"DrawsRandomBytes":   "token = os.urandom(8)",
-		"DrawsARandomNumber": "import random; token = random.random()",
-		"ReadsItsArguments":  "import sys; first = sys.argv[0]",
-		"WritesAFile":        "open('made', 'w').close()",
-		"SharesMemory":       "import mmap; shared = mmap.mmap(-1, 4096)",
+		"Prints":               "print('hello')",
+		"StartsAThread":        "import threading, time; threading.Thread(target=time.sleep, args=(60,), daemon=True).start()",
+		"KeepsAFileOpen":       "file = open('/etc/passwd')",
+		"DrawsRandomBytes":     "token = os.urandom(8)",
+		"DrawsARandomNumber":   "import random; token = random.random()",
+		"ReadsItsArguments":    "import sys; first = sys.argv[0]",
+		"ReadsItsProcessID":    "owner = os.getpid()",
+		"ReadsTheProgramsPath": "import __main__; path = getattr(__main__, '__file__', None)",
+		"KeepsATemporaryFile":  "import tempfile; own = tempfile.mkdtemp()",
+		"WarnsItsImporter":     "import warnings; warnings.warn('old', DeprecationWarning, stacklevel=2)",
+		"WritesAFile":          "open('made', 'w').close()",
+		"SharesMemory":         "import mmap; shared = mmap.mmap(-1, 4096)",
 	} {
 		t.Run(name, func(t *testing.T) {
 			backend, _ := withLibraries(t, map[string]string{"impure.py": library + effect, "pure.py": library})
@@ -267,6 +276,16 @@ func TestALibrarysOwnGeneratorIsSeededAgainUnlessItChoseTheSeed(t *testing.T) {
 	}
 }
 
+func TestWhatAnImportWritesKeepsItsMode(t *testing.T) {
+	backend, _ := withLibraries(t, map[string]string{"private.py": library + "os.makedirs('/tmp/own', 0o700, True); os.close(os.open('/tmp/own/key', os.O_CREAT, 0o600))"})
+	awaitParent(t, start(t, backend), "private", "0")
+	box := startFrom(t, backend, "fresh", onHost)
+	if got := runWarm(t, box, importing("private", "0")); got.code != 0 {
+		t.Errorf("got %+v", got)
+	}
+	expect(t, box, "stat -c %a /tmp/own /tmp/own/key", "700\n600")
+}
+
 func ofTenant(name string) sandbox.Spec { return sandbox.Spec{Image: sandbox.HostImage, Tenant: name} }
 
 func TestOnlyTheSpacesOfOneTenantShareAParent(t *testing.T) {
@@ -277,6 +296,16 @@ func TestOnlyTheSpacesOfOneTenantShareAParent(t *testing.T) {
 	}
 	if hashes[0] != hashes[1] || hashes[0] == hashes[2] || len(templates()) != 2 {
 		t.Errorf("the hashes are %q, and the templates %v", hashes, templates())
+	}
+}
+
+func TestAParentThatMayMakeSetIDFilesIsKeptFromTheHostsDirectories(t *testing.T) {
+	backend, writing := nativetest.Backend(t), onHost
+	writing.Mounts = sandbox.MountsOf([]sandbox.Mount{{Source: openDir(t), Target: "/mnt/shared"}})
+	start(t, backend)
+	startFrom(t, backend, "writing", writing)
+	if len(templates()) != 2 {
+		t.Errorf("the templates are %v", templates())
 	}
 }
 

@@ -20,6 +20,8 @@ func plainCommands(s subject) {
 		{command: "env", env: map[string]string{"SHLVL": "4", "OLDPWD": "/nowhere", "PS1": "$", "_": "x"}},
 		{command: "env", env: map[string]string{"PWD": "/nowhere"}},
 		{command: "env", env: map[string]string{"PATH": "/nowhere::/usr/bin/:/bin"}},
+		{command: "env", env: map[string]string{"PATH": "/usr/lib/../bin"}},
+		{command: "env", env: map[string]string{"PATH": "/nowhere/../usr/bin"}, code: 127},
 		{command: `basename -a  'a  b' "c 'd'" e\'f '' g"h"'i' a=b %1 @:,`},
 		{command: `basename -a ~ * {a,b} $HOME "$HOME" a\ b`},
 		{command: "cat /proc/self/cmdline"},

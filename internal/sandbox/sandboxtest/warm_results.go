@@ -42,6 +42,8 @@ var startCases = []startCase{
 	{name: "ThreadsAtexitAndFinalizersRunInOrder", script: source("end_in_order.py"), want: "main\nthread\natexit\nfinalizer\n"},
 	{name: "AtexitRunsAfterAnException", script: "import atexit; atexit.register(print, 'atexit'); 1 / 0", want: "atexit\nTraceback", code: 1},
 	{name: "AFinalizerOnAnInheritedModuleRuns", script: "import json; json.f = open('o', 'w'); json.f.write('x')", want: "x"},
+	{name: "ATraceFunctionSeesNoMore", script: "import sys; sys.settrace(lambda frame, *_: print(frame.f_code.co_name) if 'warm' in frame.f_code.co_filename else None); print('done')", want: "done"},
+	{name: "AnAuditHookSeesNoMore", script: "import os, sys; sys.addaudithook(lambda event, _: event == 'gc.get_objects' and os._exit(9)); print('done')", want: "done"},
 
 	{name: "ATracebackIsExact", script: source("raise_chained.py"), want: "ValueError: no such key", code: 1},
 	{name: "ATracebackOfCodeIsExact", command: dashC(source("raise_chained.py")), want: `File "<string>"`, code: 1},

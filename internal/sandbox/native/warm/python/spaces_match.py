@@ -19,6 +19,8 @@ START_UP_PREFIXES = (
 ORDINARY = {"PYTHONPATH", "PWD", "SHLVL", "_"}
 # A kernel chooses matplotlib's backend before its first cell.
 KERNEL_CHANGES = {"MPLBACKEND"}
+# These find the installed packages on sys.path.
+SCANNERS = {"importlib.metadata", "importlib_metadata", "pkg_resources"}
 
 
 class Parent:
@@ -36,6 +38,7 @@ class Parent:
         self.variables = set(found["variables"])
         self.paths = sorted({*found["paths"], *found["listed"], *written})
         self.listed, self.written = set(found["listed"]), written
+        self.modes = {path: os.stat(path).st_mode & 0o7777 for path in written}
         self.libraries = libraries
         self.modules = {name.partition(".")[0] for name in sys.modules}
         self.modules |= {*found["modules"], "sitecustomize", "usercustomize"}
@@ -82,7 +85,7 @@ def shadows(parent: Parent, directory: str, is_site: bool = False) -> bool:
         kind = suffix.rpartition(".")[2]
         if kind in ("", "py", "pyc", "so") and stem in parent.modules:
             return True
-        if kind.endswith("-info") and "importlib.metadata" in sys.modules:
+        if kind.endswith(("-info", "egg", "-link")) and SCANNERS & sys.modules.keys():
             return True
         if kind == "pth" and is_site:
             return True
@@ -175,9 +178,10 @@ def write_files(parent: Parent) -> None:
     for path, content in parent.written.items():
         try:
             if content is None:
-                os.mkdir(path)
+                os.mkdir(path, parent.modes[path])
             else:
                 with open(path, "xb") as file:
+                    os.chmod(path, parent.modes[path])
                     file.write(content)
         except OSError:
             pass  # it is there already, or the disk is full

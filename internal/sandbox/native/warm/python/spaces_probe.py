@@ -28,6 +28,7 @@ FORBIDDEN = ("os.chdir", "socket.connect", "socket.getaddrinfo", "socket.sendto"
 seen: dict[str, set[str]] = {
     kind: set() for kind in ("variables", "paths", "listed", "modules", "refusals")
 }
+temporary: list[str] = []
 
 
 class Watched:
@@ -58,6 +59,11 @@ def note_unless_renewed(kind: str, entry: str) -> None:
         seen[kind].add(entry)
 
 
+def note_pid() -> None:
+    if sys._getframe(2).f_globals.get("__name__") != "tempfile":  # which expects a fork
+        note_unless_renewed("refusals", "it reads its process id")
+
+
 def audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "import":
         seen["modules"].add(arguments[0].partition(".")[0])
@@ -67,6 +73,8 @@ def audit(event: str, arguments: tuple[Any, ...]) -> None:
         note_path(arguments[0] or ".", "listed")
     elif event in SPAWNS:
         seen["variables"].add("*")
+    elif event in ("tempfile.mkstemp", "tempfile.mkdtemp"):
+        temporary.append(arguments[0])
     elif event in FORBIDDEN:
         seen["refusals"].add(f"it calls {event}")
 
@@ -83,6 +91,18 @@ def watch_method(owner: type, name: str, note: Any) -> None:
 
 class Arguments(list):
     pass
+
+
+class Main(type(sys)):
+    """Stands in for the program's module. inspect looks at every module, and keeps nothing of this one."""
+
+    def __getattr__(self, name: str) -> Any:
+        if (
+            name == "__file__"
+            and sys._getframe(1).f_globals.get("__name__") != "inspect"
+        ):
+            seen["refusals"].add("it reads the program's path")
+        raise AttributeError(name)
 
 
 class Finder:
@@ -108,6 +128,9 @@ def install_hooks() -> None:
     os.urandom = Watched(
         os.urandom, lambda _: note_unless_renewed("refusals", "it draws random bytes")
     )
+    os.getpid = Watched(os.getpid, note_pid)
+    # Python shows a DeprecationWarning only if it is charged to __main__.
+    sys.modules["__main__"], spaces_imports.__name__ = Main("__main__"), "__main__"
     sys.meta_path.insert(0, Finder())
     sys.addaudithook(audit)
 
@@ -154,6 +177,8 @@ def main(imports: list[str]) -> None:
             seen["refusals"].add("it prints")
         if has_drawn():
             seen["refusals"].add("it draws random numbers")
+        if any(map(os.path.lexists, temporary)):
+            seen["refusals"].add("it keeps a temporary file")
         findings: dict[str, Any] = {kind: sorted(seen[kind]) for kind in seen}
         if refusal := [*seen["refusals"], spaces_imports.hazard(descriptors)][0]:
             if not name:

@@ -12,6 +12,7 @@ import sys
 import types
 import weakref
 from importlib.machinery import SourceFileLoader
+from os import listdir  # a program may replace the one in os
 from typing import Any
 
 HERE = os.path.dirname(__file__)
@@ -29,7 +30,7 @@ compile("", "", "exec")  # its first use builds the types of the syntax tree
 api.PyThreadState_Get.restype = ctypes.POINTER(ctypes.c_int * 16)
 
 # Handlers run last to first, so exit_quickly can stand in for the rest of the exit only if it is the first.
-is_last_handler = atexit._ncallbacks() == 0
+quick_exit = atexit._ncallbacks() == 0
 # status is the exit code, once the program has ended and if that is certain.
 status: int | None = None
 standard_streams: tuple[Any, ...] = ()
@@ -59,6 +60,13 @@ def give_back_levels(through_c: bool) -> None:
             leave_level()
 
 
+def add_audit_hook(hook: Any, add: Any = sys.addaudithook) -> None:
+    """A program's hook would see what exit_quickly looks at."""
+    global quick_exit
+    quick_exit = False
+    add(hook)
+
+
 def run(order: dict[str, Any]) -> None:
     global status, standard_streams
     mode, target = order["Mode"], order["Target"]
@@ -69,6 +77,7 @@ def run(order: dict[str, Any]) -> None:
     stdin = sys.stdin
     standard_streams = sys.stdout, sys.stderr, stdin, stdin.buffer, stdin.buffer.raw
     give_back_levels(through_c=mode != "-m")
+    sys.addaudithook = add_audit_hook
 
     if mode == "-m":
         runpy._run_module_as_main(target)
@@ -92,8 +101,11 @@ def run(order: dict[str, Any]) -> None:
         scope.pop("__file__", None)
         scope.pop("__cached__", None)
     status = 0
+    if sys.gettrace() or sys.getprofile():
+        atexit.unregister(exit_quickly)
+        gc.unfreeze()
     # With no thread to join and no other handler to run, Python's exit would come straight there.
-    if "threading" not in sys.modules and atexit._ncallbacks() == 1 and is_last_handler:
+    elif "threading" not in sys.modules and atexit._ncallbacks() == 1 and quick_exit:
         exit_quickly()
 
 
@@ -141,17 +153,17 @@ def can_skip_teardown() -> bool:
         return False
     sys.stdout.flush()
     sys.stderr.flush()
-    return len(os.listdir("/proc/self/fd")) <= descriptors
+    return len(listdir("/proc/self/fd")) <= descriptors
 
 
 def exit_quickly() -> None:
     """The last of the atexit handlers, so threads have been joined. Teardown takes longer than most programs."""
     try:
-        if status is not None and can_skip_teardown():
+        if quick_exit and status is not None and can_skip_teardown():
             libc.exit(status)
     except Exception:  # noqa: BLE001, S110 - Python's own exit meets the same, and reports it
         pass
     gc.unfreeze()
 
 
-atexit.register(exit_quickly if is_last_handler else gc.unfreeze)
+atexit.register(exit_quickly if quick_exit else gc.unfreeze)
