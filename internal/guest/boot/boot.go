@@ -37,7 +37,6 @@ func Sandbox(config wire.Boot, files []*os.File) (*procs.Spawner, error) {
 	if os.Getpid() != 1 {
 		return nil, errors.New("the guest must be the first process of a new pid namespace")
 	}
-	defer gatherThreads()()
 	// These go through the template's /proc, before ours covers it. Without a
 	// user namespace of its own, the workload can make no other kind.
 	if err := errors.Join(writeKernelFile(wire.TemplateProc+"/sys/user/max_user_namespaces", "0"),

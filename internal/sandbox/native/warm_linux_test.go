@@ -241,7 +241,7 @@ func TestAnImpureLibraryGetsNoParent(t *testing.T) {
 		"DrawsRandomBytes":     "token = os.urandom(8)",
 		"DrawsARandomNumber":   "import random; token = random.random()",
 		"ReadsItsArguments":    "import sys; first = sys.argv[0]",
-		"ReadsItsProcessID":    "owner = os.getpid()",
+		"KeepsItsProcessID":    "owner = os.getpid()",
 		"ReadsTheProgramsPath": "import __main__; path = getattr(__main__, '__file__', None)",
 		"KeepsATemporaryFile":  "import tempfile; own = tempfile.mkdtemp()",
 		"WarnsItsImporter":     "import warnings; warnings.warn('old', DeprecationWarning, stacklevel=2)",

@@ -59,9 +59,21 @@ def note_unless_renewed(kind: str, entry: str) -> None:
         seen[kind].add(entry)
 
 
-def note_pid() -> None:
-    if sys._getframe(2).f_globals.get("__name__") != "tempfile":  # which expects a fork
-        note_unless_renewed("refusals", "it reads its process id")
+class Pid(int):
+    """Tells whether an import keeps the process id, which would be wrong in a child."""
+
+    kept = 0
+
+    def __del__(self) -> None:
+        Pid.kept -= 1
+
+
+def get_pid(real: Any = os.getpid) -> int:
+    caller = sys._getframe(1).f_globals.get("__name__", "")
+    if caller.startswith(("tempfile", *RENEWED)):  # these expect a fork
+        return real()
+    Pid.kept += 1
+    return Pid(real())
 
 
 def audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -128,7 +140,7 @@ def install_hooks() -> None:
     os.urandom = Watched(
         os.urandom, lambda _: note_unless_renewed("refusals", "it draws random bytes")
     )
-    os.getpid = Watched(os.getpid, note_pid)
+    os.getpid = get_pid
     # Python shows a DeprecationWarning only if it is charged to __main__.
     sys.modules["__main__"], spaces_imports.__name__ = Main("__main__"), "__main__"
     sys.meta_path.insert(0, Finder())
@@ -179,6 +191,8 @@ def main(imports: list[str]) -> None:
             seen["refusals"].add("it draws random numbers")
         if any(map(os.path.lexists, temporary)):
             seen["refusals"].add("it keeps a temporary file")
+        if Pid.kept:
+            seen["refusals"].add("it keeps its process id")
         findings: dict[str, Any] = {kind: sorted(seen[kind]) for kind in seen}
         if refusal := [*seen["refusals"], spaces_imports.hazard(descriptors)][0]:
             if not name:
