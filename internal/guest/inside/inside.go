@@ -29,6 +29,9 @@ import (
 // farewell is how long calls get to remove half-written files after the host hangs up.
 const farewell = time.Second
 
+// pooledAfter is how long a guest waits for a command before it takes itself to be in a pool.
+const pooledAfter = 25 * time.Millisecond
+
 // A guest holds what all calls share.
 type guest struct {
 	workload wire.Workload
@@ -67,7 +70,19 @@ func RunNative() error {
 	if err := host.Reply(nil); err != nil {
 		return err
 	}
+	time.AfterFunc(pooledAfter, g.prepareIfIdle)
 	return g.serve(files[0])
+}
+
+// prepareIfIdle spends time in the pool on what would delay the first command.
+func (g *guest) prepareIfIdle() {
+	if g.started.Load() > 0 {
+		return
+	}
+	wire.PrepareJSON(&wire.Request{Command: &wire.Command{}}, &wire.Exit{})
+	if g.warm != nil {
+		g.warm.Prepare()
+	}
 }
 
 func (g *guest) serve(conn io.ReadWriteCloser) error {

@@ -45,6 +45,12 @@ func NewStarter(host wire.Channel, config wire.Boot, spawner *procs.Spawner) *St
 	return s
 }
 
+// Prepare does ahead of time what the first Start would.
+func (s *Starter) Prepare() {
+	_, _ = s.sandbox() // Start asks again
+	wire.PrepareJSON(&order{}, &wire.WarmRequest{}, &readiness{})
+}
+
 // Start takes a Python. It returns nil if that has not run, and must be started cold. cell,
 // unless nil, is the first that the program will run, as a Python kernel.
 func (s *Starter) Start(program procs.Program, cell *string) *procs.Process {

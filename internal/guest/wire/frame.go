@@ -174,3 +174,11 @@ func (r *frameReader) await() error {
 	}
 	return nil
 }
+
+// PrepareJSON has encoding/json study the types of these pointers, which it otherwise does at their first use.
+func PrepareJSON(values ...any) {
+	for _, value := range values {
+		text, _ := json.Marshal(value) // its real use reports any fault
+		_ = json.Unmarshal(text, value)
+	}
+}
