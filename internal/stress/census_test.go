@@ -16,14 +16,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/agent-spaces/spaces/client"
 	"github.com/agent-spaces/spaces/internal/cli/clitest"
+	"github.com/agent-spaces/spaces/protocol"
 )
 
 // A census counts what one server holds, and nothing else on the machine.
 //
 // It leaves out idle connections that their clients keep open, and the database, which
 // holds history and a bounded number of descriptors. The pool counts, and it keeps sandboxes of
-// recent images and limits too: a suite that varies those needs --pool-size 0.
+// recent images, limits and keys too: a suite that varies those needs --pool-size 0, or fillPool.
 type census struct {
 	requests, spaces, pooled                           int
 	descriptors, goroutines                            int
@@ -76,10 +78,33 @@ func takeCensus(t testing.TB, server *clitest.Server) census {
 	return last
 }
 
+// fillPool has the pool keep sandboxes for these keys, of which it serves four.
+func fillPool(t testing.TB, keys ...*client.Client) {
+	t.Helper()
+	for _, key := range keys {
+		if _, err := key.RunOnce(t.Context(), protocol.OneShot{Message: shellMessage("true")}); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+// endParents stands in for the minutes after which the server's idle warm parents end.
+func endParents(server *clitest.Server) {
+	for _, child := range descendantsOf(server.Pid()) {
+		// A handle, taken first, cannot come to mean another process.
+		process, _ := os.FindProcess(child)
+		if line, _ := os.ReadFile(fmt.Sprint("/proc/", child, "/cmdline")); bytes.Contains(line, []byte("/.warm/main.py")) {
+			_ = process.Kill() // it may have ended
+		}
+		_ = process.Release()
+	}
+}
+
 // awaitCensus waits until the server holds no more than before, and returns what it then holds.
 func awaitCensus(t testing.TB, server *clitest.Server, before census) census {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
+		endParents(server)
 		now := countNow(t, server)
 		// A pool that is still filling could hide a leak of as much.
 		if len(now.excess(before)) == 0 && now.pooled >= before.pooled {
@@ -97,7 +122,7 @@ func countNow(t testing.TB, server *clitest.Server) census {
 	proc, metrics := fmt.Sprint("/proc/", server.Pid()), metricsOf(t, server)
 	c := census{
 		requests: metrics["agent_spaces_http_requests_in_flight"] - 1, spaces: metrics["agent_spaces_spaces"], pooled: metrics["agent_spaces_pool_sandboxes"],
-		processes: countDescendants(proc), cgroups: countCgroups(server.DataDir),
+		processes: len(descendantsOf(server.Pid())), cgroups: countCgroups(server.DataDir),
 	}
 	open, connected := descriptorsOf(server), connectionsOf(server)
 	c.descriptors = len(slices.DeleteFunc(open, func(target string) bool { return connected[target] || isDatabase(target) }))
@@ -183,15 +208,16 @@ func connectionsOf(server *clitest.Server) map[string]bool {
 	return sockets
 }
 
-func countDescendants(proc string) (count int) {
-	lists, _ := filepath.Glob(proc + "/task/*/children")
+func descendantsOf(pid int) (all []int) {
+	lists, _ := filepath.Glob(fmt.Sprint("/proc/", pid, "/task/*/children"))
 	for _, list := range lists {
 		children, _ := os.ReadFile(list)
-		for _, child := range strings.Fields(string(children)) {
-			count += 1 + countDescendants("/proc/"+child)
+		for _, field := range strings.Fields(string(children)) {
+			child, _ := strconv.Atoi(field)
+			all = append(append(all, child), descendantsOf(child)...)
 		}
 	}
-	return count
+	return all
 }
 
 // countCgroups counts those of the data directory's owners, live or dead, each of which records its own.
@@ -201,7 +227,7 @@ func countCgroups(dataDir string) (count int) {
 		tops, _ := os.ReadFile(record)
 		for _, top := range strings.Fields(string(tops)) {
 			_ = filepath.WalkDir(top, func(_ string, entry fs.DirEntry, err error) error {
-				if err == nil && entry.IsDir() {
+				if err == nil && entry.IsDir() && entry.Name() != "warm" { // which holds the parents' own, and stays
 					count++
 				}
 				return nil

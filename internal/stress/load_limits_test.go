@@ -67,7 +67,7 @@ func createAll(t *testing.T, c *client.Client, want int, flag string) (ids []str
 }
 
 func TestLoadPastCapacityIsRefusedAtOnceAndAGreedyKeyStarvesNoOther(t *testing.T) {
-	server, ctx := serveNative(t, "--max-spaces=10", "--max-requests=10"), t.Context()
+	server, ctx := serveNative(t, "--max-spaces=10", "--max-requests=10", "--pool-size=0"), t.Context()
 	before := takeCensus(t, server)
 	greedy := ordinaryClient(t, server, client.Options{RetryFor: -1})
 	spaces := createAll(t, greedy, 10, "--max-spaces") // a lone key may have it all

@@ -77,6 +77,7 @@ func TestLoadOfMixedWorkIsAnsweredRightAndLeavesNothing(t *testing.T) {
 	for i := range keys {
 		keys[i] = ordinaryClient(t, server, client.Options{HTTPClient: &http.Client{Transport: wire}})
 	}
+	fillPool(t, keys[:4]...)
 	before := takeCensus(t, server)
 
 	end := time.Now().Add(duration)

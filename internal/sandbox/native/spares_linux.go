@@ -6,13 +6,18 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/loopdisk"
 )
 
-// maxSpares bounds the loop devices that stand idle.
-const maxSpares = 16
+const (
+	// maxSpares bounds the loop devices that stand idle.
+	maxSpares = 16
+	// sparesIdleTimeout is how long they outlast the last one's return.
+	sparesIdleTimeout = 5 * time.Second
+)
 
 // A spareKind says which sandboxes a disk may serve. What a space wrote stays
 // in free blocks, which no file shows; even so, a disk never changes tenant.
@@ -31,6 +36,7 @@ type spare struct {
 type spares struct {
 	mu    sync.Mutex
 	disks []spare // oldest first
+	idle  *time.Timer
 }
 
 func (ss *spares) take(kind spareKind) (found spare, ok bool) {
@@ -59,11 +65,20 @@ func (b *backend) recycle(s *storage, kind spareKind) bool {
 	if err != nil {
 		return false
 	}
-	b.spares.mu.Lock()
-	b.spares.disks = append(b.spares.disks, spare{kind, s.dir, s.mount})
-	b.spares.mu.Unlock()
-	_ = b.spares.trim(maxSpares) // the owner's scratch directory is swept in the end
+	b.spares.add(spare{kind, s.dir, s.mount})
 	return true
+}
+
+// add leaves what it cannot trim for the sweep of the owner's scratch directory.
+func (ss *spares) add(disk spare) {
+	ss.mu.Lock()
+	ss.disks = append(ss.disks, disk)
+	if ss.idle == nil {
+		ss.idle = time.AfterFunc(sparesIdleTimeout, func() { _ = ss.trim(0) })
+	}
+	ss.idle.Reset(sparesIdleTimeout)
+	ss.mu.Unlock()
+	_ = ss.trim(maxSpares)
 }
 
 // trim deletes the oldest, until there are no more than that.

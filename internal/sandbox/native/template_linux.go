@@ -17,7 +17,7 @@ import (
 )
 
 // templateIdleTimeout is how long a template outlasts its last sandbox and warm parent.
-const templateIdleTimeout = 30 * time.Second
+const templateIdleTimeout = 10 * time.Second
 
 // A templateKey says which sandboxes share a template. A warm parent can reach
 // every process in its template, so no two tenants share one.

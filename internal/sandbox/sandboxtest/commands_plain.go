@@ -26,7 +26,7 @@ func plainCommands(s subject) {
 		{command: `basename -a ~ * {a,b} $HOME "$HOME" a\ b`},
 		{command: "cat /proc/self/cmdline"},
 		{command: "ls /proc/self/fd"},
-		{command: "grep -E '^(Sig(Blk|Ign)|Umask)' /proc/self/status"},
+		{command: "grep -E '^(Name|Sig(Blk|Ign)|Umask)' /proc/self/status"},
 		{command: "echo --version"},
 		{command: "V=1 printenv V"},
 		{command: "./bare"},

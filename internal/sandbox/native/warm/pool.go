@@ -113,9 +113,7 @@ func (p *Pool) Fork(request Request, files, cgroups []*os.File) {
 		return
 	}
 	if chosen := p.choose(k, imports, request.Memory); chosen != nil && (!chosen.current() || !chosen.order(files, cgroups)) {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.retireLocked(func(each *parent) bool { return each == chosen })
+		p.retire(chosen)
 	}
 }
 
@@ -251,14 +249,20 @@ func (p *Pool) start(k kind, imports []string, l *list) {
 
 func (p *Pool) addLocked(k key, added *parent) {
 	p.parents[k], added.lastUsed = added, time.Now()
-	added.idle = time.AfterFunc(idleTimeout, func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.retireLocked(func(each *parent) bool { return each == added })
-	})
+	added.idle = time.AfterFunc(idleTimeout, func() { p.retire(added) })
+	go func() {
+		_, _ = added.orders.Read(make([]byte, 1)) // a parent sends nothing, so this waits for its end
+		p.retire(added)
+	}()
 	if p.life.Err() != nil {
 		p.retireLocked(func(*parent) bool { return true })
 	}
+}
+
+func (p *Pool) retire(old *parent) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.retireLocked(func(each *parent) bool { return each == old })
 }
 
 // retireLocked ends the parents that match. Their children go on.
