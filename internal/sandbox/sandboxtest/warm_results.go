@@ -38,6 +38,9 @@ var startCases = []startCase{
 	{name: "StdinIsBytes", script: "import sys; sys.stdout.buffer.write(sys.stdin.buffer.read()[::-1][:6])", stdin: strings.Repeat("x", 1<<20) + "é\x00\r\n", want: "\n\r\x00\ufffd"},
 
 	{name: "AFileThatIsNeverClosedIsWritten", script: "f = open('o', 'w'); f.write('x')", want: "x"},
+	{name: "AFileThatIsNeverClosedIsWrittenBesideOneThatIsRead", script: "r = open('main.py'); f = open('o', 'w+'); f.write('x')", want: "x"},
+	{name: "AFileThatIsNeverClosedIsWarnedOf", script: "import warnings; warnings.simplefilter('always'); f = open('main.py')", want: "ResourceWarning"},
+	{name: "ASuspendedGeneratorIsClosed", script: "def g():\n try: yield\n finally: print('closed')\ns = g(); next(s)", want: "closed"},
 	{name: "ACStreamIsFlushed", script: "import ctypes; ctypes.CDLL(None).printf(b'from C')", want: "from C"},
 	{name: "ThreadsAtexitAndFinalizersRunInOrder", script: source("end_in_order.py"), want: "main\nthread\natexit\nfinalizer\n"},
 	{name: "AtexitRunsAfterAnException", script: "import atexit; atexit.register(print, 'atexit'); 1 / 0", want: "atexit\nTraceback", code: 1},

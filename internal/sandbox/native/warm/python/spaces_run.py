@@ -16,8 +16,10 @@ from os import listdir  # a program may replace the one in os
 from typing import Any
 
 HERE = os.path.dirname(__file__)
-PY_FILE_INPUT = 257
+PY_FILE_INPUT, F_GETFL = 257, 3
 FILES = {io.FileIO, io.BufferedReader, io.BufferedWriter, io.TextIOWrapper}
+# The callbacks of these modules' weak references only remove an entry from a table.
+ONLY_FORGETTING = (None, "weakref", "_weakrefset", "matplotlib.transforms")
 
 libc, api = ctypes.PyDLL(None), ctypes.pythonapi
 libc.fopen.restype, libc.exit.restype = ctypes.c_size_t, None
@@ -131,14 +133,26 @@ def fail(error: BaseException) -> None:
         status = int(error.code or 0)
 
 
+def warns_of_open_files() -> bool:
+    for action, message, category, module, line in sys.modules["warnings"].filters:
+        applies = issubclass(ResourceWarning, category)
+        if applies and (action != "ignore" or not (message or module or line)):
+            return action != "ignore"
+    return True
+
+
 def has_finalizer(each: object) -> bool:
     if type(each) in FILES:
-        return not (each.closed or any(each is stream for stream in standard_streams))
+        if each.closed or any(each is stream for stream in standard_streams):
+            return False
+        return each.writable() or warns_of_open_files()
     if type(each) is types.GeneratorType:
-        return each.gi_frame is not None
+        # Closing one runs its handlers, which code lists from Python 3.11.
+        handlers = getattr(each.gi_code, "co_exceptiontable", True)
+        return bool(each.gi_frame and (handlers or each.gi_yieldfrom is not None))
     if type(each) is weakref.ref:
         module = getattr(each.__callback__, "__module__", None)
-        return module not in (None, "weakref", "_weakrefset")
+        return module not in ONLY_FORGETTING
     return type(each) not in (io.StringIO, io.BytesIO)
 
 
@@ -147,13 +161,18 @@ def can_skip_teardown() -> bool:
     own = gc.get_objects()
     kinds = {kind for kind in set(map(type, own)) if hasattr(kind, "__del__")}
     kinds.add(weakref.ref)
-    if any(has_finalizer(each) for each in own if type(each) in kinds):
+    suspects = [each for each in own if type(each) in kinds]
+    if any(map(has_finalizer, suspects)):
         return False
     if sys.stdout is not standard_streams[0] or sys.stderr is not standard_streams[1]:
         return False
     sys.stdout.flush()
     sys.stderr.flush()
-    return len(listdir("/proc/self/fd")) <= descriptors
+    readers = {f.fileno() for f in suspects if type(f) is io.FileIO and not f.closed}
+    readers = {
+        fd for fd in readers if fd > 2 and not libc.fcntl(fd, F_GETFL) & os.O_ACCMODE
+    }
+    return len(listdir("/proc/self/fd")) <= descriptors + len(readers)
 
 
 def exit_quickly() -> None:
