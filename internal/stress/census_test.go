@@ -90,10 +90,8 @@ func fillPool(t testing.TB, keys ...*client.Client) {
 
 // endParents stands in for the minutes after which the server's idle warm parents end.
 func endParents(server *clitest.Server) {
-	for _, child := range descendantsOf(server.Pid()) {
-		// A handle, taken first, cannot come to mean another process.
-		process, _ := os.FindProcess(child)
-		if line, _ := os.ReadFile(fmt.Sprint("/proc/", child, "/cmdline")); bytes.Contains(line, []byte("/.warm/main.py")) {
+	for _, process := range startedBy(server) {
+		if line, _ := os.ReadFile(fmt.Sprint("/proc/", process.Pid, "/cmdline")); bytes.Contains(line, []byte("/.warm/main.py")) {
 			_ = process.Kill() // it may have ended
 		}
 		_ = process.Release()
@@ -122,7 +120,7 @@ func countNow(t testing.TB, server *clitest.Server) census {
 	proc, metrics := fmt.Sprint("/proc/", server.Pid()), metricsOf(t, server)
 	c := census{
 		requests: metrics["agent_spaces_http_requests_in_flight"] - 1, spaces: metrics["agent_spaces_spaces"], pooled: metrics["agent_spaces_pool_sandboxes"],
-		processes: len(descendantsOf(server.Pid())), cgroups: countCgroups(server.DataDir),
+		processes: countDescendants(proc), cgroups: countCgroups(server.DataDir),
 	}
 	open, connected := descriptorsOf(server), connectionsOf(server)
 	c.descriptors = len(slices.DeleteFunc(open, func(target string) bool { return connected[target] || isDatabase(target) }))
@@ -208,16 +206,15 @@ func connectionsOf(server *clitest.Server) map[string]bool {
 	return sockets
 }
 
-func descendantsOf(pid int) (all []int) {
-	lists, _ := filepath.Glob(fmt.Sprint("/proc/", pid, "/task/*/children"))
+func countDescendants(proc string) (count int) {
+	lists, _ := filepath.Glob(proc + "/task/*/children")
 	for _, list := range lists {
 		children, _ := os.ReadFile(list)
-		for _, field := range strings.Fields(string(children)) {
-			child, _ := strconv.Atoi(field)
-			all = append(append(all, child), descendantsOf(child)...)
+		for _, child := range strings.Fields(string(children)) {
+			count += 1 + countDescendants("/proc/"+child)
 		}
 	}
-	return all
+	return count
 }
 
 // countCgroups counts those of the data directory's owners, live or dead, each of which records its own.

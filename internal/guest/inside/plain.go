@@ -56,7 +56,7 @@ func withoutShell(shell procs.Program, script string, env map[string]string) (di
 	default:
 		return direct, false
 	}
-	direct.Argv, direct.Env = words, environ(env)
+	direct.Argv, direct.Env = words, wire.Environ(env)
 	return direct, true
 }
 

@@ -48,7 +48,7 @@ func (g *guest) launcher(command wire.Command, terminal bool, cell *string) func
 		if program.Path, err = findProgram(command.Argv[0], env["PATH"], program.Dir); err != nil {
 			return nil, err
 		}
-		program.Env = environ(env)
+		program.Env = wire.Environ(env)
 		return g.start(program, cell)
 	}
 }
@@ -78,7 +78,7 @@ func (g *guest) startScript(shell procs.Program, script string, env map[string]s
 		shell.Argv[2] = fmt.Sprintf(". /proc/self/fd/%d", len(shell.Files))
 		shell.Files = append(slices.Clip(shell.Files), file)
 	}
-	shell.Env = environ(env)
+	shell.Env = wire.Environ(env)
 	return g.start(shell, nil)
 }
 
@@ -95,13 +95,6 @@ func (g *guest) start(program procs.Program, cell *string) (*procs.Process, erro
 		return nil, explainStart(program.Argv[0], err)
 	}
 	return process, nil
-}
-
-func environ(env map[string]string) (variables []string) {
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		variables = append(variables, name+"="+env[name])
-	}
-	return variables
 }
 
 func checkDir(dir string) error {

@@ -18,7 +18,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/pyimports"
 )
 
-// An order tells a child what to run. child.py reads it.
+// An order tells a child what to run. spaces_child.py reads it.
 type order struct {
 	// Mode is "-c", "-m", or empty for a script. Target is the code, the module or the script.
 	Mode, Target string

@@ -1,6 +1,9 @@
 package wire
 
-import "maps"
+import (
+	"maps"
+	"slices"
+)
 
 // SystemPath is the search path of an image that names none.
 const SystemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -21,4 +24,12 @@ func Environment(image map[string]string, shell string, root bool) map[string]st
 	env["HOME"], env["USER"], env["LOGNAME"] = Home, user, user
 	env["PATH"] = Home + "/.local/bin:" + env["PATH"]
 	return env
+}
+
+// Environ returns variables as exec takes them, sorted so that a warm child can compare them with its parent's.
+func Environ(env map[string]string) (variables []string) {
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		variables = append(variables, name+"="+env[name])
+	}
+	return variables
 }

@@ -133,11 +133,7 @@ func (r Request) parse() (k kind, imports []string, ok bool) {
 	// With these it equals that of most commands, which then need no change.
 	r.Env["PWD"], r.Env["SHLVL"], r.Env["_"] = wire.Workspace, "0", r.Python
 	delete(r.Env, "PYTHONPATH") // a child adds that, since it may lead into the space
-	var env []string
-	for _, name := range slices.Sorted(maps.Keys(r.Env)) {
-		env = append(env, name+"="+r.Env[name])
-	}
-	return kind{r.Site, r.Python, r.Flags, strings.Join(env, "\x00")}, imports, true
+	return kind{r.Site, r.Python, r.Flags, strings.Join(wire.Environ(r.Env), "\x00")}, imports, true
 }
 
 // choose also counts the longer lists that have no parent, and starts one for the longest that recurs.
