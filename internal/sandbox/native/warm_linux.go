@@ -30,7 +30,7 @@ func (b *backend) enableWarmStarts(options Options) {
 	switch traceable, _ := os.ReadFile("/proc/sys/fs/suid_dumpable"); {
 	case options.Cold:
 		b.traits.WhyCold = "they are turned off (--warm-start=false)"
-	case b.ids.sharedUID() && strings.TrimSpace(string(traceable)) == "1":
+	case strings.TrimSpace(string(traceable)) == "1":
 		b.traits.WhyCold = "the sysctl fs.suid_dumpable is 1, which would let a warm parent trace a guest"
 	default:
 		b.traits.WarmStarts, b.parents, b.parentGroup = true, warm.NewPool(options.Preload), sync.OnceValues(b.makeParentGroup)
