@@ -51,7 +51,7 @@ func Open(path string) (Dir, error) {
 	dir := Dir(path)
 	text, err := os.ReadFile(dir.Path(formatFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		return dir, dir.WriteFile(formatFile, fmt.Appendln(nil, Format))
+		return dir, errors.Join(dir.WriteFile(formatFile, fmt.Appendln(nil, Format)), syncParents(path))
 	}
 	if err != nil {
 		return "", fmt.Errorf("open the data directory: %w", err)
@@ -83,7 +83,7 @@ func (d Dir) RemoveDrafts(names ...string) {
 	}
 }
 
-// WriteFile stores a private file, all or nothing.
+// WriteFile stores a private file, all or nothing, so that it survives a power failure.
 func (d Dir) WriteFile(name string, content []byte) error {
 	temp, err := os.CreateTemp(string(d), draftPrefix+filepath.Base(name)+"-*")
 	if err != nil {
@@ -96,5 +96,5 @@ func (d Dir) WriteFile(name string, content []byte) error {
 	if err != nil {
 		return errors.Join(err, os.Remove(temp.Name()))
 	}
-	return nil
+	return Sync(filepath.Dir(d.Path(name)))
 }

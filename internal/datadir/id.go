@@ -27,6 +27,9 @@ func (d Dir) ID(file string) (string, error) {
 		if err := os.Link(d.Path(draft), d.Path(file)); err != nil && !errors.Is(err, fs.ErrExist) {
 			return "", err
 		}
+		if err := Sync(string(d)); err != nil {
+			return "", err
+		}
 		id, err = os.ReadFile(d.Path(file))
 	}
 	if err == nil && strings.TrimSpace(string(id)) == "" {

@@ -40,6 +40,8 @@ type Client struct {
 	handlers atomic.Pointer[Handlers]
 	// calls counts those of both ends that the host still attends to.
 	calls atomic.Int32
+	// durable is set by SyncWrites.
+	durable atomic.Bool
 	cells cellQueue
 
 	diagnose       func() bool

@@ -100,6 +100,10 @@ func (d *download) Close() error {
 	return nil
 }
 
+// SyncWrites makes each later file of Write and Unpack survive a power failure:
+// as its old content or its new, and once the call has returned as its new.
+func (c *Client) SyncWrites() { c.durable.Store(true) }
+
 // WriteOptions adjust Write.
 type WriteOptions struct {
 	// Overwrite allows replacing a file. Without it that is a wire.Exists.
@@ -114,7 +118,7 @@ type WriteOptions struct {
 // It reads content no more once it has returned.
 func (c *Client) Write(ctx context.Context, path string, content io.Reader, options WriteOptions) (written int64, err error) {
 	call, err := c.open(ctx, fileRequest(wire.Write, wire.File{
-		Path: path, Overwrite: options.Overwrite, Mode: options.Mode, ModTime: options.ModTime,
+		Path: path, Overwrite: options.Overwrite, Mode: options.Mode, ModTime: options.ModTime, Sync: c.durable.Load(),
 	}))
 	if err != nil {
 		return 0, err

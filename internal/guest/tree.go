@@ -76,7 +76,7 @@ func (r *replyReader) Read(p []byte) (int, error) {
 // file must be Inline. It may stop with no error at any entry, and does at one that fails
 // or would follow a link below the directory. Write, Mkdir or Symlink can take that one.
 func (c *Client) Unpack(ctx context.Context, path string, entries []wire.Entry) (stored int, err error) {
-	call, err := c.open(ctx, fileRequest(wire.Unpack, wire.File{Path: path}))
+	call, err := c.open(ctx, fileRequest(wire.Unpack, wire.File{Path: path, Sync: c.durable.Load()}))
 	if err != nil {
 		return 0, err
 	}

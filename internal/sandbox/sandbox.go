@@ -33,6 +33,8 @@ type Spec struct {
 	// Modules adds wire.ModuleLink to the image, for a space with capabilities.
 	Modules bool
 	Mounts  Mounts
+	// Temporary promises that Keep is never called, so that fsync may do nothing.
+	Temporary bool
 	// Tenant names those whose sandboxes may share what Traits.Tenants tells of. It is empty on other backends.
 	Tenant string
 }
@@ -79,7 +81,7 @@ type Sandbox interface {
 	// the guest dies; the sandbox must still be stopped then.
 	Guest() *guest.Client
 
-	// Keep makes the files outlive the sandbox and this process.
+	// Keep makes the files outlive the sandbox and this process, and what is synced a power failure.
 	Keep(ctx context.Context) error
 
 	// SetLimits changes the limits of the running sandbox, or changes nothing

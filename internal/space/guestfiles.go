@@ -36,6 +36,9 @@ type files struct {
 }
 
 func (sp *space) files(client *guest.Client) files {
+	if sp.kind == lasting || sp.kind == detached {
+		client.SyncWrites()
+	}
 	return files{space: sp, guest: client, rules: sp.policy()}
 }
 

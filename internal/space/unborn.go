@@ -3,10 +3,10 @@ package space
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"os"
 	"slices"
 
+	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/store"
 )
 
@@ -21,10 +21,11 @@ func (s *Service) markUnborn(id string) (unmark func(), err error) {
 		return func() {}, nil
 	}
 	mark := s.options.Dir.Path(unbornDir, id)
-	if err = os.WriteFile(mark, nil, 0o600); errors.Is(err, fs.ErrNotExist) {
-		if err = os.MkdirAll(s.options.Dir.Path(unbornDir), 0o700); err == nil {
-			err = os.WriteFile(mark, nil, 0o600)
-		}
+	if err = s.options.Dir.MakeDir(unbornDir); err == nil {
+		err = os.WriteFile(mark, nil, 0o600)
+	}
+	if err == nil {
+		err = datadir.Sync(s.options.Dir.Path(unbornDir))
 	}
 	return func() { _ = os.Remove(mark) }, err // a mark that stays harms no space that has files
 }

@@ -25,8 +25,14 @@ type sqlite struct {
 	// connection for all writes, they queue in the process instead.
 	writer     *sql.DB
 	reader     *sql.DB
-	statements map[string]*sql.Stmt
+	statements map[string]statement
 	spare      Spare
+	wal        walSyncer
+}
+
+type statement struct {
+	*sql.Stmt
+	writes, history bool
 }
 
 func openSQLite(ctx context.Context, path string) (database, error) {
@@ -50,6 +56,9 @@ func (s *sqlite) open(ctx context.Context, path string) error {
 	if err := createPrivate(path); err != nil {
 		return err
 	}
+	if path, err = filepath.EvalSymlinks(path); err != nil { // as SQLite does, to place its log
+		return err
+	}
 	if s.writer, err = connect(path, 1, "journal_mode(WAL)", "synchronous(NORMAL)", "foreign_keys(ON)", "journal_size_limit(67108864)"); err != nil {
 		return err
 	}
@@ -59,6 +68,7 @@ func (s *sqlite) open(ctx context.Context, path string) error {
 	if s.reader, err = connect(path, readers, "query_only(ON)"); err != nil {
 		return err
 	}
+	s.wal.path = path + "-wal"
 	return s.prepare(ctx)
 }
 
@@ -112,48 +122,63 @@ func lockSchema(ctx context.Context, path string) (*os.File, error) {
 
 // prepare compiles every statement: a SELECT for the readers, others for the writer.
 func (s *sqlite) prepare(ctx context.Context) error {
-	texts, err := queries(false)
-	if err != nil {
-		return err
-	}
-	s.statements = make(map[string]*sql.Stmt, len(texts))
-	for name, text := range texts {
-		db := s.writer
-		if strings.HasPrefix(text, "SELECT") {
-			db = s.reader
+	s.statements = map[string]statement{}
+	return eachQuery(false, func(file, name, text string) error {
+		db, writes := s.reader, !strings.HasPrefix(text, "SELECT")
+		if writes {
+			db = s.writer
 		}
-		if s.statements[name], err = db.PrepareContext(ctx, text); err != nil {
+		prepared, err := db.PrepareContext(ctx, text)
+		if err != nil {
 			return fmt.Errorf("prepare %s: %w", name, err)
 		}
+		s.statements[name] = statement{prepared, writes, isHistory(file)}
+		return nil
+	})
+}
+
+// commit repeats a write as withRoom does, and then sees it to the disk.
+func (s *sqlite) commit(ctx context.Context, write func() (history bool, err error)) error {
+	var history bool
+	err := s.withRoom(ctx, func() (err error) {
+		history, err = write()
+		return err
+	})
+	if err == nil && !history {
+		return s.wal.now()
 	}
-	return nil
+	s.wal.soon()
+	return err
 }
 
 func (s *sqlite) exec(ctx context.Context, write call, _ ...call) error {
-	return s.withRoom(ctx, func() error {
-		return changed(s.statements[write.name].ExecContext(context.WithoutCancel(ctx), write.args...))
+	return s.commit(ctx, func() (bool, error) {
+		prepared := s.statements[write.name]
+		return prepared.history, changed(prepared.ExecContext(context.WithoutCancel(ctx), write.args...))
 	})
 }
 
 func (s *sqlite) transact(ctx context.Context, body func(executor) error) error {
-	return s.withRoom(ctx, func() error { return s.transactOnce(ctx, body) })
+	return s.commit(ctx, func() (bool, error) { return s.transactOnce(ctx, body) })
 }
 
-func (s *sqlite) transactOnce(ctx context.Context, body func(executor) error) error {
+func (s *sqlite) transactOnce(ctx context.Context, body func(executor) error) (history bool, err error) {
 	tx, err := s.writer.BeginTx(context.WithoutCancel(ctx), nil)
 	if err != nil {
-		return err
+		return false, err
 	}
+	history = true
 	err = body(func(name string, args ...any) error {
 		if isLock(name) {
 			return nil // the transaction has the whole database
 		}
-		return changed(tx.Stmt(s.statements[name]).Exec(args...))
+		history = history && s.statements[name].history
+		return changed(tx.Stmt(s.statements[name].Stmt).Exec(args...))
 	})
 	if err != nil {
-		return errors.Join(err, tx.Rollback())
+		return false, errors.Join(err, tx.Rollback())
 	}
-	return tx.Commit()
+	return history, tx.Commit()
 }
 
 func changed(result sql.Result, err error) error {
@@ -168,6 +193,9 @@ func changed(result sql.Result, err error) error {
 }
 
 func (s *sqlite) query(ctx context.Context, read call, visit func(row) bool) error {
+	if prepared := s.statements[read.name]; prepared.writes {
+		return s.commit(ctx, func() (bool, error) { return prepared.history, s.queryOnce(ctx, read, visit) })
+	}
 	return s.withRoom(ctx, func() error { return s.queryOnce(ctx, read, visit) })
 }
 

@@ -6,7 +6,6 @@ import (
 	"database/sql"
 	"embed"
 	"errors"
-	"io/fs"
 	"regexp"
 	"strings"
 	"time"
@@ -25,17 +24,25 @@ var postgresClause = regexp.MustCompile(`/\* on PostgreSQL: (.*?) \*/`)
 
 // queries returns the text of every statement of one of the databases, by name.
 func queries(onPostgres bool) (map[string]string, error) {
-	paths, err := fs.Glob(queryFiles, "queries/*.sql")
-	if err != nil {
-		return nil, err
-	}
 	texts := make(map[string]string)
-	for _, path := range paths {
-		file, err := queryFiles.ReadFile(path)
+	return texts, eachQuery(onPostgres, func(_, name, text string) error {
+		texts[name] = text
+		return nil
+	})
+}
+
+// eachQuery visits them with their file's name, less its directory and extension.
+func eachQuery(onPostgres bool, visit func(file, name, text string) error) error {
+	files, err := queryFiles.ReadDir("queries")
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		content, err := queryFiles.ReadFile("queries/" + file.Name())
 		if err != nil {
-			return nil, err
+			return err
 		}
-		for _, section := range strings.Split(string(file), "-- name: ")[1:] {
+		for _, section := range strings.Split(string(content), "-- name: ")[1:] {
 			name, text, _ := strings.Cut(section, "\n")
 			name = strings.TrimSpace(name)
 			if onPostgres {
@@ -44,10 +51,13 @@ func queries(onPostgres bool) (map[string]string, error) {
 				continue
 			}
 			// SQLite's driver compiles anew, at each use, a statement that any text follows.
-			texts[name], _, _ = strings.Cut(strings.TrimSpace(text)+"\n", ";\n")
+			text, _, _ = strings.Cut(strings.TrimSpace(text)+"\n", ";\n")
+			if err := visit(strings.TrimSuffix(file.Name(), ".sql"), name, text); err != nil {
+				return err
+			}
 		}
 	}
-	return texts, nil
+	return nil
 }
 
 // isLock reports whether a statement only takes a lock, until its transaction

@@ -1,8 +1,8 @@
 // Package store keeps API keys, spaces, runs and all other records in a database.
 //
-// A write that has returned survives the death of the process. The schema is
-// in migrations/ and the statements are in queries/, both in SQL that SQLite
-// and PostgreSQL share.
+// A write that has returned survives the death of the process, and unless it is
+// history a power failure too. The schema is in migrations/ and the statements
+// are in queries/, both in SQL that SQLite and PostgreSQL share.
 package store
 
 import (

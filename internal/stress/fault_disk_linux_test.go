@@ -18,8 +18,7 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// A smallDisk is a server whose data lies on a filesystem of the test's own,
-// with some 80 MiB above the reserve.
+// A smallDisk is a server whose data lies on a filesystem of the test's own.
 type smallDisk struct {
 	t      *testing.T
 	server *clitest.Server
@@ -27,23 +26,47 @@ type smallDisk struct {
 	filler string
 }
 
-func serveOnSmallDisk(t *testing.T) *smallDisk {
-	if os.Geteuid() != 0 || unix.Access("/dev/loop-control", unix.W_OK) != nil {
-		t.Skip("needs root and loop devices")
+// mountDisk mounts a filesystem's image until the test ends. The journal commits only when it is asked to.
+func mountDisk(t *testing.T, image string) (top string) {
+	top, err := os.MkdirTemp("", "spaces-disk-") // where an ordinary user can reach it
+	if err != nil {
+		t.Fatal(err)
 	}
-	image, top := filepath.Join(t.TempDir(), "image"), t.TempDir()
-	const script = `PATH=$PATH:/usr/sbin:/sbin; mkfs.ext4 -q -m 0 -b 4096 -N 4096 -J size=4 -E lazy_journal_init=1 "$0" 384M && mount -o loop "$0" "$1"`
-	if output, err := exec.CommandContext(t.Context(), "sh", "-c", script, image, top).CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
+	system(t, "mount", "-o", "loop,commit=600", image, top)
 	t.Cleanup(func() {
-		if err := unix.Unmount(top, unix.MNT_DETACH); err != nil {
+		if err := errors.Join(unix.Unmount(top, unix.MNT_DETACH), os.Remove(top)); err != nil {
 			t.Error(err)
 		}
 	})
+	return top
+}
+
+func newDisk(t *testing.T, size string, inodes int) (image string) {
+	if os.Geteuid() != 0 || unix.Access("/dev/loop-control", unix.W_OK) != nil {
+		t.Skip("needs root and loop devices")
+	}
+	image = filepath.Join(t.TempDir(), "image")
+	system(t, "mkfs.ext4", "-q", "-m", "0", "-b", "4096", "-N", fmt.Sprint(inodes), "-J", "size=4", "-E", "lazy_journal_init=1", image, size)
+	return image
+}
+
+func system(t *testing.T, argv ...string) {
+	t.Helper()
+	argv = append([]string{"-c", `PATH=$PATH:/usr/sbin:/sbin; exec "$@"`, "sh"}, argv...)
+	if output, err := exec.CommandContext(t.Context(), "sh", argv...).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+}
+
+// serveOnSmallDisk leaves some 80 MiB above the reserve.
+func serveOnSmallDisk(t *testing.T) *smallDisk { return serveOn(t, newDisk(t, "384M", 4096), nil) }
+
+func serveOn(t *testing.T, image string, adjust func(*exec.Cmd)) *smallDisk {
+	top := mountDisk(t, image)
 	d := &smallDisk{t: t, server: serveNative(t, "--pool-size=1"), filler: filepath.Join(top, "filler")}
 	d.end(syscall.SIGTERM)
-	d.server.DataDir = filepath.Join(top, "data")
+	d.must(os.Chmod(top, 0o777))
+	d.server.DataDir, d.server.Adjust = filepath.Join(top, "data"), adjust
 	d.server.Start()
 	d.api = d.server.Client()
 	return d

@@ -23,6 +23,8 @@ const AdminKey = "ask_for_tests"
 // A Server is a `spaces serve` process. Only Start and Signal may not run at once with other methods.
 type Server struct {
 	URL, DataDir string
+	// Adjust, if set, may change the command of each later start.
+	Adjust func(*exec.Cmd)
 
 	t       testing.TB
 	env     []string
@@ -81,6 +83,9 @@ func (s *Server) Launch() io.Reader {
 	args := append([]string{"serve", "--json", "--log-level=warn", "--listen", address, "--data-dir", s.DataDir}, s.flags...)
 	s.process = exec.Command(buildtest.Spaces(s.t), args...) //nolint:noctx // it must shut down, not be killed, when the test ends
 	s.process.Dir, s.process.Env, s.process.Stderr = filepath.Dir(s.log), s.env, log
+	if s.Adjust != nil {
+		s.Adjust(s.process)
+	}
 	stdout, err := s.process.StdoutPipe()
 	s.must(err)
 	s.must(s.process.Start())

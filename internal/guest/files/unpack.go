@@ -25,17 +25,21 @@ const maxUnpackTime = 10 * time.Second
 // would, and returns how many. It stops at the first that fails, or that would
 // follow a link below the directory, since the host has judged only the names.
 // room says how many bytes a file may have.
-func Unpack(target string, in io.Reader, room func() int64) (stored int, err error) {
-	err = at(target, true, func(p place) error {
+func Unpack(file wire.File, in io.Reader, room func() int64) (stored int, err error) {
+	err = at(file.Path, true, func(p place) error {
 		top, err := open(p.Root, p.name, syscall.O_DIRECTORY)
 		if err != nil {
 			return err
 		}
 		defer top.Close()
-		u := unpacker{top: dir(top.Fd()), current: dir(top.Fd()), room: room}
-		defer u.leave()
+		u := unpacker{top: dir(top.Fd()), current: dir(top.Fd()), room: room, sync: file.Sync, drafted: map[string]bool{}}
+		defer func() {
+			u.leave()
+			_ = u.publish() // as for store
+			stored = u.stored
+		}()
 		entries := wire.NewEntryReader(in)
-		for began := time.Now(); time.Since(began) < maxUnpackTime; stored++ {
+		for began := time.Now(); time.Since(began) < maxUnpackTime; u.stored++ {
 			entry, err := entries.Next()
 			if errors.Is(err, io.EOF) {
 				return nil
@@ -57,6 +61,15 @@ type unpacker struct {
 	top, current dir
 	prefix       string
 	room         func() int64
+	sync         bool
+	stored       int
+
+	// drafts wait for their names, so that one flush serves them all. Each has its entry's index in
+	// indexes and its path in drafted. left has the directories that stay open for them.
+	drafts  []*draft
+	indexes []int
+	drafted map[string]bool
+	left    []dir
 }
 
 func (u *unpacker) store(entry wire.Entry) error {
@@ -67,19 +80,55 @@ func (u *unpacker) store(entry wire.Entry) error {
 	if err := u.changeDir(parent); err != nil {
 		return err
 	}
-	switch entry.Mode.Type() {
-	case fs.ModeDir:
+	if entry.Mode.IsDir() {
 		return u.enter(name, entry.Mode.Perm())
-	case fs.ModeSymlink:
+	}
+	if err := u.publishIfDrafted(name); err != nil {
+		return err
+	}
+	if entry.Mode.Type() == fs.ModeSymlink {
 		return u.current.symlink(name, entry.Target)
 	}
 	if entry.Size > u.room() {
 		return syscall.ENOSPC
 	}
-	return u.current.writeFile(name, wire.File{Overwrite: true, Mode: entry.Mode, ModTime: entry.ModTime}, func(out *os.File) error {
+	f, err := u.current.newDraft(name, wire.File{Overwrite: true, Mode: entry.Mode, ModTime: entry.ModTime, Sync: u.sync}, func(out *os.File) error {
 		_, err := out.Write(entry.Content)
 		return err
 	})
+	if err != nil {
+		return err
+	}
+	u.drafts, u.indexes, u.drafted[entry.Path] = append(u.drafts, f), append(u.indexes, u.stored), true
+	if !u.sync {
+		return u.publish()
+	}
+	return nil
+}
+
+// publishIfDrafted keeps the order of entries that have one path.
+func (u *unpacker) publishIfDrafted(name string) error {
+	if u.drafted[u.prefix+name] {
+		return u.publish()
+	}
+	return nil
+}
+
+// publish names the drafts. If one fails, only the entries before it count as stored.
+func (u *unpacker) publish() error {
+	published, err := publishAll(u.drafts)
+	if err != nil {
+		u.stored = u.indexes[published]
+	}
+	for _, f := range u.drafts {
+		f.discard()
+	}
+	for _, parent := range u.left {
+		_ = unix.Close(int(parent)) // nothing was written through it
+	}
+	u.drafts, u.indexes, u.left = u.drafts[:0], u.indexes[:0], u.left[:0]
+	clear(u.drafted)
+	return err
 }
 
 // changeDir goes to the directory with that prefix, and makes what is missing on the way.
@@ -98,6 +147,9 @@ func (u *unpacker) changeDir(prefix string) error {
 
 // enter goes down to a child of the current directory, which it makes if need be.
 func (u *unpacker) enter(name string, mode fs.FileMode) error {
+	if err := u.publishIfDrafted(name); err != nil {
+		return err
+	}
 	fd, err := u.current.open(name, unix.O_RDONLY|unix.O_DIRECTORY)
 	if errors.Is(err, fs.ErrNotExist) {
 		if err = unix.Mkdirat(int(u.current), name, uint32(mode)); err == nil {
@@ -115,7 +167,11 @@ func (u *unpacker) enter(name string, mode fs.FileMode) error {
 
 // leave goes back to the top.
 func (u *unpacker) leave() {
-	if u.current != u.top {
+	switch {
+	case u.current == u.top:
+	case len(u.drafts) > 0 && u.drafts[len(u.drafts)-1].parent == u.current:
+		u.left = append(u.left, u.current)
+	default:
 		_ = unix.Close(int(u.current)) // nothing was written through it
 	}
 	u.current, u.prefix = u.top, ""

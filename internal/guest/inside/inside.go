@@ -184,7 +184,7 @@ func (g *guest) answerFile(stream *wire.Stream, method wire.Method, file wire.Fi
 	case wire.Write:
 		return files.Write(file, stream.Reader(), g.disk.Room())
 	case wire.Unpack:
-		return files.Unpack(file.Path, stream.Reader(), g.disk.Room)
+		return files.Unpack(file, stream.Reader(), g.disk.Room)
 	case wire.Mkdir:
 		return nil, files.Mkdir(file)
 	case wire.Symlink:

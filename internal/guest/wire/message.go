@@ -88,6 +88,8 @@ type File struct {
 	Mode      fs.FileMode `json:",omitempty"`
 	ModTime   time.Time   `json:",omitzero"`
 	Target    string      `json:"-"`
+	// Sync makes what is written survive a power failure.
+	Sync bool `json:",omitempty"`
 }
 
 // FileInfo describes a file, a directory or a symbolic link.

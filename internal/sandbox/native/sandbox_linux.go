@@ -48,7 +48,7 @@ func (s *instance) Keep(context.Context) error {
 		return errDiskFull
 	}
 	// The pin comes second: one without files would never be found again.
-	if err := s.storage.keep(); err != nil {
+	if err := s.storage.keep(s.backend.dir); err != nil {
 		return err
 	}
 	return s.backend.images.Pin(s.layers.Base, s.id)

@@ -63,7 +63,7 @@ func (s *instance) start(ctx context.Context, spec sandbox.Spec, shares []share)
 	if err := errors.Join(s.group.Limit(spec.Limits), s.group.Admit(b.ids.hostUID, b.ids.hostGID)); err != nil {
 		return err
 	}
-	p := planSandbox(spec, b.root, s.layers, s.storage.layout(), s.group, shares)
+	p := planSandbox(spec, b.root, s.layers, s.storage.layout(spec.Temporary), s.group, shares)
 	if err := s.storage.prepare(p, s.layers, b.ids, spec.Root); err != nil {
 		return err
 	}

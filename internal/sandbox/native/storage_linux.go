@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -56,14 +57,18 @@ type diskLayout struct {
 	watched bool
 }
 
-func (s *storage) layout() diskLayout {
+func (s *storage) layout(temporary bool) diskLayout {
 	if s.mount != nil {
 		whole := wire.Detached{Device: s.mount.Name(), Seal: inert | unix.MOUNT_ATTR_NOATIME}
 		return diskLayout{dir: s.dir, device: whole.Device, whole: whole, files: "/" + filesDir, overlay: hostOverlay}
 	}
-	// Unless an overlay is volatile, unmounting it syncs the whole data disk.
 	whole := wire.Detached{Source: filepath.Join(s.dir, filesDir), Seal: inert}
-	return diskLayout{dir: s.dir, whole: whole, overlay: userOverlay + ",volatile", watched: true}
+	layout := diskLayout{dir: s.dir, whole: whole, overlay: userOverlay, watched: true}
+	if temporary {
+		// That makes fsync do nothing, and spares the unmount a sync of the whole data disk.
+		layout.overlay += ",volatile"
+	}
+	return layout
 }
 
 // contents returns a path by which this process reaches filesDir and its neighbours.
@@ -206,20 +211,31 @@ func makeWritableDirs(top string, ids identity) error {
 	return nil
 }
 
-func (s *storage) keep() error {
+// keep makes the files outlast this process, and a power failure.
+func (s *storage) keep(data datadir.Dir) error {
 	if s.kept() {
 		return nil
 	}
+	written := []string{s.dir}
 	if s.mount != nil {
 		if err := loopdisk.Harden(s.mount); err != nil {
 			return err
 		}
+		written = append(written, filepath.Join(s.dir, diskImage))
+	} else {
+		for _, dir := range ownDirs {
+			written = append(written, s.dir+dir)
+		}
 	}
-	if err := errors.Join(os.MkdirAll(filepath.Dir(s.keptAt), 0o700), os.Rename(s.dir, s.keptAt)); err != nil {
+	// A workload may have closed a directory of its own.
+	if err := datadir.Sync(written...); err != nil && !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	if err := errors.Join(data.MakeDir(keptDir), os.Rename(s.dir, s.keptAt)); err != nil {
 		return err
 	}
 	s.dir = s.keptAt
-	return nil
+	return datadir.Sync(data.Path(keptDir))
 }
 
 // release lets go of the disk, and deletes files that were not kept.

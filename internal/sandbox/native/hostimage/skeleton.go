@@ -11,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/agent-spaces/spaces/internal/datadir"
 )
 
 // A Skeleton is a small tree of directories, files and links, by absolute path.
@@ -94,6 +96,16 @@ func (s Skeleton) Build(cache, scratch string, owner int) (string, error) {
 		}
 	}
 	if err := errors.Join(os.Chmod(draft, 0o755), os.MkdirAll(cache, 0o700)); err != nil {
+		return "", err
+	}
+	// Or after a power failure its empty files would pass for the tree.
+	written := []string{draft}
+	for _, path := range paths {
+		if s[path].kind != linkNode {
+			written = append(written, draft+path)
+		}
+	}
+	if err := datadir.Sync(written...); err != nil {
 		return "", err
 	}
 	// Another process may have built the same tree meanwhile.
