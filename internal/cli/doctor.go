@@ -133,7 +133,7 @@ func (d diagnosis) rows() [][]string {
 		}
 	}
 	if d.WeakLimits {
-		rows = append(rows, []string{"serve", "needs --allow-weak-limits"})
+		rows = append(rows, []string{"serve", "needs --allow-weak-limits to listen beyond loopback"})
 	}
 	if !d.OK {
 		return append(rows, []string{"trial", "failed"})

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
@@ -82,7 +81,10 @@ func describeWeakLimits(traits sandbox.Traits) string {
 			}
 		}
 	}
-	problem := fmt.Sprintf("%s cannot be limited for a space as a whole, so one space could exhaust this machine", strings.Join(limits, " and "))
+	problem := "only the guest watches a space's " + strings.Join(limits, " and ") + ", so a hostile one could exhaust this machine"
+	if traits.Unlimited() {
+		problem = strings.Join(limits, " and ") + " cannot be limited for a space as a whole, so one space could exhaust this machine"
+	}
 	return strings.Join(append([]string{problem}, fixes...), "; ")
 }
 

@@ -30,7 +30,7 @@ type local struct {
 
 func (a *app) openLocal(ctx context.Context, options space.Options) (*local, error) {
 	spaces, err := a.openLocalIf(ctx, options, func(traits sandbox.Traits) error {
-		if traits.WeakLimits() {
+		if traits.Unlimited() {
 			a.note("warning: %s", describeWeakLimits(traits))
 		}
 		return nil

@@ -9,8 +9,6 @@ const (
 	Hard Enforcement = "hard"
 	// Monitored limits are watched: a space can overshoot before it is stopped.
 	Monitored Enforcement = "monitored"
-	// Weak limits are rlimits, which bind each process on its own.
-	Weak Enforcement = "weak"
 	// Unenforced limits do not hold.
 	Unenforced Enforcement = "unenforced"
 )
@@ -55,9 +53,12 @@ type Traits struct {
 	Toolchains map[string]string `json:"toolchains,omitempty"`
 }
 
-// WeakLimits reports whether one space could exhaust the machine's memory or
+// WeakLimits reports whether a hostile space could exhaust the machine's memory or
 // processes. CPU is left out: the scheduler shares it even without a limit.
-// Monitored processes will do, since the memory limit bounds them meanwhile.
-func (t Traits) WeakLimits() bool {
-	return t.Memory.Enforcement != Hard || t.Processes.Enforcement != Hard && t.Processes.Enforcement != Monitored
+// Monitored processes will do, since a hard memory limit bounds them meanwhile.
+func (t Traits) WeakLimits() bool { return t.Memory.Enforcement != Hard || t.Unlimited() }
+
+// Unlimited reports whether even an accident could.
+func (t Traits) Unlimited() bool {
+	return t.Memory.Enforcement == Unenforced || t.Processes.Enforcement == Unenforced
 }

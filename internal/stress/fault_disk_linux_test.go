@@ -228,3 +228,18 @@ func TestFaultADataDiskThatOthersFillLosesNothingAndRecovers(t *testing.T) {
 	d.fill()
 	d.server.Start() // with no space, which it would otherwise try to make
 }
+
+func TestFaultAPreallocationThatTheDataDiskCannotTakeFailsAlone(t *testing.T) {
+	d := serveOn(t, newDisk(t, "1480M", 4096), nil)
+	greedy, neighbour := d.create(), d.create()
+	const inside = "test $HOME = /home/agent -a $PWD = /workspace || exit 9; "
+	d.shows(greedy, inside+"fallocate -l 1900M f 2>&1 | grep -o 'No space'; fallocate -l 100M f && stat -c %s f", fmt.Sprint("No space\n", 100<<20, "\n"))
+	d.prints(neighbour, "echo hi >x")
+	// It then fills all that it can get, in small pieces.
+	d.prints(greedy, inside+`for i in $(seq 200); do fallocate -l 10M $i 2>/dev/null || break; done
+		for f in *; do yes | head -c $(stat -c %s $f) | dd of=$f bs=1M conv=notrunc status=none; done; sync -f .`)
+	d.prints(neighbour, "echo hi >y")
+	if free := datadir.Dir(d.server.DataDir).Free(); free < 256<<20 {
+		t.Errorf("only %d bytes are free", free)
+	}
+}

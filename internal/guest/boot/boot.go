@@ -43,6 +43,9 @@ func Sandbox(config wire.Boot, files []*os.File) (*procs.Spawner, error) {
 		writeKernelFile(wire.TemplateProc+"/sys/user/max_net_namespaces", "0")); err != nil {
 		return nil, err
 	}
+	if err := applyAllowance(config.Share); err != nil {
+		return nil, err
+	}
 	spawner, err := procs.NewSpawner(func() error { return prepareSpawnerThread(config, files) })
 	if err != nil {
 		return nil, err
@@ -77,6 +80,13 @@ func Sandbox(config wire.Boot, files []*os.File) (*procs.Spawner, error) {
 		return nil, err
 	}
 	return spawner, confine(config)
+}
+
+// applyAllowance limits each user of this process's user namespace, and each namespace that they make.
+func applyAllowance(a wire.Allowance) error {
+	return errors.Join(procs.SetRlimits(a.Rlimits()),
+		writeKernelFile(wire.TemplateProc+"/sys/user/max_inotify_instances", strconv.FormatInt(a.InotifyInstances, 10)),
+		writeKernelFile(wire.TemplateProc+"/sys/user/max_inotify_watches", strconv.FormatInt(a.InotifyWatches, 10)))
 }
 
 // closeInherited closes whatever the caller of spaces left open for its children.

@@ -40,7 +40,7 @@ func confine(config wire.Boot) error {
 	if config.AsRoot {
 		permitted |= 1 << unix.CAP_DAC_READ_SEARCH // never raised: it is the one that root lacks
 	}
-	if config.Workload.WatchDisk > 0 {
+	if config.Workload.WatchDisk > 0 || config.Workload.WatchMemory > 0 {
 		permitted |= 1<<unix.CAP_DAC_READ_SEARCH | 1<<unix.CAP_SYS_PTRACE // raised only to measure
 	}
 	if err := setCapabilities(effective, permitted); err != nil {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/guest/procs"
+	"github.com/agent-spaces/spaces/internal/guest/supervisor"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 )
 
@@ -35,11 +36,13 @@ func Container(config wire.Container) (*procs.Spawner, error) {
 	if config.Modules {
 		linkModules()
 	}
+	var listener *os.File
 	spawner, err := procs.NewSpawner(func() error {
-		if err := dropBoundingSet(powers); err != nil {
+		if err := errors.Join(dropBoundingSet(powers), narrowSeccomp()); err != nil || config.OwnKernel {
 			return err
 		}
-		return narrowSeccomp()
+		listener = supervisor.FilterContainer()
+		return nil
 	})
 	if err != nil {
 		return nil, err
@@ -74,8 +77,23 @@ func Container(config wire.Container) (*procs.Spawner, error) {
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("make the guest untraceable: %w", err)
 	}
+	if !config.OwnKernel {
+		if err := supervise(listener, spawner); err != nil {
+			return nil, err
+		}
+	}
 	// Last, because the runtime reaches all threads by a signal.
 	return spawner, deafen()
+}
+
+// supervise holds the workload to a share of what Linux counts for its user, in all containers and on the host.
+func supervise(listener *os.File, workload *procs.Spawner) error {
+	s := &supervisor.Supervisor{Proc: "/proc", Container: true}
+	if listener != nil {
+		go s.Serve(listener)
+	}
+	go s.Watch(nil, workload.Busy)
+	return procs.SetRlimits(supervisor.Allowance().Most().Rlimits())
 }
 
 func leaveStartDir() error {

@@ -8,12 +8,15 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-spaces/spaces/internal/guest/procs"
+	"github.com/agent-spaces/spaces/internal/guest/supervisor"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 )
 
@@ -48,12 +51,14 @@ func Template() error {
 		return err
 	}
 	t.program = files[0]
-	if err := t.prepare(); err != nil {
+	supervised, err := t.prepare(files[1:])
+	if err != nil {
 		return errors.Join(err, host.Reply(err))
 	}
-	if err := host.Reply(nil); err != nil {
+	if err := host.Reply(nil, supervised...); err != nil {
 		return err
 	}
+	wire.CloseFiles(supervised...)
 
 	cloners := min(runtime.NumCPU(), maxCloners)
 	runtime.GOMAXPROCS(cloners + 1) // a thread keeps its processor while it clones
@@ -71,41 +76,78 @@ func Template() error {
 	return nil
 }
 
-func (t *template) prepare() error {
+// prepare returns what the host needs to supervise all in the template.
+func (t *template) prepare(sources []*os.File) (supervised []*os.File, err error) {
 	if os.Getpid() != 1 {
-		return errors.New("a template must be the first process of a new pid namespace")
+		return nil, errors.New("a template must be the first process of a new pid namespace")
 	}
 	if err := closeInherited(); err != nil {
-		return err
+		return nil, err
 	}
 	unix.Umask(0o022)
 	// First, so that nothing propagates to or from the host.
 	if err := mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
-		return err
+		return nil, err
 	}
-	// Before the change of user, which loses the right to walk to a toolchain in the caller's home.
-	if err := mountRoot(t.Root, nil); err != nil {
-		return err
+	t.useSources(sources)
+	err = mountRoot(t.Root, nil)
+	if wire.CloseFiles(sources...); err != nil {
+		return nil, err
+	}
+	if err := applyAllowance(t.Allowance); err != nil {
+		return nil, err
+	}
+	if t.Processes > 0 {
+		if err := procs.SetRlimits(map[int]uint64{unix.RLIMIT_NPROC: t.Processes}); err != nil {
+			return nil, err
+		}
 	}
 	// Only a mapped user can make a user namespace.
 	if t.User != 0 {
 		if err := setIdentity(t.User, t.User, t.Group, t.Group); err != nil {
-			return fmt.Errorf("change user: %w", err)
+			return nil, fmt.Errorf("change user: %w", err)
 		}
 	}
 	// A guest shares this memory until its exec, and a warm parent may be hostile.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
-		return fmt.Errorf("make the template untraceable: %w", err)
+		return nil, fmt.Errorf("make the template untraceable: %w", err)
 	}
 	// Its children inherit it, which spares each the compiling of a long filter.
 	if err := loadSeccomp(t.Seccomp); err != nil {
-		return fmt.Errorf("load the seccomp filter: %w", err)
+		return nil, fmt.Errorf("load the seccomp filter: %w", err)
+	}
+	proc, err := os.OpenFile(wire.TemplateProc, unix.O_PATH, 0)
+	if err != nil {
+		return nil, err
+	}
+	supervised = []*os.File{proc}
+	if listener, err := supervisor.FilterTemplate(); err != nil {
+		return nil, err
+	} else if listener != nil {
+		supervised = append(supervised, listener)
 	}
 	if err := deafen(); err != nil {
-		return err
+		return nil, err
 	}
 	// The host waits on pidfds, so the kernel may reap.
-	return rtSigaction(unix.SIGCHLD, &sigaction{handler: sigIgnore}, nil)
+	return supervised, rtSigaction(unix.SIGCHLD, &sigaction{handler: sigIgnore}, nil)
+}
+
+// useSources has the mounts name the host's paths by their descriptors.
+func (t *template) useSources(sources []*os.File) {
+	replace := func(path *string) {
+		if i := slices.Index(t.Sources, *path); i >= 0 {
+			*path = wire.FDPath(sources[i])
+		}
+	}
+	for i := range t.Root.Mounts {
+		step := &t.Root.Mounts[i]
+		if replace(&step.Source); step.Overlay != nil {
+			for j := range step.Overlay.Lowers {
+				replace(&step.Overlay.Lowers[j])
+			}
+		}
+	}
 }
 
 // serve keeps its thread for good, since each clone moves that to a new network namespace.

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"math"
 	"os"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,25 +46,8 @@ func usage(device, volume uint64) int64 {
 
 // measure returns the bytes that walk adds to count.
 func measure(count tally, walk func(*tally)) int64 {
-	// Extra rights, on this thread alone, see into directories whose
-	// permissions the workload took away.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
-	var usual [2]unix.CapUserData
-	if unix.Capget(&header, &usual[0]) == nil {
-		raised := usual
-		raised[0].Effective = raised[0].Permitted
-		_ = unix.Capset(&header, &raised[0])
-		defer func() {
-			if err := unix.Capset(&header, &usual[0]); err != nil {
-				panic(err) // file calls must never run with them
-			}
-		}()
-	}
-
 	count.seen = map[uint64]bool{}
-	if walk(&count); count.tooDeep {
+	if procs.WithAllRights(func() { walk(&count) }); count.tooDeep {
 		return math.MaxInt64 / 8
 	}
 	return count.bytes

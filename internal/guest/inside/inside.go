@@ -67,6 +67,12 @@ func RunNative() error {
 	if limit := config.Workload.WatchDisk; limit > 0 {
 		g.disk = disk.NewWatch(limit, spawner)
 	}
+	if limit := config.Workload.WatchMemory; limit > 0 {
+		g.gauges.WatchMemory(limit, spawner)
+	}
+	if limit := config.Workload.WatchProcesses; limit > 0 {
+		g.census = procs.StartCensus(limit, 0, g.gauges, spawner)
+	}
 	if err := host.Reply(nil); err != nil {
 		return err
 	}

@@ -3,26 +3,25 @@
 package procs
 
 import (
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-const (
-	censusInterval = 20 * time.Millisecond
-	// censusRest is the interval while there is no process.
-	censusRest = 100 * time.Millisecond
-)
+const censusInterval = 20 * time.Millisecond
 
-// A Census holds a container's workload to a process limit that its cgroup
-// lacks. RLIMIT_NPROC cannot, since Linux counts a user's processes in all containers together.
+// A Census holds a workload to a process limit that no cgroup enforces. RLIMIT_NPROC
+// cannot, since Linux counts each user apart, and a user's processes in all containers together.
 type Census struct {
 	limit int
 	// others is the most threads that the cgroup has beside the workload's.
 	others int
 	pids   gauge
-	killed atomic.Int64
+
+	// mu is held over a cull, so that a command that it ended is not reported before the rest are gone.
+	mu     sync.Mutex
+	killed int
 }
 
 // StartCensus starts counting, for the life of the process.
@@ -30,9 +29,8 @@ func StartCensus(limit, others int, gauges Gauges, workload *Spawner) *Census {
 	c := &Census{limit: limit, others: others, pids: gauges.pids}
 	go func() {
 		for {
-			if !workload.Busy() {
-				time.Sleep(censusRest)
-			} else if time.Sleep(censusInterval); c.over() {
+			workload.awaitBusy()
+			if time.Sleep(censusInterval); c.over() {
 				c.cull(workload)
 			}
 		}
@@ -50,6 +48,8 @@ func (c *Census) over() bool {
 
 // cull kills the largest tree, or all if that is not enough.
 func (c *Census) cull(workload *Spawner) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	// Not while a child is between fork and exec, where it holds up the guest.
 	_ = workload.onThread(func() error { return unix.Kill(-1, unix.SIGSTOP) })
 	defer unix.Kill(-1, unix.SIGCONT) //nolint:errcheck // there may be none left
@@ -58,19 +58,22 @@ func (c *Census) cull(workload *Spawner) {
 		return
 	}
 	if largest, processes := largestTree(); processes > 0 {
-		c.killed.Add(int64(processes))
+		c.killed += processes
 		largest.kill()
 	}
 	if workloadThreads() > c.limit {
-		c.killed.Add(int64(len(Pids())))
+		c.killed += len(Pids())
 		workload.KillAll()
 	}
 }
 
 // Killed returns how many processes were killed since it was last called. A nil Census kills none.
-func (c *Census) Killed() int64 {
+func (c *Census) Killed() (killed int) {
 	if c == nil {
 		return 0
 	}
-	return c.killed.Swap(0)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	killed, c.killed = c.killed, 0
+	return killed
 }

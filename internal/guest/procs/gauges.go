@@ -2,7 +2,11 @@
 
 package procs
 
-import "golang.org/x/sys/unix"
+import (
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+)
 
 const cgroupRoot = "/sys/fs/cgroup/"
 
@@ -14,6 +18,8 @@ type Gauges struct {
 	reserved uint64
 	// rlimit, unless zero, limits the processes in place of the cgroup.
 	rlimit uint64
+	// watchKills, unless nil, counts for WatchMemory.
+	watchKills *atomic.Uint64
 }
 
 // OpenGauges finds the cgroup's files, of either version.
@@ -34,7 +40,12 @@ func OpenContainerGauges(threads, rlimit int) Gauges {
 }
 
 // OOMKills counts the processes killed for lack of memory so far.
-func (g Gauges) OOMKills() uint64 { return g.oom.read("\noom_kill ") }
+func (g Gauges) OOMKills() uint64 {
+	if g.watchKills != nil {
+		return g.watchKills.Load()
+	}
+	return g.oom.read("\noom_kill ")
+}
 
 // Crowded reports whether too few processes are left for an ordinary command.
 func (g Gauges) Crowded() bool {

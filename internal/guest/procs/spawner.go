@@ -30,6 +30,8 @@ type Spawner struct {
 	waiting map[int]*Process
 	lastTag Tag
 	busy    bool
+	// started is signalled when busy becomes true.
+	started sync.Cond
 }
 
 // A Process is the first process of a command, and the leader of its session.
@@ -56,6 +58,7 @@ func NewSpawner(prepare func() error) (*Spawner, error) {
 		waiting: map[int]*Process{},
 		lastTag: firstTag,
 	}
+	s.started.L = &s.mu
 	go func() {
 		// The runtime never clones a new thread from a locked one, so the
 		// workload's process limit cannot make it abort.
@@ -173,7 +176,9 @@ func (s *Spawner) Adopt(pid int, tag Tag, check func() error) (*Process, error) 
 	return s.waiting[pid], nil
 }
 
+// wakeReaper comes after each start.
 func (s *Spawner) wakeReaper() {
+	s.started.Broadcast()
 	select {
 	case s.spawned <- struct{}{}:
 	default:
@@ -210,6 +215,15 @@ func (s *Spawner) Busy() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.busy
+}
+
+// awaitBusy returns once it has.
+func (s *Spawner) awaitBusy() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for !s.busy {
+		s.started.Wait()
+	}
 }
 
 // KillAll ends every process of the workload, which are all that PID 1 can see.

@@ -16,9 +16,15 @@ const (
 	ParentArg = "parent"
 )
 
-// Template tells a template which mounts its sandboxes share. The guest's program is attached.
+// Template tells a template which mounts its sandboxes share. The guest's program is attached, and
+// then each of Sources. The answer has the template's proc filesystem, and any seccomp listener.
 type Template struct {
 	Root Root
+	// Sources are the paths in Root that the host has opened, since the template may be unable to walk to them.
+	Sources []string
+	// Allowance binds all in the template together. So does Processes, unless it is zero.
+	Allowance Allowance
+	Processes uint64 `json:",omitempty"`
 	// User, unless zero, is the user to become once the mounts are made, with Group.
 	User, Group int
 	// Seccomp is the filter for all in the template, as an array of struct sock_filter.
@@ -78,6 +84,8 @@ type Boot struct {
 	JoinCgroups []int `json:",omitempty"`
 	// CloneIntoCgroup is the sandbox's path of the workload's cgroup v2 directory.
 	CloneIntoCgroup string `json:",omitempty"`
+	// Share is the sandbox's part of the template's Allowance.
+	Share Allowance
 	// Warm says that the host takes WarmRequests on the channel from now on.
 	Warm     bool `json:",omitempty"`
 	Workload Workload
@@ -129,7 +137,10 @@ type Mount struct {
 type Workload struct {
 	// Env is the image's environment.
 	Env map[string]string
-	// Rlimits, by resource, stand in for cgroups where there are none.
+	// WatchMemory, in bytes, and WatchProcesses are the limits that no cgroup enforces.
+	WatchMemory    int64 `json:",omitempty"`
+	WatchProcesses int   `json:",omitempty"`
+	// Rlimits, by resource, bound how far a workload can pass those before the guest sees it.
 	Rlimits map[int]uint64 `json:",omitempty"`
 	// WatchDisk is the disk limit in bytes, where the filesystem does not enforce it.
 	WatchDisk int64 `json:",omitempty"`

@@ -28,8 +28,8 @@ type backend struct {
 	ids    identity
 	root   *rootfs
 	guest  *os.File
-	// cgroups is the parent of each sandbox's group.
-	cgroups cgroup.Group
+	// cgroups holds all this backend's groups, and workloads those of its sandboxes and warm parents.
+	cgroups, workloads cgroup.Group
 	// guests is the v2 group that holds every guest, or nil.
 	guests *os.File
 	// disks is nil where the disk limit must be watched instead.
@@ -56,7 +56,7 @@ type backend struct {
 // kernel lets this user make a sandbox shows at the first Start.
 func Open(ctx context.Context, options Options) (_ sandbox.Backend, err error) {
 	b := &backend{dir: options.Dir, owner: options.Owner, mappings: map[string]*os.File{}}
-	b.reserve.dir, b.reserve.disks = b.dir, map[*storage]*guarded{}
+	b.reserve.dir, b.reserve.disks, b.reserve.promised = b.dir, map[*storage]*guarded{}, map[string]promise{}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, b.Close())
@@ -108,16 +108,22 @@ func (b *backend) makeCgroups(base cgroup.Group) (err error) {
 	if err := os.WriteFile(filepath.Join(b.owner.Scratch, cgroupRecord), []byte(strings.Join(group.Paths(), "\n")), 0o600); err != nil {
 		return err
 	}
-	b.cgroups = group
-	if err := group.Make(); err != nil || !group.Unified {
+	b.cgroups, b.workloads = group, group
+	if err := group.Make(); err != nil {
 		return err
 	}
-	guests := group.Child("guests")
-	if err := errors.Join(group.Distribute(), group.Admit(b.ids.hostUID, b.ids.hostGID), guests.Make()); err != nil {
-		return err
+	if group.Unified {
+		guests := group.Child("guests")
+		b.workloads = group.Child("workloads")
+		err := errors.Join(group.Distribute(), group.Admit(b.ids.hostUID, b.ids.hostGID), guests.Make(), b.workloads.Make(), b.workloads.Distribute())
+		if err != nil {
+			return err
+		}
+		if b.guests, err = os.Open(guests.Paths()[0]); err != nil {
+			return err
+		}
 	}
-	b.guests, err = os.Open(guests.Paths()[0])
-	return err
+	return b.workloads.Limit(totalLimits(base))
 }
 
 // removeCgroups finds them empty, or about to be: a template ends, and its

@@ -46,7 +46,7 @@ func (b *backend) userNamespace(ids idMaps) (*os.File, error) {
 	if known := b.mappings[key]; known != nil {
 		return known, nil
 	}
-	holder, err := b.startHelper(wire.MounterArg, ids, 0)
+	holder, err := b.startMounter(ids)
 	if err != nil {
 		return nil, err
 	}

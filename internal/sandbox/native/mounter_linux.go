@@ -29,7 +29,7 @@ func (m *mounter) open(b *backend, described []wire.Detached) ([]*os.File, error
 	}
 	for fresh := false; ; m.stopLocked() {
 		if m.helper == nil {
-			started, err := b.startHelper(wire.MounterArg, b.ids.idMaps, 0)
+			started, err := b.startMounter(b.ids.idMaps)
 			if err != nil {
 				return nil, err
 			}

@@ -17,7 +17,7 @@ import (
 // helperCapabilities carry over a helper's exec. They hold only in its new user namespace.
 var helperCapabilities = []uintptr{
 	unix.CAP_CHOWN, unix.CAP_DAC_OVERRIDE, unix.CAP_DAC_READ_SEARCH, unix.CAP_FOWNER, unix.CAP_FSETID, unix.CAP_NET_ADMIN,
-	unix.CAP_SETFCAP, unix.CAP_SETGID, unix.CAP_SETPCAP, unix.CAP_SETUID, unix.CAP_SYS_ADMIN, unix.CAP_SYS_PTRACE,
+	unix.CAP_SETFCAP, unix.CAP_SETGID, unix.CAP_SETPCAP, unix.CAP_SETUID, unix.CAP_SYS_ADMIN, unix.CAP_SYS_PTRACE, unix.CAP_SYS_RESOURCE,
 }
 
 const (
@@ -34,10 +34,12 @@ const (
 type helper struct {
 	wire.Channel
 	process *os.Process
+	// ended is closed by stop.
+	ended chan struct{}
 }
 
-// startHelper starts one in the role that arg names, and in any further new namespaces.
-func (b *backend) startHelper(arg string, ids idMaps, namespaces uintptr) (helper, error) {
+// startHelper starts one in the role that arg names, and in any further new namespaces. mapIDs must follow.
+func (b *backend) startHelper(arg string, namespaces uintptr) (helper, error) {
 	channel, theirs, err := wire.NewChannel()
 	if err != nil {
 		return helper{}, err
@@ -59,12 +61,24 @@ func (b *backend) startHelper(arg string, ids idMaps, namespaces uintptr) (helpe
 		_ = channel.Close()
 		return helper{}, fmt.Errorf("start a %s in new namespaces: %w", arg, err)
 	}
-	started := helper{channel, process}
-	if err := ids.applyTo(process.Pid); err != nil {
-		started.stop()
-		return helper{}, fmt.Errorf("map a %s's user ids: %w", arg, err)
+	return helper{channel, process, make(chan struct{})}, nil
+}
+
+// mapIDs stops the helper if it fails.
+func (h helper) mapIDs(ids idMaps) error {
+	if err := ids.applyTo(h.process.Pid); err != nil {
+		h.stop()
+		return fmt.Errorf("map the user ids of a new namespace: %w", err)
 	}
-	return started, nil
+	return nil
+}
+
+func (b *backend) startMounter(ids idMaps) (helper, error) {
+	started, err := b.startHelper(wire.MounterArg, 0)
+	if err == nil {
+		err = started.mapIDs(ids)
+	}
+	return started, err
 }
 
 // startWithSlack starts a process whose timers may be late by guestTimerSlack.
@@ -83,6 +97,7 @@ func startWithSlack(path string, argv []string, attr *os.ProcAttr) (*os.Process,
 func (h helper) stop() {
 	_, _ = h.process.Kill(), h.Close() // it may have ended already
 	_, _ = h.process.Wait()
+	close(h.ended)
 }
 
 // await waits for the reply to a message. A channel is of no more use after ctx has cut that short.

@@ -2,6 +2,7 @@ package native
 
 import (
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"sync"
@@ -21,6 +22,9 @@ const (
 	journalRoom = 2 << 20
 	// reopenMargin keeps the disks from being shut and opened by turns.
 	reopenMargin = 8 << 20
+	// preallocationMargin is the room above the reserve that only writes may take.
+	preallocationMargin = 256 << 20
+	smallPreallocation  = 64 << 20
 	// fastestFill, in bytes a millisecond, says how soon the reserve could be reached.
 	fastestFill = 8 << 20
 
@@ -41,6 +45,15 @@ type reserve struct {
 	disks map[*storage]*guarded
 	// timer is nil while there are no disks.
 	timer *time.Timer
+	// promised is what fallocate was lately granted in each space, which its disk may not show yet.
+	promised map[string]promise
+	// room is what was left above the reserve at the last look.
+	room int64
+}
+
+type promise struct {
+	bytes int64
+	until time.Time
 }
 
 type guarded struct {
@@ -99,12 +112,13 @@ func (r *reserve) watch() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if len(r.disks) == 0 {
-		r.timer = nil
+		r.timer, r.room = nil, 0
 		r.shut.Store(false)
 		return
 	}
 	owed := r.owed()
 	room := r.dir.Free() - owed - wire.DiskReserve
+	r.room = room
 	switch {
 	case room < 0 && !r.shut.Load():
 		r.shut.Store(true)
@@ -119,6 +133,31 @@ func (r *reserve) watch() {
 		r.each(func(*os.File) error { return errDiskFull })
 	}
 	r.timer.Reset(max(shortestWatch, time.Duration(min(room/fastestFill, longestWatch.Milliseconds()))*time.Millisecond))
+}
+
+// preallocate returns zero if fallocate may take that many bytes. They count as taken at once, and
+// even a shut disk lets a program fill them, so a call that would leave others little room fails alone.
+func (r *reserve) preallocate(space string, bytes, free int64) unix.Errno {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := time.Now()
+	maps.DeleteFunc(r.promised, func(_ string, p promise) bool { return now.After(p.until) })
+	own := min(r.promised[space].bytes+min(bytes, free), max(free, r.promised[space].bytes))
+	need := own - r.promised[space].bytes + preallocationMargin
+	for _, p := range r.promised {
+		need += p.bytes
+	}
+	if need > r.room {
+		r.room = r.dir.Free() - r.owed() - wire.DiskReserve
+	}
+	switch {
+	case need <= r.room:
+		r.promised[space] = promise{own, now.Add(2 * longestWatch)}
+		return 0
+	case bytes <= smallPreallocation:
+		return unix.EOPNOTSUPP // on which the C library writes zeros instead
+	}
+	return unix.ENOSPC
 }
 
 // each halts the sandboxes for whose disk action fails. Their next start checks the disk and the room.

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -19,6 +20,8 @@ const (
 	readOnly = inert | unix.MOUNT_ATTR_RDONLY
 	// emptyDir, in the skeleton, covers the directories that a space must not see.
 	emptyDir = "/sys/firmware"
+	// templateStage is where a template builds its root: any directory that every machine has and every user can reach.
+	templateStage = "/etc"
 	// cacheDir, in the data directory, holds skeletons.
 	cacheDir = "cache"
 )
@@ -82,14 +85,14 @@ func procMount(target string) wire.Mount {
 // shared plans a template's mounts, and lists the host's paths that they show.
 // system is an OCI image to lay the skeleton over, or empty for the host image.
 func (r *rootfs) shared(skeleton, system string) (root wire.Root, sources []string) {
-	root.Dir, sources = skeleton, []string{skeleton}
+	root.Dir, sources = templateStage, []string{skeleton}
 	if system == "" {
 		root.Mounts = []wire.Mount{bind(skeleton, "/", 0)}
 		for _, b := range r.image.Binds {
 			root.Mounts, sources = append(root.Mounts, bind(b.Source, b.Target, 0)), append(sources, b.Source)
 		}
 	} else {
-		sources = append(sources, system, r.dir)
+		sources = append(sources, system, r.dir+"/dev", r.dir+"/sys")
 		root.Mounts = []wire.Mount{
 			{Target: "/", Overlay: &wire.Overlay{Lowers: []string{skeleton, system}, Options: userOverlay}},
 			bind(r.dir+"/dev", "/dev", 0), bind(r.dir+"/sys", "/sys", 0),
@@ -103,7 +106,7 @@ func (r *rootfs) shared(skeleton, system string) (root wire.Root, sources []stri
 	if system == "" {
 		// Longest first, since one may lie inside another.
 		hidden := slices.SortedFunc(slices.Values(r.image.Hidden), func(a, b string) int { return len(b) - len(a) })
-		root.Mounts = append(root.Mounts, mask(skeleton, hidden)...)
+		root.Mounts = append(root.Mounts, mask(root.Dir, hidden)...)
 	}
 	for _, device := range existing(devices) {
 		root.Mounts = append(root.Mounts, bind(device, device, 0))
@@ -115,7 +118,7 @@ func (r *rootfs) shared(skeleton, system string) (root wire.Root, sources []stri
 // kernel plans the kernel's filesystems for a process of a template, whose root will be dir.
 func (r *rootfs) kernel(dir string) []wire.Mount {
 	mounts := []wire.Mount{
-		{Source: "devpts", Target: "/dev/pts", Type: "devpts", Flags: unix.MS_NOSUID | unix.MS_NOEXEC, Data: "newinstance,ptmxmode=0666,mode=0620,max=128"},
+		{Source: "devpts", Target: "/dev/pts", Type: "devpts", Flags: unix.MS_NOSUID | unix.MS_NOEXEC, Data: "newinstance,ptmxmode=0666,mode=0620,max=" + strconv.Itoa(wire.MaxTerminals)},
 		procMount("/proc"),
 	}
 	for _, path := range r.readOnlyProc {

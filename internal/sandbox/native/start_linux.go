@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/guest"
+	"github.com/agent-spaces/spaces/internal/guest/supervisor"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/cgroup"
@@ -30,7 +31,7 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (_ sa
 		return nil, err
 	}
 	defer closeShares(shares)
-	s := &instance{backend: b, id: id, tenant: spec.Tenant, root: spec.Root, group: b.cgroups.Child(id), limits: spec.Limits}
+	s := &instance{backend: b, id: id, tenant: spec.Tenant, root: spec.Root, group: b.workloads.Child(id), limits: spec.Limits}
 	if s.storage, err = b.findStorage(id, spareKind{spec.Tenant, spec.Limits.DiskMB}); err != nil {
 		return nil, err
 	}
@@ -46,7 +47,7 @@ func (s *instance) start(ctx context.Context, spec sandbox.Spec, shares []share)
 	if s.layers, err = b.openLayers(spec, s.storage.dir, shares); err != nil {
 		return err
 	}
-	if s.template, err = b.acquireTemplate(spec, s.layers); err != nil {
+	if s.template, err = b.acquireTemplate(s.id, spec, s.layers); err != nil {
 		return explainStart(err)
 	}
 	// The guest starts while its disk and cgroups are made.
@@ -89,6 +90,7 @@ func (s *instance) start(ctx context.Context, spec sandbox.Spec, shares []share)
 func (s *instance) boot(ctx context.Context, spec sandbox.Spec, p plan, files []*os.File) (err error) {
 	b := s.backend
 	config := wire.Boot{Root: p.Root, Hostname: hostimage.Hostname, AsRoot: s.root, GuestUID: b.ids.guestUID, Workload: s.workload(p.disk.watched)}
+	config.Share = supervisor.Allowance().Share()
 	// A root workload can change the image, which a parent would not see.
 	config.Warm = b.parents != nil && !s.root
 	filter := b.filterOptions(p.disk.watched, spec)
@@ -150,12 +152,15 @@ func (s *instance) workload(watched bool) wire.Workload {
 		workload.WatchDisk = int64(s.limits.DiskMB) << 20
 	}
 	if !s.group.Has(cgroup.Memory) {
-		// Not RLIMIT_AS, under which Node cannot reserve its heap.
-		workload.Rlimits[unix.RLIMIT_DATA] = uint64(s.limits.MemoryMB) << 20
+		// Not RLIMIT_AS, under which Node cannot reserve its heap. This too counts what is never touched, such as each thread's whole stack.
+		const stack = 8 << 20
+		workload.WatchMemory = int64(s.limits.MemoryMB) << 20
+		workload.Rlimits[unix.RLIMIT_DATA] = uint64(4*workload.WatchMemory) + stack*uint64(s.limits.Processes)
 	}
 	if !s.group.Has(cgroup.Pids) {
 		const guestThreads = 16 // they count too, when the user is the same
-		workload.Rlimits[unix.RLIMIT_NPROC] = uint64(s.limits.Processes) + guestThreads
+		workload.WatchProcesses = s.limits.Processes
+		workload.Rlimits[unix.RLIMIT_NPROC] = 2*uint64(s.limits.Processes) + guestThreads
 	}
 	return workload
 }

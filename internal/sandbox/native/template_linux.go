@@ -3,6 +3,7 @@ package native
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -25,6 +26,8 @@ type templateKey struct {
 	tenant, skeleton, system string
 	// noSetID keeps a parent that may make set-id files from the host's directories.
 	noSetID bool
+	// alone, unless empty, is the id of the only sandbox. Root in one could otherwise take a share for each of its users.
+	alone string
 }
 
 // A template is a process that holds the mounts of one image, and clones guests that inherit them.
@@ -39,44 +42,40 @@ type template struct {
 
 	// These are under the lock of templates.
 	users int
+	stale bool
 	idle  *time.Timer
 }
 
 // templates holds a backend's. The zero value has none.
 type templates struct {
-	mu sync.Mutex
-	// current has those that new sandboxes may use, and all also those that were replaced.
-	current map[templateKey]*template
-	all     []*template
+	mu  sync.Mutex
+	all []*template
 }
 
 // acquireTemplate returns a template that may still be starting. The caller releases it.
-func (b *backend) acquireTemplate(spec sandbox.Spec, l layers) (*template, error) {
+func (b *backend) acquireTemplate(id string, spec sandbox.Spec, l layers) (*template, error) {
 	ts := &b.templates
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	key := templateKey{spec.Tenant, l.skeleton, l.system, writesToHost(spec)}
-	t := ts.current[key]
-	if t == nil || !t.usable() {
-		var err error
-		if t, err = b.startTemplate(key); err != nil {
+	key := templateKey{tenant: spec.Tenant, skeleton: l.skeleton, system: l.system, noSetID: writesToHost(spec)}
+	if spec.Root {
+		key.alone = id
+	}
+	i := slices.IndexFunc(ts.all, func(t *template) bool { return t.key == key && b.hasRoom(t) && t.usable() })
+	if i < 0 {
+		t, err := b.startTemplate(key)
+		if err != nil {
 			return nil, err
 		}
-		if ts.current == nil {
-			ts.current = map[templateKey]*template{}
-		}
-		ts.current[key], ts.all = t, append(ts.all, t)
+		i, ts.all = len(ts.all), append(ts.all, t)
 	}
-	t.users++
-	return t, nil
+	ts.all[i].users++
+	return ts.all[i], nil
 }
 
 func (b *backend) startTemplate(key templateKey) (*template, error) {
 	root, sources := b.root.shared(key.skeleton, key.system)
 	t := &template{key: key, sources: map[string]os.FileInfo{}}
-	for _, path := range sources {
-		t.sources[path], _ = os.Stat(path) // the mount reports a missing one
-	}
 	filter, err := seccomp.Shared()
 	if err != nil {
 		return nil, err
@@ -94,33 +93,73 @@ func (b *backend) startTemplate(key templateKey) (*template, error) {
 		}
 	}
 	t.ids = b.ids.nested(untraceable)
-	if t.helper, err = b.startHelper(wire.TemplateArg, t.ids.outer, unix.CLONE_NEWPID); err != nil {
+	err = b.asNewOwner(func() (err error) {
+		t.helper, err = b.startHelper(wire.TemplateArg, unix.CLONE_NEWPID)
+		return err
+	})
+	if err == nil {
+		err = t.mapIDs(t.ids.outer)
+	}
+	if err != nil {
 		return nil, err
 	}
-	sendErr := t.Send(wire.Template{
-		Root: root, User: t.ids.ownUser, Group: t.ids.workloadGroup, Seccomp: filter,
+	opened, sendErr := t.openSources(sources)
+	defer wire.CloseFiles(opened...)
+	if sendErr != nil {
+		t.stop()
+		return nil, sendErr
+	}
+	sendErr = t.Send(wire.Template{
+		Root: root, Sources: sources, User: t.ids.ownUser, Group: t.ids.workloadGroup, Seccomp: filter,
 		UIDMap: formatIDMap(t.ids.inner.uids), GIDMap: formatIDMap(t.ids.inner.gids),
-	}, program)
+		Allowance: b.templateAllowance(), Processes: b.templateProcesses(),
+	}, append([]*os.File{program}, opened...)...)
 	t.ready = sync.OnceValue(func() error {
-		_, err := await(context.Background(), t.Channel)
+		supervised, err := await(context.Background(), t.Channel)
 		if err = cmp.Or(err, sendErr); err != nil {
 			_ = t.process.Kill() // so that the next start makes another
 			return fmt.Errorf("build the sandbox's template: %w", err)
 		}
+		go b.supervise(t.ended, supervised[0], supervised[1:])
 		return nil
 	})
 	return t, nil
 }
 
+// openSources opens the host's paths in the template's mount namespace, with this process's rights.
+func (t *template) openSources(paths []string) (opened []*os.File, err error) {
+	root, err := os.OpenFile(fmt.Sprintf("/proc/%d/root", t.process.Pid), unix.O_PATH, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT}
+	for _, path := range paths {
+		fd, err := unix.Openat2(int(root.Fd()), path, how)
+		for errors.Is(err, unix.EAGAIN) { // something was renamed or mounted during a step up
+			fd, err = unix.Openat2(int(root.Fd()), path, how)
+		}
+		if err != nil {
+			return opened, &os.PathError{Op: "open", Path: path, Err: err}
+		}
+		opened = append(opened, os.NewFile(uintptr(fd), path))
+		if t.sources[path], err = opened[len(opened)-1].Stat(); err != nil {
+			return opened, err
+		}
+	}
+	return opened, nil
+}
+
 // usable is false once the process has ended, or a directory that it shows has been replaced.
 func (t *template) usable() bool {
 	for path, then := range t.sources {
-		if now, err := os.Stat(path); err != nil || !os.SameFile(now, then) {
-			return false
+		if !t.stale {
+			now, err := os.Stat(path)
+			t.stale = err != nil || !os.SameFile(now, then)
 		}
 	}
 	hungUp, _ := unix.Poll([]unix.PollFd{{Fd: int32(t.Fd())}}, 0)
-	return hungUp <= 0
+	return !t.stale && hungUp <= 0
 }
 
 func (ts *templates) retain(t *template) {
@@ -138,7 +177,11 @@ func (ts *templates) release(t *template) {
 	if t.idle == nil {
 		t.idle = time.AfterFunc(templateIdleTimeout, func() { ts.stop(func(each *template) bool { return each == t && t.users == 0 }) })
 	}
-	t.idle.Reset(templateIdleTimeout)
+	if t.key.alone != "" {
+		t.idle.Reset(0)
+	} else {
+		t.idle.Reset(templateIdleTimeout)
+	}
 }
 
 // stop ends the templates that match, and with each all that it started.
@@ -148,9 +191,6 @@ func (ts *templates) stop(match func(*template) bool) {
 	ts.all = slices.DeleteFunc(ts.all, func(t *template) bool {
 		if !match(t) {
 			return false
-		}
-		if ts.current[t.key] == t {
-			delete(ts.current, t.key)
 		}
 		t.stop()
 		return true

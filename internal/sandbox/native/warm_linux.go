@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-spaces/spaces/internal/guest/supervisor"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/cgroup"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/hostimage"
@@ -39,13 +40,12 @@ func (b *backend) enableWarmStarts(options Options) {
 
 // makeParentGroup leaves all parents together a quarter of the machine's memory.
 func (b *backend) makeParentGroup() (cgroup.Group, error) {
-	var machine unix.Sysinfo_t
-	group := b.cgroups.Child("warm")
-	if err := errors.Join(unix.Sysinfo(&machine), group.Make()); err != nil {
+	group := b.workloads.Child("warm")
+	if err := group.Make(); err != nil {
 		return group, err
 	}
 	return group, errors.Join(group.Distribute(), group.Limit(protocol.Limits{
-		MemoryMB: int(machine.Totalram * uint64(machine.Unit) / 4 >> 20), CPUs: float64(max(2, runtime.NumCPU())), Processes: tenantProcesses,
+		MemoryMB: machineMemoryMB() / 4, CPUs: float64(max(2, runtime.NumCPU())), Processes: tenantProcesses,
 	}))
 }
 
@@ -98,6 +98,7 @@ func (p parentSite) Start(ctx context.Context, config wire.Parent, output, repor
 		return orders, nil, err
 	}
 	group := all.Child(rand.Text())
+	maps.Copy(config.Rlimits, supervisor.Allowance().Share().Rlimits())
 	if p.dataLimit > 0 {
 		config.Rlimits[unix.RLIMIT_DATA] = max(p.dataLimit, uint64(parentLimits.MemoryMB)<<20)
 	}

@@ -140,10 +140,8 @@ func (s *suite) greedyCell(t *testing.T) {
 		small.fails(hog)
 		e := small.succeed(cell("1"))
 		small.check(e, e.KernelRestarted)
-	} else if e := small.do(hog); traits.Memory.Enforcement == sandbox.Hard {
+	} else if e := small.do(hog); traits.Memory.Enforcement != sandbox.Unenforced {
 		small.check(e, e.KernelRestarted && e.OutOfMemory && !e.TimedOut && e.Exception != nil && strings.Contains(e.Exception.Value, "memory"))
-	} else {
-		small.check(e, e.Exception != nil && e.Exception.Name == "MemoryError")
 	}
 	small.yields(cell("1+1"), "2")
 }

@@ -28,7 +28,7 @@ func (s subject) fails(operation protocol.Operation) protocol.Event {
 func (s *suite) limits(t *testing.T) {
 	traits := s.backend.Traits()
 	t.Logf("memory %s, CPU %s, processes %s, disk %s", traits.Memory.Enforcement, traits.CPU.Enforcement, traits.Processes.Enforcement, traits.Disk.Enforcement)
-	const hoard = "x=b'a'*(512<<20)"
+	const hoard = "import time; x=b'a'*(512<<20); time.sleep(30)"
 	const hog = `python3 -c "` + hoard + `"`
 
 	s.eachStart("AMemoryHogIsStopped", s.apart(t, limited(protocol.Limits{MemoryMB: 128})), func(s subject) {
@@ -42,7 +42,7 @@ func (s *suite) limits(t *testing.T) {
 		}
 		event := s.do(s.pythonCode(hoard))
 		killed := event.OutOfMemory && event.ExitCode == 137
-		if event.Success || event.TimedOut || killed != (traits.Memory.Enforcement == sandbox.Hard) {
+		if event.Success || event.TimedOut || killed != (traits.Memory.Enforcement != sandbox.Unenforced) {
 			s.Errorf("got %+v", event)
 		}
 		s.answers()
@@ -50,7 +50,20 @@ func (s *suite) limits(t *testing.T) {
 			s.Error("an ordinary SIGKILL was taken for a lack of memory")
 		}
 	})
-	if traits.Memory.Enforcement == sandbox.Hard && !traits.OwnKernel {
+	if traits.Memory.Enforcement != sandbox.Unenforced && !traits.OwnKernel {
+		for _, way := range []string{"Processes", "SharedMappings", "Memfds", "AHiddenProcess"} {
+			s.test(t, "MemoryIsAddedUpOver"+way, limited(protocol.Limits{MemoryMB: 128}), func(s subject) {
+				if event := s.do(s.python("hold_memory.py", way)); !event.OutOfMemory || event.TimedOut {
+					s.Errorf("got %+v", event)
+				}
+				s.answers()
+			})
+		}
+		s.test(t, "PagesThatForksShareCountOnce", limited(protocol.Limits{MemoryMB: 128}), func(s subject) {
+			if event := s.succeed(s.python("hold_memory.py", "Forks")); event.OutOfMemory {
+				s.Errorf("got %+v", event)
+			}
+		})
 		s.test(t, "AChildThatRunsOutOfMemoryIsReported", limited(protocol.Limits{MemoryMB: 128}), func(s subject) {
 			for _, rest := range []string{" | cat", "; exit 1"} {
 				if event := s.do(s.hostile(hog + rest)); !event.OutOfMemory {
@@ -88,7 +101,7 @@ func (s *suite) limits(t *testing.T) {
 		if traits.Processes.Enforcement == sandbox.Monitored {
 			s.output("for i in $(seq 24); do sleep 1 & done; wait; sleep 300 &")
 			stay := s.python("fork_until_refused.py", "stay")
-			stay.Command = strings.Replace(stay.Command, "exec ", "", 1) + "; sleep 200"
+			stay.Stdin += "time.sleep(SECONDS)"
 			if event := s.do(stay); event.ExitCode != 137 || !strings.Contains(event.Stderr, "process limit") {
 				s.Errorf("got %+v", event)
 			}

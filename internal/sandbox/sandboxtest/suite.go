@@ -96,6 +96,7 @@ func Run(t *testing.T, open Constructor) {
 		})
 	}
 	must(t, running.Wait())
+	t.Run("Neighbours", s.neighbours) // alone, since for a moment it takes what the other groups need
 	// This reads the heap of the whole process, so no group may run beside it.
 	s.test(t, "EndlessOutputKeepsHeadAndTailInBoundedMemory", plain, endlessOutput)
 }

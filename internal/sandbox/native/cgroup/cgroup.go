@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"iter"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -179,12 +180,28 @@ func (g Group) Admit(uid, gid int) error {
 // cpuPeriod is the kernel's default, in microseconds.
 const cpuPeriod = 100_000
 
-// Limit applies limits. On a group in use, memory may only stay or grow.
+// Ceiling returns the tightest limit on a resource, Memory or Pids, of the group and those above it that this process can see.
+func (g Group) Ceiling(controller Controller) int64 {
+	file := string(controller) + ".max"
+	if controller == Memory && !g.Unified {
+		file = "memory.limit_in_bytes"
+	}
+	ceiling := int64(math.MaxInt64)
+	for dir := g.Dirs[controller]; strings.HasPrefix(dir, Mountpoint); dir = filepath.Dir(dir) {
+		text, _ := os.ReadFile(filepath.Join(dir, file))
+		if limit, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil {
+			ceiling = min(ceiling, limit)
+		}
+	}
+	return ceiling
+}
+
+// Limit applies limits, of which CPUs may be zero for none. On a group in use, memory may only stay or grow.
 func (g Group) Limit(limits protocol.Limits) error {
 	memory := strconv.FormatInt(int64(limits.MemoryMB)<<20, 10)
 	quota := strconv.Itoa(max(1000, int(limits.CPUs*cpuPeriod)))
 	set := func(controller Controller, file, value string, harmless ...error) error {
-		if !g.Has(controller) {
+		if !g.Has(controller) || (controller == CPU && limits.CPUs == 0) {
 			return nil
 		}
 		err := write(g.Dirs[controller], file, value)

@@ -1,6 +1,7 @@
 """Fills up to 256 MiB of System V segments, which outlive this process."""
 
 import ctypes
+import time
 
 SIZE = 1 << 20
 
@@ -10,3 +11,4 @@ for _ in range(256):
     address = libc.shmat(libc.shmget(0, SIZE, 0o600), None, 0)
     ctypes.memset(address, 1, SIZE)
     libc.shmdt(ctypes.c_void_p(address))
+time.sleep(30)  # a monitored limit acts a moment later
