@@ -45,13 +45,21 @@ func (c *Client) WriteFile(ctx context.Context, spaceID, path string, content io
 // ReadTar streams what a directory holds as a tar archive. The caller closes
 // the reader. Code in the space chose its names and links, so unpack it with
 // care, as os.Root allows.
+//
+// If the policy or their permissions keep entries back, the reader gives the
+// rest, and then a *protocol.Error in place of io.EOF. Its Details count them in
+// "omitted", and name them in "paths". Close then returns that error too.
 func (c *Client) ReadTar(ctx context.Context, spaceID, path string) (io.ReadCloser, error) {
-	return c.download(ctx, spaceID, path, mediaTar)
+	body, err := c.download(ctx, spaceID, path, mediaTar)
+	if err != nil {
+		return nil, err
+	}
+	return newArchiveReader(body), nil
 }
 
 // WriteTar unpacks a tar archive into the directory at path, which it makes if
 // need be. It does not close archive. If the policy refuses some entries, the
-// rest are written, and the POLICY_DENIED counts them in Details["omitted"].
+// rest are written, and the POLICY_DENIED has Details as for ReadTar.
 func (c *Client) WriteTar(ctx context.Context, spaceID, path string, archive io.Reader) error {
 	return c.upload(ctx, spaceID, path, mediaTar, archive)
 }

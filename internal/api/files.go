@@ -4,12 +4,16 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strconv"
 
 	"github.com/agent-spaces/spaces/protocol"
 )
+
+// trailerOmitted counts the entries that an archive lacks.
+const trailerOmitted = "X-Omitted"
 
 type fileContent struct {
 	Content  string            `json:"content"`
@@ -60,14 +64,35 @@ func (s *server) downloadFile(c *call) error {
 	return err
 }
 
+// downloadArchive learns what was left out only once the status has gone. The
+// error follows the archive's end marker, where tar programs do not look, since
+// browsers and many libraries and proxies cannot read a trailer.
 func (s *server) downloadArchive(c *call) error {
 	c.response.Header().Set("Content-Type", mediaTar)
 	// Until the buffer first fills, a failure can still be a proper error.
 	out := bufio.NewWriterSize(c.response, writeChunk)
-	if err := s.Service.ReadArchive(c.ctx, c.caller, c.spaceID(), c.filePath(), out); err != nil {
+	err := s.Service.ReadArchive(c.ctx, c.caller, c.spaceID(), c.filePath(), out)
+	if err == nil {
+		return out.Flush()
+	}
+	partial, ok := errors.AsType[*protocol.Error](err)
+	if !ok || partial.Details["omitted"] == nil {
 		return err
 	}
-	return out.Flush()
+	text, err := encode(partial)
+	if err != nil {
+		return err
+	}
+	// GNU tar refuses a file that ends within a block.
+	const block = 512
+	_, _ = out.Write(append(text, bytes.Repeat([]byte{' '}, -len(text)&(block-1))...)) // Flush repeats the error
+	if err := out.Flush(); err != nil {
+		return err
+	}
+	c.outcome = partial.Code
+	err = c.response.flush() // only a chunked response has a trailer
+	c.response.Header().Set(http.TrailerPrefix+trailerOmitted, fmt.Sprint(partial.Details["omitted"]))
+	return err
 }
 
 func (s *server) writeFile(c *call) (_ any, err error) {

@@ -112,7 +112,8 @@ func TestBadPoliciesAreRefusedByName(t *testing.T) {
 
 func TestFileRoutesPassThroughThePolicyAndAreAudited(t *testing.T) {
 	u := start(t)
-	space := u.newSpace()
+	created := u.expect(201, "POST /v1/spaces", `{"policyOverrides":{"filesystem":{"blockedPaths":["*.pem","*.key"]}}}`)
+	space := "/v1/spaces/" + parse[protocol.Space](u, created.Data).ID
 	for _, line := range []string{"PUT ", "GET ", "DELETE "} {
 		if got := u.refused(protocol.CodePolicyDenied, "*.pem", line+space+"/files/a.pem", `{"content":""}`); got.Error.Details["rule"] != "filesystem.blockedPaths" {
 			t.Errorf("got %s", got.text)

@@ -172,7 +172,8 @@ func (s *server) fileRoutes() []route {
 	return []route{{
 		method: http.MethodGet, pattern: pattern, handle: s.readFile,
 		name: "readFile", summary: "Read a file or list a directory",
-		description: "`Accept` may ask for a file's raw bytes, or for a directory as a tar archive.",
+		description: "`Accept` may ask for a file's raw bytes, or for a directory as a tar archive. " +
+			"If entries are left out of an archive, an error follows its end marker as JSON, and names them.",
 		query: []parameter{
 			{name: "encoding", kind: choice, choices: []string{string(protocol.UTF8), string(protocol.Base64)}, description: "How JSON holds a file's bytes."},
 			{name: "recursive", kind: boolean, description: "List subdirectories' content too."},

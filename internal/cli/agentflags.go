@@ -2,17 +2,14 @@ package cli
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/spf13/pflag"
 
 	"github.com/agent-spaces/spaces/internal/agent/swarm"
-	"github.com/agent-spaces/spaces/internal/config"
 	"github.com/agent-spaces/spaces/internal/llm"
 )
 
@@ -36,33 +33,13 @@ func addRoleModelFlag(set *pflag.FlagSet) map[swarm.Role]string {
 	return models
 }
 
-// withholdKeys keeps the .env files of copied directories from a model's
-// programs, whose output is saved and sent on. A mount cannot leave a file out.
-func (a *app) withholdKeys(flags *spaceFlags) {
-	names := config.DotenvNames()
-	// These may be links to files with other names.
-	var inUse []fs.FileInfo
-	for _, name := range names {
-		if info, err := os.Stat(name); err == nil {
-			inUse = append(inUse, info)
-		}
-	}
-	var noted sync.Map
-	for i := range flags.copies {
-		flags.copies[i].withhold = func(path string, info fs.FileInfo) bool {
-			if !slices.Contains(names, info.Name()) && !slices.ContainsFunc(inUse, func(used fs.FileInfo) bool { return os.SameFile(used, info) }) {
-				return false
-			}
-			if _, again := noted.LoadOrStore(path, true); !again {
-				a.note("left out %s, which may hold keys; if the model may read it, name it in a --copy of its own", path)
-			}
-			return true
-		}
-	}
+// warnOfMountedCredentials is for a model's programs, whose output is saved and
+// sent on. A mount cannot leave a file out.
+func (a *app) warnOfMountedCredentials(flags *spaceFlags) {
 	for _, mount := range flags.mounts {
-		for _, name := range names {
-			path := filepath.Join(mount.Source, name)
-			if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() {
+		entries, _ := os.ReadDir(mount.Source) // it may be a file, which was then named singly
+		for _, entry := range entries {
+			if path := filepath.Join(mount.Source, entry.Name()); strings.HasPrefix(entry.Name(), ".") && a.filterFor(flags).Withholds(path) {
 				a.note("warning: --mount lets the model read %s, which may hold keys; --copy would leave it out", path)
 			}
 		}

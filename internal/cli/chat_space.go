@@ -32,7 +32,7 @@ func (c *chatRun) withSpace(ctx context.Context, work func() error) error {
 	if err := c.followPlace(); err != nil {
 		return err
 	}
-	c.withholdKeys(c.flags)
+	c.warnOfMountedCredentials(c.flags)
 	if !c.flags.remote {
 		c.flags.askHost = c.chat.Asker.Hosts(c.chat.Conversation.Hosts)
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -15,6 +16,7 @@ import (
 )
 
 func (a *app) copyCommand() *cobra.Command {
+	flags := &spaceFlags{}
 	command := &cobra.Command{
 		Use:   "cp [flags] SOURCE TARGET",
 		Short: "Copy a file or directory into or out of a space",
@@ -28,16 +30,18 @@ and SOURCE/. stands for what a directory holds.`,
 		RunE: a.onServer(func(ctx context.Context, server *remote, args []string) error {
 			fromID, source := splitLocation(args[0])
 			toID, target := splitLocation(args[1])
+			flags.spaceID = cmp.Or(fromID, toID)
 			switch {
 			case fromID == "" && toID != "":
-				return a.upload(ctx, server, source, toID, target)
+				return a.upload(ctx, server, source, toID, target, flags)
 			case fromID != "" && toID == "":
-				return a.download(ctx, server, fromID, source, target)
+				return a.download(ctx, server, fromID, source, target, flags)
 			}
 			return badInputf("exactly one of SOURCE and TARGET must be in a space, written as spc_…:PATH")
 		}),
 	}
-	command.Flags().BoolP("recursive", "r", true, "directories are always copied whole")
+	command.Flags().BoolVar(&flags.copyAll, "copy-all", false, copyAllHelp)
+	command.Flags().BoolP("recursive", "r", true, "directories are always copied with their content")
 	_ = command.Flags().MarkHidden("recursive") // accepted because fingers type it
 	return command
 }
@@ -62,7 +66,7 @@ func probe(ctx context.Context, server *remote, id, name string) (io.ReadCloser,
 	return content, err
 }
 
-func (a *app) upload(ctx context.Context, server *remote, source, id, target string) error {
+func (a *app) upload(ctx context.Context, server *remote, source, id, target string, flags *spaceFlags) error {
 	if source == "-" {
 		return server.WriteFile(ctx, id, target, cancellable(ctx, a.stdin))
 	}
@@ -82,10 +86,11 @@ func (a *app) upload(ctx context.Context, server *remote, source, id, target str
 	if target, err = protocol.CleanPath(target); err != nil {
 		return err
 	}
-	return a.copyIn(ctx, server, id, copySpec{source: source, target: target, isDir: info.IsDir()})
+	flags.copies = []copySpec{{source: source, target: target, isDir: info.IsDir()}}
+	return a.copyIn(ctx, server, id, flags)
 }
 
-func (a *app) download(ctx context.Context, server *remote, id, source, target string) error {
+func (a *app) download(ctx context.Context, server *remote, id, source, target string, flags *spaceFlags) error {
 	space, err := server.GetSpace(ctx, id)
 	if err != nil {
 		return err
@@ -125,7 +130,7 @@ func (a *app) download(ctx context.Context, server *remote, id, source, target s
 		}
 	}
 	if content == nil {
-		return a.copyOut(ctx, server, space, source, target)
+		return a.copyOut(ctx, server, space, source, target, flags)
 	}
 	return hosttar.SaveFile(content, target, capacity(space))
 }

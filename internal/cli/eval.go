@@ -102,9 +102,9 @@ func (e *evalRun) run(ctx context.Context, args []string) error {
 	}
 	return e.withService(ctx, e.flags, 0, func(spaces service) error {
 		runner := settings.Runner(spaces, e.flags.fill(nil), e.flags.timeout)
-		e.withholdKeys(e.flags)
+		e.warnOfMountedCredentials(e.flags)
 		runner.Prepare = func(ctx context.Context, target protocol.Space) error {
-			return e.copyIn(ctx, spaces, target.ID, e.flags.copies...)
+			return e.copyIn(ctx, spaces, target.ID, e.flags)
 		}
 		e.evaluator.Engine.Runner, e.evaluator.Space = runner, e.flags.fill
 		if err := e.evaluator.Engine.Grant(ctx, runner.Options.Capabilities); err != nil {

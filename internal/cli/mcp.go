@@ -58,7 +58,7 @@ func (m *mcpRun) serve(ctx context.Context) error {
 	if err := m.readFlags(m.flags); err != nil {
 		return err
 	}
-	m.withholdKeys(m.flags)
+	m.warnOfMountedCredentials(m.flags)
 	if m.canAsk() {
 		m.note("waiting for an MCP host's messages on stdin; see: spaces mcp --help")
 	}
@@ -160,7 +160,7 @@ func (m *mcpRun) open(ctx context.Context) (lease mcpserver.Lease, err error) {
 	case *local:
 		lease.Box.Space, lease.Scratch = tool.Local{Service: spaces.spaces, Caller: spaces.user, ID: target.ID}, true
 	}
-	if err := m.copyIn(ctx, spaces, target.ID, m.flags.copies...); err != nil {
+	if err := m.copyIn(ctx, spaces, target.ID, m.flags); err != nil {
 		discard()
 		return lease, err
 	}
@@ -171,7 +171,7 @@ func (m *mcpRun) open(ctx context.Context) (lease mcpserver.Lease, err error) {
 			return nil
 		}
 		// A signal is how many hosts say goodbye, so it does not stop this.
-		return m.copyOut(context.WithoutCancel(ctx), spaces, target, ".", m.flags.out)
+		return m.copyOut(context.WithoutCancel(ctx), spaces, target, ".", m.flags.out, m.flags)
 	}
 	return lease, nil
 }

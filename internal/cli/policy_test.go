@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -91,25 +90,4 @@ func TestExecReachesAnAllowedHostAndNamesABlockedOne(t *testing.T) {
 		u.run("exec", place, "--allow-net", host, "curl", "-fsS", host).exits(0).prints("hello")
 		u.run("exec", place, "sh", "-c", "curl -fs "+host+" || exit 9").exits(9, "--allow-net site.test").prints("")
 	}
-}
-
-func TestCopiesGoOnPastWhatThePolicyOrAModeKeepsBack(t *testing.T) {
-	eachPlace(t, func(u *user, place string) {
-		u.write("src/a.pem", "secret")
-		u.write("src/b.txt", "plain")
-		u.run("exec", place, "--copy", "src", "ls", "src").exits(0, "a.pem").prints("b.txt\n")
-		u.run("exec", place, "--copy", "src/a.pem", "echo", "ran").exits(125, "*.pem").prints("")
-		u.run("exec", place, "--out", "out", "sh", "-c", "mkdir closed; touch a.key locked closed/x; chmod 0 locked closed; printf ok >z").
-			exits(0, "a.key", "locked", "closed")
-		u.wantFile("out/z", "ok")
-		if _, err := os.Lstat(u.dir + "/out/a.key"); err == nil {
-			u.Error("a blocked file came out")
-		}
-		if place == "--remote" {
-			id := u.run("create").line()
-			u.run("cp", "src", id+":").exits(1, "a.pem")
-			u.run("cp", id+":src/b.txt", "-").exits(0).prints("plain")
-			u.run("rm", id).exits(0)
-		}
-	})
 }

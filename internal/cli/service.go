@@ -102,7 +102,7 @@ func (a *app) inSpace(ctx context.Context, spaces service, flags *spaceFlags, op
 	if err != nil {
 		return err
 	}
-	if err := a.copyIn(ctx, spaces, target.ID, flags.copies...); err != nil {
+	if err := a.copyIn(ctx, spaces, target.ID, flags); err != nil {
 		return err
 	}
 	err = work(target)
@@ -110,7 +110,7 @@ func (a *app) inSpace(ctx context.Context, spaces service, flags *spaceFlags, op
 	if out == "" || ctx.Err() != nil {
 		return err
 	}
-	copyErr := a.copyOut(ctx, spaces, target, ".", out)
+	copyErr := a.copyOut(ctx, spaces, target, ".", out, flags)
 	if copyErr != nil && errors.As(err, new(exitCode)) {
 		return copyErr
 	}

@@ -33,6 +33,8 @@ type solveRun struct {
 	resume  string
 	// typed holds the flags that a resumed task gets again.
 	typed []typedFlag
+	// partialCopy names the files that --out lacks.
+	partialCopy error
 }
 
 func (a *app) solveCommand() *cobra.Command {
@@ -159,13 +161,17 @@ func (s *solveRun) equip(ctx context.Context, engine *solve.Engine, spaces servi
 		runner.Options.Policy, runner.Options.PolicyOverrides = target.Policy, target.PolicyOverrides
 		runner.Options.Capabilities = target.Capabilities
 	}
-	s.withholdKeys(s.flags)
+	s.warnOfMountedCredentials(s.flags)
 	runner.Prepare = func(ctx context.Context, target protocol.Space) error {
-		return s.copyIn(ctx, spaces, target.ID, s.flags.copies...)
+		return s.copyIn(ctx, spaces, target.ID, s.flags)
 	}
 	if engine.Runner = runner; s.flags.out != "" {
 		engine.Collect = func(ctx context.Context, target protocol.Space) error {
-			return s.copyOut(ctx, spaces, target, ".", s.flags.out)
+			err := s.copyOut(ctx, spaces, target, ".", s.flags.out, s.flags)
+			if isPartialCopy(err) { // a resumed task would meet the same, so the attempt's result stands
+				s.partialCopy, err = err, nil
+			}
+			return err
 		}
 	}
 	return engine.Grant(ctx, runner.Options.Capabilities)
@@ -188,5 +194,5 @@ func (s *solveRun) work(ctx context.Context, ledger tasks.Ledger, engine solve.E
 	s.tell(fmt.Sprintf("Task %s, with %s", state.ID, engine.Model.Name()), "")
 	limit := state.Limit
 	err = ledger.Work(ctx, engine, state, func(event protocol.TaskEvent) { s.showEvent(event, limit) })
-	return s.conclude(state.Task(), err)
+	return s.conclude(state.Task(), cmp.Or(err, s.partialCopy))
 }

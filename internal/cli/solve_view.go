@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"strings"
 
 	"github.com/agent-spaces/spaces/internal/termtext"
@@ -40,7 +41,7 @@ func (s *solveRun) inputNames() (names []string) {
 			case len(names) == most:
 				names = append(names, "and more in "+target)
 				return fs.SkipAll
-			case !entry.IsDir():
+			case !entry.IsDir() && !s.filterFor(s.flags).Withholds(filepath.Join(spec.source, name)):
 				names = append(names, path.Join(target, name))
 			}
 			return nil

@@ -7,11 +7,13 @@ import (
 	"maps"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/agent-spaces/spaces/internal/config"
+	"github.com/agent-spaces/spaces/internal/hosttar"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
@@ -25,6 +27,11 @@ type spaceFlags struct {
 	mounts  []sandbox.Mount
 	policy  policyFlags
 
+	copyAll bool
+	// filter is made by filterFor.
+	filter     *hosttar.Filter
+	filterOnce sync.Once
+
 	// These belong to commands that also run something in it.
 	timeout time.Duration
 	out     string
@@ -35,6 +42,8 @@ type spaceFlags struct {
 	// askHost, if set, decides on the hosts that a local space's policy does not name.
 	askHost space.HostAsker
 }
+
+const copyAllHelp = "copy a directory's credential files and private keys too"
 
 func addSpaceFlags(set *pflag.FlagSet) *spaceFlags {
 	f := &spaceFlags{set: set}
@@ -51,6 +60,7 @@ func addSpaceFlags(set *pflag.FlagSet) *spaceFlags {
 		f.copies = append(f.copies, spec)
 		return err
 	})
+	set.BoolVar(&f.copyAll, "copy-all", false, copyAllHelp)
 	set.Func("mount", "show a local path in a local space, as `SRC:DST[:ro]`; may be repeated", f.addMount)
 	set.Func("volume", "show a volume that the configuration names, as `NAME[:DST][:ro]` (default /mnt/NAME); may be repeated", f.addVolume)
 	set.Func("capability", "let code in the space import the capability with this `name`; may be repeated", func(name string) error {

@@ -58,7 +58,7 @@ func (a *app) createCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := a.copyIn(ctx, server, space.ID, flags.copies...); err != nil {
+		if err := a.copyIn(ctx, server, space.ID, flags); err != nil {
 			a.discard(ctx, server, space.ID)
 			return err
 		}

@@ -12,8 +12,11 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"sync"
 
+	"github.com/agent-spaces/spaces/internal/config"
 	"github.com/agent-spaces/spaces/internal/hosttar"
+	"github.com/agent-spaces/spaces/internal/termtext"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -21,10 +24,6 @@ import (
 type copySpec struct {
 	source, target string
 	isDir          bool
-	// partWillDo makes it no failure that the policy leaves some entries out.
-	partWillDo bool
-	// withhold, if set, picks the files of a directory that stay behind.
-	withhold func(path string, info fs.FileInfo) bool
 }
 
 func parseCopySpec(text string) (copySpec, error) {
@@ -44,7 +43,7 @@ func parseCopySpec(text string) (copySpec, error) {
 		target += inside(target) + baseName(source)
 	}
 	target, err = protocol.CleanPath(target)
-	return copySpec{source: source, target: target, isDir: info.IsDir(), partWillDo: info.IsDir()}, err
+	return copySpec{source: source, target: target, isDir: info.IsDir()}, err
 }
 
 // inside returns what must follow dir to name something in it.
@@ -73,17 +72,47 @@ func baseName(source string) string {
 	return "."
 }
 
-func (a *app) copyIn(ctx context.Context, spaces service, id string, specs ...copySpec) error {
-	for _, spec := range specs {
-		dir, pack := spec.target, func(w io.Writer) error { return hosttar.PackDir(w, spec.source, a.noteSkipped, spec.withhold) }
+// filterFor returns the rule for credentials that all of a command's transfers share, or nil under --copy-all.
+func (a *app) filterFor(flags *spaceFlags) *hosttar.Filter {
+	flags.filterOnce.Do(func() {
+		if flags.copyAll {
+			return
+		}
+		var hint sync.Once
+		flags.filter = &hosttar.Filter{
+			Secret: config.DotenvNames(), // these may be links to files with other names
+			Withheld: func(name string, scrubbed bool) {
+				hint.Do(func() {
+					a.note("credentials stay on this machine, unless you copy the file by its own name or give --copy-all")
+				})
+				if scrubbed {
+					a.note("left out the credentials in %s", termtext.Line(name))
+				} else {
+					a.note("left out %s", termtext.Line(name))
+				}
+			},
+			Protected: func(name, savedAs string) {
+				a.note("kept your %s, which may hold credentials; the space's version is %s", termtext.Line(name), termtext.Line(savedAs))
+			},
+		}
+		for _, spec := range flags.copies {
+			if !spec.isDir {
+				flags.filter.Named = append(flags.filter.Named, spec.source)
+			}
+		}
+	})
+	return flags.filter
+}
+
+// copyIn carries out each --copy.
+func (a *app) copyIn(ctx context.Context, spaces service, id string, flags *spaceFlags) error {
+	for _, spec := range flags.copies {
+		dir, pack := spec.target, func(w io.Writer) error { return hosttar.PackDir(w, spec.source, a.noteSkipped, a.filterFor(flags)) }
 		if !spec.isDir {
 			dir, pack = path.Dir(dir), func(w io.Writer) error { return hosttar.PackFile(w, spec.source, path.Base(spec.target)) }
 		}
 		archive := piped(pack)
-		err := errors.Join(spaces.WriteTar(ctx, id, dir, archive), archive.Close())
-		if refusal, ok := errors.AsType[*protocol.Error](err); ok && spec.partWillDo && refusal.Details["omitted"] != nil {
-			a.note("copy %s in: %v", spec.source, refusal.Details["reason"])
-		} else if err != nil {
+		if err := errors.Join(spaces.WriteTar(ctx, id, dir, archive), archive.Close()); err != nil {
 			return fmt.Errorf("copy %s in: %w", spec.source, err)
 		}
 	}
@@ -102,16 +131,29 @@ func piped(pack func(io.Writer) error) io.ReadCloser {
 }
 
 // copyOut unpacks what a space's directory holds into a local one.
-func (a *app) copyOut(ctx context.Context, spaces service, space protocol.Space, source, target string) error {
+func (a *app) copyOut(ctx context.Context, spaces service, space protocol.Space, source, target string, flags *spaceFlags) error {
+	filter := a.filterFor(flags)
+	// A space that was there before, or a snapshot, may hold what an earlier command copied from target.
+	if flags.spaceID != "" || flags.options.Image != "" {
+		if err := filter.Protect(target); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
 	archive, err := spaces.ReadTar(ctx, space.ID, source)
 	if err == nil {
 		defer archive.Close()
-		err = hosttar.Unpack(archive, target, capacity(space), a.noteSkipped)
+		err = hosttar.Unpack(archive, target, capacity(space), a.noteSkipped, filter)
 	}
 	if err != nil {
 		return fmt.Errorf("copy out to %s: %w", target, err)
 	}
 	return nil
+}
+
+// isPartialCopy reports whether a transfer moved all but the entries that err names.
+func isPartialCopy(err error) bool {
+	refusal, ok := errors.AsType[*protocol.Error](err)
+	return ok && refusal.Details["omitted"] != nil
 }
 
 // capacity is the most that a space's files can really hold; some may be in memory.

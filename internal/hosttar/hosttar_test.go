@@ -48,7 +48,7 @@ func TestATreeKeepsItsContentModesAndLinks(t *testing.T) {
 	var packed bytes.Buffer
 	var skipped []string
 	note := func(name, _ string) { skipped = append(skipped, filepath.Base(name)) }
-	must(t, hosttar.PackDir(&packed, from, note, nil), hosttar.Unpack(&packed, to, 1<<20, note))
+	must(t, hosttar.PackDir(&packed, from, note, nil), hosttar.Unpack(&packed, to, 1<<20, note, nil))
 
 	content, readErr := os.ReadFile(to + "/bin/link")
 	info, statErr := os.Stat(to + "/" + odd)
@@ -82,7 +82,7 @@ func TestAHostileArchiveReachesNothingOutside(t *testing.T) {
 			dir := outside + "/out"
 			must(t, err, os.Mkdir(dir, 0o755), os.WriteFile(outside+"/secret", []byte("safe"), 0o600), os.Symlink("..", dir+"/old-dir"),
 				os.Symlink("../secret", dir+"/old-link"), os.Link(outside+"/secret", dir+"/old-hard"))
-			if err := hosttar.Unpack(archive(t, c.entries...), dir, 1<<19, func(string, string) {}); (err != nil) != c.refused {
+			if err := hosttar.Unpack(archive(t, c.entries...), dir, 1<<19, func(string, string) {}, nil); (err != nil) != c.refused {
 				t.Errorf("error %v, want refused = %v", err, c.refused)
 			}
 			if secret, _ := os.ReadFile(outside + "/secret"); string(secret) != "safe" {
@@ -106,7 +106,7 @@ func TestAFailedCopyKeepsTheOldFile(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.WriteFile(dir+"/a", []byte("old"), 0o600))
 	for name, err := range map[string]error{
-		"cut-off archive": hosttar.Unpack(io.LimitReader(archive(t, file("a")), 514), dir, 1<<20, nil),
+		"cut-off archive": hosttar.Unpack(io.LimitReader(archive(t, file("a")), 514), dir, 1<<20, nil, nil),
 		"broken stream":   hosttar.SaveFile(iotest.TimeoutReader(strings.NewReader("new")), dir+"/a", 1<<20),
 		"too large":       hosttar.SaveFile(strings.NewReader("new"), dir+"/a", 2),
 	} {

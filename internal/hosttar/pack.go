@@ -4,6 +4,7 @@ package hosttar
 
 import (
 	"archive/tar"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -14,36 +15,35 @@ import (
 // Skipped is told of each entry that is left out, and why.
 type Skipped func(name, reason string)
 
-// PackDir writes what dir holds. Links inside it stay links, so they bring
-// nothing else of this machine along. It leaves out the files for which withhold, if set, is true.
-func PackDir(w io.Writer, dir string, skipped Skipped, withhold func(path string, info fs.FileInfo) bool) error {
-	dir, err := filepath.EvalSymlinks(dir)
+// PackDir writes what dir holds, and the filter lets pass. Links inside it stay
+// links, so they bring nothing else of this machine along. It goes on past what
+// may not be read, and then fails with all those names, and with no end marker.
+func PackDir(w io.Writer, dir string, skipped Skipped, filter *Filter) error {
+	top, err := realPath(dir)
 	if err != nil {
 		return err
 	}
-	archive := tar.NewWriter(w)
-	err = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || path == dir {
-			return err
+	if err := filter.Protect(top); err != nil {
+		return err
+	}
+	p := packer{archive: tar.NewWriter(w), scan: filter.newScan(), dir: dir}
+	var unreadable []error
+	err = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && path != top {
+			err = p.addEntry(top, path, entry, skipped)
 		}
-		if entry.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 {
-			skipped(path, notPlain)
-			return nil
+		if errors.Is(err, fs.ErrPermission) {
+			unreadable, err = append(unreadable, err), nil
 		}
-		info, err := entry.Info()
-		if err != nil || withhold != nil && info.Mode().IsRegular() && withhold(path, info) {
-			return err
-		}
-		name, err := filepath.Rel(dir, path)
-		if err != nil {
-			return err
-		}
-		return add(archive, path, name, info)
+		return err
 	})
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
+	case len(unreadable) > 0:
+		return errors.Join(append(unreadable, p.archive.Flush())...)
 	}
-	return archive.Close()
+	return p.archive.Close()
 }
 
 // PackFile writes the regular file that path leads to, under the given name.
@@ -55,39 +55,75 @@ func PackFile(w io.Writer, path, name string) error {
 	if !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file", path)
 	}
-	archive := tar.NewWriter(w)
-	if err := add(archive, path, name, info); err != nil {
+	p := packer{archive: tar.NewWriter(w), scan: &scan{}}
+	if err := p.add(path, name, info); err != nil {
 		return err
 	}
-	return archive.Close()
+	return p.archive.Close()
 }
 
 const notPlain = "it is not a file, a directory or a symbolic link"
 
-func add(archive *tar.Writer, path, name string, info fs.FileInfo) (err error) {
+type packer struct {
+	archive *tar.Writer
+	scan    *scan
+	// dir is the directory as the user named it.
+	dir string
+}
+
+func (p packer) addEntry(top, path string, entry fs.DirEntry, skipped Skipped) error {
+	name, err := filepath.Rel(top, path)
+	if err != nil {
+		return err
+	}
+	if entry.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 {
+		skipped(filepath.Join(p.dir, name), notPlain)
+		return nil
+	}
+	info, err := entry.Info()
+	if err != nil {
+		return err
+	}
+	return p.add(path, name, info)
+}
+
+func (p packer) add(path, name string, info fs.FileInfo) (err error) {
 	// PAX keeps the fraction of a second, which the other formats round, perhaps into the future.
 	header := &tar.Header{Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(), Format: tar.FormatPAX}
 	switch {
 	case info.IsDir():
 		header.Typeflag, header.Name = tar.TypeDir, name+"/"
-		return archive.WriteHeader(header)
+		return p.archive.WriteHeader(header)
 	case info.Mode()&fs.ModeSymlink != 0:
+		p.scan.noteLink(path)
 		header.Typeflag = tar.TypeSymlink
 		if header.Linkname, err = os.Readlink(path); err != nil {
 			return err
 		}
-		return archive.WriteHeader(header)
+		return p.archive.WriteHeader(header)
 	}
-	file, err := os.Open(path)
+	out, err := p.scan.open(path, info)
+	defer out.close()
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	header.Typeflag, header.Size = tar.TypeReg, info.Size()
-	if err := archive.WriteHeader(header); err != nil {
+	if out.withheld || out.scrubbed {
+		if _, again := p.scan.filter.told.LoadOrStore(path, true); !again {
+			p.scan.filter.Withheld(filepath.Join(p.dir, name), out.scrubbed)
+		}
+	}
+	if out.withheld {
+		return nil
+	}
+	header.Typeflag, header.Size = tar.TypeReg, out.size
+	if err := p.archive.WriteHeader(header); err != nil {
 		return err
 	}
-	if _, err := io.CopyN(archive, file, header.Size); err != nil {
+	_, err = p.archive.Write(out.head)
+	if rest := out.size - int64(len(out.head)); err == nil && rest > 0 {
+		_, err = io.CopyN(p.archive, out.file, rest)
+	}
+	if err != nil {
 		return fmt.Errorf("copy %s: %w", path, err)
 	}
 	return nil

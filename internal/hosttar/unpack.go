@@ -11,6 +11,8 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+
+	"github.com/agent-spaces/spaces/protocol"
 )
 
 // entryCost is charged for every entry, so that empty ones are not endless.
@@ -19,17 +21,22 @@ const entryCost = 256
 // Unpack writes an archive into dir, which it makes if need be, and changes
 // nothing outside it. Links that lead out of dir and special files are
 // skipped, and set-id bits dropped. It stops at maxBytes, since a sparse file
-// can be far larger than the space that holds it.
-func Unpack(r io.Reader, dir string, maxBytes int64, skipped Skipped) error {
+// can be far larger than the space that holds it. A file that the filter
+// protects stays, and the archive's version, if it differs, is saved beside it.
+func Unpack(r io.Reader, dir string, maxBytes int64, skipped Skipped, filter *Filter) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
-	root, err := os.OpenRoot(dir)
+	top, err := realPath(dir)
+	if err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(top)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	into := &target{root: root, skipped: skipped}
+	into := &target{root: root, dir: dir, skipped: skipped, scan: filter.newScan()}
 	defer into.leave()
 	for archive, room := tar.NewReader(r), maxBytes; ; {
 		header, err := archive.Next()
@@ -40,15 +47,11 @@ func Unpack(r io.Reader, dir string, maxBytes int64, skipped Skipped) error {
 			}
 			return err
 		}
+		if protocol.CodeOf(err) != "" { // the sender's own words
+			return err
+		}
 		if err != nil {
 			return fmt.Errorf("read the archive: %w", err)
-		}
-		if header.Typeflag == tar.TypeXGlobalHeader { // the sender says what it left out
-			if room -= entryCost; room < 0 {
-				return tooLarge(header.Name, maxBytes)
-			}
-			skipped("some files", header.PAXRecords["comment"])
-			continue
 		}
 		if header.Size < 0 || header.Size > room-entryCost {
 			return tooLarge(header.Name, maxBytes)
@@ -94,8 +97,11 @@ func tooLarge(name string, maxBytes int64) error {
 }
 
 type target struct {
-	root    *os.Root
+	root *os.Root
+	// dir is the root as the user named it.
+	dir     string
 	skipped Skipped
+	scan    *scan
 	// checked is the last directory known to have no link in its path.
 	checked string
 	// current is the open directory at currentName, or nil. Through root, each call would walk a file's whole path.
@@ -136,8 +142,28 @@ func (t *target) extract(header *tar.Header, content io.Reader) error {
 	if err := t.enter(path.Dir(name)); err != nil {
 		return err
 	}
-	return replace(t.current, path.Base(name), write)
+	own, base := filepath.Join(t.root.Name(), name), path.Base(name)
+	if !t.scan.protects(own) {
+		return replace(t.current, base, write)
+	}
+	err := replace(t.current, base+spaceVersionSuffix, func(temp string) error {
+		err := write(temp)
+		if err == nil && isUnchanged(own, filepath.Join(filepath.Dir(own), temp)) {
+			return errUnchanged
+		}
+		return err
+	})
+	if errors.Is(err, errUnchanged) {
+		return nil
+	}
+	if err == nil {
+		shown := filepath.Join(t.dir, name)
+		t.scan.filter.Protected(shown, shown+spaceVersionSuffix)
+	}
+	return err
 }
+
+var errUnchanged = errors.New("the file has not changed")
 
 // enter makes dir the current directory, and creates it if need be.
 func (t *target) enter(dir string) error {

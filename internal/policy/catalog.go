@@ -19,15 +19,15 @@ var kernelBlocked = []string{"sudo", "su"}
 
 // presets are compiled on first use, to keep start-up light.
 var presets = map[string]func() *definition{
+	// Only this one blocks paths, since only here can no command read them anyway.
 	"restrictive": preset(protocol.PolicyOverrides{
 		Filesystem: protocol.FilesystemPolicy{ReadOnly: new(true), MaxFileSize: new(int64(1 << 20)), BlockedPaths: []string{".*", "*.env", "*.key", "*.pem"}},
 		Shell:      protocol.ShellPolicy{Enabled: new(false), BlockedPatterns: kernelBlocked, Timeout: new(int64(30_000)), MaxTimeout: new(int64(600_000))},
 		Network:    protocol.NetworkPolicy{Enabled: new(false), AllowedDomains: []string{}},
 	}),
 	Default: preset(protocol.PolicyOverrides{
-		Filesystem: protocol.FilesystemPolicy{BlockedPaths: []string{"*.env", "*.key", "*.pem"}},
-		Shell:      protocol.ShellPolicy{BlockedPatterns: kernelBlocked, Timeout: new(int64(30_000)), MaxTimeout: new(int64(600_000))},
-		Network:    protocol.NetworkPolicy{Enabled: new(false), AllowedDomains: []string{}},
+		Shell:   protocol.ShellPolicy{BlockedPatterns: kernelBlocked, Timeout: new(int64(30_000)), MaxTimeout: new(int64(600_000))},
+		Network: protocol.NetworkPolicy{Enabled: new(false), AllowedDomains: []string{}},
 	}),
 	"permissive": preset(protocol.PolicyOverrides{
 		Shell:   protocol.ShellPolicy{Timeout: new(int64(300_000)), MaxTimeout: new(int64(3_600_000))},

@@ -92,7 +92,7 @@ func TestPresets(t *testing.T) {
 	const blocked = "filesystem.blockedPaths"
 	for name, want := range map[string][]any{
 		"restrictive": {true, "filesystem.readOnly", "filesystem.maxFileSize", blocked, blocked, "shell.enabled", "shell.enabled", 30 * time.Second, 10 * time.Minute, false, "network.enabled"},
-		"standard":    {false, "", "", "", blocked, "", "shell.blockedPatterns", 30 * time.Second, 10 * time.Minute, false, "network.enabled"},
+		"standard":    {false, "", "", "", "", "", "shell.blockedPatterns", 30 * time.Second, 10 * time.Minute, false, "network.enabled"},
 		"permissive":  {false, "", "", "", "", "", "", 5 * time.Minute, time.Hour, true, ""},
 	} {
 		p := resolve(t, name, `{}`)

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	teeAsks    = `{"shell": {"approvalRequired": ["tee"]}}`
+	teeAsks    = `{"shell": {"approvalRequired": ["tee"]}, "filesystem": {"blockedPaths": ["*.key"]}}`
 	teeBlocked = `{"shell": {"blockedPatterns": ["tee"]}}`
 )
 

@@ -4,13 +4,9 @@ import (
 	"archive/tar"
 	"bytes"
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"path"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/guest"
@@ -26,7 +22,8 @@ func tooManyEntries() error {
 
 // ReadArchive writes a directory's content as a tar archive. It writes nothing
 // if the directory cannot be listed, and no end marker after any other failure.
-// What the policy withholds or a mode forbids is left out, and named in a comment.
+// What the policy withholds or the space's user may not read is left out. The
+// archive is then well formed, and the error has "omitted" in its details.
 func (s *Service) ReadArchive(ctx context.Context, caller Caller, id, dir string, out io.Writer) error {
 	return s.withFiles(ctx, caller, id, "readArchive", dir, func(f files) error {
 		root, err := f.clean(dir)
@@ -35,71 +32,28 @@ func (s *Service) ReadArchive(ctx context.Context, caller Caller, id, dir string
 		}
 		f.rawNames = true
 		archive := tar.NewWriter(out)
-		var left, unreadable omissions
+		var left omissions
 		err = f.list(ctx, root, guest.ListOptions{Recursive: true, Inline: true}, func(info wire.Entry, err error) error {
-			if err == nil {
+			if err == nil && !info.Unreadable {
 				err = f.pack(ctx, archive, root, info)
 			}
-			if declinedFor(err, wire.Denied) || err == nil && info.Mode.IsDir() && info.Mode&0o500 != 0o500 {
-				unreadable.add(info.Path)
-				return nil
+			switch {
+			case info.Unreadable && err != nil: // it was counted when it was first listed
+			case info.Unreadable, declinedFor(err, wire.Denied):
+				left.unreadable.add(info.Path)
+			default:
+				return left.absorb(info.Path, err)
 			}
-			return left.absorb(info.Path, err)
+			return nil
 		})
-		if err == nil && left.count > 0 {
-			withheld := left.denial()
-			f.space.auditRequest(protocol.AuditEntry{Action: "readArchive", Target: dir}, withheld)
-			err = comment(archive, withheld.Error())
-		}
-		if err == nil && unreadable.count > 0 {
-			err = comment(archive, fmt.Sprintf("the mode of %d of the entries forbids reading them (%s)", unreadable.count, strings.Join(unreadable.names, ", ")))
-		}
 		if err != nil {
 			return err
 		}
-		return archive.Close()
+		if err := archive.Close(); err != nil {
+			return err
+		}
+		return left.err()
 	})
-}
-
-// comment adds a global header, which tar programs pass over in silence.
-func comment(archive *tar.Writer, text string) error {
-	return archive.WriteHeader(&tar.Header{Typeflag: tar.TypeXGlobalHeader, PAXRecords: map[string]string{"comment": text}})
-}
-
-// omissions are entries that were left out of an archive.
-type omissions struct {
-	first denial
-	names []string
-	count int
-}
-
-// absorb notes a denial, and passes any other error on.
-func (o *omissions) absorb(name string, err error) error {
-	denied, ok := errors.AsType[denial](err)
-	if !ok {
-		return err
-	}
-	if o.count == 0 {
-		o.first = denied
-	}
-	o.add(name)
-	return nil
-}
-
-func (o *omissions) add(name string) {
-	const named = 10
-	if o.count++; o.count <= named {
-		o.names = append(o.names, strconv.Quote(path.Clean(name)))
-	} else if o.count == named+1 {
-		o.names = append(o.names, "…")
-	}
-}
-
-func (o *omissions) denial() denial {
-	summary := o.first
-	summary.omitted = o.count
-	summary.Reason = fmt.Sprintf("the policy left %d of the entries out (%s): %s", o.count, strings.Join(o.names, ", "), summary.Reason)
-	return summary
 }
 
 func (f files) pack(ctx context.Context, archive *tar.Writer, root string, listed wire.Entry) error {

@@ -41,8 +41,8 @@ func (s *Service) WriteArchive(ctx context.Context, caller Caller, id, dir strin
 			_ = u.batch.flush(detached) // nobody is left to tell
 		}
 		// The entries that are pending came before whatever failed.
-		if err = cmp.Or(u.batch.flush(ctx), err); err == nil && u.batch.left.count > 0 {
-			err = u.batch.left.denial()
+		if err = cmp.Or(u.batch.flush(ctx), err); err == nil {
+			err = u.batch.left.err()
 		}
 		written = u.batch.written
 		return err

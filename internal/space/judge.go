@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/policy"
@@ -14,8 +15,8 @@ import (
 // A denial is the error of a request that the policy refused.
 type denial struct {
 	policy.Decision
-	// omitted counts the entries left out of an archive whose others were moved.
-	omitted int
+	// details, if any, go to the caller beside the decision.
+	details map[string]any
 }
 
 // refuse returns nil for a decision that allows, and otherwise a denial.
@@ -35,9 +36,7 @@ func (d denial) Error() string {
 
 func (d denial) forCaller() *protocol.Error {
 	details := map[string]any{"rule": d.Rule, "reason": d.Reason, "suggestion": d.Suggestion}
-	if d.omitted > 0 {
-		details["omitted"] = d.omitted
-	}
+	maps.Copy(details, d.details)
 	return &protocol.Error{Code: protocol.CodePolicyDenied, Message: d.Error(), Details: details}
 }
 

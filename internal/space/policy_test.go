@@ -63,7 +63,7 @@ func TestPresetsBindOperationsAndFileRoutes(t *testing.T) {
 
 	id = f.create(protocol.SpaceOptions{})
 	f.denies(id, "sudo true", `"sudo"`)
-	refused(t, f.write(id, "app/.env", "x"), protocol.CodePolicyDenied, `"*.env"`)
+	must(t, f.write(id, "app/.env", "x"))
 	run := f.run(id, script("su", "true"))
 	if run.Status != protocol.RunCompleted || len(run.Events) != 2 || !run.Events[1].Success || run.Succeeded() {
 		t.Errorf("a denial must fail and not stop the next operation: %+v", run)
@@ -153,26 +153,22 @@ func TestMaxFileSizeBindsEveryRouteAndLeavesNoPart(t *testing.T) {
 	f.prints(id, "ls -A; cat fits", "big\nfits\nunder\n1234")
 }
 
-// archives checks the names in a directory's archive, and what its comments mention.
+// archives checks the names in a directory's archive, and what its error mentions.
 func (f *fixture) archives(id, dir string, want []string, mentions ...string) {
 	f.t.Helper()
 	var packed bytes.Buffer
-	must(f.t, f.ReadArchive(f.t.Context(), alice, id, dir, &packed))
+	failure := f.ReadArchive(f.t.Context(), alice, id, dir, &packed)
 	var names []string
-	var comments string
 	for archive := tar.NewReader(&packed); ; {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			break
 		}
-		if must(f.t, err); header.Typeflag == tar.TypeXGlobalHeader {
-			comments += header.PAXRecords["comment"]
-		} else {
-			names = append(names, header.Name)
-		}
+		must(f.t, err)
+		names = append(names, header.Name)
 	}
-	if !slices.Equal(names, want) || slices.ContainsFunc(mentions, func(m string) bool { return !strings.Contains(comments, m) }) {
-		f.t.Errorf("got %q with the comment %q, want %q and a mention of %q", names, comments, want, mentions)
+	if !slices.Equal(names, want) || (failure == nil) != (len(mentions) == 0) || slices.ContainsFunc(mentions, func(m string) bool { return !strings.Contains(failure.Error(), m) }) {
+		f.t.Errorf("got %q with the error %v, want %q and a mention of %q", names, failure, want, mentions)
 	}
 }
 
@@ -196,7 +192,7 @@ func TestBlockedPathsAreLeftOutOfListingsArchivesAndDeletions(t *testing.T) {
 	f.lists(id, "d", "d/a")
 	f.lists(id, "link", "link/a")
 	refused(t, errOf(f.ListFiles(ctx, alice, id, "link/private", false)), protocol.CodePolicyDenied, "/d/private/")
-	f.archives(id, "link", []string{"a"}, `"b.key"`, "filesystem.blockedPaths")
+	f.archives(id, "link", []string{"a"}, `"b.key"`, `"*.key"`)
 
 	err := errOf(f.WriteArchive(ctx, alice, id, "d", bytes.NewReader(archiveOf(t,
 		tar.Header{Name: "new.key"}, tar.Header{Name: "copy", Typeflag: tar.TypeLink, Linkname: "b.key"}, tar.Header{Name: "last"}))))
@@ -233,7 +229,7 @@ func TestAnArchiveCannotWriteThroughALinkToABlockedPath(t *testing.T) {
 
 func TestDeletionDoesNotTakeWhatItCouldNotJudge(t *testing.T) {
 	f := start(t, space.Options{})
-	id := f.create(protocol.SpaceOptions{})
+	id := f.createWith(`{"filesystem": {"blockedPaths": ["*.key"]}}`)
 	for _, closed := range []string{"d/sub", "d"} {
 		f.prints(id, "mkdir -p d/sub; touch d/a d/sub/b.key; chmod 0 "+closed, "")
 		if f.DeleteFile(t.Context(), alice, id, "d", true) == nil {
@@ -259,4 +255,13 @@ func TestArchiveBringsTheRestWhenAModeForbidsReading(t *testing.T) {
 	id := f.create(protocol.SpaceOptions{})
 	f.prints(id, "mkdir closed unsearchable; touch a secret closed/f unsearchable/f z; chmod 0 secret closed; chmod 644 unsearchable", "")
 	f.archives(id, "", []string{"a", "closed/", "unsearchable/", "z"}, `"closed"`, `"secret"`, `"unsearchable"`)
+	f.prints(id, "mkdir -p fine/empty; chmod 644 fine/empty", "")
+	f.archives(id, "fine", []string{"empty/"})
+}
+
+func TestAnErrorNamesAsManyOmissionsAsFitAndCountsTheRest(t *testing.T) {
+	f := start(t, space.Options{})
+	id := f.createWith(`{"filesystem": {"blockedPaths": ["*.key"]}}`)
+	f.prints(id, "touch {1000..1999}.key", "")
+	f.archives(id, "", nil, "left 1000 of the entries out", `"1408.key" and 591 more`)
 }

@@ -245,6 +245,19 @@ step('a file named as markup is only a name, and files go up and down', async ()
   assert.equal((await run(space, shell(`ls './${directory}'`))).events[0].stdout, `${markup}\n`);
 });
 
+step('an archive that lacks a file is saved, and the file is named', async () => {
+  const locked = `'./~/50% #1?/locked'`;
+  await run(space, shell(`: > ${locked} && chmod 0 ${locked}`));
+  const [download] = await Promise.all([page.waitForEvent('download'), button('Download all').click()]);
+  assert.match(await text(await download.createReadStream()), /<b>content/);
+  await page
+    .getByRole('alert')
+    .getByText(/is incomplete.*"locked"/)
+    .waitFor();
+  await button('Dismiss').click();
+  await run(space, shell(`unlink ${locked}`));
+});
+
 step('no dropped file is lost in silence', async () => {
   const drop = (...batches) =>
     page.locator('.toolbar').evaluate((target, batches) => {

@@ -80,13 +80,18 @@ func (l *lister) entry(parent dir, name, relative string) error {
 		entry.Target = string(target[:size])
 		return l.send(entry)
 	case unix.S_IFDIR:
-		if err := l.send(entryOf(relative, fs.ModeDir, &stat)); err != nil || !l.request.Recursive {
+		entry := entryOf(relative, fs.ModeDir, &stat)
+		if err := l.send(entry); err != nil || !l.request.Recursive {
 			return err
 		}
 		err := l.descend(parent, name, relative)
 		worded, ok := errors.AsType[*wire.Error](err) // from a directory that can be read and not searched
 		if errors.Is(err, fs.ErrPermission) || ok && worded.Reason == wire.Denied {
-			return nil // its mode tells why it looks empty, and the rest is still of use
+			if !l.request.Inline {
+				return nil // the rest of a listing is still of use
+			}
+			entry.Unreadable = true
+			return l.send(entry)
 		}
 		return err
 	}

@@ -25,10 +25,18 @@ type Entry struct {
 	// Inline says that Content holds all Size bytes of a file.
 	Inline  bool
 	Content []byte
+	// Unreadable marks the repeat of a directory whose content may not be listed.
+	// Only a listing that asks for Inline has these.
+	Unreadable bool
 }
 
-// The header holds the mode, size, seconds, nanoseconds, the lengths of the path and the target, and Inline.
+// The header holds the mode, size, seconds, nanoseconds, the lengths of the path and the target, and the flags.
 const entryHeaderSize = 4 + 8 + 8 + 4 + 2 + 2 + 1
+
+const (
+	flagInline = 1 << iota
+	flagUnreadable
+)
 
 // ErrBadEntry is an entry that is cut off or out of bounds.
 var ErrBadEntry = errors.New("a malformed directory entry")
@@ -41,11 +49,14 @@ func (e Entry) Append(data []byte) []byte {
 	data = binary.BigEndian.AppendUint32(data, uint32(e.ModTime.Nanosecond()))
 	data = binary.BigEndian.AppendUint16(data, uint16(len(e.Path)))
 	data = binary.BigEndian.AppendUint16(data, uint16(len(e.Target)))
-	inline := byte(0)
+	var flags byte
 	if e.Inline {
-		inline = 1
+		flags |= flagInline
 	}
-	data = append(data, inline)
+	if e.Unreadable {
+		flags |= flagUnreadable
+	}
+	data = append(data, flags)
 	data = append(data, e.Path...)
 	data = append(data, e.Target...)
 	return append(data, e.Content...)
@@ -72,7 +83,7 @@ func (r *EntryReader) Next() (Entry, error) {
 	e.Size = int64(binary.BigEndian.Uint64(header[4:]))
 	seconds, nanoseconds := int64(binary.BigEndian.Uint64(header[12:])), int64(binary.BigEndian.Uint32(header[20:]))
 	pathSize, targetSize := int(binary.BigEndian.Uint16(header[24:])), int(binary.BigEndian.Uint16(header[26:]))
-	e.Inline = header[28] != 0
+	e.Inline, e.Unreadable = header[28]&flagInline != 0, header[28]&flagUnreadable != 0
 
 	const year0, year10000 = -62167219200, 253402300800 // as in a FileInfo's JSON
 	if seconds < year0 || seconds >= year10000 || nanoseconds >= int64(time.Second) ||

@@ -59,9 +59,9 @@ func TestContentThatThePolicyWithholdsStopsAtTheHost(t *testing.T) {
 	simulate(t, space.Options{}, func(f *fixture) {
 		id := f.create(answering(on(wire.List, says(inline("a.secret", 6, "hidden"), inline("b", 5, "shown"), done))))
 		var archive strings.Builder
-		must(t, f.ReadArchive(f.t.Context(), caller, id, ".", &archive))
-		if strings.Contains(archive.String(), "hidden") || !strings.Contains(archive.String(), "shown") {
-			t.Errorf("got %q", strings.ReplaceAll(archive.String(), "\x00", ""))
+		err := f.ReadArchive(f.t.Context(), caller, id, ".", &archive)
+		if codeOf(err) != protocol.CodePolicyDenied || strings.Contains(archive.String(), "hidden") || !strings.Contains(archive.String(), "shown") {
+			t.Errorf("got %q, %v", strings.ReplaceAll(archive.String(), "\x00", ""), err)
 		}
 	})
 }

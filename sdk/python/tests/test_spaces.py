@@ -1,6 +1,7 @@
 import io
 import os
 import pickle
+import tarfile
 from datetime import timedelta
 from importlib import resources
 from pathlib import PurePosixPath
@@ -114,8 +115,6 @@ def test_bytes_and_open_files_go_both_ways(space):
     with pytest.raises(ValidationError, match="not a directory"):
         space.files.list("dir/empty")
     space.files.delete("dir", recursive=True)
-    with pytest.raises(PolicyDeniedError):
-        space.files.write("secret.pem", data)
 
 
 def test_a_directory_is_copied_as_a_tar_archive(space):
@@ -124,6 +123,24 @@ def test_a_directory_is_copied_as_a_tar_archive(space):
     archive.seek(0)
     space.files.write_tar("copied", archive)
     assert space.files.read("copied/deep/leaf") == "green"
+
+
+def test_a_transfer_that_is_cut_short_raises_and_names_the_files(client):
+    overrides = {"filesystem": {"blocked_paths": ["*.pem"]}}
+    with client.spaces.create(policy_overrides=overrides) as space:
+        with pytest.raises(PolicyDeniedError):
+            space.files.write("secret.pem", bytes(3 << 20))
+        space.exec("yes | head -c 300000 >a; touch z.pem")
+        with pytest.raises(PolicyDeniedError, match=r"z\.pem") as raised:
+            space.files.read_tar(".", archive := io.BytesIO())
+        assert raised.value.details["paths"] == ["z.pem"]
+        archive.seek(0)
+        with tarfile.open(fileobj=archive) as entries:
+            assert entries.getnames() == ["a"]
+
+        space.exec("rm z.pem; chmod 0 a")
+        with pytest.raises(agent_spaces.ForbiddenError, match='"a"'):
+            space.files.read_tar(".", io.BytesIO())
 
 
 def test_a_process_takes_input_and_is_followed_to_its_end(space):

@@ -1,4 +1,4 @@
-import { invalid } from './errors.js';
+import { ConnectionError, fromWire, invalid } from './errors.js';
 import type * as wire from './generated/wire.js';
 import { type Body, readAll, toStream } from './http.js';
 import { type Call, type CallOptions, segment, type Transport } from './transport.js';
@@ -9,6 +9,7 @@ export type FileContent =
 
 const mediaBytes = 'application/octet-stream';
 const mediaTar = 'application/x-tar';
+const maxArchiveError = 64 << 10;
 
 /** The files of one space. A path is relative to /workspace, or lies under /workspace, /tmp or `~/`. */
 export class Files {
@@ -39,9 +40,15 @@ export class Files {
     return this.#transport.request(this.#call('GET', path, options), mediaBytes, toStream);
   }
 
-  /** Streams a directory as a tar archive. Code in the space chose its names and links, so unpack it with care. */
+  /**
+   * Streams a directory as a tar archive. Code in the space chose its names and links, so unpack it with care.
+   * If entries are kept back, the stream gives the rest, and then fails with a PolicyDeniedError or a
+   * ForbiddenError whose `details.paths` names them.
+   */
   async readTar(path = '.', options?: CallOptions): Promise<ReadableStream<Uint8Array>> {
-    return this.#transport.request(this.#call('GET', path, options), mediaTar, toStream);
+    return this.#transport.request(this.#call('GET', path, options), mediaTar, (answer) =>
+      toStream({ ...answer, body: checkedArchive(answer.body) }),
+    );
   }
 
   /** Stores a file, all or nothing, in place of any that is there. It makes parent directories. */
@@ -75,6 +82,25 @@ export class Files {
   #call(method: string, path: string, { signal }: CallOptions = {}): Call {
     return { method, path: this.#root + segment(path === '' && method === 'GET' ? '.' : path), signal };
   }
+}
+
+/** Throws the error that follows an archive's end marker. An archive ends with NUL bytes, and JSON has none. */
+async function* checkedArchive(body: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  let afterNul = Buffer.alloc(0);
+  for await (const chunk of body) {
+    const start = chunk.lastIndexOf(0) + 1;
+    if (start > 0) afterNul = Buffer.alloc(0);
+    if (afterNul.length < maxArchiveError) afterNul = Buffer.concat([afterNul, chunk.subarray(start)]);
+    yield chunk;
+  }
+  if (afterNul.length === 0) return;
+  let failure: Error;
+  try {
+    failure = fromWire(JSON.parse(afterNul.toString()));
+  } catch (cause) {
+    failure = new ConnectionError('UNEXPECTED_ANSWER', 'the archive is cut off; download it again', { cause });
+  }
+  throw failure;
 }
 
 function toBody(content: FileContent): Body {

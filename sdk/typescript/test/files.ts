@@ -3,9 +3,10 @@ import { randomBytes } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { test } from 'node:test';
 import { ConflictError, PolicyDeniedError, ValidationError } from '@agent-spaces/sdk';
-import { collect, space } from './harness.js';
+import { client, collect, space } from './harness.js';
 
 const { files } = space;
+const guarded = await client.spaces.create({ policyOverrides: { filesystem: { blockedPaths: ['*.pem'] } } });
 
 test('any name reaches its own file', async () => {
   const names = ['-表 #1+50%?.txt', '%2E%2E', '...', 'a\\b', 'tab\tline\n', '😀;&='];
@@ -58,7 +59,7 @@ test('an upload that fails stores nothing, and stops reading', async () => {
 
   const source = Readable.from(Array(1000).fill(Buffer.alloc(1 << 20)));
   const released = new Promise((resolve) => source.on('error', () => {}).on('close', resolve));
-  await assert.rejects(files.write('secret.pem', source), PolicyDeniedError);
+  await assert.rejects(guarded.files.write('secret.pem', source), PolicyDeniedError);
   await released;
   assert.ok(!source.readableEnded);
 });
@@ -67,4 +68,16 @@ test('a directory is copied as a tar archive', async () => {
   await files.write('tree/deep/leaf', 'green');
   await files.writeTar('copy', await files.readTar('tree'));
   assert.equal(await files.read('copy/deep/leaf'), 'green');
+});
+
+test('an archive that lacks a file fails after the rest, and names it', async () => {
+  await guarded.exec('yes | head -c 300000 >a; touch z.pem');
+  const chunks: Uint8Array[] = [];
+  await assert.rejects(
+    async () => {
+      for await (const chunk of await guarded.files.readTar()) chunks.push(chunk);
+    },
+    (error) => error instanceof PolicyDeniedError && String(error.details.paths) === 'z.pem',
+  );
+  assert.equal((await files.writeTar('rest', Buffer.concat(chunks))).size, 300000);
 });

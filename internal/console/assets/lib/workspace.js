@@ -1,7 +1,10 @@
 // Files of a space, by their paths within its workspace.
 
 import { send } from './api.js';
+import { visible } from './format.js';
 import { save } from './save.js';
+
+const maxArchiveError = 64 << 10;
 
 /**
  * The path is absolute and escaped whole, so that neither the browser nor the server reads a name such as ~ as more than a name.
@@ -23,7 +26,7 @@ export function pageURL(spaceId, path, isDirectory) {
 }
 
 /**
- * A directory comes as a tar archive.
+ * A directory comes as a tar archive. One that lacks entries is saved, and then reported as a failure.
  * @param {string} spaceId
  * @param {string} path
  * @param {boolean} isDirectory
@@ -32,7 +35,14 @@ export async function download(spaceId, path, isDirectory) {
   const response = await send('GET', fileURL(spaceId, path), {
     accept: isDirectory ? 'application/x-tar' : 'application/octet-stream',
   });
-  save(`${path.split('/').at(-1) || 'workspace'}${isDirectory ? '.tar' : ''}`, await response.blob());
+  const name = `${path.split('/').at(-1) || 'workspace'}${isDirectory ? '.tar' : ''}`;
+  const content = await response.blob().catch(() => {
+    throw new Error(`The download of ${visible(name)} broke off, so nothing was saved.`);
+  });
+  save(name, content);
+  // An archive ends with NUL bytes. What follows them is the server's error.
+  const failure = isDirectory && (await content.slice(-maxArchiveError).text()).split('\0').at(-1);
+  if (failure) throw new Error(`${visible(name)} is incomplete: ${visible(JSON.parse(failure).message)}`);
 }
 
 /**

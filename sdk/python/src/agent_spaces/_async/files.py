@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import AsyncIterator
+import json
+from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
 from pathlib import PurePath
 from typing import IO
@@ -11,7 +12,7 @@ from typing import IO
 import httpx
 
 from .. import types
-from .._errors import invalid
+from .._errors import api_error, invalid
 from .._http import BYTES, TAR, Request, broken, segment
 from .._wire import decode
 from .runtime import blocking
@@ -38,6 +39,22 @@ class _Upload:
             yield piece
 
 
+class _ArchiveEnd:
+    """Keeps what follows the last NUL: nothing after a whole archive, else an error."""
+
+    _LIMIT = 64 << 10
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.text = b""
+
+    def write(self, piece: bytes) -> None:
+        self._file.write(piece)
+        start = piece.rfind(0) + 1
+        before = b"" if start else self.text
+        self.text = before + piece[start : start + self._LIMIT - len(before)]
+
+
 class AsyncFiles:
     """A path is relative to /workspace, or lies under /workspace, /tmp or ~."""
 
@@ -61,21 +78,32 @@ class AsyncFiles:
 
     async def download(self, path: str | PurePath, file: IO[bytes]) -> None:
         """Copies a file of any size into one that is open for writing."""
-        await self._download(Request("GET", self._path(path), accept=BYTES), file)
+        await self._download(Request("GET", self._path(path), accept=BYTES), file.write)
 
     async def read_tar(self, path: str | PurePath, file: IO[bytes]) -> None:
         """Copies a directory, as a tar archive, into a file that is open for writing.
 
         Code in the space chose its names and links, so unpack it with filter="data".
+        If entries are kept back, it writes the rest, and raises PolicyDeniedError or
+        ForbiddenError. `details["paths"]` names them.
         """
-        await self._download(Request("GET", self._path(path), accept=TAR), file)
+        end = _ArchiveEnd(file)
+        await self._download(Request("GET", self._path(path), accept=TAR), end.write)
+        if end.text:
+            try:
+                error: Exception = api_error(json.loads(end.text))
+            except (ValueError, LookupError, TypeError):
+                error = broken(self._transport.settings, EOFError("the archive is cut"))
+            raise error
 
-    async def _download(self, request: Request, file: IO[bytes]) -> None:
+    async def _download(
+        self, request: Request, write: Callable[[bytes], object]
+    ) -> None:
         response = await self._transport.send(request, stream=True)
         try:
             async with aclosing(response):
                 async for piece in response.aiter_bytes():
-                    await blocking(file.write, piece)
+                    await blocking(write, piece)
         except httpx.RequestError as cause:
             raise broken(self._transport.settings, cause) from cause
 

@@ -1,0 +1,205 @@
+package hosttar
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// spaceVersionSuffix names the space's version of a file that a Filter protects.
+const spaceVersionSuffix = ".from-space"
+
+// headSize is how much of a file is searched for a key. A CA bundle fits.
+const headSize = 512 << 10
+
+// A Filter is the rule for every directory that leaves this machine: credential
+// files and private keys stay behind unless git tracks them, and git's own files
+// go without their credentials. On the way back, it protects the originals.
+//
+// One may serve several transfers at once. A nil one lets everything pass.
+type Filter struct {
+	// Named are files that the user asked for singly, and so always pass.
+	Named []string
+	// Secret are files that hold credentials, whatever their names.
+	Secret []string
+	// Withheld is told, once, of each file that stays behind or is scrubbed.
+	Withheld func(name string, scrubbed bool)
+	// Protected is told of each file that was not replaced, and where the space's version is.
+	Protected func(name, savedAs string)
+
+	protectedDirs, told sync.Map
+}
+
+// Protect has Unpack keep the credentials below dir. PackDir does so for what it packs.
+func (f *Filter) Protect(dir string) error {
+	if f == nil {
+		return nil
+	}
+	top, err := realPath(dir)
+	if err == nil {
+		f.protectedDirs.Store(strings.TrimSuffix(top, "/")+"/", true)
+	}
+	return err
+}
+
+// Withholds reports whether a file would stay behind.
+func (f *Filter) Withholds(name string) bool {
+	dir, err := realPath(filepath.Dir(name))
+	if err != nil {
+		return false
+	}
+	path := filepath.Join(dir, filepath.Base(name))
+	info, err := os.Lstat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	outgoing, err := f.newScan().open(path, info)
+	outgoing.close()
+	return err == nil && outgoing.withheld
+}
+
+// realPath returns an absolute path with no links. filepath.Abs would resolve ".." by name alone.
+func realPath(name string) (string, error) {
+	if !filepath.IsAbs(name) {
+		dir, err := os.Getwd()
+		if err != nil {
+			return "", err
+		}
+		name = dir + string(filepath.Separator) + name
+	}
+	return filepath.EvalSymlinks(name)
+}
+
+// A scan applies a Filter to one transfer. Its methods take real paths.
+type scan struct {
+	filter        *Filter
+	named, secret []fs.FileInfo
+	indexes       gitIndexes
+	head          []byte
+}
+
+func (f *Filter) newScan() *scan {
+	s := &scan{filter: f, indexes: gitIndexes{}}
+	if f != nil {
+		s.named, s.secret = statAll(f.Named...), statAll(f.Secret...)
+	}
+	return s
+}
+
+func statAll(paths ...string) (found []fs.FileInfo) {
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil {
+			found = append(found, info)
+		}
+	}
+	return found
+}
+
+func isAmong(files []fs.FileInfo, info fs.FileInfo) bool {
+	return slices.ContainsFunc(files, func(other fs.FileInfo) bool { return os.SameFile(other, info) })
+}
+
+// An outgoing is a file as a space gets it: head, and then the rest of file.
+type outgoing struct {
+	head               []byte
+	file               *os.File
+	size               int64
+	withheld, scrubbed bool
+}
+
+func (o outgoing) close() {
+	if o.file != nil {
+		_ = o.file.Close() // it was only read
+	}
+}
+
+// open judges a regular file. The caller closes the result, whose head lasts until the next call.
+func (s *scan) open(path string, info fs.FileInfo) (out outgoing, err error) {
+	exempt := s.filter == nil || isAmong(s.named, info)
+	if !exempt && (hasCredentialName(path) || isAmong(s.secret, info)) && !s.tracked(path) {
+		return outgoing{withheld: true}, nil
+	}
+	if out.file, err = os.Open(path); err != nil {
+		return out, err
+	}
+	out.size = info.Size()
+	s.head = slices.Grow(s.head[:0], int(min(out.size, headSize)))
+	out.head = s.head[:min(out.size, headSize)]
+	if _, err := io.ReadFull(out.file, out.head); err != nil {
+		return out, fmt.Errorf("copy %s: %w", path, err)
+	}
+	if exempt {
+		return out, nil
+	}
+	scrub := gitScrubber(path, out.head)
+	if scrub == nil {
+		out.withheld = hasCredentialContent(path, out.head) && !s.tracked(path)
+		return out, nil
+	}
+	rest, err := io.ReadAll(out.file)
+	out.head = append(out.head, rest...)
+	if clean := scrub(out.head); !bytes.Equal(clean, out.head) && !s.tracked(path) {
+		out.head, out.scrubbed = clean, true
+	}
+	out.size = int64(len(out.head))
+	return out, err
+}
+
+// tracked is false for a file that has the space's version beside it. The index
+// came back with that version, and says nothing of the user's own.
+func (s *scan) tracked(path string) bool {
+	return s.indexes.tracks(path) && len(statAll(path+spaceVersionSuffix)) == 0
+}
+
+// noteLink makes what a link such as .env leads to a credential file too.
+func (s *scan) noteLink(path string) {
+	if hasCredentialName(path) {
+		s.secret = append(s.secret, statAll(path)...)
+	}
+}
+
+// protects reports whether the file at path must not be replaced, because a space got it scrubbed or not at all.
+func (s *scan) protects(path string) bool {
+	if s.filter == nil || !s.filter.covers(path) {
+		return false
+	}
+	if filepath.Base(path) == "index" && strings.Contains(path, "/.git/") {
+		s.indexes.load(filepath.Dir(path)) // before the space's index replaces it
+	}
+	info, err := os.Lstat(path)
+	if err == nil && info.Mode()&fs.ModeSymlink != 0 {
+		s.noteLink(path)
+	}
+	if err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	old, err := s.open(path, info)
+	defer old.close()
+	return err != nil || old.withheld || old.scrubbed
+}
+
+func (f *Filter) covers(path string) bool {
+	covered := false
+	f.protectedDirs.Range(func(dir, _ any) bool {
+		covered = strings.HasPrefix(path, dir.(string))
+		return !covered
+	})
+	return covered
+}
+
+// isUnchanged reports whether the file at returned holds what the one at path does, scrubbed or not.
+func isUnchanged(path, returned string) bool {
+	own, err := os.ReadFile(path)
+	if info, statErr := os.Lstat(returned); err != nil || statErr != nil || !info.Mode().IsRegular() || info.Size() > int64(len(own)) {
+		return false
+	}
+	theirs, err := os.ReadFile(returned)
+	scrub := gitScrubber(path, own)
+	return err == nil && (bytes.Equal(theirs, own) || scrub != nil && bytes.Equal(theirs, scrub(own)))
+}
