@@ -83,7 +83,11 @@ func failPowerAtEachStep(t *testing.T, image string, adjust func(*exec.Cmd)) {
 		d.afterPowerFailure(image, "ADirectory", func(after *smallDisk) { after.shows(id, "cat tree/*/*", strings.Repeat(content, count)) })
 	}
 
-	_, err := d.api.SnapshotSpace(ctx, id, "saved")
+	_, err := d.api.UpdateSpace(ctx, id, protocol.SpaceUpdate{Limits: protocol.Limits{DiskMB: 256}})
+	d.must(err)
+	d.afterPowerFailure(image, "AResize", func(after *smallDisk) { after.shows(id, "cat dir/file", "second\n") })
+
+	_, err = d.api.SnapshotSpace(ctx, id, "saved")
 	d.must(err)
 	d.afterPowerFailure(image, "ASnapshot", func(after *smallDisk) {
 		made, err := after.api.CreateSpace(ctx, protocol.SpaceOptions{Image: "saved"})

@@ -168,7 +168,6 @@ func (b *backend) reopen(ctx context.Context, s *storage, megabytes int) (err er
 	if b.disks == nil {
 		return unavailable("this space's files are on a loop disk, which cannot be mounted now: %s", b.traits.Disk.Fix)
 	}
-	// Resizing moves files into holes of the image, and must not stop halfway.
 	if !b.reserve.makeRoom(journalRoom) || b.reserve.dir.Free() < loopdisk.RoomToResize(image, megabytes, wire.DiskReserve) {
 		return errDiskFull
 	}

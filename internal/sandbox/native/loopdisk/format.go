@@ -7,16 +7,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"strconv"
-	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/agent-spaces/spaces/protocol"
 )
 
 const (
@@ -116,52 +112,6 @@ func format(ctx context.Context, size int64, seed Seed) ([]extent, error) {
 	}
 }
 
-// resize brings an unmounted image to the size for the limit.
-func resize(ctx context.Context, image *os.File, megabytes int) error {
-	size := imageSize(megabytes)
-	if info, err := image.Stat(); err != nil || info.Size() == size {
-		return err
-	}
-	// Killing either tool halfway could ruin the filesystem.
-	ctx = context.WithoutCancel(ctx)
-	const repaired = 1
-	if err, exit := runTool(ctx, image, "e2fsck", "-f", "-p", imageArg), new(exec.ExitError); err != nil &&
-		(!errors.As(err, &exit) || exit.ExitCode() != repaired) {
-		return err
-	}
-	if err := runTool(ctx, image, "resize2fs", imageArg, strconv.FormatInt(size/blockSize, 10)); err != nil {
-		if strings.Contains(err.Error(), "smaller than minimum") {
-			return tooSmall(megabytes)
-		}
-		return err
-	}
-	return image.Truncate(size)
-}
-
-// RoomToResize returns how much the data disk must have free for Open to bring an image to this limit.
-func RoomToResize(path string, megabytes int, margin int64) int64 {
-	var image unix.Stat_t
-	switch size := imageSize(megabytes); {
-	case unix.Stat(path, &image) != nil || image.Size == size:
-		return 0
-	case image.Size > size:
-		return margin + min(size, image.Blocks*512)
-	}
-	return margin
-}
-
-// CheckFit refuses a limit that the files on a mounted disk already pass.
-func CheckFit(mount *os.File, megabytes int) error {
-	if Used(mount) > int64(megabytes)<<20 {
-		return tooSmall(megabytes)
-	}
-	return nil
-}
-
-func tooSmall(megabytes int) error {
-	return protocol.Errorf(protocol.CodeConflict, "the space's files do not fit in a disk of %d MiB; delete some first", megabytes)
-}
-
 // imageArg is how a tool names the image that runTool hands it.
 const imageArg = "/proc/self/fd/3"
 
@@ -173,17 +123,7 @@ func runTool(ctx context.Context, image *os.File, name string, args ...string) e
 	tool := exec.CommandContext(ctx, path, args...)
 	tool.Env = []string{"LC_ALL=C"}
 	tool.ExtraFiles = []*os.File{image}
-	tool.SysProcAttr = &unix.SysProcAttr{Setpgid: true} // out of reach of Ctrl-C
-	// Not a pipe, which would kill the tool halfway if this process died.
-	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC)
-	if err != nil {
-		return err
-	}
-	log := os.NewFile(uintptr(fd), name)
-	defer log.Close()
-	tool.Stdout, tool.Stderr = log, log
-	if err := tool.Run(); err != nil {
-		output, _ := io.ReadAll(io.NewSectionReader(log, 0, 1<<20))
+	if output, err := tool.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w: %s", name, err, bytes.TrimSpace(output))
 	}
 	return nil

@@ -98,8 +98,14 @@ func (m *Maker) Open(ctx context.Context, path string, megabytes int) (*os.File,
 		return nil, err
 	}
 	defer image.Close()
-	if err := resize(ctx, image, megabytes); err != nil {
+	_ = os.Remove(path + resizeSuffix) // what a crash left, if anything
+	if info, err := image.Stat(); err != nil {
 		return nil, err
+	} else if info.Size() != imageSize(megabytes) {
+		if image, err = resize(ctx, image, megabytes); err != nil {
+			return nil, err
+		}
+		defer image.Close()
 	}
 	device, err := m.attach(image)
 	if err != nil {
