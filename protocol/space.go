@@ -36,8 +36,8 @@ type SpaceOptions struct {
 	PolicyOverrides PolicyOverrides   `json:"policyOverrides,omitzero"`
 	Env             map[string]string `json:"env,omitempty"`
 	Metadata        map[string]any    `json:"metadata,omitempty"`
-	// TTLSeconds defaults to 12 hours. Zero means that the space never expires.
-	TTLSeconds *int64 `json:"ttlSeconds,omitempty" minimum:"0" doc:"12 hours by default. Zero means that the space never expires."`
+	// TTLSeconds is a fixed deadline, or zero for none. Without it the space expires 12 hours after its last use.
+	TTLSeconds *int64 `json:"ttlSeconds,omitempty" minimum:"0" doc:"A fixed deadline, or zero for none. Without it the space expires 12 hours after its last use."`
 	Image      string `json:"image,omitempty" doc:"The name of an image, or of one of the key's snapshots."`
 	Limits     Limits `json:"limits,omitzero"`
 	// User defaults to that of the snapshot, if Image is one, and else to UserAgent.
@@ -64,8 +64,8 @@ type ForkOptions struct {
 	// Env and Metadata are laid over the source's, key by key.
 	Env      map[string]string `json:"env,omitempty"`
 	Metadata map[string]any    `json:"metadata,omitempty"`
-	// TTLSeconds counts from the fork, and defaults to 12 hours. Zero means that it never expires.
-	TTLSeconds *int64 `json:"ttlSeconds,omitempty" minimum:"0" doc:"12 hours by default. Zero means that the space never expires."`
+	// TTLSeconds is as in SpaceOptions, and counts from the fork.
+	TTLSeconds *int64 `json:"ttlSeconds,omitempty" minimum:"0" doc:"A fixed deadline, or zero for none. Without it the space expires 12 hours after its last use."`
 }
 
 // A SpaceUpdate changes the fields that it gives.
@@ -96,7 +96,7 @@ type Space struct {
 	Capabilities []string       `json:"capabilities"`
 	Metadata     map[string]any `json:"metadata"`
 	CreatedAt    time.Time      `json:"createdAt"`
-	// ExpiresAt is nil for a space that never expires.
+	// ExpiresAt is nil for a space that never expires. Use moves it on, unless TTLSeconds was given.
 	ExpiresAt   *time.Time `json:"expiresAt" nullable:"true"`
 	DestroyedAt *time.Time `json:"destroyedAt,omitempty"`
 	// Interruption is the latest, if there has been one.

@@ -16,8 +16,6 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-const defaultTTL = 12 * time.Hour
-
 // Create makes a space that lasts until it is destroyed or expires.
 func (s *Service) Create(ctx context.Context, caller Caller, options protocol.SpaceOptions) (protocol.Space, error) {
 	if s.store == nil {
@@ -64,7 +62,7 @@ func (s *Service) open(ctx context.Context, caller Caller, options protocol.Spac
 	if err := s.pinImage(ctx, caller, &record); err != nil {
 		return nil, err
 	}
-	return s.establish(ctx, caller, &record, rules, kind, lifetime(options.TTLSeconds), func(spec sandbox.Spec) (unused, error) {
+	return s.establish(ctx, caller, &record, rules, kind, s.lifetime(options.TTLSeconds), func(spec sandbox.Spec) (unused, error) {
 		return s.pool.take(ctx, spec)
 	})
 }
@@ -75,7 +73,7 @@ func (s *Service) recordOf(caller Caller, options protocol.SpaceOptions) store.S
 		Policy: cmp.Or(options.Policy, policy.Default), PolicyOverrides: options.PolicyOverrides,
 		Image: options.Image, User: options.User, Limits: overlay(s.defaultLimits(), options.Limits),
 		Env: maps.Clone(options.Env), Metadata: maps.Clone(options.Metadata), Volumes: slices.Clone(options.Volumes),
-		Capabilities: slices.Compact(slices.Sorted(slices.Values(options.Capabilities))),
+		Capabilities: slices.Compact(slices.Sorted(slices.Values(options.Capabilities))), Sliding: options.TTLSeconds == nil,
 	}
 }
 
@@ -147,11 +145,4 @@ func (s *Service) persistLocked(ctx context.Context, sp *space) error {
 	unmark()
 	sp.hasFiles = true
 	return nil
-}
-
-func lifetime(seconds *int64) time.Duration {
-	if seconds == nil {
-		return defaultTTL
-	}
-	return time.Duration(*seconds) * time.Second
 }

@@ -152,23 +152,3 @@ func (s *Service) repeat(complaint string, chore func() error) {
 		}
 	}
 }
-
-// expire destroys the spaces whose time is up. It reads the wall clock, which
-// unlike a timer counts the time that the machine was suspended.
-func (s *Service) expire(ctx context.Context) error {
-	var due []*space
-	for _, sp := range s.liveSpaces() {
-		// A snapshot that was asked for in time may finish. Waiting for it here would hold up the others.
-		if sp.expired() && sp.holder.Load() == nil {
-			due = append(due, sp)
-		}
-	}
-	return stopAll(due, func(sp *space) error {
-		sp.lockToEnd()
-		defer sp.mu.Unlock()
-		if !sp.expired() || context.Cause(sp.life) != nil { // extended or handed over at the last moment
-			return nil
-		}
-		return s.destroyLocked(ctx, sp)
-	})
-}

@@ -173,6 +173,9 @@ func (s *Service) handOver(ctx context.Context, sp *space) (string, error) {
 	if sp.inUse() || context.Cause(sp.life) != nil {
 		return "", nil
 	}
+	if err := sp.renewLocked(); err != nil {
+		return "", err
+	}
 	heir := others[rand.IntN(len(others))] //nolint:gosec // it only spreads the load
 	s.forget(sp, errShutdown)
 	if err := sp.hangUpLocked(); err != nil {

@@ -135,7 +135,7 @@ func (s *Service) recorded(ctx context.Context, caller Caller, id string) (store
 // usable returns the caller's space, or says why it cannot be used.
 func (s *Service) usable(ctx context.Context, caller Caller, id string) (*space, error) {
 	sp := s.held(caller, id)
-	if sp != nil && sp.expired() {
+	if sp != nil && sp.expired() && !sp.slides() { // one that slides may have processes, which expire asks for
 		return nil, spaceEnded(id, "has expired")
 	}
 	if sp != nil {

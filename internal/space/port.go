@@ -19,7 +19,7 @@ const portPatience = 10 * time.Second
 const maxPortWaiters = 1024
 
 // A PortConn is a connection to a program in a space. It keeps the space from
-// idle sleep, but holds up neither a pause nor the service's Close.
+// idle sleep and a sliding expiry, but holds up neither a pause nor the service's Close.
 type PortConn struct {
 	net.Conn
 	// SpaceLife ends when the space does or the service closes.
@@ -57,6 +57,7 @@ func (s *Service) DialPort(ctx context.Context, caller Caller, id string, port i
 	}
 	return &PortConn{Conn: conn, SpaceLife: sp.life, release: sync.OnceFunc(func() {
 		sp.touch()
+		sp.noteUse()
 		<-sp.portSlots
 	})}, nil
 }

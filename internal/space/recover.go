@@ -62,7 +62,7 @@ func (s *Service) recover(ctx context.Context) (err error) {
 			s.log.Error("cannot remove the files of a space that is gone", "space", id, "error", err)
 		}
 	}
-	return errors.Join(s.expire(ctx), s.sweepSnapshots(ctx), s.rejoin(ctx))
+	return errors.Join(s.rejoin(ctx), s.expire(ctx), s.sweepSnapshots(ctx))
 }
 
 // inheritLeases lets the spaces of a lone server's cluster show a pod that has
@@ -88,7 +88,7 @@ func (s *Service) inheritLeases(ctx context.Context) error {
 }
 
 // rejoin connects to the sandboxes that outlived the last server, so that
-// their spaces do not pass for paused, and can be paused.
+// their spaces pass neither for paused nor for unused, and can be paused.
 func (s *Service) rejoin(ctx context.Context) error {
 	backend, ok := s.backend.(sandbox.Survivors)
 	if !ok || s.cluster != nil { // review does it for a cluster

@@ -65,6 +65,8 @@ type Options struct {
 	MaxSnapshots int
 	// IdleSleep is how long a space with no use and no process stays awake. Zero means for ever.
 	IdleSleep time.Duration
+	// Lifetime is how long a space with no ttlSeconds outlasts its last use. The default is 12 hours.
+	Lifetime time.Duration
 	// Retention is how long the store keeps what has ended. Zero means for ever.
 	Retention time.Duration
 	// ForbidRoot refuses spaces that run as their own root.
@@ -147,6 +149,7 @@ func New(ctx context.Context, options Options) (*Service, error) {
 	if options.DefaultImage == "" {
 		options.DefaultImage = options.Backend.Traits().DefaultImage
 	}
+	options.Lifetime = cmp.Or(options.Lifetime, defaultLifetime)
 	s := &Service{
 		options:  options,
 		backend:  options.Backend,
@@ -173,6 +176,8 @@ func New(ctx context.Context, options Options) (*Service, error) {
 			return nil, fmt.Errorf("recover the state of spaces: %w", err)
 		}
 		s.background.Go(func() { s.repeat("cannot destroy an expired space", func() error { return s.expire(s.life) }) })
+		s.background.Go(func() { s.repeat("cannot put off a space's expiry", s.renew) })
+		s.background.Go(func() { s.repeat("cannot look for a space's processes", s.processWatcher()) })
 		if options.IdleSleep > 0 && !s.backend.Traits().Ephemeral {
 			s.background.Go(func() { s.repeat("cannot pause an idle space", s.pauseIdle) })
 		}
@@ -227,6 +232,11 @@ func (s *Service) Close(ctx context.Context) error {
 		select {
 		case <-idle:
 		case <-ctx.Done():
+		}
+		if s.fit() == nil {
+			if err := s.renew(); err != nil {
+				s.log.Error("cannot put off a space's expiry", "error", err)
+			}
 		}
 		s.abort(errShutdown)
 		s.closeErr = stopAll(s.liveSpaces(), (*space).leave)

@@ -35,11 +35,12 @@ func (s *Service) Pause(ctx context.Context, caller Caller, id string) (protocol
 	})
 }
 
-// use keeps the space from being paused until done is called. It comes before asking for the guest.
+// use keeps the space from a pause and from a sliding expiry until done is called. It comes before asking for the guest.
 func (sp *space) use() (done func()) {
 	sp.users.Add(1)
 	return func() {
 		sp.touch()
+		sp.noteUse()
 		sp.users.Add(-1)
 	}
 }

@@ -37,7 +37,7 @@ func (s *Service) Fork(ctx context.Context, caller Caller, id string, options pr
 		record, rules := *source.record.Load(), source.policy()
 		source.mu.Unlock()
 		record.KeyID, record.Name, record.Description = caller.KeyID, options.Name, cmp.Or(options.Description, record.Description)
-		record.Metadata = merge(record.Metadata, options.Metadata)
+		record.Metadata, record.Sliding = merge(record.Metadata, options.Metadata), options.TTLSeconds == nil
 		env := make(map[string]string)
 		maps.Copy(env, record.Env)
 		maps.Copy(env, options.Env)
@@ -46,7 +46,7 @@ func (s *Service) Fork(ctx context.Context, caller Caller, id string, options pr
 			return protocol.Space{}, err
 		}
 		var snapshot store.Snapshot
-		fork, err := s.establish(ctx, caller, &record, rules, lasting, lifetime(options.TTLSeconds), func(spec sandbox.Spec) (_ unused, err error) {
+		fork, err := s.establish(ctx, caller, &record, rules, lasting, s.lifetime(options.TTLSeconds), func(spec sandbox.Spec) (_ unused, err error) {
 			if snapshot, err = s.capture(ctx, caller, source, ""); err != nil {
 				return unused{}, err
 			}

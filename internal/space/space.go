@@ -56,6 +56,9 @@ type space struct {
 	busy, users atomic.Int32
 	lastUsed    atomic.Pointer[time.Time]
 	awake       atomic.Bool
+	// usedAt, in Unix microseconds, is what a sliding expiry counts from. It is zero until this service sees a use.
+	usedAt atomic.Int64
+	cpu    atomic.Pointer[cpuSample]
 	// unreviewed asks review to look at the space.
 	unreviewed atomic.Bool
 	// hadProcess is what the last look for an idle space found.
@@ -129,11 +132,6 @@ func viewOf(record store.Space) protocol.Space {
 		view.Status = protocol.SpaceDestroyed
 	}
 	return view
-}
-
-func (sp *space) expired() bool {
-	expiry := sp.record.Load().ExpiresAt
-	return expiry != nil && !time.Now().Before(*expiry)
 }
 
 // within returns a context that also ends when the space does.

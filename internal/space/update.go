@@ -56,7 +56,8 @@ func merge(metadata, changes map[string]any) map[string]any {
 	return merged
 }
 
-// Extend moves a space's expiry later. A space that never expires stays so.
+// Extend moves a space's expiry later. A space that never expires stays so, and
+// use moves a sliding expiry again once it is under a lifetime away.
 func (s *Service) Extend(ctx context.Context, caller Caller, id string, duration time.Duration) (protocol.Space, error) {
 	if duration <= 0 {
 		return protocol.Space{}, protocol.Invalid("duration", "must be more than 0 seconds")
@@ -65,7 +66,11 @@ func (s *Service) Extend(ctx context.Context, caller Caller, id string, duration
 		if record.ExpiresAt == nil {
 			return nil
 		}
-		record.ExpiresAt = new(record.ExpiresAt.Add(duration).Truncate(time.Microsecond))
+		from := *record.ExpiresAt
+		if now := store.Now(); from.Before(now) { // a sliding expiry that has not been acted on yet
+			from = now
+		}
+		record.ExpiresAt = new(from.Add(duration).Truncate(time.Microsecond))
 		if time.Until(*record.ExpiresAt) > maxRemaining {
 			return protocol.Invalid("duration", "would put the expiry over 100 years away; create the space with ttlSeconds 0 instead")
 		}

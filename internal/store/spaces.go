@@ -34,6 +34,8 @@ type Space struct {
 	ExpiresAt      *time.Time
 	DestroyedAt    *time.Time
 	Interruption   *protocol.Interruption
+	// Sliding is set where use moves ExpiresAt on.
+	Sliding bool
 	// Awake is read from its Lease.
 	Awake bool
 }
@@ -42,7 +44,7 @@ type Space struct {
 func (s *Store) CreateSpace(ctx context.Context, space Space) error {
 	return s.exec(ctx, "CreateSpace", space.ID, space.KeyID, space.Name, space.Description, space.Policy, jsonText{space.PolicyOverrides},
 		space.Image, jsonText{space.Limits}, jsonText{space.Env}, jsonText{space.Metadata},
-		space.CreatedAt.UnixMicro(), optionalMicros(space.ExpiresAt), space.ImageID, string(space.User), jsonText{space.Volumes}, jsonText{space.Capabilities})
+		space.CreatedAt.UnixMicro(), optionalMicros(space.ExpiresAt), space.ImageID, string(space.User), jsonText{space.Volumes}, jsonText{space.Capabilities}, space.Sliding)
 }
 
 // UpdateSpace saves the name, description, limits, metadata, expiry and policy
@@ -120,7 +122,7 @@ func scanSpace(r row) (Space, error) {
 	)
 	err := r.Scan(&space.ID, &space.KeyID, &space.Name, &space.Description, &space.Policy, jsonText{&space.PolicyOverrides},
 		&space.Image, jsonText{&space.Limits}, jsonText{&space.Env}, jsonText{&space.Metadata}, &created, &expires, &destroyed,
-		&space.ImageID, &space.User, jsonText{&space.Volumes}, jsonText{&space.Capabilities}, jsonText{&space.Interruption}, &space.Awake)
+		&space.ImageID, &space.User, jsonText{&space.Volumes}, jsonText{&space.Capabilities}, jsonText{&space.Interruption}, &space.Sliding, &space.Awake)
 	if err != nil {
 		return Space{}, err
 	}
