@@ -14,11 +14,30 @@ const unwantedMark = "unwanted"
 
 // Collect frees the images that no name, pin or lease needs, and the layers of no image.
 func (s *Store) Collect() error {
+	dir, err := s.takeUnneeded()
+	if dir == "" {
+		return err
+	}
+	return errors.Join(err, datadir.RemoveTree(dir))
+}
+
+// collectInBackground is for a caller that merely was the last to need an image, and may hold locks of its own.
+func (s *Store) collectInBackground() error {
+	dir, err := s.takeUnneeded()
+	if dir != "" {
+		s.Trash.Discard(dir)
+	}
+	return err
+}
+
+// takeUnneeded moves what Collect frees to a scratch directory, or returns "" if
+// there is nothing. Deleting is slow, so it waits until the lock is free.
+func (s *Store) takeUnneeded() (dir string, err error) {
 	if _, err := os.Stat(s.dir); err != nil {
-		return ignoreMissing(err)
+		return "", ignoreMissing(err)
 	}
 	bin := trash{store: s}
-	err := s.locked(func() error {
+	err = s.locked(func() error {
 		needed, err := s.collectImages(&bin)
 		if err != nil {
 			return err
@@ -32,11 +51,7 @@ func (s *Store) Collect() error {
 		}
 		return err
 	})
-	if bin.dir == "" {
-		return err
-	}
-	// Deleting is slow, so it waits until the lock is free.
-	return errors.Join(err, datadir.RemoveTree(bin.dir))
+	return bin.dir, err
 }
 
 // collectImages returns the layers of the images that stay.

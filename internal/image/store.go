@@ -21,6 +21,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/image/layer"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -59,6 +60,9 @@ type record struct {
 
 // A Store holds images. Its methods may run at once, in several processes too.
 type Store struct {
+	// Trash deletes the images that Unpin and the end of a lease set free.
+	Trash datadir.Trash
+
 	dir, scratch string
 	owner        Owner
 	reserve      int64
@@ -164,7 +168,7 @@ func (s *Store) Unpin(holder string) error {
 	if names, err := s.names.to(id); err != nil || len(names) > 0 {
 		return err
 	}
-	return s.Collect()
+	return s.collectInBackground()
 }
 
 // A Lease keeps an image's content until Close or the end of the process.
@@ -205,7 +209,7 @@ func (l *Lease) Close() error {
 	if _, err := os.Lstat(filepath.Join(l.hold.Name(), unwantedMark)); err != nil {
 		return ignoreMissing(err)
 	}
-	return l.store.Collect()
+	return l.store.collectInBackground()
 }
 
 func (s *Store) record(id string) (found record, err error) {

@@ -22,6 +22,7 @@ func newStore(t *testing.T) *Store {
 	dir := layertest.TempDir(t)
 	store, err := Open(filepath.Join(dir, "images"), Owner{}, filepath.Join(dir, "scratch"))
 	must(t, err)
+	t.Cleanup(func() { store.Trash.Wait() })
 	return store
 }
 
@@ -41,6 +42,7 @@ func wantError(t *testing.T, err error, code protocol.Code, text string) {
 
 func wantStored(t *testing.T, s *Store, names, images, layers int) {
 	t.Helper()
+	s.Trash.Wait()
 	for dir, want := range map[string]int{
 		string(s.names): names, filepath.Join(s.dir, imagesDir): images, filepath.Join(s.dir, layersDir): layers, s.scratch: 0,
 	} {
@@ -113,6 +115,24 @@ func TestPinnedImageKeepsItsLastName(t *testing.T) {
 	wantStored(t, s, 1, 1, 1)
 	wantError(t, s.Pin(image.ID, "late"), protocol.CodeImageNotFound, "no longer here")
 	wantError(t, s.Remove("two"), protocol.CodeImageNotFound, "not found")
+}
+
+func TestTheLastToNeedAnImageDoesNotWaitForItsDeletion(t *testing.T) {
+	s, mayDelete := newStore(t), make(chan struct{})
+	s.Trash.Remove = func(path string) error {
+		<-mayDelete
+		return os.RemoveAll(path)
+	}
+	must(t, s.Pin(importArchive(t, s, "app", layertest.Tar(t, "a=1")).ID, "space"))
+	importArchive(t, s, "app", layertest.Tar(t, "a=2"))
+	lease := use(t, s, "app")
+	importArchive(t, s, "app", layertest.Tar(t, "a=3"))
+	must(t, errors.Join(s.Unpin("space"), lease.Close()))
+	if waiting, err := os.ReadDir(s.scratch); len(waiting) != 2 {
+		t.Errorf("%v (%v) wait to be deleted, want both old images", waiting, err)
+	}
+	close(mayDelete)
+	wantStored(t, s, 1, 1, 1)
 }
 
 func TestLeasedImageOutlivesItsName(t *testing.T) {

@@ -56,12 +56,16 @@ func (s *Service) create(ctx context.Context, caller Caller, options protocol.Sp
 
 // open makes a live space from valid options, or leaves nothing.
 func (s *Service) open(ctx context.Context, caller Caller, options protocol.SpaceOptions, rules *policy.Policy, kind kind) (*space, error) {
-	record := s.recordOf(caller, options)
-	s.imagesMu.RLock()
-	defer s.imagesMu.RUnlock()
-	if err := s.pinImage(ctx, caller, &record); err != nil {
+	var record store.Space
+	imageID, err := s.images.findAndHold(func() (string, error) {
+		record = s.recordOf(caller, options)
+		err := s.pinImage(ctx, caller, &record)
+		return record.ImageID, err
+	})
+	if err != nil {
 		return nil, err
 	}
+	defer s.images.release(imageID)
 	return s.establish(ctx, caller, &record, rules, kind, s.lifetime(options.TTLSeconds), func(spec sandbox.Spec) (unused, error) {
 		return s.pool.take(ctx, spec)
 	})

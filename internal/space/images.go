@@ -48,17 +48,22 @@ func (s *Service) RemoveImage(ctx context.Context, caller Caller, name string) e
 		return err
 	}
 	defer s.work.Done()
-	s.imagesMu.Lock()
-	defer s.imagesMu.Unlock()
-	id, snapshot, err := s.findImage(ctx, caller, name)
-	switch {
-	case err != nil:
+	var snapshot *store.Snapshot
+	id, err := s.images.beginRemoval(func() (id string, err error) {
+		switch id, snapshot, err = s.findImage(ctx, caller, name); {
+		case err != nil:
+		case snapshot == nil && !caller.Admin:
+			err = protocol.Errorf(protocol.CodeForbidden, "image %q is shared by all keys, so only an admin key can remove it", name)
+		case snapshot != nil && s.store == nil:
+			err = protocol.Errorf(protocol.CodeConflict, "snapshot %q is in the server's database; remove it through the server", name)
+		}
+		return id, err
+	})
+	if err != nil {
 		return err
-	case snapshot == nil && !caller.Admin:
-		return protocol.Errorf(protocol.CodeForbidden, "image %q is shared by all keys, so only an admin key can remove it", name)
-	case snapshot != nil && s.store == nil:
-		return protocol.Errorf(protocol.CodeConflict, "snapshot %q is in the server's database; remove it through the server", name)
 	}
+	defer s.images.endRemoval(id)
+	s.images.awaitHolders(id) // the spaces that were starting are now live
 	if sp := s.spaceOn(id); sp != nil {
 		user := "another key's space"
 		if caller.sees(sp.keyID) {
@@ -66,16 +71,16 @@ func (s *Service) RemoveImage(ctx context.Context, caller Caller, name string) e
 		}
 		return protocol.Errorf(protocol.CodeConflict, "image %q is in use by %s; destroy that first", name, user)
 	}
-	return s.pool.without(id, func() error {
-		if snapshot == nil {
-			return s.nameSnapshotsIn(ctx, s.backend.Images().Remove(ctx, name))
-		}
-		if err := s.store.UnnameSnapshot(ctx, snapshot.ID, s.options.Owner.ID); err != nil {
-			return err
-		}
-		s.releaseSnapshot(id)
-		return nil
-	})
+	s.images.awaitHolders(id) // a one-shot may have ended just now
+	s.pool.drop(id)
+	if snapshot == nil {
+		return s.nameSnapshotsIn(ctx, s.backend.Images().Remove(ctx, name))
+	}
+	if err := s.store.UnnameSnapshot(ctx, snapshot.ID, s.options.Owner.ID); err != nil {
+		return err
+	}
+	s.releaseSnapshot(id)
+	return nil
 }
 
 // nameSnapshotsIn rewords a backend's refusal, which knows snapshots only by ids that no user sees.

@@ -86,18 +86,11 @@ func (p *pool) follow() {
 	p.weed(func(each *shelf) bool { return each.spec.Image == old.spec.Image && each.spec.Image != spec.Image })
 }
 
-// without calls remove once the pool holds no sandbox of an image, unused or retiring.
-func (p *pool) without(imageID string, remove func() error) error {
+// drop stops the unused sandboxes of an image.
+func (p *pool) drop(imageID string) {
 	p.tending.Lock()
 	defer p.tending.Unlock()
 	p.weed(func(each *shelf) bool { return each.spec.Image == imageID })
-	for range maxRetiring {
-		p.retiring <- struct{}{}
-	}
-	for range maxRetiring {
-		<-p.retiring
-	}
-	return remove()
 }
 
 // weed stops the sandboxes that are dead or too many, and does away with the stale

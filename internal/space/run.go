@@ -72,8 +72,11 @@ func (s *Service) RunOnce(ctx context.Context, caller Caller, request protocol.O
 		return protocol.Run{}, err
 	}
 	defer func() {
+		imageID := sp.record.Load().ImageID
+		s.images.hold(imageID)
 		s.forget(sp, spaceEnded(sp.id, "ended with its run"))
 		s.pool.retire(func() {
+			defer s.images.release(imageID)
 			sp.mu.Lock()
 			defer sp.mu.Unlock()
 			s.releaseLocked(sp)

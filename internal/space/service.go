@@ -129,8 +129,7 @@ type Service struct {
 	closeOnce  sync.Once
 	closeErr   error
 
-	// imagesMu keeps an image from being removed between its look-up and the start of its space.
-	imagesMu sync.RWMutex
+	images *imageLocks
 	// previews maps tokens to their store.Preview where there is no store.
 	previews sync.Map
 
@@ -157,6 +156,7 @@ func New(ctx context.Context, options Options) (*Service, error) {
 		member:   options.Member,
 		log:      cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		dialer:   egress.NewDialer(options.Network),
+		images:   newImageLocks(),
 		spaces:   make(map[string]*space),
 		runs:     make(map[*run]string),
 		finished: make(map[protocol.RunStatus]uint64),
@@ -208,6 +208,9 @@ func (s *Service) usualSpec(ctx context.Context) (_ sandbox.Spec, err error) {
 	usual := store.Space{KeyID: NoKey, Policy: policy.Default, Limits: s.defaultLimits()}
 	if usual.ImageID, err = s.resolveDefault(ctx); err != nil {
 		return sandbox.Spec{}, err
+	}
+	if s.images.isRemoving(usual.ImageID) {
+		return sandbox.Spec{}, protocol.Errorf(protocol.CodeImageNotFound, "the default image is being removed")
 	}
 	return s.specOf(usual, s.policyOf(usual))
 }

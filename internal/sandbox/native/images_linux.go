@@ -29,7 +29,7 @@ func (b *backend) openImages() (*images, error) {
 		return nil, err
 	}
 	all := &images{store: store}
-	all.snapshots = &snapshots.Store{Dir: b.dir.Path("snapshots"), Scratch: b.owner.Scratch, Pins: all, Sandboxes: b.sandboxDirs}
+	all.snapshots = &snapshots.Store{Dir: b.dir.Path("snapshots"), Scratch: b.owner.Scratch, Trash: &store.Trash, Pins: all, Sandboxes: b.sandboxDirs}
 	return all, nil
 }
 

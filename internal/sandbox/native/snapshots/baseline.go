@@ -39,10 +39,14 @@ func (s *Store) Baseline(sandboxDir string) string {
 	return s.Path(id)
 }
 
-// Evict is Collect with no regard for baselines. It reports whether it freed any snapshot.
+// Evict is Collect with no regard for baselines, for a caller that cannot go on
+// without the room. It waits for that, and reports whether there was any to free.
 func (s *Store) Evict() bool {
-	freed, _ := s.collect(useLink) // the next Collect tries again
-	return freed > 0
+	doomed, _ := s.takeUnused(useLink) // the next Collect tries again
+	for _, dir := range doomed {
+		s.Trash.Discard(dir)
+	}
+	return s.Trash.Wait() || len(doomed) > 0
 }
 
 func (s *Store) diskIsLow() bool { return datadir.Dir(s.Scratch).Free() < lowDisk }
@@ -64,5 +68,8 @@ func (s *Store) CollectInBackground() (stop func()) {
 			}
 		}
 	}()
-	return func() { stopping <- struct{}{} }
+	return func() {
+		stopping <- struct{}{}
+		s.Trash.Wait()
+	}
 }

@@ -56,7 +56,9 @@ type Store struct {
 	Dir string
 	// Scratch is on the same filesystem, and is swept if this process dies.
 	Scratch string
-	Pins    Pins
+	// Trash deletes what nobody has asked to wait for.
+	Trash *datadir.Trash
+	Pins  Pins
 	// Sandboxes yields the directories of all sandboxes, and misses none that is being moved.
 	Sandboxes iter.Seq2[string, error]
 
@@ -190,7 +192,7 @@ func (s *Store) list(held bool) (ids []string, err error) {
 // Held lists the snapshots that have not been released.
 func (s *Store) Held() ([]string, error) { return s.list(true) }
 
-// Release lets go of a snapshot, if there is one.
+// Release lets go of a snapshot, if there is one. If nothing needs it, its room is free on return.
 func (s *Store) Release(id string) error {
 	if !IsID(id) {
 		return nil
@@ -198,25 +200,41 @@ func (s *Store) Release(id string) error {
 	if err := ignoreMissing(os.Remove(filepath.Join(s.Path(id), heldMark))); err != nil {
 		return err
 	}
-	return s.Collect()
-}
-
-// Collect frees the released snapshots that no sandbox stands on or has as its baseline.
-func (s *Store) Collect() error {
-	links := []string{useLink}
-	if !s.diskIsLow() {
-		links = append(links, baselineLink)
+	system := filepath.Base(s.System(id))
+	doomed, err := s.takeUnused(s.keepingLinks()...)
+	for _, dir := range doomed {
+		if name := filepath.Base(dir); name == id || name == system+"."+systemLink {
+			err = errors.Join(err, datadir.RemoveTree(dir))
+		} else {
+			s.Trash.Discard(dir)
+		}
 	}
-	_, err := s.collect(links...)
 	return err
 }
 
-// collect frees the released snapshots that none of these links names in any sandbox's directory.
-func (s *Store) collect(links ...string) (freed int, err error) {
-	if released, err := s.list(false); len(released) == 0 {
-		return 0, err
+// Collect frees the released snapshots that no sandbox stands on or has as its
+// baseline. They may be anyone's, so they are deleted in the background.
+func (s *Store) Collect() error {
+	doomed, err := s.takeUnused(s.keepingLinks()...)
+	for _, dir := range doomed {
+		s.Trash.Discard(dir)
 	}
-	var doomed []string
+	return err
+}
+
+func (s *Store) keepingLinks() []string {
+	if s.diskIsLow() {
+		return []string{useLink}
+	}
+	return []string{useLink, baselineLink}
+}
+
+// takeUnused moves to Scratch the released snapshots that none of these links names
+// in any sandbox's directory, with their roots. Under the lock it only renames.
+func (s *Store) takeUnused(links ...string) (doomed []string, err error) {
+	if released, err := s.list(false); len(released) == 0 {
+		return nil, err
+	}
 	err = s.locked(unix.LOCK_EX, func() error {
 		unused, err := s.unused(links)
 		if err != nil {
@@ -248,10 +266,7 @@ func (s *Store) collect(links ...string) (freed int, err error) {
 		}
 		return nil
 	})
-	for _, dir := range doomed {
-		err = errors.Join(err, datadir.RemoveTree(dir))
-	}
-	return len(doomed), err
+	return doomed, err
 }
 
 func (s *Store) unused(links []string) ([]string, error) {
