@@ -100,6 +100,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.metrics.inFlight.Inc()
 	defer s.metrics.inFlight.Dec()
 	defer c.leave()
+	defer c.releaseHolds()
 	c.send(c.recovering(func() reply { return s.answer(c) }))
 	s.record(c, time.Since(began))
 	if c.aborted {
@@ -117,6 +118,7 @@ func (s *server) answer(c *call) reply {
 	if answered, err := s.passOn(c, s.locatorOf(route)); answered || err != nil {
 		return c.replyTo(nil, err)
 	}
+	c.openHolds(s.Service.Memory())
 	// Only now, so that the replica which does the work is the one to count it.
 	if err := s.admission.admit(c); err != nil {
 		return c.replyTo(nil, err)

@@ -36,6 +36,10 @@ type call struct {
 	query     query
 	content   content
 	body      []byte
+	// bodyErr is why the body could not be read.
+	bodyErr error
+	// bodyHold and answerHold are nil until the caller is known.
+	bodyHold, answerHold *quota.Hold
 	// fromConsole marks a request by the console's pages, or for them.
 	fromConsole bool
 	// hops counts the replicas that have passed it on.
@@ -67,6 +71,7 @@ func newCall(w http.ResponseWriter, r *http.Request, patience time.Duration) *ca
 		content:  content{body: r.Body, control: control, patience: patience},
 		response: &response{ResponseWriter: w, control: control, patience: patience},
 	}
+	c.content.pace.call, c.response.pace.call = c, c
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		c.ctx = context.WithoutCancel(c.ctx)
 	}
@@ -84,18 +89,25 @@ func newCall(w http.ResponseWriter, r *http.Request, patience time.Duration) *ca
 func (c *call) spaceID() string { return c.request.PathValue("id") }
 func (c *call) runID() string   { return c.request.PathValue("run") }
 
-// readBody returns the whole body, and may be repeated.
+// readBody returns the whole body, and may be repeated until decode.
 func (c *call) readBody() (_ []byte, err error) {
-	if c.content.ended {
-		return c.body, nil
+	if c.content.ended || c.bodyErr != nil {
+		return c.body, c.bodyErr
 	}
 	if c.request.ContentLength <= protocol.MaxMessageBytes {
-		c.body, err = io.ReadAll(io.LimitReader(&c.content, protocol.MaxMessageBytes+1))
+		c.body, err = io.ReadAll(io.LimitReader(&countedBody{call: c}, protocol.MaxMessageBytes+1))
 	}
 	if max(c.request.ContentLength, int64(len(c.body))) > protocol.MaxMessageBytes {
 		err = protocol.Errorf(protocol.CodeTooLarge,
 			"the body is over the limit of %d MiB; send large files to PUT /v1/spaces/{id}/files/{path} as %s",
 			protocol.MaxMessageBytes>>20, mediaBytes)
+	}
+	if err == nil {
+		err = c.bodyHold.Reserve(c.request.Context(), quota.ValuesCost(c.body))
+	}
+	if c.bodyErr = err; err != nil {
+		c.body = nil
+		c.bodyHold.Shrink(0)
 	}
 	return c.body, err
 }
@@ -107,7 +119,11 @@ func (c *call) decode(into any) error {
 	if err != nil || c.route.bodyOptional && len(bytes.TrimSpace(body)) == 0 {
 		return err
 	}
-	return protocol.Decode(body, into)
+	err = protocol.Decode(body, into)
+	// A run may go on for long, and needs only the decoded values.
+	c.body = nil
+	c.bodyHold.Shrink(c.bodyHold.Size() - (quota.BodyCopies-heldCopies)*int64(len(body)))
+	return err
 }
 
 func (c *call) contentType() string {

@@ -23,10 +23,12 @@ type response struct {
 	http.ResponseWriter
 	control  *http.ResponseController
 	patience time.Duration
+	pace     pace
 	status   int
 	written  int64
 	// broken is set once the client is gone or cut off.
-	broken bool
+	broken  bool
+	tooSlow bool
 }
 
 func (r *response) WriteHeader(status int) {
@@ -40,9 +42,12 @@ func (r *response) Write(data []byte) (total int, err error) {
 	}
 	for total < len(data) && err == nil {
 		var n int
-		r.renew()
+		began := r.renew()
 		n, err = r.ResponseWriter.Write(data[total:min(len(data), total+writeChunk)])
 		total += n
+		if err == nil {
+			err = r.keepPace(n, began)
+		}
 	}
 	r.written += int64(total)
 	r.broken = r.broken || err != nil
@@ -50,11 +55,30 @@ func (r *response) Write(data []byte) (total int, err error) {
 }
 
 func (r *response) flush() error {
-	r.renew()
-	return r.control.Flush()
+	began := r.renew()
+	if err := r.control.Flush(); err != nil {
+		return err
+	}
+	return r.keepPace(0, began)
 }
 
-func (r *response) renew() { _ = r.control.SetWriteDeadline(time.Now().Add(r.patience)) }
+func (r *response) renew() (now time.Time) {
+	now = time.Now()
+	if !r.tooSlow {
+		_ = r.control.SetWriteDeadline(now.Add(r.patience))
+	}
+	return now
+}
+
+// keepPace cuts off a client that is too slow as it would one that has stalled: by a deadline that has passed.
+func (r *response) keepPace(n int, began time.Time) error {
+	err := r.pace.moved(n, began)
+	if err != nil {
+		r.tooSlow = true
+		_ = r.control.SetWriteDeadline(began)
+	}
+	return err
+}
 
 // Unwrap serves http.ResponseController.
 func (r *response) Unwrap() http.ResponseWriter { return r.ResponseWriter }
@@ -64,6 +88,7 @@ type content struct {
 	body     io.Reader
 	control  *http.ResponseController
 	patience time.Duration
+	pace     pace
 	ended    bool
 }
 
@@ -71,13 +96,16 @@ func (c *content) Read(into []byte) (int, error) {
 	if c.ended {
 		return 0, io.EOF
 	}
-	_ = c.control.SetReadDeadline(time.Now().Add(c.patience))
+	began := time.Now()
+	_ = c.control.SetReadDeadline(began.Add(c.patience))
 	n, err := c.body.Read(into)
 	if c.ended = errors.Is(err, io.EOF); c.ended {
 		// From here net/http reads only to notice a hang-up, and a deadline would look like one.
 		_ = c.control.SetReadDeadline(time.Time{})
 	} else if err != nil {
 		err = protocol.Errorf(protocol.CodeValidation, "the request body broke off or stalled before its end")
+	} else if c.pace.moved(n, began) != nil {
+		err = protocol.Errorf(protocol.CodeAtCapacity, "the request body came at under %d MiB a second while others waited for its memory; try again later, or send files as %s", minRate>>20, mediaBytes)
 	}
 	return n, err
 }

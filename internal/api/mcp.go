@@ -35,6 +35,10 @@ func (s *server) serveMCP(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The MCP library and the tools decode it several times more.
+	if err := c.bodyHold.Reserve(c.request.Context(), c.bodyHold.Size()); err != nil {
+		return nil, err
+	}
 	request := *c.request
 	request.Body = io.NopCloser(bytes.NewReader(body))
 	return nil, s.mcp.Serve(c.response, &request, mcpserver.Visit{Caller: c.caller, SpaceID: c.spaceID(), Client: values.Get("client")})

@@ -58,6 +58,9 @@ func serviceCollector(service *space.Service) prometheus.CollectorFunc {
 		gauge("sandboxes", "Running sandboxes of live spaces.", stats.Sandboxes)
 		gauge("pool_sandboxes", "Unused sandboxes that stand ready.", stats.PoolSize)
 		gauge("runs_in_flight", "Runs that have not ended.", stats.ActiveRuns)
+		used, waiting := service.Memory().Stats()
+		gauge("request_memory_bytes", "What request bodies and buffered events hold of --request-memory.", int(used))
+		gauge("request_memory_waiters", "Requests and runs that wait for some of that.", waiting)
 		counter("pool_hits_total", "New spaces that found a sandbox ready.", nil, stats.PoolHits)
 		counter("pool_misses_total", "New spaces that waited for a sandbox.", nil, stats.PoolMisses)
 		for _, status := range []protocol.RunStatus{protocol.RunCompleted, protocol.RunCancelled, protocol.RunError} {

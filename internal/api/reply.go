@@ -105,6 +105,10 @@ func (c *call) send(reply reply) {
 
 func (c *call) sendJSON(status int, body any) {
 	text, err := encode(body)
+	if err == nil && status == http.StatusOK && c.request.Method == http.MethodGet {
+		// Lists and the like are measured only here. To wait would hold them all the same.
+		err = c.answerHold.TryReserve(int64(len(text)) - c.answerHold.Size())
+	}
 	if err != nil {
 		c.send(c.replyTo(nil, err))
 		return

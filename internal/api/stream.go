@@ -1,7 +1,6 @@
 package api
 
 import (
-	"slices"
 	"sync"
 	"time"
 
@@ -41,17 +40,22 @@ func (s *stream) send(name string, data any) {
 	}
 	// What the protocol's types hold can always be encoded.
 	line, _ := encode(data)
-	s.write(slices.Concat([]byte("event: "+name+"\ndata: "), line, []byte("\n")))
+	s.write([]byte("event: "+name+"\ndata: "), line, []byte("\n"))
 }
 
-func (s *stream) write(message []byte) {
+func (s *stream) write(parts ...[]byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
 		return
 	}
-	_, err := s.response.Write(message)
-	if s.closed = err != nil || s.response.flush() != nil; !s.closed {
+	for _, part := range parts {
+		if _, err := s.response.Write(part); err != nil {
+			s.closed = true
+			return
+		}
+	}
+	if s.closed = s.response.flush() != nil; !s.closed {
 		s.keepAlive.Reset(s.interval())
 	}
 }

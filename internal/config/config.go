@@ -39,6 +39,7 @@ type Config struct {
 	MaxSnapshots    int
 	MaxTasks        int
 	MaxRequests     int
+	RequestMemoryMB int
 	// KeyShare and KeyRate are zero unless they are given.
 	KeyShare, KeyRate int
 	Retention         time.Duration

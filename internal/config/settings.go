@@ -77,6 +77,7 @@ func (c *Config) settings() []setting {
 		{"max-snapshots", Server, kindNumber, "100", "most snapshots that a key may hold; an admin has no limit", into(&c.MaxSnapshots, ParseCount)},
 		{"max-tasks", Server, kindNumber, "8", "most tasks that may be at work at once", into(&c.MaxTasks, ParseCount)},
 		{"max-requests", Server, kindNumber, "10000", "most requests that may be in flight at once, streams included", into(&c.MaxRequests, ParseCount)},
+		{"request-memory", Server, kindSize, "512m", "memory for request bodies and buffered events, past which large requests wait or get 429", into(&c.RequestMemoryMB, ParseMegabytes)},
 		{"key-share", Server, kindNumber, "", fmt.Sprintf("percentage that a key may hold of the spaces, tasks and requests that others leave (default %d, given several keys)", DefaultKeyShare), into(&c.KeyShare, parsePercentage)},
 		{"key-rate", Server, kindNumber, "", fmt.Sprintf("requests that a key may make in a second (default %d, given several keys)", DefaultKeyRate), into(&c.KeyRate, ParseCount)},
 		{"retention", Server, kindDuration, "0", "delete runs, audit entries, tasks and destroyed spaces' records this long after they end; 0 for never", into(&c.Retention, ParseDuration)},

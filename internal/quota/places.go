@@ -1,5 +1,5 @@
 // Package quota divides what a server has among its API keys, so that none can
-// starve another. Nothing here waits: what is not there is refused at once.
+// starve another. Places and rates refuse at once; only memory is waited for.
 package quota
 
 import (

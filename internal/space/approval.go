@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/agent-spaces/spaces/internal/policy"
+	"github.com/agent-spaces/spaces/internal/quota"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -38,6 +39,9 @@ func (s *Service) Resume(ctx context.Context, caller Caller, spaceID, runID stri
 	if err != nil {
 		return protocol.Run{}, err
 	}
+	if err := s.store.LoadEvents(ctx, &record); err != nil {
+		return protocol.Run{}, err
+	}
 	remainder, err := s.store.Remainder(ctx, runID, answer.OperationID)
 	if err != nil {
 		return protocol.Run{}, explainAnswer(err, runID, answer)
@@ -47,6 +51,7 @@ func (s *Service) Resume(ctx context.Context, caller Caller, spaceID, runID stri
 	for _, event := range r.state.Events {
 		r.room -= len(encode(event).encoded)
 	}
+	r.cost.Store(quota.AnswerCopies * record.EventBytes)
 	return s.carryOut(ctx, r, remainder, func() error {
 		entry := answerEntry(r.auditEntry(remainder.Operations[0]), answer, caller.KeyID)
 		return explainAnswer(s.store.ResumeRun(ctx, s.options.Owner.ID, s.auditLog.stamp(sp.id, entry)), runID, answer)

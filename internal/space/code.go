@@ -27,9 +27,10 @@ func contextOf(operation protocol.Operation) string {
 
 func (r *run) code(ctx context.Context, operation protocol.Operation, event *protocol.Event) error {
 	key := store.Kernel{Context: contextOf(operation), Language: languageOf(operation)}
-	stdout := newOutput(operation.ID, "stdout", r.observer.Output)
-	stderr := newOutput(operation.ID, "stderr", r.observer.Output)
-	var results resultLines
+	grow := func(n int64) { r.hold.Grow(ctx, n) }
+	stdout := newOutput(operation.ID, "stdout", r.observer.Output, grow)
+	stderr := newOutput(operation.ID, "stderr", r.observer.Output, grow)
+	results := resultLines{grow: grow}
 	var end wire.CellEnd
 	hadState := r.space.kernels.has(key)
 	err := r.attend(ctx, operation).supervise(ctx, r.guest, nil, r.space.timeoutOf(operation), event, func(ctx context.Context, l launch) (err error) {

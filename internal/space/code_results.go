@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/quota"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -17,22 +18,25 @@ const (
 
 // resultLines takes a cell's results from the guest, as a line of JSON each.
 type resultLines struct {
+	grow      func(n int64)
 	text      []byte
 	truncated bool
 }
 
 func (r *resultLines) Write(p []byte) (int, error) {
 	fits := min(len(p), wire.MaxResultsBytes-len(r.text))
+	r.grow(int64(fits))
 	r.text, r.truncated = append(r.text, p[:fits]...), r.truncated || fits < len(p)
 	return len(p), nil
 }
 
 // decode leaves out each result that is cut off, malformed or past a bound.
 func (r *resultLines) decode() []protocol.CellResult {
+	r.grow(quota.AnswerCopies*int64(len(r.text)) + quota.ValuesCost(r.text))
 	results, room := []protocol.CellResult{}, maxResultValues
 	for line := range bytes.Lines(r.text) {
 		var result protocol.CellResult
-		values, depth := measureJSON(line)
+		values, depth := quota.MeasureJSON(line)
 		if len(results) == wire.MaxResults || values > room || depth > maxResultDepth || json.Unmarshal(line, &result) != nil || result == nil {
 			r.truncated = true
 			continue
@@ -40,26 +44,4 @@ func (r *resultLines) decode() []protocol.CellResult {
 		results, room = append(results, result), room-values
 	}
 	return results
-}
-
-// measureJSON returns about how many values a text holds, and how deep they nest.
-func measureJSON(text []byte) (values, deepest int) {
-	depth, quoted := 0, false
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '"':
-			quoted = !quoted
-		case c == '\\':
-			i++
-		case quoted:
-		case c == '[' || c == '{':
-			depth++
-			values, deepest = values+1, max(deepest, depth)
-		case c == ']' || c == '}':
-			depth--
-		case c == ',':
-			values++
-		}
-	}
-	return values, deepest
 }

@@ -1,9 +1,11 @@
 package space
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 
+	"github.com/agent-spaces/spaces/internal/quota"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -49,6 +51,17 @@ func (r *run) admit(event protocol.Event) (admitted entry, fits bool) {
 		event.Error = "the content does not fit in this run's events; " + streamingHint
 	}
 	return encode(event), false
+}
+
+// charge has the run hold an event in place of all that its operation took since the hold had that size.
+func (r *run) charge(ctx context.Context, size int64, admitted entry) {
+	cost := quota.AnswerCopies * int64(len(admitted.encoded))
+	if len(admitted.event.Results) > 0 {
+		cost += quota.ValuesCost(admitted.encoded)
+	}
+	r.cost.Add(cost)
+	r.hold.Shrink(size + cost)
+	r.hold.Grow(ctx, size+cost-r.hold.Size())
 }
 
 func overflowMessage(operationID string, notRun int) string {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/quota"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -19,6 +20,8 @@ import (
 const (
 	maxListedFiles = 100_000
 	maxListedBytes = protocol.MaxMessageBytes
+	// entryBytes is about what an entry takes in JSON, without its name and path.
+	entryBytes = 100
 )
 
 // statAction comes before most reads, so only its denial is worth an audit entry.
@@ -105,7 +108,7 @@ func (s *Service) WriteFile(ctx context.Context, caller Caller, id, name string,
 // entry's Path can be given to the other file methods. A listing that would be huge is TOO_LARGE.
 func (s *Service) ListFiles(ctx context.Context, caller Caller, id, name string, recursive bool) (protocol.Directory, error) {
 	listing := protocol.Directory{Path: displayPath(name), Files: []protocol.FileEntry{}}
-	size := 0
+	size, hold := 0, quota.HoldOf(ctx)
 	err := s.withFiles(ctx, caller, id, "listFiles", name, func(f files) error {
 		return f.list(ctx, name, guest.ListOptions{Recursive: recursive}, func(info wire.Entry, withheld error) error {
 			if withheld != nil {
@@ -117,7 +120,7 @@ func (s *Service) ListFiles(ctx context.Context, caller Caller, id, name string,
 					listing.Path, maxListedFiles, maxListedBytes>>20)
 			}
 			listing.Files = append(listing.Files, entry)
-			return nil
+			return hold.Reserve(ctx, quota.AnswerCopies*int64(entryBytes+len(entry.Name)+len(entry.Path)))
 		})
 	})
 	if err != nil {

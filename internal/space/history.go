@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/quota"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -12,12 +13,16 @@ import (
 // GetRun returns a recorded run with its events so far, also when its space is gone.
 func (s *Service) GetRun(ctx context.Context, caller Caller, spaceID, runID string) (protocol.Run, error) {
 	record, err := s.recordedRun(ctx, caller, spaceID, runID)
+	if err == nil {
+		err = s.store.LoadEvents(ctx, &record)
+	}
 	return record.Run, err
 }
 
+// recordedRun returns a run without its events.
 func (s *Service) recordedRun(ctx context.Context, caller Caller, spaceID, runID string) (store.Run, error) {
 	if s.store != nil {
-		record, err := s.store.GetRun(ctx, runID)
+		record, err := s.store.FindRun(ctx, runID)
 		if err == nil && record.SpaceID == spaceID && caller.sees(record.KeyID) {
 			return record, nil
 		}
@@ -93,6 +98,9 @@ func (s *Service) CancelRun(ctx context.Context, caller Caller, spaceID, runID s
 		select {
 		case <-r.done:
 			if r.state.CompletedAt != nil {
+				if err := quota.HoldOf(ctx).Reserve(ctx, r.cost.Load()); err != nil {
+					return protocol.Run{}, err
+				}
 				return r.state, r.err
 			}
 		case <-ctx.Done():
@@ -101,10 +109,9 @@ func (s *Service) CancelRun(ctx context.Context, caller Caller, spaceID, runID s
 			return s.GetRun(ctx, caller, spaceID, runID)
 		}
 	}
-	record, err := s.recordedRun(ctx, caller, spaceID, runID)
+	record, err := s.recordedRun(ctx, caller, spaceID, runID) // without its events, which may have to wait for memory
 	switch {
 	case err != nil || record.CompletedAt != nil:
-		return record.Run, err
 	case record.Status == protocol.RunAwaitingApproval:
 		if err = s.store.CancelWaitingRun(ctx, runID, store.Now()); errors.Is(err, store.ErrNotFound) {
 			return s.CancelRun(ctx, caller, spaceID, runID) // an answer came first

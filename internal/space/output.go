@@ -6,12 +6,15 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/agent-spaces/spaces/internal/quota"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
 // An output takes one stream of a command. It keeps what the event will hold,
 // and passes everything on to a listener.
 type output struct {
+	// grow waits for memory, and so slows the command as a slow listener does.
+	grow   func(n int64)
 	kept   excerpt
 	listen func(protocol.Output)
 	label  protocol.Output
@@ -19,11 +22,12 @@ type output struct {
 	unfinished []byte
 }
 
-func newOutput(operationID, stream string, listen func(protocol.Output)) *output {
-	return &output{kept: excerpt{limit: protocol.MaxOutputBytes}, listen: listen, label: protocol.Output{OperationID: operationID, Stream: stream}}
+func newOutput(operationID, stream string, listen func(protocol.Output), grow func(n int64)) *output {
+	return &output{grow: grow, kept: excerpt{limit: protocol.MaxOutputBytes}, listen: listen, label: protocol.Output{OperationID: operationID, Stream: stream}}
 }
 
 func (o *output) Write(p []byte) (int, error) {
+	o.grow(int64(min(len(p), o.kept.limit-len(o.kept.data))))
 	o.kept.add(p)
 	if o.listen != nil {
 		data := append(o.unfinished, p...)
@@ -50,6 +54,7 @@ func (o *output) finish() (text, exact string) {
 
 // describeOutput finishes both streams of a command or a cell, and puts them in its event.
 func describeOutput(event *protocol.Event, stdout, stderr *output) {
+	stdout.grow(quota.TextCost(stdout.kept.data) + quota.TextCost(stderr.kept.data))
 	event.Stdout, event.StdoutBase64 = stdout.finish()
 	event.Stderr, event.StderrBase64 = stderr.finish()
 	event.Truncated = stdout.kept.truncated() || stderr.kept.truncated()

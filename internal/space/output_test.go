@@ -67,7 +67,7 @@ func TestStreamedOutputReadsAsCollectedHoweverItIsCut(t *testing.T) {
 				raw, _ = base64.StdEncoding.DecodeString(piece.DataBase64)
 			}
 			exact = append(exact, raw...)
-		})
+		}, func(int64) {})
 		inPieces(random, data, 5, func(p []byte) { _, _ = out.Write(p) })
 		collected, encoded := out.finish()
 		if text.String() != collected || !bytes.Equal(exact, data) || !utf8.ValidString(collected) || (encoded == "") != utf8.Valid(data) {

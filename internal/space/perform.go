@@ -42,8 +42,10 @@ func (r *run) perform(ctx context.Context, message protocol.Message) ending {
 		if ctx.Err() != nil { // an approver that was cut short has not denied
 			return r.interrupted(context.Cause(ctx))
 		}
+		before := r.hold.Size()
 		event, interruption := r.operate(ctx, operation, decision)
 		next, fits := r.admit(event)
+		r.charge(ctx, before, next)
 		switch {
 		case interruption != nil:
 			return r.interrupted(interruption, next)

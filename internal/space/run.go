@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/agent-spaces/spaces/internal/guest"
+	"github.com/agent-spaces/spaces/internal/quota"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -94,6 +96,9 @@ type run struct {
 	cancel   context.CancelCauseFunc
 	// room is how many more bytes of events the run may have.
 	room int
+	// hold counts the run's output and events, and cost is what its events come to.
+	hold *quota.Hold
+	cost atomic.Int64
 	// answer, in a run that was resumed, is for its first remaining operation.
 	answer *protocol.Approval
 	// unsure is set once a write has failed that may have happened.
@@ -161,6 +166,12 @@ func (s *Service) carryOut(ctx context.Context, r *run, message protocol.Message
 func (s *Service) carryThrough(ctx context.Context, r *run, message protocol.Message, claim func() error) (protocol.Run, error) {
 	ctx, r.cancel = r.space.within(ctx)
 	defer r.cancel(nil)
+	// A request needs the events until it has sent them, and a run that waits in flight outlives its request.
+	if r.hold = quota.HoldOf(ctx); !r.hold.Retain() {
+		r.hold = s.options.Memory.Open(r.space.keyID, quota.Events)
+		ctx = quota.WithHold(ctx, r.hold)
+	}
+	defer r.hold.Release()
 	var end ending
 	s.track(r, func() {
 		if r.guest, r.err = r.space.guest(ctx); r.err != nil {

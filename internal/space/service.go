@@ -61,6 +61,8 @@ type Options struct {
 	MaxSpaces int
 	// KeyShare is each key's share of those.
 	KeyShare quota.Limit
+	// Memory is the budget for requests' bodies and buffered events. The default has no limit.
+	Memory *quota.Memory
 	// MaxSnapshots caps the snapshots of each key but an admin's. Zero means no cap.
 	MaxSnapshots int
 	// IdleSleep is how long a space with no use and no process stays awake. Zero means for ever.
@@ -195,6 +197,9 @@ func New(ctx context.Context, options Options) (*Service, error) {
 	s.pool = newPool(s.backend, s.usualSpec, options.PoolSize, s.poolShare, s.log)
 	return s, nil
 }
+
+// Memory returns the budget that requests share with runs, or nil.
+func (s *Service) Memory() *quota.Memory { return s.options.Memory }
 
 func (s *Service) poolShare() int {
 	if s.member == nil {

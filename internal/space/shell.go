@@ -20,8 +20,9 @@ func (r *run) shell(ctx context.Context, operation protocol.Operation, event *pr
 	if err != nil {
 		return err
 	}
-	stdout := newOutput(operation.ID, "stdout", r.observer.Output)
-	stderr := newOutput(operation.ID, "stderr", r.observer.Output)
+	grow := func(n int64) { r.hold.Grow(ctx, n) }
+	stdout := newOutput(operation.ID, "stdout", r.observer.Output, grow)
+	stderr := newOutput(operation.ID, "stderr", r.observer.Output, grow)
 	command := guest.Command{
 		Script: operation.Command, Dir: dir, Env: operation.Env, Stdout: stdout, Stderr: stderr, Timeout: r.space.timeoutOf(operation),
 	}

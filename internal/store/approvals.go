@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/quota"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -37,6 +38,9 @@ func (s *Store) SuspendRun(ctx context.Context, run protocol.Run, remainder prot
 // Remainder returns what SuspendRun was given, or ErrNotFound if the run is
 // not waiting at that operation.
 func (s *Store) Remainder(ctx context.Context, runID, operationID string) (protocol.Message, error) {
+	if err := s.reserveFor(ctx, quota.BodyCopies, "RemainderBytes", runID, operationID); err != nil {
+		return protocol.Message{}, err
+	}
 	return one(ctx, s, scanJSON[protocol.Message], "Remainder", runID, operationID)
 }
 

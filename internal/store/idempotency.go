@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/agent-spaces/spaces/internal/quota"
 )
 
 // RequestRetention is how long an idempotency key stands for its request.
@@ -39,6 +41,9 @@ func (s *Store) ClaimRequest(ctx context.Context, request Request, now time.Time
 		})
 		if !errors.Is(err, ErrNotFound) {
 			return request, err == nil, err
+		}
+		if err := s.reserveFor(ctx, quota.AnswerCopies, "AnswerBytes", request.KeyID, request.IdempotencyKey); err != nil {
+			return Request{}, false, err
 		}
 		holder, err := one(ctx, s, scanRequest, "GetRequest", request.KeyID, request.IdempotencyKey)
 		if !errors.Is(err, ErrNotFound) {

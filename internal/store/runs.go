@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/quota"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -18,6 +19,8 @@ type Run struct {
 	KeyID string
 	// OwnerID names the process that carries the run out.
 	OwnerID string
+	// EventBytes is the size of its events. Only FindRun, GetRun and the pages set it.
+	EventBytes int64
 }
 
 // StartRun records a run as running, with no events.
@@ -74,11 +77,20 @@ func appendEvents(exec executor, runID string, events []json.RawMessage) error {
 	return nil
 }
 
+// FindRun returns a run with the approval that it waits for and without its events, or ErrNotFound.
+func (s *Store) FindRun(ctx context.Context, id string) (Run, error) {
+	run, err := one(ctx, s, scanMeasuredRun, "GetRun", id)
+	if err == nil {
+		err = s.loadApproval(ctx, &run)
+	}
+	return run, err
+}
+
 // GetRun returns a run with its events, or ErrNotFound.
 func (s *Store) GetRun(ctx context.Context, id string) (Run, error) {
-	run, err := one(ctx, s, scanRun, "GetRun", id)
+	run, err := s.FindRun(ctx, id)
 	if err == nil {
-		_, err = s.loadEvents(ctx, &run)
+		err = s.LoadEvents(ctx, &run)
 	}
 	return run, err
 }
@@ -100,20 +112,22 @@ func (s *Store) AwaitingRuns(ctx context.Context, keyID string, allKeys bool, li
 }
 
 func (s *Store) pageOfRuns(ctx context.Context, limit int, name string, args ...any) (runs []Run, hasMore bool, err error) {
-	runs, err = all(ctx, s, scanRun, name, args...)
+	runs, err = all(ctx, s, scanMeasuredRun, name, args...)
 	if err != nil {
 		return nil, false, err
 	}
-	total := 0
+	total := int64(0)
 	for i := range runs {
 		if i == limit || total >= protocol.MaxRunEventBytes {
 			return runs[:i], true, nil
 		}
-		size, err := s.loadEvents(ctx, &runs[i])
-		if err != nil {
+		if err := s.loadApproval(ctx, &runs[i]); err != nil {
 			return nil, false, err
 		}
-		total += size
+		if err := s.LoadEvents(ctx, &runs[i]); err != nil {
+			return nil, false, err
+		}
+		total += runs[i].EventBytes
 	}
 	return runs, false, nil
 }
@@ -129,32 +143,40 @@ func (s *Store) KeyOfRuns(ctx context.Context, spaceID string) (string, error) {
 	return one(ctx, s, scanText, "KeyOfRuns", spaceID)
 }
 
-// loadEvents also loads the approval that the run waits for.
-func (s *Store) loadEvents(ctx context.Context, run *Run) (size int, err error) {
-	if err := s.loadApproval(ctx, run); err != nil {
-		return 0, err
+// LoadEvents completes a run from FindRun. It first reserves their memory in the context's hold.
+func (s *Store) LoadEvents(ctx context.Context, run *Run) (err error) {
+	if err := quota.HoldOf(ctx).Reserve(ctx, quota.AnswerCopies*run.EventBytes); err != nil {
+		return err
 	}
 	run.Events, err = all(ctx, s, func(r row) (event protocol.Event, err error) {
 		var text []byte
 		if err := r.Scan(&text); err != nil {
 			return event, err
 		}
-		size += len(text)
 		if err := json.Unmarshal(text, &event); err != nil {
 			return event, fmt.Errorf("read an event of %s: %w", run.ID, err)
 		}
 		return event, nil
 	}, "RunEvents", run.ID)
-	return size, err
+	return err
 }
 
-func scanRun(r row) (Run, error) {
+func scanRun(r row) (Run, error) { return scanRunAnd(r) }
+
+func scanMeasuredRun(r row) (Run, error) {
+	var size int64
+	run, err := scanRunAnd(r, &size)
+	run.EventBytes = size
+	return run, err
+}
+
+func scanRunAnd(r row, more ...any) (Run, error) {
 	var (
 		run       Run
 		started   int64
 		completed sql.NullInt64
 	)
-	err := r.Scan(&run.ID, &run.SpaceID, &run.KeyID, &run.OwnerID, &run.InputID, &run.Status, &run.ProtocolVersion, &started, &completed)
+	err := r.Scan(append([]any{&run.ID, &run.SpaceID, &run.KeyID, &run.OwnerID, &run.InputID, &run.Status, &run.ProtocolVersion, &started, &completed}, more...)...)
 	if err != nil {
 		return Run{}, err
 	}

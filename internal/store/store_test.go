@@ -176,6 +176,7 @@ func TestRunKeepsItsEventsInOrderAndEndsOnce(t *testing.T) {
 			data, err := json.Marshal(event)
 			must(t, err)
 			want.Events, encoded = append(want.Events, event), append(encoded, data)
+			want.EventBytes += int64(len(data))
 		}
 		must(t, s.StartRun(ctx, want))
 		must(t, s.AppendEvent(ctx, want.ID, encoded[0]))
@@ -217,7 +218,7 @@ func TestNoStatementScansOrSortsHistory(t *testing.T) {
 			if strings.HasPrefix(step, "SCAN") && !onlyLive || strings.Contains(step, "TEMP B-TREE") {
 				t.Errorf("%s: %s", name, step)
 			}
-			if name == "ListRunsNotCompleted" && !strings.Contains(step, "runs_not_completed") {
+			if name == "ListRunsNotCompleted" && strings.Contains(step, " runs ") && !strings.Contains(step, "runs_not_completed") {
 				t.Errorf("%s passes over the completed runs: %s", name, step)
 			}
 		}

@@ -18,6 +18,9 @@ WHERE id = $1 AND EXISTS (SELECT 1 FROM spaces WHERE id = runs.space_id AND dest
 -- name: PendingApproval
 SELECT approval FROM waiting_runs WHERE run_id = $1;
 
+-- name: RemainderBytes
+SELECT octet_length(remainder) FROM waiting_runs WHERE run_id = $1 AND operation_id = $2;
+
 -- name: Remainder
 SELECT remainder FROM waiting_runs WHERE run_id = $1 AND operation_id = $2;
 

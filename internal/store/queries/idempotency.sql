@@ -5,6 +5,9 @@ ON CONFLICT (key_id, idempotency_key) DO UPDATE
 SET fingerprint = $3, owner_id = $4, created_at = $5, space_id = '', run_id = '', status = 0, body = ''
 WHERE idempotent_requests.created_at <= $6;
 
+-- name: AnswerBytes
+SELECT octet_length(body) FROM idempotent_requests WHERE key_id = $1 AND idempotency_key = $2;
+
 -- name: GetRequest
 SELECT key_id, idempotency_key, fingerprint, owner_id, space_id, run_id, status, body
 FROM idempotent_requests

@@ -26,7 +26,8 @@ UPDATE runs SET status = $2, completed_at = $3
 WHERE id = $1 AND status = 'running';
 
 -- name: GetRun
-SELECT id, space_id, key_id, owner_id, input_id, status, protocol_version, started_at, completed_at
+SELECT id, space_id, key_id, owner_id, input_id, status, protocol_version, started_at, completed_at,
+    (SELECT COALESCE(SUM(octet_length(event)), 0) FROM run_events WHERE run_id = runs.id)
 FROM runs
 WHERE id = $1;
 
@@ -34,21 +35,24 @@ WHERE id = $1;
 SELECT event FROM run_events WHERE run_id = $1 ORDER BY ordinal;
 
 -- name: ListRuns
-SELECT id, space_id, key_id, owner_id, input_id, status, protocol_version, started_at, completed_at
+SELECT id, space_id, key_id, owner_id, input_id, status, protocol_version, started_at, completed_at,
+    (SELECT COALESCE(SUM(octet_length(event)), 0) FROM run_events WHERE run_id = runs.id)
 FROM runs
 WHERE space_id = $1 AND ($2 = '' OR status = $2)
 ORDER BY started_at DESC, id DESC
 LIMIT $3 OFFSET $4;
 
 -- name: ListRunsNotCompleted
-SELECT id, space_id, key_id, owner_id, input_id, status, protocol_version, started_at, completed_at
+SELECT id, space_id, key_id, owner_id, input_id, status, protocol_version, started_at, completed_at,
+    (SELECT COALESCE(SUM(octet_length(event)), 0) FROM run_events WHERE run_id = runs.id)
 FROM runs
 WHERE space_id = $1 AND status = $2 AND status <> 'completed'
 ORDER BY started_at DESC, id DESC
 LIMIT $3 OFFSET $4;
 
 -- name: AwaitingRuns
-SELECT id, space_id, key_id, owner_id, input_id, status, protocol_version, started_at, completed_at
+SELECT id, space_id, key_id, owner_id, input_id, status, protocol_version, started_at, completed_at,
+    (SELECT COALESCE(SUM(octet_length(event)), 0) FROM run_events WHERE run_id = runs.id)
 FROM runs
 WHERE status = 'awaiting_approval' AND ($1 OR key_id = $2)
 ORDER BY started_at DESC, id DESC

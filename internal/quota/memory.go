@@ -1,0 +1,306 @@
+package quota
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+const (
+	// allowance is what each Hold may have uncounted, so that small requests take no lock and never wait.
+	allowance = 64 << 10
+	// ordinarySize is what a command with a full standard output comes to.
+	ordinarySize = AnswerCopies * protocol.MaxOutputBytes
+	// maxOverdrafts is two, so that one key's idle run cannot stop the other keys.
+	maxOverdrafts  = 2
+	defaultTimeout = 30 * time.Second
+)
+
+// A Kind is what a Hold is for. Each has its own overdrafts, since a request keeps its body while it waits for events.
+type Kind int
+
+// The kinds.
+const (
+	Bodies Kind = iota
+	Events
+	// Urgent is for a brief request that a run may be waiting for.
+	Urgent
+)
+
+// Memory is a budget of bytes. A key may hold half of what other keys leave, and
+// three quarters with holds of ordinary size, so its own large ones do not stop those.
+//
+// Holds grow as data arrives, so many could each have a part and wait for the
+// rest. To prevent that, one hold of a key at a time may overdraw, and then never
+// waits. That also lets through a request that is larger than the budget.
+//
+// Its methods may run at once.
+type Memory struct {
+	// Total is zero for no limit.
+	Total int64
+	// Timeout is how long Reserve waits while none of its key's holds gets its turn. The default is 30 seconds.
+	Timeout time.Duration
+
+	mu         sync.Mutex
+	used       int64
+	held       map[string]int64
+	overdrafts []*Hold
+	// queue is in order of arrival.
+	queue []*waiter
+}
+
+type waiter struct {
+	hold    *Hold
+	granted chan struct{}
+	// moved is when the queue last moved for its key.
+	moved time.Time
+}
+
+// A Hold is one request's or run's part of a Memory. A nil one counts nothing. Its methods may run at once.
+type Hold struct {
+	memory *Memory
+	keyID  string
+	kind   Kind
+	size   atomic.Int64
+	owners atomic.Int32
+	// charged is how much of size the memory counts. It changes under the memory's mutex.
+	charged atomic.Int64
+}
+
+// Open returns an empty hold, which lasts until Release. It is nil if there is no limit.
+func (m *Memory) Open(keyID string, kind Kind) *Hold {
+	if m == nil || m.Total == 0 {
+		return nil
+	}
+	h := &Hold{memory: m, keyID: keyID, kind: kind}
+	h.owners.Store(1)
+	return h
+}
+
+// Stats returns how many bytes are counted, and how many holds wait for more.
+func (m *Memory) Stats() (used int64, waiting int) {
+	if m == nil {
+		return 0, 0
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.used, len(m.queue)
+}
+
+type holdKey struct{}
+
+// WithHold returns a context under which all that is read into memory is counted in h.
+func WithHold(ctx context.Context, h *Hold) context.Context {
+	return context.WithValue(ctx, holdKey{}, h)
+}
+
+// HoldOf returns the hold that WithHold was given, or nil.
+func HoldOf(ctx context.Context) *Hold {
+	h, _ := ctx.Value(holdKey{}).(*Hold)
+	return h
+}
+
+// Size returns how many bytes the hold has.
+func (h *Hold) Size() int64 {
+	if h == nil {
+		return 0
+	}
+	return h.size.Load()
+}
+
+// Retain has the hold last until one more Release, unless it has ended, which it reports as false.
+func (h *Hold) Retain() bool {
+	for h != nil {
+		owners := h.owners.Load()
+		if owners == 0 || h.owners.CompareAndSwap(owners, owners+1) {
+			return owners > 0
+		}
+	}
+	return false
+}
+
+// Release undoes Open or Retain. After the last one, the hold counts nothing.
+func (h *Hold) Release() {
+	if h != nil && h.owners.Add(-1) == 0 {
+		h.Shrink(0)
+	}
+}
+
+// Shrink gives back what the hold has beyond size.
+func (h *Hold) Shrink(size int64) {
+	if h == nil || h.size.Load() < size {
+		return
+	}
+	if h.size.Swap(size) <= allowance && h.charged.Load() == 0 {
+		return
+	}
+	m := h.memory
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.chargeLocked(h, min(0, h.shortfall()))
+	m.grantLocked()
+}
+
+// Grow adds n bytes, and waits for them until ctx ends. It is for work that has begun, and cannot be refused.
+func (h *Hold) Grow(ctx context.Context, n int64) {
+	if w := h.ask(n); w != nil {
+		select {
+		case <-w.granted:
+		case <-ctx.Done():
+			h.memory.withdraw(w, n)
+		}
+	}
+}
+
+// Reserve is Grow with a timeout, after which it returns AT_CAPACITY.
+func (h *Hold) Reserve(ctx context.Context, n int64) error {
+	w := h.ask(n)
+	if w == nil {
+		return nil
+	}
+	m := h.memory
+	for left := m.timeLeft(w); left > 0; left = m.timeLeft(w) {
+		select {
+		case <-w.granted:
+			return nil
+		case <-ctx.Done():
+			m.withdraw(w, n)
+			return context.Cause(ctx)
+		case <-time.After(left):
+		}
+	}
+	return m.refuse(w, n)
+}
+
+// TryReserve is Reserve with no wait, for what is in memory already.
+func (h *Hold) TryReserve(n int64) error {
+	if w := h.ask(n); w != nil {
+		return h.memory.refuse(w, n)
+	}
+	return nil
+}
+
+// InTheWay reports whether the hold has a part of the memory while its own key waits, or one that has less.
+func (h *Hold) InTheWay() bool {
+	if h == nil || h.charged.Load() == 0 {
+		return false
+	}
+	m := h.memory
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.ContainsFunc(m.queue, func(w *waiter) bool { return m.held[w.hold.keyID] <= m.held[h.keyID] })
+}
+
+// ask adds n bytes, and returns a place in the queue if they cannot be had at once.
+func (h *Hold) ask(n int64) *waiter {
+	if h == nil || n <= 0 || h.size.Add(n) <= allowance {
+		return nil
+	}
+	m := h.memory
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.tryLocked(h) {
+		return nil
+	}
+	w := &waiter{hold: h, granted: make(chan struct{}), moved: time.Now()}
+	m.queue = append(m.queue, w)
+	return w
+}
+
+// shortfall is how much more the memory must count. It is negative after the hold has shrunk.
+func (h *Hold) shortfall() int64 {
+	if h.owners.Load() == 0 {
+		return -h.charged.Load()
+	}
+	return max(0, h.size.Load()-allowance) - h.charged.Load()
+}
+
+func (m *Memory) timeLeft(w *waiter) time.Duration {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return time.Until(w.moved.Add(cmp.Or(m.Timeout, defaultTimeout)))
+}
+
+func (m *Memory) refuse(w *waiter, n int64) error {
+	if !m.withdraw(w, n) {
+		return nil
+	}
+	return protocol.Errorf(protocol.CodeAtCapacity,
+		"large requests and outputs fill this key's share of the server's %d MiB for them (--request-memory); let one end, or try again later", m.Total>>20)
+}
+
+// withdraw takes back a request for n bytes, and reports false if it has just been granted.
+func (m *Memory) withdraw(w *waiter, n int64) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	i := slices.Index(m.queue, w)
+	if i >= 0 {
+		m.queue = slices.Delete(m.queue, i, i+1)
+		w.hold.size.Add(-n)
+	}
+	return i >= 0
+}
+
+// fitsLocked reports whether n more bytes for a hold are within its key's share.
+func (m *Memory) fitsLocked(h *Hold, n int64) bool {
+	held := m.held[h.keyID]
+	left := m.Total - (m.used - held)
+	if h.size.Load() <= ordinarySize {
+		return held+n <= left/4*3
+	}
+	return held+n <= left/2
+}
+
+// tryLocked charges a hold's shortfall, if that fits or the hold may overdraw.
+func (m *Memory) tryLocked(h *Hold) bool {
+	n := h.shortfall()
+	if n > 0 && !m.fitsLocked(h, n) && !slices.Contains(m.overdrafts, h) {
+		others := 0
+		for _, other := range m.overdrafts {
+			if other.kind != h.kind {
+				continue
+			}
+			if others++; others == maxOverdrafts || other.keyID == h.keyID {
+				return false
+			}
+		}
+		m.overdrafts = append(m.overdrafts, h)
+	}
+	m.chargeLocked(h, n)
+	return true
+}
+
+func (m *Memory) chargeLocked(h *Hold, n int64) {
+	if m.held == nil {
+		m.held = map[string]int64{}
+	}
+	h.charged.Add(n)
+	m.used += n
+	if m.held[h.keyID] += n; m.held[h.keyID] == 0 {
+		delete(m.held, h.keyID)
+	}
+}
+
+// grantLocked ends the overdrafts that are paid back, and serves the queue.
+func (m *Memory) grantLocked() {
+	m.overdrafts = slices.DeleteFunc(m.overdrafts, func(h *Hold) bool { return h.charged.Load() == 0 || m.fitsLocked(h, 0) })
+	if len(m.queue) == 0 {
+		return
+	}
+	served, now := map[string]bool{}, time.Now()
+	m.queue = slices.DeleteFunc(m.queue, func(w *waiter) bool {
+		granted := m.tryLocked(w.hold)
+		if granted {
+			served[w.hold.keyID] = true
+			close(w.granted)
+		} else if served[w.hold.keyID] {
+			w.moved = now
+		}
+		return granted
+	})
+}

@@ -1,0 +1,24 @@
+package store
+
+import (
+	"context"
+
+	"github.com/agent-spaces/spaces/internal/quota"
+)
+
+// reserveFor reserves, in the context's hold, some copies of a value whose size
+// a query gives. It comes before the value is read, so no wait holds a connection.
+func (s *Store) reserveFor(ctx context.Context, copies int64, name string, args ...any) error {
+	hold := quota.HoldOf(ctx)
+	if hold == nil {
+		return nil
+	}
+	size, err := one(ctx, s, func(r row) (size int64, err error) {
+		err = r.Scan(&size)
+		return size, err
+	}, name, args...)
+	if err != nil {
+		return ignoreNotFound(err) // the read will find that too
+	}
+	return hold.Reserve(ctx, copies*size)
+}
