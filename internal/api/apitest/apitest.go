@@ -18,6 +18,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/api"
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/expecttest"
+	"github.com/agent-spaces/spaces/internal/quota"
 	"github.com/agent-spaces/spaces/internal/replica"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
 	"github.com/agent-spaces/spaces/internal/space"
@@ -105,7 +106,9 @@ func (s *Server) start(t testing.TB, address string) {
 		must(t, err)
 	}
 
-	serviceOptions := space.Options{Backend: backend, Store: database, Dir: s.Dir, Owner: owner, Member: member, Logger: logger}
+	serviceOptions := space.Options{
+		Backend: backend, Store: database, Dir: s.Dir, Owner: owner, Member: member, Logger: logger, Memory: &quota.Memory{Total: 512 << 20},
+	}
 	for _, adjust := range s.adjustService {
 		adjust(&serviceOptions)
 	}
