@@ -59,6 +59,11 @@ func testServer() *mcp.Server {
 		add(name, func(context.Context, *mcp.CallToolRequest) *mcp.CallToolResult { return run() })
 	}
 	plain("pid", func() *mcp.CallToolResult { return &mcp.CallToolResult{StructuredContent: os.Getpid()} })
+	plain("id", func() *mcp.CallToolResult {
+		result := text(largeID)
+		result.StructuredContent = json.RawMessage(largeID)
+		return result
+	})
 	plain("env", func() *mcp.CallToolResult { return text(strings.Join(os.Environ(), " ")) })
 	plain("huge", func() *mcp.CallToolResult { return text(strings.Repeat("x", MaxResultBytes)) })
 	plain("die", func() *mcp.CallToolResult {
@@ -126,3 +131,5 @@ func refused(t *testing.T, err error, code protocol.Code, mention string) {
 }
 
 var must, eventually = expecttest.Must, expecttest.Eventually
+
+const largeID = `{"id":1234567890123456789}`

@@ -26,15 +26,18 @@ func TestAServerIsListedWholeFollowedRestartedAndEnded(t *testing.T) {
 	var log strings.Builder
 	r := open(t, Options{Servers: config.MCPServers{"s": server}, Patience: time.Minute, Logger: slog.New(slog.NewTextHandler(&log, nil))})
 	list := func() *Listing { return r.Listings(t.Context(), "alice", []string{"s"})[0] }
-	if got := list(); len(got.Tools) != 7 || got.Error != "" || !got.Tools[6].RequireApproval || got.Tools[0].RequireApproval {
+	if got := list(); len(got.Tools) != 8 || got.Error != "" || !got.Tools[7].RequireApproval || got.Tools[0].RequireApproval {
 		t.Fatalf("got %+v", got.Capability)
 	}
 	if env := succeeds(t, r, "s.env"); !strings.Contains(env, "API_TOKEN=[hidden]") || !strings.Contains(env, "PATH=") || strings.Contains(env, "AGENT_SPACES") {
 		t.Errorf("the server's environment is %s", env)
 	}
+	if got := succeeds(t, r, "s.id"); got != largeID {
+		t.Errorf("a large integer came as %s", got)
+	}
 	fails(t, r, "s.grown", protocol.CodeNotFound, "die, env, grow")
 	succeeds(t, r, "s.grow")
-	eventually(t, "the new tool is listed", func() bool { return len(list().Tools) == 8 })
+	eventually(t, "the new tool is listed", func() bool { return len(list().Tools) == 9 })
 	succeeds(t, r, "s.grown")
 
 	first := succeeds(t, r, "s.pid")

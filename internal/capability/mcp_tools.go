@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -127,7 +128,7 @@ func (m *mcpServer) resultOf(result *mcp.CallToolResult) (json.RawMessage, error
 	case result.IsError:
 		return nil, toolError(cmp.Or(m.secrets().inText(strings.Join(texts, "\n")), "the tool failed, and gave no reason"))
 	case result.StructuredContent != nil:
-		value = result.StructuredContent
+		value = exactly(result.StructuredContent, texts)
 	case len(texts) == 0 && len(result.Content) > 0:
 		blocks, err := json.Marshal(result.Content)
 		if err = cmp.Or(err, json.Unmarshal(blocks, &value)); err != nil {
@@ -135,4 +136,20 @@ func (m *mcpServer) resultOf(result *mcp.CallToolResult) (json.RawMessage, error
 		}
 	}
 	return encode(m.secrets().inValue(value))
+}
+
+// exactly returns structured content with the digits of its numbers, which the SDK has
+// rounded to float64. The protocol asks a server to send the same JSON as text too.
+func exactly(structured any, texts []string) any {
+	for _, text := range texts {
+		var rounded, exact any
+		if json.Unmarshal([]byte(text), &rounded) != nil || !reflect.DeepEqual(rounded, structured) {
+			continue
+		}
+		decoder := json.NewDecoder(strings.NewReader(text))
+		if decoder.UseNumber(); decoder.Decode(&exact) == nil {
+			return exact
+		}
+	}
+	return structured
 }
