@@ -75,7 +75,7 @@ func asMetadata(labels map[string]string) map[string]any {
 	return metadata
 }
 
-const ttlHelp = "`duration` until the space is destroyed; 0 for never (default 12h)"
+const ttlHelp = "`duration` until the space is destroyed; 0 for never (default: 12h after its last use)"
 
 func parseTTL(text string) (*int64, error) {
 	ttl, err := config.ParseDuration(text)

@@ -13,6 +13,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/policy"
+	"github.com/agent-spaces/spaces/internal/quota"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -171,6 +172,9 @@ func (f files) read(ctx context.Context, path, instead string) ([]byte, error) {
 	if info.Size > maxInlineBytes {
 		return nil, protocol.Errorf(protocol.CodeTooLarge, "%s is %d bytes, over the limit of %d MiB; %s", path, info.Size, maxInlineBytes>>20, instead)
 	}
+	if err := quota.HoldOf(ctx).Reserve(ctx, quota.AnswerCopies*info.Size); err != nil {
+		return nil, err
+	}
 	content := make([]byte, info.Size)
 	_, err = io.ReadFull(reader, content)
 	return content, err
@@ -189,6 +193,10 @@ func (f files) readEncoded(ctx context.Context, path string, encoding protocol.E
 	case encoding == protocol.Base64:
 		file.Content = base64.StdEncoding.EncodeToString(content)
 	case utf8.Valid(content):
+		// read has reserved for text that needs no escapes.
+		if err := quota.HoldOf(ctx).Reserve(ctx, quota.TextCost(content)-quota.AnswerCopies*file.Size); err != nil {
+			return protocol.File{}, err
+		}
 		file.Content = string(content)
 	default:
 		return protocol.File{}, protocol.Errorf(protocol.CodeValidation, "%s is not UTF-8 text; read it with encoding %q", path, protocol.Base64)
