@@ -168,6 +168,10 @@ func (j *job) unpack(ctx context.Context, archive io.Reader) (*layer.Unpacked, e
 
 // publish moves a verified layer into the store and holds it, or holds the copy that is there already.
 func (j *job) publish(unpacked *layer.Unpacked) error {
+	// Or after a power failure its empty files would pass for the layer.
+	if err := datadir.SyncFilesystem(unpacked.Dir); err != nil {
+		return err
+	}
 	place := j.store.path(layersDir, unpacked.DiffID)
 	return j.store.locked(func() error {
 		if err := os.Rename(unpacked.Dir, place); err != nil && !errors.Is(err, fs.ErrExist) {
@@ -194,6 +198,9 @@ func (j *job) finish(ctx context.Context, made record) (Image, error) {
 		}
 		if isNew {
 			if err := os.Rename(staged, place); err != nil && !errors.Is(err, fs.ErrExist) {
+				return err
+			}
+			if err := datadir.Sync(filepath.Dir(place)); err != nil {
 				return err
 			}
 		}
@@ -231,7 +238,7 @@ func (j *job) flatten(ctx context.Context, made record, dir string) (err error) 
 	if err != nil {
 		return err
 	}
-	return datadir.Dir(dir).WriteFile(recordFile, text)
+	return errors.Join(datadir.Dir(dir).WriteFile(recordFile, text), datadir.SyncFilesystem(dir))
 }
 
 // A counter reports the bytes written to it as a step's progress.

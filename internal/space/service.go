@@ -208,8 +208,8 @@ func (s *Service) poolShare() int {
 	return s.member.Share(s.site, s.options.PoolSize)
 }
 
-// usualSpec is that of a space that asks for nothing, as of now.
-func (s *Service) usualSpec(ctx context.Context) (_ sandbox.Spec, err error) {
+// usualSpec is that of a space that asks for nothing, as of now. With a store, its sandboxes serve lasting spaces and one-shots alike.
+func (s *Service) usualSpec(ctx context.Context) (spec sandbox.Spec, err error) {
 	usual := store.Space{KeyID: NoKey, Policy: policy.Default, Limits: s.defaultLimits()}
 	if usual.ImageID, err = s.resolveDefault(ctx); err != nil {
 		return sandbox.Spec{}, err
@@ -217,7 +217,9 @@ func (s *Service) usualSpec(ctx context.Context) (_ sandbox.Spec, err error) {
 	if s.images.isRemoving(usual.ImageID) {
 		return sandbox.Spec{}, protocol.Errorf(protocol.CodeImageNotFound, "the default image is being removed")
 	}
-	return s.specOf(usual, s.policyOf(usual))
+	spec, err = s.specOf(usual, s.policyOf(usual))
+	spec.Temporary = s.store == nil
+	return spec, err
 }
 
 // Close refuses new work, waits for the runs in flight until ctx ends, ends

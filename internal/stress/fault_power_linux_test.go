@@ -52,11 +52,11 @@ func asOrdinaryUser(t *testing.T) func(*exec.Cmd) {
 	}
 }
 
-func filesOf(count int, content string) *bytes.Buffer {
+func filesOf(count int, content, prefix string) *bytes.Buffer {
 	var archive bytes.Buffer
 	writer := tar.NewWriter(&archive)
 	for i := range count {
-		_ = writer.WriteHeader(&tar.Header{Name: fmt.Sprint(i%3, "/", i), Mode: 0o644, Size: int64(len(content))})
+		_ = writer.WriteHeader(&tar.Header{Name: fmt.Sprint(prefix, i%3, "/", i), Mode: 0o644, Size: int64(len(content))})
 		_, _ = writer.Write([]byte(content))
 	}
 	_ = writer.Close()
@@ -79,7 +79,7 @@ func failPowerAtEachStep(t *testing.T, image string, adjust func(*exec.Cmd)) {
 	}
 	for _, count := range []int{4, 100} {
 		content := fmt.Sprintln(count)
-		d.must(d.api.WriteTar(ctx, id, "tree", filesOf(count, content)))
+		d.must(d.api.WriteTar(ctx, id, "tree", filesOf(count, content, "")))
 		d.afterPowerFailure(image, "ADirectory", func(after *smallDisk) { after.shows(id, "cat tree/*/*", strings.Repeat(content, count)) })
 	}
 
@@ -102,6 +102,19 @@ func failPowerAtEachStep(t *testing.T, image string, adjust func(*exec.Cmd)) {
 	for _, each := range []string{id, fork.ID, restored.ID} {
 		d.prints(each, "echo "+each+" >>dir/file; sync dir/file dir")
 		d.afterPowerFailure(image, "WhatAProgramHasSynced", func(after *smallDisk) { after.shows(each, "cat dir/file", "second\n"+each+"\n") })
+	}
+
+	if adjust == nil {
+		rootfs := filepath.Join(t.TempDir(), "rootfs.tar")
+		d.must(os.WriteFile(rootfs, filesOf(3, "of the image\n", "workspace/").Bytes(), 0o600))
+		system(t, buildtest.Spaces(t), "image", "import", "--backend=native", "--guest-path", buildtest.Guest(t), "--data-dir", d.server.DataDir, rootfs, "small")
+		made, err := d.api.CreateSpace(ctx, protocol.SpaceOptions{Image: "small"})
+		d.must(err)
+		d.afterPowerFailure(image, "ASpaceOnANewImage", func(after *smallDisk) {
+			if got, err := fileText(ctx, after.api, made.ID, "1/1"); got != "of the image\n" {
+				after.t.Errorf("got %q, %v", got, err)
+			}
+		})
 	}
 
 	records, err := store.Open(ctx, filepath.Join(d.server.DataDir, "spaces.db"))

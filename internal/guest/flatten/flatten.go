@@ -77,7 +77,6 @@ func run(job wire.Flatten, out io.WriteCloser) error {
 		if top.baseline != nil {
 			c.manifest.load(path.Join(job.Baseline, tree.Name+wire.ManifestSuffix))
 		}
-		c.unsynced.all = c.unsynced.all || (job.SyncLowers && c.manifest.previous == nil)
 		if err := (&walk{Tree: tree, copier: c, marks: job.Marks, walkers: make(chan struct{}, maxWalkers)}).run(top); err != nil {
 			return err
 		}

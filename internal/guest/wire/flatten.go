@@ -25,8 +25,6 @@ type Flatten struct {
 	Baseline string
 	// Epoch must equal the baseline's, or that is ignored.
 	Epoch string
-	// SyncLowers is set if lower layers may not be durable, unless a baseline has made them so.
-	SyncLowers bool
 	// Marks is the prefix of the extended attributes that the overlays keep.
 	Marks string
 	// Limit bounds the bytes that are taken from all upper directories.

@@ -105,7 +105,7 @@ func (s *instance) flattening(draft string) wire.Flatten {
 	job := wire.Flatten{
 		// The margin is for what a full disk holds beyond its nominal size.
 		Limit: limit + limit/16, Marks: guestMarks, Scratch: filepath.Join(draft, "links"), KeepOwners: !s.backend.ids.sharedUID(),
-		Dest: draft, SyncLowers: s.layers.lease != nil, // images and skeletons are written without fsync
+		Dest: draft,
 	}
 	own := s.storage.dir
 	if s.storage.mount != nil {

@@ -99,9 +99,6 @@ func (s *Store) Commit(id, draft string, record Record) error {
 	if err == nil {
 		err = datadir.Dir(draft).WriteFile(recordFile, text)
 	}
-	if err == nil {
-		err = syncDir(draft)
-	}
 	if err != nil {
 		return err
 	}
@@ -123,31 +120,15 @@ func (s *Store) Commit(id, draft string, record Record) error {
 		if err := datadir.Dir(s.Path(id)).WriteFile(heldMark, nil); err != nil {
 			return err
 		}
-		return errors.Join(syncDir(s.Path(id)), syncDir(s.Dir), syncDir(filepath.Dir(s.Dir)))
+		return datadir.Sync(s.Dir, filepath.Dir(s.Dir))
 	})
 	if err == nil && newSystem {
-		err = syncFilesystem(s.Dir) // for the new symbolic link, which fsync does not take
+		err = datadir.SyncFilesystem(s.Dir) // for the new symbolic link, which fsync does not take
 	}
 	if err != nil {
 		return errors.Join(err, s.Release(id))
 	}
 	return nil
-}
-
-func syncFilesystem(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(unix.Syncfs(int(dir.Fd())), dir.Close())
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }
 
 // Use keeps a snapshot for as long as a sandbox's directory exists.
@@ -198,6 +179,10 @@ func (s *Store) Release(id string) error {
 		return nil
 	}
 	if err := ignoreMissing(os.Remove(filepath.Join(s.Path(id), heldMark))); err != nil {
+		return err
+	}
+	// Its record goes next, and a snapshot that is held without one is never freed.
+	if err := ignoreMissing(datadir.Sync(s.Path(id))); err != nil {
 		return err
 	}
 	system := filepath.Base(s.System(id))
@@ -254,7 +239,7 @@ func (s *Store) takeUnused(links ...string) (doomed []string, err error) {
 			return err
 		}
 		// A snapshot that came back after a power failure would lack its root.
-		if err := syncDir(s.Dir); err != nil {
+		if err := datadir.Sync(s.Dir); err != nil {
 			return err
 		}
 		for _, name := range systems {

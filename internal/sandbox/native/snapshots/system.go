@@ -10,6 +10,8 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/datadir"
 )
 
 // systemLink, in a snapshot that holds a whole root, is a symbolic link to a directory
@@ -52,7 +54,7 @@ func (s *Store) shareSystem(id string) error {
 	if err := os.Symlink(filepath.Join("..", "..", systemsDir, id), link); err != nil {
 		return err
 	}
-	return syncDir(s.systems())
+	return datadir.Sync(s.systems())
 }
 
 // unusedSystems returns the roots that no snapshot names. It needs the exclusive lock.
