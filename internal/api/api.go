@@ -74,7 +74,7 @@ type server struct {
 }
 
 // New returns the handler of every route. It sets deadlines of its own, so its
-// http.Server should have ReadHeaderTimeout and IdleTimeout only. Runs outlive
+// http.Server should have ReadHeaderTimeout, IdleTimeout and ConnContext only. Runs outlive
 // their requests: closing the service is what ends them.
 func New(options Options) (http.Handler, error) {
 	if options.Service == nil || options.Tasks == nil || options.Store == nil || options.OwnerID == "" || options.Dir == "" {
@@ -83,11 +83,11 @@ func New(options Options) (http.Handler, error) {
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	options.StallTimeout = cmp.Or(options.StallTimeout, 30*time.Second)
 	s := &server{Options: options, metrics: newMetrics(options.Service), admission: newAdmission(options)}
-	s.previews = &preview.Handler{Service: s.Service, Domain: s.PreviewDomain, TLS: s.TLS, StallTimeout: s.StallTimeout, PassOn: s.passPreviewOn, Logger: s.Logger}
+	s.previews = &preview.Handler{Service: s.Service, Domain: s.PreviewDomain, TLS: s.TLS, StallTimeout: s.StallTimeout, PassOn: s.passPreviewOn, Seal: s.seal, Logger: s.Logger}
 	s.mcp = mcpserver.NewHandler(mcpserver.Options{Service: s.Service, Version: s.Version, Logger: s.Logger, Idle: s.MCPIdle, Home: s.OwnerID, Stopping: s.Stopping})
 	s.routes = s.routeTable()
 	s.document = sync.OnceValues(func() ([]byte, error) { return describe(s.routes, options.Version) })
-	return s, nil
+	return s, s.Service.AliasKey(AdminKeyID, s.AdminKey)
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -101,7 +101,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer s.metrics.inFlight.Dec()
 	defer c.leave()
 	defer c.releaseHolds()
-	c.send(c.recovering(func() reply { return s.answer(c) }))
+	c.sendUnlessRevoked(c.recovering(func() reply { return s.answer(c) }))
 	s.record(c, time.Since(began))
 	if c.aborted {
 		panic(http.ErrAbortHandler)
@@ -123,6 +123,7 @@ func (s *server) answer(c *call) reply {
 	if err := s.admission.admit(c); err != nil {
 		return c.replyTo(nil, err)
 	}
+	s.cancelOnRevocation(c)
 	if route.access != anyone && route.method != anyMethod {
 		var err error
 		if c.query, err = parseQuery(c.request.URL.RawQuery, route.query); err != nil {

@@ -30,12 +30,13 @@ func (s *server) attachProcess(c *call) (any, error) {
 	conn.SetReadLimit(protocol.MaxInputBytes)
 
 	// Ending the context of a read or a write would close the socket before the last frame, so those do not take ctx.
+	socket := context.WithoutCancel(c.ctx)
 	ctx, stop := context.WithCancelCause(c.ctx)
 	defer stop(nil)
-	go func() { stop(relayInput(c.ctx, conn, attached)) }()
+	go func() { stop(relayInput(ctx, conn, attached)) }()
 	go func() { stop(keepAlive(ctx, conn, s.StallTimeout)) }()
 	code, err := attached.Follow(ctx, func(data []byte, dropped int64) error {
-		patient, cancel := context.WithTimeout(c.ctx, s.StallTimeout)
+		patient, cancel := context.WithTimeout(socket, s.StallTimeout)
 		defer cancel()
 		if dropped > 0 {
 			if err := wsjson.Write(patient, conn, protocol.Control{Type: protocol.ControlDropped, Dropped: dropped}); err != nil {
@@ -50,7 +51,7 @@ func (s *server) attachProcess(c *call) (any, error) {
 	} else if err != nil {
 		return nil, nil //nolint:nilerr // the client has left or stalled
 	}
-	farewell, cancel := context.WithTimeout(c.ctx, s.StallTimeout)
+	farewell, cancel := context.WithTimeout(socket, s.StallTimeout)
 	defer cancel()
 	if wsjson.Write(farewell, conn, last) == nil {
 		_ = conn.Close(websocket.StatusNormalClosure, "")
@@ -72,7 +73,7 @@ func checkUpgrade(request *http.Request) error {
 // relayInput returns when the client leaves, or sends what is refused.
 func relayInput(ctx context.Context, conn *websocket.Conn, attached *space.Attachment) error {
 	for {
-		kind, data, err := conn.Read(ctx)
+		kind, data, err := conn.Read(context.WithoutCancel(ctx))
 		switch {
 		case err != nil:
 		case kind == websocket.MessageBinary:

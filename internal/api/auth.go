@@ -29,7 +29,7 @@ const (
 	anyone
 )
 
-// authorize sets the call's caller. A path under /v1 that leads nowhere needs a key too.
+// authorize sets the call's caller, and watches its key. A path under /v1 that leads nowhere needs a key too.
 func (s *server) authorize(c *call) error {
 	needs := anyone
 	if c.route != nil {
@@ -45,6 +45,7 @@ func (s *server) authorize(c *call) error {
 		return err
 	}
 	c.caller = callerOf(key)
+	s.closeOnRevocation(c)
 	if needs == admins && !c.caller.Admin {
 		return protocol.Errorf(protocol.CodeForbidden, "this route needs an admin key")
 	}
@@ -74,7 +75,7 @@ func (s *server) keyOfSecret(ctx context.Context, secret string) (store.Key, err
 	secret = strings.TrimSpace(secret)
 	// Hashes are of one length, so the time that comparing takes tells nothing.
 	given, admin := sha256.Sum256([]byte(secret)), sha256.Sum256([]byte(strings.TrimSpace(s.AdminKey)))
-	if secret != "" && subtle.ConstantTimeCompare(given[:], admin[:]) == 1 {
+	if secret != "" && subtle.ConstantTimeCompare(given[:], admin[:]) == 1 && !s.adminKeyRevoked() {
 		return optionsKey, nil
 	}
 	key, err := s.Store.Authenticate(ctx, secret)

@@ -47,6 +47,8 @@ type call struct {
 	// place is where it counts as in flight, and rated says that it has counted towards its key's rate.
 	place *quota.Places
 	rated bool
+	// watch is set once the call's key is known.
+	watch *keyWatch
 	// claim is the record of the request's idempotency key, if it has one.
 	claim *store.Request
 	// unwritten is a write to that record which the database was away for.

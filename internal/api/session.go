@@ -31,7 +31,7 @@ const (
 
 var (
 	errNoSession = protocol.Errorf(protocol.CodeUnauthorized, "the console's session has ended or never began; sign in again")
-	errNoCode    = protocol.Errorf(protocol.CodeUnauthorized, "this sign-in link has been used or has expired; sign in with an API key")
+	errNoCode    = protocol.Errorf(protocol.CodeUnauthorized, "this sign-in link has been used or has expired; sign in with an API key, or get a new link with: spaces console")
 )
 
 // The prefixes keep a code from serving as a session, and a session as a code.
@@ -41,22 +41,27 @@ func sessionSecret(cookie, token string) string { return "session " + cookie + "
 // SignInLink returns a URL that signs one browser in with the admin key.
 // The code is in the fragment, which no browser sends and so no proxy logs.
 func SignInLink(ctx context.Context, records *store.Store, baseURL, adminKey string) (string, error) {
+	code, err := newCode(ctx, records, AdminKeyID, adminKey)
+	return baseURL + "/#code=" + code, err
+}
+
+func newCode(ctx context.Context, records *store.Store, keyID, adminKey string) (string, error) {
 	code := strings.ToLower(rand.Text())
-	pass := newPass(codeSecret(code), AdminKeyID, adminKey, SignInLinkLife)
-	return baseURL + "/#code=" + code, records.CreatePass(ctx, codeSecret(code), pass)
+	return code, records.CreatePass(ctx, codeSecret(code), newPass(codeSecret(code), keyID, adminKey, SignInLinkLife))
 }
 
 func newPass(secret, keyID, adminKey string, life time.Duration) store.Pass {
-	pass := store.Pass{KeyID: keyID, ExpiresAt: store.Now().Add(life)}
-	if keyID == AdminKeyID {
-		pass.Seal = seal(secret, adminKey)
-	}
-	return pass
+	return store.Pass{KeyID: keyID, Seal: seal(keyID, secret, adminKey), ExpiresAt: store.Now().Add(life)}
 }
 
-// seal makes a pass die when the admin key changes. That key may be weak, so
-// the database gets nothing against which to test a guess at it.
-func seal(secret, adminKey string) string {
+func (s *server) seal(keyID, secret string) string { return seal(keyID, secret, s.AdminKey) }
+
+// seal makes the admin key's passes and previews die when that key changes. It may
+// be weak, so the database gets nothing against which to test a guess at it.
+func seal(keyID, secret, adminKey string) string {
+	if keyID != AdminKeyID {
+		return ""
+	}
 	mac := hmac.New(sha256.New, []byte(secret))
 	mac.Write([]byte(strings.TrimSpace(adminKey)))
 	return hex.EncodeToString(mac.Sum(nil))
@@ -69,7 +74,7 @@ func (s *server) keyOfPass(ctx context.Context, secret string, find func(context
 		return store.Key{}, err
 	case pass.KeyID != AdminKeyID:
 		return s.Store.LiveKey(ctx, pass.KeyID)
-	case hmac.Equal([]byte(pass.Seal), []byte(seal(secret, s.AdminKey))):
+	case hmac.Equal([]byte(pass.Seal), []byte(s.seal(pass.KeyID, secret))) && !s.adminKeyRevoked():
 		return optionsKey, nil
 	default:
 		return store.Key{}, store.ErrNotFound

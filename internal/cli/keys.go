@@ -49,7 +49,7 @@ func (a *app) keysCommand() *cobra.Command {
 	})
 	keys.AddCommand(create,
 		&cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List keys", Args: takes(0, 0), RunE: a.onStore(a.listKeys)},
-		&cobra.Command{Use: "revoke [flags] ID|NAME", Short: "Stop a key from working", Args: takes(1, 1), RunE: a.onStore(a.revokeKey)},
+		&cobra.Command{Use: "revoke [flags] ID|NAME", Short: "Stop a key from working, and end all that it has open", Args: takes(1, 1), RunE: a.onStore(a.revokeKey)},
 	)
 	return keys
 }

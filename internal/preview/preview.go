@@ -35,13 +35,15 @@ type Handler struct {
 	StallTimeout time.Duration
 	// PassOn, if set, lets another replica answer for a space. After an error it has written nothing.
 	PassOn func(w http.ResponseWriter, r *http.Request, spaceID string) (answered bool, err error)
+	// Seal, if set, returns a value that must not change for as long as a preview works, or "" for none.
+	Seal func(keyID, token string) string
 	// Logger gets faults of ours, and never a token. The default is slog's.
 	Logger *slog.Logger
 }
 
 // Create makes a preview. localPort is where a browser on this machine reaches the Handler.
 func (h *Handler) Create(ctx context.Context, caller space.Caller, id string, options protocol.PreviewOptions, localPort string) (protocol.Preview, error) {
-	token, made, err := h.Service.CreatePreview(ctx, caller, id, options)
+	token, made, err := h.Service.CreatePreview(ctx, caller, id, options, h.Seal)
 	if err != nil {
 		return protocol.Preview{}, err
 	}
@@ -78,6 +80,9 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		return
 	}
+	if errors.Is(err, space.ErrRevoked) { // the visitor has no key
+		err = space.ErrNoPreview
+	}
 	if sent.Status != 0 || r.Context().Err() != nil {
 		panic(http.ErrAbortHandler) // only a broken connection can say that the body is not whole
 	}
@@ -109,6 +114,9 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (Sent, error) {
 	if err != nil {
 		return Sent{}, err
 	}
+	if preview.Seal != "" && preview.Seal != h.Seal(preview.KeyID, token) {
+		return Sent{}, space.ErrNoPreview
+	}
 	if h.PassOn != nil {
 		if answered, err := h.PassOn(w, r, preview.SpaceID); answered || err != nil {
 			return Sent{}, err
@@ -116,6 +124,8 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (Sent, error) {
 	}
 	ctx, cancel := context.WithDeadlineCause(r.Context(), preview.ExpiresAt, space.ErrNoPreview)
 	defer cancel()
+	ctx, release := h.Service.WithKey(ctx, preview.KeyID)
+	defer release()
 	if forDevTools {
 		return h.serveDevTools(w, r.WithContext(ctx), preview)
 	}

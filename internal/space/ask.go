@@ -20,6 +20,9 @@ func (sp *space) setPolicy(rules *policy.Policy) {
 }
 
 func (sp *space) decideConnection(ctx context.Context, host string, port int) policy.Decision {
+	if err := sp.checkKey(); err != nil {
+		return policy.Decision{Verdict: policy.Deny, Rule: "key", Reason: err.Error()}
+	}
 	decision := sp.policy().Connect(host, port)
 	if decision.Verdict != policy.Ask {
 		return decision

@@ -3,6 +3,7 @@ package space
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"slices"
@@ -143,6 +144,11 @@ func (a *attendant) approve(ctx context.Context, name string, call *capability.C
 		OperationID: store.NewID("call_"), OperationType: protocol.OpCapability, Reason: reason,
 		Details: map[string]any{"capability": name, "tool": call.Tool.Name, "arguments": call.Arguments},
 	})
+	if errors.Is(context.Cause(ctx), ErrRevoked) { // no request follows the run now, so nothing else would end it
+		for _, r := range a.space.service.runsWhere(func(_ *space, id string) bool { return id == a.runID }) {
+			r.cancel(ErrRevoked)
+		}
+	}
 	if err != nil {
 		return refusal("got no answer: %v", err)
 	}

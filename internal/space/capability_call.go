@@ -21,11 +21,18 @@ type toolCall struct {
 	Arguments  json.RawMessage `json:"arguments"`
 }
 
-// handlers answer a guest's calls. A space with no grant takes no call of a tool.
+// handlers answer a guest's calls, and end them if the space's key is revoked. A space with no grant takes no call of a tool.
 func (sp *space) handlers() guest.Handlers {
 	handlers := sp.gate.Handlers()
 	if len(sp.grants()) > 0 {
 		handlers[wire.CallTools] = guest.ToolCalls(capability.MaxCallBytes, sp.answerToolCall)
+	}
+	for method, handle := range handlers {
+		handlers[method] = func(ctx context.Context, request wire.Request, stream *wire.Stream) (any, error) {
+			ctx, cancel := sp.service.WithKey(ctx, sp.keyID)
+			defer cancel()
+			return handle(ctx, request, stream)
+		}
 	}
 	return handlers
 }
@@ -68,6 +75,9 @@ func (sp *space) callTool(ctx context.Context, line []byte, by *attendant, entry
 		return nil, protocol.Invalid("", "a call must be one line of JSON with capability, tool and arguments: %.200v", err)
 	}
 	entry.Target = fmt.Sprintf("%.80s.%.256s", asked.Capability, asked.Tool)
+	if err := sp.checkKey(); err != nil {
+		return nil, err
+	}
 	if !slices.Contains(sp.grants(), asked.Capability) {
 		return nil, protocol.Errorf(protocol.CodeForbidden, "this space was not granted the capability %.80q; it has %s", asked.Capability, strings.Join(sp.grants(), ", "))
 	}

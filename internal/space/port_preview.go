@@ -18,12 +18,12 @@ const (
 	defaultPreviewTTL  = time.Hour
 )
 
-// ErrNoPreview is the one answer for a token that is wrong, has expired, or has outlived its space.
+// ErrNoPreview is the one answer for a token that is wrong, has expired, or has outlived its space or its key.
 var ErrNoPreview = protocol.Errorf(protocol.CodeNotFound, "this preview has expired or never existed; ask for a new URL")
 
 // CreatePreview returns a token that stands for a port of the caller's space.
-// Nothing need listen there yet.
-func (s *Service) CreatePreview(ctx context.Context, caller Caller, id string, options protocol.PreviewOptions) (token string, preview store.Preview, err error) {
+// Nothing need listen there yet. seal, if set, gives the preview's Seal.
+func (s *Service) CreatePreview(ctx context.Context, caller Caller, id string, options protocol.PreviewOptions, seal func(keyID, token string) string) (token string, preview store.Preview, err error) {
 	if err := options.Validate(); err != nil {
 		return "", preview, err
 	}
@@ -40,7 +40,10 @@ func (s *Service) CreatePreview(ctx context.Context, caller Caller, id string, o
 		ttl = time.Duration(*options.TTLSeconds) * time.Second
 	}
 	token = strings.ToLower(rand.Text()[:PreviewTokenLength])
-	preview = store.Preview{SpaceID: id, Port: options.Port, ExpiresAt: store.Now().Add(ttl)}
+	preview = store.Preview{SpaceID: id, Port: options.Port, ExpiresAt: store.Now().Add(ttl), KeyID: caller.KeyID}
+	if seal != nil {
+		preview.Seal = seal(caller.KeyID, token)
+	}
 	if s.store == nil {
 		s.previews.Store(token, preview)
 		time.AfterFunc(ttl, func() { s.previews.Delete(token) })
@@ -61,7 +64,7 @@ func (s *Service) FindPreview(ctx context.Context, token string) (preview store.
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return store.Preview{}, err
 	}
-	if !time.Now().Before(preview.ExpiresAt) {
+	if !time.Now().Before(preview.ExpiresAt) || s.KeyContext(preview.KeyID).Err() != nil {
 		return store.Preview{}, ErrNoPreview
 	}
 	return preview, nil

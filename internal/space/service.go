@@ -134,6 +134,7 @@ type Service struct {
 	images *imageLocks
 	// previews maps tokens to their store.Preview where there is no store.
 	previews sync.Map
+	keys     keyContexts
 
 	mu       sync.Mutex
 	closing  bool
@@ -172,6 +173,7 @@ func New(ctx context.Context, options Options) (*Service, error) {
 	s.auditLog = newAuditLog(s.store, s.log)
 	s.life, s.abort = context.WithCancelCause(context.WithoutCancel(ctx))
 	if s.store != nil {
+		s.watchRevocations() // first, since a recovered space may have processes
 		if err := s.recover(ctx); err != nil {
 			s.abort(err)
 			s.capabilities.Close()

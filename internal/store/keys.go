@@ -88,6 +88,17 @@ func (s *Store) RevokeKey(ctx context.Context, idOrName string) (Key, error) {
 	return one(ctx, s, scanKey, "RevokeKey", idOrName, Now().UnixMicro())
 }
 
+// KeyIDOfSecret returns the id of the key with this secret, revoked or not, or ErrNotFound.
+func (s *Store) KeyIDOfSecret(ctx context.Context, secret string) (string, error) {
+	return one(ctx, s, scanText, "KeyIDOfSecret", hashSecret(secret))
+}
+
+// RevokedKeysIfMore returns the ids of all revoked keys, or none unless there are
+// more than known. A revocation is never undone or deleted, so the count shows every change.
+func (s *Store) RevokedKeysIfMore(ctx context.Context, known int) ([]string, error) {
+	return all(ctx, s, scanText, "RevokedKeysIfMore", known)
+}
+
 // hashSecret needs no salt and no stretching: a secret holds 128 random bits.
 func hashSecret(secret string) string {
 	sum := sha256.Sum256([]byte(secret))

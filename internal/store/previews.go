@@ -10,6 +10,8 @@ type Preview struct {
 	SpaceID   string
 	Port      int
 	ExpiresAt time.Time
+	// KeyID made the preview. Seal ties it to a key that has no record here.
+	KeyID, Seal string
 }
 
 // CreatePreview records a preview under a hash of its token.
@@ -19,18 +21,18 @@ func (s *Store) CreatePreview(ctx context.Context, token string, preview Preview
 		if err := ignoreNotFound(exec("PrunePreviews", Now().UnixMicro())); err != nil {
 			return err
 		}
-		return exec("CreatePreview", hashSecret(token), preview.SpaceID, preview.Port, preview.ExpiresAt.UnixMicro())
+		return exec("CreatePreview", hashSecret(token), preview.SpaceID, preview.Port, preview.ExpiresAt.UnixMicro(), preview.KeyID, preview.Seal)
 	})
 }
 
-// GetPreview returns a token's preview, which may have expired, or ErrNotFound.
+// GetPreview returns a token's preview, which may have expired, or ErrNotFound if there is none or its key is revoked.
 func (s *Store) GetPreview(ctx context.Context, token string) (Preview, error) {
 	return one(ctx, s, scanPreview, "GetPreview", hashSecret(token))
 }
 
 func scanPreview(r row) (preview Preview, err error) {
 	var expires int64
-	err = r.Scan(&preview.SpaceID, &preview.Port, &expires)
+	err = r.Scan(&preview.SpaceID, &preview.Port, &expires, &preview.KeyID, &preview.Seal)
 	preview.ExpiresAt = timeOf(expires)
 	return preview, err
 }

@@ -78,7 +78,7 @@ func (s *Service) Create(ctx context.Context, caller space.Caller, options proto
 		return protocol.Task{}, err
 	}
 	options.MaxAttempts = cmp.Or(options.MaxAttempts, s.options.Settings.MaxAttempts)
-	return s.start(ctx, caller, options.Capabilities, func() (*solve.State, error) {
+	return s.start(ctx, caller, caller.KeyID, options.Capabilities, func() (*solve.State, error) {
 		state, err := s.options.Create(ctx, caller, options, "")
 		if errors.Is(err, store.ErrUnavailable) {
 			go s.disown(state.ID)
@@ -99,6 +99,7 @@ func (s *Service) Resume(ctx context.Context, caller space.Caller, id string, ho
 	if command != "" { // its flags may name files of the host, which no API caller may
 		return protocol.Task{}, protocol.Errorf(protocol.CodeConflict, "task %s was made on the command line; continue it there: spaces solve --resume %[1]s", id)
 	}
+	resumedBy := caller.KeyID
 	if len(state.Options.Capabilities) > 0 {
 		// A name means the owner's capability, never an admin's that is called the same.
 		record, err := s.options.Store.GetTask(ctx, id)
@@ -109,7 +110,7 @@ func (s *Service) Resume(ctx context.Context, caller space.Caller, id string, ho
 			caller = space.Caller{KeyID: record.KeyID}
 		}
 	}
-	return s.start(ctx, caller, state.Options.Capabilities, func() (*solve.State, error) {
+	return s.start(ctx, caller, resumedBy, state.Options.Capabilities, func() (*solve.State, error) {
 		state, err := s.options.Claim(ctx, id, how.MaxAttempts, "")
 		if errors.Is(err, store.ErrUnavailable) {
 			go s.disown(id)
@@ -134,7 +135,8 @@ func (s *Service) disown(id string) {
 }
 
 // start calls obtain once the task is sure to have a place, a model and its capabilities.
-func (s *Service) start(ctx context.Context, caller space.Caller, capabilities []string, obtain func() (*solve.State, error)) (protocol.Task, error) {
+// Revoking the key startedBy interrupts the task.
+func (s *Service) start(ctx context.Context, caller space.Caller, startedBy string, capabilities []string, obtain func() (*solve.State, error)) (protocol.Task, error) {
 	if err := s.occupy(caller); err != nil {
 		return protocol.Task{}, err
 	}
@@ -154,7 +156,7 @@ func (s *Service) start(ctx context.Context, caller space.Caller, capabilities [
 		s.vacate(caller)
 		return protocol.Task{}, err
 	}
-	ctx, stop := context.WithCancel(s.life)
+	ctx, stop := s.options.Spaces.WithKey(s.life, startedBy)
 	task, j := state.Task(), &job{stop: stop, done: make(chan struct{})}
 	s.mu.Lock()
 	s.jobs[task.ID] = j

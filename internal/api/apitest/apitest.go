@@ -148,7 +148,7 @@ func (s *Server) start(t testing.TB, address string) {
 	listening.Config.Handler, err = api.New(apiOptions)
 	must(t, err)
 	must(t, listening.Listener.Close())
-	listening.Listener = listener
+	listening.Listener, listening.Config.ConnContext = listener, api.ConnContext
 	listening.Start()
 	s.URL, s.Store, s.Service = listening.URL, database, service
 }

@@ -25,3 +25,10 @@ RETURNING id, name, admin, created_at, revoked_at;
 
 -- name: SecondOrdinaryKey
 SELECT id FROM api_keys WHERE revoked_at IS NULL AND NOT admin LIMIT 1 OFFSET 1;
+
+-- name: KeyIDOfSecret
+SELECT id FROM api_keys WHERE secret_hash = $1;
+
+-- name: RevokedKeysIfMore
+SELECT id FROM api_keys
+WHERE revoked_at IS NOT NULL AND (SELECT COUNT(*) FROM api_keys WHERE revoked_at IS NOT NULL) > $1;
