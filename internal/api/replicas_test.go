@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -250,6 +251,22 @@ func TestAnMCPClientKeepsItsSpaceBehindALoadBalancer(t *testing.T) {
 			}
 		}
 		_ = session.Close()
+	}
+}
+
+func TestAnMCPHandleWorksAtEveryReplica(t *testing.T) {
+	a, b := startTwo(t)
+	handle := ""
+	for i, u := range []user{a, b, a, b} {
+		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"run_shell",`+
+			`"arguments":{"command":"echo >>log; echo lines=$(wc -l <log)","space":%q},"_meta":{%q:"2026-07-28",%q:{}}}}`,
+			handle, mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientCapabilities)
+		u.spec = nil
+		got := u.expect(200, "POST /mcp", body, "Content-Type", "application/json", "Accept", "application/json, text/event-stream",
+			"Mcp-Protocol-Version", "2026-07-28", "Mcp-Method", "tools/call", "Mcp-Name", "run_shell").text
+		if handle = regexp.MustCompile(`\w+\.[A-Z2-7]{26}`).FindString(got); !strings.Contains(got, fmt.Sprint("lines=", i+1)) {
+			t.Fatalf("call %d: got %s", i+1, got)
+		}
 	}
 }
 

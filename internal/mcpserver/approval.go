@@ -17,6 +17,10 @@ const (
 	// answerTime is how long a question stays open.
 	answerTime = 10 * time.Minute
 	inputName  = "approval"
+	// approvalForm has a required field, since some hosts accept a form with none without asking anyone.
+	approvalForm = `{"type":"object","properties":{"approve":{"type":"boolean","title":"Approve","description":"Yes runs it. Any other answer denies it.","default":false}},"required":["approve"]}`
+	// stateSeparator follows the session's handle in a request state.
+	stateSeparator = "/"
 )
 
 // A question asks the client's user for an approval.
@@ -34,7 +38,7 @@ func (c *call) approve(ctx context.Context, pending protocol.PendingApproval, st
 	defer cancel()
 	asked := question{open: ctx, answer: make(chan error, 1), form: &mcp.ElicitParams{
 		Mode: "form", Message: "Allow this in the space?\n" + termtext.Details(pending.Reason, pending.Details),
-		RequestedSchema: json.RawMessage(`{"type":"object","properties":{}}`), // to accept is to approve
+		RequestedSchema: json.RawMessage(approvalForm),
 	}}
 	var refusal error
 	for questions := c.questions; refusal == nil; {
@@ -84,8 +88,10 @@ func verdict(reply *mcp.ElicitResult) error {
 	switch {
 	case reply == nil:
 		return errors.New("the MCP client sent no answer")
-	case reply.Action == "accept":
+	case reply.Action == "accept" && reply.Content["approve"] == true:
 		return nil
+	case reply.Action == "accept":
+		return errors.New(`the answer to the form's field "approve" was not yes`)
 	case reply.Action == "decline":
 		return errors.New("the user said no")
 	}
@@ -95,7 +101,7 @@ func verdict(reply *mcp.ElicitResult) error {
 // park keeps a call for the request that brings its answer, and returns the name
 // by which that finds it, once. If none comes in time the call is cancelled.
 func (s *session) park(c *call) string {
-	state := rand.Text()
+	state := s.handle + stateSeparator + rand.Text()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.parked[state] = c

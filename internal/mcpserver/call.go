@@ -2,6 +2,7 @@ package mcpserver
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -85,6 +86,9 @@ func (s *session) attend(ctx context.Context, request *mcp.CallToolRequest, c *c
 			result := resultOf(c.result)
 			if notice := s.takeNotice(); notice != "" {
 				result.Content = append(result.Content, &mcp.TextContent{Text: notice})
+			}
+			if s.handle != "" {
+				result.Content = append(result.Content, &mcp.TextContent{Text: fmt.Sprintf(handleNotice, s.handle)})
 			}
 			return result
 		case asked := <-c.questions:

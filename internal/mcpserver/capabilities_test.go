@@ -31,7 +31,7 @@ func TestAModelLearnsOfCapabilitiesAndOneCallMayAskTwice(t *testing.T) {
 		h := connect(t, server, "/v1/spaces/"+created.ID+"/mcp", version, &mcp.ClientOptions{
 			ElicitationHandler: func(_ context.Context, request *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 				if strings.Contains(request.Params.Message, "ann@") {
-					return &mcp.ElicitResult{Action: "accept"}, nil
+					return &mcp.ElicitResult{Action: "accept", Content: yes}, nil
 				}
 				return &mcp.ElicitResult{Action: "decline"}, nil
 			},

@@ -54,7 +54,12 @@ type host struct {
 
 func connect(t *testing.T, server *apitest.Server, path, version string, options *mcp.ClientOptions) host {
 	t.Helper()
-	transport := &mcp.StreamableClientTransport{Endpoint: server.URL + path, HTTPClient: &http.Client{Transport: bearer(server.AdminKey)}}
+	return connectThrough(t, bearer(server.AdminKey), server.URL+path, version, options)
+}
+
+func connectThrough(t *testing.T, link http.RoundTripper, url, version string, options *mcp.ClientOptions) host {
+	t.Helper()
+	transport := &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: &http.Client{Transport: link}}
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, options).Connect(t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: version})
 	must(t, err)
 	t.Cleanup(func() { _ = session.Close() })
@@ -82,9 +87,11 @@ func (h host) says(call *mcp.CallToolParams, want string, failed bool) (text str
 	return text
 }
 
+var yes = map[string]any{"approve": true}
+
 func answering(answer func(context.Context) string) *mcp.ClientOptions {
 	return &mcp.ClientOptions{ElicitationHandler: func(ctx context.Context, _ *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
-		return &mcp.ElicitResult{Action: answer(ctx)}, nil
+		return &mcp.ElicitResult{Action: answer(ctx), Content: yes}, nil
 	}}
 }
 

@@ -83,7 +83,8 @@ func NewHandler(options Options) *Handler {
 func (h *Handler) newSessionID() string { return h.options.Home + "." + rand.Text() }
 
 // Whereabouts returns the Home that a request's session began at, if any, and a name that
-// all its client's requests share. known is false for a request that begins a session.
+// all its client's requests share. A key's clients that go by handles all have the same name.
+// known is false for a request that begins a session.
 func Whereabouts(r *http.Request) (home, name string, known bool) {
 	if name = r.Header.Get(headerSession); name != "" {
 		home, _, _ = strings.Cut(name, ".")
@@ -129,12 +130,12 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, visit Visit) err
 	case r.Method == http.MethodDelete:
 		return h.leave(w, visit)
 	case r.Header.Get("Mcp-Protocol-Version") >= firstSessionless:
-		if r.Header.Get("Mcp-Method") == methodDiscover && visit.sessionID == "" && visit.Client == "" && visit.SpaceID == "" {
-			// Some clients still send this back, and DELETE it, which gives each a space of its own.
+		if r.Header.Get("Mcp-Method") == methodDiscover && visit.needsHandle() {
+			// Some clients still send this back, and DELETE it. Those need no handle.
 			w.Header().Set(headerSession, h.newSessionID())
 		}
 		h.sessionless.ServeHTTP(w, r)
-	case visit.sessionID != "" && h.find(visit.address("")) == nil:
+	case visit.sessionID != "" && h.find(visit.address()) == nil:
 		return errNoSession()
 	default:
 		h.withSessions.ServeHTTP(w, r)
@@ -147,7 +148,7 @@ func errNoSession() error {
 }
 
 func (h *Handler) leave(w http.ResponseWriter, visit Visit) error {
-	leaving := h.find(visit.address(""))
+	leaving := h.find(visit.address())
 	if leaving == nil {
 		return errNoSession()
 	}
@@ -165,7 +166,7 @@ func visitOf(ctx context.Context, request mcp.Request) Visit {
 func (h *Handler) greet(ctx context.Context, request mcp.Request) (Place, error) {
 	visit := visitOf(ctx, request)
 	if connection, _ := request.GetSession().(*mcp.ServerSession); connection.ID() != "" {
-		if _, err := h.admit(visit, visit.address(""), connection); err != nil {
+		if _, err := h.admit(visit, connection, ""); err != nil {
 			return Place{}, err
 		}
 	}
@@ -173,16 +174,21 @@ func (h *Handler) greet(ctx context.Context, request mcp.Request) (Place, error)
 }
 
 func (h *Handler) placeFor(ctx context.Context, request mcp.Request) Place {
-	return h.placeOf(visitOf(ctx, request))
+	visit := visitOf(ctx, request)
+	place := h.placeOf(visit)
+	place.byHandle = visit.needsHandle()
+	return place
 }
 
 func (h *Handler) sessionOf(ctx context.Context, request *mcp.CallToolRequest) (*session, error) {
 	visit := visitOf(ctx, request)
-	at := visit.address(cmp.Or(request.ClientInfo(), &mcp.Implementation{}).Name)
-	if request.Session.ID() == "" {
-		return h.admit(visit, at, nil)
+	if visit.needsHandle() {
+		return h.sessionByHandle(visit, request.Params)
 	}
-	if known := h.find(at); known != nil {
+	if request.Session.ID() == "" {
+		return h.admit(visit, nil, "")
+	}
+	if known := h.find(visit.address()); known != nil {
 		return known.session, nil
 	}
 	return nil, errNoSession()

@@ -2,7 +2,6 @@ package mcpserver_test
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
@@ -50,27 +49,6 @@ func TestEachClientHasASpaceFromItsFirstCallUntilItLeaves(t *testing.T) {
 	})
 	if n := server.Service.Stats().Spaces; n != 0 {
 		t.Errorf("%d spaces are left", n)
-	}
-}
-
-func TestAClientWithoutSessionsIsKnownByItsKeyAndName(t *testing.T) {
-	server := apitest.Start(t)
-	run := func(path, key, program, command string) string {
-		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"run_shell","arguments":{"command":%q},"_meta":{%q:%q,%q:{},%q:{"name":%q,"version":"1"}}}}`,
-			command, mcp.MetaKeyProtocolVersion, sessionless, mcp.MetaKeyClientCapabilities, mcp.MetaKeyClientInfo, program)
-		return send(t, server, "POST "+path, body, "Authorization", "Bearer "+key, "Mcp-Protocol-Version", sessionless, "Mcp-Method", "tools/call", "Mcp-Name", "run_shell").body
-	}
-	key, other := server.AdminKey, server.NewKey(t, "other")
-	for _, c := range [][4]string{
-		{"/mcp", key, "a", "began a new"}, {"/mcp", key, "a", "xx"}, {"/mcp", key, "b", "began a new"}, {"/mcp", other, "a", "began a new"},
-		{"/mcp?client=n", key, "a", "began a new"}, {"/mcp?client=n", key, "b", "xx"},
-	} {
-		if got := run(c[0], c[1], c[2], "printf x >>a; cat a"); !strings.Contains(got, c[3]) {
-			t.Errorf("%s as %s: got %s, want %q", c[0], c[2], got, c[3])
-		}
-	}
-	if got := send(t, server, "DELETE /mcp?client=n", ""); got.status != http.StatusNoContent || server.Service.Stats().Spaces != 3 {
-		t.Errorf("got %+v, and %d spaces", got, server.Service.Stats().Spaces)
 	}
 }
 
@@ -166,6 +144,57 @@ func TestWhatNeedsApprovalIsDeniedWithTheReason(t *testing.T) {
 	})
 }
 
+func TestOnlyAnExplicitYesApproves(t *testing.T) {
+	server := apitest.Start(t)
+	_, path := askingSpace(t, server)
+	eachVersion(t, func(t *testing.T, version string) {
+		var reply mcp.ElicitResult
+		h := connect(t, server, path, version, &mcp.ClientOptions{
+			ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) { return &reply, nil },
+			MultiRoundTrip:     &mcp.MultiRoundTripOptions{Disabled: true}, // which would check the answer before it is sent
+		})
+		answer := func(given mcp.ElicitResult, want string, failed bool) {
+			t.Helper()
+			call := shell("rm a")
+			if reply = given; version == sessionless {
+				asked, err := h.CallTool(t.Context(), call)
+				must(t, err)
+				call.RequestState, call.InputResponses = asked.RequestState, mcp.InputResponseMap{"approval": &given}
+			}
+			h.says(call, want, failed)
+		}
+		h.says(shell("touch a"), "exit code 0", false)
+		for _, content := range []map[string]any{nil, {}, {"approve": false}, {"approve": "false"}, {"approve": 1}, {"other": true}} {
+			answer(mcp.ElicitResult{Action: "accept", Content: content}, "approve", true)
+		}
+		answer(mcp.ElicitResult{Action: "decline", Content: yes}, "said no", true)
+		answer(mcp.ElicitResult{Action: "accept", Content: yes}, "exit code 0", false)
+	})
+}
+
+func TestRevokingAKeyEndsItsSessionsWithTheirCallsAndSpaces(t *testing.T) {
+	server := apitest.Start(t)
+	other := connect(t, server, "/mcp", withSessions, nil)
+	other.says(shell("touch a"), "exit code 0", false)
+	eachVersion(t, func(t *testing.T, version string) {
+		key := bearer(server.NewKey(t, version))
+		connectThrough(t, key, server.URL+"/mcp", version, nil).says(shell("true"), "exit code 0", false)
+		busy, ended := connectThrough(t, key, server.URL+"/mcp", version, nil), make(chan bool, 1)
+		go func() {
+			result, err := busy.CallTool(t.Context(), shell("sleep 300"))
+			ended <- err != nil || result.IsError
+		}()
+		eventually(t, "the command runs", func() bool { return server.Service.Stats().ActiveRuns == 1 })
+		_, err := server.Store.RevokeKey(t.Context(), version)
+		must(t, err)
+		eventually(t, "its call and its spaces are gone", func() bool { return len(ended) == 1 && server.Service.Stats().Spaces == 1 })
+		if !<-ended {
+			t.Error("the call passed for a success")
+		}
+	})
+	other.says(shell("cat a"), "exit code 0", false)
+}
+
 func TestAnAnswerCountsOnceAndForTheCallThatWasShown(t *testing.T) {
 	server := apitest.Start(t)
 	_, path := askingSpace(t, server)
@@ -175,7 +204,7 @@ func TestAnAnswerCountsOnceAndForTheCallThatWasShown(t *testing.T) {
 	asked, err := h.CallTool(t.Context(), shell("rm -f a; echo shown"))
 	must(t, err)
 	again := shell("rm -f b; echo swapped")
-	again.RequestState, again.InputResponses = asked.RequestState, mcp.InputResponseMap{"approval": &mcp.ElicitResult{Action: "accept"}}
+	again.RequestState, again.InputResponses = asked.RequestState, mcp.InputResponseMap{"approval": &mcp.ElicitResult{Action: "accept", Content: yes}}
 	h.says(again, "shown", false)
 	h.says(again, "answered already", true)
 }

@@ -20,6 +20,9 @@ type Place struct {
 	Capabilities func(context.Context) []protocol.Capability
 	// HasBrowser, if set, reports whether the space has Chromium, or would have, without making the space.
 	HasBrowser func(context.Context) (bool, error)
+
+	// byHandle adds the argument for a handle to every tool.
+	byHandle bool
 }
 
 // A Lease is the use of one space.
@@ -101,10 +104,20 @@ func listing(clients clients) mcp.Middleware {
 	return func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 			result, err := next(ctx, method, request)
-			if list, ok := result.(*mcp.ListToolsResult); ok && err == nil && !clients.placeFor(ctx, request).hasBrowser(ctx) {
-				list.Tools = slices.DeleteFunc(slices.Clone(list.Tools), needsBrowser)
+			list, ok := result.(*mcp.ListToolsResult)
+			if !ok || err != nil {
+				return result, err
 			}
-			return result, err
+			place := clients.placeFor(ctx, request)
+			if list.Tools = slices.Clone(list.Tools); !place.hasBrowser(ctx) {
+				list.Tools = slices.DeleteFunc(list.Tools, needsBrowser)
+			}
+			if place.byHandle {
+				for i, listed := range list.Tools {
+					list.Tools[i] = withHandleArgument(listed)
+				}
+			}
+			return list, nil
 		}
 	}
 }

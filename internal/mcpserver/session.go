@@ -22,6 +22,8 @@ const (
 // A session is one client's space, and its calls in flight.
 type session struct {
 	place Place
+	// handle, if set, is how the client names the session in each call.
+	handle string
 	// stopping is closed when the server is, and ends every wait for an approval.
 	stopping <-chan struct{}
 	life     context.Context

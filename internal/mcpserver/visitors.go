@@ -1,6 +1,7 @@
 package mcpserver
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -26,20 +27,19 @@ type visitor struct {
 	address address
 	// connection is nil for a client without sessions.
 	connection *mcp.ServerSession
-	// timer is guarded by the handler's mu.
-	timer *time.Timer
+	// timer and unwatch, which stops the watch for its key's revocation, are guarded by the handler's mu.
+	timer   *time.Timer
+	unwatch func() bool
 }
 
 // An address is what a client is known by.
 type address struct{ keyID, spaceID, name string }
 
-// address falls back on the name of the client's program, where it has neither a session nor a name of its own.
-func (v Visit) address(program string) address {
-	kind, name := "program", program
+// address is the same for all of a key's clients that name one space, and have neither a session nor a name.
+func (v Visit) address() address {
+	kind, name := "client", v.Client
 	if v.sessionID != "" {
 		kind, name = "session", v.sessionID
-	} else if v.Client != "" {
-		kind, name = "client", v.Client
 	}
 	return address{v.Caller.KeyID, v.SpaceID, fmt.Sprintf("%s %x", kind, sha256.Sum256([]byte(name)))} // a name may be of any length
 }
@@ -55,8 +55,9 @@ func (h *Handler) find(at address) *visitor {
 	return known
 }
 
-// admit returns the session at an address, which it begins if there is none.
-func (h *Handler) admit(visit Visit, at address, connection *mcp.ServerSession) (*session, error) {
+// admit returns a visit's session, which it begins if there is none.
+func (h *Handler) admit(visit Visit, connection *mcp.ServerSession, handle string) (*session, error) {
+	at := visit.address()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if known := h.visitors[at.keyID][at]; known != nil {
@@ -67,10 +68,12 @@ func (h *Handler) admit(visit Visit, at address, connection *mcp.ServerSession) 
 		return nil, err
 	}
 	v := &visitor{session: newSession(h.placeOf(visit), h.options.Stopping), address: at, connection: connection}
+	v.handle = handle
 	if connection == nil && visit.SpaceID == "" {
 		v.news = firstNotice // nothing else would tell it that a restart of the server took its files
 	}
 	v.timer = time.AfterFunc(h.options.Idle, func() { h.review(v) })
+	v.unwatch = context.AfterFunc(h.options.Service.KeyContext(at.keyID), func() { h.dismiss(v) })
 	if h.visitors[at.keyID] == nil {
 		h.visitors[at.keyID] = map[address]*visitor{}
 	}
@@ -101,6 +104,7 @@ func (h *Handler) makeRoomLocked(keyID string) error {
 
 func (h *Handler) forgetLocked(v *visitor) {
 	v.timer.Stop()
+	v.unwatch()
 	if ofKey := h.visitors[v.address.keyID]; ofKey[v.address] == v {
 		delete(ofKey, v.address)
 	}

@@ -28,7 +28,7 @@ async function exercise(mode, version) {
   let action;
   client.setRequestHandler('elicitation/create', (request) => {
     questions.push(request.params.message);
-    return action === 'accept' ? { action, content: {} } : { action };
+    return action === 'accept' ? { action, content: { approve: true } } : { action };
   });
   const link = transport();
   await client.connect(link);
