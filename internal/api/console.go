@@ -24,7 +24,7 @@ type session struct {
 	Admin bool   `json:"admin"`
 }
 
-// consoleRoutes serve only the pages that ship with them, and are no part of the public API.
+// consoleRoutes serve only the pages and the command that ship with them, and are no part of the public API.
 func (s *server) consoleRoutes() []route {
 	pages := console.Handler()
 	servePage := func(c *call) (any, error) {
@@ -42,7 +42,19 @@ func (s *server) consoleRoutes() []route {
 	for i := range routes {
 		routes[i].access, routes[i].unlisted = anyone, true
 	}
-	return routes
+	return append(routes, route{
+		method: http.MethodPost, pattern: "/v1/console/codes", handle: s.createSignInCode, name: "createSignInCode",
+		status: http.StatusCreated, neverReplayed: true, unlisted: true,
+	})
+}
+
+// createSignInCode refuses a session, which could otherwise renew itself for ever.
+func (s *server) createSignInCode(c *call) (any, error) {
+	if c.fromConsole {
+		return nil, protocol.Errorf(protocol.CodeForbidden, "a sign-in link needs an API key; get one with: spaces console")
+	}
+	code, err := newCode(c.ctx, s.Store, c.caller.KeyID, s.AdminKey)
+	return signInRequest{Code: code}, err
 }
 
 func (s *server) signIn(c *call) (any, error) {

@@ -219,3 +219,17 @@ func (u user) database() string {
 	}
 	return string(text)
 }
+
+func TestASignInLinkNeedsAKeyAndEndsWithIt(t *testing.T) {
+	u := start(t)
+	console := u.signIn(signInWith("key", u.key))
+	console.refused(protocol.CodeForbidden, "needs an API key", "POST /v1/console/codes", "", console.headers()...)
+	u.browser().refused(protocol.CodeUnauthorized, "Bearer", "POST /v1/console/codes", "")
+	link, err := u.sdk().CreateSignInLink(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	u.revoke("first")
+	_, code, _ := strings.Cut(link, "/#code=")
+	u.browser().refused(protocol.CodeUnauthorized, "spaces console", "POST /console/session", signInWith("code", code))
+}

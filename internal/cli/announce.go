@@ -65,13 +65,15 @@ func (a *app) localURL(address net.Addr) string {
 	return a.scheme() + "://" + at.String()
 }
 
-// signInLink returns a one-time link to the console, or "". Output that no
-// terminal shows may be a log, whose readers must not become admins of a
-// server that they can reach.
+// showsSecrets is false for output that may be a log, whose readers must not become admins.
+func (a *app) showsSecrets() bool { return a.json || term.IsTerminal(syscall.Stdout) }
+
+// signInLink returns a one-time link to the console, or "". Even JSON gets none
+// from a server that others can reach, unless it shows the admin key anyway.
 func (a *app) signInLink(ctx context.Context, address net.Addr, key adminKey, records *store.Store, log *slog.Logger) string {
 	// A preview domain means that a proxy brings others to the loopback address.
 	reachable := !netip.MustParseAddrPort(address.String()).Addr().IsLoopback() || a.config.PreviewDomain != nil
-	if reachable && !key.unsaved && !term.IsTerminal(syscall.Stdout) {
+	if !a.showsSecrets() || reachable && !key.unsaved && !term.IsTerminal(syscall.Stdout) {
 		return ""
 	}
 	link, err := api.SignInLink(ctx, records, a.localURL(address), key.secret)
@@ -95,12 +97,18 @@ func (a *app) announce(dir datadir.Dir, url string, key adminKey, signInLink str
 		if err := dir.WriteFile(adminKeyFile, []byte(key.secret+"\n")); err != nil {
 			return err
 		}
-		notice.AdminKey = key.secret
-		rows = append(rows, []string{"Admin key", key.secret}, []string{"", "shown this once, and saved in " + dir.Path(adminKeyFile)})
+		if saved := "saved in " + dir.Path(adminKeyFile); a.showsSecrets() {
+			notice.AdminKey = key.secret
+			rows = append(rows, []string{"Admin key", key.secret}, []string{"", "shown this once, and " + saved})
+		} else {
+			rows = append(rows, []string{"Admin key", saved})
+		}
 	}
 	rows = append(rows, []string{"Console at", notice.ConsoleURL}) // last, since scripts may count the lines before it
 	if signInLink != "" {
 		rows = append(rows, []string{"", fmt.Sprintf("signs in as admin, once, within %.0f minutes", api.SignInLinkLife.Minutes())})
+	} else {
+		rows = append(rows, []string{"", "for a link that signs in, run: spaces console"})
 	}
 	if err := dir.WriteFile(addressFile, []byte(url+"\n")); err != nil {
 		return err

@@ -43,8 +43,9 @@ func (a *app) serveCommand() *cobra.Command {
 		Short: "Serve the REST API and the web console",
 		Long: `Serve the REST API and the web console until SIGTERM or SIGINT.
 AGENT_SPACES_API_KEY, if set, is an admin key. Otherwise the first start makes
-one, shows it once, and saves it where this user's commands and SDKs find it.
-The link to the console signs in with that key, once.`,
+one, and saves it where this user's commands and SDKs find it. The new key, and
+a link that signs in to the console, are printed only to a terminal or under
+--json. For another link, run: spaces console`,
 		Args: takes(0, 0),
 		RunE: interruptible(func(ctx context.Context, _ []string) error { return a.serve(ctx) }),
 	}
@@ -136,7 +137,10 @@ func (a *app) serveAs(ctx context.Context, dir datadir.Dir, owner *datadir.Owner
 	if secure != nil {
 		listener = tls.NewListener(listener, secure)
 	}
-	server := &http.Server{ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn)}
+	server := &http.Server{
+		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ConnContext: api.ConnContext,
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
 	err = a.listen(ctx, server, listener, dir, engine, records, log)
 	return errors.Join(err, a.shutDown(server, dir, engine, log))
 }

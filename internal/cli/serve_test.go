@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"encoding/json"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -103,6 +104,64 @@ func TestTheLinkToTheConsoleSignsInOnceAndStaysOutOfLogsThatOthersCouldUse(t *te
 	}
 	if proxied := u.serve("--preview-domain", "https://previews.example"); proxied.ConsoleURL != proxied.URL+"/" {
 		t.Errorf("behind a proxy a pipe got %s", proxied.ConsoleURL)
+	}
+}
+
+func TestRedirectedOutputHoldsNoSecretAndACommandMakesALink(t *testing.T) {
+	u := newUser(t)
+	server := u.start("serve", "--listen", "127.0.0.1:0", "--allow-weak-limits", "--log-level", "debug")
+	printed := server.readLine()
+	signsIn := func(link, want string) {
+		t.Helper()
+		page, code, _ := strings.Cut(link, "#code=")
+		for _, want := range []string{want, "has been used"} {
+			response, err := http.Post(page+"console/session", "application/json", strings.NewReader(`{"code":"`+code+`"}`))
+			u.must(err)
+			text, err := io.ReadAll(response.Body)
+			if u.must(err, response.Body.Close()); !strings.Contains(string(text), want) {
+				t.Errorf("%s: got %s, want %s", link, text, want)
+			}
+		}
+	}
+	link := u.run("console").exits(0).line()
+	signsIn(link, `"admin":true`)
+	secret := u.run("keys", "create", "ci").line()
+	ordinary := u.with("AGENT_SPACES_API_KEY=" + secret)
+	signsIn(decodeLines[struct{ ConsoleURL string }](ordinary.run("console", "--json").exits(0))[0].ConsoleURL, `"name":"ci","admin":false`)
+
+	u.must(server.cmd.Process.Signal(syscall.SIGTERM))
+	rest, err := io.ReadAll(server.lines)
+	key, unread := os.ReadFile(filepath.Join(u.dataDir, "admin.key"))
+	u.must(err, unread)
+	server.wait()
+	printed += string(rest) + server.stderr.String()
+	for _, hidden := range []string{"#code=", link[strings.Index(link, "=")+1:], strings.TrimSpace(string(key)), secret} {
+		if strings.Contains(printed, hidden) {
+			t.Errorf("%s is in:\n%s", hidden, printed)
+		}
+	}
+	if !strings.Contains(printed, "admin.key") || !strings.Contains(printed, "spaces console") {
+		t.Errorf("no way in is named in:\n%s", printed)
+	}
+}
+
+func TestATerminalIsShownTheNewKeyAndALink(t *testing.T) {
+	w := newUser(t).openWindow("serve", "--listen", "127.0.0.1:0", "--allow-weak-limits")
+	w.shows("ask_")
+	w.shows("/#code=")
+	w.press("\x03", "shutting down")
+	w.closes(0)
+}
+
+func TestRevokingAKeyInAnotherProcessEndsItsCommand(t *testing.T) {
+	u := newUser(t)
+	u.serve()
+	running := u.with("AGENT_SPACES_API_KEY="+u.run("keys", "create", "ci").line()).start("exec", "--remote", "--", "sh", "-c", "echo begun; sleep 25")
+	u.must(running.stdin.Close())
+	running.readLine()
+	u.run("keys", "revoke", "ci").exits(0)
+	if code := running.wait(); code == 0 || !strings.Contains(running.stderr.String(), "revoked") {
+		t.Errorf("exit code %d, stderr: %s", code, &running.stderr)
 	}
 }
 

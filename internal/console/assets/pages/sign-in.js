@@ -34,7 +34,7 @@ export function signInView() {
     h(
       'p.muted',
       {},
-      ['No key at hand? Open the link that ', h('code', {}, 'spaces serve'), ' printed, or make a key with '],
+      ['No key at hand? Open the link that ', h('code', {}, 'spaces console'), ' prints, or make a key with '],
       [h('code', {}, 'spaces keys create NAME'), '.'],
     ),
   );
