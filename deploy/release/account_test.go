@@ -112,7 +112,7 @@ type caller struct {
 // serve starts a server that ends with the test, and returns its admin.
 func (a *account) serve() caller {
 	a.Helper()
-	server := a.command("exec spaces serve --json --listen 127.0.0.1:0 --allow-weak-limits --log-level warn")
+	server := a.command("exec spaces serve --json --listen 127.0.0.1:0 --log-level warn")
 	var log strings.Builder
 	server.Stderr = &log
 	stdout, err := server.StdoutPipe()

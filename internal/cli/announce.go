@@ -68,12 +68,15 @@ func (a *app) localURL(address net.Addr) string {
 // showsSecrets is false for output that may be a log, whose readers must not become admins.
 func (a *app) showsSecrets() bool { return a.json || term.IsTerminal(syscall.Stdout) }
 
+// othersReach reports whether the server is for more than this machine. A preview domain means that a proxy brings others to it.
+func (a *app) othersReach(address net.Addr) bool {
+	return !netip.MustParseAddrPort(address.String()).Addr().IsLoopback() || a.config.PreviewDomain != nil
+}
+
 // signInLink returns a one-time link to the console, or "". Even JSON gets none
 // from a server that others can reach, unless it shows the admin key anyway.
 func (a *app) signInLink(ctx context.Context, address net.Addr, key adminKey, records *store.Store, log *slog.Logger) string {
-	// A preview domain means that a proxy brings others to the loopback address.
-	reachable := !netip.MustParseAddrPort(address.String()).Addr().IsLoopback() || a.config.PreviewDomain != nil
-	if !a.showsSecrets() || reachable && !key.unsaved && !term.IsTerminal(syscall.Stdout) {
+	if !a.showsSecrets() || a.othersReach(address) && !key.unsaved && !term.IsTerminal(syscall.Stdout) {
 		return ""
 	}
 	link, err := api.SignInLink(ctx, records, a.localURL(address), key.secret)

@@ -132,7 +132,9 @@ func (d diagnosis) rows() [][]string {
 			rows = append(rows, []string{"warm starts", "yes: Python programs are forked from an interpreter that has started"})
 		}
 	}
-	if d.WeakLimits {
+	if d.WeakLimits && d.Unlimited() {
+		rows = append(rows, []string{"serve", "needs --allow-weak-limits"})
+	} else if d.WeakLimits {
 		rows = append(rows, []string{"serve", "needs --allow-weak-limits to listen beyond loopback"})
 	}
 	if !d.OK {

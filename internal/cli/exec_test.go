@@ -31,10 +31,8 @@ func TestExecPassesBytesArgumentsAndTheExitCode(t *testing.T) {
 func TestExecSaysWhyItEndedACommand(t *testing.T) {
 	eachPlace(t, func(u *user, place string) {
 		u.run("exec", place, "--timeout", "1s", "--", "sh", "-c", "echo hi; sleep 30").exits(124, "timed out").prints("hi\n")
-		if strings.Contains(u.run("doctor", "--json").line(), `"weakLimits":false`) {
-			hog := `[ "$PWD" = /workspace ] && exec dd if=/dev/zero of=/dev/null bs=256M count=1`
-			u.run("exec", place, "--memory", "64m", "--", "sh", "-c", hog).exits(137, "out of memory")
-		}
+		hog := `[ "$PWD" = /workspace ] && exec dd if=/dev/zero of=/dev/null bs=256M count=100`
+		u.run("exec", place, "--memory", "64m", "--", "sh", "-c", hog).exits(137, "out of memory")
 	})
 }
 

@@ -179,11 +179,10 @@ type server struct {
 	URL, DocsURL, ConsoleURL, AdminKey string
 }
 
-// serve starts a server on a free port. Its limits may be weak, so that the
-// tests of everything else run for an ordinary user.
+// serve starts a server on a free port.
 func (u *user) serve(flags ...string) *server {
 	u.Helper()
-	s := &server{process: u.start(append([]string{"serve", "--json", "--listen", "127.0.0.1:0", "--allow-weak-limits"}, flags...)...)}
+	s := &server{process: u.start(append([]string{"serve", "--json", "--listen", "127.0.0.1:0"}, flags...)...)}
 	u.must(json.Unmarshal([]byte(s.readLine()), s))
 	return s
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/config"
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/llm"
+	"github.com/agent-spaces/spaces/internal/quota"
 	"github.com/agent-spaces/spaces/internal/replica"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/space"
@@ -117,13 +118,14 @@ func (a *app) serveAs(ctx context.Context, dir datadir.Dir, owner *datadir.Owner
 	options := a.withGrants(space.Options{
 		Store: records, Member: a.member, MaxSpaces: a.config.MaxSpaces, KeyShare: share, MaxSnapshots: a.config.MaxSnapshots,
 		PoolSize: a.config.PoolSize, IdleSleep: a.config.IdleSleep, Retention: a.config.Retention, Logger: log,
+		Memory: &quota.Memory{Total: int64(a.config.RequestMemoryMB) << 20},
 	})
 	engine, err := a.startEngineAs(ctx, dir, owner, options, func(backend sandbox.Backend) error {
 		traits := backend.Traits()
-		if traits.WeakLimits() && !a.config.AllowWeakLimits {
-			return fmt.Errorf("%s\nto serve all the same, give --allow-weak-limits", describeWeakLimits(traits))
-		}
-		if traits.WeakLimits() {
+		if traits.Unlimited() || traits.WeakLimits() && a.othersReach(listener.Addr()) {
+			if !a.config.AllowWeakLimits {
+				return fmt.Errorf("%s\nto serve at %s all the same, give --allow-weak-limits", describeWeakLimits(traits), listener.Addr())
+			}
 			log.Warn("limits are weak", "reason", describeWeakLimits(traits))
 		}
 		return a.checkNetwork(ctx, backend, listener, log)

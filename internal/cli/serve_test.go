@@ -109,7 +109,7 @@ func TestTheLinkToTheConsoleSignsInOnceAndStaysOutOfLogsThatOthersCouldUse(t *te
 
 func TestRedirectedOutputHoldsNoSecretAndACommandMakesALink(t *testing.T) {
 	u := newUser(t)
-	server := u.start("serve", "--listen", "127.0.0.1:0", "--allow-weak-limits", "--log-level", "debug")
+	server := u.start("serve", "--listen", "127.0.0.1:0", "--log-level", "debug")
 	printed := server.readLine()
 	signsIn := func(link, want string) {
 		t.Helper()
@@ -146,7 +146,7 @@ func TestRedirectedOutputHoldsNoSecretAndACommandMakesALink(t *testing.T) {
 }
 
 func TestATerminalIsShownTheNewKeyAndALink(t *testing.T) {
-	w := newUser(t).openWindow("serve", "--listen", "127.0.0.1:0", "--allow-weak-limits")
+	w := newUser(t).openWindow("serve", "--listen", "127.0.0.1:0")
 	w.shows("ask_")
 	w.shows("/#code=")
 	w.press("\x03", "shutting down")
@@ -167,7 +167,7 @@ func TestRevokingAKeyInAnotherProcessEndsItsCommand(t *testing.T) {
 
 func TestAServerThatCanStartNoSpaceDoesNotServe(t *testing.T) {
 	u := newUser(t)
-	u.run("serve", "--listen", "127.0.0.1:0", "--allow-weak-limits", "--image", "py:3").exits(2, "py:3").prints("")
+	u.run("serve", "--listen", "127.0.0.1:0", "--image", "py:3").exits(2, "py:3").prints("")
 	u.wantNoOwners()
 }
 

@@ -28,7 +28,7 @@ func TestMountsAreLocalAndVolumesComeFromTheConfiguration(t *testing.T) {
 	u.run("exec", "--mount", "etc", "--", "true").exits(125, "SRC:DST")
 	u.run("exec", "--mount", "etc:/proc", "--", "true").exits(125, "--mount", "would cover")
 	u.run("serve", "--listen", "0", "--config", "etc/absent.yaml").exits(1, "volumes.sets.path")
-	u.run("serve", "--listen", "0", "--allow-weak-limits", "--image", "absent").exits(2, "absent")
+	u.run("serve", "--listen", "0", "--image", "absent").exits(2, "absent")
 	u.serve("--config", "etc/c.yaml")
 	u.run("exec", "--remote", "--mount", "etc:/in", "--", "true").exits(125, "local spaces only")
 	u.run("create", "--mount", "etc:/in").exits(2, "local spaces only")

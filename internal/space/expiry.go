@@ -107,6 +107,9 @@ func (s *Service) processWatcher() func() error {
 
 // noteProcesses notes a use if the space has processes, or may have and cannot be asked yet.
 func (sp *space) noteProcesses() {
+	if sp.checkKey() != nil {
+		return // nobody is left to stop them
+	}
 	box := sp.currentSandbox()
 	if !alive(box) {
 		if sp.unreviewed.Load() || sp.service.cluster != nil && sp.awake.Load() { // review will connect to it

@@ -26,7 +26,7 @@ func TestSchemathesisFindsTheServerTrueToItsDocument(t *testing.T) {
 	noModels := httptest.NewServer(http.NotFoundHandler())
 	t.Cleanup(noModels.Close)
 	server := clitest.Serve(t, []string{"LLM_PROVIDER=ollama", "OLLAMA_BASE_URL=" + noModels.URL},
-		"--backend=native", "--allow-weak-limits", "--guest-path", nativetest.GuestPath(t), "--config", filepath.Join(testdata, "offline.yaml"))
+		"--backend=native", "--guest-path", nativetest.GuestPath(t), "--config", filepath.Join(testdata, "offline.yaml"))
 
 	arguments := []string{"--no-color", "--config-file", filepath.Join(testdata, "schemathesis.toml"), "run", server.URL + "/v1/openapi.json", "--phases=fuzzing", "--max-examples=3"}
 	if *long {

@@ -120,7 +120,7 @@ class ForkOptions(TypedDict, total=False):
     metadata: dict[str, Any]
     name: str
     ttl_seconds: int
-    "12 hours by default. Zero means that the space never expires."
+    "A fixed deadline, or zero for none. Without it the space expires 12 hours after its last use."
 
 
 class Limits(TypedDict, total=False):
@@ -272,7 +272,7 @@ class SpaceOptions(TypedDict, total=False):
     "restrictive, standard (the default), permissive, or one that the server's configuration names."
     policy_overrides: PolicyOverrides
     ttl_seconds: int
-    "12 hours by default. Zero means that the space never expires."
+    "A fixed deadline, or zero for none. Without it the space expires 12 hours after its last use."
     user: Literal["agent", "root"]
     "By default that of the snapshot, if the image is one, and else agent."
     volumes: Sequence[str | Volume]

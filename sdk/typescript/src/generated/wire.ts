@@ -346,7 +346,7 @@ export interface components {
             name?: string;
             /**
              * Format: int64
-             * @description 12 hours by default. Zero means that the space never expires.
+             * @description A fixed deadline, or zero for none. Without it the space expires 12 hours after its last use.
              */
             ttlSeconds?: number;
         };
@@ -758,7 +758,7 @@ export interface components {
             policyOverrides?: components["schemas"]["PolicyOverrides"];
             /**
              * Format: int64
-             * @description 12 hours by default. Zero means that the space never expires.
+             * @description A fixed deadline, or zero for none. Without it the space expires 12 hours after its last use.
              */
             ttlSeconds?: number;
             /**

@@ -6,7 +6,8 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Callable
 from contextlib import closing
 from pathlib import PurePath
 from typing import IO
@@ -14,7 +15,7 @@ from typing import IO
 import httpx
 
 from .. import types
-from .._errors import invalid
+from .._errors import api_error, invalid
 from .._http import BYTES, TAR, Request, broken, segment
 from .._wire import decode
 from .runtime import blocking
@@ -41,6 +42,22 @@ class _Upload:
             yield piece
 
 
+class _ArchiveEnd:
+    """Keeps what follows the last NUL: nothing after a whole archive, else an error."""
+
+    _LIMIT = 64 << 10
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.text = b""
+
+    def write(self, piece: bytes) -> None:
+        self._file.write(piece)
+        start = piece.rfind(0) + 1
+        before = b"" if start else self.text
+        self.text = before + piece[start : start + self._LIMIT - len(before)]
+
+
 class Files:
     """A path is relative to /workspace, or lies under /workspace, /tmp or ~."""
 
@@ -64,21 +81,32 @@ class Files:
 
     def download(self, path: str | PurePath, file: IO[bytes]) -> None:
         """Copies a file of any size into one that is open for writing."""
-        self._download(Request("GET", self._path(path), accept=BYTES), file)
+        self._download(Request("GET", self._path(path), accept=BYTES), file.write)
 
     def read_tar(self, path: str | PurePath, file: IO[bytes]) -> None:
         """Copies a directory, as a tar archive, into a file that is open for writing.
 
         Code in the space chose its names and links, so unpack it with filter="data".
+        If entries are kept back, it writes the rest, and raises PolicyDeniedError or
+        ForbiddenError. `details["paths"]` names them.
         """
-        self._download(Request("GET", self._path(path), accept=TAR), file)
+        end = _ArchiveEnd(file)
+        self._download(Request("GET", self._path(path), accept=TAR), end.write)
+        if end.text:
+            try:
+                error: Exception = api_error(json.loads(end.text))
+            except (ValueError, LookupError, TypeError):
+                error = broken(self._transport.settings, EOFError("the archive is cut"))
+            raise error
 
-    def _download(self, request: Request, file: IO[bytes]) -> None:
+    def _download(
+        self, request: Request, write: Callable[[bytes], object]
+    ) -> None:
         response = self._transport.send(request, stream=True)
         try:
             with closing(response):
                 for piece in response.iter_bytes():
-                    blocking(file.write, piece)
+                    blocking(write, piece)
         except httpx.RequestError as cause:
             raise broken(self._transport.settings, cause) from cause
 
