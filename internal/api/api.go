@@ -118,12 +118,12 @@ func (s *server) answer(c *call) reply {
 	if answered, err := s.passOn(c, s.locatorOf(route)); answered || err != nil {
 		return c.replyTo(nil, err)
 	}
-	c.openHolds(s.Service.Memory())
 	// Only now, so that the replica which does the work is the one to count it.
 	if err := s.admission.admit(c); err != nil {
 		return c.replyTo(nil, err)
 	}
 	s.cancelOnRevocation(c)
+	c.openHolds(s.Service.Memory()) // second, since the first replaces the context
 	if route.access != anyone && route.method != anyMethod {
 		var err error
 		if c.query, err = parseQuery(c.request.URL.RawQuery, route.query); err != nil {
