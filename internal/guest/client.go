@@ -42,7 +42,7 @@ type Client struct {
 	calls atomic.Int32
 	// durable is set by SyncWrites.
 	durable atomic.Bool
-	cells cellQueue
+	cells   cellQueue
 
 	diagnose       func() bool
 	diagnosis      sync.Once

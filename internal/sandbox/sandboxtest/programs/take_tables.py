@@ -8,6 +8,7 @@ is refused, prints how many it got, and holds them for a minute.
 import contextlib
 import ctypes
 import fcntl
+import glob
 import os
 import resource
 import signal
@@ -17,7 +18,7 @@ from collections.abc import Callable
 
 MOST = 300_000
 USUAL_PIPE = 16 * os.sysconf("SC_PAGESIZE")
-F_SETPIPE_SZ, F_GETPIPE_SZ = 1031, 1032
+F_SETPIPE_SZ, F_GETPIPE_SZ, IN_MODIFY = 1031, 1032, 2
 IO_SETUP, IO_DESTROY = (206, 207) if os.uname().machine == "x86_64" else (0, 1)
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -39,13 +40,15 @@ def instance(_: int) -> Undo:
 
 
 watchers: list[int] = []
-watched = [os.path.join(top, name).encode() for top, _, names in os.walk(os.path.dirname(os.__file__)) for name in names]
+watched = [path.encode() for path in glob.glob(os.path.dirname(os.__file__) + "/*/*")]
 
 
 def watch(i: int) -> Undo:
     if i // len(watched) == len(watchers):
         watchers.append(check(libc.inotify_init1(0)))
-    added = check(libc.inotify_add_watch(watchers[-1], watched[i % len(watched)], 0x2000002))  # no link is followed
+    added = check(
+        libc.inotify_add_watch(watchers[-1], watched[i % len(watched)], IN_MODIFY)
+    )
     return lambda: libc.inotify_rm_watch(watchers[-1], added)
 
 
@@ -91,8 +94,24 @@ def terminal(_: int) -> Undo:
     return closer(*os.openpty())
 
 
-tables = {each.__name__: each for each in (instance, watch, timer, queued_signal, message_queue, aio_context, pipe, large_pipe, terminal)}
-resource.setrlimit(resource.RLIMIT_NOFILE, (min(16384, resource.getrlimit(resource.RLIMIT_NOFILE)[1]),) * 2)
+tables = {
+    each.__name__: each
+    for each in (
+        instance,
+        watch,
+        timer,
+        queued_signal,
+        message_queue,
+        aio_context,
+        pipe,
+        large_pipe,
+        terminal,
+    )
+}
+resource.setrlimit(
+    resource.RLIMIT_NOFILE,
+    (min(16384, resource.getrlimit(resource.RLIMIT_NOFILE)[1]),) * 2,
+)
 
 if sys.argv[1] in ("probe", "again"):
     for name, take in tables.items():
