@@ -59,3 +59,9 @@ func (c *Client) Outlive(ctx context.Context) error {
 func (c *Client) Halt(ctx context.Context) error {
 	return c.ask(ctx, wire.Request{Method: wire.Halt}, nil)
 }
+
+// ApparentSize asks a guest in a container for the full length of the files that the space has written.
+func (c *Client) ApparentSize(ctx context.Context) (size int64, err error) {
+	err = c.ask(ctx, wire.Request{Method: wire.ApparentSize}, &size)
+	return size, err
+}

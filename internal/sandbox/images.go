@@ -39,15 +39,26 @@ type Image struct {
 // is not known. It is never nil.
 type Progress func(step string, done, total int64)
 
-// Images holds a backend's images and snapshots. Its methods may run at once,
-// in several processes too. One that fails leaves nothing half made.
-type Images interface {
+// A Catalog finds named images.
+type Catalog interface {
 	// Resolve returns the id of a named image, or IMAGE_NOT_FOUND. It takes no
 	// id and finds no snapshot, since a name comes from any caller.
 	Resolve(ctx context.Context, name string) (id string, err error)
 
 	// List returns the named images.
 	List(ctx context.Context) ([]Image, error)
+}
+
+// SharedImages is what Images adds if it also finds images that the operator never gave to spaces.
+type SharedImages interface {
+	// Provided returns those that the operator gave, the default among them. It tells nothing of any other.
+	Provided(defaultImage string) Catalog
+}
+
+// Images holds a backend's images and snapshots. Its methods may run at once,
+// in several processes too. One that fails leaves nothing half made.
+type Images interface {
+	Catalog
 
 	// Pull fetches an image from a registry, with the user's Docker credentials.
 	Pull(ctx context.Context, reference string, progress Progress) (Image, error)

@@ -54,7 +54,7 @@ func Open(ctx context.Context, options Options) (_ sandbox.Backend, err error) {
 	if b.guest, err = loadGuest(options.GuestPath, b.engine.architecture, b.installation); err != nil {
 		return nil, err
 	}
-	b.images = newImages(b.api, b.installation, options.Progress)
+	b.images = newImages(b.api, b.dir, b.installation, options.Progress)
 	b.sweep(ctx)
 	return b, nil
 }

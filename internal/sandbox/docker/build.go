@@ -48,7 +48,7 @@ func Build(ctx context.Context, options BuildOptions, progress sandbox.Progress)
 		return sandbox.Image{}, err
 	}
 	defer api.Close()
-	i := newImages(api, "", progress)
+	i := newImages(api, "", "", progress)
 	if options.Desktop {
 		built, err := i.buildDesktop(ctx, options)
 		return describeImage(sandbox.DesktopImage, built), err

@@ -33,7 +33,8 @@ func (b *backend) shape(spec sandbox.Spec) string {
 }
 
 // create makes a container, with these labels beside the usual. It is not kept yet.
-func (b *backend) create(ctx context.Context, id string, spec sandbox.Spec, labels map[string]string) (holder, error) {
+// startDir, unless empty, is a start directory that the image may hold, for the guest to delete.
+func (b *backend) create(ctx context.Context, id string, spec sandbox.Spec, labels map[string]string, startDir string) (holder, error) {
 	image, err := b.usableImage(ctx, spec.Image)
 	if err != nil {
 		return holder{}, err
@@ -53,7 +54,7 @@ func (b *backend) create(ctx context.Context, id string, spec sandbox.Spec, labe
 
 	// The engine finishes a creation whose caller has left, so wait for what must then be removed.
 	finishing := context.WithoutCancel(ctx)
-	made, err := b.api.ContainerCreate(finishing, client.ContainerCreateOptions{Name: c.name, Config: b.config(c, spec), HostConfig: b.hostConfig(c, spec)})
+	made, err := b.api.ContainerCreate(finishing, client.ContainerCreateOptions{Name: c.name, Config: b.config(c, spec, startDir), HostConfig: b.hostConfig(c, spec)})
 	if errdefs.IsInvalidArgument(err) && mentions(err, "mount") {
 		return holder{}, protocol.Errorf(protocol.CodeValidation, "Docker cannot make a mount (%v); its source must be on the machine where the engine runs", err)
 	}
@@ -82,7 +83,7 @@ func mountsOver(spec sandbox.Spec, paths ...string) bool {
 }
 
 // config overrides all that an image says about how to run, but for its environment.
-func (b *backend) config(c holder, spec sandbox.Spec) *container.Config {
+func (b *backend) config(c holder, spec sandbox.Spec, startDir string) *container.Config {
 	config := &container.Config{
 		Image: c.image, Labels: c.labels, Hostname: hostname, User: "0:0", WorkingDir: "/",
 		Entrypoint: []string{guestPath}, Cmd: []string{wire.ContainerArg},
@@ -92,8 +93,11 @@ func (b *backend) config(c holder, spec sandbox.Spec) *container.Config {
 		OpenStdin: true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true,
 	}
 	// gVisor covers an empty /tmp with memory, and the engine makes this directory before each start.
-	if b.engine.gvisor && !mountsOver(spec, wire.Tmp) {
-		config.WorkingDir = wire.StartDirPrefix + randomName()
+	if b.engine.gvisor && startDir == "" {
+		startDir = wire.StartDirPrefix + randomName()
+	}
+	if startDir != "" && !mountsOver(spec, wire.Tmp) {
+		config.WorkingDir = startDir
 	}
 	return config
 }
@@ -103,11 +107,13 @@ func (b *backend) hostConfig(c holder, spec sandbox.Spec) *container.HostConfig 
 	if spec.Root {
 		capabilities = append(capabilities, "FSETID")
 	}
+	var restart container.RestartPolicy
 	if b.engine.gvisor {
 		capabilities = append(capabilities, "SYS_RESOURCE") // over gVisor's kernel only
+		restart = restartAlways                             // it takes no update while it runs, so this cannot wait for Keep
 	}
 	return &container.HostConfig{
-		Runtime: b.engine.runtime, Init: new(false),
+		Runtime: b.engine.runtime, Init: new(false), RestartPolicy: restart,
 		CapDrop: []string{"ALL"}, CapAdd: capabilities, SecurityOpt: []string{"no-new-privileges"},
 		NetworkMode: "none", IpcMode: container.IPCModePrivate, CgroupnsMode: container.CgroupnsModePrivate,
 		DNS: []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}, DNSSearch: []string{"."}, DNSOptions: []string{"attempts:1"},
@@ -117,14 +123,15 @@ func (b *backend) hostConfig(c holder, spec sandbox.Spec) *container.HostConfig 
 	}
 }
 
+func (b *backend) volumeMount(name, target string, noCopy bool) mount.Mount {
+	return mount.Mount{Type: mount.TypeVolume, Source: name, Target: target, ReadOnly: true, VolumeOptions: &mount.VolumeOptions{NoCopy: noCopy, Labels: b.ownLabels()}}
+}
+
 func (b *backend) mounts(c holder, spec sandbox.Spec) []mount.Mount {
-	volume := func(name, target string, noCopy bool) mount.Mount {
-		return mount.Mount{Type: mount.TypeVolume, Source: name, Target: target, ReadOnly: true, VolumeOptions: &mount.VolumeOptions{NoCopy: noCopy, Labels: b.ownLabels()}}
-	}
-	mounts := []mount.Mount{volume(b.guest.volume, guestDir, true)}
+	mounts := []mount.Mount{b.volumeMount(b.guest.volume, guestDir, true)}
 	// The engine fills a new volume with what it covers. The originals stay below it, where a commit finds them.
 	if name := c.labels[workspaceLabel]; name != "" {
-		mounts = append(mounts, volume(name, wire.Workspace, false))
+		mounts = append(mounts, b.volumeMount(name, wire.Workspace, false))
 	}
 	for _, m := range spec.Mounts.List() {
 		readOnly := m.ReadOnly || spec.ReadOnly && strings.HasPrefix(m.Target+"/", wire.Workspace+"/")

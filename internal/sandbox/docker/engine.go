@@ -32,6 +32,8 @@ type engine struct {
 	architecture string
 	cpus         int
 	traits       sandbox.Traits
+	// countsBlocks is set on containerd's image store, whose sizes leave out the holes of sparse files.
+	countsBlocks bool
 }
 
 func unavailable(format string, args ...any) error {
@@ -64,6 +66,7 @@ func engineOf(info system.Info, runtime string) (engine, error) {
 	if !filtered && !e.gvisor {
 		return engine{}, unavailable("this Docker engine runs containers with no seccomp filter; take seccomp-profile out of its daemon.json, or use --runtime runsc")
 	}
+	e.countsBlocks = slices.Contains(info.DriverStatus, [2]string{"driver-type", "io.containerd.snapshotter.v1"})
 	e.traits = e.declare(info)
 	return e, nil
 }

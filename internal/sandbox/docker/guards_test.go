@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/docker"
 	"github.com/agent-spaces/spaces/internal/sandbox/docker/dockertest"
 )
 
@@ -38,23 +39,33 @@ func TestSourcesThatNoSpaceMayHaveAreRefused(t *testing.T) {
 }
 
 func TestSparseFilesCannotSwellIntoTheEnginesDisk(t *testing.T) {
+	t.Run("AsTheEngineIs", func(t *testing.T) { checkSparseFiles(t, func(sandbox.Backend) {}) })
+	t.Run("AsOnContainerd", func(t *testing.T) { checkSparseFiles(t, docker.DistrustSizes) })
+}
+
+func checkSparseFiles(t *testing.T, adjust func(sandbox.Backend)) {
 	underEachRuntime(t, func(t *testing.T, runtime string) {
 		dir := newDir(t)
-		backend := dockertest.Under(runtime)(t, dir, dockertest.Owner(t, dir))
-		spec := defaultSpec(t, backend)
+		owner := dockertest.Owner(t, dir)
+		spec := defaultSpec(t, dockertest.Under(runtime)(t, dir, owner))
+		backend, err := docker.Open(t.Context(), dockertest.Options(t, dir, owner, runtime))
+		must(t, err)
+		t.Cleanup(func() { must(t, backend.Close()) })
+		adjust(backend)
 		spec.Limits.DiskMB = 32
 		space := start(t, backend, "sparse", spec)
 		must(t, space.Keep(t.Context()))
 		t.Cleanup(func() { must(t, backend.Remove(context.Background(), "sparse")) })
-		space.expect("truncate -s 30M a b", "")
-		_, err := space.Snapshot(t.Context())
+		space.expect("truncate -s 30M a /var/tmp/b", "")
+		_, err = space.Snapshot(t.Context())
 		wantError(t, err, "over its disk limit")
 
-		space.expect("rm a b", "")
+		space.expect("rm /var/tmp/b; ln a b", "")
 		made, err := space.Snapshot(t.Context())
 		must(t, err)
 		must(t, backend.Images().RemoveSnapshot(t.Context(), made.ID))
 
+		space.expect("rm a b", "")
 		space.expect("truncate -s 30M $(seq 40)", "")
 		must(t, space.Stop(t.Context()))
 		moved := spec

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/container"
@@ -29,17 +28,12 @@ const (
 	workspaceLabel = "agent-spaces.workspace"
 )
 
-// keptSuffix ends the name of a kept container, since labels cannot change.
-const keptSuffix = ".kept"
-
 // A holder is a container, as what holds a sandbox's files.
 type holder struct {
 	id, name, image string
 	labels          map[string]string
 	running         bool
 }
-
-func (c holder) kept() bool { return strings.HasSuffix(c.name, keptSuffix) }
 
 func (c holder) generation() int {
 	generation, _ := strconv.Atoi(c.labels[generationLabel]) // the first has none
@@ -62,11 +56,19 @@ func (b *backend) list(ctx context.Context, filters client.Filters) ([]holder, e
 	var found []holder
 	for _, item := range listed.Items {
 		if len(item.Names) > 0 {
-			running := item.State == container.StateRunning || item.State == container.StatePaused
+			running := item.State == container.StateRunning || item.State == container.StatePaused || item.State == container.StateRestarting
 			found = append(found, holder{item.ID, strings.TrimPrefix(item.Names[0], "/"), item.ImageID, item.Labels, running})
 		}
 	}
 	return found, nil
+}
+
+func (b *backend) inspect(ctx context.Context, c holder) (container.InspectResponse, error) {
+	found, err := b.api.ContainerInspect(ctx, c.id, client.ContainerInspectOptions{})
+	if err != nil {
+		return container.InspectResponse{}, fmt.Errorf("inspect the container %s: %w", c.name, err)
+	}
+	return found.Container, nil
 }
 
 // keptUnder returns an id's kept containers, oldest first. There are two only
@@ -78,11 +80,15 @@ func (b *backend) keptUnder(ctx context.Context, id string) ([]holder, error) {
 	return found, err
 }
 
-// discard removes a container by its name, which spares one that has been kept since it was listed.
+// discard removes a container. It spares one that has been kept, and so renamed, since it was listed.
 func (b *backend) discard(ctx context.Context, c holder) error {
-	_, err := b.api.ContainerRemove(ctx, c.name, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
+	target := c.name
+	if c.kept() {
+		target = c.id
+	}
+	_, err := b.api.ContainerRemove(ctx, target, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
 	if errdefs.IsConflict(err) && mentions(err, "in progress") {
-		err = b.await(ctx, c.name, container.WaitConditionRemoved)
+		err = b.await(ctx, target, container.WaitConditionRemoved)
 	}
 	if volume := c.labels[workspaceLabel]; err == nil && volume != "" {
 		_, err = b.api.VolumeRemove(ctx, volume, client.VolumeRemoveOptions{})
@@ -94,6 +100,18 @@ func (b *backend) discard(ctx context.Context, c holder) error {
 		b.images.collect(ctx)
 	}
 	return nil
+}
+
+// start is not cut short, or the container could start after it was stopped.
+func (b *backend) start(ctx context.Context, c holder) error {
+	if _, err := b.api.ContainerStart(context.WithoutCancel(ctx), c.id, client.ContainerStartOptions{}); err != nil {
+		return b.cannotStart(err)
+	}
+	return nil
+}
+
+func (b *backend) cannotStart(cause error) error {
+	return unavailable("Docker cannot start a container under %s: %v; check that `docker run --runtime %[1]s --network none` works", b.engine.runtime, cause)
 }
 
 // kill returns once a container has stopped.
@@ -116,38 +134,4 @@ func (b *backend) await(ctx context.Context, id string, condition container.Wait
 	case err := <-wait.Error:
 		return err
 	}
-}
-
-// verdictTime is how long the engine gets to notice that a container has ended.
-const verdictTime = 10 * time.Second
-
-// ranOutOfMemory tells whether its memory limit ended a container whose streams have closed.
-func (b *backend) ranOutOfMemory(id string) bool {
-	ctx, cancel := context.WithTimeout(context.Background(), verdictTime)
-	defer cancel()
-	if b.await(ctx, id, container.WaitConditionNotRunning) != nil {
-		return false
-	}
-	found, err := b.api.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
-	return err == nil && found.Container.State != nil && found.Container.State.OOMKilled
-}
-
-// sweep removes what this installation's dead owners left. What cannot be
-// removed yet stays for the next sweep, and is no reason to refuse work.
-func (b *backend) sweep(ctx context.Context) {
-	found, _ := b.list(ctx, b.ownFilter())
-	for _, c := range found {
-		if !c.kept() && !b.dir.Alive(c.labels[ownerLabel]) {
-			_ = b.discard(ctx, c)
-		}
-	}
-	unused, _ := b.api.VolumeList(ctx, client.VolumeListOptions{Filters: b.ownFilter().Add("dangling", "true")})
-	for _, volume := range unused.Items {
-		if volume.Name != b.guest.volume && !b.dir.Alive(volume.Labels[ownerLabel]) {
-			_, _ = b.api.VolumeRemove(ctx, volume.Name, client.VolumeRemoveOptions{})
-		}
-	}
-	_ = b.dir.SweepEmpty() // the native backend's owners leave records that it needs
-	b.sweepCopies(ctx)
-	b.images.collect(ctx)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/moby/moby/api/types/image"
 	"github.com/moby/moby/client"
 
+	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -21,6 +22,7 @@ import (
 // images are the engine's own, which the docker command sees too.
 type images struct {
 	api          *client.Client
+	dir          datadir.Dir
 	installation string
 	// progress hears of the standard image's build on first use, and standard configures it.
 	progress sandbox.Progress
@@ -31,11 +33,11 @@ type images struct {
 	architecture atomic.Pointer[string]
 }
 
-func newImages(api *client.Client, installation string, progress sandbox.Progress) *images {
+func newImages(api *client.Client, dir datadir.Dir, installation string, progress sandbox.Progress) *images {
 	if progress == nil {
 		progress = func(string, int64, int64) {}
 	}
-	return &images{api: api, installation: installation, progress: progress, building: make(chan struct{}, 1)}
+	return &images{api: api, dir: dir, installation: installation, progress: progress, building: make(chan struct{}, 1)}
 }
 
 // Resolve builds the standard image if it is wanted and missing.
@@ -60,8 +62,6 @@ func (i *images) find(ctx context.Context, name string) (image.InspectResponse, 
 			"image %q is made of this machine's own directories, which only the native backend can use; on Docker, name no image to get %s, or see: spaces image ls",
 			name, sandbox.StandardImage)
 	}
-	advice, _ := sandbox.HowToGet(name)
-	missing := protocol.Errorf(protocol.CodeImageNotFound, "image %q not found; try: %s", name, advice)
 	ref, err := parseName(name)
 	if err != nil {
 		return image.InspectResponse{}, protocol.Errorf(protocol.CodeImageNotFound, "image %q not found; see: spaces image ls", name)
@@ -73,9 +73,14 @@ func (i *images) find(ctx context.Context, name string) (image.InspectResponse, 
 	// The engine also answers to the start of an id, so the image must really bear the name.
 	bearsName := slices.ContainsFunc(slices.Concat(found.RepoTags, found.RepoDigests), func(other string) bool { return sameName(name, other) })
 	if !bearsName || found.Config != nil && found.Config.Labels[snapshotLabel] != "" {
-		return image.InspectResponse{}, missing
+		return image.InspectResponse{}, notFound(name)
 	}
 	return found.InspectResponse, nil
+}
+
+func notFound(name string) error {
+	advice, _ := sandbox.HowToGet(name)
+	return protocol.Errorf(protocol.CodeImageNotFound, "image %q not found; try: %s", name, advice)
 }
 
 func isMissing(err error) bool { return protocol.CodeOf(err) == protocol.CodeImageNotFound }
@@ -173,7 +178,7 @@ func (i *images) Remove(ctx context.Context, name string) error {
 	if err != nil {
 		return fmt.Errorf("remove image %q from Docker: %w", name, err)
 	}
-	return nil
+	return i.withdraw(name)
 }
 
 // untag removes a name, and the image with its last one. It never forces, so

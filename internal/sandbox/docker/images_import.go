@@ -42,7 +42,11 @@ func (i *images) Import(ctx context.Context, source io.Reader, name string, prog
 		return sandbox.Image{}, err
 	}
 	found, err := i.find(ctx, name)
-	return describeImage(name, found), err
+	if err != nil {
+		return sandbox.Image{}, err
+	}
+	made := describeImage(name, found)
+	return made, i.provide(made)
 }
 
 func (i *images) importRoot(ctx context.Context, archive *spooledArchive, name string, progress sandbox.Progress) error {
@@ -136,7 +140,7 @@ func Save(ctx context.Context, name string, use func(archive io.Reader) error) e
 		return err
 	}
 	defer api.Close()
-	found, err := newImages(api, "", nil).find(ctx, name)
+	found, err := newImages(api, "", "", nil).find(ctx, name)
 	if isMissing(err) {
 		return protocol.Errorf(protocol.CodeImageNotFound, "Docker has no image %q; see: docker images", name)
 	} else if err != nil {

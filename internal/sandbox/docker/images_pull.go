@@ -45,7 +45,8 @@ func (i *images) Pull(ctx context.Context, name string, progress sandbox.Progres
 		}
 		return sandbox.Image{}, err
 	}
-	return describeImage(reference.FamiliarString(ref), found), nil
+	pulled := describeImage(reference.FamiliarString(ref), found)
+	return pulled, i.provide(pulled)
 }
 
 // restoreName gives a name back to the image that had it, if one did.

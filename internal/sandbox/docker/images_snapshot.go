@@ -124,6 +124,7 @@ func (i *images) RemoveSnapshot(ctx context.Context, id string) error {
 			return fmt.Errorf("release snapshot %s: %w", id, err)
 		}
 	}
+	_, _ = i.api.ContainerRemove(ctx, i.pinName(found.ID), client.ContainerRemoveOptions{Force: true}) // there may be none, and a sweep retries
 	i.collect(ctx)
 	return nil
 }

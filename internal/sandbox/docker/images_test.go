@@ -30,6 +30,7 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
+	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -62,7 +63,7 @@ func openImages(t *testing.T) *images {
 	api, err := connect(t.Context(), engineForImages(t))
 	succeed(t, err)
 	t.Cleanup(func() { _ = api.Close() })
-	return newImages(api, rand.Text(), nil)
+	return newImages(api, datadir.Dir(t.TempDir()), rand.Text(), nil)
 }
 
 // freshName returns a name that no image has, and that none keeps after the test.
@@ -230,6 +231,15 @@ func TestPullUsesTheUsersCredentialsAndKeepsOnlyWhatCanRun(t *testing.T) {
 	if done == 0 || done != total {
 		t.Errorf("progress ended at %d of %d", done, total)
 	}
+	found, err := i.find(ctx, name)
+	succeed(t, err)
+	for _, spelling := range []string{name, found.RepoDigests[0]} {
+		if id, err := i.Provided("").Resolve(ctx, spelling); err != nil || id != pulled.ID {
+			t.Errorf("for an ordinary key %s gives %q, %v; want %s", spelling, id, err, pulled.ID)
+		}
+		_, err = newImages(i.api, datadir.Dir(t.TempDir()), "another", nil).Provided("").Resolve(ctx, spelling)
+		wantRefusal(t, err, protocol.CodeImageNotFound, "not found")
+	}
 	_, err = i.Pull(ctx, name+":missing", noProgress)
 	wantRefusal(t, err, protocol.CodeImageNotFound, "check the name")
 
@@ -250,7 +260,7 @@ func TestSnapshotsArePrivateAndFreedAfterWhatStandsOnThem(t *testing.T) {
 	first, err := i.commit(ctx, source)
 	succeed(t, err)
 	removeSource()
-	if first.Size != 0 {
+	if first.Size > 16<<10 { // containerd's store counts its metadata
 		t.Errorf("a snapshot of no change has %d bytes", first.Size)
 	}
 	found, err := i.api.ImageInspect(ctx, first.ID)
@@ -269,7 +279,7 @@ func TestSnapshotsArePrivateAndFreedAfterWhatStandsOnThem(t *testing.T) {
 		t.Errorf("the snapshot is among %v, %v", all, err)
 	}
 	succeed(t, i.untag(ctx, alias))
-	succeed(t, newImages(i.api, "another", nil).RemoveSnapshot(ctx, first.ID))
+	succeed(t, newImages(i.api, i.dir, "another", nil).RemoveSnapshot(ctx, first.ID))
 
 	want := func(held []string, stored int) {
 		t.Helper()

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
 	"github.com/agent-spaces/spaces/internal/guest"
@@ -15,8 +14,12 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// haltTime is how long a guest gets to end the workload, and then itself, before the engine does.
-const haltTime = 2 * time.Second
+const (
+	// haltTime is how long a guest gets to end the workload, and then itself, before the engine does.
+	haltTime = 2 * time.Second
+	// verdictTime is how long the engine gets to notice that a container has ended.
+	verdictTime = 10 * time.Second
+)
 
 // An instance is one sandbox.
 type instance struct {
@@ -25,6 +28,8 @@ type instance struct {
 	client *guest.Client
 	// reconnected is set if the container was running already.
 	reconnected bool
+	// since is a timestamp of the engine's, from before this guest's end and after any earlier one's.
+	since string
 
 	mu       sync.Mutex
 	holder   holder
@@ -40,6 +45,10 @@ func (s *instance) Keep(ctx context.Context) error {
 	if s.released {
 		return guest.ErrGone
 	}
+	return s.keep(ctx)
+}
+
+func (s *instance) keep(ctx context.Context) error {
 	// The name comes first, so that no guest outlives an owner whose sweep would miss it.
 	if !s.holder.kept() {
 		if err := s.markKept(context.WithoutCancel(ctx), &s.holder); err != nil {
@@ -86,11 +95,14 @@ func (s *instance) Snapshot(ctx context.Context) (sandbox.Image, error) {
 	var made sandbox.Image
 	// The workload is held so that the files stay as they were measured.
 	err := s.client.Hold(ctx, func() (err error) {
-		if err = s.checkSize(ctx, s.diskLimit()+s.diskLimit()/16, "take a snapshot", "delete some first"); err == nil {
+		if err = s.checkSnapshotSize(ctx); err == nil {
 			made, err = s.images.commit(ctx, s.holder.id)
 		}
 		return err
 	})
+	if err == nil {
+		err = s.pin(ctx, made.ID)
+	}
 	if err != nil && made.ID != "" {
 		return sandbox.Image{}, errors.Join(err, s.images.RemoveSnapshot(context.WithoutCancel(ctx), made.ID))
 	}
@@ -98,23 +110,6 @@ func (s *instance) Snapshot(ctx context.Context) (sandbox.Image, error) {
 }
 
 func (s *instance) diskLimit() int64 { return int64(s.spec.Limits.DiskMB) << 20 }
-
-// checkSize comes before a commit. That writes out the holes of sparse files,
-// which the disk limit does not count, and so could fill the engine's disk.
-func (s *instance) checkSize(ctx context.Context, most int64, action, advice string) error {
-	found, err := s.api.ContainerInspect(ctx, s.holder.id, client.ContainerInspectOptions{Size: true})
-	if err != nil {
-		return fmt.Errorf("measure the container %s: %w", s.holder.name, err)
-	}
-	switch size := found.Container.SizeRw; {
-	case size == nil || *size < 0:
-		return unavailable("cannot %s: Docker could not measure the container %s; see the engine's log", action, s.holder.name)
-	case *size > most:
-		return protocol.Errorf(protocol.CodeConflict,
-			"cannot %s: its files come to %d MiB with sparse ones written out, over its disk limit of %d MiB; %s", action, *size>>20, s.spec.Limits.DiskMB, advice)
-	}
-	return nil
-}
 
 // Stop has the guest end the workload, which is quick, and leaves the container to the background.
 func (s *instance) Stop(ctx context.Context) error {
@@ -127,7 +122,11 @@ func (s *instance) Stop(ctx context.Context) error {
 	defer cancel()
 	if s.client.Halt(halting) != nil {
 		_ = s.client.Close() // it cannot fail
-		if err := s.kill(ctx, s.holder); err != nil {
+		end := s.kill
+		if s.holder.kept() {
+			end = s.park
+		}
+		if err := end(ctx, s.holder); err != nil {
 			return err
 		}
 	}
@@ -147,7 +146,7 @@ func (s *instance) HangUp(ctx context.Context) error {
 	return s.Stop(ctx)
 }
 
-// release hangs up, and sees to it that the container stops, whatever its guest said.
+// release hangs up, and sees to it that the container's processes end, whatever its guest said.
 func (s *instance) release(halted bool) {
 	s.released = true
 	if s.client != nil {
@@ -158,11 +157,38 @@ func (s *instance) release(halted bool) {
 		if !c.kept() {
 			return s.discard(ctx, c)
 		}
-		if halted { // the guest removes half-written files as it ends
-			ending, cancel := context.WithTimeout(ctx, haltTime)
-			defer cancel()
-			_ = s.await(ending, c.id, container.WaitConditionNotRunning)
+		if halted && s.exitsInTime(ctx, c) {
+			return nil
 		}
-		return s.kill(ctx, c)
+		return s.park(ctx, c)
 	})
+}
+
+// exitsInTime waits for a halted guest, which removes half-written files as it ends.
+func (s *instance) exitsInTime(ctx context.Context, c holder) bool {
+	ctx, cancel := context.WithTimeout(ctx, haltTime)
+	defer cancel()
+	_, err := s.awaitExit(ctx, c.id, s.since)
+	return err == nil
+}
+
+// watchForOutOfMemory asks the engine as soon as the guest is gone, since it keeps only its last events.
+func (s *instance) watchForOutOfMemory() {
+	client, id, since := s.client, s.holder.id, s.since
+	verdict := sync.OnceValue(func() bool {
+		ctx, cancel := context.WithTimeout(context.Background(), verdictTime)
+		defer cancel()
+		outOfMemory, _ := s.awaitExit(ctx, id, since)
+		return outOfMemory
+	})
+	client.DiagnoseWith(verdict)
+	go func() {
+		<-client.Done()
+		s.mu.Lock()
+		released := s.released
+		s.mu.Unlock()
+		if !released {
+			verdict()
+		}
+	}()
 }

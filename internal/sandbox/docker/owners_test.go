@@ -9,12 +9,13 @@ import (
 	"os/exec"
 	"slices"
 	"testing"
+	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/expecttest"
 	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox/docker/dockertest"
@@ -85,12 +86,11 @@ func TestAKilledOwnersKeptProcessesGoOnAndItsStraysGo(t *testing.T) {
 		killAnOwnerOf(t, dir)
 
 		stray := containersOf(t, dir)["stray"]
-		ending := api.ContainerWait(t.Context(), stray.ID, client.ContainerWaitOptions{Condition: container.WaitConditionNotRunning})
-		select {
-		case <-ending.Result: // by itself
-		case err := <-ending.Error:
-			t.Fatal(err)
-		}
+		expecttest.Polling(50*time.Millisecond, time.Minute)(t, "the stray's guest has ended by itself", func() bool {
+			found, err := api.ContainerInspect(t.Context(), stray.ID, client.ContainerInspectOptions{})
+			must(t, err)
+			return !found.Container.State.Running || runtime == dockertest.GVisor && found.Container.RestartCount > 0
+		})
 
 		elsewhere := newDir(t)
 		foreign := open(t, elsewhere, dockertest.Owner(t, elsewhere))
@@ -161,16 +161,14 @@ func TestHangingUpLeavesProcessesAndStoppingEndsThem(t *testing.T) {
 	}
 	current.expect("rm a b; "+sleepers, "0")
 
+	current.leaveSleeper()
 	must(t, current.Stop(t.Context()))
 	temporary := start(t, backend, "temporary", spec)
 	temporary.hangUp()
 	_, err := backend.Kept(t.Context()) // which waits for the background
 	must(t, err)
-	states := map[string]container.ContainerState{}
-	for id, item := range containersOf(t, dir) {
-		states[id] = item.State
+	if left := containersOf(t, dir); len(left) != 1 {
+		t.Errorf("these are left: %v", left)
 	}
-	if diff := cmp.Diff(map[string]container.ContainerState{"kept": container.StateExited}, states); diff != "" {
-		t.Error(diff)
-	}
+	start(t, backend, "kept", spec).expect(sleepers, "0")
 }

@@ -17,12 +17,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/sandbox"
 )
 
-const (
-	// reconnectTime is how long a running guest gets to take a new connection.
-	reconnectTime = 30 * time.Second
-	// moveMargin is more than a fast writer gets past a small disk limit.
-	moveMargin = 1 << 30
-)
+// reconnectTime is how long a running guest gets to take a new connection.
+const reconnectTime = 30 * time.Second
 
 func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (sandbox.Sandbox, error) {
 	// At every start, since the engine follows a source's links anew each time.
@@ -37,15 +33,14 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (sand
 		return nil, err
 	}
 	s := &instance{backend: b, id: id, spec: spec}
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if len(kept) == 0 {
-		if s.holder, err = b.create(ctx, id, spec, nil); err == nil {
+		if s.holder, err = b.create(ctx, id, spec, nil, ""); err == nil {
 			err = s.boot(ctx)
 		}
 	} else {
-		s.holder = kept[len(kept)-1]
-		for _, outdated := range kept[:len(kept)-1] {
-			b.chores.add(id, func(ctx context.Context) error { return b.discard(ctx, outdated) })
-		}
+		s.holder, kept = kept[len(kept)-1], kept[:len(kept)-1]
 		err = s.resume(ctx)
 	}
 	if err != nil {
@@ -54,38 +49,46 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (sand
 		}
 		return nil, err
 	}
-	return s, nil
-}
-
-func (s *instance) inspect(ctx context.Context) (container.InspectResponse, error) {
-	found, err := s.api.ContainerInspect(ctx, s.holder.id, client.ContainerInspectOptions{})
-	if err != nil {
-		return container.InspectResponse{}, fmt.Errorf("inspect the container %s: %w", s.holder.name, err)
+	for _, outdated := range kept {
+		b.chores.add(id, func(ctx context.Context) error { return b.discard(ctx, outdated) })
 	}
-	return found.Container, nil
+	return s, nil
 }
 
 // resume goes on with a kept container: with its processes if it can, or else with its files.
 func (s *instance) resume(ctx context.Context) error {
 	s.reconnected = s.holder.running
-	found, err := s.inspect(ctx)
+	found, err := s.inspect(ctx, s.holder)
 	if err != nil {
 		return err
 	}
-	fits := s.holder.labels[shapeLabel] == s.shape(s.spec)
-	if s.holder.running {
-		if fits && found.HostConfig.ShmSize <= sandbox.SharedMemory(s.spec.Limits) && s.reconnect(ctx, found) == nil {
-			return nil
-		}
-		if err := cmp.Or(context.Cause(ctx), s.kill(ctx, s.holder)); err != nil {
-			return err
-		}
-		s.reconnected = false
+	sameShape, shared := s.holder.labels[shapeLabel] == s.shape(s.spec), sandbox.SharedMemory(s.spec.Limits)
+	live := mayHaveProcesses(found)
+	if live && sameShape && found.HostConfig.ShmSize <= shared && s.reconnect(ctx, found) == nil {
+		return nil
 	}
-	if fits && found.HostConfig.ShmSize == sandbox.SharedMemory(s.spec.Limits) {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	s.reconnected = false
+	// gVisor takes no change of limits while it runs.
+	if !sameShape || found.HostConfig.ShmSize != shared || s.engine.gvisor && !s.hasLimits(found) {
+		if live {
+			if err := s.park(ctx, s.holder); err != nil {
+				return err
+			}
+		}
+		return s.move(ctx, found)
+	}
+	switch {
+	case !found.State.Running:
+		err = s.revive(ctx, &s.holder)
+	// A parked container has the sources of its mounts as they were then, and unchecked.
+	case live || found.State.Status != container.StateRunning || len(s.spec.Mounts.List()) > 0:
+		err = s.restart(ctx, s.holder)
+	}
+	if err == nil && !s.hasLimits(found) {
 		err = s.applyLimits(ctx, s.spec.Limits)
-	} else {
-		err = s.move(ctx, found)
 	}
 	if err != nil {
 		return err
@@ -93,11 +96,15 @@ func (s *instance) resume(ctx context.Context) error {
 	return s.boot(ctx)
 }
 
-// move puts the files of a stopped container into one that fits the spec. They
-// are whole in a kept container at every step.
+func (s *instance) hasLimits(found container.InspectResponse) bool {
+	has, wants := found.HostConfig, s.engine.resources(s.spec.Limits, s.reconnected)
+	return has.Memory == wants.Memory && has.NanoCPUs == wants.NanoCPUs && has.PidsLimit != nil && *has.PidsLimit == *wants.PidsLimit
+}
+
+// move starts the files of a container that has no processes in one that fits the spec.
+// They are whole in a kept container at every step.
 func (s *instance) move(ctx context.Context, found container.InspectResponse) (err error) {
-	// A space that has overshot its limit must still start, or it could never delete anything.
-	if err := s.checkSize(ctx, 2*s.diskLimit()+moveMargin, "move the space to a new container", "raise its disk limit, then delete some"); err != nil {
+	if err := s.checkMoveSize(ctx); err != nil {
 		return err
 	}
 	files, err := s.images.commit(ctx, s.holder.id)
@@ -106,17 +113,25 @@ func (s *instance) move(ctx context.Context, found container.InspectResponse) (e
 	}
 	finishing := context.WithoutCancel(ctx)
 	defer func() { err = errors.Join(err, s.images.RemoveSnapshot(finishing, files.ID)) }()
-	spec := s.spec
+	spec, outdated := s.spec, s.holder
 	spec.Image = files.ID
-	next, err := s.create(ctx, s.id, spec, map[string]string{generationLabel: strconv.Itoa(s.holder.generation() + 1), bornLabel: birthOf(found)})
+	labels := map[string]string{generationLabel: strconv.Itoa(outdated.generation() + 1), bornLabel: birthOf(found)}
+	var startDir string
+	if found.Config.WorkingDir != "/" {
+		startDir = found.Config.WorkingDir
+	}
+	next, err := s.create(ctx, s.id, spec, labels, startDir)
 	if err != nil {
 		return err
 	}
-	if err := s.markKept(finishing, &next); err != nil {
+	s.holder = next
+	if err = s.boot(ctx); err == nil {
+		err = s.keep(ctx)
+	}
+	if err != nil {
+		s.holder = outdated
 		return errors.Join(err, s.discard(finishing, next))
 	}
-	outdated := s.holder
-	s.holder = next
 	s.chores.add(s.id, func(ctx context.Context) error { return s.discard(ctx, outdated) })
 	return nil
 }
@@ -125,31 +140,28 @@ func birthOf(found container.InspectResponse) string {
 	return cmp.Or(found.Config.Labels[bornLabel], found.Created)
 }
 
-func (b *backend) markKept(ctx context.Context, c *holder) error {
-	if _, err := b.api.ContainerRename(ctx, c.id, client.ContainerRenameOptions{NewName: c.name + keptSuffix}); err != nil {
-		return fmt.Errorf("mark the container %s as kept: %w", c.name, err)
-	}
-	c.name += keptSuffix
-	return nil
-}
-
-// boot starts a container that is not running, and connects to its first process.
+// boot makes the first connection to the guest of a new or a parked container.
 func (s *instance) boot(ctx context.Context) error {
-	if err := s.installGuest(ctx, s.holder); err != nil {
-		return fmt.Errorf("copy the guest into Docker: %w", err)
-	}
-	found, err := s.inspect(ctx)
+	found, err := s.inspect(ctx, s.holder)
 	if err != nil {
 		return err
+	}
+	if s.holder.kept() {
+		if err := s.rename(ctx, &s.holder, stampedSuffix(found)); err != nil {
+			return err
+		}
+	} else if err := s.installGuest(ctx, s.holder); err != nil {
+		return fmt.Errorf("copy the guest into Docker: %w", err)
 	}
 	attached, err := s.api.ContainerAttach(ctx, s.holder.id, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
 	if err != nil {
 		return fmt.Errorf("attach to the container %s: %w", s.holder.name, err)
 	}
-	// Not cut short, or the container could start after it was stopped.
-	if _, err := s.api.ContainerStart(context.WithoutCancel(ctx), s.holder.id, client.ContainerStartOptions{}); err != nil {
-		attached.Close()
-		return unavailable("Docker cannot start a container under %s: %v; check that `docker run --runtime %[1]s --network none` works", s.engine.runtime, err)
+	if !found.State.Running {
+		if err := s.start(ctx, s.holder); err != nil {
+			attached.Close()
+			return err
+		}
 	}
 	if err := s.join(ctx, attached.HijackedResponse, found); err != nil {
 		return err
@@ -161,7 +173,7 @@ func (s *instance) boot(ctx context.Context) error {
 // own, since they would be lost with the next stop. The guest has made one
 // change by now: it deleted the directory that it started in.
 func (s *instance) checkWritesThrough(ctx context.Context, startDir string) error {
-	if startDir == "/" || s.writesThrough.Load() {
+	if startDir == "/" || !s.engine.gvisor || s.writesThrough.Load() {
 		return nil
 	}
 	_, err := s.api.ContainerStatPath(ctx, s.holder.id, client.ContainerStatPathOptions{Path: startDir})
@@ -176,8 +188,7 @@ func (s *instance) checkWritesThrough(ctx context.Context, startDir string) erro
 func (s *instance) reconnect(ctx context.Context, found container.InspectResponse) error {
 	ctx, cancel := context.WithTimeout(ctx, reconnectTime)
 	defer cancel()
-	if has, wants := found.HostConfig, s.engine.resources(s.spec.Limits, true); has.Memory != wants.Memory ||
-		has.NanoCPUs != wants.NanoCPUs || has.PidsLimit == nil || *has.PidsLimit != *wants.PidsLimit {
+	if !s.hasLimits(found) {
 		if err := s.applyLimits(ctx, s.spec.Limits); err != nil {
 			return err
 		}
@@ -210,8 +221,11 @@ func (s *instance) join(ctx context.Context, attached client.HijackedResponse, f
 	if s.client, err = guest.Join(ctx, conn, wire.Join{Container: config, Outlive: s.holder.kept()}); err != nil {
 		return fmt.Errorf("start the guest in the container %s: %w", s.holder.name, err)
 	}
-	if id := s.holder.id; s.engine.gvisor {
-		s.client.DiagnoseWith(func() bool { return s.ranOutOfMemory(id) })
+	if s.since = found.Created; found.State.Running {
+		s.since = found.State.StartedAt
+	}
+	if s.engine.gvisor {
+		s.watchForOutOfMemory()
 	}
 	return nil
 }
