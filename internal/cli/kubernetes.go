@@ -19,7 +19,7 @@ func (a *app) openKubernetes(ctx context.Context, dir datadir.Dir, owner *datadi
 	settings := a.config.Kubernetes
 	options := kube.Options{
 		Installation: installation, OwnerID: owner.ID, Alive: alive,
-		Kubeconfig: settings.Kubeconfig, Namespace: settings.Namespace, GuestImage: settings.GuestImage,
+		Kubeconfig: settings.Kubeconfig, Namespace: settings.Namespace, GuestImage: settings.GuestImage, AllowedImages: settings.AllowedImages,
 		StorageClass: settings.StorageClass, RuntimeClass: settings.RuntimeClass, NodeSelector: settings.NodeSelector, PullSecrets: settings.PullSecrets,
 	}
 	for _, toleration := range settings.Tolerations {

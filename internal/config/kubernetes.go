@@ -13,7 +13,7 @@ type Kubernetes struct {
 	StorageClass, RuntimeClass string
 	NodeSelector               map[string]string
 	Tolerations                []Toleration
-	PullSecrets                []string
+	PullSecrets, AllowedImages []string
 	AllowUnenforcedNetwork     bool
 }
 
@@ -25,11 +25,12 @@ func (k *Kubernetes) settings() []setting {
 		{"kubeconfig", Sandboxes, kindPath, "", "Kubernetes: the cluster (default: as kubectl, or else the pod's own account)", into(&k.Kubeconfig, verbatim)},
 		{"namespace", Sandboxes, kindName, "", "Kubernetes: where pods go (default: the context's, or the pod's own)", into(&k.Namespace, verbatim)},
 		{"guest-image", Sandboxes, kindName, "agent-spaces-guest:dev", "Kubernetes: the image that brings the guest into a pod", into(&k.GuestImage, verbatim)},
-		{"storage-class", Sandboxes, kindName, "", "Kubernetes: give each space a volume that outlives its pod", into(&k.StorageClass, verbatim)},
+		{"storage-class", Sandboxes, kindName, "", "Kubernetes: the class of the volumes that outlive spaces' pods, or none (default: the cluster's)", into(&k.StorageClass, verbatim)},
 		{"runtime-class", Sandboxes, kindName, "", "Kubernetes: the pods' RuntimeClass", into(&k.RuntimeClass, verbatim)},
 		{"node-selector", Sandboxes, kindList, "", "Kubernetes: labels that nodes must have, as key=value,...", into(&k.NodeSelector, parseSelector)},
 		{"tolerations", Sandboxes, kindList, "", "Kubernetes: taints that pods tolerate, as key[=value][:effect],...", into(&k.Tolerations, parseTolerations)},
 		{"pull-secrets", Sandboxes, kindList, "", "Kubernetes: secrets for pulling images, as name,...", into(&k.PullSecrets, parseNames)},
+		{"allowed-images", Sandboxes, kindList, "", "Kubernetes: images that ordinary keys may name, as name, repository:*, path/* or *,...", into(&k.AllowedImages, parseImagePatterns)},
 		{"allow-unenforced-network", Sandboxes, kindBool, "false", "Kubernetes: do not check that NetworkPolicy is enforced", into(&k.AllowUnenforcedNetwork, parseBool)},
 	}
 }
@@ -42,6 +43,16 @@ func parseNames(text string) (names []string, err error) {
 		names = append(names, name)
 	}
 	return names, nil
+}
+
+func parseImagePatterns(text string) ([]string, error) {
+	patterns, err := parseNames(text)
+	for _, pattern := range patterns {
+		if pattern != "*" && strings.Contains(strings.TrimSuffix(strings.TrimSuffix(pattern, "/*"), ":*"), "*") {
+			return nil, errors.New("want a * only by itself or at the end, as in python:* or registry.example.com/team/*")
+		}
+	}
+	return patterns, err
 }
 
 func parseSelector(text string) (map[string]string, error) {

@@ -117,7 +117,7 @@ func (sp *space) noteLostInstallsLocked(ctx context.Context) error {
 	if !sp.losesInstalls() || !alive(sp.sandbox) {
 		return nil
 	}
-	return sp.interruptLocked(ctx, "its pod was stopped, with what it had outside /workspace, /home/agent and /tmp", false)
+	return sp.interruptLocked(ctx, "its pod was stopped, with what it had outside /workspace, /home/agent, /tmp and /var/tmp", false)
 }
 
 // dropLocked is stopLocked for a space whose files must stay, even where they end with the sandbox.
@@ -148,5 +148,5 @@ func (s *Service) needsLastingFiles(what string) error {
 	if !s.backend.Traits().Ephemeral {
 		return nil
 	}
-	return protocol.Errorf(protocol.CodeNotSupported, "%s is not supported here, since a space's files end with its pod; the server needs --storage-class for that", what)
+	return protocol.Errorf(protocol.CodeNotSupported, "%s is not supported here, since a space's files end with its pod; the server needs a --storage-class for that", what)
 }

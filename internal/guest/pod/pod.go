@@ -23,12 +23,12 @@ func Prepare(user string) error {
 	if err != nil {
 		return err
 	}
-	for _, dir := range wire.WritableDirs {
+	for _, dir := range wire.PodDirs {
 		mode := fs.FileMode(0o755)
-		if dir == wire.Tmp {
+		if dir == wire.Tmp || dir == wire.VarTmp {
 			mode = 0o777 | fs.ModeSticky
 		}
-		dir = path.Join(wire.PodFiles, path.Base(dir))
+		dir = path.Join(wire.PodFiles, wire.PodSubPath(dir))
 		if err := os.MkdirAll(dir, mode); err != nil {
 			return err
 		}

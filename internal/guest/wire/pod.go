@@ -1,9 +1,14 @@
 package wire
 
+import (
+	"path"
+	"slices"
+)
+
 // The arguments of the guest's program in a Kubernetes pod.
 const (
 	// PrepareArg, with the workload's user id, copies the program to PodGuest and
-	// makes the WritableDirs under PodFiles, by their base names. It is for an init container.
+	// makes the PodDirs under PodFiles. It is for an init container.
 	PrepareArg = "prepare"
 	// PodArg is ContainerArg with no first connection, since a pod's output is logged.
 	PodArg = "pod"
@@ -21,7 +26,19 @@ const (
 	// PodLastWords is the file that the kubelet mounts for a termination message.
 	PodLastWords = "/dev/termination-log"
 	SharedMemory = "/dev/shm"
+	VarTmp       = "/var/tmp"
 )
+
+// PodDirs are on a pod's volume: all the directories where an ordinary user can keep files.
+var PodDirs = slices.Concat(WritableDirs, []string{VarTmp})
+
+// PodSubPath returns the name of one of them in that volume.
+func PodSubPath(dir string) string {
+	if dir == VarTmp {
+		return "var-tmp"
+	}
+	return path.Base(dir)
+}
 
 // KeptVariable is not empty for a guest that starts in a pod that is kept already.
 const KeptVariable = "AGENT_SPACES_KEPT"

@@ -132,7 +132,7 @@ func (b *backend) judge(ctx context.Context, pod *core.Pod, waited time.Duration
 		}
 	}
 	if waited > startTime {
-		return cannotStart(fmt.Sprintf("after %v, %s", startTime, reason))
+		return cannotStart(fmt.Sprintf("after %v, %s%s", startTime, reason, b.claimTrouble(ctx, pod)))
 	}
 	return nil
 }
@@ -174,7 +174,7 @@ func (b *backend) claimTrouble(ctx context.Context, pod *core.Pod) string {
 		return ""
 	}
 	last := all[len(all)-1]
-	return "; its claim says " + words(last.Reason, last.Message)
+	return "; its claim says " + words(last.Reason, last.Message) + "; mend that, or give the server another --storage-class, or none"
 }
 
 // promisesNode knows the events of the cluster autoscaler and of Karpenter.

@@ -20,8 +20,10 @@ const tendInterval = 2 * time.Second
 
 type backend struct {
 	*api
-	options  Options
-	site     string
+	options Options
+	site    string
+	// volumes is set if there is a storage class.
+	volumes  bool
 	stop     context.CancelFunc
 	upkeep   sync.WaitGroup
 	retrying sync.Mutex
@@ -46,6 +48,9 @@ func Open(ctx context.Context, options Options) (Backend, error) {
 		return nil, fmt.Errorf("look up the namespace %s: %w", b.namespace, err)
 	}
 	if err := b.ensurePolicy(ctx); err != nil {
+		return nil, err
+	}
+	if b.volumes, err = b.hasStorageClass(ctx); err != nil {
 		return nil, err
 	}
 	if err := b.Sweep(ctx); err != nil {
@@ -92,12 +97,15 @@ func (b *backend) Close() error {
 
 func (b *backend) Site() string { return Name + "/" + b.site }
 
-func (b *backend) Images() sandbox.Images { return images{} }
+func (b *backend) Images() sandbox.Images { return images{b.options.AllowedImages} }
 
 func (b *backend) Traits() sandbox.Traits {
 	isolation := "Kubernetes pods in the namespace " + b.namespace
 	if class := b.options.RuntimeClass; class != "" {
 		isolation += ", of the RuntimeClass " + class
+	}
+	if !b.volumes {
+		isolation += "; with no storage class, a space's files end with its pod"
 	}
 	return sandbox.Traits{
 		Backend: Name, DefaultImage: cmp.Or(b.options.DefaultImage, sandbox.StandardImage), Isolation: isolation,
@@ -109,7 +117,7 @@ func (b *backend) Traits() sandbox.Traits {
 			Fix: "set podPidsLimit on the kubelets, as a hard bound for all pods",
 		},
 		Disk:      sandbox.Guarantee{Enforcement: sandbox.Monitored, Means: "the guest counts the files, and kills the workload past the limit"},
-		Ephemeral: b.options.StorageClass == "", NoSnapshots: true, RootUser: true,
+		Ephemeral: !b.volumes, NoSnapshots: true, RootUser: true,
 	}
 }
 

@@ -3,6 +3,7 @@ package kube_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/url"
 	"strings"
@@ -50,7 +51,10 @@ type site struct {
 func newSite(t *testing.T) *site {
 	t.Helper()
 	t.Parallel()
-	options := kubetest.Options(t, kubetest.Namespace(t))
+	return siteOf(t, kubetest.Options(t, kubetest.Namespace(t)))
+}
+
+func siteOf(t *testing.T, options kube.Options) *site {
 	return &site{t, options, sandbox.Spec{Image: options.DefaultImage, Limits: protocol.DefaultLimits()}}
 }
 
@@ -68,6 +72,13 @@ func (s *site) pod(id, fields string) string {
 }
 
 func (s *site) podName(id string) string { return s.pod(id, "{.metadata.name}") }
+
+func (s *site) evict(id string) {
+	s.Helper()
+	name := s.podName(id)
+	kubetest.Kubectl(s, fmt.Sprintf(`{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": %q}}`, name),
+		"create", "--raw", "/api/v1/namespaces/"+s.options.Namespace+"/pods/"+name+"/eviction", "-f", "-")
+}
 
 func (s *site) awaitEmpty() {
 	s.Helper()

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/distribution/reference"
@@ -13,7 +14,7 @@ import (
 )
 
 // images belong to the nodes, which pull them as pods need them.
-type images struct{}
+type images struct{ allowed []string }
 
 // Resolve judges only the form of a name, which is then its own id.
 func (images) Resolve(_ context.Context, name string) (string, error) {
@@ -24,6 +25,40 @@ func (images) Resolve(_ context.Context, name string) (string, error) {
 		return "", protocol.Errorf(protocol.CodeImageNotFound, "image %q not found: %v", name, err)
 	}
 	return name, nil
+}
+
+var _ sandbox.SharedImages = images{}
+
+func (i images) Provided(defaultImage string) sandbox.Catalog {
+	return provided{images{slices.Concat(i.allowed, []string{defaultImage, sandbox.StandardImage, sandbox.DesktopImage})}}
+}
+
+// provided keeps a key from the other images that a node has, or that the pull secrets open.
+type provided struct{ images }
+
+func (p provided) Resolve(ctx context.Context, name string) (string, error) {
+	id, err := p.images.Resolve(ctx, name)
+	if err == nil && !slices.ContainsFunc(p.allowed, func(pattern string) bool { return matches(pattern, name) }) {
+		return "", protocol.Errorf(protocol.CodeImageNotFound, "image %q is not among those that this server offers; its operator can add it to --allowed-images", name)
+	}
+	return id, err
+}
+
+// matches knows *, a registry or path followed by /*, a repository followed by :*, and a whole name.
+func matches(pattern, name string) bool {
+	named, err := reference.ParseDockerRef(name)
+	if err != nil || pattern == "*" {
+		return err == nil
+	}
+	repositories := []string{named.Name(), reference.FamiliarName(named)}
+	if repository, ok := strings.CutSuffix(pattern, ":*"); ok {
+		return slices.Contains(repositories, repository)
+	}
+	if parent, ok := strings.CutSuffix(pattern, "/*"); ok {
+		return slices.ContainsFunc(repositories, func(repository string) bool { return strings.HasPrefix(repository, parent+"/") })
+	}
+	allowed, err := reference.ParseDockerRef(pattern)
+	return err == nil && named.String() == allowed.String()
 }
 
 // pullPolicy never pulls one of our own names, since whatever a registry has under it is a stranger's.

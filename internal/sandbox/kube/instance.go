@@ -150,10 +150,13 @@ func (s *instance) Keep(ctx context.Context) error {
 }
 
 func (s *instance) SetLimits(_ context.Context, limits protocol.Limits) error {
-	if limits != s.spec.Limits {
-		return sandbox.ErrNeedsRestart
+	switch {
+	case limits == s.spec.Limits:
+		return nil
+	case s.volumes && !s.onClaim: // refused now, before its processes are ended for nothing
+		return s.cannotChange()
 	}
-	return nil
+	return sandbox.ErrNeedsRestart
 }
 
 func (s *instance) Snapshot(context.Context) (sandbox.Image, error) {

@@ -12,6 +12,9 @@ import (
 // Name is the backend's name in settings.
 const Name = "kubernetes"
 
+// NoStorageClass, as the StorageClass, keeps a sandbox's files in its pod.
+const NoStorageClass = "none"
+
 // Options configure Open.
 type Options struct {
 	// Installation marks all that the backend makes, and it touches nothing else. It is a label value.
@@ -28,7 +31,9 @@ type Options struct {
 	GuestImage string
 	// DefaultImage defaults to the standard image.
 	DefaultImage string
-	// StorageClass, unless empty, gives each sandbox a volume that outlives its pod.
+	// AllowedImages are those that an ordinary key may name beside the default. Each is a name, REPOSITORY:*, PATH/* or *.
+	AllowedImages []string
+	// StorageClass gives a sandbox a volume that outlives its pod. It defaults to the cluster's default class, if there is one.
 	StorageClass string
 	RuntimeClass string
 	NodeSelector map[string]string

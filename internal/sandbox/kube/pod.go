@@ -4,8 +4,8 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"math"
-	"path"
 	"strconv"
 	"strings"
 
@@ -36,6 +36,9 @@ const (
 	spaceRole, controlRole = "space", "control"
 	started, stopped       = "started", "stopped"
 )
+
+// noEviction asks the cluster autoscaler and Karpenter not to take a pod's node away.
+var noEviction = map[string]string{"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
 
 const mainContainer = "space"
 
@@ -139,6 +142,7 @@ func resources(limits protocol.Limits) core.ResourceRequirements {
 func (b *backend) spacePod(id string, spec sandbox.Spec, onClaim bool) *core.Pod {
 	pod := b.barePod(id)
 	pod.Annotations[shapeNote], pod.Annotations[keyNote] = shapeOf(spec), rand.Text()
+	maps.Copy(pod.Annotations, noEviction)
 	pod.Spec.RestartPolicy = core.RestartPolicyOnFailure
 	// The guest serves DNS and stands in for web servers, on loopback.
 	pod.Spec.SecurityContext.Sysctls = []core.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "0"}}
@@ -168,22 +172,10 @@ func (b *backend) spacePod(id string, spec sandbox.Spec, onClaim bool) *core.Pod
 		FieldRef: &core.ObjectFieldSelector{FieldPath: "metadata.labels['" + keptLabel + "']"},
 	}}}
 	space.VolumeMounts = []core.VolumeMount{{Name: "guest", MountPath: wire.PodGuestDir, ReadOnly: true}, {Name: "shm", MountPath: wire.SharedMemory}}
-	for _, dir := range wire.WritableDirs {
+	for _, dir := range wire.PodDirs {
 		space.VolumeMounts = append(space.VolumeMounts,
-			core.VolumeMount{Name: "files", SubPath: path.Base(dir), MountPath: dir, ReadOnly: spec.ReadOnly && dir == wire.Workspace})
+			core.VolumeMount{Name: "files", SubPath: wire.PodSubPath(dir), MountPath: dir, ReadOnly: spec.ReadOnly && dir == wire.Workspace})
 	}
 	pod.Spec.InitContainers, pod.Spec.Containers = []core.Container{prepare}, []core.Container{space}
 	return pod
-}
-
-// volumeSize leaves room for the filesystem's own use, so that the guest's count comes first.
-func volumeSize(limits protocol.Limits) resource.Quantity {
-	return mebibytes(limits.DiskMB + limits.DiskMB/8 + 64)
-}
-
-func (b *backend) spaceClaim(id string, limits protocol.Limits) *core.PersistentVolumeClaim {
-	return &core.PersistentVolumeClaim{ObjectMeta: b.metadata(id), Spec: core.PersistentVolumeClaimSpec{
-		StorageClassName: &b.options.StorageClass, AccessModes: []core.PersistentVolumeAccessMode{core.ReadWriteOnce},
-		Resources: core.VolumeResourceRequirements{Requests: core.ResourceList{core.ResourceStorage: volumeSize(limits)}},
-	}}
 }

@@ -140,9 +140,7 @@ func TestWithNoVolumeFilesOutliveTheGuestButNotAnEviction(t *testing.T) {
 	_, err = backend.Start(t.Context(), "brief", changed)
 	wantError(t, err, protocol.CodeNotSupported, "--storage-class")
 
-	name := s.podName("brief")
-	kubetest.Kubectl(t, fmt.Sprintf(`{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": %q}}`, name),
-		"create", "--raw", "/api/v1/namespaces/"+s.options.Namespace+"/pods/"+name+"/eviction", "-f", "-")
+	s.evict("brief")
 	if got := s.inspect(backend, "brief"); got.HasFiles || got.Running || !strings.Contains(got.Ended, "evicted") {
 		t.Errorf("after an eviction: %+v", got)
 	}

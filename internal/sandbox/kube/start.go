@@ -3,8 +3,10 @@ package kube
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	core "k8s.io/api/core/v1"
@@ -38,8 +40,9 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (sand
 	case s.onClaim:
 		err = s.resumeClaim(ctx, found)
 	case s.kept && found.pod.Annotations[shapeNote] != shapeOf(spec):
-		err = unsupported("the files of %s are in a pod that was made with other settings, and would end with it; give the server a --storage-class", id)
+		err = s.cannotChange()
 	case s.kept:
+		s.forbidEviction(ctx, found.pod)
 		err = s.join(ctx, found.pod)
 	case b.wasKept(id) || standing.Ended != "" && found.pod.DeletionTimestamp == nil:
 		err = protocol.Errorf(protocol.CodeConflict, "the files of %s are lost, since %s", id, cmp.Or(standing.Ended, podDeleted))
@@ -50,6 +53,20 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (sand
 		return nil, err
 	}
 	return s, nil
+}
+
+func (s *instance) cannotChange() error {
+	return unsupported("%s has no volume, so its files would end with a change of its pod; copy them to a new space, on a server with a --storage-class", s.id)
+}
+
+// forbidEviction annotates a pod of an earlier release, which holds the only copy of its files.
+func (s *instance) forbidEviction(ctx context.Context, pod *core.Pod) {
+	missing := maps.Clone(noEviction)
+	maps.DeleteFunc(missing, func(name, _ string) bool { return pod.Annotations[name] != "" })
+	if len(missing) > 0 {
+		patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{"annotations": missing}}) // strings always encode
+		_ = s.patch(ctx, pods, s.name, patch)                                                        // the space works without
+	}
 }
 
 // startAfresh leaves nothing if it fails.
@@ -64,7 +81,7 @@ func (s *instance) startAfresh(ctx context.Context, old remains) (err error) {
 			_ = s.discard(ctx, s.name) // it is retried
 		}
 	}()
-	if s.onClaim = s.options.StorageClass != ""; s.onClaim {
+	if s.onClaim = s.volumes; s.onClaim {
 		if err := s.create(ctx, claims, s.spaceClaim(s.id, s.spec.Limits)); err != nil {
 			return err
 		}

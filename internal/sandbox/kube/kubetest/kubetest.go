@@ -72,12 +72,13 @@ func StorageClass(t testing.TB, volumes int) string {
 	return class
 }
 
-// Options returns those of a new installation in a namespace, whose owners all live.
+// Options returns those of a new installation in a namespace, whose owners all live and whose pods have no volumes.
 func Options(t testing.TB, namespace string) kube.Options {
 	t.Helper()
 	return kube.Options{
 		Installation: strings.ToLower(rand.Text()[:8]), OwnerID: "test", Alive: func(string) bool { return true },
 		Kubeconfig: Kubeconfig(t), Namespace: namespace, GuestImage: os.Getenv(GuestImageVariable), DefaultImage: os.Getenv(ImageVariable),
+		StorageClass: kube.NoStorageClass,
 	}
 }
 
