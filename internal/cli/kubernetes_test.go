@@ -26,6 +26,7 @@ func TestKubernetesSettingsThatCannotHoldAreRefused(t *testing.T) {
 		"give --runtime-class":        {"--backend", "kubernetes", "--runtime", "runsc"},
 		"want key=value":              {"--node-selector", "pool"},
 		"NoSchedule":                  {"--tolerations", "a:Never"},
+		"only by itself":              {"--allowed-images", "py*"},
 		"found no Kubernetes cluster": {"--backend", "kubernetes", "--kubeconfig", "empty"},
 	} {
 		u.with("KUBERNETES_SERVICE_HOST=").run(append(append([]string{"exec"}, flags...), "--", "true")...).exits(125, said)
