@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/events"
@@ -19,6 +20,10 @@ import (
 // keptSuffix ends the name of a kept container, since labels cannot change. Before it
 // comes a stamp of the start whose guest was last connected to, which older releases left out.
 const keptSuffix = ".kept"
+
+// backoffTimeout bounds the wait for the engine's own restart. That comes after 100 ms,
+// and twice as late, up to a minute, for each run in a row that lasted under 10 seconds.
+const backoffTimeout = time.Second
 
 var (
 	keptEnding    = regexp.MustCompile(`(\.[0-9a-f]{8})?\.kept$`)
@@ -74,8 +79,8 @@ func (b *backend) setRestartPolicy(ctx context.Context, c holder) error {
 	return nil
 }
 
-// restart ends all that runs in a container, and starts a new guest. It is one
-// request, since a prune could come between a kill and a start.
+// restart ends all that runs in a container, and starts a new guest. It is a last
+// resort: even within this one request, a prune can find the container stopped.
 func (b *backend) restart(ctx context.Context, c holder) error {
 	if _, err := b.api.ContainerRestart(context.WithoutCancel(ctx), c.id, client.ContainerRestartOptions{Timeout: new(0)}); err != nil {
 		return b.cannotStart(err)
@@ -86,10 +91,33 @@ func (b *backend) restart(ctx context.Context, c holder) error {
 // park ends a kept container's processes by force. One that cannot start
 // again, as when a mount's source is gone, is left stopped for a sweep to revive.
 func (b *backend) park(ctx context.Context, c holder) error {
+	if found, err := b.inspect(ctx, c); err == nil && !mayHaveProcesses(found) {
+		return nil
+	}
 	if b.restart(ctx, c) != nil {
 		return b.kill(ctx, c)
 	}
 	return nil
+}
+
+// renew returns once a parked container has started anew, by the engine's doing if that is soon.
+func (b *backend) renew(ctx context.Context, c holder, before container.InspectResponse) error {
+	if before.State.Status == container.StateRunning {
+		attached, err := b.api.ContainerAttach(ctx, c.id, client.ContainerAttachOptions{Stream: true, Stdin: true})
+		if err == nil {
+			attached.Close() // a guest exits if its first connection ends unused
+		}
+	}
+	for deadline := time.Now().Add(backoffTimeout); ; time.Sleep(10 * time.Millisecond) {
+		late := time.Now().After(deadline)
+		found, err := b.inspect(ctx, c)
+		if err != nil || found.State.Status == container.StateRunning && found.State.StartedAt != before.State.StartedAt {
+			return err
+		}
+		if late || !found.State.Running {
+			return b.restart(ctx, c)
+		}
+	}
 }
 
 // revive parks a kept container that has stopped.

@@ -83,9 +83,11 @@ func (s *instance) resume(ctx context.Context) error {
 	switch {
 	case !found.State.Running:
 		err = s.revive(ctx, &s.holder)
-	// A parked container has the sources of its mounts as they were then, and unchecked.
-	case live || found.State.Status != container.StateRunning || len(s.spec.Mounts.List()) > 0:
+	case live || found.State.Paused:
 		err = s.restart(ctx, s.holder)
+	// A parked container has the sources of its mounts as they were then, and unchecked.
+	case found.State.Restarting || len(s.spec.Mounts.List()) > 0:
+		err = s.renew(ctx, s.holder, found)
 	}
 	if err == nil && !s.hasLimits(found) {
 		err = s.applyLimits(ctx, s.spec.Limits)

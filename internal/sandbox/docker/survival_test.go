@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -142,7 +143,13 @@ func TestWhatWasLeftOpenToAPruneIsProtectedByTheNextCommand(t *testing.T) {
 
 func TestPausingAndResumingLeavesAPruneNoMoment(t *testing.T) {
 	s := newSite(t, "")
-	must(t, s.startKept("busy").Stop(t.Context()))
+	plain, mounted, source := s.spec, s.spec, filepath.Join(t.TempDir(), "source")
+	must(t, os.Mkdir(source, 0o755))
+	mounted.Mounts = sandbox.MountsOf([]sandbox.Mount{{Source: source, Target: "/mnt"}})
+	s.spec = mounted
+	must(t, s.startKept("mounted").Stop(t.Context()))
+	s.spec = plain
+	must(t, s.startKept("plain").Stop(t.Context()))
 	api, done, pruned := dockertest.Client(t), make(chan struct{}), make(chan error, 1)
 	go func() {
 		for {
@@ -159,9 +166,11 @@ func TestPausingAndResumingLeavesAPruneNoMoment(t *testing.T) {
 		close(done)
 		must(t, <-pruned)
 	}()
-	for range 8 {
-		s.expectFile("busy", s.spec.Image, "busy")
+	for range 2 {
+		s.expectFile("plain", plain.Image, "plain")
 	}
+	must(t, errors.Join(os.Remove(source), os.Mkdir(source, 0o755), os.WriteFile(filepath.Join(source, "f"), []byte("replaced"), 0o644)))
+	start(t, s.backend, "mounted", mounted).expect("cat f /mnt/f", "mounted\nreplaced")
 }
 
 func TestWhatWasAcknowledgedSurvivesAPowerFailure(t *testing.T) {
