@@ -101,7 +101,11 @@ func TestAPruneSparesSpacesAndSnapshotsWithNoServerAndAfterARestart(t *testing.T
 			t.Errorf("after a restart these pass for having processes: %q, %v", ids, err)
 		}
 		s.expectFile("paused", s.spec.Image, "paused")
-		s.expectFile("running", s.spec.Image, "running")
+		moved := s.spec
+		moved.ReadOnly = true
+		space := start(t, s.backend, "running", moved)
+		space.expect("cat f; ls -A /tmp", "running")
+		must(t, space.Stop(t.Context()))
 		s.expectFile("copy", snapshot.ID, "source")
 
 		must(t, errors.Join(s.backend.Remove(t.Context(), "paused"), s.backend.Remove(t.Context(), "running")))

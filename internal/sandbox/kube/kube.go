@@ -12,7 +12,7 @@ import (
 // Name is the backend's name in settings.
 const Name = "kubernetes"
 
-// NoStorageClass, as the StorageClass, keeps a sandbox's files in its pod.
+// NoStorageClass is the StorageClass that keeps a sandbox's files in its pod.
 const NoStorageClass = "none"
 
 // Options configure Open.
