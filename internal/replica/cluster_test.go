@@ -234,6 +234,19 @@ func TestClusterShowsADeletedPodInItsSpace(t *testing.T) {
 	}
 }
 
+func TestClusterGivesNoVolumeToAOneShotOrItsPool(t *testing.T) {
+	f := newFleet(t)
+	n := f.serve(nil, "--storage-class", "has-no-volumes", "--pool-size=1")
+	f.eventually("the pool has a pod", func() bool { return len(f.pods()) > 0 })
+	run, err := n.Client().RunOnce(t.Context(), protocol.OneShot{Message: shell("true")})
+	if err != nil || run.Status != protocol.RunCompleted {
+		t.Errorf("got %+v, %v", run, err)
+	}
+	if claims := f.kubectl("get", "pvc", "-o", "name"); claims != "" {
+		t.Errorf("there are claims: %s", claims)
+	}
+}
+
 func TestClusterNeverDropsARootSpacesInstallsUnasked(t *testing.T) {
 	f, ctx := newFleet(t), t.Context()
 	n := f.serve(nil, "--storage-class", kubetest.StorageClass(t, 3), "--idle-sleep=1s")

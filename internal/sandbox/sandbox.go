@@ -33,7 +33,7 @@ type Spec struct {
 	// Modules adds wire.ModuleLink to the image, for a space with capabilities.
 	Modules bool
 	Mounts  Mounts
-	// Temporary promises that Keep is never called, so that fsync may do nothing.
+	// Temporary promises that Keep is never called, so that fsync may do nothing and a pod needs no volume.
 	Temporary bool
 	// Tenant names those whose sandboxes may share what Traits.Tenants tells of. It is empty on other backends.
 	Tenant string

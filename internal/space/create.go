@@ -88,7 +88,7 @@ func (s *Service) establish(ctx context.Context, caller Caller, record *store.Sp
 	if err != nil {
 		return nil, err
 	}
-	spec.Temporary = (kind == oneShot || kind == scratch) && (s.store == nil || record.Image != s.options.DefaultImage) // see usualSpec
+	spec.Temporary = (kind == oneShot || kind == scratch) && (s.poolsTemporary() || record.Image != s.options.DefaultImage)
 	if err := s.places.Take(record.KeyID, caller.Admin); err != nil {
 		return nil, err
 	}

@@ -19,7 +19,7 @@ func (s *Service) ListImages(ctx context.Context, caller Caller) ([]protocol.Ima
 	if err != nil {
 		return nil, err
 	}
-	shared, err := s.backend.Images().List(ctx)
+	shared, err := s.catalog(caller).List(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -158,7 +158,7 @@ func (s *Service) findImage(ctx context.Context, caller Caller, name string) (st
 			return snapshot.ImageID, &snapshot, nil
 		}
 	}
-	id, err := s.backend.Images().Resolve(ctx, name)
+	id, err := s.catalog(caller).Resolve(ctx, name)
 	if caller.Admin && protocol.CodeOf(err) == protocol.CodeImageNotFound {
 		others, _ := s.snapshots(ctx) // only for a hint
 		if i := slices.IndexFunc(others, func(other store.Snapshot) bool { return other.Name == name }); i >= 0 {

@@ -210,7 +210,7 @@ func (s *Service) poolShare() int {
 	return s.member.Share(s.site, s.options.PoolSize)
 }
 
-// usualSpec is that of a space that asks for nothing, as of now. With a store, its sandboxes serve lasting spaces and one-shots alike.
+// usualSpec is that of a space that asks for nothing, as of now.
 func (s *Service) usualSpec(ctx context.Context) (spec sandbox.Spec, err error) {
 	usual := store.Space{KeyID: NoKey, Policy: policy.Default, Limits: s.defaultLimits()}
 	if usual.ImageID, err = s.resolveDefault(ctx); err != nil {
@@ -220,8 +220,14 @@ func (s *Service) usualSpec(ctx context.Context) (spec sandbox.Spec, err error) 
 		return sandbox.Spec{}, protocol.Errorf(protocol.CodeImageNotFound, "the default image is being removed")
 	}
 	spec, err = s.specOf(usual, s.policyOf(usual))
-	spec.Temporary = s.store == nil
+	spec.Temporary = s.poolsTemporary()
 	return spec, err
+}
+
+// poolsTemporary reports whether the usual sandbox is one that is never kept, and so needs
+// no volume on a cluster. Otherwise it serves lasting spaces and one-shots alike.
+func (s *Service) poolsTemporary() bool {
+	return s.store == nil || s.cluster != nil && !s.backend.Traits().Ephemeral
 }
 
 // Close refuses new work, waits for the runs in flight until ctx ends, ends

@@ -82,7 +82,7 @@ func (s *Service) admitSnapshot(ctx context.Context, caller Caller, name string)
 	if traits := s.backend.Traits(); traits.NoSnapshots {
 		return protocol.Errorf(protocol.CodeNotSupported, "the %s backend makes no snapshots; copy the workspace out as a tar archive instead", traits.Backend)
 	}
-	_, err := s.backend.Images().Resolve(ctx, name)
+	_, err := s.catalog(caller).Resolve(ctx, name)
 	if err == nil || slices.Contains([]string{s.options.DefaultImage, sandbox.HostImage, sandbox.StandardImage, sandbox.DesktopImage}, name) {
 		return protocol.Errorf(protocol.CodeConflict, "%q is the name of a shared image; choose another for the snapshot", name)
 	}

@@ -36,12 +36,25 @@ func usage(device, volume uint64) int64 {
 		if OwnFiles != nil {
 			count.addTree(int(OwnFiles.Fd()), ".", 0)
 		} else {
-			for _, dir := range wire.WritableDirs {
+			dirs := wire.WritableDirs
+			if volume != 0 {
+				dirs = wire.PodDirs
+			}
+			for _, dir := range dirs {
 				count.addTree(unix.AT_FDCWD, dir, 0)
 			}
 		}
 		count.addDeleted()
 	})
+}
+
+// ApparentSize adds up the lengths of the root filesystem's files that have changed since born.
+func ApparentSize(born time.Time) (int64, error) {
+	var root unix.Stat_t
+	if err := unix.Stat("/", &root); err != nil {
+		return 0, err
+	}
+	return measure(tally{device: root.Dev, since: born, apparent: true}, func(count *tally) { count.addTree(unix.AT_FDCWD, "/", 0) }), nil
 }
 
 // measure returns the bytes that walk adds to count.
@@ -56,6 +69,8 @@ func measure(count tally, walk func(*tally)) int64 {
 type tally struct {
 	bytes   int64
 	tooDeep bool
+	// apparent counts the length of each file, in place of its blocks.
+	apparent bool
 	// seen holds the inodes that can be met more than once.
 	seen map[uint64]bool
 
@@ -74,6 +89,11 @@ func (t *tally) add(stat *unix.Stat_t) {
 			return
 		}
 		t.seen[stat.Ino] = true
+	}
+	if t.apparent {
+		const most = math.MaxInt64 / 8 // so that no sum of lengths overflows
+		t.bytes = min(t.bytes+min(stat.Size, most), most)
+		return
 	}
 	t.bytes += max(stat.Blocks*512, leastCharge)
 }

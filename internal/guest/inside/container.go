@@ -23,9 +23,6 @@ import (
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 )
 
-// unclaimedLife ends a container whose owner died before it connected.
-const unclaimedLife = 5 * time.Minute
-
 // A resident is a guest in a container, which can outlive its connection.
 type resident struct {
 	// ended takes the reason for the guest to exit.
@@ -42,6 +39,7 @@ type resident struct {
 
 // RunContainer serves the container that this is the first process of, over one
 // connection at a time, until a host hangs up that has not told it to outlive that.
+// It waits for the first connection without end, as the guest of a paused space must.
 func RunContainer() error {
 	door, err := openDoor()
 	if err != nil {
@@ -52,8 +50,10 @@ func RunContainer() error {
 		return err
 	}
 	r := reside(door)
-	go r.serve(first)
-	r.endUnlessClaimed(errors.New("no host connected"))
+	go func() {
+		r.serve(first)
+		r.endUnlessClaimed(errors.New("no host connected"))
+	}()
 	return <-r.ended
 }
 
@@ -66,13 +66,11 @@ func reside(door door) *resident {
 }
 
 func (r *resident) endUnlessClaimed(reason error) {
-	time.AfterFunc(unclaimedLife, func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if r.guest == nil {
-			r.end(reason)
-		}
-	})
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.guest == nil {
+		r.end(reason)
+	}
 }
 
 func (r *resident) end(reason error) {
@@ -180,6 +178,9 @@ func (r *resident) answer(session *wire.Session, stream *wire.Stream, request wi
 			time.Sleep(time.Millisecond)
 		}
 		return nil, nil
+	}
+	if request.Method == wire.ApparentSize {
+		return disk.ApparentSize(r.config.Born)
 	}
 	var result any
 	var err error

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -19,6 +20,9 @@ import (
 // podDoor is abstract: no other pod has it, and no workload can replace it. It
 // cannot be hidden as a container's is, since Pod Security forbids CAP_SYS_PTRACE.
 const podDoor = "@spaces-door"
+
+// unclaimedLife ends a pod whose owner died before it connected.
+const unclaimedLife = 5 * time.Minute
 
 // RunPod is RunContainer in a pod. The kubelet starts the container again
 // after an error, and ends the pod, with its temporary volumes, after none.
@@ -33,7 +37,7 @@ func RunPod() error {
 	}
 	r := reside(door{listener: listener, admits: fromVisitor})
 	if !kept {
-		r.endUnlessClaimed(nil)
+		time.AfterFunc(unclaimedLife, func() { r.endUnlessClaimed(nil) })
 	}
 	if err := <-r.ended; err != nil || !r.outlive.Load() {
 		return err

@@ -153,7 +153,7 @@ func (s *instance) SetLimits(_ context.Context, limits protocol.Limits) error {
 	switch {
 	case limits == s.spec.Limits:
 		return nil
-	case s.volumes && !s.onClaim: // refused now, before its processes are ended for nothing
+	case s.volumes && !s.onClaim && !s.spec.Temporary: // refused now, before its processes are ended for nothing
 		return s.cannotChange()
 	}
 	return sandbox.ErrNeedsRestart

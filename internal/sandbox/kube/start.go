@@ -81,7 +81,7 @@ func (s *instance) startAfresh(ctx context.Context, old remains) (err error) {
 			_ = s.discard(ctx, s.name) // it is retried
 		}
 	}()
-	if s.onClaim = s.volumes; s.onClaim {
+	if s.onClaim = s.volumes && !s.spec.Temporary; s.onClaim {
 		if err := s.create(ctx, claims, s.spaceClaim(s.id, s.spec.Limits)); err != nil {
 			return err
 		}
