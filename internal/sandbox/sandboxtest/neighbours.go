@@ -1,10 +1,13 @@
 package sandboxtest
 
 import (
+	"fmt"
 	"os/exec"
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/agent-spaces/spaces/internal/guest/wire"
 )
 
 // TakeTables is a Python program that takes from the kernel's shared tables. Its first lines say how.
@@ -43,6 +46,9 @@ func (s *suite) neighbours(t *testing.T) {
 			if taken, _ := strconv.Atoi(strings.TrimSpace(printed)); taken < ample && (!watched || printed != "") {
 				s.Errorf("the space got only %q", printed)
 			}
+			eventually(s, "the space holds no more than its share of terminals", func() bool {
+				return s.do(shell(fmt.Sprint("[ $(ls /dev/pts | wc -l) -le ", wire.MaxTerminals+1, " ]"))).Success
+			})
 			next := neighbour
 			next.T = s.T
 			refused := func() string { return next.succeed(next.python("take_tables.py", "probe")).Stdout }

@@ -16,7 +16,10 @@ import sys
 import time
 from collections.abc import Callable
 
-MOST = 300_000
+MOST, MOST_TERMINALS = (
+    300_000,
+    400,
+)  # all the terminals would be missed by other programs
 USUAL_PIPE = 16 * os.sysconf("SC_PAGESIZE")
 F_SETPIPE_SZ, F_GETPIPE_SZ, IN_MODIFY = 1031, 1032, 2
 IO_SETUP, IO_DESTROY = (206, 207) if os.uname().machine == "x86_64" else (0, 1)
@@ -123,7 +126,7 @@ if sys.argv[1] in ("probe", "again"):
 else:
     taken = 0
     with contextlib.suppress(OSError):
-        while taken < MOST:
+        while taken < (MOST_TERMINALS if sys.argv[1] == "terminal" else MOST):
             tables[sys.argv[1]](taken)
             taken += 1
     print(taken, flush=True)
