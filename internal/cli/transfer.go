@@ -12,10 +12,12 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"slices"
 	"sync"
 
 	"github.com/agent-spaces/spaces/internal/config"
 	"github.com/agent-spaces/spaces/internal/hosttar"
+	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/termtext"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -91,6 +93,9 @@ func (a *app) filterFor(flags *spaceFlags) *hosttar.Filter {
 					a.note("left out %s", termtext.Line(name))
 				}
 			},
+			Untracked: func(name string) {
+				a.note("took your %s out of git's index, where the space had added it; it may hold credentials", termtext.Line(name))
+			},
 			Protected: func(name, savedAs string) {
 				a.note("kept your %s, which may hold credentials; the space's version is %s", termtext.Line(name), termtext.Line(savedAs))
 			},
@@ -134,7 +139,7 @@ func piped(pack func(io.Writer) error) io.ReadCloser {
 func (a *app) copyOut(ctx context.Context, spaces service, space protocol.Space, source, target string, flags *spaceFlags) error {
 	filter := a.filterFor(flags)
 	// A space that was there before, or a snapshot, may hold what an earlier command copied from target.
-	if flags.spaceID != "" || flags.options.Image != "" {
+	if flags.spaceID != "" || !slices.Contains([]string{"", sandbox.HostImage, sandbox.StandardImage, sandbox.DesktopImage}, flags.options.Image) {
 		if err := filter.Protect(target); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

@@ -200,3 +200,17 @@ func TestAskingGitRunsNoneOfTheRepositorysPrograms(t *testing.T) {
 		t.Error("the repository's program ran")
 	}
 }
+
+func TestASpaceCannotHaveACredentialSentByAddingItToTheIndex(t *testing.T) {
+	u := newUser(t)
+	u.write("app/.env", "hush")
+	u.write("app/config/prod", "hush")
+	u.sh(`cd app; mkdir web; ln -s ../config/prod web/.env; echo x >kept; git init -q; git add kept; git commit -qm first`)
+	u.run("exec", "--copy", "app/.", "--out", "app", "sh", "-ec", `echo y >>kept; git add kept
+		git config filter.f.clean 'touch `+u.dir+`/ran'; echo '* filter=f' >.git/info/attributes; touch .git/kept
+		git update-index --add --cacheinfo 100644,$(git hash-object -w --no-filters /dev/null),.env`).exits(0, "out of git's index")
+	u.run("exec", "--copy", "app/.", "sh", "-c", "grep -r hush .; git diff --cached --name-only").exits(0).prints("kept\n")
+	if _, err := os.Stat(filepath.Join(u.dir, "ran")); err == nil {
+		t.Error("the space's filter ran on the host")
+	}
+}

@@ -17,7 +17,7 @@ var credentialSuffixes = []string{
 	"/id_rsa", "/id_dsa", "/id_ecdsa", "/id_ecdsa_sk", "/id_ed25519", "/id_ed25519_sk", "/secring.gpg",
 	"/.pgpass", "/.my.cnf", "/.mylogin.cnf",
 	"/.pypirc", "/.cargo/credentials", "/.cargo/credentials.toml", "/.gem/credentials", "composer/auth.json",
-	"/.dockercfg", "/.docker/config.json", "/containers/auth.json", "/.kube/config", "/kubeconfig", ".kubeconfig",
+	"/.dockercfg", "/.docker/config.json", "/containers/auth.json", "/.kube/config", "/kubeconfig", "/kubeconfig.yaml", "/kubeconfig.yml", ".kubeconfig",
 	"/.aws/credentials", "/.s3cfg", "/.boto", "/rclone.conf", "/.azure/msal_token_cache.json", "/.azure/accesstokens.json",
 	"/application_default_credentials.json", "/gcloud/credentials.db", "/gcloud/access_tokens.db",
 	"/.vault-token", "/.terraformrc", "/credentials.tfrc.json",
@@ -30,11 +30,22 @@ var credentialDirs = []string{"/private-keys-v1.d/", "/.aws/sso/cache/", "/.aws/
 // templateWords mark a file such as .env.example, which shows the form and holds no values.
 var templateWords = []string{"example", "examples", "sample", "template", "tmpl", "tpl", "dist", "defaults", "schema"}
 
+// withoutBackupSuffix takes off what editors, people and Unpack add to the name of a copy.
+func withoutBackupSuffix(path string) string {
+	path = strings.TrimRight(path, "~")
+	if ext := filepath.Ext(path); slices.Contains([]string{".bak", ".backup", ".old", ".orig", ".save", ".swp", spaceVersionSuffix}, ext) {
+		return withoutBackupSuffix(strings.TrimSuffix(path, ext))
+	}
+	return path
+}
+
 // hasCredentialName takes an absolute path, so that the directories above a copy count too.
 func hasCredentialName(path string) bool {
-	path = strings.ToLower(path)
+	path = withoutBackupSuffix(strings.ToLower(path))
 	name := filepath.Base(path)
 	switch filepath.Ext(name) {
+	case ".ts", ".js", ".mjs", ".cjs", ".py", ".md": // as in .env.d.ts
+		return false
 	case ".p12", ".pfx", ".jks", ".keystore": // their content is encrypted
 		return !strings.Contains(name, "trust") && !strings.Contains(name, "cacerts")
 	}
@@ -42,7 +53,7 @@ func hasCredentialName(path string) bool {
 	if isDotenv && strings.IndexAny(rest, ".-_~") == 0 || strings.HasPrefix(name, ".dev.vars.") || strings.HasPrefix(name, ".envrc.") ||
 		slices.ContainsFunc(credentialSuffixes, func(suffix string) bool { return strings.HasSuffix(path, suffix) }) {
 		words := strings.FieldsFunc(name, func(r rune) bool { return strings.ContainsRune(".-_", r) })
-		return !slices.ContainsFunc(words, func(word string) bool { return slices.Contains(templateWords, word) })
+		return filepath.Ext(name) == ".local" || !slices.ContainsFunc(words, func(word string) bool { return slices.Contains(templateWords, word) })
 	}
 	return slices.ContainsFunc(credentialDirs, func(dir string) bool { return strings.Contains(path, dir) })
 }
@@ -64,8 +75,7 @@ var (
 // hasCredentialContent judges the start of a file whose name cannot tell. Source
 // code and documents may quote a key, so there only one at the very start counts.
 func hasCredentialContent(path string, head []byte) bool {
-	name := strings.ToLower(filepath.Base(path))
-	name = strings.TrimSuffix(name, spaceVersionSuffix)
+	name := withoutBackupSuffix(strings.ToLower(filepath.Base(path)))
 	switch name {
 	case ".npmrc", ".yarnrc", ".yarnrc.yml", "bunfig.toml", ".bunfig.toml", "pip.conf", "uv.toml":
 		return registryLogin().Match(head)
@@ -76,7 +86,7 @@ func hasCredentialContent(path string, head []byte) bool {
 	switch ext := filepath.Ext(name); {
 	case startsWith("PuTTY-User-Key-File-"), startsWith("AGE-SECRET-KEY-1"), startsWith("# created: ") && has("\nAGE-SECRET-KEY-1"), isDERKey(head):
 		return true
-	case startsWith("-----BEGIN "), startsWith("Bag Attributes"), slices.Contains([]string{"", name, ".pem", ".key", ".crt", ".cer", ".asc", ".ovpn"}, ext):
+	case startsWith("-----BEGIN "), startsWith("Bag Attributes"), slices.Contains([]string{"", name, ".pem", ".key", ".crt", ".cer", ".asc", ".ovpn", ".txt"}, ext):
 		return bytes.IndexByte(head, 0) < 0 && has("PRIVATE KEY") && armoredKey().Match(head)
 	case ext == ".json":
 		const largest = 16 << 10 // a larger one is data that has such a field

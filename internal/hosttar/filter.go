@@ -30,6 +30,8 @@ type Filter struct {
 	Secret []string
 	// Withheld is told, once, of each file that stays behind or is scrubbed.
 	Withheld func(name string, scrubbed bool)
+	// Untracked is told of each file that stayed behind, that a space added to git's index, and that was taken out again.
+	Untracked func(name string)
 	// Protected is told of each file that was not replaced, and where the space's version is.
 	Protected func(name, savedAs string)
 
@@ -164,24 +166,73 @@ func (s *scan) noteLink(path string) {
 	}
 }
 
+// noteLinks comes before any file below dir is judged, since a link may sort after its target.
+func (s *scan) noteLinks(dir string) {
+	if s.filter == nil {
+		return
+	}
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type() == fs.ModeSymlink {
+			s.noteLink(path)
+		}
+		return nil // the transfer reports what cannot be read
+	})
+}
+
 // protects reports whether the file at path must not be replaced, because a space got it scrubbed or not at all.
 func (s *scan) protects(path string) bool {
 	if s.filter == nil || !s.filter.covers(path) {
 		return false
 	}
-	if filepath.Base(path) == "index" && strings.Contains(path, "/.git/") {
-		s.indexes.load(filepath.Dir(path)) // before the space's index replaces it
-	}
 	info, err := os.Lstat(path)
-	if err == nil && info.Mode()&fs.ModeSymlink != 0 {
-		s.noteLink(path)
-	}
 	if err != nil || !info.Mode().IsRegular() {
 		return false
 	}
 	old, err := s.open(path, info)
 	defer old.close()
 	return err != nil || old.withheld || old.scrubbed
+}
+
+// findWithheld lists the files below dir that no space gets. It also reads the indexes that say so, before a space's replace them.
+func (s *scan) findWithheld(dir string) (withheld []string) {
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() || !s.filter.covers(path) {
+			return nil //nolint:nilerr // what cannot be read is not copied either
+		}
+		if info, err := entry.Info(); err == nil {
+			out, _ := s.open(path, info)
+			if out.close(); out.withheld {
+				withheld = append(withheld, path)
+			}
+		}
+		return nil
+	})
+	return withheld
+}
+
+// keepUntracked undoes what a space's index says of files that it never got, or the next copy would send them.
+func (f *Filter) keepUntracked(withheld []string) (err error) {
+	returned := gitIndexes{}
+	for _, path := range withheld {
+		if returned.tracks(path) && err == nil {
+			if err = untrack(path); err == nil {
+				f.Untracked(path)
+			}
+		}
+	}
+	return err
+}
+
+// protectsBelow reports whether any protected directory overlaps dir.
+func (f *Filter) protectsBelow(dir string) bool {
+	found := f != nil && f.covers(dir+"/")
+	if f != nil {
+		f.protectedDirs.Range(func(protected, _ any) bool {
+			found = found || strings.HasPrefix(protected.(string), dir+"/")
+			return !found
+		})
+	}
+	return found
 }
 
 func (f *Filter) covers(path string) bool {

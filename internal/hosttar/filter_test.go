@@ -42,6 +42,7 @@ func TestCredentialsAreToldFromOrdinaryFiles(t *testing.T) {
 		"encrypted.key":  armored("RSA PRIVATE KEY", map[string]string{"Proc-Type": "4,ENCRYPTED", "DEK-Info": "AES-128-CBC,00"}),
 		"chain.pem":      "# subject\n" + strings.Repeat(certificate, 2000) + key,
 		"secret.asc":     armored("PGP PRIVATE KEY BLOCK", nil),
+		"deploy.txt":     "# for CI\n" + key,
 		"key.der":        string(der),
 		"putty.ppk":      "PuTTY-User-Key-File-3: ssh-ed25519\n",
 		"keys.txt":       "# created: 2026\n# public key: age1\nAGE-SECRET-KEY-1QQ\n",
@@ -49,7 +50,7 @@ func TestCredentialsAreToldFromOrdinaryFiles(t *testing.T) {
 		".npmrc":         "//registry.example.com/:_authToken=npm_x\n",
 		"pip.conf":       "[global]\nindex-url = https://me:pass@example.com/simple\n",
 	}
-	for _, name := range strings.Fields(".env a/.ENV .env.local .env-prod .env~ prod.env .envrc .netrc .pypirc .ssh/id_ed25519 .aws/credentials .kube/config .docker/config.json me.p12") {
+	for _, name := range strings.Fields(".env a/.ENV .env.local .env-prod .env~ prod.env .envrc .netrc .pypirc .ssh/id_ed25519 .aws/credentials .kube/config .docker/config.json me.p12 .netrc.bak prod.env~ prod.env.old.bak .env.dist.local kubeconfig.yaml") {
 		credentials[name] = "x"
 	}
 	ordinary := map[string]string{
@@ -64,7 +65,7 @@ func TestCredentialsAreToldFromOrdinaryFiles(t *testing.T) {
 		"server.ini":  "[http]\npassword = stays\n",
 		"empty":       "",
 	}
-	for _, name := range strings.Fields(".env.example .env.local.sample .env.template example.env .environment venv/.env/bin/activate id_rsa.pub credentials.py truststore.jks config") {
+	for _, name := range strings.Fields(".env.example .env.local.sample .env.template example.env .environment venv/.env/bin/activate id_rsa.pub credentials.py truststore.jks config .env.d.ts") {
 		ordinary[name] = "x"
 	}
 

@@ -27,6 +27,7 @@ func PackDir(w io.Writer, dir string, skipped Skipped, filter *Filter) error {
 		return err
 	}
 	p := packer{archive: tar.NewWriter(w), scan: filter.newScan(), dir: dir}
+	p.scan.noteLinks(top)
 	var unreadable []error
 	err = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && path != top {
@@ -95,7 +96,6 @@ func (p packer) add(path, name string, info fs.FileInfo) (err error) {
 		header.Typeflag, header.Name = tar.TypeDir, name+"/"
 		return p.archive.WriteHeader(header)
 	case info.Mode()&fs.ModeSymlink != 0:
-		p.scan.noteLink(path)
 		header.Typeflag = tar.TypeSymlink
 		if header.Linkname, err = os.Readlink(path); err != nil {
 			return err

@@ -23,7 +23,7 @@ const entryCost = 256
 // skipped, and set-id bits dropped. It stops at maxBytes, since a sparse file
 // can be far larger than the space that holds it. A file that the filter
 // protects stays, and the archive's version, if it differs, is saved beside it.
-func Unpack(r io.Reader, dir string, maxBytes int64, skipped Skipped, filter *Filter) error {
+func Unpack(r io.Reader, dir string, maxBytes int64, skipped Skipped, filter *Filter) (err error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
@@ -38,6 +38,11 @@ func Unpack(r io.Reader, dir string, maxBytes int64, skipped Skipped, filter *Fi
 	defer root.Close()
 	into := &target{root: root, dir: dir, skipped: skipped, scan: filter.newScan()}
 	defer into.leave()
+	if filter.protectsBelow(top) {
+		into.scan.noteLinks(top)
+		withheld := into.scan.findWithheld(top)
+		defer func() { err = errors.Join(err, filter.keepUntracked(withheld)) }()
+	}
 	for archive, room := tar.NewReader(r), maxBytes; ; {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
