@@ -14,8 +14,10 @@ import (
 const (
 	// allowance is what each Hold may have uncounted, so that small requests take no lock and never wait.
 	allowance = 64 << 10
-	// ordinarySize is what a command with a full standard output comes to.
-	ordinarySize = AnswerCopies * protocol.MaxOutputBytes
+	// ordinarySize is what a run comes to whose one command fills both its streams.
+	ordinarySize = (1+AnswerCopies)*2*protocol.MaxOutputBytes + protocol.MaxOutputBytes
+	// floorDivisor gives the part of the budget that a key's ordinary holds may have, whatever else is held.
+	floorDivisor = 16
 	// maxOverdrafts is two, so that one key's idle run cannot stop the other keys.
 	maxOverdrafts  = 2
 	defaultTimeout = 30 * time.Second
@@ -33,7 +35,7 @@ const (
 )
 
 // Memory is a budget of bytes. A key may hold half of what other keys leave, and
-// three quarters with holds of ordinary size, so its own large ones do not stop those.
+// three quarters with holds of ordinary size. Those have a floor too, so large ones that stay never stop them.
 //
 // Holds grow as data arrives, so many could each have a part and wait for the
 // rest. To prevent that, one hold of a key at a time may overdraw, and then never
@@ -46,10 +48,11 @@ type Memory struct {
 	// Timeout is how long Reserve waits while none of its key's holds gets its turn. The default is 30 seconds.
 	Timeout time.Duration
 
-	mu         sync.Mutex
-	used       int64
-	held       map[string]int64
-	overdrafts []*Hold
+	mu   sync.Mutex
+	used int64
+	// held is by key, and ordinary the part of that in holds of ordinary size.
+	held, ordinary map[string]int64
+	overdrafts     []*Hold
 	// queue is in order of arrival.
 	queue []*waiter
 }
@@ -251,7 +254,7 @@ func (m *Memory) fitsLocked(h *Hold, n int64) bool {
 	held := m.held[h.keyID]
 	left := m.Total - (m.used - held)
 	if h.size.Load() <= ordinarySize {
-		return held+n <= left/4*3
+		return held+n <= left/4*3 || m.ordinary[h.keyID]+n <= m.Total/floorDivisor
 	}
 	return held+n <= left/2
 }
@@ -277,12 +280,20 @@ func (m *Memory) tryLocked(h *Hold) bool {
 
 func (m *Memory) chargeLocked(h *Hold, n int64) {
 	if m.held == nil {
-		m.held = map[string]int64{}
+		m.held, m.ordinary = map[string]int64{}, map[string]int64{}
 	}
-	h.charged.Add(n)
+	ifOrdinary := func(charged int64) int64 {
+		if charged > ordinarySize {
+			return 0
+		}
+		return charged
+	}
+	charged := h.charged.Add(n)
 	m.used += n
+	m.ordinary[h.keyID] += ifOrdinary(charged) - ifOrdinary(charged-n)
 	if m.held[h.keyID] += n; m.held[h.keyID] == 0 {
 		delete(m.held, h.keyID)
+		delete(m.ordinary, h.keyID)
 	}
 }
 

@@ -25,7 +25,7 @@ func TestHoldsThatGrowTogetherAllEndAndStayBounded(t *testing.T) {
 				defer hold.Release()
 				for range each / mib {
 					hold.Grow(t.Context(), mib)
-					if used, _ := memory.Stats(); used > total+2*each {
+					if used, _ := memory.Stats(); used > total+2*each+6*total/16 {
 						t.Errorf("%d MiB are held", used/mib)
 					}
 					time.Sleep(time.Millisecond)
@@ -67,4 +67,19 @@ func TestReserveWaitsWhileItsQueueMovesAndThenRefuses(t *testing.T) {
 			t.Errorf("after giving up, it has %d bytes, and %d wait", late.Size(), waiting)
 		}
 	})
+}
+
+func TestLargeHoldsThatStayStopNoOrdinaryOne(t *testing.T) {
+	memory := &quota.Memory{Total: 512 * mib}
+	for _, key := range []string{"a", "b"} {
+		memory.Open(key, quota.Events).Grow(t.Context(), 400*mib)
+	}
+	for _, key := range []string{"a", "a", "c", "c"} {
+		if err := memory.Open(key, quota.Events).TryReserve(10 * mib); err != nil {
+			t.Errorf("%s: %v", key, err)
+		}
+	}
+	if memory.Open("c", quota.Events).TryReserve(20*mib) == nil {
+		t.Error("a third large hold got in")
+	}
 }

@@ -27,7 +27,7 @@ func contextOf(operation protocol.Operation) string {
 
 func (r *run) code(ctx context.Context, operation protocol.Operation, event *protocol.Event) error {
 	key := store.Kernel{Context: contextOf(operation), Language: languageOf(operation)}
-	grow := func(n int64) { r.hold.Grow(ctx, n) }
+	grow := r.grower(ctx)
 	stdout := newOutput(operation.ID, "stdout", r.observer.Output, grow)
 	stderr := newOutput(operation.ID, "stderr", r.observer.Output, grow)
 	results := resultLines{grow: grow}

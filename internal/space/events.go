@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/agent-spaces/spaces/internal/quota"
 	"github.com/agent-spaces/spaces/internal/store"
@@ -51,6 +52,16 @@ func (r *run) admit(event protocol.Event) (admitted entry, fits bool) {
 		event.Error = "the content does not fit in this run's events; " + streamingHint
 	}
 	return encode(event), false
+}
+
+// grower returns what counts an operation's output as it comes. A run that is large already
+// may have to wait for memory, and does so now, before the operation's timeout has begun.
+func (r *run) grower(ctx context.Context) func(n int64) {
+	var reserved atomic.Int64
+	if r.hold.Size() > protocol.MaxOutputBytes {
+		r.hold.Grow(ctx, reserved.Add(2*protocol.MaxOutputBytes))
+	}
+	return func(n int64) { r.hold.Grow(ctx, min(n, -reserved.Add(-n))) }
 }
 
 // charge has the run hold an event in place of all that its operation took since the hold had that size.

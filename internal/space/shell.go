@@ -20,7 +20,7 @@ func (r *run) shell(ctx context.Context, operation protocol.Operation, event *pr
 	if err != nil {
 		return err
 	}
-	grow := func(n int64) { r.hold.Grow(ctx, n) }
+	grow := r.grower(ctx)
 	stdout := newOutput(operation.ID, "stdout", r.observer.Output, grow)
 	stderr := newOutput(operation.ID, "stderr", r.observer.Output, grow)
 	command := guest.Command{
