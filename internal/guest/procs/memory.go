@@ -3,6 +3,7 @@
 package procs
 
 import (
+	"bytes"
 	"os"
 	"strconv"
 	"strings"
@@ -70,6 +71,10 @@ func proportionalSize(pid int) (private, shared int64) {
 	if len(rollup) == 0 {
 		return residentSize(pid)
 	}
+	// Until its exec, a child of vfork has its parent's very memory.
+	if parent := int(statOf(pid).field(4)); bytes.Equal(rollup, memoryFile(parent, "smaps_rollup")) {
+		return 0, 0
+	}
 	return kilobytes(rollup, "Pss_Anon", "SwapPss") + kilobytes(memoryFile(pid, "status"), "VmPTE"), kilobytes(rollup, "Pss_Shmem")
 }
 
@@ -95,12 +100,12 @@ func liveThread(pid int) string {
 }
 
 // kilobytes adds up labelled lines, in bytes. Linux escapes a line break in the name that comes first.
-func kilobytes(text []byte, labels ...string) (bytes int64) {
+func kilobytes(text []byte, labels ...string) (total int64) {
 	for _, label := range labels {
 		value, _ := numberAfter(text, "\n"+label+":")
-		bytes += int64(value) << 10
+		total += int64(value) << 10
 	}
-	return bytes
+	return total
 }
 
 // sharedFiles adds up the memory that need not be mapped: /dev/shm, System V

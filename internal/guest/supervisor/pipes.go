@@ -3,6 +3,8 @@
 package supervisor
 
 import (
+	"errors"
+	"fmt"
 	"math"
 	"os"
 	"strings"
@@ -29,18 +31,40 @@ type inode struct{ device, number uint64 }
 // pipes has, for each pipe, one link in /proc that leads to it.
 type pipes map[inode]string
 
-func findPipes(processes []string) (pipes, error) {
-	found := pipes{}
-	_, err := sum(func(process string) (int64, error) {
-		return 0, eachDescriptor(process, func(fd, target string) {
+// findPipes also counts the descriptors that are on their way through a socket, any of which may be a pipe.
+func findPipes(processes []string) (found pipes, inFlight int64, err error) {
+	found, sockets := pipes{}, map[string]bool{}
+	inFlight, err = sum(func(process string) (waiting int64, err error) {
+		err = eachDescriptor(process, func(fd, target string) {
 			if link := process + "/fd/" + fd; strings.HasPrefix(target, "pipe:") || strings.HasPrefix(target, "/") {
 				if id, ok := pipeAt(link); ok {
 					found[id] = link
 				}
+			} else if strings.HasPrefix(target, "socket:") && !sockets[target] {
+				sockets[target], waiting = true, waiting+descriptorsIn(process, fd)
 			}
 		})
+		return waiting, err
 	})(processes)
-	return found, err
+	return found, inFlight, err
+}
+
+func descriptorsIn(process, socket string) (count int64) {
+	info, _ := os.ReadFile(process + "/fdinfo/" + socket)
+	if _, rest, ok := strings.Cut(string(info), "\nscm_fds:"); ok {
+		_, _ = fmt.Sscan(rest, &count)
+	}
+	return count
+}
+
+var errInFlight = errors.New("descriptors are on their way through a socket")
+
+func countPipes(processes []string) (int64, error) {
+	found, inFlight, err := findPipes(processes)
+	if inFlight > 0 {
+		return 0, errInFlight
+	}
+	return found.resize(func(_, size int64) int64 { return size }), err
 }
 
 func pipeAt(link string) (id inode, ok bool) {

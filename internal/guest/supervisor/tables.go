@@ -56,10 +56,7 @@ var (
 	}
 	pipeBuffers = &table{
 		share: func() int64 { return pipeAllowance() / 4 }, refusal: unix.EPERM,
-		count: func(processes []string) (int64, error) {
-			pipes, err := findPipes(processes)
-			return pipes.resize(func(_, size int64) int64 { return size }), err
-		},
+		count: countPipes,
 		round: func(size int64) int64 { return 1 << bits.Len64(uint64(max(size, 1)-1)) },
 	}
 )

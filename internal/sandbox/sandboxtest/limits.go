@@ -60,8 +60,12 @@ func (s *suite) limits(t *testing.T) {
 			})
 		}
 		s.test(t, "PagesThatForksShareCountOnce", limited(protocol.Limits{MemoryMB: 128}), func(s subject) {
-			if event := s.succeed(s.python("hold_memory.py", "Forks")); event.OutOfMemory {
-				s.Errorf("got %+v", event)
+			const spawn = `import os; held = b'a' * (80 << 20); os.mkfifo('f'); os.system('(sleep .5; : >f) &')
+os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, 'f', os.O_RDONLY, 0)]), 0)[1])`
+			for _, operation := range []protocol.Operation{s.python("hold_memory.py", "Forks"), s.pythonCode(spawn)} {
+				if event := s.succeed(operation); event.OutOfMemory {
+					s.Errorf("got %+v", event)
+				}
 			}
 		})
 		s.test(t, "AChildThatRunsOutOfMemoryIsReported", limited(protocol.Limits{MemoryMB: 128}), func(s subject) {

@@ -35,7 +35,7 @@ func (s *suite) neighbours(t *testing.T) {
 	greedy.succeed(create("take.py", TakeTables))
 	for table, ample := range map[string]int{
 		"instance": 32, "watch": 4096, "timer": 1024, "queued_signal": 1024, "message_queue": 4,
-		"aio_context": 8, "large_pipe": 8, "pipe": 256, "terminal": 64,
+		"aio_context": 8, "large_pipe": 8, "sent_pipe": 8, "pipe": 256, "terminal": 64,
 	} {
 		greedy.step("ASpaceCannotTakeEvery_"+table, func(s subject) {
 			defer s.output("kill $(cat pid) 2>/dev/null; while [ -e /proc/$(cat pid) ]; do sleep .01; done")

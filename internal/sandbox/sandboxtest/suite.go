@@ -102,8 +102,10 @@ func Run(t *testing.T, open Constructor) {
 }
 
 // onCluster reports whether the sandboxes are on other machines, with networks and images of their own.
-func (s *suite) onCluster() bool {
-	_, is := s.backend.(sandbox.Cluster)
+func (s *suite) onCluster() bool { return isCluster(s.backend) }
+
+func isCluster(backend sandbox.Backend) bool {
+	_, is := backend.(sandbox.Cluster)
 	return is
 }
 

@@ -12,6 +12,7 @@ import glob
 import os
 import resource
 import signal
+import socket
 import sys
 import time
 from collections.abc import Callable
@@ -93,6 +94,17 @@ def large_pipe(_: int) -> Undo:
     return closer(*ends)
 
 
+sender, receiver = socket.socketpair()
+
+
+def sent_pipe(_: int) -> Undo:
+    ends = os.pipe()
+    fcntl.fcntl(ends[0], F_SETPIPE_SZ, 1 << 20)
+    socket.send_fds(sender, [b"x"], ends[:1], socket.MSG_DONTWAIT)
+    closer(*ends)()
+    return lambda: closer(*socket.recv_fds(receiver, 1, 1)[1])()
+
+
 def terminal(_: int) -> Undo:
     return closer(*os.openpty())
 
@@ -108,6 +120,7 @@ tables = {
         aio_context,
         pipe,
         large_pipe,
+        sent_pipe,
         terminal,
     )
 }
