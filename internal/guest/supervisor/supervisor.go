@@ -22,6 +22,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-spaces/spaces/internal/guest/procs"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 )
 
@@ -48,6 +49,8 @@ type account struct {
 	sync.Mutex
 	held    int64
 	countAt time.Time
+	// takers are the processes that were granted any, by their ids in the space.
+	takers map[string]bool
 }
 
 // The kernel's struct seccomp_notif and struct seccomp_notif_resp.
@@ -120,14 +123,15 @@ func (s *Supervisor) judge(call notification) unix.Errno {
 	}
 	for _, rule := range rules {
 		if rule.call == call.call {
-			return s.take(s.spaceOf(process), rule.table, rule.cost(call))
+			return s.take(process, rule.table, rule.cost(call))
 		}
 	}
 	return unix.ENOSYS
 }
 
-func (s *Supervisor) take(space string, t *table, cost int64) unix.Errno {
-	found, _ := s.accounts.LoadOrStore(accountKey{space, t}, new(account))
+func (s *Supervisor) take(process string, t *table, cost int64) unix.Errno {
+	space := s.spaceOf(process)
+	found, _ := s.accounts.LoadOrStore(accountKey{space, t}, &account{takers: map[string]bool{}})
 	a := found.(*account)
 	a.Lock()
 	defer a.Unlock()
@@ -136,16 +140,38 @@ func (s *Supervisor) take(space string, t *table, cost int64) unix.Errno {
 		// A space that keeps asking spends its own time, not the supervisor's.
 		time.Sleep(time.Until(a.countAt))
 		started := time.Now()
-		if held, err := t.count(s.spaces()[space]); err == nil {
-			a.held = min(a.held, held)
-		}
+		procs.WithAllRights(func() { a.recount(t, s.spaces()[space]) })
 		a.countAt = time.Now().Add(10 * time.Since(started))
 	}
 	if a.held+cost > share {
 		return t.refusal
 	}
-	a.held += cost
+	a.held, a.takers[idInSpace(process)] = a.held+cost, true
 	return 0
+}
+
+// recount passes over a process that may not be inspected, such as ssh-agent, unless that has taken any.
+func (a *account) recount(t *table, processes []string) {
+	alive := map[string]bool{}
+	processes = slices.DeleteFunc(processes, func(process string) bool {
+		if id := idInSpace(process); a.takers[id] {
+			alive[id] = true
+			return false
+		}
+		return eachDescriptor(process, func(_, _ string) {}) != nil
+	})
+	a.takers = alive
+	if held, err := t.count(processes); err == nil {
+		a.held = min(a.held, held)
+	}
+}
+
+// idInSpace returns a process's id in the innermost pid namespace, whichever one shows it.
+func idInSpace(process string) string {
+	status, _ := os.ReadFile(process + "/status")
+	_, ids, _ := bytes.Cut(status, []byte("\nNStgid:"))
+	ids, _, _ = bytes.Cut(ids, []byte("\n"))
+	return string(ids[bytes.LastIndexByte(ids, '\t')+1:])
 }
 
 func (s *Supervisor) spaceOf(process string) string {

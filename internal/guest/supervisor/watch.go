@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-spaces/spaces/internal/guest/procs"
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 )
 
@@ -39,7 +40,7 @@ func (s *Supervisor) Watch(done <-chan struct{}, busy func() bool) {
 			if _, ok := resting.LoadOrStore(space, true); !ok {
 				go func() {
 					started := time.Now()
-					s.watchSpace(processes)
+					procs.WithAllRights(func() { s.watchSpace(processes) })
 					time.AfterFunc(pauseAfter(started)-watchInterval, func() { resting.Delete(space) })
 				}()
 			}

@@ -23,6 +23,8 @@ func WantTablesOnHost(t *testing.T) {
 
 func (s *suite) neighbours(t *testing.T) {
 	neighbour := s.newSpace(t, plain)
+	// A process that may not be inspected, as ssh-agent is, must not keep the others from being counted.
+	neighbour.output(`python3 -c 'import ctypes, time; ctypes.CDLL(None).prctl(4, 0); time.sleep(600)' >/dev/null 2>&1 &`)
 	s.eachStart("WhatIsGivenBackCanBeTakenAgain", neighbour.step, func(s subject) {
 		if refused := s.succeed(s.python("take_tables.py", "again")).Stdout; refused != "" {
 			s.Errorf("it was refused %q", refused)
