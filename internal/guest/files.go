@@ -101,7 +101,7 @@ func (d *download) Close() error {
 }
 
 // SyncWrites makes each later file of Write and Unpack survive a power failure:
-// as its old content or its new, and once the call has returned as its new.
+// as its old content or its new. After Write, or Unpack of a few entries, it is the new.
 func (c *Client) SyncWrites() { c.durable.Store(true) }
 
 // WriteOptions adjust Write.

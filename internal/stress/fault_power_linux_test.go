@@ -80,6 +80,9 @@ func failPowerAtEachStep(t *testing.T, image string, adjust func(*exec.Cmd)) {
 	for _, count := range []int{4, 100} {
 		content := fmt.Sprintln(count)
 		d.must(d.api.WriteTar(ctx, id, "tree", filesOf(count, content, "")))
+		if count > 16 {
+			d.prints(id, "touch other; sync other") // that commits the journal, with the names, and writes no other file's data
+		}
 		d.afterPowerFailure(image, "ADirectory", func(after *smallDisk) { after.shows(id, "cat tree/*/*", strings.Repeat(content, count)) })
 	}
 

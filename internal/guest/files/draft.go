@@ -84,6 +84,10 @@ func (f *draft) fd() int { return int(f.out.Fd()) }
 func (f *draft) publish() error {
 	if f.temp == "" {
 		err := f.parent.create(f.name, f.Overwrite, func(name string) error {
+			// Before Linux 6.10 this form takes a capability, and gives ENOENT.
+			if err := unix.Linkat(f.fd(), "", int(f.parent), name, unix.AT_EMPTY_PATH); err == nil || errors.Is(err, fs.ErrExist) {
+				return err
+			}
 			return unix.Linkat(unix.AT_FDCWD, "/proc/self/fd/"+strconv.Itoa(f.fd()), int(f.parent), name, unix.AT_SYMLINK_FOLLOW)
 		})
 		if err == nil || errors.Is(err, fs.ErrExist) {
@@ -113,7 +117,7 @@ func (f *draft) copyToNamed() error {
 	if err != nil || !f.Sync {
 		return err
 	}
-	return flush(f.fd())
+	return f.out.Sync()
 }
 
 // discard removes all but what publish has named.
@@ -136,27 +140,6 @@ func setTimes(file *os.File, to time.Time) error {
 	times := [2]unix.Timespec{spec, spec}
 	if _, _, errno := unix.Syscall6(unix.SYS_UTIMENSAT, file.Fd(), 0, uintptr(unsafe.Pointer(&times)), 0, 0, 0); errno != 0 {
 		return errno
-	}
-	return nil
-}
-
-// maxFsyncs is how many calls of fsync take about as long as one syncfs, which also waits for other programs' data.
-const maxFsyncs = 16
-
-// flush makes open files or directories survive a power failure.
-func flush(fds ...int) error {
-	flushed := map[uint64]bool{}
-	for _, fd := range fds {
-		var stat unix.Stat_t
-		var err error
-		if len(fds) <= maxFsyncs {
-			err = unix.Fsync(fd)
-		} else if err = unix.Fstat(fd, &stat); err == nil && !flushed[stat.Dev] {
-			flushed[stat.Dev], err = true, unix.Syncfs(fd)
-		}
-		if err != nil && !errors.Is(err, unix.EINVAL) { // some filesystems have no fsync for a directory
-			return err
-		}
 	}
 	return nil
 }

@@ -33,9 +33,12 @@ func Unpack(file wire.File, in io.Reader, room func() int64) (stored int, err er
 		}
 		defer top.Close()
 		u := unpacker{top: dir(top.Fd()), current: dir(top.Fd()), room: room, sync: file.Sync, drafted: map[string]bool{}}
+		if u.sync {
+			u.group = groupSize(u.top)
+		}
 		defer func() {
 			u.leave()
-			_ = u.publish() // as for store
+			_ = u.publish() // as for a failure below
 			stored = u.stored
 		}()
 		entries := wire.NewEntryReader(in)
@@ -64,8 +67,9 @@ type unpacker struct {
 	sync         bool
 	stored       int
 
-	// drafts wait for their names, so that one flush serves them all. Each has its entry's index in
-	// indexes and its path in drafted. left has the directories that stay open for them.
+	// Up to group drafts wait for their names, so that they reach the disk together. Each has its entry's
+	// index in indexes and its path in drafted. left has the directories that stay open for them.
+	group   int
 	drafts  []*draft
 	indexes []int
 	drafted map[string]bool
@@ -100,7 +104,7 @@ func (u *unpacker) store(entry wire.Entry) error {
 		return err
 	}
 	u.drafts, u.indexes, u.drafted[entry.Path] = append(u.drafts, f), append(u.indexes, u.stored), true
-	if !u.sync {
+	if len(u.drafts) >= u.group {
 		return u.publish()
 	}
 	return nil
@@ -115,8 +119,9 @@ func (u *unpacker) publishIfDrafted(name string) error {
 }
 
 // publish names the drafts. If one fails, only the entries before it count as stored.
+// Only a few files are worth the wait until their names are durable too.
 func (u *unpacker) publish() error {
-	published, err := publishAll(u.drafts)
+	published, err := publishAll(u.drafts, u.stored <= maxFsyncs)
 	if err != nil {
 		u.stored = u.indexes[published]
 	}

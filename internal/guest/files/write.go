@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"slices"
 	"syscall"
 
 	"github.com/agent-spaces/spaces/internal/guest/wire"
@@ -27,34 +26,11 @@ func Write(file wire.File, content io.Reader, room int64) (written int64, err er
 				return err
 			}
 			defer f.discard()
-			_, err = publishAll([]*draft{f})
+			_, err = publishAll([]*draft{f}, true)
 			return err
 		})
 	})
 	return written, err
-}
-
-// publishAll names drafts in order, and returns how many. With Sync a power failure
-// leaves each as its old content or its new, and after the return as its new.
-func publishAll(drafts []*draft) (published int, err error) {
-	var files, parents []int
-	for _, f := range drafts {
-		if f.Sync {
-			files, parents = append(files, f.fd()), append(parents, int(f.parent))
-		}
-	}
-	if err := flush(files...); err != nil {
-		return 0, err
-	}
-	for ; published < len(drafts); published++ {
-		if err = drafts[published].publish(); err != nil {
-			break
-		}
-	}
-	if err := flush(slices.Compact(parents)...); err != nil {
-		return 0, err
-	}
-	return published, err
 }
 
 func fill(out *os.File, content io.Reader, room int64) (int64, error) {

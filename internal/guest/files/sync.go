@@ -1,0 +1,88 @@
+//go:build linux
+
+package files
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxFsyncs is how many calls of fsync take about as long as one syncfs, which also waits for other programs' data.
+const maxFsyncs = 16
+
+// publishAll names drafts in order, and returns how many. With Sync a power failure leaves
+// each as its old content or its new. With settle too, it is the new once this has returned.
+func publishAll(drafts []*draft, settle bool) (published int, err error) {
+	var files, parents []int
+	for _, f := range drafts {
+		if f.Sync {
+			files, parents = append(files, f.fd()), append(parents, int(f.parent))
+		}
+	}
+	parents = slices.Compact(parents)
+	if !settle && !slices.ContainsFunc(parents, func(parent int) bool { return !ordersWrites(parent) }) {
+		err = writeBack(files)
+	} else {
+		err = flush(files)
+	}
+	if err != nil {
+		return 0, err
+	}
+	for ; published < len(drafts); published++ {
+		if err = drafts[published].publish(); err != nil {
+			break
+		}
+	}
+	if settle {
+		if err := flush(parents); err != nil {
+			return 0, err
+		}
+	}
+	return published, err
+}
+
+// groupSize is how many drafts in a directory to publish at once.
+func groupSize(d dir) int {
+	if ordersWrites(int(d)) {
+		return 32 // past 64 descriptors, Linux waits for an RCU grace period to enlarge their table
+	}
+	return 256
+}
+
+// ordersWrites reports whether a filesystem's journal commits in order, and flushes the disk's
+// cache first. Content that has been written back is then durable before any later name is.
+func ordersWrites(fd int) bool {
+	var stat unix.Statfs_t
+	return unix.Fstatfs(fd, &stat) == nil && (stat.Type == unix.EXT4_SUPER_MAGIC || stat.Type == unix.XFS_SUPER_MAGIC)
+}
+
+// writeBack hands the files' content to the disk, and waits for neither its cache nor the journal.
+func writeBack(fds []int) (err error) {
+	for _, step := range []int{unix.SYNC_FILE_RANGE_WRITE, unix.SYNC_FILE_RANGE_WRITE_AND_WAIT} {
+		for _, fd := range fds {
+			err = cmp.Or(err, unix.SyncFileRange(fd, 0, 0, step))
+		}
+	}
+	return err
+}
+
+// flush makes open files or directories survive a power failure.
+func flush(fds []int) error {
+	flushed := map[uint64]bool{}
+	for _, fd := range fds {
+		var stat unix.Stat_t
+		var err error
+		if len(fds) <= maxFsyncs {
+			err = unix.Fsync(fd)
+		} else if err = unix.Fstat(fd, &stat); err == nil && !flushed[stat.Dev] {
+			flushed[stat.Dev], err = true, unix.Syncfs(fd)
+		}
+		if err != nil && !errors.Is(err, unix.EINVAL) { // some filesystems have no fsync for a directory
+			return err
+		}
+	}
+	return nil
+}
