@@ -41,7 +41,7 @@ print(socket.gethostname(), os.getuid(), int(status["CapEff"], 16), int(status["
 	// The test engine has no bridge, and the provider is on this machine's loopback.
 	command := strings.Replace(readmeCommand(t, "docker run", serverImage), "docker run", "docker run --network host -e GROQ_BASE_URL", 1)
 
-	if got, want := sh.run("sh", "-c", command), "space 1000 0 3 ['lo'] False False"; got != want {
+	if got, want := sh.run("sh", "-c", command), "space 1000 0 4 ['lo'] False False"; got != want {
 		t.Errorf("the program saw %q, want %q", got, want)
 	}
 }

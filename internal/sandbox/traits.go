@@ -45,6 +45,8 @@ type Traits struct {
 	RootUser bool `json:"rootUser"`
 	// Tenants says that sandboxes with the same Spec.Tenant share something, such as a warm parent or an emptied disk.
 	Tenants bool `json:"-"`
+	// VolatileLayers says that a sandbox on a snapshot ends sooner if it is Temporary.
+	VolatileLayers bool `json:"-"`
 	// WarmStarts says that Python programs may be forked from an interpreter that has started.
 	WarmStarts bool `json:"warmStarts"`
 	// WhyCold says why they are not, or why the last such interpreter could not start.

@@ -88,7 +88,9 @@ func (s *Service) establish(ctx context.Context, caller Caller, record *store.Sp
 	if err != nil {
 		return nil, err
 	}
-	spec.Temporary = (kind == oneShot || kind == scratch) && (s.poolsTemporary() || record.Image != s.options.DefaultImage)
+	if kind == oneShot || kind == scratch { // it says so only where that gains more than a pool in common
+		spec.Temporary = s.poolsTemporary() || record.Image != s.options.DefaultImage && s.backend.Traits().VolatileLayers
+	}
 	if err := s.places.Take(record.KeyID, caller.Admin); err != nil {
 		return nil, err
 	}

@@ -77,7 +77,11 @@ func TestSnapshotsBelongToTheirKeyAndOutliveARestart(t *testing.T) {
 	refused(t, f.RemoveImage(ctx, alice, saved.Image), protocol.CodeConflict, child)
 	must(t, errOf(f.Destroy(ctx, alice, child)))
 	f.runOnce(&saved, "test -e who")
-	f.awaitPool(3)
+	if f.options.Backend.Traits().VolatileLayers {
+		f.awaitPool(4) // one-shots have a pool of their own
+	} else {
+		f.awaitPool(3)
+	}
 	must(t, f.RemoveImage(ctx, alice, saved.Image))
 	f.awaitPool(2)
 	must(t, f.RemoveImage(ctx, admin, saved.Image+"@bob"))

@@ -11,7 +11,7 @@ import (
 func TestWithNoCgroupsAServerNeedsItsFlagOnlyBeyondLoopback(t *testing.T) {
 	d := serveOn(t, newDisk(t, "512M", 4096), asOrdinaryUser(t))
 	event, err := d.api.Exec(t.Context(), d.create(), `test $HOME = /home/agent -a $PWD = /workspace || exit 9
-		for i in 1 2 3; do dd if=/dev/zero of=/dev/null bs=250M count=100 & done; wait -n`)
+		for i in 1 2 3; do dd if=/dev/zero of=/dev/null bs=400M count=100 & done; wait -n`)
 	if err != nil || !event.OutOfMemory {
 		t.Errorf("got %+v, %v", event, err)
 	}

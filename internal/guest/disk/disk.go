@@ -73,7 +73,8 @@ type Watch struct {
 	// These are as of the last count.
 	used, free, volumeFree int64
 
-	recountAt, killedAt time.Time
+	// From affordableAt on, another count takes no more than a twentieth of the time.
+	affordableAt, recountAt, killedAt time.Time
 }
 
 // NewWatch starts watching, for the life of the process.
@@ -115,6 +116,9 @@ func (w *Watch) Used() int64 {
 
 // Full reports whether the space is at its limit, or was stopped for passing it.
 func (w *Watch) Full(since time.Time) bool {
+	w.mu.Lock()
+	w.recountAt = w.affordableAt // others' deletions may have hidden what the command wrote
+	w.mu.Unlock()
 	room := w.Room()
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -145,7 +149,8 @@ func (w *Watch) Room() int64 {
 
 	before := w.used
 	w.used, w.free, w.volumeFree = w.count(free), free, volumeFree
-	w.recountAt = started.Add(max(recountInterval, 20*time.Since(started)))
+	pause := 20 * time.Since(started)
+	w.affordableAt, w.recountAt = started.Add(pause), started.Add(max(recountInterval, pause))
 	if room() < 0 && w.used > before {
 		w.killedAt = time.Now()
 		w.workload.KillAll()

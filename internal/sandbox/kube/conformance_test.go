@@ -14,7 +14,7 @@ func TestConformance(t *testing.T) {
 		const moreThanItsSpaces = 130
 		class := kubetest.StorageClass(t, moreThanItsSpaces)
 		options := kubetest.Options(t, kubetest.Namespace(t))
-		options.StorageClass = class
+		options.StorageClass, options.AllowedImages = class, []string{"spaces-test/*"}
 		return kubetest.Open(t, options)
 	})
 }

@@ -29,14 +29,15 @@ func (b *backend) declare(noCgroups, noDisks error) sandbox.Traits {
 		}
 	}
 	return sandbox.Traits{
-		Backend:      Name,
-		DefaultImage: sandbox.HostImage,
-		Isolation:    "Linux namespaces and seccomp, on the host's kernel",
-		Memory:       guarantee(cgroup.Memory, sandbox.Monitored, "the guest adds it up, and kills the largest process past the limit"),
-		CPU:          guarantee(cgroup.CPU, sandbox.Unenforced, ""),
-		Processes:    guarantee(cgroup.Pids, sandbox.Monitored, "the guest counts them, and kills what passes the limit"),
-		Disk:         disk,
-		RootUser:     b.disks != nil,
-		Toolchains:   b.root.image.Toolchains,
+		Backend:        Name,
+		DefaultImage:   sandbox.HostImage,
+		Isolation:      "Linux namespaces and seccomp, on the host's kernel",
+		Memory:         guarantee(cgroup.Memory, sandbox.Monitored, "the guest adds it up, and kills the largest process past the limit"),
+		CPU:            guarantee(cgroup.CPU, sandbox.Unenforced, ""),
+		Processes:      guarantee(cgroup.Pids, sandbox.Monitored, "the guest counts them, and kills what passes the limit"),
+		Disk:           disk,
+		VolatileLayers: b.disks == nil,
+		RootUser:       b.disks != nil,
+		Toolchains:     b.root.image.Toolchains,
 	}
 }
