@@ -27,7 +27,7 @@ type Meter interface {
 	// Used returns how many bytes count against the limit, as of the last count.
 	Used() int64
 	// Full reports whether a command that started at that time ran out of room.
-	Full(since time.Time) bool
+	Full(since time.Time, failed bool) bool
 }
 
 // Bounded is the Meter of a filesystem that is as large as the limit.
@@ -46,7 +46,7 @@ func (Bounded) Used() int64 {
 }
 
 // Full reports whether the filesystem is out of blocks or of inodes.
-func (Bounded) Full(time.Time) bool {
+func (Bounded) Full(time.Time, bool) bool {
 	var stat unix.Statfs_t
 	return unix.Statfs(wire.Workspace, &stat) == nil && (available(stat) < slack || (stat.Files > 0 && stat.Ffree == 0))
 }
@@ -115,10 +115,12 @@ func (w *Watch) Used() int64 {
 }
 
 // Full reports whether the space is at its limit, or was stopped for passing it.
-func (w *Watch) Full(since time.Time) bool {
-	w.mu.Lock()
-	w.recountAt = w.affordableAt // others' deletions may have hidden what the command wrote
-	w.mu.Unlock()
+func (w *Watch) Full(since time.Time, failed bool) bool {
+	if failed { // others' deletions may have hidden what it wrote
+		w.mu.Lock()
+		w.recountAt = w.affordableAt
+		w.mu.Unlock()
+	}
 	room := w.Room()
 	w.mu.Lock()
 	defer w.mu.Unlock()

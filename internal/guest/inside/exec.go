@@ -77,7 +77,7 @@ func (g *guest) exec(stream *wire.Stream, command wire.Command, hostLeft <-chan 
 		exit.OutOfMemory = exit.Code != 0 || g.started.Load() == turn && alone
 		procs.RemoveUnusedIPC(g.spawner.Busy())
 	}
-	exit.DiskFull = g.disk.Full(started) || (exit.Code == codeFileTooLong && g.workload.WatchDisk > 0)
+	exit.DiskFull = g.disk.Full(started, exit.Code != 0) || (exit.Code == codeFileTooLong && g.workload.WatchDisk > 0)
 	return exit, nil
 }
 
