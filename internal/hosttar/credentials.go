@@ -43,9 +43,10 @@ func withoutBackupSuffix(path string) string {
 func hasCredentialName(path string) bool {
 	path = withoutBackupSuffix(strings.ToLower(path))
 	name := filepath.Base(path)
-	switch filepath.Ext(name) {
-	case ".ts", ".js", ".mjs", ".cjs", ".py", ".md": // as in .env.d.ts
+	if strings.HasSuffix(name, ".d.ts") || strings.HasSuffix(name, ".md") { // they only describe variables
 		return false
+	}
+	switch filepath.Ext(name) {
 	case ".p12", ".pfx", ".jks", ".keystore": // their content is encrypted
 		return !strings.Contains(name, "trust") && !strings.Contains(name, "cacerts")
 	}

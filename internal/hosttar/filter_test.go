@@ -50,7 +50,7 @@ func TestCredentialsAreToldFromOrdinaryFiles(t *testing.T) {
 		".npmrc":         "//registry.example.com/:_authToken=npm_x\n",
 		"pip.conf":       "[global]\nindex-url = https://me:pass@example.com/simple\n",
 	}
-	for _, name := range strings.Fields(".env a/.ENV .env.local .env-prod .env~ prod.env .envrc .netrc .pypirc .ssh/id_ed25519 .aws/credentials .kube/config .docker/config.json me.p12 .netrc.bak prod.env~ prod.env.old.bak .env.dist.local kubeconfig.yaml") {
+	for _, name := range strings.Fields(".env a/.ENV .env.local .env-prod .env~ prod.env .envrc .netrc .pypirc .ssh/id_ed25519 .aws/credentials .kube/config .docker/config.json me.p12 .netrc.bak prod.env~ prod.env.old.bak .env.dist.local .env.js .env.production.ts .env.py kubeconfig.yaml") {
 		credentials[name] = "x"
 	}
 	ordinary := map[string]string{
