@@ -159,21 +159,15 @@ func (s *scan) tracked(path string) bool {
 	return s.indexes.tracks(path) && len(statAll(path+spaceVersionSuffix)) == 0
 }
 
-// noteLink makes what a link such as .env leads to a credential file too.
-func (s *scan) noteLink(path string) {
-	if hasCredentialName(path) {
-		s.secret = append(s.secret, statAll(path)...)
-	}
-}
-
-// noteLinks comes before any file below dir is judged, since a link may sort after its target.
+// noteLinks makes what a link such as .env leads to a credential file too.
+// It comes before any file below dir is judged, since a link may sort after its target.
 func (s *scan) noteLinks(dir string) {
 	if s.filter == nil {
 		return
 	}
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type() == fs.ModeSymlink {
-			s.noteLink(path)
+		if err == nil && entry.Type() == fs.ModeSymlink && hasCredentialName(path) {
+			s.secret = append(s.secret, statAll(path)...)
 		}
 		return nil // the transfer reports what cannot be read
 	})
@@ -225,23 +219,24 @@ func (f *Filter) keepUntracked(withheld []string) (err error) {
 
 // protectsBelow reports whether any protected directory overlaps dir.
 func (f *Filter) protectsBelow(dir string) bool {
-	found := f != nil && f.covers(dir+"/")
-	if f != nil {
-		f.protectedDirs.Range(func(protected, _ any) bool {
-			found = found || strings.HasPrefix(protected.(string), dir+"/")
-			return !found
-		})
+	if f == nil {
+		return false
 	}
-	return found
+	return f.covers(dir+"/") || f.anyProtected(func(protected string) bool { return strings.HasPrefix(protected, dir+"/") })
 }
 
+// covers reports whether path is in a protected directory.
 func (f *Filter) covers(path string) bool {
-	covered := false
-	f.protectedDirs.Range(func(dir, _ any) bool {
-		covered = strings.HasPrefix(path, dir.(string))
-		return !covered
-	})
-	return covered
+	return f.anyProtected(func(protected string) bool { return strings.HasPrefix(path, protected) })
+}
+
+func (f *Filter) anyProtected(match func(dir string) bool) bool {
+	for dir := range f.protectedDirs.Range {
+		if match(dir.(string)) {
+			return true
+		}
+	}
+	return false
 }
 
 // isUnchanged reports whether the file at returned holds what the one at path does, scrubbed or not.

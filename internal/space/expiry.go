@@ -61,7 +61,7 @@ func (sp *space) expired() bool {
 // renew records the expiries that use has moved.
 func (s *Service) renew() error {
 	due := slices.DeleteFunc(s.liveSpaces(), func(sp *space) bool { return !sp.needsRenewal() })
-	return stopAll(due, func(sp *space) error {
+	return inParallel(due, func(sp *space) error {
 		if !sp.mu.TryLock() { // a snapshot may hold it for long, and the next round will do
 			return nil
 		}
@@ -98,7 +98,7 @@ func (s *Service) processWatcher() func() error {
 			return !sp.slides() || !sp.awake.Load() || sp.inUse() || sp.usedAt.Load() > last.UnixMicro()
 		})
 		last = time.Now()
-		return stopAll(unused, func(sp *space) error {
+		return inParallel(unused, func(sp *space) error {
 			sp.noteProcesses()
 			return nil
 		})
@@ -148,7 +148,7 @@ func (sp *space) isWorking(ctx context.Context, client *guest.Client) (bool, err
 func (s *Service) expire(ctx context.Context) error {
 	// A snapshot that was asked for in time may finish. Waiting for it here would hold up the others.
 	due := slices.DeleteFunc(s.liveSpaces(), func(sp *space) bool { return !sp.expired() || sp.holder.Load() != nil })
-	return stopAll(due, func(sp *space) error {
+	return inParallel(due, func(sp *space) error {
 		if sp.slides() {
 			sp.noteProcesses() // they may have outlived the last server, or a suspended machine
 			sp.mu.Lock()

@@ -61,7 +61,7 @@ func (s *Service) adoptOrphans(ctx context.Context) error {
 	// Replicas that each take their own order end with like shares.
 	rand.Shuffle(len(leases), func(i, j int) { leases[i], leases[j] = leases[j], leases[i] })
 	kept := s.listKept(ctx) // one will do, since a space that nobody holds gains no files
-	return stopAll(leases, func(lease store.Lease) error {
+	return inParallel(leases, func(lease store.Lease) error {
 		_, err := s.adopt(ctx, lease.SpaceID, kept)
 		return err
 	})
@@ -74,7 +74,7 @@ func (s *Service) releaseEnded(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return stopAll(ended, func(id string) error {
+	return inParallel(ended, func(id string) error {
 		sp := s.held(Caller{Admin: true}, id)
 		if sp == nil {
 			return nil

@@ -204,7 +204,7 @@ func (p *pool) close() error {
 		left, each.ready = append(left, each.ready...), nil
 	}
 	p.mu.Unlock()
-	return stopAll(left, unused.stop)
+	return inParallel(left, unused.stop)
 }
 
 func (u unused) stop() error { return stopSandbox(u.sandbox) }

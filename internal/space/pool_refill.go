@@ -118,7 +118,7 @@ func (p *pool) weed(stale func(*shelf) bool) {
 	}
 	p.shelves = kept
 	p.mu.Unlock()
-	if err := stopAll(unwanted, unused.stop); err != nil {
+	if err := inParallel(unwanted, unused.stop); err != nil {
 		p.log.Error("cannot stop a pooled sandbox", "error", err)
 	}
 }

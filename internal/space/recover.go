@@ -98,7 +98,7 @@ func (s *Service) rejoin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return stopAll(running, func(id string) error {
+	return inParallel(running, func(id string) error {
 		if sp := s.held(Caller{Admin: true}, id); sp != nil {
 			if _, err := sp.guest(ctx); err != nil {
 				s.log.Error("cannot connect to a space that is still running", "space", id, "error", err)

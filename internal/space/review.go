@@ -23,7 +23,7 @@ func (s *Service) review() error {
 			due = append(due, sp)
 		}
 	}
-	return stopAll(due, func(sp *space) error {
+	return inParallel(due, func(sp *space) error {
 		sp.mu.Lock()
 		defer sp.mu.Unlock()
 		defer sp.listAwakeLocked()

@@ -257,7 +257,7 @@ func (s *Service) Close(ctx context.Context) error {
 			}
 		}
 		s.abort(errShutdown)
-		s.closeErr = stopAll(s.liveSpaces(), (*space).leave)
+		s.closeErr = inParallel(s.liveSpaces(), (*space).leave)
 		select {
 		case <-idle:
 		case <-time.After(windDown):

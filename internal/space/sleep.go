@@ -86,7 +86,7 @@ func (s *Service) pauseIdle() error {
 			due = append(due, sp)
 		}
 	}
-	return stopAll(due, func(sp *space) error { return sp.pauseIfIdle(s.options.IdleSleep) })
+	return inParallel(due, func(sp *space) error { return sp.pauseIfIdle(s.options.IdleSleep) })
 }
 
 func (sp *space) pauseIfIdle(duration time.Duration) error {

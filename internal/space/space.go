@@ -31,8 +31,8 @@ const (
 )
 
 const (
-	stopTimeout   = time.Minute
-	parallelStops = 8
+	stopTimeout = time.Minute
+	maxParallel = 8
 )
 
 // A space is a live space, with its sandbox if that is running.
@@ -295,12 +295,12 @@ func stopSandbox(box sandbox.Sandbox) error {
 	return box.Stop(ctx)
 }
 
-// stopAll calls stop for every item, several at once, and returns the first error.
-func stopAll[T any](items []T, stop func(T) error) error {
+// inParallel calls do for every item, several at once, and returns the first error.
+func inParallel[T any](items []T, do func(T) error) error {
 	var group errgroup.Group
-	group.SetLimit(parallelStops)
+	group.SetLimit(maxParallel)
 	for _, item := range items {
-		group.Go(func() error { return stop(item) })
+		group.Go(func() error { return do(item) })
 	}
 	return group.Wait()
 }

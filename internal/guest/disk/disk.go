@@ -6,7 +6,6 @@ package disk
 
 import (
 	"math"
-	"strconv"
 	"sync"
 	"time"
 
@@ -81,7 +80,7 @@ type Watch struct {
 func NewWatch(limit int64, workload *procs.Spawner) *Watch {
 	w := &Watch{limit: limit, workload: workload, dir: wire.Workspace}
 	if OwnFiles != nil {
-		w.dir = "/proc/self/fd/" + strconv.Itoa(int(OwnFiles.Fd()))
+		w.dir = wire.FDPath(OwnFiles)
 	}
 	w.start()
 	return w

@@ -91,7 +91,7 @@ func openOverlay(o wire.Overlay, user int) (mount *os.File, err error) {
 	name := func(dir string) string {
 		file, openErr := os.OpenFile(dir, unix.O_PATH|unix.O_DIRECTORY, 0)
 		opened, err = append(opened, file), errors.Join(err, openErr)
-		return fmt.Sprint("/proc/self/fd/", file.Fd())
+		return wire.FDPath(file)
 	}
 	var lowers []string
 	for _, dir := range o.Lowers {

@@ -217,7 +217,7 @@ func (s *Spawner) Busy() bool {
 	return s.busy
 }
 
-// awaitBusy returns once it has.
+// awaitBusy waits until the workload has a process.
 func (s *Spawner) awaitBusy() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

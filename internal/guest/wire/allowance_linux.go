@@ -33,6 +33,3 @@ func Sysctl(name string) int64 {
 	value, _ := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
 	return value
 }
-
-// FDPath returns a path by which this process reaches an open file.
-func FDPath(file *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(file.Fd())) }

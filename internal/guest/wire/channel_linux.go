@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 )
@@ -171,3 +172,6 @@ func (c Channel) Await() ([]*os.File, error) {
 	}
 	return files, err
 }
+
+// FDPath returns a path by which this process reaches an open file.
+func FDPath(file *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(file.Fd())) }

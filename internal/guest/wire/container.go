@@ -18,6 +18,9 @@ const (
 	Outlive Method = "outlive"
 	// Halt ends every process before it returns, and the guest once the host hangs up.
 	Halt Method = "halt"
+	// ApparentSize is answered with the bytes in all the files that the space has
+	// written, at their full length. That includes the holes of sparse ones.
+	ApparentSize Method = "apparent-size"
 )
 
 // The threads that a container's process limit must allow beside the workload's.

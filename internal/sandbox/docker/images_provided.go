@@ -27,7 +27,7 @@ func providedFile(name string) string {
 }
 
 func (i *images) provide(image sandbox.Image) error {
-	err := os.MkdirAll(i.dir.Path(providedDir), 0o700)
+	err := i.dir.MakeDir(providedDir)
 	if err == nil {
 		err = i.dir.WriteFile(providedFile(image.Name), []byte(image.ID))
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/moby/moby/api/types/container"
@@ -26,7 +27,7 @@ const keptSuffix = ".kept"
 const backoffTimeout = time.Second
 
 var (
-	keptEnding    = regexp.MustCompile(`(\.[0-9a-f]{8})?\.kept$`)
+	keptEnding    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(\.[0-9a-f]{8})?\.kept$`) })
 	restartAlways = container.RestartPolicy{Name: container.RestartPolicyAlways}
 )
 
@@ -38,12 +39,12 @@ func stampedSuffix(found container.InspectResponse) string {
 
 // mayHaveProcesses is false for a kept container that is parked, about to be, or stopped.
 func mayHaveProcesses(found container.InspectResponse) bool {
-	ending := keptEnding.FindString(found.Name)
+	ending := keptEnding().FindString(found.Name)
 	return found.State.Running && !found.State.Restarting && (ending == keptSuffix || ending == stampedSuffix(found))
 }
 
 func (b *backend) rename(ctx context.Context, c *holder, suffix string) error {
-	name := keptEnding.ReplaceAllString(c.name, "") + suffix
+	name := keptEnding().ReplaceAllString(c.name, "") + suffix
 	if name == c.name {
 		return nil
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -76,7 +75,7 @@ func (s *storage) contents() string {
 	if s.mount == nil {
 		return s.dir
 	}
-	return fmt.Sprint("/proc/self/fd/", s.mount.Fd())
+	return wire.FDPath(s.mount)
 }
 
 // prepare makes and mends the directories that a plan mounts.

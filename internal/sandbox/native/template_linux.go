@@ -84,7 +84,7 @@ func (b *backend) startTemplate(key templateKey) (*template, error) {
 	// the machine's own system, it must not take one over.
 	program, untraceable := b.guest, b.parents != nil && key.system != ""
 	if untraceable {
-		if program, err = sealGuest(fmt.Sprint("/proc/self/fd/", b.guest.Fd()), 0o111); err != nil {
+		if program, err = sealGuest(wire.FDPath(b.guest), 0o111); err != nil {
 			return nil, err
 		}
 		defer program.Close()
