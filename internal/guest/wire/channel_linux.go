@@ -103,7 +103,8 @@ func (c Channel) Receive(message any) (files []*os.File, err error) {
 	}
 	var payload []byte
 	waitErr := raw.Read(func(fd uintptr) bool {
-		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		// If the other end closed with messages unread, Linux reports ECONNRESET once, ahead of what that end had sent.
+		for err = unix.EINTR; errors.Is(err, unix.EINTR) || errors.Is(err, unix.ECONNRESET); {
 			payload, files, err = receive(int(fd))
 		}
 		return !errors.Is(err, unix.EAGAIN)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -59,7 +60,7 @@ func rerun(t *testing.T, user *syscall.Credential, pattern string, env ...string
 	child.Env = append(env, "PATH=/usr/bin:/bin", "HOME="+dir, "TMPDIR="+dir, nativetest.PrebuiltGuest+"="+filepath.Join(dir, "guest"))
 	printed, err := child.CombinedOutput()
 	if err != nil || !strings.Contains(string(printed), "--- PASS") || strings.Contains(string(printed), "--- SKIP") {
-		t.Fatalf("%v\n%s", err, printed)
+		t.Fatalf("%v\n%s", err, regexp.MustCompile(`(?m)^ *(=== RUN|--- PASS).*\n`).ReplaceAll(printed, nil))
 	}
 }
 
