@@ -23,6 +23,8 @@ const slack = 2 << 20
 type Meter interface {
 	// Room returns how many more bytes may be written, as of now.
 	Room() int64
+	// Charge notes that a file call has written that many bytes.
+	Charge(bytes int64)
 	// Used returns how many bytes count against the limit, as of the last count.
 	Used() int64
 	// Full reports whether a command that started at that time ran out of room.
@@ -34,6 +36,9 @@ type Bounded struct{}
 
 // Room leaves the refusal to the filesystem.
 func (Bounded) Room() int64 { return math.MaxInt64 }
+
+// Charge does nothing, since the filesystem keeps the count.
+func (Bounded) Charge(int64) {}
 
 // Used asks at the home directory, since the workspace may be a mount.
 func (Bounded) Used() int64 {
@@ -71,6 +76,8 @@ type Watch struct {
 	mu sync.Mutex
 	// These are as of the last count.
 	used, free, volumeFree int64
+	// charged is what file calls have written since. Others' deletions can hide that from the free space.
+	charged int64
 
 	// From affordableAt on, another count takes no more than a twentieth of the time.
 	affordableAt, recountAt, killedAt time.Time
@@ -103,6 +110,13 @@ func (w *Watch) count(free int64) int64 {
 		return w.rest.usage(w.limit, free)
 	}
 	return usage(0, 0)
+}
+
+// Charge counts the bytes against the limit until the next count.
+func (w *Watch) Charge(bytes int64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.charged += bytes
 }
 
 // Used counts no more often than Room does.
@@ -140,16 +154,17 @@ func (w *Watch) Room() int64 {
 	if w.rest != nil && w.rest.volume != 0 && unix.Statfs(wire.Home, &stat) == nil {
 		volumeFree = available(stat)
 	}
-	room := func() int64 {
-		return min(w.limit-w.used-max(0, w.free-free, w.volumeFree-volumeFree), free-wire.DiskReserve)
-	}
+	lost := func() int64 { return max(0, w.free-free, w.volumeFree-volumeFree) }
+	room := func() int64 { return min(w.limit-w.used-max(lost(), w.charged), free-wire.DiskReserve) }
+	// These bytes either replaced others, or are hidden. Only a count can tell.
+	unseen := max(0, w.charged-lost())
 	started := time.Now()
-	if room() >= slack && started.Before(w.recountAt) {
+	if room() >= slack+unseen && started.Before(w.recountAt) {
 		return room()
 	}
 
 	before := w.used
-	w.used, w.free, w.volumeFree = w.count(free), free, volumeFree
+	w.used, w.free, w.volumeFree, w.charged = w.count(free), free, volumeFree, 0
 	pause := 20 * time.Since(started)
 	w.affordableAt, w.recountAt = started.Add(pause), started.Add(max(recountInterval, pause))
 	if room() < 0 && w.used > before {

@@ -24,15 +24,14 @@ const maxUnpackTime = 10 * time.Second
 // Unpack stores entries below a directory, in order, as Write, Mkdir and Symlink
 // would, and returns how many. It stops at the first that fails, or that would
 // follow a link below the directory, since the host has judged only the names.
-// room says how many bytes a file may have.
-func Unpack(file wire.File, in io.Reader, room func() int64) (stored int, err error) {
+func Unpack(file wire.File, in io.Reader, disk Disk) (stored int, err error) {
 	err = at(file.Path, true, func(p place) error {
 		top, err := open(p.Root, p.name, syscall.O_DIRECTORY)
 		if err != nil {
 			return err
 		}
 		defer top.Close()
-		u := unpacker{top: dir(top.Fd()), current: dir(top.Fd()), room: room, sync: file.Sync, drafted: map[string]bool{}}
+		u := unpacker{top: dir(top.Fd()), current: dir(top.Fd()), disk: disk, sync: file.Sync, drafted: map[string]bool{}}
 		if u.sync {
 			u.group = groupSize(u.top)
 		}
@@ -63,7 +62,7 @@ type unpacker struct {
 	// current stays open from one entry to the next. Its path below top is prefix, which is empty or ends in a slash.
 	top, current dir
 	prefix       string
-	room         func() int64
+	disk         Disk
 	sync         bool
 	stored       int
 
@@ -93,9 +92,10 @@ func (u *unpacker) store(entry wire.Entry) error {
 	if entry.Mode.Type() == fs.ModeSymlink {
 		return u.current.symlink(name, entry.Target)
 	}
-	if entry.Size > u.room() {
+	if entry.Size > u.disk.Room() {
 		return syscall.ENOSPC
 	}
+	u.disk.Charge(entry.Size)
 	f, err := u.current.newDraft(name, wire.File{Overwrite: true, Mode: entry.Mode, ModTime: entry.ModTime, Sync: u.sync}, func(out *os.File) error {
 		_, err := out.Write(entry.Content)
 		return err

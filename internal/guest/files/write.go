@@ -14,8 +14,16 @@ import (
 	"github.com/agent-spaces/spaces/internal/guest/wire"
 )
 
-// Write stores content, all or nothing. It refuses more than room bytes.
-func Write(file wire.File, content io.Reader, room int64) (written int64, err error) {
+// A Disk says how many more bytes may be written, and is told how many were.
+type Disk interface {
+	Room() int64
+	Charge(bytes int64)
+}
+
+// Write stores content, all or nothing. It refuses more than the disk has room for.
+func Write(file wire.File, content io.Reader, disk Disk) (written int64, err error) {
+	room := disk.Room()
+	defer func() { disk.Charge(written) }()
 	err = at(file.Path, true, func(p place) error {
 		return p.inParent(func(parent dir, name string) error {
 			f, err := parent.newDraft(name, file, func(out *os.File) (err error) {

@@ -188,9 +188,9 @@ func (g *guest) answerFile(stream *wire.Stream, method wire.Method, file wire.Fi
 	case wire.Read:
 		return nil, files.Read(file.Path, sendInfo, stream.Writer(wire.KindData))
 	case wire.Write:
-		return files.Write(file, stream.Reader(), g.disk.Room())
+		return files.Write(file, stream.Reader(), g.disk)
 	case wire.Unpack:
-		return files.Unpack(file, stream.Reader(), g.disk.Room)
+		return files.Unpack(file, stream.Reader(), g.disk)
 	case wire.Mkdir:
 		return nil, files.Mkdir(file)
 	case wire.Symlink:

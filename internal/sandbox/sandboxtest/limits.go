@@ -5,6 +5,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -186,6 +188,8 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 		s.output("echo fits > f")
 	})
 	s.test(t, "TheDiskIsCappedForUploads", small, func(s subject) {
+		ballast := filepath.Join(s.TempDir(), "ballast")
+		must(s, os.WriteFile(ballast, make([]byte, 2*diskMB<<20), 0o600))
 		_, err := s.service.WriteFile(s.Context(), caller, s.id, "big", bytes.NewReader(make([]byte, (diskMB+8)<<20)))
 		if refusal, ok := errors.AsType[*protocol.Error](err); !ok || refusal.Code != protocol.CodeTooLarge {
 			s.Errorf("got %v", err)
@@ -198,6 +202,7 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 		for i := range files {
 			files[i] = tar.Header{Name: fmt.Sprint(i), Size: size}
 		}
+		must(s, os.Remove(ballast)) // the host's free space now hides the upload
 		written, err := s.unpack("tree", files...)
 		s.refusedWith(err, protocol.CodeTooLarge, "no room")
 		s.expect("find tree -type f ! -size 256k; ls -A tree | wc -l", fmt.Sprint(written/size))
