@@ -45,10 +45,10 @@ test-image:
 	@scripts/test image
 
 test-load:
-	go test -count=1 -v -timeout 20m ./internal/stress -run '^TestLoad' -long
+	go test -count=1 -v -timeout 20m ./test/stress -run '^TestLoad' -long
 
 test-faults:
-	go test -count=1 -v -timeout 30m ./internal/stress -run '^TestFault' -long
+	go test -count=1 -v -timeout 30m ./test/stress -run '^TestFault' -long
 
 test-fuzz:
 	@scripts/test-fuzz '$(RUN)'

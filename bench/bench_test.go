@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/buildtest"
+	"github.com/agent-spaces/spaces/internal/testkit/buildtest"
 )
 
 func TestReportComparesMediansWithTheFirstContender(t *testing.T) {

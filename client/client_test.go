@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/client"
-	"github.com/agent-spaces/spaces/internal/api/apitest"
-	"github.com/agent-spaces/spaces/internal/expecttest"
+	"github.com/agent-spaces/spaces/internal/server/rest/resttest"
+	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -20,7 +20,7 @@ var must = expecttest.Must
 
 func start(t *testing.T) (*client.Client, protocol.Space) {
 	t.Helper()
-	server := apitest.Start(t)
+	server := resttest.Start(t)
 	c, err := client.New(client.Options{BaseURL: server.URL + "/", APIKey: server.AdminKey})
 	must(t, err)
 	space, err := c.CreateSpace(t.Context(), protocol.SpaceOptions{Name: "test", Metadata: map[string]any{"team": "a b"}})

@@ -10,13 +10,13 @@ import (
 	"testing"
 
 	"github.com/agent-spaces/spaces/client"
-	"github.com/agent-spaces/spaces/internal/api/apitest"
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/server/rest/resttest"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
 func TestTheSavedKeyGoesToItsOwnServerAlone(t *testing.T) {
-	server := apitest.Start(t)
+	server := resttest.Start(t)
 	t.Setenv("HOME", t.TempDir())
 	for _, name := range []string{"XDG_DATA_HOME", "AGENT_SPACES_DATA_DIR", "AGENT_SPACES_BASE_URL", "AGENT_SPACES_API_KEY"} {
 		t.Setenv(name, "")

@@ -15,14 +15,14 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/client"
-	"github.com/agent-spaces/spaces/internal/api"
-	"github.com/agent-spaces/spaces/internal/api/apitest"
+	"github.com/agent-spaces/spaces/internal/server/rest"
+	"github.com/agent-spaces/spaces/internal/server/rest/resttest"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
 // through returns a client whose answers pass by see. An error from it drops the connection.
-func through(t *testing.T, server *apitest.Server, retryFor time.Duration, see func(*http.Response) error) *client.Client {
+func through(t *testing.T, server *resttest.Server, retryFor time.Duration, see func(*http.Response) error) *client.Client {
 	t.Helper()
 	target, err := url.Parse(server.URL)
 	must(t, err)
@@ -38,7 +38,7 @@ func through(t *testing.T, server *apitest.Server, retryFor time.Duration, see f
 
 func TestARunWhoseAnswerIsLostIsRetriedAndRunsOnce(t *testing.T) {
 	var runs atomic.Int32
-	c := through(t, apitest.Start(t), 0, func(r *http.Response) error {
+	c := through(t, resttest.Start(t), 0, func(r *http.Response) error {
 		if strings.HasSuffix(r.Request.URL.Path, "/runs") && runs.Add(1) <= 2 {
 			return errors.New("lost")
 		}
@@ -55,7 +55,7 @@ func TestARunWhoseAnswerIsLostIsRetriedAndRunsOnce(t *testing.T) {
 
 func TestADeletionWhoseAnswerIsLostIsNotRepeated(t *testing.T) {
 	var deletions atomic.Int32
-	c := through(t, apitest.Start(t), 0, func(r *http.Response) error {
+	c := through(t, resttest.Start(t), 0, func(r *http.Response) error {
 		if r.Request.Method == http.MethodDelete {
 			deletions.Add(1)
 			return errors.New("lost")
@@ -88,7 +88,7 @@ func TestTheTimeoutOfTheCallersHTTPClientEndsTheCall(t *testing.T) {
 }
 
 func TestAFullServerIsWaitedOutUnlessTheCallerSaysOtherwise(t *testing.T) {
-	server := apitest.Start(t, apitest.WithService(func(o *space.Options) { o.MaxSpaces = 1 }))
+	server := resttest.Start(t, resttest.WithService(func(o *space.Options) { o.MaxSpaces = 1 }))
 	impatient := through(t, server, -1, nil)
 	first, err := impatient.CreateSpace(t.Context(), protocol.SpaceOptions{})
 	must(t, err)
@@ -131,7 +131,7 @@ func TestACallThatIsCancelledAsItIsRefusedSaysThatItWasCancelled(t *testing.T) {
 
 func TestAnUploadFromMemoryOutwaitsTheKeysRate(t *testing.T) {
 	t.Parallel()
-	server := apitest.Start(t, apitest.WithAPI(func(o *api.Options) { o.KeyRate.Value = 1 }))
+	server := resttest.Start(t, resttest.WithAPI(func(o *rest.Options) { o.KeyRate.Value = 1 }))
 	key := server.NewKey(t, "limited")
 	patient, err := client.New(client.Options{BaseURL: server.URL, APIKey: key})
 	must(t, err)

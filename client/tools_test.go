@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/client"
-	"github.com/agent-spaces/spaces/internal/api/apitest"
+	"github.com/agent-spaces/spaces/internal/server/rest/resttest"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -57,7 +57,7 @@ func TestExecFailsOnlyWhenTheCommandDidNotRun(t *testing.T) {
 }
 
 func TestCodeInASpaceCallsThisProgramEvenAfterARestart(t *testing.T) {
-	server, ctx := apitest.Start(t), t.Context()
+	server, ctx := resttest.Start(t), t.Context()
 	c, err := client.New(client.Options{BaseURL: server.URL, APIKey: server.AdminKey})
 	must(t, err)
 	type pair struct {

@@ -78,7 +78,7 @@ func install(t *testing.T) terminal {
 	dir := t.TempDir()
 	archive, manifests, secret := filepath.Join(dir, "image.tar"), filepath.Join(dir, "manifests.yaml"), filepath.Join(dir, "secret.env")
 	sh.run("docker", "save", "--output", archive, serverImage)
-	sh.run("scripts/local-cluster", "load", clusterSetting(t, "SPACES_TEST_CLUSTER"), archive, "agent-spaces:dev")
+	sh.run("test/local-cluster", "load", clusterSetting(t, "SPACES_TEST_CLUSTER"), archive, "agent-spaces:dev")
 	rendered := strings.NewReplacer("agent-spaces-server", serverNamespace, "agent-spaces-pods", podsNamespace).
 		Replace(sh.run("kubectl", "kustomize", "deploy/kubernetes"))
 	must(t, os.WriteFile(manifests, []byte(rendered), 0o600), os.WriteFile(secret, []byte(strings.Join(settings, "\n")), 0o600))

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/expecttest"
 	"github.com/agent-spaces/spaces/internal/sandbox/docker/dockertest"
+	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
 )
 
 // patience is how long a test waits for what should happen at once.

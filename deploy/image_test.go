@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agent-spaces/spaces/internal/llm/llmtest"
+	"github.com/agent-spaces/spaces/internal/agent/llm/llmtest"
 )
 
 // The stand-in for Go compiles nothing, so the real one judges what it was given.

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/agent-spaces/spaces/internal/fuzztest"
+	"github.com/agent-spaces/spaces/internal/testkit/fuzztest"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

@@ -22,12 +22,12 @@ install_kubernetes() {
 # load_image VARIABLE ARCHIVE NAME
 load_image() {
 	[[ -n $2 ]] || return 0
-	scripts/local-cluster load "$cluster_dir" "$2" "$3" && export "$1=$3"
+	test/local-cluster load "$cluster_dir" "$2" "$3" && export "$1=$3"
 }
 
 start_cluster() {
 	cluster_dir=$(mktemp -d /tmp/spaces-cluster.XXXXXX)
-	SPACES_TEST_KUBECONFIG=$(scripts/local-cluster up "$cluster_dir") || return
+	SPACES_TEST_KUBECONFIG=$(test/local-cluster up "$cluster_dir") || return
 	export SPACES_TEST_KUBECONFIG SPACES_TEST_CLUSTER=$cluster_dir KUBECACHEDIR=$cluster_dir/cache
 	make -s guest-image BIN="$cluster_dir" &&
 		load_image SPACES_TEST_GUEST_IMAGE "$cluster_dir/guest-image.tar" agent-spaces-guest:dev &&
@@ -50,7 +50,7 @@ provide_kubernetes() {
 
 stop_kubernetes() {
 	[[ -n $cluster_dir ]] || return 0
-	scripts/local-cluster down "$cluster_dir" && rm -rf --one-file-system "$cluster_dir"
+	test/local-cluster down "$cluster_dir" && rm -rf --one-file-system "$cluster_dir"
 	unset SPACES_TEST_KUBECONFIG SPACES_TEST_CLUSTER
 	cluster_dir=''
 }

@@ -18,11 +18,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/guest/boot"
-	"github.com/agent-spaces/spaces/internal/guest/flatten"
 	"github.com/agent-spaces/spaces/internal/guest/inside"
 	"github.com/agent-spaces/spaces/internal/guest/pod"
 	"github.com/agent-spaces/spaces/internal/guest/procs"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/sandbox/native/flatten"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // Only during init is the main goroutine sure to be on the main thread. Keeping

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/replica"
 	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/internal/store/replica"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

@@ -10,11 +10,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/capability/keylock"
 	"github.com/agent-spaces/spaces/internal/capability/module"
 	"github.com/agent-spaces/spaces/internal/config"
-	"github.com/agent-spaces/spaces/internal/replica"
 	"github.com/agent-spaces/spaces/internal/store"
-	"github.com/agent-spaces/spaces/internal/turns"
+	"github.com/agent-spaces/spaces/internal/store/replica"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -44,7 +44,7 @@ type Registry struct {
 	end     context.CancelFunc
 	workers sync.WaitGroup
 	// refreshing makes one step of reading a key's offers and acting on them.
-	refreshing turns.Table[string]
+	refreshing keylock.Table[string]
 
 	mu sync.Mutex
 	// offers holds each key's by name.

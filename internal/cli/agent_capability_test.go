@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/agent-spaces/spaces/client"
-	"github.com/agent-spaces/spaces/internal/llm/llmtest"
+	"github.com/agent-spaces/spaces/internal/agent/llm/llmtest"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/agent-spaces/spaces/internal/agent/llm"
 	"github.com/agent-spaces/spaces/internal/agent/swarm"
-	"github.com/agent-spaces/spaces/internal/llm"
 )
 
 func (a *app) addModelFlags(set *pflag.FlagSet, choice *llm.Choice) {

@@ -16,9 +16,9 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/agent-spaces/spaces/internal/api"
 	"github.com/agent-spaces/spaces/internal/config"
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/server/rest"
 	"github.com/agent-spaces/spaces/internal/store"
 )
 
@@ -79,7 +79,7 @@ func (a *app) signInLink(ctx context.Context, address net.Addr, key adminKey, re
 	if !a.showsSecrets() || a.othersReach(address) && !key.unsaved && !term.IsTerminal(syscall.Stdout) {
 		return ""
 	}
-	link, err := api.SignInLink(ctx, records, a.localURL(address), key.secret)
+	link, err := rest.SignInLink(ctx, records, a.localURL(address), key.secret)
 	if err != nil { // the server must start on a full disk too
 		log.Warn("cannot make a sign-in link for the console", "error", err)
 		return ""
@@ -109,7 +109,7 @@ func (a *app) announce(dir datadir.Dir, url string, key adminKey, signInLink str
 	}
 	rows = append(rows, []string{"Console at", notice.ConsoleURL}) // last, since scripts may count the lines before it
 	if signInLink != "" {
-		rows = append(rows, []string{"", fmt.Sprintf("signs in as admin, once, within %.0f minutes", api.SignInLinkLife.Minutes())})
+		rows = append(rows, []string{"", fmt.Sprintf("signs in as admin, once, within %.0f minutes", rest.SignInLinkLife.Minutes())})
 	} else {
 		rows = append(rows, []string{"", "for a link that signs in, run: spaces console"})
 	}

@@ -15,9 +15,9 @@ import (
 	"golang.org/x/term"
 
 	"github.com/agent-spaces/spaces/internal/agent/chat"
-	"github.com/agent-spaces/spaces/internal/agent/chat/console"
+	"github.com/agent-spaces/spaces/internal/agent/chat/terminal"
+	"github.com/agent-spaces/spaces/internal/agent/llm"
 	"github.com/agent-spaces/spaces/internal/datadir"
-	"github.com/agent-spaces/spaces/internal/llm"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -68,7 +68,7 @@ type chatRun struct {
 
 	chat chat.Chat
 	// terminal is nil for piped input.
-	terminal *console.Terminal
+	terminal *terminal.Terminal
 }
 
 func (c *chatRun) run(ctx context.Context, signals *relay) (err error) {
@@ -92,7 +92,7 @@ func (c *chatRun) run(ctx context.Context, signals *relay) (err error) {
 			defer tty.Close()
 			echo = tty
 		}
-		c.terminal = console.NewTerminal(c.stdin, echo, c.chat.Screen)
+		c.terminal = terminal.NewTerminal(c.stdin, echo, c.chat.Screen)
 		c.chat.Asker = chat.NewAsker(c.terminal.Ask, describeApproval)
 	}
 	return c.withSpace(ctx, func() error {
@@ -104,13 +104,13 @@ func (c *chatRun) run(ctx context.Context, signals *relay) (err error) {
 	})
 }
 
-func (c *chatRun) newScreen() *console.Screen {
+func (c *chatRun) newScreen() *terminal.Screen {
 	const usualWidth, widest = 80, 120
 	out, descriptor := c.stdout, syscall.Stdout
 	if c.json {
 		out, descriptor = c.stderr, syscall.Stderr
 	}
-	return &console.Screen{
+	return &terminal.Screen{
 		Out: pipeWriter{out}, Notes: c.stderr, Color: term.IsTerminal(descriptor) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb",
 		Width: func() int {
 			if columns, _, err := term.GetSize(descriptor); err == nil && columns > 0 {
@@ -142,7 +142,7 @@ func (c *chatRun) converse(ctx context.Context, signals *relay) (err error) {
 		switch word := strings.ToLower(request); {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case word == "quit", word == "exit", errors.Is(err, io.EOF), errors.Is(err, console.ErrInterrupted):
+		case word == "quit", word == "exit", errors.Is(err, io.EOF), errors.Is(err, terminal.ErrInterrupted):
 			return failed
 		case err != nil:
 			return err

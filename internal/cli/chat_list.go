@@ -13,7 +13,7 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/agent/chat"
 	"github.com/agent-spaces/spaces/internal/datadir"
-	"github.com/agent-spaces/spaces/internal/termtext"
+	"github.com/agent-spaces/spaces/internal/tool/termtext"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

@@ -14,8 +14,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/space"
-	"github.com/agent-spaces/spaces/internal/termtext"
 	"github.com/agent-spaces/spaces/internal/tool"
+	"github.com/agent-spaces/spaces/internal/tool/termtext"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/agent-spaces/spaces/internal/agent/llm/llmtest"
 	"github.com/agent-spaces/spaces/internal/datadir"
-	"github.com/agent-spaces/spaces/internal/llm/llmtest"
 	"github.com/agent-spaces/spaces/internal/sandbox/docker/dockertest"
 )
 

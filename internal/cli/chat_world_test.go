@@ -16,7 +16,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agent-spaces/spaces/internal/llm/llmtest"
+	"github.com/agent-spaces/spaces/internal/agent/llm/llmtest"
 )
 
 const worldAddress = "198.51.100.7"

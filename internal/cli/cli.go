@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agent-spaces/spaces/internal/config"
-	"github.com/agent-spaces/spaces/internal/replica"
+	"github.com/agent-spaces/spaces/internal/store/replica"
 )
 
 // An app is what all commands share.

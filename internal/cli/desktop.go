@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/agent-spaces/spaces/internal/desktop"
-	"github.com/agent-spaces/spaces/internal/preview"
+	"github.com/agent-spaces/spaces/internal/server/preview"
 	"github.com/agent-spaces/spaces/internal/tool"
+	"github.com/agent-spaces/spaces/internal/tool/desktop"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -88,7 +88,7 @@ func (a *app) localDesktop(ctx context.Context, l *local, id string, timeout tim
 	defer server.Close()
 	address := url.URL{Scheme: "http", Host: listener.Addr().String()}
 	links, err := desktop.Request{
-		Previews: previews, Caller: l.user, ID: id, Space: tool.Local{Service: l.spaces, Caller: l.user, ID: id},
+		Service: l.spaces, Previews: previews, Caller: l.user, ID: id, Space: tool.Local{Service: l.spaces, Caller: l.user, ID: id},
 		Server: address, LocalPort: address.Port(), TTL: time.Duration(localURLSeconds) * time.Second,
 	}.Open(ctx)
 	if err != nil {

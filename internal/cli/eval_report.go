@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/agent/eval"
-	"github.com/agent-spaces/spaces/internal/llm"
+	"github.com/agent-spaces/spaces/internal/agent/llm"
 )
 
 // printReport prints a table of the problems, and one of the totals.

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/agent-spaces/spaces/internal/agent/eval"
-	"github.com/agent-spaces/spaces/internal/llm/llmtest"
+	"github.com/agent-spaces/spaces/internal/agent/llm/llmtest"
 )
 
 func TestEvalResumesAfterCtrlCAndReports(t *testing.T) {

@@ -16,9 +16,9 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/client"
-	"github.com/agent-spaces/spaces/internal/buildtest"
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
+	"github.com/agent-spaces/spaces/internal/testkit/buildtest"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

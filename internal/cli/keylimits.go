@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/agent-spaces/spaces/internal/config"
-	"github.com/agent-spaces/spaces/internal/quota"
+	"github.com/agent-spaces/spaces/internal/policy/quota"
 	"github.com/agent-spaces/spaces/internal/store"
 )
 

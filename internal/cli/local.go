@@ -10,16 +10,16 @@ import (
 	"sync"
 
 	"github.com/agent-spaces/spaces/internal/agent"
-	"github.com/agent-spaces/spaces/internal/api"
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/server/rest"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
 // localUser is who the command line acts as. Whoever can open the database can read all of it.
-var localUser = space.Caller{KeyID: api.AdminKeyID, Admin: true}
+var localUser = space.Caller{KeyID: rest.AdminKeyID, Admin: true}
 
 // A local is the service in this process. It keeps no history, and its spaces end with it.
 type local struct {

@@ -47,7 +47,7 @@ func TestTheOfficialTypeScriptClientWorksOverStdio(t *testing.T) {
 	}
 	u := newUser(t)
 	u.write("ask.yaml", "shell: {approvalRequired: [rm]}")
-	node := exec.CommandContext(t.Context(), "node", "../mcpserver/testdata/client.mjs", "stdio", u.program, "mcp", "--policy", filepath.Join(u.dir, "ask.yaml"))
+	node := exec.CommandContext(t.Context(), "node", "../server/mcpserver/testdata/client.mjs", "stdio", u.program, "mcp", "--policy", filepath.Join(u.dir, "ask.yaml"))
 	node.Env = u.env
 	if output, err := node.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)

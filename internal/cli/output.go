@@ -10,7 +10,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/termtext"
+	"github.com/agent-spaces/spaces/internal/tool/termtext"
 )
 
 // note tells the user something on stderr, which is never part of a result.

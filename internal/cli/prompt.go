@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/agent-spaces/spaces/internal/termtext"
+	"github.com/agent-spaces/spaces/internal/tool/termtext"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

@@ -17,17 +17,17 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/agent-spaces/spaces/internal/agent/llm"
 	"github.com/agent-spaces/spaces/internal/agent/solve"
 	"github.com/agent-spaces/spaces/internal/agent/tasks"
-	"github.com/agent-spaces/spaces/internal/api"
 	"github.com/agent-spaces/spaces/internal/config"
 	"github.com/agent-spaces/spaces/internal/datadir"
-	"github.com/agent-spaces/spaces/internal/llm"
-	"github.com/agent-spaces/spaces/internal/quota"
-	"github.com/agent-spaces/spaces/internal/replica"
+	"github.com/agent-spaces/spaces/internal/policy/quota"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/server/rest"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/internal/store/replica"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -140,7 +140,7 @@ func (a *app) serveAs(ctx context.Context, dir datadir.Dir, owner *datadir.Owner
 		listener = tls.NewListener(listener, secure)
 	}
 	server := &http.Server{
-		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ConnContext: api.ConnContext,
+		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ConnContext: rest.ConnContext,
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
 	err = a.listen(ctx, server, listener, dir, engine, records, log)
@@ -172,7 +172,7 @@ func (a *app) listen(ctx context.Context, server *http.Server, listener net.List
 		},
 	})
 	defer taskService.Close() // a task can be resumed, so it gets no grace
-	routes, err := api.New(api.Options{
+	routes, err := rest.New(rest.Options{
 		Service: engine.spaces, Tasks: taskService, Store: records, AdminKey: key.secret, OwnerID: engine.owner.ID, Dir: dir, Logger: log, Version: version(),
 		Member: a.member, PreviewDomain: a.config.PreviewDomain, TLS: a.config.TLSCert != "", Stopping: ctx.Done(),
 		MaxRequests: a.config.MaxRequests, KeyShare: share, KeyRate: rate,

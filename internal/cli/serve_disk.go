@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // startingRoom is what a server's own files take, the database's log among them.

@@ -21,7 +21,7 @@ type service interface {
 	// Exec connects a command's streams. Its event holds no output.
 	Exec(ctx context.Context, id string, command space.Command) (protocol.Event, error)
 	// OpenTerminal starts a process on a pty, and attaches to it until release.
-	OpenTerminal(ctx context.Context, id string, options protocol.ProcessOptions) (_ terminal, release func(), _ error)
+	OpenTerminal(ctx context.Context, id string, options protocol.ProcessOptions) (_ attachment, release func(), _ error)
 	// Run denies what needs approval, as RunOnce does.
 	Run(ctx context.Context, id string, message protocol.Message) (protocol.Run, error)
 	RunOnce(ctx context.Context, message protocol.OneShot) (protocol.Run, error)

@@ -81,7 +81,7 @@ func (a *app) interact(ctx context.Context, spaces service, id string, flags *sp
 	return exitCode(code)
 }
 
-func (a *app) relayTerminal(ctx context.Context, shell terminal, resized <-chan os.Signal) (int, error) {
+func (a *app) relayTerminal(ctx context.Context, shell attachment, resized <-chan os.Signal) (int, error) {
 	defer a.log.hold()()
 	descriptor := int(a.stdin.Fd())
 	before, err := term.MakeRaw(descriptor)

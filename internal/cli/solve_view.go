@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/agent-spaces/spaces/internal/termtext"
 	"github.com/agent-spaces/spaces/internal/tool"
+	"github.com/agent-spaces/spaces/internal/tool/termtext"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/agent-spaces/spaces/internal/cli/hosttar"
 	"github.com/agent-spaces/spaces/internal/config"
-	"github.com/agent-spaces/spaces/internal/hosttar"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"

@@ -6,15 +6,15 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// A terminal is a process on a pty, in a local space or a server's.
-type terminal interface {
+// An attachment is a process on a pty, in a local space or a server's.
+type attachment interface {
 	Follow(ctx context.Context, receive func(data []byte, dropped int64) error) (exitCode int, err error)
 	Write(ctx context.Context, keys []byte) error
 	Resize(ctx context.Context, size protocol.TerminalSize) error
 }
 
 // OpenTerminal has nothing to release, since the space ends with the command.
-func (l *local) OpenTerminal(ctx context.Context, id string, options protocol.ProcessOptions) (terminal, func(), error) {
+func (l *local) OpenTerminal(ctx context.Context, id string, options protocol.ProcessOptions) (attachment, func(), error) {
 	process, err := l.spaces.StartProcess(ctx, l.user, id, options, nil)
 	if err != nil {
 		return nil, nil, err
@@ -25,7 +25,7 @@ func (l *local) OpenTerminal(ctx context.Context, id string, options protocol.Pr
 
 // OpenTerminal's release hangs up on a shell that still runs, as closing a
 // window does. What was started with nohup goes on.
-func (r *remote) OpenTerminal(ctx context.Context, id string, options protocol.ProcessOptions) (terminal, func(), error) {
+func (r *remote) OpenTerminal(ctx context.Context, id string, options protocol.ProcessOptions) (attachment, func(), error) {
 	process, err := r.StartProcess(context.WithoutCancel(ctx), id, options)
 	if err != nil {
 		return nil, nil, err

@@ -15,10 +15,10 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/agent-spaces/spaces/internal/cli/hosttar"
 	"github.com/agent-spaces/spaces/internal/config"
-	"github.com/agent-spaces/spaces/internal/hosttar"
 	"github.com/agent-spaces/spaces/internal/sandbox"
-	"github.com/agent-spaces/spaces/internal/termtext"
+	"github.com/agent-spaces/spaces/internal/tool/termtext"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/joho/godotenv"
 
-	"github.com/agent-spaces/spaces/internal/textfile"
+	"github.com/agent-spaces/spaces/internal/config/textfile"
 )
 
 // The variables that name a server and give the key to it.

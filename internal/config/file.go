@@ -15,7 +15,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/agent-spaces/spaces/internal/textfile"
+	"github.com/agent-spaces/spaces/internal/config/textfile"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agent-spaces/spaces/internal/pyimports"
+	"github.com/agent-spaces/spaces/internal/wire/pyimports"
 )
 
 // A Scope is the set of commands that offer a setting as a flag.

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/agent-spaces/spaces/internal/hostpath"
+	"github.com/agent-spaces/spaces/internal/datadir/hostpath"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/policy"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -60,8 +60,8 @@ func NewGate(dialer *Dialer, space Space) *Gate {
 }
 
 // Handlers answer the guest's network calls.
-func (g *Gate) Handlers() guest.Handlers {
-	return guest.Handlers{wire.Lookup: g.serveLookup, wire.Connect: g.serveConnect, wire.Proxy: g.serveProxy}
+func (g *Gate) Handlers() guestclient.Handlers {
+	return guestclient.Handlers{wire.Lookup: g.serveLookup, wire.Connect: g.serveConnect, wire.Proxy: g.serveProxy}
 }
 
 // Enforce cuts the connections that the policy now forbids.

@@ -9,7 +9,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/agent-spaces/spaces/internal/guest"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -79,7 +79,7 @@ type Foreteller interface {
 type Sandbox interface {
 	// Guest returns the connection to the guest. Its Done channel closes when
 	// the guest dies; the sandbox must still be stopped then.
-	Guest() *guest.Client
+	Guest() *guestclient.Client
 
 	// Keep makes the files outlive the sandbox and this process, and what is synced a power failure.
 	Keep(ctx context.Context) error
@@ -93,6 +93,6 @@ type Sandbox interface {
 	Snapshot(ctx context.Context) (Image, error)
 
 	// Stop ends every process and releases all but kept files. Calls to the
-	// guest then fail with guest.ErrGone. It may be repeated.
+	// guest then fail with guestclient.ErrGone. It may be repeated.
 	Stop(ctx context.Context) error
 }

@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
-	"github.com/agent-spaces/spaces/internal/hostpath"
+	"github.com/agent-spaces/spaces/internal/datadir/hostpath"
 )
 
 // CheckSource refuses a mount's source that a space must not have. all are

@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/agent-spaces/spaces/internal/policy"
-	"github.com/agent-spaces/spaces/internal/quota"
+	"github.com/agent-spaces/spaces/internal/policy/quota"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )

@@ -7,9 +7,9 @@ import (
 	"io/fs"
 	"path"
 
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/policy"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // A batch is sent once it has reached either of these.
@@ -99,7 +99,7 @@ func (b *batch) writeAlone(ctx context.Context, entry wire.FileInfo, content io.
 	case fs.ModeSymlink:
 		return b.files.symlink(ctx, name, entry.Target)
 	}
-	size, err := b.files.write(ctx, name, content, guest.WriteOptions{Overwrite: true, Mode: entry.Mode, ModTime: entry.ModTime})
+	size, err := b.files.write(ctx, name, content, guestclient.WriteOptions{Overwrite: true, Mode: entry.Mode, ModTime: entry.ModTime})
 	b.written += size
 	return err
 }

@@ -9,8 +9,8 @@ import (
 	"path"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -33,7 +33,7 @@ func (s *Service) ReadArchive(ctx context.Context, caller Caller, id, dir string
 		f.rawNames = true
 		archive := tar.NewWriter(out)
 		var left omissions
-		err = f.list(ctx, root, guest.ListOptions{Recursive: true, Inline: true}, func(info wire.Entry, err error) error {
+		err = f.list(ctx, root, guestclient.ListOptions{Recursive: true, Inline: true}, func(info wire.Entry, err error) error {
 			if err == nil && !info.Unreadable {
 				err = f.pack(ctx, archive, root, info)
 			}

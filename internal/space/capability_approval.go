@@ -11,9 +11,9 @@ import (
 	"sync/atomic"
 
 	"github.com/agent-spaces/spaces/internal/capability"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/agent-spaces/spaces/internal/capability"
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -22,10 +22,10 @@ type toolCall struct {
 }
 
 // handlers answer a guest's calls, and end them if the space's key is revoked. A space with no grant takes no call of a tool.
-func (sp *space) handlers() guest.Handlers {
+func (sp *space) handlers() guestclient.Handlers {
 	handlers := sp.gate.Handlers()
 	if len(sp.grants()) > 0 {
-		handlers[wire.CallTools] = guest.ToolCalls(capability.MaxCallBytes, sp.answerToolCall)
+		handlers[wire.CallTools] = guestclient.ToolCalls(capability.MaxCallBytes, sp.answerToolCall)
 	}
 	for method, handle := range handlers {
 		handlers[method] = func(ctx context.Context, request wire.Request, stream *wire.Stream) (any, error) {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/capability"
 	"github.com/agent-spaces/spaces/internal/capability/module"
-	"github.com/agent-spaces/spaces/internal/guest"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -18,7 +18,7 @@ type modules struct {
 	queued atomic.Bool
 
 	mu       sync.Mutex
-	guest    *guest.Client
+	guest    *guestclient.Client
 	listings []*capability.Listing
 }
 
@@ -26,7 +26,7 @@ func (sp *space) grants() []string { return sp.record.Load().Capabilities }
 
 // furnish brings a guest's modules up to date. A failure stops no command,
 // which may be the one that makes room, and the next tries again.
-func (sp *space) furnish(ctx context.Context, client *guest.Client) {
+func (sp *space) furnish(ctx context.Context, client *guestclient.Client) {
 	if len(sp.grants()) == 0 {
 		return
 	}

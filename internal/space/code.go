@@ -5,10 +5,10 @@ import (
 	"context"
 	"strings"
 
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/policy"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -38,7 +38,7 @@ func (r *run) code(ctx context.Context, operation protocol.Operation, event *pro
 			Context: key.Context, Language: key.Language, Code: operation.Code, Env: l.env, Timeout: l.timeout,
 			// The policy sees a kernelspec's name and not its command. That matters unless a Python cell could run the same.
 			ImageOnly: key.Language != wire.Python && r.space.policy().Code(wire.Python).Verdict != policy.Allow,
-		}, guest.CellOutput{Stdout: stdout, Stderr: stderr, Results: &results, Began: l.began})
+		}, guestclient.CellOutput{Stdout: stdout, Stderr: stderr, Results: &results, Began: l.began})
 		event.DurationMs, event.TimedOut, event.OutOfMemory, event.Warm = end.Duration.Milliseconds(), end.TimedOut, end.OutOfMemory, end.Warm
 		return err
 	})
@@ -54,7 +54,7 @@ func (r *run) code(ctx context.Context, operation protocol.Operation, event *pro
 }
 
 // withRunningGuest calls use unless the space is paused, which it leaves so.
-func (s *Service) withRunningGuest(ctx context.Context, caller Caller, id string, use func(*space, *guest.Client) error) error {
+func (s *Service) withRunningGuest(ctx context.Context, caller Caller, id string, use func(*space, *guestclient.Client) error) error {
 	sp, done, err := s.use(ctx, caller, id)
 	if err != nil {
 		return err
@@ -70,7 +70,7 @@ func (s *Service) withRunningGuest(ctx context.Context, caller Caller, id string
 // ListKernels returns the kernels that run in a space.
 func (s *Service) ListKernels(ctx context.Context, caller Caller, id string) ([]protocol.Kernel, error) {
 	kernels := []protocol.Kernel{}
-	err := s.withRunningGuest(ctx, caller, id, func(_ *space, client *guest.Client) error {
+	err := s.withRunningGuest(ctx, caller, id, func(_ *space, client *guestclient.Client) error {
 		running, err := client.Kernels(ctx)
 		for _, k := range running {
 			kernel := protocol.Kernel{Context: k.Context, Language: k.Language, Kernel: k.Kernel, Status: "idle", StartedAt: k.StartedAt.UTC()}
@@ -87,7 +87,7 @@ func (s *Service) ListKernels(ctx context.Context, caller Caller, id string) ([]
 // StopKernel ends the kernels of a context, with all that they started.
 func (s *Service) StopKernel(ctx context.Context, caller Caller, id, name string) error {
 	stopped := false
-	err := s.withRunningGuest(ctx, caller, id, func(sp *space, client *guest.Client) error {
+	err := s.withRunningGuest(ctx, caller, id, func(sp *space, client *guestclient.Client) error {
 		err := client.StopKernels(ctx, name)
 		if declinedFor(err, wire.NotFound) {
 			return nil

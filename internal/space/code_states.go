@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // kernelStates remembers which kernels a caller takes to have state, so that it

@@ -5,7 +5,7 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // threadVariables size the thread pools of common runtimes, which otherwise

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -35,7 +35,7 @@ func (sp *space) explain(err error) error {
 	if declined, ok := errors.AsType[*wire.Error](err); ok {
 		return &protocol.Error{Code: codeOf(declined.Reason), Message: declined.Message}
 	}
-	if !errors.Is(err, guest.ErrGone) {
+	if !errors.Is(err, guestclient.ErrGone) {
 		return err
 	}
 	cause := context.Cause(sp.life)

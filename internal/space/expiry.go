@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // A space that was given no ttlSeconds has a sliding expiry. A use only notes
@@ -126,7 +126,7 @@ func (sp *space) noteProcesses() {
 
 // isWorking reports whether any process runs, but for kernels that wait for
 // a cell: nobody asked for those, and they never end by themselves.
-func (sp *space) isWorking(ctx context.Context, client *guest.Client) (bool, error) {
+func (sp *space) isWorking(ctx context.Context, client *guestclient.Client) (bool, error) {
 	if busy, err := client.Busy(ctx); !busy {
 		return false, err
 	}

@@ -10,9 +10,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
-	"github.com/agent-spaces/spaces/internal/quota"
+	"github.com/agent-spaces/spaces/internal/policy/quota"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -98,7 +98,7 @@ func (d download) Read(p []byte) (int, error) {
 // WriteFile stores content, all or nothing, in place of any file at that path.
 func (s *Service) WriteFile(ctx context.Context, caller Caller, id, name string, content io.Reader) (written int64, err error) {
 	err = s.withFiles(ctx, caller, id, "writeFile", name, func(f files) error {
-		written, err = f.write(ctx, name, content, guest.WriteOptions{Overwrite: true})
+		written, err = f.write(ctx, name, content, guestclient.WriteOptions{Overwrite: true})
 		return err
 	})
 	return written, err
@@ -110,7 +110,7 @@ func (s *Service) ListFiles(ctx context.Context, caller Caller, id, name string,
 	listing := protocol.Directory{Path: displayPath(name), Files: []protocol.FileEntry{}}
 	size, hold := 0, quota.HoldOf(ctx)
 	err := s.withFiles(ctx, caller, id, "listFiles", name, func(f files) error {
-		return f.list(ctx, name, guest.ListOptions{Recursive: recursive}, func(info wire.Entry, withheld error) error {
+		return f.list(ctx, name, guestclient.ListOptions{Recursive: recursive}, func(info wire.Entry, withheld error) error {
 			if withheld != nil {
 				return nil
 			}

@@ -10,10 +10,10 @@ import (
 	"io/fs"
 	"unicode/utf8"
 
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/policy"
-	"github.com/agent-spaces/spaces/internal/quota"
+	"github.com/agent-spaces/spaces/internal/policy/quota"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -29,14 +29,14 @@ const (
 // through judgeListed below a directory that did.
 type files struct {
 	space *space
-	guest *guest.Client
+	guest *guestclient.Client
 	rules *policy.Policy
 	// rawNames admits the names that an archive can hold and JSON cannot. Such
 	// a path must be absolute and clean.
 	rawNames bool
 }
 
-func (sp *space) files(client *guest.Client) files {
+func (sp *space) files(client *guestclient.Client) files {
 	if sp.kind == lasting || sp.kind == detached {
 		client.SyncWrites()
 	}
@@ -60,7 +60,7 @@ func (f files) stat(ctx context.Context, path string) (wire.FileInfo, error) {
 }
 
 // list gives visit each entry, with the denial if the policy withholds it.
-func (f files) list(ctx context.Context, path string, options guest.ListOptions, visit func(entry wire.Entry, withheld error) error) error {
+func (f files) list(ctx context.Context, path string, options guestclient.ListOptions, visit func(entry wire.Entry, withheld error) error) error {
 	at, err := f.locate(ctx, path, use{access: policy.Read, isDir: true})
 	if err != nil {
 		return err
@@ -90,7 +90,7 @@ func (f files) open(ctx context.Context, path string) (io.ReadCloser, wire.FileI
 	return content, info, nil
 }
 
-func (f files) write(ctx context.Context, path string, content io.Reader, options guest.WriteOptions) (int64, error) {
+func (f files) write(ctx context.Context, path string, content io.Reader, options guestclient.WriteOptions) (int64, error) {
 	at, err := f.locate(ctx, path, use{access: policy.Write})
 	if err != nil {
 		return 0, err
@@ -153,7 +153,7 @@ func (f files) remove(ctx context.Context, path string, recursive bool) error {
 	if !recursive || !declinedFor(err, wire.NotEmpty) {
 		return err
 	}
-	err = f.list(ctx, path, guest.ListOptions{Recursive: true}, func(entry wire.Entry, _ error) error {
+	err = f.list(ctx, path, guestclient.ListOptions{Recursive: true}, func(entry wire.Entry, _ error) error {
 		return f.judgeListed(at, entry.FileInfo, policy.Write)
 	})
 	if err != nil {
@@ -235,6 +235,6 @@ func (f files) edit(ctx context.Context, path string, edits []protocol.Edit) err
 		}
 		content = bytes.ReplaceAll(content, old, replacement)
 	}
-	_, err = f.write(ctx, path, bytes.NewReader(content), guest.WriteOptions{Overwrite: true})
+	_, err = f.write(ctx, path, bytes.NewReader(content), guestclient.WriteOptions{Overwrite: true})
 	return err
 }

@@ -6,14 +6,14 @@ import (
 	"maps"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
 // prepare readies a guest for a command, a process or a kernel, and returns its
 // environment. socket is where its calls of capabilities go, if the space has any.
-func (sp *space) prepare(ctx context.Context, client *guest.Client, own map[string]string, socket string) map[string]string {
+func (sp *space) prepare(ctx context.Context, client *guestclient.Client, own map[string]string, socket string) map[string]string {
 	sp.furnish(ctx, client)
 	env := sp.defaultEnv()
 	client.SetDefaults(maps.Clone(env))
@@ -34,7 +34,7 @@ type launch struct {
 
 // supervise is the one path of work that a caller waits for. It keeps the
 // time, stands by for approvals, and notes in the event what the space was kept from.
-func (a *attendant) supervise(ctx context.Context, client *guest.Client, own map[string]string, timeout time.Duration,
+func (a *attendant) supervise(ctx context.Context, client *guestclient.Client, own map[string]string, timeout time.Duration,
 	event *protocol.Event, work func(context.Context, launch) error,
 ) error {
 	env := a.space.prepare(ctx, client, own, a.socket)
@@ -49,7 +49,7 @@ func (a *attendant) supervise(ctx context.Context, client *guest.Client, own map
 }
 
 // runCommand puts how a command ended in the event. Its Env holds the caller's variables alone.
-func (a *attendant) runCommand(ctx context.Context, client *guest.Client, command guest.Command, event *protocol.Event) error {
+func (a *attendant) runCommand(ctx context.Context, client *guestclient.Client, command guestclient.Command, event *protocol.Event) error {
 	err := a.supervise(ctx, client, command.Env, command.Timeout, event, func(ctx context.Context, l launch) error {
 		command.Env, command.Timeout = l.env, l.timeout
 		l.began()

@@ -9,8 +9,8 @@ import (
 	"sync"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
-	"github.com/agent-spaces/spaces/internal/replica"
 	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/internal/store/replica"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/policy"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -36,9 +36,9 @@ func (r *run) operate(ctx context.Context, operation protocol.Operation, decisio
 		event.Success = event.ExitCode == 0 && event.Exception == nil && !event.TimedOut
 		return event, nil
 	}
-	event.OutOfMemory = event.OutOfMemory || errors.Is(err, guest.ErrOutOfMemory)
+	event.OutOfMemory = event.OutOfMemory || errors.Is(err, guestclient.ErrOutOfMemory)
 	// When a space ends, its guest may go before ctx has heard of it.
-	if interruption = orCause(r.space.life, context.Cause(ctx)); interruption == nil && errors.Is(err, guest.ErrGone) {
+	if interruption = orCause(r.space.life, context.Cause(ctx)); interruption == nil && errors.Is(err, guestclient.ErrGone) {
 		interruption = err
 	}
 	switch {
@@ -68,7 +68,7 @@ func (r *run) dispatch(ctx context.Context, operation protocol.Operation, event 
 		if err != nil {
 			return err
 		}
-		event.BytesWritten, err = files.write(ctx, operation.Path, bytes.NewReader(content), guest.WriteOptions{Overwrite: operation.Overwrite})
+		event.BytesWritten, err = files.write(ctx, operation.Path, bytes.NewReader(content), guestclient.WriteOptions{Overwrite: operation.Overwrite})
 		if declinedFor(err, wire.Exists) && !operation.Overwrite {
 			return fmt.Errorf("%s already exists; set overwrite to true to replace it, or use editFile", operation.Path)
 		}

@@ -7,8 +7,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/policy"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -92,7 +92,7 @@ func (r *run) interrupted(cause error, entries ...entry) ending {
 	switch {
 	case errors.Is(cause, errShutdown):
 		return failed(protocol.CategorySystem, "the service shut down during this run; operations without an event did not run", entries...)
-	case errors.Is(cause, guest.ErrGone):
+	case errors.Is(cause, guestclient.ErrGone):
 		return failed(protocol.CategorySystem, r.space.explain(cause).Error(), entries...)
 	}
 	return ending{status: protocol.RunCancelled, entries: entries}

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/policy"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -20,7 +20,7 @@ var signals = map[string]int{
 }
 
 // withProcesses calls use with the guest of the caller's space, and explains its error.
-func withProcesses[T any](ctx context.Context, s *Service, caller Caller, spaceID string, use func(*space, *guest.Client) (T, error)) (none T, err error) {
+func withProcesses[T any](ctx context.Context, s *Service, caller Caller, spaceID string, use func(*space, *guestclient.Client) (T, error)) (none T, err error) {
 	sp, done, err := s.use(ctx, caller, spaceID)
 	if err != nil {
 		return none, err
@@ -51,7 +51,7 @@ func (s *Service) StartProcess(ctx context.Context, caller Caller, spaceID strin
 	if err := s.admitProcess(ctx, caller, spaceID, id, options, approve); err != nil {
 		return protocol.Process{}, err
 	}
-	return withProcesses(ctx, s, caller, spaceID, func(sp *space, client *guest.Client) (protocol.Process, error) {
+	return withProcesses(ctx, s, caller, spaceID, func(sp *space, client *guestclient.Client) (protocol.Process, error) {
 		env := sp.prepare(ctx, client, options.Env, processSocket)
 		if options.PTY && env["TERM"] == "" {
 			env["TERM"] = "xterm-256color"
@@ -110,7 +110,7 @@ func (s *Service) ListProcesses(ctx context.Context, caller Caller, spaceID stri
 	if _, err := checkQuery(query, protocol.ProcessRunning, protocol.ProcessExited); err != nil {
 		return nil, false, err
 	}
-	all, err := withProcesses(ctx, s, caller, spaceID, func(_ *space, client *guest.Client) ([]wire.ProcessInfo, error) {
+	all, err := withProcesses(ctx, s, caller, spaceID, func(_ *space, client *guestclient.Client) ([]wire.ProcessInfo, error) {
 		return client.Processes(ctx)
 	})
 	selected := []protocol.Process{}
@@ -143,7 +143,7 @@ func (s *Service) SignalProcess(ctx context.Context, caller Caller, spaceID, id,
 }
 
 func (s *Service) askProcess(ctx context.Context, caller Caller, spaceID string, method wire.Method, call wire.ProcessCall) (protocol.Process, error) {
-	return withProcesses(ctx, s, caller, spaceID, func(_ *space, client *guest.Client) (protocol.Process, error) {
+	return withProcesses(ctx, s, caller, spaceID, func(_ *space, client *guestclient.Client) (protocol.Process, error) {
 		info, err := client.AskProcess(ctx, method, call)
 		return processOf(info), err
 	})

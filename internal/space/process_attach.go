@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -13,13 +13,13 @@ import (
 // delays neither a pause nor a shutdown, which end its calls. Its methods may run at once.
 type Attachment struct {
 	space  *space
-	client *guest.Client
+	client *guestclient.Client
 	info   wire.ProcessInfo
 	// from is the offset where reading starts.
 	from int64
 }
 
-func (sp *space) findProcess(ctx context.Context, client *guest.Client, id string, from int64) (*Attachment, error) {
+func (sp *space) findProcess(ctx context.Context, client *guestclient.Client, id string, from int64) (*Attachment, error) {
 	info, err := client.AskProcess(ctx, wire.GetProcess, wire.ProcessCall{ID: id})
 	if err == nil && (from < 0 || from > info.Printed) {
 		err = protocol.Invalid("from", "must be from 0 to %d, which is how many bytes the process has printed, not %d", info.Printed, from)
@@ -31,7 +31,7 @@ func (sp *space) findProcess(ctx context.Context, client *guest.Client, id strin
 // Attach returns the streams of a process, with its output from an offset on.
 // A terminal must still be allowed by the policy.
 func (s *Service) Attach(ctx context.Context, caller Caller, spaceID, id string, from int64) (*Attachment, error) {
-	return withProcesses(ctx, s, caller, spaceID, func(sp *space, client *guest.Client) (*Attachment, error) {
+	return withProcesses(ctx, s, caller, spaceID, func(sp *space, client *guestclient.Client) (*Attachment, error) {
 		attached, err := sp.findProcess(ctx, client, id, from)
 		if err != nil {
 			return nil, err
@@ -67,7 +67,7 @@ func (a *Attachment) follow(ctx context.Context, receive func([]byte, int64) err
 
 // explain does not advise another try once the guest is gone, since the process went with it.
 func (a *Attachment) explain(err error) error {
-	if errors.Is(err, guest.ErrGone) && a.space.life.Err() == nil {
+	if errors.Is(err, guestclient.ErrGone) && a.space.life.Err() == nil {
 		return protocol.Errorf(protocol.CodeProcessNotFound, "process %s is gone, since space %s was paused or its sandbox stopped; start it again", a.info.ID, a.space.id)
 	}
 	return a.space.explain(err)
@@ -126,7 +126,7 @@ func (s *Service) WriteProcess(ctx context.Context, caller Caller, spaceID, id s
 	if err != nil {
 		return 0, err
 	}
-	return withProcesses(ctx, s, caller, spaceID, func(sp *space, client *guest.Client) (int, error) {
+	return withProcesses(ctx, s, caller, spaceID, func(sp *space, client *guestclient.Client) (int, error) {
 		attached, err := sp.findProcess(ctx, client, id, 0)
 		if err != nil {
 			return 0, err

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 )
 
 // leave lets go of a space as the service closes. One that lasts keeps its
@@ -38,7 +38,7 @@ func (sp *space) leave() error {
 }
 
 // hasProcesses counts those that have ended too, whose output may be unread.
-func hasProcesses(ctx context.Context, client *guest.Client) bool {
+func hasProcesses(ctx context.Context, client *guestclient.Client) bool {
 	if busy, err := client.Busy(ctx); busy || err != nil {
 		return err == nil
 	}

@@ -3,7 +3,7 @@ package space
 import (
 	"context"
 
-	"github.com/agent-spaces/spaces/internal/guest"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -38,7 +38,7 @@ func (c *cutter) cut(last bool) protocol.ProcessOutput {
 
 // ReadProcess returns all that is kept of a process's output from an offset on. It does not wait for more.
 func (s *Service) ReadProcess(ctx context.Context, caller Caller, spaceID, id string, from int64) (protocol.ProcessOutput, error) {
-	return withProcesses(ctx, s, caller, spaceID, func(sp *space, client *guest.Client) (protocol.ProcessOutput, error) {
+	return withProcesses(ctx, s, caller, spaceID, func(sp *space, client *guestclient.Client) (protocol.ProcessOutput, error) {
 		if _, err := sp.findProcess(ctx, client, id, from); err != nil {
 			return protocol.ProcessOutput{}, err
 		}
@@ -63,7 +63,7 @@ type Follower struct {
 
 // FollowProcess follows a process's output from an offset on, and returns the process as it ended.
 func (s *Service) FollowProcess(ctx context.Context, caller Caller, spaceID, id string, from int64, follower Follower) (protocol.Process, error) {
-	attached, err := withProcesses(ctx, s, caller, spaceID, func(sp *space, client *guest.Client) (*Attachment, error) {
+	attached, err := withProcesses(ctx, s, caller, spaceID, func(sp *space, client *guestclient.Client) (*Attachment, error) {
 		return sp.findProcess(ctx, client, id, from)
 	})
 	if err != nil {

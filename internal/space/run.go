@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"sync/atomic"
 
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/quota"
+	"github.com/agent-spaces/spaces/internal/policy/quota"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -90,7 +90,7 @@ func (s *Service) RunOnce(ctx context.Context, caller Caller, request protocol.O
 // A run is a run in flight.
 type run struct {
 	space    *space
-	guest    *guest.Client
+	guest    *guestclient.Client
 	store    *store.Store // nil if the run is not recorded
 	observer Observer
 	cancel   context.CancelCauseFunc

@@ -21,14 +21,14 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/capability"
+	"github.com/agent-spaces/spaces/internal/capability/keylock"
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/egress"
 	"github.com/agent-spaces/spaces/internal/policy"
-	"github.com/agent-spaces/spaces/internal/quota"
-	"github.com/agent-spaces/spaces/internal/replica"
+	"github.com/agent-spaces/spaces/internal/policy/quota"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/store"
-	"github.com/agent-spaces/spaces/internal/turns"
+	"github.com/agent-spaces/spaces/internal/store/replica"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -117,7 +117,7 @@ type Service struct {
 	member  *replica.Member
 	site    string
 	// settling keeps the taking over of a space apart from the removal of its files.
-	settling turns.Table[string]
+	settling keylock.Table[string]
 
 	capabilities *capability.Registry
 	// leaving is closed when Close begins, since no answer can come after that.

@@ -7,9 +7,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/policy/shellrule"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -23,7 +23,7 @@ func (r *run) shell(ctx context.Context, operation protocol.Operation, event *pr
 	grow := r.grower(ctx)
 	stdout := newOutput(operation.ID, "stdout", r.observer.Output, grow)
 	stderr := newOutput(operation.ID, "stderr", r.observer.Output, grow)
-	command := guest.Command{
+	command := guestclient.Command{
 		Script: operation.Command, Dir: dir, Env: operation.Env, Stdout: stdout, Stderr: stderr, Timeout: r.space.timeoutOf(operation),
 	}
 	if operation.Stdin != "" {
@@ -91,7 +91,7 @@ func (s *Service) Exec(ctx context.Context, caller Caller, spaceID string, comma
 		return protocol.Event{}, err
 	}
 	event := protocol.Event{Type: protocol.EventType(protocol.OpShell), Command: line}
-	err = sp.attend(ctx, "", asOperation, sp.askerOf(command.Approve)).runCommand(ctx, client, guest.Command{
+	err = sp.attend(ctx, "", asOperation, sp.askerOf(command.Approve)).runCommand(ctx, client, guestclient.Command{
 		Argv: command.Argv, Timeout: timeout, Signals: command.Signals, Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
 	}, &event)
 	event.Timestamp, event.Success = store.Now(), err == nil && event.ExitCode == 0

@@ -12,11 +12,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/agent-spaces/spaces/internal/egress"
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -152,7 +152,7 @@ func (sp *space) currentSandbox() sandbox.Sandbox {
 }
 
 // guest returns the space's guest, and starts its sandbox if need be.
-func (sp *space) guest(ctx context.Context) (*guest.Client, error) {
+func (sp *space) guest(ctx context.Context) (*guestclient.Client, error) {
 	sp.mu.Lock()
 	defer sp.mu.Unlock()
 	if err := sp.wakeLocked(ctx); err != nil {
@@ -204,7 +204,7 @@ func alive(box sandbox.Sandbox) bool {
 
 func (sp *space) restartLocked(ctx context.Context, spec sandbox.Spec) error {
 	if sp.kind != lasting && !sp.hasFiles {
-		return sp.explain(guest.ErrGone) // new, empty files must not pass for the old
+		return sp.explain(guestclient.ErrGone) // new, empty files must not pass for the old
 	}
 	if !sp.hasFiles {
 		return protocol.Errorf(protocol.CodeConflict, "the files of space %s are not here; start the server with the --data-dir and --backend that made it, or destroy the space", sp.id)

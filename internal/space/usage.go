@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/guest"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -31,7 +31,7 @@ func (s *Service) Usage(ctx context.Context, caller Caller, id string) (protocol
 	ctx, cancel := context.WithTimeoutCause(ctx, lookPatience, protocol.Errorf(protocol.CodeUnavailable, "space %s is too busy to answer; try again", id))
 	defer cancel()
 	used, err := box.Guest().Usage(ctx)
-	if errors.Is(err, guest.ErrGone) {
+	if errors.Is(err, guestclient.ErrGone) {
 		return stopped, context.Cause(sp.life)
 	}
 	if err != nil {

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/quota"
+	"github.com/agent-spaces/spaces/internal/policy/quota"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

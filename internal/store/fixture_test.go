@@ -10,8 +10,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/jackc/pgx/v5/stdlib"
 
-	"github.com/agent-spaces/spaces/internal/expecttest"
 	"github.com/agent-spaces/spaces/internal/store/storetest"
+	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
 )
 
 func TestMain(m *testing.M) {

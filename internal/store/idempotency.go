@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/quota"
+	"github.com/agent-spaces/spaces/internal/policy/quota"
 )
 
 // RequestRetention is how long an idempotency key stands for its request.

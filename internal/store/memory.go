@@ -3,7 +3,7 @@ package store
 import (
 	"context"
 
-	"github.com/agent-spaces/spaces/internal/quota"
+	"github.com/agent-spaces/spaces/internal/policy/quota"
 )
 
 // reserveFor reserves, in the context's hold, some copies of a value whose size

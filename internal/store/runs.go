@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/quota"
+	"github.com/agent-spaces/spaces/internal/policy/quota"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/browser"
-	"github.com/agent-spaces/spaces/internal/desktop"
+	"github.com/agent-spaces/spaces/internal/capability/keylock"
 	"github.com/agent-spaces/spaces/internal/space"
-	"github.com/agent-spaces/spaces/internal/turns"
+	"github.com/agent-spaces/spaces/internal/tool/browser"
+	"github.com/agent-spaces/spaces/internal/tool/desktop"
 )
 
 // Browser returns those that need Chromium in the space.
@@ -120,4 +120,4 @@ func (b Box) startBrowser(ctx context.Context, approve space.Approver) error {
 
 // browsing holds the spaces whose browser is in use. Calls at once would type into each
 // other's fields, and a server makes a Box for each request, so a Box cannot keep them apart.
-var browsing turns.Table[Space]
+var browsing keylock.Table[Space]

@@ -11,7 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/agent-spaces/spaces/internal/desktop"
+	"github.com/agent-spaces/spaces/internal/tool/desktop"
 )
 
 func TestTheBrowser(t *testing.T) {

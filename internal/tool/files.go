@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/agent-spaces/spaces/internal/space"
-	"github.com/agent-spaces/spaces/internal/termtext"
+	"github.com/agent-spaces/spaces/internal/tool/termtext"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

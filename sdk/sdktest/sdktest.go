@@ -10,10 +10,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agent-spaces/spaces/internal/agent/llm/llmtest"
 	"github.com/agent-spaces/spaces/internal/agent/solve"
 	"github.com/agent-spaces/spaces/internal/agent/tasks"
-	"github.com/agent-spaces/spaces/internal/api/apitest"
-	"github.com/agent-spaces/spaces/internal/llm/llmtest"
+	"github.com/agent-spaces/spaces/internal/server/rest/resttest"
 )
 
 // Tools returns the directory that holds node_modules/ and venv/, or skips the test.
@@ -29,20 +29,20 @@ func Tools(t testing.TB) string {
 // A Server is a real one, with a scripted model for its tasks. That model's every
 // program is print(42), and it never answers a task that says "never answer".
 type Server struct {
-	*apitest.Server
+	*resttest.Server
 }
 
 // Start returns a server that stops when the test ends.
-func Start(t testing.TB, options ...apitest.Option) Server {
+func Start(t testing.TB, options ...resttest.Option) Server {
 	t.Helper()
 	model := llmtest.Func(t, llmtest.OpenAI, answer).Model(t)
-	withModel := apitest.WithTasks(func(options *tasks.Options) {
+	withModel := resttest.WithTasks(func(options *tasks.Options) {
 		options.Models = func(_ context.Context, engine *solve.Engine) error {
 			engine.Model = model
 			return nil
 		}
 	})
-	return Server{apitest.Start(t, append(options, withModel)...)}
+	return Server{resttest.Start(t, append(options, withModel)...)}
 }
 
 func answer(request llmtest.Request) llmtest.Reply {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/agent-spaces/spaces/internal/agent/chat/console"
+	"github.com/agent-spaces/spaces/internal/agent/chat/terminal"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -123,7 +123,7 @@ func (a *Asker) decide(ctx context.Context, host string) {
 // put asks. Ctrl-C at a question ends the turn and all other questions.
 func (a *Asker) put(ctx context.Context, text string) (bool, error) {
 	yes, err := a.ask(ctx, text)
-	if errors.Is(err, console.ErrInterrupted) {
+	if errors.Is(err, terminal.ErrInterrupted) {
 		a.mu.Lock()
 		a.cancelTurn()
 		a.mu.Unlock()

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/agent-spaces/spaces/internal/llm"
-	"github.com/agent-spaces/spaces/internal/llm/llmtest"
+	"github.com/agent-spaces/spaces/internal/agent/llm"
+	"github.com/agent-spaces/spaces/internal/agent/llm/llmtest"
 )
 
 func TestTheBrowserIsOfferedToAModelWithRoomForIt(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agent-spaces/spaces/internal/agent/chat/console"
-	"github.com/agent-spaces/spaces/internal/llm"
+	"github.com/agent-spaces/spaces/internal/agent/chat/terminal"
+	"github.com/agent-spaces/spaces/internal/agent/llm"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/tool"
 )
@@ -64,7 +64,7 @@ func (c *Chat) answerCalls(ctx context.Context, reply llm.Reply, outcome *Outcom
 			result.Text = "Not run: the user cancelled the turn."
 		case err != nil:
 			result.Text = "Not run: " + err.Error()
-			c.Screen.Box(console.Failed, asked.Name, result.Text)
+			c.Screen.Box(terminal.Failed, asked.Name, result.Text)
 		default:
 			result.Text, result.Failed = c.run(ctx, call)
 			ran = true
@@ -97,16 +97,16 @@ func (c *Chat) run(ctx context.Context, call tool.Call) (text string, failed boo
 	if call.Background {
 		title += " (in the background)"
 	}
-	c.Screen.Box(console.Code, title, call.Code+call.Command+call.Content+call.URL+call.Find+call.Answer+call.Text)
+	c.Screen.Box(terminal.Code, title, call.Code+call.Command+call.Content+call.URL+call.Find+call.Answer+call.Text)
 
 	box := c.Tools
 	box.MaxText = min(c.Model.ContextTokens()*3/4, maxResultBytes)
 	result := box.Run(ctx, call, space.Observer{Approve: c.Asker.approve})
 	granted := c.Asker.settle(ctx)
 
-	style, title := console.Done, "result"
+	style, title := terminal.Done, "result"
 	if result.Failed {
-		style, title = console.Failed, "failed"
+		style, title = terminal.Failed, "failed"
 	}
 	c.Screen.Box(style, title, excerpt(result.Text))
 	if c.reportDenials(); !c.Asker.consulted && len(result.BlockedHosts) > 0 {

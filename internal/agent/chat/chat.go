@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 
 	"github.com/agent-spaces/spaces/internal/agent"
-	"github.com/agent-spaces/spaces/internal/agent/chat/console"
-	"github.com/agent-spaces/spaces/internal/llm"
+	"github.com/agent-spaces/spaces/internal/agent/chat/terminal"
+	"github.com/agent-spaces/spaces/internal/agent/llm"
 	"github.com/agent-spaces/spaces/internal/tool"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -40,7 +40,7 @@ type Chat struct {
 	Model        llm.Model
 	Tools        tool.Box
 	Conversation *Conversation
-	Screen       *console.Screen
+	Screen       *terminal.Screen
 	Asker        *Asker
 	// Capabilities are those of the space that the model is told of.
 	Capabilities []protocol.Capability
@@ -230,8 +230,8 @@ func (c *Chat) show(delta llm.Delta) {
 	case delta.Retry != "":
 		c.Screen.Note("asking the model again: %s", delta.Retry)
 	case delta.Reasoning != "":
-		c.Screen.Stream(console.Faint, delta.Reasoning)
+		c.Screen.Stream(terminal.Faint, delta.Reasoning)
 	default:
-		c.Screen.Stream(console.Plain, delta.Text)
+		c.Screen.Stream(terminal.Plain, delta.Text)
 	}
 }

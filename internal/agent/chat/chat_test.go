@@ -10,14 +10,14 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/agent-spaces/spaces/internal/agent/chat/console"
+	"github.com/agent-spaces/spaces/internal/agent/chat/terminal"
+	"github.com/agent-spaces/spaces/internal/agent/llm"
+	"github.com/agent-spaces/spaces/internal/agent/llm/llmtest"
 	"github.com/agent-spaces/spaces/internal/datadir"
-	"github.com/agent-spaces/spaces/internal/expecttest"
-	"github.com/agent-spaces/spaces/internal/llm"
-	"github.com/agent-spaces/spaces/internal/llm/llmtest"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
 	"github.com/agent-spaces/spaces/internal/sandbox/sandboxtest"
 	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
 	"github.com/agent-spaces/spaces/internal/tool"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -31,7 +31,7 @@ func newChat(t *testing.T, model llm.Model) (*Chat, *strings.Builder) {
 	shown := new(strings.Builder)
 	return &Chat{
 		Model: model, Tools: tool.Box{Space: tool.Local{Service: service, ID: created.ID}}, Conversation: New(datadir.Dir(t.TempDir())),
-		Screen: &console.Screen{Out: shown, Notes: shown, Width: func() int { return 60 }}, Asker: NewAsker(nil, nil),
+		Screen: &terminal.Screen{Out: shown, Notes: shown, Width: func() int { return 60 }}, Asker: NewAsker(nil, nil),
 		Keep: func(context.Context) error { return nil },
 	}, shown
 }

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/agent-spaces/spaces/internal/agent"
+	"github.com/agent-spaces/spaces/internal/agent/llm"
 	"github.com/agent-spaces/spaces/internal/agent/solve"
-	"github.com/agent-spaces/spaces/internal/llm"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

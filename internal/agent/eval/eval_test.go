@@ -17,18 +17,18 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/agent-spaces/spaces/internal/agent"
+	"github.com/agent-spaces/spaces/internal/agent/llm"
+	"github.com/agent-spaces/spaces/internal/agent/llm/llmtest"
 	"github.com/agent-spaces/spaces/internal/agent/solve"
-	"github.com/agent-spaces/spaces/internal/api/apitest"
 	"github.com/agent-spaces/spaces/internal/config"
 	"github.com/agent-spaces/spaces/internal/datadir"
-	"github.com/agent-spaces/spaces/internal/llm"
-	"github.com/agent-spaces/spaces/internal/llm/llmtest"
+	"github.com/agent-spaces/spaces/internal/server/rest/resttest"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
 func newEvaluator(t *testing.T, provider *llmtest.Server) Evaluator {
-	spaces := agent.Scratch(apitest.Start(t).Service, space.Caller{KeyID: "test", Admin: true})
+	spaces := agent.Scratch(resttest.Start(t).Service, space.Caller{KeyID: "test", Admin: true})
 	runner := solve.Runner{Spaces: spaces, Timeout: time.Minute, Options: protocol.SpaceOptions{Limits: protocol.Limits{CPUs: 1}}}
 	return Evaluator{Engine: solve.Engine{Model: provider.Model(t), Runner: runner}, MaxAttempts: 3}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/agent-spaces/spaces/internal/config"
-	"github.com/agent-spaces/spaces/internal/expecttest"
+	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

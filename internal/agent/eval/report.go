@@ -3,7 +3,7 @@ package eval
 import (
 	"math"
 
-	"github.com/agent-spaces/spaces/internal/llm"
+	"github.com/agent-spaces/spaces/internal/agent/llm"
 )
 
 // A Result is what became of one problem. It is stored, so fields are only ever added.

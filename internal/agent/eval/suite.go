@@ -19,7 +19,7 @@ import (
 	"strings"
 
 	"github.com/agent-spaces/spaces/internal/config"
-	"github.com/agent-spaces/spaces/internal/textfile"
+	"github.com/agent-spaces/spaces/internal/config/textfile"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/agent"
+	"github.com/agent-spaces/spaces/internal/agent/llm"
 	"github.com/agent-spaces/spaces/internal/agent/swarm"
-	"github.com/agent-spaces/spaces/internal/llm"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/agent-spaces/spaces/internal/agent"
+	"github.com/agent-spaces/spaces/internal/agent/llm"
 	"github.com/agent-spaces/spaces/internal/agent/solve"
-	"github.com/agent-spaces/spaces/internal/fuzztest"
-	"github.com/agent-spaces/spaces/internal/llm"
+	"github.com/agent-spaces/spaces/internal/testkit/fuzztest"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

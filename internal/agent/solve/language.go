@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/agent-spaces/spaces/internal/policy/shellrule"
-	"github.com/agent-spaces/spaces/internal/pyimports"
+	"github.com/agent-spaces/spaces/internal/wire/pyimports"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

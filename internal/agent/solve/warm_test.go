@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/agent-spaces/spaces/internal/agent/solve"
-	"github.com/agent-spaces/spaces/internal/expecttest"
+	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
 )
 
 func TestAnAttemptStartsWarmFromAParentThatHasItsImports(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/agent-spaces/spaces/internal/agent"
-	"github.com/agent-spaces/spaces/internal/llm"
+	"github.com/agent-spaces/spaces/internal/agent/llm"
 	"github.com/agent-spaces/spaces/internal/tool"
 	"github.com/agent-spaces/spaces/protocol"
 )

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/agent-spaces/spaces/client"
-	"github.com/agent-spaces/spaces/internal/buildtest"
+	"github.com/agent-spaces/spaces/internal/testkit/buildtest"
 )
 
 // AdminKey is that of every Server.

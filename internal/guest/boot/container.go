@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/guest/procs"
-	"github.com/agent-spaces/spaces/internal/guest/supervisor"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/linux/supervisor"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // bystander is the guest's real and saved id beside a workload that is root.

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"io"
 
-	"github.com/agent-spaces/spaces/internal/guest/mounts"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/linux/mounts"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // Mounter makes detached mounts for a host that may not, until that hangs up.

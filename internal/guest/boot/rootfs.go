@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agent-spaces/spaces/internal/guest/mounts"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/linux/mounts"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // mountRoot makes root's mounts, and enters it. files are those that its steps name.

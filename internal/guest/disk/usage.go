@@ -14,7 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/guest/procs"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/linux/caps"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 const (
@@ -60,7 +61,7 @@ func ApparentSize(born time.Time) (int64, error) {
 // measure returns the bytes that walk adds to count.
 func measure(count tally, walk func(*tally)) int64 {
 	count.seen = map[uint64]bool{}
-	if procs.WithAllRights(func() { walk(&count) }); count.tooDeep {
+	if caps.WithPermitted(func() { walk(&count) }); count.tooDeep {
 		return math.MaxInt64 / 8
 	}
 	return count.bytes

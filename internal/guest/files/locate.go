@@ -16,7 +16,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 const maxLinks = 40

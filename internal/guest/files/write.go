@@ -11,7 +11,7 @@ import (
 	"path"
 	"syscall"
 
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // A Disk says how many more bytes may be written, and is told how many were.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/guest/jobs"
 	"github.com/agent-spaces/spaces/internal/guest/procs"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // Exit codes, as timeout(1) and shells give them.

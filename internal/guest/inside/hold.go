@@ -5,7 +5,7 @@ package inside
 import (
 	"io"
 
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // hold keeps the workload still until the host ends its data or hangs up.

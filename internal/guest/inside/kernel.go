@@ -10,7 +10,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/guest/jobs"
 	"github.com/agent-spaces/spaces/internal/guest/kernel"
 	"github.com/agent-spaces/spaces/internal/guest/procs"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 func (g *guest) answerKernel(stream *wire.Stream, method wire.Method, cell wire.Cell) (any, error) {

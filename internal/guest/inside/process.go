@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/guest/jobs"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 func (g *guest) answerProcess(stream *wire.Stream, request wire.Request) (any, error) {

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/guest/procs"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // longestArgument is the kernel's MAX_ARG_STRLEN, less the final NUL.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/guest/procs"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // A Table holds jobs, running or ended. The zero value is ready, and its methods may run at once.

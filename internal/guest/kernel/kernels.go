@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/agent-spaces/spaces/internal/guest/procs"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // A Space is what kernels need of the guest.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // Modules serve one sandbox. The zero value has none. Its methods may run at once.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"net"
 	"testing"
 
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 func TestStalledPortsNeverHoldMoreCallsThanTheHostAllows(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // Prepare fills the pod's volumes. It may be repeated, and keeps the files that are there.

@@ -12,7 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/linux/caps"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 const memoryInterval = 20 * time.Millisecond
@@ -28,7 +29,7 @@ func (g *Gauges) WatchMemory(limit int64, workload *Spawner) {
 			time.Sleep(pause)
 			started := time.Now()
 			var largest int
-			WithAllRights(func() { largest = largestIfOver(limit) })
+			caps.WithPermitted(func() { largest = largestIfOver(limit) })
 			pause = max(memoryInterval, 10*time.Since(started))
 			if largest != 0 {
 				kills.Add(1) // first, since the command's end reads it

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/guest/procs"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
-	"github.com/agent-spaces/spaces/internal/pyimports"
+	"github.com/agent-spaces/spaces/internal/wire"
+	"github.com/agent-spaces/spaces/internal/wire/pyimports"
 )
 
 // An order tells a child what to run. spaces_child.py reads it.

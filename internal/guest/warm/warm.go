@@ -20,8 +20,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/guest/procs"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
-	"github.com/agent-spaces/spaces/internal/pyimports"
+	"github.com/agent-spaces/spaces/internal/wire"
+	"github.com/agent-spaces/spaces/internal/wire/pyimports"
 )
 
 // startTimeout bounds the wait for a child, which comes within milliseconds unless its parent hangs.

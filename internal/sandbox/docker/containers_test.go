@@ -15,10 +15,10 @@ import (
 
 	"github.com/moby/moby/client"
 
-	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/docker"
 	"github.com/agent-spaces/spaces/internal/sandbox/docker/dockertest"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -135,7 +135,7 @@ func TestAnImageOfOneStaticProgramWorks(t *testing.T) {
 
 	space := start(t, backend, "bare", specOf(t, backend, name))
 	var printed strings.Builder
-	if _, err := space.Guest().Exec(t.Context(), guest.Command{Argv: []string{"/program"}, Stderr: &printed}); err != nil || !strings.Contains(printed.String(), "runs inside a space") {
+	if _, err := space.Guest().Exec(t.Context(), guestclient.Command{Argv: []string{"/program"}, Stderr: &printed}); err != nil || !strings.Contains(printed.String(), "runs inside a space") {
 		t.Errorf("got %q, %v", printed.String(), err)
 	}
 	for _, dir := range []string{"/workspace", "/home/agent", "/tmp"} {

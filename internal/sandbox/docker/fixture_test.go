@@ -6,11 +6,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/expecttest"
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/docker/dockertest"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
+	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -56,7 +56,7 @@ func start(t *testing.T, backend sandbox.Backend, id string, spec sandbox.Spec) 
 func (b box) run(script string) (wire.Exit, string) {
 	b.t.Helper()
 	var printed strings.Builder
-	exit, err := b.Guest().Exec(b.t.Context(), guest.Command{Script: insideOnly + script, Stdout: &printed, Stderr: &printed, Timeout: 2 * time.Minute})
+	exit, err := b.Guest().Exec(b.t.Context(), guestclient.Command{Script: insideOnly + script, Stdout: &printed, Stderr: &printed, Timeout: 2 * time.Minute})
 	must(b.t, err)
 	return exit, strings.TrimSpace(printed.String())
 }

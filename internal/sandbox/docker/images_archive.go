@@ -19,8 +19,8 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
-	"github.com/agent-spaces/spaces/internal/image/layer"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/layer"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/moby/moby/client"
 
-	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -25,7 +25,7 @@ const (
 type instance struct {
 	*backend
 	id     string
-	client *guest.Client
+	client *guestclient.Client
 	// reconnected is set if the container was running already.
 	reconnected bool
 	// since is a timestamp of the engine's, from before this guest's end and after any earlier one's.
@@ -37,13 +37,13 @@ type instance struct {
 	released bool
 }
 
-func (s *instance) Guest() *guest.Client { return s.client }
+func (s *instance) Guest() *guestclient.Client { return s.client }
 
 func (s *instance) Keep(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.released {
-		return guest.ErrGone
+		return guestclient.ErrGone
 	}
 	return s.keep(ctx)
 }
@@ -62,7 +62,7 @@ func (s *instance) SetLimits(ctx context.Context, limits protocol.Limits) error 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.released {
-		return guest.ErrGone
+		return guestclient.ErrGone
 	}
 	// Processes inherit their rlimits, and /dev/shm must stay well under the memory
 	// limit. gVisor takes no change while it runs.
@@ -90,7 +90,7 @@ func (s *instance) Snapshot(ctx context.Context) (sandbox.Image, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.released {
-		return sandbox.Image{}, guest.ErrGone
+		return sandbox.Image{}, guestclient.ErrGone
 	}
 	var made sandbox.Image
 	// The workload is held so that the files stay as they were measured.

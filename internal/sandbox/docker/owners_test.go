@@ -15,11 +15,11 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
-	"github.com/agent-spaces/spaces/internal/expecttest"
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox/docker/dockertest"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
+	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // doomedDir makes a test play an owner on that data directory, until it is killed.
@@ -148,7 +148,7 @@ func TestHangingUpLeavesProcessesAndStoppingEndsThem(t *testing.T) {
 	}
 
 	asked := make(chan string, 16)
-	current.Guest().Serve(guest.Handlers{wire.Lookup: func(_ context.Context, request wire.Request, _ *wire.Stream) (any, error) {
+	current.Guest().Serve(guestclient.Handlers{wire.Lookup: func(_ context.Context, request wire.Request, _ *wire.Stream) (any, error) {
 		asked <- request.Target.Host
 		return wire.Ports{443}, nil
 	}})

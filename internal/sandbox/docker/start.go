@@ -12,9 +12,9 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // reconnectTime is how long a running guest gets to take a new connection.
@@ -220,7 +220,7 @@ func (s *instance) join(ctx context.Context, attached client.HijackedResponse, f
 		// It counts a command's first process as the guest's.
 		config.OwnKernel, config.ProcessRlimit = true, s.spec.Limits.Processes-1
 	}
-	if s.client, err = guest.Join(ctx, conn, wire.Join{Container: config, Outlive: s.holder.kept()}); err != nil {
+	if s.client, err = guestclient.Join(ctx, conn, wire.Join{Container: config, Outlive: s.holder.kept()}); err != nil {
 		return fmt.Errorf("start the guest in the container %s: %w", s.holder.name, err)
 	}
 	if s.since = found.Created; found.State.Running {

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agent-spaces/spaces/internal/linktest"
 	"github.com/agent-spaces/spaces/internal/sandbox/kube"
 	"github.com/agent-spaces/spaces/internal/sandbox/kube/kubetest"
+	"github.com/agent-spaces/spaces/internal/testkit/linktest"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

@@ -10,11 +10,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/expecttest"
-	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/sandbox/kube"
 	"github.com/agent-spaces/spaces/internal/sandbox/kube/kubetest"
+	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -137,7 +137,7 @@ func (s *site) inspect(backend kube.Backend, id string) sandbox.Standing {
 
 func (b box) try(script string) (string, error) {
 	var printed strings.Builder
-	_, err := b.Guest().Exec(b.t.Context(), guest.Command{Script: insideOnly + script, Stdout: &printed, Stderr: &printed, Timeout: patience})
+	_, err := b.Guest().Exec(b.t.Context(), guestclient.Command{Script: insideOnly + script, Stdout: &printed, Stderr: &printed, Timeout: patience})
 	return strings.TrimSpace(printed.String()), err
 }
 

@@ -12,9 +12,9 @@ import (
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -39,7 +39,7 @@ type instance struct {
 	spec     sandbox.Spec
 	onClaim  bool
 	uid      types.UID
-	client   *guest.Client
+	client   *guestclient.Client
 
 	mu             sync.Mutex
 	kept, released bool
@@ -81,13 +81,13 @@ func (s *instance) greet(ctx context.Context, pod *core.Pod) error {
 	}
 	joining, cancel := context.WithTimeout(ctx, joinTime)
 	defer cancel()
-	client, err := guest.Join(joining, conn, wire.Join{Outlive: s.kept, Container: wire.Container{
+	client, err := guestclient.Join(joining, conn, wire.Join{Outlive: s.kept, Container: wire.Container{
 		Root: s.spec.Root, Modules: s.spec.Modules, Volume: true, Key: pod.Annotations[keyNote],
 		DiskLimit: int64(s.spec.Limits.DiskMB) << 20, ProcessWatch: s.spec.Limits.Processes,
 	}})
 	if err != nil {
 		worded := protocol.Errorf(protocol.CodeUnavailable, "cannot connect to the guest in the pod %s: %v", s.name, err)
-		if errors.Is(err, guest.ErrOtherSettings) || joining.Err() != nil {
+		if errors.Is(err, guestclient.ErrOtherSettings) || joining.Err() != nil {
 			err = errors.Join(err, errNoGuest)
 		}
 		return cmp.Or[error](context.Cause(ctx), apiError{worded, err})
@@ -99,7 +99,7 @@ func (s *instance) greet(ctx context.Context, pod *core.Pod) error {
 }
 
 // keepAlive relies on the client to give up on a guest that stays silent.
-func keepAlive(client *guest.Client) {
+func keepAlive(client *guestclient.Client) {
 	for {
 		select {
 		case <-client.Done():
@@ -121,14 +121,14 @@ func (s *instance) ranOutOfMemory(before *core.Pod) bool {
 	return err == nil && endOf(pod) == "" && lastDeath(pod) != nil && lastDeath(pod).Reason == "OOMKilled"
 }
 
-func (s *instance) Guest() *guest.Client { return s.client }
+func (s *instance) Guest() *guestclient.Client { return s.client }
 
 // Keep labels first, so that no guest outlives an owner whose sweep would miss it.
 func (s *instance) Keep(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.released {
-		return guest.ErrGone
+		return guestclient.ErrGone
 	}
 	if s.kept {
 		return nil
@@ -174,7 +174,7 @@ func (s *instance) Stop(ctx context.Context) error {
 	s.released = true
 	halting, cancel := context.WithTimeout(context.WithoutCancel(ctx), haltTime)
 	defer cancel()
-	lost := errors.Is(s.client.Halt(halting), guest.ErrGone)
+	lost := errors.Is(s.client.Halt(halting), guestclient.ErrGone)
 	_ = s.client.Close() // it cannot fail
 
 	// A removal that fails is retried.

@@ -10,11 +10,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/sandbox/kube"
 	"github.com/agent-spaces/spaces/internal/sandbox/kube/kubetest"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -73,7 +73,7 @@ func TestAnotherReplicaTakesOverAPodWithItsProcessesButNoCommand(t *testing.T) {
 	first := s.startKept(s.open(), "shared")
 	began, ended := make(chan struct{}, 1), make(chan error)
 	go func() {
-		_, err := first.Guest().Exec(t.Context(), guest.Command{Script: "setsid sleep 301 & echo; sleep 302", Stdout: writerFunc(func() { began <- struct{}{} }), Stderr: io.Discard})
+		_, err := first.Guest().Exec(t.Context(), guestclient.Command{Script: "setsid sleep 301 & echo; sleep 302", Stdout: writerFunc(func() { began <- struct{}{} }), Stderr: io.Discard})
 		ended <- err
 	}()
 	<-began
@@ -84,7 +84,7 @@ func TestAnotherReplicaTakesOverAPodWithItsProcessesButNoCommand(t *testing.T) {
 		t.Errorf("these run: %q, %v", running, err)
 	}
 	second := s.start(backend, "shared")
-	if err := <-ended; !errors.Is(err, guest.ErrGone) {
+	if err := <-ended; !errors.Is(err, guestclient.ErrGone) {
 		t.Errorf("the first connection's command ended with %v", err)
 	}
 	must(t, first.Stop(t.Context()))
@@ -125,7 +125,7 @@ func TestWithNoVolumeFilesOutliveTheGuestButNotAnEviction(t *testing.T) {
 	// The kernel takes the guest before these hogs, as cgroup v2 would take all.
 	_, err := first.try(`touch /dev/shm/old; score=/proc/$$/oom_score_adj; until grep -q 1000 $score; do :; done
 		echo 0 > $score; for i in 1 2 3 4; do python3 -c "import time; x=b'a'*(50<<20); time.sleep(60)" & done; wait`)
-	if !errors.Is(err, guest.ErrOutOfMemory) {
+	if !errors.Is(err, guestclient.ErrOutOfMemory) {
 		t.Errorf("got %v", err)
 	}
 	must(t, first.Stop(t.Context()))

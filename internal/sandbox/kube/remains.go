@@ -8,8 +8,8 @@ import (
 
 	core "k8s.io/api/core/v1"
 
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 const podDeleted = "its pod was deleted"

@@ -13,7 +13,7 @@ import (
 	"github.com/coder/websocket"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // Each message of an exec's WebSocket starts with one of these.

@@ -11,11 +11,11 @@ import (
 	"sync"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/cgroup"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/loopdisk"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/warm"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // cgroupRecord, in an owner's scratch directory, lists the cgroups that it made.

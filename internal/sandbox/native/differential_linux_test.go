@@ -12,8 +12,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
 )
 
@@ -29,7 +29,7 @@ func program(t *testing.T, name string) string {
 
 func saveMain(t *testing.T, box sandbox.Sandbox, source string) {
 	t.Helper()
-	if got, _ := run(t, box, guest.Command{Script: "cat > main.py", Stdin: strings.NewReader(source)}); got != (result{}) {
+	if got, _ := run(t, box, guestclient.Command{Script: "cat > main.py", Stdin: strings.NewReader(source)}); got != (result{}) {
 		t.Fatalf("got %+v", got)
 	}
 }
@@ -37,7 +37,7 @@ func saveMain(t *testing.T, box sandbox.Sandbox, source string) {
 // runCold has the shell start a script, which is never warm.
 func runCold(t *testing.T, box sandbox.Sandbox, script string) result {
 	t.Helper()
-	got, warm := run(t, box, guest.Command{Script: script + " #"})
+	got, warm := run(t, box, guestclient.Command{Script: script + " #"})
 	if warm {
 		t.Fatal("the shell started it warm, so there is nothing to compare with")
 	}
@@ -58,7 +58,7 @@ func cpythonOutcomes(t *testing.T, backend sandbox.Backend, start, module string
 	saveMain(t, box, program(t, "run_cpython_tests.py"))
 	var got result
 	if script := systemPython + " main.py " + start + " " + module; start == "warm" {
-		got = runWarm(t, box, guest.Command{Script: script})
+		got = runWarm(t, box, guestclient.Command{Script: script})
 	} else {
 		got = runCold(t, box, script)
 	}
@@ -147,7 +147,7 @@ func TestHumanEvalProblemsEndTheSameWarmAndCold(t *testing.T) {
 			for solution, code := range map[string]int{p.Solution: 0, "    return None\n": 1, "    return (\n": 1} {
 				saveMain(t, box, p.Prompt+solution+"\n"+p.Test+"\ncheck("+p.EntryPoint+")\n")
 				const script = "python3 main.py"
-				if warm, cold := runWarm(t, box, guest.Command{Script: script}), runCold(t, box, script); warm != cold || warm.code != code {
+				if warm, cold := runWarm(t, box, guestclient.Command{Script: script}), runCold(t, box, script); warm != cold || warm.code != code {
 					t.Errorf("%s\nwarm: %+v\ncold: %+v\nwant exit code %d", solution, warm, cold, code)
 				}
 			}

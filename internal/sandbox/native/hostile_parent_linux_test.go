@@ -14,9 +14,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 func openRootfs(t *testing.T) *os.File {

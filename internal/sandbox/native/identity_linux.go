@@ -7,8 +7,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/agent-spaces/spaces/internal/guest/wire"
-	"github.com/agent-spaces/spaces/internal/image"
+	"github.com/agent-spaces/spaces/internal/sandbox/native/oci"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 const (
@@ -47,14 +47,14 @@ func (i identity) workload(root bool) (uid, gid int) {
 
 // imageOwner gives an image's files the ids that a sandbox has. Where the
 // workload has only one, they are all its own.
-func (i identity) imageOwner() image.Owner {
+func (i identity) imageOwner() oci.Owner {
 	switch {
 	case i.sharedUID():
-		return image.Owner{}
+		return oci.Owner{}
 	case i.hostUID == crampedHostID:
-		return image.Owner{Base: crampedHostID, Count: 1}
+		return oci.Owner{Base: crampedHostID, Count: 1}
 	}
-	return image.Owner{Base: hostIDBase, Count: ownGuestUID}
+	return oci.Owner{Base: hostIDBase, Count: ownGuestUID}
 }
 
 // nestedIDs are an identity in two steps: a template's maps, and those of each guest below it.

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agent-spaces/spaces/internal/guest/mounts"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/linux/mounts"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // swapRootAndAgent exchanges two of a sandbox's ids, and leaves the rest.

@@ -9,22 +9,22 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/agent-spaces/spaces/internal/image"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/native/oci"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/snapshots"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
 // images is the host image, the OCI images and the snapshots.
 type images struct {
-	store     *image.Store
+	store     *oci.Store
 	snapshots *snapshots.Store
 }
 
 func (b *backend) Images() sandbox.Images { return b.images }
 
 func (b *backend) openImages() (*images, error) {
-	store, err := image.Open(b.dir.Path("images"), b.ids.imageOwner(), b.owner.Scratch)
+	store, err := oci.Open(b.dir.Path("images"), b.ids.imageOwner(), b.owner.Scratch)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func (i *images) Resolve(_ context.Context, name string) (string, error) {
 }
 
 // described leaves out the default tag, as users do and as the Docker backend does.
-func described(found image.Image, err error) (sandbox.Image, error) {
+func described(found oci.Image, err error) (sandbox.Image, error) {
 	return sandbox.Image{Name: strings.TrimSuffix(found.Name, ":latest"), ID: found.ID, Size: found.Size, CreatedAt: found.CreatedAt}, err
 }
 

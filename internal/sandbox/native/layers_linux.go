@@ -9,10 +9,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agent-spaces/spaces/internal/guest/wire"
-	"github.com/agent-spaces/spaces/internal/image"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/native/oci"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/snapshots"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -25,7 +25,7 @@ type layers struct {
 	// skeleton holds the generated files and the mount points.
 	skeleton string
 	// lease is nil on the host image, and so the rest of these are empty.
-	lease         *image.Lease
+	lease         *oci.Lease
 	system, shell string
 	// files lies under the writable directories. It is empty if they start so.
 	files string

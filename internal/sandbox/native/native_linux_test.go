@@ -12,12 +12,12 @@ import (
 	"testing"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
-	"github.com/agent-spaces/spaces/internal/expecttest"
-	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/sandbox/native"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
 	"github.com/agent-spaces/spaces/internal/sandbox/sandboxtest"
+	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -36,7 +36,7 @@ func start(t *testing.T, backend sandbox.Backend) sandbox.Sandbox {
 func output(t *testing.T, box sandbox.Sandbox, script string) string {
 	t.Helper()
 	var printed strings.Builder
-	_, err := box.Guest().Exec(t.Context(), guest.Command{Script: script, Stdout: &printed, Stderr: &printed})
+	_, err := box.Guest().Exec(t.Context(), guestclient.Command{Script: script, Stdout: &printed, Stderr: &printed})
 	must(t, err)
 	return strings.TrimSpace(printed.String())
 }
@@ -115,7 +115,7 @@ func TestADescriptorThatTheCallerLeftOpenLeadsNowhere(t *testing.T) {
 	if got := output(t, box, "ln -s /proc/self/fd/200 out; ls out/ 2>/dev/null"); got != "" {
 		t.Errorf("the space sees %q", got)
 	}
-	if _, err := box.Guest().Exec(t.Context(), guest.Command{Script: "ls", Dir: "/workspace/out"}); err == nil {
+	if _, err := box.Guest().Exec(t.Context(), guestclient.Command{Script: "ls", Dir: "/workspace/out"}); err == nil {
 		t.Error("a command started in the host's directory")
 	}
 }

@@ -9,11 +9,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
 	"github.com/agent-spaces/spaces/internal/sandbox/sandboxtest"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -26,7 +26,7 @@ func TestManySpacesOfOneKeyTakeNothingFromTheHostOrAnotherKey(t *testing.T) {
 		box, err := backend.Start(t.Context(), id, sandbox.Spec{Image: sandbox.HostImage, Limits: protocol.DefaultLimits(), Tenant: tenant})
 		must(t, err)
 		t.Cleanup(func() { must(t, box.Stop(context.Background())) })
-		_, err = box.Guest().Write(t.Context(), "/workspace/take.py", strings.NewReader(sandboxtest.TakeTables), guest.WriteOptions{})
+		_, err = box.Guest().Write(t.Context(), "/workspace/take.py", strings.NewReader(sandboxtest.TakeTables), guestclient.WriteOptions{})
 		must(t, err)
 		return box
 	}

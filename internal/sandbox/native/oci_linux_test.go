@@ -12,11 +12,11 @@ import (
 	"testing"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
 	"github.com/agent-spaces/spaces/internal/sandbox/sandboxtest"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -120,7 +120,7 @@ func TestLayersOfALoneProgramRunWhateverTheirLinksSay(t *testing.T) {
 	for _, spec.Root = range []bool{false, backend.Traits().RootUser} {
 		box := startFrom(t, backend, "links", spec)
 		var printed strings.Builder
-		_, err := box.Guest().Exec(t.Context(), guest.Command{Argv: []string{"/program", "help"}, Stdout: &printed, Stderr: &printed})
+		_, err := box.Guest().Exec(t.Context(), guestclient.Command{Argv: []string{"/program", "help"}, Stdout: &printed, Stderr: &printed})
 		if must(t, err); !strings.Contains(printed.String(), "runs inside a space") {
 			t.Errorf("the program printed %q", &printed)
 		}

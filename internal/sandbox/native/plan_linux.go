@@ -7,9 +7,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/cgroup"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // The guest attaches these for a moment, at directories that it mounts on afterwards.

@@ -6,11 +6,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/cgroup"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/loopdisk"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -21,7 +21,7 @@ type instance struct {
 	tenant   string
 	root     bool
 	layers   layers
-	client   *guest.Client
+	client   *guestclient.Client
 	template *template
 	// channel leads to the guest, beside the client.
 	channel wire.Channel
@@ -36,13 +36,13 @@ type instance struct {
 	nextSnapshot string
 }
 
-func (s *instance) Guest() *guest.Client { return s.client }
+func (s *instance) Guest() *guestclient.Client { return s.client }
 
 func (s *instance) Keep(context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.stopped {
-		return guest.ErrGone
+		return guestclient.ErrGone
 	}
 	if !s.storage.kept() && s.backend.reserve.reached() { // it may have stood in the pool
 		return errDiskFull
@@ -58,7 +58,7 @@ func (s *instance) SetLimits(_ context.Context, limits protocol.Limits) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.stopped {
-		return guest.ErrGone
+		return guestclient.ErrGone
 	}
 	if s.storage.mount != nil && limits.DiskMB != s.limits.DiskMB && s.backend.reserve.reached() {
 		return errDiskFull // before a restart that could not resize the disk

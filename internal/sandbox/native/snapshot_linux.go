@@ -17,10 +17,10 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/snapshots"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -35,7 +35,7 @@ func (s *instance) Snapshot(ctx context.Context) (_ sandbox.Image, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.stopped {
-		return sandbox.Image{}, guest.ErrGone
+		return sandbox.Image{}, guestclient.ErrGone
 	}
 	b := s.backend
 	made := sandbox.Image{ID: cmp.Or(s.nextSnapshot, snapshots.NewID()), CreatedAt: time.Now()}

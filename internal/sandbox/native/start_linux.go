@@ -11,13 +11,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/supervisor"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
+	"github.com/agent-spaces/spaces/internal/linux/supervisor"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/cgroup"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/hostimage"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/seccomp"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -115,7 +115,7 @@ func (s *instance) boot(ctx context.Context, spec sandbox.Spec, p plan, files []
 		return err
 	}
 	sendErr := errors.Join(s.channel.Send(config, slices.Insert(files, 0, theirs)...), theirs.Close())
-	if s.client, err = guest.NewClient(ours); err != nil || errors.Is(sendErr, unix.EMSGSIZE) {
+	if s.client, err = guestclient.NewClient(ours); err != nil || errors.Is(sendErr, unix.EMSGSIZE) {
 		return cmp.Or(err, sendErr)
 	}
 	_, err = await(ctx, s.channel)

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/loopdisk"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // A sandbox's directory is in its owner's scratch directory until it is kept,

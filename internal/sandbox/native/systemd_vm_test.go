@@ -31,7 +31,7 @@ func TestSystemd(t *testing.T) {
 		return
 	}
 	if _, err := os.Stat("/run/vm/busybox"); err != nil {
-		t.Fatal("this test runs only in scripts/in-cgroup2-vm")
+		t.Fatal("this test runs only in test/in-cgroup2-vm")
 	}
 
 	const manager = "/sys/fs/cgroup/vm.slice/user@65534.service"

@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/seccomp"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // templateIdleTimeout is how long a template outlasts its last sandbox and warm parent.

@@ -10,11 +10,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/expecttest"
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
+	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 var eventually = expecttest.Polling(10*time.Millisecond, 3*time.Minute)
@@ -25,7 +25,7 @@ type result struct {
 	stdout, stderr string
 }
 
-func run(t *testing.T, box sandbox.Sandbox, command guest.Command) (_ result, warm bool) {
+func run(t *testing.T, box sandbox.Sandbox, command guestclient.Command) (_ result, warm bool) {
 	t.Helper()
 	var stdout, stderr strings.Builder
 	command.Stdout, command.Stderr, command.Timeout = &stdout, &stderr, 5*time.Minute
@@ -35,7 +35,7 @@ func run(t *testing.T, box sandbox.Sandbox, command guest.Command) (_ result, wa
 }
 
 // runWarm repeats a command until it starts warm, since a parent takes time to start and a slow child is given up.
-func runWarm(t *testing.T, box sandbox.Sandbox, command guest.Command) (got result) {
+func runWarm(t *testing.T, box sandbox.Sandbox, command guestclient.Command) (got result) {
 	t.Helper()
 	eventually(t, "the program starts warm", func() (warm bool) {
 		got, warm = run(t, box, command)
@@ -44,7 +44,9 @@ func runWarm(t *testing.T, box sandbox.Sandbox, command guest.Command) (got resu
 	return got
 }
 
-func python(code string) guest.Command { return guest.Command{Argv: []string{"python3", "-c", code}} }
+func python(code string) guestclient.Command {
+	return guestclient.Command{Argv: []string{"python3", "-c", code}}
+}
 
 // withLibraries returns a backend whose Python has these files in its site-packages, and that directory.
 func withLibraries(t *testing.T, files map[string]string) (sandbox.Backend, string) {
@@ -63,8 +65,8 @@ func withLibraries(t *testing.T, files map[string]string) (sandbox.Backend, stri
 const library = "import os; importer = int(os.readlink('/proc/self')); "
 
 // importing prints whether a library was imported by another process, and then an expression.
-func importing(name, expression string) guest.Command {
-	return guest.Command{Script: fmt.Sprintf("python3 -c 'import os, %s; print(%[1]s.importer != os.getpid(), %s)'", name, expression)}
+func importing(name, expression string) guestclient.Command {
+	return guestclient.Command{Script: fmt.Sprintf("python3 -c 'import os, %s; print(%[1]s.importer != os.getpid(), %s)'", name, expression)}
 }
 
 // awaitParent returns the expression's value once a parent has the library.

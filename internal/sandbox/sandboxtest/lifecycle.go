@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -26,7 +26,7 @@ func (s *suite) lifecycle(t *testing.T) {
 	}
 	run := func(t *testing.T, box sandbox.Sandbox, script string) string {
 		var output strings.Builder
-		_, err := box.Guest().Exec(t.Context(), guest.Command{Script: script, Stdout: &output, Stderr: &output, Timeout: patience})
+		_, err := box.Guest().Exec(t.Context(), guestclient.Command{Script: script, Stdout: &output, Stderr: &output, Timeout: patience})
 		must(t, err)
 		return output.String()
 	}
@@ -67,11 +67,11 @@ func (s *suite) lifecycle(t *testing.T) {
 	t.Run("StoppingFailsTheCallsInProgress", func(t *testing.T) {
 		box := start(t, store.NewID("spc_"))
 		stopped := make(chan error, 1)
-		_, err := box.Guest().Exec(t.Context(), guest.Command{
+		_, err := box.Guest().Exec(t.Context(), guestclient.Command{
 			Script: "echo started; sleep 300",
 			Stdout: writerFunc(func([]byte) { go func() { stopped <- box.Stop(t.Context()) }() }),
 		})
-		if !errors.Is(err, guest.ErrGone) {
+		if !errors.Is(err, guestclient.ErrGone) {
 			t.Errorf("got %v", err)
 		}
 		must(t, <-stopped)

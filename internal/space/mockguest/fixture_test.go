@@ -17,12 +17,12 @@ import (
 	"github.com/hashicorp/yamux"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
-	"github.com/agent-spaces/spaces/internal/expecttest"
-	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -50,7 +50,7 @@ func (b *backend) Start(_ context.Context, id string, _ sandbox.Spec) (sandbox.S
 	}
 	ours, theirs := net.Pipe()
 	go m.(mock)(theirs)
-	client, err := guest.NewClient(ours)
+	client, err := guestclient.NewClient(ours)
 	return box{client: client}, err
 }
 
@@ -68,10 +68,10 @@ func (images) Resolve(_ context.Context, name string) (string, error) {
 
 type box struct {
 	sandbox.Sandbox
-	client *guest.Client
+	client *guestclient.Client
 }
 
-func (b box) Guest() *guest.Client       { return b.client }
+func (b box) Guest() *guestclient.Client { return b.client }
 func (box) Keep(context.Context) error   { return nil }
 func (b box) Stop(context.Context) error { return b.client.Close() }
 

@@ -14,11 +14,11 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
-	"github.com/agent-spaces/spaces/internal/expecttest"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/docker"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
 	"github.com/agent-spaces/spaces/internal/sandbox/sandboxtest"
+	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
 )
 
 // The variables that name an engine for tests, which is never the user's own

@@ -15,7 +15,7 @@ import (
 
 	"github.com/moby/moby/client"
 
-	"github.com/agent-spaces/spaces/internal/expecttest"
+	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
 )
 
 // An Engine belongs to one test, which may prune it, restart it and cut its power.

@@ -8,10 +8,10 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/agent-spaces/spaces/internal/buildtest"
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/native"
+	"github.com/agent-spaces/spaces/internal/testkit/buildtest"
 )
 
 // PrebuiltGuest names the variable that points tests at a guest built

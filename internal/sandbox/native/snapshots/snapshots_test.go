@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
-	"github.com/agent-spaces/spaces/internal/expecttest"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/snapshots"
+	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
 )
 
 var must = expecttest.Must

@@ -21,8 +21,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agent-spaces/spaces/internal/guest/wire"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/seccomp"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 //go:embed python/*.py

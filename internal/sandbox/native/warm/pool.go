@@ -18,8 +18,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/guest/wire"
-	"github.com/agent-spaces/spaces/internal/pyimports"
+	"github.com/agent-spaces/spaces/internal/wire"
+	"github.com/agent-spaces/spaces/internal/wire/pyimports"
 )
 
 const (

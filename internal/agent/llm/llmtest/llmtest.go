@@ -1,0 +1,231 @@
+// Package llmtest plays a model provider from a script, behind real HTTP. Like
+// a real one, it demands its key and rejects a malformed history.
+package llmtest
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/agent/llm"
+)
+
+// Key is the key that a Server demands.
+const Key = "sk-scripted-4f9c2b7e1d"
+
+// The usage that every reply reports.
+const (
+	InputTokens  = 100
+	CachedTokens = 40
+	OutputTokens = 20
+)
+
+const modelName = "scripted"
+
+// A Format is a wire format, and the name of the provider that it comes from.
+type Format string
+
+// The formats.
+const (
+	OpenAI    Format = "openai"
+	Anthropic Format = "anthropic"
+)
+
+// Formats lists them all.
+var Formats = []Format{OpenAI, Anthropic}
+
+func (f Format) String() string { return string(f) }
+
+// A Reply is one answer of the script's.
+type Reply struct {
+	Text, Reasoning string
+	Calls           []Call
+	CutOff, Refused bool
+	// Status, if set, makes the answer an error, with Text as its message. It may be 200.
+	Status     int
+	RetryAfter string
+	// ErrorInStream is an error that follows the content, in place of its end.
+	ErrorInStream string
+	// Dropped ends the stream after the content, with no finish marker.
+	Dropped bool
+	// Wait holds the answer back until it is closed or the client leaves.
+	Wait <-chan struct{}
+}
+
+// A Call is a call of a tool. Its arguments are sent as they are, valid or not.
+type Call struct{ Name, Arguments string }
+
+// JSON is a reply whose text is v as JSON.
+func JSON(v any) Reply {
+	text, err := json.Marshal(v)
+	if err != nil {
+		panic(err)
+	}
+	return Reply{Text: string(text)}
+}
+
+// A Request is what a Server was sent, alike for both formats. The exception is
+// ToolResult.Failed, which only Anthropic's can carry.
+type Request struct {
+	Model, System string
+	Messages      []llm.Message
+	Tools         []string
+	// Schema is the name of the schema that the reply must fit, if there is one.
+	Schema string
+	Body   []byte
+}
+
+// Text is the system prompt and every message, with its calls and results.
+func (r Request) Text() string {
+	parts := []string{r.System}
+	for _, message := range r.Messages {
+		for _, result := range message.Results {
+			parts = append(parts, result.Text)
+		}
+		parts = append(parts, message.Text)
+		for _, call := range message.Calls {
+			parts = append(parts, call.Name+" "+string(call.Arguments))
+		}
+	}
+	return strings.Join(parts, "\n")
+}
+
+// A Server is a scripted provider. It stops when its test ends.
+type Server struct {
+	t      testing.TB
+	format Format
+	url    string
+	answer func(number int, request Request) Reply
+	ended  chan struct{}
+
+	mu       sync.Mutex
+	requests []Request
+}
+
+// New gives the replies in order. A request past the last fails the test.
+func New(t testing.TB, format Format, replies ...Reply) *Server {
+	return start(t, format, func(number int, request Request) Reply {
+		if number < len(replies) {
+			return replies[number]
+		}
+		t.Errorf("llmtest: request %d came after the script's end:\n%s", number+1, request.Text())
+		return Reply{Status: http.StatusBadRequest, Text: "the script has ended"}
+	})
+}
+
+// Func asks answer for each reply. Calls of it may overlap.
+func Func(t testing.TB, format Format, answer func(Request) Reply) *Server {
+	return start(t, format, func(_ int, request Request) Reply { return answer(request) })
+}
+
+func start(t testing.TB, format Format, answer func(int, Request) Reply) *Server {
+	s := &Server{t: t, format: format, answer: answer, ended: make(chan struct{})}
+	path := "POST /v1/chat/completions"
+	if format == Anthropic {
+		path = "POST /v1/messages"
+	}
+	routes := http.NewServeMux()
+	routes.HandleFunc(path, s.serve)
+	server := httptest.NewServer(routes)
+	t.Cleanup(func() {
+		close(s.ended)
+		server.Close()
+	})
+	if s.url = server.URL; format == OpenAI {
+		s.url += "/v1"
+	}
+	return s
+}
+
+// Requests returns the well-formed requests so far, those still waiting included.
+func (s *Server) Requests() []Request {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.requests)
+}
+
+// Env returns the variables that send a subprocess here.
+func (s *Server) Env() []string {
+	prefix := strings.ToUpper(string(s.format))
+	return []string{"LLM_PROVIDER=" + string(s.format), prefix + "_API_KEY=" + Key, prefix + "_BASE_URL=" + s.url, "LLM_MODEL=" + modelName}
+}
+
+// Endpoint is for a test that changes a setting before llm.Connect. Its retries are quick.
+func (s *Server) Endpoint() llm.Endpoint {
+	return llm.Endpoint{Provider: string(s.format), Model: modelName, BaseURL: s.url, APIKey: Key, Backoff: time.Millisecond}
+}
+
+// Model returns a client of the server, without touching the environment.
+func (s *Server) Model(t testing.TB) llm.Model {
+	t.Helper()
+	model, err := llm.Connect(s.Endpoint())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return model
+}
+
+func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
+	key := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+	if key != Key {
+		writeError(w, http.StatusUnauthorized, "Incorrect API key provided: "+key)
+		return
+	}
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		return
+	}
+	request, err := parseRequest(s.format, body)
+	if err != nil {
+		s.t.Logf("llmtest: rejected a request: %v", err)
+		writeError(w, http.StatusBadRequest, err.Error())
+		return
+	}
+	s.mu.Lock()
+	number := len(s.requests)
+	s.requests = append(s.requests, request)
+	s.mu.Unlock()
+
+	reply := s.answer(number, request)
+	if reply.Wait != nil {
+		select {
+		case <-reply.Wait:
+		case <-r.Context().Done():
+			return
+		case <-s.ended:
+			return
+		}
+	}
+	if reply.RetryAfter != "" {
+		w.Header().Set("Retry-After", reply.RetryAfter)
+	}
+	if reply.Status != 0 {
+		writeError(w, reply.Status, cmp.Or(reply.Text, reply.ErrorInStream, "scripted failure"))
+		return
+	}
+	w.Header().Set("Content-Type", "text/event-stream")
+	out := stream{w: w, idPrefix: fmt.Sprintf("call_%d_", number)}
+	if s.format == Anthropic {
+		out.message(reply)
+	} else {
+		out.completion(reply)
+	}
+}
+
+func writeError(w http.ResponseWriter, status int, message string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(errorBody(message))
+}
+
+func errorBody(message string) fields {
+	return fields{"type": "error", "error": fields{"type": "api_error", "message": message}}
+}

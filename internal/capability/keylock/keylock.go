@@ -1,0 +1,29 @@
+// Package keylock lets one caller at a time work on each key.
+package keylock
+
+import (
+	"context"
+	"sync"
+)
+
+// A Table holds the keys that are in use. Its zero value is ready.
+type Table[Key comparable] struct{ taken sync.Map }
+
+// Wait returns once it is the caller's turn, which lasts until leave is called, or when ctx ends.
+func (t *Table[Key]) Wait(ctx context.Context, key Key) (leave func(), err error) {
+	mine := make(chan struct{})
+	for {
+		theirs, taken := t.taken.LoadOrStore(key, mine)
+		if !taken {
+			return func() {
+				t.taken.Delete(key)
+				close(mine)
+			}, nil
+		}
+		select {
+		case <-theirs.(chan struct{}):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}

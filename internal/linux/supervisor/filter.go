@@ -1,0 +1,108 @@
+//go:build linux
+
+package supervisor
+
+import (
+	"os"
+	"runtime"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/wire"
+)
+
+// A rule sends a call to the supervisor, which charges it to a table.
+type rule struct {
+	call  uint32
+	table *table
+	// test, unless zero, is a BPF jump that must hold between an argument and value.
+	test            uint16
+	argument, value uint32
+	// amount, unless zero, is the position of the argument that says how much the call takes, counted from 1.
+	amount int
+}
+
+// firstRealTime is SIGRTMIN. The two below it are the C library's.
+const firstRealTime = 34
+
+// nativeRules are for the tables that a user namespace does not divide either.
+var nativeRules = []rule{
+	{call: unix.SYS_FCNTL, table: pipeBuffers, test: unix.BPF_JEQ, argument: 1, value: unix.F_SETPIPE_SZ, amount: 3},
+	{call: unix.SYS_IO_SETUP, table: aioEvents, amount: 1},
+}
+
+var rules = append(append([]rule{
+	{call: unix.SYS_INOTIFY_INIT1, table: inotifyInstances},
+	{call: unix.SYS_INOTIFY_ADD_WATCH, table: inotifyWatches},
+	{call: unix.SYS_MQ_OPEN, table: messageQueues, test: unix.BPF_JSET, argument: 1, value: unix.O_CREAT},
+	{call: unix.SYS_TIMER_CREATE, table: queuedSignals},
+	signalRule(unix.SYS_KILL, 1), signalRule(unix.SYS_TKILL, 1), signalRule(unix.SYS_TGKILL, 2), signalRule(unix.SYS_PIDFD_SEND_SIGNAL, 1),
+	signalRule(unix.SYS_RT_SIGQUEUEINFO, 1), signalRule(unix.SYS_RT_TGSIGQUEUEINFO, 2),
+}, legacyRules()...), nativeRules...)
+
+func signalRule(call, argument uint32) rule {
+	return rule{call: call, table: queuedSignals, test: unix.BPF_JGE, argument: argument, value: firstRealTime}
+}
+
+func legacyRules() []rule {
+	const inotifyInit = 253
+	if runtime.GOARCH != "amd64" {
+		return nil
+	}
+	return []rule{{call: inotifyInit, table: inotifyInstances}}
+}
+
+func (r rule) cost(call notification) int64 {
+	if r.amount == 0 {
+		return 1
+	}
+	return r.table.round(int64(uint32(call.args[r.amount-1])))
+}
+
+// FilterTemplate puts this process and its descendants under a supervisor. If Linux refuses a listener,
+// as it does when another supervisor is above this process, the calls fail instead, and the listener is nil.
+func FilterTemplate() (listener *os.File, err error) {
+	const allThreads = unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH
+	chosen := append([]rule{{call: unix.SYS_FALLOCATE}}, nativeRules...)
+	if listener = listen(chosen, allThreads); listener == nil {
+		_, err = load(chosen, unix.SECCOMP_RET_ERRNO|uint32(unix.EOPNOTSUPP), allThreads)
+	}
+	return listener, err
+}
+
+// FilterContainer does so for the calling thread's children. It returns nil where
+// Linux refuses, since no workload could do without all these calls.
+func FilterContainer() (listener *os.File) { return listen(rules, 0) }
+
+func listen(chosen []rule, flags uintptr) *os.File {
+	// From Linux 5.19 a call that the supervisor has received is safe from signals.
+	for _, optional := range []uintptr{unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, 0} {
+		if fd, err := load(chosen, unix.SECCOMP_RET_USER_NOTIF, flags|optional|unix.SECCOMP_FILTER_FLAG_NEW_LISTENER); err == nil {
+			return wire.Pollable(fd)
+		}
+	}
+	return nil
+}
+
+// load needs no_new_privs, and an earlier filter that refuses other ABIs.
+func load(chosen []rule, action uint32, flags uintptr) (int, error) {
+	const number, arguments = 0, 16 // offsets in struct seccomp_data
+	const read, jump, end = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_K, unix.BPF_RET | unix.BPF_K
+	allow := unix.SockFilter{Code: end, K: unix.SECCOMP_RET_ALLOW}
+	filter := []unix.SockFilter{{Code: read, K: number}}
+	for _, r := range chosen {
+		verdict := []unix.SockFilter{{Code: end, K: action}}
+		if r.test != 0 {
+			verdict = []unix.SockFilter{{Code: read, K: arguments + 8*r.argument}, {Code: jump | r.test, K: r.value, Jf: 1}, verdict[0], allow}
+		}
+		filter = append(append(filter, unix.SockFilter{Code: jump | unix.BPF_JEQ, K: r.call, Jf: uint8(len(verdict))}), verdict...)
+	}
+	filter = append(filter, allow)
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
+	if errno != 0 {
+		return 0, os.NewSyscallError("seccomp", errno)
+	}
+	return int(fd), nil
+}

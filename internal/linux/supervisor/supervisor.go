@@ -1,0 +1,222 @@
+//go:build linux
+
+// Package supervisor holds each space to a share of the kernel's tables that no
+// cgroup or namespace divides, and that all spaces would otherwise use up together.
+//
+// Seccomp's user notification stops a call that would take from a table until the
+// supervisor has granted or refused it. Calls that are too frequent for that, or
+// that a filter cannot tell apart, are watched instead.
+//
+// On the native backend the host supervises each template. In a container the guest does.
+package supervisor
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/linux/caps"
+	"github.com/agent-spaces/spaces/internal/wire"
+)
+
+// A Supervisor serves the processes under one filter. A space is a pid namespace among them.
+type Supervisor struct {
+	// Proc is a proc filesystem that shows those processes, and no others but its process 1.
+	Proc string
+	// Container says that they have no user namespace or devpts of their own.
+	Container bool
+	// Preallocate, outside a container, returns zero if fallocate may take that many bytes, in a space whose disk has that many free.
+	Preallocate func(space string, bytes, free int64) unix.Errno
+
+	// accounts maps an accountKey to its *account. The kernel reuses the names of namespaces, so it stays small.
+	accounts sync.Map
+}
+
+type accountKey struct {
+	space string
+	table *table
+}
+
+// An account is no less than what a space holds of a table. Only a count brings it down.
+type account struct {
+	sync.Mutex
+	held    int64
+	countAt time.Time
+	// takers are the processes that were granted any, by their ids in the space.
+	takers map[string]bool
+}
+
+// The kernel's struct seccomp_notif and struct seccomp_notif_resp.
+type (
+	notification struct {
+		id         uint64
+		pid, flags uint32
+		call       uint32
+		_          [3]uint32
+		args       [6]uint64
+	}
+	response struct {
+		id    uint64
+		value int64
+		errno int32
+		flags uint32
+	}
+)
+
+// Serve answers the calls that reach a listener, until that is closed or its filter has no process left.
+func (s *Supervisor) Serve(listener *os.File) {
+	raw, err := listener.SyscallConn()
+	if err != nil {
+		return
+	}
+	_ = raw.Read(func(fd uintptr) (done bool) {
+		for {
+			// The ioctl would block, whatever the descriptor's flags.
+			state := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
+			if _, err := unix.Poll(state, 0); errors.Is(err, unix.EINTR) {
+				continue
+			} else if state[0].Revents&unix.POLLIN == 0 {
+				return state[0].Revents&unix.POLLHUP != 0
+			}
+			var call notification
+			if ioctl(fd, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&call)) != 0 {
+				continue // a signal took the caller away
+			}
+			go func() {
+				answer := response{id: call.id, errno: -int32(s.judge(call))}
+				if answer.errno == 0 {
+					answer.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
+				}
+				_ = raw.Control(func(fd uintptr) {
+					for ioctl(fd, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&answer)) == unix.EINTR { //nolint:revive // it only retries
+					}
+				})
+			}()
+		}
+	})
+}
+
+func ioctl(fd, request uintptr, argument unsafe.Pointer) unix.Errno {
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, fd, request, uintptr(argument))
+	return errno
+}
+
+// judge reads only a call's registers, which cannot change before it goes on.
+func (s *Supervisor) judge(call notification) unix.Errno {
+	process := "/proc/" + strconv.Itoa(int(call.pid))
+	if call.call == unix.SYS_FALLOCATE {
+		if call.args[1]&(unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_COLLAPSE_RANGE) != 0 {
+			return 0
+		}
+		var disk unix.Statfs_t
+		if unix.Statfs(process+"/root"+wire.Home, &disk) != nil {
+			return unix.EOPNOTSUPP
+		}
+		return s.Preallocate(s.spaceOf(process), max(0, int64(call.args[3])), int64(disk.Bavail)*disk.Bsize)
+	}
+	for _, rule := range rules {
+		if rule.call == call.call {
+			return s.take(process, rule.table, rule.cost(call))
+		}
+	}
+	return unix.ENOSYS
+}
+
+func (s *Supervisor) take(process string, t *table, cost int64) unix.Errno {
+	space := s.spaceOf(process)
+	found, _ := s.accounts.LoadOrStore(accountKey{space, t}, &account{takers: map[string]bool{}})
+	a := found.(*account)
+	a.Lock()
+	defer a.Unlock()
+	share := t.share()
+	if a.held+cost > share && cost <= share {
+		// A space that keeps asking spends its own time, not the supervisor's.
+		time.Sleep(time.Until(a.countAt))
+		started := time.Now()
+		caps.WithPermitted(func() { a.recount(t, s.spaces()[space]) })
+		a.countAt = time.Now().Add(10 * time.Since(started))
+	}
+	if a.held+cost > share {
+		return t.refusal
+	}
+	a.held, a.takers[idInSpace(process)] = a.held+cost, true
+	return 0
+}
+
+// recount passes over a process that may not be inspected, such as ssh-agent, unless that has taken any.
+func (a *account) recount(t *table, processes []string) {
+	alive := map[string]bool{}
+	processes = slices.DeleteFunc(processes, func(process string) bool {
+		if id := idInSpace(process); a.takers[id] {
+			alive[id] = true
+			return false
+		}
+		return eachDescriptor(process, func(_, _ string) {}) != nil
+	})
+	a.takers = alive
+	if held, err := t.count(processes); err == nil {
+		a.held = min(a.held, held)
+	}
+}
+
+// idInSpace returns a process's id in the innermost pid namespace, whichever one shows it.
+func idInSpace(process string) string {
+	status, _ := os.ReadFile(process + "/status")
+	_, ids, _ := bytes.Cut(status, []byte("\nNStgid:"))
+	ids, _, _ = bytes.Cut(ids, []byte("\n"))
+	return string(ids[bytes.LastIndexByte(ids, '\t')+1:])
+}
+
+func (s *Supervisor) spaceOf(process string) string {
+	if s.Container {
+		return ""
+	}
+	namespace, _ := os.Readlink(process + "/ns/pid") // one that has ended needs no answer
+	return namespace
+}
+
+// spaces lists the directories of each space's processes, less its guest.
+func (s *Supervisor) spaces() map[string][]string {
+	spaces := map[string][]string{}
+	for _, name := range names(s.Proc) {
+		if pid, err := strconv.Atoi(name); err == nil && pid > 1 {
+			process := s.Proc + "/" + name
+			space := s.spaceOf(process)
+			spaces[space] = append(spaces[space], process)
+		}
+	}
+	outermost := s.spaceOf(s.Proc + "/1")
+	for space, processes := range spaces {
+		if space != outermost {
+			spaces[space] = slices.DeleteFunc(processes, func(process string) bool { return len(processes) == 1 || hasStatus(process, "PPid:\t1") })
+		}
+	}
+	return spaces
+}
+
+// hasStatus reports whether a process's status has all these lines. Linux escapes a line break in the name that comes first.
+func hasStatus(process string, lines ...string) bool {
+	status, _ := os.ReadFile(process + "/status")
+	return !slices.ContainsFunc(lines, func(line string) bool { return !bytes.Contains(status, []byte("\n"+line+"\n")) })
+}
+
+func names(dir string) []string {
+	found, _ := readNames(dir)
+	return found
+}
+
+func readNames(dir string) ([]string, error) {
+	file, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return file.Readdirnames(-1)
+}

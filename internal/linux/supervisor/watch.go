@@ -1,0 +1,100 @@
+//go:build linux
+
+package supervisor
+
+import (
+	"path"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/linux/caps"
+	"github.com/agent-spaces/spaces/internal/wire"
+)
+
+// A space is looked at every watchInterval, or where a look takes long at most a fiftieth of the time. That
+// leaves it unwatched for up to longestPause, or for four times the look.
+const watchInterval, longestPause = 100 * time.Millisecond, time.Second
+
+// Watch looks at pipes, and in a container at terminals, while busy says so and until done is closed.
+func (s *Supervisor) Watch(done <-chan struct{}, busy func() bool) {
+	var resting sync.Map
+	for pause := watchInterval; ; {
+		select {
+		case <-done:
+			return
+		case <-time.After(pause):
+		}
+		if !busy() {
+			continue
+		}
+		started := time.Now()
+		spaces := s.spaces()
+		pause = pauseAfter(started)
+		// Each space has its own pace, since it decides how long a look takes.
+		for space, processes := range spaces {
+			if len(processes) == 0 {
+				continue
+			}
+			if _, ok := resting.LoadOrStore(space, true); !ok {
+				go func() {
+					started := time.Now()
+					caps.WithPermitted(func() { s.watchSpace(processes) })
+					time.AfterFunc(pauseAfter(started)-watchInterval, func() { resting.Delete(space) })
+				}()
+			}
+		}
+	}
+}
+
+func pauseAfter(started time.Time) time.Duration {
+	took := time.Since(started)
+	return max(watchInterval, min(50*took, longestPause), 4*took)
+}
+
+func (s *Supervisor) watchSpace(processes []string) {
+	// Past its share a space's pipes become as small as Linux would make them, had it an account of its own.
+	share := pipeBuffers.share()
+	if found, inFlight, _ := findPipes(processes); (int64(len(found))+inFlight)*usualPipe() > share/2 {
+		total := found.resize(func(before, size int64) int64 {
+			if before+size > share {
+				return smallPipe()
+			}
+			return size
+		})
+		if total+inFlight*usualPipe() > 3*share {
+			killLargest(processes, func(process, fd, _ string) int64 {
+				if _, ok := pipeAt(process + "/fd/" + fd); ok {
+					return 1
+				}
+				return descriptorsIn(process, fd)
+			})
+		}
+	}
+	if s.Container && len(names("/dev/pts")) > wire.MaxTerminals+1 { // one is ptmx
+		killLargest(processes, func(_, _, target string) int64 {
+			if path.Base(target) == "ptmx" {
+				return 1
+			}
+			return 0
+		})
+	}
+}
+
+// killLargest kills the process whose descriptors weigh the most.
+func killLargest(processes []string, weigh func(process, fd, target string) int64) {
+	largest, most := "", int64(0)
+	for _, process := range processes {
+		var held int64
+		_ = eachDescriptor(process, func(fd, target string) { held += weigh(process, fd, target) })
+		if held > most {
+			largest, most = process, held
+		}
+	}
+	// A process's directory serves as its pidfd, whichever pid namespace shows it.
+	if fd, err := unix.Open(largest, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err == nil {
+		_ = unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0) // it may have ended
+		_ = unix.Close(fd)
+	}
+}

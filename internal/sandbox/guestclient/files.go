@@ -1,0 +1,179 @@
+package guestclient
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"strings"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/wire"
+)
+
+// File calls take absolute paths under wire.Workspace, wire.Home or wire.Tmp,
+// and run with the workload's rights. They follow symbolic links that stay
+// within those directories; Remove and Symlink do not follow the last one.
+
+func fileRequest(method wire.Method, file wire.File) wire.Request {
+	return wire.Request{Method: method, File: &file}
+}
+
+// Resolve returns path with its links resolved. The path need not exist.
+func (c *Client) Resolve(ctx context.Context, path string) (string, error) {
+	var resolved []byte
+	err := c.ask(ctx, fileRequest(wire.Resolve, wire.File{Path: path}), &resolved)
+	return string(resolved), err
+}
+
+// Stat describes what path leads to.
+func (c *Client) Stat(ctx context.Context, path string) (info wire.FileInfo, err error) {
+	if err = c.ask(ctx, fileRequest(wire.Stat, wire.File{Path: path}), &info); err == nil {
+		err = c.checkFile(info)
+	}
+	return info, err
+}
+
+func (c *call) fileInfo(kind wire.Kind, payload []byte) (info wire.FileInfo, err error) {
+	if kind != wire.KindItem {
+		return info, c.unexpected(kind)
+	}
+	if err := c.decode(payload, &info); err != nil {
+		return info, err
+	}
+	return info, c.client.checkFile(info)
+}
+
+func (c *Client) checkFile(info wire.FileInfo) error {
+	if info.Size < 0 || strings.ContainsRune(info.Path, 0) || strings.ContainsRune(info.Target, 0) {
+		return c.giveUp(errors.New("it described a file that cannot exist"))
+	}
+	return nil
+}
+
+// Read opens a regular file. The reader gives exactly info.Size bytes or an
+// error, and must be closed.
+func (c *Client) Read(ctx context.Context, path string) (io.ReadCloser, wire.FileInfo, error) {
+	call, err := c.open(ctx, fileRequest(wire.Read, wire.File{Path: path}))
+	if err != nil {
+		return nil, wire.FileInfo{}, err
+	}
+	var info wire.FileInfo
+	kind, payload, err := call.receive()
+	if err == nil {
+		info, err = call.fileInfo(kind, payload)
+	}
+	if err != nil {
+		call.close()
+		return nil, wire.FileInfo{}, err
+	}
+	return &download{call: call, owed: info.Size}, info, nil
+}
+
+type download struct {
+	call   *call
+	owed   int64
+	unread []byte
+}
+
+func (d *download) Read(p []byte) (int, error) {
+	if len(d.unread) == 0 {
+		if d.owed == 0 {
+			return 0, io.EOF
+		}
+		kind, payload, err := d.call.receive()
+		if err != nil {
+			return 0, err
+		}
+		if kind != wire.KindData || len(payload) == 0 || int64(len(payload)) > d.owed {
+			return 0, d.call.unexpected(kind)
+		}
+		d.unread, d.owed = payload, d.owed-int64(len(payload))
+	}
+	n := copy(p, d.unread)
+	d.unread = d.unread[n:]
+	return n, nil
+}
+
+func (d *download) Close() error {
+	d.call.close()
+	return nil
+}
+
+// SyncWrites makes each later file of Write and Unpack survive a power failure:
+// as its old content or its new. After Write, or Unpack of a few entries, it is the new.
+func (c *Client) SyncWrites() { c.durable.Store(true) }
+
+// WriteOptions adjust Write.
+type WriteOptions struct {
+	// Overwrite allows replacing a file. Without it that is a wire.Exists.
+	Overwrite bool
+	// Mode defaults to the replaced file's, or 0644.
+	Mode fs.FileMode
+	// ModTime defaults to now.
+	ModTime time.Time
+}
+
+// Write stores content at path, all or nothing, and makes parent directories.
+// It reads content no more once it has returned.
+func (c *Client) Write(ctx context.Context, path string, content io.Reader, options WriteOptions) (written int64, err error) {
+	call, err := c.open(ctx, fileRequest(wire.Write, wire.File{
+		Path: path, Overwrite: options.Overwrite, Mode: options.Mode, ModTime: options.ModTime, Sync: c.durable.Load(),
+	}))
+	if err != nil {
+		return 0, err
+	}
+	// The guest owes no answer while the content is still arriving, but it must take what has.
+	call.unhurried.Store(true)
+	source := &pacedSource{content: content, overdue: time.AfterFunc(patience, func() {
+		call.abort(c.giveUp(errors.New("it did not take a write in time")))
+	})}
+	defer source.overdue.Stop()
+	// An abort would return before the guest has removed what it wrote, so the guest is told, and answers.
+	unreadable := make(chan error, 1)
+	uploaded := call.upload(source, func(err error) {
+		unreadable <- err
+		_ = call.Send(wire.KindFailure, nil)
+	})
+	err = call.finish(&written, nil)
+	select {
+	case err = <-unreadable:
+	default:
+	}
+	call.close()
+	<-uploaded
+	if err == nil && written != source.size {
+		return 0, c.giveUp(errors.New("it wrote another size than it was sent"))
+	}
+	return written, err
+}
+
+// A pacedSource runs a timer except while it waits for its content.
+type pacedSource struct {
+	content io.Reader
+	overdue *time.Timer
+	size    int64
+}
+
+func (s *pacedSource) Read(p []byte) (int, error) {
+	s.overdue.Stop()
+	defer s.overdue.Reset(patience)
+	n, err := s.content.Read(p)
+	s.size += int64(n)
+	return n, err
+}
+
+// Mkdir makes a directory and its parents, unless it exists. A zero mode is 0755.
+func (c *Client) Mkdir(ctx context.Context, path string, mode fs.FileMode) error {
+	return c.ask(ctx, fileRequest(wire.Mkdir, wire.File{Path: path, Mode: mode}), nil)
+}
+
+// Symlink makes path a link to target, in place of any file or link there.
+func (c *Client) Symlink(ctx context.Context, path, target string) error {
+	return c.ask(ctx, fileRequest(wire.Symlink, wire.File{Path: path, Target: target}), nil)
+}
+
+// Remove deletes a file, a link or an empty directory; with recursive, any directory.
+func (c *Client) Remove(ctx context.Context, path string, recursive bool) error {
+	return c.ask(ctx, fileRequest(wire.Remove, wire.File{Path: path, Recursive: recursive}), nil)
+}

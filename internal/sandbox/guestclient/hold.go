@@ -1,0 +1,28 @@
+package guestclient
+
+import (
+	"context"
+
+	"github.com/agent-spaces/spaces/internal/wire"
+)
+
+// Hold stops the workload's processes while action runs.
+func (c *Client) Hold(ctx context.Context, action func() error) error {
+	call, err := c.open(ctx, wire.Request{Method: wire.Hold})
+	if err != nil {
+		return err
+	}
+	defer call.close()
+	if kind, _, err := call.receive(); err != nil {
+		return err
+	} else if kind != wire.KindItem {
+		return call.unexpected(kind)
+	}
+	if err := action(); err != nil {
+		return err
+	}
+	if err := call.Send(wire.KindEnd, nil); err != nil {
+		return call.broken(err)
+	}
+	return call.finish(nil, nil)
+}

@@ -1,0 +1,113 @@
+package guestclient
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/wire"
+)
+
+// CellOutput takes what a cell produces, from one goroutine. Its writers must not fail.
+type CellOutput struct {
+	Stdout, Stderr io.Writer
+	// Results gets a line of JSON for each result, of any length.
+	Results io.Writer
+	// Began, if set, is called when the kernel takes the cell.
+	Began func()
+}
+
+// RunCell runs a cell once those before it in its kernel have ended. Cancelling
+// ctx ends the wait or interrupts the cell, and RunCell then returns how it
+// ended together with the context's error.
+func (c *Client) RunCell(ctx context.Context, cell wire.Cell, output CellOutput) (end wire.CellEnd, err error) {
+	if ctx.Err() != nil {
+		return end, context.Cause(ctx)
+	}
+	call, err := c.open(context.WithoutCancel(ctx), wire.Request{Method: wire.RunCell, Cell: &cell})
+	if err != nil {
+		return end, err
+	}
+	defer call.close()
+	call.unhurried.Store(true)
+
+	overdue := &deadline{expire: func() { call.abort(c.giveUp(errors.New("it did not end a cell in time"))) }}
+	defer overdue.stop()
+	began, leave := c.cells.watch(call.ctx, func() { call.abort(c.giveUp(errors.New("it did not begin a cell in time"))) })
+	defer leave()
+	defer context.AfterFunc(ctx, func() {
+		overdue.within(killGrace)
+		_ = call.Send(wire.KindEnd, nil) // the receiving side sees a broken stream too
+	})()
+	writers := map[wire.Kind]io.Writer{wire.KindData: output.Stdout, wire.KindStderr: output.Stderr, wire.KindItem: output.Results}
+	err = call.finish(&end, func(kind wire.Kind, data []byte) error {
+		switch {
+		case writers[kind] == nil:
+			return call.unexpected(kind)
+		case kind == wire.KindItem && len(data) == 0:
+			began()
+			overdue.within(cell.Timeout + killGrace)
+			if output.Began != nil {
+				output.Began()
+			}
+			return nil
+		}
+		defer overdue.pause(len(data))()
+		_, err := writers[kind].Write(data)
+		return err
+	})
+	if ctx.Err() != nil && !errors.Is(err, ErrGone) {
+		err = context.Cause(ctx)
+	}
+	end.Duration = max(0, end.Duration)
+	return end, err
+}
+
+// Kernels lists the running kernels.
+func (c *Client) Kernels(ctx context.Context) (kernels []wire.KernelInfo, err error) {
+	err = c.ask(ctx, wire.Request{Method: wire.ListKernels}, &kernels)
+	kernels = kernels[:min(len(kernels), wire.MaxKernels)]
+	for i := range kernels {
+		kernels[i].StartedAt = tameTime(kernels[i].StartedAt)
+	}
+	return kernels, err
+}
+
+// StopKernels ends the kernels of a context, with all that they started.
+func (c *Client) StopKernels(ctx context.Context, name string) error {
+	return c.ask(ctx, wire.Request{Method: wire.StopKernels, Cell: &wire.Cell{Context: name}}, nil)
+}
+
+// startPatience is above the guest's own for a kernel to start.
+const startPatience = 3 * time.Minute
+
+// A cellQueue tells a cell that waits for others from one that its guest will never begin.
+type cellQueue struct {
+	running, ended atomic.Int64
+}
+
+// watch calls expire if a whole startPatience passes in which no cell runs or ends.
+// Call began once the cell does, and leave when it is over, from one goroutine.
+func (q *cellQueue) watch(ctx context.Context, expire func()) (began, leave func()) {
+	ctx, stop := context.WithCancel(ctx)
+	go func() {
+		for ended := q.ended.Load(); rest(ctx, startPatience) == nil; ended = q.ended.Load() {
+			if q.running.Load() == 0 && q.ended.Load() == ended {
+				expire()
+			}
+		}
+	}()
+	var runs int64
+	began = func() {
+		q.running.Add(1 - runs)
+		runs = 1
+		stop()
+	}
+	return began, func() {
+		stop()
+		q.ended.Add(1)
+		q.running.Add(-runs)
+	}
+}

@@ -1,0 +1,87 @@
+package guestclient
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/wire"
+)
+
+// StartProcess starts a command that runs on its own, under the call's id.
+func (c *Client) StartProcess(ctx context.Context, process wire.ProcessCall, command wire.Command) (info wire.ProcessInfo, err error) {
+	err = c.ask(ctx, wire.Request{Method: wire.StartProcess, Process: &process, Command: &command}, &info)
+	return tameProcess(info), err
+}
+
+// AskProcess gets, deletes, signals or resizes a process, and describes it.
+func (c *Client) AskProcess(ctx context.Context, method wire.Method, process wire.ProcessCall) (info wire.ProcessInfo, err error) {
+	err = c.ask(ctx, wire.Request{Method: method, Process: &process}, &info)
+	return tameProcess(info), err
+}
+
+// Processes lists the processes, newest first.
+func (c *Client) Processes(ctx context.Context) (all []wire.ProcessInfo, err error) {
+	call, err := c.open(ctx, wire.Request{Method: wire.ListProcesses, Process: &wire.ProcessCall{}})
+	if err != nil {
+		return nil, err
+	}
+	defer call.close()
+	err = call.finish(nil, func(kind wire.Kind, payload []byte) error {
+		if kind != wire.KindItem || len(all) == wire.MaxProcesses {
+			return call.unexpected(kind)
+		}
+		var info wire.ProcessInfo
+		err := call.decode(payload, &info)
+		all = append(all, tameProcess(info))
+		return err
+	})
+	return all, err
+}
+
+// WriteProcess returns how much of data the process took within wire.InputPatience.
+// If that is all, thenClose ends its input.
+func (c *Client) WriteProcess(ctx context.Context, id string, data []byte, thenClose bool) (taken int, err error) {
+	began := time.Now()
+	err = c.ask(ctx, wire.Request{Method: wire.WriteProcess, Process: &wire.ProcessCall{ID: id, Data: data, Close: thenClose}}, &taken)
+	if err == nil && taken <= 0 && len(data) > 0 { // or a guest that did not wait would have the caller spin
+		err = rest(ctx, wire.InputPatience/10-time.Since(began))
+	}
+	return max(0, min(taken, len(data))), err
+}
+
+// ReadProcess hands receive a process's output from an offset on, each piece with
+// the size of the gap before it. data is valid until receive returns. With
+// follow it goes on until the process ends; without, only the first piece has a gap.
+func (c *Client) ReadProcess(ctx context.Context, id string, from int64, follow bool, receive func(data []byte, dropped int64) error) (info wire.ProcessInfo, err error) {
+	call, err := c.open(ctx, wire.Request{Method: wire.ReadProcess, Process: &wire.ProcessCall{ID: id, From: from, Follow: follow}})
+	if err != nil {
+		return info, err
+	}
+	defer call.close()
+	call.unhurried.Store(follow)
+	var dropped, received int64
+	err = call.finish(&info, func(kind wire.Kind, payload []byte) error {
+		if kind == wire.KindItem && dropped == 0 && (follow || received == 0) {
+			if err := call.decode(payload, &dropped); err != nil {
+				return err
+			}
+			if dropped > 0 && dropped <= maxOffset-from {
+				from += dropped
+				return nil
+			}
+		}
+		if kind != wire.KindData || len(payload) == 0 {
+			return call.unexpected(kind)
+		}
+		if received += int64(len(payload)); !follow && received > wire.KeptOutput {
+			return c.giveUp(errors.New("it sent more output than it keeps"))
+		}
+		defer func() { dropped = 0 }()
+		return receive(payload, dropped)
+	})
+	if err == nil && follow && info.Exit == nil {
+		err = c.giveUp(errors.New("it ended the output of a process that still runs"))
+	}
+	return tameProcess(info), err
+}

@@ -1,0 +1,23 @@
+package guestclient
+
+import (
+	"context"
+	"slices"
+
+	"github.com/agent-spaces/spaces/internal/wire"
+)
+
+// Usage returns what the workload takes up. No figure is negative, and the ports are valid and in order.
+func (c *Client) Usage(ctx context.Context) (wire.Usage, error) {
+	var said wire.Usage
+	if err := c.ask(ctx, wire.Request{Method: wire.Measure}, &said); err != nil {
+		return wire.Usage{}, err
+	}
+	ports := slices.DeleteFunc(said.Ports, func(port int) bool { return port < 1 || port > 65535 })
+	slices.Sort(ports)
+	ports = slices.Compact(ports)
+	return wire.Usage{
+		Memory: max(0, said.Memory), Disk: max(0, said.Disk), CPU: max(0, said.CPU), Threads: max(0, said.Threads),
+		Ports: ports[:min(len(ports), wire.MaxPorts)],
+	}, nil
+}

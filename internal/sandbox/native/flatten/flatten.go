@@ -1,0 +1,376 @@
+//go:build linux
+
+// Package flatten writes snapshots. It copies what a workload wrote since its
+// last one and hard-links the rest, so each is one tree that needs no other.
+//
+// The workload may be running, so every step names one entry of an open
+// directory and follows no link. It runs in a process of its own because an
+// ordinary user can read a file of mode 000 only from a user namespace.
+package flatten
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/wire"
+)
+
+// maxDepth bounds the open descriptors.
+const maxDepth = 512
+
+var (
+	errOverLimit = errors.New("the space's files take more than its disk limit")
+	errTooDeep   = fmt.Errorf("the space's directories are nested more than %d deep", maxDepth)
+)
+
+// Main carries out a wire.Flatten, and returns the exit code.
+// It gives up when its standard input closes, as that does when the host dies.
+func Main(request string) int {
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		os.Exit(1)
+	}()
+	var job wire.Flatten
+	err := json.Unmarshal([]byte(request), &job)
+	if err == nil {
+		err = run(job, os.Stdout)
+	}
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(os.Stderr, err)
+	switch {
+	case errors.Is(err, errOverLimit), errors.Is(err, errTooDeep):
+		return wire.ExitOverLimit
+	case errors.Is(err, unix.ENOSPC), errors.Is(err, unix.EDQUOT):
+		return wire.ExitDiskFull
+	}
+	return 1
+}
+
+func run(job wire.Flatten, out io.WriteCloser) error {
+	scratch, err := os.Open(job.Scratch)
+	if err != nil {
+		return err
+	}
+	defer scratch.Close()
+	dest, err := os.Open(job.Dest)
+	if err != nil {
+		return err
+	}
+	defer dest.Close()
+	top := target{dir: fd(dest), path: job.Dest}
+	if top.baseline, err = os.Open(job.Baseline); err == nil {
+		defer top.baseline.Close()
+	}
+	c := &copier{room: job.Limit, scratch: fd(scratch), keepOwners: job.KeepOwners}
+	for _, tree := range job.Trees {
+		c.manifest = newManifest(job.Epoch)
+		if top.baseline != nil {
+			c.manifest.load(path.Join(job.Baseline, tree.Name+wire.ManifestSuffix))
+		}
+		if err := (&walk{Tree: tree, copier: c, marks: job.Marks, walkers: make(chan struct{}, maxWalkers)}).run(top); err != nil {
+			return err
+		}
+	}
+	if _, err := fmt.Fprint(out, job.Limit-c.room+c.shared); err != nil {
+		return err
+	}
+	if err := out.Close(); err != nil {
+		return err
+	}
+	return c.unsynced.sync(fd(dest))
+}
+
+// A stack is the directories that show as one.
+type stack struct {
+	// upper may be nil.
+	upper  *os.File
+	lowers []*os.File
+}
+
+func (s stack) close() {
+	for _, dir := range append(s.lowers, s.upper) {
+		_ = dir.Close()
+	}
+}
+
+func fd(file *os.File) int { return int(file.Fd()) }
+
+func openDir(parent int, name string) (*os.File, error) {
+	dir, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(dir), name), nil
+}
+
+// A walk flattens one tree.
+type walk struct {
+	wire.Tree
+	*copier
+	marks   string
+	top     stack
+	walkers chan struct{}
+}
+
+func (w *walk) run(dest target) (err error) {
+	defer func() { w.top.close() }()
+	if w.Upper != "" {
+		if w.top.upper, err = openDir(unix.AT_FDCWD, w.Upper); err != nil {
+			return fmt.Errorf("open %s: %w", w.Upper, err)
+		}
+		w.stamper = newStamper(fd(w.top.upper))
+	}
+	for _, lower := range w.Lowers {
+		dir, err := os.Open(lower)
+		if err != nil {
+			return err
+		}
+		w.top.lowers = append(w.top.lowers, dir)
+	}
+	if linked, err := w.linkTree(dest); linked || err != nil {
+		return err
+	}
+	return w.writeTree(dest)
+}
+
+// linkTree gives a shared tree the baseline's link and manifest, if nothing has changed.
+func (w *walk) linkTree(dest target) (linked bool, err error) {
+	if !w.Shared || w.manifest.previous == nil {
+		return false, nil
+	}
+	listing, listed := w.list(false)
+	charged, same := w.manifest.previous[string(recordKey(listingRecord, string(listing), nil))]
+	if !listed || !same || unix.Linkat(fd(dest.baseline), w.Name, dest.dir, w.Name, 0) != nil {
+		return false, nil
+	}
+	manifest := w.Name + wire.ManifestSuffix
+	_ = unix.Linkat(fd(dest.baseline), manifest, dest.dir, manifest, 0) // without it, the next snapshot copies all
+	w.shared += w.manifest.previous[string(recordKey(sharedRecord, "", nil))]
+	if w.room -= charged; w.room < 0 {
+		return false, errOverLimit
+	}
+	return true, nil
+}
+
+// writeTree writes the tree and its manifest.
+func (w *walk) writeTree(dest target) error {
+	var listing []byte
+	var listed bool
+	if w.Shared {
+		listing, listed = w.list(true) // first, so that a change during the copy shows next time
+	}
+	room, shared := w.room, w.shared
+	if err := w.directory(w.top, dest, w.Name, "/"); err != nil {
+		return err
+	}
+	if w.top.upper != nil && w.stamper == nil {
+		return nil
+	}
+	if listed {
+		w.manifest.add(recordKey(listingRecord, string(listing), nil), room-w.room)
+		w.manifest.add(recordKey(sharedRecord, "", nil), w.shared-shared)
+	}
+	if err := w.spare(int64(len(w.manifest.next))); err != nil {
+		return err
+	}
+	file := path.Join(dest.path, w.Name+wire.ManifestSuffix)
+	w.unsynced.addFile(file)
+	return os.WriteFile(file, w.manifest.next, 0o600)
+}
+
+// directory writes what a stack shows as the new directory name. at is its path in the tree.
+func (w *walk) directory(from stack, parent target, name, at string) error {
+	if strings.Count(at, "/") > maxDepth {
+		return errTooDeep
+	}
+	if err := unix.Mkdirat(parent.dir, name, 0o700); err != nil {
+		return err
+	}
+	dir, err := openDir(parent.dir, name)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	dest := target{dir: fd(dir), path: parent.path + "/" + name}
+	layers := from.lowers
+	w.mu.Lock()
+	w.unsynced.addDir(dest.path)
+	if from.upper != nil {
+		layers = append([]*os.File{from.upper}, layers...)
+		w.manifest.enter(parent, name, &dest)
+		defer dest.baseline.Close()
+	}
+	w.mu.Unlock()
+
+	subdirs := &group{walkers: w.walkers}
+	err = w.entries(from, layers, dest, at, subdirs)
+	if subdirErr := subdirs.wait(); err == nil {
+		err = subdirErr
+	}
+	if err != nil {
+		return err
+	}
+	var swap [2]uint32
+	if from.upper != nil {
+		swap = w.Swap
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.copyAttributes(fd(layers[0]), dest.dir, swap)
+}
+
+// entries takes each name from the first layer that has it.
+func (w *walk) entries(from stack, layers []*os.File, dest target, at string, subdirs *group) error {
+	taken := map[string]bool{}
+	for _, layer := range layers {
+		names, err := layer.Readdirnames(0)
+		if err != nil && !changed(err) {
+			return err
+		}
+		for _, name := range names {
+			childAt := path.Join(at, name)
+			if taken[name] || !w.wanted(childAt) {
+				continue
+			}
+			taken[name] = true
+			if err := w.entry(from, layer, dest, name, childAt, subdirs); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (w *walk) entry(from stack, layer *os.File, dest target, name, at string, subdirs *group) error {
+	written := layer == from.upper
+	failure := func(err error) error {
+		if err == nil || (written && errors.Is(err, errVanished)) {
+			return nil
+		}
+		return located(at, err)
+	}
+	var stat unix.Stat_t
+	switch err := unix.Fstatat(fd(layer), name, &stat, unix.AT_SYMLINK_NOFOLLOW); {
+	case err != nil:
+		return failure(vanished(err))
+	case stat.Mode&unix.S_IFMT != unix.S_IFDIR && written:
+		return failure(w.take(fd(layer), dest, name, &stat, w.Swap))
+	case stat.Mode&unix.S_IFMT != unix.S_IFDIR:
+		return failure(w.share(fd(layer), dest, name, &stat))
+	case written:
+		return subdirs.start(func() error { return failure(w.writtenDir(from, dest, name, at)) })
+	}
+	return subdirs.start(func() error { return failure(w.inheritedDir(from, dest, name, at)) })
+}
+
+// located names the entry that failed, and none of its parents.
+func located(at string, err error) error {
+	if pathErr := new(os.PathError); errors.As(err, &pathErr) {
+		return err
+	}
+	const longest = 200
+	return &os.PathError{Op: "save", Path: fmt.Sprintf("%q", at[:min(len(at), longest)]), Err: err}
+}
+
+func (w *walk) wanted(at string) bool {
+	return len(w.Only) == 0 || slices.ContainsFunc(w.Only, func(dir string) bool {
+		return strings.HasPrefix(at+"/", dir+"/") || strings.HasPrefix(dir, at+"/")
+	})
+}
+
+// writtenDir takes a subdirectory of the upper directory.
+func (w *walk) writtenDir(from stack, dest target, name, at string) error {
+	w.mu.Lock()
+	err := w.charge(leastCharge)
+	w.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	upper, err := openDir(fd(from.upper), name)
+	if err != nil {
+		return vanished(err)
+	}
+	child := stack{upper: upper}
+	defer func() { child.close() }()
+	// A directory that was renamed records where its lower part is.
+	switch redirect := w.mark(upper, "redirect"); {
+	case w.mark(upper, "opaque") == "y":
+	case redirect == "":
+		child.lowers, err = descend(from.lowers, name)
+	case path.IsAbs(redirect):
+		child.lowers, err = descend(w.top.lowers, strings.Split(redirect[1:], "/")...)
+	default:
+		child.lowers, err = descend(from.lowers, redirect)
+	}
+	if err != nil {
+		return err
+	}
+	return w.directory(child, dest, name, at)
+}
+
+// mark reads one of the overlay's attributes. Only the kernel can write those
+// of the trusted kind, and an overlay that uses another kind never redirects.
+func (w *walk) mark(dir *os.File, name string) string {
+	if name == "redirect" && !strings.HasPrefix(w.marks, "trusted.") {
+		return ""
+	}
+	var value [unix.PathMax]byte
+	size, err := unix.Fgetxattr(fd(dir), w.marks+name, value[:])
+	if err != nil {
+		return ""
+	}
+	return string(value[:size])
+}
+
+// inheritedDir takes a subdirectory that the workload has not touched.
+func (w *walk) inheritedDir(from stack, dest target, name, at string) error {
+	lowers, err := descend(from.lowers, name)
+	if err != nil {
+		return err
+	}
+	child := stack{lowers: lowers}
+	defer child.close()
+	w.mu.Lock()
+	err = w.spare(leastCharge)
+	w.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return w.directory(child, dest, name, at)
+}
+
+// descend opens the lower directories that show at a path below these.
+func descend(lowers []*os.File, names ...string) (found []*os.File, err error) {
+	if names[0] == ".." || strings.Contains(names[0], "/") {
+		return nil, fmt.Errorf("the overlay redirects to %q", names[0])
+	}
+	for _, lower := range lowers {
+		dir, err := openDir(fd(lower), names[0])
+		if errors.Is(err, unix.ENOENT) {
+			continue
+		}
+		if changed(err) {
+			break // anything but a directory covers all that is below it
+		}
+		if err != nil {
+			stack{lowers: found}.close()
+			return nil, err
+		}
+		found = append(found, dir)
+	}
+	if len(names) == 1 {
+		return found, nil
+	}
+	defer stack{lowers: found}.close()
+	return descend(found, names[1:]...)
+}

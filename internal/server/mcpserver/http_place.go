@@ -1,0 +1,77 @@
+package mcpserver
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/tool"
+	"github.com/agent-spaces/spaces/internal/tool/desktop"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// placeOf gives a client over HTTP the space that its URL names, or else a scratch space.
+func (h *Handler) placeOf(visit Visit) Place {
+	service, caller := h.options.Service, visit.Caller
+	return Place{
+		Open: func(ctx context.Context) (lease Lease, err error) {
+			var target protocol.Space
+			if lease.Given = visit.SpaceID != ""; lease.Given {
+				target, err = service.Get(ctx, caller, visit.SpaceID)
+			} else {
+				target, err = service.Scratch(ctx, caller, protocol.SpaceOptions{})
+				lease.Scratch, lease.Release = true, func() error {
+					_, err := service.Destroy(context.Background(), caller, target.ID)
+					return err
+				}
+			}
+			lease.Box = tool.Box{
+				Space:      tool.Local{Service: service, Caller: caller, ID: target.ID},
+				MaxTimeout: time.Duration(target.MaxTimeout) * time.Millisecond,
+			}
+			return lease, h.public(err)
+		},
+		Capabilities: func(ctx context.Context) (granted []protocol.Capability) {
+			target, _ := service.Get(ctx, caller, visit.SpaceID) // a client's own space has none
+			for _, name := range target.Capabilities {
+				found, _ := service.Capabilities(ctx, caller, name) // its program may have left
+				granted = append(granted, found...)
+			}
+			return granted
+		},
+		HasBrowser: func(ctx context.Context) (bool, error) {
+			if visit.SpaceID == "" {
+				return h.defaultHasBrowser(ctx, caller)
+			}
+			return desktop.HasBrowser(ctx, tool.Local{Service: service, Caller: caller, ID: visit.SpaceID})
+		},
+	}
+}
+
+// defaultHasBrowser keeps the answer, since all clients' own spaces are alike.
+func (h *Handler) defaultHasBrowser(ctx context.Context, caller space.Caller) (bool, error) {
+	if known := h.browserByDefault.Load(); known != nil {
+		return *known, nil
+	}
+	service := h.options.Service
+	if service.IsStandardImage("") {
+		return false, nil
+	}
+	has, err := desktop.WouldHaveBrowser(ctx, func(ctx context.Context, message protocol.Message) (protocol.Run, error) {
+		return service.RunOnce(ctx, caller, protocol.OneShot{Message: message}, space.Observer{})
+	})
+	if err == nil {
+		h.browserByDefault.Store(&has)
+	}
+	return has, err
+}
+
+// public keeps the cause of a fault of ours for the log.
+func (h *Handler) public(err error) error {
+	if _, fit := errors.AsType[*protocol.Error](err); fit || err == nil || errors.Is(err, context.Canceled) {
+		return err
+	}
+	h.options.Logger.Error("cannot open a space for an MCP client", "error", err)
+	return errors.New("the server failed; its log has the cause")
+}

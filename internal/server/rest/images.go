@@ -1,0 +1,73 @@
+package rest
+
+import (
+	"net/http"
+
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+type deletedImage struct {
+	Name    string `json:"name"`
+	Deleted bool   `json:"deleted"`
+}
+
+func (s *server) imageRoutes() []route {
+	oneSpace := []any{protocol.Space{}}
+	return []route{{
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/snapshots", handle: s.snapshotSpace,
+		name: "snapshotSpace", summary: "Save a space's files as an image", description: "The snapshot belongs to the key, and outlives the space.",
+		takes: protocol.SnapshotOptions{}, gives: []any{protocol.Image{}},
+		status: http.StatusCreated, failures: []int{http.StatusForbidden},
+	}, {
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/fork", handle: s.forkSpace,
+		name: "forkSpace", summary: "Create a space with another's files and settings", description: "Processes are not copied.",
+		takes: protocol.ForkOptions{}, bodyOptional: true, gives: oneSpace,
+		status: http.StatusCreated, failures: []int{http.StatusForbidden},
+	}, {
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/pause", handle: s.pauseSpace, urgent: always,
+		name: "pauseSpace", summary: "End a space's processes and free its memory", description: "Its files stay, and any use wakes it.",
+		gives: oneSpace,
+	}, {
+		method: http.MethodGet, pattern: "/v1/images", handle: s.listImages,
+		name: "listImages", summary: "List the caller's snapshots, then the server's images",
+		query: pageParameters(), gives: []any{[]protocol.Image{}},
+	}, {
+		method: http.MethodDelete, pattern: "/v1/images/{name...}", handle: s.removeImage,
+		name: "removeImage", summary: "Delete a snapshot or an image",
+		description: "Only an admin deletes an image, or another key's snapshot, which it names as `NAME@KEY_ID`.",
+		gives:       []any{deletedImage{}}, failures: []int{http.StatusForbidden, http.StatusConflict},
+	}}
+}
+
+func (s *server) snapshotSpace(c *call) (any, error) {
+	var options protocol.SnapshotOptions
+	if err := c.decode(&options); err != nil {
+		return nil, err
+	}
+	return s.Service.Snapshot(c.ctx, c.caller, c.spaceID(), options)
+}
+
+func (s *server) forkSpace(c *call) (any, error) {
+	var options protocol.ForkOptions
+	if err := c.decode(&options); err != nil {
+		return nil, err
+	}
+	return s.Service.Fork(c.ctx, c.caller, c.spaceID(), options)
+}
+
+func (s *server) pauseSpace(c *call) (any, error) {
+	return s.Service.Pause(c.ctx, c.caller, c.spaceID())
+}
+
+func (s *server) listImages(c *call) (any, error) {
+	images, err := s.Service.ListImages(c.ctx, c.caller)
+	page, hasMore := space.PageOf(images, c.page())
+	c.hasMore = &hasMore
+	return page, err
+}
+
+func (s *server) removeImage(c *call) (any, error) {
+	name := c.request.PathValue("name")
+	return deletedImage{name, true}, s.Service.RemoveImage(c.ctx, c.caller, name)
+}

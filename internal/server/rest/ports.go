@@ -1,0 +1,75 @@
+package rest
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/agent-spaces/spaces/internal/server/preview"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// anyMethod marks a route that passes requests on. Their queries, bodies and
+// idempotency keys are not the API's to read.
+const anyMethod = "*"
+
+func (s *server) portRoutes() []route {
+	return []route{{
+		method: anyMethod, pattern: "/v1/spaces/{id}/ports/{port}/{path...}", handle: s.relayToPort,
+		name: "port", summary: "Send a request to a port in a space",
+		description: "Any method, query and body is passed on, WebSocket too, and the answer is the program's own. The API key and cookies are not passed on.",
+		givesRaw:    []string{"*/*"}, failures: []int{http.StatusConflict, http.StatusBadGateway},
+	}, {
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/previews", handle: s.createPreview,
+		name: "createPreview", summary: "Make a URL at which a browser reaches a port",
+		takes: protocol.PreviewOptions{}, gives: []any{protocol.Preview{}}, status: http.StatusCreated,
+	}, {
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/desktop", handle: s.openDesktop,
+		name: "openDesktop", summary: "Start a browser and an editor in a space, and get links to them",
+		description: "It answers when they are ready. A repeat starts only what does not run, and gives new links.",
+		gives:       []any{protocol.Desktop{}}, failures: []int{http.StatusForbidden},
+	}}
+}
+
+func (s *server) relayToPort(c *call) (any, error) {
+	port, err := strconv.Atoi(c.request.PathValue("port"))
+	if err != nil {
+		return nil, protocol.Invalid("port", "must be a number from 1 to 65535, not %.40q", c.request.PathValue("port"))
+	}
+	sent, err := preview.Relay{
+		Service: s.Service, Caller: c.caller, SpaceID: c.spaceID(), Port: port, StallTimeout: s.StallTimeout,
+		Prefix: fmt.Sprintf("/v1/spaces/%s/ports/%d", url.PathEscape(c.spaceID()), port),
+	}.Serve(c.response.ResponseWriter, c.request)
+	c.response.status, c.response.written = sent.Status, sent.Bytes
+	return nil, err
+}
+
+func (s *server) createPreview(c *call) (any, error) {
+	var options protocol.PreviewOptions
+	if err := c.decode(&options); err != nil {
+		return nil, err
+	}
+	return s.previews.Create(c.ctx, c.caller, c.spaceID(), options, localPort(c.request))
+}
+
+// localPort prefers the port that the caller used, since a tunnel may stand between.
+func localPort(r *http.Request) string {
+	port := (&url.URL{Host: r.Host}).Port()
+	if local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr); ok && port == "" {
+		port = strconv.Itoa(local.Port)
+	}
+	return port
+}
+
+// servePreview lets a program have credentials of its own, but never an API
+// key that a client sends with every request.
+func (s *server) servePreview(w http.ResponseWriter, r *http.Request) {
+	_, err := s.keyOfBearer(r.Context(), r.Header)
+	if protocol.CodeOf(err) != protocol.CodeUnauthorized {
+		r = r.Clone(r.Context())
+		r.Header.Del("Authorization")
+	}
+	s.previews.ServeHTTP(w, r)
+}

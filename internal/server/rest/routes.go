@@ -1,0 +1,217 @@
+package rest
+
+import (
+	"cmp"
+	"math"
+	"net/http"
+	"slices"
+
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// A route is one method at one path, with all that the OpenAPI document says of it.
+type route struct {
+	method, pattern string
+	// handle returns the envelope's data. Where it writes the response itself, that is nil.
+	handle func(*call) (any, error)
+	access access
+	query  []parameter
+
+	name, group, summary, description string
+	// takes and gives hold values of the types of the JSON body and of the data.
+	takes        any
+	bodyOptional bool
+	gives        []any
+	// takesRaw and givesRaw list the other media types.
+	takesRaw, givesRaw []string
+	// streams holds values of the types in a stream of events that is not a run's.
+	streams []any
+	// status is that of a success, if not 200.
+	status int
+	// mayWait is set where a run that stops for approval makes that status 200.
+	mayWait bool
+	// neverReplayed is set for a POST to which idempotency keys do not apply.
+	neverReplayed bool
+	// urgent, if set, says whether a request ends work or lets it go on. A key's ordinary limits do not refuse those.
+	urgent func(*call) bool
+	// locate finds the replica that must answer. Under a space's path that is the
+	// space's holder, unless recordsOnly says that the database has the answer.
+	locate      locator
+	recordsOnly bool
+	// failures lists statuses beyond those that its access, path and method imply.
+	failures []int
+	// unlisted keeps a route out of the OpenAPI document, since it speaks a protocol of its own.
+	unlisted bool
+}
+
+func (r route) successStatus() int { return cmp.Or(r.status, http.StatusOK) }
+
+func (s *server) routeTable() []route {
+	return slices.Concat(
+		inGroup("Runs", s.runRoutes()), inGroup("Spaces", s.spaceRoutes()), inGroup("Processes", s.processRoutes()),
+		inGroup("Ports", s.portRoutes()), inGroup("Tasks", s.taskRoutes()), inGroup("Capabilities", s.capabilityRoutes()), inGroup("Tools", s.toolRoutes()),
+		inGroup("Kernels", s.kernelRoutes()), inGroup("Files", s.fileRoutes()), inGroup("Snapshots and images", s.imageRoutes()), inGroup("Server", s.serverRoutes()),
+		s.mcpRoutes(), s.consoleRoutes(), s.peerRoutes(),
+	)
+}
+
+func inGroup(group string, routes []route) []route {
+	for i := range routes {
+		routes[i].group = group
+	}
+	return routes
+}
+
+func filter[Value ~string](name string, values ...Value) parameter {
+	p := parameter{name: name, kind: choice, description: "Only those with this " + name + "."}
+	for _, value := range values {
+		p.choices = append(p.choices, string(value))
+	}
+	return p
+}
+
+func listParameters[Status ~string](statuses ...Status) []parameter {
+	return append(pageParameters(), filter("status", statuses...))
+}
+
+func pageParameters() []parameter {
+	return []parameter{
+		{name: "limit", kind: integer, least: 1, most: space.MaxPageSize, description: "The most to return; 20 by default."},
+		{name: "offset", kind: integer, most: math.MaxInt32, description: "How many to skip."},
+	}
+}
+
+func (s *server) runRoutes() []route {
+	const streaming = "Answers when the run has ended or waits for approval, or streams it with `Accept: text/event-stream`. A dropped connection does not stop it."
+	run := []any{protocol.Run{}}
+	return []route{{
+		method: http.MethodPost, pattern: "/v1/runs", handle: s.runOnce,
+		name: "runOnce", summary: "Run operations in a fresh space, then destroy it", description: streaming,
+		takes: protocol.OneShot{}, gives: run, givesRaw: []string{mediaEvents},
+		status: http.StatusCreated, failures: []int{http.StatusForbidden, http.StatusNotFound},
+	}, {
+		method: http.MethodGet, pattern: "/v1/runs", handle: s.listAwaitingRuns,
+		name: "listAwaitingRuns", summary: "List the runs that wait for approval in any space, newest first",
+		query: append(pageParameters(), parameter{
+			name: "status", kind: choice, choices: []string{string(protocol.RunAwaitingApproval)}, required: true,
+			description: "Other runs are listed by space.",
+		}),
+		gives: []any{[]protocol.Run{}},
+	}, {
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/runs", handle: s.createRun,
+		name: "createRun", summary: "Run operations in a space", description: streaming,
+		takes: protocol.Message{}, gives: run, givesRaw: []string{mediaEvents},
+		status: http.StatusCreated, mayWait: true,
+	}, {
+		method: http.MethodGet, pattern: "/v1/spaces/{id}/runs", handle: s.listRuns, recordsOnly: true,
+		name: "listRuns", summary: "List a space's runs, newest first",
+		query: listParameters(protocol.RunRunning, protocol.RunCompleted, protocol.RunAwaitingApproval, protocol.RunCancelled, protocol.RunError),
+		gives: []any{[]protocol.Run{}},
+	}, {
+		method: http.MethodGet, pattern: "/v1/spaces/{id}/runs/{run}", handle: s.getRun, recordsOnly: true,
+		name: "getRun", summary: "Get a run", gives: run,
+	}, {
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/runs/{run}/cancel", handle: s.cancelRun, urgent: always,
+		name: "cancelRun", summary: "Cancel a run", gives: run,
+	}, {
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/runs/{run}/resume", handle: s.resumeRun, urgent: always,
+		name: "resumeRun", summary: "Answer the approval that a run waits for", description: "Only the first answer counts. " + streaming,
+		takes: protocol.Resumption{}, gives: run, givesRaw: []string{mediaEvents},
+	}}
+}
+
+func (s *server) spaceRoutes() []route {
+	oneSpace := []any{protocol.Space{}}
+	return []route{{
+		method: http.MethodPost, pattern: "/v1/spaces", handle: s.createSpace,
+		name: "createSpace", summary: "Create a space",
+		takes: protocol.SpaceOptions{}, bodyOptional: true, gives: oneSpace,
+		status: http.StatusCreated, failures: []int{http.StatusForbidden, http.StatusNotFound},
+	}, {
+		method: http.MethodGet, pattern: "/v1/spaces", handle: s.listSpaces,
+		name: "listSpaces", summary: "List spaces, newest first",
+		query: append(
+			listParameters(protocol.SpaceCreating, protocol.SpaceReady, protocol.SpaceRunning, protocol.SpacePaused, protocol.SpaceDestroyed),
+			parameter{name: "metadata", kind: family, description: "`metadata.KEY=VALUE`: only spaces with that value."},
+		),
+		gives: []any{[]protocol.Space{}},
+	}, {
+		method: http.MethodGet, pattern: "/v1/spaces/{id}", handle: s.getSpace,
+		name: "getSpace", summary: "Get a space", gives: oneSpace,
+	}, {
+		method: http.MethodPatch, pattern: "/v1/spaces/{id}", handle: s.updateSpace,
+		name: "updateSpace", summary: "Change a space",
+		description: "Metadata is merged key by key, and null removes a key. Policy overrides are laid over the space's own, field by field.",
+		takes:       protocol.SpaceUpdate{}, gives: oneSpace, failures: []int{http.StatusForbidden},
+	}, {
+		method: http.MethodDelete, pattern: "/v1/spaces/{id}", handle: s.destroySpace, urgent: always,
+		name: "destroySpace", summary: "Destroy a space and its files", description: "It may be repeated.",
+		gives: []any{destroyedSpace{}},
+	}, {
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/extend", handle: s.extendSpace,
+		name: "extendSpace", summary: "Put off a space's expiry", takes: extension{}, gives: oneSpace,
+	}, {
+		method: http.MethodGet, pattern: "/v1/spaces/{id}/usage", handle: s.getUsage,
+		name: "getUsage", summary: "Measure what a space takes up", description: "It neither wakes a space nor keeps it awake.",
+		gives: []any{protocol.SpaceUsage{}},
+	}, {
+		method: http.MethodGet, pattern: "/v1/spaces/{id}/audit", handle: s.listAudit,
+		name: "listAudit", summary: "List a space's audit log, newest first", description: "`status` selects by outcome.",
+		query: append(
+			listParameters(protocol.OutcomeAllowed, protocol.OutcomeDenied, protocol.OutcomeAsked, protocol.OutcomeApproved, protocol.OutcomeFailed),
+			filter("kind", protocol.AuditDecision, protocol.AuditApproval, protocol.AuditConnection, protocol.AuditPolicy, protocol.AuditCapability),
+		),
+		gives: []any{[]protocol.AuditEntry{}},
+	}}
+}
+
+func (s *server) fileRoutes() []route {
+	const pattern = "/v1/spaces/{id}/files/{path...}"
+	raw := []string{mediaBytes, mediaTar}
+	return []route{{
+		method: http.MethodGet, pattern: pattern, handle: s.readFile,
+		name: "readFile", summary: "Read a file or list a directory",
+		description: "`Accept` may ask for a file's raw bytes, or for a directory as a tar archive. " +
+			"If entries are left out of an archive, an error follows its end marker as JSON, and names them.",
+		query: []parameter{
+			{name: "encoding", kind: choice, choices: []string{string(protocol.UTF8), string(protocol.Base64)}, description: "How JSON holds a file's bytes."},
+			{name: "recursive", kind: boolean, description: "List subdirectories' content too."},
+		},
+		gives: []any{protocol.File{}, protocol.Directory{}}, givesRaw: raw,
+		failures: []int{http.StatusForbidden, http.StatusConflict, http.StatusRequestEntityTooLarge},
+	}, {
+		method: http.MethodPut, pattern: pattern, handle: s.writeFile,
+		name: "writeFile", summary: "Write a file, or unpack a tar archive into a directory",
+		description: "Where the policy refuses some entries of an archive, the rest are written, and the answer is POLICY_DENIED with their number in `details.omitted`.",
+		takes:       fileContent{}, takesRaw: raw, gives: []any{writtenFile{}}, failures: []int{http.StatusForbidden},
+	}, {
+		method: http.MethodDelete, pattern: pattern, handle: s.deleteFile,
+		name: "deleteFile", summary: "Delete a file or a directory",
+		query: []parameter{{name: "recursive", kind: boolean, description: "Delete a directory that is not empty."}},
+		gives: []any{deletedFile{}}, failures: []int{http.StatusForbidden, http.StatusConflict},
+	}}
+}
+
+func (s *server) serverRoutes() []route {
+	return []route{{
+		method: http.MethodGet, pattern: "/health", handle: s.health, access: anyone,
+		name: "getHealth", summary: "Whether the server is up", gives: []any{health{}},
+	}, {
+		method: http.MethodGet, pattern: "/health/ready", handle: s.ready, access: anyone,
+		name: "getReadiness", summary: "Whether the server takes work", gives: []any{health{}},
+		failures: []int{http.StatusServiceUnavailable},
+	}, {
+		method: http.MethodGet, pattern: "/metrics", handle: s.metrics.serve, access: admins,
+		name: "getMetrics", summary: "Prometheus metrics", givesRaw: []string{"text/plain"},
+	}, {
+		method: http.MethodGet, pattern: "/v1/openapi.json", handle: s.openAPI, access: anyone,
+		name: "getOpenAPI", summary: "This document", givesRaw: []string{mediaJSON},
+	}, {
+		method: http.MethodGet, pattern: "/v1/docs", handle: s.docs, access: anyone,
+		name: "getDocs", summary: "This document as a page", givesRaw: []string{"text/html"},
+	}, {
+		method: http.MethodGet, pattern: "/v1/docs/{asset}", handle: s.docsAsset, access: anyone,
+		name: "getDocsAsset", summary: "A script or style sheet of that page", givesRaw: []string{"text/javascript", "text/css"},
+	}}
+}

@@ -1,0 +1,56 @@
+package rest_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/agent-spaces/spaces/client"
+	"github.com/agent-spaces/spaces/internal/agent/llm/llmtest"
+	"github.com/agent-spaces/spaces/internal/agent/solve"
+	"github.com/agent-spaces/spaces/internal/agent/tasks"
+	"github.com/agent-spaces/spaces/internal/server/rest/resttest"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+func TestATaskCallsItsOwnersCapabilitiesWhoeverResumesIt(t *testing.T) {
+	provider := llmtest.New(t, llmtest.OpenAI,
+		replyWith("code", "exit(1)"), replyWith("reflection", "It exits."), replyWith("code", "from capabilities import crm; print(crm.whose())"))
+	model := provider.Model(t)
+	owner := start(t, resttest.WithTasks(func(options *tasks.Options) {
+		options.Settings = solve.Settings{Timeout: time.Minute, CPUs: 1}
+		options.Models = func(_ context.Context, engine *solve.Engine) error {
+			engine.Model = model
+			return nil
+		}
+	}))
+	admin := owner.withKey(owner.server.AdminKey)
+	for name, u := range map[string]user{"admin": admin, "owner": owner} {
+		offer, err := u.sdk().ServeCapability(t.Context(), "crm",
+			client.DefineTool("whose", "Of the "+name+".", func(context.Context, struct{}) (string, error) { return name, nil }))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer offer.Close()
+	}
+	owner.expect(400, "POST /v1/tasks", `{"task":"look","capabilities":["cmr"]}`)
+	id := owner.task(201, "POST /v1/tasks", `{"task":"look","maxAttempts":1,"capabilities":["crm"]}`).ID
+	follow := func(want protocol.TaskStatus) protocol.Task {
+		task, err := owner.sdk().FollowTask(t.Context(), id, func(protocol.TaskEvent) error { return nil })
+		if err != nil || task.Status != want || len(task.Capabilities) != 1 {
+			t.Fatalf("got %+v, %v", task, err)
+		}
+		return task
+	}
+	follow(protocol.TaskFailed)
+	admin.task(200, "POST /v1/tasks/"+id+"/resume", "")
+	if task := follow(protocol.TaskRan); task.Stdout != "owner\n" {
+		t.Errorf("got %q", task.Stdout)
+	}
+	for _, request := range provider.Requests() {
+		if !strings.Contains(request.Text(), "crm.whose() -> Any\n  # Of the owner.") {
+			t.Errorf("the model was told:\n%s", request.Text())
+		}
+	}
+}
