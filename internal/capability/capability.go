@@ -30,8 +30,8 @@ const (
 	CodeTimeout   protocol.Code = "TIMEOUT"
 )
 
-// An Origin is the space that calls.
-type Origin struct {
+// An Caller is the space that calls.
+type Caller struct {
 	SpaceID string
 	// Network makes requests under the space's policy.
 	Network http.RoundTripper
@@ -44,7 +44,7 @@ type source interface {
 	// ready returns the tools once they can be called.
 	ready(ctx context.Context) (*Listing, error)
 	// call returns a JSON value. It never repeats a call.
-	call(ctx context.Context, from Origin, tool string, arguments json.RawMessage) (json.RawMessage, error)
+	call(ctx context.Context, from Caller, tool string, arguments json.RawMessage) (json.RawMessage, error)
 }
 
 // A Listing is a capability at one time, without Declarations. It never
@@ -113,8 +113,8 @@ func notOffered(name string) error {
 	return protocol.Errorf(protocol.CodeUnavailable, "nothing serves capability %s now: its program has left, or the configuration no longer names it", name)
 }
 
-// Make carries the call out, and returns a JSON value.
-func (c *Call) Make(ctx context.Context, from Origin) (json.RawMessage, error) {
+// Invoke carries the call out, and returns a JSON value.
+func (c *Call) Invoke(ctx context.Context, from Caller) (json.RawMessage, error) {
 	arguments, err := json.Marshal(c.Arguments)
 	if err != nil {
 		return nil, err

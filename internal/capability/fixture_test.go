@@ -106,7 +106,7 @@ func invoke(ctx context.Context, r *Registry, target, arguments string) (string,
 	if err != nil {
 		return "", err
 	}
-	result, err := call.Make(ctx, Origin{SpaceID: "spc_1"})
+	result, err := call.Invoke(ctx, Caller{SpaceID: "spc_1"})
 	return string(result), err
 }
 

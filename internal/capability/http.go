@@ -52,7 +52,7 @@ type httpResult struct {
 func (httpSource) listing(context.Context) *Listing        { return httpListing() }
 func (httpSource) ready(context.Context) (*Listing, error) { return httpListing(), nil }
 
-func (httpSource) call(ctx context.Context, from Origin, _ string, arguments json.RawMessage) (json.RawMessage, error) {
+func (httpSource) call(ctx context.Context, from Caller, _ string, arguments json.RawMessage) (json.RawMessage, error) {
 	request, err := httpRequest(ctx, arguments)
 	if err != nil {
 		return nil, err

@@ -75,7 +75,7 @@ func (m *mcpServer) start() (a *attempt, introduced <-chan struct{}) {
 	a.life, a.end = context.WithCancelCause(m.registry.life)
 	introduce := func() {}
 	if m.latest == nil {
-		m.introduced, introduce = context.WithTimeout(a.life, m.registry.options.Patience)
+		m.introduced, introduce = context.WithTimeout(a.life, m.registry.options.ListTimeout)
 	}
 	m.latest = a
 	settle := sync.OnceFunc(func() {

@@ -24,7 +24,7 @@ func TestAServerIsListedWholeFollowedRestartedAndEnded(t *testing.T) {
 	server := playing(t, "sound")
 	server.RequireApproval = []string{"wait", "wiat"}
 	var log strings.Builder
-	r := open(t, Options{Servers: config.MCPServers{"s": server}, Patience: time.Minute, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	r := open(t, Options{Servers: config.MCPServers{"s": server}, ListTimeout: time.Minute, Logger: slog.New(slog.NewTextHandler(&log, nil))})
 	list := func() *Listing { return r.Listings(t.Context(), "alice", []string{"s"})[0] }
 	if got := list(); len(got.Tools) != 8 || got.Error != "" || !got.Tools[7].RequireApproval || got.Tools[0].RequireApproval {
 		t.Fatalf("got %+v", got.Capability)
@@ -62,7 +62,7 @@ func TestAServerIsListedWholeFollowedRestartedAndEnded(t *testing.T) {
 func TestServersThatAreDownFailOnlyTheirOwnCalls(t *testing.T) {
 	broken := playing(t, "broken")
 	var log strings.Builder
-	r := open(t, Options{Patience: time.Millisecond, Logger: slog.New(slog.NewTextHandler(&log, nil)), Servers: config.MCPServers{
+	r := open(t, Options{ListTimeout: time.Millisecond, Logger: slog.New(slog.NewTextHandler(&log, nil)), Servers: config.MCPServers{
 		"broken": broken, "mute": playing(t, "mute"), "sound": playing(t, "sound"), "missing": {Command: "no-such-program"},
 		"unset": {Command: "true", Env: map[string]string{"A": "${NO_SUCH_VARIABLE}"}},
 	}})
@@ -117,7 +117,7 @@ func TestAServerOverHTTPGetsItsHeadersAndSurvivesARestart(t *testing.T) {
 	call, err := r.Prepare(t.Context(), "alice", "s", "wait", nil)
 	must(t, err)
 	call.timeout = time.Millisecond
-	_, err = call.Make(t.Context(), Origin{})
+	_, err = call.Invoke(t.Context(), Caller{})
 	refused(t, err, CodeTimeout, "s.wait")
 
 	restart()

@@ -62,7 +62,7 @@ func (m *mcpServer) schemaOf(schema any) json.RawMessage {
 	return text
 }
 
-func (m *mcpServer) call(ctx context.Context, _ Origin, tool string, arguments json.RawMessage) (json.RawMessage, error) {
+func (m *mcpServer) call(ctx context.Context, _ Caller, tool string, arguments json.RawMessage) (json.RawMessage, error) {
 	a, err := m.await(ctx)
 	if err != nil {
 		return nil, err

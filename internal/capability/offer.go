@@ -52,7 +52,7 @@ func (r *Registry) Serve(ctx context.Context, keyID string, offered protocol.Cap
 		return err
 	}
 	r.announce()
-	program.Ready(o.tools.Described())
+	program.Ready(o.tools.WithDeclarations())
 	for {
 		select {
 		case send := <-o.messages:
@@ -112,7 +112,7 @@ func (r *Registry) Answer(keyID, name, callID string, answer protocol.ToolAnswer
 func (o *offer) listing(context.Context) *Listing        { return o.tools }
 func (o *offer) ready(context.Context) (*Listing, error) { return o.tools, nil }
 
-func (o *offer) call(ctx context.Context, from Origin, tool string, arguments json.RawMessage) (json.RawMessage, error) {
+func (o *offer) call(ctx context.Context, from Caller, tool string, arguments json.RawMessage) (json.RawMessage, error) {
 	call := protocol.ToolCall{ID: "call_" + rand.Text(), SpaceID: from.SpaceID, Tool: tool, Arguments: arguments}
 	answers := make(chan protocol.ToolAnswer, 1)
 	o.waiting.Store(call.ID, answers)

@@ -39,7 +39,7 @@ type remoteOffer struct {
 func (o *remoteOffer) listing(context.Context) *Listing        { return o.tools }
 func (o *remoteOffer) ready(context.Context) (*Listing, error) { return o.tools, nil }
 
-func (o *remoteOffer) call(ctx context.Context, from Origin, tool string, arguments json.RawMessage) (result json.RawMessage, err error) {
+func (o *remoteOffer) call(ctx context.Context, from Caller, tool string, arguments json.RawMessage) (result json.RawMessage, err error) {
 	call := PeerCall{KeyID: o.KeyID, Name: o.Name, OfferID: o.ID, SpaceID: from.SpaceID, Tool: tool, Arguments: arguments}
 	if err = o.member.Call(ctx, o.ReplicaID, PeerCallPath, call, &result); err != nil && ctx.Err() != nil {
 		return nil, context.Cause(ctx)
@@ -51,7 +51,7 @@ func (o *remoteOffer) call(ctx context.Context, from Origin, tool string, argume
 func (r *Registry) CallForPeer(ctx context.Context, call PeerCall) (json.RawMessage, error) {
 	// A later offer of the name may have other tools, and other needs for approval.
 	if o, ok := r.find(call.KeyID, call.Name).(*offer); ok && o.id == call.OfferID {
-		return o.call(ctx, Origin{SpaceID: call.SpaceID}, call.Tool, call.Arguments)
+		return o.call(ctx, Caller{SpaceID: call.SpaceID}, call.Tool, call.Arguments)
 	}
 	return nil, notOffered(call.Name)
 }
@@ -73,7 +73,7 @@ func (r *Registry) publish(ctx context.Context, keyID string, o *offer) error {
 	if r.options.Member == nil {
 		return r.add(keyID, o)
 	}
-	leave, err := r.refreshing.Wait(ctx, keyID)
+	leave, err := r.refreshing.Lock(ctx, keyID)
 	if err != nil {
 		return err
 	}
@@ -93,7 +93,7 @@ func (r *Registry) refresh(ctx context.Context, keyID string) error {
 	if r.options.Member == nil {
 		return nil
 	}
-	leave, err := r.refreshing.Wait(ctx, keyID)
+	leave, err := r.refreshing.Lock(ctx, keyID)
 	if err != nil {
 		return err
 	}
@@ -128,7 +128,7 @@ func (r *Registry) refreshInTurn(ctx context.Context, keyID string) error {
 		}
 	}
 	// An evicted replica's offers are gone too, and their programs should offer them anew.
-	if err := r.options.Member.Check(); err != nil {
+	if err := r.options.Member.CheckLease(); err != nil {
 		return err
 	}
 	for _, o := range replaced {

@@ -23,9 +23,9 @@ type Options struct {
 	Servers config.MCPServers
 	// Timeout bounds a call. The default is five minutes.
 	Timeout time.Duration
-	// Patience is how long, from an MCP server's first start, those who want
+	// ListTimeout is how long, from an MCP server's first start, those who want
 	// its tools wait for them. The default is 15 seconds.
-	Patience time.Duration
+	ListTimeout time.Duration
 	// Member, if set, shares offers with the other replicas on Store.
 	Member *replica.Member
 	Store  *store.Store
@@ -55,7 +55,7 @@ type Registry struct {
 
 // NewRegistry starts nothing: an MCP server starts on first use.
 func NewRegistry(options Options) *Registry {
-	options.Timeout, options.Patience = cmp.Or(options.Timeout, 5*time.Minute), cmp.Or(options.Patience, 15*time.Second)
+	options.Timeout, options.ListTimeout = cmp.Or(options.Timeout, 5*time.Minute), cmp.Or(options.ListTimeout, 15*time.Second)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	r := &Registry{options: options, shared: map[string]source{}, changed: make(chan struct{}, 1), offers: map[string]map[string]*offer{}}
 	r.life, r.end = context.WithCancel(context.Background())
@@ -141,8 +141,8 @@ func namesIn[Offer any](byKey map[string]map[string]Offer, keyID string, everyKe
 	return names
 }
 
-// Warm starts the MCP servers among names, and does not wait.
-func (r *Registry) Warm(names []string) {
+// Prestart starts the MCP servers among names, and does not wait.
+func (r *Registry) Prestart(names []string) {
 	for _, name := range names {
 		if server, ok := r.shared[name].(*mcpServer); ok {
 			server.start()
@@ -153,7 +153,7 @@ func (r *Registry) Warm(names []string) {
 // Listings returns a Listing for each name, or nil where the key has no such
 // capability now. A name may be NAME@KEY_ID, so check it against Names first.
 func (r *Registry) Listings(ctx context.Context, keyID string, names []string) []*Listing {
-	r.Warm(names)             // so that the waits overlap
+	r.Prestart(names)         // so that the waits overlap
 	_ = r.refresh(ctx, keyID) // those last known will do, since a call looks again
 	listings := make([]*Listing, len(names))
 	for i, name := range names {
@@ -165,8 +165,8 @@ func (r *Registry) Listings(ctx context.Context, keyID string, names []string) [
 	return listings
 }
 
-// Described returns the capability with its Declarations.
-func (l *Listing) Described() protocol.Capability {
+// WithDeclarations returns the capability with its Declarations.
+func (l *Listing) WithDeclarations() protocol.Capability {
 	described := l.Capability
 	described.Declarations = module.Declarations(described)
 	return described

@@ -16,7 +16,7 @@ func (a *app) keyLimits(records *store.Store) (share, rate quota.Limit) {
 			return quota.Limit{Value: given}
 		}
 		return quota.Limit{Value: fallback, Waived: func() bool {
-			several, err := records.HasSeveralOrdinaryKeys(context.Background())
+			several, err := records.HasSeveralNonAdminKeys(context.Background())
 			return err == nil && !several
 		}}
 	}

@@ -62,9 +62,9 @@ func (a *app) serveOneTerm(ctx context.Context, dir datadir.Dir, listener net.Li
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(a.member.Life(), cancel)()
+	defer context.AfterFunc(a.member.Context(), cancel)()
 	err = a.serveAs(ctx, dir, owner, listener, records, log)
-	evicted = errors.Is(a.member.Check(), replica.ErrEvicted)
+	evicted = errors.Is(a.member.CheckLease(), replica.ErrEvicted)
 	if unsaid := a.member.Leave(); unsaid != nil {
 		log.Warn("cannot tell the other replicas that this one has left, so they will wait for its lease", "error", unsaid)
 	}

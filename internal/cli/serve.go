@@ -134,7 +134,7 @@ func (a *app) serveAs(ctx context.Context, dir datadir.Dir, owner *datadir.Owner
 		return err
 	}
 	if secure != nil && a.member != nil {
-		secure = a.member.Secure(secure)
+		secure = a.member.TLSConfig(secure)
 	}
 	if secure != nil {
 		listener = tls.NewListener(listener, secure)
@@ -203,7 +203,7 @@ func (a *app) shutDown(server *http.Server, dir datadir.Dir, engine *engine, log
 	defer stop()
 	grace, cancel := context.WithTimeout(hurry, a.config.ShutdownGrace)
 	defer cancel()
-	if a.member != nil && errors.Is(a.member.Check(), replica.ErrEvicted) {
+	if a.member != nil && errors.Is(a.member.CheckLease(), replica.ErrEvicted) {
 		cancel() // its runs have been ended by others
 	} else if server.Handler != nil {
 		log.Info("shutting down; signal again to end runs now", "grace", a.config.ShutdownGrace.String(), "runs", engine.spaces.Stats().ActiveRuns)

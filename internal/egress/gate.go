@@ -215,7 +215,7 @@ func (g *Gate) open(ctx context.Context, o order) (link, error) {
 		return link{}, refusal{decision}
 	}
 	o.rules = g.space.Policy()
-	o.named = asked || o.rules.SinglesOut(o.host, o.port)
+	o.named = asked || o.rules.AllowsByName(o.host, o.port)
 	return g.dialer.connect(ctx, o)
 }
 

@@ -9,9 +9,9 @@ import (
 	"strconv"
 )
 
-// AskingAboutHosts returns the policy with Ask for the hosts that its own rules
+// WithHostApproval returns the policy with Ask for the hosts that its own rules
 // neither allow nor block. The ceiling, and a network turned off by choice, still deny.
-func (p *Policy) AskingAboutHosts() *Policy {
+func (p *Policy) WithHostApproval() *Policy {
 	own := *p.layers[0]
 	if p.offline || own.missing != "" {
 		return p
@@ -42,8 +42,8 @@ func (p *Policy) Connect(host string, port int) Decision {
 	return p.decide(func(l *layer) Decision { return l.judgeHost(host, port) })
 }
 
-// SinglesOut reports whether a rule allows this host or its domain in particular, and not just any host.
-func (p *Policy) SinglesOut(host string, port int) bool {
+// AllowsByName reports whether a rule allows this host or its domain in particular, and not just any host.
+func (p *Policy) AllowsByName(host string, port int) bool {
 	host, decision := p.admitHost(host)
 	return decision.Verdict == Allow && slices.ContainsFunc(p.layers, func(l *layer) bool {
 		return slices.ContainsFunc(l.allowedDomains.rules, func(r domainRule) bool { return r.host != "*" && r.covers(host, port) })

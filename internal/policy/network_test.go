@@ -144,7 +144,7 @@ func TestAskingAboutHostsLiftsNoBlock(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		asking := p.AskingAboutHosts()
+		asking := p.WithHostApproval()
 		ports, _, _ := asking.Lookup(c.host)
 		if got := asking.Connect(c.host, 443); got.Verdict != c.want || slices.Contains(ports, 443) != (c.want != policy.Deny) {
 			t.Errorf("%s: got %+v and ports %v, want verdict %d", name, got, ports, c.want)

@@ -42,7 +42,7 @@ func (s *Service) Resume(ctx context.Context, caller Caller, spaceID, runID stri
 	if err := s.store.LoadEvents(ctx, &record); err != nil {
 		return protocol.Run{}, err
 	}
-	remainder, err := s.store.Remainder(ctx, runID, answer.OperationID)
+	remainder, err := s.store.RemainingOperations(ctx, runID, answer.OperationID)
 	if err != nil {
 		return protocol.Run{}, explainAnswer(err, runID, answer)
 	}

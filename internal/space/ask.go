@@ -14,7 +14,7 @@ type HostAsker func(host string) <-chan error
 
 func (sp *space) setPolicy(rules *policy.Policy) {
 	if sp.service.options.AskHost != nil {
-		rules = rules.AskingAboutHosts()
+		rules = rules.WithHostApproval()
 	}
 	sp.rules.Store(rules)
 }

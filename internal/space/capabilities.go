@@ -43,7 +43,7 @@ func (s *Service) describe(ctx context.Context, caller Caller, names []string) [
 	described := []protocol.Capability{}
 	for i, listing := range s.capabilities.Listings(ctx, caller.KeyID, names) {
 		if listing != nil { // or its program has just left
-			one := listing.Described()
+			one := listing.WithDeclarations()
 			one.Name = names[i]
 			described = append(described, one)
 		}
@@ -69,7 +69,7 @@ func (s *Service) admitGrants(ctx context.Context, place string, caller Caller, 
 			return protocol.Invalid(fmt.Sprintf("%scapabilities[%d]", place, i), "%s", noSuchCapability(name, known))
 		}
 	}
-	s.capabilities.Warm(names)
+	s.capabilities.Prestart(names)
 	return nil
 }
 

@@ -49,7 +49,7 @@ func TestRealMCPServersAreCalledFromEachLanguageWithNoNetwork(t *testing.T) {
 	server := func(name, argument string) config.MCPServer {
 		return config.MCPServer{Command: "node", Args: []string{filepath.Join(tools, "node_modules/@modelcontextprotocol", name, "dist/index.js"), argument}}
 	}
-	f := start(t, space.Options{Capabilities: capability.Options{Patience: time.Minute, Servers: config.MCPServers{
+	f := start(t, space.Options{Capabilities: capability.Options{ListTimeout: time.Minute, Servers: config.MCPServers{
 		"everything": server("server-everything", "stdio"), "files": server("server-filesystem", served), "down": {Command: "false"},
 	}}})
 	id := f.create(granting("everything", "files", "down"))

@@ -90,5 +90,5 @@ func (sp *space) callTool(ctx context.Context, line []byte, by *attendant, entry
 			return nil, err
 		}
 	}
-	return call.Make(ctx, capability.Origin{SpaceID: sp.id, Network: sp.gate.Transport(capability.MaxHTTPBody)})
+	return call.Invoke(ctx, capability.Caller{SpaceID: sp.id, Network: sp.gate.Transport(capability.MaxHTTPBody)})
 }

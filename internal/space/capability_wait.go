@@ -132,7 +132,7 @@ func (r *run) waitInFlight(ctx context.Context, pending protocol.PendingApproval
 	case <-s.leaving:
 		err = errShutdown
 	}
-	if failure := r.store.WithdrawWait(ctx, r.state.ID, s.options.Owner.ID); failure != nil && err == nil {
+	if failure := r.store.CancelWait(ctx, r.state.ID, s.options.Owner.ID); failure != nil && err == nil {
 		err = fmt.Errorf("the answer could not be recorded: %w", failure)
 	}
 	if r.relay.leg = given.leg; given.leg != nil && given.leg.observer.Started != nil {
@@ -185,7 +185,7 @@ func (s *Service) abandonWaits(ctx context.Context) error {
 	waiting, err := s.store.RunsWaitingInFlight(ctx)
 	for _, record := range waiting {
 		if err == nil && !s.ownerAlive(record.OwnerID) {
-			err = s.store.WithdrawWait(ctx, record.ID, record.OwnerID) // it is then a dead owner's running run
+			err = s.store.CancelWait(ctx, record.ID, record.OwnerID) // it is then a dead owner's running run
 		}
 		if errors.Is(err, store.ErrNotFound) { // another process came first
 			err = nil

@@ -91,12 +91,12 @@ func (s *Service) establish(ctx context.Context, caller Caller, record *store.Sp
 	if kind == oneShot || kind == scratch { // it says so only where that gains more than a pool in common
 		spec.Temporary = s.poolsTemporary() || record.Image != s.options.DefaultImage && s.backend.Traits().VolatileLayers
 	}
-	if err := s.places.Take(record.KeyID, caller.Admin); err != nil {
+	if err := s.places.Acquire(record.KeyID, caller.Admin); err != nil {
 		return nil, err
 	}
 	fresh, err := start(spec)
 	if err != nil {
-		s.places.Free(record.KeyID)
+		s.places.Release(record.KeyID)
 		return nil, err
 	}
 	record.ID, record.Name, record.CreatedAt, record.ExpiresAt = fresh.id, cmp.Or(record.Name, fresh.id), store.Now(), nil

@@ -88,7 +88,7 @@ func (s *Service) forget(sp *space, cause error) {
 	defer s.mu.Unlock()
 	if s.spaces[sp.id] == sp {
 		delete(s.spaces, sp.id)
-		s.places.Free(sp.keyID)
+		s.places.Release(sp.keyID)
 	}
 }
 
@@ -97,7 +97,7 @@ func (s *Service) forget(sp *space, cause error) {
 func (s *Service) releaseLocked(sp *space) {
 	err := sp.stopLocked()
 	if err == nil && sp.kind == lasting {
-		leave, _ := s.settling.Wait(context.Background(), sp.id) // that context never ends
+		leave, _ := s.settling.Lock(context.Background(), sp.id) // that context never ends
 		defer leave()
 		err = s.removeFiles(sp.id, sp.record.Load().ImageID)
 	}

@@ -108,7 +108,7 @@ func (s *Service) WriteFile(ctx context.Context, caller Caller, id, name string,
 // entry's Path can be given to the other file methods. A listing that would be huge is TOO_LARGE.
 func (s *Service) ListFiles(ctx context.Context, caller Caller, id, name string, recursive bool) (protocol.Directory, error) {
 	listing := protocol.Directory{Path: displayPath(name), Files: []protocol.FileEntry{}}
-	size, hold := 0, quota.HoldOf(ctx)
+	size, hold := 0, quota.ReservationFrom(ctx)
 	err := s.withFiles(ctx, caller, id, "listFiles", name, func(f files) error {
 		return f.list(ctx, name, guestclient.ListOptions{Recursive: recursive}, func(info wire.Entry, withheld error) error {
 			if withheld != nil {

@@ -172,7 +172,7 @@ func (f files) read(ctx context.Context, path, instead string) ([]byte, error) {
 	if info.Size > maxInlineBytes {
 		return nil, protocol.Errorf(protocol.CodeTooLarge, "%s is %d bytes, over the limit of %d MiB; %s", path, info.Size, maxInlineBytes>>20, instead)
 	}
-	if err := quota.HoldOf(ctx).Reserve(ctx, quota.AnswerCopies*info.Size); err != nil {
+	if err := quota.ReservationFrom(ctx).Reserve(ctx, quota.AnswerCopies*info.Size); err != nil {
 		return nil, err
 	}
 	content := make([]byte, info.Size)
@@ -194,7 +194,7 @@ func (f files) readEncoded(ctx context.Context, path string, encoding protocol.E
 		file.Content = base64.StdEncoding.EncodeToString(content)
 	case utf8.Valid(content):
 		// read has reserved for text that needs no escapes.
-		if err := quota.HoldOf(ctx).Reserve(ctx, quota.TextCost(content)-quota.AnswerCopies*file.Size); err != nil {
+		if err := quota.ReservationFrom(ctx).Reserve(ctx, quota.TextCost(content)-quota.AnswerCopies*file.Size); err != nil {
 			return protocol.File{}, err
 		}
 		file.Content = string(content)

@@ -98,7 +98,7 @@ func (s *Service) CancelRun(ctx context.Context, caller Caller, spaceID, runID s
 		select {
 		case <-r.done:
 			if r.state.CompletedAt != nil {
-				if err := quota.HoldOf(ctx).Reserve(ctx, r.cost.Load()); err != nil {
+				if err := quota.ReservationFrom(ctx).Reserve(ctx, r.cost.Load()); err != nil {
 					return protocol.Run{}, err
 				}
 				return r.state, r.err

@@ -75,7 +75,7 @@ func (s *Service) locateOneShot(ctx context.Context, id string) (string, error) 
 // adopt takes charge of a space unless a live replica has it, whose id it then
 // returns. Of a space that has ended, it finishes the clean-up.
 func (s *Service) adopt(ctx context.Context, id string, kept keptList) (holderID string, err error) {
-	leave, err := s.settling.Wait(ctx, id)
+	leave, err := s.settling.Lock(ctx, id)
 	if err != nil {
 		return "", err
 	}
@@ -127,7 +127,7 @@ func (s *Service) takeOver(ctx context.Context, lease store.Lease, kept keptList
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.spaces[sp.id] = sp
-	s.places.Inherit(sp.keyID)
+	s.places.ForceAcquire(sp.keyID)
 	s.log.Debug("space taken over", "space", sp.id, "from", lease.HolderID)
 	return nil
 }
@@ -164,7 +164,7 @@ func (s *Service) handOver(ctx context.Context, sp *space) (string, error) {
 	default:
 		return "", nil
 	}
-	others := slices.DeleteFunc(s.member.Fellows(s.site), func(id string) bool { return id == s.member.ID() })
+	others := slices.DeleteFunc(s.member.Peers(s.site), func(id string) bool { return id == s.member.ID() })
 	if s.cluster == nil || sp.kind != lasting || len(others) == 0 {
 		return "", nil
 	}

@@ -33,13 +33,13 @@ func (s *Service) tidier() func() error {
 
 func (s *Service) tidy(ctx context.Context) error {
 	err := errors.Join(s.abandonOrphanedRuns(ctx), s.adoptOrphans(ctx), s.releaseEnded(ctx))
-	if fellows := s.member.Fellows(s.site); len(fellows) == 0 || fellows[0] != s.member.ID() {
+	if fellows := s.member.Peers(s.site); len(fellows) == 0 || fellows[0] != s.member.ID() {
 		return err
 	}
 	if s.cluster != nil {
 		err = errors.Join(err, s.cluster.Sweep(ctx))
 	}
-	stranded, unread := s.store.StrandedAndExpired(ctx, time.Now())
+	stranded, unread := s.store.ExpiredSpacesWithoutReplica(ctx, time.Now())
 	for _, id := range stranded { // their files go when a server is back at their site
 		err = errors.Join(err, s.store.DestroySpace(ctx, id, store.Now()))
 	}
@@ -70,7 +70,7 @@ func (s *Service) adoptOrphans(ctx context.Context) error {
 // releaseEnded lets go of the spaces that are live here and destroyed on record.
 // A write that seemed to fail may have happened, and its repeat gone to another replica.
 func (s *Service) releaseEnded(ctx context.Context) error {
-	ended, err := s.store.EndedSpacesOf(ctx, s.member.ID())
+	ended, err := s.store.DestroyedSpacesOf(ctx, s.member.ID())
 	if err != nil {
 		return err
 	}

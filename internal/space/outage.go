@@ -15,7 +15,7 @@ const outagePatience = 10 * time.Second
 // fit says why the service must not start or stop any sandbox just now, if it must not.
 func (s *Service) fit() error {
 	if s.member != nil {
-		if err := s.member.Check(); err != nil {
+		if err := s.member.CheckLease(); err != nil {
 			return err
 		}
 	}
@@ -28,7 +28,7 @@ func (s *Service) fit() error {
 // insist repeats a write in the background until the database is back or the service closes.
 func (s *Service) insist(write func() error) <-chan error {
 	result := make(chan error, 1)
-	go func() { result <- store.Insist(s.life, write) }()
+	go func() { result <- store.RetryWhileUnavailable(s.life, write) }()
 	return result
 }
 

@@ -44,7 +44,7 @@ func (s *Service) recover(ctx context.Context) (err error) {
 	err = s.store.EachSpace(ctx, store.SpaceFilter{AllKeys: true}, func(record store.Space) bool {
 		s.spaces[record.ID] = s.newSpace(record, s.policyOf(record), lasting)
 		s.spaces[record.ID].kernels.keys = kernels[record.ID]
-		s.places.Inherit(record.KeyID)
+		s.places.ForceAcquire(record.KeyID)
 		return true
 	})
 	if err != nil {

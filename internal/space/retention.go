@@ -65,7 +65,7 @@ func (s *Service) removeLeftovers(ids []string) (stuck []string, err error) {
 		return nil, err
 	}
 	for _, id := range left {
-		leave, err := s.settling.Wait(s.life, id)
+		leave, err := s.settling.Lock(s.life, id)
 		if err != nil {
 			return nil, err
 		}

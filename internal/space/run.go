@@ -97,7 +97,7 @@ type run struct {
 	// room is how many more bytes of events the run may have.
 	room int
 	// hold counts the run's output and events, and cost is what its events come to.
-	hold *quota.Hold
+	hold *quota.Reservation
 	cost atomic.Int64
 	// answer, in a run that was resumed, is for its first remaining operation.
 	answer *protocol.Approval
@@ -167,9 +167,9 @@ func (s *Service) carryThrough(ctx context.Context, r *run, message protocol.Mes
 	ctx, r.cancel = r.space.within(ctx)
 	defer r.cancel(nil)
 	// A request needs the events until it has sent them, and a run that waits in flight outlives its request.
-	if r.hold = quota.HoldOf(ctx); !r.hold.Retain() {
+	if r.hold = quota.ReservationFrom(ctx); !r.hold.Retain() {
 		r.hold = s.options.Memory.Open(r.space.keyID, quota.Events)
-		ctx = quota.WithHold(ctx, r.hold)
+		ctx = quota.WithReservation(ctx, r.hold)
 	}
 	defer r.hold.Release()
 	var end ending

@@ -106,7 +106,7 @@ type Service struct {
 	auditLog *auditLog
 	dialer   *egress.Dialer
 	// places are taken before a space is in spaces.
-	places *quota.Places
+	places *quota.Slots
 
 	tenants bool
 	// firstKey is the first that has had a sandbox.
@@ -164,7 +164,7 @@ func New(ctx context.Context, options Options) (*Service, error) {
 		runs:     make(map[*run]string),
 		finished: make(map[protocol.RunStatus]uint64),
 	}
-	s.places = &quota.Places{Total: options.MaxSpaces, Share: options.KeyShare, What: "live spaces", Flag: "--max-spaces", Advice: "destroy one"}
+	s.places = &quota.Slots{Total: options.MaxSpaces, Share: options.KeyShare, What: "live spaces", Flag: "--max-spaces", Advice: "destroy one"}
 	s.tenants = s.backend.Traits().Tenants
 	s.cluster, _ = s.backend.(sandbox.Cluster)
 	options.Capabilities.Logger = cmp.Or(options.Capabilities.Logger, s.log)
@@ -238,7 +238,7 @@ func (s *Service) Close(ctx context.Context) error {
 		s.mu.Lock()
 		s.closing = true
 		s.mu.Unlock()
-		if s.member != nil && s.member.Check() == nil {
+		if s.member != nil && s.member.CheckLease() == nil {
 			_ = s.member.SetSite("") // if the others hand it a space all the same, they take it back later
 		}
 		close(s.leaving)

@@ -35,9 +35,9 @@ func (s *Store) SuspendRun(ctx context.Context, run protocol.Run, remainder prot
 	})
 }
 
-// Remainder returns what SuspendRun was given, or ErrNotFound if the run is
+// RemainingOperations returns what SuspendRun was given, or ErrNotFound if the run is
 // not waiting at that operation.
-func (s *Store) Remainder(ctx context.Context, runID, operationID string) (protocol.Message, error) {
+func (s *Store) RemainingOperations(ctx context.Context, runID, operationID string) (protocol.Message, error) {
 	if err := s.reserveFor(ctx, quota.BodyCopies, "RemainderBytes", runID, operationID); err != nil {
 		return protocol.Message{}, err
 	}
@@ -58,8 +58,8 @@ func (s *Store) ResumeRun(ctx context.Context, ownerID string, answer Audit) err
 	})
 }
 
-// WithdrawWait sets a run that waits in flight running again, with no answer.
-func (s *Store) WithdrawWait(ctx context.Context, runID, ownerID string) error {
+// CancelWait sets a run that waits in flight running again, with no answer.
+func (s *Store) CancelWait(ctx context.Context, runID, ownerID string) error {
 	return s.transact(ctx, func(exec executor) error {
 		if err := exec("EndWaitsOfRun", runID); err != nil {
 			return err

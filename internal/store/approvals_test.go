@@ -42,7 +42,7 @@ func TestOnlyItsOwnerEndsAWaitInFlight(t *testing.T) {
 		same(t, nil, idsOf(waiting), err)
 		cancelled, _, err := s.ListRuns(ctx, "spc_a", protocol.RunCancelled, 10, 0)
 		same(t, []string{other.ID}, idsOf(cancelled), err)
-		must(t, s.WithdrawWait(ctx, inFlight.ID, "o"))
+		must(t, s.CancelWait(ctx, inFlight.ID, "o"))
 		running, err := s.RunningRuns(ctx)
 		same(t, []string{inFlight.ID}, idsOf(running), err)
 	})
@@ -74,7 +74,7 @@ func TestWaitEndsOnceAndItsRemainderGoesWithIt(t *testing.T) {
 		must(t, s.CancelWaitingRun(ctx, cancelled.ID, Now()))
 		must(t, resume(answered))
 		for _, run := range []Run{answered, cancelled, destroyed} {
-			_, err := s.Remainder(ctx, run.ID, "op")
+			_, err := s.RemainingOperations(ctx, run.ID, "op")
 			for _, err := range []error{err, resume(run), s.CancelWaitingRun(ctx, run.ID, Now())} {
 				if !errors.Is(err, ErrNotFound) {
 					t.Errorf("got %v, want ErrNotFound", err)

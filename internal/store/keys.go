@@ -76,8 +76,8 @@ func (s *Store) ListKeys(ctx context.Context) ([]Key, error) {
 	return all(ctx, s, scanKey, "ListKeys")
 }
 
-// HasSeveralOrdinaryKeys reports whether more than one live key is no admin.
-func (s *Store) HasSeveralOrdinaryKeys(ctx context.Context) (bool, error) {
+// HasSeveralNonAdminKeys reports whether more than one live key is no admin.
+func (s *Store) HasSeveralNonAdminKeys(ctx context.Context) (bool, error) {
 	_, err := one(ctx, s, scanText, "SecondOrdinaryKey")
 	return err == nil, ignoreNotFound(err)
 }

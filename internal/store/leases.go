@@ -46,8 +46,8 @@ func (s *Store) LeasesOf(ctx context.Context, holderID string) ([]Lease, error) 
 	return all(ctx, s, scanLease, "LeasesOfHolder", holderID)
 }
 
-// EndedSpacesOf returns the ids of the destroyed spaces whose leases a replica still has.
-func (s *Store) EndedSpacesOf(ctx context.Context, holderID string) ([]string, error) {
+// DestroyedSpacesOf returns the ids of the destroyed spaces whose leases a replica still has.
+func (s *Store) DestroyedSpacesOf(ctx context.Context, holderID string) ([]string, error) {
 	return all(ctx, s, scanText, "EndedSpacesOfHolder", holderID)
 }
 
@@ -56,8 +56,8 @@ func (s *Store) OrphanedLeases(ctx context.Context, site string) ([]Lease, error
 	return all(ctx, s, scanLease, "OrphanedLeases", site)
 }
 
-// StrandedAndExpired returns the ids of the live spaces whose time is up at a site with no replica.
-func (s *Store) StrandedAndExpired(ctx context.Context, now time.Time) ([]string, error) {
+// ExpiredSpacesWithoutReplica returns the ids of the live spaces whose time is up at a site with no replica.
+func (s *Store) ExpiredSpacesWithoutReplica(ctx context.Context, now time.Time) ([]string, error) {
 	return all(ctx, s, scanText, "StrandedAndExpired", now.UnixMicro())
 }
 

@@ -29,9 +29,9 @@ func TestASpaceIsStrandedOnlyWhereNoReplicaCanTakeIt(t *testing.T) {
 	}
 	orphans, err := s.OrphanedLeases(ctx, "here")
 	same(t, []Lease{{SpaceID: "orphaned", HolderID: "dead", Site: "here"}}, orphans, err)
-	ids, err := s.StrandedAndExpired(ctx, Now())
+	ids, err := s.ExpiredSpacesWithoutReplica(ctx, Now())
 	same(t, []string{}, ids, err)
-	ids, err = s.StrandedAndExpired(ctx, Now().Add(time.Hour))
+	ids, err = s.ExpiredSpacesWithoutReplica(ctx, Now().Add(time.Hour))
 	same(t, []string{"stranded"}, ids, err)
 }
 

@@ -9,7 +9,7 @@ import (
 // reserveFor reserves, in the context's hold, some copies of a value whose size
 // a query gives. It comes before the value is read, so no wait holds a connection.
 func (s *Store) reserveFor(ctx context.Context, copies int64, name string, args ...any) error {
-	hold := quota.HoldOf(ctx)
+	hold := quota.ReservationFrom(ctx)
 	if hold == nil {
 		return nil
 	}

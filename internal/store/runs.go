@@ -145,7 +145,7 @@ func (s *Store) KeyOfRuns(ctx context.Context, spaceID string) (string, error) {
 
 // LoadEvents completes a run from FindRun. It first reserves their memory in the context's hold.
 func (s *Store) LoadEvents(ctx context.Context, run *Run) (err error) {
-	if err := quota.HoldOf(ctx).Reserve(ctx, quota.AnswerCopies*run.EventBytes); err != nil {
+	if err := quota.ReservationFrom(ctx).Reserve(ctx, quota.AnswerCopies*run.EventBytes); err != nil {
 		return err
 	}
 	run.Events, err = all(ctx, s, func(r row) (event protocol.Event, err error) {

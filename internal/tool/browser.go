@@ -77,7 +77,7 @@ func (b Box) HasBrowser(ctx context.Context) (bool, error) { return desktop.HasB
 
 func inBrowser(act func(context.Context, browser.Browser, Call) (browser.Report, error)) func(context.Context, Box, Call, space.Observer) Result {
 	return func(ctx context.Context, box Box, call Call, observer space.Observer) Result {
-		release, err := browsing.Wait(ctx, box.Space)
+		release, err := browsing.Lock(ctx, box.Space)
 		if err != nil {
 			return failure(ctx, err)
 		}

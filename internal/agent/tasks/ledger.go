@@ -133,7 +133,7 @@ func (l Ledger) Work(ctx context.Context, engine solve.Engine, state *solve.Stat
 		state.Status, state.Error = protocol.TaskInterrupted, ""
 	}
 	// Unless its end is saved, the task reads as running for as long as this process lives.
-	switch unsaved := store.Insist(ctx, func() error { return l.save(ctx, state, nil) }); {
+	switch unsaved := store.RetryWhileUnavailable(ctx, func() error { return l.save(ctx, state, nil) }); {
 	case errors.Is(unsaved, errCancelled):
 		state.Status, state.Error = protocol.TaskCancelled, ""
 		return nil

@@ -41,7 +41,7 @@ type Service struct {
 	starting sync.RWMutex
 
 	// places are held by the tasks at work, and those about to be.
-	places *quota.Places
+	places *quota.Slots
 
 	mu   sync.Mutex
 	jobs map[string]*job
@@ -59,7 +59,7 @@ var errClosing = protocol.Errorf(protocol.CodeUnavailable, "the server is shutti
 // NewService returns a service that must be closed before its spaces are.
 func NewService(options Options) *Service {
 	s := &Service{options: options, jobs: map[string]*job{}, news: make(chan struct{})}
-	s.places = &quota.Places{Total: options.MaxTasks, Share: options.KeyShare, What: "tasks at once", Flag: "--max-tasks", Advice: "cancel one"}
+	s.places = &quota.Slots{Total: options.MaxTasks, Share: options.KeyShare, What: "tasks at once", Flag: "--max-tasks", Advice: "cancel one"}
 	s.life, s.end = context.WithCancel(context.Background())
 	return s
 }
@@ -121,7 +121,7 @@ func (s *Service) Resume(ctx context.Context, caller space.Caller, id string, ho
 
 // disown interrupts a task whose work never began, in case a write before the outage did mark it as running.
 func (s *Service) disown(id string) {
-	_ = store.Insist(s.life, func() error { // once this process has ended, the task reads as interrupted anyway
+	_ = store.RetryWhileUnavailable(s.life, func() error { // once this process has ended, the task reads as interrupted anyway
 		s.starting.Lock()
 		defer s.starting.Unlock()
 		s.mu.Lock()
@@ -196,13 +196,13 @@ func (s *Service) stopIfCancelled(ctx context.Context, id string, stop func()) {
 }
 
 func (s *Service) occupy(caller space.Caller) error {
-	if err := s.places.Take(caller.KeyID, caller.Admin); err != nil {
+	if err := s.places.Acquire(caller.KeyID, caller.Admin); err != nil {
 		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.life.Err() != nil {
-		s.places.Free(caller.KeyID)
+		s.places.Release(caller.KeyID)
 		return errClosing
 	}
 	s.work.Add(1)
@@ -210,7 +210,7 @@ func (s *Service) occupy(caller space.Caller) error {
 }
 
 func (s *Service) vacate(caller space.Caller) {
-	s.places.Free(caller.KeyID)
+	s.places.Release(caller.KeyID)
 	s.announce()
 	s.work.Done()
 }

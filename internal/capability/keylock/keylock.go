@@ -9,8 +9,8 @@ import (
 // A Table holds the keys that are in use. Its zero value is ready.
 type Table[Key comparable] struct{ taken sync.Map }
 
-// Wait returns once it is the caller's turn, which lasts until leave is called, or when ctx ends.
-func (t *Table[Key]) Wait(ctx context.Context, key Key) (leave func(), err error) {
+// Lock returns once it is the caller's turn, which lasts until leave is called, or when ctx ends.
+func (t *Table[Key]) Lock(ctx context.Context, key Key) (leave func(), err error) {
 	mine := make(chan struct{})
 	for {
 		theirs, taken := t.taken.LoadOrStore(key, mine)

@@ -52,20 +52,20 @@ type Memory struct {
 	used int64
 	// held is by key, and ordinary the part of that in holds of ordinary size.
 	held, ordinary map[string]int64
-	overdrafts     []*Hold
+	overdrafts     []*Reservation
 	// queue is in order of arrival.
 	queue []*waiter
 }
 
 type waiter struct {
-	hold    *Hold
+	hold    *Reservation
 	granted chan struct{}
 	// moved is when the queue last moved for its key.
 	moved time.Time
 }
 
-// A Hold is one request's or run's part of a Memory. A nil one counts nothing. Its methods may run at once.
-type Hold struct {
+// A Reservation is one request's or run's part of a Memory. A nil one counts nothing. Its methods may run at once.
+type Reservation struct {
 	memory *Memory
 	keyID  string
 	kind   Kind
@@ -76,11 +76,11 @@ type Hold struct {
 }
 
 // Open returns an empty hold, which lasts until Release. It is nil if there is no limit.
-func (m *Memory) Open(keyID string, kind Kind) *Hold {
+func (m *Memory) Open(keyID string, kind Kind) *Reservation {
 	if m == nil || m.Total == 0 {
 		return nil
 	}
-	h := &Hold{memory: m, keyID: keyID, kind: kind}
+	h := &Reservation{memory: m, keyID: keyID, kind: kind}
 	h.owners.Store(1)
 	return h
 }
@@ -97,19 +97,19 @@ func (m *Memory) Stats() (used int64, waiting int) {
 
 type holdKey struct{}
 
-// WithHold returns a context under which all that is read into memory is counted in h.
-func WithHold(ctx context.Context, h *Hold) context.Context {
+// WithReservation returns a context under which all that is read into memory is counted in h.
+func WithReservation(ctx context.Context, h *Reservation) context.Context {
 	return context.WithValue(ctx, holdKey{}, h)
 }
 
-// HoldOf returns the hold that WithHold was given, or nil.
-func HoldOf(ctx context.Context) *Hold {
-	h, _ := ctx.Value(holdKey{}).(*Hold)
+// ReservationFrom returns the hold that WithReservation was given, or nil.
+func ReservationFrom(ctx context.Context) *Reservation {
+	h, _ := ctx.Value(holdKey{}).(*Reservation)
 	return h
 }
 
 // Size returns how many bytes the hold has.
-func (h *Hold) Size() int64 {
+func (h *Reservation) Size() int64 {
 	if h == nil {
 		return 0
 	}
@@ -117,7 +117,7 @@ func (h *Hold) Size() int64 {
 }
 
 // Retain has the hold last until one more Release, unless it has ended, which it reports as false.
-func (h *Hold) Retain() bool {
+func (h *Reservation) Retain() bool {
 	for h != nil {
 		owners := h.owners.Load()
 		if owners == 0 || h.owners.CompareAndSwap(owners, owners+1) {
@@ -128,14 +128,14 @@ func (h *Hold) Retain() bool {
 }
 
 // Release undoes Open or Retain. After the last one, the hold counts nothing.
-func (h *Hold) Release() {
+func (h *Reservation) Release() {
 	if h != nil && h.owners.Add(-1) == 0 {
 		h.Shrink(0)
 	}
 }
 
 // Shrink gives back what the hold has beyond size.
-func (h *Hold) Shrink(size int64) {
+func (h *Reservation) Shrink(size int64) {
 	if h == nil || h.size.Load() < size {
 		return
 	}
@@ -150,7 +150,7 @@ func (h *Hold) Shrink(size int64) {
 }
 
 // Grow adds n bytes, and waits for them until ctx ends. It is for work that has begun, and cannot be refused.
-func (h *Hold) Grow(ctx context.Context, n int64) {
+func (h *Reservation) Grow(ctx context.Context, n int64) {
 	if w := h.ask(n); w != nil {
 		select {
 		case <-w.granted:
@@ -161,7 +161,7 @@ func (h *Hold) Grow(ctx context.Context, n int64) {
 }
 
 // Reserve is Grow with a timeout, after which it returns AT_CAPACITY.
-func (h *Hold) Reserve(ctx context.Context, n int64) error {
+func (h *Reservation) Reserve(ctx context.Context, n int64) error {
 	w := h.ask(n)
 	if w == nil {
 		return nil
@@ -181,15 +181,15 @@ func (h *Hold) Reserve(ctx context.Context, n int64) error {
 }
 
 // TryReserve is Reserve with no wait, for what is in memory already.
-func (h *Hold) TryReserve(n int64) error {
+func (h *Reservation) TryReserve(n int64) error {
 	if w := h.ask(n); w != nil {
 		return h.memory.refuse(w, n)
 	}
 	return nil
 }
 
-// InTheWay reports whether the hold has a part of the memory while its own key waits, or one that has less.
-func (h *Hold) InTheWay() bool {
+// BlocksOthers reports whether the hold has a part of the memory while its own key waits, or one that has less.
+func (h *Reservation) BlocksOthers() bool {
 	if h == nil || h.charged.Load() == 0 {
 		return false
 	}
@@ -200,7 +200,7 @@ func (h *Hold) InTheWay() bool {
 }
 
 // ask adds n bytes, and returns a place in the queue if they cannot be had at once.
-func (h *Hold) ask(n int64) *waiter {
+func (h *Reservation) ask(n int64) *waiter {
 	if h == nil || n <= 0 || h.size.Add(n) <= allowance {
 		return nil
 	}
@@ -216,7 +216,7 @@ func (h *Hold) ask(n int64) *waiter {
 }
 
 // shortfall is how much more the memory must count. It is negative after the hold has shrunk.
-func (h *Hold) shortfall() int64 {
+func (h *Reservation) shortfall() int64 {
 	if h.owners.Load() == 0 {
 		return -h.charged.Load()
 	}
@@ -250,7 +250,7 @@ func (m *Memory) withdraw(w *waiter, n int64) bool {
 }
 
 // fitsLocked reports whether n more bytes for a hold are within its key's share.
-func (m *Memory) fitsLocked(h *Hold, n int64) bool {
+func (m *Memory) fitsLocked(h *Reservation, n int64) bool {
 	held := m.held[h.keyID]
 	left := m.Total - (m.used - held)
 	if h.size.Load() <= ordinarySize {
@@ -260,7 +260,7 @@ func (m *Memory) fitsLocked(h *Hold, n int64) bool {
 }
 
 // tryLocked charges a hold's shortfall, if that fits or the hold may overdraw.
-func (m *Memory) tryLocked(h *Hold) bool {
+func (m *Memory) tryLocked(h *Reservation) bool {
 	n := h.shortfall()
 	if n > 0 && !m.fitsLocked(h, n) && !slices.Contains(m.overdrafts, h) {
 		others := 0
@@ -278,7 +278,7 @@ func (m *Memory) tryLocked(h *Hold) bool {
 	return true
 }
 
-func (m *Memory) chargeLocked(h *Hold, n int64) {
+func (m *Memory) chargeLocked(h *Reservation, n int64) {
 	if m.held == nil {
 		m.held, m.ordinary = map[string]int64{}, map[string]int64{}
 	}
@@ -299,7 +299,7 @@ func (m *Memory) chargeLocked(h *Hold, n int64) {
 
 // grantLocked ends the overdrafts that are paid back, and serves the queue.
 func (m *Memory) grantLocked() {
-	m.overdrafts = slices.DeleteFunc(m.overdrafts, func(h *Hold) bool { return h.charged.Load() == 0 || m.fitsLocked(h, 0) })
+	m.overdrafts = slices.DeleteFunc(m.overdrafts, func(h *Reservation) bool { return h.charged.Load() == 0 || m.fitsLocked(h, 0) })
 	if len(m.queue) == 0 {
 		return
 	}

@@ -13,15 +13,15 @@ import (
 // burstSeconds is how many seconds' worth of requests a key may save up.
 const burstSeconds = 10
 
-// A Rate bounds how often each key asks. Its methods may run at once.
-type Rate struct {
+// A RateLimiter bounds how often each key asks. Its methods may run at once.
+type RateLimiter struct {
 	PerSecond Limit
 	// buckets holds a *rate.Limiter for each key that has been seen. Only an operator makes keys.
 	buckets sync.Map
 }
 
 // Take counts a request, or refuses it. A second later there is room for another.
-func (r *Rate) Take(keyID string, admin bool) error {
+func (r *RateLimiter) Take(keyID string, admin bool) error {
 	if admin || r.PerSecond.Value == 0 || r.bucket(keyID).Allow() || r.PerSecond.waived() {
 		return nil
 	}
@@ -29,13 +29,13 @@ func (r *Rate) Take(keyID string, admin bool) error {
 }
 
 // Refund undoes a Take.
-func (r *Rate) Refund(keyID string) {
+func (r *RateLimiter) Refund(keyID string) {
 	if bucket, ok := r.buckets.Load(keyID); ok {
 		bucket.(*rate.Limiter).AllowN(time.Now(), -1) // a Reservation cannot be cancelled once it is due
 	}
 }
 
-func (r *Rate) bucket(keyID string) *rate.Limiter {
+func (r *RateLimiter) bucket(keyID string) *rate.Limiter {
 	bucket, ok := r.buckets.Load(keyID)
 	if !ok {
 		burst := min(r.PerSecond.Value, math.MaxInt/burstSeconds) * burstSeconds

@@ -8,17 +8,17 @@ const urgentPlaces = 20_000
 
 // admission holds the limits on requests.
 type admission struct {
-	rate quota.Rate
+	rate quota.RateLimiter
 	// urgent is for requests that end work or let it go on, once the other limits have refused them.
-	ordinary, urgent quota.Places
+	ordinary, urgent quota.Slots
 }
 
 func newAdmission(options Options) *admission {
 	const what, flag, advice = "requests in flight", "--max-requests", "let one end"
 	return &admission{
-		rate:     quota.Rate{PerSecond: options.KeyRate},
-		ordinary: quota.Places{Total: options.MaxRequests, Share: options.KeyShare, What: what, Flag: flag, Advice: advice},
-		urgent:   quota.Places{Total: max(urgentPlaces, options.MaxRequests), Share: quota.Limit{Value: 50}, What: what, Flag: flag, Advice: advice},
+		rate:     quota.RateLimiter{PerSecond: options.KeyRate},
+		ordinary: quota.Slots{Total: options.MaxRequests, Share: options.KeyShare, What: what, Flag: flag, Advice: advice},
+		urgent:   quota.Slots{Total: max(urgentPlaces, options.MaxRequests), Share: quota.Limit{Value: 50}, What: what, Flag: flag, Advice: advice},
 	}
 }
 
@@ -49,8 +49,8 @@ func (a *admission) handOver(c *call) {
 	}
 }
 
-func (c *call) take(places *quota.Places) error {
-	err := places.Take(c.caller.KeyID, c.caller.Admin)
+func (c *call) take(places *quota.Slots) error {
+	err := places.Acquire(c.caller.KeyID, c.caller.Admin)
 	if err == nil {
 		c.place = places
 	}
@@ -60,7 +60,7 @@ func (c *call) take(places *quota.Places) error {
 // leave may be repeated.
 func (c *call) leave() {
 	if c.place != nil {
-		c.place.Free(c.caller.KeyID)
+		c.place.Release(c.caller.KeyID)
 		c.place = nil
 	}
 }

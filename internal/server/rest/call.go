@@ -39,13 +39,13 @@ type call struct {
 	// bodyErr is why the body could not be read.
 	bodyErr error
 	// bodyHold and answerHold are nil until the caller is known.
-	bodyHold, answerHold *quota.Hold
+	bodyHold, answerHold *quota.Reservation
 	// fromConsole marks a request by the console's pages, or for them.
 	fromConsole bool
 	// hops counts the replicas that have passed it on.
 	hops int
 	// place is where it counts as in flight, and rated says that it has counted towards its key's rate.
-	place *quota.Places
+	place *quota.Slots
 	rated bool
 	// watch is set once the call's key is known.
 	watch *keyWatch

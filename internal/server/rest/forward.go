@@ -55,7 +55,7 @@ func (s *server) passOn(c *call, locate locator) (answered bool, err error) {
 		if gone := c.request.Context().Err(); gone != nil {
 			return false, gone
 		}
-		if !errors.Is(err, replica.ErrUnreached) || c.hops > 0 || time.Now().After(deadline) {
+		if !errors.Is(err, replica.ErrUnreachable) || c.hops > 0 || time.Now().After(deadline) {
 			c.fault = err
 			return false, err
 		}

@@ -30,11 +30,11 @@ func (s *server) atMostOnce(c *call, keys []string) reply {
 		return c.replyTo(nil, err)
 	}
 	if s.Member != nil {
-		if err := s.Member.Check(); err != nil { // or it would wait for its turn until the database is back
+		if err := s.Member.CheckLease(); err != nil { // or it would wait for its turn until the database is back
 			return c.replyTo(nil, err)
 		}
 	}
-	leave, err := s.turns.Wait(c.request.Context(), [2]string{request.KeyID, request.IdempotencyKey})
+	leave, err := s.turns.Lock(c.request.Context(), [2]string{request.KeyID, request.IdempotencyKey})
 	if err != nil {
 		return c.replyTo(nil, err)
 	}
@@ -48,9 +48,9 @@ func (s *server) atMostOnce(c *call, keys []string) reply {
 			defer leave()
 			life := context.Background() // closing the store ends it
 			if s.Member != nil {
-				life = s.Member.Life()
+				life = s.Member.Context()
 			}
-			_ = store.Insist(life, c.unwritten) // if this fails a repeat learns less
+			_ = store.RetryWhileUnavailable(life, c.unwritten) // if this fails a repeat learns less
 		}()
 	}()
 	for diedBefore := ""; ; {

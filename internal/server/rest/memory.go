@@ -27,7 +27,7 @@ func (c *call) openHolds(memory *quota.Memory) {
 		answer = quota.Urgent
 	}
 	c.bodyHold, c.answerHold = memory.Open(c.caller.KeyID, body), memory.Open(c.caller.KeyID, answer)
-	c.ctx = quota.WithHold(c.ctx, c.answerHold)
+	c.ctx = quota.WithReservation(c.ctx, c.answerHold)
 }
 
 func (c *call) releaseHolds() {
@@ -64,7 +64,7 @@ type pace struct {
 // moved notes a read or write of n bytes, and fails once the client is a stall timeout behind and in others' way.
 func (p *pace) moved(n int, began time.Time) error {
 	p.behind = max(0, p.behind+time.Since(began)-time.Duration(n)*time.Second/minRate)
-	if c := p.call; p.behind > c.response.patience && (c.bodyHold.InTheWay() || c.answerHold.InTheWay()) {
+	if c := p.call; p.behind > c.response.patience && (c.bodyHold.BlocksOthers() || c.answerHold.BlocksOthers()) {
 		return errTooSlow
 	}
 	return nil

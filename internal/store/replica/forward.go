@@ -24,10 +24,10 @@ func TakeHops(r *http.Request) int {
 
 // Forward has another member answer a request, streams and upgrades included.
 // That member checks the caller's credentials as if it had been asked first.
-// hops is from TakeHops. After ErrUnreached, nothing has been read or written.
+// hops is from TakeHops. After ErrUnreachable, nothing has been read or written.
 func (m *Member) Forward(w http.ResponseWriter, r *http.Request, id string, hops int) (status int, err error) {
 	if hops >= maxHops { // two replicas have one address, or the lease has just moved again
-		return 0, ErrUnreached
+		return 0, ErrUnreachable
 	}
 	p, ctx, done, err := m.reach(r.Context(), id)
 	if err != nil {

@@ -43,8 +43,8 @@ type Options struct {
 	URL string
 	// TLS says that it serves TLS itself, with a configuration from Secure.
 	TLS bool
-	// Term is how long the others wait for a silent member. The default is 10 seconds.
-	Term time.Duration
+	// TTL is how long the others wait for a silent member. The default is 10 seconds.
+	TTL time.Duration
 	// Logger defaults to one that discards.
 	Logger *slog.Logger
 }
@@ -75,7 +75,7 @@ type Member struct {
 // Join makes this process a member until Leave.
 func Join(ctx context.Context, options Options) (_ *Member, err error) {
 	m := &Member{
-		store: options.Store, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), term: cmp.Or(options.Term, defaultTerm),
+		store: options.Store, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), term: cmp.Or(options.TTL, defaultTerm),
 		self: store.Replica{ID: options.ID, URL: options.URL, Secret: rand.Text()},
 	}
 	if options.TLS {
@@ -112,12 +112,12 @@ func (m *Member) ID() string { return m.self.ID }
 // Installation is the same for all members of one database.
 func (m *Member) Installation() string { return m.installation }
 
-// Life ends when the member leaves, or with the cause ErrEvicted.
-func (m *Member) Life() context.Context { return m.life }
+// Context ends when the member leaves, or with the cause ErrEvicted.
+func (m *Member) Context() context.Context { return m.life }
 
-// Check returns nil if no other member can have taken over from this one. It
+// CheckLease returns nil if no other member can have taken over from this one. It
 // does not wait. Ask before any act on a sandbox that another might now hold.
-func (m *Member) Check() error {
+func (m *Member) CheckLease() error {
 	if errors.Is(context.Cause(m.life), ErrEvicted) {
 		return ErrEvicted
 	}
@@ -205,12 +205,12 @@ func (m *Member) find(ctx context.Context, id string) (*peer, error) {
 	return m.roster.get(id), err
 }
 
-// Fellows returns the ids of a site's members in an order that all agree on, as of the last renewal.
-func (m *Member) Fellows(site string) []string { return m.roster.at(site) }
+// Peers returns the ids of a site's members in an order that all agree on, as of the last renewal.
+func (m *Member) Peers(site string) []string { return m.roster.at(site) }
 
 // Share returns this member's part of a total that a site's members divide among them.
 func (m *Member) Share(site string, total int) int {
-	fellows := m.Fellows(site)
+	fellows := m.Peers(site)
 	rank := slices.Index(fellows, m.self.ID)
 	if rank < 0 {
 		return 0

@@ -33,19 +33,19 @@ func TestMembers(t *testing.T) {
 
 	t.Run("ASilentOneIsEvictedAndLearnsOfIt", func(t *testing.T) {
 		database := server.NewDatabase(t)
-		a, b := join(t, database, Options{ID: "a", Term: time.Second}), join(t, database, Options{ID: "b", Term: time.Second})
+		a, b := join(t, database, Options{ID: "a", TTL: time.Second}), join(t, database, Options{ID: "b", TTL: time.Second})
 		if !a.Alive("b") || a.Installation() != b.Installation() {
 			t.Fatal("they do not know each other")
 		}
 		b.renewMu.Lock()
 		eventually(t, "it is taken for dead", func() bool { return !a.Alive("b") })
-		if b.Check() == nil || a.Departures() != 1 {
-			t.Errorf("it may still act (%v), or its death went uncounted (%d)", b.Check(), a.Departures())
+		if b.CheckLease() == nil || a.Departures() != 1 {
+			t.Errorf("it may still act (%v), or its death went uncounted (%d)", b.CheckLease(), a.Departures())
 		}
 		b.renewMu.Unlock()
-		<-b.Life().Done()
-		if !errors.Is(context.Cause(b.Life()), ErrEvicted) || !errors.Is(b.Check(), ErrEvicted) {
-			t.Errorf("got %v", b.Check())
+		<-b.Context().Done()
+		if !errors.Is(context.Cause(b.Context()), ErrEvicted) || !errors.Is(b.CheckLease(), ErrEvicted) {
+			t.Errorf("got %v", b.CheckLease())
 		}
 	})
 
@@ -58,9 +58,9 @@ func TestMembers(t *testing.T) {
 		must(t, a.store.RenewReplica(t.Context(), "b", "", -time.Hour))
 		server.Stop()
 		a.renewMu.Unlock()
-		eventually(t, "it knows of the outage", func() bool { return errors.Is(a.Check(), store.ErrUnavailable) })
+		eventually(t, "it knows of the outage", func() bool { return errors.Is(a.CheckLease(), store.ErrUnavailable) })
 		server.Start()
-		eventually(t, "it is back", func() bool { return a.Check() == nil })
+		eventually(t, "it is back", func() bool { return a.CheckLease() == nil })
 		must(t, a.renew())
 		b.renewMu.Unlock()
 		must(t, b.renew())
@@ -90,7 +90,7 @@ func TestMembers(t *testing.T) {
 		database := server.NewDatabase(t)
 		listening := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, `{"data":7}`) }))
 		url := "https://" + listening.Listener.Addr().String()
-		listening.TLS = join(t, database, Options{ID: "a", URL: url, TLS: true}).Secure(&tls.Config{MinVersion: tls.VersionTLS12})
+		listening.TLS = join(t, database, Options{ID: "a", URL: url, TLS: true}).TLSConfig(&tls.Config{MinVersion: tls.VersionTLS12})
 		listening.StartTLS()
 		defer listening.Close()
 		join(t, database, Options{ID: "replaced", URL: url, TLS: true})
@@ -98,7 +98,7 @@ func TestMembers(t *testing.T) {
 		if err := b.Call(t.Context(), "a", "/", nil, &got); err != nil || got != 7 {
 			t.Errorf("got %d, %v", got, err)
 		}
-		if err := b.Call(t.Context(), "replaced", "/", nil, &got); !errors.Is(err, ErrUnreached) {
+		if err := b.Call(t.Context(), "replaced", "/", nil, &got); !errors.Is(err, ErrUnreachable) {
 			t.Errorf("got %v", err)
 		}
 	})

@@ -24,8 +24,8 @@ const (
 	lastAnswers = 5 * time.Second
 )
 
-// ErrUnreached means that nothing was sent, so that the request may go elsewhere.
-var ErrUnreached = protocol.Errorf(protocol.CodeUnavailable,
+// ErrUnreachable means that nothing was sent, so that the request may go elsewhere.
+var ErrUnreachable = protocol.Errorf(protocol.CodeUnavailable,
 	"the replica in charge does not answer; try again, and if this lasts, check that replicas can reach each other's --advertise-url")
 
 var errBrokeOff = protocol.Errorf(protocol.CodeUnavailable, "the replica in charge stopped during the request, which may have taken effect")
@@ -58,7 +58,7 @@ func unreached(dial dialFunc) dialFunc {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := dial(ctx, network, address)
 		if err != nil {
-			return nil, fmt.Errorf("%w: %w", ErrUnreached, err)
+			return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 		}
 		return conn, nil
 	}
@@ -76,7 +76,7 @@ func (m *Member) reach(ctx context.Context, id string) (*peer, context.Context, 
 		return nil, nil, nil, err
 	}
 	if p == nil || p.url == "" {
-		return nil, nil, nil, ErrUnreached
+		return nil, nil, nil, ErrUnreachable
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	stop := context.AfterFunc(p.life, cancel)
@@ -87,7 +87,7 @@ func (m *Member) reach(ctx context.Context, id string) (*peer, context.Context, 
 }
 
 func explain(err error) error {
-	if errors.Is(err, ErrUnreached) {
+	if errors.Is(err, ErrUnreachable) {
 		return err
 	}
 	return fmt.Errorf("%w: %w", errBrokeOff, err)
@@ -116,7 +116,7 @@ func (m *Member) Call(ctx context.Context, id, path string, body, data any) erro
 	}
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusUnauthorized { // another process has its address
-		return ErrUnreached
+		return ErrUnreachable
 	}
 	answer := struct {
 		Data  any

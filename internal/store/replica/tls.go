@@ -28,8 +28,8 @@ func newCertificate(name string) (_ *tls.Certificate, asPEM string, _ error) {
 	return &tls.Certificate{Certificate: [][]byte{signed}, PrivateKey: private}, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})), nil
 }
 
-// Secure returns a server's configuration, changed so that it answers other replicas too.
-func (m *Member) Secure(config *tls.Config) *tls.Config {
+// TLSConfig returns a server's configuration, changed so that it answers other replicas too.
+func (m *Member) TLSConfig(config *tls.Config) *tls.Config {
 	forPeers := &tls.Config{Certificates: []tls.Certificate{*m.certificate}, MinVersion: tls.VersionTLS13}
 	config = config.Clone()
 	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {

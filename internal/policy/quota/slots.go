@@ -17,8 +17,8 @@ type Limit struct {
 
 func (l Limit) waived() bool { return l.Waived != nil && l.Waived() }
 
-// Places are a number of things that keys hold for a time. Its methods may run at once.
-type Places struct {
+// Slots are a number of things that keys hold for a time. Its methods may run at once.
+type Slots struct {
 	// Total is zero for no limit of either kind.
 	Total int
 	// Share is the percentage that a key may hold of the places that other keys
@@ -32,8 +32,8 @@ type Places struct {
 	held  map[string]int
 }
 
-// Take gives a key a place until Free, or says which limit is in the way.
-func (p *Places) Take(keyID string, admin bool) error {
+// Acquire gives a key a place until Free, or says which limit is in the way.
+func (p *Slots) Acquire(keyID string, admin bool) error {
 	share := p.Share.Value
 	if admin {
 		share = 0
@@ -45,7 +45,7 @@ func (p *Places) Take(keyID string, admin bool) error {
 	return err
 }
 
-func (p *Places) take(keyID string, share int) (overShare bool, err error) {
+func (p *Slots) take(keyID string, share int) (overShare bool, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	held, free := p.held[keyID], p.Total-p.taken
@@ -61,21 +61,21 @@ func (p *Places) take(keyID string, share int) (overShare bool, err error) {
 	return false, nil
 }
 
-// Inherit counts a place that a key had before, whatever the limits are now.
-func (p *Places) Inherit(keyID string) {
+// ForceAcquire counts a place that a key had before, whatever the limits are now.
+func (p *Slots) ForceAcquire(keyID string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.addLocked(keyID, 1)
 }
 
-// Free gives a place back.
-func (p *Places) Free(keyID string) {
+// Release gives a place back.
+func (p *Slots) Release(keyID string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.addLocked(keyID, -1)
 }
 
-func (p *Places) addLocked(keyID string, count int) {
+func (p *Slots) addLocked(keyID string, count int) {
 	if p.held == nil {
 		p.held = map[string]int{}
 	}

@@ -8,9 +8,9 @@ import (
 
 const insistEvery = 200 * time.Millisecond
 
-// Insist repeats a write for as long as the database is away, until ctx ends.
+// RetryWhileUnavailable repeats a write for as long as the database is away, until ctx ends.
 // A write that failed so may have happened, so it must be harmless to repeat.
-func Insist(ctx context.Context, write func() error) error {
+func RetryWhileUnavailable(ctx context.Context, write func() error) error {
 	for {
 		err := write()
 		if !errors.Is(err, ErrUnavailable) {
