@@ -134,7 +134,7 @@ func (s *Service) WriteProcess(ctx context.Context, caller Caller, spaceID, id s
 		taken, err := attached.write(ctx, data, input.Close)
 		if err == nil && taken < len(data) {
 			stalled := protocol.Errorf(protocol.CodeConflict, "process %s took %d of %d bytes in %s, and is not reading the rest; send the rest later",
-				id, taken, len(data), wire.InputPatience)
+				id, taken, len(data), wire.InputTimeout)
 			stalled.Details = map[string]any{"bytesWritten": taken}
 			return 0, stalled
 		}

@@ -33,7 +33,7 @@ const (
 	Mkdir   Method = "mkdir"   // File
 	Symlink Method = "symlink" // File
 	Remove  Method = "remove"  // File
-	Hold    Method = "hold"    // → an item once the workload is stopped; the end of data lets it go on
+	Freeze  Method = "hold"    // → an item once the workload is stopped; the end of data lets it go on
 )
 
 // A Request opens a call.

@@ -23,10 +23,10 @@ const (
 	PodGuestDir = "/.spaces"
 	PodGuest    = PodGuestDir + "/spaces-guest"
 	PodFiles    = "/files"
-	// PodLastWords is the file that the kubelet mounts for a termination message.
-	PodLastWords = "/dev/termination-log"
-	SharedMemory = "/dev/shm"
-	VarTmp       = "/var/tmp"
+	// PodTerminationLog is the file that the kubelet mounts for a termination message.
+	PodTerminationLog = "/dev/termination-log"
+	SharedMemory      = "/dev/shm"
+	VarTmp            = "/var/tmp"
 )
 
 // PodDirs are on a pod's volume: all the directories where an ordinary user can keep files.
@@ -57,5 +57,5 @@ const (
 	Blocked = 71
 )
 
-// HaltedWords end the log of a guest that exits only to be started again.
-const HaltedWords = "halted by the host"
+// HaltedMessage ends the log of a guest that exits only to be started again.
+const HaltedMessage = "halted by the host"

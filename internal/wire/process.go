@@ -9,7 +9,7 @@ const (
 	GetProcess    Method = "process.get"
 	DeleteProcess Method = "process.delete"
 	ReadProcess   Method = "process.read"  // → data, and before each gap an item with its size
-	WriteProcess  Method = "process.write" // → bytes taken within InputPatience
+	WriteProcess  Method = "process.write" // → bytes taken within InputTimeout
 	SignalProcess Method = "process.signal"
 	ResizeProcess Method = "process.resize"
 )
@@ -22,10 +22,10 @@ const (
 
 // Bounds on the table of processes.
 const (
-	MaxProcesses  = 64
-	KeptOutput    = 1 << 20
-	MaxLabel      = 1 << 10
-	InputPatience = 2 * time.Second
+	MaxProcesses = 64
+	KeptOutput   = 1 << 20
+	MaxLabel     = 1 << 10
+	InputTimeout = 2 * time.Second
 )
 
 // A ProcessCall holds the arguments of a call on a process.

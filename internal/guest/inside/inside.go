@@ -155,8 +155,8 @@ func (g *guest) answer(session *wire.Session, stream *wire.Stream, request wire.
 		return g.exec(stream, *request.Command, session.CloseChan())
 	case request.Method == wire.Signal && request.Interrupt != nil:
 		return nil, g.signal(*request.Interrupt)
-	case request.Method == wire.Hold:
-		return nil, g.hold(stream)
+	case request.Method == wire.Freeze:
+		return nil, g.freeze(stream)
 	case request.Method == wire.Dial && request.Target != nil:
 		return nil, g.network.Dial(stream, request.Target.Port)
 	case request.Method == wire.Relisten:

@@ -42,7 +42,7 @@ func RunPod() error {
 	if err := <-r.ended; err != nil || !r.outlive.Load() {
 		return err
 	}
-	return errors.New(wire.HaltedWords)
+	return errors.New(wire.HaltedMessage)
 }
 
 // ConnectInPod is Connect for the guest of RunPod.
@@ -59,7 +59,7 @@ func tidyPod() (err error) {
 	for _, entry := range left {
 		_ = os.RemoveAll(path.Join(wire.SharedMemory, entry.Name())) // what stays must not keep the space from starting
 	}
-	_ = os.Chmod(wire.PodLastWords, 0o600) // it is on the node's disk, where there is one
+	_ = os.Chmod(wire.PodTerminationLog, 0o600) // it is on the node's disk, where there is one
 	return err
 }
 

@@ -133,9 +133,9 @@ func (j *Job) Read(from int64, follow bool, stop <-chan struct{}, send func(data
 	}
 }
 
-// Write returns how much of data the job took within wire.InputPatience.
+// Write returns how much of data the job took within wire.InputTimeout.
 func (j *Job) Write(data []byte, thenClose bool) (int, error) {
-	deadline := time.Now().Add(wire.InputPatience)
+	deadline := time.Now().Add(wire.InputTimeout)
 	j.writing.Lock()
 	defer j.writing.Unlock()
 	if err := j.checkRunning(); err != nil {

@@ -94,7 +94,7 @@ func (s *instance) Snapshot(ctx context.Context) (sandbox.Image, error) {
 	}
 	var made sandbox.Image
 	// The workload is held so that the files stay as they were measured.
-	err := s.client.Hold(ctx, func() (err error) {
+	err := s.client.Freeze(ctx, func() (err error) {
 		if err = s.checkSnapshotSize(ctx); err == nil {
 			made, err = s.images.commit(ctx, s.holder.id)
 		}

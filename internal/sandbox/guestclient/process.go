@@ -39,13 +39,13 @@ func (c *Client) Processes(ctx context.Context) (all []wire.ProcessInfo, err err
 	return all, err
 }
 
-// WriteProcess returns how much of data the process took within wire.InputPatience.
+// WriteProcess returns how much of data the process took within wire.InputTimeout.
 // If that is all, thenClose ends its input.
 func (c *Client) WriteProcess(ctx context.Context, id string, data []byte, thenClose bool) (taken int, err error) {
 	began := time.Now()
 	err = c.ask(ctx, wire.Request{Method: wire.WriteProcess, Process: &wire.ProcessCall{ID: id, Data: data, Close: thenClose}}, &taken)
 	if err == nil && taken <= 0 && len(data) > 0 { // or a guest that did not wait would have the caller spin
-		err = rest(ctx, wire.InputPatience/10-time.Since(began))
+		err = rest(ctx, wire.InputTimeout/10-time.Since(began))
 	}
 	return max(0, min(taken, len(data))), err
 }

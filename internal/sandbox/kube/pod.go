@@ -109,7 +109,7 @@ func (b *backend) barePod(id string) *core.Pod {
 func container(name, image string, limits protocol.Limits, capabilities []core.Capability, args ...string) core.Container {
 	return core.Container{
 		Name: name, Image: image, ImagePullPolicy: pullPolicy(image), Args: args, WorkingDir: "/", Resources: resources(limits),
-		TerminationMessagePath: wire.PodLastWords, TerminationMessagePolicy: core.TerminationMessageFallbackToLogsOnError,
+		TerminationMessagePath: wire.PodTerminationLog, TerminationMessagePolicy: core.TerminationMessageFallbackToLogsOnError,
 		SecurityContext: &core.SecurityContext{
 			AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
 			Capabilities: &core.Capabilities{Drop: []core.Capability{"ALL"}, Add: capabilities},

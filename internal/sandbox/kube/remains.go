@@ -46,7 +46,7 @@ func (r remains) standing() sandbox.Standing {
 	case r.keptClaim() && r.claim.Labels[keptLabel] == stopped:
 	case r.keptPod():
 		standing.Running = runs(r.pod)
-		if death := lastDeath(r.pod); !standing.Running && death != nil && !strings.Contains(death.Message, wire.HaltedWords) {
+		if death := lastDeath(r.pod); !standing.Running && death != nil && !strings.Contains(death.Message, wire.HaltedMessage) {
 			standing.Ended = "its container ended: " + describe(death)
 		}
 	case r.pod != nil && r.pod.Labels[keptLabel] != "":

@@ -150,7 +150,7 @@ func (s *instance) flatten(ctx context.Context, job wire.Flatten) (int64, error)
 		process.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: b.ids.hostGID, Size: 1}}
 	}
 	var size []byte
-	err = s.client.Hold(ctx, func() error {
+	err = s.client.Freeze(ctx, func() error {
 		if _, err := process.StdinPipe(); err != nil { // it ends when that closes
 			return err
 		}

@@ -89,7 +89,7 @@ func (f *fixture) calls(id string) []call {
 		{"a directory", wire.Mkdir, upload},
 		{"a link", wire.Symlink, upload},
 		{"a deletion", wire.Remove, func(ctx context.Context) (any, error) { return nil, f.DeleteFile(ctx, caller, id, "file", true) }},
-		{"a snapshot", wire.Hold, func(ctx context.Context) (any, error) {
+		{"a snapshot", wire.Freeze, func(ctx context.Context) (any, error) {
 			return f.Snapshot(ctx, caller, id, protocol.SnapshotOptions{Name: strings.ToLower(id)})
 		}},
 		{"the usage", wire.Measure, func(ctx context.Context) (any, error) { return f.Usage(ctx, caller, id) }},

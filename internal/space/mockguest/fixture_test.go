@@ -76,7 +76,7 @@ func (box) Keep(context.Context) error   { return nil }
 func (b box) Stop(context.Context) error { return b.client.Close() }
 
 func (b box) Snapshot(ctx context.Context) (sandbox.Image, error) {
-	return sandbox.Image{ID: store.NewID("img_")}, b.client.Hold(ctx, func() error { return nil })
+	return sandbox.Image{ID: store.NewID("img_")}, b.client.Freeze(ctx, func() error { return nil })
 }
 
 // A fixture is the real service, on a real database.
@@ -220,7 +220,7 @@ func soundly(request wire.Request, stream *wire.Stream, _ *yamux.Session) {
 		result = len(request.Process.Data)
 	case wire.ReadProcess:
 		result = wire.ProcessInfo{Exit: new(wire.Exit)}
-	case wire.Hold, wire.Dial:
+	case wire.Freeze, wire.Dial:
 		_ = stream.Send(wire.KindItem, nil)
 		_, _, _ = stream.Receive()
 		if request.Method == wire.Dial {

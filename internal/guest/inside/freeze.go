@@ -8,9 +8,9 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// hold keeps the workload still until the host ends its data or hangs up.
-func (g *guest) hold(stream *wire.Stream) error {
-	defer g.spawner.Hold()()
+// freeze keeps the workload stopped until the host ends its data or hangs up.
+func (g *guest) freeze(stream *wire.Stream) error {
+	defer g.spawner.Freeze()()
 	if err := stream.SendJSON(wire.KindItem, nil); err != nil {
 		return err
 	}

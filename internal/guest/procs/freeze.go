@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Hold stops the workload's processes until release, which leaves stopped
-// those that were so before. Holds must not overlap.
-func (s *Spawner) Hold() (release func()) {
+// Freeze stops the workload's processes until release, which leaves stopped
+// those that were so before. Freezes must not overlap.
+func (s *Spawner) Freeze() (release func()) {
 	if unix.Getpid() != 1 {
 		return func() {}
 	}
@@ -24,7 +24,7 @@ func (s *Spawner) Hold() (release func()) {
 	// Not while a child is between fork and exec, where it holds up the guest.
 	_ = s.onThread(func() error { return unix.Kill(-1, unix.SIGSTOP) })
 	for _, pid := range Pids() {
-		if IsVisitor(pid) { // it carries the connection that will end the hold
+		if IsVisitor(pid) { // it carries the connection that will end the freeze
 			_ = unix.Kill(pid, unix.SIGCONT)
 		}
 	}

@@ -6,9 +6,9 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// Hold stops the workload's processes while action runs.
-func (c *Client) Hold(ctx context.Context, action func() error) error {
-	call, err := c.open(ctx, wire.Request{Method: wire.Hold})
+// Freeze stops the workload's processes while action runs.
+func (c *Client) Freeze(ctx context.Context, action func() error) error {
+	call, err := c.open(ctx, wire.Request{Method: wire.Freeze})
 	if err != nil {
 		return err
 	}
