@@ -39,9 +39,9 @@ type candidate struct {
 
 // extract is a pure function of the reply's text. Its errors are worded for the model.
 func (e extractor) extract(text string) (json.RawMessage, error) {
-	sections, closed := splitSections(text)
-	if !closed {
-		return nil, errors.New("a fenced block is never closed")
+	sections, err := splitSections(text)
+	if err != nil {
+		return nil, err
 	}
 	var candidates []candidate
 	for i, s := range sections {
@@ -72,11 +72,11 @@ func (e extractor) extract(text string) (json.RawMessage, error) {
 	case !meant.last && (!meant.alone || slices.ContainsFunc(programs, differs)):
 		return nil, errors.New("it is not clear whether the JSON object is the answer or an example")
 	case strings.HasPrefix(strings.TrimSpace(given), "```"):
-		inner, closed := splitSections(given)
+		inner, err := splitSections(given)
 		if programs = e.programs(inner); len(inner) == 1 && inner[0].language == "" {
 			programs = []string{inner[0].text}
 		}
-		if !closed || len(programs) != 1 {
+		if err != nil || len(programs) != 1 {
 			return nil, fmt.Errorf("%q must hold the program alone, with no fences", e.Fenced)
 		}
 		return e.withProgram(meant.object, programs[0])

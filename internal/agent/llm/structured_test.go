@@ -48,6 +48,7 @@ func TestAnUnusableReplyIsAskedForAgainOnceWithTheReason(t *testing.T) {
 			{llmtest.Reply{Reasoning: wrong}, "was empty"},
 			{llmtest.Reply{Text: "<think>" + wrong}, "was empty"},
 			{llmtest.Reply{Text: `{"plan":"p","code":7}`}, "does not fit"},
+			{llmtest.Reply{Text: "```python\nprint('''\n```\nx\n```\n''')\n```"}, "where a fenced block ends"},
 			{llmtest.Reply{Text: wrong, Calls: []llmtest.Call{{Name: "f"}}}, "called a tool"},
 		} {
 			server := llmtest.New(t, format, c.sent, llmtest.JSON(program{Code: "right()"}), c.sent, c.sent)
