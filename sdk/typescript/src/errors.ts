@@ -1,5 +1,4 @@
 import type * as wire from './generated/wire.js';
-import type { Run } from './run.js';
 
 interface Particulars {
   status?: number | undefined;
@@ -48,17 +47,6 @@ export class UnavailableError extends AgentSpacesError {}
 export class ConnectionError extends AgentSpacesError {}
 /** The operation of `exec` or `runCode` could not be carried out. */
 export class OperationError extends AgentSpacesError {}
-
-/** The operation of `exec` or `runCode` waits for an answer, which `run` takes. */
-export class ApprovalRequiredError extends AgentSpacesError {
-  readonly run: Run;
-
-  constructor(run: Run) {
-    const advice = 'pass onApproval, or call approve() or deny() on the run of this error';
-    super('APPROVAL_REQUIRED', `${run.pendingApproval?.reason}; ${advice}`);
-    this.run = run;
-  }
-}
 
 const classes = new Map<string, typeof AgentSpacesError>([
   ['VALIDATION_ERROR', ValidationError],

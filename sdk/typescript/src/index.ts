@@ -6,7 +6,6 @@ export { defineTool, type Tool, type ToolContext } from './define-tool.js';
 export type { ClientOptions } from './endpoint.js';
 export {
   AgentSpacesError,
-  ApprovalRequiredError,
   AtCapacityError,
   ConflictError,
   ConnectionError,
@@ -35,7 +34,7 @@ export type {
 } from './generated/wire.js';
 export type { Kernels } from './kernels.js';
 export type { Listing, ListOptions } from './listing.js';
-export type { CodeResult, ExecResult } from './outcome.js';
+export { ApprovalRequiredError, type CodeResult, type ExecResult } from './outcome.js';
 export type { OutputOptions, Process, Processes } from './process.js';
 export {
   type AnthropicToolResult,

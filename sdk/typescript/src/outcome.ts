@@ -1,4 +1,4 @@
-import { ApprovalRequiredError, OperationError, PolicyDeniedError } from './errors.js';
+import { AgentSpacesError, OperationError, PolicyDeniedError } from './errors.js';
 import type * as wire from './generated/wire.js';
 import type { Run } from './run.js';
 
@@ -9,6 +9,17 @@ type Printed = 'stdout' | 'stderr' | 'durationMs' | 'timedOut' | 'outOfMemory' |
 export type ExecResult = With<wire.ShellEvent, Printed | 'exitCode' | 'diskFull'>;
 /** The event of a cell that was carried out, whether or not it raised. */
 export type CodeResult = With<wire.CodeEvent, Printed | 'results' | 'kernel' | 'kernelRestarted'>;
+
+/** The operation of `exec` or `runCode` waits for an answer, which `run` takes. */
+export class ApprovalRequiredError extends AgentSpacesError {
+  readonly run: Run;
+
+  constructor(run: Run) {
+    const advice = 'pass onApproval, or call approve() or deny() on the run of this error';
+    super('APPROVAL_REQUIRED', `${run.pendingApproval?.reason}; ${advice}`);
+    this.run = run;
+  }
+}
 
 /** Returns the event of a run's one operation, or throws why that was not carried out. */
 export function outcome<Type extends wire.Operation['type']>(run: Run, type: Type): Extract<wire.Event, { type: Type }> {
