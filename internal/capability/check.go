@@ -1,13 +1,13 @@
 package capability
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"github.com/agent-spaces/spaces/internal/store/plainjson"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -45,9 +45,7 @@ func (c *checker) check(text json.RawMessage) (map[string]any, error) {
 	if len(text) == 0 || string(text) == "null" {
 		text = json.RawMessage("{}")
 	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	if decoder.Decode(&exact) != nil {
+	if plainjson.Unmarshal(text, &exact) != nil {
 		return nil, protocol.Invalid("arguments", "must be an object")
 	}
 	if depthOf(exact) > protocol.MaxDepth {

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"github.com/agent-spaces/spaces/internal/store/plainjson"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -78,7 +79,7 @@ func (httpSource) call(ctx context.Context, from Caller, _ string, arguments jso
 	} else {
 		result.BodyBase64 = body
 	}
-	return encode(result)
+	return plainjson.Marshal(result)
 }
 
 func httpRequest(ctx context.Context, arguments json.RawMessage) (*http.Request, error) {
@@ -103,13 +104,4 @@ func httpRequest(ctx context.Context, arguments json.RawMessage) (*http.Request,
 		request.Header.Set(name, value)
 	}
 	return request, nil
-}
-
-// encode spares markup the escapes that would multiply its size.
-func encode(value any) (json.RawMessage, error) {
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return json.RawMessage(strings.TrimSuffix(text.String(), "\n")), err
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/agent-spaces/spaces/internal/store/plainjson"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -58,7 +59,7 @@ func (m *mcpServer) schemaOf(schema any) json.RawMessage {
 	if schema == nil {
 		return nil
 	}
-	text, _ := encode(m.secrets().inValue(schema)) // it was decoded from JSON
+	text, _ := plainjson.Marshal(m.secrets().inValue(schema)) // it was decoded from JSON
 	return text
 }
 
@@ -135,7 +136,7 @@ func (m *mcpServer) resultOf(result *mcp.CallToolResult) (json.RawMessage, error
 			return nil, err
 		}
 	}
-	return encode(m.secrets().inValue(value))
+	return plainjson.Marshal(m.secrets().inValue(value))
 }
 
 // exactly returns structured content with the digits of its numbers, which the SDK has
@@ -146,8 +147,7 @@ func exactly(structured any, texts []string) any {
 		if json.Unmarshal([]byte(text), &rounded) != nil || !reflect.DeepEqual(rounded, structured) {
 			continue
 		}
-		decoder := json.NewDecoder(strings.NewReader(text))
-		if decoder.UseNumber(); decoder.Decode(&exact) == nil {
+		if plainjson.Unmarshal([]byte(text), &exact) == nil {
 			return exact
 		}
 	}

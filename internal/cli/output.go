@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +9,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/store/plainjson"
 	"github.com/agent-spaces/spaces/internal/tool/termtext"
 )
 
@@ -28,13 +28,11 @@ func (a *app) noteSkipped(name, reason string) {
 
 // printJSON prints value on one line.
 func (a *app) printJSON(value any) error {
-	var line strings.Builder
-	encoder := json.NewEncoder(&line)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
+	line, err := plainjson.MarshalLine(value)
+	if err != nil {
 		return err
 	}
-	_, err := io.WriteString(pipeWriter{a.stdout}, termtext.JSON(line.String()))
+	_, err = io.WriteString(pipeWriter{a.stdout}, termtext.JSON(string(line)))
 	return err
 }
 

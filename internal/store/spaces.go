@@ -7,9 +7,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"strings"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/store/plainjson"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -143,7 +143,5 @@ func (j jsonText) Scan(column any) error {
 	if !ok {
 		return fmt.Errorf("found %T in place of JSON text", column)
 	}
-	decoder := json.NewDecoder(strings.NewReader(text))
-	decoder.UseNumber() // a float64 would round large integers
-	return decoder.Decode(j.value)
+	return plainjson.Unmarshal([]byte(text), j.value)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/agent"
 	"github.com/agent-spaces/spaces/internal/agent/llm"
+	"github.com/agent-spaces/spaces/internal/store/plainjson"
 	"github.com/agent-spaces/spaces/internal/tool"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -136,13 +137,11 @@ func brief(event protocol.Event, limit int) string {
 	return plainJSON(fields)
 }
 
-// plainJSON leaves < > and & as they are, since a small model would copy their escapes into its commands.
+// plainJSON returns a value as JSON text for a prompt, or else the error as a JSON string.
 func plainJSON(value any) string {
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
+	text, err := plainjson.Marshal(value)
+	if err != nil {
 		return fmt.Sprintf("%q", err)
 	}
-	return strings.TrimSpace(text.String())
+	return string(text)
 }

@@ -1,10 +1,11 @@
 package module
 
 import (
-	"encoding/json"
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/agent-spaces/spaces/internal/store/plainjson"
 )
 
 // The most characters kept of a capability's or tool's description, and of a field's.
@@ -32,11 +33,8 @@ func prose(text string, limit int) string {
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
 func javaScriptString(text string) string {
-	var b strings.Builder
-	encoder := json.NewEncoder(&b)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(text) // Every string can be encoded.
-	return strings.TrimSuffix(b.String(), "\n")
+	quoted, _ := plainjson.Marshal(text) // Every string can be encoded.
+	return string(quoted)
 }
 
 // pythonString relies on every escape of Go's being one of Python's too.

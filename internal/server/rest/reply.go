@@ -1,7 +1,6 @@
 package rest
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/internal/store/plainjson"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -135,9 +135,5 @@ func encode(value any) ([]byte, error) {
 	if text, ok := value.(json.RawMessage); ok {
 		return text, nil
 	}
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return text.Bytes(), err
+	return plainjson.MarshalLine(value)
 }
