@@ -13,7 +13,7 @@ import (
 
 // desktopStart times the first request for a new space's desktop, and sees what that then holds.
 func desktopStart(ctx context.Context, r *rig) error {
-	r.say("ask for the desktop of a new space with the default limits")
+	r.printf("ask for the desktop of a new space with the default limits")
 	// The first sample warms the caches. Chromium goes on starting for a while after it listens.
 	samples, warming, settle := 11, 1, 5*time.Second
 	if r.quick {

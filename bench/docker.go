@@ -72,10 +72,10 @@ func (r *rig) withContainer(ctx context.Context, image string, use func(id strin
 
 func dockerCommand(ctx context.Context, r *rig) error {
 	return r.withDockerServer(ctx, func(spaces *client.Client, image string) error {
-		r.say("echo in a container that is running")
+		r.printf("echo in a container that is running")
 		return r.withContainer(ctx, image, func(peer string) error {
 			return withSpace(ctx, spaces, func(id string) error {
-				return r.contest(ctx, schedule{rounds: 10, callsPerTurn: 10, pause: 100 * time.Millisecond}, []contender{
+				return r.compare(ctx, schedule{rounds: 10, callsPerTurn: 10, pause: 100 * time.Millisecond}, []contender{
 					r.dockerPeer("docker exec", "exec", peer),
 					{name: "a run in a space", goal: 0.1, work: func(ctx context.Context) error { return echo.in(ctx, spaces, id) }},
 				})
@@ -86,8 +86,8 @@ func dockerCommand(ctx context.Context, r *rig) error {
 
 func dockerLifecycle(ctx context.Context, r *rig) error {
 	return r.withDockerServer(ctx, func(spaces *client.Client, image string) error {
-		r.say("echo in a new container, a second between calls")
-		return r.contest(ctx, dockerStarts, []contender{
+		r.printf("echo in a new container, a second between calls")
+		return r.compare(ctx, dockerStarts, []contender{
 			r.dockerPeer("docker run --rm", "run", "--rm", "--network=none", image),
 			creating("create and first run", spaces, "", echo, 0.2),
 			destroying("destroy", spaces, 0.2),
@@ -97,7 +97,7 @@ func dockerLifecycle(ctx context.Context, r *rig) error {
 
 func dockerSnapshotStart(ctx context.Context, r *rig) error {
 	return r.withDockerServer(ctx, func(spaces *client.Client, _ string) error {
-		r.say("create a space on Docker and run a first command, with no pool")
-		return snapshotContest(ctx, r, spaces, dockerStarts)
+		r.printf("create a space on Docker and run a first command, with no pool")
+		return compareSnapshotStart(ctx, r, spaces, dockerStarts)
 	}, noPool)
 }

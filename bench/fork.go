@@ -32,15 +32,15 @@ func laterFork(ctx context.Context, r *rig) error {
 	return r.withServerIn(ctx, nil, func(s server) error {
 		users := []protocol.SpaceOptions{{User: protocol.UserAgent}}
 		if archive, err := rootFilesystem(); err != nil || os.Geteuid() != 0 {
-			r.say("a root space is left out: it needs root, and a root filesystem archive in SPACES_TEST_ROOTFS")
+			r.printf("a root space is left out: it needs root, and a root filesystem archive in SPACES_TEST_ROOTFS")
 		} else if _, err := output(r.command(ctx, "image", "import", "--data-dir", s.dataDir, archive, "debian")); err != nil {
 			return err
 		} else {
 			users = append(users, protocol.SpaceOptions{User: protocol.UserRoot, Image: "debian"})
 		}
 		for _, w := range workspaces {
-			r.say("a later fork after one small change, of %d files of %d kB", w.dirs*w.filesEach, w.fileSize/1000)
-			if err := forkContest(ctx, r, s.Client, w, users); err != nil {
+			r.printf("a later fork after one small change, of %d files of %d kB", w.dirs*w.filesEach, w.fileSize/1000)
+			if err := compareForks(ctx, r, s.Client, w, users); err != nil {
 				return err
 			}
 		}
@@ -48,7 +48,7 @@ func laterFork(ctx context.Context, r *rig) error {
 	})
 }
 
-func forkContest(ctx context.Context, r *rig, spaces *client.Client, w workspace, users []protocol.SpaceOptions) (err error) {
+func compareForks(ctx context.Context, r *rig, spaces *client.Client, w workspace, users []protocol.SpaceOptions) (err error) {
 	bare, err := os.MkdirTemp(r.dir, "workspace-")
 	if err != nil {
 		return err
@@ -79,7 +79,7 @@ func forkContest(ctx context.Context, r *rig, spaces *client.Client, w workspace
 		}
 		contenders = append(contenders, forking("fork as "+string(options.User), spaces, source.ID, w))
 	}
-	return r.contest(ctx, laterForks, contenders)
+	return r.compare(ctx, laterForks, contenders)
 }
 
 // forking returns a contender that forks a space. The fork before it has been destroyed by then.

@@ -9,25 +9,25 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// A past is a server with all its runs in one space, which is the worst case for that space's list.
-type past struct {
+// A historyServer is a server with all its runs in one space, which is the worst case for that space's list.
+type historyServer struct {
 	*client.Client
 	spaceID string
 	runs    int
 }
 
-func (r *rig) withPast(ctx context.Context, runs int, use func(past) error) error {
+func (r *rig) withHistory(ctx context.Context, runs int, use func(historyServer) error) error {
 	note := protocol.Message{Operations: []protocol.Operation{{Type: protocol.OpMessage, Content: "a run that needs no process"}}}
 	return r.withServer(ctx, func(spaces *client.Client) error {
 		return withSpace(ctx, spaces, func(id string) error {
-			err := atOnce(ctx, 4, runs, func(ctx context.Context, _ int) error {
+			err := inParallel(ctx, 4, runs, func(ctx context.Context, _ int) error {
 				_, err := spaces.Run(ctx, id, note)
 				return err
 			})
 			if err != nil {
 				return err
 			}
-			return use(past{spaces, id, runs})
+			return use(historyServer{spaces, id, runs})
 		})
 	})
 }
@@ -56,25 +56,27 @@ func longHistory(ctx context.Context, r *rig) error {
 	}
 	kinds := []struct {
 		name string
-		work func(context.Context, past) error
+		work func(context.Context, historyServer) error
 	}{
-		{"a page of runs", func(ctx context.Context, p past) error {
+		{"a page of runs", func(ctx context.Context, p historyServer) error {
 			return firstOf(p.ListRuns(ctx, p.spaceID, client.RunFilter{}), 20)
 		}},
-		{"the runs that failed, which are none", func(ctx context.Context, p past) error {
+		{"the runs that failed, which are none", func(ctx context.Context, p historyServer) error {
 			return firstOf(p.ListRuns(ctx, p.spaceID, client.RunFilter{Status: protocol.RunError}), 0)
 		}},
-		{"the spaces", func(ctx context.Context, p past) error { return firstOf(p.ListSpaces(ctx, client.SpaceFilter{}), 1) }},
-		{"a run of true", func(ctx context.Context, p past) error { return nothing.in(ctx, p.Client, p.spaceID) }},
+		{"the spaces", func(ctx context.Context, p historyServer) error {
+			return firstOf(p.ListSpaces(ctx, client.SpaceFilter{}), 1)
+		}},
+		{"a run of true", func(ctx context.Context, p historyServer) error { return nothing.in(ctx, p.Client, p.spaceID) }},
 	}
-	return r.withPast(ctx, 10*short, func(long past) error {
-		return r.withPast(ctx, short, func(brief past) error {
+	return r.withHistory(ctx, 10*short, func(long historyServer) error {
+		return r.withHistory(ctx, short, func(brief historyServer) error {
 			for _, kind := range kinds {
-				after := func(p past, goal float64) contender {
+				after := func(p historyServer, goal float64) contender {
 					return contender{name: fmt.Sprintf("after %d runs", p.runs), goal: goal, work: func(ctx context.Context) error { return kind.work(ctx, p) }}
 				}
-				r.say("%s", kind.name)
-				if err := r.contest(ctx, schedule{rounds: 20, callsPerTurn: 25, pause: 20 * time.Millisecond}, []contender{after(brief, 0), after(long, 1.5)}); err != nil {
+				r.printf("%s", kind.name)
+				if err := r.compare(ctx, schedule{rounds: 20, callsPerTurn: 25, pause: 20 * time.Millisecond}, []contender{after(brief, 0), after(long, 1.5)}); err != nil {
 					return err
 				}
 			}

@@ -75,7 +75,7 @@ func humanEval(ctx context.Context, r *rig) error {
 		}
 	}
 	peers := contendersOf(r.peers, func(ctx context.Context, launch launcher) error {
-		return atOnce(ctx, jobs, len(problems), func(ctx context.Context, i int) error {
+		return inParallel(ctx, jobs, len(problems), func(ctx context.Context, i int) error {
 			stdout, err := launch(ctx, r.python.Executable, file(i))
 			if err == nil && !bytes.HasSuffix(stdout, []byte(problems[i].passMark())) {
 				err = fmt.Errorf("%s printed %q", problems[i].ID, stdout)
@@ -87,7 +87,7 @@ func humanEval(ctx context.Context, r *rig) error {
 		if err := postEach(spaces, problems, broken)(ctx); err != nil {
 			return fmt.Errorf("with broken bodies, over HTTP: %w", err)
 		}
-		return r.contest(ctx, schedule{rounds: 9, callsPerTurn: 1, pause: 500 * time.Millisecond}, append(peers,
+		return r.compare(ctx, schedule{rounds: 9, callsPerTurn: 1, pause: 500 * time.Millisecond}, append(peers,
 			contender{name: "spaces run", work: r.batch(problems, reference), goal: 0.7},
 			contender{name: "POST /v1/runs", work: postEach(spaces, problems, reference), goal: 0.7}))
 	})
@@ -123,7 +123,7 @@ func postEach(spaces *client.Client, problems []problem, v variant) func(context
 	messages := v.messages(problems)
 	return func(ctx context.Context) error {
 		runs := make([]protocol.Run, len(messages))
-		err := atOnce(ctx, jobs, len(messages), func(ctx context.Context, i int) (err error) {
+		err := inParallel(ctx, jobs, len(messages), func(ctx context.Context, i int) (err error) {
 			runs[i], err = spaces.RunOnce(ctx, messages[i])
 			return err
 		})

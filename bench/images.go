@@ -26,22 +26,22 @@ func imageStart(ctx context.Context, r *rig) error {
 	if err != nil {
 		return err
 	}
-	r.say("create a native space and run a first command, with no pool")
+	r.printf("create a native space and run a first command, with no pool")
 	return r.withServerIn(ctx, []string{noPool}, func(s server) error {
 		spaces, dataDir := s.Client, s.dataDir
 		if _, err := output(r.command(ctx, "image", "import", "--data-dir", dataDir, archive, "debian")); err != nil {
 			return err
 		}
-		return r.contest(ctx, nativeStarts, []contender{creating("host", spaces, "host", echo, 0), creating("OCI image", spaces, "debian", echo, 1.3)})
+		return r.compare(ctx, nativeStarts, []contender{creating("host", spaces, "host", echo, 0), creating("OCI image", spaces, "debian", echo, 1.3)})
 	})
 }
 
 func snapshotStart(ctx context.Context, r *rig) error {
-	r.say("create a native space and run a first command, with no pool")
-	return r.withServer(ctx, func(spaces *client.Client) error { return snapshotContest(ctx, r, spaces, nativeStarts) }, noPool)
+	r.printf("create a native space and run a first command, with no pool")
+	return r.withServer(ctx, func(spaces *client.Client) error { return compareSnapshotStart(ctx, r, spaces, nativeStarts) }, noPool)
 }
 
-func snapshotContest(ctx context.Context, r *rig, spaces *client.Client, plan schedule) error {
+func compareSnapshotStart(ctx context.Context, r *rig, spaces *client.Client, plan schedule) error {
 	const name, measure = "prepared", "cat big 2>/dev/null | head -c 1 | wc -c"
 	err := withSpace(ctx, spaces, func(id string) error {
 		err := probe{"head -c 200000000 /dev/urandom >big && stat -c %s big", "200000000\n"}.in(ctx, spaces, id)
@@ -53,7 +53,7 @@ func snapshotContest(ctx context.Context, r *rig, spaces *client.Client, plan sc
 	if err != nil {
 		return err
 	}
-	err = r.contest(ctx, plan, []contender{
+	err = r.compare(ctx, plan, []contender{
 		creating("empty", spaces, "", probe{measure, "0\n"}, 0), creating("200 MB snapshot", spaces, name, probe{measure, "1\n"}, 2),
 	})
 	return errors.Join(err, spaces.RemoveImage(context.WithoutCancel(ctx), name))

@@ -48,7 +48,7 @@ func kernelCell(ctx context.Context, r *rig) error {
 				}
 				return err
 			}}
-			err = r.contest(ctx, schedule{rounds: 50, callsPerTurn: 10}, []contender{peer, ours})
+			err = r.compare(ctx, schedule{rounds: 50, callsPerTurn: 10}, []contender{peer, ours})
 			return errors.Join(err, spaces.DestroySpace(ctx, space.ID))
 		})
 	})

@@ -72,11 +72,11 @@ func kubernetesCommand(ctx context.Context, r *rig) error {
 		if err := c.startPod(ctx, "peer"); err != nil {
 			return err
 		}
-		r.say("echo in a pod that is running")
+		r.printf("echo in a pod that is running")
 		return c.withReplica(ctx, func(holder server) error {
 			return c.withReplica(ctx, func(other server) error {
 				return withSpace(ctx, holder.Client, func(id string) error {
-					return r.contest(ctx, schedule{rounds: 10, callsPerTurn: 10, pause: 100 * time.Millisecond}, []contender{
+					return r.compare(ctx, schedule{rounds: 10, callsPerTurn: 10, pause: 100 * time.Millisecond}, []contender{
 						{name: "kubectl exec", work: func(ctx context.Context) error { return c.echoInPod(ctx, "peer") }},
 						{name: "a run at the space's replica", goal: 0.1, work: func(ctx context.Context) error { return echo.in(ctx, holder.Client, id) }},
 						{name: "a run at another replica", goal: 0.1, work: func(ctx context.Context) error { return echo.in(ctx, other.Client, id) }},
@@ -90,13 +90,13 @@ func kubernetesCommand(ctx context.Context, r *rig) error {
 func kubernetesCreate(ctx context.Context, r *rig) error {
 	return r.withCluster(ctx, func(c cluster) error {
 		return c.withReplica(ctx, func(one server) error {
-			r.say("a first echo in a new pod")
+			r.printf("a first echo in a new pod")
 			made := 0
 			name := func() string { return fmt.Sprint("peer-", made) }
 			poolIsFull := func(ctx context.Context) error { return one.awaitMetric(ctx, "agent_spaces_pool_sandboxes", 2) }
 			pooled := creating("create from the pool and first run", one.Client, "", echo, 0.1)
 			pooled.before = poolIsFull
-			return r.contest(ctx, schedule{rounds: 10, callsPerTurn: 1}, []contender{{
+			return r.compare(ctx, schedule{rounds: 10, callsPerTurn: 1}, []contender{{
 				name: "kubectl run, wait and exec", before: poolIsFull,
 				work: func(ctx context.Context) error {
 					made++

@@ -102,7 +102,7 @@ func (r *rig) costOf(ctx context.Context, what string, count int, gauges []gauge
 		}
 	}
 	began := time.Now()
-	if err := atOnce(ctx, 8, count, work); err != nil {
+	if err := inParallel(ctx, 8, count, work); err != nil {
 		return err
 	}
 	fmt.Fprintf(r.out, "for each of %d %s, 8 at once, at %.1f a second\n", count, what, float64(count)/time.Since(began).Seconds())

@@ -33,14 +33,14 @@ func pandasScript(ctx context.Context, r *rig) error {
 	if !r.python.has(ctx, pandas.name) {
 		return skipped("needs pandas for the first python3 on PATH")
 	}
-	r.say("a pandas script in a fresh space, and as the first cell of a new space")
+	r.printf("a pandas script in a fresh space, and as the first cell of a new space")
 	return r.withServer(ctx, func(spaces *client.Client) error {
 		source, contenders, err := pandas.contenders(r, spaces, 0.1)
 		if err != nil {
 			return err
 		}
 		plan := schedule{rounds: 20, callsPerTurn: 1, pause: 200 * time.Millisecond, warmUp: true}
-		return r.contest(ctx, plan, append(contenders, firstCell(spaces, source, pandas.want, 0.25)))
+		return r.compare(ctx, plan, append(contenders, firstCell(spaces, source, pandas.want, 0.25)))
 	})
 }
 
@@ -49,15 +49,15 @@ func otherLibraryScripts(ctx context.Context, r *rig) error {
 	return r.withServer(ctx, func(spaces *client.Client) error {
 		for _, l := range otherLibraries {
 			if !r.python.has(ctx, l.name) {
-				r.say("%s is left out: the first python3 on PATH lacks it", l.name)
+				r.printf("%s is left out: the first python3 on PATH lacks it", l.name)
 				continue
 			}
-			r.say("a %s script in a fresh space", l.name)
+			r.printf("a %s script in a fresh space", l.name)
 			_, contenders, err := l.contenders(r, spaces, 0.25)
 			if err != nil {
 				return err
 			}
-			if err := r.contest(ctx, schedule{rounds: 10, callsPerTurn: 1, pause: 200 * time.Millisecond, warmUp: true}, contenders); err != nil {
+			if err := r.compare(ctx, schedule{rounds: 10, callsPerTurn: 1, pause: 200 * time.Millisecond, warmUp: true}, contenders); err != nil {
 				return fmt.Errorf("%s: %w", l.name, err)
 			}
 		}

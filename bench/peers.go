@@ -22,7 +22,7 @@ type peer struct {
 func (r *rig) findPeers(ctx context.Context) {
 	r.peers = []peer{{"bare", r.python.under()}}
 	if bwrap, err := exec.LookPath("bwrap"); err != nil {
-		r.say("bubblewrap is left out: it %s", needsBubblewrap)
+		r.printf("bubblewrap is left out: it %s", needsBubblewrap)
 	} else {
 		wrapper := []string{bwrap, "--unshare-all", "--die-with-parent", "--new-session", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"}
 		for _, path := range r.python.systemPaths() {
@@ -33,7 +33,7 @@ func (r *rig) findPeers(ctx context.Context) {
 	}
 	var err error
 	if r.sandlock, err = startSandlock(ctx, r.python); err != nil {
-		r.say("Sandlock is left out: %v", err)
+		r.printf("Sandlock is left out: %v", err)
 	} else {
 		r.peers = append(r.peers, peer{"Sandlock", r.sandlock.launch})
 	}

@@ -23,7 +23,7 @@ var ordinaryCommands = []string{
 // policyDecision times the standard policy's judgement of a command, in turn
 // with the cheapest request that it could slow down.
 func policyDecision(ctx context.Context, r *rig) error {
-	r.say("the standard policy's decision on a command, beside `true` in a warm space over HTTP")
+	r.printf("the standard policy's decision on a command, beside `true` in a warm space over HTTP")
 	var presets *policy.Catalog
 	rules, err := presets.Resolve(policy.Default, protocol.PolicyOverrides{})
 	if err != nil {

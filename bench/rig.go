@@ -55,7 +55,7 @@ func (r *rig) close() (err error) {
 	return errors.Join(err, r.sandlock.close(), os.RemoveAll(r.dir))
 }
 
-func (r *rig) say(format string, args ...any) { fmt.Fprintf(r.out, format+"\n", args...) }
+func (r *rig) printf(format string, args ...any) { fmt.Fprintf(r.out, format+"\n", args...) }
 
 func (r *rig) dataDir() string { return filepath.Join(r.dir, "data") }
 

@@ -45,8 +45,8 @@ func solveAttempt(ctx context.Context, r *rig) error {
 
 	return r.withDockerImage(ctx, func(image string) error {
 		return r.withServer(ctx, func(spaces *client.Client) error {
-			r.say("one attempt, with a provider that answers at once")
-			return r.contest(ctx, schedule{rounds: 20, callsPerTurn: 1, pause: 300 * time.Millisecond}, []contender{
+			r.printf("one attempt, with a provider that answers at once")
+			return r.compare(ctx, schedule{rounds: 20, callsPerTurn: 1, pause: 300 * time.Millisecond}, []contender{
 				{name: "docker run --rm", work: func(ctx context.Context) error {
 					return check(r.docker(ctx, "run", "--rm", "--network=none", "--memory=512m", "--cpus=0.5", image, "python3", "-c", program))
 				}},

@@ -36,27 +36,27 @@ func treeTransfer(ctx context.Context, r *rig) error {
 	}
 	plan := schedule{rounds: 9, callsPerTurn: 1, pause: 100 * time.Millisecond}
 	err = r.withServer(ctx, func(spaces *client.Client) error {
-		r.say("%d files of %d kB in all, up over HTTP", t.files, t.size/1000)
-		if err := r.contest(ctx, plan, t.uploads(spaces)); err != nil {
+		r.printf("%d files of %d kB in all, up over HTTP", t.files, t.size/1000)
+		if err := r.compare(ctx, plan, t.uploads(spaces)); err != nil {
 			return err
 		}
-		r.say("\nand down")
+		r.printf("\nand down")
 		return withSpace(ctx, spaces, func(id string) error {
 			if err := spaces.WriteTar(ctx, id, "tree", bytes.NewReader(t.archive)); err != nil {
 				return err
 			}
-			return r.contest(ctx, plan, t.downloads(spaces, id))
+			return r.compare(ctx, plan, t.downloads(spaces, id))
 		})
 	})
 	if err != nil {
 		return err
 	}
-	r.say("\nup from a local directory, as a whole `spaces exec`")
-	if err := r.contest(ctx, plan, t.copiesIn(r)); err != nil {
+	r.printf("\nup from a local directory, as a whole `spaces exec`")
+	if err := r.compare(ctx, plan, t.copiesIn(r)); err != nil {
 		return err
 	}
-	r.say("\nand down to one, after `tar x` has made the files in the space")
-	return r.contest(ctx, plan, t.copiesOut(r))
+	r.printf("\nand down to one, after `tar x` has made the files in the space")
+	return r.compare(ctx, plan, t.copiesOut(r))
 }
 
 func (r *rig) newTree() (tree, error) {

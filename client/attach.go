@@ -21,7 +21,7 @@ type Attachment struct{ conn *websocket.Conn }
 // Attach connects to a process, with its output from an offset on. Call Follow, and Close.
 func (c *Client) Attach(ctx context.Context, spaceID, id string, from int64) (*Attachment, error) {
 	address := c.baseURL + "/v1" + processPath(spaceID, id) + "/attach?" + fromOffset(from).Encode()
-	return retrying(ctx, c, request{method: http.MethodGet}, func(request) (*Attachment, error) {
+	return withRetries(ctx, c, request{method: http.MethodGet}, func(request) (*Attachment, error) {
 		conn, response, err := websocket.Dial(ctx, address, &websocket.DialOptions{
 			HTTPClient: c.http, HTTPHeader: http.Header{"Authorization": {"Bearer " + c.apiKey}},
 		})
@@ -32,7 +32,7 @@ func (c *Client) Attach(ctx context.Context, spaceID, id string, from int64) (*A
 		if response == nil || response.Body == nil {
 			return nil, err
 		}
-		return nil, refused(response, c.refusal(response))
+		return nil, statusError(response, c.responseError(response))
 	})
 }
 

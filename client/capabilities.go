@@ -39,7 +39,7 @@ type Tool struct {
 	// Handle may be called many times at once. Its context ends if the caller
 	// leaves. Its result goes back as JSON, and its error is raised in the space.
 	Handle func(context.Context, protocol.ToolCall) (any, error)
-	fault  error
+	err    error
 }
 
 // DefineTool makes a tool whose input schema is that of the struct In.
@@ -53,8 +53,8 @@ func DefineTool[In, Out any](name, description string, handle func(context.Conte
 		return handle(ctx, input)
 	}
 	var schema *jsonschema.Schema
-	if schema, tool.fault = jsonschema.For[In](nil); tool.fault == nil {
-		tool.InputSchema, tool.fault = json.Marshal(schema)
+	if schema, tool.err = jsonschema.For[In](nil); tool.err == nil {
+		tool.InputSchema, tool.err = json.Marshal(schema)
 	}
 	return tool
 }
@@ -77,10 +77,10 @@ func (c *Client) ServeCapability(ctx context.Context, name string, tools ...Tool
 	payload := protocol.CapabilityOffer{Name: name, Tools: []protocol.Tool{}}
 	for _, tool := range tools {
 		if tool.Handle == nil {
-			tool.fault = errors.New("it has no Handle")
+			tool.err = errors.New("it has no Handle")
 		}
-		if tool.fault != nil {
-			return nil, fmt.Errorf("tool %s: %w", tool.Name, tool.fault)
+		if tool.err != nil {
+			return nil, fmt.Errorf("tool %s: %w", tool.Name, tool.err)
 		}
 		o.tools[tool.Name], payload.Tools = tool, append(payload.Tools, tool.Tool)
 	}
@@ -118,12 +118,12 @@ func (o *Offer) Close() {
 }
 
 func (o *Offer) serve(ctx context.Context, stream io.ReadCloser, ready func()) error {
-	for backoff := firstBackoff; ; backoff = min(2*backoff, longestBackoff) {
+	for backoff := initialBackoff; ; backoff = min(2*backoff, maxBackoff) {
 		if stream != nil {
 			if o.answerCalls(ctx, stream, ready) {
 				return ErrReplaced
 			}
-			stream, backoff = nil, firstBackoff
+			stream, backoff = nil, initialBackoff
 		}
 		select {
 		case <-time.After(backoff):
@@ -133,7 +133,7 @@ func (o *Offer) serve(ctx context.Context, stream io.ReadCloser, ready func()) e
 		response, err := o.client.send(ctx, o.request) //nolint:bodyclose // answerCalls closes it
 		if err == nil {
 			stream = response.Body
-		} else if _, ok := errors.AsType[passing](err); !ok && !errors.Is(err, context.DeadlineExceeded) {
+		} else if _, ok := errors.AsType[retryableError](err); !ok && !errors.Is(err, context.DeadlineExceeded) {
 			return err
 		}
 	}

@@ -151,32 +151,32 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	}
 	response, err := c.http.Do(req)
 	if err != nil {
-		return nil, lost(err)
+		return nil, connectionError(err)
 	}
 	if response.StatusCode < http.StatusMultipleChoices {
 		return response, nil
 	}
-	return nil, refused(response, c.refusal(response))
+	return nil, statusError(response, c.responseError(response))
 }
 
-// refusal reads and closes a response that is no success.
-func (c *Client) refusal(response *http.Response) error {
+// responseError reads and closes a response that is no success.
+func (c *Client) responseError(response *http.Response) error {
 	defer response.Body.Close()
 	var answer envelope[json.RawMessage]
 	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&answer) == nil && answer.Error != nil && answer.Error.Code != "" {
 		return answer.Error
 	}
-	return c.foreign(response)
+	return c.unexpectedResponse(response)
 }
 
-// foreign reports an answer that a proxy or some other program gave.
-func (c *Client) foreign(response *http.Response) error {
+// unexpectedResponse reports an answer that a proxy or some other program gave.
+func (c *Client) unexpectedResponse(response *http.Response) error {
 	return fmt.Errorf("%s answered with status %d and type %q, which is not what an Agent Spaces server sends; check the base URL",
 		c.baseURL, response.StatusCode, response.Header.Get("Content-Type"))
 }
 
 func exchange[T any](ctx context.Context, c *Client, r request) (envelope[T], error) {
-	return retrying(ctx, c, r, func(r request) (envelope[T], error) { return exchangeOnce[T](ctx, c, r) })
+	return withRetries(ctx, c, r, func(r request) (envelope[T], error) { return exchangeOnce[T](ctx, c, r) })
 }
 
 func exchangeOnce[T any](ctx context.Context, c *Client, r request) (answer envelope[T], err error) {
@@ -187,10 +187,10 @@ func exchangeOnce[T any](ctx context.Context, c *Client, r request) (answer enve
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	if err != nil {
-		return answer, lost(fmt.Errorf("read the server's answer: %w", err))
+		return answer, connectionError(fmt.Errorf("read the server's answer: %w", err))
 	}
 	if json.Unmarshal(body, &answer) != nil || answer.Data == nil {
-		return answer, c.foreign(response)
+		return answer, c.unexpectedResponse(response)
 	}
 	return answer, nil
 }

@@ -88,7 +88,7 @@ func (c *Client) upload(ctx context.Context, spaceID, path, mediaType string, co
 		r.body = content
 	}
 	tried := false
-	_, err := retrying(ctx, c, r, func(r request) (envelope[struct{}], error) {
+	_, err := withRetries(ctx, c, r, func(r request) (envelope[struct{}], error) {
 		if r.body = content; tried {
 			r.body = again()
 		}
@@ -128,13 +128,13 @@ func (c *Client) download(ctx context.Context, spaceID, path, mediaType string) 
 
 // open is send for an answer that must be of the type that r accepts.
 func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
-	response, err := retrying(ctx, c, r, func(r request) (*http.Response, error) { return c.send(ctx, r) })
+	response, err := withRetries(ctx, c, r, func(r request) (*http.Response, error) { return c.send(ctx, r) })
 	if err != nil {
 		return nil, err
 	}
 	if got, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type")); got != r.accept {
 		defer response.Body.Close()
-		return nil, c.foreign(response)
+		return nil, c.unexpectedResponse(response)
 	}
 	return response, nil
 }

@@ -14,69 +14,69 @@ import (
 
 const (
 	defaultRetryFor = 2 * time.Minute
-	firstBackoff    = 200 * time.Millisecond
-	longestBackoff  = 5 * time.Second
-	// maxFaults bounds the tries at a server that is down, so that a wrong address is soon reported.
-	maxFaults = 5
+	initialBackoff  = 200 * time.Millisecond
+	maxBackoff      = 5 * time.Second
+	// maxFailures bounds the tries at a server that is down, so that a wrong address is soon reported.
+	maxFailures = 5
 )
 
-// A passing failure is one that the same request may not meet again.
-type passing struct {
+// A retryableError failure is one that the same request may not meet again.
+type retryableError struct {
 	error
-	// full says that the server asked for a wait of after.
-	full  bool
-	after time.Duration
-	// untouched says that the request certainly had no effect.
-	untouched bool
+	// throttled says that the server asked for a wait of after.
+	throttled bool
+	after     time.Duration
+	// noEffect says that the request certainly had no effect.
+	noEffect bool
 }
 
-func (p passing) Unwrap() error { return p.error }
+func (e retryableError) Unwrap() error { return e.error }
 
-// lost marks a fault of the connection as passing. A timeout is the caller's bound on the call, and so is final.
-func lost(err error) error {
+// connectionError marks a fault of the connection as passing. A timeout is the caller's bound on the call, and so is final.
+func connectionError(err error) error {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	if untrusted || errors.Is(err, http.ErrSchemeMismatch) || errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
 	step, ok := errors.AsType[*net.OpError](err)
-	return passing{error: err, untouched: ok && step.Op == "dial"}
+	return retryableError{error: err, noEffect: ok && step.Op == "dial"}
 }
 
-// refused marks a refusal as passing if its status says "later".
-func refused(response *http.Response, err error) error {
+// statusError marks a refusal as passing if its status says "later".
+func statusError(response *http.Response, err error) error {
 	switch response.StatusCode {
 	case http.StatusTooManyRequests:
 		seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16) // without it, the back-off decides
-		return passing{error: err, full: true, after: time.Duration(seconds) * time.Second, untouched: true}
+		return retryableError{error: err, throttled: true, after: time.Duration(seconds) * time.Second, noEffect: true}
 	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		return passing{error: err, untouched: response.StatusCode == http.StatusServiceUnavailable}
+		return retryableError{error: err, noEffect: response.StatusCode == http.StatusServiceUnavailable}
 	}
 	return err
 }
 
-// retrying calls try until it meets no passing failure. Each try of a POST
+// withRetries calls try until it meets no passing failure. Each try of a POST
 // bears the same idempotency key, so the server carries out only one. A
 // caller's reader can be read only once, so a request with a body gets one try.
-func retrying[T any](ctx context.Context, c *Client, r request, try func(request) (T, error)) (T, error) {
+func withRetries[T any](ctx context.Context, c *Client, r request, try func(request) (T, error)) (T, error) {
 	if r.method == http.MethodPost && c.retryFor > 0 {
 		r.idempotencyKey = rand.Text()
 	}
 	var waited time.Duration
-	for faults, backoff := 0, firstBackoff; ; backoff = min(2*backoff, longestBackoff) {
+	for failures, backoff := 0, initialBackoff; ; backoff = min(2*backoff, maxBackoff) {
 		result, err := try(r)
-		failure, ok := errors.AsType[passing](err)
+		failure, ok := errors.AsType[retryableError](err)
 		if !ok {
 			return result, err
 		}
-		if r.body != nil || r.once && !failure.untouched {
+		if r.body != nil || r.once && !failure.noEffect {
 			return result, failure.error
 		}
-		if !failure.full {
-			faults++
+		if !failure.throttled {
+			failures++
 		}
 		wait := max(failure.after, backoff)
 		wait += mathrand.N(wait / 4)
-		if waited += wait; faults == maxFaults || waited > c.retryFor || errors.Is(failure.error, context.Canceled) {
+		if waited += wait; failures == maxFailures || waited > c.retryFor || errors.Is(failure.error, context.Canceled) {
 			return result, failure.error
 		}
 		select {

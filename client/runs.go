@@ -81,15 +81,15 @@ func (c *Client) CancelRun(ctx context.Context, spaceID, runID string) (protocol
 // Exec runs one shell command, and returns its event. A non-zero exit code is
 // no error. A denial is, and so is a need for approval, which Run can wait for.
 func (c *Client) Exec(ctx context.Context, spaceID, command string) (protocol.Event, error) {
-	return c.runAlone(ctx, spaceID, protocol.Operation{Type: protocol.OpShell, Command: command})
+	return c.runOne(ctx, spaceID, protocol.Operation{Type: protocol.OpShell, Command: command})
 }
 
 // RunCode is Exec for a cell of Python, in the space's default kernel. An exception is no error.
 func (c *Client) RunCode(ctx context.Context, spaceID, code string) (protocol.Event, error) {
-	return c.runAlone(ctx, spaceID, protocol.Operation{Type: protocol.OpCode, Code: code})
+	return c.runOne(ctx, spaceID, protocol.Operation{Type: protocol.OpCode, Code: code})
 }
 
-func (c *Client) runAlone(ctx context.Context, spaceID string, operation protocol.Operation) (protocol.Event, error) {
+func (c *Client) runOne(ctx context.Context, spaceID string, operation protocol.Operation) (protocol.Event, error) {
 	run, err := c.Run(ctx, spaceID, protocol.Message{Operations: []protocol.Operation{operation}})
 	if err != nil {
 		return protocol.Event{}, err

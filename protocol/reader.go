@@ -189,14 +189,14 @@ func (r *reader) readStruct(target reflect.Value) *Error {
 		fields[i] = member.Field
 	}
 	if unknown != nil {
-		return Invalid(placeOf(unknown[0]), "unknown field; %s", suggest(unknown[0], fieldNames(fields)))
+		return Invalid(fieldPath(unknown[0]), "unknown field; %s", suggest(unknown[0], fieldNames(fields)))
 	}
 	return checkRequired(fields, given)
 }
 
 func checkOperationKeys(operationType OperationType, keys []string) *Error {
 	if operationType == "" && len(keys) > 0 && strings.EqualFold(keys[0], "type") && keys[0] != "type" {
-		return Invalid(placeOf(keys[0]), `unknown field; did you mean "type"?`)
+		return Invalid(fieldPath(keys[0]), `unknown field; did you mean "type"?`)
 	}
 	own, err := operationType.knownFields()
 	if err != nil {
@@ -204,7 +204,7 @@ func checkOperationKeys(operationType OperationType, keys []string) *Error {
 	}
 	for _, key := range keys {
 		if indexOf(own, key) < 0 {
-			return operationType.foreignField(key)
+			return operationType.unknownField(key)
 		}
 	}
 	return checkRequired(own, keys)

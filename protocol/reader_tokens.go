@@ -46,7 +46,7 @@ func (r *reader) eachKey(visit func(key string) *Error) *Error {
 			return err
 		}
 		if err := visit(key); err != nil {
-			return err.within(placeOf(key))
+			return err.within(fieldPath(key))
 		}
 		return nil
 	})

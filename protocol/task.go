@@ -54,7 +54,7 @@ func (o TaskOptions) Validate() error {
 	switch {
 	case strings.TrimSpace(o.Task) == "":
 		return Invalid("task", "is required; say what the program should do")
-	case o.Test != "" && !holdsCode(o.Test):
+	case o.Test != "" && !hasCode(o.Test):
 		return Invalid("test", "is blank but for any comments, so any program would pass it")
 	case !slices.Contains([]Language{"", Python, TypeScript, Shell}, o.Language):
 		return Invalid("language", "must be python, typescript or shell, not %.40q", o.Language)
@@ -71,7 +71,7 @@ func (o TaskOptions) Validate() error {
 	return TaskResumption{MaxAttempts: o.MaxAttempts}.Validate()
 }
 
-func holdsCode(test string) bool {
+func hasCode(test string) bool {
 	for line := range strings.Lines(test) {
 		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") && !strings.HasPrefix(line, "//") {
 			return true

@@ -70,7 +70,7 @@ func (o Operation) validate() *Error {
 	value := reflect.ValueOf(o)
 	for _, member := range membersOf(value.Type()) {
 		if indexOf(own, member.Name) < 0 && !isEmpty(value.FieldByIndex(member.index)) {
-			return o.Type.foreignField(member.Name)
+			return o.Type.unknownField(member.Name)
 		}
 	}
 	if err := checkLabel("id", o.ID, maxIDBytes); err != nil {
@@ -110,8 +110,8 @@ func (t OperationType) knownFields() ([]Field, *Error) {
 	return nil, Invalid("type", "unknown operation %s; %s", quote(t), suggest(t, OperationTypes()))
 }
 
-func (t OperationType) foreignField(name string) *Error {
-	return Invalid(placeOf(name), "is not a field of a %s operation; %s", t, suggest(name, fieldNames(t.Fields())))
+func (t OperationType) unknownField(name string) *Error {
+	return Invalid(fieldPath(name), "is not a field of a %s operation; %s", t, suggest(name, fieldNames(t.Fields())))
 }
 
 func (o Operation) validateShell() *Error {
@@ -153,11 +153,11 @@ func checkEnv(env map[string]string) *Error {
 		total += size
 		switch {
 		case !isIdentifier(name):
-			return Invalid(placeOf(name), "is not a variable name: use letters, digits and _, and no digit first")
+			return Invalid(fieldPath(name), "is not a variable name: use letters, digits and _, and no digit first")
 		case strings.ContainsRune(env[name], 0):
-			return Invalid(placeOf(name), "holds a NUL character")
+			return Invalid(fieldPath(name), "holds a NUL character")
 		case size > maxVariableBytes:
-			return Invalid(placeOf(name), "is over the limit of 128 KiB for one variable; put it in a file")
+			return Invalid(fieldPath(name), "is over the limit of 128 KiB for one variable; put it in a file")
 		}
 	}
 	if total > maxEnvBytes {
@@ -176,8 +176,8 @@ func isIdentifier(name string) bool {
 	return name != ""
 }
 
-// placeOf spells a key that the caller chose as a step in an error's place.
-func placeOf(key string) string {
+// fieldPath spells a key that the caller chose as a step in an error's place.
+func fieldPath(key string) string {
 	if isIdentifier(key) {
 		return shorten(key)
 	}

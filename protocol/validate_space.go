@@ -95,7 +95,7 @@ func checkMetadata(metadata map[string]any) *Error {
 		if key == "" {
 			return Invalid("", "holds an empty key")
 		}
-		if err := checkLabel(placeOf(key), key, maxLabelBytes); err != nil {
+		if err := checkLabel(fieldPath(key), key, maxLabelBytes); err != nil {
 			return err
 		}
 	}

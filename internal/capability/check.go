@@ -58,7 +58,7 @@ func (c *checker) check(text json.RawMessage) (map[string]any, error) {
 	if json.Unmarshal(text, &value) != nil {
 		return nil, protocol.Invalid("arguments", "hold a number that is out of range")
 	}
-	switch err := (&estimate{root: c.tree}).visit(c.tree, value, 0); {
+	switch err := (&costEstimate{root: c.tree}).visit(c.tree, value, 0); {
 	case errors.Is(err, errCircular):
 		return exact, nil
 	case err != nil:

@@ -13,14 +13,14 @@ var (
 	errCostly   = errors.New("validation would take too long")
 )
 
-// An estimate counts, from above, the steps of a validation. That cannot be
+// An costEstimate counts, from above, the steps of a validation. That cannot be
 // interrupted, and its time can be exponential in the schema or in the value.
-type estimate struct {
+type costEstimate struct {
 	root  any
 	steps int
 }
 
-func (e *estimate) visit(node, value any, hops int) (err error) {
+func (e *costEstimate) visit(node, value any, hops int) (err error) {
 	schema, ok := node.(map[string]any)
 	if !ok {
 		return nil
@@ -42,7 +42,7 @@ func (e *estimate) visit(node, value any, hops int) (err error) {
 		switch keyword {
 		case "$ref":
 			reference, _ := operand.(string)
-			apply(value, hops+1, follow(e.root, reference))
+			apply(value, hops+1, resolveRef(e.root, reference))
 		case "not", "if", "then", "else":
 			apply(value, hops+1, operand)
 		case "allOf", "anyOf", "oneOf", "dependentSchemas", "dependencies":

@@ -59,8 +59,8 @@ func (httpSource) call(ctx context.Context, from Caller, _ string, arguments jso
 		return nil, err
 	}
 	response, err := (&http.Client{Transport: from.Network}).Do(request)
-	if refusal, ok := errors.AsType[*protocol.Error](err); ok {
-		return nil, refusal
+	if rejection, ok := errors.AsType[*protocol.Error](err); ok {
+		return nil, rejection
 	}
 	if err != nil {
 		return nil, toolError(err.Error())

@@ -21,9 +21,9 @@ const (
 	startTimeout = 2 * time.Minute
 
 	// The pause before a restart doubles with each start that lasts less than steady.
-	leastPause, mostPause, steady = 100 * time.Millisecond, 30 * time.Second, 10 * time.Second
+	minBackoff, maxBackoff, stableUptime = 100 * time.Millisecond, 30 * time.Second, 10 * time.Second
 	// A call sits out a pause as short as this, and fails during a longer one.
-	bearablePause = time.Second
+	maxCallDelay = time.Second
 )
 
 // An mcpServer is a capability from the operator's configuration. It starts
@@ -32,94 +32,94 @@ type mcpServer struct {
 	registry *Registry
 	name     string
 	config   config.MCPServer
-	secrets  func() secrets
+	redact   func() redactor
 	log      *slog.Logger
 	// tools outlasts a death, so that spaces keep their modules.
 	tools atomic.Pointer[Listing]
 
 	mu     sync.Mutex
-	latest *attempt
-	// introduced ends when the first attempt has an outcome, or has had its time.
-	introduced context.Context
-	pause      time.Duration
-	notBefore  time.Time
+	latest *mcpInstance
+	// firstList ends when the first attempt has an outcome, or has had its time.
+	firstList context.Context
+	backoff   time.Duration
+	notBefore time.Time
 }
 
-// An attempt is one start of a server, and its life.
-type attempt struct {
-	due time.Time
-	// settled is closed once session is set, or the attempt is over.
-	settled chan struct{}
+// An mcpInstance is one start of a server, and its life.
+type mcpInstance struct {
+	startAt time.Time
+	// ready is closed once session is set, or the attempt is over.
+	ready   chan struct{}
 	session *mcp.ClientSession
-	life    context.Context
-	end     context.CancelCauseFunc
-	// over is set once the reason is in the server's tools.
-	over atomic.Bool
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	// stopped is set once the reason is in the server's tools.
+	stopped atomic.Bool
 }
 
 func newMCPServer(registry *Registry, name string, server config.MCPServer) *mcpServer {
 	m := &mcpServer{registry: registry, name: name, config: server, log: registry.options.Logger.With("capability", name)}
-	m.secrets = sync.OnceValue(func() secrets { return secretsOf(server) })
+	m.redact = sync.OnceValue(func() redactor { return newRedactor(server) })
 	m.tools.Store(newListing(protocol.Capability{Name: name, Source: protocol.SourceMCP, Error: "its MCP server is still starting"}))
 	return m
 }
 
 // start returns the attempt that is under way, or begins one.
-func (m *mcpServer) start() (a *attempt, introduced <-chan struct{}) {
+func (m *mcpServer) start() (instance *mcpInstance, firstList <-chan struct{}) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.latest != nil && !m.latest.over.Load() {
-		return m.latest, m.introduced.Done()
+	if m.latest != nil && !m.latest.stopped.Load() {
+		return m.latest, m.firstList.Done()
 	}
-	a = &attempt{due: m.notBefore, settled: make(chan struct{})}
-	a.life, a.end = context.WithCancelCause(m.registry.life)
-	introduce := func() {}
+	instance = &mcpInstance{startAt: m.notBefore, ready: make(chan struct{})}
+	instance.ctx, instance.cancel = context.WithCancelCause(m.registry.ctx)
+	endFirstList := func() {}
 	if m.latest == nil {
-		m.introduced, introduce = context.WithTimeout(a.life, m.registry.options.ListTimeout)
+		m.firstList, endFirstList = context.WithTimeout(instance.ctx, m.registry.options.ListTimeout)
 	}
-	m.latest = a
-	settle := sync.OnceFunc(func() {
-		close(a.settled)
-		introduce()
+	m.latest = instance
+	markReady := sync.OnceFunc(func() {
+		close(instance.ready)
+		endFirstList()
 	})
-	if !m.registry.spawn(func() { m.live(a, settle) }) {
-		settle()
+	if !m.registry.spawn(func() { m.run(instance, markReady) }) {
+		markReady()
 	}
-	return a, m.introduced.Done()
+	return instance, m.firstList.Done()
 }
 
-func (m *mcpServer) live(a *attempt, settle func()) {
+func (m *mcpServer) run(instance *mcpInstance, markReady func()) {
 	select {
-	case <-time.After(time.Until(a.due)):
-	case <-a.life.Done():
+	case <-time.After(time.Until(instance.startAt)):
+	case <-instance.ctx.Done():
 	}
 	began := time.Now()
-	link, err := openLink(a.life, m.config)
+	conn, err := openConn(instance.ctx, m.config)
 	if err == nil {
-		defer link.close()
-		err = link.explain(m.converse(a, link, settle))
+		defer conn.close()
+		err = conn.exitError(m.serve(instance, conn, markReady))
 	}
-	if m.registry.life.Err() == nil {
-		m.log.Warn("an MCP server is down", "error", m.secrets().inText(err.Error()), "stderr", m.secrets().inText(link.stderr()))
+	if m.registry.ctx.Err() == nil {
+		m.log.Warn("an MCP server is down", "error", m.redact().inText(err.Error()), "stderr", m.redact().inText(conn.stderr()))
 	}
 	down := m.tools.Load().Capability
-	down.Error = fmt.Sprintf("its MCP server is down: %.1000s", m.secrets().inText(err.Error()))
+	down.Error = fmt.Sprintf("its MCP server is down: %.1000s", m.redact().inText(err.Error()))
 	m.tools.Store(newListing(down))
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if a.session != nil && time.Since(began) > steady {
-		m.pause = 0
+	if instance.session != nil && time.Since(began) > stableUptime {
+		m.backoff = 0
 	}
-	m.pause = min(max(2*m.pause, leastPause), mostPause)
-	m.notBefore = time.Now().Add(m.pause)
-	a.over.Store(true)
-	a.end(err)
-	settle()
+	m.backoff = min(max(2*m.backoff, minBackoff), maxBackoff)
+	m.notBefore = time.Now().Add(m.backoff)
+	instance.stopped.Store(true)
+	instance.cancel(err)
+	markReady()
 }
 
-// converse keeps the server's tools up to date, and returns why that ended.
-func (m *mcpServer) converse(a *attempt, link *link, settle func()) error {
+// serve keeps the server's tools up to date, and returns why that ended.
+func (m *mcpServer) serve(instance *mcpInstance, conn *mcpConn, markReady func()) error {
 	stale := make(chan struct{}, 1)
 	client := mcp.NewClient(&mcp.Implementation{Name: "agent-spaces", Version: "1"}, &mcp.ClientOptions{
 		Capabilities: &mcp.ClientCapabilities{}, // no roots, which would replace the directories in a server's arguments
@@ -130,72 +130,72 @@ func (m *mcpServer) converse(a *attempt, link *link, settle func()) error {
 			}
 		},
 	})
-	overdue := time.AfterFunc(startTimeout, func() { a.end(errors.New("it did not list its tools in time")) })
-	defer overdue.Stop()
-	session, err := client.Connect(a.life, link.transport, nil)
+	timeout := time.AfterFunc(startTimeout, func() { instance.cancel(errors.New("it did not list its tools in time")) })
+	defer timeout.Stop()
+	session, err := client.Connect(instance.ctx, conn.transport, nil)
 	if err != nil {
-		return cmp.Or(context.Cause(a.life), err)
+		return cmp.Or(context.Cause(instance.ctx), err)
 	}
-	link.session = session
+	conn.session = session
 	died := make(chan error, 1)
 	go func() { died <- cmp.Or(session.Wait(), errors.New("it closed the connection")) }()
 	for {
-		listing, err := m.list(a.life, session)
+		listing, err := m.list(instance.ctx, session)
 		if err != nil {
-			return cmp.Or(context.Cause(a.life), err)
+			return cmp.Or(context.Cause(instance.ctx), err)
 		}
-		overdue.Stop()
+		timeout.Stop()
 		m.tools.Store(listing)
-		m.registry.announce()
-		if a.session == nil {
-			a.session = session
-			m.warnOfStrays(listing)
-			settle()
+		m.registry.notifyChanged()
+		if instance.session == nil {
+			instance.session = session
+			m.warnOfUnknownTools(listing)
+			markReady()
 		}
 		select {
 		case <-stale:
-			overdue.Reset(startTimeout)
+			timeout.Reset(startTimeout)
 		case err := <-died:
 			return err
-		case <-a.life.Done():
-			return context.Cause(a.life)
+		case <-instance.ctx.Done():
+			return context.Cause(instance.ctx)
 		}
 	}
 }
 
-func (m *mcpServer) warnOfStrays(listing *Listing) {
+func (m *mcpServer) warnOfUnknownTools(listing *Listing) {
 	for _, name := range m.config.RequireApproval {
-		if _, err := listing.tool(name); err != nil && name != everyTool {
+		if _, err := listing.tool(name); err != nil && name != allTools {
 			m.log.Warn("requireApproval names a tool that the MCP server lacks, so it guards nothing", "error", err)
 		}
 	}
 }
 
 func (m *mcpServer) listing(ctx context.Context) *Listing {
-	_, introduced := m.start()
+	_, firstList := m.start()
 	select {
-	case <-introduced:
+	case <-firstList:
 	case <-ctx.Done():
 	}
 	return m.tools.Load()
 }
 
 func (m *mcpServer) ready(ctx context.Context) (*Listing, error) {
-	_, err := m.await(ctx)
+	_, err := m.awaitSession(ctx)
 	return m.tools.Load(), err
 }
 
-// await returns an attempt that has a session.
-func (m *mcpServer) await(ctx context.Context) (*attempt, error) {
-	a, _ := m.start()
-	if time.Until(a.due) < bearablePause {
+// awaitSession returns an attempt that has a session.
+func (m *mcpServer) awaitSession(ctx context.Context) (*mcpInstance, error) {
+	instance, _ := m.start()
+	if time.Until(instance.startAt) < maxCallDelay {
 		select {
-		case <-a.settled:
+		case <-instance.ready:
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}
-		if a.session != nil && a.life.Err() == nil {
-			return a, nil
+		if instance.session != nil && instance.ctx.Err() == nil {
+			return instance, nil
 		}
 	}
 	return nil, protocol.Errorf(protocol.CodeUnavailable, "capability %s cannot be called now: %s", m.name, cmp.Or(m.tools.Load().Error, "its MCP server has stopped"))

@@ -88,7 +88,7 @@ func TestServersThatAreDownFailOnlyTheirOwnCalls(t *testing.T) {
 
 func TestVariablesAreFilledInAsHostsWriteThem(t *testing.T) {
 	t.Setenv("SET", "a")
-	server, err := expand(config.MCPServer{Env: map[string]string{"X": "${SET} ${env:SET} ${SET:-b} ${NO_SUCH_VARIABLE:-c} $SET"}})
+	server, err := expandVariables(config.MCPServer{Env: map[string]string{"X": "${SET} ${env:SET} ${SET:-b} ${NO_SUCH_VARIABLE:-c} $SET"}})
 	if got := server.Env["X"]; err != nil || got != "a a a c $SET" {
 		t.Errorf("got %q, %v", got, err)
 	}

@@ -19,12 +19,12 @@ import (
 )
 
 const (
-	// everyTool, in requireApproval, stands for all.
-	everyTool = "*"
+	// allTools, in requireApproval, stands for all.
+	allTools = "*"
 	// maxListBytes ends a list whose pages go round.
 	maxListBytes = 8 << 20
-	// stuckAfter is how long a server may give no sign of life once a call has been given up.
-	stuckAfter = 30 * time.Second
+	// hangTimeout is how long a server may give no sign of life once a call has been given up.
+	hangTimeout = 30 * time.Second
 	// codeRejected is the SDK's own, for a message that its transport could not deliver.
 	codeRejected = -32005
 )
@@ -33,7 +33,7 @@ const (
 func (m *mcpServer) list(ctx context.Context, session *mcp.ClientSession) (*Listing, error) {
 	capability := protocol.Capability{Name: m.name, Source: protocol.SourceMCP}
 	if info := session.InitializeResult().ServerInfo; info != nil {
-		capability.Description = m.secrets().inText(cmp.Or(info.Title, info.Name))
+		capability.Description = m.redact().inText(cmp.Or(info.Title, info.Name))
 	}
 	size, seen := 0, map[string]bool{"": true}
 	for listed, err := range session.Tools(ctx, nil) {
@@ -41,9 +41,9 @@ func (m *mcpServer) list(ctx context.Context, session *mcp.ClientSession) (*List
 			return nil, fmt.Errorf("list its tools: %w", err)
 		}
 		tool := protocol.Tool{
-			Name: listed.Name, Description: m.secrets().inData(listed.Description),
+			Name: listed.Name, Description: m.redact().inData(listed.Description),
 			InputSchema: m.schemaOf(listed.InputSchema), OutputSchema: m.schemaOf(listed.OutputSchema),
-			RequireApproval: slices.Contains(m.config.RequireApproval, listed.Name) || slices.Contains(m.config.RequireApproval, everyTool),
+			RequireApproval: slices.Contains(m.config.RequireApproval, listed.Name) || slices.Contains(m.config.RequireApproval, allTools),
 		}
 		if size += 256 + len(tool.Name) + len(tool.Description) + len(tool.InputSchema) + len(tool.OutputSchema); size > maxListBytes {
 			return nil, fmt.Errorf("its list of tools is over the limit of %d MiB", maxListBytes>>20)
@@ -59,12 +59,12 @@ func (m *mcpServer) schemaOf(schema any) json.RawMessage {
 	if schema == nil {
 		return nil
 	}
-	text, _ := plainjson.Marshal(m.secrets().inValue(schema)) // it was decoded from JSON
+	text, _ := plainjson.Marshal(m.redact().inValue(schema)) // it was decoded from JSON
 	return text
 }
 
 func (m *mcpServer) call(ctx context.Context, _ Caller, tool string, arguments json.RawMessage) (json.RawMessage, error) {
-	a, err := m.await(ctx)
+	instance, err := m.awaitSession(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -73,44 +73,44 @@ func (m *mcpServer) call(ctx context.Context, _ Caller, tool string, arguments j
 	returned := make(chan error, 1)
 	go func() {
 		var err error
-		result, err = a.session.CallTool(ctx, &mcp.CallToolParams{Name: tool, Arguments: arguments})
+		result, err = instance.session.CallTool(ctx, &mcp.CallToolParams{Name: tool, Arguments: arguments})
 		returned <- err
 	}()
 	select {
 	case err = <-returned:
 		returned <- err
-	case <-a.life.Done():
-		err = context.Cause(a.life)
+	case <-instance.ctx.Done():
+		err = context.Cause(instance.ctx)
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
-	refusal, answered := errors.AsType[*jsonrpc.Error](err)
+	rejection, answered := errors.AsType[*jsonrpc.Error](err)
 	switch {
 	case err == nil:
 		return m.resultOf(result)
 	case ctx.Err() != nil:
-		go a.checkPulse(returned, errors.Is(ctx.Err(), context.DeadlineExceeded))
+		go instance.checkAlive(returned, errors.Is(ctx.Err(), context.DeadlineExceeded))
 		return nil, context.Cause(ctx)
-	case answered && refusal.Code != codeRejected && !errors.Is(err, mcp.ErrConnectionClosed):
-		return nil, toolError(m.secrets().inText(refusal.Message))
+	case answered && rejection.Code != codeRejected && !errors.Is(err, mcp.ErrConnectionClosed):
+		return nil, toolError(m.redact().inText(rejection.Message))
 	}
 	// If the server has died, the caller's next call should find that known, and start another.
 	select {
-	case <-a.life.Done():
-		err = context.Cause(a.life)
-	case <-time.After(bearablePause):
+	case <-instance.ctx.Done():
+		err = context.Cause(instance.ctx)
+	case <-time.After(maxCallDelay):
 	}
-	return nil, protocol.Errorf(protocol.CodeUnavailable, "the MCP server of %s failed during the call, which may have run: %.1000s", m.name, m.secrets().inText(err.Error()))
+	return nil, protocol.Errorf(protocol.CodeUnavailable, "the MCP server of %s failed during the call, which may have run: %.1000s", m.name, m.redact().inText(err.Error()))
 }
 
-// checkPulse ends a server that hangs. A space can cancel at will, and a busy
+// checkAlive ends a server that hangs. A space can cancel at will, and a busy
 // server may be slow to answer a ping, so only a timeout is a reason to send one.
-func (a *attempt) checkPulse(returned <-chan error, timedOut bool) {
-	stuck := time.AfterFunc(stuckAfter, func() { a.end(errors.New("it stopped answering")) })
+func (instance *mcpInstance) checkAlive(returned <-chan error, timedOut bool) {
+	stuck := time.AfterFunc(hangTimeout, func() { instance.cancel(errors.New("it stopped answering")) })
 	defer stuck.Stop()
 	<-returned
 	if timedOut {
-		_ = a.session.Ping(a.life, nil) // even a refusal is a sign of life
+		_ = instance.session.Ping(instance.ctx, nil) // even a refusal is a sign of life
 	}
 }
 
@@ -127,21 +127,21 @@ func (m *mcpServer) resultOf(result *mcp.CallToolResult) (json.RawMessage, error
 	var value any = strings.Join(texts, "\n")
 	switch {
 	case result.IsError:
-		return nil, toolError(cmp.Or(m.secrets().inText(strings.Join(texts, "\n")), "the tool failed, and gave no reason"))
+		return nil, toolError(cmp.Or(m.redact().inText(strings.Join(texts, "\n")), "the tool failed, and gave no reason"))
 	case result.StructuredContent != nil:
-		value = exactly(result.StructuredContent, texts)
+		value = withExactNumbers(result.StructuredContent, texts)
 	case len(texts) == 0 && len(result.Content) > 0:
 		blocks, err := json.Marshal(result.Content)
 		if err = cmp.Or(err, json.Unmarshal(blocks, &value)); err != nil {
 			return nil, err
 		}
 	}
-	return plainjson.Marshal(m.secrets().inValue(value))
+	return plainjson.Marshal(m.redact().inValue(value))
 }
 
-// exactly returns structured content with the digits of its numbers, which the SDK has
+// withExactNumbers returns structured content with the digits of its numbers, which the SDK has
 // rounded to float64. The protocol asks a server to send the same JSON as text too.
-func exactly(structured any, texts []string) any {
+func withExactNumbers(structured any, texts []string) any {
 	for _, text := range texts {
 		var rounded, exact any
 		if json.Unmarshal([]byte(text), &rounded) != nil || !reflect.DeepEqual(rounded, structured) {

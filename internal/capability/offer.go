@@ -24,10 +24,10 @@ type Program struct {
 
 // An offer is a capability whose calls a program carries out.
 type offer struct {
-	id    string
-	tools *Listing
-	life  context.Context
-	end   context.CancelCauseFunc
+	id     string
+	tools  *Listing
+	ctx    context.Context
+	cancel context.CancelCauseFunc
 	// messages are for the program. A call that is not taken has not been sent.
 	messages chan func(Program)
 	// waiting maps the id of each open call to its chan protocol.ToolAnswer.
@@ -42,24 +42,24 @@ func (r *Registry) Serve(ctx context.Context, keyID string, offered protocol.Cap
 	o := &offer{id: rand.Text(), messages: make(chan func(Program)), tools: newListing(protocol.Capability{
 		Name: offered.Name, Description: offered.Description, Source: protocol.SourceProgram, Tools: offered.Tools,
 	})}
-	o.life, o.end = context.WithCancelCause(ctx)
-	defer o.end(nil)
+	o.ctx, o.cancel = context.WithCancelCause(ctx)
+	defer o.cancel(nil)
 	defer func() {
 		r.remove(keyID, o)
-		_ = r.refresh(r.life, keyID) // that withdraws it from other replicas, or else the next one does
+		_ = r.refresh(r.ctx, keyID) // that withdraws it from other replicas, or else the next one does
 	}()
 	if err := r.publish(ctx, keyID, o); err != nil {
 		return err
 	}
-	r.announce()
+	r.notifyChanged()
 	program.Ready(o.tools.WithDeclarations())
 	for {
 		select {
 		case send := <-o.messages:
 			send(program)
-		case <-o.life.Done():
-			return context.Cause(o.life)
-		case <-r.life.Done():
+		case <-o.ctx.Done():
+			return context.Cause(o.ctx)
+		case <-r.ctx.Done():
 			return errClosed
 		}
 	}
@@ -72,12 +72,12 @@ func (r *Registry) add(keyID string, o *offer) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch old := r.offers[keyID][name]; {
-	case r.life.Err() != nil:
+	case r.ctx.Err() != nil:
 		return errClosed
 	case r.shared[name] != nil:
 		return protocol.Errorf(protocol.CodeConflict, "the server has a capability %s of its own; choose another name", name)
 	case old != nil:
-		old.end(ErrReplaced)
+		old.cancel(ErrReplaced)
 	case r.remote[keyID][name] == nil && len(r.offers[keyID])+len(r.remote[keyID]) >= maxOffersPerKey:
 		return protocol.Errorf(protocol.CodeAtCapacity, "this key has reached the limit of %d capabilities; close one first", maxOffersPerKey)
 	case r.offers[keyID] == nil:
@@ -124,9 +124,9 @@ func (o *offer) call(ctx context.Context, from Caller, tool string, arguments js
 	case answer := <-answers:
 		return outcomeOf(answer)
 	case <-ctx.Done():
-		go o.send(o.life, func(p Program) { p.Cancel(call.ID) })
+		go o.send(o.ctx, func(p Program) { p.Cancel(call.ID) })
 		return nil, context.Cause(ctx)
-	case <-o.life.Done():
+	case <-o.ctx.Done():
 	}
 	if len(answers) > 0 { // it answered, and then left
 		return outcomeOf(<-answers)
@@ -139,7 +139,7 @@ func (o *offer) send(ctx context.Context, message func(Program)) bool {
 	case o.messages <- message:
 		return true
 	case <-ctx.Done():
-	case <-o.life.Done():
+	case <-o.ctx.Done():
 	}
 	return false
 }

@@ -19,8 +19,8 @@ import (
 // PeerCallPath is where a replica takes a PeerCall.
 const PeerCallPath = "/replica/calls"
 
-// followEvery is how soon a program learns that its offer was replaced at another replica.
-const followEvery = time.Second
+// refreshInterval is how soon a program learns that its offer was replaced at another replica.
+const refreshInterval = time.Second
 
 // A PeerCall is a call that has been checked and approved, on its way to the replica that has the offer.
 type PeerCall struct {
@@ -73,12 +73,12 @@ func (r *Registry) publish(ctx context.Context, keyID string, o *offer) error {
 	if r.options.Member == nil {
 		return r.add(keyID, o)
 	}
-	leave, err := r.refreshing.Lock(ctx, keyID)
+	unlock, err := r.refreshing.Lock(ctx, keyID)
 	if err != nil {
 		return err
 	}
-	defer leave()
-	if err := r.refreshInTurn(ctx, keyID); err != nil {
+	defer unlock()
+	if err := r.refreshLocked(ctx, keyID); err != nil {
 		return err
 	}
 	if err := r.add(keyID, o); err != nil {
@@ -93,15 +93,15 @@ func (r *Registry) refresh(ctx context.Context, keyID string) error {
 	if r.options.Member == nil {
 		return nil
 	}
-	leave, err := r.refreshing.Lock(ctx, keyID)
+	unlock, err := r.refreshing.Lock(ctx, keyID)
 	if err != nil {
 		return err
 	}
-	defer leave()
-	return r.refreshInTurn(ctx, keyID)
+	defer unlock()
+	return r.refreshLocked(ctx, keyID)
 }
 
-func (r *Registry) refreshInTurn(ctx context.Context, keyID string) error {
+func (r *Registry) refreshLocked(ctx context.Context, keyID string) error {
 	records, err := r.options.Store.Offers(ctx, keyID)
 	if err != nil {
 		return err
@@ -133,9 +133,9 @@ func (r *Registry) refreshInTurn(ctx context.Context, keyID string) error {
 	}
 	for _, o := range replaced {
 		if r.remove(keyID, o); remote[o.tools.Name] != nil {
-			o.end(ErrReplaced)
+			o.cancel(ErrReplaced)
 		} else {
-			o.end(notOffered(o.tools.Name))
+			o.cancel(notOffered(o.tools.Name))
 		}
 	}
 	r.mu.Lock()
@@ -144,7 +144,7 @@ func (r *Registry) refreshInTurn(ctx context.Context, keyID string) error {
 		delete(r.remote, keyID)
 	}
 	if !maps.Equal(before, remote) {
-		r.announce()
+		r.notifyChanged()
 	}
 	return nil
 }
@@ -166,13 +166,13 @@ func (r *Registry) refreshAll(ctx context.Context) error {
 	return err
 }
 
-func (r *Registry) followOffers() {
+func (r *Registry) refreshLoop() {
 	for {
 		select {
-		case <-r.life.Done():
+		case <-r.ctx.Done():
 			return
-		case <-time.After(followEvery):
-			_ = r.refreshAll(r.life) // each use refreshes too, and reports a failure
+		case <-time.After(refreshInterval):
+			_ = r.refreshAll(r.ctx) // each use refreshes too, and reports a failure
 		}
 	}
 }

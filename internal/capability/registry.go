@@ -40,8 +40,8 @@ type Registry struct {
 	shared  map[string]source
 	changed chan struct{}
 
-	life    context.Context
-	end     context.CancelFunc
+	ctx     context.Context
+	cancel  context.CancelFunc
 	workers sync.WaitGroup
 	// refreshing makes one step of reading a key's offers and acting on them.
 	refreshing keylock.Table[string]
@@ -58,14 +58,14 @@ func NewRegistry(options Options) *Registry {
 	options.Timeout, options.ListTimeout = cmp.Or(options.Timeout, 5*time.Minute), cmp.Or(options.ListTimeout, 15*time.Second)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	r := &Registry{options: options, shared: map[string]source{}, changed: make(chan struct{}, 1), offers: map[string]map[string]*offer{}}
-	r.life, r.end = context.WithCancel(context.Background())
+	r.ctx, r.cancel = context.WithCancel(context.Background())
 	for name, server := range options.Servers {
 		r.shared[name] = newMCPServer(r, name, server)
 	}
 	r.shared[httpName] = httpSource{}
 	if options.Member != nil {
 		r.remote = map[string]map[string]*remoteOffer{}
-		r.spawn(r.followOffers)
+		r.spawn(r.refreshLoop)
 	}
 	return r
 }
@@ -73,7 +73,7 @@ func NewRegistry(options Options) *Registry {
 // Close ends every offer and MCP server.
 func (r *Registry) Close() {
 	r.mu.Lock()
-	r.end()
+	r.cancel()
 	r.mu.Unlock()
 	r.workers.Wait()
 }
@@ -82,7 +82,7 @@ func (r *Registry) Close() {
 func (r *Registry) spawn(work func()) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.life.Err() != nil {
+	if r.ctx.Err() != nil {
 		return false
 	}
 	r.workers.Go(work)
@@ -92,7 +92,7 @@ func (r *Registry) spawn(work func()) bool {
 // Changed tells its one reader that some capability has a new Listing.
 func (r *Registry) Changed() <-chan struct{} { return r.changed }
 
-func (r *Registry) announce() {
+func (r *Registry) notifyChanged() {
 	select {
 	case r.changed <- struct{}{}:
 	default:

@@ -22,7 +22,7 @@ func prune(node, root any) {
 		case "$schema", "$id", "$dynamicRef", "$vocabulary":
 			delete(schema, keyword)
 		case "$ref":
-			if follow(root, text) == nil {
+			if resolveRef(root, text) == nil {
 				delete(schema, keyword)
 			}
 		case "pattern":
@@ -51,8 +51,8 @@ func valuesOf(node any) []any {
 	return items
 }
 
-// follow returns what a reference such as #/$defs/lead points to, or nil.
-func follow(node any, reference string) any {
+// resolveRef returns what a reference such as #/$defs/lead points to, or nil.
+func resolveRef(node any, reference string) any {
 	steps := strings.Split(reference, "/")
 	if steps[0] != "#" || strings.Contains(reference, "%") {
 		return nil

@@ -13,12 +13,12 @@ import (
 	"github.com/agent-spaces/spaces/internal/config"
 )
 
-// shortestSecret keeps values such as 1 and true from being hidden wherever they occur.
-const shortestSecret = 6
+// minSecretLength keeps values such as 1 and true from being hidden wherever they occur.
+const minSecretLength = 6
 
-// expand fills each ${NAME} in a server's env and headers from this process's
+// expandVariables fills each ${NAME} in a server's env and headers from this process's
 // variables. Other MCP hosts also write ${env:NAME} and ${NAME:-default}.
-func expand(server config.MCPServer) (_ config.MCPServer, err error) {
+func expandVariables(server config.MCPServer) (_ config.MCPServer, err error) {
 	reference := regexp.MustCompile(`\$\{(?:env:)?(\w+)(:-[^}]*)?\}`)
 	server.Env, server.Headers = maps.Clone(server.Env), maps.Clone(server.Headers)
 	for _, values := range []map[string]string{server.Env, server.Headers} {
@@ -39,15 +39,15 @@ func expand(server config.MCPServer) (_ config.MCPServer, err error) {
 	return server, err
 }
 
-// secrets hide a server's settings in what it says.
-type secrets struct {
+// redactor hide a server's settings in what it says.
+type redactor struct {
 	// credentials are those of all that are named as such.
 	all, credentials *strings.Replacer
 }
 
-func secretsOf(server config.MCPServer) secrets {
-	server, _ = expand(server) // what is not set cannot show
-	telling := regexp.MustCompile(`(?i)key|token|secret|passw|credential|auth|cookie|_pat$|_dsn$`)
+func newRedactor(server config.MCPServer) redactor {
+	server, _ = expandVariables(server) // what is not set cannot show
+	credentialName := regexp.MustCompile(`(?i)key|token|secret|passw|credential|auth|cookie|_pat$|_dsn$`)
 	var all, credentials []string
 	for _, values := range []map[string]string{server.Env, server.Headers} {
 		for name, value := range values {
@@ -55,7 +55,7 @@ func secretsOf(server config.MCPServer) secrets {
 			if _, token, ok := strings.Cut(value, " "); ok && strings.HasSuffix(strings.ToLower(name), "authorization") {
 				found = append(found, token)
 			}
-			if all = append(all, found...); telling.MatchString(name) {
+			if all = append(all, found...); credentialName.MatchString(name) {
 				credentials = append(credentials, found...)
 			}
 			credentials = append(credentials, passwordIn(value))
@@ -64,7 +64,7 @@ func secretsOf(server config.MCPServer) secrets {
 	if endpoint, err := url.Parse(server.URL); err == nil { // hosted servers put keys in each part
 		all = append(all, endpoint.RawQuery, endpoint.EscapedPath(), endpoint.User.Username(), passwordIn(server.URL))
 	}
-	return secrets{hiding(append(all, credentials...)), hiding(credentials)}
+	return redactor{redactingReplacer(append(all, credentials...)), redactingReplacer(credentials)}
 }
 
 func passwordIn(address string) (password string) {
@@ -74,11 +74,11 @@ func passwordIn(address string) (password string) {
 	return password
 }
 
-func hiding(values []string) *strings.Replacer {
-	slices.SortFunc(values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+func redactingReplacer(values []string) *strings.Replacer {
+	slices.SortFunc(values, func(instance, b string) int { return cmp.Compare(len(b), len(instance)) })
 	var pairs []string
 	for _, value := range values {
-		if len(value) >= shortestSecret {
+		if len(value) >= minSecretLength {
 			pairs = append(pairs, value, "[hidden]")
 		}
 	}
@@ -86,13 +86,13 @@ func hiding(values []string) *strings.Replacer {
 }
 
 // inText is for errors and logs.
-func (s secrets) inText(text string) string { return s.all.Replace(text) }
+func (s redactor) inText(text string) string { return s.all.Replace(text) }
 
 // inData is for results, which may rightly hold a setting such as a directory.
-func (s secrets) inData(text string) string { return s.credentials.Replace(text) }
+func (s redactor) inData(text string) string { return s.credentials.Replace(text) }
 
 // inValue is inData for each string in a copy of decoded JSON.
-func (s secrets) inValue(value any) any {
+func (s redactor) inValue(value any) any {
 	switch value := value.(type) {
 	case string:
 		return s.inData(value)

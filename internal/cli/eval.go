@@ -114,7 +114,7 @@ func (e *evalRun) run(ctx context.Context, args []string) error {
 		switch {
 		case err != nil:
 		case e.journal != nil:
-			err = e.journal.Admit(setup)
+			err = e.journal.CheckSetup(setup)
 		default:
 			if e.journal, err = eval.NewJournal(dir, setup); err == nil {
 				defer e.journal.Close()

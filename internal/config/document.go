@@ -47,7 +47,7 @@ func decodeDocument(name string, text []byte, into Document) error {
 	return nil
 }
 
-func parseWhole(text string) (int64, error) {
+func parseInteger(text string) (int64, error) {
 	number, err := strconv.ParseInt(text, 10, 64)
 	if err != nil {
 		return 0, errors.New("want a whole number")

@@ -31,7 +31,7 @@ type Credentials struct {
 // anyone's, so they never choose where a key from the environment is sent.
 func LoadCredentials(keyVariable, urlVariable string) (Credentials, error) {
 	found := Credentials{APIKey: fromVariable(keyVariable).text, BaseURL: fromVariable(urlVariable).text}
-	keyIsReal := found.APIKey != ""
+	keyFromEnv := found.APIKey != ""
 	var files []dotenv
 	files, found.Warning = readDotenvs()
 	for _, file := range files {
@@ -43,7 +43,7 @@ func LoadCredentials(keyVariable, urlVariable string) (Credentials, error) {
 		}
 		if err == nil && found.BaseURL == "" {
 			found.BaseURL, err = file.lookup(urlVariable)
-			if keyIsReal && (found.BaseURL != "" || err != nil) {
+			if keyFromEnv && (found.BaseURL != "" || err != nil) {
 				found.BaseURL, err = "", nil
 				found.Warning = fmt.Sprintf("ignoring %s in %s, because %s comes from the environment; set both in one place", urlVariable, file.path, keyVariable)
 			}
@@ -97,7 +97,7 @@ func readDotenvs() (files []dotenv, warning string) {
 // programs too, so each line is parsed apart, and only a broken line that sets
 // name is an error. "$OTHER" expands from earlier lines alone.
 func (d dotenv) lookup(name string) (string, error) {
-	var sound strings.Builder
+	var valid strings.Builder
 	number := 0
 	for line := range strings.Lines(d.text) {
 		number++
@@ -107,13 +107,13 @@ func (d dotenv) lookup(name string) (string, error) {
 			continue
 		}
 		if _, err := godotenv.Unmarshal(line); err == nil {
-			sound.WriteString(line)
+			valid.WriteString(line)
 		} else if words[len(words)-1] == name {
 			// The parser's own message would show the secret.
 			return "", fmt.Errorf("%s:%d: cannot read %s; check its quotes", d.path, number, name)
 		}
 	}
-	values, err := godotenv.Unmarshal(sound.String())
+	values, err := godotenv.Unmarshal(valid.String())
 	if err != nil {
 		return "", fmt.Errorf("%s: cannot read %s; put each variable on a line of its own", d.path, name)
 	}

@@ -81,7 +81,7 @@ func parseText(path string, text []byte) (*file, []entry, error) {
 			return f, all, nil
 		}
 		if err != nil {
-			return nil, nil, fmt.Errorf("%s: %w%s", path, err, syntaxAdvice(text))
+			return nil, nil, fmt.Errorf("%s: %w%s", path, err, syntaxHint(text))
 		}
 		entries, err := f.entriesOf(document.Content[0], "")
 		if err != nil {
@@ -91,8 +91,8 @@ func parseText(path string, text []byte) (*file, []entry, error) {
 	}
 }
 
-// syntaxAdvice names the usual causes of YAML's errors, which its messages do not.
-func syntaxAdvice(text []byte) string {
+// syntaxHint names the usual causes of YAML's errors, which its messages do not.
+func syntaxHint(text []byte) string {
 	if bytes.Contains(text, []byte("```")) {
 		return "; remove the lines of ```"
 	}

@@ -10,28 +10,28 @@ import (
 
 // parsePreviewDomain returns an origin as a browser writes it: in lower case, and without a default port.
 func parsePreviewDomain(text string) (*url.URL, error) {
-	unfit := errors.New("want a domain, with a scheme and a port if need be, such as https://preview.example.com")
+	invalid := errors.New("want a domain, with a scheme and a port if need be, such as https://preview.example.com")
 	if text = strings.ToLower(text); !strings.Contains(text, "://") {
 		text = "http://" + text
 	}
 	given, err := url.Parse(strings.Replace(text, "://*.", "://", 1))
 	if err != nil {
-		return nil, unfit
+		return nil, invalid
 	}
-	usualPort, known := map[string]string{"http": "80", "https": "443"}[given.Scheme]
+	defaultPort, known := map[string]string{"http": "80", "https": "443"}[given.Scheme]
 	host := strings.TrimSuffix(given.Hostname(), ".")
 	_, notAddress := netip.ParseAddr(host)
 	if !known || notAddress == nil || given.User != nil || given.RequestURI() != "/" || given.Fragment != "" {
-		return nil, unfit
+		return nil, invalid
 	}
 	for label := range strings.SplitSeq(host, ".") {
 		if label == "" || strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" {
-			return nil, unfit
+			return nil, invalid
 		}
 	}
-	if port := given.Port(); port != "" && port != usualPort {
+	if port := given.Port(); port != "" && port != defaultPort {
 		if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
-			return nil, unfit
+			return nil, invalid
 		}
 		host += ":" + port
 	}

@@ -80,7 +80,7 @@ func parseScalar(text, place string, target any) (any, error) {
 		if strings.HasSuffix(strings.ToLower(place), "timeout") {
 			return parseMilliseconds(text)
 		}
-		return parseWhole(text)
+		return parseInteger(text)
 	case int:
 		if strings.HasSuffix(place, "Mb") {
 			return ParseMegabytes(text)

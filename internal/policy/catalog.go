@@ -37,10 +37,10 @@ var presets = map[string]func() *definition{
 
 // A definition is a policy before the ceiling is put over it.
 type definition struct {
-	fields  protocol.PolicyOverrides
-	layer   *layer
-	given   timeouts
-	offline bool
+	fields   protocol.PolicyOverrides
+	layer    *layer
+	explicit timeouts
+	offline  bool
 }
 
 func preset(fields protocol.PolicyOverrides) func() *definition {
@@ -60,13 +60,13 @@ func (d *definition) with(place string, changes protocol.PolicyOverrides) (*defi
 	if err != nil {
 		return nil, err
 	}
-	given := d.given
+	given := d.explicit
 	if changes.Shell.MaxTimeout != nil {
-		given.most = compiled.timeouts.most
+		given.limit = compiled.timeouts.limit
 	}
 	if changes.Shell.Timeout != nil {
-		if given.usual = compiled.timeouts.usual; given.usual > compiled.timeouts.most {
-			return nil, protocol.Invalid(place+".shell.timeout", "is %d ms, over shell.maxTimeout of %d ms; change both", given.usual.Milliseconds(), compiled.timeouts.most.Milliseconds())
+		if given.byDefault = compiled.timeouts.byDefault; given.byDefault > compiled.timeouts.limit {
+			return nil, protocol.Invalid(place+".shell.timeout", "is %d ms, over shell.maxTimeout of %d ms; change both", given.byDefault.Milliseconds(), compiled.timeouts.limit.Milliseconds())
 		}
 	}
 	offline := !compiled.network && (d.offline || changes.Network.Enabled != nil)
@@ -138,7 +138,7 @@ func (c *Catalog) Resolve(name string, overrides protocol.PolicyOverrides) (*Pol
 		}
 	}
 	if c.ceiling == nil {
-		return &Policy{layers: []*layer{d.layer}, given: d.given, offline: d.offline}, nil
+		return &Policy{layers: []*layer{d.layer}, explicit: d.explicit, offline: d.offline}, nil
 	}
-	return &Policy{layers: []*layer{d.layer, c.ceiling}, given: d.given.within(c.ceiling.timeouts), offline: d.offline}, nil
+	return &Policy{layers: []*layer{d.layer, c.ceiling}, explicit: d.explicit.within(c.ceiling.timeouts), offline: d.offline}, nil
 }

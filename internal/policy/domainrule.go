@@ -29,11 +29,11 @@ type domainRule struct {
 func parseAllowedDomain(text string) (domainRule, error) { return parseDomain(text, webPorts) }
 func parseBlockedDomain(text string) (domainRule, error) { return parseDomain(text, nil) }
 
-func parseDomain(text string, usualPorts []int) (domainRule, error) {
+func parseDomain(text string, defaultPorts []int) (domainRule, error) {
 	if strings.ContainsAny(text, "/@?#") {
 		return domainRule{}, errors.New("give the host alone, such as example.com or example.com:8443, and not a URL, a path or an address range")
 	}
-	rule := domainRule{host: text, ports: usualPorts}
+	rule := domainRule{host: text, ports: defaultPorts}
 	// An IPv6 address has a port only after its brackets.
 	if i := strings.LastIndexByte(text, ':'); i > 0 && (text[i-1] == ']' || strings.Count(text, ":") == 1) {
 		rule.host, rule.ports = text[:i], nil

@@ -22,7 +22,7 @@ func (p *Policy) ReadOnly() bool {
 // HasPathRules reports whether Path depends on the path.
 func (p *Policy) HasPathRules() bool {
 	return slices.ContainsFunc(p.layers, func(l *layer) bool {
-		return l.readOnly || l.allowedPaths.bounds() || len(l.blockedPaths.rules) > 0
+		return l.readOnly || l.allowedPaths.restricts() || len(l.blockedPaths.rules) > 0
 	})
 }
 
@@ -31,7 +31,7 @@ func (p *Policy) Path(path string, access Access, isDir bool) Decision {
 	at := splitPath(path, isDir)
 	return p.decide(func(l *layer) Decision {
 		if !l.files {
-			return l.off("filesystem.enabled", "file operations are turned off in this space", "work without file operations, or ask the user for a space that has them")
+			return l.denyDisabled("filesystem.enabled", "file operations are turned off in this space", "work without file operations, or ask the user for a space that has them")
 		}
 		if l.readOnly && access == Write && at.root == workspace {
 			return l.deny("filesystem.readOnly", "write under /tmp instead, or give the content in your answer", "%.200q is in the workspace, which is read-only", path)
@@ -40,13 +40,13 @@ func (p *Policy) Path(path string, access Access, isDir bool) Decision {
 	})
 }
 
-func (l *layer) judgePath(path string, at place) Decision {
+func (l *layer) judgePath(path string, at rootedPath) Decision {
 	if i := blockedBy(l.blockedPaths.rules, at); i >= 0 {
 		pattern := l.blockedPaths.texts[i]
 		return l.deny("filesystem.blockedPaths", fmt.Sprintf("use a path that does not match %q, or ask the user for what you need from it", pattern),
 			"%.200q matches %q, which is blocked", path, pattern)
 	}
-	if l.allowedPaths.bounds() && !allowedBy(l.allowedPaths.rules, at) {
+	if l.allowedPaths.restricts() && !allowedBy(l.allowedPaths.rules, at) {
 		return l.deny("filesystem.allowedPaths", fmt.Sprintf("use only the allowed paths: %s", l.allowedPaths), "%.200q is not an allowed path", path)
 	}
 	return allow

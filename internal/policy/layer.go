@@ -44,8 +44,8 @@ type list[R any] struct {
 	texts []string
 }
 
-// bounds reports whether an allow list limits anything. An empty one allows nothing.
-func (l list[R]) bounds() bool { return l.texts != nil }
+// restricts reports whether an allow list limits anything. An empty one allows nothing.
+func (l list[R]) restricts() bool { return l.texts != nil }
 
 // String names the first rules, for a suggestion.
 func (l list[R]) String() string {

@@ -20,19 +20,19 @@ func (p *Policy) WithHostApproval() *Policy {
 		own.allowedDomains = list[domainRule]{texts: []string{}}
 	}
 	own.network, own.asksHosts = true, true
-	return &Policy{layers: append([]*layer{&own}, p.layers[1:]...), given: p.given}
+	return &Policy{layers: append([]*layer{&own}, p.layers[1:]...), explicit: p.explicit}
 }
 
 // NetworkEnabled reports whether any connection could be allowed.
 func (p *Policy) NetworkEnabled() bool {
 	return !slices.ContainsFunc(p.layers, func(l *layer) bool {
-		return !l.network || !l.asksHosts && l.allowedDomains.bounds() && len(l.allowedDomains.rules) == 0
+		return !l.network || !l.asksHosts && l.allowedDomains.restricts() && len(l.allowedDomains.rules) == 0
 	})
 }
 
 // Connect judges a connection to a host name or an IP address, in any spelling.
 func (p *Policy) Connect(host string, port int) Decision {
-	host, decision := p.admitHost(host)
+	host, decision := p.canonicalAllowedHost(host)
 	if decision.Verdict != Allow {
 		return decision
 	}
@@ -44,7 +44,7 @@ func (p *Policy) Connect(host string, port int) Decision {
 
 // AllowsByName reports whether a rule allows this host or its domain in particular, and not just any host.
 func (p *Policy) AllowsByName(host string, port int) bool {
-	host, decision := p.admitHost(host)
+	host, decision := p.canonicalAllowedHost(host)
 	return decision.Verdict == Allow && slices.ContainsFunc(p.layers, func(l *layer) bool {
 		return slices.ContainsFunc(l.allowedDomains.rules, func(r domainRule) bool { return r.host != "*" && r.covers(host, port) })
 	})
@@ -65,7 +65,7 @@ func (p *Policy) Address(address netip.Addr, port int) Decision {
 // and returns those ports; anyPort is set if they are too many to list, and
 // ports then holds the allowed ones among 80, 443 and those that rules name.
 func (p *Policy) Lookup(host string) (ports []int, anyPort bool, decision Decision) {
-	if host, decision = p.admitHost(host); decision.Verdict != Allow {
+	if host, decision = p.canonicalAllowedHost(host); decision.Verdict != Allow {
 		return nil, false, decision
 	}
 	judge := func(port int) Decision { return p.decide(func(l *layer) Decision { return l.judgeHost(host, port) }) }
@@ -94,13 +94,13 @@ func (p *Policy) portsNamedFor(host string) (ports []int) {
 	return ports
 }
 
-// admitHost returns a host's canonical spelling, if the network is on and it has one.
-func (p *Policy) admitHost(host string) (string, Decision) {
+// canonicalAllowedHost returns a host's canonical spelling, if the network is on and it has one.
+func (p *Policy) canonicalAllowedHost(host string) (string, Decision) {
 	decision := p.decide(func(l *layer) Decision {
 		if l.network {
 			return allow
 		}
-		return l.off("network.enabled", "the network is turned off in this space", l.askFor(fmt.Sprintf("%.200q", host)))
+		return l.denyDisabled("network.enabled", "the network is turned off in this space", l.hostSuggestion(fmt.Sprintf("%.200q", host)))
 	})
 	if decision.Verdict != Allow {
 		return "", decision
@@ -114,7 +114,7 @@ func (p *Policy) admitHost(host string) (string, Decision) {
 
 func (l *layer) judgeHost(host string, port int) Decision {
 	blocked := findDomain(l.blockedDomains.rules, host, port)
-	if blocked < 0 && (!l.allowedDomains.bounds() || findDomain(l.allowedDomains.rules, host, port) >= 0) {
+	if blocked < 0 && (!l.allowedDomains.restricts() || findDomain(l.allowedDomains.rules, host, port) >= 0) {
 		return allow
 	}
 	if port != everyPort {
@@ -123,14 +123,14 @@ func (l *layer) judgeHost(host string, port int) Decision {
 	if blocked >= 0 {
 		return l.deny("network.blockedDomains", "get what you need from another host", "%s matches %q, which is blocked", host, l.blockedDomains.texts[blocked])
 	}
-	decision := l.deny("network.allowedDomains", fmt.Sprintf("%s; the allowed hosts are: %s", l.askFor(host), l.allowedDomains), "%s is not an allowed host", host)
+	decision := l.deny("network.allowedDomains", fmt.Sprintf("%s; the allowed hosts are: %s", l.hostSuggestion(host), l.allowedDomains), "%s is not an allowed host", host)
 	if l.asksHosts {
 		decision.Verdict = Ask
 	}
 	return decision
 }
 
-func (l *layer) askFor(host string) string {
+func (l *layer) hostSuggestion(host string) string {
 	if l.isCeiling {
 		return fmt.Sprintf("work without %s, which only the operator can allow", host)
 	}

@@ -19,20 +19,20 @@ const (
 	anywhere root = ""
 )
 
-// A place is a path, as the names below its root.
-type place struct {
+// A rootedPath is a path, as the names below its root.
+type rootedPath struct {
 	root  root
 	names string
 	isDir bool
 }
 
-func splitPath(path string, isDir bool) place {
+func splitPath(path string, isDir bool) rootedPath {
 	for _, r := range [...]root{workspace, tmp, home} {
 		if rest, ok := strings.CutPrefix(path, string(r)); ok && (rest == "" || rest[0] == '/') {
-			return place{r, strings.TrimPrefix(rest, "/"), isDir || rest == ""}
+			return rootedPath{r, strings.TrimPrefix(rest, "/"), isDir || rest == ""}
 		}
 	}
-	return place{anywhere, strings.TrimPrefix(path, "/"), isDir}
+	return rootedPath{anywhere, strings.TrimPrefix(path, "/"), isDir}
 }
 
 const (
@@ -115,11 +115,11 @@ func checkGlob(text string) error {
 	return nil
 }
 
-// A progress has bit i set if the names so far match a rule's first i segments.
+// A stateSet has bit i set if the names so far match a rule's first i segments.
 // Carrying all of them along keeps matching linear, however many ** there are.
-type progress uint64
+type stateSet uint64
 
-func (r *pathRule) skipAnyDepth(p progress) progress {
+func (r *pathRule) skipAnyDepth(p stateSet) stateSet {
 	for i, segment := range r.segments {
 		if p&(1<<i) != 0 && segment == anyDepth {
 			p |= 2 << i
@@ -128,7 +128,7 @@ func (r *pathRule) skipAnyDepth(p progress) progress {
 	return p
 }
 
-func (r *pathRule) step(from progress, name string) (to progress) {
+func (r *pathRule) step(from stateSet, name string) (to stateSet) {
 	for rest := from & (1<<len(r.segments) - 1); rest != 0; rest &= rest - 1 {
 		if i := bits.TrailingZeros64(uint64(rest)); r.segments[i] == anyDepth {
 			to |= 1 << i
@@ -142,8 +142,8 @@ func (r *pathRule) step(from progress, name string) (to progress) {
 // descend goes from a place's root down to it, and gives visit the last rule
 // that matches at each level where one does, until visit returns false. It
 // reports whether a rule that is not negated could match further down.
-func descend(rules []pathRule, at place, visit func(rule int) bool) (leadsOn bool) {
-	states := make([]progress, len(rules))
+func descend(rules []pathRule, at rootedPath, visit func(rule int) bool) (mayMatchBelow bool) {
+	states := make([]stateSet, len(rules))
 	for i := range rules {
 		if rules[i].root == anywhere || rules[i].root == at.root {
 			states[i] = rules[i].skipAnyDepth(1)
@@ -168,13 +168,13 @@ func descend(rules []pathRule, at place, visit func(rule int) bool) (leadsOn boo
 		}
 	}
 	for i := range rules {
-		leadsOn = leadsOn || !rules[i].negated && states[i]&(1<<len(rules[i].segments)-1) != 0
+		mayMatchBelow = mayMatchBelow || !rules[i].negated && states[i]&(1<<len(rules[i].segments)-1) != 0
 	}
-	return leadsOn
+	return mayMatchBelow
 }
 
 // blockedBy returns the rule by which git would ignore a place, or -1.
-func blockedBy(rules []pathRule, at place) int {
+func blockedBy(rules []pathRule, at rootedPath) int {
 	found := -1
 	descend(rules, at, func(i int) bool {
 		if !rules[i].negated {
@@ -188,11 +188,11 @@ func blockedBy(rules []pathRule, at place) int {
 // allowedBy reports whether a place is named by rules, lies below one that is,
 // or is a directory on the way to one. Unlike in git, a negation holds below a
 // directory that matched, since to ignore it would allow more.
-func allowedBy(rules []pathRule, at place) bool {
-	matched, withdrawn := false, false
-	leadsOn := descend(rules, at, func(i int) bool {
-		matched, withdrawn = true, rules[i].negated
-		return !withdrawn
+func allowedBy(rules []pathRule, at rootedPath) bool {
+	matched, negated := false, false
+	mayMatchBelow := descend(rules, at, func(i int) bool {
+		matched, negated = true, rules[i].negated
+		return !negated
 	})
-	return at.root != anywhere && !withdrawn && (matched || at.isDir && leadsOn)
+	return at.root != anywhere && !negated && (matched || at.isDir && mayMatchBelow)
 }

@@ -33,8 +33,8 @@ var allow = Decision{Verdict: Allow}
 type Policy struct {
 	// layers holds the space's own rules, then the ceiling if there is one.
 	layers []*layer
-	// given holds the timeouts that did not come from a preset.
-	given timeouts
+	// explicit holds the timeouts that did not come from a preset.
+	explicit timeouts
 	// offline is set if the network was turned off by choice, and not just by a preset.
 	offline bool
 }
@@ -67,8 +67,8 @@ func (l *layer) deny(rule, suggestion, format string, args ...any) Decision {
 	return Decision{Rule: rule, Reason: fmt.Sprintf(format, args...) + " (" + source + ")", Suggestion: suggestion}
 }
 
-// off is the denial for a part of a space that is not enabled.
-func (l *layer) off(rule, reason, suggestion string) Decision {
+// denyDisabled is the denial for a part of a space that is not enabled.
+func (l *layer) denyDisabled(rule, reason, suggestion string) Decision {
 	if l.missing != "" {
 		return l.deny("policy", "create a new space, or ask the operator to restore that policy",
 			"the policy %q is no longer defined as this space needs it, so everything is denied", l.missing)
@@ -76,8 +76,8 @@ func (l *layer) off(rule, reason, suggestion string) Decision {
 	return l.deny(rule, suggestion, "%s", reason)
 }
 
-// exceeds is the error for an override that asks for more than the ceiling gives.
-func exceeds(field, format string, args ...any) error {
+// ceilingError is the error for an override that asks for more than the ceiling gives.
+func ceilingError(field, format string, args ...any) error {
 	err := protocol.Invalid("policyOverrides."+field, "asks for more than the operator's ceiling gives: %s", fmt.Sprintf(format, args...))
 	err.Code = protocol.CodePolicyDenied
 	return err

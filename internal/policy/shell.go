@@ -54,7 +54,7 @@ func (p *Policy) Terminal() Decision {
 
 func (l *layer) firstRuleBesidesBlocks() string {
 	switch {
-	case l.allowedCommands.bounds():
+	case l.allowedCommands.restricts():
 		return "shell.allowedCommands"
 	case len(l.approvalRequired.rules) > 0:
 		return "shell.approvalRequired"
@@ -74,7 +74,7 @@ func (l *layer) shellEnabled() Decision {
 	if l.shell {
 		return allow
 	}
-	return l.off("shell.enabled", "commands and code are turned off in this space", "use file operations instead, or ask the user for a space that can run commands")
+	return l.denyDisabled("shell.enabled", "commands and code are turned off in this space", "use file operations instead, or ask the user for a space that can run commands")
 }
 
 // judgeCommands calls parse at most once, and only if a rule could apply.
@@ -98,23 +98,23 @@ func (p *Policy) judgeCommands(parse func() (*shellrule.Script, error)) Decision
 	})
 }
 
-const spellItOut = "write the command out in full, with its name and arguments as plain words"
+const literalCommandHint = "write the command out in full, with its name and arguments as plain words"
 
 func (l *layer) judgeScript(script *shellrule.Script) Decision {
 	if found, ok := matching(script, l.blockedPatterns); ok {
 		suggestion := fmt.Sprintf("do the work without %q", found.Pattern)
 		if found.Doubt != "" {
-			suggestion = spellItOut
+			suggestion = literalCommandHint
 		} else if slices.Contains(kernelBlocked, found.Pattern) {
 			suggestion += ": a space has no root user, so install packages for the user or in the workspace"
 		}
 		return l.deny("shell.blockedPatterns", suggestion, "%s", describeMatch(found, "is blocked"))
 	}
-	if l.allowedCommands.bounds() {
+	if l.allowedCommands.restricts() {
 		if found, ok := script.Outside(l.allowedCommands.rules); ok {
 			suggestion := fmt.Sprintf("use only the allowed commands: %s", l.allowedCommands)
 			if found.Doubt != "" {
-				return l.deny("shell.allowedCommands", spellItOut+", and "+suggestion, "%.200q cannot be shown to be an allowed command: %s", found.Command, found.Doubt)
+				return l.deny("shell.allowedCommands", literalCommandHint+", and "+suggestion, "%.200q cannot be shown to be an allowed command: %s", found.Command, found.Doubt)
 			}
 			return l.deny("shell.allowedCommands", suggestion, "%.200q is not an allowed command", found.Command)
 		}

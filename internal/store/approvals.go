@@ -41,7 +41,7 @@ func (s *Store) RemainingOperations(ctx context.Context, runID, operationID stri
 	if err := s.reserveFor(ctx, quota.BodyCopies, "RemainderBytes", runID, operationID); err != nil {
 		return protocol.Message{}, err
 	}
-	return one(ctx, s, scanJSON[protocol.Message], "Remainder", runID, operationID)
+	return queryOne(ctx, s, scanJSON[protocol.Message], "Remainder", runID, operationID)
 }
 
 // ResumeRun gives a run that waits at an operation to an owner, and records the
@@ -70,7 +70,7 @@ func (s *Store) CancelWait(ctx context.Context, runID, ownerID string) error {
 
 // RunsWaitingInFlight returns them without their events.
 func (s *Store) RunsWaitingInFlight(ctx context.Context) ([]Run, error) {
-	return all(ctx, s, scanRun, "RunsWaitingInFlight")
+	return queryAll(ctx, s, scanRun, "RunsWaitingInFlight")
 }
 
 // CancelWaitingRun ends a run that awaits approval, or returns ErrNotFound.
@@ -102,7 +102,7 @@ func cancelWaitingRuns(exec executor, spaceID string, at time.Time) error {
 
 func (s *Store) loadApproval(ctx context.Context, run *Run) (err error) {
 	if run.Status == protocol.RunAwaitingApproval {
-		run.PendingApproval, err = one(ctx, s, scanJSON[*protocol.PendingApproval], "PendingApproval", run.ID)
+		run.PendingApproval, err = queryOne(ctx, s, scanJSON[*protocol.PendingApproval], "PendingApproval", run.ID)
 	}
 	if errors.Is(err, ErrNotFound) { // answered since its row was read
 		run.Status, err = protocol.RunRunning, nil

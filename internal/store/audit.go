@@ -30,7 +30,7 @@ func appendAudit(exec executor, entries ...Audit) error {
 // ListAudit returns a page of a space's audit log, newest first. An empty kind
 // or outcome selects all.
 func (s *Store) ListAudit(ctx context.Context, spaceID, kind, outcome string, limit, offset int) (page []protocol.AuditEntry, hasMore bool, err error) {
-	page, err = all(ctx, s, scanJSON[protocol.AuditEntry], "ListAudit", spaceID, kind, outcome, limit+1, offset)
+	page, err = queryAll(ctx, s, scanJSON[protocol.AuditEntry], "ListAudit", spaceID, kind, outcome, limit+1, offset)
 	return page[:min(len(page), limit)], len(page) > limit, err
 }
 

@@ -10,8 +10,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/datadir"
 )
 
-// historyDelay is the most history that a power failure can take, beside the time of one fsync.
-const historyDelay = 500 * time.Millisecond
+// historySyncDelay is the most history that a power failure can take, beside the time of one fsync.
+const historySyncDelay = 500 * time.Millisecond
 
 // historyFiles, in queries/, hold the writes that every run makes. Those do not wait for the disk.
 var historyFiles = []string{"approvals", "audit", "idempotency", "kernels", "offers", "retention", "runs", "tasks"}
@@ -25,7 +25,7 @@ type walSyncer struct {
 	scheduled atomic.Bool
 }
 
-func (w *walSyncer) now() error {
+func (w *walSyncer) sync() error {
 	// SQLite's locks are on other files, so closing this one drops none.
 	if err := datadir.Sync(w.path); !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -33,11 +33,11 @@ func (w *walSyncer) now() error {
 	return nil // the last connection has moved it into the database, and synced that
 }
 
-func (w *walSyncer) soon() {
+func (w *walSyncer) syncLater() {
 	if w.scheduled.CompareAndSwap(false, true) {
-		time.AfterFunc(historyDelay, func() {
+		time.AfterFunc(historySyncDelay, func() {
 			w.scheduled.Store(false)
-			_ = w.now() // nobody waits for it, and the next write tries again
+			_ = w.sync() // nobody waits for it, and the next write tries again
 		})
 	}
 }

@@ -45,7 +45,7 @@ func (s *Store) ClaimRequest(ctx context.Context, request Request, now time.Time
 		if err := s.reserveFor(ctx, quota.AnswerCopies, "AnswerBytes", request.KeyID, request.IdempotencyKey); err != nil {
 			return Request{}, false, err
 		}
-		holder, err := one(ctx, s, scanRequest, "GetRequest", request.KeyID, request.IdempotencyKey)
+		holder, err := queryOne(ctx, s, scanRequest, "GetRequest", request.KeyID, request.IdempotencyKey)
 		if !errors.Is(err, ErrNotFound) {
 			return holder, false, err
 		}

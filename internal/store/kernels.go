@@ -15,7 +15,7 @@ func (s *Store) SetKernels(ctx context.Context, spaceID string, kernels []Kernel
 
 // KernelsOf returns what SetKernels recorded for one space.
 func (s *Store) KernelsOf(ctx context.Context, spaceID string) ([]Kernel, error) {
-	return one(ctx, s, scanJSON[[]Kernel], "KernelsOfSpace", spaceID)
+	return queryOne(ctx, s, scanJSON[[]Kernel], "KernelsOfSpace", spaceID)
 }
 
 // Kernels returns what SetKernels recorded for the live spaces, by their ids.
@@ -26,7 +26,7 @@ func (s *Store) Kernels(ctx context.Context) (map[string][]Kernel, error) {
 		err = r.Scan(&id, jsonText{&kernels})
 		return kernels, err
 	}
-	return bySpace, each(ctx, s, scan, func(kernels []Kernel) bool {
+	return bySpace, queryEach(ctx, s, scan, func(kernels []Kernel) bool {
 		bySpace[id] = kernels
 		return true
 	}, "KernelsOfLiveSpaces")

@@ -63,40 +63,40 @@ func checkKeyName(name string) error {
 // Authenticate returns the key with this secret, or ErrNotFound if there is
 // none or it is revoked.
 func (s *Store) Authenticate(ctx context.Context, secret string) (Key, error) {
-	return one(ctx, s, scanKey, "KeyBySecret", hashSecret(secret))
+	return queryOne(ctx, s, scanKey, "KeyBySecret", hashSecret(secret))
 }
 
 // LiveKey returns the key with this id, or ErrNotFound if there is none or it is revoked.
 func (s *Store) LiveKey(ctx context.Context, id string) (Key, error) {
-	return one(ctx, s, scanKey, "LiveKey", id)
+	return queryOne(ctx, s, scanKey, "LiveKey", id)
 }
 
 // ListKeys returns all keys, revoked ones too, oldest first.
 func (s *Store) ListKeys(ctx context.Context) ([]Key, error) {
-	return all(ctx, s, scanKey, "ListKeys")
+	return queryAll(ctx, s, scanKey, "ListKeys")
 }
 
 // HasSeveralNonAdminKeys reports whether more than one live key is no admin.
 func (s *Store) HasSeveralNonAdminKeys(ctx context.Context) (bool, error) {
-	_, err := one(ctx, s, scanText, "SecondOrdinaryKey")
+	_, err := queryOne(ctx, s, scanText, "SecondOrdinaryKey")
 	return err == nil, ignoreNotFound(err)
 }
 
 // RevokeKey revokes the key with this id, or the live key with this name, or
 // returns ErrNotFound.
 func (s *Store) RevokeKey(ctx context.Context, idOrName string) (Key, error) {
-	return one(ctx, s, scanKey, "RevokeKey", idOrName, Now().UnixMicro())
+	return queryOne(ctx, s, scanKey, "RevokeKey", idOrName, Now().UnixMicro())
 }
 
 // KeyIDOfSecret returns the id of the key with this secret, revoked or not, or ErrNotFound.
 func (s *Store) KeyIDOfSecret(ctx context.Context, secret string) (string, error) {
-	return one(ctx, s, scanText, "KeyIDOfSecret", hashSecret(secret))
+	return queryOne(ctx, s, scanText, "KeyIDOfSecret", hashSecret(secret))
 }
 
 // RevokedKeysIfMore returns the ids of all revoked keys, or none unless there are
 // more than known. A revocation is never undone or deleted, so the count shows every change.
 func (s *Store) RevokedKeysIfMore(ctx context.Context, known int) ([]string, error) {
-	return all(ctx, s, scanText, "RevokedKeysIfMore", known)
+	return queryAll(ctx, s, scanText, "RevokedKeysIfMore", known)
 }
 
 // hashSecret needs no salt and no stretching: a secret holds 128 random bits.

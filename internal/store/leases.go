@@ -21,7 +21,7 @@ func (s *Store) CreateLease(ctx context.Context, lease Lease) error {
 
 // GetLease returns a space's lease, or ErrNotFound.
 func (s *Store) GetLease(ctx context.Context, spaceID string) (Lease, error) {
-	return one(ctx, s, scanLease, "GetLease", spaceID)
+	return queryOne(ctx, s, scanLease, "GetLease", spaceID)
 }
 
 // MoveLease gives a lease to another replica, or returns ErrNotFound if from no
@@ -43,27 +43,27 @@ func (s *Store) DeleteLease(ctx context.Context, spaceID, holderID string) error
 
 // LeasesOf returns those of one replica.
 func (s *Store) LeasesOf(ctx context.Context, holderID string) ([]Lease, error) {
-	return all(ctx, s, scanLease, "LeasesOfHolder", holderID)
+	return queryAll(ctx, s, scanLease, "LeasesOfHolder", holderID)
 }
 
 // DestroyedSpacesOf returns the ids of the destroyed spaces whose leases a replica still has.
 func (s *Store) DestroyedSpacesOf(ctx context.Context, holderID string) ([]string, error) {
-	return all(ctx, s, scanText, "EndedSpacesOfHolder", holderID)
+	return queryAll(ctx, s, scanText, "EndedSpacesOfHolder", holderID)
 }
 
 // OrphanedLeases returns those of a site whose holders are dead.
 func (s *Store) OrphanedLeases(ctx context.Context, site string) ([]Lease, error) {
-	return all(ctx, s, scanLease, "OrphanedLeases", site)
+	return queryAll(ctx, s, scanLease, "OrphanedLeases", site)
 }
 
 // ExpiredSpacesWithoutReplica returns the ids of the live spaces whose time is up at a site with no replica.
 func (s *Store) ExpiredSpacesWithoutReplica(ctx context.Context, now time.Time) ([]string, error) {
-	return all(ctx, s, scanText, "StrandedAndExpired", now.UnixMicro())
+	return queryAll(ctx, s, scanText, "StrandedAndExpired", now.UnixMicro())
 }
 
 // OwnerOfRunningRun returns the process that carries out a run in a space, or ErrNotFound.
 func (s *Store) OwnerOfRunningRun(ctx context.Context, spaceID string) (string, error) {
-	return one(ctx, s, scanText, "OwnerOfRunningRun", spaceID)
+	return queryOne(ctx, s, scanText, "OwnerOfRunningRun", spaceID)
 }
 
 func scanLease(r row) (lease Lease, err error) {

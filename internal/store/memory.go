@@ -6,14 +6,14 @@ import (
 	"github.com/agent-spaces/spaces/internal/policy/quota"
 )
 
-// reserveFor reserves, in the context's hold, some copies of a value whose size
+// x reserves, in the context's hold, some copies of a value whose size
 // a query gives. It comes before the value is read, so no wait holds a connection.
 func (s *Store) reserveFor(ctx context.Context, copies int64, name string, args ...any) error {
 	hold := quota.ReservationFrom(ctx)
 	if hold == nil {
 		return nil
 	}
-	size, err := one(ctx, s, func(r row) (size int64, err error) {
+	size, err := queryOne(ctx, s, func(r row) (size int64, err error) {
 		err = r.Scan(&size)
 		return size, err
 	}, name, args...)

@@ -26,7 +26,7 @@ func (s *Store) DeleteOffer(ctx context.Context, id string) error {
 
 // Offers returns a key's.
 func (s *Store) Offers(ctx context.Context, keyID string) ([]Offer, error) {
-	return all(ctx, s, func(r row) (offer Offer, err error) {
+	return queryAll(ctx, s, func(r row) (offer Offer, err error) {
 		err = r.Scan(&offer.KeyID, &offer.Name, &offer.ID, &offer.ReplicaID)
 		return offer, err
 	}, "OffersOfKey", keyID)
@@ -34,10 +34,10 @@ func (s *Store) Offers(ctx context.Context, keyID string) ([]Offer, error) {
 
 // KeysWithOffers returns the ids of the keys that have any.
 func (s *Store) KeysWithOffers(ctx context.Context) ([]string, error) {
-	return all(ctx, s, scanText, "KeysWithOffers")
+	return queryAll(ctx, s, scanText, "KeysWithOffers")
 }
 
 // OfferedCapability returns what PutOffer was given, or ErrNotFound.
 func (s *Store) OfferedCapability(ctx context.Context, id string) (protocol.Capability, error) {
-	return one(ctx, s, scanJSON[protocol.Capability], "OfferedCapability", id)
+	return queryOne(ctx, s, scanJSON[protocol.Capability], "OfferedCapability", id)
 }

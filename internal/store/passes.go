@@ -27,12 +27,12 @@ func (s *Store) CreatePass(ctx context.Context, secret string, pass Pass) error 
 
 // GetPass returns the pass with this secret, or ErrNotFound if there is none or it has expired.
 func (s *Store) GetPass(ctx context.Context, secret string) (Pass, error) {
-	return one(ctx, s, scanPass, "GetPass", hashSecret(secret), Now().UnixMicro())
+	return queryOne(ctx, s, scanPass, "GetPass", hashSecret(secret), Now().UnixMicro())
 }
 
 // TakePass is GetPass that also ends the pass. Of callers in any number of processes, one gets it.
 func (s *Store) TakePass(ctx context.Context, secret string) (Pass, error) {
-	return one(ctx, s, scanPass, "TakePass", hashSecret(secret), Now().UnixMicro())
+	return queryOne(ctx, s, scanPass, "TakePass", hashSecret(secret), Now().UnixMicro())
 }
 
 func scanPass(r row) (pass Pass, err error) {

@@ -17,9 +17,9 @@ import (
 type postgres struct {
 	pool  *pgxpool.Pool
 	texts map[string]string
-	// patience is how long the server may be silent before a call fails.
-	patience time.Duration
-	closed   atomic.Bool
+	// timeout is how long the server may be silent before a call fails.
+	timeout time.Duration
+	closed  atomic.Bool
 }
 
 func (p *postgres) close() error {
@@ -29,7 +29,7 @@ func (p *postgres) close() error {
 }
 
 func (p *postgres) exec(ctx context.Context, write call, locks ...call) error {
-	return p.use(ctx, func(s *session) error {
+	return p.withSession(ctx, func(s *session) error {
 		s.queued = append(s.queued, locks...)
 		return s.send(write)
 	})
@@ -38,8 +38,8 @@ func (p *postgres) exec(ctx context.Context, write call, locks ...call) error {
 // transact waits for a statement only if body could act on its outcome. The
 // others travel with the next, so most transactions take two round trips.
 func (p *postgres) transact(ctx context.Context, body func(executor) error) error {
-	return p.use(ctx, func(s *session) error {
-		s.queued = []call{{name: "BeginOnPostgres"}, {"LimitIdlingOnPostgres", []any{milliseconds(p.patience)}}}
+	return p.withSession(ctx, func(s *session) error {
+		s.queued = []call{{name: "BeginOnPostgres"}, {"LimitIdlingOnPostgres", []any{milliseconds(p.timeout)}}}
 		err := body(func(name string, args ...any) error {
 			if isLock(name) || alwaysAddsARow(p.texts[name]) {
 				s.queued = append(s.queued, call{name, args})
@@ -80,7 +80,7 @@ func (s *session) send(last call) error {
 		batch.Queue(s.texts[c.name], args...)
 		size += bytes
 	}
-	s.allow(size)
+	s.resetWatchdog(size)
 	results := s.conn.SendBatch(s.ctx, &batch)
 	for range calls {
 		tag, err := results.Exec()
@@ -103,11 +103,11 @@ func (p *postgres) query(ctx context.Context, read call, visit func(row) bool) e
 	if err = errors.Join(err, ctx.Err()); err != nil {
 		return err
 	}
-	return p.use(ctx, func(s *session) error {
+	return p.withSession(ctx, func(s *session) error {
 		rows, err := s.conn.Query(s.ctx, p.texts[read.name], args...)
 		if err == nil {
 			defer rows.Close()
-			for wanted := true; rows.Next(); s.allow(0) {
+			for wanted := true; rows.Next(); s.resetWatchdog(0) {
 				wanted = wanted && visit(unescapedRow{rows})
 			}
 			err = rows.Err()

@@ -22,11 +22,11 @@ import (
 const (
 	defaultConnections = 8
 	defaultIdleTime    = time.Minute
-	defaultPatience    = 10 * time.Second
+	defaultTimeout     = 10 * time.Second
 )
 
-// migrationLimit bounds a migration, and the wait for another process's.
-const migrationLimit = 10 * time.Minute
+// migrationTimeout bounds a migration, and the wait for another process's.
+const migrationTimeout = 10 * time.Minute
 
 func openPostgres(ctx context.Context, url string) (database, error) {
 	config, err := parseURL(url)
@@ -34,7 +34,7 @@ func openPostgres(ctx context.Context, url string) (database, error) {
 		return nil, fmt.Errorf("open database: %w", err)
 	}
 	server := config.ConnConfig
-	p := &postgres{patience: server.ConnectTimeout}
+	p := &postgres{timeout: server.ConnectTimeout}
 	if p.texts, err = queries(true); err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func parseURL(url string) (*pgxpool.Config, error) {
 		config.MaxConnIdleTime = defaultIdleTime
 	}
 	server := config.ConnConfig
-	server.ConnectTimeout = cmp.Or(server.ConnectTimeout, defaultPatience)
+	server.ConnectTimeout = cmp.Or(server.ConnectTimeout, defaultTimeout)
 	server.RuntimeParams["application_name"] = cmp.Or(server.RuntimeParams["application_name"], "spaces")
 	// A call has time to find every connection dead, and to make a new one.
 	config.PingTimeout = cmp.Or(config.PingTimeout, server.ConnectTimeout/(2*defaultConnections))
@@ -88,11 +88,11 @@ func parseURL(url string) (*pgxpool.Config, error) {
 // migrate holds a lock on which the other processes queue. It is a
 // transaction's, not a session's, so that a pooler in between does no harm.
 func (p *postgres) migrate(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, migrationLimit)
+	ctx, cancel := context.WithTimeout(ctx, migrationTimeout)
 	defer cancel()
 	conn, err := p.pool.Acquire(ctx)
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && !isOutage(refusal) {
-		return refusal
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && !isOutage(pgErr) {
+		return pgErr
 	} else if err != nil {
 		return cmp.Or(ctx.Err(), unavailable(err))
 	}
@@ -105,7 +105,7 @@ func (p *postgres) migrate(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = tx.Rollback(ctx) }() // a failure closes the connection, which frees the lock too
-	if _, err := tx.Exec(ctx, p.texts["LimitIdlingOnPostgres"], milliseconds(migrationLimit)); err != nil {
+	if _, err := tx.Exec(ctx, p.texts["LimitIdlingOnPostgres"], milliseconds(migrationTimeout)); err != nil {
 		return err
 	}
 	if _, err := tx.Exec(ctx, p.texts["LockSchemaOnPostgres"]); err != nil {

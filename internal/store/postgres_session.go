@@ -20,8 +20,8 @@ import (
 const (
 	// timePerByte is added to the patience for a large write: a second for a megabyte.
 	timePerByte = time.Microsecond
-	// attempts bounds the runs of a call that the server undoes because of another's.
-	attempts = 5
+	// maxAttempts bounds the runs of a call that the server undoes because of another's.
+	maxAttempts = 5
 )
 
 // A session is one call's use of a connection.
@@ -34,46 +34,48 @@ type session struct {
 	queued   []call
 }
 
-// allow gives the server its full time anew, for an exchange of this many bytes.
-func (s *session) allow(bytes int) { s.watchdog.Reset(s.patience + time.Duration(bytes)*timePerByte) }
+// resetWatchdog gives the server its full time anew, for an exchange of this many bytes.
+func (s *session) resetWatchdog(bytes int) {
+	s.watchdog.Reset(s.timeout + time.Duration(bytes)*timePerByte)
+}
 
-// use lends work a connection, and tells an outage from other failures.
-func (p *postgres) use(ctx context.Context, work func(*session) error) error {
+// withSession lends work a connection, and tells an outage from other failures.
+func (p *postgres) withSession(ctx context.Context, work func(*session) error) error {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	s := &session{postgres: p, ctx: ctx, watchdog: time.AfterFunc(p.patience, cancel)}
+	s := &session{postgres: p, ctx: ctx, watchdog: time.AfterFunc(p.timeout, cancel)}
 	defer s.watchdog.Stop()
 	conn, err := p.pool.Acquire(ctx)
 	if err != nil && p.closed.Load() {
 		return errors.New("the database is closed") // no outage, which a caller might wait out
 	} else if err != nil {
-		return s.outage(err)
+		return s.outageError(err)
 	}
 	defer conn.Release()
 	s.conn = conn.Conn()
 	for attempt := 1; ; attempt++ {
-		s.allow(0)
+		s.resetWatchdog(0)
 		err := work(s)
-		refusal, refused := errors.AsType[*pgconn.PgError](err)
+		pgErr, isPgErr := errors.AsType[*pgconn.PgError](err)
 		switch {
 		case err == nil:
 			return nil
-		case s.conn.IsClosed() || ctx.Err() != nil || refused && isOutage(refusal):
+		case s.conn.IsClosed() || ctx.Err() != nil || isPgErr && isOutage(pgErr):
 			// The next connection may reach another server. This one leaves the
 			// pool at once, since closing it takes long where nothing answers.
 			_ = conn.Hijack().Close(ctx)
-			return s.outage(err)
-		case !refused || !lostARace(refusal):
+			return s.outageError(err)
+		case !isPgErr || !isSerializationFailure(pgErr):
 			return err
-		case attempt == attempts:
+		case attempt == maxAttempts:
 			return unavailable(err)
 		}
 	}
 }
 
-func (s *session) outage(cause error) error {
+func (s *session) outageError(cause error) error {
 	if s.ctx.Err() != nil { // the driver's error would read as if the caller had given up
-		cause = fmt.Errorf("no answer in %v", s.patience)
+		cause = fmt.Errorf("no answer in %v", s.timeout)
 	}
 	return unavailable(cause)
 }
@@ -82,20 +84,20 @@ func unavailable(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable
 
 // isOutage covers a broken connection, a lack of resources, a start or
 // shutdown, a failure of the server's system, and a server that is now a standby.
-func isOutage(refusal *pgconn.PgError) bool {
+func isOutage(pgErr *pgconn.PgError) bool {
 	return slices.ContainsFunc([]string{"08", "53", "57", "58", "25006", "25P03", "55P03"}, func(class string) bool {
-		return strings.HasPrefix(refusal.Code, class)
+		return strings.HasPrefix(pgErr.Code, class)
 	})
 }
 
-// lostARace covers a deadlock and a failure to serialize.
-func lostARace(refusal *pgconn.PgError) bool {
-	return refusal.Code == "40P01" || refusal.Code == "40001"
+// isSerializationFailure covers a deadlock and a failure to serialize.
+func isSerializationFailure(pgErr *pgconn.PgError) bool {
+	return pgErr.Code == "40P01" || pgErr.Code == "40001"
 }
 
 func (p *postgres) localAddr(ctx context.Context) (netip.Addr, error) {
 	addr := loopback
-	err := p.use(ctx, func(s *session) error {
+	err := p.withSession(ctx, func(s *session) error {
 		if tcp, ok := s.conn.PgConn().Conn().LocalAddr().(*net.TCPAddr); ok {
 			addr = tcp.AddrPort().Addr().Unmap()
 		}

@@ -158,7 +158,7 @@ func TestASilentServerFailsCallsAndKeepsNoLocksOfTheirs(t *testing.T) {
 	eachKindOfCall(t, s, nil)
 	must(t, s.StartRun(ctx, run))
 
-	s.db.(*postgres).patience = 500 * time.Millisecond
+	s.db.(*postgres).timeout = 500 * time.Millisecond
 	fails(t, ErrUnavailable, s.transact(ctx, func(exec executor) error {
 		defer link.cut.Store(true)
 		return exec("FinishRun", run.ID, "completed", 1)
@@ -166,7 +166,7 @@ func TestASilentServerFailsCallsAndKeepsNoLocksOfTheirs(t *testing.T) {
 	eachKindOfCall(t, s, ErrUnavailable)
 	must(t, other.FinishRun(ctx, run.ID, protocol.RunError, Now()))
 
-	s.db.(*postgres).patience = defaultPatience
+	s.db.(*postgres).timeout = defaultTimeout
 	link.cut.Store(false)
 	eachKindOfCall(t, s, nil)
 }

@@ -27,7 +27,7 @@ func (s *Store) CreatePreview(ctx context.Context, token string, preview Preview
 
 // GetPreview returns a token's preview, which may have expired, or ErrNotFound if there is none or its key is revoked.
 func (s *Store) GetPreview(ctx context.Context, token string) (Preview, error) {
-	return one(ctx, s, scanPreview, "GetPreview", hashSecret(token))
+	return queryOne(ctx, s, scanPreview, "GetPreview", hashSecret(token))
 }
 
 func scanPreview(r row) (preview Preview, err error) {

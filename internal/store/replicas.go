@@ -23,7 +23,7 @@ func (s *Store) Installation(ctx context.Context) (string, error) {
 	if err := ignoreNotFound(s.exec(ctx, "NameInstallation", NewID(""))); err != nil {
 		return "", err
 	}
-	return one(ctx, s, scanText, "GetInstallation")
+	return queryOne(ctx, s, scanText, "GetInstallation")
 }
 
 // AddReplica records a replica, which may be evicted once term has passed. The store must be Shared.
@@ -48,7 +48,7 @@ func (s *Store) RemoveReplica(ctx context.Context, id string) error {
 
 // Replicas returns them in the order of their ids.
 func (s *Store) Replicas(ctx context.Context) ([]Replica, error) {
-	return all(ctx, s, func(r row) (replica Replica, err error) {
+	return queryAll(ctx, s, func(r row) (replica Replica, err error) {
 		err = r.Scan(&replica.ID, &replica.URL, &replica.Secret, &replica.Certificate, &replica.Site)
 		return replica, err
 	}, "ListReplicas")
@@ -57,7 +57,7 @@ func (s *Store) Replicas(ctx context.Context) ([]Replica, error) {
 // Affinity returns the replica that has a key's slot, which is replicaID if none had.
 func (s *Store) Affinity(ctx context.Context, keyID string, slot int, replicaID string) (string, error) {
 	for {
-		holder, err := one(ctx, s, scanText, "GetAffinity", keyID, slot)
+		holder, err := queryOne(ctx, s, scanText, "GetAffinity", keyID, slot)
 		if !errors.Is(err, ErrNotFound) {
 			return holder, err
 		}

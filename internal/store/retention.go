@@ -24,7 +24,7 @@ func (s *Store) PruneHistory(ctx context.Context, before time.Time) (found bool,
 // SpacesToPrune returns a few of the spaces that were destroyed before a time, and have no lease.
 // It takes the oldest, less the first skip.
 func (s *Store) SpacesToPrune(ctx context.Context, before time.Time, skip int) ([]string, error) {
-	return all(ctx, s, scanText, "SpacesToPrune", before.UnixMicro(), pruneBatch, skip)
+	return queryAll(ctx, s, scanText, "SpacesToPrune", before.UnixMicro(), pruneBatch, skip)
 }
 
 // PruneSpaces deletes the records of destroyed spaces.

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-const insistEvery = 200 * time.Millisecond
+const retryInterval = 200 * time.Millisecond
 
 // RetryWhileUnavailable repeats a write for as long as the database is away, until ctx ends.
 // A write that failed so may have happened, so it must be harmless to repeat.
@@ -19,7 +19,7 @@ func RetryWhileUnavailable(ctx context.Context, write func() error) error {
 		select {
 		case <-ctx.Done():
 			return err
-		case <-time.After(insistEvery):
+		case <-time.After(retryInterval):
 		}
 	}
 }

@@ -79,7 +79,7 @@ func appendEvents(exec executor, runID string, events []json.RawMessage) error {
 
 // FindRun returns a run with the approval that it waits for and without its events, or ErrNotFound.
 func (s *Store) FindRun(ctx context.Context, id string) (Run, error) {
-	run, err := one(ctx, s, scanMeasuredRun, "GetRun", id)
+	run, err := queryOne(ctx, s, scanMeasuredRun, "GetRun", id)
 	if err == nil {
 		err = s.loadApproval(ctx, &run)
 	}
@@ -112,7 +112,7 @@ func (s *Store) AwaitingRuns(ctx context.Context, keyID string, allKeys bool, li
 }
 
 func (s *Store) pageOfRuns(ctx context.Context, limit int, name string, args ...any) (runs []Run, hasMore bool, err error) {
-	runs, err = all(ctx, s, scanMeasuredRun, name, args...)
+	runs, err = queryAll(ctx, s, scanMeasuredRun, name, args...)
 	if err != nil {
 		return nil, false, err
 	}
@@ -134,13 +134,13 @@ func (s *Store) pageOfRuns(ctx context.Context, limit int, name string, args ...
 
 // RunningRuns returns the runs that neither wait nor have ended, without their events.
 func (s *Store) RunningRuns(ctx context.Context) ([]Run, error) {
-	return all(ctx, s, scanRun, "RunningRuns")
+	return queryAll(ctx, s, scanRun, "RunningRuns")
 }
 
 // KeyOfRuns returns the id of the key that a space's runs belong to, or
 // ErrNotFound if it has none. A one-shot space is recorded in no other way.
 func (s *Store) KeyOfRuns(ctx context.Context, spaceID string) (string, error) {
-	return one(ctx, s, scanText, "KeyOfRuns", spaceID)
+	return queryOne(ctx, s, scanText, "KeyOfRuns", spaceID)
 }
 
 // LoadEvents completes a run from FindRun. It first reserves their memory in the context's hold.
@@ -148,7 +148,7 @@ func (s *Store) LoadEvents(ctx context.Context, run *Run) (err error) {
 	if err := quota.ReservationFrom(ctx).Reserve(ctx, quota.AnswerCopies*run.EventBytes); err != nil {
 		return err
 	}
-	run.Events, err = all(ctx, s, func(r row) (event protocol.Event, err error) {
+	run.Events, err = queryAll(ctx, s, func(r row) (event protocol.Event, err error) {
 		var text []byte
 		if err := r.Scan(&text); err != nil {
 			return event, err

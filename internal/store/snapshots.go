@@ -71,12 +71,12 @@ func (s *Store) DeleteSnapshot(ctx context.Context, id string) error {
 
 // NamedSnapshot returns a key's snapshot, or ErrNotFound.
 func (s *Store) NamedSnapshot(ctx context.Context, keyID, name string) (Snapshot, error) {
-	return one(ctx, s, scanSnapshot, "NamedSnapshot", keyID, name)
+	return queryOne(ctx, s, scanSnapshot, "NamedSnapshot", keyID, name)
 }
 
 // CountSnapshots returns how many named snapshots a key has.
 func (s *Store) CountSnapshots(ctx context.Context, keyID string) (int, error) {
-	return one(ctx, s, func(r row) (count int, err error) {
+	return queryOne(ctx, s, func(r row) (count int, err error) {
 		err = r.Scan(&count)
 		return count, err
 	}, "CountSnapshots", keyID)
@@ -90,12 +90,12 @@ func (s *Store) Snapshots(ctx context.Context) ([]Snapshot, error) {
 
 // AllSnapshots is Snapshots with the unnamed ones too.
 func (s *Store) AllSnapshots(ctx context.Context) ([]Snapshot, error) {
-	return all(ctx, s, scanSnapshot, "ListSnapshots")
+	return queryAll(ctx, s, scanSnapshot, "ListSnapshots")
 }
 
 // SnapshotsOfImage returns the snapshots whose files a backend holds under this id.
 func (s *Store) SnapshotsOfImage(ctx context.Context, imageID string) ([]Snapshot, error) {
-	return all(ctx, s, scanSnapshot, "SnapshotsOfImage", imageID)
+	return queryAll(ctx, s, scanSnapshot, "SnapshotsOfImage", imageID)
 }
 
 func scanSnapshot(r row) (snapshot Snapshot, err error) {

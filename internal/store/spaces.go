@@ -72,7 +72,7 @@ func (s *Store) DestroySpace(ctx context.Context, id string, at time.Time) error
 
 // GetSpace returns a space, live or destroyed, or ErrNotFound.
 func (s *Store) GetSpace(ctx context.Context, id string) (Space, error) {
-	return one(ctx, s, scanSpace, "GetSpace", id)
+	return queryOne(ctx, s, scanSpace, "GetSpace", id)
 }
 
 // A SpaceFilter selects spaces.
@@ -101,7 +101,7 @@ func (s *Store) EachSpace(ctx context.Context, filter SpaceFilter, visit func(Sp
 			name, args = ofKey, append(args, filter.KeyID)
 		}
 		taken := 0
-		err := each(ctx, s, scanSpace, func(space Space) bool {
+		err := queryEach(ctx, s, scanSpace, func(space Space) bool {
 			if !visit(space) {
 				return false
 			}

@@ -137,17 +137,17 @@ func (s *sqlite) prepare(ctx context.Context) error {
 	})
 }
 
-// commit repeats a write as withRoom does, and then sees it to the disk.
+// commit repeats a write as retryWhenFull does, and then sees it to the disk.
 func (s *sqlite) commit(ctx context.Context, write func() (history bool, err error)) error {
 	var history bool
-	err := s.withRoom(ctx, func() (err error) {
+	err := s.retryWhenFull(ctx, func() (err error) {
 		history, err = write()
 		return err
 	})
 	if err == nil && !history {
-		return s.wal.now()
+		return s.wal.sync()
 	}
-	s.wal.soon()
+	s.wal.syncLater()
 	return err
 }
 
@@ -196,7 +196,7 @@ func (s *sqlite) query(ctx context.Context, read call, visit func(row) bool) err
 	if prepared := s.statements[read.name]; prepared.writes {
 		return s.commit(ctx, func() (bool, error) { return prepared.history, s.queryOnce(ctx, read, visit) })
 	}
-	return s.withRoom(ctx, func() error { return s.queryOnce(ctx, read, visit) })
+	return s.retryWhenFull(ctx, func() error { return s.queryOnce(ctx, read, visit) })
 }
 
 func (s *sqlite) queryOnce(ctx context.Context, read call, visit func(row) bool) error {

@@ -108,8 +108,8 @@ func ignoreNotFound(err error) error {
 // A row is the current row of a result.
 type row interface{ Scan(columns ...any) error }
 
-// one returns the first row of a statement's result, or ErrNotFound. The statement may write.
-func one[T any](ctx context.Context, s *Store, scan func(row) (T, error), name string, args ...any) (value T, err error) {
+// queryOne returns the first row of a statement's result, or ErrNotFound. The statement may write.
+func queryOne[T any](ctx context.Context, s *Store, scan func(row) (T, error), name string, args ...any) (value T, err error) {
 	scanned := ErrNotFound
 	err = s.db.query(context.WithoutCancel(ctx), call{name, args}, func(r row) bool {
 		value, scanned = scan(r)
@@ -118,9 +118,9 @@ func one[T any](ctx context.Context, s *Store, scan func(row) (T, error), name s
 	return value, cmp.Or(err, scanned)
 }
 
-// each visits the rows of a statement's result until visit returns false.
+// queryEach visits the rows of a statement's result until visit returns false.
 // PostgreSQL sends the rest regardless, so a long result needs a LIMIT.
-func each[T any](ctx context.Context, s *Store, scan func(row) (T, error), visit func(T) bool, name string, args ...any) error {
+func queryEach[T any](ctx context.Context, s *Store, scan func(row) (T, error), visit func(T) bool, name string, args ...any) error {
 	var scanned error
 	err := s.db.query(ctx, call{name, args}, func(r row) bool {
 		var value T
@@ -130,10 +130,10 @@ func each[T any](ctx context.Context, s *Store, scan func(row) (T, error), visit
 	return cmp.Or(err, scanned)
 }
 
-// all returns every row of a statement's result. The slice is never nil.
-func all[T any](ctx context.Context, s *Store, scan func(row) (T, error), name string, args ...any) ([]T, error) {
+// queryAll returns every row of a statement's result. The slice is never nil.
+func queryAll[T any](ctx context.Context, s *Store, scan func(row) (T, error), name string, args ...any) ([]T, error) {
 	values := []T{}
-	err := each(ctx, s, scan, func(value T) bool {
+	err := queryEach(ctx, s, scan, func(value T) bool {
 		values = append(values, value)
 		return true
 	}, name, args...)

@@ -55,7 +55,7 @@ func (s *Store) InterruptTask(ctx context.Context, id, ownerID string) error {
 
 // InterruptOrphanedTasks marks interrupted the running tasks whose owners are not alive.
 func (s *Store) InterruptOrphanedTasks(ctx context.Context, alive func(ownerID string) bool) error {
-	owners, err := all(ctx, s, scanText, "OwnersOfRunningTasks")
+	owners, err := queryAll(ctx, s, scanText, "OwnersOfRunningTasks")
 	for _, owner := range owners {
 		if err == nil && !alive(owner) {
 			err = ignoreNotFound(s.exec(ctx, "InterruptTasks", owner))
@@ -66,12 +66,12 @@ func (s *Store) InterruptOrphanedTasks(ctx context.Context, alive func(ownerID s
 
 // GetTask returns a task, or ErrNotFound.
 func (s *Store) GetTask(ctx context.Context, id string) (Task, error) {
-	return one(ctx, s, scanTask, "GetTask", id)
+	return queryOne(ctx, s, scanTask, "GetTask", id)
 }
 
 // TaskStatus is GetTask for the status alone.
 func (s *Store) TaskStatus(ctx context.Context, id string) (protocol.TaskStatus, error) {
-	status, err := one(ctx, s, scanText, "TaskStatus", id)
+	status, err := queryOne(ctx, s, scanText, "TaskStatus", id)
 	return protocol.TaskStatus(status), err
 }
 
@@ -83,7 +83,7 @@ func (s *Store) ListTasks(ctx context.Context, keyID string, status protocol.Tas
 		name, args = "ListTasksOfKey", append(args, keyID)
 	}
 	room := protocol.MaxMessageBytes
-	err = each(ctx, s, scanTask, func(task Task) bool {
+	err = queryEach(ctx, s, scanTask, func(task Task) bool {
 		if hasMore = len(page) == limit || room < 0; !hasMore {
 			page, room = append(page, task), room-len(task.Checkpoint)
 		}
@@ -94,7 +94,7 @@ func (s *Store) ListTasks(ctx context.Context, keyID string, status protocol.Tas
 
 // TaskEvents returns a task's events in order, less the first skip.
 func (s *Store) TaskEvents(ctx context.Context, id string, skip int) ([]protocol.TaskEvent, error) {
-	return all(ctx, s, scanJSON[protocol.TaskEvent], "TaskEvents", id, skip)
+	return queryAll(ctx, s, scanJSON[protocol.TaskEvent], "TaskEvents", id, skip)
 }
 
 func scanTask(r row) (task Task, err error) {

@@ -38,8 +38,8 @@ type turn struct {
 	rejection string
 }
 
-// hold takes at least one turn, and goes on until the model has no more operations or attempts.
-func (c *conversation) hold(ctx context.Context, attempts int, run func(protocol.Message) ([]protocol.Event, error)) error {
+// run takes at least one turn, and goes on until the model has no more operations or attempts.
+func (c *conversation) run(ctx context.Context, attempts int, run func(protocol.Message) ([]protocol.Event, error)) error {
 	for len(c.turns) < max(attempts, 1) {
 		request, err := c.request()
 		if err != nil {
@@ -89,7 +89,7 @@ func (c *conversation) request() (llm.Request, error) {
 	each := min(room/3, 16<<10)
 	var history []llm.Message
 	for _, turn := range slices.Backward(c.turns) {
-		said, answer, err := turn.retell(each)
+		said, answer, err := turn.messages(each)
 		if err != nil {
 			return llm.Request{}, err
 		}
@@ -105,22 +105,22 @@ func (c *conversation) request() (llm.Request, error) {
 	}, nil
 }
 
-// retell gives both sides of a turn, in about limit bytes each.
-func (t turn) retell(limit int) (said, answer string, err error) {
+// messages gives both sides of a turn, in about limit bytes each.
+func (t turn) messages(limit int) (said, answer string, err error) {
 	if t.message == nil {
 		answer, err = prompt("rejected", t.rejection)
 		return "(a reply that could not be used)", answer, err
 	}
 	var events []string
 	for _, event := range t.events {
-		events = append(events, brief(event, max(limit/2/len(t.events), 100)))
+		events = append(events, summarizeEvent(event, max(limit/2/len(t.events), 100)))
 	}
 	answer, err = prompt("events", tool.Clip(strings.Join(events, "\n"), 2*limit))
 	return tool.Clip(plainJSON(t.message), limit), answer, err
 }
 
-// brief is an event without what would only cost tokens, and with each text cut to limit.
-func brief(event protocol.Event, limit int) string {
+// summarizeEvent is an event without what would only cost tokens, and with each text cut to limit.
+func summarizeEvent(event protocol.Event, limit int) string {
 	var fields map[string]any
 	_ = json.Unmarshal([]byte(plainJSON(event)), &fields) // it has just been encoded
 	for name, value := range fields {

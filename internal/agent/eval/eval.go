@@ -39,8 +39,8 @@ type Evaluator struct {
 	// Finished, if set, gets each result once it is saved, one at a time.
 	Finished func(Result)
 
-	// staged is held by the scenario whose capabilities are on offer, since the next may use the same names.
-	staged *sync.Mutex
+	// stubsMu is held by the scenario whose capabilities are on offer, since the next may use the same names.
+	stubsMu *sync.Mutex
 }
 
 // Run gives the journal a result for each problem that has no verdict there.
@@ -48,7 +48,7 @@ type Evaluator struct {
 func (e Evaluator) Run(ctx context.Context, journal *Journal, problems []Problem) error {
 	group, working := errgroup.WithContext(ctx)
 	group.SetLimit(max(e.Jobs, 1))
-	e.staged = new(sync.Mutex)
+	e.stubsMu = new(sync.Mutex)
 	var mu sync.Mutex
 	faults := 0
 	for _, problem := range journal.Pending(problems) {
@@ -87,8 +87,8 @@ func (e Evaluator) Run(ctx context.Context, journal *Journal, problems []Problem
 
 func (e Evaluator) evaluate(ctx context.Context, problem Problem) (Result, error) {
 	if len(problem.Capabilities) > 0 {
-		e.staged.Lock()
-		defer e.staged.Unlock()
+		e.stubsMu.Lock()
+		defer e.stubsMu.Unlock()
 	}
 	result, start := Result{ID: problem.ID, Kind: problem.Kind}, time.Now()
 	work := e.task

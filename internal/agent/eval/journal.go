@@ -145,8 +145,8 @@ func (j *Journal) read() error {
 	return j.file.Truncate(int64(len(text)))
 }
 
-// Admit refuses to mix results that were measured under different setups.
-func (j *Journal) Admit(now Setup) error {
+// CheckSetup refuses to mix results that were measured under different setups.
+func (j *Journal) CheckSetup(now Setup) error {
 	var change string
 	switch was := j.Setup; {
 	case was.Digest != now.Digest:

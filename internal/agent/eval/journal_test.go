@@ -35,7 +35,7 @@ func TestAJournalOfTheFirstVersionOpensAfterACrash(t *testing.T) {
 		t.Errorf("report: %+v", r)
 	}
 
-	must(t, journal.Admit(Setup{Suite: "/moved.yaml", Digest: "d", Model: "openai/m", MaxAttempts: 3, Spaces: "s", Limit: 9}))
+	must(t, journal.CheckSetup(Setup{Suite: "/moved.yaml", Digest: "d", Model: "openai/m", MaxAttempts: 3, Spaces: "s", Limit: 9}))
 	for want, change := range map[string]func(*Setup){
 		"the problems of builtin":      func(s *Setup) { s.Digest = "e" },
 		"model openai/m, not openai/n": func(s *Setup) { s.Model = "openai/n" },
@@ -46,7 +46,7 @@ func TestAJournalOfTheFirstVersionOpensAfterACrash(t *testing.T) {
 	} {
 		setup := journal.Setup
 		change(&setup)
-		wantError(t, journal.Admit(setup), want)
+		wantError(t, journal.CheckSetup(setup), want)
 	}
 
 	save("newer", `{"version":2,"suite":{}}`+"\n")

@@ -17,16 +17,16 @@ var beforeGrader string
 // scenario grades the space as the model's last turn left it. No grader may
 // enter that space earlier, so the first turn is played again in a new one.
 func (e Evaluator) scenario(ctx context.Context, problem Problem, result *Result) (err error) {
-	talk := conversation{model: e.Engine.Model, job: problem.Prompt}
+	dialog := conversation{model: e.Engine.Model, job: problem.Prompt}
 	result.Reason, err = e.gradeSpace(ctx, problem, func(id string, granted []protocol.Capability) error {
-		talk.capabilities = granted
-		return talk.hold(ctx, e.MaxAttempts, func(message protocol.Message) ([]protocol.Event, error) {
-			return perform(ctx, e.Engine.Runner.Spaces, id, message)
+		dialog.capabilities = granted
+		return dialog.run(ctx, e.MaxAttempts, func(message protocol.Message) ([]protocol.Event, error) {
+			return runMessage(ctx, e.Engine.Runner.Spaces, id, message)
 		})
 	})
-	result.Usage, result.Attempts = talk.usage, len(talk.turns)
+	result.Usage, result.Attempts = dialog.usage, len(dialog.turns)
 	acted := false
-	for _, turn := range talk.turns {
+	for _, turn := range dialog.turns {
 		answer := ""
 		if turn.message != nil {
 			answer, acted = plainJSON(turn.message), true
@@ -37,15 +37,15 @@ func (e Evaluator) scenario(ctx context.Context, problem Problem, result *Result
 		return err
 	}
 	if !acted { // whatever the grader makes of an untouched space
-		result.Reason = "Nothing ran: " + talk.turns[len(talk.turns)-1].rejection
+		result.Reason = "Nothing ran: " + dialog.turns[len(dialog.turns)-1].rejection
 	}
 	result.Passed = result.Reason == ""
-	if first := talk.turns[0].message; len(talk.turns) == 1 {
+	if first := dialog.turns[0].message; len(dialog.turns) == 1 {
 		result.FirstPassed = result.Passed
 	} else if first != nil {
 		var failure string
 		failure, err = e.gradeSpace(ctx, problem, func(id string, _ []protocol.Capability) error {
-			_, err := perform(ctx, e.Engine.Runner.Spaces, id, *first)
+			_, err := runMessage(ctx, e.Engine.Runner.Spaces, id, *first)
 			return err
 		})
 		result.FirstPassed = failure == ""
@@ -60,9 +60,9 @@ func (e Evaluator) gradeSpace(ctx context.Context, problem Problem, act func(spa
 		options = e.Space(&options)
 	}
 	spaces := runner.Spaces
-	var canned stage
-	defer canned.close()
-	if err := canned.open(ctx, spaces, problem.Capabilities); err != nil {
+	var stubs stubServer
+	defer stubs.close()
+	if err := stubs.open(ctx, spaces, problem.Capabilities); err != nil {
 		return "", err
 	}
 	for _, c := range problem.Capabilities {
@@ -90,13 +90,13 @@ func (e Evaluator) gradeSpace(ctx context.Context, problem Problem, act func(spa
 	runner.Spaces, runner.Options, runner.Prepare = agent.Standing(spaces, space), options, nil
 	before := beforeGrader
 	if len(problem.Capabilities) > 0 {
-		before += canned.forGrader()
+		before += stubs.forGrader()
 	}
 	return grade(ctx, runner, before, problem.Grader)
 }
 
-// perform tells operations that failed, which are events, from a sandbox that did.
-func perform(ctx context.Context, spaces agent.Spaces, id string, message protocol.Message) ([]protocol.Event, error) {
+// runMessage tells operations that failed, which are events, from a sandbox that did.
+func runMessage(ctx context.Context, spaces agent.Spaces, id string, message protocol.Message) ([]protocol.Event, error) {
 	run, err := spaces.Run(ctx, id, message)
 	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		return nil, err

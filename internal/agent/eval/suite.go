@@ -68,7 +68,7 @@ type Problem struct {
 	Space protocol.SpaceOptions  `json:"space,omitzero"`
 	Files map[string]config.Text `json:"files,omitempty"`
 	// Capabilities are granted to a scenario's space, besides those that Space names.
-	Capabilities []Canned `json:"capabilities,omitempty"`
+	Capabilities []StubCapability `json:"capabilities,omitempty"`
 }
 
 // Load reads the built-in suite, a HumanEval file or a YAML suite.
@@ -146,7 +146,7 @@ type suiteFile struct {
 		statement
 		Space        protocol.SpaceOptions  `json:"space"`
 		Files        map[string]config.Text `json:"files"`
-		Capabilities []Canned               `json:"capabilities"`
+		Capabilities []StubCapability       `json:"capabilities"`
 	} `json:"scenarios"`
 }
 
@@ -187,7 +187,7 @@ func (f *suiteFile) Validate() error {
 	}
 	for i, s := range f.Scenarios {
 		place := fmt.Sprintf("scenarios[%d]", i)
-		if err := cmp.Or(s.check(place, places), checkFiles(place, s.Files), checkCanned(place, s.Capabilities)); err != nil {
+		if err := cmp.Or(s.check(place, places), checkFiles(place, s.Files), checkStubs(place, s.Capabilities)); err != nil {
 			return err
 		}
 		if err := s.Space.Validate(); err != nil {

@@ -32,7 +32,7 @@ func (e Evaluator) task(ctx context.Context, problem Problem, result *Result) er
 	}
 	gradeAttempt := func(number int) (failure string, err error) {
 		attempt := task.Attempts[number-1]
-		if attempt.Code == "" || task.Swarm && !cleared(task, number) {
+		if attempt.Code == "" || task.Swarm && !passedSecurity(task, number) {
 			return cmp.Or(attempt.Problem, "The model gave no program that may run."), nil
 		}
 		return grade(ctx, engine.Runner, attempt.Code, problem.Grader)
@@ -48,8 +48,8 @@ func (e Evaluator) task(ctx context.Context, problem Problem, result *Result) er
 	return err
 }
 
-// cleared reports whether Security passed an attempt. No other may run, even to be graded.
-func cleared(task protocol.Task, attempt int) bool {
+// passedSecurity reports whether Security passed an attempt. No other may run, even to be graded.
+func passedSecurity(task protocol.Task, attempt int) bool {
 	return slices.ContainsFunc(task.Transcript, func(remark protocol.Remark) bool {
 		return remark.Attempt == attempt && !remark.Blocks && remark.Role == string(swarm.Security)
 	})
@@ -88,7 +88,7 @@ func withFiles(runner solve.Runner, files map[string]config.Text) solve.Runner {
 				return err
 			}
 		}
-		events, err := perform(ctx, runner.Spaces, space.ID, message)
+		events, err := runMessage(ctx, runner.Spaces, space.ID, message)
 		for _, event := range events {
 			if !event.Success {
 				return fmt.Errorf("set up the problem's files: %s", cmp.Or(event.Error, event.Reason, event.Message))

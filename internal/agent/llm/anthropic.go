@@ -60,10 +60,10 @@ func (a *attempt) messagesRequest() anthropic.MessageNewParams {
 // contentBlocks returns at least one block, and the last is never reasoning.
 func (a *attempt) contentBlocks(message Message) (blocks []anthropic.ContentBlockParamUnion) {
 	for _, result := range message.Results {
-		blocks = append(blocks, anthropic.NewToolResultBlock(result.CallID, orNothing(result.Text), result.Failed))
+		blocks = append(blocks, anthropic.NewToolResultBlock(result.CallID, orPlaceholder(result.Text), result.Failed))
 	}
 	if strings.TrimSpace(message.Text) != "" || len(message.Results)+len(message.Calls) == 0 {
-		blocks = append(blocks, anthropic.NewTextBlock(orNothing(message.Text)))
+		blocks = append(blocks, anthropic.NewTextBlock(orPlaceholder(message.Text)))
 	}
 	for _, call := range message.Calls {
 		blocks = append(blocks, anthropic.NewToolUseBlock(call.ID, call.Arguments, call.Name))
@@ -120,7 +120,7 @@ func (a *attempt) streamMessage(ctx context.Context, via *transport) error {
 		}
 	}
 	if sent, ok := errors.AsType[*anthropic.Error](events.Err()); ok {
-		return parseFailure([]byte(sent.RawJSON()))
+		return parseProviderError([]byte(sent.RawJSON()))
 	}
 	return events.Err()
 }

@@ -94,7 +94,7 @@ func (a *attempt) reply() Reply {
 	if a.tags.closer != "" && reply.Stop == Finished && len(a.calls) == 0 {
 		reply.Stop = Empty // It never stopped thinking.
 	}
-	a.mendCalls(&reply)
+	a.repairCalls(&reply)
 	if reply.Stop == Finished && reply.Text == "" && len(reply.Calls) == 0 {
 		reply.Stop = Empty
 	}
@@ -106,8 +106,8 @@ func (a *attempt) reply() Reply {
 	return reply
 }
 
-// mendCalls gives the reply calls that any provider will take back in a history.
-func (a *attempt) mendCalls(reply *Reply) {
+// repairCalls gives the reply calls that any provider will take back in a history.
+func (a *attempt) repairCalls(reply *Reply) {
 	taken := map[string]bool{}
 	for _, message := range a.request.Messages {
 		for _, call := range message.Calls {
@@ -157,8 +157,8 @@ func isIdentifier(text string) bool {
 	return text != "" && len(text) <= 64 && strings.Trim(text, allowed) == ""
 }
 
-// orNothing stands in for blank text, which providers reject.
-func orNothing(text string) string {
+// orPlaceholder stands in for blank text, which providers reject.
+func orPlaceholder(text string) string {
 	if strings.TrimSpace(text) == "" {
 		return "(empty)"
 	}

@@ -31,8 +31,8 @@ var httpClient = &http.Client{CheckRedirect: func(*http.Request, []*http.Request
 // which each provider words in its own way.
 type transport struct {
 	// query is that of the base URL, which the SDKs drop.
-	query string
-	alive func()
+	query  string
+	onRead func()
 }
 
 func (t *transport) Do(request *http.Request) (*http.Response, error) {
@@ -41,7 +41,7 @@ func (t *transport) Do(request *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	response.Body = &watchedBody{ReadCloser: response.Body, alive: t.alive}
+	response.Body = &watchedBody{ReadCloser: response.Body, onRead: t.onRead}
 	if err := checkResponse(response); err != nil {
 		response.Body.Close()
 		return nil, err
@@ -60,17 +60,17 @@ func (a *attempt) run(ctx context.Context) error {
 	defer cancel(nil)
 	stall := time.AfterFunc(a.endpoint.Stall, func() { cancel(errStalled) })
 	defer stall.Stop()
-	err := send(ctx, &transport{query: a.address.RawQuery, alive: func() { stall.Reset(a.endpoint.Stall) }})
-	_, described := errors.AsType[*failure](err)
+	err := send(ctx, &transport{query: a.address.RawQuery, onRead: func() { stall.Reset(a.endpoint.Stall) }})
+	_, described := errors.AsType[*providerError](err)
 	switch {
 	case err == nil && a.stop == "":
-		return &failure{message: "the reply broke off before its end"}
+		return &providerError{message: "the reply broke off before its end"}
 	case err == nil, described, errors.Is(err, errTooLong):
 		return err
 	case errors.Is(context.Cause(ctx), errStalled):
 		return fmt.Errorf("%w for %s", errStalled, a.endpoint.Stall)
 	}
-	return &failure{message: withoutURL(err).Error(), cause: err}
+	return &providerError{message: withoutURL(err).Error(), cause: err}
 }
 
 // checkResponse returns the failure in anything but a stream.
@@ -79,7 +79,7 @@ func checkResponse(response *http.Response) error {
 		return nil
 	}
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes))
-	f := parseFailure(body)
+	f := parseProviderError(body)
 	f.retryAfter = parseRetryAfter(response.Header)
 	switch {
 	case response.StatusCode != http.StatusOK:
@@ -93,13 +93,13 @@ func checkResponse(response *http.Response) error {
 // A watchedBody reports each sign of life, and ends a stream that goes on for too long.
 type watchedBody struct {
 	io.ReadCloser
-	alive func()
-	size  int
+	onRead func()
+	size   int
 }
 
 func (w *watchedBody) Read(p []byte) (int, error) {
 	n, err := w.ReadCloser.Read(p)
-	w.alive()
+	w.onRead()
 	if w.size += n; w.size > maxStreamBytes {
 		return n, errTooLong
 	}

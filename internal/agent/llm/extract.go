@@ -50,26 +50,26 @@ func (e extractor) extract(text string) (json.RawMessage, error) {
 		}
 	}
 	programs := e.programs(sections)
-	var meant *candidate
+	var answer *candidate
 	for i, c := range candidates {
 		switch {
 		case c.problem != nil:
-		case meant != nil && !reflect.DeepEqual(meant.object, c.object):
+		case answer != nil && !reflect.DeepEqual(answer.object, c.object):
 			return nil, errors.New("it holds more than one answer")
 		default:
-			meant = &candidates[i]
+			answer = &candidates[i]
 		}
 	}
-	if meant == nil {
+	if answer == nil {
 		return e.fromFence(candidates, programs)
 	}
 	final := &candidates[len(candidates)-1]
-	given, _ := meant.object[e.Fenced].(string)
+	given, _ := answer.object[e.Fenced].(string)
 	differs := func(program string) bool { return strings.TrimSpace(program) != strings.TrimSpace(given) }
 	switch {
-	case final != meant: // What came before a failed answer was a draft.
+	case final != answer: // What came before a failed answer was a draft.
 		return nil, final.problem
-	case !meant.last && (!meant.alone || slices.ContainsFunc(programs, differs)):
+	case !answer.last && (!answer.alone || slices.ContainsFunc(programs, differs)):
 		return nil, errors.New("it is not clear whether the JSON object is the answer or an example")
 	case strings.HasPrefix(strings.TrimSpace(given), "```"):
 		inner, err := splitSections(given)
@@ -79,9 +79,9 @@ func (e extractor) extract(text string) (json.RawMessage, error) {
 		if err != nil || len(programs) != 1 {
 			return nil, fmt.Errorf("%q must hold the program alone, with no fences", e.Fenced)
 		}
-		return e.withProgram(meant.object, programs[0])
+		return e.withProgram(answer.object, programs[0])
 	}
-	return json.RawMessage(meant.text), nil
+	return json.RawMessage(answer.text), nil
 }
 
 // findObjects does not look inside an object, whole or broken, for another.

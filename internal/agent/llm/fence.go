@@ -5,11 +5,11 @@ import (
 	"strings"
 )
 
-// A place is where a line of Markdown stands.
-type place int
+// A linePosition is where a line of Markdown stands.
+type linePosition int
 
 const (
-	inProse place = iota
+	inProse linePosition = iota
 	opensFence
 	inFence
 	closesFence
@@ -21,7 +21,7 @@ type fenceTracker struct {
 	marker, indent, language string
 }
 
-func (f *fenceTracker) feed(line string) place {
+func (f *fenceTracker) feed(line string) linePosition {
 	bare := strings.TrimSpace(line)
 	if f.marker == "" {
 		if !strings.HasPrefix(bare, "```") && !strings.HasPrefix(bare, "~~~") {

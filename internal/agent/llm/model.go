@@ -15,12 +15,12 @@ import (
 )
 
 const (
-	maxTries     = 5
-	firstBackoff = 500 * time.Millisecond
-	// longestWait is the most that a Retry-After can hold a request back. Past it the user is told.
-	longestWait = 2 * time.Minute
-	// longestSilence lets a model on a few cores load, and then read a long prompt.
-	longestSilence = 15 * time.Minute
+	maxTries       = 5
+	initialBackoff = 500 * time.Millisecond
+	// maxRetryAfter is the most that a Retry-After can hold a request back. Past it the user is told.
+	maxRetryAfter = 2 * time.Minute
+	// defaultStallTimeout lets a model on a few cores load, and then read a long prompt.
+	defaultStallTimeout = 15 * time.Minute
 )
 
 //go:embed prompts/schema.txt
@@ -41,8 +41,8 @@ const (
 	nativeSchema feature = "a JSON schema"
 	streamUsage  feature = "stream_options"
 	thinking     feature = "thinking"
-	// usualBound is the table's name for the bound on a reply. Without it the other name is used.
-	usualBound feature = "the name of the reply's bound"
+	// maxTokensField is the table's name for the bound on a reply. Without it the other name is used.
+	maxTokensField feature = "the name of the reply's bound"
 )
 
 // mentions are the words by which a server's refusal names a feature.
@@ -50,7 +50,7 @@ func (f feature) mentions() []string {
 	switch f {
 	case nativeSchema:
 		return []string{"response_format", "response format", "output_config", "output format", "schema", "structured output", "grammar", "json"}
-	case usualBound:
+	case maxTokensField:
 		return []string{"'max_tokens' is not supported", "max_completion_tokens"}
 	default:
 		return []string{string(f)}
@@ -75,12 +75,12 @@ func (a *attempt) uses(f feature) bool {
 }
 
 // dropFeature gives up the feature that a refusal names, if it names one.
-func (a *attempt) dropFeature(f *failure) (feature, bool) {
+func (a *attempt) dropFeature(f *providerError) (feature, bool) {
 	if !f.badRequest() || f.contextFull() {
 		return "", false
 	}
 	for _, used := range a.used {
-		if f.says(used.mentions()...) {
+		if f.mentions(used.mentions()...) {
 			a.rejected.Store(used, true)
 			return used, true
 		}
@@ -108,7 +108,7 @@ func (m *model) Generate(ctx context.Context, request Request) (Reply, error) {
 		if ctx.Err() != nil {
 			return Reply{}, ctx.Err()
 		}
-		f, ok := errors.AsType[*failure](err)
+		f, ok := errors.AsType[*providerError](err)
 		if !ok {
 			return Reply{}, m.errorf("%s: %v", m.Name(), err)
 		}
@@ -120,7 +120,7 @@ func (m *model) Generate(ctx context.Context, request Request) (Reply, error) {
 		if wait += rand.N(wait/4 + 1); f.retryAfter != nil {
 			wait = *f.retryAfter
 		}
-		if !f.passing() || tries == maxTries || wait > longestWait {
+		if !f.retryable() || tries == maxTries || wait > maxRetryAfter {
 			return Reply{}, m.explain(f, tries)
 		}
 		request.Stream(Delta{Retry: fmt.Sprintf("%s; trying again in %s", m.clean(f.Error()), wait.Round(100*time.Millisecond))})
@@ -140,10 +140,10 @@ func (m *model) prepare(request Request) (Request, error) {
 	}
 	if s := request.Schema; s != nil {
 		// Said in words even where it is enforced: a grammar alone does not show a model what the fields mean.
-		if said := fmt.Sprintf(schemaPrompt, s.Name, compact(s.JSON)); s.Last {
-			request.Messages = withUserText(slices.Clone(request.Messages), said)
+		if message := fmt.Sprintf(schemaPrompt, s.Name, compact(s.JSON)); s.Last {
+			request.Messages = withUserText(slices.Clone(request.Messages), message)
 		} else {
-			request.System = strings.TrimSpace(request.System + "\n\n" + said)
+			request.System = strings.TrimSpace(request.System + "\n\n" + message)
 		}
 	}
 	request.MaxTokens = cmp.Or(m.endpoint.ReplyTokens, request.MaxTokens, min(m.provider.replyTokens, m.ContextTokens()/2))

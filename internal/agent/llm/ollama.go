@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-const ollamaPatience = 10 * time.Second
+const ollamaTimeout = 10 * time.Second
 
 type ollamaModel struct {
 	Name          string `json:"name"`
@@ -27,9 +27,9 @@ func (o ollamaModel) suitsDefault() bool {
 	return o.RemoteHost == "" && !strings.Contains(o.Name, "embed") && !strings.Contains(o.Details.Family, "bert")
 }
 
-// askOllama settles the model, as the newest one installed, and its context
+// discoverOllama settles the model, as the newest one installed, and its context
 // size, which Ollama tells only of a model that is loaded.
-func (m *model) askOllama(ctx context.Context, guessed bool) error {
+func (m *model) discoverOllama(ctx context.Context, guessed bool) error {
 	installed, err := m.listOllama(ctx, "tags")
 	switch {
 	case ctx.Err() != nil:
@@ -57,7 +57,7 @@ func (m *model) askOllama(ctx context.Context, guessed bool) error {
 }
 
 func (m *model) listOllama(ctx context.Context, list string) ([]ollamaModel, error) {
-	ctx, cancel := context.WithTimeout(ctx, ollamaPatience)
+	ctx, cancel := context.WithTimeout(ctx, ollamaTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, m.address.JoinPath("../api", list).String(), nil)
 	if err != nil {

@@ -67,7 +67,7 @@ func Open(ctx context.Context, choice Choice) (Model, error) {
 	}
 	m, err := connect(endpoint)
 	if err == nil && p.name == ollama {
-		err = m.askOllama(ctx, guessed)
+		err = m.discoverOllama(ctx, guessed)
 	}
 	if err != nil {
 		return nil, err
@@ -92,7 +92,7 @@ func chooseProvider(name string) (_ provider, guessed bool, err error) {
 		return p, false, nil
 	}
 	// All of the real environment comes first, so that a file's key cannot displace the user's own.
-	for _, read := range []func(string) (string, error){realVariable, config.AgentVariable} {
+	for _, read := range []func(string) (string, error){envVariable, config.AgentVariable} {
 		for _, suffix := range []string{"API_KEY", "BASE_URL"} {
 			for _, p := range providers {
 				if p.name == ollama && suffix == "BASE_URL" {
@@ -108,10 +108,10 @@ func chooseProvider(name string) (_ provider, guessed bool, err error) {
 	return p, true, nil
 }
 
-func realVariable(name string) (string, error) { return strings.TrimSpace(os.Getenv(name)), nil }
+func envVariable(name string) (string, error) { return strings.TrimSpace(os.Getenv(name)), nil }
 
-func isReal(name string) bool {
-	text, _ := realVariable(name)
+func inEnvironment(name string) bool {
+	text, _ := envVariable(name)
 	return text != ""
 }
 
@@ -128,7 +128,7 @@ func (e *Endpoint) readCredentials(p provider, warn func(string)) error {
 		return fmt.Errorf("no key for %s; set %s", p.name, keyVariable)
 	}
 	// A file may choose the provider, and so who reads the prompts. That must not pass unseen.
-	if address, err := url.Parse(found.BaseURL); err == nil && address.Host != "" && !isReal(urlVariable) {
+	if address, err := url.Parse(found.BaseURL); err == nil && address.Host != "" && !inEnvironment(urlVariable) {
 		warn(fmt.Sprintf("sending prompts to %q, as %s in a .env file asks", address.Host, urlVariable))
 	}
 	e.APIKey, e.BaseURL = found.APIKey, found.BaseURL
@@ -140,7 +140,7 @@ func (e *Endpoint) readModel(p provider) (err error) {
 		e.modelVariable = "--model or " + p.variable("MODEL")
 		return nil
 	}
-	for _, read := range []func(string) (string, error){realVariable, config.AgentVariable} {
+	for _, read := range []func(string) (string, error){envVariable, config.AgentVariable} {
 		for _, name := range []string{p.variable("MODEL"), "LLM_MODEL"} {
 			if e.Model, err = read(name); e.Model != "" || err != nil {
 				e.modelVariable = name
@@ -211,7 +211,7 @@ func connect(e Endpoint) (*model, error) {
 	p = p.at(address.String())
 	e.Model = cmp.Or(e.Model, p.model)
 	e.modelVariable = cmp.Or(e.modelVariable, p.variable("MODEL"))
-	e.Backoff, e.Stall = cmp.Or(e.Backoff, firstBackoff), cmp.Or(e.Stall, longestSilence)
+	e.Backoff, e.Stall = cmp.Or(e.Backoff, initialBackoff), cmp.Or(e.Stall, defaultStallTimeout)
 	if e.Temperature == nil && p.temperature != 0 {
 		e.Temperature = &p.temperature
 	}

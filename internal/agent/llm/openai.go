@@ -90,14 +90,14 @@ func (a *attempt) streamCompletion(ctx context.Context, via *transport) error {
 		case strings.HasPrefix(reason, "content_filter"), refused:
 			a.stop = Refused
 		case slices.Contains([]string{"error", "abort", "insufficient_system_resource"}, reason):
-			return &failure{message: "the server gave up on the reply: " + reason}
+			return &providerError{message: "the server gave up on the reply: " + reason}
 		default:
 			a.stop = cmp.Or(a.stop, Finished)
 		}
 	}
 	a.native.ReasoningContent = reasoningContent.String()
 	if sent, ok := errors.AsType[*ssestream.StreamError](stream.Err()); ok {
-		return parseFailure(sent.Event.Data)
+		return parseProviderError(sent.Event.Data)
 	}
 	return stream.Err()
 }

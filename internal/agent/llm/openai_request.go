@@ -19,7 +19,7 @@ func (a *attempt) completionRequest() openai.ChatCompletionNewParams {
 	if a.uses(streamUsage) {
 		body.StreamOptions.IncludeUsage = openai.Bool(true)
 	}
-	if bound := openai.Int(int64(a.request.MaxTokens)); a.uses(usualBound) == a.provider.completionTokens {
+	if bound := openai.Int(int64(a.request.MaxTokens)); a.uses(maxTokensField) == a.provider.completionTokens {
 		body.MaxCompletionTokens = bound
 	} else {
 		body.MaxTokens = bound
@@ -49,15 +49,15 @@ func (a *attempt) completionMessages() (messages []openai.ChatCompletionMessageP
 	}
 	for _, message := range a.request.Messages {
 		for _, result := range message.Results {
-			messages = append(messages, openai.ToolMessage(orNothing(result.Text), result.CallID))
+			messages = append(messages, openai.ToolMessage(orPlaceholder(result.Text), result.CallID))
 		}
 		switch {
 		case len(message.Calls) > 0:
 			messages = append(messages, openai.ChatCompletionMessageParamUnion{OfAssistant: a.completionCalls(message)})
 		case message.Role == Assistant:
-			messages = append(messages, openai.AssistantMessage(orNothing(message.Text)))
+			messages = append(messages, openai.AssistantMessage(orPlaceholder(message.Text)))
 		case len(message.Results) == 0 || strings.TrimSpace(message.Text) != "":
-			messages = append(messages, openai.UserMessage(orNothing(message.Text)))
+			messages = append(messages, openai.UserMessage(orPlaceholder(message.Text)))
 		}
 	}
 	return messages

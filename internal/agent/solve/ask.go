@@ -57,7 +57,7 @@ func (m *machine) view(role swarm.Role) (_ view, err error) {
 	unit := min(max(2*m.model(role).ContextTokens()/units, 200), 4000)
 	v.Toolkit, err = agent.Toolkit{Capabilities: m.Capabilities, Language: options.Language}.Prompt(toolkitUnits * unit)
 	v.Room.Code, v.Room.Test, v.Room.Output, v.Room.Note, v.Room.Talk = 7*unit, 4*unit, 2*unit, unit, 4*unit
-	v.Talk = swarm.Retell(m.state.Transcript, v.Room.Talk)
+	v.Talk = swarm.FormatTranscript(m.state.Transcript, v.Room.Talk)
 	failures := m.state.failures()
 	for i := max(0, len(failures)-failuresShown); i < len(failures); i++ {
 		v.Failures = append(v.Failures, failure{Attempt: failures[i], Number: i + 1, Latest: i == len(failures)-1})
@@ -106,29 +106,29 @@ func (m *machine) request(ctx context.Context, role swarm.Role, kind string, ans
 
 func (m *machine) ask(ctx context.Context, role swarm.Role, request llm.Request, answer any) error {
 	m.mu.Lock()
-	paid := m.state.Replies[role]
+	saved := m.state.Replies[role]
 	m.mu.Unlock()
-	_, err := llm.Structured(ctx, &journal{Model: m.model(role), machine: m, role: role, paid: paid}, request, answer)
+	_, err := llm.Structured(ctx, &replayModel{Model: m.model(role), machine: m, role: role, saved: saved}, request, answer)
 	return err
 }
 
-// unusable tells a model that gave no answer from a provider that could not be asked.
-func unusable(err error) bool { return errors.Is(err, llm.ErrBadReply) }
+// isBadReply tells a model that gave no answer from a provider that could not be asked.
+func isBadReply(err error) bool { return errors.Is(err, llm.ErrBadReply) }
 
-// A journal saves each reply as it arrives, and gives a resumed step the same
+// A replayModel saves each reply as it arrives, and gives a resumed step the same
 // ones again. A step may take two, when its first fails the schema.
-type journal struct {
+type replayModel struct {
 	llm.Model
 	machine *machine
 	role    swarm.Role
-	paid    []savedReply
+	saved   []savedReply
 }
 
-func (j *journal) Generate(ctx context.Context, request llm.Request) (llm.Reply, error) {
-	if len(j.paid) > 0 {
-		saved := j.paid[0]
-		j.paid = j.paid[1:]
-		return llm.Reply{Message: llm.Message{Role: llm.Assistant, Text: saved.Text}, Stop: saved.Stop}, nil
+func (j *replayModel) Generate(ctx context.Context, request llm.Request) (llm.Reply, error) {
+	if len(j.saved) > 0 {
+		next := j.saved[0]
+		j.saved = j.saved[1:]
+		return llm.Reply{Message: llm.Message{Role: llm.Assistant, Text: next.Text}, Stop: next.Stop}, nil
 	}
 	reply, err := j.Model.Generate(ctx, request)
 	if err != nil {

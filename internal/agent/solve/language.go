@@ -24,7 +24,7 @@ type language struct {
 	interpreter string
 	// command runs code and then test, if there is one. It writes proof to
 	// stderr if the test reaches its end, and no file anywhere.
-	command func(preamble, code, test, proof string) (command, stdin string)
+	command func(preamble, code, test, marker string) (command, stdin string)
 }
 
 func languageOf(name protocol.Language) language {
@@ -37,35 +37,37 @@ func languageOf(name protocol.Language) language {
 	return language{"Python 3", []string{"python", "py", "python3"}, "python3", pythonCommand}
 }
 
-func pythonCommand(preamble, code, test, proof string) (command, stdin string) {
+func pythonCommand(preamble, code, test, marker string) (command, stdin string) {
 	harness := pythonHarness
 	if preamble == "" { // which would run before the program's imports
 		harness = pyimports.Hint(code) + harness
 	}
 	// Unbuffered, so that a program which is killed has still said what it could.
-	return shellrule.Join([]string{"python3", "-B", "-u", "-c", harness}), fmt.Sprintf("%s %d %d\n%s%s%s", proof, len(preamble), len(code), preamble, code, test)
+	return shellrule.Join([]string{"python3", "-B", "-u", "-c", harness}), fmt.Sprintf("%s %d %d\n%s%s%s", marker, len(preamble), len(code), preamble, code, test)
 }
 
 // Where the proof is part of the source it is in two halves, so that no echo of the source passes for it.
-func halves(proof string) (string, string) { return proof[:len(proof)/2], proof[len(proof)/2:] }
+func splitMarker(marker string) (string, string) {
+	return marker[:len(marker)/2], marker[len(marker)/2:]
+}
 
-func typeScriptCommand(_, code, test, proof string) (command, stdin string) {
+func typeScriptCommand(_, code, test, marker string) (command, stdin string) {
 	if test != "" {
 		// In a block its names cannot clash with the program's, but a block may not import.
 		if !regexp.MustCompile(`(?m)^\s*(import|export)[\s{*"']`).MatchString(test) {
 			test = "{" + test + "\n}"
 		}
-		left, right := halves(proof)
+		left, right := splitMarker(marker)
 		code += fmt.Sprintf("\n;%s\n;process.stderr.write(%q.concat(%q))\n", test, left, right)
 	}
 	return "bun run -", code
 }
 
 // shellCommand sends the program as the command itself, so that the policy judges each of its commands.
-func shellCommand(_, code, test, proof string) (command, stdin string) {
+func shellCommand(_, code, test, marker string) (command, stdin string) {
 	if test != "" {
 		const check = `test_status=$?; [ "$test_status" = 0 ] || exit "$test_status"`
-		left, right := halves(proof)
+		left, right := splitMarker(marker)
 		code = strings.Join([]string{code, "", check + "; set -e", test, "", check + "; printf %s%s " + left + " " + right + " >&2"}, "\n")
 	}
 	return code, ""

@@ -12,8 +12,8 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// keptOutput is how much of each stream a failed attempt keeps, since every checkpoint holds them all.
-const keptOutput = 32 << 10
+// maxKeptOutput is how much of each stream a failed attempt keeps, since every checkpoint holds them all.
+const maxKeptOutput = 32 << 10
 
 // Continue takes a task's steps until it ends, and sets its status as Solve
 // describes. It calls checkpoint, one call at a time, after each reply of a
@@ -90,16 +90,16 @@ func (m *machine) emit(event protocol.TaskEvent) {
 	m.events = append(m.events, event)
 }
 
-func (m *machine) say(remark protocol.Remark) {
+func (m *machine) addRemark(remark protocol.Remark) {
 	remark.Attempt = max(1, len(m.state.Attempts))
 	m.state.Transcript = append(m.state.Transcript, remark)
 	m.emit(protocol.TaskEvent{Type: protocol.TaskRemark, Remark: &remark})
 }
 
-// conclude ends the latest attempt with a result.
-func (m *machine) conclude(result protocol.Attempt, next step) {
+// endAttempt ends the latest attempt with a result.
+func (m *machine) endAttempt(result protocol.Attempt, next step) {
 	if result.Problem != "" {
-		result.Stdout, result.Stderr = tool.Clip(result.Stdout, keptOutput), tool.Clip(result.Stderr, keptOutput)
+		result.Stdout, result.Stderr = tool.Clip(result.Stdout, maxKeptOutput), tool.Clip(result.Stderr, maxKeptOutput)
 	}
 	*m.state.latest(), m.state.Step = result, next
 	m.emit(protocol.TaskEvent{Type: protocol.TaskResult, Result: &result})
@@ -112,17 +112,17 @@ func (m *machine) write(ctx context.Context) error {
 	}
 	var answer struct{ Comment, Code string }
 	err := m.request(ctx, swarm.Coder, kind, &answer)
-	if err != nil && !unusable(err) {
+	if err != nil && !isBadReply(err) {
 		return err
 	}
 	return m.finish(swarm.Coder, func(s *State) {
 		s.Attempts = append(s.Attempts, protocol.Attempt{})
 		if err != nil {
-			m.conclude(protocol.Attempt{Problem: fmt.Sprintf("There was no program to run: %v.", err)}, stepWrite)
+			m.endAttempt(protocol.Attempt{Problem: fmt.Sprintf("There was no program to run: %v.", err)}, stepWrite)
 			return
 		}
 		if answer.Comment != "" {
-			m.say(protocol.Remark{Role: string(swarm.Coder), Text: answer.Comment})
+			m.addRemark(protocol.Remark{Role: string(swarm.Coder), Text: answer.Comment})
 		}
 		if s.latest().Code, s.Step = answer.Code, stepRun; s.Options.Swarm {
 			s.Step = stepReview
@@ -149,20 +149,20 @@ func (m *machine) run(ctx context.Context) error {
 	}
 	return m.commit(func(s *State) {
 		if result.Problem == "" {
-			m.conclude(result, stepDone)
+			m.endAttempt(result, stepDone)
 			return
 		}
 		if s.Options.Swarm {
-			m.say(report("The program ran.", result))
+			m.addRemark(report("The program ran.", result))
 		}
-		m.conclude(result, stepReflect)
+		m.endAttempt(result, stepReflect)
 	})
 }
 
 func (m *machine) reflect(ctx context.Context) error {
 	var answer struct{ Reflection string }
 	err := m.request(ctx, swarm.Critic, "reflection", &answer)
-	if err != nil && !unusable(err) {
+	if err != nil && !isBadReply(err) {
 		return err
 	}
 	return m.finish(swarm.Critic, func(s *State) {

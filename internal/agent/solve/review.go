@@ -19,12 +19,12 @@ func (m *machine) plan(ctx context.Context) error {
 		return err
 	}
 	plan, err := round.Speak(ctx, m.ask, swarm.Architect)
-	if err != nil && !unusable(err) {
+	if err != nil && !isBadReply(err) {
 		return err
 	}
 	return m.finish(swarm.Architect, func(s *State) {
 		if s.Step = stepWrite; err == nil { // the Coder can do without a plan
-			m.say(plan)
+			m.addRemark(plan)
 		}
 	})
 }
@@ -44,7 +44,7 @@ func (m *machine) review(ctx context.Context) error {
 	code := m.state.latest().Code
 	refuse := func(why string) error {
 		return m.commit(func(*State) {
-			m.conclude(protocol.Attempt{Code: code, Problem: "The program was not run. " + why}, stepWrite)
+			m.endAttempt(protocol.Attempt{Code: code, Problem: "The program was not run. " + why}, stepWrite)
 		})
 	}
 	if _, spoke := m.remarkOf(swarm.Security); !spoke && slices.Contains(m.state.Vetoed, strings.TrimSpace(code)) {
@@ -62,7 +62,7 @@ func (m *machine) review(ctx context.Context) error {
 			return err
 		}
 		round.Code = code
-		turns = append(turns, func() { failures[i] = m.hear(ctx, role, round) })
+		turns = append(turns, func() { failures[i] = m.runReviewer(ctx, role, round) })
 	}
 	// One's failure does not stop the other, whose reply is being paid for.
 	var reviewers sync.WaitGroup
@@ -89,10 +89,10 @@ func (m *machine) review(ctx context.Context) error {
 	})
 }
 
-// hear records one reviewer's verdict. A reply that is no verdict blocks the program.
-func (m *machine) hear(ctx context.Context, role swarm.Role, round swarm.Round) error {
+// runReviewer records one reviewer's verdict. A reply that is no verdict blocks the program.
+func (m *machine) runReviewer(ctx context.Context, role swarm.Role, round swarm.Round) error {
 	remark, err := round.Speak(ctx, m.ask, role)
-	if err != nil && !unusable(err) {
+	if err != nil && !isBadReply(err) {
 		return err
 	}
 	return m.finish(role, func(s *State) {
@@ -101,7 +101,7 @@ func (m *machine) hear(ctx context.Context, role swarm.Role, round swarm.Round) 
 		} else if role == swarm.Security && remark.Blocks {
 			s.Vetoed = append(s.Vetoed, strings.TrimSpace(round.Code))
 		}
-		m.say(remark)
+		m.addRemark(remark)
 	})
 }
 
@@ -114,10 +114,10 @@ func (m *machine) challenge(ctx context.Context) error {
 		return err
 	}
 	return m.commit(func(s *State) {
-		m.say(report("The Critic's cases ran.", result))
+		m.addRemark(report("The Critic's cases ran.", result))
 		if s.Step = stepRun; result.Problem != "" && !m.onLastAttempt() {
 			result.Problem = "It did not pass the Critic's cases. " + result.Problem
-			m.conclude(result, stepWrite)
+			m.endAttempt(result, stepWrite)
 		}
 	})
 }

@@ -61,9 +61,9 @@ func (r Runner) withDefaults() Runner {
 func (r Runner) run(ctx context.Context, program Program, after func(protocol.Space, protocol.Attempt) error) (result protocol.Attempt, err error) {
 	r = r.withDefaults()
 	result.Code = program.Code
-	language, proof := languageOf(program.Language), rand.Text()
+	language, marker := languageOf(program.Language), rand.Text()
 	operation := protocol.Operation{Type: protocol.OpShell, Env: r.Options.Env, Timeout: (r.Timeout + time.Millisecond - 1).Milliseconds()}
-	operation.Command, operation.Stdin = language.command(r.Preamble, program.Code, program.Test, proof)
+	operation.Command, operation.Stdin = language.command(r.Preamble, program.Code, program.Test, marker)
 	message := protocol.Message{Operations: []protocol.Operation{operation}}
 	if strings.TrimSpace(program.Code) == "" || strings.ContainsRune(program.Code, 0) || len(operation.Command) > protocol.MaxCommandBytes {
 		result.Problem = "The program was not run: it is empty, is too long, or holds a NUL character."
@@ -92,8 +92,8 @@ func (r Runner) run(ctx context.Context, program Program, after func(protocol.Sp
 		result.Problem = "The program was not run, because the policy forbids it: " + denial(event) + "."
 	} else {
 		result.ExitCode, result.DurationMs = &event.ExitCode, event.DurationMs
-		result.Stdout, result.Stderr = event.Stdout, strings.ReplaceAll(event.Stderr, proof, "")
-		result.Problem = r.explain(event, space, program.Test == "" || strings.Contains(event.Stderr, proof))
+		result.Stdout, result.Stderr = event.Stdout, strings.ReplaceAll(event.Stderr, marker, "")
+		result.Problem = r.explain(event, space, program.Test == "" || strings.Contains(event.Stderr, marker))
 	}
 	if after != nil {
 		err = after(space, result)

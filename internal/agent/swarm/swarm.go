@@ -85,10 +85,10 @@ func (r Round) Speak(ctx context.Context, ask Ask, role Role) (protocol.Remark, 
 	return remark, err
 }
 
-// Retell gives a transcript as prompt text: the plan, and as many of the latest
+// FormatTranscript gives a transcript as prompt text: the plan, and as many of the latest
 // remarks as fit in about room bytes.
-func Retell(transcript []protocol.Remark, room int) string {
-	var told []string
+func FormatTranscript(transcript []protocol.Remark, room int) string {
+	var lines []string
 	left := room
 	for _, remark := range slices.Backward(transcript) {
 		stance := ""
@@ -100,9 +100,9 @@ func Retell(transcript []protocol.Remark, room int) string {
 			text += "\n" + agent.Fence(tool.Clip(remark.Test, room/4))
 		}
 		if left -= len(text); left >= 0 || Role(remark.Role) == Architect {
-			told = append(told, text)
+			lines = append(lines, text)
 		}
 	}
-	slices.Reverse(told)
-	return strings.Join(told, "\n")
+	slices.Reverse(lines)
+	return strings.Join(lines, "\n")
 }

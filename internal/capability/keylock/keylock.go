@@ -7,16 +7,16 @@ import (
 )
 
 // A Table holds the keys that are in use. Its zero value is ready.
-type Table[Key comparable] struct{ taken sync.Map }
+type Table[Key comparable] struct{ held sync.Map }
 
 // Lock returns once it is the caller's turn, which lasts until leave is called, or when ctx ends.
-func (t *Table[Key]) Lock(ctx context.Context, key Key) (leave func(), err error) {
+func (t *Table[Key]) Lock(ctx context.Context, key Key) (unlock func(), err error) {
 	mine := make(chan struct{})
 	for {
-		theirs, taken := t.taken.LoadOrStore(key, mine)
+		theirs, taken := t.held.LoadOrStore(key, mine)
 		if !taken {
 			return func() {
-				t.taken.Delete(key)
+				t.held.Delete(key)
 				close(mine)
 			}, nil
 		}

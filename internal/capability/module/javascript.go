@@ -6,12 +6,12 @@ import (
 )
 
 // javaScriptPackage returns a package's files. The ES module wraps the CommonJS one, so both give the same objects.
-func javaScriptPackage(s surface) map[string]string {
+func javaScriptPackage(s moduleSpec) map[string]string {
 	var table strings.Builder
 	for _, f := range s.functions {
 		help := f.typeScriptSignature() + "\n\n" + f.documentation(f.argumentNotes(nil))
 		var only []string
-		if f.refusesOthers() {
+		if f.rejectsUnknownArguments() {
 			for _, argument := range f.arguments.fields {
 				only = append(only, javaScriptString(argument.name))
 			}
@@ -27,7 +27,7 @@ func javaScriptPackage(s surface) map[string]string {
 	return files
 }
 
-func typeScriptDeclarations(s surface) string {
+func typeScriptDeclarations(s moduleSpec) string {
 	var types, methods strings.Builder
 	names := typeNames{}
 	declare := func(name string, of *shape) string {

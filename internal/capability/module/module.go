@@ -58,8 +58,8 @@ func Files(all []protocol.Capability) map[string][]byte {
 	return files
 }
 
-// A surface is a capability as both languages see it.
-type surface struct {
+// A moduleSpec is a capability as both languages see it.
+type moduleSpec struct {
 	name, description  string
 	javaScript, python string
 	functions          []function
@@ -73,9 +73,9 @@ type function struct {
 	arguments, result *shape
 }
 
-func describe(c protocol.Capability) surface {
-	s := surface{
-		name: c.Name, description: prose(c.Description, maxDescription),
+func describe(c protocol.Capability) moduleSpec {
+	s := moduleSpec{
+		name: c.Name, description: printable(c.Description, maxDescription),
 		javaScript: javaScriptBinding(c.Name), python: pythonPackageMember(c.Name),
 	}
 	var tools []string
@@ -91,7 +91,7 @@ func describe(c protocol.Capability) surface {
 			arguments = &shape{kind: kindObject, rest: anything}
 		}
 		s.functions = append(s.functions, function{
-			tool: tool.Name, description: prose(tool.Description, maxDescription), needsApproval: tool.RequireApproval,
+			tool: tool.Name, description: printable(tool.Description, maxDescription), needsApproval: tool.RequireApproval,
 			arguments: arguments, result: readSchema(tool.OutputSchema),
 		})
 	}
@@ -102,9 +102,11 @@ func describe(c protocol.Capability) surface {
 	return s
 }
 
-// refusesOthers says that a call may hold no argument but the listed ones. Most
+// rejectsUnknownArguments says that a call may hold no argument but the listed ones. Most
 // servers would drop a misspelled one, such as dry_run for dryRun, and go ahead.
-func (f function) refusesOthers() bool { return len(f.arguments.fields) > 0 && f.arguments.rest == nil }
+func (f function) rejectsUnknownArguments() bool {
+	return len(f.arguments.fields) > 0 && f.arguments.rest == nil
+}
 
 const approvalNote = "Each call waits for approval."
 

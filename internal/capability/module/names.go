@@ -29,11 +29,17 @@ const (
 	javaScriptHooks = " then constructor toString toLocaleString toJSON valueOf hasOwnProperty isPrototypeOf propertyIsEnumerable "
 )
 
-func javaScriptMethod(name string) string { return legal(camelCase(name), javaScriptHooks+"call ") }
-func pythonFunction(name string) string   { return legal(snakeCase(name), pythonKeywords+"call ") }
+func javaScriptMethod(name string) string {
+	return legalIdentifier(camelCase(name), javaScriptHooks+"call ")
+}
+func pythonFunction(name string) string {
+	return legalIdentifier(snakeCase(name), pythonKeywords+"call ")
+}
 
-func javaScriptBinding(name string) string   { return legal(camelCase(name), javaScriptKeywords) }
-func pythonPackageMember(name string) string { return legal(snakeCase(name), pythonKeywords) }
+func javaScriptBinding(name string) string {
+	return legalIdentifier(camelCase(name), javaScriptKeywords)
+}
+func pythonPackageMember(name string) string { return legalIdentifier(snakeCase(name), pythonKeywords) }
 
 // pythonParameter keeps a name that Python takes, since errors and descriptions speak of an argument by that.
 func pythonParameter(name string) string {
@@ -41,10 +47,10 @@ func pythonParameter(name string) string {
 	if !isIdentifier(name) || strings.HasPrefix(name, "__") {
 		name = snakeCase(name)
 	}
-	return legal(name, pythonKeywords)
+	return legalIdentifier(name, pythonKeywords)
 }
 
-func legal(identifier, reserved string) string {
+func legalIdentifier(identifier, reserved string) string {
 	switch {
 	case identifier == "":
 		return "unnamed"
@@ -141,7 +147,7 @@ func pascalCase(name string) string {
 type typeNames map[string]int
 
 func (taken typeNames) claim(name string) string {
-	if name = legal(name, pythonKeywords); taken[name] == 0 {
+	if name = legalIdentifier(name, pythonKeywords); taken[name] == 0 {
 		taken[name] = 1
 		return name
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 // pythonModule is only a table. The types are in the stub, so that an import need not load typing.
-func pythonModule(s surface) string {
+func pythonModule(s moduleSpec) string {
 	var table, types strings.Builder
 	stub := newStub(s)
 	for _, f := range s.functions {
@@ -20,7 +20,7 @@ func pythonModule(s surface) string {
 		}
 		help := f.pythonSignature() + "\n\n" + f.documentation(f.argumentNotes(parameters))
 		fmt.Fprintf(&table, "    (%s, %s, {%s}, %s, %s),\n", pythonString(f.python), pythonString(f.tool),
-			strings.Join(names, ", "), pascalCase(fmt.Sprint(f.refusesOthers())), pythonString(strings.TrimSpace(help)))
+			strings.Join(names, ", "), pascalCase(fmt.Sprint(f.rejectsUnknownArguments())), pythonString(strings.TrimSpace(help)))
 	}
 	for _, name := range slices.Sorted(maps.Keys(stub.dictionaries)) {
 		types.WriteString(pythonString(name) + ", ")
@@ -30,7 +30,7 @@ func pythonModule(s surface) string {
 	).Replace(string(runtimeFile("module.py.in")))
 }
 
-func pythonStub(s surface) string {
+func pythonStub(s moduleSpec) string {
 	stub := newStub(s)
 	var functions strings.Builder
 	for _, f := range s.functions {
@@ -61,7 +61,7 @@ func (f function) pythonParameters() []string {
 func (f function) argumentNotes(names []string) string {
 	var lines []string
 	for i, argument := range f.arguments.fields {
-		name := oneLine(prose(argument.name, maxFieldDescription))
+		name := oneLine(printable(argument.name, maxFieldDescription))
 		if names != nil {
 			name = names[i]
 		}
@@ -79,7 +79,7 @@ type pythonTypes struct {
 	definitions  strings.Builder
 }
 
-func newStub(s surface) *pythonTypes {
+func newStub(s moduleSpec) *pythonTypes {
 	p := &pythonTypes{
 		names:        typeNames{"Any": 1, "Literal": 1, "Mapping": 1, "NotRequired": 1, "TypedDict": 1, "CapabilityError": 1},
 		dictionaries: map[string]bool{},

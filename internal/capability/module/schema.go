@@ -181,7 +181,7 @@ func (r *schemaReader) object(keywords map[string]any, depth int) *shape {
 		property, _ := properties.values[name].(object)
 		description, _ := property.values["description"].(string)
 		s.fields = append(s.fields, field{
-			name: name, description: prose(description, maxFieldDescription),
+			name: name, description: printable(description, maxFieldDescription),
 			required: slices.Contains(required, any(name)), shape: r.read(properties.values[name], depth+1),
 		})
 	}

@@ -42,7 +42,7 @@ func Brief(all []protocol.Capability, language string, limit int) string {
 	return strings.Join(parts, "\n")
 }
 
-func (s surface) brief(language string, limit int) (text string) {
+func (s moduleSpec) brief(language string, limit int) (text string) {
 	var entries []string
 	for level := withArgumentNotes; level <= namesOnly; level++ {
 		text, entries = s.signatures(language, level)
@@ -61,7 +61,7 @@ func (s surface) brief(language string, limit int) (text string) {
 }
 
 // signatures returns the import, and the text for each function.
-func (s surface) signatures(language string, level detail) (head string, entries []string) {
+func (s moduleSpec) signatures(language string, level detail) (head string, entries []string) {
 	python := language == "python"
 	binding, comment := s.javaScript, "// "
 	head = fmt.Sprintf("import { %s } from '@capabilities/%s';\n", binding, s.name)
@@ -75,7 +75,7 @@ func (s surface) signatures(language string, level detail) (head string, entries
 		if text == "" {
 			return ""
 		}
-		return indent + comment + prose(oneLine(text), maxSummary) + "\n"
+		return indent + comment + printable(oneLine(text), maxSummary) + "\n"
 	}
 	if level <= withSummaries {
 		head += note("", s.description)

@@ -14,8 +14,8 @@ const (
 	maxFieldDescription = 500
 )
 
-// prose cuts text to limit characters, and leaves it no unprintable one but the newline.
-func prose(text string, limit int) string {
+// printable cuts text to limit characters, and leaves it no unprintable one but the newline.
+func printable(text string, limit int) string {
 	kept := make([]rune, 0, min(len(text), limit+1))
 	for _, r := range text {
 		switch {

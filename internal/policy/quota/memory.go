@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	// allowance is what each Hold may have uncounted, so that small requests take no lock and never wait.
-	allowance = 64 << 10
-	// ordinarySize is what a run comes to whose one command fills both its streams.
-	ordinarySize = (1+AnswerCopies)*2*protocol.MaxOutputBytes + protocol.MaxOutputBytes
+	// uncountedBytes is what each Hold may have uncounted, so that small requests take no lock and never wait.
+	uncountedBytes = 64 << 10
+	// smallSize is what a run comes to whose one command fills both its streams.
+	smallSize = (1+AnswerCopies)*2*protocol.MaxOutputBytes + protocol.MaxOutputBytes
 	// floorDivisor gives the part of the budget that a key's ordinary holds may have, whatever else is held.
 	floorDivisor = 16
 	// maxOverdrafts is two, so that one key's idle run cannot stop the other keys.
@@ -51,17 +51,17 @@ type Memory struct {
 	mu   sync.Mutex
 	used int64
 	// held is by key, and ordinary the part of that in holds of ordinary size.
-	held, ordinary map[string]int64
-	overdrafts     []*Reservation
+	held, heldSmall map[string]int64
+	overdrafts      []*Reservation
 	// queue is in order of arrival.
 	queue []*waiter
 }
 
 type waiter struct {
-	hold    *Reservation
-	granted chan struct{}
-	// moved is when the queue last moved for its key.
-	moved time.Time
+	reservation *Reservation
+	granted     chan struct{}
+	// lastProgress is when the queue last moved for its key.
+	lastProgress time.Time
 }
 
 // A Reservation is one request's or run's part of a Memory. A nil one counts nothing. Its methods may run at once.
@@ -70,7 +70,7 @@ type Reservation struct {
 	keyID  string
 	kind   Kind
 	size   atomic.Int64
-	owners atomic.Int32
+	refs   atomic.Int32
 	// charged is how much of size the memory counts. It changes under the memory's mutex.
 	charged atomic.Int64
 }
@@ -80,9 +80,9 @@ func (m *Memory) Open(keyID string, kind Kind) *Reservation {
 	if m == nil || m.Total == 0 {
 		return nil
 	}
-	h := &Reservation{memory: m, keyID: keyID, kind: kind}
-	h.owners.Store(1)
-	return h
+	r := &Reservation{memory: m, keyID: keyID, kind: kind}
+	r.refs.Store(1)
+	return r
 }
 
 // Stats returns how many bytes are counted, and how many holds wait for more.
@@ -95,84 +95,84 @@ func (m *Memory) Stats() (used int64, waiting int) {
 	return m.used, len(m.queue)
 }
 
-type holdKey struct{}
+type reservationKey struct{}
 
 // WithReservation returns a context under which all that is read into memory is counted in h.
-func WithReservation(ctx context.Context, h *Reservation) context.Context {
-	return context.WithValue(ctx, holdKey{}, h)
+func WithReservation(ctx context.Context, r *Reservation) context.Context {
+	return context.WithValue(ctx, reservationKey{}, r)
 }
 
 // ReservationFrom returns the hold that WithReservation was given, or nil.
 func ReservationFrom(ctx context.Context) *Reservation {
-	h, _ := ctx.Value(holdKey{}).(*Reservation)
-	return h
+	r, _ := ctx.Value(reservationKey{}).(*Reservation)
+	return r
 }
 
 // Size returns how many bytes the hold has.
-func (h *Reservation) Size() int64 {
-	if h == nil {
+func (r *Reservation) Size() int64 {
+	if r == nil {
 		return 0
 	}
-	return h.size.Load()
+	return r.size.Load()
 }
 
 // Retain has the hold last until one more Release, unless it has ended, which it reports as false.
-func (h *Reservation) Retain() bool {
-	for h != nil {
-		owners := h.owners.Load()
-		if owners == 0 || h.owners.CompareAndSwap(owners, owners+1) {
-			return owners > 0
+func (r *Reservation) Retain() bool {
+	for r != nil {
+		refs := r.refs.Load()
+		if refs == 0 || r.refs.CompareAndSwap(refs, refs+1) {
+			return refs > 0
 		}
 	}
 	return false
 }
 
 // Release undoes Open or Retain. After the last one, the hold counts nothing.
-func (h *Reservation) Release() {
-	if h != nil && h.owners.Add(-1) == 0 {
-		h.Shrink(0)
+func (r *Reservation) Release() {
+	if r != nil && r.refs.Add(-1) == 0 {
+		r.Shrink(0)
 	}
 }
 
 // Shrink gives back what the hold has beyond size.
-func (h *Reservation) Shrink(size int64) {
-	if h == nil || h.size.Load() < size {
+func (r *Reservation) Shrink(size int64) {
+	if r == nil || r.size.Load() < size {
 		return
 	}
-	if h.size.Swap(size) <= allowance && h.charged.Load() == 0 {
+	if r.size.Swap(size) <= uncountedBytes && r.charged.Load() == 0 {
 		return
 	}
-	m := h.memory
+	m := r.memory
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.chargeLocked(h, min(0, h.shortfall()))
+	m.chargeLocked(r, min(0, r.shortfall()))
 	m.grantLocked()
 }
 
 // Grow adds n bytes, and waits for them until ctx ends. It is for work that has begun, and cannot be refused.
-func (h *Reservation) Grow(ctx context.Context, n int64) {
-	if w := h.ask(n); w != nil {
+func (r *Reservation) Grow(ctx context.Context, n int64) {
+	if w := r.request(n); w != nil {
 		select {
 		case <-w.granted:
 		case <-ctx.Done():
-			h.memory.withdraw(w, n)
+			r.memory.dequeue(w, n)
 		}
 	}
 }
 
 // Reserve is Grow with a timeout, after which it returns AT_CAPACITY.
-func (h *Reservation) Reserve(ctx context.Context, n int64) error {
-	w := h.ask(n)
+func (r *Reservation) Reserve(ctx context.Context, n int64) error {
+	w := r.request(n)
 	if w == nil {
 		return nil
 	}
-	m := h.memory
+	m := r.memory
 	for left := m.timeLeft(w); left > 0; left = m.timeLeft(w) {
 		select {
 		case <-w.granted:
 			return nil
 		case <-ctx.Done():
-			m.withdraw(w, n)
+			m.dequeue(w, n)
 			return context.Cause(ctx)
 		case <-time.After(left):
 		}
@@ -181,136 +181,136 @@ func (h *Reservation) Reserve(ctx context.Context, n int64) error {
 }
 
 // TryReserve is Reserve with no wait, for what is in memory already.
-func (h *Reservation) TryReserve(n int64) error {
-	if w := h.ask(n); w != nil {
-		return h.memory.refuse(w, n)
+func (r *Reservation) TryReserve(n int64) error {
+	if w := r.request(n); w != nil {
+		return r.memory.refuse(w, n)
 	}
 	return nil
 }
 
 // BlocksOthers reports whether the hold has a part of the memory while its own key waits, or one that has less.
-func (h *Reservation) BlocksOthers() bool {
-	if h == nil || h.charged.Load() == 0 {
+func (r *Reservation) BlocksOthers() bool {
+	if r == nil || r.charged.Load() == 0 {
 		return false
 	}
-	m := h.memory
+	m := r.memory
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.ContainsFunc(m.queue, func(w *waiter) bool { return m.held[w.hold.keyID] <= m.held[h.keyID] })
+	return slices.ContainsFunc(m.queue, func(w *waiter) bool { return m.held[w.reservation.keyID] <= m.held[r.keyID] })
 }
 
-// ask adds n bytes, and returns a place in the queue if they cannot be had at once.
-func (h *Reservation) ask(n int64) *waiter {
-	if h == nil || n <= 0 || h.size.Add(n) <= allowance {
+// request adds n bytes, and returns a place in the queue if they cannot be had at once.
+func (r *Reservation) request(n int64) *waiter {
+	if r == nil || n <= 0 || r.size.Add(n) <= uncountedBytes {
 		return nil
 	}
-	m := h.memory
+	m := r.memory
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.tryLocked(h) {
+	if m.tryLocked(r) {
 		return nil
 	}
-	w := &waiter{hold: h, granted: make(chan struct{}), moved: time.Now()}
+	w := &waiter{reservation: r, granted: make(chan struct{}), lastProgress: time.Now()}
 	m.queue = append(m.queue, w)
 	return w
 }
 
 // shortfall is how much more the memory must count. It is negative after the hold has shrunk.
-func (h *Reservation) shortfall() int64 {
-	if h.owners.Load() == 0 {
-		return -h.charged.Load()
+func (r *Reservation) shortfall() int64 {
+	if r.refs.Load() == 0 {
+		return -r.charged.Load()
 	}
-	return max(0, h.size.Load()-allowance) - h.charged.Load()
+	return max(0, r.size.Load()-uncountedBytes) - r.charged.Load()
 }
 
 func (m *Memory) timeLeft(w *waiter) time.Duration {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return time.Until(w.moved.Add(cmp.Or(m.Timeout, defaultTimeout)))
+	return time.Until(w.lastProgress.Add(cmp.Or(m.Timeout, defaultTimeout)))
 }
 
 func (m *Memory) refuse(w *waiter, n int64) error {
-	if !m.withdraw(w, n) {
+	if !m.dequeue(w, n) {
 		return nil
 	}
 	return protocol.Errorf(protocol.CodeAtCapacity,
 		"large requests and outputs fill this key's share of the server's %d MiB for them (--request-memory); let one end, or try again later", m.Total>>20)
 }
 
-// withdraw takes back a request for n bytes, and reports false if it has just been granted.
-func (m *Memory) withdraw(w *waiter, n int64) bool {
+// dequeue takes back a request for n bytes, and reports false if it has just been granted.
+func (m *Memory) dequeue(w *waiter, n int64) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	i := slices.Index(m.queue, w)
 	if i >= 0 {
 		m.queue = slices.Delete(m.queue, i, i+1)
-		w.hold.size.Add(-n)
+		w.reservation.size.Add(-n)
 	}
 	return i >= 0
 }
 
 // fitsLocked reports whether n more bytes for a hold are within its key's share.
-func (m *Memory) fitsLocked(h *Reservation, n int64) bool {
-	held := m.held[h.keyID]
+func (m *Memory) fitsLocked(r *Reservation, n int64) bool {
+	held := m.held[r.keyID]
 	left := m.Total - (m.used - held)
-	if h.size.Load() <= ordinarySize {
-		return held+n <= left/4*3 || m.ordinary[h.keyID]+n <= m.Total/floorDivisor
+	if r.size.Load() <= smallSize {
+		return held+n <= left/4*3 || m.heldSmall[r.keyID]+n <= m.Total/floorDivisor
 	}
 	return held+n <= left/2
 }
 
 // tryLocked charges a hold's shortfall, if that fits or the hold may overdraw.
-func (m *Memory) tryLocked(h *Reservation) bool {
-	n := h.shortfall()
-	if n > 0 && !m.fitsLocked(h, n) && !slices.Contains(m.overdrafts, h) {
+func (m *Memory) tryLocked(r *Reservation) bool {
+	n := r.shortfall()
+	if n > 0 && !m.fitsLocked(r, n) && !slices.Contains(m.overdrafts, r) {
 		others := 0
 		for _, other := range m.overdrafts {
-			if other.kind != h.kind {
+			if other.kind != r.kind {
 				continue
 			}
-			if others++; others == maxOverdrafts || other.keyID == h.keyID {
+			if others++; others == maxOverdrafts || other.keyID == r.keyID {
 				return false
 			}
 		}
-		m.overdrafts = append(m.overdrafts, h)
+		m.overdrafts = append(m.overdrafts, r)
 	}
-	m.chargeLocked(h, n)
+	m.chargeLocked(r, n)
 	return true
 }
 
-func (m *Memory) chargeLocked(h *Reservation, n int64) {
+func (m *Memory) chargeLocked(r *Reservation, n int64) {
 	if m.held == nil {
-		m.held, m.ordinary = map[string]int64{}, map[string]int64{}
+		m.held, m.heldSmall = map[string]int64{}, map[string]int64{}
 	}
-	ifOrdinary := func(charged int64) int64 {
-		if charged > ordinarySize {
+	ifSmall := func(charged int64) int64 {
+		if charged > smallSize {
 			return 0
 		}
 		return charged
 	}
-	charged := h.charged.Add(n)
+	charged := r.charged.Add(n)
 	m.used += n
-	m.ordinary[h.keyID] += ifOrdinary(charged) - ifOrdinary(charged-n)
-	if m.held[h.keyID] += n; m.held[h.keyID] == 0 {
-		delete(m.held, h.keyID)
-		delete(m.ordinary, h.keyID)
+	m.heldSmall[r.keyID] += ifSmall(charged) - ifSmall(charged-n)
+	if m.held[r.keyID] += n; m.held[r.keyID] == 0 {
+		delete(m.held, r.keyID)
+		delete(m.heldSmall, r.keyID)
 	}
 }
 
 // grantLocked ends the overdrafts that are paid back, and serves the queue.
 func (m *Memory) grantLocked() {
-	m.overdrafts = slices.DeleteFunc(m.overdrafts, func(h *Reservation) bool { return h.charged.Load() == 0 || m.fitsLocked(h, 0) })
+	m.overdrafts = slices.DeleteFunc(m.overdrafts, func(r *Reservation) bool { return r.charged.Load() == 0 || m.fitsLocked(r, 0) })
 	if len(m.queue) == 0 {
 		return
 	}
 	served, now := map[string]bool{}, time.Now()
 	m.queue = slices.DeleteFunc(m.queue, func(w *waiter) bool {
-		granted := m.tryLocked(w.hold)
+		granted := m.tryLocked(w.reservation)
 		if granted {
-			served[w.hold.keyID] = true
+			served[w.reservation.keyID] = true
 			close(w.granted)
-		} else if served[w.hold.keyID] {
-			w.moved = now
+		} else if served[w.reservation.keyID] {
+			w.lastProgress = now
 		}
 		return granted
 	})

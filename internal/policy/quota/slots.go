@@ -33,54 +33,54 @@ type Slots struct {
 }
 
 // Acquire gives a key a place until Free, or says which limit is in the way.
-func (p *Slots) Acquire(keyID string, admin bool) error {
-	share := p.Share.Value
+func (s *Slots) Acquire(keyID string, admin bool) error {
+	share := s.Share.Value
 	if admin {
 		share = 0
 	}
-	overShare, err := p.take(keyID, share)
-	if overShare && p.Share.waived() {
-		_, err = p.take(keyID, 0)
+	overShare, err := s.take(keyID, share)
+	if overShare && s.Share.waived() {
+		_, err = s.take(keyID, 0)
 	}
 	return err
 }
 
-func (p *Slots) take(keyID string, share int) (overShare bool, err error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	held, free := p.held[keyID], p.Total-p.taken
+func (s *Slots) take(keyID string, share int) (overShare bool, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	held, free := s.held[keyID], s.Total-s.taken
 	switch {
-	case p.Total == 0:
+	case s.Total == 0:
 	case free <= 0:
-		return false, protocol.Errorf(protocol.CodeAtCapacity, "the limit of %d %s (%s) is reached; %s, or try again later", p.Total, p.What, p.Flag, p.Advice)
+		return false, protocol.Errorf(protocol.CodeAtCapacity, "the limit of %d %s (%s) is reached; %s, or try again later", s.Total, s.What, s.Flag, s.Advice)
 	case share > 0 && held > 0 && float64(held+1)*100 > float64(share)*float64(held+free):
 		return true, protocol.Errorf(protocol.CodeAtCapacity,
-			"this key has %d of the server's %d %s (%s), and the rest are kept for other keys (--key-share); %s, or try again later", held, p.Total, p.What, p.Flag, p.Advice)
+			"this key has %d of the server's %d %s (%s), and the rest are kept for other keys (--key-share); %s, or try again later", held, s.Total, s.What, s.Flag, s.Advice)
 	}
-	p.addLocked(keyID, 1)
+	s.addLocked(keyID, 1)
 	return false, nil
 }
 
 // ForceAcquire counts a place that a key had before, whatever the limits are now.
-func (p *Slots) ForceAcquire(keyID string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.addLocked(keyID, 1)
+func (s *Slots) ForceAcquire(keyID string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.addLocked(keyID, 1)
 }
 
 // Release gives a place back.
-func (p *Slots) Release(keyID string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.addLocked(keyID, -1)
+func (s *Slots) Release(keyID string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.addLocked(keyID, -1)
 }
 
-func (p *Slots) addLocked(keyID string, count int) {
-	if p.held == nil {
-		p.held = map[string]int{}
+func (s *Slots) addLocked(keyID string, count int) {
+	if s.held == nil {
+		s.held = map[string]int{}
 	}
-	p.taken += count
-	if p.held[keyID] += count; p.held[keyID] == 0 {
-		delete(p.held, keyID)
+	s.taken += count
+	if s.held[keyID] += count; s.held[keyID] == 0 {
+		delete(s.held, keyID)
 	}
 }

@@ -8,7 +8,7 @@ import (
 // expandBraces appends expansions until there are maxBraces.
 func (r *reader) expandBraces(done []string, flat string) []string {
 	start, end, choices := findBraces(flat)
-	if !r.spend(len(flat)+wordCost*len(choices)) || choices == nil {
+	if !r.addWork(len(flat)+wordCost*len(choices)) || choices == nil {
 		return append(done, flat)
 	}
 	for _, choice := range choices {

@@ -64,7 +64,7 @@ func (r *reader) builtin(name string, args []word) {
 		r.set(args)
 	case "unset":
 		for _, arg := range args {
-			if arg.text != "-v" && (!syntax.ValidName(arg.text) || steersExecution(arg.text)) {
+			if arg.text != "-v" && (!syntax.ValidName(arg.text) || affectsExecution(arg.text)) {
 				r.doubt(doubtUnset)
 			}
 			r.variable(arg.text).unsetAt = r.at

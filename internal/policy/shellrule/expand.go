@@ -22,7 +22,7 @@ func (r *reader) fields(words []word, w *syntax.Word) []word {
 		return append(words, word{text: text})
 	}
 	flat := string(r.flatten(make([]byte, 0, 64), w.Parts, false))
-	if !r.spend(len(flat)) {
+	if !r.addWork(len(flat)) {
 		return words
 	}
 	if _, _, choices := findBraces(flat); choices == nil {
@@ -71,7 +71,7 @@ func (r *reader) unsplit(parts []syntax.WordPart, quoted bool) word {
 	r.noSplit = true
 	flat := r.flatten(nil, parts, quoted)
 	r.noSplit = outer
-	r.spend(len(flat))
+	r.addWork(len(flat))
 	words := split(nil, string(flat))
 	return word{text: join(words).text, notFlag: len(words) == 1 && words[0].notFlag}
 }

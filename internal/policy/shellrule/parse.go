@@ -114,27 +114,27 @@ func continuedComment(file *syntax.File, script string) (at int, err error) {
 func parseOnce(script string, lang syntax.LangVariant) (*syntax.File, error) {
 	parser := parsers.Get().(*syntax.Parser)
 	syntax.Variant(lang)(parser)
-	file, err := parser.Parse(newFeed(script), "")
+	file, err := parser.Parse(newDepthLimitedReader(script), "")
 	if len(script) < 1<<14 { // a parser keeps its last tree alive
 		parsers.Put(parser)
 	}
 	return file, err
 }
 
-// A feed hands a script to the parser, and fails once the parser has recursed too
+// A depthLimitedReader hands a script to the parser, and fails once the parser has recursed too
 // far. The parser has no such bound itself, and a stack overflow ends the process.
-type feed struct {
+type depthLimitedReader struct {
 	text       strings.Reader
 	sinceCheck int
 }
 
-func newFeed(script string) *feed {
-	f := new(feed)
+func newDepthLimitedReader(script string) *depthLimitedReader {
+	f := new(depthLimitedReader)
 	f.text.Reset(strings.ReplaceAll(script, "\r", returnMask))
 	return f
 }
 
-func (f *feed) Read(p []byte) (int, error) {
+func (f *depthLimitedReader) Read(p []byte) (int, error) {
 	const checkEvery = 1024
 	if f.sinceCheck >= checkEvery {
 		f.sinceCheck = 0

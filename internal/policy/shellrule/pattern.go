@@ -40,7 +40,7 @@ func patternWords(text string) ([]word, error) {
 	}
 	var words []word
 	r := &reader{strict: true, source: text}
-	for w, err := range syntax.NewParser().WordsSeq(newFeed(text)) {
+	for w, err := range syntax.NewParser().WordsSeq(newDepthLimitedReader(text)) {
 		if err != nil {
 			return nil, fmt.Errorf("a pattern is one command with flags and arguments, with no pipe, list or redirection: %w", err)
 		}

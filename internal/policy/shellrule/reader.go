@@ -42,7 +42,7 @@ func (r *reader) fail(err error) {
 	}
 }
 
-func (r *reader) spend(work int) bool {
+func (r *reader) addWork(work int) bool {
 	if r.work += work + 1; r.work > maxWork {
 		r.fail(errLarge)
 	}
@@ -94,7 +94,7 @@ func (r *reader) nested(script word, lang syntax.LangVariant, body func(*syntax.
 		return
 	}
 	source := strings.ReplaceAll(script.text, hole, "${__unknown}")
-	if !r.spend(4 * len(source)) {
+	if !r.addWork(4 * len(source)) {
 		return
 	}
 	file, err := parse(source, lang)
@@ -104,7 +104,7 @@ func (r *reader) nested(script word, lang syntax.LangVariant, body func(*syntax.
 	if err != nil {
 		// A broken tree cannot be walked, but bash runs the statements before the error.
 		file = &syntax.File{}
-		for s, err := range syntax.NewParser().StmtsSeq(newFeed(source)) {
+		for s, err := range syntax.NewParser().StmtsSeq(newDepthLimitedReader(source)) {
 			if err == nil {
 				file.Stmts = append(file.Stmts, s)
 			}
@@ -132,11 +132,11 @@ func (r *reader) eval(script word) {
 
 // hiddenCode walks text that the parser takes literally, but in which bash runs substitutions.
 func (r *reader) hiddenCode(text string) {
-	if !strings.ContainsAny(text, "$`(") || !r.spend(4*len(text)) {
+	if !strings.ContainsAny(text, "$`(") || !r.addWork(4*len(text)) {
 		return
 	}
 	r.doubt(doubtAmbiguous)
-	if w, err := syntax.NewParser().Document(newFeed(text)); err == nil && w != nil {
+	if w, err := syntax.NewParser().Document(newDepthLimitedReader(text)); err == nil && w != nil {
 		r.within(text, func() { r.walk(w) })
 	}
 }
@@ -148,7 +148,7 @@ func (r *reader) visit(n syntax.Node) bool {
 		r.depth--
 		return true
 	}
-	if _, ok := n.(*syntax.Lit); ok || !r.spend(0) {
+	if _, ok := n.(*syntax.Lit); ok || !r.addWork(0) {
 		return false
 	}
 	if r.depth++; r.depth > maxDepth {
@@ -267,7 +267,7 @@ func (r *reader) arguments(words []*syntax.Word) []word {
 	args := make([]word, 0, len(words))
 	for _, w := range words {
 		before := len(args)
-		if args = r.fields(args, w); !r.spend(wordCost * (len(args) - before)) {
+		if args = r.fields(args, w); !r.addWork(wordCost * (len(args) - before)) {
 			break
 		}
 	}

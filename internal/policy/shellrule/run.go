@@ -9,7 +9,7 @@ import (
 
 // run records a command, and those that it runs in turn. A direct one is looked up by the shell, so it may be a function.
 func (r *reader) run(args []word, direct bool) {
-	if len(args) == 0 || !r.spend(len(args)+wordCost) {
+	if len(args) == 0 || !r.addWork(len(args)+wordCost) {
 		return
 	}
 	if r.nesting >= maxNesting {

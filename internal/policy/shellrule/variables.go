@@ -35,8 +35,8 @@ func (r *reader) variable(name string) *variable {
 	return v
 }
 
-// steersExecution reports whether a variable changes what a command's name means, or has the shell or the loader run code.
-func steersExecution(name string) bool {
+// affectsExecution reports whether a variable changes what a command's name means, or has the shell or the loader run code.
+func affectsExecution(name string) bool {
 	for _, prefix := range [...]string{"BASH", "LD_", "DYLD_", "GIT_CONFIG", "GIT_SSH"} {
 		if strings.HasPrefix(name, prefix) {
 			return true
@@ -55,7 +55,7 @@ func evaluatesValue(name string) bool {
 func (r *reader) checkEnv() {
 	for _, name := range slices.Sorted(maps.Keys(r.env)) {
 		r.at = name + "=…" // the value may be a secret
-		if steersExecution(name) || syntax.ValidName(name) || strings.Contains(name, "=") {
+		if affectsExecution(name) || syntax.ValidName(name) || strings.Contains(name, "=") {
 			r.assign(name, word{text: r.env[name]})
 		}
 	}
@@ -69,7 +69,7 @@ func (r *reader) assign(name string, value word) {
 		number := isNumber(value.text) || value.text == hole && value.notFlag
 		v.text = v.text || !number
 		switch {
-		case steersExecution(name) || !number && evaluatesValue(name):
+		case affectsExecution(name) || !number && evaluatesValue(name):
 			r.doubt("setting " + shorten(name) + " can change what runs")
 		case !syntax.ValidName(name):
 			r.doubt("it sets a variable whose name is not plain, and bash may evaluate that name")

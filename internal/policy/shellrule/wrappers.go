@@ -82,7 +82,7 @@ func (r *reader) options(spec string, args []word) (found []option, rest []word)
 		if args = args[1:]; arg.text == "--" {
 			break
 		}
-		r.spend(wordCost * len(arg.text))
+		r.addWork(wordCost * len(arg.text))
 		for _, f := range readFlags(spec, arg.text) {
 			o := option{f.name, word{text: f.value}}
 			if f.takesNext && len(args) > 0 {
@@ -113,7 +113,7 @@ func (r *reader) unwrap(name string, w wrapper, args []word) {
 			r.run(slices.Concat([]word{{text: name}}, r.splitString(o.value.text), args), false)
 			return
 		case "env -u":
-			if !o.value.known() || steersExecution(o.value.text) {
+			if !o.value.known() || affectsExecution(o.value.text) {
 				r.doubt(doubtUnset)
 			}
 		case "xargs -I", "xargs -i":
@@ -179,8 +179,8 @@ func (r *reader) xargs(args []word, placeholder string) {
 func (r *reader) splitString(text string) []word {
 	text = strings.NewReplacer(`\_`, " ", hole, "${__unknown}").Replace(text)
 	var words []word
-	if r.spend(4 * len(text)) {
-		for w, err := range syntax.NewParser().WordsSeq(newFeed(text)) {
+	if r.addWork(4 * len(text)) {
+		for w, err := range syntax.NewParser().WordsSeq(newDepthLimitedReader(text)) {
 			if err == nil {
 				r.within(text, func() { words = append(words, r.arguments([]*syntax.Word{w})...) })
 			}

@@ -29,7 +29,7 @@ func (m *Member) Forward(w http.ResponseWriter, r *http.Request, id string, hops
 	if hops >= maxHops { // two replicas have one address, or the lease has just moved again
 		return 0, ErrUnreachable
 	}
-	p, ctx, done, err := m.reach(r.Context(), id)
+	p, ctx, done, err := m.peerContext(r.Context(), id)
 	if err != nil {
 		return 0, err
 	}
@@ -53,11 +53,11 @@ func (m *Member) Forward(w http.ResponseWriter, r *http.Request, id string, hops
 			w.Header()["Content-Type"] = nil // or net/http would guess one
 			return nil
 		},
-		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, cause error) { err = explain(cause) },
+		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, cause error) { err = peerError(cause) },
 	}
 	defer func() {
 		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // it is this very value
-			err = errBrokeOff
+			err = errInterrupted
 		} else if cause != nil {
 			panic(cause)
 		}

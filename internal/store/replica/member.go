@@ -24,9 +24,9 @@ import (
 )
 
 const (
-	defaultTerm = 10 * time.Second
-	// renewals is how many times a member renews in a term.
-	renewals = 10
+	defaultTTL = 10 * time.Second
+	// renewalsPerTTL is how many times a member renews in a term.
+	renewalsPerTTL = 10
 )
 
 // ErrEvicted means that the others took this process for dead, and have taken
@@ -53,29 +53,29 @@ type Options struct {
 type Member struct {
 	store        *store.Store
 	log          *slog.Logger
-	term         time.Duration
+	ttl          time.Duration
 	self         store.Replica
 	installation string
 	certificate  *tls.Certificate
 
-	life     context.Context
-	end      context.CancelCauseFunc
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
 	renewing sync.WaitGroup
-	// sureUntil is when the others may evict it. It is nil after a failed renewal.
-	sureUntil atomic.Pointer[time.Time]
+	// leaseExpiry is when the others may evict it. It is nil after a failed renewal.
+	leaseExpiry atomic.Pointer[time.Time]
 
-	// renewMu orders renewals, and guards site and steadySince.
-	renewMu     sync.Mutex
-	site        string
-	steadySince time.Time
+	// renewMu orders renewals, and guards site and connectedSince.
+	renewMu        sync.Mutex
+	site           string
+	connectedSince time.Time
 
-	roster roster
+	members memberList
 }
 
 // Join makes this process a member until Leave.
 func Join(ctx context.Context, options Options) (_ *Member, err error) {
 	m := &Member{
-		store: options.Store, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), term: cmp.Or(options.TTL, defaultTerm),
+		store: options.Store, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), ttl: cmp.Or(options.TTL, defaultTTL),
 		self: store.Replica{ID: options.ID, URL: options.URL, Secret: rand.Text()},
 	}
 	if options.TLS {
@@ -84,25 +84,25 @@ func Join(ctx context.Context, options Options) (_ *Member, err error) {
 		}
 	}
 	if m.installation, err = m.store.Installation(ctx); err == nil {
-		err = m.store.AddReplica(ctx, m.self, m.term)
+		err = m.store.AddReplica(ctx, m.self, m.ttl)
 	}
-	m.life, m.end = context.WithCancelCause(context.WithoutCancel(ctx))
+	m.ctx, m.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 	if err == nil {
 		err = m.renew()
 	}
 	if err != nil {
-		m.end(err)
+		m.cancel(err)
 		return nil, fmt.Errorf("join the replicas: %w", err)
 	}
-	m.renewing.Go(m.keepRenewing)
+	m.renewing.Go(m.renewLoop)
 	return m, nil
 }
 
 // Leave lets the others take over at once. Nothing may be at work under this member any more.
 func (m *Member) Leave() error {
-	m.end(errors.New("this replica has left"))
+	m.cancel(errors.New("this replica has left"))
 	m.renewing.Wait()
-	m.roster.close()
+	m.members.close()
 	return m.store.RemoveReplica(context.Background(), m.self.ID)
 }
 
@@ -113,15 +113,15 @@ func (m *Member) ID() string { return m.self.ID }
 func (m *Member) Installation() string { return m.installation }
 
 // Context ends when the member leaves, or with the cause ErrEvicted.
-func (m *Member) Context() context.Context { return m.life }
+func (m *Member) Context() context.Context { return m.ctx }
 
 // CheckLease returns nil if no other member can have taken over from this one. It
 // does not wait. Ask before any act on a sandbox that another might now hold.
 func (m *Member) CheckLease() error {
-	if errors.Is(context.Cause(m.life), ErrEvicted) {
+	if errors.Is(context.Cause(m.ctx), ErrEvicted) {
 		return ErrEvicted
 	}
-	if until := m.sureUntil.Load(); until == nil || !time.Now().Before(*until) {
+	if until := m.leaseExpiry.Load(); until == nil || !time.Now().Before(*until) {
 		return store.ErrUnavailable
 	}
 	return nil
@@ -135,13 +135,13 @@ func (m *Member) SetSite(site string) error {
 	return m.renew()
 }
 
-func (m *Member) keepRenewing() {
-	pause, failing := m.term/renewals, false
+func (m *Member) renewLoop() {
+	interval, failing := m.ttl/renewalsPerTTL, false
 	for {
 		select {
-		case <-m.life.Done():
+		case <-m.ctx.Done():
 			return
-		case <-time.After(pause):
+		case <-time.After(interval):
 		}
 		err := m.renew()
 		switch {
@@ -150,8 +150,8 @@ func (m *Member) keepRenewing() {
 		case err == nil && failing:
 			m.log.Info("the database is back")
 		}
-		if pause, failing = m.term/renewals, err != nil; failing {
-			pause /= 4
+		if interval, failing = m.ttl/renewalsPerTTL, err != nil; failing {
+			interval /= 4
 		}
 	}
 }
@@ -160,25 +160,25 @@ func (m *Member) renew() error {
 	m.renewMu.Lock()
 	defer m.renewMu.Unlock()
 	began := time.Now()
-	err := m.store.RenewReplica(m.life, m.self.ID, m.site, m.term)
+	err := m.store.RenewReplica(m.ctx, m.self.ID, m.site, m.ttl)
 	if errors.Is(err, store.ErrNotFound) {
-		m.end(ErrEvicted)
+		m.cancel(ErrEvicted)
 		return ErrEvicted
 	}
 	if err != nil {
-		m.sureUntil.Store(nil)
+		m.leaseExpiry.Store(nil)
 		return err
 	}
-	if before := m.sureUntil.Swap(new(began.Add(m.term))); before == nil || time.Until(*before) < m.term/2 {
-		m.steadySince = time.Now()
+	if before := m.leaseExpiry.Swap(new(began.Add(m.ttl))); before == nil || time.Until(*before) < m.ttl/2 {
+		m.connectedSince = time.Now()
 	}
 	// After an outage every term is over. Those who live get time to say so.
-	if time.Since(m.steadySince) > m.term/2 {
-		if err := m.store.EvictReplicas(m.life); err != nil {
+	if time.Since(m.connectedSince) > m.ttl/2 {
+		if err := m.store.EvictReplicas(m.ctx); err != nil {
 			return err
 		}
 	}
-	return m.roster.read(m.life, m.store)
+	return m.members.read(m.ctx, m.store)
 }
 
 // Alive reports whether the member with this id may still be running. A false is final.
@@ -198,25 +198,25 @@ func OwnerAlive(member *Member, dir datadir.Dir, id string) bool {
 
 // find returns nil for a member that is dead.
 func (m *Member) find(ctx context.Context, id string) (*peer, error) {
-	if known := m.roster.get(id); known != nil {
+	if known := m.members.get(id); known != nil {
 		return known, nil
 	}
-	err := m.roster.read(ctx, m.store) // it may have joined a moment ago
-	return m.roster.get(id), err
+	err := m.members.read(ctx, m.store) // it may have joined a moment ago
+	return m.members.get(id), err
 }
 
 // Peers returns the ids of a site's members in an order that all agree on, as of the last renewal.
-func (m *Member) Peers(site string) []string { return m.roster.at(site) }
+func (m *Member) Peers(site string) []string { return m.members.idsAt(site) }
 
 // Share returns this member's part of a total that a site's members divide among them.
 func (m *Member) Share(site string, total int) int {
-	fellows := m.Peers(site)
-	rank := slices.Index(fellows, m.self.ID)
+	peers := m.Peers(site)
+	rank := slices.Index(peers, m.self.ID)
 	if rank < 0 {
 		return 0
 	}
-	return (total + len(fellows) - 1 - rank) / len(fellows)
+	return (total + len(peers) - 1 - rank) / len(peers)
 }
 
 // Departures grows whenever a member is seen to have died or left.
-func (m *Member) Departures() uint64 { return m.roster.departures.Load() }
+func (m *Member) Departures() uint64 { return m.members.departures.Load() }

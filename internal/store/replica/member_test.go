@@ -54,7 +54,7 @@ func TestMembers(t *testing.T) {
 		a, b := join(t, database, Options{ID: "a"}), join(t, database, Options{ID: "b"})
 		b.renewMu.Lock() // so that a is back first
 		a.renewMu.Lock()
-		a.steadySince = time.Time{}
+		a.connectedSince = time.Time{}
 		must(t, a.store.RenewReplica(t.Context(), "b", "", -time.Hour))
 		server.Stop()
 		a.renewMu.Unlock()

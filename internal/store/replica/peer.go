@@ -19,33 +19,33 @@ import (
 
 const (
 	headerSecret = "X-Replica-Secret"
-	dialTime     = 2 * time.Second
-	// lastAnswers is how long requests to a member go on once it has left.
-	lastAnswers = 5 * time.Second
+	dialTimeout  = 2 * time.Second
+	// drainTimeout is how long requests to a member go on once it has left.
+	drainTimeout = 5 * time.Second
 )
 
 // ErrUnreachable means that nothing was sent, so that the request may go elsewhere.
 var ErrUnreachable = protocol.Errorf(protocol.CodeUnavailable,
 	"the replica in charge does not answer; try again, and if this lasts, check that replicas can reach each other's --advertise-url")
 
-var errBrokeOff = protocol.Errorf(protocol.CodeUnavailable, "the replica in charge stopped during the request, which may have taken effect")
+var errInterrupted = protocol.Errorf(protocol.CodeUnavailable, "the replica in charge stopped during the request, which may have taken effect")
 
 // A peer is the way to one member.
 type peer struct {
 	url, secret string
 	transport   *http.Transport
-	// life ends soon after the member, whose machine may be gone without closing any connection.
-	life context.Context
-	end  context.CancelFunc
+	// ctx ends soon after the member, whose machine may be gone without closing any connection.
+	ctx    context.Context
+	cancel context.CancelFunc
 }
 
 func newPeer(row store.Replica) *peer {
 	p := &peer{url: row.URL, secret: row.Secret}
-	p.life, p.end = context.WithCancel(context.Background())
-	plain := &net.Dialer{Timeout: dialTime}
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+	plain := &net.Dialer{Timeout: dialTimeout}
 	p.transport = &http.Transport{
-		DialContext:        unreached(plain.DialContext),
-		DialTLSContext:     unreached((&tls.Dialer{NetDialer: plain, Config: trusting(row.ID, row.Certificate)}).DialContext),
+		DialContext:        markUnreachable(plain.DialContext),
+		DialTLSContext:     markUnreachable((&tls.Dialer{NetDialer: plain, Config: clientTLSConfig(row.ID, row.Certificate)}).DialContext),
 		DisableCompression: true, MaxIdleConnsPerHost: 256,
 		IdleConnTimeout: time.Minute, // a server keeps them longer, so none is closed under a request
 	}
@@ -54,7 +54,7 @@ func newPeer(row store.Replica) *peer {
 
 type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
 
-func unreached(dial dialFunc) dialFunc {
+func markUnreachable(dial dialFunc) dialFunc {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := dial(ctx, network, address)
 		if err != nil {
@@ -66,11 +66,11 @@ func unreached(dial dialFunc) dialFunc {
 
 func (p *peer) close() {
 	p.transport.CloseIdleConnections()
-	time.AfterFunc(lastAnswers, p.end)
+	time.AfterFunc(drainTimeout, p.cancel)
 }
 
-// reach returns the way to a member that serves, and a context that ends with that member too.
-func (m *Member) reach(ctx context.Context, id string) (*peer, context.Context, context.CancelFunc, error) {
+// peerContext returns the way to a member that serves, and a context that ends with that member too.
+func (m *Member) peerContext(ctx context.Context, id string) (*peer, context.Context, context.CancelFunc, error) {
 	p, err := m.find(ctx, id)
 	if err != nil {
 		return nil, nil, nil, err
@@ -79,24 +79,24 @@ func (m *Member) reach(ctx context.Context, id string) (*peer, context.Context, 
 		return nil, nil, nil, ErrUnreachable
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(p.life, cancel)
+	stop := context.AfterFunc(p.ctx, cancel)
 	return p, ctx, func() {
 		stop()
 		cancel()
 	}, nil
 }
 
-func explain(err error) error {
+func peerError(err error) error {
 	if errors.Is(err, ErrUnreachable) {
 		return err
 	}
-	return fmt.Errorf("%w: %w", errBrokeOff, err)
+	return fmt.Errorf("%w: %w", errInterrupted, err)
 }
 
 // Call posts JSON to a route that another member keeps for its peers, and
 // decodes the data of its answer. It is never repeated.
 func (m *Member) Call(ctx context.Context, id, path string, body, data any) error {
-	p, ctx, done, err := m.reach(ctx, id)
+	p, ctx, done, err := m.peerContext(ctx, id)
 	if err != nil {
 		return err
 	}
@@ -112,7 +112,7 @@ func (m *Member) Call(ctx context.Context, id, path string, body, data any) erro
 	request.Header.Set(headerSecret, p.secret)
 	response, err := p.transport.RoundTrip(request)
 	if err != nil {
-		return explain(err)
+		return peerError(err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusUnauthorized { // another process has its address
@@ -126,7 +126,7 @@ func (m *Member) Call(ctx context.Context, id, path string, body, data any) erro
 		err = json.Unmarshal(text, &answer)
 	}
 	if err != nil {
-		return explain(err)
+		return peerError(err)
 	}
 	if answer.Error != nil {
 		return answer.Error

@@ -41,9 +41,9 @@ func (m *Member) TLSConfig(config *tls.Config) *tls.Config {
 	return config
 }
 
-// trusting returns the configuration for a connection to one replica. One
+// clientTLSConfig returns the configuration for a connection to one replica. One
 // without a certificate stands behind a proxy, which the system's roots vouch for.
-func trusting(id, certificate string) *tls.Config {
+func clientTLSConfig(id, certificate string) *tls.Config {
 	if certificate == "" {
 		return &tls.Config{MinVersion: tls.VersionTLS12}
 	}

@@ -18,15 +18,15 @@ import (
 )
 
 const (
-	// usualTimeout is how long a page may take to arrive, and grace what an action has beyond that.
-	usualTimeout, grace = 30 * time.Second, time.Minute
-	// patience is how long a tab may be silent before it is taken to be held up.
-	patience = 3 * time.Second
+	// defaultTimeout is how long a page may take to arrive, and grace what an action has beyond that.
+	defaultTimeout, actionGrace = 30 * time.Second, time.Minute
+	// responseTimeout is how long a tab may be silent before it is taken to be held up.
+	responseTimeout = 3 * time.Second
 	// maxPart keeps a page from filling a model's context at each step.
 	maxPart = 12 << 10
 )
 
-var errSilent = errors.New("the page does not respond; try again, or replace it with browser_navigate")
+var errUnresponsive = errors.New("the page does not respond; try again, or replace it with browser_navigate")
 
 // A Browser takes one action at a time, in the tab that is in front.
 type Browser struct {
@@ -50,66 +50,66 @@ type Report struct {
 	Refused []string
 }
 
-// A visit is one action's use of the browser.
-type visit struct {
+// A action is one action's use of the browser.
+type action struct {
 	Browser
-	root  session
-	tab   *tab
-	watch *watch
+	root   session
+	tab    *tab
+	events *eventWatcher
 	// deadline ends the waiting for a page.
 	deadline time.Time
 	// replaceable says that the action has no use for the page that is there.
 	replaceable bool
 }
 
-// visit connects, and calls act.
-func (b Browser) visit(ctx context.Context, v *visit, act func(context.Context) (Report, error)) (Report, error) {
-	b.Timeout = cmp.Or(b.Timeout, usualTimeout)
+// do connects, and calls act.
+func (b Browser) do(ctx context.Context, a *action, act func(context.Context) (Report, error)) (Report, error) {
+	b.Timeout = cmp.Or(b.Timeout, defaultTimeout)
 	b.MaxText = min(cmp.Or(b.MaxText, 2*maxPart), 2*maxPart)
-	v.Browser, v.watch = b, cmp.Or(v.watch, newWatch(""))
+	a.Browser, a.events = b, cmp.Or(a.events, newEventWatcher(""))
 	endpoint, err := b.endpoint(ctx)
 	if err != nil && ctx.Err() == nil {
 		if err = b.Start(ctx); err == nil {
 			endpoint, err = b.endpoint(ctx)
 		}
-		if err == nil && !v.replaceable {
-			v.watch.note("the browser was not running, and has been started; any earlier page is gone")
+		if err == nil && !a.replaceable {
+			a.events.note("the browser was not running, and has been started; any earlier page is gone")
 		}
 	}
 	if err != nil {
 		return Report{}, err
 	}
 
-	ctx, cancel := context.WithTimeoutCause(ctx, b.Timeout+grace, errSilent)
+	ctx, cancel := context.WithTimeoutCause(ctx, b.Timeout+actionGrace, errUnresponsive)
 	defer cancel()
 	c, err := dial(ctx, b.Client, endpoint)
 	if err != nil {
 		return Report{}, err
 	}
-	v.root = session{conn: c}
+	a.root = session{conn: c}
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		c.listen(func(m message) { v.watch.handle(session{c, m.SessionID}, m) })
+		c.listen(func(m message) { a.events.handle(session{c, m.SessionID}, m) })
 	}()
 	var report Report
-	if err = v.enterFront(ctx); err == nil {
-		v.deadline = time.Now().Add(b.Timeout)
+	if err = a.attachFrontTab(ctx); err == nil {
+		a.deadline = time.Now().Add(b.Timeout)
 		report, err = act(ctx)
 	}
-	if err != nil && c.life.Err() != nil {
-		err = context.Cause(c.life)
+	if err != nil && c.ctx.Err() != nil {
+		err = context.Cause(c.ctx)
 	}
 	c.close()
 	<-ended
-	report.Refused = v.watch.refused(b.Refused)
-	report.Text = strings.TrimSpace(report.Text + "\n" + strings.Join(v.watch.notes, "\n"))
+	report.Refused = a.events.refused(b.Refused)
+	report.Text = strings.TrimSpace(report.Text + "\n" + strings.Join(a.events.notes, "\n"))
 	return report, err
 }
 
 // endpoint returns the path of the browser's WebSocket.
 func (b Browser) endpoint(ctx context.Context) (string, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, usualTimeout, errors.New("the browser does not respond; end it with: pkill -9 chromium"))
+	ctx, cancel := context.WithTimeoutCause(ctx, defaultTimeout, errors.New("the browser does not respond; end it with: pkill -9 chromium"))
 	defer cancel()
 	var version struct {
 		URL string `json:"webSocketDebuggerUrl"`

@@ -27,7 +27,7 @@ func TestAnAddressIsTakenAsAPersonMeansIt(t *testing.T) {
 		"~/Downloads/a.pdf": "file:///home/agent/Downloads/a.pdf", "../tmp/a.html": "file:///tmp/a.html",
 		"about:blank": "about:blank", "javascript:alert(1)": "", "chrome://settings": "", "data:text/html,a": "",
 	} {
-		if got, err := complete(address); got != want || (err != nil) != (want == "") {
+		if got, err := completeURL(address); got != want || (err != nil) != (want == "") {
 			t.Errorf("%s: got %q, %v; want %q", address, got, err, want)
 		}
 	}
@@ -88,8 +88,8 @@ func TestWhateverAnswersOnThePortCostsOnlyAnError(t *testing.T) {
 		{"/json/version", "<html>", "not that of DevTools"},
 		{"/json/version", `{"webSocketDebuggerUrl": "ws://localhost/.."}`, "not one of Chromium's"},
 		{"/json/list", "[" + strings.Repeat("{},", maxObjects) + "{}]", "too large"},
-		{"Page.enable", "hang up", errLost.Error()},
-		{"Page.enable", "}", errLost.Error()},
+		{"Page.enable", "hang up", errDisconnected.Error()},
+		{"Page.enable", "}", errDisconnected.Error()},
 		{"Page.getFrameTree", `{"frameTree": {}}`, "no document"},
 		{"Page.getFrameTree", `{"frameTree": 1}`, "malformed"},
 		{"Target.getTargets", `{"targetInfos": [` + strings.Repeat("{},", maxObjects) + `{}]}`, "too large"},

@@ -26,10 +26,10 @@ const (
 )
 
 var (
-	errLost     = errors.New("the browser stopped, perhaps for lack of memory; the next call starts it again")
-	errCrashed  = errors.New("the page crashed, perhaps for lack of memory; browser_navigate replaces it")
-	errClosed   = errors.New("the tab was closed")
-	errTooLarge = errors.New("the browser's answer is too large")
+	errDisconnected = errors.New("the browser stopped, perhaps for lack of memory; the next call starts it again")
+	errCrashed      = errors.New("the page crashed, perhaps for lack of memory; browser_navigate replaces it")
+	errClosed       = errors.New("the tab was closed")
+	errTooLarge     = errors.New("the browser's answer is too large")
 )
 
 // A message is a reply or an event.
@@ -53,16 +53,16 @@ func (e *commandError) Error() string { return fmt.Sprintf("the browser says %.2
 // floods it costs the memory of one message.
 type conn struct {
 	socket *websocket.Conn
-	// life ends with the connection.
-	life context.Context
-	end  context.CancelCauseFunc
+	// ctx ends with the connection.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
 
 	mu      sync.Mutex
 	lastID  int
 	waiting map[int]chan<- message
 }
 
-func modest(data []byte) bool {
+func withinLimits(data []byte) bool {
 	return len(data) < maxStructure && bytes.Count(data, []byte("{")) <= maxObjects
 }
 
@@ -84,7 +84,7 @@ func fetch(ctx context.Context, client *http.Client, path string, into any) erro
 	if err != nil {
 		return err
 	}
-	if !modest(data) || json.Unmarshal(data, into) != nil {
+	if !withinLimits(data) || json.Unmarshal(data, into) != nil {
 		return errors.New("the answer on the browser's port is not that of DevTools, or is too large")
 	}
 	return nil
@@ -97,12 +97,12 @@ func dial(ctx context.Context, client *http.Client, path string) (*conn, error) 
 	}
 	socket.SetReadLimit(-1) // listen has its own
 	c := &conn{socket: socket, waiting: map[int]chan<- message{}}
-	c.life, c.end = context.WithCancelCause(ctx)
+	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	return c, nil
 }
 
 func (c *conn) close() {
-	c.end(errLost)
+	c.cancel(errDisconnected)
 	_ = c.socket.CloseNow() // it may be broken already
 }
 
@@ -110,7 +110,7 @@ func (c *conn) close() {
 func (c *conn) listen(handle func(message)) {
 	defer c.close()
 	for {
-		_, reader, err := c.socket.Reader(c.life)
+		_, reader, err := c.socket.Reader(c.ctx)
 		if err != nil {
 			return
 		}
@@ -134,7 +134,7 @@ func (c *conn) listen(handle func(message)) {
 			case c.take(m.ID) <- m:
 			default: // nobody waits for it
 			}
-		case modest(m.Params):
+		case withinLimits(m.Params):
 			handle(m)
 		}
 	}
@@ -169,9 +169,9 @@ func (s session) post(id int, method string, params any) error {
 		Method    string           `json:"method"`
 		Params    any              `json:"params"`
 	}{id, s.id, method, params})
-	if err == nil && s.socket.Write(s.life, websocket.MessageText, data) != nil {
+	if err == nil && s.socket.Write(s.ctx, websocket.MessageText, data) != nil {
 		s.close()
-		err = context.Cause(s.life)
+		err = context.Cause(s.ctx)
 	}
 	return err
 }
@@ -183,7 +183,7 @@ func (s session) exchange(ctx context.Context, method string, params, result any
 	if err := s.post(id, method, params); err != nil {
 		return err
 	}
-	fits := modest
+	fits := withinLimits
 	switch result.(type) {
 	case *page.CaptureScreenshotResult, *evaluation:
 		fits = func(data []byte) bool { return len(data) < maxMessage }
@@ -191,8 +191,8 @@ func (s session) exchange(ctx context.Context, method string, params, result any
 	select {
 	case <-ctx.Done():
 		return context.Cause(ctx)
-	case <-s.life.Done():
-		return context.Cause(s.life)
+	case <-s.ctx.Done():
+		return context.Cause(s.ctx)
 	case reply := <-replies:
 		switch {
 		case reply.Error != nil:
@@ -206,14 +206,14 @@ func (s session) exchange(ctx context.Context, method string, params, result any
 	}
 }
 
-// ask carries out a command. Any pointer in its result may be nil.
-func ask[P, R any](ctx context.Context, s session, command cdp.Command[P, R], params P) (result R, err error) {
+// query carries out a command. Any pointer in its result may be nil.
+func query[P, R any](ctx context.Context, s session, command cdp.Command[P, R], params P) (result R, err error) {
 	err = s.exchange(ctx, command.Method, params, &result)
 	return result, err
 }
 
-// tell carries out a command whose result is of no use.
-func tell[P, R any](ctx context.Context, s session, command cdp.Command[P, R], params P) error {
+// execute carries out a command whose result is of no use.
+func execute[P, R any](ctx context.Context, s session, command cdp.Command[P, R], params P) error {
 	return s.exchange(ctx, command.Method, params, &cdp.Empty{})
 }
 

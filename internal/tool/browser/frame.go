@@ -55,7 +55,7 @@ func (f *frame) tag() string {
 
 // framesOf returns the frames in a session's process, from its top one.
 func framesOf(ctx context.Context, s session, parent *frame) (frames []*frame, _ error) {
-	answer, err := ask(ctx, s, page.GetFrameTree, cdp.Empty{})
+	answer, err := query(ctx, s, page.GetFrameTree, cdp.Empty{})
 	if err != nil {
 		return nil, err
 	}
@@ -76,8 +76,8 @@ func framesOf(ctx context.Context, s session, parent *frame) (frames []*frame, _
 	return frames, nil
 }
 
-func (v *visit) topFrame(ctx context.Context) (*frame, error) {
-	frames, err := framesOf(ctx, v.tab.session, nil)
+func (a *action) topFrame(ctx context.Context) (*frame, error) {
+	frames, err := framesOf(ctx, a.tab.session, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -85,37 +85,37 @@ func (v *visit) topFrame(ctx context.Context) (*frame, error) {
 }
 
 // frames returns the tab's frames, from the top one. It leaves out those of other processes that do not answer.
-func (v *visit) frames(ctx context.Context) ([]*frame, error) {
-	frames, err := framesOf(ctx, v.tab.session, nil)
+func (a *action) frames(ctx context.Context) ([]*frame, error) {
+	frames, err := framesOf(ctx, a.tab.session, nil)
 	if err != nil {
 		return nil, err
 	}
-	others, err := ask(ctx, v.root, target.GetTargets, target.GetTargetsParams{})
+	others, err := query(ctx, a.root, target.GetTargets, target.GetTargetsParams{})
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 3*patience)
+	ctx, cancel := context.WithTimeout(ctx, 3*responseTimeout)
 	defer cancel()
 	for i := 0; i < len(frames); i++ {
 		for _, other := range others.TargetInfos {
 			if other != nil && other.Type == "iframe" && other.ParentFrameID == frames[i].ID && len(frames) < maxFrames && ctx.Err() == nil {
-				frames = append(frames, v.remoteFrames(ctx, other.TargetID, frames[i])...)
+				frames = append(frames, a.remoteFrames(ctx, other.TargetID, frames[i])...)
 			}
 		}
 	}
 	return frames, nil
 }
 
-func (v *visit) remoteFrames(ctx context.Context, id target.ID, parent *frame) []*frame {
-	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+func (a *action) remoteFrames(ctx context.Context, id target.ID, parent *frame) []*frame {
+	ctx, cancel := context.WithTimeout(ctx, 2*responseTimeout)
 	defer cancel()
-	s, known := v.tab.remote[id]
+	s, known := a.tab.remote[id]
 	if !known {
 		var err error
-		if s, err = v.sessionOf(ctx, id); err != nil || observe(ctx, s) != nil {
+		if s, err = a.sessionOf(ctx, id); err != nil || enableEvents(ctx, s) != nil {
 			return nil
 		}
-		v.tab.remote[id] = s
+		a.tab.remote[id] = s
 	}
 	frames, _ := framesOf(ctx, s, parent)
 	return frames
@@ -135,18 +135,18 @@ type evaluation struct {
 	} `json:"exceptionDetails"`
 }
 
-func (f *frame) enter(ctx context.Context) error {
+func (f *frame) createWorld(ctx context.Context) error {
 	if f.world != 0 {
 		return nil
 	}
-	made, err := ask(ctx, f.session, page.CreateIsolatedWorld, page.CreateIsolatedWorldParams{FrameID: f.ID, WorldName: worldName})
+	made, err := query(ctx, f.session, page.CreateIsolatedWorld, page.CreateIsolatedWorldParams{FrameID: f.ID, WorldName: worldName})
 	f.world = made.ExecutionContextID
 	return err
 }
 
 // evaluate runs a script. A string that it throws is an error for the model.
 func (f *frame) evaluate(ctx context.Context, script string, arguments ...any) (result evaluation, err error) {
-	if err := f.enter(ctx); err != nil {
+	if err := f.createWorld(ctx); err != nil {
 		return result, err
 	}
 	params := runtime.CallFunctionOnParams{FunctionDeclaration: script, ExecutionContextID: f.world, AwaitPromise: new(true)}
@@ -186,7 +186,7 @@ func (f *frame) child(ctx context.Context, frames []*frame, number int) *frame {
 	if err != nil {
 		return nil
 	}
-	described, _ := ask(ctx, f.session, dom.DescribeNode, dom.DescribeNodeParams{ObjectID: element.Result.ObjectID, Depth: new(int64(0))})
+	described, _ := query(ctx, f.session, dom.DescribeNode, dom.DescribeNodeParams{ObjectID: element.Result.ObjectID, Depth: new(int64(0))})
 	found := slices.IndexFunc(frames, func(each *frame) bool {
 		return described.Node != nil && each.ID == described.Node.FrameID && each.parent == f
 	})
@@ -198,14 +198,14 @@ func (f *frame) child(ctx context.Context, frames []*frame, number int) *frame {
 
 // owner returns the element of the parent that shows f.
 func (f *frame) owner(ctx context.Context) (runtime.RemoteObjectID, error) {
-	if err := f.parent.enter(ctx); err != nil {
+	if err := f.parent.createWorld(ctx); err != nil {
 		return "", err
 	}
-	owner, err := ask(ctx, f.parent.session, dom.GetFrameOwner, dom.GetFrameOwnerParams{FrameID: f.ID})
+	owner, err := query(ctx, f.parent.session, dom.GetFrameOwner, dom.GetFrameOwnerParams{FrameID: f.ID})
 	if err != nil {
 		return "", err
 	}
-	resolved, err := ask(ctx, f.parent.session, dom.ResolveNode, dom.ResolveNodeParams{BackendNodeID: owner.BackendNodeID, ExecutionContextID: f.parent.world})
+	resolved, err := query(ctx, f.parent.session, dom.ResolveNode, dom.ResolveNodeParams{BackendNodeID: owner.BackendNodeID, ExecutionContextID: f.parent.world})
 	if resolved.Object == nil {
 		return "", errors.Join(errStale, err)
 	}

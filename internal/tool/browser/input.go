@@ -35,15 +35,15 @@ type element struct {
 func (e element) mark() string { return fmt.Sprintf("[%s%d ", e.tag(), e.number) }
 
 // find also takes a reference with the bracket and the words that stand around it in a page's text.
-func (v *visit) find(reference string) (element, error) {
+func (a *action) find(reference string) (element, error) {
 	bare, _, _ := strings.Cut(strings.Trim(strings.ToLower(reference), "[] "), " ")
 	number, err := strconv.Atoi(bare[min(tagLength, len(bare)):])
 	if err != nil || !unicode.IsLetter(rune(bare[0])) {
 		return element{}, fmt.Errorf("%.80q is not a reference; the page's text gives them in brackets, as abc12 in [abc12 link]", reference)
 	}
-	frames, err := v.frames(v.tab.life)
+	frames, err := a.frames(a.tab.ctx)
 	if err != nil {
-		return element{}, v.tab.explain(err)
+		return element{}, a.tab.withCause(err)
 	}
 	if frames = slices.DeleteFunc(frames, func(f *frame) bool { return f.tag() != bare[:tagLength] }); len(frames) != 1 {
 		return element{}, errStale
@@ -54,7 +54,7 @@ func (v *visit) find(reference string) (element, error) {
 // prepare has the element's script make it ready for an action.
 func (e element) prepare(ctx context.Context, into any, action string, arguments ...any) error {
 	err := e.call(ctx, into, elementScript, append([]any{action, e.number}, arguments...)...)
-	if isRefusal(err) || err != nil && err.Error() == "stale" {
+	if isCommandError(err) || err != nil && err.Error() == "stale" {
 		return errStale
 	}
 	return err
@@ -63,16 +63,16 @@ func (e element) prepare(ctx context.Context, into any, action string, arguments
 // Click presses the mouse on an element. answer is for a dialog that this opens:
 // "cancel", a prompt's text or the path of a file. Without one, a dialog is accepted.
 func (b Browser) Click(ctx context.Context, reference, answer string) (Report, error) {
-	v := &visit{watch: newWatch(answer)}
-	return b.visit(ctx, v, func(ctx context.Context) (Report, error) {
-		target, err := v.find(reference)
+	a := &action{events: newEventWatcher(answer)}
+	return b.do(ctx, a, func(ctx context.Context) (Report, error) {
+		target, err := a.find(reference)
 		if err == nil {
-			err = v.tab.explain(target.click(v.tab.life))
+			err = a.tab.withCause(target.click(a.tab.ctx))
 		}
 		if err != nil && !errors.Is(err, errClosed) {
 			return Report{}, err
 		}
-		return v.report(ctx, target.mark())
+		return a.report(ctx, target.mark())
 	})
 }
 
@@ -105,7 +105,7 @@ func (e element) click(ctx context.Context) error {
 		{Type: "mouseReleased", Button: "left", ClickCount: 1},
 	} {
 		event.X, event.Y = at.X, at.Y
-		if err := tell(ctx, e.session, input.DispatchMouseEvent, event); err != nil {
+		if err := execute(ctx, e.session, input.DispatchMouseEvent, event); err != nil {
 			return err
 		}
 	}
@@ -125,38 +125,38 @@ func (b Browser) Type(ctx context.Context, reference, text, key string) (Report,
 	case reference == "" && text == "":
 		return Report{}, errors.New("give a text or a key")
 	}
-	v := &visit{}
-	return b.visit(ctx, v, func(ctx context.Context) (Report, error) {
+	a := &action{}
+	return b.do(ctx, a, func(ctx context.Context) (Report, error) {
 		var near string
 		if reference != "" {
-			target, err := v.find(reference)
+			target, err := a.find(reference)
 			if err != nil {
 				return Report{}, err
 			}
 			if near = target.mark(); key != "" && text == "" {
-				err = target.prepare(v.tab.life, new(bool), "focus")
+				err = target.prepare(a.tab.ctx, new(bool), "focus")
 			} else {
-				text, err = v.fill(target, text)
+				text, err = a.fill(target, text)
 			}
 			if err != nil {
-				return Report{}, v.tab.explain(err)
+				return Report{}, a.tab.withCause(err)
 			}
 		}
-		if err := v.tab.explain(v.tab.write(text, key)); err != nil && !errors.Is(err, errClosed) {
+		if err := a.tab.withCause(a.tab.write(text, key)); err != nil && !errors.Is(err, errClosed) {
 			return Report{}, err
 		}
-		return v.report(ctx, near)
+		return a.report(ctx, near)
 	})
 }
 
 // fill empties a field, and returns what is left to type. That is nothing for one whose value is picked.
-func (v *visit) fill(target element, text string) (rest string, _ error) {
+func (a *action) fill(target element, text string) (rest string, _ error) {
 	var picked bool
-	if err := target.prepare(v.tab.life, &picked, "fill", text); err != nil || picked {
+	if err := target.prepare(a.tab.ctx, &picked, "fill", text); err != nil || picked {
 		return "", err
 	}
 	if text == "" {
-		return "", v.tab.write("", "Delete")
+		return "", a.tab.write("", "Delete")
 	}
 	return text, nil
 }
@@ -168,7 +168,7 @@ func (t *tab) write(text, key string) error {
 		keyed--
 	}
 	if keyed > 0 {
-		if err := tell(t.life, t.session, input.InsertText, input.InsertTextParams{Text: string(characters[:keyed])}); err != nil {
+		if err := execute(t.ctx, t.session, input.InsertText, input.InsertTextParams{Text: string(characters[:keyed])}); err != nil {
 			return err
 		}
 	}
@@ -192,7 +192,7 @@ func (t *tab) write(text, key string) error {
 	}
 	for _, press := range presses {
 		for _, press.Type = range []input.DispatchKeyEventType{"keyDown", "keyUp"} {
-			if err := tell(t.life, t.session, input.DispatchKeyEvent, press); err != nil {
+			if err := execute(t.ctx, t.session, input.DispatchKeyEvent, press); err != nil {
 				return err
 			}
 		}

@@ -19,52 +19,52 @@ import (
 // Navigate opens an address as a person would type it, or the page before if that is "back".
 func (b Browser) Navigate(ctx context.Context, address string) (Report, error) {
 	if strings.EqualFold(strings.TrimSpace(address), "back") {
-		v := &visit{}
-		return b.visit(ctx, v, v.back)
+		a := &action{}
+		return b.do(ctx, a, a.back)
 	}
-	address, err := complete(strings.TrimSpace(address))
+	address, err := completeURL(strings.TrimSpace(address))
 	if err != nil {
 		return Report{}, err
 	}
-	v := &visit{replaceable: true}
-	return b.visit(ctx, v, func(ctx context.Context) (Report, error) {
-		arrival, cancel := context.WithDeadline(v.tab.life, v.deadline)
+	a := &action{replaceable: true}
+	return b.do(ctx, a, func(ctx context.Context) (Report, error) {
+		loadCtx, cancel := context.WithDeadline(a.tab.ctx, a.deadline)
 		defer cancel()
 		// A page that cannot load is replaced by one that says so, which read reports.
-		if err := tell(arrival, v.tab.session, page.Navigate, page.NavigateParams{URL: address}); errors.Is(err, context.DeadlineExceeded) {
-			return Report{}, v.giveUp()
+		if err := execute(loadCtx, a.tab.session, page.Navigate, page.NavigateParams{URL: address}); errors.Is(err, context.DeadlineExceeded) {
+			return Report{}, a.stopLoading()
 		} else if err != nil {
-			return Report{}, v.tab.explain(err)
+			return Report{}, a.tab.withCause(err)
 		}
-		return v.report(ctx, "")
+		return a.report(ctx, "")
 	})
 }
 
 // back closes a tab that has no page before this one, unless it is the only tab.
-func (v *visit) back(ctx context.Context) (Report, error) {
-	history, err := ask(v.tab.life, v.tab.session, page.GetNavigationHistory, cdp.Empty{})
+func (a *action) back(ctx context.Context) (Report, error) {
+	history, err := query(a.tab.ctx, a.tab.session, page.GetNavigationHistory, cdp.Empty{})
 	if err != nil {
 		return Report{}, err
 	}
-	tabs, err := v.tabs(ctx)
+	tabs, err := a.tabs(ctx)
 	switch before := history.CurrentIndex - 1; {
 	case err != nil:
 	case before >= 0 && before < int64(len(history.Entries)) && history.Entries[before] != nil:
-		err = tell(v.tab.life, v.tab.session, page.NavigateToHistoryEntry, page.NavigateToHistoryEntryParams{EntryID: history.Entries[before].ID})
+		err = execute(a.tab.ctx, a.tab.session, page.NavigateToHistoryEntry, page.NavigateToHistoryEntryParams{EntryID: history.Entries[before].ID})
 	case len(tabs) > 1:
-		err = v.closeTab(ctx, v.tab.target)
-		v.tab.end(errClosed)
+		err = a.closeTab(ctx, a.tab.target)
+		a.tab.cancel(errClosed)
 	default:
 		err = errors.New("there is no earlier page")
 	}
 	if err != nil {
 		return Report{}, err
 	}
-	return v.report(ctx, "")
+	return a.report(ctx, "")
 }
 
-// complete returns the URL that an address stands for.
-func complete(address string) (string, error) {
+// completeURL returns the URL that an address stands for.
+func completeURL(address string) (string, error) {
 	first := address[:strings.IndexAny(address+"/", "/?#")]
 	scheme, rest, hasColon := strings.Cut(first, ":")
 	hasPort := rest != "" && '0' <= rest[0] && rest[0] <= '9'

@@ -29,43 +29,43 @@ type selection struct {
 
 // Read returns one part of the page's text or, with find, of the lines that hold that.
 func (b Browser) Read(ctx context.Context, part int, find string) (Report, error) {
-	v := &visit{}
-	return b.visit(ctx, v, func(context.Context) (Report, error) { return v.read(selection{part: part, find: find}) })
+	a := &action{}
+	return b.do(ctx, a, func(context.Context) (Report, error) { return a.read(selection{part: part, find: find}) })
 }
 
 // report waits for the page, and reads it.
-func (v *visit) report(ctx context.Context, near string) (Report, error) {
-	if err := v.settle(ctx); err != nil {
+func (a *action) report(ctx context.Context, near string) (Report, error) {
+	if err := a.waitForPage(ctx); err != nil {
 		return Report{}, err
 	}
-	return v.read(selection{near: near})
+	return a.read(selection{near: near})
 }
 
-func (v *visit) read(wanted selection) (report Report, err error) {
+func (a *action) read(wanted selection) (report Report, err error) {
 	const tries = 3 // a page may replace itself meanwhile
 	for range tries {
-		if report, err = v.readOnce(wanted); !isRefusal(err) || v.calm() != nil {
+		if report, err = a.readOnce(wanted); !isCommandError(err) || a.waitUntilIdle() != nil {
 			break
 		}
 	}
-	return report, v.tab.explain(err)
+	return report, a.tab.withCause(err)
 }
 
-func (v *visit) readOnce(wanted selection) (Report, error) {
-	frames, err := v.frames(v.tab.life)
+func (a *action) readOnce(wanted selection) (Report, error) {
+	frames, err := a.frames(a.tab.ctx)
 	if err != nil {
 		return Report{}, err
 	}
-	top, now := frames[0], v.watch.now()
+	top, now := frames[0], a.events.state()
 	if top.UnreachableURL != "" {
-		v.watch.suspect(top.UnreachableURL)
+		a.events.noteFailedURL(top.UnreachableURL)
 		if now.status >= http.StatusBadRequest {
 			now.failure = "HTTP status " + strconv.FormatInt(now.status, 10)
 		}
 		return Report{}, fmt.Errorf("cannot load %s: %s", line(top.UnreachableURL), line(cmp.Or(now.failure, "navigate to it again for the reason")))
 	}
-	r := reader{visit: v, frames: frames, room: maxPage}
-	title, err := r.add(v.tab.life, top)
+	r := reader{action: a, frames: frames, room: maxPage}
+	title, err := r.add(a.tab.ctx, top)
 	if err != nil {
 		return Report{}, err
 	}
@@ -77,9 +77,9 @@ func (v *visit) readOnce(wanted selection) (Report, error) {
 		heading += fmt.Sprintf("HTTP status: %d\n", now.status)
 	}
 	if r.room <= 0 {
-		v.watch.note("the page goes on beyond the %d MiB of text that can be read", maxPage>>20)
+		a.events.note("the page goes on beyond the %d MiB of text that can be read", maxPage>>20)
 	}
-	text, err := wanted.from(r.lines, v.MaxText/2)
+	text, err := wanted.from(r.lines, a.MaxText/2)
 	return Report{Text: heading + "\n" + text}, err
 }
 
@@ -88,7 +88,7 @@ func line(text string) string { return termtext.Line(fmt.Sprintf("%.300s", text)
 
 // A reader puts the text of a tab's frames together.
 type reader struct {
-	*visit
+	*action
 	frames []*frame
 	lines  []string
 	room   int
@@ -121,13 +121,13 @@ func (r *reader) addChild(ctx context.Context, parent *frame, number int) {
 	if r.entered++; r.entered > maxFrames {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, 3*patience)
+	ctx, cancel := context.WithTimeout(ctx, 3*responseTimeout)
 	defer cancel()
 	switch child := parent.child(ctx, r.frames, number); {
 	case child == nil:
 		r.lines = append(r.lines, "(a frame that has not loaded)")
 	case child.UnreachableURL != "":
-		r.watch.suspect(child.UnreachableURL)
+		r.events.noteFailedURL(child.UnreachableURL)
 		r.lines = append(r.lines, "(a frame that cannot load "+line(child.UnreachableURL)+")")
 	default:
 		r.lines = append(r.lines, "(a frame begins)")

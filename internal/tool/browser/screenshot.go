@@ -13,21 +13,21 @@ const maxSide, maxImage = 8000, 3 << 20
 
 // Screenshot returns a PNG of the window's view or of the whole page, or a JPEG if that is too large.
 func (b Browser) Screenshot(ctx context.Context, whole bool) (Report, error) {
-	v := &visit{}
-	return b.visit(ctx, v, func(context.Context) (Report, error) {
-		report, err := v.screenshot(v.tab.life, whole)
-		return report, v.tab.explain(err)
+	a := &action{}
+	return b.do(ctx, a, func(context.Context) (Report, error) {
+		report, err := a.screenshot(a.tab.ctx, whole)
+		return report, a.tab.withCause(err)
 	})
 }
 
-func (v *visit) screenshot(ctx context.Context, whole bool) (Report, error) {
-	top, err := v.topFrame(ctx)
+func (a *action) screenshot(ctx context.Context, whole bool) (Report, error) {
+	top, err := a.topFrame(ctx)
 	if err != nil {
 		return Report{}, err
 	}
 	var params page.CaptureScreenshotParams
 	if whole {
-		metrics, err := ask(ctx, v.tab.session, page.GetLayoutMetrics, cdp.Empty{})
+		metrics, err := query(ctx, a.tab.session, page.GetLayoutMetrics, cdp.Empty{})
 		if err != nil {
 			return Report{}, err
 		}
@@ -35,12 +35,12 @@ func (v *visit) screenshot(ctx context.Context, whole bool) (Report, error) {
 			params.CaptureBeyondViewport = new(true)
 			params.Clip = &page.Viewport{Width: min(size.Width, maxSide/4), Height: min(size.Height, maxSide), Scale: 1}
 			if size.Height > maxSide {
-				v.watch.note("the image holds the first %d of the page's %.0f pixels of height", maxSide, min(size.Height, 1e9))
+				a.events.note("the image holds the first %d of the page's %.0f pixels of height", maxSide, min(size.Height, 1e9))
 			}
 		}
 	}
 	for _, params.Format = range []page.CaptureScreenshotFormat{"png", "jpeg"} {
-		shot, err := ask(ctx, v.tab.session, page.CaptureScreenshot, params)
+		shot, err := query(ctx, a.tab.session, page.CaptureScreenshot, params)
 		if err == nil && len(shot.Data) <= maxImage {
 			return Report{Text: "[a screenshot of " + line(top.URL) + "]", Image: shot.Data}, nil
 		}

@@ -3,7 +3,7 @@ import { type AgentSpacesError, ConflictError, messageOf } from './errors.js';
 import type * as wire from './generated/wire.js';
 import type { Answer } from './http.js';
 import { type Listing, type ListOptions, listing } from './listing.js';
-import { backoff, isPassing, sleep } from './retry.js';
+import { backoff, isRetryable, sleep } from './retry.js';
 import { type Call, type CallOptions, mediaEvents, segment, type Transport } from './transport.js';
 
 export interface ServeOptions {
@@ -95,7 +95,7 @@ class ToolServer {
         throw new ConflictError('REPLACED', `another program now serves ${this.#offered.name} under this key`);
       } catch (error) {
         const shuttingDown = (error as AgentSpacesError | undefined)?.code === 'UNAVAILABLE';
-        if (!this.#wasReady || !(isPassing(error) || shuttingDown)) throw error;
+        if (!this.#wasReady || !(isRetryable(error) || shuttingDown)) throw error;
       }
     }
   }

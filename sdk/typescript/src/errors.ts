@@ -1,6 +1,6 @@
 import type * as wire from './generated/wire.js';
 
-interface Particulars {
+interface ErrorContext {
   status?: number | undefined;
   requestId?: string | undefined;
   details?: Record<string, unknown> | undefined;
@@ -17,7 +17,7 @@ export class AgentSpacesError extends Error {
   readonly requestId: string | undefined;
   readonly details: Record<string, unknown>;
 
-  constructor(code: string, message: string, { status, requestId, details = {}, cause }: Particulars = {}) {
+  constructor(code: string, message: string, { status, requestId, details = {}, cause }: ErrorContext = {}) {
     super(message, cause === undefined ? {} : { cause });
     this.name = new.target.name;
     this.code = code;
@@ -61,9 +61,9 @@ const classes = new Map<string, typeof AgentSpacesError>([
   ['UNAVAILABLE', UnavailableError],
 ]);
 
-export function fromWire({ code, message, details }: wire.Error, particulars: Particulars = {}): AgentSpacesError {
+export function fromWire({ code, message, details }: wire.Error, context: ErrorContext = {}): AgentSpacesError {
   const kind = code.endsWith('NOT_FOUND') ? NotFoundError : (classes.get(code) ?? AgentSpacesError);
-  return new kind(code, message, { ...particulars, details });
+  return new kind(code, message, { ...context, details });
 }
 
 export function invalid(message: string): ValidationError {

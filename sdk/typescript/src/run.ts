@@ -1,7 +1,7 @@
 import { ConflictError } from './errors.js';
 import type * as wire from './generated/wire.js';
 import { type Listing, type ListOptions, listing } from './listing.js';
-import { backoff, isLost, sleep } from './retry.js';
+import { backoff, isConnectionFailure, sleep } from './retry.js';
 import { type CallOptions, mediaEvents, segment, type Transport } from './transport.js';
 import { show, View } from './view.js';
 
@@ -70,13 +70,13 @@ export class Run extends View<wire.Run> {
   }
 }
 
-/** Starts or resumes a run, which has `told` events so far. */
+/** Starts or resumes a run, which has `yielded` events so far. */
 export async function* streamRun(
   transport: Transport,
   path: string,
   payload: unknown,
   { signal }: CallOptions,
-  told = 0,
+  yielded = 0,
 ): AsyncGenerator<RunUpdate, void> {
   const answer = await transport.open({ method: 'POST', path, payload, signal }, mediaEvents);
   const runId = String(answer.headers['x-run-id']);
@@ -91,21 +91,21 @@ export async function* streamRun(
         if (name === 'output') {
           yield { type: 'output', ...JSON.parse(data) };
         } else if (name === 'event' && !repeated) {
-          told++;
+          yielded++;
           yield { type: 'event', event: JSON.parse(data) };
         } else if (name === 'run') {
           run = JSON.parse(data);
         }
       }
     } catch (error) {
-      if (!isLost(error) || transport.retryFor === 0) throw error;
+      if (!isConnectionFailure(error) || transport.retryFor === 0) throw error;
     }
     // A run outlives a broken stream, and the server has all of it but the pieces of output.
     for (let polls = 0; ; await sleep(Math.min(backoff(polls++), 2000), signal)) {
       if (!run || polls > 0) run = await transport.json<wire.Run>('GET', location, { signal });
-      for (const event of run.events.slice(told)) yield { type: 'event', event };
+      for (const event of run.events.slice(yielded)) yield { type: 'event', event };
       if (run.status !== 'running') break;
-      told = Math.max(told, run.events.length);
+      yielded = Math.max(yielded, run.events.length);
     }
     yield { type: 'run', run: new Run(transport, run) };
   } finally {

@@ -3,7 +3,7 @@ import { type ClientOptions, type Endpoint, findEndpoint } from './endpoint.js';
 import { type AgentSpacesError, ConnectionError, fromWire, invalid } from './errors.js';
 import type * as wire from './generated/wire.js';
 import { type Answer, type Body, exchange, lost, readAll } from './http.js';
-import { askedWaits, hadNoEffect, isLost, Patience } from './retry.js';
+import { hadNoEffect, isConnectionFailure, RetryBudget, retryAfter } from './retry.js';
 import { type ServerEvent, serverEvents } from './sse.js';
 
 export interface CallOptions {
@@ -78,7 +78,7 @@ export class Transport {
     const headers: Record<string, string> = { 'content-type': mediaJson, ...call.headers, accept };
     if (call.method === 'POST' && !call.repeatable && this.retryFor > 0) headers['idempotency-key'] = randomUUID();
     const body = call.payload === undefined ? call.body : Buffer.from(JSON.stringify(call.payload));
-    const patience = new Patience(body === undefined || body instanceof Uint8Array ? this.retryFor : 0);
+    const budget = new RetryBudget(body === undefined || body instanceof Uint8Array ? this.retryFor : 0);
     for (;;) {
       try {
         const answer = await this.send({ ...call, headers, body });
@@ -86,7 +86,7 @@ export class Transport {
         throw await this.#refusal(answer);
       } catch (error) {
         if (call.once && !hadNoEffect(error)) throw error;
-        await patience.after(error, call.signal);
+        await budget.waitAfter(error, call.signal);
       }
     }
   }
@@ -118,7 +118,7 @@ export class Transport {
         else yield event;
       }
     } catch (error) {
-      if (!final || !isLost(error)) throw error;
+      if (!final || !isConnectionFailure(error)) throw error;
     }
     if (!final) throw lost(this.baseUrl, 'the stream ended early');
     yield final;
@@ -126,16 +126,16 @@ export class Transport {
 
   /** Is `messages` for a stream that can be opened again after a break, from where `from` says. */
   async *follow(path: string, from: () => number, last: string, { signal }: CallOptions): AsyncGenerator<ServerEvent> {
-    for (let patience = new Patience(this.retryFor); ; ) {
+    for (let budget = new RetryBudget(this.retryFor); ; ) {
       const answer = await this.open({ method: 'GET', path, query: { from: from() }, signal }, mediaEvents);
       try {
         for await (const event of this.messages(answer, last)) {
-          patience = new Patience(this.retryFor);
+          budget = new RetryBudget(this.retryFor);
           yield event;
         }
         return;
       } catch (error) {
-        await patience.after(error, signal);
+        await budget.waitAfter(error, signal);
       }
     }
   }
@@ -146,7 +146,7 @@ export class Transport {
       typeof failure?.code === 'string'
         ? fromWire(failure, { status: answer.status, requestId: requestIdOf(answer) })
         : this.#foreign(answer);
-    askedWaits.set(error, Number(answer.headers['retry-after']) * 1000 || 0);
+    retryAfter.set(error, Number(answer.headers['retry-after']) * 1000 || 0);
     return error;
   }
 

@@ -48,7 +48,7 @@ class Request:
     "Raw bytes, or an iterable that gives them all each time."
     content_type: str = BYTES
     accept: str = JSON
-    patient: bool = False
+    long_running: bool = False
     "It takes as long as its work does, which the server bounds."
     repeatable: bool = True
     "A second attempt does no harm, even if the first took effect."
@@ -67,7 +67,7 @@ class Request:
         timeout = httpx.Timeout(
             settings.timeout,
             connect=_CONNECT_TIMEOUT,
-            read=None if self.patient else read,
+            read=None if self.long_running else read,
         )
         return httpx.Request(
             self.method,
@@ -153,7 +153,7 @@ class Retries:
         if not self._request.repeatable:
             raise error
         # Proxies cut long waits short, which says nothing against the server.
-        lasts = self._request.patient or self._request.accept == EVENTS
+        lasts = self._request.long_running or self._request.accept == EVENTS
         timed_out = isinstance(error.__cause__, httpx.TimeoutException)
         if lasts and not timed_out and time.monotonic() - self._attempted > _LONG_WAIT:
             self._failures, self._left = 0, self._settings.retry_for

@@ -34,7 +34,7 @@ class AsyncSpaces:
     async def create(self, **options: Unpack[params.SpaceOptions]) -> AsyncSpace:
         """Makes a space, which lasts until it expires or is destroyed."""
         payload = encode(params.SpaceOptions, options)
-        request = Request("POST", "/spaces", payload, patient=True)
+        request = Request("POST", "/spaces", payload, long_running=True)
         return AsyncSpace(self._transport, await self._transport.call(request))
 
     async def get(self, id: str) -> AsyncSpace:
@@ -158,7 +158,7 @@ class AsyncAgentSpaces:
         """Runs operations in a fresh space, which is then destroyed."""
         message = {"operations": operations, "stop_on_error": stop_on_error}
         payload = encode(params.OneShot, {**message, "space": space})
-        request = Request("POST", "/runs", payload, patient=True)
+        request = Request("POST", "/runs", payload, long_running=True)
         return AsyncRun(self._transport, await self._transport.call(request))
 
     async def aclose(self) -> None:

@@ -89,7 +89,7 @@ class AsyncRun(types.Run):
             "reason": reason,
         }
         payload = encode(params.Resumption, {"approval": approval})
-        return Request("POST", self._path + "/resume", payload, patient=True)
+        return Request("POST", self._path + "/resume", payload, long_running=True)
 
 
 async def settle(run: AsyncRun, approver: Approver | None) -> AsyncRun:

@@ -75,13 +75,13 @@ class AsyncSpace(types.Space):
         return self
 
     async def _post(self, route: str, payload: Any = None) -> Any:
-        request = Request("POST", self._path + route, payload, patient=True)
+        request = Request("POST", self._path + route, payload, long_running=True)
         return await self._transport.call(request)
 
     def _start(self, operations: Sequence[object], stop_on_error: bool) -> Request:
         message = {"operations": operations, "stop_on_error": stop_on_error}
         payload = encode(params.Message, message)
-        return Request("POST", self._path + "/runs", payload, patient=True)
+        return Request("POST", self._path + "/runs", payload, long_running=True)
 
     async def run(
         self,

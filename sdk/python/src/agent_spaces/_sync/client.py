@@ -37,7 +37,7 @@ class Spaces:
     def create(self, **options: Unpack[params.SpaceOptions]) -> Space:
         """Makes a space, which lasts until it expires or is destroyed."""
         payload = encode(params.SpaceOptions, options)
-        request = Request("POST", "/spaces", payload, patient=True)
+        request = Request("POST", "/spaces", payload, long_running=True)
         return Space(self._transport, self._transport.call(request))
 
     def get(self, id: str) -> Space:
@@ -161,7 +161,7 @@ class AgentSpaces:
         """Runs operations in a fresh space, which is then destroyed."""
         message = {"operations": operations, "stop_on_error": stop_on_error}
         payload = encode(params.OneShot, {**message, "space": space})
-        request = Request("POST", "/runs", payload, patient=True)
+        request = Request("POST", "/runs", payload, long_running=True)
         return Run(self._transport, self._transport.call(request))
 
     def close(self) -> None:

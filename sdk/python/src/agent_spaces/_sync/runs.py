@@ -92,7 +92,7 @@ class Run(types.Run):
             "reason": reason,
         }
         payload = encode(params.Resumption, {"approval": approval})
-        return Request("POST", self._path + "/resume", payload, patient=True)
+        return Request("POST", self._path + "/resume", payload, long_running=True)
 
 
 def settle(run: Run, approver: Approver | None) -> Run:

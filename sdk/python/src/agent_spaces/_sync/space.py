@@ -78,13 +78,13 @@ class Space(types.Space):
         return self
 
     def _post(self, route: str, payload: Any = None) -> Any:
-        request = Request("POST", self._path + route, payload, patient=True)
+        request = Request("POST", self._path + route, payload, long_running=True)
         return self._transport.call(request)
 
     def _start(self, operations: Sequence[object], stop_on_error: bool) -> Request:
         message = {"operations": operations, "stop_on_error": stop_on_error}
         payload = encode(params.Message, message)
-        return Request("POST", self._path + "/runs", payload, patient=True)
+        return Request("POST", self._path + "/runs", payload, long_running=True)
 
     def run(
         self,

@@ -22,16 +22,16 @@ import (
 const (
 	// maxMessageBytes is well above a result's limit, since a message beyond it ends the connection.
 	maxMessageBytes = 4 * MaxResultBytes
-	// farewell is how long a server gets for each step of leaving.
-	farewell    = time.Second
+	// exitTimeout is how long a server gets for each step of leaving.
+	exitTimeout = time.Second
 	stderrBytes = 2 << 10
 )
 
-// inherited are all that a server gets of this process's variables.
-var inherited = []string{"HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER"}
+// inheritedEnv are all that a server gets of this process's variables.
+var inheritedEnv = []string{"HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER"}
 
-// A link is the way to one start of an MCP server.
-type link struct {
+// A mcpConn is the way to one start of an MCP server.
+type mcpConn struct {
 	transport mcp.Transport
 	session   *mcp.ClientSession
 
@@ -43,11 +43,11 @@ type link struct {
 	tail          []byte
 }
 
-func openLink(ctx context.Context, server config.MCPServer) (*link, error) {
+func openConn(ctx context.Context, server config.MCPServer) (*mcpConn, error) {
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
 	}
-	server, err := expand(server)
+	server, err := expandVariables(server)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +59,7 @@ func openLink(ctx context.Context, server config.MCPServer) (*link, error) {
 		return nil, errors.New("its url is not one")
 	}
 	client := &http.Client{Transport: withHeaders{endpoint, server.Headers}}
-	return &link{transport: &mcp.StreamableClientTransport{Endpoint: server.URL, HTTPClient: client, MaxEventSize: maxMessageBytes}}, nil
+	return &mcpConn{transport: &mcp.StreamableClientTransport{Endpoint: server.URL, HTTPClient: client, MaxEventSize: maxMessageBytes}}, nil
 }
 
 type withHeaders struct {
@@ -78,114 +78,114 @@ func (w withHeaders) RoundTrip(request *http.Request) (*http.Response, error) {
 	return http.DefaultTransport.RoundTrip(request)
 }
 
-func startProcess(ctx context.Context, server config.MCPServer) (*link, error) {
-	l := &link{command: exec.Command(server.Command, server.Args...), exited: make(chan struct{})} //nolint:noctx // close ends it
-	l.command.Dir, l.command.Env, l.command.SysProcAttr = server.Cwd, []string{}, serverAttributes()
-	for _, name := range inherited {
+func startProcess(ctx context.Context, server config.MCPServer) (*mcpConn, error) {
+	c := &mcpConn{command: exec.Command(server.Command, server.Args...), exited: make(chan struct{})} //nolint:noctx // close ends it
+	c.command.Dir, c.command.Env, c.command.SysProcAttr = server.Cwd, []string{}, serverAttributes()
+	for _, name := range inheritedEnv {
 		if value, ok := os.LookupEnv(name); ok {
-			l.command.Env = append(l.command.Env, name+"="+value)
+			c.command.Env = append(c.command.Env, name+"="+value)
 		}
 	}
 	for name, value := range server.Env {
-		l.command.Env = append(l.command.Env, name+"="+value)
+		c.command.Env = append(c.command.Env, name+"="+value)
 	}
 	// Pipes of our own, since Wait would close exec's with the last answer unread.
 	theirIn, stdin, inErr := os.Pipe()
 	stdout, theirOut, outErr := os.Pipe()
 	defer theirIn.Close()
 	defer theirOut.Close()
-	l.stdin, l.stdout = stdin, stdout
-	l.command.Stdin, l.command.Stdout, l.command.Stderr, l.command.WaitDelay = theirIn, theirOut, l, farewell/10
+	c.stdin, c.stdout = stdin, stdout
+	c.command.Stdin, c.command.Stdout, c.command.Stderr, c.command.WaitDelay = theirIn, theirOut, c, exitTimeout/10
 	err := errors.Join(inErr, outErr)
 	if err == nil {
-		err = l.start()
+		err = c.start()
 	}
 	if err != nil {
 		_, _ = stdin.Close(), stdout.Close()
 		return nil, err
 	}
 	context.AfterFunc(ctx, func() { _ = stdin.Close() }) // which also ends a write that it does not read
-	l.transport = &mcp.IOTransport{Reader: stdout, Writer: stdin, MaxLineLength: maxMessageBytes}
-	return l, nil
+	c.transport = &mcp.IOTransport{Reader: stdout, Writer: stdin, MaxLineLength: maxMessageBytes}
+	return c, nil
 }
 
-func (l *link) start() error {
+func (c *mcpConn) start() error {
 	started := make(chan error)
 	go func() {
 		runtime.LockOSThread() // the signal for a parent's death follows the thread
 		defer runtime.UnlockOSThread()
-		err := l.command.Start()
+		err := c.command.Start()
 		if started <- err; err == nil {
-			_ = l.command.Wait() // ProcessState tells how it ended
-			l.signal(syscall.SIGKILL)
-			close(l.exited)
+			_ = c.command.Wait() // ProcessState tells how it ended
+			c.signal(syscall.SIGKILL)
+			close(c.exited)
 		}
 	}()
 	return <-started
 }
 
 // signal reaches the server's children too, as npx has.
-func (l *link) signal(signal syscall.Signal) { _ = syscall.Kill(-l.command.Process.Pid, signal) }
+func (c *mcpConn) signal(signal syscall.Signal) { _ = syscall.Kill(-c.command.Process.Pid, signal) }
 
-func (l *link) exitsWithin(patience time.Duration) bool {
+func (c *mcpConn) exitsWithin(timeout time.Duration) bool {
 	select {
-	case <-l.exited:
+	case <-c.exited:
 		return true
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		return false
 	}
 }
 
 // Write keeps the end of the server's stderr.
-func (l *link) Write(data []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.tail = append(l.tail, data...); len(l.tail) > stderrBytes {
+func (c *mcpConn) Write(data []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.tail = append(c.tail, data...); len(c.tail) > stderrBytes {
 		// From a line's start, since part of a secret would not be known for one.
-		_, rest, _ := strings.Cut(string(l.tail[len(l.tail)-stderrBytes:]), "\n")
-		l.tail = []byte(rest)
+		_, rest, _ := strings.Cut(string(c.tail[len(c.tail)-stderrBytes:]), "\n")
+		c.tail = []byte(rest)
 	}
 	return len(data), nil
 }
 
-func (l *link) stderr() string {
-	if l == nil {
+func (c *mcpConn) stderr() string {
+	if c == nil {
 		return ""
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return strings.TrimSpace(string(l.tail))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return strings.TrimSpace(string(c.tail))
 }
 
-// explain gives the exit of a process in place of its symptom.
-func (l *link) explain(err error) error {
-	if l.command != nil && l.exitsWithin(farewell/4) {
-		return fmt.Errorf("it ended with %s", l.command.ProcessState)
+// exitError gives the exit of a process in place of its symptom.
+func (c *mcpConn) exitError(err error) error {
+	if c.command != nil && c.exitsWithin(exitTimeout/4) {
+		return fmt.Errorf("it ended with %s", c.command.ProcessState)
 	}
 	return err
 }
 
 // close returns once no process is left. It waits only so long for a remote server.
-func (l *link) close() {
+func (c *mcpConn) close() {
 	closed := make(chan struct{})
 	go func() {
 		defer close(closed)
-		if l.session != nil {
-			_ = l.session.Close() // its error is that of the death
+		if c.session != nil {
+			_ = c.session.Close() // its error is that of the death
 		}
 	}()
-	if l.command != nil {
-		_ = l.stdin.Close()
+	if c.command != nil {
+		_ = c.stdin.Close()
 		for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
-			if !l.exitsWithin(farewell) {
-				l.signal(signal)
+			if !c.exitsWithin(exitTimeout) {
+				c.signal(signal)
 			}
 		}
-		<-l.exited
-		_ = l.stdout.Close()
+		<-c.exited
+		_ = c.stdout.Close()
 	}
 	select {
 	case <-closed:
-	case <-time.After(farewell):
+	case <-time.After(exitTimeout):
 	}
 }

@@ -37,8 +37,8 @@ func forRemoval(ctx context.Context) context.Context {
 	return context.WithValue(ctx, removalKey{}, true)
 }
 
-// withRoom repeats a write, which must be all or nothing, while the disk is full and there is room to spare.
-func (s *sqlite) withRoom(ctx context.Context, write func() error) error {
+// retryWhenFull repeats a write, which must be all or nothing, while the disk is full and there is room to spare.
+func (s *sqlite) retryWhenFull(ctx context.Context, write func() error) error {
 	for {
 		err := write()
 		if !isFull(err) {

@@ -25,19 +25,19 @@ import (
 const (
 	// These bound what a watch keeps of the events, whose number and size the page decides.
 	maxNotes, maxHosts, maxRequests, maxID = 6, 16, 1024, 128
-	// unheeded is the id of the commands whose reply nobody waits for.
-	unheeded = 1<<31 - 1
+	// ignoredID is the id of the commands whose reply nobody waits for.
+	ignoredID = 1<<31 - 1
 )
 
-// A watch follows the events of a visit, and answers dialogs at once, since they hold up all else.
-type watch struct {
+// A eventWatcher follows the events of a visit, and answers dialogs at once, since they hold up all else.
+type eventWatcher struct {
 	answer string
 	// changed has a value if an event has come since it was last read.
 	changed chan struct{}
 
 	mu  sync.Mutex
 	tab *tab
-	progress
+	pageState
 	requests map[network.RequestID]request
 	// failed holds the hosts of the requests that failed in a way that the policy may have caused.
 	failed []failedHost
@@ -45,10 +45,10 @@ type watch struct {
 	notes  []string
 }
 
-// progress is the state of the tab that is followed.
-type progress struct {
-	// leaving is set from the start of a navigation until its document replaces the old one.
-	leaving bool
+// pageState is the state of the tab that is followed.
+type pageState struct {
+	// navigating is set from the start of a navigation until its document replaces the old one.
+	navigating bool
 	// fetching counts the scripts' open requests, and steps the navigations and those that have ended.
 	fetching, steps int
 	// status and failure are how the last request for the tab's document ended.
@@ -69,26 +69,26 @@ type failedHost struct {
 	certain bool
 }
 
-func newWatch(answer string) *watch {
-	return &watch{answer: answer, changed: make(chan struct{}, 1), requests: map[network.RequestID]request{}}
+func newEventWatcher(answer string) *eventWatcher {
+	return &eventWatcher{answer: answer, changed: make(chan struct{}, 1), requests: map[network.RequestID]request{}}
 }
 
-func (w *watch) follow(t *tab) {
+func (w *eventWatcher) follow(t *tab) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.tab, w.progress = t, progress{}
+	w.tab, w.pageState = t, pageState{}
 	clear(w.requests)
 }
 
-func (w *watch) now() progress {
+func (w *eventWatcher) state() pageState {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.progress
+	return w.pageState
 }
 
 // await reports whether a condition came to hold before ctx ended.
-func (w *watch) await(ctx context.Context, holds func(progress) bool) bool {
-	for !holds(w.now()) {
+func (w *eventWatcher) await(ctx context.Context, holds func(pageState) bool) bool {
+	for !holds(w.state()) {
 		select {
 		case <-w.changed:
 		case <-ctx.Done():
@@ -98,31 +98,31 @@ func (w *watch) await(ctx context.Context, holds func(progress) bool) bool {
 	return true
 }
 
-func (w *watch) forget(id target.ID) {
+func (w *eventWatcher) markClosed(id target.ID) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.closed = append(w.closed, id)
 }
 
-func (w *watch) closedTabs() []target.ID {
+func (w *eventWatcher) closedTabs() []target.ID {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return slices.Clone(w.closed)
 }
 
-func (w *watch) note(format string, arguments ...any) {
+func (w *eventWatcher) note(format string, arguments ...any) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.noteLocked(format, arguments...)
 }
 
-func (w *watch) noteLocked(format string, arguments ...any) {
+func (w *eventWatcher) noteLocked(format string, arguments ...any) {
 	if text := "[" + fmt.Sprintf(format, arguments...) + "]"; len(w.notes) < maxNotes && !slices.Contains(w.notes, text) {
 		w.notes = append(w.notes, text)
 	}
 }
 
-func (w *watch) handle(from session, m message) {
+func (w *eventWatcher) handle(from session, m message) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.tab == nil {
@@ -138,10 +138,10 @@ func (w *watch) handle(from session, m message) {
 }
 
 // handleDialogs ignores a failure to send, which ends the connection.
-func (w *watch) handleDialogs(from session, m message) {
+func (w *eventWatcher) handleDialogs(from session, m message) {
 	on(m, page.JavascriptDialogOpening, func(e page.EventJavascriptDialogOpening) {
 		reply := page.HandleJavaScriptDialogParams{Accept: !strings.EqualFold(w.answer, "cancel"), PromptText: cmp.Or(w.answer, e.DefaultPrompt)}
-		_ = from.post(unheeded, page.HandleJavaScriptDialog.Method, reply)
+		_ = from.post(ignoredID, page.HandleJavaScriptDialog.Method, reply)
 		switch {
 		case e.Type == page.DialogTypeAlert:
 			w.noteLocked("the page showed an alert: %.200q", e.Message)
@@ -158,14 +158,14 @@ func (w *watch) handleDialogs(from session, m message) {
 			w.noteLocked("the page asked for a file; to give one, click again with its path as the answer")
 			return
 		}
-		_ = from.post(unheeded, dom.SetFileInputFiles.Method, dom.SetFileInputFilesParams{Files: []string{inWorkspace(w.answer)}, BackendNodeID: e.BackendNodeID})
+		_ = from.post(ignoredID, dom.SetFileInputFiles.Method, dom.SetFileInputFilesParams{Files: []string{inWorkspace(w.answer)}, BackendNodeID: e.BackendNodeID})
 		w.noteLocked("the page asked for a file, and was given %.200q", inWorkspace(w.answer))
 	})
 }
 
-func (w *watch) isMain(frame cdp.FrameID) bool { return string(frame) == string(w.tab.target) }
+func (w *eventWatcher) isMain(frame cdp.FrameID) bool { return string(frame) == string(w.tab.target) }
 
-func (w *watch) handleTab(m message) {
+func (w *eventWatcher) handleTab(m message) {
 	on(m, target.TargetCreated, func(e target.EventTargetCreated) {
 		if made := e.TargetInfo; made != nil && made.Type == "page" && made.OpenerID == w.tab.target {
 			w.opened = made.TargetID
@@ -173,24 +173,24 @@ func (w *watch) handleTab(m message) {
 	})
 	on(m, target.DetachedFromTarget, func(e target.EventDetachedFromTarget) {
 		if e.SessionID == w.tab.id {
-			w.tab.end(errClosed)
+			w.tab.cancel(errClosed)
 		}
 	})
 	if m.SessionID != w.tab.id {
 		return
 	}
-	leave := func(frame cdp.FrameID, leaving bool) {
+	setNavigating := func(frame cdp.FrameID, navigating bool) {
 		if w.isMain(frame) {
-			w.leaving, w.steps = leaving, w.steps+1
+			w.navigating, w.steps = navigating, w.steps+1
 		}
 	}
-	on(m, inspector.TargetCrashed, func(inspector.EventTargetCrashed) { w.tab.end(errCrashed) })
-	on(m, page.FrameStartedNavigating, func(e page.EventFrameStartedNavigating) { leave(e.FrameID, true) })
-	on(m, page.FrameStoppedLoading, func(e page.EventFrameStoppedLoading) { leave(e.FrameID, false) })
-	on(m, page.NavigatedWithinDocument, func(e page.EventNavigatedWithinDocument) { leave(e.FrameID, false) })
+	on(m, inspector.TargetCrashed, func(inspector.EventTargetCrashed) { w.tab.cancel(errCrashed) })
+	on(m, page.FrameStartedNavigating, func(e page.EventFrameStartedNavigating) { setNavigating(e.FrameID, true) })
+	on(m, page.FrameStoppedLoading, func(e page.EventFrameStoppedLoading) { setNavigating(e.FrameID, false) })
+	on(m, page.NavigatedWithinDocument, func(e page.EventNavigatedWithinDocument) { setNavigating(e.FrameID, false) })
 	on(m, page.FrameNavigated, func(e page.EventFrameNavigated) {
 		if e.Frame != nil && w.isMain(e.Frame.ID) {
-			leave(e.Frame.ID, false)
+			setNavigating(e.Frame.ID, false)
 			// The old document's requests may never be heard of again.
 			maps.DeleteFunc(w.requests, func(_ network.RequestID, r request) bool { return r.byScript })
 			w.fetching = 0
@@ -207,7 +207,7 @@ type download struct {
 	SuggestedFilename string `json:"suggestedFilename"`
 }
 
-func (w *watch) handleNetwork(m message) {
+func (w *eventWatcher) handleNetwork(m message) {
 	finish := func(id network.RequestID) {
 		if w.requests[id].byScript {
 			w.fetching, w.steps = w.fetching-1, w.steps+1
@@ -242,7 +242,7 @@ func (w *watch) handleNetwork(m message) {
 	on(m, network.LoadingFailed, func(e network.EventLoadingFailed) {
 		r := w.requests[e.RequestID]
 		if finish(e.RequestID); r.document && e.Canceled {
-			w.leaving = false // it was a download or had no content, and the old document stays
+			w.navigating = false // it was a download or had no content, and the old document stays
 		} else if r.document {
 			w.failure = e.ErrorText
 		}
@@ -262,14 +262,14 @@ func requestTo(address string) request {
 	return request{host: strings.Clone(termtext.Line(parsed.Hostname())), port: strings.Clone(port)}
 }
 
-// suspect notes the host of a page that failed before the watch began.
-func (w *watch) suspect(address string) {
+// noteFailedURL notes the host of a page that failed before the watch began.
+func (w *eventWatcher) noteFailedURL(address string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.failLocked(requestTo(address), false)
 }
 
-func (w *watch) failLocked(r request, certain bool) {
+func (w *eventWatcher) failLocked(r request, certain bool) {
 	if failed := (failedHost{r.host, r.port, certain}); r.host != "" && len(w.failed) < maxHosts && !slices.Contains(w.failed, failed) {
 		w.failed = append(w.failed, failed)
 	}
@@ -278,7 +278,7 @@ func (w *watch) failLocked(r request, certain bool) {
 // refused returns the hosts that failed because of the policy, spelt as the
 // rules that would allow them. The page cannot tell a refused tunnel from a
 // broken one, and the space cannot tell the page's hosts from other programs'.
-func (w *watch) refused(bySpace func() []string) (hosts []string) {
+func (w *eventWatcher) refused(bySpace func() []string) (hosts []string) {
 	bySpace = sync.OnceValue(bySpace)
 	for _, failed := range w.failed {
 		withPort := net.JoinHostPort(failed.host, failed.port)

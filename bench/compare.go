@@ -40,8 +40,8 @@ const (
 	warmUpPause = 5 * time.Second
 )
 
-// contest prints how the contenders compare with the first.
-func (r *rig) contest(ctx context.Context, plan schedule, contenders []contender) error {
+// compare prints how the contenders compare with the first.
+func (r *rig) compare(ctx context.Context, plan schedule, contenders []contender) error {
 	samples, err := r.sample(ctx, plan, contenders)
 	if err != nil {
 		return err
@@ -124,18 +124,18 @@ func verdict(ratio, goal float64) string {
 	if goal == 0 {
 		return "-"
 	}
-	return judged(ratio <= goal, fmt.Sprintf("at most %gx", goal))
+	return formatGoal(ratio <= goal, fmt.Sprintf("at most %gx", goal))
 }
 
-func judged(met bool, goal string) string {
+func formatGoal(met bool, goal string) string {
 	if met {
 		return goal + ": met"
 	}
 	return goal + ": MISSED"
 }
 
-// atOnce does some work count times, with that many workers, until one fails.
-func atOnce(ctx context.Context, workers, count int, work func(ctx context.Context, i int) error) error {
+// inParallel does some work count times, with that many workers, until one fails.
+func inParallel(ctx context.Context, workers, count int, work func(ctx context.Context, i int) error) error {
 	group, working := errgroup.WithContext(ctx)
 	group.SetLimit(workers)
 	for i := 0; i < count && working.Err() == nil; i++ {

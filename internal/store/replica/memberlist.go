@@ -8,8 +8,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/store"
 )
 
-// A roster is the list of members as last read.
-type roster struct {
+// A memberList is the list of members as last read.
+type memberList struct {
 	// reading keeps an older list from replacing a newer one.
 	reading    sync.Mutex
 	departures atomic.Uint64
@@ -19,7 +19,7 @@ type roster struct {
 	peers map[string]*peer
 }
 
-func (r *roster) read(ctx context.Context, records *store.Store) error {
+func (r *memberList) read(ctx context.Context, records *store.Store) error {
 	r.reading.Lock()
 	defer r.reading.Unlock()
 	rows, err := records.Replicas(ctx)
@@ -29,9 +29,9 @@ func (r *roster) read(ctx context.Context, records *store.Store) error {
 	return err
 }
 
-func (r *roster) close() { r.replace(nil) }
+func (r *memberList) close() { r.replace(nil) }
 
-func (r *roster) replace(rows []store.Replica) {
+func (r *memberList) replace(rows []store.Replica) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	peers := make(map[string]*peer, len(rows))
@@ -49,13 +49,13 @@ func (r *roster) replace(rows []store.Replica) {
 	r.rows, r.peers = rows, peers
 }
 
-func (r *roster) get(id string) *peer {
+func (r *memberList) get(id string) *peer {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.peers[id]
 }
 
-func (r *roster) at(site string) (ids []string) {
+func (r *memberList) idsAt(site string) (ids []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, row := range r.rows {

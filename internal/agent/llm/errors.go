@@ -30,9 +30,9 @@ type misconfigured struct{ error }
 
 func (misconfigured) Is(target error) bool { return target == ErrMisconfigured }
 
-// A failure is a request that the server refused or did not finish. Its text is
+// A providerError is a request that the server refused or did not finish. Its text is
 // the server's and may hold the key, so it leaves the package only through clean.
-type failure struct {
+type providerError struct {
 	// status is zero where the server gave none.
 	status        int
 	kind, message string
@@ -40,41 +40,41 @@ type failure struct {
 	cause         error
 }
 
-func (f *failure) Error() string {
+func (f *providerError) Error() string {
 	if f.status == 0 || f.status == http.StatusOK {
 		return cmp.Or(f.message, "the server sent nothing")
 	}
 	return fmt.Sprintf("status %d: %s", f.status, cmp.Or(f.message, http.StatusText(f.status)))
 }
 
-// parseFailure reads an error in the shapes that providers give it, in a body or in a stream.
-func parseFailure(body []byte) *failure {
+// parseProviderError reads an error in the shapes that providers give it, in a body or in a stream.
+func parseProviderError(body []byte) *providerError {
 	var found any
 	if json.Unmarshal(body, &found) != nil {
-		return &failure{message: string(body)}
+		return &providerError{message: string(body)}
 	}
 	if list, ok := found.([]any); ok && len(list) > 0 { // Google's
 		found = list[0]
 	}
 	fields, _ := found.(map[string]any)
 	if text, ok := fields["error"].(string); ok {
-		return &failure{message: text}
+		return &providerError{message: text}
 	}
 	if inner, ok := fields["error"].(map[string]any); ok {
 		fields = inner
 	}
 	message, _ := fields["message"].(string)
-	f := &failure{message: cmp.Or(message, string(body)), kind: fmt.Sprint(fields["type"], " ", fields["code"])}
+	f := &providerError{message: cmp.Or(message, string(body)), kind: fmt.Sprint(fields["type"], " ", fields["code"])}
 	if metadata, ok := fields["metadata"].(map[string]any); ok && metadata["raw"] != nil { // OpenRouter's
 		f.message += fmt.Sprint(": ", metadata["raw"])
 	}
 	switch code, _ := fields["code"].(float64); {
 	case code >= 400 && code < 600:
 		f.status = int(code)
-	case f.says("tool_use_failed", "json_validate_failed"): // Groq's, when the model slipped
-	case f.says("invalid_request_error"):
+	case f.mentions("tool_use_failed", "json_validate_failed"): // Groq's, when the model slipped
+	case f.mentions("invalid_request_error"):
 		f.status = http.StatusBadRequest
-	case f.says("authentication_error"):
+	case f.mentions("authentication_error"):
 		f.status = http.StatusUnauthorized
 	}
 	return f
@@ -91,65 +91,65 @@ func parseRetryAfter(header http.Header) *time.Duration {
 	return nil
 }
 
-func (f *failure) says(phrases ...string) bool {
+func (f *providerError) mentions(phrases ...string) bool {
 	text := strings.ToLower(f.kind + " " + f.message)
 	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
 }
 
-func (f *failure) badRequest() bool {
+func (f *providerError) badRequest() bool {
 	return f.status == http.StatusBadRequest || f.status == http.StatusUnprocessableEntity
 }
 
-func (f *failure) contextFull() bool {
-	return f.status == http.StatusRequestEntityTooLarge || f.status != http.StatusTooManyRequests && f.says(
+func (f *providerError) contextFull() bool {
+	return f.status == http.StatusRequestEntityTooLarge || f.status != http.StatusTooManyRequests && f.mentions(
 		"context_length", "context length", "context size", "context window", "context limit",
 		"prompt is too long", "input token count", "reduce the length")
 }
 
 // unreachable is an address at which trying again will find nothing either.
-func (f *failure) unreachable() bool {
+func (f *providerError) unreachable() bool {
 	lookup, failed := errors.AsType[*net.DNSError](f.cause)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](f.cause)
 	return failed && lookup.IsNotFound || untrusted || errors.Is(f.cause, syscall.ECONNREFUSED) || errors.Is(f.cause, http.ErrSchemeMismatch)
 }
 
-// passing reports whether the same request may yet succeed.
-func (f *failure) passing() bool {
-	if f.contextFull() || f.unreachable() || f.says("insufficient_quota") {
+// retryable reports whether the same request may yet succeed.
+func (f *providerError) retryable() bool {
+	if f.contextFull() || f.unreachable() || f.mentions("insufficient_quota") {
 		return false
 	}
-	return f.status == 0 || f.status >= 500 || f.says("tool_use_failed") ||
+	return f.status == 0 || f.status >= 500 || f.mentions("tool_use_failed") ||
 		slices.Contains([]int{http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests}, f.status)
 }
 
 // explain turns a failure into one line that says what to do.
-func (m *model) explain(f *failure, tries int) error {
-	p, said := m.provider, m.clean(f.Error())
-	refusedKey := f.status == http.StatusUnauthorized || f.status == http.StatusForbidden || f.badRequest() && f.says("api key")
+func (m *model) explain(f *providerError, tries int) error {
+	p, message := m.provider, m.clean(f.Error())
+	refusedKey := f.status == http.StatusUnauthorized || f.status == http.StatusForbidden || f.badRequest() && f.mentions("api key")
 	missing := f.status == http.StatusNotFound
 	switch {
 	case f.contextFull():
-		return m.contextFull(said)
+		return m.contextFull(message)
 	case refusedKey && m.endpoint.APIKey == "":
-		return misconfigured{m.errorf("%s wants a key; set %s (%s)", m.address.Host, p.variable("API_KEY"), said)}
+		return misconfigured{m.errorf("%s wants a key; set %s (%s)", m.address.Host, p.variable("API_KEY"), message)}
 	case refusedKey:
-		return misconfigured{m.errorf("%s refused the key; check %s (%s)", p.name, p.variable("API_KEY"), said)}
-	case f.says("model") && (missing || f.badRequest() && f.says("not found", "not_found", "not exist", "not a valid model", "invalid model", "unknown model", "decommissioned")):
-		return misconfigured{m.errorf("%s has no model %q; set %s (%s)", p.name, m.endpoint.Model, m.endpoint.modelVariable, said)}
-	case f.badRequest() && f.says("not support tools"):
+		return misconfigured{m.errorf("%s refused the key; check %s (%s)", p.name, p.variable("API_KEY"), message)}
+	case f.mentions("model") && (missing || f.badRequest() && f.mentions("not found", "not_found", "not exist", "not a valid model", "invalid model", "unknown model", "decommissioned")):
+		return misconfigured{m.errorf("%s has no model %q; set %s (%s)", p.name, m.endpoint.Model, m.endpoint.modelVariable, message)}
+	case f.badRequest() && f.mentions("not support tools"):
 		return m.errorf("%s cannot call tools; set %s to a model that can", m.Name(), m.endpoint.modelVariable)
-	case f.badRequest() && f.says("temperature"):
-		return m.errorf("%s does not take that temperature; unset LLM_TEMPERATURE (%s)", m.Name(), said)
+	case f.badRequest() && f.mentions("temperature"):
+		return m.errorf("%s does not take that temperature; unset LLM_TEMPERATURE (%s)", m.Name(), message)
 	case missing:
-		return misconfigured{m.errorf("%s has no such route or model; check %s and %s (%s)", m.address.Host, p.variable("BASE_URL"), m.endpoint.modelVariable, said)}
+		return misconfigured{m.errorf("%s has no such route or model; check %s and %s (%s)", m.address.Host, p.variable("BASE_URL"), m.endpoint.modelVariable, message)}
 	case f.unreachable(), f.status >= 200 && f.status < 400:
-		return misconfigured{m.errorf("no model answers at %s; check %s (%s)", m.address.Host, p.variable("BASE_URL"), said)}
-	case f.retryAfter != nil && *f.retryAfter > longestWait:
-		return m.errorf("%s is busy; try again in %s (%s)", m.Name(), f.retryAfter.Round(time.Second), said)
+		return misconfigured{m.errorf("no model answers at %s; check %s (%s)", m.address.Host, p.variable("BASE_URL"), message)}
+	case f.retryAfter != nil && *f.retryAfter > maxRetryAfter:
+		return m.errorf("%s is busy; try again in %s (%s)", m.Name(), f.retryAfter.Round(time.Second), message)
 	case tries > 1:
-		return m.errorf("%s failed %d times: %s", m.Name(), tries, said)
+		return m.errorf("%s failed %d times: %s", m.Name(), tries, message)
 	}
-	return m.errorf("%s: %s", m.Name(), said)
+	return m.errorf("%s: %s", m.Name(), message)
 }
 
 func (m *model) contextFull(detail string) error {

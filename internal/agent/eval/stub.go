@@ -16,27 +16,27 @@ import (
 // A model's loop can make calls without end, and all that are kept go into the grader's input.
 const maxRecordedBytes = 256 << 10
 
-// A Canned is a capability that a scenario defines, whose answers are written out.
-type Canned struct {
-	Name        string       `json:"name"`
-	Description string       `json:"description,omitempty"`
-	Tools       []CannedTool `json:"tools"`
+// A StubCapability is a capability that a scenario defines, whose answers are written out.
+type StubCapability struct {
+	Name        string     `json:"name"`
+	Description string     `json:"description,omitempty"`
+	Tools       []StubTool `json:"tools"`
 }
 
-// A CannedTool gives the first of its answers that fits a call.
-type CannedTool struct {
+// A StubTool gives the first of its answers that fits a call.
+type StubTool struct {
 	protocol.Tool
-	Answers []CannedAnswer `json:"answers"`
+	Answers []StubAnswer `json:"answers"`
 }
 
-// A CannedAnswer fits a call that has each of the arguments in When.
-type CannedAnswer struct {
+// A StubAnswer fits a call that has each of the arguments in When.
+type StubAnswer struct {
 	When   map[string]json.RawMessage `json:"when,omitempty"`
 	Result json.RawMessage            `json:"result,omitempty"`
 	Error  string                     `json:"error,omitempty"`
 }
 
-func (c Canned) offer() protocol.CapabilityOffer {
+func (c StubCapability) offer() protocol.CapabilityOffer {
 	offer := protocol.CapabilityOffer{Name: c.Name, Description: c.Description}
 	for _, tool := range c.Tools {
 		offer.Tools = append(offer.Tools, tool.Tool)
@@ -44,13 +44,13 @@ func (c Canned) offer() protocol.CapabilityOffer {
 	return offer
 }
 
-func checkCanned(place string, all []Canned) error {
+func checkStubs(place string, all []StubCapability) error {
 	for i, c := range all {
 		place := fmt.Sprintf("%s.capabilities[%d]", place, i)
 		if err := c.offer().Validate(); err != nil {
 			return fmt.Errorf("%s.%w", place, err)
 		}
-		if slices.ContainsFunc(all[:i], func(earlier Canned) bool { return earlier.Name == c.Name }) {
+		if slices.ContainsFunc(all[:i], func(earlier StubCapability) bool { return earlier.Name == c.Name }) {
 			return fmt.Errorf("%s.name: %q is given twice; keep one", place, c.Name)
 		}
 		for j, tool := range c.Tools {
@@ -62,7 +62,7 @@ func checkCanned(place string, all []Canned) error {
 	return nil
 }
 
-func (c Canned) answer(call protocol.ToolCall) protocol.ToolAnswer {
+func (c StubCapability) answer(call protocol.ToolCall) protocol.ToolAnswer {
 	var arguments map[string]any
 	_ = json.Unmarshal(call.Arguments, &arguments) // they are always an object
 	for _, tool := range c.Tools {
@@ -75,7 +75,7 @@ func (c Canned) answer(call protocol.ToolCall) protocol.ToolAnswer {
 	return protocol.ToolAnswer{Error: "nothing matches these arguments"}
 }
 
-func (a CannedAnswer) fits(arguments map[string]any) bool {
+func (a StubAnswer) fits(arguments map[string]any) bool {
 	for name, text := range a.When {
 		var want any
 		if got, given := arguments[name]; !given || json.Unmarshal(text, &want) != nil || !reflect.DeepEqual(got, want) {
@@ -85,8 +85,8 @@ func (a CannedAnswer) fits(arguments map[string]any) bool {
 	return true
 }
 
-// A stage serves one scenario's capabilities to one space, and records the calls for the grader.
-type stage struct {
+// A stubServer serves one scenario's capabilities to one space, and records the calls for the grader.
+type stubServer struct {
 	withdrawals []func()
 
 	mu    sync.Mutex
@@ -94,7 +94,7 @@ type stage struct {
 	bytes int
 }
 
-func (s *stage) open(ctx context.Context, spaces agent.Spaces, all []Canned) error {
+func (s *stubServer) open(ctx context.Context, spaces agent.Spaces, all []StubCapability) error {
 	for _, c := range all {
 		withdraw, err := spaces.OfferCapability(ctx, c.offer(), func(call protocol.ToolCall) protocol.ToolAnswer {
 			if !s.record(c.Name, call) {
@@ -110,13 +110,13 @@ func (s *stage) open(ctx context.Context, spaces agent.Spaces, all []Canned) err
 	return nil
 }
 
-func (s *stage) close() {
+func (s *stubServer) close() {
 	for _, withdraw := range s.withdrawals {
 		withdraw()
 	}
 }
 
-func (s *stage) record(capability string, call protocol.ToolCall) bool {
+func (s *stubServer) record(capability string, call protocol.ToolCall) bool {
 	entry := plainJSON(map[string]any{"capability": capability, "tool": call.Tool, "arguments": call.Arguments})
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -128,7 +128,7 @@ func (s *stage) record(capability string, call protocol.ToolCall) bool {
 }
 
 // forGrader is the Python that defines calls.
-func (s *stage) forGrader() string {
+func (s *stubServer) forGrader() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Each of Go's escapes is Python's too.
