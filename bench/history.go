@@ -9,7 +9,7 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// A historyServer is a server with all its runs in one space, which is the worst case for that space's list.
+// A historyServer is a server with all its past runs in one space, which is the worst case for that space's list.
 type historyServer struct {
 	*client.Client
 	spaceID string

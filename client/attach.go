@@ -83,5 +83,5 @@ func (a *Attachment) Resize(ctx context.Context, size protocol.TerminalSize) err
 	return wsjson.Write(ctx, a.conn, protocol.Control{Type: protocol.ControlResize, TerminalSize: size})
 }
 
-// Close hangs up. The process goes on.
+// Close closes the connection. The process keeps running.
 func (a *Attachment) Close() error { return a.conn.CloseNow() }

@@ -23,7 +23,7 @@ const capabilitiesPath = "/capabilities"
 // ErrReplaced ends an Offer whose name the same key has offered again.
 var ErrReplaced = errors.New("another program now serves this capability")
 
-// ListCapabilities yields those that the key's spaces can be given. An error ends the sequence.
+// ListCapabilities yields the capabilities that the key's spaces can be given. An error ends the sequence.
 func (c *Client) ListCapabilities(ctx context.Context) iter.Seq2[protocol.Capability, error] {
 	return list(ctx, c, capabilitiesPath, nil, func(capability protocol.Capability) string { return capability.Name })
 }

@@ -39,8 +39,8 @@ type Options struct {
 	// commands do. Bound a call with its context. A timeout is not retried.
 	HTTPClient *http.Client
 	// RetryFor is how long a call may spend waiting between tries: 2 minutes by
-	// default, and no retries if negative. A full server is waited out. One that
-	// is down gets five tries. No retry carries anything out twice.
+	// default, and no retries if negative. A 429 is retried for all that time, and
+	// a server that is down gets five tries. No retry carries anything out twice.
 	RetryFor time.Duration
 }
 
@@ -159,7 +159,7 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	return nil, statusError(response, c.responseError(response))
 }
 
-// responseError reads and closes a response that is no success.
+// responseError reads and closes an error response.
 func (c *Client) responseError(response *http.Response) error {
 	defer response.Body.Close()
 	var answer envelope[json.RawMessage]

@@ -20,7 +20,7 @@ const (
 	maxFailures = 5
 )
 
-// A retryableError failure is one that the same request may not meet again.
+// A retryableError is a failure that may not recur if the request is sent again.
 type retryableError struct {
 	error
 	// throttled says that the server asked for a wait of after.
@@ -32,7 +32,7 @@ type retryableError struct {
 
 func (e retryableError) Unwrap() error { return e.error }
 
-// connectionError marks a fault of the connection as passing. A timeout is the caller's bound on the call, and so is final.
+// connectionError marks a failure of the connection as retryable. A timeout is the caller's bound on the call, and so is final.
 func connectionError(err error) error {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	if untrusted || errors.Is(err, http.ErrSchemeMismatch) || errors.Is(err, context.DeadlineExceeded) {
@@ -42,7 +42,7 @@ func connectionError(err error) error {
 	return retryableError{error: err, noEffect: ok && step.Op == "dial"}
 }
 
-// statusError marks a refusal as passing if its status says "later".
+// statusError marks an error response as retryable if its status is 429, 502, 503 or 504.
 func statusError(response *http.Response, err error) error {
 	switch response.StatusCode {
 	case http.StatusTooManyRequests:
@@ -54,7 +54,7 @@ func statusError(response *http.Response, err error) error {
 	return err
 }
 
-// withRetries calls try until it meets no passing failure. Each try of a POST
+// withRetries calls try until it returns no retryableError. Each try of a POST
 // bears the same idempotency key, so the server carries out only one. A
 // caller's reader can be read only once, so a request with a body gets one try.
 func withRetries[T any](ctx context.Context, c *Client, r request, try func(request) (T, error)) (T, error) {

@@ -97,8 +97,8 @@ func fieldError(code Code, field, format string, args ...any) *Error {
 	return err
 }
 
-// within moves an error's place under parent, so that a place is only spelled
-// out once something has failed.
+// within prefixes an error's field path with parent, so that a path is only
+// built once something has failed.
 func (e *Error) within(parent string) *Error {
 	if e == nil {
 		return nil

@@ -61,7 +61,7 @@ type Event struct {
 	Truncated    bool   `json:"truncated,omitempty"`
 	// Warm says that the program or the kernel was forked from an interpreter that had started.
 	Warm bool `json:"warm,omitempty" doc:"The program or the kernel was forked from an interpreter that had started."`
-	// BlockedHosts are those that the space was kept from while the operation ran.
+	// BlockedHosts are the hosts that the policy denied while the operation ran.
 	BlockedHosts []string `json:"blockedHosts,omitempty" doc:"The hosts that the space was kept from while the operation ran."`
 
 	Results   []CellResult `json:"results,omitempty" doc:"What the cell displayed and its last value, each by MIME type."`

@@ -84,7 +84,7 @@ const (
 	AuditCapability AuditKind = "capability" // a program called a tool
 )
 
-// Outcome is how that which an AuditEntry records came out.
+// Outcome is the result that an AuditEntry records.
 type Outcome string
 
 // The outcomes.
@@ -114,6 +114,6 @@ type AuditEntry struct {
 	KeyID string `json:"keyId,omitempty" doc:"The API key that answered an approval or changed the policy."`
 	// Address is the one that a connection was made to.
 	Address string `json:"address,omitempty"`
-	// Repeats counts the like entries that this one also stands for.
+	// Repeats counts the similar entries that this one also stands for.
 	Repeats int `json:"repeats,omitempty" doc:"How many like entries this one also stands for."`
 }

@@ -96,7 +96,7 @@ type Space struct {
 	Capabilities []string       `json:"capabilities"`
 	Metadata     map[string]any `json:"metadata"`
 	CreatedAt    time.Time      `json:"createdAt"`
-	// ExpiresAt is nil for a space that never expires. Use moves it on, unless TTLSeconds was given.
+	// ExpiresAt is nil for a space that never expires. Each use postpones it, unless TTLSeconds was given.
 	ExpiresAt   *time.Time `json:"expiresAt" nullable:"true"`
 	DestroyedAt *time.Time `json:"destroyedAt,omitempty"`
 	// Interruption is the latest, if there has been one.

@@ -176,7 +176,7 @@ func isIdentifier(name string) bool {
 	return name != ""
 }
 
-// fieldPath spells a key that the caller chose as a step in an error's place.
+// fieldPath formats a key that the caller chose as one step of an error's field path.
 func fieldPath(key string) string {
 	if isIdentifier(key) {
 		return shorten(key)

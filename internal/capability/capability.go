@@ -2,7 +2,7 @@
 // MCP servers, of programs that offer them, and the built-in ones. It checks
 // and bounds a call. Grants, approvals and the audit log are the space service's.
 //
-// An error of a call is a *protocol.Error that is fit for the space, unless
+// An error of a call is a *protocol.Error that is safe to show the space, unless
 // the caller's context ended.
 package capability
 
@@ -30,7 +30,7 @@ const (
 	CodeTimeout   protocol.Code = "TIMEOUT"
 )
 
-// An Caller is the space that calls.
+// A Caller is the space that makes a call.
 type Caller struct {
 	SpaceID string
 	// Network makes requests under the space's policy.
@@ -47,8 +47,8 @@ type source interface {
 	call(ctx context.Context, from Caller, tool string, arguments json.RawMessage) (json.RawMessage, error)
 }
 
-// A Listing is a capability at one time, without Declarations. It never
-// changes, so two that differ have different addresses.
+// A Listing is a snapshot of a capability, without Declarations. It is
+// immutable, so callers detect a change by comparing pointers.
 type Listing struct {
 	protocol.Capability
 	checkers map[string]func() *checker
@@ -74,10 +74,11 @@ func (l *Listing) tool(name string) (protocol.Tool, error) {
 	return protocol.Tool{}, protocol.Errorf(protocol.CodeNotFound, "capability %s has no tool %.80q; its tools are: %.2000s", l.Name, name, strings.Join(names, ", "))
 }
 
-// A Call has been checked, and may be made once it has any approval that its Tool requires.
+// A Call has been checked, and may be invoked once it has any approval that its Tool requires.
 type Call struct {
 	Tool protocol.Tool
-	// Arguments are exactly what the tool will get.
+	// Arguments are exactly what the tool will get. They are decoded once and encoded again, so that
+	// the schema check, the approver and the tool all see the same value.
 	Arguments map[string]any
 
 	capability string

@@ -11,7 +11,7 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// A checker holds arguments to a tool's schema. A nil one takes any object.
+// A checker validates arguments against a tool's schema. A nil one accepts any object.
 type checker struct {
 	tree     any
 	resolved *jsonschema.Resolved
@@ -86,7 +86,7 @@ func depthOf(value any) (depth int) {
 	return depth + 1
 }
 
-// explainMismatch turns the validator's trail through the schema into the place of an argument.
+// explainMismatch turns the validator's chain of schema pointers into the path of the argument at fault.
 func explainMismatch(problem string) error {
 	place := "arguments"
 	for strings.HasPrefix(problem, "validating ") {

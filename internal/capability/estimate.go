@@ -4,7 +4,7 @@ import "errors"
 
 const (
 	maxSteps = 2_000_000
-	// maxHops bounds the schemas that lead to one another at one value.
+	// maxHops bounds a chain of subschemas ($ref, allOf and the like) that all apply to one value.
 	maxHops = 64
 )
 
@@ -13,8 +13,8 @@ var (
 	errCostly   = errors.New("validation would take too long")
 )
 
-// An costEstimate counts, from above, the steps of a validation. That cannot be
-// interrupted, and its time can be exponential in the schema or in the value.
+// A costEstimate is an upper bound on the steps of a validation. It is computed first, since validation
+// cannot be interrupted, and its time can be exponential in the schema or in the value.
 type costEstimate struct {
 	root  any
 	steps int

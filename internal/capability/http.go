@@ -17,7 +17,7 @@ import (
 
 const (
 	httpName = "http"
-	// MaxHTTPBody is what an Origin's Network should bound a response to.
+	// MaxHTTPBody is what a Caller's Network should bound a response to.
 	MaxHTTPBody = 8 << 20
 )
 

@@ -20,35 +20,35 @@ const (
 	// startTimeout leaves npx time to fetch a package.
 	startTimeout = 2 * time.Minute
 
-	// The pause before a restart doubles with each start that lasts less than steady.
+	// The backoff before a restart doubles with each instance that lasts less than stableUptime.
 	minBackoff, maxBackoff, stableUptime = 100 * time.Millisecond, 30 * time.Second, 10 * time.Second
-	// A call sits out a pause as short as this, and fails during a longer one.
+	// A call waits for a restart that is due within maxCallDelay, and otherwise fails at once.
 	maxCallDelay = time.Second
 )
 
 // An mcpServer is a capability from the operator's configuration. It starts
-// when it is wanted, and again when it is wanted after it has died.
+// on first use, and again on the first use after it has died.
 type mcpServer struct {
 	registry *Registry
 	name     string
 	config   config.MCPServer
 	redact   func() redactor
 	log      *slog.Logger
-	// tools outlasts a death, so that spaces keep their modules.
+	// tools is kept when the server dies, so that spaces keep their modules.
 	tools atomic.Pointer[Listing]
 
 	mu     sync.Mutex
 	latest *mcpInstance
-	// firstList ends when the first attempt has an outcome, or has had its time.
+	// firstList ends when the first instance has listed its tools or failed, or after Options.ListTimeout.
 	firstList context.Context
 	backoff   time.Duration
 	notBefore time.Time
 }
 
-// An mcpInstance is one start of a server, and its life.
+// An mcpInstance is one run of a server, from its start to its death.
 type mcpInstance struct {
 	startAt time.Time
-	// ready is closed once session is set, or the attempt is over.
+	// ready is closed once session is set, or the instance has stopped.
 	ready   chan struct{}
 	session *mcp.ClientSession
 	ctx     context.Context
@@ -64,7 +64,7 @@ func newMCPServer(registry *Registry, name string, server config.MCPServer) *mcp
 	return m
 }
 
-// start returns the attempt that is under way, or begins one.
+// start returns the current instance, or starts one if that has stopped.
 func (m *mcpServer) start() (instance *mcpInstance, firstList <-chan struct{}) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -118,7 +118,7 @@ func (m *mcpServer) run(instance *mcpInstance, markReady func()) {
 	markReady()
 }
 
-// serve keeps the server's tools up to date, and returns why that ended.
+// serve connects, keeps the server's tools up to date, and returns why that ended.
 func (m *mcpServer) serve(instance *mcpInstance, conn *mcpConn, markReady func()) error {
 	stale := make(chan struct{}, 1)
 	client := mcp.NewClient(&mcp.Implementation{Name: "agent-spaces", Version: "1"}, &mcp.ClientOptions{
@@ -185,7 +185,7 @@ func (m *mcpServer) ready(ctx context.Context) (*Listing, error) {
 	return m.tools.Load(), err
 }
 
-// awaitSession returns an attempt that has a session.
+// awaitSession returns an instance that has a session.
 func (m *mcpServer) awaitSession(ctx context.Context) (*mcpInstance, error) {
 	instance, _ := m.start()
 	if time.Until(instance.startAt) < maxCallDelay {

@@ -22,7 +22,7 @@ import (
 const (
 	// maxMessageBytes is well above a result's limit, since a message beyond it ends the connection.
 	maxMessageBytes = 4 * MaxResultBytes
-	// exitTimeout is how long a server gets for each step of leaving.
+	// exitTimeout is how long a server gets to exit after the end of its input, and again after SIGTERM.
 	exitTimeout = time.Second
 	stderrBytes = 2 << 10
 )
@@ -30,7 +30,7 @@ const (
 // inheritedEnv are all that a server gets of this process's variables.
 var inheritedEnv = []string{"HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER"}
 
-// A mcpConn is the way to one start of an MCP server.
+// An mcpConn is the connection to one instance of an MCP server.
 type mcpConn struct {
 	transport mcp.Transport
 	session   *mcp.ClientSession
@@ -112,7 +112,7 @@ func startProcess(ctx context.Context, server config.MCPServer) (*mcpConn, error
 func (c *mcpConn) start() error {
 	started := make(chan error)
 	go func() {
-		runtime.LockOSThread() // the signal for a parent's death follows the thread
+		runtime.LockOSThread() // Pdeathsig fires when the starting thread exits, not the process
 		defer runtime.UnlockOSThread()
 		err := c.command.Start()
 		if started <- err; err == nil {
@@ -124,7 +124,7 @@ func (c *mcpConn) start() error {
 	return <-started
 }
 
-// signal reaches the server's children too, as npx has.
+// signal goes to the server's process group, since a launcher such as npx has children.
 func (c *mcpConn) signal(signal syscall.Signal) { _ = syscall.Kill(-c.command.Process.Pid, signal) }
 
 func (c *mcpConn) exitsWithin(timeout time.Duration) bool {
@@ -141,7 +141,7 @@ func (c *mcpConn) Write(data []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.tail = append(c.tail, data...); len(c.tail) > stderrBytes {
-		// From a line's start, since part of a secret would not be known for one.
+		// Cut at the start of a line, since half of a secret would not be redacted.
 		_, rest, _ := strings.Cut(string(c.tail[len(c.tail)-stderrBytes:]), "\n")
 		c.tail = []byte(rest)
 	}
@@ -157,7 +157,7 @@ func (c *mcpConn) stderr() string {
 	return strings.TrimSpace(string(c.tail))
 }
 
-// exitError gives the exit of a process in place of its symptom.
+// exitError returns the process's exit status if it has exited, since err is then only a symptom.
 func (c *mcpConn) exitError(err error) error {
 	if c.command != nil && c.exitsWithin(exitTimeout/4) {
 		return fmt.Errorf("it ended with %s", c.command.ProcessState)

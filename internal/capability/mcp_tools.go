@@ -21,9 +21,9 @@ import (
 const (
 	// allTools, in requireApproval, stands for all.
 	allTools = "*"
-	// maxListBytes ends a list whose pages go round.
+	// maxListBytes stops a server whose pagination never ends.
 	maxListBytes = 8 << 20
-	// hangTimeout is how long a server may give no sign of life once a call has been given up.
+	// hangTimeout is how long a server may stay unresponsive after a call was cancelled.
 	hangTimeout = 30 * time.Second
 	// codeRejected is the SDK's own, for a message that its transport could not deliver.
 	codeRejected = -32005
@@ -94,7 +94,7 @@ func (m *mcpServer) call(ctx context.Context, _ Caller, tool string, arguments j
 	case answered && rejection.Code != codeRejected && !errors.Is(err, mcp.ErrConnectionClosed):
 		return nil, toolError(m.redact().inText(rejection.Message))
 	}
-	// If the server has died, the caller's next call should find that known, and start another.
+	// If the server has died, wait until that is recorded, so that the caller's next call restarts it.
 	select {
 	case <-instance.ctx.Done():
 		err = context.Cause(instance.ctx)
@@ -110,7 +110,7 @@ func (instance *mcpInstance) checkAlive(returned <-chan error, timedOut bool) {
 	defer stuck.Stop()
 	<-returned
 	if timedOut {
-		_ = instance.session.Ping(instance.ctx, nil) // even a refusal is a sign of life
+		_ = instance.session.Ping(instance.ctx, nil) // even an error reply shows that it is alive
 	}
 }
 

@@ -15,7 +15,7 @@ const maxOffersPerKey = 64
 // ErrReplaced ends an offer when its key offers the same name again.
 var ErrReplaced = errors.New("the capability was offered again")
 
-// A Program is the far end of an offer. Its functions are called one at a time, and Ready first.
+// A Program is the client that serves an offer. Its functions are called one at a time, and Ready first.
 type Program struct {
 	Ready  func(protocol.Capability)
 	Call   func(protocol.ToolCall)

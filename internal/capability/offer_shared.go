@@ -68,7 +68,7 @@ func (r *Registry) Locate(ctx context.Context, keyID, name string) (string, erro
 	return "", err
 }
 
-// publish is add, for all replicas to see.
+// publish is add that also records the offer in the database, for the other replicas.
 func (r *Registry) publish(ctx context.Context, keyID string, o *offer) error {
 	if r.options.Member == nil {
 		return r.add(keyID, o)

@@ -23,8 +23,8 @@ type Options struct {
 	Servers config.MCPServers
 	// Timeout bounds a call. The default is five minutes.
 	Timeout time.Duration
-	// ListTimeout is how long, from an MCP server's first start, those who want
-	// its tools wait for them. The default is 15 seconds.
+	// ListTimeout is how long callers wait for an MCP server's list of tools,
+	// counted from its first start. The default is 15 seconds.
 	ListTimeout time.Duration
 	// Member, if set, shares offers with the other replicas on Store.
 	Member *replica.Member
@@ -36,18 +36,18 @@ type Options struct {
 // A Registry holds the capabilities of one process. Its methods may run at once.
 type Registry struct {
 	options Options
-	// shared holds those that every key sees.
+	// shared holds the capabilities that every key sees.
 	shared  map[string]source
 	changed chan struct{}
 
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
-	// refreshing makes one step of reading a key's offers and acting on them.
+	// refreshing locks a key while its offers are read from the database and applied.
 	refreshing keylock.Table[string]
 
 	mu sync.Mutex
-	// offers holds each key's by name.
+	// offers holds this process's offers, by key and name.
 	offers map[string]map[string]*offer
 	// remote is the same for other replicas. An inner map is replaced whole.
 	remote map[string]map[string]*remoteOffer
@@ -111,7 +111,7 @@ func (r *Registry) find(keyID, name string) source {
 	return r.shared[name]
 }
 
-// Names lists those that a key sees, in order. With everyKey it adds other keys' as NAME@KEY_ID.
+// Names lists the capabilities that a key sees, in order. With everyKey it adds other keys' as NAME@KEY_ID.
 func (r *Registry) Names(ctx context.Context, keyID string, everyKey bool) (names []string, err error) {
 	if everyKey {
 		err = r.refreshAll(ctx)

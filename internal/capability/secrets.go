@@ -39,9 +39,9 @@ func expandVariables(server config.MCPServer) (_ config.MCPServer, err error) {
 	return server, err
 }
 
-// redactor hide a server's settings in what it says.
+// A redactor hides the values of a server's settings in its output.
 type redactor struct {
-	// credentials are those of all that are named as such.
+	// all hides every value, and credentials only those whose names suggest a secret.
 	all, credentials *strings.Replacer
 }
 

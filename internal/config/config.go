@@ -116,7 +116,7 @@ func Load(flags *pflag.FlagSet) (Config, error) {
 		return Config{}, file.locate(err, "")
 	}
 	for _, s := range settings {
-		// A value that loses is checked too: a mistake should not lie in wait.
+		// A value that loses is checked too: a mistake should show now, not once the override is gone.
 		for _, v := range []value{{text: s.fallback}, file.values[s.name], fromVariable(s.variable()), fromFlag(flags, s.name)} {
 			if err := s.apply(v); err != nil {
 				return Config{}, err
@@ -157,7 +157,7 @@ func (s setting) apply(v value) (err error) {
 	return nil
 }
 
-// These take no URL to be well formed, since an error quotes one that is not.
+// These also match a malformed URL, since that is the kind that an error quotes.
 var (
 	passwordOfUser  = regexp.MustCompile(`(?s)^((?:[^:/]*:/+)?[^:]*:).*@`)
 	passwordSetting = regexp.MustCompile(`(?is)(password\s*=).*`)

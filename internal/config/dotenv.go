@@ -22,7 +22,7 @@ type Credentials struct {
 	BaseURL string
 	// KeyFile is the .env file that gave the key, if one did.
 	KeyFile string
-	// Warning, unless empty, tells the user of a value that was set aside.
+	// Warning, unless empty, tells the user of a value that was ignored.
 	Warning string
 }
 

@@ -23,7 +23,7 @@ type Sections struct {
 	MCPServers    MCPServers               `json:"mcpServers,omitempty"`
 }
 
-// Network holds what the operator vouches for. A policy must still allow it.
+// Network holds the private hosts and ranges that the operator lets spaces reach. A policy must still allow them.
 type Network struct {
 	Hosts        map[string]netip.Addr `json:"hosts"`
 	AllowPrivate []netip.Prefix        `json:"allowPrivate"`

@@ -13,13 +13,13 @@ import (
 // Default is the policy of a space that names none.
 const Default = "standard"
 
-// kernelBlocked are the commands that the presets block only to explain
-// themselves: no program in a space can gain privileges anyway.
+// kernelBlocked are the commands that the presets block only to give a clear
+// error: no program in a space can gain privileges anyway.
 var kernelBlocked = []string{"sudo", "su"}
 
 // presets are compiled on first use, to keep start-up light.
 var presets = map[string]func() *definition{
-	// Only this one blocks paths, since only here can no command read them anyway.
+	// Only this preset blocks paths: the others allow commands, which could read those paths anyway.
 	"restrictive": preset(protocol.PolicyOverrides{
 		Filesystem: protocol.FilesystemPolicy{ReadOnly: new(true), MaxFileSize: new(int64(1 << 20)), BlockedPaths: []string{".*", "*.env", "*.key", "*.pem"}},
 		Shell:      protocol.ShellPolicy{Enabled: new(false), BlockedPatterns: kernelBlocked, Timeout: new(int64(30_000)), MaxTimeout: new(int64(600_000))},
@@ -53,7 +53,7 @@ func preset(fields protocol.PolicyOverrides) func() *definition {
 	})
 }
 
-// with returns the definition with changes, whose faults it names under place.
+// with returns the definition with changes applied. An error names its field under place.
 func (d *definition) with(place string, changes protocol.PolicyOverrides) (*definition, error) {
 	fields := Merge(d.fields, changes)
 	compiled, err := compile(place, fields)

@@ -11,7 +11,7 @@ import (
 )
 
 // CheckCeiling returns a POLICY_DENIED, shaped as protocol.Invalid shapes its errors, for an override that plainly asks for more than the ceiling gives.
-// It only spares the caller a surprise: what it lets pass is still bounded, in each decision.
+// It is only an early warning: the ceiling still applies to every decision, whatever passes here.
 func (c *Catalog) CheckCeiling(overrides protocol.PolicyOverrides) error {
 	if c == nil || c.ceiling == nil || isEmpty(overrides) {
 		return nil
@@ -66,7 +66,7 @@ func (l *layer) checkShellOverrides(fields protocol.ShellPolicy, asked *layer) e
 	return nil
 }
 
-// deniesPattern reads a pattern as the command that it names.
+// deniesPattern parses a pattern as a command, and reports whether the layer would surely deny that.
 func (l *layer) deniesPattern(pattern string) bool {
 	script, err := shellrule.Parse(pattern, nil)
 	if err != nil {
@@ -93,7 +93,7 @@ func (l *layer) checkNetworkOverrides(fields protocol.NetworkPolicy, asked *laye
 		if ports == nil {
 			ports = []int{everyPort}
 		}
-		// A rule that names no port is of use if either of its two is.
+		// A rule with no port means 80 and 443, and passes if the ceiling allows either.
 		decision := l.judgeHost(rule.host, ports[len(ports)-1])
 		if decision.Verdict == Deny && l.judgeHost(rule.host, ports[0]).Verdict == Deny {
 			return ceilingError(fmt.Sprintf("network.allowedDomains[%d]", i), "%s", decision.Reason)

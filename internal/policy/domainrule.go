@@ -101,7 +101,8 @@ func checkHostName(host string) error {
 	return nil
 }
 
-// coversHost also takes another rule's host, and then reports whether it covers all that that one does.
+// coversHost reports whether the rule matches a host. Given another rule's wildcard, it reports whether this
+// rule matches every host that that one does.
 func (r domainRule) coversHost(host string) bool {
 	if suffix, isWildcard := strings.CutPrefix(r.host, "*"); isWildcard {
 		return strings.HasSuffix(host, suffix)

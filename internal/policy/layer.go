@@ -34,7 +34,7 @@ type layer struct {
 
 	network                        bool
 	allowedDomains, blockedDomains list[domainRule]
-	// asksHosts makes a question of a host that is neither allowed nor blocked.
+	// asksHosts gives the verdict Ask for a host that is neither allowed nor blocked.
 	asksHosts bool
 }
 
@@ -59,7 +59,7 @@ func (l list[R]) String() string {
 	return strings.Join(l.texts, ", ")
 }
 
-// A compiler remembers the first fault, which it names by its place.
+// A compiler remembers the first error, which names its field under place.
 type compiler struct {
 	place string
 	err   error

@@ -37,7 +37,7 @@ func splitPath(path string, isDir bool) rootedPath {
 
 const (
 	anyDepth = "**"
-	// maxSegments leaves room in a progress for those that parsePathRule adds.
+	// maxSegments leaves room in a stateSet for those that parsePathRule adds.
 	maxSegments = 60
 )
 
@@ -116,7 +116,7 @@ func checkGlob(text string) error {
 }
 
 // A stateSet has bit i set if the names so far match a rule's first i segments.
-// Carrying all of them along keeps matching linear, however many ** there are.
+// Tracking all those states at once, as an NFA does, keeps matching linear, however many ** there are.
 type stateSet uint64
 
 func (r *pathRule) skipAnyDepth(p stateSet) stateSet {
@@ -139,7 +139,7 @@ func (r *pathRule) step(from stateSet, name string) (to stateSet) {
 	return r.skipAnyDepth(to)
 }
 
-// descend goes from a place's root down to it, and gives visit the last rule
+// descend goes from a path's root down to it, and gives visit the last rule
 // that matches at each level where one does, until visit returns false. It
 // reports whether a rule that is not negated could match further down.
 func descend(rules []pathRule, at rootedPath, visit func(rule int) bool) (mayMatchBelow bool) {
@@ -173,7 +173,7 @@ func descend(rules []pathRule, at rootedPath, visit func(rule int) bool) (mayMat
 	return mayMatchBelow
 }
 
-// blockedBy returns the rule by which git would ignore a place, or -1.
+// blockedBy returns the rule by which git would ignore a path, or -1.
 func blockedBy(rules []pathRule, at rootedPath) int {
 	found := -1
 	descend(rules, at, func(i int) bool {
@@ -185,7 +185,7 @@ func blockedBy(rules []pathRule, at rootedPath) int {
 	return found
 }
 
-// allowedBy reports whether a place is named by rules, lies below one that is,
+// allowedBy reports whether a path is named by rules, lies below one that is,
 // or is a directory on the way to one. Unlike in git, a negation holds below a
 // directory that matched, since to ignore it would allow more.
 func allowedBy(rules []pathRule, at rootedPath) bool {

@@ -1,4 +1,7 @@
 // Package policy decides what a space may do. Its functions are pure.
+//
+// A Policy has up to two layers of rules: the space's own, and the operator's
+// ceiling. Each request is judged by both, and the stricter answer wins.
 package policy
 
 import (
@@ -7,7 +10,7 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// Verdict is what a Decision comes to.
+// Verdict is the outcome of a Decision.
 type Verdict int
 
 // The verdicts. The zero one denies.
@@ -58,7 +61,7 @@ func (p *Policy) decide(judge func(*layer) Decision) Decision {
 	return strictest
 }
 
-// deny words a denial, whose reason ends with the rule and says whose it is.
+// deny returns a denial. Its reason ends with the rule, and says if that is the ceiling's.
 func (l *layer) deny(rule, suggestion, format string, args ...any) Decision {
 	source := rule
 	if l.isCeiling {

@@ -12,8 +12,9 @@ import (
 
 // SuspendRun adds events to a run and leaves it awaiting its PendingApproval,
 // all or nothing. remainder is its message from the waiting operation on. It is
-// empty for a run that waits in flight, which only its owner can end or carry on.
-// Any other run is cancelled instead if its space is destroyed, as it would be a moment later.
+// empty for a run that waits in flight: its command is still alive, so only its
+// owner can end or continue it. Any other run is cancelled instead if its space
+// has been destroyed meanwhile.
 func (s *Store) SuspendRun(ctx context.Context, run protocol.Run, remainder protocol.Message, events ...json.RawMessage) error {
 	return s.transact(ctx, func(exec executor) error {
 		if err := exec("LockSpaceOnPostgres", run.SpaceID); err != nil {
@@ -68,7 +69,7 @@ func (s *Store) CancelWait(ctx context.Context, runID, ownerID string) error {
 	})
 }
 
-// RunsWaitingInFlight returns them without their events.
+// RunsWaitingInFlight returns the runs that wait with a command still alive, without their events.
 func (s *Store) RunsWaitingInFlight(ctx context.Context) ([]Run, error) {
 	return queryAll(ctx, s, scanRun, "RunsWaitingInFlight")
 }

@@ -15,15 +15,15 @@ import (
 // Such an error is an ErrUnavailable too, since the same write works later.
 var ErrDiskFull = protocol.Errorf(protocol.CodeAtCapacity, "the disk that holds the database is full; free some, or destroy spaces")
 
-// Spare is room that has been set aside on the database's disk. Each method
-// gives some back, and reports whether it could.
+// Spare is space that has been preallocated on the database's disk. Each method
+// frees some of it, and reports whether it could.
 type Spare interface {
 	Spend() bool
-	// SpendLast may take what Spend leaves.
+	// SpendLast may also free the last part, which Spend keeps for removals.
 	SpendLast() bool
 }
 
-// UseSpare lets writes go on for a while on a full disk. It comes before any other call.
+// UseSpare lets writes go on for a while on a full disk. Call it before any other method.
 func (s *Store) UseSpare(spare Spare) {
 	if db, ok := s.db.(*sqlite); ok {
 		db.spare = spare
@@ -32,12 +32,12 @@ func (s *Store) UseSpare(spare Spare) {
 
 type removalKey struct{}
 
-// forRemoval marks the writes that lead to more room, and so may take the last of it.
+// forRemoval marks a write that leads to free space, and so may use the last of the spare.
 func forRemoval(ctx context.Context) context.Context {
 	return context.WithValue(ctx, removalKey{}, true)
 }
 
-// retryWhenFull repeats a write, which must be all or nothing, while the disk is full and there is room to spare.
+// retryWhenFull retries a write, which must be atomic, while the disk is full and some of the spare is left.
 func (s *sqlite) retryWhenFull(ctx context.Context, write func() error) error {
 	for {
 		err := write()

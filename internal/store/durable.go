@@ -10,7 +10,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/datadir"
 )
 
-// historySyncDelay is the most history that a power failure can take, beside the time of one fsync.
+// historySyncDelay is how long a write of history may stay unsynced. A power failure loses at most
+// that much, plus the time of one fsync.
 const historySyncDelay = 500 * time.Millisecond
 
 // historyFiles, in queries/, hold the writes that every run makes. Those do not wait for the disk.
@@ -19,7 +20,8 @@ var historyFiles = []string{"approvals", "audit", "idempotency", "kernels", "off
 func isHistory(file string) bool { return slices.Contains(historyFiles, file) }
 
 // A walSyncer makes SQLite's commits survive a power failure, by an fsync of its
-// write-ahead log. Unlike synchronous=FULL, that holds up no other write.
+// write-ahead log. With synchronous=FULL instead, every run would wait for the
+// disk, and would block all other writes meanwhile.
 type walSyncer struct {
 	path      string
 	scheduled atomic.Bool
@@ -30,7 +32,7 @@ func (w *walSyncer) sync() error {
 	if err := datadir.Sync(w.path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return nil // the last connection has moved it into the database, and synced that
+	return nil // the last connection has checkpointed the log into the database, and synced that
 }
 
 func (w *walSyncer) syncLater() {

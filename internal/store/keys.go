@@ -31,7 +31,7 @@ type Key struct {
 }
 
 // CreateKey makes a key and returns its secret, of which only a hash is
-// stored. A name that is unfit, or is a live key's, is a *protocol.Error.
+// stored. A name that is invalid, or that a live key has, is a *protocol.Error.
 func (s *Store) CreateKey(ctx context.Context, name string, admin bool) (key Key, secret string, err error) {
 	if err := checkKeyName(name); err != nil {
 		return Key{}, "", err
@@ -76,7 +76,7 @@ func (s *Store) ListKeys(ctx context.Context) ([]Key, error) {
 	return queryAll(ctx, s, scanKey, "ListKeys")
 }
 
-// HasSeveralNonAdminKeys reports whether more than one live key is no admin.
+// HasSeveralNonAdminKeys reports whether there is more than one live key that is not an admin's.
 func (s *Store) HasSeveralNonAdminKeys(ctx context.Context) (bool, error) {
 	_, err := queryOne(ctx, s, scanText, "SecondOrdinaryKey")
 	return err == nil, ignoreNotFound(err)

@@ -5,10 +5,11 @@ import (
 	"time"
 )
 
-// A Lease says which replica is in charge of a space. It lasts as long as that replica.
+// A Lease says which replica is in charge of a space. It has no expiry of its own, and lasts as long as that
+// replica's row. Only that row is renewed, so staying alive costs the same with any number of spaces.
 type Lease struct {
 	SpaceID, HolderID string
-	// Site is where the space's files are.
+	// Site names where the space's files are. Only a replica of that site can reach them, and take the lease over.
 	Site string
 	// Awake says whether its sandbox runs, for the lists of other replicas.
 	Awake bool
@@ -35,13 +36,13 @@ func (s *Store) SetAwake(ctx context.Context, lease Lease) error {
 	return ignoreNotFound(s.exec(ctx, "SetAwake", lease.SpaceID, lease.HolderID, lease.Awake))
 }
 
-// DeleteLease removes a holder's lease, if it is there. That of a space which is
-// recorded as live stays, since nobody could destroy or expire it without one.
+// DeleteLease removes a holder's lease, if it is there. A live space keeps its
+// lease, since nobody could destroy or expire the space without one.
 func (s *Store) DeleteLease(ctx context.Context, spaceID, holderID string) error {
 	return ignoreNotFound(s.exec(ctx, "DeleteLease", spaceID, holderID))
 }
 
-// LeasesOf returns those of one replica.
+// LeasesOf returns the leases that one replica holds.
 func (s *Store) LeasesOf(ctx context.Context, holderID string) ([]Lease, error) {
 	return queryAll(ctx, s, scanLease, "LeasesOfHolder", holderID)
 }
@@ -51,12 +52,12 @@ func (s *Store) DestroyedSpacesOf(ctx context.Context, holderID string) ([]strin
 	return queryAll(ctx, s, scanText, "EndedSpacesOfHolder", holderID)
 }
 
-// OrphanedLeases returns those of a site whose holders are dead.
+// OrphanedLeases returns the leases of a site whose holders are dead.
 func (s *Store) OrphanedLeases(ctx context.Context, site string) ([]Lease, error) {
 	return queryAll(ctx, s, scanLease, "OrphanedLeases", site)
 }
 
-// ExpiredSpacesWithoutReplica returns the ids of the live spaces whose time is up at a site with no replica.
+// ExpiredSpacesWithoutReplica returns the ids of the live spaces that have expired at a site with no replica.
 func (s *Store) ExpiredSpacesWithoutReplica(ctx context.Context, now time.Time) ([]string, error) {
 	return queryAll(ctx, s, scanText, "StrandedAndExpired", now.UnixMicro())
 }

@@ -6,8 +6,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/policy/quota"
 )
 
-// x reserves, in the context's hold, some copies of a value whose size
-// a query gives. It comes before the value is read, so no wait holds a connection.
+// reserveFor adds to the context's reservation the memory for some copies of a value, whose size a query
+// gives. Call it before reading the value, so that no connection is held while it waits for memory.
 func (s *Store) reserveFor(ctx context.Context, copies int64, name string, args ...any) error {
 	hold := quota.ReservationFrom(ctx)
 	if hold == nil {

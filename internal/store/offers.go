@@ -6,7 +6,7 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// An Offer says which replica a key's program is connected to with a capability.
+// An Offer records which replica holds the connection of a program that offers a capability.
 type Offer struct {
 	KeyID, Name string
 	// ID is new each time that the name is offered.
@@ -19,12 +19,12 @@ func (s *Store) PutOffer(ctx context.Context, offer Offer, capability protocol.C
 	return s.exec(ctx, "PutOffer", offer.KeyID, offer.Name, offer.ID, offer.ReplicaID, jsonText{capability})
 }
 
-// DeleteOffer removes one, if it is there.
+// DeleteOffer removes an offer, if it is there.
 func (s *Store) DeleteOffer(ctx context.Context, id string) error {
 	return ignoreNotFound(s.exec(ctx, "DeleteOffer", id))
 }
 
-// Offers returns a key's.
+// Offers returns a key's offers.
 func (s *Store) Offers(ctx context.Context, keyID string) ([]Offer, error) {
 	return queryAll(ctx, s, func(r row) (offer Offer, err error) {
 		err = r.Scan(&offer.KeyID, &offer.Name, &offer.ID, &offer.ReplicaID)
@@ -32,7 +32,7 @@ func (s *Store) Offers(ctx context.Context, keyID string) ([]Offer, error) {
 	}, "OffersOfKey", keyID)
 }
 
-// KeysWithOffers returns the ids of the keys that have any.
+// KeysWithOffers returns the ids of the keys that have an offer.
 func (s *Store) KeysWithOffers(ctx context.Context) ([]string, error) {
 	return queryAll(ctx, s, scanText, "KeysWithOffers")
 }

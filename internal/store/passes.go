@@ -5,11 +5,12 @@ import (
 	"time"
 )
 
-// A Pass stands in for an API key for a while: a session of the console, or
-// the one-time code that begins one.
+// A Pass is a temporary credential with the rights of an API key: a session of
+// the console, or the one-time code that begins one.
 type Pass struct {
 	KeyID string
-	// Seal ties the pass to a key that has no record here.
+	// Seal is a MAC that ties the pass to the server's admin key, which has no row here. It stops matching
+	// when that key changes.
 	Seal      string
 	ExpiresAt time.Time
 }
@@ -30,7 +31,7 @@ func (s *Store) GetPass(ctx context.Context, secret string) (Pass, error) {
 	return queryOne(ctx, s, scanPass, "GetPass", hashSecret(secret), Now().UnixMicro())
 }
 
-// TakePass is GetPass that also ends the pass. Of callers in any number of processes, one gets it.
+// TakePass is GetPass that also deletes the pass. Of callers in any number of processes, one gets it.
 func (s *Store) TakePass(ctx context.Context, secret string) (Pass, error) {
 	return queryOne(ctx, s, scanPass, "TakePass", hashSecret(secret), Now().UnixMicro())
 }

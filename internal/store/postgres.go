@@ -17,7 +17,7 @@ import (
 type postgres struct {
 	pool  *pgxpool.Pool
 	texts map[string]string
-	// timeout is how long the server may be silent before a call fails.
+	// timeout is how long the server may take to answer before a call fails.
 	timeout time.Duration
 	closed  atomic.Bool
 }
@@ -36,7 +36,7 @@ func (p *postgres) exec(ctx context.Context, write call, locks ...call) error {
 }
 
 // transact waits for a statement only if body could act on its outcome. The
-// others travel with the next, so most transactions take two round trips.
+// others are pipelined with the next, so most transactions take two round trips.
 func (p *postgres) transact(ctx context.Context, body func(executor) error) error {
 	return p.withSession(ctx, func(s *session) error {
 		s.queued = []call{{name: "BeginOnPostgres"}, {"LimitIdlingOnPostgres", []any{milliseconds(p.timeout)}}}

@@ -78,15 +78,15 @@ func parseURL(url string) (*pgxpool.Config, error) {
 		return idle.IdleDuration > time.Second || hasInput(idle.Conn.PgConn().Conn())
 	}
 	config.BeforeClose = func(conn *pgx.Conn) {
-		if conn.IsClosed() { // or its place in the pool stays taken while the driver waits for a goodbye
+		if conn.IsClosed() { // or its slot stays taken while the driver waits for the server to close
 			_ = socketOf(conn.PgConn().Conn()).Close()
 		}
 	}
 	return config, nil
 }
 
-// migrate holds a lock on which the other processes queue. It is a
-// transaction's, not a session's, so that a pooler in between does no harm.
+// migrate holds an advisory lock, for which the other processes wait. The lock is
+// scoped to a transaction, not a session, so that it works through a connection pooler.
 func (p *postgres) migrate(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, migrationTimeout)
 	defer cancel()

@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// timePerByte is added to the patience for a large write: a second for a megabyte.
+	// timePerByte is added to the timeout for a large write: a second for a megabyte.
 	timePerByte = time.Microsecond
-	// maxAttempts bounds the runs of a call that the server undoes because of another's.
+	// maxAttempts bounds the tries of a call that the server rolls back for a deadlock or a conflict.
 	maxAttempts = 5
 )
 
@@ -34,12 +34,13 @@ type session struct {
 	queued   []call
 }
 
-// resetWatchdog gives the server its full time anew, for an exchange of this many bytes.
+// resetWatchdog restarts the timeout, for an exchange of this many bytes.
 func (s *session) resetWatchdog(bytes int) {
 	s.watchdog.Reset(s.timeout + time.Duration(bytes)*timePerByte)
 }
 
-// withSession lends work a connection, and tells an outage from other failures.
+// withSession calls work with a pooled connection. It retries after a deadlock, and wraps an outage in
+// ErrUnavailable.
 func (p *postgres) withSession(ctx context.Context, work func(*session) error) error {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
@@ -47,7 +48,7 @@ func (p *postgres) withSession(ctx context.Context, work func(*session) error) e
 	defer s.watchdog.Stop()
 	conn, err := p.pool.Acquire(ctx)
 	if err != nil && p.closed.Load() {
-		return errors.New("the database is closed") // no outage, which a caller might wait out
+		return errors.New("the database is closed") // not ErrUnavailable, which a caller might retry
 	} else if err != nil {
 		return s.outageError(err)
 	}
@@ -113,8 +114,8 @@ func socketOf(conn net.Conn) net.Conn {
 	return conn
 }
 
-// hasInput reports whether the server has spoken on an idle connection, or hung
-// up, as it does when it restarts. It costs no round trip.
+// hasInput reports whether the server has sent data on an idle connection, or closed
+// it, as it does when it restarts. It costs no round trip.
 func hasInput(conn net.Conn) bool {
 	socket, ok := socketOf(conn).(syscall.Conn)
 	if !ok {

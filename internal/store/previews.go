@@ -10,7 +10,7 @@ type Preview struct {
 	SpaceID   string
 	Port      int
 	ExpiresAt time.Time
-	// KeyID made the preview. Seal ties it to a key that has no record here.
+	// KeyID made the preview. Seal is as in Pass.
 	KeyID, Seal string
 }
 

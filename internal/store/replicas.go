@@ -10,9 +10,9 @@ import (
 type Replica struct {
 	// ID is its owner id.
 	ID string
-	// URL is where the others reach it, and Secret what they show there. A command has neither.
+	// URL is where the others reach it, and Secret authenticates them there. A local command has neither.
 	URL, Secret string
-	// Certificate, in PEM, is the one that it shows them, if it serves TLS itself.
+	// Certificate, in PEM, is the one that it presents to them, if it serves TLS itself.
 	Certificate string
 	// Site names the sandboxes that it can take charge of. It is empty while it takes none.
 	Site string
@@ -26,27 +26,27 @@ func (s *Store) Installation(ctx context.Context) (string, error) {
 	return queryOne(ctx, s, scanText, "GetInstallation")
 }
 
-// AddReplica records a replica, which may be evicted once term has passed. The store must be Shared.
-func (s *Store) AddReplica(ctx context.Context, replica Replica, term time.Duration) error {
-	return s.exec(ctx, "AddReplicaOnPostgres", replica.ID, replica.URL, replica.Secret, replica.Certificate, replica.Site, term.Microseconds())
+// AddReplica records a replica, which may be evicted once ttl has passed. The store must be Shared.
+func (s *Store) AddReplica(ctx context.Context, replica Replica, ttl time.Duration) error {
+	return s.exec(ctx, "AddReplicaOnPostgres", replica.ID, replica.URL, replica.Secret, replica.Certificate, replica.Site, ttl.Microseconds())
 }
 
-// RenewReplica begins another term and saves the site, or returns ErrNotFound for a replica that was evicted.
-func (s *Store) RenewReplica(ctx context.Context, id, site string, term time.Duration) error {
-	return s.exec(ctx, "RenewReplicaOnPostgres", id, site, term.Microseconds())
+// RenewReplica sets a replica to expire ttl from now, and saves its site. It returns ErrNotFound after an eviction.
+func (s *Store) RenewReplica(ctx context.Context, id, site string, ttl time.Duration) error {
+	return s.exec(ctx, "RenewReplicaOnPostgres", id, site, ttl.Microseconds())
 }
 
-// EvictReplicas removes those whose term is over.
+// EvictReplicas removes the replicas that have expired.
 func (s *Store) EvictReplicas(ctx context.Context) error {
 	return ignoreNotFound(s.exec(ctx, "EvictReplicasOnPostgres"))
 }
 
-// RemoveReplica removes one, if it is there, with its offers and affinities.
+// RemoveReplica removes a replica, if it is there, with its offers and affinities.
 func (s *Store) RemoveReplica(ctx context.Context, id string) error {
 	return ignoreNotFound(s.exec(ctx, "RemoveReplica", id))
 }
 
-// Replicas returns them in the order of their ids.
+// Replicas returns all replicas in the order of their ids.
 func (s *Store) Replicas(ctx context.Context) ([]Replica, error) {
 	return queryAll(ctx, s, func(r row) (replica Replica, err error) {
 		err = r.Scan(&replica.ID, &replica.URL, &replica.Secret, &replica.Certificate, &replica.Site)
@@ -54,7 +54,7 @@ func (s *Store) Replicas(ctx context.Context) ([]Replica, error) {
 	}, "ListReplicas")
 }
 
-// Affinity returns the replica that has a key's slot, which is replicaID if none had.
+// Affinity returns the replica that a key's slot is assigned to. If there is none, it assigns replicaID.
 func (s *Store) Affinity(ctx context.Context, keyID string, slot int, replicaID string) (string, error) {
 	for {
 		holder, err := queryOne(ctx, s, scanText, "GetAffinity", keyID, slot)

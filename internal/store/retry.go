@@ -8,8 +8,8 @@ import (
 
 const retryInterval = 200 * time.Millisecond
 
-// RetryWhileUnavailable repeats a write for as long as the database is away, until ctx ends.
-// A write that failed so may have happened, so it must be harmless to repeat.
+// RetryWhileUnavailable retries a write for as long as it fails with ErrUnavailable, or until ctx ends.
+// Such a write may still have been applied, so it must be idempotent.
 func RetryWhileUnavailable(ctx context.Context, write func() error) error {
 	for {
 		err := write()

@@ -47,11 +47,12 @@ func (s *Store) FinishRun(ctx context.Context, runID string, status protocol.Run
 
 // RewriteRun replaces all of a run's events, and ends it with its Status and
 // CompletedAt, all or nothing. It returns ErrNotFound if the run is not
-// running. So it settles a run after writes whose outcome is unknown.
+// running. It is for use after an outage, when nobody knows which of the
+// failed writes were applied.
 func (s *Store) RewriteRun(ctx context.Context, run protocol.Run, events []json.RawMessage) error {
 	at := cmp.Or(run.CompletedAt, new(Now()))
 	return s.transact(ctx, func(exec executor) error {
-		err := exec("EndWaitInFlight", run.ID) // the question of a call, whose withdrawal the outage lost
+		err := exec("EndWaitInFlight", run.ID) // a call's approval, whose cancellation the outage lost
 		if err == nil {
 			err = exec("ReopenRun", run.ID)
 		}
@@ -143,7 +144,7 @@ func (s *Store) KeyOfRuns(ctx context.Context, spaceID string) (string, error) {
 	return queryOne(ctx, s, scanText, "KeyOfRuns", spaceID)
 }
 
-// LoadEvents completes a run from FindRun. It first reserves their memory in the context's hold.
+// LoadEvents completes a run from FindRun. It first adds their size to the context's reservation.
 func (s *Store) LoadEvents(ctx context.Context, run *Run) (err error) {
 	if err := quota.ReservationFrom(ctx).Reserve(ctx, quota.AnswerCopies*run.EventBytes); err != nil {
 		return err

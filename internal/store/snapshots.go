@@ -64,7 +64,7 @@ func (s *Store) UnnameSnapshot(ctx context.Context, id, ownerID string) error {
 	return ignoreNotFound(s.exec(forRemoval(ctx), "UnnameSnapshot", id, ownerID))
 }
 
-// DeleteSnapshot forgets a snapshot. It may be repeated.
+// DeleteSnapshot deletes a snapshot's record. It is idempotent.
 func (s *Store) DeleteSnapshot(ctx context.Context, id string) error {
 	return ignoreNotFound(s.exec(forRemoval(ctx), "DeleteSnapshot", id))
 }

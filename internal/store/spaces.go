@@ -34,9 +34,9 @@ type Space struct {
 	ExpiresAt      *time.Time
 	DestroyedAt    *time.Time
 	Interruption   *protocol.Interruption
-	// Sliding is set where use moves ExpiresAt on.
+	// Sliding is set if each use of the space postpones ExpiresAt.
 	Sliding bool
-	// Awake is read from its Lease.
+	// Awake says whether its sandbox runs, as recorded in its Lease.
 	Awake bool
 }
 

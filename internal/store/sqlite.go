@@ -137,7 +137,7 @@ func (s *sqlite) prepare(ctx context.Context) error {
 	})
 }
 
-// commit repeats a write as retryWhenFull does, and then sees it to the disk.
+// commit runs a write through retryWhenFull, and then syncs the log: at once, or for history a little later.
 func (s *sqlite) commit(ctx context.Context, write func() (history bool, err error)) error {
 	var history bool
 	err := s.retryWhenFull(ctx, func() (err error) {

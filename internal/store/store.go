@@ -1,8 +1,10 @@
 // Package store keeps API keys, spaces, runs and all other records in a database.
 //
-// A write that has returned survives the death of the process, and unless it is
-// history a power failure too. The schema is in migrations/ and the statements
-// are in queries/, both in SQL that SQLite and PostgreSQL share.
+// A write that has returned survives the death of the process. It survives a
+// power failure too, unless it is history (runs, audit entries and the like),
+// which SQLite syncs within half a second; see durable.go. The schema is in
+// migrations/ and the statements are in queries/, both in SQL that SQLite and
+// PostgreSQL share.
 package store
 
 import (
@@ -17,15 +19,15 @@ import (
 // ErrNotFound means that no record matches.
 var ErrNotFound = errors.New("not found")
 
-// ErrUnavailable is wrapped, with the cause, by every error that comes of the
-// database being away. A write that fails so may have happened all the same.
+// ErrUnavailable is wrapped, with the cause, by every error that is due to an
+// outage of the database. A write that fails this way may still have been applied.
 var ErrUnavailable = protocol.Errorf(protocol.CodeUnavailable, "the database is unavailable; try again shortly")
 
 // A Store is an open database. Its methods may run at once, and other
 // processes may have the same database open.
 type Store struct{ db database }
 
-// IsURL reports whether Open takes a target for PostgreSQL's, and not for a file.
+// IsURL reports whether a target of Open is a PostgreSQL URL, and not the path of a file.
 func IsURL(target string) bool {
 	return strings.HasPrefix(target, "postgres://") || strings.HasPrefix(target, "postgresql://")
 }
@@ -50,7 +52,7 @@ func (s *Store) Shared() bool {
 	return shared
 }
 
-// LocalAddr returns this machine's address on the way to the database. It is
+// LocalAddr returns the local address of a connection to the database. It is
 // loopback for a file or a Unix socket.
 func (s *Store) LocalAddr(ctx context.Context) (netip.Addr, error) {
 	if p, shared := s.db.(*postgres); shared {

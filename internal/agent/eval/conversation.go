@@ -105,7 +105,7 @@ func (c *conversation) request() (llm.Request, error) {
 	}, nil
 }
 
-// messages gives both sides of a turn, in about limit bytes each.
+// messages returns the model's message and the answer to it, in about limit bytes each.
 func (t turn) messages(limit int) (said, answer string, err error) {
 	if t.message == nil {
 		answer, err = prompt("rejected", t.rejection)

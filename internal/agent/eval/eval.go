@@ -17,7 +17,7 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// maxFaultsInARow is where a provider or a sandbox is taken to be down, not unlucky.
+// maxFaultsInARow is how many consecutive faults mean that the provider or the backend is down.
 const maxFaultsInARow = 5
 
 //go:embed prompts
@@ -39,7 +39,7 @@ type Evaluator struct {
 	// Finished, if set, gets each result once it is saved, one at a time.
 	Finished func(Result)
 
-	// stubsMu is held by the scenario whose capabilities are on offer, since the next may use the same names.
+	// stubsMu is held by the scenario whose stubs are being served, since the next may use the same names.
 	stubsMu *sync.Mutex
 }
 

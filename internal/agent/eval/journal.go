@@ -61,7 +61,8 @@ func (e Evaluator) Setup(suite Suite, limit int) (Setup, error) {
 
 // A Journal is an evaluation's file: a line of JSON for the setup, and one for
 // each result as it comes. A later result for a problem replaces the earlier.
-// One process at a time holds it.
+// One process at a time holds it. It is a file, not a table, so that a crash
+// loses one line at most, and scripts can read it as it grows.
 type Journal struct {
 	ID    string
 	Setup Setup
@@ -94,7 +95,7 @@ func NewJournal(dir datadir.Dir, setup Setup) (*Journal, error) {
 
 func journalName(id string) string { return filepath.Join(journalsDir, id+".jsonl") }
 
-// OpenJournal takes up an evaluation again.
+// OpenJournal reopens an evaluation.
 func OpenJournal(dir datadir.Dir, id string) (*Journal, error) {
 	var file *os.File
 	err := fs.ErrNotExist

@@ -15,7 +15,9 @@ import (
 var beforeGrader string
 
 // scenario grades the space as the model's last turn left it. No grader may
-// enter that space earlier, so the first turn is played again in a new one.
+// enter that space earlier, or it could reach a prompt. So to grade the first
+// turn, its message is replayed in a new space. A fork would need a recorded space, and
+// a copy of the workspace would lose processes and the files that the policy withholds.
 func (e Evaluator) scenario(ctx context.Context, problem Problem, result *Result) (err error) {
 	dialog := conversation{model: e.Engine.Model, job: problem.Prompt}
 	result.Reason, err = e.gradeSpace(ctx, problem, func(id string, granted []protocol.Capability) error {
@@ -95,7 +97,7 @@ func (e Evaluator) gradeSpace(ctx context.Context, problem Problem, act func(spa
 	return grade(ctx, runner, before, problem.Grader)
 }
 
-// runMessage tells operations that failed, which are events, from a sandbox that did.
+// runMessage returns a failed operation as an event, and a failure of the sandbox as an error.
 func runMessage(ctx context.Context, spaces agent.Spaces, id string, message protocol.Message) ([]protocol.Event, error) {
 	run, err := spaces.Run(ctx, id, message)
 	if err = cmp.Or(context.Cause(ctx), err); err != nil {

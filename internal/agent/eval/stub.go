@@ -16,7 +16,7 @@ import (
 // A model's loop can make calls without end, and all that are kept go into the grader's input.
 const maxRecordedBytes = 256 << 10
 
-// A StubCapability is a capability that a scenario defines, whose answers are written out.
+// A StubCapability is a capability that a scenario defines, with fixed answers.
 type StubCapability struct {
 	Name        string     `json:"name"`
 	Description string     `json:"description,omitempty"`

@@ -56,7 +56,7 @@ func (m *model) nativeOf(message Message) (n native) {
 	return n
 }
 
-// grow counts in bytes that the draft is about to keep.
+// grow adds to the draft's size, and fails once the reply is over its limits.
 func (d *draft) grow(sizes ...int) error {
 	for _, size := range sizes {
 		d.size += size
@@ -106,7 +106,7 @@ func (a *attempt) reply() Reply {
 	return reply
 }
 
-// repairCalls gives the reply calls that any provider will take back in a history.
+// repairCalls adds the calls to the reply, repaired so that any provider accepts them in a later request.
 func (a *attempt) repairCalls(reply *Reply) {
 	taken := map[string]bool{}
 	for _, message := range a.request.Messages {

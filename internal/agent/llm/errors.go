@@ -25,7 +25,7 @@ var ErrContextFull = errors.New("the request does not fit the model's context")
 // model answers. Every other request would fail too.
 var ErrMisconfigured = errors.New("the model's settings are wrong")
 
-// misconfigured is ErrMisconfigured, in words of its own.
+// misconfigured matches ErrMisconfigured, and has a message of its own.
 type misconfigured struct{ error }
 
 func (misconfigured) Is(target error) bool { return target == ErrMisconfigured }
@@ -71,7 +71,7 @@ func parseProviderError(body []byte) *providerError {
 	switch code, _ := fields["code"].(float64); {
 	case code >= 400 && code < 600:
 		f.status = int(code)
-	case f.mentions("tool_use_failed", "json_validate_failed"): // Groq's, when the model slipped
+	case f.mentions("tool_use_failed", "json_validate_failed"): // Groq's, when the model's output was malformed
 	case f.mentions("invalid_request_error"):
 		f.status = http.StatusBadRequest
 	case f.mentions("authentication_error"):
@@ -122,7 +122,7 @@ func (f *providerError) retryable() bool {
 		slices.Contains([]int{http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests}, f.status)
 }
 
-// explain turns a failure into one line that says what to do.
+// explain turns a providerError into one line that says what to do.
 func (m *model) explain(f *providerError, tries int) error {
 	p, message := m.provider, m.clean(f.Error())
 	refusedKey := f.status == http.StatusUnauthorized || f.status == http.StatusForbidden || f.badRequest() && f.mentions("api key")

@@ -27,7 +27,7 @@ var (
 var httpClient = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
 // A transport carries one request for an SDK. Retries are ours, since an SDK
-// makes none for an error inside a 200, and so is the reading of refusals,
+// makes none for an error inside a 200, and so is the parsing of errors,
 // which each provider words in its own way.
 type transport struct {
 	// query is that of the base URL, which the SDKs drop.
@@ -50,7 +50,7 @@ func (t *transport) Do(request *http.Request) (*http.Response, error) {
 }
 
 // run sends the request once and reads the reply into the draft. An error that
-// is not a *failure would only come again.
+// is not a *providerError is not worth a retry.
 func (a *attempt) run(ctx context.Context) error {
 	send := a.streamCompletion
 	if a.provider.messagesAPI {
@@ -73,7 +73,7 @@ func (a *attempt) run(ctx context.Context) error {
 	return &providerError{message: withoutURL(err).Error(), cause: err}
 }
 
-// checkResponse returns the failure in anything but a stream.
+// checkResponse returns a *providerError unless the response is a stream of events.
 func checkResponse(response *http.Response) error {
 	if response.StatusCode == http.StatusOK && strings.Contains(response.Header.Get("Content-Type"), "event-stream") {
 		return nil
@@ -90,7 +90,7 @@ func checkResponse(response *http.Response) error {
 	return f
 }
 
-// A watchedBody reports each sign of life, and ends a stream that goes on for too long.
+// A watchedBody calls onRead after each read, and ends a stream that goes on for too long.
 type watchedBody struct {
 	io.ReadCloser
 	onRead func()

@@ -68,7 +68,7 @@ type Tool struct {
 	Input json.RawMessage
 }
 
-// A ToolCall is a model's wish to use a tool.
+// A ToolCall is a model's request to use a tool.
 type ToolCall struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`

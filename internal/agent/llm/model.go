@@ -41,7 +41,7 @@ const (
 	nativeSchema feature = "a JSON schema"
 	streamUsage  feature = "stream_options"
 	thinking     feature = "thinking"
-	// maxTokensField is the table's name for the bound on a reply. Without it the other name is used.
+	// maxTokensField is the provider's choice of max_tokens or max_completion_tokens. If rejected, the other is sent.
 	maxTokensField feature = "the name of the reply's bound"
 )
 

@@ -19,7 +19,7 @@ type Choice struct {
 	Provider string
 	// Model is "name" or "provider/name", so Model.Name opens the same model again.
 	Model string
-	// Warn, if set, is told of settings that were set aside or may surprise.
+	// Warn, if set, is told of settings that were ignored or may surprise.
 	Warn func(string)
 }
 

@@ -4,7 +4,7 @@ import "strings"
 
 var thinkTags = []string{"think", "thinking", "thought", "reasoning"}
 
-// A thinkFilter parts the think tags that open a reply from its text, however
+// A thinkFilter separates the think tags that open a reply from its text, however
 // the stream cuts them up. Further on, a tag may be part of a program.
 type thinkFilter struct {
 	// held may yet turn out to be a tag.

@@ -75,7 +75,7 @@ func (m *machine) round(role swarm.Role) (swarm.Round, error) {
 }
 
 // request asks for a program, a revision or a reflection. Each kind has its instructions and its schema in prompts/.
-// They come last, so that a server can reuse its reading of all that goes before.
+// They come last, so that the provider's prompt cache covers all that goes before.
 func (m *machine) request(ctx context.Context, role swarm.Role, kind string, answer any) error {
 	v, err := m.view(role)
 	if err != nil {
@@ -112,11 +112,11 @@ func (m *machine) ask(ctx context.Context, role swarm.Role, request llm.Request,
 	return err
 }
 
-// isBadReply tells a model that gave no answer from a provider that could not be asked.
+// isBadReply reports whether the model's reply was unusable, as opposed to the provider having failed.
 func isBadReply(err error) bool { return errors.Is(err, llm.ErrBadReply) }
 
-// A replayModel saves each reply as it arrives, and gives a resumed step the same
-// ones again. A step may take two, when its first fails the schema.
+// A replayModel checkpoints each raw reply before it is parsed, and replays the saved ones to a resumed step.
+// A step may ask twice, and two reviewers ask at once; this one rule covers a kill anywhere in between.
 type replayModel struct {
 	llm.Model
 	machine *machine

@@ -57,7 +57,7 @@ func newRunner(t *testing.T) (solve.Runner, *watchedSpaces) {
 		must(t, service.Close(context.Background()))
 	})
 	spaces := &watchedSpaces{Spaces: agent.Scratch(service, space.Caller{Admin: true})}
-	return solve.Runner{Spaces: spaces, Timeout: patience}, spaces
+	return solve.Runner{Spaces: spaces, Timeout: longTimeout}, spaces
 }
 
 var must = expecttest.Must

@@ -22,7 +22,7 @@ type language struct {
 	fences []string
 	// interpreter is empty where the space's own shell runs the program.
 	interpreter string
-	// command runs code and then test, if there is one. It writes proof to
+	// command runs code and then test, if there is one. It writes marker to
 	// stderr if the test reaches its end, and no file anywhere.
 	command func(preamble, code, test, marker string) (command, stdin string)
 }
@@ -46,7 +46,7 @@ func pythonCommand(preamble, code, test, marker string) (command, stdin string) 
 	return shellrule.Join([]string{"python3", "-B", "-u", "-c", harness}), fmt.Sprintf("%s %d %d\n%s%s%s", marker, len(preamble), len(code), preamble, code, test)
 }
 
-// Where the proof is part of the source it is in two halves, so that no echo of the source passes for it.
+// splitMarker cuts the marker in two for use in source code, so that an echo of the source does not contain it.
 func splitMarker(marker string) (string, string) {
 	return marker[:len(marker)/2], marker[len(marker)/2:]
 }

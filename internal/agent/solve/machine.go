@@ -55,7 +55,7 @@ func (e Engine) Continue(ctx context.Context, state *State, checkpoint func([]pr
 	return nil
 }
 
-// A machine is one task at work.
+// A machine is the state machine of one running task.
 type machine struct {
 	Engine
 	checkpoint func([]protocol.TaskEvent) error
@@ -75,7 +75,7 @@ func (m *machine) commit(change func(*State)) error {
 	return m.checkpoint(m.events)
 }
 
-// finish commits what comes of a role's replies, which are then spent.
+// finish commits the result of a role's step, and drops the replies that were saved for it.
 func (m *machine) finish(role swarm.Role, change func(*State)) error {
 	return m.commit(func(s *State) {
 		delete(s.Replies, role)

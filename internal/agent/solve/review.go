@@ -39,7 +39,7 @@ func (m *machine) remarkOf(role swarm.Role) (protocol.Remark, bool) {
 	return protocol.Remark{}, false
 }
 
-// review hears those reviewers who have not spoken yet, and then decides.
+// review runs the reviewers who have no verdict yet, and then decides.
 func (m *machine) review(ctx context.Context) error {
 	code := m.state.latest().Code
 	refuse := func(why string) error {

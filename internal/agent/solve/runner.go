@@ -23,6 +23,9 @@ const (
 )
 
 // A Runner runs programs, each in a fresh space. Its methods may run at once.
+//
+// An attempt is one shell operation, with the program on stdin or as the command. So it leaves nothing in the
+// workspace, needs no writable disk, and works the same on a server.
 type Runner struct {
 	Spaces agent.Spaces
 	// Options describe each space. Memory defaults to 512 MiB, and CPUs to 0.5.
@@ -45,7 +48,7 @@ type Program struct {
 
 // Run runs a program exactly as an attempt is run. It passed if the result's
 // Problem is empty: it exited with 0, and its test ran to its end. An error is
-// one that no other program would mend, such as a missing interpreter.
+// one that no other program would fix, such as a missing interpreter.
 func (r Runner) Run(ctx context.Context, program Program) (protocol.Attempt, error) {
 	return r.run(ctx, program, nil)
 }
@@ -57,7 +60,7 @@ func (r Runner) withDefaults() Runner {
 	return r
 }
 
-// run calls after, if set, while the space still stands.
+// run calls after, if set, before the space is destroyed.
 func (r Runner) run(ctx context.Context, program Program, after func(protocol.Space, protocol.Attempt) error) (result protocol.Attempt, err error) {
 	r = r.withDefaults()
 	result.Code = program.Code

@@ -10,8 +10,8 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// patience is a timeout that no test means to reach.
-const patience = time.Minute
+// longTimeout is a timeout that no test means to reach.
+const longTimeout = time.Minute
 
 const (
 	early  = "before the test had run to its end"

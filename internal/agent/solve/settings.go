@@ -15,7 +15,7 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// Settings stand in for what a task does not say. Zero means the built-in default.
+// Settings are the defaults for what a task leaves out. Zero means the built-in default.
 type Settings struct {
 	MaxAttempts, MemoryMB int
 	CPUs                  float64
@@ -56,7 +56,7 @@ func ParseAttempts(text string) (int, error) {
 	return count, cmp.Or(err, protocol.TaskResumption{MaxAttempts: count}.Validate())
 }
 
-// Runner returns one that goes by the settings wherever options and timeout say nothing.
+// Runner returns a Runner that uses the settings wherever options and timeout are zero.
 func (s Settings) Runner(spaces agent.Spaces, options protocol.SpaceOptions, timeout time.Duration) Runner {
 	limits := &options.Limits
 	limits.MemoryMB, limits.CPUs = cmp.Or(limits.MemoryMB, s.MemoryMB), cmp.Or(limits.CPUs, s.CPUs)

@@ -1,6 +1,7 @@
 // Package solve has a model write a program, runs it in a fresh space, and has
 // it rewritten until it works. The loop is a state machine, whose State can be
-// saved after each step and taken up again.
+// saved after each step and resumed. It knows no store: it hands the State to a
+// checkpoint function, which package tasks supplies.
 package solve
 
 import (

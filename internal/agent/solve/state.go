@@ -52,7 +52,7 @@ type State struct {
 	// Vetoed holds the programs that must never run.
 	Vetoed []string  `json:"vetoed,omitempty"`
 	Usage  llm.Usage `json:"usage"`
-	// Replies are those paid for in a step that has not finished.
+	// Replies holds the model's replies in a step that has not finished, so that a resumption need not ask again.
 	Replies map[swarm.Role][]savedReply `json:"replies,omitempty"`
 }
 

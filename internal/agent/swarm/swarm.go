@@ -16,7 +16,7 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// A Role is a voice on the transcript.
+// A Role is a participant in the transcript.
 type Role string
 
 // The roles.
@@ -25,7 +25,7 @@ const (
 	Coder     Role = "coder"
 	Critic    Role = "critic"
 	Security  Role = "security"
-	// Space is no model. It tells the others what happened when code ran.
+	// Space is not played by a model. It tells the others what happened when code ran.
 	Space Role = "space"
 )
 

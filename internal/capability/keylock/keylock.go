@@ -1,4 +1,4 @@
-// Package keylock lets one caller at a time work on each key.
+// Package keylock is a mutex for each key, whose wait a context can cancel.
 package keylock
 
 import (
@@ -9,7 +9,7 @@ import (
 // A Table holds the keys that are in use. Its zero value is ready.
 type Table[Key comparable] struct{ held sync.Map }
 
-// Lock returns once it is the caller's turn, which lasts until leave is called, or when ctx ends.
+// Lock blocks until the caller holds the key's lock, or until ctx ends.
 func (t *Table[Key]) Lock(ctx context.Context, key Key) (unlock func(), err error) {
 	mine := make(chan struct{})
 	for {

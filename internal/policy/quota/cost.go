@@ -2,7 +2,7 @@ package quota
 
 import "unicode/utf8"
 
-// What JSON costs in memory, for a Hold.
+// What JSON costs in memory, for a Reservation.
 const (
 	// BodyCopies counts a body's text, its decoded strings, and the bytes that are made of those.
 	BodyCopies = 4

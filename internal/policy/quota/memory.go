@@ -12,18 +12,19 @@ import (
 )
 
 const (
-	// uncountedBytes is what each Hold may have uncounted, so that small requests take no lock and never wait.
+	// uncountedBytes is how much of each reservation is not counted, so that tiny requests take no lock and never wait.
 	uncountedBytes = 64 << 10
-	// smallSize is what a run comes to whose one command fills both its streams.
+	// smallSize is the limit of a small reservation: the cost of a run whose one command fills stdout and stderr.
 	smallSize = (1+AnswerCopies)*2*protocol.MaxOutputBytes + protocol.MaxOutputBytes
-	// floorDivisor gives the part of the budget that a key's ordinary holds may have, whatever else is held.
+	// floorDivisor gives the part of the budget that a key's small reservations get, whatever else is reserved.
 	floorDivisor = 16
 	// maxOverdrafts is two, so that one key's idle run cannot stop the other keys.
 	maxOverdrafts  = 2
 	defaultTimeout = 30 * time.Second
 )
 
-// A Kind is what a Hold is for. Each has its own overdrafts, since a request keeps its body while it waits for events.
+// A Kind is what a Reservation is for. Each kind has its own overdrafts, since an MCP call or a repeated
+// request keeps its body while it waits for a run's events.
 type Kind int
 
 // The kinds.
@@ -34,23 +35,24 @@ const (
 	Urgent
 )
 
-// Memory is a budget of bytes. A key may hold half of what other keys leave, and
-// three quarters with holds of ordinary size. Those have a floor too, so large ones that stay never stop them.
+// Memory is a budget of bytes, which callers reserve before they allocate. A key may reserve half of what
+// other keys leave, or three quarters with small reservations. Small ones also have a guaranteed minimum, so
+// that large, long-lived ones never block them.
 //
-// Holds grow as data arrives, so many could each have a part and wait for the
-// rest. To prevent that, one hold of a key at a time may overdraw, and then never
-// waits. That also lets through a request that is larger than the budget.
+// Reservations grow as data arrives, so many could deadlock, each with a part and waiting for the rest. To
+// prevent that, one reservation of a key at a time may overdraw the budget, and then never waits. That also
+// lets through a request that is larger than the budget.
 //
 // Its methods may run at once.
 type Memory struct {
 	// Total is zero for no limit.
 	Total int64
-	// Timeout is how long Reserve waits while none of its key's holds gets its turn. The default is 30 seconds.
+	// Timeout is how long Reserve waits while no other request of its key is granted. The default is 30 seconds.
 	Timeout time.Duration
 
 	mu   sync.Mutex
 	used int64
-	// held is by key, and ordinary the part of that in holds of ordinary size.
+	// held is the bytes of each key, and heldSmall the part of that in small reservations.
 	held, heldSmall map[string]int64
 	overdrafts      []*Reservation
 	// queue is in order of arrival.
@@ -75,7 +77,7 @@ type Reservation struct {
 	charged atomic.Int64
 }
 
-// Open returns an empty hold, which lasts until Release. It is nil if there is no limit.
+// Open returns an empty reservation, which lasts until Release. It is nil if there is no limit.
 func (m *Memory) Open(keyID string, kind Kind) *Reservation {
 	if m == nil || m.Total == 0 {
 		return nil
@@ -85,7 +87,7 @@ func (m *Memory) Open(keyID string, kind Kind) *Reservation {
 	return r
 }
 
-// Stats returns how many bytes are counted, and how many holds wait for more.
+// Stats returns how many bytes are counted, and how many reservations wait for more.
 func (m *Memory) Stats() (used int64, waiting int) {
 	if m == nil {
 		return 0, 0
@@ -97,18 +99,18 @@ func (m *Memory) Stats() (used int64, waiting int) {
 
 type reservationKey struct{}
 
-// WithReservation returns a context under which all that is read into memory is counted in h.
+// WithReservation returns a context under which all that is read into memory is counted in r.
 func WithReservation(ctx context.Context, r *Reservation) context.Context {
 	return context.WithValue(ctx, reservationKey{}, r)
 }
 
-// ReservationFrom returns the hold that WithReservation was given, or nil.
+// ReservationFrom returns the reservation that WithReservation was given, or nil.
 func ReservationFrom(ctx context.Context) *Reservation {
 	r, _ := ctx.Value(reservationKey{}).(*Reservation)
 	return r
 }
 
-// Size returns how many bytes the hold has.
+// Size returns how many bytes are reserved.
 func (r *Reservation) Size() int64 {
 	if r == nil {
 		return 0
@@ -116,7 +118,7 @@ func (r *Reservation) Size() int64 {
 	return r.size.Load()
 }
 
-// Retain has the hold last until one more Release, unless it has ended, which it reports as false.
+// Retain adds a reference, which takes one more Release. It returns false if the last was already released.
 func (r *Reservation) Retain() bool {
 	for r != nil {
 		refs := r.refs.Load()
@@ -127,14 +129,14 @@ func (r *Reservation) Retain() bool {
 	return false
 }
 
-// Release undoes Open or Retain. After the last one, the hold counts nothing.
+// Release undoes Open or Retain. After the last one, the reservation counts nothing.
 func (r *Reservation) Release() {
 	if r != nil && r.refs.Add(-1) == 0 {
 		r.Shrink(0)
 	}
 }
 
-// Shrink gives back what the hold has beyond size.
+// Shrink frees what is reserved beyond size.
 func (r *Reservation) Shrink(size int64) {
 	if r == nil || r.size.Load() < size {
 		return
@@ -188,7 +190,8 @@ func (r *Reservation) TryReserve(n int64) error {
 	return nil
 }
 
-// BlocksOthers reports whether the hold has a part of the memory while its own key waits, or one that has less.
+// BlocksOthers reports whether this reservation takes up memory while a request waits, either of its own key
+// or of a key that has less.
 func (r *Reservation) BlocksOthers() bool {
 	if r == nil || r.charged.Load() == 0 {
 		return false
@@ -215,7 +218,7 @@ func (r *Reservation) request(n int64) *waiter {
 	return w
 }
 
-// shortfall is how much more the memory must count. It is negative after the hold has shrunk.
+// shortfall is how much more the memory must count. It is negative after the reservation has shrunk.
 func (r *Reservation) shortfall() int64 {
 	if r.refs.Load() == 0 {
 		return -r.charged.Load()
@@ -237,7 +240,7 @@ func (m *Memory) refuse(w *waiter, n int64) error {
 		"large requests and outputs fill this key's share of the server's %d MiB for them (--request-memory); let one end, or try again later", m.Total>>20)
 }
 
-// dequeue takes back a request for n bytes, and reports false if it has just been granted.
+// dequeue cancels a request for n bytes, and reports false if it has just been granted.
 func (m *Memory) dequeue(w *waiter, n int64) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -249,7 +252,7 @@ func (m *Memory) dequeue(w *waiter, n int64) bool {
 	return i >= 0
 }
 
-// fitsLocked reports whether n more bytes for a hold are within its key's share.
+// fitsLocked reports whether n more bytes for a reservation are within its key's share.
 func (m *Memory) fitsLocked(r *Reservation, n int64) bool {
 	held := m.held[r.keyID]
 	left := m.Total - (m.used - held)
@@ -259,7 +262,7 @@ func (m *Memory) fitsLocked(r *Reservation, n int64) bool {
 	return held+n <= left/2
 }
 
-// tryLocked charges a hold's shortfall, if that fits or the hold may overdraw.
+// tryLocked charges a reservation's shortfall, if that fits or it may overdraw.
 func (m *Memory) tryLocked(r *Reservation) bool {
 	n := r.shortfall()
 	if n > 0 && !m.fitsLocked(r, n) && !slices.Contains(m.overdrafts, r) {

@@ -58,7 +58,7 @@ func TestReserveWaitsWhileItsQueueMovesAndThenRefuses(t *testing.T) {
 		memory.Open("a", quota.Bodies).Grow(t.Context(), 10*mib)
 		late := memory.Open("a", quota.Bodies)
 		if err := late.Reserve(t.Context(), mib); protocol.CodeOf(err) != protocol.CodeAtCapacity {
-			t.Errorf("behind a hold that stays, got %v", err)
+			t.Errorf("behind a reservation that stays, got %v", err)
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()

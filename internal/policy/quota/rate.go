@@ -13,7 +13,7 @@ import (
 // burstSeconds is how many seconds' worth of requests a key may save up.
 const burstSeconds = 10
 
-// A RateLimiter bounds how often each key asks. Its methods may run at once.
+// A RateLimiter is a token bucket for each key's requests. Its methods may run at once.
 type RateLimiter struct {
 	PerSecond Limit
 	// buckets holds a *rate.Limiter for each key that has been seen. Only an operator makes keys.

@@ -1,5 +1,5 @@
 // Package quota divides what a server has among its API keys, so that none can
-// starve another. Places and rates refuse at once; only memory is waited for.
+// starve another. Slots and RateLimiter refuse at once; only Memory makes a caller wait.
 package quota
 
 import (
@@ -8,7 +8,7 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// A Limit binds each key but an admin's. Its zero value binds none.
+// A Limit applies to each key but an admin's. Its zero value means no limit.
 type Limit struct {
 	Value int
 	// Waived, if set, is asked before a refusal, and may lift the limit. It may be slow.
@@ -17,12 +17,12 @@ type Limit struct {
 
 func (l Limit) waived() bool { return l.Waived != nil && l.Waived() }
 
-// Slots are a number of things that keys hold for a time. Its methods may run at once.
+// Slots is a counting semaphore that is shared fairly among keys. Its methods may run at once.
 type Slots struct {
 	// Total is zero for no limit of either kind.
 	Total int
-	// Share is the percentage that a key may hold of the places that other keys
-	// leave. So each leaves some, and one that holds none may take any that is free.
+	// Share is the percentage that a key may hold of the slots that other keys
+	// do not hold. So each key leaves some free, and a key with none may take any free slot.
 	Share Limit
 	// What, Flag and Advice complete the errors, as in "live spaces", "--max-spaces" and "destroy one".
 	What, Flag, Advice string
@@ -32,7 +32,7 @@ type Slots struct {
 	held  map[string]int
 }
 
-// Acquire gives a key a place until Free, or says which limit is in the way.
+// Acquire gives a key a slot until Release. Its error names the limit that was reached.
 func (s *Slots) Acquire(keyID string, admin bool) error {
 	share := s.Share.Value
 	if admin {
@@ -61,14 +61,14 @@ func (s *Slots) take(keyID string, share int) (overShare bool, err error) {
 	return false, nil
 }
 
-// ForceAcquire counts a place that a key had before, whatever the limits are now.
+// ForceAcquire counts a slot that a key had before, whatever the limits are now.
 func (s *Slots) ForceAcquire(keyID string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.addLocked(keyID, 1)
 }
 
-// Release gives a place back.
+// Release frees a slot.
 func (s *Slots) Release(keyID string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -118,7 +118,7 @@ func (r *reader) declaration(n *syntax.DeclClause) {
 	r.commands = append(r.commands, c)
 }
 
-// declare reads an argument of declare or its kin that the parser did not see as an assignment.
+// declare reads an argument of declare, export or the like that the parser did not see as an assignment.
 func (r *reader) declare(arg word) {
 	name, value, _ := strings.Cut(arg.text, "=")
 	switch {

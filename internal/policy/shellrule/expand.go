@@ -8,7 +8,7 @@ import (
 )
 
 // A word is first flattened to bytes, in which a backslash quotes the next byte, a
-// space parts two fields, and these marks have a meaning.
+// space separates two fields, and these marks have a meaning.
 const (
 	markQuoted = '"' // the field stays even if it is empty
 	markSplits = '$' // an unknown that may yield several fields

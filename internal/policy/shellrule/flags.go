@@ -117,7 +117,7 @@ type token struct {
 	kind tokenKind
 	// flag is the one that a value belongs to, or the unknown one that an operand may belong to.
 	flag string
-	// harmless marks a flag, or its value, that is so for its tool.
+	// harmless marks a flag, or its value, that its tool lists as harmless.
 	harmless bool
 }
 

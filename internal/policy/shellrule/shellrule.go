@@ -2,7 +2,8 @@
 //
 // A script is read in two ways. For a block list the reading is lenient: it
 // guesses at variables, and passes over a command whose name it cannot tell. For
-// an allow list it is strict: it guesses nothing, and records each doubt.
+// an allow list it is strict: it guesses nothing, and records a doubt for each
+// thing that cannot be known before the script runs. Any doubt fails the list.
 package shellrule
 
 import (

@@ -69,7 +69,7 @@ func join(words []word) word {
 	return word{text: strings.Join(texts, " "), glob: slices.ContainsFunc(words, func(w word) bool { return w.glob })}
 }
 
-// listed reports whether a list of names, set apart by spaces, has this one.
+// listed reports whether name is in a space-separated list.
 func listed(list, name string) bool {
 	if !strings.Contains(list, name) {
 		return false

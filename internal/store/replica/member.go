@@ -2,7 +2,16 @@
 // tells the live ones from the dead, and carries requests between them.
 //
 // The database decides everything. A process is alive while it has a row
-// there, which it renews and the others delete once it has run out.
+// there, which it renews, and which the others delete once it has expired.
+// That deletion is final, so all agree on who is dead, and each clean-up after
+// a death is a conditional write that only one replica wins. Advisory locks
+// cannot serve instead of rows: a restart of the database would drop them all.
+//
+// A space is live in one process, and the others proxy requests to it, so its
+// locks, timers, approvals and connections work as on a single server. The
+// database only names that process, and the payload goes to it over HTTP: a
+// result may be 16 MiB and a stream has no end, whereas NOTIFY carries 8 kB
+// and is lost in a restart.
 package replica
 
 import (
@@ -25,7 +34,7 @@ import (
 
 const (
 	defaultTTL = 10 * time.Second
-	// renewalsPerTTL is how many times a member renews in a term.
+	// renewalsPerTTL is how many times a member renews its row within one TTL.
 	renewalsPerTTL = 10
 )
 
@@ -41,9 +50,9 @@ type Options struct {
 	ID string
 	// URL is where the others reach it. It is empty for a command that serves nothing.
 	URL string
-	// TLS says that it serves TLS itself, with a configuration from Secure.
+	// TLS says that it serves TLS itself, with a configuration from TLSConfig.
 	TLS bool
-	// TTL is how long the others wait for a silent member. The default is 10 seconds.
+	// TTL is how long after its last renewal a member expires. The default is 10 seconds.
 	TTL time.Duration
 	// Logger defaults to one that discards.
 	Logger *slog.Logger
@@ -116,7 +125,8 @@ func (m *Member) Installation() string { return m.installation }
 func (m *Member) Context() context.Context { return m.ctx }
 
 // CheckLease returns nil if no other member can have taken over from this one. It
-// does not wait. Ask before any act on a sandbox that another might now hold.
+// does not block. Call it before acting on a sandbox, so that this replica has
+// stopped by the time that another may begin.
 func (m *Member) CheckLease() error {
 	if errors.Is(context.Cause(m.ctx), ErrEvicted) {
 		return ErrEvicted
@@ -172,7 +182,8 @@ func (m *Member) renew() error {
 	if before := m.leaseExpiry.Swap(new(began.Add(m.ttl))); before == nil || time.Until(*before) < m.ttl/2 {
 		m.connectedSince = time.Now()
 	}
-	// After an outage every term is over. Those who live get time to say so.
+	// After an outage every row has expired, and the first member back would evict all the rest. So a member
+	// evicts only after half a TTL of unbroken contact, which gives the others time to renew.
 	if time.Since(m.connectedSince) > m.ttl/2 {
 		if err := m.store.EvictReplicas(m.ctx); err != nil {
 			return err
@@ -218,5 +229,5 @@ func (m *Member) Share(site string, total int) int {
 	return (total + len(peers) - 1 - rank) / len(peers)
 }
 
-// Departures grows whenever a member is seen to have died or left.
+// Departures counts the members that this one has seen die or leave.
 func (m *Member) Departures() uint64 { return m.members.departures.Load() }

@@ -30,7 +30,7 @@ var ErrUnreachable = protocol.Errorf(protocol.CodeUnavailable,
 
 var errInterrupted = protocol.Errorf(protocol.CodeUnavailable, "the replica in charge stopped during the request, which may have taken effect")
 
-// A peer is the way to one member.
+// A peer is the HTTP client for one member.
 type peer struct {
 	url, secret string
 	transport   *http.Transport
@@ -69,7 +69,7 @@ func (p *peer) close() {
 	time.AfterFunc(drainTimeout, p.cancel)
 }
 
-// peerContext returns the way to a member that serves, and a context that ends with that member too.
+// peerContext returns the peer of a member that has a URL, and a context that also ends when that member is gone.
 func (m *Member) peerContext(ctx context.Context, id string) (*peer, context.Context, context.CancelFunc, error) {
 	p, err := m.find(ctx, id)
 	if err != nil {

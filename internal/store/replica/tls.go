@@ -10,7 +10,7 @@ import (
 )
 
 // An operator's certificate names the service, and not each replica's address.
-// So a replica shows the others one of its own, which they read in the database.
+// So a replica presents a self-signed one to the others, which find it in the database.
 
 func serverName(id string) string { return id + ".replica.invalid" }
 
@@ -19,7 +19,7 @@ func newCertificate(name string) (_ *tls.Certificate, asPEM string, _ error) {
 	if err != nil {
 		return nil, "", err
 	}
-	// Its key lives only as long as the process, so its dates need say nothing.
+	// Its key lives only as long as the process, so it need not expire.
 	template := &x509.Certificate{DNSNames: []string{name}, NotAfter: time.Now().AddDate(100, 0, 0)}
 	signed, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	if err != nil {
@@ -42,7 +42,7 @@ func (m *Member) TLSConfig(config *tls.Config) *tls.Config {
 }
 
 // clientTLSConfig returns the configuration for a connection to one replica. One
-// without a certificate stands behind a proxy, which the system's roots vouch for.
+// without a certificate is behind a proxy, which is verified against the system's roots.
 func clientTLSConfig(id, certificate string) *tls.Config {
 	if certificate == "" {
 		return &tls.Config{MinVersion: tls.VersionTLS12}

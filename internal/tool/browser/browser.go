@@ -1,7 +1,7 @@
 // Package browser drives the Chromium of a space, for a model: each action
 // answers with the page as text, in which elements have references.
 //
-// An action has a connection of its own, and all that lasts is in the browser,
+// An action has a DevTools connection of its own, and all state is in the browser,
 // so any process may take the next one. What the browser sends is hostile. It
 // is bounded in size and time, and names nothing that the host would open.
 package browser
@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// defaultTimeout is how long a page may take to arrive, and grace what an action has beyond that.
+	// defaultTimeout is how long a page may take to load, and actionGrace how much longer a whole action may take.
 	defaultTimeout, actionGrace = 30 * time.Second, time.Minute
-	// responseTimeout is how long a tab may be silent before it is taken to be held up.
+	// responseTimeout is how long a tab may take to answer before it counts as blocked.
 	responseTimeout = 3 * time.Second
 	// maxPart keeps a page from filling a model's context at each step.
 	maxPart = 12 << 10
@@ -34,7 +34,7 @@ type Browser struct {
 	Client *http.Client
 	// Start returns once that port listens.
 	Start func(context.Context) error
-	// Refused returns hosts, with or without a port, that the space was kept from during the action.
+	// Refused returns hosts, with or without a port, that the policy denied the space during the action.
 	Refused func() []string
 	// Timeout is how long to wait for a page. Zero means 30 seconds.
 	Timeout time.Duration
@@ -42,15 +42,15 @@ type Browser struct {
 	MaxText int
 }
 
-// A Report is what an action came to. It comes with an error too, to say what happened until then.
+// A Report is the result of an action. It comes with an error too, to say what happened until then.
 type Report struct {
 	Text  string
 	Image []byte
-	// Refused are the hosts that the page asked for, and the network policy kept it from.
+	// Refused are the hosts that the page asked for, and that the network policy denied.
 	Refused []string
 }
 
-// A action is one action's use of the browser.
+// An action is the state of one call, such as Click or Navigate.
 type action struct {
 	Browser
 	root   session

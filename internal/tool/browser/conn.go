@@ -42,7 +42,7 @@ type message struct {
 	Error     *commandError    `json:"error"`
 }
 
-// A commandError is the browser's refusal of a command, as of one for a document that has just gone.
+// A commandError is the browser's error reply, such as to a command for a document that has just gone.
 type commandError struct {
 	Message string `json:"message"`
 }
@@ -206,13 +206,13 @@ func (s session) exchange(ctx context.Context, method string, params, result any
 	}
 }
 
-// query carries out a command. Any pointer in its result may be nil.
+// query sends a command, and returns its result. Any pointer in its result may be nil.
 func query[P, R any](ctx context.Context, s session, command cdp.Command[P, R], params P) (result R, err error) {
 	err = s.exchange(ctx, command.Method, params, &result)
 	return result, err
 }
 
-// execute carries out a command whose result is of no use.
+// execute sends a command, waits for it, and discards its result.
 func execute[P, R any](ctx context.Context, s session, command cdp.Command[P, R], params P) error {
 	return s.exchange(ctx, command.Method, params, &cdp.Empty{})
 }

@@ -23,13 +23,13 @@ import (
 )
 
 const (
-	// These bound what a watch keeps of the events, whose number and size the page decides.
+	// These bound what an eventWatcher keeps of the events, whose number and size the page decides.
 	maxNotes, maxHosts, maxRequests, maxID = 6, 16, 1024, 128
 	// ignoredID is the id of the commands whose reply nobody waits for.
 	ignoredID = 1<<31 - 1
 )
 
-// A eventWatcher follows the events of a visit, and answers dialogs at once, since they hold up all else.
+// An eventWatcher follows the events of an action, and answers dialogs at once, since they block the page.
 type eventWatcher struct {
 	answer string
 	// changed has a value if an event has come since it was last read.
@@ -262,7 +262,7 @@ func requestTo(address string) request {
 	return request{host: strings.Clone(termtext.Line(parsed.Hostname())), port: strings.Clone(port)}
 }
 
-// noteFailedURL notes the host of a page that failed before the watch began.
+// noteFailedURL notes the host of a page that failed before the action began.
 func (w *eventWatcher) noteFailedURL(address string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

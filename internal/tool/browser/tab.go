@@ -21,7 +21,7 @@ const (
 	maxHops = 4
 )
 
-// A tab is a page that a visit is attached to.
+// A tab is a page that an action is attached to.
 type tab struct {
 	session
 	target target.ID
@@ -104,7 +104,7 @@ func (a *action) closeTab(ctx context.Context, id target.ID) error {
 	return execute(ctx, a.root, target.CloseTarget, target.CloseTargetParams{TargetID: id})
 }
 
-// attachOrUnblock makes a tab the visit's own. One that is silent may be waiting for a
+// attachOrUnblock attaches to a tab. One that does not answer may be waiting for a
 // server, or showing a dialog that opened while nobody was attached.
 func (a *action) attachOrUnblock(ctx context.Context, id target.ID, within time.Duration) error {
 	err := a.attach(ctx, id, within)
@@ -159,7 +159,7 @@ func (a *action) sessionOf(ctx context.Context, id target.ID) (session, error) {
 	return session{a.root.conn, attached.SessionID}, err
 }
 
-// enableEvents asks for the events that a watch needs.
+// enableEvents asks for the events that an eventWatcher needs.
 func enableEvents(ctx context.Context, s session) error {
 	if err := execute(ctx, s, page.Enable, page.EnableParams{}); err != nil {
 		return err
@@ -171,7 +171,7 @@ func enableEvents(ctx context.Context, s session) error {
 	return execute(ctx, s, network.Enable, network.EnableParams{MaxTotalBufferSize: little, MaxResourceBufferSize: little, MaxPostDataSize: little})
 }
 
-// withCause gives the end of the tab as the cause of an error, if it has ended.
+// withCause replaces an error by the reason that the tab closed or crashed, if it has.
 func (t *tab) withCause(err error) error {
 	if err != nil && t.ctx.Err() != nil {
 		return context.Cause(t.ctx)

@@ -14,7 +14,7 @@ import (
 // scripts' requests. Many pages never finish those.
 const loadGrace = 2 * time.Second
 
-// waitForPage waits for what an action has set off, and follows it to another tab.
+// waitForPage waits for any navigation that an action has caused, and follows it to another tab.
 func (a *action) waitForPage(ctx context.Context) error {
 	for range maxHops {
 		err := a.tab.withCause(a.waitUntilIdle())
@@ -39,7 +39,7 @@ func (a *action) waitForPage(ctx context.Context) error {
 	return nil
 }
 
-// waitUntilIdle returns once the tab has gone a moment without a change, or has had its time.
+// waitUntilIdle returns once the tab has gone a moment without a change, or its time is up.
 func (a *action) waitUntilIdle() error {
 	loadCtx, cancel := context.WithDeadline(a.tab.ctx, a.deadline)
 	defer cancel()
@@ -53,7 +53,7 @@ func (a *action) waitUntilIdle() error {
 			graceEnd = time.Now().Add(loadGrace)
 		}
 		loaded, err := a.waitInPage(graceEnd)
-		if err != nil && !isCommandError(err) && !a.events.state().navigating { // a refusal is of a document that has gone
+		if err != nil && !isCommandError(err) && !a.events.state().navigating { // that error is for a document that has gone
 			return err
 		}
 		graceCtx, cancel := context.WithDeadline(a.tab.ctx, graceEnd)

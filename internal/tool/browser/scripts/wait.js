@@ -8,7 +8,7 @@ async function wait(parseMs, lingerMs) {
 
   const end = performance.now() + lingerMs;
   // A clock or a ticker never stands still, so changes get less time than loading does.
-  let patience = 5;
+  let retries = 5;
   let changed;
   const observer = new MutationObserver(() => {
     changed = true;
@@ -17,7 +17,7 @@ async function wait(parseMs, lingerMs) {
   do {
     changed = false;
     await pause(stillMs);
-  } while (performance.now() < end && (document.readyState !== 'complete' || (changed && patience-- > 0)));
+  } while (performance.now() < end && (document.readyState !== 'complete' || (changed && retries-- > 0)));
   observer.disconnect();
   return JSON.stringify(document.readyState === 'complete');
 }
