@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -141,7 +140,10 @@ func inParallel(ctx context.Context, workers, count int, work func(ctx context.C
 	for i := 0; i < count && working.Err() == nil; i++ {
 		group.Go(func() error { return work(working, i) })
 	}
-	return cmp.Or(group.Wait(), ctx.Err())
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return ctx.Err()
 }
 
 // percentile returns the sample of nearest rank, in milliseconds.

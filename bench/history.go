@@ -39,7 +39,8 @@ func firstOf[T any](list func(func(T, error) bool), want int) error {
 		if err != nil {
 			return err
 		}
-		if got++; got == want {
+		got++
+		if got == want {
 			break
 		}
 	}

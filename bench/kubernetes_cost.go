@@ -130,7 +130,8 @@ func kubernetesCost(ctx context.Context, r *rig) error {
 			ids := make([]string, spaces)
 			err := r.costOf(ctx, "idle spaces", spaces, append(memory, storage...), settle, func(ctx context.Context, i int) error {
 				made, err := replica.CreateSpace(ctx, protocol.SpaceOptions{Limits: protocol.Limits{MemoryMB: 128, CPUs: 0.25}})
-				if ids[i] = made.ID; err != nil {
+				ids[i] = made.ID
+				if err != nil {
 					return err
 				}
 				return echo.in(ctx, replica.Client, made.ID)

@@ -36,7 +36,8 @@ func mebibytesIn(path string, fields ...string) (total float64, _ error) {
 
 // spareMemory returns the machine's free memory, alone and with its cache of files.
 func spareMemory() (free, withCache float64, err error) {
-	if free, err = mebibytesIn("/proc/meminfo", "MemFree"); err == nil {
+	free, err = mebibytesIn("/proc/meminfo", "MemFree")
+	if err == nil {
 		withCache, err = mebibytesIn("/proc/meminfo", "MemFree", "Active(file)", "Inactive(file)")
 	}
 	return free, withCache, err
@@ -56,7 +57,8 @@ func density(ctx context.Context, r *rig) error {
 		ids, began := make([]string, count), time.Now()
 		err = inParallel(ctx, 2, count, func(ctx context.Context, i int) error {
 			made, err := spaces.CreateSpace(ctx, protocol.SpaceOptions{})
-			if ids[i] = made.ID; err != nil {
+			ids[i] = made.ID
+			if err != nil {
 				return err
 			}
 			return probe{command: fmt.Sprintf("echo %d >mine", i)}.in(ctx, spaces, made.ID)

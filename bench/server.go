@@ -57,14 +57,16 @@ func (r *rig) withServerIn(ctx context.Context, flags []string, use func(server)
 	}()
 
 	s := server{dataDir: dataDir, pid: process.Process.Pid}
-	if s.url, err = awaitServer(dataDir, exited); err == nil {
+	s.url, err = awaitServer(dataDir, exited)
+	if err == nil {
 		s.Client, err = client.New(client.Options{BaseURL: s.url, APIKey: adminKey})
 	}
 	if err == nil {
 		err = use(s)
 	}
 	stop()
-	if <-exited; !process.ProcessState.Success() {
+	<-exited
+	if !process.ProcessState.Success() {
 		text, _ := os.ReadFile(log.Name())
 		err = errors.Join(err, fmt.Errorf("the server ended with %s:\n%s", process.ProcessState, text[max(0, len(text)-2000):]))
 	}

@@ -44,7 +44,8 @@ func (r *archiveReader) Read(p []byte) (int, error) {
 		return copy(p, r.rest[:len(p)-1]), r.end
 	}
 	n := copy(p, r.rest)
-	if r.rest = r.rest[n:]; len(r.rest) > 0 {
+	r.rest = r.rest[n:]
+	if len(r.rest) > 0 {
 		return n, nil
 	}
 	return n, r.end

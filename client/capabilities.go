@@ -53,7 +53,8 @@ func DefineTool[In, Out any](name, description string, handle func(context.Conte
 		return handle(ctx, input)
 	}
 	var schema *jsonschema.Schema
-	if schema, tool.err = jsonschema.For[In](nil); tool.err == nil {
+	schema, tool.err = jsonschema.For[In](nil)
+	if tool.err == nil {
 		tool.InputSchema, tool.err = json.Marshal(schema)
 	}
 	return tool

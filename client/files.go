@@ -89,7 +89,8 @@ func (c *Client) upload(ctx context.Context, spaceID, path, mediaType string, co
 	}
 	tried := false
 	_, err := withRetries(ctx, c, r, func(r request) (envelope[struct{}], error) {
-		if r.body = content; tried {
+		r.body = content
+		if tried {
 			r.body = again()
 		}
 		tried = true

@@ -12,7 +12,8 @@ import (
 type localServer struct{ url, key string }
 
 func findLocalServer(dataDir string) localServer {
-	if dataDir = cmp.Or(dataDir, os.Getenv("AGENT_SPACES_DATA_DIR"), defaultDataDir()); dataDir == "" {
+	dataDir = cmp.Or(dataDir, os.Getenv("AGENT_SPACES_DATA_DIR"), defaultDataDir())
+	if dataDir == "" {
 		return localServer{}
 	}
 	read := func(name string) string {

@@ -76,7 +76,8 @@ func withRetries[T any](ctx context.Context, c *Client, r request, try func(requ
 		}
 		wait := max(failure.after, backoff)
 		wait += mathrand.N(wait / 4)
-		if waited += wait; failures == maxFailures || waited > c.retryFor || errors.Is(failure.error, context.Canceled) {
+		waited += wait
+		if failures == maxFailures || waited > c.retryFor || errors.Is(failure.error, context.Canceled) {
 			return result, failure.error
 		}
 		select {

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -95,8 +94,10 @@ func (c *Client) runOne(ctx context.Context, spaceID string, operation protocol.
 		return protocol.Event{}, err
 	}
 	if pending := run.PendingApproval; pending != nil { // the caller has no id by which to answer
-		_, err := c.CancelRun(ctx, spaceID, run.ID)
-		return protocol.Event{}, cmp.Or[error](err, protocol.Errorf(protocol.CodePolicyDenied, "%s; use Run and ApproveRun", pending.Reason))
+		if _, err := c.CancelRun(ctx, spaceID, run.ID); err != nil {
+			return protocol.Event{}, err
+		}
+		return protocol.Event{}, protocol.Errorf(protocol.CodePolicyDenied, "%s; use Run and ApproveRun", pending.Reason)
 	}
 	for _, event := range run.Events {
 		switch event.Type {

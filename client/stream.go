@@ -100,10 +100,12 @@ func nextServerEvent(stream *bufio.Reader) (name string, data []byte, err error)
 		if err != nil {
 			return "", nil, err
 		}
-		if line = bytes.TrimRight(line, "\r\n"); len(line) == 0 {
+		line = bytes.TrimRight(line, "\r\n")
+		if len(line) == 0 {
 			return name, data, nil
 		}
-		switch field, value, _ := bytes.Cut(line, []byte(":")); string(field) {
+		field, value, _ := bytes.Cut(line, []byte(":"))
+		switch string(field) {
 		case "event":
 			name = string(bytes.TrimSpace(value))
 		case "data":

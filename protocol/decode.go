@@ -70,7 +70,8 @@ func fromUTF16(data []byte, order binary.ByteOrder) ([]byte, *Error) {
 				break
 			}
 			data = data[2:]
-			if r = utf16.DecodeRune(r, rune(order.Uint16(data))); r == unicode.ReplacementChar {
+			r = utf16.DecodeRune(r, rune(order.Uint16(data)))
+			if r == unicode.ReplacementChar {
 				break
 			}
 		}
@@ -90,7 +91,8 @@ func syntaxError(text []byte) *Error {
 	if err := json.Unmarshal(text, new(json.RawMessage)); !errors.As(err, &syntax) {
 		return Invalid("", "invalid JSON: %v", err)
 	}
-	switch reason := syntax.Error(); {
+	reason := syntax.Error()
+	switch {
 	case strings.Contains(reason, "max depth"):
 		return tooDeep()
 	case strings.Contains(reason, "unexpected end"):

@@ -68,7 +68,8 @@ func splitRoot(given string) (root, rest string, ok bool) {
 		if name == ".." {
 			break
 		}
-		if reached = path.Join(reached, name); reached == workspaceDir || reached == homeDir || reached == tmpDir {
+		reached = path.Join(reached, name)
+		if reached == workspaceDir || reached == homeDir || reached == tmpDir {
 			return reached, rest, true
 		}
 		if len(reached) > len(homeDir) {

@@ -25,7 +25,8 @@ type reader struct {
 
 // read fills target from the next value. tag belongs to the struct field that target is, if any.
 func (r *reader) read(target reflect.Value, tag reflect.StructTag) *Error {
-	if r.values++; r.values > maxValues {
+	r.values++
+	if r.values > maxValues {
 		return Invalid("", "the JSON holds more than the limit of %d values", maxValues)
 	}
 	found, kind := describe(r.peek()), target.Kind()
@@ -84,7 +85,8 @@ func describe(first byte) string {
 }
 
 func expectation(target reflect.Value) string {
-	switch kind := target.Kind(); {
+	kind := target.Kind()
+	switch {
 	case kind == reflect.Struct, kind == reflect.Map:
 		return anObject
 	case kind == reflect.Slice:

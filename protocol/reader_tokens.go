@@ -14,7 +14,8 @@ import (
 // and colons say nothing and are passed like white space.
 func (r *reader) peek() byte {
 	for {
-		switch c := r.text[r.offset]; c {
+		c := r.text[r.offset]
+		switch c {
 		case ' ', '\t', '\r', '\n', ',', ':':
 			r.offset++
 		default:
@@ -25,7 +26,8 @@ func (r *reader) peek() byte {
 
 // eachItem calls visit before each item of the array or object that comes next.
 func (r *reader) eachItem(visit func() *Error) *Error {
-	if r.depth++; r.depth > MaxDepth {
+	r.depth++
+	if r.depth > MaxDepth {
 		return tooDeep()
 	}
 	r.offset++
@@ -106,7 +108,8 @@ func hasLoneSurrogate(quoted []byte) bool {
 			continue
 		}
 		if unit := unitAt(i); utf16.IsSurrogate(unit) {
-			if i += width; utf16.DecodeRune(unit, unitAt(i)) == unicode.ReplacementChar {
+			i += width
+			if utf16.DecodeRune(unit, unitAt(i)) == unicode.ReplacementChar {
 				return true
 			}
 		}

@@ -73,7 +73,8 @@ func (o TaskOptions) Validate() error {
 
 func hasCode(test string) bool {
 	for line := range strings.Lines(test) {
-		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") && !strings.HasPrefix(line, "//") {
+		line = strings.TrimSpace(line)
+		if line != "" && !strings.HasPrefix(line, "#") && !strings.HasPrefix(line, "//") {
 			return true
 		}
 	}

@@ -40,7 +40,8 @@ func (o ForkOptions) Validate() error {
 // Validate checks the answer. Its error is an *Error that names the first
 // place at fault.
 func (r Resumption) Validate() error {
-	switch answer := r.Approval; {
+	answer := r.Approval
+	switch {
 	case answer.OperationID == "":
 		return Invalid("approval.operationId", "is required; the run's pendingApproval gives it")
 	case answer.Decision != Approved && answer.Decision != Denied:

@@ -58,7 +58,9 @@ func (c *checker) check(text json.RawMessage) (map[string]any, error) {
 	if json.Unmarshal(text, &value) != nil {
 		return nil, protocol.Invalid("arguments", "hold a number that is out of range")
 	}
-	switch err := (&costEstimate{root: c.tree}).visit(c.tree, value, 0); {
+	estimate := costEstimate{root: c.tree}
+	err := estimate.visit(c.tree, value, 0)
+	switch {
 	case errors.Is(err, errCircular):
 		return exact, nil
 	case err != nil:

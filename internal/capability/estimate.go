@@ -27,7 +27,8 @@ func (e *costEstimate) visit(node, value any, hops int) (err error) {
 	}
 	members, _ := value.(map[string]any)
 	items, _ := value.([]any)
-	if e.steps += 1 + len(members) + len(items); e.steps > maxSteps {
+	e.steps += 1 + len(members) + len(items)
+	if e.steps > maxSteps {
 		return errCostly
 	}
 	if hops > maxHops {

@@ -138,7 +138,10 @@ func (m *mcpServer) serve(instance *mcpInstance, conn *mcpConn, markReady func()
 	}
 	conn.session = session
 	died := make(chan error, 1)
-	go func() { died <- cmp.Or(session.Wait(), errors.New("it closed the connection")) }()
+	go func() {
+		err := session.Wait()
+		died <- cmp.Or(err, errors.New("it closed the connection"))
+	}()
 	for {
 		listing, err := m.list(instance.ctx, session)
 		if err != nil {

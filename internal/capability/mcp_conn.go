@@ -115,7 +115,8 @@ func (c *mcpConn) start() error {
 		runtime.LockOSThread() // Pdeathsig fires when the starting thread exits, not the process
 		defer runtime.UnlockOSThread()
 		err := c.command.Start()
-		if started <- err; err == nil {
+		started <- err
+		if err == nil {
 			_ = c.command.Wait() // ProcessState tells how it ended
 			c.signal(syscall.SIGKILL)
 			close(c.exited)
@@ -140,7 +141,8 @@ func (c *mcpConn) exitsWithin(timeout time.Duration) bool {
 func (c *mcpConn) Write(data []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.tail = append(c.tail, data...); len(c.tail) > stderrBytes {
+	c.tail = append(c.tail, data...)
+	if len(c.tail) > stderrBytes {
 		// Cut at the start of a line, since half of a secret would not be redacted.
 		_, rest, _ := strings.Cut(string(c.tail[len(c.tail)-stderrBytes:]), "\n")
 		c.tail = []byte(rest)

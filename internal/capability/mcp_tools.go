@@ -45,7 +45,8 @@ func (m *mcpServer) list(ctx context.Context, session *mcp.ClientSession) (*List
 			InputSchema: m.schemaOf(listed.InputSchema), OutputSchema: m.schemaOf(listed.OutputSchema),
 			RequireApproval: slices.Contains(m.config.RequireApproval, listed.Name) || slices.Contains(m.config.RequireApproval, allTools),
 		}
-		if size += 256 + len(tool.Name) + len(tool.Description) + len(tool.InputSchema) + len(tool.OutputSchema); size > maxListBytes {
+		size += 256 + len(tool.Name) + len(tool.Description) + len(tool.InputSchema) + len(tool.OutputSchema)
+		if size > maxListBytes {
 			return nil, fmt.Errorf("its list of tools is over the limit of %d MiB", maxListBytes>>20)
 		}
 		if !seen[tool.Name] {
@@ -132,7 +133,10 @@ func (m *mcpServer) resultOf(result *mcp.CallToolResult) (json.RawMessage, error
 		value = withExactNumbers(result.StructuredContent, texts)
 	case len(texts) == 0 && len(result.Content) > 0:
 		blocks, err := json.Marshal(result.Content)
-		if err = cmp.Or(err, json.Unmarshal(blocks, &value)); err != nil {
+		if err != nil {
+			return nil, err
+		}
+		if err := json.Unmarshal(blocks, &value); err != nil {
 			return nil, err
 		}
 	}

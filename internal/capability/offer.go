@@ -71,7 +71,8 @@ func (r *Registry) add(keyID string, o *offer) error {
 	name := o.tools.Name
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch old := r.offers[keyID][name]; {
+	old := r.offers[keyID][name]
+	switch {
 	case r.ctx.Err() != nil:
 		return errClosed
 	case r.shared[name] != nil:

@@ -41,7 +41,8 @@ func (o *remoteOffer) ready(context.Context) (*Listing, error) { return o.tools,
 
 func (o *remoteOffer) call(ctx context.Context, from Caller, tool string, arguments json.RawMessage) (result json.RawMessage, err error) {
 	call := PeerCall{KeyID: o.KeyID, Name: o.Name, OfferID: o.ID, SpaceID: from.SpaceID, Tool: tool, Arguments: arguments}
-	if err = o.member.Call(ctx, o.ReplicaID, PeerCallPath, call, &result); err != nil && ctx.Err() != nil {
+	err = o.member.Call(ctx, o.ReplicaID, PeerCallPath, call, &result)
+	if err != nil && ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	return result, err
@@ -119,7 +120,8 @@ func (r *Registry) refreshLocked(ctx context.Context, keyID string) error {
 			remote[record.Name] = known
 		} else {
 			var described protocol.Capability
-			if described, err = r.options.Store.OfferedCapability(ctx, record.ID); err == nil {
+			described, err = r.options.Store.OfferedCapability(ctx, record.ID)
+			if err == nil {
 				remote[record.Name] = &remoteOffer{record, r.options.Member, newListing(described)}
 			}
 		}
@@ -132,7 +134,8 @@ func (r *Registry) refreshLocked(ctx context.Context, keyID string) error {
 		return err
 	}
 	for _, o := range replaced {
-		if r.remove(keyID, o); remote[o.tools.Name] != nil {
+		r.remove(keyID, o)
+		if remote[o.tools.Name] != nil {
 			o.cancel(ErrReplaced)
 		} else {
 			o.cancel(notOffered(o.tools.Name))
@@ -140,7 +143,8 @@ func (r *Registry) refreshLocked(ctx context.Context, keyID string) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.remote[keyID] = remote; len(remote) == 0 {
+	r.remote[keyID] = remote
+	if len(remote) == 0 {
 		delete(r.remote, keyID)
 	}
 	if !maps.Equal(before, remote) {

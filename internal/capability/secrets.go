@@ -55,7 +55,8 @@ func newRedactor(server config.MCPServer) redactor {
 			if _, token, ok := strings.Cut(value, " "); ok && strings.HasSuffix(strings.ToLower(name), "authorization") {
 				found = append(found, token)
 			}
-			if all = append(all, found...); credentialName.MatchString(name) {
+			all = append(all, found...)
+			if credentialName.MatchString(name) {
 				credentials = append(credentials, found...)
 			}
 			credentials = append(credentials, passwordIn(value))

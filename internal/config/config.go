@@ -111,8 +111,7 @@ func Load(flags *pflag.FlagSet) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	config.Catalog, err = policy.NewCatalog(config.Policies, config.PolicyCeiling)
-	if err = cmp.Or(err, config.Network.check(), config.Volumes.resolve(filepath.Dir(file.path)), config.MCPServers.resolve(filepath.Dir(file.path))); err != nil {
+	if err := config.resolveSections(filepath.Dir(file.path)); err != nil {
 		return Config{}, file.locate(err, "")
 	}
 	for _, s := range settings {
@@ -127,6 +126,20 @@ func Load(flags *pflag.FlagSet) (Config, error) {
 		config.DataDir, err = datadir.Default()
 	}
 	return config, err
+}
+
+// resolveSections checks the structured sections, and makes their paths absolute, starting from base.
+func (c *Config) resolveSections(base string) (err error) {
+	if c.Catalog, err = policy.NewCatalog(c.Policies, c.PolicyCeiling); err != nil {
+		return err
+	}
+	if err := c.Network.check(); err != nil {
+		return err
+	}
+	if err := c.Volumes.resolve(base); err != nil {
+		return err
+	}
+	return c.MCPServers.resolve(base)
 }
 
 func fromFlag(flags *pflag.FlagSet, name string) value {

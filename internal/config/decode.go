@@ -70,7 +70,8 @@ func (f *file) readFields(entries []entry, fields []field, place string) error {
 // decode stores an entry's value in target. A null leaves target as it is.
 func (f *file) decode(e entry, target reflect.Value, place string) error {
 	f.lines[place] = e.line
-	switch kind := target.Kind(); {
+	kind := target.Kind()
+	switch {
 	case !strings.HasPrefix(e.node.ShortTag(), "!!"):
 		return f.errorf(e.line, "%s: put a value that begins with ! in quotes", place)
 	case target.Type() == reflect.TypeFor[json.RawMessage]():

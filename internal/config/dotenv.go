@@ -37,7 +37,8 @@ func LoadCredentials(keyVariable, urlVariable string) (Credentials, error) {
 	for _, file := range files {
 		var err error
 		if found.APIKey == "" {
-			if found.APIKey, err = file.lookup(keyVariable); found.APIKey != "" {
+			found.APIKey, err = file.lookup(keyVariable)
+			if found.APIKey != "" {
 				found.KeyFile = file.path
 			}
 		}

@@ -37,7 +37,8 @@ func (k *Kubernetes) settings() []setting {
 
 func parseNames(text string) (names []string, err error) {
 	for name := range strings.SplitSeq(text, ",") {
-		if name = strings.TrimSpace(name); name == "" {
+		name = strings.TrimSpace(name)
+		if name == "" {
 			return nil, errors.New("want a comma only between two items")
 		}
 		names = append(names, name)

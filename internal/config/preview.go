@@ -11,7 +11,8 @@ import (
 // parsePreviewDomain returns an origin as a browser writes it: in lower case, and without a default port.
 func parsePreviewDomain(text string) (*url.URL, error) {
 	invalid := errors.New("want a domain, with a scheme and a port if need be, such as https://preview.example.com")
-	if text = strings.ToLower(text); !strings.Contains(text, "://") {
+	text = strings.ToLower(text)
+	if !strings.Contains(text, "://") {
 		text = "http://" + text
 	}
 	given, err := url.Parse(strings.Replace(text, "://*.", "://", 1))

@@ -120,7 +120,8 @@ func verbatim(text string) (string, error) { return text, nil }
 
 func oneOf(choices ...string) func(string) (string, error) {
 	return func(text string) (string, error) {
-		if text = strings.ToLower(text); !slices.Contains(choices, text) {
+		text = strings.ToLower(text)
+		if !slices.Contains(choices, text) {
 			return "", fmt.Errorf("want one of %s", strings.Join(choices, ", "))
 		}
 		return text, nil

@@ -65,7 +65,8 @@ func (d *definition) with(place string, changes protocol.PolicyOverrides) (*defi
 		given.limit = compiled.timeouts.limit
 	}
 	if changes.Shell.Timeout != nil {
-		if given.byDefault = compiled.timeouts.byDefault; given.byDefault > compiled.timeouts.limit {
+		given.byDefault = compiled.timeouts.byDefault
+		if given.byDefault > compiled.timeouts.limit {
 			return nil, protocol.Invalid(place+".shell.timeout", "is %d ms, over shell.maxTimeout of %d ms; change both", given.byDefault.Milliseconds(), compiled.timeouts.limit.Milliseconds())
 		}
 	}

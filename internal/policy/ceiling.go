@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"cmp"
 	"fmt"
 	"path"
 	"strings"
@@ -20,7 +19,13 @@ func (c *Catalog) CheckCeiling(overrides protocol.PolicyOverrides) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(c.ceiling.checkFileOverrides(overrides.Filesystem, asked), c.ceiling.checkShellOverrides(overrides.Shell, asked), c.ceiling.checkNetworkOverrides(overrides.Network, asked))
+	if err := c.ceiling.checkFileOverrides(overrides.Filesystem, asked); err != nil {
+		return err
+	}
+	if err := c.ceiling.checkShellOverrides(overrides.Shell, asked); err != nil {
+		return err
+	}
+	return c.ceiling.checkNetworkOverrides(overrides.Network, asked)
 }
 
 func (l *layer) checkFileOverrides(fields protocol.FilesystemPolicy, asked *layer) error {

@@ -53,7 +53,8 @@ func parseDomain(text string, defaultPorts []int) (domainRule, error) {
 		return rule, errors.New("write *.example.com for the hosts below a domain, or * for all")
 	}
 	host, isAddress, err := canonicalHost(name)
-	if rule.host = host; isWildcard {
+	rule.host = host
+	if isWildcard {
 		if isAddress {
 			return rule, errors.New("an IP address has no hosts below it")
 		}

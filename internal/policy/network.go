@@ -65,7 +65,8 @@ func (p *Policy) Address(address netip.Addr, port int) Decision {
 // and returns those ports; anyPort is set if they are too many to list, and
 // ports then holds the allowed ones among 80, 443 and those that rules name.
 func (p *Policy) Lookup(host string) (ports []int, anyPort bool, decision Decision) {
-	if host, decision = p.canonicalAllowedHost(host); decision.Verdict != Allow {
+	host, decision = p.canonicalAllowedHost(host)
+	if decision.Verdict != Allow {
 		return nil, false, decision
 	}
 	judge := func(port int) Decision { return p.decide(func(l *layer) Decision { return l.judgeHost(host, port) }) }

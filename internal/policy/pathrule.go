@@ -64,7 +64,8 @@ func parsePathRule(text string) (pathRule, error) {
 		text = string(home) + text[1:]
 	}
 	text, rule.dirOnly = strings.CutSuffix(text, "/")
-	switch at := splitPath(text, false); {
+	at := splitPath(text, false)
+	switch {
 	case at.root != anywhere:
 		rule.root, text = at.root, at.names
 	case text == "" || text == "." || strings.Contains(text, "/") && !strings.HasPrefix(text, anyDepth+"/"):
@@ -101,7 +102,8 @@ func checkGlob(text string) error {
 		return errors.New("it is empty")
 	}
 	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
+		c := text[i]
+		switch {
 		case c == '\\':
 			i++
 		case c < ' ':

@@ -44,7 +44,8 @@ func (p *Policy) Terminal() Decision {
 		case slices.ContainsFunc(l.blockedPatterns.texts, func(text string) bool { return !slices.Contains(kernelBlocked, text) }):
 			rule = "shell.blockedPatterns"
 		default:
-			if rule = l.firstRuleBesidesBlocks(); rule == "" {
+			rule = l.firstRuleBesidesBlocks()
+			if rule == "" {
 				return allow
 			}
 		}

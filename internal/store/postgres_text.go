@@ -36,7 +36,8 @@ func escape(text string) string {
 func unescape(escaped []byte) (text []byte) {
 	for {
 		before, after, found := bytes.Cut(escaped, []byte(marker))
-		if text = append(text, before...); !found {
+		text = append(text, before...)
+		if !found {
 			return text
 		}
 		if decoded, err := hex.AppendDecode(text, after[:min(2, len(after))]); err == nil && len(after) >= 2 {

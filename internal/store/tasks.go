@@ -84,7 +84,8 @@ func (s *Store) ListTasks(ctx context.Context, keyID string, status protocol.Tas
 	}
 	room := protocol.MaxMessageBytes
 	err = queryEach(ctx, s, scanTask, func(task Task) bool {
-		if hasMore = len(page) == limit || room < 0; !hasMore {
+		hasMore = len(page) == limit || room < 0
+		if !hasMore {
 			page, room = append(page, task), room-len(task.Checkpoint)
 		}
 		return !hasMore

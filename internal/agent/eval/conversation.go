@@ -63,7 +63,8 @@ func (c *conversation) run(ctx context.Context, attempts int, run func(protocol.
 			return nil
 		default:
 			events, err := run(message)
-			if c.turns = append(c.turns, turn{message: &message, events: events}); err != nil {
+			c.turns = append(c.turns, turn{message: &message, events: events})
+			if err != nil {
 				return err
 			}
 		}
@@ -93,7 +94,8 @@ func (c *conversation) request() (llm.Request, error) {
 		if err != nil {
 			return llm.Request{}, err
 		}
-		if room -= len(said) + len(answer); room < 0 && len(history) > 0 {
+		room -= len(said) + len(answer)
+		if room < 0 && len(history) > 0 {
 			break
 		}
 		history = slices.Insert(history, 0, llm.Message{Role: llm.Assistant, Text: said}, llm.Message{Role: llm.User, Text: answer})

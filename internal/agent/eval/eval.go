@@ -73,7 +73,10 @@ func (e Evaluator) Run(ctx context.Context, journal *Journal, problems []Problem
 			}
 			if fault == nil {
 				faults = 0
-			} else if faults++; faults >= maxFaultsInARow {
+				return nil
+			}
+			faults++
+			if faults >= maxFaultsInARow {
 				return fmt.Errorf("stopped after %d faults in a row: %w", faults, fault)
 			}
 			return nil

@@ -72,7 +72,8 @@ func cutLiteral(text string) (literal, rest string, ok bool) {
 // cutItems takes literals up to a closing bracket. Those of a call may be named.
 func cutItems(text string, closing byte, isCall bool) (items, rest string, ok bool) {
 	for {
-		if text = strings.TrimSpace(text); text != "" && text[0] == closing {
+		text = strings.TrimSpace(text)
+		if text != "" && text[0] == closing {
 			return strings.TrimSpace(items), text[1:], true
 		}
 		if isCall {
@@ -80,7 +81,8 @@ func cutItems(text string, closing byte, isCall bool) (items, rest string, ok bo
 			items, text = items+name, text[len(name):]
 		}
 		var item string
-		if item, text, ok = cutLiteral(text); !ok {
+		item, text, ok = cutLiteral(text)
+		if !ok {
 			return "", "", false
 		}
 		items, text = items+item, strings.TrimSpace(text)

@@ -31,7 +31,8 @@ func parseHumanEval(name string, text []byte) (problems []Problem, err error) {
 		line, counted = line+bytes.Count(text[counted:start], []byte("\n")), start
 		var record humanEvalRecord
 		var problem Problem
-		switch err = decoder.Decode(&record); {
+		err = decoder.Decode(&record)
+		switch {
 		case errors.Is(err, io.EOF):
 			return problems, nil
 		case err != nil:

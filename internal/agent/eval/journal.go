@@ -109,7 +109,8 @@ func OpenJournal(dir datadir.Dir, id string) (*Journal, error) {
 		return nil, err
 	}
 	j := &Journal{ID: id, file: file, results: map[string]Result{}}
-	if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+	err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
 		err = fmt.Errorf("%s is still running in another process", id)
 	} else if err == nil {
 		err = j.read()
@@ -138,7 +139,8 @@ func (j *Journal) read() error {
 	number := 1
 	for line := range bytes.Lines(rest) {
 		var result Result
-		if number++; json.Unmarshal(line, &result) != nil || result.ID == "" {
+		number++
+		if json.Unmarshal(line, &result) != nil || result.ID == "" {
 			return fmt.Errorf("%s:%d: this is not a result; remove the line", j.file.Name(), number)
 		}
 		j.results[result.ID] = result
@@ -149,7 +151,8 @@ func (j *Journal) read() error {
 // CheckSetup refuses to mix results that were measured under different setups.
 func (j *Journal) CheckSetup(now Setup) error {
 	var change string
-	switch was := j.Setup; {
+	was := j.Setup
+	switch {
 	case was.Digest != now.Digest:
 		change = fmt.Sprintf("the problems of %s are not those that it began with", now.Suite)
 	case was.Model != now.Model:

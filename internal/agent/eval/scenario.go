@@ -80,7 +80,10 @@ func (e Evaluator) gradeSpace(ctx context.Context, problem Problem, act func(spa
 	if err != nil {
 		return "", err
 	}
-	defer func() { err = cmp.Or(err, agent.Discard(ctx, spaces, space.ID)) }()
+	defer func() {
+		discardErr := agent.Discard(ctx, spaces, space.ID)
+		err = cmp.Or(err, discardErr)
+	}()
 	if err := withFiles(runner, problem.Files).Prepare(ctx, space); err != nil {
 		return "", err
 	}

@@ -4,7 +4,6 @@ package eval
 
 import (
 	"bytes"
-	"cmp"
 	"compress/gzip"
 	"crypto/sha256"
 	_ "embed" // for the built-in suite
@@ -104,7 +103,8 @@ func readSuite(path string) ([]byte, error) {
 	text, err := readAtMost(file)
 	if err == nil && bytes.HasPrefix(text, []byte{0x1f, 0x8b}) {
 		var unpacked io.Reader
-		if unpacked, err = gzip.NewReader(bytes.NewReader(text)); err == nil {
+		unpacked, err = gzip.NewReader(bytes.NewReader(text))
+		if err == nil {
 			text, err = readAtMost(unpacked)
 		}
 	}
@@ -187,7 +187,13 @@ func (f *suiteFile) Validate() error {
 	}
 	for i, s := range f.Scenarios {
 		place := fmt.Sprintf("scenarios[%d]", i)
-		if err := cmp.Or(s.check(place, places), checkFiles(place, s.Files), checkStubs(place, s.Capabilities)); err != nil {
+		if err := s.check(place, places); err != nil {
+			return err
+		}
+		if err := checkFiles(place, s.Files); err != nil {
+			return err
+		}
+		if err := checkStubs(place, s.Capabilities); err != nil {
 			return err
 		}
 		if err := s.Space.Validate(); err != nil {
@@ -216,7 +222,8 @@ func (s statement) check(place string, places map[string]string) error {
 // hasCode is false for a grader of comments alone, which would pass every answer.
 func hasCode(python string) bool {
 	for line := range strings.Lines(python) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+		line = strings.TrimSpace(line)
+		if line != "" && line[0] != '#' {
 			return true
 		}
 	}

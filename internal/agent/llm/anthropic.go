@@ -97,7 +97,8 @@ func (a *attempt) streamMessage(ctx context.Context, via *transport) error {
 	var thought strings.Builder
 	for events.Next() {
 		var err error
-		switch event := events.Current(); event.Type {
+		event := events.Current()
+		switch event.Type {
 		case "message_start":
 			u := event.Message.Usage
 			a.count(u.InputTokens+u.CacheCreationInputTokens, u.CacheReadInputTokens, u.OutputTokens)

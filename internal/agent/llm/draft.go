@@ -142,7 +142,8 @@ func (a *attempt) repairCalls(reply *Reply) {
 }
 
 func parseArguments(sent []byte) (arguments json.RawMessage, broken string) {
-	switch sent = bytes.TrimSpace(sent); {
+	sent = bytes.TrimSpace(sent)
+	switch {
 	case len(sent) == 0 || string(sent) == "null":
 		return json.RawMessage("{}"), ""
 	case sent[0] != '{' || !json.Valid(sent) || !utf8.Valid(sent):

@@ -68,7 +68,8 @@ func parseProviderError(body []byte) *providerError {
 	if metadata, ok := fields["metadata"].(map[string]any); ok && metadata["raw"] != nil { // OpenRouter's
 		f.message += fmt.Sprint(": ", metadata["raw"])
 	}
-	switch code, _ := fields["code"].(float64); {
+	code, _ := fields["code"].(float64)
+	switch {
 	case code >= 400 && code < 600:
 		f.status = int(code)
 	case f.mentions("tool_use_failed", "json_validate_failed"): // Groq's, when the model's output was malformed

@@ -100,7 +100,8 @@ type watchedBody struct {
 func (w *watchedBody) Read(p []byte) (int, error) {
 	n, err := w.ReadCloser.Read(p)
 	w.onRead()
-	if w.size += n; w.size > maxStreamBytes {
+	w.size += n
+	if w.size > maxStreamBytes {
 		return n, errTooLong
 	}
 	return n, err

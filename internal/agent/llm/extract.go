@@ -73,7 +73,8 @@ func (e extractor) extract(text string) (json.RawMessage, error) {
 		return nil, errors.New("it is not clear whether the JSON object is the answer or an example")
 	case strings.HasPrefix(strings.TrimSpace(given), "```"):
 		inner, err := splitSections(given)
-		if programs = e.programs(inner); len(inner) == 1 && inner[0].language == "" {
+		programs = e.programs(inner)
+		if len(inner) == 1 && inner[0].language == "" {
 			programs = []string{inner[0].text}
 		}
 		if err != nil || len(programs) != 1 {
@@ -102,7 +103,8 @@ func (e extractor) findObjects(text string, lastSection bool) (found []candidate
 		var c candidate
 		decoder := json.NewDecoder(strings.NewReader(text[start:]))
 		if err := decoder.Decode(&c.object); err != nil {
-			if at = len(text); errors.As(err, new(*json.SyntaxError)) {
+			at = len(text)
+			if errors.As(err, new(*json.SyntaxError)) {
 				at = start + brokenLength(text[start:])
 			}
 			found = append(found, candidate{text: text[start:at], problem: fmt.Errorf("its JSON is not valid (%w)", err)})
@@ -113,7 +115,8 @@ func (e extractor) findObjects(text string, lastSection bool) (found []candidate
 		rest := strings.TrimSpace(after)
 		c.text, c.last = text[start:at], lastSection && strings.Trim(rest, "`") == ""
 		c.alone = startsLine && (rest == "" || after[0] == '\n' && !strings.ContainsAny(rest[:1], ",]}"))
-		if c.problem = e.check(c.object); c.problem != nil {
+		c.problem = e.check(c.object)
+		if c.problem != nil {
 			c.object = nil
 		}
 		found = append(found, c)
@@ -128,7 +131,8 @@ func brokenLength(text string) int {
 		case '{':
 			depth++
 		case '}':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i + 1
 			}
 		}

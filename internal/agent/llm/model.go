@@ -117,7 +117,8 @@ func (m *model) Generate(ctx context.Context, request Request) (Reply, error) {
 			continue
 		}
 		wait := m.endpoint.Backoff << (tries - 1)
-		if wait += rand.N(wait/4 + 1); f.retryAfter != nil {
+		wait += rand.N(wait/4 + 1)
+		if f.retryAfter != nil {
 			wait = *f.retryAfter
 		}
 		if !f.retryable() || tries == maxTries || wait > maxRetryAfter {

@@ -59,7 +59,10 @@ func Open(ctx context.Context, choice Choice) (Model, error) {
 	if err := endpoint.readCredentials(p, choice.Warn); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(endpoint.readModel(p), endpoint.readTuning()); err != nil {
+	if err := endpoint.readModel(p); err != nil {
+		return nil, err
+	}
+	if err := endpoint.readTuning(); err != nil {
 		return nil, err
 	}
 	if p.messagesAPI && endpoint.Temperature != nil {
@@ -142,7 +145,8 @@ func (e *Endpoint) readModel(p provider) (err error) {
 	}
 	for _, read := range []func(string) (string, error){envVariable, config.AgentVariable} {
 		for _, name := range []string{p.variable("MODEL"), "LLM_MODEL"} {
-			if e.Model, err = read(name); e.Model != "" || err != nil {
+			e.Model, err = read(name)
+			if e.Model != "" || err != nil {
 				e.modelVariable = name
 				return err
 			}
@@ -157,7 +161,8 @@ func (e *Endpoint) readTuning() error {
 		return err
 	}
 	if text != "" {
-		if e.ContextTokens, err = strconv.Atoi(text); err != nil || e.ContextTokens < 512 {
+		e.ContextTokens, err = strconv.Atoi(text)
+		if err != nil || e.ContextTokens < 512 {
 			return fmt.Errorf("LLM_CONTEXT_TOKENS is %q; set it to a whole number, 512 or more", text)
 		}
 	}
@@ -165,11 +170,13 @@ func (e *Endpoint) readTuning() error {
 		return err
 	}
 	if text != "" {
-		if e.ReplyTokens, err = strconv.Atoi(text); err != nil || e.ReplyTokens < 1 {
+		e.ReplyTokens, err = strconv.Atoi(text)
+		if err != nil || e.ReplyTokens < 1 {
 			return fmt.Errorf("LLM_REPLY_TOKENS is %q; set it to a whole number, 1 or more", text)
 		}
 	}
-	if text, err = config.AgentVariable("LLM_TEMPERATURE"); text == "" {
+	text, err = config.AgentVariable("LLM_TEMPERATURE")
+	if text == "" {
 		return err
 	}
 	if temperature, err := strconv.ParseFloat(text, 64); err == nil && temperature >= 0 && temperature <= 2 {

@@ -83,7 +83,8 @@ func (a *attempt) streamCompletion(ctx context.Context, via *transport) error {
 		}
 		reasoningContent.WriteString(delta.ReasoningContent)
 		refused = refused || delta.Refusal != ""
-		switch reason := chunk.Choices[0].FinishReason; {
+		reason := chunk.Choices[0].FinishReason
+		switch {
 		case reason == "":
 		case reason == "length", reason == "model_length":
 			a.stop = CutOff

@@ -22,7 +22,8 @@ func parseObject(text json.RawMessage) (o object, ok bool) {
 	for decoder.More() {
 		var m member
 		token, _ := decoder.Token()
-		if m.name, ok = token.(string); !ok || decoder.Decode(&m.value) != nil {
+		m.name, ok = token.(string)
+		if !ok || decoder.Decode(&m.value) != nil {
 			return nil, false
 		}
 		o = append(o, m)

@@ -49,7 +49,8 @@ func (e Engine) Continue(ctx context.Context, state *State, checkpoint func([]pr
 			return err
 		}
 	}
-	if state.Status = protocol.TaskRan; state.Options.Test != "" {
+	state.Status = protocol.TaskRan
+	if state.Options.Test != "" {
 		state.Status = protocol.TaskVerified
 	}
 	return nil
@@ -124,7 +125,8 @@ func (m *machine) write(ctx context.Context) error {
 		if answer.Comment != "" {
 			m.addRemark(protocol.Remark{Role: string(swarm.Coder), Text: answer.Comment})
 		}
-		if s.latest().Code, s.Step = answer.Code, stepRun; s.Options.Swarm {
+		s.latest().Code, s.Step = answer.Code, stepRun
+		if s.Options.Swarm {
 			s.Step = stepReview
 		}
 		m.emit(protocol.TaskEvent{Type: protocol.TaskCode, Text: answer.Code})
@@ -167,7 +169,8 @@ func (m *machine) reflect(ctx context.Context) error {
 	}
 	return m.finish(swarm.Critic, func(s *State) {
 		// Without a reflection, the rewrite still sees the error itself.
-		if s.Step = stepWrite; err == nil {
+		s.Step = stepWrite
+		if err == nil {
 			s.latest().Reflection = answer.Reflection
 			m.emit(protocol.TaskEvent{Type: protocol.TaskReflection, Text: answer.Reflection})
 		}

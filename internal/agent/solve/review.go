@@ -23,7 +23,8 @@ func (m *machine) plan(ctx context.Context) error {
 		return err
 	}
 	return m.finish(swarm.Architect, func(s *State) {
-		if s.Step = stepWrite; err == nil { // the Coder can do without a plan
+		s.Step = stepWrite
+		if err == nil { // the Coder can do without a plan
 			m.addRemark(plan)
 		}
 	})
@@ -83,7 +84,8 @@ func (m *machine) review(ctx context.Context) error {
 		return refuse("The Critic did not pass it: " + tool.Clip(critic.Text, 500))
 	}
 	return m.commit(func(s *State) {
-		if s.Step = stepRun; critic.Blocks {
+		s.Step = stepRun
+		if critic.Blocks {
 			s.Step = stepChallenge
 		}
 	})
@@ -115,7 +117,8 @@ func (m *machine) challenge(ctx context.Context) error {
 	}
 	return m.commit(func(s *State) {
 		m.addRemark(report("The Critic's cases ran.", result))
-		if s.Step = stepRun; result.Problem != "" && !m.onLastAttempt() {
+		s.Step = stepRun
+		if result.Problem != "" && !m.onLastAttempt() {
 			result.Problem = "It did not pass the Critic's cases. " + result.Problem
 			m.endAttempt(result, stepWrite)
 		}

@@ -77,7 +77,10 @@ func (r Runner) run(ctx context.Context, program Program, after func(protocol.Sp
 	if err != nil {
 		return result, err
 	}
-	defer func() { err = cmp.Or(err, agent.Discard(ctx, r.Spaces, space.ID)) }()
+	defer func() {
+		discardErr := agent.Discard(ctx, r.Spaces, space.ID)
+		err = cmp.Or(err, discardErr)
+	}()
 	if r.Prepare != nil {
 		if err := r.Prepare(ctx, space); err != nil {
 			return result, err
@@ -107,7 +110,8 @@ func (r Runner) run(ctx context.Context, program Program, after func(protocol.Sp
 // outcomeOf returns the event that says what the program did, or why none could have run.
 func outcomeOf(run protocol.Run, language language) (protocol.Event, error) {
 	for _, event := range run.Events {
-		switch reason := cmp.Or(event.Error, event.Message); {
+		reason := cmp.Or(event.Error, event.Message)
+		switch {
 		case event.Type == protocol.EventApprovalRequired:
 		case event.Type == protocol.EventPolicyDenied && (language.interpreter != "" || event.Rule == "shell.enabled"):
 			return event, protocol.Errorf(protocol.CodePolicyDenied, "the policy lets no %s program run: %s", language.name, denial(event))

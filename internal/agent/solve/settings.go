@@ -24,19 +24,25 @@ type Settings struct {
 
 // LoadSettings reads the variables, from the environment or a .env file.
 func LoadSettings() (s Settings, err error) {
-	err = cmp.Or(
-		readVariable("MAX_REFLEXION_ATTEMPTS", &s.MaxAttempts, ParseAttempts),
-		readVariable("SANDBOX_MEMORY_LIMIT_MB", &s.MemoryMB, config.ParseMegabytes),
-		readVariable("SANDBOX_CPU_LIMIT", &s.CPUs, config.ParseCPUs),
-		readVariable("SANDBOX_TIMEOUT_SECONDS", &s.Timeout, func(text string) (time.Duration, error) {
-			timeout, err := config.ParseDuration(text)
-			if err == nil && timeout == 0 {
-				err = errors.New("want a duration above zero")
-			}
-			return timeout, err
-		}),
-	)
+	if err := readVariable("MAX_REFLEXION_ATTEMPTS", &s.MaxAttempts, ParseAttempts); err != nil {
+		return s, err
+	}
+	if err := readVariable("SANDBOX_MEMORY_LIMIT_MB", &s.MemoryMB, config.ParseMegabytes); err != nil {
+		return s, err
+	}
+	if err := readVariable("SANDBOX_CPU_LIMIT", &s.CPUs, config.ParseCPUs); err != nil {
+		return s, err
+	}
+	err = readVariable("SANDBOX_TIMEOUT_SECONDS", &s.Timeout, parseTimeout)
 	return s, err
+}
+
+func parseTimeout(text string) (time.Duration, error) {
+	timeout, err := config.ParseDuration(text)
+	if err == nil && timeout == 0 {
+		err = errors.New("want a duration above zero")
+	}
+	return timeout, err
 }
 
 func readVariable[T any](name string, into *T, parse func(string) (T, error)) error {
@@ -53,7 +59,10 @@ func readVariable[T any](name string, into *T, parse func(string) (T, error)) er
 // ParseAttempts reads a limit on attempts.
 func ParseAttempts(text string) (int, error) {
 	count, err := config.ParseCount(text)
-	return count, cmp.Or(err, protocol.TaskResumption{MaxAttempts: count}.Validate())
+	if err != nil {
+		return 0, err
+	}
+	return count, protocol.TaskResumption{MaxAttempts: count}.Validate()
 }
 
 // Runner returns a Runner that uses the settings wherever options and timeout are zero.

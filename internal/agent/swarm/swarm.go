@@ -99,7 +99,8 @@ func FormatTranscript(transcript []protocol.Remark, room int) string {
 		if remark.Test != "" {
 			text += "\n" + agent.Fence(tool.Clip(remark.Test, room/4))
 		}
-		if left -= len(text); left >= 0 || Role(remark.Role) == Architect {
+		left -= len(text)
+		if left >= 0 || Role(remark.Role) == Architect {
 			lines = append(lines, text)
 		}
 	}

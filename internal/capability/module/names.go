@@ -147,7 +147,8 @@ func pascalCase(name string) string {
 type typeNames map[string]int
 
 func (taken typeNames) claim(name string) string {
-	if name = legalIdentifier(name, pythonKeywords); taken[name] == 0 {
+	name = legalIdentifier(name, pythonKeywords)
+	if taken[name] == 0 {
 		taken[name] = 1
 		return name
 	}

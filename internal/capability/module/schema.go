@@ -108,7 +108,8 @@ type schemaReader struct {
 
 func (r *schemaReader) read(value any, depth int) *shape {
 	schema, ok := value.(object)
-	if r.budget--; !ok || r.budget < 0 || depth > maxDepth {
+	r.budget--
+	if !ok || r.budget < 0 || depth > maxDepth {
 		return anything
 	}
 	keywords := schema.values
@@ -146,7 +147,8 @@ func (r *schemaReader) read(value any, depth int) *shape {
 }
 
 func (r *schemaReader) ofType(name any, keywords map[string]any, depth int) *shape {
-	switch name, _ := name.(string); name {
+	typeName, _ := name.(string)
+	switch typeName {
 	case "null":
 		return &shape{kind: kindNull}
 	case "boolean":
@@ -191,7 +193,8 @@ func (r *schemaReader) object(keywords map[string]any, depth int) *shape {
 		name, _ := name.(string)
 		hinted = hinted || properties.values[name] == nil
 	}
-	switch others := keywords["additionalProperties"]; {
+	others := keywords["additionalProperties"]
+	switch {
 	case hinted:
 		s.rest = anything
 	case others == false, others == nil && listed:
@@ -272,7 +275,8 @@ func union(options []any, read func(any) *shape) *shape {
 	}
 	var members []*shape
 	for _, option := range options {
-		switch member := read(option); member.kind {
+		member := read(option)
+		switch member.kind {
 		case kindAny:
 			return anything
 		case kindUnion:

@@ -38,7 +38,8 @@ func TextCost(data []byte) int64 {
 func MeasureJSON(text []byte) (values, deepest int) {
 	depth, quoted := 0, false
 	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
+		c := text[i]
+		switch {
 		case c == '"':
 			quoted = !quoted
 		case c == '\\':

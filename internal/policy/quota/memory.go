@@ -271,7 +271,8 @@ func (m *Memory) tryLocked(r *Reservation) bool {
 			if other.kind != r.kind {
 				continue
 			}
-			if others++; others == maxOverdrafts || other.keyID == r.keyID {
+			others++
+			if others == maxOverdrafts || other.keyID == r.keyID {
 				return false
 			}
 		}
@@ -294,7 +295,8 @@ func (m *Memory) chargeLocked(r *Reservation, n int64) {
 	charged := r.charged.Add(n)
 	m.used += n
 	m.heldSmall[r.keyID] += ifSmall(charged) - ifSmall(charged-n)
-	if m.held[r.keyID] += n; m.held[r.keyID] == 0 {
+	m.held[r.keyID] += n
+	if m.held[r.keyID] == 0 {
 		delete(m.held, r.keyID)
 		delete(m.heldSmall, r.keyID)
 	}

@@ -80,7 +80,8 @@ func (s *Slots) addLocked(keyID string, count int) {
 		s.held = map[string]int{}
 	}
 	s.taken += count
-	if s.held[keyID] += count; s.held[keyID] == 0 {
+	s.held[keyID] += count
+	if s.held[keyID] == 0 {
 		delete(s.held, keyID)
 	}
 }

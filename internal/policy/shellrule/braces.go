@@ -29,7 +29,8 @@ func findBraces(flat string) (start, end int, choices []string) {
 	var stack [][]int // the same of those that are still open
 	for i := 0; i < len(flat); i++ {
 		top := len(stack) - 1
-		switch c := flat[i]; {
+		c := flat[i]
+		switch {
 		case c == '\\':
 			i++
 		case c == '{':
@@ -83,7 +84,8 @@ func sequence(text string, most int) (items []string) {
 		step = -1
 	}
 	for n := first; len(items) < most; n += step {
-		if items = append(items, format(n)); n == last {
+		items = append(items, format(n))
+		if n == last {
 			break
 		}
 	}

@@ -31,7 +31,8 @@ func (r *reader) builtin(name string, args []word) {
 	case "eval":
 		r.eval(join(skipDashes(args)))
 	case "trap":
-		if args = skipDashes(args); len(args) > 0 && !listed("- -p -l", args[0].text) {
+		args = skipDashes(args)
+		if len(args) > 0 && !listed("- -p -l", args[0].text) {
 			r.eval(args[0])
 		}
 	case "alias":

@@ -11,7 +11,8 @@ func Join(argv []string) string {
 	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:"
 	words := make([]string, len(argv))
 	for i, word := range argv {
-		if words[i] = word; word == "" || strings.Trim(word, plain) != "" || syntax.IsKeyword(word) {
+		words[i] = word
+		if word == "" || strings.Trim(word, plain) != "" || syntax.IsKeyword(word) {
 			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}

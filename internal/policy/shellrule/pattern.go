@@ -80,12 +80,13 @@ const (
 // matches is the test of a block list.
 func (p *Pattern) matches(args []word) answer {
 	name, result := word{text: baseName(args[0].text), glob: args[0].glob}, yes
-	switch want := baseName(p.name); {
-	case want == "" || name.open():
+	wantName := baseName(p.name)
+	switch {
+	case wantName == "" || name.open():
 		return no
-	case wildcard(want, "*", name.text):
-	case name.glob && name.mayBe(want):
-		name.text, result = want, maybe
+	case wildcard(wantName, "*", name.text):
+	case name.glob && name.mayBe(wantName):
+		name.text, result = wantName, maybe
 	default:
 		return no
 	}
@@ -109,7 +110,8 @@ func (p *Pattern) matches(args []word) answer {
 			used = from + at
 		}
 		if ordered && found != no {
-			if next = from + at; !tokens[next].splits {
+			next = from + at
+			if !tokens[next].splits {
 				next++
 			}
 		}
@@ -202,7 +204,8 @@ func (p *Pattern) covers(args []word) bool {
 		if run < 0 {
 			run = len(wanted)
 		}
-		switch i := slices.IndexFunc(wanted[:max(run, 1)], t.satisfies); {
+		i := slices.IndexFunc(wanted[:max(run, 1)], t.satisfies)
+		switch {
 		case i >= 0:
 			wanted = slices.Delete(wanted, i, i+1)
 		case !t.harmless || !t.single():

@@ -43,7 +43,8 @@ func (r *reader) fail(err error) {
 }
 
 func (r *reader) addWork(work int) bool {
-	if r.work += work + 1; r.work > maxWork {
+	r.work += work + 1
+	if r.work > maxWork {
 		r.fail(errLarge)
 	}
 	return r.err == nil
@@ -151,7 +152,8 @@ func (r *reader) visit(n syntax.Node) bool {
 	if _, ok := n.(*syntax.Lit); ok || !r.addWork(0) {
 		return false
 	}
-	if r.depth++; r.depth > maxDepth {
+	r.depth++
+	if r.depth > maxDepth {
 		r.fail(errDeep)
 	}
 	descend := r.err == nil && r.enter(n)
@@ -267,7 +269,8 @@ func (r *reader) arguments(words []*syntax.Word) []word {
 	args := make([]word, 0, len(words))
 	for _, w := range words {
 		before := len(args)
-		if args = r.fields(args, w); !r.addWork(wordCost * (len(args) - before)) {
+		args = r.fields(args, w)
+		if !r.addWork(wordCost * (len(args) - before)) {
 			break
 		}
 	}

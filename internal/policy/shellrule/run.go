@@ -32,7 +32,8 @@ func (r *reader) run(args []word, direct bool) {
 	r.commands = append(r.commands, c)
 
 	r.nesting++
-	switch base, rest := baseName(name), args[1:]; base {
+	base, rest := baseName(name), args[1:]
+	switch base {
 	case "bash", "rbash", "sh", "dash", "ash", "hush", "zsh", "ksh", "mksh", "fish", "csh", "tcsh":
 		r.shell(base, rest)
 	case "find":
@@ -198,7 +199,8 @@ func (r *reader) commandOption(name string, args []word) {
 	for i, arg := range args {
 		option, value, attached := strings.Cut(arg.text, "=")
 		short := strings.HasPrefix(arg.text, "-") && !strings.HasPrefix(arg.text, "--")
-		switch long := listed("--command --session-command", option); {
+		long := listed("--command --session-command", option)
+		switch {
 		case long && attached:
 			r.shellScript("sh", word{text: value})
 		case (long || short && strings.HasSuffix(arg.text, "c")) && i+1 < len(args):

@@ -124,7 +124,8 @@ func (s *Script) Matching(patterns []Pattern) (Finding, bool) {
 	var possible Finding
 	for _, c := range s.commands {
 		for i := range patterns {
-			switch p := &patterns[i]; p.matches(c.args) {
+			p := &patterns[i]
+			switch p.matches(c.args) {
 			case yes:
 				return Finding{Command: shorten(c.source), Pattern: p.text}, true
 			case maybe:

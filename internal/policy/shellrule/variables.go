@@ -237,7 +237,8 @@ func indexText(index syntax.ArithmExpr) string {
 // checkUses raises the doubts that depend on all that the script does with a variable.
 func (r *reader) checkUses() {
 	for _, name := range slices.Sorted(maps.Keys(r.variables)) {
-		switch v := r.variables[name]; {
+		v := r.variables[name]
+		switch {
 		case v.text && v.evaluatedAt != "":
 			r.at = v.evaluatedAt
 			r.doubt(doubtArithmetic)

@@ -51,7 +51,8 @@ func wildcard(pattern, star, text string) bool {
 	text, ok := strings.CutPrefix(text, first)
 	for ok {
 		var piece string
-		if piece, pattern, more = strings.Cut(pattern, star); !more {
+		piece, pattern, more = strings.Cut(pattern, star)
+		if !more {
 			return strings.HasSuffix(text, piece)
 		}
 		_, text, ok = strings.Cut(text, piece)

@@ -79,7 +79,8 @@ type option struct {
 func (r *reader) options(spec string, args []word) (found []option, rest []word) {
 	for len(args) > 0 && len(args[0].text) > 1 && args[0].text[0] == '-' {
 		arg := args[0]
-		if args = args[1:]; arg.text == "--" {
+		args = args[1:]
+		if arg.text == "--" {
 			break
 		}
 		r.addWork(wordCost * len(arg.text))
@@ -117,7 +118,8 @@ func (r *reader) unwrap(name string, w wrapper, args []word) {
 				r.doubt(doubtUnset)
 			}
 		case "xargs -I", "xargs -i":
-			if placeholder = o.value.text; placeholder == "" {
+			placeholder = o.value.text
+			if placeholder == "" {
 				placeholder = "{}"
 			}
 			if !o.value.known() {
@@ -148,7 +150,8 @@ func (r *reader) skipOperands(name string, w wrapper, args []word) []word {
 	}
 	for n := 0; len(args) > 0; n++ {
 		variable, value, assigns := strings.Cut(args[0].text, "=")
-		if assigns = assigns && w.assigns; !assigns && n >= w.operands {
+		assigns = assigns && w.assigns
+		if !assigns && n >= w.operands {
 			break
 		}
 		if !args[0].single() || args[0].mayBeFlag() {

@@ -92,7 +92,8 @@ func Join(ctx context.Context, options Options) (_ *Member, err error) {
 			return nil, err
 		}
 	}
-	if m.installation, err = m.store.Installation(ctx); err == nil {
+	m.installation, err = m.store.Installation(ctx)
+	if err == nil {
 		err = m.store.AddReplica(ctx, m.self, m.ttl)
 	}
 	m.ctx, m.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
@@ -160,7 +161,8 @@ func (m *Member) renewLoop() {
 		case err == nil && failing:
 			m.log.Info("the database is back")
 		}
-		if interval, failing = m.ttl/renewalsPerTTL, err != nil; failing {
+		interval, failing = m.ttl/renewalsPerTTL, err != nil
+		if failing {
 			interval /= 4
 		}
 	}

@@ -36,7 +36,8 @@ func (r *memberList) replace(rows []store.Replica) {
 	defer r.mu.Unlock()
 	peers := make(map[string]*peer, len(rows))
 	for _, row := range rows {
-		if peers[row.ID] = r.peers[row.ID]; peers[row.ID] == nil {
+		peers[row.ID] = r.peers[row.ID]
+		if peers[row.ID] == nil {
 			peers[row.ID] = newPeer(row)
 		}
 	}

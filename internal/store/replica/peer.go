@@ -122,7 +122,8 @@ func (m *Member) Call(ctx context.Context, id, path string, body, data any) erro
 		Data  any
 		Error *protocol.Error
 	}{Data: data}
-	if text, err = io.ReadAll(response.Body); err == nil {
+	text, err = io.ReadAll(response.Body)
+	if err == nil {
 		err = json.Unmarshal(text, &answer)
 	}
 	if err != nil {

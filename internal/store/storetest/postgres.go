@@ -84,7 +84,8 @@ func freePort() (port string, err error) {
 	for range 100 {
 		port = strconv.Itoa(20000 + mathrand.IntN(10000))
 		var listener net.Listener
-		if listener, err = net.Listen("tcp", "127.0.0.1:"+port); err == nil {
+		listener, err = net.Listen("tcp", "127.0.0.1:"+port)
+		if err == nil {
 			return port, listener.Close()
 		}
 	}

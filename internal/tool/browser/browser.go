@@ -69,7 +69,8 @@ func (b Browser) do(ctx context.Context, a *action, act func(context.Context) (R
 	a.Browser, a.events = b, cmp.Or(a.events, newEventWatcher(""))
 	endpoint, err := b.endpoint(ctx)
 	if err != nil && ctx.Err() == nil {
-		if err = b.Start(ctx); err == nil {
+		err = b.Start(ctx)
+		if err == nil {
 			endpoint, err = b.endpoint(ctx)
 		}
 		if err == nil && !a.replaceable {
@@ -93,7 +94,8 @@ func (b Browser) do(ctx context.Context, a *action, act func(context.Context) (R
 		c.listen(func(m message) { a.events.handle(session{c, m.SessionID}, m) })
 	}()
 	var report Report
-	if err = a.attachFrontTab(ctx); err == nil {
+	err = a.attachFrontTab(ctx)
+	if err == nil {
 		a.deadline = time.Now().Add(b.Timeout)
 		report, err = act(ctx)
 	}

@@ -221,10 +221,12 @@ func (w *eventWatcher) handleNetwork(m message) {
 		}
 		r := requestTo(e.Request.URL)
 		r.document = e.Type == network.ResourceTypeDocument && w.isMain(e.FrameID)
-		if r.byScript = e.Type == network.ResourceTypeXHR || e.Type == network.ResourceTypeFetch; r.byScript {
+		r.byScript = e.Type == network.ResourceTypeXHR || e.Type == network.ResourceTypeFetch
+		if r.byScript {
 			w.fetching++
 		}
-		if w.requests[e.RequestID] = r; r.document {
+		w.requests[e.RequestID] = r
+		if r.document {
 			w.status, w.failure = 0, ""
 		}
 	})
@@ -241,7 +243,8 @@ func (w *eventWatcher) handleNetwork(m message) {
 	on(m, network.LoadingFinished, func(e network.EventLoadingFinished) { finish(e.RequestID) })
 	on(m, network.LoadingFailed, func(e network.EventLoadingFailed) {
 		r := w.requests[e.RequestID]
-		if finish(e.RequestID); r.document && e.Canceled {
+		finish(e.RequestID)
+		if r.document && e.Canceled {
 			w.navigating = false // it was a download or had no content, and the old document stays
 		} else if r.document {
 			w.failure = e.ErrorText

@@ -70,7 +70,8 @@ func framesOf(ctx context.Context, s session, parent *frame) (frames []*frame, _
 			add(child, f)
 		}
 	}
-	if add(answer.FrameTree, parent); len(frames) == 0 {
+	add(answer.FrameTree, parent)
+	if len(frames) == 0 {
 		return nil, errors.New("the browser shows no document")
 	}
 	return frames, nil
@@ -112,7 +113,8 @@ func (a *action) remoteFrames(ctx context.Context, id target.ID, parent *frame) 
 	s, known := a.tab.remote[id]
 	if !known {
 		var err error
-		if s, err = a.sessionOf(ctx, id); err != nil || enableEvents(ctx, s) != nil {
+		s, err = a.sessionOf(ctx, id)
+		if err != nil || enableEvents(ctx, s) != nil {
 			return nil
 		}
 		a.tab.remote[id] = s
@@ -161,7 +163,8 @@ func (f *frame) evaluate(ctx context.Context, script string, arguments ...any) (
 	if err := f.exchange(ctx, runtime.CallFunctionOn.Method, params, &result); err != nil {
 		return result, err
 	}
-	switch thrown := result.ExceptionDetails; {
+	thrown := result.ExceptionDetails
+	switch {
 	case thrown == nil:
 		return result, nil
 	case thrown.Exception.Value != "":

@@ -45,7 +45,8 @@ func (a *action) find(reference string) (element, error) {
 	if err != nil {
 		return element{}, a.tab.withCause(err)
 	}
-	if frames = slices.DeleteFunc(frames, func(f *frame) bool { return f.tag() != bare[:tagLength] }); len(frames) != 1 {
+	frames = slices.DeleteFunc(frames, func(f *frame) bool { return f.tag() != bare[:tagLength] })
+	if len(frames) != 1 {
 		return element{}, errStale
 	}
 	return element{frames[0], number}, nil
@@ -117,7 +118,8 @@ func (e element) click(ctx context.Context) error {
 // it is. Without a reference, both go to whatever has the focus.
 func (b Browser) Type(ctx context.Context, reference, text, key string) (Report, error) {
 	names := slices.Sorted(maps.Keys(keyCodes))
-	switch known := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, key) }); {
+	known := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, key) })
+	switch {
 	case known >= 0:
 		key = names[known]
 	case key != "":
@@ -133,7 +135,8 @@ func (b Browser) Type(ctx context.Context, reference, text, key string) (Report,
 			if err != nil {
 				return Report{}, err
 			}
-			if near = target.mark(); key != "" && text == "" {
+			near = target.mark()
+			if key != "" && text == "" {
 				err = target.prepare(a.tab.ctx, new(bool), "focus")
 			} else {
 				text, err = a.fill(target, text)

@@ -47,7 +47,8 @@ func (a *action) back(ctx context.Context) (Report, error) {
 		return Report{}, err
 	}
 	tabs, err := a.tabs(ctx)
-	switch before := history.CurrentIndex - 1; {
+	before := history.CurrentIndex - 1
+	switch {
 	case err != nil:
 	case before >= 0 && before < int64(len(history.Entries)) && history.Entries[before] != nil:
 		err = execute(a.tab.ctx, a.tab.session, page.NavigateToHistoryEntry, page.NavigateToHistoryEntryParams{EntryID: history.Entries[before].ID})

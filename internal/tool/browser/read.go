@@ -44,7 +44,8 @@ func (a *action) report(ctx context.Context, near string) (Report, error) {
 func (a *action) read(wanted selection) (report Report, err error) {
 	const tries = 3 // a page may replace itself meanwhile
 	for range tries {
-		if report, err = a.readOnce(wanted); !isCommandError(err) || a.waitUntilIdle() != nil {
+		report, err = a.readOnce(wanted)
+		if !isCommandError(err) || a.waitUntilIdle() != nil {
 			break
 		}
 	}
@@ -118,12 +119,14 @@ func (r *reader) add(ctx context.Context, f *frame) (title string, _ error) {
 }
 
 func (r *reader) addChild(ctx context.Context, parent *frame, number int) {
-	if r.entered++; r.entered > maxFrames {
+	r.entered++
+	if r.entered > maxFrames {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*responseTimeout)
 	defer cancel()
-	switch child := parent.child(ctx, r.frames, number); {
+	child := parent.child(ctx, r.frames, number)
+	switch {
 	case child == nil:
 		r.lines = append(r.lines, "(a frame that has not loaded)")
 	case child.UnreachableURL != "":
@@ -141,7 +144,8 @@ func (r *reader) addChild(ctx context.Context, parent *frame, number int) {
 // from returns the selection, in about size bytes at most.
 func (s selection) from(lines []string, size int) (string, error) {
 	if find := strings.ToLower(s.find); find != "" {
-		if lines = slices.DeleteFunc(lines, func(text string) bool { return !strings.Contains(strings.ToLower(text), find) }); len(lines) == 0 {
+		lines = slices.DeleteFunc(lines, func(text string) bool { return !strings.Contains(strings.ToLower(text), find) })
+		if len(lines) == 0 {
 			return fmt.Sprintf("[no line holds %.80q]", s.find), nil
 		}
 	}

@@ -60,7 +60,8 @@ func (a *action) attachFrontTab(ctx context.Context) error {
 	}
 	if len(ids) > 0 {
 		ids[0] = a.popupOver(ctx, ids)
-		if err = a.attachOrUnblock(ctx, ids[0], responseTimeout); !a.replaceable || !errors.Is(err, errUnresponsive) && !errors.Is(err, errCrashed) {
+		err = a.attachOrUnblock(ctx, ids[0], responseTimeout)
+		if !a.replaceable || !errors.Is(err, errUnresponsive) && !errors.Is(err, errCrashed) {
 			return err
 		}
 	}

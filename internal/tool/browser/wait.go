@@ -18,10 +18,12 @@ const loadGrace = 2 * time.Second
 func (a *action) waitForPage(ctx context.Context) error {
 	for range maxHops {
 		err := a.tab.withCause(a.waitUntilIdle())
-		switch opened := a.events.state().opened; {
+		opened := a.events.state().opened
+		switch {
 		case opened != "":
 			a.events.note(`a new tab opened, and is now in front; navigating to "back" closes it`)
-			if err = a.attachOrUnblock(ctx, opened, max(time.Until(a.deadline), responseTimeout)); isCommandError(err) || errors.Is(err, errClosed) {
+			err = a.attachOrUnblock(ctx, opened, max(time.Until(a.deadline), responseTimeout))
+			if isCommandError(err) || errors.Is(err, errClosed) {
 				a.events.markClosed(opened) // as the tab of a download does, it closed at once
 				err = a.attachFrontTab(ctx)
 			}
@@ -59,7 +61,8 @@ func (a *action) waitUntilIdle() error {
 		graceCtx, cancel := context.WithDeadline(a.tab.ctx, graceEnd)
 		a.events.await(graceCtx, func(p pageState) bool { return p.fetching == 0 || p.navigating || p.opened != "" })
 		cancel()
-		switch now := a.events.state(); {
+		now := a.events.state()
+		switch {
 		case now.opened != "":
 			return nil
 		case now.navigating, err != nil && loadCtx.Err() == nil:

@@ -139,7 +139,8 @@ func start(t testing.TB, format Format, answer func(int, Request) Reply) *Server
 		close(s.ended)
 		server.Close()
 	})
-	if s.url = server.URL; format == OpenAI {
+	s.url = server.URL
+	if format == OpenAI {
 		s.url += "/v1"
 	}
 	return s

@@ -132,7 +132,8 @@ func (r *Request) addBlocks(wire wireMessage) error {
 	for _, block := range blocks {
 		switch block.Type {
 		case "text":
-			if message.Text += block.Text; strings.TrimSpace(block.Text) == "" {
+			message.Text += block.Text
+			if strings.TrimSpace(block.Text) == "" {
 				return errors.New("a text block is empty")
 			}
 		case "thinking":
