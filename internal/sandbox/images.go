@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"crypto/rand"
 	"io"
 	"strings"
 	"time"
@@ -23,6 +24,16 @@ func HowToGet(name string) (command string, built bool) {
 		return "spaces image build desktop", true
 	}
 	return "spaces image pull " + name, false
+}
+
+const snapshotPrefix = "snapshot-"
+
+// NewSnapshotID returns an id for Sandbox.Snapshot.
+func NewSnapshotID() string { return snapshotPrefix + strings.ToLower(rand.Text()) }
+
+// IsSnapshotID reports whether an id has that form. Such an id is one element of a path.
+func IsSnapshotID(id string) bool {
+	return strings.HasPrefix(id, snapshotPrefix) && !strings.Contains(id, "/")
 }
 
 // An Image is a root filesystem that sandboxes can start from.
@@ -49,16 +60,14 @@ type Catalog interface {
 	List(ctx context.Context) ([]Image, error)
 }
 
-// SharedImages is what Images adds if it also finds images that the operator never gave to spaces.
-type SharedImages interface {
-	// Provided returns those that the operator gave, the default among them. It tells nothing of any other.
-	Provided(defaultImage string) Catalog
-}
-
 // Images holds a backend's images and snapshots. Its methods may run at once,
 // in several processes too. One that fails leaves nothing half made.
 type Images interface {
 	Catalog
+
+	// Provided returns the images that the operator gave to spaces, the default among them.
+	// An engine or a cluster has others too, of which the result tells nothing.
+	Provided(defaultImage string) Catalog
 
 	// Pull fetches an image from a registry, with the user's Docker credentials.
 	Pull(ctx context.Context, reference string, progress Progress) (Image, error)
@@ -69,7 +78,7 @@ type Images interface {
 	// Remove deletes a named image. It is a CONFLICT while a space needs it.
 	Remove(ctx context.Context, name string) error
 
-	// Snapshots lists the ids that Sandbox.Snapshot has returned and that are still held.
+	// Snapshots lists the ids of the snapshots that have not been removed.
 	Snapshots(ctx context.Context) ([]string, error)
 
 	// RemoveSnapshot lets go of a snapshot. Sandboxes, kept files and other

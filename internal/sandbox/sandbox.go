@@ -22,7 +22,7 @@ var ErrNeedsRestart = errors.New("the change needs a restart of the sandbox")
 // A Spec is all that is fixed when a sandbox starts. It is comparable, and
 // two unused sandboxes with equal specs are interchangeable.
 type Spec struct {
-	// Image is an id from Images.Resolve or from Sandbox.Snapshot.
+	// Image is an id from Images.Resolve, or that of a snapshot.
 	Image string
 	// Limits has no zero field.
 	Limits protocol.Limits
@@ -33,7 +33,7 @@ type Spec struct {
 	// Modules adds wire.ModuleLink to the image, for a space with capabilities.
 	Modules bool
 	Mounts  Mounts
-	// Temporary promises that Keep is never called, so that fsync may do nothing and a pod needs no volume.
+	// Temporary promises that Keep is never called, so that fsync may do nothing and a cluster needs no volume.
 	Temporary bool
 	// Tenant names those whose sandboxes may share what Traits.Tenants tells of. It is empty on other backends.
 	Tenant string
@@ -50,10 +50,17 @@ type Backend interface {
 	// Traits says what the backend enforces on this machine.
 	Traits() Traits
 
+	// CheckHealthy returns UNAVAILABLE while the backend knows that it cannot reach its sandboxes. It does not wait.
+	CheckHealthy() error
+
 	// Start returns a sandbox whose guest is ready. It runs on the files kept
 	// under id if there are any, and otherwise on new ones, which go when the
-	// sandbox stops or this process dies, unless Keep is called.
+	// sandbox stops or this process dies, unless Keep is called. If the kept
+	// sandbox still runs, Start connects to it, which ends any earlier connection.
 	Start(ctx context.Context, id string, spec Spec) (Sandbox, error)
+
+	// Inspect returns the status of a kept sandbox that this process has no connection to. It changes nothing.
+	Inspect(ctx context.Context, id string) (Status, error)
 
 	// Images returns the backend's images.
 	Images() Images
@@ -65,14 +72,21 @@ type Backend interface {
 	// It is no error if there are none.
 	Remove(ctx context.Context, id string) error
 
+	// Sweep removes what dead processes started and did not keep. Opening a backend does so too.
+	Sweep(ctx context.Context) error
+
 	// Close releases the backend. Every sandbox must be stopped first.
 	Close() error
 }
 
-// A Foreteller is a Sandbox that knows the id of a snapshot before it takes it.
-type Foreteller interface {
-	// NextSnapshot returns the id of the image that the next call of Snapshot makes.
-	NextSnapshot() string
+// A Status is what is left of a kept sandbox.
+type Status struct {
+	// Running says that Start would connect to a guest that still runs.
+	Running bool
+	// FilesLost says that a cluster has taken the files away, so that Start would give new, empty ones.
+	FilesLost bool
+	// Reason is a cluster's account, for users, of why the sandbox does not run.
+	Reason string
 }
 
 // A Sandbox is one running isolated environment. Its methods may run at once.
@@ -89,10 +103,17 @@ type Sandbox interface {
 	SetLimits(ctx context.Context, limits protocol.Limits) error
 
 	// Snapshot saves all that the workload has written, deletions included, as
-	// an image with no name. The sandbox and its processes go on.
-	Snapshot(ctx context.Context) (Image, error)
+	// an image with no name. The sandbox and its processes go on. id is from
+	// NewSnapshotID, so the caller can record it before the image exists.
+	Snapshot(ctx context.Context, id string) (Image, error)
+
+	// Detach closes the connection to a kept sandbox and leaves its processes
+	// running, for a later Start to find. Stop does nothing after it. A sandbox
+	// that is not kept, or whose backend is not Traits.Detachable, stops.
+	Detach(ctx context.Context) error
 
 	// Stop ends every process and releases all but kept files. Calls to the
-	// guest then fail with guestclient.ErrGone. It may be repeated.
+	// guest then fail with guestclient.ErrGone. It may be repeated. In a cluster it leaves
+	// a kept sandbox running if the connection has ended, since another replica may have it.
 	Stop(ctx context.Context) error
 }

@@ -39,6 +39,15 @@ type Traits struct {
 	// Ephemeral says that a space's files end with its sandbox, even kept ones,
 	// so it can be neither paused nor restarted for a change.
 	Ephemeral bool `json:"ephemeral,omitempty"`
+	// WhyEphemeral then says so in the backend's terms, with what the operator can do.
+	WhyEphemeral string `json:"-"`
+	// RootStopLoss, unless empty, tells users what a sandbox with Spec.Root loses when it stops.
+	RootStopLoss string `json:"-"`
+	// Detachable says that a kept sandbox can go on running without the process that started it.
+	Detachable bool `json:"-"`
+	// Cluster names the cluster that the sandboxes run in, and is empty if they run on one machine. Every
+	// replica reaches them there, an eviction may end one, and a closed connection does not mean that it has ended.
+	Cluster string `json:"-"`
 	// NoSnapshots says that Sandbox.Snapshot is NOT_SUPPORTED.
 	NoSnapshots bool `json:"noSnapshots,omitempty"`
 	// RootUser says whether Spec.Root can be had.

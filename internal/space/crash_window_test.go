@@ -28,7 +28,6 @@ func (f *fixture) withPauses() *pausing {
 
 type pausingSandbox struct {
 	sandbox.Sandbox
-	sandbox.Foreteller
 	id    string
 	hooks *pausing
 }
@@ -38,7 +37,7 @@ func (p *pausing) Start(ctx context.Context, id string, spec sandbox.Spec) (sand
 	if err != nil {
 		return nil, err
 	}
-	return pausingSandbox{box, box.(sandbox.Foreteller), id, p}, nil
+	return pausingSandbox{box, id, p}, nil
 }
 
 func (s pausingSandbox) Keep(ctx context.Context) error {
@@ -46,9 +45,9 @@ func (s pausingSandbox) Keep(ctx context.Context) error {
 	return s.Sandbox.Keep(ctx)
 }
 
-func (s pausingSandbox) Snapshot(ctx context.Context) (sandbox.Image, error) {
+func (s pausingSandbox) Snapshot(ctx context.Context, id string) (sandbox.Image, error) {
 	s.hooks.beforeSnapshot()
-	image, err := s.Sandbox.Snapshot(ctx)
+	image, err := s.Sandbox.Snapshot(ctx, id)
 	s.hooks.afterSnapshot(image)
 	return image, err
 }

@@ -24,7 +24,7 @@ var errStranded = protocol.Errorf(protocol.CodeUnavailable, "the server that has
 func (s *Service) findSite() (string, error) {
 	switch {
 	case s.cluster != nil:
-		return s.cluster.Site(), nil
+		return s.backend.Traits().Cluster, nil
 	case s.member == nil:
 		return "", nil
 	}

@@ -20,16 +20,16 @@ type clustered struct {
 	inspections atomic.Int32
 }
 
-func (*clustered) Site() string                { return "here" }
-func (*clustered) Sweep(context.Context) error { return nil }
-func (*clustered) Reachable() error            { return nil }
+func (c *clustered) Traits() sandbox.Traits {
+	traits := c.Backend.Traits()
+	traits.Cluster = "here"
+	return traits
+}
 
-func (c *clustered) Running(ctx context.Context) ([]string, error) { return c.Kept(ctx) }
-
-func (c *clustered) Inspect(ctx context.Context, id string) (sandbox.Standing, error) {
+func (c *clustered) Inspect(ctx context.Context, id string) (sandbox.Status, error) {
 	c.inspections.Add(1)
 	kept, err := c.Kept(ctx)
-	return sandbox.Standing{HasFiles: slices.Contains(kept, id), Running: slices.Contains(kept, id)}, err
+	return sandbox.Status{FilesLost: !slices.Contains(kept, id), Running: slices.Contains(kept, id)}, err
 }
 
 // Remove can fail and do its work all the same, as a cluster's does by trying again.
@@ -50,7 +50,7 @@ func TestALoneServersStartClearsTheLeasesOfSpacesThatAreGone(t *testing.T) {
 	f, ctx := start(t, space.Options{}), t.Context()
 	cluster := f.asCluster()
 	live, destroyed := f.create(protocol.SpaceOptions{}), f.create(protocol.SpaceOptions{})
-	must(t, f.options.Store.CreateLease(ctx, store.Lease{SpaceID: "spc_unborn", Site: cluster.Site()}))
+	must(t, f.options.Store.CreateLease(ctx, store.Lease{SpaceID: "spc_unborn", Site: cluster.Traits().Cluster}))
 	must(t, f.options.Store.CreateLease(ctx, store.Lease{SpaceID: "spc_far", Site: "elsewhere"}))
 	cluster.removal = errors.New("the API server is away")
 	must(t, errOf(f.Destroy(ctx, alice, destroyed)))

@@ -20,7 +20,7 @@ func (s *Service) fit() error {
 		}
 	}
 	if s.cluster != nil {
-		return s.cluster.Reachable()
+		return s.cluster.CheckHealthy()
 	}
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 )
 
@@ -12,7 +11,7 @@ import (
 // processes, where the sandbox can outlive the service. Any other stops.
 func (sp *space) leave() error {
 	box := sp.currentSandbox()
-	survivor, canSurvive := box.(sandbox.Survivor)
+	canSurvive := sp.service.backend.Traits().Detachable
 	// In a cluster every space stays as it is for the next replica, which may have it already.
 	stays := sp.service.cluster != nil && sp.kind == lasting
 	if !stays && (!canSurvive || sp.kind != lasting || !alive(box)) {
@@ -30,7 +29,7 @@ func (sp *space) leave() error {
 		return sp.hangUpLocked()
 	}
 	if hasProcesses(ctx, box.Guest()) {
-		if err := survivor.HangUp(ctx); err != nil {
+		if err := box.Detach(ctx); err != nil {
 			sp.service.log.Error("cannot leave a space running", "space", sp.id, "error", err)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -90,16 +89,14 @@ func (s *Service) inheritLeases(ctx context.Context) error {
 // rejoin connects to the sandboxes that outlived the last server, so that
 // their spaces pass neither for paused nor for unused, and can be paused.
 func (s *Service) rejoin(ctx context.Context) error {
-	backend, ok := s.backend.(sandbox.Survivors)
-	if !ok || s.cluster != nil { // review does it for a cluster
+	if s.cluster != nil { // review does it for a cluster
 		return nil
 	}
-	running, err := backend.Running(ctx)
-	if err != nil {
-		return err
-	}
-	return inParallel(running, func(id string) error {
-		if sp := s.held(Caller{Admin: true}, id); sp != nil {
+	return inParallel(s.liveSpaces(), func(sp *space) error {
+		id := sp.id
+		if status, err := s.backend.Inspect(ctx, id); err != nil {
+			return err
+		} else if status.Running {
 			if _, err := sp.guest(ctx); err != nil {
 				s.log.Error("cannot connect to a space that is still running", "space", id, "error", err)
 			}

@@ -1,10 +1,8 @@
 package space
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/store"
@@ -58,34 +56,30 @@ func (sp *space) stillRunsLocked(ctx context.Context) (bool, error) {
 		standing, err := sp.inspectLocked(ctx)
 		return standing.Running, err
 	}
-	backend, ok := sp.service.backend.(sandbox.Survivors)
-	if !ok {
-		return false, nil
-	}
-	running, err := backend.Running(ctx)
-	return slices.Contains(running, sp.id), err
+	status, err := sp.service.backend.Inspect(ctx, sp.id)
+	return status.Running, err
 }
 
 // inspectLocked lets go of a closed connection, and records it if the sandbox
 // was taken away. A space whose files went with it is destroyed, so that new,
 // empty ones cannot pass for the old.
-func (sp *space) inspectLocked(ctx context.Context) (sandbox.Standing, error) {
+func (sp *space) inspectLocked(ctx context.Context) (sandbox.Status, error) {
 	s := sp.service
 	if err := s.fit(); err != nil {
-		return sandbox.Standing{}, err
+		return sandbox.Status{}, err
 	}
 	standing, err := s.cluster.Inspect(ctx, sp.id)
 	if err != nil {
 		return standing, err
 	}
-	if !standing.HasFiles || sp.awake.Load() && (standing.Ended != "" || !standing.Running) {
-		if err := sp.interruptLocked(ctx, cmp.Or(standing.Ended, "its pod ended or was deleted"), !standing.HasFiles); err != nil {
+	if standing.FilesLost || sp.awake.Load() && !standing.Running {
+		if err := sp.interruptLocked(ctx, standing.Reason, standing.FilesLost); err != nil {
 			return standing, err
 		}
 	}
 	switch {
-	case !standing.HasFiles:
-		return sandbox.Standing{}, s.destroyLocked(ctx, sp)
+	case standing.FilesLost:
+		return sandbox.Status{}, s.destroyLocked(ctx, sp)
 	case standing.Running:
 		return standing, nil
 	}
@@ -130,13 +124,12 @@ func (sp *space) dropLocked() error {
 
 // hangUpLocked lets go of a cluster's sandbox, and leaves it running.
 func (sp *space) hangUpLocked() error {
-	survivor, ok := sp.sandbox.(sandbox.Survivor)
-	if !ok {
+	if sp.sandbox == nil {
 		return sp.stopLocked()
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), windDown)
 	defer cancel()
-	if err := survivor.HangUp(ctx); err != nil {
+	if err := sp.sandbox.Detach(ctx); err != nil {
 		return fmt.Errorf("let go of the sandbox of %s: %w", sp.id, err)
 	}
 	sp.sandbox = nil

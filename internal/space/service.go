@@ -113,7 +113,7 @@ type Service struct {
 	firstKey atomic.Pointer[string]
 
 	// cluster and member may be nil. site is set with either, given a store.
-	cluster sandbox.Cluster
+	cluster sandbox.Backend
 	member  *replica.Member
 	site    string
 	// settling keeps the taking over of a space apart from the removal of its files.
@@ -166,7 +166,9 @@ func New(ctx context.Context, options Options) (*Service, error) {
 	}
 	s.places = &quota.Slots{Total: options.MaxSpaces, Share: options.KeyShare, What: "live spaces", Flag: "--max-spaces", Advice: "destroy one"}
 	s.tenants = s.backend.Traits().Tenants
-	s.cluster, _ = s.backend.(sandbox.Cluster)
+	if s.backend.Traits().Cluster != "" {
+		s.cluster = s.backend
+	}
 	options.Capabilities.Logger = cmp.Or(options.Capabilities.Logger, s.log)
 	options.Capabilities.Member, options.Capabilities.Store = s.member, s.store
 	s.capabilities, s.leaving = capability.NewRegistry(options.Capabilities), make(chan struct{})

@@ -3,6 +3,7 @@ package space_test
 import (
 	"context"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -72,7 +73,9 @@ type surviving struct {
 	ids []string
 }
 
-func (s surviving) Running(context.Context) ([]string, error) { return s.ids, nil }
+func (s surviving) Inspect(_ context.Context, id string) (sandbox.Status, error) {
+	return sandbox.Status{Running: slices.Contains(s.ids, id)}, nil
+}
 
 func TestASpaceThatOutlivedTheServerIsNotPaused(t *testing.T) {
 	f := start(t, space.Options{})

@@ -175,12 +175,11 @@ func (sp *space) snapshot(ctx context.Context, foretell func(imageID string) err
 	}
 	ctx, done := sp.yieldingLocked(ctx)
 	defer done()
-	if box, ok := sp.sandbox.(sandbox.Foreteller); ok {
-		if err := foretell(box.NextSnapshot()); err != nil {
-			return sandbox.Image{}, err
-		}
+	id := sandbox.NewSnapshotID()
+	if err := foretell(id); err != nil {
+		return sandbox.Image{}, err
 	}
-	image, err := sp.sandbox.Snapshot(ctx)
+	image, err := sp.sandbox.Snapshot(ctx, id)
 	if err != nil {
 		return sandbox.Image{}, sp.explain(orCause(ctx, err))
 	}

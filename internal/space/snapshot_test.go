@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
@@ -139,7 +140,7 @@ func TestAStartSweepsOnlyTheSnapshotsThatADeadProcessLeft(t *testing.T) {
 	byOwner := map[string]string{}
 	for _, owner := range []string{"dead", other.ID, "another-database"} {
 		f.prints(id, "touch "+owner, "")
-		image, err := f.backend.running()[id].Snapshot(ctx)
+		image, err := f.backend.running()[id].Snapshot(ctx, sandbox.NewSnapshotID())
 		must(t, err)
 		if byOwner[owner] = image.ID; owner != "another-database" {
 			must(t, f.options.Store.CreateSnapshot(ctx, store.Snapshot{ID: owner, Backend: f.backend.Traits().Backend, ImageID: image.ID, OwnerID: owner}, 0))

@@ -36,7 +36,7 @@ func TestANewDefaultImageChangesThePoolButNoSpace(t *testing.T) {
 	versions := map[string]string{}
 	for _, version := range []string{"1", "2"} {
 		f.prints(source, "echo "+version+" > version", "")
-		image, err := f.backend.running()[source].Snapshot(t.Context())
+		image, err := f.backend.running()[source].Snapshot(t.Context(), sandbox.NewSnapshotID())
 		must(t, err)
 		versions[version] = image.ID
 	}

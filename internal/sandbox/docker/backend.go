@@ -55,8 +55,7 @@ func Open(ctx context.Context, options Options) (_ sandbox.Backend, err error) {
 		return nil, err
 	}
 	b.images = newImages(b.api, b.dir, b.installation, options.Progress)
-	b.sweep(ctx)
-	return b, nil
+	return b, b.Sweep(ctx)
 }
 
 func randomName() string { return strings.ToLower(rand.Text()[:16]) }

@@ -114,7 +114,7 @@ func TestAnImageGivesItsEnvironmentAndNoSurprises(t *testing.T) {
 		`ENTRYPOINT ["/bin/false"]`, "USER nobody", "WORKDIR /data", "HEALTHCHECK --interval=1s CMD sleep 300", "VOLUME /data /workspace")
 	first := start(t, backend, "first", specOf(t, backend, name))
 	first.expect(`echo "$GREETING" $HOME; id -un; echo made > made; getent hosts $(hostname) | grep -c 127.0.0.1`, "a \"b\" $c /home/agent\nagent\n1")
-	saved, err := first.Snapshot(t.Context())
+	saved, err := first.Snapshot(t.Context(), sandbox.NewSnapshotID())
 	must(t, err)
 	second := start(t, backend, "second", sandbox.Spec{Image: saved.ID, Limits: protocol.DefaultLimits()})
 	second.expect(`cat made /data/given; echo "$GREETING"; `+sleepers, "made\ngiven\na \"b\" $c\n0")
@@ -156,7 +156,7 @@ func TestAReadOnlyWorkspaceTakesMountsAndIsInSnapshots(t *testing.T) {
 	sealed.ReadOnly, sealed.Mounts = true, sandbox.MountsOf([]sandbox.Mount{{Source: shared, Target: "/workspace/a/b"}})
 	space := start(t, backend, "kept", sealed)
 	space.expect("cat made a/b/given; touch f a/b/f 2>&1 | grep -c Read-only", "made\ngiven\n2")
-	saved, err := space.Snapshot(t.Context())
+	saved, err := space.Snapshot(t.Context(), sandbox.NewSnapshotID())
 	must(t, err)
 	spec.Image = saved.ID
 	start(t, backend, "copy", spec).expect("cat made; touch f", "made")

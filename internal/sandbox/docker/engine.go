@@ -93,7 +93,7 @@ func (e engine) declare(info system.Info) sandbox.Traits {
 			Enforcement: sandbox.Monitored, Means: "usage is counted while commands run",
 			Fix: "for a hard limit use the native backend, as root",
 		},
-		RootUser: true,
+		RootUser: true, Detachable: true,
 	}
 	if e.gvisor {
 		traits.Isolation, traits.OwnKernel = "Docker containers under gVisor, each with a kernel of its own", true

@@ -76,5 +76,5 @@ func (b box) leaveSleeper() {
 
 func (b box) hangUp() {
 	b.t.Helper()
-	must(b.t, b.Sandbox.(interface{ HangUp(context.Context) error }).HangUp(b.t.Context()))
+	must(b.t, b.Detach(b.t.Context()))
 }

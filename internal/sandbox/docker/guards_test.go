@@ -57,11 +57,11 @@ func checkSparseFiles(t *testing.T, adjust func(sandbox.Backend)) {
 		must(t, space.Keep(t.Context()))
 		t.Cleanup(func() { must(t, backend.Remove(context.Background(), "sparse")) })
 		space.expect("truncate -s 30M a /var/tmp/b", "")
-		_, err = space.Snapshot(t.Context())
+		_, err = space.Snapshot(t.Context(), sandbox.NewSnapshotID())
 		wantError(t, err, "over its disk limit")
 
 		space.expect("rm /var/tmp/b; ln a b", "")
-		made, err := space.Snapshot(t.Context())
+		made, err := space.Snapshot(t.Context(), sandbox.NewSnapshotID())
 		must(t, err)
 		must(t, backend.Images().RemoveSnapshot(t.Context(), made.ID))
 
@@ -89,7 +89,7 @@ func TestASnapshotAfterAReconnectionLeavesProcessesRunning(t *testing.T) {
 
 			space := start(t, backend, "rejoined", spec)
 			ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
-			made, err := space.Snapshot(ctx)
+			made, err := space.Snapshot(ctx, sandbox.NewSnapshotID())
 			cancel()
 			must(t, err)
 			space.expect(sleepers+"; grep -l '^State:.T' /proc/[0-9]*/status", "1")

@@ -44,8 +44,6 @@ func (i *images) withdraw(name string) error {
 	return nil
 }
 
-var _ sandbox.SharedImages = (*images)(nil)
-
 func (i *images) Provided(defaultImage string) sandbox.Catalog { return provided{i, defaultImage} }
 
 // provided is the part of the engine's images that every key may use.

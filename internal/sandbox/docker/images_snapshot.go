@@ -2,7 +2,6 @@ package docker
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -19,6 +18,8 @@ import (
 )
 
 // A snapshot always has a tag, held or released, which keeps `docker image prune` off it.
+// The tag ends in the snapshot's id, since the engine chooses its image's id only at the commit.
+// One that does not end in such an id belongs to a snapshot that is stored under its image's id.
 const (
 	// snapshotLabel holds the installation that a snapshot belongs to.
 	snapshotLabel        = "agent-spaces.snapshot"
@@ -34,8 +35,20 @@ func (i *images) tagPrefix(kind string) string {
 	return fmt.Sprintf("%s%.8x:%s", snapshotRepositories, sha256.Sum256([]byte(i.installation)), kind)
 }
 
-// commit saves a container's files as a snapshot.
-func (i *images) commit(ctx context.Context, containerID string) (sandbox.Image, error) {
+// inspect finds an image by the engine's id, or by a snapshot's.
+func (i *images) inspect(ctx context.Context, id string) (client.ImageInspectResult, error) {
+	if !sandbox.IsSnapshotID(id) {
+		return i.api.ImageInspect(ctx, id)
+	}
+	found, err := i.api.ImageInspect(ctx, i.tagPrefix(heldTag)+id)
+	if errdefs.IsNotFound(err) {
+		return i.api.ImageInspect(ctx, i.tagPrefix(releasedTag)+id)
+	}
+	return found, err
+}
+
+// commit saves a container's files as a snapshot. The result has the engine's id for its image.
+func (i *images) commit(ctx context.Context, containerID, id string) (sandbox.Image, error) {
 	source, err := i.api.ContainerInspect(ctx, containerID, client.ContainerInspectOptions{})
 	if err != nil {
 		return sandbox.Image{}, fmt.Errorf("inspect the container to snapshot: %w", err)
@@ -49,7 +62,7 @@ func (i *images) commit(ctx context.Context, containerID string) (sandbox.Image,
 
 	// The engine finishes a commit whose caller has left, so wait for what must then be released.
 	finishing := context.WithoutCancel(ctx)
-	tag := i.tagPrefix(heldTag) + rand.Text()
+	tag := i.tagPrefix(heldTag) + id
 	made, err := i.api.ContainerCommit(finishing, containerID, client.ContainerCommitOptions{Reference: tag, Config: config})
 	if err != nil {
 		return sandbox.Image{}, fmt.Errorf("commit a snapshot: %w", err)
@@ -97,7 +110,27 @@ func (i *images) tagsOfKind(tags []string, kind string) []string {
 	return slices.DeleteFunc(slices.Clone(tags), func(tag string) bool { return !strings.Contains(tag, i.tagPrefix(kind)) })
 }
 
+// snapshotID returns the id of the snapshot that holds an image by a tag.
+func (i *images) snapshotID(imageID, tag string) string {
+	if _, id, _ := strings.Cut(tag, i.tagPrefix(heldTag)); sandbox.IsSnapshotID(id) {
+		return id
+	}
+	return imageID
+}
+
 func (i *images) Snapshots(ctx context.Context) (ids []string, err error) {
+	all, err := i.ownSnapshots(ctx)
+	for _, snapshot := range all {
+		for _, tag := range i.tagsOfKind(snapshot.RepoTags, heldTag) {
+			ids = append(ids, i.snapshotID(snapshot.ID, tag))
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids), err
+}
+
+// heldImages returns the engine's ids for the images of the held snapshots.
+func (i *images) heldImages(ctx context.Context) (ids []string, err error) {
 	all, err := i.ownSnapshots(ctx)
 	for _, snapshot := range all {
 		if len(i.tagsOfKind(snapshot.RepoTags, heldTag)) > 0 {
@@ -108,24 +141,33 @@ func (i *images) Snapshots(ctx context.Context) (ids []string, err error) {
 }
 
 func (i *images) RemoveSnapshot(ctx context.Context, id string) error {
-	found, err := i.api.ImageInspect(ctx, id)
+	found, err := i.inspect(ctx, id)
 	if errdefs.IsNotFound(err) {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("look up snapshot %s: %w", id, err)
 	}
+	stillHeld := false
 	for _, held := range i.tagsOfKind(found.RepoTags, heldTag) {
+		if i.snapshotID(found.ID, held) != id { // the engine may give equal snapshots one image
+			stillHeld = true
+			continue
+		}
 		// With a second tag, the first can go even while containers stand on the image.
 		released := strings.Replace(held, ":"+heldTag, ":"+releasedTag, 1)
-		if _, err = i.api.ImageTag(ctx, client.ImageTagOptions{Source: found.ID, Target: released}); err == nil {
+		_, err := i.api.ImageTag(ctx, client.ImageTagOptions{Source: found.ID, Target: released})
+		if err == nil {
 			err = i.untag(ctx, held)
 		}
 		if err != nil && !errdefs.IsNotFound(err) {
 			return fmt.Errorf("release snapshot %s: %w", id, err)
 		}
 	}
-	_, _ = i.api.ContainerRemove(ctx, i.pinName(found.ID), client.ContainerRemoveOptions{Force: true}) // there may be none, and a sweep retries
-	i.collect(ctx)
+	if !stillHeld {
+		// There may be no pin, and a sweep retries a failure.
+		_, _ = i.api.ContainerRemove(ctx, i.pinName(found.ID), client.ContainerRemoveOptions{Force: true})
+		i.collect(ctx)
+	}
 	return nil
 }
 

@@ -257,7 +257,8 @@ func TestSnapshotsArePrivateAndFreedAfterWhatStandsOnThem(t *testing.T) {
 	source, removeSource := standOn(t, i, container.Config{
 		Image: importSmall(t, i).ID, Env: []string{"TOKEN=" + secret}, Cmd: []string{secret}, Labels: map[string]string{"owner": secret},
 	})
-	first, err := i.commit(ctx, source)
+	firstID, secondID := sandbox.NewSnapshotID(), sandbox.NewSnapshotID()
+	first, err := i.commit(ctx, source, firstID)
 	succeed(t, err)
 	removeSource()
 	if first.Size > 16<<10 { // containerd's store counts its metadata
@@ -271,7 +272,7 @@ func TestSnapshotsArePrivateAndFreedAfterWhatStandsOnThem(t *testing.T) {
 	alias := freshName(t, i, "spaces-test")
 	_, err = i.api.ImageTag(ctx, client.ImageTagOptions{Source: first.ID, Target: alias})
 	succeed(t, err)
-	for _, name := range []string{first.ID, found.RepoTags[0], alias} {
+	for _, name := range []string{firstID, first.ID, found.RepoTags[0], alias} {
 		_, err := i.Resolve(ctx, name)
 		wantRefusal(t, err, protocol.CodeImageNotFound, "not found")
 	}
@@ -279,7 +280,7 @@ func TestSnapshotsArePrivateAndFreedAfterWhatStandsOnThem(t *testing.T) {
 		t.Errorf("the snapshot is among %v, %v", all, err)
 	}
 	succeed(t, i.untag(ctx, alias))
-	succeed(t, newImages(i.api, i.dir, "another", nil).RemoveSnapshot(ctx, first.ID))
+	succeed(t, newImages(i.api, i.dir, "another", nil).RemoveSnapshot(ctx, firstID))
 
 	want := func(held []string, stored int) {
 		t.Helper()
@@ -290,15 +291,15 @@ func TestSnapshotsArePrivateAndFreedAfterWhatStandsOnThem(t *testing.T) {
 			t.Fatalf("%v held and %d stored, want %v and %d", ids, len(all), held, stored)
 		}
 	}
-	want([]string{first.ID}, 1)
+	want([]string{firstID}, 1)
 	fork, removeFork := standOn(t, i, container.Config{Image: first.ID})
-	succeed(t, i.RemoveSnapshot(ctx, first.ID))
+	succeed(t, i.RemoveSnapshot(ctx, firstID))
 	want(nil, 1)
-	second, err := i.commit(ctx, fork)
+	_, err = i.commit(ctx, fork, secondID)
 	succeed(t, err)
 	removeFork()
-	want([]string{second.ID}, 2)
-	succeed(t, i.RemoveSnapshot(ctx, second.ID))
+	want([]string{secondID}, 2)
+	succeed(t, i.RemoveSnapshot(ctx, secondID))
 	want(nil, 0)
-	succeed(t, i.RemoveSnapshot(ctx, second.ID))
+	succeed(t, i.RemoveSnapshot(ctx, secondID))
 }

@@ -85,7 +85,7 @@ func (s *instance) applyLimits(ctx context.Context, limits protocol.Limits) erro
 	return nil
 }
 
-func (s *instance) Snapshot(ctx context.Context) (sandbox.Image, error) {
+func (s *instance) Snapshot(ctx context.Context, id string) (sandbox.Image, error) {
 	// Held throughout, since the engine cannot stop a container that it has paused to commit.
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -96,17 +96,18 @@ func (s *instance) Snapshot(ctx context.Context) (sandbox.Image, error) {
 	// The workload is held so that the files stay as they were measured.
 	err := s.client.Freeze(ctx, func() (err error) {
 		if err = s.checkSnapshotSize(ctx); err == nil {
-			made, err = s.images.commit(ctx, s.holder.id)
+			made, err = s.images.commit(ctx, s.holder.id, id)
 		}
 		return err
 	})
 	if err == nil {
 		err = s.pin(ctx, made.ID)
 	}
-	if err != nil && made.ID != "" {
-		return sandbox.Image{}, errors.Join(err, s.images.RemoveSnapshot(context.WithoutCancel(ctx), made.ID))
+	if err != nil {
+		return sandbox.Image{}, errors.Join(err, s.images.RemoveSnapshot(context.WithoutCancel(ctx), id))
 	}
-	return made, err
+	made.ID = id
+	return made, nil
 }
 
 func (s *instance) diskLimit() int64 { return int64(s.spec.Limits.DiskMB) << 20 }
@@ -134,9 +135,7 @@ func (s *instance) Stop(ctx context.Context) error {
 	return nil
 }
 
-// HangUp lets go of a kept sandbox and leaves its processes running, for a
-// later Start to find. Stop does nothing after it. One that is not kept stops.
-func (s *instance) HangUp(ctx context.Context) error {
+func (s *instance) Detach(ctx context.Context) error {
 	s.mu.Lock()
 	if s.holder.kept() {
 		s.released = true

@@ -31,13 +31,13 @@ func (i *images) pinName(id string) string {
 
 // pin may be repeated. It also makes a new snapshot durable, which a commit does not: making
 // a container unmounts an overlay, and that syncs the filesystem which holds the layers.
-func (b *backend) pin(ctx context.Context, snapshotID string) error {
-	name := b.images.pinName(snapshotID)
-	c := holder{id: name, name: name, image: snapshotID}
+func (b *backend) pin(ctx context.Context, imageID string) error {
+	name := b.images.pinName(imageID)
+	c := holder{id: name, name: name, image: imageID}
 	_, err := b.api.ContainerCreate(context.WithoutCancel(ctx), client.ContainerCreateOptions{
 		Name: name,
 		Config: &container.Config{
-			Image: snapshotID, Labels: b.ownLabels(), User: "0:0", WorkingDir: "/",
+			Image: imageID, Labels: b.ownLabels(), User: "0:0", WorkingDir: "/",
 			Entrypoint: []string{guestPath}, Cmd: []string{wire.ContainerArg}, OpenStdin: true,
 			Healthcheck: &container.HealthConfig{Test: []string{"NONE"}}, StopSignal: "SIGKILL",
 		},
@@ -63,7 +63,7 @@ func (b *backend) pin(ctx context.Context, snapshotID string) error {
 // repin returns the work that gives each held snapshot a running pin, and takes away the other
 // pins. The containers must have been listed already, or a new snapshot could lose its pin.
 func (b *backend) repin(ctx context.Context, containers []holder) (work []func() error) {
-	held, err := b.images.Snapshots(ctx)
+	held, err := b.images.heldImages(ctx)
 	if err != nil {
 		return nil
 	}

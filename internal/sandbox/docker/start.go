@@ -103,18 +103,23 @@ func (s *instance) hasLimits(found container.InspectResponse) bool {
 	return has.Memory == wants.Memory && has.NanoCPUs == wants.NanoCPUs && has.PidsLimit != nil && *has.PidsLimit == *wants.PidsLimit
 }
 
+// moveMark, and then its owner's id, end the id of the snapshot that a move makes. No record names
+// such a snapshot, so Sweep removes it once its owner is dead.
+const moveMark = ".move."
+
 // move starts the files of a container that has no processes in one that fits the spec.
 // They are whole in a kept container at every step.
 func (s *instance) move(ctx context.Context, found container.InspectResponse) (err error) {
 	if err := s.checkMoveSize(ctx); err != nil {
 		return err
 	}
-	files, err := s.images.commit(ctx, s.holder.id)
+	snapshotID := sandbox.NewSnapshotID() + moveMark + s.owner.ID
+	files, err := s.images.commit(ctx, s.holder.id, snapshotID)
 	if err != nil {
 		return err
 	}
 	finishing := context.WithoutCancel(ctx)
-	defer func() { err = errors.Join(err, s.images.RemoveSnapshot(finishing, files.ID)) }()
+	defer func() { err = errors.Join(err, s.images.RemoveSnapshot(finishing, snapshotID)) }()
 	spec, outdated := s.spec, s.holder
 	spec.Image = files.ID
 	labels := map[string]string{generationLabel: strconv.Itoa(outdated.generation() + 1), bornLabel: birthOf(found)}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/moby/moby/client"
@@ -87,7 +88,7 @@ func TestAPruneSparesSpacesAndSnapshotsWithNoServerAndAfterARestart(t *testing.T
 	underEachRuntime(t, func(t *testing.T, runtime string) {
 		s := newSite(t, runtime)
 		paused, running, source := s.startKept("paused"), s.startKept("running"), s.startKept("source")
-		snapshot, err := source.Snapshot(t.Context())
+		snapshot, err := source.Snapshot(t.Context(), sandbox.NewSnapshotID())
 		must(t, errors.Join(err, source.Stop(t.Context()), s.backend.Remove(t.Context(), "source"), paused.Stop(t.Context())))
 		running.hangUp()
 		must(t, s.backend.Close())
@@ -97,8 +98,10 @@ func TestAPruneSparesSpacesAndSnapshotsWithNoServerAndAfterARestart(t *testing.T
 
 		s.open()
 		s.expectKept("paused", "running")
-		if ids, err := s.backend.(sandbox.Survivors).Running(t.Context()); err != nil || len(ids) > 0 {
-			t.Errorf("after a restart these pass for having processes: %q, %v", ids, err)
+		for _, id := range []string{"paused", "running"} {
+			if status, err := s.backend.Inspect(t.Context(), id); err != nil || status.Running {
+				t.Errorf("after a restart %s passes for having processes: %+v, %v", id, status, err)
+			}
 		}
 		s.expectFile("paused", s.spec.Image, "paused")
 		moved := s.spec
@@ -114,17 +117,62 @@ func TestAPruneSparesSpacesAndSnapshotsWithNoServerAndAfterARestart(t *testing.T
 		if left := containersOf(t, s.dir); len(left) > 0 {
 			t.Errorf("these are left: %v", left)
 		}
-		if _, err := dockertest.Client(t).ImageInspect(t.Context(), snapshot.ID); err == nil {
-			t.Error("the snapshot's image is left")
+		if left := s.imageOf(snapshot.ID); left != nil {
+			t.Errorf("the snapshot's image is left: %v", left)
 		}
 	})
+}
+
+// imageOf returns the engine's id for a snapshot's image, and then its tag, or nil.
+func (s *site) imageOf(snapshotID string) []string {
+	s.Helper()
+	all, err := dockertest.Client(s.T).ImageList(s.Context(), client.ImageListOptions{})
+	must(s, err)
+	for _, image := range all.Items {
+		for _, tag := range image.RepoTags {
+			if strings.HasSuffix(tag, snapshotID) {
+				return []string{image.ID, tag}
+			}
+		}
+	}
+	return nil
+}
+
+func TestASnapshotThatIsStoredUnderItsImagesIDWorks(t *testing.T) {
+	s := newSite(t, "")
+	snapshot, err := s.startKept("source").Snapshot(t.Context(), sandbox.NewSnapshotID())
+	must(t, err)
+	image := s.imageOf(snapshot.ID)
+	s.Docker("tag", image[0], strings.Replace(image[1], snapshot.ID, "JBSWY3DPEHPK3PXPJBSWY3DPEH", 1))
+	s.Docker("rmi", image[1])
+	if held, err := s.backend.Images().Snapshots(t.Context()); !slices.Equal(held, image[:1]) {
+		t.Errorf("got %q, %v, want %s", held, err, image[0])
+	}
+	s.expectFile("copy", image[0], "source")
+	must(t, s.backend.Images().RemoveSnapshot(t.Context(), image[0]))
+	if held, err := s.backend.Images().Snapshots(t.Context()); len(held) > 0 || err != nil {
+		t.Errorf("after the removal got %q, %v", held, err)
+	}
+}
+
+func TestASweepRemovesTheSnapshotOfAMoveThatWasCutShort(t *testing.T) {
+	s := newSite(t, "")
+	source, named := s.startKept("source"), sandbox.NewSnapshotID()
+	for _, id := range []string{named, sandbox.NewSnapshotID() + ".move.dead"} {
+		_, err := source.Snapshot(t.Context(), id)
+		must(t, err)
+	}
+	must(t, s.backend.Sweep(t.Context()))
+	if held, err := s.backend.Images().Snapshots(t.Context()); !slices.Equal(held, []string{named}) {
+		t.Errorf("got %q, %v, want only %s", held, err, named)
+	}
 }
 
 // Earlier releases left a paused space as a stopped container, and a snapshot with none.
 func TestWhatWasLeftOpenToAPruneIsProtectedByTheNextCommand(t *testing.T) {
 	s := newSite(t, "")
 	space := s.startKept("stopped")
-	snapshot, err := space.Snapshot(t.Context())
+	snapshot, err := space.Snapshot(t.Context(), sandbox.NewSnapshotID())
 	must(t, errors.Join(err, space.Stop(t.Context()), s.backend.Close()))
 	for id, found := range containersOf(t, s.dir) {
 		if id != "stopped" {
@@ -193,7 +241,7 @@ func TestWhatWasAcknowledgedSurvivesAPowerFailure(t *testing.T) {
 
 		space = start(t, s.backend, "new", s.spec)
 		space.expect("echo saved > f", "")
-		snapshot, err := space.Snapshot(t.Context())
+		snapshot, err := space.Snapshot(t.Context(), sandbox.NewSnapshotID())
 		must(t, err)
 		space.expect("echo synced | dd of=f conv=fsync 2>/dev/null", "")
 		cutPower(space)

@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"strings"
 
 	"github.com/moby/moby/client"
 	"golang.org/x/sync/errgroup"
@@ -9,9 +10,15 @@ import (
 
 const parallelRepairs = 4
 
-// sweep removes what this installation's dead owners left, and starts what a prune must not
+// Sweep removes what this installation's dead owners left, and starts what a prune must not
 // find stopped. What fails stays for the next sweep, and is no reason to refuse work.
-func (b *backend) sweep(ctx context.Context) {
+func (b *backend) Sweep(ctx context.Context) error {
+	snapshots, _ := b.images.Snapshots(ctx)
+	for _, id := range snapshots {
+		if _, owner, moving := strings.Cut(id, moveMark); moving && !b.dir.Alive(owner) {
+			_ = b.images.RemoveSnapshot(ctx, id)
+		}
+	}
 	found, _ := b.list(ctx, b.ownFilter())
 	var repairs errgroup.Group
 	repairs.SetLimit(parallelRepairs)
@@ -36,4 +43,5 @@ func (b *backend) sweep(ctx context.Context) {
 	_ = b.dir.SweepEmpty() // the native backend's owners leave records that it needs
 	b.sweepCopies(ctx)
 	b.images.collect(ctx)
+	return nil
 }

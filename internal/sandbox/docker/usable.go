@@ -21,7 +21,7 @@ const copyLabel = "agent-spaces.copy-of"
 // an image's VOLUME would escape snapshots and the disk limit, and a container
 // cannot decline it, so such an image is copied once without.
 func (b *backend) usableImage(ctx context.Context, id string) (image.InspectResponse, error) {
-	found, err := b.api.ImageInspect(ctx, id)
+	found, err := b.images.inspect(ctx, id)
 	if errdefs.IsNotFound(err) || errdefs.IsInvalidArgument(err) {
 		return image.InspectResponse{}, protocol.Errorf(protocol.CodeImageNotFound, "image %q not found in Docker; see: spaces image ls", id)
 	}

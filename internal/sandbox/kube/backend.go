@@ -76,7 +76,7 @@ func (b *backend) tend(ctx context.Context) {
 	}
 }
 
-func (b *backend) Reachable() error {
+func (b *backend) CheckHealthy() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.away
@@ -94,8 +94,6 @@ func (b *backend) Close() error {
 	}
 	return nil
 }
-
-func (b *backend) Site() string { return Name + "/" + b.site }
 
 func (b *backend) Images() sandbox.Images { return images{b.options.AllowedImages} }
 
@@ -117,7 +115,9 @@ func (b *backend) Traits() sandbox.Traits {
 			Fix: "set podPidsLimit on the kubelets, as a hard bound for all pods",
 		},
 		Disk:      sandbox.Guarantee{Enforcement: sandbox.Monitored, Means: "the guest counts the files, and kills the workload past the limit"},
-		Ephemeral: !b.volumes, NoSnapshots: true, RootUser: true,
+		Ephemeral: !b.volumes, NoSnapshots: true, RootUser: true, Detachable: true, Cluster: Name + "/" + b.site,
+		WhyEphemeral: "a space's files end with its pod; the server needs a --storage-class for that",
+		RootStopLoss: "its pod was stopped, with what it had outside /workspace, /home/agent, /tmp and /var/tmp",
 	}
 }
 
@@ -133,45 +133,36 @@ func (b *backend) list(ctx context.Context, selector string) ([]core.Pod, []core
 	return podList.Items, claimList.Items, err
 }
 
-// keptWhere lists the kept ids whose standing passes a test.
-func (b *backend) keptWhere(ctx context.Context, passes func(sandbox.Standing) bool) (ids []string, err error) {
+// Kept includes a pod that has failed and lost its files, since it waits for Remove too.
+func (b *backend) Kept(ctx context.Context) (ids []string, err error) {
 	podList, claimList, err := b.list(ctx, keptLabel)
-	all := map[string]remains{}
-	for i, pod := range podList {
+	for _, pod := range podList {
 		if pod.DeletionTimestamp == nil {
-			all[pod.Annotations[idNote]] = remains{pod: &podList[i]}
+			ids = append(ids, pod.Annotations[idNote])
 		}
 	}
-	for i, claim := range claimList {
-		if id := claim.Annotations[idNote]; claim.DeletionTimestamp == nil {
-			all[id] = remains{all[id].pod, &claimList[i]}
-		}
-	}
-	for id, found := range all {
-		if passes(found.standing()) {
-			ids = append(ids, id)
+	for _, claim := range claimList {
+		if claim.DeletionTimestamp == nil {
+			ids = append(ids, claim.Annotations[idNote])
 		}
 	}
 	slices.Sort(ids)
-	return ids, err
+	return slices.Compact(ids), err
 }
 
-// Kept includes a pod that has failed and lost its files, since it waits for Remove too.
-func (b *backend) Kept(ctx context.Context) ([]string, error) {
-	return b.keptWhere(ctx, func(sandbox.Standing) bool { return true })
-}
-
-func (b *backend) Running(ctx context.Context) ([]string, error) {
-	return b.keptWhere(ctx, func(standing sandbox.Standing) bool { return standing.Running })
-}
-
-func (b *backend) Inspect(ctx context.Context, id string) (sandbox.Standing, error) {
+func (b *backend) Inspect(ctx context.Context, id string) (sandbox.Status, error) {
 	found, err := b.find(ctx, id)
-	standing := found.standing()
-	if err == nil && !standing.HasFiles && b.wasKept(id) {
-		standing.Ended = cmp.Or(standing.Ended, podDeleted)
+	if err != nil {
+		return sandbox.Status{}, err
 	}
-	return standing, err
+	status := found.status()
+	if status.FilesLost && b.wasKept(id) {
+		status.Reason = cmp.Or(status.Reason, podDeleted)
+	}
+	if !status.Running {
+		status.Reason = cmp.Or(status.Reason, "its pod ended or was deleted")
+	}
+	return status, nil
 }
 
 func (b *backend) wasKept(id string) bool {

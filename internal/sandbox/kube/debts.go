@@ -12,7 +12,7 @@ type debt struct{ pay func(context.Context) error }
 
 // insist carries out a removal now, or else fails and goes on trying in the background.
 func (b *backend) insist(ctx context.Context, name string, removal func(context.Context) error) error {
-	err := b.Reachable()
+	err := b.CheckHealthy()
 	if err == nil {
 		err = removal(context.WithoutCancel(ctx))
 	}

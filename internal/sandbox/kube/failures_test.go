@@ -62,7 +62,7 @@ func TestTheSiteIsTheNamespaceItselfHoweverItIsReached(t *testing.T) {
 	s := newSite(t)
 	want := "kubernetes/" + s.options.Namespace + "/" + s.kubectl("get", "namespace", s.options.Namespace, "-o", "jsonpath={.metadata.uid}")
 	s.connectByLink()
-	if got := s.open().Site(); got != want {
+	if got := s.open().Traits().Cluster; got != want {
 		t.Errorf("the site is %s, want %s", got, want)
 	}
 	s.options.Namespace += "-absent"
@@ -86,11 +86,11 @@ func TestAnOutageIsUnavailableAndLeaksNoPodAndEndsNoProcess(t *testing.T) {
 	wantError(t, err, protocol.CodeUnavailable, "cannot be reached")
 	_, err = backend.Inspect(t.Context(), "kept")
 	wantError(t, err, protocol.CodeUnavailable)
-	eventually(t, "the backend knows", func() bool { return backend.Reachable() != nil })
+	eventually(t, "the backend knows", func() bool { return backend.CheckHealthy() != nil })
 	s.kubectl("delete", "networkpolicy", "--all")
 
 	link.Mend()
-	eventually(t, "the backend has recovered", func() bool { return backend.Reachable() == nil })
+	eventually(t, "the backend has recovered", func() bool { return backend.CheckHealthy() == nil })
 	s.start(backend, "kept").expect("cat f; "+sleepers, "mine\n300")
 	eventually(t, "the other pods are gone", func() bool { return s.podName("removed")+s.podName("temporary") == "" })
 	const denyAll = `{"podSelector":{"matchLabels":{"agent-spaces/role":"space"}},"policyTypes":["Ingress","Egress"]}`

@@ -128,11 +128,11 @@ func (s *site) startKept(backend kube.Backend, id string) box {
 	return kept
 }
 
-func (s *site) inspect(backend kube.Backend, id string) sandbox.Standing {
+func (s *site) inspect(backend kube.Backend, id string) sandbox.Status {
 	s.Helper()
-	standing, err := backend.Inspect(s.Context(), id)
+	status, err := backend.Inspect(s.Context(), id)
 	must(s, err)
-	return standing
+	return status
 }
 
 func (b box) try(script string) (string, error) {

@@ -27,8 +27,6 @@ func (images) Resolve(_ context.Context, name string) (string, error) {
 	return name, nil
 }
 
-var _ sandbox.SharedImages = images{}
-
 func (i images) Provided(defaultImage string) sandbox.Catalog {
 	return provided{images{slices.Concat(i.allowed, []string{defaultImage, sandbox.StandardImage, sandbox.DesktopImage})}}
 }

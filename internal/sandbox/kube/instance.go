@@ -159,7 +159,7 @@ func (s *instance) SetLimits(_ context.Context, limits protocol.Limits) error {
 	return sandbox.ErrNeedsRestart
 }
 
-func (s *instance) Snapshot(context.Context) (sandbox.Image, error) {
+func (s *instance) Snapshot(context.Context, string) (sandbox.Image, error) {
 	return sandbox.Image{}, unsupported("the Kubernetes backend cannot take a snapshot of a space; copy its files out")
 }
 
@@ -187,8 +187,7 @@ func (s *instance) Stop(ctx context.Context) error {
 	return nil
 }
 
-// HangUp stops a sandbox that is not kept.
-func (s *instance) HangUp(ctx context.Context) error {
+func (s *instance) Detach(ctx context.Context) error {
 	s.mu.Lock()
 	if s.kept {
 		s.released = true

@@ -48,7 +48,6 @@ type Toleration struct{ Key, Value, Effect string }
 // A Backend is what Open returns.
 type Backend interface {
 	sandbox.Backend
-	sandbox.Cluster
 
 	// CheckNetwork returns nil only if it has seen the cluster keep a space's pod
 	// from a listener that another pod reaches. Nothing need accept on the listener.

@@ -80,8 +80,8 @@ func TestAnotherReplicaTakesOverAPodWithItsProcessesButNoCommand(t *testing.T) {
 
 	s.options.OwnerID = "second"
 	backend := s.open()
-	if running, err := backend.Running(t.Context()); !slices.Equal(running, []string{"shared"}) {
-		t.Errorf("these run: %q, %v", running, err)
+	if kept, err := backend.Kept(t.Context()); !slices.Equal(kept, []string{"shared"}) || !s.inspect(backend, "shared").Running {
+		t.Errorf("want one that runs, and got %q, %v", kept, err)
 	}
 	second := s.start(backend, "shared")
 	if err := <-ended; !errors.Is(err, guestclient.ErrGone) {
@@ -94,19 +94,19 @@ func TestAnotherReplicaTakesOverAPodWithItsProcessesButNoCommand(t *testing.T) {
 		return left == "300"
 	})
 
-	must(t, second.Sandbox.(sandbox.Survivor).HangUp(t.Context()))
+	must(t, second.Detach(t.Context()))
 	third := s.start(backend, "shared")
 	third.expect("cat f; "+sleepers, "mine\n300")
 
 	s.kubectl("delete", "pod", s.podName("shared"), "--wait=false")
 	<-third.Guest().Done()
-	if got := s.inspect(backend, "shared"); got != (sandbox.Standing{HasFiles: true, Ended: "its pod was deleted"}) {
+	if got := s.inspect(backend, "shared"); got != (sandbox.Status{Reason: "its pod was deleted"}) {
 		t.Errorf("after a deletion: %+v", got)
 	}
 	fourth := s.start(backend, "shared")
 	fourth.expect("cat f; "+sleepers, "mine")
 	must(t, fourth.Stop(t.Context()))
-	if got := s.inspect(backend, "shared"); got != (sandbox.Standing{HasFiles: true}) {
+	if got := s.inspect(backend, "shared"); got != (sandbox.Status{Reason: "its pod ended or was deleted"}) {
 		t.Errorf("after a stop: %+v", got)
 	}
 
@@ -141,7 +141,7 @@ func TestWithNoVolumeFilesOutliveTheGuestButNotAnEviction(t *testing.T) {
 	wantError(t, err, protocol.CodeNotSupported, "--storage-class")
 
 	s.evict("brief")
-	if got := s.inspect(backend, "brief"); got.HasFiles || got.Running || !strings.Contains(got.Ended, "evicted") {
+	if got := s.inspect(backend, "brief"); !got.FilesLost || got.Running || !strings.Contains(got.Reason, "evicted") {
 		t.Errorf("after an eviction: %+v", got)
 	}
 	<-second.Guest().Done()

@@ -25,7 +25,7 @@ func (b *backend) find(ctx context.Context, id string) (found remains, err error
 	if found.pod, err = get[core.Pod](ctx, b.api, pods, name); err == nil {
 		found.claim, err = get[core.PersistentVolumeClaim](ctx, b.api, claims, name)
 	}
-	if found.standing().HasFiles {
+	if !found.status().FilesLost {
 		b.noteKept(id, true)
 	}
 	return found, err
@@ -40,21 +40,21 @@ func (r remains) keptPod() bool {
 	return r.pod != nil && r.pod.Labels[keptLabel] != "" && endOf(r.pod) == ""
 }
 
-func (r remains) standing() sandbox.Standing {
-	standing := sandbox.Standing{HasFiles: r.keptClaim() || r.keptPod()}
+func (r remains) status() sandbox.Status {
+	status := sandbox.Status{FilesLost: !r.keptClaim() && !r.keptPod()}
 	switch {
 	case r.keptClaim() && r.claim.Labels[keptLabel] == stopped:
 	case r.keptPod():
-		standing.Running = runs(r.pod)
-		if death := lastDeath(r.pod); !standing.Running && death != nil && !strings.Contains(death.Message, wire.HaltedMessage) {
-			standing.Ended = "its container ended: " + describe(death)
+		status.Running = runs(r.pod)
+		if death := lastDeath(r.pod); !status.Running && death != nil && !strings.Contains(death.Message, wire.HaltedMessage) {
+			status.Reason = "its container ended: " + describe(death)
 		}
 	case r.pod != nil && r.pod.Labels[keptLabel] != "":
-		standing.Ended = endOf(r.pod)
+		status.Reason = endOf(r.pod)
 	case r.keptClaim():
-		standing.Ended = podDeleted
+		status.Reason = podDeleted
 	}
-	return standing
+	return status
 }
 
 // endOf says why a pod will run no more, or returns "".

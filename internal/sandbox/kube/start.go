@@ -35,8 +35,8 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (sand
 	if err != nil {
 		return nil, err
 	}
-	standing := found.standing()
-	switch s.kept, s.onClaim = standing.HasFiles, found.keptClaim(); {
+	status := found.status()
+	switch s.kept, s.onClaim = !status.FilesLost, found.keptClaim(); {
 	case s.onClaim:
 		err = s.resumeClaim(ctx, found)
 	case s.kept && found.pod.Annotations[shapeNote] != shapeOf(spec):
@@ -44,8 +44,8 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (sand
 	case s.kept:
 		s.forbidEviction(ctx, found.pod)
 		err = s.join(ctx, found.pod)
-	case b.wasKept(id) || standing.Ended != "" && found.pod.DeletionTimestamp == nil:
-		err = protocol.Errorf(protocol.CodeConflict, "the files of %s are lost, since %s", id, cmp.Or(standing.Ended, podDeleted))
+	case b.wasKept(id) || status.Reason != "" && found.pod.DeletionTimestamp == nil:
+		err = protocol.Errorf(protocol.CodeConflict, "the files of %s are lost, since %s", id, cmp.Or(status.Reason, podDeleted))
 	default:
 		err = s.startAfresh(ctx, found)
 	}
@@ -95,7 +95,7 @@ func (s *instance) startAfresh(ctx context.Context, old remains) (err error) {
 
 // resumeClaim goes on with a kept volume: with its processes if it can, or else in a new pod.
 func (s *instance) resumeClaim(ctx context.Context, found remains) (err error) {
-	if found.standing().Running && found.pod.Annotations[shapeNote] == shapeOf(s.spec) {
+	if found.status().Running && found.pod.Annotations[shapeNote] == shapeOf(s.spec) {
 		// Processes that live on are not for a failure of the cluster to end.
 		if err := s.join(ctx, found.pod); !errors.Is(err, errNoGuest) {
 			return err

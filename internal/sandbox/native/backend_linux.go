@@ -149,6 +149,15 @@ func (b *backend) Traits() sandbox.Traits {
 	return traits
 }
 
+func (b *backend) CheckHealthy() error { return nil }
+
+// Inspect finds nothing running, since a guest ends with its connection.
+func (b *backend) Inspect(context.Context, string) (sandbox.Status, error) {
+	return sandbox.Status{}, nil
+}
+
+func (b *backend) Sweep(context.Context) error { return b.dir.Sweep(removeCgroups) }
+
 func (b *backend) Kept(context.Context) ([]string, error) {
 	entries, err := os.ReadDir(b.dir.Path(keptDir))
 	if errors.Is(err, fs.ErrNotExist) {

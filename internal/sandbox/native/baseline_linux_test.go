@@ -268,9 +268,9 @@ func TestALaterSnapshotCountsLinkedFilesTowardsItsSize(t *testing.T) {
 	s := newSource(t)
 	s.start()
 	s.run("head -c 3M /dev/urandom > big; touch empty; truncate -s 1G sparse; ln -s big soft")
-	first, err := s.box.Snapshot(t.Context())
+	first, err := s.box.Snapshot(t.Context(), sandbox.NewSnapshotID())
 	must(t, err)
-	second, err := s.box.Snapshot(t.Context())
+	second, err := s.box.Snapshot(t.Context(), sandbox.NewSnapshotID())
 	must(t, err)
 	if first.Size < 3<<20 || second.Size != first.Size {
 		t.Errorf("the sizes are %d and %d", first.Size, second.Size)
@@ -320,7 +320,7 @@ func TestSnapshotsShareARootUntilItChanges(t *testing.T) {
 	var all []sandbox.Image
 	take := func() (system uint64) {
 		t.Helper()
-		saved, err := s.box.Snapshot(t.Context())
+		saved, err := s.box.Snapshot(t.Context(), sandbox.NewSnapshotID())
 		must(t, err)
 		all = append(all, saved)
 		fork := startFrom(t, s.backend, "fork", sandbox.Spec{Image: saved.ID, Root: true})

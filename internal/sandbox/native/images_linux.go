@@ -63,6 +63,9 @@ func (i *images) Pin(id, holder string) error {
 
 func (i *images) Unpin(holder string) error { return i.store.Unpin(holder) }
 
+// Provided returns all, since only the operator adds to this store.
+func (i *images) Provided(string) sandbox.Catalog { return i }
+
 func (i *images) Resolve(_ context.Context, name string) (string, error) {
 	if name == sandbox.HostImage {
 		return name, nil

@@ -18,7 +18,7 @@ var onHost = sandbox.Spec{Image: sandbox.HostImage}
 
 func snapshot(t *testing.T, box sandbox.Sandbox) string {
 	t.Helper()
-	saved, err := box.Snapshot(t.Context())
+	saved, err := box.Snapshot(t.Context(), sandbox.NewSnapshotID())
 	must(t, err)
 	return saved.ID
 }

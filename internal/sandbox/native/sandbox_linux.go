@@ -32,11 +32,12 @@ type instance struct {
 	storage *storage
 	limits  protocol.Limits
 	stopped bool
-	// nextSnapshot is the id that NextSnapshot has promised, if any.
-	nextSnapshot string
 }
 
 func (s *instance) Guest() *guestclient.Client { return s.client }
+
+// Detach stops the sandbox, since a guest ends with its connection.
+func (s *instance) Detach(ctx context.Context) error { return s.Stop(ctx) }
 
 func (s *instance) Keep(context.Context) error {
 	s.mu.Lock()

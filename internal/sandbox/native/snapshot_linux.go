@@ -2,7 +2,6 @@ package native
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -24,22 +23,14 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-func (s *instance) NextSnapshot() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.nextSnapshot = snapshots.NewID()
-	return s.nextSnapshot
-}
-
-func (s *instance) Snapshot(ctx context.Context) (_ sandbox.Image, err error) {
+func (s *instance) Snapshot(ctx context.Context, id string) (_ sandbox.Image, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.stopped {
 		return sandbox.Image{}, guestclient.ErrGone
 	}
 	b := s.backend
-	made := sandbox.Image{ID: cmp.Or(s.nextSnapshot, snapshots.NewID()), CreatedAt: time.Now()}
-	s.nextSnapshot = ""
+	made := sandbox.Image{ID: id, CreatedAt: time.Now()}
 	made.Size, err = s.writeSnapshot(ctx, made.ID)
 	if errors.Is(err, snapshots.ErrBaselineGone) || (protocol.CodeOf(err) == protocol.CodeAtCapacity && b.images.snapshots.Evict()) {
 		made.Size, err = s.writeSnapshot(ctx, made.ID)

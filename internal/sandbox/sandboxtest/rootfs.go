@@ -25,8 +25,8 @@ func ImportRootfs(t testing.TB, backend sandbox.Backend, variable string) string
 	must(t, err)
 	name := fmt.Sprintf("spaces-test:%.6x", sha256.Sum256(fmt.Append(nil, info.Size(), info.ModTime().UnixNano())))
 	var catalog sandbox.Catalog = backend.Images()
-	if shared, ok := backend.Images().(sandbox.SharedImages); ok && !isCluster(backend) {
-		catalog = shared.Provided("") // an ordinary key cannot use what another data directory imported
+	if !isCluster(backend) {
+		catalog = backend.Images().Provided("") // an ordinary key cannot use what another data directory imported
 	}
 	if _, err := catalog.Resolve(context.Background(), name); err != nil {
 		_, err = backend.Images().Import(context.Background(), archive, name, func(string, int64, int64) {})

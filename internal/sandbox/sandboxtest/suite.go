@@ -105,8 +105,7 @@ func Run(t *testing.T, open Constructor) {
 func (s *suite) onCluster() bool { return isCluster(s.backend) }
 
 func isCluster(backend sandbox.Backend) bool {
-	_, is := backend.(sandbox.Cluster)
-	return is
+	return backend.Traits().Cluster != ""
 }
 
 func wantCode(t testing.TB, err error, code protocol.Code) {

@@ -39,6 +39,7 @@ type backend struct {
 }
 
 func (*backend) Traits() sandbox.Traits                 { return sandbox.Traits{Backend: "mock", DefaultImage: "mock"} }
+func (*backend) CheckHealthy() error                    { return nil }
 func (*backend) Images() sandbox.Images                 { return images{} }
 func (*backend) Kept(context.Context) ([]string, error) { return nil, nil }
 func (*backend) Remove(context.Context, string) error   { return nil }
@@ -56,6 +57,7 @@ func (b *backend) Start(_ context.Context, id string, _ sandbox.Spec) (sandbox.S
 
 type images struct{ sandbox.Images }
 
+func (i images) Provided(string) sandbox.Catalog            { return i }
 func (images) Snapshots(context.Context) ([]string, error)  { return nil, nil }
 func (images) RemoveSnapshot(context.Context, string) error { return nil }
 
@@ -75,8 +77,8 @@ func (b box) Guest() *guestclient.Client { return b.client }
 func (box) Keep(context.Context) error   { return nil }
 func (b box) Stop(context.Context) error { return b.client.Close() }
 
-func (b box) Snapshot(ctx context.Context) (sandbox.Image, error) {
-	return sandbox.Image{ID: store.NewID("img_")}, b.client.Freeze(ctx, func() error { return nil })
+func (b box) Snapshot(ctx context.Context, id string) (sandbox.Image, error) {
+	return sandbox.Image{ID: id}, b.client.Freeze(ctx, func() error { return nil })
 }
 
 // A fixture is the real service, on a real database.

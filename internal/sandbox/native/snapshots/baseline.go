@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/sandbox"
 )
 
 const (
@@ -33,7 +34,7 @@ func (s *Store) SetBaseline(id, sandboxDir string) {
 // Baseline returns the directory of a sandbox's baseline, or "". It may be freed at any time.
 func (s *Store) Baseline(sandboxDir string) string {
 	id, _ := os.Readlink(filepath.Join(sandboxDir, baselineLink))
-	if !IsID(id) {
+	if !sandbox.IsSnapshotID(id) {
 		return ""
 	}
 	return s.Path(id)

@@ -8,7 +8,6 @@
 package snapshots
 
 import (
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,17 +16,16 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
 const (
-	prefix     = "snapshot-"
 	recordFile = "snapshot.json"
 	// heldMark is in a snapshot's directory from Commit until Release.
 	heldMark = "held"
@@ -66,9 +64,6 @@ type Store struct {
 	superseded atomic.Bool
 }
 
-// IsID reports whether an image's id is a snapshot's.
-func IsID(id string) bool { return strings.HasPrefix(id, prefix) && !strings.Contains(id, "/") }
-
 // Path returns a snapshot's directory.
 func (s *Store) Path(id string) string { return filepath.Join(s.Dir, id) }
 
@@ -89,9 +84,6 @@ func (s *Store) locked(how int, action func() error) error {
 	}
 	return action()
 }
-
-// NewID returns an id for Commit.
-func NewID() string { return prefix + strings.ToLower(rand.Text()) }
 
 // Commit makes a snapshot of a directory in Scratch, whose content must be durable already.
 func (s *Store) Commit(id, draft string, record Record) error {
@@ -163,7 +155,7 @@ func (s *Store) list(held bool) (ids []string, err error) {
 		if ignoreMissing(err) != nil {
 			return nil, err
 		}
-		if IsID(entry.Name()) && held == (err == nil) {
+		if sandbox.IsSnapshotID(entry.Name()) && held == (err == nil) {
 			ids = append(ids, entry.Name())
 		}
 	}
@@ -175,7 +167,7 @@ func (s *Store) Held() ([]string, error) { return s.list(true) }
 
 // Release lets go of a snapshot, if there is one. If nothing needs it, its room is free on return.
 func (s *Store) Release(id string) error {
-	if !IsID(id) {
+	if !sandbox.IsSnapshotID(id) {
 		return nil
 	}
 	if err := ignoreMissing(os.Remove(filepath.Join(s.Path(id), heldMark))); err != nil {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/snapshots"
 	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
 )
@@ -31,7 +32,7 @@ func TestACallerWaitsForNoDeletionButItsOwn(t *testing.T) {
 		}},
 	}
 	commit := func() string {
-		id := snapshots.NewID()
+		id := sandbox.NewSnapshotID()
 		draft, err := os.MkdirTemp(s.Scratch, "")
 		must(t, err)
 		must(t, s.Commit(id, draft, snapshots.Record{}))
