@@ -27,7 +27,7 @@ type backend struct {
 	engine       engine
 	guest        guestProgram
 	images       *images
-	chores       chores
+	cleanup      cleanupQueue
 	// copying is held while an image is copied.
 	copying sync.Mutex
 	// writesThrough is set once gVisor has been seen to write to a container's own files.
@@ -45,7 +45,7 @@ func Open(ctx context.Context, options Options) (_ sandbox.Backend, err error) {
 			_ = b.api.Close()
 		}
 	}()
-	if b.engine, err = examineEngine(ctx, b.api, options.Runtime); err != nil {
+	if b.engine, err = inspectEngine(ctx, b.api, options.Runtime); err != nil {
 		return nil, err
 	}
 	if b.installation, err = b.dir.ID(installationFile); err != nil {
@@ -65,7 +65,7 @@ func (b *backend) Traits() sandbox.Traits { return b.engine.traits }
 func (b *backend) Images() sandbox.Images { return b.images }
 
 func (b *backend) Kept(ctx context.Context) ([]string, error) {
-	if err := b.chores.awaitAll(ctx); err != nil {
+	if err := b.cleanup.waitAll(ctx); err != nil {
 		return nil, err
 	}
 	found, err := b.list(ctx, b.ownFilter())
@@ -82,14 +82,14 @@ func (b *backend) Kept(ctx context.Context) ([]string, error) {
 // Remove leaves the work, which takes the engine a while, to the background.
 // If that fails, Close says so and Kept lists the id again.
 func (b *backend) Remove(_ context.Context, id string) error {
-	b.chores.add(id, func(ctx context.Context) error {
-		found, err := b.keptUnder(ctx, id)
+	b.cleanup.add(id, func(ctx context.Context) error {
+		found, err := b.keptContainers(ctx, id)
 		for _, c := range found {
-			err = errors.Join(err, b.discard(ctx, c))
+			err = errors.Join(err, b.removeContainer(ctx, c))
 		}
 		return err
 	})
 	return nil
 }
 
-func (b *backend) Close() error { return errors.Join(b.chores.finish(), b.api.Close()) }
+func (b *backend) Close() error { return errors.Join(b.cleanup.drain(), b.api.Close()) }

@@ -20,8 +20,8 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// connectTime leaves room for Docker Desktop to wake its machine.
-const connectTime = 30 * time.Second
+// connectTimeout leaves room for Docker Desktop to wake its machine.
+const connectTimeout = 30 * time.Second
 
 // An endpoint is where an engine listens.
 type endpoint struct {
@@ -41,7 +41,7 @@ func connect(ctx context.Context, host string) (*client.Client, error) {
 	if err != nil {
 		return nil, protocol.Errorf(protocol.CodeUnavailable, "cannot use Docker at %s: %v; check DOCKER_HOST and `docker context ls`", target.host, err)
 	}
-	limited, cancel := context.WithTimeout(ctx, connectTime)
+	limited, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	if _, err = api.Ping(limited, client.PingOptions{NegotiateAPIVersion: true}); err == nil {
 		return api, nil
@@ -117,7 +117,7 @@ func contextEndpoint(name string) (endpoint, error) {
 }
 
 func certificatesIn(dir string, skipVerify bool) *tlsconfig.Options {
-	ifThere := func(name string) string {
+	ifExists := func(name string) string {
 		path := filepath.Join(dir, name)
 		if _, err := os.Stat(path); os.IsNotExist(err) {
 			return ""
@@ -125,7 +125,7 @@ func certificatesIn(dir string, skipVerify bool) *tlsconfig.Options {
 		return path
 	}
 	return &tlsconfig.Options{
-		CAFile: ifThere("ca.pem"), CertFile: ifThere("cert.pem"), KeyFile: ifThere("key.pem"),
+		CAFile: ifExists("ca.pem"), CertFile: ifExists("cert.pem"), KeyFile: ifExists("key.pem"),
 		InsecureSkipVerify: skipVerify, ExclusiveRootPools: true,
 	}
 }

@@ -27,22 +27,22 @@ const hostname = "space"
 // workload, end them, and see into what they hide. The guest chooses which to pass on.
 var guestCapabilities = []string{"CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETPCAP", "SETUID", "SYS_PTRACE"}
 
-// shape stands for what is fixed when a container is made, the size of /dev/shm aside.
-func (b *backend) shape(spec sandbox.Spec) string {
+// specHash stands for what is fixed when a container is made, the size of /dev/shm aside.
+func (b *backend) specHash(spec sandbox.Spec) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q %v %v %#v", b.guest.volume, b.engine.runtime, spec.ReadOnly, spec.Root, spec.Mounts.List())))
 }
 
 // create makes a container, with these labels beside the usual. It is not kept yet.
 // startDir, unless empty, is a start directory that the image may hold, for the guest to delete.
-func (b *backend) create(ctx context.Context, id string, spec sandbox.Spec, labels map[string]string, startDir string) (holder, error) {
+func (b *backend) create(ctx context.Context, id string, spec sandbox.Spec, labels map[string]string, startDir string) (containerRef, error) {
 	image, err := b.usableImage(ctx, spec.Image)
 	if err != nil {
-		return holder{}, err
+		return containerRef{}, err
 	}
-	c := holder{name: "spaces-" + id + "-" + randomName()[:8], image: image.ID, labels: b.ownLabels()}
+	c := containerRef{name: "spaces-" + id + "-" + randomName()[:8], image: image.ID, labels: b.ownLabels()}
 	// All are set, since an image may have any of them from a container that it was made of.
 	maps.Copy(c.labels, map[string]string{
-		idLabel: id, shapeLabel: b.shape(spec), generationLabel: "", bornLabel: "", workspaceLabel: "", snapshotLabel: "",
+		idLabel: id, specHashLabel: b.specHash(spec), generationLabel: "", createdLabel: "", workspaceLabel: "", snapshotLabel: "",
 	})
 	maps.Copy(c.labels, labels)
 	if image.Config != nil {
@@ -53,17 +53,17 @@ func (b *backend) create(ctx context.Context, id string, spec sandbox.Spec, labe
 	}
 
 	// The engine finishes a creation whose caller has left, so wait for what must then be removed.
-	finishing := context.WithoutCancel(ctx)
-	made, err := b.api.ContainerCreate(finishing, client.ContainerCreateOptions{Name: c.name, Config: b.config(c, spec, startDir), HostConfig: b.hostConfig(c, spec)})
+	detached := context.WithoutCancel(ctx)
+	made, err := b.api.ContainerCreate(detached, client.ContainerCreateOptions{Name: c.name, Config: b.config(c, spec, startDir), HostConfig: b.hostConfig(c, spec)})
 	if errdefs.IsInvalidArgument(err) && mentions(err, "mount") {
-		return holder{}, protocol.Errorf(protocol.CodeValidation, "Docker cannot make a mount (%v); its source must be on the machine where the engine runs", err)
+		return containerRef{}, protocol.Errorf(protocol.CodeValidation, "Docker cannot make a mount (%v); its source must be on the machine where the engine runs", err)
 	}
 	if err != nil {
-		return holder{}, fmt.Errorf("make a container: %w", err)
+		return containerRef{}, fmt.Errorf("make a container: %w", err)
 	}
 	c.id = made.ID
 	if err := b.prepareWorkspace(ctx, c, spec); err != nil {
-		return holder{}, errors.Join(err, b.discard(finishing, c))
+		return containerRef{}, errors.Join(err, b.removeContainer(detached, c))
 	}
 	return c, nil
 }
@@ -83,7 +83,7 @@ func mountsOver(spec sandbox.Spec, paths ...string) bool {
 }
 
 // config overrides all that an image says about how to run, but for its environment.
-func (b *backend) config(c holder, spec sandbox.Spec, startDir string) *container.Config {
+func (b *backend) config(c containerRef, spec sandbox.Spec, startDir string) *container.Config {
 	config := &container.Config{
 		Image: c.image, Labels: c.labels, Hostname: hostname, User: "0:0", WorkingDir: "/",
 		Entrypoint: []string{guestPath}, Cmd: []string{wire.ContainerArg},
@@ -102,7 +102,7 @@ func (b *backend) config(c holder, spec sandbox.Spec, startDir string) *containe
 	return config
 }
 
-func (b *backend) hostConfig(c holder, spec sandbox.Spec) *container.HostConfig {
+func (b *backend) hostConfig(c containerRef, spec sandbox.Spec) *container.HostConfig {
 	capabilities := slices.Clone(guestCapabilities)
 	if spec.Root {
 		capabilities = append(capabilities, "FSETID")
@@ -127,7 +127,7 @@ func (b *backend) volumeMount(name, target string, noCopy bool) mount.Mount {
 	return mount.Mount{Type: mount.TypeVolume, Source: name, Target: target, ReadOnly: true, VolumeOptions: &mount.VolumeOptions{NoCopy: noCopy, Labels: b.ownLabels()}}
 }
 
-func (b *backend) mounts(c holder, spec sandbox.Spec) []mount.Mount {
+func (b *backend) mounts(c containerRef, spec sandbox.Spec) []mount.Mount {
 	mounts := []mount.Mount{b.volumeMount(b.guest.volume, guestDir, true)}
 	// The engine fills a new volume with what it covers. The originals stay below it, where a commit finds them.
 	if name := c.labels[workspaceLabel]; name != "" {
@@ -145,7 +145,7 @@ func (b *backend) mounts(c holder, spec sandbox.Spec) []mount.Mount {
 }
 
 // prepareWorkspace does in a read-only workspace what the runtime and the guest cannot.
-func (b *backend) prepareWorkspace(ctx context.Context, c holder, spec sandbox.Spec) error {
+func (b *backend) prepareWorkspace(ctx context.Context, c containerRef, spec sandbox.Spec) error {
 	var points []entry
 	if b.engine.gvisor && !spec.Root { // or it would blame the directory's owner for a refused write
 		points = append(points, entry{owner: wire.UID})

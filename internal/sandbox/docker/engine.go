@@ -40,7 +40,7 @@ func unavailable(format string, args ...any) error {
 	return protocol.Errorf(protocol.CodeUnavailable, format, args...)
 }
 
-func examineEngine(ctx context.Context, api *client.Client, runtime string) (engine, error) {
+func inspectEngine(ctx context.Context, api *client.Client, runtime string) (engine, error) {
 	result, err := api.Info(ctx, client.InfoOptions{})
 	if err != nil {
 		return engine{}, unavailable("Docker at %s does not describe itself (%v); check `docker info`", api.DaemonHost(), err)
@@ -67,11 +67,11 @@ func engineOf(info system.Info, runtime string) (engine, error) {
 		return engine{}, unavailable("this Docker engine runs containers with no seccomp filter; take seccomp-profile out of its daemon.json, or use --runtime runsc")
 	}
 	e.countsBlocks = slices.Contains(info.DriverStatus, [2]string{"driver-type", "io.containerd.snapshotter.v1"})
-	e.traits = e.declare(info)
+	e.traits = e.describeTraits(info)
 	return e, nil
 }
 
-func (e engine) declare(info system.Info) sandbox.Traits {
+func (e engine) describeTraits(info system.Info) sandbox.Traits {
 	guarantee := func(offered bool) sandbox.Guarantee {
 		if offered && info.CgroupDriver != "none" {
 			return sandbox.Guarantee{Enforcement: sandbox.Hard, Means: "cgroup v" + cmp.Or(info.CgroupVersion, "1")}
@@ -112,8 +112,8 @@ func (e engine) resources(limits protocol.Limits, reconnected bool) container.Re
 	if e.gvisor {
 		memoryMB, threads = memoryMB+gvisorMemoryMB, limits.Processes*gvisorThreadsEach+gvisorThreads
 	}
-	const mostThreads = 1 << 22 // the kernel refuses more
-	resources := container.Resources{Memory: int64(memoryMB) << 20, MemorySwap: int64(memoryMB) << 20, PidsLimit: new(int64(min(threads, mostThreads)))}
+	const maxThreads = 1 << 22 // the kernel refuses more
+	resources := container.Resources{Memory: int64(memoryMB) << 20, MemorySwap: int64(memoryMB) << 20, PidsLimit: new(int64(min(threads, maxThreads)))}
 	if e.traits.CPU.Enforcement == sandbox.Hard {
 		resources.NanoCPUs = int64(min(limits.CPUs, float64(e.cpus)) * 1e9) // the engine refuses more than it has
 	}

@@ -59,7 +59,7 @@ func loadGuest(path, architecture, installation string) (guestProgram, error) {
 
 // installGuest makes sure that a container's volume holds the guest. The
 // container keeps the volume from being pruned meanwhile.
-func (b *backend) installGuest(ctx context.Context, c holder) error {
+func (b *backend) installGuest(ctx context.Context, c containerRef) error {
 	for {
 		_, err := b.api.ContainerStatPath(ctx, c.id, client.ContainerStatPathOptions{Path: guestDir + "/" + readyName})
 		if !errdefs.IsNotFound(err) {
@@ -114,9 +114,9 @@ func (b *backend) fillVolume(ctx context.Context, image, volume string, entries 
 
 // withIdleContainer lends use a container that never runs.
 func (b *backend) withIdleContainer(ctx context.Context, image string, mounts []mount.Mount, use func(id string) error) error {
-	finishing := context.WithoutCancel(ctx)
-	idle := holder{name: "spaces-idle-" + randomName()}
-	made, err := b.api.ContainerCreate(finishing, client.ContainerCreateOptions{
+	detached := context.WithoutCancel(ctx)
+	idle := containerRef{name: "spaces-idle-" + randomName()}
+	made, err := b.api.ContainerCreate(detached, client.ContainerCreateOptions{
 		Name:       idle.name,
 		Config:     &container.Config{Image: image, Entrypoint: []string{guestPath}, Labels: b.ownLabels()},
 		HostConfig: &container.HostConfig{NetworkMode: "none", Mounts: mounts},
@@ -124,5 +124,5 @@ func (b *backend) withIdleContainer(ctx context.Context, image string, mounts []
 	if err != nil {
 		return err
 	}
-	return errors.Join(use(made.ID), b.discard(finishing, idle))
+	return errors.Join(use(made.ID), b.removeContainer(detached, idle))
 }

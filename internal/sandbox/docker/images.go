@@ -71,8 +71,8 @@ func (i *images) find(ctx context.Context, name string) (image.InspectResponse, 
 		return image.InspectResponse{}, fmt.Errorf("look up image %q in Docker: %w", name, err)
 	}
 	// The engine also answers to the start of an id, so the image must really bear the name.
-	bearsName := slices.ContainsFunc(slices.Concat(found.RepoTags, found.RepoDigests), func(other string) bool { return sameName(name, other) })
-	if !bearsName || found.Config != nil && found.Config.Labels[snapshotLabel] != "" {
+	hasName := slices.ContainsFunc(slices.Concat(found.RepoTags, found.RepoDigests), func(other string) bool { return sameName(name, other) })
+	if !hasName || found.Config != nil && found.Config.Labels[snapshotLabel] != "" {
 		return image.InspectResponse{}, notFound(name)
 	}
 	return found.InspectResponse, nil
@@ -178,7 +178,7 @@ func (i *images) Remove(ctx context.Context, name string) error {
 	if err != nil {
 		return fmt.Errorf("remove image %q from Docker: %w", name, err)
 	}
-	return i.withdraw(name)
+	return i.forgetProvided(name)
 }
 
 // untag removes a name, and the image with its last one. It never forces, so

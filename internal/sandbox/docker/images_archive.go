@@ -48,7 +48,7 @@ func spoolArchive(ctx context.Context, source io.Reader, progress sandbox.Progre
 	}
 	archive := &spooledArchive{file: file}
 	if err = os.Remove(file.Name()); err == nil {
-		err = archive.fill(&meteredReader{Reader: source, hear: func(done int64) error {
+		err = archive.fill(&meteredReader{Reader: source, onRead: func(done int64) error {
 			progress("reading the archive", done, 0)
 			return context.Cause(ctx)
 		}})
@@ -83,7 +83,7 @@ func (a *spooledArchive) fill(source io.Reader) error {
 	if a.size, err = io.Copy(a.file, plain); err != nil {
 		return err
 	}
-	if err := a.survey(); err != nil {
+	if err := a.scan(); err != nil {
 		return err
 	}
 	return a.checkLayers()
@@ -111,14 +111,14 @@ func (a *spooledArchive) checkLayers() error {
 func (a *spooledArchive) open() *io.SectionReader { return io.NewSectionReader(a.file, 0, a.size) }
 
 func (a *spooledArchive) send(progress sandbox.Progress) io.Reader {
-	return &meteredReader{Reader: a.open(), hear: func(done int64) error {
+	return &meteredReader{Reader: a.open(), onRead: func(done int64) error {
 		progress("sending it to Docker", done, a.size)
 		return nil
 	}}
 }
 
-// survey finds out what the archive holds, and that none of it is missing.
-func (a *spooledArchive) survey() error {
+// scan finds out what the archive holds, and that none of it is missing.
+func (a *spooledArchive) scan() error {
 	content := a.open()
 	entries := tar.NewReader(content)
 	var end int64
@@ -191,14 +191,14 @@ func (a *spooledArchive) architecture(wanted string) string {
 // A meteredReader tells hear how much has been read, and stops if hear fails.
 type meteredReader struct {
 	io.Reader
-	hear func(done int64) error
-	done int64
+	onRead func(done int64) error
+	done   int64
 }
 
 func (r *meteredReader) Read(buffer []byte) (int, error) {
 	n, err := r.Reader.Read(buffer)
 	r.done += int64(n)
-	if stop := r.hear(r.done); stop != nil {
+	if stop := r.onRead(r.done); stop != nil {
 		return n, stop
 	}
 	return n, err

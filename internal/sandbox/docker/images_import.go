@@ -46,7 +46,7 @@ func (i *images) Import(ctx context.Context, source io.Reader, name string, prog
 		return sandbox.Image{}, err
 	}
 	made := describeImage(name, found)
-	return made, i.provide(made)
+	return made, i.recordProvided(made)
 }
 
 func (i *images) importRoot(ctx context.Context, archive *spooledArchive, name string, progress sandbox.Progress) error {

@@ -26,7 +26,7 @@ func providedFile(name string) string {
 	return fmt.Sprintf("%s/%x", providedDir, sha256.Sum256([]byte(name)))
 }
 
-func (i *images) provide(image sandbox.Image) error {
+func (i *images) recordProvided(image sandbox.Image) error {
 	err := i.dir.MakeDir(providedDir)
 	if err == nil {
 		err = i.dir.WriteFile(providedFile(image.Name), []byte(image.ID))
@@ -37,7 +37,7 @@ func (i *images) provide(image sandbox.Image) error {
 	return nil
 }
 
-func (i *images) withdraw(name string) error {
+func (i *images) forgetProvided(name string) error {
 	if err := os.Remove(i.dir.Path(providedFile(name))); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

@@ -46,7 +46,7 @@ func (i *images) Pull(ctx context.Context, name string, progress sandbox.Progres
 		return sandbox.Image{}, err
 	}
 	pulled := describeImage(reference.FamiliarString(ref), found)
-	return pulled, i.provide(pulled)
+	return pulled, i.recordProvided(pulled)
 }
 
 // restoreName gives a name back to the image that had it, if one did.
@@ -136,7 +136,7 @@ func (l layerProgress) add(message jsonstream.Message) (done, total int64) {
 
 // followJob reads a job's messages to their end, and closes the stream. The
 // engine reports a failure there, after a status of success.
-func followJob(stream io.ReadCloser, hear func(jsonstream.Message)) error {
+func followJob(stream io.ReadCloser, onMessage func(jsonstream.Message)) error {
 	defer stream.Close()
 	for decoder := json.NewDecoder(stream); ; {
 		var message jsonstream.Message
@@ -148,7 +148,7 @@ func followJob(stream io.ReadCloser, hear func(jsonstream.Message)) error {
 		case message.Error != nil:
 			return errors.New(message.Error.Message)
 		}
-		hear(message)
+		onMessage(message)
 	}
 }
 

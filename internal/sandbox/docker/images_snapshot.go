@@ -26,8 +26,8 @@ const (
 	snapshotRepositories = "agent-spaces-snapshots/"
 	heldTag              = "held-"
 	releasedTag          = "released-"
-	// taggingTime is far more than the engine takes between making an image and tagging it.
-	taggingTime = 10 * time.Minute
+	// untaggedGrace is far more than the engine takes between making an image and tagging it.
+	untaggedGrace = 10 * time.Minute
 )
 
 // tagPrefix returns how this installation's tags of one kind begin.
@@ -61,15 +61,15 @@ func (i *images) commit(ctx context.Context, containerID, id string) (sandbox.Im
 	config.Labels[snapshotLabel] = i.installation
 
 	// The engine finishes a commit whose caller has left, so wait for what must then be released.
-	finishing := context.WithoutCancel(ctx)
+	detached := context.WithoutCancel(ctx)
 	tag := i.tagPrefix(heldTag) + id
-	made, err := i.api.ContainerCommit(finishing, containerID, client.ContainerCommitOptions{Reference: tag, Config: config})
+	made, err := i.api.ContainerCommit(detached, containerID, client.ContainerCommitOptions{Reference: tag, Config: config})
 	if err != nil {
 		return sandbox.Image{}, fmt.Errorf("commit a snapshot: %w", err)
 	}
 	found, err := i.api.ImageInspect(ctx, made.ID)
 	if err != nil {
-		return sandbox.Image{}, errors.Join(fmt.Errorf("inspect a new snapshot: %w", err), i.untag(finishing, tag))
+		return sandbox.Image{}, errors.Join(fmt.Errorf("inspect a new snapshot: %w", err), i.untag(detached, tag))
 	}
 	snapshot := describeImage("", found.InspectResponse)
 	snapshot.Size = max(0, snapshot.Size-base.Size)
@@ -166,14 +166,14 @@ func (i *images) RemoveSnapshot(ctx context.Context, id string) error {
 	if !stillHeld {
 		// There may be no pin, and a sweep retries a failure.
 		_, _ = i.api.ContainerRemove(ctx, i.pinName(found.ID), client.ContainerRemoveOptions{Force: true})
-		i.collect(ctx)
+		i.pruneReleased(ctx)
 	}
 	return nil
 }
 
-// collect frees the released snapshots that nothing stands on. The engine
+// pruneReleased frees the released snapshots that nothing stands on. The engine
 // refuses the others, which wait for the next call.
-func (i *images) collect(ctx context.Context) {
+func (i *images) pruneReleased(ctx context.Context) {
 	for freed := true; freed; {
 		freed = false
 		all, _ := i.ownSnapshots(ctx)
@@ -192,7 +192,7 @@ func (i *images) collect(ctx context.Context) {
 func (i *images) isReleased(snapshot image.Summary) bool {
 	tags := realNames(snapshot.RepoTags)
 	if len(tags) == 0 {
-		return time.Since(time.Unix(snapshot.Created, 0)) > taggingTime
+		return time.Since(time.Unix(snapshot.Created, 0)) > untaggedGrace
 	}
 	return len(i.tagsOfKind(tags, releasedTag)) == len(tags)
 }

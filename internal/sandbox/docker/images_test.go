@@ -284,7 +284,7 @@ func TestSnapshotsArePrivateAndFreedAfterWhatStandsOnThem(t *testing.T) {
 
 	want := func(held []string, stored int) {
 		t.Helper()
-		i.collect(ctx)
+		i.pruneReleased(ctx)
 		ids, errHeld := i.Snapshots(ctx)
 		all, errAll := i.ownSnapshots(ctx)
 		if succeed(t, errors.Join(errHeld, errAll)); !slices.Equal(ids, held) || len(all) != stored {

@@ -15,10 +15,10 @@ import (
 )
 
 const (
-	// haltTime is how long a guest gets to end the workload, and then itself, before the engine does.
-	haltTime = 2 * time.Second
-	// verdictTime is how long the engine gets to notice that a container has ended.
-	verdictTime = 10 * time.Second
+	// haltTimeout is how long a guest gets to end the workload, and then itself, before the engine does.
+	haltTimeout = 2 * time.Second
+	// exitEventTimeout is how long the engine gets to notice that a container has ended.
+	exitEventTimeout = 10 * time.Second
 )
 
 // An instance is one sandbox.
@@ -31,10 +31,10 @@ type instance struct {
 	// since is a timestamp of the engine's, from before this guest's end and after any earlier one's.
 	since string
 
-	mu       sync.Mutex
-	holder   holder
-	spec     sandbox.Spec
-	released bool
+	mu        sync.Mutex
+	container containerRef
+	spec      sandbox.Spec
+	released  bool
 }
 
 func (s *instance) Guest() *guestclient.Client { return s.client }
@@ -50,8 +50,8 @@ func (s *instance) Keep(ctx context.Context) error {
 
 func (s *instance) keep(ctx context.Context) error {
 	// The name comes first, so that no guest outlives an owner whose sweep would miss it.
-	if !s.holder.kept() {
-		if err := s.markKept(context.WithoutCancel(ctx), &s.holder); err != nil {
+	if !s.container.kept() {
+		if err := s.markKept(context.WithoutCancel(ctx), &s.container); err != nil {
 			return err
 		}
 	}
@@ -78,8 +78,8 @@ func (s *instance) SetLimits(ctx context.Context, limits protocol.Limits) error 
 
 func (s *instance) applyLimits(ctx context.Context, limits protocol.Limits) error {
 	resources := s.engine.resources(limits, s.reconnected)
-	if _, err := s.api.ContainerUpdate(ctx, s.holder.id, client.ContainerUpdateOptions{Resources: &resources}); err != nil {
-		return fmt.Errorf("set the limits of the container %s: %w", s.holder.name, err)
+	if _, err := s.api.ContainerUpdate(ctx, s.container.id, client.ContainerUpdateOptions{Resources: &resources}); err != nil {
+		return fmt.Errorf("set the limits of the container %s: %w", s.container.name, err)
 	}
 	s.spec.Limits = limits
 	return nil
@@ -96,7 +96,7 @@ func (s *instance) Snapshot(ctx context.Context, id string) (sandbox.Image, erro
 	// The workload is held so that the files stay as they were measured.
 	err := s.client.Freeze(ctx, func() (err error) {
 		if err = s.checkSnapshotSize(ctx); err == nil {
-			made, err = s.images.commit(ctx, s.holder.id, id)
+			made, err = s.images.commit(ctx, s.container.id, id)
 		}
 		return err
 	})
@@ -119,15 +119,15 @@ func (s *instance) Stop(ctx context.Context) error {
 	if s.released {
 		return nil
 	}
-	halting, cancel := context.WithTimeout(ctx, haltTime)
+	haltCtx, cancel := context.WithTimeout(ctx, haltTimeout)
 	defer cancel()
-	if s.client.Halt(halting) != nil {
+	if s.client.Halt(haltCtx) != nil {
 		_ = s.client.Close() // it cannot fail
 		end := s.kill
-		if s.holder.kept() {
-			end = s.park
+		if s.container.kept() {
+			end = s.killWorkload
 		}
-		if err := end(ctx, s.holder); err != nil {
+		if err := end(ctx, s.container); err != nil {
 			return err
 		}
 	}
@@ -137,7 +137,7 @@ func (s *instance) Stop(ctx context.Context) error {
 
 func (s *instance) Detach(ctx context.Context) error {
 	s.mu.Lock()
-	if s.holder.kept() {
+	if s.container.kept() {
 		s.released = true
 		_ = s.client.Close() // it cannot fail
 	}
@@ -151,21 +151,21 @@ func (s *instance) release(halted bool) {
 	if s.client != nil {
 		_ = s.client.Close() // it cannot fail
 	}
-	c := s.holder
-	s.chores.add(s.id, func(ctx context.Context) error {
+	c := s.container
+	s.cleanup.add(s.id, func(ctx context.Context) error {
 		if !c.kept() {
-			return s.discard(ctx, c)
+			return s.removeContainer(ctx, c)
 		}
 		if halted && s.exitsInTime(ctx, c) {
 			return nil
 		}
-		return s.park(ctx, c)
+		return s.killWorkload(ctx, c)
 	})
 }
 
 // exitsInTime waits for a halted guest, which removes half-written files as it ends.
-func (s *instance) exitsInTime(ctx context.Context, c holder) bool {
-	ctx, cancel := context.WithTimeout(ctx, haltTime)
+func (s *instance) exitsInTime(ctx context.Context, c containerRef) bool {
+	ctx, cancel := context.WithTimeout(ctx, haltTimeout)
 	defer cancel()
 	_, err := s.awaitExit(ctx, c.id, s.since)
 	return err == nil
@@ -173,21 +173,21 @@ func (s *instance) exitsInTime(ctx context.Context, c holder) bool {
 
 // watchForOutOfMemory asks the engine as soon as the guest is gone, since it keeps only its last events.
 func (s *instance) watchForOutOfMemory() {
-	client, id, since := s.client, s.holder.id, s.since
-	verdict := sync.OnceValue(func() bool {
-		ctx, cancel := context.WithTimeout(context.Background(), verdictTime)
+	client, id, since := s.client, s.container.id, s.since
+	wasOutOfMemory := sync.OnceValue(func() bool {
+		ctx, cancel := context.WithTimeout(context.Background(), exitEventTimeout)
 		defer cancel()
 		outOfMemory, _ := s.awaitExit(ctx, id, since)
 		return outOfMemory
 	})
-	client.DiagnoseWith(verdict)
+	client.DiagnoseWith(wasOutOfMemory)
 	go func() {
 		<-client.Done()
 		s.mu.Lock()
 		released := s.released
 		s.mu.Unlock()
 		if !released {
-			verdict()
+			wasOutOfMemory()
 		}
 	}()
 }

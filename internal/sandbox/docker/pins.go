@@ -23,7 +23,7 @@ const pinPrefix = "spaces-pin-"
 
 var pinLimits = protocol.Limits{MemoryMB: 32, CPUs: 1, Processes: 1}
 
-func (c holder) isPin() bool { return strings.HasPrefix(c.name, pinPrefix) }
+func (c containerRef) isPin() bool { return strings.HasPrefix(c.name, pinPrefix) }
 
 func (i *images) pinName(id string) string {
 	return fmt.Sprintf("%s%.12x", pinPrefix, sha256.Sum256([]byte(i.installation+id)))
@@ -33,7 +33,7 @@ func (i *images) pinName(id string) string {
 // a container unmounts an overlay, and that syncs the filesystem which holds the layers.
 func (b *backend) pin(ctx context.Context, imageID string) error {
 	name := b.images.pinName(imageID)
-	c := holder{id: name, name: name, image: imageID}
+	c := containerRef{id: name, name: name, image: imageID}
 	_, err := b.api.ContainerCreate(context.WithoutCancel(ctx), client.ContainerCreateOptions{
 		Name: name,
 		Config: &container.Config{
@@ -60,9 +60,9 @@ func (b *backend) pin(ctx context.Context, imageID string) error {
 	return nil
 }
 
-// repin returns the work that gives each held snapshot a running pin, and takes away the other
+// reconcilePins returns the work that gives each held snapshot a running pin, and takes away the other
 // pins. The containers must have been listed already, or a new snapshot could lose its pin.
-func (b *backend) repin(ctx context.Context, containers []holder) (work []func() error) {
+func (b *backend) reconcilePins(ctx context.Context, containers []containerRef) (work []func() error) {
 	held, err := b.images.heldImages(ctx)
 	if err != nil {
 		return nil
@@ -72,7 +72,7 @@ func (b *backend) repin(ctx context.Context, containers []holder) (work []func()
 		if c.isPin() && slices.Contains(held, c.image) {
 			pinned[c.image] = c.running
 		} else if c.isPin() {
-			work = append(work, func() error { return b.discard(ctx, c) })
+			work = append(work, func() error { return b.removeContainer(ctx, c) })
 		}
 	}
 	for _, id := range held {

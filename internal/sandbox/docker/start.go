@@ -17,18 +17,18 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// reconnectTime is how long a running guest gets to take a new connection.
-const reconnectTime = 30 * time.Second
+// reconnectTimeout is how long a running guest gets to take a new connection.
+const reconnectTimeout = 30 * time.Second
 
 func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (sandbox.Sandbox, error) {
 	// At every start, since the engine follows a source's links anew each time.
 	if err := b.checkMounts(spec.Mounts.List()); err != nil {
 		return nil, err
 	}
-	if err := b.chores.await(ctx, id); err != nil {
+	if err := b.cleanup.wait(ctx, id); err != nil {
 		return nil, err
 	}
-	kept, err := b.keptUnder(ctx, id)
+	kept, err := b.keptContainers(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -36,35 +36,35 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (sand
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(kept) == 0 {
-		if s.holder, err = b.create(ctx, id, spec, nil, ""); err == nil {
+		if s.container, err = b.create(ctx, id, spec, nil, ""); err == nil {
 			err = s.boot(ctx)
 		}
 	} else {
-		s.holder, kept = kept[len(kept)-1], kept[:len(kept)-1]
+		s.container, kept = kept[len(kept)-1], kept[:len(kept)-1]
 		err = s.resume(ctx)
 	}
 	if err != nil {
-		if s.holder.id != "" && !s.reconnected { // processes that live on are not the failure's to end
+		if s.container.id != "" && !s.reconnected { // processes that live on are not the failure's to end
 			s.release(false)
 		}
 		return nil, err
 	}
 	for _, outdated := range kept {
-		b.chores.add(id, func(ctx context.Context) error { return b.discard(ctx, outdated) })
+		b.cleanup.add(id, func(ctx context.Context) error { return b.removeContainer(ctx, outdated) })
 	}
 	return s, nil
 }
 
 // resume goes on with a kept container: with its processes if it can, or else with its files.
 func (s *instance) resume(ctx context.Context) error {
-	s.reconnected = s.holder.running
-	found, err := s.inspect(ctx, s.holder)
+	s.reconnected = s.container.running
+	found, err := s.inspect(ctx, s.container)
 	if err != nil {
 		return err
 	}
-	sameShape, shared := s.holder.labels[shapeLabel] == s.shape(s.spec), sandbox.SharedMemory(s.spec.Limits)
+	sameSpec, shared := s.container.labels[specHashLabel] == s.specHash(s.spec), sandbox.SharedMemory(s.spec.Limits)
 	live := mayHaveProcesses(found)
-	if live && sameShape && found.HostConfig.ShmSize <= shared && s.reconnect(ctx, found) == nil {
+	if live && sameSpec && found.HostConfig.ShmSize <= shared && s.reconnect(ctx, found) == nil {
 		return nil
 	}
 	if err := context.Cause(ctx); err != nil {
@@ -72,22 +72,22 @@ func (s *instance) resume(ctx context.Context) error {
 	}
 	s.reconnected = false
 	// gVisor takes no change of limits while it runs.
-	if !sameShape || found.HostConfig.ShmSize != shared || s.engine.gvisor && !s.hasLimits(found) {
+	if !sameSpec || found.HostConfig.ShmSize != shared || s.engine.gvisor && !s.hasLimits(found) {
 		if live {
-			if err := s.park(ctx, s.holder); err != nil {
+			if err := s.killWorkload(ctx, s.container); err != nil {
 				return err
 			}
 		}
-		return s.move(ctx, found)
+		return s.recreate(ctx, found)
 	}
 	switch {
 	case !found.State.Running:
-		err = s.revive(ctx, &s.holder)
+		err = s.startStopped(ctx, &s.container)
 	case live || found.State.Paused:
-		err = s.restart(ctx, s.holder)
+		err = s.restart(ctx, s.container)
 	// A parked container has the sources of its mounts as they were then, and unchecked.
 	case found.State.Restarting || len(s.spec.Mounts.List()) > 0:
-		err = s.renew(ctx, s.holder, found)
+		err = s.awaitRestart(ctx, s.container, found)
 	}
 	if err == nil && !s.hasLimits(found) {
 		err = s.applyLimits(ctx, s.spec.Limits)
@@ -103,26 +103,26 @@ func (s *instance) hasLimits(found container.InspectResponse) bool {
 	return has.Memory == wants.Memory && has.NanoCPUs == wants.NanoCPUs && has.PidsLimit != nil && *has.PidsLimit == *wants.PidsLimit
 }
 
-// moveMark, and then its owner's id, end the id of the snapshot that a move makes. No record names
+// recreateMark, and then its owner's id, end the id of the snapshot that a move makes. No record names
 // such a snapshot, so Sweep removes it once its owner is dead.
-const moveMark = ".move."
+const recreateMark = ".move."
 
-// move starts the files of a container that has no processes in one that fits the spec.
+// recreate starts the files of a container that has no processes in one that fits the spec.
 // They are whole in a kept container at every step.
-func (s *instance) move(ctx context.Context, found container.InspectResponse) (err error) {
-	if err := s.checkMoveSize(ctx); err != nil {
+func (s *instance) recreate(ctx context.Context, found container.InspectResponse) (err error) {
+	if err := s.checkRecreateSize(ctx); err != nil {
 		return err
 	}
-	snapshotID := sandbox.NewSnapshotID() + moveMark + s.owner.ID
-	files, err := s.images.commit(ctx, s.holder.id, snapshotID)
+	snapshotID := sandbox.NewSnapshotID() + recreateMark + s.owner.ID
+	files, err := s.images.commit(ctx, s.container.id, snapshotID)
 	if err != nil {
 		return err
 	}
-	finishing := context.WithoutCancel(ctx)
-	defer func() { err = errors.Join(err, s.images.RemoveSnapshot(finishing, snapshotID)) }()
-	spec, outdated := s.spec, s.holder
+	detached := context.WithoutCancel(ctx)
+	defer func() { err = errors.Join(err, s.images.RemoveSnapshot(detached, snapshotID)) }()
+	spec, outdated := s.spec, s.container
 	spec.Image = files.ID
-	labels := map[string]string{generationLabel: strconv.Itoa(outdated.generation() + 1), bornLabel: birthOf(found)}
+	labels := map[string]string{generationLabel: strconv.Itoa(outdated.generation() + 1), createdLabel: firstCreated(found)}
 	var startDir string
 	if found.Config.WorkingDir != "/" {
 		startDir = found.Config.WorkingDir
@@ -131,46 +131,46 @@ func (s *instance) move(ctx context.Context, found container.InspectResponse) (e
 	if err != nil {
 		return err
 	}
-	s.holder = next
+	s.container = next
 	if err = s.boot(ctx); err == nil {
 		err = s.keep(ctx)
 	}
 	if err != nil {
-		s.holder = outdated
-		return errors.Join(err, s.discard(finishing, next))
+		s.container = outdated
+		return errors.Join(err, s.removeContainer(detached, next))
 	}
-	s.chores.add(s.id, func(ctx context.Context) error { return s.discard(ctx, outdated) })
+	s.cleanup.add(s.id, func(ctx context.Context) error { return s.removeContainer(ctx, outdated) })
 	return nil
 }
 
-func birthOf(found container.InspectResponse) string {
-	return cmp.Or(found.Config.Labels[bornLabel], found.Created)
+func firstCreated(found container.InspectResponse) string {
+	return cmp.Or(found.Config.Labels[createdLabel], found.Created)
 }
 
 // boot makes the first connection to the guest of a new or a parked container.
 func (s *instance) boot(ctx context.Context) error {
-	found, err := s.inspect(ctx, s.holder)
+	found, err := s.inspect(ctx, s.container)
 	if err != nil {
 		return err
 	}
-	if s.holder.kept() {
-		if err := s.rename(ctx, &s.holder, stampedSuffix(found)); err != nil {
+	if s.container.kept() {
+		if err := s.rename(ctx, &s.container, stampedSuffix(found)); err != nil {
 			return err
 		}
-	} else if err := s.installGuest(ctx, s.holder); err != nil {
+	} else if err := s.installGuest(ctx, s.container); err != nil {
 		return fmt.Errorf("copy the guest into Docker: %w", err)
 	}
-	attached, err := s.api.ContainerAttach(ctx, s.holder.id, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
+	attached, err := s.api.ContainerAttach(ctx, s.container.id, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
 	if err != nil {
-		return fmt.Errorf("attach to the container %s: %w", s.holder.name, err)
+		return fmt.Errorf("attach to the container %s: %w", s.container.name, err)
 	}
 	if !found.State.Running {
-		if err := s.start(ctx, s.holder); err != nil {
+		if err := s.start(ctx, s.container); err != nil {
 			attached.Close()
 			return err
 		}
 	}
-	if err := s.join(ctx, attached.HijackedResponse, found); err != nil {
+	if err := s.connectGuest(ctx, attached.HijackedResponse, found); err != nil {
 		return err
 	}
 	return s.checkWritesThrough(ctx, found.Config.WorkingDir)
@@ -183,7 +183,7 @@ func (s *instance) checkWritesThrough(ctx context.Context, startDir string) erro
 	if startDir == "/" || !s.engine.gvisor || s.writesThrough.Load() {
 		return nil
 	}
-	_, err := s.api.ContainerStatPath(ctx, s.holder.id, client.ContainerStatPathOptions{Path: startDir})
+	_, err := s.api.ContainerStatPath(ctx, s.container.id, client.ContainerStatPathOptions{Path: startDir})
 	if errdefs.IsNotFound(err) {
 		s.writesThrough.Store(true)
 		return nil
@@ -193,14 +193,14 @@ func (s *instance) checkWritesThrough(ctx context.Context, startDir string) erro
 
 // reconnect reaches a guest that has outlived its last connection.
 func (s *instance) reconnect(ctx context.Context, found container.InspectResponse) error {
-	ctx, cancel := context.WithTimeout(ctx, reconnectTime)
+	ctx, cancel := context.WithTimeout(ctx, reconnectTimeout)
 	defer cancel()
 	if !s.hasLimits(found) {
 		if err := s.applyLimits(ctx, s.spec.Limits); err != nil {
 			return err
 		}
 	}
-	made, err := s.api.ExecCreate(ctx, s.holder.id, client.ExecCreateOptions{
+	made, err := s.api.ExecCreate(ctx, s.container.id, client.ExecCreateOptions{
 		Cmd: []string{guestPath, wire.ConnectArg}, WorkingDir: "/", AttachStdin: true, AttachStdout: true, AttachStderr: true,
 	})
 	if err != nil {
@@ -210,23 +210,23 @@ func (s *instance) reconnect(ctx context.Context, found container.InspectRespons
 	if err != nil {
 		return err
 	}
-	return s.join(ctx, attached.HijackedResponse, found)
+	return s.connectGuest(ctx, attached.HijackedResponse, found)
 }
 
-func (s *instance) join(ctx context.Context, attached client.HijackedResponse, found container.InspectResponse) error {
+func (s *instance) connectGuest(ctx context.Context, attached client.HijackedResponse, found container.InspectResponse) error {
 	conn := newStream(attached)
-	born, err := time.Parse(time.RFC3339Nano, birthOf(found))
+	created, err := time.Parse(time.RFC3339Nano, firstCreated(found))
 	if err != nil {
 		return errors.Join(err, conn.Close())
 	}
-	config := wire.Container{Root: s.spec.Root, Modules: s.spec.Modules, DiskLimit: s.diskLimit(), Born: born}
+	config := wire.Container{Root: s.spec.Root, Modules: s.spec.Modules, DiskLimit: s.diskLimit(), Born: created}
 	config.SharedEtc = mountsOver(s.spec, "/etc", "/etc/hosts", "/etc/passwd", "/etc/group")
 	if s.engine.gvisor {
 		// It counts a command's first process as the guest's.
 		config.OwnKernel, config.ProcessRlimit = true, s.spec.Limits.Processes-1
 	}
-	if s.client, err = guestclient.Join(ctx, conn, wire.Join{Container: config, Outlive: s.holder.kept()}); err != nil {
-		return fmt.Errorf("start the guest in the container %s: %w", s.holder.name, err)
+	if s.client, err = guestclient.Join(ctx, conn, wire.Join{Container: config, Outlive: s.container.kept()}); err != nil {
+		return fmt.Errorf("start the guest in the container %s: %w", s.container.name, err)
 	}
 	if s.since = found.Created; found.State.Running {
 		s.since = found.State.StartedAt

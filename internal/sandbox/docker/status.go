@@ -12,7 +12,7 @@ import (
 func (b *backend) CheckHealthy() error { return nil }
 
 func (b *backend) Inspect(ctx context.Context, id string) (sandbox.Status, error) {
-	kept, err := b.keptUnder(ctx, id)
+	kept, err := b.keptContainers(ctx, id)
 	if err != nil {
 		return sandbox.Status{}, err
 	}

@@ -21,10 +21,10 @@ type stream struct {
 func newStream(attached client.HijackedResponse) stream {
 	output, input := io.Pipe()
 	go func() {
-		var complaint firstBytes
-		_, err := stdcopy.StdCopy(input, &complaint, attached.Reader)
-		if len(complaint) > 0 {
-			err = errors.Join(err, fmt.Errorf("it said %q", []byte(complaint)))
+		var stderr firstBytes
+		_, err := stdcopy.StdCopy(input, &stderr, attached.Reader)
+		if len(stderr) > 0 {
+			err = errors.Join(err, fmt.Errorf("it said %q", []byte(stderr)))
 		}
 		input.CloseWithError(cmp.Or(err, io.EOF))
 	}()

@@ -15,7 +15,7 @@ const parallelRepairs = 4
 func (b *backend) Sweep(ctx context.Context) error {
 	snapshots, _ := b.images.Snapshots(ctx)
 	for _, id := range snapshots {
-		if _, owner, moving := strings.Cut(id, moveMark); moving && !b.dir.Alive(owner) {
+		if _, owner, moving := strings.Cut(id, recreateMark); moving && !b.dir.Alive(owner) {
 			_ = b.images.RemoveSnapshot(ctx, id)
 		}
 	}
@@ -25,12 +25,12 @@ func (b *backend) Sweep(ctx context.Context) error {
 	for _, c := range found {
 		switch {
 		case c.kept() && !c.running:
-			repairs.Go(func() error { return b.revive(ctx, &c) })
+			repairs.Go(func() error { return b.startStopped(ctx, &c) })
 		case !c.kept() && !c.isPin() && !b.dir.Alive(c.labels[ownerLabel]):
-			repairs.Go(func() error { return b.discard(ctx, c) })
+			repairs.Go(func() error { return b.removeContainer(ctx, c) })
 		}
 	}
-	for _, repair := range b.repin(ctx, found) {
+	for _, repair := range b.reconcilePins(ctx, found) {
 		repairs.Go(repair)
 	}
 	_ = repairs.Wait()
@@ -42,6 +42,6 @@ func (b *backend) Sweep(ctx context.Context) error {
 	}
 	_ = b.dir.SweepEmpty() // the native backend's owners leave records that it needs
 	b.sweepCopies(ctx)
-	b.images.collect(ctx)
+	b.images.pruneReleased(ctx)
 	return nil
 }

@@ -34,8 +34,8 @@ const (
 	policies = "networkpolicies"
 )
 
-// requestTime is how long the API server may take to answer.
-const requestTime = 10 * time.Second
+// requestTimeout is how long the API server may take to answer.
+const requestTimeout = 10 * time.Second
 
 // An api is a client of one namespace.
 type api struct {
@@ -95,8 +95,8 @@ func connect(kubeconfig, namespace string) (*api, error) {
 	return a, err
 }
 
-// identify names the namespace so that one of the same name, in another cluster or made anew, differs.
-func (a *api) identify(ctx context.Context) (string, error) {
+// namespaceID names the namespace so that one of the same name, in another cluster or made anew, differs.
+func (a *api) namespaceID(ctx context.Context) (string, error) {
 	var namespace core.Namespace
 	err := send(ctx, a.core.Get().Resource("namespaces").Name(a.namespace).MaxRetries(2), &namespace)
 	return a.namespace + "/" + string(namespace.UID), err
@@ -112,7 +112,7 @@ func (a *api) request(verb, resource string) *rest.Request {
 
 // send decodes the answer into result, unless that is nil.
 func send(ctx context.Context, request *rest.Request, result runtime.Object) error {
-	bounded, cancel := context.WithTimeout(ctx, requestTime)
+	bounded, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	answer := request.Do(bounded)
 	err := answer.Error()
@@ -120,7 +120,7 @@ func send(ctx context.Context, request *rest.Request, result runtime.Object) err
 		err = answer.Into(result)
 	}
 	if err != nil {
-		return cmp.Or(context.Cause(ctx), explain(err))
+		return cmp.Or(context.Cause(ctx), wrapAPIError(err))
 	}
 	return nil
 }
@@ -132,7 +132,7 @@ func get[T any, P interface {
 }](ctx context.Context, a *api, resource, name string) (P, error) {
 	object := P(new(T))
 	if err := send(ctx, a.request(http.MethodGet, resource).Name(name), object); err != nil {
-		return nil, unlessMissing(err)
+		return nil, ignoreNotFound(err)
 	}
 	return object, nil
 }
@@ -156,10 +156,10 @@ func (a *api) remove(ctx context.Context, resource, name string, conditions *met
 	if apierrors.IsConflict(err) {
 		return nil
 	}
-	return unlessMissing(err)
+	return ignoreNotFound(err)
 }
 
-func unlessMissing(err error) error {
+func ignoreNotFound(err error) error {
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
@@ -168,14 +168,14 @@ func unlessMissing(err error) error {
 
 // An apiError is a failure in words for callers, with its cause.
 type apiError struct {
-	worded *protocol.Error
+	public *protocol.Error
 	cause  error
 }
 
-func (e apiError) Error() string   { return e.worded.Error() }
-func (e apiError) Unwrap() []error { return []error{e.worded, e.cause} }
+func (e apiError) Error() string   { return e.public.Error() }
+func (e apiError) Unwrap() []error { return []error{e.public, e.cause} }
 
-func explain(err error) error {
+func wrapAPIError(err error) error {
 	code, what := protocol.CodeUnavailable, "Kubernetes refused"
 	_, answered := errors.AsType[*apierrors.StatusError](err)
 	switch {
@@ -197,8 +197,8 @@ func unsupported(format string, args ...any) error {
 	return protocol.Errorf(protocol.CodeNotSupported, format, args...)
 }
 
-// pause returns early, with the reason, if ctx ends.
-func pause(ctx context.Context, duration time.Duration) error {
+// sleep returns early, with the reason, if ctx ends.
+func sleep(ctx context.Context, duration time.Duration) error {
 	select {
 	case <-ctx.Done():
 		return context.Cause(ctx)

@@ -17,18 +17,18 @@ import (
 )
 
 const (
-	// startTime allows for a new node, and the pull of a large image.
-	startTime = 5 * time.Minute
-	// scheduleTime is a little more than an autoscaler takes to notice a pod.
-	scheduleTime = 15 * time.Second
-	// volumeTime is how long the scheduler may wait for a volume.
-	volumeTime = time.Minute
-	// reviewInterval is how often a pod that does not change is judged again.
-	reviewInterval = 3 * time.Second
+	// startTimeout allows for a new node, and the pull of a large image.
+	startTimeout = 5 * time.Minute
+	// scheduleTimeout is a little more than an autoscaler takes to notice a pod.
+	scheduleTimeout = 15 * time.Second
+	// volumeTimeout is how long the scheduler may wait for a volume.
+	volumeTimeout = time.Minute
+	// recheckInterval is how often a pod that does not change is judged again.
+	recheckInterval = 3 * time.Second
 )
 
-// await follows a pod until it is ready, or fails with the cluster's reason why it will not be.
-func (b *backend) await(ctx context.Context, pod *core.Pod, ready func(*core.Pod) bool) (*core.Pod, error) {
+// awaitPod follows a pod until it is ready, or fails with the cluster's reason why it will not be.
+func (b *backend) awaitPod(ctx context.Context, pod *core.Pod, ready func(*core.Pod) bool) (*core.Pod, error) {
 	began := time.Now()
 	var changes watch.Interface
 	defer func() {
@@ -37,7 +37,7 @@ func (b *backend) await(ctx context.Context, pod *core.Pod, ready func(*core.Pod
 		}
 	}()
 	for !ready(pod) {
-		if err := b.judge(ctx, pod, time.Since(began)); err != nil {
+		if err := b.checkProgress(ctx, pod, time.Since(began)); err != nil {
 			return nil, err
 		}
 		var err error
@@ -54,8 +54,8 @@ func (b *backend) await(ctx context.Context, pod *core.Pod, ready func(*core.Pod
 			}
 			changes.Stop()
 			changes = nil
-			_ = pause(ctx, retryPause) // an end of ctx shows below
-		case <-time.After(reviewInterval):
+			_ = sleep(ctx, retryInterval) // an end of ctx shows below
+		case <-time.After(recheckInterval):
 		case <-ctx.Done():
 		}
 		// This also finds out an API server that has gone silent.
@@ -69,10 +69,10 @@ func (b *backend) await(ctx context.Context, pod *core.Pod, ready func(*core.Pod
 // watch begins with the pod as it is now.
 func (b *backend) watch(ctx context.Context, pod *core.Pod) (watch.Interface, error) {
 	ctx, cancel := context.WithCancel(ctx)
-	defer time.AfterFunc(requestTime, cancel).Stop()
+	defer time.AfterFunc(requestTimeout, cancel).Stop()
 	changes, err := b.request(http.MethodGet, pods).Param("watch", "true").Param("fieldSelector", "metadata.name="+pod.Name).Watch(ctx)
 	if err != nil {
-		return nil, explain(err)
+		return nil, wrapAPIError(err)
 	}
 	return cancellingWatch{changes, cancel}, nil
 }
@@ -97,13 +97,13 @@ func (b *backend) refresh(ctx context.Context, pod *core.Pod) (*core.Pod, error)
 
 func cannotStart(reason string) error { return unavailable("the space cannot start: %s", reason) }
 
-// judge returns an error once there is no point in waiting longer.
-func (b *backend) judge(ctx context.Context, pod *core.Pod, waited time.Duration) error {
-	if end := endOf(pod); end != "" {
+// checkProgress returns an error once there is no point in waiting longer.
+func (b *backend) checkProgress(ctx context.Context, pod *core.Pod, waited time.Duration) error {
+	if end := endReason(pod); end != "" {
 		return cannotStart(end)
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if err := b.judgeContainer(pod, status); err != nil {
+		if err := b.checkContainer(pod, status); err != nil {
 			return err
 		}
 	}
@@ -111,49 +111,49 @@ func (b *backend) judge(ctx context.Context, pod *core.Pod, waited time.Duration
 		if condition.Type != core.PodScheduled || condition.Status != core.ConditionFalse {
 			continue
 		}
-		patience := scheduleTime
+		timeout := scheduleTimeout
 		if strings.Contains(condition.Message, "PersistentVolumeClaim") {
-			patience = volumeTime
+			timeout = volumeTimeout
 		}
-		if waited > startTime || waited > patience && !slices.ContainsFunc(b.eventsOf(ctx, pod), promisesNode) {
-			return protocol.Errorf(protocol.CodeAtCapacity, "Kubernetes has no place for the space: %s%s", words(condition.Reason, condition.Message), b.claimTrouble(ctx, pod))
+		if waited > startTimeout || waited > timeout && !slices.ContainsFunc(b.eventsOf(ctx, pod), isScaleUpEvent) {
+			return protocol.Errorf(protocol.CodeAtCapacity, "Kubernetes has no place for the space: %s%s", formatReason(condition.Reason, condition.Message), b.claimProblem(ctx, pod))
 		}
 	}
-	if waited < scheduleTime {
+	if waited < scheduleTimeout {
 		return nil
 	}
 	// Such trouble as a missing runtime or a failed mount shows only in events.
 	reason := "its pod is still " + string(pod.Status.Phase)
 	for _, event := range b.eventsOf(ctx, pod) {
 		if event.Type == core.EventTypeWarning {
-			if reason = words(event.Reason, event.Message); event.Reason == "FailedCreatePodSandBox" && waited > volumeTime {
+			if reason = formatReason(event.Reason, event.Message); event.Reason == "FailedCreatePodSandBox" && waited > volumeTimeout {
 				return cannotStart(reason)
 			}
 		}
 	}
-	if waited > startTime {
-		return cannotStart(fmt.Sprintf("after %v, %s%s", startTime, reason, b.claimTrouble(ctx, pod)))
+	if waited > startTimeout {
+		return cannotStart(fmt.Sprintf("after %v, %s%s", startTimeout, reason, b.claimProblem(ctx, pod)))
 	}
 	return nil
 }
 
-func (b *backend) judgeContainer(pod *core.Pod, status core.ContainerStatus) error {
+func (b *backend) checkContainer(pod *core.Pod, status core.ContainerStatus) error {
 	waiting := status.State.Waiting
 	if waiting == nil {
 		return nil
 	}
-	reason := words(waiting.Reason, waiting.Message)
+	reason := formatReason(waiting.Reason, waiting.Message)
 	switch waiting.Reason {
 	case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName":
-		if status.Name != mainContainer || pod.Annotations[shapeNote] == "" {
+		if status.Name != mainContainer || pod.Annotations[specHashAnnotation] == "" {
 			return unavailable("the node cannot get the guest image %q (%s); push it to a registry, and name it with --guest-image", b.options.GuestImage, reason)
 		}
 		return protocol.Errorf(protocol.CodeImageNotFound, "the node cannot get the image %q (%s); name one in a registry that the nodes can read", status.Image, reason)
 	case "CreateContainerConfigError", "CreateContainerError", "RunContainerError":
 		return cannotStart(reason)
 	case "CrashLoopBackOff":
-		if death := status.LastTerminationState.Terminated; death != nil {
-			reason += "; it ended with " + describe(death)
+		if termination := status.LastTerminationState.Terminated; termination != nil {
+			reason += "; it ended with " + describe(termination)
 		}
 		// The first delay is short, and a kept guest that was stopped twice meets it.
 		if pod.Labels[keptLabel] == "" || !strings.Contains(waiting.Message, "back-off 10s") {
@@ -163,8 +163,8 @@ func (b *backend) judgeContainer(pod *core.Pod, status core.ContainerStatus) err
 	return nil
 }
 
-// claimTrouble says why a pod's claim has no volume, which the scheduler does not.
-func (b *backend) claimTrouble(ctx context.Context, pod *core.Pod) string {
+// claimProblem says why a pod's claim has no volume, which the scheduler does not.
+func (b *backend) claimProblem(ctx context.Context, pod *core.Pod) string {
 	claim, _ := get[core.PersistentVolumeClaim](ctx, b.api, claims, pod.Name) // it only adds to what is known
 	if claim == nil || claim.Status.Phase == core.ClaimBound {
 		return ""
@@ -174,11 +174,11 @@ func (b *backend) claimTrouble(ctx context.Context, pod *core.Pod) string {
 		return ""
 	}
 	last := all[len(all)-1]
-	return "; its claim says " + words(last.Reason, last.Message) + "; mend that, or give the server another --storage-class, or none"
+	return "; its claim says " + formatReason(last.Reason, last.Message) + "; mend that, or give the server another --storage-class, or none"
 }
 
-// promisesNode knows the events of the cluster autoscaler and of Karpenter.
-func promisesNode(event core.Event) bool {
+// isScaleUpEvent knows the events of the cluster autoscaler and of Karpenter.
+func isScaleUpEvent(event core.Event) bool {
 	return event.Reason == "TriggeredScaleUp" || event.Reason == "Nominated"
 }
 

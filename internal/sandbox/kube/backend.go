@@ -15,24 +15,24 @@ import (
 	"github.com/agent-spaces/spaces/internal/sandbox"
 )
 
-// tendInterval is how often the backend asks after the cluster, and retries what it owes.
-const tendInterval = 2 * time.Second
+// reconcileInterval is how often the backend asks after the cluster, and retries what it owes.
+const reconcileInterval = 2 * time.Second
 
 type backend struct {
 	*api
 	options Options
 	site    string
 	// volumes is set if there is a storage class.
-	volumes  bool
-	stop     context.CancelFunc
-	upkeep   sync.WaitGroup
-	retrying sync.Mutex
+	volumes    bool
+	stop       context.CancelFunc
+	background sync.WaitGroup
+	retrying   sync.Mutex
 
 	mu sync.Mutex
-	// away is why the cluster did not answer when last asked.
-	away error
-	// owed holds the removals that have failed, by the name of their objects.
-	owed map[string]*debt
+	// healthErr is why the cluster did not answer when last asked.
+	healthErr error
+	// retryQueue holds the removals that have failed, by the name of their objects.
+	retryQueue map[string]*pendingRemoval
 	// kept holds the ids that this process knows to have had kept files. A pod can go without a trace.
 	kept map[string]bool
 }
@@ -43,8 +43,8 @@ func Open(ctx context.Context, options Options) (Backend, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to Kubernetes: %w", err)
 	}
-	b := &backend{api: client, options: options, owed: map[string]*debt{}, kept: map[string]bool{}}
-	if b.site, err = b.identify(ctx); err != nil {
+	b := &backend{api: client, options: options, retryQueue: map[string]*pendingRemoval{}, kept: map[string]bool{}}
+	if b.site, err = b.namespaceID(ctx); err != nil {
 		return nil, fmt.Errorf("look up the namespace %s: %w", b.namespace, err)
 	}
 	if err := b.ensurePolicy(ctx); err != nil {
@@ -57,39 +57,39 @@ func Open(ctx context.Context, options Options) (Backend, error) {
 		return nil, err
 	}
 	ctx, b.stop = context.WithCancel(context.WithoutCancel(ctx))
-	b.upkeep.Go(func() {
-		for pause(ctx, tendInterval) == nil {
-			b.tend(ctx)
+	b.background.Go(func() {
+		for sleep(ctx, reconcileInterval) == nil {
+			b.reconcile(ctx)
 		}
 	})
 	return b, nil
 }
 
-// tend asks for the policy, which also brings back one that somebody has deleted.
-func (b *backend) tend(ctx context.Context) {
+// reconcile asks for the policy, which also brings back one that somebody has deleted.
+func (b *backend) reconcile(ctx context.Context) {
 	err := b.ensurePolicy(ctx)
 	b.mu.Lock()
-	b.away = err
+	b.healthErr = err
 	b.mu.Unlock()
 	if err == nil {
-		_ = b.payAll(ctx) // what fails is still owed
+		_ = b.retryRemovals(ctx) // what fails is still owed
 	}
 }
 
 func (b *backend) CheckHealthy() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.away
+	return b.healthErr
 }
 
 // Close fails if a removal is still owed. A later Sweep finds what was not kept.
 func (b *backend) Close() error {
 	b.stop()
-	b.upkeep.Wait()
+	b.background.Wait()
 	defer b.requests.CloseIdleConnections()
-	ctx, cancel := context.WithTimeout(context.Background(), requestTime)
+	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
 	defer cancel()
-	if err := b.payAll(ctx); err != nil {
+	if err := b.retryRemovals(ctx); err != nil {
 		return fmt.Errorf("remove pods: %w", err)
 	}
 	return nil
@@ -138,12 +138,12 @@ func (b *backend) Kept(ctx context.Context) (ids []string, err error) {
 	podList, claimList, err := b.list(ctx, keptLabel)
 	for _, pod := range podList {
 		if pod.DeletionTimestamp == nil {
-			ids = append(ids, pod.Annotations[idNote])
+			ids = append(ids, pod.Annotations[idAnnotation])
 		}
 	}
 	for _, claim := range claimList {
 		if claim.DeletionTimestamp == nil {
-			ids = append(ids, claim.Annotations[idNote])
+			ids = append(ids, claim.Annotations[idAnnotation])
 		}
 	}
 	slices.Sort(ids)
@@ -171,7 +171,7 @@ func (b *backend) wasKept(id string) bool {
 	return b.kept[id]
 }
 
-func (b *backend) noteKept(id string, kept bool) {
+func (b *backend) setKept(id string, kept bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.kept[id] = true; !kept {
@@ -180,13 +180,13 @@ func (b *backend) noteKept(id string, kept bool) {
 }
 
 func (b *backend) Remove(ctx context.Context, id string) error {
-	b.noteKept(id, false)
-	return b.discard(ctx, b.nameOf(id))
+	b.setKept(id, false)
+	return b.removeAll(ctx, b.nameOf(id))
 }
 
-// discard removes the claim first, since a pod that is left shows that there is more to do.
-func (b *backend) discard(ctx context.Context, name string) error {
-	return b.insist(ctx, name, func(ctx context.Context) error {
+// removeAll removes the claim first, since a pod that is left shows that there is more to do.
+func (b *backend) removeAll(ctx context.Context, name string) error {
+	return b.removeOrQueue(ctx, name, func(ctx context.Context) error {
 		if err := b.remove(ctx, claims, name, nil); err != nil {
 			return err
 		}
@@ -198,7 +198,7 @@ func (b *backend) Sweep(ctx context.Context) error {
 	podList, claimList, err := b.list(ctx, "!"+keptLabel)
 	alive := map[string]bool{b.options.OwnerID: true}
 	sweep := func(resource string, object meta.ObjectMeta) {
-		owner := object.Annotations[ownerNote]
+		owner := object.Annotations[ownerAnnotation]
 		if _, asked := alive[owner]; !asked {
 			alive[owner] = b.options.Alive(owner)
 		}

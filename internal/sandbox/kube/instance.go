@@ -19,14 +19,14 @@ import (
 )
 
 const (
-	// joinTime is how long a running container gets to take a connection.
-	joinTime = 30 * time.Second
-	// haltTime is how long a guest gets to end the workload.
-	haltTime = 5 * time.Second
-	// reportTime is how long the kubelet gets to report a container's end.
-	reportTime = 5 * time.Second
-	// pulseInterval keeps a connection from counting as idle on its way, and finds out a dead node.
-	pulseInterval = 25 * time.Second
+	// connectTimeout is how long a running container gets to take a connection.
+	connectTimeout = 30 * time.Second
+	// haltTimeout is how long a guest gets to end the workload.
+	haltTimeout = 5 * time.Second
+	// exitStatusTimeout is how long the kubelet gets to report a container's end.
+	exitStatusTimeout = 5 * time.Second
+	// keepAliveInterval keeps a connection from counting as idle on its way, and finds out a dead node.
+	keepAliveInterval = 25 * time.Second
 )
 
 // errNoGuest means that the cluster made a connection, on which the guest refused or stayed silent.
@@ -45,20 +45,20 @@ type instance struct {
 	kept, released bool
 }
 
-// join connects to a pod's guest. What the pod's status says may be a moment old, so it tries more than once.
-func (s *instance) join(ctx context.Context, pod *core.Pod) (err error) {
+// connectGuest connects to a pod's guest. What the pod's status says may be a moment old, so it tries more than once.
+func (s *instance) connectGuest(ctx context.Context, pod *core.Pod) (err error) {
 	s.uid = pod.UID
 	var deadline time.Time
 	for {
-		if pod, err = s.await(ctx, pod, func(pod *core.Pod) bool { return runs(pod) && endOf(pod) == "" }); err != nil {
+		if pod, err = s.awaitPod(ctx, pod, func(pod *core.Pod) bool { return isRunning(pod) && endReason(pod) == "" }); err != nil {
 			return err
 		}
-		deadline = cmp.Or(deadline, time.Now().Add(joinTime))
-		err = s.greet(ctx, pod)
+		deadline = cmp.Or(deadline, time.Now().Add(connectTimeout))
+		err = s.connectOnce(ctx, pod)
 		if err == nil || errors.Is(err, errNoGuest) || time.Now().After(deadline) {
 			return err
 		}
-		if err := pause(ctx, retryPause); err != nil {
+		if err := sleep(ctx, retryInterval); err != nil {
 			return err
 		}
 		if pod, err = s.refresh(ctx, pod); err != nil {
@@ -67,7 +67,7 @@ func (s *instance) join(ctx context.Context, pod *core.Pod) (err error) {
 	}
 }
 
-func (s *instance) greet(ctx context.Context, pod *core.Pod) error {
+func (s *instance) connectOnce(ctx context.Context, pod *core.Pod) error {
 	conn, err := s.dial(ctx, s.name)
 	if err != nil {
 		return err
@@ -79,18 +79,18 @@ func (s *instance) greet(ctx context.Context, pod *core.Pod) error {
 		killed.Store(true)
 		outOfMemory()
 	}
-	joining, cancel := context.WithTimeout(ctx, joinTime)
+	connectCtx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	client, err := guestclient.Join(joining, conn, wire.Join{Outlive: s.kept, Container: wire.Container{
-		Root: s.spec.Root, Modules: s.spec.Modules, Volume: true, Key: pod.Annotations[keyNote],
+	client, err := guestclient.Join(connectCtx, conn, wire.Join{Outlive: s.kept, Container: wire.Container{
+		Root: s.spec.Root, Modules: s.spec.Modules, Volume: true, Key: pod.Annotations[keyAnnotation],
 		DiskLimit: int64(s.spec.Limits.DiskMB) << 20, ProcessWatch: s.spec.Limits.Processes,
 	}})
 	if err != nil {
-		worded := protocol.Errorf(protocol.CodeUnavailable, "cannot connect to the guest in the pod %s: %v", s.name, err)
-		if errors.Is(err, guestclient.ErrOtherSettings) || joining.Err() != nil {
+		public := protocol.Errorf(protocol.CodeUnavailable, "cannot connect to the guest in the pod %s: %v", s.name, err)
+		if errors.Is(err, guestclient.ErrOtherSettings) || connectCtx.Err() != nil {
 			err = errors.Join(err, errNoGuest)
 		}
-		return cmp.Or[error](context.Cause(ctx), apiError{worded, err})
+		return cmp.Or[error](context.Cause(ctx), apiError{public, err})
 	}
 	client.DiagnoseWith(func() bool { return killed.Load() && outOfMemory() })
 	go keepAlive(client)
@@ -104,7 +104,7 @@ func keepAlive(client *guestclient.Client) {
 		select {
 		case <-client.Done():
 			return
-		case <-time.After(pulseInterval):
+		case <-time.After(keepAliveInterval):
 			_ = client.Ping(context.Background())
 		}
 	}
@@ -113,12 +113,12 @@ func keepAlive(client *guestclient.Client) {
 // ranOutOfMemory waits for the report on a container that ran in before. On
 // cgroup v2 the kubelet has the kernel kill all of a container when it kills any.
 func (s *instance) ranOutOfMemory(before *core.Pod) bool {
-	ctx, cancel := context.WithTimeout(context.Background(), reportTime)
+	ctx, cancel := context.WithTimeout(context.Background(), exitStatusTimeout)
 	defer cancel()
-	pod, err := s.await(ctx, before, func(pod *core.Pod) bool {
-		return !runs(pod) || endOf(pod) != "" || statusOf(pod).ContainerID != statusOf(before).ContainerID
+	pod, err := s.awaitPod(ctx, before, func(pod *core.Pod) bool {
+		return !isRunning(pod) || endReason(pod) != "" || statusOf(pod).ContainerID != statusOf(before).ContainerID
 	})
-	return err == nil && endOf(pod) == "" && lastDeath(pod) != nil && lastDeath(pod).Reason == "OOMKilled"
+	return err == nil && endReason(pod) == "" && lastTermination(pod) != nil && lastTermination(pod).Reason == "OOMKilled"
 }
 
 func (s *instance) Guest() *guestclient.Client { return s.client }
@@ -144,7 +144,7 @@ func (s *instance) Keep(ctx context.Context) error {
 		err = s.client.Outlive(ctx)
 	}
 	if s.kept = err == nil; s.kept {
-		s.noteKept(s.id, true)
+		s.setKept(s.id, true)
 	}
 	return err
 }
@@ -172,17 +172,17 @@ func (s *instance) Stop(ctx context.Context) error {
 		return nil
 	}
 	s.released = true
-	halting, cancel := context.WithTimeout(context.WithoutCancel(ctx), haltTime)
+	haltCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), haltTimeout)
 	defer cancel()
-	lost := errors.Is(s.client.Halt(halting), guestclient.ErrGone)
+	lost := errors.Is(s.client.Halt(haltCtx), guestclient.ErrGone)
 	_ = s.client.Close() // it cannot fail
 
 	// A removal that fails is retried.
 	switch {
 	case !s.kept:
-		_ = s.discard(ctx, s.name)
+		_ = s.removeAll(ctx, s.name)
 	case s.onClaim && !lost:
-		_ = s.retire(ctx, &meta.Preconditions{UID: &s.uid})
+		_ = s.stopPod(ctx, &meta.Preconditions{UID: &s.uid})
 	}
 	return nil
 }

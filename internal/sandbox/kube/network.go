@@ -81,7 +81,7 @@ func (b *backend) CheckNetwork(ctx context.Context, listener net.Listener) error
 	}
 	control, err := b.probe(ctx, wire.Control, at, canary.node)
 	if err == nil && !control.reached {
-		err = unverified("not even a pod outside the policy reached %v (%s); let pods with the label %s=%s do so", at, control.said, roleLabel, controlRole)
+		err = unverified("not even a pod outside the policy reached %v (%s); let pods with the label %s=%s do so", at, control.message, roleLabel, controlRole)
 	}
 	return err
 }
@@ -104,14 +104,14 @@ func (b *backend) ownAddress(ctx context.Context) (netip.Addr, error) {
 	return own, nil
 }
 
-// A finding is how a probe ended.
-type finding struct {
-	reached    bool
-	node, said string
+// A probeResult is how a probe ended.
+type probeResult struct {
+	reached       bool
+	node, message string
 }
 
 // probe has a pod try an address, from a given node or any. A canary is labelled and placed as a space is.
-func (b *backend) probe(ctx context.Context, role string, at netip.AddrPort, node string) (finding, error) {
+func (b *backend) probe(ctx context.Context, role string, at netip.AddrPort, node string) (probeResult, error) {
 	pod := b.barePod(role + "-" + rand.Text()[:8])
 	if role == wire.Control {
 		pod.Labels[roleLabel] = controlRole
@@ -119,18 +119,18 @@ func (b *backend) probe(ctx context.Context, role string, at netip.AddrPort, nod
 	limits := protocol.Limits{MemoryMB: 64, CPUs: 1}
 	pod.Spec.Containers = []core.Container{container(mainContainer, b.options.GuestImage, limits, nil, wire.ProbeArg, role, at.String())}
 	pod.Spec.RestartPolicy, pod.Spec.NodeName = core.RestartPolicyNever, node
-	defer b.discard(ctx, pod.Name) //nolint:errcheck // it is retried
+	defer b.removeAll(ctx, pod.Name) //nolint:errcheck // it is retried
 
 	err := b.create(ctx, pods, pod)
 	if err == nil {
-		pod, err = b.await(ctx, pod, func(pod *core.Pod) bool { return lastDeath(pod) != nil })
+		pod, err = b.awaitPod(ctx, pod, func(pod *core.Pod) bool { return lastTermination(pod) != nil })
 	}
 	if err != nil {
-		return finding{}, fmt.Errorf("run the %s pod, which checks the network: %w", role, err)
+		return probeResult{}, fmt.Errorf("run the %s pod, which checks the network: %w", role, err)
 	}
-	end := lastDeath(pod)
+	end := lastTermination(pod)
 	if end.ExitCode != wire.Reached && end.ExitCode != wire.Blocked {
-		return finding{}, unverified("the %s pod ended with %s", role, describe(end))
+		return probeResult{}, unverified("the %s pod ended with %s", role, describe(end))
 	}
-	return finding{end.ExitCode == wire.Reached, pod.Spec.NodeName, end.Message}, nil
+	return probeResult{end.ExitCode == wire.Reached, pod.Spec.NodeName, end.Message}, nil
 }

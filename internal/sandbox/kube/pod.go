@@ -26,12 +26,12 @@ const (
 	// keptLabel is started on what is kept. On a claim, Stop makes it stopped.
 	keptLabel = "agent-spaces/kept"
 
-	idNote    = "agent-spaces/id"
-	ownerNote = "agent-spaces/owner"
-	// shapeNote stands for the spec, which a pod cannot change.
-	shapeNote = "agent-spaces/shape"
-	// keyNote holds the guest's wire.Container.Key.
-	keyNote = "agent-spaces/key"
+	idAnnotation    = "agent-spaces/id"
+	ownerAnnotation = "agent-spaces/owner"
+	// specHashAnnotation stands for the spec, which a pod cannot change.
+	specHashAnnotation = "agent-spaces/shape"
+	// keyAnnotation holds the guest's wire.Container.Key.
+	keyAnnotation = "agent-spaces/key"
 
 	spaceRole, controlRole = "space", "control"
 	started, stopped       = "started", "stopped"
@@ -60,7 +60,7 @@ func (b *backend) nameOf(id string) string {
 	return fmt.Sprintf("space-%.40s-%.5x", readable, sha256.Sum256([]byte(b.options.Installation+"/"+id)))
 }
 
-func shapeOf(spec sandbox.Spec) string {
+func specHash(spec sandbox.Spec) string {
 	limits := spec.Limits
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendln(nil,
 		spec.Image, limits.MemoryMB, limits.CPUs, limits.Processes, limits.DiskMB, spec.ReadOnly, spec.Root, spec.Modules)))
@@ -70,7 +70,7 @@ func (b *backend) metadata(id string) meta.ObjectMeta {
 	return meta.ObjectMeta{
 		Name:        b.nameOf(id),
 		Labels:      map[string]string{installationLabel: b.options.Installation, roleLabel: spaceRole},
-		Annotations: map[string]string{idNote: id, ownerNote: b.options.OwnerID},
+		Annotations: map[string]string{idAnnotation: id, ownerAnnotation: b.options.OwnerID},
 	}
 }
 
@@ -141,7 +141,7 @@ func resources(limits protocol.Limits) core.ResourceRequirements {
 // spacePod keeps its files in the claim of its name, or else in a volume of its own.
 func (b *backend) spacePod(id string, spec sandbox.Spec, onClaim bool) *core.Pod {
 	pod := b.barePod(id)
-	pod.Annotations[shapeNote], pod.Annotations[keyNote] = shapeOf(spec), rand.Text()
+	pod.Annotations[specHashAnnotation], pod.Annotations[keyAnnotation] = specHash(spec), rand.Text()
 	maps.Copy(pod.Annotations, noEviction)
 	pod.Spec.RestartPolicy = core.RestartPolicyOnFailure
 	// The guest serves DNS and stands in for web servers, on loopback.

@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// removalTime is how long an id's last pod may take to go.
-	removalTime = time.Minute
-	retryPause  = 200 * time.Millisecond
+	// removalTimeout is how long an id's last pod may take to go.
+	removalTimeout = time.Minute
+	retryInterval  = 200 * time.Millisecond
 )
 
 func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (sandbox.Sandbox, error) {
@@ -28,7 +28,7 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (sand
 		return nil, unsupported("the Kubernetes backend cannot mount this machine's files in a space; copy them in")
 	}
 	s := &instance{backend: b, id: id, name: b.nameOf(id), spec: spec}
-	if err := b.pay(ctx, s.name); err != nil {
+	if err := b.retryRemoval(ctx, s.name); err != nil {
 		return nil, err
 	}
 	found, err := b.find(ctx, id)
@@ -39,15 +39,15 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (sand
 	switch s.kept, s.onClaim = !status.FilesLost, found.keptClaim(); {
 	case s.onClaim:
 		err = s.resumeClaim(ctx, found)
-	case s.kept && found.pod.Annotations[shapeNote] != shapeOf(spec):
+	case s.kept && found.pod.Annotations[specHashAnnotation] != specHash(spec):
 		err = s.cannotChange()
 	case s.kept:
 		s.forbidEviction(ctx, found.pod)
-		err = s.join(ctx, found.pod)
+		err = s.connectGuest(ctx, found.pod)
 	case b.wasKept(id) || status.Reason != "" && found.pod.DeletionTimestamp == nil:
 		err = protocol.Errorf(protocol.CodeConflict, "the files of %s are lost, since %s", id, cmp.Or(status.Reason, podDeleted))
 	default:
-		err = s.startAfresh(ctx, found)
+		err = s.startNew(ctx, found)
 	}
 	if err != nil {
 		return nil, err
@@ -69,16 +69,16 @@ func (s *instance) forbidEviction(ctx context.Context, pod *core.Pod) {
 	}
 }
 
-// startAfresh leaves nothing if it fails.
-func (s *instance) startAfresh(ctx context.Context, old remains) (err error) {
-	if old != (remains{}) {
-		if err := cmp.Or(s.discard(ctx, s.name), s.awaitRemoval(ctx, true)); err != nil {
+// startNew leaves nothing if it fails.
+func (s *instance) startNew(ctx context.Context, old objects) (err error) {
+	if old != (objects{}) {
+		if err := cmp.Or(s.removeAll(ctx, s.name), s.awaitRemoval(ctx, true)); err != nil {
 			return err
 		}
 	}
 	defer func() {
 		if err != nil {
-			_ = s.discard(ctx, s.name) // it is retried
+			_ = s.removeAll(ctx, s.name) // it is retried
 		}
 	}()
 	if s.onClaim = s.volumes && !s.spec.Temporary; s.onClaim {
@@ -90,14 +90,14 @@ func (s *instance) startAfresh(ctx context.Context, old remains) (err error) {
 	if err := s.createUnderPolicy(ctx, pod); err != nil {
 		return err
 	}
-	return s.join(ctx, pod)
+	return s.connectGuest(ctx, pod)
 }
 
 // resumeClaim goes on with a kept volume: with its processes if it can, or else in a new pod.
-func (s *instance) resumeClaim(ctx context.Context, found remains) (err error) {
-	if found.status().Running && found.pod.Annotations[shapeNote] == shapeOf(s.spec) {
+func (s *instance) resumeClaim(ctx context.Context, found objects) (err error) {
+	if found.status().Running && found.pod.Annotations[specHashAnnotation] == specHash(s.spec) {
 		// Processes that live on are not for a failure of the cluster to end.
-		if err := s.join(ctx, found.pod); !errors.Is(err, errNoGuest) {
+		if err := s.connectGuest(ctx, found.pod); !errors.Is(err, errNoGuest) {
 			return err
 		}
 	}
@@ -105,7 +105,7 @@ func (s *instance) resumeClaim(ctx context.Context, found remains) (err error) {
 		return err
 	}
 	if found.pod != nil {
-		if err := s.retire(ctx, &meta.Preconditions{UID: &found.pod.UID}); err != nil {
+		if err := s.stopPod(ctx, &meta.Preconditions{UID: &found.pod.UID}); err != nil {
 			return err
 		}
 		if err := s.awaitRemoval(ctx, false); err != nil {
@@ -122,22 +122,22 @@ func (s *instance) resumeClaim(ctx context.Context, found remains) (err error) {
 		err = s.setLabel(ctx, claims, s.name, keptLabel, started)
 	}
 	if err == nil {
-		err = s.join(ctx, pod)
+		err = s.connectGuest(ctx, pod)
 	}
 	if err != nil {
-		_ = s.retire(ctx, nil) // it is retried
+		_ = s.stopPod(ctx, nil) // it is retried
 	}
 	return err
 }
 
-// retire removes the pod of a kept claim, and marks that as meant.
-func (s *instance) retire(ctx context.Context, conditions *meta.Preconditions) error {
-	return s.insist(ctx, s.name, func(ctx context.Context) error {
+// stopPod removes the pod of a kept claim, and marks that as meant.
+func (s *instance) stopPod(ctx context.Context, conditions *meta.Preconditions) error {
+	return s.removeOrQueue(ctx, s.name, func(ctx context.Context) error {
 		pod, err := get[core.Pod](ctx, s.api, pods, s.name)
 		if err != nil || pod != nil && conditions != nil && pod.UID != *conditions.UID {
 			return err // by the time of a retry, another replica may have started the next
 		}
-		if err := unlessMissing(s.setLabel(ctx, claims, s.name, keptLabel, stopped)); err != nil {
+		if err := ignoreNotFound(s.setLabel(ctx, claims, s.name, keptLabel, stopped)); err != nil {
 			return err
 		}
 		return s.remove(ctx, pods, s.name, conditions)
@@ -159,14 +159,14 @@ func (s *instance) growClaim(ctx context.Context, claim *core.PersistentVolumeCl
 
 // awaitRemoval returns once the pod's name is free, and the claim's if asked.
 func (s *instance) awaitRemoval(ctx context.Context, claimToo bool) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, removalTime, unavailable("the last pod of %s is still being deleted; is its node down?", s.id))
+	ctx, cancel := context.WithTimeoutCause(ctx, removalTimeout, unavailable("the last pod of %s is still being deleted; is its node down?", s.id))
 	defer cancel()
 	for {
 		found, err := s.find(ctx, s.id)
 		if err != nil || found.pod == nil && (found.claim == nil || !claimToo) {
 			return err
 		}
-		if err := pause(ctx, retryPause); err != nil {
+		if err := sleep(ctx, retryInterval); err != nil {
 			return err
 		}
 	}

@@ -24,8 +24,8 @@ const (
 	statusChannel
 )
 
-// maxComplaint bounds what is kept of the last two.
-const maxComplaint = 1024
+// maxErrorBytes bounds what is kept of the last two.
+const maxErrorBytes = 1024
 
 // A stream is a connection over the standard input and output of a process that is added to a pod.
 type stream struct {
@@ -44,7 +44,7 @@ func (a *api) dial(ctx context.Context, pod string) (*stream, error) {
 	address := a.request(http.MethodGet, pods).Name(pod).SubResource("exec").Param("container", mainContainer).
 		Param("command", wire.PodGuest).Param("command", wire.PodConnectArg).
 		Param("stdin", "true").Param("stdout", "true").Param("stderr", "true").URL()
-	ctx, cancel := context.WithTimeout(ctx, requestTime)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	conn, response, err := websocket.Dial(ctx, address.String(), &websocket.DialOptions{ //nolint:bodyclose // Dial has
 		HTTPClient: a.upgrades, Subprotocols: []string{"v5.channel.k8s.io", "v4.channel.k8s.io"},
@@ -54,7 +54,7 @@ func (a *api) dial(ctx context.Context, pod string) (*stream, error) {
 		if response != nil && response.Body != nil && json.NewDecoder(response.Body).Decode(&refusal) == nil && refusal.Message != "" {
 			return nil, unavailable("Kubernetes refused to connect to the pod %s: %s", pod, refusal.Message)
 		}
-		return nil, explain(err)
+		return nil, wrapAPIError(err)
 	}
 	conn.SetReadLimit(-1) // messages are read in pieces
 	return &stream{conn: conn}, nil
@@ -74,7 +74,7 @@ func (s *stream) Read(p []byte) (int, error) {
 		}
 		_, message, err := s.conn.Reader(context.Background())
 		if err != nil {
-			return 0, s.ending(err)
+			return 0, s.closeError(err)
 		}
 		var channel [1]byte
 		_, _ = io.ReadFull(message, channel[:]) // a failure comes again from the next call
@@ -92,20 +92,20 @@ func (s *stream) Read(p []byte) (int, error) {
 }
 
 func keepStart(kept []byte, message io.Reader) []byte {
-	more, _ := io.ReadAll(io.LimitReader(message, int64(maxComplaint-len(kept))))
+	more, _ := io.ReadAll(io.LimitReader(message, int64(maxErrorBytes-len(kept))))
 	_, _ = io.Copy(io.Discard, message)
 	return append(kept, more...)
 }
 
-// ending adds what the process and the cluster said.
-func (s *stream) ending(err error) error {
+// closeError adds what the process and the cluster said.
+func (s *stream) closeError(err error) error {
 	var status meta.Status
 	_ = json.Unmarshal(s.status, &status) // there may be none
 	if s.onKill != nil && strings.HasSuffix(status.Message, " 137") {
 		s.onKill()
 	}
-	if said := strings.TrimSpace(string(s.stderr) + " " + status.Message); said != "" {
-		return fmt.Errorf("the connection ended with %q", said)
+	if message := strings.TrimSpace(string(s.stderr) + " " + status.Message); message != "" {
+		return fmt.Errorf("the connection ended with %q", message)
 	}
 	return err
 }

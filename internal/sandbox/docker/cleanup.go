@@ -10,20 +10,20 @@ import (
 )
 
 const (
-	choreTime = 5 * time.Minute
+	cleanupTimeout = 5 * time.Minute
 	// maxFailures bounds what a long life with a broken engine can pile up.
 	maxFailures = 8
 )
 
-// chores are work on containers that no caller waits for. Those for one id run in order.
-type chores struct {
+// cleanupQueue are work on containers that no caller waits for. Those for one id run in order.
+type cleanupQueue struct {
 	mu sync.Mutex
 	// last holds a channel for each id, which closes after its latest chore.
 	last     map[string]chan struct{}
 	failures []error
 }
 
-func (c *chores) add(id string, work func(context.Context) error) {
+func (c *cleanupQueue) add(id string, work func(context.Context) error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.last == nil {
@@ -36,7 +36,7 @@ func (c *chores) add(id string, work func(context.Context) error) {
 		if earlier != nil {
 			<-earlier
 		}
-		ctx, cancel := context.WithTimeout(context.Background(), choreTime)
+		ctx, cancel := context.WithTimeout(context.Background(), cleanupTimeout)
 		defer cancel()
 		err := work(ctx)
 		c.mu.Lock()
@@ -50,8 +50,8 @@ func (c *chores) add(id string, work func(context.Context) error) {
 	}()
 }
 
-// await waits for the chores that the ids have now.
-func (c *chores) await(ctx context.Context, ids ...string) error {
+// wait waits for the chores that the ids have now.
+func (c *cleanupQueue) wait(ctx context.Context, ids ...string) error {
 	for _, id := range ids {
 		c.mu.Lock()
 		done := c.last[id]
@@ -68,16 +68,16 @@ func (c *chores) await(ctx context.Context, ids ...string) error {
 	return nil
 }
 
-func (c *chores) awaitAll(ctx context.Context) error {
+func (c *cleanupQueue) waitAll(ctx context.Context) error {
 	c.mu.Lock()
 	ids := slices.Collect(maps.Keys(c.last))
 	c.mu.Unlock()
-	return c.await(ctx, ids...)
+	return c.wait(ctx, ids...)
 }
 
-// finish waits for all chores, and returns their failures.
-func (c *chores) finish() error {
-	_ = c.awaitAll(context.Background()) // only its context can fail it
+// drain waits for all chores, and returns their failures.
+func (c *cleanupQueue) drain() error {
+	_ = c.waitAll(context.Background()) // only its context can fail it
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	err := errors.Join(c.failures...)

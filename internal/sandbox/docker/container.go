@@ -18,24 +18,24 @@ const (
 	installationLabel = "agent-spaces.installation"
 	ownerLabel        = "agent-spaces.owner"
 	idLabel           = "agent-spaces.id"
-	// shapeLabel is a digest of what a container cannot change.
-	shapeLabel = "agent-spaces.shape"
+	// specHashLabel is a digest of what a container cannot change.
+	specHashLabel = "agent-spaces.shape"
 	// generationLabel counts the times that the files moved to a new container.
 	generationLabel = "agent-spaces.generation"
-	// bornLabel, after such a move, is when the first container was made.
-	bornLabel = "agent-spaces.born"
+	// createdLabel, after such a move, is when the first container was made.
+	createdLabel = "agent-spaces.born"
 	// workspaceLabel names the volume that shows a read-only workspace.
 	workspaceLabel = "agent-spaces.workspace"
 )
 
-// A holder is a container, as what holds a sandbox's files.
-type holder struct {
+// A containerRef is a container, as what holds a sandbox's files.
+type containerRef struct {
 	id, name, image string
 	labels          map[string]string
 	running         bool
 }
 
-func (c holder) generation() int {
+func (c containerRef) generation() int {
 	generation, _ := strconv.Atoi(c.labels[generationLabel]) // the first has none
 	return generation
 }
@@ -48,22 +48,22 @@ func (b *backend) ownFilter() client.Filters {
 	return make(client.Filters).Add("label", installationLabel+"="+b.installation)
 }
 
-func (b *backend) list(ctx context.Context, filters client.Filters) ([]holder, error) {
+func (b *backend) list(ctx context.Context, filters client.Filters) ([]containerRef, error) {
 	listed, err := b.api.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: filters})
 	if err != nil {
 		return nil, fmt.Errorf("list Docker's containers: %w", err)
 	}
-	var found []holder
+	var found []containerRef
 	for _, item := range listed.Items {
 		if len(item.Names) > 0 {
 			running := item.State == container.StateRunning || item.State == container.StatePaused || item.State == container.StateRestarting
-			found = append(found, holder{item.ID, strings.TrimPrefix(item.Names[0], "/"), item.ImageID, item.Labels, running})
+			found = append(found, containerRef{item.ID, strings.TrimPrefix(item.Names[0], "/"), item.ImageID, item.Labels, running})
 		}
 	}
 	return found, nil
 }
 
-func (b *backend) inspect(ctx context.Context, c holder) (container.InspectResponse, error) {
+func (b *backend) inspect(ctx context.Context, c containerRef) (container.InspectResponse, error) {
 	found, err := b.api.ContainerInspect(ctx, c.id, client.ContainerInspectOptions{})
 	if err != nil {
 		return container.InspectResponse{}, fmt.Errorf("inspect the container %s: %w", c.name, err)
@@ -71,24 +71,24 @@ func (b *backend) inspect(ctx context.Context, c holder) (container.InspectRespo
 	return found.Container, nil
 }
 
-// keptUnder returns an id's kept containers, oldest first. There are two only
+// keptContainers returns an id's kept containers, oldest first. There are two only
 // if a move to a new one was cut short, and then the newer has all the files.
-func (b *backend) keptUnder(ctx context.Context, id string) ([]holder, error) {
+func (b *backend) keptContainers(ctx context.Context, id string) ([]containerRef, error) {
 	found, err := b.list(ctx, b.ownFilter().Add("label", idLabel+"="+id))
-	found = slices.DeleteFunc(found, func(c holder) bool { return !c.kept() })
-	slices.SortFunc(found, func(a, b holder) int { return cmp.Compare(a.generation(), b.generation()) })
+	found = slices.DeleteFunc(found, func(c containerRef) bool { return !c.kept() })
+	slices.SortFunc(found, func(a, b containerRef) int { return cmp.Compare(a.generation(), b.generation()) })
 	return found, err
 }
 
-// discard removes a container. It spares one that has been kept, and so renamed, since it was listed.
-func (b *backend) discard(ctx context.Context, c holder) error {
+// removeContainer removes a container. It spares one that has been kept, and so renamed, since it was listed.
+func (b *backend) removeContainer(ctx context.Context, c containerRef) error {
 	target := c.name
 	if c.kept() {
 		target = c.id
 	}
 	_, err := b.api.ContainerRemove(ctx, target, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
 	if errdefs.IsConflict(err) && mentions(err, "in progress") {
-		err = b.await(ctx, target, container.WaitConditionRemoved)
+		err = b.waitContainer(ctx, target, container.WaitConditionRemoved)
 	}
 	if volume := c.labels[workspaceLabel]; err == nil && volume != "" {
 		_, err = b.api.VolumeRemove(ctx, volume, client.VolumeRemoveOptions{})
@@ -97,13 +97,13 @@ func (b *backend) discard(ctx context.Context, c holder) error {
 		return fmt.Errorf("remove the container %s: %w", c.name, err)
 	}
 	if c.labels[snapshotLabel] != "" { // which it has from its image
-		b.images.collect(ctx)
+		b.images.pruneReleased(ctx)
 	}
 	return nil
 }
 
 // start is not cut short, or the container could start after it was stopped.
-func (b *backend) start(ctx context.Context, c holder) error {
+func (b *backend) start(ctx context.Context, c containerRef) error {
 	if _, err := b.api.ContainerStart(context.WithoutCancel(ctx), c.id, client.ContainerStartOptions{}); err != nil {
 		return b.cannotStart(err)
 	}
@@ -115,10 +115,10 @@ func (b *backend) cannotStart(cause error) error {
 }
 
 // kill returns once a container has stopped.
-func (b *backend) kill(ctx context.Context, c holder) error {
+func (b *backend) kill(ctx context.Context, c containerRef) error {
 	_, err := b.api.ContainerKill(ctx, c.id, client.ContainerKillOptions{})
 	if err == nil || errdefs.IsConflict(err) { // it had stopped, or was about to
-		err = b.await(ctx, c.id, container.WaitConditionNotRunning)
+		err = b.waitContainer(ctx, c.id, container.WaitConditionNotRunning)
 	}
 	if err != nil && !errdefs.IsNotFound(err) {
 		return fmt.Errorf("stop the container %s: %w", c.name, err)
@@ -126,7 +126,7 @@ func (b *backend) kill(ctx context.Context, c holder) error {
 	return nil
 }
 
-func (b *backend) await(ctx context.Context, id string, condition container.WaitCondition) error {
+func (b *backend) waitContainer(ctx context.Context, id string, condition container.WaitCondition) error {
 	wait := b.api.ContainerWait(ctx, id, client.ContainerWaitOptions{Condition: condition})
 	select {
 	case <-wait.Result:

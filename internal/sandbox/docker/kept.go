@@ -27,11 +27,11 @@ const keptSuffix = ".kept"
 const backoffTimeout = time.Second
 
 var (
-	keptEnding    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(\.[0-9a-f]{8})?\.kept$`) })
-	restartAlways = container.RestartPolicy{Name: container.RestartPolicyAlways}
+	keptSuffixPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(\.[0-9a-f]{8})?\.kept$`) })
+	restartAlways     = container.RestartPolicy{Name: container.RestartPolicyAlways}
 )
 
-func (c holder) kept() bool { return strings.HasSuffix(c.name, keptSuffix) }
+func (c containerRef) kept() bool { return strings.HasSuffix(c.name, keptSuffix) }
 
 func stampedSuffix(found container.InspectResponse) string {
 	return fmt.Sprintf(".%.4x%s", sha256.Sum256([]byte(found.State.StartedAt)), keptSuffix)
@@ -39,12 +39,12 @@ func stampedSuffix(found container.InspectResponse) string {
 
 // mayHaveProcesses is false for a kept container that is parked, about to be, or stopped.
 func mayHaveProcesses(found container.InspectResponse) bool {
-	ending := keptEnding().FindString(found.Name)
+	ending := keptSuffixPattern().FindString(found.Name)
 	return found.State.Running && !found.State.Restarting && (ending == keptSuffix || ending == stampedSuffix(found))
 }
 
-func (b *backend) rename(ctx context.Context, c *holder, suffix string) error {
-	name := keptEnding().ReplaceAllString(c.name, "") + suffix
+func (b *backend) rename(ctx context.Context, c *containerRef, suffix string) error {
+	name := keptSuffixPattern().ReplaceAllString(c.name, "") + suffix
 	if name == c.name {
 		return nil
 	}
@@ -59,7 +59,7 @@ func (b *backend) rename(ctx context.Context, c *holder, suffix string) error {
 //
 // The engine saves a container by syncing a new file and renaming it, and does not sync the
 // directory. So a change is durable only once a second one has committed the journal.
-func (b *backend) markKept(ctx context.Context, c *holder) error {
+func (b *backend) markKept(ctx context.Context, c *containerRef) error {
 	found, err := b.inspect(ctx, *c)
 	if err == nil && b.engine.gvisor {
 		err = b.rename(ctx, c, keptSuffix)
@@ -73,7 +73,7 @@ func (b *backend) markKept(ctx context.Context, c *holder) error {
 	return err
 }
 
-func (b *backend) setRestartPolicy(ctx context.Context, c holder) error {
+func (b *backend) setRestartPolicy(ctx context.Context, c containerRef) error {
 	if _, err := b.api.ContainerUpdate(ctx, c.id, client.ContainerUpdateOptions{RestartPolicy: &restartAlways}); err != nil {
 		return fmt.Errorf("set the restart policy of the container %s: %w", c.name, err)
 	}
@@ -82,16 +82,16 @@ func (b *backend) setRestartPolicy(ctx context.Context, c holder) error {
 
 // restart ends all that runs in a container, and starts a new guest. It is a last
 // resort: even within this one request, a prune can find the container stopped.
-func (b *backend) restart(ctx context.Context, c holder) error {
+func (b *backend) restart(ctx context.Context, c containerRef) error {
 	if _, err := b.api.ContainerRestart(context.WithoutCancel(ctx), c.id, client.ContainerRestartOptions{Timeout: new(0)}); err != nil {
 		return b.cannotStart(err)
 	}
 	return nil
 }
 
-// park ends a kept container's processes by force. One that cannot start
+// killWorkload ends a kept container's processes by force. One that cannot start
 // again, as when a mount's source is gone, is left stopped for a sweep to revive.
-func (b *backend) park(ctx context.Context, c holder) error {
+func (b *backend) killWorkload(ctx context.Context, c containerRef) error {
 	if found, err := b.inspect(ctx, c); err == nil && !mayHaveProcesses(found) {
 		return nil
 	}
@@ -101,8 +101,8 @@ func (b *backend) park(ctx context.Context, c holder) error {
 	return nil
 }
 
-// renew returns once a parked container has started anew, by the engine's doing if that is soon.
-func (b *backend) renew(ctx context.Context, c holder, before container.InspectResponse) error {
+// awaitRestart returns once a parked container has started anew, by the engine's doing if that is soon.
+func (b *backend) awaitRestart(ctx context.Context, c containerRef, before container.InspectResponse) error {
 	if before.State.Status == container.StateRunning {
 		attached, err := b.api.ContainerAttach(ctx, c.id, client.ContainerAttachOptions{Stream: true, Stdin: true})
 		if err == nil {
@@ -121,8 +121,8 @@ func (b *backend) renew(ctx context.Context, c holder, before container.InspectR
 	}
 }
 
-// revive parks a kept container that has stopped.
-func (b *backend) revive(ctx context.Context, c *holder) error {
+// startStopped parks a kept container that has stopped.
+func (b *backend) startStopped(ctx context.Context, c *containerRef) error {
 	found, err := b.inspect(ctx, *c)
 	if err != nil || found.State.Running {
 		return err
@@ -142,15 +142,15 @@ func (b *backend) awaitExit(ctx context.Context, id, since string) (outOfMemory 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	filters := make(client.Filters).Add("container", id).Add("event", string(events.ActionOOM), string(events.ActionDie))
-	heard := b.api.Events(ctx, client.EventsListOptions{Since: since, Filters: filters})
+	stream := b.api.Events(ctx, client.EventsListOptions{Since: since, Filters: filters})
 	for {
 		select {
-		case event := <-heard.Messages:
+		case event := <-stream.Messages:
 			if event.Action == events.ActionDie {
 				return outOfMemory, nil
 			}
 			outOfMemory = true
-		case err := <-heard.Err:
+		case err := <-stream.Err:
 			return false, err
 		}
 	}

@@ -14,63 +14,63 @@ import (
 
 const podDeleted = "its pod was deleted"
 
-// remains are what the cluster has of an id. Either may be nil.
-type remains struct {
+// objects are what the cluster has of an id. Either may be nil.
+type objects struct {
 	pod   *core.Pod
 	claim *core.PersistentVolumeClaim
 }
 
-func (b *backend) find(ctx context.Context, id string) (found remains, err error) {
+func (b *backend) find(ctx context.Context, id string) (found objects, err error) {
 	name := b.nameOf(id)
 	if found.pod, err = get[core.Pod](ctx, b.api, pods, name); err == nil {
 		found.claim, err = get[core.PersistentVolumeClaim](ctx, b.api, claims, name)
 	}
 	if !found.status().FilesLost {
-		b.noteKept(id, true)
+		b.setKept(id, true)
 	}
 	return found, err
 }
 
-func (r remains) keptClaim() bool {
+func (r objects) keptClaim() bool {
 	return r.claim != nil && r.claim.Labels[keptLabel] != "" && r.claim.DeletionTimestamp == nil
 }
 
 // keptPod reports whether there is a kept pod whose guest runs, or will again.
-func (r remains) keptPod() bool {
-	return r.pod != nil && r.pod.Labels[keptLabel] != "" && endOf(r.pod) == ""
+func (r objects) keptPod() bool {
+	return r.pod != nil && r.pod.Labels[keptLabel] != "" && endReason(r.pod) == ""
 }
 
-func (r remains) status() sandbox.Status {
+func (r objects) status() sandbox.Status {
 	status := sandbox.Status{FilesLost: !r.keptClaim() && !r.keptPod()}
 	switch {
 	case r.keptClaim() && r.claim.Labels[keptLabel] == stopped:
 	case r.keptPod():
-		status.Running = runs(r.pod)
-		if death := lastDeath(r.pod); !status.Running && death != nil && !strings.Contains(death.Message, wire.HaltedMessage) {
-			status.Reason = "its container ended: " + describe(death)
+		status.Running = isRunning(r.pod)
+		if termination := lastTermination(r.pod); !status.Running && termination != nil && !strings.Contains(termination.Message, wire.HaltedMessage) {
+			status.Reason = "its container ended: " + describe(termination)
 		}
 	case r.pod != nil && r.pod.Labels[keptLabel] != "":
-		status.Reason = endOf(r.pod)
+		status.Reason = endReason(r.pod)
 	case r.keptClaim():
 		status.Reason = podDeleted
 	}
 	return status
 }
 
-// endOf says why a pod will run no more, or returns "".
-func endOf(pod *core.Pod) string {
+// endReason says why a pod will run no more, or returns "".
+func endReason(pod *core.Pod) string {
 	over := pod.Status.Phase == core.PodFailed || pod.Status.Phase == core.PodSucceeded
 	if !over && pod.DeletionTimestamp == nil {
 		return ""
 	}
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == core.DisruptionTarget && condition.Status == core.ConditionTrue {
-			return "its pod was evicted: " + words(condition.Reason, condition.Message)
+			return "its pod was evicted: " + formatReason(condition.Reason, condition.Message)
 		}
 	}
 	switch {
 	case pod.Status.Reason != "":
-		return "its pod ended: " + words(pod.Status.Reason, pod.Status.Message)
+		return "its pod ended: " + formatReason(pod.Status.Reason, pod.Status.Message)
 	case pod.DeletionTimestamp != nil:
 		return podDeleted
 	}
@@ -87,17 +87,17 @@ func statusOf(pod *core.Pod) core.ContainerStatus {
 	return core.ContainerStatus{}
 }
 
-func runs(pod *core.Pod) bool { return statusOf(pod).State.Running != nil }
+func isRunning(pod *core.Pod) bool { return statusOf(pod).State.Running != nil }
 
-func lastDeath(pod *core.Pod) *core.ContainerStateTerminated {
+func lastTermination(pod *core.Pod) *core.ContainerStateTerminated {
 	status := statusOf(pod)
 	return cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
 }
 
-func describe(death *core.ContainerStateTerminated) string {
-	return words(fmt.Sprintf("%s, exit code %d", death.Reason, death.ExitCode), death.Message)
+func describe(termination *core.ContainerStateTerminated) string {
+	return formatReason(fmt.Sprintf("%s, exit code %d", termination.Reason, termination.ExitCode), termination.Message)
 }
 
-func words(reason, message string) string {
+func formatReason(reason, message string) string {
 	return strings.TrimSuffix(fmt.Sprintf("%s: %.1000s", reason, strings.TrimSpace(message)), ": ")
 }
