@@ -16,7 +16,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/sandbox"
 )
 
-// installationFile, in the data directory, holds the id that marks all that it has in an engine.
+// installationFile, in the data directory, holds the id that labels its containers, volumes and snapshots.
 const installationFile = "docker-installation"
 
 type backend struct {

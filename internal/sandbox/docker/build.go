@@ -31,7 +31,7 @@ const logTail = 1500
 
 // BuildOptions configure a build of the standard image.
 type BuildOptions struct {
-	// Desktop asks for the desktop image, which stands on the standard one.
+	// Desktop asks for the desktop image, which is built on the standard one.
 	Desktop bool
 	// Base is a Debian image to build on, in place of the Dockerfile's own.
 	Base string

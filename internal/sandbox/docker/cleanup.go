@@ -11,14 +11,15 @@ import (
 
 const (
 	cleanupTimeout = 5 * time.Minute
-	// maxFailures bounds what a long life with a broken engine can pile up.
+	// maxFailures bounds the errors that a long-running server keeps while its engine is broken.
 	maxFailures = 8
 )
 
-// cleanupQueue are work on containers that no caller waits for. Those for one id run in order.
+// A cleanupQueue removes and stops containers in the background, since the engine's removal is most of the cost
+// of a destroy. The jobs for one id run in order.
 type cleanupQueue struct {
 	mu sync.Mutex
-	// last holds a channel for each id, which closes after its latest chore.
+	// last holds a channel for each id, which closes after its latest job.
 	last     map[string]chan struct{}
 	failures []error
 }
@@ -50,7 +51,7 @@ func (c *cleanupQueue) add(id string, work func(context.Context) error) {
 	}()
 }
 
-// wait waits for the chores that the ids have now.
+// wait waits for the jobs that are queued for the ids now.
 func (c *cleanupQueue) wait(ctx context.Context, ids ...string) error {
 	for _, id := range ids {
 		c.mu.Lock()
@@ -75,7 +76,7 @@ func (c *cleanupQueue) waitAll(ctx context.Context) error {
 	return c.wait(ctx, ids...)
 }
 
-// drain waits for all chores, and returns their failures.
+// drain waits for all jobs, and returns their failures.
 func (c *cleanupQueue) drain() error {
 	_ = c.waitAll(context.Background()) // only its context can fail it
 	c.mu.Lock()

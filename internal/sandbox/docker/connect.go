@@ -43,7 +43,8 @@ func connect(ctx context.Context, host string) (*client.Client, error) {
 	}
 	limited, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	if _, err = api.Ping(limited, client.PingOptions{NegotiateAPIVersion: true}); err == nil {
+	_, err = api.Ping(limited, client.PingOptions{NegotiateAPIVersion: true})
+	if err == nil {
 		return api, nil
 	}
 	_ = api.Close()
@@ -62,14 +63,15 @@ func findEndpoint(host string) (endpoint, error) {
 	if host != "" {
 		return endpoint{host: host}, nil
 	}
-	if host = os.Getenv(client.EnvOverrideHost); host != "" {
+	host = os.Getenv(client.EnvOverrideHost)
+	if host != "" {
 		return endpoint{host, tlsFromEnvironment()}, nil
 	}
 	name := os.Getenv("DOCKER_CONTEXT")
 	if name == "" {
 		settings, err := dockerconfig.Load(configDir())
 		if err != nil {
-			return endpoint{}, protocol.Errorf(protocol.CodeUnavailable, "cannot read Docker's settings: %v; mend the file, or set DOCKER_HOST", err)
+			return endpoint{}, protocol.Errorf(protocol.CodeUnavailable, "cannot read Docker's settings: %v; fix the file, or set DOCKER_HOST", err)
 		}
 		name = settings.CurrentContext
 	}

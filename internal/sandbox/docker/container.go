@@ -13,7 +13,8 @@ import (
 	"github.com/moby/moby/client"
 )
 
-// The labels of containers. Volumes have the first two.
+// The labels of containers. Volumes have the first two, which let a sweep remove only what the dead owners of
+// this data directory left.
 const (
 	installationLabel = "agent-spaces.installation"
 	ownerLabel        = "agent-spaces.owner"
@@ -28,7 +29,7 @@ const (
 	workspaceLabel = "agent-spaces.workspace"
 )
 
-// A containerRef is a container, as what holds a sandbox's files.
+// A containerRef identifies a container, with what a listing says about it.
 type containerRef struct {
 	id, name, image string
 	labels          map[string]string
@@ -102,7 +103,7 @@ func (b *backend) removeContainer(ctx context.Context, c containerRef) error {
 	return nil
 }
 
-// start is not cut short, or the container could start after it was stopped.
+// start ignores cancellation, or the container could start after it was stopped.
 func (b *backend) start(ctx context.Context, c containerRef) error {
 	if _, err := b.api.ContainerStart(context.WithoutCancel(ctx), c.id, client.ContainerStartOptions{}); err != nil {
 		return b.cannotStart(err)

@@ -24,10 +24,10 @@ import (
 const hostname = "space"
 
 // guestCapabilities prepare the space's directories, start commands as the
-// workload, end them, and see into what they hide. The guest chooses which to pass on.
+// workload, kill them, and inspect their files and processes. The guest chooses which to pass on.
 var guestCapabilities = []string{"CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETPCAP", "SETUID", "SYS_PTRACE"}
 
-// specHash stands for what is fixed when a container is made, the size of /dev/shm aside.
+// specHash is a digest of the settings that are fixed when a container is made, except the size of /dev/shm.
 func (b *backend) specHash(spec sandbox.Spec) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q %v %v %#v", b.guest.volume, b.engine.runtime, spec.ReadOnly, spec.Root, spec.Mounts.List())))
 }
@@ -52,7 +52,7 @@ func (b *backend) create(ctx context.Context, id string, spec sandbox.Spec, labe
 		c.labels[workspaceLabel] = c.name + "-workspace"
 	}
 
-	// The engine finishes a creation whose caller has left, so wait for what must then be removed.
+	// The engine finishes a creation even if the request is cancelled. So wait for it, or the container would leak.
 	detached := context.WithoutCancel(ctx)
 	made, err := b.api.ContainerCreate(detached, client.ContainerCreateOptions{Name: c.name, Config: b.config(c, spec, startDir), HostConfig: b.hostConfig(c, spec)})
 	if errdefs.IsInvalidArgument(err) && mentions(err, "mount") {
@@ -82,7 +82,7 @@ func mountsOver(spec sandbox.Spec, paths ...string) bool {
 	return slices.ContainsFunc(spec.Mounts.List(), func(m sandbox.Mount) bool { return slices.Contains(paths, m.Target) })
 }
 
-// config overrides all that an image says about how to run, but for its environment.
+// config overrides all that an image says about how to run, except its environment.
 func (b *backend) config(c containerRef, spec sandbox.Spec, startDir string) *container.Config {
 	config := &container.Config{
 		Image: c.image, Labels: c.labels, Hostname: hostname, User: "0:0", WorkingDir: "/",
@@ -110,7 +110,7 @@ func (b *backend) hostConfig(c containerRef, spec sandbox.Spec) *container.HostC
 	var restart container.RestartPolicy
 	if b.engine.gvisor {
 		capabilities = append(capabilities, "SYS_RESOURCE") // over gVisor's kernel only
-		restart = restartAlways                             // it takes no update while it runs, so this cannot wait for Keep
+		restart = restartAlways                             // gVisor accepts no update while it runs, so Keep could not set this
 	}
 	return &container.HostConfig{
 		Runtime: b.engine.runtime, Init: new(false), RestartPolicy: restart,

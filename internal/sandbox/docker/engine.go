@@ -25,7 +25,7 @@ const (
 	gvisorThreadsEach = 6
 )
 
-// An engine is what Docker can do, with the chosen runtime.
+// An engine describes what Docker can do with the chosen runtime.
 type engine struct {
 	runtime      string
 	gvisor       bool

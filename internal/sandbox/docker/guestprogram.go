@@ -74,7 +74,7 @@ func (b *backend) installGuest(ctx context.Context, c containerRef) error {
 			return err
 		}
 		defer lock.Close()
-		// Another may have finished just before the lock was had, and guests may run from its copy.
+		// Another process may have finished just before we got the lock, and guests may run from its copy.
 		if _, err := b.api.ContainerStatPath(ctx, c.id, client.ContainerStatPathOptions{Path: guestDir + "/" + readyName}); !errdefs.IsNotFound(err) {
 			return err
 		}
@@ -112,7 +112,7 @@ func (b *backend) fillVolume(ctx context.Context, image, volume string, entries 
 	})
 }
 
-// withIdleContainer lends use a container that never runs.
+// withIdleContainer calls use with a container that never runs, and then removes it.
 func (b *backend) withIdleContainer(ctx context.Context, image string, mounts []mount.Mount, use func(id string) error) error {
 	detached := context.WithoutCancel(ctx)
 	idle := containerRef{name: "spaces-idle-" + randomName()}

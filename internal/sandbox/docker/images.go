@@ -24,7 +24,7 @@ type images struct {
 	api          *client.Client
 	dir          datadir.Dir
 	installation string
-	// progress hears of the standard image's build on first use, and standard configures it.
+	// progress reports the standard image's build on first use, and standard configures it.
 	progress sandbox.Progress
 	standard BuildOptions
 	// building holds a token during that build.
@@ -70,7 +70,7 @@ func (i *images) find(ctx context.Context, name string) (image.InspectResponse, 
 	if err != nil && !errdefs.IsNotFound(err) {
 		return image.InspectResponse{}, fmt.Errorf("look up image %q in Docker: %w", name, err)
 	}
-	// The engine also answers to the start of an id, so the image must really bear the name.
+	// The engine also matches a prefix of an id, so check that the image really has the name.
 	hasName := slices.ContainsFunc(slices.Concat(found.RepoTags, found.RepoDigests), func(other string) bool { return sameName(name, other) })
 	if !hasName || found.Config != nil && found.Config.Labels[snapshotLabel] != "" {
 		return image.InspectResponse{}, notFound(name)
@@ -122,7 +122,8 @@ func (i *images) checkPlatform(ctx context.Context, name, system, architecture s
 	if err != nil {
 		return err
 	}
-	if system, architecture = cmp.Or(system, "linux"), cmp.Or(architecture, want); system != "linux" || architecture != want {
+	system, architecture = cmp.Or(system, "linux"), cmp.Or(architecture, want)
+	if system != "linux" || architecture != want {
 		return protocol.Errorf(protocol.CodeValidation,
 			"image %q is for %s/%s, the wrong architecture for this Docker engine; use one built for linux/%s", name, system, architecture, want)
 	}

@@ -47,7 +47,8 @@ func spoolArchive(ctx context.Context, source io.Reader, progress sandbox.Progre
 		return nil, err
 	}
 	archive := &spooledArchive{file: file}
-	if err = os.Remove(file.Name()); err == nil {
+	err = os.Remove(file.Name())
+	if err == nil {
 		err = archive.fill(&meteredReader{Reader: source, onRead: func(done int64) error {
 			progress("reading the archive", done, 0)
 			return context.Cause(ctx)
@@ -170,7 +171,8 @@ func elfArchitecture(file io.Reader) string {
 	if _, err := io.ReadFull(file, header[:]); err != nil || string(header[:4]) != elf.ELFMAG {
 		return ""
 	}
-	switch machine := elf.Machine(binary.LittleEndian.Uint16(header[18:])); machine {
+	machine := elf.Machine(binary.LittleEndian.Uint16(header[18:]))
+	switch machine {
 	case elf.EM_X86_64:
 		return "amd64"
 	case elf.EM_AARCH64:
@@ -188,7 +190,7 @@ func (a *spooledArchive) architecture(wanted string) string {
 	return a.programs[0]
 }
 
-// A meteredReader tells hear how much has been read, and stops if hear fails.
+// A meteredReader calls onRead with the bytes read so far, and stops if that fails.
 type meteredReader struct {
 	io.Reader
 	onRead func(done int64) error

@@ -16,7 +16,7 @@ import (
 )
 
 // providedDir, in the data directory, has a file for each name that was pulled or imported. The
-// file holds the image's id, so that a name which the engine's owner has moved gives nothing away.
+// file holds the image's id, so that retagging in the engine exposes no other image to a key.
 const providedDir = "docker-images"
 
 func providedFile(name string) string {
@@ -52,7 +52,7 @@ type provided struct {
 	defaultImage string
 }
 
-// has takes the images that spaces builds by their names, which are its own.
+// has reports whether every key may use an image. The default and the built-in images match by name alone.
 func (p provided) has(name, id string) bool {
 	if sameName(name, p.defaultImage) || sameName(name, sandbox.StandardImage) || sameName(name, sandbox.DesktopImage) {
 		return true

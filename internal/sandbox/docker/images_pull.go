@@ -122,7 +122,8 @@ func credentials(ctx context.Context, ref reference.Named) (registry.AuthConfig,
 type layerProgress map[string]jsonstream.Progress
 
 func (l layerProgress) add(message jsonstream.Message) (done, total int64) {
-	switch size := l[message.ID].Total; {
+	size := l[message.ID].Total
+	switch {
 	case message.Status == "Downloading" && message.Progress != nil:
 		l[message.ID] = *message.Progress
 	case message.Status == "Download complete":
@@ -140,7 +141,8 @@ func followJob(stream io.ReadCloser, onMessage func(jsonstream.Message)) error {
 	defer stream.Close()
 	for decoder := json.NewDecoder(stream); ; {
 		var message jsonstream.Message
-		switch err := decoder.Decode(&message); {
+		err := decoder.Decode(&message)
+		switch {
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:
@@ -152,7 +154,7 @@ func followJob(stream io.ReadCloser, onMessage func(jsonstream.Message)) error {
 	}
 }
 
-// mentions sorts the failures of a job, which the engine gives only as text.
+// mentions classifies the failures of a job, which the engine gives only as text.
 func mentions(err error, phrases ...string) bool {
 	text := strings.ToLower(err.Error())
 	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })

@@ -60,7 +60,7 @@ func (i *images) commit(ctx context.Context, containerID, id string) (sandbox.Im
 	config := snapshotConfig(source.Container.Config, base.InspectResponse)
 	config.Labels[snapshotLabel] = i.installation
 
-	// The engine finishes a commit whose caller has left, so wait for what must then be released.
+	// The engine finishes a commit even if the request is cancelled. So wait for it, or the image would leak.
 	detached := context.WithoutCancel(ctx)
 	tag := i.tagPrefix(heldTag) + id
 	made, err := i.api.ContainerCommit(detached, containerID, client.ContainerCommitOptions{Reference: tag, Config: config})
@@ -153,7 +153,7 @@ func (i *images) RemoveSnapshot(ctx context.Context, id string) error {
 			stillHeld = true
 			continue
 		}
-		// With a second tag, the first can go even while containers stand on the image.
+		// With a second tag, the first can go even while containers use the image.
 		released := strings.Replace(held, ":"+heldTag, ":"+releasedTag, 1)
 		_, err := i.api.ImageTag(ctx, client.ImageTagOptions{Source: found.ID, Target: released})
 		if err == nil {
@@ -171,7 +171,7 @@ func (i *images) RemoveSnapshot(ctx context.Context, id string) error {
 	return nil
 }
 
-// pruneReleased frees the released snapshots that nothing stands on. The engine
+// pruneReleased frees the released snapshots that no container or image uses. The engine
 // refuses the others, which wait for the next call.
 func (i *images) pruneReleased(ctx context.Context) {
 	for freed := true; freed; {

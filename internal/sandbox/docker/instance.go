@@ -93,9 +93,10 @@ func (s *instance) Snapshot(ctx context.Context, id string) (sandbox.Image, erro
 		return sandbox.Image{}, guestclient.ErrGone
 	}
 	var made sandbox.Image
-	// The workload is held so that the files stay as they were measured.
+	// The workload is frozen so that the files stay as they were measured.
 	err := s.client.Freeze(ctx, func() (err error) {
-		if err = s.checkSnapshotSize(ctx); err == nil {
+		err = s.checkSnapshotSize(ctx)
+		if err == nil {
 			made, err = s.images.commit(ctx, s.container.id, id)
 		}
 		return err
@@ -145,7 +146,7 @@ func (s *instance) Detach(ctx context.Context) error {
 	return s.Stop(ctx)
 }
 
-// release hangs up, and sees to it that the container's processes end, whatever its guest said.
+// release closes the connection, and makes sure that the container's processes end, whatever its guest said.
 func (s *instance) release(halted bool) {
 	s.released = true
 	if s.client != nil {

@@ -16,10 +16,12 @@ import (
 
 // A prune removes every container that does not run, whatever its labels. So a kept container
 // never stops: the engine restarts it when its guest exits, and counts it as running meanwhile.
-// The new guest has started no process, and waits for a connection. The container is then parked.
+// The new guest has started no process, and waits for a connection. The container is then idle.
 
 // keptSuffix ends the name of a kept container, since labels cannot change. Before it
-// comes a stamp of the start whose guest was last connected to, which older releases left out.
+// comes a hash of the container's start time as of the last connection, which older releases left out.
+// If the container has started again since, it has no process of the space. Nothing is renamed at a
+// pause, since the engine cannot rename a container that is restarting.
 const keptSuffix = ".kept"
 
 // backoffTimeout bounds the wait for the engine's own restart. That comes after 100 ms,
@@ -37,7 +39,7 @@ func stampedSuffix(found container.InspectResponse) string {
 	return fmt.Sprintf(".%.4x%s", sha256.Sum256([]byte(found.State.StartedAt)), keptSuffix)
 }
 
-// mayHaveProcesses is false for a kept container that is parked, about to be, or stopped.
+// mayHaveProcesses is false for a kept container that is idle, about to be, or stopped.
 func mayHaveProcesses(found container.InspectResponse) bool {
 	ending := keptSuffixPattern().FindString(found.Name)
 	return found.State.Running && !found.State.Restarting && (ending == keptSuffix || ending == stampedSuffix(found))
@@ -90,7 +92,7 @@ func (b *backend) restart(ctx context.Context, c containerRef) error {
 }
 
 // killWorkload ends a kept container's processes by force. One that cannot start
-// again, as when a mount's source is gone, is left stopped for a sweep to revive.
+// again, as when a mount's source is gone, is left stopped for a sweep to start.
 func (b *backend) killWorkload(ctx context.Context, c containerRef) error {
 	if found, err := b.inspect(ctx, c); err == nil && !mayHaveProcesses(found) {
 		return nil
@@ -101,7 +103,8 @@ func (b *backend) killWorkload(ctx context.Context, c containerRef) error {
 	return nil
 }
 
-// awaitRestart returns once a parked container has started anew, by the engine's doing if that is soon.
+// awaitRestart makes an idle container's guest exit, and returns once the container has started again. It
+// waits briefly for the engine's restart policy, and then forces a restart.
 func (b *backend) awaitRestart(ctx context.Context, c containerRef, before container.InspectResponse) error {
 	if before.State.Status == container.StateRunning {
 		attached, err := b.api.ContainerAttach(ctx, c.id, client.ContainerAttachOptions{Stream: true, Stdin: true})
@@ -121,7 +124,7 @@ func (b *backend) awaitRestart(ctx context.Context, c containerRef, before conta
 	}
 }
 
-// startStopped parks a kept container that has stopped.
+// startStopped starts a kept container that has stopped, with an idle guest.
 func (b *backend) startStopped(ctx context.Context, c *containerRef) error {
 	found, err := b.inspect(ctx, *c)
 	if err != nil || found.State.Running {
@@ -142,15 +145,15 @@ func (b *backend) awaitExit(ctx context.Context, id, since string) (outOfMemory 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	filters := make(client.Filters).Add("container", id).Add("event", string(events.ActionOOM), string(events.ActionDie))
-	stream := b.api.Events(ctx, client.EventsListOptions{Since: since, Filters: filters})
+	subscription := b.api.Events(ctx, client.EventsListOptions{Since: since, Filters: filters})
 	for {
 		select {
-		case event := <-stream.Messages:
+		case event := <-subscription.Messages:
 			if event.Action == events.ActionDie {
 				return outOfMemory, nil
 			}
 			outOfMemory = true
-		case err := <-stream.Err:
+		case err := <-subscription.Err:
 			return false, err
 		}
 	}

@@ -16,7 +16,7 @@ import (
 // could fill the engine's disk. The files are therefore measured first, at their full length.
 // The classic image store does that, but containerd's counts only allocated blocks.
 
-// checkSnapshotSize is for a sandbox whose workload is held.
+// checkSnapshotSize is for a sandbox whose workload is frozen.
 func (s *instance) checkSnapshotSize(ctx context.Context) (err error) {
 	var size int64
 	if s.engine.countsBlocks {

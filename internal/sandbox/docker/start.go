@@ -36,7 +36,8 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (sand
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(kept) == 0 {
-		if s.container, err = b.create(ctx, id, spec, nil, ""); err == nil {
+		s.container, err = b.create(ctx, id, spec, nil, "")
+		if err == nil {
 			err = s.boot(ctx)
 		}
 	} else {
@@ -44,7 +45,7 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (sand
 		err = s.resume(ctx)
 	}
 	if err != nil {
-		if s.container.id != "" && !s.reconnected { // processes that live on are not the failure's to end
+		if s.container.id != "" && !s.reconnected { // a failed reconnection must not kill running processes
 			s.release(false)
 		}
 		return nil, err
@@ -55,7 +56,7 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (sand
 	return s, nil
 }
 
-// resume goes on with a kept container: with its processes if it can, or else with its files.
+// resume reuses a kept container: with its processes if it can, or else with only its files.
 func (s *instance) resume(ctx context.Context) error {
 	s.reconnected = s.container.running
 	found, err := s.inspect(ctx, s.container)
@@ -85,7 +86,7 @@ func (s *instance) resume(ctx context.Context) error {
 		err = s.startStopped(ctx, &s.container)
 	case live || found.State.Paused:
 		err = s.restart(ctx, s.container)
-	// A parked container has the sources of its mounts as they were then, and unchecked.
+	// An idle container resolved its mounts' sources when it restarted, without checkMounts.
 	case found.State.Restarting || len(s.spec.Mounts.List()) > 0:
 		err = s.awaitRestart(ctx, s.container, found)
 	}
@@ -103,12 +104,13 @@ func (s *instance) hasLimits(found container.InspectResponse) bool {
 	return has.Memory == wants.Memory && has.NanoCPUs == wants.NanoCPUs && has.PidsLimit != nil && *has.PidsLimit == *wants.PidsLimit
 }
 
-// recreateMark, and then its owner's id, end the id of the snapshot that a move makes. No record names
+// recreateMark, and then its owner's id, end the id of the snapshot that recreate makes. No record names
 // such a snapshot, so Sweep removes it once its owner is dead.
 const recreateMark = ".move."
 
-// recreate starts the files of a container that has no processes in one that fits the spec.
-// They are whole in a kept container at every step.
+// recreate commits a container that has no processes, and starts a new one from that image. It is for a change
+// of what is fixed at creation, such as the mounts or the guest. The old container is removed only once the
+// new one is kept, so the files are whole in a kept container at every step.
 func (s *instance) recreate(ctx context.Context, found container.InspectResponse) (err error) {
 	if err := s.checkRecreateSize(ctx); err != nil {
 		return err
@@ -132,7 +134,8 @@ func (s *instance) recreate(ctx context.Context, found container.InspectResponse
 		return err
 	}
 	s.container = next
-	if err = s.boot(ctx); err == nil {
+	err = s.boot(ctx)
+	if err == nil {
 		err = s.keep(ctx)
 	}
 	if err != nil {
@@ -147,7 +150,7 @@ func firstCreated(found container.InspectResponse) string {
 	return cmp.Or(found.Config.Labels[createdLabel], found.Created)
 }
 
-// boot makes the first connection to the guest of a new or a parked container.
+// boot makes the first connection to the guest of a new or an idle container.
 func (s *instance) boot(ctx context.Context) error {
 	found, err := s.inspect(ctx, s.container)
 	if err != nil {
@@ -188,7 +191,11 @@ func (s *instance) checkWritesThrough(ctx context.Context, startDir string) erro
 		s.writesThrough.Store(true)
 		return nil
 	}
-	return cmp.Or(err, unavailable(`the runtime %s keeps a container's files to itself, so spaces would lose them; add "--overlay2=none" to its runtimeArgs in Docker's daemon.json, and restart Docker`, s.engine.runtime))
+	if err != nil {
+		return err
+	}
+	return unavailable(`the runtime %s keeps a container's files to itself, so spaces would lose them; `+
+		`add "--overlay2=none" to its runtimeArgs in Docker's daemon.json, and restart Docker`, s.engine.runtime)
 }
 
 // reconnect reaches a guest that has outlived its last connection.
@@ -228,7 +235,8 @@ func (s *instance) connectGuest(ctx context.Context, attached client.HijackedRes
 	if s.client, err = guestclient.Join(ctx, conn, wire.Join{Container: config, Outlive: s.container.kept()}); err != nil {
 		return fmt.Errorf("start the guest in the container %s: %w", s.container.name, err)
 	}
-	if s.since = found.Created; found.State.Running {
+	s.since = found.Created
+	if found.State.Running {
 		s.since = found.State.StartedAt
 	}
 	if s.engine.gvisor {

@@ -45,7 +45,8 @@ type api struct {
 	requests, upgrades *http.Client
 }
 
-// codecs knows only the kinds in use. The stock scheme would cost every command its start-up time.
+// codecs knows only the kinds in use. The stock clientset links every API group, and every command would pay
+// for their package init.
 var codecs = sync.OnceValue(func() runtime.NegotiatedSerializer {
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler)) // what matters comes back as an error
 	scheme := runtime.NewScheme()
@@ -138,7 +139,7 @@ func get[T any, P interface {
 }
 
 func (a *api) create(ctx context.Context, resource string, object runtime.Object) error {
-	// Not cut short, or the object could appear after its removal.
+	// It ignores cancellation, or the object could appear after its removal.
 	return send(context.WithoutCancel(ctx), a.request(http.MethodPost, resource).Body(object), object)
 }
 
@@ -166,7 +167,7 @@ func ignoreNotFound(err error) error {
 	return err
 }
 
-// An apiError is a failure in words for callers, with its cause.
+// An apiError is an error that is safe to show callers, with its cause.
 type apiError struct {
 	public *protocol.Error
 	cause  error

@@ -23,7 +23,7 @@ const (
 	scheduleTimeout = 15 * time.Second
 	// volumeTimeout is how long the scheduler may wait for a volume.
 	volumeTimeout = time.Minute
-	// recheckInterval is how often a pod that does not change is judged again.
+	// recheckInterval is how often a pod that does not change is checked again.
 	recheckInterval = 3 * time.Second
 )
 
@@ -58,7 +58,7 @@ func (b *backend) awaitPod(ctx context.Context, pod *core.Pod, ready func(*core.
 		case <-time.After(recheckInterval):
 		case <-ctx.Done():
 		}
-		// This also finds out an API server that has gone silent.
+		// This also detects an API server that has stopped answering.
 		if pod, err = b.refresh(ctx, pod); err != nil {
 			return nil, err
 		}
@@ -122,11 +122,12 @@ func (b *backend) checkProgress(ctx context.Context, pod *core.Pod, waited time.
 	if waited < scheduleTimeout {
 		return nil
 	}
-	// Such trouble as a missing runtime or a failed mount shows only in events.
+	// Problems such as a missing runtime or a failed mount show only in events.
 	reason := "its pod is still " + string(pod.Status.Phase)
 	for _, event := range b.eventsOf(ctx, pod) {
 		if event.Type == core.EventTypeWarning {
-			if reason = formatReason(event.Reason, event.Message); event.Reason == "FailedCreatePodSandBox" && waited > volumeTimeout {
+			reason = formatReason(event.Reason, event.Message)
+			if event.Reason == "FailedCreatePodSandBox" && waited > volumeTimeout {
 				return cannotStart(reason)
 			}
 		}
@@ -165,7 +166,7 @@ func (b *backend) checkContainer(pod *core.Pod, status core.ContainerStatus) err
 
 // claimProblem says why a pod's claim has no volume, which the scheduler does not.
 func (b *backend) claimProblem(ctx context.Context, pod *core.Pod) string {
-	claim, _ := get[core.PersistentVolumeClaim](ctx, b.api, claims, pod.Name) // it only adds to what is known
+	claim, _ := get[core.PersistentVolumeClaim](ctx, b.api, claims, pod.Name) // it only adds detail
 	if claim == nil || claim.Status.Phase == core.ClaimBound {
 		return ""
 	}
@@ -174,15 +175,15 @@ func (b *backend) claimProblem(ctx context.Context, pod *core.Pod) string {
 		return ""
 	}
 	last := all[len(all)-1]
-	return "; its claim says " + formatReason(last.Reason, last.Message) + "; mend that, or give the server another --storage-class, or none"
+	return "; its claim says " + formatReason(last.Reason, last.Message) + "; fix that, or give the server another --storage-class, or none"
 }
 
-// isScaleUpEvent knows the events of the cluster autoscaler and of Karpenter.
+// isScaleUpEvent reports whether the cluster autoscaler or Karpenter has said that it will add a node.
 func isScaleUpEvent(event core.Event) bool {
 	return event.Reason == "TriggeredScaleUp" || event.Reason == "Nominated"
 }
 
-// eventsOf returns them oldest first. They only add to what is known, so a failure gives none.
+// eventsOf returns an object's events, oldest first. They only add detail, so a failure gives none.
 func (b *backend) eventsOf(ctx context.Context, object meta.Object) []core.Event {
 	var list core.EventList
 	_ = send(ctx, b.request(http.MethodGet, events).Param("fieldSelector", "involvedObject.uid="+string(object.GetUID())), &list)

@@ -15,7 +15,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/sandbox"
 )
 
-// reconcileInterval is how often the backend asks after the cluster, and retries what it owes.
+// reconcileInterval is how often the backend checks the cluster, and retries the removals that failed.
 const reconcileInterval = 2 * time.Second
 
 type backend struct {
@@ -65,14 +65,14 @@ func Open(ctx context.Context, options Options) (Backend, error) {
 	return b, nil
 }
 
-// reconcile asks for the policy, which also brings back one that somebody has deleted.
+// reconcile restores the NetworkPolicy, which doubles as the health check, and retries failed removals.
 func (b *backend) reconcile(ctx context.Context) {
 	err := b.ensurePolicy(ctx)
 	b.mu.Lock()
 	b.healthErr = err
 	b.mu.Unlock()
 	if err == nil {
-		_ = b.retryRemovals(ctx) // what fails is still owed
+		_ = b.retryRemovals(ctx) // what fails stays in the queue
 	}
 }
 
@@ -82,7 +82,7 @@ func (b *backend) CheckHealthy() error {
 	return b.healthErr
 }
 
-// Close fails if a removal is still owed. A later Sweep finds what was not kept.
+// Close fails if a queued removal still fails. A later Sweep finds what was not kept.
 func (b *backend) Close() error {
 	b.stop()
 	b.background.Wait()
@@ -174,7 +174,8 @@ func (b *backend) wasKept(id string) bool {
 func (b *backend) setKept(id string, kept bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.kept[id] = true; !kept {
+	b.kept[id] = true
+	if !kept {
 		delete(b.kept, id)
 	}
 }

@@ -24,9 +24,9 @@ const insideOnly = "grep -qa spaces-guest /proc/1/cmdline && [ $PWD = /workspace
 // sleepers prints the argument of each sleep process.
 const sleepers = `cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\0' ' ' | grep -o 'slee[p] [0-9][0-9]*' | cut -c7-`
 
-const patience = 2 * time.Minute
+const longTimeout = 2 * time.Minute
 
-var must, eventually = expecttest.Must, expecttest.Polling(200*time.Millisecond, patience)
+var must, eventually = expecttest.Must, expecttest.Polling(200*time.Millisecond, longTimeout)
 
 func wantError(t testing.TB, err error, code protocol.Code, phrases ...string) {
 	t.Helper()
@@ -137,7 +137,7 @@ func (s *site) inspect(backend kube.Backend, id string) sandbox.Status {
 
 func (b box) try(script string) (string, error) {
 	var printed strings.Builder
-	_, err := b.Guest().Exec(b.t.Context(), guestclient.Command{Script: insideOnly + script, Stdout: &printed, Stderr: &printed, Timeout: patience})
+	_, err := b.Guest().Exec(b.t.Context(), guestclient.Command{Script: insideOnly + script, Stdout: &printed, Stderr: &printed, Timeout: longTimeout})
 	return strings.TrimSpace(printed.String()), err
 }
 

@@ -16,7 +16,7 @@ import (
 // images belong to the nodes, which pull them as pods need them.
 type images struct{ allowed []string }
 
-// Resolve judges only the form of a name, which is then its own id.
+// Resolve checks only the form of a name, which is then its own id.
 func (images) Resolve(_ context.Context, name string) (string, error) {
 	if name == sandbox.HostImage {
 		return "", protocol.Errorf(protocol.CodeImageNotFound, "image %q is the native backend's; on Kubernetes, name one in a registry", name)

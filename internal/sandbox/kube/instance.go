@@ -25,7 +25,7 @@ const (
 	haltTimeout = 5 * time.Second
 	// exitStatusTimeout is how long the kubelet gets to report a container's end.
 	exitStatusTimeout = 5 * time.Second
-	// keepAliveInterval keeps a connection from counting as idle on its way, and finds out a dead node.
+	// keepAliveInterval keeps proxies from closing a connection as idle, and detects a dead node.
 	keepAliveInterval = 25 * time.Second
 )
 
@@ -72,7 +72,7 @@ func (s *instance) connectOnce(ctx context.Context, pod *core.Pod) error {
 	if err != nil {
 		return err
 	}
-	// The end is held back until the cluster can say why, for whoever asks next.
+	// If the process is killed, the stream reports its end only once the kubelet has said whether it ran out of memory.
 	var killed atomic.Bool
 	outOfMemory := sync.OnceValue(func() bool { return s.ranOutOfMemory(pod) })
 	conn.onKill = func() {
@@ -110,7 +110,7 @@ func keepAlive(client *guestclient.Client) {
 	}
 }
 
-// ranOutOfMemory waits for the report on a container that ran in before. On
+// ranOutOfMemory waits for the exit status of the container that was running in the pod before. On
 // cgroup v2 the kubelet has the kernel kill all of a container when it kills any.
 func (s *instance) ranOutOfMemory(before *core.Pod) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), exitStatusTimeout)
@@ -143,7 +143,8 @@ func (s *instance) Keep(ctx context.Context) error {
 	if err == nil {
 		err = s.client.Outlive(ctx)
 	}
-	if s.kept = err == nil; s.kept {
+	s.kept = err == nil
+	if s.kept {
 		s.setKept(s.id, true)
 	}
 	return err
@@ -163,7 +164,8 @@ func (s *instance) Snapshot(context.Context, string) (sandbox.Image, error) {
 	return sandbox.Image{}, unsupported("the Kubernetes backend cannot take a snapshot of a space; copy its files out")
 }
 
-// Stop leaves a kept pod alone once its connection has ended, since another replica may have it by now.
+// Stop leaves a kept pod alone once its connection has ended, since another replica may have it by now,
+// or the API server may only have restarted.
 // A kept pod with no claim holds its files, so only its container starts anew.
 func (s *instance) Stop(ctx context.Context) error {
 	s.mu.Lock()

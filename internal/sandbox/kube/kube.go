@@ -1,5 +1,10 @@
 // Package kube is the backend that runs each sandbox as a pod of a Kubernetes
-// cluster. It reaches a guest through the API server, so no pod listens on a port.
+// cluster. An init container copies the guest into the pod.
+//
+// Every connection to a guest is an exec through the API server. So no pod
+// listens on a port, the deny-all NetworkPolicy needs no exception, and the
+// cluster's RBAC decides who may connect. An attach would copy the stream to
+// the pod's log.
 package kube
 
 import (

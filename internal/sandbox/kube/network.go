@@ -79,6 +79,7 @@ func (b *backend) CheckNetwork(ctx context.Context, listener net.Listener) error
 	if canary.reached {
 		return unavailable("this cluster does not enforce NetworkPolicy: a pod under %s reached %v, so code in a space could reach the whole network", policyName, at)
 	}
+	// A second pod, with no policy, must connect; otherwise the first one's failure proves nothing.
 	control, err := b.probe(ctx, wire.Control, at, canary.node)
 	if err == nil && !control.reached {
 		err = unverified("not even a pod outside the policy reached %v (%s); let pods with the label %s=%s do so", at, control.message, roleLabel, controlRole)
@@ -90,7 +91,7 @@ func unverified(format string, args ...any) error {
 	return unavailable("cannot tell whether this cluster enforces NetworkPolicy: "+format, args...)
 }
 
-// ownAddress returns this machine's on the way to the API server. It sends that nothing.
+// ownAddress returns the local address of the route to the API server. It sends no packet.
 func (b *backend) ownAddress(ctx context.Context) (netip.Addr, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "udp", net.JoinHostPort(b.core.Get().URL().Hostname(), "443"))
 	if err != nil {
@@ -110,7 +111,8 @@ type probeResult struct {
 	node, message string
 }
 
-// probe has a pod try an address, from a given node or any. A canary is labelled and placed as a space is.
+// probe runs a pod that tries to connect to an address, on a given node or any. The canary pod is labelled and
+// placed as a space is, so the policy selects it. The control pod has another label, and so no policy.
 func (b *backend) probe(ctx context.Context, role string, at netip.AddrPort, node string) (probeResult, error) {
 	pod := b.barePod(role + "-" + rand.Text()[:8])
 	if role == wire.Control {

@@ -23,12 +23,12 @@ const (
 	installationLabel = "agent-spaces/installation"
 	// roleLabel is spaceRole on the pods that the network policy selects.
 	roleLabel = "agent-spaces/role"
-	// keptLabel is started on what is kept. On a claim, Stop makes it stopped.
+	// keptLabel is "started" on a kept pod or claim. Stop changes a claim's to "stopped".
 	keptLabel = "agent-spaces/kept"
 
 	idAnnotation    = "agent-spaces/id"
 	ownerAnnotation = "agent-spaces/owner"
-	// specHashAnnotation stands for the spec, which a pod cannot change.
+	// specHashAnnotation is a digest of the spec, which a pod cannot change.
 	specHashAnnotation = "agent-spaces/shape"
 	// keyAnnotation holds the guest's wire.Container.Key.
 	keyAnnotation = "agent-spaces/key"
@@ -42,14 +42,14 @@ var noEviction = map[string]string{"cluster-autoscaler.kubernetes.io/safe-to-evi
 
 const mainContainer = "space"
 
-// Most spaces are idle, so a pod asks the scheduler for only a part of its limits.
+// A pod requests its limits divided by these. Most spaces are idle, and whole requests would fit one on each core.
 const memoryShare, cpuShare, diskShare = 4, 40, 4
 
 // guestCapabilities prepare the space's accounts, start commands as the workload, end
 // them, and count their files. The guest chooses which to pass on.
 var guestCapabilities = []core.Capability{"CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETPCAP", "SETUID"}
 
-// nameOf is that of an id's pod and claim. Since it is fixed, no id ever has two.
+// nameOf returns the name of an id's pod and claim. It is fixed, so two replicas cannot start two pods on one volume.
 func (b *backend) nameOf(id string) string {
 	readable := strings.Map(func(r rune) rune {
 		if r >= 'a' && r <= 'z' || r >= '0' && r <= '9' {
@@ -143,6 +143,8 @@ func (b *backend) spacePod(id string, spec sandbox.Spec, onClaim bool) *core.Pod
 	pod := b.barePod(id)
 	pod.Annotations[specHashAnnotation], pod.Annotations[keyAnnotation] = specHash(spec), rand.Text()
 	maps.Copy(pod.Annotations, noEviction)
+	// A guest that was not kept exits with 0 when its connection ends. So this one fixed policy both keeps a
+	// kept pod's files, and ends a dead server's other pods.
 	pod.Spec.RestartPolicy = core.RestartPolicyOnFailure
 	// The guest serves DNS and stands in for web servers, on loopback.
 	pod.Spec.SecurityContext.Sysctls = []core.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "0"}}

@@ -1,16 +1,15 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
 )
 
-// A pendingRemoval is a removal that must happen in the end.
+// A pendingRemoval is a removal that has failed, and is retried until it succeeds.
 type pendingRemoval struct{ remove func(context.Context) error }
 
-// removeOrQueue carries out a removal now, or else fails and goes on trying in the background.
+// removeOrQueue tries a removal now. If that fails, it returns the error and queues the removal for a retry.
 func (b *backend) removeOrQueue(ctx context.Context, name string, removal func(context.Context) error) error {
 	err := b.CheckHealthy()
 	if err == nil {
@@ -18,13 +17,14 @@ func (b *backend) removeOrQueue(ctx context.Context, name string, removal func(c
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if delete(b.retryQueue, name); err != nil {
+	delete(b.retryQueue, name)
+	if err != nil {
 		b.retryQueue[name] = &pendingRemoval{removal}
 	}
 	return err
 }
 
-// retryRemoval retries what is owed under a name. Once it has succeeded, no retry can hit a new object of that name.
+// retryRemoval retries the removal that is queued under a name. Once it has succeeded, no retry can hit a new object of that name.
 func (b *backend) retryRemoval(ctx context.Context, name string) error {
 	queued := func() *pendingRemoval {
 		b.mu.Lock()
@@ -54,7 +54,9 @@ func (b *backend) retryRemovals(ctx context.Context) (err error) {
 	names := slices.Collect(maps.Keys(b.retryQueue))
 	b.mu.Unlock()
 	for _, name := range names {
-		err = cmp.Or(b.retryRemoval(ctx, name), err)
+		if retryErr := b.retryRemoval(ctx, name); retryErr != nil {
+			err = retryErr
+		}
 	}
 	return err
 }

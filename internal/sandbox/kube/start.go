@@ -36,7 +36,8 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (sand
 		return nil, err
 	}
 	status := found.status()
-	switch s.kept, s.onClaim = !status.FilesLost, found.keptClaim(); {
+	s.kept, s.onClaim = !status.FilesLost, found.keptClaim()
+	switch {
 	case s.onClaim:
 		err = s.resumeClaim(ctx, found)
 	case s.kept && found.pod.Annotations[specHashAnnotation] != specHash(spec):
@@ -72,7 +73,10 @@ func (s *instance) forbidEviction(ctx context.Context, pod *core.Pod) {
 // startNew leaves nothing if it fails.
 func (s *instance) startNew(ctx context.Context, old objects) (err error) {
 	if old != (objects{}) {
-		if err := cmp.Or(s.removeAll(ctx, s.name), s.awaitRemoval(ctx, true)); err != nil {
+		if err := s.removeAll(ctx, s.name); err != nil {
+			return err
+		}
+		if err := s.awaitRemoval(ctx, true); err != nil {
 			return err
 		}
 	}
@@ -81,7 +85,8 @@ func (s *instance) startNew(ctx context.Context, old objects) (err error) {
 			_ = s.removeAll(ctx, s.name) // it is retried
 		}
 	}()
-	if s.onClaim = s.volumes && !s.spec.Temporary; s.onClaim {
+	s.onClaim = s.volumes && !s.spec.Temporary
+	if s.onClaim {
 		if err := s.create(ctx, claims, s.spaceClaim(s.id, s.spec.Limits)); err != nil {
 			return err
 		}
@@ -93,10 +98,10 @@ func (s *instance) startNew(ctx context.Context, old objects) (err error) {
 	return s.connectGuest(ctx, pod)
 }
 
-// resumeClaim goes on with a kept volume: with its processes if it can, or else in a new pod.
+// resumeClaim reuses a kept volume: with its processes if it can, or else in a new pod.
 func (s *instance) resumeClaim(ctx context.Context, found objects) (err error) {
 	if found.status().Running && found.pod.Annotations[specHashAnnotation] == specHash(s.spec) {
-		// Processes that live on are not for a failure of the cluster to end.
+		// Replace the pod only if its guest is unusable. A failure of the cluster must not kill running processes.
 		if err := s.connectGuest(ctx, found.pod); !errors.Is(err, errNoGuest) {
 			return err
 		}
@@ -130,7 +135,7 @@ func (s *instance) resumeClaim(ctx context.Context, found objects) (err error) {
 	return err
 }
 
-// stopPod removes the pod of a kept claim, and marks that as meant.
+// stopPod removes the pod of a kept claim, and labels the claim as stopped on purpose.
 func (s *instance) stopPod(ctx context.Context, conditions *meta.Preconditions) error {
 	return s.removeOrQueue(ctx, s.name, func(ctx context.Context) error {
 		pod, err := get[core.Pod](ctx, s.api, pods, s.name)

@@ -14,7 +14,7 @@ import (
 
 const podDeleted = "its pod was deleted"
 
-// objects are what the cluster has of an id. Either may be nil.
+// objects are an id's pod and claim. Either may be nil.
 type objects struct {
 	pod   *core.Pod
 	claim *core.PersistentVolumeClaim
@@ -22,7 +22,8 @@ type objects struct {
 
 func (b *backend) find(ctx context.Context, id string) (found objects, err error) {
 	name := b.nameOf(id)
-	if found.pod, err = get[core.Pod](ctx, b.api, pods, name); err == nil {
+	found.pod, err = get[core.Pod](ctx, b.api, pods, name)
+	if err == nil {
 		found.claim, err = get[core.PersistentVolumeClaim](ctx, b.api, claims, name)
 	}
 	if !found.status().FilesLost {
@@ -77,7 +78,7 @@ func endReason(pod *core.Pod) string {
 	return "its pod ended: " + string(pod.Status.Phase)
 }
 
-// statusOf returns that of the pod's own container, beside which a webhook may have put others.
+// statusOf returns the status of the pod's own container, beside which a webhook may have put others.
 func statusOf(pod *core.Pod) core.ContainerStatus {
 	for _, status := range pod.Status.ContainerStatuses {
 		if status.Name == mainContainer {

@@ -15,7 +15,7 @@ import (
 // hasStorageClass reports whether lasting spaces get volumes.
 //
 // The API server writes its default class into a claim that names none. So a dry run finds
-// that class with no right beyond the namespace, which listing the classes would take.
+// that class with rights in the namespace alone, whereas listing the classes would need a ClusterRole.
 func (b *backend) hasStorageClass(ctx context.Context) (bool, error) {
 	if class := b.options.StorageClass; class != "" {
 		return class != NoStorageClass, nil
@@ -23,7 +23,7 @@ func (b *backend) hasStorageClass(ctx context.Context) (bool, error) {
 	claim := b.spaceClaim("dry-run", protocol.DefaultLimits())
 	err := send(ctx, b.request(http.MethodPost, claims).Param("dryRun", "All").Body(claim), claim)
 	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
-		// A quota may be spent for now. Better that a create fails with the reason than that files are at risk.
+		// A quota may be used up for now. Better that a create fails with the reason than that files are at risk.
 		return true, nil
 	}
 	if err != nil {

@@ -97,7 +97,7 @@ func keepStart(kept []byte, message io.Reader) []byte {
 	return append(kept, more...)
 }
 
-// closeError adds what the process and the cluster said.
+// closeError returns the process's stderr and the exec's status as the error, if there is either.
 func (s *stream) closeError(err error) error {
 	var status meta.Status
 	_ = json.Unmarshal(s.status, &status) // there may be none

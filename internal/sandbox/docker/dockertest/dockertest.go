@@ -158,7 +158,9 @@ func purge(ctx context.Context, api *client.Client, installation string) error {
 		err = cmp.Or(err, removeErr)
 	}
 	snapshots := make(client.Filters).Add("label", "agent-spaces.snapshot="+installation)
-	return cmp.Or(err, listErr, removeImages(ctx, api, snapshots), removeImages(ctx, api, own))
+	snapshotsErr := removeImages(ctx, api, snapshots)
+	copiesErr := removeImages(ctx, api, own)
+	return cmp.Or(err, listErr, snapshotsErr, copiesErr)
 }
 
 // removeImages goes round until none is left, since children must go before their parents.
