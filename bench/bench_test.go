@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/testkit/buildtest"
+	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
 )
 
 func TestReportComparesMediansWithTheFirstContender(t *testing.T) {
@@ -69,10 +70,13 @@ func TestBenchmarksRunAndRefuseWrongResults(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			if c.needs != "" && os.Getenv(c.needs) == "" {
-				t.Skip("needs " + c.needs + ", which scripts/test provides")
+				t.Skip("needs " + c.needs + ", which make test-all provides")
 			}
 			if c.module != "" && exec.Command("/usr/bin/python3", "-c", "import ipykernel, "+c.module).Run() != nil {
 				t.Skip("needs ipykernel and " + c.module + " for /usr/bin/python3")
+			}
+			if c.pattern == "desktop" {
+				machinetest.Long(t)
 			}
 			if c.pattern == "pandas" {
 				t.Setenv("PATH", "/usr/bin:"+os.Getenv("PATH"))

@@ -24,7 +24,7 @@ func clusterSetting(t *testing.T, variable string) string {
 	t.Helper()
 	value := os.Getenv(variable)
 	if value == "" {
-		t.Skipf("needs a cluster, with %s set, which scripts/test provides", variable)
+		t.Skipf("needs a cluster, with %s set, which make test-all provides", variable)
 	}
 	return value
 }

@@ -56,7 +56,7 @@ func TestExamplesWorkAsDocumented(t *testing.T) {
 	t.Run("demo on Docker", func(t *testing.T) {
 		host, archive := os.Getenv("SPACES_TEST_DOCKER_HOST"), os.Getenv("SPACES_TEST_ROOTFS")
 		if host == "" || archive == "" {
-			t.Skip("needs SPACES_TEST_DOCKER_HOST and SPACES_TEST_ROOTFS, which scripts/test provides")
+			t.Skip("needs SPACES_TEST_DOCKER_HOST and SPACES_TEST_ROOTFS, which make test-all provides")
 		}
 		spaces, image := filepath.Join(bin, "spaces"), fmt.Sprint("spaces-test-demo:", os.Getpid())
 		t.Setenv("DOCKER_HOST", host)

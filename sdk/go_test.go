@@ -24,6 +24,14 @@ func TestTheGoExampleWorksFromAModuleOfItsOwn(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(dir, "main.go"), []byte(examples[0].Code), 0o600); err != nil {
 		t.Fatal(err)
 	}
+	// With the checksums at hand, go does not ask the checksum database.
+	sums, err := os.ReadFile("../go.sum")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(filepath.Join(dir, "go.sum"), sums, 0o600); err != nil {
+		t.Fatal(err)
+	}
 	for _, args := range [][]string{
 		{"mod", "init", "example.com/user"},
 		{"mod", "edit", "-require", "github.com/agent-spaces/spaces@v0.0.0", "-replace", "github.com/agent-spaces/spaces=" + clone},

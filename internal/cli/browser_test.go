@@ -1,17 +1,15 @@
 package cli_test
 
 import (
-	"os/exec"
 	"strings"
 	"testing"
 
 	"github.com/agent-spaces/spaces/internal/agent/llm/llmtest"
+	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
 )
 
 func newBrowsingUser(t *testing.T) (_ *user, port string) {
-	if _, err := exec.LookPath("chromium"); err != nil {
-		t.Skip("needs chromium on PATH")
-	}
+	machinetest.Browser(t)
 	return newUser(t).withWorld(nil)
 }
 

@@ -12,7 +12,7 @@ import (
 func TestACallIsApprovedAtATerminalAndEndsWithAKilledServer(t *testing.T) {
 	tools := os.Getenv("SPACES_TEST_TOOLS")
 	if tools == "" {
-		t.Skip("needs SPACES_TEST_TOOLS, which scripts/test provides")
+		t.Skip("needs SPACES_TEST_TOOLS, which make test-all provides")
 	}
 	u := newUser(t)
 	u.write("mcp.yaml", fmt.Sprintf("mcpServers: {Demo: {command: node, args: [%q], requireApproval: [echo]}}",

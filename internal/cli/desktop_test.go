@@ -2,22 +2,18 @@ package cli_test
 
 import (
 	"encoding/json"
-	"os/exec"
 	"syscall"
 	"testing"
 
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
 
+	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
 func TestALocalDesktopIsServedUntilCtrlCAndThenCopiedOut(t *testing.T) {
-	for _, program := range []string{"chromium", "Xtigervnc", "openbox", "websockify", "code-server"} {
-		if _, err := exec.LookPath(program); err != nil {
-			t.Skipf("needs %s on PATH", program)
-		}
-	}
+	machinetest.Browser(t, "Xtigervnc", "openbox", "websockify", "code-server")
 	u := newUser(t)
 	u.write("note.txt", "kept")
 	desktop := u.start("desktop", "--json", "--copy", "note.txt", "--out", "out")

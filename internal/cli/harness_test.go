@@ -19,6 +19,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
 	"github.com/agent-spaces/spaces/internal/testkit/buildtest"
+	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -35,7 +36,7 @@ type user struct {
 func newUser(t *testing.T) *user {
 	t.Helper()
 	guest := nativetest.GuestPath(t)
-	u := &user{T: t, program: buildtest.Spaces(t), dir: t.TempDir(), dataDir: t.TempDir()}
+	u := &user{T: t, program: buildtest.Spaces(t), dir: t.TempDir(), dataDir: machinetest.TempDir(t)}
 	u.env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "AGENT_SPACES_") }),
 		"AGENT_SPACES_DATA_DIR="+u.dataDir, "AGENT_SPACES_GUEST_PATH="+guest, "XDG_CONFIG_HOME="+t.TempDir(),
 		"DOCKER_HOST=unix://"+u.dir+"/none") // never the engine of whoever runs the tests

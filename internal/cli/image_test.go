@@ -16,7 +16,7 @@ import (
 func (u *user) rootFilesystem() string {
 	path := os.Getenv("SPACES_TEST_ROOTFS")
 	if path == "" {
-		u.Skip("needs a root filesystem archive in SPACES_TEST_ROOTFS, which scripts/test provides")
+		u.Skip("needs a root filesystem archive in SPACES_TEST_ROOTFS, which make test-all provides")
 	}
 	return path
 }
@@ -39,7 +39,7 @@ func (u *user) busyboxRoot() string {
 func (u *user) withEngine() (*user, string) {
 	host := os.Getenv("SPACES_TEST_DOCKER_HOST")
 	if host == "" {
-		u.Skip("needs a Docker engine in SPACES_TEST_DOCKER_HOST, which scripts/test provides")
+		u.Skip("needs a Docker engine in SPACES_TEST_DOCKER_HOST, which make test-all provides")
 	}
 	u, image := u.with("DOCKER_HOST="+host), "spaces-test-cli:"+strings.ToLower(rand.Text())
 	u.run("image", "import", "--backend", "docker", u.rootFilesystem(), image).exits(0, "reading").prints(image + "\n")

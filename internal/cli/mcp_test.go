@@ -43,7 +43,7 @@ func (p *process) callShell(command, want string) {
 
 func TestTheOfficialTypeScriptClientWorksOverStdio(t *testing.T) {
 	if os.Getenv("SPACES_TEST_TOOLS") == "" {
-		t.Skip("needs SPACES_TEST_TOOLS, which scripts/test provides")
+		t.Skip("needs SPACES_TEST_TOOLS, which make test-all provides")
 	}
 	u := newUser(t)
 	u.write("ask.yaml", "shell: {approvalRequired: [rm]}")

@@ -44,7 +44,7 @@ func (f *fixture) fails(id, command, mention string) {
 func TestRealMCPServersAreCalledFromEachLanguageWithNoNetwork(t *testing.T) {
 	tools, served := os.Getenv("SPACES_TEST_TOOLS"), t.TempDir()
 	if _, err := exec.LookPath("bun"); err != nil || tools == "" {
-		t.Skip("needs SPACES_TEST_TOOLS and bun, which scripts/test provides")
+		t.Skip("needs SPACES_TEST_TOOLS and bun, which make test-all provides")
 	}
 	server := func(name, argument string) config.MCPServer {
 		return config.MCPServer{Command: "node", Args: []string{filepath.Join(tools, "node_modules/@modelcontextprotocol", name, "dist/index.js"), argument}}

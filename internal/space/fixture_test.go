@@ -14,6 +14,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/internal/store/storetest"
 	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
+	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -65,7 +66,7 @@ type fixture struct {
 
 func start(t *testing.T, options space.Options) *fixture {
 	t.Helper()
-	return startIn(t, t.TempDir(), options)
+	return startIn(t, machinetest.TempDir(t), options)
 }
 
 func startIn(t *testing.T, path string, options space.Options) *fixture {

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"os"
-	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -12,6 +11,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
 	"github.com/agent-spaces/spaces/internal/sandbox/sandboxtest"
 	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
 	"github.com/agent-spaces/spaces/internal/tool"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -27,9 +27,7 @@ type surfer struct {
 }
 
 func newBrowserBox(t *testing.T) tool.Box {
-	if _, err := exec.LookPath("chromium"); err != nil {
-		t.Skip("needs chromium on PATH")
-	}
+	machinetest.Browser(t)
 	service, _ := sandboxtest.NewService(t, space.Options{Backend: nativetest.Backend(t)}, "allowed.test")
 	var options protocol.SpaceOptions
 	options.PolicyOverrides.Network.AllowedDomains = []string{"allowed.test:8002"}

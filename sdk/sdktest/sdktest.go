@@ -21,7 +21,7 @@ func Tools(t testing.TB) string {
 	t.Helper()
 	dir := os.Getenv("SPACES_TEST_TOOLS")
 	if dir == "" {
-		t.Skip("needs SPACES_TEST_TOOLS, which scripts/test provides")
+		t.Skip("needs SPACES_TEST_TOOLS, which make test-all provides")
 	}
 	return dir
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
 	"github.com/agent-spaces/spaces/protocol"
 	"github.com/agent-spaces/spaces/sdk/sdktest"
 )
@@ -25,6 +26,7 @@ func (a *account) doMainJob() {
 }
 
 func TestTheArchiveWorksForAnOrdinaryUser(t *testing.T) {
+	machinetest.Long(t)
 	t.Parallel()
 	a, platform := newAccount(t, false), runtime.GOOS+"/"+runtime.GOARCH
 	run(t, "make", "-C", checkout, "dist", "PLATFORMS="+platform, "SDKS=", "DIST="+a.path("download"), quickly)
@@ -42,6 +44,7 @@ func TestTheArchiveWorksForAnOrdinaryUser(t *testing.T) {
 }
 
 func TestAnInstallFromAGitURLWorksForAnOrdinaryUser(t *testing.T) {
+	machinetest.Long(t)
 	t.Parallel()
 	a, origin, clone := newAccount(t, false), t.TempDir(), t.TempDir()
 	// The origin has the files as they are now, committed or not.

@@ -14,6 +14,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
+	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -43,7 +44,7 @@ func (w *watchedSpaces) ran(code string) bool {
 
 func newRunner(t *testing.T) (solve.Runner, *watchedSpaces) {
 	t.Helper()
-	dir, err := datadir.Open(t.TempDir())
+	dir, err := datadir.Open(machinetest.TempDir(t))
 	must(t, err)
 	owner, err := dir.NewOwner()
 	must(t, err)

@@ -121,7 +121,7 @@ func TestTypeCheckersObjectToWrongCallsAlone(t *testing.T) {
 	t.Parallel()
 	tools := os.Getenv("SPACES_TEST_TOOLS")
 	if tools == "" {
-		t.Skip("needs SPACES_TEST_TOOLS, which scripts/test provides")
+		t.Skip("needs SPACES_TEST_TOOLS, which make test-all provides")
 	}
 	dir := install(t)
 	declarations, _ := filepath.Glob(dir + "/node_modules/@capabilities/*/index.d.*")

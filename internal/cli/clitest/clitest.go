@@ -15,6 +15,7 @@ import (
 
 	"github.com/agent-spaces/spaces/client"
 	"github.com/agent-spaces/spaces/internal/testkit/buildtest"
+	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
 )
 
 // AdminKey is that of every Server.
@@ -37,7 +38,7 @@ type Server struct {
 // data directory. It ends with the test, and shows its log if that has failed.
 func Serve(t testing.TB, env []string, flags ...string) *Server {
 	t.Helper()
-	s := &Server{t: t, DataDir: t.TempDir(), flags: flags, log: filepath.Join(t.TempDir(), "log")}
+	s := &Server{t: t, DataDir: machinetest.TempDir(t), flags: flags, log: filepath.Join(t.TempDir(), "log")}
 	s.env = slices.Concat(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "AGENT_SPACES_") }),
 		[]string{"AGENT_SPACES_API_KEY=" + AdminKey, "XDG_CONFIG_HOME=" + s.DataDir, "DOCKER_HOST=unix://" + s.DataDir + "/none"}, env)
 	t.Cleanup(func() {

@@ -21,7 +21,7 @@ import (
 func debianBase(t *testing.T, i *images) string {
 	path := os.Getenv("SPACES_TEST_ROOTFS")
 	if path == "" {
-		t.Skip("needs a Debian root filesystem in SPACES_TEST_ROOTFS, which scripts/test provides")
+		t.Skip("needs a Debian root filesystem in SPACES_TEST_ROOTFS, which make test-all provides")
 	}
 	root, err := os.Open(path)
 	succeed(t, err)

@@ -54,7 +54,7 @@ func wantRefusal(t *testing.T, err error, code protocol.Code, text string) {
 func engineForImages(t *testing.T) string {
 	host := os.Getenv("SPACES_TEST_DOCKER_HOST")
 	if host == "" {
-		t.Skip("needs a Docker engine in SPACES_TEST_DOCKER_HOST, which scripts/test provides")
+		t.Skip("needs a Docker engine in SPACES_TEST_DOCKER_HOST, which make test-all provides")
 	}
 	return host
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
+	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
 )
 
 //go:embed testdata/*.py
@@ -69,6 +70,7 @@ func cpythonOutcomes(t *testing.T, backend sandbox.Backend, start, module string
 }
 
 func TestCPythonsOwnTestsEndTheSameWarmAndCold(t *testing.T) {
+	machinetest.Long(t)
 	if _, err := os.Stat("/usr/lib/python3.11/test/test_os.py"); err != nil {
 		t.Skip("needs Debian's libpython3.11-testsuite")
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
 	"github.com/agent-spaces/spaces/internal/sandbox/sandboxtest"
 	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
+	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -66,6 +67,7 @@ func rerun(t *testing.T, user *syscall.Credential, pattern string, env ...string
 
 // An ordinary user with no cgroup gets the weakest means: one uid, rlimits and a watched disk.
 func TestAnOrdinaryUserPassesConformance(t *testing.T) {
+	machinetest.Long(t)
 	if os.Geteuid() != 0 {
 		t.Skip("needs root, to change user")
 	}

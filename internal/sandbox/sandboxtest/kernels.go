@@ -43,7 +43,7 @@ func (s *suite) jupyterImage(t *testing.T) string {
 	if s.onCluster() {
 		name := os.Getenv(clusterJupyterVariable)
 		if name == "" {
-			t.Skipf("needs an image with ipykernel in %s, which scripts/test provides", clusterJupyterVariable)
+			t.Skipf("needs an image with ipykernel in %s, which make test-all provides", clusterJupyterVariable)
 		}
 		return name
 	}

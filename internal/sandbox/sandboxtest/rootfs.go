@@ -16,7 +16,7 @@ func ImportRootfs(t testing.TB, backend sandbox.Backend, variable string) string
 	t.Helper()
 	path := os.Getenv(variable)
 	if path == "" {
-		t.Skipf("needs a root filesystem archive in %s, which scripts/test provides", variable)
+		t.Skipf("needs a root filesystem archive in %s, which make test-all provides", variable)
 	}
 	archive, err := os.Open(path)
 	must(t, err)

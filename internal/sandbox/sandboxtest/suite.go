@@ -21,6 +21,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
+	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -49,7 +50,7 @@ type suite struct {
 // and the backend must not be Ephemeral.
 func Run(t *testing.T, open Constructor) {
 	t.Setenv(hostSecret, "do not leak")
-	dir, err := datadir.Open(t.TempDir())
+	dir, err := datadir.Open(machinetest.TempDir(t))
 	must(t, err)
 	owner, err := dir.NewOwner()
 	must(t, err)

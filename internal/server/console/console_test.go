@@ -14,6 +14,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/agent/tasks"
 	"github.com/agent-spaces/spaces/internal/server/console"
 	"github.com/agent-spaces/spaces/internal/server/rest/resttest"
+	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
 	"github.com/agent-spaces/spaces/sdk/sdktest"
 )
 
@@ -65,6 +66,7 @@ func mendOnce(request llmtest.Request) llmtest.Reply {
 }
 
 func TestTheConsoleWorksInChromium(t *testing.T) {
+	machinetest.Long(t)
 	sdktest.Tools(t)
 	chromium, err := exec.LookPath("chromium")
 	if err != nil {

@@ -3,7 +3,6 @@ package mcpserver_test
 import (
 	"archive/tar"
 	"bytes"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -11,13 +10,12 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/server/rest/resttest"
 	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
 func TestTheBrowsersToolsAreListedWhereThereIsABrowser(t *testing.T) {
-	if _, err := exec.LookPath("chromium"); err != nil {
-		t.Skip("needs chromium on PATH")
-	}
+	machinetest.Browser(t)
 	server := resttest.Start(t)
 	bare, err := server.Service.Create(t.Context(), admin, protocol.SpaceOptions{Env: map[string]string{"PATH": "/none"}})
 	must(t, err)

@@ -21,7 +21,7 @@ const initialize = `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"pro
 
 func TestTheOfficialTypeScriptClientWorksOverHTTP(t *testing.T) {
 	if os.Getenv("SPACES_TEST_TOOLS") == "" {
-		t.Skip("needs SPACES_TEST_TOOLS, which scripts/test provides")
+		t.Skip("needs SPACES_TEST_TOOLS, which make test-all provides")
 	}
 	server := resttest.Start(t)
 	id, path := askingSpace(t, server)

@@ -12,13 +12,14 @@ import (
 	"github.com/agent-spaces/spaces/internal/server/preview"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
+	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
 var must = expecttest.Must
 
 func TestPreviewsNeedNoStoreAndNoAPI(t *testing.T) {
-	dir, err := datadir.Open(t.TempDir())
+	dir, err := datadir.Open(machinetest.TempDir(t))
 	must(t, err)
 	owner, err := dir.NewOwner()
 	must(t, err)

@@ -65,7 +65,7 @@ func TestKernels(t *testing.T) {
 		if event := stream.rest(discard).Events[0]; !event.KernelRestarted || event.Exception == nil || !strings.Contains(event.Exception.Value, "was stopped") {
 			t.Errorf("got %+v", event)
 		}
-		if event := u.run(space, cell("", "time")).Events[0]; event.KernelRestarted || event.Exception == nil || event.Exception.Name != "NameError" {
+		if event := u.run(space, cell("", "time.time()")).Events[0]; event.KernelRestarted || event.Exception == nil || event.Exception.Name != "NameError" {
 			t.Errorf("got %+v", event)
 		}
 	})

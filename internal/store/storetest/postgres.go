@@ -50,6 +50,9 @@ func findPrograms(t testing.TB) string {
 	if len(found) == 0 {
 		t.Skip("needs Debian's package postgresql")
 	}
+	if exec.Command("id", "-un").Run() != nil {
+		t.Skip("needs a user with a name, for initdb")
+	}
 	return filepath.Dir(found[len(found)-1])
 }
 

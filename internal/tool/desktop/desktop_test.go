@@ -23,6 +23,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/server/rest/resttest"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
+	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
 	"github.com/agent-spaces/spaces/internal/tool"
 	"github.com/agent-spaces/spaces/internal/tool/desktop"
 	"github.com/agent-spaces/spaces/protocol"
@@ -105,9 +106,10 @@ func wantRefusal(t *testing.T, err error, code protocol.Code, parts ...string) {
 }
 
 func TestADesktopWorksWithinTheDefaultLimits(t *testing.T) {
+	machinetest.Long(t)
 	needs(t, "chromium", "Xtigervnc", "openbox", "websockify", "code-server", "node", "python3", "curl", "ps")
 	if os.Getenv("SPACES_TEST_TOOLS") == "" {
-		t.Skip("needs SPACES_TEST_TOOLS, which scripts/test provides")
+		t.Skip("needs SPACES_TEST_TOOLS, which make test-all provides")
 	}
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.Host, "blocked") {

@@ -38,7 +38,7 @@ func Host(t testing.TB) string {
 	t.Helper()
 	host := os.Getenv(HostVariable)
 	if host == "" {
-		t.Skipf("needs a Docker engine in %s, which scripts/test provides", HostVariable)
+		t.Skipf("needs a Docker engine in %s, which make test-all provides", HostVariable)
 	}
 	return host
 }

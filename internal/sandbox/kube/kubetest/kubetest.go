@@ -27,7 +27,7 @@ func Kubeconfig(t testing.TB) string {
 	t.Helper()
 	path := os.Getenv(KubeconfigVariable)
 	if path == "" {
-		t.Skipf("needs a Kubernetes cluster in %s, which scripts/test provides", KubeconfigVariable)
+		t.Skipf("needs a Kubernetes cluster in %s, which make test-all provides", KubeconfigVariable)
 	}
 	return path
 }

@@ -2,16 +2,19 @@
 package nativetest
 
 import (
-	"cmp"
 	"context"
 	"os"
 	"runtime"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/native"
 	"github.com/agent-spaces/spaces/internal/testkit/buildtest"
+	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // PrebuiltGuest names the variable that points tests at a guest built
@@ -35,14 +38,11 @@ func GuestPath(t testing.TB) string {
 func ToolchainDir(t testing.TB) string {
 	t.Helper()
 	GuestPath(t) // built now, since the caller is about to change PATH or HOME
-	var dir string
 	cache, err := os.UserCacheDir()
-	if err == nil {
-		err = os.MkdirAll(cache, 0o700)
+	if err != nil || movesInASpace(cache) || os.MkdirAll(cache, 0o700) != nil {
+		t.Skip("needs a writable ~/.cache outside /tmp, /var/tmp, /workspace and /home/agent")
 	}
-	if err == nil {
-		dir, err = os.MkdirTemp(cache, "spaces-test-")
-	}
+	dir, err := os.MkdirTemp(cache, "spaces-test-")
 	if err == nil {
 		err = os.Chmod(dir, 0o755)
 	}
@@ -55,6 +55,13 @@ func ToolchainDir(t testing.TB) string {
 		}
 	})
 	return dir
+}
+
+// movesInASpace tells whether a space has a directory of its own where dir is.
+func movesInASpace(dir string) bool {
+	return slices.ContainsFunc([]string{wire.Workspace, wire.Home, wire.Tmp, wire.VarTmp}, func(own string) bool {
+		return strings.HasPrefix(dir+"/", own+"/")
+	})
 }
 
 // Open returns a backend on the given directory, which closes when the test ends.
@@ -75,7 +82,7 @@ func Open(t testing.TB, dir datadir.Dir, owner *datadir.Owner) sandbox.Backend {
 // Backend returns a backend on a data directory of its own.
 func Backend(t testing.TB) sandbox.Backend {
 	t.Helper()
-	dir, err := datadir.Open(t.TempDir())
+	dir, err := datadir.Open(machinetest.TempDir(t))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -84,7 +91,7 @@ func Backend(t testing.TB) sandbox.Backend {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		if err := cmp.Or(owner.Release(), datadir.RemoveTree(string(dir))); err != nil {
+		if err := owner.Release(); err != nil {
 			t.Error(err)
 		}
 	})

@@ -24,6 +24,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/store/replica"
 	"github.com/agent-spaces/spaces/internal/store/storetest"
 	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
+	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
 )
 
 // A Server listens on loopback until its test ends.
@@ -68,7 +69,7 @@ func AsReplica(url string) Option { return func(s *Server) { s.database = url } 
 // Start returns a server on a new data directory.
 func Start(t testing.TB, options ...Option) *Server {
 	t.Helper()
-	dir, err := datadir.Open(t.TempDir())
+	dir, err := datadir.Open(machinetest.TempDir(t))
 	must(t, err)
 	s := &Server{AdminKey: rand.Text(), Dir: dir}
 	for _, option := range options {
