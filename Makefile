@@ -7,7 +7,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 SDKS ?= typescript python
 export CGO_ENABLED := 0
 
-.PHONY: build install dist guest-image demo test test-vm test-image test-load test-faults test-fuzz test-model lint generate bench clean
+.PHONY: build install dist guest-image demo test test-all test-vm test-image test-load test-faults test-fuzz test-model lint generate bench clean
 
 # The guest runs inside spaces, which are Linux whatever the host is.
 build:
@@ -38,11 +38,14 @@ demo: build
 test:
 	@scripts/test
 
+test-all:
+	@scripts/test-all
+
 test-vm:
-	@scripts/test vm
+	@scripts/test-all vm
 
 test-image:
-	@scripts/test image
+	@scripts/test-all image
 
 test-load:
 	go test -count=1 -v -timeout 20m ./test/stress -run '^TestLoad' -long

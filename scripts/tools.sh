@@ -1,9 +1,15 @@
 # shellcheck shell=bash
-# Installs what scripts/tools lists into .cache/tools. Source it at the top of the repository.
-#
-# provide_tools exports SPACES_TEST_TOOLS, which holds node_modules/ and venv/,
-# unless this machine lacks npm or python3.
+# Installs the tests' tools into .cache/. Source it at the top of the repository.
 
+readonly gotestsum_version=v1.13.0
+readonly gotestsum=$PWD/.cache/gotestsum-$gotestsum_version/gotestsum
+
+provide_gotestsum() {
+	[[ -x $gotestsum ]] || GOBIN=${gotestsum%/*} go install "gotest.tools/gotestsum@$gotestsum_version"
+}
+
+# provide_tools installs what scripts/tools lists, and exports SPACES_TEST_TOOLS, which
+# holds node_modules/ and venv/, unless this machine lacks npm or python3.
 provide_tools() {
 	local dir=$PWD/.cache/tools
 	command -v npm >/dev/null && command -v python3 >/dev/null || return 0

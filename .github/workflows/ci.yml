@@ -48,8 +48,9 @@ jobs:
           sudo loginctl enable-linger "$USER"
           sudo systemctl start "user@$(id -u).service"
           echo "XDG_RUNTIME_DIR=/run/user/$(id -u)" >>"$GITHUB_ENV"
+      - run: make test
       # What needs root is skipped and named, which CI=true would count as a failure.
-      - run: make test CI=false
+      - run: make test-all CI=false
 
   dist:
     if: github.ref_type == 'tag' || github.event_name == 'workflow_dispatch'
