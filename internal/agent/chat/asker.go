@@ -20,8 +20,8 @@ type Asker struct {
 	// ask is nil where nobody can be asked.
 	ask      func(ctx context.Context, question string) (yes bool, _ error)
 	describe func(protocol.PendingApproval) string
-	// consulted is set if the space brings its hosts here, which a server's does not.
-	consulted bool
+	// asksHosts is set if the space brings its hosts here, which a server's does not.
+	asksHosts bool
 
 	mu sync.Mutex
 	// answers holds nil for an allowed host, and otherwise why it is not.
@@ -29,16 +29,16 @@ type Asker struct {
 	open    map[string]*question
 	// asked counts the hosts that came up since the last request.
 	asked          int
-	silenced       bool
+	suppressed     bool
 	granted, notes []string
 	cancelTurn     context.CancelFunc
 }
 
 // A question is about one host, for all the connections that wait for it.
 type question struct {
-	waiting  []chan<- error
-	withdraw context.CancelFunc
-	done     chan struct{}
+	waiting []chan<- error
+	cancel  context.CancelFunc
+	done    chan struct{}
 }
 
 // NewAsker returns an Asker that denies everything if ask is nil. describe words an approval.
@@ -50,7 +50,7 @@ func NewAsker(ask func(context.Context, string) (bool, error), describe func(pro
 func (a *Asker) Hosts(allowed []string) func(host string) <-chan error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.consulted = true
+	a.asksHosts = true
 	for _, host := range allowed {
 		a.answers[host] = nil
 	}
@@ -61,8 +61,8 @@ func (a *Asker) Hosts(allowed []string) func(host string) <-chan error {
 func (a *Asker) allowed() (hosts []string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for host, refusal := range a.answers {
-		if refusal == nil {
+	for host, denial := range a.answers {
+		if denial == nil {
 			hosts = append(hosts, host)
 		}
 	}
@@ -74,23 +74,23 @@ func (a *Asker) askHost(host string) <-chan error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	answer := make(chan error, 1)
-	refusal, known := a.answers[host]
+	denial, known := a.answers[host]
 	switch {
 	case known:
-		answer <- refusal
+		answer <- denial
 	case a.open[host] != nil:
 		a.open[host].waiting = append(a.open[host].waiting, answer)
 	case a.ask == nil:
 		a.noteLocked("denied a connection to " + host + ", since piped input cannot be asked; allow it with --allow-net " + host)
 		answer <- fmt.Errorf("%s is not an allowed host, and nobody can be asked; the user can allow it with --allow-net %[1]s", host)
-	case a.silenced:
+	case a.suppressed:
 		answer <- fmt.Errorf("the question about %s was cancelled", host)
 	case a.asked == maxHostQuestions:
 		a.noteLocked(fmt.Sprintf("denied further hosts without asking, after %d questions for one request", maxHostQuestions))
 		answer <- fmt.Errorf("%s was not asked about, since %d other hosts were; it can be after the user's next request", host, maxHostQuestions)
 	default:
-		ctx, withdraw := context.WithCancel(context.Background())
-		a.open[host] = &question{waiting: []chan<- error{answer}, withdraw: withdraw, done: make(chan struct{})}
+		ctx, cancel := context.WithCancel(context.Background())
+		a.open[host] = &question{waiting: []chan<- error{answer}, cancel: cancel, done: make(chan struct{})}
 		a.asked++
 		go a.decide(ctx, host)
 	}
@@ -98,36 +98,36 @@ func (a *Asker) askHost(host string) <-chan error {
 }
 
 func (a *Asker) decide(ctx context.Context, host string) {
-	yes, err := a.put(ctx, "A program in the space wants to connect to "+host+".")
+	yes, err := a.prompt(ctx, "A program in the space wants to connect to "+host+".")
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	var refusal error
+	var denial error
 	switch {
 	case err != nil:
-		refusal = fmt.Errorf("the question about %s was cancelled", host)
+		denial = fmt.Errorf("the question about %s was cancelled", host)
 	case yes:
 		a.answers[host], a.granted = nil, append(a.granted, host)
 	default:
-		refusal = fmt.Errorf("the user said no to %s; work without it", host)
-		a.answers[host] = refusal
+		denial = fmt.Errorf("the user said no to %s; work without it", host)
+		a.answers[host] = denial
 	}
 	q := a.open[host]
 	delete(a.open, host)
 	for _, answer := range q.waiting {
-		answer <- refusal
+		answer <- denial
 	}
-	q.withdraw()
+	q.cancel()
 	close(q.done)
 }
 
-// put asks. Ctrl-C at a question ends the turn and all other questions.
-func (a *Asker) put(ctx context.Context, text string) (bool, error) {
+// prompt asks. Ctrl-C at a question ends the turn and all other questions.
+func (a *Asker) prompt(ctx context.Context, text string) (bool, error) {
 	yes, err := a.ask(ctx, text)
 	if errors.Is(err, terminal.ErrInterrupted) {
 		a.mu.Lock()
 		a.cancelTurn()
 		a.mu.Unlock()
-		a.silence() // or a program that tries again would bring the question back
+		a.suppress() // or a program that tries again would bring the question back
 	}
 	return yes, err
 }
@@ -137,13 +137,13 @@ func (a *Asker) approve(ctx context.Context, pending protocol.PendingApproval) p
 	if a.ask == nil {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		remedy := "use a terminal, or a --policy that allows it"
+		hint := "use a terminal, or a --policy that allows it"
 		if pending.OperationType == protocol.OpCapability {
-			remedy = "use a terminal"
+			hint = "use a terminal"
 		}
-		a.noteLocked("denied what needs approval, since piped input cannot be asked; " + remedy + ": " + pending.Reason)
+		a.noteLocked("denied what needs approval, since piped input cannot be asked; " + hint + ": " + pending.Reason)
 		answer.Reason = "nobody can be asked here"
-	} else if yes, _ := a.put(ctx, a.describe(pending)); yes { // all but a yes denies
+	} else if yes, _ := a.prompt(ctx, a.describe(pending)); yes { // all but a yes denies
 		answer.Decision, answer.Reason = protocol.Approved, ""
 	}
 	return answer
@@ -153,29 +153,29 @@ func (a *Asker) approve(ctx context.Context, pending protocol.PendingApproval) p
 func (a *Asker) beginTurn(ctx context.Context, cancel context.CancelFunc) (end func() bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.asked, a.silenced, a.granted, a.cancelTurn = len(a.open), false, nil, cancel
-	return context.AfterFunc(ctx, a.withdrawAll)
+	a.asked, a.suppressed, a.granted, a.cancelTurn = len(a.open), false, nil, cancel
+	return context.AfterFunc(ctx, a.cancelAll)
 }
 
-func (a *Asker) withdrawAll() {
+func (a *Asker) cancelAll() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, q := range a.open {
-		q.withdraw()
+		q.cancel()
 	}
 }
 
-// silence withdraws the open questions, and allows no more until the next turn.
-func (a *Asker) silence() {
+// suppress withdraws the open questions, and allows no more until the next turn.
+func (a *Asker) suppress() {
 	a.mu.Lock()
-	a.silenced = true
+	a.suppressed = true
 	a.mu.Unlock()
-	a.withdrawAll()
+	a.cancelAll()
 }
 
-// settle waits for the open questions, which may outlive the programs that
+// awaitAnswers waits for the open questions, which may outlive the programs that
 // raised them, and returns the hosts that were allowed since the last call.
-func (a *Asker) settle(ctx context.Context) (granted []string) {
+func (a *Asker) awaitAnswers(ctx context.Context) (granted []string) {
 	a.mu.Lock()
 	var pending []chan struct{}
 	for _, q := range a.open {

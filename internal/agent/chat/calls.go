@@ -24,27 +24,27 @@ const (
 	firstEphemeral = 32768
 )
 
-// A CallMade is a tool call with its result.
-type CallMade struct {
+// A CallRecord is a tool call with its result.
+type CallRecord struct {
 	Name      string          `json:"name"`
 	Arguments json.RawMessage `json:"arguments"`
 	Result    string          `json:"result"`
 	Failed    bool            `json:"failed"`
 }
 
-// stuck reports whether the last calls are one call, failing again and again.
+// isLooping reports whether the last calls are one call, failing again and again.
 // Their results are not compared, since a traceback holds its cell's number.
-func stuck(calls []CallMade) bool {
+func isLooping(calls []CallRecord) bool {
 	if len(calls) < maxRepeats {
 		return false
 	}
-	meaning := func(call CallMade) (arguments any) {
+	decodeArguments := func(call CallRecord) (arguments any) {
 		_ = json.Unmarshal(call.Arguments, &arguments) // they are always an object
 		return arguments
 	}
 	last := calls[len(calls)-1]
-	return !slices.ContainsFunc(calls[len(calls)-maxRepeats:], func(call CallMade) bool {
-		return !call.Failed || call.Name != last.Name || !reflect.DeepEqual(meaning(call), meaning(last))
+	return !slices.ContainsFunc(calls[len(calls)-maxRepeats:], func(call CallRecord) bool {
+		return !call.Failed || call.Name != last.Name || !reflect.DeepEqual(decodeArguments(call), decodeArguments(last))
 	})
 }
 
@@ -70,7 +70,7 @@ func (c *Chat) answerCalls(ctx context.Context, reply llm.Reply, outcome *Outcom
 			ran = true
 		}
 		answer.Results = append(answer.Results, result)
-		outcome.Calls = append(outcome.Calls, CallMade{asked.Name, asked.Arguments, result.Text, result.Failed})
+		outcome.Calls = append(outcome.Calls, CallRecord{asked.Name, asked.Arguments, result.Text, result.Failed})
 		if err := c.save(ctx); err != nil {
 			return ran, err
 		}
@@ -85,7 +85,7 @@ func (c *Chat) parseCall(asked llm.ToolCall, stop llm.Stop) (tool.Call, error) {
 	case stop == llm.CutOff: // a server may close the JSON of what it cut
 		return tool.Call{}, errors.New("the reply was cut off, so this call may not be whole; send a shorter one")
 	}
-	return tool.Parse(c.offered, asked.Name, asked.Arguments)
+	return tool.Parse(c.toolset, asked.Name, asked.Arguments)
 }
 
 // run shows a call, carries it out and shows its result.
@@ -102,14 +102,14 @@ func (c *Chat) run(ctx context.Context, call tool.Call) (text string, failed boo
 	box := c.Tools
 	box.MaxText = min(c.Model.ContextTokens()*3/4, maxResultBytes)
 	result := box.Run(ctx, call, space.Observer{Approve: c.Asker.approve})
-	granted := c.Asker.settle(ctx)
+	granted := c.Asker.awaitAnswers(ctx)
 
 	style, title := terminal.Done, "result"
 	if result.Failed {
 		style, title = terminal.Failed, "failed"
 	}
 	c.Screen.Box(style, title, excerpt(result.Text))
-	if c.reportDenials(); !c.Asker.consulted && len(result.BlockedHosts) > 0 {
+	if c.reportDenials(); !c.Asker.asksHosts && len(result.BlockedHosts) > 0 {
 		c.Screen.Note("the space's policy kept it from %s; a new chat can allow a host with --allow-net HOST", strings.Join(result.BlockedHosts, ", "))
 	}
 
@@ -138,7 +138,7 @@ func excerpt(text string) string {
 }
 
 // savePlots tells the user where images went, and returns the same for the model.
-func (c *Chat) savePlots(images []tool.Image) (told []string) {
+func (c *Chat) savePlots(images []tool.Image) (notes []string) {
 	for _, image := range images {
 		path, err := c.Conversation.savePlot(image)
 		if err != nil {
@@ -146,14 +146,14 @@ func (c *Chat) savePlots(images []tool.Image) (told []string) {
 			continue
 		}
 		c.Screen.Line("Image saved: %s", path)
-		told = append(told, "[the image is saved on the user's machine as "+path+"]")
+		notes = append(notes, "[the image is saved on the user's machine as "+path+"]")
 	}
-	return told
+	return notes
 }
 
 // publishNew gives the user a URL for each port that a command has just started
 // to serve, or that has none yet, and returns the same for the model.
-func (c *Chat) publishNew(ctx context.Context, started []int) (told []string) {
+func (c *Chat) publishNew(ctx context.Context, started []int) (notes []string) {
 	ports := slices.Clone(started)
 	listening, _ := c.Tools.Space.Ports(ctx) // the next turn looks again
 	for _, port := range listening {
@@ -175,7 +175,7 @@ func (c *Chat) publishNew(ctx context.Context, started []int) (told []string) {
 			continue
 		}
 		c.Screen.Line("Port %d is at %s", port, url)
-		told = append(told, fmt.Sprintf("[the user can open port %d at %s; inside the sandbox, use localhost:%[1]d]", port, url))
+		notes = append(notes, fmt.Sprintf("[the user can open port %d at %s; inside the sandbox, use localhost:%[1]d]", port, url))
 	}
-	return told
+	return notes
 }

@@ -22,14 +22,14 @@ import (
 var systemPrompt string
 
 const (
-	// maxSteps bounds the replies in one turn, and maxWasted those in a row that do nothing.
-	maxSteps, maxWasted = 30, 3
+	// maxSteps bounds the replies in one turn, and maxUnusable those in a row that do nothing.
+	maxSteps, maxUnusable = 30, 3
 	// maxRepeats bounds how often in a row one call may fail.
 	maxRepeats = 3
 	// maxShrinks bounds how often a request that a provider finds too long is made shorter.
 	maxShrinks = 4
-	// browsingContext is the least context, in tokens, that holds the browser's tools and a part of a page.
-	browsingContext = 8 << 10
+	// minBrowserContext is the least context, in tokens, that holds the browser's tools and a part of a page.
+	minBrowserContext = 8 << 10
 )
 
 // ErrCancelled ends a turn that Interrupt or its context cut short.
@@ -53,9 +53,9 @@ type Chat struct {
 
 	cancel atomic.Pointer[context.CancelFunc]
 	window window
-	// offered holds the model's tools, which are settled once the space has been looked at.
-	offered []tool.Tool
-	settled bool
+	// toolset holds the model's tools, which are settled once the space has been looked at.
+	toolset     []tool.Tool
+	toolsChosen bool
 	// budget, unless zero, is the size of history that passed after the provider had refused more.
 	budget int
 	// published holds the ports whose URL has been given.
@@ -64,12 +64,12 @@ type Chat struct {
 
 // An Outcome is what one request came to. Its JSON form is what --json prints.
 type Outcome struct {
-	Conversation string     `json:"conversation"`
-	Request      string     `json:"request"`
-	Reply        string     `json:"reply"`
-	Calls        []CallMade `json:"calls"`
-	Usage        llm.Usage  `json:"usage"`
-	Error        string     `json:"error,omitempty"`
+	Conversation string       `json:"conversation"`
+	Request      string       `json:"request"`
+	Reply        string       `json:"reply"`
+	Calls        []CallRecord `json:"calls"`
+	Usage        llm.Usage    `json:"usage"`
+	Error        string       `json:"error,omitempty"`
 }
 
 // Interrupt cancels the turn in progress, and reports whether there was one. It may run at any time.
@@ -92,7 +92,7 @@ func (c *Chat) Turn(ctx context.Context, request string) (Outcome, error) {
 	history := &c.Conversation.Messages
 	before := len(*history)
 	*history = append(*history, llm.Message{Role: llm.User, Text: withNotice(c.Notice, request)})
-	outcome := Outcome{Conversation: c.Conversation.ID, Request: request, Calls: []CallMade{}}
+	outcome := Outcome{Conversation: c.Conversation.ID, Request: request, Calls: []CallRecord{}}
 	err := c.steps(ctx, &outcome)
 	if err != nil && ctx.Err() != nil {
 		err = ErrCancelled
@@ -101,7 +101,7 @@ func (c *Chat) Turn(ctx context.Context, request string) (Outcome, error) {
 		// The request itself may be what the provider cannot take, and would then spoil all later ones.
 		*history, c.window = (*history)[:before], window{}
 	} else {
-		*history, c.Notice = mend(*history), ""
+		*history, c.Notice = repairHistory(*history), ""
 		err = cmp.Or(c.save(ctx), err)
 	}
 	if err != nil {
@@ -112,7 +112,7 @@ func (c *Chat) Turn(ctx context.Context, request string) (Outcome, error) {
 
 // Close withdraws open questions, and stores the answers given since the last step.
 func (c *Chat) Close() error {
-	c.Asker.silence()
+	c.Asker.suppress()
 	if !c.Conversation.Stored() || slices.Equal(c.Conversation.Hosts, c.Asker.allowed()) {
 		return nil
 	}
@@ -129,21 +129,21 @@ func (c *Chat) save(ctx context.Context) error {
 
 // chooseTools looks again at the next turn if it fails, and the calls until then say what is wrong.
 func (c *Chat) chooseTools(ctx context.Context) {
-	if c.settled {
+	if c.toolsChosen {
 		return
 	}
-	if c.offered = tool.Basic(); c.Model.ContextTokens() < browsingContext {
+	if c.toolset = tool.Basic(); c.Model.ContextTokens() < minBrowserContext {
 		return
 	}
 	has, err := c.Tools.HasBrowser(ctx)
-	if c.settled = cmp.Or(err, ctx.Err()) == nil; has {
-		c.offered = append(c.offered, tool.Browser()...)
+	if c.toolsChosen = cmp.Or(err, ctx.Err()) == nil; has {
+		c.toolset = append(c.toolset, tool.Browser()...)
 	}
 }
 
 func (c *Chat) steps(ctx context.Context, outcome *Outcome) error {
 	c.chooseTools(ctx)
-	wasted := 0
+	unusable := 0
 	for range maxSteps {
 		reply, err := c.generate(ctx)
 		outcome.Usage.Add(reply.Usage)
@@ -153,8 +153,8 @@ func (c *Chat) steps(ctx context.Context, outcome *Outcome) error {
 		case reply.Stop == llm.Refused:
 			return errors.New("the model refused; reword the request")
 		case len(reply.Calls) == 0 && strings.TrimSpace(reply.Text) == "":
-			if wasted++; wasted == maxWasted {
-				return fmt.Errorf("the model gave no usable reply %d times in a row; try again, or choose another with LLM_MODEL", maxWasted)
+			if unusable++; unusable == maxUnusable {
+				return fmt.Errorf("the model gave no usable reply %d times in a row; try again, or choose another with LLM_MODEL", maxUnusable)
 			}
 			continue
 		}
@@ -169,16 +169,16 @@ func (c *Chat) steps(ctx context.Context, outcome *Outcome) error {
 			return nil
 		}
 		ran, err := c.answerCalls(ctx, reply, outcome)
-		if wasted++; ran {
-			wasted = 0
+		if unusable++; ran {
+			unusable = 0
 		}
 		if err = cmp.Or(err, ctx.Err(), c.Screen.Err()); err != nil {
 			return err
 		}
-		if wasted == maxWasted {
-			return fmt.Errorf("the model made no usable tool call %d times in a row; reword the request, or choose another model with LLM_MODEL", maxWasted)
+		if unusable == maxUnusable {
+			return fmt.Errorf("the model made no usable tool call %d times in a row; reword the request, or choose another model with LLM_MODEL", maxUnusable)
 		}
-		if stuck(outcome.Calls) {
+		if isLooping(outcome.Calls) {
 			return fmt.Errorf("the model made the same failing call %d times in a row; tell it what to do instead, or choose another model with LLM_MODEL", maxRepeats)
 		}
 	}
@@ -197,7 +197,7 @@ func (c *Chat) generate(ctx context.Context) (llm.Reply, error) {
 		request.System += "\n" + toolkit
 	}
 	fixed := tokens(request.System)
-	for _, each := range c.offered {
+	for _, each := range c.toolset {
 		request.Tools = append(request.Tools, llm.Tool{Name: each.Name, Description: each.Description, Input: each.Schema()})
 		fixed += tokens(each.Description) + tokens(string(each.Schema()))
 	}

@@ -94,7 +94,7 @@ func Open(data datadir.Dir, id string) (*Conversation, error) {
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	c.lock, c.Messages = lock, mend(c.Messages)
+	c.lock, c.Messages = lock, repairHistory(c.Messages)
 	return c, nil
 }
 

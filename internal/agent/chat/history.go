@@ -12,8 +12,8 @@ import (
 
 const (
 	noticeStart, noticeEnd = "[Notice from the sandbox: ", "]\n\n"
-	// briefBytes is what stays of each text in an old step, once the context is full.
-	briefBytes = 400
+	// shortenedBytes is what stays of each text in an old step, once the context is full.
+	shortenedBytes = 400
 )
 
 func withNotice(notice, request string) string {
@@ -39,9 +39,9 @@ func (c *Conversation) Requests() (requests []string) {
 	return requests
 }
 
-// mend closes a turn that was cut short. Each call gets a result, and the
+// repairHistory closes a turn that was cut short. Each call gets a result, and the
 // assistant the last word, since some models insist that the roles alternate.
-func mend(history []llm.Message) []llm.Message {
+func repairHistory(history []llm.Message) []llm.Message {
 	if len(history) == 0 {
 		return history
 	}
@@ -119,7 +119,7 @@ func (w *window) fit(history []llm.Message, budget int) (view []llm.Message, fit
 	for sizeOf(view) > budget && len(view) > 3 {
 		view = slices.Delete(view, 1, 3)
 	}
-	for limit := maxResultBytes; sizeOf(view) > budget && limit > briefBytes/4; limit = limit * 2 / 3 {
+	for limit := maxResultBytes; sizeOf(view) > budget && limit > shortenedBytes/4; limit = limit * 2 / 3 {
 		for i := range view[1:] {
 			view[1+i] = shorten(history[len(history)-len(view)+1+i], limit)
 		}
@@ -131,7 +131,7 @@ func (w *window) view(history []llm.Message, request int) []llm.Message {
 	view := slices.Clone(history[w.start:])
 	for i := w.start; i < w.whole; i++ {
 		if i != request {
-			view[i-w.start] = shorten(history[i], briefBytes)
+			view[i-w.start] = shorten(history[i], shortenedBytes)
 		}
 	}
 	return view

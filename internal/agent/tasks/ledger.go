@@ -29,7 +29,7 @@ type Ledger struct {
 // Find returns a task that the caller may see, with the command that Create
 // was given. One whose owner has died is interrupted.
 func (l Ledger) Find(ctx context.Context, caller space.Caller, id string) (_ *solve.State, command string, _ error) {
-	if err := l.settle(ctx); err != nil {
+	if err := l.interruptOrphans(ctx); err != nil {
 		return nil, "", err
 	}
 	record, err := l.Store.GetTask(ctx, id)
@@ -43,7 +43,7 @@ func (l Ledger) Find(ctx context.Context, caller space.Caller, id string) (_ *so
 	return state, record.Command, err
 }
 
-func (l Ledger) settle(ctx context.Context) error {
+func (l Ledger) interruptOrphans(ctx context.Context) error {
 	return l.Store.InterruptOrphanedTasks(ctx, func(owner string) bool { return replica.OwnerAlive(l.Member, l.Dir, owner) })
 }
 
@@ -133,12 +133,12 @@ func (l Ledger) Work(ctx context.Context, engine solve.Engine, state *solve.Stat
 		state.Status, state.Error = protocol.TaskInterrupted, ""
 	}
 	// Unless its end is saved, the task reads as running for as long as this process lives.
-	switch unsaved := store.RetryWhileUnavailable(ctx, func() error { return l.save(ctx, state, nil) }); {
-	case errors.Is(unsaved, errCancelled):
+	switch saveErr := store.RetryWhileUnavailable(ctx, func() error { return l.save(ctx, state, nil) }); {
+	case errors.Is(saveErr, errCancelled):
 		state.Status, state.Error = protocol.TaskCancelled, ""
 		return nil
-	case unsaved != nil:
-		return unsaved
+	case saveErr != nil:
+		return saveErr
 	}
 	return err
 }

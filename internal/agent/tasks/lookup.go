@@ -26,7 +26,7 @@ func (s *Service) Get(ctx context.Context, caller space.Caller, id string) (prot
 
 // List returns a page of the tasks that the caller sees, newest first.
 func (s *Service) List(ctx context.Context, caller space.Caller, query space.Query) (page []protocol.Task, hasMore bool, err error) {
-	if err := s.options.settle(ctx); err != nil {
+	if err := s.options.interruptOrphans(ctx); err != nil {
 		return nil, false, err
 	}
 	if caller.Admin {
@@ -53,12 +53,12 @@ func (s *Service) Follow(ctx context.Context, caller space.Caller, id string, sk
 	started()
 	for closed := false; ; {
 		s.mu.Lock()
-		news := s.news
+		changed := s.changed
 		s.mu.Unlock()
 		// The status is read first, so that no event before the end is missed.
 		status, err := s.options.Store.TaskStatus(ctx, id)
-		events, unread := s.options.Store.TaskEvents(ctx, id, skip)
-		if err = cmp.Or(err, unread); err != nil {
+		events, eventsErr := s.options.Store.TaskEvents(ctx, id, skip)
+		if err = cmp.Or(err, eventsErr); err != nil {
 			return protocol.Task{}, err
 		}
 		for _, event := range events {
@@ -71,12 +71,12 @@ func (s *Service) Follow(ctx context.Context, caller space.Caller, id string, sk
 			return protocol.Task{}, errClosing
 		}
 		select {
-		case <-news:
+		case <-changed:
 		case <-time.After(pollInterval):
-			if err := s.options.settle(ctx); err != nil {
+			if err := s.options.interruptOrphans(ctx); err != nil {
 				return protocol.Task{}, err
 			}
-		case <-s.life.Done():
+		case <-s.ctx.Done():
 			s.work.Wait()
 			closed = true
 		case <-ctx.Done():

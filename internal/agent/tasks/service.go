@@ -34,19 +34,19 @@ type Options struct {
 // A Service works on tasks in the background. Its methods may run at once.
 type Service struct {
 	options Options
-	life    context.Context
-	end     context.CancelFunc
+	ctx     context.Context
+	cancel  context.CancelFunc
 	work    sync.WaitGroup
 	// starting is shared from the record of a task as running until it is in jobs.
 	starting sync.RWMutex
 
-	// places are held by the tasks at work, and those about to be.
-	places *quota.Slots
+	// slots are held by the tasks at work, and those about to be.
+	slots *quota.Slots
 
 	mu   sync.Mutex
 	jobs map[string]*job
-	// news is closed and replaced whenever a task moves on.
-	news chan struct{}
+	// changed is closed and replaced whenever a task moves on.
+	changed chan struct{}
 }
 
 type job struct {
@@ -58,16 +58,16 @@ var errClosing = protocol.Errorf(protocol.CodeUnavailable, "the server is shutti
 
 // NewService returns a service that must be closed before its spaces are.
 func NewService(options Options) *Service {
-	s := &Service{options: options, jobs: map[string]*job{}, news: make(chan struct{})}
-	s.places = &quota.Slots{Total: options.MaxTasks, Share: options.KeyShare, What: "tasks at once", Flag: "--max-tasks", Advice: "cancel one"}
-	s.life, s.end = context.WithCancel(context.Background())
+	s := &Service{options: options, jobs: map[string]*job{}, changed: make(chan struct{})}
+	s.slots = &quota.Slots{Total: options.MaxTasks, Share: options.KeyShare, What: "tasks at once", Flag: "--max-tasks", Advice: "cancel one"}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
 
 // Close leaves the tasks at work interrupted, and refuses new ones.
 func (s *Service) Close() {
 	s.mu.Lock()
-	s.end()
+	s.cancel()
 	s.mu.Unlock()
 	s.work.Wait()
 }
@@ -81,7 +81,7 @@ func (s *Service) Create(ctx context.Context, caller space.Caller, options proto
 	return s.start(ctx, caller, caller.KeyID, options.Capabilities, func() (*solve.State, error) {
 		state, err := s.options.Create(ctx, caller, options, "")
 		if errors.Is(err, store.ErrUnavailable) {
-			go s.disown(state.ID)
+			go s.interruptUnstarted(state.ID)
 		}
 		return state, err
 	})
@@ -113,50 +113,50 @@ func (s *Service) Resume(ctx context.Context, caller space.Caller, id string, ho
 	return s.start(ctx, caller, resumedBy, state.Options.Capabilities, func() (*solve.State, error) {
 		state, err := s.options.Claim(ctx, id, how.MaxAttempts, "")
 		if errors.Is(err, store.ErrUnavailable) {
-			go s.disown(id)
+			go s.interruptUnstarted(id)
 		}
 		return state, err
 	})
 }
 
-// disown interrupts a task whose work never began, in case a write before the outage did mark it as running.
-func (s *Service) disown(id string) {
-	_ = store.RetryWhileUnavailable(s.life, func() error { // once this process has ended, the task reads as interrupted anyway
+// interruptUnstarted interrupts a task whose work never began, in case a write before the outage did mark it as running.
+func (s *Service) interruptUnstarted(id string) {
+	_ = store.RetryWhileUnavailable(s.ctx, func() error { // once this process has ended, the task reads as interrupted anyway
 		s.starting.Lock()
 		defer s.starting.Unlock()
 		s.mu.Lock()
-		_, atWork := s.jobs[id]
+		_, running := s.jobs[id]
 		s.mu.Unlock()
-		if atWork {
+		if running {
 			return nil
 		}
-		return s.options.Store.InterruptTask(s.life, id, s.options.OwnerID)
+		return s.options.Store.InterruptTask(s.ctx, id, s.options.OwnerID)
 	})
 }
 
 // start calls obtain once the task is sure to have a place, a model and its capabilities.
 // Revoking the key startedBy interrupts the task.
-func (s *Service) start(ctx context.Context, caller space.Caller, startedBy string, capabilities []string, obtain func() (*solve.State, error)) (protocol.Task, error) {
-	if err := s.occupy(caller); err != nil {
+func (s *Service) start(ctx context.Context, caller space.Caller, startedBy string, capabilities []string, record func() (*solve.State, error)) (protocol.Task, error) {
+	if err := s.acquireSlot(caller); err != nil {
 		return protocol.Task{}, err
 	}
 	engine := solve.Engine{Runner: s.options.Settings.Runner(agent.Scratch(s.options.Spaces, caller), protocol.SpaceOptions{}, 0)}
 	if err := s.options.Models(ctx, &engine); err != nil {
-		s.vacate(caller)
+		s.releaseSlot(caller)
 		return protocol.Task{}, protocol.Errorf(protocol.CodeUnavailable, "the server has no model to use: %v", err)
 	}
 	if err := engine.Grant(ctx, capabilities); err != nil {
-		s.vacate(caller)
+		s.releaseSlot(caller)
 		return protocol.Task{}, err
 	}
 	s.starting.RLock()
 	defer s.starting.RUnlock()
-	state, err := obtain()
+	state, err := record()
 	if err != nil {
-		s.vacate(caller)
+		s.releaseSlot(caller)
 		return protocol.Task{}, err
 	}
-	ctx, stop := s.options.Spaces.WithKey(s.life, startedBy)
+	ctx, stop := s.options.Spaces.WithKey(s.ctx, startedBy)
 	task, j := state.Task(), &job{stop: stop, done: make(chan struct{})}
 	s.mu.Lock()
 	s.jobs[task.ID] = j
@@ -166,9 +166,9 @@ func (s *Service) start(ctx context.Context, caller space.Caller, startedBy stri
 	}
 	go func() {
 		defer close(j.done)
-		defer s.vacate(caller)
+		defer s.releaseSlot(caller)
 		defer stop()
-		err := s.options.Work(ctx, engine, state, func(protocol.TaskEvent) { s.announce() })
+		err := s.options.Work(ctx, engine, state, func(protocol.TaskEvent) { s.notifyChanged() })
 		if err != nil && !errors.Is(err, context.Canceled) {
 			s.options.Logger.Warn("a task failed", "task", task.ID, "error", err)
 		}
@@ -195,31 +195,31 @@ func (s *Service) stopIfCancelled(ctx context.Context, id string, stop func()) {
 	}
 }
 
-func (s *Service) occupy(caller space.Caller) error {
-	if err := s.places.Acquire(caller.KeyID, caller.Admin); err != nil {
+func (s *Service) acquireSlot(caller space.Caller) error {
+	if err := s.slots.Acquire(caller.KeyID, caller.Admin); err != nil {
 		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.life.Err() != nil {
-		s.places.Release(caller.KeyID)
+	if s.ctx.Err() != nil {
+		s.slots.Release(caller.KeyID)
 		return errClosing
 	}
 	s.work.Add(1)
 	return nil
 }
 
-func (s *Service) vacate(caller space.Caller) {
-	s.places.Release(caller.KeyID)
-	s.announce()
+func (s *Service) releaseSlot(caller space.Caller) {
+	s.slots.Release(caller.KeyID)
+	s.notifyChanged()
 	s.work.Done()
 }
 
-func (s *Service) announce() {
+func (s *Service) notifyChanged() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	close(s.news)
-	s.news = make(chan struct{})
+	close(s.changed)
+	s.changed = make(chan struct{})
 }
 
 // Cancel ends a running or interrupted task for good, and returns any other as

@@ -44,7 +44,7 @@ func NewTerminal(in *os.File, out io.Writer, screen *Screen) *Terminal {
 // reads, whose contexts must have ended, and leaves the terminal as it was found.
 func (t *Terminal) Open(earlier []string) (restore func()) {
 	for _, request := range earlier {
-		t.history.Add(termtext.Line(toSigns.Replace(request)))
+		t.history.Add(termtext.Line(toSymbols.Replace(request)))
 	}
 	t.editor(context.Background(), "").SetBracketedPasteMode(true)
 	t.free <- struct{}{}
@@ -64,7 +64,7 @@ func (t *Terminal) ReadRequest(ctx context.Context) (request string, err error) 
 		request, err = t.readLine(editor)
 		return err
 	})
-	return fromSigns.Replace(request), err
+	return fromSymbols.Replace(request), err
 }
 
 // Ask puts a question, of which each line shows as it is. Only keys typed after
@@ -83,7 +83,7 @@ func (t *Terminal) Ask(ctx context.Context, question string) (yes bool, err erro
 		early := t.keys
 		t.keys = keyboard{file: early.file}
 		defer func() {
-			early.ahead = append(early.ahead, t.keys.ahead...)
+			early.typeahead = append(early.typeahead, t.keys.typeahead...)
 			t.keys = early
 		}()
 		t.screen.midLine = false
@@ -109,7 +109,7 @@ func (t *Terminal) Ask(ctx context.Context, question string) (yes bool, err erro
 func (t *Terminal) awaitQuiet(ctx context.Context) error {
 	for ctx.Err() == nil {
 		typed, err := t.keys.fill(quietTime)
-		if bytes.IndexByte(t.keys.ahead, ctrlC) >= 0 {
+		if bytes.IndexByte(t.keys.typeahead, ctrlC) >= 0 {
 			t.keys = keyboard{file: t.keys.file}
 			return ErrInterrupted
 		}
