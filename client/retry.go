@@ -32,7 +32,8 @@ type retryableError struct {
 
 func (e retryableError) Unwrap() error { return e.error }
 
-// connectionError marks a failure of the connection as retryable. A timeout is the caller's bound on the call, and so is final.
+// connectionError marks a failure of the connection as retryable. A timeout is the caller's bound on the
+// call, and so is final.
 func connectionError(err error) error {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	if untrusted || errors.Is(err, http.ErrSchemeMismatch) || errors.Is(err, context.DeadlineExceeded) {

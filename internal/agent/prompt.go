@@ -21,7 +21,9 @@ func Fence(text string) string {
 }
 
 // Prompts returns a function that fills in the template prompts/NAME.txt of
-// files. Templates may call clip and fence, but no method of data.
+// files. Templates may call clip and fence, but no method of data: Datadog's
+// copy of text/template leaves that out, since finding a method by name makes
+// the linker keep every exported one, which is 10 MB.
 func Prompts(files fs.FS) func(name string, data any) (string, error) {
 	parse := sync.OnceValues(func() (*template.Template, error) {
 		return template.New("").Funcs(template.FuncMap{"clip": tool.Clip, "fence": Fence}).ParseFS(files, "prompts/*.txt")

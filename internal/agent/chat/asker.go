@@ -14,13 +14,16 @@ import (
 // maxHostQuestions bounds the questions about hosts from one request to the next.
 const maxHostQuestions = 8
 
-// An Asker puts a space's questions to the user, one at a time, and remembers
+// An Asker asks the user about approvals and hosts, one at a time, and remembers
 // the answers about hosts. Its methods may run at once.
+//
+// It asks about a host at the connection, not at the DNS lookup, which always
+// succeeds: resolvers give up within seconds, and no query may leave before a yes.
 type Asker struct {
 	// ask is nil where nobody can be asked.
 	ask      func(ctx context.Context, question string) (yes bool, _ error)
 	describe func(protocol.PendingApproval) string
-	// asksHosts is set if the space brings its hosts here, which a server's does not.
+	// asksHosts is set if the space asks this Asker about hosts, which a server's space does not.
 	asksHosts bool
 
 	mu sync.Mutex
@@ -41,7 +44,7 @@ type question struct {
 	done    chan struct{}
 }
 
-// NewAsker returns an Asker that denies everything if ask is nil. describe words an approval.
+// NewAsker returns an Asker that denies everything if ask is nil. describe formats an approval.
 func NewAsker(ask func(context.Context, string) (bool, error), describe func(protocol.PendingApproval) string) *Asker {
 	return &Asker{ask: ask, describe: describe, answers: map[string]error{}, open: map[string]*question{}, cancelTurn: func() {}}
 }
@@ -120,7 +123,7 @@ func (a *Asker) decide(ctx context.Context, host string) {
 	close(q.done)
 }
 
-// prompt asks. Ctrl-C at a question ends the turn and all other questions.
+// prompt asks one question. Ctrl-C at a question ends the turn and all other questions.
 func (a *Asker) prompt(ctx context.Context, text string) (bool, error) {
 	yes, err := a.ask(ctx, text)
 	if errors.Is(err, terminal.ErrInterrupted) {
@@ -149,7 +152,7 @@ func (a *Asker) approve(ctx context.Context, pending protocol.PendingApproval) p
 	return answer
 }
 
-// beginTurn allows new questions, and withdraws the open ones if ctx ends before end is called.
+// beginTurn allows new questions, and cancels the open ones if ctx ends before end is called.
 func (a *Asker) beginTurn(ctx context.Context, cancel context.CancelFunc) (end func() bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -165,7 +168,7 @@ func (a *Asker) cancelAll() {
 	}
 }
 
-// suppress withdraws the open questions, and allows no more until the next turn.
+// suppress cancels the open questions, and allows no more until the next turn.
 func (a *Asker) suppress() {
 	a.mu.Lock()
 	a.suppressed = true

@@ -48,7 +48,7 @@ func isLooping(calls []CallRecord) bool {
 	})
 }
 
-// answerCalls carries out a reply's calls until ctx ends, and reports whether any was fit to run.
+// answerCalls carries out a reply's calls until ctx ends, and reports whether any was valid.
 func (c *Chat) answerCalls(ctx context.Context, reply llm.Reply, outcome *Outcome) (ran bool, err error) {
 	// Saved before it runs, so that no kill can hide a call.
 	if err := c.save(ctx); err != nil {
@@ -109,7 +109,8 @@ func (c *Chat) run(ctx context.Context, call tool.Call) (text string, failed boo
 		style, title = terminal.Failed, "failed"
 	}
 	c.Screen.Box(style, title, excerpt(result.Text))
-	if c.reportDenials(); !c.Asker.asksHosts && len(result.BlockedHosts) > 0 {
+	c.reportDenials()
+	if !c.Asker.asksHosts && len(result.BlockedHosts) > 0 {
 		c.Screen.Note("the space's policy kept it from %s; a new chat can allow a host with --allow-net HOST", strings.Join(result.BlockedHosts, ", "))
 	}
 

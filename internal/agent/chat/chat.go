@@ -1,4 +1,9 @@
 // Package chat is the agent that talks with a user and works in one lasting space.
+//
+// A local chat's space has no row in any database: the backend keeps its files,
+// and the conversation holds its record. A service with a store takes charge of
+// every space in it, so this is how chats and a server can share a data
+// directory, with its images and snapshots.
 package chat
 
 import (
@@ -44,7 +49,8 @@ type Chat struct {
 	Asker        *Asker
 	// Capabilities are those of the space that the model is told of.
 	Capabilities []protocol.Capability
-	// Keep is called after each save of the conversation, to make the space's files last too.
+	// Keep is called after each save of the conversation, to make the space's files last too. In that order, a
+	// chat with no request leaves nothing, and no crash leaves files that nothing refers to.
 	Keep func(context.Context) error
 	// Publish returns a URL at which the user reaches a port of the space.
 	Publish func(ctx context.Context, port int) (url string, _ error)
@@ -53,7 +59,7 @@ type Chat struct {
 
 	cancel atomic.Pointer[context.CancelFunc]
 	window window
-	// toolset holds the model's tools, which are settled once the space has been looked at.
+	// toolset holds the model's tools, which are final once the space has been checked for a browser.
 	toolset     []tool.Tool
 	toolsChosen bool
 	// budget, unless zero, is the size of history that passed after the provider had refused more.
@@ -62,7 +68,7 @@ type Chat struct {
 	published map[int]bool
 }
 
-// An Outcome is what one request came to. Its JSON form is what --json prints.
+// An Outcome is the result of one request. Its JSON form is what --json prints.
 type Outcome struct {
 	Conversation string       `json:"conversation"`
 	Request      string       `json:"request"`
@@ -81,7 +87,7 @@ func (c *Chat) Interrupt() bool {
 	return cancel != nil
 }
 
-// Turn carries out a request. However it ends, the history is fit for another.
+// Turn carries out a request. However it ends, the history is valid for the next.
 func (c *Chat) Turn(ctx context.Context, request string) (Outcome, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -102,7 +108,9 @@ func (c *Chat) Turn(ctx context.Context, request string) (Outcome, error) {
 		*history, c.window = (*history)[:before], window{}
 	} else {
 		*history, c.Notice = repairHistory(*history), ""
-		err = cmp.Or(c.save(ctx), err)
+		if saveErr := c.save(ctx); saveErr != nil {
+			err = saveErr
+		}
 	}
 	if err != nil {
 		outcome.Error = err.Error()
@@ -110,7 +118,7 @@ func (c *Chat) Turn(ctx context.Context, request string) (Outcome, error) {
 	return outcome, err
 }
 
-// Close withdraws open questions, and stores the answers given since the last step.
+// Close cancels open questions, and stores the answers given since the last step.
 func (c *Chat) Close() error {
 	c.Asker.suppress()
 	if !c.Conversation.Stored() || slices.Equal(c.Conversation.Hosts, c.Asker.allowed()) {
@@ -127,16 +135,18 @@ func (c *Chat) save(ctx context.Context) error {
 	return c.Keep(context.WithoutCancel(ctx))
 }
 
-// chooseTools looks again at the next turn if it fails, and the calls until then say what is wrong.
+// chooseTools adds the browser's tools if the space has a browser. If that check fails, the next turn repeats it.
 func (c *Chat) chooseTools(ctx context.Context) {
 	if c.toolsChosen {
 		return
 	}
-	if c.toolset = tool.Basic(); c.Model.ContextTokens() < minBrowserContext {
+	c.toolset = tool.Basic()
+	if c.Model.ContextTokens() < minBrowserContext {
 		return
 	}
 	has, err := c.Tools.HasBrowser(ctx)
-	if c.toolsChosen = cmp.Or(err, ctx.Err()) == nil; has {
+	c.toolsChosen = cmp.Or(err, ctx.Err()) == nil
+	if has {
 		c.toolset = append(c.toolset, tool.Browser()...)
 	}
 }
@@ -153,7 +163,8 @@ func (c *Chat) steps(ctx context.Context, outcome *Outcome) error {
 		case reply.Stop == llm.Refused:
 			return errors.New("the model refused; reword the request")
 		case len(reply.Calls) == 0 && strings.TrimSpace(reply.Text) == "":
-			if unusable++; unusable == maxUnusable {
+			unusable++
+			if unusable == maxUnusable {
 				return fmt.Errorf("the model gave no usable reply %d times in a row; try again, or choose another with LLM_MODEL", maxUnusable)
 			}
 			continue
@@ -161,7 +172,8 @@ func (c *Chat) steps(ctx context.Context, outcome *Outcome) error {
 		reply.Role = llm.Assistant
 		c.Conversation.Messages = append(c.Conversation.Messages, reply.Message)
 		if len(reply.Calls) == 0 {
-			if outcome.Reply = reply.Text; reply.Stop == llm.CutOff {
+			outcome.Reply = reply.Text
+			if reply.Stop == llm.CutOff {
 				c.Screen.Note("the reply was cut off at the model's limit")
 			}
 			c.reportDenials()
@@ -169,7 +181,8 @@ func (c *Chat) steps(ctx context.Context, outcome *Outcome) error {
 			return nil
 		}
 		ran, err := c.answerCalls(ctx, reply, outcome)
-		if unusable++; ran {
+		unusable++
+		if ran {
 			unusable = 0
 		}
 		if err = cmp.Or(err, ctx.Err(), c.Screen.Err()); err != nil {
@@ -211,7 +224,8 @@ func (c *Chat) generate(ctx context.Context) (llm.Reply, error) {
 	budget := min(room, cmp.Or(c.budget, room))
 	for shrinks := 0; ; shrinks++ {
 		var fits bool
-		if request.Messages, fits = c.window.fit(c.Conversation.Messages, budget); !fits {
+		request.Messages, fits = c.window.fit(c.Conversation.Messages, budget)
+		if !fits {
 			return llm.Reply{}, fmt.Errorf("the request is too long for the context of %s; shorten it, or give the text as a file with --copy", c.Model.Name())
 		}
 		reply, err := c.Model.Generate(ctx, request)

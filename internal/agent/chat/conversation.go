@@ -58,7 +58,7 @@ type Place struct {
 	Borrowed bool   `json:"borrowed,omitempty"`
 }
 
-// A Mount shows a path of the user's in the space.
+// A Mount is a path of the user's that is mounted in the space.
 type Mount struct {
 	Source   string `json:"source"`
 	Target   string `json:"target"`
@@ -144,14 +144,16 @@ func (c *Conversation) Stored() bool { return !c.UpdatedAt.IsZero() }
 // Save stores the conversation, all or nothing.
 func (c *Conversation) Save() (err error) {
 	if c.lock == nil {
-		if err = os.MkdirAll(string(c.dir), 0o700); err == nil {
+		err = os.MkdirAll(string(c.dir), 0o700)
+		if err == nil {
 			c.lock, err = c.dir.Lock("chat")
 		}
 	}
 	saved := *c
 	saved.UpdatedAt = time.Now().UTC()
 	text, encodeErr := json.Marshal(saved)
-	if err = cmp.Or(err, encodeErr); err == nil {
+	err = cmp.Or(err, encodeErr)
+	if err == nil {
 		err = c.dir.WriteFile(conversationFile, text)
 	}
 	if err != nil {

@@ -40,7 +40,7 @@ func (c *Conversation) Requests() (requests []string) {
 }
 
 // repairHistory closes a turn that was cut short. Each call gets a result, and the
-// assistant the last word, since some models insist that the roles alternate.
+// last message is the assistant's, since some models require that roles alternate.
 func repairHistory(history []llm.Message) []llm.Message {
 	if len(history) == 0 {
 		return history
@@ -93,21 +93,22 @@ func sizeOf(messages []llm.Message) (size int) {
 	return size
 }
 
-// A window is the part of a history that the model sees. It moves seldom and
-// far, so that a provider's cache of the earlier messages stays good.
+// A window is the part of a history that the model sees. It moves rarely, in
+// large steps, so that the provider's prompt cache stays valid in between.
 type window struct {
-	// Messages before start are left out, and those before whole are brief.
+	// Messages before start are left out, and those before whole are shortened.
 	start, whole int
 }
 
 // fit returns the end of history within budget tokens. That begins with a
-// request, holds the last request whole, and parts no call from its result.
+// request, holds the last request whole, and separates no call from its result.
 func (w *window) fit(history []llm.Message, budget int) (view []llm.Message, fits bool) {
 	request := len(history) - 1
 	for !isRequest(history[request]) {
 		request--
 	}
-	if view = w.view(history, request); sizeOf(view) <= budget {
+	view = w.view(history, request)
+	if sizeOf(view) <= budget {
 		return view, true
 	}
 	w.whole = max(request, len(history)-2)

@@ -61,6 +61,9 @@ func (l Ledger) recordOf(state *solve.State) (store.Task, error) {
 }
 
 // Create records a new task as this process's. Work must follow.
+//
+// command is empty on a server. Otherwise it holds the flags of `spaces solve`, and not the options made from
+// them: flags are public, so they mean the same to every later release.
 func (l Ledger) Create(ctx context.Context, caller space.Caller, options protocol.TaskOptions, command string) (*solve.State, error) {
 	state, err := solve.NewState(options)
 	if err != nil {
@@ -103,6 +106,8 @@ func (l Ledger) Claim(ctx context.Context, id string, more int, command string) 
 
 var errCancelled = errors.New("the task was cancelled")
 
+// save writes a checkpoint, but only while the row is running under this owner. That gives each task one
+// worker, and lets another process cancel it.
 func (l Ledger) save(ctx context.Context, state *solve.State, events []protocol.TaskEvent) error {
 	record, err := l.recordOf(state)
 	if err == nil {
@@ -133,7 +138,8 @@ func (l Ledger) Work(ctx context.Context, engine solve.Engine, state *solve.Stat
 		state.Status, state.Error = protocol.TaskInterrupted, ""
 	}
 	// Unless its end is saved, the task reads as running for as long as this process lives.
-	switch saveErr := store.RetryWhileUnavailable(ctx, func() error { return l.save(ctx, state, nil) }); {
+	saveErr := store.RetryWhileUnavailable(ctx, func() error { return l.save(ctx, state, nil) })
+	switch {
 	case errors.Is(saveErr, errCancelled):
 		state.Status, state.Error = protocol.TaskCancelled, ""
 		return nil

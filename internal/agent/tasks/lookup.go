@@ -64,7 +64,8 @@ func (s *Service) Follow(ctx context.Context, caller space.Caller, id string, sk
 		for _, event := range events {
 			receive(event)
 		}
-		if skip += len(events); status != protocol.TaskRunning {
+		skip += len(events)
+		if status != protocol.TaskRunning {
 			return s.Get(ctx, caller, id)
 		}
 		if closed {

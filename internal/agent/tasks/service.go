@@ -24,7 +24,7 @@ type Options struct {
 	Settings solve.Settings
 	// Models gives an engine its models, anew each time that a task starts.
 	Models func(context.Context, *solve.Engine) error
-	// MaxTasks caps the tasks at work in this service. Zero means no cap.
+	// MaxTasks caps the running tasks in this service. Zero means no cap.
 	MaxTasks int
 	// KeyShare is each key's share of those.
 	KeyShare quota.Limit
@@ -37,15 +37,15 @@ type Service struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	work    sync.WaitGroup
-	// starting is shared from the record of a task as running until it is in jobs.
+	// starting is read-locked from when a task is recorded as running until it is in jobs.
 	starting sync.RWMutex
 
-	// slots are held by the tasks at work, and those about to be.
+	// slots are held by the tasks that are running or about to start.
 	slots *quota.Slots
 
 	mu   sync.Mutex
 	jobs map[string]*job
-	// changed is closed and replaced whenever a task moves on.
+	// changed is closed and replaced whenever a task makes progress.
 	changed chan struct{}
 }
 
@@ -64,7 +64,7 @@ func NewService(options Options) *Service {
 	return s
 }
 
-// Close leaves the tasks at work interrupted, and refuses new ones.
+// Close leaves the running tasks interrupted, and refuses new ones.
 func (s *Service) Close() {
 	s.mu.Lock()
 	s.cancel()
@@ -89,8 +89,11 @@ func (s *Service) Create(ctx context.Context, caller space.Caller, options proto
 
 // Resume starts a failed or interrupted task again, and returns it at once.
 func (s *Service) Resume(ctx context.Context, caller space.Caller, id string, how protocol.TaskResumption) (protocol.Task, error) {
+	if err := how.Validate(); err != nil {
+		return protocol.Task{}, err
+	}
 	state, command, err := s.options.Find(ctx, caller, id)
-	if err = cmp.Or(how.Validate(), err); err != nil {
+	if err != nil {
 		return protocol.Task{}, err
 	}
 	if err := CheckResumable(state); err != nil {
@@ -119,7 +122,8 @@ func (s *Service) Resume(ctx context.Context, caller space.Caller, id string, ho
 	})
 }
 
-// interruptUnstarted interrupts a task whose work never began, in case a write before the outage did mark it as running.
+// interruptUnstarted interrupts a task whose work never began, in case a write before the outage did
+// mark it as running.
 func (s *Service) interruptUnstarted(id string) {
 	_ = store.RetryWhileUnavailable(s.ctx, func() error { // once this process has ended, the task reads as interrupted anyway
 		s.starting.Lock()
@@ -134,8 +138,9 @@ func (s *Service) interruptUnstarted(id string) {
 	})
 }
 
-// start calls obtain once the task is sure to have a place, a model and its capabilities.
-// Revoking the key startedBy interrupts the task.
+// start calls record once the task is sure to have a slot, a model and its capabilities.
+// Revoking the key startedBy interrupts the task. Its spaces leave no record, since the checkpoint holds all
+// that a resumption needs.
 func (s *Service) start(ctx context.Context, caller space.Caller, startedBy string, capabilities []string, record func() (*solve.State, error)) (protocol.Task, error) {
 	if err := s.acquireSlot(caller); err != nil {
 		return protocol.Task{}, err
@@ -181,7 +186,7 @@ func (s *Service) start(ctx context.Context, caller space.Caller, startedBy stri
 	return task, nil
 }
 
-// stopIfCancelled hears of a cancellation that another replica took, until ctx ends.
+// stopIfCancelled polls for a cancellation that another replica received, until ctx ends.
 func (s *Service) stopIfCancelled(ctx context.Context, id string, stop func()) {
 	for {
 		select {

@@ -35,7 +35,8 @@ func (r *reader) variable(name string) *variable {
 	return v
 }
 
-// affectsExecution reports whether a variable changes what a command's name means, or has the shell or the loader run code.
+// affectsExecution reports whether a variable changes what a command's name means, or has the shell or the
+// loader run code.
 func affectsExecution(name string) bool {
 	for _, prefix := range [...]string{"BASH", "LD_", "DYLD_", "GIT_CONFIG", "GIT_SSH"} {
 		if strings.HasPrefix(name, prefix) {

@@ -24,7 +24,8 @@ func (b *backend) removeOrQueue(ctx context.Context, name string, removal func(c
 	return err
 }
 
-// retryRemoval retries the removal that is queued under a name. Once it has succeeded, no retry can hit a new object of that name.
+// retryRemoval retries the removal that is queued under a name. Once it has succeeded, no retry can hit
+// a new object of that name.
 func (b *backend) retryRemoval(ctx context.Context, name string) error {
 	queued := func() *pendingRemoval {
 		b.mu.Lock()

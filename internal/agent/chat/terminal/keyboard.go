@@ -20,7 +20,7 @@ const (
 	pasteStart, pasteEnd = "\x1b[200~", "\x1b[201~"
 )
 
-// The editor holds one line, so these signs stand in it for a paste's line breaks and tabs.
+// The editor holds one line, so these symbols stand for a paste's line breaks and tabs.
 var (
 	toSymbols   = strings.NewReplacer("\r", "␤", "\n", "␤", "\t", "␉")
 	fromSymbols = strings.NewReplacer("␤", "\n", "␉", "\t")
@@ -30,14 +30,14 @@ var (
 // reader is left over to take the keys of the next.
 type keyboard struct {
 	file *os.File
-	// typeahead was typed and not yet used. ready is the rest of a sign.
+	// typeahead was typed and not yet used. pending holds the remaining bytes of a symbol.
 	typeahead, pending []byte
 	// recent holds the last keys, to find the marks around a paste.
 	recent  []byte
 	pasting bool
 }
 
-// fill adds what is typed within patience to ahead, and reports whether that is anything.
+// fill waits up to wait for keys, adds them to typeahead, and reports whether there were any.
 func (k *keyboard) fill(wait time.Duration) (bool, error) {
 	// macOS cannot poll a terminal.
 	var readable unix.FdSet
@@ -56,7 +56,7 @@ func (k *keyboard) fill(wait time.Duration) (bool, error) {
 	return n > 0, err
 }
 
-// next returns one byte for the editor, which so holds none back when its line ends.
+// next returns one byte at a time, so that the editor has buffered no later key when its line ends.
 func (k *keyboard) next(ctx context.Context) (byte, error) {
 	for len(k.pending) == 0 {
 		if ctx.Err() != nil {

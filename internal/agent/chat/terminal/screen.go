@@ -55,7 +55,8 @@ func (s *Screen) Stream(style Style, text string) {
 	if style != s.style {
 		s.endLineLocked()
 	}
-	if s.style = style; text != "" {
+	s.style = style
+	if text != "" {
 		s.writeLocked(s.paint(style, termtext.Block(text)))
 		s.midLine = !strings.HasSuffix(text, "\n")
 	}
@@ -91,7 +92,8 @@ func (s *Screen) Box(style Style, title, text string) {
 	title = ansi.Truncate(termtext.Line(title), inner-2, "…")
 	var box strings.Builder
 	fmt.Fprintln(&box, s.paint(style, "╭─ "+title+" "+strings.Repeat("─", inner-1-ansi.StringWidth(title))+"╮"))
-	if text = strings.ReplaceAll(termtext.Block(strings.TrimRight(text, "\r\n")), "\t", "    "); text != "" {
+	text = strings.ReplaceAll(termtext.Block(strings.TrimRight(text, "\r\n")), "\t", "    ")
+	if text != "" {
 		side := s.paint(style, "│")
 		for line := range strings.SplitSeq(ansi.Hardwrap(text, inner, true), "\n") {
 			fmt.Fprintln(&box, side, line+strings.Repeat(" ", max(0, inner-ansi.StringWidth(line))), side)

@@ -23,7 +23,7 @@ const quietTime = 250 * time.Millisecond
 var ErrInterrupted = errors.New("interrupted")
 
 // A Terminal reads requests and answers. It is in raw mode only while it does,
-// so that Ctrl-C is a signal in between. Its methods may run at once.
+// so that Ctrl-C and Ctrl-Z are ordinary signals in between. Its methods may run at once.
 type Terminal struct {
 	screen *Screen
 	out    io.Writer
@@ -67,7 +67,7 @@ func (t *Terminal) ReadRequest(ctx context.Context) (request string, err error) 
 	return fromSymbols.Replace(request), err
 }
 
-// Ask puts a question, of which each line shows as it is. Only keys typed after
+// Ask asks a question, of which each line shows as it is. Only keys typed after
 // it shows can answer it; earlier ones are kept for the prompt. It never breaks
 // into a request that is being typed, but says that it waits.
 func (t *Terminal) Ask(ctx context.Context, question string) (yes bool, err error) {
@@ -91,7 +91,8 @@ func (t *Terminal) Ask(ctx context.Context, question string) (yes bool, err erro
 		fmt.Fprintf(editor, "\n%s\n", t.screen.paint(Warning, termtext.Block(question)))
 		for {
 			line, err := t.readLine(editor)
-			switch word := strings.ToLower(strings.TrimSpace(line)); {
+			word := strings.ToLower(strings.TrimSpace(line))
+			switch {
 			case errors.Is(err, io.EOF), err == nil && (word == "" || word == "n" || word == "no"):
 				return nil
 			case err != nil:
