@@ -17,10 +17,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/guest/boot"
-	"github.com/agent-spaces/spaces/internal/guest/inside"
 	"github.com/agent-spaces/spaces/internal/guest/pod"
-	"github.com/agent-spaces/spaces/internal/guest/procs"
+	"github.com/agent-spaces/spaces/internal/guest/proc"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/flatten"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
@@ -32,7 +32,7 @@ func init() { runtime.LockOSThread() }
 var name = []byte("spaces-guest\x00")
 
 func main() {
-	run := inside.RunNative
+	run := guest.RunNative
 	switch args := os.Args[1:]; {
 	case slices.Equal(args, []string{wire.TemplateArg}) && os.Getpid() == 1:
 		run = boot.Template
@@ -42,21 +42,21 @@ func main() {
 		fmt.Fprintln(os.Stderr, boot.Parent())
 		os.Exit(1)
 	case slices.Equal(args, []string{wire.ConnectArg}):
-		run = inside.Connect
+		run = guest.Connect
 	case slices.Equal(args, []string{wire.ContainerArg}) && os.Getpid() == 1:
-		run = inside.RunContainer
+		run = guest.RunContainer
 	case slices.Equal(args, []string{wire.PodConnectArg}):
-		run = inside.ConnectInPod
+		run = guest.ConnectInPod
 	case slices.Equal(args, []string{wire.PodArg}) && os.Getpid() == 1:
-		run = inside.RunPod
+		run = guest.RunPod
 	case len(args) == 2 && args[0] == wire.PrepareArg && os.Getpid() == 1:
 		run = func() error { return pod.Prepare(args[1]) }
 	case len(args) == 3 && args[0] == wire.ProbeArg && os.Getpid() == 1:
 		os.Exit(pod.Probe(args[1], args[2]))
 	case len(args) == 2 && args[0] == wire.FlattenArg:
 		os.Exit(flatten.Main(args[1]))
-	case len(args) > 0 && args[0] == procs.LaunchArg:
-		fmt.Fprintln(os.Stderr, procs.Launch(args[1:]))
+	case len(args) > 0 && args[0] == proc.LaunchArg:
+		fmt.Fprintln(os.Stderr, proc.Launch(args[1:]))
 		os.Exit(126)
 	case len(args) > 0 || os.Getpid() != 1:
 		fmt.Fprintln(os.Stderr, "spaces-guest runs inside a space, and spaces starts it; try: spaces exec -- echo hello")

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agent-spaces/spaces/internal/guest/procs"
+	"github.com/agent-spaces/spaces/internal/guest/proc"
 	"github.com/agent-spaces/spaces/internal/linux/supervisor"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
@@ -22,7 +22,7 @@ const bystander = 65533
 
 // Container readies a container that a runtime has started this process in as
 // root, and returns the one thread that may start the workload's processes.
-func Container(config wire.Container) (*procs.Spawner, error) {
+func Container(config wire.Container) (*proc.Spawner, error) {
 	if os.Getpid() != 1 || os.Getuid() != 0 {
 		return nil, errors.New("the guest must be the container's first process, and start as root")
 	}
@@ -37,7 +37,7 @@ func Container(config wire.Container) (*procs.Spawner, error) {
 		linkModules()
 	}
 	var listener *os.File
-	spawner, err := procs.NewSpawner(func() error {
+	spawner, err := proc.NewSpawner(func() error {
 		if err := errors.Join(dropBoundingSet(powers), narrowSeccomp()); err != nil || config.OwnKernel {
 			return err
 		}
@@ -87,13 +87,13 @@ func Container(config wire.Container) (*procs.Spawner, error) {
 }
 
 // supervise holds the workload to a share of what Linux counts for its user, in all containers and on the host.
-func supervise(listener *os.File, workload *procs.Spawner) error {
+func supervise(listener *os.File, workload *proc.Spawner) error {
 	s := &supervisor.Supervisor{Proc: "/proc", Container: true}
 	if listener != nil {
 		go s.Serve(listener)
 	}
 	go s.Watch(nil, workload.Busy)
-	return procs.SetRlimits(supervisor.Allowance().Most().Rlimits())
+	return proc.SetRlimits(supervisor.Allowance().Most().Rlimits())
 }
 
 func leaveStartDir() error {
@@ -110,7 +110,7 @@ func leaveStartDir() error {
 func reserveThreads() {
 	var held sync.WaitGroup
 	locked, release := make(chan struct{}), make(chan struct{})
-	for procs.Threads(os.Getpid()) < wire.GuestThreads {
+	for proc.Threads(os.Getpid()) < wire.GuestThreads {
 		held.Go(func() {
 			runtime.LockOSThread()
 			defer runtime.UnlockOSThread()

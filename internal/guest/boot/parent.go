@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agent-spaces/spaces/internal/guest/procs"
+	"github.com/agent-spaces/spaces/internal/guest/proc"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
@@ -53,7 +53,7 @@ func Parent() error {
 	if err := loadSeccomp(config.Seccomp); err != nil {
 		return fmt.Errorf("load the seccomp filter: %w", err)
 	}
-	if err := procs.SetRlimits(config.Rlimits); err != nil {
+	if err := proc.SetRlimits(config.Rlimits); err != nil {
 		return err
 	}
 	return fmt.Errorf("%s: %w", config.Argv[0], syscall.Exec(config.Argv[0], config.Argv, config.Env))

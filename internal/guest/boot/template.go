@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agent-spaces/spaces/internal/guest/procs"
+	"github.com/agent-spaces/spaces/internal/guest/proc"
 	"github.com/agent-spaces/spaces/internal/linux/supervisor"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
@@ -98,7 +98,7 @@ func (t *template) prepare(sources []*os.File) (supervised []*os.File, err error
 		return nil, err
 	}
 	if t.Processes > 0 {
-		if err := procs.SetRlimits(map[int]uint64{unix.RLIMIT_NPROC: t.Processes}); err != nil {
+		if err := proc.SetRlimits(map[int]uint64{unix.RLIMIT_NPROC: t.Processes}); err != nil {
 			return nil, err
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agent-spaces/spaces/internal/guest/procs"
+	"github.com/agent-spaces/spaces/internal/guest/proc"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
@@ -67,7 +67,7 @@ const (
 // workload when that grows past the limit or into the host's reserve.
 type Watch struct {
 	limit    int64
-	workload *procs.Spawner
+	workload *proc.Spawner
 	// dir is on the filesystem that holds the space's files.
 	dir string
 	// rest is nil where the workload can write only to the space's directories.
@@ -84,7 +84,7 @@ type Watch struct {
 }
 
 // NewWatch starts watching, for the life of the process.
-func NewWatch(limit int64, workload *procs.Spawner) *Watch {
+func NewWatch(limit int64, workload *proc.Spawner) *Watch {
 	w := &Watch{limit: limit, workload: workload, dir: wire.Workspace}
 	if OwnFiles != nil {
 		w.dir = wire.FDPath(OwnFiles)

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agent-spaces/spaces/internal/guest/procs"
+	"github.com/agent-spaces/spaces/internal/guest/proc"
 	"github.com/agent-spaces/spaces/internal/linux/caps"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
@@ -137,7 +137,7 @@ func (t *tally) addDeleted() {
 	if unix.Stat(wire.Workspace, &disk) != nil {
 		return
 	}
-	for _, pid := range procs.Pids() {
+	for _, pid := range proc.Pids() {
 		dir := "/proc/" + strconv.Itoa(pid) + "/fd/"
 		entries, _ := os.ReadDir(dir)
 		for _, entry := range entries {

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/agent-spaces/spaces/internal/guest/procs"
+	"github.com/agent-spaces/spaces/internal/guest/proc"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
@@ -21,7 +21,7 @@ type Space struct {
 	// Env is the image's environment.
 	Env map[string]string
 	// Start is given the first cell of a Python kernel, and nil for any other.
-	Start    func(command wire.Command, cell *string) (process *procs.Process, stdout, stderr *os.File, err error)
+	Start    func(command wire.Command, cell *string) (process *proc.Process, stdout, stderr *os.File, err error)
 	OOMKills func() uint64
 }
 

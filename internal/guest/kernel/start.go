@@ -17,7 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/guest/procs"
+	"github.com/agent-spaces/spaces/internal/guest/proc"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
@@ -47,7 +47,7 @@ type kernel struct {
 	spec      spec
 	dir       string
 	startedAt time.Time
-	process   *procs.Process
+	process   *proc.Process
 	// gone is closed once all that the kernel started and made is gone too.
 	gone           chan struct{}
 	stopped        atomic.Bool

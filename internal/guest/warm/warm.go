@@ -19,7 +19,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agent-spaces/spaces/internal/guest/procs"
+	"github.com/agent-spaces/spaces/internal/guest/proc"
 	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/internal/wire/pyimports"
 )
@@ -30,13 +30,13 @@ const startTimeout = time.Second
 // A Starter serves one sandbox. Its methods may run at once.
 type Starter struct {
 	host    wire.Channel
-	spawner *procs.Spawner
+	spawner *proc.Spawner
 	config  wire.Boot
 	sandbox func() (*sandbox, error)
 }
 
 // NewStarter returns nil if the host takes no requests.
-func NewStarter(host wire.Channel, config wire.Boot, spawner *procs.Spawner) *Starter {
+func NewStarter(host wire.Channel, config wire.Boot, spawner *proc.Spawner) *Starter {
 	if !config.Warm {
 		return nil
 	}
@@ -53,7 +53,7 @@ func (s *Starter) Prepare() {
 
 // Start takes a Python. It returns nil if that has not run, and must be started cold. cell,
 // unless nil, is the first that the program will run, as a Python kernel.
-func (s *Starter) Start(program procs.Program, cell *string) *procs.Process {
+func (s *Starter) Start(program proc.Program, cell *string) *proc.Process {
 	request, o, ok := parse(program)
 	if !ok {
 		return nil
@@ -83,7 +83,7 @@ type readiness struct {
 	LastImport string
 }
 
-func (s *Starter) fork(request wire.WarmRequest, o order, streams []*os.File, deadline time.Time) (process *procs.Process, refused string) {
+func (s *Starter) fork(request wire.WarmRequest, o order, streams []*os.File, deadline time.Time) (process *proc.Process, refused string) {
 	own, err := s.sandbox()
 	if err != nil {
 		return nil, ""

@@ -1,0 +1,194 @@
+//go:build linux
+
+package guest
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/yamux"
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/guest/boot"
+	"github.com/agent-spaces/spaces/internal/guest/disk"
+	"github.com/agent-spaces/spaces/internal/guest/network"
+	"github.com/agent-spaces/spaces/internal/guest/proc"
+	"github.com/agent-spaces/spaces/internal/wire"
+)
+
+// A resident is a guest in a container, which can outlive its connection.
+type resident struct {
+	// ended takes the reason for the guest to exit.
+	ended           chan error
+	calls           sync.WaitGroup
+	outlive, halted atomic.Bool
+
+	mu sync.Mutex
+	// guest and config are set by the first connection.
+	guest   *guest
+	config  wire.Container
+	session *wire.Session
+}
+
+// RunContainer serves the container that this is the first process of, over one
+// connection at a time, until a host hangs up that has not told it to outlive that.
+// It waits for the first connection without end, as the guest of a paused space must.
+func RunContainer() error {
+	door, err := openDoor()
+	if err != nil {
+		return err
+	}
+	first, err := takeStandardStreams()
+	if err != nil {
+		return err
+	}
+	r := reside(door)
+	go func() {
+		r.serve(first)
+		r.endUnlessClaimed(errors.New("no host connected"))
+	}()
+	return <-r.ended
+}
+
+func reside(door door) *resident {
+	runtime.GOMAXPROCS(2) // its threads are few, however many cores the machine has
+	unix.Umask(0o022)
+	r := &resident{ended: make(chan error, 1)}
+	go door.admit(r.serve)
+	return r
+}
+
+func (r *resident) endUnlessClaimed(reason error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.guest == nil {
+		r.end(reason)
+	}
+}
+
+func (r *resident) end(reason error) {
+	select {
+	case r.ended <- reason:
+	default:
+	}
+}
+
+func (r *resident) serve(conn io.ReadWriteCloser) {
+	defer conn.Close()
+	session := r.join(conn)
+	if session == nil {
+		return
+	}
+	takeCalls(session, &r.calls, r.answer)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.session == session && (r.halted.Load() || !r.outlive.Load()) {
+		r.guest.windUp(&r.calls)
+		r.end(nil)
+	}
+}
+
+// join makes conn the guest's connection, or returns nil.
+func (r *resident) join(conn io.ReadWriteCloser) *wire.Session {
+	handshake := wire.NewStream(conn, wire.MaxRequest)
+	var join wire.Join
+	if handshake.ReceiveRequest(&join) != nil {
+		return nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	join.Container.Born = join.Container.Born.UTC() // so that it compares
+	if r.guest == nil {
+		var err error
+		if r.guest, err = settle(join.Container); err != nil {
+			r.end(errors.Join(err, handshake.Reply(nil, err)))
+			return nil
+		}
+		r.config = join.Container
+	}
+	if join.Container != r.config {
+		_ = handshake.Reply(nil, &wire.Error{Reason: wire.Denied})
+		return nil
+	}
+	if r.halted.Load() {
+		_ = handshake.Reply(nil, errors.New("the guest is stopping"))
+		return nil
+	}
+	r.outlive.Store(join.Outlive)
+	_ = handshake.Reply(nil, nil) // a broken connection ends the session at once
+	session, err := wire.NewSession(conn, yamux.Server)
+	if err != nil {
+		r.end(err)
+		return nil
+	}
+	if r.session != nil {
+		go r.session.Close()
+	}
+	r.session = session
+	r.guest.network.Attach(session)
+	return session
+}
+
+func settle(config wire.Container) (*guest, error) {
+	env := wire.Environment(imageEnv(), boot.LoginShell(), config.Root)
+	g := &guest{workload: wire.Workload{Env: env, WatchDisk: config.DiskLimit}}
+	var err error
+	// First, while the guest may still bind any port.
+	if g.network, err = network.Start(nil); err != nil {
+		return nil, err
+	}
+	if g.spawner, err = boot.Container(config); err != nil {
+		return nil, err
+	}
+	g.gauges = proc.OpenContainerGauges(wire.GuestThreads, config.ProcessRlimit)
+	if config.ProcessWatch > 0 {
+		g.census = proc.StartCensus(config.ProcessWatch, wire.GuestThreads+wire.ConnectThreads, g.gauges, g.spawner)
+	}
+	proc.RemoveUnusedIPC(false) // in a pod it outlasts the container
+	g.disk, err = disk.NewImageWatch(config.DiskLimit, cmp.Or(config.Born, time.Now()), config.Volume, g.spawner)
+	return g, err
+}
+
+// imageEnv returns the image's variables, which the runtime gave the guest.
+func imageEnv() map[string]string {
+	env := map[string]string{}
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		env[name] = value
+	}
+	return env
+}
+
+func (r *resident) answer(session *wire.Session, stream *wire.Stream, request wire.Request) (any, error) {
+	if request.Method == wire.Outlive {
+		r.outlive.Store(true)
+		return nil, nil
+	}
+	if request.Method == wire.Halt {
+		r.halted.Store(true)
+		for r.guest.spawner.Busy() && !session.IsClosed() {
+			r.guest.spawner.KillAll()
+			time.Sleep(time.Millisecond)
+		}
+		return nil, nil
+	}
+	if request.Method == wire.ApparentSize {
+		return disk.ApparentSize(r.config.Born)
+	}
+	var result any
+	var err error
+	if !r.halted.Load() {
+		result, err = r.guest.answer(session, stream, request)
+	}
+	if r.halted.Load() {
+		<-session.CloseChan() // a command that the halt killed did not end by itself
+	}
+	return result, err
+}

@@ -1,0 +1,83 @@
+//go:build linux
+
+package disk
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/guest/proc"
+	"github.com/agent-spaces/spaces/internal/wire"
+)
+
+// surveyInterval catches growth outside the space's directories that others' deletions hide.
+const surveyInterval = time.Minute
+
+// elsewhere is what a workload has written into its image, outside the space's
+// directories. Counting it means a walk of the whole image, so that waits until
+// the filesystem has lost space that nothing else accounts for.
+type elsewhere struct {
+	// device is the root filesystem's, and born is when it became the space's.
+	device uint64
+	born   time.Time
+	// volume, unless zero, is the device of the space's directories.
+	volume uint64
+
+	// These are as of the last walk.
+	bytes, inside, free int64
+}
+
+// NewImageWatch is NewWatch for a sandbox whose whole root filesystem can be
+// written. Files that have not changed since born are the image's. With
+// volume, the space's directories count although they are mounts.
+func NewImageWatch(limit int64, born time.Time, volume bool, workload *proc.Spawner) (*Watch, error) {
+	var root, home unix.Stat_t
+	err := unix.Stat("/", &root)
+	if err == nil && volume {
+		err = unix.Stat(wire.Home, &home)
+	}
+	if err != nil {
+		return nil, err
+	}
+	w := &Watch{limit: limit, workload: workload, dir: "/", rest: &elsewhere{device: root.Dev, born: born, volume: home.Dev}}
+	w.start()
+	go func() {
+		for pause := surveyInterval; ; {
+			time.Sleep(pause)
+			if started := time.Now(); workload.Busy() {
+				bytes := w.rest.walk()
+				pause = max(surveyInterval, 100*time.Since(started))
+				w.mu.Lock()
+				w.rest.bytes, w.recountAt = bytes, time.Time{}
+				w.mu.Unlock()
+			}
+		}
+	}()
+	return w, nil
+}
+
+// usage adds up all the space's files, given the filesystem's free space.
+func (e *elsewhere) usage(limit, free int64) int64 {
+	inside := usage(e.device, e.volume)
+	if e.free == 0 {
+		e.inside, e.free = inside, free
+	}
+	unexplained := max(0, (e.free-free)-(inside-e.inside))
+	if doubt := e.bytes + unexplained; doubt > slack && inside+doubt > limit-slack {
+		e.bytes, e.inside, e.free = e.walk(), inside, free
+	}
+	return inside + e.bytes
+}
+
+func (e *elsewhere) walk() int64 {
+	return measure(tally{device: e.device, since: e.born}, func(count *tally) {
+		for _, dir := range wire.WritableDirs {
+			var stat unix.Stat_t
+			if unix.Stat(dir, &stat) == nil && stat.Dev == e.device {
+				count.skipped = append(count.skipped, stat.Ino)
+			}
+		}
+		count.addTree(unix.AT_FDCWD, "/", 0)
+	})
+}

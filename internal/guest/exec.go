@@ -1,0 +1,109 @@
+//go:build linux
+
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/guest/proc"
+	"github.com/agent-spaces/spaces/internal/guest/proctable"
+	"github.com/agent-spaces/spaces/internal/wire"
+)
+
+// Exit codes, as timeout(1) and shells give them.
+const (
+	codeTimedOut    = 124
+	codeCannotRun   = 126
+	codeNotFound    = 127
+	codeKilled      = 128 + int(unix.SIGKILL)
+	codeFileTooLong = 128 + int(unix.SIGXFSZ)
+)
+
+// exec runs a command until its own process ends, or the host that waits for it has left.
+func (g *guest) exec(stream *wire.Stream, command wire.Command, hostLeft <-chan struct{}) (wire.Exit, error) {
+	stdout, stderr := stream.Writer(wire.KindData), stream.Writer(wire.KindStderr)
+	if killed := g.makeRoom(); killed > 0 {
+		fmt.Fprintf(stderr, "spaces: killed %d background processes of an earlier command, which had used up the process limit\n", killed)
+	}
+	oomKills, started := g.gauges.OOMKills(), time.Now()
+	turn, alone := g.started.Add(1), !g.spawner.Busy()
+	job, err := g.jobs.Start(proctable.Spec{
+		ProcessCall: wire.ProcessCall{ID: jobID(command.ID)}, Stdout: stdout, Stderr: stderr, HasStdin: command.HasStdin,
+		Launch: g.launcher(command, false, nil),
+	})
+	if unrunnable, ok := errors.AsType[*unrunnableError](err); ok {
+		fmt.Fprintln(stderr, unrunnable)
+		return wire.Exit{Code: unrunnable.code}, nil
+	}
+	if err != nil {
+		return wire.Exit{}, err
+	}
+	defer g.jobs.Forget(job)
+	if command.HasStdin {
+		go feed(job.Stdin, stream.Reader())
+	}
+
+	var timeout <-chan time.Time
+	if command.Timeout > 0 {
+		timeout = time.After(command.Timeout)
+	}
+	timedOut := false
+	select {
+	case <-job.Exited():
+	case <-timeout:
+		job.Kill()
+		timedOut = true
+	case <-hostLeft:
+		job.Kill()
+		return wire.Exit{}, net.ErrClosed
+	}
+	exit := job.Wait()
+	if exit.TimedOut = timedOut; timedOut {
+		exit.Code = codeTimedOut
+	}
+	if killed := g.census.Killed(); killed > 0 {
+		fmt.Fprintf(stderr, "spaces: killed %d processes, which had passed the process limit\n", killed)
+	}
+
+	// The victim may be any of the command's processes, so its exit code does not tell.
+	if g.gauges.OOMKills() > oomKills {
+		exit.OutOfMemory = exit.Code != 0 || g.started.Load() == turn && alone
+		proc.RemoveUnusedIPC(g.spawner.Busy())
+	}
+	exit.DiskFull = g.disk.Full(started, exit.Code != 0) || (exit.Code == codeFileTooLong && g.workload.WatchDisk > 0)
+	return exit, nil
+}
+
+func jobID(command uint64) string { return "exec-" + strconv.FormatUint(command, 10) }
+
+func (g *guest) signal(interrupt wire.Interrupt) error {
+	job, err := g.jobs.Find(jobID(interrupt.ID))
+	if err != nil {
+		return err
+	}
+	return job.Signal(unix.Signal(interrupt.Signal))
+}
+
+// makeRoom comes before a start, and returns how many processes it killed.
+func (g *guest) makeRoom() (killed int) {
+	if g.gauges.Crowded() {
+		killed = g.spawner.KillLargestLeftover()
+	}
+	g.disk.Room() // settles whether the command may write, after deletions through file calls
+	return killed
+}
+
+// feed closes stdin only at the true end of the input. If that was cut off the
+// host kills the command, which must not see an end first.
+func feed(stdin io.WriteCloser, input io.Reader) {
+	if _, err := io.Copy(stdin, input); err == nil {
+		_ = stdin.Close()
+	}
+}

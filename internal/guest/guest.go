@@ -1,0 +1,206 @@
+//go:build linux
+
+// Package guest is the guest: the first process of a sandbox, which answers
+// the host's calls.
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/agent-spaces/spaces/internal/guest/boot"
+	"github.com/agent-spaces/spaces/internal/guest/disk"
+	"github.com/agent-spaces/spaces/internal/guest/files"
+	"github.com/agent-spaces/spaces/internal/guest/kernel"
+	"github.com/agent-spaces/spaces/internal/guest/modules"
+	"github.com/agent-spaces/spaces/internal/guest/network"
+	"github.com/agent-spaces/spaces/internal/guest/proc"
+	"github.com/agent-spaces/spaces/internal/guest/proctable"
+	"github.com/agent-spaces/spaces/internal/guest/warm"
+	"github.com/agent-spaces/spaces/internal/wire"
+)
+
+// farewell is how long calls get to remove half-written files after the host hangs up.
+const farewell = time.Second
+
+// pooledAfter is how long a guest waits for a command before it takes itself to be in a pool.
+const pooledAfter = 25 * time.Millisecond
+
+// A guest holds what all calls share.
+type guest struct {
+	workload wire.Workload
+	spawner  *proc.Spawner
+	gauges   proc.Gauges
+	census   *proc.Census
+	disk     disk.Meter
+	network  *network.Network
+	kernels  kernel.Kernels
+	jobs     proctable.Table
+	modules  modules.Modules
+	readings readings
+	// warm is nil where every start is cold.
+	warm *warm.Starter
+	// started counts commands.
+	started atomic.Uint64
+}
+
+// RunNative builds the sandbox that the host describes on the channel, and serves it until the host hangs up.
+func RunNative() error {
+	host := boot.OpenChannel()
+	var config wire.Boot
+	files, err := host.Receive(&config)
+	if err != nil {
+		return err
+	}
+	spawner, err := boot.Sandbox(config, files)
+	if err != nil {
+		return errors.Join(err, host.Reply(err))
+	}
+	g := &guest{workload: config.Workload, spawner: spawner, gauges: proc.OpenGauges(), disk: disk.Bounded{}}
+	g.warm = warm.NewStarter(host, config, spawner)
+	if limit := config.Workload.WatchDisk; limit > 0 {
+		g.disk = disk.NewWatch(limit, spawner)
+	}
+	if limit := config.Workload.WatchMemory; limit > 0 {
+		g.gauges.WatchMemory(limit, spawner)
+	}
+	if limit := config.Workload.WatchProcesses; limit > 0 {
+		g.census = proc.StartCensus(limit, 0, g.gauges, spawner)
+	}
+	if err := host.Reply(nil); err != nil {
+		return err
+	}
+	time.AfterFunc(pooledAfter, g.prepareIfIdle)
+	return g.serve(files[0])
+}
+
+// prepareIfIdle spends time in the pool on what would delay the first command.
+func (g *guest) prepareIfIdle() {
+	if g.started.Load() > 0 {
+		return
+	}
+	wire.PrepareJSON(&wire.Request{Command: &wire.Command{}}, &wire.Exit{})
+	if g.warm != nil {
+		g.warm.Prepare()
+	}
+}
+
+func (g *guest) serve(conn io.ReadWriteCloser) error {
+	session, err := wire.NewSession(conn, yamux.Server)
+	if err != nil {
+		return err
+	}
+	if g.network, err = network.Start(session); err != nil {
+		return err
+	}
+	var calls sync.WaitGroup
+	takeCalls(session, &calls, g.answer)
+	g.windUp(&calls)
+	return nil
+}
+
+// takeCalls returns when the session ends.
+func takeCalls(session *wire.Session, calls *sync.WaitGroup, answer func(*wire.Session, *wire.Stream, wire.Request) (any, error)) {
+	for {
+		conn, err := session.AcceptStream()
+		if err != nil {
+			return
+		}
+		forget := session.Watch(conn)
+		calls.Go(func() {
+			defer forget()
+			stream := wire.NewStream(conn, wire.MaxRequest)
+			defer stream.Close()
+			var request wire.Request
+			if stream.ReceiveRequest(&request) == nil {
+				result, err := answer(session, stream, request)
+				_ = stream.Reply(result, err) // the host may have hung up
+				// The host closes first. yamux resets a stream that stays half closed,
+				// which would take the last output from a slow reader.
+				_, _ = io.Copy(io.Discard, conn)
+			}
+		})
+	}
+}
+
+// windUp comes before the guest exits.
+func (g *guest) windUp(calls *sync.WaitGroup) {
+	g.spawner.KillAll()
+	finished := make(chan struct{})
+	go func() {
+		calls.Wait()
+		close(finished)
+	}()
+	select {
+	case <-finished:
+	case <-time.After(farewell):
+	}
+}
+
+func (g *guest) answer(session *wire.Session, stream *wire.Stream, request wire.Request) (any, error) {
+	switch {
+	case request.Method == wire.Ping:
+		return nil, nil
+	case request.Method == wire.Busy:
+		return g.spawner.Busy(), nil
+	case request.Method == wire.Measure:
+		return g.usage(), nil
+	case request.Method == wire.Exec && request.Command != nil:
+		return g.exec(stream, *request.Command, session.CloseChan())
+	case request.Method == wire.Signal && request.Interrupt != nil:
+		return nil, g.signal(*request.Interrupt)
+	case request.Method == wire.Freeze:
+		return nil, g.freeze(stream)
+	case request.Method == wire.Dial && request.Target != nil:
+		return nil, g.network.Dial(stream, request.Target.Port)
+	case request.Method == wire.Relisten:
+		return nil, g.network.Relisten()
+	case request.Method == wire.InstallModules:
+		return nil, g.modules.Install(request.Modules)
+	case request.Process != nil:
+		return g.answerProcess(stream, request)
+	case request.Method == wire.ListKernels:
+		return g.kernels.List(), nil
+	case request.Cell != nil:
+		return g.answerKernel(stream, request.Method, *request.Cell)
+	case request.File != nil:
+		return g.answerFile(stream, request.Method, *request.File)
+	}
+	return nil, unknown(request.Method)
+}
+
+func (g *guest) answerFile(stream *wire.Stream, method wire.Method, file wire.File) (any, error) {
+	sendInfo := func(info wire.FileInfo) error { return stream.SendJSON(wire.KindItem, info) }
+	switch method {
+	case wire.Resolve:
+		resolved, err := files.Resolve(file.Path)
+		return []byte(resolved), err
+	case wire.Stat:
+		return files.Stat(file.Path)
+	case wire.List:
+		return nil, files.List(file, stream.Writer(wire.KindData))
+	case wire.Read:
+		return nil, files.Read(file.Path, sendInfo, stream.Writer(wire.KindData))
+	case wire.Write:
+		return files.Write(file, stream.Reader(), g.disk)
+	case wire.Unpack:
+		return files.Unpack(file, stream.Reader(), g.disk)
+	case wire.Mkdir:
+		return nil, files.Mkdir(file)
+	case wire.Symlink:
+		return nil, files.Symlink(file)
+	case wire.Remove:
+		return nil, files.Remove(file)
+	}
+	return nil, unknown(method)
+}
+
+func unknown(method wire.Method) error {
+	return fmt.Errorf("this spaces-guest does not know the call %q; install the one that came with spaces", method)
+}

@@ -1,0 +1,126 @@
+//go:build linux
+
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"runtime"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// doorFD is the guest's descriptor of the socket file, which is the only name that it keeps.
+	doorFD = 63
+	// doorDraft is on a filesystem that every container has, and no snapshot.
+	doorDraft = "/dev/.spaces-door"
+	// doorPatience is how long a guest may take to start.
+	doorPatience = 10 * time.Second
+	doorPause    = 20 * time.Millisecond
+)
+
+// A door is the socket for later connections. Only /proc/1/fd leads to it, and
+// that takes CAP_SYS_PTRACE, which not even a workload that is root has.
+type door struct {
+	listener net.Listener
+	// admits, unless nil, judges the callers of a socket that is not hidden so.
+	admits func(net.Conn) bool
+}
+
+func openDoor() (door, error) {
+	listener, err := net.Listen("unix", doorDraft)
+	if err != nil {
+		return door{}, fmt.Errorf("listen for the host: %w", err)
+	}
+	fd, err := unix.Open(doorDraft, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err == nil {
+		err = errors.Join(os.Chmod(doorDraft, 0o600), os.Remove(doorDraft), unix.Dup3(fd, doorFD, unix.O_CLOEXEC), unix.Close(fd))
+	}
+	if err != nil {
+		return door{}, fmt.Errorf("hide the host's socket: %w", err)
+	}
+	return door{listener: listener}, nil
+}
+
+func (d door) admit(serve func(io.ReadWriteCloser)) {
+	for {
+		switch conn, err := d.listener.Accept(); {
+		case err != nil:
+			time.Sleep(doorPause) // descriptors may be short
+		case d.admits == nil || d.admits(conn):
+			go serve(conn)
+		default:
+			_ = conn.Close()
+		}
+	}
+}
+
+// Connect joins this process's standard input and output to the guest of its
+// container, until either hangs up.
+func Connect() error { return connect("/proc/1/fd/" + strconv.Itoa(doorFD)) }
+
+func connect(address string) error {
+	runtime.GOMAXPROCS(1)
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return err
+	}
+	host, err := takeStandardStreams()
+	if err != nil {
+		return err
+	}
+	var conn net.Conn
+	for deadline := time.Now().Add(doorPatience); ; time.Sleep(doorPause) {
+		if conn, err = net.Dial("unix", address); err == nil {
+			break
+		}
+		if errors.Is(err, os.ErrPermission) || time.Now().After(deadline) {
+			return fmt.Errorf("reach the guest: %w", err)
+		}
+	}
+	done := make(chan error, 2)
+	pump := func(to io.Writer, from io.Reader) {
+		_, err := io.Copy(to, from)
+		done <- err
+	}
+	go pump(conn, host)
+	go pump(host, conn)
+	return <-done
+}
+
+// standardStreams are standard input and output as one connection.
+type standardStreams struct {
+	io.ReadCloser
+	io.WriteCloser
+}
+
+func (s standardStreams) Close() error {
+	return errors.Join(s.ReadCloser.Close(), s.WriteCloser.Close())
+}
+
+// takeStandardStreams moves them to descriptors that need no thread to wait
+// on, and that can be closed.
+func takeStandardStreams() (io.ReadWriteCloser, error) {
+	null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(null)
+	var files [2]*os.File
+	for fd := range files {
+		moved, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+		if err == nil {
+			err = errors.Join(unix.SetNonblock(moved, true), unix.Dup3(null, fd, 0))
+		}
+		if err != nil {
+			return nil, fmt.Errorf("take over descriptor %d: %w", fd, err)
+		}
+		files[fd] = os.NewFile(uintptr(moved), "control")
+	}
+	return standardStreams{files[0], files[1]}, nil
+}

@@ -1,0 +1,162 @@
+//go:build linux
+
+package guest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/guest/proc"
+	"github.com/agent-spaces/spaces/internal/wire"
+)
+
+// longestArgument is the kernel's MAX_ARG_STRLEN, less the final NUL.
+const longestArgument = 128<<10 - 1
+
+// An unrunnableError is a program that a shell would report and give a code.
+type unrunnableError struct {
+	name, problem string
+	code          int
+}
+
+func (e *unrunnableError) Error() string { return e.name + ": " + e.problem }
+
+// launcher returns the one way in which a command, a process or a kernel starts.
+// cell, unless nil, is the first that a Python kernel will run.
+func (g *guest) launcher(command wire.Command, terminal bool, cell *string) func(streams []*os.File) (*proc.Process, error) {
+	return func(streams []*os.File) (_ *proc.Process, err error) {
+		program := proc.Program{Argv: command.Argv, Dir: cmp.Or(command.Dir, wire.Workspace), Files: streams, Terminal: terminal}
+		if err := checkDir(program.Dir); err != nil {
+			return nil, err
+		}
+		env := map[string]string{"PWD": program.Dir}
+		maps.Copy(env, g.workload.Env)
+		maps.Copy(env, command.Env)
+		g.modules.Prepare(env, g.network.Call)
+		if command.Script != "" || len(command.Argv) == 0 {
+			return g.startScript(program, command.Script, env)
+		}
+		if program.Path, err = findProgram(command.Argv[0], env["PATH"], program.Dir); err != nil {
+			return nil, err
+		}
+		program.Env = wire.Environ(env)
+		return g.start(program, cell)
+	}
+}
+
+func (g *guest) startScript(shell proc.Program, script string, env map[string]string) (_ *proc.Process, err error) {
+	// The shell does not depend on a PATH that the caller or the workload can change.
+	for _, name := range []string{"bash", "sh"} {
+		if shell.Path, err = findProgram(name, "/usr/bin:/bin:/usr/local/bin", "/"); err == nil {
+			shell.Argv = []string{name, "-c", script}
+			break
+		}
+	}
+	if err != nil {
+		return nil, errors.New("the image has neither bash nor sh, so it cannot run shell commands")
+	}
+	if direct, ok := withoutShell(shell, script, env); ok {
+		if process, err := g.start(direct, nil); err == nil {
+			return process, nil
+		}
+	}
+	if len(script) > longestArgument {
+		file, err := memoryFile(script)
+		if err != nil {
+			return nil, explainStart(shell.Argv[0], err)
+		}
+		defer file.Close()
+		shell.Argv[2] = fmt.Sprintf(". /proc/self/fd/%d", len(shell.Files))
+		shell.Files = append(slices.Clip(shell.Files), file)
+	}
+	shell.Env = wire.Environ(env)
+	return g.start(shell, nil)
+}
+
+// start starts a program warm if it can.
+func (g *guest) start(program proc.Program, cell *string) (*proc.Process, error) {
+	// A warm child joins the cgroup whatever its limit, where a cold one would be refused.
+	if g.warm != nil && wire.IsPython(program.Path) && !g.gauges.Crowded() {
+		if process := g.warm.Start(program, cell); process != nil {
+			return process, nil
+		}
+	}
+	process, err := g.spawner.Start(program.WithRlimits(g.workload.Rlimits))
+	if err != nil {
+		return nil, explainStart(program.Argv[0], err)
+	}
+	return process, nil
+}
+
+func checkDir(dir string) error {
+	name := strings.TrimPrefix(dir, wire.Workspace+"/")
+	// Looking up "." inside it needs the same rights as entering it.
+	switch _, err := os.Stat(dir + "/."); {
+	case errors.Is(err, fs.ErrNotExist):
+		return &wire.Error{Reason: wire.NotFound, Message: fmt.Sprintf("the working directory %q does not exist; make it first", name)}
+	case err != nil:
+		return fmt.Errorf("cannot enter the working directory %q: %w", name, errors.Unwrap(err))
+	}
+	return nil
+}
+
+func findProgram(name, searchPath, dir string) (string, error) {
+	candidates := []string{name}
+	if !strings.Contains(name, "/") {
+		candidates = nil
+		for entry := range strings.SplitSeq(searchPath, ":") {
+			candidates = append(candidates, path.Join(entry, name))
+		}
+	}
+	failure := &unrunnableError{name, "command not found", codeNotFound}
+	for _, candidate := range candidates {
+		if !path.IsAbs(candidate) {
+			candidate = dir + "/" + candidate
+		}
+		if info, err := os.Stat(candidate); err == nil && info.Mode().IsRegular() {
+			if info.Mode()&0o111 != 0 {
+				return candidate, nil
+			}
+			failure = &unrunnableError{name, "permission denied", codeCannotRun}
+		}
+	}
+	return "", failure
+}
+
+// memoryFile holds a script that is too long to be an argument.
+func memoryFile(content string) (*os.File, error) {
+	fd, err := unix.MemfdCreate("command", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	file := os.NewFile(uintptr(fd), "command")
+	if _, err := file.WriteString(content); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+func explainStart(name string, err error) error {
+	switch {
+	case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EMFILE):
+		return &wire.Error{Reason: wire.Exhausted, Message: "the space is at its process limit; wait for its commands to end, or raise limits.processes"}
+	case errors.Is(err, unix.ENOMEM):
+		return &wire.Error{Reason: wire.Exhausted, Message: "the space has no memory left to start a command; raise limits.memoryMb"}
+	case errors.Is(err, unix.E2BIG):
+		return errors.New("the arguments and environment are too large for Linux (128 KiB each); pass large data in a file or on stdin")
+	case errors.Is(err, unix.ENOENT):
+		return &unrunnableError{name, "its interpreter was not found", codeNotFound}
+	case errors.Is(err, unix.EACCES), errors.Is(err, unix.ENOEXEC), errors.Is(err, unix.ETXTBSY):
+		return &unrunnableError{name, err.Error(), codeCannotRun}
+	}
+	return fmt.Errorf("start %s: %w", name, err)
+}

@@ -1,0 +1,76 @@
+//go:build linux
+
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/guest/proc"
+	"github.com/agent-spaces/spaces/internal/wire"
+)
+
+// podDoor is abstract: no other pod has it, and no workload can replace it. It
+// cannot be hidden as a container's is, since Pod Security forbids CAP_SYS_PTRACE.
+const podDoor = "@spaces-door"
+
+// unclaimedLife ends a pod whose owner died before it connected.
+const unclaimedLife = 5 * time.Minute
+
+// RunPod is RunContainer in a pod. The kubelet starts the container again
+// after an error, and ends the pod, with its temporary volumes, after none.
+func RunPod() error {
+	kept := os.Getenv(wire.KeptVariable) != ""
+	if err := tidyPod(); err != nil {
+		return err
+	}
+	listener, err := net.Listen("unix", podDoor)
+	if err != nil {
+		return fmt.Errorf("listen for the host: %w", err)
+	}
+	r := reside(door{listener: listener, admits: fromVisitor})
+	if !kept {
+		time.AfterFunc(unclaimedLife, func() { r.endUnlessClaimed(nil) })
+	}
+	if err := <-r.ended; err != nil || !r.outlive.Load() {
+		return err
+	}
+	return errors.New(wire.HaltedMessage)
+}
+
+// ConnectInPod is Connect for the guest of RunPod.
+func ConnectInPod() error { return connect(podDoor) }
+
+// tidyPod takes away what Kubernetes gives every container, and what an earlier one left in memory.
+func tidyPod() (err error) {
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); name == wire.KeptVariable || strings.HasPrefix(name, "KUBERNETES_") {
+			err = errors.Join(err, os.Unsetenv(name))
+		}
+	}
+	left, _ := os.ReadDir(wire.SharedMemory)
+	for _, entry := range left {
+		_ = os.RemoveAll(path.Join(wire.SharedMemory, entry.Name())) // what stays must not keep the space from starting
+	}
+	_ = os.Chmod(wire.PodTerminationLog, 0o600) // it is on the node's disk, where there is one
+	return err
+}
+
+// fromVisitor reports whether the caller is a process that the runtime added.
+// gVisor names the guest itself as every caller, and there the key alone decides.
+func fromVisitor(conn net.Conn) bool {
+	raw, err := conn.(*net.UnixConn).SyscallConn()
+	if err != nil {
+		return false
+	}
+	var caller *unix.Ucred
+	failure := raw.Control(func(fd uintptr) { caller, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
+	return failure == nil && err == nil && proc.IsVisitor(int(caller.Pid))
+}

@@ -1,0 +1,78 @@
+//go:build linux
+
+package proc
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// tick is the unit of times in /proc, on every architecture that Go runs on.
+const tick = 10 * time.Millisecond
+
+// Usage returns the workload's memory less the file cache, the processor time
+// that it has had, and its threads. The cgroup's figures come first: /proc
+// counts shared pages once for each process, and loses the time of children
+// that nobody waited for.
+func Usage() (memory int64, cpu time.Duration, threads int) {
+	var reaped unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_CHILDREN, &reaped) // cannot fail
+	cpu = time.Duration(reaped.Utime.Nano() + reaped.Stime.Nano())
+	for _, pid := range Pids() {
+		if stat := statOf(pid); stat.field(4) != 0 { // a visitor's parent is 0
+			cpu += time.Duration(stat.field(14)+stat.field(15)+stat.field(16)+stat.field(17)) * tick
+			threads += Threads(pid)
+			memory += stat.field(24) * int64(os.Getpagesize())
+		}
+	}
+	if held, ok := cgroupSum("memory.stat", "\nanon ", "\nshmem "); ok {
+		memory = held
+	} else if held, ok := cgroupSum("memory/memory.stat", "\ntotal_rss ", "\ntotal_shmem "); ok {
+		memory = held
+	}
+	if micros, ok := cgroupSum("cpu.stat", "\nusage_usec "); ok {
+		cpu = time.Duration(micros) * time.Microsecond
+	} else if nanos, ok := cgroupSum("cpu/cpuacct.usage", ""); ok {
+		cpu = time.Duration(nanos)
+	}
+	return memory, cpu, threads
+}
+
+// A stat holds the fields of /proc/PID/stat that follow the name.
+type stat [][]byte
+
+func statOf(pid int) stat {
+	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	return bytes.Fields(text[bytes.LastIndexByte(text, ')')+1:]) // the process chooses its name
+}
+
+// field counts as proc(5) does. That of a process which has gone is 0.
+func (s stat) field(number int) int64 {
+	const first = 3
+	if number-first >= len(s) {
+		return 0
+	}
+	value, _ := strconv.ParseInt(string(s[number-first]), 10, 64)
+	return value
+}
+
+// cgroupSum adds up the labelled numbers in a file of the workload's cgroup, if it has them all.
+func cgroupSum(file string, labels ...string) (sum int64, ok bool) {
+	text, err := os.ReadFile(cgroupRoot + file)
+	if err != nil {
+		return 0, false
+	}
+	text = append([]byte{'\n'}, text...)
+	for _, label := range labels {
+		value, ok := numberAfter(text, label)
+		if !ok {
+			return 0, false
+		}
+		sum += int64(value)
+	}
+	return sum, true
+}

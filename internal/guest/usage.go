@@ -1,0 +1,31 @@
+//go:build linux
+
+package guest
+
+import (
+	"sync"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/guest/network"
+	"github.com/agent-spaces/spaces/internal/guest/proc"
+	"github.com/agent-spaces/spaces/internal/wire"
+)
+
+// readings are taken one at a time, since a guest in a container has few threads.
+type readings struct {
+	sync.Mutex
+	// cpu never falls, though a reading can miss a process that ends during it.
+	cpu time.Duration
+}
+
+func (g *guest) usage() wire.Usage {
+	g.readings.Lock()
+	defer g.readings.Unlock()
+	memory, cpu, threads := proc.Usage()
+	g.readings.cpu = max(g.readings.cpu, cpu)
+	usage := wire.Usage{Memory: memory, Disk: g.disk.Used(), CPU: g.readings.cpu, Threads: threads}
+	if threads > 0 { // to list sockets, Linux walks those of the whole machine
+		usage.Ports = network.Listening()
+	}
+	return usage
+}
