@@ -4,8 +4,11 @@
 //go:debug containermaxprocs=0
 //go:debug updatemaxprocs=0
 
-// Command spaces-guest is the first process of every sandbox. spaces starts
-// it; people do not.
+// Command spaces-guest is the first process of every sandbox, and under other arguments the native backend's
+// helper processes: the template, the mounter and the writer of snapshots. spaces starts it; people do not.
+//
+// It is a program apart from spaces because the libraries of spaces take longer to initialise than a sandbox
+// takes to start.
 package main
 
 import (
@@ -18,10 +21,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/guest"
-	"github.com/agent-spaces/spaces/internal/guest/boot"
 	"github.com/agent-spaces/spaces/internal/guest/pod"
 	"github.com/agent-spaces/spaces/internal/guest/proc"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/flatten"
+	"github.com/agent-spaces/spaces/internal/sandbox/native/mounter"
+	"github.com/agent-spaces/spaces/internal/sandbox/native/template"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
@@ -35,11 +39,11 @@ func main() {
 	run := guest.RunNative
 	switch args := os.Args[1:]; {
 	case slices.Equal(args, []string{wire.TemplateArg}) && os.Getpid() == 1:
-		run = boot.Template
+		run = template.Run
 	case slices.Equal(args, []string{wire.MounterArg}):
-		run = boot.Mounter
+		run = mounter.Run
 	case slices.Equal(args, []string{wire.ParentArg}):
-		fmt.Fprintln(os.Stderr, boot.Parent())
+		fmt.Fprintln(os.Stderr, template.ExecWarmParent())
 		os.Exit(1)
 	case slices.Equal(args, []string{wire.ConnectArg}):
 		run = guest.Connect

@@ -52,7 +52,7 @@ type guest struct {
 
 // RunNative builds the sandbox that the host describes on the channel, and serves it until the host hangs up.
 func RunNative() error {
-	host := boot.OpenChannel()
+	host := wire.InheritedChannel()
 	var config wire.Boot
 	files, err := host.Receive(&config)
 	if err != nil {

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/linux/self"
 )
 
 const (
@@ -67,7 +69,7 @@ func Connect() error { return connect("/proc/1/fd/" + strconv.Itoa(doorFD)) }
 
 func connect(address string) error {
 	runtime.GOMAXPROCS(1)
-	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+	if err := self.SetUndumpable(); err != nil {
 		return err
 	}
 	host, err := takeStandardStreams()

@@ -176,3 +176,10 @@ func (c Channel) Await() ([]*os.File, error) {
 
 // FDPath returns a path by which this process reaches an open file.
 func FDPath(file *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(file.Fd())) }
+
+// InheritedChannel returns the channel that this process was started with.
+func InheritedChannel() Channel {
+	unix.CloseOnExec(ChannelFD)
+	unix.CloseOnExec(ProgramFD)
+	return Channel{File: os.NewFile(ChannelFD, "channel")}
+}

@@ -72,6 +72,11 @@ var linkBans = []ban{
 	},
 	{
 		[]string{"cmd/spaces"},
+		[]string{"internal/sandbox/native/template", "internal/sandbox/native/mounter", "internal/sandbox/native/flatten"},
+		"each is a helper process that changes its own namespaces or exits, and must never run in the server",
+	},
+	{
+		[]string{"cmd/spaces"},
 		[]string{"k8s.io/client-go/kubernetes", "k8s.io/client-go/informers", "k8s.io/client-go/tools/cache", "k8s.io/client-go/tools/remotecommand"},
 		"they bring in every API group of Kubernetes, or far more than we use, and every command pays for the package init",
 	},

@@ -3,14 +3,14 @@
 package boot
 
 import (
-	"errors"
 	"fmt"
-	"runtime"
-	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-spaces/spaces/internal/linux/caps"
+	"github.com/agent-spaces/spaces/internal/linux/seccomp"
+	"github.com/agent-spaces/spaces/internal/linux/self"
+	"github.com/agent-spaces/spaces/internal/linux/signals"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
@@ -43,78 +43,16 @@ func confine(config wire.Boot) error {
 	if config.Workload.WatchDisk > 0 || config.Workload.WatchMemory > 0 {
 		permitted |= 1<<unix.CAP_DAC_READ_SEARCH | 1<<unix.CAP_SYS_PTRACE // raised only to measure
 	}
-	if err := setCapabilities(effective, permitted); err != nil {
+	if err := caps.Set(effective, permitted); err != nil {
 		return fmt.Errorf("drop capabilities: %w", err)
 	}
 	// After the change of user, which resets it.
-	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+	if err := self.SetUndumpable(); err != nil {
 		return fmt.Errorf("make the guest untraceable: %w", err)
 	}
-	if err := loadSeccomp(config.Seccomp); err != nil {
+	if err := seccomp.LoadCompiled(config.Seccomp); err != nil {
 		return fmt.Errorf("load the seccomp filter: %w", err)
 	}
 	// Last, because the runtime reaches all threads by a signal.
-	return deafen()
-}
-
-// setIdentity sets the real and saved ids, of which the user's decide who may
-// signal the process, and the effective ones, which decide its access to files.
-func setIdentity(realUser, user, realGroup, group int) error {
-	// Each of these interrupts every thread in turn, so a guest inherits the first two if it can.
-	groups, err := unix.Getgroups()
-	if err != nil || len(groups) > 0 {
-		err = syscall.Setgroups(nil)
-	}
-	if unix.Getgid() != realGroup || unix.Getegid() != group {
-		err = errors.Join(err, syscall.Setresgid(realGroup, group, realGroup))
-	}
-	return errors.Join(err, syscall.Setresuid(realUser, user, realUser))
-}
-
-// setCapabilities empties the inheritable set, and with it the ambient set.
-func setCapabilities(effective, permitted uint32) error {
-	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
-	data := [2]unix.CapUserData{{Effective: effective, Permitted: permitted}}
-	_, _, errno := syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&data)), 0)
-	if errno != 0 {
-		return errno
-	}
-	return nil
-}
-
-// dropBoundingSet empties the calling thread's bounding set of all but keep.
-func dropBoundingSet(keep uint32) error {
-	for capability := uintptr(0); ; capability++ {
-		if keep>>capability&1 != 0 {
-			continue
-		}
-		err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0)
-		if errors.Is(err, unix.EINVAL) && capability > 0 {
-			return nil // past the last one
-		}
-		if err != nil {
-			return fmt.Errorf("drop capability %d: %w", capability, err)
-		}
-	}
-}
-
-// loadSeccomp gives every thread the filter, and no_new_privs along with it.
-func loadSeccomp(filter []byte) error {
-	if len(filter) == 0 {
-		return errors.New("the host sent none")
-	}
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return err
-	}
-	program := unix.SockFprog{
-		Len:    uint16(len(filter) / unix.SizeofSockFilter),
-		Filter: (*unix.SockFilter)(unsafe.Pointer(&filter[0])),
-	}
-	const flags = unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program))); errno != 0 {
-		return errno
-	}
-	return nil
+	return signals.IgnoreAll()
 }

@@ -13,6 +13,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/guest/proc"
+	"github.com/agent-spaces/spaces/internal/linux/caps"
+	"github.com/agent-spaces/spaces/internal/linux/rlimit"
+	"github.com/agent-spaces/spaces/internal/linux/self"
+	"github.com/agent-spaces/spaces/internal/linux/signals"
 	"github.com/agent-spaces/spaces/internal/linux/supervisor"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
@@ -38,7 +42,7 @@ func Container(config wire.Container) (*proc.Spawner, error) {
 	}
 	var listener *os.File
 	spawner, err := proc.NewSpawner(func() error {
-		if err := errors.Join(dropBoundingSet(powers), narrowSeccomp()); err != nil || config.OwnKernel {
+		if err := errors.Join(caps.DropBounding(powers), narrowSeccomp()); err != nil || config.OwnKernel {
 			return err
 		}
 		listener = supervisor.FilterContainer()
@@ -58,14 +62,14 @@ func Container(config wire.Container) (*proc.Spawner, error) {
 	} else {
 		reserveThreads()
 	}
-	if err := setIdentity(own, user, own, user); err != nil {
+	if err := self.SetIDs(own, user, own, user); err != nil {
 		return nil, fmt.Errorf("change user: %w", err)
 	}
 	toMeasure := uint32(1 << unix.CAP_DAC_OVERRIDE)
 	if has, _ := unix.PrctlRetInt(unix.PR_CAPBSET_READ, unix.CAP_SYS_PTRACE, 0, 0, 0); has == 1 {
 		toMeasure |= 1 << unix.CAP_SYS_PTRACE
 	}
-	if err := setCapabilities(effective, effective|toMeasure); err != nil {
+	if err := caps.Set(effective, effective|toMeasure); err != nil {
 		return nil, fmt.Errorf("drop capabilities: %w", err)
 	}
 	if limit := uint64(config.ProcessRlimit); limit > 0 {
@@ -74,7 +78,7 @@ func Container(config wire.Container) (*proc.Spawner, error) {
 		}
 	}
 	// After the change of user, which resets it.
-	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+	if err := self.SetUndumpable(); err != nil {
 		return nil, fmt.Errorf("make the guest untraceable: %w", err)
 	}
 	if !config.OwnKernel {
@@ -83,7 +87,7 @@ func Container(config wire.Container) (*proc.Spawner, error) {
 		}
 	}
 	// Last, because the runtime reaches all threads by a signal.
-	return spawner, deafen()
+	return spawner, signals.IgnoreAll()
 }
 
 // supervise holds the workload to a share of what Linux counts for its user, in all containers and on the host.
@@ -93,7 +97,7 @@ func supervise(listener *os.File, workload *proc.Spawner) error {
 		go s.Serve(listener)
 	}
 	go s.Watch(nil, workload.Busy)
-	return proc.SetRlimits(supervisor.Allowance().Most().Rlimits())
+	return rlimit.Set(supervisor.Allowance().Most().Rlimits())
 }
 
 func leaveStartDir() error {

@@ -5,9 +5,10 @@ package boot
 import (
 	"fmt"
 	"runtime"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/linux/seccomp"
 )
 
 // narrowSeccomp denies the calling thread's children what some runtimes allow:
@@ -42,12 +43,8 @@ func narrowSeccomp() error {
 		skip(unix.BPF_JEQ, unix.SYS_CLONE, 2, 0), skip(unix.BPF_JEQ, unix.SYS_UNSHARE, 1, 0), allow,
 		load(firstArgument), skip(unix.BPF_JSET, unix.CLONE_NEWUSER|unix.CLONE_NEWNS, 0, 1), fail(unix.EPERM), allow,
 	}
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return err
-	}
-	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
-		return fmt.Errorf("load the seccomp filter: %w", errno)
+	if _, err := seccomp.Load(filter, 0); err != nil {
+		return fmt.Errorf("load the seccomp filter: %w", err)
 	}
 	return nil
 }

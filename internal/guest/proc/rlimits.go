@@ -10,7 +10,7 @@ import (
 	"strings"
 	"syscall"
 
-	"golang.org/x/sys/unix"
+	"github.com/agent-spaces/spaces/internal/linux/rlimit"
 )
 
 // LaunchArg is the first argument of a guest that runs as a launcher.
@@ -48,23 +48,8 @@ func Launch(args []string) error {
 		}
 		limits[resource] = value
 	}
-	if err := SetRlimits(limits); err != nil {
+	if err := rlimit.Set(limits); err != nil {
 		return err
 	}
 	return fmt.Errorf("%s: %w", args[2], syscall.Exec(args[1], args[2:], env))
-}
-
-// SetRlimits lowers this process's soft and hard limits, by resource.
-func SetRlimits(limits map[int]uint64) error {
-	for resource, value := range limits {
-		var limit unix.Rlimit
-		err := unix.Getrlimit(resource, &limit)
-		if value = min(value, limit.Max); err == nil {
-			err = unix.Setrlimit(resource, &unix.Rlimit{Cur: value, Max: value})
-		}
-		if err != nil {
-			return fmt.Errorf("set rlimit %d: %w", resource, err)
-		}
-	}
-	return nil
 }

@@ -1,16 +1,21 @@
 //go:build linux
 
-// Package caps changes the capabilities of the calling thread.
+// Package caps raises and drops Linux capabilities. They belong to a thread, so each function says which
+// threads it changes.
 package caps
 
 import (
+	"errors"
+	"fmt"
 	"runtime"
+	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// WithPermitted runs measure with all permitted capabilities in effect, on this thread
-// alone. It then sees into the directories and processes that the workload has closed.
+// WithPermitted runs measure with the effective set raised to the permitted one, on this thread alone. It can
+// then read directories and /proc entries that the workload has made inaccessible.
 func WithPermitted(measure func()) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -27,4 +32,44 @@ func WithPermitted(measure func()) {
 		}()
 	}
 	measure()
+}
+
+// Set gives every thread these effective and permitted sets. It empties the inheritable set, and with it the
+// ambient set.
+func Set(effective, permitted uint32) error {
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	data := [2]unix.CapUserData{{Effective: effective, Permitted: permitted}}
+	_, _, errno := syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&data)), 0)
+	if errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+// DropBounding empties the calling thread's bounding set of all but keep.
+func DropBounding(keep uint32) error {
+	for capability := uintptr(0); ; capability++ {
+		if keep>>capability&1 != 0 {
+			continue
+		}
+		err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0)
+		if errors.Is(err, unix.EINVAL) && capability > 0 {
+			return nil // past the last one
+		}
+		if err != nil {
+			return fmt.Errorf("drop capability %d: %w", capability, err)
+		}
+	}
+}
+
+// KeepOnlySysAdmin leaves the calling thread only CAP_SYS_ADMIN, which setns needs. The kernel cuts the
+// ambient set down to what is both permitted and inheritable, so that one capability survives an exec.
+func KeepOnlySysAdmin() error {
+	if err := DropBounding(0); err != nil {
+		return err
+	}
+	const kept = 1 << unix.CAP_SYS_ADMIN
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	data := [2]unix.CapUserData{{Effective: kept, Permitted: kept, Inheritable: kept}}
+	return unix.Capset(&header, &data[0])
 }

@@ -1,6 +1,9 @@
 //go:build linux
 
-// Package mounts makes detached mounts, in whichever process has the right to.
+// Package mounts makes mounts and builds root filesystems from them.
+//
+// A detached mount (open_tree(2), fsmount(2)) is a descriptor that is in no mount table. Whichever process has
+// the right opens it, and passes it to a guest, which attaches it in its own mount namespace.
 package mounts
 
 import (

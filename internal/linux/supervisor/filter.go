@@ -5,10 +5,10 @@ package supervisor
 import (
 	"os"
 	"runtime"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-spaces/spaces/internal/linux/seccomp"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
@@ -63,10 +63,9 @@ func (r rule) cost(call notification) int64 {
 // FilterTemplate puts this process and its descendants under a supervisor. If Linux refuses a listener,
 // as it does when another supervisor is above this process, the calls fail instead, and the listener is nil.
 func FilterTemplate() (listener *os.File, err error) {
-	const allThreads = unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH
 	chosen := append([]rule{{call: unix.SYS_FALLOCATE}}, nativeRules...)
-	if listener = listen(chosen, allThreads); listener == nil {
-		_, err = load(chosen, unix.SECCOMP_RET_ERRNO|uint32(unix.EOPNOTSUPP), allThreads)
+	if listener = listen(chosen, seccomp.AllThreads); listener == nil {
+		_, err = load(chosen, unix.SECCOMP_RET_ERRNO|uint32(unix.EOPNOTSUPP), seccomp.AllThreads)
 	}
 	return listener, err
 }
@@ -85,7 +84,8 @@ func listen(chosen []rule, flags uintptr) *os.File {
 	return nil
 }
 
-// load needs no_new_privs, and an earlier filter that refuses other ABIs.
+// load adds a filter that gives the chosen calls that action. It does not check the ABI, so an earlier filter
+// must refuse all but the native one.
 func load(chosen []rule, action uint32, flags uintptr) (int, error) {
 	const number, arguments = 0, 16 // offsets in struct seccomp_data
 	const read, jump, end = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_K, unix.BPF_RET | unix.BPF_K
@@ -98,11 +98,6 @@ func load(chosen []rule, action uint32, flags uintptr) (int, error) {
 		}
 		filter = append(append(filter, unix.SockFilter{Code: jump | unix.BPF_JEQ, K: r.call, Jf: uint8(len(verdict))}), verdict...)
 	}
-	filter = append(filter, allow)
-	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
-	if errno != 0 {
-		return 0, os.NewSyscallError("seccomp", errno)
-	}
-	return int(fd), nil
+	listener, err := seccomp.Load(append(filter, allow), flags)
+	return listener, os.NewSyscallError("seccomp", err)
 }

@@ -1,6 +1,14 @@
 //go:build linux
 
-package boot
+// Package template is the process from which the native backend clones sandboxes: `spaces-guest template`.
+//
+// A template holds the mounts of one image for one API key. Each guest is cloned into new namespaces, which
+// copy those mounts, so a sandbox adds only the few that are its own. A warm parent is cloned the same way,
+// but stays in the template's user and pid namespaces.
+//
+// This code runs outside every sandbox, but as a helper process: the server never links it. The server's side
+// is template_linux.go in package native.
+package template
 
 import (
 	"errors"
@@ -15,7 +23,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agent-spaces/spaces/internal/guest/proc"
+	"github.com/agent-spaces/spaces/internal/linux/mounts"
+	"github.com/agent-spaces/spaces/internal/linux/procfs"
+	"github.com/agent-spaces/spaces/internal/linux/rlimit"
+	"github.com/agent-spaces/spaces/internal/linux/seccomp"
+	"github.com/agent-spaces/spaces/internal/linux/self"
+	"github.com/agent-spaces/spaces/internal/linux/signals"
 	"github.com/agent-spaces/spaces/internal/linux/supervisor"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
@@ -41,10 +54,11 @@ type template struct {
 	program *os.File
 }
 
-// Template makes those mounts, drops the host's filesystem, and clones until
-// the host hangs up. It is process 1, so all that it started ends with it.
-func Template() error {
-	host := OpenChannel()
+// Run is the template process. It makes the shared mounts, pivots away from the host's filesystem, and clones
+// guests until the host closes the channel. It is PID 1 of a pid namespace, so all that it started dies with
+// it.
+func Run() error {
+	host := wire.InheritedChannel()
 	var t template
 	files, err := host.Receive(&t.Template)
 	if err != nil {
@@ -81,39 +95,39 @@ func (t *template) prepare(sources []*os.File) (supervised []*os.File, err error
 	if os.Getpid() != 1 {
 		return nil, errors.New("a template must be the first process of a new pid namespace")
 	}
-	if err := closeInherited(); err != nil {
+	if err := self.CloseInherited(); err != nil {
 		return nil, err
 	}
 	unix.Umask(0o022)
 	// First, so that nothing propagates to or from the host.
-	if err := mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+	if err := mounts.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, err
 	}
 	t.useSources(sources)
-	err = mountRoot(t.Root, nil)
+	err = mounts.BuildRoot(t.Root, nil)
 	if wire.CloseFiles(sources...); err != nil {
 		return nil, err
 	}
-	if err := applyAllowance(t.Allowance); err != nil {
+	if err := rlimit.SetAllowance(t.Allowance); err != nil {
 		return nil, err
 	}
 	if t.Processes > 0 {
-		if err := proc.SetRlimits(map[int]uint64{unix.RLIMIT_NPROC: t.Processes}); err != nil {
+		if err := rlimit.Set(map[int]uint64{unix.RLIMIT_NPROC: t.Processes}); err != nil {
 			return nil, err
 		}
 	}
 	// Only a mapped user can make a user namespace.
 	if t.User != 0 {
-		if err := setIdentity(t.User, t.User, t.Group, t.Group); err != nil {
+		if err := self.SetIDs(t.User, t.User, t.Group, t.Group); err != nil {
 			return nil, fmt.Errorf("change user: %w", err)
 		}
 	}
 	// A guest shares this memory until its exec, and a warm parent may be hostile.
-	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+	if err := self.SetUndumpable(); err != nil {
 		return nil, fmt.Errorf("make the template untraceable: %w", err)
 	}
 	// Its children inherit it, which spares each the compiling of a long filter.
-	if err := loadSeccomp(t.Seccomp); err != nil {
+	if err := seccomp.LoadCompiled(t.Seccomp); err != nil {
 		return nil, fmt.Errorf("load the seccomp filter: %w", err)
 	}
 	proc, err := os.OpenFile(wire.TemplateProc, unix.O_PATH, 0)
@@ -126,11 +140,11 @@ func (t *template) prepare(sources []*os.File) (supervised []*os.File, err error
 	} else if listener != nil {
 		supervised = append(supervised, listener)
 	}
-	if err := deafen(); err != nil {
+	if err := signals.IgnoreAll(); err != nil {
 		return nil, err
 	}
 	// The host waits on pidfds, so the kernel may reap.
-	return supervised, rtSigaction(unix.SIGCHLD, &sigaction{handler: sigIgnore}, nil)
+	return supervised, signals.AutoReap()
 }
 
 // useSources has the mounts name the host's paths by their descriptors.
@@ -176,7 +190,7 @@ func (t *template) clone(order wire.Clone, channel *os.File) (*os.File, error) {
 	if err := raiseLoopback(); err != nil {
 		return nil, fmt.Errorf("bring up the loopback interface: %w", err)
 	}
-	if err := writeKernelFile(wire.TemplateProc+"/sys/net/ipv4/ip_unprivileged_port_start", "0"); err != nil {
+	if err := procfs.Write(wire.TemplateProc+"/sys/net/ipv4/ip_unprivileged_port_start", "0"); err != nil {
 		return nil, err
 	}
 
@@ -208,15 +222,15 @@ func (t *template) clone(order wire.Clone, channel *os.File) (*os.File, error) {
 // initGuest writes the files in /proc that an untraceable guest cannot write itself.
 func (t *template) initGuest(proc string) error {
 	// ForkExec returns a moment before the exec gives these files their owner.
-	err := writeKernelFile(proc+"/uid_map", t.UIDMap)
+	err := procfs.Write(proc+"/uid_map", t.UIDMap)
 	for pause := 50 * time.Microsecond; errors.Is(err, unix.EACCES) && pause < execTimeout; pause *= 2 {
 		time.Sleep(pause)
-		err = writeKernelFile(proc+"/uid_map", t.UIDMap)
+		err = procfs.Write(proc+"/uid_map", t.UIDMap)
 	}
-	if err = errors.Join(err, writeKernelFile(proc+"/gid_map", t.GIDMap)); err != nil {
+	if err = errors.Join(err, procfs.Write(proc+"/gid_map", t.GIDMap)); err != nil {
 		return fmt.Errorf("map the guest's user ids: %w", err)
 	}
-	return raiseOOMScore(proc)
+	return procfs.RaiseOOMScore(proc)
 }
 
 func raiseLoopback() error {

@@ -1,6 +1,7 @@
 //go:build linux
 
-package boot
+// Package signals sets signal dispositions with rt_sigaction, where os/signal cannot do what is needed.
+package signals
 
 import (
 	"fmt"
@@ -24,16 +25,19 @@ const (
 	lastSignal = 64
 )
 
-// deafen makes every signal harmless to the guest, which a workload of the
-// same user may send. The kernel spares PID 1 only SIGKILL and SIGSTOP for
-// certain, and os/signal cannot help: the runtime takes a queued SIGSEGV for a
-// real fault. So this goes behind the runtime's back, in two ways that both
-// leave children with default dispositions:
+// IgnoreAll makes every signal harmless to this process. Call it last: the Go runtime needs signals to change
+// ids or capabilities on all threads.
 //
-//   - A signal that the runtime handles becomes ignored. The runtime still
-//     resets it after a fork, and a real fault still ends the process.
+// An ordinary user can map only one id, so the guest and the workload share it, and the workload may signal
+// the guest. Ignoring signals costs nothing, where a nested pid namespace would cost a second process. The
+// kernel spares PID 1 only SIGKILL and SIGSTOP for certain, and os/signal cannot help: the runtime takes a
+// queued SIGSEGV for a real fault. So this bypasses the runtime, in two ways that both leave children with
+// default dispositions:
+//
+//   - A signal that the runtime handles becomes ignored. The runtime still resets it after a fork, and a real
+//     fault still ends the process.
 //   - Any other gets a handler that does nothing, which exec resets.
-func deafen() error {
+func IgnoreAll() error {
 	var harmless sigaction
 	if err := rtSigaction(unix.SIGURG, nil, &harmless); err != nil {
 		return err
@@ -77,3 +81,6 @@ func rtSigaction(signal unix.Signal, next, current *sigaction) error {
 	}
 	return nil
 }
+
+// AutoReap ignores SIGCHLD, so that the kernel reaps this process's children and none stays a zombie.
+func AutoReap() error { return rtSigaction(unix.SIGCHLD, &sigaction{handler: sigIgnore}, nil) }

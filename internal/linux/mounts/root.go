@@ -1,6 +1,6 @@
 //go:build linux
 
-package boot
+package mounts
 
 import (
 	"errors"
@@ -9,12 +9,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agent-spaces/spaces/internal/linux/mounts"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// mountRoot makes root's mounts, and enters it. files are those that its steps name.
-func mountRoot(root wire.Root, files []*os.File) error {
+// BuildRoot makes root's mounts in order, and then pivots to root.Dir if that is set. The steps refer to files
+// by index.
+func BuildRoot(root wire.Root, files []*os.File) error {
 	for _, step := range root.Mounts {
 		target := root.Dir + step.Target
 		if err := mountStep(step, target, files); err != nil {
@@ -35,24 +35,25 @@ func mountRoot(root wire.Root, files []*os.File) error {
 func mountStep(step wire.Mount, target string, files []*os.File) error {
 	switch {
 	case step.File != 0:
-		return errors.Join(mounts.Attach(files[step.File], target), files[step.File].Close())
+		return errors.Join(Attach(files[step.File], target), files[step.File].Close())
 	case step.Overlay != nil:
-		overlay, err := mounts.Open(wire.Detached{Overlay: step.Overlay}, 0)
+		overlay, err := Open(wire.Detached{Overlay: step.Overlay}, 0)
 		if err != nil {
 			return err
 		}
-		return errors.Join(mounts.Attach(overlay, target), overlay.Close())
+		return errors.Join(Attach(overlay, target), overlay.Close())
 	case step.Unmount:
 		if err := unix.Unmount(target, unix.MNT_DETACH); err != nil {
 			return fmt.Errorf("unmount %s: %w", target, err)
 		}
 	case step.Source != "":
-		return mount(step.Source, target, step.Type, step.Flags, step.Data)
+		return Mount(step.Source, target, step.Type, step.Flags, step.Data)
 	}
 	return nil
 }
 
-func mount(source, target, fstype string, flags uintptr, data string) error {
+// Mount is mount(2), with an error that names the source, the target and the flags.
+func Mount(source, target, fstype string, flags uintptr, data string) error {
 	if err := unix.Mount(source, target, fstype, flags, data); err != nil {
 		return fmt.Errorf("mount %q on %s with flags %#x: %w", source, target, flags, err)
 	}

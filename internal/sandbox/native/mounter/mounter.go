@@ -1,0 +1,38 @@
+//go:build linux
+
+// Package mounter is the helper process that opens detached mounts for the native backend where the server
+// itself has no right to: `spaces-guest mounter`. It has a user and a mount namespace of its own.
+//
+// It is not part of a template, because it sees the host's files. From Linux 6.12 a capability in a user
+// namespace can list that namespace's mount namespaces, and a warm parent has one in its template's.
+package mounter
+
+import (
+	"errors"
+	"io"
+
+	"github.com/agent-spaces/spaces/internal/linux/mounts"
+	"github.com/agent-spaces/spaces/internal/linux/self"
+	"github.com/agent-spaces/spaces/internal/wire"
+)
+
+// Run answers each wire.MountJob with detached mounts, until the host closes the channel.
+func Run() error {
+	host := wire.InheritedChannel()
+	if err := self.CloseInherited(); err != nil {
+		return err
+	}
+	for {
+		var job wire.MountJob
+		if _, err := host.Receive(&job); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		opened, err := mounts.OpenAll(job)
+		err = host.Reply(err, opened...)
+		if wire.CloseFiles(opened...); err != nil {
+			return err
+		}
+	}
+}
