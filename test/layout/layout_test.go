@@ -89,7 +89,7 @@ var exemptions = map[string]string{
 }
 
 // guestLibraries are all that the guest links from outside the standard library.
-var guestLibraries = []string{"github.com/hashicorp/yamux", "golang.org/x/sys"}
+var guestLibraries = []string{"github.com/hashicorp/yamux", "golang.org/x/net/dns/dnsmessage", "golang.org/x/sys"}
 
 // A pkg is one of this module's packages. Its test files do not count.
 type pkg struct {
