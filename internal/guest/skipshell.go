@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/guest/proc"
+	"github.com/agent-spaces/spaces/internal/linux/elfheader"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
@@ -98,9 +99,7 @@ func isELF(name string) bool {
 		return false
 	}
 	defer file.Close()
-	var magic [4]byte
-	_, err = file.Read(magic[:])
-	return err == nil && string(magic[:]) == "\x7fELF"
+	return elfheader.Architecture(file) != ""
 }
 
 // isIrregular is true of an entry of PATH that a shell could expand, search or report otherwise than findProgram.

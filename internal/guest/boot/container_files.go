@@ -3,15 +3,15 @@
 package boot
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-spaces/spaces/internal/linux/passwd"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
@@ -36,8 +36,8 @@ func furnish(user int, sharedEtc bool) error {
 		return fmt.Errorf("name the space's machine: %w", err)
 	}
 	// A space whose root has spoiled these files must still start, to mend them.
-	_ = addAccount("/etc/passwd", "root:x:0:0:root:/root:/bin/sh\n", fmt.Sprintf("%s:x:%d:%[2]d::%s:%s\n", wire.User, wire.UID, wire.Home, LoginShell()))
-	_ = addAccount("/etc/group", "root:x:0:\n", fmt.Sprintf("%s:x:%d:\n", wire.User, wire.UID))
+	_ = addAccount("/etc/passwd", passwd.RootUser, passwd.AgentUser("x", LoginShell()))
+	_ = addAccount("/etc/group", passwd.RootGroup, passwd.AgentGroup())
 	return nil
 }
 
@@ -73,8 +73,7 @@ func provideDir(path string, mode fs.FileMode, user int) error {
 	return os.Chown(path, user, user)
 }
 
-// addAccount puts the workload's entry ahead of any other with its id, so that
-// this is the name that shows, and in place of any with its name.
+// addAccount adds agent to a passwd or group file, or to initial if the image has none.
 func addAccount(path, initial, entry string) error {
 	var before []byte
 	info, err := os.Stat(path)
@@ -84,26 +83,12 @@ func addAccount(path, initial, entry string) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if len(before) > 0 {
-		initial = string(before)
-	}
-	var after strings.Builder
-	for line := range strings.Lines(initial) {
-		fields := strings.Split(line, ":")
-		hasID := len(fields) > 2 && fields[2] == strconv.Itoa(wire.UID)
-		if hasID && entry != "" && fields[0] == wire.User {
-			return nil
-		}
-		if hasID {
-			after.WriteString(entry)
-			entry = ""
-		}
-		if fields[0] != wire.User {
-			after.WriteString(strings.TrimSuffix(line, "\n") + "\n")
-		}
+	content := cmp.Or(string(before), initial)
+	if passwd.HasAgent(content) {
+		return nil
 	}
 	draft := path + "+"
-	if err := os.WriteFile(draft, []byte(after.String()+entry), 0o644); err != nil {
+	if err := os.WriteFile(draft, []byte(passwd.WithAgent(content, entry)), 0o644); err != nil {
 		return err
 	}
 	return os.Rename(draft, path)

@@ -19,6 +19,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/linux/elfheader"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 )
 
@@ -50,7 +51,7 @@ func loadGuest(path, architecture, installation string) (guestProgram, error) {
 	}
 	program, err := elf.NewFile(bytes.NewReader(content))
 	if err != nil || slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) ||
-		elfArchitecture(bytes.NewReader(content)) != architecture {
+		elfheader.Architecture(bytes.NewReader(content)) != architecture {
 		return guestProgram{}, unavailable("%s is not a static program for linux/%s, the architecture of this Docker engine; build one: CGO_ENABLED=0 GOOS=linux GOARCH=%[2]s go build -o %[1]s ./cmd/spaces-guest",
 			file.Name(), architecture)
 	}

@@ -4,8 +4,6 @@ import (
 	"archive/tar"
 	"bufio"
 	"context"
-	"debug/elf"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,6 +17,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
+	"github.com/agent-spaces/spaces/internal/linux/elfheader"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/layer"
 	"github.com/agent-spaces/spaces/protocol"
@@ -145,7 +144,7 @@ func (a *spooledArchive) scan() error {
 		case name == "oci-layout":
 			hasLayout = true
 		case strings.HasSuffix(path.Dir(name), "bin"):
-			if program := elfArchitecture(entries); program != "" && !slices.Contains(a.programs, program) {
+			if program := elfheader.Architecture(entries); program != "" && !slices.Contains(a.programs, program) {
 				a.programs = append(a.programs, program)
 			}
 		}
@@ -163,23 +162,6 @@ func (a *spooledArchive) scan() error {
 		return errors.New("it is an OCI layout with no manifest.json")
 	}
 	return nil
-}
-
-// elfArchitecture returns "" for a file that is no Linux program.
-func elfArchitecture(file io.Reader) string {
-	var header [20]byte
-	if _, err := io.ReadFull(file, header[:]); err != nil || string(header[:4]) != elf.ELFMAG {
-		return ""
-	}
-	machine := elf.Machine(binary.LittleEndian.Uint16(header[18:]))
-	switch machine {
-	case elf.EM_X86_64:
-		return "amd64"
-	case elf.EM_AARCH64:
-		return "arm64"
-	default:
-		return strings.ToLower(strings.TrimPrefix(machine.String(), "EM_"))
-	}
 }
 
 // architecture returns wanted, unless the archive has programs and none is for it.

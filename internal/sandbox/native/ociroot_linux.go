@@ -2,15 +2,14 @@ package native
 
 import (
 	"cmp"
-	"fmt"
 	"io"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-spaces/spaces/internal/linux/passwd"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/hostimage"
 	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
@@ -36,10 +35,10 @@ func (b *backend) ociSkeleton(l *layers, shares []share, modules bool) (string, 
 	// A snapshot of a whole root has these already, as its workload left them.
 	if !l.System {
 		skeleton.Machine()
-		skeleton.File("/etc/passwd", withAgent(cmp.Or(readSmall(tree, "etc/passwd"), "root:x:0:0:root:/root:/bin/sh\n"),
-			fmt.Sprintf("%s:*:%d:%[2]d::%s:%s\n", wire.User, wire.UID, wire.Home, l.shell)))
-		skeleton.File("/etc/group", withAgent(cmp.Or(readSmall(tree, "etc/group"), "root:x:0:\n"),
-			fmt.Sprintf("%s:x:%d:\n", wire.User, wire.UID)))
+		users := cmp.Or(readSmall(tree, "etc/passwd"), passwd.RootUser)
+		groups := cmp.Or(readSmall(tree, "etc/group"), passwd.RootGroup)
+		skeleton.File("/etc/passwd", passwd.WithAgent(users, passwd.AgentUser("*", l.shell)))
+		skeleton.File("/etc/group", passwd.WithAgent(groups, passwd.AgentGroup()))
 	}
 	for _, share := range shares {
 		if !share.needsPoint() {
@@ -71,23 +70,6 @@ func readSmall(tree *os.Root, name string) string {
 	}
 	content, _ := io.ReadAll(io.LimitReader(file, largest))
 	return string(content)
-}
-
-// withAgent adds the workload's entry to a passwd or group file, ahead of any
-// other with its id and in place of any with its name.
-func withAgent(table, entry string) string {
-	var out strings.Builder
-	for line := range strings.Lines(table) {
-		fields := strings.SplitN(line, ":", 4)
-		if len(fields) == 4 && fields[2] == strconv.Itoa(wire.UID) {
-			out.WriteString(entry)
-			entry = ""
-		}
-		if fields[0] != wire.User {
-			out.WriteString(strings.TrimSuffix(line, "\n") + "\n")
-		}
-	}
-	return out.String() + entry
 }
 
 // hasPoint reports whether the image has what a share can be mounted on. Covering

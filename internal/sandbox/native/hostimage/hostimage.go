@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-spaces/spaces/internal/linux/passwd"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
@@ -134,9 +135,8 @@ func within(path, dir string) bool { return strings.HasPrefix(path+"/", dir+"/")
 
 func (i *Image) generateEtc() {
 	for name, content := range map[string]string{
-		"passwd": fmt.Sprintf("root:x:0:0:root:/root:/bin/sh\n%s:x:%d:%[2]d::%s:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
-			wire.User, wire.UID, wire.Home),
-		"group":         fmt.Sprintf("root:x:0:\n%s:x:%d:\nnogroup:x:65534:\n", wire.User, wire.UID),
+		"passwd":        passwd.RootUser + passwd.AgentUser("x", "/bin/bash") + "nobody:x:65534:65534::/:/bin/false\n",
+		"group":         passwd.RootGroup + passwd.AgentGroup() + "nogroup:x:65534:\n",
 		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n",
 		"timezone":      "Etc/UTC\n",
 	} {

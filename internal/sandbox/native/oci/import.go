@@ -3,7 +3,6 @@ package oci
 import (
 	"archive/tar"
 	"context"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +15,7 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
+	"github.com/agent-spaces/spaces/internal/linux/elfheader"
 	"github.com/agent-spaces/spaces/internal/sandbox/layer"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -154,11 +154,6 @@ func (a archiveFiles) savedImages() (saved []savedImage) {
 	return saved
 }
 
-// elfMachines names the values of an ELF header's e_machine as Go and OCI do.
-var elfMachines = map[uint16]string{
-	3: "386", 8: "mips64le", 21: "ppc64le", 22: "s390x", 40: "arm", 62: "amd64", 183: "arm64", 243: "riscv64", 258: "loong64",
-}
-
 // architecture tells a root filesystem's by its usual programs, or returns "".
 func (a archiveFiles) architecture() string {
 	for _, program := range []string{"bin/sh", "usr/bin/env", "bin/busybox"} {
@@ -166,15 +161,14 @@ func (a archiveFiles) architecture() string {
 		if err != nil {
 			continue
 		}
-		var header [20]byte
-		_, err = io.ReadFull(file, header[:])
-		if errors.Join(err, file.Close()) != nil || string(header[:4]) != "\x7fELF" {
-			continue
+		architecture := elfheader.Architecture(file)
+		_ = file.Close() // it was only read
+		if architecture == elfheader.Unknown {
+			return ""
 		}
-		if bigEndian := header[5] == 2; bigEndian {
-			return elfMachines[binary.BigEndian.Uint16(header[18:])]
+		if architecture != "" {
+			return architecture
 		}
-		return elfMachines[binary.LittleEndian.Uint16(header[18:])]
 	}
 	return ""
 }

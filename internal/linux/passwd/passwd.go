@@ -1,0 +1,57 @@
+// Package passwd adds the workload's account, agent, to the text of an image's /etc/passwd and /etc/group.
+package passwd
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/agent-spaces/spaces/internal/wire"
+)
+
+// Root's entries, for an image that has no such files.
+const (
+	RootUser  = "root:x:0:0:root:/root:/bin/sh\n"
+	RootGroup = "root:x:0:\n"
+)
+
+// AgentUser returns agent's line for /etc/passwd.
+func AgentUser(password, shell string) string {
+	return fmt.Sprintf("%s:%s:%d:%[3]d::%s:%s\n", wire.User, password, wire.UID, wire.Home, shell)
+}
+
+// AgentGroup returns agent's line for /etc/group.
+func AgentGroup() string { return fmt.Sprintf("%s:x:%d:\n", wire.User, wire.UID) }
+
+// WithAgent adds agent's entry to either file, in place of any with its name. It goes ahead of any other with its
+// id, since getpwuid and getgrgid return the first match.
+func WithAgent(file, entry string) string {
+	var out strings.Builder
+	for line := range strings.Lines(file) {
+		name, hasID := parse(line)
+		if hasID {
+			out.WriteString(entry)
+			entry = ""
+		}
+		if name != wire.User {
+			out.WriteString(strings.TrimSuffix(line, "\n") + "\n")
+		}
+	}
+	return out.String() + entry
+}
+
+// HasAgent reports whether the first entry with agent's id has its name too.
+func HasAgent(file string) bool {
+	for line := range strings.Lines(file) {
+		if name, hasID := parse(line); hasID {
+			return name == wire.User
+		}
+	}
+	return false
+}
+
+// parse returns an entry's name, and whether it has agent's id.
+func parse(line string) (name string, hasID bool) {
+	fields := strings.SplitN(line, ":", 4)
+	return fields[0], len(fields) == 4 && fields[2] == strconv.Itoa(wire.UID)
+}
