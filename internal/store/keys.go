@@ -78,7 +78,7 @@ func (s *Store) ListKeys(ctx context.Context) ([]Key, error) {
 
 // HasSeveralNonAdminKeys reports whether there is more than one live key that is not an admin's.
 func (s *Store) HasSeveralNonAdminKeys(ctx context.Context) (bool, error) {
-	_, err := queryOne(ctx, s, scanText, "SecondOrdinaryKey")
+	_, err := queryOne(ctx, s, scanText, "SecondNonAdminKey")
 	return err == nil, ignoreNotFound(err)
 }
 

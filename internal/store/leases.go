@@ -49,7 +49,7 @@ func (s *Store) LeasesOf(ctx context.Context, holderID string) ([]Lease, error) 
 
 // DestroyedSpacesOf returns the ids of the destroyed spaces whose leases a replica still has.
 func (s *Store) DestroyedSpacesOf(ctx context.Context, holderID string) ([]string, error) {
-	return queryAll(ctx, s, scanText, "EndedSpacesOfHolder", holderID)
+	return queryAll(ctx, s, scanText, "DestroyedSpacesOfHolder", holderID)
 }
 
 // OrphanedLeases returns the leases of a site whose holders are dead.
@@ -59,7 +59,7 @@ func (s *Store) OrphanedLeases(ctx context.Context, site string) ([]Lease, error
 
 // ExpiredSpacesWithoutReplica returns the ids of the live spaces that have expired at a site with no replica.
 func (s *Store) ExpiredSpacesWithoutReplica(ctx context.Context, now time.Time) ([]string, error) {
-	return queryAll(ctx, s, scanText, "StrandedAndExpired", now.UnixMicro())
+	return queryAll(ctx, s, scanText, "ExpiredSpacesWithoutReplica", now.UnixMicro())
 }
 
 // OwnerOfRunningRun returns the process that carries out a run in a space, or ErrNotFound.

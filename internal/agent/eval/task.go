@@ -63,7 +63,7 @@ func grade(ctx context.Context, runner solve.Runner, code, grader string) (failu
 	}
 	// Only a source that does not compile is reported with no traceback before it.
 	if err == nil && strings.HasPrefix(run.Stderr, `  File "test.py", line`) {
-		return "", fmt.Errorf("the grader is not valid Python; mend the suite:\n%s", tool.Clip(run.Stderr, maxReasonBytes))
+		return "", fmt.Errorf("the grader is not valid Python; fix the suite:\n%s", tool.Clip(run.Stderr, maxReasonBytes))
 	}
 	return strings.TrimSpace(run.Problem + "\n" + tool.Clip(run.Stderr, maxReasonBytes)), err
 }

@@ -23,7 +23,7 @@ UPDATE api_keys SET revoked_at = COALESCE(revoked_at, $2)
 WHERE id = $1 OR (name = $1 AND revoked_at IS NULL)
 RETURNING id, name, admin, created_at, revoked_at;
 
--- name: SecondOrdinaryKey
+-- name: SecondNonAdminKey
 SELECT id FROM api_keys WHERE revoked_at IS NULL AND NOT admin LIMIT 1 OFFSET 1;
 
 -- name: KeyIDOfSecret

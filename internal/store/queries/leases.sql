@@ -14,7 +14,7 @@ UPDATE leases SET awake = $3 WHERE space_id = $1 AND holder_id = $2;
 DELETE FROM leases WHERE space_id = $1 AND holder_id = $2
   AND NOT EXISTS (SELECT 1 FROM spaces WHERE id = $1 AND destroyed_at IS NULL);
 
--- name: EndedSpacesOfHolder
+-- name: DestroyedSpacesOfHolder
 SELECT space_id FROM leases JOIN spaces ON spaces.id = space_id WHERE holder_id = $1 AND destroyed_at IS NOT NULL;
 
 -- name: LeasesOfHolder
@@ -24,7 +24,7 @@ SELECT space_id, holder_id, site, awake FROM leases WHERE holder_id = $1;
 SELECT space_id, holder_id, site, awake FROM leases
 WHERE site = $1 AND NOT EXISTS (SELECT 1 FROM replicas WHERE id = holder_id);
 
--- name: StrandedAndExpired
+-- name: ExpiredSpacesWithoutReplica
 SELECT space_id FROM leases JOIN spaces ON spaces.id = space_id
 WHERE NOT EXISTS (SELECT 1 FROM replicas WHERE replicas.id = holder_id OR replicas.site = leases.site)
   AND destroyed_at IS NULL AND spaces.expires_at <= $1;
