@@ -88,7 +88,7 @@ func TestTheTimeoutOfTheCallersHTTPClientEndsTheCall(t *testing.T) {
 }
 
 func TestAFullServerIsWaitedOutUnlessTheCallerSaysOtherwise(t *testing.T) {
-	server := resttest.Start(t, resttest.WithService(func(o *space.Options) { o.MaxSpaces = 1 }))
+	server := resttest.Start(t, resttest.WithService(func(o *space.Options) { o.Quotas.MaxSpaces = 1 }))
 	impatient := through(t, server, -1, nil)
 	first, err := impatient.CreateSpace(t.Context(), protocol.SpaceOptions{})
 	must(t, err)

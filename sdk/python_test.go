@@ -32,7 +32,7 @@ func TestThePythonSDKsWheelWorks(t *testing.T) {
 	python(t, os.Environ(), "-m", "pip", "install", "--disable-pip-version-check", "--no-index", "--no-deps", "--target", site, pack(t, "python", "*.whl"))
 
 	server := sdktest.Start(t)
-	small := sdktest.Start(t, resttest.WithService(func(options *space.Options) { options.MaxSpaces = 1 }))
+	small := sdktest.Start(t, resttest.WithService(func(options *space.Options) { options.Quotas.MaxSpaces = 1 }))
 	t.Run("pytest", func(t *testing.T) {
 		t.Parallel()
 		env := append(server.Env(t, "pytest"), "SMALL_SERVER_URL="+small.URL, "SMALL_SERVER_KEY="+small.NewKey(t, "pytest"))

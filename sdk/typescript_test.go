@@ -71,7 +71,7 @@ func TestThePackedTypeScriptSDKWorksOnNodeAndBun(t *testing.T) {
 	} {
 		t.Run(runtime, func(t *testing.T) {
 			t.Parallel()
-			small := resttest.Start(t, resttest.WithService(func(options *space.Options) { options.MaxSpaces = 1 }))
+			small := resttest.Start(t, resttest.WithService(func(options *space.Options) { options.Quotas.MaxSpaces = 1 }))
 			env := append(server.Env(t, runtime), "ONE_SPACE_URL="+small.URL, "ONE_SPACE_KEY="+small.AdminKey)
 			t.Log(project.run(t, env, runtime, append(how.test, project.path("built", "all.test.js"))...))
 			for _, example := range examples {

@@ -32,11 +32,19 @@ type scratch struct {
 }
 
 func (s scratch) CreateSpace(ctx context.Context, options protocol.SpaceOptions) (protocol.Space, error) {
-	return s.service.Scratch(ctx, s.caller, options)
+	made, err := s.service.Scratch(ctx, s.caller, options)
+	if err != nil {
+		return protocol.Space{}, err
+	}
+	return made.Info(), nil
 }
 
 func (s scratch) Run(ctx context.Context, id string, message protocol.Message) (protocol.Run, error) {
-	return s.service.Run(ctx, s.caller, id, message, space.Observer{})
+	target, err := s.service.Space(ctx, s.caller, id)
+	if err != nil {
+		return protocol.Run{}, err
+	}
+	return target.Run(ctx, message, space.Observer{})
 }
 
 func (s scratch) DestroySpace(ctx context.Context, id string) error {

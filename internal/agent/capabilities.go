@@ -65,7 +65,7 @@ func (t Toolkit) Prompt(limit int) (string, error) {
 }
 
 func (s scratch) GetCapability(ctx context.Context, name string) (protocol.Capability, error) {
-	found, err := s.service.Capabilities(ctx, s.caller, name)
+	found, err := s.service.Capabilities(s.caller).Get(ctx, name)
 	if err != nil {
 		return protocol.Capability{}, err
 	}
@@ -77,10 +77,10 @@ func (s scratch) OfferCapability(ctx context.Context, offer protocol.CapabilityO
 	ready, ended := make(chan struct{}), make(chan error, 1)
 	go func() {
 		defer close(ended)
-		ended <- s.service.ServeCapability(ctx, s.caller, offer, capability.Program{
+		ended <- s.service.Capabilities(s.caller).Serve(ctx, offer, capability.Program{
 			Ready: func(protocol.Capability) { close(ready) },
 			Call: func(call protocol.ToolCall) {
-				_ = s.service.AnswerCall(s.caller, offer.Name, call.ID, answer(call)) // it fails only if the caller has left
+				_ = s.service.Capabilities(s.caller).Answer(offer.Name, call.ID, answer(call)) // it fails only if the caller has left
 			},
 			Cancel: func(string) {},
 		})

@@ -137,7 +137,8 @@ func (c *chatRun) openLocalSpace(ctx context.Context, l *local) (release func(),
 	for _, mount := range c.flags.mounts {
 		place.Mounts = append(place.Mounts, chat.Mount(mount))
 	}
-	switch hadFiles, err := l.spaces.OpenDetached(ctx, l.user, &place.Space); {
+	target, hadFiles, err := l.spaces.OpenDetached(ctx, l.user, &place.Space)
+	switch {
 	case err != nil:
 		return nil, err
 	case hadFiles:
@@ -148,7 +149,7 @@ func (c *chatRun) openLocalSpace(ctx context.Context, l *local) (release func(),
 	}
 	id := place.Space.ID
 	c.flags.spaceID, c.chat.Tools.Space = id, tool.Local{Service: l.spaces, Caller: l.user, ID: id}
-	c.chat.Keep = func(ctx context.Context) error { return l.spaces.Keep(ctx, l.user, id) }
+	c.chat.Keep = target.Keep
 
 	previews, server := l.previewServer()
 	var localPort string
@@ -161,7 +162,7 @@ func (c *chatRun) openLocalSpace(ctx context.Context, l *local) (release func(),
 			_, localPort, _ = net.SplitHostPort(listener.Addr().String())
 			go server.Serve(listener) //nolint:errcheck // it ends with the chat
 		}
-		made, err := previews.Create(ctx, l.user, id, protocol.PreviewOptions{Port: port, TTLSeconds: new(localURLSeconds)}, localPort)
+		made, err := previews.Create(ctx, target, protocol.PreviewOptions{Port: port, TTLSeconds: new(localURLSeconds)}, localPort)
 		return made.URL, err
 	}
 	return func() { c.noteCleanup(server.Close()) }, nil

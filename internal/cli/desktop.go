@@ -87,8 +87,12 @@ func (a *app) localDesktop(ctx context.Context, l *local, id string, timeout tim
 	go server.Serve(listener) //nolint:errcheck // it ends with the command
 	defer server.Close()
 	address := url.URL{Scheme: "http", Host: listener.Addr().String()}
+	target, err := l.spaces.Space(ctx, l.user, id)
+	if err != nil {
+		return err
+	}
 	links, err := desktop.Request{
-		Service: l.spaces, Previews: previews, Caller: l.user, ID: id, Space: tool.Local{Service: l.spaces, Caller: l.user, ID: id},
+		Previews: previews, Target: target, Space: tool.Local{Service: l.spaces, Caller: l.user, ID: id},
 		Server: address, LocalPort: address.Port(), TTL: time.Duration(localURLSeconds) * time.Second,
 	}.Open(ctx)
 	if err != nil {

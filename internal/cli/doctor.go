@@ -72,7 +72,7 @@ func (a *app) examine(ctx context.Context, found *diagnosis) error {
 		return err
 	}
 	// A first use may build the image, which is no part of the trial's time.
-	if err := spaces.spaces.CheckDefaultImage(ctx); err != nil {
+	if _, err := spaces.spaces.Images().DefaultID(ctx); err != nil {
 		return err
 	}
 	began := time.Now()

@@ -40,8 +40,8 @@ func (a *app) startEngineAs(ctx context.Context, dir datadir.Dir, owner *datadir
 	}
 	e := &engine{owner: owner, backend: backend, why: why, meter: progress}
 	options.Backend, options.Dir, options.Owner = backend, dir, owner
-	options.DefaultImage, options.Ceilings = a.config.Image, a.config.EffectiveCeilings()
-	options.Policies, options.Network = a.config.Catalog, egress.Config(a.config.Network)
+	options.Images.DefaultImage, options.Rules.Ceilings = a.config.Image, a.config.EffectiveCeilings()
+	options.Rules.Policies, options.Rules.Network = a.config.Catalog, egress.Config(a.config.Network)
 	options.Capabilities.Servers = a.config.MCPServers
 	if err = admit(backend); err == nil {
 		e.spaces, err = space.New(ctx, options)

@@ -53,7 +53,7 @@ func (a *app) localImages(ctx context.Context) ([]protocol.Image, error) {
 		return nil, err
 	}
 	defer func() { a.noteCleanup(spaces.Close()) }()
-	return spaces.spaces.ListImages(ctx, spaces.user)
+	return spaces.spaces.Images().List(ctx, spaces.user)
 }
 
 func (a *app) remoteImages(ctx context.Context) ([]protocol.Image, error) {
@@ -119,7 +119,7 @@ func (a *app) removeLocalImage(ctx context.Context, name string) error {
 	if slices.ContainsFunc(snapshots, func(s store.Snapshot) bool { return s.Name == bare && s.KeyID == keyID && s.Backend == backend }) {
 		return a.removeSnapshot(ctx, dir, spaces.user, name)
 	}
-	return a.nameConversations(dir, spaces.spaces.RemoveImage(ctx, spaces.user, name))
+	return a.nameConversations(dir, spaces.spaces.Images().Remove(ctx, spaces.user, name))
 }
 
 // removeSnapshot stands in for the server, which alone knows whether a space needs the snapshot.
@@ -140,7 +140,7 @@ func (a *app) removeSnapshot(ctx context.Context, dir datadir.Dir, user space.Ca
 	if err != nil {
 		return err
 	}
-	err = engine.spaces.RemoveImage(ctx, user, name)
+	err = engine.spaces.Images().Remove(ctx, user, name)
 	ctx, cancel := cleanupContext(ctx)
 	defer cancel()
 	return errors.Join(err, engine.stop(ctx))

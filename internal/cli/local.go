@@ -51,7 +51,7 @@ func (a *app) openLocalIf(ctx context.Context, options space.Options, admit func
 	}
 	options.Logger = slog.New(slog.NewTextHandler(a.log, &slog.HandlerOptions{Level: slog.LevelError}))
 	options.Capabilities.Logger = slog.New(slog.NewTextHandler(a.log, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	options.Snapshots = sync.OnceValues(func() ([]store.Snapshot, error) { return a.savedSnapshots(ctx, dir) })
+	options.Images.Snapshots = sync.OnceValues(func() ([]store.Snapshot, error) { return a.savedSnapshots(ctx, dir) })
 	engine, err := a.startEngine(ctx, dir, a.withGrants(options), admit)
 	if err != nil {
 		return nil, err
@@ -85,7 +85,11 @@ func (l *local) GetSpace(ctx context.Context, id string) (protocol.Space, error)
 }
 
 func (l *local) Exec(ctx context.Context, id string, command space.Command) (protocol.Event, error) {
-	return l.spaces.Exec(ctx, l.user, id, command)
+	target, err := l.spaces.Space(ctx, l.user, id)
+	if err != nil {
+		return protocol.Event{}, err
+	}
+	return target.Exec(ctx, command)
 }
 
 func (l *local) RunOnce(ctx context.Context, message protocol.OneShot) (protocol.Run, error) {
@@ -93,10 +97,18 @@ func (l *local) RunOnce(ctx context.Context, message protocol.OneShot) (protocol
 }
 
 func (l *local) ReadTar(ctx context.Context, id, path string) (io.ReadCloser, error) {
-	return piped(func(w io.Writer) error { return l.spaces.ReadArchive(ctx, l.user, id, path, w) }), nil
+	target, err := l.spaces.Space(ctx, l.user, id)
+	if err != nil {
+		return nil, err
+	}
+	return piped(func(w io.Writer) error { return target.Files().ReadArchive(ctx, path, w) }), nil
 }
 
 func (l *local) WriteTar(ctx context.Context, id, path string, archive io.Reader) error {
-	_, err := l.spaces.WriteArchive(ctx, l.user, id, path, archive)
+	target, err := l.spaces.Space(ctx, l.user, id)
+	if err != nil {
+		return err
+	}
+	_, err = target.Files().WriteArchive(ctx, path, archive)
 	return err
 }

@@ -124,7 +124,7 @@ func (m *mcpRun) hasBrowser(ctx context.Context) (bool, error) {
 			return desktop.HasBrowser(ctx, remoteSpace{spaces, m.flags.spaceID})
 		}
 	case *local:
-		if spaces.spaces.IsStandardImage(options.Image) { // to look would take a container, or even a build
+		if spaces.spaces.Images().IsStandard(options.Image) { // to look would take a container, or even a build
 			return false, nil
 		}
 	}

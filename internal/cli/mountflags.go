@@ -72,9 +72,9 @@ func (f *spaceFlags) checkMounts() error {
 
 // withGrants adds to a service's options what the settings let its spaces have.
 func (a *app) withGrants(options space.Options) space.Options {
-	options.ForbidRoot, options.Volumes = !a.config.AllowRoot, map[string]space.Volume{}
+	options.Rules.ForbidRoot, options.Rules.Volumes = !a.config.AllowRoot, map[string]space.Volume{}
 	for name, volume := range a.config.Volumes {
-		options.Volumes[name] = space.Volume(volume)
+		options.Rules.Volumes[name] = space.Volume(volume)
 	}
 	return options
 }

@@ -26,6 +26,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/server/rest"
 	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/space/catalog"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/internal/store/replica"
 	"github.com/agent-spaces/spaces/protocol"
@@ -116,9 +117,10 @@ func (a *app) serveAs(ctx context.Context, dir datadir.Dir, owner *datadir.Owner
 	}
 	share, _ := a.keyLimits(records)
 	options := a.withGrants(space.Options{
-		Store: records, Member: a.member, MaxSpaces: a.config.MaxSpaces, KeyShare: share, MaxSnapshots: a.config.MaxSnapshots,
-		PoolSize: a.config.PoolSize, IdleSleep: a.config.IdleSleep, Retention: a.config.Retention, Logger: log,
-		Memory: &quota.Memory{Total: int64(a.config.RequestMemoryMB) << 20},
+		Store: records, Member: a.member, PoolSize: a.config.PoolSize, Logger: log,
+		Quotas:   space.Quotas{MaxSpaces: a.config.MaxSpaces, KeyShare: share, Memory: &quota.Memory{Total: int64(a.config.RequestMemoryMB) << 20}},
+		Images:   catalog.Settings{MaxSnapshots: a.config.MaxSnapshots},
+		Timeouts: space.Timeouts{IdleSleep: a.config.IdleSleep, Retention: a.config.Retention},
 	})
 	engine, err := a.startEngineAs(ctx, dir, owner, options, func(backend sandbox.Backend) error {
 		traits := backend.Traits()
@@ -245,14 +247,14 @@ func (h *awaitedHandler) await(ctx context.Context) {
 // says why now, and not in answer to every request.
 func tryOneSpace(ctx context.Context, engine *engine, log *slog.Logger) error {
 	if engine.spaces.Stats().Spaces > 0 {
-		if err := engine.spaces.CheckDefaultImage(ctx); err != nil {
+		if _, err := engine.spaces.Images().DefaultID(ctx); err != nil {
 			log.Warn("new spaces cannot start from the default image (--image)", "error", err)
 		}
 		return nil // they must be served on a full disk too, if only to be destroyed
 	}
 	trial, err := engine.spaces.Scratch(ctx, space.Caller{KeyID: space.NoKey, Admin: true}, protocol.SpaceOptions{})
 	if err == nil {
-		_, err = engine.spaces.Destroy(ctx, space.Caller{Admin: true}, trial.ID)
+		_, err = engine.spaces.Destroy(ctx, space.Caller{Admin: true}, trial.ID())
 	}
 	if protocol.CodeOf(err) == protocol.CodeAtCapacity {
 		log.Warn("no space can start yet", "error", err)

@@ -73,7 +73,7 @@ func (a *app) openService(ctx context.Context, flags *spaceFlags, poolSize int) 
 		if err := asked.Check(); err != nil {
 			return nil, err
 		}
-		return a.openLocal(ctx, space.Options{PoolSize: poolSize, Mounts: flags.mounts, AskHost: flags.askHost})
+		return a.openLocal(ctx, space.Options{PoolSize: poolSize, Rules: space.Rules{Mounts: flags.mounts, AskHost: flags.askHost}})
 	}
 	server, err := a.openRemote()
 	if err == nil && flags.spaceID != "" { // the space was made without --env

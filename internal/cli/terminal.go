@@ -15,11 +15,15 @@ type attachment interface {
 
 // OpenTerminal has nothing to release, since the space ends with the command.
 func (l *local) OpenTerminal(ctx context.Context, id string, options protocol.ProcessOptions) (attachment, func(), error) {
-	process, err := l.spaces.StartProcess(ctx, l.user, id, options, nil)
+	target, err := l.spaces.Space(ctx, l.user, id)
 	if err != nil {
 		return nil, nil, err
 	}
-	attached, err := l.spaces.Attach(ctx, l.user, id, process.ID, 0)
+	process, err := target.Processes().Start(ctx, options, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	attached, err := target.Processes().Attach(ctx, process.ID, 0)
 	return attached, func() {}, err
 }
 

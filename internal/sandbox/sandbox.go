@@ -8,6 +8,7 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/protocol"
@@ -116,4 +117,26 @@ type Sandbox interface {
 	// guest then fail with guestclient.ErrGone. It may be repeated. In a cluster it leaves
 	// a kept sandbox running if the connection has ended, since another replica may have it.
 	Stop(ctx context.Context) error
+}
+
+// Connected reports whether there is a sandbox, and its guest's connection is open.
+func Connected(box Sandbox) bool {
+	if box == nil {
+		return false
+	}
+	select {
+	case <-box.Guest().Done():
+		return false
+	default:
+		return true
+	}
+}
+
+const stopTimeout = time.Minute
+
+// Stop stops a sandbox under a timeout of its own, so that a caller who has left cannot leave it half stopped.
+func Stop(box Sandbox) error {
+	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
+	defer cancel()
+	return box.Stop(ctx)
 }

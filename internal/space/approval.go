@@ -7,141 +7,143 @@ import (
 	"fmt"
 
 	"github.com/agent-spaces/spaces/internal/policy"
-	"github.com/agent-spaces/spaces/internal/policy/quota"
+	"github.com/agent-spaces/spaces/internal/space/output"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
+// Every approval goes through space.ask: an operation's, a command's, a process's and a tool call's.
+// They differ only in the approver, which is a caller who is at hand, or Resume, or nobody.
+
 // An Approver asks someone who is at hand. Anything but protocol.Approved denies.
 type Approver func(context.Context, protocol.PendingApproval) protocol.Approval
 
-// Resume answers the approval that a run waits for, and carries the run on as
-// Run does. Only the first answer counts; another is a CONFLICT.
-func (s *Service) Resume(ctx context.Context, caller Caller, spaceID, runID string, answer protocol.Approval, observer Observer) (protocol.Run, error) {
-	if err := (protocol.Resumption{Approval: answer}).Validate(); err != nil {
-		return protocol.Run{}, err
-	}
-	if err := s.begin(); err != nil {
-		return protocol.Run{}, err
-	}
-	defer s.work.Done()
-	record, err := s.recordedRun(ctx, caller, spaceID, runID)
-	if err != nil {
-		return protocol.Run{}, err
-	}
-	if pending := record.PendingApproval; pending == nil || pending.OperationID != answer.OperationID {
-		return protocol.Run{}, notWaiting(record.Run, answer.OperationID)
-	}
-	if record.PendingApproval.OperationType == protocol.OpCapability {
-		return s.resumeInFlight(ctx, caller, runID, answer, observer)
-	}
-	sp, err := s.usable(ctx, caller, spaceID)
-	if err != nil {
-		return protocol.Run{}, err
-	}
-	if err := s.store.LoadEvents(ctx, &record); err != nil {
-		return protocol.Run{}, err
-	}
-	remainder, err := s.store.RemainingOperations(ctx, runID, answer.OperationID)
-	if err != nil {
-		return protocol.Run{}, explainAnswer(err, runID, answer)
-	}
-	r := s.newRun(sp, record.Run, observer)
-	r.state.Status, r.state.PendingApproval, r.answer = protocol.RunRunning, nil, &answer
-	for _, event := range r.state.Events {
-		r.room -= len(encode(event).encoded)
-	}
-	r.cost.Store(quota.AnswerCopies * record.EventBytes)
-	return s.carryOut(ctx, r, remainder, func() error {
-		entry := answerEntry(r.auditEntry(remainder.Operations[0]), answer, caller.KeyID)
-		return explainAnswer(s.store.ResumeRun(ctx, s.options.Owner.ID, s.auditLog.stamp(sp.id, entry)), runID, answer)
-	})
+// An approver returns an error if it got no answer. A nil one stands for nobody.
+type approver func(context.Context, protocol.PendingApproval) (answer, error)
+
+// An answer is an approval or a denial, with the key that gave it.
+type answer struct {
+	protocol.Approval
+	keyID string
 }
 
-func notWaiting(run protocol.Run, operationID string) error {
-	if run.PendingApproval != nil {
-		return protocol.Errorf(protocol.CodeConflict, "run %s waits for an answer on operation %q, not on %q", run.ID, run.PendingApproval.OperationID, operationID)
+var errNobody = errors.New("nobody can be asked here")
+
+// ask puts a question to an approver, and audits both it and the answer.
+func (sp *space) ask(
+	ctx context.Context, by approver, rule string, pending protocol.PendingApproval, entry protocol.AuditEntry,
+) (answer, error) {
+	if by == nil {
+		return answer{}, errNobody
 	}
-	return protocol.Errorf(protocol.CodeConflict, "run %s is %s, and waits for no approval", run.ID, run.Status)
+	asked := entry
+	asked.Kind, asked.Outcome, asked.Rule, asked.Reason = protocol.AuditDecision, protocol.OutcomeAsked, rule, pending.Reason
+	sp.audit(asked)
+	given, err := by(ctx, pending)
+	if err == nil {
+		sp.audit(given.auditEntry(entry))
+	}
+	return given, err
 }
 
-func explainAnswer(err error, runID string, answer protocol.Approval) error {
-	if errors.Is(err, store.ErrNotFound) {
-		return protocol.Errorf(protocol.CodeConflict, "operation %q of run %s has been answered already, or the run was cancelled", answer.OperationID, runID)
+func (a answer) auditEntry(entry protocol.AuditEntry) protocol.AuditEntry {
+	entry.Kind, entry.Outcome, entry.Reason, entry.KeyID = protocol.AuditApproval, protocol.OutcomeDenied, a.Reason, a.keyID
+	if a.Decision == protocol.Approved {
+		entry.Outcome = protocol.OutcomeApproved
 	}
-	return err
+	return entry
 }
+
+// approverOf returns nil for nil.
+func (sp *space) approverOf(approve Approver) approver {
+	if approve == nil {
+		return nil
+	}
+	return func(ctx context.Context, pending protocol.PendingApproval) (answer, error) {
+		given := approve(ctx, pending)
+		return answer{given, sp.keyID}, context.Cause(ctx) // an approver that was cut short has not denied
+	}
+}
+
+// approver returns who answers for the run's operations and their tool calls.
+func (r *run) approver() approver {
+	switch {
+	case r.observer.Approve != nil:
+		return r.space.approverOf(r.observer.Approve)
+	case r.space.kind.recorded:
+		return r.waitForResume
+	}
+	return nil
+}
+
+// decide returns a decision that allows or denies. If judge's asks, it asks the approver,
+// and then judges again, since the policy may change while someone thinks.
+func (sp *space) decide(
+	ctx context.Context, judge func() policy.Decision, operation protocol.Operation, entry protocol.AuditEntry, by approver,
+) (policy.Decision, error) {
+	decision := judge()
+	if decision.Verdict != policy.Ask {
+		return decision, nil
+	}
+	given, err := sp.ask(ctx, by, decision.Rule, pendingApproval(operation, decision), entry)
+	if errors.Is(err, errNobody) {
+		decision.Verdict, decision.Reason = policy.Deny, decision.Reason+", and "+err.Error()
+		decision.Suggestion = "do it in a way that needs no approval, " +
+			"or run it in a space that lasts, where a run can wait for an answer"
+		return decision, nil
+	}
+	if err != nil {
+		return policy.Decision{Verdict: policy.Deny}, err
+	}
+	return applyAnswer(judge(), given.Approval), nil
+}
+
+// applyAnswer applies an answer to what the policy says now. An approval lifts
+// only the need for one, and never a rule that denies.
+func applyAnswer(decision policy.Decision, given protocol.Approval) policy.Decision {
+	switch {
+	case decision.Verdict == policy.Deny:
+		return decision
+	case given.Decision == protocol.Approved:
+		return policy.Decision{Verdict: policy.Allow}
+	}
+	rule := cmp.Or(decision.Rule, "shell.approvalRequired")
+	return policy.Decision{
+		Verdict: policy.Deny, Rule: rule,
+		Reason:     fmt.Sprintf("approval was needed (%s) and was denied: %s", rule, reasonOf(given)),
+		Suggestion: "do not send the same operation again; find another way, or ask the user",
+	}
+}
+
+func reasonOf(given protocol.Approval) string { return cmp.Or(given.Reason, "no reason was given") }
 
 func pendingApproval(operation protocol.Operation, decision policy.Decision) protocol.PendingApproval {
 	details := map[string]any{"rule": decision.Rule, "command": operation.Command}
 	if operation.Type == protocol.OpCode {
-		details = map[string]any{"rule": decision.Rule, "code": operation.Code, "language": languageOf(operation), "context": contextOf(operation)}
+		details = map[string]any{
+			"rule": decision.Rule, "code": operation.Code, "language": languageOf(operation), "context": contextOf(operation),
+		}
 	}
 	// Whoever answers must see all that shapes what the command does.
-	for name, value := range map[string]string{"cwd": operation.Cwd, "stdin": clip(operation.Stdin)} {
+	for name, value := range map[string]string{"cwd": operation.Cwd, "stdin": output.Clip(operation.Stdin)} {
 		if value != "" {
 			details[name] = value
 		}
 	}
-	if len(operation.Stdin) > maxErrorBytes {
+	if len(operation.Stdin) > output.ClipBytes {
 		details["stdinTruncated"], details["stdinBytes"] = true, len(operation.Stdin)
 	}
 	if len(operation.Env) > 0 {
 		details["env"] = operation.Env
 	}
-	return protocol.PendingApproval{OperationID: operation.ID, OperationType: operation.Type, Reason: clip(decision.Reason), Details: details}
+	return protocol.PendingApproval{
+		OperationID: operation.ID, OperationType: operation.Type, Reason: output.Clip(decision.Reason), Details: details,
+	}
 }
 
 func approvalEvent(pending protocol.PendingApproval) protocol.Event {
 	return protocol.Event{
 		Type: protocol.EventApprovalRequired, Timestamp: store.Now(), OperationID: pending.OperationID,
 		OperationType: pending.OperationType, Reason: pending.Reason, Details: pending.Details,
-	}
-}
-
-func askedEntry(entry protocol.AuditEntry, decision policy.Decision) protocol.AuditEntry {
-	entry.Kind, entry.Outcome, entry.Rule, entry.Reason = protocol.AuditDecision, protocol.OutcomeAsked, decision.Rule, decision.Reason
-	return entry
-}
-
-func answerEntry(entry protocol.AuditEntry, answer protocol.Approval, keyID string) protocol.AuditEntry {
-	entry.Kind, entry.Outcome, entry.Reason, entry.KeyID = protocol.AuditApproval, protocol.OutcomeDenied, answer.Reason, keyID
-	if answer.Decision == protocol.Approved {
-		entry.Outcome = protocol.OutcomeApproved
-	}
-	return entry
-}
-
-// settle has an approver, if there is one, answer a decision that asks. The
-// policy may change while someone thinks, so judge then decides again.
-func (sp *space) settle(ctx context.Context, decision policy.Decision, judge func() policy.Decision, operation protocol.Operation, entry protocol.AuditEntry, approve Approver) policy.Decision {
-	if decision.Verdict != policy.Ask {
-		return decision
-	}
-	if approve == nil {
-		decision.Verdict, decision.Reason = policy.Deny, decision.Reason+", and nobody can be asked here"
-		decision.Suggestion = "do it in a way that needs no approval, or run it in a space that lasts, where a run can wait for an answer"
-		return decision
-	}
-	sp.audit(askedEntry(entry, decision))
-	answer := approve(ctx, pendingApproval(operation, decision))
-	sp.audit(answerEntry(entry, answer, sp.keyID))
-	return answered(judge(), answer)
-}
-
-// answered applies an answer to what the policy says now. An approval lifts
-// only the need for one, and never a rule that denies.
-func answered(decision policy.Decision, answer protocol.Approval) policy.Decision {
-	switch {
-	case decision.Verdict == policy.Deny:
-		return decision
-	case answer.Decision == protocol.Approved:
-		return policy.Decision{Verdict: policy.Allow}
-	}
-	rule := cmp.Or(decision.Rule, "shell.approvalRequired")
-	return policy.Decision{
-		Verdict: policy.Deny, Rule: rule,
-		Reason:     fmt.Sprintf("approval was needed (%s) and was denied: %s", rule, cmp.Or(answer.Reason, "no reason was given")),
-		Suggestion: "do not send the same operation again; find another way, or ask the user",
 	}
 }

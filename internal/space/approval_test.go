@@ -32,7 +32,7 @@ func (f *fixture) waiting() protocol.Run {
 
 func (f *fixture) answer(run protocol.Run, decision protocol.Decision) (protocol.Run, error) {
 	answer := protocol.Approval{OperationID: run.PendingApproval.OperationID, Decision: decision, Reason: "as I say"}
-	return f.Resume(f.t.Context(), alice, run.SpaceID, run.ID, answer, space.Observer{})
+	return f.Runs(alice).Resume(f.t.Context(), run.SpaceID, run.ID, answer, space.Observer{})
 }
 
 func (f *fixture) resume(run protocol.Run, decision protocol.Decision) protocol.Run {
@@ -44,7 +44,7 @@ func (f *fixture) resume(run protocol.Run, decision protocol.Decision) protocol.
 
 func (f *fixture) reread(run protocol.Run) protocol.Run {
 	f.t.Helper()
-	run, err := f.GetRun(f.t.Context(), alice, run.SpaceID, run.ID)
+	run, err := f.Runs(alice).Get(f.t.Context(), run.SpaceID, run.ID)
 	must(f.t, err)
 	return run
 }
@@ -118,7 +118,7 @@ func TestAnAnswerCoversOneOperationAndComesFromItsOwner(t *testing.T) {
 	f, ctx := start(t, space.Options{}), t.Context()
 	first := f.run(f.createWith(teeAsks), script("echo 1 | tee -a log", "echo 2 | tee -a log"))
 	yes := protocol.Approval{OperationID: "op_1", Decision: protocol.Approved}
-	refused(t, errOf(f.Resume(ctx, bob, first.SpaceID, first.ID, yes, space.Observer{})), protocol.CodeSpaceNotFound, first.SpaceID)
+	refused(t, errOf(f.Runs(bob).Resume(ctx, first.SpaceID, first.ID, yes, space.Observer{})), protocol.CodeSpaceNotFound, first.SpaceID)
 	refused(t, errOf(f.answer(first, "yes")), protocol.CodeValidation, "approval.decision")
 	second := f.resume(first, protocol.Approved)
 	wentAs(t, second, "awaiting_approval: approvalRequired shell approvalRequired")
@@ -130,7 +130,7 @@ func TestAnAnswerCoversOneOperationAndComesFromItsOwner(t *testing.T) {
 func TestCancellingOrDestroyingEndsAWait(t *testing.T) {
 	f, ctx := start(t, space.Options{}), t.Context()
 	cancelled, destroyed := f.waiting(), f.waiting()
-	must(t, errOf(f.CancelRun(ctx, alice, cancelled.SpaceID, cancelled.ID)))
+	must(t, errOf(f.Runs(alice).Cancel(ctx, cancelled.SpaceID, cancelled.ID)))
 	must(t, errOf(f.Destroy(ctx, alice, destroyed.SpaceID)))
 	for _, run := range []protocol.Run{cancelled, destroyed} {
 		wentAs(t, f.reread(run), "cancelled: shell approvalRequired")
@@ -146,7 +146,7 @@ func TestApprovalDoesNotLiftABlockThatCameWhileItWaited(t *testing.T) {
 	wentAs(t, f.resume(run, protocol.Approved), "completed: shell approvalRequired policyDenied shell")
 
 	id := f.createWith(teeAsks)
-	run, err := f.Run(t.Context(), alice, id, asking(), space.Observer{Approve: func(context.Context, protocol.PendingApproval) protocol.Approval {
+	run, err := f.space(id).Run(t.Context(), asking(), space.Observer{Approve: func(context.Context, protocol.PendingApproval) protocol.Approval {
 		must(t, f.override(id, teeBlocked))
 		return protocol.Approval{Decision: protocol.Approved}
 	}})
@@ -159,14 +159,14 @@ func TestWhereNobodyCanBeAskedApprovalIsDenied(t *testing.T) {
 	run, err := f.RunOnce(ctx, alice, protocol.OneShot{Message: asking(), Space: &protocol.SpaceOptions{PolicyOverrides: overrides(t, teeAsks)}}, space.Observer{})
 	must(t, err)
 	wentAs(t, run, "completed: shell policyDenied shell")
-	refused(t, errOf(f.Exec(ctx, alice, f.createWith(teeAsks), space.Command{Argv: []string{"tee"}})), protocol.CodePolicyDenied, "nobody can be asked")
+	refused(t, errOf(f.space(f.createWith(teeAsks)).Exec(ctx, space.Command{Argv: []string{"tee"}})), protocol.CodePolicyDenied, "nobody can be asked")
 }
 
 func TestApproverAnswersOnTheSpot(t *testing.T) {
 	f := start(t, space.Options{})
 	for decision, log := range map[protocol.Decision]string{protocol.Approved: "1\n2\n3\n", protocol.Denied: "1\n3\n", "": "1\n3\n"} {
 		id, asked := f.createWith(teeAsks), ""
-		must(t, errOf(f.Run(t.Context(), alice, id, asking(), space.Observer{Approve: func(_ context.Context, pending protocol.PendingApproval) protocol.Approval {
+		must(t, errOf(f.space(id).Run(t.Context(), asking(), space.Observer{Approve: func(_ context.Context, pending protocol.PendingApproval) protocol.Approval {
 			asked += fmt.Sprint(pending.Details["command"])
 			return protocol.Approval{Decision: decision}
 		}})))
@@ -177,7 +177,7 @@ func TestApproverAnswersOnTheSpot(t *testing.T) {
 
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	run, err := f.Run(ctx, alice, f.createWith(teeAsks), script("tee"), space.Observer{Approve: func(context.Context, protocol.PendingApproval) protocol.Approval {
+	run, err := f.space(f.createWith(teeAsks)).Run(ctx, script("tee"), space.Observer{Approve: func(context.Context, protocol.PendingApproval) protocol.Approval {
 		cancel()
 		return protocol.Approval{}
 	}})
@@ -197,7 +197,7 @@ func TestAuditLogTellsWhatWasDecidedAndOutlivesItsSpace(t *testing.T) {
 
 	logs := func(kind protocol.AuditKind, query space.Query, wantMore bool, want ...string) {
 		t.Helper()
-		page, more, err := f.ListAudit(ctx, alice, id, kind, query)
+		page, more, err := f.Runs(alice).ListAudit(ctx, id, kind, query)
 		must(t, err)
 		var got []string
 		for _, e := range page {
@@ -216,9 +216,9 @@ func TestAuditLogTellsWhatWasDecidedAndOutlivesItsSpace(t *testing.T) {
 	logs("", space.Query{Limit: 2, Offset: 1}, true, all[1:3]...)
 	logs("", space.Query{Status: "denied"}, false, all[2])
 	logs(protocol.AuditApproval, space.Query{}, false, all[5])
-	_, _, err := f.ListAudit(ctx, bob, id, "", space.Query{})
+	_, _, err := f.Runs(bob).ListAudit(ctx, id, "", space.Query{})
 	refused(t, err, protocol.CodeSpaceNotFound, id)
-	_, _, err = f.ListAudit(ctx, alice, id, "gossip", space.Query{})
+	_, _, err = f.Runs(alice).ListAudit(ctx, id, "gossip", space.Query{})
 	refused(t, err, protocol.CodeValidation, "kind")
 }
 

@@ -26,17 +26,17 @@ func TestAConnectionAndItsTimeoutWaitForAnAnswer(t *testing.T) {
 		answer chan error
 	}
 	questions := make(chan question, 16)
-	service, _ := sandboxtest.NewService(t, space.Options{Backend: nativetest.Backend(t), AskHost: func(host string) <-chan error {
+	service, _ := sandboxtest.NewService(t, space.Options{Backend: nativetest.Backend(t), Rules: space.Rules{AskHost: func(host string) <-chan error {
 		q := question{host, make(chan error, 1)}
 		questions <- q
 		return q.answer
-	}}, "site.test", "blocked.test")
+	}}}, "site.test", "blocked.test")
 	f := &fixture{Service: service, t: t}
 	var options protocol.SpaceOptions
 	options.PolicyOverrides.Network.BlockedDomains = []string{"blocked.test"}
 	created, err := f.Scratch(t.Context(), alice, options)
 	must(t, err)
-	id := created.ID
+	id := created.ID()
 	// Bash alone, so that even a loaded machine connects well within the timeout.
 	get := func(host string) string {
 		return fmt.Sprintf(`exec 3<>/dev/tcp/127.0.0.1/${HTTP_PROXY##*:}; printf 'GET http://%s:%d/ HTTP/1.0\r\n\r\n' >&3; cat <&3`, host, port)

@@ -70,16 +70,16 @@ func TestAGrantIsCheckedAuditedAndKept(t *testing.T) {
 	f := start(t, space.Options{})
 	leave := sandboxtest.Mirror(t, f.Service, alice, "mirror")
 	refused(t, errOf(f.Create(t.Context(), bob, granting("mirror"))), protocol.CodeValidation, `capabilities[0]: there is no capability "mirror"; the known ones are http`)
-	refused(t, errOf(f.Capabilities(t.Context(), bob, "mirror@alice")), protocol.CodeNotFound, "mirror")
+	refused(t, errOf(f.Capabilities(bob).Get(t.Context(), "mirror@alice")), protocol.CodeNotFound, "mirror")
 	refused(t, errOf(f.Create(t.Context(), bob, granting("mirror@alice"))), protocol.CodeValidation, "capabilities[0]")
-	if seen, err := f.Capabilities(t.Context(), admin); err != nil || len(seen) != 2 || seen[1].Name != "mirror@alice" {
+	if seen, err := f.Capabilities(admin).Get(t.Context()); err != nil || len(seen) != 2 || seen[1].Name != "mirror@alice" {
 		t.Errorf("an admin sees %+v, %v", seen, err)
 	}
 
 	id := f.create(granting("mirror"))
 	f.upload(id, "raw_calls.py")
 	f.prints(id, "python3 /tmp/deep/raw_calls.py", "VALIDATION_ERROR\nFORBIDDEN\nNOT_FOUND\nTOO_LARGE\nok\n")
-	entries, _, err := f.ListAudit(t.Context(), alice, id, protocol.AuditCapability, space.Query{})
+	entries, _, err := f.Runs(alice).ListAudit(t.Context(), id, protocol.AuditCapability, space.Query{})
 	must(t, err)
 	if len(entries) != 5 || entries[0].Target != "mirror.reflect" || entries[0].RunID == "" || entries[3].Outcome != protocol.OutcomeDenied ||
 		strings.Contains(fmt.Sprint(entries), "hunter2") {
@@ -95,12 +95,12 @@ func TestAGrantIsCheckedAuditedAndKept(t *testing.T) {
 	f.run(id, script(`(until grep -qr reflect /node_modules/; do sleep 0.01; done; touch followed) >/dev/null 2>&1 &`))
 	sandboxtest.Mirror(t, f.Service, alice, "mirror")
 	eventually(t, "the modules follow with no command", func() bool {
-		listed, err := f.ListFiles(t.Context(), alice, id, "", false)
+		listed, err := f.space(id).Files().List(t.Context(), "", false)
 		return err == nil && len(listed.Files) == 1
 	})
-	fork, err := f.Fork(t.Context(), alice, id, protocol.ForkOptions{})
+	fork, err := f.space(id).Fork(t.Context(), protocol.ForkOptions{})
 	must(t, err)
-	f.prints(fork.ID, mirroring("reflect", 2), "2\n")
+	f.prints(fork.ID(), mirroring("reflect", 2), "2\n")
 }
 
 func TestACallWaitsForApproval(t *testing.T) {
@@ -109,7 +109,7 @@ func TestACallWaitsForApproval(t *testing.T) {
 	id := f.create(granting("mirror"))
 	waits := func(run protocol.Run, n int) protocol.Run {
 		t.Helper()
-		stored, err := f.GetRun(t.Context(), alice, id, run.ID)
+		stored, err := f.Runs(alice).Get(t.Context(), id, run.ID)
 		must(t, err)
 		for _, each := range []protocol.Run{run, stored} {
 			if p := each.PendingApproval; each.Status != protocol.RunAwaitingApproval || p.OperationType != protocol.OpCapability ||
@@ -120,12 +120,12 @@ func TestACallWaitsForApproval(t *testing.T) {
 		return run
 	}
 	answer := func(run protocol.Run, decision protocol.Decision, observer space.Observer) (protocol.Run, error) {
-		return f.Resume(t.Context(), alice, id, run.ID, protocol.Approval{OperationID: run.PendingApproval.OperationID, Decision: decision, Reason: "why"}, observer)
+		return f.Runs(alice).Resume(t.Context(), id, run.ID, protocol.Approval{OperationID: run.PendingApproval.OperationID, Decision: decision, Reason: "why"}, observer)
 	}
 	becomes := func(run protocol.Run, want protocol.RunStatus) {
 		t.Helper()
 		eventually(t, "the run is "+string(want), func() bool {
-			stored, err := f.GetRun(t.Context(), alice, id, run.ID)
+			stored, err := f.Runs(alice).Get(t.Context(), id, run.ID)
 			return err == nil && stored.Status == want
 		})
 	}
@@ -155,7 +155,7 @@ func TestACallWaitsForApproval(t *testing.T) {
 		t.Errorf("got %+v, %v", done, err)
 	}
 
-	if cancelled, err := f.CancelRun(t.Context(), alice, id, waits(f.run(id, script(mirroring("guarded", 4))), 4).ID); err != nil || cancelled.Status != protocol.RunCancelled {
+	if cancelled, err := f.Runs(alice).Cancel(t.Context(), id, waits(f.run(id, script(mirroring("guarded", 4))), 4).ID); err != nil || cancelled.Status != protocol.RunCancelled {
 		t.Errorf("got %+v, %v", cancelled, err)
 	}
 	abandoned := waits(f.run(id, script(mirroring("guarded", 5)+" & echo $! > pid; wait")), 5)
@@ -166,10 +166,10 @@ func TestACallWaitsForApproval(t *testing.T) {
 	if err != nil || !strings.Contains(once.Events[0].Stderr, "nobody can be asked") {
 		t.Errorf("a one-shot gave %+v, %v", once, err)
 	}
-	_, err = f.StartProcess(t.Context(), alice, id, protocol.ProcessOptions{Command: mirroring("guarded", 7) + " 2>said"}, nil)
+	_, err = f.space(id).Processes().Start(t.Context(), protocol.ProcessOptions{Command: mirroring("guarded", 7) + " 2>said"}, nil)
 	must(t, err)
 	f.prints(id, "until grep -qs 'nobody can be asked' said; do sleep 0.01; done", "")
-	answers, _, err := f.ListAudit(t.Context(), alice, id, protocol.AuditApproval, space.Query{})
+	answers, _, err := f.Runs(alice).ListAudit(t.Context(), id, protocol.AuditApproval, space.Query{})
 	if err != nil || len(answers) != 3 || !slices.ContainsFunc(answers, func(e protocol.AuditEntry) bool { return e.Outcome == protocol.OutcomeDenied }) {
 		t.Errorf("audited %+v, %v", answers, err)
 	}
@@ -177,7 +177,7 @@ func TestACallWaitsForApproval(t *testing.T) {
 	doomed := f.create(granting("mirror"))
 	waiting := f.run(doomed, script(mirroring("guarded", 8)))
 	must(t, errOf(f.Destroy(t.Context(), alice, doomed)))
-	if ended, err := f.GetRun(t.Context(), alice, doomed, waiting.ID); err != nil || ended.Status != protocol.RunCancelled {
+	if ended, err := f.Runs(alice).Get(t.Context(), doomed, waiting.ID); err != nil || ended.Status != protocol.RunCancelled {
 		t.Errorf("got %+v, %v", ended, err)
 	}
 	// No answer can come once the service closes, so it does not wait for one.

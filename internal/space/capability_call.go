@@ -10,6 +10,8 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/capability"
 	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
+	"github.com/agent-spaces/spaces/internal/space/auth"
+	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -29,7 +31,7 @@ func (sp *space) handlers() guestclient.Handlers {
 	}
 	for method, handle := range handlers {
 		handlers[method] = func(ctx context.Context, request wire.Request, stream *wire.Stream) (any, error) {
-			ctx, cancel := sp.service.WithKey(ctx, sp.keyID)
+			ctx, cancel := sp.service.keys.UntilRevoked(ctx, sp.keyID)
 			defer cancel()
 			return handle(ctx, request, stream)
 		}
@@ -38,8 +40,8 @@ func (sp *space) handlers() guestclient.Handlers {
 }
 
 func (sp *space) answerToolCall(ctx context.Context, socket string, line []byte) []byte {
-	defer sp.use()()
-	by := sp.attendants.at(socket)
+	defer sp.markUsed()()
+	by := sp.executions.at(socket)
 	entry := protocol.AuditEntry{Action: "call"}
 	if by != nil {
 		entry.RunID, entry.OperationID = by.runID, by.operationID
@@ -66,7 +68,7 @@ func (sp *space) answerToolCall(ctx context.Context, socket string, line []byte)
 }
 
 // callTool takes a hostile line through each check, and names its target in entry.
-func (sp *space) callTool(ctx context.Context, line []byte, by *attendant, entry *protocol.AuditEntry) (json.RawMessage, error) {
+func (sp *space) callTool(ctx context.Context, line []byte, by *execution, entry *protocol.AuditEntry) (json.RawMessage, error) {
 	if len(line) > capability.MaxCallBytes {
 		return nil, protocol.Errorf(protocol.CodeTooLarge, "the call is over the limit of %d MiB; send less at a time", capability.MaxCallBytes>>20)
 	}
@@ -86,9 +88,46 @@ func (sp *space) callTool(ctx context.Context, line []byte, by *attendant, entry
 		return nil, err
 	}
 	if call.Tool.RequireApproval {
-		if err := by.approve(ctx, asked.Capability, call, *entry); err != nil {
+		if err := by.approveCall(ctx, asked.Capability, call, *entry); err != nil {
 			return nil, err
 		}
 	}
 	return call.Invoke(ctx, capability.Caller{SpaceID: sp.id, Network: sp.gate.Transport(capability.MaxHTTPBody)})
+}
+
+// approveCall returns nil once someone has approved a call. The execution is nil for a call from the background.
+func (e *execution) approveCall(ctx context.Context, name string, call *capability.Call, entry protocol.AuditEntry) error {
+	reason := entry.Target + " needs approval"
+	refusal := func(format string, args ...any) error {
+		return protocol.Errorf(protocol.CodePolicyDenied, "%s, and %s", reason, fmt.Sprintf(format, args...))
+	}
+	if e == nil || e.approver == nil {
+		return refusal("%v; call it from a run in a space that lasts, and not in the background", errNobody)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(e.ctx, cancel)()
+	e.asking.Lock()
+	defer e.asking.Unlock()
+	if e.ctx.Err() != nil || ctx.Err() != nil {
+		return refusal("its operation ended before anyone was asked")
+	}
+	defer e.clock.stop()()
+	// Each question has an id of its own, so that an answer sent twice cannot approve the next call.
+	given, err := e.space.ask(ctx, e.approver, "requireApproval", protocol.PendingApproval{
+		OperationID: store.NewID("call_"), OperationType: protocol.OpCapability, Reason: reason,
+		Details: map[string]any{"capability": name, "tool": call.Tool.Name, "arguments": call.Arguments},
+	}, entry)
+	if errors.Is(context.Cause(ctx), auth.ErrRevoked) { // no request follows the run now, so nothing else would end it
+		for _, r := range e.space.service.runs.withID(e.runID) {
+			r.cancel(auth.ErrRevoked)
+		}
+	}
+	switch {
+	case err != nil:
+		return refusal("got no answer: %v", err)
+	case given.Decision != protocol.Approved:
+		return refusal("was denied: %s", reasonOf(given.Approval))
+	}
+	return nil
 }

@@ -22,11 +22,11 @@ type modules struct {
 	listings []*capability.Listing
 }
 
-func (sp *space) grants() []string { return sp.record.Load().Capabilities }
+func (sp *space) grants() []string { return sp.record().Capabilities }
 
-// furnish brings a guest's modules up to date. A failure stops no command,
+// installModules brings a guest's modules up to date. A failure stops no command,
 // which may be the one that makes room, and the next tries again.
-func (sp *space) furnish(ctx context.Context, client *guestclient.Client) {
+func (sp *space) installModules(ctx context.Context, client *guestclient.Client) {
 	if len(sp.grants()) == 0 {
 		return
 	}
@@ -55,15 +55,15 @@ func (sp *space) furnish(ctx context.Context, client *guestclient.Client) {
 	m.guest, m.listings = client, listings
 }
 
-// followTools refreshes the modules of running spaces as tools change, until the service closes.
-func (s *Service) followTools() {
+// watchTools refreshes the modules of running spaces as tools change, until the service closes.
+func (s *Service) watchTools() {
 	for {
 		select {
 		case <-s.life.Done():
 			return
 		case <-s.capabilities.Changed():
 		}
-		for _, sp := range s.liveSpaces() {
+		for _, sp := range s.spaces.all() {
 			if len(sp.grants()) > 0 && sp.awake.Load() && !sp.modules.queued.Swap(true) {
 				s.background.Go(sp.refreshModules)
 			}
@@ -72,9 +72,8 @@ func (s *Service) followTools() {
 }
 
 func (sp *space) refreshModules() {
-	box := sp.currentSandbox()
-	if alive(box) {
-		sp.furnish(sp.life, box.Guest())
+	if client, _ := sp.runningGuest(sp.life); client != nil {
+		sp.installModules(sp.life, client)
 	} else {
 		sp.modules.queued.Store(false)
 	}

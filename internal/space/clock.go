@@ -2,19 +2,9 @@ package space
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 )
-
-const (
-	// codeTimedOut is what the guest reports when it keeps the time itself.
-	codeTimedOut = 124
-	// never stands for no timeout, which a cell cannot have.
-	never = 10 * 365 * 24 * time.Hour
-)
-
-var errTimeUp = errors.New("the operation's time is up")
 
 // A clock counts the time during which a space waits for nobody's answer.
 type clock struct {
@@ -30,13 +20,15 @@ type clock struct {
 func (c *clock) stop() (resume func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.stops++; c.stops == 1 {
+	c.stops++
+	if c.stops == 1 {
 		c.stoppedAt, c.moving = time.Now(), make(chan struct{})
 	}
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.stops--; c.stops == 0 {
+		c.stops--
+		if c.stops == 0 {
 			c.lost += time.Since(c.stoppedAt)
 			close(c.moving)
 		}
@@ -72,31 +64,4 @@ func (c *clock) sleep(ctx context.Context, duration time.Duration) {
 		case <-ctx.Done():
 		}
 	}
-}
-
-// A timeLimit is an operation's timeout. The guest keeps it, unless the space
-// may have to wait for an answer. Then it ends the operation's context with errTimeUp.
-type timeLimit struct {
-	inGuest        time.Duration
-	start, release func()
-}
-
-// limitTime also has the attendant leave at the release. A timeout of zero is none.
-func (a *attendant) limitTime(ctx context.Context, timeout time.Duration) (context.Context, timeLimit) {
-	if timeout == 0 || a.space.service.options.AskHost == nil && a.socket == "" {
-		return ctx, timeLimit{inGuest: timeout, start: func() {}, release: a.leave}
-	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	// Once, since the guest says when a cell begins.
-	start := sync.OnceFunc(func() {
-		a.begun.Store(true)
-		go func() {
-			a.clock.sleep(ctx, timeout)
-			cancel(errTimeUp)
-		}()
-	})
-	return ctx, timeLimit{inGuest: never, start: start, release: func() {
-		cancel(nil)
-		a.leave()
-	}}
 }

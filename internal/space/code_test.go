@@ -24,7 +24,7 @@ func TestThePolicyJudgesACellAsItsInterpreter(t *testing.T) {
 	} {
 		id := f.createWith(`{"shell": ` + c.shell + `}`)
 		event := f.run(id, cell(c.language, "1")).Events[0]
-		kernels, err := f.ListKernels(t.Context(), alice, id)
+		kernels, err := f.space(id).Kernels().List(t.Context())
 		must(t, err)
 		if allowed := c.rule == ""; event.Rule != c.rule || event.Success != allowed || (len(kernels) == 1) != allowed {
 			t.Errorf("%s: got %+v and the kernels %v", c.shell, event, kernels)
@@ -58,7 +58,7 @@ func TestStateThatWentWithTheServerIsReportedOnce(t *testing.T) {
 	}
 	restarted("kept")
 	restarted("stopped")
-	must(t, f.StopKernel(t.Context(), alice, id, "stopped"))
+	must(t, f.space(id).Kernels().Stop(t.Context(), "stopped"))
 	f.restart()
 	if first, second, stopped := restarted("kept"), restarted("kept"), restarted("stopped"); !first || second || stopped {
 		t.Errorf("kernelRestarted is %t, then %t, and %t for a kernel that was stopped", first, second, stopped)
@@ -74,9 +74,9 @@ func TestACellWaitsForApprovalAndShowsItsCode(t *testing.T) {
 		t.Fatalf("got %+v", run)
 	}
 	f.prints(id, "ls", "")
-	run, err := f.Resume(ctx, alice, id, run.ID, protocol.Approval{OperationID: "cell", Decision: protocol.Approved}, space.Observer{})
+	run, err := f.Runs(alice).Resume(ctx, id, run.ID, protocol.Approval{OperationID: "cell", Decision: protocol.Approved}, space.Observer{})
 	must(t, err)
-	entries, _, err := f.ListAudit(ctx, alice, id, "", space.Query{})
+	entries, _, err := f.Runs(alice).ListAudit(ctx, id, "", space.Query{})
 	must(t, err)
 	if run.Status != protocol.RunCompleted || entries[0].Action != "code" || entries[0].Target != code {
 		t.Errorf("got %+v, and the audit log %+v", run, entries)
@@ -85,7 +85,7 @@ func TestACellWaitsForApprovalAndShowsItsCode(t *testing.T) {
 }
 
 func TestASpaceWithAKernelStaysAwake(t *testing.T) {
-	f, ctx := start(t, space.Options{IdleSleep: time.Millisecond}), t.Context()
+	f, ctx := start(t, space.Options{Timeouts: space.Timeouts{IdleSleep: time.Millisecond}}), t.Context()
 	id, idle := f.create(protocol.SpaceOptions{}), f.create(protocol.SpaceOptions{})
 	f.run(id, cell("", "x = 5"))
 	for range 2 { // so that a whole round has passed over the other
@@ -95,9 +95,9 @@ func TestASpaceWithAKernelStaysAwake(t *testing.T) {
 	if event := f.run(id, cell("", "print(x)")).Events[0]; event.Stdout != "5\n" || event.KernelRestarted {
 		t.Errorf("got %+v", event)
 	}
-	must(t, f.StopKernel(ctx, alice, id, protocol.DefaultContext))
+	must(t, f.space(id).Kernels().Stop(ctx, protocol.DefaultContext))
 	eventually(t, "it sleeps once its kernel is stopped", func() bool { return f.isPaused(id) })
-	if kernels, err := f.ListKernels(ctx, alice, id); len(kernels) != 0 || err != nil || !f.isPaused(id) {
+	if kernels, err := f.space(id).Kernels().List(ctx); len(kernels) != 0 || err != nil || !f.isPaused(id) {
 		t.Errorf("listing gave %v, %v, and must not wake the space", kernels, err)
 	}
 }

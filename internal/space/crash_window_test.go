@@ -63,7 +63,7 @@ func TestACrashBetweenFilesAndTheirRecordLeavesNeitherAlone(t *testing.T) {
 			t.Errorf("a new image has the records %+v, %v", records, err)
 		}
 	}
-	must(t, errOf(f.Snapshot(ctx, alice, whole, protocol.SnapshotOptions{Name: "kept"})))
+	must(t, errOf(f.space(whole).Snapshot(ctx, protocol.SnapshotOptions{Name: "kept"})))
 	if records, err := f.options.Store.AllSnapshots(ctx); len(records) != 1 {
 		t.Errorf("one snapshot has the records %+v, %v", records, err)
 	}

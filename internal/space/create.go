@@ -7,149 +7,166 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/space/history"
+	"github.com/agent-spaces/spaces/internal/space/pool"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
 // Create makes a space that lasts until it is destroyed or expires.
-func (s *Service) Create(ctx context.Context, caller Caller, options protocol.SpaceOptions) (protocol.Space, error) {
-	if s.store == nil {
-		return protocol.Space{}, errNoStore
+func (s *Service) Create(ctx context.Context, caller Caller, options protocol.SpaceOptions) (Space, error) {
+	if s.history == history.Discard {
+		return Space{}, errors.New("a lasting space needs a store")
 	}
 	return s.create(ctx, caller, options, lasting)
 }
 
 // Scratch makes a space of which nothing is kept: no record, no runs, no
 // files. It does not expire, and lasts until Destroy or Close.
-func (s *Service) Scratch(ctx context.Context, caller Caller, options protocol.SpaceOptions) (protocol.Space, error) {
+func (s *Service) Scratch(ctx context.Context, caller Caller, options protocol.SpaceOptions) (Space, error) {
 	return s.create(ctx, caller, options, scratch)
 }
 
-func (s *Service) create(ctx context.Context, caller Caller, options protocol.SpaceOptions, kind kind) (protocol.Space, error) {
+func (s *Service) create(ctx context.Context, caller Caller, options protocol.SpaceOptions, kind kind) (Space, error) {
 	if err := options.Validate(); err != nil {
-		return protocol.Space{}, err
+		return Space{}, err
 	}
-	if err := cmp.Or(s.checkCeilings("limits", options.Limits), s.admitGrants(ctx, "", caller, options.Capabilities)); err != nil {
-		return protocol.Space{}, err
-	}
-	rules, err := s.admitPolicy("", options)
+	planned, err := s.plan(ctx, caller, "", options, kind)
 	if err != nil {
-		return protocol.Space{}, err
+		return Space{}, err
 	}
-	if err := s.begin(); err != nil {
-		return protocol.Space{}, err
-	}
-	defer s.work.Done()
-	defer s.pool.hold()()
-	sp, err := s.open(ctx, caller, options, rules, kind)
+	done, err := s.admit()
 	if err != nil {
-		return protocol.Space{}, err
+		return Space{}, err
+	}
+	defer done()
+	defer s.pool.DeferRefill()()
+	sp, err := planned.fromPool(ctx)
+	if err != nil {
+		return Space{}, err
 	}
 	s.log.Debug("space created", "space", sp.id, "key", sp.keyID)
-	return sp.view(), nil
+	return Space{sp, caller}, nil
 }
 
-// open makes a live space from valid options, or leaves nothing.
-func (s *Service) open(ctx context.Context, caller Caller, options protocol.SpaceOptions, rules *policy.Policy, kind kind) (*space, error) {
-	var record store.Space
-	imageID, err := s.images.findAndHold(func() (string, error) {
-		record = s.recordOf(caller, options)
-		err := s.pinImage(ctx, caller, &record)
-		return record.ImageID, err
-	})
+// A plan is a space that a caller may have, and that has no sandbox yet.
+type plan struct {
+	service *Service
+	caller  Caller
+	kind    kind
+	settings
+	// ttl is zero for a space that never expires.
+	ttl time.Duration
+}
+
+// plan checks valid options against the operator's rules. prefix precedes the field that an error names.
+func (s *Service) plan(ctx context.Context, caller Caller, prefix string, options protocol.SpaceOptions, kind kind) (*plan, error) {
+	if err := s.rules.checkCeilings(prefix+"limits", options.Limits); err != nil {
+		return nil, err
+	}
+	if err := s.Capabilities(caller).checkGrants(ctx, prefix, options.Capabilities); err != nil {
+		return nil, err
+	}
+	rules, err := s.rules.checkPolicy(prefix, options)
 	if err != nil {
 		return nil, err
 	}
-	defer s.images.release(imageID)
-	return s.establish(ctx, caller, &record, rules, kind, s.lifetime(options.TTLSeconds), func(spec sandbox.Spec) (unused, error) {
-		return s.pool.take(ctx, spec)
-	})
-}
-
-func (s *Service) recordOf(caller Caller, options protocol.SpaceOptions) store.Space {
-	return store.Space{
+	record := store.Space{
 		KeyID: caller.KeyID, Name: options.Name, Description: options.Description,
 		Policy: cmp.Or(options.Policy, policy.Default), PolicyOverrides: options.PolicyOverrides,
-		Image: options.Image, User: options.User, Limits: overlay(s.defaultLimits(), options.Limits),
+		Image: options.Image, User: options.User, Limits: overlay(s.rules.defaultLimits(), options.Limits),
 		Env: maps.Clone(options.Env), Metadata: maps.Clone(options.Metadata), Volumes: slices.Clone(options.Volumes),
-		Capabilities: slices.Compact(slices.Sorted(slices.Values(options.Capabilities))), Sliding: options.TTLSeconds == nil,
+		Capabilities: slices.Compact(slices.Sorted(slices.Values(options.Capabilities))),
+		Sliding:      options.TTLSeconds == nil,
 	}
+	return &plan{s, caller, kind, settings{record, rules}, s.timeouts.lifetime(options.TTLSeconds)}, nil
 }
 
-// establish makes a live space of a record and the sandbox that start gives, or
-// leaves nothing. start is called once there is room, and may amend the record.
-func (s *Service) establish(ctx context.Context, caller Caller, record *store.Space, rules *policy.Policy, kind kind, ttl time.Duration, start func(sandbox.Spec) (unused, error)) (*space, error) {
-	spec, err := s.specOf(*record, rules)
-	if err != nil {
-		return nil, err
-	}
-	if kind == oneShot || kind == scratch { // it says so only where that gains more than a pool in common
-		spec.Temporary = s.poolsTemporary() || record.Image != s.options.DefaultImage && s.backend.Traits().VolatileLayers
-	}
-	if err := s.places.Acquire(record.KeyID, caller.Admin); err != nil {
-		return nil, err
-	}
-	fresh, err := start(spec)
-	if err != nil {
-		s.places.Release(record.KeyID)
-		return nil, err
-	}
-	record.ID, record.Name, record.CreatedAt, record.ExpiresAt = fresh.id, cmp.Or(record.Name, fresh.id), store.Now(), nil
-	if kind == lasting && ttl > 0 {
-		record.ExpiresAt = new(record.CreatedAt.Add(ttl))
-	}
-	sp := s.newSpace(*record, rules, kind)
-	sp.mu.Lock()
-	defer sp.mu.Unlock()
-	sp.attachLocked(fresh.sandbox)
-	s.mu.Lock()
-	s.spaces[sp.id] = sp
-	s.mu.Unlock()
+// pinImage completes the record with the image that its name stands for now,
+// and with that image's user. The image cannot be removed until release.
+func (p *plan) pinImage(ctx context.Context) (release func(), err error) {
+	image, release, err := p.service.images.Hold(ctx, p.caller, p.record.Image)
+	p.record.Image, p.record.ImageID = image.Name, image.ID
+	p.record.User = cmp.Or(p.record.User, image.User, protocol.UserAgent)
+	return release, err
+}
 
-	err = context.Cause(sp.life) // Close may have passed this space by
-	if err == nil && kind == lasting {
-		err = s.persistLocked(context.WithoutCancel(ctx), sp)
-	}
+// fromPool is start, with the image that the plan names and a sandbox from the pool.
+func (p *plan) fromPool(ctx context.Context) (*space, error) {
+	release, err := p.pinImage(ctx)
 	if err != nil {
-		s.forget(sp, err)
-		s.releaseLocked(sp)
+		return nil, err
+	}
+	defer release()
+	return p.start(ctx, p.service.pool.Take)
+}
+
+// start makes the space live, or leaves nothing. newSandbox is called once there is room, and may amend the record.
+func (p *plan) start(ctx context.Context, newSandbox func(context.Context, sandbox.Spec) (pool.Sandbox, error)) (*space, error) {
+	s := p.service
+	spec, err := s.specOf(p.record, p.policy)
+	if err != nil {
+		return nil, err
+	}
+	if !p.kind.keepsFiles { // it says so only where that gains more than a pool in common
+		spec.Temporary = s.poolsTemporary() || p.record.Image != s.images.DefaultName() && s.traits.VolatileLayers
+	}
+	if err := s.spaces.slots.Acquire(p.record.KeyID, p.caller.Admin); err != nil {
+		return nil, err
+	}
+	fresh, err := newSandbox(ctx, spec)
+	if err != nil {
+		s.spaces.slots.Release(p.record.KeyID)
+		return nil, err
+	}
+	record := p.record
+	record.ID, record.Name, record.CreatedAt, record.ExpiresAt = fresh.ID, cmp.Or(record.Name, fresh.ID), store.Now(), nil
+	if p.kind.recorded && p.ttl > 0 {
+		record.ExpiresAt = new(record.CreatedAt.Add(p.ttl))
+	}
+	sp := s.newSpace(record, p.policy, p.kind)
+	sp.setSandbox(fresh.Sandbox)
+	sp.state = running
+	s.spaces.add(sp)
+	if err := sp.persist(context.WithoutCancel(ctx)); err != nil {
+		sp.end(err)
+		sp.close()
 		return nil, err
 	}
 	return sp, nil
 }
 
-// persistLocked records the space before it keeps the files, so that no crash
-// leaves files that nobody knows of.
-func (s *Service) persistLocked(ctx context.Context, sp *space) error {
-	if s.site != "" {
-		if err := s.store.CreateLease(ctx, store.Lease{SpaceID: sp.id, HolderID: s.holderID(), Site: s.site, Awake: true}); err != nil {
-			return fmt.Errorf("lease space %s: %w", sp.id, err)
-		}
-		sp.listedAwake = true
+// persist records a new space before it keeps the files, so that no crash leaves files that nobody knows of.
+// It fails for a space of any kind that the service's Close may have missed.
+func (sp *space) persist(ctx context.Context) error {
+	if !sp.kind.recorded {
+		return context.Cause(sp.life)
 	}
-	unmark, err := s.markUnborn(sp.id)
-	if errors.Is(err, syscall.ENOSPC) {
-		return protocol.Errorf(protocol.CodeAtCapacity, "the disk that holds the data directory is full; free some, or destroy spaces")
-	} else if err != nil {
+	if _, err := sp.enter(ctx, updating); err != nil {
+		return err
+	}
+	defer sp.settle()
+	done, err := sp.service.leaser.Acquire(ctx, sp.id)
+	if err != nil {
+		return err
+	}
+	sp.leasedAwake = true
+	if err := sp.records.CreateSpace(ctx, *sp.record()); err != nil {
+		done()
 		return fmt.Errorf("record space %s: %w", sp.id, err)
 	}
-	if err := s.store.CreateSpace(ctx, *sp.record.Load()); err != nil {
-		unmark()
-		return fmt.Errorf("record space %s: %w", sp.id, err)
-	}
-	if err := sp.sandbox.Keep(ctx); err != nil {
-		undoErr := s.store.DestroySpace(ctx, sp.id, store.Now())
+	if err := sp.box.Keep(ctx); err != nil {
+		undoErr := sp.records.DestroySpace(ctx, sp.id, store.Now())
 		if undoErr == nil {
-			unmark()
+			done()
 		}
 		return errors.Join(fmt.Errorf("keep the files of %s: %w", sp.id, err), undoErr)
 	}
-	unmark()
+	done()
 	sp.hasFiles = true
 	return nil
 }

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
+	"github.com/agent-spaces/spaces/internal/space/placement"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -13,118 +16,92 @@ import (
 // Destroy cancels a space's runs, ends its processes and deletes its files. Its
 // record and history stay. For a recorded space it may be repeated.
 func (s *Service) Destroy(ctx context.Context, caller Caller, id string) (protocol.Space, error) {
-	if err := s.begin(); err != nil {
-		return protocol.Space{}, err
-	}
-	defer s.work.Done()
-	sp := s.held(caller, id)
-	if sp == nil {
-		record, err := s.recorded(ctx, caller, id)
-		if err != nil {
-			return protocol.Space{}, err
-		}
-		if record.DestroyedAt == nil {
-			if err := s.whyNotHeld(ctx, id); !errors.Is(err, errStranded) {
-				return protocol.Space{}, err
-			}
-			record.DestroyedAt = new(store.Now()) // its files go when their server is back
-			err = s.store.DestroySpace(ctx, id, *record.DestroyedAt)
-		}
-		return viewOf(record), err
-	}
-	sp.lockToEnd()
-	err := s.destroyLocked(ctx, sp)
-	sp.mu.Unlock()
+	done, err := s.admit()
 	if err != nil {
 		return protocol.Space{}, err
 	}
-	s.awaitRuns(ctx, sp)
-	return sp.view(), nil
-}
-
-// yieldingLocked is within, for a wait for the guest under the space's lock. It gives way to the space's destruction.
-func (sp *space) yieldingLocked(ctx context.Context) (_ context.Context, done func()) {
-	ctx, cancel := sp.within(ctx)
-	sp.holder.Store(&cancel)
-	return ctx, func() {
-		sp.holder.Store(nil)
-		cancel(nil)
-	}
-}
-
-// lockToEnd takes the space's lock without waiting for its guest.
-func (sp *space) lockToEnd() {
-	if cancel := sp.holder.Load(); cancel != nil {
-		(*cancel)(protocol.Errorf(protocol.CodeConflict, "space %s is being destroyed", sp.id))
-	}
-	sp.mu.Lock()
-}
-
-func (s *Service) destroyLocked(ctx context.Context, sp *space) error {
-	record := *sp.record.Load()
-	if record.DestroyedAt != nil {
-		return nil
-	}
-	if s.member != nil && s.held(Caller{Admin: true}, sp.id) != sp {
-		return context.Cause(sp.life) // it has been handed over
-	}
-	record.DestroyedAt = new(store.Now())
-	if sp.kind == lasting {
-		if err := s.store.DestroySpace(ctx, sp.id, *record.DestroyedAt); err != nil {
-			return fmt.Errorf("record the end of %s: %w", sp.id, err)
+	defer done()
+	if sp := s.spaces.find(caller, id); sp != nil {
+		if err := sp.destroy(ctx); err != nil {
+			return protocol.Space{}, err
 		}
+		sp.awaitRuns(ctx)
+		return sp.describe(*sp.record()), nil
 	}
-	sp.record.Store(&record)
-	s.forget(sp, endOf(record))
-	s.releaseLocked(sp)
-	s.log.Debug("space destroyed", "space", sp.id)
+	record, err := s.findRecord(ctx, caller, id)
+	if err != nil {
+		return protocol.Space{}, err
+	}
+	if record.DestroyedAt == nil {
+		if err := s.leaser.WhyNotHeld(ctx, id); !errors.Is(err, placement.ErrUnreachable) {
+			return protocol.Space{}, err
+		}
+		record.DestroyedAt = new(store.Now()) // its files go when their server is back
+		err = s.history.DestroySpace(ctx, id, *record.DestroyedAt)
+	}
+	return describeRecord(record), err
+}
+
+// destroy ends the space's life first. That interrupts any change in progress, so a guest cannot delay it.
+func (sp *space) destroy(ctx context.Context) error {
+	if err := sp.markDestroyed(ctx); err != nil {
+		return err
+	}
+	sp.close()
 	return nil
 }
 
-// forget ends a space's life and frees its place. It may be repeated.
-func (s *Service) forget(sp *space, cause error) {
-	sp.end(cause)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.spaces[sp.id] == sp {
-		delete(s.spaces, sp.id)
-		s.places.Release(sp.keyID)
+// markDestroyed records the end of the space, and ends its life. It may be repeated.
+func (sp *space) markDestroyed(ctx context.Context) error {
+	_, err := sp.markDestroyedIf(ctx, func() bool { return true })
+	return err
+}
+
+// markDestroyedIf asks due under the record's lock, and reports whether the space is destroyed.
+func (sp *space) markDestroyedIf(ctx context.Context, due func() bool) (bool, error) {
+	err := sp.editRecord(func(next *settings) error {
+		if !due() {
+			return nil
+		}
+		next.record.DestroyedAt = new(store.Now())
+		if err := sp.records.DestroySpace(ctx, sp.id, *next.record.DestroyedAt); err != nil {
+			return fmt.Errorf("record the end of %s: %w", sp.id, err)
+		}
+		sp.settings.Store(next) // before anyone hears of the end
+		sp.end(endOf(next.record))
+		sp.service.log.Debug("space destroyed", "space", sp.id)
+		return nil
+	})
+	if sp.record().DestroyedAt != nil {
+		return true, nil
+	}
+	return false, err
+}
+
+// close frees the sandbox and the files of a space whose life has ended.
+func (sp *space) close() {
+	if _, err := sp.enter(context.Background(), closing); err == nil { // or another has closed it
+		defer sp.settle()
+		sp.release()
 	}
 }
 
-// releaseLocked frees the sandbox and files of a space that has ended. The
-// caller can do nothing about a failure, and the next start retries.
-func (s *Service) releaseLocked(sp *space) {
-	err := sp.stopLocked()
-	if err == nil && sp.kind == lasting {
-		leave, _ := s.settling.Lock(context.Background(), sp.id) // that context never ends
-		defer leave()
-		err = s.removeFiles(sp.id, sp.record.Load().ImageID)
+// release is close within a change. The caller can do nothing about a failure, and the next start retries.
+func (sp *space) release() {
+	err := sp.stop()
+	if err == nil && sp.kind.recorded {
+		err = sp.service.leaser.Release(context.Background(), sp.id, sp.record().ImageID)
 	}
 	if err != nil {
-		s.log.Error("cannot clean up after a space", "space", sp.id, "error", err)
+		sp.service.log.Error("cannot clean up after a space", "space", sp.id, "error", err)
 	}
-}
-
-// removeFiles gives up the lease last, since that is the reminder to try again.
-func (s *Service) removeFiles(id, imageID string) error {
-	ctx := context.Background()
-	if err := s.backend.Remove(ctx, id); err != nil {
-		return err
-	}
-	s.releaseSnapshot(imageID)
-	if s.site == "" {
-		return nil
-	}
-	return s.store.DeleteLease(ctx, id, s.holderID())
 }
 
 // awaitRuns gives the runs of a space that has ended time to record their end.
-func (s *Service) awaitRuns(ctx context.Context, sp *space) {
-	pending := s.runsWhere(func(other *space, _ string) bool { return other == sp })
-	ctx, cancel := context.WithTimeout(ctx, windDown)
+func (sp *space) awaitRuns(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, runEndTimeout)
 	defer cancel()
-	for _, r := range pending {
+	for _, r := range sp.service.runs.where(func(r *run) bool { return r.space == sp }) {
 		select {
 		case <-r.done:
 		case <-ctx.Done():
@@ -132,23 +109,41 @@ func (s *Service) awaitRuns(ctx context.Context, sp *space) {
 	}
 }
 
-const housekeepingInterval = 500 * time.Millisecond
-
-// repeat does a chore until the service closes, and logs its failures. It waits out an outage.
-func (s *Service) repeat(complaint string, chore func() error) {
-	ticker := time.NewTicker(housekeepingInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-s.life.Done():
-			return
-		case <-ticker.C:
-		}
-		if s.fit() != nil {
-			continue
-		}
-		if err := chore(); err != nil && !errors.Is(err, errShutdown) {
-			s.log.Error(complaint, "error", err)
+// shutDown lets go of a space as the service closes. One that lasts keeps its
+// processes, where the sandbox can outlive the service. Any other stops.
+func (sp *space) shutDown() error {
+	mayStay := sp.kind.recorded && (sp.service.traits.Detachable || sp.inCluster())
+	if mayStay {
+		// The commands of runs that were cut short are being killed, and must not live on.
+		for deadline := time.Now().Add(runEndTimeout); sp.busy.Load() > 0 && time.Now().Before(deadline); {
+			time.Sleep(5 * time.Millisecond)
 		}
 	}
+	if _, err := sp.enter(context.Background(), closing); err != nil {
+		return nil //nolint:nilerr // another has closed it
+	}
+	defer sp.settle()
+	switch {
+	case sp.record().DestroyedAt != nil: // just now
+		sp.release()
+		return nil
+	case mayStay && sp.inCluster(): // the next replica may have it already
+		return sp.detach()
+	case mayStay && sandbox.Connected(sp.box) && hasProcesses(sp.box.Guest()):
+		if err := sp.detach(); err != nil {
+			sp.service.log.Error("cannot leave a space running", "space", sp.id, "error", err)
+		}
+	}
+	return sp.stop()
+}
+
+// hasProcesses counts those that have ended too, whose output may be unread.
+func hasProcesses(client *guestclient.Client) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), idleCheckTimeout)
+	defer cancel()
+	if busy, err := client.Busy(ctx); busy || err != nil {
+		return err == nil
+	}
+	all, err := client.Processes(ctx)
+	return err == nil && len(all) > 0
 }

@@ -29,18 +29,18 @@ func (r registry) works(t *testing.T, tool tool) {
 	}
 	created, err := f.Scratch(t.Context(), alice, protocol.SpaceOptions{Env: env})
 	must(t, err)
-	f.prints(created.ID, `echo "$CA" >/tmp/ca`, "")
+	f.prints(created.ID(), `echo "$CA" >/tmp/ca`, "")
 
 	for _, allowed := range []string{"other.test", r.authority} {
-		event := f.run(created.ID, script(tool.fetch)).Events[0]
+		event := f.run(created.ID(), script(tool.fetch)).Events[0]
 		if event.Success || event.TimedOut || !slices.ContainsFunc(event.BlockedHosts, func(host string) bool { return strings.HasPrefix(host, registryHost) }) {
 			t.Errorf("without the rule: %+v", event)
 		}
 		var update protocol.SpaceUpdate
 		update.PolicyOverrides.Network.AllowedDomains = []string{allowed}
-		must(t, errOf(f.Update(t.Context(), alice, created.ID, update)))
+		must(t, errOf(f.space(created.ID()).Update(t.Context(), update)))
 	}
-	f.prints(created.ID, "{ "+tool.fetch+"; } >&2 && "+tool.use, tool.want+"\n")
+	f.prints(created.ID(), "{ "+tool.fetch+"; } >&2 && "+tool.use, tool.want+"\n")
 }
 
 func TestEverydayToolsReachAnAllowedHostOverTLS(t *testing.T) {

@@ -1,10 +1,12 @@
 package space
 
 import (
+	"context"
 	"maps"
 	"math"
 	"strconv"
 
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
@@ -16,10 +18,23 @@ var threadVariables = []string{
 	"PYTHON_CPU_COUNT", "RAYON_NUM_THREADS", "TOKIO_WORKER_THREADS",
 }
 
+// prepareGuest readies a guest for a command, a process or a kernel, and returns its
+// environment. socket is where its tool calls go, if the space has capabilities.
+func (sp *space) prepareGuest(ctx context.Context, client *guestclient.Client, own map[string]string, socket string) map[string]string {
+	sp.installModules(ctx, client)
+	env := sp.defaultEnv()
+	client.SetDefaults(maps.Clone(env))
+	maps.Copy(env, sp.callersEnv(own))
+	if len(sp.grants()) > 0 {
+		env[wire.SocketVariable] = socket
+	}
+	return env
+}
+
 // defaultEnv returns what every command gets on top of the image's environment, whatever callers have set.
 func (sp *space) defaultEnv() map[string]string {
 	env := map[string]string{}
-	threads := strconv.Itoa(int(math.Ceil(sp.record.Load().Limits.CPUs)))
+	threads := strconv.Itoa(int(math.Ceil(sp.record().Limits.CPUs)))
 	for _, name := range threadVariables {
 		env[name] = threads
 	}
@@ -29,7 +44,7 @@ func (sp *space) defaultEnv() map[string]string {
 
 // callersEnv returns the variables that callers have set for a command.
 func (sp *space) callersEnv(own map[string]string) map[string]string {
-	shared := sp.record.Load().Env
+	shared := sp.record().Env
 	if len(shared) == 0 {
 		return own
 	}

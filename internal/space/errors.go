@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 
+	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
+	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -12,7 +14,6 @@ import (
 var (
 	errShutdown  = protocol.Errorf(protocol.CodeUnavailable, "the service is shutting down; try again once it is back")
 	errCancelled = errors.New("the run was cancelled")
-	errNoStore   = errors.New("a lasting space needs a store")
 )
 
 func spaceNotFound(id string) error {
@@ -23,17 +24,32 @@ func spaceEnded(id, how string) error {
 	return protocol.Errorf(protocol.CodeSpaceNotFound, "space %s %s; create a new one", id, how)
 }
 
-func runNotFound(spaceID, runID string) error {
-	return protocol.Errorf(protocol.CodeRunNotFound, "space %s has no run %.80q", spaceID, runID)
+// endOf says how a destroyed space came to its end.
+func endOf(record store.Space) error {
+	if lost := record.Interruption; lost != nil && lost.FilesLost {
+		return spaceEnded(record.ID, "was lost with its files ("+lost.Reason+")")
+	}
+	if record.ExpiresAt != nil && !record.DestroyedAt.Before(*record.ExpiresAt) {
+		return spaceEnded(record.ID, "has expired")
+	}
+	return spaceEnded(record.ID, "was destroyed")
+}
+
+// causeOr returns why ctx ended if it has, since err is then only a symptom.
+func causeOr(ctx context.Context, err error) error {
+	if cause := context.Cause(ctx); cause != nil {
+		return cause
+	}
+	return err
 }
 
 // explain turns the error of a call to a space's guest into one for the caller.
 func (sp *space) explain(err error) error {
-	if denied, ok := errors.AsType[denial](err); ok {
-		return denied.forCaller()
+	if denied, ok := errors.AsType[policy.Denial](err); ok {
+		return denied.ForCaller()
 	}
-	if declined, ok := errors.AsType[*wire.Error](err); ok {
-		return &protocol.Error{Code: codeOf(declined.Reason), Message: declined.Message}
+	if refusal, ok := errors.AsType[*wire.Error](err); ok {
+		return &protocol.Error{Code: codeOf(refusal.Reason), Message: refusal.Message}
 	}
 	if !errors.Is(err, guestclient.ErrGone) {
 		return err
@@ -42,7 +58,7 @@ func (sp *space) explain(err error) error {
 	if cause == nil {
 		cause = protocol.Errorf(protocol.CodeUnavailable, "%v; %s", err, sp.afterCrash())
 	}
-	if sp.startsAgain() {
+	if sp.kind.keepsFiles {
 		return Interrupted{cause}
 	}
 	return cause
@@ -54,11 +70,9 @@ type Interrupted struct{ error }
 
 func (i Interrupted) Unwrap() error { return i.error }
 
-func (sp *space) startsAgain() bool { return sp.kind == lasting || sp.kind == detached }
-
 // afterCrash tells the caller what the death of the guest leaves it with.
 func (sp *space) afterCrash() string {
-	if sp.startsAgain() {
+	if sp.kind.keepsFiles {
 		return "its files are kept and it starts again on the next use, so try again"
 	}
 	return "its files were temporary and are gone, so try again in a new space"
@@ -79,9 +93,4 @@ func codeOf(reason wire.Reason) protocol.Code {
 	default:
 		return protocol.CodeValidation
 	}
-}
-
-func declinedFor(err error, reason wire.Reason) bool {
-	declined, ok := errors.AsType[*wire.Error](err)
-	return ok && declined.Reason == reason
 }

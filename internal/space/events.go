@@ -7,83 +7,102 @@ import (
 	"sync/atomic"
 
 	"github.com/agent-spaces/spaces/internal/policy/quota"
+	"github.com/agent-spaces/spaces/internal/space/files"
+	"github.com/agent-spaces/spaces/internal/space/output"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-const (
-	// closingRoom is kept free for the events that say why a run ended.
-	closingRoom = 128 << 10
-	// maxErrorBytes bounds an error's text, which may come from a guest.
-	maxErrorBytes = 8 << 10
-)
+// closingBytes are kept free for the events that say why a run ended.
+const closingBytes = 128 << 10
 
-// An entry is an event with the JSON form in which it is measured and stored.
-type entry struct {
-	event   protocol.Event
-	encoded json.RawMessage
+// An encodedEvent is an event with the JSON form in which it is measured and stored.
+type encodedEvent struct {
+	protocol.Event
+	json json.RawMessage
 }
 
-func encode(event protocol.Event) entry {
+func encode(event protocol.Event) encodedEvent {
 	encoded, _ := event.MarshalJSON() // strings, numbers and the present time always encode
-	return entry{event, encoded}
+	return encodedEvent{event, encoded}
 }
 
 func errorEvent(category protocol.ErrorCategory, message string) protocol.Event {
-	return protocol.Event{Type: protocol.EventError, Timestamp: store.Now(), Category: category, Message: clip(message)}
+	return protocol.Event{
+		Type: protocol.EventError, Timestamp: store.Now(), Category: category, Message: output.Clip(message),
+	}
 }
 
-// admit counts an event toward the run's limit. One that does not fit comes
-// back without its bulk, since its operation did happen.
-func (r *run) admit(event protocol.Event) (admitted entry, fits bool) {
-	admitted = encode(event)
-	if r.room -= len(admitted.encoded); r.room >= 0 {
-		return admitted, true
+// An eventBudget holds a run's events to their limit in bytes, and reserves memory for them and for its output.
+type eventBudget struct {
+	bytesLeft int
+	memory    *quota.Reservation
+	// cost is the memory that the events so far take to send.
+	cost atomic.Int64
+}
+
+// open shares the request's reservation, since the request needs the events until it has sent them, and a run
+// that waits in flight outlives its request. Without one it opens its own. The caller releases b.memory.
+func (b *eventBudget) open(ctx context.Context, memory *quota.Memory, keyID string) context.Context {
+	b.memory = quota.ReservationFrom(ctx)
+	if b.memory.Retain() {
+		return ctx
+	}
+	b.memory = memory.Open(keyID, quota.Events)
+	return quota.WithReservation(ctx, b.memory)
+}
+
+// add counts an event toward the limit. One that does not fit comes back
+// without its bulk, since its operation did happen.
+func (b *eventBudget) add(event protocol.Event) (added encodedEvent, fits bool) {
+	added = encode(event)
+	b.bytesLeft -= len(added.json)
+	if b.bytesLeft >= 0 {
+		return added, true
 	}
 	switch event.Type {
 	case protocol.EventType(protocol.OpShell), protocol.EventType(protocol.OpCode):
-		event.Command, event.Results, event.Truncated = clip(event.Command), []protocol.CellResult{}, true
+		event.Command, event.Results, event.Truncated = output.Clip(event.Command), []protocol.CellResult{}, true
 		if e := event.Exception; e != nil {
-			event.Exception = &protocol.Exception{Name: clip(e.Name), Value: clip(e.Value)}
+			event.Exception = &protocol.Exception{Name: output.Clip(e.Name), Value: output.Clip(e.Value)}
 		}
 		event.Stdout, event.Stderr, event.StdoutBase64, event.StderrBase64 = "", "", "", ""
 	case protocol.EventType(protocol.OpReadFile):
 		event.Content, event.Success = "", false
-		event.Error = "the content does not fit in this run's events; " + streamingHint
+		event.Error = "the content does not fit in this run's events; " + files.StreamingHint
 	}
 	return encode(event), false
 }
 
-// grower returns what counts an operation's output as it comes. A run that is large already
-// may have to wait for memory, and does so now, before the operation's timeout has begun.
-func (r *run) grower(ctx context.Context) func(n int64) {
-	var reserved atomic.Int64
-	if r.hold.Size() > protocol.MaxOutputBytes {
-		r.hold.Grow(ctx, reserved.Add(2*protocol.MaxOutputBytes))
+// outputReserver returns the function that reserves memory for one operation's output as it comes.
+func (b *eventBudget) outputReserver(ctx context.Context) func(bytes int64) {
+	// A run that is large already may have to wait for memory. It reserves for
+	// both streams now, so that the wait does not count against the timeout.
+	var prepaid atomic.Int64
+	if b.memory.Size() > protocol.MaxOutputBytes {
+		prepaid.Store(2 * protocol.MaxOutputBytes)
+		b.memory.Grow(ctx, prepaid.Load())
 	}
-	return func(n int64) { r.hold.Grow(ctx, min(n, -reserved.Add(-n))) }
+	return func(bytes int64) {
+		if shortfall := -prepaid.Add(-bytes); shortfall > 0 {
+			b.memory.Grow(ctx, min(bytes, shortfall))
+		}
+	}
 }
 
-// charge has the run hold an event in place of all that its operation took since the hold had that size.
-func (r *run) charge(ctx context.Context, size int64, admitted entry) {
-	cost := quota.AnswerCopies * int64(len(admitted.encoded))
-	if len(admitted.event.Results) > 0 {
-		cost += quota.ValuesCost(admitted.encoded)
+// charge reserves for an event, in place of all that its operation reserved since the reservation had that size.
+func (b *eventBudget) charge(ctx context.Context, size int64, event encodedEvent) {
+	cost := quota.AnswerCopies * int64(len(event.json))
+	if len(event.Results) > 0 {
+		cost += quota.ValuesCost(event.json)
 	}
-	r.cost.Add(cost)
-	r.hold.Shrink(size + cost)
-	r.hold.Grow(ctx, size+cost-r.hold.Size())
+	b.cost.Add(cost)
+	b.memory.Shrink(size + cost)
+	b.memory.Grow(ctx, size+cost-b.memory.Size())
 }
 
 func overflowMessage(operationID string, notRun int) string {
-	return fmt.Sprintf("the run's events passed the limit of %d MiB at operation %q, whose output was dropped, and %d later operations did not run; split the message, or write to a file and %s",
-		protocol.MaxRunEventBytes>>20, operationID, notRun, streamingHint)
-}
-
-func clip(text string) string {
-	if len(text) <= maxErrorBytes {
-		return text
-	}
-	start := []byte(text[:maxErrorBytes])
-	return string(start[:wholePrefix(start)]) + "…"
+	return fmt.Sprintf("the run's events passed the limit of %d MiB at operation %q, whose output was dropped, "+
+		"and %d later operations did not run; split the message, or write to a file and %s",
+		protocol.MaxRunEventBytes>>20, operationID, notRun, files.StreamingHint)
 }

@@ -2,17 +2,18 @@ package space
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
+	"github.com/agent-spaces/spaces/internal/space/parallel"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/internal/wire"
+	"github.com/agent-spaces/spaces/protocol"
 )
 
-// A space that was given no ttlSeconds has a sliding expiry. A use only notes
-// its time in memory, and renew moves the record's expiry in the background.
+// A space that was given no ttlSeconds has a sliding expiry. A use only notes its time in memory, and the
+// record's expiry is moved in the background. So no run pays for a write, and the next server finds it right.
 
 const (
 	defaultLifetime = 12 * time.Hour
@@ -20,108 +21,148 @@ const (
 	renewalsPerLifetime = 720
 	// A space that uses more than one part in idleCPUDivisor of a CPU is at work.
 	idleCPUDivisor = 100
+	// maxRemaining keeps an expiry, however often extended, within what dates can say.
+	maxRemaining = 100 * 365 * 24 * time.Hour
 )
+
+// lifetime is zero for a space that never expires.
+func (t Timeouts) lifetime(ttlSeconds *int64) time.Duration {
+	if ttlSeconds == nil {
+		return t.Lifetime
+	}
+	return time.Duration(*ttlSeconds) * time.Second
+}
+
+func (t Timeouts) renewalInterval() time.Duration { return t.Lifetime / renewalsPerLifetime }
+
+// Extend moves the space's expiry later. A space that never expires stays so, and
+// use moves a sliding expiry again once it is under a lifetime away.
+func (h Space) Extend(ctx context.Context, duration time.Duration) (protocol.Space, error) {
+	if duration <= 0 {
+		return protocol.Space{}, protocol.Invalid("duration", "must be more than 0 seconds")
+	}
+	done, err := h.admit()
+	if err != nil {
+		return protocol.Space{}, err
+	}
+	defer done()
+	err = h.editRecord(func(next *settings) error {
+		if next.record.ExpiresAt == nil {
+			return nil
+		}
+		from := *next.record.ExpiresAt
+		if now := store.Now(); from.Before(now) { // a sliding expiry that has not been acted on yet
+			from = now
+		}
+		next.record.ExpiresAt = new(from.Add(duration).Truncate(time.Microsecond))
+		if time.Until(*next.record.ExpiresAt) > maxRemaining {
+			return protocol.Invalid("duration",
+				"would put the expiry over 100 years away; create the space with ttlSeconds 0 instead")
+		}
+		return h.saveRecord(context.WithoutCancel(ctx), next.record)
+	})
+	return h.Info(), err
+}
+
+func (sp *space) slides() bool { return sp.kind.recorded && sp.record().Sliding }
+
+// slidingExpiry is where the uses that this service has seen put the expiry.
+func (sp *space) slidingExpiry() time.Time {
+	usedAt := time.UnixMicro(sp.usedAt.Load()).UTC()
+	if sp.inUse() || sp.ports.inUse() {
+		usedAt = store.Now()
+	}
+	return usedAt.Add(sp.service.timeouts.Lifetime)
+}
+
+// expired reads the wall clock, which unlike a timer counts the time that the machine was suspended.
+func (sp *space) expired() bool {
+	expiry, now := sp.record().ExpiresAt, time.Now()
+	return expiry != nil && !now.Before(*expiry) && (!sp.slides() || !now.Before(sp.slidingExpiry()))
+}
+
+// destroyExpired destroys the spaces whose time is up. A snapshot that was asked for in time may finish first.
+func destroyExpired(ctx context.Context, spaces []*space) error {
+	due := filter(spaces, func(sp *space) bool { return sp.expired() && sp.current() != snapshotting })
+	return parallel.Each(due, func(sp *space) error {
+		if sp.slides() {
+			sp.countProcessesAsUse() // they may have outlived the last server, or a suspended machine
+		}
+		// It may be used, extended or handed over at the last moment.
+		destroyed, err := sp.markDestroyedIf(ctx, func() bool { return sp.expired() && sp.life.Err() == nil })
+		if destroyed {
+			sp.close()
+		}
+		return err
+	})
+}
+
+// renewExpiries records the expiries that use has moved.
+func renewExpiries(spaces []*space) error {
+	return parallel.Each(filter(spaces, (*space).needsRenewal), (*space).renewExpiry)
+}
+
+func (sp *space) needsRenewal() bool {
+	return sp.slides() && sp.slidingExpiry().Sub(*sp.record().ExpiresAt) >= sp.service.timeouts.renewalInterval()
+}
+
+func (sp *space) renewExpiry() error {
+	err := sp.editRecord(func(next *settings) error {
+		if !sp.needsRenewal() {
+			return nil
+		}
+		next.record.ExpiresAt = new(sp.slidingExpiry())
+		return sp.saveRecord(context.Background(), next.record)
+	})
+	if sp.life.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+// A processWatcher counts running processes as a use of their space.
+type processWatcher struct {
+	interval time.Duration
+	last     time.Time
+}
+
+func (w *processWatcher) lookIfDue(spaces []*space) error {
+	if time.Since(w.last) < w.interval {
+		return nil
+	}
+	unused := filter(spaces, func(sp *space) bool {
+		return sp.slides() && sp.awake.Load() && !sp.inUse() && sp.usedAt.Load() <= w.last.UnixMicro()
+	})
+	w.last = time.Now()
+	return parallel.Each(unused, func(sp *space) error {
+		sp.countProcessesAsUse()
+		return nil
+	})
+}
+
+// countProcessesAsUse resets the lifetime if the space has processes, or may have and cannot be asked yet.
+func (sp *space) countProcessesAsUse() {
+	if sp.checkKey() != nil {
+		return // nobody is left to stop them
+	}
+	client, _ := sp.runningGuest(sp.life) // it fails only for a space that has ended
+	if client == nil {
+		if sp.needsReconcile.Load() || sp.inCluster() && sp.awake.Load() { // reconcile will connect to it
+			sp.resetLifetime()
+		}
+		return
+	}
+	ctx, cancel := context.WithTimeout(sp.life, idleCheckTimeout)
+	defer cancel()
+	if working, err := sp.isWorking(ctx, client); working || err != nil {
+		sp.resetLifetime()
+	}
+}
 
 // A cpuSample is how much CPU time a space had used at a moment.
 type cpuSample struct {
 	at   time.Time
 	used time.Duration
-}
-
-// lifetime is zero for a space that never expires.
-func (s *Service) lifetime(ttlSeconds *int64) time.Duration {
-	if ttlSeconds == nil {
-		return s.options.Lifetime
-	}
-	return time.Duration(*ttlSeconds) * time.Second
-}
-
-func (s *Service) renewalInterval() time.Duration { return s.options.Lifetime / renewalsPerLifetime }
-
-// noteUse restarts a sliding lifetime. Unlike touch, it is not called for the service's own pauses and connections.
-func (sp *space) noteUse() { sp.usedAt.Store(time.Now().UnixMicro()) }
-
-func (sp *space) slides() bool { return sp.kind == lasting && sp.record.Load().Sliding }
-
-// slidingExpiry is where the uses that this service has seen put the expiry.
-func (sp *space) slidingExpiry() time.Time {
-	usedAt := time.UnixMicro(sp.usedAt.Load()).UTC()
-	if sp.inUse() || len(sp.portSlots) > 0 {
-		usedAt = store.Now()
-	}
-	return usedAt.Add(sp.service.options.Lifetime)
-}
-
-// expired reads the wall clock, which unlike a timer counts the time that the machine was suspended.
-func (sp *space) expired() bool {
-	expiry, now := sp.record.Load().ExpiresAt, time.Now()
-	return expiry != nil && !now.Before(*expiry) && (!sp.slides() || !now.Before(sp.slidingExpiry()))
-}
-
-// renew records the expiries that use has moved.
-func (s *Service) renew() error {
-	due := slices.DeleteFunc(s.liveSpaces(), func(sp *space) bool { return !sp.needsRenewal() })
-	return inParallel(due, func(sp *space) error {
-		if !sp.mu.TryLock() { // a snapshot may hold it for long, and the next round will do
-			return nil
-		}
-		defer sp.mu.Unlock()
-		return sp.renewLocked()
-	})
-}
-
-func (sp *space) needsRenewal() bool {
-	return sp.slides() && sp.slidingExpiry().Sub(*sp.record.Load().ExpiresAt) >= sp.service.renewalInterval()
-}
-
-func (sp *space) renewLocked() error {
-	record := *sp.record.Load()
-	if !sp.needsRenewal() || record.DestroyedAt != nil || sp.service.held(Caller{Admin: true}, sp.id) != sp {
-		return nil
-	}
-	record.ExpiresAt = new(sp.slidingExpiry())
-	if err := sp.service.store.UpdateSpace(context.Background(), record); err != nil {
-		return fmt.Errorf("record the new expiry of %s: %w", sp.id, err)
-	}
-	sp.record.Store(&record)
-	return nil
-}
-
-// processWatcher returns the chore that counts running processes as a use of their space.
-func (s *Service) processWatcher() func() error {
-	last := time.Now()
-	return func() error {
-		if time.Since(last) < s.renewalInterval() {
-			return nil
-		}
-		unused := slices.DeleteFunc(s.liveSpaces(), func(sp *space) bool {
-			return !sp.slides() || !sp.awake.Load() || sp.inUse() || sp.usedAt.Load() > last.UnixMicro()
-		})
-		last = time.Now()
-		return inParallel(unused, func(sp *space) error {
-			sp.noteProcesses()
-			return nil
-		})
-	}
-}
-
-// noteProcesses notes a use if the space has processes, or may have and cannot be asked yet.
-func (sp *space) noteProcesses() {
-	if sp.checkKey() != nil {
-		return // nobody is left to stop them
-	}
-	box := sp.currentSandbox()
-	if !alive(box) {
-		if sp.unreviewed.Load() || sp.service.cluster != nil && sp.awake.Load() { // review will connect to it
-			sp.noteUse()
-		}
-		return
-	}
-	ctx, cancel := context.WithTimeout(sp.life, idlePatience)
-	defer cancel()
-	if working, err := sp.isWorking(ctx, box.Guest()); working || err != nil {
-		sp.noteUse()
-	}
 }
 
 // isWorking reports whether any process runs, but for kernels that wait for
@@ -141,24 +182,9 @@ func (sp *space) isWorking(ctx context.Context, client *guestclient.Client) (boo
 	usage, err := client.Usage(ctx)
 	now := &cpuSample{time.Now(), usage.CPU}
 	before := sp.cpu.Swap(now)
-	return before == nil || now.used-before.used > max(now.at.Sub(before.at), sp.service.renewalInterval())/idleCPUDivisor, err
-}
-
-// expire destroys the spaces whose time is up.
-func (s *Service) expire(ctx context.Context) error {
-	// A snapshot that was asked for in time may finish. Waiting for it here would hold up the others.
-	due := slices.DeleteFunc(s.liveSpaces(), func(sp *space) bool { return !sp.expired() || sp.holder.Load() != nil })
-	return inParallel(due, func(sp *space) error {
-		if sp.slides() {
-			sp.noteProcesses() // they may have outlived the last server, or a suspended machine
-			sp.mu.Lock()
-		} else {
-			sp.lockToEnd()
-		}
-		defer sp.mu.Unlock()
-		if !sp.expired() || context.Cause(sp.life) != nil { // used, extended or handed over at the last moment
-			return nil
-		}
-		return s.destroyLocked(ctx, sp)
-	})
+	if before == nil {
+		return true, err
+	}
+	period := max(now.at.Sub(before.at), sp.service.timeouts.renewalInterval())
+	return now.used-before.used > period/idleCPUDivisor, err
 }

@@ -2,10 +2,10 @@ package space
 
 import "github.com/agent-spaces/spaces/internal/store"
 
-// EndLifetime gives a live space a fixed deadline of now, and waits for no lock.
+// EndLifetime gives a live space a fixed deadline of now.
 func (s *Service) EndLifetime(id string) {
-	sp := s.held(Caller{Admin: true}, id)
-	record := *sp.record.Load()
-	record.ExpiresAt, record.Sliding = new(store.Now()), false
-	sp.record.Store(&record)
+	_ = s.spaces.get(id).editRecord(func(next *settings) error { // it fails only for a space that has ended
+		next.record.ExpiresAt, next.record.Sliding = new(store.Now()), false
+		return nil
+	})
 }

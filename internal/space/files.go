@@ -4,77 +4,68 @@ import (
 	"context"
 	"errors"
 	"io"
-	"io/fs"
-	"path"
-	"strings"
 	"sync"
-	"time"
 
-	"github.com/agent-spaces/spaces/internal/policy/quota"
+	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
-	"github.com/agent-spaces/spaces/internal/wire"
+	"github.com/agent-spaces/spaces/internal/space/files"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// Bounds on a listing, which is held in memory.
-const (
-	maxListedFiles = 100_000
-	maxListedBytes = protocol.MaxMessageBytes
-	// entryBytes is about what an entry takes in JSON, without its name and path.
-	entryBytes = 100
-)
+// Files are a space's files. Package files documents each call; here it is admitted, audited and explained.
+type Files struct{ space *space }
 
 // statAction comes before most reads, so only its denial is worth an audit entry.
 const statAction = "stat"
 
-// withFiles calls use with the files of the caller's space, audits that as
-// an action on a path, and explains its error.
-func (s *Service) withFiles(ctx context.Context, caller Caller, id, action, name string, use func(files) error) error {
-	sp, done, err := s.use(ctx, caller, id)
-	if err != nil {
-		return err
+func (sp *space) fs(client *guestclient.Client) files.FS {
+	if sp.kind.keepsFiles {
+		client.SyncWrites()
 	}
-	defer done()
-	client, err := sp.guest(ctx)
-	if err != nil {
-		return err
-	}
-	err = use(sp.files(client))
-	if _, denied := errors.AsType[denial](err); denied || action != statAction {
-		sp.auditRequest(protocol.AuditEntry{Action: action, Target: name}, err)
-	}
-	return sp.explain(err)
+	return files.FS{Guest: client, Policy: sp.policy(), Editing: sp.editing}
+}
+
+// withFS calls use with the space's files, and audits that as an action on a path.
+func withFS[T any](ctx context.Context, sp *space, action, name string, use func(files.FS) (T, error)) (T, error) {
+	return withGuest(ctx, sp, func(client *guestclient.Client) (T, error) {
+		result, err := use(sp.fs(client))
+		if _, denied := errors.AsType[policy.Denial](err); denied || action != statAction {
+			sp.auditDecision(protocol.AuditEntry{Action: action, Target: name}, err)
+		}
+		return result, err
+	})
 }
 
 // Stat describes what a path leads to.
-func (s *Service) Stat(ctx context.Context, caller Caller, id, name string) (entry protocol.FileEntry, err error) {
-	err = s.withFiles(ctx, caller, id, statAction, name, func(f files) error {
-		info, err := f.stat(ctx, name)
-		if err == nil {
-			entry = entryOf(displayPath(name), info)
-		}
-		return err
+func (f Files) Stat(ctx context.Context, name string) (protocol.FileEntry, error) {
+	return withFS(ctx, f.space, statAction, name, func(fs files.FS) (protocol.FileEntry, error) {
+		return fs.Stat(ctx, name)
 	})
-	return entry, err
 }
 
-// ReadFile returns a file that is small enough to be sent as JSON.
-func (s *Service) ReadFile(ctx context.Context, caller Caller, id, name string, encoding protocol.Encoding) (file protocol.File, err error) {
-	err = s.withFiles(ctx, caller, id, "readFile", name, func(f files) error {
-		file, err = f.readEncoded(ctx, name, encoding)
-		return err
+// List lists a directory.
+func (f Files) List(ctx context.Context, name string, recursive bool) (protocol.Directory, error) {
+	return withFS(ctx, f.space, "listFiles", name, func(fs files.FS) (protocol.Directory, error) {
+		return fs.List(ctx, name, recursive)
 	})
-	return file, err
 }
 
-// OpenFile returns a reader of exactly size bytes, which must be closed.
-func (s *Service) OpenFile(ctx context.Context, caller Caller, id, name string) (content io.ReadCloser, size int64, err error) {
-	err = s.withFiles(ctx, caller, id, "readFile", name, func(f files) error {
-		reader, info, err := f.open(ctx, name)
-		if err == nil {
-			content, size = download{reader, f.space, sync.OnceFunc(f.space.use())}, info.Size
+// Read returns a file that is small enough to be sent as JSON.
+func (f Files) Read(ctx context.Context, name string, encoding protocol.Encoding) (protocol.File, error) {
+	return withFS(ctx, f.space, "readFile", name, func(fs files.FS) (protocol.File, error) {
+		return fs.Read(ctx, name, encoding)
+	})
+}
+
+// Open returns a reader of exactly size bytes, which must be closed.
+func (f Files) Open(ctx context.Context, name string) (content io.ReadCloser, size int64, err error) {
+	content, err = withFS(ctx, f.space, "readFile", name, func(fs files.FS) (io.ReadCloser, error) {
+		reader, info, err := fs.Open(ctx, name)
+		if err != nil {
+			return nil, err
 		}
-		return err
+		size = info.Size
+		return download{reader, f.space, sync.OnceFunc(f.space.markUsed())}, nil
 	})
 	return content, size, err
 }
@@ -95,74 +86,32 @@ func (d download) Read(p []byte) (int, error) {
 	return n, d.space.explain(err)
 }
 
-// WriteFile stores content, all or nothing, in place of any file at that path.
-func (s *Service) WriteFile(ctx context.Context, caller Caller, id, name string, content io.Reader) (written int64, err error) {
-	err = s.withFiles(ctx, caller, id, "writeFile", name, func(f files) error {
-		written, err = f.write(ctx, name, content, guestclient.WriteOptions{Overwrite: true})
-		return err
+// Write stores content, all or nothing, in place of any file at that path.
+func (f Files) Write(ctx context.Context, name string, content io.Reader) (written int64, err error) {
+	return withFS(ctx, f.space, "writeFile", name, func(fs files.FS) (int64, error) {
+		return fs.Write(ctx, name, content, guestclient.WriteOptions{Overwrite: true})
 	})
-	return written, err
 }
 
-// ListFiles lists a directory by name, without what the policy withholds. Each
-// entry's Path can be given to the other file methods. A listing that would be huge is TOO_LARGE.
-func (s *Service) ListFiles(ctx context.Context, caller Caller, id, name string, recursive bool) (protocol.Directory, error) {
-	listing := protocol.Directory{Path: displayPath(name), Files: []protocol.FileEntry{}}
-	size, hold := 0, quota.ReservationFrom(ctx)
-	err := s.withFiles(ctx, caller, id, "listFiles", name, func(f files) error {
-		return f.list(ctx, name, guestclient.ListOptions{Recursive: recursive}, func(info wire.Entry, withheld error) error {
-			if withheld != nil {
-				return nil
-			}
-			entry := entryOf(childPath(listing.Path, info.Path), info.FileInfo)
-			if size += len(entry.Name) + len(entry.Path); len(listing.Files) == maxListedFiles || size > maxListedBytes {
-				return protocol.Errorf(protocol.CodeTooLarge, "the listing of %s is over the limit of %d entries or %d MiB; list a part of it, or download it with Accept: application/x-tar",
-					listing.Path, maxListedFiles, maxListedBytes>>20)
-			}
-			listing.Files = append(listing.Files, entry)
-			return hold.Reserve(ctx, quota.AnswerCopies*int64(entryBytes+len(entry.Name)+len(entry.Path)))
-		})
+// Delete deletes a file, a link or an empty directory; with recursive, any directory.
+func (f Files) Delete(ctx context.Context, name string, recursive bool) error {
+	_, err := withFS(ctx, f.space, "deleteFile", name, func(fs files.FS) (any, error) {
+		return nil, fs.Remove(ctx, name, recursive)
 	})
-	if err != nil {
-		return protocol.Directory{}, err
-	}
-	return listing, nil
+	return err
 }
 
-// DeleteFile deletes a file, a link or an empty directory; with recursive, any directory.
-func (s *Service) DeleteFile(ctx context.Context, caller Caller, id, name string, recursive bool) error {
-	return s.withFiles(ctx, caller, id, "deleteFile", name, func(f files) error { return f.remove(ctx, name, recursive) })
+// ReadArchive writes a directory's content as a tar archive.
+func (f Files) ReadArchive(ctx context.Context, dir string, out io.Writer) error {
+	_, err := withFS(ctx, f.space, "readArchive", dir, func(fs files.FS) (any, error) {
+		return nil, fs.ReadArchive(ctx, dir, out)
+	})
+	return err
 }
 
-// displayPath tidies a path and keeps its form: relative, absolute or under ~.
-func displayPath(given string) string {
-	if inHome(given) || path.IsAbs(given) {
-		return path.Clean(given)
-	}
-	return childPath(".", given)
-}
-
-func inHome(name string) bool { return name == "~" || strings.HasPrefix(name, "~/") }
-
-// childPath joins paths so that a file named ~ is not taken for the home directory.
-func childPath(dir, relative string) string {
-	joined := path.Join(dir, relative)
-	if inHome(joined) && !inHome(dir) {
-		return "./" + joined
-	}
-	return joined
-}
-
-func entryOf(name string, info wire.FileInfo) protocol.FileEntry {
-	entry := protocol.FileEntry{Name: path.Base(name), Path: name, Type: protocol.TypeFile, Size: info.Size, ModifiedAt: info.ModTime.UTC()}
-	if year := entry.ModifiedAt.Year(); year < 0 || year > 9999 { // JSON could not say it
-		entry.ModifiedAt = time.Time{}
-	}
-	switch {
-	case info.Mode.IsDir():
-		entry.Type = protocol.TypeDirectory
-	case info.Mode&fs.ModeSymlink != 0:
-		entry.Type = protocol.TypeSymlink
-	}
-	return entry
+// WriteArchive unpacks a tar archive into a directory, and returns the size of the files written.
+func (f Files) WriteArchive(ctx context.Context, dir string, in io.Reader) (written int64, err error) {
+	return withFS(ctx, f.space, "writeArchive", dir, func(fs files.FS) (int64, error) {
+		return fs.WriteArchive(ctx, dir, in)
+	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
+	"github.com/agent-spaces/spaces/internal/sandbox/sandboxtest"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/internal/store/storetest"
@@ -113,7 +114,7 @@ func (f *fixture) create(options protocol.SpaceOptions) string {
 	f.t.Helper()
 	created, err := f.Create(f.t.Context(), alice, options)
 	must(f.t, err)
-	return created.ID
+	return created.ID()
 }
 
 func (f *fixture) kept() []string {
@@ -133,7 +134,7 @@ func script(commands ...string) protocol.Message {
 
 func (f *fixture) run(id string, message protocol.Message) protocol.Run {
 	f.t.Helper()
-	run, err := f.Run(f.t.Context(), alice, id, message, space.Observer{})
+	run, err := f.space(id).Run(f.t.Context(), message, space.Observer{})
 	must(f.t, err)
 	return run
 }
@@ -165,7 +166,7 @@ func (f *fixture) stall(ctx context.Context, id string) (started protocol.Run, e
 		if id == "" {
 			run, err = service.RunOnce(ctx, alice, protocol.OneShot{Message: stalling()}, observer)
 		} else {
-			run, err = service.Run(ctx, alice, id, stalling(), observer)
+			run, err = sandboxtest.Find(f.t, service, alice, id).Run(ctx, stalling(), observer)
 		}
 	}()
 	select {
@@ -190,6 +191,14 @@ func refused(t *testing.T, err error, code protocol.Code, mention string) {
 	}
 }
 
+// infoOf describes a space as it was made.
+func infoOf(made space.Space, err error) (protocol.Space, error) {
+	if err != nil {
+		return protocol.Space{}, err
+	}
+	return made.Info(), nil
+}
+
 func errOf[T any](_ T, err error) error { return err }
 
 var eventually = expecttest.Eventually
@@ -200,4 +209,15 @@ func endsInSystemError(t *testing.T, run protocol.Run) {
 		run.Events[n-1].Type != protocol.EventError || run.Events[n-1].Category != protocol.CategorySystem {
 		t.Errorf("got %+v, want its first event and then a system error", run)
 	}
+}
+
+// space returns one of alice's that must be live.
+func (f *fixture) space(id string) space.Space {
+	f.t.Helper()
+	return f.spaceAs(alice, id)
+}
+
+func (f *fixture) spaceAs(caller space.Caller, id string) space.Space {
+	f.t.Helper()
+	return sandboxtest.Find(f.t, f.Service, caller, id)
 }

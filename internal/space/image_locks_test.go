@@ -42,7 +42,7 @@ func TestRemovingASnapshotHoldsUpNoOtherSpace(t *testing.T) {
 	must(t, f.snapshot(alice, source, "large"))
 	must(t, f.snapshot(alice, source, "other"))
 	removed := make(chan error, 1)
-	go func() { removed <- f.RemoveImage(ctx, alice, "large") }()
+	go func() { removed <- f.Images().Remove(ctx, alice, "large") }()
 	<-slow.began
 
 	for _, image := range []string{"", "other"} {

@@ -1,7 +1,6 @@
 package space_test
 
 import (
-	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -17,16 +16,16 @@ import (
 
 func TestSpaceKeepsItsRecordFilesAndEnvironmentAcrossARestart(t *testing.T) {
 	f, ctx := start(t, space.Options{}), t.Context()
-	created, err := f.Create(ctx, alice, protocol.SpaceOptions{Env: map[string]string{"V": "v"}, Metadata: map[string]any{"a": "1", "b": "2"}})
+	created, err := infoOf(f.Create(ctx, alice, protocol.SpaceOptions{Env: map[string]string{"V": "v"}, Metadata: map[string]any{"a": "1", "b": "2"}}))
 	must(t, err)
 	if created.Status != protocol.SpaceReady || created.Policy != "standard" || created.Limits != protocol.DefaultLimits() ||
 		created.ExpiresAt.Sub(created.CreatedAt) != 12*time.Hour {
 		t.Errorf("defaults: %+v", created)
 	}
 	f.prints(created.ID, "echo kept > file", "")
-	_, err = f.Update(ctx, alice, created.ID, protocol.SpaceUpdate{Name: new("new"), Metadata: map[string]any{"a": nil, "c": true}})
+	_, err = f.space(created.ID).Update(ctx, protocol.SpaceUpdate{Name: new("new"), Metadata: map[string]any{"a": nil, "c": true}})
 	must(t, err)
-	must(t, errOf(f.Extend(ctx, alice, created.ID, time.Hour)))
+	must(t, errOf(f.space(created.ID).Extend(ctx, time.Hour)))
 
 	f.restart()
 	want := created
@@ -46,7 +45,7 @@ func TestDestroyCancelsRunsRemovesFilesAndCanBeRepeated(t *testing.T) {
 	started, ended := f.stall(ctx, id)
 	first, err := f.Destroy(ctx, alice, id)
 	must(t, err)
-	if run, err := f.GetRun(ctx, alice, id, started.ID); run.Status != protocol.RunCancelled || !strings.Contains(ended().Events[1].Error, "destroyed") {
+	if run, err := f.Runs(alice).Get(ctx, id, started.ID); run.Status != protocol.RunCancelled || !strings.Contains(ended().Events[1].Error, "destroyed") {
 		t.Errorf("got %+v, %v", run, err)
 	}
 	if first.Status != protocol.SpaceDestroyed || len(f.kept()) != 0 || len(f.backend.running()) != 0 {
@@ -59,7 +58,7 @@ func TestDestroyCancelsRunsRemovesFilesAndCanBeRepeated(t *testing.T) {
 	if diff := cmp.Diff([]protocol.Space{first, first}, []protocol.Space{second, got}); diff != "" {
 		t.Error(diff)
 	}
-	refused(t, errOf(f.Run(ctx, alice, id, script("true"), space.Observer{})), protocol.CodeSpaceNotFound, "destroyed")
+	refused(t, errOf(f.Space(ctx, alice, id)), protocol.CodeSpaceNotFound, "destroyed")
 }
 
 func TestAnotherKeyCannotTellThatASpaceExists(t *testing.T) {
@@ -68,39 +67,28 @@ func TestAnotherKeyCannotTellThatASpaceExists(t *testing.T) {
 	running, _ := f.stall(ctx, id)
 	once, err := f.RunOnce(ctx, alice, protocol.OneShot{Message: script("true")}, space.Observer{})
 	must(t, err)
-	_, _, listErr := f.ListRuns(ctx, bob, id, space.Query{})
-	_, _, onceListErr := f.ListRuns(ctx, bob, once.SpaceID, space.Query{})
-	_, _, openErr := f.OpenFile(ctx, bob, id, "first")
+	_, _, listErr := f.Runs(bob).List(ctx, id, space.Query{})
+	_, _, onceListErr := f.Runs(bob).List(ctx, once.SpaceID, space.Query{})
 	for _, err := range []error{
-		listErr, onceListErr, openErr,
+		listErr, onceListErr,
+		errOf(f.Space(ctx, bob, id)),
 		errOf(f.Get(ctx, bob, id)),
-		errOf(f.Update(ctx, bob, id, protocol.SpaceUpdate{})),
-		errOf(f.Extend(ctx, bob, id, time.Hour)),
 		errOf(f.Destroy(ctx, bob, id)),
-		errOf(f.Run(ctx, bob, id, script("true"), space.Observer{})),
-		errOf(f.Exec(ctx, bob, id, space.Command{Argv: []string{"true"}})),
-		errOf(f.GetRun(ctx, bob, id, running.ID)),
-		errOf(f.GetRun(ctx, bob, once.SpaceID, once.ID)),
-		errOf(f.CancelRun(ctx, bob, id, running.ID)),
-		errOf(f.Stat(ctx, bob, id, "first")),
-		errOf(f.ReadFile(ctx, bob, id, "first", "")),
-		errOf(f.WriteFile(ctx, bob, id, "x", strings.NewReader(""))),
-		errOf(f.ListFiles(ctx, bob, id, "", false)),
-		errOf(f.WriteArchive(ctx, bob, id, "", strings.NewReader(""))),
-		f.ReadArchive(ctx, bob, id, "", io.Discard),
-		f.DeleteFile(ctx, bob, id, "first", false),
+		errOf(f.Runs(bob).Get(ctx, id, running.ID)),
+		errOf(f.Runs(bob).Get(ctx, once.SpaceID, once.ID)),
+		errOf(f.Runs(bob).Cancel(ctx, id, running.ID)),
 	} {
 		refused(t, err, protocol.CodeSpaceNotFound, "not found")
 	}
-	own, err := f.Create(ctx, bob, protocol.SpaceOptions{})
+	own, err := infoOf(f.Create(ctx, bob, protocol.SpaceOptions{}))
 	must(t, err)
-	refused(t, errOf(f.CancelRun(ctx, bob, own.ID, running.ID)), protocol.CodeRunNotFound, running.ID)
+	refused(t, errOf(f.Runs(bob).Cancel(ctx, own.ID, running.ID)), protocol.CodeRunNotFound, running.ID)
 	for caller, want := range map[space.Caller]int{alice: 1, bob: 1, admin: 2, {}: 0} {
 		if page, _, err := f.List(ctx, caller, space.Query{}); len(page) != want {
 			t.Errorf("%+v lists %d spaces (%v), want %d", caller, len(page), err, want)
 		}
 	}
-	if got, err := f.GetRun(ctx, admin, id, running.ID); got.Status != protocol.RunRunning {
+	if got, err := f.Runs(admin).Get(ctx, id, running.ID); got.Status != protocol.RunRunning {
 		t.Errorf("an admin got %+v, %v", got, err)
 	}
 }
@@ -144,7 +132,7 @@ func TestListPagesNewestFirstAndFilters(t *testing.T) {
 }
 
 func TestCapacityHoldsUnderContentionAndCountsOneShots(t *testing.T) {
-	f, ctx := start(t, space.Options{MaxSpaces: 3}), t.Context()
+	f, ctx := start(t, space.Options{Quotas: space.Quotas{MaxSpaces: 3}}), t.Context()
 	refused(t, errOf(f.Create(ctx, alice, protocol.SpaceOptions{Image: "missing"})), protocol.CodeImageNotFound, "missing")
 	once, ended := f.stall(ctx, "")
 	var group sync.WaitGroup
@@ -162,7 +150,7 @@ func TestCapacityHoldsUnderContentionAndCountsOneShots(t *testing.T) {
 	if made.Load() != 2 {
 		t.Fatalf("made %d spaces beside the one-shot, want 2", made.Load())
 	}
-	must(t, errOf(f.CancelRun(ctx, alice, once.SpaceID, once.ID)))
+	must(t, errOf(f.Runs(alice).Cancel(ctx, once.SpaceID, once.ID)))
 	ended()
 	for range 3 {
 		must(t, errOf(f.RunOnce(ctx, alice, protocol.OneShot{Message: script("true")}, space.Observer{})))
@@ -175,14 +163,14 @@ func TestCapacityHoldsUnderContentionAndCountsOneShots(t *testing.T) {
 func TestSpaceExpiresWithItsFilesAlsoWhileTheServiceIsDown(t *testing.T) {
 	f, ctx := start(t, space.Options{}), t.Context()
 	forever := f.create(protocol.SpaceOptions{TTLSeconds: new(int64(0))})
-	if got, err := f.Extend(ctx, alice, forever, time.Second); err != nil || got.ExpiresAt != nil {
+	if got, err := f.space(forever).Extend(ctx, time.Second); err != nil || got.ExpiresAt != nil {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	brief := f.create(protocol.SpaceOptions{TTLSeconds: new(int64(1))})
 	eventually(t, "its files are gone", func() bool { return !slices.Contains(f.kept(), brief) })
-	refused(t, errOf(f.Extend(ctx, alice, brief, time.Hour)), protocol.CodeSpaceNotFound, "expired")
+	refused(t, errOf(f.Space(ctx, alice, brief)), protocol.CodeSpaceNotFound, "expired")
 
-	second, err := f.Create(ctx, alice, protocol.SpaceOptions{TTLSeconds: new(int64(1))})
+	second, err := infoOf(f.Create(ctx, alice, protocol.SpaceOptions{TTLSeconds: new(int64(1))}))
 	must(t, err)
 	f.closeNow()
 	eventually(t, "its time is up", func() bool { return time.Now().After(*second.ExpiresAt) })
@@ -193,8 +181,8 @@ func TestSpaceExpiresWithItsFilesAlsoWhileTheServiceIsDown(t *testing.T) {
 }
 
 func TestCeilingsClampDefaultsAndRefuseMore(t *testing.T) {
-	f, ctx := start(t, space.Options{Ceilings: protocol.Limits{MemoryMB: 256, CPUs: 8}}), t.Context()
-	created, err := f.Create(ctx, alice, protocol.SpaceOptions{})
+	f, ctx := start(t, space.Options{Rules: space.Rules{Ceilings: protocol.Limits{MemoryMB: 256, CPUs: 8}}}), t.Context()
+	created, err := infoOf(f.Create(ctx, alice, protocol.SpaceOptions{}))
 	must(t, err)
 	if want := (protocol.Limits{MemoryMB: 256, CPUs: 1, Processes: 512, DiskMB: 2048}); created.Limits != want {
 		t.Errorf("got %+v, want %+v", created.Limits, want)
@@ -202,7 +190,7 @@ func TestCeilingsClampDefaultsAndRefuseMore(t *testing.T) {
 	greedy := protocol.SpaceOptions{Limits: protocol.Limits{MemoryMB: 257}}
 	refused(t, errOf(f.Create(ctx, alice, greedy)), protocol.CodeValidation, "limits.memoryMb")
 	refused(t, errOf(f.RunOnce(ctx, alice, protocol.OneShot{Message: script("true"), Space: &greedy}, space.Observer{})), protocol.CodeValidation, "space.limits.memoryMb")
-	refused(t, errOf(f.Update(ctx, alice, created.ID, protocol.SpaceUpdate{Limits: protocol.Limits{CPUs: 8.5}})), protocol.CodeValidation, "limits.cpus")
+	refused(t, errOf(f.space(created.ID).Update(ctx, protocol.SpaceUpdate{Limits: protocol.Limits{CPUs: 8.5}})), protocol.CodeValidation, "limits.cpus")
 }
 
 func TestChangedLimitsKeepTheFilesAndResizeThreadPools(t *testing.T) {
@@ -210,7 +198,7 @@ func TestChangedLimitsKeepTheFilesAndResizeThreadPools(t *testing.T) {
 	id := f.create(protocol.SpaceOptions{Env: map[string]string{"GOMAXPROCS": "7", "V": "space"}})
 	f.prints(id, "echo kept > file; echo $OMP_NUM_THREADS", "1\n")
 	want := protocol.Limits{MemoryMB: 512, CPUs: 1.5, Processes: 100, DiskMB: 3000}
-	if got, err := f.Update(ctx, alice, id, protocol.SpaceUpdate{Limits: want}); got.Limits != want {
+	if got, err := f.space(id).Update(ctx, protocol.SpaceUpdate{Limits: want}); got.Limits != want {
 		t.Fatalf("got %+v, %v", got, err)
 	}
 	message := script("cat file; echo $OMP_NUM_THREADS $GOMAXPROCS $V")
@@ -225,7 +213,7 @@ func TestChangingLimitsNeverKillsARun(t *testing.T) {
 	id := f.create(protocol.SpaceOptions{})
 	started, _ := f.stall(ctx, id)
 	want := protocol.DefaultLimits()
-	if _, err := f.Update(ctx, alice, id, protocol.SpaceUpdate{Limits: protocol.Limits{DiskMB: 3000}}); err != nil {
+	if _, err := f.space(id).Update(ctx, protocol.SpaceUpdate{Limits: protocol.Limits{DiskMB: 3000}}); err != nil {
 		refused(t, err, protocol.CodeConflict, "run in progress")
 	} else {
 		want.DiskMB = 3000 // this machine's disk limit can change under a sandbox
@@ -233,7 +221,7 @@ func TestChangingLimitsNeverKillsARun(t *testing.T) {
 	if got, err := f.Get(ctx, alice, id); got.Limits != want {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	if run, err := f.CancelRun(ctx, alice, id, started.ID); run.Status != protocol.RunCancelled {
+	if run, err := f.Runs(alice).Cancel(ctx, id, started.ID); run.Status != protocol.RunCancelled {
 		t.Errorf("got %+v, %v", run, err)
 	}
 }
@@ -242,15 +230,15 @@ func TestScratchSpaceWorksWithNoStoreAndKeepsNothing(t *testing.T) {
 	f, ctx := start(t, space.Options{}), t.Context()
 	f.options.Store = nil
 	f.restart()
-	made, err := f.Scratch(ctx, alice, protocol.SpaceOptions{})
+	made, err := infoOf(f.Scratch(ctx, alice, protocol.SpaceOptions{}))
 	must(t, err)
-	must(t, errOf(f.WriteFile(ctx, alice, made.ID, "a b", strings.NewReader("file "))))
+	must(t, errOf(f.space(made.ID).Files().Write(ctx, "a b", strings.NewReader("file "))))
 	f.prints(made.ID, "ls", "a b\n")
 	var out strings.Builder
-	event, err := f.Exec(ctx, alice, made.ID, space.Command{Argv: []string{"sh", "-c", "cat 'a b' -; exit 3"}, Stdin: strings.NewReader("\xff"), Stdout: &out})
+	event, err := f.space(made.ID).Exec(ctx, space.Command{Argv: []string{"sh", "-c", "cat 'a b' -; exit 3"}, Stdin: strings.NewReader("\xff"), Stdout: &out})
 	if err != nil || event.ExitCode != 3 || event.Success || out.String() != "file \xff" || len(f.kept()) != 0 {
 		t.Errorf("got %+v, %v, output %q and files %v", event, err, out.String(), f.kept())
 	}
 	must(t, f.backend.running()[made.ID].Guest().Close())
-	refused(t, errOf(f.ListFiles(ctx, alice, made.ID, "", false)), protocol.CodeUnavailable, "temporary")
+	refused(t, errOf(f.space(made.ID).Files().List(ctx, "", false)), protocol.CodeUnavailable, "temporary")
 }

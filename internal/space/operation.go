@@ -2,60 +2,81 @@ package space
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
+	"github.com/agent-spaces/spaces/internal/space/output"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// operate carries out one operation if the decision allows it. Its failure is in
-// the event; interruption is set only when the run cannot go on.
-func (r *run) operate(ctx context.Context, operation protocol.Operation, decision policy.Decision) (event protocol.Event, interruption error) {
-	event = protocol.Event{Type: protocol.EventType(operation.Type), OperationID: operation.ID, Path: operation.Path}
-	err := refuse(decision)
-	// A command is audited before it runs, and a path once its links have been judged.
-	if operation.Type != protocol.OpMessage && operation.Path == "" {
-		r.space.auditRequest(r.auditEntry(operation), err)
+// runOperation judges an operation, records the decision, and then starts it and waits. The operation's own
+// failure is in the event. An error means that the run cannot go on, and the event is then nil unless it began.
+func (r *run) runOperation(ctx context.Context, operation protocol.Operation) (*protocol.Event, error) {
+	sp := r.space
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
 	}
+
+	decision, err := r.judge(ctx, operation)
+	if err != nil {
+		return nil, err
+	}
+
+	// A command is recorded before it runs. A path is judged only once the guest has resolved its links.
+	err = decision.Err()
+	if operation.Path == "" && operation.Type != protocol.OpMessage {
+		sp.auditDecision(r.auditEntry(operation), err)
+	}
+	event := &protocol.Event{Type: protocol.EventType(operation.Type), OperationID: operation.ID, Path: operation.Path}
 	if err == nil {
-		err = r.dispatch(ctx, operation, &event)
+		err = r.dispatch(ctx, operation, event)
 	}
 	if operation.Path != "" {
-		r.space.auditRequest(r.auditEntry(operation), err)
+		sp.auditDecision(r.auditEntry(operation), err)
 	}
-	if denied, ok := errors.AsType[denial](err); ok {
-		return denied.event(operation), nil
+
+	if denied, ok := errors.AsType[policy.Denial](err); ok {
+		return deniedEvent(operation, denied), nil
 	}
 	event.Timestamp = store.Now()
-	if err == nil {
-		event.Success = event.ExitCode == 0 && event.Exception == nil && !event.TimedOut
-		return event, nil
+	if err != nil {
+		return event, r.describeFailure(ctx, event, err)
 	}
-	event.OutOfMemory = event.OutOfMemory || errors.Is(err, guestclient.ErrOutOfMemory)
-	// When a space ends, its guest may go before ctx has heard of it.
-	if interruption = orCause(r.space.life, context.Cause(ctx)); interruption == nil && errors.Is(err, guestclient.ErrGone) {
-		interruption = err
-	}
-	switch {
-	case errors.Is(interruption, context.Canceled):
-		err = errCancelled
-	case interruption != nil:
-		err = interruption
-	}
-	event.Error = clip(err.Error())
-	if event.Error == "" {
-		event.Error = "the operation failed, and the sandbox gave no reason"
-	}
-	return event, interruption
+	event.Success = event.ExitCode == 0 && event.Exception == nil && !event.TimedOut
+	return event, nil
 }
 
-func (r *run) dispatch(ctx context.Context, operation protocol.Operation, event *protocol.Event) (err error) {
-	files := r.space.files(r.guest)
+// judge asks the policy, and then whoever can approve if the policy says so.
+func (r *run) judge(ctx context.Context, operation protocol.Operation) (policy.Decision, error) {
+	judge := func() policy.Decision { return r.space.judge(operation) }
+	if answer := r.answer; answer != nil { // the run was resumed here
+		r.answer = nil
+		return applyAnswer(judge(), *answer), nil
+	}
+	return r.space.decide(ctx, judge, operation, r.auditEntry(operation), r.approver())
+}
+
+// judge is the policy's decision on an operation. Package files judges the paths.
+func (sp *space) judge(operation protocol.Operation) policy.Decision {
+	switch operation.Type {
+	case protocol.OpShell:
+		return sp.policy().ShellWithInput(operation.Command, operation.Stdin, sp.callersEnv(operation.Env))
+	case protocol.OpCode:
+		return sp.policy().Code(languageOf(operation))
+	}
+	return policy.Decision{Verdict: policy.Allow}
+}
+
+// dispatch has a case for each type of operation, which fills in the event.
+func (r *run) dispatch(ctx context.Context, operation protocol.Operation, event *protocol.Event) error {
+	fs := r.space.fs(r.guest)
 	switch operation.Type {
 	case protocol.OpMessage:
 		return nil
@@ -68,22 +89,62 @@ func (r *run) dispatch(ctx context.Context, operation protocol.Operation, event 
 		if err != nil {
 			return err
 		}
-		event.BytesWritten, err = files.write(ctx, operation.Path, bytes.NewReader(content), guestclient.WriteOptions{Overwrite: operation.Overwrite})
-		if declinedFor(err, wire.Exists) && !operation.Overwrite {
+		options := guestclient.WriteOptions{Overwrite: operation.Overwrite}
+		event.BytesWritten, err = fs.Write(ctx, operation.Path, bytes.NewReader(content), options)
+		if wire.HasReason(err, wire.Exists) && !operation.Overwrite {
 			return fmt.Errorf("%s already exists; set overwrite to true to replace it, or use editFile", operation.Path)
 		}
 		return err
 	case protocol.OpReadFile:
-		file, err := files.readEncoded(ctx, operation.Path, operation.Encoding)
+		file, err := fs.Read(ctx, operation.Path, operation.Encoding)
 		event.Content, event.Encoding, event.Size = file.Content, file.Encoding, file.Size
 		return err
 	case protocol.OpEditFile:
-		if err = files.edit(ctx, operation.Path, operation.Edits); err == nil {
+		err := fs.Edit(ctx, operation.Path, operation.Edits)
+		if err == nil {
 			event.EditsApplied = len(operation.Edits)
 		}
 		return err
 	case protocol.OpDeleteFile:
-		return files.remove(ctx, operation.Path, false)
+		return fs.Remove(ctx, operation.Path, false)
 	}
 	return fmt.Errorf("operation %q is not supported", operation.Type)
+}
+
+// describeFailure puts an operation's error in its event, and returns what keeps the run from going on, if anything.
+func (r *run) describeFailure(ctx context.Context, event *protocol.Event, err error) (interruption error) {
+	event.OutOfMemory = event.OutOfMemory || errors.Is(err, guestclient.ErrOutOfMemory)
+	// When a space ends, its guest may go before ctx has heard of it.
+	interruption = causeOr(r.space.life, context.Cause(ctx))
+	if interruption == nil && errors.Is(err, guestclient.ErrGone) {
+		interruption = err
+	}
+	switch {
+	case errors.Is(interruption, context.Canceled):
+		err = errCancelled
+	case interruption != nil:
+		err = interruption
+	}
+	event.Error = cmp.Or(output.Clip(err.Error()), "the operation failed, and the sandbox gave no reason")
+	return interruption
+}
+
+func deniedEvent(operation protocol.Operation, denied policy.Denial) *protocol.Event {
+	return &protocol.Event{
+		Type: protocol.EventPolicyDenied, Timestamp: store.Now(), OperationID: operation.ID, OperationType: operation.Type,
+		Rule: denied.Rule, Reason: output.Clip(denied.Reason), Suggestion: output.Clip(denied.Suggestion),
+	}
+}
+
+func (r *run) auditEntry(operation protocol.Operation) protocol.AuditEntry {
+	return protocol.AuditEntry{
+		Action: string(operation.Type), Target: cmp.Or(operation.Command, operation.Code, operation.Path),
+		RunID: r.id, OperationID: operation.ID,
+	}
+}
+
+// timeoutOf is bounded again here, since the policy may have changed while the run waited.
+func (sp *space) timeoutOf(operation protocol.Operation) time.Duration {
+	rules := sp.policy()
+	return min(cmp.Or(time.Duration(operation.Timeout)*time.Millisecond, rules.DefaultTimeout()), rules.MaxTimeout())
 }

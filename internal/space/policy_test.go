@@ -31,7 +31,7 @@ func (f *fixture) createWith(text string) string {
 
 func (f *fixture) override(id, text string) error {
 	f.t.Helper()
-	return errOf(f.Update(f.t.Context(), alice, id, protocol.SpaceUpdate{PolicyOverrides: overrides(f.t, text)}))
+	return errOf(f.space(id).Update(f.t.Context(), protocol.SpaceUpdate{PolicyOverrides: overrides(f.t, text)}))
 }
 
 // denies checks that a command is denied for a reason that mentions this.
@@ -43,10 +43,10 @@ func (f *fixture) denies(id, command, mention string) {
 }
 
 func (f *fixture) write(id, path, content string) error {
-	return errOf(f.WriteFile(f.t.Context(), alice, id, path, strings.NewReader(content)))
+	return errOf(f.space(id).Files().Write(f.t.Context(), path, strings.NewReader(content)))
 }
 
-func catalog(t *testing.T, named map[string]policy.Named, ceiling string) *policy.Catalog {
+func policyCatalog(t *testing.T, named map[string]policy.Named, ceiling string) *policy.Catalog {
 	t.Helper()
 	policies, err := policy.NewCatalog(named, overrides(t, ceiling))
 	must(t, err)
@@ -57,9 +57,9 @@ func TestPresetsBindOperationsAndFileRoutes(t *testing.T) {
 	f, ctx := start(t, space.Options{}), t.Context()
 	id := f.create(protocol.SpaceOptions{Policy: "restrictive"})
 	f.denies(id, "true", "shell.enabled")
-	refused(t, errOf(f.Exec(ctx, alice, id, space.Command{Argv: []string{"true"}})), protocol.CodePolicyDenied, "shell.enabled")
+	refused(t, errOf(f.space(id).Exec(ctx, space.Command{Argv: []string{"true"}})), protocol.CodePolicyDenied, "shell.enabled")
 	refused(t, f.write(id, "a", "x"), protocol.CodePolicyDenied, "filesystem.readOnly")
-	refused(t, errOf(f.Stat(ctx, alice, id, ".git/config")), protocol.CodePolicyDenied, `".*"`)
+	refused(t, errOf(f.space(id).Files().Stat(ctx, ".git/config")), protocol.CodePolicyDenied, `".*"`)
 
 	id = f.create(protocol.SpaceOptions{})
 	f.denies(id, "sudo true", `"sudo"`)
@@ -93,35 +93,35 @@ func TestOverridesOfALiveSpaceAddUpAndSurviveARestart(t *testing.T) {
 }
 
 func TestCeilingBindsWhateverASpaceAsksFor(t *testing.T) {
-	f := start(t, space.Options{Policies: catalog(t, nil, `{"shell": {"blockedPatterns": ["date"], "maxTimeout": 60000}}`)})
+	f := start(t, space.Options{Rules: space.Rules{Policies: policyCatalog(t, nil, `{"shell": {"blockedPatterns": ["date"], "maxTimeout": 60000}}`)}})
 	id := f.create(protocol.SpaceOptions{Policy: "permissive", PolicyOverrides: overrides(t, `{"shell": {"blockedPatterns": []}}`)})
 	f.denies(id, "date", "operator's ceiling")
 	long := script("true")
 	long.Operations[0].Timeout = 60_001
-	refused(t, errOf(f.Run(t.Context(), alice, id, long, space.Observer{})), protocol.CodeValidation, "60000 ms")
+	refused(t, errOf(f.space(id).Run(t.Context(), long, space.Observer{})), protocol.CodeValidation, "60000 ms")
 	const tooMuch = `{"shell": {"maxTimeout": 60001}}`
 	refused(t, f.override(id, tooMuch), protocol.CodePolicyDenied, "policyOverrides.shell.maxTimeout")
 	refused(t, errOf(f.Create(t.Context(), admin, protocol.SpaceOptions{PolicyOverrides: overrides(t, tooMuch)})), protocol.CodePolicyDenied, "ceiling")
 
-	f.options.Policies = catalog(t, nil, `{"filesystem": {"readOnly": true}}`)
+	f.options.Rules.Policies = policyCatalog(t, nil, `{"filesystem": {"readOnly": true}}`)
 	f.restart()
 	f.prints(id, "date > /tmp/f; touch f 2>/dev/null || echo refused", "refused\n")
 }
 
 func TestSpaceWhoseNamedPolicyIsGoneDeniesAllAndKeepsItsFiles(t *testing.T) {
-	policies := catalog(t, map[string]policy.Named{"ci": {Base: "permissive", PolicyOverrides: overrides(t, `{"shell": {"blockedPatterns": ["date"]}}`)}}, `{}`)
-	f := start(t, space.Options{Policies: policies})
+	policies := policyCatalog(t, map[string]policy.Named{"ci": {Base: "permissive", PolicyOverrides: overrides(t, `{"shell": {"blockedPatterns": ["date"]}}`)}}, `{}`)
+	f := start(t, space.Options{Rules: space.Rules{Policies: policies}})
 	id := f.create(protocol.SpaceOptions{Policy: "ci"})
 	f.denies(id, "date", "shell.blockedPatterns")
 	must(t, f.write(id, ".env", "kept"))
 
-	f.options.Policies = nil
+	f.options.Rules.Policies = nil
 	f.restart()
 	f.denies(id, "true", `"ci" is no longer defined`)
-	refused(t, errOf(f.ReadFile(t.Context(), alice, id, ".env", "")), protocol.CodePolicyDenied, `"ci"`)
+	refused(t, errOf(f.space(id).Files().Read(t.Context(), ".env", "")), protocol.CodePolicyDenied, `"ci"`)
 	refused(t, f.override(id, `{"shell": {"enabled": true}}`), protocol.CodeValidation, `"ci"`)
 
-	f.options.Policies = policies
+	f.options.Rules.Policies = policies
 	f.restart()
 	f.prints(id, "cat .env", "kept")
 }
@@ -134,7 +134,7 @@ func TestMaxFileSizeBindsEveryRouteAndLeavesNoPart(t *testing.T) {
 		refused(t, f.write(id, "fits", strings.Repeat("x", size)), protocol.CodePolicyDenied, "4 bytes")
 	}
 	f.prints(id, "printf 12345 > big", "")
-	_, _, err := f.OpenFile(ctx, alice, id, "big")
+	_, _, err := f.space(id).Files().Open(ctx, "big")
 	refused(t, err, protocol.CodePolicyDenied, "filesystem.maxFileSize")
 	for _, event := range f.run(id, protocol.Message{Operations: []protocol.Operation{
 		{Type: protocol.OpReadFile, Path: "big"},
@@ -145,7 +145,7 @@ func TestMaxFileSizeBindsEveryRouteAndLeavesNoPart(t *testing.T) {
 			t.Errorf("got %+v", event)
 		}
 	}
-	written, err := f.WriteArchive(ctx, alice, id, "", bytes.NewReader(archiveOf(t, tar.Header{Name: "over", Size: 200_000}, tar.Header{Name: "under", Size: 2, Mode: 0o644})))
+	written, err := f.space(id).Files().WriteArchive(ctx, "", bytes.NewReader(archiveOf(t, tar.Header{Name: "over", Size: 200_000}, tar.Header{Name: "under", Size: 2, Mode: 0o644})))
 	if refused(t, err, protocol.CodePolicyDenied, `"over"`); written != 2 {
 		t.Errorf("wrote %d bytes", written)
 	}
@@ -157,7 +157,7 @@ func TestMaxFileSizeBindsEveryRouteAndLeavesNoPart(t *testing.T) {
 func (f *fixture) archives(id, dir string, want []string, mentions ...string) {
 	f.t.Helper()
 	var packed bytes.Buffer
-	failure := f.ReadArchive(f.t.Context(), alice, id, dir, &packed)
+	failure := f.space(id).Files().ReadArchive(f.t.Context(), dir, &packed)
 	var names []string
 	for archive := tar.NewReader(&packed); ; {
 		header, err := archive.Next()
@@ -174,7 +174,7 @@ func (f *fixture) archives(id, dir string, want []string, mentions ...string) {
 
 func (f *fixture) lists(id, dir string, want ...string) {
 	f.t.Helper()
-	listing, err := f.ListFiles(f.t.Context(), alice, id, dir, true)
+	listing, err := f.space(id).Files().List(f.t.Context(), dir, true)
 	must(f.t, err)
 	var paths []string
 	for _, entry := range listing.Files {
@@ -191,18 +191,18 @@ func TestBlockedPathsAreLeftOutOfListingsArchivesAndDeletions(t *testing.T) {
 	f.prints(id, "mkdir -p d/private e/sub; touch d/a d/b.key d/private/c e/sub/f; ln -s d link", "")
 	f.lists(id, "d", "d/a")
 	f.lists(id, "link", "link/a")
-	refused(t, errOf(f.ListFiles(ctx, alice, id, "link/private", false)), protocol.CodePolicyDenied, "/d/private/")
+	refused(t, errOf(f.space(id).Files().List(ctx, "link/private", false)), protocol.CodePolicyDenied, "/d/private/")
 	f.archives(id, "link", []string{"a"}, `"b.key"`, `"*.key"`)
 
-	err := errOf(f.WriteArchive(ctx, alice, id, "d", bytes.NewReader(archiveOf(t,
+	err := errOf(f.space(id).Files().WriteArchive(ctx, "d", bytes.NewReader(archiveOf(t,
 		tar.Header{Name: "new.key"}, tar.Header{Name: "copy", Typeflag: tar.TypeLink, Linkname: "b.key"}, tar.Header{Name: "last"}))))
 	refused(t, err, protocol.CodePolicyDenied, `2 of the entries out ("new.key", "copy")`)
 
 	for _, dir := range []string{"d", "link/../d"} {
-		refused(t, f.DeleteFile(ctx, alice, id, dir, true), protocol.CodePolicyDenied, "b.key")
+		refused(t, f.space(id).Files().Delete(ctx, dir, true), protocol.CodePolicyDenied, "b.key")
 	}
-	must(t, f.DeleteFile(ctx, alice, id, "e", true))
-	must(t, f.DeleteFile(ctx, alice, id, "link", true))
+	must(t, f.space(id).Files().Delete(ctx, "e", true))
+	must(t, f.space(id).Files().Delete(ctx, "link", true))
 	f.prints(id, "find . -mindepth 1 | sort", "./d\n./d/a\n./d/b.key\n./d/last\n./d/private\n./d/private/c\n")
 }
 
@@ -210,7 +210,7 @@ func TestAnArchiveCannotWriteThroughALinkToABlockedPath(t *testing.T) {
 	f := start(t, space.Options{})
 	id := f.createWith(`{"filesystem": {"blockedPaths": ["*.key", "/d/private/"]}}`)
 	f.prints(id, "mkdir -p d/private; echo kept > d/a.key; ln -s d top; ln -s private d/dir; ln -s a.key d/file; ln -s later d/alias", "")
-	written, err := f.WriteArchive(t.Context(), alice, id, "top", bytes.NewReader(archiveOf(t,
+	written, err := f.space(id).Files().WriteArchive(t.Context(), "top", bytes.NewReader(archiveOf(t,
 		tar.Header{Name: "private/f", Size: 1},
 		tar.Header{Name: "first", Size: 1},
 		tar.Header{Name: "dir/f", Size: 1},
@@ -232,7 +232,7 @@ func TestDeletionDoesNotTakeWhatItCouldNotJudge(t *testing.T) {
 	id := f.createWith(`{"filesystem": {"blockedPaths": ["*.key"]}}`)
 	for _, closed := range []string{"d/sub", "d"} {
 		f.prints(id, "mkdir -p d/sub; touch d/a d/sub/b.key; chmod 0 "+closed, "")
-		if f.DeleteFile(t.Context(), alice, id, "d", true) == nil {
+		if f.space(id).Files().Delete(t.Context(), "d", true) == nil {
 			t.Errorf("deleted with %s closed", closed)
 		}
 		f.prints(id, "chmod 755 "+closed+"; ls d/sub/b.key", "d/sub/b.key\n")
@@ -242,12 +242,12 @@ func TestDeletionDoesNotTakeWhatItCouldNotJudge(t *testing.T) {
 func TestDirectoriesThatLeadToAllowedPathsCanBeListedAndMade(t *testing.T) {
 	f, ctx := start(t, space.Options{}), t.Context()
 	id := f.createWith(`{"filesystem": {"allowedPaths": ["app/src/"]}}`)
-	must(t, errOf(f.WriteArchive(ctx, alice, id, "app", bytes.NewReader(archiveOf(t, tar.Header{Name: "src/a", Mode: 0o644})))))
+	must(t, errOf(f.space(id).Files().WriteArchive(ctx, "app", bytes.NewReader(archiveOf(t, tar.Header{Name: "src/a", Mode: 0o644})))))
 	f.prints(id, "mkdir other; touch app/b top", "")
 	f.lists(id, "", "app", "app/src", "app/src/a")
 	refused(t, f.write(id, "app/b", "x"), protocol.CodePolicyDenied, "app/src/")
-	refused(t, f.DeleteFile(ctx, alice, id, "app", true), protocol.CodePolicyDenied, "app/b")
-	must(t, f.DeleteFile(ctx, alice, id, "app/src", true))
+	refused(t, f.space(id).Files().Delete(ctx, "app", true), protocol.CodePolicyDenied, "app/b")
+	must(t, f.space(id).Files().Delete(ctx, "app/src", true))
 }
 
 func TestArchiveBringsTheRestWhenAModeForbidsReading(t *testing.T) {

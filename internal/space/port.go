@@ -5,15 +5,16 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// portPatience is how long a connection waits while its space has all that it
+// portWaitTimeout is how long a connection waits while its space has all that it
 // may. A page that asks for hundreds of modules at once must still load.
-const portPatience = 10 * time.Second
+const portWaitTimeout = 10 * time.Second
 
 // maxPortWaiters bounds the connections that wait so. A preview's have no key whose limits would.
 const maxPortWaiters = 1024
@@ -33,49 +34,62 @@ func (c *PortConn) Close() error {
 	return c.Conn.Close()
 }
 
-// DialPort connects to a port on the loopback of the caller's space. The
-// connection ends with ctx, and must be closed all the same.
-func (s *Service) DialPort(ctx context.Context, caller Caller, id string, port int) (*PortConn, error) {
+// Ports are those on the loopback of one space.
+type Ports struct {
+	space  *space
+	caller Caller
+}
+
+// Dial connects to a port. The connection ends with ctx, and must be closed all the same.
+func (p Ports) Dial(ctx context.Context, port int) (*PortConn, error) {
 	if err := (protocol.PreviewOptions{Port: port}).Validate(); err != nil {
 		return nil, err
 	}
-	if err := s.begin(); err != nil {
-		return nil, err
-	}
-	s.work.Done()
-	sp, err := s.usable(ctx, caller, id)
+	sp := p.space
+	done, err := sp.admit()
 	if err != nil {
 		return nil, err
 	}
-	if err := sp.awaitPortSlot(ctx); err != nil {
+	done()
+	if err := sp.ports.acquire(ctx, sp.life); err != nil {
 		return nil, err
 	}
 	conn, err := sp.dial(ctx, port)
 	if err != nil {
-		<-sp.portSlots
+		sp.ports.release()
 		return nil, err
 	}
 	return &PortConn{Conn: conn, SpaceLife: sp.life, release: sync.OnceFunc(func() {
-		sp.touch()
-		sp.noteUse()
-		<-sp.portSlots
+		sp.resetIdle()
+		sp.resetLifetime()
+		sp.ports.release()
 	})}, nil
 }
 
-func (sp *space) awaitPortSlot(ctx context.Context) error {
-	defer sp.portWaiters.Add(-1)
-	if sp.portWaiters.Add(1) <= maxPortWaiters {
+// portSlots is a semaphore for the connections to a space's ports.
+type portSlots struct {
+	open    chan struct{}
+	waiters atomic.Int32
+}
+
+func (s *portSlots) inUse() bool { return len(s.open) > 0 }
+func (s *portSlots) release()    { <-s.open }
+
+func (s *portSlots) acquire(ctx, life context.Context) error {
+	defer s.waiters.Add(-1)
+	if s.waiters.Add(1) <= maxPortWaiters {
 		select {
-		case sp.portSlots <- struct{}{}:
+		case s.open <- struct{}{}:
 			return nil
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-sp.life.Done():
-			return context.Cause(sp.life)
-		case <-time.After(portPatience):
+		case <-life.Done():
+			return context.Cause(life)
+		case <-time.After(portWaitTimeout):
 		}
 	}
-	return protocol.Errorf(protocol.CodeAtCapacity, "the space has its limit of %d connections to its ports open; close some", wire.MaxDials)
+	return protocol.Errorf(protocol.CodeAtCapacity,
+		"the space has its limit of %d connections to its ports open; close some", wire.MaxDials)
 }
 
 func (sp *space) dial(ctx context.Context, port int) (net.Conn, error) {
@@ -84,12 +98,12 @@ func (sp *space) dial(ctx context.Context, port int) (net.Conn, error) {
 		return nil, err
 	}
 	conn, err := client.Dial(ctx, port)
-	if declinedFor(err, wire.NotListening) {
+	if wire.HasReason(err, wire.NotListening) {
 		return nil, protocol.Errorf(protocol.CodePortNotListening,
 			"nothing listens on port %d in the space; start a server there on 127.0.0.1, ::1 or 0.0.0.0, or wait until it is up", port)
 	}
-	if declined, ok := errors.AsType[*wire.Error](err); ok {
-		return nil, protocol.Errorf(protocol.CodeBadGateway, "cannot reach port %d in the space: %.300s", port, declined.Message)
+	if refusal, ok := errors.AsType[*wire.Error](err); ok {
+		return nil, protocol.Errorf(protocol.CodeBadGateway, "cannot reach port %d in the space: %.300s", port, refusal.Message)
 	}
 	return conn, sp.explain(err)
 }

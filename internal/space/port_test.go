@@ -15,9 +15,9 @@ func TestOnlySoManyConnectionsWaitForASpacesPorts(t *testing.T) {
 	f := start(t, space.Options{})
 	id := f.create(protocol.SpaceOptions{})
 	const listen = `python3 -c 'import os, signal, socket; s = socket.create_server(("127.0.0.1", 8000), backlog=256); os.fork() or signal.pause()'`
-	must(t, errOf(f.Run(t.Context(), alice, id, script(listen), space.Observer{})))
+	must(t, errOf(f.space(id).Run(t.Context(), script(listen), space.Observer{})))
 	for range wire.MaxDials {
-		conn, err := f.DialPort(t.Context(), alice, id, 8000)
+		conn, err := f.space(id).Ports().Dial(t.Context(), 8000)
 		must(t, err)
 		defer conn.Close()
 	}
@@ -25,7 +25,7 @@ func TestOnlySoManyConnectionsWaitForASpacesPorts(t *testing.T) {
 	ctx, giveUp := context.WithCancel(t.Context())
 	outcomes := make(chan error, mayWait+1)
 	for range mayWait + 1 {
-		go func() { outcomes <- errOf(f.DialPort(ctx, alice, id, 8000)) }()
+		go func() { outcomes <- errOf(f.space(id).Ports().Dial(ctx, 8000)) }()
 	}
 	refused(t, <-outcomes, protocol.CodeAtCapacity, "connections")
 	giveUp()

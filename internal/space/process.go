@@ -8,6 +8,7 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
+	"github.com/agent-spaces/spaces/internal/space/output"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
@@ -19,27 +20,12 @@ var signals = map[string]int{
 	"ALRM": 14, "TERM": 15, "CONT": 18, "STOP": 19, "TSTP": 20, "WINCH": 28,
 }
 
-// withProcesses calls use with the guest of the caller's space, and explains its error.
-func withProcesses[T any](ctx context.Context, s *Service, caller Caller, spaceID string, use func(*space, *guestclient.Client) (T, error)) (none T, err error) {
-	sp, done, err := s.use(ctx, caller, spaceID)
-	if err != nil {
-		return none, err
-	}
-	defer done()
-	client, err := sp.guest(ctx)
-	if err != nil {
-		return none, err
-	}
-	result, err := use(sp, client)
-	if err != nil {
-		return none, sp.explain(err)
-	}
-	return result, nil
-}
+// Processes are one space's commands that run on their own, with or without a terminal.
+type Processes struct{ space *space }
 
-// StartProcess starts a command that runs on its own, with no timeout. approve
+// Start starts a command that runs on its own, with no timeout. approve
 // is asked if it needs approval; without one, that denies.
-func (s *Service) StartProcess(ctx context.Context, caller Caller, spaceID string, options protocol.ProcessOptions, approve Approver) (protocol.Process, error) {
+func (p Processes) Start(ctx context.Context, options protocol.ProcessOptions, approve Approver) (protocol.Process, error) {
 	if err := options.Validate(); err != nil {
 		return protocol.Process{}, err
 	}
@@ -48,17 +34,16 @@ func (s *Service) StartProcess(ctx context.Context, caller Caller, spaceID strin
 		return protocol.Process{}, err
 	}
 	id := store.NewID("prc_")
-	if err := s.admitProcess(ctx, caller, spaceID, id, options, approve); err != nil {
+	if err := p.judge(ctx, id, options, approve); err != nil {
 		return protocol.Process{}, err
 	}
-	return withProcesses(ctx, s, caller, spaceID, func(sp *space, client *guestclient.Client) (protocol.Process, error) {
-		env := sp.prepare(ctx, client, options.Env, processSocket)
+	return withGuest(ctx, p.space, func(client *guestclient.Client) (protocol.Process, error) {
+		env := p.space.prepareGuest(ctx, client, options.Env, processSocket)
 		if options.PTY && env["TERM"] == "" {
 			env["TERM"] = "xterm-256color"
 		}
-		label := []byte(options.Command[:min(len(options.Command), wire.MaxLabel)])
 		call := wire.ProcessCall{ID: id, Cols: uint16(options.Cols), Rows: uint16(options.Rows), Start: wire.ProcessTraits{
-			Label: string(label[:wholePrefix(label)]), Terminal: options.PTY, RunsInput: policy.RunsInput(options.Command, sp.callersEnv(options.Env)),
+			Label: output.Prefix(options.Command, wire.MaxLabel), Terminal: options.PTY, RunsInput: policy.RunsInput(options.Command, p.space.callersEnv(options.Env)),
 		}}
 		// A caller who leaves must not cut the start off halfway.
 		info, err := client.StartProcess(context.WithoutCancel(ctx), call, wire.Command{Script: options.Command, Dir: dir, Env: env})
@@ -66,10 +51,10 @@ func (s *Service) StartProcess(ctx context.Context, caller Caller, spaceID strin
 	})
 }
 
-// admitProcess judges and audits a start. It holds nothing while an approver thinks.
-func (s *Service) admitProcess(ctx context.Context, caller Caller, spaceID, id string, options protocol.ProcessOptions, approve Approver) error {
-	sp, err := s.usable(ctx, caller, spaceID)
-	if err != nil {
+// judge decides on a start, and audits it. It holds nothing while an approver thinks.
+func (p Processes) judge(ctx context.Context, id string, options protocol.ProcessOptions, approve Approver) error {
+	sp := p.space
+	if err := sp.checkUsable(); err != nil {
 		return err
 	}
 	entry := protocol.AuditEntry{Action: "process", Target: options.Command, OperationID: id}
@@ -83,14 +68,14 @@ func (s *Service) admitProcess(ctx context.Context, caller Caller, spaceID, id s
 		}
 		return sp.judge(asOperation)
 	}
-	first := judge()
-	decision := sp.settle(ctx, first, judge, asOperation, entry, approve)
-	if first.Verdict == policy.Ask && approve == nil {
+	decision, err := sp.decide(ctx, judge, asOperation, entry, sp.approverOf(approve))
+	if err != nil {
+		return err
+	}
+	if decision.Verdict == policy.Deny && approve == nil && judge().Verdict == policy.Ask {
 		decision.Suggestion = "send it as a shell operation that ends in &, since a run can wait for an answer"
 	}
-	err = refuse(decision)
-	sp.auditRequest(entry, err)
-	return sp.explain(err)
+	return sp.enforce(entry, decision)
 }
 
 func processOf(info wire.ProcessInfo) protocol.Process {
@@ -105,12 +90,12 @@ func processOf(info wire.ProcessInfo) protocol.Process {
 	return process
 }
 
-// ListProcesses returns a page of a space's processes, newest first.
-func (s *Service) ListProcesses(ctx context.Context, caller Caller, spaceID string, query Query) (page []protocol.Process, hasMore bool, err error) {
+// List returns a page of a space's processes, newest first.
+func (p Processes) List(ctx context.Context, query Query) (page []protocol.Process, hasMore bool, err error) {
 	if _, err := checkQuery(query, protocol.ProcessRunning, protocol.ProcessExited); err != nil {
 		return nil, false, err
 	}
-	all, err := withProcesses(ctx, s, caller, spaceID, func(_ *space, client *guestclient.Client) ([]wire.ProcessInfo, error) {
+	all, err := withGuest(ctx, p.space, func(client *guestclient.Client) ([]wire.ProcessInfo, error) {
 		return client.Processes(ctx)
 	})
 	selected := []protocol.Process{}
@@ -123,27 +108,27 @@ func (s *Service) ListProcesses(ctx context.Context, caller Caller, spaceID stri
 	return page, hasMore, err
 }
 
-// GetProcess returns a process as it is now.
-func (s *Service) GetProcess(ctx context.Context, caller Caller, spaceID, id string) (protocol.Process, error) {
-	return s.askProcess(ctx, caller, spaceID, wire.GetProcess, wire.ProcessCall{ID: id})
+// Get returns a process as it is now.
+func (p Processes) Get(ctx context.Context, id string) (protocol.Process, error) {
+	return p.ask(ctx, wire.GetProcess, wire.ProcessCall{ID: id})
 }
 
-// DeleteProcess kills a process with all that it started, forgets it, and returns how it ended.
-func (s *Service) DeleteProcess(ctx context.Context, caller Caller, spaceID, id string) (protocol.Process, error) {
-	return s.askProcess(ctx, caller, spaceID, wire.DeleteProcess, wire.ProcessCall{ID: id})
+// Delete kills a process with all that it started, forgets it, and returns how it ended.
+func (p Processes) Delete(ctx context.Context, id string) (protocol.Process, error) {
+	return p.ask(ctx, wire.DeleteProcess, wire.ProcessCall{ID: id})
 }
 
-// SignalProcess signals a process's group. SIGKILL reaches all that it started.
-func (s *Service) SignalProcess(ctx context.Context, caller Caller, spaceID, id, name string) (protocol.Process, error) {
+// Signal signals a process's group. SIGKILL reaches all that it started.
+func (p Processes) Signal(ctx context.Context, id, name string) (protocol.Process, error) {
 	number, known := signals[strings.TrimPrefix(strings.ToUpper(name), "SIG")]
 	if !known {
 		return protocol.Process{}, protocol.Invalid("signal", "unknown signal %.40q; use one of SIG%s", name, strings.Join(slices.Sorted(maps.Keys(signals)), ", SIG"))
 	}
-	return s.askProcess(ctx, caller, spaceID, wire.SignalProcess, wire.ProcessCall{ID: id, Signal: number})
+	return p.ask(ctx, wire.SignalProcess, wire.ProcessCall{ID: id, Signal: number})
 }
 
-func (s *Service) askProcess(ctx context.Context, caller Caller, spaceID string, method wire.Method, call wire.ProcessCall) (protocol.Process, error) {
-	return withProcesses(ctx, s, caller, spaceID, func(_ *space, client *guestclient.Client) (protocol.Process, error) {
+func (p Processes) ask(ctx context.Context, method wire.Method, call wire.ProcessCall) (protocol.Process, error) {
+	return withGuest(ctx, p.space, func(client *guestclient.Client) (protocol.Process, error) {
 		info, err := client.AskProcess(ctx, method, call)
 		return processOf(info), err
 	})

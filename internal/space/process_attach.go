@@ -10,7 +10,8 @@ import (
 )
 
 // An Attachment leads to the streams of one process. It holds nothing, so it
-// delays neither a pause nor a shutdown, which end its calls. Its methods may run at once.
+// delays neither a pause nor a shutdown, which end its calls: an open browser tab must hold up neither.
+// Its methods may run at once.
 type Attachment struct {
 	space  *space
 	client *guestclient.Client
@@ -19,27 +20,27 @@ type Attachment struct {
 	from int64
 }
 
-func (sp *space) findProcess(ctx context.Context, client *guestclient.Client, id string, from int64) (*Attachment, error) {
+func (p Processes) find(ctx context.Context, client *guestclient.Client, id string, from int64) (*Attachment, error) {
 	info, err := client.AskProcess(ctx, wire.GetProcess, wire.ProcessCall{ID: id})
 	if err == nil && (from < 0 || from > info.Printed) {
 		err = protocol.Invalid("from", "must be from 0 to %d, which is how many bytes the process has printed, not %d", info.Printed, from)
 	}
 	info.ID = id
-	return &Attachment{sp, client, info, from}, err
+	return &Attachment{p.space, client, info, from}, err
 }
 
 // Attach returns the streams of a process, with its output from an offset on.
 // A terminal must still be allowed by the policy.
-func (s *Service) Attach(ctx context.Context, caller Caller, spaceID, id string, from int64) (*Attachment, error) {
-	return withProcesses(ctx, s, caller, spaceID, func(sp *space, client *guestclient.Client) (*Attachment, error) {
-		attached, err := sp.findProcess(ctx, client, id, from)
+func (p Processes) Attach(ctx context.Context, id string, from int64) (*Attachment, error) {
+	return withGuest(ctx, p.space, func(client *guestclient.Client) (*Attachment, error) {
+		attached, err := p.find(ctx, client, id, from)
 		if err != nil {
 			return nil, err
 		}
 		if attached.info.Terminal {
-			err = refuse(sp.policy().Terminal())
+			err = p.space.policy().Terminal().Err()
 		}
-		sp.auditRequest(attached.auditEntry("attach"), err)
+		p.space.auditDecision(attached.auditEntry("attach"), err)
 		return attached, err
 	})
 }
@@ -76,8 +77,8 @@ func (a *Attachment) explain(err error) error {
 // write judges each piece anew, since the policy may have changed.
 func (a *Attachment) write(ctx context.Context, data []byte, thenClose bool) (int, error) {
 	if len(data) > 0 {
-		if err := refuse(a.space.policy().Input(a.info.Terminal || a.info.RunsInput)); err != nil {
-			a.space.auditRequest(a.auditEntry("input"), err)
+		if err := a.space.policy().Input(a.info.Terminal || a.info.RunsInput).Err(); err != nil {
+			a.space.auditDecision(a.auditEntry("input"), err)
 			return 0, err
 		}
 	}
@@ -111,23 +112,23 @@ func (a *Attachment) Resize(ctx context.Context, size protocol.TerminalSize) err
 	return a.unlessEnded(err)
 }
 
-// unlessEnded lets go of what was typed too late, so that Follow gets to tell how the process ended.
+// unlessEnded drops what was typed too late, so that Follow gets to tell how the process ended.
 func (a *Attachment) unlessEnded(err error) error {
-	if declinedFor(err, wire.Ended) || declinedFor(err, wire.NoProcess) {
+	if wire.HasReason(err, wire.Ended) || wire.HasReason(err, wire.NoProcess) {
 		return nil
 	}
 	return a.explain(err)
 }
 
-// WriteProcess writes to a process's input, and returns how many bytes that was.
+// Write writes to a process's input, and returns how many bytes that was.
 // If the process does not take them soon, the error says how many it took.
-func (s *Service) WriteProcess(ctx context.Context, caller Caller, spaceID, id string, input protocol.ProcessInput) (int, error) {
+func (p Processes) Write(ctx context.Context, id string, input protocol.ProcessInput) (int, error) {
 	data, err := input.Bytes()
 	if err != nil {
 		return 0, err
 	}
-	return withProcesses(ctx, s, caller, spaceID, func(sp *space, client *guestclient.Client) (int, error) {
-		attached, err := sp.findProcess(ctx, client, id, 0)
+	return withGuest(ctx, p.space, func(client *guestclient.Client) (int, error) {
+		attached, err := p.find(ctx, client, id, 0)
 		if err != nil {
 			return 0, err
 		}

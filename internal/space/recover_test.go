@@ -29,7 +29,7 @@ func TestCloseWaitsForRunsAndRefusesNewOnes(t *testing.T) {
 	f, ctx := start(t, space.Options{PoolSize: 1}), t.Context()
 	id := f.create(protocol.SpaceOptions{})
 	closed := make(chan error)
-	run, err := f.Run(ctx, alice, id, script("true"), space.Observer{Started: func(protocol.Run) {
+	run, err := f.space(id).Run(ctx, script("true"), space.Observer{Started: func(protocol.Run) {
 		go func() { closed <- f.Close(ctx) }()
 		eventually(t, "it is not ready", func() bool { return f.Ready(ctx) != nil })
 		refused(t, errOf(f.Create(ctx, alice, protocol.SpaceOptions{})), protocol.CodeUnavailable, "shutting down")
@@ -46,7 +46,7 @@ func TestCloseEndsRunsThatOutlastItsPatience(t *testing.T) {
 	once, _ := f.stall(ctx, "")
 	f.restart()
 	for _, started := range []protocol.Run{lasting, once} {
-		run, err := f.GetRun(ctx, alice, started.SpaceID, started.ID)
+		run, err := f.Runs(alice).Get(ctx, started.SpaceID, started.ID)
 		must(t, err)
 		endsInSystemError(t, run)
 	}
@@ -75,7 +75,7 @@ func TestSpaceWhoseFilesAreMissingDoesNotStartEmpty(t *testing.T) {
 	f.restart()
 	must(t, f.backend.Remove(ctx, id))
 	f.restart()
-	refused(t, errOf(f.Run(ctx, alice, id, script("true"), space.Observer{})), protocol.CodeConflict, "--data-dir")
+	refused(t, errOf(f.space(id).Run(ctx, script("true"), space.Observer{})), protocol.CodeConflict, "--data-dir")
 	must(t, errOf(f.Destroy(ctx, alice, id)))
 }
 
@@ -105,7 +105,7 @@ func TestRunOfAKilledProcessReadsAsAnErrorAndItsSpaceLivesOn(t *testing.T) {
 	}
 
 	bystander.restart()
-	if run, err := bystander.GetRun(ctx, alice, ids[0], ids[1]); run.Status != protocol.RunRunning {
+	if run, err := bystander.Runs(alice).Get(ctx, ids[0], ids[1]); run.Status != protocol.RunRunning {
 		t.Errorf("while its process lives: %+v, %v", run, err)
 	}
 	bystander.closeNow()
@@ -113,7 +113,7 @@ func TestRunOfAKilledProcessReadsAsAnErrorAndItsSpaceLivesOn(t *testing.T) {
 	_ = victim.Wait() // it reports the kill
 
 	f := startIn(t, dir, space.Options{})
-	run, err := f.GetRun(ctx, alice, ids[0], ids[1])
+	run, err := f.Runs(alice).Get(ctx, ids[0], ids[1])
 	must(t, err)
 	endsInSystemError(t, run)
 	f.prints(ids[0], "ls; cat first", "first\nfirst\n")

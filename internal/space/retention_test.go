@@ -16,7 +16,7 @@ import (
 
 func TestRetentionLeavesNoFilesWithoutARecord(t *testing.T) {
 	t.Parallel()
-	f, ctx := start(t, space.Options{Retention: time.Second}), t.Context()
+	f, ctx := start(t, space.Options{Timeouts: space.Timeouts{Retention: time.Second}}), t.Context()
 	const id = "spc_unremoved"
 	stray, err := f.backend.Start(ctx, id, sandbox.Spec{Image: sandbox.HostImage, Limits: protocol.DefaultLimits()})
 	must(t, err)
@@ -59,7 +59,7 @@ func TestFilesThatWillNotGoKeepTheirOwnRecordsAndNoOther(t *testing.T) {
 		must(t, f.options.Store.DestroySpace(ctx, ids[i], time.Unix(int64(i), 0)))
 	}
 	stuck, last := ids[:len(ids)-1], ids[len(ids)-1]
-	f.options.Backend, f.options.Retention = stubborn{f.backend, stuck}, time.Hour
+	f.options.Backend, f.options.Timeouts.Retention = stubborn{f.backend, stuck}, time.Hour
 	f.restart()
 	eventually(t, "the last record is gone", func() bool { return errOf(f.Get(ctx, admin, last)) != nil })
 	for _, id := range stuck {

@@ -25,7 +25,7 @@ func TestObserverHearsOfEachEventOnlyOnceItIsRecorded(t *testing.T) {
 		Started: func(run protocol.Run) { started = run },
 		Output:  func(piece protocol.Output) { heard = append(heard, piece.Stream+" "+piece.Data) },
 		Event: func(event protocol.Event) {
-			stored, err := f.GetRun(ctx, alice, started.SpaceID, started.ID)
+			stored, err := f.Runs(alice).Get(ctx, started.SpaceID, started.ID)
 			must(t, err)
 			heard = append(heard, fmt.Sprint(event.OperationID, " ", len(stored.Events)))
 		},
@@ -34,7 +34,7 @@ func TestObserverHearsOfEachEventOnlyOnceItIsRecorded(t *testing.T) {
 	if diff := cmp.Diff([]string{"stdout a", "op_1_ 1", "stderr b", "op_2 2", "stdout c", "op_1 3"}, heard); diff != "" {
 		t.Error(diff)
 	}
-	page, _, err := f.ListRuns(ctx, alice, run.SpaceID, space.Query{})
+	page, _, err := f.Runs(alice).List(ctx, run.SpaceID, space.Query{})
 	must(t, err)
 	if diff := cmp.Diff([]protocol.Run{run}, page); diff != "" || run.InputID != "mine" || run.Status != protocol.RunCompleted {
 		t.Errorf("got %+v\n%s", run, diff)
@@ -50,7 +50,7 @@ func TestNothingOfARefusedMessageRuns(t *testing.T) {
 	} {
 		message := script("touch ran")
 		message.Operations = append(message.Operations, bad)
-		refused(t, errOf(f.Run(ctx, alice, id, message, space.Observer{})), protocol.CodeValidation, place)
+		refused(t, errOf(f.space(id).Run(ctx, message, space.Observer{})), protocol.CodeValidation, place)
 	}
 	message := script("false", "touch ran")
 	message.StopOnError = true
@@ -64,9 +64,9 @@ func TestCancelKeepsTheOutputSoFarAndSkipsTheRest(t *testing.T) {
 	f := start(t, space.Options{})
 	id := f.create(protocol.SpaceOptions{})
 	started, ended := f.stall(t.Context(), id)
-	cancelled, err := f.CancelRun(t.Context(), alice, id, started.ID)
+	cancelled, err := f.Runs(alice).Cancel(t.Context(), id, started.ID)
 	must(t, err)
-	again, err := f.CancelRun(t.Context(), alice, id, started.ID)
+	again, err := f.Runs(alice).Cancel(t.Context(), id, started.ID)
 	must(t, err)
 	if diff := cmp.Diff([]protocol.Run{cancelled, cancelled}, []protocol.Run{ended(), again}); diff != "" {
 		t.Error(diff)
@@ -82,11 +82,11 @@ func TestCancelKeepsTheOutputSoFarAndSkipsTheRest(t *testing.T) {
 	}
 	f.prints(id, "ls", "first\n")
 
-	page, hasMore, err := f.ListRuns(t.Context(), alice, id, space.Query{Status: "cancelled", Limit: 1})
+	page, hasMore, err := f.Runs(alice).List(t.Context(), id, space.Query{Status: "cancelled", Limit: 1})
 	if len(page) != 1 || page[0].ID != byContext.ID || !hasMore {
 		t.Errorf("got %+v, %v, %v", page, hasMore, err)
 	}
-	page, hasMore, err = f.ListRuns(t.Context(), alice, id, space.Query{Offset: 2})
+	page, hasMore, err = f.Runs(alice).List(t.Context(), id, space.Query{Offset: 2})
 	if len(page) != 1 || page[0].ID != cancelled.ID || hasMore {
 		t.Errorf("got %+v, %v, %v", page, hasMore, err)
 	}
@@ -109,7 +109,7 @@ func TestRunEndsWhenItsEventsPassTheLimit(t *testing.T) {
 		t.Errorf("it ended with %+v", run.Events[3:])
 	}
 	f.prints(id, "ls; truncate -s 33M big", "big\n")
-	refused(t, errOf(f.ReadFile(t.Context(), alice, id, "big", "")), protocol.CodeTooLarge, "application/octet-stream")
+	refused(t, errOf(f.space(id).Files().Read(t.Context(), "big", "")), protocol.CodeTooLarge, "application/octet-stream")
 }
 
 func TestEditsAtOnceAllLand(t *testing.T) {
@@ -120,7 +120,7 @@ func TestEditsAtOnceAllLand(t *testing.T) {
 	for range 10 {
 		group.Go(func() {
 			edit := protocol.Operation{Type: protocol.OpEditFile, Path: "file", Edits: []protocol.Edit{{OldContent: "end", NewContent: "x end"}}}
-			if run, err := f.Run(t.Context(), alice, id, protocol.Message{Operations: []protocol.Operation{edit}}, space.Observer{}); !run.Succeeded() {
+			if run, err := f.space(id).Run(t.Context(), protocol.Message{Operations: []protocol.Operation{edit}}, space.Observer{}); !run.Succeeded() {
 				t.Errorf("got %+v, %v", run, err)
 			}
 		})

@@ -10,9 +10,13 @@ import (
 	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/policy/shellrule"
 	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
+	"github.com/agent-spaces/spaces/internal/space/output"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
+
+// exitTimedOut is the exit code of a command whose time is up, as from timeout(1).
+const exitTimedOut = 124
 
 func (r *run) shell(ctx context.Context, operation protocol.Operation, event *protocol.Event) error {
 	event.Command = operation.Command
@@ -20,17 +24,31 @@ func (r *run) shell(ctx context.Context, operation protocol.Operation, event *pr
 	if err != nil {
 		return err
 	}
-	grow := r.grower(ctx)
-	stdout := newOutput(operation.ID, "stdout", r.observer.Output, grow)
-	stderr := newOutput(operation.ID, "stderr", r.observer.Output, grow)
-	command := guestclient.Command{
-		Script: operation.Command, Dir: dir, Env: operation.Env, Stdout: stdout, Stderr: stderr, Timeout: r.space.timeoutOf(operation),
-	}
+	reserve := r.budget.outputReserver(ctx)
+	stdout := output.NewStream(operation.ID, "stdout", r.observer.Output, reserve)
+	stderr := output.NewStream(operation.ID, "stderr", r.observer.Output, reserve)
+	defer output.Finish(event, stdout, stderr)
+	command := guestclient.Command{Script: operation.Command, Dir: dir, Stdout: stdout, Stderr: stderr}
 	if operation.Stdin != "" {
 		command.Stdin = strings.NewReader(operation.Stdin)
 	}
-	err = r.attend(ctx, operation).runCommand(ctx, r.guest, command, event)
-	describeOutput(event, stdout, stderr)
+	e := r.space.newExecution(ctx, r.id, operation, r.space.timeoutOf(operation), r.approver())
+	defer e.close()
+	command.Env = r.space.prepareGuest(ctx, r.guest, operation.Env, e.socket)
+	return e.runCommand(r.guest, command, event)
+}
+
+// runCommand starts a command in the guest, waits for it, and puts how it ended in the event.
+func (e *execution) runCommand(client *guestclient.Client, command guestclient.Command, event *protocol.Event) error {
+	command.Timeout = e.guestTimeout
+	e.begin()
+	exit, err := client.Exec(e.ctx, command)
+	event.ExitCode, event.DurationMs, event.Warm = exit.Code, exit.Duration.Milliseconds(), exit.Warm
+	event.TimedOut, event.OutOfMemory, event.DiskFull = exit.TimedOut, exit.OutOfMemory, exit.DiskFull
+	err = e.describe(event, err)
+	if event.TimedOut {
+		event.ExitCode = exitTimedOut
+	}
 	return err
 }
 
@@ -49,10 +67,10 @@ type Command struct {
 	Approve Approver
 }
 
-// Exec runs a command in a space and records no run. The event has the exit
+// Exec runs a command in the space and records no run. The event has the exit
 // code and flags, and no output. If ctx ends or a stream fails, the command is
 // killed, and the event comes with that error.
-func (s *Service) Exec(ctx context.Context, caller Caller, spaceID string, command Command) (protocol.Event, error) {
+func (h Space) Exec(ctx context.Context, command Command) (protocol.Event, error) {
 	line := shellrule.Join(command.Argv)
 	switch {
 	case len(command.Argv) == 0 || command.Argv[0] == "":
@@ -60,40 +78,47 @@ func (s *Service) Exec(ctx context.Context, caller Caller, spaceID string, comma
 	case strings.ContainsRune(line, 0):
 		return protocol.Event{}, protocol.Invalid("command", "holds a NUL character")
 	case len(line) > protocol.MaxCommandBytes:
-		return protocol.Event{}, protocol.Invalid("command", "is over the limit of %d MiB; pass the data on stdin", protocol.MaxCommandBytes>>20)
+		return protocol.Event{}, protocol.Invalid("command",
+			"is over the limit of %d MiB; pass the data on stdin", protocol.MaxCommandBytes>>20)
 	case command.Timeout < 0:
 		return protocol.Event{}, protocol.Invalid("timeout", "must not be negative")
 	}
-	if err := s.begin(); err != nil {
-		return protocol.Event{}, err
-	}
-	defer s.work.Done()
-	sp, err := s.usable(ctx, caller, spaceID)
+	done, err := h.admit()
 	if err != nil {
 		return protocol.Event{}, err
 	}
+	defer done()
+
+	operation := protocol.Operation{Type: protocol.OpShell, ID: "exec", Command: line}
 	entry := protocol.AuditEntry{Action: "exec", Target: line}
-	asOperation := protocol.Operation{Type: protocol.OpShell, ID: "exec", Command: line}
-	timeout, decision := sp.policy().ExecTimeout(command.Timeout)
+	approver := h.approverOf(command.Approve)
+	timeout, decision := h.policy().ExecTimeout(command.Timeout)
 	if command.Typed && decision.Verdict == policy.Allow {
-		decision = sp.policy().Terminal()
+		decision = h.policy().Terminal()
 	}
-	if err = refuse(decision); err == nil {
-		judge := func() policy.Decision { return sp.policy().Argv(command.Argv, sp.callersEnv(nil)) }
-		err = refuse(sp.settle(ctx, judge(), judge, asOperation, entry, command.Approve))
+	if decision.Verdict == policy.Allow {
+		judge := func() policy.Decision { return h.policy().Argv(command.Argv, h.callersEnv(nil)) }
+		decision, err = h.decide(ctx, judge, operation, entry, approver)
+		if err != nil {
+			return protocol.Event{}, err
+		}
 	}
-	if sp.auditRequest(entry, err); err != nil {
-		return protocol.Event{}, sp.explain(err)
+	if err := h.enforce(entry, decision); err != nil {
+		return protocol.Event{}, err
 	}
-	defer sp.work()()
-	client, err := sp.guest(ctx)
+
+	defer h.markBusy()()
+	client, err := h.guest(ctx)
 	if err != nil {
 		return protocol.Event{}, err
 	}
+	e := h.newExecution(ctx, "", operation, timeout, approver)
+	defer e.close()
 	event := protocol.Event{Type: protocol.EventType(protocol.OpShell), Command: line}
-	err = sp.attend(ctx, "", asOperation, sp.askerOf(command.Approve)).runCommand(ctx, client, guestclient.Command{
-		Argv: command.Argv, Timeout: timeout, Signals: command.Signals, Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
+	err = e.runCommand(client, guestclient.Command{
+		Argv: command.Argv, Env: h.prepareGuest(ctx, client, nil, e.socket), Signals: command.Signals,
+		Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
 	}, &event)
 	event.Timestamp, event.Success = store.Now(), err == nil && event.ExitCode == 0
-	return event, sp.explain(err)
+	return event, h.explain(err)
 }

@@ -9,12 +9,13 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/space/catalog"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
 func (f *fixture) snapshot(caller space.Caller, id, name string) error {
-	return errOf(f.Snapshot(f.t.Context(), caller, id, protocol.SnapshotOptions{Name: name}))
+	return errOf(f.spaceAs(caller, id).Snapshot(f.t.Context(), protocol.SnapshotOptions{Name: name}))
 }
 
 func (f *fixture) heldSnapshots() []string {
@@ -33,7 +34,7 @@ func (f *fixture) holdsSnapshots(want int) {
 
 func (f *fixture) listsImages(caller space.Caller, want ...string) {
 	f.t.Helper()
-	images, err := f.ListImages(f.t.Context(), caller)
+	images, err := f.Images().List(f.t.Context(), caller)
 	must(f.t, err)
 	var got []string
 	for _, image := range images {
@@ -51,7 +52,7 @@ func TestSnapshotsBelongToTheirKeyAndOutliveARestart(t *testing.T) {
 	saved := protocol.SpaceOptions{Image: "team/env:v1"}
 	source := f.create(protocol.SpaceOptions{})
 	f.prints(source, "echo alice > who", "")
-	refused(t, f.snapshot(bob, source, saved.Image), protocol.CodeSpaceNotFound, source)
+	refused(t, errOf(f.Space(ctx, bob, source)), protocol.CodeSpaceNotFound, source)
 	must(t, f.snapshot(alice, source, saved.Image))
 	refused(t, f.snapshot(alice, source, saved.Image), protocol.CodeConflict, "exists")
 	refused(t, f.snapshot(alice, source, "host"), protocol.CodeConflict, "shared image")
@@ -61,11 +62,11 @@ func TestSnapshotsBelongToTheirKeyAndOutliveARestart(t *testing.T) {
 		}
 	}
 	refused(t, errOf(f.Create(ctx, bob, saved)), protocol.CodeImageNotFound, saved.Image)
-	refused(t, f.RemoveImage(ctx, bob, saved.Image), protocol.CodeImageNotFound, saved.Image)
+	refused(t, f.Images().Remove(ctx, bob, saved.Image), protocol.CodeImageNotFound, saved.Image)
 	refused(t, errOf(f.Create(ctx, admin, saved)), protocol.CodeImageNotFound, "team/env:v1@alice")
-	refused(t, f.RemoveImage(ctx, alice, "host"), protocol.CodeForbidden, "admin")
+	refused(t, f.Images().Remove(ctx, alice, "host"), protocol.CodeForbidden, "admin")
 
-	bobs, err := f.Create(ctx, bob, protocol.SpaceOptions{})
+	bobs, err := infoOf(f.Create(ctx, bob, protocol.SpaceOptions{}))
 	must(t, err)
 	must(t, f.snapshot(bob, bobs.ID, saved.Image))
 	must(t, errOf(f.Destroy(ctx, alice, source)))
@@ -75,7 +76,7 @@ func TestSnapshotsBelongToTheirKeyAndOutliveARestart(t *testing.T) {
 
 	child := f.create(saved)
 	f.prints(child, "cat who", "alice\n")
-	refused(t, f.RemoveImage(ctx, alice, saved.Image), protocol.CodeConflict, child)
+	refused(t, f.Images().Remove(ctx, alice, saved.Image), protocol.CodeConflict, child)
 	must(t, errOf(f.Destroy(ctx, alice, child)))
 	f.runOnce(&saved, "test -e who")
 	if f.options.Backend.Traits().VolatileLayers {
@@ -83,15 +84,15 @@ func TestSnapshotsBelongToTheirKeyAndOutliveARestart(t *testing.T) {
 	} else {
 		f.awaitPool(3)
 	}
-	must(t, f.RemoveImage(ctx, alice, saved.Image))
+	must(t, f.Images().Remove(ctx, alice, saved.Image))
 	f.awaitPool(2)
-	must(t, f.RemoveImage(ctx, admin, saved.Image+"@bob"))
+	must(t, f.Images().Remove(ctx, admin, saved.Image+"@bob"))
 	f.listsImages(admin)
 	f.holdsSnapshots(0)
 }
 
 func TestRacingSnapshotsKeepToTheCapAndLeaveNothing(t *testing.T) {
-	f := start(t, space.Options{MaxSnapshots: 2})
+	f := start(t, space.Options{Images: catalog.Settings{MaxSnapshots: 2}})
 	var racers sync.WaitGroup
 	var id string
 	for _, name := range []string{"a", "a", "b", "c"} {
@@ -108,17 +109,17 @@ func TestRacingSnapshotsKeepToTheCapAndLeaveNothing(t *testing.T) {
 }
 
 func TestForkTakesItsSourcesSettingsAndReleasesItsSnapshot(t *testing.T) {
-	f, ctx := start(t, space.Options{MaxSpaces: 2}), t.Context()
+	f, ctx := start(t, space.Options{Quotas: space.Quotas{MaxSpaces: 2}}), t.Context()
 	options := protocol.SpaceOptions{
 		Name: "source", Policy: "permissive", Env: map[string]string{"A": "1", "B": "2"},
 		Metadata: map[string]any{"team": "x"}, Limits: protocol.Limits{MemoryMB: 200},
 	}
 	options.PolicyOverrides.Shell.BlockedPatterns = []string{"curl"}
-	want, err := f.Create(ctx, alice, options)
+	want, err := infoOf(f.Create(ctx, alice, options))
 	must(t, err)
-	fork, err := f.Fork(ctx, alice, want.ID, protocol.ForkOptions{Name: "copy", Env: map[string]string{"B": "3"}, TTLSeconds: new(int64(0))})
+	fork, err := infoOf(f.space(want.ID).Fork(ctx, protocol.ForkOptions{Name: "copy", Env: map[string]string{"B": "3"}, TTLSeconds: new(int64(0))}))
 	must(t, err)
-	refused(t, errOf(f.Fork(ctx, alice, want.ID, protocol.ForkOptions{})), protocol.CodeAtCapacity, "--max-spaces")
+	refused(t, errOf(f.space(want.ID).Fork(ctx, protocol.ForkOptions{})), protocol.CodeAtCapacity, "--max-spaces")
 	want.ID, want.Name, want.CreatedAt, want.ExpiresAt = fork.ID, "copy", fork.CreatedAt, nil
 	if diff := cmp.Diff(want, fork); diff != "" {
 		t.Error(diff)

@@ -41,14 +41,14 @@ func TestANewDefaultImageChangesThePoolButNoSpace(t *testing.T) {
 		versions[version] = image.ID
 	}
 	latest := new(atomic.Value)
-	f.options.Backend, f.options.DefaultImage, f.options.PoolSize = retagged{f.backend, latest}, "latest", 2
+	f.options.Backend, f.options.Images.DefaultImage, f.options.PoolSize = retagged{f.backend, latest}, "latest", 2
 	f.restart()
-	refused(t, f.CheckDefaultImage(t.Context()), protocol.CodeImageNotFound, "latest")
+	refused(t, errOf(f.Images().DefaultID(t.Context())), protocol.CodeImageNotFound, "latest")
 
 	latest.Store(versions["1"])
 	f.awaitPool(2)
 	old := f.create(protocol.SpaceOptions{})
-	must(t, errOf(f.Pause(t.Context(), alice, old)))
+	must(t, errOf(f.space(old).Pause(t.Context())))
 	f.awaitPool(2)
 	stale := f.backend.running()
 	latest.Store(versions["2"])
@@ -69,18 +69,18 @@ func TestANewDefaultImageChangesThePoolButNoSpace(t *testing.T) {
 }
 
 func TestASpaceGetsOnlyWhatTheOperatorStillGives(t *testing.T) {
-	f := start(t, space.Options{ForbidRoot: true, Volumes: map[string]space.Volume{"data": {Path: t.TempDir(), ReadOnly: true}}})
+	f := start(t, space.Options{Rules: space.Rules{ForbidRoot: true, Volumes: map[string]space.Volume{"data": {Path: t.TempDir(), ReadOnly: true}}}})
 	ctx := t.Context()
 	refused(t, errOf(f.Create(ctx, admin, protocol.SpaceOptions{User: protocol.UserRoot})), protocol.CodeForbidden, "--allow-root")
 	refused(t, errOf(f.Create(ctx, alice, protocol.SpaceOptions{Volumes: []protocol.Volume{{Name: "other"}}})), protocol.CodeValidation, "it names data")
-	made, err := f.Create(ctx, alice, protocol.SpaceOptions{Volumes: []protocol.Volume{{Name: "data"}}})
+	made, err := infoOf(f.Create(ctx, alice, protocol.SpaceOptions{Volumes: []protocol.Volume{{Name: "data"}}}))
 	must(t, err)
 	if want := (protocol.Volume{Name: "data", Path: "/mnt/data", ReadOnly: true}); len(made.Volumes) != 1 || made.Volumes[0] != want {
 		t.Errorf("got %+v", made.Volumes)
 	}
-	f.options.Volumes = nil
+	f.options.Rules.Volumes = nil
 	f.restart()
-	refused(t, errOf(f.Run(ctx, alice, made.ID, script("true"), space.Observer{})), protocol.CodeConflict, `no volume "data"`)
-	must(t, errOf(f.Update(ctx, alice, made.ID, protocol.SpaceUpdate{Name: new("renamed")})))
+	refused(t, errOf(f.space(made.ID).Run(ctx, script("true"), space.Observer{})), protocol.CodeConflict, `no volume "data"`)
+	must(t, errOf(f.space(made.ID).Update(ctx, protocol.SpaceUpdate{Name: new("renamed")})))
 	must(t, errOf(f.Destroy(ctx, alice, made.ID)))
 }

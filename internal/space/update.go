@@ -7,40 +7,95 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"time"
 
 	"github.com/agent-spaces/spaces/internal/policy"
+	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// maxRemaining keeps an expiry, however often extended, within what dates can say.
-const maxRemaining = 100 * 365 * 24 * time.Hour
-
 // Update changes what the update gives, all or nothing. A change that a
 // running sandbox cannot take restarts it, which ends its processes.
-func (s *Service) Update(ctx context.Context, caller Caller, id string, update protocol.SpaceUpdate) (protocol.Space, error) {
+func (h Space) Update(ctx context.Context, update protocol.SpaceUpdate) (protocol.Space, error) {
 	if err := update.Validate(); err != nil {
 		return protocol.Space{}, err
 	}
-	if err := s.checkCeilings("limits", update.Limits); err != nil {
+	if err := h.service.rules.checkCeilings("limits", update.Limits); err != nil {
 		return protocol.Space{}, err
 	}
-	if err := s.options.Policies.CheckCeiling(update.PolicyOverrides); err != nil {
+	if err := h.service.rules.Policies.CheckCeiling(update.PolicyOverrides); err != nil {
 		return protocol.Space{}, err
 	}
-	return s.change(ctx, caller, id, func(record *store.Space) error {
-		if update.Name != nil {
-			record.Name = *update.Name
+	done, err := h.admit()
+	if err != nil {
+		return protocol.Space{}, err
+	}
+	defer done()
+	if _, err := h.enter(ctx, updating); err != nil {
+		return protocol.Space{}, err
+	}
+	defer h.settle()
+	if err := h.update(context.WithoutCancel(ctx), update); err != nil {
+		return protocol.Space{}, err
+	}
+	return h.Info(), nil
+}
+
+// update changes the sandbox first, and changes it back if the record cannot follow.
+func (h Space) update(ctx context.Context, update protocol.SpaceUpdate) (err error) {
+	before := h.settings.Load()
+	after := *before
+	apply(update, &after.record)
+	if err := (protocol.SpaceOptions{Metadata: after.record.Metadata}).Validate(); err != nil {
+		return err
+	}
+	newPolicy := !reflect.DeepEqual(before.record.PolicyOverrides, after.record.PolicyOverrides)
+	if newPolicy {
+		after.policy, err = h.service.rules.resolve(after.record.Policy, after.record.PolicyOverrides)
+		if err != nil {
+			return err
 		}
-		if update.Description != nil {
-			record.Description = *update.Description
-		}
-		record.Limits = overlay(record.Limits, update.Limits)
-		record.PolicyOverrides = policy.Merge(record.PolicyOverrides, update.PolicyOverrides)
-		record.Metadata = merge(record.Metadata, update.Metadata)
-		return protocol.SpaceOptions{Metadata: record.Metadata}.Validate()
+	}
+	oldSpec, _ := h.spec(before) // it fails only if the new one does
+	newSpec, err := h.spec(&after)
+	if err != nil && (newPolicy || after.record.Limits != before.record.Limits) {
+		return err
+	}
+	if err := h.applySpec(ctx, oldSpec, newSpec); err != nil {
+		return err
+	}
+	err = h.editRecord(func(next *settings) error {
+		apply(update, &next.record) // anew, since the expiry or the interruption may have changed meanwhile
+		next.policy = after.policy
+		return h.saveRecord(ctx, next.record)
 	})
+	if err != nil {
+		if h.applySpec(ctx, newSpec, oldSpec) != nil {
+			err = errors.Join(err, h.stopKeepingFiles())
+		}
+		return err
+	}
+	if newPolicy {
+		overrides, _ := json.Marshal(after.record.PolicyOverrides) // it was decoded from JSON
+		h.audit(protocol.AuditEntry{
+			Kind: protocol.AuditPolicy, Outcome: protocol.OutcomeAllowed,
+			Action: "update", Target: string(overrides), KeyID: h.caller.KeyID,
+		})
+		h.enforceNetwork(ctx)
+	}
+	return nil
+}
+
+func apply(update protocol.SpaceUpdate, record *store.Space) {
+	if update.Name != nil {
+		record.Name = *update.Name
+	}
+	if update.Description != nil {
+		record.Description = *update.Description
+	}
+	record.Limits = overlay(record.Limits, update.Limits)
+	record.PolicyOverrides = policy.Merge(record.PolicyOverrides, update.PolicyOverrides)
+	record.Metadata = merge(record.Metadata, update.Metadata)
 }
 
 func merge(metadata, changes map[string]any) map[string]any {
@@ -56,80 +111,55 @@ func merge(metadata, changes map[string]any) map[string]any {
 	return merged
 }
 
-// Extend moves a space's expiry later. A space that never expires stays so, and
-// use moves a sliding expiry again once it is under a lifetime away.
-func (s *Service) Extend(ctx context.Context, caller Caller, id string, duration time.Duration) (protocol.Space, error) {
-	if duration <= 0 {
-		return protocol.Space{}, protocol.Invalid("duration", "must be more than 0 seconds")
+func (sp *space) saveRecord(ctx context.Context, record store.Space) error {
+	if err := sp.records.UpdateSpace(ctx, record); err != nil {
+		return fmt.Errorf("record the change to %s: %w", sp.id, err)
 	}
-	return s.change(ctx, caller, id, func(record *store.Space) error {
-		if record.ExpiresAt == nil {
-			return nil
-		}
-		from := *record.ExpiresAt
-		if now := store.Now(); from.Before(now) { // a sliding expiry that has not been acted on yet
-			from = now
-		}
-		record.ExpiresAt = new(from.Add(duration).Truncate(time.Microsecond))
-		if time.Until(*record.ExpiresAt) > maxRemaining {
-			return protocol.Invalid("duration", "would put the expiry over 100 years away; create the space with ttlSeconds 0 instead")
-		}
-		return nil
-	})
+	return nil
 }
 
-// change lets edit alter a copy of a space's record, then puts the copy into force.
-func (s *Service) change(ctx context.Context, caller Caller, id string, edit func(*store.Space) error) (protocol.Space, error) {
-	if err := s.begin(); err != nil {
-		return protocol.Space{}, err
+// applySpec, within a change, puts a new spec into force, or leaves the old one.
+func (sp *space) applySpec(ctx context.Context, old, spec sandbox.Spec) error {
+	if spec == old {
+		return nil
 	}
-	defer s.work.Done()
-	sp, err := s.usable(ctx, caller, id)
-	if err != nil {
-		return protocol.Space{}, err
-	}
-	sp.mu.Lock()
-	defer sp.mu.Unlock()
-	if err := context.Cause(sp.life); err != nil {
-		return protocol.Space{}, err
-	}
-	before := *sp.record.Load()
-	after := before
-	if err := edit(&after); err != nil {
-		return protocol.Space{}, err
-	}
-	rules, newRules := sp.policy(), !reflect.DeepEqual(before.PolicyOverrides, after.PolicyOverrides)
-	if newRules {
-		if rules, err = s.options.Policies.Resolve(after.Policy, after.PolicyOverrides); err != nil {
-			return protocol.Space{}, err
+	if sp.inCluster() { // a sandbox with no connection may be running, and have the only files
+		err := sp.wake(ctx)
+		if err != nil && (sp.service.traits.Ephemeral || sp.life.Err() != nil || sp.service.checkHealthy() != nil) {
+			return err
 		}
 	}
-	ctx = context.WithoutCancel(ctx)
-	old, _ := sp.spec(before, sp.policy()) // it is unfit only if spec is too
-	spec, unfit := sp.spec(after, rules)
-	if unfit != nil && (newRules || after.Limits != before.Limits) {
-		return protocol.Space{}, unfit
-	}
-	if spec != old {
-		if err := sp.reshapeLocked(ctx, old, spec); err != nil {
-			return protocol.Space{}, err
+	if sandbox.Connected(sp.box) {
+		err := sandbox.ErrNeedsRestart
+		old.Limits = spec.Limits
+		if old == spec {
+			err = sp.box.SetLimits(ctx, spec.Limits)
+		}
+		if !errors.Is(err, sandbox.ErrNeedsRestart) {
+			return sp.explain(err)
+		}
+		if err := sp.checkCanRestart(); err != nil {
+			return err
 		}
 	}
-	if sp.kind == lasting {
-		if err := s.store.UpdateSpace(ctx, after); err != nil {
-			if spec != old && sp.reshapeLocked(ctx, spec, old) != nil {
-				err = errors.Join(err, sp.dropLocked())
-			}
-			return protocol.Space{}, fmt.Errorf("record the change to %s: %w", id, err)
-		}
+	if err := sp.recordLostInstalls(ctx); err != nil {
+		return err
 	}
-	after.Interruption = sp.record.Load().Interruption // a restart may have made one
-	sp.record.Store(&after)
-	if newRules {
-		sp.setPolicy(rules)
-		overrides, _ := json.Marshal(after.PolicyOverrides) // it was decoded from JSON
-		sp.audit(protocol.AuditEntry{Kind: protocol.AuditPolicy, Outcome: protocol.OutcomeAllowed, Action: "update", Target: string(overrides), KeyID: caller.KeyID})
-		sp.enforceNetworkLocked(ctx)
+	// If this fails, the next use starts the sandbox as it is recorded.
+	return sp.restart(ctx, spec)
+}
+
+func (sp *space) checkCanRestart() error {
+	if !sp.kind.recorded {
+		return protocol.Errorf(protocol.CodeConflict,
+			"this change needs a restart, which would lose the temporary files of space %s; make a new space with it", sp.id)
 	}
-	return sp.view(), nil
+	if err := sp.checkCanStop("a change that needs a restart"); err != nil {
+		return err
+	}
+	if sp.busy.Load() > 0 {
+		return protocol.Errorf(protocol.CodeConflict,
+			"this change needs a restart of space %s, which has a run in progress; wait for it or cancel it", sp.id)
+	}
+	return nil
 }

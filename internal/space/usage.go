@@ -9,33 +9,31 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// lookPatience bounds how long a guest can hold up someone who only looks.
-const lookPatience = 20 * time.Second
+// usageTimeout bounds how long a guest can hold up Usage.
+const usageTimeout = 20 * time.Second
 
-// Usage returns what a space takes up now. Looking is no use of a space: it
-// does not wake it, keep it awake or hold up its pause, which just ends the look.
-func (s *Service) Usage(ctx context.Context, caller Caller, id string) (protocol.SpaceUsage, error) {
+// Usage returns what the space takes up now. That is no use of the space: it
+// does not wake it, keep it awake or hold up its pause, which just ends the call.
+func (h Space) Usage(ctx context.Context) (protocol.SpaceUsage, error) {
 	stopped := protocol.SpaceUsage{Ports: []int{}}
-	if err := s.begin(); err != nil {
-		return stopped, err
-	}
-	defer s.work.Done()
-	sp, err := s.usable(ctx, caller, id)
+	done, err := h.admit()
 	if err != nil {
 		return stopped, err
 	}
-	box := sp.currentSandbox()
-	if !alive(box) {
-		return stopped, nil
+	defer done()
+	client, err := h.runningGuest(ctx)
+	if client == nil {
+		return stopped, err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, lookPatience, protocol.Errorf(protocol.CodeUnavailable, "space %s is too busy to answer; try again", id))
+	tooBusy := protocol.Errorf(protocol.CodeUnavailable, "space %s is too busy to answer; try again", h.id)
+	ctx, cancel := context.WithTimeoutCause(ctx, usageTimeout, tooBusy)
 	defer cancel()
-	used, err := box.Guest().Usage(ctx)
+	used, err := client.Usage(ctx)
 	if errors.Is(err, guestclient.ErrGone) {
-		return stopped, context.Cause(sp.life)
+		return stopped, context.Cause(h.life)
 	}
 	if err != nil {
-		return stopped, sp.explain(err)
+		return stopped, h.explain(err)
 	}
 	return protocol.SpaceUsage{
 		Running: true, MemoryBytes: used.Memory, CPUSeconds: float64(used.CPU.Milliseconds()) / 1000,

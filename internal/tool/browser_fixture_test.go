@@ -35,7 +35,7 @@ func newBrowserBox(t *testing.T) tool.Box {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := surfer{T: t, box: tool.Box{Space: tool.Local{Service: service, ID: created.ID}, MaxText: 6000}}
+	s := surfer{T: t, box: tool.Box{Space: tool.Local{Service: service, ID: created.ID()}, MaxText: 6000}}
 	files, err := os.ReadDir("testdata/site")
 	if err != nil {
 		t.Fatal(err)

@@ -44,34 +44,58 @@ func (l Local) Run(ctx context.Context, message protocol.Message, observer space
 			return protocol.Approval{OperationID: pending.OperationID, Decision: protocol.Denied, Reason: "nobody can be asked here"}
 		}
 	}
-	return l.Service.Run(ctx, l.Caller, l.ID, message, observer)
+	target, err := l.Service.Space(ctx, l.Caller, l.ID)
+	if err != nil {
+		return protocol.Run{}, err
+	}
+	return target.Run(ctx, message, observer)
 }
 
 // StartProcess serves Space.
 func (l Local) StartProcess(ctx context.Context, options protocol.ProcessOptions, approve space.Approver) (protocol.Process, error) {
-	return l.Service.StartProcess(ctx, l.Caller, l.ID, options, approve)
+	target, err := l.Service.Space(ctx, l.Caller, l.ID)
+	if err != nil {
+		return protocol.Process{}, err
+	}
+	return target.Processes().Start(ctx, options, approve)
 }
 
 // ReadProcess serves Space.
 func (l Local) ReadProcess(ctx context.Context, id string, from int64) (protocol.ProcessOutput, error) {
-	return l.Service.ReadProcess(ctx, l.Caller, l.ID, id, from)
+	target, err := l.Service.Space(ctx, l.Caller, l.ID)
+	if err != nil {
+		return protocol.ProcessOutput{}, err
+	}
+	return target.Processes().Read(ctx, id, from)
 }
 
 // DeleteProcess serves Space.
 func (l Local) DeleteProcess(ctx context.Context, id string) error {
-	_, err := l.Service.DeleteProcess(ctx, l.Caller, l.ID, id)
+	target, err := l.Service.Space(ctx, l.Caller, l.ID)
+	if err != nil {
+		return err
+	}
+	_, err = target.Processes().Delete(ctx, id)
 	return err
 }
 
 // ListFiles serves Space.
 func (l Local) ListFiles(ctx context.Context, path string, recursive bool) ([]protocol.FileEntry, error) {
-	directory, err := l.Service.ListFiles(ctx, l.Caller, l.ID, path, recursive)
+	target, err := l.Service.Space(ctx, l.Caller, l.ID)
+	if err != nil {
+		return nil, err
+	}
+	directory, err := target.Files().List(ctx, path, recursive)
 	return directory.Files, err
 }
 
 // Ports serves Space.
 func (l Local) Ports(ctx context.Context) ([]int, error) {
-	usage, err := l.Service.Usage(ctx, l.Caller, l.ID)
+	target, err := l.Service.Space(ctx, l.Caller, l.ID)
+	if err != nil {
+		return nil, err
+	}
+	usage, err := target.Usage(ctx)
 	return usage.Ports, err
 }
 
@@ -83,7 +107,11 @@ func (l Local) PortClient(ctx context.Context, port int) *http.Client {
 		Transport: &http.Transport{
 			DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: maxHeaderBytes,
 			DialContext: func(context.Context, string, string) (net.Conn, error) {
-				conn, err := l.Service.DialPort(ctx, l.Caller, l.ID, port)
+				target, err := l.Service.Space(ctx, l.Caller, l.ID)
+				if err != nil {
+					return nil, err
+				}
+				conn, err := target.Ports().Dial(ctx, port)
 				if err != nil {
 					return nil, err
 				}
@@ -95,5 +123,9 @@ func (l Local) PortClient(ctx context.Context, port int) *http.Client {
 
 // WatchNetwork serves Space.
 func (l Local) WatchNetwork(ctx context.Context) func() []string {
-	return l.Service.WatchNetwork(ctx, l.Caller, l.ID)
+	target, err := l.Service.Space(ctx, l.Caller, l.ID)
+	if err != nil {
+		return func() []string { return nil }
+	}
+	return target.WatchNetwork(ctx)
 }

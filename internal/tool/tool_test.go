@@ -73,7 +73,7 @@ func TestToolsWorkInASpace(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	box := tool.Box{Space: tool.Local{Service: service, ID: created.ID}, MaxTimeout: time.Minute, MaxText: 2000}
+	box := tool.Box{Space: tool.Local{Service: service, ID: created.ID()}, MaxTimeout: time.Minute, MaxText: 2000}
 	const png = `b'\\x89PNG\\r\\n\\x1a\\n'`
 	for _, c := range []struct {
 		name, arguments, want string

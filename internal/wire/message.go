@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"errors"
 	"io/fs"
 	"time"
 )
@@ -129,3 +130,9 @@ type Error struct {
 }
 
 func (e *Error) Error() string { return e.Message }
+
+// HasReason reports whether err is a guest's refusal for that reason.
+func HasReason(err error, reason Reason) bool {
+	refusal, ok := errors.AsType[*Error](err)
+	return ok && refusal.Reason == reason
+}

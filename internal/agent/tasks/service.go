@@ -161,7 +161,7 @@ func (s *Service) start(ctx context.Context, caller space.Caller, startedBy stri
 		s.releaseSlot(caller)
 		return protocol.Task{}, err
 	}
-	ctx, stop := s.options.Spaces.WithKey(s.ctx, startedBy)
+	ctx, stop := s.options.Spaces.Keys().UntilRevoked(s.ctx, startedBy)
 	task, j := state.Task(), &job{stop: stop, done: make(chan struct{})}
 	s.mu.Lock()
 	s.jobs[task.ID] = j

@@ -34,12 +34,12 @@ func TestAnOrdinaryKeyGetsOnlyTheImagesThatWereProvided(t *testing.T) {
 	try := func(caller space.Caller, image string) error {
 		made, err := service.Scratch(ctx, caller, protocol.SpaceOptions{Image: image})
 		if err == nil {
-			_, err = service.Destroy(ctx, caller, made.ID)
+			_, err = service.Destroy(ctx, caller, made.ID())
 		}
 		return err
 	}
 	listed := func(caller space.Caller) (names []string) {
-		all, err := service.ListImages(ctx, caller)
+		all, err := service.Images().List(ctx, caller)
 		must(t, err)
 		for _, image := range all {
 			names = append(names, image.Name)
@@ -54,7 +54,7 @@ func TestAnOrdinaryKeyGetsOnlyTheImagesThatWereProvided(t *testing.T) {
 	id := specOf(t, backend, private).Image
 	hex := strings.TrimPrefix(id, "sha256:")
 	for _, name := range []string{private, "docker.io/library/" + private, id, hex, hex[:12], "spaces-test@" + id, given + "@" + id, usual + "@" + id} {
-		for _, err := range []error{try(ordinary, name), service.RemoveImage(ctx, ordinary, name)} {
+		for _, err := range []error{try(ordinary, name), service.Images().Remove(ctx, ordinary, name)} {
 			if protocol.CodeOf(err) != protocol.CodeImageNotFound {
 				t.Errorf("%s: got %v", name, err)
 			}

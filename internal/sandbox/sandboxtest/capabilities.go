@@ -24,10 +24,10 @@ func Mirror(t *testing.T, service *space.Service, by space.Caller, name string) 
 	var err error
 	go func() {
 		defer close(ended)
-		err = service.ServeCapability(ctx, by, offer, capability.Program{
+		err = service.Capabilities(by).Serve(ctx, offer, capability.Program{
 			Ready: func(protocol.Capability) { close(ready) },
 			Call: func(call protocol.ToolCall) {
-				_ = service.AnswerCall(by, name, call.ID, protocol.ToolAnswer{Result: call.Arguments}) // its caller may have left
+				_ = service.Capabilities(by).Answer(name, call.ID, protocol.ToolAnswer{Result: call.Arguments}) // its caller may have left
 			},
 			Cancel: func(string) {},
 		})

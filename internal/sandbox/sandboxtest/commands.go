@@ -73,7 +73,7 @@ func (s *suite) commands(t *testing.T) {
 	shared.inTurn("CancellingKillsTheWholeCommand", func(s subject) {
 		ctx, cancel := context.WithCancel(s.Context())
 		defer cancel()
-		run, err := s.service.Run(ctx, caller, s.id, message(shell("(setsid sleep 301 &); echo started; sleep 301"), shell("touch late")),
+		run, err := s.space().Run(ctx, message(shell("(setsid sleep 301 &); echo started; sleep 301"), shell("touch late")),
 			space.Observer{Output: func(protocol.Output) { cancel() }})
 		must(s, err)
 		if run.Status != protocol.RunCancelled || len(run.Events) != 1 || run.Events[0].Stdout != "started\n" {
@@ -159,7 +159,7 @@ func overlappingRuns(s subject) {
 	for n := range 10 {
 		runs.Go(func() {
 			command := fmt.Sprintf(`touch %d; until f=(*); [ ${#f[@]} = 10 ]; do sleep 0.05; done; sleep 0.2; echo %[1]d`, n)
-			run, err := s.service.Run(s.Context(), caller, s.id, message(shell(command)), space.Observer{})
+			run, err := s.space().Run(s.Context(), message(shell(command)), space.Observer{})
 			if err != nil || !run.Succeeded() || run.Events[0].Stdout != fmt.Sprintln(n) {
 				s.Errorf("run %d: %+v, %v", n, run, err)
 			}
@@ -181,7 +181,7 @@ func argumentsAndSignals(s subject) {
 		if command.Stdout == nil {
 			command.Stdout, command.Stderr = &output, &output
 		}
-		event, err := s.service.Exec(s.Context(), caller, s.id, command)
+		event, err := s.space().Exec(s.Context(), command)
 		must(s, err)
 		return event.ExitCode, output.String()
 	}

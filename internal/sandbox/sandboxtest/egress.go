@@ -31,13 +31,13 @@ func (s subject) client(arguments string, blocked ...string) {
 
 func (s subject) setNetwork(network protocol.NetworkPolicy) {
 	s.Helper()
-	_, err := s.service.Update(s.Context(), caller, s.id, protocol.SpaceUpdate{PolicyOverrides: protocol.PolicyOverrides{Network: network}})
+	_, err := s.space().Update(s.Context(), protocol.SpaceUpdate{PolicyOverrides: protocol.PolicyOverrides{Network: network}})
 	must(s, err)
 }
 
 func (s subject) audited(outcome protocol.Outcome, action, target, rule string) {
 	s.Helper()
-	log, _, err := s.service.ListAudit(s.Context(), caller, s.id, protocol.AuditConnection, space.Query{})
+	log, _, err := s.service.Runs(caller).ListAudit(s.Context(), s.id, protocol.AuditConnection, space.Query{})
 	must(s, err)
 	if !slices.ContainsFunc(log, func(entry protocol.AuditEntry) bool {
 		return entry.Outcome == outcome && entry.Action == action && entry.Target == target && entry.Rule == rule
@@ -116,7 +116,7 @@ func (s *suite) egressRules(t *testing.T) {
 		s.expect("echo $HTTPS_PROXY$http_proxy", "")
 		s.client("unknown one.test", "one.test")
 		s.audited(protocol.OutcomeDenied, "lookup", "one.test", "network.enabled")
-		event, err := s.service.Exec(s.Context(), caller, s.id, space.Command{Argv: []string{"bash", "-c", ": </dev/tcp/two.test/80"}})
+		event, err := s.space().Exec(s.Context(), space.Command{Argv: []string{"bash", "-c", ": </dev/tcp/two.test/80"}})
 		if err != nil || event.Success || !slices.Equal(event.BlockedHosts, []string{"two.test"}) {
 			s.Errorf("got %+v, %v", event, err)
 		}

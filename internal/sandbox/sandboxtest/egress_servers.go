@@ -28,9 +28,9 @@ func NewService(t *testing.T, options space.Options, names ...string) (service *
 		queries.Add(1)
 		return nil, errors.New("a test sends no DNS query")
 	}}
-	options.Network = egress.Config{Hosts: map[string]netip.Addr{}}
+	options.Rules.Network = egress.Config{Hosts: map[string]netip.Addr{}}
 	for _, name := range names {
-		options.Network.Hosts[name] = netip.MustParseAddr("127.0.0.1")
+		options.Rules.Network.Hosts[name] = netip.MustParseAddr("127.0.0.1")
 	}
 	service, err := space.New(t.Context(), options)
 	must(t, err)

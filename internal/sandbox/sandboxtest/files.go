@@ -44,7 +44,7 @@ func (s *suite) files(t *testing.T) {
 	shared.inTurn("AnyNameWorks", func(s subject) {
 		for _, name := range []string{"-表 #1+50%?.txt", "line\nbreak", `back\slash`, strings.Repeat("n", 255)} {
 			s.succeed(create(name, name))
-			listing, err := s.service.ListFiles(s.Context(), caller, s.id, "", false)
+			listing, err := s.space().Files().List(s.Context(), "", false)
 			must(s, err)
 			if len(listing.Files) != 1 || listing.Files[0].Name != name || s.succeed(read(name)).Content != name || s.output("printf %s *") != name {
 				s.Errorf("%q: listed %+v", name, listing)
@@ -56,8 +56,8 @@ func (s *suite) files(t *testing.T) {
 	shared.inTurn("AnArchiveCarriesNamesThatAreNotText", func(s subject) {
 		s.output(`mkdir from; echo latin > from/$'caf\xe9'; ln -s $'caf\xe9' from/link`)
 		var archive bytes.Buffer
-		must(s, s.service.ReadArchive(s.Context(), caller, s.id, "from", &archive))
-		_, err := s.service.WriteArchive(s.Context(), caller, s.id, "to", &archive)
+		must(s, s.space().Files().ReadArchive(s.Context(), "from", &archive))
+		_, err := s.space().Files().WriteArchive(s.Context(), "to", &archive)
 		must(s, err)
 		s.expect(`cat to/$'caf\xe9' to/link`, "latin\nlatin")
 	})
@@ -83,7 +83,7 @@ func (s *suite) files(t *testing.T) {
 		s.succeed(create("kept", "whole"))
 		cut := errors.New("cut off")
 		content := io.MultiReader(bytes.NewReader(make([]byte, 1<<20)), iotest.ErrReader(cut))
-		if _, err := s.service.WriteFile(s.Context(), caller, s.id, "kept", content); !errors.Is(err, cut) {
+		if _, err := s.space().Files().Write(s.Context(), "kept", content); !errors.Is(err, cut) {
 			s.Fatalf("got %v", err)
 		}
 		eventually(s, "the partial file is gone", func() bool { return s.output("ls -A; cat kept") == "kept\nwhole" })
@@ -127,7 +127,7 @@ func sameBytes(s subject) {
 	for _, content := range [][]byte{{}, every, noise[:200<<10], noise} {
 		same := func(route, path string) {
 			s.expect("sha256sum < "+path, fmt.Sprintf("%x  -", sha256.Sum256(content)))
-			reader, size, err := s.service.OpenFile(s.Context(), caller, s.id, path)
+			reader, size, err := s.space().Files().Open(s.Context(), path)
 			must(s, err)
 			defer reader.Close()
 			got, err := io.ReadAll(reader)
@@ -135,13 +135,13 @@ func sameBytes(s subject) {
 				s.Errorf("%d bytes by %s: read %d of %d, %v", len(content), route, len(got), size, err)
 			}
 		}
-		_, err := s.service.WriteFile(s.Context(), caller, s.id, "from/f", bytes.NewReader(content))
+		_, err := s.space().Files().Write(s.Context(), "from/f", bytes.NewReader(content))
 		must(s, err)
 		same("stream", "from/f")
 
 		var archive bytes.Buffer
-		must(s, s.service.ReadArchive(s.Context(), caller, s.id, "from", &archive))
-		_, err = s.service.WriteArchive(s.Context(), caller, s.id, "to", &archive)
+		must(s, s.space().Files().ReadArchive(s.Context(), "from", &archive))
+		_, err = s.space().Files().WriteArchive(s.Context(), "to", &archive)
 		must(s, err)
 		same("archive", "to/f")
 

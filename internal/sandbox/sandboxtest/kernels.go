@@ -120,7 +120,7 @@ func (s subject) builtinRunner(brief bool) {
 		s.yields(cell("1"), "1")
 	})
 	s.step("a pause is reported", func(s subject) {
-		_, err := s.service.Pause(s.Context(), caller, s.id)
+		_, err := s.space().Pause(s.Context())
 		must(s, err)
 		e := s.succeed(cell("1"))
 		s.check(e, e.KernelRestarted)
@@ -167,11 +167,11 @@ func (s subject) kernelContexts() {
 		s.yields(cellIn(fmt.Sprint("c", i), "", "seen = 'seen' in dir(); seen"), "False")
 	}
 	s.refuse(cellIn("extra", "", "1"), "limit of 8 kernels")
-	must(s, s.service.StopKernel(s.Context(), caller, s.id, "c0"))
-	if s.service.StopKernel(s.Context(), caller, s.id, "c0") == nil {
+	must(s, s.space().Kernels().Stop(s.Context(), "c0"))
+	if s.space().Kernels().Stop(s.Context(), "c0") == nil {
 		s.Error("a kernel was stopped twice")
 	}
-	kernels, err := s.service.ListKernels(s.Context(), caller, s.id)
+	kernels, err := s.space().Kernels().List(s.Context())
 	must(s, err)
 	if len(kernels) != 7 || kernels[1].Context != "c1" || kernels[1].Status != "idle" || kernels[1].Kernel != "builtin" {
 		s.Errorf("the kernels are %+v", kernels)

@@ -79,7 +79,7 @@ func (s subject) beginCell(code string, waits bool) (cancel func() protocol.Run)
 	}
 	go func() {
 		defer note()
-		run, _ := s.service.Run(ctx, caller, s.id, message(cell(code)), observer) // a failure leaves no status
+		run, _ := s.space().Run(ctx, message(cell(code)), observer) // a failure leaves no status
 		ended <- run
 	}()
 	<-begun

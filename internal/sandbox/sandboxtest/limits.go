@@ -19,7 +19,7 @@ import (
 // fails runs an operation that must not succeed, and that may end the sandbox.
 func (s subject) fails(operation protocol.Operation) protocol.Event {
 	s.Helper()
-	run, err := s.service.Run(s.Context(), caller, s.id, message(operation), space.Observer{})
+	run, err := s.space().Run(s.Context(), message(operation), space.Observer{})
 	if must(s, err); run.Succeeded() || len(run.Events) == 0 || run.Events[0].TimedOut {
 		s.Fatalf("%s: got %+v", operation.Command, run)
 	}
@@ -87,7 +87,7 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 	if traits.Disk.Enforcement == sandbox.Hard {
 		s.test(t, "ADiskThatIsTooSmallIsRefusedWithNoRestart", plain, func(s subject) {
 			s.output("head -c 40M /dev/zero > big; touch /dev/shm/lost-in-a-restart")
-			_, err := s.service.Update(s.Context(), caller, s.id, protocol.SpaceUpdate{Limits: protocol.Limits{DiskMB: 32}})
+			_, err := s.space().Update(s.Context(), protocol.SpaceUpdate{Limits: protocol.Limits{DiskMB: 32}})
 			if refusal, ok := errors.AsType[*protocol.Error](err); !ok || refusal.Code != protocol.CodeConflict {
 				s.Errorf("got %v", err)
 			}
@@ -190,7 +190,7 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 	s.test(t, "TheDiskIsCappedForUploads", small, func(s subject) {
 		ballast := filepath.Join(s.TempDir(), "ballast")
 		must(s, os.WriteFile(ballast, make([]byte, 2*diskMB<<20), 0o600))
-		_, err := s.service.WriteFile(s.Context(), caller, s.id, "big", bytes.NewReader(make([]byte, (diskMB+8)<<20)))
+		_, err := s.space().Files().Write(s.Context(), "big", bytes.NewReader(make([]byte, (diskMB+8)<<20)))
 		if refusal, ok := errors.AsType[*protocol.Error](err); !ok || refusal.Code != protocol.CodeTooLarge {
 			s.Errorf("got %v", err)
 		}
@@ -212,7 +212,7 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 		s.succeed(create("kept", "kept"))
 		s.fails(s.hostile(needy))
 		for command, limits := range map[string]protocol.Limits{needy: {MemoryMB: 256}, "head -c 48M /dev/zero > big": {DiskMB: 128}} {
-			_, err := s.service.Update(s.Context(), caller, s.id, protocol.SpaceUpdate{Limits: limits})
+			_, err := s.space().Update(s.Context(), protocol.SpaceUpdate{Limits: limits})
 			must(s, err)
 			s.expect(command+" && cat kept", "kept")
 		}

@@ -20,7 +20,7 @@ func (s *suite) withVolumes(t *testing.T, volumes map[string]space.Volume) *suit
 	must(t, err)
 	t.Cleanup(func() { must(t, database.Close()) })
 	other := *s
-	other.service, err = space.New(t.Context(), space.Options{Backend: s.backend, Store: database, Dir: s.dir, Owner: owner, Volumes: volumes})
+	other.service, err = space.New(t.Context(), space.Options{Backend: s.backend, Store: database, Dir: s.dir, Owner: owner, Rules: space.Rules{Volumes: volumes}})
 	must(t, err)
 	t.Cleanup(func() { must(t, other.service.Close(context.Background())) })
 	return &other
@@ -64,7 +64,7 @@ func (s *suite) mounts(t *testing.T) {
 	s.test(t, "AReadOnlyPolicyCoversVolumes", with(open), func(space subject) {
 		update := protocol.SpaceUpdate{}
 		update.PolicyOverrides.Filesystem.ReadOnly = new(true)
-		_, err := s.service.Update(space.Context(), caller, space.id, update)
+		_, err := space.space().Update(space.Context(), update)
 		must(space, err)
 		readOnly(space, "/mnt/open")
 	})

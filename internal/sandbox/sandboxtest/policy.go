@@ -33,7 +33,7 @@ func (s subject) deny(operation protocol.Operation, rule string, phrases ...stri
 func (s subject) setReadOnly(readOnly bool) {
 	s.Helper()
 	update := protocol.SpaceUpdate{PolicyOverrides: fileRules(protocol.FilesystemPolicy{ReadOnly: &readOnly}).PolicyOverrides}
-	_, err := s.service.Update(s.Context(), caller, s.id, update)
+	_, err := s.space().Update(s.Context(), update)
 	must(s, err)
 }
 

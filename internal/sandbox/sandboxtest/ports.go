@@ -22,7 +22,7 @@ const echoPort = 8000
 
 func (s subject) dial(port int) net.Conn {
 	s.Helper()
-	conn, err := s.service.DialPort(s.Context(), caller, s.id, port)
+	conn, err := s.space().Ports().Dial(s.Context(), port)
 	must(s, err)
 	s.Cleanup(func() { _ = conn.Close() })
 	must(s, conn.SetDeadline(time.Now().Add(patience)))
@@ -46,7 +46,7 @@ func (s subject) echoes(size int) {
 
 func (s subject) notListening(port int) {
 	s.Helper()
-	_, err := s.service.DialPort(s.Context(), caller, s.id, port)
+	_, err := s.space().Ports().Dial(s.Context(), port)
 	if refusal, ok := errors.AsType[*protocol.Error](err); !ok || refusal.Code != protocol.CodePortNotListening {
 		s.Errorf("port %d: got %v, want %s", port, err, protocol.CodePortNotListening)
 	}
@@ -95,7 +95,7 @@ func (s *suite) ports(t *testing.T) {
 		}
 		ctx, cancel := context.WithTimeout(s.Context(), 100*time.Millisecond)
 		defer cancel()
-		if _, err := s.service.DialPort(ctx, caller, s.id, echoPort); !errors.Is(err, context.DeadlineExceeded) {
+		if _, err := s.space().Ports().Dial(ctx, echoPort); !errors.Is(err, context.DeadlineExceeded) {
 			s.Errorf("one connection too many: got %v", err)
 		}
 		s.answers()
@@ -106,7 +106,7 @@ func (s *suite) ports(t *testing.T) {
 	s.test(t, "a pause ends connections", plain, func(s subject) {
 		s.startEcho("127.0.0.1")
 		conn := s.dial(echoPort)
-		_, err := s.service.Pause(s.Context(), caller, s.id)
+		_, err := s.space().Pause(s.Context())
 		must(s, err)
 		if _, err := conn.Read(make([]byte, 1)); err == nil || os.IsTimeout(err) {
 			s.Errorf("the connection stayed open: %v", err)

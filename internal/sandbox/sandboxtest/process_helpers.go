@@ -22,13 +22,13 @@ func (s subject) spawn(command string) process {
 
 func (s subject) spawnWith(options protocol.ProcessOptions) process {
 	s.Helper()
-	started, err := s.service.StartProcess(s.Context(), caller, s.id, options, nil)
+	started, err := s.space().Processes().Start(s.Context(), options, nil)
 	must(s, err)
 	return process{s, started.ID}
 }
 
 func (s subject) trySpawn(options protocol.ProcessOptions) error {
-	return errorOf(s.service.StartProcess(s.Context(), caller, s.id, options, nil))
+	return errorOf(s.space().Processes().Start(s.Context(), options, nil))
 }
 
 func errorOf[T any](_ T, err error) error { return err }
@@ -43,14 +43,14 @@ func (s subject) refusedWith(err error, code protocol.Code, phrase string) {
 
 func (p process) get() protocol.Process {
 	p.Helper()
-	got, err := p.service.GetProcess(p.Context(), caller, p.id, p.processID)
+	got, err := p.space().Processes().Get(p.Context(), p.processID)
 	must(p, err)
 	return got
 }
 
 func (p process) readFrom(offset int64) protocol.ProcessOutput {
 	p.Helper()
-	piece, err := p.service.ReadProcess(p.Context(), caller, p.id, p.processID, offset)
+	piece, err := p.space().Processes().Read(p.Context(), p.processID, offset)
 	must(p, err)
 	return piece
 }
@@ -68,7 +68,7 @@ func (p process) shows(text string) {
 }
 
 func (p process) input(input protocol.ProcessInput) error {
-	return errorOf(p.service.WriteProcess(p.Context(), caller, p.id, p.processID, input))
+	return errorOf(p.space().Processes().Write(p.Context(), p.processID, input))
 }
 
 func (p process) send(text string) {
@@ -77,12 +77,12 @@ func (p process) send(text string) {
 }
 
 func (p process) signal(name string) error {
-	return errorOf(p.service.SignalProcess(p.Context(), caller, p.id, p.processID, name))
+	return errorOf(p.space().Processes().Signal(p.Context(), p.processID, name))
 }
 
 func (p process) remove() protocol.Process {
 	p.Helper()
-	ended, err := p.service.DeleteProcess(p.Context(), caller, p.id, p.processID)
+	ended, err := p.space().Processes().Delete(p.Context(), p.processID)
 	must(p, err)
 	return ended
 }
@@ -90,7 +90,7 @@ func (p process) remove() protocol.Process {
 func (p process) follow(follower space.Follower) (protocol.Process, error) {
 	ctx, cancel := context.WithTimeout(p.Context(), patience)
 	defer cancel()
-	return p.service.FollowProcess(ctx, caller, p.id, p.processID, 0, follower)
+	return p.space().Processes().Follow(ctx, p.processID, 0, follower)
 }
 
 // followAside returns once a reader follows. The channel tells how that ended.

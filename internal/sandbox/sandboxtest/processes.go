@@ -44,7 +44,7 @@ func (s *suite) processes(t *testing.T) {
 
 func (s subject) listProcesses(status protocol.ProcessStatus) (ids []string) {
 	s.Helper()
-	all, _, err := s.service.ListProcesses(s.Context(), caller, s.id, space.Query{Status: string(status), Limit: 1000})
+	all, _, err := s.space().Processes().List(s.Context(), space.Query{Status: string(status), Limit: 1000})
 	must(s, err)
 	for _, listed := range all {
 		ids = append(ids, listed.ID)
@@ -68,7 +68,7 @@ func (s subject) processLife() {
 			s.Errorf("from %d: got %+v", from, got)
 		}
 	}
-	s.refusedWith(errorOf(s.service.ReadProcess(s.Context(), caller, s.id, first.processID, 9)), protocol.CodeValidation, "from 0 to 8")
+	s.refusedWith(errorOf(s.space().Processes().Read(s.Context(), first.processID, 9)), protocol.CodeValidation, "from 0 to 8")
 
 	first.send("\n")
 	first.endsWith(7, "one\ntwo\nthree\n")
@@ -243,7 +243,7 @@ func (s subject) processEnds() {
 	p := s.spawn("echo kept > f; echo ready; exec sleep 302")
 	p.shows("ready")
 	followed := p.followAside(ignore)
-	must(s, errorOf(s.service.Pause(s.Context(), caller, s.id)))
+	must(s, errorOf(s.space().Pause(s.Context())))
 	s.refusedWith(<-followed, protocol.CodeProcessNotFound, "paused")
 	s.refusedWith(p.signal("TERM"), protocol.CodeProcessNotFound, "paused")
 	s.expect("cat f; "+count(`"sleep 302"`), "kept\n0")

@@ -18,7 +18,7 @@ func (s *suite) root(t *testing.T) {
 		return
 	}
 	must(t, err)
-	subject{T: t, service: s.service, id: trial.ID}.destroy()
+	subject{T: t, service: s.service, id: trial.ID()}.destroy()
 	if !s.backend.Traits().RootUser {
 		t.Fatal("the backend gave a root user that its traits deny")
 	}

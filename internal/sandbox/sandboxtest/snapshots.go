@@ -36,17 +36,17 @@ func (s subject) isPrepared(processes string) {
 // snapshot names an image that goes at the end of the test, after the spaces that are made later.
 func (s subject) snapshot(name string) protocol.SpaceOptions {
 	s.Helper()
-	_, err := s.service.Snapshot(s.Context(), caller, s.id, protocol.SnapshotOptions{Name: name})
+	_, err := s.space().Snapshot(s.Context(), protocol.SnapshotOptions{Name: name})
 	must(s, err)
-	s.Cleanup(func() { _ = s.service.RemoveImage(context.Background(), caller, name) }) // the test may have removed it
+	s.Cleanup(func() { _ = s.service.Images().Remove(context.Background(), caller, name) }) // the test may have removed it
 	return protocol.SpaceOptions{Image: name}
 }
 
 func (s subject) fork() subject {
 	s.Helper()
-	fork, err := s.service.Fork(s.Context(), caller, s.id, protocol.ForkOptions{})
+	fork, err := s.space().Fork(s.Context(), protocol.ForkOptions{})
 	must(s, err)
-	forked := subject{T: s.T, service: s.service, id: fork.ID}
+	forked := subject{T: s.T, service: s.service, id: fork.ID()}
 	s.Cleanup(forked.destroy)
 	return forked
 }
@@ -59,7 +59,7 @@ func (s subject) destroy() {
 
 func (s subject) pause() {
 	s.Helper()
-	_, err := s.service.Pause(s.Context(), caller, s.id)
+	_, err := s.space().Pause(s.Context())
 	must(s, err)
 	s.hasStatus(protocol.SpacePaused)
 }
@@ -75,9 +75,9 @@ func (s *suite) snapshots(t *testing.T) {
 	if s.backend.Traits().NoSnapshots {
 		s.test(t, "ASpaceCanBePausedThoughNotCopied", plain, func(space subject) {
 			space.prepare()
-			_, err := space.service.Snapshot(space.Context(), caller, space.id, protocol.SnapshotOptions{Name: "refused"})
+			_, err := space.space().Snapshot(space.Context(), protocol.SnapshotOptions{Name: "refused"})
 			wantCode(space, err, protocol.CodeNotSupported)
-			_, err = space.service.Fork(space.Context(), caller, space.id, protocol.ForkOptions{})
+			_, err = space.space().Fork(space.Context(), protocol.ForkOptions{})
 			wantCode(space, err, protocol.CodeNotSupported)
 			space.isPrepared("1")
 			space.pause()
@@ -134,7 +134,7 @@ func (s *suite) snapshots(t *testing.T) {
 		saved := fork.snapshot("grandchild")
 		source.destroy()
 		child.destroy()
-		must(source, s.service.RemoveImage(source.Context(), caller, "parent"))
+		must(source, s.service.Images().Remove(source.Context(), caller, "parent"))
 		const look, want = "ls; ls dir; cat a empty; test ! -e ~/b", "a\ndir\nempty\nhard\nsecond\none\n3"
 		fork.pause()
 		fork.expect(look, want)

@@ -148,10 +148,10 @@ func (s *suite) newSpace(t *testing.T, options protocol.SpaceOptions) subject {
 	created, err := s.service.Create(t.Context(), caller, options)
 	must(t, err)
 	t.Cleanup(func() {
-		_, err := s.service.Destroy(context.Background(), caller, created.ID)
+		_, err := s.service.Destroy(context.Background(), caller, created.ID())
 		must(t, err)
 	})
-	return subject{T: t, service: s.service, id: created.ID}
+	return subject{T: t, service: s.service, id: created.ID()}
 }
 
 var plain protocol.SpaceOptions
@@ -176,7 +176,7 @@ func (s subject) doOnce(operation protocol.Operation) protocol.Event {
 
 func (s subject) observe(operation protocol.Operation, observer space.Observer) protocol.Event {
 	s.Helper()
-	run, err := s.service.Run(s.Context(), caller, s.id, message(operation), observer)
+	run, err := s.space().Run(s.Context(), message(operation), observer)
 	must(s, err)
 	if run.Status != protocol.RunCompleted || len(run.Events) != 1 {
 		s.Fatalf("the run did not complete with one event: %+v", run)
@@ -245,7 +245,7 @@ func (s subject) hostile(command string) protocol.Operation {
 func (s subject) answers() {
 	s.Helper()
 	s.expect("echo still $(echo here)", "still here")
-	_, err := s.service.ListFiles(s.Context(), caller, s.id, "", false)
+	_, err := s.space().Files().List(s.Context(), "", false)
 	must(s, err)
 }
 
@@ -256,3 +256,18 @@ func count(pattern string) string {
 
 // countAll prints how many processes there are, but for those that a runtime added to carry a connection.
 const countAll = `n=0; for f in /proc/[0-9]*/stat; do read -ra a 2>/dev/null <$f && [[ ${a[0]} == 1 || ${a[3]} != 0 ]] && n=$((n+1)); done; echo $n`
+
+// Find returns a space that must be live, and the caller's.
+func Find(t testing.TB, service *space.Service, caller space.Caller, id string) space.Space {
+	t.Helper()
+	found, err := service.Space(context.Background(), caller, id)
+	must(t, err)
+	return found
+}
+
+func (s subject) space() space.Space { return s.find(s.id) }
+
+func (s subject) find(id string) space.Space {
+	s.Helper()
+	return Find(s, s.service, caller, id)
+}

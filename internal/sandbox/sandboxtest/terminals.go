@@ -14,7 +14,7 @@ func onTerminal(command string) protocol.ProcessOptions {
 
 func (p process) attach() *space.Attachment {
 	p.Helper()
-	attached, err := p.service.Attach(p.Context(), caller, p.id, p.processID, 0)
+	attached, err := p.space().Processes().Attach(p.Context(), p.processID, 0)
 	must(p, err)
 	return attached
 }
@@ -70,7 +70,7 @@ func (s subject) terminals(gVisor bool) {
 
 func (s subject) setShellRules(rules protocol.ShellPolicy) {
 	s.Helper()
-	must(s, errorOf(s.service.Update(s.Context(), caller, s.id, protocol.SpaceUpdate{PolicyOverrides: shellRules(rules).PolicyOverrides})))
+	must(s, errorOf(s.space().Update(s.Context(), protocol.SpaceUpdate{PolicyOverrides: shellRules(rules).PolicyOverrides})))
 }
 
 func (s subject) processPolicy() {
@@ -83,7 +83,7 @@ func (s subject) processPolicy() {
 	asks := protocol.ProcessOptions{Command: "echo yes | tee -a approved"}
 	s.refusedWith(s.trySpawn(asks), denied, "nobody can be asked")
 	answer := func(decision protocol.Decision) (protocol.Process, error) {
-		return s.service.StartProcess(s.Context(), caller, s.id, asks, func(context.Context, protocol.PendingApproval) protocol.Approval {
+		return s.space().Processes().Start(s.Context(), asks, func(context.Context, protocol.PendingApproval) protocol.Approval {
 			return protocol.Approval{Decision: decision}
 		})
 	}
@@ -93,7 +93,7 @@ func (s subject) processPolicy() {
 	process{s, approved.ID}.endsWith(0, "yes\n")
 
 	s.refusedWith(s.trySpawn(onTerminal("echo")), denied, "cannot be judged")
-	s.refusedWith(errorOf(s.service.Attach(s.Context(), caller, s.id, openBefore.processID, 0)), denied, "cannot be judged")
+	s.refusedWith(errorOf(s.space().Processes().Attach(s.Context(), openBefore.processID, 0)), denied, "cannot be judged")
 	s.refusedWith(attachedBefore.Write(s.Context(), []byte("touch ran\r")), denied, "cannot be judged")
 	s.refusedWith(s.spawn("bash").input(protocol.ProcessInput{Data: "touch ran\n"}), denied, "cannot be judged")
 	data := s.spawn("head -1")
@@ -101,7 +101,7 @@ func (s subject) processPolicy() {
 	data.endsWith(0, "date\n")
 	s.expect("ls; cat approved", "approved\nyes")
 
-	entries, _, err := s.service.ListAudit(s.Context(), caller, s.id, "", space.Query{Limit: 100})
+	entries, _, err := s.service.Runs(caller).ListAudit(s.Context(), s.id, "", space.Query{Limit: 100})
 	must(s, err)
 	var got []string
 	for _, entry := range slices.Backward(entries) {

@@ -25,7 +25,7 @@ func (s subject) archiveOf(headers ...tar.Header) *bytes.Buffer {
 }
 
 func (s subject) unpack(dir string, headers ...tar.Header) (int64, error) {
-	return s.service.WriteArchive(s.Context(), caller, s.id, dir, s.archiveOf(headers...))
+	return s.space().Files().WriteArchive(s.Context(), dir, s.archiveOf(headers...))
 }
 
 // sameTree has more entries and bytes than a batch holds, and files on both sides of the size that travels inline.
@@ -37,9 +37,9 @@ func sameTree(s subject) {
 	const describe = `; (find . -type f -printf '%p %m %s %T@ %u\n' -o -printf '%p %y %m %l %u\n'; find . -type f -exec cksum {} +) | sort | cksum`
 	want := strings.TrimSpace(s.output("cd from" + describe))
 	var archive bytes.Buffer
-	must(s, s.service.ReadArchive(s.Context(), caller, s.id, "from", &archive))
+	must(s, s.space().Files().ReadArchive(s.Context(), "from", &archive))
 	for range 2 { // the second replaces every file and link
-		_, err := s.service.WriteArchive(s.Context(), caller, s.id, "to", bytes.NewReader(archive.Bytes()))
+		_, err := s.space().Files().WriteArchive(s.Context(), "to", bytes.NewReader(archive.Bytes()))
 		must(s, err)
 		s.expect("cd to"+describe, want)
 		s.output("echo changed > to/many/aaa; ln -sf elsewhere to/link")
@@ -86,7 +86,7 @@ func archiveBreaksOff(s subject) {
 	archive := s.archiveOf(tar.Header{Name: "whole", Size: 1}, tar.Header{Name: "part", Size: 5000})
 	ctx, cancel := context.WithCancel(s.Context())
 	defer cancel()
-	if _, err := s.service.WriteArchive(ctx, caller, s.id, "to", io.MultiReader(io.LimitReader(archive, 3000), hangUp(cancel))); err == nil {
+	if _, err := s.space().Files().WriteArchive(ctx, "to", io.MultiReader(io.LimitReader(archive, 3000), hangUp(cancel))); err == nil {
 		s.Error("half an archive passed for whole")
 	}
 	s.expect("ls -A to", "whole")

@@ -9,7 +9,7 @@ import (
 
 func (s subject) usage() protocol.SpaceUsage {
 	s.Helper()
-	usage, err := s.service.Usage(s.Context(), caller, s.id)
+	usage, err := s.space().Usage(s.Context())
 	must(s, err)
 	return usage
 }

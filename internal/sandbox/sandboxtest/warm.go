@@ -107,7 +107,7 @@ func (s subject) pythonSignals() {
 			stderr.Reset()
 			signals := make(chan syscall.Signal, 1)
 			// Python misses a signal that comes just before it sleeps, until the sleep ends.
-			event, err := s.service.Exec(s.Context(), caller, s.id, space.Command{
+			event, err := s.space().Exec(s.Context(), space.Command{
 				Argv:   []string{"python3", "-c", "import os, time; os.write(1, b'.'); [time.sleep(0.05) for _ in range(6000)]"},
 				Stdout: writerFunc(func([]byte) { signals <- signal }), Stderr: &stderr, Signals: signals, Timeout: patience,
 			})
@@ -136,7 +136,7 @@ func (s subject) warmKernel() {
 	attempts := 0
 	s.untilWarm(func() protocol.Event {
 		if attempts++; context != "" {
-			must(s, s.service.StopKernel(s.Context(), caller, s.id, context))
+			must(s, s.space().Kernels().Stop(s.Context(), context))
 		}
 		context = fmt.Sprint("c", attempts)
 		return s.yields(cellIn(context, "", "x = 6; x"), "6")
@@ -145,5 +145,5 @@ func (s subject) warmKernel() {
 		s.overrun(cellIn(context, "", "while True: pass"))
 	}
 	s.yields(cellIn(context, "", "x * 7"), "42")
-	must(s, s.service.StopKernel(s.Context(), caller, s.id, context))
+	must(s, s.space().Kernels().Stop(s.Context(), context))
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/agent-spaces/spaces/internal/sandbox/sandboxtest"
 	"github.com/agent-spaces/spaces/internal/server/rest/resttest"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
@@ -20,7 +21,7 @@ func TestTheBrowsersToolsAreListedWhereThereIsABrowser(t *testing.T) {
 	bare, err := server.Service.Create(t.Context(), admin, protocol.SpaceOptions{Env: map[string]string{"PATH": "/none"}})
 	must(t, err)
 	id, usual := askingSpace(t, server)
-	without := "/v1/spaces/" + bare.ID
+	without := "/v1/spaces/" + bare.ID()
 	eachVersion(t, func(t *testing.T, version string) {
 		for path, want := range map[string]int{"/mcp": 11, usual: 11, without + "/mcp": 6} {
 			list, err := connect(t, server, path, version, nil).ListTools(t.Context(), nil)
@@ -31,9 +32,9 @@ func TestTheBrowsersToolsAreListedWhereThereIsABrowser(t *testing.T) {
 		connect(t, server, without+"/mcp", version, nil).says(&mcp.CallToolParams{Name: "browser_read"}, "needs chromium", true)
 	})
 	// Listing has cost one one-shot in all, and has left nothing in a user's space.
-	usage, err := server.Service.Usage(t.Context(), admin, id)
+	usage, err := sandboxtest.Find(t, server.Service, admin, id).Usage(t.Context())
 	must(t, err)
-	processes, _, err := server.Service.ListProcesses(t.Context(), admin, id, space.Query{})
+	processes, _, err := sandboxtest.Find(t, server.Service, admin, id).Processes().List(t.Context(), space.Query{})
 	must(t, err)
 	if runs := server.Service.Stats().FinishedRuns; len(runs) != 1 || runs[protocol.RunCompleted] != 1 || len(processes)+len(usage.Ports) > 0 {
 		t.Errorf("it left the runs %v, the processes %+v and the ports %v", runs, processes, usage.Ports)
@@ -49,8 +50,8 @@ func TestListingMakesNoSpaceOfTheStandardImage(t *testing.T) {
 		archive := tar.NewWriter(&root)
 		must(t, archive.WriteHeader(&tar.Header{Name: "bin/", Mode: 0o755}))
 		must(t, archive.Close())
-		options.DefaultImage = "agent-spaces/standard"
-		_, err := options.Backend.Images().Import(t.Context(), &root, options.DefaultImage, func(string, int64, int64) {})
+		options.Images.DefaultImage = "agent-spaces/standard"
+		_, err := options.Backend.Images().Import(t.Context(), &root, options.Images.DefaultImage, func(string, int64, int64) {})
 		must(t, err)
 	}))
 	eachVersion(t, func(t *testing.T, version string) {

@@ -98,7 +98,7 @@ func TestClientsWithOneKeyAndNameShareASpace(t *testing.T) {
 func TestAnApprovalInAFirstCallFindsItsSpaceWithNoHandle(t *testing.T) {
 	catalog, err := policy.NewCatalog(nil, protocol.PolicyOverrides{Shell: protocol.ShellPolicy{ApprovalRequired: []string{"rm"}}})
 	must(t, err)
-	server := resttest.Start(t, resttest.WithService(func(o *space.Options) { o.Policies = catalog }))
+	server := resttest.Start(t, resttest.WithService(func(o *space.Options) { o.Rules.Policies = catalog }))
 	h := connectThrough(t, noSession(server.AdminKey), server.URL+"/mcp", sessionless, answering(func(context.Context) string { return "accept" }))
 	handle := handleIn(t, h.says(shell("rm -f b; echo mine >a"), "exit code 0", false))
 	h.says(shellIn(handle, "cat a; rm a"), "mine", false)

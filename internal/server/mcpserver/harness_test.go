@@ -35,7 +35,7 @@ func askingSpace(t *testing.T, server *resttest.Server) (id, path string) {
 	options.PolicyOverrides.Shell.ApprovalRequired = []string{"rm"}
 	created, err := server.Service.Create(t.Context(), admin, options)
 	must(t, err)
-	return created.ID, "/v1/spaces/" + created.ID + "/mcp"
+	return created.ID(), "/v1/spaces/" + created.ID() + "/mcp"
 }
 
 type bearer string

@@ -20,7 +20,11 @@ func (h *Handler) placeOf(visit Visit) Place {
 			if lease.Given = visit.SpaceID != ""; lease.Given {
 				target, err = service.Get(ctx, caller, visit.SpaceID)
 			} else {
-				target, err = service.Scratch(ctx, caller, protocol.SpaceOptions{})
+				var made space.Space
+				made, err = service.Scratch(ctx, caller, protocol.SpaceOptions{})
+				if err == nil {
+					target = made.Info()
+				}
 				lease.Scratch, lease.Release = true, func() error {
 					_, err := service.Destroy(context.Background(), caller, target.ID)
 					return err
@@ -35,7 +39,7 @@ func (h *Handler) placeOf(visit Visit) Place {
 		Capabilities: func(ctx context.Context) (granted []protocol.Capability) {
 			target, _ := service.Get(ctx, caller, visit.SpaceID) // a client's own space has none
 			for _, name := range target.Capabilities {
-				found, _ := service.Capabilities(ctx, caller, name) // its program may have left
+				found, _ := service.Capabilities(caller).Get(ctx, name) // its program may have left
 				granted = append(granted, found...)
 			}
 			return granted
@@ -55,7 +59,7 @@ func (h *Handler) defaultHasBrowser(ctx context.Context, caller space.Caller) (b
 		return *known, nil
 	}
 	service := h.options.Service
-	if service.IsStandardImage("") {
+	if service.Images().IsStandard("") {
 		return false, nil
 	}
 	has, err := desktop.WouldHaveBrowser(ctx, func(ctx context.Context, message protocol.Message) (protocol.Run, error) {

@@ -34,7 +34,7 @@ func TestTheOfficialTypeScriptClientWorksOverHTTP(t *testing.T) {
 }
 
 func TestEachClientHasASpaceFromItsFirstCallUntilItLeaves(t *testing.T) {
-	server := resttest.Start(t, resttest.WithService(func(o *space.Options) { o.MaxSpaces = 2 }))
+	server := resttest.Start(t, resttest.WithService(func(o *space.Options) { o.Quotas.MaxSpaces = 2 }))
 	eachVersion(t, func(t *testing.T, version string) {
 		one, two, three := connect(t, server, "/mcp", version, nil), connect(t, server, "/mcp", version, nil), connect(t, server, "/mcp", version, nil)
 		if n := server.Service.Stats().Spaces; n != 0 {

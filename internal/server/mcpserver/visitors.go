@@ -73,7 +73,7 @@ func (h *Handler) admit(visit Visit, connection *mcp.ServerSession, handle strin
 		v.news = firstNotice // nothing else would tell it that a restart of the server took its files
 	}
 	v.timer = time.AfterFunc(h.options.Idle, func() { h.review(v) })
-	v.unwatch = context.AfterFunc(h.options.Service.KeyContext(at.keyID), func() { h.dismiss(v) })
+	v.unwatch = context.AfterFunc(h.options.Service.Keys().Context(at.keyID), func() { h.dismiss(v) })
 	if h.visitors[at.keyID] == nil {
 		h.visitors[at.keyID] = map[address]*visitor{}
 	}

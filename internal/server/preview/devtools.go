@@ -20,8 +20,8 @@ const devToolsPath = "/cdp/"
 
 // CreateDevTools makes a WebSocket URL for the browser that listens on a port.
 // It outlasts restarts of that browser. server is where the caller reached the Handler.
-func (h *Handler) CreateDevTools(ctx context.Context, caller space.Caller, id string, options protocol.PreviewOptions, server url.URL) (string, error) {
-	token, _, err := h.Service.CreatePreview(ctx, caller, id, options, h.Seal)
+func (h *Handler) CreateDevTools(ctx context.Context, target space.Space, options protocol.PreviewOptions, server url.URL) (string, error) {
+	token, _, err := target.Ports().CreatePreview(ctx, options, h.Seal)
 	if err != nil {
 		return "", err
 	}

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/space/auth"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -42,8 +43,8 @@ type Handler struct {
 }
 
 // Create makes a preview. localPort is where a browser on this machine reaches the Handler.
-func (h *Handler) Create(ctx context.Context, caller space.Caller, id string, options protocol.PreviewOptions, localPort string) (protocol.Preview, error) {
-	token, made, err := h.Service.CreatePreview(ctx, caller, id, options, h.Seal)
+func (h *Handler) Create(ctx context.Context, target space.Space, options protocol.PreviewOptions, localPort string) (protocol.Preview, error) {
+	token, made, err := target.Ports().CreatePreview(ctx, options, h.Seal)
 	if err != nil {
 		return protocol.Preview{}, err
 	}
@@ -80,7 +81,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		return
 	}
-	if errors.Is(err, space.ErrRevoked) { // the visitor has no key
+	if errors.Is(err, auth.ErrRevoked) { // the visitor has no key
 		err = space.ErrNoPreview
 	}
 	if sent.Status != 0 || r.Context().Err() != nil {
@@ -124,7 +125,7 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (Sent, error) {
 	}
 	ctx, cancel := context.WithDeadlineCause(r.Context(), preview.ExpiresAt, space.ErrNoPreview)
 	defer cancel()
-	ctx, release := h.Service.WithKey(ctx, preview.KeyID)
+	ctx, release := h.Service.Keys().UntilRevoked(ctx, preview.KeyID)
 	defer release()
 	if forDevTools {
 		return h.serveDevTools(w, r.WithContext(ctx), preview)

@@ -31,7 +31,7 @@ func TestPreviewsNeedNoStoreAndNoAPI(t *testing.T) {
 	must(t, err)
 
 	handler := &preview.Handler{Service: service}
-	made, err := handler.Create(t.Context(), space.Caller{}, scratch.ID, protocol.PreviewOptions{Port: 8000}, "4000")
+	made, err := handler.Create(t.Context(), scratch, protocol.PreviewOptions{Port: 8000}, "4000")
 	must(t, err)
 	expect := func(address string, code protocol.Code) {
 		t.Helper()
@@ -44,7 +44,7 @@ func TestPreviewsNeedNoStoreAndNoAPI(t *testing.T) {
 	expect(made.URL, protocol.CodePortNotListening)
 	expect(strings.Replace(strings.ToUpper(made.URL), ":4000", ".:4000", 1), protocol.CodePortNotListening)
 	expect("http://localhost:4000/", protocol.CodeNotFound)
-	_, err = service.Destroy(t.Context(), space.Caller{}, scratch.ID)
+	_, err = service.Destroy(t.Context(), space.Caller{}, scratch.ID())
 	must(t, err)
 	expect(made.URL, protocol.CodeNotFound)
 }

@@ -11,10 +11,8 @@ import (
 
 // A Relay serves a port under a path of an origin that the space must not act for.
 type Relay struct {
-	Service *space.Service
-	Caller  space.Caller
-	SpaceID string
-	Port    int
+	Space space.Space
+	Port  int
 	// Prefix is the escaped path, with no last slash, that stands for the port's root.
 	Prefix       string
 	StallTimeout time.Duration
@@ -23,7 +21,7 @@ type Relay struct {
 // Serve passes on one request. After an error, the caller answers if nothing
 // has been sent, and otherwise breaks the connection.
 func (p Relay) Serve(w http.ResponseWriter, r *http.Request) (Sent, error) {
-	conn, err := p.Service.DialPort(r.Context(), p.Caller, p.SpaceID, p.Port)
+	conn, err := p.Space.Ports().Dial(r.Context(), p.Port)
 	if err != nil {
 		return Sent{}, err
 	}

@@ -58,7 +58,7 @@ func TestAKeyLeavesTasksAndSpacesForOthersAcrossARestart(t *testing.T) {
 	never := llmtest.Reply{Wait: make(chan struct{})}
 	model := llmtest.New(t, llmtest.OpenAI, never, never).Model(t)
 	u := start(t,
-		resttest.WithService(func(o *space.Options) { o.MaxSpaces, o.KeyShare.Value = 3, 50 }),
+		resttest.WithService(func(o *space.Options) { o.Quotas.MaxSpaces, o.Quotas.KeyShare.Value = 3, 50 }),
 		resttest.WithTasks(func(o *tasks.Options) {
 			o.MaxTasks, o.KeyShare.Value = 2, 50
 			o.Models = func(_ context.Context, engine *solve.Engine) error {

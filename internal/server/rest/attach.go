@@ -14,11 +14,11 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-func (s *server) attachProcess(c *call) (any, error) {
+func (s *server) attachProcess(c *call, sp space.Space) (any, error) {
 	if err := checkUpgrade(c.request); err != nil {
 		return nil, err
 	}
-	attached, err := s.Service.Attach(c.ctx, c.caller, c.spaceID(), c.processID(), c.from())
+	attached, err := sp.Processes().Attach(c.ctx, c.processID(), c.from())
 	if err != nil {
 		return nil, err
 	}

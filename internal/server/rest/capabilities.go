@@ -35,13 +35,13 @@ func (s *server) capabilityRoutes() []route {
 }
 
 func (s *server) listCapabilities(c *call) (any, error) {
-	page, hasMore, err := s.Service.ListCapabilities(c.ctx, c.caller, c.page())
+	page, hasMore, err := s.Service.Capabilities(c.caller).List(c.ctx, c.page())
 	c.hasMore = &hasMore
 	return page, err
 }
 
 func (s *server) getCapability(c *call) (any, error) {
-	found, err := s.Service.Capabilities(c.ctx, c.caller, c.request.PathValue("name"))
+	found, err := s.Service.Capabilities(c.caller).Get(c.ctx, c.request.PathValue("name"))
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +54,7 @@ func (s *server) serveCapability(c *call) (any, error) {
 		return nil, err
 	}
 	// Unlike other changes, an offer ends with its connection.
-	err := s.Service.ServeCapability(c.request.Context(), c.caller, offer, capability.Program{
+	err := s.Service.Capabilities(c.caller).Serve(c.request.Context(), offer, capability.Program{
 		Ready: func(ready protocol.Capability) {
 			c.beginStream()
 			c.stream.send("ready", ready)
@@ -77,5 +77,5 @@ func (s *server) answerCall(c *call) (any, error) {
 		return nil, err
 	}
 	id := c.request.PathValue("call")
-	return toolCallID{id}, s.Service.AnswerCall(c.caller, c.request.PathValue("name"), id, answer)
+	return toolCallID{id}, s.Service.Capabilities(c.caller).Answer(c.request.PathValue("name"), id, answer)
 }

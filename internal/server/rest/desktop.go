@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/tool"
 	"github.com/agent-spaces/spaces/internal/tool/desktop"
 )
@@ -11,13 +12,13 @@ import (
 // desktopTTL is a space's usual life.
 const desktopTTL = 12 * time.Hour
 
-func (s *server) openDesktop(c *call) (any, error) {
+func (s *server) openDesktop(c *call, sp space.Space) (any, error) {
 	server := url.URL{Scheme: "http", Host: c.request.Host}
 	if c.request.TLS != nil || c.request.Header.Get("X-Forwarded-Proto") == "https" {
 		server.Scheme = "https"
 	}
 	return desktop.Request{
-		Service: s.Service, Previews: s.previews, Caller: c.caller, ID: c.spaceID(), Space: tool.Local{Service: s.Service, Caller: c.caller, ID: c.spaceID()},
+		Previews: s.previews, Target: sp, Space: tool.Local{Service: s.Service, Caller: c.caller, ID: c.spaceID()},
 		Server: server, LocalPort: localPort(c.request), TTL: desktopTTL,
 	}.Open(c.ctx)
 }

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -32,25 +33,25 @@ type deletedFile struct {
 
 func (c *call) filePath() string { return c.request.PathValue("path") }
 
-func (s *server) readFile(c *call) (any, error) {
+func readFile(c *call, sp space.Space) (any, error) {
 	switch c.accepted() {
 	case mediaBytes:
-		return nil, s.downloadFile(c)
+		return nil, downloadFile(c, sp)
 	case mediaTar:
-		return nil, s.downloadArchive(c)
+		return nil, downloadArchive(c, sp)
 	}
-	entry, err := s.Service.Stat(c.ctx, c.caller, c.spaceID(), c.filePath())
+	entry, err := sp.Files().Stat(c.ctx, c.filePath())
 	if err != nil {
 		return nil, err
 	}
 	if entry.Type == protocol.TypeDirectory {
-		return s.Service.ListFiles(c.ctx, c.caller, c.spaceID(), c.filePath(), c.query.boolean("recursive"))
+		return sp.Files().List(c.ctx, c.filePath(), c.query.boolean("recursive"))
 	}
-	return s.Service.ReadFile(c.ctx, c.caller, c.spaceID(), c.filePath(), protocol.Encoding(c.query.text("encoding")))
+	return sp.Files().Read(c.ctx, c.filePath(), protocol.Encoding(c.query.text("encoding")))
 }
 
-func (s *server) downloadFile(c *call) error {
-	file, size, err := s.Service.OpenFile(c.ctx, c.caller, c.spaceID(), c.filePath())
+func downloadFile(c *call, sp space.Space) error {
+	file, size, err := sp.Files().Open(c.ctx, c.filePath())
 	if err != nil {
 		return err
 	}
@@ -67,11 +68,11 @@ func (s *server) downloadFile(c *call) error {
 // downloadArchive learns what was left out only once the status has gone. The
 // error follows the archive's end marker, where tar programs do not look, since
 // browsers and many libraries and proxies cannot read a trailer.
-func (s *server) downloadArchive(c *call) error {
+func downloadArchive(c *call, sp space.Space) error {
 	c.response.Header().Set("Content-Type", mediaTar)
 	// Until the buffer first fills, a failure can still be a proper error.
 	out := bufio.NewWriterSize(c.response, writeChunk)
-	err := s.Service.ReadArchive(c.ctx, c.caller, c.spaceID(), c.filePath(), out)
+	err := sp.Files().ReadArchive(c.ctx, c.filePath(), out)
 	if err == nil {
 		return out.Flush()
 	}
@@ -95,19 +96,19 @@ func (s *server) downloadArchive(c *call) error {
 	return err
 }
 
-func (s *server) writeFile(c *call) (_ any, err error) {
+func writeFile(c *call, sp space.Space) (_ any, err error) {
 	written := writtenFile{Path: c.filePath()}
-	write, body := s.Service.WriteFile, io.Reader(&c.content)
+	write, body := sp.Files().Write, io.Reader(&c.content)
 	switch c.contentType() {
 	case mediaBytes:
 	case mediaTar:
-		write = s.Service.WriteArchive
+		write = sp.Files().WriteArchive
 	default:
 		if body, err = c.contentInJSON(); err != nil {
 			return nil, err
 		}
 	}
-	written.Size, err = write(c.ctx, c.caller, c.spaceID(), written.Path, body)
+	written.Size, err = write(c.ctx, written.Path, body)
 	return written, err
 }
 
@@ -123,9 +124,9 @@ func (c *call) contentInJSON() (io.Reader, error) {
 	return bytes.NewReader(data), err
 }
 
-func (s *server) deleteFile(c *call) (any, error) {
+func deleteFile(c *call, sp space.Space) (any, error) {
 	recursive := c.query.boolean("recursive")
-	err := s.Service.DeleteFile(c.ctx, c.caller, c.spaceID(), c.filePath(), recursive)
+	err := sp.Files().Delete(c.ctx, c.filePath(), recursive)
 	if !recursive {
 		err = advise(err, protocol.CodeConflict, "to delete a directory with its content, add ?recursive=true")
 	}

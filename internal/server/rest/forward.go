@@ -67,7 +67,7 @@ func (s *server) forward(c *call, id string) (err error) {
 	// A repeat learns where to go only once it has been admitted.
 	s.admission.handOver(c)
 	if c.route != nil && c.request.Method == http.MethodPost { // it may be a run, which a shutdown waits for
-		defer s.Service.Accompany()()
+		defer s.Service.TrackForward()()
 	}
 	request, body := *c.request, &lentBody{reader: &c.content}
 	if request.Body = body; c.content.ended {
@@ -124,7 +124,7 @@ func (s *server) passPreviewOn(w http.ResponseWriter, r *http.Request, spaceID s
 }
 
 func (s *server) locateOffer(c *call) (string, error) {
-	return s.Service.LocateOffer(c.ctx, c.caller, c.request.PathValue("name"))
+	return s.Service.Capabilities(c.caller).Locate(c.ctx, c.request.PathValue("name"))
 }
 
 // locateMCPClient keeps a client with the replica that has its session and its own space.
@@ -163,5 +163,5 @@ func (s *server) callForPeer(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.Service.CallForPeer(c.request.Context(), call) // the peer hangs up to cancel it
+	return s.Service.Capabilities(c.caller).CallForPeer(c.request.Context(), call) // the peer hangs up to cancel it
 }

@@ -182,7 +182,7 @@ func (s *server) salvage(c *call, first store.Request) reply {
 			"the server stopped during the first request with this %s, which may have taken effect; nothing was repeated, so check, then use a new key",
 			headerIdempotencyKey))
 	}
-	run, err := s.Service.GetRun(c.ctx, c.caller, first.SpaceID, first.RunID)
+	run, err := s.Service.Runs(c.caller).Get(c.ctx, first.SpaceID, first.RunID)
 	if err != nil {
 		return c.replyTo(nil, err)
 	}

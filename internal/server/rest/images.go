@@ -15,17 +15,17 @@ type deletedImage struct {
 func (s *server) imageRoutes() []route {
 	oneSpace := []any{protocol.Space{}}
 	return []route{{
-		method: http.MethodPost, pattern: "/v1/spaces/{id}/snapshots", handle: s.snapshotSpace,
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/snapshots", handle: inSpaceWith(s, snapshotSpace),
 		name: "snapshotSpace", summary: "Save a space's files as an image", description: "The snapshot belongs to the key, and outlives the space.",
 		takes: protocol.SnapshotOptions{}, gives: []any{protocol.Image{}},
 		status: http.StatusCreated, failures: []int{http.StatusForbidden},
 	}, {
-		method: http.MethodPost, pattern: "/v1/spaces/{id}/fork", handle: s.forkSpace,
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/fork", handle: inSpaceWith(s, forkSpace),
 		name: "forkSpace", summary: "Create a space with another's files and settings", description: "Processes are not copied.",
 		takes: protocol.ForkOptions{}, bodyOptional: true, gives: oneSpace,
 		status: http.StatusCreated, failures: []int{http.StatusForbidden},
 	}, {
-		method: http.MethodPost, pattern: "/v1/spaces/{id}/pause", handle: s.pauseSpace, urgent: always,
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/pause", handle: s.inSpace(pauseSpace), urgent: always,
 		name: "pauseSpace", summary: "End a space's processes and free its memory", description: "Its files stay, and any use wakes it.",
 		gives: oneSpace,
 	}, {
@@ -40,28 +40,20 @@ func (s *server) imageRoutes() []route {
 	}}
 }
 
-func (s *server) snapshotSpace(c *call) (any, error) {
-	var options protocol.SnapshotOptions
-	if err := c.decode(&options); err != nil {
-		return nil, err
-	}
-	return s.Service.Snapshot(c.ctx, c.caller, c.spaceID(), options)
+func snapshotSpace(c *call, sp space.Space, options protocol.SnapshotOptions) (any, error) {
+	return sp.Snapshot(c.ctx, options)
 }
 
-func (s *server) forkSpace(c *call) (any, error) {
-	var options protocol.ForkOptions
-	if err := c.decode(&options); err != nil {
-		return nil, err
-	}
-	return s.Service.Fork(c.ctx, c.caller, c.spaceID(), options)
+func forkSpace(c *call, sp space.Space, options protocol.ForkOptions) (any, error) {
+	return infoOf(sp.Fork(c.ctx, options))
 }
 
-func (s *server) pauseSpace(c *call) (any, error) {
-	return s.Service.Pause(c.ctx, c.caller, c.spaceID())
+func pauseSpace(c *call, sp space.Space) (any, error) {
+	return sp.Pause(c.ctx)
 }
 
 func (s *server) listImages(c *call) (any, error) {
-	images, err := s.Service.ListImages(c.ctx, c.caller)
+	images, err := s.Service.Images().List(c.ctx, c.caller)
 	page, hasMore := space.PageOf(images, c.page())
 	c.hasMore = &hasMore
 	return page, err
@@ -69,5 +61,5 @@ func (s *server) listImages(c *call) (any, error) {
 
 func (s *server) removeImage(c *call) (any, error) {
 	name := c.request.PathValue("name")
-	return deletedImage{name, true}, s.Service.RemoveImage(c.ctx, c.caller, name)
+	return deletedImage{name, true}, s.Service.Images().Remove(c.ctx, c.caller, name)
 }

@@ -3,6 +3,7 @@ package rest
 import (
 	"net/http"
 
+	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -13,19 +14,19 @@ type stoppedKernel struct {
 
 func (s *server) kernelRoutes() []route {
 	return []route{{
-		method: http.MethodGet, pattern: "/v1/spaces/{id}/kernels", handle: s.listKernels,
+		method: http.MethodGet, pattern: "/v1/spaces/{id}/kernels", handle: s.inSpace(listKernels),
 		name: "listKernels", summary: "List the kernels that code operations have started", gives: []any{[]protocol.Kernel{}},
 	}, {
-		method: http.MethodDelete, pattern: "/v1/spaces/{id}/kernels/{context}", handle: s.stopKernel, urgent: always,
+		method: http.MethodDelete, pattern: "/v1/spaces/{id}/kernels/{context}", handle: s.inSpace(stopKernel), urgent: always,
 		name: "stopKernel", summary: "Stop a context's kernels, with all that they started", gives: []any{stoppedKernel{}},
 	}}
 }
 
-func (s *server) listKernels(c *call) (any, error) {
-	return s.Service.ListKernels(c.ctx, c.caller, c.spaceID())
+func listKernels(c *call, sp space.Space) (any, error) {
+	return sp.Kernels().List(c.ctx)
 }
 
-func (s *server) stopKernel(c *call) (any, error) {
+func stopKernel(c *call, sp space.Space) (any, error) {
 	name := c.request.PathValue("context")
-	return stoppedKernel{name, true}, s.Service.StopKernel(c.ctx, c.caller, c.spaceID(), name)
+	return stoppedKernel{name, true}, sp.Kernels().Stop(c.ctx, name)
 }

@@ -21,7 +21,7 @@ const megabyteOfOutput = "head -c 1000000 /dev/zero | tr '\\0' x"
 // startWithMemory starts a server whose budget any request of a megabyte overdraws.
 func startWithMemory(t *testing.T, timeout time.Duration, options ...resttest.Option) (user, *quota.Memory) {
 	memory := &quota.Memory{Total: 1 << 20, Timeout: timeout}
-	u := start(t, append(options, resttest.WithService(func(o *space.Options) { o.Memory = memory }))...)
+	u := start(t, append(options, resttest.WithService(func(o *space.Options) { o.Quotas.Memory = memory }))...)
 	u.spec = nil // it is slow on large answers
 	return u, memory
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/agent-spaces/spaces/internal/server/preview"
+	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -22,11 +23,11 @@ func (s *server) portRoutes() []route {
 		description: "Any method, query and body is passed on, WebSocket too, and the answer is the program's own. The API key and cookies are not passed on.",
 		givesRaw:    []string{"*/*"}, failures: []int{http.StatusConflict, http.StatusBadGateway},
 	}, {
-		method: http.MethodPost, pattern: "/v1/spaces/{id}/previews", handle: s.createPreview,
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/previews", handle: inSpaceWith(s, s.createPreview),
 		name: "createPreview", summary: "Make a URL at which a browser reaches a port",
 		takes: protocol.PreviewOptions{}, gives: []any{protocol.Preview{}}, status: http.StatusCreated,
 	}, {
-		method: http.MethodPost, pattern: "/v1/spaces/{id}/desktop", handle: s.openDesktop,
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/desktop", handle: s.inSpace(s.openDesktop),
 		name: "openDesktop", summary: "Start a browser and an editor in a space, and get links to them",
 		description: "It answers when they are ready. A repeat starts only what does not run, and gives new links.",
 		gives:       []any{protocol.Desktop{}}, failures: []int{http.StatusForbidden},
@@ -38,20 +39,20 @@ func (s *server) relayToPort(c *call) (any, error) {
 	if err != nil {
 		return nil, protocol.Invalid("port", "must be a number from 1 to 65535, not %.40q", c.request.PathValue("port"))
 	}
+	sp, err := s.Service.Space(c.ctx, c.caller, c.spaceID())
+	if err != nil {
+		return nil, err
+	}
 	sent, err := preview.Relay{
-		Service: s.Service, Caller: c.caller, SpaceID: c.spaceID(), Port: port, StallTimeout: s.StallTimeout,
+		Space: sp, Port: port, StallTimeout: s.StallTimeout,
 		Prefix: fmt.Sprintf("/v1/spaces/%s/ports/%d", url.PathEscape(c.spaceID()), port),
 	}.Serve(c.response.ResponseWriter, c.request)
 	c.response.status, c.response.written = sent.Status, sent.Bytes
 	return nil, err
 }
 
-func (s *server) createPreview(c *call) (any, error) {
-	var options protocol.PreviewOptions
-	if err := c.decode(&options); err != nil {
-		return nil, err
-	}
-	return s.previews.Create(c.ctx, c.caller, c.spaceID(), options, localPort(c.request))
+func (s *server) createPreview(c *call, sp space.Space, options protocol.PreviewOptions) (any, error) {
+	return s.previews.Create(c.ctx, sp, options, localPort(c.request))
 }
 
 // localPort prefers the port that the caller used, since a tunnel may stand between.

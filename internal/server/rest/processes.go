@@ -17,35 +17,35 @@ func (s *server) processRoutes() []route {
 	process := []any{protocol.Process{}}
 	from := []parameter{{name: "from", kind: integer, most: min(1<<53, math.MaxInt), description: "The offset in the output, in bytes; 0 by default."}}
 	return []route{{
-		method: http.MethodPost, pattern: all, handle: s.startProcess,
+		method: http.MethodPost, pattern: all, handle: inSpaceWith(s, startProcess),
 		name: "startProcess", summary: "Start a process", description: "It has no timeout. A command that needs approval is denied.",
 		takes: protocol.ProcessOptions{}, gives: process, status: http.StatusCreated, failures: []int{http.StatusForbidden},
 	}, {
-		method: http.MethodGet, pattern: all, handle: s.listProcesses,
+		method: http.MethodGet, pattern: all, handle: s.inSpace(listProcesses),
 		name: "listProcesses", summary: "List a space's processes, newest first",
 		query: listParameters(protocol.ProcessRunning, protocol.ProcessExited), gives: []any{[]protocol.Process{}},
 	}, {
-		method: http.MethodGet, pattern: one, handle: s.getProcess,
+		method: http.MethodGet, pattern: one, handle: s.inSpace(getProcess),
 		name: "getProcess", summary: "Get a process", gives: process,
 	}, {
-		method: http.MethodDelete, pattern: one, handle: s.deleteProcess, urgent: always,
+		method: http.MethodDelete, pattern: one, handle: s.inSpace(deleteProcess), urgent: always,
 		name: "deleteProcess", summary: "Kill a process with all that it started, and forget it", gives: process,
 	}, {
-		method: http.MethodGet, pattern: one + "/output", handle: s.readProcess,
+		method: http.MethodGet, pattern: one + "/output", handle: s.inSpace(readProcess),
 		name: "readProcess", summary: "Read a process's output",
 		description: "With `Accept: text/event-stream` it follows: `output` messages, then `exit` with the process, or `error` in its place.",
 		query:       from, gives: []any{protocol.ProcessOutput{}}, givesRaw: []string{mediaEvents},
 		streams: []any{protocol.ProcessOutput{}, protocol.Process{}, protocol.Error{}},
 	}, {
-		method: http.MethodPost, pattern: one + "/input", handle: s.writeProcess,
+		method: http.MethodPost, pattern: one + "/input", handle: inSpaceWith(s, writeProcess),
 		name: "writeProcess", summary: "Write to a process's input, or close it",
 		description: "If the process does not take it all soon, the answer is CONFLICT with `details.bytesWritten`.",
 		takes:       protocol.ProcessInput{}, gives: []any{writtenInput{}}, failures: []int{http.StatusForbidden},
 	}, {
-		method: http.MethodPost, pattern: one + "/signal", handle: s.signalProcess, urgent: always,
+		method: http.MethodPost, pattern: one + "/signal", handle: inSpaceWith(s, signalProcess), urgent: always,
 		name: "signalProcess", summary: "Signal a process's group", takes: protocol.ProcessSignal{}, gives: process,
 	}, {
-		method: http.MethodGet, pattern: one + "/attach", handle: s.attachProcess,
+		method: http.MethodGet, pattern: one + "/attach", handle: s.inSpace(s.attachProcess),
 		name: "attachProcess", summary: "Attach to a process over WebSocket",
 		description: "Binary frames carry input and output. Text frames are JSON with a `type`: `resize` (`cols`, `rows`) and `eof` from the client; " +
 			"`dropped`, and a last `exit` (`exitCode`) or `error`, from the server.",
@@ -56,33 +56,29 @@ func (s *server) processRoutes() []route {
 func (c *call) processID() string { return c.request.PathValue("process") }
 func (c *call) from() int64       { return int64(c.query.integer("from")) }
 
-func (s *server) startProcess(c *call) (any, error) {
-	var options protocol.ProcessOptions
-	if err := c.decode(&options); err != nil {
-		return nil, err
-	}
-	return s.Service.StartProcess(c.ctx, c.caller, c.spaceID(), options, nil)
+func startProcess(c *call, sp space.Space, options protocol.ProcessOptions) (any, error) {
+	return sp.Processes().Start(c.ctx, options, nil)
 }
 
-func (s *server) listProcesses(c *call) (any, error) {
-	page, hasMore, err := s.Service.ListProcesses(c.ctx, c.caller, c.spaceID(), c.page())
+func listProcesses(c *call, sp space.Space) (any, error) {
+	page, hasMore, err := sp.Processes().List(c.ctx, c.page())
 	c.hasMore = &hasMore
 	return page, err
 }
 
-func (s *server) getProcess(c *call) (any, error) {
-	return s.Service.GetProcess(c.ctx, c.caller, c.spaceID(), c.processID())
+func getProcess(c *call, sp space.Space) (any, error) {
+	return sp.Processes().Get(c.ctx, c.processID())
 }
 
-func (s *server) deleteProcess(c *call) (any, error) {
-	return s.Service.DeleteProcess(c.ctx, c.caller, c.spaceID(), c.processID())
+func deleteProcess(c *call, sp space.Space) (any, error) {
+	return sp.Processes().Delete(c.ctx, c.processID())
 }
 
-func (s *server) readProcess(c *call) (any, error) {
+func readProcess(c *call, sp space.Space) (any, error) {
 	if c.accepted() != mediaEvents || c.request.Method == http.MethodHead {
-		return s.Service.ReadProcess(c.ctx, c.caller, c.spaceID(), c.processID(), c.from())
+		return sp.Processes().Read(c.ctx, c.processID(), c.from())
 	}
-	return s.Service.FollowProcess(c.ctx, c.caller, c.spaceID(), c.processID(), c.from(), space.Follower{
+	return sp.Processes().Follow(c.ctx, c.processID(), c.from(), space.Follower{
 		Started: c.beginStream,
 		Output: func(piece protocol.ProcessOutput) error {
 			c.stream.send("output", piece)
@@ -91,19 +87,11 @@ func (s *server) readProcess(c *call) (any, error) {
 	})
 }
 
-func (s *server) writeProcess(c *call) (any, error) {
-	var input protocol.ProcessInput
-	if err := c.decode(&input); err != nil {
-		return nil, err
-	}
-	written, err := s.Service.WriteProcess(c.ctx, c.caller, c.spaceID(), c.processID(), input)
+func writeProcess(c *call, sp space.Space, input protocol.ProcessInput) (any, error) {
+	written, err := sp.Processes().Write(c.ctx, c.processID(), input)
 	return writtenInput{written}, err
 }
 
-func (s *server) signalProcess(c *call) (any, error) {
-	var request protocol.ProcessSignal
-	if err := c.decode(&request); err != nil {
-		return nil, err
-	}
-	return s.Service.SignalProcess(c.ctx, c.caller, c.spaceID(), c.processID(), request.Signal)
+func signalProcess(c *call, sp space.Space, request protocol.ProcessSignal) (any, error) {
+	return sp.Processes().Signal(c.ctx, c.processID(), request.Signal)
 }

@@ -6,6 +6,7 @@ package rest
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -87,7 +88,7 @@ func New(options Options) (http.Handler, error) {
 	s.mcp = mcpserver.NewHandler(mcpserver.Options{Service: s.Service, Version: s.Version, Logger: s.Logger, Idle: s.MCPIdle, Home: s.OwnerID, Stopping: s.Stopping})
 	s.routes = s.routeTable()
 	s.document = sync.OnceValues(func() ([]byte, error) { return describe(s.routes, options.Version) })
-	return s, s.Service.AliasKey(AdminKeyID, s.AdminKey)
+	return s, s.Service.Keys().Alias(context.Background(), AdminKeyID, s.AdminKey)
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {

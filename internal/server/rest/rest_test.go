@@ -36,7 +36,7 @@ func (u user) byHand(line, rest string) int {
 }
 
 func oneSpaceAtMost() resttest.Option {
-	return resttest.WithService(func(options *space.Options) { options.MaxSpaces = 1 })
+	return resttest.WithService(func(options *space.Options) { options.Quotas.MaxSpaces = 1 })
 }
 
 func TestASpaceFromCreationToDestruction(t *testing.T) {

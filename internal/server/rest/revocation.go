@@ -5,7 +5,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/space/auth"
 )
 
 // revocationGrace is how long a revoked key's call has to end and say why, before its client is cut off.
@@ -19,7 +19,7 @@ func ConnContext(ctx context.Context, conn net.Conn) context.Context {
 }
 
 // adminKeyRevoked can be true only if AdminKey is a key from the store.
-func (s *server) adminKeyRevoked() bool { return s.Service.KeyContext(AdminKeyID).Err() != nil }
+func (s *server) adminKeyRevoked() bool { return s.Service.Keys().Context(AdminKeyID).Err() != nil }
 
 // A keyWatch ends a call when its key is revoked.
 type keyWatch struct {
@@ -33,7 +33,7 @@ type keyWatch struct {
 // closeOnRevocation has a call's connection closed if it is still unanswered revocationGrace after its key is revoked.
 // A context ends neither a wait for the client nor work that must finish, such as the interruption of a cell.
 func (s *server) closeOnRevocation(c *call) {
-	key := s.Service.KeyContext(c.caller.KeyID)
+	key := s.Service.Keys().Context(c.caller.KeyID)
 	conn, _ := c.request.Context().Value(connKey{}).(net.Conn) // the server speaks only HTTP/1, so it carries no other call
 	answered, done := make(chan struct{}), make(chan struct{})
 	stop := context.AfterFunc(key, func() {
@@ -60,7 +60,7 @@ func (s *server) cancelOnRevocation(c *call) {
 	if c.watch == nil {
 		return
 	}
-	ctx, cancel := s.Service.WithKey(c.request.Context(), c.caller.KeyID)
+	ctx, cancel := s.Service.Keys().UntilRevoked(c.request.Context(), c.caller.KeyID)
 	c.request, c.watch.cancel = c.request.WithContext(ctx), cancel
 	if c.ctx.Done() == nil {
 		c.ctx = c.watch.key // it still outlasts its connection
@@ -77,7 +77,7 @@ func (c *call) sendUnlessRevoked(result reply) {
 			defer watch.cancel()
 		}
 		if watch.key.Err() != nil {
-			result = c.replyTo(nil, space.ErrRevoked)
+			result = c.replyTo(nil, auth.ErrRevoked)
 		}
 	}
 	c.send(result)

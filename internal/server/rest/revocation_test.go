@@ -223,7 +223,7 @@ func TestARevokedKeysProcessesReachNoHostAndNoCapability(t *testing.T) {
 	go host.Serve(listener) //nolint:errcheck // it is closed
 	defer host.Close()
 	u := start(t, resttest.WithService(func(o *space.Options) {
-		o.Network.Hosts = map[string]netip.Addr{"host.test": netip.MustParseAddr("127.0.0.1")}
+		o.Rules.Network.Hosts = map[string]netip.Addr{"host.test": netip.MustParseAddr("127.0.0.1")}
 	}))
 	authority := fmt.Sprint("host.test:", listener.Addr().(*net.TCPAddr).Port)
 	options := fmt.Sprintf(`{"capabilities": ["http"], "policyOverrides": {"network": {"allowedDomains": [%q]}}}`, authority)

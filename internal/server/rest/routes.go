@@ -99,7 +99,7 @@ func (s *server) runRoutes() []route {
 		}),
 		gives: []any{[]protocol.Run{}},
 	}, {
-		method: http.MethodPost, pattern: "/v1/spaces/{id}/runs", handle: s.createRun,
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/runs", handle: inSpaceWith(s, s.createRun),
 		name: "createRun", summary: "Run operations in a space", description: streaming,
 		takes: protocol.Message{}, gives: run, givesRaw: []string{mediaEvents},
 		status: http.StatusCreated, mayWait: true,
@@ -140,7 +140,7 @@ func (s *server) spaceRoutes() []route {
 		method: http.MethodGet, pattern: "/v1/spaces/{id}", handle: s.getSpace,
 		name: "getSpace", summary: "Get a space", gives: oneSpace,
 	}, {
-		method: http.MethodPatch, pattern: "/v1/spaces/{id}", handle: s.updateSpace,
+		method: http.MethodPatch, pattern: "/v1/spaces/{id}", handle: inSpaceWith(s, updateSpace),
 		name: "updateSpace", summary: "Change a space",
 		description: "Metadata is merged key by key, and null removes a key. Policy overrides are laid over the space's own, field by field.",
 		takes:       protocol.SpaceUpdate{}, gives: oneSpace, failures: []int{http.StatusForbidden},
@@ -149,10 +149,10 @@ func (s *server) spaceRoutes() []route {
 		name: "destroySpace", summary: "Destroy a space and its files", description: "It may be repeated.",
 		gives: []any{destroyedSpace{}},
 	}, {
-		method: http.MethodPost, pattern: "/v1/spaces/{id}/extend", handle: s.extendSpace,
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/extend", handle: inSpaceWith(s, extendSpace),
 		name: "extendSpace", summary: "Put off a space's expiry", takes: extension{}, gives: oneSpace,
 	}, {
-		method: http.MethodGet, pattern: "/v1/spaces/{id}/usage", handle: s.getUsage,
+		method: http.MethodGet, pattern: "/v1/spaces/{id}/usage", handle: s.inSpace(getUsage),
 		name: "getUsage", summary: "Measure what a space takes up", description: "It neither wakes a space nor keeps it awake.",
 		gives: []any{protocol.SpaceUsage{}},
 	}, {
@@ -170,7 +170,7 @@ func (s *server) fileRoutes() []route {
 	const pattern = "/v1/spaces/{id}/files/{path...}"
 	raw := []string{mediaBytes, mediaTar}
 	return []route{{
-		method: http.MethodGet, pattern: pattern, handle: s.readFile,
+		method: http.MethodGet, pattern: pattern, handle: s.inSpace(readFile),
 		name: "readFile", summary: "Read a file or list a directory",
 		description: "`Accept` may ask for a file's raw bytes, or for a directory as a tar archive. " +
 			"If entries are left out of an archive, an error follows its end marker as JSON, and names them.",
@@ -181,12 +181,12 @@ func (s *server) fileRoutes() []route {
 		gives: []any{protocol.File{}, protocol.Directory{}}, givesRaw: raw,
 		failures: []int{http.StatusForbidden, http.StatusConflict, http.StatusRequestEntityTooLarge},
 	}, {
-		method: http.MethodPut, pattern: pattern, handle: s.writeFile,
+		method: http.MethodPut, pattern: pattern, handle: s.inSpace(writeFile),
 		name: "writeFile", summary: "Write a file, or unpack a tar archive into a directory",
 		description: "Where the policy refuses some entries of an archive, the rest are written, and the answer is POLICY_DENIED with their number in `details.omitted`.",
 		takes:       fileContent{}, takesRaw: raw, gives: []any{writtenFile{}}, failures: []int{http.StatusForbidden},
 	}, {
-		method: http.MethodDelete, pattern: pattern, handle: s.deleteFile,
+		method: http.MethodDelete, pattern: pattern, handle: s.inSpace(deleteFile),
 		name: "deleteFile", summary: "Delete a file or a directory",
 		query: []parameter{{name: "recursive", kind: boolean, description: "Delete a directory that is not empty."}},
 		gives: []any{deletedFile{}}, failures: []int{http.StatusForbidden, http.StatusConflict},

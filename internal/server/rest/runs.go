@@ -5,12 +5,8 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-func (s *server) createRun(c *call) (any, error) {
-	var message protocol.Message
-	if err := c.decode(&message); err != nil {
-		return nil, err
-	}
-	return s.Service.Run(c.ctx, c.caller, c.spaceID(), message, s.observer(c))
+func (s *server) createRun(c *call, sp space.Space, message protocol.Message) (any, error) {
+	return sp.Run(c.ctx, message, s.observer(c))
 }
 
 func (s *server) runOnce(c *call) (any, error) {
@@ -26,7 +22,7 @@ func (s *server) resumeRun(c *call) (any, error) {
 	if err := c.decode(&request); err != nil {
 		return nil, err
 	}
-	return s.Service.Resume(c.ctx, c.caller, c.spaceID(), c.runID(), request.Approval, s.observer(c))
+	return s.Service.Runs(c.caller).Resume(c.ctx, c.spaceID(), c.runID(), request.Approval, s.observer(c))
 }
 
 // observer follows a run for a call. A stream begins only once the run has
@@ -53,21 +49,21 @@ func (c *call) nameRun(spaceID, runID string) {
 }
 
 func (s *server) listRuns(c *call) (any, error) {
-	runs, hasMore, err := s.Service.ListRuns(c.ctx, c.caller, c.spaceID(), c.page())
+	runs, hasMore, err := s.Service.Runs(c.caller).List(c.ctx, c.spaceID(), c.page())
 	c.hasMore = &hasMore
 	return runs, err
 }
 
 func (s *server) listAwaitingRuns(c *call) (any, error) {
-	runs, hasMore, err := s.Service.ListAwaitingRuns(c.ctx, c.caller, c.page())
+	runs, hasMore, err := s.Service.Runs(c.caller).ListAwaiting(c.ctx, c.page())
 	c.hasMore = &hasMore
 	return runs, err
 }
 
 func (s *server) getRun(c *call) (any, error) {
-	return s.Service.GetRun(c.ctx, c.caller, c.spaceID(), c.runID())
+	return s.Service.Runs(c.caller).Get(c.ctx, c.spaceID(), c.runID())
 }
 
 func (s *server) cancelRun(c *call) (any, error) {
-	return s.Service.CancelRun(c.ctx, c.caller, c.spaceID(), c.runID())
+	return s.Service.Runs(c.caller).Cancel(c.ctx, c.spaceID(), c.runID())
 }

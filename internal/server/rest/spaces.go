@@ -20,12 +20,42 @@ type destroyedSpace struct {
 	DestroyedAt *time.Time           `json:"destroyedAt" nullable:"false"`
 }
 
+// inSpace makes a handler of one that needs the live space which the path names.
+func (s *server) inSpace(handle func(*call, space.Space) (any, error)) func(*call) (any, error) {
+	return func(c *call) (any, error) {
+		sp, err := s.Service.Space(c.ctx, c.caller, c.spaceID())
+		if err != nil {
+			return nil, err
+		}
+		return handle(c, sp)
+	}
+}
+
+// inSpaceWith is inSpace for a handler that takes a JSON body, which is decoded first.
+func inSpaceWith[Body any](s *server, handle func(*call, space.Space, Body) (any, error)) func(*call) (any, error) {
+	return func(c *call) (any, error) {
+		var body Body
+		if err := c.decode(&body); err != nil {
+			return nil, err
+		}
+		return s.inSpace(func(c *call, sp space.Space) (any, error) { return handle(c, sp, body) })(c)
+	}
+}
+
+// infoOf answers with a space that has just been made.
+func infoOf(made space.Space, err error) (any, error) {
+	if err != nil {
+		return nil, err
+	}
+	return made.Info(), nil
+}
+
 func (s *server) createSpace(c *call) (any, error) {
 	var options protocol.SpaceOptions
 	if err := c.decode(&options); err != nil {
 		return nil, err
 	}
-	return s.Service.Create(c.ctx, c.caller, options)
+	return infoOf(s.Service.Create(c.ctx, c.caller, options))
 }
 
 func (s *server) listSpaces(c *call) (any, error) {
@@ -35,7 +65,7 @@ func (s *server) listSpaces(c *call) (any, error) {
 }
 
 func (s *server) listAudit(c *call) (any, error) {
-	entries, hasMore, err := s.Service.ListAudit(c.ctx, c.caller, c.spaceID(), protocol.AuditKind(c.query.text("kind")), c.page())
+	entries, hasMore, err := s.Service.Runs(c.caller).ListAudit(c.ctx, c.spaceID(), protocol.AuditKind(c.query.text("kind")), c.page())
 	c.hasMore = &hasMore
 	return entries, err
 }
@@ -51,16 +81,12 @@ func (s *server) getSpace(c *call) (any, error) {
 	return s.Service.Get(c.ctx, c.caller, c.spaceID())
 }
 
-func (s *server) getUsage(c *call) (any, error) {
-	return s.Service.Usage(c.ctx, c.caller, c.spaceID())
+func getUsage(c *call, sp space.Space) (any, error) {
+	return sp.Usage(c.ctx)
 }
 
-func (s *server) updateSpace(c *call) (any, error) {
-	var update protocol.SpaceUpdate
-	if err := c.decode(&update); err != nil {
-		return nil, err
-	}
-	return s.Service.Update(c.ctx, c.caller, c.spaceID(), update)
+func updateSpace(c *call, sp space.Space, update protocol.SpaceUpdate) (any, error) {
+	return sp.Update(c.ctx, update)
 }
 
 func (s *server) destroySpace(c *call) (any, error) {
@@ -68,13 +94,9 @@ func (s *server) destroySpace(c *call) (any, error) {
 	return destroyedSpace{gone.ID, gone.Status, gone.DestroyedAt}, err
 }
 
-func (s *server) extendSpace(c *call) (any, error) {
-	var request extension
-	if err := c.decode(&request); err != nil {
-		return nil, err
-	}
+func extendSpace(c *call, sp space.Space, request extension) (any, error) {
 	if request.Duration < 1 || request.Duration > maxExtension {
 		return nil, protocol.Invalid("duration", "must be from 1 to %d seconds, not %d", maxExtension, request.Duration)
 	}
-	return s.Service.Extend(c.ctx, c.caller, c.spaceID(), time.Duration(request.Duration)*time.Second)
+	return sp.Extend(c.ctx, time.Duration(request.Duration)*time.Second)
 }

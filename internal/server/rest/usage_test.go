@@ -10,7 +10,7 @@ import (
 )
 
 func TestWatchingASpaceNeitherKeepsItAwakeNorWakesItNorIsAudited(t *testing.T) {
-	u := start(t, resttest.WithService(func(options *space.Options) { options.IdleSleep = 300 * time.Millisecond }))
+	u := start(t, resttest.WithService(func(options *space.Options) { options.Timeouts.IdleSleep = 300 * time.Millisecond }))
 	watched := u.newSpace()
 	usage := func() protocol.SpaceUsage {
 		return parse[protocol.SpaceUsage](u, u.expect(200, "GET "+watched+"/usage", "").Data)

@@ -168,7 +168,7 @@ func TestACellMayWaitLongForAnotherThatRuns(t *testing.T) {
 		var cells sync.WaitGroup
 		for range 3 {
 			cells.Go(func() {
-				if run, err := f.Run(f.t.Context(), caller, id, cell, space.Observer{}); err != nil || !run.Succeeded() {
+				if run, err := f.space(id).Run(f.t.Context(), cell, space.Observer{}); err != nil || !run.Succeeded() {
 					t.Errorf("got %+v, %v", run, err)
 				}
 			})
@@ -198,7 +198,7 @@ func TestAStalledCallHoldsUpNeitherDestructionNorShutdown(t *testing.T) {
 }
 
 func TestAGuestThatNeverSaysWhetherItIsIdleKeepsNoOtherAwake(t *testing.T) {
-	simulate(t, space.Options{IdleSleep: time.Minute}, func(f *fixture) {
+	simulate(t, space.Options{Timeouts: space.Timeouts{IdleSleep: time.Minute}}, func(f *fixture) {
 		f.create(deaf)
 		f.create(answering(on(wire.Busy, stalls())))
 		time.Sleep(time.Second)

@@ -37,22 +37,24 @@ var overWindow = make([]byte, 300<<10)
 func (f *fixture) calls(id string) []call {
 	run := func(operation protocol.Operation) func(context.Context) (any, error) {
 		return func(ctx context.Context) (any, error) {
-			return f.Run(ctx, caller, id, protocol.Message{Operations: []protocol.Operation{operation}}, space.Observer{})
+			return f.space(id).Run(ctx, protocol.Message{Operations: []protocol.Operation{operation}}, space.Observer{})
 		}
 	}
 	shell := run(protocol.Operation{Type: protocol.OpShell, Command: "true", Timeout: 1000})
-	stat := func(ctx context.Context) (any, error) { return f.Stat(ctx, caller, id, "file") }
-	download := func(ctx context.Context) (any, error) { return nil, f.ReadArchive(ctx, caller, id, ".", io.Discard) }
+	stat := func(ctx context.Context) (any, error) { return f.space(id).Files().Stat(ctx, "file") }
+	download := func(ctx context.Context) (any, error) {
+		return nil, f.space(id).Files().ReadArchive(ctx, ".", io.Discard)
+	}
 	upload := func(ctx context.Context) (any, error) {
 		var archive bytes.Buffer
 		writer := tar.NewWriter(&archive)
 		must(f.t, writer.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: "link", Linkname: "file"}))
 		must(f.t, writer.Close())
-		return f.WriteArchive(ctx, caller, id, ".", &archive)
+		return f.space(id).Files().WriteArchive(ctx, ".", &archive)
 	}
 	attached := func(use func(context.Context, *space.Attachment) error) func(context.Context) (any, error) {
 		return func(ctx context.Context) (any, error) {
-			attachment, err := f.Attach(ctx, caller, id, "prc", 0)
+			attachment, err := f.space(id).Processes().Attach(ctx, "prc", 0)
 			if err != nil {
 				return nil, err
 			}
@@ -63,38 +65,38 @@ func (f *fixture) calls(id string) []call {
 		{"a command", wire.Exec, shell},
 		{"a command's modules", wire.InstallModules, shell},
 		{"a command with no timeout", wire.Exec, leaving(func(ctx context.Context) (any, error) {
-			return f.Exec(ctx, caller, id, space.Command{Argv: []string{"true"}, Stdin: bytes.NewReader(overWindow), Stdout: io.Discard})
+			return f.space(id).Exec(ctx, space.Command{Argv: []string{"true"}, Stdin: bytes.NewReader(overWindow), Stdout: io.Discard})
 		})},
 		{"a signal", wire.Signal, leaving(func(ctx context.Context) (any, error) {
 			signals := make(chan syscall.Signal, 1)
 			signals <- syscall.SIGINT
-			return f.Exec(ctx, caller, id, space.Command{Argv: []string{"true"}, Signals: signals})
+			return f.space(id).Exec(ctx, space.Command{Argv: []string{"true"}, Signals: signals})
 		})},
 		{"a cell", wire.RunCell, run(protocol.Operation{Type: protocol.OpCode, Code: "1", Timeout: 1000})},
-		{"the kernels", wire.ListKernels, func(ctx context.Context) (any, error) { return f.ListKernels(ctx, caller, id) }},
-		{"a kernel's stop", wire.StopKernels, func(ctx context.Context) (any, error) { return nil, f.StopKernel(ctx, caller, id, "default") }},
+		{"the kernels", wire.ListKernels, func(ctx context.Context) (any, error) { return f.space(id).Kernels().List(ctx) }},
+		{"a kernel's stop", wire.StopKernels, func(ctx context.Context) (any, error) { return nil, f.space(id).Kernels().Stop(ctx, "default") }},
 		{"a path", wire.Resolve, stat},
 		{"a stat", wire.Stat, stat},
-		{"a listing", wire.List, func(ctx context.Context) (any, error) { return f.ListFiles(ctx, caller, id, ".", true) }},
+		{"a listing", wire.List, func(ctx context.Context) (any, error) { return f.space(id).Files().List(ctx, ".", true) }},
 		{"an archive's listing", wire.List, download},
 		{"an archive's file", wire.Read, download},
-		{"a read", wire.Read, func(ctx context.Context) (any, error) { return f.ReadFile(ctx, caller, id, "file", protocol.Base64) }},
+		{"a read", wire.Read, func(ctx context.Context) (any, error) { return f.space(id).Files().Read(ctx, "file", protocol.Base64) }},
 		{"a write", wire.Write, func(ctx context.Context) (any, error) {
-			return f.WriteFile(ctx, caller, id, "file", bytes.NewReader(overWindow))
+			return f.space(id).Files().Write(ctx, "file", bytes.NewReader(overWindow))
 		}},
 		{"a file operation", wire.Write, run(protocol.Operation{Type: protocol.OpCreateFile, Path: "file", Content: "a"})},
 		{"an archive's entries", wire.Unpack, func(ctx context.Context) (any, error) {
-			return f.WriteArchive(ctx, caller, id, ".", f.archiveOf(1, len(overWindow)))
+			return f.space(id).Files().WriteArchive(ctx, ".", f.archiveOf(1, len(overWindow)))
 		}},
 		{"a directory", wire.Mkdir, upload},
 		{"a link", wire.Symlink, upload},
-		{"a deletion", wire.Remove, func(ctx context.Context) (any, error) { return nil, f.DeleteFile(ctx, caller, id, "file", true) }},
+		{"a deletion", wire.Remove, func(ctx context.Context) (any, error) { return nil, f.space(id).Files().Delete(ctx, "file", true) }},
 		{"a snapshot", wire.Freeze, func(ctx context.Context) (any, error) {
-			return f.Snapshot(ctx, caller, id, protocol.SnapshotOptions{Name: strings.ToLower(id)})
+			return f.space(id).Snapshot(ctx, protocol.SnapshotOptions{Name: strings.ToLower(id)})
 		}},
-		{"the usage", wire.Measure, func(ctx context.Context) (any, error) { return f.Usage(ctx, caller, id) }},
+		{"the usage", wire.Measure, func(ctx context.Context) (any, error) { return f.space(id).Usage(ctx) }},
 		{"a port", wire.Dial, leaving(func(ctx context.Context) (any, error) {
-			conn, err := f.DialPort(ctx, caller, id, 8000)
+			conn, err := f.space(id).Ports().Dial(ctx, 8000)
 			if err != nil {
 				return nil, err
 			}
@@ -104,18 +106,18 @@ func (f *fixture) calls(id string) []call {
 			return nil, nil
 		})},
 		{"a process's start", wire.StartProcess, func(ctx context.Context) (any, error) {
-			return f.StartProcess(ctx, caller, id, protocol.ProcessOptions{Command: "true"}, nil)
+			return f.space(id).Processes().Start(ctx, protocol.ProcessOptions{Command: "true"}, nil)
 		}},
 		{"the processes", wire.ListProcesses, func(ctx context.Context) (any, error) {
-			page, _, err := f.ListProcesses(ctx, caller, id, space.Query{})
+			page, _, err := f.space(id).Processes().List(ctx, space.Query{})
 			return page, err
 		}},
-		{"a process", wire.GetProcess, func(ctx context.Context) (any, error) { return f.GetProcess(ctx, caller, id, "prc") }},
-		{"a process's end", wire.DeleteProcess, func(ctx context.Context) (any, error) { return f.DeleteProcess(ctx, caller, id, "prc") }},
-		{"a process's signal", wire.SignalProcess, func(ctx context.Context) (any, error) { return f.SignalProcess(ctx, caller, id, "prc", "INT") }},
-		{"a process's output", wire.ReadProcess, func(ctx context.Context) (any, error) { return f.ReadProcess(ctx, caller, id, "prc", 0) }},
+		{"a process", wire.GetProcess, func(ctx context.Context) (any, error) { return f.space(id).Processes().Get(ctx, "prc") }},
+		{"a process's end", wire.DeleteProcess, func(ctx context.Context) (any, error) { return f.space(id).Processes().Delete(ctx, "prc") }},
+		{"a process's signal", wire.SignalProcess, func(ctx context.Context) (any, error) { return f.space(id).Processes().Signal(ctx, "prc", "INT") }},
+		{"a process's output", wire.ReadProcess, func(ctx context.Context) (any, error) { return f.space(id).Processes().Read(ctx, "prc", 0) }},
 		{"a follower", wire.ReadProcess, leaving(func(ctx context.Context) (any, error) {
-			return f.FollowProcess(ctx, caller, id, "prc", 0, space.Follower{Output: func(protocol.ProcessOutput) error { return nil }})
+			return f.space(id).Processes().Follow(ctx, "prc", 0, space.Follower{Output: func(protocol.ProcessOutput) error { return nil }})
 		})},
 		{"typing", wire.WriteProcess, leaving(attached(func(ctx context.Context, a *space.Attachment) error { return a.Write(ctx, []byte("a")) }))},
 		{"a resize", wire.ResizeProcess, attached(func(ctx context.Context, a *space.Attachment) error {
@@ -124,7 +126,7 @@ func (f *fixture) calls(id string) []call {
 		{"a change of policy", wire.Relisten, func(ctx context.Context) (any, error) {
 			var overrides protocol.PolicyOverrides
 			overrides.Network.Enabled, overrides.Network.BlockedDomains = new(false), []string{"blocked.invalid"}
-			return f.Update(ctx, caller, id, protocol.SpaceUpdate{PolicyOverrides: overrides})
+			return f.space(id).Update(ctx, protocol.SpaceUpdate{PolicyOverrides: overrides})
 		}},
 	}
 }

@@ -46,7 +46,9 @@ func TestABadEntryEndsADownloadAndTheGuest(t *testing.T) {
 			"a drip that is denied": repeats(time.Minute, inline("a.secret", 1, "a")),
 		} {
 			id := f.create(answering(on(wire.List, reply)))
-			err := f.try(name, func(ctx context.Context) (any, error) { return nil, f.ReadArchive(ctx, caller, id, ".", io.Discard) })
+			err := f.try(name, func(ctx context.Context) (any, error) {
+				return nil, f.space(id).Files().ReadArchive(ctx, ".", io.Discard)
+			})
 			if codeOf(err) != protocol.CodeUnavailable {
 				t.Errorf("%s: got %v", name, err)
 			}
@@ -59,7 +61,7 @@ func TestContentThatThePolicyWithholdsStopsAtTheHost(t *testing.T) {
 	simulate(t, space.Options{}, func(f *fixture) {
 		id := f.create(answering(on(wire.List, says(inline("a.secret", 6, "hidden"), inline("b", 5, "shown"), done))))
 		var archive strings.Builder
-		err := f.ReadArchive(f.t.Context(), caller, id, ".", &archive)
+		err := f.space(id).Files().ReadArchive(f.t.Context(), ".", &archive)
 		if codeOf(err) != protocol.CodePolicyDenied || strings.Contains(archive.String(), "hidden") || !strings.Contains(archive.String(), "shown") {
 			t.Errorf("got %q, %v", strings.ReplaceAll(archive.String(), "\x00", ""), err)
 		}
@@ -81,7 +83,7 @@ func (f *fixture) archiveOf(count, size int) io.Reader {
 func TestAGuestCannotClaimMoreEntriesThanItWasSent(t *testing.T) {
 	simulate(t, space.Options{}, func(f *fixture) {
 		id := f.create(answering(on(wire.Unpack, says(result("3")))))
-		if _, err := f.WriteArchive(f.t.Context(), caller, id, ".", f.archiveOf(2, 1)); codeOf(err) != protocol.CodeUnavailable {
+		if _, err := f.space(id).Files().WriteArchive(f.t.Context(), ".", f.archiveOf(2, 1)); codeOf(err) != protocol.CodeUnavailable {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -111,7 +113,7 @@ func TestAnUploadTakesFewCallsAndLittleResending(t *testing.T) {
 				}
 				unpack(request, stream, session)
 			}))
-			written, err := f.WriteArchive(f.t.Context(), caller, id, ".", f.archiveOf(files, 1))
+			written, err := f.space(id).Files().WriteArchive(f.t.Context(), ".", f.archiveOf(files, 1))
 			if err != nil || written != files || calls.Load() > c.maxCalls || sends.Load() > c.maxSends {
 				t.Errorf("a guest that %s: wrote %d bytes with %d calls and %d entries sent, %v", c.name, written, calls.Load(), sends.Load(), err)
 			}

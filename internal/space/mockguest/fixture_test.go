@@ -127,13 +127,13 @@ func (f *fixture) create(m mock) string {
 	options.PolicyOverrides.Filesystem.BlockedPaths = []string{"*.secret"}
 	created, err := f.Create(f.t.Context(), caller, options)
 	must(f.t, err)
-	return created.ID
+	return created.ID()
 }
 
 // restart gives a space a new guest, which has been asked nothing.
 func (f *fixture) restart(id string) {
-	f.promptly("pausing the space", func() error { return errOf(f.Pause(f.t.Context(), caller, id)) })
-	_, _ = f.Stat(f.t.Context(), caller, id, "..") // it wakes the space before it refuses the path
+	f.promptly("pausing the space", func() error { return errOf(f.space(id).Pause(f.t.Context())) })
+	_, _ = f.space(id).Files().Stat(f.t.Context(), "..") // it wakes the space before it refuses the path
 }
 
 func (f *fixture) destroy(id string) {
@@ -262,4 +262,11 @@ func codeOf(err error) protocol.Code {
 		return failure.Code
 	}
 	return ""
+}
+
+func (f *fixture) space(id string) space.Space {
+	f.t.Helper()
+	found, err := f.Space(context.Background(), caller, id)
+	must(f.t, err)
+	return found
 }

@@ -82,7 +82,7 @@ func TestAGuestThatAbusesTheMultiplexerIsBounded(t *testing.T) {
 			// This one holds the space's lock, which its destruction needs.
 			f.promptly("a change of policy in a guest that "+name, func() error { return errOf(calls[len(calls)-1].make(f.t.Context())) })
 			f.restart(id)
-			if f.try("a guest that "+name, func(ctx context.Context) (any, error) { return f.Stat(ctx, caller, id, "file") }) == nil {
+			if f.try("a guest that "+name, func(ctx context.Context) (any, error) { return f.space(id).Files().Stat(ctx, "file") }) == nil {
 				t.Errorf("a guest that %s was believed", name)
 			}
 			f.destroy(id)
@@ -145,7 +145,7 @@ func TestCallsThatAGuestOpensAndAbandonsAreBoundedAndEnd(t *testing.T) {
 			if synctest.Wait(); runtime.NumGoroutine() > goroutines {
 				t.Errorf("%d calls left %d goroutines", count, runtime.NumGoroutine()-goroutines)
 			}
-			if usage, err := f.Usage(f.t.Context(), caller, id); err != nil || usage.Running != survives {
+			if usage, err := f.space(id).Usage(f.t.Context()); err != nil || usage.Running != survives {
 				t.Errorf("after %d calls: got %+v, %v", count, usage, err)
 			}
 			f.destroy(id)
@@ -168,7 +168,9 @@ func TestAGuestThatClosesNoCallCannotFillTheHeap(t *testing.T) {
 			_ = done.send(stream)
 		}))
 		before := heap()
-		_ = f.try("an archive", func(ctx context.Context) (any, error) { return nil, f.ReadArchive(ctx, caller, id, ".", io.Discard) })
+		_ = f.try("an archive", func(ctx context.Context) (any, error) {
+			return nil, f.space(id).Files().ReadArchive(ctx, ".", io.Discard)
+		})
 		if grown := heap() - before; grown > 48<<20 {
 			t.Errorf("the heap grew by %d MiB", grown>>20)
 		}
@@ -196,21 +198,21 @@ func TestAnEndlessFloodEndsAndIsNotKept(t *testing.T) {
 		}
 		// The time that a slow reader takes is not the guest's, but that must not excuse it for ever.
 		flood(wire.Exec, repeats(0, chunk), protocol.CodeUnavailable, func(ctx context.Context, id string) (any, error) {
-			return f.Exec(ctx, caller, id, space.Command{Argv: []string{"yes"}, Timeout: time.Second, Stdout: slowWriter{}})
+			return f.space(id).Exec(ctx, space.Command{Argv: []string{"yes"}, Timeout: time.Second, Stdout: slowWriter{}})
 		})
 		flood(wire.RunCell, repeats(0, item(""), chunk), "", func(ctx context.Context, id string) (any, error) {
 			cell := protocol.Operation{Type: protocol.OpCode, Code: "1", Timeout: 1000}
-			return f.Run(ctx, caller, id, protocol.Message{Operations: []protocol.Operation{cell}}, space.Observer{Output: func(protocol.Output) { time.Sleep(time.Second) }})
+			return f.space(id).Run(ctx, protocol.Message{Operations: []protocol.Operation{cell}}, space.Observer{Output: func(protocol.Output) { time.Sleep(time.Second) }})
 		})
 		flood(wire.List, repeats(0, listed(wire.FileInfo{Path: strings.Repeat("a", 4000)})), protocol.CodeTooLarge, func(ctx context.Context, id string) (any, error) {
-			return f.ListFiles(ctx, caller, id, ".", true)
+			return f.space(id).Files().List(ctx, ".", true)
 		})
 		flood(wire.ListProcesses, repeats(0, item("{}")), protocol.CodeUnavailable, func(ctx context.Context, id string) (any, error) {
-			page, _, err := f.ListProcesses(ctx, caller, id, space.Query{})
+			page, _, err := f.space(id).Processes().List(ctx, space.Query{})
 			return page, err
 		})
 		flood(wire.ReadProcess, repeats(0, chunk), protocol.CodeUnavailable, func(ctx context.Context, id string) (any, error) {
-			return f.ReadProcess(ctx, caller, id, "prc", 0)
+			return f.space(id).Processes().Read(ctx, "prc", 0)
 		})
 	})
 }

@@ -39,16 +39,14 @@ var (
 
 // Previews makes links to a space's ports.
 type Previews interface {
-	Create(ctx context.Context, caller space.Caller, id string, options protocol.PreviewOptions, localPort string) (protocol.Preview, error)
-	CreateDevTools(ctx context.Context, caller space.Caller, id string, options protocol.PreviewOptions, server url.URL) (string, error)
+	Create(ctx context.Context, target space.Space, options protocol.PreviewOptions, localPort string) (protocol.Preview, error)
+	CreateDevTools(ctx context.Context, target space.Space, options protocol.PreviewOptions, server url.URL) (string, error)
 }
 
 // A Request asks for the desktop of a space in this process.
 type Request struct {
-	Service  *space.Service
 	Previews Previews
-	Caller   space.Caller
-	ID       string
+	Target   space.Space
 	// Space is that space, for that caller.
 	Space Space
 	// Server has the scheme and host at which the caller reaches Previews. LocalPort is as for its Create.
@@ -61,8 +59,7 @@ type Request struct {
 // Open starts whichever services do not run, and returns new links once all
 // listen. Calls may be repeated, and may run at once.
 func (r Request) Open(ctx context.Context) (protocol.Desktop, error) {
-	limits, err := r.Service.AdmitDesktop(ctx, r.Caller, r.ID)
-	if err != nil {
+	if err := r.Target.CheckDesktop(); err != nil {
 		return protocol.Desktop{}, err
 	}
 	var down []service
@@ -74,7 +71,7 @@ func (r Request) Open(ctx context.Context) (protocol.Desktop, error) {
 		}
 	}
 	if len(down) > 0 {
-		if err := check(ctx, r.Space, limits); err != nil {
+		if err := check(ctx, r.Space, r.Target.Info().Limits); err != nil {
 			return protocol.Desktop{}, err
 		}
 	}
@@ -94,7 +91,7 @@ func (r Request) Open(ctx context.Context) (protocol.Desktop, error) {
 }
 
 func (r Request) listens(ctx context.Context, port int) (bool, error) {
-	conn, err := r.Service.DialPort(ctx, r.Caller, r.ID, port)
+	conn, err := r.Target.Ports().Dial(ctx, port)
 	if err == nil {
 		_ = conn.Close()
 		return true, nil
@@ -119,9 +116,9 @@ func (r Request) links(ctx context.Context) (protocol.Desktop, error) {
 	to := func(s service) protocol.PreviewOptions {
 		return protocol.PreviewOptions{Port: s.port, TTLSeconds: new(int64(r.TTL.Seconds()))}
 	}
-	view, viewErr := r.Previews.Create(ctx, r.Caller, r.ID, to(viewer), r.LocalPort)
-	edit, editErr := r.Previews.Create(ctx, r.Caller, r.ID, to(editor), r.LocalPort)
-	devTools, err := r.Previews.CreateDevTools(ctx, r.Caller, r.ID, to(browser), r.Server)
+	view, viewErr := r.Previews.Create(ctx, r.Target, to(viewer), r.LocalPort)
+	edit, editErr := r.Previews.Create(ctx, r.Target, to(editor), r.LocalPort)
+	devTools, err := r.Previews.CreateDevTools(ctx, r.Target, to(browser), r.Server)
 	if err = cmp.Or(viewErr, editErr, err); err != nil {
 		return protocol.Desktop{}, err
 	}

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/client"
+	"github.com/agent-spaces/spaces/internal/sandbox/sandboxtest"
 	"github.com/agent-spaces/spaces/internal/server/preview"
 	"github.com/agent-spaces/spaces/internal/server/rest/resttest"
 	"github.com/agent-spaces/spaces/internal/space"
@@ -120,7 +121,7 @@ func TestADesktopWorksWithinTheDefaultLimits(t *testing.T) {
 	defer site.Close()
 	address := netip.MustParseAddrPort(site.Listener.Addr().String())
 	f := start(t, resttest.WithService(func(options *space.Options) {
-		options.Network.Hosts = map[string]netip.Addr{"allowed.test": address.Addr(), "blocked.test": address.Addr()}
+		options.Rules.Network.Hosts = map[string]netip.Addr{"allowed.test": address.Addr(), "blocked.test": address.Addr()}
 	}))
 	target := f.create(t, fmt.Sprintf(`{"env": {"PORT": "8000"}, "policyOverrides": {"network": {"allowedDomains": ["allowed.test:%d"]}}}`, address.Port()))
 	ctx, id := t.Context(), target.ID
@@ -162,7 +163,7 @@ func TestADesktopWorksWithinTheDefaultLimits(t *testing.T) {
 		previews := &preview.Handler{Service: f.Service, Domain: &url.URL{Scheme: "https", Host: "preview.test"}}
 		behindProxy := httptest.NewServer(previews)
 		defer behindProxy.Close()
-		links, err := desktop.Request{Service: f.Service, Previews: previews, Caller: target.Caller, ID: id, Space: target, TTL: time.Minute}.Open(ctx)
+		links, err := desktop.Request{Previews: previews, Target: sandboxtest.Find(t, f.Service, target.Caller, id), Space: target, TTL: time.Minute}.Open(ctx)
 		must(t, err)
 		rest, secure := strings.CutPrefix(links.CDPURL, "wss://")
 		status := fixture{Server: &resttest.Server{URL: behindProxy.URL}}.status(t, "ws://"+rest, handshake(""))
@@ -185,7 +186,7 @@ func TestADesktopWorksWithinTheDefaultLimits(t *testing.T) {
 	t.Run("ARepeatStartsNothingAndTheWorkspaceStaysClean", func(t *testing.T) {
 		_, err := f.OpenDesktop(ctx, id)
 		must(t, err)
-		running, _, err := f.Service.ListProcesses(ctx, target.Caller, id, space.Query{Status: "running"})
+		running, _, err := sandboxtest.Find(t, f.Service, target.Caller, id).Processes().List(ctx, space.Query{Status: "running"})
 		if must(t, err); len(running) != 4 {
 			t.Errorf("want three services and the page's server, got %+v", running)
 		}

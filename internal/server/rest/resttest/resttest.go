@@ -108,7 +108,8 @@ func (s *Server) start(t testing.TB, address string) {
 	}
 
 	serviceOptions := space.Options{
-		Backend: backend, Store: database, Dir: s.Dir, Owner: owner, Member: member, Logger: logger, Memory: &quota.Memory{Total: 512 << 20},
+		Backend: backend, Store: database, Dir: s.Dir, Owner: owner, Member: member, Logger: logger,
+		Quotas: space.Quotas{Memory: &quota.Memory{Total: 512 << 20}},
 	}
 	for _, adjust := range s.adjustService {
 		adjust(&serviceOptions)

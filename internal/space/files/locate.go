@@ -1,0 +1,69 @@
+package files
+
+import (
+	"context"
+	"io/fs"
+	"path"
+	"strings"
+
+	"github.com/agent-spaces/spaces/internal/policy"
+	"github.com/agent-spaces/spaces/internal/wire"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+// clean returns the absolute path that a caller's path stands for.
+func (f FS) clean(name string) (string, error) {
+	if f.rawNames {
+		text := strings.ToValidUTF8(name, "?")
+		if clean, err := protocol.CleanPath(text); err == nil && clean == text {
+			return name, nil
+		}
+	}
+	return protocol.CleanPath(name)
+}
+
+// A use is what a file call does with its path.
+type use struct {
+	access policy.Access
+	isDir  bool
+	// ofLink is set for a call that acts on a last link, and does not follow it.
+	ofLink bool
+}
+
+// A location is a path that the policy allows, as it was named and with its links resolved.
+type location struct{ named, real string }
+
+// locate judges a caller's path, both as named and with its links resolved.
+// A workload can swap a link afterwards, but it could as well copy the file.
+func (f FS) locate(ctx context.Context, name string, use use) (location, error) {
+	named, err := f.clean(name)
+	if err != nil {
+		return location{}, err
+	}
+	at := location{named, named}
+	if err := f.judge(at, "", use); err != nil || !f.Policy.HasPathRules() {
+		return at, err
+	}
+	followed, last := named, ""
+	if use.ofLink && named != wire.Workspace && named != wire.Home && named != wire.Tmp {
+		followed, last = path.Split(named)
+	}
+	if at.real, err = f.Guest.Resolve(ctx, followed); err != nil {
+		return at, err
+	}
+	at.real = path.Join(at.real, last)
+	return at, f.judge(at, "", use)
+}
+
+// judge decides on a location, or on the child at a path relative to it.
+func (f FS) judge(at location, child string, use use) error {
+	if err := f.Policy.Path(path.Join(at.named, child), use.access, use.isDir).Err(); err != nil || at.real == at.named {
+		return err
+	}
+	return f.Policy.Path(path.Join(at.real, child), use.access, use.isDir).Err()
+}
+
+// judgeListed decides on an entry below a location, with no link in between.
+func (f FS) judgeListed(at location, entry wire.FileInfo, access policy.Access) error {
+	return f.judge(at, entry.Path, use{access: access, isDir: entry.Mode&fs.ModeDir != 0})
+}
