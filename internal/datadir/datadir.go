@@ -17,8 +17,8 @@ import (
 const Format = 1
 
 const (
-	formatFile  = "FORMAT"
-	draftPrefix = ".writing-"
+	formatFile = "FORMAT"
+	tempPrefix = ".writing-"
 )
 
 // A Dir is the absolute path of an open data directory, with links resolved.
@@ -76,7 +76,7 @@ func (d Dir) RemoveDrafts(names ...string) {
 	entries, _ := os.ReadDir(string(d)) // the next call tries again
 	for _, entry := range entries {
 		for _, name := range names {
-			if strings.HasPrefix(entry.Name(), draftPrefix+name+"-") {
+			if strings.HasPrefix(entry.Name(), tempPrefix+name+"-") {
 				_ = os.Remove(d.Path(entry.Name()))
 			}
 		}
@@ -85,7 +85,7 @@ func (d Dir) RemoveDrafts(names ...string) {
 
 // WriteFile stores a private file, all or nothing, so that it survives a power failure.
 func (d Dir) WriteFile(name string, content []byte) error {
-	temp, err := os.CreateTemp(string(d), draftPrefix+filepath.Base(name)+"-*")
+	temp, err := os.CreateTemp(string(d), tempPrefix+filepath.Base(name)+"-*")
 	if err != nil {
 		return fmt.Errorf("write to the data directory: %w", err)
 	}

@@ -18,13 +18,13 @@ func (d Dir) ID(file string) (string, error) {
 	id, err := os.ReadFile(d.Path(file))
 	if errors.Is(err, fs.ErrNotExist) {
 		made := strings.ToLower(rand.Text()[:12])
-		draft := "." + file + "-" + made
-		if err := d.WriteFile(draft, fmt.Appendln(nil, made)); err != nil {
+		temp := "." + file + "-" + made
+		if err := d.WriteFile(temp, fmt.Appendln(nil, made)); err != nil {
 			return "", err
 		}
-		defer os.Remove(d.Path(draft))
+		defer os.Remove(d.Path(temp))
 		// Unlike a rename, a link leaves the id of a process that came first.
-		if err := os.Link(d.Path(draft), d.Path(file)); err != nil && !errors.Is(err, fs.ErrExist) {
+		if err := os.Link(d.Path(temp), d.Path(file)); err != nil && !errors.Is(err, fs.ErrExist) {
 			return "", err
 		}
 		if err := Sync(string(d)); err != nil {

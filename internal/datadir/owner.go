@@ -60,7 +60,7 @@ func (o *Owner) Release() error {
 // Alive reports whether the owner with this id may still be running.
 func (d Dir) Alive(id string) bool {
 	// A dead owner that is being swept is locked too, but is marked first.
-	if _, err := os.Stat(d.Path(ownersDir, id, deadMark)); err == nil {
+	if _, err := os.Stat(d.Path(ownersDir, id, deadMarker)); err == nil {
 		return false
 	}
 	file, err := lock(d.Path(ownersDir, id), os.O_RDONLY, syscall.LOCK_SH)
@@ -71,7 +71,7 @@ func (d Dir) Alive(id string) bool {
 	return false
 }
 
-const deadMark = "dead"
+const deadMarker = "dead"
 
 // Sweep calls clean for each dead owner, then removes its scratch directory.
 // An owner for which clean fails stays for the next sweep.
@@ -85,7 +85,7 @@ func (d Dir) Sweep(clean func(dead *Owner) error) error {
 		if claimErr != nil {
 			continue
 		}
-		_ = os.WriteFile(d.Path(ownersDir, dead.ID, deadMark), nil, 0o600) // a full disk must not stop the sweep
+		_ = os.WriteFile(d.Path(ownersDir, dead.ID, deadMarker), nil, 0o600) // a full disk must not stop the sweep
 		if cleanErr := clean(dead); cleanErr != nil {
 			err = errors.Join(err, cleanErr, dead.lock.Close())
 			continue
@@ -101,7 +101,7 @@ func (d Dir) SweepEmpty() error {
 	return d.Sweep(func(dead *Owner) error {
 		entries, err := os.ReadDir(dead.Scratch)
 		for _, entry := range entries {
-			if entry.Name() != deadMark {
+			if entry.Name() != deadMarker {
 				return fmt.Errorf("the dead owner %s left %s", dead.ID, entry.Name())
 			}
 		}

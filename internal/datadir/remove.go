@@ -18,12 +18,12 @@ func RemoveTree(path string) error {
 	if err != nil {
 		return err
 	}
-	unlockTree(parent, filepath.Base(path))
+	chmodTree(parent, filepath.Base(path))
 	return errors.Join(os.RemoveAll(path), parent.Close())
 }
 
-// unlockTree does what it can; the removal that follows reports what is left.
-func unlockTree(parent *os.Root, name string) {
+// chmodTree does what it can; the removal that follows reports what is left.
+func chmodTree(parent *os.Root, name string) {
 	_ = parent.Chmod(name, 0o700)
 	dir, err := parent.OpenRoot(name)
 	if err != nil {
@@ -33,7 +33,7 @@ func unlockTree(parent *os.Root, name string) {
 	entries, _ := fs.ReadDir(dir.FS(), ".")
 	for _, entry := range entries {
 		if entry.IsDir() {
-			unlockTree(dir, entry.Name())
+			chmodTree(dir, entry.Name())
 		}
 	}
 }

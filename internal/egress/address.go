@@ -78,8 +78,8 @@ var specialRanges = sync.OnceValue(func() (ranges []specialRange) {
 	return ranges
 })
 
-// effective returns the IPv4 address that a mapped, NAT64 or 6to4 address leads to, and any other as it is.
-func effective(address netip.Addr) netip.Addr {
+// embeddedIPv4 returns the IPv4 address that a mapped, NAT64 or 6to4 address leads to, and any other as it is.
+func embeddedIPv4(address netip.Addr) netip.Addr {
 	address = address.WithZone("").Unmap()
 	switch raw := address.As16(); {
 	case [12]byte(raw[:12]) == [12]byte{0, 0x64, 0xff, 0x9b}:
@@ -90,10 +90,10 @@ func effective(address netip.Addr) netip.Addr {
 	return address
 }
 
-// objection says what kind of address this is if a space may not reach it, and is otherwise empty.
-func (c Config) objection(address netip.Addr, own []netip.Addr) string {
-	address = effective(address)
-	if slices.ContainsFunc(c.AllowPrivate, func(vouched netip.Prefix) bool { return vouched.Contains(address) }) {
+// forbiddenKind says what kind of address this is if a space may not reach it, and is otherwise empty.
+func (c Config) forbiddenKind(address netip.Addr, own []netip.Addr) string {
+	address = embeddedIPv4(address)
+	if slices.ContainsFunc(c.AllowPrivate, func(allowed netip.Prefix) bool { return allowed.Contains(address) }) {
 		return ""
 	}
 	for _, special := range specialRanges() {
@@ -101,7 +101,7 @@ func (c Config) objection(address netip.Addr, own []netip.Addr) string {
 			return special.kind
 		}
 	}
-	if slices.ContainsFunc(own, func(mine netip.Addr) bool { return effective(mine) == address }) {
+	if slices.ContainsFunc(own, func(mine netip.Addr) bool { return embeddedIPv4(mine) == address }) {
 		return "the server's own"
 	}
 	return ""

@@ -50,18 +50,18 @@ func NewDialer(config Config) *Dialer {
 	}
 }
 
-// A refusal is the error of a connection that must not be made.
-type refusal struct{ policy.Decision }
+// A deniedError is the error of a connection that must not be made.
+type deniedError struct{ policy.Decision }
 
-func (r refusal) Error() string {
+func (r deniedError) Error() string {
 	if r.Suggestion == "" {
 		return r.Reason
 	}
 	return r.Reason + "; " + r.Suggestion
 }
 
-// An order asks for a connection that the policy has allowed.
-type order struct {
+// A dialRequest asks for a connection that the policy has allowed.
+type dialRequest struct {
 	target
 	// rules may still block the host's addresses.
 	rules *policy.Policy
@@ -71,8 +71,8 @@ type order struct {
 	plainHTTP bool
 }
 
-// A link is a connection that was made.
-type link struct {
+// An outboundConn is a connection that was made.
+type outboundConn struct {
 	net.Conn
 	// address is the host's, unless a proxy chose that.
 	address netip.Addr
@@ -80,12 +80,12 @@ type link struct {
 	proxy *url.URL
 }
 
-func (d *Dialer) connect(ctx context.Context, o order) (link, error) {
+func (d *Dialer) connect(ctx context.Context, o dialRequest) (outboundConn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	if address, ok := d.config.Hosts[o.host]; ok {
-		if decision := judgeAddress(o.rules, address, o.port); decision.Verdict != policy.Allow {
-			return link{}, refusal{decision}
+		if decision := checkAddress(o.rules, address, o.port); decision.Verdict != policy.Allow {
+			return outboundConn{}, deniedError{decision}
 		}
 		return d.dialAny(ctx, []netip.Addr{address}, o.port)
 	}
@@ -95,14 +95,14 @@ func (d *Dialer) connect(ctx context.Context, o order) (link, error) {
 	}
 	proxy, err := d.proxyFor(&url.URL{Scheme: scheme, Host: o.String()})
 	if err != nil {
-		return link{}, errors.New("the server's proxy variables cannot be used") // err may quote credentials
+		return outboundConn{}, errors.New("the server's proxy variables cannot be used") // err may quote credentials
 	}
 	if proxy != nil {
 		return d.connectThrough(ctx, proxy, o)
 	}
-	addresses, err := d.vetted(ctx, o)
+	addresses, err := d.resolveAllowed(ctx, o)
 	if err != nil {
-		return link{}, err
+		return outboundConn{}, err
 	}
 	return d.dialAny(ctx, addresses, o.port)
 }
@@ -110,8 +110,8 @@ func (d *Dialer) connect(ctx context.Context, o order) (link, error) {
 // errUnresolved stands in for the resolver's error, which names the machine's DNS server.
 var errUnresolved = errors.New("the name does not resolve")
 
-// vetted resolves a host, once, and returns those of its addresses that a space may reach.
-func (d *Dialer) vetted(ctx context.Context, o order) (usable []netip.Addr, err error) {
+// resolveAllowed resolves a host, once, and returns those of its addresses that a space may reach.
+func (d *Dialer) resolveAllowed(ctx context.Context, o dialRequest) (usable []netip.Addr, err error) {
 	host := o.host
 	literal, err := netip.ParseAddr(host)
 	found := []netip.Addr{literal}
@@ -127,12 +127,12 @@ func (d *Dialer) vetted(ctx context.Context, o order) (usable []netip.Addr, err 
 	}
 	var kind string
 	for _, address := range found {
-		if kind = d.config.objection(address, own); kind == "" && len(usable) < maxAddresses {
+		if kind = d.config.forbiddenKind(address, own); kind == "" && len(usable) < maxAddresses {
 			usable = append(usable, address.Unmap())
 		}
 	}
 	if len(usable) == 0 {
-		return nil, refusal{policy.Decision{
+		return nil, deniedError{policy.Decision{
 			Rule:       privateRule,
 			Reason:     fmt.Sprintf("the address of %s is %s, and %s does not cover it", host, kind, privateRule),
 			Suggestion: "use a public host, or ask the operator to list this one under network.hosts in the server's config",
@@ -140,31 +140,31 @@ func (d *Dialer) vetted(ctx context.Context, o order) (usable []netip.Addr, err 
 	}
 	// One is enough, since a proxy that is given the name may choose any of them.
 	for _, address := range usable {
-		if decision := judgeAddress(o.rules, address, o.port); decision.Verdict != policy.Allow {
-			return nil, refusal{decision}
+		if decision := checkAddress(o.rules, address, o.port); decision.Verdict != policy.Allow {
+			return nil, deniedError{decision}
 		}
 	}
 	return usable, nil
 }
 
-// judgeAddress refuses an address that a rule blocks, in this form or as the one that it leads to.
-func judgeAddress(rules *policy.Policy, address netip.Addr, port int) policy.Decision {
+// checkAddress refuses an address that a rule blocks, in this form or as the one that it leads to.
+func checkAddress(rules *policy.Policy, address netip.Addr, port int) policy.Decision {
 	if decision := rules.Address(address, port); decision.Verdict != policy.Allow {
 		return decision
 	}
-	return rules.Address(effective(address), port)
+	return rules.Address(embeddedIPv4(address), port)
 }
 
 // dialAny returns the first connection that one of the addresses takes.
-func (d *Dialer) dialAny(ctx context.Context, addresses []netip.Addr, port int) (link, error) {
+func (d *Dialer) dialAny(ctx context.Context, addresses []netip.Addr, port int) (outboundConn, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	made, failed := make(chan link), make(chan error, len(addresses))
+	outbound, failed := make(chan outboundConn), make(chan error, len(addresses))
 	attempt := func(address netip.Addr) {
 		conn, err := d.dial(ctx, "tcp", netip.AddrPortFrom(address, uint16(port)).String())
 		if err == nil {
 			select {
-			case made <- link{Conn: conn, address: address}:
+			case outbound <- outboundConn{Conn: conn, address: address}:
 				return
 			case <-ctx.Done():
 				err = errors.Join(ctx.Err(), conn.Close())
@@ -179,11 +179,11 @@ func (d *Dialer) dialAny(ctx context.Context, addresses []netip.Addr, port int) 
 			started, next = started+1, time.After(attemptDelay)
 		}
 		select {
-		case first := <-made:
+		case first := <-outbound:
 			return first, nil
 		case err := <-failed:
 			if failures++; failures == len(addresses) {
-				return link{}, withoutAddresses(err)
+				return outboundConn{}, withoutAddresses(err)
 			}
 		case <-next:
 		}

@@ -36,7 +36,7 @@ func TestOnlyPublicOrVouchedAddressesPass(t *testing.T) {
 		"the server's own":    "93.184.0.9 2606:4700::9 64:ff9b::93.184.0.9",
 	} {
 		for _, address := range addressesOf(list) {
-			if got := config.objection(address, own); got != want {
+			if got := config.forbiddenKind(address, own); got != want {
 				t.Errorf("%s is %q, want %q", address, got, want)
 			}
 		}
@@ -95,7 +95,7 @@ func pipe() (net.Conn, error) {
 }
 
 func outcome(err error) string {
-	if refused, ok := errors.AsType[refusal](err); ok {
+	if refused, ok := errors.AsType[deniedError](err); ok {
 		return refused.Rule
 	} else if err != nil {
 		return err.Error()
@@ -122,7 +122,7 @@ func TestANameIsResolvedOnceAndOnlyVettedAddressesAreDialled(t *testing.T) {
 			listening: map[string]func() (net.Conn, error){"93.184.0.2:443": pipe, "10.0.0.5:443": pipe},
 		}
 		config := Config{Hosts: map[string]netip.Addr{"DB.test": netip.MustParseAddr("10.0.0.5")}}
-		_, err := w.dialer(config, httpproxy.Config{}).connect(t.Context(), order{target: target{c.host, 443}, rules: rulesOf(t, "*", "")})
+		_, err := w.dialer(config, httpproxy.Config{}).connect(t.Context(), dialRequest{target: target{c.host, 443}, rules: rulesOf(t, "*", "")})
 		if got := outcome(err); got != c.want || !slices.Equal(w.asked, strings.Fields(c.asked)) {
 			t.Errorf("%s: %s after %q, want %s after %q", c.host, got, w.asked, c.want, c.asked)
 		}

@@ -29,12 +29,12 @@ func (f fetcher) RoundTrip(request *http.Request) (response *http.Response, err 
 	}
 	port, _ := strconv.Atoi(cmp.Or(url.Port(), usual)) // one that is out of range is refused below
 	var exchangeErr error
-	err = f.gate.pass(ctx, order{target: target{url.Hostname(), port}, plainHTTP: url.Scheme == "http"}, http.NoBody, func(made link) {
-		if response, exchangeErr = roundTrip(ctx, request.Clone(ctx), made); exchangeErr == nil { //nolint:bodyclose // readWhole does
+	err = f.gate.withConn(ctx, dialRequest{target: target{url.Hostname(), port}, plainHTTP: url.Scheme == "http"}, http.NoBody, func(outbound outboundConn) {
+		if response, exchangeErr = roundTrip(ctx, request.Clone(ctx), outbound); exchangeErr == nil { //nolint:bodyclose // readWhole does
 			exchangeErr = f.readWhole(response)
 		}
 	})
-	if refused, ok := errors.AsType[refusal](err); ok {
+	if refused, ok := errors.AsType[deniedError](err); ok {
 		return nil, protocol.Errorf(protocol.CodePolicyDenied, "%v", refused)
 	}
 	if err != nil {

@@ -41,22 +41,22 @@ type Gate struct {
 	dialer *Dialer
 	space  Space
 
-	mu       sync.Mutex
-	passages map[*passage]struct{}
-	watches  map[*[]string]struct{}
+	mu      sync.Mutex
+	conns   map[*trackedConn]struct{}
+	watches map[*[]string]struct{}
 }
 
-// A passage is a connection, from before it is judged until it ends.
-type passage struct {
+// A trackedConn is a connection, from before it is judged until it ends.
+type trackedConn struct {
 	target
-	cut context.CancelFunc
+	cancel context.CancelFunc
 	// address is set once the connection is made, unless a proxy chose it. Gate.mu guards it.
 	address netip.Addr
 }
 
 // NewGate returns the gate of a space.
 func NewGate(dialer *Dialer, space Space) *Gate {
-	return &Gate{dialer: dialer, space: space, passages: map[*passage]struct{}{}, watches: map[*[]string]struct{}{}}
+	return &Gate{dialer: dialer, space: space, conns: map[*trackedConn]struct{}{}, watches: map[*[]string]struct{}{}}
 }
 
 // Handlers answer the guest's network calls.
@@ -68,29 +68,29 @@ func (g *Gate) Handlers() guestclient.Handlers {
 func (g *Gate) Enforce() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for p := range g.passages {
+	for p := range g.conns {
 		g.enforceLocked(p)
 	}
 }
 
-func (g *Gate) enforceLocked(p *passage) {
+func (g *Gate) enforceLocked(p *trackedConn) {
 	rules := g.space.Policy()
 	decision := rules.Connect(p.host, p.port)
 	if decision.Verdict != policy.Deny && p.address.IsValid() {
-		decision = judgeAddress(rules, p.address, p.port)
+		decision = checkAddress(rules, p.address, p.port)
 	}
 	if decision.Verdict == policy.Deny {
-		g.blockLocked("disconnect", p.target, decision)
-		p.cut()
-		delete(g.passages, p)
+		g.recordBlockedLocked("disconnect", p.target, decision)
+		p.cancel()
+		delete(g.conns, p)
 	}
 }
 
-// arrive notes a passage's address, which a change of policy may have blocked during the dial.
-func (g *Gate) arrive(p *passage, address netip.Addr) {
+// setAddress notes a passage's address, which a change of policy may have blocked during the dial.
+func (g *Gate) setAddress(p *trackedConn, address netip.Addr) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if _, tracked := g.passages[p]; tracked {
+	if _, tracked := g.conns[p]; tracked {
 		p.address = address
 		g.enforceLocked(p)
 	}
@@ -110,14 +110,14 @@ func (g *Gate) Watch() (stop func() (blocked []string)) {
 	}
 }
 
-// block comes before the program hears of it, so that its event cannot miss the host.
-func (g *Gate) block(action string, to target, decision policy.Decision) {
+// recordBlocked comes before the program hears of it, so that its event cannot miss the host.
+func (g *Gate) recordBlocked(action string, to target, decision policy.Decision) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.blockLocked(action, to, decision)
+	g.recordBlockedLocked(action, to, decision)
 }
 
-func (g *Gate) blockLocked(action string, to target, decision policy.Decision) {
+func (g *Gate) recordBlockedLocked(action string, to target, decision policy.Decision) {
 	for hosts := range g.watches {
 		if len(*hosts) < maxBlockedHosts && !slices.Contains(*hosts, to.asRule()) {
 			*hosts = append(*hosts, to.asRule())
@@ -147,7 +147,7 @@ func (g *Gate) serveLookup(_ context.Context, request wire.Request, _ *wire.Stre
 	listed, anyPort, decision := rules.Lookup(host)
 	if decision.Verdict == policy.Deny {
 		if !request.Target.Recheck {
-			g.block("lookup", target{host: host}, decision)
+			g.recordBlocked("lookup", target{host: host}, decision)
 		}
 		return wire.Ports{}, nil
 	}
@@ -164,68 +164,68 @@ func (g *Gate) serveConnect(ctx context.Context, request wire.Request, stream *w
 	if request.Target == nil {
 		return nil, errMalformed
 	}
-	return nil, g.pass(ctx, order{target: target{request.Target.Host, request.Target.Port}}, stream, func(made link) {
-		stream.Splice(made.Conn, stream.Reader())
+	return nil, g.withConn(ctx, dialRequest{target: target{request.Target.Host, request.Target.Port}}, stream, func(outbound outboundConn) {
+		stream.Splice(outbound.Conn, stream.Reader())
 	})
 }
 
-// pass judges and makes a connection, and lends it to use. If the connection
+// withConn judges and makes a connection, and lends it to use. If the connection
 // is cut meanwhile, it and the client are closed.
-func (g *Gate) pass(ctx context.Context, o order, client io.Closer, use func(link)) error {
+func (g *Gate) withConn(ctx context.Context, o dialRequest, client io.Closer, use func(outboundConn)) error {
 	var ok bool
 	if o.host, ok = cleanHost(o.host); !ok || o.port < 1 || o.port > math.MaxUint16 {
 		return errMalformed
 	}
-	ctx, cut := context.WithCancel(ctx)
-	defer cut()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	// Tracked before it is judged, so that no change of policy falls between the two.
-	p := &passage{target: o.target, cut: cut}
+	p := &trackedConn{target: o.target, cancel: cancel}
 	defer g.track(p)()
 
-	made, err := g.open(ctx, o)
-	if refused, ok := errors.AsType[refusal](err); ok {
-		g.block("connect", o.target, refused.Decision)
+	outbound, err := g.open(ctx, o)
+	if refused, ok := errors.AsType[deniedError](err); ok {
+		g.recordBlocked("connect", o.target, refused.Decision)
 		return err
 	}
 	if err != nil {
 		g.audit("connect", o.target, protocol.AuditEntry{Outcome: protocol.OutcomeFailed, Reason: err.Error()})
 		return fmt.Errorf("connect to %s: %w", o.target, err)
 	}
-	defer made.Close()
-	g.audit("connect", o.target, protocol.AuditEntry{Outcome: protocol.OutcomeAllowed, Address: made.RemoteAddr().String()})
-	g.arrive(p, made.address)
+	defer outbound.Close()
+	g.audit("connect", o.target, protocol.AuditEntry{Outcome: protocol.OutcomeAllowed, Address: outbound.RemoteAddr().String()})
+	g.setAddress(p, outbound.address)
 	defer context.AfterFunc(ctx, func() {
-		wire.Reset(made.Conn)
+		wire.Reset(outbound.Conn)
 		_ = client.Close()
 	})()
-	use(made)
+	use(outbound)
 	return nil
 }
 
-func (g *Gate) open(ctx context.Context, o order) (link, error) {
+func (g *Gate) open(ctx context.Context, o dialRequest) (outboundConn, error) {
 	o.rules = g.space.Policy()
 	asked := o.rules.Connect(o.host, o.port).Verdict == policy.Ask
 	// Nobody is asked about an address that no answer could open. A name is not resolved until it is allowed.
 	if _, err := netip.ParseAddr(o.host); asked && err == nil {
-		if _, err := g.dialer.vetted(ctx, o); err != nil {
-			return link{}, err
+		if _, err := g.dialer.resolveAllowed(ctx, o); err != nil {
+			return outboundConn{}, err
 		}
 	}
 	if decision := g.space.Decide(ctx, o.host, o.port); decision.Verdict != policy.Allow {
-		return link{}, refusal{decision}
+		return outboundConn{}, deniedError{decision}
 	}
 	o.rules = g.space.Policy()
 	o.named = asked || o.rules.AllowsByName(o.host, o.port)
 	return g.dialer.connect(ctx, o)
 }
 
-func (g *Gate) track(p *passage) (forget func()) {
+func (g *Gate) track(p *trackedConn) (forget func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.passages[p] = struct{}{}
+	g.conns[p] = struct{}{}
 	return func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		delete(g.passages, p)
+		delete(g.conns, p)
 	}
 }

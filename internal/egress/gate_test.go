@@ -42,7 +42,7 @@ func TestOnlyARuleThatNamesAHostLeavesItToTheServersProxy(t *testing.T) {
 		{"*.test", "", "made"},
 	} {
 		gate := gateOf(behindProxy(t), rulesOf(t, c.allowed, c.blocked))
-		err := gate.pass(t.Context(), order{target: target{"unresolved.test", 443}}, io.NopCloser(nil), func(link) {})
+		err := gate.withConn(t.Context(), dialRequest{target: target{"unresolved.test", 443}}, io.NopCloser(nil), func(outboundConn) {})
 		if got := outcome(err); got != c.want {
 			t.Errorf("%+v: got %q", c, got)
 		}
@@ -61,7 +61,7 @@ func TestABlockedAddressIsBlockedUnderEveryName(t *testing.T) {
 	const blocked = "network.blockedDomains"
 	gate := gateOf(aliases(), rulesOf(t, "*", "93.184.0.1"))
 	for host, want := range map[string]string{"alias.test": blocked, "nat.test": blocked, "vouched.test": blocked, "2002:5db8:1::": blocked, "other.test": "made"} {
-		if got := outcome(gate.pass(t.Context(), order{target: target{host, 443}}, io.NopCloser(nil), func(link) {})); got != want {
+		if got := outcome(gate.withConn(t.Context(), dialRequest{target: target{host, 443}}, io.NopCloser(nil), func(outboundConn) {})); got != want {
 			t.Errorf("%s: got %q, want %q", host, got, want)
 		}
 	}
@@ -70,7 +70,7 @@ func TestABlockedAddressIsBlockedUnderEveryName(t *testing.T) {
 func TestBlockingAnAddressCutsItsConnections(t *testing.T) {
 	gate := gateOf(aliases(), rulesOf(t, "*", ""))
 	stop := gate.Watch()
-	err := gate.pass(t.Context(), order{target: target{"alias.test", 443}}, io.NopCloser(nil), func(made link) {
+	err := gate.withConn(t.Context(), dialRequest{target: target{"alias.test", 443}}, io.NopCloser(nil), func(made outboundConn) {
 		gate.space.Policy = func() *policy.Policy { return rulesOf(t, "*", "93.184.0.1") }
 		gate.Enforce()
 		if cut := stop(); !slices.Equal(cut, []string{"alias.test"}) {

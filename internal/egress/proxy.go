@@ -21,30 +21,30 @@ import (
 )
 
 const (
-	// maxHead bounds the head of a request or a response.
-	maxHead = 64 << 10
-	// headPatience is how long a client may take over a request's head, or stay idle between requests.
-	headPatience = 2 * time.Minute
-	// responsePatience ends the wait for a server that never answers.
-	responsePatience = 15 * time.Minute
+	// maxHeaderBytes bounds the head of a request or a response.
+	maxHeaderBytes = 64 << 10
+	// headerTimeout is how long a client may take over a request's head, or stay idle between requests.
+	headerTimeout = 2 * time.Minute
+	// responseHeaderTimeout ends the wait for a server that never answers.
+	responseHeaderTimeout = 15 * time.Minute
 )
 
 // A proxyClient is one connection to the space's HTTP proxy. The guest only
 // passes its bytes on, which keeps an HTTP parser out of every sandbox.
 type proxyClient struct {
-	gate   *Gate
-	stream *wire.Stream
-	out    io.Writer
-	ahead  *lookout
-	limit  *io.LimitedReader
-	in     *bufio.Reader
+	gate    *Gate
+	stream  *wire.Stream
+	out     io.Writer
+	watcher *disconnectWatcher
+	limit   *io.LimitedReader
+	in      *bufio.Reader
 	// body is that of the last request, which a transport may still be reading.
 	body *requestBody
 }
 
 func (g *Gate) serveProxy(ctx context.Context, _ wire.Request, stream *wire.Stream) (any, error) {
-	client := &proxyClient{gate: g, stream: stream, out: stream.Writer(wire.KindData), ahead: newLookout(stream.Reader())}
-	client.limit = &io.LimitedReader{R: client.ahead}
+	client := &proxyClient{gate: g, stream: stream, out: stream.Writer(wire.KindData), watcher: newDisconnectWatcher(stream.Reader())}
+	client.limit = &io.LimitedReader{R: client.watcher}
 	client.in = bufio.NewReader(client.limit)
 	for client.serve(ctx) {
 		continue
@@ -54,10 +54,10 @@ func (g *Gate) serveProxy(ctx context.Context, _ wire.Request, stream *wire.Stre
 
 // serve answers one request, and reports whether another may follow.
 func (c *proxyClient) serve(ctx context.Context) (more bool) {
-	c.limit.N = maxHead
-	overdue := time.AfterFunc(headPatience, func() { _ = c.stream.Close() })
+	c.limit.N = maxHeaderBytes
+	watchdog := time.AfterFunc(headerTimeout, func() { _ = c.stream.Close() })
 	request, err := http.ReadRequest(c.in)
-	overdue.Stop()
+	watchdog.Stop()
 	c.limit.N = math.MaxInt64
 	switch {
 	case errors.Is(err, io.EOF):
@@ -75,15 +75,15 @@ func (c *proxyClient) serve(ctx context.Context) (more bool) {
 	}
 	port, _ := strconv.Atoi(cmp.Or(request.URL.Port(), "80")) // one that is out of range is refused below
 	var forwardErr error
-	err = c.gate.pass(ctx, order{target: target{request.URL.Hostname(), port}, plainHTTP: !tunnel}, c.stream, func(made link) {
+	err = c.gate.withConn(ctx, dialRequest{target: target{request.URL.Hostname(), port}, plainHTTP: !tunnel}, c.stream, func(outbound outboundConn) {
 		if !tunnel {
-			more, forwardErr = c.forward(ctx, request, made)
+			more, forwardErr = c.forward(ctx, request, outbound)
 		} else if _, err := io.WriteString(c.out, "HTTP/1.1 200 Connection established\r\n\r\n"); err == nil {
-			c.splice(made.Conn)
+			c.splice(outbound.Conn)
 		}
 	})
 	err = cmp.Or(err, forwardErr)
-	if refused, ok := errors.AsType[refusal](err); ok {
+	if refused, ok := errors.AsType[deniedError](err); ok {
 		// The rule is in the status line too, which is all that most clients show of a failed tunnel.
 		c.fail(http.StatusForbidden, "Blocked by "+refused.Rule, err.Error())
 	} else if errors.Is(err, errMalformed) {
@@ -100,23 +100,23 @@ func (c *proxyClient) splice(conn io.ReadWriteCloser) {
 
 // forward makes one exchange over a connection of its own, so that each request
 // is judged by its own URL. An error means that the client has had no answer.
-func (c *proxyClient) forward(ctx context.Context, request *http.Request, made link) (more bool, err error) {
+func (c *proxyClient) forward(ctx context.Context, request *http.Request, outbound outboundConn) (more bool, err error) {
 	last := request.Close || !request.ProtoAtLeast(1, 1)
 	if strings.EqualFold(request.Header.Get("Expect"), "100-continue") {
 		request.Header.Del("Expect")
 		_, _ = io.WriteString(c.out, "HTTP/1.1 100 Continue\r\n\r\n")
 	}
-	body := &requestBody{reader: request.Body, atEnd: c.ahead.watch}
+	body := &requestBody{reader: request.Body, atEnd: c.watcher.watch}
 	c.body = body
 	if request.Body == http.NoBody {
 		body.end()
 	} else {
 		request.Body = body
 	}
-	server := &attendedConn{Conn: made.Conn}
-	made.Conn = server
-	defer context.AfterFunc(c.ahead.ended, server.loseClient)()
-	response, err := roundTrip(ctx, request, made)
+	server := &serverConn{Conn: outbound.Conn}
+	outbound.Conn = server
+	defer context.AfterFunc(c.watcher.ended, server.clientGone)()
+	response, err := roundTrip(ctx, request, outbound)
 	if err != nil {
 		return false, fmt.Errorf("%s gave no answer: %w", request.URL.Host, withoutAddresses(err))
 	}
@@ -146,7 +146,7 @@ func (c *proxyClient) forward(ctx context.Context, request *http.Request, made l
 	return !response.Close, nil
 }
 
-func roundTrip(ctx context.Context, request *http.Request, made link) (*http.Response, error) {
+func roundTrip(ctx context.Context, request *http.Request, outbound outboundConn) (*http.Response, error) {
 	upgrade := request.Header.Get("Upgrade")
 	dropHopHeaders(request.Header)
 	if upgrade != "" {
@@ -156,17 +156,17 @@ func roundTrip(ctx context.Context, request *http.Request, made link) (*http.Res
 	if request.Header.Get("User-Agent") == "" {
 		request.Header.Set("User-Agent", "") // or Go's would be sent
 	}
-	if made.proxy != nil && request.Method == http.MethodTrace {
+	if outbound.proxy != nil && request.Method == http.MethodTrace {
 		return nil, errors.New("TRACE is not sent through the server's proxy, which might echo its credentials")
 	}
 	request.RequestURI, request.Close = "", false
 	transport := &http.Transport{
-		DialContext:       func(context.Context, string, string) (net.Conn, error) { return made.Conn, nil },
+		DialContext:       func(context.Context, string, string) (net.Conn, error) { return outbound.Conn, nil },
 		DisableKeepAlives: true, DisableCompression: true,
-		MaxResponseHeaderBytes: maxHead, ResponseHeaderTimeout: responsePatience,
+		MaxResponseHeaderBytes: maxHeaderBytes, ResponseHeaderTimeout: responseHeaderTimeout,
 	}
-	if made.proxy != nil { // whose TLS, if it has any, is in made.Conn already
-		transport.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: made.proxy.Host, User: made.proxy.User})
+	if outbound.proxy != nil { // whose TLS, if it has any, is in made.Conn already
+		transport.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: outbound.proxy.Host, User: outbound.proxy.User})
 	}
 	return transport.RoundTrip(request.WithContext(ctx))
 }
@@ -232,8 +232,8 @@ func (c *proxyClient) end() {
 	if c.stream.Send(wire.KindEnd, nil) != nil {
 		return
 	}
-	overdue := time.AfterFunc(headPatience, func() { _ = c.stream.Close() })
-	defer overdue.Stop()
+	watchdog := time.AfterFunc(headerTimeout, func() { _ = c.stream.Close() })
+	defer watchdog.Stop()
 	if c.body != nil {
 		c.body.detach()
 	}

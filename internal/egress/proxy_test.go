@@ -139,7 +139,7 @@ func TestAProgramThatLeavesGivesItsConnectionBack(t *testing.T) {
 		time.Sleep(time.Minute)
 		left := time.Now()
 		e.halfClose()
-		if _, _ = io.Copy(io.Discard, server.Reader); time.Since(left) != leftPatience {
+		if _, _ = io.Copy(io.Discard, server.Reader); time.Since(left) != orphanedReadTimeout {
 			t.Errorf("the connection was held for %v", time.Since(left))
 		}
 	})
@@ -153,7 +153,7 @@ func TestAProgramThatHalfClosesGetsALongAnswer(t *testing.T) {
 			server := <-e.servers
 			server.request()
 			for _, piece := range []string{"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\n", "a", "b", "c"} {
-				time.Sleep(leftPatience - time.Second)
+				time.Sleep(orphanedReadTimeout - time.Second)
 				server.says(piece)
 			}
 		}()

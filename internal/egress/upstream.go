@@ -22,36 +22,36 @@ import (
 // A proxy resolves a name for itself, where no address can be vetted. So it is
 // given only a name that the policy singles out. Where the workload may choose
 // any name, and so one whose DNS it controls, the proxy gets a vetted address.
-func (d *Dialer) connectThrough(ctx context.Context, proxy *url.URL, o order) (link, error) {
+func (d *Dialer) connectThrough(ctx context.Context, proxy *url.URL, o dialRequest) (outboundConn, error) {
 	lookup, cancel := context.WithTimeout(ctx, proxiedLookupTimeout)
 	defer cancel()
 	if !o.named {
 		lookup = ctx
 	}
-	addresses, err := d.vetted(lookup, o)
+	addresses, err := d.resolveAllowed(lookup, o)
 	switch unresolved := errors.Is(err, errUnresolved); {
 	case unresolved && !o.named:
-		return link{}, refusal{policy.Decision{
+		return outboundConn{}, deniedError{policy.Decision{
 			Rule:       "network.allowedDomains",
 			Reason:     fmt.Sprintf("the server cannot resolve %s, and leaves that to its proxy only for a host that network.allowedDomains names", o.host),
 			Suggestion: "check the name, or list the hosts that are needed in place of *",
 		}}
 	case err != nil && !unresolved:
-		return link{}, err
+		return outboundConn{}, err
 	case o.named && o.plainHTTP: // many proxies refuse a tunnel to port 80
 		conn, err := d.dialProxy(ctx, proxy)
-		return link{Conn: conn, proxy: proxy}, err
+		return outboundConn{Conn: conn, proxy: proxy}, err
 	case o.named:
 		return d.tunnel(ctx, proxy, o.String())
 	}
-	var made link
+	var outbound outboundConn
 	for _, address := range addresses {
-		if made, err = d.tunnel(ctx, proxy, netip.AddrPortFrom(address, uint16(o.port)).String()); err == nil {
-			made.address = address
+		if outbound, err = d.tunnel(ctx, proxy, netip.AddrPortFrom(address, uint16(o.port)).String()); err == nil {
+			outbound.address = address
 			break
 		}
 	}
-	return made, err
+	return outbound, err
 }
 
 // dialProxy vets nothing, since the operator chose the proxy.
@@ -75,17 +75,17 @@ func (d *Dialer) dialProxy(ctx context.Context, proxy *url.URL) (net.Conn, error
 	return secure, nil
 }
 
-func (d *Dialer) tunnel(ctx context.Context, proxy *url.URL, authority string) (link, error) {
+func (d *Dialer) tunnel(ctx context.Context, proxy *url.URL, authority string) (outboundConn, error) {
 	conn, err := d.dialProxy(ctx, proxy)
 	if err != nil {
-		return link{}, err
+		return outboundConn{}, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	if err := requestTunnel(conn, proxy, authority); err != nil {
 		_ = conn.Close()
-		return link{}, fmt.Errorf("the server's proxy made no tunnel: %w", withoutAddresses(err))
+		return outboundConn{}, fmt.Errorf("the server's proxy made no tunnel: %w", withoutAddresses(err))
 	}
-	return link{Conn: conn}, nil
+	return outboundConn{Conn: conn}, nil
 }
 
 func requestTunnel(conn net.Conn, proxy *url.URL, authority string) error {
@@ -97,7 +97,7 @@ func requestTunnel(conn net.Conn, proxy *url.URL, authority string) error {
 	if err := request.Write(conn); err != nil {
 		return err
 	}
-	response, err := http.ReadResponse(bufio.NewReader(byteByByte{io.LimitReader(conn, maxHead)}), request) //nolint:bodyclose // the body is the tunnel
+	response, err := http.ReadResponse(bufio.NewReader(oneByteReader{io.LimitReader(conn, maxHeaderBytes)}), request) //nolint:bodyclose // the body is the tunnel
 	if err != nil {
 		return err
 	}
@@ -107,8 +107,8 @@ func requestTunnel(conn net.Conn, proxy *url.URL, authority string) error {
 	return nil
 }
 
-// byteByByte keeps a buffer from reading past a response's head, into the
+// oneByteReader keeps a buffer from reading past a response's head, into the
 // greeting of a server that speaks first.
-type byteByByte struct{ io.Reader }
+type oneByteReader struct{ io.Reader }
 
-func (r byteByByte) Read(p []byte) (int, error) { return r.Reader.Read(p[:min(len(p), 1)]) }
+func (r oneByteReader) Read(p []byte) (int, error) { return r.Reader.Read(p[:min(len(p), 1)]) }

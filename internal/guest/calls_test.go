@@ -30,7 +30,7 @@ func TestAnAnswerWaitsForASlowReader(t *testing.T) {
 		return yamux.Server(conn, config)
 	})
 	must(err)
-	go takeCalls(session, new(sync.WaitGroup), func(*wire.Session, *wire.Stream, wire.Request) (any, error) { return nil, nil })
+	go serveCalls(session, new(sync.WaitGroup), func(*wire.Session, *wire.Stream, wire.Request) (any, error) { return nil, nil })
 
 	var unread []*wire.Stream
 	for range 200 {

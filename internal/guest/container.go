@@ -23,8 +23,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// A resident is a guest in a container, which can outlive its connection.
-type resident struct {
+// A containerGuest is a guest in a container, which can outlive its connection.
+type containerGuest struct {
 	// ended takes the reason for the guest to exit.
 	ended           chan error
 	calls           sync.WaitGroup
@@ -41,7 +41,7 @@ type resident struct {
 // connection at a time, until a host hangs up that has not told it to outlive that.
 // It waits for the first connection without end, as the guest of a paused space must.
 func RunContainer() error {
-	door, err := openDoor()
+	socket, err := listenHidden()
 	if err != nil {
 		return err
 	}
@@ -49,54 +49,54 @@ func RunContainer() error {
 	if err != nil {
 		return err
 	}
-	r := reside(door)
+	r := newContainerGuest(socket)
 	go func() {
 		r.serve(first)
-		r.endUnlessClaimed(errors.New("no host connected"))
+		r.exitIfNeverConnected(errors.New("no host connected"))
 	}()
 	return <-r.ended
 }
 
-func reside(door door) *resident {
+func newContainerGuest(socket hostSocket) *containerGuest {
 	runtime.GOMAXPROCS(2) // its threads are few, however many cores the machine has
 	unix.Umask(0o022)
-	r := &resident{ended: make(chan error, 1)}
-	go door.admit(r.serve)
+	r := &containerGuest{ended: make(chan error, 1)}
+	go socket.acceptLoop(r.serve)
 	return r
 }
 
-func (r *resident) endUnlessClaimed(reason error) {
+func (r *containerGuest) exitIfNeverConnected(reason error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.guest == nil {
-		r.end(reason)
+		r.exit(reason)
 	}
 }
 
-func (r *resident) end(reason error) {
+func (r *containerGuest) exit(reason error) {
 	select {
 	case r.ended <- reason:
 	default:
 	}
 }
 
-func (r *resident) serve(conn io.ReadWriteCloser) {
+func (r *containerGuest) serve(conn io.ReadWriteCloser) {
 	defer conn.Close()
 	session := r.join(conn)
 	if session == nil {
 		return
 	}
-	takeCalls(session, &r.calls, r.answer)
+	serveCalls(session, &r.calls, r.handle)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.session == session && (r.halted.Load() || !r.outlive.Load()) {
-		r.guest.windUp(&r.calls)
-		r.end(nil)
+		r.guest.shutDown(&r.calls)
+		r.exit(nil)
 	}
 }
 
 // join makes conn the guest's connection, or returns nil.
-func (r *resident) join(conn io.ReadWriteCloser) *wire.Session {
+func (r *containerGuest) join(conn io.ReadWriteCloser) *wire.Session {
 	handshake := wire.NewStream(conn, wire.MaxRequest)
 	var join wire.Join
 	if handshake.ReceiveRequest(&join) != nil {
@@ -107,8 +107,8 @@ func (r *resident) join(conn io.ReadWriteCloser) *wire.Session {
 	join.Container.Born = join.Container.Born.UTC() // so that it compares
 	if r.guest == nil {
 		var err error
-		if r.guest, err = settle(join.Container); err != nil {
-			r.end(errors.Join(err, handshake.Reply(nil, err)))
+		if r.guest, err = setUpContainer(join.Container); err != nil {
+			r.exit(errors.Join(err, handshake.Reply(nil, err)))
 			return nil
 		}
 		r.config = join.Container
@@ -125,7 +125,7 @@ func (r *resident) join(conn io.ReadWriteCloser) *wire.Session {
 	_ = handshake.Reply(nil, nil) // a broken connection ends the session at once
 	session, err := wire.NewSession(conn, yamux.Server)
 	if err != nil {
-		r.end(err)
+		r.exit(err)
 		return nil
 	}
 	if r.session != nil {
@@ -136,7 +136,7 @@ func (r *resident) join(conn io.ReadWriteCloser) *wire.Session {
 	return session
 }
 
-func settle(config wire.Container) (*guest, error) {
+func setUpContainer(config wire.Container) (*guest, error) {
 	env := wire.Environment(imageEnv(), boot.LoginShell(), config.Root)
 	g := &guest{workload: wire.Workload{Env: env, WatchDisk: config.DiskLimit}}
 	var err error
@@ -147,9 +147,9 @@ func settle(config wire.Container) (*guest, error) {
 	if g.spawner, err = boot.Container(config); err != nil {
 		return nil, err
 	}
-	g.gauges = proc.OpenContainerGauges(wire.GuestThreads, config.ProcessRlimit)
+	g.cgroup = proc.OpenContainerCgroup(wire.GuestThreads, config.ProcessRlimit)
 	if config.ProcessWatch > 0 {
-		g.census = proc.StartCensus(config.ProcessWatch, wire.GuestThreads+wire.ConnectThreads, g.gauges, g.spawner)
+		g.processLimiter = proc.LimitProcesses(config.ProcessWatch, wire.GuestThreads+wire.ConnectThreads, g.cgroup, g.spawner)
 	}
 	proc.RemoveUnusedIPC(false) // in a pod it outlasts the container
 	g.disk, err = disk.NewImageWatch(config.DiskLimit, cmp.Or(config.Born, time.Now()), config.Volume, g.spawner)
@@ -166,7 +166,7 @@ func imageEnv() map[string]string {
 	return env
 }
 
-func (r *resident) answer(session *wire.Session, stream *wire.Stream, request wire.Request) (any, error) {
+func (r *containerGuest) handle(session *wire.Session, stream *wire.Stream, request wire.Request) (any, error) {
 	if request.Method == wire.Outlive {
 		r.outlive.Store(true)
 		return nil, nil
@@ -185,7 +185,7 @@ func (r *resident) answer(session *wire.Session, stream *wire.Stream, request wi
 	var result any
 	var err error
 	if !r.halted.Load() {
-		result, err = r.guest.answer(session, stream, request)
+		result, err = r.guest.handle(session, stream, request)
 	}
 	if r.halted.Load() {
 		<-session.CloseChan() // a command that the halt killed did not end by itself

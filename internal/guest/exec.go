@@ -29,11 +29,11 @@ const (
 // exec runs a command until its own process ends, or the host that waits for it has left.
 func (g *guest) exec(stream *wire.Stream, command wire.Command, hostLeft <-chan struct{}) (wire.Exit, error) {
 	stdout, stderr := stream.Writer(wire.KindData), stream.Writer(wire.KindStderr)
-	if killed := g.makeRoom(); killed > 0 {
+	if killed := g.reclaimResources(); killed > 0 {
 		fmt.Fprintf(stderr, "spaces: killed %d background processes of an earlier command, which had used up the process limit\n", killed)
 	}
-	oomKills, started := g.gauges.OOMKills(), time.Now()
-	turn, alone := g.started.Add(1), !g.spawner.Busy()
+	oomKills, started := g.cgroup.OOMKills(), time.Now()
+	sequence, alone := g.started.Add(1), !g.spawner.Busy()
 	job, err := g.jobs.Start(proctable.Spec{
 		ProcessCall: wire.ProcessCall{ID: jobID(command.ID)}, Stdout: stdout, Stderr: stderr, HasStdin: command.HasStdin,
 		Launch: g.launcher(command, false, nil),
@@ -47,7 +47,7 @@ func (g *guest) exec(stream *wire.Stream, command wire.Command, hostLeft <-chan 
 	}
 	defer g.jobs.Forget(job)
 	if command.HasStdin {
-		go feed(job.Stdin, stream.Reader())
+		go copyStdin(job.Stdin, stream.Reader())
 	}
 
 	var timeout <-chan time.Time
@@ -68,13 +68,13 @@ func (g *guest) exec(stream *wire.Stream, command wire.Command, hostLeft <-chan 
 	if exit.TimedOut = timedOut; timedOut {
 		exit.Code = codeTimedOut
 	}
-	if killed := g.census.Killed(); killed > 0 {
+	if killed := g.processLimiter.Killed(); killed > 0 {
 		fmt.Fprintf(stderr, "spaces: killed %d processes, which had passed the process limit\n", killed)
 	}
 
 	// The victim may be any of the command's processes, so its exit code does not tell.
-	if g.gauges.OOMKills() > oomKills {
-		exit.OutOfMemory = exit.Code != 0 || g.started.Load() == turn && alone
+	if g.cgroup.OOMKills() > oomKills {
+		exit.OutOfMemory = exit.Code != 0 || g.started.Load() == sequence && alone
 		proc.RemoveUnusedIPC(g.spawner.Busy())
 	}
 	exit.DiskFull = g.disk.Full(started, exit.Code != 0) || (exit.Code == codeFileTooLong && g.workload.WatchDisk > 0)
@@ -91,18 +91,18 @@ func (g *guest) signal(interrupt wire.Interrupt) error {
 	return job.Signal(unix.Signal(interrupt.Signal))
 }
 
-// makeRoom comes before a start, and returns how many processes it killed.
-func (g *guest) makeRoom() (killed int) {
-	if g.gauges.Crowded() {
+// reclaimResources comes before a start, and returns how many processes it killed.
+func (g *guest) reclaimResources() (killed int) {
+	if g.cgroup.NearProcessLimit() {
 		killed = g.spawner.KillLargestLeftover()
 	}
-	g.disk.Room() // settles whether the command may write, after deletions through file calls
+	g.disk.Available() // settles whether the command may write, after deletions through file calls
 	return killed
 }
 
-// feed closes stdin only at the true end of the input. If that was cut off the
+// copyStdin closes stdin only at the true end of the input. If that was cut off the
 // host kills the command, which must not see an end first.
-func feed(stdin io.WriteCloser, input io.Reader) {
+func copyStdin(stdin io.WriteCloser, input io.Reader) {
 	if _, err := io.Copy(stdin, input); err == nil {
 		_ = stdin.Close()
 	}

@@ -26,24 +26,24 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// farewell is how long calls get to remove half-written files after the host hangs up.
-const farewell = time.Second
+// shutdownGrace is how long calls get to remove half-written files after the host hangs up.
+const shutdownGrace = time.Second
 
-// pooledAfter is how long a guest waits for a command before it takes itself to be in a pool.
-const pooledAfter = 25 * time.Millisecond
+// idlePrepareDelay is how long a guest waits for a command before it takes itself to be in a pool.
+const idlePrepareDelay = 25 * time.Millisecond
 
 // A guest holds what all calls share.
 type guest struct {
-	workload wire.Workload
-	spawner  *proc.Spawner
-	gauges   proc.Gauges
-	census   *proc.Census
-	disk     disk.Meter
-	network  *network.Network
-	kernels  kernel.Kernels
-	jobs     proctable.Table
-	modules  modules.Modules
-	readings readings
+	workload       wire.Workload
+	spawner        *proc.Spawner
+	cgroup         proc.Cgroup
+	processLimiter *proc.ProcessLimiter
+	disk           disk.Meter
+	network        *network.Network
+	kernels        kernel.Kernels
+	jobs           proctable.Table
+	modules        modules.Modules
+	sampler        usageSampler
 	// warm is nil where every start is cold.
 	warm *warm.Starter
 	// started counts commands.
@@ -62,21 +62,21 @@ func RunNative() error {
 	if err != nil {
 		return errors.Join(err, host.Reply(err))
 	}
-	g := &guest{workload: config.Workload, spawner: spawner, gauges: proc.OpenGauges(), disk: disk.Bounded{}}
+	g := &guest{workload: config.Workload, spawner: spawner, cgroup: proc.OpenCgroup(), disk: disk.Bounded{}}
 	g.warm = warm.NewStarter(host, config, spawner)
 	if limit := config.Workload.WatchDisk; limit > 0 {
 		g.disk = disk.NewWatch(limit, spawner)
 	}
 	if limit := config.Workload.WatchMemory; limit > 0 {
-		g.gauges.WatchMemory(limit, spawner)
+		g.cgroup.WatchMemory(limit, spawner)
 	}
 	if limit := config.Workload.WatchProcesses; limit > 0 {
-		g.census = proc.StartCensus(limit, 0, g.gauges, spawner)
+		g.processLimiter = proc.LimitProcesses(limit, 0, g.cgroup, spawner)
 	}
 	if err := host.Reply(nil); err != nil {
 		return err
 	}
-	time.AfterFunc(pooledAfter, g.prepareIfIdle)
+	time.AfterFunc(idlePrepareDelay, g.prepareIfIdle)
 	return g.serve(files[0])
 }
 
@@ -100,13 +100,13 @@ func (g *guest) serve(conn io.ReadWriteCloser) error {
 		return err
 	}
 	var calls sync.WaitGroup
-	takeCalls(session, &calls, g.answer)
-	g.windUp(&calls)
+	serveCalls(session, &calls, g.handle)
+	g.shutDown(&calls)
 	return nil
 }
 
-// takeCalls returns when the session ends.
-func takeCalls(session *wire.Session, calls *sync.WaitGroup, answer func(*wire.Session, *wire.Stream, wire.Request) (any, error)) {
+// serveCalls returns when the session ends.
+func serveCalls(session *wire.Session, calls *sync.WaitGroup, answer func(*wire.Session, *wire.Stream, wire.Request) (any, error)) {
 	for {
 		conn, err := session.AcceptStream()
 		if err != nil {
@@ -129,8 +129,8 @@ func takeCalls(session *wire.Session, calls *sync.WaitGroup, answer func(*wire.S
 	}
 }
 
-// windUp comes before the guest exits.
-func (g *guest) windUp(calls *sync.WaitGroup) {
+// shutDown comes before the guest exits.
+func (g *guest) shutDown(calls *sync.WaitGroup) {
 	g.spawner.KillAll()
 	finished := make(chan struct{})
 	go func() {
@@ -139,11 +139,11 @@ func (g *guest) windUp(calls *sync.WaitGroup) {
 	}()
 	select {
 	case <-finished:
-	case <-time.After(farewell):
+	case <-time.After(shutdownGrace):
 	}
 }
 
-func (g *guest) answer(session *wire.Session, stream *wire.Stream, request wire.Request) (any, error) {
+func (g *guest) handle(session *wire.Session, stream *wire.Stream, request wire.Request) (any, error) {
 	switch {
 	case request.Method == wire.Ping:
 		return nil, nil
@@ -164,18 +164,18 @@ func (g *guest) answer(session *wire.Session, stream *wire.Stream, request wire.
 	case request.Method == wire.InstallModules:
 		return nil, g.modules.Install(request.Modules)
 	case request.Process != nil:
-		return g.answerProcess(stream, request)
+		return g.handleProcess(stream, request)
 	case request.Method == wire.ListKernels:
 		return g.kernels.List(), nil
 	case request.Cell != nil:
-		return g.answerKernel(stream, request.Method, *request.Cell)
+		return g.handleKernel(stream, request.Method, *request.Cell)
 	case request.File != nil:
-		return g.answerFile(stream, request.Method, *request.File)
+		return g.handleFile(stream, request.Method, *request.File)
 	}
-	return nil, unknown(request.Method)
+	return nil, unknownMethod(request.Method)
 }
 
-func (g *guest) answerFile(stream *wire.Stream, method wire.Method, file wire.File) (any, error) {
+func (g *guest) handleFile(stream *wire.Stream, method wire.Method, file wire.File) (any, error) {
 	sendInfo := func(info wire.FileInfo) error { return stream.SendJSON(wire.KindItem, info) }
 	switch method {
 	case wire.Resolve:
@@ -198,9 +198,9 @@ func (g *guest) answerFile(stream *wire.Stream, method wire.Method, file wire.Fi
 	case wire.Remove:
 		return nil, files.Remove(file)
 	}
-	return nil, unknown(method)
+	return nil, unknownMethod(method)
 }
 
-func unknown(method wire.Method) error {
+func unknownMethod(method wire.Method) error {
 	return fmt.Errorf("this spaces-guest does not know the call %q; install the one that came with spaces", method)
 }

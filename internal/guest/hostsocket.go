@@ -18,44 +18,44 @@ import (
 )
 
 const (
-	// doorFD is the guest's descriptor of the socket file, which is the only name that it keeps.
-	doorFD = 63
-	// doorDraft is on a filesystem that every container has, and no snapshot.
-	doorDraft = "/dev/.spaces-door"
-	// doorPatience is how long a guest may take to start.
-	doorPatience = 10 * time.Second
-	doorPause    = 20 * time.Millisecond
+	// socketFD is the guest's descriptor of the socket file, which is the only name that it keeps.
+	socketFD = 63
+	// socketTempPath is on a filesystem that every container has, and no snapshot.
+	socketTempPath = "/dev/.spaces-door"
+	// connectTimeout is how long a guest may take to start.
+	connectTimeout = 10 * time.Second
+	retryDelay     = 20 * time.Millisecond
 )
 
-// A door is the socket for later connections. Only /proc/1/fd leads to it, and
+// A hostSocket is the socket for later connections. Only /proc/1/fd leads to it, and
 // that takes CAP_SYS_PTRACE, which not even a workload that is root has.
-type door struct {
+type hostSocket struct {
 	listener net.Listener
-	// admits, unless nil, judges the callers of a socket that is not hidden so.
-	admits func(net.Conn) bool
+	// authorize, unless nil, judges the callers of a socket that is not hidden so.
+	authorize func(net.Conn) bool
 }
 
-func openDoor() (door, error) {
-	listener, err := net.Listen("unix", doorDraft)
+func listenHidden() (hostSocket, error) {
+	listener, err := net.Listen("unix", socketTempPath)
 	if err != nil {
-		return door{}, fmt.Errorf("listen for the host: %w", err)
+		return hostSocket{}, fmt.Errorf("listen for the host: %w", err)
 	}
-	fd, err := unix.Open(doorDraft, unix.O_PATH|unix.O_CLOEXEC, 0)
+	fd, err := unix.Open(socketTempPath, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err == nil {
-		err = errors.Join(os.Chmod(doorDraft, 0o600), os.Remove(doorDraft), unix.Dup3(fd, doorFD, unix.O_CLOEXEC), unix.Close(fd))
+		err = errors.Join(os.Chmod(socketTempPath, 0o600), os.Remove(socketTempPath), unix.Dup3(fd, socketFD, unix.O_CLOEXEC), unix.Close(fd))
 	}
 	if err != nil {
-		return door{}, fmt.Errorf("hide the host's socket: %w", err)
+		return hostSocket{}, fmt.Errorf("hide the host's socket: %w", err)
 	}
-	return door{listener: listener}, nil
+	return hostSocket{listener: listener}, nil
 }
 
-func (d door) admit(serve func(io.ReadWriteCloser)) {
+func (d hostSocket) acceptLoop(serve func(io.ReadWriteCloser)) {
 	for {
 		switch conn, err := d.listener.Accept(); {
 		case err != nil:
-			time.Sleep(doorPause) // descriptors may be short
-		case d.admits == nil || d.admits(conn):
+			time.Sleep(retryDelay) // descriptors may be short
+		case d.authorize == nil || d.authorize(conn):
 			go serve(conn)
 		default:
 			_ = conn.Close()
@@ -65,7 +65,7 @@ func (d door) admit(serve func(io.ReadWriteCloser)) {
 
 // Connect joins this process's standard input and output to the guest of its
 // container, until either hangs up.
-func Connect() error { return connect("/proc/1/fd/" + strconv.Itoa(doorFD)) }
+func Connect() error { return connect("/proc/1/fd/" + strconv.Itoa(socketFD)) }
 
 func connect(address string) error {
 	runtime.GOMAXPROCS(1)
@@ -77,7 +77,7 @@ func connect(address string) error {
 		return err
 	}
 	var conn net.Conn
-	for deadline := time.Now().Add(doorPatience); ; time.Sleep(doorPause) {
+	for deadline := time.Now().Add(connectTimeout); ; time.Sleep(retryDelay) {
 		if conn, err = net.Dial("unix", address); err == nil {
 			break
 		}

@@ -13,24 +13,24 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-func (g *guest) answerKernel(stream *wire.Stream, method wire.Method, cell wire.Cell) (any, error) {
+func (g *guest) handleKernel(stream *wire.Stream, method wire.Method, cell wire.Cell) (any, error) {
 	switch method {
 	case wire.StopKernels:
 		return nil, g.kernels.Stop(cell.Context)
 	case wire.RunCell:
-		g.disk.Room() // as before a command
+		g.disk.Available() // as before a command
 		g.started.Add(1)
-		end, err := g.kernels.Run(kernel.Space{Env: g.workload.Env, Start: g.startKernel, OOMKills: g.gauges.OOMKills}, cell, stream)
+		end, err := g.kernels.Run(kernel.Space{Env: g.workload.Env, Start: g.startKernel, OOMKills: g.cgroup.OOMKills}, cell, stream)
 		if end.OutOfMemory {
 			proc.RemoveUnusedIPC(g.spawner.Busy())
 		}
 		return end, err
 	}
-	return nil, unknown(method)
+	return nil, unknownMethod(method)
 }
 
 func (g *guest) startKernel(command wire.Command, cell *string) (process *proc.Process, stdout, stderr *os.File, err error) {
-	process, streams, err := proctable.Launch(proctable.Wiring{Stderr: true}, g.launcher(command, false, cell))
+	process, streams, err := proctable.Launch(proctable.StdioConfig{Stderr: true}, g.launcher(command, false, cell))
 	if unrunnable, ok := errors.AsType[*unrunnableError](err); ok {
 		err = fmt.Errorf("%w; use an image that has it, or put it on the space's PATH", unrunnable)
 	}

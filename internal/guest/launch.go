@@ -19,8 +19,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// longestArgument is the kernel's MAX_ARG_STRLEN, less the final NUL.
-const longestArgument = 128<<10 - 1
+// maxArgLen is the kernel's MAX_ARG_STRLEN, less the final NUL.
+const maxArgLen = 128<<10 - 1
 
 // An unrunnableError is a program that a shell would report and give a code.
 type unrunnableError struct {
@@ -69,10 +69,10 @@ func (g *guest) startScript(shell proc.Program, script string, env map[string]st
 			return process, nil
 		}
 	}
-	if len(script) > longestArgument {
+	if len(script) > maxArgLen {
 		file, err := memoryFile(script)
 		if err != nil {
-			return nil, explainStart(shell.Argv[0], err)
+			return nil, startError(shell.Argv[0], err)
 		}
 		defer file.Close()
 		shell.Argv[2] = fmt.Sprintf(". /proc/self/fd/%d", len(shell.Files))
@@ -85,14 +85,14 @@ func (g *guest) startScript(shell proc.Program, script string, env map[string]st
 // start starts a program warm if it can.
 func (g *guest) start(program proc.Program, cell *string) (*proc.Process, error) {
 	// A warm child joins the cgroup whatever its limit, where a cold one would be refused.
-	if g.warm != nil && wire.IsPython(program.Path) && !g.gauges.Crowded() {
+	if g.warm != nil && wire.IsPython(program.Path) && !g.cgroup.NearProcessLimit() {
 		if process := g.warm.Start(program, cell); process != nil {
 			return process, nil
 		}
 	}
 	process, err := g.spawner.Start(program.WithRlimits(g.workload.Rlimits))
 	if err != nil {
-		return nil, explainStart(program.Argv[0], err)
+		return nil, startError(program.Argv[0], err)
 	}
 	return process, nil
 }
@@ -145,7 +145,7 @@ func memoryFile(content string) (*os.File, error) {
 	return file, nil
 }
 
-func explainStart(name string, err error) error {
+func startError(name string, err error) error {
 	switch {
 	case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EMFILE):
 		return &wire.Error{Reason: wire.Exhausted, Message: "the space is at its process limit; wait for its commands to end, or raise limits.processes"}

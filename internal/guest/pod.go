@@ -17,27 +17,27 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// podDoor is abstract: no other pod has it, and no workload can replace it. It
+// podSocket is abstract: no other pod has it, and no workload can replace it. It
 // cannot be hidden as a container's is, since Pod Security forbids CAP_SYS_PTRACE.
-const podDoor = "@spaces-door"
+const podSocket = "@spaces-door"
 
-// unclaimedLife ends a pod whose owner died before it connected.
-const unclaimedLife = 5 * time.Minute
+// firstConnectTimeout ends a pod whose owner died before it connected.
+const firstConnectTimeout = 5 * time.Minute
 
 // RunPod is RunContainer in a pod. The kubelet starts the container again
 // after an error, and ends the pod, with its temporary volumes, after none.
 func RunPod() error {
 	kept := os.Getenv(wire.KeptVariable) != ""
-	if err := tidyPod(); err != nil {
+	if err := cleanPodEnvironment(); err != nil {
 		return err
 	}
-	listener, err := net.Listen("unix", podDoor)
+	listener, err := net.Listen("unix", podSocket)
 	if err != nil {
 		return fmt.Errorf("listen for the host: %w", err)
 	}
-	r := reside(door{listener: listener, admits: fromVisitor})
+	r := newContainerGuest(hostSocket{listener: listener, authorize: peerIsExternal})
 	if !kept {
-		time.AfterFunc(unclaimedLife, func() { r.endUnlessClaimed(nil) })
+		time.AfterFunc(firstConnectTimeout, func() { r.exitIfNeverConnected(nil) })
 	}
 	if err := <-r.ended; err != nil || !r.outlive.Load() {
 		return err
@@ -46,10 +46,10 @@ func RunPod() error {
 }
 
 // ConnectInPod is Connect for the guest of RunPod.
-func ConnectInPod() error { return connect(podDoor) }
+func ConnectInPod() error { return connect(podSocket) }
 
-// tidyPod takes away what Kubernetes gives every container, and what an earlier one left in memory.
-func tidyPod() (err error) {
+// cleanPodEnvironment takes away what Kubernetes gives every container, and what an earlier one left in memory.
+func cleanPodEnvironment() (err error) {
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); name == wire.KeptVariable || strings.HasPrefix(name, "KUBERNETES_") {
 			err = errors.Join(err, os.Unsetenv(name))
@@ -63,14 +63,14 @@ func tidyPod() (err error) {
 	return err
 }
 
-// fromVisitor reports whether the caller is a process that the runtime added.
+// peerIsExternal reports whether the caller is a process that the runtime added.
 // gVisor names the guest itself as every caller, and there the key alone decides.
-func fromVisitor(conn net.Conn) bool {
+func peerIsExternal(conn net.Conn) bool {
 	raw, err := conn.(*net.UnixConn).SyscallConn()
 	if err != nil {
 		return false
 	}
 	var caller *unix.Ucred
 	failure := raw.Control(func(fd uintptr) { caller, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
-	return failure == nil && err == nil && proc.IsVisitor(int(caller.Pid))
+	return failure == nil && err == nil && proc.IsExternal(int(caller.Pid))
 }

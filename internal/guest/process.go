@@ -12,7 +12,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-func (g *guest) answerProcess(stream *wire.Stream, request wire.Request) (any, error) {
+func (g *guest) handleProcess(stream *wire.Stream, request wire.Request) (any, error) {
 	call := *request.Process
 	if request.Method == wire.StartProcess && request.Command != nil {
 		return g.startProcess(call, *request.Command)
@@ -43,17 +43,17 @@ func (g *guest) answerProcess(stream *wire.Stream, request wire.Request) (any, e
 	case wire.ResizeProcess:
 		err = job.Resize(call.Cols, call.Rows)
 	default:
-		err = unknown(request.Method)
+		err = unknownMethod(request.Method)
 	}
 	return job.Info(), err
 }
 
 func (g *guest) startProcess(call wire.ProcessCall, command wire.Command) (any, error) {
-	g.makeRoom()
-	oomKills := g.gauges.OOMKills()
+	g.reclaimResources()
+	oomKills := g.cgroup.OOMKills()
 	job, err := g.jobs.Start(proctable.Spec{
 		ProcessCall: call, HasStdin: true, Launch: g.launcher(command, call.Start.Terminal, nil),
-		Ended: func(exit *wire.Exit) { exit.OutOfMemory = exit.Code == codeKilled && g.gauges.OOMKills() > oomKills },
+		Ended: func(exit *wire.Exit) { exit.OutOfMemory = exit.Code == codeKilled && g.cgroup.OOMKills() > oomKills },
 	})
 	if err != nil {
 		return nil, err

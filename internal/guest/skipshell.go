@@ -32,8 +32,8 @@ var shellPrefixes = []string{"BASH", "COMP_", "LC_ALL", "LD_PRELOAD", "LD_AUDIT"
 // withoutShell returns the program that shell would become, given a script that is one plain command.
 func withoutShell(shell proc.Program, script string, env map[string]string) (direct proc.Program, ok bool) {
 	words, ok := plainWords(script)
-	if !ok || len(script) > longestArgument || strings.Contains(shellWords, " "+words[0]+" ") || strings.ContainsAny(words[0], "=%") ||
-		env["PWD"] != shell.Dir || slices.ContainsFunc(strings.Split(env["PATH"], ":"), isIrregular) {
+	if !ok || len(script) > maxArgLen || strings.Contains(shellWords, " "+words[0]+" ") || strings.ContainsAny(words[0], "=%") ||
+		env["PWD"] != shell.Dir || slices.ContainsFunc(strings.Split(env["PATH"], ":"), isUnusualPathEntry) {
 		return direct, false
 	}
 	for name := range env {
@@ -102,7 +102,7 @@ func isELF(name string) bool {
 	return elfheader.Architecture(file) != ""
 }
 
-// isIrregular is true of an entry of PATH that a shell could expand, search or report otherwise than findProgram.
-func isIrregular(dir string) bool {
+// isUnusualPathEntry is true of an entry of PATH that a shell could expand, search or report otherwise than findProgram.
+func isUnusualPathEntry(dir string) bool {
 	return !path.IsAbs(dir) || path.Clean(dir) != strings.TrimSuffix(dir, "/")
 }

@@ -11,19 +11,19 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// readings are taken one at a time, since a guest in a container has few threads.
-type readings struct {
+// usageSampler are taken one at a time, since a guest in a container has few threads.
+type usageSampler struct {
 	sync.Mutex
 	// cpu never falls, though a reading can miss a process that ends during it.
 	cpu time.Duration
 }
 
 func (g *guest) usage() wire.Usage {
-	g.readings.Lock()
-	defer g.readings.Unlock()
+	g.sampler.Lock()
+	defer g.sampler.Unlock()
 	memory, cpu, threads := proc.Usage()
-	g.readings.cpu = max(g.readings.cpu, cpu)
-	usage := wire.Usage{Memory: memory, Disk: g.disk.Used(), CPU: g.readings.cpu, Threads: threads}
+	g.sampler.cpu = max(g.sampler.cpu, cpu)
+	usage := wire.Usage{Memory: memory, Disk: g.disk.Used(), CPU: g.sampler.cpu, Threads: threads}
 	if threads > 0 { // to list sockets, Linux walks those of the whole machine
 		usage.Ports = network.Listening()
 	}

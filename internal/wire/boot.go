@@ -98,7 +98,7 @@ type Root struct {
 	// Mounts are made in order.
 	Mounts []Mount
 	// Shares come after Mounts, in order.
-	Shares []Share `json:",omitempty"`
+	Shares []HostMount `json:",omitempty"`
 	// SealLast is a path in the sandbox to make read-only after that.
 	SealLast string `json:",omitempty"`
 	// OwnFiles, unless zero, is the place of a read-only mount of what the
@@ -106,8 +106,8 @@ type Root struct {
 	OwnFiles int `json:",omitempty"`
 }
 
-// A Share shows a host directory or file at a path that the workload may have tampered with.
-type Share struct {
+// A HostMount shows a host directory or file at a path that the workload may have tampered with.
+type HostMount struct {
 	Target string
 	// File is the place of its detached mount.
 	File int

@@ -143,21 +143,21 @@ func receive(fd int) (payload []byte, files []*os.File, err error) {
 	return payload, files, err
 }
 
-// An outcome answers a message. It keeps an error's number, by which the host explains a refusal.
-type outcome struct {
+// A reply answers a message. It keeps an error's number, by which the host explains a refusal.
+type reply struct {
 	Failure *Error     `json:",omitempty"`
 	Errno   unix.Errno `json:",omitempty"`
 }
 
-func (o outcome) Error() string   { return o.Failure.Message }
-func (o outcome) Unwrap() []error { return []error{o.Failure, o.Errno} }
+func (o reply) Error() string   { return o.Failure.Message }
+func (o reply) Unwrap() []error { return []error{o.Failure, o.Errno} }
 
 // Reply answers a message with an error, or with none and any files.
 func (c Channel) Reply(err error, files ...*os.File) error {
 	if err == nil {
 		return SendFiles(c.File, []byte("{}"), files...)
 	}
-	answer := outcome{Failure: &Error{Reason: Invalid, Message: err.Error()}}
+	answer := reply{Failure: &Error{Reason: Invalid, Message: err.Error()}}
 	errors.As(err, &answer.Failure)
 	errors.As(err, &answer.Errno)
 	return c.Send(answer)
@@ -165,7 +165,7 @@ func (c Channel) Reply(err error, files ...*os.File) error {
 
 // Await returns what the other end gave to Reply.
 func (c Channel) Await() ([]*os.File, error) {
-	var answer outcome
+	var answer reply
 	files, err := c.Receive(&answer)
 	if err == nil && answer.Failure != nil {
 		CloseFiles(files...)

@@ -78,7 +78,7 @@ func (s *Stream) SendJSON(kind Kind, value any) error {
 // every exchange has a last frame, a closed stream is io.ErrUnexpectedEOF.
 func (s *Stream) Receive() (Kind, []byte, error) {
 	var header [headerSize]byte
-	if err := s.fill(header[:]); err != nil {
+	if err := s.readFull(header[:]); err != nil {
 		return 0, nil, err
 	}
 	size := int(binary.BigEndian.Uint32(header[1:]))
@@ -89,10 +89,10 @@ func (s *Stream) Receive() (Kind, []byte, error) {
 		s.received = make([]byte, size)
 	}
 	payload := s.received[:size]
-	return Kind(header[0]), payload, s.fill(payload)
+	return Kind(header[0]), payload, s.readFull(payload)
 }
 
-func (s *Stream) fill(buf []byte) error {
+func (s *Stream) readFull(buf []byte) error {
 	_, err := io.ReadFull(s.conn, buf)
 	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF

@@ -46,9 +46,9 @@ func (s *Session) Watch(stream *yamux.Stream) (forget func()) {
 type transport struct {
 	io.ReadWriteCloser
 	session *Session
-	// held waits for the next write. inBody says that this will be a frame's body.
-	held   []byte
-	inBody bool
+	// pending waits for the next write. inBody says that this will be a frame's body.
+	pending []byte
+	inBody  bool
 }
 
 // Write joins a header to what is sure to follow it, so that the other end wakes once.
@@ -61,15 +61,15 @@ func (t *transport) Write(p []byte) (int, error) {
 		flags, length := binary.BigEndian.Uint16(p[2:]), binary.BigEndian.Uint32(p[8:])
 		t.inBody = p[1] == typeData && length > 0
 		if t.inBody && length <= smallBody || p[1] == typeWindowUpdate && flags == flagSYN {
-			t.held = append(t.held, p...)
+			t.pending = append(t.pending, p...)
 			return len(p), nil
 		}
 	}
-	if len(t.held) == 0 {
+	if len(t.pending) == 0 {
 		return t.ReadWriteCloser.Write(p)
 	}
-	joined := append(t.held, p...)
-	t.held = joined[:0]
+	joined := append(t.pending, p...)
+	t.pending = joined[:0]
 	_, err := t.ReadWriteCloser.Write(joined)
 	return len(p), err
 }

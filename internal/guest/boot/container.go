@@ -21,8 +21,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// bystander is the guest's real and saved id beside a workload that is root.
-const bystander = 65533
+// guestUIDBesideRoot is the guest's real and saved id beside a workload that is root.
+const guestUIDBesideRoot = 65533
 
 // Container readies a container that a runtime has started this process in as
 // root, and returns the one thread that may start the workload's processes.
@@ -30,11 +30,11 @@ func Container(config wire.Container) (*proc.Spawner, error) {
 	if os.Getpid() != 1 || os.Getuid() != 0 {
 		return nil, errors.New("the guest must be the container's first process, and start as root")
 	}
-	own, user, powers := 0, wire.UID, workloadCapabilities(wire.Boot{AsRoot: config.Root})
+	own, user, workloadCaps := 0, wire.UID, workloadCapabilities(wire.Boot{AsRoot: config.Root})
 	if config.Root {
-		own, user = bystander, 0
+		own, user = guestUIDBesideRoot, 0
 	}
-	if err := errors.Join(leaveStartDir(), furnish(user, config.SharedEtc)); err != nil {
+	if err := errors.Join(removeStartDir(), prepareFiles(user, config.SharedEtc)); err != nil {
 		return nil, err
 	}
 	if config.Modules {
@@ -42,7 +42,7 @@ func Container(config wire.Container) (*proc.Spawner, error) {
 	}
 	var listener *os.File
 	spawner, err := proc.NewSpawner(func() error {
-		if err := errors.Join(caps.DropBounding(powers), narrowSeccomp()); err != nil || config.OwnKernel {
+		if err := errors.Join(caps.DropBounding(workloadCaps), loadContainerFilter()); err != nil || config.OwnKernel {
 			return err
 		}
 		listener = supervisor.FilterContainer()
@@ -56,7 +56,7 @@ func Container(config wire.Container) (*proc.Spawner, error) {
 		return nil, err
 	}
 
-	effective := powers | 1<<unix.CAP_KILL | 1<<unix.CAP_SETUID | 1<<unix.CAP_SETGID
+	effective := workloadCaps | 1<<unix.CAP_KILL | 1<<unix.CAP_SETUID | 1<<unix.CAP_SETGID
 	if config.OwnKernel {
 		effective |= 1 << unix.CAP_SYS_RESOURCE // which exempts the guest from the rlimit
 	} else {
@@ -100,7 +100,7 @@ func supervise(listener *os.File, workload *proc.Spawner) error {
 	return rlimit.Set(supervisor.Allowance().Most().Rlimits())
 }
 
-func leaveStartDir() error {
+func removeStartDir() error {
 	dir, _ := unix.Getwd()
 	if err := os.Chdir("/"); err != nil || !strings.HasPrefix(dir, wire.StartDirPrefix) {
 		return err

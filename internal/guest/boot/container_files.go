@@ -15,11 +15,11 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// furnish gives a container what a space has and its image may lack: the
+// prepareFiles gives a container what a space has and its image may lack: the
 // workload's directories, its name, and its machine's.
-func furnish(user int, sharedEtc bool) error {
+func prepareFiles(user int, sharedEtc bool) error {
 	err := errors.Join(
-		provideDir(wire.Workspace, 0o755, user), provideDir(wire.Home, 0o755, user), provideDir(wire.Tmp, 0o777|fs.ModeSticky, user),
+		ensureDir(wire.Workspace, 0o755, user), ensureDir(wire.Home, 0o755, user), ensureDir(wire.Tmp, 0o777|fs.ModeSticky, user),
 	)
 	if err != nil {
 		return fmt.Errorf("make the space's directories: %w", err)
@@ -49,7 +49,7 @@ func LoginShell() string {
 	return "/bin/sh"
 }
 
-func provideDir(path string, mode fs.FileMode, user int) error {
+func ensureDir(path string, mode fs.FileMode, user int) error {
 	if info, err := os.Lstat(path); err == nil && !info.IsDir() {
 		if err := os.Remove(path); err != nil {
 			return err
@@ -87,11 +87,11 @@ func addAccount(path, initial, entry string) error {
 	if passwd.HasAgent(content) {
 		return nil
 	}
-	draft := path + "+"
-	if err := os.WriteFile(draft, []byte(passwd.WithAgent(content, entry)), 0o644); err != nil {
+	temp := path + "+"
+	if err := os.WriteFile(temp, []byte(passwd.WithAgent(content, entry)), 0o644); err != nil {
 		return err
 	}
-	return os.Rename(draft, path)
+	return os.Rename(temp, path)
 }
 
 // linkModules fails in silence: the link may be there from an earlier start, and

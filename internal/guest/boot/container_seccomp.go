@@ -11,10 +11,10 @@ import (
 	"github.com/agent-spaces/spaces/internal/linux/seccomp"
 )
 
-// narrowSeccomp denies the calling thread's children what some runtimes allow:
+// loadContainerFilter denies the calling thread's children what some runtimes allow:
 // vsock, which leads out of a sandbox with no network, io_uring, and new user or
 // mount namespaces. Other ABIs go too, since they have other numbers for these calls.
-func narrowSeccomp() error {
+func loadContainerFilter() error {
 	const (
 		number, architecture, firstArgument = 0, 4, 16 // offsets in struct seccomp_data
 		x32                                 = 1 << 30

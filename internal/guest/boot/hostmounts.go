@@ -14,11 +14,11 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// attachShares runs inside the root and as the workload, which so owns the mount points.
-func attachShares(root wire.Root, files []*os.File) error {
-	for _, share := range root.Shares {
-		if err := errors.Join(attach(share, int(files[share.File].Fd())), files[share.File].Close()); err != nil {
-			return &wire.Error{Reason: wire.Exists, Message: fmt.Sprintf("cannot mount at %s: %v", share.Target, err)}
+// attachHostMounts runs inside the root and as the workload, which so owns the mount points.
+func attachHostMounts(root wire.Root, files []*os.File) error {
+	for _, hostMount := range root.Shares {
+		if err := errors.Join(attachHostMount(hostMount, int(files[hostMount.File].Fd())), files[hostMount.File].Close()); err != nil {
+			return &wire.Error{Reason: wire.Exists, Message: fmt.Sprintf("cannot mount at %s: %v", hostMount.Target, err)}
 		}
 	}
 	if root.SealLast == "" {
@@ -27,7 +27,7 @@ func attachShares(root wire.Root, files []*os.File) error {
 	return unix.MountSetattr(unix.AT_FDCWD, root.SealLast, unix.AT_RECURSIVE|unix.AT_SYMLINK_NOFOLLOW, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
 }
 
-func attach(share wire.Share, mount int) error {
+func attachHostMount(hostMount wire.HostMount, mount int) error {
 	var source unix.Stat_t
 	if err := unix.Fstat(mount, &source); err != nil {
 		return err
@@ -36,14 +36,14 @@ func attach(share wire.Share, mount int) error {
 	if err != nil {
 		return err
 	}
-	names := strings.Split(share.Target[1:], "/")
+	names := strings.Split(hostMount.Target[1:], "/")
 	for i, name := range names {
 		kind := uint32(unix.S_IFDIR)
 		if i == len(names)-1 {
 			kind = source.Mode & unix.S_IFMT
 		}
 		parent := point
-		point, err = openPoint(parent, name, kind, !share.Nested)
+		point, err = openMountPoint(parent, name, kind, !hostMount.Nested)
 		_ = unix.Close(parent)
 		if err != nil {
 			return fmt.Errorf("make the mount point %q: %w", name, err)
@@ -53,10 +53,10 @@ func attach(share wire.Share, mount int) error {
 	return unix.MoveMount(mount, "", point, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
 }
 
-// openPoint opens a directory or file, which it makes if need be. It follows no
+// openMountPoint opens a directory or file, which it makes if need be. It follows no
 // link. With displace, what the workload put in the way is renamed, since the
 // space could otherwise never start again.
-func openPoint(parent int, name string, kind uint32, displace bool) (int, error) {
+func openMountPoint(parent int, name string, kind uint32, displace bool) (int, error) {
 	var stat unix.Stat_t
 	err := unix.Fstatat(parent, name, &stat, unix.AT_SYMLINK_NOFOLLOW)
 	if err == nil && stat.Mode&unix.S_IFMT != kind {

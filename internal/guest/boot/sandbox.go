@@ -68,7 +68,7 @@ func Sandbox(config wire.Boot, files []*os.File) (*proc.Spawner, error) {
 			return nil, fmt.Errorf("change user: %w", err)
 		}
 	}
-	if err := attachShares(config.Root, files); err != nil {
+	if err := attachHostMounts(config.Root, files); err != nil {
 		return nil, err
 	}
 	return spawner, confine(config)

@@ -15,14 +15,14 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// slack is how little room counts as none: a filesystem refuses a write
+// fullThreshold is how little room counts as none: a filesystem refuses a write
 // somewhat before it has used its last block.
-const slack = 2 << 20
+const fullThreshold = 2 << 20
 
 // A Meter measures the room on the space's disk.
 type Meter interface {
-	// Room returns how many more bytes may be written, as of now.
-	Room() int64
+	// Available returns how many more bytes may be written, as of now.
+	Available() int64
 	// Charge notes that a file call has written that many bytes.
 	Charge(bytes int64)
 	// Used returns how many bytes count against the limit, as of the last count.
@@ -34,8 +34,8 @@ type Meter interface {
 // Bounded is the Meter of a filesystem that is as large as the limit.
 type Bounded struct{}
 
-// Room leaves the refusal to the filesystem.
-func (Bounded) Room() int64 { return math.MaxInt64 }
+// Available leaves the refusal to the filesystem.
+func (Bounded) Available() int64 { return math.MaxInt64 }
 
 // Charge does nothing, since the filesystem keeps the count.
 func (Bounded) Charge(int64) {}
@@ -52,7 +52,7 @@ func (Bounded) Used() int64 {
 // Full reports whether the filesystem is out of blocks or of inodes.
 func (Bounded) Full(time.Time, bool) bool {
 	var stat unix.Statfs_t
-	return unix.Statfs(wire.Workspace, &stat) == nil && (available(stat) < slack || (stat.Files > 0 && stat.Ffree == 0))
+	return unix.Statfs(wire.Workspace, &stat) == nil && (available(stat) < fullThreshold || (stat.Files > 0 && stat.Ffree == 0))
 }
 
 func available(stat unix.Statfs_t) int64 { return int64(stat.Bavail) * stat.Bsize }
@@ -70,8 +70,8 @@ type Watch struct {
 	workload *proc.Spawner
 	// dir is on the filesystem that holds the space's files.
 	dir string
-	// rest is nil where the workload can write only to the space's directories.
-	rest *elsewhere
+	// image is nil where the workload can write only to the space's directories.
+	image *imageWrites
 
 	mu sync.Mutex
 	// These are as of the last count.
@@ -79,8 +79,8 @@ type Watch struct {
 	// charged is what file calls have written since. Others' deletions can hide that from the free space.
 	charged int64
 
-	// From affordableAt on, another count takes no more than a twentieth of the time.
-	affordableAt, recountAt, killedAt time.Time
+	// From earliestCountAt on, another count takes no more than a twentieth of the time.
+	earliestCountAt, recountAt, killedAt time.Time
 }
 
 // NewWatch starts watching, for the life of the process.
@@ -95,19 +95,19 @@ func NewWatch(limit int64, workload *proc.Spawner) *Watch {
 
 func (w *Watch) start() {
 	w.used = math.MaxInt64
-	w.Room()
+	w.Available()
 	go func() {
 		for range time.Tick(pollInterval) {
 			if w.workload.Busy() {
-				w.Room()
+				w.Available()
 			}
 		}
 	}()
 }
 
 func (w *Watch) count(free int64) int64 {
-	if w.rest != nil {
-		return w.rest.usage(w.limit, free)
+	if w.image != nil {
+		return w.image.usage(w.limit, free)
 	}
 	return usage(0, 0)
 }
@@ -119,9 +119,9 @@ func (w *Watch) Charge(bytes int64) {
 	w.charged += bytes
 }
 
-// Used counts no more often than Room does.
+// Used counts no more often than Available does.
 func (w *Watch) Used() int64 {
-	w.Room()
+	w.Available()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.used
@@ -131,18 +131,18 @@ func (w *Watch) Used() int64 {
 func (w *Watch) Full(since time.Time, failed bool) bool {
 	if failed { // others' deletions may have hidden what it wrote
 		w.mu.Lock()
-		w.recountAt = w.affordableAt
+		w.recountAt = w.earliestCountAt
 		w.mu.Unlock()
 	}
-	room := w.Room()
+	remaining := w.Available()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return room < slack || w.killedAt.After(since)
+	return remaining < fullThreshold || w.killedAt.After(since)
 }
 
-// Room counts the files only when the filesystem has lost enough free space
+// Available counts the files only when the filesystem has lost enough free space
 // for the limit to be near, since counting is slow.
-func (w *Watch) Room() int64 {
+func (w *Watch) Available() int64 {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	var stat unix.Statfs_t
@@ -151,23 +151,23 @@ func (w *Watch) Room() int64 {
 	}
 	free := available(stat)
 	var volumeFree int64
-	if w.rest != nil && w.rest.volume != 0 && unix.Statfs(wire.Home, &stat) == nil {
+	if w.image != nil && w.image.volume != 0 && unix.Statfs(wire.Home, &stat) == nil {
 		volumeFree = available(stat)
 	}
 	lost := func() int64 { return max(0, w.free-free, w.volumeFree-volumeFree) }
-	room := func() int64 { return min(w.limit-w.used-max(lost(), w.charged), free-wire.DiskReserve) }
+	remaining := func() int64 { return min(w.limit-w.used-max(lost(), w.charged), free-wire.DiskReserve) }
 	// These bytes either replaced others, or are hidden. Only a count can tell.
 	unseen := max(0, w.charged-lost())
 	started := time.Now()
-	if room() >= slack+unseen && started.Before(w.recountAt) {
-		return room()
+	if remaining() >= fullThreshold+unseen && started.Before(w.recountAt) {
+		return remaining()
 	}
 
 	before := w.used
 	w.used, w.free, w.volumeFree, w.charged = w.count(free), free, volumeFree, 0
 	pause := 20 * time.Since(started)
-	w.affordableAt, w.recountAt = started.Add(pause), started.Add(max(recountInterval, pause))
-	if room() < 0 && w.used > before {
+	w.earliestCountAt, w.recountAt = started.Add(pause), started.Add(max(recountInterval, pause))
+	if remaining() < 0 && w.used > before {
 		w.killedAt = time.Now()
 		w.workload.KillAll()
 		// The deleted files that they held open count no more once they are gone.
@@ -176,8 +176,8 @@ func (w *Watch) Room() int64 {
 		}
 		w.used = w.count(free)
 	}
-	w.capFileSize(room() >= 0)
-	return max(0, room())
+	w.capFileSize(remaining() >= 0)
+	return max(0, remaining())
 }
 
 // capFileSize sets the limit that new processes inherit: no file may pass the

@@ -11,16 +11,16 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// surveyInterval catches growth outside the space's directories that others' deletions hide.
-const surveyInterval = time.Minute
+// imageWalkInterval catches growth outside the space's directories that others' deletions hide.
+const imageWalkInterval = time.Minute
 
-// elsewhere is what a workload has written into its image, outside the space's
+// imageWrites is what a workload has written into its image, outside the space's
 // directories. Counting it means a walk of the whole image, so that waits until
 // the filesystem has lost space that nothing else accounts for.
-type elsewhere struct {
+type imageWrites struct {
 	// device is the root filesystem's, and born is when it became the space's.
-	device uint64
-	born   time.Time
+	device    uint64
+	createdAt time.Time
 	// volume, unless zero, is the device of the space's directories.
 	volume uint64
 
@@ -40,16 +40,16 @@ func NewImageWatch(limit int64, born time.Time, volume bool, workload *proc.Spaw
 	if err != nil {
 		return nil, err
 	}
-	w := &Watch{limit: limit, workload: workload, dir: "/", rest: &elsewhere{device: root.Dev, born: born, volume: home.Dev}}
+	w := &Watch{limit: limit, workload: workload, dir: "/", image: &imageWrites{device: root.Dev, createdAt: born, volume: home.Dev}}
 	w.start()
 	go func() {
-		for pause := surveyInterval; ; {
+		for pause := imageWalkInterval; ; {
 			time.Sleep(pause)
 			if started := time.Now(); workload.Busy() {
-				bytes := w.rest.walk()
-				pause = max(surveyInterval, 100*time.Since(started))
+				bytes := w.image.walk()
+				pause = max(imageWalkInterval, 100*time.Since(started))
 				w.mu.Lock()
-				w.rest.bytes, w.recountAt = bytes, time.Time{}
+				w.image.bytes, w.recountAt = bytes, time.Time{}
 				w.mu.Unlock()
 			}
 		}
@@ -58,20 +58,20 @@ func NewImageWatch(limit int64, born time.Time, volume bool, workload *proc.Spaw
 }
 
 // usage adds up all the space's files, given the filesystem's free space.
-func (e *elsewhere) usage(limit, free int64) int64 {
+func (e *imageWrites) usage(limit, free int64) int64 {
 	inside := usage(e.device, e.volume)
 	if e.free == 0 {
 		e.inside, e.free = inside, free
 	}
 	unexplained := max(0, (e.free-free)-(inside-e.inside))
-	if doubt := e.bytes + unexplained; doubt > slack && inside+doubt > limit-slack {
+	if suspected := e.bytes + unexplained; suspected > fullThreshold && inside+suspected > limit-fullThreshold {
 		e.bytes, e.inside, e.free = e.walk(), inside, free
 	}
 	return inside + e.bytes
 }
 
-func (e *elsewhere) walk() int64 {
-	return measure(tally{device: e.device, since: e.born}, func(count *tally) {
+func (e *imageWrites) walk() int64 {
+	return measure(counter{device: e.device, since: e.createdAt}, func(count *counter) {
 		for _, dir := range wire.WritableDirs {
 			var stat unix.Stat_t
 			if unix.Stat(dir, &stat) == nil && stat.Dev == e.device {

@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// leastCharge makes empty files count, since they use up inodes.
-	leastCharge = 1024
+	// minFileCost makes empty files count, since they use up inodes.
+	minFileCost = 1024
 	// maxDepth bounds the descriptors that a count holds. A deeper tree counts
 	// as over any limit, or it would be a place to hide files.
 	maxDepth = 512
@@ -33,7 +33,7 @@ var OwnFiles *os.File
 // usage adds up the space's directories, and the files that are deleted but
 // open. A device, unless zero, is the only one that counts beside the volume.
 func usage(device, volume uint64) int64 {
-	return measure(tally{device: device, volume: volume}, func(count *tally) {
+	return measure(counter{device: device, volume: volume}, func(count *counter) {
 		if OwnFiles != nil {
 			count.addTree(int(OwnFiles.Fd()), ".", 0)
 		} else {
@@ -55,11 +55,11 @@ func ApparentSize(born time.Time) (int64, error) {
 	if err := unix.Stat("/", &root); err != nil {
 		return 0, err
 	}
-	return measure(tally{device: root.Dev, since: born, apparent: true}, func(count *tally) { count.addTree(unix.AT_FDCWD, "/", 0) }), nil
+	return measure(counter{device: root.Dev, since: born, apparent: true}, func(count *counter) { count.addTree(unix.AT_FDCWD, "/", 0) }), nil
 }
 
 // measure returns the bytes that walk adds to count.
-func measure(count tally, walk func(*tally)) int64 {
+func measure(count counter, walk func(*counter)) int64 {
 	count.seen = map[uint64]bool{}
 	if caps.WithPermitted(func() { walk(&count) }); count.tooDeep {
 		return math.MaxInt64 / 8
@@ -67,7 +67,7 @@ func measure(count tally, walk func(*tally)) int64 {
 	return count.bytes
 }
 
-type tally struct {
+type counter struct {
 	bytes   int64
 	tooDeep bool
 	// apparent counts the length of each file, in place of its blocks.
@@ -81,7 +81,7 @@ type tally struct {
 	since          time.Time
 }
 
-func (t *tally) add(stat *unix.Stat_t) {
+func (t *counter) add(stat *unix.Stat_t) {
 	if time.Unix(stat.Ctim.Unix()).Before(t.since) {
 		return
 	}
@@ -96,10 +96,10 @@ func (t *tally) add(stat *unix.Stat_t) {
 		t.bytes = min(t.bytes+min(stat.Size, most), most)
 		return
 	}
-	t.bytes += max(stat.Blocks*512, leastCharge)
+	t.bytes += max(stat.Blocks*512, minFileCost)
 }
 
-func (t *tally) addTree(parent int, name string, depth int) {
+func (t *counter) addTree(parent int, name string, depth int) {
 	if depth > maxDepth {
 		t.tooDeep = true
 		return
@@ -132,7 +132,7 @@ func (t *tally) addTree(parent int, name string, depth int) {
 	}
 }
 
-func (t *tally) addDeleted() {
+func (t *counter) addDeleted() {
 	var disk unix.Stat_t
 	if unix.Stat(wire.Workspace, &disk) != nil {
 		return

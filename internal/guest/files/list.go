@@ -20,7 +20,7 @@ import (
 
 // List writes a directory's files, directories and links to out as entries, sorted by name.
 func List(file wire.File, out io.Writer) error {
-	return at(file.Path, true, func(p place) error {
+	return withPath(file.Path, true, func(p rootedPath) error {
 		top, err := open(p.Root, p.name, syscall.O_DIRECTORY)
 		if err != nil {
 			return err
@@ -48,7 +48,7 @@ func (l *lister) list(opened *os.File, prefix string) error {
 	for _, name := range names {
 		// What vanishes during the listing is left out.
 		if err := l.entry(parent, name, prefix+name); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return explain(path.Join(l.request.Path, prefix, name), err)
+			return pathError(path.Join(l.request.Path, prefix, name), err)
 		}
 	}
 	return nil
@@ -85,8 +85,8 @@ func (l *lister) entry(parent dir, name, relative string) error {
 			return err
 		}
 		err := l.descend(parent, name, relative)
-		worded, ok := errors.AsType[*wire.Error](err) // from a directory that can be read and not searched
-		if errors.Is(err, fs.ErrPermission) || ok && worded.Reason == wire.Denied {
+		callErr, ok := errors.AsType[*wire.Error](err) // from a directory that can be read and not searched
+		if errors.Is(err, fs.ErrPermission) || ok && callErr.Reason == wire.Denied {
 			if !l.request.Inline {
 				return nil // the rest of a listing is still of use
 			}

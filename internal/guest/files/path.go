@@ -23,31 +23,31 @@ const maxLinks = 40
 
 var errOutside = errors.New("outside the writable directories")
 
-// A place is a name under one of the writable directories.
-type place struct {
+// A rootedPath is a name under one of the writable directories.
+type rootedPath struct {
 	*os.Root
 	name string
 }
 
-func (p place) path() string { return path.Join(p.Name(), p.name) }
+func (p rootedPath) path() string { return path.Join(p.Name(), p.name) }
 
-// at runs action on the place that target leads to, and words its failure.
-func at(target string, followLast bool, action func(place) error) error {
+// withPath runs action on the place that target leads to, and words its failure.
+func withPath(target string, followLast bool, action func(rootedPath) error) error {
 	resolved, err := resolve(target, followLast)
 	if err != nil {
-		return explain(target, err)
+		return pathError(target, err)
 	}
 	for _, base := range wire.WritableDirs {
 		if name, ok := strings.CutPrefix(resolved+"/", base+"/"); ok {
 			root, err := os.OpenRoot(base)
 			if err != nil {
-				return explain(target, err)
+				return pathError(target, err)
 			}
 			defer root.Close()
-			return explain(target, action(place{root, path.Clean(name)}))
+			return pathError(target, action(rootedPath{root, path.Clean(name)}))
 		}
 	}
-	return explain(target, errOutside)
+	return pathError(target, errOutside)
 }
 
 // resolve follows the links in an absolute path, as far as the path exists.
@@ -76,9 +76,9 @@ func resolve(target string, followLast bool) (string, error) {
 	return resolved, nil
 }
 
-// explain turns a filesystem error into one that names the caller's path.
-func explain(target string, err error) error {
-	if worded := new(wire.Error); err == nil || errors.As(err, &worded) {
+// pathError turns a filesystem error into one that names the caller's path.
+func pathError(target string, err error) error {
+	if callErr := new(wire.Error); err == nil || errors.As(err, &callErr) {
 		return err
 	}
 	name := strings.TrimPrefix(target, wire.Workspace+"/")

@@ -15,7 +15,7 @@ import (
 
 // Resolve returns target with its links resolved.
 func Resolve(target string) (resolved string, err error) {
-	err = at(target, true, func(p place) error {
+	err = withPath(target, true, func(p rootedPath) error {
 		resolved = p.path()
 		return nil
 	})
@@ -24,7 +24,7 @@ func Resolve(target string) (resolved string, err error) {
 
 // Stat describes what target leads to.
 func Stat(target string) (info wire.FileInfo, err error) {
-	err = at(target, true, func(p place) error {
+	err = withPath(target, true, func(p rootedPath) error {
 		stat, err := p.Stat(p.name)
 		if err == nil {
 			info = describe(p.path(), stat)
@@ -57,7 +57,7 @@ func open(root *os.Root, name string, flags int) (*os.File, error) {
 
 // Read announces a regular file, then copies to out exactly the size it announced.
 func Read(target string, announce func(wire.FileInfo) error, out io.Writer) error {
-	return at(target, true, func(p place) error {
+	return withPath(target, true, func(p rootedPath) error {
 		file, err := open(p.Root, p.name, 0)
 		if err != nil {
 			return err

@@ -13,17 +13,17 @@ import (
 // maxFsyncs is how many calls of fsync take about as long as one syncfs, which also waits for other programs' data.
 const maxFsyncs = 16
 
-// publishAll names drafts in order, and returns how many. With Sync a power failure leaves
+// commitAll names drafts in order, and returns how many. With Sync a power failure leaves
 // each as its old content or its new. With settle too, it is the new once this has returned.
-func publishAll(drafts []*draft, settle bool) (published int, err error) {
+func commitAll(temps []*tempFile, syncNames bool) (published int, err error) {
 	var files, parents []int
-	for _, f := range drafts {
+	for _, f := range temps {
 		if f.Sync {
 			files, parents = append(files, f.fd()), append(parents, int(f.parent))
 		}
 	}
 	parents = slices.Compact(parents)
-	if !settle && !slices.ContainsFunc(parents, func(parent int) bool { return !ordersWrites(parent) }) {
+	if !syncNames && !slices.ContainsFunc(parents, func(parent int) bool { return !ordersWrites(parent) }) {
 		err = writeBack(files)
 	} else {
 		err = flush(files)
@@ -31,12 +31,12 @@ func publishAll(drafts []*draft, settle bool) (published int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	for ; published < len(drafts); published++ {
-		if err = drafts[published].publish(); err != nil {
+	for ; published < len(temps); published++ {
+		if err = temps[published].commit(); err != nil {
 			break
 		}
 	}
-	if settle {
+	if syncNames {
 		if err := flush(parents); err != nil {
 			return 0, err
 		}

@@ -18,9 +18,9 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// A draft is a file that gets its name only once it is whole. Made with O_TMPFILE
+// A tempFile is a file that gets its name only once it is whole. Made with O_TMPFILE
 // it has none until then, so a killed guest leaves no part of it.
-type draft struct {
+type tempFile struct {
 	wire.File
 	parent dir
 	name   string
@@ -29,8 +29,8 @@ type draft struct {
 	temp string
 }
 
-// newDraft has write fill a file that is to be the directory's child. The caller discards it.
-func (d dir) newDraft(name string, file wire.File, write func(*os.File) error) (*draft, error) {
+// newTempFile has write fill a file that is to be the directory's child. The caller discards it.
+func (d dir) newTempFile(name string, file wire.File, write func(*os.File) error) (*tempFile, error) {
 	mode := fs.FileMode(0o644)
 	if old, err := d.lstat(name); err == nil {
 		switch {
@@ -44,7 +44,7 @@ func (d dir) newDraft(name string, file wire.File, write func(*os.File) error) (
 		mode = fs.FileMode(old.Mode).Perm()
 	}
 	file.Mode = cmp.Or(file.Mode.Perm(), mode)
-	f := &draft{File: file, parent: d, name: name}
+	f := &tempFile{File: file, parent: d, name: name}
 	fd, err := d.open(".", unix.O_TMPFILE|unix.O_RDWR)
 	if err == nil {
 		err = f.fill(fd, write)
@@ -58,7 +58,7 @@ func (d dir) newDraft(name string, file wire.File, write func(*os.File) error) (
 	return f, nil
 }
 
-func (f *draft) fillNamed(write func(*os.File) error) error {
+func (f *tempFile) fillNamed(write func(*os.File) error) error {
 	f.temp = tempName()
 	fd, err := f.parent.open(f.temp, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
 	if err != nil {
@@ -67,7 +67,7 @@ func (f *draft) fillNamed(write func(*os.File) error) error {
 	return f.fill(fd, write)
 }
 
-func (f *draft) fill(fd int, write func(*os.File) error) error {
+func (f *tempFile) fill(fd int, write func(*os.File) error) error {
 	f.out = os.NewFile(uintptr(fd), f.name)
 	if err := write(f.out); err != nil {
 		return err
@@ -78,10 +78,10 @@ func (f *draft) fill(fd int, write func(*os.File) error) error {
 	return setTimes(f.out, f.ModTime)
 }
 
-func (f *draft) fd() int { return int(f.out.Fd()) }
+func (f *tempFile) fd() int { return int(f.out.Fd()) }
 
-// publish gives the file its name. With Sync, its content must be durable already.
-func (f *draft) publish() error {
+// commit gives the file its name. With Sync, its content must be durable already.
+func (f *tempFile) commit() error {
 	if f.temp == "" {
 		err := f.parent.create(f.name, f.Overwrite, func(name string) error {
 			// Before Linux 6.10 this form takes a capability, and gives ENOENT.
@@ -104,7 +104,7 @@ func (f *draft) publish() error {
 }
 
 // copyToNamed is for a filesystem that makes an unnamed file but cannot link it.
-func (f *draft) copyToNamed() error {
+func (f *tempFile) copyToNamed() error {
 	unnamed := f.out
 	defer unnamed.Close()
 	err := f.fillNamed(func(out *os.File) error {
@@ -121,7 +121,7 @@ func (f *draft) copyToNamed() error {
 }
 
 // discard removes all but what publish has named.
-func (f *draft) discard() {
+func (f *tempFile) discard() {
 	_ = f.out.Close() // it may be nil or closed
 	if f.temp != "" {
 		_ = unix.Unlinkat(int(f.parent), f.temp, 0) // gone already after a rename

@@ -25,19 +25,19 @@ const maxUnpackTime = 10 * time.Second
 // would, and returns how many. It stops at the first that fails, or that would
 // follow a link below the directory, since the host has judged only the names.
 func Unpack(file wire.File, in io.Reader, disk Disk) (stored int, err error) {
-	err = at(file.Path, true, func(p place) error {
+	err = withPath(file.Path, true, func(p rootedPath) error {
 		top, err := open(p.Root, p.name, syscall.O_DIRECTORY)
 		if err != nil {
 			return err
 		}
 		defer top.Close()
-		u := unpacker{top: dir(top.Fd()), current: dir(top.Fd()), disk: disk, sync: file.Sync, drafted: map[string]bool{}}
+		u := unpacker{top: dir(top.Fd()), current: dir(top.Fd()), disk: disk, sync: file.Sync, pendingPaths: map[string]bool{}}
 		if u.sync {
 			u.group = groupSize(u.top)
 		}
 		defer func() {
 			u.leave()
-			_ = u.publish() // as for a failure below
+			_ = u.commit() // as for a failure below
 			stored = u.stored
 		}()
 		entries := wire.NewEntryReader(in)
@@ -68,11 +68,11 @@ type unpacker struct {
 
 	// Up to group drafts wait for their names, so that they reach the disk together. Each has its entry's
 	// index in indexes and its path in drafted. left has the directories that stay open for them.
-	group   int
-	drafts  []*draft
-	indexes []int
-	drafted map[string]bool
-	left    []dir
+	group        int
+	pending      []*tempFile
+	indexes      []int
+	pendingPaths map[string]bool
+	openDirs     []dir
 }
 
 func (u *unpacker) store(entry wire.Entry) error {
@@ -86,53 +86,53 @@ func (u *unpacker) store(entry wire.Entry) error {
 	if entry.Mode.IsDir() {
 		return u.enter(name, entry.Mode.Perm())
 	}
-	if err := u.publishIfDrafted(name); err != nil {
+	if err := u.commitIfPending(name); err != nil {
 		return err
 	}
 	if entry.Mode.Type() == fs.ModeSymlink {
 		return u.current.symlink(name, entry.Target)
 	}
-	if entry.Size > u.disk.Room() {
+	if entry.Size > u.disk.Available() {
 		return syscall.ENOSPC
 	}
 	u.disk.Charge(entry.Size)
-	f, err := u.current.newDraft(name, wire.File{Overwrite: true, Mode: entry.Mode, ModTime: entry.ModTime, Sync: u.sync}, func(out *os.File) error {
+	f, err := u.current.newTempFile(name, wire.File{Overwrite: true, Mode: entry.Mode, ModTime: entry.ModTime, Sync: u.sync}, func(out *os.File) error {
 		_, err := out.Write(entry.Content)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	u.drafts, u.indexes, u.drafted[entry.Path] = append(u.drafts, f), append(u.indexes, u.stored), true
-	if len(u.drafts) >= u.group {
-		return u.publish()
+	u.pending, u.indexes, u.pendingPaths[entry.Path] = append(u.pending, f), append(u.indexes, u.stored), true
+	if len(u.pending) >= u.group {
+		return u.commit()
 	}
 	return nil
 }
 
-// publishIfDrafted keeps the order of entries that have one path.
-func (u *unpacker) publishIfDrafted(name string) error {
-	if u.drafted[u.prefix+name] {
-		return u.publish()
+// commitIfPending keeps the order of entries that have one path.
+func (u *unpacker) commitIfPending(name string) error {
+	if u.pendingPaths[u.prefix+name] {
+		return u.commit()
 	}
 	return nil
 }
 
-// publish names the drafts. If one fails, only the entries before it count as stored.
+// commit names the drafts. If one fails, only the entries before it count as stored.
 // Only a few files are worth the wait until their names are durable too.
-func (u *unpacker) publish() error {
-	published, err := publishAll(u.drafts, u.stored <= maxFsyncs)
+func (u *unpacker) commit() error {
+	published, err := commitAll(u.pending, u.stored <= maxFsyncs)
 	if err != nil {
 		u.stored = u.indexes[published]
 	}
-	for _, f := range u.drafts {
+	for _, f := range u.pending {
 		f.discard()
 	}
-	for _, parent := range u.left {
+	for _, parent := range u.openDirs {
 		_ = unix.Close(int(parent)) // nothing was written through it
 	}
-	u.drafts, u.indexes, u.left = u.drafts[:0], u.indexes[:0], u.left[:0]
-	clear(u.drafted)
+	u.pending, u.indexes, u.openDirs = u.pending[:0], u.indexes[:0], u.openDirs[:0]
+	clear(u.pendingPaths)
 	return err
 }
 
@@ -152,7 +152,7 @@ func (u *unpacker) changeDir(prefix string) error {
 
 // enter goes down to a child of the current directory, which it makes if need be.
 func (u *unpacker) enter(name string, mode fs.FileMode) error {
-	if err := u.publishIfDrafted(name); err != nil {
+	if err := u.commitIfPending(name); err != nil {
 		return err
 	}
 	fd, err := u.current.open(name, unix.O_RDONLY|unix.O_DIRECTORY)
@@ -174,8 +174,8 @@ func (u *unpacker) enter(name string, mode fs.FileMode) error {
 func (u *unpacker) leave() {
 	switch {
 	case u.current == u.top:
-	case len(u.drafts) > 0 && u.drafts[len(u.drafts)-1].parent == u.current:
-		u.left = append(u.left, u.current)
+	case len(u.pending) > 0 && u.pending[len(u.pending)-1].parent == u.current:
+		u.openDirs = append(u.openDirs, u.current)
 	default:
 		_ = unix.Close(int(u.current)) // nothing was written through it
 	}

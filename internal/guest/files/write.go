@@ -16,17 +16,17 @@ import (
 
 // A Disk says how many more bytes may be written, and is told how many were.
 type Disk interface {
-	Room() int64
+	Available() int64
 	Charge(bytes int64)
 }
 
 // Write stores content, all or nothing. It refuses more than the disk has room for.
 func Write(file wire.File, content io.Reader, disk Disk) (written int64, err error) {
-	room := disk.Room()
+	room := disk.Available()
 	defer func() { disk.Charge(written) }()
-	err = at(file.Path, true, func(p place) error {
+	err = withPath(file.Path, true, func(p rootedPath) error {
 		return p.inParent(func(parent dir, name string) error {
-			f, err := parent.newDraft(name, file, func(out *os.File) (err error) {
+			f, err := parent.newTempFile(name, file, func(out *os.File) (err error) {
 				written, err = fill(out, content, room)
 				return err
 			})
@@ -34,7 +34,7 @@ func Write(file wire.File, content io.Reader, disk Disk) (written int64, err err
 				return err
 			}
 			defer f.discard()
-			_, err = publishAll([]*draft{f}, true)
+			_, err = commitAll([]*tempFile{f}, true)
 			return err
 		})
 	})
@@ -53,7 +53,7 @@ func fill(out *os.File, content io.Reader, room int64) (int64, error) {
 }
 
 // inParent runs action in the place's directory, which it makes if need be.
-func (p place) inParent(action func(parent dir, name string) error) error {
+func (p rootedPath) inParent(action func(parent dir, name string) error) error {
 	if err := p.makeDirs(path.Dir(p.name), 0o755); err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (p place) inParent(action func(parent dir, name string) error) error {
 	return action(dir(parent.Fd()), path.Base(p.name))
 }
 
-func (p place) makeDirs(name string, mode fs.FileMode) error {
+func (p rootedPath) makeDirs(name string, mode fs.FileMode) error {
 	err := p.MkdirAll(name, mode)
 	if errors.Is(err, fs.ErrExist) {
 		return syscall.ENOTDIR
@@ -76,7 +76,7 @@ func (p place) makeDirs(name string, mode fs.FileMode) error {
 // Mkdir makes a directory and its parents. Its owner can always write to it,
 // or nothing could be put inside.
 func Mkdir(file wire.File) error {
-	return at(file.Path, true, func(p place) error {
+	return withPath(file.Path, true, func(p rootedPath) error {
 		if err := p.makeDirs(path.Dir(p.name), 0o755); err != nil {
 			return err
 		}
@@ -86,14 +86,14 @@ func Mkdir(file wire.File) error {
 
 // Symlink makes a link, in place of any file or link.
 func Symlink(file wire.File) error {
-	return at(file.Path, false, func(p place) error {
+	return withPath(file.Path, false, func(p rootedPath) error {
 		return p.inParent(func(parent dir, name string) error { return parent.symlink(name, file.Target) })
 	})
 }
 
 // Remove deletes a file, a link or a directory.
 func Remove(file wire.File) error {
-	return at(file.Path, false, func(p place) error {
+	return withPath(file.Path, false, func(p rootedPath) error {
 		if p.name == "." {
 			return errors.New("this directory cannot be deleted; delete what is in it")
 		}

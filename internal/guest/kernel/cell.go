@@ -41,12 +41,12 @@ func (k *kernel) run(ctx context.Context, cell wire.Cell, stream *wire.Stream, o
 	}
 	// Python prints straight to its pipes. Other kernels publish their output, and may echo it there.
 	if k.spec.isPython() {
-		k.stdout.turn(e.stdout)
-		k.stderr.turn(e.stderr)
-		defer k.stdout.turn(io.Discard)
-		defer k.stderr.turn(io.Discard)
+		k.stdout.redirect(e.stdout)
+		k.stderr.redirect(e.stderr)
+		defer k.stdout.redirect(io.Discard)
+		defer k.stderr.redirect(io.Discard)
 	}
-	box := k.expect()
+	box := k.newInbox()
 	defer close(box.closed)
 	killsBefore, began := oomKills(), time.Now()
 	err := k.shell.request(box.id, "execute_request", map[string]any{
@@ -78,7 +78,7 @@ func (k *kernel) follow(ctx context.Context, e *execution, box *inbox, timeout t
 	for !e.idle || !e.replied && sent == 0 {
 		select {
 		case m := <-box.messages:
-			if e.take(m); e.idle && !e.replied && lagging == nil {
+			if e.handle(m); e.idle && !e.replied && lagging == nil {
 				lagging = time.After(replyWait)
 			}
 			continue
@@ -116,8 +116,8 @@ func (k *kernel) interrupt() {
 	}
 }
 
-// take ignores failures to send, since a host that has hung up cancels the cell.
-func (e *execution) take(m message) {
+// handle ignores failures to send, since a host that has hung up cancels the cell.
+func (e *execution) handle(m message) {
 	switch m.kind {
 	case "status":
 		e.idle = e.idle || m.State == "idle"
@@ -129,7 +129,7 @@ func (e *execution) take(m message) {
 		_, _ = io.WriteString(out, m.Text)
 		e.end.Truncated = e.end.Truncated || m.unreadable
 	case "execute_result", "display_data", "update_display_data":
-		e.show(m)
+		e.sendResult(m)
 	case "error":
 		e.fail(m)
 	case "execute_reply":
@@ -146,7 +146,7 @@ func (e *execution) take(m message) {
 	}
 }
 
-func (e *execution) show(m message) {
+func (e *execution) sendResult(m message) {
 	var line bytes.Buffer
 	switch {
 	case m.unreadable, e.results == wire.MaxResults, e.bytes+len(m.Data) >= wire.MaxResultsBytes:

@@ -28,18 +28,18 @@ type Space struct {
 // Kernels are the kernels of a space. The zero value has none. Its methods may run at once.
 type Kernels struct {
 	mu    sync.Mutex
-	seats []*seat
+	slots []*slot
 }
 
-// A seat is the place of one context's kernel for one kernelspec.
-type seat struct {
+// A slot is the place of one context's kernel for one kernelspec.
+type slot struct {
 	context string
 	spec    spec
 	// cells counts those that run or wait, under Kernels.mu.
 	cells int
-	// turn is held by the cell that runs.
-	turn   chan struct{}
-	kernel atomic.Pointer[kernel]
+	// running is held by the cell that runs.
+	running chan struct{}
+	kernel  atomic.Pointer[kernel]
 }
 
 // Run answers a wire.RunCell call.
@@ -55,48 +55,48 @@ func (ks *Kernels) Run(space Space, cell wire.Cell, stream *wire.Stream) (wire.C
 	if err != nil {
 		return wire.CellEnd{}, err
 	}
-	seat, err := ks.take(cell.Context, spec)
+	slot, err := ks.acquire(cell.Context, spec)
 	if err != nil {
 		return wire.CellEnd{}, err
 	}
-	defer ks.leave(seat)
+	defer ks.release(slot)
 	select {
-	case seat.turn <- struct{}{}:
-		defer func() { <-seat.turn }()
+	case slot.running <- struct{}{}:
+		defer func() { <-slot.running }()
 	case <-ctx.Done():
 		return wire.CellEnd{}, ctx.Err()
 	}
 
-	k := seat.kernel.Load()
+	k := slot.kernel.Load()
 	fresh := !k.alive()
 	if fresh {
 		if k, err = start(ctx, space, spec, cell); err != nil {
 			return wire.CellEnd{}, fmt.Errorf("cannot start a kernel for %s: %w", cell.Language, err)
 		}
-		seat.kernel.Store(k)
+		slot.kernel.Store(k)
 	}
 	end := k.run(ctx, cell, stream, space.OOMKills)
 	end.Fresh, end.Warm = fresh, k.process.Warm
 	return end, nil
 }
 
-func (ks *Kernels) take(context string, spec spec) (*seat, error) {
+func (ks *Kernels) acquire(context string, spec spec) (*slot, error) {
 	ks.mu.Lock()
 	defer ks.mu.Unlock()
-	ks.seats = slices.DeleteFunc(ks.seats, func(s *seat) bool { return s.cells == 0 && !s.kernel.Load().alive() })
-	i := slices.IndexFunc(ks.seats, func(s *seat) bool { return s.context == context && s.spec.dir == spec.dir })
+	ks.slots = slices.DeleteFunc(ks.slots, func(s *slot) bool { return s.cells == 0 && !s.kernel.Load().alive() })
+	i := slices.IndexFunc(ks.slots, func(s *slot) bool { return s.context == context && s.spec.dir == spec.dir })
 	if i < 0 {
-		if i = len(ks.seats); i >= wire.MaxKernels {
+		if i = len(ks.slots); i >= wire.MaxKernels {
 			return nil, &wire.Error{Reason: wire.Exhausted, Message: fmt.Sprintf(
 				"the space is at its limit of %d kernels; use one of their contexts, or stop one with DELETE /v1/spaces/{id}/kernels/{context}", wire.MaxKernels)}
 		}
-		ks.seats = append(ks.seats, &seat{context: context, spec: spec, turn: make(chan struct{}, 1)})
+		ks.slots = append(ks.slots, &slot{context: context, spec: spec, running: make(chan struct{}, 1)})
 	}
-	ks.seats[i].cells++
-	return ks.seats[i], nil
+	ks.slots[i].cells++
+	return ks.slots[i], nil
 }
 
-func (ks *Kernels) leave(s *seat) {
+func (ks *Kernels) release(s *slot) {
 	ks.mu.Lock()
 	defer ks.mu.Unlock()
 	s.cells--
@@ -106,7 +106,7 @@ func (ks *Kernels) leave(s *seat) {
 func (ks *Kernels) List() (list []wire.KernelInfo) {
 	ks.mu.Lock()
 	defer ks.mu.Unlock()
-	for _, s := range ks.seats {
+	for _, s := range ks.slots {
 		if k := s.kernel.Load(); k.alive() {
 			list = append(list, wire.KernelInfo{Context: s.context, Language: s.spec.Language, Kernel: k.name, Busy: s.cells > 0, StartedAt: k.startedAt})
 		}
@@ -117,7 +117,7 @@ func (ks *Kernels) List() (list []wire.KernelInfo) {
 // Stop ends the kernels of a context.
 func (ks *Kernels) Stop(context string) error {
 	ks.mu.Lock()
-	seats := slices.Clone(ks.seats)
+	seats := slices.Clone(ks.slots)
 	ks.mu.Unlock()
 	var err error = &wire.Error{Reason: wire.NotFound, Message: fmt.Sprintf("no kernel runs in the context %.80q", context)}
 	for _, s := range seats {

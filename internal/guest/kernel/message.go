@@ -16,8 +16,8 @@ import (
 // They are unsigned, since whoever can reach the sockets could read a key too.
 
 const (
-	delimiter    = "<IDS|MSG>"
-	sendPatience = 10 * time.Second
+	delimiter   = "<IDS|MSG>"
+	sendTimeout = 10 * time.Second
 )
 
 type header struct {
@@ -50,7 +50,7 @@ func (s *socket) request(id, kind string, content map[string]any) error {
 	if err != nil {
 		return err
 	}
-	return s.send(time.Now().Add(sendPatience), []byte(delimiter), nil, head, []byte("{}"), []byte("{}"), body)
+	return s.send(time.Now().Add(sendTimeout), []byte(delimiter), nil, head, []byte("{}"), []byte("{}"), body)
 }
 
 func parse(parts [][]byte) (m message, ok bool) {
@@ -64,13 +64,13 @@ func parse(parts [][]byte) (m message, ok bool) {
 	}
 	m.kind, m.parent = own.Type, parent.ID
 	if content := parts[at+5]; json.Unmarshal(content, &m) != nil {
-		m.unreadable = json.Unmarshal(strict(content), &m) != nil
+		m.unreadable = json.Unmarshal(nonFiniteToNull(content), &m) != nil
 	}
 	return m, true
 }
 
-// strict turns NaN and the infinities, which Python writes into JSON, into null.
-func strict(text []byte) []byte {
+// nonFiniteToNull turns NaN and the infinities, which Python writes into JSON, into null.
+func nonFiniteToNull(text []byte) []byte {
 	words := [][]byte{[]byte("NaN"), []byte("Infinity"), []byte("-Infinity")}
 	out := make([]byte, 0, len(text))
 	for quoted := false; len(text) > 0; {
@@ -94,7 +94,7 @@ func strict(text []byte) []byte {
 // exception fits in a reply even if JSON has to escape every byte.
 func (m message) exception() (_ *wire.Exception, truncated bool) {
 	fit := func(text string, limit int) string {
-		if text = withoutColours(text); len(text) <= limit {
+		if text = stripANSI(text); len(text) <= limit {
 			return text
 		}
 		truncated = true
@@ -104,8 +104,8 @@ func (m message) exception() (_ *wire.Exception, truncated bool) {
 	return exception, truncated
 }
 
-// withoutColours removes the control sequences of terminals.
-func withoutColours(text string) string {
+// stripANSI removes the control sequences of terminals.
+func stripANSI(text string) string {
 	var out strings.Builder
 	for {
 		before, sequence, found := strings.Cut(text, "\x1b[")

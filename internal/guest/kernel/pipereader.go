@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A tap always reads one of a kernel's pipes, so that no writer blocks between
+// A pipeReader always reads one of a kernel's pipes, so that no writer blocks between
 // cells, and passes what it reads to whoever has its turn.
-type tap struct {
+type pipeReader struct {
 	pipe syscall.RawConn
 
 	mu     sync.Mutex
@@ -22,16 +22,16 @@ type tap struct {
 	buffer [32 << 10]byte
 }
 
-func newTap(pipe *os.File, out io.Writer) *tap {
+func newPipeReader(pipe *os.File, out io.Writer) *pipeReader {
 	raw, _ := pipe.SyscallConn() // fails only for a nil file
-	t := &tap{pipe: raw, out: out}
+	t := &pipeReader{pipe: raw, out: out}
 	go func() {
 		defer pipe.Close()
 		for ended := false; !ended; {
 			failed := raw.Read(func(fd uintptr) bool {
 				t.mu.Lock()
 				defer t.mu.Unlock()
-				n, err := t.pass(fd)
+				n, err := t.copyOnce(fd)
 				again := errors.Is(err, unix.EAGAIN)
 				ended = n <= 0 && !again && !errors.Is(err, unix.EINTR)
 				return !again
@@ -42,7 +42,7 @@ func newTap(pipe *os.File, out io.Writer) *tap {
 	return t
 }
 
-func (t *tap) pass(fd uintptr) (int, error) {
+func (t *pipeReader) copyOnce(fd uintptr) (int, error) {
 	n, err := unix.Read(int(fd), t.buffer[:])
 	if n > 0 {
 		_, _ = t.out.Write(t.buffer[:n]) // the kernel goes on if nobody listens
@@ -50,23 +50,23 @@ func (t *tap) pass(fd uintptr) (int, error) {
 	return n, err
 }
 
-// turn sends what has been written so far to the present writer, and the rest to out.
-func (t *tap) turn(out io.Writer) {
+// redirect sends what has been written so far to the present writer, and the rest to out.
+func (t *pipeReader) redirect(out io.Writer) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	_ = t.pipe.Control(func(fd uintptr) { // a pipe that has ended is empty
 		pending, _ := unix.IoctlGetUint32(int(fd), unix.TIOCINQ)
 		for left, n := int(pending), 1; left > 0 && n > 0; left -= n {
-			n, _ = t.pass(fd)
+			n, _ = t.copyOnce(fd)
 		}
 	})
 	t.out = out
 }
 
-// lastWords keeps the end of what is written to it.
-type lastWords []byte
+// tailBuffer keeps the end of what is written to it.
+type tailBuffer []byte
 
-func (w *lastWords) Write(p []byte) (int, error) {
+func (w *tailBuffer) Write(p []byte) (int, error) {
 	const kept = 2 << 10
 	*w = append(*w, p...)
 	*w = (*w)[max(0, len(*w)-kept):]

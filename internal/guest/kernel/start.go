@@ -25,9 +25,9 @@ import (
 var python embed.FS
 
 const (
-	// filesUnder is in memory, so that no workspace or snapshot holds a kernel's files.
-	filesUnder    = "/dev/shm"
-	startPatience = 2 * time.Minute
+	// runtimeDir is in memory, so that no workspace or snapshot holds a kernel's files.
+	runtimeDir   = "/dev/shm"
+	startTimeout = 2 * time.Minute
 	// builtin is the name of the runner for a Python that has no ipykernel.
 	builtin = "builtin"
 )
@@ -51,7 +51,7 @@ type kernel struct {
 	// gone is closed once all that the kernel started and made is gone too.
 	gone           chan struct{}
 	stopped        atomic.Bool
-	stdout, stderr *tap
+	stdout, stderr *pipeReader
 	shell, control *socket
 	// requests numbers them, under the seat's turn.
 	requests int
@@ -94,7 +94,7 @@ func (k *kernel) kill() {
 
 // start returns a kernel that is ready for a cell.
 func start(ctx context.Context, space Space, spec spec, cell wire.Cell) (*kernel, error) {
-	dir, err := os.MkdirTemp(filesUnder, ".kernel-")
+	dir, err := os.MkdirTemp(runtimeDir, ".kernel-")
 	if err != nil {
 		return nil, err
 	}
@@ -113,9 +113,9 @@ func start(ctx context.Context, space Space, spec spec, cell wire.Cell) (*kernel
 		_ = os.RemoveAll(dir)
 		return nil, err
 	}
-	var said lastWords
-	k.stdout, k.stderr = newTap(stdout, io.Discard), newTap(stderr, &said)
-	ctx, cancel := context.WithTimeoutCause(ctx, startPatience, fmt.Errorf("it did not answer within %s", startPatience))
+	var stderrTail tailBuffer
+	k.stdout, k.stderr = newPipeReader(stdout, io.Discard), newPipeReader(stderr, &stderrTail)
+	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("it did not answer within %s", startTimeout))
 	defer cancel()
 	go func() {
 		<-k.process.Done()
@@ -126,13 +126,13 @@ func start(ctx context.Context, space Space, spec spec, cell wire.Cell) (*kernel
 	}()
 
 	// Killing the kernel closes its sockets, which ends any wait on them.
-	spare := context.AfterFunc(ctx, k.killTree)
-	if err = k.connect(ctx); spare() && err == nil {
-		k.stderr.turn(io.Discard)
+	disarm := context.AfterFunc(ctx, k.killTree)
+	if err = k.connect(ctx); disarm() && err == nil {
+		k.stderr.redirect(io.Discard)
 		return k, nil
 	}
 	k.kill()
-	k.stderr.turn(io.Discard)
+	k.stderr.redirect(io.Discard)
 	switch {
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		err = context.Cause(ctx)
@@ -141,7 +141,7 @@ func start(ctx context.Context, space Space, spec spec, cell wire.Cell) (*kernel
 	case !k.alive():
 		err = fmt.Errorf("it ended with code %d", k.process.ExitCode())
 	}
-	return nil, errors.New(strings.TrimSpace(fmt.Sprintf("%v\n%s", err, withoutColours(string(said)))))
+	return nil, errors.New(strings.TrimSpace(fmt.Sprintf("%v\n%s", err, stripANSI(string(stderrTail)))))
 }
 
 // prepare writes the kernel's files, and returns its command.
@@ -185,7 +185,7 @@ func (k *kernel) connect(ctx context.Context) error {
 		port       int
 		socketType string
 	}{{&k.shell, shellPort, "DEALER"}, {&iopub, iopubPort, "SUB"}, {&k.control, controlPort, "DEALER"}} {
-		s, isRunner, err := k.await(ctx, channel.port)
+		s, isRunner, err := k.dialWhenReady(ctx, channel.port)
 		if err != nil {
 			return err
 		}
@@ -194,7 +194,7 @@ func (k *kernel) connect(ctx context.Context) error {
 			go k.listen(s, true)
 			return nil
 		}
-		if err := s.greet(channel.socketType); err != nil {
+		if err := s.handshake(channel.socketType); err != nil {
 			return errors.Join(err, s.Close())
 		}
 		go k.listen(s, channel.port != controlPort)
@@ -202,7 +202,7 @@ func (k *kernel) connect(ctx context.Context) error {
 
 	// What a kernel publishes before it has taken in the subscription is lost,
 	// so it is asked until a status, which only iopub carries, comes through.
-	box := k.expect()
+	box := k.newInbox()
 	defer close(box.closed)
 	for again := time.After(0); ; {
 		select {
@@ -221,9 +221,9 @@ func (k *kernel) connect(ctx context.Context) error {
 	}
 }
 
-// await connects to a port once the kernel listens there, or to the built-in
+// dialWhenReady connects to a port once the kernel listens there, or to the built-in
 // runner, which has one socket for everything and needs no greeting.
-func (k *kernel) await(ctx context.Context, port int) (s *socket, isRunner bool, err error) {
+func (k *kernel) dialWhenReady(ctx context.Context, port int) (s *socket, isRunner bool, err error) {
 	for began := time.Now(); ctx.Err() == nil; time.Sleep(time.Millisecond + time.Since(began)/50) {
 		if s, err = dial(k.dir + "/socket-" + strconv.Itoa(port)); err == nil {
 			return s, false, nil
@@ -235,8 +235,8 @@ func (k *kernel) await(ctx context.Context, port int) (s *socket, isRunner bool,
 	return nil, false, ctx.Err()
 }
 
-// expect opens the inbox for a new request.
-func (k *kernel) expect() *inbox {
+// newInbox opens the inbox for a new request.
+func (k *kernel) newInbox() *inbox {
 	k.requests++
 	box := &inbox{id: "spaces-" + strconv.Itoa(k.requests), messages: make(chan message), closed: make(chan struct{})}
 	k.inbox.Store(box)

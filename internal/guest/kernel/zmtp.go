@@ -47,8 +47,8 @@ func dial(path string) (*socket, error) {
 	return &socket{conn, bufio.NewReader(conn)}, nil
 }
 
-// greet introduces the socket as a DEALER, or as a SUB that takes every topic.
-func (s *socket) greet(socketType string) error {
+// handshake introduces the socket as a DEALER, or as a SUB that takes every topic.
+func (s *socket) handshake(socketType string) error {
 	greeting := make([]byte, greetingSize)
 	greeting[0], greeting[9], greeting[10] = 0xff, 0x7f, 3
 	copy(greeting[12:], "NULL")

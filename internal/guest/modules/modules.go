@@ -25,14 +25,14 @@ type Modules struct {
 func (m *Modules) Install(files map[string][]byte) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	const draft = wire.ModuleDir + "/draft"
+	const temp = wire.ModuleDir + "/draft"
 	for name, content := range files {
 		path := filepath.Join(wire.ModuleDir, name)
-		_ = os.Remove(draft) // the workload may have left a pipe there
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(draft, content, 0o644)); err != nil {
+		_ = os.Remove(temp) // the workload may have left a pipe there
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(temp, content, 0o644)); err != nil {
 			return err
 		}
-		if err := os.Rename(draft, path); err != nil {
+		if err := os.Rename(temp, path); err != nil {
 			return err
 		}
 	}

@@ -12,11 +12,11 @@ import (
 )
 
 const (
-	// retryPause follows a failure of a listening socket, such as a lack of descriptors.
-	retryPause = 50 * time.Millisecond
-	// linger keeps a stream for the next call of a loop, since opening and
+	// acceptRetryDelay follows a failure of a listening socket, such as a lack of descriptors.
+	acceptRetryDelay = 50 * time.Millisecond
+	// streamIdleTimeout keeps a stream for the next call of a loop, since opening and
 	// closing one takes more messages than a call does.
-	linger = time.Second
+	streamIdleTimeout = time.Second
 )
 
 // A Caller opens a call to the host, and lends its stream to use.
@@ -47,7 +47,7 @@ func (r *relay) accept(listener net.Listener, socket string) {
 			return
 		}
 		if err != nil {
-			time.Sleep(retryPause)
+			time.Sleep(acceptRetryDelay)
 			continue
 		}
 		next := call{conn, socket}
@@ -74,7 +74,7 @@ func (r *relay) serve(next call) {
 			_ = next.Close()
 			select {
 			case next = <-r.idle:
-			case <-time.After(linger):
+			case <-time.After(streamIdleTimeout):
 				return nil
 			}
 		}

@@ -19,7 +19,7 @@ func (n *Network) serveDNS(socket *net.UDPConn) {
 	for {
 		size, from, err := socket.ReadFromUDPAddrPort(buf)
 		if err != nil {
-			time.Sleep(retryPause)
+			time.Sleep(retryDelay)
 			continue
 		}
 		query := bytes.Clone(buf[:size])

@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// idleLife is how long a name keeps its listeners with no lookup and no
+	// nameIdleTimeout is how long a name keeps its listeners with no lookup and no
 	// connection. They stop the workload from binding their ports on 0.0.0.0.
-	idleLife = 5 * time.Minute
+	nameIdleTimeout = 5 * time.Minute
 	// maxListeners bounds the guest's descriptors. Past it the stalest names go.
 	maxListeners = 512
 )
@@ -51,7 +51,7 @@ func (n *Network) resolve(host string) (netip.Addr, error) {
 	defer n.mu.Unlock()
 	entry := n.names[host]
 	if entry == nil {
-		n.makeRoomLocked(len(ports))
+		n.evictLocked(len(ports))
 		entry = n.addLocked(host)
 	}
 	entry.used = time.Now()
@@ -74,7 +74,7 @@ func (n *Network) Relisten() error {
 		n.mu.Lock()
 		if entry := n.names[host]; entry != nil {
 			n.listenLocked(entry, ports)
-			n.makeRoomLocked(0)
+			n.evictLocked(0)
 		}
 		n.mu.Unlock()
 	}
@@ -86,7 +86,7 @@ func (n *Network) addLocked(host string) *name {
 		n.lastAddress = addresses.Addr().Next()
 	}
 	entry := &name{host: host, address: n.lastAddress, listeners: map[int]net.Listener{}}
-	entry.expiry = time.AfterFunc(idleLife, func() { n.expire(entry) })
+	entry.expiry = time.AfterFunc(nameIdleTimeout, func() { n.expire(entry) })
 	n.names[host] = entry
 	return entry
 }
@@ -130,10 +130,10 @@ func (n *Network) use(entry *name, change int) {
 func (n *Network) expire(entry *name) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	switch left := idleLife - time.Since(entry.used); {
+	switch left := nameIdleTimeout - time.Since(entry.used); {
 	case n.names[entry.host] != entry:
 	case entry.inUse > 0:
-		entry.expiry.Reset(idleLife)
+		entry.expiry.Reset(nameIdleTimeout)
 	case left > 0:
 		entry.expiry.Reset(left)
 	default:
@@ -141,7 +141,7 @@ func (n *Network) expire(entry *name) {
 	}
 }
 
-func (n *Network) makeRoomLocked(wanted int) {
+func (n *Network) evictLocked(wanted int) {
 	for _, entry := range n.names {
 		wanted += len(entry.listeners)
 	}

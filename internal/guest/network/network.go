@@ -19,10 +19,10 @@ import (
 )
 
 const (
-	// slotPatience is how long a connection waits while the space has all that it may.
-	slotPatience = 5 * time.Second
-	// retryPause follows a failure of a listening socket, such as a lack of descriptors.
-	retryPause = 50 * time.Millisecond
+	// connectionSlotTimeout is how long a connection waits while the space has all that it may.
+	connectionSlotTimeout = 5 * time.Second
+	// retryDelay follows a failure of a listening socket, such as a lack of descriptors.
+	retryDelay = 50 * time.Millisecond
 )
 
 // A Network serves one sandbox, for as long as the guest lives.
@@ -81,7 +81,7 @@ func (n *Network) accept(listener net.Listener, serve func(net.Conn)) {
 			return
 		}
 		if err != nil {
-			time.Sleep(retryPause)
+			time.Sleep(retryDelay)
 			continue
 		}
 		select {
@@ -90,7 +90,7 @@ func (n *Network) accept(listener net.Listener, serve func(net.Conn)) {
 				defer func() { <-n.connections }()
 				serve(conn)
 			}()
-		case <-time.After(slotPatience):
+		case <-time.After(connectionSlotTimeout):
 			wire.Reset(conn)
 		}
 	}

@@ -59,12 +59,12 @@ func TestANameIsReleasedOnceItIsLongUnused(t *testing.T) {
 		n.hold("idle")
 		busy := n.hold("busy")
 		n.use(busy, +1)
-		time.Sleep(3 * idleLife)
+		time.Sleep(3 * nameIdleTimeout)
 		if n.holds("idle") || !n.holds("busy") {
 			t.Error("want only the name with a connection")
 		}
 		n.use(busy, -1)
-		time.Sleep(idleLife + time.Second)
+		time.Sleep(nameIdleTimeout + time.Second)
 		if n.holds("busy") {
 			t.Error("the name outlived its connection")
 		}
@@ -78,7 +78,7 @@ func TestTheStalestNamesMakeRoom(t *testing.T) {
 			n.hold(fmt.Sprint(i))
 			time.Sleep(time.Millisecond)
 		}
-		n.makeRoomLocked(2)
+		n.evictLocked(2)
 		if n.holds("0") || n.holds("1") || !n.holds("2") {
 			t.Error("want the two stalest gone")
 		}

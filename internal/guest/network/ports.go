@@ -14,12 +14,12 @@ import (
 )
 
 const (
-	// dialPatience outlasts the closing of connections that are not stalled.
-	dialPatience = time.Second
-	// acceptPatience runs out only on a program whose backlog stays full.
-	acceptPatience = 10 * time.Second
-	// readPatience is how long a program may leave what it was sent unread.
-	readPatience = 2 * time.Minute
+	// dialSlotTimeout outlasts the closing of connections that are not stalled.
+	dialSlotTimeout = time.Second
+	// acceptTimeout runs out only on a program whose backlog stays full.
+	acceptTimeout = 10 * time.Second
+	// writeTimeout is how long a program may leave what it was sent unread.
+	writeTimeout = 2 * time.Minute
 )
 
 // Dial joins a call from the host to a port on which the workload listens.
@@ -29,7 +29,7 @@ func (n *Network) Dial(stream *wire.Stream, port int) error {
 	select {
 	case n.dials <- struct{}{}:
 		defer func() { <-n.dials }()
-	case <-time.After(dialPatience):
+	case <-time.After(dialSlotTimeout):
 		return &wire.Error{Reason: wire.Exhausted, Message: "too many connections to the space's ports are stalled"}
 	}
 	conn, err := dialLoopback(uint16(port))
@@ -39,14 +39,14 @@ func (n *Network) Dial(stream *wire.Stream, port int) error {
 	if err := stream.SendJSON(wire.KindItem, nil); err != nil {
 		return errors.Join(err, conn.Close())
 	}
-	stream.Splice(impatientConn{conn}, stream.Reader())
+	stream.Splice(writeTimeoutConn{conn}, stream.Reader())
 	return nil
 }
 
 // dialLoopback never reaches the guest's own listeners: it skips the proxy,
 // DNS is served over UDP, and allowed names have other addresses.
 func dialLoopback(port uint16) (*net.TCPConn, error) {
-	dialer := net.Dialer{Timeout: acceptPatience, KeepAlive: -1}
+	dialer := net.Dialer{Timeout: acceptTimeout, KeepAlive: -1}
 	for _, address := range []netip.Addr{localhost, netip.IPv6Loopback()} {
 		target := netip.AddrPortFrom(address, port)
 		if target.String() == wire.ProxyAddress {
@@ -64,11 +64,11 @@ func dialLoopback(port uint16) (*net.TCPConn, error) {
 	return nil, &wire.Error{Reason: wire.NotListening, Message: fmt.Sprintf("nothing listens on port %d", port)}
 }
 
-// An impatientConn resets itself when its peer stops reading.
-type impatientConn struct{ *net.TCPConn }
+// An writeTimeoutConn resets itself when its peer stops reading.
+type writeTimeoutConn struct{ *net.TCPConn }
 
-func (c impatientConn) Write(p []byte) (int, error) {
-	_ = c.SetWriteDeadline(time.Now().Add(readPatience))
+func (c writeTimeoutConn) Write(p []byte) (int, error) {
+	_ = c.SetWriteDeadline(time.Now().Add(writeTimeout))
 	n, err := c.TCPConn.Write(p)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		wire.Reset(c.TCPConn)

@@ -27,7 +27,7 @@ func (s *Spawner) ShareContainer() error {
 		return fmt.Errorf("open %s: %w", path, err)
 	}
 	score, _ := numberAfter(usual, "") // 0 for one below that
-	s.shared = &oomScore{fd, bytes.TrimSpace(usual), strconv.AppendUint(nil, max(500, score), 10)}
+	s.oomScore = &oomScore{fd, bytes.TrimSpace(usual), strconv.AppendUint(nil, max(500, score), 10)}
 	return nil
 }
 
@@ -37,11 +37,11 @@ type oomScore struct {
 	usual, raised []byte
 }
 
-// forkExpendable has the kernel kill what fork starts, and its descendants,
+// forkWithRaisedScore has the kernel kill what fork starts, and its descendants,
 // before the guest. Go has no hook between fork and exec, and a new process may
 // fork before its score can be set, so it first inherits one. That one is not
 // the highest, since for that moment it is the guest's too.
-func (o *oomScore) forkExpendable(fork func() (int, error)) (int, error) {
+func (o *oomScore) forkWithRaisedScore(fork func() (int, error)) (int, error) {
 	if o == nil {
 		return fork()
 	}
@@ -58,18 +58,18 @@ func (o *oomScore) forkExpendable(fork func() (int, error)) (int, error) {
 	return pid, nil
 }
 
-// killSparingVisitors ends every process but those that the container's runtime added.
-func killSparingVisitors() {
-	visitors := slices.DeleteFunc(Pids(), func(pid int) bool { return !IsVisitor(pid) })
-	if len(visitors) == 0 {
+// killAllButExternal ends every process but those that the container's runtime added.
+func killAllButExternal() {
+	external := slices.DeleteFunc(Pids(), func(pid int) bool { return !IsExternal(pid) })
+	if len(external) == 0 {
 		_ = unix.Kill(-1, unix.SIGKILL)
 		return
 	}
-	for deadline, found := time.Now().Add(killPatience), true; found && time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+	for deadline, found := time.Now().Add(killTimeout), true; found && time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		_ = unix.Kill(-1, unix.SIGSTOP) // or a fork loop would outrun the list
 		found = false
 		for _, pid := range Pids() {
-			if !IsVisitor(pid) {
+			if !IsExternal(pid) {
 				found = unix.Kill(pid, unix.SIGKILL) == nil || found
 			}
 		}
@@ -77,8 +77,8 @@ func killSparingVisitors() {
 	_ = unix.Kill(-1, unix.SIGCONT)
 }
 
-// IsVisitor reports whether a process has its parent outside the sandbox, as none of the workload's can.
-func IsVisitor(pid int) bool {
+// IsExternal reports whether a process has its parent outside the sandbox, as none of the workload's can.
+func IsExternal(pid int) bool {
 	parent, ok := statusOf(pid, "PPid")
 	return ok && parent == 0
 }

@@ -24,7 +24,7 @@ func (s *Spawner) Freeze() (release func()) {
 	// Not while a child is between fork and exec, where it holds up the guest.
 	_ = s.onThread(func() error { return unix.Kill(-1, unix.SIGSTOP) })
 	for _, pid := range Pids() {
-		if IsVisitor(pid) { // it carries the connection that will end the freeze
+		if IsExternal(pid) { // it carries the connection that will end the freeze
 			_ = unix.Kill(pid, unix.SIGCONT)
 		}
 	}

@@ -16,24 +16,24 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-const memoryInterval = 20 * time.Millisecond
+const memoryPollInterval = 20 * time.Millisecond
 
 // WatchMemory stands in for a memory cgroup, for the life of the process. While the workload
 // holds more than limit bytes, it kills the largest process, and OOMKills counts that.
-func (g *Gauges) WatchMemory(limit int64, workload *Spawner) {
+func (g *Cgroup) WatchMemory(limit int64, workload *Spawner) {
 	kills := new(atomic.Uint64)
 	g.watchKills = kills
 	go func() {
-		for pause := memoryInterval; ; {
+		for pause := memoryPollInterval; ; {
 			workload.awaitBusy()
 			time.Sleep(pause)
 			started := time.Now()
 			var largest int
 			caps.WithPermitted(func() { largest = largestIfOver(limit) })
-			pause = max(memoryInterval, 10*time.Since(started))
+			pause = max(memoryPollInterval, 10*time.Since(started))
 			if largest != 0 {
 				kills.Add(1) // first, since the command's end reads it
-				killAndRelease(largest)
+				killAndWait(largest)
 				RemoveUnusedIPC(true)
 			}
 		}
@@ -63,24 +63,24 @@ func largestIfOver(limit int64) (largest int) {
 }
 
 func residentSize(pid int) (private, shared int64) {
-	status := memoryFile(pid, "status")
+	status := readMemoryInfo(pid, "status")
 	return kilobytes(status, "RssAnon", "VmSwap", "VmPTE"), kilobytes(status, "RssShmem")
 }
 
 func proportionalSize(pid int) (private, shared int64) {
-	rollup := memoryFile(pid, "smaps_rollup")
+	rollup := readMemoryInfo(pid, "smaps_rollup")
 	if len(rollup) == 0 {
 		return residentSize(pid)
 	}
 	// Until its exec, a child of vfork has its parent's very memory.
-	if parent := int(statOf(pid).field(4)); bytes.Equal(rollup, memoryFile(parent, "smaps_rollup")) {
+	if parent := int(statOf(pid).field(4)); bytes.Equal(rollup, readMemoryInfo(parent, "smaps_rollup")) {
 		return 0, 0
 	}
-	return kilobytes(rollup, "Pss_Anon", "SwapPss") + kilobytes(memoryFile(pid, "status"), "VmPTE"), kilobytes(rollup, "Pss_Shmem")
+	return kilobytes(rollup, "Pss_Anon", "SwapPss") + kilobytes(readMemoryInfo(pid, "status"), "VmPTE"), kilobytes(rollup, "Pss_Shmem")
 }
 
-// memoryFile reads a file that describes a process's memory. Its first thread has none once that has ended.
-func memoryFile(pid int, name string) []byte {
+// readMemoryInfo reads a file that describes a process's memory. Its first thread has none once that has ended.
+func readMemoryInfo(pid int, name string) []byte {
 	text, _ := os.ReadFile(liveThread(pid) + "/" + name)
 	return text
 }
@@ -135,8 +135,8 @@ func sharedFiles(pids []int) (total int64, held map[int]int64) {
 	return total, held
 }
 
-// killAndRelease waits for the process to end, or its memory would have another killed too.
-func killAndRelease(pid int) {
+// killAndWait waits for the process to end, or its memory would have another killed too.
+func killAndWait(pid int) {
 	pidfd, err := unix.PidfdOpen(pid, 0)
 	if err != nil {
 		return

@@ -9,45 +9,45 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const censusInterval = 20 * time.Millisecond
+const processPollInterval = 20 * time.Millisecond
 
-// A Census holds a workload to a process limit that no cgroup enforces. RLIMIT_NPROC
+// A ProcessLimiter holds a workload to a process limit that no cgroup enforces. RLIMIT_NPROC
 // cannot, since Linux counts each user apart, and a user's processes in all containers together.
-type Census struct {
+type ProcessLimiter struct {
 	limit int
 	// others is the most threads that the cgroup has beside the workload's.
 	others int
-	pids   gauge
+	pids   counterFile
 
 	// mu is held over a cull, so that a command that it ended is not reported before the rest are gone.
 	mu     sync.Mutex
 	killed int
 }
 
-// StartCensus starts counting, for the life of the process.
-func StartCensus(limit, others int, gauges Gauges, workload *Spawner) *Census {
-	c := &Census{limit: limit, others: others, pids: gauges.pids}
+// LimitProcesses starts counting, for the life of the process.
+func LimitProcesses(limit, others int, cgroup Cgroup, workload *Spawner) *ProcessLimiter {
+	c := &ProcessLimiter{limit: limit, others: others, pids: cgroup.pids}
 	go func() {
 		for {
 			workload.awaitBusy()
-			if time.Sleep(censusInterval); c.over() {
-				c.cull(workload)
+			if time.Sleep(processPollInterval); c.overLimit() {
+				c.killExcess(workload)
 			}
 		}
 	}()
 	return c
 }
 
-// over asks the cgroup where there is one, since a fork loop outruns a reading of /proc.
-func (c *Census) over() bool {
+// overLimit asks the cgroup where there is one, since a fork loop outruns a reading of /proc.
+func (c *ProcessLimiter) overLimit() bool {
 	if all := c.pids.read(""); all > 0 {
 		return all > uint64(c.limit+c.others)
 	}
 	return workloadThreads() > c.limit
 }
 
-// cull kills the largest tree, or all if that is not enough.
-func (c *Census) cull(workload *Spawner) {
+// killExcess kills the largest tree, or all if that is not enough.
+func (c *ProcessLimiter) killExcess(workload *Spawner) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// Not while a child is between fork and exec, where it holds up the guest.
@@ -67,8 +67,8 @@ func (c *Census) cull(workload *Spawner) {
 	}
 }
 
-// Killed returns how many processes were killed since it was last called. A nil Census kills none.
-func (c *Census) Killed() (killed int) {
+// Killed returns how many processes were killed since it was last called. A nil ProcessLimiter kills none.
+func (c *ProcessLimiter) Killed() (killed int) {
 	if c == nil {
 		return 0
 	}

@@ -18,13 +18,13 @@ import (
 // they inherit, and is the only caller of wait4, since a second would steal
 // exit codes.
 type Spawner struct {
-	jobs chan func()
+	work chan func()
 	attr syscall.SysProcAttr
 	// spawned wakes the reaper when it ran out of children.
 	spawned chan struct{}
 	thread  int
-	// shared is set in a container.
-	shared *oomScore
+	// oomScore is set in a container.
+	oomScore *oomScore
 
 	mu      sync.Mutex
 	waiting map[int]*Process
@@ -52,7 +52,7 @@ func NewSpawner(prepare func() error) (*Spawner, error) {
 		return nil, err
 	}
 	s := &Spawner{
-		jobs:    make(chan func()),
+		work:    make(chan func()),
 		attr:    syscall.SysProcAttr{Setsid: true},
 		spawned: make(chan struct{}, 1),
 		waiting: map[int]*Process{},
@@ -63,7 +63,7 @@ func NewSpawner(prepare func() error) (*Spawner, error) {
 		// The runtime never clones a new thread from a locked one, so the
 		// workload's process limit cannot make it abort.
 		runtime.LockOSThread()
-		for job := range s.jobs {
+		for job := range s.work {
 			job()
 		}
 	}()
@@ -86,7 +86,7 @@ func (s *Spawner) onThread(job func() error) error {
 
 func (s *Spawner) run(job func() error) error {
 	result := make(chan error, 1)
-	s.jobs <- func() { result <- job() }
+	s.work <- func() { result <- job() }
 	return <-result
 }
 
@@ -131,12 +131,12 @@ func (s *Spawner) Start(program Program) (*Process, error) {
 		defer s.mu.Unlock()
 		s.lastTag--
 		process.tag = s.lastTag
-		if err := process.tag.bequeath(); err != nil {
+		if err := process.tag.setForChildren(); err != nil {
 			return err
 		}
 		attr := s.attr
 		attr.Setctty = program.Terminal
-		process.pid, err = s.shared.forkExpendable(func() (int, error) {
+		process.pid, err = s.oomScore.forkWithRaisedScore(func() (int, error) {
 			return syscall.ForkExec(program.Path, program.Argv,
 				&syscall.ProcAttr{Dir: program.Dir, Env: program.Env, Files: files, Sys: &attr})
 		})
@@ -230,8 +230,8 @@ func (s *Spawner) awaitBusy() {
 func (s *Spawner) KillAll() {
 	switch {
 	case unix.Getpid() != 1:
-	case s.shared != nil:
-		killSparingVisitors()
+	case s.oomScore != nil:
+		killAllButExternal()
 	default:
 		_ = unix.Kill(-1, unix.SIGKILL)
 	}

@@ -27,8 +27,8 @@ func highestTag() (Tag, error) {
 	return Tag(min(limit.Max, 1<<62)), nil
 }
 
-// bequeath gives the tag to the processes that the guest starts from now on.
-func (t Tag) bequeath() error {
+// setForChildren gives the tag to the processes that the guest starts from now on.
+func (t Tag) setForChildren() error {
 	var limit unix.Rlimit
 	if err := unix.Getrlimit(unix.RLIMIT_RSS, &limit); err != nil {
 		return err
@@ -107,14 +107,14 @@ func numberAfter(text []byte, label string) (uint64, bool) {
 	return 0, false
 }
 
-// killPatience bounds the wait for killed processes, which must get their turn
+// killTimeout bounds the wait for killed processes, which must get their turn
 // on a throttled CPU to die.
-const killPatience = 5 * time.Second
+const killTimeout = 5 * time.Second
 
 // kill ends every process with the tag, and waits until they are gone. It stops
 // them all first: a fork loop would refill the places that killing frees.
 func (t Tag) kill() {
-	deadline := time.Now().Add(killPatience)
+	deadline := time.Now().Add(killTimeout)
 	stopped := map[int]bool{}
 	for pause := time.Millisecond; ; {
 		members, settled := trees()[t], true

@@ -31,15 +31,15 @@ type Job struct {
 	// done is closed when info.Exit is set, and abandoned when a kill did not end the process.
 	done, abandoned chan struct{}
 	abandon         sync.Once
-	writing         sync.Mutex
+	writeMu         sync.Mutex
 	// midLine says that the input so far ends in an unfinished line, under writing.
 	midLine bool
 
-	mu   sync.Mutex
-	info wire.ProcessInfo
-	kept ring
-	// grown is made by a reader that has to wait, and closed by the next output.
-	grown chan struct{}
+	mu     sync.Mutex
+	info   wire.ProcessInfo
+	output ring
+	// newOutput is made by a reader that has to wait, and closed by the next output.
+	newOutput chan struct{}
 }
 
 // Info describes the job as it is now.
@@ -60,17 +60,17 @@ func (j *Job) Wait() wire.Exit {
 	return *j.Info().Exit
 }
 
-// A keeper puts a detached job's output in its ring.
-type keeper struct{ *Job }
+// A ringWriter puts a detached job's output in its ring.
+type ringWriter struct{ *Job }
 
-func (j keeper) Write(data []byte) (int, error) {
+func (j ringWriter) Write(data []byte) (int, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.kept.add(data)
-	j.info.Printed = j.kept.total
-	if j.grown != nil {
-		close(j.grown)
-		j.grown = nil
+	j.output.add(data)
+	j.info.Printed = j.output.total
+	if j.newOutput != nil {
+		close(j.newOutput)
+		j.newOutput = nil
 	}
 	return len(data), nil
 }
@@ -110,11 +110,11 @@ func (j *Job) Read(from int64, follow bool, stop <-chan struct{}, send func(data
 	}
 	for {
 		j.mu.Lock()
-		data, dropped := j.kept.read(from, most)
-		if j.grown == nil {
-			j.grown = make(chan struct{})
+		data, dropped := j.output.read(from, most)
+		if j.newOutput == nil {
+			j.newOutput = make(chan struct{})
 		}
-		info, grown := j.info, j.grown
+		info, grown := j.info, j.newOutput
 		j.mu.Unlock()
 
 		from += dropped + int64(len(data))
@@ -136,15 +136,15 @@ func (j *Job) Read(from int64, follow bool, stop <-chan struct{}, send func(data
 // Write returns how much of data the job took within wire.InputTimeout.
 func (j *Job) Write(data []byte, thenClose bool) (int, error) {
 	deadline := time.Now().Add(wire.InputTimeout)
-	j.writing.Lock()
-	defer j.writing.Unlock()
+	j.writeMu.Lock()
+	defer j.writeMu.Unlock()
 	if err := j.checkRunning(); err != nil {
 		return 0, err
 	}
 	size := len(data)
 	if thenClose && j.info.Terminal {
 		// After an unfinished line, the first Ctrl-D only hands that over.
-		if j.endsMidLine(data) && editsLines(j.Stdin) {
+		if j.endsMidLine(data) && isCanonicalMode(j.Stdin) {
 			data = append(data, ctrlD)
 		}
 		data = append(data, ctrlD)

@@ -14,8 +14,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// Wiring says what a process's standard streams are.
-type Wiring struct {
+// StdioConfig says what a process's standard streams are.
+type StdioConfig struct {
 	// Without Stdin it reads /dev/null, and without Stderr it has one pipe for all its output.
 	Stdin, Stderr bool
 	// Terminal makes all three a terminal of that size.
@@ -23,17 +23,17 @@ type Wiring struct {
 	Cols, Rows uint16
 }
 
-// Streams are the guest's ends. Those that the wiring lacks are nil, and on a terminal Stdin is Stdout.
+// Streams are the guest's ends. Those that the stdio lacks are nil, and on a terminal Stdin is Stdout.
 type Streams struct{ Stdin, Stdout, Stderr *os.File }
 
 // Launch opens standard streams, and has launch start a process on them.
-func Launch(wiring Wiring, launch func([]*os.File) (*proc.Process, error)) (process *proc.Process, ours Streams, err error) {
+func Launch(stdio StdioConfig, launch func([]*os.File) (*proc.Process, error)) (process *proc.Process, ours Streams, err error) {
 	var theirs [3]*os.File
 	what, open := "pipes", openPipes
-	if wiring.Terminal {
+	if stdio.Terminal {
 		what, open = "a terminal", openTerminal
 	}
-	if err = open(wiring, &ours, &theirs); err != nil {
+	if err = open(stdio, &ours, &theirs); err != nil {
 		err = &wire.Error{Reason: wire.Exhausted, Message: fmt.Sprintf("cannot open %s: %v; end some of the space's processes", what, err)}
 	} else {
 		process, err = launch(theirs[:])
@@ -44,7 +44,7 @@ func Launch(wiring Wiring, launch func([]*os.File) (*proc.Process, error)) (proc
 	return process, ours, err
 }
 
-func openPipes(wiring Wiring, ours *Streams, theirs *[3]*os.File) (err error) {
+func openPipes(stdio StdioConfig, ours *Streams, theirs *[3]*os.File) (err error) {
 	const readEnd, writeEnd = 0, 1
 	pipe := func(ourEnd int) (our, their *os.File) {
 		var ends [2]int
@@ -54,7 +54,7 @@ func openPipes(wiring Wiring, ours *Streams, theirs *[3]*os.File) (err error) {
 		}
 		return wire.Pollable(ends[ourEnd]), os.NewFile(uintptr(ends[1-ourEnd]), "pipe")
 	}
-	if wiring.Stdin {
+	if stdio.Stdin {
 		ours.Stdin, theirs[0] = pipe(writeEnd)
 	} else {
 		// Not an empty pipe: programs such as ripgrep take a pipe for their input.
@@ -65,13 +65,13 @@ func openPipes(wiring Wiring, ours *Streams, theirs *[3]*os.File) (err error) {
 		theirs[0] = os.NewFile(uintptr(null), os.DevNull)
 	}
 	ours.Stdout, theirs[1] = pipe(readEnd)
-	if theirs[2] = theirs[1]; wiring.Stderr {
+	if theirs[2] = theirs[1]; stdio.Stderr {
 		ours.Stderr, theirs[2] = pipe(readEnd)
 	}
 	return err
 }
 
-func openTerminal(wiring Wiring, ours *Streams, theirs *[3]*os.File) error {
+func openTerminal(stdio StdioConfig, ours *Streams, theirs *[3]*os.File) error {
 	const flags = unix.O_RDWR | unix.O_NOCTTY | unix.O_CLOEXEC
 	master, err := unix.Open("/dev/ptmx", flags, 0)
 	if err != nil {
@@ -80,7 +80,7 @@ func openTerminal(wiring Wiring, ours *Streams, theirs *[3]*os.File) error {
 	ours.Stdin = wire.Pollable(master)
 	ours.Stdout = ours.Stdin
 	number, err := unix.IoctlGetUint32(master, unix.TIOCGPTN)
-	if err = cmp.Or(err, unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0), setSize(master, wiring.Cols, wiring.Rows)); err != nil {
+	if err = cmp.Or(err, unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0), setSize(master, stdio.Cols, stdio.Rows)); err != nil {
 		return err
 	}
 	// By name, since gVisor has no TIOCGPTPEER.
@@ -101,8 +101,8 @@ func setSize(fd int, cols, rows uint16) error {
 	return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Col: cmp.Or(cols, 80), Row: cmp.Or(rows, 24)})
 }
 
-// editsLines reports whether a terminal holds input back until a line ends.
-func editsLines(terminal *os.File) (edits bool) {
+// isCanonicalMode reports whether a terminal holds input back until a line ends.
+func isCanonicalMode(terminal *os.File) (edits bool) {
 	withDescriptor(terminal, func(fd int) {
 		modes, err := unix.IoctlGetTermios(fd, unix.TCGETS)
 		edits = err == nil && modes.Lflag&unix.ICANON != 0

@@ -16,8 +16,8 @@ import (
 
 // A Table holds jobs, running or ended. The zero value is ready, and its methods may run at once.
 type Table struct {
-	// admitting is held while a detached job takes its place.
-	admitting sync.Mutex
+	// startMu is held while a detached job takes its place.
+	startMu sync.Mutex
 
 	mu   sync.Mutex
 	jobs []*Job // oldest first
@@ -39,13 +39,13 @@ type Spec struct {
 // Start adds a job. In a full table a detached one takes the place of the oldest that has ended.
 func (t *Table) Start(spec Spec) (*Job, error) {
 	job := &Job{
-		detached: spec.Stdout == nil, done: make(chan struct{}), abandoned: make(chan struct{}), kept: ring{limit: wire.KeptOutput},
+		detached: spec.Stdout == nil, done: make(chan struct{}), abandoned: make(chan struct{}), output: ring{limit: wire.KeptOutput},
 		info: wire.ProcessInfo{ID: spec.ID, ProcessTraits: spec.Start, Started: time.Now()},
 	}
 	var evicted *Job
 	if job.detached {
-		t.admitting.Lock()
-		defer t.admitting.Unlock()
+		t.startMu.Lock()
+		defer t.startMu.Unlock()
 		if all := t.Detached(); len(all) >= wire.MaxProcesses {
 			oldest := slices.IndexFunc(all, (*Job).ended)
 			if oldest < 0 {
@@ -54,10 +54,10 @@ func (t *Table) Start(spec Spec) (*Job, error) {
 			}
 			evicted = all[oldest]
 		}
-		spec.Stdout = keeper{job}
+		spec.Stdout = ringWriter{job}
 	}
 	var err error
-	job.process, job.Streams, err = Launch(Wiring{
+	job.process, job.Streams, err = Launch(StdioConfig{
 		Stdin: spec.HasStdin, Stderr: spec.Stderr != nil, Terminal: spec.Start.Terminal, Cols: spec.Cols, Rows: spec.Rows,
 	}, spec.Launch)
 	if err != nil {

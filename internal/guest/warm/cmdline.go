@@ -18,8 +18,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire/pyimports"
 )
 
-// An order tells a child what to run. spaces_child.py reads it.
-type order struct {
+// A runRequest tells a child what to run. spaces_child.py reads it.
+type runRequest struct {
 	// Mode is "-c", "-m", or empty for a script. Target is the code, the module or the script.
 	Mode, Target string
 	// Script is the script's absolute path, and SearchFirst the first entry of sys.path.
@@ -36,11 +36,11 @@ type order struct {
 }
 
 // parse returns false unless a Python is the image's, and its command line is a plain one.
-func parse(program proc.Program) (request wire.WarmRequest, o order, ok bool) {
+func parse(program proc.Program) (request wire.WarmRequest, o runRequest, ok bool) {
 	if program.Terminal || isWritable(program.Path) {
 		return request, o, false
 	}
-	request.Python, o = program.Path, order{Argv: program.Argv, Env: program.Env, Dir: program.Dir}
+	request.Python, o = program.Path, runRequest{Argv: program.Argv, Env: program.Env, Dir: program.Dir}
 	args := program.Argv[1:]
 	for ; len(args) > 0 && len(args[0]) > 1 && args[0][0] == '-' && strings.Trim(args[0][1:], wire.WarmFlags) == ""; args = args[1:] {
 		request.Flags += args[0][1:]

@@ -48,7 +48,7 @@ func NewStarter(host wire.Channel, config wire.Boot, spawner *proc.Spawner) *Sta
 // Prepare does ahead of time what the first Start would.
 func (s *Starter) Prepare() {
 	_, _ = s.sandbox() // Start asks again
-	wire.PrepareJSON(&order{}, &wire.WarmRequest{}, &readiness{})
+	wire.PrepareJSON(&runRequest{}, &wire.WarmRequest{}, &childReply{})
 }
 
 // Start takes a Python. It returns nil if that has not run, and must be started cold. cell,
@@ -61,8 +61,8 @@ func (s *Starter) Start(program proc.Program, cell *string) *proc.Process {
 	if o.Kernel = cell != nil; o.Kernel {
 		request.Imports = append([]string{wire.KernelImports}, beforeOwnModule(pyimports.Leading(*cell), o.Dir)...)
 	}
-	for _, share := range s.config.Root.Shares {
-		o.Mounts = append(o.Mounts, share.Target)
+	for _, hostMount := range s.config.Root.Shares {
+		o.Mounts = append(o.Mounts, hostMount.Target)
 	}
 	for deadline := time.Now().Add(startTimeout); ; {
 		process, refused := s.fork(request, o, program.Files, deadline)
@@ -75,15 +75,15 @@ func (s *Starter) Start(program proc.Program, cell *string) *proc.Process {
 	}
 }
 
-// A readiness is a child's answer to its order.
-type readiness struct {
+// A childReply is a child's answer to its order.
+type childReply struct {
 	// Pid is zero if the program would not run as it does cold.
 	Pid int
 	// LastImport is then the parent's last, if it has any.
 	LastImport string
 }
 
-func (s *Starter) fork(request wire.WarmRequest, o order, streams []*os.File, deadline time.Time) (process *proc.Process, refused string) {
+func (s *Starter) fork(request wire.WarmRequest, o runRequest, streams []*os.File, deadline time.Time) (process *proc.Process, refused string) {
 	own, err := s.sandbox()
 	if err != nil {
 		return nil, ""
@@ -102,7 +102,7 @@ func (s *Starter) fork(request wire.WarmRequest, o order, streams []*os.File, de
 	if errors.Join(err, theirs.Close(), child.SetDeadline(deadline)) != nil {
 		return nil, ""
 	}
-	var ready readiness
+	var ready childReply
 	attached, err := child.Receive(&ready)
 	if wire.CloseFiles(attached...); err != nil || ready.Pid <= 1 {
 		return nil, ready.LastImport

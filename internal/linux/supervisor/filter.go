@@ -14,8 +14,8 @@ import (
 
 // A rule sends a call to the supervisor, which charges it to a table.
 type rule struct {
-	call  uint32
-	table *table
+	call     uint32
+	resource *resource
 	// test, unless zero, is a BPF jump that must hold between an argument and value.
 	test            uint16
 	argument, value uint32
@@ -28,21 +28,21 @@ const firstRealTime = 34
 
 // nativeRules are for the tables that a user namespace does not divide either.
 var nativeRules = []rule{
-	{call: unix.SYS_FCNTL, table: pipeBuffers, test: unix.BPF_JEQ, argument: 1, value: unix.F_SETPIPE_SZ, amount: 3},
-	{call: unix.SYS_IO_SETUP, table: aioEvents, amount: 1},
+	{call: unix.SYS_FCNTL, resource: pipeBuffers, test: unix.BPF_JEQ, argument: 1, value: unix.F_SETPIPE_SZ, amount: 3},
+	{call: unix.SYS_IO_SETUP, resource: aioEvents, amount: 1},
 }
 
 var rules = append(append([]rule{
-	{call: unix.SYS_INOTIFY_INIT1, table: inotifyInstances},
-	{call: unix.SYS_INOTIFY_ADD_WATCH, table: inotifyWatches},
-	{call: unix.SYS_MQ_OPEN, table: messageQueues, test: unix.BPF_JSET, argument: 1, value: unix.O_CREAT},
-	{call: unix.SYS_TIMER_CREATE, table: queuedSignals},
+	{call: unix.SYS_INOTIFY_INIT1, resource: inotifyInstances},
+	{call: unix.SYS_INOTIFY_ADD_WATCH, resource: inotifyWatches},
+	{call: unix.SYS_MQ_OPEN, resource: messageQueues, test: unix.BPF_JSET, argument: 1, value: unix.O_CREAT},
+	{call: unix.SYS_TIMER_CREATE, resource: queuedSignals},
 	signalRule(unix.SYS_KILL, 1), signalRule(unix.SYS_TKILL, 1), signalRule(unix.SYS_TGKILL, 2), signalRule(unix.SYS_PIDFD_SEND_SIGNAL, 1),
 	signalRule(unix.SYS_RT_SIGQUEUEINFO, 1), signalRule(unix.SYS_RT_TGSIGQUEUEINFO, 2),
 }, legacyRules()...), nativeRules...)
 
 func signalRule(call, argument uint32) rule {
-	return rule{call: call, table: queuedSignals, test: unix.BPF_JGE, argument: argument, value: firstRealTime}
+	return rule{call: call, resource: queuedSignals, test: unix.BPF_JGE, argument: argument, value: firstRealTime}
 }
 
 func legacyRules() []rule {
@@ -50,14 +50,14 @@ func legacyRules() []rule {
 	if runtime.GOARCH != "amd64" {
 		return nil
 	}
-	return []rule{{call: inotifyInit, table: inotifyInstances}}
+	return []rule{{call: inotifyInit, resource: inotifyInstances}}
 }
 
 func (r rule) cost(call notification) int64 {
 	if r.amount == 0 {
 		return 1
 	}
-	return r.table.round(int64(uint32(call.args[r.amount-1])))
+	return r.resource.round(int64(uint32(call.args[r.amount-1])))
 }
 
 // FilterTemplate puts this process and its descendants under a supervisor. If Linux refuses a listener,

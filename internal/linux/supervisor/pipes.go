@@ -15,16 +15,16 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// pipeAllowance is the size of all a user's pipes past which Linux gives each new one smallPipe.
-var pipeAllowance = sync.OnceValue(func() int64 {
+// pipeSoftLimit is the size of all a user's pipes past which Linux gives each new one minPipeSize.
+var pipeSoftLimit = sync.OnceValue(func() int64 {
 	if pages := wire.Sysctl("fs/pipe-user-pages-soft"); pages > 0 {
 		return pages * int64(os.Getpagesize())
 	}
 	return math.MaxInt64 / 4
 })
 
-func usualPipe() int64 { return 16 * int64(os.Getpagesize()) }
-func smallPipe() int64 { return 2 * int64(os.Getpagesize()) }
+func defaultPipeSize() int64 { return 16 * int64(os.Getpagesize()) }
+func minPipeSize() int64     { return 2 * int64(os.Getpagesize()) }
 
 type inode struct{ device, number uint64 }
 
@@ -77,7 +77,7 @@ func pipeAt(link string) (id inode, ok bool) {
 // before it, and returns the whole total. A pipe that holds more keeps its size.
 func (p pipes) resize(choose func(before, size int64) int64) (total int64) {
 	for _, link := range p {
-		size := usualPipe()
+		size := defaultPipeSize()
 		if fd, ok := openPipe(link); ok {
 			if got, err := unix.FcntlInt(uintptr(fd), unix.F_GETPIPE_SZ, 0); err == nil {
 				size = int64(got)

@@ -17,11 +17,11 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// A table is something of the kernel's that a user's processes, or the whole machine's, share.
-type table struct {
+// A resource is something of the kernel's that a user's processes, or the whole machine's, share.
+type resource struct {
 	share func() int64
-	// refusal is the error by which Linux itself says that there is no more.
-	refusal unix.Errno
+	// errno is the error by which Linux itself says that there is no more.
+	errno unix.Errno
 	// count returns no less than these processes hold, or an error if it cannot tell.
 	count func(processes []string) (int64, error)
 	// round gives what Linux charges for an amount.
@@ -34,28 +34,28 @@ var Allowance = sync.OnceValue(wire.OwnAllowance)
 func share() wire.Allowance { return Allowance().Share() }
 
 var (
-	inotifyInstances = &table{
-		share: func() int64 { return share().InotifyInstances }, refusal: unix.EMFILE,
+	inotifyInstances = &resource{
+		share: func() int64 { return share().InotifyInstances }, errno: unix.EMFILE,
 		count: sumOverInotify(func(string) (int64, error) { return 1, nil }),
 	}
-	inotifyWatches = &table{
-		share: func() int64 { return share().InotifyWatches }, refusal: unix.ENOSPC,
+	inotifyWatches = &resource{
+		share: func() int64 { return share().InotifyWatches }, errno: unix.ENOSPC,
 		count: sumOverInotify(func(info string) (int64, error) { return occurrences(info, "inotify wd:") }),
 	}
-	queuedSignals = &table{share: func() int64 { return share().QueuedSignals }, refusal: unix.EAGAIN, count: sum(countSignals)}
-	messageQueues = &table{
-		share: func() int64 { return share().QueueBytes / largestQueue }, refusal: unix.EMFILE,
+	queuedSignals = &resource{share: func() int64 { return share().QueuedSignals }, errno: unix.EAGAIN, count: sum(countSignals)}
+	messageQueues = &resource{
+		share: func() int64 { return share().QueueBytes / largestQueue }, errno: unix.EMFILE,
 		count: func([]string) (int64, error) {
 			queues, err := readNames("/dev/mqueue")
 			return int64(len(queues)), err
 		},
 	}
-	aioEvents = &table{
-		share:   sync.OnceValue(func() int64 { return wire.Sysctl("fs/aio-max-nr") / 8 }),
-		refusal: unix.EAGAIN, count: countAIO, round: func(events int64) int64 { return max(events, 1) },
+	aioEvents = &resource{
+		share: sync.OnceValue(func() int64 { return wire.Sysctl("fs/aio-max-nr") / 8 }),
+		errno: unix.EAGAIN, count: countAIO, round: func(events int64) int64 { return max(events, 1) },
 	}
-	pipeBuffers = &table{
-		share: func() int64 { return pipeAllowance() / 4 }, refusal: unix.EPERM,
+	pipeBuffers = &resource{
+		share: func() int64 { return pipeSoftLimit() / 4 }, errno: unix.EPERM,
 		count: countPipes,
 		round: func(size int64) int64 { return 1 << bits.Len64(uint64(max(size, 1)-1)) },
 	}
@@ -126,11 +126,11 @@ func countSignals(process string) (int64, error) {
 	return occurrences(process+"/timers", "\nsignal:")
 }
 
-var errCrowded = errors.New("most of the machine's AIO events are taken, perhaps by contexts whose rings were unmapped")
+var errAIONearlyFull = errors.New("most of the machine's AIO events are taken, perhaps by contexts whose rings were unmapped")
 
 func countAIO(processes []string) (int64, error) {
 	if wire.Sysctl("fs/aio-nr") > wire.Sysctl("fs/aio-max-nr")/2 {
-		return 0, errCrowded
+		return 0, errAIONearlyFull
 	}
 	return sum(measureRings)(processes)
 }

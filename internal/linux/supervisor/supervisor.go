@@ -40,8 +40,8 @@ type Supervisor struct {
 }
 
 type accountKey struct {
-	space string
-	table *table
+	space    string
+	resource *resource
 }
 
 // An account is no less than what a space holds of a table. Only a count brings it down.
@@ -49,8 +49,8 @@ type account struct {
 	sync.Mutex
 	held    int64
 	countAt time.Time
-	// takers are the processes that were granted any, by their ids in the space.
-	takers map[string]bool
+	// holders are the processes that were granted any, by their ids in the space.
+	holders map[string]bool
 }
 
 // The kernel's struct seccomp_notif and struct seccomp_notif_resp.
@@ -90,7 +90,7 @@ func (s *Supervisor) Serve(listener *os.File) {
 				continue // a signal took the caller away
 			}
 			go func() {
-				answer := response{id: call.id, errno: -int32(s.judge(call))}
+				answer := response{id: call.id, errno: -int32(s.decide(call))}
 				if answer.errno == 0 {
 					answer.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
 				}
@@ -108,8 +108,8 @@ func ioctl(fd, request uintptr, argument unsafe.Pointer) unix.Errno {
 	return errno
 }
 
-// judge reads only a call's registers, which cannot change before it goes on.
-func (s *Supervisor) judge(call notification) unix.Errno {
+// decide reads only a call's registers, which cannot change before it goes on.
+func (s *Supervisor) decide(call notification) unix.Errno {
 	process := "/proc/" + strconv.Itoa(int(call.pid))
 	if call.call == unix.SYS_FALLOCATE {
 		if call.args[1]&(unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_COLLAPSE_RANGE) != 0 {
@@ -123,15 +123,15 @@ func (s *Supervisor) judge(call notification) unix.Errno {
 	}
 	for _, rule := range rules {
 		if rule.call == call.call {
-			return s.take(process, rule.table, rule.cost(call))
+			return s.charge(process, rule.resource, rule.cost(call))
 		}
 	}
 	return unix.ENOSYS
 }
 
-func (s *Supervisor) take(process string, t *table, cost int64) unix.Errno {
+func (s *Supervisor) charge(process string, t *resource, cost int64) unix.Errno {
 	space := s.spaceOf(process)
-	found, _ := s.accounts.LoadOrStore(accountKey{space, t}, &account{takers: map[string]bool{}})
+	found, _ := s.accounts.LoadOrStore(accountKey{space, t}, &account{holders: map[string]bool{}})
 	a := found.(*account)
 	a.Lock()
 	defer a.Unlock()
@@ -144,23 +144,23 @@ func (s *Supervisor) take(process string, t *table, cost int64) unix.Errno {
 		a.countAt = time.Now().Add(10 * time.Since(started))
 	}
 	if a.held+cost > share {
-		return t.refusal
+		return t.errno
 	}
-	a.held, a.takers[idInSpace(process)] = a.held+cost, true
+	a.held, a.holders[idInSpace(process)] = a.held+cost, true
 	return 0
 }
 
 // recount passes over a process that may not be inspected, such as ssh-agent, unless that has taken any.
-func (a *account) recount(t *table, processes []string) {
+func (a *account) recount(t *resource, processes []string) {
 	alive := map[string]bool{}
 	processes = slices.DeleteFunc(processes, func(process string) bool {
-		if id := idInSpace(process); a.takers[id] {
+		if id := idInSpace(process); a.holders[id] {
 			alive[id] = true
 			return false
 		}
 		return eachDescriptor(process, func(_, _ string) {}) != nil
 	})
-	a.takers = alive
+	a.holders = alive
 	if held, err := t.count(processes); err == nil {
 		a.held = min(a.held, held)
 	}

@@ -14,12 +14,12 @@ import (
 )
 
 // A space is looked at every watchInterval, or where a look takes long at most a fiftieth of the time. That
-// leaves it unwatched for up to longestPause, or for four times the look.
-const watchInterval, longestPause = 100 * time.Millisecond, time.Second
+// leaves it unwatched for up to maxPause, or for four times the look.
+const watchInterval, maxPause = 100 * time.Millisecond, time.Second
 
 // Watch looks at pipes, and in a container at terminals, while busy says so and until done is closed.
 func (s *Supervisor) Watch(done <-chan struct{}, busy func() bool) {
-	var resting sync.Map
+	var coolingDown sync.Map
 	for pause := watchInterval; ; {
 		select {
 		case <-done:
@@ -37,11 +37,11 @@ func (s *Supervisor) Watch(done <-chan struct{}, busy func() bool) {
 			if len(processes) == 0 {
 				continue
 			}
-			if _, ok := resting.LoadOrStore(space, true); !ok {
+			if _, ok := coolingDown.LoadOrStore(space, true); !ok {
 				go func() {
 					started := time.Now()
 					caps.WithPermitted(func() { s.watchSpace(processes) })
-					time.AfterFunc(pauseAfter(started)-watchInterval, func() { resting.Delete(space) })
+					time.AfterFunc(pauseAfter(started)-watchInterval, func() { coolingDown.Delete(space) })
 				}()
 			}
 		}
@@ -50,20 +50,20 @@ func (s *Supervisor) Watch(done <-chan struct{}, busy func() bool) {
 
 func pauseAfter(started time.Time) time.Duration {
 	took := time.Since(started)
-	return max(watchInterval, min(50*took, longestPause), 4*took)
+	return max(watchInterval, min(50*took, maxPause), 4*took)
 }
 
 func (s *Supervisor) watchSpace(processes []string) {
 	// Past its share a space's pipes become as small as Linux would make them, had it an account of its own.
 	share := pipeBuffers.share()
-	if found, inFlight, _ := findPipes(processes); (int64(len(found))+inFlight)*usualPipe() > share/2 {
+	if found, inFlight, _ := findPipes(processes); (int64(len(found))+inFlight)*defaultPipeSize() > share/2 {
 		total := found.resize(func(before, size int64) int64 {
 			if before+size > share {
-				return smallPipe()
+				return minPipeSize()
 			}
 			return size
 		})
-		if total+inFlight*usualPipe() > 3*share {
+		if total+inFlight*defaultPipeSize() > 3*share {
 			killLargest(processes, func(process, fd, _ string) int64 {
 				if _, ok := pipeAt(process + "/fd/" + fd); ok {
 					return 1

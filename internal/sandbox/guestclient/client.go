@@ -27,8 +27,8 @@ var ErrGone = errors.New("the space's sandbox stopped")
 // ErrOutOfMemory is ErrGone for a sandbox that its memory limit ended as a whole.
 var ErrOutOfMemory = fmt.Errorf("%w because it ran out of memory", ErrGone)
 
-// patience is how long a guest that owes an answer may take over it, or over each wire.ChunkSize of a long one.
-const patience = 2 * time.Minute
+// replyTimeout is how long a guest that owes an answer may take over it, or over each wire.ChunkSize of a long one.
+const replyTimeout = 2 * time.Minute
 
 // A Client calls one guest. Its methods may run at once. They fail with a
 // *wire.Error when the guest declines, with ErrGone, with the context's error,
@@ -88,17 +88,17 @@ func (c *Client) Close() error {
 
 // Ping returns once the guest answers.
 func (c *Client) Ping(ctx context.Context) error {
-	return c.ask(ctx, wire.Request{Method: wire.Ping}, nil)
+	return c.roundTrip(ctx, wire.Request{Method: wire.Ping}, nil)
 }
 
 // Busy reports whether the workload has any process.
 func (c *Client) Busy(ctx context.Context) (busy bool, err error) {
-	err = c.ask(ctx, wire.Request{Method: wire.Busy}, &busy)
+	err = c.roundTrip(ctx, wire.Request{Method: wire.Busy}, &busy)
 	return busy, err
 }
 
-// ask makes a call that carries no data.
-func (c *Client) ask(ctx context.Context, request wire.Request, result any) error {
+// roundTrip makes a call that carries no data.
+func (c *Client) roundTrip(ctx context.Context, request wire.Request, result any) error {
 	call, err := c.open(ctx, request)
 	if err != nil {
 		return err
@@ -114,8 +114,8 @@ type call struct {
 	conn   *yamux.Stream
 	ctx    context.Context
 	abort  context.CancelCauseFunc
-	// unhurried is set when the guest may rightly stay silent.
-	unhurried atomic.Bool
+	// noTimeout is set when the guest may rightly stay silent.
+	noTimeout atomic.Bool
 	// waited is how long the guest has taken over the last received bytes.
 	waited   time.Duration
 	received int
@@ -151,8 +151,8 @@ func (c *call) upload(data io.Reader, failed func(error)) <-chan struct{} {
 // receive returns the next frame, or the guest's failure as an error.
 func (c *call) receive() (wire.Kind, []byte, error) {
 	began := time.Now()
-	if !c.unhurried.Load() {
-		_ = c.conn.SetReadDeadline(began.Add(patience - c.waited))
+	if !c.noTimeout.Load() {
+		_ = c.conn.SetReadDeadline(began.Add(replyTimeout - c.waited))
 	}
 	// Checked after the deadline is set, which may have undone the abort's.
 	if c.ctx.Err() != nil {
@@ -160,15 +160,15 @@ func (c *call) receive() (wire.Kind, []byte, error) {
 	}
 	kind, payload, err := c.Receive()
 	if err != nil {
-		return 0, nil, c.broken(err)
+		return 0, nil, c.streamError(err)
 	}
 	c.waited += time.Since(began)
 	if c.received += len(payload); c.received >= wire.ChunkSize {
 		c.waited, c.received = 0, 0
 	}
 	// A deadline does not stop a read that never has to wait.
-	if c.waited > patience && !c.unhurried.Load() {
-		return 0, nil, c.broken(errors.New("it answered too slowly"))
+	if c.waited > replyTimeout && !c.noTimeout.Load() {
+		return 0, nil, c.streamError(errors.New("it answered too slowly"))
 	}
 	if kind == wire.KindFailure {
 		var failure wire.Error
@@ -176,7 +176,7 @@ func (c *call) receive() (wire.Kind, []byte, error) {
 		if err := cmp.Or(context.Cause(c.ctx), c.decode(payload, &failure)); err != nil {
 			return 0, nil, err
 		}
-		return 0, nil, tameFailure(failure)
+		return 0, nil, sanitizeFailure(failure)
 	}
 	return kind, payload, nil
 }
@@ -203,25 +203,25 @@ func (c *call) finish(result any, onFrame func(wire.Kind, []byte) error) error {
 
 func (c *call) decode(payload []byte, value any) error {
 	if err := json.Unmarshal(payload, value); err != nil {
-		return c.client.giveUp(err)
+		return c.client.abandon(err)
 	}
 	return nil
 }
 
 func (c *call) unexpected(kind wire.Kind) error {
-	return c.client.giveUp(fmt.Errorf("unexpected frame of kind %d", kind))
+	return c.client.abandon(fmt.Errorf("unexpected frame of kind %d", kind))
 }
 
-// broken explains a failure of the call's stream.
-func (c *call) broken(err error) error {
+// streamError explains a failure of the call's stream.
+func (c *call) streamError(err error) error {
 	if c.ctx.Err() != nil {
 		return context.Cause(c.ctx)
 	}
-	return c.client.giveUp(err)
+	return c.client.abandon(err)
 }
 
-// giveUp hangs up on a guest that can no longer be relied on.
-func (c *Client) giveUp(cause error) error {
+// abandon hangs up on a guest that can no longer be relied on.
+func (c *Client) abandon(cause error) error {
 	wasClosed := c.session.IsClosed()
 	_ = c.session.Close()
 	c.diagnosis.Do(func() { c.ranOutOfMemory = c.diagnose != nil && c.diagnose() })

@@ -15,10 +15,10 @@ var ErrOtherSettings = errors.New("the guest was started with other settings")
 
 // Join takes over conn, which leads to a guest in a container.
 func Join(ctx context.Context, conn io.ReadWriteCloser, join wire.Join) (*Client, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
 	defer cancel()
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	err := greet(wire.NewStream(conn, wire.MaxReply), join)
+	err := handshake(wire.NewStream(conn, wire.MaxReply), join)
 	if !stop() {
 		return nil, context.Cause(ctx)
 	}
@@ -29,7 +29,7 @@ func Join(ctx context.Context, conn io.ReadWriteCloser, join wire.Join) (*Client
 	return NewClient(conn)
 }
 
-func greet(stream *wire.Stream, join wire.Join) error {
+func handshake(stream *wire.Stream, join wire.Join) error {
 	sendErr := stream.SendJSON(wire.KindRequest, join)
 	// Even after a failure to send, since what comes back tells why.
 	kind, payload, err := stream.Receive()
@@ -51,17 +51,17 @@ func greet(stream *wire.Stream, join wire.Join) error {
 
 // Outlive has a guest in a container go on, with its processes, when the connection ends.
 func (c *Client) Outlive(ctx context.Context) error {
-	return c.ask(ctx, wire.Request{Method: wire.Outlive}, nil)
+	return c.roundTrip(ctx, wire.Request{Method: wire.Outlive}, nil)
 }
 
 // Halt returns once a guest in a container has ended every process. The calls
 // in progress get no answer, and the guest ends with the connection.
 func (c *Client) Halt(ctx context.Context) error {
-	return c.ask(ctx, wire.Request{Method: wire.Halt}, nil)
+	return c.roundTrip(ctx, wire.Request{Method: wire.Halt}, nil)
 }
 
 // ApparentSize asks a guest in a container for the full length of the files that the space has written.
 func (c *Client) ApparentSize(ctx context.Context) (size int64, err error) {
-	err = c.ask(ctx, wire.Request{Method: wire.ApparentSize}, &size)
+	err = c.roundTrip(ctx, wire.Request{Method: wire.ApparentSize}, &size)
 	return size, err
 }

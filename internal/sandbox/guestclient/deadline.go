@@ -23,8 +23,8 @@ type deadline struct {
 	paused, stopped bool
 }
 
-// within sets the deadline, unless it has an earlier one.
-func (d *deadline) within(duration time.Duration) {
+// tighten sets the deadline, unless it has an earlier one.
+func (d *deadline) tighten(duration time.Duration) {
 	d.change(func() {
 		at := time.Now().Add(duration)
 		if d.at.IsZero() || at.Before(d.at) {

@@ -53,19 +53,19 @@ func (c *Client) Exec(ctx context.Context, command Command) (wire.Exit, error) {
 		return wire.Exit{}, err
 	}
 	defer call.close()
-	call.unhurried.Store(true)
+	call.noTimeout.Store(true)
 
 	ctx, kill := context.WithCancelCause(ctx)
 	defer kill(nil)
 	if command.Stdin != nil {
 		call.upload(stdinReader{command.Stdin, kill}, call.abort)
 	}
-	overdue := &deadline{expire: func() { call.abort(c.giveUp(errors.New("it did not end a command in time"))) }}
-	defer overdue.stop()
+	watchdog := &deadline{expire: func() { call.abort(c.abandon(errors.New("it did not end a command in time"))) }}
+	defer watchdog.stop()
 	if command.Timeout > 0 {
-		overdue.within(command.Timeout + killGrace)
+		watchdog.tighten(command.Timeout + killGrace)
 	}
-	go call.supervise(ctx, id, command.Signals, overdue)
+	go call.supervise(ctx, id, command.Signals, watchdog)
 
 	var exit wire.Exit
 	err = call.finish(&exit, func(kind wire.Kind, data []byte) error {
@@ -76,7 +76,7 @@ func (c *Client) Exec(ctx context.Context, command Command) (wire.Exit, error) {
 			return call.unexpected(kind)
 		}
 		if out != nil {
-			defer overdue.pause(len(data))()
+			defer watchdog.pause(len(data))()
 			if _, err := out.Write(data); err != nil {
 				kill(err)
 			}
@@ -89,17 +89,17 @@ func (c *Client) Exec(ctx context.Context, command Command) (wire.Exit, error) {
 	} else if errors.Is(err, ErrOutOfMemory) {
 		exit = wire.Exit{Code: 128 + int(syscall.SIGKILL), OutOfMemory: true}
 	}
-	return tameExit(exit), err
+	return sanitizeExit(exit), err
 }
 
 // supervise forwards signals and cancellation until the call ends.
-func (c *call) supervise(ctx context.Context, id uint64, signals <-chan syscall.Signal, overdue *deadline) {
+func (c *call) supervise(ctx context.Context, id uint64, signals <-chan syscall.Signal, watchdog *deadline) {
 	send := func(signal syscall.Signal) {
 		// The guest declines while the command is still starting. One that never
 		// takes a kill is caught by the deadline.
 		request := wire.Request{Method: wire.Signal, Interrupt: &wire.Interrupt{ID: id, Signal: int(signal)}}
 		pause := 5 * time.Millisecond
-		for declined := new(wire.Error); errors.As(c.client.ask(c.ctx, request, nil), &declined) && rest(c.ctx, pause) == nil; {
+		for declined := new(wire.Error); errors.As(c.client.roundTrip(c.ctx, request, nil), &declined) && sleep(c.ctx, pause) == nil; {
 			pause = min(pause+pause/4, time.Second)
 		}
 	}
@@ -112,7 +112,7 @@ func (c *call) supervise(ctx context.Context, id uint64, signals <-chan syscall.
 			go send(signal)
 		case <-cancelled:
 			cancelled = nil
-			overdue.within(killGrace)
+			watchdog.tighten(killGrace)
 			go send(syscall.SIGKILL)
 		}
 	}

@@ -22,13 +22,13 @@ func fileRequest(method wire.Method, file wire.File) wire.Request {
 // Resolve returns path with its links resolved. The path need not exist.
 func (c *Client) Resolve(ctx context.Context, path string) (string, error) {
 	var resolved []byte
-	err := c.ask(ctx, fileRequest(wire.Resolve, wire.File{Path: path}), &resolved)
+	err := c.roundTrip(ctx, fileRequest(wire.Resolve, wire.File{Path: path}), &resolved)
 	return string(resolved), err
 }
 
 // Stat describes what path leads to.
 func (c *Client) Stat(ctx context.Context, path string) (info wire.FileInfo, err error) {
-	if err = c.ask(ctx, fileRequest(wire.Stat, wire.File{Path: path}), &info); err == nil {
+	if err = c.roundTrip(ctx, fileRequest(wire.Stat, wire.File{Path: path}), &info); err == nil {
 		err = c.checkFile(info)
 	}
 	return info, err
@@ -46,7 +46,7 @@ func (c *call) fileInfo(kind wire.Kind, payload []byte) (info wire.FileInfo, err
 
 func (c *Client) checkFile(info wire.FileInfo) error {
 	if info.Size < 0 || strings.ContainsRune(info.Path, 0) || strings.ContainsRune(info.Target, 0) {
-		return c.giveUp(errors.New("it described a file that cannot exist"))
+		return c.abandon(errors.New("it described a file that cannot exist"))
 	}
 	return nil
 }
@@ -67,28 +67,28 @@ func (c *Client) Read(ctx context.Context, path string) (io.ReadCloser, wire.Fil
 		call.close()
 		return nil, wire.FileInfo{}, err
 	}
-	return &download{call: call, owed: info.Size}, info, nil
+	return &download{call: call, remaining: info.Size}, info, nil
 }
 
 type download struct {
-	call   *call
-	owed   int64
-	unread []byte
+	call      *call
+	remaining int64
+	unread    []byte
 }
 
 func (d *download) Read(p []byte) (int, error) {
 	if len(d.unread) == 0 {
-		if d.owed == 0 {
+		if d.remaining == 0 {
 			return 0, io.EOF
 		}
 		kind, payload, err := d.call.receive()
 		if err != nil {
 			return 0, err
 		}
-		if kind != wire.KindData || len(payload) == 0 || int64(len(payload)) > d.owed {
+		if kind != wire.KindData || len(payload) == 0 || int64(len(payload)) > d.remaining {
 			return 0, d.call.unexpected(kind)
 		}
-		d.unread, d.owed = payload, d.owed-int64(len(payload))
+		d.unread, d.remaining = payload, d.remaining-int64(len(payload))
 	}
 	n := copy(p, d.unread)
 	d.unread = d.unread[n:]
@@ -124,11 +124,11 @@ func (c *Client) Write(ctx context.Context, path string, content io.Reader, opti
 		return 0, err
 	}
 	// The guest owes no answer while the content is still arriving, but it must take what has.
-	call.unhurried.Store(true)
-	source := &pacedSource{content: content, overdue: time.AfterFunc(patience, func() {
-		call.abort(c.giveUp(errors.New("it did not take a write in time")))
+	call.noTimeout.Store(true)
+	source := &timedReader{content: content, timer: time.AfterFunc(replyTimeout, func() {
+		call.abort(c.abandon(errors.New("it did not take a write in time")))
 	})}
-	defer source.overdue.Stop()
+	defer source.timer.Stop()
 	// An abort would return before the guest has removed what it wrote, so the guest is told, and answers.
 	unreadable := make(chan error, 1)
 	uploaded := call.upload(source, func(err error) {
@@ -143,21 +143,21 @@ func (c *Client) Write(ctx context.Context, path string, content io.Reader, opti
 	call.close()
 	<-uploaded
 	if err == nil && written != source.size {
-		return 0, c.giveUp(errors.New("it wrote another size than it was sent"))
+		return 0, c.abandon(errors.New("it wrote another size than it was sent"))
 	}
 	return written, err
 }
 
-// A pacedSource runs a timer except while it waits for its content.
-type pacedSource struct {
+// A timedReader runs a timer except while it waits for its content.
+type timedReader struct {
 	content io.Reader
-	overdue *time.Timer
+	timer   *time.Timer
 	size    int64
 }
 
-func (s *pacedSource) Read(p []byte) (int, error) {
-	s.overdue.Stop()
-	defer s.overdue.Reset(patience)
+func (s *timedReader) Read(p []byte) (int, error) {
+	s.timer.Stop()
+	defer s.timer.Reset(replyTimeout)
 	n, err := s.content.Read(p)
 	s.size += int64(n)
 	return n, err
@@ -165,15 +165,15 @@ func (s *pacedSource) Read(p []byte) (int, error) {
 
 // Mkdir makes a directory and its parents, unless it exists. A zero mode is 0755.
 func (c *Client) Mkdir(ctx context.Context, path string, mode fs.FileMode) error {
-	return c.ask(ctx, fileRequest(wire.Mkdir, wire.File{Path: path, Mode: mode}), nil)
+	return c.roundTrip(ctx, fileRequest(wire.Mkdir, wire.File{Path: path, Mode: mode}), nil)
 }
 
 // Symlink makes path a link to target, in place of any file or link there.
 func (c *Client) Symlink(ctx context.Context, path, target string) error {
-	return c.ask(ctx, fileRequest(wire.Symlink, wire.File{Path: path, Target: target}), nil)
+	return c.roundTrip(ctx, fileRequest(wire.Symlink, wire.File{Path: path, Target: target}), nil)
 }
 
 // Remove deletes a file, a link or an empty directory; with recursive, any directory.
 func (c *Client) Remove(ctx context.Context, path string, recursive bool) error {
-	return c.ask(ctx, fileRequest(wire.Remove, wire.File{Path: path, Recursive: recursive}), nil)
+	return c.roundTrip(ctx, fileRequest(wire.Remove, wire.File{Path: path, Recursive: recursive}), nil)
 }

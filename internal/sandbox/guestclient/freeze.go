@@ -22,7 +22,7 @@ func (c *Client) Freeze(ctx context.Context, action func() error) error {
 		return err
 	}
 	if err := call.Send(wire.KindEnd, nil); err != nil {
-		return call.broken(err)
+		return call.streamError(err)
 	}
 	return call.finish(nil, nil)
 }

@@ -31,14 +31,14 @@ func (c *Client) RunCell(ctx context.Context, cell wire.Cell, output CellOutput)
 		return end, err
 	}
 	defer call.close()
-	call.unhurried.Store(true)
+	call.noTimeout.Store(true)
 
-	overdue := &deadline{expire: func() { call.abort(c.giveUp(errors.New("it did not end a cell in time"))) }}
-	defer overdue.stop()
-	began, leave := c.cells.watch(call.ctx, func() { call.abort(c.giveUp(errors.New("it did not begin a cell in time"))) })
+	watchdog := &deadline{expire: func() { call.abort(c.abandon(errors.New("it did not end a cell in time"))) }}
+	defer watchdog.stop()
+	began, leave := c.cells.watch(call.ctx, func() { call.abort(c.abandon(errors.New("it did not begin a cell in time"))) })
 	defer leave()
 	defer context.AfterFunc(ctx, func() {
-		overdue.within(killGrace)
+		watchdog.tighten(killGrace)
 		_ = call.Send(wire.KindEnd, nil) // the receiving side sees a broken stream too
 	})()
 	writers := map[wire.Kind]io.Writer{wire.KindData: output.Stdout, wire.KindStderr: output.Stderr, wire.KindItem: output.Results}
@@ -48,13 +48,13 @@ func (c *Client) RunCell(ctx context.Context, cell wire.Cell, output CellOutput)
 			return call.unexpected(kind)
 		case kind == wire.KindItem && len(data) == 0:
 			began()
-			overdue.within(cell.Timeout + killGrace)
+			watchdog.tighten(cell.Timeout + killGrace)
 			if output.Began != nil {
 				output.Began()
 			}
 			return nil
 		}
-		defer overdue.pause(len(data))()
+		defer watchdog.pause(len(data))()
 		_, err := writers[kind].Write(data)
 		return err
 	})
@@ -67,33 +67,33 @@ func (c *Client) RunCell(ctx context.Context, cell wire.Cell, output CellOutput)
 
 // Kernels lists the running kernels.
 func (c *Client) Kernels(ctx context.Context) (kernels []wire.KernelInfo, err error) {
-	err = c.ask(ctx, wire.Request{Method: wire.ListKernels}, &kernels)
+	err = c.roundTrip(ctx, wire.Request{Method: wire.ListKernels}, &kernels)
 	kernels = kernels[:min(len(kernels), wire.MaxKernels)]
 	for i := range kernels {
-		kernels[i].StartedAt = tameTime(kernels[i].StartedAt)
+		kernels[i].StartedAt = sanitizeTime(kernels[i].StartedAt)
 	}
 	return kernels, err
 }
 
 // StopKernels ends the kernels of a context, with all that they started.
 func (c *Client) StopKernels(ctx context.Context, name string) error {
-	return c.ask(ctx, wire.Request{Method: wire.StopKernels, Cell: &wire.Cell{Context: name}}, nil)
+	return c.roundTrip(ctx, wire.Request{Method: wire.StopKernels, Cell: &wire.Cell{Context: name}}, nil)
 }
 
-// startPatience is above the guest's own for a kernel to start.
-const startPatience = 3 * time.Minute
+// cellStartTimeout is above the guest's own for a kernel to start.
+const cellStartTimeout = 3 * time.Minute
 
 // A cellQueue tells a cell that waits for others from one that its guest will never begin.
 type cellQueue struct {
 	running, ended atomic.Int64
 }
 
-// watch calls expire if a whole startPatience passes in which no cell runs or ends.
+// watch calls expire if a whole cellStartTimeout passes in which no cell runs or ends.
 // Call began once the cell does, and leave when it is over, from one goroutine.
 func (q *cellQueue) watch(ctx context.Context, expire func()) (began, leave func()) {
 	ctx, stop := context.WithCancel(ctx)
 	go func() {
-		for ended := q.ended.Load(); rest(ctx, startPatience) == nil; ended = q.ended.Load() {
+		for ended := q.ended.Load(); sleep(ctx, cellStartTimeout) == nil; ended = q.ended.Load() {
 			if q.running.Load() == 0 && q.ended.Load() == ended {
 				expire()
 			}

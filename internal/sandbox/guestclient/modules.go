@@ -10,7 +10,7 @@ import (
 
 // InstallModules replaces the files under wire.ModuleDir, which are given by relative path.
 func (c *Client) InstallModules(ctx context.Context, files map[string][]byte) error {
-	return c.ask(ctx, wire.Request{Method: wire.InstallModules, Modules: files}, nil)
+	return c.roundTrip(ctx, wire.Request{Method: wire.InstallModules, Modules: files}, nil)
 }
 
 type toolCall struct {
@@ -41,12 +41,12 @@ func ToolCalls(limit int, answer func(ctx context.Context, socket string, line [
 			}
 		}()
 		// The guest has this long to take an answer, and to send the next call or hang up.
-		overdue := time.AfterFunc(requestPatience, func() { _ = stream.Close() })
-		defer overdue.Stop()
+		watchdog := time.AfterFunc(requestTimeout, func() { _ = stream.Close() })
+		defer watchdog.Stop()
 		for call := range calls {
-			overdue.Stop()
+			watchdog.Stop()
 			reply := answer(ctx, call.socket, call.line)
-			overdue.Reset(requestPatience)
+			watchdog.Reset(requestTimeout)
 			_, _ = stream.Writer(wire.KindData).Write(reply) // the reader sees a broken stream too
 		}
 		return nil, nil

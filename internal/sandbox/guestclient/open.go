@@ -8,8 +8,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// unclosedPatience is how long a new call waits for there to be no more than wire.MaxUnclosed.
-const unclosedPatience = 5 * time.Second
+// unclosedTimeout is how long a new call waits for there to be no more than wire.MaxUnclosed.
+const unclosedTimeout = 5 * time.Second
 
 // open begins a call. The multiplexer takes no context, and waits up to a minute
 // for a guest that does not read, so a caller with a deadline waits apart from it.
@@ -17,7 +17,7 @@ func (c *Client) open(ctx context.Context, request wire.Request) (*call, error) 
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	if _, hurried := ctx.Deadline(); !hurried {
+	if _, hasDeadline := ctx.Deadline(); !hasDeadline {
 		return c.begin(ctx, request)
 	}
 	var opened *call
@@ -36,15 +36,15 @@ func (c *Client) open(ctx context.Context, request wire.Request) (*call, error) 
 }
 
 func (c *Client) begin(ctx context.Context, request wire.Request) (*call, error) {
-	defer time.AfterFunc(patience, func() { _ = c.giveUp(errors.New("it did not take a call in time")) }).Stop()
-	if err := c.awaitRoom(ctx); err != nil {
+	defer time.AfterFunc(replyTimeout, func() { _ = c.abandon(errors.New("it did not take a call in time")) }).Stop()
+	if err := c.awaitUnclosed(ctx); err != nil {
 		return nil, err
 	}
 	c.calls.Add(1)
 	conn, err := c.session.OpenStream()
 	if err != nil {
 		c.calls.Add(-1)
-		return nil, c.giveUp(err)
+		return nil, c.abandon(err)
 	}
 	opened := &call{Stream: wire.NewStream(conn, wire.MaxReply), client: c, conn: conn}
 	opened.ctx, opened.abort = context.WithCancelCause(ctx)
@@ -57,25 +57,25 @@ func (c *Client) begin(ctx context.Context, request wire.Request) (*call, error)
 	})
 	if err := opened.SendJSON(wire.KindRequest, request); err != nil {
 		defer opened.close()
-		return nil, opened.broken(err)
+		return nil, opened.streamError(err)
 	}
 	return opened, nil
 }
 
-func (c *Client) awaitRoom(ctx context.Context) error {
+func (c *Client) awaitUnclosed(ctx context.Context) error {
 	const step = 10 * time.Millisecond
 	for waited := time.Duration(0); c.session.NumStreams()-int(c.calls.Load()) > wire.MaxUnclosed && !c.session.IsClosed(); waited += step {
-		if waited >= unclosedPatience {
+		if waited >= unclosedTimeout {
 			return &wire.Error{Reason: wire.Exhausted, Message: "the space has too many calls that are still closing; try again in a minute"}
 		}
-		if err := rest(ctx, step); err != nil {
+		if err := sleep(ctx, step); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func rest(ctx context.Context, duration time.Duration) error {
+func sleep(ctx context.Context, duration time.Duration) error {
 	select {
 	case <-time.After(duration):
 		return nil

@@ -11,8 +11,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// lastWrite is how long what was written may take to leave once its connection is closed.
-const lastWrite = 5 * time.Second
+// lingerTimeout is how long what was written may take to leave once its connection is closed.
+const lingerTimeout = 5 * time.Second
 
 // Dial connects to a port on the sandbox's loopback. The connection ends with
 // ctx, or when the program stops sending. Its reads give io.EOF only if the
@@ -39,7 +39,7 @@ func (c *Client) Dial(ctx context.Context, port int) (net.Conn, error) {
 	go func() {
 		defer call.close()
 		_, err := io.Copy(far, call.Reader())
-		conn.whole.Store(err == nil)
+		conn.cleanEOF.Store(err == nil)
 		if errors.Is(err, io.ErrClosedPipe) {
 			conn.awaitSent()
 		}
@@ -47,21 +47,21 @@ func (c *Client) Dial(ctx context.Context, port int) (net.Conn, error) {
 	return conn, nil
 }
 
-var errCutOff = errors.New("the connection was cut off")
+var errTruncated = errors.New("the connection was cut off")
 
 type portConn struct {
 	net.Conn
 	call *call
 	// sent is closed once all that was written has left.
 	sent <-chan struct{}
-	// whole is set once all that the program sent has been read.
-	whole atomic.Bool
+	// cleanEOF is set once all that the program sent has been read.
+	cleanEOF atomic.Bool
 }
 
 func (c *portConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	if errors.Is(err, io.EOF) && !c.whole.Load() {
-		err = errCutOff
+	if errors.Is(err, io.EOF) && !c.cleanEOF.Load() {
+		err = errTruncated
 	}
 	return n, err
 }
@@ -77,6 +77,6 @@ func (c *portConn) Close() error {
 func (c *portConn) awaitSent() {
 	select {
 	case <-c.sent:
-	case <-time.After(lastWrite):
+	case <-time.After(lingerTimeout):
 	}
 }

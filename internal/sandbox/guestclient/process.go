@@ -10,14 +10,14 @@ import (
 
 // StartProcess starts a command that runs on its own, under the call's id.
 func (c *Client) StartProcess(ctx context.Context, process wire.ProcessCall, command wire.Command) (info wire.ProcessInfo, err error) {
-	err = c.ask(ctx, wire.Request{Method: wire.StartProcess, Process: &process, Command: &command}, &info)
-	return tameProcess(info), err
+	err = c.roundTrip(ctx, wire.Request{Method: wire.StartProcess, Process: &process, Command: &command}, &info)
+	return sanitizeProcess(info), err
 }
 
 // AskProcess gets, deletes, signals or resizes a process, and describes it.
 func (c *Client) AskProcess(ctx context.Context, method wire.Method, process wire.ProcessCall) (info wire.ProcessInfo, err error) {
-	err = c.ask(ctx, wire.Request{Method: method, Process: &process}, &info)
-	return tameProcess(info), err
+	err = c.roundTrip(ctx, wire.Request{Method: method, Process: &process}, &info)
+	return sanitizeProcess(info), err
 }
 
 // Processes lists the processes, newest first.
@@ -33,7 +33,7 @@ func (c *Client) Processes(ctx context.Context) (all []wire.ProcessInfo, err err
 		}
 		var info wire.ProcessInfo
 		err := call.decode(payload, &info)
-		all = append(all, tameProcess(info))
+		all = append(all, sanitizeProcess(info))
 		return err
 	})
 	return all, err
@@ -43,9 +43,9 @@ func (c *Client) Processes(ctx context.Context) (all []wire.ProcessInfo, err err
 // If that is all, thenClose ends its input.
 func (c *Client) WriteProcess(ctx context.Context, id string, data []byte, thenClose bool) (taken int, err error) {
 	began := time.Now()
-	err = c.ask(ctx, wire.Request{Method: wire.WriteProcess, Process: &wire.ProcessCall{ID: id, Data: data, Close: thenClose}}, &taken)
+	err = c.roundTrip(ctx, wire.Request{Method: wire.WriteProcess, Process: &wire.ProcessCall{ID: id, Data: data, Close: thenClose}}, &taken)
 	if err == nil && taken <= 0 && len(data) > 0 { // or a guest that did not wait would have the caller spin
-		err = rest(ctx, wire.InputTimeout/10-time.Since(began))
+		err = sleep(ctx, wire.InputTimeout/10-time.Since(began))
 	}
 	return max(0, min(taken, len(data))), err
 }
@@ -59,7 +59,7 @@ func (c *Client) ReadProcess(ctx context.Context, id string, from int64, follow 
 		return info, err
 	}
 	defer call.close()
-	call.unhurried.Store(follow)
+	call.noTimeout.Store(follow)
 	var dropped, received int64
 	err = call.finish(&info, func(kind wire.Kind, payload []byte) error {
 		if kind == wire.KindItem && dropped == 0 && (follow || received == 0) {
@@ -75,13 +75,13 @@ func (c *Client) ReadProcess(ctx context.Context, id string, from int64, follow 
 			return call.unexpected(kind)
 		}
 		if received += int64(len(payload)); !follow && received > wire.KeptOutput {
-			return c.giveUp(errors.New("it sent more output than it keeps"))
+			return c.abandon(errors.New("it sent more output than it keeps"))
 		}
 		defer func() { dropped = 0 }()
 		return receive(payload, dropped)
 	})
 	if err == nil && follow && info.Exit == nil {
-		err = c.giveUp(errors.New("it ended the output of a process that still runs"))
+		err = c.abandon(errors.New("it ended the output of a process that still runs"))
 	}
-	return tameProcess(info), err
+	return sanitizeProcess(info), err
 }

@@ -12,9 +12,9 @@ import (
 // maxOffset is the greatest integer that every reader of JSON takes exactly.
 const maxOffset = 1 << 53
 
-func tameText(text string, limit int) string { return text[:min(len(text), limit)] }
+func truncate(text string, limit int) string { return text[:min(len(text), limit)] }
 
-func tameTime(at time.Time) time.Time {
+func sanitizeTime(at time.Time) time.Time {
 	const century = 100 * 365 * 24 * time.Hour
 	if time.Since(at).Abs() > century {
 		return time.Unix(0, 0)
@@ -22,24 +22,24 @@ func tameTime(at time.Time) time.Time {
 	return at
 }
 
-func tameExit(exit wire.Exit) wire.Exit {
+func sanitizeExit(exit wire.Exit) wire.Exit {
 	if exit.Duration = max(0, exit.Duration); exit.Code < 0 || exit.Code > 255 {
 		exit.Code = 255
 	}
 	return exit
 }
 
-func tameProcess(info wire.ProcessInfo) wire.ProcessInfo {
-	info.ID, info.Label = tameText(info.ID, wire.MaxLabel), tameText(info.Label, wire.MaxLabel)
-	info.Started, info.Printed = tameTime(info.Started), max(0, min(info.Printed, maxOffset))
+func sanitizeProcess(info wire.ProcessInfo) wire.ProcessInfo {
+	info.ID, info.Label = truncate(info.ID, wire.MaxLabel), truncate(info.Label, wire.MaxLabel)
+	info.Started, info.Printed = sanitizeTime(info.Started), max(0, min(info.Printed, maxOffset))
 	if info.Exit != nil {
-		info.Exit = new(tameExit(*info.Exit))
+		info.Exit = new(sanitizeExit(*info.Exit))
 	}
 	return info
 }
 
-func tameFailure(failure wire.Error) *wire.Error {
+func sanitizeFailure(failure wire.Error) *wire.Error {
 	const longest = 8 << 10
-	failure.Message = cmp.Or(tameText(failure.Message, longest), "the sandbox refused, and gave no reason")
+	failure.Message = cmp.Or(truncate(failure.Message, longest), "the sandbox refused, and gave no reason")
 	return &failure
 }

@@ -16,8 +16,8 @@ import (
 const (
 	// maxGuestCalls leaves room above what a sound guest opens, for calls that are closing.
 	maxGuestCalls = wire.MaxConnections + wire.MaxLookups + wire.MaxToolCalls + 48
-	// requestPatience is how long a guest may take to say what it wants.
-	requestPatience = 30 * time.Second
+	// requestTimeout is how long a guest may take to say what it wants.
+	requestTimeout = 30 * time.Second
 )
 
 // A Handler answers a call that the guest makes. The request and all that
@@ -32,7 +32,7 @@ func (c *Client) Serve(handlers Handlers) { c.handlers.Store(&handlers) }
 
 // Relisten has the guest bring its listeners into line with a changed policy.
 func (c *Client) Relisten(ctx context.Context) error {
-	return c.ask(ctx, wire.Request{Method: wire.Relisten}, nil)
+	return c.roundTrip(ctx, wire.Request{Method: wire.Relisten}, nil)
 }
 
 func (c *Client) acceptCalls() {
@@ -46,7 +46,7 @@ func (c *Client) acceptCalls() {
 		}
 		count := open.Add(1)
 		if count > 2*maxGuestCalls { // even refusing a call takes memory
-			_ = c.giveUp(errors.New("it opened too many calls"))
+			_ = c.abandon(errors.New("it opened too many calls"))
 			return
 		}
 		forget := c.session.Watch(conn)
@@ -56,8 +56,8 @@ func (c *Client) acceptCalls() {
 			defer c.calls.Add(-1)
 			defer forget()
 			stream := wire.NewStream(conn, wire.MaxReply)
-			result, err := c.answer(ctx, conn, stream, count > maxGuestCalls)
-			_ = conn.SetWriteDeadline(time.Now().Add(requestPatience))
+			result, err := c.handle(ctx, conn, stream, count > maxGuestCalls)
+			_ = conn.SetWriteDeadline(time.Now().Add(requestTimeout))
 			_ = stream.Reply(result, err) // the guest may have hung up
 			// A call counts until the guest closes it too, or the multiplexer gives up on that.
 			_ = conn.Close()
@@ -66,14 +66,14 @@ func (c *Client) acceptCalls() {
 	}
 }
 
-func (c *Client) answer(ctx context.Context, conn *yamux.Stream, stream *wire.Stream, crowded bool) (any, error) {
-	if crowded {
+func (c *Client) handle(ctx context.Context, conn *yamux.Stream, stream *wire.Stream, overLimit bool) (any, error) {
+	if overLimit {
 		return nil, &wire.Error{Reason: wire.Exhausted, Message: "the space has too many calls open"}
 	}
 	var request wire.Request
-	overdue := time.AfterFunc(requestPatience, func() { _ = conn.Close() })
+	watchdog := time.AfterFunc(requestTimeout, func() { _ = conn.Close() })
 	err := stream.ReceiveRequest(&request)
-	if !overdue.Stop() || err != nil {
+	if !watchdog.Stop() || err != nil {
 		return nil, cmp.Or(err, context.DeadlineExceeded)
 	}
 	if handlers := c.handlers.Load(); handlers != nil && (*handlers)[request.Method] != nil {

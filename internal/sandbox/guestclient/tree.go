@@ -33,11 +33,11 @@ func (c *Client) List(ctx context.Context, path string, options ListOptions, vis
 		case errors.Is(err, io.EOF):
 			return nil
 		case errors.Is(err, wire.ErrBadEntry):
-			return c.giveUp(err)
+			return c.abandon(err)
 		case err != nil:
 			return err
 		case !fs.ValidPath(strings.ToValidUTF8(entry.Path, "?")) || entry.Path == ".":
-			return c.giveUp(errors.New("it listed a path outside the directory"))
+			return c.abandon(errors.New("it listed a path outside the directory"))
 		}
 		if err := c.checkFile(entry.FileInfo); err != nil {
 			return err
@@ -85,7 +85,7 @@ func (c *Client) Unpack(ctx context.Context, path string, entries []wire.Entry) 
 	call.close()
 	<-uploaded
 	if err == nil && (stored < 0 || stored > len(entries)) {
-		return 0, c.giveUp(errors.New("it stored another number of entries than it was sent"))
+		return 0, c.abandon(errors.New("it stored another number of entries than it was sent"))
 	}
 	return stored, err
 }

@@ -9,44 +9,44 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ErrNoRoom means that going on would eat into the disk's reserve.
-var ErrNoRoom = errors.New("not enough free disk")
+// ErrDiskFull means that going on would eat into the disk's reserve.
+var ErrDiskFull = errors.New("not enough free disk")
 
 const (
 	// blockSize is what a file or directory is taken to cost beyond its content.
 	blockSize = 4096
-	// lookEvery is how much may be written before the disk, which others fill too, is looked at again.
-	lookEvery = 8 << 20
+	// statfsInterval is how much may be written before the disk, which others fill too, is looked at again.
+	statfsInterval = 8 << 20
 )
 
-// Room bounds what one job decompresses and writes. It may be shared by goroutines.
-type Room struct {
+// Budget bounds what one job decompresses and writes. It may be shared by goroutines.
+type Budget struct {
 	dir     string
 	reserve int64
 
-	mu           sync.Mutex
-	left, unseen int64
+	mu                sync.Mutex
+	left, sinceStatfs int64
 }
 
-// NewRoom allows what is free on the filesystem of dir, less reserve bytes.
-func NewRoom(dir string, reserve int64) *Room {
-	return &Room{dir: dir, reserve: reserve, left: math.MaxInt64, unseen: lookEvery}
+// NewBudget allows what is free on the filesystem of dir, less reserve bytes.
+func NewBudget(dir string, reserve int64) *Budget {
+	return &Budget{dir: dir, reserve: reserve, left: math.MaxInt64, sinceStatfs: statfsInterval}
 }
 
-func (r *Room) take(size int64) error {
+func (r *Budget) take(size int64) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.unseen >= lookEvery {
+	if r.sinceStatfs >= statfsInterval {
 		var disk unix.Statfs_t
 		if err := unix.Statfs(r.dir, &disk); err != nil {
 			return &fs.PathError{Op: "statfs", Path: r.dir, Err: err}
 		}
-		r.left, r.unseen = min(r.left, int64(disk.Bavail*uint64(disk.Bsize))-r.reserve), 0
+		r.left, r.sinceStatfs = min(r.left, int64(disk.Bavail*uint64(disk.Bsize))-r.reserve), 0
 	}
 	if size > r.left {
-		return ErrNoRoom
+		return ErrDiskFull
 	}
 	r.left -= size
-	r.unseen += size
+	r.sinceStatfs += size
 	return nil
 }

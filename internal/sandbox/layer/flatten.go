@@ -12,15 +12,15 @@ import (
 // Flatten writes the tree at root, which must not exist, and returns the size
 // of its files. They are hard links to the layers' own, and must never be
 // written. Device nodes are left out.
-func (t *Tree) Flatten(ctx context.Context, root string, owner Owner, room *Room) (size int64, err error) {
-	f := flattener{owner: owner, room: room, counted: map[*entry]bool{}}
+func (t *Tree) Flatten(ctx context.Context, root string, owner Owner, budget *Budget) (size int64, err error) {
+	f := flattener{owner: owner, budget: budget, counted: map[*entry]bool{}}
 	err = f.write(ctx, root, t.root)
 	return f.size, err
 }
 
 type flattener struct {
 	owner   Owner
-	room    *Room
+	budget  *Budget
 	counted map[*entry]bool
 	size    int64
 }
@@ -39,7 +39,7 @@ func (f *flattener) write(ctx context.Context, path string, n *node) error {
 		}
 		return os.Link(n.content, path)
 	}
-	err := f.room.take(blockSize)
+	err := f.budget.take(blockSize)
 	switch {
 	case err != nil:
 	case n.Type == tar.TypeSymlink:
@@ -58,5 +58,5 @@ func (f *flattener) write(ctx context.Context, path string, n *node) error {
 		}
 	}
 	// Last, since a directory may be read-only, and filling it changes its time.
-	return f.owner.stamp(path, n.entry)
+	return f.owner.setMetadata(path, n.entry)
 }

@@ -69,8 +69,8 @@ func (o Owner) hostID(id int) int {
 	return o.Base + id
 }
 
-// stamp gives path the entry's owner, mode and time. It follows no link.
-func (o Owner) stamp(path string, e *entry) error {
+// setMetadata gives path the entry's owner, mode and time. It follows no link.
+func (o Owner) setMetadata(path string, e *entry) error {
 	if o.Count > 0 {
 		if err := os.Lchown(path, o.hostID(e.UID), o.hostID(e.GID)); err != nil {
 			return err

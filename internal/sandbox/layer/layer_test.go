@@ -22,8 +22,8 @@ import (
 
 var must = layertest.Must
 
-func roomOf(dir string, size int64) *Room {
-	room := NewRoom(dir, 0)
+func roomOf(dir string, size int64) *Budget {
+	room := NewBudget(dir, 0)
 	room.left = size
 	return room
 }
@@ -166,7 +166,7 @@ func TestUnpackingStopsWhenItsRoomEnds(t *testing.T) {
 	for _, flag := range []string{"--gzip", "--sparse"} {
 		archive, err := exec.Command("tar", "-c", flag, "-C", dir, "holes").Output()
 		must(t, err)
-		if _, err := build(t, t.TempDir(), Owner{}, archive); len(archive) > 1<<20 || !errors.Is(err, ErrNoRoom) {
+		if _, err := build(t, t.TempDir(), Owner{}, archive); len(archive) > 1<<20 || !errors.Is(err, ErrDiskFull) {
 			t.Errorf("tar %s of %d bytes: got %v, want ErrNoRoom", flag, len(archive), err)
 		}
 	}

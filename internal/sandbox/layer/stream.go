@@ -51,7 +51,7 @@ func isSkippableZstdFrame(head []byte) bool {
 type meter struct {
 	ctx    context.Context
 	source io.Reader
-	room   *Room
+	budget *Budget
 	digest hash.Hash
 	count  int64
 }
@@ -61,7 +61,7 @@ func (m *meter) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	n, err := m.source.Read(p)
-	if err := m.room.take(int64(n)); err != nil {
+	if err := m.budget.take(int64(n)); err != nil {
 		return 0, err
 	}
 	m.digest.Write(p[:n])

@@ -9,7 +9,7 @@ import (
 
 const (
 	whiteoutPrefix = ".wh."
-	opaqueMark     = ".wh..wh..opq"
+	opaqueWhiteout = ".wh..wh..opq"
 
 	maxName  = 255
 	maxLinks = 40
@@ -96,7 +96,7 @@ func (t *Tree) apply(e *entry, content string) error {
 		above.touched = t.applied
 	}
 	switch old := dir.children[base]; {
-	case base == opaqueMark:
+	case base == opaqueWhiteout:
 		for name := range dir.children {
 			t.hide(dir, name)
 		}

@@ -36,7 +36,7 @@ type Unpacked struct {
 // Unpack reads a tar archive, plain or compressed, into the empty directory
 // dir. It reads source to its end, so a reader that verifies there is heard.
 // Extended attributes are dropped, since overlayfs would obey some of them.
-func Unpack(ctx context.Context, source io.Reader, dir string, owner Owner, room *Room) (*Unpacked, error) {
+func Unpack(ctx context.Context, source io.Reader, dir string, owner Owner, budget *Budget) (*Unpacked, error) {
 	buffered := bufio.NewReaderSize(source, bufferSize)
 	plain, err := Decompress(buffered)
 	if err != nil {
@@ -45,7 +45,7 @@ func Unpack(ctx context.Context, source io.Reader, dir string, owner Owner, room
 	defer plain.Close()
 	u := unpacker{
 		layer: &Layer{Dir: dir}, owner: owner, buffer: make([]byte, bufferSize),
-		stream: &meter{ctx: ctx, source: plain, room: room, digest: sha256.New()},
+		stream: &meter{ctx: ctx, source: plain, budget: budget, digest: sha256.New()},
 	}
 	ended, err := u.readEntries()
 	if err != nil {
@@ -97,7 +97,7 @@ func (u *unpacker) readEntries() (ended bool, err error) {
 }
 
 func (u *unpacker) add(header *tar.Header, content io.Reader) error {
-	if reason := objection(header); reason != "" {
+	if reason := checkHeader(header); reason != "" {
 		return &RefusedError{header.Name, reason}
 	}
 	if u.listed += entryCost + len(header.Name) + len(header.Linkname); u.listed > maxListing {
@@ -138,20 +138,20 @@ func CheckNames(source io.Reader) error {
 		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
 			return err
 		}
-		if reason := objection(header); reason != "" {
+		if reason := checkHeader(header); reason != "" {
 			return &RefusedError{header.Name, reason}
 		}
 	}
 }
 
-// objection returns what is wrong with an entry's names, or "".
-func objection(header *tar.Header) string {
+// checkHeader returns what is wrong with an entry's names, or "".
+func checkHeader(header *tar.Header) string {
 	switch {
 	case len(header.Name) > maxPath || len(header.Linkname) > maxPath:
 		return "has too long a path"
-	case climbs(header.Name):
+	case escapesRoot(header.Name):
 		return "leads outside the root"
-	case header.Typeflag == tar.TypeLink && climbs(header.Linkname):
+	case header.Typeflag == tar.TypeLink && escapesRoot(header.Linkname):
 		return "is a hard link to a file outside the root"
 	case header.Typeflag == tar.TypeSymlink && header.Linkname == "":
 		return "is a link to nothing"
@@ -159,11 +159,11 @@ func objection(header *tar.Header) string {
 	return ""
 }
 
-// climbs takes a leading slash to mean the image's root, as Docker does.
-func climbs(name string) bool { return !filepath.IsLocal("./" + strings.TrimLeft(name, "/")) }
+// escapesRoot takes a leading slash to mean the image's root, as Docker does.
+func escapesRoot(name string) bool { return !filepath.IsLocal("./" + strings.TrimLeft(name, "/")) }
 
 func (u *unpacker) writeFile(path string, e *entry, content io.Reader) error {
-	if err := u.stream.room.take(blockSize); err != nil {
+	if err := u.stream.budget.take(blockSize); err != nil {
 		return err
 	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
@@ -174,7 +174,7 @@ func (u *unpacker) writeFile(path string, e *entry, content io.Reader) error {
 	if err := errors.Join(err, file.Close()); err != nil {
 		return err
 	}
-	return u.owner.stamp(path, e)
+	return u.owner.setMetadata(path, e)
 }
 
 // A fileWriter charges for the holes of a sparse file, which never pass the meter.
@@ -187,7 +187,7 @@ type fileWriter struct {
 func (w *fileWriter) Write(p []byte) (int, error) {
 	w.written += int64(len(p))
 	if holes := w.written - (w.stream.count - w.start); holes > w.holes {
-		if err := errors.Join(w.stream.ctx.Err(), w.stream.room.take(holes-w.holes)); err != nil {
+		if err := errors.Join(w.stream.ctx.Err(), w.stream.budget.take(holes-w.holes)); err != nil {
 			return 0, err
 		}
 		w.holes = holes

@@ -35,8 +35,8 @@ type backend struct {
 	// disks is nil where the disk limit must be watched instead.
 	disks     *loopdisk.Maker
 	images    *images
-	reserve   reserve
-	spares    spares
+	diskGuard diskGuard
+	diskPool  diskPool
 	templates templates
 	// parents is nil where every start is cold. parentGroup makes the cgroup that holds them all.
 	parents     *warm.Pool
@@ -56,7 +56,7 @@ type backend struct {
 // kernel lets this user make a sandbox shows at the first Start.
 func Open(ctx context.Context, options Options) (_ sandbox.Backend, err error) {
 	b := &backend{dir: options.Dir, owner: options.Owner, mappings: map[string]*os.File{}}
-	b.reserve.dir, b.reserve.disks, b.reserve.promised = b.dir, map[*storage]*guarded{}, map[string]promise{}
+	b.diskGuard.dir, b.diskGuard.disks, b.diskGuard.grants = b.dir, map[*storage]*guardedDisk{}, map[string]grant{}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, b.Close())
@@ -77,13 +77,13 @@ func Open(ctx context.Context, options Options) (_ sandbox.Backend, err error) {
 	if b.root, err = planRootfs(ctx, b.dir, b.owner); err != nil {
 		return nil, fmt.Errorf("prepare the host image: %w", err)
 	}
-	base, noCgroups := cgroup.Base()
+	base, cgroupErr := cgroup.Base()
 	if err := b.makeCgroups(base); err != nil {
 		return nil, err
 	}
-	noDisks := errors.New("loop devices need the machine's own root")
+	diskErr := errors.New("loop devices need the machine's own root")
 	if b.ids.machineRoot {
-		b.disks, noDisks = loopdisk.NewMaker(loopdisk.Seed{
+		b.disks, diskErr = loopdisk.NewMaker(loopdisk.Seed{
 			Fill:    func(dir string) error { return makeWritableDirs(dir, b.ids) },
 			Scratch: b.owner.Scratch, Cache: b.dir.Path(cacheDir, "disk-1"),
 		})
@@ -93,7 +93,7 @@ func Open(ctx context.Context, options Options) (_ sandbox.Backend, err error) {
 	}
 	_ = b.images.snapshots.Collect() // as for the sweep
 	b.stopCollecting = sync.OnceFunc(b.images.snapshots.CollectInBackground())
-	b.traits = b.declare(noCgroups, noDisks)
+	b.traits = b.describeTraits(cgroupErr, diskErr)
 	b.traits.Tenants = true
 	b.enableWarmStarts(options)
 	return b, nil
@@ -115,7 +115,7 @@ func (b *backend) makeCgroups(base cgroup.Group) (err error) {
 	if group.Unified {
 		guests := group.Child("guests")
 		b.workloads = group.Child("workloads")
-		err := errors.Join(group.Distribute(), group.Admit(b.ids.hostUID, b.ids.hostGID), guests.Make(), b.workloads.Make(), b.workloads.Distribute())
+		err := errors.Join(group.EnableControllers(), group.AllowUser(b.ids.hostUID, b.ids.hostGID), guests.Make(), b.workloads.Make(), b.workloads.EnableControllers())
 		if err != nil {
 			return err
 		}
@@ -202,5 +202,5 @@ func (b *backend) Close() error {
 	for _, namespace := range b.mappings {
 		_ = namespace.Close()
 	}
-	return errors.Join(b.spares.trim(0), cgroup.Remove(b.cgroups.Paths()...))
+	return errors.Join(b.diskPool.trim(0), cgroup.Remove(b.cgroups.Paths()...))
 }

@@ -13,36 +13,36 @@ import (
 )
 
 const (
-	// maxSpares bounds the loop devices that stand idle.
-	maxSpares = 16
-	// sparesIdleTimeout is how long they outlast the last one's return.
-	sparesIdleTimeout = 5 * time.Second
+	// maxPooledDisks bounds the loop devices that stand idle.
+	maxPooledDisks = 16
+	// diskPoolIdleTimeout is how long they outlast the last one's return.
+	diskPoolIdleTimeout = 5 * time.Second
 )
 
-// A spareKind says which sandboxes a disk may serve. What a space wrote stays
+// A diskKind says which sandboxes a disk may serve. What a space wrote stays
 // in free blocks, which no file shows; even so, a disk never changes tenant.
-type spareKind struct {
+type diskKind struct {
 	tenant    string
 	megabytes int
 }
 
-type spare struct {
-	spareKind
+type pooledDisk struct {
+	diskKind
 	dir   string
 	mount *os.File
 }
 
-// spares are emptied loop disks. Making and unmounting one costs more than the rest of a sandbox.
-type spares struct {
+// diskPool are emptied loop disks. Making and unmounting one costs more than the rest of a sandbox.
+type diskPool struct {
 	mu    sync.Mutex
-	disks []spare // oldest first
+	disks []pooledDisk // oldest first
 	idle  *time.Timer
 }
 
-func (ss *spares) take(kind spareKind) (found spare, ok bool) {
+func (ss *diskPool) take(kind diskKind) (found pooledDisk, ok bool) {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	i := slices.IndexFunc(ss.disks, func(s spare) bool { return s.spareKind == kind })
+	i := slices.IndexFunc(ss.disks, func(s pooledDisk) bool { return s.diskKind == kind })
 	if i < 0 {
 		return found, false
 	}
@@ -52,7 +52,7 @@ func (ss *spares) take(kind spareKind) (found spare, ok bool) {
 }
 
 // recycle empties the disk of a sandbox that has ended, and reports whether it is now a spare.
-func (b *backend) recycle(s *storage, kind spareKind) bool {
+func (b *backend) recycle(s *storage, kind diskKind) bool {
 	if !loopdisk.Empty(s.mount, filepath.Join(s.dir, diskImage), ownDirs) || makeWritableDirs(s.contents(), b.ids) != nil {
 		return false
 	}
@@ -65,24 +65,24 @@ func (b *backend) recycle(s *storage, kind spareKind) bool {
 	if err != nil {
 		return false
 	}
-	b.spares.add(spare{kind, s.dir, s.mount})
+	b.diskPool.add(pooledDisk{kind, s.dir, s.mount})
 	return true
 }
 
 // add leaves what it cannot trim for the sweep of the owner's scratch directory.
-func (ss *spares) add(disk spare) {
+func (ss *diskPool) add(disk pooledDisk) {
 	ss.mu.Lock()
 	ss.disks = append(ss.disks, disk)
 	if ss.idle == nil {
-		ss.idle = time.AfterFunc(sparesIdleTimeout, func() { _ = ss.trim(0) })
+		ss.idle = time.AfterFunc(diskPoolIdleTimeout, func() { _ = ss.trim(0) })
 	}
-	ss.idle.Reset(sparesIdleTimeout)
+	ss.idle.Reset(diskPoolIdleTimeout)
 	ss.mu.Unlock()
-	_ = ss.trim(maxSpares)
+	_ = ss.trim(maxPooledDisks)
 }
 
 // trim deletes the oldest, until there are no more than that.
-func (ss *spares) trim(most int) (err error) {
+func (ss *diskPool) trim(most int) (err error) {
 	ss.mu.Lock()
 	excess := slices.Clone(ss.disks[:max(0, len(ss.disks)-most)])
 	ss.disks = slices.Delete(ss.disks, 0, len(excess))

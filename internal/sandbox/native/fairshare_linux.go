@@ -50,9 +50,9 @@ func (b *backend) templateAllowance() wire.Allowance {
 	return supervisor.Allowance().Most()
 }
 
-// hasRoom reports whether a template can take another sandbox. Under root each further
+// hasCapacity reports whether a template can take another sandbox. Under root each further
 // template brings a further allowance, so every sandbox can count on two inotify instances.
-func (b *backend) hasRoom(t *template) bool {
+func (b *backend) hasCapacity(t *template) bool {
 	const fewestSandboxes, signalsToStart = 32, 256
 	if b.ids.machineRoot && t.users >= max(fewestSandboxes, int(supervisor.Allowance().InotifyInstances/2)) {
 		return false
@@ -77,8 +77,8 @@ func (b *backend) templateProcesses() uint64 {
 // a tenth of the memory and half the process ids of the machine, or of the cgroup that holds the server.
 func totalLimits(base cgroup.Group) protocol.Limits {
 	const leastLeftMB = 256
-	memory := min(machineMemoryMB(), int(base.Ceiling(cgroup.Memory)>>20))
-	processes := min(wire.Sysctl("kernel/pid_max"), wire.Sysctl("kernel/threads-max"), base.Ceiling(cgroup.Pids))
+	memory := min(machineMemoryMB(), int(base.EffectiveLimit(cgroup.Memory)>>20))
+	processes := min(wire.Sysctl("kernel/pid_max"), wire.Sysctl("kernel/threads-max"), base.EffectiveLimit(cgroup.Pids))
 	return protocol.Limits{MemoryMB: max(memory/2, memory-max(memory/10, leastLeftMB)), Processes: int(processes / 2)}
 }
 
@@ -91,7 +91,7 @@ func machineMemoryMB() int {
 // supervise serves a template until it has ended, and closes the files. It may have no listener.
 func (b *backend) supervise(ended <-chan struct{}, proc *os.File, listeners []*os.File) {
 	defer wire.CloseFiles(append(listeners, proc)...)
-	s := &supervisor.Supervisor{Proc: wire.FDPath(proc), Preallocate: b.reserve.preallocate}
+	s := &supervisor.Supervisor{Proc: wire.FDPath(proc), Preallocate: b.diskGuard.preallocate}
 	for _, listener := range listeners {
 		go s.Serve(listener)
 	}

@@ -17,8 +17,8 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// A share is one of a spec's mounts, checked.
-type share struct {
+// A hostMount is one of a spec's mounts, checked.
+type hostMount struct {
 	target string
 	isDir  bool
 	// nested is set if the target lies in another share.
@@ -29,12 +29,12 @@ type share struct {
 
 func within(path, dir string) bool { return dir == "/" || strings.HasPrefix(path+"/", dir+"/") }
 
-// needsPoint reports whether the target lies in the image.
-func (s share) needsPoint() bool {
+// needsMountPoint reports whether the target lies in the image.
+func (s hostMount) needsMountPoint() bool {
 	return !s.nested && !slices.ContainsFunc(wire.WritableDirs, func(dir string) bool { return within(s.target, dir) })
 }
 
-func (s share) addPoint(skeleton hostimage.Skeleton) {
+func (s hostMount) addMountPoint(skeleton hostimage.Skeleton) {
 	if s.isDir {
 		skeleton.Dir(s.target)
 	} else {
@@ -42,35 +42,35 @@ func (s share) addPoint(skeleton hostimage.Skeleton) {
 	}
 }
 
-func closeShares(shares []share) {
-	for _, share := range shares {
-		_ = share.tree.Close() // it may be nil
+func closeHostMounts(hostMounts []hostMount) {
+	for _, hostMount := range hostMounts {
+		_ = hostMount.tree.Close() // it may be nil
 	}
 }
 
-// openShares returns the shares, outermost first.
-func (b *backend) openShares(spec sandbox.Spec) (shares []share, err error) {
+// openHostMounts returns the shares, outermost first.
+func (b *backend) openHostMounts(spec sandbox.Spec) (hostMounts []hostMount, err error) {
 	all := spec.Mounts.List()
 	slices.SortFunc(all, func(a, b sandbox.Mount) int { return cmp.Compare(a.Target, b.Target) })
 	var fresh mounter // the backend's may not see what the host has mounted since it started
 	defer fresh.stop()
 	for i, mount := range all {
-		opened, err := b.openShare(mount, all, spec.Root, &fresh)
+		opened, err := b.openHostMount(mount, all, spec.Root, &fresh)
 		if i > 0 && all[i-1].Target == mount.Target {
 			err = protocol.Errorf(protocol.CodeValidation, "two mounts have the target %s; give each its own", mount.Target)
 		}
 		opened.nested = slices.ContainsFunc(all[:i], func(outer sandbox.Mount) bool { return within(mount.Target, outer.Target) })
-		if shares = append(shares, opened); err != nil {
-			closeShares(shares)
+		if hostMounts = append(hostMounts, opened); err != nil {
+			closeHostMounts(hostMounts)
 			return nil, err
 		}
 	}
-	return shares, nil
+	return hostMounts, nil
 }
 
-func (b *backend) openShare(mount sandbox.Mount, all []sandbox.Mount, root bool, unprivileged *mounter) (share, error) {
-	refuse := func(code protocol.Code, why any) (share, error) {
-		return share{}, protocol.Errorf(code, "cannot mount %s at %s: %v", mount.Source, mount.Target, why)
+func (b *backend) openHostMount(mount sandbox.Mount, all []sandbox.Mount, root bool, unprivileged *mounter) (hostMount, error) {
+	refuse := func(code protocol.Code, why any) (hostMount, error) {
+		return hostMount{}, protocol.Errorf(code, "cannot mount %s at %s: %v", mount.Source, mount.Target, why)
 	}
 	if !filepath.IsAbs(mount.Source) || !filepath.IsAbs(mount.Target) || filepath.Clean(mount.Target) != mount.Target || mount.Target == "/" ||
 		within(mount.Target, "/proc") || within(mount.Target, "/sys") || within(mount.Target, "/dev") {
@@ -80,7 +80,7 @@ func (b *backend) openShare(mount sandbox.Mount, all []sandbox.Mount, root bool,
 	if err != nil {
 		return refuse(protocol.CodeValidation, err)
 	}
-	opened, seal := share{target: mount.Target, isDir: info.IsDir()}, uint64(inert)
+	opened, seal := hostMount{target: mount.Target, isDir: info.IsDir()}, uint64(nosuidNodev)
 	if mount.ReadOnly {
 		seal = readOnly
 	}
@@ -101,7 +101,7 @@ func (b *backend) openShare(mount sandbox.Mount, all []sandbox.Mount, root bool,
 	}
 	trees, err := unprivileged.open(b, []wire.Detached{{Source: source, NoLinks: true, Seal: seal}})
 	if err != nil {
-		return share{}, explainRefusal(err)
+		return hostMount{}, explainRefusal(err)
 	}
 	opened.tree = trees[0]
 	return opened, nil

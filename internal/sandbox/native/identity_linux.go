@@ -18,7 +18,7 @@ const (
 	// ownGuestUID lies just past the ids that an image can use.
 	ownGuestUID = 65536
 	// In a container that has only 65536 ids, the two below nobody's serve, and that one is a template's root.
-	crampedHostID = 65532
+	smallRangeHostID = 65532
 )
 
 // idMaps are those of a user namespace.
@@ -51,8 +51,8 @@ func (i identity) imageOwner() oci.Owner {
 	switch {
 	case i.sharedUID():
 		return oci.Owner{}
-	case i.hostUID == crampedHostID:
-		return oci.Owner{Base: crampedHostID, Count: 1}
+	case i.hostUID == smallRangeHostID:
+		return oci.Owner{Base: smallRangeHostID, Count: 1}
 	}
 	return oci.Owner{Base: hostIDBase, Count: ownGuestUID}
 }
@@ -150,9 +150,9 @@ func chooseIdentity() (identity, error) {
 	case covers(hostIDBase, ownGuestUID+2):
 		ids := []syscall.SysProcIDMap{{ContainerID: 0, HostID: hostIDBase, Size: ownGuestUID + 1}}
 		return identity{idMaps{ids, ids}, ownGuestUID, hostIDBase + wire.UID, hostIDBase + wire.UID, covers(0, 1<<32-1)}, nil
-	case covers(crampedHostID, 3):
-		ids := []syscall.SysProcIDMap{single(wire.UID, crampedHostID), single(ownGuestUID, crampedHostID+1)}
-		return identity{idMaps{ids, ids}, ownGuestUID, crampedHostID, crampedHostID, false}, nil
+	case covers(smallRangeHostID, 3):
+		ids := []syscall.SysProcIDMap{single(wire.UID, smallRangeHostID), single(ownGuestUID, smallRangeHostID+1)}
+		return identity{idMaps{ids, ids}, ownGuestUID, smallRangeHostID, smallRangeHostID, false}, nil
 	}
 	return identity{}, unavailable("root has no other user ids here to run a space as; run spaces as an ordinary user, or give this container 65536 ids")
 }

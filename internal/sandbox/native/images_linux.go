@@ -78,8 +78,8 @@ func (i *images) Resolve(_ context.Context, name string) (string, error) {
 	return id, err
 }
 
-// described leaves out the default tag, as users do and as the Docker backend does.
-func described(found oci.Image, err error) (sandbox.Image, error) {
+// toImage leaves out the default tag, as users do and as the Docker backend does.
+func toImage(found oci.Image, err error) (sandbox.Image, error) {
 	return sandbox.Image{Name: strings.TrimSuffix(found.Name, ":latest"), ID: found.ID, Size: found.Size, CreatedAt: found.CreatedAt}, err
 }
 
@@ -90,18 +90,18 @@ func (i *images) List(context.Context) ([]sandbox.Image, error) {
 	}
 	list := []sandbox.Image{{Name: sandbox.HostImage, ID: sandbox.HostImage}}
 	for _, found := range stored {
-		entry, _ := described(found, nil)
+		entry, _ := toImage(found, nil)
 		list = append(list, entry)
 	}
 	return list, nil
 }
 
 func (i *images) Pull(ctx context.Context, reference string, progress sandbox.Progress) (sandbox.Image, error) {
-	return described(i.store.Pull(ctx, reference, progress))
+	return toImage(i.store.Pull(ctx, reference, progress))
 }
 
 func (i *images) Import(ctx context.Context, archive io.Reader, name string, progress sandbox.Progress) (sandbox.Image, error) {
-	return described(i.store.Import(ctx, archive, name, progress))
+	return toImage(i.store.Import(ctx, archive, name, progress))
 }
 
 func (i *images) Remove(_ context.Context, name string) error {

@@ -32,7 +32,7 @@ type layers struct {
 }
 
 // openLayers finds what an image is made of, and holds it for the sandbox in dir.
-func (b *backend) openLayers(spec sandbox.Spec, dir string, shares []share) (l layers, err error) {
+func (b *backend) openLayers(spec sandbox.Spec, dir string, hostMounts []hostMount) (l layers, err error) {
 	l.Record = snapshots.Record{Base: spec.Image, Root: spec.Root}
 	if l.snapshot = sandbox.IsSnapshotID(spec.Image); l.snapshot {
 		if l.Record, err = b.images.snapshots.Use(spec.Image, dir); err != nil {
@@ -48,7 +48,7 @@ func (b *backend) openLayers(spec sandbox.Spec, dir string, shares []share) (l l
 	case l.Root != spec.Root && b.disks == nil:
 		return l, unavailable("a snapshot of a root space needs loop disks: %s", b.traits.Disk.Fix)
 	case l.Base == sandbox.HostImage:
-		l.skeleton, err = b.hostSkeleton(shares, spec.Modules)
+		l.skeleton, err = b.hostSkeleton(hostMounts, spec.Modules)
 		return l, err
 	}
 	if l.lease, err = b.images.store.Use(l.Base); err != nil {
@@ -61,19 +61,19 @@ func (b *backend) openLayers(spec sandbox.Spec, dir string, shares []share) (l l
 	if !l.snapshot && slices.ContainsFunc(wire.WritableDirs, func(dir string) bool { return hasEntries(l.system + dir) }) {
 		l.files = l.system
 	}
-	l.skeleton, err = b.ociSkeleton(&l, shares, spec.Modules)
+	l.skeleton, err = b.ociSkeleton(&l, hostMounts, spec.Modules)
 	return l, err
 }
 
 // hostSkeleton adds to the host image's what the shares and the modules need.
-func (b *backend) hostSkeleton(shares []share, modules bool) (string, error) {
-	if !modules && !slices.ContainsFunc(shares, share.needsPoint) {
+func (b *backend) hostSkeleton(hostMounts []hostMount, modules bool) (string, error) {
+	if !modules && !slices.ContainsFunc(hostMounts, hostMount.needsMountPoint) {
 		return b.root.dir, nil
 	}
 	skeleton := maps.Clone(b.root.image.Skeleton)
-	for _, share := range shares {
-		if share.needsPoint() {
-			share.addPoint(skeleton)
+	for _, hostMount := range hostMounts {
+		if hostMount.needsMountPoint() {
+			hostMount.addMountPoint(skeleton)
 		}
 	}
 	if modules {
@@ -89,8 +89,8 @@ func (l layers) close() error {
 	return l.lease.Close()
 }
 
-// openExactly opens a path that must hold no link.
-func openExactly(path string, flags uint64) (*os.File, error) {
+// openNoSymlinks opens a path that must hold no link.
+func openNoSymlinks(path string, flags uint64) (*os.File, error) {
 	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: flags | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
 	if err != nil {
 		return nil, &os.PathError{Op: "open", Path: path, Err: err}
@@ -99,7 +99,7 @@ func openExactly(path string, flags uint64) (*os.File, error) {
 }
 
 func hasEntries(path string) bool {
-	dir, err := openExactly(path, unix.O_RDONLY|unix.O_DIRECTORY)
+	dir, err := openNoSymlinks(path, unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {
 		return errors.Is(err, unix.EACCES)
 	}

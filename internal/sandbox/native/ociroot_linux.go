@@ -18,7 +18,7 @@ import (
 // ociSkeleton returns the layer that lies on an OCI image. A directory there
 // covers whatever the image has in its place, so no link of the image's can
 // redirect a mount, and nothing is ever written through the image's own paths.
-func (b *backend) ociSkeleton(l *layers, shares []share, modules bool) (string, error) {
+func (b *backend) ociSkeleton(l *layers, hostMounts []hostMount, modules bool) (string, error) {
 	skeleton := hostimage.Skeleton{}
 	for _, dir := range slices.Concat(wire.WritableDirs, []string{wire.TemplateProc, "/sys", "/dev"}) {
 		skeleton.Dir(dir)
@@ -34,20 +34,20 @@ func (b *backend) ociSkeleton(l *layers, shares []share, modules bool) (string, 
 	}
 	// A snapshot of a whole root has these already, as its workload left them.
 	if !l.System {
-		skeleton.Machine()
+		skeleton.AddHostFiles()
 		users := cmp.Or(readSmall(tree, "etc/passwd"), passwd.RootUser)
 		groups := cmp.Or(readSmall(tree, "etc/group"), passwd.RootGroup)
 		skeleton.File("/etc/passwd", passwd.WithAgent(users, passwd.AgentUser("*", l.shell)))
 		skeleton.File("/etc/group", passwd.WithAgent(groups, passwd.AgentGroup()))
 	}
-	for _, share := range shares {
-		if !share.needsPoint() {
+	for _, hostMount := range hostMounts {
+		if !hostMount.needsMountPoint() {
 			continue
 		}
-		if present, err := hasPoint(tree, share); err != nil {
+		if present, err := hasMountPoint(tree, hostMount); err != nil {
 			return "", err
 		} else if !present {
-			share.addPoint(skeleton)
+			hostMount.addMountPoint(skeleton)
 		}
 	}
 	if modules {
@@ -72,19 +72,19 @@ func readSmall(tree *os.Root, name string) string {
 	return string(content)
 }
 
-// hasPoint reports whether the image has what a share can be mounted on. Covering
+// hasMountPoint reports whether the image has what a share can be mounted on. Covering
 // a link on the way, such as /lib, would break the image, so that is refused.
-func hasPoint(tree *os.Root, share share) (bool, error) {
-	names := strings.Split(share.target[1:], "/")
+func hasMountPoint(tree *os.Root, hostMount hostMount) (bool, error) {
+	names := strings.Split(hostMount.target[1:], "/")
 	for i := range names {
 		path := strings.Join(names[:i+1], "/")
 		switch info, err := tree.Lstat(path); {
 		case err != nil:
 			return false, nil //nolint:nilerr // the skeleton supplies it
 		case i == len(names)-1:
-			return (share.isDir && info.IsDir()) || (!share.isDir && info.Mode().IsRegular()), nil
+			return (hostMount.isDir && info.IsDir()) || (!hostMount.isDir && info.Mode().IsRegular()), nil
 		case !info.IsDir():
-			return false, protocol.Errorf(protocol.CodeValidation, "cannot mount at %s: /%s is a link or a file in this image; choose another target", share.target, path)
+			return false, protocol.Errorf(protocol.CodeValidation, "cannot mount at %s: /%s is a link or a file in this image; choose another target", hostMount.target, path)
 		}
 	}
 	return false, nil

@@ -30,7 +30,7 @@ type plan struct {
 }
 
 // planSandbox only computes. It reads no file and changes none.
-func planSandbox(spec sandbox.Spec, r *rootfs, l layers, disk diskLayout, group cgroup.Group, shares []share) plan {
+func planSandbox(spec sandbox.Spec, r *rootfs, l layers, disk diskLayout, group cgroup.Group, hostMounts []hostMount) plan {
 	p := plan{disk: disk}
 	if spec.Root {
 		p.Dir = rootStage
@@ -39,7 +39,7 @@ func planSandbox(spec sandbox.Spec, r *rootfs, l layers, disk diskLayout, group 
 		homes := filepath.Dir(wire.Home)
 		p.Mounts = append(p.Mounts, bind(p.Dir+homes, homes, 0), bind("/dev", "/dev", 0), bind("/sys", "/sys", 0))
 	}
-	p.Mounts = append(p.Mounts, r.kernel(p.Dir)...)
+	p.Mounts = append(p.Mounts, r.kernelMounts(p.Dir)...)
 
 	files, staged := disk.whole, p.Dir+filesStage+disk.files
 	if l.files != "" {
@@ -52,18 +52,18 @@ func planSandbox(spec sandbox.Spec, r *rootfs, l layers, disk diskLayout, group 
 	for _, dir := range wire.WritableDirs {
 		p.Mounts = append(p.Mounts, bind(staged+dir, dir, 0))
 	}
-	p.Mounts = append(p.Mounts, wire.Mount{Target: filesStage, Unmount: true}, memory(wire.SharedMemory, wire.UID, wire.UID, sandbox.SharedMemory(spec.Limits)))
+	p.Mounts = append(p.Mounts, wire.Mount{Target: filesStage, Unmount: true}, tmpfs(wire.SharedMemory, wire.UID, wire.UID, sandbox.SharedMemory(spec.Limits)))
 
 	for controller, dir := range group.Mounts() {
 		p.attach(filepath.Join(cgroup.Mountpoint, string(controller)), wire.Detached{Source: dir, Seal: readOnly})
 	}
-	if disk.watched && (l.files != "" || len(shares) > 0) {
+	if disk.watched && (l.files != "" || len(hostMounts) > 0) {
 		own := disk.whole
 		own.Seal = readOnly | unix.MOUNT_ATTR_NOEXEC
-		p.OwnFiles = p.place(own)
+		p.OwnFiles = p.addDetached(own)
 	}
-	for i, share := range shares {
-		p.Shares = append(p.Shares, wire.Share{Target: share.target, Nested: share.nested, File: len(p.detached) + 1 + i})
+	for i, hostMount := range hostMounts {
+		p.Shares = append(p.Shares, wire.HostMount{Target: hostMount.target, Nested: hostMount.nested, File: len(p.detached) + 1 + i})
 	}
 	if spec.ReadOnly {
 		p.SealLast = wire.Workspace // a share may need a mount point there first
@@ -71,23 +71,23 @@ func planSandbox(spec sandbox.Spec, r *rootfs, l layers, disk diskLayout, group 
 	return p
 }
 
-func (p *plan) place(mount wire.Detached) int {
+func (p *plan) addDetached(mount wire.Detached) int {
 	p.detached = append(p.detached, mount)
 	return len(p.detached)
 }
 
 func (p *plan) attach(target string, mount wire.Detached) {
-	p.Mounts = append(p.Mounts, wire.Mount{Target: target, File: p.place(mount)})
+	p.Mounts = append(p.Mounts, wire.Mount{Target: target, File: p.addDetached(mount)})
 }
 
 // overlay has the disk's directory of that name as its upper layer.
 func (p *plan) overlay(name string, lowers ...string) wire.Detached {
 	upper := filepath.Join(p.disk.dir, name)
-	return wire.Detached{Seal: inert, Overlay: &wire.Overlay{Lowers: lowers, Upper: upper, Work: upper + workSuffix, Options: p.disk.overlay}}
+	return wire.Detached{Seal: nosuidNodev, Overlay: &wire.Overlay{Lowers: lowers, Upper: upper, Work: upper + workSuffix, Options: p.disk.overlay}}
 }
 
-// memory is a tmpfs of that many bytes.
-func memory(target string, user, group int, size int64) wire.Mount {
+// tmpfs is a tmpfs of that many bytes.
+func tmpfs(target string, user, group int, size int64) wire.Mount {
 	const bytesPerInode = 16 << 10
 	return wire.Mount{
 		Source: "shm", Target: target, Type: "tmpfs", Flags: unix.MS_NOSUID | unix.MS_NODEV,
@@ -98,9 +98,9 @@ func memory(target string, user, group int, size int64) wire.Mount {
 // planParent gives a warm parent small directories of its own, in place of a space's.
 func planParent(r *rootfs, ids nestedIDs) wire.Root {
 	const size = 16 << 20
-	mounts := r.kernel("")
+	mounts := r.kernelMounts("")
 	for _, dir := range slices.Concat(wire.WritableDirs, []string{wire.SharedMemory}) {
-		mounts = append(mounts, memory(dir, ids.workloadUser, ids.workloadGroup, size))
+		mounts = append(mounts, tmpfs(dir, ids.workloadUser, ids.workloadGroup, size))
 	}
 	return wire.Root{Mounts: mounts}
 }

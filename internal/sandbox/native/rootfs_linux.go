@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	inert    = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
-	readOnly = inert | unix.MOUNT_ATTR_RDONLY
+	nosuidNodev = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
+	readOnly    = nosuidNodev | unix.MOUNT_ATTR_RDONLY
 	// emptyDir, in the skeleton, covers the directories that a space must not see.
 	emptyDir = "/sys/firmware"
 	// templateStage is where a template builds its root: any directory that every machine has and every user can reach.
@@ -82,9 +82,9 @@ func procMount(target string) wire.Mount {
 	return wire.Mount{Source: "proc", Target: target, Type: "proc", Flags: unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC}
 }
 
-// shared plans a template's mounts, and lists the host's paths that they show.
+// templateMounts plans a template's mounts, and lists the host's paths that they show.
 // system is an OCI image to lay the skeleton over, or empty for the host image.
-func (r *rootfs) shared(skeleton, system string) (root wire.Root, sources []string) {
+func (r *rootfs) templateMounts(skeleton, system string) (root wire.Root, sources []string) {
 	root.Dir, sources = templateStage, []string{skeleton}
 	if system == "" {
 		root.Mounts = []wire.Mount{bind(skeleton, "/", 0)}
@@ -115,8 +115,8 @@ func (r *rootfs) shared(skeleton, system string) (root wire.Root, sources []stri
 	return root, sources
 }
 
-// kernel plans the kernel's filesystems for a process of a template, whose root will be dir.
-func (r *rootfs) kernel(dir string) []wire.Mount {
+// kernelMounts plans the kernel's filesystems for a process of a template, whose root will be dir.
+func (r *rootfs) kernelMounts(dir string) []wire.Mount {
 	mounts := []wire.Mount{
 		{Source: "devpts", Target: "/dev/pts", Type: "devpts", Flags: unix.MS_NOSUID | unix.MS_NOEXEC, Data: "newinstance,ptmxmode=0666,mode=0620,max=" + strconv.Itoa(wire.MaxTerminals)},
 		procMount("/proc"),

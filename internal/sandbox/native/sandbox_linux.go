@@ -45,7 +45,7 @@ func (s *instance) Keep(context.Context) error {
 	if s.stopped {
 		return guestclient.ErrGone
 	}
-	if !s.storage.kept() && s.backend.reserve.reached() { // it may have stood in the pool
+	if !s.storage.kept() && s.backend.diskGuard.full() { // it may have stood in the pool
 		return errDiskFull
 	}
 	// The pin comes second: one without files would never be found again.
@@ -61,7 +61,7 @@ func (s *instance) SetLimits(_ context.Context, limits protocol.Limits) error {
 	if s.stopped {
 		return guestclient.ErrGone
 	}
-	if s.storage.mount != nil && limits.DiskMB != s.limits.DiskMB && s.backend.reserve.reached() {
+	if s.storage.mount != nil && limits.DiskMB != s.limits.DiskMB && s.backend.diskGuard.full() {
 		return errDiskFull // before a restart that could not resize the disk
 	}
 	if s.storage.mount != nil && limits.DiskMB < s.limits.DiskMB {
@@ -103,7 +103,7 @@ func (s *instance) Stop(context.Context) error {
 		b.templates.release(s.template)
 	}
 	var err error
-	if open := b.reserve.forget(s.storage); !open || !gone || s.storage.kept() || !b.recycle(s.storage, spareKind{s.tenant, s.limits.DiskMB}) {
+	if open := b.diskGuard.remove(s.storage); !open || !gone || s.storage.kept() || !b.recycle(s.storage, diskKind{s.tenant, s.limits.DiskMB}) {
 		err = s.storage.release()
 	}
 	err = errors.Join(err, s.layers.close(), cgroup.Remove(s.group.Paths()...))

@@ -44,16 +44,16 @@ func (s *instance) Snapshot(ctx context.Context, id string) (_ sandbox.Image, er
 // writeSnapshot commits a snapshot, makes it the sandbox's baseline, and returns its size.
 func (s *instance) writeSnapshot(ctx context.Context, id string) (size int64, err error) {
 	b, store := s.backend, s.backend.images.snapshots
-	if b.reserve.reached() {
+	if b.diskGuard.full() {
 		return 0, errDiskFull
 	}
-	defer func() { err = b.reserve.explain(err) }()
+	defer func() { err = b.diskGuard.explain(err) }()
 	draft, err := os.MkdirTemp(b.owner.Scratch, ".snapshot-")
 	if err != nil {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, datadir.RemoveTree(draft)) }() // gone already after the commit
-	job := s.flattening(draft)
+	job := s.flattenJob(draft)
 	s.useBaseline(&job)
 	if err := os.Mkdir(job.Scratch, 0o700); err != nil {
 		return 0, err
@@ -91,16 +91,16 @@ const (
 	flattenDisk    = "/proc/self/fd/4"
 )
 
-func (s *instance) flattening(draft string) wire.Flatten {
+func (s *instance) flattenJob(draft string) wire.Flatten {
 	limit := int64(s.limits.DiskMB) << 20
 	job := wire.Flatten{
 		// The margin is for what a full disk holds beyond its nominal size.
-		Limit: limit + limit/16, Marks: guestMarks, Scratch: filepath.Join(draft, "links"), KeepOwners: !s.backend.ids.sharedUID(),
+		Limit: limit + limit/16, Marks: userXattrPrefix, Scratch: filepath.Join(draft, "links"), KeepOwners: !s.backend.ids.sharedUID(),
 		Dest: draft,
 	}
 	own := s.storage.dir
 	if s.storage.mount != nil {
-		own, job.Marks = flattenDisk, hostMarks
+		own, job.Marks = flattenDisk, hostXattrPrefix
 	}
 	files := wire.Tree{Upper: filepath.Join(own, filesDir), Name: filesDir, Only: wire.WritableDirs}
 	if s.layers.files != "" {
@@ -130,9 +130,9 @@ func (s *instance) flatten(ctx context.Context, job wire.Flatten) (int64, error)
 	if err != nil {
 		return 0, err
 	}
-	var complaint bytes.Buffer
+	var stderr bytes.Buffer
 	process := exec.CommandContext(ctx, flattenProgram, wire.FlattenArg, string(request))
-	process.Env, process.Stderr, process.ExtraFiles = []string{}, &complaint, []*os.File{b.guest, s.storage.mount}
+	process.Env, process.Stderr, process.ExtraFiles = []string{}, &stderr, []*os.File{b.guest, s.storage.mount}
 	process.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if b.ids.sharedUID() {
 		// As root there, it can read the user's files whatever their modes.
@@ -161,7 +161,7 @@ func (s *instance) flatten(ctx context.Context, job wire.Flatten) (int64, error)
 		return 0, err
 	}
 	err = process.Wait()
-	why := strings.TrimSpace(complaint.String())
+	why := strings.TrimSpace(stderr.String())
 	switch code := process.ProcessState.ExitCode(); {
 	case err == nil:
 		return strconv.ParseInt(string(size), 10, 64)

@@ -25,26 +25,26 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (_ sa
 	if err := checkID(id); err != nil {
 		return nil, err
 	}
-	defer func() { err = b.reserve.explain(err) }()
-	shares, err := b.openShares(spec)
+	defer func() { err = b.diskGuard.explain(err) }()
+	hostMounts, err := b.openHostMounts(spec)
 	if err != nil {
 		return nil, err
 	}
-	defer closeShares(shares)
+	defer closeHostMounts(hostMounts)
 	s := &instance{backend: b, id: id, tenant: spec.Tenant, root: spec.Root, group: b.workloads.Child(id), limits: spec.Limits}
-	if s.storage, err = b.findStorage(id, spareKind{spec.Tenant, spec.Limits.DiskMB}); err != nil {
+	if s.storage, err = b.findStorage(id, diskKind{spec.Tenant, spec.Limits.DiskMB}); err != nil {
 		return nil, err
 	}
-	if err := s.start(ctx, spec, shares); err != nil {
+	if err := s.start(ctx, spec, hostMounts); err != nil {
 		return nil, errors.Join(err, s.Stop(ctx))
 	}
 	return s, nil
 }
 
 // start leaves what it made for Stop to release.
-func (s *instance) start(ctx context.Context, spec sandbox.Spec, shares []share) (err error) {
+func (s *instance) start(ctx context.Context, spec sandbox.Spec, hostMounts []hostMount) (err error) {
 	b := s.backend
-	if s.layers, err = b.openLayers(spec, s.storage.dir, shares); err != nil {
+	if s.layers, err = b.openLayers(spec, s.storage.dir, hostMounts); err != nil {
 		return err
 	}
 	if s.template, err = b.acquireTemplate(s.id, spec, s.layers); err != nil {
@@ -61,10 +61,10 @@ func (s *instance) start(ctx context.Context, spec sandbox.Spec, shares []share)
 	if err := s.group.Make(); err != nil {
 		return err
 	}
-	if err := errors.Join(s.group.Limit(spec.Limits), s.group.Admit(b.ids.hostUID, b.ids.hostGID)); err != nil {
+	if err := errors.Join(s.group.Limit(spec.Limits), s.group.AllowUser(b.ids.hostUID, b.ids.hostGID)); err != nil {
 		return err
 	}
-	p := planSandbox(spec, b.root, s.layers, s.storage.layout(spec.Temporary), s.group, shares)
+	p := planSandbox(spec, b.root, s.layers, s.storage.layout(spec.Temporary), s.group, hostMounts)
 	if err := s.storage.prepare(p, s.layers, b.ids, spec.Root); err != nil {
 		return err
 	}
@@ -73,8 +73,8 @@ func (s *instance) start(ctx context.Context, spec sandbox.Spec, shares []share)
 		return explainStart(err)
 	}
 	defer wire.CloseFiles(files...)
-	for _, share := range shares {
-		files = append(files, share.tree)
+	for _, hostMount := range hostMounts {
+		files = append(files, hostMount.tree)
 	}
 	if s.process, err = cloned(ctx); err != nil {
 		return explainStart(err)
@@ -82,7 +82,7 @@ func (s *instance) start(ctx context.Context, spec sandbox.Spec, shares []share)
 	if err := s.boot(ctx, spec, p, files); err != nil {
 		return explainStart(err)
 	}
-	b.reserve.guard(s.storage, s.client.Close)
+	b.diskGuard.add(s.storage, s.client.Close)
 	return nil
 }
 
@@ -100,12 +100,12 @@ func (s *instance) boot(ctx context.Context, spec sandbox.Spec, p plan, files []
 	if s.group.Unified {
 		config.CloneIntoCgroup = cgroup.Mountpoint
 	} else {
-		lists, err := s.group.OpenMemberLists()
+		procsFiles, err := s.group.OpenProcsFiles()
 		if err != nil {
 			return err
 		}
-		defer wire.CloseFiles(lists...)
-		for _, list := range lists {
+		defer wire.CloseFiles(procsFiles...)
+		for _, list := range procsFiles {
 			files = append(files, list)
 			config.JoinCgroups = append(config.JoinCgroups, len(files))
 		}
@@ -181,7 +181,7 @@ func (b *backend) filter(options seccomp.Options) ([]byte, error) {
 	if known, ok := b.filters.Load(options); ok {
 		return known.([]byte), nil
 	}
-	program, err := seccomp.Narrow(options)
+	program, err := seccomp.DenyList(options)
 	if err == nil {
 		b.filters.Store(options, program)
 	}

@@ -32,8 +32,8 @@ const (
 
 const (
 	// Only the machine's root may have an overlay record the renaming of a lower directory.
-	hostOverlay, hostMarks  = "redirect_dir=on,index=off,metacopy=off,xino=auto", "trusted.overlay."
-	userOverlay, guestMarks = "userxattr,index=off", "user.overlay."
+	hostOverlay, hostXattrPrefix = "redirect_dir=on,index=off,metacopy=off,xino=auto", "trusted.overlay."
+	userOverlay, userXattrPrefix = "userxattr,index=off", "user.overlay."
 )
 
 // storage is where one sandbox's files are.
@@ -58,10 +58,10 @@ type diskLayout struct {
 
 func (s *storage) layout(temporary bool) diskLayout {
 	if s.mount != nil {
-		whole := wire.Detached{Device: s.mount.Name(), Seal: inert | unix.MOUNT_ATTR_NOATIME}
+		whole := wire.Detached{Device: s.mount.Name(), Seal: nosuidNodev | unix.MOUNT_ATTR_NOATIME}
 		return diskLayout{dir: s.dir, device: whole.Device, whole: whole, files: "/" + filesDir, overlay: hostOverlay}
 	}
-	whole := wire.Detached{Source: filepath.Join(s.dir, filesDir), Seal: inert}
+	whole := wire.Detached{Source: filepath.Join(s.dir, filesDir), Seal: nosuidNodev}
 	layout := diskLayout{dir: s.dir, whole: whole, overlay: userOverlay, watched: true}
 	if temporary {
 		// That makes fsync do nothing, and spares the unmount a sync of the whole data disk.
@@ -97,12 +97,12 @@ func (s *storage) prepare(p plan, l layers, ids identity, root bool) error {
 			return err
 		}
 	}
-	return s.adopt(l, ids, root)
+	return s.matchOwners(l, ids, root)
 }
 
-// adopt fits new files to their layers and their user. An overlay shows the
+// matchOwners fits new files to their layers and their user. An overlay shows the
 // owner and mode of its upper directories.
-func (s *storage) adopt(l layers, ids identity, root bool) (err error) {
+func (s *storage) matchOwners(l layers, ids identity, root bool) (err error) {
 	if s.kept() || (!root && !l.snapshot) {
 		return nil
 	}
@@ -130,15 +130,15 @@ func (s *storage) adopt(l layers, ids identity, root bool) (err error) {
 func (s *storage) kept() bool { return s.dir == s.keptAt }
 
 // findStorage returns the files kept under id, or else a spare disk or a new directory.
-func (b *backend) findStorage(id string, kind spareKind) (_ *storage, err error) {
+func (b *backend) findStorage(id string, kind diskKind) (_ *storage, err error) {
 	s := &storage{dir: b.dir.Path(keptDir, id), keptAt: b.dir.Path(keptDir, id)}
 	if _, err := os.Stat(s.keptAt); err == nil {
 		return s, nil
 	}
-	if b.reserve.reached() {
+	if b.diskGuard.full() {
 		return nil, errDiskFull
 	}
-	if found, ok := b.spares.take(kind); ok {
+	if found, ok := b.diskPool.take(kind); ok {
 		s.dir, s.mount = found.dir, found.mount
 		return s, nil
 	}
@@ -167,7 +167,7 @@ func (b *backend) reopen(ctx context.Context, s *storage, megabytes int) (err er
 	if b.disks == nil {
 		return unavailable("this space's files are on a loop disk, which cannot be mounted now: %s", b.traits.Disk.Fix)
 	}
-	if !b.reserve.makeRoom(journalRoom) || b.reserve.dir.Free() < loopdisk.RoomToResize(image, megabytes, wire.DiskReserve) {
+	if !b.diskGuard.ensureFree(journalBytes) || b.diskGuard.dir.Free() < loopdisk.RoomToResize(image, megabytes, wire.DiskReserve) {
 		return errDiskFull
 	}
 	s.mount, err = b.disks.Open(ctx, image, megabytes)
@@ -216,7 +216,7 @@ func (s *storage) keep(data datadir.Dir) error {
 	}
 	written := []string{s.dir}
 	if s.mount != nil {
-		if err := loopdisk.Harden(s.mount); err != nil {
+		if err := loopdisk.EnableBarriers(s.mount); err != nil {
 			return err
 		}
 		written = append(written, filepath.Join(s.dir, diskImage))

@@ -26,8 +26,8 @@ type templateKey struct {
 	tenant, skeleton, system string
 	// noSetID keeps a parent that may make set-id files from the host's directories.
 	noSetID bool
-	// alone, unless empty, is the id of the only sandbox. Root in one could otherwise take a share for each of its users.
-	alone string
+	// exclusiveTo, unless empty, is the id of the only sandbox. Root in one could otherwise take a share for each of its users.
+	exclusiveTo string
 }
 
 // A template is a process that holds the mounts of one image, and clones guests that inherit them.
@@ -59,9 +59,9 @@ func (b *backend) acquireTemplate(id string, spec sandbox.Spec, l layers) (*temp
 	defer ts.mu.Unlock()
 	key := templateKey{tenant: spec.Tenant, skeleton: l.skeleton, system: l.system, noSetID: writesToHost(spec)}
 	if spec.Root {
-		key.alone = id
+		key.exclusiveTo = id
 	}
-	i := slices.IndexFunc(ts.all, func(t *template) bool { return t.key == key && b.hasRoom(t) && t.usable() })
+	i := slices.IndexFunc(ts.all, func(t *template) bool { return t.key == key && b.hasCapacity(t) && t.usable() })
 	if i < 0 {
 		t, err := b.startTemplate(key)
 		if err != nil {
@@ -74,9 +74,9 @@ func (b *backend) acquireTemplate(id string, spec sandbox.Spec, l layers) (*temp
 }
 
 func (b *backend) startTemplate(key templateKey) (*template, error) {
-	root, sources := b.root.shared(key.skeleton, key.system)
+	root, sources := b.root.templateMounts(key.skeleton, key.system)
 	t := &template{key: key, sources: map[string]os.FileInfo{}}
-	filter, err := seccomp.Shared()
+	filter, err := seccomp.AllowList()
 	if err != nil {
 		return nil, err
 	}
@@ -177,7 +177,7 @@ func (ts *templates) release(t *template) {
 	if t.idle == nil {
 		t.idle = time.AfterFunc(templateIdleTimeout, func() { ts.stop(func(each *template) bool { return each == t && t.users == 0 }) })
 	}
-	if t.key.alone != "" {
+	if t.key.exclusiveTo != "" {
 		t.idle.Reset(0)
 	} else {
 		t.idle.Reset(templateIdleTimeout)

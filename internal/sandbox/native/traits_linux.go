@@ -7,8 +7,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/sandbox/native/cgroup"
 )
 
-// declare says what this backend enforces. The errors say why it lacks a means.
-func (b *backend) declare(noCgroups, noDisks error) sandbox.Traits {
+// describeTraits says what this backend enforces. The errors say why it lacks a means.
+func (b *backend) describeTraits(cgroupErr, diskErr error) sandbox.Traits {
 	version, advice := "cgroup v1", "run as root, or in a systemd login session with cgroup v2"
 	if b.cgroups.Unified {
 		version = "cgroup v2"
@@ -19,13 +19,13 @@ func (b *backend) declare(noCgroups, noDisks error) sandbox.Traits {
 		if b.cgroups.Has(controller) {
 			return sandbox.Guarantee{Enforcement: sandbox.Hard, Means: version}
 		}
-		return sandbox.Guarantee{Enforcement: otherwise, Means: means, Fix: fmt.Sprintf("%v; %s", noCgroups, advice)}
+		return sandbox.Guarantee{Enforcement: otherwise, Means: means, Fix: fmt.Sprintf("%v; %s", cgroupErr, advice)}
 	}
 	disk := sandbox.Guarantee{Enforcement: sandbox.Hard, Means: "ext4 on a loop device"}
 	if b.disks == nil {
 		disk = sandbox.Guarantee{
 			Enforcement: sandbox.Monitored, Means: "usage is counted while commands run",
-			Fix: fmt.Sprintf("%v; for a hard limit run as root, with e2fsprogs installed", noDisks),
+			Fix: fmt.Sprintf("%v; for a hard limit run as root, with e2fsprogs installed", diskErr),
 		}
 	}
 	return sandbox.Traits{

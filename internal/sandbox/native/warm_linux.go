@@ -44,7 +44,7 @@ func (b *backend) makeParentGroup() (cgroup.Group, error) {
 	if err := group.Make(); err != nil {
 		return group, err
 	}
-	return group, errors.Join(group.Distribute(), group.Limit(protocol.Limits{
+	return group, errors.Join(group.EnableControllers(), group.Limit(protocol.Limits{
 		MemoryMB: machineMemoryMB() / 4, CPUs: float64(max(2, runtime.NumCPU())), Processes: tenantProcesses,
 	}))
 }
@@ -58,11 +58,11 @@ func (s *instance) serveWarmStarts(site parentSite, imageEnv map[string]string, 
 			_ = s.channel.Close() // or the guest would wait for each answer
 			return
 		}
-		if lists, err := s.group.OpenMemberLists(); err == nil {
+		if procsFiles, err := s.group.OpenProcsFiles(); err == nil {
 			env := maps.Clone(imageEnv)
 			maps.Copy(env, s.client.Defaults())
-			s.backend.parents.Fork(warm.Request{WarmRequest: request, Site: site, Env: env, Memory: int64(limits.MemoryMB) << 20}, files, lists)
-			wire.CloseFiles(lists...)
+			s.backend.parents.Fork(warm.Request{WarmRequest: request, Site: site, Env: env, Memory: int64(limits.MemoryMB) << 20}, files, procsFiles)
+			wire.CloseFiles(procsFiles...)
 		}
 		wire.CloseFiles(files...)
 	}
@@ -117,9 +117,9 @@ func (p parentSite) Start(ctx context.Context, config wire.Parent, output, repor
 	if err := group.Make(); err != nil {
 		return orders, stop, err
 	}
-	lists, err := group.OpenMemberLists()
-	defer wire.CloseFiles(lists...)
-	if err := errors.Join(err, group.Limit(parentLimits), group.Admit(b.ids.hostUID, b.ids.hostGID)); err != nil {
+	procsFiles, err := group.OpenProcsFiles()
+	defer wire.CloseFiles(procsFiles...)
+	if err := errors.Join(err, group.Limit(parentLimits), group.AllowUser(b.ids.hostUID, b.ids.hostGID)); err != nil {
 		return orders, stop, err
 	}
 	orders, cloned, err := p.template.clone(wire.Clone{Parent: true})
@@ -129,5 +129,5 @@ func (p parentSite) Start(ctx context.Context, config wire.Parent, output, repor
 	if parent, err = cloned(ctx); err != nil {
 		return orders, stop, err
 	}
-	return orders, stop, orders.Send(config, append([]*os.File{output, report}, lists...)...)
+	return orders, stop, orders.Send(config, append([]*os.File{output, report}, procsFiles...)...)
 }

@@ -118,8 +118,8 @@ func (g Group) Mounts() iter.Seq2[Controller, string] {
 	}
 }
 
-// OpenMemberLists opens the files by which a process joins the group, with this process's rights.
-func (g Group) OpenMemberLists() (lists []*os.File, err error) {
+// OpenProcsFiles opens the files by which a process joins the group, with this process's rights.
+func (g Group) OpenProcsFiles() (lists []*os.File, err error) {
 	name := "tasks"
 	if g.Unified {
 		name = "cgroup.procs"
@@ -156,8 +156,8 @@ func (g Group) Make() error {
 	return nil
 }
 
-// Distribute lets the children of a v2 group use its controllers.
-func (g Group) Distribute() error {
+// EnableControllers lets the children of a v2 group use its controllers.
+func (g Group) EnableControllers() error {
 	if !g.Unified || len(g.Dirs) == 0 {
 		return nil
 	}
@@ -168,9 +168,9 @@ func (g Group) Distribute() error {
 	return write(g.Paths()[0], "cgroup.subtree_control", strings.Join(names, " "))
 }
 
-// Admit lets a user start processes in a v2 group. The kernel asks that of the
+// AllowUser lets a user start processes in a v2 group. The kernel asks that of the
 // group that they join, and of its common ancestor with the one they leave.
-func (g Group) Admit(uid, gid int) error {
+func (g Group) AllowUser(uid, gid int) error {
 	if !g.Unified || len(g.Dirs) == 0 {
 		return nil
 	}
@@ -180,8 +180,8 @@ func (g Group) Admit(uid, gid int) error {
 // cpuPeriod is the kernel's default, in microseconds.
 const cpuPeriod = 100_000
 
-// Ceiling returns the tightest limit on a resource, Memory or Pids, of the group and those above it that this process can see.
-func (g Group) Ceiling(controller Controller) int64 {
+// EffectiveLimit returns the tightest limit on a resource, Memory or Pids, of the group and those above it that this process can see.
+func (g Group) EffectiveLimit(controller Controller) int64 {
 	file := string(controller) + ".max"
 	if controller == Memory && !g.Unified {
 		file = "memory.limit_in_bytes"

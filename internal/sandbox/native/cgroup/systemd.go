@@ -17,14 +17,14 @@ import (
 	"github.com/godbus/dbus/v5"
 )
 
-const systemdPatience = 20 * time.Second
+const systemdTimeout = 20 * time.Second
 
 func systemdBooted() bool { return exists("/run/systemd/system") }
 
 // enterScope has this user's systemd move the process into a new scope, and
 // hand that over. The scope goes when the process does.
 func enterScope() error {
-	ctx, cancel := context.WithTimeout(context.Background(), systemdPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), systemdTimeout)
 	defer cancel()
 	manager, err := systemd.NewConnection(func() (*dbus.Conn, error) { return dialManager(ctx) })
 	if err != nil {
@@ -49,7 +49,7 @@ func enterScope() error {
 		}
 		select {
 		case <-ctx.Done():
-			return fmt.Errorf("%s did not start in %v", name, systemdPatience)
+			return fmt.Errorf("%s did not start in %v", name, systemdTimeout)
 		case <-time.After(time.Millisecond):
 		}
 	}

@@ -14,17 +14,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// residents is the leaf for the processes that were in the base group, which
+// leafName is the leaf for the processes that were in the base group, which
 // cannot both hold processes and distribute controllers. It lasts as long as
 // the base group does.
-const residents = "agent-spaces.residents"
+const leafName = "agent-spaces.residents"
 
 func unifiedBase() (Group, error) {
 	dir, err := ownUnified()
 	if err != nil {
 		return Group{}, err
 	}
-	if filepath.Base(dir) == residents {
+	if filepath.Base(dir) == leafName {
 		dir = filepath.Dir(dir)
 	} else if systemdBooted() && !delegated(dir) {
 		if err := enterScope(); err != nil {
@@ -53,10 +53,10 @@ func unifiedBase() (Group, error) {
 	}
 	// A resident may fork while the others move.
 	for range 10 {
-		if err = base.Distribute(); !errors.Is(err, unix.EBUSY) {
+		if err = base.EnableControllers(); !errors.Is(err, unix.EBUSY) {
 			break
 		}
-		if err := moveResidents(dir); err != nil {
+		if err := moveToLeaf(dir); err != nil {
 			return Group{}, err
 		}
 	}
@@ -82,8 +82,8 @@ func delegated(dir string) bool {
 	return dir != Mountpoint && writable(dir) && !writable(filepath.Dir(dir))
 }
 
-func moveResidents(dir string) error {
-	leaf := filepath.Join(dir, residents)
+func moveToLeaf(dir string) error {
+	leaf := filepath.Join(dir, leafName)
 	if err := os.Mkdir(leaf, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}

@@ -16,10 +16,10 @@ import (
 )
 
 const (
-	// leastCharge makes empty files count, as they do for the disk limit.
-	leastCharge = 1024
-	// stride is how much is written between two looks at the free space.
-	stride = 4 << 20
+	// minFileCost makes empty files count, as they do for the disk limit.
+	minFileCost = 1024
+	// statfsInterval is how much is written between two looks at the free space.
+	statfsInterval = 4 << 20
 )
 
 // errVanished is an entry that the workload removed or replaced while it was read.
@@ -41,8 +41,8 @@ type copier struct {
 	// mu is held for all but the link calls of share and take, which lock it
 	// themselves. So copies are made one at a time, and a file with several names once.
 	mu sync.Mutex
-	// room is what is left of the disk limit.
-	room int64
+	// remaining is what is left of the disk limit.
+	remaining int64
 	// shared is the size of what came from lower layers.
 	shared int64
 	// unchecked is how much may be written before the next look at the free space.
@@ -51,21 +51,21 @@ type copier struct {
 	scratch    int
 	keepOwners bool
 	manifest   *manifest
-	// stamper is nil unless the upper directories' files can be told unchanged.
-	stamper  *stamper
+	// ctimes is nil unless the upper directories' files can be told unchanged.
+	ctimes   *ctimeChecker
 	unsynced syncList
 }
 
 // charge counts bytes of the workload's that are about to be written.
 func (c *copier) charge(bytes int64) error {
-	if c.room -= bytes; c.room < 0 {
+	if c.remaining -= bytes; c.remaining < 0 {
 		return errOverLimit
 	}
-	return c.spare(bytes)
+	return c.checkReserve(bytes)
 }
 
-// spare keeps the reserve of the data disk free.
-func (c *copier) spare(bytes int64) error {
+// checkReserve keeps the reserve of the data disk free.
+func (c *copier) checkReserve(bytes int64) error {
 	if c.unchecked -= bytes; c.unchecked >= 0 {
 		return nil
 	}
@@ -76,12 +76,12 @@ func (c *copier) spare(bytes int64) error {
 	if int64(disk.Bavail)*disk.Bsize-bytes < wire.DiskReserve {
 		return unix.ENOSPC
 	}
-	c.unchecked = stride
+	c.unchecked = statfsInterval
 	return nil
 }
 
-// share links to an entry that never changes, or copies one that can take no link.
-func (c *copier) share(from int, dest target, name string, stat *unix.Stat_t) error {
+// linkLower links to an entry that never changes, or copies one that can take no link.
+func (c *copier) linkLower(from int, dest target, name string, stat *unix.Stat_t) error {
 	err := unix.Linkat(from, name, dest.dir, name, 0)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -89,13 +89,13 @@ func (c *copier) share(from int, dest target, name string, stat *unix.Stat_t) er
 	if !errors.Is(err, unix.EMLINK) && !errors.Is(err, unix.EXDEV) {
 		return err
 	}
-	defer func(room int64) { c.room = room }(c.room) // it is not the workload's
-	c.room = stat.Size + leastCharge
+	defer func(remaining int64) { c.remaining = remaining }(c.remaining) // it is not the workload's
+	c.remaining = stat.Size + minFileCost
 	return c.keepingLinks(dest, name, stat, func() error { return c.copyEntry(from, dest, name, stat, [2]uint32{}) })
 }
 
-// take links to the baseline's copy of an entry of the workload's, or else copies it.
-func (c *copier) take(from int, dest target, name string, stat *unix.Stat_t, swap [2]uint32) error {
+// copyUpper links to the baseline's copy of an entry of the workload's, or else copies it.
+func (c *copier) copyUpper(from int, dest target, name string, stat *unix.Stat_t, swap [2]uint32) error {
 	if stat.Nlink == 1 {
 		charged, linked := c.linkUnchanged(dest, name, stat)
 		c.mu.Lock()
@@ -120,7 +120,7 @@ func (c *copier) keepingLinks(dest target, name string, stat *unix.Stat_t, write
 	// With the time, since the number of a deleted inode is used again.
 	inode := fmt.Sprint(stat.Dev, "-", stat.Ino, "-", stat.Mtim.Nano())
 	if err := unix.Linkat(c.scratch, inode, dest.dir, name, 0); err == nil {
-		return c.spare(leastCharge)
+		return c.checkReserve(minFileCost)
 	}
 	if err := write(); err != nil {
 		return err
@@ -133,7 +133,7 @@ func (c *copier) keepingLinks(dest target, name string, stat *unix.Stat_t, write
 }
 
 func (c *copier) linkUnchanged(dest target, name string, stat *unix.Stat_t) (charged int64, linked bool) {
-	if !c.stamper.covers(stat) {
+	if !c.ctimes.covers(stat) {
 		return 0, false
 	}
 	return c.manifest.link(dest, name, stat)
@@ -142,11 +142,11 @@ func (c *copier) linkUnchanged(dest target, name string, stat *unix.Stat_t) (cha
 // countLinked accounts for an entry from the baseline. It takes no room on the
 // data disk, but counts towards the limit as its copy did.
 func (c *copier) countLinked(dest target, name string, stat *unix.Stat_t, charged int64) error {
-	if c.room -= charged; c.room < 0 {
+	if c.remaining -= charged; c.remaining < 0 {
 		return errOverLimit
 	}
 	c.manifest.record(dest, name, stat, charged)
-	return c.spare(leastCharge)
+	return c.checkReserve(minFileCost)
 }
 
 // copyEntry copies anything but a directory. It leaves out sockets, which mean
@@ -162,8 +162,8 @@ func (c *copier) copyEntry(from int, dest target, name string, stat *unix.Stat_t
 }
 
 func (c *copier) copySpecial(from int, dest target, name string, stat *unix.Stat_t, swap [2]uint32) error {
-	settled := c.stamper.settled(stat)
-	err := c.charge(leastCharge)
+	settled := c.ctimes.settled(stat)
+	err := c.charge(minFileCost)
 	if err != nil {
 		return err
 	}
@@ -188,7 +188,7 @@ func (c *copier) copySpecial(from int, dest target, name string, stat *unix.Stat
 		return err
 	}
 	if settled {
-		c.manifest.record(dest, name, stat, leastCharge)
+		c.manifest.record(dest, name, stat, minFileCost)
 	}
 	c.unsynced.all = true // fsync takes neither kind
 	return unix.UtimesNanoAt(dest.dir, name, []unix.Timespec{stat.Atim, stat.Mtim}, unix.AT_SYMLINK_NOFOLLOW)
@@ -210,7 +210,7 @@ func (c *copier) copyFile(from int, dest target, name string, swap [2]uint32) er
 		return errVanished
 	}
 	// In this order and before the copy, so that each write is either in the copy or moves the ctime.
-	stable := c.stamper.settled(&stat) && hasNoWriter(sourceFD)
+	stable := c.ctimes.settled(&stat) && hasNoWriter(sourceFD)
 	copyFD, err := unix.Openat(dest.dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
 	if err != nil {
 		return err
@@ -221,11 +221,11 @@ func (c *copier) copyFile(from int, dest target, name string, swap [2]uint32) er
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(c.charge(max(0, leastCharge-written)), copied.Truncate(stat.Size)); err != nil {
+	if err := errors.Join(c.charge(max(0, minFileCost-written)), copied.Truncate(stat.Size)); err != nil {
 		return err
 	}
 	if stable {
-		c.manifest.record(dest, name, &stat, max(written, leastCharge))
+		c.manifest.record(dest, name, &stat, max(written, minFileCost))
 	}
 	c.unsynced.addFile(dest.path + "/" + name)
 	return c.copyAttributes(sourceFD, copyFD, swap)
@@ -244,7 +244,7 @@ func (c *copier) copyData(source, copied *os.File, size int64) (written int64, e
 		if err != nil {
 			return 0, err
 		}
-		offset = min(max(offset, start+1), start+stride, size)
+		offset = min(max(offset, start+1), start+statfsInterval, size)
 		_, sourceErr := source.Seek(start, io.SeekStart)
 		_, copyErr := copied.Seek(start, io.SeekStart)
 		if err := errors.Join(sourceErr, copyErr, c.charge(offset-start)); err != nil {
@@ -269,15 +269,15 @@ func (c *copier) copyAttributes(from, to int, swap [2]uint32) error {
 			return err
 		}
 	}
-	if err := errors.Join(c.copyExtended(from, to), unix.Fchmod(to, stat.Mode&0o7777)); err != nil {
+	if err := errors.Join(c.copyXattrs(from, to), unix.Fchmod(to, stat.Mode&0o7777)); err != nil {
 		return err
 	}
 	return unix.UtimesNanoAt(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", to), []unix.Timespec{stat.Atim, stat.Mtim}, 0)
 }
 
-// copyExtended copies the user's attributes and ACLs. Those that would steer
+// copyXattrs copies the user's attributes and ACLs. Those that would steer
 // an overlay stay behind, since the copy becomes a layer of one.
-func (c *copier) copyExtended(from, to int) error {
+func (c *copier) copyXattrs(from, to int) error {
 	if size, err := unix.Flistxattr(from, nil); err != nil || size == 0 {
 		return nil //nolint:nilerr // the filesystem has none
 	}
@@ -295,7 +295,7 @@ func (c *copier) copyExtended(from, to int) error {
 		if err != nil {
 			continue // removed meanwhile
 		}
-		if err := errors.Join(c.spare(int64(size)), unix.Fsetxattr(to, name, buffer[:size], 0)); err != nil && !errors.Is(err, unix.EOPNOTSUPP) {
+		if err := errors.Join(c.checkReserve(int64(size)), unix.Fsetxattr(to, name, buffer[:size], 0)); err != nil && !errors.Is(err, unix.EOPNOTSUPP) {
 			return err
 		}
 	}

@@ -12,21 +12,21 @@ import (
 // maxTickWait bounds a tree's waits for the clock. A workload that is stopped needs one tick.
 const maxTickWait = 25 * time.Millisecond
 
-// A stamper tells when a file's stamp is proof of its content.
+// A ctimeChecker tells when a file's stamp is proof of its content.
 //
 // The proof is the ctime, which no workload can set and which the kernel moves
 // on every write, truncation, rename, link and change of attributes. It misses
 // two kinds of change, and a file that is open to either gets no stamp:
 // one within the same tick of the clock, and a store to a page of a shared
 // mapping that is already dirty.
-type stamper struct {
+type ctimeChecker struct {
 	device uint64
 	waited time.Duration
 }
 
-// newStamper returns nil for a filesystem that is not known to keep its ctimes
+// newCtimeChecker returns nil for a filesystem that is not known to keep its ctimes
 // so. On tmpfs, for one, a page that was mapped for a read takes stores unnoticed.
-func newStamper(dir int) *stamper {
+func newCtimeChecker(dir int) *ctimeChecker {
 	var filesystem unix.Statfs_t
 	var stat unix.Stat_t
 	if unix.Fstatfs(dir, &filesystem) != nil || unix.Fstat(dir, &stat) != nil {
@@ -34,16 +34,16 @@ func newStamper(dir int) *stamper {
 	}
 	switch filesystem.Type {
 	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC:
-		return &stamper{device: stat.Dev}
+		return &ctimeChecker{device: stat.Dev}
 	}
 	return nil
 }
 
 // covers excludes Btrfs subvolumes, whose inode numbers repeat.
-func (s *stamper) covers(stat *unix.Stat_t) bool { return s != nil && stat.Dev == s.device }
+func (s *ctimeChecker) covers(stat *unix.Stat_t) bool { return s != nil && stat.Dev == s.device }
 
 // settled reports whether any change from now on will get a later ctime than stat has.
-func (s *stamper) settled(stat *unix.Stat_t) bool {
+func (s *ctimeChecker) settled(stat *unix.Stat_t) bool {
 	if !s.covers(stat) {
 		return false
 	}

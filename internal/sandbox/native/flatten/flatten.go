@@ -71,17 +71,17 @@ func run(job wire.Flatten, out io.WriteCloser) error {
 	if top.baseline, err = os.Open(job.Baseline); err == nil {
 		defer top.baseline.Close()
 	}
-	c := &copier{room: job.Limit, scratch: fd(scratch), keepOwners: job.KeepOwners}
+	c := &copier{remaining: job.Limit, scratch: fd(scratch), keepOwners: job.KeepOwners}
 	for _, tree := range job.Trees {
 		c.manifest = newManifest(job.Epoch)
 		if top.baseline != nil {
 			c.manifest.load(path.Join(job.Baseline, tree.Name+wire.ManifestSuffix))
 		}
-		if err := (&walk{Tree: tree, copier: c, marks: job.Marks, walkers: make(chan struct{}, maxWalkers)}).run(top); err != nil {
+		if err := (&walk{Tree: tree, copier: c, xattrPrefix: job.Marks, walkers: make(chan struct{}, maxWalkers)}).run(top); err != nil {
 			return err
 		}
 	}
-	if _, err := fmt.Fprint(out, job.Limit-c.room+c.shared); err != nil {
+	if _, err := fmt.Fprint(out, job.Limit-c.remaining+c.shared); err != nil {
 		return err
 	}
 	if err := out.Close(); err != nil {
@@ -117,9 +117,9 @@ func openDir(parent int, name string) (*os.File, error) {
 type walk struct {
 	wire.Tree
 	*copier
-	marks   string
-	top     stack
-	walkers chan struct{}
+	xattrPrefix string
+	top         stack
+	walkers     chan struct{}
 }
 
 func (w *walk) run(dest target) (err error) {
@@ -128,7 +128,7 @@ func (w *walk) run(dest target) (err error) {
 		if w.top.upper, err = openDir(unix.AT_FDCWD, w.Upper); err != nil {
 			return fmt.Errorf("open %s: %w", w.Upper, err)
 		}
-		w.stamper = newStamper(fd(w.top.upper))
+		w.ctimes = newCtimeChecker(fd(w.top.upper))
 	}
 	for _, lower := range w.Lowers {
 		dir, err := os.Open(lower)
@@ -156,7 +156,7 @@ func (w *walk) linkTree(dest target) (linked bool, err error) {
 	manifest := w.Name + wire.ManifestSuffix
 	_ = unix.Linkat(fd(dest.baseline), manifest, dest.dir, manifest, 0) // without it, the next snapshot copies all
 	w.shared += w.manifest.previous[string(recordKey(sharedRecord, "", nil))]
-	if w.room -= charged; w.room < 0 {
+	if w.remaining -= charged; w.remaining < 0 {
 		return false, errOverLimit
 	}
 	return true, nil
@@ -169,18 +169,18 @@ func (w *walk) writeTree(dest target) error {
 	if w.Shared {
 		listing, listed = w.list(true) // first, so that a change during the copy shows next time
 	}
-	room, shared := w.room, w.shared
+	remaining, shared := w.remaining, w.shared
 	if err := w.directory(w.top, dest, w.Name, "/"); err != nil {
 		return err
 	}
-	if w.top.upper != nil && w.stamper == nil {
+	if w.top.upper != nil && w.ctimes == nil {
 		return nil
 	}
 	if listed {
-		w.manifest.add(recordKey(listingRecord, string(listing), nil), room-w.room)
+		w.manifest.add(recordKey(listingRecord, string(listing), nil), remaining-w.remaining)
 		w.manifest.add(recordKey(sharedRecord, "", nil), w.shared-shared)
 	}
-	if err := w.spare(int64(len(w.manifest.next))); err != nil {
+	if err := w.checkReserve(int64(len(w.manifest.next))); err != nil {
 		return err
 	}
 	file := path.Join(dest.path, w.Name+wire.ManifestSuffix)
@@ -257,24 +257,24 @@ func (w *walk) entry(from stack, layer *os.File, dest target, name, at string, s
 		if err == nil || (written && errors.Is(err, errVanished)) {
 			return nil
 		}
-		return located(at, err)
+		return pathError(at, err)
 	}
 	var stat unix.Stat_t
 	switch err := unix.Fstatat(fd(layer), name, &stat, unix.AT_SYMLINK_NOFOLLOW); {
 	case err != nil:
 		return failure(vanished(err))
 	case stat.Mode&unix.S_IFMT != unix.S_IFDIR && written:
-		return failure(w.take(fd(layer), dest, name, &stat, w.Swap))
+		return failure(w.copyUpper(fd(layer), dest, name, &stat, w.Swap))
 	case stat.Mode&unix.S_IFMT != unix.S_IFDIR:
-		return failure(w.share(fd(layer), dest, name, &stat))
+		return failure(w.linkLower(fd(layer), dest, name, &stat))
 	case written:
-		return subdirs.start(func() error { return failure(w.writtenDir(from, dest, name, at)) })
+		return subdirs.start(func() error { return failure(w.upperDir(from, dest, name, at)) })
 	}
-	return subdirs.start(func() error { return failure(w.inheritedDir(from, dest, name, at)) })
+	return subdirs.start(func() error { return failure(w.lowerDir(from, dest, name, at)) })
 }
 
-// located names the entry that failed, and none of its parents.
-func located(at string, err error) error {
+// pathError names the entry that failed, and none of its parents.
+func pathError(at string, err error) error {
 	if pathErr := new(os.PathError); errors.As(err, &pathErr) {
 		return err
 	}
@@ -288,10 +288,10 @@ func (w *walk) wanted(at string) bool {
 	})
 }
 
-// writtenDir takes a subdirectory of the upper directory.
-func (w *walk) writtenDir(from stack, dest target, name, at string) error {
+// upperDir takes a subdirectory of the upper directory.
+func (w *walk) upperDir(from stack, dest target, name, at string) error {
 	w.mu.Lock()
-	err := w.charge(leastCharge)
+	err := w.charge(minFileCost)
 	w.mu.Unlock()
 	if err != nil {
 		return err
@@ -303,8 +303,8 @@ func (w *walk) writtenDir(from stack, dest target, name, at string) error {
 	child := stack{upper: upper}
 	defer func() { child.close() }()
 	// A directory that was renamed records where its lower part is.
-	switch redirect := w.mark(upper, "redirect"); {
-	case w.mark(upper, "opaque") == "y":
+	switch redirect := w.overlayXattr(upper, "redirect"); {
+	case w.overlayXattr(upper, "opaque") == "y":
 	case redirect == "":
 		child.lowers, err = descend(from.lowers, name)
 	case path.IsAbs(redirect):
@@ -318,22 +318,22 @@ func (w *walk) writtenDir(from stack, dest target, name, at string) error {
 	return w.directory(child, dest, name, at)
 }
 
-// mark reads one of the overlay's attributes. Only the kernel can write those
+// overlayXattr reads one of the overlay's attributes. Only the kernel can write those
 // of the trusted kind, and an overlay that uses another kind never redirects.
-func (w *walk) mark(dir *os.File, name string) string {
-	if name == "redirect" && !strings.HasPrefix(w.marks, "trusted.") {
+func (w *walk) overlayXattr(dir *os.File, name string) string {
+	if name == "redirect" && !strings.HasPrefix(w.xattrPrefix, "trusted.") {
 		return ""
 	}
 	var value [unix.PathMax]byte
-	size, err := unix.Fgetxattr(fd(dir), w.marks+name, value[:])
+	size, err := unix.Fgetxattr(fd(dir), w.xattrPrefix+name, value[:])
 	if err != nil {
 		return ""
 	}
 	return string(value[:size])
 }
 
-// inheritedDir takes a subdirectory that the workload has not touched.
-func (w *walk) inheritedDir(from stack, dest target, name, at string) error {
+// lowerDir takes a subdirectory that the workload has not touched.
+func (w *walk) lowerDir(from stack, dest target, name, at string) error {
 	lowers, err := descend(from.lowers, name)
 	if err != nil {
 		return err
@@ -341,7 +341,7 @@ func (w *walk) inheritedDir(from stack, dest target, name, at string) error {
 	child := stack{lowers: lowers}
 	defer child.close()
 	w.mu.Lock()
-	err = w.spare(leastCharge)
+	err = w.checkReserve(minFileCost)
 	w.mu.Unlock()
 	if err != nil {
 		return err

@@ -14,7 +14,7 @@ const maxListing = 32 << 20
 // A listing is the name and stamp of everything in an upper directory. If two
 // are equal and the earlier was verified, nothing changed in between.
 type listing struct {
-	stamper *stamper
+	ctimes *ctimeChecker
 	// verify has it fail on any entry whose stamp could miss a later change.
 	verify bool
 	text   []byte
@@ -22,18 +22,18 @@ type listing struct {
 
 // list returns a listing of the upper directory, or false if there can be none.
 func (w *walk) list(verify bool) (text []byte, ok bool) {
-	l := &listing{stamper: w.stamper, verify: verify}
+	l := &listing{ctimes: w.ctimes, verify: verify}
 	ok = w.top.upper == nil || l.add(w.top.upper, ".", 0)
 	return l.text, ok
 }
 
 func (l *listing) add(parent *os.File, name string, depth int) bool {
 	var stat unix.Stat_t
-	if unix.Fstatat(fd(parent), name, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil || !l.stamper.covers(&stat) {
+	if unix.Fstatat(fd(parent), name, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil || !l.ctimes.covers(&stat) {
 		return false
 	}
 	l.text = appendStamp(append(append(l.text, name...), '/'), &stat)
-	if len(l.text) > maxListing || depth > maxDepth || (l.verify && !l.stamper.settled(&stat)) {
+	if len(l.text) > maxListing || depth > maxDepth || (l.verify && !l.ctimes.settled(&stat)) {
 		return false
 	}
 	switch kind := stat.Mode & unix.S_IFMT; {

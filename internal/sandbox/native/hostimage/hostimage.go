@@ -144,12 +144,12 @@ func (i *Image) generateEtc() {
 	}
 	i.Skeleton.Link("/etc/localtime", "/usr/share/zoneinfo/Etc/UTC")
 	i.Skeleton.Dir("/run")
-	i.Skeleton.Machine()
+	i.Skeleton.AddHostFiles()
 }
 
-// Machine adds what a space has on any image: its name, its resolver, and its
+// AddHostFiles adds what a space has on any image: its name, its resolver, and its
 // one place for temporary files.
-func (s Skeleton) Machine() {
+func (s Skeleton) AddHostFiles() {
 	s.File("/etc/hostname", Hostname+"\n")
 	s.File("/etc/hosts", "127.0.0.1 localhost\n127.0.0.1 "+Hostname+"\n::1 ip6-localhost\n")
 	s.File("/etc/resolv.conf", "nameserver 127.0.0.1\noptions attempts:1\n")

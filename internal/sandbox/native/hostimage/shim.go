@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-const shimPatience = 10 * time.Second
+const shimTimeout = 10 * time.Second
 
 // findIn returns the program that a directory of the user's PATH offers, or "".
 // A version manager's shim would need the user's home, so it is seen through.
@@ -32,7 +32,7 @@ func (t toolchain) findIn(ctx context.Context, dir string) string {
 	if chosen := pyenvChoice(dir, t.program); chosen != "" {
 		return chosen
 	}
-	ctx, cancel := context.WithTimeout(ctx, shimPatience)
+	ctx, cancel := context.WithTimeout(ctx, shimTimeout)
 	defer cancel()
 	shim := exec.CommandContext(ctx, program, t.locate...)
 	// A shim reads its settings from the working directory, and those of
@@ -52,7 +52,7 @@ func (t toolchain) findIn(ctx context.Context, dir string) string {
 // scriptAt tells an installation's own launcher from a shim, without running it.
 func (t toolchain) scriptAt(program string) string {
 	resolved, _ := filepath.EvalSymlinks(program)
-	if len(matches(filepath.Dir(filepath.Dir(resolved)), t.landmarks)) == 0 {
+	if len(matches(filepath.Dir(filepath.Dir(resolved)), t.markers)) == 0 {
 		return ""
 	}
 	return program

@@ -15,8 +15,8 @@ import (
 // A toolchain is a program that works in a space wherever the user installed it.
 type toolchain struct {
 	program string
-	// landmarks are patterns, one of which matches under an installation's prefix.
-	landmarks []string
+	// markers are patterns, one of which matches under an installation's prefix.
+	markers []string
 	// locate makes the program print its own path, to see through a shim. It is nil if the program cannot.
 	locate []string
 	// parts is what a space sees of an installation.
@@ -53,8 +53,8 @@ func (i *Image) addToolchains(ctx context.Context) {
 			}
 			if program := tool.findIn(ctx, dir); program != "" {
 				i.addProgram(tool, program)
-				i.Toolchains[tool.program] = placeOf(program)
-				i.addToPath(filepath.Dir(placeOf(program)))
+				i.Toolchains[tool.program] = sandboxPath(program)
+				i.addToPath(filepath.Dir(sandboxPath(program)))
 			}
 		}
 		if slices.ContainsFunc(systemDirs, func(system string) bool { return within(dir, system) }) && filepath.Base(dir) != "shims" {
@@ -108,7 +108,7 @@ func (i *Image) addProgram(tool toolchain, program string) {
 
 func (i *Image) addInstallation(tool toolchain, prefix string) {
 	// The usual prefix is /usr, which is shown already, and whose large directories are slow to search.
-	if i.shows(prefix) || len(matches(prefix, tool.landmarks)) == 0 {
+	if i.shows(prefix) || len(matches(prefix, tool.markers)) == 0 {
 		return
 	}
 	parts := tool.parts
@@ -117,7 +117,7 @@ func (i *Image) addInstallation(tool toolchain, prefix string) {
 	}
 	for _, part := range matches(prefix, parts) {
 		if filepath.Base(part) == "pyvenv.cfg" && !i.shows(part) {
-			i.Skeleton.File(placeOf(part), withUserSite(readText(part)))
+			i.Skeleton.File(sandboxPath(part), withUserSite(readText(part)))
 		} else {
 			i.expose(part)
 		}
@@ -139,23 +139,23 @@ func (i *Image) expose(path string) {
 	}
 	target, err := os.Readlink(path)
 	if err != nil {
-		i.bind(path, placeOf(path))
+		i.bind(path, sandboxPath(path))
 		return
 	}
-	if filepath.IsAbs(target) || placeOf(path) != path {
+	if filepath.IsAbs(target) || sandboxPath(path) != path {
 		if !filepath.IsAbs(target) {
 			target = filepath.Join(filepath.Dir(path), target)
 		}
-		target = placeOf(target)
+		target = sandboxPath(target)
 	}
-	i.Skeleton.Link(placeOf(path), target)
+	i.Skeleton.Link(sandboxPath(path), target)
 }
 
 const movedDir = "/opt/host"
 
-// placeOf returns where a space sees a host path: at the same place, unless
+// sandboxPath returns where a space sees a host path: at the same place, unless
 // that is one of the space's own directories.
-func placeOf(path string) string {
+func sandboxPath(path string) string {
 	for _, own := range []string{wire.Workspace, wire.Home, wire.Tmp, "/var/tmp", "/dev"} {
 		if within(path, own) {
 			return movedDir + path
@@ -164,7 +164,7 @@ func placeOf(path string) string {
 	return path
 }
 
-// SourceOf undoes placeOf.
+// SourceOf undoes sandboxPath.
 func SourceOf(place string) string { return strings.TrimPrefix(place, movedDir) }
 
 // matches expands patterns below dir, whose own name is no pattern.

@@ -19,10 +19,10 @@ func Used(mount *os.File) int64 {
 	return int64(stat.Blocks-stat.Bfree) * stat.Bsize
 }
 
-// Shut makes a disk act as a full one until Reopen or its unmount. Files can
+// BlockWrites makes a disk act as a full one until Reopen or its unmount. Files can
 // still be read and deleted, and what it has accepted is still written back.
-func Shut(mount *os.File) error {
-	return holdBack(mount, func(blocks uint64) uint64 { return blocks })
+func BlockWrites(mount *os.File) error {
+	return setReservedBlocks(mount, func(blocks uint64) uint64 { return blocks })
 }
 
 // Flush writes all that a disk has accepted to its image.
@@ -35,13 +35,13 @@ func Flush(mount *os.File) error {
 	return unix.Syncfs(top)
 }
 
-// Reopen undoes Shut. What stays held back is what ext4 starts with.
-func Reopen(mount *os.File) error {
-	return holdBack(mount, func(blocks uint64) uint64 { return min(blocks/50, 4096) })
+// UnblockWrites undoes Shut. What stays held back is what ext4 starts with.
+func UnblockWrites(mount *os.File) error {
+	return setReservedBlocks(mount, func(blocks uint64) uint64 { return min(blocks/50, 4096) })
 }
 
-// holdBack sets how many of a disk's blocks ext4 keeps for itself.
-func holdBack(mount *os.File, share func(blocks uint64) uint64) error {
+// setReservedBlocks sets how many of a disk's blocks ext4 keeps for itself.
+func setReservedBlocks(mount *os.File, share func(blocks uint64) uint64) error {
 	var stat unix.Statfs_t
 	if err := unix.Fstatfs(int(mount.Fd()), &stat); err != nil {
 		return err

@@ -19,8 +19,8 @@ const (
 	journalMegabytes = 4
 	bytesPerInode    = 8192
 	inodeSize        = 256
-	// mostTemplates bounds the cache, since callers choose the sizes.
-	mostTemplates = 16
+	// maxTemplates bounds the cache, since callers choose the sizes.
+	maxTemplates = 16
 )
 
 // imageSize adds what the journal and the inode tables take, so that files get the rest.
@@ -58,7 +58,7 @@ func (t *templates) get(ctx context.Context, size int64) ([]extent, error) {
 		}
 		writeCache(t.seed.Cache, size, extents)
 	}
-	if t.bySize == nil || len(t.bySize) == mostTemplates {
+	if t.bySize == nil || len(t.bySize) == maxTemplates {
 		t.bySize = map[int64][]extent{}
 	}
 	t.bySize[size] = extents

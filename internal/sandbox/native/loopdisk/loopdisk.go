@@ -115,8 +115,8 @@ func (m *Maker) Open(ctx context.Context, path string, megabytes int) (*os.File,
 	return mount(device.Name(), "barrier")
 }
 
-// Harden makes a created disk as safe from a power failure as an opened one.
-func Harden(mount *os.File) error {
+// EnableBarriers makes a created disk as safe from a power failure as an opened one.
+func EnableBarriers(mount *os.File) error {
 	filesystem, err := unix.Fspick(int(mount.Fd()), "", unix.FSPICK_CLOEXEC|unix.FSPICK_EMPTY_PATH)
 	if err == nil {
 		defer unix.Close(filesystem)
@@ -130,8 +130,8 @@ func Harden(mount *os.File) error {
 	return nil
 }
 
-// unmountPatience bounds the wait for an earlier sandbox to write back its files.
-const unmountPatience = 2 * time.Minute
+// unmountTimeout bounds the wait for an earlier sandbox to write back its files.
+const unmountTimeout = 2 * time.Minute
 
 // openLocked locks the image. A loop device keeps the open file, and so the
 // lock, until its filesystem is unmounted: mounting twice would corrupt it.
@@ -140,7 +140,7 @@ func openLocked(ctx context.Context, path string, flags int) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	for deadline := time.Now().Add(unmountPatience); ; time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(unmountTimeout); ; time.Sleep(2 * time.Millisecond) {
 		err := unix.Flock(int(image.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 		if err == nil {
 			return image, nil

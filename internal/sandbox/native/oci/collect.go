@@ -9,8 +9,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/datadir"
 )
 
-// unwantedMark, in an image's directory, tells a lease to collect when it ends.
-const unwantedMark = "unwanted"
+// unreferencedMarker, in an image's directory, tells a lease to collect when it ends.
+const unreferencedMarker = "unwanted"
 
 // Collect frees the images that no name, pin or lease needs, and the layers of no image.
 func (s *Store) Collect() error {
@@ -69,7 +69,7 @@ func (s *Store) collectImages(bin *trash) (layers map[string]bool, err error) {
 	for _, hex := range images {
 		id := digestPrefix + hex
 		// The mark only hastens collection, so failing to change it is no failure.
-		if mark := filepath.Join(s.path(imagesDir, id), unwantedMark); wanted[id] {
+		if mark := filepath.Join(s.path(imagesDir, id), unreferencedMarker); wanted[id] {
 			_ = os.Remove(mark)
 		} else {
 			// Marked first: a lease that ends too late for take then sees the mark.

@@ -49,28 +49,28 @@ func severalImages(name string) error {
 }
 
 // explain turns the failure of a job into what its user should hear. again says how to get a sound copy.
-func (j *job) explain(ctx context.Context, err error, again string) error {
+func (j *job) explain(ctx context.Context, err error, retryAdvice string) error {
 	var (
-		fit     *protocol.Error
+		userErr *protocol.Error
 		refused *layer.RefusedError
 	)
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case errors.As(err, &fit):
-		return fit
+	case errors.As(err, &userErr):
+		return userErr
 	case errors.As(err, &refused):
 		return protocol.Errorf(protocol.CodeValidation, "image %q is refused: %v; rebuild it without that entry", j.name, refused)
-	case errors.Is(err, layer.ErrNoRoom), errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+	case errors.Is(err, layer.ErrDiskFull), errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
 		return protocol.Errorf(protocol.CodeTooLarge, "image %q does not fit on the disk of %s with %d MiB to spare; free some room, or remove an image with: spaces image rm NAME", j.name, j.store.dir, j.store.reserve>>20)
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return protocol.Errorf(protocol.CodeValidation, "image %q is cut off before its end; %s", j.name, again)
+		return protocol.Errorf(protocol.CodeValidation, "image %q is cut off before its end; %s", j.name, retryAdvice)
 	case errors.Is(err, syscall.EISDIR):
 		return protocol.Errorf(protocol.CodeValidation, "image %q cannot be read from a directory; pack it first, with: tar -cf FILE -C DIR .", j.name)
 	case errors.As(err, new(*fs.PathError)), errors.As(err, new(syscall.Errno)):
 		return protocol.Errorf(protocol.CodeInternal, "image %q could not be stored: %v", j.name, err)
 	}
-	return protocol.Errorf(protocol.CodeValidation, "image %q is damaged (%.300v); %s", j.name, err, again)
+	return protocol.Errorf(protocol.CodeValidation, "image %q is damaged (%.300v); %s", j.name, err, retryAdvice)
 }
 
 // registryError explains the failures that are the registry's or the network's, and returns others as they are.

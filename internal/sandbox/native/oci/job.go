@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	layersAtOnce = 3
+	maxParallelLayers = 3
 	// maxDocument bounds a configuration or a manifest, which is read into memory.
 	maxDocument = 8 << 20
 )
@@ -32,7 +32,7 @@ type job struct {
 	store   *Store
 	name    string
 	scratch string
-	room    *layer.Room
+	budget  *layer.Budget
 
 	mu       sync.Mutex
 	progress Progress
@@ -46,8 +46,8 @@ type blob struct {
 }
 
 // run does work as a job, and clears up after it. again is for explain.
-func (s *Store) run(ctx context.Context, name string, progress Progress, again string, work func(*job) (Image, error)) (image Image, err error) {
-	j := &job{store: s, progress: progress, room: layer.NewRoom(s.dir, s.reserve)}
+func (s *Store) run(ctx context.Context, name string, progress Progress, retryAdvice string, work func(*job) (Image, error)) (image Image, err error) {
+	j := &job{store: s, progress: progress, budget: layer.NewBudget(s.dir, s.reserve)}
 	if j.name, err = shortName(name); err != nil {
 		return Image{}, err
 	}
@@ -67,7 +67,7 @@ func (s *Store) run(ctx context.Context, name string, progress Progress, again s
 		_ = s.Collect()
 	}
 	if err != nil {
-		return Image{}, j.explain(ctx, err, again)
+		return Image{}, j.explain(ctx, err, retryAdvice)
 	}
 	return image, nil
 }
@@ -127,7 +127,7 @@ func (j *job) fetchMissing(ctx context.Context, step string, diffIDs []string, b
 		}
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(layersAtOnce)
+	group.SetLimit(maxParallelLayers)
 	for diffID, blob := range missing {
 		group.Go(func() error {
 			archive, err := blob.open(ctx)
@@ -163,7 +163,7 @@ func (j *job) unpack(ctx context.Context, archive io.Reader) (*layer.Unpacked, e
 	if err != nil {
 		return nil, err
 	}
-	return layer.Unpack(ctx, archive, dir, j.store.owner, j.room)
+	return layer.Unpack(ctx, archive, dir, j.store.owner, j.budget)
 }
 
 // publish moves a verified layer into the store and holds it, or holds the copy that is there already.
@@ -228,7 +228,7 @@ func (j *job) flatten(ctx context.Context, made record, dir string) (err error) 
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
-	if made.Size, err = tree.Flatten(ctx, filepath.Join(dir, rootDir), j.store.owner, j.room); err != nil {
+	if made.Size, err = tree.Flatten(ctx, filepath.Join(dir, rootDir), j.store.owner, j.budget); err != nil {
 		return err
 	}
 	if made.CreatedAt.IsZero() {

@@ -206,7 +206,7 @@ func (l *Lease) Close() error {
 	} else if err != nil {
 		return err
 	}
-	if _, err := os.Lstat(filepath.Join(l.hold.Name(), unwantedMark)); err != nil {
+	if _, err := os.Lstat(filepath.Join(l.hold.Name(), unreferencedMarker)); err != nil {
 		return ignoreMissing(err)
 	}
 	return l.store.collectInBackground()

@@ -102,8 +102,8 @@ func sharedVerdicts() map[string]verdict {
 	return byName
 }
 
-// narrowVerdicts has only the calls that are taken back from the allow list.
-func narrowVerdicts(options Options) map[string]verdict {
+// denyVerdicts has only the calls that are taken back from the allow list.
+func denyVerdicts(options Options) map[string]verdict {
 	const namespaces = unix.CLONE_NEWNS | unix.CLONE_NEWCGROUP | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC |
 		unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNET
 	byName := map[string]verdict{"clone": withoutFlags(0, namespaces), "unshare": withoutFlags(0, namespaces|unix.CLONE_NEWTIME)}
@@ -176,8 +176,8 @@ var machine = sync.OnceValues(func() (*arch.Info, error) {
 	return arch.GetInfo(runtime.GOARCH)
 })
 
-// Shared returns the template's filter for this machine, as an array of struct sock_filter.
-var Shared = sync.OnceValues(func() ([]byte, error) {
+// AllowList returns the template's filter for this machine, as an array of struct sock_filter.
+var AllowList = sync.OnceValues(func() ([]byte, error) {
 	machine, err := machine()
 	if err != nil {
 		return nil, err
@@ -185,8 +185,8 @@ var Shared = sync.OnceValues(func() ([]byte, error) {
 	return assemble(allowList(machine))
 })
 
-// Narrow returns the filter that a guest or a warm parent adds.
-func Narrow(options Options) ([]byte, error) { return denyList(narrowVerdicts(options)) }
+// DenyList returns the filter that a guest or a warm parent adds.
+func DenyList(options Options) ([]byte, error) { return denyList(denyVerdicts(options)) }
 
 // ChildFilter takes back what WarmParent allows.
 func ChildFilter() ([]byte, error) {

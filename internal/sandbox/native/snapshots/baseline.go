@@ -43,11 +43,11 @@ func (s *Store) Baseline(sandboxDir string) string {
 // Evict is Collect with no regard for baselines, for a caller that cannot go on
 // without the room. It waits for that, and reports whether there was any to free.
 func (s *Store) Evict() bool {
-	doomed, _ := s.takeUnused(useLink) // the next Collect tries again
-	for _, dir := range doomed {
+	garbage, _ := s.takeUnused(useLink) // the next Collect tries again
+	for _, dir := range garbage {
 		s.Trash.Discard(dir)
 	}
-	return s.Trash.Wait() || len(doomed) > 0
+	return s.Trash.Wait() || len(garbage) > 0
 }
 
 func (s *Store) diskIsLow() bool { return datadir.Dir(s.Scratch).Free() < lowDisk }

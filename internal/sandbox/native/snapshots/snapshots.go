@@ -27,8 +27,8 @@ import (
 
 const (
 	recordFile = "snapshot.json"
-	// heldMark is in a snapshot's directory from Commit until Release.
-	heldMark = "held"
+	// heldMarker is in a snapshot's directory from Commit until Release.
+	heldMarker = "held"
 	// useLink is in the directory of each sandbox that stands on a snapshot.
 	useLink = "snapshot"
 )
@@ -109,7 +109,7 @@ func (s *Store) Commit(id, draft string, record Record) error {
 		if err := s.Pins.Pin(record.Base, id); err != nil {
 			return err
 		}
-		if err := datadir.Dir(s.Path(id)).WriteFile(heldMark, nil); err != nil {
+		if err := datadir.Dir(s.Path(id)).WriteFile(heldMarker, nil); err != nil {
 			return err
 		}
 		return datadir.Sync(s.Dir, filepath.Dir(s.Dir))
@@ -151,7 +151,7 @@ func (s *Store) list(held bool) (ids []string, err error) {
 		return nil, ignoreMissing(err)
 	}
 	for _, entry := range entries {
-		_, err := os.Lstat(filepath.Join(s.Path(entry.Name()), heldMark))
+		_, err := os.Lstat(filepath.Join(s.Path(entry.Name()), heldMarker))
 		if ignoreMissing(err) != nil {
 			return nil, err
 		}
@@ -170,7 +170,7 @@ func (s *Store) Release(id string) error {
 	if !sandbox.IsSnapshotID(id) {
 		return nil
 	}
-	if err := ignoreMissing(os.Remove(filepath.Join(s.Path(id), heldMark))); err != nil {
+	if err := ignoreMissing(os.Remove(filepath.Join(s.Path(id), heldMarker))); err != nil {
 		return err
 	}
 	// Its record goes next, and a snapshot that is held without one is never freed.
@@ -178,8 +178,8 @@ func (s *Store) Release(id string) error {
 		return err
 	}
 	system := filepath.Base(s.System(id))
-	doomed, err := s.takeUnused(s.keepingLinks()...)
-	for _, dir := range doomed {
+	garbage, err := s.takeUnused(s.keepingLinks()...)
+	for _, dir := range garbage {
 		if name := filepath.Base(dir); name == id || name == system+"."+systemLink {
 			err = errors.Join(err, datadir.RemoveTree(dir))
 		} else {
@@ -192,8 +192,8 @@ func (s *Store) Release(id string) error {
 // Collect frees the released snapshots that no sandbox stands on or has as its
 // baseline. They may be anyone's, so they are deleted in the background.
 func (s *Store) Collect() error {
-	doomed, err := s.takeUnused(s.keepingLinks()...)
-	for _, dir := range doomed {
+	garbage, err := s.takeUnused(s.keepingLinks()...)
+	for _, dir := range garbage {
 		s.Trash.Discard(dir)
 	}
 	return err
@@ -208,7 +208,7 @@ func (s *Store) keepingLinks() []string {
 
 // takeUnused moves to Scratch the released snapshots that none of these links names
 // in any sandbox's directory, with their roots. Under the lock it only renames.
-func (s *Store) takeUnused(links ...string) (doomed []string, err error) {
+func (s *Store) takeUnused(links ...string) (garbage []string, err error) {
 	if released, err := s.list(false); len(released) == 0 {
 		return nil, err
 	}
@@ -224,7 +224,7 @@ func (s *Store) takeUnused(links ...string) (doomed []string, err error) {
 			if err := os.Rename(s.Path(id), filepath.Join(s.Scratch, id)); err != nil {
 				return err
 			}
-			doomed = append(doomed, filepath.Join(s.Scratch, id))
+			garbage = append(garbage, filepath.Join(s.Scratch, id))
 		}
 		systems, err := s.unusedSystems()
 		if err != nil || len(systems) == 0 {
@@ -239,11 +239,11 @@ func (s *Store) takeUnused(links ...string) (doomed []string, err error) {
 			if err := os.Rename(filepath.Join(s.systems(), name), dir); err != nil {
 				return err
 			}
-			doomed = append(doomed, dir)
+			garbage = append(garbage, dir)
 		}
 		return nil
 	})
-	return doomed, err
+	return garbage, err
 }
 
 func (s *Store) unused(links []string) ([]string, error) {

@@ -39,9 +39,9 @@ const (
 
 // A parent is an interpreter that waits for orders. It runs an image's code, so all that it says is hostile.
 type parent struct {
-	orders  wire.Channel
-	stop    func()
-	started time.Time
+	requests wire.Channel
+	stop     func()
+	started  time.Time
 	report
 	// sources are the host's paths of Files, if those can change.
 	sources []string
@@ -66,7 +66,7 @@ type report struct {
 	Memory int64
 }
 
-func startParent(ctx context.Context, k kind, imports []string) (_ *parent, err error) {
+func startParent(ctx context.Context, k interpreter, imports []string) (_ *parent, err error) {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	config, err := k.config(imports)
@@ -79,7 +79,7 @@ func startParent(ctx context.Context, k kind, imports []string) (_ *parent, err 
 	p := &parent{started: time.Now(), stop: func() {}}
 	if err = errors.Join(outputErr, reportsErr); err == nil {
 		var stop func()
-		if p.orders, stop, err = k.site.Start(ctx, config, theirOutput, theirReports); stop != nil {
+		if p.requests, stop, err = k.site.Start(ctx, config, theirOutput, theirReports); stop != nil {
 			p.stop = stop
 		}
 	}
@@ -101,7 +101,7 @@ func startParent(ctx context.Context, k kind, imports []string) (_ *parent, err 
 	return p, nil
 }
 
-func (k kind) config(imports []string) (wire.Parent, error) {
+func (k interpreter) config(imports []string) (wire.Parent, error) {
 	filter, err := seccomp.ChildFilter()
 	if err != nil {
 		return wire.Parent{}, err
@@ -146,8 +146,8 @@ func (p *parent) awaitReport(reports, output *os.File, asked []string) error {
 	return nil
 }
 
-// current reports whether a cold start would load the same files. Any change, a rename too, sets a file's ctime.
-func (p *parent) current() bool {
+// upToDate reports whether a cold start would load the same files. Any change, a rename too, sets a file's ctime.
+func (p *parent) upToDate() bool {
 	const clockTick = 10 * time.Millisecond // by which a file's time may lag
 	for _, source := range p.sources {
 		var stat unix.Stat_t
@@ -158,24 +158,24 @@ func (p *parent) current() bool {
 	return true
 }
 
-// order asks for a child, and reports whether the parent seems to be working. It never waits.
-func (p *parent) order(files, cgroups []*os.File) bool {
+// requestFork asks for a child, and reports whether the parent seems to be working. It never waits.
+func (p *parent) requestFork(files, cgroups []*os.File) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.unread == 0 || p.queued() < p.unread {
 		p.progressed = time.Now()
 	}
-	if time.Since(p.progressed) > stallTimeout || p.orders.SetWriteDeadline(time.Now().Add(10*time.Millisecond)) != nil {
+	if time.Since(p.progressed) > stallTimeout || p.requests.SetWriteDeadline(time.Now().Add(10*time.Millisecond)) != nil {
 		return false
 	}
 	namespaces := len(files) - 1
-	err := wire.SendFiles(p.orders.File, []byte(strconv.Itoa(namespaces)), slices.Concat(files, cgroups)...)
+	err := wire.SendFiles(p.requests.File, []byte(strconv.Itoa(namespaces)), slices.Concat(files, cgroups)...)
 	p.unread = p.queued()
 	return err == nil
 }
 
 func (p *parent) queued() (bytes int) {
-	if raw, err := p.orders.SyscallConn(); err == nil {
+	if raw, err := p.requests.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) { bytes, _ = unix.IoctlGetInt(int(fd), unix.SIOCOUTQ) })
 	}
 	return bytes

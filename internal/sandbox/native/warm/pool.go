@@ -24,10 +24,10 @@ import (
 
 const (
 	maxParents, maxPerTenant = 16, 8
-	// recurrences is how often a list of imports is seen before it gets a parent.
-	recurrences = 2
-	// maxLists bounds those that are counted.
-	maxLists = 4096
+	// minUses is how often a list of imports is seen before it gets a parent.
+	minUses = 2
+	// maxStats bounds those that are counted.
+	maxStats = 4096
 
 	idleTimeout = 5 * time.Minute
 	// A parent that was used within evictAfter keeps its place, so that many lists do not take turns.
@@ -63,21 +63,21 @@ type Request struct {
 	Memory int64
 }
 
-// A kind is all that a parent is started with, but for its imports.
-type kind struct {
+// An interpreter is all that a parent is started with, but for its imports.
+type interpreter struct {
 	site               Site
 	python, flags, env string
 }
 
 type key struct {
-	kind
+	interpreter
 	imports string
 }
 
-func (k kind) with(imports []string) key { return key{k, strings.Join(imports, " ")} }
+func (k interpreter) with(imports []string) key { return key{k, strings.Join(imports, " ")} }
 
-// A list is what is known of one list of imports.
-type list struct {
+// An importStats is what is known of one list of imports.
+type importStats struct {
 	seen     int
 	starting bool
 	retryAt  time.Time
@@ -86,13 +86,13 @@ type list struct {
 // A Pool holds the parents of a backend. Its methods may run at once.
 type Pool struct {
 	preload []string
-	life    context.Context
-	end     context.CancelFunc
+	ctx     context.Context
+	cancel  context.CancelFunc
 	workers sync.WaitGroup
 
 	mu      sync.Mutex
 	parents map[key]*parent
-	lists   map[key]*list
+	stats   map[key]*importStats
 	// importing has, for each tenant, when its next parent with imports may start.
 	importing   map[string]time.Time
 	lastFailure string
@@ -100,8 +100,8 @@ type Pool struct {
 
 // NewPool returns a pool in which the modules of preload get a parent as soon as their Python is used.
 func NewPool(preload []string) *Pool {
-	p := &Pool{preload: preload, parents: map[key]*parent{}, lists: map[key]*list{}, importing: map[string]time.Time{}}
-	p.life, p.end = context.WithCancel(context.Background())
+	p := &Pool{preload: preload, parents: map[key]*parent{}, stats: map[key]*importStats{}, importing: map[string]time.Time{}}
+	p.ctx, p.cancel = context.WithCancel(context.Background())
 	return p
 }
 
@@ -112,12 +112,12 @@ func (p *Pool) Fork(request Request, files, cgroups []*os.File) {
 	if !ok || len(files) < len(wire.WarmNamespaces) || len(files) > len(wire.WarmNamespaces)+1 {
 		return
 	}
-	if chosen := p.choose(k, imports, request.Memory); chosen != nil && (!chosen.current() || !chosen.order(files, cgroups)) {
+	if chosen := p.choose(k, imports, request.Memory); chosen != nil && (!chosen.upToDate() || !chosen.requestFork(files, cgroups)) {
 		p.retire(chosen)
 	}
 }
 
-func (r Request) parse() (k kind, imports []string, ok bool) {
+func (r Request) parse() (k interpreter, imports []string, ok bool) {
 	const maxPath, maxFlags = 1024, 8
 	if !wire.IsPython(r.Python) || len(r.Python) > maxPath || strings.Trim(r.Flags, wire.WarmFlags) != "" || len(r.Flags) > maxFlags {
 		return k, nil, false
@@ -133,27 +133,27 @@ func (r Request) parse() (k kind, imports []string, ok bool) {
 	// With these it equals that of most commands, which then need no change.
 	r.Env["PWD"], r.Env["SHLVL"], r.Env["_"] = wire.Workspace, "0", r.Python
 	delete(r.Env, "PYTHONPATH") // a child adds that, since it may lead into the space
-	return kind{r.Site, r.Python, r.Flags, strings.Join(wire.Environ(r.Env), "\x00")}, imports, true
+	return interpreter{r.Site, r.Python, r.Flags, strings.Join(wire.Environ(r.Env), "\x00")}, imports, true
 }
 
 // choose also counts the longer lists that have no parent, and starts one for the longest that recurs.
-func (p *Pool) choose(k kind, imports []string, memory int64) *parent {
+func (p *Pool) choose(k interpreter, imports []string, memory int64) *parent {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.lists) > maxLists {
-		maps.DeleteFunc(p.lists, func(_ key, l *list) bool { return !l.starting })
+	if len(p.stats) > maxStats {
+		maps.DeleteFunc(p.stats, func(_ key, l *importStats) bool { return !l.starting })
 	}
 	defer func() {
 		for _, name := range p.preload {
 			if p.parents[k.with([]string{name})] == nil {
-				p.noteLocked(k, []string{name})
+				p.countUseLocked(k, []string{name})
 			}
 		}
 	}()
 	for count, awaited := len(imports), false; count >= 0; count-- {
 		found := p.parents[k.with(imports[:count])]
 		if (found == nil || time.Since(found.started) > maxAge) && (!awaited || count == 0) {
-			awaited = p.noteLocked(k, imports[:count])
+			awaited = p.countUseLocked(k, imports[:count])
 		}
 		// Its pages are not charged to the sandbox, so they must be few beside the limit.
 		if found != nil && found.Memory <= memory/2 {
@@ -165,17 +165,17 @@ func (p *Pool) choose(k kind, imports []string, memory int64) *parent {
 	return nil
 }
 
-// noteLocked counts a list of imports, and reports whether its parent is on the way.
-func (p *Pool) noteLocked(k kind, imports []string) bool {
-	l := p.lists[k.with(imports)]
+// countUseLocked counts a list of imports, and reports whether its parent is on the way.
+func (p *Pool) countUseLocked(k interpreter, imports []string) bool {
+	l := p.stats[k.with(imports)]
 	if l == nil {
-		l = new(list)
-		p.lists[k.with(imports)] = l
+		l = new(importStats)
+		p.stats[k.with(imports)] = l
 	}
 	l.seen++
 	now, tenant := time.Now(), k.site.Tenant()
-	wanted := l.seen >= recurrences || len(imports) > 0 && slices.Contains(p.preload, imports[len(imports)-1])
-	if l.starting || !wanted || now.Before(l.retryAt) || len(imports) > 0 && now.Before(p.importing[tenant]) || !p.makeRoomLocked(k.with(imports)) {
+	wanted := l.seen >= minUses || len(imports) > 0 && slices.Contains(p.preload, imports[len(imports)-1])
+	if l.starting || !wanted || now.Before(l.retryAt) || len(imports) > 0 && now.Before(p.importing[tenant]) || !p.evictLocked(k.with(imports)) {
 		return l.starting
 	}
 	if l.starting = true; len(imports) > 0 {
@@ -185,13 +185,13 @@ func (p *Pool) noteLocked(k kind, imports []string) bool {
 	return true
 }
 
-// makeRoomLocked counts the parents that are starting too.
-func (p *Pool) makeRoomLocked(wanted key) bool {
-	if p.life.Err() != nil || p.parents[wanted] != nil {
-		return p.life.Err() == nil
+// evictLocked counts the parents that are starting too.
+func (p *Pool) evictLocked(wanted key) bool {
+	if p.ctx.Err() != nil || p.parents[wanted] != nil {
+		return p.ctx.Err() == nil
 	}
 	all, own := slices.Collect(maps.Keys(p.parents)), 0
-	for each, l := range p.lists {
+	for each, l := range p.stats {
 		if l.starting {
 			all = append(all, each)
 		}
@@ -215,9 +215,9 @@ func (p *Pool) makeRoomLocked(wanted key) bool {
 	return oldest != nil
 }
 
-func (p *Pool) start(k kind, imports []string, l *list) {
+func (p *Pool) start(k interpreter, imports []string, l *importStats) {
 	began := time.Now()
-	started, err := startParent(p.life, k, imports)
+	started, err := startParent(p.ctx, k, imports)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	l.starting = false
@@ -247,10 +247,10 @@ func (p *Pool) addLocked(k key, added *parent) {
 	p.parents[k], added.lastUsed = added, time.Now()
 	added.idle = time.AfterFunc(idleTimeout, func() { p.retire(added) })
 	go func() {
-		_, _ = added.orders.Read(make([]byte, 1)) // a parent sends nothing, so this waits for its end
+		_, _ = added.requests.Read(make([]byte, 1)) // a parent sends nothing, so this waits for its end
 		p.retire(added)
 	}()
-	if p.life.Err() != nil {
+	if p.ctx.Err() != nil {
 		p.retireLocked(func(*parent) bool { return true })
 	}
 }
@@ -282,7 +282,7 @@ func (p *Pool) LastFailure() string {
 // Close ends every parent.
 func (p *Pool) Close() {
 	p.mu.Lock()
-	p.end()
+	p.cancel()
 	p.retireLocked(func(*parent) bool { return true })
 	p.mu.Unlock()
 	p.workers.Wait()
