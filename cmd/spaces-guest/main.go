@@ -37,7 +37,8 @@ var name = []byte("spaces-guest\x00")
 
 func main() {
 	run := guest.RunNative
-	switch args := os.Args[1:]; {
+	args := os.Args[1:]
+	switch {
 	case slices.Equal(args, []string{wire.TemplateArg}) && os.Getpid() == 1:
 		run = template.Run
 	case slices.Equal(args, []string{wire.MounterArg}):

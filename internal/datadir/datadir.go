@@ -90,7 +90,8 @@ func (d Dir) WriteFile(name string, content []byte) error {
 		return fmt.Errorf("write to the data directory: %w", err)
 	}
 	_, err = temp.Write(content)
-	if err = errors.Join(err, temp.Sync(), temp.Close()); err == nil {
+	err = errors.Join(err, temp.Sync(), temp.Close())
+	if err == nil {
 		err = os.Rename(temp.Name(), d.Path(name))
 	}
 	if err != nil {

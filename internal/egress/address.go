@@ -81,7 +81,8 @@ var specialRanges = sync.OnceValue(func() (ranges []specialRange) {
 // embeddedIPv4 returns the IPv4 address that a mapped, NAT64 or 6to4 address leads to, and any other as it is.
 func embeddedIPv4(address netip.Addr) netip.Addr {
 	address = address.WithZone("").Unmap()
-	switch raw := address.As16(); {
+	raw := address.As16()
+	switch {
 	case [12]byte(raw[:12]) == [12]byte{0, 0x64, 0xff, 0x9b}:
 		return netip.AddrFrom4([4]byte(raw[12:]))
 	case raw[0] == 0x20 && raw[1] == 0x02:

@@ -117,7 +117,8 @@ func (d *Dialer) resolveAllowed(ctx context.Context, o dialRequest) (usable []ne
 	found := []netip.Addr{literal}
 	if err != nil {
 		// The final dot keeps search domains from turning it into a name that is not allowed.
-		if found, err = d.resolve(ctx, "ip", host+"."); err != nil || len(found) == 0 {
+		found, err = d.resolve(ctx, "ip", host+".")
+		if err != nil || len(found) == 0 {
 			return nil, errUnresolved
 		}
 	}
@@ -127,7 +128,8 @@ func (d *Dialer) resolveAllowed(ctx context.Context, o dialRequest) (usable []ne
 	}
 	var kind string
 	for _, address := range found {
-		if kind = d.config.forbiddenKind(address, own); kind == "" && len(usable) < maxAddresses {
+		kind = d.config.forbiddenKind(address, own)
+		if kind == "" && len(usable) < maxAddresses {
 			usable = append(usable, address.Unmap())
 		}
 	}
@@ -182,7 +184,8 @@ func (d *Dialer) dialAny(ctx context.Context, addresses []netip.Addr, port int) 
 		case first := <-outbound:
 			return first, nil
 		case err := <-failed:
-			if failures++; failures == len(addresses) {
+			failures++
+			if failures == len(addresses) {
 				return outboundConn{}, withoutAddresses(err)
 			}
 		case <-next:

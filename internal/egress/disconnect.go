@@ -49,7 +49,8 @@ func (l *disconnectWatcher) watch() {
 func (l *disconnectWatcher) Read(p []byte) (int, error) {
 	if l.peeked != nil && len(p) > 0 {
 		first := <-l.peeked
-		if l.peeked = nil; len(first) > 0 {
+		l.peeked = nil
+		if len(first) > 0 {
 			return copy(p, first), nil
 		}
 	}
@@ -72,7 +73,8 @@ func (c *serverConn) becomeTunnel() { c.update(func() { c.tunnel = true }) }
 func (c *serverConn) update(change func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch change(); {
+	change()
+	switch {
 	case c.lost && c.tunnel:
 		_ = c.SetReadDeadline(time.Time{})
 	case c.lost:

@@ -173,7 +173,8 @@ func (g *Gate) serveConnect(ctx context.Context, request wire.Request, stream *w
 // is cut meanwhile, it and the client are closed.
 func (g *Gate) withConn(ctx context.Context, o dialRequest, client io.Closer, use func(outboundConn)) error {
 	var ok bool
-	if o.host, ok = cleanHost(o.host); !ok || o.port < 1 || o.port > math.MaxUint16 {
+	o.host, ok = cleanHost(o.host)
+	if !ok || o.port < 1 || o.port > math.MaxUint16 {
 		return errMalformed
 	}
 	ctx, cancel := context.WithCancel(ctx)

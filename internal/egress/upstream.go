@@ -29,7 +29,8 @@ func (d *Dialer) connectThrough(ctx context.Context, proxy *url.URL, o dialReque
 		lookup = ctx
 	}
 	addresses, err := d.resolveAllowed(lookup, o)
-	switch unresolved := errors.Is(err, errUnresolved); {
+	unresolved := errors.Is(err, errUnresolved)
+	switch {
 	case unresolved && !o.named:
 		return outboundConn{}, deniedError{policy.Decision{
 			Rule:       "network.allowedDomains",
@@ -46,7 +47,8 @@ func (d *Dialer) connectThrough(ctx context.Context, proxy *url.URL, o dialReque
 	}
 	var outbound outboundConn
 	for _, address := range addresses {
-		if outbound, err = d.tunnel(ctx, proxy, netip.AddrPortFrom(address, uint16(o.port)).String()); err == nil {
+		outbound, err = d.tunnel(ctx, proxy, netip.AddrPortFrom(address, uint16(o.port)).String())
+		if err == nil {
 			outbound.address = address
 			break
 		}

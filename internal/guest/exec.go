@@ -65,7 +65,8 @@ func (g *guest) exec(stream *wire.Stream, command wire.Command, hostLeft <-chan 
 		return wire.Exit{}, net.ErrClosed
 	}
 	exit := job.Wait()
-	if exit.TimedOut = timedOut; timedOut {
+	exit.TimedOut = timedOut
+	if timedOut {
 		exit.Code = codeTimedOut
 	}
 	if killed := g.processLimiter.Killed(); killed > 0 {

@@ -52,7 +52,8 @@ func listenHidden() (hostSocket, error) {
 
 func (d hostSocket) acceptLoop(serve func(io.ReadWriteCloser)) {
 	for {
-		switch conn, err := d.listener.Accept(); {
+		conn, err := d.listener.Accept()
+		switch {
 		case err != nil:
 			time.Sleep(retryDelay) // descriptors may be short
 		case d.authorize == nil || d.authorize(conn):
@@ -78,7 +79,8 @@ func connect(address string) error {
 	}
 	var conn net.Conn
 	for deadline := time.Now().Add(connectTimeout); ; time.Sleep(retryDelay) {
-		if conn, err = net.Dial("unix", address); err == nil {
+		conn, err = net.Dial("unix", address)
+		if err == nil {
 			break
 		}
 		if errors.Is(err, os.ErrPermission) || time.Now().After(deadline) {

@@ -56,7 +56,8 @@ func (g *guest) launcher(command wire.Command, terminal bool, cell *string) func
 func (g *guest) startScript(shell proc.Program, script string, env map[string]string) (_ *proc.Process, err error) {
 	// The shell does not depend on a PATH that the caller or the workload can change.
 	for _, name := range []string{"bash", "sh"} {
-		if shell.Path, err = findProgram(name, "/usr/bin:/bin:/usr/local/bin", "/"); err == nil {
+		shell.Path, err = findProgram(name, "/usr/bin:/bin:/usr/local/bin", "/")
+		if err == nil {
 			shell.Argv = []string{name, "-c", script}
 			break
 		}
@@ -100,7 +101,8 @@ func (g *guest) start(program proc.Program, cell *string) (*proc.Process, error)
 func checkDir(dir string) error {
 	name := strings.TrimPrefix(dir, wire.Workspace+"/")
 	// Looking up "." inside it needs the same rights as entering it.
-	switch _, err := os.Stat(dir + "/."); {
+	_, err := os.Stat(dir + "/.")
+	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return &wire.Error{Reason: wire.NotFound, Message: fmt.Sprintf("the working directory %q does not exist; make it first", name)}
 	case err != nil:

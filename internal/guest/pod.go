@@ -51,7 +51,8 @@ func ConnectInPod() error { return connect(podSocket) }
 // cleanPodEnvironment takes away what Kubernetes gives every container, and what an earlier one left in memory.
 func cleanPodEnvironment() (err error) {
 	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); name == wire.KeptVariable || strings.HasPrefix(name, "KUBERNETES_") {
+		name, _, _ := strings.Cut(variable, "=")
+		if name == wire.KeptVariable || strings.HasPrefix(name, "KUBERNETES_") {
 			err = errors.Join(err, os.Unsetenv(name))
 		}
 	}

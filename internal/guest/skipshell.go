@@ -44,10 +44,12 @@ func withoutShell(shell proc.Program, script string, env map[string]string) (dir
 	direct, env = shell, maps.Clone(env)
 	var err error
 	// The shell words a failure, and runs a script that names no interpreter.
-	if direct.Path, err = findProgram(words[0], env["PATH"], shell.Dir); err != nil || !isELF(direct.Path) {
+	direct.Path, err = findProgram(words[0], env["PATH"], shell.Dir)
+	if err != nil || !isELF(direct.Path) {
 		return direct, false
 	}
-	switch resolved, _ := filepath.EvalSymlinks(shell.Path); {
+	resolved, _ := filepath.EvalSymlinks(shell.Path)
+	switch {
 	case path.Base(resolved) == "bash" && strings.Contains(words[0], "/"):
 		env["SHLVL"], env["_"] = "0", words[0]
 	case path.Base(resolved) == "bash":
@@ -68,7 +70,8 @@ func plainWords(script string) (words []string, ok bool) {
 	inWord := false
 	for rest := strings.TrimSuffix(script, "\n") + " "; rest != ""; {
 		part, size := rest[:1], 1
-		switch first := rest[0]; {
+		first := rest[0]
+		switch {
 		case first == ' ':
 			if inWord {
 				words = append(words, word.String())
@@ -78,7 +81,8 @@ func plainWords(script string) (words []string, ok bool) {
 			continue
 		case first == '\'' || first == '"':
 			var closed bool
-			if part, _, closed = strings.Cut(rest[1:], part); !closed || first == '"' && strings.ContainsAny(part, "$`\\") {
+			part, _, closed = strings.Cut(rest[1:], part)
+			if !closed || first == '"' && strings.ContainsAny(part, "$`\\") {
 				return nil, false
 			}
 			size = len(part) + 2

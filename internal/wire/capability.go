@@ -20,7 +20,8 @@ const (
 // ModuleLink returns the link by which Node and Bun find the modules from any
 // directory, given whether the image has a directory /node_modules of its own.
 func ModuleLink(imageHasOwn bool) (path, target string) {
-	if path = "/node_modules"; imageHasOwn {
+	path = "/node_modules"
+	if imageHasOwn {
 		path += "/@capabilities"
 	}
 	return path, ModuleDir + path

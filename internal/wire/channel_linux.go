@@ -109,7 +109,8 @@ func (c Channel) Receive(message any) (files []*os.File, err error) {
 		}
 		return !errors.Is(err, unix.EAGAIN)
 	})
-	if err = cmp.Or(waitErr, err); err == nil {
+	err = cmp.Or(waitErr, err)
+	if err == nil {
 		err = json.Unmarshal(payload, message)
 	}
 	if err != nil {

@@ -87,7 +87,8 @@ type lossyWriter struct {
 
 func (w *lossyWriter) Write(p []byte) (int, error) {
 	if w.err == nil {
-		if _, w.err = w.conn.Write(p); w.err != nil {
+		_, w.err = w.conn.Write(p)
+		if w.err != nil {
 			w.failed()
 		}
 	}

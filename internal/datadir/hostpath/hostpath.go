@@ -44,7 +44,8 @@ func walk(path string, stop func(dir string) bool) string {
 	at, rest := "/", strings.Split(path, "/")
 	for links := 0; len(rest) > 0; {
 		name := rest[0]
-		if rest = rest[1:]; name == "" || name == "." {
+		rest = rest[1:]
+		if name == "" || name == "." {
 			continue
 		}
 		if stop(at) {
@@ -56,7 +57,8 @@ func walk(path string, stop func(dir string) bool) string {
 			at = next
 			continue
 		}
-		if links++; filepath.IsAbs(target) {
+		links++
+		if filepath.IsAbs(target) {
 			at = "/"
 		}
 		rest = append(strings.Split(target, "/"), rest...)

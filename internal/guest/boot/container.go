@@ -34,7 +34,10 @@ func Container(config wire.Container) (*proc.Spawner, error) {
 	if config.Root {
 		own, user = guestUIDBesideRoot, 0
 	}
-	if err := errors.Join(removeStartDir(), prepareFiles(user, config.SharedEtc)); err != nil {
+	if err := removeStartDir(); err != nil {
+		return nil, err
+	}
+	if err := prepareFiles(user, config.SharedEtc); err != nil {
 		return nil, err
 	}
 	if config.Modules {
@@ -42,10 +45,15 @@ func Container(config wire.Container) (*proc.Spawner, error) {
 	}
 	var listener *os.File
 	spawner, err := proc.NewSpawner(func() error {
-		if err := errors.Join(caps.DropBounding(workloadCaps), loadContainerFilter()); err != nil || config.OwnKernel {
+		if err := caps.DropBounding(workloadCaps); err != nil {
 			return err
 		}
-		listener = supervisor.FilterContainer()
+		if err := loadContainerFilter(); err != nil {
+			return err
+		}
+		if !config.OwnKernel {
+			listener = supervisor.FilterContainer()
+		}
 		return nil
 	})
 	if err != nil {

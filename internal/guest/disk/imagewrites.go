@@ -45,7 +45,8 @@ func NewImageWatch(limit int64, born time.Time, volume bool, workload *proc.Spaw
 	go func() {
 		for pause := imageWalkInterval; ; {
 			time.Sleep(pause)
-			if started := time.Now(); workload.Busy() {
+			started := time.Now()
+			if workload.Busy() {
 				bytes := w.image.walk()
 				pause = max(imageWalkInterval, 100*time.Since(started))
 				w.mu.Lock()
@@ -64,7 +65,8 @@ func (e *imageWrites) usage(limit, free int64) int64 {
 		e.inside, e.free = inside, free
 	}
 	unexplained := max(0, (e.free-free)-(inside-e.inside))
-	if suspected := e.bytes + unexplained; suspected > fullThreshold && inside+suspected > limit-fullThreshold {
+	suspected := e.bytes + unexplained
+	if suspected > fullThreshold && inside+suspected > limit-fullThreshold {
 		e.bytes, e.inside, e.free = e.walk(), inside, free
 	}
 	return inside + e.bytes

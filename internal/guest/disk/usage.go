@@ -61,7 +61,8 @@ func ApparentSize(born time.Time) (int64, error) {
 // measure returns the bytes that walk adds to count.
 func measure(count counter, walk func(*counter)) int64 {
 	count.seen = map[uint64]bool{}
-	if caps.WithPermitted(func() { walk(&count) }); count.tooDeep {
+	caps.WithPermitted(func() { walk(&count) })
+	if count.tooDeep {
 		return math.MaxInt64 / 8
 	}
 	return count.bytes
@@ -146,7 +147,8 @@ func (t *counter) addDeleted() {
 				continue
 			}
 			// gVisor gives a deleted file one link.
-			if target, _ := os.Readlink(dir + entry.Name()); t.device != 0 && stat.Nlink == 1 && strings.HasSuffix(target, " (deleted)") {
+			target, _ := os.Readlink(dir + entry.Name())
+			if t.device != 0 && stat.Nlink == 1 && strings.HasSuffix(target, " (deleted)") {
 				stat.Nlink = 0
 			}
 			if stat.Nlink == 0 {

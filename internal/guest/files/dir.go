@@ -28,7 +28,8 @@ func (d dir) open(name string, flags int) (fd int, err error) {
 
 func (d dir) lstat(name string) (stat unix.Stat_t, err error) {
 	for {
-		if err = unix.Fstatat(int(d), name, &stat, unix.AT_SYMLINK_NOFOLLOW); !errors.Is(err, unix.EINTR) {
+		err = unix.Fstatat(int(d), name, &stat, unix.AT_SYMLINK_NOFOLLOW)
+		if !errors.Is(err, unix.EINTR) {
 			return stat, err
 		}
 	}

@@ -27,7 +27,9 @@ func List(file wire.File, out io.Writer) error {
 		}
 		defer top.Close()
 		l := lister{request: file, out: out}
-		return cmp.Or(l.list(top, ""), l.flush())
+		listErr := l.list(top, "")
+		flushErr := l.flush() // the host gets the entries before a failure too
+		return cmp.Or(listErr, flushErr)
 	})
 }
 
@@ -132,7 +134,8 @@ func entryOf(name string, kind fs.FileMode, stat *unix.Stat_t) wire.Entry {
 }
 
 func (l *lister) send(entry wire.Entry) error {
-	if l.unsent = entry.Append(l.unsent); len(l.unsent) < wire.ChunkSize {
+	l.unsent = entry.Append(l.unsent)
+	if len(l.unsent) < wire.ChunkSize {
 		return nil
 	}
 	return l.flush()

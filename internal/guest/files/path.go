@@ -65,7 +65,8 @@ func resolve(target string, followLast bool) (string, error) {
 			resolved = next // no link; any real fault shows when the path is used
 			continue
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return "", syscall.ELOOP
 		}
 		if path.IsAbs(link) {

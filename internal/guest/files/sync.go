@@ -3,7 +3,6 @@
 package files
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 
@@ -60,13 +59,15 @@ func ordersWrites(fd int) bool {
 }
 
 // writeBack hands the files' content to the disk, and waits for neither its cache nor the journal.
-func writeBack(fds []int) (err error) {
+func writeBack(fds []int) error {
 	for _, step := range []int{unix.SYNC_FILE_RANGE_WRITE, unix.SYNC_FILE_RANGE_WRITE_AND_WAIT} {
 		for _, fd := range fds {
-			err = cmp.Or(err, unix.SyncFileRange(fd, 0, 0, step))
+			if err := unix.SyncFileRange(fd, 0, 0, step); err != nil {
+				return err
+			}
 		}
 	}
-	return err
+	return nil
 }
 
 // flush makes open files or directories survive a power failure.
@@ -77,8 +78,12 @@ func flush(fds []int) error {
 		var err error
 		if len(fds) <= maxFsyncs {
 			err = unix.Fsync(fd)
-		} else if err = unix.Fstat(fd, &stat); err == nil && !flushed[stat.Dev] {
-			flushed[stat.Dev], err = true, unix.Syncfs(fd)
+		} else {
+			err = unix.Fstat(fd, &stat)
+			if err == nil && !flushed[stat.Dev] {
+				flushed[stat.Dev] = true
+				err = unix.Syncfs(fd)
+			}
 		}
 		if err != nil && !errors.Is(err, unix.EINVAL) { // some filesystems have no fsync for a directory
 			return err

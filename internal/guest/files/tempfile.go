@@ -138,7 +138,8 @@ func setTimes(file *os.File, to time.Time) error {
 		return err
 	}
 	times := [2]unix.Timespec{spec, spec}
-	if _, _, errno := unix.Syscall6(unix.SYS_UTIMENSAT, file.Fd(), 0, uintptr(unsafe.Pointer(&times)), 0, 0, 0); errno != 0 {
+	_, _, errno := unix.Syscall6(unix.SYS_UTIMENSAT, file.Fd(), 0, uintptr(unsafe.Pointer(&times)), 0, 0, 0)
+	if errno != 0 {
 		return errno
 	}
 	return nil

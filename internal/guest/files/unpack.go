@@ -157,7 +157,8 @@ func (u *unpacker) enter(name string, mode fs.FileMode) error {
 	}
 	fd, err := u.current.open(name, unix.O_RDONLY|unix.O_DIRECTORY)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = unix.Mkdirat(int(u.current), name, uint32(mode)); err == nil {
+		err = unix.Mkdirat(int(u.current), name, uint32(mode))
+		if err == nil {
 			fd, err = u.current.open(name, unix.O_RDONLY|unix.O_DIRECTORY)
 		}
 	}

@@ -78,7 +78,8 @@ func (k *kernel) follow(ctx context.Context, e *execution, box *inbox, timeout t
 	for !e.idle || !e.replied && sent == 0 {
 		select {
 		case m := <-box.messages:
-			if e.handle(m); e.idle && !e.replied && lagging == nil {
+			e.handle(m)
+			if e.idle && !e.replied && lagging == nil {
 				lagging = time.After(replyWait)
 			}
 			continue
@@ -133,7 +134,8 @@ func (e *execution) handle(m message) {
 	case "error":
 		e.fail(m)
 	case "execute_reply":
-		if e.replied = true; m.Status == "ok" {
+		e.replied = true
+		if m.Status == "ok" {
 			e.end.Exception = nil // the cell only showed a traceback
 		} else if e.end.Exception == nil {
 			e.fail(m)

@@ -86,7 +86,8 @@ func (ks *Kernels) acquire(context string, spec spec) (*slot, error) {
 	ks.slots = slices.DeleteFunc(ks.slots, func(s *slot) bool { return s.cells == 0 && !s.kernel.Load().alive() })
 	i := slices.IndexFunc(ks.slots, func(s *slot) bool { return s.context == context && s.spec.dir == spec.dir })
 	if i < 0 {
-		if i = len(ks.slots); i >= wire.MaxKernels {
+		i = len(ks.slots)
+		if i >= wire.MaxKernels {
 			return nil, &wire.Error{Reason: wire.Exhausted, Message: fmt.Sprintf(
 				"the space is at its limit of %d kernels; use one of their contexts, or stop one with DELETE /v1/spaces/{id}/kernels/{context}", wire.MaxKernels)}
 		}

@@ -94,7 +94,8 @@ func nonFiniteToNull(text []byte) []byte {
 // exception fits in a reply even if JSON has to escape every byte.
 func (m message) exception() (_ *wire.Exception, truncated bool) {
 	fit := func(text string, limit int) string {
-		if text = stripANSI(text); len(text) <= limit {
+		text = stripANSI(text)
+		if len(text) <= limit {
 			return text
 		}
 		truncated = true

@@ -127,7 +127,8 @@ func start(ctx context.Context, space Space, spec spec, cell wire.Cell) (*kernel
 
 	// Killing the kernel closes its sockets, which ends any wait on them.
 	disarm := context.AfterFunc(ctx, k.killTree)
-	if err = k.connect(ctx); disarm() && err == nil {
+	err = k.connect(ctx)
+	if disarm() && err == nil {
 		k.stderr.redirect(io.Discard)
 		return k, nil
 	}
@@ -189,7 +190,8 @@ func (k *kernel) connect(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if *channel.into = s; isRunner {
+		*channel.into = s
+		if isRunner {
 			k.name = builtin
 			go k.listen(s, true)
 			return nil
@@ -225,10 +227,12 @@ func (k *kernel) connect(ctx context.Context) error {
 // runner, which has one socket for everything and needs no greeting.
 func (k *kernel) dialWhenReady(ctx context.Context, port int) (s *socket, isRunner bool, err error) {
 	for began := time.Now(); ctx.Err() == nil; time.Sleep(time.Millisecond + time.Since(began)/50) {
-		if s, err = dial(k.dir + "/socket-" + strconv.Itoa(port)); err == nil {
+		s, err = dial(k.dir + "/socket-" + strconv.Itoa(port))
+		if err == nil {
 			return s, false, nil
 		}
-		if s, err = dial(k.dir + "/runner"); err == nil {
+		s, err = dial(k.dir + "/runner")
+		if err == nil {
 			return s, true, nil
 		}
 	}

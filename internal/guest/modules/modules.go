@@ -38,7 +38,8 @@ func (m *Modules) Install(files map[string][]byte) error {
 	}
 	// Python's caches go too, since it tells their age only to the second.
 	return filepath.WalkDir(wire.ModuleDir, func(path string, entry fs.DirEntry, err error) error {
-		if _, wanted := files[strings.TrimPrefix(path, wire.ModuleDir+"/")]; err == nil && !wanted && entry.Type().IsRegular() {
+		_, wanted := files[strings.TrimPrefix(path, wire.ModuleDir+"/")]
+		if err == nil && !wanted && entry.Type().IsRegular() {
 			_ = os.Remove(path)
 		}
 		return nil

@@ -37,7 +37,8 @@ func listenersIn(table io.Reader) (ports []int) {
 			continue
 		}
 		at := socketAddress(fields[1])
-		if address := at.Addr(); at.String() != wire.ProxyAddress && (address.IsUnspecified() || address == localhost || address == netip.IPv6Loopback()) {
+		address := at.Addr()
+		if at.String() != wire.ProxyAddress && (address.IsUnspecified() || address == localhost || address == netip.IPv6Loopback()) {
 			ports = append(ports, int(at.Port()))
 		}
 	}

@@ -55,7 +55,8 @@ func (n *Network) resolve(host string) (netip.Addr, error) {
 		entry = n.addLocked(host)
 	}
 	entry.used = time.Now()
-	if n.listenLocked(entry, ports); len(entry.listeners) == 0 {
+	n.listenLocked(entry, ports)
+	if len(entry.listeners) == 0 {
 		return netip.Addr{}, errPortsTaken // an answer would lead the program to the workload's own server
 	}
 	return entry.address, nil
@@ -82,7 +83,8 @@ func (n *Network) Relisten() error {
 }
 
 func (n *Network) addLocked(host string) *name {
-	if n.lastAddress = n.lastAddress.Next(); !addresses.Contains(n.lastAddress.Next()) {
+	n.lastAddress = n.lastAddress.Next()
+	if !addresses.Contains(n.lastAddress.Next()) {
 		n.lastAddress = addresses.Addr().Next()
 	}
 	entry := &name{host: host, address: n.lastAddress, listeners: map[int]net.Listener{}}
@@ -130,7 +132,8 @@ func (n *Network) use(entry *name, change int) {
 func (n *Network) expire(entry *name) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	switch left := nameIdleTimeout - time.Since(entry.used); {
+	left := nameIdleTimeout - time.Since(entry.used)
+	switch {
 	case n.names[entry.host] != entry:
 	case entry.inUse > 0:
 		entry.expiry.Reset(nameIdleTimeout)

@@ -125,8 +125,10 @@ func sharedFiles(pids []int) (total int64, held map[int]int64) {
 		fds, _ := os.ReadDir(dir)
 		for _, fd := range fds {
 			var stat unix.Stat_t
-			if target, _ := os.Readlink(dir + fd.Name()); strings.HasPrefix(target, "/memfd:") && unix.Stat(dir+fd.Name(), &stat) == nil {
-				if held[pid] += stat.Blocks * 512; !seen[stat.Ino] {
+			target, _ := os.Readlink(dir + fd.Name())
+			if strings.HasPrefix(target, "/memfd:") && unix.Stat(dir+fd.Name(), &stat) == nil {
+				held[pid] += stat.Blocks * 512
+				if !seen[stat.Ino] {
 					seen[stat.Ino], total = true, total+stat.Blocks*512
 				}
 			}

@@ -30,7 +30,8 @@ func LimitProcesses(limit, others int, cgroup Cgroup, workload *Spawner) *Proces
 	go func() {
 		for {
 			workload.awaitBusy()
-			if time.Sleep(processPollInterval); c.overLimit() {
+			time.Sleep(processPollInterval)
+			if c.overLimit() {
 				c.killExcess(workload)
 			}
 		}

@@ -38,7 +38,8 @@ func Launch(stdio StdioConfig, launch func([]*os.File) (*proc.Process, error)) (
 	} else {
 		process, err = launch(theirs[:])
 	}
-	if wire.CloseFiles(theirs[:]...); err != nil {
+	wire.CloseFiles(theirs[:]...)
+	if err != nil {
 		wire.CloseFiles(ours.Stdin, ours.Stdout, ours.Stderr)
 	}
 	return process, ours, err
@@ -65,7 +66,8 @@ func openPipes(stdio StdioConfig, ours *Streams, theirs *[3]*os.File) (err error
 		theirs[0] = os.NewFile(uintptr(null), os.DevNull)
 	}
 	ours.Stdout, theirs[1] = pipe(readEnd)
-	if theirs[2] = theirs[1]; stdio.Stderr {
+	theirs[2] = theirs[1]
+	if stdio.Stderr {
 		ours.Stderr, theirs[2] = pipe(readEnd)
 	}
 	return err
@@ -80,7 +82,13 @@ func openTerminal(stdio StdioConfig, ours *Streams, theirs *[3]*os.File) error {
 	ours.Stdin = wire.Pollable(master)
 	ours.Stdout = ours.Stdin
 	number, err := unix.IoctlGetUint32(master, unix.TIOCGPTN)
-	if err = cmp.Or(err, unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0), setSize(master, stdio.Cols, stdio.Rows)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0); err != nil {
+		return err
+	}
+	if err := setSize(master, stdio.Cols, stdio.Rows); err != nil {
 		return err
 	}
 	// By name, since gVisor has no TIOCGPTPEER.

@@ -88,7 +88,8 @@ func (s *sandbox) check(pid int) error {
 		}
 	}
 	if s.unified != "" {
-		if members, _ := os.ReadFile(s.unified + "/cgroup.procs"); !slices.Contains(strings.Fields(string(members)), strconv.Itoa(pid)) {
+		members, _ := os.ReadFile(s.unified + "/cgroup.procs")
+		if !slices.Contains(strings.Fields(string(members)), strconv.Itoa(pid)) {
 			return errors.New("it is outside the workload's cgroup")
 		}
 	} else if cgroups, _ := readKernelFile(proc + "/cgroup"); cgroups != s.cgroups {

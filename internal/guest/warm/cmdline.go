@@ -61,7 +61,8 @@ func parse(program proc.Program) (request wire.WarmRequest, o runRequest, ok boo
 	case "-m":
 		ok, o.SearchFirst, request.Imports = pyimports.Valid(o.Target), dir, []string{o.Target + ".__main__"}
 	default:
-		if o.Script = o.Target; !path.IsAbs(o.Script) {
+		o.Script = o.Target
+		if !path.IsAbs(o.Script) {
 			o.Script = dir + "/" + o.Script
 		}
 		var resolved, source string
@@ -106,7 +107,8 @@ func readScript(name string) (resolved, source string, ok bool) {
 // no parent is started for it. The child makes the exact check.
 func beforeOwnModule(imports []string, dir string) []string {
 	for i, name := range imports {
-		if base := dir + "/" + pyimports.Top(name); unix.Access(base+".py", unix.F_OK) == nil || unix.Access(base, unix.F_OK) == nil {
+		base := dir + "/" + pyimports.Top(name)
+		if unix.Access(base+".py", unix.F_OK) == nil || unix.Access(base, unix.F_OK) == nil {
 			return imports[:i]
 		}
 	}

@@ -58,7 +58,8 @@ func (s *Starter) Start(program proc.Program, cell *string) *proc.Process {
 	if !ok {
 		return nil
 	}
-	if o.Kernel = cell != nil; o.Kernel {
+	o.Kernel = cell != nil
+	if o.Kernel {
 		request.Imports = append([]string{wire.KernelImports}, beforeOwnModule(pyimports.Leading(*cell), o.Dir)...)
 	}
 	for _, hostMount := range s.config.Root.Shares {
@@ -104,7 +105,8 @@ func (s *Starter) fork(request wire.WarmRequest, o runRequest, streams []*os.Fil
 	}
 	var ready childReply
 	attached, err := child.Receive(&ready)
-	if wire.CloseFiles(attached...); err != nil || ready.Pid <= 1 {
+	wire.CloseFiles(attached...)
+	if err != nil || ready.Pid <= 1 {
 		return nil, ready.LastImport
 	}
 

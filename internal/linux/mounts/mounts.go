@@ -70,7 +70,8 @@ func Bind(path string, noLinks bool) (*os.File, error) {
 
 // Seal sets attributes on a detached mount and all below it, and stops propagation to and from it.
 func Seal(mount *os.File, attributes unix.MountAttr) error {
-	if attributes.Propagation = unix.MS_PRIVATE; attributes.Attr_set&unix.MOUNT_ATTR_NOATIME != 0 {
+	attributes.Propagation = unix.MS_PRIVATE
+	if attributes.Attr_set&unix.MOUNT_ATTR_NOATIME != 0 {
 		attributes.Attr_clr = unix.MOUNT_ATTR__ATIME
 	}
 	if err := unix.MountSetattr(int(mount.Fd()), "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &attributes); err != nil {
@@ -111,7 +112,8 @@ func openOverlay(o wire.Overlay, user int) (mount *os.File, err error) {
 	default:
 		// An overlay writes as whoever mounted it, which must be an id of the sandbox's.
 		err = OnOwnThread(func() (err error) {
-			if err = errors.Join(unix.Setfsgid(user), unix.Setfsuid(user)); err == nil {
+			err = errors.Join(unix.Setfsgid(user), unix.Setfsuid(user))
+			if err == nil {
 				mount, err = openFilesystem("overlay", options)
 			}
 			return err
@@ -140,7 +142,8 @@ func openFilesystem(kind, options string) (*os.File, error) {
 		}
 	}
 	fd := -1
-	if err = unix.FsconfigCreate(filesystem); err == nil {
+	err = unix.FsconfigCreate(filesystem)
+	if err == nil {
 		fd, err = unix.Fsmount(filesystem, unix.FSMOUNT_CLOEXEC, 0)
 	}
 	if err != nil {

@@ -19,7 +19,8 @@ func Set(limits map[int]uint64) error {
 	for resource, value := range limits {
 		var limit unix.Rlimit
 		err := unix.Getrlimit(resource, &limit)
-		if value = min(value, limit.Max); err == nil {
+		value = min(value, limit.Max)
+		if err == nil {
 			err = unix.Setrlimit(resource, &unix.Rlimit{Cur: value, Max: value})
 		}
 		if err != nil {

@@ -64,7 +64,8 @@ func (r rule) cost(call notification) int64 {
 // as it does when another supervisor is above this process, the calls fail instead, and the listener is nil.
 func FilterTemplate() (listener *os.File, err error) {
 	chosen := append([]rule{{call: unix.SYS_FALLOCATE}}, nativeRules...)
-	if listener = listen(chosen, seccomp.AllThreads); listener == nil {
+	listener = listen(chosen, seccomp.AllThreads)
+	if listener == nil {
 		_, err = load(chosen, unix.SECCOMP_RET_ERRNO|uint32(unix.EOPNOTSUPP), seccomp.AllThreads)
 	}
 	return listener, err
@@ -77,7 +78,8 @@ func FilterContainer() (listener *os.File) { return listen(rules, 0) }
 func listen(chosen []rule, flags uintptr) *os.File {
 	// From Linux 5.19 a call that the supervisor has received is safe from signals.
 	for _, optional := range []uintptr{unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, 0} {
-		if fd, err := load(chosen, unix.SECCOMP_RET_USER_NOTIF, flags|optional|unix.SECCOMP_FILTER_FLAG_NEW_LISTENER); err == nil {
+		fd, err := load(chosen, unix.SECCOMP_RET_USER_NOTIF, flags|optional|unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+		if err == nil {
 			return wire.Pollable(fd)
 		}
 	}

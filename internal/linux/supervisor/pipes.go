@@ -36,7 +36,8 @@ func findPipes(processes []string) (found pipes, inFlight int64, err error) {
 	found, sockets := pipes{}, map[string]bool{}
 	inFlight, err = sum(func(process string) (waiting int64, err error) {
 		err = eachDescriptor(process, func(fd, target string) {
-			if link := process + "/fd/" + fd; strings.HasPrefix(target, "pipe:") || strings.HasPrefix(target, "/") {
+			link := process + "/fd/" + fd
+			if strings.HasPrefix(target, "pipe:") || strings.HasPrefix(target, "/") {
 				if id, ok := pipeAt(link); ok {
 					found[id] = link
 				}

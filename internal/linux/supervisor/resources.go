@@ -69,7 +69,8 @@ func sum(count func(process string) (int64, error)) func([]string) (int64, error
 	return func(processes []string) (total int64, failure error) {
 		for _, process := range processes {
 			held, err := count(process)
-			if total += held; err != nil && unix.Access(process, unix.F_OK) == nil && !hasStatus(process, "State:\tZ (zombie)", "Threads:\t1") {
+			total += held
+			if err != nil && unix.Access(process, unix.F_OK) == nil && !hasStatus(process, "State:\tZ (zombie)", "Threads:\t1") {
 				failure = err
 			}
 		}

@@ -5,7 +5,6 @@
 package guestclient
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -163,7 +162,8 @@ func (c *call) receive() (wire.Kind, []byte, error) {
 		return 0, nil, c.streamError(err)
 	}
 	c.waited += time.Since(began)
-	if c.received += len(payload); c.received >= wire.ChunkSize {
+	c.received += len(payload)
+	if c.received >= wire.ChunkSize {
 		c.waited, c.received = 0, 0
 	}
 	// A deadline does not stop a read that never has to wait.
@@ -172,8 +172,12 @@ func (c *call) receive() (wire.Kind, []byte, error) {
 	}
 	if kind == wire.KindFailure {
 		var failure wire.Error
-		// After an abort, the guest's failure is only its echo.
-		if err := cmp.Or(context.Cause(c.ctx), c.decode(payload, &failure)); err != nil {
+		aborted := context.Cause(c.ctx)
+		err := c.decode(payload, &failure)
+		if aborted != nil {
+			return 0, nil, aborted // the guest's failure only reports our own abort
+		}
+		if err != nil {
 			return 0, nil, err
 		}
 		return 0, nil, sanitizeFailure(failure)

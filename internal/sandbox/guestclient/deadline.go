@@ -43,7 +43,8 @@ func (d *deadline) pause(size int) (resume func()) {
 		if !d.due.IsZero() && since.After(d.due) {
 			d.lateBytes += size + 5 // with its header, so that empty frames count
 		}
-		if d.paused = d.lateBytes <= maxLateBytes; !d.paused {
+		d.paused = d.lateBytes <= maxLateBytes
+		if !d.paused {
 			d.at = d.due
 		}
 	})
@@ -63,7 +64,8 @@ func (d *deadline) change(apply func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	apply()
-	switch running := !d.at.IsZero() && !d.paused && !d.stopped; {
+	running := !d.at.IsZero() && !d.paused && !d.stopped
+	switch {
 	case d.timer == nil && running:
 		d.timer = time.AfterFunc(time.Until(d.at), d.expire)
 	case running:

@@ -28,7 +28,8 @@ func (c *Client) Resolve(ctx context.Context, path string) (string, error) {
 
 // Stat describes what path leads to.
 func (c *Client) Stat(ctx context.Context, path string) (info wire.FileInfo, err error) {
-	if err = c.roundTrip(ctx, fileRequest(wire.Stat, wire.File{Path: path}), &info); err == nil {
+	err = c.roundTrip(ctx, fileRequest(wire.Stat, wire.File{Path: path}), &info)
+	if err == nil {
 		err = c.checkFile(info)
 	}
 	return info, err

@@ -50,7 +50,8 @@ func (g *muxGuard) Read(p []byte) (n int, err error) {
 		g.passed -= n
 		return n, err
 	}
-	if n, err = g.large.Read(p); g.large.Len() == 0 {
+	n, err = g.large.Read(p)
+	if g.large.Len() == 0 {
 		muxBodies.Put(g.large)
 		g.large = nil
 	}
@@ -75,7 +76,8 @@ func (g *muxGuard) awaitFrame() error {
 	}
 	size := muxHeaderSize + int(length)
 	if size <= g.in.Size() {
-		if _, err = g.in.Peek(size); err == nil {
+		_, err = g.in.Peek(size)
+		if err == nil {
 			g.passed = size
 		}
 		return err
@@ -83,7 +85,8 @@ func (g *muxGuard) awaitFrame() error {
 	large := muxBodies.Get().(*bytes.Buffer)
 	large.Reset()
 	large.Grow(size + bytes.MinRead)
-	if _, err = io.CopyN(large, g.in, int64(size)); err == nil {
+	_, err = io.CopyN(large, g.in, int64(size))
+	if err == nil {
 		g.large = large
 	}
 	return err

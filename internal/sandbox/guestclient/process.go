@@ -74,7 +74,8 @@ func (c *Client) ReadProcess(ctx context.Context, id string, from int64, follow 
 		if kind != wire.KindData || len(payload) == 0 {
 			return call.unexpected(kind)
 		}
-		if received += int64(len(payload)); !follow && received > wire.KeptOutput {
+		received += int64(len(payload))
+		if !follow && received > wire.KeptOutput {
 			return c.abandon(errors.New("it sent more output than it keeps"))
 		}
 		defer func() { dropped = 0 }()

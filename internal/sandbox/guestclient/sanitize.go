@@ -23,7 +23,8 @@ func sanitizeTime(at time.Time) time.Time {
 }
 
 func sanitizeExit(exit wire.Exit) wire.Exit {
-	if exit.Duration = max(0, exit.Duration); exit.Code < 0 || exit.Code > 255 {
+	exit.Duration = max(0, exit.Duration)
+	if exit.Code < 0 || exit.Code > 255 {
 		exit.Code = 255
 	}
 	return exit

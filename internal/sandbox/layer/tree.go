@@ -95,7 +95,8 @@ func (t *Tree) apply(e *entry, content string) error {
 	for above := dir; above != nil && above.touched != t.applied; above = above.parent {
 		above.touched = t.applied
 	}
-	switch old := dir.children[base]; {
+	old := dir.children[base]
+	switch {
 	case base == opaqueWhiteout:
 		for name := range dir.children {
 			t.hide(dir, name)
@@ -126,7 +127,8 @@ func (t *Tree) link(dir *node, name string, to []byte) error {
 }
 
 func (t *Tree) put(dir *node, name string, e *entry, content string) (*node, error) {
-	if t.nodes++; t.nodes > maxNodes || dir.depth >= maxDepth || len(name) > maxName {
+	t.nodes++
+	if t.nodes > maxNodes || dir.depth >= maxDepth || len(name) > maxName {
 		return nil, errTooBig
 	}
 	made := &node{entry: e, content: content, parent: dir, depth: dir.depth + 1, touched: t.applied}
@@ -169,7 +171,8 @@ func (t *Tree) walk(at *node, name string, create bool, links *int) (*node, erro
 			continue
 		}
 		var err error
-		switch next := at.children[part]; {
+		next := at.children[part]
+		switch {
 		case at.Type != tar.TypeDir:
 			err = errNotDir
 		case part == ".." && at.parent == nil:

@@ -100,7 +100,8 @@ func (u *unpacker) add(header *tar.Header, content io.Reader) error {
 	if reason := checkHeader(header); reason != "" {
 		return &RefusedError{header.Name, reason}
 	}
-	if u.listed += entryCost + len(header.Name) + len(header.Linkname); u.listed > maxListing {
+	u.listed += entryCost + len(header.Name) + len(header.Linkname)
+	if u.listed > maxListing {
 		return &RefusedError{header.Name, "is one more than a layer may hold"}
 	}
 	e := entry{

@@ -84,7 +84,8 @@ func installProfileCommand(executable string) string {
 	literal := strings.NewReplacer(`\`, `\\`, `"`, `\"`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`, `{`, `\{`, `}`, `\}`, `^`, `\^`)
 	command := `printf '%s\n'`
 	for line := range strings.Lines(strings.ReplaceAll(apparmorProfile, "/usr/local/bin/spaces", literal.Replace(executable))) {
-		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
+		line = strings.TrimSpace(line)
+		if line != "" && !strings.HasPrefix(line, "#") {
 			command += " '" + strings.ReplaceAll(line, `'`, `'\''`) + "'"
 		}
 	}

@@ -60,7 +60,8 @@ func (b *backend) openHostMounts(spec sandbox.Spec) (hostMounts []hostMount, err
 			err = protocol.Errorf(protocol.CodeValidation, "two mounts have the target %s; give each its own", mount.Target)
 		}
 		opened.nested = slices.ContainsFunc(all[:i], func(outer sandbox.Mount) bool { return within(mount.Target, outer.Target) })
-		if hostMounts = append(hostMounts, opened); err != nil {
+		hostMounts = append(hostMounts, opened)
+		if err != nil {
 			closeHostMounts(hostMounts)
 			return nil, err
 		}
@@ -109,8 +110,11 @@ func (b *backend) openHostMount(mount sandbox.Mount, all []sandbox.Mount, root b
 
 // checkSource resolves a source's links, and refuses one that a space must not have.
 func (b *backend) checkSource(path string, all []sandbox.Mount) (source string, info os.FileInfo, err error) {
-	if source, err = filepath.EvalSymlinks(path); err == nil {
-		info, err = os.Stat(source)
+	if source, err = filepath.EvalSymlinks(path); err != nil {
+		return "", nil, err
 	}
-	return source, info, cmp.Or(err, sandbox.CheckSource(path, all, b.dir))
+	if info, err = os.Stat(source); err != nil {
+		return "", nil, err
+	}
+	return source, info, sandbox.CheckSource(path, all, b.dir)
 }

@@ -72,7 +72,8 @@ func (i *images) Resolve(_ context.Context, name string) (string, error) {
 	}
 	id, err := i.store.Resolve(name)
 	advice, built := sandbox.HowToGet(name)
-	if missing, ok := errors.AsType[*protocol.Error](err); ok && missing.Code == protocol.CodeImageNotFound && built {
+	missing, ok := errors.AsType[*protocol.Error](err)
+	if ok && missing.Code == protocol.CodeImageNotFound && built {
 		err = protocol.Errorf(missing.Code, "image %q not found; try: %s", name, advice)
 	}
 	return id, err

@@ -34,7 +34,8 @@ type layers struct {
 // openLayers finds what an image is made of, and holds it for the sandbox in dir.
 func (b *backend) openLayers(spec sandbox.Spec, dir string, hostMounts []hostMount) (l layers, err error) {
 	l.Record = snapshots.Record{Base: spec.Image, Root: spec.Root}
-	if l.snapshot = sandbox.IsSnapshotID(spec.Image); l.snapshot {
+	l.snapshot = sandbox.IsSnapshotID(spec.Image)
+	if l.snapshot {
 		if l.Record, err = b.images.snapshots.Use(spec.Image, dir); err != nil {
 			return l, err
 		}

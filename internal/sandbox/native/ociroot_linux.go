@@ -78,7 +78,8 @@ func hasMountPoint(tree *os.Root, hostMount hostMount) (bool, error) {
 	names := strings.Split(hostMount.target[1:], "/")
 	for i := range names {
 		path := strings.Join(names[:i+1], "/")
-		switch info, err := tree.Lstat(path); {
+		info, err := tree.Lstat(path)
+		switch {
 		case err != nil:
 			return false, nil //nolint:nilerr // the skeleton supplies it
 		case i == len(names)-1:

@@ -103,7 +103,9 @@ func (s *instance) Stop(context.Context) error {
 		b.templates.release(s.template)
 	}
 	var err error
-	if open := b.diskGuard.remove(s.storage); !open || !gone || s.storage.kept() || !b.recycle(s.storage, diskKind{s.tenant, s.limits.DiskMB}) {
+	writable := b.diskGuard.remove(s.storage)
+	reusable := writable && gone && !s.storage.kept()
+	if !reusable || !b.recycle(s.storage, diskKind{s.tenant, s.limits.DiskMB}) {
 		err = s.storage.release()
 	}
 	err = errors.Join(err, s.layers.close(), cgroup.Remove(s.group.Paths()...))

@@ -59,7 +59,8 @@ func (s *instance) writeSnapshot(ctx context.Context, id string) (size int64, er
 		return 0, err
 	}
 	size, err = s.flatten(ctx, job)
-	if err = errors.Join(err, os.RemoveAll(job.Scratch)); err != nil {
+	err = errors.Join(err, os.RemoveAll(job.Scratch))
+	if err != nil {
 		return 0, err
 	}
 	record := s.layers.Record
@@ -162,7 +163,8 @@ func (s *instance) flatten(ctx context.Context, job wire.Flatten) (int64, error)
 	}
 	err = process.Wait()
 	why := strings.TrimSpace(stderr.String())
-	switch code := process.ProcessState.ExitCode(); {
+	code := process.ProcessState.ExitCode()
+	switch {
 	case err == nil:
 		return strconv.ParseInt(string(size), 10, 64)
 	case ctx.Err() != nil:

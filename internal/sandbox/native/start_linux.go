@@ -115,14 +115,16 @@ func (s *instance) boot(ctx context.Context, spec sandbox.Spec, p plan, files []
 		return err
 	}
 	sendErr := errors.Join(s.channel.Send(config, slices.Insert(files, 0, theirs)...), theirs.Close())
-	if s.client, err = guestclient.NewClient(ours); err != nil || errors.Is(sendErr, unix.EMSGSIZE) {
+	s.client, err = guestclient.NewClient(ours)
+	if err != nil || errors.Is(sendErr, unix.EMSGSIZE) {
 		return cmp.Or(err, sendErr)
 	}
 	_, err = await(ctx, s.channel)
 	if failure, ok := errors.AsType[*wire.Error](err); ok && failure.Reason == wire.Exists {
 		return protocol.Errorf(protocol.CodeValidation, "%s", failure.Message)
 	}
-	if err = cmp.Or(err, sendErr); err != nil {
+	err = cmp.Or(err, sendErr)
+	if err != nil {
 		return fmt.Errorf("build the sandbox: %w", err)
 	}
 	if config.Warm {

@@ -1,7 +1,6 @@
 package native
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -195,14 +194,21 @@ func makeWritableDirs(top string, ids identity) error {
 		if inSpace == wire.Tmp {
 			mode = unix.S_ISVTX | 0o777
 		}
-		if err = unix.Mkdirat(at, name, mode); errors.Is(err, unix.EEXIST) {
+		err = unix.Mkdirat(at, name, mode)
+		if errors.Is(err, unix.EEXIST) {
 			err = unix.UtimesNanoAt(at, name, nil, 0)
 		}
 		uid, gid := os.Geteuid(), os.Getegid()
 		if slices.Contains(wire.WritableDirs, inSpace) {
 			uid, gid = ids.hostUID, ids.hostGID
 		}
-		if err = cmp.Or(err, unix.Fchownat(at, name, uid, gid, 0), unix.Fchmodat(at, name, mode, 0)); err != nil {
+		if err == nil {
+			err = unix.Fchownat(at, name, uid, gid, 0)
+		}
+		if err == nil {
+			err = unix.Fchmodat(at, name, mode, 0)
+		}
+		if err != nil {
 			return &os.PathError{Op: "make", Path: top + dir, Err: err}
 		}
 	}

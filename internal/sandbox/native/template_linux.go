@@ -116,7 +116,8 @@ func (b *backend) startTemplate(key templateKey) (*template, error) {
 	}, append([]*os.File{program}, opened...)...)
 	t.ready = sync.OnceValue(func() error {
 		supervised, err := await(context.Background(), t.Channel)
-		if err = cmp.Or(err, sendErr); err != nil {
+		err = cmp.Or(err, sendErr)
+		if err != nil {
 			_ = t.process.Kill() // so that the next start makes another
 			return fmt.Errorf("build the sandbox's template: %w", err)
 		}
@@ -171,7 +172,8 @@ func (ts *templates) retain(t *template) {
 func (ts *templates) release(t *template) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	if t.users--; t.users > 0 {
+	t.users--
+	if t.users > 0 {
 		return
 	}
 	if t.idle == nil {
@@ -206,8 +208,12 @@ func (t *template) clone(order wire.Clone) (channel wire.Channel, started func(c
 	defer theirs.Close()
 	sendErr := t.Send(order, theirs)
 	return channel, func(ctx context.Context) (process, error) {
-		if err := cmp.Or(t.ready(), sendErr); err != nil {
+		// A template that failed to start says why, which explains a failed send too.
+		if err := t.ready(); err != nil {
 			return process{}, err
+		}
+		if sendErr != nil {
+			return process{}, sendErr
 		}
 		files, err := await(ctx, channel)
 		if err != nil {

@@ -28,7 +28,8 @@ var parentLimits = protocol.Limits{MemoryMB: 1024, CPUs: 2, Processes: 128}
 const tenantProcesses = 8192
 
 func (b *backend) enableWarmStarts(options Options) {
-	switch traceable, _ := os.ReadFile("/proc/sys/fs/suid_dumpable"); {
+	traceable, _ := os.ReadFile("/proc/sys/fs/suid_dumpable")
+	switch {
 	case options.Cold:
 		b.traits.WhyCold = "they are turned off (--warm-start=false)"
 	case strings.TrimSpace(string(traceable)) == "1":

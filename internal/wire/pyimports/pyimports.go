@@ -52,7 +52,8 @@ func statement(source string) (words []string, rest string) {
 	const separators = " \t\n;#(),\\'\""
 	for open := false; source != ""; {
 		size := 1
-		switch first := source[0]; {
+		first := source[0]
+		switch {
 		case (first == '\n' || first == ';') && !open:
 			return words, source[1:]
 		case first == '(' && slices.Contains(words, "import"), first == ')' && open:
@@ -89,7 +90,8 @@ func importsOf(words []string) (names []string, ok bool) {
 		return nil, false
 	}
 	for clause := range strings.SplitSeq(strings.Join(words, " "), ",") {
-		switch parts := strings.Fields(clause); {
+		parts := strings.Fields(clause)
+		switch {
 		case from != "" && (len(parts) == 0 || clause == "*"):
 		case (len(parts) == 1 || len(parts) == 3 && parts[1] == "as") && Valid(from+parts[0]):
 			names = append(names, from+parts[0])

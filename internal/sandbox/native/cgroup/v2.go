@@ -53,7 +53,8 @@ func unifiedBase() (Group, error) {
 	}
 	// A resident may fork while the others move.
 	for range 10 {
-		if err = base.EnableControllers(); !errors.Is(err, unix.EBUSY) {
+		err = base.EnableControllers()
+		if !errors.Is(err, unix.EBUSY) {
 			break
 		}
 		if err := moveToLeaf(dir); err != nil {

@@ -58,7 +58,8 @@ type copier struct {
 
 // charge counts bytes of the workload's that are about to be written.
 func (c *copier) charge(bytes int64) error {
-	if c.remaining -= bytes; c.remaining < 0 {
+	c.remaining -= bytes
+	if c.remaining < 0 {
 		return errOverLimit
 	}
 	return c.checkReserve(bytes)
@@ -66,7 +67,8 @@ func (c *copier) charge(bytes int64) error {
 
 // checkReserve keeps the reserve of the data disk free.
 func (c *copier) checkReserve(bytes int64) error {
-	if c.unchecked -= bytes; c.unchecked >= 0 {
+	c.unchecked -= bytes
+	if c.unchecked >= 0 {
 		return nil
 	}
 	var disk unix.Statfs_t
@@ -142,7 +144,8 @@ func (c *copier) linkUnchanged(dest target, name string, stat *unix.Stat_t) (cha
 // countLinked accounts for an entry from the baseline. It takes no room on the
 // data disk, but counts towards the limit as its copy did.
 func (c *copier) countLinked(dest target, name string, stat *unix.Stat_t, charged int64) error {
-	if c.remaining -= charged; c.remaining < 0 {
+	c.remaining -= charged
+	if c.remaining < 0 {
 		return errOverLimit
 	}
 	c.manifest.record(dest, name, stat, charged)
@@ -168,7 +171,8 @@ func (c *copier) copySpecial(from int, dest target, name string, stat *unix.Stat
 		return err
 	}
 	if stat.Mode&unix.S_IFMT == unix.S_IFIFO {
-		if err = unix.Mkfifoat(dest.dir, name, 0); err == nil {
+		err = unix.Mkfifoat(dest.dir, name, 0)
+		if err == nil {
 			err = unix.Fchmodat(dest.dir, name, stat.Mode&0o777, 0)
 		}
 	} else {

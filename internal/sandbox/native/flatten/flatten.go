@@ -68,7 +68,8 @@ func run(job wire.Flatten, out io.WriteCloser) error {
 	}
 	defer dest.Close()
 	top := target{dir: fd(dest), path: job.Dest}
-	if top.baseline, err = os.Open(job.Baseline); err == nil {
+	top.baseline, err = os.Open(job.Baseline)
+	if err == nil {
 		defer top.baseline.Close()
 	}
 	c := &copier{remaining: job.Limit, scratch: fd(scratch), keepOwners: job.KeepOwners}
@@ -156,7 +157,8 @@ func (w *walk) linkTree(dest target) (linked bool, err error) {
 	manifest := w.Name + wire.ManifestSuffix
 	_ = unix.Linkat(fd(dest.baseline), manifest, dest.dir, manifest, 0) // without it, the next snapshot copies all
 	w.shared += w.manifest.previous[string(recordKey(sharedRecord, "", nil))]
-	if w.remaining -= charged; w.remaining < 0 {
+	w.remaining -= charged
+	if w.remaining < 0 {
 		return false, errOverLimit
 	}
 	return true, nil
@@ -214,7 +216,8 @@ func (w *walk) directory(from stack, parent target, name, at string) error {
 
 	subdirs := &group{walkers: w.walkers}
 	err = w.entries(from, layers, dest, at, subdirs)
-	if subdirErr := subdirs.wait(); err == nil {
+	subdirErr := subdirs.wait()
+	if err == nil {
 		err = subdirErr
 	}
 	if err != nil {
@@ -260,7 +263,8 @@ func (w *walk) entry(from stack, layer *os.File, dest target, name, at string, s
 		return pathError(at, err)
 	}
 	var stat unix.Stat_t
-	switch err := unix.Fstatat(fd(layer), name, &stat, unix.AT_SYMLINK_NOFOLLOW); {
+	err := unix.Fstatat(fd(layer), name, &stat, unix.AT_SYMLINK_NOFOLLOW)
+	switch {
 	case err != nil:
 		return failure(vanished(err))
 	case stat.Mode&unix.S_IFMT != unix.S_IFDIR && written:
@@ -303,7 +307,8 @@ func (w *walk) upperDir(from stack, dest target, name, at string) error {
 	child := stack{upper: upper}
 	defer func() { child.close() }()
 	// A directory that was renamed records where its lower part is.
-	switch redirect := w.overlayXattr(upper, "redirect"); {
+	redirect := w.overlayXattr(upper, "redirect")
+	switch {
 	case w.overlayXattr(upper, "opaque") == "y":
 	case redirect == "":
 		child.lowers, err = descend(from.lowers, name)

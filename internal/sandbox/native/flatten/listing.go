@@ -36,7 +36,8 @@ func (l *listing) add(parent *os.File, name string, depth int) bool {
 	if len(l.text) > maxListing || depth > maxDepth || (l.verify && !l.ctimes.settled(&stat)) {
 		return false
 	}
-	switch kind := stat.Mode & unix.S_IFMT; {
+	kind := stat.Mode & unix.S_IFMT
+	switch {
 	case kind == unix.S_IFDIR:
 		return l.addEntries(parent, name, depth)
 	case kind == unix.S_IFREG && l.verify:

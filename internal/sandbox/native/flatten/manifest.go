@@ -92,7 +92,8 @@ func (m *manifest) enter(parent target, name string, child *target) {
 	m.dirs++
 	child.number = m.dirs
 	m.add(recordKey(parent.number, name, nil), child.number)
-	if number, ok := m.previous[string(recordKey(parent.baselineNumber, name, nil))]; ok && parent.baseline != nil {
+	number, ok := m.previous[string(recordKey(parent.baselineNumber, name, nil))]
+	if ok && parent.baseline != nil {
 		child.baselineNumber = number
 		if parent.number == 0 {
 			name += "/" // the top of a shared tree is a link, and this follows it

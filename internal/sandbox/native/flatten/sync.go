@@ -31,7 +31,8 @@ func (l *syncList) addFile(path string) { l.add(&l.files, path, maxSyncedFiles) 
 func (l *syncList) addDir(path string) { l.add(&l.dirs, path, maxSyncedDirs) }
 
 func (l *syncList) add(list *[]string, path string, limit int) {
-	if l.all = l.all || len(*list) == limit || len(path) >= unix.PathMax; !l.all {
+	l.all = l.all || len(*list) == limit || len(path) >= unix.PathMax
+	if !l.all {
 		*list = append(*list, path)
 	}
 }

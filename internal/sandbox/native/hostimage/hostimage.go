@@ -98,7 +98,8 @@ func (i *Image) shareEtc() error {
 // share shows a host path at its own place. A file is copied rather than
 // bound, since each mount adds to the start of every sandbox.
 func (i *Image) share(path string) {
-	switch info, err := os.Lstat(path); {
+	info, err := os.Lstat(path)
+	switch {
 	case err != nil:
 	case info.IsDir():
 		i.bind(path, path)

@@ -43,7 +43,8 @@ func (t toolchain) findIn(ctx context.Context, dir string) string {
 	if errors.Is(err, exec.ErrWaitDelay) {
 		err = nil // the shim itself succeeded
 	}
-	if located := strings.TrimSpace(string(output)); err == nil && filepath.IsAbs(located) && executable(located) {
+	located := strings.TrimSpace(string(output))
+	if err == nil && filepath.IsAbs(located) && executable(located) {
 		return located
 	}
 	return ""

@@ -89,7 +89,8 @@ func (i *Image) addProgram(tool toolchain, program string) {
 			continue
 		}
 		i.expose(path)
-		if links++; filepath.IsAbs(target) {
+		links++
+		if filepath.IsAbs(target) {
 			resolved = "/"
 		}
 		rest = append(strings.Split(target, "/"), rest...)
@@ -112,7 +113,8 @@ func (i *Image) addInstallation(tool toolchain, prefix string) {
 		return
 	}
 	parts := tool.parts
-	if home, _ := os.UserHomeDir(); prefix == "/" || filepath.Base(prefix) == ".local" || sameFile(prefix, home) {
+	home, _ := os.UserHomeDir()
+	if prefix == "/" || filepath.Base(prefix) == ".local" || sameFile(prefix, home) {
 		parts = sharedPrefixParts
 	}
 	for _, part := range matches(prefix, parts) {

@@ -48,7 +48,8 @@ func emptyDir(parent int, name, path string, keep []string) (kept uint64) {
 		if slices.Contains(keep, path+"/"+child) {
 			below = emptyDir(fd, child, path+"/"+child, keep)
 		}
-		if kept += below; below == 0 && path+"/"+child != "/lost+found" && unix.Unlinkat(fd, child, 0) != nil {
+		kept += below
+		if below == 0 && path+"/"+child != "/lost+found" && unix.Unlinkat(fd, child, 0) != nil {
 			_ = os.RemoveAll(fmt.Sprint("/proc/self/fd/", fd, "/", child))
 		}
 	}

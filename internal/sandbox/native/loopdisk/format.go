@@ -93,7 +93,8 @@ func format(ctx context.Context, size int64, seed Seed) ([]extent, error) {
 	var extents []extent
 	zeros := make([]byte, blockSize)
 	for offset := int64(0); ; offset += blockSize {
-		if offset, err = unix.Seek(fd, offset, unix.SEEK_DATA); errors.Is(err, unix.ENXIO) {
+		offset, err = unix.Seek(fd, offset, unix.SEEK_DATA)
+		if errors.Is(err, unix.ENXIO) {
 			return extents, nil
 		} else if err != nil {
 			return nil, err
@@ -102,7 +103,8 @@ func format(ctx context.Context, size int64, seed Seed) ([]extent, error) {
 		if _, err := image.ReadAt(block, offset); err != nil {
 			return nil, err
 		}
-		switch last := len(extents) - 1; {
+		last := len(extents) - 1
+		switch {
 		case bytes.Equal(block, zeros):
 		case last >= 0 && extents[last].offset+int64(len(extents[last].data)) == offset:
 			extents[last].data = append(extents[last].data, block...)

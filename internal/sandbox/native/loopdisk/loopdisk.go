@@ -120,7 +120,8 @@ func EnableBarriers(mount *os.File) error {
 	filesystem, err := unix.Fspick(int(mount.Fd()), "", unix.FSPICK_CLOEXEC|unix.FSPICK_EMPTY_PATH)
 	if err == nil {
 		defer unix.Close(filesystem)
-		if err = unix.FsconfigSetFlag(filesystem, "barrier"); err == nil {
+		err = unix.FsconfigSetFlag(filesystem, "barrier")
+		if err == nil {
 			err = unix.FsconfigReconfigure(filesystem)
 		}
 	}
@@ -168,7 +169,8 @@ func (m *Maker) attach(image *os.File) (*os.File, error) {
 		}
 		device, err := os.OpenFile("/dev/loop"+strconv.Itoa(number), os.O_RDWR, 0)
 		if err == nil {
-			if err = unix.IoctlLoopConfigure(int(device.Fd()), &config); err == nil {
+			err = unix.IoctlLoopConfigure(int(device.Fd()), &config)
+			if err == nil {
 				return device, nil
 			}
 			_ = device.Close()

@@ -37,8 +37,8 @@ func resize(ctx context.Context, old *os.File, megabytes int) (_ *os.File, err e
 		return nil, err
 	}
 	const repaired = 1
-	if err, exit := runTool(ctx, image, "e2fsck", "-f", "-p", imageArg), new(exec.ExitError); err != nil &&
-		(!errors.As(err, &exit) || exit.ExitCode() != repaired) {
+	err = runTool(ctx, image, "e2fsck", "-f", "-p", imageArg)
+	if exit, ok := errors.AsType[*exec.ExitError](err); err != nil && (!ok || exit.ExitCode() != repaired) {
 		return nil, err
 	}
 	size := imageSize(megabytes)
@@ -81,7 +81,8 @@ func copySparse(to, from *os.File) error {
 // RoomToResize returns how much the data disk must have free for Open to bring an image to this limit.
 func RoomToResize(path string, megabytes int, margin int64) int64 {
 	var image unix.Stat_t
-	switch size := imageSize(megabytes); {
+	size := imageSize(megabytes)
+	switch {
 	case unix.Stat(path, &image) != nil || image.Size == size:
 		return 0
 	case image.Size > size:

@@ -31,7 +31,8 @@ func Run() error {
 		}
 		opened, err := mounts.OpenAll(job)
 		err = host.Reply(err, opened...)
-		if wire.CloseFiles(opened...); err != nil {
+		wire.CloseFiles(opened...)
+		if err != nil {
 			return err
 		}
 	}

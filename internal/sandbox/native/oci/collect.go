@@ -69,7 +69,8 @@ func (s *Store) collectImages(bin *trash) (layers map[string]bool, err error) {
 	for _, hex := range images {
 		id := digestPrefix + hex
 		// The mark only hastens collection, so failing to change it is no failure.
-		if mark := filepath.Join(s.path(imagesDir, id), unreferencedMarker); wanted[id] {
+		mark := filepath.Join(s.path(imagesDir, id), unreferencedMarker)
+		if wanted[id] {
 			_ = os.Remove(mark)
 		} else {
 			// Marked first: a lease that ends too late for take then sees the mark.

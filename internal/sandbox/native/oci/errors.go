@@ -76,7 +76,8 @@ func (j *job) explain(ctx context.Context, err error, retryAdvice string) error 
 // registryError explains the failures that are the registry's or the network's, and returns others as they are.
 func registryError(err error, name, registry string) error {
 	var answer *transport.Error
-	switch answered := errors.As(err, &answer); {
+	answered := errors.As(err, &answer)
+	switch {
 	case answered && (answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden):
 		return protocol.Errorf(protocol.CodeUnauthorized, "%s denied access to image %q; check the name, or sign in with: docker login %s", registry, name, registry)
 	case answered && answer.StatusCode == http.StatusNotFound:

@@ -54,7 +54,8 @@ func (s *Store) run(ctx context.Context, name string, progress Progress, retryAd
 	if progress == nil {
 		j.progress = func(string, int64, int64) {}
 	}
-	if err = s.prepare(); err == nil {
+	err = s.prepare()
+	if err == nil {
 		j.scratch, err = s.newScratch()
 	}
 	if err == nil {

@@ -35,11 +35,12 @@ func flock(file *os.File, how int) error {
 	if err != nil {
 		return err
 	}
-	if closed := raw.Control(func(fd uintptr) {
+	closed := raw.Control(func(fd uintptr) {
 		for err = syscall.EINTR; errors.Is(err, syscall.EINTR); {
 			err = syscall.Flock(int(fd), how)
 		}
-	}); closed != nil {
+	})
+	if closed != nil {
 		err = os.ErrClosed
 	}
 	if err != nil {

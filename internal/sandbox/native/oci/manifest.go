@@ -59,7 +59,8 @@ func (j *job) choose(listed []v1.Descriptor) (v1.Descriptor, error) {
 	var fitting, unmarked []v1.Descriptor
 	var others []string
 	for _, entry := range listed {
-		switch p := entry.Platform; {
+		p := entry.Platform
+		switch {
 		case p == nil:
 			unmarked = append(unmarked, entry)
 		case p.OS == "linux" && p.Architecture == runtime.GOARCH:

@@ -105,7 +105,8 @@ func (t *template) prepare(sources []*os.File) (supervised []*os.File, err error
 	}
 	t.useSources(sources)
 	err = mounts.BuildRoot(t.Root, nil)
-	if wire.CloseFiles(sources...); err != nil {
+	wire.CloseFiles(sources...)
+	if err != nil {
 		return nil, err
 	}
 	if err := rlimit.SetAllowance(t.Allowance); err != nil {
@@ -156,7 +157,8 @@ func (t *template) useSources(sources []*os.File) {
 	}
 	for i := range t.Root.Mounts {
 		step := &t.Root.Mounts[i]
-		if replace(&step.Source); step.Overlay != nil {
+		replace(&step.Source)
+		if step.Overlay != nil {
 			for j := range step.Overlay.Lowers {
 				replace(&step.Overlay.Lowers[j])
 			}
@@ -227,7 +229,8 @@ func (t *template) initGuest(proc string) error {
 		time.Sleep(pause)
 		err = procfs.Write(proc+"/uid_map", t.UIDMap)
 	}
-	if err = errors.Join(err, procfs.Write(proc+"/gid_map", t.GIDMap)); err != nil {
+	err = errors.Join(err, procfs.Write(proc+"/gid_map", t.GIDMap))
+	if err != nil {
 		return fmt.Errorf("map the guest's user ids: %w", err)
 	}
 	return procfs.RaiseOOMScore(proc)

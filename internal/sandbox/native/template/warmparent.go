@@ -33,7 +33,14 @@ func ExecWarmParent() error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(procfs.RaiseOOMScore(wire.TemplateProc+"/self"), self.ResetTimerSlack(), unix.Sethostname([]byte(config.Hostname))); err != nil {
+	// Before the mounts, which cover the template's proc filesystem.
+	if err := procfs.RaiseOOMScore(wire.TemplateProc + "/self"); err != nil {
+		return err
+	}
+	if err := self.ResetTimerSlack(); err != nil {
+		return err
+	}
+	if err := unix.Sethostname([]byte(config.Hostname)); err != nil {
 		return err
 	}
 	if err := mounts.BuildRoot(config.Root, nil); err != nil {
@@ -49,7 +56,10 @@ func ExecWarmParent() error {
 			return err
 		}
 	}
-	if err := errors.Join(os.Chdir(wire.Workspace), self.JoinCgroups(cgroups)); err != nil {
+	if err := os.Chdir(wire.Workspace); err != nil {
+		return err
+	}
+	if err := self.JoinCgroups(cgroups); err != nil {
 		return err
 	}
 	if err := caps.KeepOnlySysAdmin(); err != nil {

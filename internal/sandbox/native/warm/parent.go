@@ -77,9 +77,11 @@ func startParent(ctx context.Context, k interpreter, imports []string) (_ *paren
 	reports, theirReports, reportsErr := os.Pipe()
 	defer wire.CloseFiles(output, reports)
 	p := &parent{started: time.Now(), stop: func() {}}
-	if err = errors.Join(outputErr, reportsErr); err == nil {
+	err = errors.Join(outputErr, reportsErr)
+	if err == nil {
 		var stop func()
-		if p.requests, stop, err = k.site.Start(ctx, config, theirOutput, theirReports); stop != nil {
+		p.requests, stop, err = k.site.Start(ctx, config, theirOutput, theirReports)
+		if stop != nil {
 			p.stop = stop
 		}
 	}
@@ -135,7 +137,8 @@ func (p *parent) awaitReport(reports, output *os.File, asked []string) error {
 		_ = raw.Control(func(fd uintptr) { size, _ = unix.Read(int(fd), printed) })
 	}
 	lines := strings.Split(strings.TrimSpace(string(printed[:max(0, size)])), "\n")
-	switch last := strings.Trim(strconv.Quote(lines[len(lines)-1]), `"`); {
+	last := strings.Trim(strconv.Quote(lines[len(lines)-1]), `"`)
+	switch {
 	case err != nil:
 		return fmt.Errorf("%.200s", cmp.Or(last, "it ended before it was ready"))
 	case size > 0:

@@ -112,7 +112,8 @@ func (p *Pool) Fork(request Request, files, cgroups []*os.File) {
 	if !ok || len(files) < len(wire.WarmNamespaces) || len(files) > len(wire.WarmNamespaces)+1 {
 		return
 	}
-	if chosen := p.choose(k, imports, request.Memory); chosen != nil && (!chosen.upToDate() || !chosen.requestFork(files, cgroups)) {
+	chosen := p.choose(k, imports, request.Memory)
+	if chosen != nil && (!chosen.upToDate() || !chosen.requestFork(files, cgroups)) {
 		p.retire(chosen)
 	}
 }
@@ -178,7 +179,8 @@ func (p *Pool) countUseLocked(k interpreter, imports []string) bool {
 	if l.starting || !wanted || now.Before(l.retryAt) || len(imports) > 0 && now.Before(p.importing[tenant]) || !p.evictLocked(k.with(imports)) {
 		return l.starting
 	}
-	if l.starting = true; len(imports) > 0 {
+	l.starting = true
+	if len(imports) > 0 {
 		p.importing[tenant] = now.Add(startTimeout)
 	}
 	p.workers.Go(func() { p.start(k, imports, l) })
@@ -226,8 +228,10 @@ func (p *Pool) start(k interpreter, imports []string, l *importStats) {
 	}
 	if len(imports) > 0 {
 		delete(p.importing, k.site.Tenant())
-	} else if p.lastFailure = ""; err != nil {
+	} else if err != nil {
 		p.lastFailure = fmt.Sprintf("%s cannot be a warm parent: %v", k.python, err)
+	} else {
+		p.lastFailure = ""
 	}
 	if err == nil {
 		old := p.parents[k.with(started.Imports)]
