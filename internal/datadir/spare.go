@@ -7,8 +7,8 @@ import (
 	"syscall"
 )
 
-// A server holds some of the disk in a file, and gives that back bit by bit
-// once the disk is full, since even making room needs a little.
+// A server preallocates a spare file, and truncates it step by step once the disk is full, since even deleting
+// a space has to write to the database.
 const (
 	spareFile = "spare"
 	spareSize = 32 << 20
@@ -19,7 +19,7 @@ const (
 
 var spareMu sync.Mutex
 
-// Free returns how many more bytes the directory's disk takes. One that does not say has room for all.
+// Free returns the bytes available on the directory's filesystem, or the maximum if that reports no size.
 func (d Dir) Free() int64 {
 	var disk syscall.Statfs_t
 	if syscall.Statfs(string(d), &disk) != nil || disk.Blocks == 0 {
@@ -28,7 +28,7 @@ func (d Dir) Free() int64 {
 	return int64(disk.Bavail * uint64(disk.Bsize))
 }
 
-// KeepSpare sets the spare room aside, or what is missing of it, if the disk can well afford that.
+// KeepSpare allocates the spare file, or what is missing of it, if twice its size is free.
 func (d Dir) KeepSpare() {
 	spareMu.Lock()
 	defer spareMu.Unlock()
@@ -41,10 +41,11 @@ func (d Dir) KeepSpare() {
 	}
 }
 
-// Spend gives the disk back a step of the spare room, and reports whether there was one.
+// Spend frees spareStep bytes of the spare file, and reports whether it could. It leaves lastSpare.
 func (d Dir) Spend() bool { return d.spend(lastSpare) }
 
-// SpendLast is Spend for what leads out of a full disk: starting the server, and removing things.
+// SpendLast is Spend that may free lastSpare too. It is for the ways out of a full disk: starting the server,
+// and removing things.
 func (d Dir) SpendLast() bool { return d.spend(0) }
 
 func (d Dir) spend(keep int64) bool {

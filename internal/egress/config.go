@@ -1,10 +1,11 @@
-// Package egress makes the connections that leave a space. The guest only
-// asks; here they are judged, resolved, vetted and dialled.
+// Package egress makes the connections that leave a space, on the host. A sandbox has no network but loopback,
+// so its guest relays each connection here. A Gate checks it against the space's policy and audits it, and the
+// Dialer resolves the name, refuses private addresses, and connects.
 package egress
 
 import "net/netip"
 
-// Config is what the operator vouches for. It never overrides a space's policy.
+// Config holds the operator's exceptions to the ban on private addresses. It never overrides a space's policy.
 type Config struct {
 	// Hosts gives names an address, which is dialled directly whatever its kind.
 	Hosts map[string]netip.Addr

@@ -50,7 +50,7 @@ func NewDialer(config Config) *Dialer {
 	}
 }
 
-// A deniedError is the error of a connection that must not be made.
+// A deniedError is a connection that the policy or the ban on private addresses forbids.
 type deniedError struct{ policy.Decision }
 
 func (r deniedError) Error() string {

@@ -9,12 +9,12 @@ import (
 	"time"
 )
 
-// orphanedReadTimeout is how long a server may stay silent once its client has stopped
-// sending. That client has all but surely left, and still holds one of the space's connections.
+// orphanedReadTimeout is how long a server may stay silent once its client has stopped sending. That client
+// has almost surely gone, and its request still takes one of the space's connections.
 const orphanedReadTimeout = 5 * time.Second
 
-// A disconnectWatcher reads from a client, and notices its end while nobody else is reading.
-// Its methods must not run at once.
+// A disconnectWatcher wraps a client's stream, and notices its end while the proxy is waiting for the server,
+// by reading one byte ahead. Its methods must not run at once.
 type disconnectWatcher struct {
 	in    io.Reader
 	ended context.Context
@@ -57,7 +57,8 @@ func (l *disconnectWatcher) Read(p []byte) (int, error) {
 	return l.in.Read(p)
 }
 
-// An serverConn leads to a server, and waits for it only briefly once the client is lost.
+// A serverConn is a connection to a server, whose reads time out after orphanedReadTimeout once the client has
+// gone.
 type serverConn struct {
 	net.Conn
 

@@ -21,8 +21,8 @@ const (
 	maxPortsPerName = 64
 )
 
-// commonPorts stand in for "any port". They are few, since the workload cannot
-// bind a port on 0.0.0.0 while the guest listens there, as its own Redis would want to.
+// commonPorts are those that the guest listens on for a host that is allowed on any port. They are few, since
+// the workload cannot bind such a port on 0.0.0.0 meanwhile, as its own Redis would want to.
 var commonPorts = []int{443, 80, 22}
 
 var errMalformed = errors.New("that is not a host name or an IP address with a port")
@@ -36,7 +36,7 @@ type Space struct {
 	Audit  func(protocol.AuditEntry)
 }
 
-// A Gate is one space's way out. Its methods may run at once.
+// A Gate checks, audits and tracks the outbound connections of one space. Its methods may run at once.
 type Gate struct {
 	dialer *Dialer
 	space  Space
@@ -46,7 +46,7 @@ type Gate struct {
 	watches map[*[]string]struct{}
 }
 
-// A trackedConn is a connection, from before it is judged until it ends.
+// A trackedConn is a connection, from before the policy is asked until it ends, so that Enforce can close it.
 type trackedConn struct {
 	target
 	cancel context.CancelFunc
@@ -86,7 +86,8 @@ func (g *Gate) enforceLocked(p *trackedConn) {
 	}
 }
 
-// setAddress notes a passage's address, which a change of policy may have blocked during the dial.
+// setAddress records a connection's address and checks it again, since the policy may have changed during the
+// dial.
 func (g *Gate) setAddress(p *trackedConn, address netip.Addr) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -110,7 +111,8 @@ func (g *Gate) Watch() (stop func() (blocked []string)) {
 	}
 }
 
-// recordBlocked comes before the program hears of it, so that its event cannot miss the host.
+// recordBlocked audits a refusal and tells the watches. Call it before the program gets its error, so that the
+// operation's event cannot miss the host.
 func (g *Gate) recordBlocked(action string, to target, decision policy.Decision) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -169,8 +171,8 @@ func (g *Gate) serveConnect(ctx context.Context, request wire.Request, stream *w
 	})
 }
 
-// withConn judges and makes a connection, and lends it to use. If the connection
-// is cut meanwhile, it and the client are closed.
+// withConn checks the policy, connects, and runs use on the connection. If Enforce cancels it meanwhile, both
+// it and client are closed.
 func (g *Gate) withConn(ctx context.Context, o dialRequest, client io.Closer, use func(outboundConn)) error {
 	var ok bool
 	o.host, ok = cleanHost(o.host)

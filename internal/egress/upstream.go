@@ -17,11 +17,11 @@ import (
 	"github.com/agent-spaces/spaces/internal/policy"
 )
 
-// connectThrough connects by way of the server's own proxy.
+// connectThrough connects through the server's own upstream proxy.
 //
-// A proxy resolves a name for itself, where no address can be vetted. So it is
-// given only a name that the policy singles out. Where the workload may choose
-// any name, and so one whose DNS it controls, the proxy gets a vetted address.
+// A proxy resolves a name itself, and then we cannot check the address. So it is given only a name that the
+// policy lists in particular. Where the workload may choose any name, and so one whose DNS it controls, the
+// proxy gets an address that we have resolved and checked.
 func (d *Dialer) connectThrough(ctx context.Context, proxy *url.URL, o dialRequest) (outboundConn, error) {
 	lookup, cancel := context.WithTimeout(ctx, proxiedLookupTimeout)
 	defer cancel()
@@ -56,7 +56,7 @@ func (d *Dialer) connectThrough(ctx context.Context, proxy *url.URL, o dialReque
 	return outbound, err
 }
 
-// dialProxy vets nothing, since the operator chose the proxy.
+// dialProxy does not check the address, since the operator chose the proxy.
 func (d *Dialer) dialProxy(ctx context.Context, proxy *url.URL) (net.Conn, error) {
 	port, known := map[string]string{"http": "80", "https": "443"}[proxy.Scheme]
 	if !known {

@@ -23,7 +23,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// A containerGuest is a guest in a container, which can outlive its connection.
+// A containerGuest is a guest in a Docker container or a pod. Unlike a native one it can outlive its
+// connection, so it survives a restart of the server.
 type containerGuest struct {
 	// ended takes the reason for the guest to exit.
 	ended           chan error
@@ -37,9 +38,9 @@ type containerGuest struct {
 	session *wire.Session
 }
 
-// RunContainer serves the container that this is the first process of, over one
-// connection at a time, until a host hangs up that has not told it to outlive that.
-// It waits for the first connection without end, as the guest of a paused space must.
+// RunContainer serves the container of which this is PID 1, over one connection at a time. It exits when the
+// host disconnects, unless the host has sent wire.Outlive. It waits for the first connection with no timeout,
+// since the container of a paused space must keep running.
 func RunContainer() error {
 	socket, err := listenHidden()
 	if err != nil {
@@ -95,7 +96,8 @@ func (r *containerGuest) serve(conn io.ReadWriteCloser) {
 	}
 }
 
-// join makes conn the guest's connection, or returns nil.
+// join runs the handshake, and makes conn the guest's connection in place of any earlier one. The first
+// connection also sets the guest up. It returns nil if the handshake fails or is refused.
 func (r *containerGuest) join(conn io.ReadWriteCloser) *wire.Session {
 	handshake := wire.NewStream(conn, wire.MaxRequest)
 	var join wire.Join

@@ -26,7 +26,8 @@ const (
 	codeFileTooLong = 128 + int(unix.SIGXFSZ)
 )
 
-// exec runs a command until its own process ends, or the host that waits for it has left.
+// exec runs a command until its own process exits, or the host disconnects. It does not wait for the pipes to
+// close, since a background child may keep them open.
 func (g *guest) exec(stream *wire.Stream, command wire.Command, hostLeft <-chan struct{}) (wire.Exit, error) {
 	stdout, stderr := stream.Writer(wire.KindData), stream.Writer(wire.KindStderr)
 	if killed := g.reclaimResources(); killed > 0 {
@@ -92,17 +93,18 @@ func (g *guest) signal(interrupt wire.Interrupt) error {
 	return job.Signal(unix.Signal(interrupt.Signal))
 }
 
-// reclaimResources comes before a start, and returns how many processes it killed.
+// reclaimResources runs before a start. Near the process limit it kills the largest tree that a finished
+// command left behind, and returns how many processes that was.
 func (g *guest) reclaimResources() (killed int) {
 	if g.cgroup.NearProcessLimit() {
 		killed = g.spawner.KillLargestLeftover()
 	}
-	g.disk.Available() // settles whether the command may write, after deletions through file calls
+	g.disk.Available() // updates RLIMIT_FSIZE for the command, since file calls may have freed space
 	return killed
 }
 
-// copyStdin closes stdin only at the true end of the input. If that was cut off the
-// host kills the command, which must not see an end first.
+// copyStdin closes stdin only after a KindEnd frame. If the stream breaks first the host kills the command,
+// which must not see EOF and take part of its input for the whole.
 func copyStdin(stdin io.WriteCloser, input io.Reader) {
 	if _, err := io.Copy(stdin, input); err == nil {
 		_ = stdin.Close()

@@ -1,7 +1,25 @@
 //go:build linux
 
-// Package guest is the guest: the first process of a sandbox, which answers
-// the host's calls.
+// Package guest is the first process of a sandbox, which answers the host's calls. It and the packages below
+// it are all of Agent Spaces that runs inside a sandbox. The host's end is sandbox/guestclient, and the
+// messages are in wire.
+//
+// RunNative, RunContainer and RunPod start it on the three backends. Each serves one multiplexed connection
+// with a stream for each call, and handle routes a call to the package that does the work:
+//
+//	boot       finishes the sandbox, and drops privileges
+//	proc       starts, reaps, measures and kills processes
+//	proctable  commands and background processes, with their terminals and output
+//	warm       starts Python as a fork of a warm parent
+//	kernel     Jupyter kernels
+//	files      file calls
+//	disk       the disk limit
+//	network    DNS, the HTTP proxy's listener, and the workload's ports
+//	modules    the generated modules of capabilities
+//	pod        a pod's init container and network probe
+//
+// The guest is PID 1, so when it exits the kernel kills the rest of the sandbox. It shares the sandbox with
+// hostile code, so the host trusts nothing that it says.
 package guest
 
 import (
@@ -29,7 +47,7 @@ import (
 // shutdownGrace is how long calls get to remove half-written files after the host hangs up.
 const shutdownGrace = time.Second
 
-// idlePrepareDelay is how long a guest waits for a command before it takes itself to be in a pool.
+// idlePrepareDelay is how long a guest waits for a command before it assumes that it is in the pool.
 const idlePrepareDelay = 25 * time.Millisecond
 
 // A guest holds what all calls share.
@@ -44,7 +62,7 @@ type guest struct {
 	jobs           proctable.Table
 	modules        modules.Modules
 	sampler        usageSampler
-	// warm is nil where every start is cold.
+	// warm is nil if warm starts are off.
 	warm *warm.Starter
 	// started counts commands.
 	started atomic.Uint64
@@ -105,7 +123,7 @@ func (g *guest) serve(conn io.ReadWriteCloser) error {
 	return nil
 }
 
-// serveCalls returns when the session ends.
+// serveCalls handles each stream of the session on a goroutine of its own, until the session ends.
 func serveCalls(session *wire.Session, calls *sync.WaitGroup, answer func(*wire.Session, *wire.Stream, wire.Request) (any, error)) {
 	for {
 		conn, err := session.AcceptStream()
@@ -129,7 +147,7 @@ func serveCalls(session *wire.Session, calls *sync.WaitGroup, answer func(*wire.
 	}
 }
 
-// shutDown comes before the guest exits.
+// shutDown kills the workload, and gives the calls in progress shutdownGrace to clean up.
 func (g *guest) shutDown(calls *sync.WaitGroup) {
 	g.spawner.KillAll()
 	finished := make(chan struct{})
@@ -143,6 +161,7 @@ func (g *guest) shutDown(calls *sync.WaitGroup) {
 	}
 }
 
+// handle routes one call.
 func (g *guest) handle(session *wire.Session, stream *wire.Stream, request wire.Request) (any, error) {
 	switch {
 	case request.Method == wire.Ping:

@@ -18,23 +18,27 @@ import (
 )
 
 const (
-	// socketFD is the guest's descriptor of the socket file, which is the only name that it keeps.
+	// socketFD is the guest's O_PATH descriptor of the socket file. The file is unlinked, so this is the only
+	// way to it.
 	socketFD = 63
-	// socketTempPath is on a filesystem that every container has, and no snapshot.
+	// socketTempPath is where the socket is bound before it is unlinked. Every container has /dev, and no
+	// snapshot does.
 	socketTempPath = "/dev/.spaces-door"
 	// connectTimeout is how long a guest may take to start.
 	connectTimeout = 10 * time.Second
 	retryDelay     = 20 * time.Millisecond
 )
 
-// A hostSocket is the socket for later connections. Only /proc/1/fd leads to it, and
-// that takes CAP_SYS_PTRACE, which not even a workload that is root has.
+// A hostSocket is the Unix socket on which a container's guest accepts the host's later connections. The host
+// reaches it through an exec of `spaces-guest connect`.
 type hostSocket struct {
 	listener net.Listener
-	// authorize, unless nil, judges the callers of a socket that is not hidden so.
+	// authorize, unless nil, checks each peer. A socket that the workload can reach needs it.
 	authorize func(net.Conn) bool
 }
 
+// listenHidden listens on a socket that only /proc/1/fd leads to. Opening that takes CAP_SYS_PTRACE, which the
+// exec has and not even a root workload does.
 func listenHidden() (hostSocket, error) {
 	listener, err := net.Listen("unix", socketTempPath)
 	if err != nil {
@@ -107,8 +111,8 @@ func (s standardStreams) Close() error {
 	return errors.Join(s.ReadCloser.Close(), s.WriteCloser.Close())
 }
 
-// takeStandardStreams moves them to descriptors that need no thread to wait
-// on, and that can be closed.
+// takeStandardStreams moves stdin and stdout to new non-blocking descriptors, which Go's poller can wait on
+// and which can be closed, and puts /dev/null in their place.
 func takeStandardStreams() (io.ReadWriteCloser, error) {
 	null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err != nil {

@@ -22,7 +22,8 @@ import (
 // maxArgLen is the kernel's MAX_ARG_STRLEN, less the final NUL.
 const maxArgLen = 128<<10 - 1
 
-// An unrunnableError is a program that a shell would report and give a code.
+// An unrunnableError is a program that cannot be executed. As in a shell, that is a line on stderr and an exit
+// code of 126 or 127, not a failure of the call.
 type unrunnableError struct {
 	name, problem string
 	code          int
@@ -30,8 +31,8 @@ type unrunnableError struct {
 
 func (e *unrunnableError) Error() string { return e.name + ": " + e.problem }
 
-// launcher returns the one way in which a command, a process or a kernel starts.
-// cell, unless nil, is the first that a Python kernel will run.
+// launcher returns the function that starts a command, a background process or a kernel. cell, unless nil, is
+// the first cell of a Python kernel, whose imports choose the warm parent.
 func (g *guest) launcher(command wire.Command, terminal bool, cell *string) func(streams []*os.File) (*proc.Process, error) {
 	return func(streams []*os.File) (_ *proc.Process, err error) {
 		program := proc.Program{Argv: command.Argv, Dir: cmp.Or(command.Dir, wire.Workspace), Files: streams, Terminal: terminal}

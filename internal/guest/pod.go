@@ -17,15 +17,15 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// podSocket is abstract: no other pod has it, and no workload can replace it. It
-// cannot be hidden as a container's is, since Pod Security forbids CAP_SYS_PTRACE.
+// podSocket is an abstract socket: it belongs to the pod's network namespace, and no workload can replace it.
+// It cannot be hidden as a container's is, since Pod Security forbids CAP_SYS_PTRACE.
 const podSocket = "@spaces-door"
 
 // firstConnectTimeout ends a pod whose owner died before it connected.
 const firstConnectTimeout = 5 * time.Minute
 
-// RunPod is RunContainer in a pod. The kubelet starts the container again
-// after an error, and ends the pod, with its temporary volumes, after none.
+// RunPod is RunContainer in a pod, whose restart policy is OnFailure. So a guest that is to be restarted with
+// its files exits with an error, and one that exits with 0 ends the pod and its temporary volumes.
 func RunPod() error {
 	kept := os.Getenv(wire.KeptVariable) != ""
 	if err := cleanPodEnvironment(); err != nil {
@@ -48,7 +48,8 @@ func RunPod() error {
 // ConnectInPod is Connect for the guest of RunPod.
 func ConnectInPod() error { return connect(podSocket) }
 
-// cleanPodEnvironment takes away what Kubernetes gives every container, and what an earlier one left in memory.
+// cleanPodEnvironment unsets the variables that Kubernetes gives every container, empties the /dev/shm that an
+// earlier container of the pod left, and closes the termination log to the workload.
 func cleanPodEnvironment() (err error) {
 	for _, variable := range os.Environ() {
 		name, _, _ := strings.Cut(variable, "=")
@@ -64,8 +65,8 @@ func cleanPodEnvironment() (err error) {
 	return err
 }
 
-// peerIsExternal reports whether the caller is a process that the runtime added.
-// gVisor names the guest itself as every caller, and there the key alone decides.
+// peerIsExternal reports whether the peer is a process that the container runtime added, as an exec is. Under
+// gVisor SO_PEERCRED names the guest itself for every peer, so there only wire.Container.Key keeps others out.
 func peerIsExternal(conn net.Conn) bool {
 	raw, err := conn.(*net.UnixConn).SyscallConn()
 	if err != nil {

@@ -17,7 +17,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// shellWords are bash's builtins and keywords, which no program stands in for.
+// shellWords are bash's builtins and keywords. A program of the same name may behave differently.
 const shellWords = " . : alias bg bind break builtin caller case cd command compgen complete compopt continue coproc declare dirs" +
 	" disown do done echo elif else enable esac eval exec exit export false fc fg fi for function getopts hash help history if in" +
 	" jobs kill let local logout mapfile popd printf pushd pwd read readarray readonly return select set shift shopt source" +
@@ -29,7 +29,10 @@ const shellVariables = " _ DIRSTACK ENV EPOCHREALTIME EPOCHSECONDS EUID EXECIGNO
 
 var shellPrefixes = []string{"BASH", "COMP_", "LC_ALL", "LD_PRELOAD", "LD_AUDIT", "LD_DEBUG"}
 
-// withoutShell returns the program that shell would become, given a script that is one plain command.
+// withoutShell returns the program that the shell would exec, if the script is one simple command with nothing
+// to expand. Starting that directly saves the shell's start-up, and lets Python start warm. The program gets
+// the variables that the shell would have added. A builtin, a script file, a failure, or a variable that bash
+// acts on still goes through the shell.
 func withoutShell(shell proc.Program, script string, env map[string]string) (direct proc.Program, ok bool) {
 	words, ok := plainWords(script)
 	if !ok || len(script) > maxArgLen || strings.Contains(shellWords, " "+words[0]+" ") || strings.ContainsAny(words[0], "=%") ||
@@ -43,7 +46,7 @@ func withoutShell(shell proc.Program, script string, env map[string]string) (dir
 	}
 	direct, env = shell, maps.Clone(env)
 	var err error
-	// The shell words a failure, and runs a script that names no interpreter.
+	// Leave it to the shell to report a missing program, and to run a script that has no #! line.
 	direct.Path, err = findProgram(words[0], env["PATH"], shell.Dir)
 	if err != nil || !isELF(direct.Path) {
 		return direct, false

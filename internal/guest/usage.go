@@ -11,7 +11,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// usageSampler are taken one at a time, since a guest in a container has few threads.
+// A usageSampler takes one sample at a time, since a guest in a container has few threads.
 type usageSampler struct {
 	sync.Mutex
 	// cpu never falls, though a reading can miss a process that ends during it.

@@ -6,7 +6,7 @@ const (
 	User = "agent"
 )
 
-// The arguments of the native backend's processes. A guest has none. Each reads its orders from ChannelFD.
+// The arguments of the native backend's processes. A guest has none. Each reads its messages from ChannelFD.
 const (
 	// TemplateArg takes a Template, and then Clones.
 	TemplateArg = "template"
@@ -70,7 +70,7 @@ type Overlay struct {
 }
 
 // Boot tells a native guest how to build its sandbox. Attached are the
-// connection for calls, then the files that the fields name by their place.
+// connection for calls, then the files that the fields refer to by index.
 type Boot struct {
 	Root     Root
 	Hostname string
@@ -80,7 +80,7 @@ type Boot struct {
 	GuestUID int
 	// AsRoot runs the workload as the sandbox's root, in place of UID.
 	AsRoot bool `json:",omitempty"`
-	// JoinCgroups are the places of the workload's cgroup v1 tasks files.
+	// JoinCgroups are the indexes of the workload's cgroup v1 tasks files.
 	JoinCgroups []int `json:",omitempty"`
 	// CloneIntoCgroup is the sandbox's path of the workload's cgroup v2 directory.
 	CloneIntoCgroup string `json:",omitempty"`
@@ -101,24 +101,25 @@ type Root struct {
 	Shares []HostMount `json:",omitempty"`
 	// SealLast is a path in the sandbox to make read-only after that.
 	SealLast string `json:",omitempty"`
-	// OwnFiles, unless zero, is the place of a read-only mount of what the
+	// OwnFiles, unless zero, is the index of a read-only mount of what the
 	// space wrote, where its watched directories show more than that.
 	OwnFiles int `json:",omitempty"`
 }
 
-// A HostMount shows a host directory or file at a path that the workload may have tampered with.
+// A HostMount shows a host directory or file, such as a volume, at a path that the workload may have tampered
+// with.
 type HostMount struct {
 	Target string
-	// File is the place of its detached mount.
+	// File is the index of its detached mount.
 	File int
-	// Nested is set if Target lies in another share, where nothing may be moved aside.
+	// Nested is set if Target lies in another HostMount, where nothing may be moved aside.
 	Nested bool
 }
 
 // A Mount is one step on Target, which is a path below Root.Dir.
 type Mount struct {
 	Target string
-	// File, unless zero, is the place of a detached mount to attach.
+	// File, unless zero, is the index of a detached mount to attach.
 	File int `json:",omitempty"`
 	// Overlay is one to mount.
 	Overlay *Overlay `json:",omitempty"`

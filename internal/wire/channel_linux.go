@@ -23,9 +23,9 @@ const (
 // mount one only if it has another in full view. At /proc, Go's runtime would read the mount table as it starts.
 const TemplateProc = "/proc/template"
 
-// Vfork is how Go starts every other process. For a new user namespace it copies the
-// whole address space instead, so that the child can wait for its id maps. Ours
-// need none until their first message, so the maps can follow the exec.
+// Vfork holds the clone flags that Go uses for every process but one in a new user namespace. For that it
+// copies the whole address space, so that the child can wait for its id maps. Our processes need no maps until
+// their first message, so we ask for vfork and write the maps after the exec.
 const Vfork = unix.CLONE_VFORK | unix.CLONE_VM
 
 // maxFiles is the kernel's limit on the descriptors of one message.

@@ -175,7 +175,8 @@ func (r *frameReader) await() error {
 	return nil
 }
 
-// PrepareJSON has encoding/json study the types of these pointers, which it otherwise does at their first use.
+// PrepareJSON fills encoding/json's cache for the types of these pointers, which it otherwise does at their
+// first use.
 func PrepareJSON(values ...any) {
 	for _, value := range values {
 		text, _ := json.Marshal(value) // its real use reports any fault

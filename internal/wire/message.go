@@ -16,7 +16,8 @@ const (
 // WritableDirs lists those three.
 var WritableDirs = []string{Workspace, Home, Tmp}
 
-// Method names a call. A pod can outlive an upgrade, so a call whose frames change gets a new name, which its guest refuses in words.
+// Method names a call. A pod can outlive an upgrade, so a call whose frames change gets a new name, which an
+// older guest refuses with a clear error.
 type Method string
 
 // The calls that a guest answers.

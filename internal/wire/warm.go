@@ -48,5 +48,5 @@ type Parent struct {
 	Env     []string
 }
 
-// ReportFD is where a warm parent describes itself. Its orders come on ChannelFD.
+// ReportFD is where a warm parent describes itself. Its requests come on ChannelFD.
 const ReportFD = 4

@@ -38,10 +38,10 @@ func confine(config wire.Boot) error {
 	}
 	permitted := effective
 	if config.AsRoot {
-		permitted |= 1 << unix.CAP_DAC_READ_SEARCH // never raised: it is the one that root lacks
+		permitted |= 1 << unix.CAP_DAC_READ_SEARCH // never made effective; it is a capability that a root workload lacks
 	}
 	if config.Workload.WatchDisk > 0 || config.Workload.WatchMemory > 0 {
-		permitted |= 1<<unix.CAP_DAC_READ_SEARCH | 1<<unix.CAP_SYS_PTRACE // raised only to measure
+		permitted |= 1<<unix.CAP_DAC_READ_SEARCH | 1<<unix.CAP_SYS_PTRACE // made effective only by caps.WithPermitted
 	}
 	if err := caps.Set(effective, permitted); err != nil {
 		return fmt.Errorf("drop capabilities: %w", err)
@@ -53,6 +53,6 @@ func confine(config wire.Boot) error {
 	if err := seccomp.LoadCompiled(config.Seccomp); err != nil {
 		return fmt.Errorf("load the seccomp filter: %w", err)
 	}
-	// Last, because the runtime reaches all threads by a signal.
+	// Last, because the Go runtime uses a signal to run the calls above on all threads.
 	return signals.IgnoreAll()
 }

@@ -21,11 +21,11 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// guestUIDBesideRoot is the guest's real and saved id beside a workload that is root.
+// guestUIDBesideRoot is the guest's real and saved id when the workload is root, so that their ids differ.
 const guestUIDBesideRoot = 65533
 
-// Container readies a container that a runtime has started this process in as
-// root, and returns the one thread that may start the workload's processes.
+// Container prepares a container in which a runtime has started this process as root, drops the privileges
+// that this took, and returns the spawner of the workload's processes.
 func Container(config wire.Container) (*proc.Spawner, error) {
 	if os.Getpid() != 1 || os.Getuid() != 0 {
 		return nil, errors.New("the guest must be the container's first process, and start as root")
@@ -94,11 +94,12 @@ func Container(config wire.Container) (*proc.Spawner, error) {
 			return nil, err
 		}
 	}
-	// Last, because the runtime reaches all threads by a signal.
+	// Last, because the Go runtime uses a signal to run the calls above on all threads.
 	return spawner, signals.IgnoreAll()
 }
 
-// supervise holds the workload to a share of what Linux counts for its user, in all containers and on the host.
+// supervise limits the workload to a share of the resources that Linux counts per user. A container has no
+// user namespace, so its uid has one count across all containers and the host.
 func supervise(listener *os.File, workload *proc.Spawner) error {
 	s := &supervisor.Supervisor{Proc: "/proc", Container: true}
 	if listener != nil {

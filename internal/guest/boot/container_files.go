@@ -15,8 +15,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// prepareFiles gives a container what a space has and its image may lack: the
-// workload's directories, its name, and its machine's.
+// prepareFiles adds what every space has and an image may lack: the writable directories, /etc/hosts, and the
+// account agent.
 func prepareFiles(user int, sharedEtc bool) error {
 	err := errors.Join(
 		ensureDir(wire.Workspace, 0o755, user), ensureDir(wire.Home, 0o755, user), ensureDir(wire.Tmp, 0o777|fs.ModeSticky, user),

@@ -14,7 +14,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// attachHostMounts runs inside the root and as the workload, which so owns the mount points.
+// attachHostMounts attaches volumes and other host directories. It runs after pivot_root and as the workload's
+// user, so that this user owns the mount points that it makes.
 func attachHostMounts(root wire.Root, files []*os.File) error {
 	for _, hostMount := range root.Shares {
 		if err := errors.Join(attachHostMount(hostMount, int(files[hostMount.File].Fd())), files[hostMount.File].Close()); err != nil {

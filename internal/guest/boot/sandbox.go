@@ -22,9 +22,9 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// Sandbox builds the sandbox around this process, gives up the privileges that
-// took, and returns the one thread that may start the workload's processes.
-// files are those that came with config.
+// Sandbox builds the native sandbox around this process, drops the privileges that this took, and returns the
+// spawner of the workload's processes. files are the descriptors that came with config. The guest must keep
+// none of a host directory; see self.CloseInherited.
 func Sandbox(config wire.Boot, files []*os.File) (*proc.Spawner, error) {
 	if os.Getpid() != 1 {
 		return nil, errors.New("the guest must be the first process of a new pid namespace")
@@ -75,8 +75,12 @@ func Sandbox(config wire.Boot, files []*os.File) (*proc.Spawner, error) {
 }
 
 // prepareSpawnerThread gives one thread the state that the workload inherits.
+//
+// The rest of the guest stays outside the workload's cgroups, because Go aborts when it cannot make a thread.
+// Under v1 this one thread joins them and forks every command. Under v2 each command is cloned into the
+// cgroup. Neither takes the kernel's global migration lock.
 func prepareSpawnerThread(config wire.Boot, files []*os.File) error {
-	// The guest's memory stays outside, since it is charged to the first thread's group.
+	// The guest's memory is still charged to the main thread's cgroup.
 	var cgroups []*os.File
 	for _, place := range config.JoinCgroups {
 		cgroups = append(cgroups, files[place])

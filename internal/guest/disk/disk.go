@@ -15,8 +15,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// fullThreshold is how little room counts as none: a filesystem refuses a write
-// somewhat before it has used its last block.
+// fullThreshold is the free space under which a disk counts as full: a filesystem refuses a write somewhat
+// before it has used its last block.
 const fullThreshold = 2 << 20
 
 // A Meter measures the room on the space's disk.
@@ -59,7 +59,8 @@ func available(stat unix.Statfs_t) int64 { return int64(stat.Bavail) * stat.Bsiz
 
 const (
 	pollInterval = 50 * time.Millisecond
-	// recountInterval catches growth that others' deletions hide from the poll.
+	// recountInterval bounds the time between counts of the files. The poll sees only the filesystem's free
+	// space, in which other programs' deletions can cancel out the space's growth.
 	recountInterval = 2 * time.Second
 )
 
@@ -79,7 +80,7 @@ type Watch struct {
 	// charged is what file calls have written since. Others' deletions can hide that from the free space.
 	charged int64
 
-	// From earliestCountAt on, another count takes no more than a twentieth of the time.
+	// earliestCountAt keeps counting to a twentieth of the time. recountAt is when the next count is due.
 	earliestCountAt, recountAt, killedAt time.Time
 }
 

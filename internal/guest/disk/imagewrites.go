@@ -11,14 +11,14 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// imageWalkInterval catches growth outside the space's directories that others' deletions hide.
+// imageWalkInterval is recountInterval for the files outside the space's directories.
 const imageWalkInterval = time.Minute
 
-// imageWrites is what a workload has written into its image, outside the space's
-// directories. Counting it means a walk of the whole image, so that waits until
-// the filesystem has lost space that nothing else accounts for.
+// imageWrites tracks what a workload has written into its image, outside the space's directories. Counting
+// that means a walk of the whole image, so it waits until the filesystem has lost free space that nothing else
+// accounts for.
 type imageWrites struct {
-	// device is the root filesystem's, and born is when it became the space's.
+	// device is the root filesystem's, and createdAt is when it became the space's.
 	device    uint64
 	createdAt time.Time
 	// volume, unless zero, is the device of the space's directories.

@@ -2,9 +2,13 @@
 
 // Package files carries out file calls inside the sandbox.
 //
-// The kernel gives these calls the workload's rights. They also stay inside
-// the writable directories, whatever links the workload swaps in, because the
-// guest can open parts of its own /proc entry that the workload must not see.
+// The kernel gives these calls the workload's rights. They also stay inside the writable directories, whatever
+// links the workload swaps in, because the guest can open parts of its own /proc entry that the workload must
+// not see.
+//
+// The guest neither reads nor writes tar. List and Unpack exchange batches of wire.Entry with the host, with
+// small files inline, because a call for each file costs many times what a small file does. The host checks
+// each entry against the policy, so the guest needs no copy of that and stays small.
 package files
 
 import (
@@ -31,7 +35,8 @@ type rootedPath struct {
 
 func (p rootedPath) path() string { return path.Join(p.Name(), p.name) }
 
-// withPath runs action on the place that target leads to, and words its failure.
+// withPath resolves target, runs action on it if it lies in a writable directory, and passes any error through
+// pathError.
 func withPath(target string, followLast bool, action func(rootedPath) error) error {
 	resolved, err := resolve(target, followLast)
 	if err != nil {

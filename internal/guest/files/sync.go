@@ -12,8 +12,9 @@ import (
 // maxFsyncs is how many calls of fsync take about as long as one syncfs, which also waits for other programs' data.
 const maxFsyncs = 16
 
-// commitAll names drafts in order, and returns how many. With Sync a power failure leaves
-// each as its old content or its new. With settle too, it is the new once this has returned.
+// commitAll links the files into place in order, and returns how many. With Sync, their content is written
+// back first, so that no name reaches the disk before its content: a power failure leaves each file old or
+// new. With syncNames the directories are synced too, so each is new once this has returned.
 func commitAll(temps []*tempFile, syncNames bool) (published int, err error) {
 	var files, parents []int
 	for _, f := range temps {
@@ -43,7 +44,7 @@ func commitAll(temps []*tempFile, syncNames bool) (published int, err error) {
 	return published, err
 }
 
-// groupSize is how many drafts in a directory to publish at once.
+// groupSize is how many files in a directory to commit at once.
 func groupSize(d dir) int {
 	if ordersWrites(int(d)) {
 		return 32 // past 64 descriptors, Linux waits for an RCU grace period to enlarge their table

@@ -18,8 +18,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// A tempFile is a file that gets its name only once it is whole. Made with O_TMPFILE
-// it has none until then, so a killed guest leaves no part of it.
+// A tempFile gets its name only once it is complete. It is made with O_TMPFILE and then linked, so no failure
+// leaves a part of it. That is most of what an upload costs beyond `tar x`.
 type tempFile struct {
 	wire.File
 	parent dir
@@ -120,7 +120,7 @@ func (f *tempFile) copyToNamed() error {
 	return f.out.Sync()
 }
 
-// discard removes all but what publish has named.
+// discard removes all but what commit has named.
 func (f *tempFile) discard() {
 	_ = f.out.Close() // it may be nil or closed
 	if f.temp != "" {

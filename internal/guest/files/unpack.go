@@ -21,9 +21,10 @@ import (
 // for hung. On a watched disk that is nearly full, each file costs a count of all the others.
 const maxUnpackTime = 10 * time.Second
 
-// Unpack stores entries below a directory, in order, as Write, Mkdir and Symlink
-// would, and returns how many. It stops at the first that fails, or that would
-// follow a link below the directory, since the host has judged only the names.
+// Unpack stores entries below a directory, in order, as Write, Mkdir and Symlink would, and returns how many.
+// It stops at the first that fails, or that would follow a link below the directory. The host can so check
+// names against the policy without resolving each, and it repeats that entry with the calls of a single file,
+// where links are resolved and errors explained.
 func Unpack(file wire.File, in io.Reader, disk Disk) (stored int, err error) {
 	err = withPath(file.Path, true, func(p rootedPath) error {
 		top, err := open(p.Root, p.name, syscall.O_DIRECTORY)
@@ -66,8 +67,8 @@ type unpacker struct {
 	sync         bool
 	stored       int
 
-	// Up to group drafts wait for their names, so that they reach the disk together. Each has its entry's
-	// index in indexes and its path in drafted. left has the directories that stay open for them.
+	// Up to group files are pending, so that they reach the disk together. Each has its entry's index in
+	// indexes and its path in pendingPaths. openDirs has the directories that stay open for them.
 	group        int
 	pending      []*tempFile
 	indexes      []int
@@ -118,8 +119,8 @@ func (u *unpacker) commitIfPending(name string) error {
 	return nil
 }
 
-// commit names the drafts. If one fails, only the entries before it count as stored.
-// Only a few files are worth the wait until their names are durable too.
+// commit links the pending files. If one fails, only the entries before it count as stored. Only an upload of
+// a few files waits until their names are durable too.
 func (u *unpacker) commit() error {
 	published, err := commitAll(u.pending, u.stored <= maxFsyncs)
 	if err != nil {

@@ -39,7 +39,9 @@ func (k *kernel) run(ctx context.Context, cell wire.Cell, stream *wire.Stream, o
 	if ctx.Err() != nil || stream.Send(wire.KindItem, nil) != nil {
 		return e.end
 	}
-	// Python prints straight to its pipes. Other kernels publish their output, and may echo it there.
+	// Python prints to its pipes, not through iopub. The output of subprocesses and C code then keeps its order,
+	// and a slow reader slows the cell instead of filling the kernel's memory. Other kernels publish their output,
+	// and may echo it to the pipes.
 	if k.spec.isPython() {
 		k.stdout.redirect(e.stdout)
 		k.stderr.redirect(e.stderr)

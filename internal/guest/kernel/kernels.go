@@ -1,6 +1,11 @@
 //go:build linux
 
-// Package kernel runs cells of code in Jupyter kernels, which it starts on first use.
+// Package kernel runs cells of code in Jupyter kernels, which it starts on first use. It is the kernels'
+// Jupyter client.
+//
+// It speaks ZMTP itself, over Unix sockets: one peer with no authentication takes one short file, where libzmq
+// needs cgo, and a Python relay would cost a process and tie other languages to Python. For a Python with no
+// ipykernel, the runner in python/ sends Jupyter's messages too, so one client serves both.
 package kernel
 
 import (
@@ -31,13 +36,13 @@ type Kernels struct {
 	slots []*slot
 }
 
-// A slot is the place of one context's kernel for one kernelspec.
+// A slot holds the kernel of one context and kernelspec, across restarts of that kernel.
 type slot struct {
 	context string
 	spec    spec
 	// cells counts those that run or wait, under Kernels.mu.
 	cells int
-	// running is held by the cell that runs.
+	// running is a lock, held by the cell that runs.
 	running chan struct{}
 	kernel  atomic.Pointer[kernel]
 }

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A pipeReader always reads one of a kernel's pipes, so that no writer blocks between
-// cells, and passes what it reads to whoever has its turn.
+// A pipeReader always drains a kernel's stdout or stderr, so that no writer blocks between cells. It copies to
+// the running cell's stream, or else discards.
 type pipeReader struct {
 	pipe syscall.RawConn
 

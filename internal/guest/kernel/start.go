@@ -25,7 +25,8 @@ import (
 var python embed.FS
 
 const (
-	// runtimeDir is in memory, so that no workspace or snapshot holds a kernel's files.
+	// runtimeDir is a tmpfs, so no workspace or snapshot holds a kernel's files, and a read-only workspace
+	// does not matter.
 	runtimeDir   = "/dev/shm"
 	startTimeout = 2 * time.Minute
 	// builtin is the name of the runner for a Python that has no ipykernel.
@@ -41,7 +42,7 @@ const (
 	heartbeatPort
 )
 
-// A kernel is one life of a kernel's process.
+// A kernel is one running kernel process.
 type kernel struct {
 	name      string
 	spec      spec
@@ -53,12 +54,12 @@ type kernel struct {
 	stopped        atomic.Bool
 	stdout, stderr *pipeReader
 	shell, control *socket
-	// requests numbers them, under the seat's turn.
+	// requests numbers the requests. slot.running guards it.
 	requests int
 	inbox    atomic.Pointer[inbox]
 }
 
-// An inbox takes the messages that answer one request, until closed is.
+// An inbox receives the messages that answer one request, until its channel closed is closed.
 type inbox struct {
 	id       string
 	messages chan message
@@ -88,7 +89,7 @@ func (k *kernel) kill() {
 	k.killTree()
 	select {
 	case <-k.gone:
-	case <-time.After(time.Second): // it is stuck in the kernel of the machine
+	case <-time.After(time.Second): // it is in uninterruptible sleep
 	}
 }
 
@@ -247,7 +248,7 @@ func (k *kernel) newInbox() *inbox {
 	return box
 }
 
-// listen delivers a socket's messages. A kernel is of no use without a vital one.
+// listen delivers a socket's messages to the inbox. If a vital socket closes, the kernel is killed.
 func (k *kernel) listen(s *socket, vital bool) {
 	defer s.Close()
 	for {

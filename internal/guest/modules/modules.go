@@ -1,5 +1,9 @@
-// Package modules holds the generated modules of a space's capabilities, and
-// hands their calls to the host. It decides nothing: the host does not trust it.
+// Package modules writes the generated modules of a space's capabilities, and relays their calls to the host.
+// It decides nothing: the host does not trust it.
+//
+// The modules are in /dev/shm, which works on every backend and under a read-only workspace, and is in no
+// snapshot. Each command and kernel has a socket of its own, by which the host knows which run a call belongs
+// to with no need of peer credentials.
 package modules
 
 import (

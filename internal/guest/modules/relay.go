@@ -19,7 +19,7 @@ const (
 	streamIdleTimeout = time.Second
 )
 
-// A Caller opens a call to the host, and lends its stream to use.
+// A Caller opens a call to the host, runs use on its stream, and closes it.
 type Caller func(request wire.Request, use func(*wire.Stream) error) error
 
 // A call is a program's connection, and the socket that it came by.
@@ -31,7 +31,7 @@ type call struct {
 // A relay carries calls over a bounded number of streams to the host.
 type relay struct {
 	host Caller
-	// streams is a semaphore, and idle is read by those that have no call.
+	// streams is a semaphore. idle hands a call to a stream that is open and has none.
 	streams chan struct{}
 	idle    chan call
 }

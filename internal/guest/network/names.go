@@ -28,7 +28,8 @@ var (
 	errPortsTaken = errors.New("the workload listens on every port that the name is allowed on")
 )
 
-// A name is an allowed host, as the space sees it. Network.mu guards it.
+// A name is an allowed host, with the loopback address and the listeners that stand for it. Network.mu guards
+// it.
 type name struct {
 	host      string
 	address   netip.Addr

@@ -121,7 +121,8 @@ func (n *Network) allowedPorts(target wire.Target) (ports wire.Ports, err error)
 	return ports, err
 }
 
-// Call lends use a call to the host. It returns once the host has closed its end too, since it counts the call until then.
+// Call opens a call to the host and runs use on its stream. It returns once the host has closed its end too,
+// since the host counts the call against its limit until then.
 func (n *Network) Call(request wire.Request, use func(*wire.Stream) error) error {
 	host := n.host.Load()
 	if host == nil {

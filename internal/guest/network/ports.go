@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	// dialSlotTimeout outlasts the closing of connections that are not stalled.
+	// dialSlotTimeout is the wait for a free slot. It is long enough for connections that are not stalled to
+	// close.
 	dialSlotTimeout = time.Second
 	// acceptTimeout runs out only on a program whose backlog stays full.
 	acceptTimeout = 10 * time.Second
@@ -64,7 +65,7 @@ func dialLoopback(port uint16) (*net.TCPConn, error) {
 	return nil, &wire.Error{Reason: wire.NotListening, Message: fmt.Sprintf("nothing listens on port %d", port)}
 }
 
-// An writeTimeoutConn resets itself when its peer stops reading.
+// A writeTimeoutConn resets the connection when its peer has not read for writeTimeout.
 type writeTimeoutConn struct{ *net.TCPConn }
 
 func (c writeTimeoutConn) Write(p []byte) (int, error) {

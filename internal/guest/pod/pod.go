@@ -1,6 +1,7 @@
 //go:build linux
 
-// Package pod holds what the guest's program does in a Kubernetes pod besides being the guest.
+// Package pod holds the two other jobs of the guest's program on Kubernetes: a pod's init container, and the
+// probe that tells whether the cluster enforces network policies.
 package pod
 
 import (
@@ -55,7 +56,8 @@ func copySelf() error {
 
 const (
 	tryTime = time.Second
-	// A canary fails for longer than a control may, so a network that is only slow to come up blocks both.
+	// The canary pod has a deny-all policy, and the control pod has none. The canary must fail for longer than
+	// the control may, so that a network which is only slow to come up cannot pass for a policy.
 	canaryMisses, controlMisses = 4, 2
 	// canaryHits is how many tries may get through before a policy applies.
 	canaryHits = 8

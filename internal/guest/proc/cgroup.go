@@ -10,15 +10,15 @@ import (
 
 const cgroupRoot = "/sys/fs/cgroup/"
 
-// Cgroup read the workload's cgroup, which every backend shows read-only at
-// /sys/fs/cgroup. Where there is none, they report nothing.
+// A Cgroup reads the counters of the workload's cgroup, which every backend mounts read-only at
+// /sys/fs/cgroup. Where there is none, they read as zero.
 type Cgroup struct {
 	oom, pids, pidsMax counterFile
 	// reserved is the guest's own share of the cgroup's processes.
 	reserved uint64
 	// rlimit, unless zero, limits the processes in place of the cgroup.
 	rlimit uint64
-	// watchKills, unless nil, counts for WatchMemory.
+	// watchKills, unless nil, counts the kills of WatchMemory, in place of the cgroup's oom_kill.
 	watchKills *atomic.Uint64
 }
 
@@ -65,7 +65,7 @@ func workloadThreads() (threads int) {
 	return threads
 }
 
-// A counterFile is the descriptor of a kernel file, or -1.
+// A counterFile is the descriptor of an open cgroup file, or -1.
 type counterFile int
 
 func openCounterFile(candidates ...string) counterFile {

@@ -37,10 +37,9 @@ type oomScore struct {
 	usual, raised []byte
 }
 
-// forkWithRaisedScore has the kernel kill what fork starts, and its descendants,
-// before the guest. Go has no hook between fork and exec, and a new process may
-// fork before its score can be set, so it first inherits one. That one is not
-// the highest, since for that moment it is the guest's too.
+// forkWithRaisedScore makes the OOM killer prefer what fork starts, and its descendants, to the guest. Go has
+// no hook between fork and exec, and a new process may fork before its oom_score_adj can be set. So the guest
+// raises its own for the child to inherit, though not to the maximum, and then sets the child's to 1000.
 func (o *oomScore) forkWithRaisedScore(fork func() (int, error)) (int, error) {
 	if o == nil {
 		return fork()
@@ -77,7 +76,8 @@ func killAllButExternal() {
 	_ = unix.Kill(-1, unix.SIGCONT)
 }
 
-// IsExternal reports whether a process has its parent outside the sandbox, as none of the workload's can.
+// IsExternal reports whether the container runtime added a process, as it does for an exec. Such a process has
+// its parent outside the pid namespace, so its PPid is 0, which none of the workload's can be.
 func IsExternal(pid int) bool {
 	parent, ok := statusOf(pid, "PPid")
 	return ok && parent == 0

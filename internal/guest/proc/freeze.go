@@ -11,8 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Freeze stops the workload's processes until release, which leaves stopped
-// those that were so before. Freezes must not overlap.
+// Freeze stops the workload's processes until release, which leaves stopped those that were so before. Freezes
+// must not overlap. It uses SIGSTOP, which needs no freezer cgroup and leaves nothing frozen if the server
+// crashes.
 func (s *Spawner) Freeze() (release func()) {
 	if unix.Getpid() != 1 {
 		return func() {}
@@ -21,7 +22,7 @@ func (s *Spawner) Freeze() (release func()) {
 		status, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status")
 		return !bytes.Contains(status, []byte("\nState:\tT"))
 	})
-	// Not while a child is between fork and exec, where it holds up the guest.
+	// On the spawning thread, so that no child is stopped between vfork and exec, which would block the guest.
 	_ = s.onThread(func() error { return unix.Kill(-1, unix.SIGSTOP) })
 	for _, pid := range Pids() {
 		if IsExternal(pid) { // it carries the connection that will end the freeze
@@ -29,7 +30,7 @@ func (s *Spawner) Freeze() (release func()) {
 		}
 	}
 	return func() {
-		// Children mostly come first so, and their shell never sees them stopped.
+		// In falling order of pid children mostly resume before their shell, which then never sees them stopped.
 		for _, pid := range slices.Backward(Pids()) {
 			if !slices.Contains(stopped, pid) {
 				_ = unix.Kill(pid, unix.SIGCONT)

@@ -11,15 +11,15 @@ import (
 
 const processPollInterval = 20 * time.Millisecond
 
-// A ProcessLimiter holds a workload to a process limit that no cgroup enforces. RLIMIT_NPROC
-// cannot, since Linux counts each user apart, and a user's processes in all containers together.
+// A ProcessLimiter enforces a process limit where no cgroup does, by counting and killing. RLIMIT_NPROC
+// cannot: Linux counts it per user, and across all containers.
 type ProcessLimiter struct {
 	limit int
 	// others is the most threads that the cgroup has beside the workload's.
 	others int
 	pids   counterFile
 
-	// mu is held over a cull, so that a command that it ended is not reported before the rest are gone.
+	// mu is held throughout killExcess, so that a killed command is not reported before the rest are gone.
 	mu     sync.Mutex
 	killed int
 }
@@ -51,7 +51,7 @@ func (c *ProcessLimiter) overLimit() bool {
 func (c *ProcessLimiter) killExcess(workload *Spawner) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	// Not while a child is between fork and exec, where it holds up the guest.
+	// On the spawning thread, so that no child is stopped between vfork and exec, which would block the guest.
 	_ = workload.onThread(func() error { return unix.Kill(-1, unix.SIGSTOP) })
 	defer unix.Kill(-1, unix.SIGCONT) //nolint:errcheck // there may be none left
 	if threads := workloadThreads(); threads <= c.limit {

@@ -1,6 +1,7 @@
 //go:build linux
 
-// Package proc starts, reaps and kills the workload's processes.
+// Package proc starts, reaps, measures and kills the workload's processes. Where no cgroup enforces the limit
+// on memory or on processes, it does so by polling.
 package proc
 
 import (
@@ -23,7 +24,7 @@ type Spawner struct {
 	// spawned wakes the reaper when it ran out of children.
 	spawned chan struct{}
 	thread  int
-	// oomScore is set in a container.
+	// oomScore is set in a container, where the guest shares its cgroup with the workload.
 	oomScore *oomScore
 
 	mu      sync.Mutex
@@ -77,8 +78,9 @@ func NewSpawner(prepare func() error) (*Spawner, error) {
 // Thread returns the id of the thread that starts processes.
 func (s *Spawner) Thread() int { return s.thread }
 
-// onThread first gives the guest a second processor, which keeps it answering while the
-// thread waits in a fork or on the workload's CPU limit. Until then, one costs less.
+// onThread runs job on the spawning thread. It first raises GOMAXPROCS to 2, which keeps the guest answering
+// while that thread is blocked in a fork or throttled by the workload's CPU limit. An idle guest is cheaper
+// with 1.
 func (s *Spawner) onThread(job func() error) error {
 	runtime.GOMAXPROCS(2)
 	return s.run(job)
@@ -160,8 +162,8 @@ func (s *Spawner) NewTag() Tag {
 	return s.lastTag
 }
 
-// Adopt takes an orphan for a process that the spawner started, if check
-// passes. That must show it to be the guest's child, and not yet reaped.
+// Adopt tracks a process that was reparented to the guest as if the spawner had started it, if check passes.
+// check must show it to be the guest's child, and not yet reaped.
 func (s *Spawner) Adopt(pid int, tag Tag, check func() error) (*Process, error) {
 	defer s.wakeReaper() // for one that fails too
 	s.mu.Lock()

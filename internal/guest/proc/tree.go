@@ -38,7 +38,7 @@ func (t Tag) setForChildren() error {
 }
 
 // Rlimits returns the resource, soft limit and hard limit of each that the guest
-// sets for a process: the tag, the disk watch's, the sandbox's share, and those given to WithRlimits.
+// sets for a process: the tag, RLIMIT_FSIZE, the sandbox's wire.Allowance, and those given to WithRlimits.
 func (t Tag) Rlimits(lowered map[int]uint64) (limits [][3]uint64) {
 	for _, resource := range []int{unix.RLIMIT_RSS, unix.RLIMIT_FSIZE, unix.RLIMIT_DATA, unix.RLIMIT_NPROC, unix.RLIMIT_SIGPENDING, unix.RLIMIT_MSGQUEUE} {
 		var limit unix.Rlimit

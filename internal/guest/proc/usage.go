@@ -23,7 +23,7 @@ func Usage() (memory int64, cpu time.Duration, threads int) {
 	_ = unix.Getrusage(unix.RUSAGE_CHILDREN, &reaped) // cannot fail
 	cpu = time.Duration(reaped.Utime.Nano() + reaped.Stime.Nano())
 	for _, pid := range Pids() {
-		if stat := statOf(pid); stat.field(4) != 0 { // a visitor's parent is 0
+		if stat := statOf(pid); stat.field(4) != 0 { // field 4 is the PPid; see IsExternal
 			cpu += time.Duration(stat.field(14)+stat.field(15)+stat.field(16)+stat.field(17)) * tick
 			threads += Threads(pid)
 			memory += stat.field(24) * int64(os.Getpagesize())

@@ -32,7 +32,7 @@ type Job struct {
 	done, abandoned chan struct{}
 	abandon         sync.Once
 	writeMu         sync.Mutex
-	// midLine says that the input so far ends in an unfinished line, under writing.
+	// midLine says that the input so far ends in an unfinished line. writeMu guards it.
 	midLine bool
 
 	mu     sync.Mutex
@@ -101,8 +101,8 @@ func (j *Job) collect(spec Spec) {
 	_ = j.Stdin.Close() // which hangs up a terminal
 }
 
-// Read hands send what is kept from an offset on, and returns the job as it was
-// at the end of that. With follow it goes on until the job ends or stop closes.
+// Read passes the buffered output from an offset on to send, and returns the job's state at the end of that.
+// With follow it goes on until the job ends or stop closes.
 func (j *Job) Read(from int64, follow bool, stop <-chan struct{}, send func(data []byte, dropped int64) error) (wire.ProcessInfo, error) {
 	most := wire.KeptOutput
 	if follow {
@@ -205,7 +205,7 @@ func (j *Job) Kill() {
 	case <-time.After(exitTimeout):
 		j.abandon.Do(func() { close(j.abandoned) })
 	}
-	if j.detached { // any other's reader may be slow
+	if j.detached { // an attached job is done only once its reader, which may be slow, has all the output
 		<-j.done
 	}
 }

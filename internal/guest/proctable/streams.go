@@ -23,7 +23,8 @@ type StdioConfig struct {
 	Cols, Rows uint16
 }
 
-// Streams are the guest's ends. Those that the stdio lacks are nil, and on a terminal Stdin is Stdout.
+// Streams are the guest's ends of a process's standard streams. Those that it lacks are nil, and on a terminal
+// Stdin and Stdout are both the master.
 type Streams struct{ Stdin, Stdout, Stderr *os.File }
 
 // Launch opens standard streams, and has launch start a process on them.

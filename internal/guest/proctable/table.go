@@ -16,7 +16,8 @@ import (
 
 // A Table holds jobs, running or ended. The zero value is ready, and its methods may run at once.
 type Table struct {
-	// startMu is held while a detached job takes its place.
+	// startMu is held while a detached job starts, so that the table cannot pass its limit. It comes before
+	// mu.
 	startMu sync.Mutex
 
 	mu   sync.Mutex

@@ -25,7 +25,8 @@ type sandbox struct {
 	// filters counts its seccomp filters, and groups lists its supplementary groups.
 	filters int
 	groups  string
-	// cgroups is its /proc/PID/cgroup. Under v2 it is in others than the workload's, whose directory is unified.
+	// cgroups is the spawning thread's /proc/PID/cgroup, which serves under v1. Under v2 that thread is
+	// outside the workload's cgroup, whose directory is unified.
 	cgroups, unified string
 }
 

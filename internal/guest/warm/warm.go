@@ -3,6 +3,8 @@
 // Package warm starts a Python program as a fork of a warm parent, where that
 // gives the same result as starting it anew.
 //
+// This is the guest's side; sandbox/native/warm lists the steps of a start.
+//
 // The guest hands the host its namespaces and one end of a socket, and the host
 // passes them to a parent. The parent's child enters the sandbox, drops its
 // privileges and reports on the socket. It runs nothing until the guest has
@@ -76,7 +78,7 @@ func (s *Starter) Start(program proc.Program, cell *string) *proc.Process {
 	}
 }
 
-// A childReply is a child's answer to its order.
+// A childReply is a child's answer to its runRequest.
 type childReply struct {
 	// Pid is zero if the program would not run as it does cold.
 	Pid int

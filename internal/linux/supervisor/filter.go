@@ -12,7 +12,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// A rule sends a call to the supervisor, which charges it to a table.
+// A rule sends a call to the supervisor, which charges it to a resource.
 type rule struct {
 	call     uint32
 	resource *resource
@@ -26,7 +26,7 @@ type rule struct {
 // firstRealTime is SIGRTMIN. The two below it are the C library's.
 const firstRealTime = 34
 
-// nativeRules are for the tables that a user namespace does not divide either.
+// nativeRules are for the resources that a user namespace does not divide either.
 var nativeRules = []rule{
 	{call: unix.SYS_FCNTL, resource: pipeBuffers, test: unix.BPF_JEQ, argument: 1, value: unix.F_SETPIPE_SZ, amount: 3},
 	{call: unix.SYS_IO_SETUP, resource: aioEvents, amount: 1},

@@ -17,12 +17,12 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// A resource is something of the kernel's that a user's processes, or the whole machine's, share.
+// A resource is one that the kernel limits per user, or for the whole machine.
 type resource struct {
 	share func() int64
 	// errno is the error by which Linux itself says that there is no more.
 	errno unix.Errno
-	// count returns no less than these processes hold, or an error if it cannot tell.
+	// count returns an upper bound on what these processes hold, or an error if it cannot tell.
 	count func(processes []string) (int64, error)
 	// round gives what Linux charges for an amount.
 	round func(int64) int64

@@ -1,13 +1,15 @@
 //go:build linux
 
-// Package supervisor holds each space to a share of the kernel's tables that no
-// cgroup or namespace divides, and that all spaces would otherwise use up together.
+// Package supervisor limits each space to a share of the kernel resources that no cgroup or namespace divides,
+// and that one space could otherwise use up for all: AIO events, pipe buffers and preallocated blocks, and in
+// a container also inotify, queued signals and message queues.
 //
-// Seccomp's user notification stops a call that would take from a table until the
-// supervisor has granted or refused it. Calls that are too frequent for that, or
-// that a filter cannot tell apart, are watched instead.
+// A seccomp user notification (seccomp_unotify(2)) blocks a call that would take some until the supervisor has
+// granted or refused it. Calls that are too frequent for that, or that a filter cannot tell apart, are polled
+// for instead. So is pipe(2), which a signal could otherwise fail with an EINTR that shells do not expect.
 //
-// On the native backend the host supervises each template. In a container the guest does.
+// On the native backend the host supervises each template, whose guests and warm children inherit the one
+// filter at no cost for each sandbox. In a container the guest supervises.
 package supervisor
 
 import (
@@ -44,7 +46,8 @@ type accountKey struct {
 	resource *resource
 }
 
-// An account is no less than what a space holds of a table. Only a count brings it down.
+// An account is an upper bound on what a space holds of a resource. Grants raise it, and only a recount lowers
+// it, since the supervisor does not see releases.
 type account struct {
 	sync.Mutex
 	held    int64
@@ -108,7 +111,8 @@ func ioctl(fd, request uintptr, argument unsafe.Pointer) unix.Errno {
 	return errno
 }
 
-// decide reads only a call's registers, which cannot change before it goes on.
+// decide returns the errno for a call, or zero to let it go on. It reads only the call's registers, which
+// unlike its memory cannot change before it continues.
 func (s *Supervisor) decide(call notification) unix.Errno {
 	process := "/proc/" + strconv.Itoa(int(call.pid))
 	if call.call == unix.SYS_FALLOCATE {
@@ -137,7 +141,7 @@ func (s *Supervisor) charge(process string, t *resource, cost int64) unix.Errno 
 	defer a.Unlock()
 	share := t.share()
 	if a.held+cost > share && cost <= share {
-		// A space that keeps asking spends its own time, not the supervisor's.
+		// Recounts are rate-limited, so a space that keeps asking delays only itself.
 		time.Sleep(time.Until(a.countAt))
 		started := time.Now()
 		caps.WithPermitted(func() { a.recount(t, s.spaces()[space]) })

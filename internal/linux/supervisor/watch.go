@@ -13,11 +13,11 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// A space is looked at every watchInterval, or where a look takes long at most a fiftieth of the time. That
-// leaves it unwatched for up to maxPause, or for four times the look.
+// A space is polled every watchInterval. Where a poll is slow, the pause grows so that polling takes a
+// fiftieth of the time, up to maxPause; and it is never under four times the poll's own duration.
 const watchInterval, maxPause = 100 * time.Millisecond, time.Second
 
-// Watch looks at pipes, and in a container at terminals, while busy says so and until done is closed.
+// Watch polls the use of pipes, and in a container of terminals, while busy is true and until done is closed.
 func (s *Supervisor) Watch(done <-chan struct{}, busy func() bool) {
 	var coolingDown sync.Map
 	for pause := watchInterval; ; {

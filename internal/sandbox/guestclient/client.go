@@ -26,7 +26,7 @@ var ErrGone = errors.New("the space's sandbox stopped")
 // ErrOutOfMemory is ErrGone for a sandbox that its memory limit ended as a whole.
 var ErrOutOfMemory = fmt.Errorf("%w because it ran out of memory", ErrGone)
 
-// replyTimeout is how long a guest that owes an answer may take over it, or over each wire.ChunkSize of a long one.
+// replyTimeout is how long a guest may take to answer, or to send each wire.ChunkSize of a long answer.
 const replyTimeout = 2 * time.Minute
 
 // A Client calls one guest. Its methods may run at once. They fail with a
@@ -37,7 +37,7 @@ type Client struct {
 	// defaults is what SetDefaults was last given.
 	defaults atomic.Pointer[map[string]string]
 	handlers atomic.Pointer[Handlers]
-	// calls counts those of both ends that the host still attends to.
+	// calls counts the calls, opened by either end, that the host has not closed.
 	calls atomic.Int32
 	// durable is set by SyncWrites.
 	durable atomic.Bool
@@ -113,7 +113,7 @@ type call struct {
 	conn   *yamux.Stream
 	ctx    context.Context
 	abort  context.CancelCauseFunc
-	// noTimeout is set when the guest may rightly stay silent.
+	// noTimeout is set when the guest may stay silent for any time, as it does while a command runs.
 	noTimeout atomic.Bool
 	// waited is how long the guest has taken over the last received bytes.
 	waited   time.Duration
@@ -216,7 +216,8 @@ func (c *call) unexpected(kind wire.Kind) error {
 	return c.client.abandon(fmt.Errorf("unexpected frame of kind %d", kind))
 }
 
-// streamError explains a failure of the call's stream.
+// streamError returns the context's error if that ended the call. Any other failure of a stream ends the
+// client.
 func (c *call) streamError(err error) error {
 	if c.ctx.Err() != nil {
 		return context.Cause(c.ctx)
@@ -224,7 +225,8 @@ func (c *call) streamError(err error) error {
 	return c.client.abandon(err)
 }
 
-// abandon hangs up on a guest that can no longer be relied on.
+// abandon closes the connection to a guest that has died or broken the protocol, and returns ErrGone with the
+// cause.
 func (c *Client) abandon(cause error) error {
 	wasClosed := c.session.IsClosed()
 	_ = c.session.Close()

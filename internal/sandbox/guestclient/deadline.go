@@ -7,16 +7,17 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// maxLateBytes is more than a sound guest can have left to send of a command or a cell that it has ended.
+// maxLateBytes is more than an honest guest can have left to send of a command or a cell that it has ended.
 const maxLateBytes = wire.MaxResultsBytes + 8<<20
 
-// A deadline calls expire when its time is up. The time that our own reader
-// takes does not count, up to maxLateBytes, or a flood could put it off for ever.
+// A deadline calls expire when its time is up. Time spent in the caller's writer does not count, since a slow
+// reader is not the guest's fault. That ends after maxLateBytes, or a flood of output could postpone it for
+// ever.
 type deadline struct {
 	expire func()
 
 	mu sync.Mutex
-	// at is due, put off by the reader's time.
+	// due is the original deadline, and at the same postponed by the writer's time.
 	due, at         time.Time
 	lateBytes       int
 	timer           *time.Timer
@@ -36,7 +37,7 @@ func (d *deadline) tighten(duration time.Duration) {
 	})
 }
 
-// pause stands for the time that our reader takes over a frame of that size.
+// pause stops the clock while the caller's writer takes a frame of that size.
 func (d *deadline) pause(size int) (resume func()) {
 	since := time.Now()
 	d.change(func() {

@@ -149,7 +149,8 @@ func (c *Client) Write(ctx context.Context, path string, content io.Reader, opti
 	return written, err
 }
 
-// A timedReader runs a timer except while it waits for its content.
+// A timedReader stops a timer during each Read and restarts it afterwards, so that the timer measures only how
+// long the guest takes to accept the data.
 type timedReader struct {
 	content io.Reader
 	timer   *time.Timer

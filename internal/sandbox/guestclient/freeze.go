@@ -6,7 +6,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// Freeze stops the workload's processes while action runs.
+// Freeze keeps the workload's processes stopped while action runs. The guest also resumes them if the call's
+// stream closes.
 func (c *Client) Freeze(ctx context.Context, action func() error) error {
 	call, err := c.open(ctx, wire.Request{Method: wire.Freeze})
 	if err != nil {

@@ -23,9 +23,9 @@ var (
 	muxBodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 )
 
-// A muxGuard stands before the multiplexer, which trusts its peer. That starts a
-// goroutine for each ping, lets the peer take the ids of our streams, and holds
-// a stream's lock, past any deadline, until a frame is whole.
+// A muxGuard checks each frame before yamux reads it, because yamux trusts its peer: it starts a goroutine for
+// each ping, lets the peer take the ids of our streams, and holds a stream's lock, past any deadline, until a
+// frame is complete.
 type muxGuard struct {
 	io.ReadWriteCloser
 	in *bufio.Reader

@@ -8,11 +8,12 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// unclosedTimeout is how long a new call waits for there to be no more than wire.MaxUnclosed.
+// unclosedTimeout is how long a new call waits while the guest has left more than wire.MaxUnclosed streams
+// half closed.
 const unclosedTimeout = 5 * time.Second
 
-// open begins a call. The multiplexer takes no context, and waits up to a minute
-// for a guest that does not read, so a caller with a deadline waits apart from it.
+// open begins a call. yamux takes no context, and waits up to a minute for a guest that does not read. So for
+// a caller with a deadline, the call is opened on another goroutine.
 func (c *Client) open(ctx context.Context, request wire.Request) (*call, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)

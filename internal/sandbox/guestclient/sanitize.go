@@ -7,7 +7,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// These bound what a guest says, so that JSON and an exit status can pass it on.
+// A guest may be hostile. These functions clamp its values to what JSON and an exit status can carry.
 
 // maxOffset is the greatest integer that every reader of JSON takes exactly.
 const maxOffset = 1 << 53

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// maxGuestCalls leaves room above what a sound guest opens, for calls that are closing.
+	// maxGuestCalls leaves room above what an honest guest opens, for calls that are closing.
 	maxGuestCalls = wire.MaxConnections + wire.MaxLookups + wire.MaxToolCalls + 48
 	// requestTimeout is how long a guest may take to say what it wants.
 	requestTimeout = 30 * time.Second

@@ -9,17 +9,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ErrDiskFull means that going on would eat into the disk's reserve.
+// ErrDiskFull means that going on would leave the disk with less than its reserve.
 var ErrDiskFull = errors.New("not enough free disk")
 
 const (
 	// blockSize is what a file or directory is taken to cost beyond its content.
 	blockSize = 4096
-	// statfsInterval is how much may be written before the disk, which others fill too, is looked at again.
+	// statfsInterval is how many bytes may be written between two checks of the free space, which others use
+	// too.
 	statfsInterval = 8 << 20
 )
 
-// Budget bounds what one job decompresses and writes. It may be shared by goroutines.
+// A Budget bounds the bytes that one pull or import decompresses and writes. Goroutines may share it.
 type Budget struct {
 	dir     string
 	reserve int64

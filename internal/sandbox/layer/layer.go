@@ -89,7 +89,7 @@ func (o Owner) setMetadata(path string, e *entry) error {
 	return nil
 }
 
-// A RefusedError says why an archive that could be read is not fit to be a layer.
+// A RefusedError says why an archive that could be read is unsafe or invalid as a layer.
 type RefusedError struct{ Entry, Reason string }
 
 func (e *RefusedError) Error() string { return fmt.Sprintf("entry %.200q %s", e.Entry, e.Reason) }

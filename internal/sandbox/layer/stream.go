@@ -47,7 +47,7 @@ func isSkippableZstdFrame(head []byte) bool {
 	return len(head) >= 4 && head[0]&0xf0 == 0x50 && string(head[1:4]) == "\x2a\x4d\x18"
 }
 
-// A meter hashes and counts decompressed bytes, and stops when the job or its room ends.
+// A meter hashes and counts decompressed bytes, and stops when the context ends or the budget runs out.
 type meter struct {
 	ctx    context.Context
 	source io.Reader

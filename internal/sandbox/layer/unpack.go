@@ -34,7 +34,7 @@ type Unpacked struct {
 }
 
 // Unpack reads a tar archive, plain or compressed, into the empty directory
-// dir. It reads source to its end, so a reader that verifies there is heard.
+// dir. It reads source to its end, so a reader that checks a digest at EOF can fail it.
 // Extended attributes are dropped, since overlayfs would obey some of them.
 func Unpack(ctx context.Context, source io.Reader, dir string, owner Owner, budget *Budget) (*Unpacked, error) {
 	buffered := bufio.NewReaderSize(source, bufferSize)

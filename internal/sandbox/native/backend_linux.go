@@ -32,13 +32,13 @@ type backend struct {
 	cgroups, workloads cgroup.Group
 	// guests is the v2 group that holds every guest, or nil.
 	guests *os.File
-	// disks is nil where the disk limit must be watched instead.
+	// disks is nil without loop devices. The guest then enforces the disk limit by counting.
 	disks     *loopdisk.Maker
 	images    *images
 	diskGuard diskGuard
 	diskPool  diskPool
 	templates templates
-	// parents is nil where every start is cold. parentGroup makes the cgroup that holds them all.
+	// parents is nil if warm starts are off. parentGroup makes the cgroup that holds them all.
 	parents     *warm.Pool
 	parentGroup func() (cgroup.Group, error)
 	mounter     mounter

@@ -18,11 +18,11 @@ import (
 )
 
 const (
-	// journalBytes is what loop disks that take no new data still need, to record deletions.
+	// journalBytes is what loop disks with blocked writes still need, to record deletions.
 	journalBytes = 2 << 20
-	// unblockMargin keeps the disks from being shut and opened by turns.
+	// unblockMargin is hysteresis, so that writes are not blocked and unblocked by turns.
 	unblockMargin = 8 << 20
-	// preallocationMargin is the room above the reserve that only writes may take.
+	// preallocationMargin is the free space above the reserve that fallocate may not take.
 	preallocationMargin = 256 << 20
 	smallPreallocation  = 64 << 20
 	// maxFillRate, in bytes a millisecond, says how soon the reserve could be reached.
@@ -33,12 +33,13 @@ const (
 
 var errDiskFull = protocol.Errorf(protocol.CodeAtCapacity, "the disk that holds the data directory has under %d MiB free, counting what running spaces have allocated; free some, or destroy spaces", wire.DiskReserve>>20)
 
-// A diskGuard keeps loop disks from filling the data disk. They are sparse, so a write
-// that they have accepted is lost if the data disk is full when it gets there. Near that
-// point they are all shut, which has new writes refused, and what they hold is written out.
+// A diskGuard keeps loop disks from filling the data disk. Their images are sparse, since allocating them
+// whole would take each space's full limit. So a write that ext4 has accepted is lost if the data disk is full
+// at writeback. When free space falls to wire.DiskReserve, the guard blocks new writes on every loop disk, and
+// flushes what they have accepted.
 type diskGuard struct {
 	dir datadir.Dir
-	// blocked changes under mu, which a flush holds for long.
+	// blocked changes under mu. It is atomic so that a reader need not wait for a flush.
 	blocked atomic.Bool
 
 	mu    sync.Mutex
@@ -47,7 +48,7 @@ type diskGuard struct {
 	timer *time.Timer
 	// grants is what fallocate was lately granted in each space, which its disk may not show yet.
 	grants map[string]grant
-	// headroom is what was left above the reserve at the last look.
+	// headroom is the free space above the reserve, as of the last poll.
 	headroom int64
 }
 
@@ -64,7 +65,7 @@ type guardedDisk struct {
 
 func (r *diskGuard) full() bool { return r.blocked.Load() || r.dir.Free() < wire.DiskReserve }
 
-// explain words a failure that came of a full data disk.
+// explain adds errDiskFull to an ENOSPC or EDQUOT that came of a full data disk.
 func (r *diskGuard) explain(err error) error {
 	if (errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT)) && r.full() {
 		return errors.Join(errDiskFull, err)
@@ -72,7 +73,7 @@ func (r *diskGuard) explain(err error) error {
 	return err
 }
 
-// ensureFree spends spare room until that much is free, and reports whether it is.
+// ensureFree shrinks the data directory's spare file until that much is free, and reports whether it is.
 func (r *diskGuard) ensureFree(bytes int64) bool {
 	for r.dir.Free() < bytes {
 		if !r.dir.Spend() {
@@ -82,7 +83,7 @@ func (r *diskGuard) ensureFree(bytes int64) bool {
 	return true
 }
 
-// add watches a sandbox's disk, if it has one, until forget. halt ends its workload.
+// add guards a sandbox's loop disk, if it has one, until remove. halt ends its workload.
 func (r *diskGuard) add(s *storage, halt func() error) {
 	if s.mount == nil {
 		return
@@ -99,7 +100,7 @@ func (r *diskGuard) add(s *storage, halt func() error) {
 	}
 }
 
-// remove reports whether the disk was being watched, and takes writes.
+// remove stops guarding a disk. It reports whether the disk was guarded, and its writes are not blocked.
 func (r *diskGuard) remove(s *storage) (open bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -135,8 +136,9 @@ func (r *diskGuard) poll() {
 	r.timer.Reset(max(minPollInterval, time.Duration(min(headroom/maxFillRate, maxPollInterval.Milliseconds()))*time.Millisecond))
 }
 
-// preallocate returns zero if fallocate may take that many bytes. They count as taken at once, and
-// even a shut disk lets a program fill them, so a call that would leave others little room fails alone.
+// preallocate returns zero if fallocate may take that many bytes. They count as taken at once, since a program
+// can fill preallocated blocks even while writes are blocked. So a call that would leave others little space
+// fails, instead of blocking everyone's writes.
 func (r *diskGuard) preallocate(space string, bytes, free int64) unix.Errno {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -170,7 +172,7 @@ func (r *diskGuard) each(action func(mount *os.File) error) {
 }
 
 // unwritten is how much the disks have accepted that takes no room in their images yet. That
-// includes preallocated blocks, which even a shut disk lets a program fill. It cannot
+// includes preallocated blocks, which a program can fill even while writes are blocked. It cannot
 // tell them from what a data disk that compresses has saved, and so errs on the safe side.
 func (r *diskGuard) unwritten() (total int64) {
 	for s, disk := range r.disks {

@@ -15,7 +15,7 @@ import (
 const (
 	// maxPooledDisks bounds the loop devices that stand idle.
 	maxPooledDisks = 16
-	// diskPoolIdleTimeout is how long they outlast the last one's return.
+	// diskPoolIdleTimeout is how long after the last disk was added the pool is emptied.
 	diskPoolIdleTimeout = 5 * time.Second
 )
 
@@ -32,7 +32,8 @@ type pooledDisk struct {
 	mount *os.File
 }
 
-// diskPool are emptied loop disks. Making and unmounting one costs more than the rest of a sandbox.
+// A diskPool holds emptied loop disks for reuse. A loop device and an ext4 mount cost more than the rest of a
+// sandbox.
 type diskPool struct {
 	mu    sync.Mutex
 	disks []pooledDisk // oldest first
@@ -51,7 +52,7 @@ func (ss *diskPool) take(kind diskKind) (found pooledDisk, ok bool) {
 	return found, true
 }
 
-// recycle empties the disk of a sandbox that has ended, and reports whether it is now a spare.
+// recycle empties the disk of a sandbox that has ended, and reports whether it is now in the pool.
 func (b *backend) recycle(s *storage, kind diskKind) bool {
 	if !loopdisk.Empty(s.mount, filepath.Join(s.dir, diskImage), ownDirs) || makeWritableDirs(s.contents(), b.ids) != nil {
 		return false

@@ -18,8 +18,10 @@ import (
 // The ids that own templates' user namespaces lie past those that are mapped in them.
 const firstOwner, owners = hostIDBase + 1<<20, 1 << 24
 
-// asNewOwner runs start, under root, on a thread with a user id that nothing else has. Linux charges
-// a user namespace's inotify watches, queued signals and message queues to the user who made it.
+// asNewOwner runs start on a thread with a random, unused user id, if this process is root. Linux also charges
+// a user namespace's inotify watches, queued signals and message queues to the user who made it, so this keeps
+// a template from using up root's. That id can enter no private directory, so the host opens the template's
+// sources for it.
 func (b *backend) asNewOwner(start func() error) error {
 	if !b.ids.machineRoot {
 		return start()
@@ -57,7 +59,7 @@ func (b *backend) hasCapacity(t *template) bool {
 	if b.ids.machineRoot && t.users >= max(fewestSandboxes, int(supervisor.Allowance().InotifyInstances/2)) {
 		return false
 	}
-	// A guest changes all its threads by queued signals, and would wait for good if they were refused.
+	// Go changes the ids of all threads by queued signals, so a guest would hang if the template's queue were full.
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", t.process.Pid))
 	_, queue, _ := bytes.Cut(status, []byte("\nSigQ:"))
 	var queued, limit uint64

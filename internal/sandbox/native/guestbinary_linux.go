@@ -14,8 +14,8 @@ import (
 // that no sandbox can reach the installed file through /proc/1/exe. All guests
 // share its pages, and an upgrade on disk does not affect a running server.
 //
-// Linux makes a process untraceable from its start if it cannot read its executable,
-// even by the owner of its user namespace. mode can ask for that.
+// With a mode that denies reading, Linux makes the process undumpable from its first instruction. Then not
+// even a warm parent that has entered the guest's user namespace can ptrace it.
 func sealGuest(path string, mode os.FileMode) (*os.File, error) {
 	installed, err := sandbox.OpenGuest(path)
 	if err != nil {

@@ -17,11 +17,11 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// A hostMount is one of a spec's mounts, checked.
+// A hostMount is one of a spec's mounts of a host path, checked and opened.
 type hostMount struct {
 	target string
 	isDir  bool
-	// nested is set if the target lies in another share.
+	// nested is set if the target lies in another hostMount.
 	nested bool
 	// tree is the detached mount.
 	tree *os.File
@@ -29,7 +29,7 @@ type hostMount struct {
 
 func within(path, dir string) bool { return dir == "/" || strings.HasPrefix(path+"/", dir+"/") }
 
-// needsMountPoint reports whether the target lies in the image.
+// needsMountPoint reports whether the target lies in the read-only image, where the skeleton must supply it.
 func (s hostMount) needsMountPoint() bool {
 	return !s.nested && !slices.ContainsFunc(wire.WritableDirs, func(dir string) bool { return within(s.target, dir) })
 }
@@ -48,7 +48,7 @@ func closeHostMounts(hostMounts []hostMount) {
 	}
 }
 
-// openHostMounts returns the shares, outermost first.
+// openHostMounts returns the spec's mounts, outermost first.
 func (b *backend) openHostMounts(spec sandbox.Spec) (hostMounts []hostMount, err error) {
 	all := spec.Mounts.List()
 	slices.SortFunc(all, func(a, b sandbox.Mount) int { return cmp.Compare(a.Target, b.Target) })

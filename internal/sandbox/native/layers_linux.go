@@ -16,8 +16,8 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// layers are the unchanging trees that a sandbox stands on. Its root and its
-// writable directories each have their own, and each its own overlay.
+// layers are the read-only trees below a sandbox's files. Its root and its writable directories each have
+// their own, and each its own overlay.
 type layers struct {
 	// Record describes the snapshot, or else what one of this sandbox would start from.
 	snapshots.Record
@@ -66,7 +66,7 @@ func (b *backend) openLayers(spec sandbox.Spec, dir string, hostMounts []hostMou
 	return l, err
 }
 
-// hostSkeleton adds to the host image's what the shares and the modules need.
+// hostSkeleton adds to the host image's what the host mounts and the modules need.
 func (b *backend) hostSkeleton(hostMounts []hostMount, modules bool) (string, error) {
 	if !modules && !slices.ContainsFunc(hostMounts, hostMount.needsMountPoint) {
 		return b.root.dir, nil

@@ -72,7 +72,7 @@ func readSmall(tree *os.Root, name string) string {
 	return string(content)
 }
 
-// hasMountPoint reports whether the image has what a share can be mounted on. Covering
+// hasMountPoint reports whether the image has a directory or file at the mount's target. Covering
 // a link on the way, such as /lib, would break the image, so that is refused.
 func hasMountPoint(tree *os.Root, hostMount hostMount) (bool, error) {
 	names := strings.Split(hostMount.target[1:], "/")

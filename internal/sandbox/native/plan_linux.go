@@ -23,9 +23,10 @@ type plan struct {
 	wire.Root
 	disk diskLayout
 	// detached are the mounts that the host opens for the guest. The first has
-	// place 1 among the guest's files, and the shares follow the last.
+	// index 1 among the guest's files, and the host mounts follow the last.
 	detached []wire.Detached
-	// swapped, if set, is a lower layer that must show with root and agent exchanged.
+	// swapped, if set, is a snapshot that another user took. It becomes an idmapped layer in which root and
+	// agent trade places, so that no file is copied or chowned.
 	swapped string
 }
 
@@ -66,7 +67,7 @@ func planSandbox(spec sandbox.Spec, r *rootfs, l layers, disk diskLayout, group 
 		p.Shares = append(p.Shares, wire.HostMount{Target: hostMount.target, Nested: hostMount.nested, File: len(p.detached) + 1 + i})
 	}
 	if spec.ReadOnly {
-		p.SealLast = wire.Workspace // a share may need a mount point there first
+		p.SealLast = wire.Workspace // a host mount may need a mount point there first
 	}
 	return p
 }

@@ -23,7 +23,8 @@ var helperCapabilities = []uintptr{
 const (
 	bootTimeout = 2 * time.Minute
 	exitTimeout = 2 * time.Second
-	// killTimeout ends the wait for a guest that a hostile parent holds up, by not reaping a child in its pid namespace.
+	// killTimeout bounds the wait for a killed guest. PID 1 cannot finish exiting until every process in its
+	// namespace is reaped, and a hostile warm parent could leave a child unreaped.
 	killTimeout = 20 * time.Second
 	// guestTimerSlack calms the Go runtime, whose monitor thread would otherwise
 	// wake every 70 microseconds for most of a short sandbox's life.

@@ -101,7 +101,7 @@ func (r *rootfs) templateMounts(skeleton, system string) (root wire.Root, source
 	for _, dir := range existing(sysDirs) {
 		root.Mounts = append(root.Mounts, bind(dir, dir, 0))
 	}
-	// One call seals all the above, with whatever the host has mounted inside.
+	// One mount_setattr makes all the above read-only, with whatever the host has mounted inside.
 	root.Mounts = append(root.Mounts, wire.Mount{Target: "/", Seal: readOnly})
 	if system == "" {
 		// Longest first, since one may lie inside another.

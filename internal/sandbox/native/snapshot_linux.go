@@ -107,7 +107,7 @@ func (s *instance) flattenJob(draft string) wire.Flatten {
 	if s.layers.files != "" {
 		files.Lowers = []string{s.layers.files}
 	}
-	// The files that are shared with the parent keep their owners, so the new ones follow suit.
+	// Files that are linked from the lower snapshot keep their owners on disk, so the new ones must match them.
 	if s.layers.Root != s.root {
 		files.Swap = [2]uint32{hostIDBase, hostIDBase + wire.UID}
 	}

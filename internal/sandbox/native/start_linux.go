@@ -133,7 +133,8 @@ func (s *instance) boot(ctx context.Context, spec sandbox.Spec, p plan, files []
 	return nil
 }
 
-// explainStart words a failure that the machine caused. A process may die on the way if that is short of memory.
+// explainStart adds advice to a failure that the machine caused. A helper may also die during a start, as when
+// memory is short.
 func explainStart(err error) error {
 	err = explainRefusal(err)
 	for _, sign := range []error{io.EOF, unix.ECONNRESET, unix.EPIPE, unix.ESRCH} {

@@ -77,7 +77,7 @@ func (s *storage) contents() string {
 	return wire.FDPath(s.mount)
 }
 
-// prepare makes and mends the directories that a plan mounts.
+// prepare makes or repairs the directories that a plan mounts.
 func (s *storage) prepare(p plan, l layers, ids identity, root bool) error {
 	if s.kept() {
 		// The guest walks through these, which a strict umask may have closed.
@@ -99,8 +99,8 @@ func (s *storage) prepare(p plan, l layers, ids identity, root bool) error {
 	return s.matchOwners(l, ids, root)
 }
 
-// matchOwners fits new files to their layers and their user. An overlay shows the
-// owner and mode of its upper directories.
+// matchOwners gives new upper directories the workload's user, and the modes that the snapshot has. An overlay
+// shows the owner and mode of its upper directories.
 func (s *storage) matchOwners(l layers, ids identity, root bool) (err error) {
 	if s.kept() || (!root && !l.snapshot) {
 		return nil
@@ -128,7 +128,7 @@ func (s *storage) matchOwners(l layers, ids identity, root bool) (err error) {
 
 func (s *storage) kept() bool { return s.dir == s.keptAt }
 
-// findStorage returns the files kept under id, or else a spare disk or a new directory.
+// findStorage returns the files kept under id, or else a pooled disk or a new directory.
 func (b *backend) findStorage(id string, kind diskKind) (_ *storage, err error) {
 	s := &storage{dir: b.dir.Path(keptDir, id), keptAt: b.dir.Path(keptDir, id)}
 	if _, err := os.Stat(s.keptAt); err == nil {

@@ -20,13 +20,15 @@ import (
 // templateIdleTimeout is how long a template outlasts its last sandbox and warm parent.
 const templateIdleTimeout = 10 * time.Second
 
-// A templateKey says which sandboxes share a template. A warm parent can reach
-// every process in its template, so no two tenants share one.
+// A templateKey says which sandboxes share a template. setns needs a capability over the guests' namespaces
+// and a pid namespace above theirs, so a warm parent can reach every process in its template. No two tenants
+// share one.
 type templateKey struct {
 	tenant, skeleton, system string
 	// noSetID keeps a parent that may make set-id files from the host's directories.
 	noSetID bool
-	// exclusiveTo, unless empty, is the id of the only sandbox. Root in one could otherwise take a share for each of its users.
+	// exclusiveTo, unless empty, is the id of the only sandbox, whose workload is root. That can act as many
+	// users, and Linux counts each apart, so only the template's allowance bounds their sum.
 	exclusiveTo string
 }
 
@@ -80,8 +82,8 @@ func (b *backend) startTemplate(key templateKey) (*template, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A parent can gain every capability over its guests. Unless the image is
-	// the machine's own system, it must not take one over.
+	// A warm parent can gain every capability over its guests, and on an OCI image it runs that image's code.
+	// So there guests run from an unreadable copy, owned by the template's root, which keeps ptrace out.
 	program, untraceable := b.guest, b.parents != nil && key.system != ""
 	if untraceable {
 		if program, err = sealGuest(wire.FDPath(b.guest), 0o111); err != nil {

@@ -7,7 +7,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/sandbox/native/cgroup"
 )
 
-// describeTraits says what this backend enforces. The errors say why it lacks a means.
+// describeTraits says what this backend enforces. The errors say why it has no cgroups or no loop disks.
 func (b *backend) describeTraits(cgroupErr, diskErr error) sandbox.Traits {
 	version, advice := "cgroup v1", "run as root, or in a systemd login session with cgroup v2"
 	if b.cgroups.Unified {

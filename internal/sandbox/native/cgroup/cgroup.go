@@ -2,6 +2,9 @@
 
 // Package cgroup limits the memory, CPU and processes of sandboxes, under
 // cgroup v1 or v2.
+//
+// It writes the cgroup files directly. There are only a handful, and cgroup libraries move whole processes,
+// where the guest moves one thread.
 package cgroup
 
 import (
@@ -156,7 +159,7 @@ func (g Group) Make() error {
 	return nil
 }
 
-// EnableControllers lets the children of a v2 group use its controllers.
+// EnableControllers writes cgroup.subtree_control, so that the children of a v2 group can use its controllers.
 func (g Group) EnableControllers() error {
 	if !g.Unified || len(g.Dirs) == 0 {
 		return nil
@@ -168,8 +171,8 @@ func (g Group) EnableControllers() error {
 	return write(g.Paths()[0], "cgroup.subtree_control", strings.Join(names, " "))
 }
 
-// AllowUser lets a user start processes in a v2 group. The kernel asks that of the
-// group that they join, and of its common ancestor with the one they leave.
+// AllowUser lets a user start processes in a v2 group, by giving it cgroup.procs. The kernel requires write
+// access to that file in the group that they join, and in its common ancestor with the one that they leave.
 func (g Group) AllowUser(uid, gid int) error {
 	if !g.Unified || len(g.Dirs) == 0 {
 		return nil

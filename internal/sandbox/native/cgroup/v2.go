@@ -14,9 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// leafName is the leaf for the processes that were in the base group, which
-// cannot both hold processes and distribute controllers. It lasts as long as
-// the base group does.
+// leafName is the child cgroup for the processes that were in the base group, since a v2 cgroup that enables
+// controllers for its children can hold no process. It lasts as long as the base group does.
 const leafName = "agent-spaces.residents"
 
 func unifiedBase() (Group, error) {
@@ -51,7 +50,7 @@ func unifiedBase() (Group, error) {
 			missing = fmt.Errorf("the cgroup %s was not given the %s controller", dir, controller)
 		}
 	}
-	// A resident may fork while the others move.
+	// A process may fork while the others move.
 	for range 10 {
 		err = base.EnableControllers()
 		if !errors.Is(err, unix.EBUSY) {

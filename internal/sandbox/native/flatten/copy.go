@@ -36,9 +36,9 @@ func vanished(err error) error {
 	return err
 }
 
-// A copier copies single entries, within the room that there is.
+// A copier copies single entries, within the disk limit and the data disk's free space.
 type copier struct {
-	// mu is held for all but the link calls of share and take, which lock it
+	// mu is held for all but the link calls of linkLower and copyUpper, which lock it
 	// themselves. So copies are made one at a time, and a file with several names once.
 	mu sync.Mutex
 	// remaining is what is left of the disk limit.
@@ -82,7 +82,7 @@ func (c *copier) checkReserve(bytes int64) error {
 	return nil
 }
 
-// linkLower links to an entry that never changes, or copies one that can take no link.
+// linkLower hard-links an entry of a lower layer, or copies it on EMLINK or EXDEV.
 func (c *copier) linkLower(from int, dest target, name string, stat *unix.Stat_t) error {
 	err := unix.Linkat(from, name, dest.dir, name, 0)
 	c.mu.Lock()
@@ -96,7 +96,7 @@ func (c *copier) linkLower(from int, dest target, name string, stat *unix.Stat_t
 	return c.keepingLinks(dest, name, stat, func() error { return c.copyEntry(from, dest, name, stat, [2]uint32{}) })
 }
 
-// copyUpper links to the baseline's copy of an entry of the workload's, or else copies it.
+// copyUpper copies an entry that the workload wrote, unless it can link to an unchanged copy in the baseline.
 func (c *copier) copyUpper(from int, dest target, name string, stat *unix.Stat_t, swap [2]uint32) error {
 	if stat.Nlink == 1 {
 		charged, linked := c.linkUnchanged(dest, name, stat)

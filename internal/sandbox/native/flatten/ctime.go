@@ -12,7 +12,7 @@ import (
 // maxTickWait bounds a tree's waits for the clock. A workload that is stopped needs one tick.
 const maxTickWait = 25 * time.Millisecond
 
-// A ctimeChecker tells when a file's stamp is proof of its content.
+// A ctimeChecker tells when an unchanged stat (a file's stamp) proves unchanged content.
 //
 // The proof is the ctime, which no workload can set and which the kernel moves
 // on every write, truncation, rename, link and change of attributes. It misses

@@ -1,11 +1,14 @@
 //go:build linux
 
-// Package flatten writes snapshots. It copies what a workload wrote since its
-// last one and hard-links the rest, so each is one tree that needs no other.
+// Package flatten writes snapshots: `spaces-guest flatten`. It runs outside the sandbox, but in a process of
+// its own, because an ordinary user can read a file of mode 000 only from a user namespace.
 //
-// The workload may be running, so every step names one entry of an open
-// directory and follows no link. It runs in a process of its own because an
-// ordinary user can read a file of mode 000 only from a user namespace.
+// A snapshot is a whole tree: copies of what the workload wrote, and hard links to the rest. That costs a link
+// for each file, but the snapshot starts as one lower layer however many came before it, and needs none of
+// them. A later snapshot also links to the last one, its baseline, for each file whose path, inode and ctime
+// are in the baseline's manifest. No workload can set a ctime, so nothing need watch a running space.
+//
+// The workload may be running, so every step names one entry of an open directory and follows no link.
 package flatten
 
 import (

@@ -18,7 +18,7 @@ const (
 )
 
 // A syncList holds the paths of what is not yet durable. Syncing just those
-// does not wait for other programs' dirty data, as syncfs does.
+// does not wait for other programs' dirty data, as syncfs does. It happens after the workload has resumed.
 type syncList struct {
 	files, dirs []string
 	// all is set if it takes a syncfs.

@@ -2,6 +2,8 @@
 
 // Package hostimage plans the host image: the machine's system directories and
 // the user's toolchains, read-only, around a generated /etc.
+//
+// It is made of binds. An overlay of / fails in a user namespace, and as root would expose the data directory.
 package hostimage
 
 import (
@@ -148,8 +150,8 @@ func (i *Image) generateEtc() {
 	i.Skeleton.AddHostFiles()
 }
 
-// AddHostFiles adds what a space has on any image: its name, its resolver, and its
-// one place for temporary files.
+// AddHostFiles adds what a space has on any image: /etc/hostname, /etc/hosts, /etc/resolv.conf, /etc/mtab, and
+// /var/tmp as a link to /tmp.
 func (s Skeleton) AddHostFiles() {
 	s.File("/etc/hostname", Hostname+"\n")
 	s.File("/etc/hosts", "127.0.0.1 localhost\n127.0.0.1 "+Hostname+"\n::1 ip6-localhost\n")

@@ -17,7 +17,7 @@ import (
 const shimTimeout = 10 * time.Second
 
 // findIn returns the program that a directory of the user's PATH offers, or "".
-// A version manager's shim would need the user's home, so it is seen through.
+// A version manager's shim would need the user's home, so the program behind it is returned instead.
 func (t toolchain) findIn(ctx context.Context, dir string) string {
 	program := filepath.Join(dir, t.program)
 	if !executable(program) {

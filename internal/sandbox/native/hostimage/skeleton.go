@@ -98,7 +98,7 @@ func (s Skeleton) Build(cache, scratch string, owner int) (string, error) {
 	if err := errors.Join(os.Chmod(draft, 0o755), os.MkdirAll(cache, 0o700)); err != nil {
 		return "", err
 	}
-	// Or after a power failure its empty files would pass for the tree.
+	// Sync before the rename, or a power failure could leave a tree of empty files.
 	written := []string{draft}
 	for _, path := range paths {
 		if s[path].kind != linkNode {

@@ -19,8 +19,8 @@ func Used(mount *os.File) int64 {
 	return int64(stat.Blocks-stat.Bfree) * stat.Bsize
 }
 
-// BlockWrites makes a disk act as a full one until Reopen or its unmount. Files can
-// still be read and deleted, and what it has accepted is still written back.
+// BlockWrites makes a disk give ENOSPC until UnblockWrites or its unmount, by reserving all its blocks. Files
+// can still be read and deleted, and what it has accepted is still written back.
 func BlockWrites(mount *os.File) error {
 	return setReservedBlocks(mount, func(blocks uint64) uint64 { return blocks })
 }
@@ -35,7 +35,7 @@ func Flush(mount *os.File) error {
 	return unix.Syncfs(top)
 }
 
-// UnblockWrites undoes Shut. What stays held back is what ext4 starts with.
+// UnblockWrites undoes BlockWrites, by restoring ext4's default reservation.
 func UnblockWrites(mount *os.File) error {
 	return setReservedBlocks(mount, func(blocks uint64) uint64 { return min(blocks/50, 4096) })
 }

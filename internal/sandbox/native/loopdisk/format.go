@@ -36,7 +36,7 @@ type extent struct {
 }
 
 // templates holds a new filesystem for each size. One is a few dozen
-// blocks, so writing it is much quicker than running mkfs.
+// blocks, with the space's directories in them, so writing it is much quicker than running mkfs, or even mkdir.
 type templates struct {
 	seed Seed
 

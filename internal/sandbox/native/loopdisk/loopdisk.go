@@ -5,7 +5,7 @@
 //
 // A disk is never attached to the host's mount table. It lasts while a
 // descriptor or a sandbox holds it, so the death of the server leaves no mount
-// and no loop device behind.
+// and no loop device behind, and a new mount namespace has nothing to copy.
 package loopdisk
 
 import (
@@ -62,7 +62,7 @@ func NewMaker(seed Seed) (*Maker, error) {
 	return &Maker{templates: templates{seed: seed}}, nil
 }
 
-// Create makes a new disk at path, and returns its mount. Until Harden, the
+// Create makes a new disk at path, and returns its mount. Until EnableBarriers, the
 // disk skips the flushes that protect it from a power failure.
 func (m *Maker) Create(ctx context.Context, path string, megabytes int) (*os.File, error) {
 	extents, err := m.templates.get(ctx, imageSize(megabytes))

@@ -48,7 +48,8 @@ func severalImages(name string) error {
 	return protocol.Errorf(protocol.CodeValidation, "the source of %q holds several images; save just one, with: docker save IMAGE:TAG", name)
 }
 
-// explain turns the failure of a job into what its user should hear. again says how to get a sound copy.
+// explain turns the failure of a job into an error for its user. retryAdvice says how to get an undamaged
+// copy.
 func (j *job) explain(ctx context.Context, err error, retryAdvice string) error {
 	var (
 		userErr *protocol.Error

@@ -45,7 +45,7 @@ type blob struct {
 	open func(context.Context) (io.ReadCloser, error)
 }
 
-// run does work as a job, and clears up after it. again is for explain.
+// run does work as a job, and clears up after it. retryAdvice is for explain.
 func (s *Store) run(ctx context.Context, name string, progress Progress, retryAdvice string, work func(*job) (Image, error)) (image Image, err error) {
 	j := &job{store: s, progress: progress, budget: layer.NewBudget(s.dir, s.reserve)}
 	if j.name, err = shortName(name); err != nil {
@@ -169,7 +169,7 @@ func (j *job) unpack(ctx context.Context, archive io.Reader) (*layer.Unpacked, e
 
 // publish moves a verified layer into the store and holds it, or holds the copy that is there already.
 func (j *job) publish(unpacked *layer.Unpacked) error {
-	// Or after a power failure its empty files would pass for the layer.
+	// Sync before the rename, or a power failure could leave a layer of empty files.
 	if err := datadir.SyncFilesystem(unpacked.Dir); err != nil {
 		return err
 	}

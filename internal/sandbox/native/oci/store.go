@@ -49,7 +49,7 @@ type Image struct {
 	Env       map[string]string
 }
 
-// Progress hears how a job goes, one call at a time. total is 0 where it is not known.
+// Progress receives a job's progress, one call at a time. total is 0 where it is not known.
 type Progress = func(step string, done, total int64)
 
 // A record is what is kept beside an image's root.
@@ -115,7 +115,7 @@ func (s *Store) List() ([]Image, error) {
 	return images, nil
 }
 
-// Remove unties a name. It is a CONFLICT if that is the last name of a pinned
+// Remove deletes a name. It is a CONFLICT if that is the last name of a pinned
 // image. The content goes when no name, pin or lease needs it.
 func (s *Store) Remove(name string) error {
 	short, err := shortName(name)

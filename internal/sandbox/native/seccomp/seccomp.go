@@ -5,7 +5,8 @@
 // The filters stack. A template loads an allow list, which all in it inherit: a known
 // call outside it fails with EPERM, and an unknown one with ENOSYS, so that a newer
 // libc falls back to an older call. Each guest and warm parent adds a short filter
-// that denies what was allowed only to build it.
+// that denies what was allowed only to build it. The kernel compiles a filter at each load, in time that grows
+// with its length, so only the short one is paid for by each sandbox.
 package seccomp
 
 import (

@@ -1,10 +1,11 @@
 //go:build linux
 
 // Package snapshots keeps the native backend's snapshots, and frees each when
-// nothing stands on it any more.
+// it has been released and no sandbox uses it as a layer.
 //
 // A sandbox's directory names its snapshot in a link, so a reference goes with
-// the files that need it, however the process ends.
+// the files that need it, however the process ends. Under the store's lock a snapshot is only renamed. The
+// request that removed it, or else the background, deletes it, so that no other request waits for that.
 package snapshots
 
 import (
@@ -33,9 +34,9 @@ const (
 	useLink = "snapshot"
 )
 
-// A Record says what a snapshot's directory holds.
+// A Record says what a snapshot's directory holds. It is stored as JSON.
 type Record struct {
-	// Base is the image that the first of its line started from.
+	// Base is the image that the first snapshot in its ancestry started from.
 	Base string
 	// System is set if it holds a whole root, which replaces the base's.
 	System bool

@@ -32,12 +32,12 @@ const (
 	// sourceDir holds those files in a parent's own memory, until it has loaded them.
 	sourceDir    = wire.SharedMemory + "/.warm"
 	startTimeout = 2 * time.Minute
-	// stallTimeout is how long a parent may leave an order unread.
+	// stallTimeout is how long a parent may leave a request unread.
 	stallTimeout         = 500 * time.Millisecond
 	maxReport, maxOutput = 4 << 20, 4 << 10
 )
 
-// A parent is an interpreter that waits for orders. It runs an image's code, so all that it says is hostile.
+// A parent is an interpreter that waits for requests to fork. It runs an image's code, so all that it says is hostile.
 type parent struct {
 	requests wire.Channel
 	stop     func()
@@ -51,7 +51,7 @@ type parent struct {
 	idle     *time.Timer
 
 	mu sync.Mutex
-	// unread is the size of its queue after the last order, which has not shrunk since progressed.
+	// unread is the size of its queue after the last request, which has not shrunk since progressed.
 	unread     int
 	progressed time.Time
 }

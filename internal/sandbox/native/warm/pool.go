@@ -1,11 +1,32 @@
 //go:build linux
 
-// Package warm keeps Python interpreters that have started and imported what
-// programs keep beginning with, and has them fork those programs.
+// Package warm keeps warm parents: Python interpreters that have started and imported the modules that
+// programs keep beginning with, and that fork to run those programs. This is the host's side. The guest's is
+// guest/warm, the parent's is in python/, and docs/warm-starts.md says what users see.
 //
-// A parent sees only the image, and is given nothing of a space's but
-// descriptors. Its child decides whether it equals a cold start, and the guest
-// checks its confinement. The files in python/ are the parent's side.
+// A start takes five steps:
+//
+//  1. The guest sends the host a program's first imports, its own namespaces and one end of a socket.
+//  2. The host picks the parent that has most of those imports, and passes on the descriptors with those of
+//     the cgroups.
+//  3. The parent enters the pid namespace and forks. The child enters the other namespaces, drops its
+//     capabilities, and reads from the socket what to run.
+//  4. The child checks that nothing in the space would have changed the parent's start-up, and the guest
+//     checks the child's confinement.
+//  5. The guest sends the standard streams, and the program runs. A failure before that means a cold start.
+//
+// A parent sees only the image, and is given nothing of a space's but descriptors. The reasons for the rest:
+//
+//   - The child is forked twice, so that it becomes the guest's own child, which is reaped and killed as any
+//     command is, whatever becomes of the parent.
+//   - A parent gets no caller's variables. They would be in every child's memory, and some make Python run
+//     code.
+//   - A separate process tries the imports first, since the audit hook that watches them cannot be removed.
+//     Comparing the two runs also tells a seeded random generator from an unseeded one.
+//   - The child, not Go, compares the space with the parent, since it has sys.modules and the space's files at
+//     hand. By then it is confined, so a wrong answer harms only its own program.
+//   - A child exits without Python's teardown, which takes longer than most programs, unless an object of its
+//     own has a finalizer or a file is open.
 package warm
 
 import (
@@ -30,11 +51,11 @@ const (
 	maxStats = 4096
 
 	idleTimeout = 5 * time.Minute
-	// A parent that was used within evictAfter keeps its place, so that many lists do not take turns.
+	// evictAfter is how long a parent must be unused before it may be evicted, which prevents thrashing.
 	evictAfter = 30 * time.Second
 	// maxAge renews the hash seed and the address layout that a parent's children share.
 	maxAge = 15 * time.Minute
-	// retryAfter follows a list of imports that could not be done ahead of time.
+	// retryAfter is the pause before a list of imports that could not be done ahead of time is tried again.
 	retryAfter = 10 * time.Minute
 )
 
@@ -76,7 +97,7 @@ type key struct {
 
 func (k interpreter) with(imports []string) key { return key{k, strings.Join(imports, " ")} }
 
-// An importStats is what is known of one list of imports.
+// importStats tracks one list of imports: how often it was seen, and whether its parent may start.
 type importStats struct {
 	seen     int
 	starting bool
