@@ -13,7 +13,7 @@ import (
 )
 
 // Transport makes HTTP requests on a space's behalf, each on a connection of its own that
-// is judged and audited like the space's. It reads a response whole, up to maxBody bytes.
+// is checked and audited like the space's. It reads a response whole, up to maxBody bytes.
 func (g *Gate) Transport(maxBody int64) http.RoundTripper { return fetcher{g, maxBody} }
 
 type fetcher struct {

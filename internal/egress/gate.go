@@ -31,7 +31,7 @@ var errMalformed = errors.New("that is not a host name or an IP address with a p
 type Space struct {
 	// Policy returns the rules in force now.
 	Policy func() *policy.Policy
-	// Decide judges a new connection. It may wait, until ctx ends.
+	// Decide rules on a new connection. It may wait, until ctx ends.
 	Decide func(ctx context.Context, host string, port int) policy.Decision
 	Audit  func(protocol.AuditEntry)
 }
@@ -181,7 +181,7 @@ func (g *Gate) withConn(ctx context.Context, o dialRequest, client io.Closer, us
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	// Tracked before it is judged, so that no change of policy falls between the two.
+	// Tracked before it is checked, so that no change of policy falls between the two.
 	p := &trackedConn{target: o.target, cancel: cancel}
 	defer g.track(p)()
 

@@ -99,7 +99,7 @@ func (c *proxyClient) splice(conn io.ReadWriteCloser) {
 }
 
 // forward makes one exchange over a connection of its own, so that each request
-// is judged by its own URL. An error means that the client has had no answer.
+// is checked by its own URL. An error means that the client has had no answer.
 func (c *proxyClient) forward(ctx context.Context, request *http.Request, outbound outboundConn) (more bool, err error) {
 	last := request.Close || !request.ProtoAtLeast(1, 1)
 	if strings.EqualFold(request.Header.Get("Expect"), "100-continue") {

@@ -35,7 +35,7 @@ func prepareFiles(user int, sharedEtc bool) error {
 	if err != nil {
 		return fmt.Errorf("name the space's machine: %w", err)
 	}
-	// A space whose root has spoiled these files must still start, to mend them.
+	// A space whose root has corrupted these files must still start, so that it can repair them.
 	_ = addAccount("/etc/passwd", passwd.RootUser, passwd.AgentUser("x", LoginShell()))
 	_ = addAccount("/etc/group", passwd.RootGroup, passwd.AgentGroup())
 	return nil

@@ -84,7 +84,7 @@ func (p parentSite) HostPath(path string) (string, bool) {
 	return hostimage.SourceOf(path), p.template.key.system == ""
 }
 
-func (p parentSite) Start(ctx context.Context, config wire.Parent, output, report *os.File) (orders wire.Channel, stop func(), err error) {
+func (p parentSite) Start(ctx context.Context, config wire.Parent, output, report *os.File) (requests wire.Channel, stop func(), err error) {
 	b := p.backend
 	config.Hostname, config.Rlimits = hostimage.Hostname, map[int]uint64{}
 	if !b.ids.sharedUID() {
@@ -92,11 +92,11 @@ func (p parentSite) Start(ctx context.Context, config wire.Parent, output, repor
 	}
 	config.Root, p.filter.WarmParent = planParent(b.root, p.template.ids), true
 	if config.Seccomp, err = b.filter(p.filter); err != nil {
-		return orders, nil, err
+		return requests, nil, err
 	}
 	all, err := b.parentGroup()
 	if err != nil {
-		return orders, nil, err
+		return requests, nil, err
 	}
 	group := all.Child(rand.Text())
 	maps.Copy(config.Rlimits, supervisor.Allowance().Share().Rlimits())
@@ -110,25 +110,25 @@ func (p parentSite) Start(ctx context.Context, config wire.Parent, output, repor
 	var parent process
 	b.templates.retain(p.template)
 	stop = func() {
-		_ = orders.Close() // it may be nil
+		_ = requests.Close() // it may be nil
 		parent.end(0)
 		_ = cgroup.Remove(group.Paths()...) // the backend's own removal tries again
 		b.templates.release(p.template)
 	}
 	if err := group.Make(); err != nil {
-		return orders, stop, err
+		return requests, stop, err
 	}
 	procsFiles, err := group.OpenProcsFiles()
 	defer wire.CloseFiles(procsFiles...)
 	if err := errors.Join(err, group.Limit(parentLimits), group.AllowUser(b.ids.hostUID, b.ids.hostGID)); err != nil {
-		return orders, stop, err
+		return requests, stop, err
 	}
-	orders, cloned, err := p.template.clone(wire.Clone{Parent: true})
+	requests, cloned, err := p.template.clone(wire.Clone{Parent: true})
 	if err != nil {
-		return orders, stop, err
+		return requests, stop, err
 	}
 	if parent, err = cloned(ctx); err != nil {
-		return orders, stop, err
+		return requests, stop, err
 	}
-	return orders, stop, orders.Send(config, append([]*os.File{output, report}, procsFiles...)...)
+	return requests, stop, requests.Send(config, append([]*os.File{output, report}, procsFiles...)...)
 }

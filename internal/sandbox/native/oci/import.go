@@ -91,7 +91,7 @@ func (j *job) importSaved(ctx context.Context, files archiveFiles, saved []saved
 	if err != nil {
 		return Image{}, err
 	}
-	// The configuration vouches for the layers, and its file is named for its digest.
+	// The configuration lists the layers' digests, and its file is named for its digest.
 	claimed := digestPrefix + strings.TrimPrefix(strings.TrimSuffix(path.Base(saved[0].Config), ".json"), digestPrefix)
 	if isDigest(claimed) && claimed != digestOf(config) {
 		return Image{}, errors.New("its configuration does not match its digest")

@@ -30,7 +30,7 @@ const (
 	recordFile = "snapshot.json"
 	// heldMarker is in a snapshot's directory from Commit until Release.
 	heldMarker = "held"
-	// useLink is in the directory of each sandbox that stands on a snapshot.
+	// useLink is in the directory of each sandbox that uses a snapshot as a layer.
 	useLink = "snapshot"
 )
 
@@ -190,7 +190,7 @@ func (s *Store) Release(id string) error {
 	return err
 }
 
-// Collect frees the released snapshots that no sandbox stands on or has as its
+// Collect frees the released snapshots that no sandbox has as a layer or as its
 // baseline. They may be anyone's, so they are deleted in the background.
 func (s *Store) Collect() error {
 	garbage, err := s.takeUnused(s.keepingLinks()...)

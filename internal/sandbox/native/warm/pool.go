@@ -69,7 +69,7 @@ var standard = []string{
 type Site interface {
 	Tenant() string
 	// Start returns the channel of a confined process. Even after an error, any stop must be called.
-	Start(ctx context.Context, config wire.Parent, output, report *os.File) (orders wire.Channel, stop func(), err error)
+	Start(ctx context.Context, config wire.Parent, output, report *os.File) (requests wire.Channel, stop func(), err error)
 	// HostPath returns the host's path of a file of the image, and whether that can change.
 	HostPath(path string) (string, bool)
 }

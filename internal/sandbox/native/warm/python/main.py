@@ -3,9 +3,9 @@
 import spaces_parent
 import spaces_run
 
-order = spaces_parent.main()
+request = spaces_parent.main()
 try:
-    spaces_run.run(order)
+    spaces_run.run(request)
 except BaseException as error:
     spaces_run.fail(error)
     raise

@@ -76,10 +76,10 @@ def confine(filter_program: int, namespaces: list[int], cgroups: list[int]) -> N
     check(libc.prctl(PR_SET_DUMPABLE, 1, 0, 0, 0))
 
 
-def show_command_line(order: dict[str, Any]) -> None:
-    """Points /proc/self/cmdline and environ at the order's, for ps and pkill. A kernel may refuse."""
-    arguments = "\0".join([*order["Argv"], ""]).encode()
-    text = arguments + "\0".join([*order["Env"], ""]).encode()
+def show_command_line(request: dict[str, Any]) -> None:
+    """Points /proc/self/cmdline and environ at the request's, for ps and pkill. A kernel may refuse."""
+    arguments = "\0".join([*request["Argv"], ""]).encode()
+    text = arguments + "\0".join([*request["Env"], ""]).encode()
     start, layout = keep(text), Layout()
     middle, end, no_exe = start + len(arguments), start + len(text), 0xFFFFFFFF
     fields = (*LAYOUT[:-1], libc.sbrk(0), LAYOUT[-1], start, middle, middle, end)
@@ -104,23 +104,23 @@ def take_streams(guest: _socket.socket) -> None:
     sys.stdin.mode = "r"
 
 
-def become(
+def enter_sandbox(
     parent: spaces_match.Parent, filter_program: int, namespaces: int, fds: list[int]
 ) -> dict[str, Any]:
-    """Returns the order once the guest lets it run. A failure before that means a cold start."""
+    """Returns the request once the guest lets it run. A failure before that means a cold start."""
     guest = _socket.socket(fileno=fds[0])
     confine(filter_program, fds[1 : 1 + namespaces], fds[1 + namespaces :])
     size = guest.recv_into(bytearray(1), 1, PEEK_AT_SIZE)
-    order, _ = read_json(guest.recv(size).decode(), 0)
-    os.chdir(order["Dir"])
-    for resource, soft, hard in order["Rlimits"]:
+    request, _ = read_json(guest.recv(size).decode(), 0)
+    os.chdir(request["Dir"])
+    for resource, soft, hard in request["Rlimits"]:
         check(libc.setrlimit(resource, struct.pack("QQ", soft, hard)))
-    if not spaces_match.match(parent, order):
+    if not spaces_match.match(parent, request):
         guest.send(json.dumps({"LastImport": parent.last_import}).encode())
         os._exit(0)
     spaces_match.renew(parent)
     guest.send(b'{"Pid": %d}' % os.getpid())
-    show_command_line(order)
+    show_command_line(request)
     take_streams(guest)
     spaces_match.write_files(parent)
-    return order
+    return request

@@ -110,7 +110,7 @@ def files_matter(parent: Parent) -> bool:
     return False
 
 
-def set_path(parent: Parent, order: dict[str, Any]) -> bool:
+def set_path(parent: Parent, request: dict[str, Any]) -> bool:
     """Adds the space's directories to sys.path, unless any of them matters."""
     if site.ENABLE_USER_SITE and os.access(site.USER_SITE + "/", os.F_OK):
         if shadows(parent, site.USER_SITE, is_site=True):
@@ -118,14 +118,16 @@ def set_path(parent: Parent, order: dict[str, Any]) -> bool:
         system = site.getsitepackages([sys.base_prefix])
         places = [i for i, entry in enumerate(sys.path) if entry in system]
         sys.path.insert(min(places, default=len(sys.path)), site.USER_SITE)
-    if order["Env"] != parent.env and os.environ.get("PYTHONPATH"):
+    if request["Env"] != parent.env and os.environ.get("PYTHONPATH"):
         added = list(map(os.path.abspath, os.environ["PYTHONPATH"].split(":")))
         if any(shadows(parent, each) for each in added):
             return False
         sys.path[:] = dict.fromkeys(added + sys.path)
-    sys.path.insert(0, order["SearchFirst"])
+    sys.path.insert(0, request["SearchFirst"])
     return not (
-        shadows(parent, order["SearchFirst"]) or order["Kernel"] and shadows(parent, "")
+        shadows(parent, request["SearchFirst"])
+        or request["Kernel"]
+        and shadows(parent, "")
     )
 
 
@@ -133,13 +135,13 @@ def overlap(a: str, b: str) -> bool:
     return (a + "/").startswith(b + "/") or (b + "/").startswith(a + "/")
 
 
-def set_environment(parent: Parent, order: dict[str, Any]) -> bool:
-    """Applies the order's, unless the parent would have started otherwise with that."""
-    if order["Env"] == parent.env and not order["Kernel"]:
+def set_environment(parent: Parent, request: dict[str, Any]) -> bool:
+    """Applies the request's, unless the parent would have started otherwise with that."""
+    if request["Env"] == parent.env and not request["Kernel"]:
         return True
-    env = dict(each.split("=", 1) for each in {*order["Env"]} - {*parent.env})
-    gone = {each.split("=")[0] for each in {*parent.env} - {*order["Env"]}}
-    if environment_matters(parent, gone.union(env), order["Kernel"]):
+    env = dict(each.split("=", 1) for each in {*request["Env"]} - {*parent.env})
+    gone = {each.split("=")[0] for each in {*parent.env} - {*request["Env"]}}
+    if environment_matters(parent, gone.union(env), request["Kernel"]):
         return False
     for name in gone:
         os.environ.pop(name, None)
@@ -147,14 +149,14 @@ def set_environment(parent: Parent, order: dict[str, Any]) -> bool:
     return True
 
 
-def match(parent: Parent, order: dict[str, Any]) -> bool:
-    mounts = order["Mounts"] or ()
+def match(parent: Parent, request: dict[str, Any]) -> bool:
+    mounts = request["Mounts"] or ()
     return (
         os.getpid() != parent.pid  # by which OpenSSL notices a fork
         and not any(overlap(a, b) for a in mounts for b in parent.system_dirs)
-        and set_environment(parent, order)
+        and set_environment(parent, request)
         and not files_matter(parent)
-        and set_path(parent, order)
+        and set_path(parent, request)
     )
 
 

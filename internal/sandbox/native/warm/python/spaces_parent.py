@@ -1,6 +1,6 @@
-"""A warm parent: starts up, imports, and then forks a child for each order.
+"""A warm parent: starts up, imports, and then forks a child for each request.
 
-Its argument is its configuration, as JSON. An order is a message with
+Its argument is its configuration, as JSON. A request is a message with
 descriptors attached and no data of any space's. The parent only passes them on.
 """
 
@@ -22,13 +22,13 @@ import spaces_run
 from spaces_child import libc
 from spaces_run import api
 
-ORDERS_FD, REPORT_FD, FINDINGS_FD = 3, 4, 5
+REQUESTS_FD, REPORT_FD, FINDINGS_FD = 3, 4, 5
 HERE = os.path.dirname(__file__)
 MOST_FILE_BYTES = 2 << 20
 CLONE_NEWPID = 0x20000000
 
 
-class Unfit(Exception):
+class CannotWarm(Exception):
     """Says why this Python cannot be a parent."""
 
 
@@ -40,7 +40,7 @@ def start_probe(config: dict[str, Any]) -> tuple[int, int]:
         + config["Imports"],
         dict(variable.split("=", 1) for variable in config["Env"]),
         file_actions=[
-            (os.POSIX_SPAWN_CLOSE, ORDERS_FD),
+            (os.POSIX_SPAWN_CLOSE, REQUESTS_FD),
             (os.POSIX_SPAWN_DUP2, findings, REPORT_FD),
             (os.POSIX_SPAWN_DUP2, REPORT_FD, FINDINGS_FD),
         ],
@@ -55,7 +55,7 @@ def finish_probe(pid: int, findings: int) -> dict[str, Any]:
         lines = file.read().splitlines() or [b'{"failure": "its start-up failed"}']
     found = json.loads(lines[-1])
     if "failure" in found:
-        raise Unfit(found["failure"])
+        raise CannotWarm(found["failure"])
     return found
 
 
@@ -72,14 +72,14 @@ def own_files() -> dict[str, bytes | None]:
 
 def prepare(config: dict[str, Any]) -> tuple[spaces_match.Parent, dict[str, Any]]:
     if os.readlink("/proc/self/exe") != os.path.realpath(config["Python"]):
-        raise Unfit("it is a wrapper around another program")
+        raise CannotWarm("it is a wrapper around another program")
     with open("/proc/self/ns/pid", "rb") as own_pids:
         if libc.setns(own_pids.fileno(), CLONE_NEWPID) != 0:
-            raise Unfit("setns is denied; in a container, use deploy/seccomp.json")
+            raise CannotWarm("setns is denied; in a container, use deploy/seccomp.json")
     if sys.getfilesystemencoding() != "utf-8":
-        raise Unfit("its locale is not UTF-8")
+        raise CannotWarm("its locale is not UTF-8")
     if any(not path.startswith(HERE) for path in own_files()):
-        raise Unfit("it writes files as it starts")
+        raise CannotWarm("it writes files as it starts")
     del sys.path[0]
     spaces_child.kept.append(sys.modules["__main__"])
     main = sys.modules["__main__"] = type(sys)("__main__")
@@ -105,17 +105,17 @@ def prepare(config: dict[str, Any]) -> tuple[spaces_match.Parent, dict[str, Any]
             spaces_imports.load(name)
     libc.fflush(None)
     if hazard := spaces_imports.hazard(descriptors):
-        raise Unfit(hazard)
+        raise CannotWarm(hazard)
     written = own_files()
     if any(path.startswith("/workspace/") for path in written):
-        raise Unfit("it writes to the working directory")
+        raise CannotWarm("it writes to the working directory")
     if sum(len(content or b"") for content in written.values()) > MOST_FILE_BYTES:
-        raise Unfit("it writes large files")
+        raise CannotWarm("it writes large files")
 
     libraries = {path for _, path in spaces_imports.mappings()} - mapped
     libraries = {path for path in libraries if os.path.isfile(path)}
     if hash(sys.modules["random"].getstate()[1]) in found["states"]:
-        raise Unfit("it seeds the random module, which a fork undoes")
+        raise CannotWarm("it seeds the random module, which a fork undoes")
     parent = spaces_match.Parent(config["Env"], found, written, libraries)
     sources = [getattr(each, "__dict__", {}) for each in list(sys.modules.values())]
     files = [source.get("__file__") for source in sources] + sys.path
@@ -136,13 +136,13 @@ def prepare(config: dict[str, Any]) -> tuple[spaces_match.Parent, dict[str, Any]
 
 def serve() -> list[int]:
     """Returns only in a child, which is in the sandbox's pid namespace and nothing else yet."""
-    orders = _socket.socket(fileno=ORDERS_FD)
+    requests = _socket.socket(fileno=REQUESTS_FD)
     own_pids = os.open("/proc/self/ns/pid", os.O_RDONLY)
     before_fork, after_fork = api.PyOS_BeforeFork, api.PyOS_AfterFork_Child
     libc.signal(SIGCHLD, SIG_IGN)  # the kernel reaps
     while True:
-        order, attached = spaces_child.receive(orders)
-        if not order:
+        request, attached = spaces_child.receive(requests)
+        if not request:
             os._exit(0)
         if len(attached) > 1 and libc.setns(attached[1], CLONE_NEWPID) == 0:
             # daemon forks again and exits. That leaves an orphan, which the guest
@@ -153,32 +153,32 @@ def serve() -> list[int]:
                 before_fork()
                 after_fork()
                 libc.signal(SIGCHLD, SIG_DFL)
-                orders.close()
+                requests.close()
                 os.close(own_pids)
-                return [int(order), *attached]
+                return [int(request), *attached]
             libc.setns(own_pids, CLONE_NEWPID)
         for fd in attached:
             os.close(fd)
 
 
 def main() -> dict[str, Any]:
-    """Returns only in a child, with its order."""
+    """Returns only in a child, with its request."""
     config = json.loads(sys.argv[1])
     filter_program = spaces_child.seccomp_program(bytes.fromhex(config["Filter"]))
     try:
         parent, report = prepare(config)
-    except Unfit as reason:
+    except CannotWarm as reason:
         sys.exit(str(reason))
     with open(REPORT_FD, "w") as file:
         json.dump(report, file)
     # A child copies each page that it writes to, and freeing or collecting an object does that.
     spaces_child.kept += [config, parent, sys.argv[:], getattr(sys, "orig_argv", [])[:]]
     del report
-    spaces_run.descriptors = len(os.listdir("/proc/self/fd")) - 1  # less ORDERS_FD
+    spaces_run.descriptors = len(os.listdir("/proc/self/fd")) - 1  # less REQUESTS_FD
     gc.collect()
     gc.freeze()
     namespaces, *attached = serve()
     try:
-        return spaces_child.become(parent, filter_program, namespaces, attached)
+        return spaces_child.enter_sandbox(parent, filter_program, namespaces, attached)
     except BaseException:  # noqa: BLE001 - the guest starts the program cold
         os._exit(1)

@@ -69,13 +69,13 @@ def add_audit_hook(hook: Any, add: Any = sys.addaudithook) -> None:
     add(hook)
 
 
-def run(order: dict[str, Any]) -> None:
+def run(request: dict[str, Any]) -> None:
     global status, standard_streams
-    mode, target = order["Mode"], order["Target"]
+    mode, target = request["Mode"], request["Target"]
     scope = vars(sys.modules["__main__"])
-    sys.argv[:] = [mode or target, *order["Args"]]
+    sys.argv[:] = [mode or target, *request["Args"]]
     if hasattr(sys, "orig_argv"):  # from Python 3.10
-        sys.orig_argv[:] = order["Argv"]
+        sys.orig_argv[:] = request["Argv"]
     stdin = sys.stdin
     standard_streams = sys.stdout, sys.stderr, stdin, stdin.buffer, stdin.buffer.raw
     give_back_levels(through_c=mode != "-m")
@@ -92,7 +92,7 @@ def run(order: dict[str, Any]) -> None:
             linecache._register_code(key, target + "\n", "<string>")
         exec(code, scope)  # noqa: S102
     else:
-        path = order["Script"] if sys.version_info >= (3, 9) else target
+        path = request["Script"] if sys.version_info >= (3, 9) else target
         sys.path_importer_cache[path] = None
         loader = SourceFileLoader("__main__", path)
         scope.update(__loader__=loader, __file__=path, __cached__=None)
