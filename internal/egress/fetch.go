@@ -30,8 +30,8 @@ func (f fetcher) RoundTrip(request *http.Request) (response *http.Response, err 
 	port, _ := strconv.Atoi(cmp.Or(url.Port(), usual)) // one that is out of range is refused below
 	var exchangeErr error
 	err = f.gate.withConn(ctx, dialRequest{target: target{url.Hostname(), port}, plainHTTP: url.Scheme == "http"}, http.NoBody, func(outbound outboundConn) {
-		response, exchangeErr = roundTrip(ctx, request.Clone(ctx), outbound)
-		if exchangeErr == nil { //nolint:bodyclose // readWhole does
+		response, exchangeErr = roundTrip(ctx, request.Clone(ctx), outbound) //nolint:bodyclose // readWhole does
+		if exchangeErr == nil {
 			exchangeErr = f.readWhole(response)
 		}
 	})

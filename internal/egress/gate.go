@@ -136,7 +136,9 @@ func (g *Gate) audit(action string, to target, entry protocol.AuditEntry) {
 	g.space.Audit(entry)
 }
 
-// serveLookup consults only the policy: no query leaves until there is a connection to make.
+// serveLookup consults only the policy, so no DNS query leaves the host until there is a connection to make. A
+// host that needs approval resolves too, and the question comes at the connection, since resolvers give up
+// within seconds.
 func (g *Gate) serveLookup(_ context.Context, request wire.Request, _ *wire.Stream) (any, error) {
 	if request.Target == nil {
 		return nil, errMalformed

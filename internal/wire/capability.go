@@ -19,6 +19,9 @@ const (
 
 // ModuleLink returns the link by which Node and Bun find the modules from any
 // directory, given whether the image has a directory /node_modules of its own.
+//
+// It takes a link because ESM ignores NODE_PATH. Only a space with grants has one, because npm takes it for a
+// project's root.
 func ModuleLink(imageHasOwn bool) (path, target string) {
 	path = "/node_modules"
 	if imageHasOwn {

@@ -23,7 +23,7 @@ const defaultTimerSlack = 50 * time.Microsecond
 // SetIDs sets the ids of every thread, and clears the supplementary groups. The real and saved user ids decide
 // who may signal the process, and the effective ids decide its access to files.
 func SetIDs(realUser, user, realGroup, group int) error {
-	// Each of these interrupts every thread in turn, so a guest inherits the first two if it can.
+	// Each call signals every thread in turn, which is slow, so skip those that would change nothing.
 	groups, err := unix.Getgroups()
 	if err != nil || len(groups) > 0 {
 		err = syscall.Setgroups(nil)
