@@ -102,7 +102,8 @@ func TestTheLinkToTheConsoleSignsInOnceAndStaysOutOfLogsThatOthersCouldUse(t *te
 	if local.end(syscall.SIGINT); strings.Contains(local.stderr.String(), code) {
 		t.Error("the code was logged")
 	}
-	if proxied := u.serve("--preview-domain", "https://previews.example"); proxied.ConsoleURL != proxied.URL+"/" {
+	behindProxy := []string{"--preview-domain", "https://previews.example", "--allow-weak-limits"}
+	if proxied := u.serve(behindProxy...); proxied.ConsoleURL != proxied.URL+"/" {
 		t.Errorf("behind a proxy a pipe got %s", proxied.ConsoleURL)
 	}
 }
