@@ -15,8 +15,8 @@ import (
 )
 
 // Mirror offers a capability whose tools answer with their arguments, until
-// leave is called or the test ends. Its tool guarded needs approval.
-func Mirror(t *testing.T, service *space.Service, by space.Caller, name string) (leave func()) {
+// withdraw is called or the test ends. Its tool guarded needs approval.
+func Mirror(t *testing.T, service *space.Service, by space.Caller, name string) (withdraw func()) {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	ready, ended := make(chan struct{}), make(chan struct{})
@@ -51,7 +51,7 @@ func (s *suite) capabilities(t *testing.T) {
 
 	s.test(t, "GrantsFollowASpaceAndNotItsSnapshots", granted, func(source subject) {
 		source.expect(linked+" && ls -A /workspace /tmp | wc -w && echo ${PYTHONPATH%%:*} && "+call, "2\n/own\n"+answer)
-		source.yields(cell(`from capabilities import mirror; mirror.call("reflect", {"n": 2})`), "{'n': 2}")
+		source.expectValue(cell(`from capabilities import mirror; mirror.call("reflect", {"n": 2})`), "{'n': 2}")
 		asked := source.observe(shell(strings.Replace(call, "reflect", "guarded", 1)), space.Observer{
 			Approve: func(context.Context, protocol.PendingApproval) protocol.Approval {
 				return protocol.Approval{Decision: protocol.Approved}
@@ -81,9 +81,9 @@ func (s *suite) capabilities(t *testing.T) {
 	defer server.Close()
 	port := server.URL[strings.LastIndex(server.URL, ":"):]
 	fetching := protocol.SpaceOptions{Capabilities: []string{"http"}}
-	fetching.PolicyOverrides.Network.AllowedDomains, fetching.PolicyOverrides.Filesystem.ReadOnly = []string{vouchedHosts[0] + port}, new(true)
+	fetching.PolicyOverrides.Network.AllowedDomains, fetching.PolicyOverrides.Filesystem.ReadOnly = []string{loopbackHosts[0] + port}, new(true)
 	s.test(t, "HTTPObeysThePolicyFromAReadOnlyWorkspace", fetching, func(s subject) {
-		event := s.succeed(s.python("capability_http.py", vouchedHosts[0]+port, vouchedHosts[1]+port))
+		event := s.succeed(s.python("capability_http.py", loopbackHosts[0]+port, loopbackHosts[1]+port))
 		if want := "200 POST hi yes\nPOLICY_DENIED\nPOLICY_DENIED\nVALIDATION_ERROR\n"; event.Stdout != want || len(event.BlockedHosts) != 1 {
 			s.Errorf("printed %q and was kept from %q, want %q and one host", event.Stdout, event.BlockedHosts, want)
 		}

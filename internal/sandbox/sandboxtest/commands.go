@@ -18,13 +18,13 @@ import (
 
 func (s *suite) commands(t *testing.T) {
 	shared := s.newSpace(t, plain)
-	shared.inTurn("OutputIsExact", func(s subject) {
+	shared.stepInEmptyWorkspace("OutputIsExact", func(s subject) {
 		event := s.succeed(shell(`printf 'a\n\n\r\nb'; printf e >&2`))
 		if event.Stdout != "a\n\n\r\nb" || event.Stderr != "e" || event.StdoutBase64 != "" || event.Truncated {
 			s.Errorf("got %+v", event)
 		}
 	})
-	shared.inTurn("ACharacterSplitAcrossWritesArrivesWhole", func(s subject) {
+	shared.stepInEmptyWorkspace("ACharacterSplitAcrossWritesArrivesWhole", func(s subject) {
 		var streamed []string
 		event := s.observe(shell(`printf '\346\227'; sleep 0.2; printf '\245'`),
 			space.Observer{Output: func(output protocol.Output) { streamed = append(streamed, output.Data) }})
@@ -32,7 +32,7 @@ func (s *suite) commands(t *testing.T) {
 			s.Errorf("collected %q, streamed %q", event.Stdout, streamed)
 		}
 	})
-	shared.inTurn("BytesThatAreNotTextSurvive", func(s subject) {
+	shared.stepInEmptyWorkspace("BytesThatAreNotTextSurvive", func(s subject) {
 		event := s.succeed(shell(`printf 'x\377\000y'`))
 		encoded, err := json.Marshal(event)
 		must(s, err)
@@ -44,11 +44,11 @@ func (s *suite) commands(t *testing.T) {
 		pid := strings.TrimSpace(s.output("sleep 300 & echo $!"))
 		s.expect("kill -0 "+pid+" && echo alive", "alive")
 	})
-	shared.inTurn("ABackgroundProcessMayKeepPrinting", func(s subject) {
+	shared.stepInEmptyWorkspace("ABackgroundProcessMayKeepPrinting", func(s subject) {
 		s.output(`(until [ -e go ]; do sleep 0.01; done; head -c 1000000 /dev/zero && touch finished) &`)
 		s.output(`touch go; until [ -e finished ]; do sleep 0.01; done`)
 	})
-	shared.inTurn("ExitCodesAreTheCommandsOwn", func(s subject) {
+	shared.stepInEmptyWorkspace("ExitCodesAreTheCommandsOwn", func(s subject) {
 		for command, want := range map[string]int{
 			"exit 7": 7, "set -e; false": 1, "echo ok": 0, "kill -TERM $$": 143, "kill -KILL $$": 137, "no-such-program": 127,
 		} {
@@ -58,7 +58,7 @@ func (s *suite) commands(t *testing.T) {
 			}
 		}
 	})
-	shared.inTurn("RunsOverlapAndKeepTheirOwnOutput", overlappingRuns)
+	shared.stepInEmptyWorkspace("RunsOverlapAndKeepTheirOwnOutput", overlappingRuns)
 	s.test(t, "ATimeoutKillsTheWholeCommandAndNothingElse", plain, func(s subject) {
 		s.output("sleep 300 &")
 		operation := shell("echo hi; (setsid sleep 301 &); (env -i sleep 301 &); (sleep 301; touch late) | cat")
@@ -70,7 +70,7 @@ func (s *suite) commands(t *testing.T) {
 		s.expect(count(`"sleep 300"`), "1")
 		s.expect("ls", "")
 	})
-	shared.inTurn("CancellingKillsTheWholeCommand", func(s subject) {
+	shared.stepInEmptyWorkspace("CancellingKillsTheWholeCommand", func(s subject) {
 		ctx, cancel := context.WithCancel(s.Context())
 		defer cancel()
 		run, err := s.space().Run(ctx, message(shell("(setsid sleep 301 &); echo started; sleep 301"), shell("touch late")),
@@ -82,7 +82,7 @@ func (s *suite) commands(t *testing.T) {
 		eventually(s, "the processes are gone", func() bool { return s.output(count(`"sleep 301"`)) == "0\n" })
 		s.expect("ls", "")
 	})
-	shared.inTurn("OrphansAreReaped", func(s subject) {
+	shared.stepInEmptyWorkspace("OrphansAreReaped", func(s subject) {
 		s.output("for i in $(seq 20); do (true &); done")
 		eventually(s, "only the guest and the shell are left", func() bool { return s.output(countAll) == "2\n" })
 	})
@@ -93,7 +93,7 @@ func (s *suite) commands(t *testing.T) {
 			s.Errorf("got %q", got)
 		}
 	})
-	shared.inTurn("TheWorkingDirectoryIsUsedOrNamed", func(s subject) {
+	shared.stepInEmptyWorkspace("TheWorkingDirectoryIsUsedOrNamed", func(s subject) {
 		s.expect("mkdir 'a b'; touch file; pwd", "/workspace")
 		operation := shell("pwd")
 		operation.Cwd = "a b"
@@ -101,10 +101,10 @@ func (s *suite) commands(t *testing.T) {
 			s.Errorf("got %q", got)
 		}
 		for _, operation.Cwd = range []string{"nope", "file"} {
-			s.refuse(operation, operation.Cwd)
+			s.expectRefused(operation, operation.Cwd)
 		}
 	})
-	shared.inTurn("StdinIsEmptyUnlessGiven", func(s subject) {
+	shared.stepInEmptyWorkspace("StdinIsEmptyUnlessGiven", func(s subject) {
 		s.expect("wc -c", "0")
 		for command, want := range map[string]string{"wc -c": "3000000\n", "echo unread": "unread\n", "head -c 2": "ab"} {
 			operation := shell(command)
@@ -114,12 +114,12 @@ func (s *suite) commands(t *testing.T) {
 			}
 		}
 	})
-	shared.inTurn("ACommandMayBeLongerThanAnArgument", func(s subject) {
+	shared.stepInEmptyWorkspace("ACommandMayBeLongerThanAnArgument", func(s subject) {
 		const size = protocol.MaxCommandBytes - 100
 		s.expect("x="+strings.Repeat("y", size)+"; echo ${#x}", strconv.Itoa(size))
 	})
-	shared.inTurn("APlainCommandRunsAsThroughTheShell", plainCommands)
-	shared.inTurn("AProgramGetsItsArgumentsAndSignals", argumentsAndSignals)
+	shared.stepInEmptyWorkspace("APlainCommandRunsAsThroughTheShell", plainCommands)
+	shared.stepInEmptyWorkspace("AProgramGetsItsArgumentsAndSignals", argumentsAndSignals)
 }
 
 func endlessOutput(s subject) {
@@ -132,7 +132,8 @@ func endlessOutput(s subject) {
 	const produced, roomy = 200_000_000, 32 << 20
 	before, peak, streamed := heap(), uint64(0), 0
 	event := s.observe(shell(fmt.Sprintf("echo first; yes | head -c %d; echo last", produced)), space.Observer{Output: func(output protocol.Output) {
-		if streamed += len(output.Data); peak == 0 && streamed > produced*9/10 {
+		streamed += len(output.Data)
+		if peak == 0 && streamed > produced*9/10 {
 			peak = heap()
 		}
 	}})
@@ -198,7 +199,7 @@ func argumentsAndSignals(s subject) {
 	if code, _ := exec(space.Command{
 		Argv:    []string{"bash", "-c", "trap 'exit 42' TERM; echo ready; while :; do sleep 0.05; done"},
 		Stdout:  writerFunc(func([]byte) { signals <- syscall.SIGTERM }),
-		Signals: signals, Timeout: patience,
+		Signals: signals, Timeout: waitTimeout,
 	}); code != 42 {
 		s.Errorf("the trap did not run: exit code %d", code)
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// vouchedHosts all lead to the test's loopback.
-var vouchedHosts = []string{"one.test", "two.test", "forbidden.test"}
+// loopbackHosts all lead to the test's loopback.
+var loopbackHosts = []string{"one.test", "two.test", "forbidden.test"}
 
 func allowing(domains ...string) protocol.SpaceOptions {
 	return protocol.SpaceOptions{PolicyOverrides: protocol.PolicyOverrides{Network: protocol.NetworkPolicy{AllowedDomains: domains}}}
@@ -35,7 +35,7 @@ func (s subject) setNetwork(network protocol.NetworkPolicy) {
 	must(s, err)
 }
 
-func (s subject) audited(outcome protocol.Outcome, action, target, rule string) {
+func (s subject) expectAudited(outcome protocol.Outcome, action, target, rule string) {
 	s.Helper()
 	log, _, err := s.service.Runs(caller).ListAudit(s.Context(), s.id, protocol.AuditConnection, space.Query{})
 	must(s, err)
@@ -59,7 +59,7 @@ func (s *suite) egress(t *testing.T) {
 	port := strconv.Itoa(web.Listener.Addr().(*net.TCPAddr).Port)
 	s.test(t, "EachRequestToTheProxyIsJudgedByItself", allowing("one.test:"+port, "two.test:"+port), func(s subject) {
 		s.client("kept_alive "+port, "forbidden.test:"+port)
-		s.audited(protocol.OutcomeAllowed, "connect", "two.test:"+port, "")
+		s.expectAudited(protocol.OutcomeAllowed, "connect", "two.test:"+port, "")
 		s.client("bad_requests")
 	})
 }
@@ -69,7 +69,7 @@ func (s *suite) egressStreams(t *testing.T) {
 	s.test(t, "AClientThatHalfClosesGetsItsAnswer", allowing("one.test:"+port), func(s subject) {
 		s.client("half_close direct " + port)
 		s.client("half_close tunnel " + port)
-		s.audited(protocol.OutcomeAllowed, "connect", "one.test:"+port, "")
+		s.expectAudited(protocol.OutcomeAllowed, "connect", "one.test:"+port, "")
 	})
 
 	heard := make(chan string, 1)
@@ -115,7 +115,7 @@ func (s *suite) egressRules(t *testing.T) {
 	s.test(t, "WithTheNetworkOffTheEventNamesTheHost", plain, func(s subject) {
 		s.expect("echo $HTTPS_PROXY$http_proxy", "")
 		s.client("unknown one.test", "one.test")
-		s.audited(protocol.OutcomeDenied, "lookup", "one.test", "network.enabled")
+		s.expectAudited(protocol.OutcomeDenied, "lookup", "one.test", "network.enabled")
 		event, err := s.space().Exec(s.Context(), space.Command{Argv: []string{"bash", "-c", ": </dev/tcp/two.test/80"}})
 		if err != nil || event.Success || !slices.Equal(event.BlockedHosts, []string{"two.test"}) {
 			s.Errorf("got %+v, %v", event, err)
@@ -127,12 +127,12 @@ func (s *suite) egressRules(t *testing.T) {
 		sub.client("unknown secret.example.test", "secret.example.test")
 		sub.client("refused secret.example.test:443 403 network.allowedDomains", "secret.example.test")
 		sub.client("refused forbidden.test:"+port+" 403 network.allowedDomains", "forbidden.test:"+port)
-		sub.audited(protocol.OutcomeDenied, "connect", "forbidden.test:"+port, "network.allowedDomains")
+		sub.expectAudited(protocol.OutcomeDenied, "connect", "forbidden.test:"+port, "network.allowedDomains")
 		if sent := s.queries.Load() - before; sent != 0 {
 			sub.Errorf("%d DNS queries left for names that are not allowed", sent)
 		}
 		sub.client("refused unvouched.test:443 502 resolve")
-		sub.audited(protocol.OutcomeFailed, "connect", "unvouched.test:443", "")
+		sub.expectAudited(protocol.OutcomeFailed, "connect", "unvouched.test:443", "")
 		if s.queries.Load() == before {
 			sub.Error("an allowed name was not resolved")
 		}
@@ -146,7 +146,7 @@ func (s *suite) egressRules(t *testing.T) {
 		eventually(s, "the forbidden connection is cut", func() bool { return s.output("ls") != "" })
 		s.client("unknown one.test", "one.test")
 		s.expect("ls", "one-cut")
-		s.audited(protocol.OutcomeDenied, "disconnect", one, "network.allowedDomains")
+		s.expectAudited(protocol.OutcomeDenied, "disconnect", one, "network.allowedDomains")
 
 		s.setNetwork(protocol.NetworkPolicy{Enabled: new(false)})
 		eventually(s, "the other is cut", func() bool { return s.output("ls") == "one-cut\ntwo-cut\n" })

@@ -40,8 +40,8 @@ func edit(path string, edits ...protocol.Edit) protocol.Operation {
 func (s *suite) files(t *testing.T) {
 	shared := s.newSpace(t, plain)
 	shared.step("ANewSpaceIsEmpty", func(s subject) { s.expect("ls -A; ls -A /tmp; ls -A /dev/shm", "") })
-	shared.inTurn("BytesAreTheSameByEveryRoute", sameBytes)
-	shared.inTurn("AnyNameWorks", func(s subject) {
+	shared.stepInEmptyWorkspace("BytesAreTheSameByEveryRoute", sameBytes)
+	shared.stepInEmptyWorkspace("AnyNameWorks", func(s subject) {
 		for _, name := range []string{"-表 #1+50%?.txt", "line\nbreak", `back\slash`, strings.Repeat("n", 255)} {
 			s.succeed(create(name, name))
 			listing, err := s.space().Files().List(s.Context(), "", false)
@@ -50,10 +50,10 @@ func (s *suite) files(t *testing.T) {
 				s.Errorf("%q: listed %+v", name, listing)
 			}
 			s.succeed(remove(name))
-			s.refuse(read(name), "does not exist")
+			s.expectRefused(read(name), "does not exist")
 		}
 	})
-	shared.inTurn("AnArchiveCarriesNamesThatAreNotText", func(s subject) {
+	shared.stepInEmptyWorkspace("AnArchiveCarriesNamesThatAreNotText", func(s subject) {
 		s.output(`mkdir from; echo latin > from/$'caf\xe9'; ln -s $'caf\xe9' from/link`)
 		var archive bytes.Buffer
 		must(s, s.space().Files().ReadArchive(s.Context(), "from", &archive))
@@ -61,25 +61,25 @@ func (s *suite) files(t *testing.T) {
 		must(s, err)
 		s.expect(`cat to/$'caf\xe9' to/link`, "latin\nlatin")
 	})
-	shared.inTurn("ATreeIsTheSameAfterAnArchive", sameTree)
-	shared.inTurn("AnArchiveFollowsTheLinksThatWereThere", archiveThroughLinks)
-	shared.inTurn("AnArchiveStopsAtTheEntryThatFails", archiveStopsAtAFailure)
-	shared.inTurn("AnArchiveThatBreaksOffKeepsItsWholeEntries", archiveBreaksOff)
-	shared.inTurn("PathsReachTheWorkspaceTmpAndHome", func(s subject) {
+	shared.stepInEmptyWorkspace("ATreeIsTheSameAfterAnArchive", sameTree)
+	shared.stepInEmptyWorkspace("AnArchiveFollowsTheLinksThatWereThere", archiveThroughLinks)
+	shared.stepInEmptyWorkspace("AnArchiveStopsAtTheEntryThatFails", archiveStopsAtAFailure)
+	shared.stepInEmptyWorkspace("AnArchiveThatBreaksOffKeepsItsWholeEntries", archiveBreaksOff)
+	shared.stepInEmptyWorkspace("PathsReachTheWorkspaceTmpAndHome", func(s subject) {
 		for _, path := range []string{"a/b/relative", "/workspace/absolute", "/tmp/x/temporary", "~/.config/home"} {
 			s.succeed(create(path, "1"))
 		}
 		s.expect("for f in a/b/relative absolute /tmp/x/temporary ~/.config/home; do echo 2 >> $f; cat $f; done", "12\n12\n12\n12")
 	})
-	shared.inTurn("WritesKeepTheModeAndNeedLeaveToReplace", func(s subject) {
+	shared.stepInEmptyWorkspace("WritesKeepTheModeAndNeedLeaveToReplace", func(s subject) {
 		s.output("echo old > run.sh; chmod 751 run.sh")
-		s.refuse(create("run.sh", "new"), "overwrite")
+		s.expectRefused(create("run.sh", "new"), "overwrite")
 		s.expect("cat run.sh", "old")
 		s.succeed(overwrite("run.sh", "new"))
 		s.succeed(edit("run.sh", protocol.Edit{OldContent: "new", NewContent: "newer"}))
 		s.expect("stat -c '%a %U' run.sh; cat run.sh", "751 agent\nnewer")
 	})
-	shared.inTurn("AWriteThatIsCutOffChangesNothing", func(s subject) {
+	shared.stepInEmptyWorkspace("AWriteThatIsCutOffChangesNothing", func(s subject) {
 		s.succeed(create("kept", "whole"))
 		cut := errors.New("cut off")
 		content := io.MultiReader(bytes.NewReader(make([]byte, 1<<20)), iotest.ErrReader(cut))
@@ -88,31 +88,31 @@ func (s *suite) files(t *testing.T) {
 		}
 		eventually(s, "the partial file is gone", func() bool { return s.output("ls -A; cat kept") == "kept\nwhole" })
 	})
-	shared.inTurn("EditsAreLiteralAndAllOrNothing", func(s subject) {
+	shared.stepInEmptyWorkspace("EditsAreLiteralAndAllOrNothing", func(s subject) {
 		s.succeed(create("f", "a.c abc abc"))
-		s.refuse(edit("f", protocol.Edit{OldContent: "a.c", NewContent: "x"}, protocol.Edit{OldContent: "abc", NewContent: "y"}), "2 times")
+		s.expectRefused(edit("f", protocol.Edit{OldContent: "a.c", NewContent: "x"}, protocol.Edit{OldContent: "abc", NewContent: "y"}), "2 times")
 		s.expect("cat f", "a.c abc abc")
 		s.succeed(edit("f", protocol.Edit{OldContent: "a.c", NewContent: "$1"}, protocol.Edit{OldContent: "abc", NewContent: "y", ReplaceAll: true}))
 		s.expect("cat f", "$1 y y")
 	})
-	shared.inTurn("LinksInsideAreFollowedAndDeletedAlone", func(s subject) {
+	shared.stepInEmptyWorkspace("LinksInsideAreFollowedAndDeletedAlone", func(s subject) {
 		s.output("mkdir /tmp/real; echo old > /tmp/real/f; ln -s /tmp/real dir; ln -s dir/f link")
 		s.succeed(overwrite("link", "new"))
 		s.expect("readlink link; cat /tmp/real/f", "dir/f\nnew")
 		s.succeed(remove("dir"))
 		s.expect("ls; cat /tmp/real/f", "link\nnew")
 	})
-	shared.inTurn("WhatIsNotATextFileGetsAClearError", func(s subject) {
+	shared.stepInEmptyWorkspace("WhatIsNotATextFileGetsAClearError", func(s subject) {
 		s.output(`mkdir -p dir/sub; mkfifo fifo; ln -s loop loop; printf '\377' > binary; echo x > locked; chmod 0 locked`)
-		s.refuse(read("dir"), "directory")
-		s.refuse(read("fifo"), "regular")
-		s.refuse(read("loop"), "symbolic links")
-		s.refuse(read("binary"), "base64")
-		s.refuse(read("locked"), "permission")
-		s.refuse(overwrite("dir", "x"), "directory")
-		s.refuse(create("binary/child", "x"), "directory")
-		s.refuse(remove("dir"), "not empty")
-		s.refuse(remove("missing"), "missing")
+		s.expectRefused(read("dir"), "directory")
+		s.expectRefused(read("fifo"), "regular")
+		s.expectRefused(read("loop"), "symbolic links")
+		s.expectRefused(read("binary"), "base64")
+		s.expectRefused(read("locked"), "permission")
+		s.expectRefused(overwrite("dir", "x"), "directory")
+		s.expectRefused(create("binary/child", "x"), "directory")
+		s.expectRefused(remove("dir"), "not empty")
+		s.expectRefused(remove("missing"), "missing")
 	})
 }
 
@@ -148,12 +148,13 @@ func sameBytes(s subject) {
 		reading := read("from/f")
 		reading.Encoding = protocol.Base64
 		if len(content) > protocol.MaxMessageBytes {
-			s.refuse(reading, "application/octet-stream")
+			s.expectRefused(reading, "application/octet-stream")
 			continue
 		}
 		writing := overwrite("inline", s.succeed(reading).Content)
 		writing.Encoding = protocol.Base64
-		if s.succeed(writing); writing.Content != base64.StdEncoding.EncodeToString(content) {
+		s.succeed(writing)
+		if writing.Content != base64.StdEncoding.EncodeToString(content) {
 			s.Errorf("%d bytes: readFile gave others", len(content))
 		}
 		same("operation", "inline")

@@ -16,15 +16,15 @@ func (s *suite) isolation(t *testing.T) {
 	must(t, os.WriteFile(secret, []byte("host secret"), 0o666))
 	dataDir := string(s.dir)
 
-	shared.inTurn("TheHostsFilesAndEnvironmentAreInvisible", func(s subject) {
+	shared.stepInEmptyWorkspace("TheHostsFilesAndEnvironmentAreInvisible", func(s subject) {
 		s.expect("ls -d "+secret+" "+dataDir+" /etc/ssh /etc/ssl/private/* /dev/kmsg /dev/loop* /dev/vd* /dev/sd* 2>/dev/null; true", "")
 		s.expect("cat /etc/shadow 2>/dev/null; true", "")
 		s.expect("cat /proc/*/environ 2>/dev/null | grep -ac "+hostSecret+"; true", "0")
 	})
-	s.eachStart("APythonProgramSeesNothingOfTheHost", shared.inTurn, func(s subject) {
+	s.eachStart("APythonProgramSeesNothingOfTheHost", shared.stepInEmptyWorkspace, func(s subject) {
 		s.succeed(s.python("see_no_host.py", hostSecret, secret, dataDir))
 	})
-	shared.inTurn("TheHostsProcessesAreInvisible", func(s subject) {
+	shared.stepInEmptyWorkspace("TheHostsProcessesAreInvisible", func(s subject) {
 		s.expect(countAll, "2")
 	})
 	t.Run("OtherSpacesAreInvisible", func(t *testing.T) {
@@ -34,7 +34,7 @@ func (s *suite) isolation(t *testing.T) {
 		second.expect(count(`"sleep 300"`), "0")
 		second.expect("cat /proc/self/mountinfo /proc/self/cgroup | grep -c "+first.id+"; true", "0")
 	})
-	shared.inTurn("OnlyTheSpacesOwnDirectoriesAreWritable", func(s subject) {
+	shared.stepInEmptyWorkspace("OnlyTheSpacesOwnDirectoriesAreWritable", func(s subject) {
 		event := s.succeed(s.hostile(`
 			for d in / /usr /usr/bin /etc /dev /home /var "$(dirname "$(command -v python3)")"; do touch $d/probe 2>/dev/null && echo $d; done
 			for f in /etc/passwd /proc/sys/kernel/core_pattern /proc/sys/user/max_user_namespaces /proc/sysrq-trigger \
@@ -49,7 +49,7 @@ func (s *suite) isolation(t *testing.T) {
 	if s.onCluster() {
 		routes = "routed" // its own policy is the barrier, which the backend checks
 	}
-	s.eachStart("ThereIsNoNetwork", shared.inTurn, func(s subject) {
+	s.eachStart("ThereIsNoNetwork", shared.stepInEmptyWorkspace, func(s subject) {
 		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 		must(s, err)
 		defer listener.Close()
@@ -59,22 +59,22 @@ func (s *suite) isolation(t *testing.T) {
 			s.Error("the space reached the host's loopback", conn.Close())
 		}
 	})
-	s.eachStart("TheWorkloadHasNoPrivilegeAndCannotGainAny", shared.inTurn, func(s subject) {
+	s.eachStart("TheWorkloadHasNoPrivilegeAndCannotGainAny", shared.stepInEmptyWorkspace, func(s subject) {
 		s.expect(`grep -E '^Cap(Inh|Prm|Eff|Amb)' /proc/self/status | cut -f2 | sort -u`, "0000000000000000")
 		s.succeed(s.python("denied_calls.py"))
 	})
-	shared.inTurn("NoDescriptorLeaksIn", func(s subject) {
+	shared.stepInEmptyWorkspace("NoDescriptorLeaksIn", func(s subject) {
 		s.expect(`for fd in $(seq 3 64); do [ -e /proc/$$/fd/$fd ] && echo $fd; done; true`, "")
 	})
 	var shown []string
 	if s.backend.Traits().OwnKernel {
 		shown = []string{"environ"} // an old gVisor's fault; the guest has only the image's
 	}
-	s.eachStart("TheWorkloadCannotHarmTheGuest", s.apart(t, plain), func(s subject) {
+	s.eachStart("TheWorkloadCannotHarmTheGuest", s.inOwnSpace(t, plain), func(s subject) {
 		s.output("sleep 300 &")
 		s.succeed(s.python("attack_guest.py", shown...))
 		s.expect(count(`"sleep 300"`), "1") // a restarted guest would have lost it
-		s.answers()
+		s.expectResponsive()
 	})
 	s.test(t, "KillingEverythingKillsOnlyTheWorkload", plain, func(s subject) {
 		s.output("touch /dev/shm/same-sandbox; sleep 300 &")
@@ -82,10 +82,10 @@ func (s *suite) isolation(t *testing.T) {
 		eventually(s, "the background process is gone", func() bool { return s.output(count(`"sleep 300"`)) == "0\n" })
 		s.expect("ls /dev/shm", "same-sandbox")
 	})
-	shared.inTurn("ALinkCannotLeadAFileCallOutside", func(s subject) {
+	shared.stepInEmptyWorkspace("ALinkCannotLeadAFileCallOutside", func(s subject) {
 		s.succeed(s.hostile("ln -s " + secret + " host; ln -s ../../../.." + secret + " climbing; ln -s / root; ln -s /proc/self guest; ln -s /proc/1/root guestroot"))
 		for _, path := range []string{"host", "climbing", "root" + secret, "root/etc/passwd", "guest/environ", "guest/mem", "guest/fd/3", "guestroot" + secret} {
-			s.refuse(read(path))
+			s.expectRefused(read(path))
 		}
 		for _, path := range []string{"host", "climbing", "root" + secret, "guest/oom_score_adj"} {
 			s.do(overwrite(path, "0")) // a path under /tmp is the space's own, and may be written
@@ -94,7 +94,7 @@ func (s *suite) isolation(t *testing.T) {
 			s.Errorf("the host's file now holds %q, %v", content, err)
 		}
 	})
-	shared.inTurn("ALinkCannotLeadAWorkingDirectoryOutside", func(s subject) {
+	shared.stepInEmptyWorkspace("ALinkCannotLeadAWorkingDirectoryOutside", func(s subject) {
 		s.succeed(s.hostile("for fd in $(seq 3 20); do ln -s /proc/self/fd/$fd fd$fd; done"))
 		for fd := 3; fd <= 20; fd++ {
 			operation := shell("cd -P ../../../../../../../..; cat ." + secret + "; ls -d ." + dataDir)

@@ -51,7 +51,7 @@ func (s *suite) jupyterImage(t *testing.T) string {
 }
 
 func (s *suite) kernels(t *testing.T) {
-	// A kernel of the sandbox's own makes Python slow, and changes only how it meets signals, sockets and memory.
+	// A user-space kernel, as in gVisor, makes Python slow, and changes only its signals, sockets and memory.
 	brief := s.backend.Traits().OwnKernel
 
 	t.Run("ipykernel", func(t *testing.T) {
@@ -63,7 +63,7 @@ func (s *suite) kernels(t *testing.T) {
 			s.step("tables and plots", subject.tablesAndPlots)
 			s.step("another kernelspec", subject.otherKernelspec)
 		}
-		s.step("a death is reported once", subject.dyingCell)
+		s.step("a death is reported once", subject.crashingCell)
 	})
 	// On any image but the host's, the default one truly lacks ipykernel.
 	s.test(t, "builtin", debianPython(""), func(subject subject) {
@@ -83,10 +83,10 @@ func (s *suite) kernels(t *testing.T) {
 	}
 	readOnly := debianPython("")
 	readOnly.PolicyOverrides.Filesystem.ReadOnly = new(true)
-	s.test(t, "a read-only workspace", readOnly, func(s subject) { s.yields(cell("import os; os.access('.', os.W_OK)"), "False") })
-	t.Run("running out of memory ends the cell", s.greedyCell)
+	s.test(t, "a read-only workspace", readOnly, func(s subject) { s.expectValue(cell("import os; os.access('.', os.W_OK)"), "False") })
+	t.Run("running out of memory ends the cell", s.outOfMemoryCell)
 	s.test(t, "no Python", protocol.SpaceOptions{Env: map[string]string{"PATH": "/nowhere"}}, func(s subject) {
-		s.refuse(cell("1"), "python3: command not found", "use an image")
+		s.expectRefused(cell("1"), "python3: command not found", "use an image")
 	})
 }
 
@@ -95,55 +95,55 @@ func (s subject) builtinRunner(brief bool) {
 	s.step("a death leaves other contexts alone", func(s subject) {
 		e := s.do(cellIn("dying", "", "import os; os._exit(1)"))
 		s.check(e, e.KernelRestarted && !e.Success)
-		s.yields(cell("x"), "5")
+		s.expectValue(cell("x"), "5")
 	})
 	if brief {
 		return
 	}
 	s.everydayCells()
 	s.step("a magic says what it needs", func(s subject) {
-		e := s.raises("!ls", "SyntaxError")
+		e := s.expectException("!ls", "SyntaxError")
 		s.check(e, strings.Contains(e.Exception.Value, "need ipykernel"))
 	})
 	s.step("results are bounded in number", func(s subject) {
 		e := s.do(cell("display(*range(1001))"))
 		s.check(e, e.Success && e.Truncated && len(e.Results) == 1000)
 	})
-	s.step("a death is reported once", subject.dyingCell)
-	s.step("a cell that resists interrupts costs its kernel", subject.stubbornCell)
+	s.step("a death is reported once", subject.crashingCell)
+	s.step("a cell that resists interrupts costs its kernel", subject.uninterruptibleCell)
 	s.step("contexts are apart, listed, bounded and stopped", subject.kernelContexts)
 	s.step("a death between cells is reported", func(s subject) {
 		pid := strings.TrimSpace(s.succeed(cell("import os; print(os.getpid())")).Stdout)
 		s.output(insideOnly + "kill -KILL " + pid + "; while [ -e /proc/" + pid + " ]; do sleep 0.01; done")
 		e := s.do(cell("1"))
 		s.check(e, e.KernelRestarted)
-		s.yields(cell("1"), "1")
+		s.expectValue(cell("1"), "1")
 	})
 	s.step("a pause is reported", func(s subject) {
 		_, err := s.space().Pause(s.Context())
 		must(s, err)
 		e := s.succeed(cell("1"))
 		s.check(e, e.KernelRestarted)
-		s.yields(cell("1"), "1")
+		s.expectValue(cell("1"), "1")
 	})
 }
 
-func (s *suite) greedyCell(t *testing.T) {
+func (s *suite) outOfMemoryCell(t *testing.T) {
 	traits, options := s.backend.Traits(), debianPython("")
 	options.Limits.MemoryMB = 128
 	small := s.newSpace(t, options)
 	small.hideIPykernel()
 	small.output(insideOnly)
-	small.yields(cell("1"), "1")
+	small.expectValue(cell("1"), "1")
 	hog := cell("hoard = [b'x' * 2**20 for _ in range(1024)]")
 	if traits.OwnKernel {
-		small.fails(hog)
+		small.expectFailure(hog)
 		e := small.succeed(cell("1"))
 		small.check(e, e.KernelRestarted)
 	} else if e := small.do(hog); traits.Memory.Enforcement != sandbox.Unenforced {
 		small.check(e, e.KernelRestarted && e.OutOfMemory && !e.TimedOut && e.Exception != nil && strings.Contains(e.Exception.Value, "memory"))
 	}
-	small.yields(cell("1+1"), "2")
+	small.expectValue(cell("1+1"), "2")
 }
 
 func (s subject) otherKernelspec() {
@@ -151,22 +151,22 @@ func (s subject) otherKernelspec() {
 	s.succeed(create(dir+"second/kernel.json", `{"argv": ["python3", "-m", "ipykernel_launcher", "-f", "{connection_file}"],
 		"language": "Snake", "interrupt_mode": "message", "env": {"WHERE": "${HOME}/x"}}`))
 	s.succeed(create(dir+"broken/kernel.json", `{"argv": ["sh", "-c", "echo no luck >&2; exit 3"], "language": "none"}`))
-	e := s.yields(cellIn("", "snake", "import os; print('first'); where = os.environ['WHERE']; where"), "'/home/agent/x'")
+	e := s.expectValue(cellIn("", "snake", "import os; print('first'); where = os.environ['WHERE']; where"), "'/home/agent/x'")
 	s.check(e, e.Kernel == "second" && e.Stdout == "first\n")
-	s.overrun(cellIn("", "second", "while True: pass"))
-	s.yields(cellIn("", "second", "where"), "'/home/agent/x'")
-	s.raises("where", "NameError")
-	s.overrun(cellIn("", "second", "import asyncio; await asyncio.sleep(300)"))
-	s.yields(cellIn("", "second", "where"), "'/home/agent/x'")
-	s.refuse(cellIn("", "cobol", "1"), `"cobol"`, "python", "second (Snake)")
-	s.refuse(cellIn("", "broken", "1"), "code 3", "no luck")
+	s.expectTimeout(cellIn("", "second", "while True: pass"))
+	s.expectValue(cellIn("", "second", "where"), "'/home/agent/x'")
+	s.expectException("where", "NameError")
+	s.expectTimeout(cellIn("", "second", "import asyncio; await asyncio.sleep(300)"))
+	s.expectValue(cellIn("", "second", "where"), "'/home/agent/x'")
+	s.expectRefused(cellIn("", "cobol", "1"), `"cobol"`, "python", "second (Snake)")
+	s.expectRefused(cellIn("", "broken", "1"), "code 3", "no luck")
 }
 
 func (s subject) kernelContexts() {
 	for i := range 7 {
-		s.yields(cellIn(fmt.Sprint("c", i), "", "seen = 'seen' in dir(); seen"), "False")
+		s.expectValue(cellIn(fmt.Sprint("c", i), "", "seen = 'seen' in dir(); seen"), "False")
 	}
-	s.refuse(cellIn("extra", "", "1"), "limit of 8 kernels")
+	s.expectRefused(cellIn("extra", "", "1"), "limit of 8 kernels")
 	must(s, s.space().Kernels().Stop(s.Context(), "c0"))
 	if s.space().Kernels().Stop(s.Context(), "c0") == nil {
 		s.Error("a kernel was stopped twice")
@@ -177,5 +177,5 @@ func (s subject) kernelContexts() {
 		s.Errorf("the kernels are %+v", kernels)
 	}
 	s.expect("find /dev/shm -mindepth 1 -maxdepth 1 | wc -l", "7")
-	s.yields(cellIn("c0", "", "'seen' in dir()"), "False")
+	s.expectValue(cellIn("c0", "", "'seen' in dir()"), "False")
 }

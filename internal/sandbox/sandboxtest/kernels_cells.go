@@ -19,7 +19,7 @@ func (s subject) step(name string, body func(subject)) {
 }
 
 func cell(code string) protocol.Operation {
-	return protocol.Operation{Type: protocol.OpCode, Code: code, Timeout: patience.Milliseconds()}
+	return protocol.Operation{Type: protocol.OpCode, Code: code, Timeout: waitTimeout.Milliseconds()}
 }
 
 func cellIn(context, language, code string) protocol.Operation {
@@ -36,15 +36,15 @@ func (s subject) check(event protocol.Event, holds bool) {
 	}
 }
 
-// yields runs a cell that must succeed in a kernel that kept its state, with want as its only result.
-func (s subject) yields(operation protocol.Operation, want string) protocol.Event {
+// expectValue runs a cell that must succeed in a kernel that kept its state, with want as its only result.
+func (s subject) expectValue(operation protocol.Operation, want string) protocol.Event {
 	s.Helper()
 	e := s.do(operation)
 	s.check(e, e.Success && !e.KernelRestarted && e.Stderr == "" && len(e.Results) == 1 && e.Results[0]["text/plain"] == want)
 	return e
 }
 
-func (s subject) raises(code, name string) protocol.Event {
+func (s subject) expectException(code, name string) protocol.Event {
 	s.Helper()
 	e := s.do(cell(code))
 	if e.Success || e.Exception == nil || !strings.Contains(e.Exception.Name, name) {
@@ -54,8 +54,8 @@ func (s subject) raises(code, name string) protocol.Event {
 	return e
 }
 
-// overrun runs a cell that must time out.
-func (s subject) overrun(operation protocol.Operation) protocol.Event {
+// expectTimeout runs a cell that must time out.
+func (s subject) expectTimeout(operation protocol.Operation) protocol.Event {
 	s.Helper()
 	operation.Timeout = 300
 	e := s.do(operation)

@@ -7,8 +7,8 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// These cases hold ipykernel and the built-in runner to the same behaviour. They
-// build on what firstCells defines, until one costs the kernel its life.
+// These cases hold ipykernel and the built-in runner to the same behaviour. They build on what firstCells
+// defines, until one kills the kernel.
 
 func (s subject) firstCells(kernel string) {
 	s.step("first output and state", func(s subject) {
@@ -16,8 +16,8 @@ func (s subject) firstCells(kernel string) {
 		s.output("for name in json random queue csv logging; do echo 'raise SystemExit' > $name.py; done")
 		e := s.do(cell("print('first'); x = 5"))
 		s.check(e, e.Success && e.Stdout == "first\n" && e.Stderr == "" && e.Kernel == kernel && !e.KernelRestarted && len(e.Results) == 0)
-		s.yields(cell("async def f(): return 1\nawait f()"), "1")
-		s.yields(cell("import asyncio, os, signal, sys, time, mine\nawait asyncio.sleep(0)\nx + mine.value, os.getcwd()"), "(12, '/workspace')")
+		s.expectValue(cell("async def f(): return 1\nawait f()"), "1")
+		s.expectValue(cell("import asyncio, os, signal, sys, time, mine\nawait asyncio.sleep(0)\nx + mine.value, os.getcwd()"), "(12, '/workspace')")
 		s.expect("rm -rf *.py __pycache__; find /workspace ~ -mindepth 1", "")
 	})
 	s.step("the environment and the Python are a command's", func(s subject) {
@@ -27,8 +27,8 @@ func (s subject) firstCells(kernel string) {
 	})
 	s.step("a timeout keeps the state", func(s subject) {
 		for _, code := range []string{"while True: pass", "await asyncio.sleep(300)", "os.system('sleep 300')"} {
-			s.overrun(cell(code))
-			s.yields(cell("x"), "5")
+			s.expectTimeout(cell(code))
+			s.expectValue(cell("x"), "5")
 		}
 	})
 }
@@ -39,27 +39,27 @@ func (s subject) everydayCells() {
 		s.check(e, e.Stdout == "1\n2\n4" && e.Stderr == "3\n")
 	})
 	s.step("exceptions", func(s subject) {
-		e := s.raises("def f():\n    return 1/0\nf()", "ZeroDivisionError")
+		e := s.expectException("def f():\n    return 1/0\nf()", "ZeroDivisionError")
 		trace := e.Exception.Traceback
 		s.check(e, e.Exception.Value == "division by zero" && strings.Contains(trace, "return 1/0") && !strings.Contains(trace, "\x1b") && !strings.Contains(trace, "spaces_"))
-		s.raises("1 +", "SyntaxError")
-		e = s.raises("input()", "Error")
+		s.expectException("1 +", "SyntaxError")
+		e = s.expectException("input()", "Error")
 		s.check(e, !e.TimedOut && (e.Exception.Name == "EOFError" || e.Exception.Name == "StdinNotImplementedError"))
-		e = s.raises("exit(3)", "SystemExit")
+		e = s.expectException("exit(3)", "SystemExit")
 		s.check(e, e.Stderr == "")
-		s.yields(cell("x, sys.stdin.read()"), "(5, '')")
+		s.expectValue(cell("x, sys.stdin.read()"), "(5, '')")
 	})
 	s.step("only a semicolon in the code hides the value", func(s subject) {
-		s.yields(cell("'é' and x # so;"), "5")
+		s.expectValue(cell("'é' and x # so;"), "5")
 		e := s.succeed(cell("'é' and (x); # so"))
 		s.check(e, len(e.Results) == 0)
 	})
 	s.step("new modules can be imported", func(s subject) {
-		s.raises("import installed", "ModuleNotFoundError")
-		s.yields(cell("import wave\nos.system('cd; d=$(python3 -m site --user-site); mkdir -p $d; echo v=1 > $d/installed.py')\nimport installed\ninstalled.v"), "1")
+		s.expectException("import installed", "ModuleNotFoundError")
+		s.expectValue(cell("import wave\nos.system('cd; d=$(python3 -m site --user-site); mkdir -p $d; echo v=1 > $d/installed.py')\nimport installed\ninstalled.v"), "1")
 		// The directory's time stays, as it does for a write within one tick of the clock.
 		s.output("touch -r . /tmp/then; echo v=2 > written.py; touch -r /tmp/then .")
-		s.yields(cell("import written; written.v"), "2")
+		s.expectValue(cell("import written; written.v"), "2")
 		s.output("rm -rf written.py __pycache__ ~/.local")
 	})
 	s.step("closed output opens again", func(s subject) {
@@ -71,7 +71,7 @@ func (s subject) everydayCells() {
 		}
 	})
 	s.step("lone surrogates and large integers get through", func(s subject) {
-		e := s.raises(`raise ValueError('a\ud800')`, "ValueError")
+		e := s.expectException(`raise ValueError('a\ud800')`, "ValueError")
 		s.check(e, e.Exception.Value == "a\ufffd")
 		e = s.succeed(cell("class J:\n    def _repr_json_(self): return ['\\ud800', 2**53 + 1, 10**400]\nJ()"))
 		s.check(e, len(e.Results) == 1 && fmt.Sprint(e.Results[0]["application/json"]) == "[\ufffd 9007199254740993 1"+strings.Repeat("0", 400)+"]")
@@ -84,7 +84,7 @@ func (s subject) everydayCells() {
 		if run := running(); run.Status != protocol.RunCancelled || !strings.HasPrefix(run.Events[0].Stdout, "begun") {
 			s.Errorf("the running cell ended as %+v", run)
 		}
-		s.yields(cell("x"), "5")
+		s.expectValue(cell("x"), "5")
 	})
 	s.step("results are strict JSON, and bounded", func(s subject) {
 		e := s.do(cell("class J:\n    def _repr_json_(self): return {'a': float('nan'), 'b': 'NaN'}\nJ()"))
@@ -93,7 +93,7 @@ func (s subject) everydayCells() {
 		s.check(e, e.Success && e.Truncated && len(e.Results) == 2 && e.Results[0]["text/html"] == strings.Repeat("a", 1<<20))
 		e = s.do(cell("print('a' * 2**21, 'end')"))
 		s.check(e, e.Truncated && len(e.Stdout) <= protocol.MaxOutputBytes && strings.HasSuffix(e.Stdout, "end\n"))
-		e = s.raises("raise ValueError('a' * 2**17)", "ValueError")
+		e = s.expectException("raise ValueError('a' * 2**17)", "ValueError")
 		s.check(e, e.Truncated && len(e.Exception.Value) < 1<<14)
 	})
 }
@@ -110,28 +110,28 @@ func (s subject) tablesAndPlots() {
 	s.expect("find /workspace -mindepth 1", "")
 }
 
-func (s subject) dyingCell() {
-	e := s.raises("import os; print('bye'); os._exit(1)", "KernelDied")
+func (s subject) crashingCell() {
+	e := s.expectException("import os; print('bye'); os._exit(1)", "KernelDied")
 	s.check(e, e.KernelRestarted && e.Stdout == "bye\n" && strings.Contains(e.Exception.Value, "code 1"))
-	s.yields(cell("1+1"), "2")
+	s.expectValue(cell("1+1"), "2")
 }
 
-func (s subject) stubbornCell() {
+func (s subject) uninterruptibleCell() {
 	s.succeed(cell("import signal, time"))
-	e := s.overrun(cell("signal.signal(signal.SIGINT, signal.SIG_IGN); time.sleep(300)"))
+	e := s.expectTimeout(cell("signal.signal(signal.SIGINT, signal.SIG_IGN); time.sleep(300)"))
 	s.check(e, e.KernelRestarted && e.Exception != nil && strings.Contains(e.Exception.Value, "an interrupt did not end"))
-	s.raises("time", "NameError")
+	s.expectException("time", "NameError")
 }
 
 func (s subject) magics() {
 	e := s.do(cell("word = 'hi'\n!echo {word}; cat; [[ a ]] && echo bash\n%pwd"))
 	s.check(e, e.Stdout == "hi\nbash\n" && len(e.Results) == 1 && e.Results[0]["text/plain"] == "'/workspace'")
-	s.yields(cell("lines = !seq 2\nlines"), "['1', '2']")
+	s.expectValue(cell("lines = !seq 2\nlines"), "['1', '2']")
 	e = s.do(cell("%%bash\necho out; echo err >&2"))
 	s.check(e, e.Success && e.Stdout == "out\n" && e.Stderr == "err\n")
 	e = s.do(cell("len?"))
 	s.check(e, len(e.Results) == 1 && strings.Contains(fmt.Sprint(e.Results[0]["text/plain"]), "Signature: len("))
-	s.raises("%nosuch", "Error")
-	s.overrun(cell("!sleep 300"))
-	s.yields(cell("x"), "5")
+	s.expectException("%nosuch", "Error")
+	s.expectTimeout(cell("!sleep 300"))
+	s.expectValue(cell("x"), "5")
 }

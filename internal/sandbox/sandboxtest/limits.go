@@ -16,11 +16,12 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// fails runs an operation that must not succeed, and that may end the sandbox.
-func (s subject) fails(operation protocol.Operation) protocol.Event {
+// expectFailure runs an operation that must not succeed, and that may end the sandbox.
+func (s subject) expectFailure(operation protocol.Operation) protocol.Event {
 	s.Helper()
 	run, err := s.space().Run(s.Context(), message(operation), space.Observer{})
-	if must(s, err); run.Succeeded() || len(run.Events) == 0 || run.Events[0].TimedOut {
+	must(s, err)
+	if run.Succeeded() || len(run.Events) == 0 || run.Events[0].TimedOut {
 		s.Fatalf("%s: got %+v", operation.Command, run)
 	}
 	return run.Events[0]
@@ -33,10 +34,10 @@ func (s *suite) limits(t *testing.T) {
 	const hoard = "import time; x=b'a'*(512<<20); time.sleep(30)"
 	const hog = `python3 -c "` + hoard + `"`
 
-	s.eachStart("AMemoryHogIsStopped", s.apart(t, limited(protocol.Limits{MemoryMB: 128})), func(s subject) {
+	s.eachStart("AMemoryHogIsStopped", s.inOwnSpace(t, limited(protocol.Limits{MemoryMB: 128})), func(s subject) {
 		if traits.OwnKernel {
 			s.output("echo kept > f")
-			if event := s.fails(s.hostile(hog)); !event.OutOfMemory || event.ExitCode != 137 {
+			if event := s.expectFailure(s.hostile(hog)); !event.OutOfMemory || event.ExitCode != 137 {
 				s.Errorf("got %+v", event)
 			}
 			s.expect("cat f", "kept")
@@ -47,7 +48,7 @@ func (s *suite) limits(t *testing.T) {
 		if event.Success || event.TimedOut || killed != (traits.Memory.Enforcement != sandbox.Unenforced) {
 			s.Errorf("got %+v", event)
 		}
-		s.answers()
+		s.expectResponsive()
 		if event := s.do(shell("kill -KILL $$")); event.OutOfMemory {
 			s.Error("an ordinary SIGKILL was taken for a lack of memory")
 		}
@@ -58,7 +59,7 @@ func (s *suite) limits(t *testing.T) {
 				if event := s.do(s.python("hold_memory.py", way)); !event.OutOfMemory || event.TimedOut {
 					s.Errorf("got %+v", event)
 				}
-				s.answers()
+				s.expectResponsive()
 			})
 		}
 		s.test(t, "PagesThatForksShareCountOnce", limited(protocol.Limits{MemoryMB: 128}), func(s subject) {
@@ -77,7 +78,7 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 				}
 			}
 		})
-		s.eachStart("MemoryThatOutlivesAHogIsFreed", s.apart(t, limited(protocol.Limits{MemoryMB: 64})), func(s subject) {
+		s.eachStart("MemoryThatOutlivesAHogIsFreed", s.inOwnSpace(t, limited(protocol.Limits{MemoryMB: 64})), func(s subject) {
 			if event := s.do(s.python("fill_sysv_memory.py")); !event.OutOfMemory {
 				s.Errorf("got %+v", event)
 			}
@@ -88,7 +89,7 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 		s.test(t, "ADiskThatIsTooSmallIsRefusedWithNoRestart", plain, func(s subject) {
 			s.output("head -c 40M /dev/zero > big; touch /dev/shm/lost-in-a-restart")
 			_, err := s.space().Update(s.Context(), protocol.SpaceUpdate{Limits: protocol.Limits{DiskMB: 32}})
-			if refusal, ok := errors.AsType[*protocol.Error](err); !ok || refusal.Code != protocol.CodeConflict {
+			if apiErr, ok := errors.AsType[*protocol.Error](err); !ok || apiErr.Code != protocol.CodeConflict {
 				s.Errorf("got %v", err)
 			}
 			s.expect("ls /dev/shm", "lost-in-a-restart")
@@ -103,7 +104,7 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 	s.test(t, "AFileMayBeLargerThanMemory", limited(protocol.Limits{MemoryMB: 64}), func(s subject) {
 		s.expect("head -c 160M /dev/zero > big; wc -c < big", strconv.Itoa(160<<20))
 	})
-	s.eachStart("ProcessesAreCapped", s.apart(t, limited(protocol.Limits{Processes: 32})), func(s subject) {
+	s.eachStart("ProcessesAreCapped", s.inOwnSpace(t, limited(protocol.Limits{Processes: 32})), func(s subject) {
 		if traits.Processes.Enforcement == sandbox.Monitored {
 			s.output("for i in $(seq 24); do sleep 1 & done; wait; sleep 300 &")
 			stay := s.python("fork_until_refused.py", "stay")
@@ -122,7 +123,7 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 		if err != nil || forked < 16 || forked >= most {
 			s.Errorf("forked %d, %v", forked, err)
 		}
-		s.answers()
+		s.expectResponsive()
 	})
 	s.test(t, "AForkLoopEndsWithItsTimeout", limited(protocol.Limits{Processes: 32}), func(s subject) {
 		operation := s.hostile(`f() { [ $1 -lt 9 ] && { f $(($1+1)) & f $(($1+1)) & }; setsid sleep 301; }; f 0; while :; do :; done`)
@@ -133,7 +134,7 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 		s.expect(countAll, "2")
 	})
 	if traits.Processes.Enforcement == sandbox.Hard {
-		s.eachStart("AForkLoopInTheBackgroundMakesRoomForTheNextCommand", s.apart(t, limited(protocol.Limits{Processes: 32})), func(s subject) {
+		s.eachStart("AForkLoopInTheBackgroundMakesRoomForTheNextCommand", s.inOwnSpace(t, limited(protocol.Limits{Processes: 32})), func(s subject) {
 			s.succeed(s.python("fork_until_refused.py", "stay"))
 			if event := s.succeed(shell("echo $(echo here)")); event.Stdout != "here\n" || !strings.Contains(event.Stderr, "process limit") {
 				s.Errorf("got %+v", event)
@@ -142,7 +143,7 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 	}
 	// A kernel that is itself throttled counts that time as its processes' own.
 	if traits.CPU.Enforcement == sandbox.Hard && !traits.OwnKernel {
-		s.eachStart("CPUIsCapped", s.apart(t, limited(protocol.Limits{CPUs: 0.25})), func(s subject) {
+		s.eachStart("CPUIsCapped", s.inOwnSpace(t, limited(protocol.Limits{CPUs: 0.25})), func(s subject) {
 			// A busy machine can only lower the share, so this cannot fail by chance.
 			share, err := strconv.ParseFloat(strings.TrimSpace(s.succeed(s.python("cpu_share.py")).Stdout), 64)
 			if err != nil || share > 0.4 {
@@ -191,7 +192,7 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 		ballast := filepath.Join(s.TempDir(), "ballast")
 		must(s, os.WriteFile(ballast, make([]byte, 2*diskMB<<20), 0o600))
 		_, err := s.space().Files().Write(s.Context(), "big", bytes.NewReader(make([]byte, (diskMB+8)<<20)))
-		if refusal, ok := errors.AsType[*protocol.Error](err); !ok || refusal.Code != protocol.CodeTooLarge {
+		if apiErr, ok := errors.AsType[*protocol.Error](err); !ok || apiErr.Code != protocol.CodeTooLarge {
 			s.Errorf("got %v", err)
 		}
 		s.expect("ls -A", "")
@@ -204,13 +205,13 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 		}
 		must(s, os.Remove(ballast)) // the host's free space now hides the upload
 		written, err := s.unpack("tree", files...)
-		s.refusedWith(err, protocol.CodeTooLarge, "no room")
+		s.expectError(err, protocol.CodeTooLarge, "no room")
 		s.expect("find tree -type f ! -size 256k; ls -A tree | wc -l", fmt.Sprint(written/size))
 	})
 	s.test(t, "LimitsCanBeRaised", limited(protocol.Limits{MemoryMB: 64, DiskMB: diskMB}), func(s subject) {
 		const needy = `python3 -c "x=b'a'*(120<<20)"`
 		s.succeed(create("kept", "kept"))
-		s.fails(s.hostile(needy))
+		s.expectFailure(s.hostile(needy))
 		for command, limits := range map[string]protocol.Limits{needy: {MemoryMB: 256}, "head -c 48M /dev/zero > big": {DiskMB: 128}} {
 			_, err := s.space().Update(s.Context(), protocol.SpaceUpdate{Limits: limits})
 			must(s, err)

@@ -25,7 +25,7 @@ func (s subject) dial(port int) net.Conn {
 	conn, err := s.space().Ports().Dial(s.Context(), port)
 	must(s, err)
 	s.Cleanup(func() { _ = conn.Close() })
-	must(s, conn.SetDeadline(time.Now().Add(patience)))
+	must(s, conn.SetDeadline(time.Now().Add(waitTimeout)))
 	return conn
 }
 
@@ -47,7 +47,7 @@ func (s subject) echoes(size int) {
 func (s subject) notListening(port int) {
 	s.Helper()
 	_, err := s.space().Ports().Dial(s.Context(), port)
-	if refusal, ok := errors.AsType[*protocol.Error](err); !ok || refusal.Code != protocol.CodePortNotListening {
+	if apiErr, ok := errors.AsType[*protocol.Error](err); !ok || apiErr.Code != protocol.CodePortNotListening {
 		s.Errorf("port %d: got %v, want %s", port, err, protocol.CodePortNotListening)
 	}
 }
@@ -98,7 +98,7 @@ func (s *suite) ports(t *testing.T) {
 		if _, err := s.space().Ports().Dial(ctx, echoPort); !errors.Is(err, context.DeadlineExceeded) {
 			s.Errorf("one connection too many: got %v", err)
 		}
-		s.answers()
+		s.expectResponsive()
 		must(s, last.Close())
 		s.echoes(10)
 	})

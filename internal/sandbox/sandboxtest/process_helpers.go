@@ -33,10 +33,10 @@ func (s subject) trySpawn(options protocol.ProcessOptions) error {
 
 func errorOf[T any](_ T, err error) error { return err }
 
-// refusedWith checks an error's code, and that its message holds phrase.
-func (s subject) refusedWith(err error, code protocol.Code, phrase string) {
+// expectError checks an error's code, and that its message holds phrase.
+func (s subject) expectError(err error, code protocol.Code, phrase string) {
 	s.Helper()
-	if refusal, ok := errors.AsType[*protocol.Error](err); !ok || refusal.Code != code || !strings.Contains(refusal.Message, phrase) {
+	if apiErr, ok := errors.AsType[*protocol.Error](err); !ok || apiErr.Code != code || !strings.Contains(apiErr.Message, phrase) {
 		s.Errorf("got %#v, want %s that says %q", err, code, phrase)
 	}
 }
@@ -55,8 +55,8 @@ func (p process) readFrom(offset int64) protocol.ProcessOutput {
 	return piece
 }
 
-// shows waits until the output holds text.
-func (p process) shows(text string) {
+// waitForOutput waits until the output holds text.
+func (p process) waitForOutput(text string) {
 	p.Helper()
 	eventually(p, "the process prints "+text, func() bool {
 		piece := p.readFrom(0)
@@ -88,13 +88,13 @@ func (p process) remove() protocol.Process {
 }
 
 func (p process) follow(follower space.Follower) (protocol.Process, error) {
-	ctx, cancel := context.WithTimeout(p.Context(), patience)
+	ctx, cancel := context.WithTimeout(p.Context(), waitTimeout)
 	defer cancel()
 	return p.space().Processes().Follow(ctx, p.processID, 0, follower)
 }
 
-// followAside returns once a reader follows. The channel tells how that ended.
-func (p process) followAside(output func(protocol.ProcessOutput) error) <-chan error {
+// followInBackground returns once a reader follows. The channel tells how that ended.
+func (p process) followInBackground(output func(protocol.ProcessOutput) error) <-chan error {
 	p.Helper()
 	started, ended := make(chan struct{}), make(chan error, 1)
 	go func() { ended <- errorOf(p.follow(space.Follower{Started: func() { close(started) }, Output: output})) }()
@@ -106,8 +106,8 @@ func (p process) followAside(output func(protocol.ProcessOutput) error) <-chan e
 	return ended
 }
 
-// ends follows to the end, checks the exit code, and returns the output.
-func (p process) ends(code int) string {
+// expectExit follows to the end, checks the exit code, and returns the output.
+func (p process) expectExit(code int) string {
 	p.Helper()
 	var output strings.Builder
 	ended, err := p.follow(space.Follower{Output: func(piece protocol.ProcessOutput) error {
@@ -121,9 +121,9 @@ func (p process) ends(code int) string {
 	return output.String()
 }
 
-func (p process) endsWith(code int, want string) {
+func (p process) expectExitWith(code int, want string) {
 	p.Helper()
-	if got := p.ends(code); got != want {
+	if got := p.expectExit(code); got != want {
 		p.Errorf("it printed %.500q, want %.500q", got, want)
 	}
 }

@@ -17,8 +17,8 @@ import (
 func (s *suite) processes(t *testing.T) {
 	gVisor := s.backend.Traits().OwnKernel
 	s.test(t, "Pipes", protocol.SpaceOptions{Env: map[string]string{"V": `a "b" $c`}}, func(s subject) {
-		s.step("it is listed, read from an offset and deleted", subject.processLife)
-		s.step("it has a command's surroundings", subject.processSurroundings)
+		s.step("it is listed, read from an offset and deleted", subject.processLifecycle)
+		s.step("it has a command's surroundings", subject.processEnvironment)
 		s.step("it takes input", subject.processInput)
 		s.step("no piece splits a character", subject.processCharacters)
 		s.step("a stalled reader holds up nobody", subject.processFlood)
@@ -34,7 +34,7 @@ func (s *suite) processes(t *testing.T) {
 			s.Errorf("got %+v", event)
 		}
 		p.send("alive\n")
-		p.endsWith(0, "alive\n")
+		p.expectExitWith(0, "alive\n")
 	})
 	if !gVisor && s.backend.Traits().Processes.Enforcement == sandbox.Hard { // an rlimit is not exact
 		s.test(t, "limits.processes refuses one too many", limited(protocol.Limits{Processes: 8}), subject.processLimit)
@@ -52,11 +52,11 @@ func (s subject) listProcesses(status protocol.ProcessStatus) (ids []string) {
 	return ids
 }
 
-func (s subject) processLife() {
+func (s subject) processLifecycle() {
 	const command = "echo one; echo two >&2; read; echo three; exit 7"
 	first, second := s.spawn(command), s.spawn("true")
-	second.endsWith(0, "")
-	first.shows("two\n")
+	second.expectExitWith(0, "")
+	first.waitForOutput("two\n")
 	if got := first.get(); got.Status != protocol.ProcessRunning || got.Command != command || got.ExitCode != nil || got.OutputBytes != 8 {
 		s.Errorf("got %+v", got)
 	}
@@ -68,56 +68,56 @@ func (s subject) processLife() {
 			s.Errorf("from %d: got %+v", from, got)
 		}
 	}
-	s.refusedWith(errorOf(s.space().Processes().Read(s.Context(), first.processID, 9)), protocol.CodeValidation, "from 0 to 8")
+	s.expectError(errorOf(s.space().Processes().Read(s.Context(), first.processID, 9)), protocol.CodeValidation, "from 0 to 8")
 
 	first.send("\n")
-	first.endsWith(7, "one\ntwo\nthree\n")
+	first.expectExitWith(7, "one\ntwo\nthree\n")
 	if got := first.readFrom(8); got.Output != "three\n" || got.ExitCode == nil || *got.ExitCode != 7 {
 		s.Errorf("got %+v", got)
 	}
-	s.refusedWith(first.input(protocol.ProcessInput{Data: "late"}), protocol.CodeConflict, "has ended with exit code 7")
-	s.refusedWith(first.signal("TERM"), protocol.CodeConflict, "has ended with exit code 7")
+	s.expectError(first.input(protocol.ProcessInput{Data: "late"}), protocol.CodeConflict, "has ended with exit code 7")
+	s.expectError(first.signal("TERM"), protocol.CodeConflict, "has ended with exit code 7")
 	if ended := first.remove(); *ended.ExitCode != 7 {
 		s.Errorf("got %+v", ended)
 	}
-	s.refusedWith(first.signal("TERM"), protocol.CodeProcessNotFound, first.processID)
+	s.expectError(first.signal("TERM"), protocol.CodeProcessNotFound, first.processID)
 }
 
-func (s subject) processSurroundings() {
+func (s subject) processEnvironment() {
 	const probe = `printf '%s\n' "$V"; python3 -c 'import sys; print(sys.executable, sys.version, sys.path)'; id; umask; env | sort`
 	want := s.output(probe)
 	if !strings.HasPrefix(want, "a \"b\" $c\n") {
 		s.Errorf("a command printed %q", want)
 	}
-	s.spawn(probe).endsWith(0, want)
+	s.spawn(probe).expectExitWith(0, want)
 
 	s.output("mkdir 'a b'")
-	s.spawnWith(protocol.ProcessOptions{Command: "pwd; echo $V", Cwd: "a b", Env: map[string]string{"V": "own"}}).endsWith(0, "/workspace/a b\nown\n")
-	s.refusedWith(s.trySpawn(protocol.ProcessOptions{Command: "true", Cwd: "nope"}), protocol.CodeFileNotFound, "nope")
+	s.spawnWith(protocol.ProcessOptions{Command: "pwd; echo $V", Cwd: "a b", Env: map[string]string{"V": "own"}}).expectExitWith(0, "/workspace/a b\nown\n")
+	s.expectError(s.trySpawn(protocol.ProcessOptions{Command: "true", Cwd: "nope"}), protocol.CodeFileNotFound, "nope")
 	byName := s.spawn("head -1 /dev/stdin > /dev/stdout; echo err > /dev/stderr")
 	byName.send("in\n")
-	byName.endsWith(0, "in\nerr\n")
-	s.spawn("echo long #"+strings.Repeat("x", 200<<10)).endsWith(0, "long\n")
-	s.spawn("no-such-program").ends(127)
+	byName.expectExitWith(0, "in\nerr\n")
+	s.spawn("echo long #"+strings.Repeat("x", 200<<10)).expectExitWith(0, "long\n")
+	s.spawn("no-such-program").expectExit(127)
 }
 
 func (s subject) processInput() {
 	counter := s.spawn("wc -c")
 	counter.send(strings.Repeat("x", 100_000))
 	must(s, counter.input(protocol.ProcessInput{Data: "AP8=", Encoding: protocol.Base64, Close: true}))
-	counter.endsWith(0, "100002\n")
+	counter.expectExitWith(0, "100002\n")
 
 	deaf := s.spawn("exec sleep 300")
-	s.refusedWith(deaf.input(protocol.ProcessInput{Data: strings.Repeat("x", protocol.MaxInputBytes)}), protocol.CodeConflict, "is not reading")
+	s.expectError(deaf.input(protocol.ProcessInput{Data: strings.Repeat("x", protocol.MaxInputBytes)}), protocol.CodeConflict, "is not reading")
 	must(s, deaf.input(protocol.ProcessInput{Close: true}))
-	s.refusedWith(deaf.input(protocol.ProcessInput{Data: "more"}), protocol.CodeConflict, "is closed")
+	s.expectError(deaf.input(protocol.ProcessInput{Data: "more"}), protocol.CodeConflict, "is closed")
 	deaf.remove()
 }
 
 func (s subject) processCharacters() {
 	p := s.spawn(`printf 'a\346\227'; read; printf '\245'; read; printf '\377\346'`)
 	pieces := make(chan protocol.ProcessOutput, 8)
-	followed := p.followAside(func(piece protocol.ProcessOutput) error {
+	followed := p.followInBackground(func(piece protocol.ProcessOutput) error {
 		pieces <- piece
 		return nil
 	})
@@ -138,8 +138,8 @@ func (s subject) processFlood() {
 	for n := range int64(2_000_000) {
 		whole = append(strconv.AppendInt(whole, n+1, 10), '\n')
 	}
-	// faithful returns a reader that checks each piece against its place, and counts the gaps.
-	faithful := func(next, dropped *int64) func(protocol.ProcessOutput) error {
+	// checkingReader returns a reader that checks each piece against its place, and counts the gaps.
+	checkingReader := func(next, dropped *int64) func(protocol.ProcessOutput) error {
 		return func(piece protocol.ProcessOutput) error {
 			from := *next + piece.Dropped
 			if from > piece.Next || piece.Next > int64(len(whole)) || piece.Output != string(whole[from:piece.Next]) {
@@ -153,12 +153,12 @@ func (s subject) processFlood() {
 	var stalledAt, stalledMissed, at, missed int64
 	stall, resume := context.WithCancel(s.Context())
 	defer resume()
-	stalled := p.followAside(func(piece protocol.ProcessOutput) error {
+	stalled := p.followInBackground(func(piece protocol.ProcessOutput) error {
 		<-stall.Done()
-		return faithful(&stalledAt, &stalledMissed)(piece)
+		return checkingReader(&stalledAt, &stalledMissed)(piece)
 	})
 	p.send("\n")
-	ended, err := p.follow(space.Follower{Output: faithful(&at, &missed)})
+	ended, err := p.follow(space.Follower{Output: checkingReader(&at, &missed)})
 	must(s, err)
 	if at != int64(len(whole)) || *ended.ExitCode != 3 {
 		s.Errorf("read up to %d of %d, and got %+v", at, len(whole), ended)
@@ -175,12 +175,12 @@ func (s subject) processFlood() {
 
 func (s subject) processSignals() {
 	p := s.spawn(`trap 'echo caught' USR1; echo ready; while :; do read -t 0.05; done`)
-	p.shows("ready")
+	p.waitForOutput("ready")
 	must(s, p.signal("usr1"))
-	p.shows("caught")
-	s.refusedWith(p.signal("SIGNOPE"), protocol.CodeValidation, "SIGTERM")
+	p.waitForOutput("caught")
+	s.expectError(p.signal("SIGNOPE"), protocol.CodeValidation, "SIGTERM")
 	must(s, p.signal("SIGTERM"))
-	p.ends(128 + 15)
+	p.expectExit(128 + 15)
 }
 
 func (s subject) processTree() {
@@ -191,11 +191,11 @@ func (s subject) processTree() {
 		func() {
 			p := s.awaitCount(sleepers, 3, s.spawn(family+"wait"))
 			must(s, p.signal("KILL"))
-			p.ends(128 + 9)
+			p.expectExit(128 + 9)
 		},
 		func() {
 			p := s.spawn(family + "echo left")
-			p.endsWith(0, "left\n")
+			p.expectExitWith(0, "left\n")
 			s.awaitCount(sleepers, 3, p).remove()
 		},
 	} {
@@ -203,7 +203,7 @@ func (s subject) processTree() {
 		s.expect(count(sleepers), "0")
 	}
 	bystander.send("\n")
-	bystander.ends(0)
+	bystander.expectExit(0)
 }
 
 func (s subject) awaitCount(pattern string, n int, p process) process {
@@ -214,17 +214,17 @@ func (s subject) awaitCount(pattern string, n int, p process) process {
 
 func (s subject) processTable() {
 	ended := s.spawn("true")
-	ended.ends(0)
+	ended.expectExit(0)
 	var last process
 	for range wire.MaxProcesses {
 		last = s.spawn("read")
 	}
-	s.refusedWith(ended.signal("TERM"), protocol.CodeProcessNotFound, "made room")
-	s.refusedWith(s.trySpawn(protocol.ProcessOptions{Command: "true"}), protocol.CodeConflict, "limit of 64 running processes")
-	s.answers()
+	s.expectError(ended.signal("TERM"), protocol.CodeProcessNotFound, "made room")
+	s.expectError(s.trySpawn(protocol.ProcessOptions{Command: "true"}), protocol.CodeConflict, "limit of 64 running processes")
+	s.expectResponsive()
 	last.send("\n")
-	last.ends(0)
-	s.spawn("echo room").endsWith(0, "room\n")
+	last.expectExit(0)
+	s.spawn("echo room").expectExitWith(0, "room\n")
 }
 
 func (s subject) processLimit() {
@@ -233,22 +233,22 @@ func (s subject) processLimit() {
 	for n := 0; n < wire.MaxProcesses && err == nil; n++ {
 		err = s.trySpawn(protocol.ProcessOptions{Command: "read"})
 	}
-	s.refusedWith(err, protocol.CodeConflict, "limits.processes")
+	s.expectError(err, protocol.CodeConflict, "limits.processes")
 	first.remove()
-	s.spawn("echo room").endsWith(0, "room\n")
+	s.spawn("echo room").expectExitWith(0, "room\n")
 }
 
 func (s subject) processEnds() {
 	ignore := func(protocol.ProcessOutput) error { return nil }
 	p := s.spawn("echo kept > f; echo ready; exec sleep 302")
-	p.shows("ready")
-	followed := p.followAside(ignore)
+	p.waitForOutput("ready")
+	followed := p.followInBackground(ignore)
 	must(s, errorOf(s.space().Pause(s.Context())))
-	s.refusedWith(<-followed, protocol.CodeProcessNotFound, "paused")
-	s.refusedWith(p.signal("TERM"), protocol.CodeProcessNotFound, "paused")
+	s.expectError(<-followed, protocol.CodeProcessNotFound, "paused")
+	s.expectError(p.signal("TERM"), protocol.CodeProcessNotFound, "paused")
 	s.expect("cat f; "+count(`"sleep 302"`), "kept\n0")
 
-	followed = s.spawn("read").followAside(ignore)
+	followed = s.spawn("read").followInBackground(ignore)
 	must(s, errorOf(s.service.Destroy(s.Context(), caller, s.id)))
-	s.refusedWith(<-followed, protocol.CodeSpaceNotFound, "destroyed")
+	s.expectError(<-followed, protocol.CodeSpaceNotFound, "destroyed")
 }

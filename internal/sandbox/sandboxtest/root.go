@@ -11,7 +11,7 @@ import (
 func (s *suite) root(t *testing.T) {
 	asRoot := protocol.SpaceOptions{User: protocol.UserRoot}
 	trial, err := s.service.Create(t.Context(), caller, asRoot)
-	if refusal, ok := errors.AsType[*protocol.Error](err); ok && refusal.Code == protocol.CodeNotSupported {
+	if apiErr, ok := errors.AsType[*protocol.Error](err); ok && apiErr.Code == protocol.CodeNotSupported {
 		if traits := s.backend.Traits(); traits.RootUser && traits.DefaultImage != sandbox.HostImage {
 			t.Errorf("the backend refused a root user that its traits promise: %v", err)
 		}
@@ -25,7 +25,7 @@ func (s *suite) root(t *testing.T) {
 
 	s.test(t, "ChangesToTheImageAreKeptAndStayInTheSpace", asRoot, func(source subject) {
 		source.expect("id -u", "0")
-		source.yields(cell("import os; os.getuid()"), "0")
+		source.expectValue(cell("import os; os.getuid()"), "0")
 		source.output(insideAsRoot + "echo installed > /usr/share/added; chown 12:34 /usr/share/added; rm /usr/bin/tac")
 		const look, want = "id -u; cat /usr/share/added; stat -c %u:%g /usr/share/added; test ! -e /usr/bin/tac", "0\ninstalled\n12:34"
 		if s.backend.Traits().NoSnapshots { // such a backend keeps only the space's directories

@@ -26,8 +26,8 @@ func (s subject) prepare() {
 	eventually(s, "the process runs", func() bool { return s.output(sleepers) == "1\n" })
 }
 
-// isPrepared checks for the files of prepare, and for this many of its processes.
-func (s subject) isPrepared(processes string) {
+// expectPrepared checks for the files of prepare, and for this many of its processes.
+func (s subject) expectPrepared(processes string) {
 	s.Helper()
 	s.expect(inspect, prepared)
 	s.expect(sleepers, processes)
@@ -61,10 +61,10 @@ func (s subject) pause() {
 	s.Helper()
 	_, err := s.space().Pause(s.Context())
 	must(s, err)
-	s.hasStatus(protocol.SpacePaused)
+	s.expectStatus(protocol.SpacePaused)
 }
 
-func (s subject) hasStatus(want protocol.SpaceStatus) {
+func (s subject) expectStatus(want protocol.SpaceStatus) {
 	s.Helper()
 	if got, err := s.service.Get(s.Context(), caller, s.id); got.Status != want {
 		s.Errorf("the space is %q, not %q: %v", got.Status, want, err)
@@ -79,9 +79,9 @@ func (s *suite) snapshots(t *testing.T) {
 			wantCode(space, err, protocol.CodeNotSupported)
 			_, err = space.space().Fork(space.Context(), protocol.ForkOptions{})
 			wantCode(space, err, protocol.CodeNotSupported)
-			space.isPrepared("1")
+			space.expectPrepared("1")
 			space.pause()
-			space.isPrepared("0")
+			space.expectPrepared("0")
 		})
 		return
 	}
@@ -95,21 +95,21 @@ func (s *suite) snapshots(t *testing.T) {
 	s.test(t, "ASnapshotKeepsFilesButNoProcessAndOutlivesItsSpace", plain, func(source subject) {
 		source.prepare()
 		saved := source.snapshot("prepared")
-		source.isPrepared("1")
+		source.expectPrepared("1")
 		source.output("echo later > a")
 		source.destroy()
 		first := s.newSpace(source.T, saved)
-		first.isPrepared("0")
+		first.expectPrepared("0")
 		first.expect("stat -c %h a tool", "2\n1")
 		first.output("echo changed > a; rm -r tool ~/b")
-		s.newSpace(source.T, saved).isPrepared("0")
+		s.newSpace(source.T, saved).expectPrepared("0")
 	})
 	s.test(t, "AForkAndItsSourceGoTheirOwnWays", plain, func(source subject) {
 		source.prepare()
 		fork := source.fork()
-		fork.isPrepared("0")
+		fork.expectPrepared("0")
 		fork.output("echo fork > a; touch only-fork")
-		source.isPrepared("1")
+		source.expectPrepared("1")
 		source.expect("echo source > ~/b; ls only-* 2>/dev/null; true", "")
 		source.destroy()
 		fork.pause()
@@ -119,10 +119,10 @@ func (s *suite) snapshots(t *testing.T) {
 		space.prepare()
 		space.pause()
 		fork, saved := space.fork(), space.snapshot("paused")
-		space.hasStatus(protocol.SpacePaused)
+		space.expectStatus(protocol.SpacePaused)
 		for _, each := range []subject{fork, s.newSpace(space.T, saved), space} {
-			each.isPrepared("0")
-			each.hasStatus(protocol.SpaceReady)
+			each.expectPrepared("0")
+			each.expectStatus(protocol.SpaceReady)
 		}
 	})
 	s.test(t, "DeletionsSurviveASnapshotOfAForkAndTheRemovalOfItsParents", plain, func(source subject) {

@@ -51,8 +51,8 @@ func (s *suite) eachStart(name string, run func(string, func(subject)), body fun
 	}
 }
 
-// apart is for eachStart, and gives each run a space of its own.
-func (s *suite) apart(t *testing.T, options protocol.SpaceOptions) func(string, func(subject)) {
+// inOwnSpace is for eachStart, and gives each run a space of its own.
+func (s *suite) inOwnSpace(t *testing.T, options protocol.SpaceOptions) func(string, func(subject)) {
 	return func(name string, body func(subject)) { s.test(t, name, options, body) }
 }
 

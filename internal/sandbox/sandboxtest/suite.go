@@ -31,8 +31,8 @@ type Constructor func(testing.TB, datadir.Dir, *datadir.Owner) sandbox.Backend
 // hostSecret is in the environment of the process that opens the backend.
 const hostSecret = "SPACES_TEST_HOST_SECRET"
 
-// patience is how long a command or a condition may take.
-const patience = 5 * time.Minute
+// waitTimeout is how long a command or a condition may take.
+const waitTimeout = 5 * time.Minute
 
 var caller = space.Caller{KeyID: "conformance"}
 
@@ -60,12 +60,13 @@ func Run(t *testing.T, open Constructor) {
 	t.Cleanup(func() { must(t, database.Close()) })
 
 	s := &suite{dir: dir, backend: open(t, dir, owner)}
-	s.service, s.queries = NewService(t, space.Options{Backend: s.backend, Store: database, Dir: dir, Owner: owner}, vouchedHosts...)
+	s.service, s.queries = NewService(t, space.Options{Backend: s.backend, Store: database, Dir: dir, Owner: owner}, loopbackHosts...)
 
 	// A cluster takes seconds over each space, and mostly waits. With many more groups
 	// at once, a kernel can be too starved to answer an interrupt before it is killed.
 	var running errgroup.Group
-	if running.SetLimit(1); s.onCluster() {
+	running.SetLimit(1)
+	if s.onCluster() {
 		running.SetLimit(4)
 	}
 	for _, group := range []struct {
@@ -111,12 +112,12 @@ func isCluster(backend sandbox.Backend) bool {
 
 func wantCode(t testing.TB, err error, code protocol.Code) {
 	t.Helper()
-	if refusal, ok := errors.AsType[*protocol.Error](err); !ok || refusal.Code != code {
+	if apiErr, ok := errors.AsType[*protocol.Error](err); !ok || apiErr.Code != code {
 		t.Errorf("got %v, want %s", err, code)
 	}
 }
 
-var must, eventually = expecttest.Must, expecttest.Polling(20*time.Millisecond, patience)
+var must, eventually = expecttest.Must, expecttest.Polling(20*time.Millisecond, waitTimeout)
 
 // A subject is a space under test.
 type subject struct {
@@ -133,9 +134,9 @@ func (s *suite) test(t *testing.T, name string, options protocol.SpaceOptions, b
 	t.Run(name, func(t *testing.T) { body(s.newSpace(t, options)) })
 }
 
-// inTurn is a step that gets an empty workspace. Such subtests can share a space,
-// which a container runtime is slow to make, if they leave no process and harm nothing.
-func (s subject) inTurn(name string, body func(subject)) {
+// stepInEmptyWorkspace is step, but first empties the workspace. Such subtests can share a space, which a
+// container runtime is slow to make, if they leave no process and harm nothing.
+func (s subject) stepInEmptyWorkspace(name string, body func(subject)) {
 	s.Helper()
 	s.step(name, func(s subject) {
 		s.output("shopt -s dotglob; rm -rf ./*")
@@ -160,7 +161,8 @@ func limited(limits protocol.Limits) protocol.SpaceOptions {
 	return protocol.SpaceOptions{Limits: limits}
 }
 
-// do runs one operation, and returns its event. That of a launcher is from a warm start.
+// do runs one operation, and returns its event. A command that begins with launcher is repeated until it starts
+// warm.
 func (s subject) do(operation protocol.Operation) protocol.Event {
 	s.Helper()
 	if strings.HasPrefix(operation.Command, launcher) {
@@ -189,7 +191,7 @@ func message(operations ...protocol.Operation) protocol.Message {
 }
 
 func shell(command string) protocol.Operation {
-	return protocol.Operation{Type: protocol.OpShell, Command: command, Timeout: patience.Milliseconds()}
+	return protocol.Operation{Type: protocol.OpShell, Command: command, Timeout: waitTimeout.Milliseconds()}
 }
 
 // output runs a command that must succeed, and returns what it printed.
@@ -216,8 +218,8 @@ func (s subject) expect(command, want string) {
 	}
 }
 
-// refuse runs an operation that must fail with an error that holds each phrase.
-func (s subject) refuse(operation protocol.Operation, phrases ...string) {
+// expectRefused runs an operation that must fail with an error that holds each phrase.
+func (s subject) expectRefused(operation protocol.Operation, phrases ...string) {
 	s.Helper()
 	event := s.do(operation)
 	if event.Success || event.Error == "" {
@@ -241,8 +243,8 @@ func (s subject) hostile(command string) protocol.Operation {
 	return shell(insideOnly + command)
 }
 
-// answers checks that the space still runs commands and serves files.
-func (s subject) answers() {
+// expectResponsive checks that the space still runs commands and serves files.
+func (s subject) expectResponsive() {
 	s.Helper()
 	s.expect("echo still $(echo here)", "still here")
 	_, err := s.space().Files().List(s.Context(), "", false)

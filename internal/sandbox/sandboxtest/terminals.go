@@ -23,13 +23,13 @@ func (p process) attach() *space.Attachment {
 func (s subject) terminals(gVisor bool) {
 	s.step("it is the program's own", func(s subject) {
 		s.spawnWith(onTerminal(`test -t 0 -a -t 1 -a -t 2 && stty size; echo $TERM; echo a > /dev/stdout; echo b > $(tty)`)).
-			endsWith(0, "24 80\r\nxterm-256color\r\na\r\nb\r\n")
+			expectExitWith(0, "24 80\r\nxterm-256color\r\na\r\nb\r\n")
 		if !gVisor {
-			s.spawnWith(onTerminal("echo c > /dev/tty")).endsWith(0, "c\r\n")
+			s.spawnWith(onTerminal("echo c > /dev/tty")).expectExitWith(0, "c\r\n")
 		}
 	})
 	s.step("all output comes before the exit", func(s subject) {
-		if got := s.spawnWith(onTerminal("seq 20000")).ends(0); len(got) != 128894 {
+		if got := s.spawnWith(onTerminal("seq 20000")).expectExit(0); len(got) != 128894 {
 			s.Errorf("got %d bytes", len(got))
 		}
 	})
@@ -37,10 +37,10 @@ func (s subject) terminals(gVisor bool) {
 		options := onTerminal(`trap 'stty size; exit' WINCH; stty size; while :; do sleep 0.05; done`)
 		options.Cols, options.Rows = 100, 30
 		p := s.spawnWith(options)
-		p.shows("30 100")
+		p.waitForOutput("30 100")
 		must(s, p.attach().Resize(s.Context(), protocol.TerminalSize{Cols: 132, Rows: 50}))
-		p.shows("50 132")
-		s.refusedWith(s.spawn("read").attach().Resize(s.Context(), options.TerminalSize), protocol.CodeValidation, "no terminal")
+		p.waitForOutput("50 132")
+		s.expectError(s.spawn("read").attach().Resize(s.Context(), options.TerminalSize), protocol.CodeValidation, "no terminal")
 	})
 	if gVisor {
 		return
@@ -48,21 +48,21 @@ func (s subject) terminals(gVisor bool) {
 	s.step("closing the input types Ctrl-D", func(s subject) {
 		p := s.spawnWith(onTerminal("wc -c"))
 		must(s, p.input(protocol.ProcessInput{Data: "abc\r", Close: true}))
-		p.endsWith(0, "abc\r\n4\r\n")
+		p.expectExitWith(0, "abc\r\n4\r\n")
 		p = s.spawnWith(onTerminal("wc -c"))
 		p.send("abc")
 		must(s, p.input(protocol.ProcessInput{Close: true}))
-		p.endsWith(0, "abc3\r\n")
+		p.expectExitWith(0, "abc3\r\n")
 	})
 	s.step("a shell controls its jobs", func(s subject) {
 		p := s.spawnWith(onTerminal("PS1='[$?]' exec bash --norc"))
-		p.shows("[0]")
+		p.waitForOutput("[0]")
 		p.send("sleep 303\r")
 		s.awaitCount(`"sleep 303"`, 1, p).send("\x03")
-		p.shows("[130]")
+		p.waitForOutput("[130]")
 		p.send("sleep 303\r")
 		s.awaitCount(`"sleep 303"`, 1, p).send("\x1a")
-		p.shows("Stopped")
+		p.waitForOutput("Stopped")
 		p.remove()
 		s.expect(count(`"sleep 303"`), "0")
 	})
@@ -79,26 +79,26 @@ func (s subject) processPolicy() {
 	attachedBefore := openBefore.attach()
 	s.setShellRules(protocol.ShellPolicy{BlockedPatterns: []string{"date"}, ApprovalRequired: []string{"tee"}})
 
-	s.refusedWith(s.trySpawn(protocol.ProcessOptions{Command: "touch ran; date"}), denied, "shell.blockedPatterns")
+	s.expectError(s.trySpawn(protocol.ProcessOptions{Command: "touch ran; date"}), denied, "shell.blockedPatterns")
 	asks := protocol.ProcessOptions{Command: "echo yes | tee -a approved"}
-	s.refusedWith(s.trySpawn(asks), denied, "nobody can be asked")
+	s.expectError(s.trySpawn(asks), denied, "nobody can be asked")
 	answer := func(decision protocol.Decision) (protocol.Process, error) {
 		return s.space().Processes().Start(s.Context(), asks, func(context.Context, protocol.PendingApproval) protocol.Approval {
 			return protocol.Approval{Decision: decision}
 		})
 	}
-	s.refusedWith(errorOf(answer(protocol.Denied)), denied, "was denied")
+	s.expectError(errorOf(answer(protocol.Denied)), denied, "was denied")
 	approved, err := answer(protocol.Approved)
 	must(s, err)
-	process{s, approved.ID}.endsWith(0, "yes\n")
+	process{s, approved.ID}.expectExitWith(0, "yes\n")
 
-	s.refusedWith(s.trySpawn(onTerminal("echo")), denied, "cannot be judged")
-	s.refusedWith(errorOf(s.space().Processes().Attach(s.Context(), openBefore.processID, 0)), denied, "cannot be judged")
-	s.refusedWith(attachedBefore.Write(s.Context(), []byte("touch ran\r")), denied, "cannot be judged")
-	s.refusedWith(s.spawn("bash").input(protocol.ProcessInput{Data: "touch ran\n"}), denied, "cannot be judged")
+	s.expectError(s.trySpawn(onTerminal("echo")), denied, "cannot be judged")
+	s.expectError(errorOf(s.space().Processes().Attach(s.Context(), openBefore.processID, 0)), denied, "cannot be judged")
+	s.expectError(attachedBefore.Write(s.Context(), []byte("touch ran\r")), denied, "cannot be judged")
+	s.expectError(s.spawn("bash").input(protocol.ProcessInput{Data: "touch ran\n"}), denied, "cannot be judged")
 	data := s.spawn("head -1")
 	data.send("date\n")
-	data.endsWith(0, "date\n")
+	data.expectExitWith(0, "date\n")
 	s.expect("ls; cat approved", "approved\nyes")
 
 	entries, _, err := s.service.Runs(caller).ListAudit(s.Context(), s.id, "", space.Query{Limit: 100})
@@ -118,6 +118,6 @@ func (s subject) processPolicy() {
 	}
 
 	s.setShellRules(protocol.ShellPolicy{Enabled: new(false)})
-	s.refusedWith(s.trySpawn(protocol.ProcessOptions{Command: "true"}), denied, "shell.enabled")
+	s.expectError(s.trySpawn(protocol.ProcessOptions{Command: "true"}), denied, "shell.enabled")
 	openBefore.remove()
 }

@@ -55,7 +55,7 @@ func archiveThroughLinks(s subject) {
 	}
 	s.expect("readlink to/dir to/file; stat -c %s to/a /tmp/real/sub/b target to/z", "/tmp/real\n../target\n1\n2\n3\n4")
 	_, err = s.unpack("to", tar.Header{Name: "outside/f"})
-	s.refusedWith(err, protocol.CodeValidation, "leads outside")
+	s.expectError(err, protocol.CodeValidation, "leads outside")
 }
 
 func archiveStopsAtAFailure(s subject) {
@@ -67,7 +67,8 @@ func archiveStopsAtAFailure(s subject) {
 		`"to/file" needs a directory`:   {Name: "file/", Typeflag: tar.TypeDir},
 	} {
 		written, err := s.unpack("to", tar.Header{Name: "before", Size: 1}, entry, tar.Header{Name: "later", Size: 2})
-		if s.refusedWith(err, protocol.CodeValidation, phrase); written != 1 {
+		s.expectError(err, protocol.CodeValidation, phrase)
+		if written != 1 {
 			s.Errorf("wrote %d bytes", written)
 		}
 		s.expect("ls -A to; rm to/before", "before\ndir\nfile")

@@ -64,7 +64,7 @@ func (s *suite) warmStarts(t *testing.T) {
 	})
 }
 
-// warmConfinement is the part of that which depends on the kernel and its cgroups.
+// warmConfinement is the part of warmStarts that depends on the kernel and its cgroups.
 func (s *suite) warmConfinement(t *testing.T) {
 	shared := s.newSpace(t, plain)
 	shared.warm = s.backend.Traits().WarmStarts
@@ -94,7 +94,7 @@ func (s subject) pythonTimeout() {
 	for printed := ""; printed != "forked\n" && !s.Failed(); {
 		operation.Timeout = max(1000, 2*operation.Timeout)
 		e := s.doWarm(operation)
-		s.check(e, e.TimedOut && e.ExitCode == 124 && !e.OutOfMemory && operation.Timeout < patience.Milliseconds())
+		s.check(e, e.TimedOut && e.ExitCode == 124 && !e.OutOfMemory && operation.Timeout < waitTimeout.Milliseconds())
 		printed = e.Stdout
 	}
 	eventually(s, "only the guest and the shell are left", func() bool { return s.output(countAll) == "2\n" })
@@ -109,7 +109,7 @@ func (s subject) pythonSignals() {
 			// Python misses a signal that comes just before it sleeps, until the sleep ends.
 			event, err := s.space().Exec(s.Context(), space.Command{
 				Argv:   []string{"python3", "-c", "import os, time; os.write(1, b'.'); [time.sleep(0.05) for _ in range(6000)]"},
-				Stdout: writerFunc(func([]byte) { signals <- signal }), Stderr: &stderr, Signals: signals, Timeout: patience,
+				Stdout: writerFunc(func([]byte) { signals <- signal }), Stderr: &stderr, Signals: signals, Timeout: waitTimeout,
 			})
 			must(s, err)
 			return event
@@ -124,9 +124,9 @@ func (s subject) pythonProcess() {
 	s.untilWarm(func() protocol.Event {
 		p := s.spawn(dashC("import sys; print(input().upper(), flush=True); sys.stdin.read()"))
 		p.send("hello\n")
-		p.shows("HELLO")
+		p.waitForOutput("HELLO")
 		must(s, p.signal("SIGTERM"))
-		p.endsWith(143, "HELLO\n")
+		p.expectExitWith(143, "HELLO\n")
 		return protocol.Event{Warm: p.remove().Warm}
 	})
 }
@@ -135,15 +135,16 @@ func (s subject) warmKernel() {
 	var context string
 	attempts := 0
 	s.untilWarm(func() protocol.Event {
-		if attempts++; context != "" {
+		attempts++
+		if context != "" {
 			must(s, s.space().Kernels().Stop(s.Context(), context))
 		}
 		context = fmt.Sprint("c", attempts)
-		return s.yields(cellIn(context, "", "x = 6; x"), "6")
+		return s.expectValue(cellIn(context, "", "x = 6; x"), "6")
 	})
 	if s.warm { // Kernels has this for a cold one
-		s.overrun(cellIn(context, "", "while True: pass"))
+		s.expectTimeout(cellIn(context, "", "while True: pass"))
 	}
-	s.yields(cellIn(context, "", "x * 7"), "42")
+	s.expectValue(cellIn(context, "", "x * 7"), "42")
 	must(s, s.space().Kernels().Stop(s.Context(), context))
 }
