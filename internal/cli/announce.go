@@ -109,7 +109,7 @@ func (a *app) announce(dir datadir.Dir, url string, key adminKey, signInLink str
 	}
 	rows = append(rows, []string{"Console at", notice.ConsoleURL}) // last, since scripts may count the lines before it
 	if signInLink != "" {
-		rows = append(rows, []string{"", fmt.Sprintf("signs in as admin, once, within %.0f minutes", rest.SignInLinkLife.Minutes())})
+		rows = append(rows, []string{"", fmt.Sprintf("signs in as admin, once, within %.0f minutes", rest.SignInLinkTTL.Minutes())})
 	} else {
 		rows = append(rows, []string{"", "for a link that signs in, run: spaces console"})
 	}

@@ -62,7 +62,7 @@ func (m *mcpRun) serve(ctx context.Context) error {
 	if m.canAsk() {
 		m.note("waiting for an MCP host's messages on stdin; see: spaces mcp --help")
 	}
-	err := mcpserver.ServeStream(ctx, version(), mcpserver.Place{Open: m.open, Capabilities: m.capabilities, HasBrowser: m.hasBrowser}, m.stdin, m.stdout)
+	err := mcpserver.ServeStream(ctx, version(), mcpserver.SpaceProvider{Open: m.open, Capabilities: m.capabilities, HasBrowser: m.hasBrowser}, m.stdin, m.stdout)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.spaces != nil {
@@ -153,18 +153,18 @@ func (m *mcpRun) open(ctx context.Context) (lease mcpserver.Lease, err error) {
 	if err != nil {
 		return lease, err
 	}
-	lease.Box = tool.Box{Timeout: m.flags.timeout, MaxTimeout: time.Duration(target.MaxTimeout) * time.Millisecond}
+	lease.Runner = tool.Runner{Timeout: m.flags.timeout, MaxTimeout: time.Duration(target.MaxTimeout) * time.Millisecond}
 	switch spaces := spaces.(type) {
 	case *remote:
-		lease.Box.Space = remoteSpace{spaces, target.ID}
+		lease.Runner.Space = remoteSpace{spaces, target.ID}
 	case *local:
-		lease.Box.Space, lease.Scratch = tool.Local{Service: spaces.spaces, Caller: spaces.user, ID: target.ID}, true
+		lease.Runner.Space, lease.Scratch = tool.Local{Service: spaces.spaces, Caller: spaces.user, ID: target.ID}, true
 	}
 	if err := m.copyIn(ctx, spaces, target.ID, m.flags); err != nil {
 		discard()
 		return lease, err
 	}
-	lease.Given = m.flags.spaceID != ""
+	lease.Existing = m.flags.spaceID != ""
 	lease.Release = func() error {
 		defer discard()
 		if m.flags.out == "" {

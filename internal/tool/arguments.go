@@ -70,7 +70,7 @@ func (t Tool) decode(arguments json.RawMessage, fields map[string]any) error {
 
 // assign also takes a number or a boolean in quotes, as small models write them.
 func (p parameter) assign(value, field any) (ok bool) {
-	const longest = 365 * 24 * 60 * 60
+	const maxSeconds = 365 * 24 * 60 * 60
 	switch field := field.(type) {
 	case *string:
 		*field, ok = value.(string)
@@ -85,7 +85,7 @@ func (p parameter) assign(value, field any) (ok bool) {
 		return err == nil && parsed > 0
 	case *time.Duration:
 		parsed, err := strconv.ParseFloat(fmt.Sprint(value), 64)
-		*field = time.Duration(min(parsed, longest) * float64(time.Second))
+		*field = time.Duration(min(parsed, maxSeconds) * float64(time.Second))
 		return err == nil && parsed >= 0
 	}
 	return false

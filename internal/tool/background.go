@@ -13,43 +13,44 @@ import (
 )
 
 // A background command is watched until it listens or exits, or for this long.
-const usualWatch, longestWatch = 5 * time.Second, time.Minute
+const defaultWatch, maxWatch = 5 * time.Second, time.Minute
 
-func (b Box) startProcess(ctx context.Context, call Call, observer space.Observer) Result {
-	before, blind := b.Space.Ports(ctx)
-	process, err := b.Space.StartProcess(ctx, protocol.ProcessOptions{Command: call.Command, Env: map[string]string{"PYTHONUNBUFFERED": "1"}}, observer.Approve)
+func (r Runner) startProcess(ctx context.Context, call Call, observer space.Observer) Result {
+	before, portsErr := r.Space.Ports(ctx)
+	process, err := r.Space.StartProcess(ctx, protocol.ProcessOptions{Command: call.Command, Env: map[string]string{"PYTHONUNBUFFERED": "1"}}, observer.Approve)
 	if err != nil {
 		return failure(ctx, err)
 	}
 	var output string
-	var piece protocol.ProcessOutput
-	deadline := time.Now().Add(min(cmp.Or(call.Timeout, usualWatch), longestWatch))
-	for pause := 25 * time.Millisecond; ; pause = min(2*pause, 400*time.Millisecond) {
+	var chunk protocol.ProcessOutput
+	deadline := time.Now().Add(min(cmp.Or(call.Timeout, defaultWatch), maxWatch))
+	for delay := 25 * time.Millisecond; ; delay = min(2*delay, 400*time.Millisecond) {
 		select {
-		case <-time.After(pause):
+		case <-time.After(delay):
 		case <-ctx.Done():
 			return Result{Text: joinLines(output, "[cancelled, but the command had started and goes on in the background]"), Failed: true}
 		}
 		var ports []int
-		if blind == nil {
-			ports, _ = b.Space.Ports(ctx) // the next look may work
+		if portsErr == nil {
+			ports, _ = r.Space.Ports(ctx) // the next poll may succeed
 			ports = slices.DeleteFunc(ports, func(port int) bool { return slices.Contains(before, port) })
 		}
-		if piece, err = b.Space.ReadProcess(ctx, process.ID, piece.Next); err != nil {
+		if chunk, err = r.Space.ReadProcess(ctx, process.ID, chunk.Next); err != nil {
 			return failure(ctx, err)
 		}
-		if output = Clip(output+piece.Output, b.MaxText); piece.Output != "" && observer.Output != nil {
-			observer.Output(protocol.Output{OperationID: process.ID, Stream: "stdout", Data: piece.Output})
+		output = Clip(output+chunk.Output, r.MaxText)
+		if chunk.Output != "" && observer.Output != nil {
+			observer.Output(protocol.Output{OperationID: process.ID, Stream: "stdout", Data: chunk.Output})
 		}
 		var state string
 		switch {
 		case len(ports) > 0:
 			state = "running in the background, and listening on port " + strings.Trim(strings.ReplaceAll(fmt.Sprint(ports), " ", ", "), "[]")
-		case piece.ExitCode != nil:
-			return Result{Text: joinLines(output, fmt.Sprintf("[it has already ended, with exit code %d]", *piece.ExitCode)), Failed: *piece.ExitCode != 0}
+		case chunk.ExitCode != nil:
+			return Result{Text: joinLines(output, fmt.Sprintf("[it has already ended, with exit code %d]", *chunk.ExitCode)), Failed: *chunk.ExitCode != 0}
 		case time.Now().Before(deadline):
 			continue
-		case blind != nil:
+		case portsErr != nil:
 			state = "running in the background; its ports cannot be seen here"
 		default:
 			state = "running in the background, and not listening on a port so far"

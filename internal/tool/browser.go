@@ -14,7 +14,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/tool/desktop"
 )
 
-// Browser returns those that need Chromium in the space.
+// Browser returns the tools that need Chromium in the space.
 func Browser() []Tool {
 	return []Tool{{
 		Name:        "browser_navigate",
@@ -73,23 +73,25 @@ func Browser() []Tool {
 }
 
 // HasBrowser reports whether the browser's tools are worth offering. It starts no browser.
-func (b Box) HasBrowser(ctx context.Context) (bool, error) { return desktop.HasBrowser(ctx, b.Space) }
+func (r Runner) HasBrowser(ctx context.Context) (bool, error) {
+	return desktop.HasBrowser(ctx, r.Space)
+}
 
-func inBrowser(act func(context.Context, browser.Browser, Call) (browser.Report, error)) func(context.Context, Box, Call, space.Observer) Result {
-	return func(ctx context.Context, box Box, call Call, observer space.Observer) Result {
-		release, err := browsing.Lock(ctx, box.Space)
+func inBrowser(act func(context.Context, browser.Browser, Call) (browser.Report, error)) func(context.Context, Runner, Call, space.Observer) Result {
+	return func(ctx context.Context, runner Runner, call Call, observer space.Observer) Result {
+		release, err := browserLocks.Lock(ctx, runner.Space)
 		if err != nil {
 			return failure(ctx, err)
 		}
 		defer release()
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		const longestWait = 10 * time.Minute
+		const maxWait = 10 * time.Minute
 		report, err := act(ctx, browser.Browser{
-			Client:  box.Space.PortClient(ctx, desktop.DevToolsPort),
-			Start:   func(ctx context.Context) error { return box.startBrowser(ctx, observer.Approve) },
-			Refused: box.Space.WatchNetwork(ctx),
-			Timeout: min(call.Timeout, longestWait), MaxText: box.MaxText,
+			Client:  runner.Space.PortClient(ctx, desktop.DevToolsPort),
+			Start:   func(ctx context.Context) error { return runner.startBrowser(ctx, observer.Approve) },
+			Refused: runner.Space.WatchNetwork(ctx),
+			Timeout: min(call.Timeout, maxWait), MaxText: runner.MaxText,
 		}, call)
 
 		var result Result
@@ -109,15 +111,17 @@ func inBrowser(act func(context.Context, browser.Browser, Call) (browser.Report,
 	}
 }
 
-func (b Box) startBrowser(ctx context.Context, approve space.Approver) error {
-	if has, err := b.HasBrowser(ctx); err != nil {
+func (r Runner) startBrowser(ctx context.Context, approve space.Approver) error {
+	has, err := r.HasBrowser(ctx)
+	if err != nil {
 		return err
-	} else if !has {
+	}
+	if !has {
 		return errors.New("this space has no browser: its image needs chromium, bash and flock, and its policy must let them run")
 	}
-	return desktop.StartBrowser(ctx, b.Space, approve)
+	return desktop.StartBrowser(ctx, r.Space, approve)
 }
 
-// browsing holds the spaces whose browser is in use. Calls at once would type into each
-// other's fields, and a server makes a Box for each request, so a Box cannot keep them apart.
-var browsing keylock.Table[Space]
+// browserLocks serialises the browser's calls in each space, which would otherwise type into each other's
+// fields. It is global because a server makes a Runner for each request.
+var browserLocks keylock.Table[Space]

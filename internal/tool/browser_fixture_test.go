@@ -21,12 +21,12 @@ const site = "http://localhost:8000/"
 // A surfer uses the browser's tools as a model would, in a space that serves testdata/site.
 type surfer struct {
 	*testing.T
-	box tool.Box
+	runner tool.Runner
 	// page is the last result that was no failure.
 	page string
 }
 
-func newBrowserBox(t *testing.T) tool.Box {
+func newBrowserRunner(t *testing.T) tool.Runner {
 	machinetest.Browser(t)
 	service, _ := sandboxtest.NewService(t, space.Options{Backend: nativetest.Backend(t)}, "allowed.test")
 	var options protocol.SpaceOptions
@@ -35,7 +35,7 @@ func newBrowserBox(t *testing.T) tool.Box {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := surfer{T: t, box: tool.Box{Space: tool.Local{Service: service, ID: created.ID()}, MaxText: 6000}}
+	s := surfer{T: t, runner: tool.Runner{Space: tool.Local{Service: service, ID: created.ID()}, MaxText: 6000}}
 	files, err := os.ReadDir("testdata/site")
 	if err != nil {
 		t.Fatal(err)
@@ -45,7 +45,7 @@ func newBrowserBox(t *testing.T) tool.Box {
 		s.use("write_file", "path", file.Name(), "content", string(content)).shows("Wrote")
 	}
 	s.use("run_shell", "command", "python3 serve.py", "background", "true", "timeout", "60").shows("port 8000")
-	return s.box
+	return s.runner
 }
 
 type outcome struct {
@@ -65,7 +65,7 @@ func (s *surfer) use(name string, pairs ...string) outcome {
 	if err != nil {
 		s.Fatal(err)
 	}
-	result := s.box.Run(s.Context(), call, space.Observer{})
+	result := s.runner.Run(s.Context(), call, space.Observer{})
 	if strings.HasPrefix(result.Text, "URL: ") {
 		s.page = result.Text
 	}
@@ -106,7 +106,7 @@ func (s *surfer) fill(label, text string, more ...string) outcome {
 func (s *surfer) holdUp() {
 	s.Helper()
 	request, _ := http.NewRequestWithContext(s.Context(), http.MethodGet, site+"open", nil)
-	response, err := s.box.Space.PortClient(s.Context(), 8000).Do(request)
+	response, err := s.runner.Space.PortClient(s.Context(), 8000).Do(request)
 	if err != nil {
 		s.Fatal(err)
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 func TestTheBrowser(t *testing.T) {
-	box := newBrowserBox(t)
+	runner := newBrowserRunner(t)
 	for _, c := range []struct {
 		name string
 		test func(*surfer)
@@ -35,14 +35,14 @@ func TestTheBrowser(t *testing.T) {
 		{"PicturesFiveTallPages", picturesFiveTallPages},
 		{"OutlivesItsProcesses", outlivesItsProcesses},
 	} {
-		t.Run(c.name, func(t *testing.T) { c.test(&surfer{T: t, box: box}) })
+		t.Run(c.name, func(t *testing.T) { c.test(&surfer{T: t, runner: runner}) })
 	}
 }
 
 func startsOnlyWhenUsed(s *surfer) {
-	has, err := s.box.HasBrowser(s.Context())
+	has, err := s.runner.HasBrowser(s.Context())
 	s.use("browser_navigate", "url", "javascript:alert(1)").fails("http://, https:// or file://")
-	if ports, _ := s.box.Space.Ports(s.Context()); !has || err != nil || slices.Contains(ports, desktop.DevToolsPort) {
+	if ports, _ := s.runner.Space.Ports(s.Context()); !has || err != nil || slices.Contains(ports, desktop.DevToolsPort) {
 		s.Fatalf("has a browser: %t, %v; listens on %v", has, err, ports)
 	}
 	s.use("browser_read").shows("about:blank", "has been started")

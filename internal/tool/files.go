@@ -11,9 +11,9 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-func editFile(ctx context.Context, box Box, call Call, observer space.Observer) Result {
+func editFile(ctx context.Context, runner Runner, call Call, observer space.Observer) Result {
 	edit := protocol.Edit{OldContent: call.OldText, NewContent: call.NewText, ReplaceAll: call.ReplaceAll}
-	if _, err := box.perform(ctx, protocol.Operation{Type: protocol.OpEditFile, Path: call.Path, Edits: []protocol.Edit{edit}}, observer); err != nil {
+	if _, err := runner.runOperation(ctx, protocol.Operation{Type: protocol.OpEditFile, Path: call.Path, Edits: []protocol.Edit{edit}}, observer); err != nil {
 		result := failure(ctx, err)
 		result.Text = strings.NewReplacer(
 			"edits[0]: oldContent", "old_text", "edits[0].oldContent", "old_text", "set replaceAll", "set replace_all", "createFile with overwrite", "write_file",
@@ -23,8 +23,8 @@ func editFile(ctx context.Context, box Box, call Call, observer space.Observer) 
 	return Result{Text: "Edited " + call.Path + "."}
 }
 
-func listFiles(ctx context.Context, box Box, call Call, _ space.Observer) Result {
-	entries, err := box.Space.ListFiles(ctx, cmp.Or(call.Path, "."), call.Recursive)
+func listFiles(ctx context.Context, runner Runner, call Call, _ space.Observer) Result {
+	entries, err := runner.Space.ListFiles(ctx, cmp.Or(call.Path, "."), call.Recursive)
 	if err != nil {
 		return failure(ctx, err)
 	}

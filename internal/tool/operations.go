@@ -14,44 +14,45 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// perform runs one operation. Its error says why that was not carried out, or not to its end.
-func (b Box) perform(ctx context.Context, operation protocol.Operation, observer space.Observer) (event protocol.Event, _ error) {
-	run, err := b.Space.Run(ctx, protocol.Message{Operations: []protocol.Operation{operation}}, space.Observer{Output: observer.Output, Approve: observer.Approve})
+// runOperation runs one operation. Its error says why that was not run, or did not finish.
+func (r Runner) runOperation(ctx context.Context, operation protocol.Operation, observer space.Observer) (event protocol.Event, _ error) {
+	run, err := r.Space.Run(ctx, protocol.Message{Operations: []protocol.Operation{operation}}, space.Observer{Output: observer.Output, Approve: observer.Approve})
 	if err != nil {
-		return event, &protocol.Error{Code: protocol.CodeOf(err), Message: byArgument(err.Error()).Error()}
+		return event, &protocol.Error{Code: protocol.CodeOf(err), Message: argumentError(err.Error()).Error()}
 	}
 	for _, each := range run.Events {
 		switch each.Type {
 		case protocol.EventPolicyDenied:
 			return each, errors.New(strings.TrimSuffix("denied by the policy: "+each.Reason+"; "+each.Suggestion, "; "))
 		case protocol.EventError:
-			return event, byArgument(each.Message)
+			return event, argumentError(each.Message)
 		case protocol.EventType(operation.Type):
 			event = each
 		}
 	}
 	switch {
 	case event.Error != "":
-		return event, byArgument(event.Error)
+		return event, argumentError(event.Error)
 	case event.Type == "":
 		return event, fmt.Errorf("the run is %s", run.Status)
 	}
 	return event, nil
 }
 
-// byArgument words a fault in an operation's field as one in the tool's argument, which has the same name.
-func byArgument(message string) error {
+// argumentError strips the operation's index from a message about one of its fields, which leaves the name of
+// the tool's argument.
+func argumentError(message string) error {
 	return errors.New(strings.TrimPrefix(strings.TrimPrefix(message, "operations[0]."), "operations[0]: "))
 }
 
 // timeout is in milliseconds, rounded up, since zero asks for the policy's.
-func (b Box) timeout(asked time.Duration) int64 {
-	asked = cmp.Or(asked, b.Timeout)
-	return (min(asked, cmp.Or(b.MaxTimeout, asked)) + time.Millisecond - 1).Milliseconds()
+func (r Runner) timeout(requested time.Duration) int64 {
+	requested = cmp.Or(requested, r.Timeout)
+	return (min(requested, cmp.Or(r.MaxTimeout, requested)) + time.Millisecond - 1).Milliseconds()
 }
 
-// report words the event of a command or a cell. more follows its output.
-func report(ctx context.Context, event protocol.Event, err error, more ...string) Result {
+// commandResult formats the event of a command or a cell for a model. more follows its output.
+func commandResult(ctx context.Context, event protocol.Event, err error, more ...string) Result {
 	parts := []string{event.Stdout}
 	if event.Stderr != "" {
 		parts = append(parts, "[stderr]", event.Stderr)
@@ -77,11 +78,11 @@ func report(ctx context.Context, event protocol.Event, err error, more ...string
 	return Result{Text: cmp.Or(joinLines(parts...), "[no output]"), Failed: err != nil || !event.Success, Code: protocol.CodeOf(err), BlockedHosts: event.BlockedHosts}
 }
 
-func runShell(ctx context.Context, box Box, call Call, observer space.Observer) Result {
+func runShell(ctx context.Context, runner Runner, call Call, observer space.Observer) Result {
 	if call.Background {
-		return box.startProcess(ctx, call, observer)
+		return runner.startProcess(ctx, call, observer)
 	}
-	event, err := box.perform(ctx, protocol.Operation{Type: protocol.OpShell, Command: call.Command, Timeout: box.timeout(call.Timeout)}, observer)
+	event, err := runner.runOperation(ctx, protocol.Operation{Type: protocol.OpShell, Command: call.Command, Timeout: runner.timeout(call.Timeout)}, observer)
 	var ending string
 	switch {
 	case event.TimedOut:
@@ -89,19 +90,19 @@ func runShell(ctx context.Context, box Box, call Call, observer space.Observer) 
 	case err == nil:
 		ending = fmt.Sprintf("[exit code %d]", event.ExitCode)
 	}
-	return report(ctx, event, err, ending)
+	return commandResult(ctx, event, err, ending)
 }
 
-func executePython(ctx context.Context, box Box, call Call, observer space.Observer) Result {
-	event, err := box.perform(ctx, protocol.Operation{Type: protocol.OpCode, Code: call.Code, Timeout: box.timeout(0)}, observer)
+func executePython(ctx context.Context, runner Runner, call Call, observer space.Observer) Result {
+	event, err := runner.runOperation(ctx, protocol.Operation{Type: protocol.OpCode, Code: call.Code, Timeout: runner.timeout(0)}, observer)
 	var more []string
 	var images []Image
-	for _, forms := range event.Results {
-		if image, ok := imageIn(forms); ok && len(images) < maxImages {
+	for _, bundle := range event.Results {
+		if image, ok := imageIn(bundle); ok && len(images) < maxImages {
 			images = append(images, image)
 			more = append(more, "[an image]")
 		} else {
-			plain, _ := forms["text/plain"].(string)
+			plain, _ := bundle["text/plain"].(string)
 			more = append(more, plain)
 		}
 	}
@@ -114,34 +115,34 @@ func executePython(ctx context.Context, box Box, call Call, observer space.Obser
 	if event.TimedOut {
 		more = append(more, "[timed out and was interrupted; give a server or a long job to run_shell]")
 	}
-	result := report(ctx, event, err, more...)
+	result := commandResult(ctx, event, err, more...)
 	result.Images = images
 	return result
 }
 
-func imageIn(forms protocol.CellResult) (Image, bool) {
+func imageIn(bundle protocol.CellResult) (Image, bool) {
 	for _, mimeType := range imageTypes {
-		if image, ok := decodeImage(forms[mimeType]); ok {
+		if image, ok := decodeImage(bundle[mimeType]); ok {
 			return image, true
 		}
 	}
 	return Image{}, false
 }
 
-func writeFile(ctx context.Context, box Box, call Call, observer space.Observer) Result {
-	event, err := box.perform(ctx, protocol.Operation{Type: protocol.OpCreateFile, Path: call.Path, Content: call.Content, Overwrite: true}, observer)
+func writeFile(ctx context.Context, runner Runner, call Call, observer space.Observer) Result {
+	event, err := runner.runOperation(ctx, protocol.Operation{Type: protocol.OpCreateFile, Path: call.Path, Content: call.Content, Overwrite: true}, observer)
 	if err != nil {
 		return failure(ctx, err)
 	}
 	return Result{Text: fmt.Sprintf("Wrote %d bytes to %s.", event.BytesWritten, call.Path)}
 }
 
-func readFile(ctx context.Context, box Box, call Call, observer space.Observer) Result {
+func readFile(ctx context.Context, runner Runner, call Call, observer space.Observer) Result {
 	operation := protocol.Operation{Type: protocol.OpReadFile, Path: call.Path}
 	if slices.Contains([]string{".png", ".jpg", ".jpeg", ".gif", ".webp"}, strings.ToLower(path.Ext(call.Path))) {
 		operation.Encoding = protocol.Base64
 	}
-	event, err := box.perform(ctx, operation, observer)
+	event, err := runner.runOperation(ctx, operation, observer)
 	switch {
 	case err != nil && strings.Contains(err.Error(), "not UTF-8 text"): // its advice is an argument that this tool lacks
 		return failure(ctx, fmt.Errorf("%s is not UTF-8 text; read it with execute_python", call.Path))

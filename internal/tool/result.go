@@ -16,7 +16,7 @@ const maxImages = 16
 // imageTypes cannot hold a script, as SVG can.
 var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
 
-// A Result is what a call came to. All of it comes from the space, and is hostile.
+// A Result is the outcome of a call. All of it comes from the space, and is untrusted.
 type Result struct {
 	// Text is never empty.
 	Text   string
@@ -26,7 +26,7 @@ type Result struct {
 	Images []Image
 	// Ports are those that a background command came to listen on.
 	Ports []int
-	// BlockedHosts are those that the space was kept from meanwhile.
+	// BlockedHosts are those that the network policy refused during the call.
 	BlockedHosts []string
 }
 
@@ -56,7 +56,8 @@ func failure(ctx context.Context, err error) Result {
 func joinLines(parts ...string) string {
 	var lines []string
 	for _, part := range parts {
-		if part = strings.TrimRight(part, "\n"); part != "" {
+		part = strings.TrimRight(part, "\n")
+		if part != "" {
 			lines = append(lines, part)
 		}
 	}

@@ -22,7 +22,7 @@ type Tool struct {
 	ReadOnly, Destructive, Idempotent, OpenWorld bool
 
 	parameters []parameter
-	run        func(ctx context.Context, box Box, call Call, observer space.Observer) Result
+	run        func(ctx context.Context, runner Runner, call Call, observer space.Observer) Result
 }
 
 var filePath = parameter{name: "path", kind: text, required: true, description: "A path relative to /workspace, such as notes.txt."}
@@ -30,7 +30,7 @@ var filePath = parameter{name: "path", kind: text, required: true, description: 
 // All returns the whole table.
 func All() []Tool { return append(Standard(), Browser()...) }
 
-// Standard returns those that work in any space.
+// Standard returns the tools that work in any space.
 func Standard() []Tool {
 	return append(Basic(), Tool{
 		Name:        "edit_file",
@@ -53,7 +53,7 @@ func Standard() []Tool {
 	})
 }
 
-// Basic returns the four that are enough for any work, and few enough for a small model.
+// Basic returns the four tools that are enough for any work, and few enough for a small model.
 func Basic() []Tool {
 	return []Tool{{
 		Name:        "execute_python",
@@ -93,7 +93,7 @@ type Call struct {
 	Background, ReplaceAll, Recursive, FullPage    bool
 }
 
-// Parse checks a call of one of tools. Its error tells a model how to mend the call.
+// Parse checks a call of one of tools. Its error tells a model how to fix the call.
 func Parse(tools []Tool, name string, arguments json.RawMessage) (Call, error) {
 	found := slices.IndexFunc(tools, func(t Tool) bool { return t.Name == name })
 	if found < 0 {
@@ -111,8 +111,8 @@ func Parse(tools []Tool, name string, arguments json.RawMessage) (Call, error) {
 	})
 }
 
-// A Box carries out calls in one space. Its methods may run at once.
-type Box struct {
+// A Runner runs calls in one space. Its methods may run at once.
+type Runner struct {
 	Space Space
 	// Timeout is for a call that gives none. Zero means the policy's.
 	Timeout time.Duration
@@ -122,13 +122,13 @@ type Box struct {
 	MaxText int
 }
 
-// Run carries out a call, until it is done or ctx ends. Of the observer, only
+// Run runs a call, until it is done or ctx ends. Of the observer, only
 // Output and Approve count. Without Approve, what needs approval is denied.
-func (b Box) Run(ctx context.Context, call Call, observer space.Observer) Result {
-	if b.MaxText == 0 {
-		b.MaxText = 32 << 10
+func (r Runner) Run(ctx context.Context, call Call, observer space.Observer) Result {
+	if r.MaxText == 0 {
+		r.MaxText = 32 << 10
 	}
-	result := call.Tool.run(ctx, b, call, observer)
-	result.Text = Clip(result.Text, b.MaxText)
+	result := call.Tool.run(ctx, r, call, observer)
+	result.Text = Clip(result.Text, r.MaxText)
 	return result
 }

@@ -73,7 +73,7 @@ func TestToolsWorkInASpace(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	box := tool.Box{Space: tool.Local{Service: service, ID: created.ID()}, MaxTimeout: time.Minute, MaxText: 2000}
+	runner := tool.Runner{Space: tool.Local{Service: service, ID: created.ID()}, MaxTimeout: time.Minute, MaxText: 2000}
 	const png = `b'\\x89PNG\\r\\n\\x1a\\n'`
 	for _, c := range []struct {
 		name, arguments, want string
@@ -115,8 +115,8 @@ func TestToolsWorkInASpace(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		got := box.Run(t.Context(), call, space.Observer{})
-		if !strings.Contains(got.Text, c.want) || len(got.Text) > box.MaxText || got.Failed != c.failed || len(got.Images) != c.images || !slices.Equal(got.Ports, c.ports) {
+		got := runner.Run(t.Context(), call, space.Observer{})
+		if !strings.Contains(got.Text, c.want) || len(got.Text) > runner.MaxText || got.Failed != c.failed || len(got.Images) != c.images || !slices.Equal(got.Ports, c.ports) {
 			t.Errorf("%s %s: got %+v, want %q", c.name, c.arguments, got, c.want)
 		}
 	}

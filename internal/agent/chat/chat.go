@@ -43,7 +43,7 @@ var ErrCancelled = errors.New("cancelled")
 // A Chat carries out requests, one at a time.
 type Chat struct {
 	Model        llm.Model
-	Tools        tool.Box
+	Tools        tool.Runner
 	Conversation *Conversation
 	Screen       *terminal.Screen
 	Asker        *Asker

@@ -30,7 +30,7 @@ func newChat(t *testing.T, model llm.Model) (*Chat, *strings.Builder) {
 	must(t, err)
 	shown := new(strings.Builder)
 	return &Chat{
-		Model: model, Tools: tool.Box{Space: tool.Local{Service: service, ID: created.ID()}}, Conversation: New(datadir.Dir(t.TempDir())),
+		Model: model, Tools: tool.Runner{Space: tool.Local{Service: service, ID: created.ID()}}, Conversation: New(datadir.Dir(t.TempDir())),
 		Screen: &terminal.Screen{Out: shown, Notes: shown, Width: func() int { return 60 }}, Asker: NewAsker(nil, nil),
 		Keep: func(context.Context) error { return nil },
 	}, shown

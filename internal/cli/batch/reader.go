@@ -28,12 +28,12 @@ type Reader struct {
 	line, column int
 	// arrayLine is where the array that is open began, or zero.
 	arrayLine int
-	// held is a message that was found while reading the one before it.
-	held *piece
+	// pending is a message that was found while reading the one before it.
+	pending *rawMessage
 }
 
-// A piece is the text of what should be one message.
-type piece struct {
+// A rawMessage is the text of what should be one message.
+type rawMessage struct {
 	text         []byte
 	line, column int
 	tooLarge     bool
@@ -47,9 +47,9 @@ func NewReader(r io.Reader) *Reader {
 // Next returns the next item, and io.EOF after the last. A bad message does
 // not keep those after it from being read.
 func (r *Reader) Next() (Item, error) {
-	if held := r.held; held != nil {
-		r.held = nil
-		return held.decode(), nil
+	if pending := r.pending; pending != nil {
+		r.pending = nil
+		return pending.decode(), nil
 	}
 	err := r.skipToMessage()
 	if errors.Is(err, io.EOF) && r.arrayLine != 0 {
@@ -60,24 +60,25 @@ func (r *Reader) Next() (Item, error) {
 	if err != nil {
 		return Item{}, err
 	}
-	found := &piece{line: r.line, column: r.column}
+	found := &rawMessage{line: r.line, column: r.column}
 	if err := r.scan(found); err != nil && !errors.Is(err, io.EOF) {
 		return Item{}, err
 	}
 	return found.decode(), nil
 }
 
-func (p *piece) decode() Item {
+func (p *rawMessage) decode() Item {
 	item := Item{Line: p.line}
 	if p.tooLarge {
 		item.Err = fmt.Errorf("the message is over the limit of %d MiB; bring large files in with --copy", protocol.MaxMessageBytes>>20)
 		return item
 	}
-	if item.Err = protocol.Decode(p.text, &item.Message); item.Err == nil {
+	item.Err = protocol.Decode(p.text, &item.Message)
+	if item.Err == nil {
 		item.Err = item.Message.Validate()
 		return item
 	}
-	// Indented to its place, the text gives an error with the input's line and column.
+	// Decode again with padding in front, so that the error gives the line and column in the whole input.
 	if p.line+p.column+len(p.text) <= protocol.MaxMessageBytes {
 		indent := append(bytes.Repeat([]byte("\n"), p.line-1), bytes.Repeat([]byte(" "), p.column)...)
 		if err := protocol.Decode(append(indent, p.text...), new(protocol.OneShot)); err != nil {

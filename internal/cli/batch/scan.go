@@ -7,7 +7,7 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// The scanner only finds where messages end. protocol.Decode judges them.
+// The scanner only finds where messages end. protocol.Decode parses them.
 
 const (
 	whitespace    = " \t\r\n"
@@ -22,10 +22,11 @@ func (r *Reader) peek() (byte, error) {
 	return next[0], nil
 }
 
-// take consumes the byte that peek gave, into p unless p is nil.
-func (r *Reader) take(p *piece) {
+// consume reads the byte that peek gave, and appends it to p unless p is nil.
+func (r *Reader) consume(p *rawMessage) {
 	c, _ := r.in.ReadByte() // it is buffered
-	if r.column++; c == '\n' {
+	r.column++
+	if c == '\n' {
 		r.line, r.column = r.line+1, 0
 	}
 	if p == nil {
@@ -41,7 +42,8 @@ func (r *Reader) take(p *piece) {
 func (r *Reader) skipToMessage() error {
 	for {
 		c, err := r.peek()
-		switch inArray := r.arrayLine != 0; {
+		inArray := r.arrayLine != 0
+		switch {
 		case err != nil:
 			return err
 		case c == '[' && !inArray:
@@ -58,12 +60,12 @@ func (r *Reader) skipToMessage() error {
 		default:
 			return nil
 		}
-		r.take(nil)
+		r.consume(nil)
 	}
 }
 
 // scan reads the object that starts here, or else the rest of the line.
-func (r *Reader) scan(p *piece) error {
+func (r *Reader) scan(p *rawMessage) error {
 	if c, _ := r.peek(); c != '{' {
 		return r.scanLine(p)
 	}
@@ -71,13 +73,13 @@ func (r *Reader) scan(p *piece) error {
 	var inString, escaped bool
 	for {
 		c, err := r.peek()
-		if (err != nil || c == '\n') && r.splitCutOff(p, lineStart) {
+		if (err != nil || c == '\n') && r.splitTruncated(p, lineStart) {
 			return err
 		}
 		if err != nil {
 			return err
 		}
-		r.take(p)
+		r.consume(p)
 		switch {
 		case c == '\n' && p.tooLarge && r.line == p.line+1:
 			return nil
@@ -92,16 +94,17 @@ func (r *Reader) scan(p *piece) error {
 		case c == '{' || c == '[':
 			depth++
 		case c == '}' || c == ']':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return r.scanTail(p)
 			}
 		}
 	}
 }
 
-// splitCutOff ends p before its last line if that line is a message in itself.
+// splitTruncated ends p before its last line if that line is a message in itself.
 // Messages do not nest, so p is then a line of JSON Lines that was cut off.
-func (r *Reader) splitCutOff(p *piece, lineStart int) bool {
+func (r *Reader) splitTruncated(p *rawMessage, lineStart int) bool {
 	before, line := bytes.TrimRight(p.text[:lineStart], whitespace), p.text[lineStart:]
 	if lineStart == 0 || p.tooLarge || !bytes.Contains(line, []byte(`"operations"`)) {
 		return false
@@ -112,13 +115,13 @@ func (r *Reader) splitCutOff(p *piece, lineStart int) bool {
 	if json.Unmarshal(line, &message) != nil || message.Operations == nil {
 		return false
 	}
-	p.text, r.held = before, &piece{text: line, line: r.line}
+	p.text, r.pending = before, &rawMessage{text: line, line: r.line}
 	return true
 }
 
 // scanTail adds to p whatever wrongly follows it on its line, so that a
 // message closed too early is refused, and not run in part.
-func (r *Reader) scanTail(p *piece) error {
+func (r *Reader) scanTail(p *rawMessage) error {
 	for {
 		c, err := r.peek()
 		switch {
@@ -129,15 +132,15 @@ func (r *Reader) scanTail(p *piece) error {
 		case c != ' ' && c != '\t' && c != '\r':
 			return r.scanLine(p)
 		}
-		r.take(p)
+		r.consume(p)
 	}
 }
 
-func (r *Reader) scanLine(p *piece) error {
+func (r *Reader) scanLine(p *rawMessage) error {
 	for {
 		if c, err := r.peek(); err != nil || c == '\n' {
 			return err
 		}
-		r.take(p)
+		r.consume(p)
 	}
 }

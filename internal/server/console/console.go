@@ -1,5 +1,6 @@
-// Package console serves the web console: static pages that use the HTTP API
-// as any other client does.
+// Package console serves the web console: static pages that poll the HTTP API as any other client may, so the
+// server keeps nothing for them but a session. They are plain ES modules, embedded as they are. Their small
+// renderer changes only the nodes that differ and parses no markup, so text from a space cannot become HTML.
 package console
 
 import (

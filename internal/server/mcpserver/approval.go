@@ -14,16 +14,16 @@ import (
 )
 
 const (
-	// answerTime is how long a question stays open.
-	answerTime = 10 * time.Minute
-	inputName  = "approval"
-	// approvalForm has a required field, since some hosts accept a form with none without asking anyone.
+	// approvalTimeout is how long a question stays open.
+	approvalTimeout = 10 * time.Minute
+	inputName       = "approval"
+	// approvalForm has a required field, since some hosts, such as Codex, accept a form with none without asking anyone.
 	approvalForm = `{"type":"object","properties":{"approve":{"type":"boolean","title":"Approve","description":"Yes runs it. Any other answer denies it.","default":false}},"required":["approve"]}`
 	// stateSeparator follows the session's handle in a request state.
 	stateSeparator = "/"
 )
 
-// A question asks the client's user for an approval.
+// A question is an elicitation that asks the client's user for an approval.
 type question struct {
 	form *mcp.ElicitParams
 	// open ends when an answer is no longer wanted.
@@ -32,37 +32,39 @@ type question struct {
 	answer chan error
 }
 
-// approve serves space.Approver, through whichever request attends the call.
+// approve is the call's space.Approver. It hands the question to the request that is in await, and denies it at
+// a timeout or when the server begins to shut down.
 func (c *call) approve(ctx context.Context, pending protocol.PendingApproval, stopping <-chan struct{}) protocol.Approval {
-	ctx, cancel := context.WithTimeoutCause(ctx, answerTime, errors.New("the user did not answer in time"))
+	ctx, cancel := context.WithTimeoutCause(ctx, approvalTimeout, errors.New("the user did not answer in time"))
 	defer cancel()
 	asked := question{open: ctx, answer: make(chan error, 1), form: &mcp.ElicitParams{
 		Mode: "form", Message: "Allow this in the space?\n" + termtext.Details(pending.Reason, pending.Details),
 		RequestedSchema: json.RawMessage(approvalForm),
 	}}
-	var refusal error
-	for questions := c.questions; refusal == nil; {
+	var denial error
+	questions := c.questions
+	for denial == nil {
 		select {
 		case questions <- asked:
 			questions = nil
-		case refusal = <-asked.answer:
-			if refusal == nil {
+		case denial = <-asked.answer:
+			if denial == nil {
 				return protocol.Approval{OperationID: pending.OperationID, Decision: protocol.Approved}
 			}
 		case <-ctx.Done():
-			refusal = context.Cause(ctx)
+			denial = context.Cause(ctx)
 		case <-stopping:
-			refusal = errors.New("the server is shutting down")
+			denial = errors.New("the server is shutting down")
 		}
 	}
-	return protocol.Approval{OperationID: pending.OperationID, Decision: protocol.Denied, Reason: refusal.Error()}
+	return protocol.Approval{OperationID: pending.OperationID, Decision: protocol.Denied, Reason: denial.Error()}
 }
 
-// put asks a question in the way of the request's protocol version. Since
-// 2026-07-28 a server sends no requests, so there the question is the result.
-func (s *session) put(ctx context.Context, request *mcp.CallToolRequest, c *call, asked question) *mcp.CallToolResult {
-	can := request.ClientCapabilities()
-	if can == nil || can.Elicitation == nil || can.Elicitation.Form == nil && can.Elicitation.URL != nil {
+// elicit asks a question as the request's protocol version requires. Since 2026-07-28 a server sends no
+// requests, so there the question is returned as the tool's result, and the call is parked.
+func (s *session) elicit(ctx context.Context, request *mcp.CallToolRequest, c *call, asked question) *mcp.CallToolResult {
+	capabilities := request.ClientCapabilities()
+	if capabilities == nil || capabilities.Elicitation == nil || capabilities.Elicitation.Form == nil && capabilities.Elicitation.URL != nil {
 		asked.answer <- errors.New("this MCP client cannot ask its user, since it does not support elicitation")
 		return nil
 	}
@@ -70,7 +72,7 @@ func (s *session) put(ctx context.Context, request *mcp.CallToolRequest, c *call
 		c.asked = asked
 		return &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{inputName: asked.form}, RequestState: s.park(c)}
 	}
-	go func() { // progress goes on meanwhile
+	go func() { // so that await goes on sending progress
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(asked.open, cancel)()
@@ -78,13 +80,13 @@ func (s *session) put(ctx context.Context, request *mcp.CallToolRequest, c *call
 		if err != nil {
 			asked.answer <- errors.New("the MCP client could not ask its user: " + err.Error())
 		} else {
-			asked.answer <- verdict(reply)
+			asked.answer <- denialOf(reply)
 		}
 	}()
 	return nil
 }
 
-func verdict(reply *mcp.ElicitResult) error {
+func denialOf(reply *mcp.ElicitResult) error {
 	switch {
 	case reply == nil:
 		return errors.New("the MCP client sent no answer")
@@ -98,14 +100,14 @@ func verdict(reply *mcp.ElicitResult) error {
 	return errors.New("the user dismissed the question")
 }
 
-// park keeps a call for the request that brings its answer, and returns the name
-// by which that finds it, once. If none comes in time the call is cancelled.
+// park keeps a call until a later request brings the answer, and returns the request state by which that finds
+// it, once. If none comes in time the call is cancelled.
 func (s *session) park(c *call) string {
 	state := s.handle + stateSeparator + rand.Text()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.parked[state] = c
-	time.AfterFunc(answerTime, func() {
+	time.AfterFunc(approvalTimeout, func() {
 		if abandoned := s.unpark(state); abandoned != nil {
 			abandoned.cancel()
 		}
@@ -127,6 +129,6 @@ func (s *session) resume(params *mcp.CallToolParamsRaw) (*call, error) {
 		return nil, errors.New("that question has been answered already, or has lapsed; make the call again if it is still wanted")
 	}
 	reply, _ := params.InputResponses[inputName].(*mcp.ElicitResult)
-	c.asked.answer <- verdict(reply)
+	c.asked.answer <- denialOf(reply)
 	return c, nil
 }

@@ -20,15 +20,16 @@ const (
 	progressInterval = 100 * time.Millisecond
 	maxProgressBytes = 2 << 10
 	// heartbeat is how often a silent call reports, since many hosts time out a call that does not.
-	heartbeat = 10 * time.Second
+	heartbeatInterval = 10 * time.Second
 )
 
-// A call is a use of a tool. It runs apart from its request, because a client
-// without sessions answers a question with another request.
+// A call is one use of a tool. It runs in a goroutine of its own, apart from its request: from protocol
+// 2026-07-28 an approval ends one request, and its answer comes in the next. The command waits in between, so
+// nothing runs twice.
 type call struct {
 	cancel    context.CancelFunc
 	questions chan question
-	// asked is the question that a parked call has put.
+	// asked is the question that a parked call waits on.
 	asked question
 	// done is closed once result is set.
 	done   chan struct{}
@@ -47,37 +48,39 @@ func (s *session) serve(ctx context.Context, request *mcp.CallToolRequest) *mcp.
 	if err != nil {
 		return resultOf(failure(err))
 	}
-	return s.attend(ctx, request, c)
+	return s.await(ctx, request, c)
 }
 
 func (s *session) start(params *mcp.CallToolParamsRaw) (*call, error) {
-	asked, err := tool.Parse(tool.All(), params.Name, params.Arguments)
+	parsed, err := tool.Parse(tool.All(), params.Name, params.Arguments)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithCancel(s.life)
+	ctx, cancel := context.WithCancel(s.ctx)
 	c := &call{cancel: cancel, questions: make(chan question), done: make(chan struct{})}
 	approve := func(ctx context.Context, pending protocol.PendingApproval) protocol.Approval {
 		return c.approve(ctx, pending, s.stopping)
 	}
-	if err = s.begin(func() {
+	err = s.begin(func() {
 		defer cancel()
 		defer close(c.done)
-		c.result = s.run(ctx, asked, space.Observer{Output: c.collect, Approve: approve})
-	}); err != nil {
+		c.result = s.run(ctx, parsed, space.Observer{Output: c.collect, Approve: approve})
+	})
+	if err != nil {
 		cancel()
 	}
 	return c, err
 }
 
-// attend follows a call for one request, until it ends or is parked.
-func (s *session) attend(ctx context.Context, request *mcp.CallToolRequest, c *call) *mcp.CallToolResult {
+// await reports a call's progress and questions to one request, until the call ends or is parked.
+func (s *session) await(ctx context.Context, request *mcp.CallToolRequest, c *call) *mcp.CallToolResult {
 	var ticks <-chan time.Time
 	progress := mcp.ProgressNotificationParams{ProgressToken: request.Params.GetProgressToken()}
 	if progress.ProgressToken != nil {
 		ticks = time.Tick(progressInterval)
 	}
-	for reported := time.Now(); ; {
+	reported := time.Now()
+	for {
 		select {
 		case <-ctx.Done():
 			c.cancel()
@@ -92,11 +95,12 @@ func (s *session) attend(ctx context.Context, request *mcp.CallToolRequest, c *c
 			}
 			return result
 		case asked := <-c.questions:
-			if waiting := s.put(ctx, request, c, asked); waiting != nil {
+			if waiting := s.elicit(ctx, request, c, asked); waiting != nil {
 				return waiting
 			}
 		case now := <-ticks:
-			if progress.Message = c.takeOutput(); progress.Message != "" || now.Sub(reported) >= heartbeat {
+			progress.Message = c.takeOutput()
+			if progress.Message != "" || now.Sub(reported) >= heartbeatInterval {
 				progress.Progress, reported = progress.Progress+1, now
 				_ = request.Session.NotifyProgress(ctx, &progress) // the result does not depend on it
 			}

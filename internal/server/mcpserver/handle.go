@@ -9,8 +9,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// A client that nothing else tells from its key's other clients gets a handle: the id
-// of a session, which its model passes back as an argument.
+// A client with no session, no name and no space in its URL cannot be told from its key's other clients. It gets
+// a handle: the id of a session, which its model passes back as an argument of each tool.
 const (
 	handleArgument = "space"
 	handleProperty = `"space":{"type":"string","description":"The handle of your space, from the end of an earlier result. ` +
@@ -18,7 +18,7 @@ const (
 	handleNotice = `[To work in this same space, pass "space": %q in every later call.]`
 )
 
-func (v Visit) needsHandle() bool { return v.sessionID == "" && v.Client == "" && v.SpaceID == "" }
+func (i Identity) needsHandle() bool { return i.sessionID == "" && i.Client == "" && i.SpaceID == "" }
 
 // withHandleArgument returns a copy of a tool that takes a handle too.
 func withHandleArgument(listed *mcp.Tool) *mcp.Tool {
@@ -54,17 +54,17 @@ func takeHandle(params *mcp.CallToolParamsRaw) (handle string, err error) {
 }
 
 // sessionByHandle takes only a handle that it gave out, since two models may well make up the same one.
-func (h *Handler) sessionByHandle(visit Visit, params *mcp.CallToolParamsRaw) (_ *session, err error) {
-	if visit.sessionID, err = takeHandle(params); err != nil {
+func (h *Handler) sessionByHandle(identity Identity, params *mcp.CallToolParamsRaw) (_ *session, err error) {
+	if identity.sessionID, err = takeHandle(params); err != nil {
 		return nil, err
 	}
-	if visit.sessionID == "" {
-		visit.sessionID = h.newSessionID()
-		return h.admit(visit, nil, visit.sessionID)
+	if identity.sessionID == "" {
+		identity.sessionID = h.newSessionID()
+		return h.findOrCreateSession(identity, nil, identity.sessionID)
 	}
-	if known := h.find(visit.address()); known != nil && known.handle != "" {
+	if known := h.find(identity.clientKey()); known != nil && known.handle != "" {
 		return known.session, nil
 	}
 	return nil, fmt.Errorf("no space has the handle %.80q, so nothing was run. Copy the handle from an earlier result exactly. "+
-		"If you did, that space has ended and its files are gone: leave %q out to begin a new one", visit.sessionID, handleArgument)
+		"If you did, that space has ended and its files are gone: leave %q out to begin a new one", identity.sessionID, handleArgument)
 }

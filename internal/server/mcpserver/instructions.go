@@ -12,10 +12,10 @@ import (
 
 const (
 	maxSignatureBytes = 8 << 10
-	// describeTime bounds what a slow capability or sandbox adds to a host's start.
-	describeTime = 5 * time.Second
-	// lastWord is the time after that in which a place may give what it has learnt so far.
-	lastWord = time.Second
+	// describeTimeout bounds what a slow capability or sandbox adds to a host's start.
+	describeTimeout = 5 * time.Second
+	// describeGrace is the further time in which a provider may return what it has found so far.
+	describeGrace = time.Second
 )
 
 var (
@@ -26,11 +26,11 @@ var (
 )
 
 // instructions gives Python's signatures, since that is the language with a tool of its own.
-func (p Place) instructions(ctx context.Context) string {
+func (p SpaceProvider) instructions(ctx context.Context) string {
 	if p.Capabilities == nil {
 		return aboutSpaces
 	}
-	ctx, cancel := context.WithTimeout(ctx, describeTime)
+	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
 	described := make(chan []protocol.Capability, 1)
 	go func() { described <- p.Capabilities(ctx) }()
@@ -39,7 +39,7 @@ func (p Place) instructions(ctx context.Context) string {
 		if len(granted) > 0 {
 			return aboutSpaces + "\n" + fmt.Sprintf(aboutCapabilities, module.Brief(granted, "python", maxSignatureBytes))
 		}
-	case <-time.After(describeTime + lastWord):
+	case <-time.After(describeTimeout + describeGrace):
 	}
 	return aboutSpaces
 }

@@ -1,5 +1,8 @@
-// Package mcpserver offers the table of tools to MCP hosts, over stdio and over
-// streamable HTTP. It translates, and decides nothing about what may run.
+// Package mcpserver offers the table of tools to MCP hosts, over stdio (ServeStream) and over streamable HTTP
+// (Handler). It translates, and decides nothing about what may run.
+//
+// Each client has a session, which gets a space from its SpaceProvider at the first tool call. A call runs in
+// its own goroutine (call.go), and an approval reaches the user as an elicitation (approval.go).
 package mcpserver
 
 import (
@@ -12,8 +15,8 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// A Place is where a client's calls are carried out.
-type Place struct {
+// A SpaceProvider supplies and describes the space in which a client's calls run.
+type SpaceProvider struct {
 	// Open is called at the first call, and again after it has failed or its lease has ended.
 	Open func(context.Context) (Lease, error)
 	// Capabilities, if set, describes those of the space, as far as it can before the context ends, and without making the space.
@@ -27,24 +30,24 @@ type Place struct {
 
 // A Lease is the use of one space.
 type Lease struct {
-	Box tool.Box
+	Runner tool.Runner
 	// Release, if set, is called when the use ends.
 	Release func() error
-	// Given says that the space is not the client's own, and so is never replaced.
-	Given bool
+	// Existing says that the user named a space that was already there. It is never replaced by a new one.
+	Existing bool
 	// Scratch says that the space cannot start again if its sandbox dies.
 	Scratch bool
 }
 
-// clients tells the clients of one transport apart.
-type clients interface {
-	// greet is called at the request that opens a connection.
-	greet(ctx context.Context, request mcp.Request) (Place, error)
-	placeFor(ctx context.Context, request mcp.Request) Place
+// A sessionResolver maps the requests of one transport to their clients.
+type sessionResolver interface {
+	// connect is called at the request that opens a connection.
+	connect(ctx context.Context, request mcp.Request) (SpaceProvider, error)
+	providerFor(ctx context.Context, request mcp.Request) SpaceProvider
 	sessionOf(ctx context.Context, request *mcp.CallToolRequest) (*session, error)
 }
 
-func newServer(version string, clients clients, newSessionID func() string) *mcp.Server {
+func newServer(version string, resolver sessionResolver, newSessionID func() string) *mcp.Server {
 	server := mcp.NewServer(&mcp.Implementation{Name: "agent-spaces", Title: "Agent Spaces", Version: version}, &mcp.ServerOptions{
 		// A client's list never changes, so no client need keep a stream open to hear of that.
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
@@ -58,25 +61,25 @@ func newServer(version string, clients clients, newSessionID func() string) *mcp
 				ReadOnlyHint: each.ReadOnly, DestructiveHint: &each.Destructive, IdempotentHint: each.Idempotent, OpenWorldHint: &each.OpenWorld,
 			},
 		}, func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-			session, err := clients.sessionOf(ctx, request)
+			session, err := resolver.sessionOf(ctx, request)
 			if err != nil {
 				return resultOf(failure(err)), nil
 			}
 			return session.serve(ctx, request), nil
 		})
 	}
-	server.AddReceivingMiddleware(greeting(clients), listing(clients))
+	server.AddReceivingMiddleware(addInstructions(resolver), filterTools(resolver))
 	return server
 }
 
-// greeting gives each client the instructions for its own place.
-func greeting(clients clients) mcp.Middleware {
+// addInstructions gives each client the instructions for its own space.
+func addInstructions(resolver sessionResolver) mcp.Middleware {
 	return func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 			if method != "initialize" && method != methodDiscover {
 				return next(ctx, method, request)
 			}
-			place, err := clients.greet(ctx, request)
+			provider, err := resolver.connect(ctx, request)
 			if err != nil {
 				return nil, err
 			}
@@ -86,18 +89,18 @@ func greeting(clients clients) mcp.Middleware {
 			}
 			switch result := result.(type) {
 			case *mcp.InitializeResult:
-				result.Instructions = place.instructions(ctx)
+				result.Instructions = provider.instructions(ctx)
 			case *mcp.DiscoverResult:
-				result.Instructions = place.instructions(ctx)
+				result.Instructions = provider.instructions(ctx)
 			}
 			return result, nil
 		}
 	}
 }
 
-// listing leaves out the browser's tools where the place has no browser, or
-// cannot say so in time. A call of one is still tried, and tells what is missing.
-func listing(clients clients) mcp.Middleware {
+// filterTools leaves out the browser's tools where the space has no browser, or the provider cannot say so in
+// time. A call of one is still tried, and reports what is missing.
+func filterTools(resolver sessionResolver) mcp.Middleware {
 	needsBrowser := func(listed *mcp.Tool) bool {
 		return slices.ContainsFunc(tool.Browser(), func(each tool.Tool) bool { return each.Name == listed.Name })
 	}
@@ -108,11 +111,12 @@ func listing(clients clients) mcp.Middleware {
 			if !ok || err != nil {
 				return result, err
 			}
-			place := clients.placeFor(ctx, request)
-			if list.Tools = slices.Clone(list.Tools); !place.hasBrowser(ctx) {
+			provider := resolver.providerFor(ctx, request)
+			list.Tools = slices.Clone(list.Tools)
+			if !provider.hasBrowser(ctx) {
 				list.Tools = slices.DeleteFunc(list.Tools, needsBrowser)
 			}
-			if place.byHandle {
+			if provider.byHandle {
 				for i, listed := range list.Tools {
 					list.Tools[i] = withHandleArgument(listed)
 				}
@@ -122,11 +126,11 @@ func listing(clients clients) mcp.Middleware {
 	}
 }
 
-func (p Place) hasBrowser(ctx context.Context) bool {
+func (p SpaceProvider) hasBrowser(ctx context.Context) bool {
 	if p.HasBrowser == nil {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, describeTime)
+	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
 	has, _ := p.HasBrowser(ctx) // the first call will say what fails
 	return has

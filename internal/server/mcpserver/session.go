@@ -21,31 +21,32 @@ const (
 
 // A session is one client's space, and its calls in flight.
 type session struct {
-	place Place
+	provider SpaceProvider
 	// handle, if set, is how the client names the session in each call.
 	handle string
 	// stopping is closed when the server is, and ends every wait for an approval.
 	stopping <-chan struct{}
-	life     context.Context
-	end      context.CancelFunc
+	ctx      context.Context
+	cancel   context.CancelFunc
 	running  sync.WaitGroup
 
 	// leaseMu is held while a space is made or destroyed, and taken before mu.
 	leaseMu sync.Mutex
 
-	mu    sync.Mutex
-	lease *Lease
-	calls int
-	seen  time.Time
-	// news is what to tell the model once it has a new space, and notice what it has yet to be told.
-	news, notice string
+	mu       sync.Mutex
+	lease    *Lease
+	calls    int
+	lastSeen time.Time
+	// nextNotice is what to tell the model once it has a new space. It then becomes notice, which the next
+	// result carries.
+	nextNotice, notice string
 	// parked holds the calls whose question is with the client, by request state.
 	parked map[string]*call
 }
 
-func newSession(place Place, stopping <-chan struct{}) *session {
-	s := &session{place: place, stopping: stopping, seen: time.Now(), parked: map[string]*call{}}
-	s.life, s.end = context.WithCancel(context.Background())
+func newSession(provider SpaceProvider, stopping <-chan struct{}) *session {
+	s := &session{provider: provider, stopping: stopping, lastSeen: time.Now(), parked: map[string]*call{}}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
 
@@ -54,7 +55,7 @@ func (s *session) begin(work func()) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case s.life.Err() != nil:
+	case s.ctx.Err() != nil:
 		return errors.New("the session has ended")
 	case s.calls == maxCalls:
 		return fmt.Errorf("%d calls are in flight; wait for one to end", maxCalls)
@@ -64,12 +65,12 @@ func (s *session) begin(work func()) error {
 		work()
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.calls, s.seen = s.calls-1, time.Now()
+		s.calls, s.lastSeen = s.calls-1, time.Now()
 	})
 	return nil
 }
 
-func (s *session) run(ctx context.Context, asked tool.Call, observer space.Observer) tool.Result {
+func (s *session) run(ctx context.Context, toolCall tool.Call, observer space.Observer) tool.Result {
 	lease, err := s.acquire()
 	if err != nil {
 		return failure(fmt.Errorf("there is no space to run this in: %w", err))
@@ -77,45 +78,49 @@ func (s *session) run(ctx context.Context, asked tool.Call, observer space.Obser
 	if ctx.Err() != nil {
 		return failure(ctx.Err())
 	}
-	result := lease.Box.Run(ctx, asked, observer)
-	if gone := result.Code == protocol.CodeSpaceNotFound || lease.Scratch && result.Code == protocol.CodeUnavailable; gone && !lease.Given {
-		// The call is not repeated there: it was meant for the files that are gone.
+	result := lease.Runner.Run(ctx, toolCall, observer)
+	gone := result.Code == protocol.CodeSpaceNotFound || lease.Scratch && result.Code == protocol.CodeUnavailable
+	if gone && !lease.Existing {
+		// The call is not retried in the new space: it was meant for the files that are gone, and may have run
+		// in part.
 		result.Text += "\n[The next call gets a new, empty space.]"
 		_ = s.release("was lost", func() bool { return s.lease == lease }) // nothing is left to save
 	}
 	return result
 }
 
-// acquire makes the space under the session's context, so that a pull of an image outlasts an impatient call.
+// acquire makes the space under the session's context, so that an image pull goes on if the call is cancelled.
 func (s *session) acquire() (*Lease, error) {
 	s.leaseMu.Lock()
 	defer s.leaseMu.Unlock()
 	if s.lease != nil {
 		return s.lease, nil
 	}
-	lease, err := s.place.Open(s.life)
+	lease, err := s.provider.Open(s.ctx)
 	if err != nil {
 		return nil, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.lease = &lease; !lease.Given {
-		s.notice = s.news
+	s.lease = &lease
+	if !lease.Existing {
+		s.notice = s.nextNotice
 	}
 	return s.lease, nil
 }
 
-// release ends the lease if due, which is called under mu, says so.
-func (s *session) release(how string, due func() bool) error {
+// release ends the lease if shouldRelease, which is called under mu, returns true. reason goes into
+// replacedNotice.
+func (s *session) release(reason string, shouldRelease func() bool) error {
 	s.leaseMu.Lock()
 	defer s.leaseMu.Unlock()
 	s.mu.Lock()
 	lease := s.lease
-	if lease == nil || !due() {
+	if lease == nil || !shouldRelease() {
 		s.mu.Unlock()
 		return nil
 	}
-	s.lease, s.news = nil, fmt.Sprintf(replacedNotice, how)
+	s.lease, s.nextNotice = nil, fmt.Sprintf(replacedNotice, reason)
 	s.mu.Unlock()
 	if lease.Release == nil {
 		return nil
@@ -123,15 +128,15 @@ func (s *session) release(how string, due func() bool) error {
 	return lease.Release()
 }
 
-// rest gives up the space, unless a call has just begun. The session goes on.
-func (s *session) rest() error {
+// releaseIdle gives up the space, unless a call has just begun. The session goes on.
+func (s *session) releaseIdle() error {
 	return s.release("was destroyed after going unused", func() bool { return s.calls == 0 })
 }
 
 // close cancels the calls, and gives up the space once they have ended.
 func (s *session) close() error {
 	s.mu.Lock()
-	s.end()
+	s.cancel()
 	s.mu.Unlock()
 	s.running.Wait()
 	return s.release("ended", func() bool { return true })
@@ -140,18 +145,18 @@ func (s *session) close() error {
 func (s *session) touch() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.seen = time.Now()
+	s.lastSeen = time.Now()
 }
 
-// idleness returns how long the client has been silent, which is zero during
-// a call, and whether ending the session would cost it anything.
-func (s *session) idleness() (idle time.Duration, inUse bool) {
+// idleTime returns how long the client has been idle, which is zero during a call, and whether it has a call or
+// a space of its own that ending the session would lose.
+func (s *session) idleTime() (idle time.Duration, inUse bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.calls > 0 {
 		return 0, true
 	}
-	return time.Since(s.seen), s.lease != nil && !s.lease.Given
+	return time.Since(s.lastSeen), s.lease != nil && !s.lease.Existing
 }
 
 func (s *session) takeNotice() (notice string) {

@@ -18,13 +18,13 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// lastAnswers is how long requests may take after the end of input, which a script's pipe reaches at once.
-const lastAnswers = 5 * time.Second
+// drainTimeout is how long requests may take after the end of input, which a script's pipe reaches at once.
+const drainTimeout = 5 * time.Second
 
 // ServeStream serves one client until its input or ctx ends, and then releases its space.
-func ServeStream(ctx context.Context, version string, place Place, input io.Reader, output io.Writer) error {
-	only := soleClient{newSession(place, nil)}
-	connection, err := newServer(version, only, nil).Connect(ctx, &stream{input: input, output: &sharedWriter{Writer: output}}, nil)
+func ServeStream(ctx context.Context, version string, provider SpaceProvider, input io.Reader, output io.Writer) error {
+	single := singleSession{newSession(provider, nil)}
+	connection, err := newServer(version, single, nil).Connect(ctx, &stdioTransport{input: input, output: &lockedWriter{Writer: output}}, nil)
 	if err != nil {
 		return err
 	}
@@ -35,41 +35,44 @@ func ServeStream(ctx context.Context, version string, place Place, input io.Read
 	case <-ctx.Done():
 		go connection.Close() // a client that has stopped reading must not hold up the end
 	}
-	return errors.Join(err, only.close())
+	return errors.Join(err, single.close())
 }
 
-type soleClient struct{ *session }
+type singleSession struct{ *session }
 
-func (c soleClient) greet(context.Context, mcp.Request) (Place, error) { return c.place, nil }
+func (c singleSession) connect(context.Context, mcp.Request) (SpaceProvider, error) {
+	return c.provider, nil
+}
 
-func (c soleClient) placeFor(context.Context, mcp.Request) Place { return c.place }
+func (c singleSession) providerFor(context.Context, mcp.Request) SpaceProvider { return c.provider }
 
-func (c soleClient) sessionOf(context.Context, *mcp.CallToolRequest) (*session, error) {
+func (c singleSession) sessionOf(context.Context, *mcp.CallToolRequest) (*session, error) {
 	return c.session, nil
 }
 
-// A stream is the SDK's transport, but for two things: that one ends the session
-// at a bad line, which would cost the space, and answers nothing after the end of input.
-type stream struct {
+// A stdioTransport wraps the SDK's transport to change two things. That one ends the session at a malformed
+// line, which would destroy the space, and it drops the responses that are pending at the end of input.
+type stdioTransport struct {
 	mcp.Connection
 	input  io.Reader
-	output *sharedWriter
+	output *lockedWriter
 
 	unanswered atomic.Int64
 	answered   chan struct{}
 }
 
-func (s *stream) Connect(ctx context.Context) (_ mcp.Connection, err error) {
-	messages, sifted := io.Pipe()
-	go func() { sifted.CloseWithError(s.sift(sifted)) }()
+func (s *stdioTransport) Connect(ctx context.Context) (_ mcp.Connection, err error) {
+	messages, filtered := io.Pipe()
+	go func() { filtered.CloseWithError(s.filterLines(filtered)) }()
 	s.answered = make(chan struct{}, 1)
 	s.Connection, err = (&mcp.IOTransport{Reader: messages, Writer: s.output, MaxLineLength: -1}).Connect(ctx)
 	return s, err
 }
 
-// sift passes on the lines that are messages, and answers the rest with an error.
-func (s *stream) sift(messages io.Writer) error {
-	for reader := bufio.NewReader(s.input); ; {
+// filterLines copies the lines that are JSON-RPC messages, and answers the rest with an error.
+func (s *stdioTransport) filterLines(messages io.Writer) error {
+	reader := bufio.NewReader(s.input)
+	for {
 		line, err := readLine(reader)
 		if err != nil {
 			return err
@@ -118,18 +121,19 @@ func isMessage(line []byte) bool {
 	return len(batch) > 0
 }
 
-func (s *stream) refuse(code int, reason string) error {
+func (s *stdioTransport) refuse(code int, reason string) error {
 	_, err := fmt.Fprintf(s.output, `{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":%q}}`+"\n", code, reason)
 	return err
 }
 
-func (s *stream) Read(ctx context.Context) (jsonrpc.Message, error) {
+func (s *stdioTransport) Read(ctx context.Context) (jsonrpc.Message, error) {
 	message, err := s.Connection.Read(ctx)
 	if request, ok := message.(*jsonrpc.Request); ok && request.IsCall() {
 		s.unanswered.Add(1)
 	}
 	if errors.Is(err, io.EOF) {
-		for deadline := time.After(lastAnswers); s.unanswered.Load() > 0; {
+		deadline := time.After(drainTimeout)
+		for s.unanswered.Load() > 0 {
 			select {
 			case <-s.answered:
 			case <-deadline:
@@ -140,7 +144,7 @@ func (s *stream) Read(ctx context.Context) (jsonrpc.Message, error) {
 	return message, err
 }
 
-func (s *stream) Write(ctx context.Context, message jsonrpc.Message) error {
+func (s *stdioTransport) Write(ctx context.Context, message jsonrpc.Message) error {
 	err := s.Connection.Write(ctx, message)
 	if _, ok := message.(*jsonrpc.Response); ok {
 		s.unanswered.Add(-1)
@@ -152,16 +156,16 @@ func (s *stream) Write(ctx context.Context, message jsonrpc.Message) error {
 	return err
 }
 
-// A sharedWriter keeps lines whole, and is never closed.
-type sharedWriter struct {
+// A lockedWriter keeps lines whole, and is never closed.
+type lockedWriter struct {
 	mu sync.Mutex
 	io.Writer
 }
 
-func (w *sharedWriter) Write(line []byte) (int, error) {
+func (w *lockedWriter) Write(line []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.Writer.Write(line)
 }
 
-func (*sharedWriter) Close() error { return nil }
+func (*lockedWriter) Close() error { return nil }

@@ -12,7 +12,7 @@ import (
 )
 
 func TestPipedRequestsAreAnsweredWhateverLinesComeBetween(t *testing.T) {
-	place := mcpserver.Place{Open: func(context.Context) (mcpserver.Lease, error) {
+	provider := mcpserver.SpaceProvider{Open: func(context.Context) (mcpserver.Lease, error) {
 		return mcpserver.Lease{}, errors.New("no backend works")
 	}}
 	input := strings.Join([]string{
@@ -21,7 +21,7 @@ func TestPipedRequestsAreAnsweredWhateverLinesComeBetween(t *testing.T) {
 		`{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"list_files"}}`,
 	}, "\n")
 	var output strings.Builder
-	must(t, mcpserver.ServeStream(t.Context(), "test", place, strings.NewReader(input), &output))
+	must(t, mcpserver.ServeStream(t.Context(), "test", provider, strings.NewReader(input), &output))
 	for text, want := range map[string]int{"serverInfo": 1, "not JSON;": 1, "not a JSON-RPC": 3, "32 MiB": 1, "in a batch": 1, "no backend works": 1, "\n": 8} {
 		if got := strings.Count(output.String(), text); got != want {
 			t.Errorf("%q comes %d times, want %d, in:\n%s", text, got, want, &output)

@@ -11,16 +11,16 @@ import (
 	"time"
 )
 
-// lingerTime is how long the rest of an unwanted upload is taken. Many clients
-// read no answer until they have sent everything, and would see only a reset.
-const lingerTime = 2 * time.Second
+// lingerTimeout is how long the rest of an unwanted upload is drained. Many clients read no response until they
+// have sent everything, and would otherwise see only a connection reset.
+const lingerTimeout = 2 * time.Second
 
-// A client is the asking side of an exchange: its body, and the writer of its
-// answer. Deadlines bind each read and write, and never the whole.
+// A client is the downstream side of an exchange: the request's body and the response's writer. There is a
+// deadline for each read and write, and none for the whole.
 type client struct {
-	writer   http.ResponseWriter
-	control  *http.ResponseController
-	patience time.Duration
+	writer       http.ResponseWriter
+	control      *http.ResponseController
+	stallTimeout time.Duration
 	// header is kept apart until it is sent, so that none of it ends up on an error of ours.
 	header http.Header
 
@@ -28,28 +28,28 @@ type client struct {
 	body     io.Reader
 	bodyRead atomic.Bool
 
-	// mu keeps a deadline from being renewed once it has been cut short.
+	// mu keeps a deadline from being extended after abort has set it.
 	mu       sync.Mutex
-	over     bool
+	closed   bool
 	sent     Sent
 	hijacked net.Conn
 }
 
-func newClient(w http.ResponseWriter, r *http.Request, patience time.Duration) *client {
-	c := &client{writer: w, control: http.NewResponseController(w), patience: patience, header: http.Header{}, body: r.Body}
+func newClient(w http.ResponseWriter, r *http.Request, stallTimeout time.Duration) *client {
+	c := &client{writer: w, control: http.NewResponseController(w), stallTimeout: stallTimeout, header: http.Header{}, body: r.Body}
 	c.bodyRead.Store(r.ContentLength == 0)
 	_ = c.control.EnableFullDuplex() // HTTP/2 always is
 	return c
 }
 
-// renew gives the client more time, unless the exchange is over.
-func (c *client) renew(setDeadline func(time.Time) error) error {
+// extendDeadline gives the client another stall timeout, unless the exchange has ended.
+func (c *client) extendDeadline(setDeadline func(time.Time) error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.over {
+	if c.closed {
 		return net.ErrClosed
 	}
-	_ = setDeadline(time.Now().Add(c.patience))
+	_ = setDeadline(time.Now().Add(c.stallTimeout))
 	return nil
 }
 
@@ -59,7 +59,7 @@ func (c *client) Read(p []byte) (int, error) {
 	if c.bodyRead.Load() {
 		return 0, io.EOF
 	}
-	if err := c.renew(c.control.SetReadDeadline); err != nil {
+	if err := c.extendDeadline(c.control.SetReadDeadline); err != nil {
 		return 0, err
 	}
 	n, err := c.body.Read(p)
@@ -88,7 +88,7 @@ func (c *client) WriteHeader(status int) {
 }
 
 func (c *client) Write(p []byte) (int, error) {
-	if err := c.renew(c.control.SetWriteDeadline); err != nil {
+	if err := c.extendDeadline(c.control.SetWriteDeadline); err != nil {
 		return 0, err
 	}
 	n, err := c.writer.Write(p)
@@ -96,19 +96,19 @@ func (c *client) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// FlushError serves http.ResponseController.
+// FlushError is for http.ResponseController.
 func (c *client) FlushError() error {
-	if err := c.renew(c.control.SetWriteDeadline); err != nil {
+	if err := c.extendDeadline(c.control.SetWriteDeadline); err != nil {
 		return err
 	}
 	return c.control.Flush()
 }
 
-// Hijack serves http.ResponseController.
+// Hijack is for http.ResponseController.
 func (c *client) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.over || !c.bodyRead.Load() {
+	if c.closed || !c.bodyRead.Load() {
 		return nil, nil, http.ErrNotSupported
 	}
 	conn, buffered, err := c.control.Hijack()
@@ -116,18 +116,18 @@ func (c *client) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		return nil, nil, err
 	}
 	c.hijacked, c.sent.Status = conn, http.StatusSwitchingProtocols
-	_ = conn.SetWriteDeadline(time.Now().Add(c.patience))
-	return impatientConn{conn, c.patience}, buffered, nil
+	_ = conn.SetWriteDeadline(time.Now().Add(c.stallTimeout))
+	return writeTimeoutConn{conn, c.stallTimeout}, buffered, nil
 }
 
-// cutOff ends the reads and writes that wait for the client.
-func (c *client) cutOff() {
+// abort interrupts the reads and writes that wait for the client.
+func (c *client) abort() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.over {
+	if c.closed {
 		return
 	}
-	c.over = true
+	c.closed = true
 	if c.hijacked != nil {
 		_ = c.hijacked.Close()
 		return
@@ -146,11 +146,11 @@ func (c *client) finish() Sent {
 		_ = c.FlushError() // this also gives time for what net/http writes last
 	}
 	c.mu.Lock()
-	wasCutOff := c.over
-	c.over = true
+	aborted := c.closed
+	c.closed = true
 	c.mu.Unlock()
-	if !wasCutOff && !c.bodyRead.Load() {
-		_ = c.control.SetReadDeadline(time.Now().Add(lingerTime))
+	if !aborted && !c.bodyRead.Load() {
+		_ = c.control.SetReadDeadline(time.Now().Add(lingerTimeout))
 	}
 	c.reading.Lock()
 	defer c.reading.Unlock()

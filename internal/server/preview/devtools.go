@@ -31,7 +31,8 @@ func (h *Handler) CreateDevTools(ctx context.Context, target space.Space, option
 	return strings.Replace(server.Scheme, "http", "ws", 1) + "://" + server.Host + devToolsPath + token, nil
 }
 
-// devToolsToken leaves a preview's own paths to its program.
+// devToolsToken returns the token in a DevTools URL. On a preview's own host, any other path under devToolsPath
+// belongs to the program.
 func (h *Handler) devToolsToken(r *http.Request) (token string, claimed bool) {
 	token, claimed = strings.CutPrefix(r.URL.Path, devToolsPath)
 	own, onPreview := h.token(r)
@@ -54,8 +55,8 @@ func (h *Handler) serveDevTools(w http.ResponseWriter, r *http.Request, preview 
 	if err != nil {
 		return Sent{}, err
 	}
-	site := sharedOrigin{prefix: r.URL.Path, inner: innerHost(preview.Port)}
-	return exchange{conn: conn, port: preview.Port, path: path, site: site, patience: h.StallTimeout}.run(w, r)
+	headers := sharedOrigin{prefix: r.URL.Path, programHost: programHost(preview.Port)}
+	return exchange{conn: conn, port: preview.Port, path: path, headers: headers, stallTimeout: h.StallTimeout}.run(w, r)
 }
 
 // browserPath asks a browser for the path of its WebSocket, which is new at each start.
@@ -68,8 +69,8 @@ func (h *Handler) browserPath(ctx context.Context, preview store.Preview) (strin
 	}
 	defer conn.Close()
 	noBrowser := protocol.Errorf(protocol.CodeBadGateway, "the program on port %d does not answer as a browser's DevTools", preview.Port)
-	request := &http.Request{URL: &url.URL{Scheme: "http", Host: innerHost(preview.Port), Path: "/json/version"}, Header: http.Header{}}
-	response, err := exchange{conn: conn, site: sharedOrigin{}}.send(ctx, request)
+	request := &http.Request{URL: &url.URL{Scheme: "http", Host: programHost(preview.Port), Path: "/json/version"}, Header: http.Header{}}
+	response, err := exchange{conn: conn, headers: sharedOrigin{}}.send(ctx, request)
 	if err != nil {
 		return "", noBrowser
 	}

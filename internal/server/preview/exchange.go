@@ -19,9 +19,9 @@ import (
 
 const (
 	maxHeaderBytes = 64 << 10
-	// programPatience is how long a program may take to begin its answer, or to read.
-	programPatience = 5 * time.Minute
-	clientPatience  = 30 * time.Second
+	// programTimeout is how long a program may take to begin its answer, or to read.
+	programTimeout      = 5 * time.Minute
+	defaultStallTimeout = 30 * time.Second
 )
 
 // Sent is what a client was sent. Status is zero if that is nothing.
@@ -36,9 +36,9 @@ type exchange struct {
 	conn *space.PortConn
 	port int
 	// path is escaped.
-	path     string
-	site     site
-	patience time.Duration
+	path         string
+	headers      headerPolicy
+	stallTimeout time.Duration
 }
 
 func (e exchange) run(w http.ResponseWriter, r *http.Request) (Sent, error) {
@@ -47,13 +47,14 @@ func (e exchange) run(w http.ResponseWriter, r *http.Request) (Sent, error) {
 	defer cancel(nil)
 	defer context.AfterFunc(e.conn.SpaceLife, func() { cancel(context.Cause(e.conn.SpaceLife)) })()
 
-	client := newClient(w, r, cmp.Or(e.patience, clientPatience))
-	keep := context.AfterFunc(ctx, client.cutOff)
+	client := newClient(w, r, cmp.Or(e.stallTimeout, defaultStallTimeout))
+	stopAbort := context.AfterFunc(ctx, client.abort)
 	request := r.WithContext(ctx)
 	request.Body = io.NopCloser(client)
 	err := e.proxy(client, request)
-	keep()
-	switch cause := cmp.Or(context.Cause(r.Context()), context.Cause(e.conn.SpaceLife)); {
+	stopAbort()
+	cause := cmp.Or(context.Cause(r.Context()), context.Cause(e.conn.SpaceLife))
+	switch {
 	case err == nil:
 	case cause != nil:
 		err = cause
@@ -83,25 +84,25 @@ func (e exchange) proxy(client *client, r *http.Request) (err error) {
 }
 
 func (e exchange) rewrite(r *httputil.ProxyRequest) {
-	r.Out.Host = innerHost(e.port)
+	r.Out.Host = programHost(e.port)
 	r.Out.URL = &url.URL{Scheme: "http", Host: r.Out.Host, Opaque: e.path, RawQuery: r.In.URL.RawQuery, ForceQuery: r.In.URL.ForceQuery}
 	if strings.HasPrefix(e.path, "//") { // as Opaque it would be taken for a host
 		r.Out.URL.Opaque, r.Out.URL.RawPath = "", e.path
 		r.Out.URL.Path, _ = url.PathUnescape(e.path) // net/http has parsed it once
 	}
 	drop(r.Out.Header, neverForwarded)
-	e.site.toProgram(r.Out.Header)
+	e.headers.toProgram(r.Out.Header)
 }
 
-// send takes a context without the proxy's trace, by which interim answers
-// would reach the client unbounded, and with their headers unchecked.
+// send makes the request to the program. ctx must not carry ReverseProxy's httptrace hooks, which would relay
+// any number of 1xx responses to the client with their headers unfiltered.
 func (e exchange) send(ctx context.Context, request *http.Request) (*http.Response, error) {
 	transport := &http.Transport{
 		DialContext: func(context.Context, string, string) (net.Conn, error) {
-			return impatientConn{e.conn, programPatience}, nil
+			return writeTimeoutConn{e.conn, programTimeout}, nil
 		},
 		DisableKeepAlives: true, DisableCompression: true,
-		MaxResponseHeaderBytes: maxHeaderBytes, ResponseHeaderTimeout: programPatience,
+		MaxResponseHeaderBytes: maxHeaderBytes, ResponseHeaderTimeout: programTimeout,
 	}
 	response, err := transport.RoundTrip(request.WithContext(ctx))
 	if err != nil {
@@ -112,7 +113,7 @@ func (e exchange) send(ctx context.Context, request *http.Request) (*http.Respon
 		return nil, fmt.Errorf("%d is no status", response.StatusCode)
 	}
 	drop(response.Header, neverReturned)
-	e.site.toClient(response.Header, e.path)
+	e.headers.toClient(response.Header, e.path)
 	return response, nil
 }
 
@@ -120,13 +121,13 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-// An impatientConn gives up on a peer that stops reading.
-type impatientConn struct {
+// A writeTimeoutConn fails a write to a peer that has stopped reading.
+type writeTimeoutConn struct {
 	net.Conn
-	patience time.Duration
+	stallTimeout time.Duration
 }
 
-func (c impatientConn) Write(p []byte) (int, error) {
-	_ = c.SetWriteDeadline(time.Now().Add(c.patience))
+func (c writeTimeoutConn) Write(p []byte) (int, error) {
+	_ = c.SetWriteDeadline(time.Now().Add(c.stallTimeout))
 	return c.Conn.Write(p)
 }

@@ -11,12 +11,12 @@ import (
 var (
 	// A program that checks Origin against X-Forwarded-Host would find them at odds.
 	neverForwarded = []string{"Expect", "X-Forwarded-", "X-Real-Ip"}
-	// These reach past one origin or one answer, or give orders to a proxy before the server.
+	// These affect more than one origin or one response, or are instructions to a proxy in front of the server.
 	neverReturned = []string{
 		"Alt-Svc", "Clear-Site-Data", "Nel", "Report-To", "Reporting-Endpoints", "Set-Cookie2", "Strict-Transport-Security",
 		"X-Accel-Redirect", "X-Accel-Expires", "X-Sendfile", "X-Lighttpd-Send-File", "X-Reproxy-Url",
 	}
-	// These would speak for the API or its origin.
+	// On the API's origin, these would be taken for the API's own.
 	notReturnedOnAPI = []string{
 		"Access-Control-", "Content-Location", "Idempotent-Replayed", "Link", "Refresh", "Service-Worker-Allowed", "Set-Cookie",
 		"Www-Authenticate", "X-Request-Id", "X-Run-Id", "X-Space-Id", headerOutsideLocation,
@@ -29,36 +29,36 @@ const headerOutsideLocation = "X-Outside-Location"
 func drop(header http.Header, names []string) {
 	for name := range header {
 		// net/http keeps a name that ends in spaces as it came.
-		tidy := http.CanonicalHeaderKey(strings.TrimSpace(name))
+		canonical := http.CanonicalHeaderKey(strings.TrimSpace(name))
 		if slices.ContainsFunc(names, func(listed string) bool {
-			return tidy == listed || strings.HasSuffix(listed, "-") && strings.HasPrefix(tidy, listed)
+			return canonical == listed || strings.HasSuffix(listed, "-") && strings.HasPrefix(canonical, listed)
 		}) {
 			delete(header, name)
 		}
 	}
 }
 
-// A site is where a port shows to clients. It decides which headers pass.
-type site interface {
+// A headerPolicy filters and rewrites headers in both directions, for the origin on which a port is served.
+type headerPolicy interface {
 	toProgram(http.Header)
 	// toClient also takes the escaped path that the program was asked for.
 	toClient(header http.Header, path string)
 }
 
-// isInner reports whether an address is one by which a program knows itself.
-func isInner(address *url.URL, inner string) bool {
-	return slices.Contains([]string{localhost, "127.0.0.1", "::1", "0.0.0.0"}, address.Hostname()) && localhost+":"+address.Port() == inner
+// isProgramAddress reports whether an address is one by which a program knows itself.
+func isProgramAddress(address *url.URL, programHost string) bool {
+	return slices.Contains([]string{localhost, "127.0.0.1", "::1", "0.0.0.0"}, address.Hostname()) && localhost+":"+address.Port() == programHost
 }
 
-// An ownOrigin belongs to one preview.
-type ownOrigin struct{ origin, inner string }
+// ownOrigin is the headerPolicy for a preview, which has an origin to itself.
+type ownOrigin struct{ origin, programHost string }
 
 // toProgram makes the preview's own pages look local. Another site's requests
 // keep their Origin, so that the program can still refuse them.
 func (o ownOrigin) toProgram(header http.Header) {
 	for _, name := range []string{"Origin", "Referer"} {
 		if rest, ok := strings.CutPrefix(header.Get(name), o.origin); ok && (rest == "" || rest[0] == '/') {
-			header.Set(name, "http://"+o.inner+rest)
+			header.Set(name, "http://"+o.programHost+rest)
 		}
 	}
 }
@@ -71,7 +71,7 @@ func (o ownOrigin) toClient(header http.Header, _ string) {
 	for i, cookie := range header["Set-Cookie"] {
 		header["Set-Cookie"][i] = withoutDomain(cookie)
 	}
-	if location, err := url.Parse(header.Get("Location")); err == nil && isInner(location, o.inner) {
+	if location, err := url.Parse(header.Get("Location")); err == nil && isProgramAddress(location, o.programHost) {
 		header.Set("Location", o.origin+fromPath(location))
 	}
 }
@@ -91,8 +91,8 @@ func fromPath(address *url.URL) string {
 	return "/" + strings.TrimPrefix(address.EscapedPath(), "/") + rest.String()
 }
 
-// A sharedOrigin is the API's. The port shows under a prefix.
-type sharedOrigin struct{ prefix, inner string }
+// sharedOrigin is the headerPolicy for a port that is served under a prefix on the API's origin.
+type sharedOrigin struct{ prefix, programHost string }
 
 func (sharedOrigin) toProgram(header http.Header) {
 	drop(header, []string{"Authorization", "Cookie", "X-Console-Token"})
@@ -104,7 +104,8 @@ func (s sharedOrigin) toClient(header http.Header, path string) {
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Cache-Control", "no-store")
 	location := header.Get("Location")
-	if header.Del("Location"); location == "" {
+	header.Del("Location")
+	if location == "" {
 		return
 	}
 	if confined, ok := s.confine(location, path); ok {
@@ -117,12 +118,12 @@ func (s sharedOrigin) toClient(header http.Header, path string) {
 // confine puts a redirect under the prefix. Clients follow one with their key,
 // so any other would let a program call the API in their name.
 func (s sharedOrigin) confine(location, path string) (string, bool) {
-	base, err := url.Parse("http://" + s.inner + path)
+	base, err := url.Parse("http://" + s.programHost + path)
 	if err != nil {
 		return "", false
 	}
 	target, err := base.Parse(location)
-	if err != nil || !isInner(target, s.inner) {
+	if err != nil || !isProgramAddress(target, s.programHost) {
 		return "", false
 	}
 	// Escaped dots and backslashes survive parsing, and some clients resolve them.

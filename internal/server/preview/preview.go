@@ -1,8 +1,7 @@
-// Package preview carries HTTP to programs in spaces: under a path of the API
-// with a Relay, and on an origin for each preview URL with a Handler.
+// Package preview is the reverse proxy to programs in spaces. A Relay serves a port under a path of the API, and
+// a Handler serves each preview URL on an origin of its own.
 //
-// All that such a program answers is hostile, to this process and to the
-// browser or client that asked.
+// All that such a program sends is untrusted, both for this process and for the browser or client that asked.
 package preview
 
 import (
@@ -34,11 +33,11 @@ type Handler struct {
 	// StallTimeout is how long a client may neither send nor read in the middle
 	// of a body. The default is 30 seconds.
 	StallTimeout time.Duration
-	// PassOn, if set, lets another replica answer for a space. After an error it has written nothing.
-	PassOn func(w http.ResponseWriter, r *http.Request, spaceID string) (answered bool, err error)
+	// Forward, if set, lets another replica answer for a space. After an error it has written nothing.
+	Forward func(w http.ResponseWriter, r *http.Request, spaceID string) (answered bool, err error)
 	// Seal, if set, returns a value that must not change for as long as a preview works, or "" for none.
 	Seal func(keyID, token string) string
-	// Logger gets faults of ours, and never a token. The default is slog's.
+	// Logger gets the server's own failures, and never a token. The default is slog's.
 	Logger *slog.Logger
 }
 
@@ -81,7 +80,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		return
 	}
-	if errors.Is(err, auth.ErrRevoked) { // the visitor has no key
+	if errors.Is(err, auth.ErrRevoked) { // a preview's client sent no key, so it is not told of one
 		err = space.ErrNoPreview
 	}
 	if sent.Status != 0 || r.Context().Err() != nil {
@@ -94,7 +93,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if r.ContentLength != 0 {
 		w.Header().Set("Connection", "close") // or net/http would wait for the body
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(lingerTime))
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(lingerTimeout))
 	}
 	if status := public.Code.HTTPStatus(); status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "1")
@@ -118,8 +117,8 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (Sent, error) {
 	if preview.Seal != "" && preview.Seal != h.Seal(preview.KeyID, token) {
 		return Sent{}, space.ErrNoPreview
 	}
-	if h.PassOn != nil {
-		if answered, err := h.PassOn(w, r, preview.SpaceID); answered || err != nil {
+	if h.Forward != nil {
+		if answered, err := h.Forward(w, r, preview.SpaceID); answered || err != nil {
 			return Sent{}, err
 		}
 	}
@@ -138,6 +137,6 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (Sent, error) {
 	if h.Domain != nil {
 		origin = h.Domain.Scheme + "://" + token + "." + h.Domain.Host
 	}
-	site := ownOrigin{origin: origin, inner: innerHost(preview.Port)}
-	return exchange{conn: conn, port: preview.Port, path: rawPath(r), site: site, patience: h.StallTimeout}.run(w, r.WithContext(ctx))
+	headers := ownOrigin{origin: origin, programHost: programHost(preview.Port)}
+	return exchange{conn: conn, port: preview.Port, path: rawPath(r), headers: headers, stallTimeout: h.StallTimeout}.run(w, r.WithContext(ctx))
 }

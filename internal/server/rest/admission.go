@@ -2,65 +2,68 @@ package rest
 
 import "github.com/agent-spaces/spaces/internal/policy/quota"
 
-// urgentPlaces is far more than any honest client needs, and still a bound:
-// an answer to an approval lasts as long as the rest of its run.
-const urgentPlaces = 20_000
+// urgentSlots bounds the urgent requests in flight. It is far more than any honest client needs. A bound is
+// still needed, since a request that answers an approval lasts as long as the rest of its run.
+const urgentSlots = 20_000
 
 // admission holds the limits on requests.
 type admission struct {
 	rate quota.RateLimiter
-	// urgent is for requests that end work or let it go on, once the other limits have refused them.
+	// urgent is for requests that stop work or unblock it, such as a cancellation or an approval, once the rate
+	// or the ordinary slots have refused them.
 	ordinary, urgent quota.Slots
 }
 
 func newAdmission(options Options) *admission {
-	const what, flag, advice = "requests in flight", "--max-requests", "let one end"
+	const what, flag, hint = "requests in flight", "--max-requests", "let one end"
 	return &admission{
 		rate:     quota.RateLimiter{PerSecond: options.KeyRate},
-		ordinary: quota.Slots{Total: options.MaxRequests, Share: options.KeyShare, What: what, Flag: flag, Advice: advice},
-		urgent:   quota.Slots{Total: max(urgentPlaces, options.MaxRequests), Share: quota.Limit{Value: 50}, What: what, Flag: flag, Advice: advice},
+		ordinary: quota.Slots{Total: options.MaxRequests, Share: options.KeyShare, What: what, Flag: flag, Advice: hint},
+		urgent:   quota.Slots{Total: max(urgentSlots, options.MaxRequests), Share: quota.Limit{Value: 50}, What: what, Flag: flag, Advice: hint},
 	}
 }
 
 func always(*call) bool { return true }
 
-// admit gives a key's call a place until leave, or refuses it at once. Metrics
-// are not limited, since they matter most when the server is full.
+// admit applies the key's rate limit and acquires a slot, which the call holds until releaseSlot. It never
+// waits. Admin-only routes are not limited, since metrics matter most when the server is full.
 func (a *admission) admit(c *call) error {
-	if c.route.access != keyHolders {
+	if c.route.access != accessAnyKey {
 		return nil
 	}
-	refusal := a.rate.Take(c.caller.KeyID, c.caller.Admin)
-	if c.rated = refusal == nil; c.rated {
-		refusal = c.take(&a.ordinary)
+	err := a.rate.Take(c.caller.KeyID, c.caller.Admin)
+	c.rateCharged = err == nil
+	if c.rateCharged {
+		err = c.acquireSlot(&a.ordinary)
 	}
-	// The place comes first, since telling may take the body.
-	if refusal != nil && c.route.urgent != nil && c.take(&a.urgent) == nil && c.route.urgent(c) {
+	// The urgent slot is acquired before route.urgent is asked, since that may read the body.
+	if err != nil && c.route.urgent != nil && c.acquireSlot(&a.urgent) == nil && c.route.urgent(c) {
 		return nil
-	}
-	return refusal
-}
-
-// handOver stops counting a call that another replica will count.
-func (a *admission) handOver(c *call) {
-	if c.leave(); c.rated {
-		c.rated = false
-		a.rate.Refund(c.caller.KeyID)
-	}
-}
-
-func (c *call) take(places *quota.Slots) error {
-	err := places.Acquire(c.caller.KeyID, c.caller.Admin)
-	if err == nil {
-		c.place = places
 	}
 	return err
 }
 
-// leave may be repeated.
-func (c *call) leave() {
-	if c.place != nil {
-		c.place.Release(c.caller.KeyID)
-		c.place = nil
+// refund undoes admit, for a call that is forwarded to another replica and will be counted there.
+func (a *admission) refund(c *call) {
+	c.releaseSlot()
+	if c.rateCharged {
+		c.rateCharged = false
+		a.rate.Refund(c.caller.KeyID)
+	}
+}
+
+func (c *call) acquireSlot(slots *quota.Slots) error {
+	err := slots.Acquire(c.caller.KeyID, c.caller.Admin)
+	if err == nil {
+		c.slot = slots
+	}
+	return err
+}
+
+// releaseSlot is idempotent.
+func (c *call) releaseSlot() {
+	if c.slot != nil {
+		c.slot.Release(c.caller.KeyID)
+		c.slot = nil
 	}
 }

@@ -26,40 +26,41 @@ func (s *server) attachProcess(c *call, sp space.Space) (any, error) {
 	if err != nil {
 		return nil, nil //nolint:nilerr // Accept has answered
 	}
-	defer conn.CloseNow() //nolint:errcheck // nobody is left to tell
+	defer conn.CloseNow() //nolint:errcheck // the connection is finished either way
 	conn.SetReadLimit(protocol.MaxInputBytes)
 
 	// Ending the context of a read or a write would close the socket before the last frame, so those do not take ctx.
-	socket := context.WithoutCancel(c.ctx)
+	socketCtx := context.WithoutCancel(c.ctx)
 	ctx, stop := context.WithCancelCause(c.ctx)
 	defer stop(nil)
 	go func() { stop(relayInput(ctx, conn, attached)) }()
 	go func() { stop(keepAlive(ctx, conn, s.StallTimeout)) }()
 	code, err := attached.Follow(ctx, func(data []byte, dropped int64) error {
-		patient, cancel := context.WithTimeout(socket, s.StallTimeout)
+		writeCtx, cancel := context.WithTimeout(socketCtx, s.StallTimeout)
 		defer cancel()
 		if dropped > 0 {
-			if err := wsjson.Write(patient, conn, protocol.Control{Type: protocol.ControlDropped, Dropped: dropped}); err != nil {
+			if err := wsjson.Write(writeCtx, conn, protocol.Control{Type: protocol.ControlDropped, Dropped: dropped}); err != nil {
 				return err
 			}
 		}
-		return conn.Write(patient, websocket.MessageBinary, data)
+		return conn.Write(writeCtx, websocket.MessageBinary, data)
 	})
 	last := protocol.Control{Type: protocol.ControlExit, ExitCode: &code}
-	if refusal, ok := errors.AsType[*protocol.Error](err); ok {
-		last, c.outcome = protocol.Control{Type: protocol.ControlError, Error: refusal}, refusal.Code
+	if apiErr, ok := errors.AsType[*protocol.Error](err); ok {
+		last, c.errorCode = protocol.Control{Type: protocol.ControlError, Error: apiErr}, apiErr.Code
 	} else if err != nil {
 		return nil, nil //nolint:nilerr // the client has left or stalled
 	}
-	farewell, cancel := context.WithTimeout(socket, s.StallTimeout)
+	closeCtx, cancel := context.WithTimeout(socketCtx, s.StallTimeout)
 	defer cancel()
-	if wsjson.Write(farewell, conn, last) == nil {
+	if wsjson.Write(closeCtx, conn, last) == nil {
 		_ = conn.Close(websocket.StatusNormalClosure, "")
 	}
 	return nil, nil
 }
 
-// checkUpgrade refuses in the API's own words what websocket.Accept would in plain text.
+// checkUpgrade makes the checks of websocket.Accept first, so that they fail with an API error and not plain
+// text.
 func checkUpgrade(request *http.Request) error {
 	if fromAnotherHost(request) {
 		return protocol.Errorf(protocol.CodeForbidden, "a page from %.200q may not attach; connect from the server's own origin, or send no Origin", request.Header.Get("Origin"))
@@ -70,7 +71,7 @@ func checkUpgrade(request *http.Request) error {
 	return nil
 }
 
-// relayInput returns when the client leaves, or sends what is refused.
+// relayInput copies the client's frames to the process, until the client disconnects or a frame is rejected.
 func relayInput(ctx context.Context, conn *websocket.Conn, attached *space.Attachment) error {
 	for {
 		kind, data, err := conn.Read(context.WithoutCancel(ctx))
@@ -79,7 +80,7 @@ func relayInput(ctx context.Context, conn *websocket.Conn, attached *space.Attac
 		case kind == websocket.MessageBinary:
 			err = attached.Write(ctx, data)
 		default:
-			err = obey(ctx, attached, data)
+			err = applyControl(ctx, attached, data)
 		}
 		if err != nil {
 			return err
@@ -87,7 +88,7 @@ func relayInput(ctx context.Context, conn *websocket.Conn, attached *space.Attac
 	}
 }
 
-func obey(ctx context.Context, attached *space.Attachment, frame []byte) error {
+func applyControl(ctx context.Context, attached *space.Attachment, frame []byte) error {
 	var control protocol.Control
 	if err := protocol.Decode(frame, &control); err != nil {
 		return protocol.Errorf(protocol.CodeValidation, "a text frame must be a control message, and input goes in binary frames: %v", err)
@@ -102,17 +103,18 @@ func obey(ctx context.Context, attached *space.Attachment, frame []byte) error {
 	}
 }
 
-// keepAlive keeps proxies from closing a quiet socket, and returns when it is
-// broken. A late answer is no fault: it may wait behind input that the process has not read.
-func keepAlive(ctx context.Context, conn *websocket.Conn, patience time.Duration) error {
-	for ticks := time.Tick(patience / 2); ; {
+// keepAlive sends pings, so that proxies do not close an idle socket, and returns when the socket is broken. A
+// late pong is not an error: it may be queued behind input that the process has not read.
+func keepAlive(ctx context.Context, conn *websocket.Conn, stallTimeout time.Duration) error {
+	ticks := time.Tick(stallTimeout / 2)
+	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-ticks:
 		}
-		waiting, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
-		err := conn.Ping(waiting)
+		pingCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stallTimeout)
+		err := conn.Ping(pingCtx)
 		cancel()
 		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
 			return err

@@ -13,31 +13,32 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// AdminKeyID owns what Options.AdminKey makes. It is stored, so it never
-// changes, and no key in the store can have it.
+// AdminKeyID is the key id of Options.AdminKey. It is stored as the owner of spaces, so it must never change,
+// and no key in the store can have it.
 const AdminKeyID = "key_environment"
 
-// optionsKey stands for Options.AdminKey, which has no record.
-var optionsKey = store.Key{ID: AdminKeyID, Name: "admin", Admin: true}
+// environmentKey stands for Options.AdminKey, which has no record.
+var environmentKey = store.Key{ID: AdminKeyID, Name: "admin", Admin: true}
 
 // access says who may use a route. Its zero value asks for a key.
 type access int
 
 const (
-	keyHolders access = iota
-	admins
-	anyone
+	accessAnyKey access = iota
+	accessAdmin
+	accessPublic
 )
 
-// authorize sets the call's caller, and watches its key. A path under /v1 that leads nowhere needs a key too.
+// authorize sets the call's caller, and watches its key for revocation. An unknown path under /v1 needs a key
+// too.
 func (s *server) authorize(c *call) error {
-	needs := anyone
+	needs := accessPublic
 	if c.route != nil {
 		needs = c.route.access
 	} else if strings.HasPrefix(c.request.URL.Path, "/v1/") {
-		needs = keyHolders
+		needs = accessAnyKey
 	}
-	if needs == anyone {
+	if needs == accessPublic {
 		return nil
 	}
 	key, err := s.authenticate(c)
@@ -46,14 +47,14 @@ func (s *server) authorize(c *call) error {
 	}
 	c.caller = callerOf(key)
 	s.closeOnRevocation(c)
-	if needs == admins && !c.caller.Admin {
+	if needs == accessAdmin && !c.caller.Admin {
 		return protocol.Errorf(protocol.CodeForbidden, "this route needs an admin key")
 	}
 	return nil
 }
 
-// authenticate takes an API key, or else a session of the console. A route that
-// passes requests on takes no session: what answers there is not the console's to trust.
+// authenticate accepts an API key, or else a console session. A proxying route (anyMethod) accepts no session:
+// its response comes from a space, and must not be served with the console's authority.
 func (s *server) authenticate(c *call) (store.Key, error) {
 	header := c.request.Header
 	if header.Get("Authorization") == "" && header.Get(headerConsoleToken) != "" && (c.route == nil || c.route.method != anyMethod) {
@@ -73,10 +74,10 @@ func (s *server) keyOfBearer(ctx context.Context, header http.Header) (store.Key
 
 func (s *server) keyOfSecret(ctx context.Context, secret string) (store.Key, error) {
 	secret = strings.TrimSpace(secret)
-	// Hashes are of one length, so the time that comparing takes tells nothing.
+	// Comparing hashes, which have a fixed length, keeps the admin key's length from leaking through timing.
 	given, admin := sha256.Sum256([]byte(secret)), sha256.Sum256([]byte(strings.TrimSpace(s.AdminKey)))
 	if secret != "" && subtle.ConstantTimeCompare(given[:], admin[:]) == 1 && !s.adminKeyRevoked() {
-		return optionsKey, nil
+		return environmentKey, nil
 	}
 	key, err := s.Store.Authenticate(ctx, secret)
 	if errors.Is(err, store.ErrNotFound) {

@@ -25,9 +25,9 @@ const (
 	mediaEvents = "text/event-stream"
 )
 
-// A call is one request on its way to an answer.
+// A call is the state of one request and its response.
 type call struct {
-	// ctx ends with the connection only where the request changes nothing.
+	// ctx is cancelled by a disconnect only for GET and HEAD. A request that changes something runs to its end.
 	ctx       context.Context
 	request   *http.Request
 	requestID string
@@ -38,48 +38,50 @@ type call struct {
 	body      []byte
 	// bodyErr is why the body could not be read.
 	bodyErr error
-	// bodyHold and answerHold are nil until the caller is known.
-	bodyHold, answerHold *quota.Reservation
+	// bodyMemory and replyMemory are its shares of the memory budget (see memory.go). They are nil until it is
+	// admitted.
+	bodyMemory, replyMemory *quota.Reservation
 	// fromConsole marks a request by the console's pages, or for them.
 	fromConsole bool
-	// hops counts the replicas that have passed it on.
+	// hops counts the replicas that have forwarded it.
 	hops int
-	// place is where it counts as in flight, and rated says that it has counted towards its key's rate.
-	place *quota.Slots
-	rated bool
+	// slot is the limit under which it counts as in flight. rateCharged says that it has used a token of its
+	// key's rate.
+	slot        *quota.Slots
+	rateCharged bool
 	// watch is set once the call's key is known.
 	watch *keyWatch
 	// claim is the record of the request's idempotency key, if it has one.
 	claim *store.Request
-	// unwritten is a write to that record which the database was away for.
-	unwritten func() error
+	// retryWrite is a write to that record which failed because the database was unavailable.
+	retryWrite func() error
 
 	response *response
 	// stream is set once the answer has begun as server-sent events.
-	stream  *stream
-	hasMore *bool
-	aborted bool
-	outcome protocol.Code
-	// fault is what went wrong on our side, for the log alone.
-	fault error
+	stream    *stream
+	hasMore   *bool
+	aborted   bool
+	errorCode protocol.Code
+	// internalErr is a failure of the server's own. It is logged, and never sent.
+	internalErr error
 	// interrupted says that the sandbox ended under the handler.
 	interrupted bool
 }
 
-func newCall(w http.ResponseWriter, r *http.Request, patience time.Duration) *call {
+func newCall(w http.ResponseWriter, r *http.Request, stallTimeout time.Duration) *call {
 	control := http.NewResponseController(w)
 	c := &call{
 		ctx: r.Context(), request: r, requestID: store.NewID("req_"), hops: replica.TakeHops(r),
-		content:  content{body: r.Body, control: control, patience: patience},
-		response: &response{ResponseWriter: w, control: control, patience: patience},
+		content:  content{body: r.Body, control: control, stallTimeout: stallTimeout},
+		response: &response{ResponseWriter: w, control: control, stallTimeout: stallTimeout},
 	}
-	c.content.pace.call, c.response.pace.call = c, c
+	c.content.meter.call, c.response.meter.call = c, c
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		c.ctx = context.WithoutCancel(c.ctx)
 	}
 	if r.ContentLength != 0 {
 		// net/http itself reads what is left of a body that no handler wanted.
-		_ = control.SetReadDeadline(time.Now().Add(patience))
+		_ = control.SetReadDeadline(time.Now().Add(stallTimeout))
 	}
 	header := w.Header()
 	header.Set(headerRequestID, c.requestID)
@@ -91,7 +93,7 @@ func newCall(w http.ResponseWriter, r *http.Request, patience time.Duration) *ca
 func (c *call) spaceID() string { return c.request.PathValue("id") }
 func (c *call) runID() string   { return c.request.PathValue("run") }
 
-// readBody returns the whole body, and may be repeated until decode.
+// readBody returns the whole body. It may be called again until decode, which frees the body.
 func (c *call) readBody() (_ []byte, err error) {
 	if c.content.ended || c.bodyErr != nil {
 		return c.body, c.bodyErr
@@ -105,17 +107,18 @@ func (c *call) readBody() (_ []byte, err error) {
 			protocol.MaxMessageBytes>>20, mediaBytes)
 	}
 	if err == nil {
-		err = c.bodyHold.Reserve(c.request.Context(), quota.ValuesCost(c.body))
+		err = c.bodyMemory.Reserve(c.request.Context(), quota.ValuesCost(c.body))
 	}
-	if c.bodyErr = err; err != nil {
+	c.bodyErr = err
+	if err != nil {
 		c.body = nil
-		c.bodyHold.Shrink(0)
+		c.bodyMemory.Shrink(0)
 	}
 	return c.body, err
 }
 
-// decode reads the body as JSON whatever its Content-Type says, since curl
-// calls it a form. That opens nothing to other sites: no cookie alone is a credential.
+// decode reads the body as JSON whatever its Content-Type says, since curl labels it a form by default. That
+// allows no cross-site request forgery, because a cookie alone never authenticates.
 func (c *call) decode(into any) error {
 	body, err := c.readBody()
 	if err != nil || c.route.bodyOptional && len(bytes.TrimSpace(body)) == 0 {
@@ -124,7 +127,7 @@ func (c *call) decode(into any) error {
 	err = protocol.Decode(body, into)
 	// A run may go on for long, and needs only the decoded values.
 	c.body = nil
-	c.bodyHold.Shrink(c.bodyHold.Size() - (quota.BodyCopies-heldCopies)*int64(len(body)))
+	c.bodyMemory.Shrink(c.bodyMemory.Size() - (quota.BodyCopies-retainedCopies)*int64(len(body)))
 	return err
 }
 
@@ -133,9 +136,9 @@ func (c *call) contentType() string {
 	return mediaType
 }
 
-// accepted returns the caller's favourite among JSON and the route's other forms.
+// accepted negotiates the response's media type: JSON, or one that the route produces.
 func (c *call) accepted() string {
-	favourite, best := mediaJSON, 0.0
+	preferred, best := mediaJSON, 0.0
 	for _, line := range c.request.Header["Accept"] {
 		for item := range strings.SplitSeq(line, ",") {
 			mediaType, parameters, _ := mime.ParseMediaType(item)
@@ -143,12 +146,12 @@ func (c *call) accepted() string {
 			if err != nil {
 				quality = 1
 			}
-			// On a tie JSON loses: it is what libraries ask for unbidden.
-			special := slices.Contains(c.route.givesRaw, mediaType) && quality > 0
-			if special && (quality > best || quality == best && favourite == mediaJSON) || mediaType == mediaJSON && quality > best {
-				favourite, best = mediaType, quality
+			// On a tie JSON loses, since libraries add it to Accept by default.
+			special := slices.Contains(c.route.produces, mediaType) && quality > 0
+			if special && (quality > best || quality == best && preferred == mediaJSON) || mediaType == mediaJSON && quality > best {
+				preferred, best = mediaType, quality
 			}
 		}
 	}
-	return favourite
+	return preferred
 }

@@ -16,21 +16,21 @@ func (s *server) capabilityRoutes() []route {
 	return []route{{
 		method: http.MethodGet, pattern: "/v1/capabilities", handle: s.listCapabilities,
 		name: "listCapabilities", summary: "List the capabilities that the key sees, with their declarations",
-		query: pageParameters(), gives: []any{[]protocol.Capability{}},
+		query: pageParameters(), responseTypes: []any{[]protocol.Capability{}},
 	}, {
 		method: http.MethodGet, pattern: "/v1/capabilities/{name}", handle: s.getCapability,
-		name: "getCapability", summary: "Get a capability", gives: []any{protocol.Capability{}},
+		name: "getCapability", summary: "Get a capability", responseTypes: []any{protocol.Capability{}},
 	}, {
-		method: http.MethodPost, pattern: "/v1/capabilities", handle: s.serveCapability, neverReplayed: true,
+		method: http.MethodPost, pattern: "/v1/capabilities", handle: s.serveCapability, noIdempotency: true,
 		name: "serveCapability", summary: "Offer tools whose calls the caller carries out",
 		description: "The capability lasts while the stream is open. Its messages are `ready`, then each `call`, " +
 			"`cancel` for a call that was given up, and a last `replaced` if the key offers the name again.",
-		takes: protocol.CapabilityOffer{}, givesRaw: []string{mediaEvents},
-		streams: []any{protocol.Capability{}, protocol.ToolCall{}, toolCallID{}, protocol.Error{}},
+		requestType: protocol.CapabilityOffer{}, produces: []string{mediaEvents},
+		eventTypes: []any{protocol.Capability{}, protocol.ToolCall{}, toolCallID{}, protocol.Error{}},
 	}, {
 		method: http.MethodPost, pattern: "/v1/capabilities/{name}/calls/{call}", handle: s.answerCall, urgent: always, locate: s.locateOffer,
 		name: "answerCall", summary: "Answer a call of an offered tool", description: "A call that has ended is 404.",
-		takes: protocol.ToolAnswer{}, gives: []any{toolCallID{}},
+		requestType: protocol.ToolAnswer{}, responseTypes: []any{toolCallID{}},
 	}}
 }
 

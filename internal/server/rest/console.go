@@ -35,16 +35,16 @@ func (s *server) consoleRoutes() []route {
 	routes := []route{
 		{method: http.MethodGet, pattern: "/", handle: servePage, name: "console"},
 		{method: http.MethodGet, pattern: "/console/assets/{path...}", handle: servePage, name: "consoleAsset"},
-		{method: http.MethodPost, pattern: "/console/session", handle: s.signIn, name: "signIn", neverReplayed: true},
+		{method: http.MethodPost, pattern: "/console/session", handle: s.signIn, name: "signIn", noIdempotency: true},
 		{method: http.MethodGet, pattern: "/console/session", handle: s.getSession, name: "getSession"},
 		{method: http.MethodDelete, pattern: "/console/session", handle: s.signOut, name: "signOut"},
 	}
 	for i := range routes {
-		routes[i].access, routes[i].unlisted = anyone, true
+		routes[i].access, routes[i].undocumented = accessPublic, true
 	}
 	return append(routes, route{
 		method: http.MethodPost, pattern: "/v1/console/codes", handle: s.createSignInCode, name: "createSignInCode",
-		status: http.StatusCreated, neverReplayed: true, unlisted: true,
+		status: http.StatusCreated, noIdempotency: true, undocumented: true,
 	})
 }
 
@@ -87,10 +87,13 @@ func readSignIn(c *call) (given signInRequest, err error) {
 	if len(body) > maxSignInBytes {
 		return given, protocol.Errorf(protocol.CodeTooLarge, "the body is over the limit of %d KiB", maxSignInBytes>>10)
 	}
-	if err = protocol.Decode(body, &given); err == nil && (given.Key == "") == (given.Code == "") {
-		err = protocol.Invalid("key", "give an API key, or else the code of a sign-in link")
+	if err := protocol.Decode(body, &given); err != nil {
+		return given, err
 	}
-	return given, err
+	if (given.Key == "") == (given.Code == "") {
+		return given, protocol.Invalid("key", "give an API key, or else the code of a sign-in link")
+	}
+	return given, nil
 }
 
 func (s *server) getSession(c *call) (any, error) {
@@ -99,7 +102,7 @@ func (s *server) getSession(c *call) (any, error) {
 	return session{Name: key.Name, Admin: key.Admin}, err
 }
 
-// signOut may be repeated.
+// signOut is idempotent.
 func (s *server) signOut(c *call) (any, error) {
 	key, err := s.keyOfSession(c, s.Store.TakePass)
 	if err != nil && !errors.Is(err, errNoSession) {

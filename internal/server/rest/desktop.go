@@ -9,7 +9,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/tool/desktop"
 )
 
-// desktopTTL is a space's usual life.
+// desktopTTL is how long the desktop's links work: the default lifetime of a space.
 const desktopTTL = 12 * time.Hour
 
 func (s *server) openDesktop(c *call, sp space.Space) (any, error) {

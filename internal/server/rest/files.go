@@ -65,12 +65,12 @@ func downloadFile(c *call, sp space.Space) error {
 	return err
 }
 
-// downloadArchive learns what was left out only once the status has gone. The
-// error follows the archive's end marker, where tar programs do not look, since
-// browsers and many libraries and proxies cannot read a trailer.
+// downloadArchive streams a directory as tar. Which entries were left out is known only at the end, after the
+// status has been sent, so that error is appended after the archive's end marker, where tar programs do not
+// look. A header would take a second walk of the tree, and browsers, httpx and many proxies drop trailers.
 func downloadArchive(c *call, sp space.Space) error {
 	c.response.Header().Set("Content-Type", mediaTar)
-	// Until the buffer first fills, a failure can still be a proper error.
+	// Until the buffer is first flushed no status is sent, so a failure can still be an ordinary error response.
 	out := bufio.NewWriterSize(c.response, writeChunk)
 	err := sp.Files().ReadArchive(c.ctx, c.filePath(), out)
 	if err == nil {
@@ -90,7 +90,7 @@ func downloadArchive(c *call, sp space.Space) error {
 	if err := out.Flush(); err != nil {
 		return err
 	}
-	c.outcome = partial.Code
+	c.errorCode = partial.Code
 	err = c.response.flush() // only a chunked response has a trailer
 	c.response.Header().Set(http.TrailerPrefix+trailerOmitted, fmt.Sprint(partial.Details["omitted"]))
 	return err
@@ -116,7 +116,7 @@ func (c *call) contentInJSON() (io.Reader, error) {
 	var file fileContent
 	if err := c.decode(&file); err != nil {
 		if c.contentType() != mediaJSON {
-			err = advise(err, protocol.CodeValidation, "to send the file itself, set Content-Type: "+mediaBytes)
+			err = withHint(err, protocol.CodeValidation, "to send the file itself, set Content-Type: "+mediaBytes)
 		}
 		return nil, err
 	}
@@ -128,15 +128,15 @@ func deleteFile(c *call, sp space.Space) (any, error) {
 	recursive := c.query.boolean("recursive")
 	err := sp.Files().Delete(c.ctx, c.filePath(), recursive)
 	if !recursive {
-		err = advise(err, protocol.CodeConflict, "to delete a directory with its content, add ?recursive=true")
+		err = withHint(err, protocol.CodeConflict, "to delete a directory with its content, add ?recursive=true")
 	}
 	return deletedFile{Path: c.filePath(), Deleted: true}, err
 }
 
-// advise adds a way forward, in HTTP's terms, to an error with the given code.
-func advise(err error, code protocol.Code, advice string) error {
-	if refusal, ok := errors.AsType[*protocol.Error](err); ok && refusal.Code == code {
-		return &protocol.Error{Code: code, Message: refusal.Message + "; " + advice, Details: refusal.Details}
+// withHint appends a hint in HTTP's terms, such as a parameter to set, to an error with the given code.
+func withHint(err error, code protocol.Code, hint string) error {
+	if apiErr, ok := errors.AsType[*protocol.Error](err); ok && apiErr.Code == code {
+		return &protocol.Error{Code: code, Message: apiErr.Message + "; " + hint, Details: apiErr.Details}
 	}
 	return err
 }

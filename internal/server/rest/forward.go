@@ -18,10 +18,15 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
+// A space is live in one replica, and the others are reverse proxies for it. Its locks, timers, approvals and
+// connections therefore work as on a single server, with no second implementation. The database only names the
+// replica, and the request goes there over HTTP: a body may be 16 MiB and a stream has no end, whereas
+// PostgreSQL's NOTIFY carries 8 kB and is lost in a restart.
+
 const (
-	// takeoverPatience outlasts the lease of a replica that has just died.
-	takeoverPatience = 15 * time.Second
-	relocateEvery    = 200 * time.Millisecond
+	// takeoverTimeout is how long an unreachable replica is retried. It is longer than a dead replica's lease.
+	takeoverTimeout  = 15 * time.Second
+	relocateInterval = 200 * time.Millisecond
 	// affinitySlots bounds what the database keeps of a key's MCP clients, whatever their names.
 	affinitySlots = 64
 )
@@ -31,62 +36,67 @@ type locator func(*call) (replicaID string, err error)
 
 // locatorOf returns nil for a route that any replica can answer.
 func (s *server) locatorOf(r *route) locator {
-	if r.locate == nil && !r.recordsOnly && strings.HasPrefix(r.pattern, "/v1/spaces/{id}") {
+	if r.locate == nil && !r.anyReplica && strings.HasPrefix(r.pattern, "/v1/spaces/{id}") {
 		return func(c *call) (string, error) { return s.Service.Locate(c.ctx, c.caller, c.spaceID()) }
 	}
 	return r.locate
 }
 
-// passOn has another replica answer the call, if one must. While that replica
-// cannot be reached it waits, and asks again: nothing has been sent, and the
-// replica may be dead and about to be replaced.
-func (s *server) passOn(c *call, locate locator) (answered bool, err error) {
+// forward proxies the call to the replica that locate names, unless that is this one. While that replica is
+// unreachable, it locates and tries again: nothing has been sent yet, and the replica may be dead and its spaces
+// about to be taken over.
+func (s *server) forward(c *call, locate locator) (answered bool, err error) {
 	if s.Member == nil || locate == nil {
 		return false, nil
 	}
-	for deadline := time.Now().Add(takeoverPatience); ; {
+	deadline := time.Now().Add(takeoverTimeout)
+	for {
 		id, err := locate(c)
 		if err != nil || id == "" || id == s.Member.ID() {
 			return false, err
 		}
-		if err = s.forward(c, id); err == nil {
+		err = s.proxyTo(c, id)
+		if err == nil {
 			return true, nil
 		}
-		if gone := c.request.Context().Err(); gone != nil {
-			return false, gone
+		if cancelled := c.request.Context().Err(); cancelled != nil {
+			return false, cancelled
 		}
 		if !errors.Is(err, replica.ErrUnreachable) || c.hops > 0 || time.Now().After(deadline) {
-			c.fault = err
+			c.internalErr = err
 			return false, err
 		}
-		time.Sleep(relocateEvery)
+		time.Sleep(relocateInterval)
 	}
 }
 
-func (s *server) forward(c *call, id string) (err error) {
-	// A repeat learns where to go only once it has been admitted.
-	s.admission.handOver(c)
+func (s *server) proxyTo(c *call, id string) (err error) {
+	// A retry with an idempotency key is forwarded only after it has been admitted here.
+	s.admission.refund(c)
 	if c.route != nil && c.request.Method == http.MethodPost { // it may be a run, which a shutdown waits for
 		defer s.Service.TrackForward()()
 	}
-	request, body := *c.request, &lentBody{reader: &c.content}
-	if request.Body = body; c.content.ended {
+	request, body := *c.request, &revocableBody{reader: &c.content}
+	request.Body = body
+	if c.content.ended {
 		body.reader = bytes.NewReader(c.body)
 	}
 	c.response.status, err = s.Member.Forward(c.response, &request, id, c.hops)
-	if body.takeBack(c.response.control); err == nil && c.request.ContentLength != 0 && !c.content.ended {
+	body.revoke(c.response.control)
+	if err == nil && c.request.ContentLength != 0 && !c.content.ended {
 		c.linger()
 	}
 	return err
 }
 
-// A lentBody is a request's body in the hands of a transport, which goes on reading after an early answer.
-type lentBody struct {
+// A revocableBody is a request's body as given to an http.Transport. The transport may go on reading after an
+// early response, but net/http forbids a read once the handler has returned.
+type revocableBody struct {
 	mu     sync.Mutex
-	reader io.Reader // nil once it is taken back
+	reader io.Reader // nil after revoke
 }
 
-func (b *lentBody) Read(into []byte) (int, error) {
+func (b *revocableBody) Read(into []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.reader == nil {
@@ -95,25 +105,25 @@ func (b *lentBody) Read(into []byte) (int, error) {
 	return b.reader.Read(into)
 }
 
-func (*lentBody) Close() error { return nil }
+func (*revocableBody) Close() error { return nil }
 
-// takeBack waits for a read in progress.
-func (b *lentBody) takeBack(control *http.ResponseController) {
+// revoke waits for a read in progress, and makes later ones fail.
+func (b *revocableBody) revoke(control *http.ResponseController) {
 	if !b.mu.TryLock() {
-		_ = control.SetReadDeadline(time.Now().Add(lingerTime))
+		_ = control.SetReadDeadline(time.Now().Add(lingerTimeout))
 		b.mu.Lock()
 	}
 	defer b.mu.Unlock()
 	b.reader = nil
 }
 
-func (s *server) passPreviewOn(w http.ResponseWriter, r *http.Request, spaceID string) (answered bool, err error) {
+func (s *server) forwardPreview(w http.ResponseWriter, r *http.Request, spaceID string) (answered bool, err error) {
 	if s.Member == nil {
 		return false, nil
 	}
 	c := newCall(w, r, s.StallTimeout)
-	clear(w.Header()) // they are the API's, and this origin is a program's
-	answered, err = s.passOn(c, func(c *call) (string, error) { return s.Service.Locate(c.ctx, space.Caller{Admin: true}, spaceID) })
+	clear(w.Header()) // newCall set the API's headers, but this origin belongs to a program in a space
+	answered, err = s.forward(c, func(c *call) (string, error) { return s.Service.Locate(c.ctx, space.Caller{Admin: true}, spaceID) })
 	if err != nil && c.response.status != 0 {
 		panic(http.ErrAbortHandler) // only a broken connection can say that the body is not whole
 	}
@@ -129,12 +139,12 @@ func (s *server) locateOffer(c *call) (string, error) {
 
 // locateMCPClient keeps a client with the replica that has its session and its own space.
 func (s *server) locateMCPClient(c *call) (string, error) {
-	home, name, known := mcpserver.Whereabouts(c.request)
+	replicaID, name, known := mcpserver.AffinityOf(c.request)
 	if !known {
 		return "", nil
 	}
-	if home != "" && s.Member.Alive(home) {
-		return home, nil
+	if replicaID != "" && s.Member.Alive(replicaID) {
+		return replicaID, nil
 	}
 	slot := fnv.New32a()
 	_, _ = slot.Write([]byte(name))
@@ -147,7 +157,7 @@ func (s *server) peerRoutes() []route {
 	}
 	return []route{{
 		method: http.MethodPost, pattern: capability.PeerCallPath, handle: s.callForPeer,
-		name: "callForPeer", access: anyone, unlisted: true, neverReplayed: true,
+		name: "callForPeer", access: accessPublic, undocumented: true, noIdempotency: true,
 	}}
 }
 

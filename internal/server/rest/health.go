@@ -19,7 +19,7 @@ func (s *server) health(c *call) (any, error) {
 func (s *server) ready(c *call) (any, error) {
 	if err := s.Service.Ready(c.ctx); err != nil {
 		// Anyone may ask, so the reason goes to the log alone.
-		c.fault = fmt.Errorf("not ready: %w", err)
+		c.internalErr = fmt.Errorf("not ready: %w", err)
 		return nil, protocol.Errorf(protocol.CodeUnavailable, "the server is not ready")
 	}
 	c.sendJSON(http.StatusOK, health{"ready"})

@@ -18,64 +18,65 @@ import (
 
 const (
 	maxIdempotencyKeyBytes = 255
-	// pollInterval is how often a repeat looks for another server's answer.
+	// pollInterval is how often a retry looks for the reply that another server is working on.
 	pollInterval = 100 * time.Millisecond
 )
 
-// atMostOnce answers a POST that has an idempotency key. The key is claimed in
-// the store before the handler runs, so no crash can make it run twice.
-func (s *server) atMostOnce(c *call, keys []string) reply {
-	request, err := s.identify(c, keys)
+// serveIdempotent serves a POST that has an idempotency key. The key is claimed in the store before the handler
+// runs, so the handler runs at most once, even across a crash. A retry gets the stored reply.
+func (s *server) serveIdempotent(c *call, keys []string) reply {
+	request, err := s.idempotencyRecord(c, keys)
 	if err != nil {
 		return c.replyTo(nil, err)
 	}
 	if s.Member != nil {
-		if err := s.Member.CheckLease(); err != nil { // or it would wait for its turn until the database is back
+		if err := s.Member.CheckLease(); err != nil { // or it would wait for the lock until the database is back
 			return c.replyTo(nil, err)
 		}
 	}
-	leave, err := s.turns.Lock(c.request.Context(), [2]string{request.KeyID, request.IdempotencyKey})
+	unlock, err := s.keyLocks.Lock(c.request.Context(), [2]string{request.KeyID, request.IdempotencyKey})
 	if err != nil {
 		return c.replyTo(nil, err)
 	}
 	defer func() {
-		if c.unwritten == nil {
-			leave()
+		if c.retryWrite == nil {
+			unlock()
 			return
 		}
-		// The turn lasts until the record is right, so that no repeat is misled by it.
+		// The lock is held until the write succeeds, so that no retry reads a stale record.
 		go func() {
-			defer leave()
-			life := context.Background() // closing the store ends it
+			defer unlock()
+			ctx := context.Background() // closing the store ends it
 			if s.Member != nil {
-				life = s.Member.Context()
+				ctx = s.Member.Context()
 			}
-			_ = store.RetryWhileUnavailable(life, c.unwritten) // if this fails a repeat learns less
+			_ = store.RetryWhileUnavailable(ctx, c.retryWrite) // on failure, a retry is told that it was unanswered
 		}()
 	}()
-	for diedBefore := ""; ; {
+	deadOwner := ""
+	for {
 		holder, claimed, err := s.Store.ClaimRequest(c.ctx, request, time.Now())
 		switch {
 		case err != nil:
-			s.owe(c, err, func() error { return s.Store.ReleaseRequest(c.ctx, request) })
+			s.retryIfUnavailable(c, err, func() error { return s.Store.ReleaseRequest(c.ctx, request) })
 			return c.replyTo(nil, err)
 		case claimed:
 			c.claim = &holder
-			return s.keep(c, c.recovering(func() reply { return c.replyTo(c.route.handle(c)) }))
+			return s.storeReply(c, c.recoverPanic(func() reply { return c.replyTo(c.route.handle(c)) }))
 		case holder.Fingerprint != request.Fingerprint:
 			return c.replyTo(nil, protocol.Errorf(protocol.CodeConflict,
 				"this %s was used for another request; give each request a key of its own", headerIdempotencyKey))
 		case holder.Status != 0:
 			return c.replay(holder)
-		case holder.OwnerID == s.OwnerID || holder.OwnerID == diedBefore:
-			// It is this call's turn, so no other call here is at work on it.
-			return s.salvage(c, holder)
+		case holder.OwnerID == s.OwnerID || holder.OwnerID == deadOwner:
+			// This call holds the key's lock, so no other call in this process is serving the request.
+			return s.replayUnanswered(c, holder)
 		case !s.ownerAlive(holder.OwnerID):
-			diedBefore = holder.OwnerID // Read once more, for an answer given at the last moment.
+			deadOwner = holder.OwnerID // Read once more, for an answer given at the last moment.
 			continue
 		}
 		// Only its owner knows whether the first request is still at work.
-		answered, err := s.passOn(c, func(*call) (string, error) {
+		answered, err := s.forward(c, func(*call) (string, error) {
 			if !s.ownerAlive(holder.OwnerID) {
 				return "", nil
 			}
@@ -94,14 +95,14 @@ func (s *server) atMostOnce(c *call, keys []string) reply {
 
 func (s *server) ownerAlive(id string) bool { return replica.OwnerAlive(s.Member, s.Dir, id) }
 
-// owe has a write repeated after the call, if err says that the database was away.
-func (s *server) owe(c *call, err error, write func() error) {
+// retryIfUnavailable has a write retried after the call, if err says that the database was unavailable.
+func (s *server) retryIfUnavailable(c *call, err error, write func() error) {
 	if errors.Is(err, store.ErrUnavailable) {
-		c.unwritten = write
+		c.retryWrite = write
 	}
 }
 
-func (s *server) identify(c *call, keys []string) (store.Request, error) {
+func (s *server) idempotencyRecord(c *call, keys []string) (store.Request, error) {
 	key := keys[0]
 	unprintable := func(r rune) bool { return r < ' ' || r > '~' }
 	if len(keys) > 1 || key == "" || len(key) > maxIdempotencyKeyBytes || strings.ContainsFunc(key, unprintable) {
@@ -120,23 +121,24 @@ func (s *server) identify(c *call, keys []string) (store.Request, error) {
 	}, nil
 }
 
-// noteRun ties the call's claim to its run, for a repeat after a crash. If that
-// fails the claim still stands, and such a repeat merely learns less.
-func (s *server) noteRun(c *call, run protocol.Run) {
+// recordRunID stores the run's id with the idempotency key, so that a retry after a crash finds the run. If that
+// fails the claim still stands, and such a retry is only told that the request may have taken effect.
+func (s *server) recordRunID(c *call, run protocol.Run) {
 	if c.claim == nil {
 		return
 	}
 	c.claim.SpaceID, c.claim.RunID = run.SpaceID, run.ID
 	if err := s.Store.UpdateRequest(c.ctx, *c.claim); err != nil {
-		c.fault = fmt.Errorf("note the run under its idempotency key: %w", err)
+		c.internalErr = fmt.Errorf("note the run under its idempotency key: %w", err)
 	}
 }
 
-// keep stores the first answer, or frees the key if that only says "later" and nothing was done.
-func (s *server) keep(c *call, first reply) reply {
+// storeReply stores the first reply for retries. If that is a 429 or 503 and nothing was done, it frees the key
+// instead.
+func (s *server) storeReply(c *call, first reply) reply {
 	write := func() error { return s.Store.UpdateRequest(c.ctx, *c.claim) }
-	later := first.status == http.StatusTooManyRequests || first.status == http.StatusServiceUnavailable
-	if later && !c.mayHaveActed() {
+	retryable := first.status == http.StatusTooManyRequests || first.status == http.StatusServiceUnavailable
+	if retryable && !c.mayHaveActed() {
 		if c.claim.RunID == "" {
 			write = func() error { return s.Store.ReleaseRequest(c.ctx, *c.claim) }
 		}
@@ -147,8 +149,8 @@ func (s *server) keep(c *call, first reply) reply {
 		}
 	}
 	if err := write(); err != nil {
-		c.fault = fmt.Errorf("keep the answer under its idempotency key: %w", err)
-		s.owe(c, err, write)
+		c.internalErr = fmt.Errorf("keep the answer under its idempotency key: %w", err)
+		s.retryIfUnavailable(c, err, write)
 	}
 	return first
 }
@@ -162,7 +164,7 @@ func (c *call) mayHaveActed() bool {
 func (c *call) replay(first store.Request) reply {
 	c.response.Header().Set(headerReplayed, "true")
 	if first.RunID != "" {
-		c.nameRun(first.SpaceID, first.RunID)
+		c.setRunHeaders(first.SpaceID, first.RunID)
 	}
 	if first.Status >= http.StatusBadRequest || c.accepted() != mediaEvents {
 		return reply{first.Status, json.RawMessage(first.Body)}
@@ -171,11 +173,11 @@ func (c *call) replay(first store.Request) reply {
 	if err := json.Unmarshal([]byte(first.Body), &answer); err != nil {
 		return c.replyTo(nil, err)
 	}
-	return c.retell(answer.Data)
+	return c.replayRun(answer.Data)
 }
 
-// salvage answers for a request that began and was never answered.
-func (s *server) salvage(c *call, first store.Request) reply {
+// replayUnanswered serves the retry of a request that was claimed and never answered, as after a crash.
+func (s *server) replayUnanswered(c *call, first store.Request) reply {
 	c.response.Header().Set(headerReplayed, "true")
 	if first.RunID == "" {
 		return c.replyTo(nil, protocol.Errorf(protocol.CodeConflict,
@@ -192,12 +194,12 @@ func (s *server) salvage(c *call, first store.Request) reply {
 	if run.Status == protocol.RunRunning {
 		run.Status = protocol.RunError // Its owner is dead, and has not been swept up yet.
 	}
-	c.nameRun(run.SpaceID, run.ID)
-	return c.retell(run)
+	c.setRunHeaders(run.SpaceID, run.ID)
+	return c.replayRun(run)
 }
 
-// retell answers with a run that has ended or waits. Its pieces of output are not kept.
-func (c *call) retell(run protocol.Run) reply {
+// replayRun replies with a stored run. A stream gets its events but no output messages, which are not stored.
+func (c *call) replayRun(run protocol.Run) reply {
 	if c.accepted() == mediaEvents {
 		c.beginStream()
 		for _, event := range run.Events {

@@ -17,26 +17,26 @@ func (s *server) imageRoutes() []route {
 	return []route{{
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/snapshots", handle: inSpaceWith(s, snapshotSpace),
 		name: "snapshotSpace", summary: "Save a space's files as an image", description: "The snapshot belongs to the key, and outlives the space.",
-		takes: protocol.SnapshotOptions{}, gives: []any{protocol.Image{}},
-		status: http.StatusCreated, failures: []int{http.StatusForbidden},
+		requestType: protocol.SnapshotOptions{}, responseTypes: []any{protocol.Image{}},
+		status: http.StatusCreated, errorStatuses: []int{http.StatusForbidden},
 	}, {
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/fork", handle: inSpaceWith(s, forkSpace),
 		name: "forkSpace", summary: "Create a space with another's files and settings", description: "Processes are not copied.",
-		takes: protocol.ForkOptions{}, bodyOptional: true, gives: oneSpace,
-		status: http.StatusCreated, failures: []int{http.StatusForbidden},
+		requestType: protocol.ForkOptions{}, bodyOptional: true, responseTypes: oneSpace,
+		status: http.StatusCreated, errorStatuses: []int{http.StatusForbidden},
 	}, {
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/pause", handle: s.inSpace(pauseSpace), urgent: always,
 		name: "pauseSpace", summary: "End a space's processes and free its memory", description: "Its files stay, and any use wakes it.",
-		gives: oneSpace,
+		responseTypes: oneSpace,
 	}, {
 		method: http.MethodGet, pattern: "/v1/images", handle: s.listImages,
 		name: "listImages", summary: "List the caller's snapshots, then the server's images",
-		query: pageParameters(), gives: []any{[]protocol.Image{}},
+		query: pageParameters(), responseTypes: []any{[]protocol.Image{}},
 	}, {
 		method: http.MethodDelete, pattern: "/v1/images/{name...}", handle: s.removeImage,
 		name: "removeImage", summary: "Delete a snapshot or an image",
-		description: "Only an admin deletes an image, or another key's snapshot, which it names as `NAME@KEY_ID`.",
-		gives:       []any{deletedImage{}}, failures: []int{http.StatusForbidden, http.StatusConflict},
+		description:   "Only an admin deletes an image, or another key's snapshot, which it names as `NAME@KEY_ID`.",
+		responseTypes: []any{deletedImage{}}, errorStatuses: []int{http.StatusForbidden, http.StatusConflict},
 	}}
 }
 

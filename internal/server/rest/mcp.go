@@ -11,8 +11,8 @@ import (
 
 func (s *server) mcpRoutes() []route {
 	return []route{
-		{method: anyMethod, pattern: "/mcp", handle: s.serveMCP, urgent: isUrgentMCP, locate: s.locateMCPClient, name: "mcp", unlisted: true},
-		{method: anyMethod, pattern: "/v1/spaces/{id}/mcp", handle: s.serveMCP, urgent: isUrgentMCP, name: "spaceMCP", unlisted: true},
+		{method: anyMethod, pattern: "/mcp", handle: s.serveMCP, urgent: isUrgentMCP, locate: s.locateMCPClient, name: "mcp", undocumented: true},
+		{method: anyMethod, pattern: "/v1/spaces/{id}/mcp", handle: s.serveMCP, urgent: isUrgentMCP, name: "spaceMCP", undocumented: true},
 	}
 }
 
@@ -36,10 +36,10 @@ func (s *server) serveMCP(c *call) (any, error) {
 		return nil, err
 	}
 	// The MCP library and the tools decode it several times more.
-	if err := c.bodyHold.Reserve(c.request.Context(), c.bodyHold.Size()); err != nil {
+	if err := c.bodyMemory.Reserve(c.request.Context(), c.bodyMemory.Size()); err != nil {
 		return nil, err
 	}
 	request := *c.request
 	request.Body = io.NopCloser(bytes.NewReader(body))
-	return nil, s.mcp.Serve(c.response, &request, mcpserver.Visit{Caller: c.caller, SpaceID: c.spaceID(), Client: values.Get("client")})
+	return nil, s.mcp.Serve(c.response, &request, mcpserver.Identity{Caller: c.caller, SpaceID: c.spaceID(), Client: values.Get("client")})
 }

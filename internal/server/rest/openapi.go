@@ -31,7 +31,7 @@ func describe(routes []route, version string) ([]byte, error) {
 		},
 	}
 	for _, route := range routes {
-		if route.unlisted {
+		if route.undocumented {
 			continue
 		}
 		for _, operation := range route.operations(schemas) {
@@ -50,9 +50,9 @@ func (r route) operations(schemas schemas) (all []*huma.Operation) {
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
 		operation := r.describe(schemas)
 		operation.Method, operation.OperationID = method, strings.ToLower(method)+strings.ToUpper(r.name[:1])+r.name[1:]
-		operation.Responses["default"] = &huma.Response{Description: "The program's own answer", Content: rawContent(r.givesRaw)}
+		operation.Responses["default"] = &huma.Response{Description: "The program's own answer", Content: rawContent(r.produces)}
 		if !slices.Contains([]string{http.MethodGet, http.MethodDelete}, method) {
-			operation.RequestBody = &huma.RequestBody{Content: rawContent(r.givesRaw)}
+			operation.RequestBody = &huma.RequestBody{Content: rawContent(r.produces)}
 		}
 		all = append(all, operation)
 	}
@@ -67,30 +67,30 @@ func (r route) describe(schemas schemas) *huma.Operation {
 		RequestBody: r.requestBody(schemas),
 		Responses:   map[string]*huma.Response{strconv.Itoa(r.successStatus()): r.successResponse(schemas)},
 	}
-	if r.mayWait {
+	if r.mayAwaitApproval {
 		waiting := r.successResponse(schemas)
 		waiting.Description = "The run waits for approval"
 		delete(waiting.Content, mediaEvents) // a stream's status is sent before that is known
 		operation.Responses[strconv.Itoa(http.StatusOK)] = waiting
 	}
-	failures := append([]int{http.StatusInternalServerError}, r.failures...)
-	if r.access != anyone {
+	errorStatuses := append([]int{http.StatusInternalServerError}, r.errorStatuses...)
+	if r.access != accessPublic {
 		operation.Security = []map[string][]string{{securityScheme: {}}}
-		failures = append(failures, http.StatusBadRequest, http.StatusUnauthorized, http.StatusServiceUnavailable)
+		errorStatuses = append(errorStatuses, http.StatusBadRequest, http.StatusUnauthorized, http.StatusServiceUnavailable)
 	}
-	if r.access == keyHolders {
-		failures = append(failures, http.StatusTooManyRequests)
+	if r.access == accessAnyKey {
+		errorStatuses = append(errorStatuses, http.StatusTooManyRequests)
 	}
-	if r.access == admins {
-		failures = append(failures, http.StatusForbidden)
+	if r.access == accessAdmin {
+		errorStatuses = append(errorStatuses, http.StatusForbidden)
 	}
 	if strings.Contains(r.pattern, "{") {
-		failures = append(failures, http.StatusNotFound)
+		errorStatuses = append(errorStatuses, http.StatusNotFound)
 	}
 	if r.method == http.MethodPost || r.method == http.MethodPut || r.method == http.MethodPatch {
-		failures = append(failures, http.StatusConflict, http.StatusRequestEntityTooLarge)
+		errorStatuses = append(errorStatuses, http.StatusConflict, http.StatusRequestEntityTooLarge)
 	}
-	for _, status := range failures {
+	for _, status := range errorStatuses {
 		response := &huma.Response{
 			Description: http.StatusText(status),
 			Content:     map[string]*huma.MediaType{mediaJSON: {Schema: schemas.of(failure{})}},
@@ -126,7 +126,7 @@ func (r route) parameters() []*huma.Param {
 	for _, parameter := range r.query {
 		parameters = append(parameters, parameter.describe())
 	}
-	if r.method == http.MethodPost && !r.neverReplayed {
+	if r.method == http.MethodPost && !r.noIdempotency {
 		parameters = append(parameters, &huma.Param{
 			Name: headerIdempotencyKey, In: "header",
 			Description: "For 24 hours, a repeat with this key gets the first answer and runs nothing.",
@@ -143,7 +143,7 @@ func (p parameter) describe() *huma.Param {
 	case boolean:
 		schema.Type = huma.TypeBoolean
 	case integer:
-		schema.Type, schema.Minimum, schema.Maximum = huma.TypeInteger, new(float64(p.least)), new(float64(p.most))
+		schema.Type, schema.Minimum, schema.Maximum = huma.TypeInteger, new(float64(p.minimum)), new(float64(p.maximum))
 	case choice:
 		for _, choice := range p.choices {
 			schema.Enum = append(schema.Enum, choice)
@@ -160,34 +160,34 @@ func (p parameter) describe() *huma.Param {
 }
 
 func (r route) requestBody(schemas schemas) *huma.RequestBody {
-	if r.takes == nil {
+	if r.requestType == nil {
 		return nil
 	}
-	content := rawContent(r.takesRaw)
-	content[mediaJSON] = &huma.MediaType{Schema: schemas.of(r.takes)}
+	content := rawContent(r.consumes)
+	content[mediaJSON] = &huma.MediaType{Schema: schemas.of(r.requestType)}
 	return &huma.RequestBody{Required: !r.bodyOptional, Content: content}
 }
 
 func (r route) successResponse(schemas schemas) *huma.Response {
 	response := &huma.Response{
 		Description: http.StatusText(r.successStatus()),
-		Content:     rawContent(r.givesRaw),
+		Content:     rawContent(r.produces),
 		Headers:     map[string]*huma.Param{headerRequestID: textHeader("The id under which the server logs the request.")},
 	}
 	switch {
-	case r.gives == nil:
-	case r.access == anyone:
-		response.Content[mediaJSON] = &huma.MediaType{Schema: schemas.of(r.gives[0])}
+	case r.responseTypes == nil:
+	case r.access == accessPublic:
+		response.Content[mediaJSON] = &huma.MediaType{Schema: schemas.of(r.responseTypes[0])}
 	default:
-		response.Content[mediaJSON] = &huma.MediaType{Schema: schemas.envelope(r.gives)}
+		response.Content[mediaJSON] = &huma.MediaType{Schema: schemas.envelope(r.responseTypes)}
 	}
-	if r.streams != nil {
+	if r.eventTypes != nil {
 		messages := &huma.Schema{Description: "The data of the stream's messages."}
-		for _, value := range r.streams {
+		for _, value := range r.eventTypes {
 			messages.AnyOf = append(messages.AnyOf, schemas.of(value))
 		}
 		response.Content[mediaEvents].Schema = messages
-	} else if slices.Contains(r.givesRaw, mediaEvents) {
+	} else if slices.Contains(r.produces, mediaEvents) {
 		response.Headers[headerRunID] = textHeader("The run's id, sent before a stream's first message.")
 		response.Headers[headerSpaceID] = textHeader("The id of the run's space.")
 		response.Content[mediaEvents].Schema = &huma.Schema{

@@ -12,8 +12,8 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// anyMethod marks a route that passes requests on. Their queries, bodies and
-// idempotency keys are not the API's to read.
+// anyMethod marks a route that hands the request to another handler or to a program in a space. The API does not
+// interpret its query, body or idempotency key.
 const anyMethod = "*"
 
 func (s *server) portRoutes() []route {
@@ -21,16 +21,16 @@ func (s *server) portRoutes() []route {
 		method: anyMethod, pattern: "/v1/spaces/{id}/ports/{port}/{path...}", handle: s.relayToPort,
 		name: "port", summary: "Send a request to a port in a space",
 		description: "Any method, query and body is passed on, WebSocket too, and the answer is the program's own. The API key and cookies are not passed on.",
-		givesRaw:    []string{"*/*"}, failures: []int{http.StatusConflict, http.StatusBadGateway},
+		produces:    []string{"*/*"}, errorStatuses: []int{http.StatusConflict, http.StatusBadGateway},
 	}, {
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/previews", handle: inSpaceWith(s, s.createPreview),
 		name: "createPreview", summary: "Make a URL at which a browser reaches a port",
-		takes: protocol.PreviewOptions{}, gives: []any{protocol.Preview{}}, status: http.StatusCreated,
+		requestType: protocol.PreviewOptions{}, responseTypes: []any{protocol.Preview{}}, status: http.StatusCreated,
 	}, {
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/desktop", handle: s.inSpace(s.openDesktop),
 		name: "openDesktop", summary: "Start a browser and an editor in a space, and get links to them",
-		description: "It answers when they are ready. A repeat starts only what does not run, and gives new links.",
-		gives:       []any{protocol.Desktop{}}, failures: []int{http.StatusForbidden},
+		description:   "It answers when they are ready. A repeat starts only what does not run, and gives new links.",
+		responseTypes: []any{protocol.Desktop{}}, errorStatuses: []int{http.StatusForbidden},
 	}}
 }
 
@@ -64,8 +64,8 @@ func localPort(r *http.Request) string {
 	return port
 }
 
-// servePreview lets a program have credentials of its own, but never an API
-// key that a client sends with every request.
+// servePreview strips the Authorization header if it holds an API key, which a client may send with every
+// request. Any other value passes, so that a program in a space can have credentials of its own.
 func (s *server) servePreview(w http.ResponseWriter, r *http.Request) {
 	_, err := s.keyOfBearer(r.Context(), r.Header)
 	if protocol.CodeOf(err) != protocol.CodeUnauthorized {

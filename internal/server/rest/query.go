@@ -16,7 +16,7 @@ type parameter struct {
 	name, description string
 	kind              parameterKind
 	choices           []string
-	least, most       int
+	minimum, maximum  int
 	required          bool
 }
 
@@ -44,7 +44,7 @@ func parseQuery(raw string, known []parameter) (query, error) {
 		i := slices.IndexFunc(known, func(p parameter) bool { return p.covers(name) })
 		switch {
 		case i < 0:
-			return nil, protocol.Invalid(name, "unknown query parameter; this route takes %s", spell(known))
+			return nil, protocol.Invalid(name, "unknown query parameter; this route takes %s", parameterNames(known))
 		case len(values[name]) > 1:
 			return nil, protocol.Invalid(name, "is given twice")
 		}
@@ -75,8 +75,8 @@ func (p parameter) check(name, value string) error {
 			return protocol.Invalid(name, "must be true or false, not %.40q", value)
 		}
 	case integer:
-		if number, err := strconv.Atoi(value); err != nil || number < p.least || number > p.most {
-			return protocol.Invalid(name, "must be a whole number from %d to %d, not %.40q", p.least, p.most, value)
+		if number, err := strconv.Atoi(value); err != nil || number < p.minimum || number > p.maximum {
+			return protocol.Invalid(name, "must be a whole number from %d to %d, not %.40q", p.minimum, p.maximum, value)
 		}
 	case choice:
 		if !slices.Contains(p.choices, value) {
@@ -90,13 +90,14 @@ func (p parameter) check(name, value string) error {
 	return nil
 }
 
-func spell(parameters []parameter) string {
+func parameterNames(parameters []parameter) string {
 	if len(parameters) == 0 {
 		return "none"
 	}
 	names := make([]string, len(parameters))
 	for i, p := range parameters {
-		if names[i] = p.name; p.kind == family {
+		names[i] = p.name
+		if p.kind == family {
 			names[i] += ".KEY"
 		}
 	}

@@ -22,8 +22,9 @@ const (
 	headerReplayed       = "Idempotent-Replayed"
 )
 
-// statusHungUp stands in logs and metrics for a request whose client left first.
-const statusHungUp = 499
+// statusClientClosed is nginx's status for a request whose client disconnected first. It shows in logs and
+// metrics.
+const statusClientClosed = 499
 
 type meta struct {
 	RequestID string `json:"requestId"`
@@ -52,7 +53,7 @@ func (c *call) replyTo(data any, err error) reply {
 	meta := meta{RequestID: c.requestID}
 	if err == nil {
 		meta.HasMore = c.hasMore
-		if run, ok := data.(protocol.Run); ok && c.route.mayWait && run.Status == protocol.RunAwaitingApproval {
+		if run, ok := data.(protocol.Run); ok && c.route.mayAwaitApproval && run.Status == protocol.RunAwaitingApproval {
 			return reply{http.StatusOK, success{data, meta}}
 		}
 		return reply{c.route.successStatus(), success{data, meta}}
@@ -62,24 +63,26 @@ func (c *call) replyTo(data any, err error) reply {
 	switch {
 	case errors.As(err, &public):
 	case c.stream == nil && c.response.broken, errors.Is(err, context.Canceled) && c.request.Context().Err() != nil:
-		return reply{statusHungUp, failure{protocol.Errorf(protocol.CodeUnavailable, "the request was given up"), meta}}
+		return reply{statusClientClosed, failure{protocol.Errorf(protocol.CodeUnavailable, "the request was given up"), meta}}
 	default:
 		public = protocol.Errorf(protocol.CodeInternal, "the server failed; its log has the cause under %s", c.requestID)
 	}
-	if c.outcome = public.Code; public.Code == protocol.CodeInternal || errors.Is(err, store.ErrUnavailable) {
-		c.fault = err
+	c.errorCode = public.Code
+	if public.Code == protocol.CodeInternal || errors.Is(err, store.ErrUnavailable) {
+		c.internalErr = err
 	}
 	return reply{public.Code.HTTPStatus(), failure{public, meta}}
 }
 
-// send ends the call with a reply, in whatever way is still open.
+// send writes the reply: as a stream's last message, or as JSON if the handler has sent nothing itself.
 func (c *call) send(reply reply) {
 	switch {
 	case c.stream != nil:
 		c.stream.finish(reply)
 		return
 	case c.response.status != 0 && reply.status >= http.StatusBadRequest:
-		// The status is gone, so only a broken connection can say that the body is not whole.
+		// The status has been sent, so only aborting the connection can tell the client that the body is
+		// incomplete.
 		c.aborted = true
 		return
 	case c.response.status != 0:
@@ -106,8 +109,9 @@ func (c *call) send(reply reply) {
 func (c *call) sendJSON(status int, body any) {
 	text, err := encode(body)
 	if err == nil && status == http.StatusOK && c.request.Method == http.MethodGet {
-		// Lists and the like are measured only here. To wait would hold them all the same.
-		err = c.answerHold.TryReserve(int64(len(text)) - c.answerHold.Size())
+		// The size of a list is known only here. It fails instead of waiting for memory, since it is already
+		// allocated.
+		err = c.replyMemory.TryReserve(int64(len(text)) - c.replyMemory.Size())
 	}
 	if err != nil {
 		c.send(c.replyTo(nil, err))
@@ -120,11 +124,11 @@ func (c *call) sendBytes(status int, mediaType string, body []byte) {
 	c.response.Header().Set("Content-Type", mediaType)
 	c.response.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	c.response.WriteHeader(status)
-	// Errors mean that nobody is left to tell. The place is free before the last
-	// byte, so that a client which has its answer can send its next request.
+	// A write error means that the client is gone. The slot is released before the last byte, so that a client
+	// which has its whole response is never refused its next request.
 	last := max(len(body)-1, 0)
 	_, _ = c.response.Write(body[:last])
-	c.leave()
+	c.releaseSlot()
 	_, _ = c.response.Write(body[last:])
 	// The client need not wait for the log line.
 	_ = c.response.flush()

@@ -1,7 +1,25 @@
-// Package rest serves the space service over HTTP. It translates, and decides
-// nothing about spaces.
+// Package rest is the HTTP API. It translates between HTTP and the space service, and decides nothing about
+// spaces.
 //
-// One table of routes, put together in routes.go, drives both the router and the OpenAPI document.
+// # A request's path
+//
+// ServeHTTP hands a request for a preview URL to package preview. It wraps any other in a call, which dispatch
+// takes through these steps:
+//
+//  1. Find the route (router.go).
+//  2. Authenticate the API key or the console's session (auth.go, session.go).
+//  3. Forward the request if another replica holds its space (forward.go).
+//  4. Apply the key's limits on rate, concurrency and memory (admission.go, memory.go).
+//  5. Check the query against the route's parameters (query.go).
+//  6. Run the handler, at most once if there is an idempotency key (idempotency.go).
+//  7. Send its result in the JSON envelope, or as a stream's last message (reply.go, stream.go).
+//
+// # Adding a route
+//
+// Add an entry to its resource's table, such as spaceRoutes or processRoutes; routeTable in routes.go joins
+// them. A handler takes a *call and returns the response's data or an error. Wrap it in inSpace or inSpaceWith
+// to get an authorised space.Space and a decoded body. The one table drives both the router and the OpenAPI
+// document, which huma derives from it and from the Go types, so run "make generate" afterwards.
 package rest
 
 import (
@@ -34,8 +52,8 @@ type Options struct {
 	Store   *store.Store
 	// AdminKey, if not empty, is an admin key beside those in Store.
 	AdminKey string
-	// OwnerID is this process's claim in Dir. By it a later server knows that
-	// a request in flight will never be answered.
+	// OwnerID identifies this process as an owner in Dir. Idempotency records carry it, so that a later server
+	// can tell that a request in flight died with its process.
 	OwnerID string
 	Dir     datadir.Dir
 	// Member is set where replicas share the Store.
@@ -55,7 +73,7 @@ type Options struct {
 	StallTimeout time.Duration
 	// PreviewDomain is where preview URLs live. Nil means under localhost.
 	PreviewDomain *url.URL
-	// TLS says that the listener speaks it.
+	// TLS says that the listener serves HTTPS.
 	TLS bool
 	// MCPIdle is how long a silent MCP client keeps its own space. The default is an hour.
 	MCPIdle time.Duration
@@ -69,7 +87,7 @@ type server struct {
 	metrics   *metrics
 	admission *admission
 	document  func() ([]byte, error)
-	turns     keylock.Table[[2]string] // by API key and idempotency key
+	keyLocks  keylock.Table[[2]string] // by API key and idempotency key
 	previews  *preview.Handler
 	mcp       *mcpserver.Handler
 }
@@ -84,8 +102,8 @@ func New(options Options) (http.Handler, error) {
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	options.StallTimeout = cmp.Or(options.StallTimeout, 30*time.Second)
 	s := &server{Options: options, metrics: newMetrics(options.Service), admission: newAdmission(options)}
-	s.previews = &preview.Handler{Service: s.Service, Domain: s.PreviewDomain, TLS: s.TLS, StallTimeout: s.StallTimeout, PassOn: s.passPreviewOn, Seal: s.seal, Logger: s.Logger}
-	s.mcp = mcpserver.NewHandler(mcpserver.Options{Service: s.Service, Version: s.Version, Logger: s.Logger, Idle: s.MCPIdle, Home: s.OwnerID, Stopping: s.Stopping})
+	s.previews = &preview.Handler{Service: s.Service, Domain: s.PreviewDomain, TLS: s.TLS, StallTimeout: s.StallTimeout, Forward: s.forwardPreview, Seal: s.seal, Logger: s.Logger}
+	s.mcp = mcpserver.NewHandler(mcpserver.Options{Service: s.Service, Version: s.Version, Logger: s.Logger, Idle: s.MCPIdle, ReplicaID: s.OwnerID, Stopping: s.Stopping})
 	s.routes = s.routeTable()
 	s.document = sync.OnceValues(func() ([]byte, error) { return describe(s.routes, options.Version) })
 	return s, s.Service.Keys().Alias(context.Background(), AdminKeyID, s.AdminKey)
@@ -96,59 +114,63 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.servePreview(w, r)
 		return
 	}
-	began := time.Now()
+	start := time.Now()
 	c := newCall(w, r, s.StallTimeout)
 	s.metrics.inFlight.Inc()
 	defer s.metrics.inFlight.Dec()
-	defer c.leave()
-	defer c.releaseHolds()
-	c.sendUnlessRevoked(c.recovering(func() reply { return s.answer(c) }))
-	s.record(c, time.Since(began))
+	defer c.releaseSlot()
+	defer c.releaseReservations()
+	c.sendUnlessRevoked(c.recoverPanic(func() reply { return s.dispatch(c) }))
+	s.logCall(c, time.Since(start))
 	if c.aborted {
 		panic(http.ErrAbortHandler)
 	}
 }
 
-// answer takes a call through each step. No body is read until its sender is known.
-func (s *server) answer(c *call) reply {
-	route, noRoute := s.find(c.response, c.request)
+// dispatch takes a call through the steps in the package's comment. No body is read until its sender is
+// authenticated.
+func (s *server) dispatch(c *call) reply {
+	route, routeErr := s.find(c.response, c.request)
 	c.route = route
-	if err := cmp.Or(s.authorize(c), noRoute); err != nil {
+	if err := s.authorize(c); err != nil {
 		return c.replyTo(nil, err)
 	}
-	if answered, err := s.passOn(c, s.locatorOf(route)); answered || err != nil {
+	if routeErr != nil {
+		return c.replyTo(nil, routeErr)
+	}
+	if answered, err := s.forward(c, s.locatorOf(route)); answered || err != nil {
 		return c.replyTo(nil, err)
 	}
-	// Only now, so that the replica which does the work is the one to count it.
+	// Admission follows forwarding, so that only the replica which does the work counts the request.
 	if err := s.admission.admit(c); err != nil {
 		return c.replyTo(nil, err)
 	}
 	s.cancelOnRevocation(c)
-	c.openHolds(s.Service.Memory()) // second, since the first replaces the context
-	if route.access != anyone && route.method != anyMethod {
+	c.openReservations(s.Service.Memory()) // after cancelOnRevocation, which replaces c.ctx
+	if route.access != accessPublic && route.method != anyMethod {
 		var err error
 		if c.query, err = parseQuery(c.request.URL.RawQuery, route.query); err != nil {
 			return c.replyTo(nil, err)
 		}
 	}
-	if keys, ok := c.request.Header[headerIdempotencyKey]; ok && route.method == http.MethodPost && !route.neverReplayed {
-		return s.atMostOnce(c, keys)
+	if keys, ok := c.request.Header[headerIdempotencyKey]; ok && route.method == http.MethodPost && !route.noIdempotency {
+		return s.serveIdempotent(c, keys)
 	}
 	return c.replyTo(route.handle(c))
 }
 
-// recovering turns a panic into the reply for a fault of ours.
-func (c *call) recovering(answer func() reply) (result reply) {
+// recoverPanic runs serve, and turns a panic into an internal error's reply.
+func (c *call) recoverPanic(serve func() reply) (result reply) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			result = c.replyTo(nil, fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))
 		}
 	}()
-	return answer()
+	return serve()
 }
 
-// record counts and logs a call. It logs no header and no query, where keys may stand.
-func (s *server) record(c *call, took time.Duration) {
+// logCall updates the metrics and writes the access log. It logs no header and no query, which may hold keys.
+func (s *server) logCall(c *call, took time.Duration) {
 	s.metrics.count(c.route, c.response.status, took)
 	attributes := append(make([]slog.Attr, 0, 10),
 		slog.String("requestId", c.requestID),
@@ -164,15 +186,15 @@ func (s *server) record(c *call, took time.Duration) {
 	if runID := c.response.Header().Get(headerRunID); runID != "" {
 		attributes = append(attributes, slog.String("runId", runID))
 	}
-	if c.outcome != "" {
-		attributes = append(attributes, slog.String("code", string(c.outcome)))
+	if c.errorCode != "" {
+		attributes = append(attributes, slog.String("code", string(c.errorCode)))
 	}
 	level := slog.LevelInfo
-	if c.fromConsole && c.request.Method == http.MethodGet && c.outcome == "" {
-		level = slog.LevelDebug // an open console asks every second or so
+	if c.fromConsole && c.request.Method == http.MethodGet && c.errorCode == "" {
+		level = slog.LevelDebug // an open console polls about once a second
 	}
-	if c.fault != nil {
-		level, attributes = slog.LevelError, append(attributes, slog.String("error", c.fault.Error()))
+	if c.internalErr != nil {
+		level, attributes = slog.LevelError, append(attributes, slog.String("error", c.internalErr.Error()))
 	}
 	s.Logger.LogAttrs(c.request.Context(), level, "request", attributes...)
 }

@@ -30,8 +30,9 @@ type keyWatch struct {
 	cancel context.CancelFunc
 }
 
-// closeOnRevocation has a call's connection closed if it is still unanswered revocationGrace after its key is revoked.
-// A context ends neither a wait for the client nor work that must finish, such as the interruption of a cell.
+// closeOnRevocation closes a call's connection if the call is still unanswered revocationGrace after its key is
+// revoked. Cancelling the context is not enough: it stops neither a blocked read or write, nor work that must
+// finish, such as the interruption of a cell.
 func (s *server) closeOnRevocation(c *call) {
 	key := s.Service.Keys().Context(c.caller.KeyID)
 	conn, _ := c.request.Context().Value(connKey{}).(net.Conn) // the server speaks only HTTP/1, so it carries no other call
@@ -54,8 +55,8 @@ func (s *server) closeOnRevocation(c *call) {
 	}}
 }
 
-// cancelOnRevocation ends a call's contexts with its key. A replica that passes the call on leaves that
-// to the one which does the work, so that the client hears the reason.
+// cancelOnRevocation cancels a call's contexts when its key is revoked. A replica that forwards the call leaves
+// that to the one which does the work, so that the client gets the reason.
 func (s *server) cancelOnRevocation(c *call) {
 	if c.watch == nil {
 		return

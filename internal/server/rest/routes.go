@@ -19,30 +19,31 @@ type route struct {
 	query  []parameter
 
 	name, group, summary, description string
-	// takes and gives hold values of the types of the JSON body and of the data.
-	takes        any
-	bodyOptional bool
-	gives        []any
-	// takesRaw and givesRaw list the other media types.
-	takesRaw, givesRaw []string
-	// streams holds values of the types in a stream of events that is not a run's.
-	streams []any
+	// requestType and responseTypes hold zero values of the types of the JSON body and of the response's data.
+	requestType   any
+	bodyOptional  bool
+	responseTypes []any
+	// consumes and produces list the other media types.
+	consumes, produces []string
+	// eventTypes holds zero values of the types in a stream of server-sent events, unless that is a run's.
+	eventTypes []any
 	// status is that of a success, if not 200.
 	status int
-	// mayWait is set where a run that stops for approval makes that status 200.
-	mayWait bool
-	// neverReplayed is set for a POST to which idempotency keys do not apply.
-	neverReplayed bool
-	// urgent, if set, says whether a request ends work or lets it go on. A key's ordinary limits do not refuse those.
+	// mayAwaitApproval is set where a run that stops for approval makes that status 200.
+	mayAwaitApproval bool
+	// noIdempotency is set for a POST to which idempotency keys do not apply.
+	noIdempotency bool
+	// urgent, if set, says whether a request stops or unblocks work. A key's ordinary limits do not refuse
+	// those.
 	urgent func(*call) bool
-	// locate finds the replica that must answer. Under a space's path that is the
-	// space's holder, unless recordsOnly says that the database has the answer.
-	locate      locator
-	recordsOnly bool
-	// failures lists statuses beyond those that its access, path and method imply.
-	failures []int
-	// unlisted keeps a route out of the OpenAPI document, since it speaks a protocol of its own.
-	unlisted bool
+	// locate finds the replica that must answer. Under a space's path the default is the one that holds the
+	// space's lease, unless anyReplica says that the answer is in the database.
+	locate     locator
+	anyReplica bool
+	// errorStatuses lists the statuses beyond those that its access, path and method imply.
+	errorStatuses []int
+	// undocumented keeps a route out of the OpenAPI document: it is internal, or speaks a protocol of its own.
+	undocumented bool
 }
 
 func (r route) successStatus() int { return cmp.Or(r.status, http.StatusOK) }
@@ -77,8 +78,8 @@ func listParameters[Status ~string](statuses ...Status) []parameter {
 
 func pageParameters() []parameter {
 	return []parameter{
-		{name: "limit", kind: integer, least: 1, most: space.MaxPageSize, description: "The most to return; 20 by default."},
-		{name: "offset", kind: integer, most: math.MaxInt32, description: "How many to skip."},
+		{name: "limit", kind: integer, minimum: 1, maximum: space.MaxPageSize, description: "The most to return; 20 by default."},
+		{name: "offset", kind: integer, maximum: math.MaxInt32, description: "How many to skip."},
 	}
 }
 
@@ -88,8 +89,8 @@ func (s *server) runRoutes() []route {
 	return []route{{
 		method: http.MethodPost, pattern: "/v1/runs", handle: s.runOnce,
 		name: "runOnce", summary: "Run operations in a fresh space, then destroy it", description: streaming,
-		takes: protocol.OneShot{}, gives: run, givesRaw: []string{mediaEvents},
-		status: http.StatusCreated, failures: []int{http.StatusForbidden, http.StatusNotFound},
+		requestType: protocol.OneShot{}, responseTypes: run, produces: []string{mediaEvents},
+		status: http.StatusCreated, errorStatuses: []int{http.StatusForbidden, http.StatusNotFound},
 	}, {
 		method: http.MethodGet, pattern: "/v1/runs", handle: s.listAwaitingRuns,
 		name: "listAwaitingRuns", summary: "List the runs that wait for approval in any space, newest first",
@@ -97,27 +98,27 @@ func (s *server) runRoutes() []route {
 			name: "status", kind: choice, choices: []string{string(protocol.RunAwaitingApproval)}, required: true,
 			description: "Other runs are listed by space.",
 		}),
-		gives: []any{[]protocol.Run{}},
+		responseTypes: []any{[]protocol.Run{}},
 	}, {
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/runs", handle: inSpaceWith(s, s.createRun),
 		name: "createRun", summary: "Run operations in a space", description: streaming,
-		takes: protocol.Message{}, gives: run, givesRaw: []string{mediaEvents},
-		status: http.StatusCreated, mayWait: true,
+		requestType: protocol.Message{}, responseTypes: run, produces: []string{mediaEvents},
+		status: http.StatusCreated, mayAwaitApproval: true,
 	}, {
-		method: http.MethodGet, pattern: "/v1/spaces/{id}/runs", handle: s.listRuns, recordsOnly: true,
+		method: http.MethodGet, pattern: "/v1/spaces/{id}/runs", handle: s.listRuns, anyReplica: true,
 		name: "listRuns", summary: "List a space's runs, newest first",
-		query: listParameters(protocol.RunRunning, protocol.RunCompleted, protocol.RunAwaitingApproval, protocol.RunCancelled, protocol.RunError),
-		gives: []any{[]protocol.Run{}},
+		query:         listParameters(protocol.RunRunning, protocol.RunCompleted, protocol.RunAwaitingApproval, protocol.RunCancelled, protocol.RunError),
+		responseTypes: []any{[]protocol.Run{}},
 	}, {
-		method: http.MethodGet, pattern: "/v1/spaces/{id}/runs/{run}", handle: s.getRun, recordsOnly: true,
-		name: "getRun", summary: "Get a run", gives: run,
+		method: http.MethodGet, pattern: "/v1/spaces/{id}/runs/{run}", handle: s.getRun, anyReplica: true,
+		name: "getRun", summary: "Get a run", responseTypes: run,
 	}, {
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/runs/{run}/cancel", handle: s.cancelRun, urgent: always,
-		name: "cancelRun", summary: "Cancel a run", gives: run,
+		name: "cancelRun", summary: "Cancel a run", responseTypes: run,
 	}, {
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/runs/{run}/resume", handle: s.resumeRun, urgent: always,
 		name: "resumeRun", summary: "Answer the approval that a run waits for", description: "Only the first answer counts. " + streaming,
-		takes: protocol.Resumption{}, gives: run, givesRaw: []string{mediaEvents},
+		requestType: protocol.Resumption{}, responseTypes: run, produces: []string{mediaEvents},
 	}}
 }
 
@@ -126,8 +127,8 @@ func (s *server) spaceRoutes() []route {
 	return []route{{
 		method: http.MethodPost, pattern: "/v1/spaces", handle: s.createSpace,
 		name: "createSpace", summary: "Create a space",
-		takes: protocol.SpaceOptions{}, bodyOptional: true, gives: oneSpace,
-		status: http.StatusCreated, failures: []int{http.StatusForbidden, http.StatusNotFound},
+		requestType: protocol.SpaceOptions{}, bodyOptional: true, responseTypes: oneSpace,
+		status: http.StatusCreated, errorStatuses: []int{http.StatusForbidden, http.StatusNotFound},
 	}, {
 		method: http.MethodGet, pattern: "/v1/spaces", handle: s.listSpaces,
 		name: "listSpaces", summary: "List spaces, newest first",
@@ -135,26 +136,26 @@ func (s *server) spaceRoutes() []route {
 			listParameters(protocol.SpaceCreating, protocol.SpaceReady, protocol.SpaceRunning, protocol.SpacePaused, protocol.SpaceDestroyed),
 			parameter{name: "metadata", kind: family, description: "`metadata.KEY=VALUE`: only spaces with that value."},
 		),
-		gives: []any{[]protocol.Space{}},
+		responseTypes: []any{[]protocol.Space{}},
 	}, {
 		method: http.MethodGet, pattern: "/v1/spaces/{id}", handle: s.getSpace,
-		name: "getSpace", summary: "Get a space", gives: oneSpace,
+		name: "getSpace", summary: "Get a space", responseTypes: oneSpace,
 	}, {
 		method: http.MethodPatch, pattern: "/v1/spaces/{id}", handle: inSpaceWith(s, updateSpace),
 		name: "updateSpace", summary: "Change a space",
 		description: "Metadata is merged key by key, and null removes a key. Policy overrides are laid over the space's own, field by field.",
-		takes:       protocol.SpaceUpdate{}, gives: oneSpace, failures: []int{http.StatusForbidden},
+		requestType: protocol.SpaceUpdate{}, responseTypes: oneSpace, errorStatuses: []int{http.StatusForbidden},
 	}, {
 		method: http.MethodDelete, pattern: "/v1/spaces/{id}", handle: s.destroySpace, urgent: always,
 		name: "destroySpace", summary: "Destroy a space and its files", description: "It may be repeated.",
-		gives: []any{destroyedSpace{}},
+		responseTypes: []any{destroyedSpace{}},
 	}, {
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/extend", handle: inSpaceWith(s, extendSpace),
-		name: "extendSpace", summary: "Put off a space's expiry", takes: extension{}, gives: oneSpace,
+		name: "extendSpace", summary: "Put off a space's expiry", requestType: extension{}, responseTypes: oneSpace,
 	}, {
 		method: http.MethodGet, pattern: "/v1/spaces/{id}/usage", handle: s.inSpace(getUsage),
 		name: "getUsage", summary: "Measure what a space takes up", description: "It neither wakes a space nor keeps it awake.",
-		gives: []any{protocol.SpaceUsage{}},
+		responseTypes: []any{protocol.SpaceUsage{}},
 	}, {
 		method: http.MethodGet, pattern: "/v1/spaces/{id}/audit", handle: s.listAudit,
 		name: "listAudit", summary: "List a space's audit log, newest first", description: "`status` selects by outcome.",
@@ -162,7 +163,7 @@ func (s *server) spaceRoutes() []route {
 			listParameters(protocol.OutcomeAllowed, protocol.OutcomeDenied, protocol.OutcomeAsked, protocol.OutcomeApproved, protocol.OutcomeFailed),
 			filter("kind", protocol.AuditDecision, protocol.AuditApproval, protocol.AuditConnection, protocol.AuditPolicy, protocol.AuditCapability),
 		),
-		gives: []any{[]protocol.AuditEntry{}},
+		responseTypes: []any{[]protocol.AuditEntry{}},
 	}}
 }
 
@@ -178,40 +179,40 @@ func (s *server) fileRoutes() []route {
 			{name: "encoding", kind: choice, choices: []string{string(protocol.UTF8), string(protocol.Base64)}, description: "How JSON holds a file's bytes."},
 			{name: "recursive", kind: boolean, description: "List subdirectories' content too."},
 		},
-		gives: []any{protocol.File{}, protocol.Directory{}}, givesRaw: raw,
-		failures: []int{http.StatusForbidden, http.StatusConflict, http.StatusRequestEntityTooLarge},
+		responseTypes: []any{protocol.File{}, protocol.Directory{}}, produces: raw,
+		errorStatuses: []int{http.StatusForbidden, http.StatusConflict, http.StatusRequestEntityTooLarge},
 	}, {
 		method: http.MethodPut, pattern: pattern, handle: s.inSpace(writeFile),
 		name: "writeFile", summary: "Write a file, or unpack a tar archive into a directory",
 		description: "Where the policy refuses some entries of an archive, the rest are written, and the answer is POLICY_DENIED with their number in `details.omitted`.",
-		takes:       fileContent{}, takesRaw: raw, gives: []any{writtenFile{}}, failures: []int{http.StatusForbidden},
+		requestType: fileContent{}, consumes: raw, responseTypes: []any{writtenFile{}}, errorStatuses: []int{http.StatusForbidden},
 	}, {
 		method: http.MethodDelete, pattern: pattern, handle: s.inSpace(deleteFile),
 		name: "deleteFile", summary: "Delete a file or a directory",
-		query: []parameter{{name: "recursive", kind: boolean, description: "Delete a directory that is not empty."}},
-		gives: []any{deletedFile{}}, failures: []int{http.StatusForbidden, http.StatusConflict},
+		query:         []parameter{{name: "recursive", kind: boolean, description: "Delete a directory that is not empty."}},
+		responseTypes: []any{deletedFile{}}, errorStatuses: []int{http.StatusForbidden, http.StatusConflict},
 	}}
 }
 
 func (s *server) serverRoutes() []route {
 	return []route{{
-		method: http.MethodGet, pattern: "/health", handle: s.health, access: anyone,
-		name: "getHealth", summary: "Whether the server is up", gives: []any{health{}},
+		method: http.MethodGet, pattern: "/health", handle: s.health, access: accessPublic,
+		name: "getHealth", summary: "Whether the server is up", responseTypes: []any{health{}},
 	}, {
-		method: http.MethodGet, pattern: "/health/ready", handle: s.ready, access: anyone,
-		name: "getReadiness", summary: "Whether the server takes work", gives: []any{health{}},
-		failures: []int{http.StatusServiceUnavailable},
+		method: http.MethodGet, pattern: "/health/ready", handle: s.ready, access: accessPublic,
+		name: "getReadiness", summary: "Whether the server takes work", responseTypes: []any{health{}},
+		errorStatuses: []int{http.StatusServiceUnavailable},
 	}, {
-		method: http.MethodGet, pattern: "/metrics", handle: s.metrics.serve, access: admins,
-		name: "getMetrics", summary: "Prometheus metrics", givesRaw: []string{"text/plain"},
+		method: http.MethodGet, pattern: "/metrics", handle: s.metrics.serve, access: accessAdmin,
+		name: "getMetrics", summary: "Prometheus metrics", produces: []string{"text/plain"},
 	}, {
-		method: http.MethodGet, pattern: "/v1/openapi.json", handle: s.openAPI, access: anyone,
-		name: "getOpenAPI", summary: "This document", givesRaw: []string{mediaJSON},
+		method: http.MethodGet, pattern: "/v1/openapi.json", handle: s.openAPI, access: accessPublic,
+		name: "getOpenAPI", summary: "This document", produces: []string{mediaJSON},
 	}, {
-		method: http.MethodGet, pattern: "/v1/docs", handle: s.docs, access: anyone,
-		name: "getDocs", summary: "This document as a page", givesRaw: []string{"text/html"},
+		method: http.MethodGet, pattern: "/v1/docs", handle: s.docs, access: accessPublic,
+		name: "getDocs", summary: "This document as a page", produces: []string{"text/html"},
 	}, {
-		method: http.MethodGet, pattern: "/v1/docs/{asset}", handle: s.docsAsset, access: anyone,
-		name: "getDocsAsset", summary: "A script or style sheet of that page", givesRaw: []string{"text/javascript", "text/css"},
+		method: http.MethodGet, pattern: "/v1/docs/{asset}", handle: s.docsAsset, access: accessPublic,
+		name: "getDocsAsset", summary: "A script or style sheet of that page", produces: []string{"text/javascript", "text/css"},
 	}}
 }

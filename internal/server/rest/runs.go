@@ -30,8 +30,8 @@ func (s *server) resumeRun(c *call) (any, error) {
 func (s *server) observer(c *call) space.Observer {
 	streamed := c.accepted() == mediaEvents
 	observer := space.Observer{Started: func(run protocol.Run) {
-		s.noteRun(c, run)
-		c.nameRun(run.SpaceID, run.ID)
+		s.recordRunID(c, run)
+		c.setRunHeaders(run.SpaceID, run.ID)
 		if streamed {
 			c.beginStream()
 		}
@@ -43,7 +43,7 @@ func (s *server) observer(c *call) space.Observer {
 	return observer
 }
 
-func (c *call) nameRun(spaceID, runID string) {
+func (c *call) setRunHeaders(spaceID, runID string) {
 	c.response.Header().Set(headerSpaceID, spaceID)
 	c.response.Header().Set(headerRunID, runID)
 }

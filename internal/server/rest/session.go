@@ -22,9 +22,9 @@ import (
 const headerConsoleToken = "X-Console-Token"
 
 const (
-	// SignInLinkLife is how long the link from SignInLink works.
-	SignInLinkLife = 10 * time.Minute
-	sessionLife    = 7 * 24 * time.Hour
+	// SignInLinkTTL is how long the link from SignInLink works.
+	SignInLinkTTL = 10 * time.Minute
+	sessionTTL    = 7 * 24 * time.Hour
 	// maxCookies bounds the look-ups for one request. A sibling domain can plant cookies of the same name.
 	maxCookies = 4
 )
@@ -47,17 +47,18 @@ func SignInLink(ctx context.Context, records *store.Store, baseURL, adminKey str
 
 func newCode(ctx context.Context, records *store.Store, keyID, adminKey string) (string, error) {
 	code := strings.ToLower(rand.Text())
-	return code, records.CreatePass(ctx, codeSecret(code), newPass(codeSecret(code), keyID, adminKey, SignInLinkLife))
+	return code, records.CreatePass(ctx, codeSecret(code), newPass(codeSecret(code), keyID, adminKey, SignInLinkTTL))
 }
 
-func newPass(secret, keyID, adminKey string, life time.Duration) store.Pass {
-	return store.Pass{KeyID: keyID, Seal: seal(keyID, secret, adminKey), ExpiresAt: store.Now().Add(life)}
+func newPass(secret, keyID, adminKey string, ttl time.Duration) store.Pass {
+	return store.Pass{KeyID: keyID, Seal: seal(keyID, secret, adminKey), ExpiresAt: store.Now().Add(ttl)}
 }
 
 func (s *server) seal(keyID, secret string) string { return seal(keyID, secret, s.AdminKey) }
 
-// seal makes the admin key's passes and previews die when that key changes. It may
-// be weak, so the database gets nothing against which to test a guess at it.
+// seal returns a MAC of the admin key, which is stored with that key's sessions and previews so that they stop
+// working when it changes. The MAC is keyed with their secret, which is not stored: the admin key may be weak,
+// and the database must hold nothing against which to test guesses.
 func seal(keyID, secret, adminKey string) string {
 	if keyID != AdminKeyID {
 		return ""
@@ -69,13 +70,14 @@ func seal(keyID, secret, adminKey string) string {
 
 // keyOfPass returns the live key that a secret stands for, or store.ErrNotFound.
 func (s *server) keyOfPass(ctx context.Context, secret string, find func(context.Context, string) (store.Pass, error)) (store.Key, error) {
-	switch pass, err := find(ctx, secret); {
+	pass, err := find(ctx, secret)
+	switch {
 	case err != nil:
 		return store.Key{}, err
 	case pass.KeyID != AdminKeyID:
 		return s.Store.LiveKey(ctx, pass.KeyID)
 	case hmac.Equal([]byte(pass.Seal), []byte(s.seal(pass.KeyID, secret))) && !s.adminKeyRevoked():
-		return optionsKey, nil
+		return environmentKey, nil
 	default:
 		return store.Key{}, store.ErrNotFound
 	}
@@ -109,15 +111,15 @@ func (s *server) keyOfSession(c *call, find func(context.Context, string) (store
 func (s *server) beginSession(c *call, key store.Key) (token string, err error) {
 	cookie, token := rand.Text(), rand.Text()
 	secret := sessionSecret(cookie, token)
-	if err := s.Store.CreatePass(c.ctx, secret, newPass(secret, key.ID, s.AdminKey, sessionLife)); err != nil {
+	if err := s.Store.CreatePass(c.ctx, secret, newPass(secret, key.ID, s.AdminKey, sessionTTL)); err != nil {
 		return "", err
 	}
-	c.setCookie(cookie, int(sessionLife.Seconds()))
+	c.setCookie(cookie, int(sessionTTL.Seconds()))
 	return token, nil
 }
 
 func (c *call) setCookie(value string, maxAge int) {
-	// Behind a proxy that ends TLS, the page's origin is what tells.
+	// Behind a proxy that terminates TLS, only the page's origin shows the scheme.
 	overTLS := c.request.TLS != nil || strings.HasPrefix(c.request.Header.Get("Origin"), "https://")
 	http.SetCookie(c.response, &http.Cookie{
 		Name: cookieName(c.request), Value: value, Path: "/", MaxAge: maxAge,
@@ -130,8 +132,8 @@ func cookieName(r *http.Request) string {
 	return strings.TrimSuffix("spaces_console_"+(&url.URL{Host: r.Host}).Port(), "_")
 }
 
-// checkSameOrigin refuses what a page from elsewhere made a browser send. The
-// browser's own verdict comes first, since a proxy may have rewritten Host.
+// checkSameOrigin refuses a cross-origin request. Sec-Fetch-Site takes precedence over comparing Origin with
+// Host, since a proxy may have rewritten Host.
 func checkSameOrigin(r *http.Request) error {
 	if site := r.Header.Get("Sec-Fetch-Site"); site == "same-origin" || site == "" && !fromAnotherHost(r) {
 		return nil

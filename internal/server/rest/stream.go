@@ -29,7 +29,7 @@ func (c *call) beginStream() {
 	c.stream = s
 }
 
-func (s *stream) interval() time.Duration { return s.response.patience / 2 }
+func (s *stream) interval() time.Duration { return s.response.stallTimeout / 2 }
 
 func (s *stream) send(name string, data any) {
 	s.mu.Lock()
@@ -55,7 +55,8 @@ func (s *stream) write(parts ...[]byte) {
 			return
 		}
 	}
-	if s.closed = s.response.flush() != nil; !s.closed {
+	s.closed = s.response.flush() != nil
+	if !s.closed {
 		s.keepAlive.Reset(s.interval())
 	}
 }

@@ -13,28 +13,28 @@ func (s *server) taskRoutes() []route {
 		method: http.MethodPost, pattern: "/v1/tasks", handle: s.createTask,
 		name: "createTask", summary: "Have the server's model write a program that works",
 		description: "Answers at once, and the task goes on in the background. A server with no model provider answers 503.",
-		takes:       protocol.TaskOptions{}, gives: task, status: http.StatusCreated,
+		requestType: protocol.TaskOptions{}, responseTypes: task, status: http.StatusCreated,
 	}, {
 		method: http.MethodGet, pattern: "/v1/tasks", handle: s.listTasks,
 		name: "listTasks", summary: "List tasks, newest first",
-		query: listParameters(protocol.TaskRunning, protocol.TaskVerified, protocol.TaskRan, protocol.TaskFailed, protocol.TaskInterrupted, protocol.TaskCancelled),
-		gives: []any{[]protocol.Task{}},
+		query:         listParameters(protocol.TaskRunning, protocol.TaskVerified, protocol.TaskRan, protocol.TaskFailed, protocol.TaskInterrupted, protocol.TaskCancelled),
+		responseTypes: []any{[]protocol.Task{}},
 	}, {
 		method: http.MethodGet, pattern: "/v1/tasks/{id}", handle: s.getTask,
-		name: "getTask", summary: "Get a task", gives: task,
+		name: "getTask", summary: "Get a task", responseTypes: task,
 	}, {
 		method: http.MethodGet, pattern: "/v1/tasks/{id}/events", handle: s.followTask,
 		name: "followTask", summary: "Stream a task's events",
 		description: "Each step, past or to come, is an `event` message. The last message is `task`, or `error` in its place.",
-		query:       []parameter{{name: "from", kind: integer, most: math.MaxInt32, description: "How many events to skip."}},
-		givesRaw:    []string{mediaEvents}, streams: []any{protocol.TaskEvent{}, protocol.Task{}, protocol.Error{}},
+		query:       []parameter{{name: "from", kind: integer, maximum: math.MaxInt32, description: "How many events to skip."}},
+		produces:    []string{mediaEvents}, eventTypes: []any{protocol.TaskEvent{}, protocol.Task{}, protocol.Error{}},
 	}, {
 		method: http.MethodPost, pattern: "/v1/tasks/{id}/resume", handle: s.resumeTask,
 		name: "resumeTask", summary: "Continue a failed or interrupted task", description: "No finished call of a model is repeated.",
-		takes: protocol.TaskResumption{}, bodyOptional: true, gives: task,
+		requestType: protocol.TaskResumption{}, bodyOptional: true, responseTypes: task,
 	}, {
 		method: http.MethodPost, pattern: "/v1/tasks/{id}/cancel", handle: s.cancelTask, urgent: always,
-		name: "cancelTask", summary: "Cancel a task for good", description: "A task that has ended is returned as it is.", gives: task,
+		name: "cancelTask", summary: "Cancel a task for good", description: "A task that has ended is returned as it is.", responseTypes: task,
 	}}
 }
 

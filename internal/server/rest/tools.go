@@ -14,12 +14,12 @@ import (
 func (s *server) toolRoutes() []route {
 	return []route{{
 		method: http.MethodGet, pattern: "/v1/tools", handle: s.listTools,
-		name: "listTools", summary: "List the tools that a model can use in a space", gives: []any{[]protocol.Tool{}},
+		name: "listTools", summary: "List the tools that a model can use in a space", responseTypes: []any{[]protocol.Tool{}},
 	}, {
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/tools", handle: s.useTool,
 		name: "useTool", summary: "Carry out a model's call of a tool",
 		description: "A call that is malformed, denied or fails is a result for the model, not an error. What needs approval is denied.",
-		takes:       protocol.ToolUse{}, gives: []any{protocol.ToolResult{}},
+		requestType: protocol.ToolUse{}, responseTypes: []any{protocol.ToolResult{}},
 	}}
 }
 
@@ -47,15 +47,15 @@ func (s *server) useTool(c *call) (any, error) {
 	if text, ok := use.Arguments.(string); ok {
 		arguments = []byte(text)
 	}
-	asked, err := tool.Parse(tool.All(), use.Name, arguments)
+	parsed, err := tool.Parse(tool.All(), use.Name, arguments)
 	if err != nil {
 		return protocol.ToolResult{Text: err.Error(), Failed: true}, nil
 	}
-	box := tool.Box{
+	runner := tool.Runner{
 		Space:      tool.Local{Service: s.Service, Caller: c.caller, ID: target.ID},
 		MaxTimeout: time.Duration(target.MaxTimeout) * time.Millisecond,
 	}
-	outcome := box.Run(c.ctx, asked, space.Observer{})
+	outcome := runner.Run(c.ctx, parsed, space.Observer{})
 	result := protocol.ToolResult{Text: outcome.Text, Failed: outcome.Failed}
 	for _, image := range outcome.Images {
 		result.Images = append(result.Images, protocol.ToolImage{MIMEType: image.MIMEType, Data: base64.StdEncoding.EncodeToString(image.Data)})

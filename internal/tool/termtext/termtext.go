@@ -12,19 +12,19 @@ import (
 	"unicode/utf8"
 )
 
-// Line spells out whatever a terminal would obey instead of show, line breaks
-// included. Bytes that are not UTF-8 become U+FFFD.
-func Line(text string) string { return spellOut(text, "") }
+// Line escapes control characters, line breaks included, and those that change the direction of text. Bytes that
+// are not UTF-8 become U+FFFD.
+func Line(text string) string { return escape(text, "") }
 
 // Block is Line, but keeps line breaks and tabs. It holds no state, so the
 // pieces of a stream may pass through it one by one.
-func Block(text string) string { return spellOut(strings.ReplaceAll(text, "\r\n", "\n"), "\n\t") }
+func Block(text string) string { return escape(strings.ReplaceAll(text, "\r\n", "\n"), "\n\t") }
 
 // JSON escapes in encoded JSON the controls that encoders let through. The value stays the same.
 func JSON(encoded string) string {
 	var shown strings.Builder
 	for {
-		at := strings.IndexFunc(encoded, func(r rune) bool { return r > '~' && obeyed(r) })
+		at := strings.IndexFunc(encoded, func(r rune) bool { return r > '~' && isControl(r) })
 		if at < 0 {
 			return shown.String() + encoded
 		}
@@ -49,12 +49,12 @@ func Details(heading string, details map[string]any) string {
 	return strings.Join(lines, "\n")
 }
 
-func obeyed(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
+func isControl(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
 
-func spellOut(text, kept string) string {
+func escape(text, kept string) string {
 	var shown strings.Builder
 	for _, r := range text {
-		if obeyed(r) && !strings.ContainsRune(kept, r) {
+		if isControl(r) && !strings.ContainsRune(kept, r) {
 			shown.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
 			shown.WriteRune(r)

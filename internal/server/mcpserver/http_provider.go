@@ -11,14 +11,15 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// placeOf gives a client over HTTP the space that its URL names, or else a scratch space.
-func (h *Handler) placeOf(visit Visit) Place {
-	service, caller := h.options.Service, visit.Caller
-	return Place{
+// providerOf gives a client over HTTP the space that its URL names, or else a scratch space.
+func (h *Handler) providerOf(identity Identity) SpaceProvider {
+	service, caller := h.options.Service, identity.Caller
+	return SpaceProvider{
 		Open: func(ctx context.Context) (lease Lease, err error) {
 			var target protocol.Space
-			if lease.Given = visit.SpaceID != ""; lease.Given {
-				target, err = service.Get(ctx, caller, visit.SpaceID)
+			lease.Existing = identity.SpaceID != ""
+			if lease.Existing {
+				target, err = service.Get(ctx, caller, identity.SpaceID)
 			} else {
 				var made space.Space
 				made, err = service.Scratch(ctx, caller, protocol.SpaceOptions{})
@@ -30,14 +31,14 @@ func (h *Handler) placeOf(visit Visit) Place {
 					return err
 				}
 			}
-			lease.Box = tool.Box{
+			lease.Runner = tool.Runner{
 				Space:      tool.Local{Service: service, Caller: caller, ID: target.ID},
 				MaxTimeout: time.Duration(target.MaxTimeout) * time.Millisecond,
 			}
-			return lease, h.public(err)
+			return lease, h.hideInternal(err)
 		},
 		Capabilities: func(ctx context.Context) (granted []protocol.Capability) {
-			target, _ := service.Get(ctx, caller, visit.SpaceID) // a client's own space has none
+			target, _ := service.Get(ctx, caller, identity.SpaceID) // a client's own space has none
 			for _, name := range target.Capabilities {
 				found, _ := service.Capabilities(caller).Get(ctx, name) // its program may have left
 				granted = append(granted, found...)
@@ -45,15 +46,15 @@ func (h *Handler) placeOf(visit Visit) Place {
 			return granted
 		},
 		HasBrowser: func(ctx context.Context) (bool, error) {
-			if visit.SpaceID == "" {
+			if identity.SpaceID == "" {
 				return h.defaultHasBrowser(ctx, caller)
 			}
-			return desktop.HasBrowser(ctx, tool.Local{Service: service, Caller: caller, ID: visit.SpaceID})
+			return desktop.HasBrowser(ctx, tool.Local{Service: service, Caller: caller, ID: identity.SpaceID})
 		},
 	}
 }
 
-// defaultHasBrowser keeps the answer, since all clients' own spaces are alike.
+// defaultHasBrowser caches the answer, since all clients' own spaces are alike.
 func (h *Handler) defaultHasBrowser(ctx context.Context, caller space.Caller) (bool, error) {
 	if known := h.browserByDefault.Load(); known != nil {
 		return *known, nil
@@ -71,9 +72,9 @@ func (h *Handler) defaultHasBrowser(ctx context.Context, caller space.Caller) (b
 	return has, err
 }
 
-// public keeps the cause of a fault of ours for the log.
-func (h *Handler) public(err error) error {
-	if _, fit := errors.AsType[*protocol.Error](err); fit || err == nil || errors.Is(err, context.Canceled) {
+// hideInternal logs an internal error, and returns one without its details.
+func (h *Handler) hideInternal(err error) error {
+	if _, public := errors.AsType[*protocol.Error](err); public || err == nil || errors.Is(err, context.Canceled) {
 		return err
 	}
 	h.options.Logger.Error("cannot open a space for an MCP client", "error", err)
