@@ -11,9 +11,9 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/agent"
 	"github.com/agent-spaces/spaces/internal/agent/chat"
+	"github.com/agent-spaces/spaces/internal/host/engine"
 	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/sandbox"
-	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/tool"
 	"github.com/agent-spaces/spaces/internal/tool/termtext"
 	"github.com/agent-spaces/spaces/protocol"
@@ -133,7 +133,7 @@ func (c *chatRun) spaceOptions() protocol.SpaceOptions {
 func (c *chatRun) openLocalSpace(ctx context.Context, l *local) (release func(), _ error) {
 	place := &c.chat.Conversation.Place
 	place.Space.Options = c.spaceOptions()
-	place.Backend, place.Runtime, place.Mounts = l.backend.Traits().Backend, c.runtime(), nil
+	place.Backend, place.Runtime, place.Mounts = l.engine.Backend.Traits().Backend, c.runtime(), nil
 	for _, mount := range c.flags.mounts {
 		place.Mounts = append(place.Mounts, chat.Mount(mount))
 	}
@@ -215,9 +215,10 @@ func (a *app) removeSpace(ctx context.Context, place chat.Place) error {
 		return explain(err)
 	}
 	a.useBackend(place.Backend, "")
-	l, err := a.openLocalIf(ctx, space.Options{}, admitAny)
+	e, err := a.startEngine(ctx, engine.Options{})
 	if err != nil {
 		return err
 	}
-	return errors.Join(l.spaces.RemoveDetached(ctx, place.Space.ID), l.Close())
+	err = e.Spaces.RemoveDetached(ctx, place.Space.ID)
+	return errors.Join(err, a.stopEngine(e))
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agent-spaces/spaces/internal/config"
-	"github.com/agent-spaces/spaces/internal/store/replica"
 )
 
 // An app is what all commands share.
@@ -22,8 +21,8 @@ type app struct {
 	json           bool
 	// log takes what a local service logs.
 	log *localLog
-	// member is set while this process serves as one of several replicas.
-	member *replica.Member
+	// progress shows pulls and builds.
+	progress *progressMeter
 	// started is set once the command line and the settings have been accepted.
 	started bool
 }
@@ -31,9 +30,11 @@ type app struct {
 // Main runs the command that args give, and returns the process's exit code.
 func Main(args []string) int {
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, log: &localLog{out: os.Stderr}}
+	a.progress = &progressMeter{app: a}
 	root := a.rootCommand()
 	root.SetArgs(args)
 	command, err := root.ExecuteContextC(context.Background())
+	a.progress.clear()
 	if err != nil && !a.started {
 		err = badInput{err}
 	}

@@ -120,7 +120,7 @@ func (a *app) localDesktop(ctx context.Context, l *local, id string, timeout tim
 func (l *local) previewServer() (*preview.Handler, *http.Server) {
 	previews := &preview.Handler{Service: l.spaces, Logger: slog.New(slog.DiscardHandler)}
 	return previews, &http.Server{
-		Handler: previews, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelWarn),
+		Handler: previews, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelWarn),
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agent-spaces/spaces/internal/config"
+	"github.com/agent-spaces/spaces/internal/host/engine"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
@@ -44,7 +45,8 @@ func (a *app) doctorCommand() *cobra.Command {
 		RunE: interruptible(func(ctx context.Context, _ []string) error {
 			found := diagnosis{Version: version(), DataDir: a.config.DataDir}
 			err := a.examine(ctx, &found)
-			if found.OK = err == nil; err != nil {
+			found.OK = err == nil
+			if err != nil {
 				found.Error = err.Error()
 			}
 			return errors.Join(err, a.printResult(found, found.rows()...))
@@ -55,52 +57,55 @@ func (a *app) doctorCommand() *cobra.Command {
 }
 
 func (a *app) examine(ctx context.Context, found *diagnosis) error {
-	a.forgetNativeProof()
-	spaces, err := a.openLocalIf(ctx, space.Options{}, func(traits sandbox.Traits) error {
-		if found.Image = cmp.Or(a.config.Image, traits.DefaultImage); found.Image != sandbox.HostImage {
+	e, err := a.startEngine(ctx, engine.Options{Check: func(e *engine.Engine) error {
+		traits := e.Backend.Traits()
+		found.Image = cmp.Or(a.config.Image, traits.DefaultImage)
+		if found.Image != sandbox.HostImage {
 			traits.Toolchains = nil // they are the host image's
 		}
 		found.Traits, found.WeakLimits = &traits, traits.WeakLimits()
 		return nil
-	})
+	}})
 	if err != nil {
 		return err
 	}
-	defer func() { a.noteCleanup(spaces.Close()) }()
-	found.Why = spaces.why
-	if err := a.checkNetwork(ctx, spaces.backend, nil, nil); err != nil {
+	defer func() { a.noteCleanup(a.stopEngine(e)) }()
+	found.Why = e.Why
+	if err := e.CheckNetwork(ctx, nil, nil); err != nil {
 		return err
 	}
 	// A first use may build the image, which is no part of the trial's time.
-	if _, err := spaces.spaces.Images().DefaultID(ctx); err != nil {
+	if _, err := e.Spaces.Images().DefaultID(ctx); err != nil {
 		return err
 	}
 	began := time.Now()
-	trial, err := spaces.CreateSpace(ctx, protocol.SpaceOptions{})
+	trial, err := e.Spaces.Scratch(ctx, localUser, protocol.SpaceOptions{})
 	if err != nil {
 		return err
 	}
 	var output capture
-	event, err := spaces.Exec(ctx, trial.ID, space.Command{
+	event, err := trial.Exec(ctx, space.Command{
 		Argv: []string{"sh", "-c", `echo ok >trial && cat trial`}, Stdout: &output, Stderr: &output, Timeout: time.Minute,
 	})
-	if text, _ := output.text(); err == nil && (!event.Success || text != "ok\n") {
+	text, _ := output.text()
+	if err == nil && (!event.Success || text != "ok\n") {
 		err = fmt.Errorf("a trial command in a space exited with %d and printed %q", event.ExitCode, text)
 	}
 	found.TrialMs = time.Since(began).Milliseconds()
 	if err == nil && found.WarmStarts {
-		found.WhyCold, err = tryWarmStart(ctx, spaces, trial.ID)
+		found.WhyCold, err = tryWarmStart(ctx, e.Backend, trial)
 		found.WarmStarts = found.WhyCold == ""
 	}
 	return err
 }
 
 // tryWarmStart runs Python until it starts warm, or returns why it does not.
-func tryWarmStart(ctx context.Context, spaces *local, id string) (whyCold string, err error) {
+func tryWarmStart(ctx context.Context, backend sandbox.Backend, trial space.Space) (whyCold string, err error) {
 	const timeout = 20 * time.Second
 	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-		event, err := spaces.Exec(ctx, id, space.Command{Argv: []string{"python3", "-c", ""}, Timeout: time.Minute})
-		switch why := spaces.backend.Traits().WhyCold; {
+		event, err := trial.Exec(ctx, space.Command{Argv: []string{"python3", "-c", ""}, Timeout: time.Minute})
+		why := backend.Traits().WhyCold
+		switch {
 		case err != nil || event.Warm:
 			return "", err
 		case !event.Success:
@@ -116,8 +121,8 @@ func (d diagnosis) rows() [][]string {
 	rows := [][]string{{"version", d.Version}, {"data", d.DataDir}}
 	if d.Traits != nil {
 		rows = append(rows, []string{"backend", d.Backend}, []string{"why", d.Why}, []string{"isolation", d.Isolation})
-		for _, limit := range guarantees(*d.Traits) {
-			rows = append(rows, []string{limit.name, strings.TrimSuffix(string(limit.Enforcement)+": "+limit.Means, ": ")})
+		for _, limit := range engine.Limits(*d.Traits) {
+			rows = append(rows, []string{limit.Name, strings.TrimSuffix(string(limit.Enforcement)+": "+limit.Means, ": ")})
 			if limit.Fix != "" {
 				rows = append(rows, []string{"", "fix: " + limit.Fix})
 			}

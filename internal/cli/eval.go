@@ -138,7 +138,7 @@ func (e *evalRun) recall() string {
 }
 
 func (e *evalRun) work(ctx context.Context, problems []eval.Problem) error {
-	bar := &meter{app: e.app}
+	bar := &progressMeter{app: e.app}
 	step := fmt.Sprintf("evaluation %s, with %s", e.journal.ID, e.journal.Setup.Model)
 	total := int64(len(problems))
 	done := total - int64(len(e.journal.Pending(problems)))

@@ -11,9 +11,9 @@ import (
 	"golang.org/x/term"
 
 	"github.com/agent-spaces/spaces/internal/config"
+	"github.com/agent-spaces/spaces/internal/host/engine"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/docker"
-	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -42,20 +42,18 @@ type addition func(ctx context.Context, backend sandbox.Backend, args []string, 
 // addingImage runs an addition, and prints what it made.
 func (a *app) addingImage(add addition) func(*cobra.Command, []string) error {
 	return interruptible(func(ctx context.Context, args []string) error {
-		spaces, err := a.openLocalIf(ctx, space.Options{}, admitAny)
+		e, err := a.startEngine(ctx, engine.Options{})
 		if err != nil {
 			return err
 		}
-		made, err := add(ctx, spaces.backend, args, spaces.meter.show)
-		if a.noteCleanup(spaces.Close()); err != nil {
+		made, err := add(ctx, e.Backend, args, a.progress.show)
+		a.noteCleanup(a.stopEngine(e))
+		if err != nil {
 			return err
 		}
 		return a.printResult(protocol.Image{Name: made.Name, Kind: protocol.KindImage, Size: made.Size, CreatedAt: made.CreatedAt.UTC()}, []string{made.Name})
 	})
 }
-
-// admitAny suits commands that run nothing in a space.
-func admitAny(sandbox.Traits) error { return nil }
 
 func (a *app) imagePullCommand() *cobra.Command {
 	return &cobra.Command{

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/host/engine"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
@@ -48,12 +49,12 @@ func (a *app) imageListCommand() *cobra.Command {
 }
 
 func (a *app) localImages(ctx context.Context) ([]protocol.Image, error) {
-	spaces, err := a.openLocalIf(ctx, space.Options{}, admitAny)
+	e, err := a.startEngine(ctx, engine.Options{})
 	if err != nil {
 		return nil, err
 	}
-	defer func() { a.noteCleanup(spaces.Close()) }()
-	return spaces.spaces.Images().List(ctx, spaces.user)
+	defer func() { a.noteCleanup(a.stopEngine(e)) }()
+	return e.Spaces.Images().List(ctx, localUser)
 }
 
 func (a *app) remoteImages(ctx context.Context) ([]protocol.Image, error) {
@@ -102,28 +103,29 @@ func (a *app) removeLocalImage(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	spaces, err := a.openLocalIf(ctx, space.Options{}, admitAny)
+	e, err := a.startEngine(ctx, engine.Options{})
 	if err != nil {
 		return err
 	}
-	defer func() { a.noteCleanup(spaces.Close()) }()
-	snapshots, err := a.savedSnapshots(ctx, dir)
+	defer func() { a.noteCleanup(a.stopEngine(e)) }()
+	snapshots, err := engine.SavedSnapshots(ctx, a.config, dir)
 	if err != nil {
 		return err
 	}
 	bare, keyID, qualified := strings.Cut(name, "@")
 	if !qualified {
-		keyID = spaces.user.KeyID
+		keyID = localUser.KeyID
 	}
-	backend := spaces.backend.Traits().Backend
+	backend := e.Backend.Traits().Backend
 	if slices.ContainsFunc(snapshots, func(s store.Snapshot) bool { return s.Name == bare && s.KeyID == keyID && s.Backend == backend }) {
-		return a.removeSnapshot(ctx, dir, spaces.user, name)
+		return a.removeSnapshot(ctx, dir, name)
 	}
-	return a.nameConversations(dir, spaces.spaces.Images().Remove(ctx, spaces.user, name))
+	return a.nameConversations(dir, e.Spaces.Images().Remove(ctx, localUser, name))
 }
 
-// removeSnapshot stands in for the server, which alone knows whether a space needs the snapshot.
-func (a *app) removeSnapshot(ctx context.Context, dir datadir.Dir, user space.Caller, name string) error {
+// removeSnapshot takes the server's lock and opens its store, since only a service
+// with that store knows whether a space needs the snapshot.
+func (a *app) removeSnapshot(ctx context.Context, dir datadir.Dir, name string) error {
 	lock, err := dir.Lock("server")
 	if errors.Is(err, datadir.ErrLocked) {
 		return fmt.Errorf("snapshot %q is in the care of the running server; try: spaces image rm --remote %s", name, name)
@@ -131,17 +133,17 @@ func (a *app) removeSnapshot(ctx context.Context, dir datadir.Dir, user space.Ca
 		return err
 	}
 	defer lock.Close()
-	records, err := a.openStore(ctx, dir)
+	records, err := engine.OpenStore(ctx, a.config, dir)
 	if err != nil {
 		return err
 	}
 	defer records.Close()
-	engine, err := a.startEngine(ctx, dir, a.withGrants(space.Options{Store: records}), admitAny)
+	e, err := engine.Start(ctx, engine.Options{
+		Settings: a.config, Progress: a.progress.show, Service: space.Options{Dir: dir, Store: records},
+	})
 	if err != nil {
 		return err
 	}
-	err = engine.spaces.Images().Remove(ctx, user, name)
-	ctx, cancel := cleanupContext(ctx)
-	defer cancel()
-	return errors.Join(err, engine.stop(ctx))
+	err = e.Spaces.Images().Remove(ctx, localUser, name)
+	return errors.Join(err, a.stopEngine(e))
 }

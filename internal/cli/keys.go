@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/config"
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/host/engine"
 	"github.com/agent-spaces/spaces/internal/store"
 )
 
@@ -54,21 +54,13 @@ func (a *app) keysCommand() *cobra.Command {
 	return keys
 }
 
-func (a *app) openStore(ctx context.Context, dir datadir.Dir) (*store.Store, error) {
-	return store.Open(ctx, a.databasePath(dir))
-}
-
-func (a *app) databasePath(dir datadir.Dir) string {
-	return cmp.Or(a.config.Database, dir.Path("spaces.db"))
-}
-
 func (a *app) onStore(run func(ctx context.Context, records *store.Store, args []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
 		dir, err := datadir.Open(a.config.DataDir)
 		if err != nil {
 			return err
 		}
-		records, err := a.openStore(command.Context(), dir)
+		records, err := engine.OpenStore(command.Context(), a.config, dir)
 		if err != nil {
 			return err
 		}

@@ -2,16 +2,13 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"io"
-	"io/fs"
 	"log/slog"
-	"os"
 	"sync"
 
 	"github.com/agent-spaces/spaces/internal/agent"
 	"github.com/agent-spaces/spaces/internal/datadir"
-	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/host/engine"
 	"github.com/agent-spaces/spaces/internal/server/rest"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/store"
@@ -23,61 +20,55 @@ var localUser = space.Caller{KeyID: rest.AdminKeyID, Admin: true}
 
 // A local is the service in this process. It keeps no history, and its spaces end with it.
 type local struct {
-	*engine
+	engine *engine.Engine
 	agent.Spaces
-	user space.Caller
+	spaces *space.Service
+	user   space.Caller
 }
 
-func (a *app) openLocal(ctx context.Context, options space.Options) (*local, error) {
-	spaces, err := a.openLocalIf(ctx, options, func(traits sandbox.Traits) error {
-		if traits.Unlimited() {
-			a.note("warning: %s", describeWeakLimits(traits))
+// openLocal opens a host for running code, and warns if its limits are weak.
+func (a *app) openLocal(ctx context.Context, options engine.Options) (*local, error) {
+	options.Check = func(e *engine.Engine) error {
+		if traits := e.Backend.Traits(); traits.Unlimited() {
+			a.note("warning: %s", engine.DescribeWeakLimits(traits))
 		}
-		return nil
-	})
+		return e.CheckNetwork(ctx, nil, nil)
+	}
+	e, err := a.startEngine(ctx, options)
 	if err != nil {
 		return nil, err
 	}
-	if err := a.checkNetwork(ctx, spaces.backend, nil, nil); err != nil {
-		return nil, errors.Join(err, spaces.Close())
-	}
-	return spaces, nil
+	return &local{engine: e, spaces: e.Spaces, Spaces: agent.Scratch(e.Spaces, localUser), user: localUser}, nil
 }
 
-func (a *app) openLocalIf(ctx context.Context, options space.Options, admit func(sandbox.Traits) error) (*local, error) {
+// startEngine starts one that keeps no history, and that sees the snapshots of a server on the same data directory.
+func (a *app) startEngine(ctx context.Context, options engine.Options) (*engine.Engine, error) {
 	dir, err := datadir.Open(a.config.DataDir)
 	if err != nil {
 		return nil, err
 	}
-	options.Logger = slog.New(slog.NewTextHandler(a.log, &slog.HandlerOptions{Level: slog.LevelError}))
-	options.Capabilities.Logger = slog.New(slog.NewTextHandler(a.log, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	options.Images.Snapshots = sync.OnceValues(func() ([]store.Snapshot, error) { return a.savedSnapshots(ctx, dir) })
-	engine, err := a.startEngine(ctx, dir, a.withGrants(options), admit)
-	if err != nil {
-		return nil, err
-	}
-	return &local{engine: engine, Spaces: agent.Scratch(engine.spaces, localUser), user: localUser}, nil
+	options.Settings, options.Progress = a.config, a.progress.show
+	service := &options.Service
+	service.Dir = dir
+	service.Logger = slog.New(slog.NewTextHandler(a.log, &slog.HandlerOptions{Level: slog.LevelError}))
+	service.Capabilities.Logger = slog.New(slog.NewTextHandler(a.log, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	service.Images.Snapshots = sync.OnceValues(func() ([]store.Snapshot, error) {
+		return engine.SavedSnapshots(ctx, a.config, dir)
+	})
+	return engine.Start(ctx, options)
 }
 
-// savedSnapshots lists those of a server that has used this data directory.
-func (a *app) savedSnapshots(ctx context.Context, dir datadir.Dir) ([]store.Snapshot, error) {
-	if target := a.databasePath(dir); !store.IsURL(target) {
-		if _, err := os.Stat(target); errors.Is(err, fs.ErrNotExist) {
-			return nil, nil
-		}
-	}
-	records, err := a.openStore(ctx, dir)
-	if err != nil {
-		return nil, err
-	}
-	defer records.Close()
-	return records.Snapshots(ctx)
+func (a *app) stopEngine(e *engine.Engine) error {
+	ctx, cancel := cleanupContext(context.Background())
+	defer cancel()
+	defer a.progress.clear()
+	return e.Stop(ctx)
 }
 
 func (l *local) Close() error {
 	ctx, cancel := cleanupContext(context.Background())
 	defer cancel()
-	return l.stop(ctx)
+	return l.engine.Stop(ctx)
 }
 
 func (l *local) GetSpace(ctx context.Context, id string) (protocol.Space, error) {

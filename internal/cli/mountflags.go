@@ -9,7 +9,6 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/config"
 	"github.com/agent-spaces/spaces/internal/sandbox"
-	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -68,13 +67,4 @@ func (f *spaceFlags) checkMounts() error {
 		}
 	}
 	return nil
-}
-
-// withGrants adds to a service's options what the settings let its spaces have.
-func (a *app) withGrants(options space.Options) space.Options {
-	options.Rules.ForbidRoot, options.Rules.Volumes = !a.config.AllowRoot, map[string]space.Volume{}
-	for name, volume := range a.config.Volumes {
-		options.Rules.Volumes[name] = space.Volume(volume)
-	}
-	return options
 }

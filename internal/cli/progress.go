@@ -14,9 +14,9 @@ const (
 	lineEvery   = 5 * time.Second
 )
 
-// A meter shows a long job on stderr: a line for each step, and under it a bar
+// A progressMeter shows a long job on stderr: a line for each step, and under it a bar
 // on a terminal, or else a line now and then.
-type meter struct {
+type progressMeter struct {
 	app *app
 
 	mu       sync.Mutex
@@ -26,7 +26,7 @@ type meter struct {
 }
 
 // show is a sandbox.Progress.
-func (m *meter) show(step string, done, total int64) {
+func (m *progressMeter) show(step string, done, total int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if step != m.step {
@@ -49,7 +49,7 @@ func (m *meter) show(step string, done, total int64) {
 	}
 }
 
-func (m *meter) draw(done, total int64) {
+func (m *progressMeter) draw(done, total int64) {
 	if total == 0 {
 		total = -1 // a spinner
 	}
@@ -62,7 +62,7 @@ func (m *meter) draw(done, total int64) {
 	_ = m.bar.Set64(done) // a job does not fail for want of its bar
 }
 
-func (m *meter) clearBar() {
+func (m *progressMeter) clearBar() {
 	if m.bar != nil {
 		_ = m.bar.Clear()
 		m.bar = nil
@@ -70,7 +70,7 @@ func (m *meter) clearBar() {
 }
 
 // clear takes away the bar, so that something else can be printed.
-func (m *meter) clear() {
+func (m *progressMeter) clear() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.clearBar()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/config"
+	"github.com/agent-spaces/spaces/internal/host/engine"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -73,7 +74,7 @@ func (a *app) openService(ctx context.Context, flags *spaceFlags, poolSize int) 
 		if err := asked.Check(); err != nil {
 			return nil, err
 		}
-		return a.openLocal(ctx, space.Options{PoolSize: poolSize, Rules: space.Rules{Mounts: flags.mounts, AskHost: flags.askHost}})
+		return a.openLocal(ctx, engine.Options{Service: space.Options{PoolSize: poolSize, Rules: space.Rules{Mounts: flags.mounts, AskHost: flags.askHost}}})
 	}
 	server, err := a.openRemote()
 	if err == nil && flags.spaceID != "" { // the space was made without --env

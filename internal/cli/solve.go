@@ -19,6 +19,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/config"
 	"github.com/agent-spaces/spaces/internal/config/textfile"
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/host/engine"
 	"github.com/agent-spaces/spaces/internal/store/replica"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -110,7 +111,7 @@ func (s *solveRun) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	records, err := s.openStore(ctx, dir)
+	records, err := engine.OpenStore(ctx, s.config, dir)
 	if err != nil {
 		return err
 	}
@@ -135,20 +136,20 @@ func (s *solveRun) run(ctx context.Context, args []string) error {
 		return s.conclude(state.Task(), nil)
 	}
 
-	engine := solve.Engine{Files: s.inputNames()}
-	if err := engine.OpenModels(ctx, s.choice, s.roles); err != nil {
+	solver := solve.Engine{Files: s.inputNames()}
+	if err := solver.OpenModels(ctx, s.choice, s.roles); err != nil {
 		return badInput{err}
 	}
 	return s.withService(ctx, s.flags, 0, func(spaces service) error {
-		if err := s.equip(ctx, &engine, spaces, settings); err != nil {
+		if err := s.equip(ctx, &solver, spaces, settings); err != nil {
 			return err
 		}
-		return s.work(ctx, ledger, engine)
+		return s.work(ctx, ledger, solver)
 	})
 }
 
 // equip gives the engine the spaces that the flags describe.
-func (s *solveRun) equip(ctx context.Context, engine *solve.Engine, spaces service, settings solve.Settings) error {
+func (s *solveRun) equip(ctx context.Context, solver *solve.Engine, spaces service, settings solve.Settings) error {
 	runner := settings.Runner(spaces, s.flags.fill(nil), s.flags.timeout)
 	// A server's space would outlive a solve that is killed.
 	runner.Options.TTLSeconds = new(int64((runner.Timeout + time.Hour).Seconds()))
@@ -165,8 +166,8 @@ func (s *solveRun) equip(ctx context.Context, engine *solve.Engine, spaces servi
 	runner.Prepare = func(ctx context.Context, target protocol.Space) error {
 		return s.copyIn(ctx, spaces, target.ID, s.flags)
 	}
-	if engine.Runner = runner; s.flags.out != "" {
-		engine.Collect = func(ctx context.Context, target protocol.Space) error {
+	if solver.Runner = runner; s.flags.out != "" {
+		solver.Collect = func(ctx context.Context, target protocol.Space) error {
 			err := s.copyOut(ctx, spaces, target, ".", s.flags.out, s.flags)
 			if isPartialCopy(err) { // a resumed task would meet the same, so the attempt's result stands
 				s.partialCopy, err = err, nil
@@ -174,10 +175,10 @@ func (s *solveRun) equip(ctx context.Context, engine *solve.Engine, spaces servi
 			return err
 		}
 	}
-	return engine.Grant(ctx, runner.Options.Capabilities)
+	return solver.Grant(ctx, runner.Options.Capabilities)
 }
 
-func (s *solveRun) work(ctx context.Context, ledger tasks.Ledger, engine solve.Engine) error {
+func (s *solveRun) work(ctx context.Context, ledger tasks.Ledger, solver solve.Engine) error {
 	command, err := s.remember()
 	if err != nil {
 		return err
@@ -191,8 +192,8 @@ func (s *solveRun) work(ctx context.Context, ledger tasks.Ledger, engine solve.E
 	if err != nil {
 		return err
 	}
-	s.tell(fmt.Sprintf("Task %s, with %s", state.ID, engine.Model.Name()), "")
+	s.tell(fmt.Sprintf("Task %s, with %s", state.ID, solver.Model.Name()), "")
 	limit := state.Limit
-	err = ledger.Work(ctx, engine, state, func(event protocol.TaskEvent) { s.showEvent(event, limit) })
+	err = ledger.Work(ctx, solver, state, func(event protocol.TaskEvent) { s.showEvent(event, limit) })
 	return s.conclude(state.Task(), cmp.Or(err, s.partialCopy))
 }

@@ -84,7 +84,7 @@ func (c *Config) settings() []setting {
 		{"idle-sleep", Server, kindDuration, "10m", "pause a space that has had no use and no process for this long; 0 for never", into(&c.IdleSleep, ParseDuration)},
 		{"allow-root", Server, kindBool, "true", "let a space ask to be its own root; --allow-root=false forbids it", into(&c.AllowRoot, parseBool)},
 		{"pool-size", Server, kindNumber, "4", "unused sandboxes to keep ready; 0 for none", into(&c.PoolSize, parseCountOrZero)},
-		{"allow-weak-limits", Server, kindBool, "false", "listen beyond loopback even where no cgroup limits a space's memory", into(&c.AllowWeakLimits, parseBool)},
+		{"allow-weak-limits", Server, kindBool, "false", "serve even where a space's memory or process limit is not enforced by the kernel", into(&c.AllowWeakLimits, parseBool)},
 		{"max-memory", Server, kindSize, "", "most memory that a space may ask for (default: the machine's)", into(&c.Ceilings.MemoryMB, ParseMegabytes)},
 		{"max-cpus", Server, kindNumber, "", "most CPUs that a space may ask for (default: the machine's)", into(&c.Ceilings.CPUs, ParseCPUs)},
 		{"max-processes", Server, kindNumber, "", "most processes that a space may ask for (default: the machine's)", into(&c.Ceilings.Processes, ParseCount)},

@@ -1,4 +1,4 @@
-package cli
+package server
 
 import (
 	"context"
@@ -9,18 +9,19 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// startingRoom is what a server's own files take, the database's log among them.
-const startingRoom = 1 << 20
+// startupBytes is the disk space that a server needs to start, mostly for SQLite's write-ahead log.
+const startupBytes = 1 << 20
 
-// makeStartingRoom lets a server start on a full disk, if only to destroy spaces.
-func makeStartingRoom(dir datadir.Dir) {
-	if dir.Free() < startingRoom {
+// ensureStartupSpace frees the data directory's spare file if the disk is full, so that a
+// server can still start, if only to destroy spaces.
+func ensureStartupSpace(dir datadir.Dir) {
+	if dir.Free() < startupBytes {
 		dir.SpendLast()
 	}
 	dir.KeepSpare()
 }
 
-// watchDisk says when the data disk has become full, and sets room aside again when it no longer is.
+// watchDisk warns when the data disk becomes full, and restores the spare file once there is room again.
 func watchDisk(ctx context.Context, dir datadir.Dir, log *slog.Logger) {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()

@@ -1,4 +1,4 @@
-package cli
+package server
 
 import (
 	"bytes"
@@ -10,24 +10,25 @@ import (
 )
 
 // tlsConfig returns nil unless the settings name a certificate.
-func (a *app) tlsConfig() (*tls.Config, error) {
-	switch cert, key := a.config.TLSCert, a.config.TLSKey; {
+func (s *server) tlsConfig() (*tls.Config, error) {
+	cert, key := s.Settings.TLSCert, s.Settings.TLSKey
+	switch {
 	case cert == "" && key == "":
 		return nil, nil
 	case key == "":
-		return nil, badInputf("--tls-cert needs --tls-key; name the same file for both if it holds the key too")
+		return nil, badSetting("--tls-cert needs --tls-key; name the same file for both if it holds the key too")
 	case cert == "":
-		return nil, badInputf("--tls-key needs --tls-cert")
+		return nil, badSetting("--tls-key needs --tls-cert")
 	}
-	pair := &keyPair{certFile: a.config.TLSCert, keyFile: a.config.TLSKey, log: a.newLogger()}
+	pair := &keyPair{certFile: cert, keyFile: key, log: s.Logger}
 	if _, err := pair.load(); err != nil {
-		return nil, badInput{err}
+		return nil, badSetting("%v", err)
 	}
 	// WebSockets and the ports route take over a connection, which HTTP/2 does not allow.
 	return &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}, GetCertificate: pair.current}, nil
 }
 
-// A keyPair follows two files through renewals. It reads them at each handshake,
+// A keyPair reloads the certificate and its key when they are renewed. It reads both files at each handshake,
 // which costs less than the handshake's signature and misses no way of replacing a file.
 type keyPair struct {
 	certFile, keyFile string
@@ -36,20 +37,20 @@ type keyPair struct {
 	mu              sync.Mutex
 	certPEM, keyPEM []byte
 	certificate     *tls.Certificate
-	// complaint is the last failure that was logged.
-	complaint string
+	// lastFailure keeps one failure from being logged at every handshake.
+	lastFailure string
 }
 
-// current keeps to the last good pair while the files are not one, as between the two writes of a renewal.
+// current returns the last good pair while the two files do not match, as between the two writes of a renewal.
 func (p *keyPair) current(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	renewed, err := p.load()
 	switch {
 	case err == nil:
-		p.complaint = ""
-	case err.Error() != p.complaint:
-		p.complaint = err.Error()
+		p.lastFailure = ""
+	case err.Error() != p.lastFailure:
+		p.lastFailure = err.Error()
 		p.log.Warn("still serving the previous TLS certificate", "error", err)
 	}
 	if renewed {
