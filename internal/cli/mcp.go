@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-spaces/spaces/internal/host/desktop"
 	"github.com/agent-spaces/spaces/internal/server/mcpserver"
 	"github.com/agent-spaces/spaces/internal/tool"
-	"github.com/agent-spaces/spaces/internal/tool/desktop"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/capability/keylock"
+	"github.com/agent-spaces/spaces/internal/host/desktop"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/tool/browser"
-	"github.com/agent-spaces/spaces/internal/tool/desktop"
 )
 
 // Browser returns the tools that need Chromium in the space.

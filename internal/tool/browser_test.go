@@ -11,7 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/agent-spaces/spaces/internal/tool/desktop"
+	"github.com/agent-spaces/spaces/internal/host/desktop"
 )
 
 func TestTheBrowser(t *testing.T) {

@@ -41,7 +41,7 @@ type ban struct {
 // importBans hold for direct imports.
 var importBans = []ban{
 	{
-		[]string{"internal/server/rest", "internal/server/mcpserver", "internal/server/preview", "internal/agent", "internal/tool"},
+		[]string{"internal/server/rest", "internal/server/mcpserver", "internal/host/preview", "internal/agent", "internal/tool"},
 		[]string{"internal/sandbox"},
 		"a route or an agent reaches a sandbox only through the space service, which checks and records what runs",
 	},

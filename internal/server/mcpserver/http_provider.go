@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/host/desktop"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/tool"
-	"github.com/agent-spaces/spaces/internal/tool/desktop"
 	"github.com/agent-spaces/spaces/protocol"
 )
 

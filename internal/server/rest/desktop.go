@@ -4,9 +4,9 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/host/desktop"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/tool"
-	"github.com/agent-spaces/spaces/internal/tool/desktop"
 )
 
 // desktopTTL is how long the desktop's links work: the default lifetime of a space.

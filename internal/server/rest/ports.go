@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"strconv"
 
-	"github.com/agent-spaces/spaces/internal/server/preview"
+	"github.com/agent-spaces/spaces/internal/host/preview"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/host/preview"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
-	"github.com/agent-spaces/spaces/internal/server/preview"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
 	"github.com/agent-spaces/spaces/internal/testkit/machinetest"

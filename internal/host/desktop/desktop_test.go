@@ -19,14 +19,14 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/client"
+	"github.com/agent-spaces/spaces/internal/host/desktop"
+	"github.com/agent-spaces/spaces/internal/host/preview"
 	"github.com/agent-spaces/spaces/internal/sandbox/sandboxtest"
-	"github.com/agent-spaces/spaces/internal/server/preview"
 	"github.com/agent-spaces/spaces/internal/server/rest/resttest"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
 	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
 	"github.com/agent-spaces/spaces/internal/tool"
-	"github.com/agent-spaces/spaces/internal/tool/desktop"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
