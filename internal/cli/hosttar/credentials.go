@@ -73,8 +73,8 @@ var (
 	registryLogin = lazyRegexp(`(?im)^[^#;\n]*((_auth|authident|token|password)["']?[ \t]*[=:][ \t]*["']?[^$\s"']|://[^/\s:]+:[^/\s$]+@)`)
 )
 
-// hasCredentialContent judges the start of a file whose name cannot tell. Source
-// code and documents may quote a key, so there only one at the very start counts.
+// hasCredentialContent looks for credentials in the start of a file. Source code and documents may quote a key,
+// so in those only one at the very start counts.
 func hasCredentialContent(path string, head []byte) bool {
 	name := withoutBackupSuffix(strings.ToLower(filepath.Base(path)))
 	switch name {
@@ -84,7 +84,8 @@ func hasCredentialContent(path string, head []byte) bool {
 	start := bytes.TrimLeft(head, "\ufeff \t\r\n")
 	has := func(text string) bool { return bytes.Contains(head, []byte(text)) }
 	startsWith := func(text string) bool { return bytes.HasPrefix(start, []byte(text)) }
-	switch ext := filepath.Ext(name); {
+	ext := filepath.Ext(name)
+	switch {
 	case startsWith("PuTTY-User-Key-File-"), startsWith("AGE-SECRET-KEY-1"), startsWith("# created: ") && has("\nAGE-SECRET-KEY-1"), isDERKey(head):
 		return true
 	case startsWith("-----BEGIN "), startsWith("Bag Attributes"), slices.Contains([]string{"", name, ".pem", ".key", ".crt", ".cer", ".asc", ".ovpn", ".txt"}, ext):

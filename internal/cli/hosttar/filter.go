@@ -18,9 +18,12 @@ const spaceVersionSuffix = ".from-space"
 // headSize is how much of a file is searched for a key. A CA bundle fits.
 const headSize = 512 << 10
 
-// A Filter is the rule for every directory that leaves this machine: credential
-// files and private keys stay behind unless git tracks them, and git's own files
-// go without their credentials. On the way back, it protects the originals.
+// A Filter keeps credentials on this machine. When a directory is packed, credential files and private keys are
+// left out unless git tracks them, and git's own files are scrubbed of theirs. When an archive is unpacked, it
+// keeps those originals from being overwritten.
+//
+// It inspects the bytes that are being sent anyway, and asks git only once it has found something, so a
+// directory with no credentials costs no extra read and no process.
 //
 // One may serve several transfers at once. A nil one lets everything pass.
 type Filter struct {
@@ -28,14 +31,16 @@ type Filter struct {
 	Named []string
 	// Secret are files that hold credentials, whatever their names.
 	Secret []string
-	// Withheld is told, once, of each file that stays behind or is scrubbed.
+	// Withheld is called, once, for each file that is left out or scrubbed.
 	Withheld func(name string, scrubbed bool)
-	// Untracked is told of each file that stayed behind, that a space added to git's index, and that was taken out again.
+	// Untracked is called for each withheld file that a space added to git's index, after it is removed from
+	// there.
 	Untracked func(name string)
-	// Protected is told of each file that was not replaced, and where the space's version is.
+	// Protected is called for each file that was not replaced, with the name under which the space's version is
+	// saved.
 	Protected func(name, savedAs string)
 
-	protectedDirs, told sync.Map
+	protectedDirs, reported sync.Map
 }
 
 // Protect has Unpack keep the credentials below dir. PackDir does so for what it packs.
@@ -61,9 +66,9 @@ func (f *Filter) Withholds(name string) bool {
 	if err != nil || !info.Mode().IsRegular() {
 		return false
 	}
-	outgoing, err := f.newScan().open(path, info)
-	outgoing.close()
-	return err == nil && outgoing.withheld
+	out, err := f.newScan().open(path, info)
+	out.close()
+	return err == nil && out.withheld
 }
 
 // realPath returns an absolute path with no links. filepath.Abs would resolve ".." by name alone.
@@ -103,29 +108,30 @@ func statAll(paths ...string) (found []fs.FileInfo) {
 	return found
 }
 
-func isAmong(files []fs.FileInfo, info fs.FileInfo) bool {
+func containsFile(files []fs.FileInfo, info fs.FileInfo) bool {
 	return slices.ContainsFunc(files, func(other fs.FileInfo) bool { return os.SameFile(other, info) })
 }
 
-// An outgoing is a file as a space gets it: head, and then the rest of file.
-type outgoing struct {
+// A filteredFile is a file as a space gets it: head, and then the rest of file.
+type filteredFile struct {
 	head               []byte
 	file               *os.File
 	size               int64
 	withheld, scrubbed bool
 }
 
-func (o outgoing) close() {
+func (o filteredFile) close() {
 	if o.file != nil {
 		_ = o.file.Close() // it was only read
 	}
 }
 
-// open judges a regular file. The caller closes the result, whose head lasts until the next call.
-func (s *scan) open(path string, info fs.FileInfo) (out outgoing, err error) {
-	exempt := s.filter == nil || isAmong(s.named, info)
-	if !exempt && (hasCredentialName(path) || isAmong(s.secret, info)) && !s.tracked(path) {
-		return outgoing{withheld: true}, nil
+// open applies the filter to a regular file. The caller closes the result, whose head is valid until the next
+// call.
+func (s *scan) open(path string, info fs.FileInfo) (out filteredFile, err error) {
+	exempt := s.filter == nil || containsFile(s.named, info)
+	if !exempt && (hasCredentialName(path) || containsFile(s.secret, info)) && !s.tracked(path) {
+		return filteredFile{withheld: true}, nil
 	}
 	if out.file, err = os.Open(path); err != nil {
 		return out, err
@@ -195,7 +201,8 @@ func (s *scan) findWithheld(dir string) (withheld []string) {
 		}
 		if info, err := entry.Info(); err == nil {
 			out, _ := s.open(path, info)
-			if out.close(); out.withheld {
+			out.close()
+			if out.withheld {
 				withheld = append(withheld, path)
 			}
 		}
@@ -204,17 +211,20 @@ func (s *scan) findWithheld(dir string) (withheld []string) {
 	return withheld
 }
 
-// keepUntracked undoes what a space's index says of files that it never got, or the next copy would send them.
-func (f *Filter) keepUntracked(withheld []string) (err error) {
+// keepUntracked removes withheld files from the index that a space sent back. They would otherwise count as
+// tracked, and the next copy would send them.
+func (f *Filter) keepUntracked(withheld []string) error {
 	returned := gitIndexes{}
 	for _, path := range withheld {
-		if returned.tracks(path) && err == nil {
-			if err = untrack(path); err == nil {
-				f.Untracked(path)
-			}
+		if !returned.tracks(path) {
+			continue
 		}
+		if err := untrack(path); err != nil {
+			return err
+		}
+		f.Untracked(path)
 	}
-	return err
+	return nil
 }
 
 // protectsBelow reports whether any protected directory overlaps dir.

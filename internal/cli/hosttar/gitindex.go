@@ -19,21 +19,22 @@ type gitIndexes map[string]map[string]bool
 
 // tracks reports whether the nearest repository above an absolute path has it in its index.
 func (g gitIndexes) tracks(path string) bool {
-	gitDir, name := locate(path)
+	gitDir, name := findGitDir(path)
 	return gitDir != "" && g.load(gitDir)[name]
 }
 
 // untrack takes a file out of that index, and leaves the file. Writing an index can run the
 // filters that a config names, so git does it from an empty repository. If that fails, the whole index is set aside.
 func untrack(path string) error {
-	gitDir, name := locate(path)
+	gitDir, name := findGitDir(path)
 	index := filepath.Join(gitDir, "index")
 	empty, err := os.MkdirTemp("", "spaces-git-")
 	if err == nil {
 		defer os.RemoveAll(empty)
-		if _, err = git(empty, nil, "init", "--quiet", "--template="); err == nil {
-			_, err = git(empty, []string{"GIT_INDEX_FILE=" + index}, "update-index", "--force-remove", "--", name)
-		}
+		_, err = git(empty, nil, "init", "--quiet", "--template=")
+	}
+	if err == nil {
+		_, err = git(empty, []string{"GIT_INDEX_FILE=" + index}, "update-index", "--force-remove", "--", name)
 	}
 	if err != nil {
 		return errors.Join(fmt.Errorf("the space added %s to git's index, which is now %s; make another with git reset", path, index+spaceVersionSuffix),
@@ -42,8 +43,8 @@ func untrack(path string) error {
 	return nil
 }
 
-// locate returns the nearest git directory above a path, or "", and the path's name in its work tree.
-func locate(path string) (gitDir, name string) {
+// findGitDir returns the nearest git directory above a path, or "", and the path's name in its work tree.
+func findGitDir(path string) (gitDir, name string) {
 	for top := filepath.Dir(path); ; top = filepath.Dir(top) {
 		if gitDir := gitDirOf(top); gitDir != "" || top == filepath.Dir(top) {
 			return gitDir, strings.TrimPrefix(strings.TrimPrefix(path, top), "/")
@@ -56,7 +57,8 @@ func gitDirOf(dir string) string {
 	gitDir := filepath.Join(dir, ".git")
 	if info, err := os.Stat(gitDir); err == nil && info.Mode().IsRegular() {
 		text, _ := os.ReadFile(gitDir) // git could not read it either
-		if gitDir = strings.TrimSpace(strings.TrimPrefix(string(text), "gitdir:")); !filepath.IsAbs(gitDir) {
+		gitDir = strings.TrimSpace(strings.TrimPrefix(string(text), "gitdir:"))
+		if !filepath.IsAbs(gitDir) {
 			gitDir = filepath.Join(dir, gitDir)
 		}
 	}
@@ -84,8 +86,8 @@ func (g gitIndexes) load(gitDir string) map[string]bool {
 func git(gitDir string, env []string, args ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), gitTimeout)
 	defer cancel()
-	safely := []string{"--no-pager", "--git-dir=.", "--work-tree=.", "-c", "core.fsmonitor=", "-c", "core.hooksPath=" + os.DevNull}
-	command := exec.CommandContext(ctx, "git", append(safely, args...)...)
+	safeFlags := []string{"--no-pager", "--git-dir=.", "--work-tree=.", "-c", "core.fsmonitor=", "-c", "core.hooksPath=" + os.DevNull}
+	command := exec.CommandContext(ctx, "git", append(safeFlags, args...)...)
 	command.Dir = gitDir
 	// In a hook, variables such as GIT_INDEX_FILE speak of another repository.
 	command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "GIT_") })

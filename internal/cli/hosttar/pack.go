@@ -12,7 +12,7 @@ import (
 	"path/filepath"
 )
 
-// Skipped is told of each entry that is left out, and why.
+// Skipped is called for each entry that is left out, with the reason.
 type Skipped func(name, reason string)
 
 // PackDir writes what dir holds, and the filter lets pass. Links inside it stay
@@ -63,7 +63,7 @@ func PackFile(w io.Writer, path, name string) error {
 	return p.archive.Close()
 }
 
-const notPlain = "it is not a file, a directory or a symbolic link"
+const unsupportedType = "it is not a file, a directory or a symbolic link"
 
 type packer struct {
 	archive *tar.Writer
@@ -78,7 +78,7 @@ func (p packer) addEntry(top, path string, entry fs.DirEntry, skipped Skipped) e
 		return err
 	}
 	if entry.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 {
-		skipped(filepath.Join(p.dir, name), notPlain)
+		skipped(filepath.Join(p.dir, name), unsupportedType)
 		return nil
 	}
 	info, err := entry.Info()
@@ -97,7 +97,8 @@ func (p packer) add(path, name string, info fs.FileInfo) (err error) {
 		return p.archive.WriteHeader(header)
 	case info.Mode()&fs.ModeSymlink != 0:
 		header.Typeflag = tar.TypeSymlink
-		if header.Linkname, err = os.Readlink(path); err != nil {
+		header.Linkname, err = os.Readlink(path)
+		if err != nil {
 			return err
 		}
 		return p.archive.WriteHeader(header)
@@ -108,7 +109,7 @@ func (p packer) add(path, name string, info fs.FileInfo) (err error) {
 		return err
 	}
 	if out.withheld || out.scrubbed {
-		if _, again := p.scan.filter.told.LoadOrStore(path, true); !again {
+		if _, again := p.scan.filter.reported.LoadOrStore(path, true); !again {
 			p.scan.filter.Withheld(filepath.Join(p.dir, name), out.scrubbed)
 		}
 	}

@@ -36,14 +36,15 @@ func Unpack(r io.Reader, dir string, maxBytes int64, skipped Skipped, filter *Fi
 		return err
 	}
 	defer root.Close()
-	into := &target{root: root, dir: dir, skipped: skipped, scan: filter.newScan()}
-	defer into.leave()
+	u := &unpacker{root: root, dir: dir, skipped: skipped, scan: filter.newScan()}
+	defer u.closeCurrent()
 	if filter.protectsBelow(top) {
-		into.scan.noteLinks(top)
-		withheld := into.scan.findWithheld(top)
+		u.scan.noteLinks(top)
+		withheld := u.scan.findWithheld(top)
 		defer func() { err = errors.Join(err, filter.keepUntracked(withheld)) }()
 	}
-	for archive, room := tar.NewReader(r), maxBytes; ; {
+	archive, remaining := tar.NewReader(r), maxBytes
+	for {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			_, err = io.CopyN(io.Discard, r, 1<<20) // a sender may fail after the last entry
@@ -52,17 +53,17 @@ func Unpack(r io.Reader, dir string, maxBytes int64, skipped Skipped, filter *Fi
 			}
 			return err
 		}
-		if protocol.CodeOf(err) != "" { // the sender's own words
+		if protocol.CodeOf(err) != "" { // an error from the sender, which needs no context
 			return err
 		}
 		if err != nil {
 			return fmt.Errorf("read the archive: %w", err)
 		}
-		if header.Size < 0 || header.Size > room-entryCost {
+		if header.Size < 0 || header.Size > remaining-entryCost {
 			return tooLarge(header.Name, maxBytes)
 		}
-		room -= header.Size + entryCost
-		if err := into.extract(header, archive); err != nil {
+		remaining -= header.Size + entryCost
+		if err := u.extract(header, archive); err != nil {
 			return fmt.Errorf("unpack %q into %s: %w", header.Name, dir, err)
 		}
 	}
@@ -101,7 +102,7 @@ func tooLarge(name string, maxBytes int64) error {
 	return fmt.Errorf("stopped at %q: the files pass %d MiB, which is more than the space can really hold", name, maxBytes>>20)
 }
 
-type target struct {
+type unpacker struct {
 	root *os.Root
 	// dir is the root as the user named it.
 	dir     string
@@ -114,7 +115,7 @@ type target struct {
 	currentName string
 }
 
-func (t *target) extract(header *tar.Header, content io.Reader) error {
+func (u *unpacker) extract(header *tar.Header, content io.Reader) error {
 	if !filepath.IsLocal(header.Name) {
 		return errors.New("its path leads outside")
 	}
@@ -122,36 +123,36 @@ func (t *target) extract(header *tar.Header, content io.Reader) error {
 	var write func(temp string) error
 	switch header.Typeflag {
 	case tar.TypeDir:
-		return t.makeDir(name, fs.FileMode(header.Mode).Perm()|0o700)
+		return u.makeDir(name, fs.FileMode(header.Mode).Perm()|0o700)
 	case tar.TypeReg:
 		write = func(temp string) error {
 			// The limit lets io.Copy take a buffer no larger than the file.
-			if err := create(t.current, temp, fs.FileMode(header.Mode), io.LimitReader(content, header.Size)); err != nil {
+			if err := create(u.current, temp, fs.FileMode(header.Mode), io.LimitReader(content, header.Size)); err != nil {
 				return err
 			}
-			return t.current.Chtimes(temp, header.ModTime, header.ModTime)
+			return u.current.Chtimes(temp, header.ModTime, header.ModTime)
 		}
 	case tar.TypeSymlink:
 		// Cleaned, a target climbs only at its start, through real directories.
 		// Otherwise "a/.." would climb from wherever the link a leads.
 		to := path.Clean(header.Linkname)
 		if path.IsAbs(to) || !filepath.IsLocal(path.Join(path.Dir(name), to)) {
-			t.skipped(name, "it links to "+header.Linkname+", outside the copy")
+			u.skipped(name, "it links to "+header.Linkname+", outside the copy")
 			return nil
 		}
-		write = func(temp string) error { return t.current.Symlink(to, temp) }
+		write = func(temp string) error { return u.current.Symlink(to, temp) }
 	default:
-		t.skipped(name, notPlain)
+		u.skipped(name, unsupportedType)
 		return nil
 	}
-	if err := t.enter(path.Dir(name)); err != nil {
+	if err := u.enter(path.Dir(name)); err != nil {
 		return err
 	}
-	own, base := filepath.Join(t.root.Name(), name), path.Base(name)
-	if !t.scan.protects(own) {
-		return replace(t.current, base, write)
+	own, base := filepath.Join(u.root.Name(), name), path.Base(name)
+	if !u.scan.protects(own) {
+		return replace(u.current, base, write)
 	}
-	err := replace(t.current, base+spaceVersionSuffix, func(temp string) error {
+	err := replace(u.current, base+spaceVersionSuffix, func(temp string) error {
 		err := write(temp)
 		if err == nil && isUnchanged(own, filepath.Join(filepath.Dir(own), temp)) {
 			return errUnchanged
@@ -162,8 +163,8 @@ func (t *target) extract(header *tar.Header, content io.Reader) error {
 		return nil
 	}
 	if err == nil {
-		shown := filepath.Join(t.dir, name)
-		t.scan.filter.Protected(shown, shown+spaceVersionSuffix)
+		shown := filepath.Join(u.dir, name)
+		u.scan.filter.Protected(shown, shown+spaceVersionSuffix)
 	}
 	return err
 }
@@ -171,44 +172,44 @@ func (t *target) extract(header *tar.Header, content io.Reader) error {
 var errUnchanged = errors.New("the file has not changed")
 
 // enter makes dir the current directory, and creates it if need be.
-func (t *target) enter(dir string) error {
-	if t.current != nil && t.currentName == dir {
+func (u *unpacker) enter(dir string) error {
+	if u.current != nil && u.currentName == dir {
 		return nil
 	}
-	if err := t.makeDir(dir, 0o777); err != nil {
+	if err := u.makeDir(dir, 0o777); err != nil {
 		return err
 	}
-	opened, err := t.root.OpenRoot(dir)
+	opened, err := u.root.OpenRoot(dir)
 	if err != nil {
 		return err
 	}
-	t.leave()
-	t.current, t.currentName = opened, dir
+	u.closeCurrent()
+	u.current, u.currentName = opened, dir
 	return nil
 }
 
-func (t *target) leave() {
-	if t.current != nil {
-		_ = t.current.Close() // a directory has nothing to flush
+func (u *unpacker) closeCurrent() {
+	if u.current != nil {
+		_ = u.current.Close() // a directory has nothing to flush
 	}
 }
 
 // makeDir makes sure that dir and its parents are directories, and not links to any.
-func (t *target) makeDir(dir string, mode fs.FileMode) error {
-	if dir == "." || strings.HasPrefix(t.checked+"/", dir+"/") {
+func (u *unpacker) makeDir(dir string, mode fs.FileMode) error {
+	if dir == "." || strings.HasPrefix(u.checked+"/", dir+"/") {
 		return nil
 	}
-	if err := t.makeDir(path.Dir(dir), 0o777); err != nil {
+	if err := u.makeDir(path.Dir(dir), 0o777); err != nil {
 		return err
 	}
-	info, err := t.root.Lstat(dir)
+	info, err := u.root.Lstat(dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = t.root.Mkdir(dir, mode)
+		err = u.root.Mkdir(dir, mode)
 	} else if err == nil && !info.IsDir() {
 		err = fmt.Errorf("%q is a file or a link, where a directory is needed", dir)
 	}
 	if err == nil {
-		t.checked = dir
+		u.checked = dir
 	}
 	return err
 }
