@@ -165,18 +165,25 @@ func (s *scan) tracked(path string) bool {
 	return s.indexes.tracks(path) && len(statAll(path+spaceVersionSuffix)) == 0
 }
 
-// noteLinks makes what a link such as .env leads to a credential file too.
-// It comes before any file below dir is judged, since a link may sort after its target.
-func (s *scan) noteLinks(dir string) {
-	if s.filter == nil {
-		return
-	}
+// A treeEntry is a file that walk found, or the error of a path that it could not read.
+type treeEntry struct {
+	fs.DirEntry
+	path string
+	err  error
+}
+
+// walk lists dir and all below it, in the order of filepath.WalkDir. It also marks what a link such as .env
+// leads to as a credential file. The whole tree is listed before any file is opened, since a link may sort after
+// its target.
+func (s *scan) walk(dir string) (tree []treeEntry) {
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		tree = append(tree, treeEntry{entry, path, err})
 		if err == nil && entry.Type() == fs.ModeSymlink && hasCredentialName(path) {
 			s.secret = append(s.secret, statAll(path)...)
 		}
-		return nil // the transfer reports what cannot be read
+		return nil
 	})
+	return tree
 }
 
 // protects reports whether the file at path must not be replaced, because a space got it scrubbed or not at all.
@@ -195,19 +202,18 @@ func (s *scan) protects(path string) bool {
 
 // findWithheld lists the files below dir that no space gets. It also reads the indexes that say so, before a space's replace them.
 func (s *scan) findWithheld(dir string) (withheld []string) {
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() || !s.filter.covers(path) {
-			return nil //nolint:nilerr // what cannot be read is not copied either
+	for _, entry := range s.walk(dir) {
+		if entry.err != nil || !entry.Type().IsRegular() || !s.filter.covers(entry.path) {
+			continue // what cannot be read is not copied either
 		}
 		if info, err := entry.Info(); err == nil {
-			out, _ := s.open(path, info)
+			out, _ := s.open(entry.path, info)
 			out.close()
 			if out.withheld {
-				withheld = append(withheld, path)
+				withheld = append(withheld, entry.path)
 			}
 		}
-		return nil
-	})
+	}
 	return withheld
 }
 

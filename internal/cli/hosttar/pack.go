@@ -27,21 +27,19 @@ func PackDir(w io.Writer, dir string, skipped Skipped, filter *Filter) error {
 		return err
 	}
 	p := packer{archive: tar.NewWriter(w), scan: filter.newScan(), dir: dir}
-	p.scan.noteLinks(top)
 	var unreadable []error
-	err = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && path != top {
-			err = p.addEntry(top, path, entry, skipped)
+	for _, entry := range p.scan.walk(top) {
+		err := entry.err
+		if err == nil && entry.path != top {
+			err = p.addEntry(top, entry, skipped)
 		}
 		if errors.Is(err, fs.ErrPermission) {
-			unreadable, err = append(unreadable, err), nil
+			unreadable = append(unreadable, err)
+		} else if err != nil {
+			return err
 		}
-		return err
-	})
-	switch {
-	case err != nil:
-		return err
-	case len(unreadable) > 0:
+	}
+	if len(unreadable) > 0 {
 		return errors.Join(append(unreadable, p.archive.Flush())...)
 	}
 	return p.archive.Close()
@@ -72,8 +70,8 @@ type packer struct {
 	dir string
 }
 
-func (p packer) addEntry(top, path string, entry fs.DirEntry, skipped Skipped) error {
-	name, err := filepath.Rel(top, path)
+func (p packer) addEntry(top string, entry treeEntry, skipped Skipped) error {
+	name, err := filepath.Rel(top, entry.path)
 	if err != nil {
 		return err
 	}
@@ -85,7 +83,7 @@ func (p packer) addEntry(top, path string, entry fs.DirEntry, skipped Skipped) e
 	if err != nil {
 		return err
 	}
-	return p.add(path, name, info)
+	return p.add(entry.path, name, info)
 }
 
 func (p packer) add(path, name string, info fs.FileInfo) (err error) {

@@ -39,7 +39,6 @@ func Unpack(r io.Reader, dir string, maxBytes int64, skipped Skipped, filter *Fi
 	u := &unpacker{root: root, dir: dir, skipped: skipped, scan: filter.newScan()}
 	defer u.closeCurrent()
 	if filter.protectsBelow(top) {
-		u.scan.noteLinks(top)
 		withheld := u.scan.findWithheld(top)
 		defer func() { err = errors.Join(err, filter.keepUntracked(withheld)) }()
 	}
