@@ -201,6 +201,20 @@ func TestAskingGitRunsNoneOfTheRepositorysPrograms(t *testing.T) {
 	}
 }
 
+func TestCommitsComeBackButHooksAndConfigDoNot(t *testing.T) {
+	u := newUser(t)
+	u.write("app/a", "a")
+	u.sh("cd app; git init -q; git add a; git commit -qm first")
+	const work = `git config user.name agent; git config user.email agent@example.com
+		git commit -q --allow-empty -m second; git config core.pager true; cp /bin/true .git/hooks/pre-commit`
+	u.run("exec", "--copy", "app/.", "--copy-all", "--out", "app", "sh", "-ec", work).
+		exits(0, "app/.git/config.from-space", "app/.git/hooks/pre-commit.from-space")
+	got := u.sh("cd app; test ! -e .git/hooks/pre-commit && ! git config --local core.pager && git log --format=%s")
+	if got != "second\nfirst\n" {
+		t.Errorf("the log is %q", got)
+	}
+}
+
 func TestASpaceCannotHaveACredentialSentByAddingItToTheIndex(t *testing.T) {
 	u := newUser(t)
 	u.write("app/.env", "hush")

@@ -12,7 +12,7 @@ import (
 	"sync"
 )
 
-// spaceVersionSuffix names the space's version of a file that a Filter protects.
+// spaceVersionSuffix names the space's version of a file that Unpack does not put in place.
 const spaceVersionSuffix = ".from-space"
 
 // headSize is how much of a file is searched for a key. A CA bundle fits.
@@ -256,7 +256,12 @@ func (f *Filter) anyProtected(match func(dir string) bool) bool {
 }
 
 // isUnchanged reports whether the file at returned holds what the one at path does, scrubbed or not.
+// A link is unchanged if it has the same target.
 func isUnchanged(path, returned string) bool {
+	if target, err := os.Readlink(returned); err == nil {
+		ownTarget, err := os.Readlink(path)
+		return err == nil && filepath.Clean(ownTarget) == target
+	}
 	own, err := os.ReadFile(path)
 	if info, statErr := os.Lstat(returned); err != nil || statErr != nil || !info.Mode().IsRegular() || info.Size() > int64(len(own)) {
 		return false

@@ -25,7 +25,8 @@ func copyFiltered(t *testing.T, files map[string]string) (to string, told map[st
 	}
 	var packed bytes.Buffer
 	filter := &hosttar.Filter{Withheld: func(name string, _ bool) { told[strings.TrimPrefix(name, from+"/")] = true }}
-	must(t, hosttar.PackDir(&packed, from, nil, filter), hosttar.Unpack(&packed, to, 1<<30, nil, nil))
+	must(t, hosttar.PackDir(&packed, from, nil, filter))
+	untar(t, &packed, to)
 	return to, told
 }
 

@@ -18,11 +18,13 @@ import (
 // entryCost is charged for every entry, so that empty ones are not endless.
 const entryCost = 256
 
-// Unpack writes an archive into dir, which it makes if need be, and changes
-// nothing outside it. Links that lead out of dir and special files are
-// skipped, and set-id bits dropped. It stops at maxBytes, since a sparse file
-// can be far larger than the space that holds it. A file that the filter
-// protects stays, and the archive's version, if it differs, is saved beside it.
+// Unpack writes an archive into dir, which it makes if need be, and changes nothing outside it. Links that lead
+// out of dir and special files are skipped, and set-id bits dropped. It stops at maxBytes, since a sparse file
+// can be far larger than the space that holds it.
+//
+// Two kinds of file are saved as NAME.from-space instead of under their own name, unless they are unchanged:
+// those that the filter protects and, with any filter or none, those that could make git run a program (see
+// gitguard.go).
 func Unpack(r io.Reader, dir string, maxBytes int64, skipped Skipped, filter *Filter) (err error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
@@ -42,6 +44,7 @@ func Unpack(r io.Reader, dir string, maxBytes int64, skipped Skipped, filter *Fi
 		withheld := u.scan.findWithheld(top)
 		defer func() { err = errors.Join(err, filter.keepUntracked(withheld)) }()
 	}
+	defer func() { err = errors.Join(err, u.checkIndexes()) }()
 	archive, remaining := tar.NewReader(r), maxBytes
 	for {
 		header, err := archive.Next()
@@ -112,6 +115,8 @@ type unpacker struct {
 	// current is the open directory at currentName, or nil. Through root, each call would walk a file's whole path.
 	current     *os.Root
 	currentName string
+	// changedIndexes are the git directories, relative to root, whose index the archive has changed.
+	changedIndexes []string
 }
 
 func (u *unpacker) extract(header *tar.Header, content io.Reader) error {
@@ -147,28 +152,54 @@ func (u *unpacker) extract(header *tar.Header, content io.Reader) error {
 	if err := u.enter(path.Dir(name)); err != nil {
 		return err
 	}
-	own, base := filepath.Join(u.root.Name(), name), path.Base(name)
-	if !u.scan.protects(own) {
-		return replace(u.current, base, write)
-	}
-	err := replace(u.current, base+spaceVersionSuffix, func(temp string) error {
-		err := write(temp)
-		if err == nil && isUnchanged(own, filepath.Join(filepath.Dir(own), temp)) {
-			return errUnchanged
-		}
-		return err
-	})
-	if errors.Is(err, errUnchanged) {
-		return nil
-	}
-	if err == nil {
-		shown := filepath.Join(u.dir, name)
-		u.scan.filter.Protected(shown, shown+spaceVersionSuffix)
-	}
-	return err
+	return u.install(name, write)
 }
 
-var errUnchanged = errors.New("the file has not changed")
+// install has write make a file or a link in the current directory. It then moves that to name, or beside it.
+func (u *unpacker) install(name string, write func(temp string) error) error {
+	own, base := u.abs(name), path.Base(name)
+	protected, kind := u.scan.protects(own), gitFileKind(own)
+	if !protected && kind == ordinaryFile {
+		return replace(u.current, base, write)
+	}
+	temp := tempName()
+	defer u.current.Remove(temp) //nolint:errcheck // it is gone if it was moved
+	if err := write(temp); err != nil {
+		return err
+	}
+	incoming := filepath.Join(filepath.Dir(own), temp)
+	if isUnchanged(own, incoming) && (protected || isExecutable(own) == isExecutable(incoming)) {
+		return nil
+	}
+	moveTo := func(base string) error {
+		return replace(u.current, base, func(to string) error { return u.current.Rename(temp, to) })
+	}
+	if !protected && u.isSafeForGit(kind, name, incoming) {
+		return moveTo(base)
+	}
+	if kind != ordinaryFile && isExecutable(incoming) {
+		// A hook of the user's may run every executable file in a directory. Some filesystems take no modes.
+		_ = u.current.Chmod(temp, 0o600)
+	}
+	if err := moveTo(base + spaceVersionSuffix); err != nil {
+		return err
+	}
+	shown := filepath.Join(u.dir, name)
+	if protected {
+		u.scan.filter.Protected(shown, shown+spaceVersionSuffix)
+	} else {
+		u.skipped(shown, "it could make git run a program; the space's version is "+shown+spaceVersionSuffix)
+	}
+	return nil
+}
+
+// abs returns the real path of an entry.
+func (u *unpacker) abs(name string) string { return filepath.Join(u.root.Name(), name) }
+
+func isExecutable(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode().IsRegular() && info.Mode()&0o100 != 0
+}
 
 // enter makes dir the current directory, and creates it if need be.
 func (u *unpacker) enter(dir string) error {
@@ -219,7 +250,7 @@ func replace(root *os.Root, name string, write func(temp string) error) error {
 	if old, err := root.Lstat(name); err == nil && old.Mode()&^fs.ModeSymlink&fs.ModeType != 0 {
 		return fmt.Errorf("%q is a directory or a special file, and cannot be replaced", name)
 	}
-	temp := ".spaces-" + rand.Text()
+	temp := tempName()
 	err := write(temp)
 	if err == nil {
 		err = root.Rename(temp, name)
@@ -229,6 +260,8 @@ func replace(root *os.Root, name string, write func(temp string) error) error {
 	}
 	return err
 }
+
+func tempName() string { return ".spaces-" + rand.Text() }
 
 func create(root *os.Root, name string, mode fs.FileMode, content io.Reader) error {
 	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode.Perm())
