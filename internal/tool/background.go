@@ -35,7 +35,8 @@ func (r Runner) startProcess(ctx context.Context, call Call, observer space.Obse
 			ports, _ = r.Space.Ports(ctx) // the next poll may succeed
 			ports = slices.DeleteFunc(ports, func(port int) bool { return slices.Contains(before, port) })
 		}
-		if chunk, err = r.Space.ReadProcess(ctx, process.ID, chunk.Next); err != nil {
+		chunk, err = r.Space.ReadProcess(ctx, process.ID, chunk.Next)
+		if err != nil {
 			return failure(ctx, err)
 		}
 		output = Clip(output+chunk.Output, r.MaxText)

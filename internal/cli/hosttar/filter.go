@@ -133,7 +133,8 @@ func (s *scan) open(path string, info fs.FileInfo) (out filteredFile, err error)
 	if !exempt && (hasCredentialName(path) || containsFile(s.secret, info)) && !s.tracked(path) {
 		return filteredFile{withheld: true}, nil
 	}
-	if out.file, err = os.Open(path); err != nil {
+	out.file, err = os.Open(path)
+	if err != nil {
 		return out, err
 	}
 	out.size = info.Size()

@@ -55,7 +55,8 @@ func takeHandle(params *mcp.CallToolParamsRaw) (handle string, err error) {
 
 // sessionByHandle takes only a handle that it gave out, since two models may well make up the same one.
 func (h *Handler) sessionByHandle(identity Identity, params *mcp.CallToolParamsRaw) (_ *session, err error) {
-	if identity.sessionID, err = takeHandle(params); err != nil {
+	identity.sessionID, err = takeHandle(params)
+	if err != nil {
 		return nil, err
 	}
 	if identity.sessionID == "" {

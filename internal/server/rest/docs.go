@@ -44,8 +44,11 @@ func (s *server) docsAsset(c *call) (any, error) {
 	c.response.Header().Set("Vary", "Accept-Encoding")
 	if strings.Contains(c.request.Header.Get("Accept-Encoding"), "gzip") {
 		c.response.Header().Set("Content-Encoding", "gzip")
-	} else if asset, err = gunzip(asset); err != nil {
-		return nil, err
+	} else {
+		asset, err = gunzip(asset)
+		if err != nil {
+			return nil, err
+		}
 	}
 	c.sendBytes(http.StatusOK, mediaType, asset)
 	return nil, nil

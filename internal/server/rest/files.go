@@ -104,7 +104,8 @@ func writeFile(c *call, sp space.Space) (_ any, err error) {
 	case mediaTar:
 		write = sp.Files().WriteArchive
 	default:
-		if body, err = c.contentInJSON(); err != nil {
+		body, err = c.contentInJSON()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -149,7 +149,8 @@ func (s *server) dispatch(c *call) reply {
 	c.openReservations(s.Service.Memory()) // after cancelOnRevocation, which replaces c.ctx
 	if route.access != accessPublic && route.method != anyMethod {
 		var err error
-		if c.query, err = parseQuery(c.request.URL.RawQuery, route.query); err != nil {
+		c.query, err = parseQuery(c.request.URL.RawQuery, route.query)
+		if err != nil {
 			return c.replyTo(nil, err)
 		}
 	}
