@@ -20,7 +20,18 @@ type Attachment struct{ conn *websocket.Conn }
 
 // Attach connects to a process, with its output from an offset on. Call Follow, and Close.
 func (c *Client) Attach(ctx context.Context, spaceID, id string, from int64) (*Attachment, error) {
-	address := c.baseURL + "/v1" + processPath(spaceID, id) + "/attach?" + fromOffset(from).Encode()
+	return c.attach(ctx, processPath(spaceID, id)+"/attach?"+fromOffset(from).Encode())
+}
+
+// AttachRun connects to the input of a run's shell operation with OpenStdin, once that starts. If the run ends
+// or stops for approval first, it fails with protocol.CodeConflict. Call Write, then CloseInput, and Close once
+// the run has ended: a Close before CloseInput kills the command. The output is in the run's stream.
+func (c *Client) AttachRun(ctx context.Context, spaceID, runID string) (*Attachment, error) {
+	return c.attach(ctx, runsPath(spaceID)+segment(runID)+"/attach")
+}
+
+func (c *Client) attach(ctx context.Context, path string) (*Attachment, error) {
+	address := c.baseURL + "/v1" + path
 	return withRetries(ctx, c, request{method: http.MethodGet}, func(request) (*Attachment, error) {
 		conn, response, err := websocket.Dial(ctx, address, &websocket.DialOptions{
 			HTTPClient: c.http, HTTPHeader: http.Header{"Authorization": {"Bearer " + c.apiKey}},
@@ -83,5 +94,5 @@ func (a *Attachment) Resize(ctx context.Context, size protocol.TerminalSize) err
 	return wsjson.Write(ctx, a.conn, protocol.Control{Type: protocol.ControlResize, TerminalSize: size})
 }
 
-// Close closes the connection. The process keeps running.
+// Close closes the connection. A process that Attach found keeps running.
 func (a *Attachment) Close() error { return a.conn.CloseNow() }

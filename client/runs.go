@@ -77,6 +77,14 @@ func (c *Client) CancelRun(ctx context.Context, spaceID, runID string) (protocol
 	return call[protocol.Run](ctx, c, request{method: http.MethodPost, path: runsPath(spaceID) + segment(runID) + "/cancel"})
 }
 
+// SignalRun sends a signal, such as "SIGINT", to the process group of a run's current or next shell operation.
+func (c *Client) SignalRun(ctx context.Context, spaceID, runID, signal string) (protocol.Run, error) {
+	return call[protocol.Run](ctx, c, request{
+		method: http.MethodPost, path: runsPath(spaceID) + segment(runID) + "/signal",
+		payload: protocol.ProcessSignal{Signal: signal},
+	})
+}
+
 // Exec runs one shell command, and returns its event. A non-zero exit code is
 // no error. A denial is, and so is a need for approval, which Run can wait for.
 func (c *Client) Exec(ctx context.Context, spaceID, command string) (protocol.Event, error) {

@@ -57,7 +57,10 @@ var kinds = []kind{
 	{OpDeleteFile, []Field{{"path", Required}}, []Field{{"path", Required}}},
 	{
 		OpShell,
-		[]Field{{"command", Required}, {"cwd", Optional}, {"env", Optional}, {"stdin", Optional}, {"timeout", Optional}},
+		[]Field{
+			{"command", Required}, {"cwd", Optional}, {"env", Optional},
+			{"stdin", Optional}, {"openStdin", Optional}, {"timeout", Optional},
+		},
 		[]Field{
 			{"command", Required}, {"exitCode", Result}, {"stdout", Result}, {"stderr", Result},
 			{"stdoutBase64", Optional}, {"stderrBase64", Optional}, {"durationMs", Result},

@@ -75,6 +75,8 @@ type Operation struct {
 	Cwd     string            `json:"cwd,omitempty"`
 	Env     map[string]string `json:"env,omitempty"`
 	Stdin   string            `json:"stdin,omitempty"`
+	// OpenStdin, in place of Stdin, has the command read what is sent to its run's attach route.
+	OpenStdin bool `json:"openStdin,omitempty" doc:"In place of stdin: stream the input through the run's attach route."`
 	// Timeout is in milliseconds. Zero means the space's default.
 	Timeout int64 `json:"timeout,omitempty" minimum:"0" doc:"In milliseconds. Zero means the space's default."`
 }

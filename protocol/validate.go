@@ -123,6 +123,8 @@ func (o Operation) validateShell() *Error {
 			len(o.Command), MaxCommandBytes>>20, streamingHint)
 	case strings.ContainsRune(o.Command, 0):
 		return Invalid("command", "holds a NUL character")
+	case o.OpenStdin && o.Stdin != "":
+		return Invalid("openStdin", "cannot go with stdin")
 	}
 	_, err := cleanPath(o.Cwd)
 	return cmp.Or(err.within("cwd"), checkEnv(o.Env).within("env"), checkRange("timeout", o.Timeout, 1, maxSeconds*1000))

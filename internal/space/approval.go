@@ -133,6 +133,9 @@ func pendingApproval(operation protocol.Operation, decision policy.Decision) pro
 	if len(operation.Stdin) > output.ClipBytes {
 		details["stdinTruncated"], details["stdinBytes"] = true, len(operation.Stdin)
 	}
+	if operation.OpenStdin {
+		details["openStdin"] = true
+	}
 	if len(operation.Env) > 0 {
 		details["env"] = operation.Env
 	}

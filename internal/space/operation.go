@@ -67,7 +67,14 @@ func (r *run) judge(ctx context.Context, operation protocol.Operation) (policy.D
 func (sp *space) judge(operation protocol.Operation) policy.Decision {
 	switch operation.Type {
 	case protocol.OpShell:
-		return sp.policy().ShellWithInput(operation.Command, operation.Stdin, sp.callersEnv(operation.Env))
+		env := sp.callersEnv(operation.Env)
+		// No rule sees streamed input, so a shell that would run it counts as a terminal.
+		if operation.OpenStdin && policy.RunsInput(operation.Command, env) {
+			if decision := sp.policy().Terminal(); decision.Verdict != policy.Allow {
+				return decision
+			}
+		}
+		return sp.policy().ShellWithInput(operation.Command, operation.Stdin, env)
 	case protocol.OpCode:
 		return sp.policy().Code(languageOf(operation))
 	}

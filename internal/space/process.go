@@ -20,6 +20,15 @@ var signals = map[string]int{
 	"ALRM": 14, "TERM": 15, "CONT": 18, "STOP": 19, "TSTP": 20, "WINCH": 28,
 }
 
+func signalNumber(name string) (int, error) {
+	number, known := signals[strings.TrimPrefix(strings.ToUpper(name), "SIG")]
+	if !known {
+		names := strings.Join(slices.Sorted(maps.Keys(signals)), ", SIG")
+		return 0, protocol.Invalid("signal", "unknown signal %.40q; use one of SIG%s", name, names)
+	}
+	return number, nil
+}
+
 // Processes are one space's commands that run on their own, with or without a terminal.
 type Processes struct{ space *space }
 
@@ -120,9 +129,9 @@ func (p Processes) Delete(ctx context.Context, id string) (protocol.Process, err
 
 // Signal signals a process's group. SIGKILL reaches all that it started.
 func (p Processes) Signal(ctx context.Context, id, name string) (protocol.Process, error) {
-	number, known := signals[strings.TrimPrefix(strings.ToUpper(name), "SIG")]
-	if !known {
-		return protocol.Process{}, protocol.Invalid("signal", "unknown signal %.40q; use one of SIG%s", name, strings.Join(slices.Sorted(maps.Keys(signals)), ", SIG"))
+	number, err := signalNumber(name)
+	if err != nil {
+		return protocol.Process{}, err
 	}
 	return p.ask(ctx, wire.SignalProcess, wire.ProcessCall{ID: id, Signal: number})
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"syscall"
 
 	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
@@ -89,6 +90,9 @@ type run struct {
 	budget   eventBudget
 	// answer, in a run that was resumed, is for its first remaining operation.
 	answer *protocol.Approval
+	// stdin holds the input of a command with openStdin until someone attaches.
+	stdin   chan Stdin
+	signals chan syscall.Signal
 	// relay is used only in a space with capabilities.
 	relay relay
 	// writeUncertain is set once a write has failed that may have happened.
@@ -102,6 +106,7 @@ type run struct {
 
 func (sp *space) newRun(state protocol.Run, observer Observer) *run {
 	r := &run{id: state.ID, space: sp, state: state, observer: observer, done: make(chan struct{})}
+	r.stdin, r.signals = make(chan Stdin, 1), make(chan syscall.Signal, maxPendingSignals)
 	r.budget.bytesLeft = protocol.MaxRunEventBytes - closingBytes
 	return r
 }

@@ -46,6 +46,13 @@ func (rs Runs) find(ctx context.Context, spaceID, runID string) (store.Run, erro
 	return store.Run{}, protocol.Errorf(protocol.CodeRunNotFound, "space %s has no run %.80q", spaceID, runID)
 }
 
+// inFlight returns the run if this service is carrying it out. As it is resumed, it may briefly be there twice.
+func (rs Runs) inFlight(spaceID, runID string) []*run {
+	return rs.service.runs.where(func(r *run) bool {
+		return r.id == runID && r.space.id == spaceID && rs.caller.Sees(r.space.keyID)
+	})
+}
+
 // checkSpace returns nil if the space is or was the caller's. Of a one-shot, only its run is left to tell.
 func (rs Runs) checkSpace(ctx context.Context, spaceID string) error {
 	_, err := rs.service.Get(ctx, rs.caller, spaceID)
@@ -122,9 +129,7 @@ func (rs Runs) ListAudit(
 // and returns the run as it ended. A run that had ended is returned as it is.
 func (rs Runs) Cancel(ctx context.Context, spaceID, runID string) (protocol.Run, error) {
 	s := rs.service
-	inFlight := s.runs.where(func(r *run) bool {
-		return r.id == runID && r.space.id == spaceID && rs.caller.Sees(r.space.keyID)
-	})
+	inFlight := rs.inFlight(spaceID, runID)
 	for _, r := range inFlight {
 		r.cancel(errCancelled)
 	}

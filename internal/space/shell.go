@@ -29,8 +29,14 @@ func (r *run) shell(ctx context.Context, operation protocol.Operation, event *pr
 	stderr := output.NewStream(operation.ID, "stderr", r.observer.Output, reserve)
 	defer output.Finish(event, stdout, stderr)
 	command := guestclient.Command{Script: operation.Command, Dir: dir, Stdout: stdout, Stderr: stderr}
+	command.Signals = r.signals
 	if operation.Stdin != "" {
 		command.Stdin = strings.NewReader(operation.Stdin)
+	}
+	if operation.OpenStdin {
+		stdin, release := r.openStdin()
+		defer release()
+		command.Stdin = stdin
 	}
 	e := r.space.newExecution(ctx, r.id, operation, r.space.timeoutOf(operation), r.approver())
 	defer e.close()
@@ -54,7 +60,9 @@ func (e *execution) runCommand(client *guestclient.Client, command guestclient.C
 
 // A Command is a program to run with no shell, and with its streams unaltered.
 type Command struct {
-	Argv           []string
+	Argv []string
+	// Env is laid over the space's environment.
+	Env            map[string]string
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	// Timeout is none when zero, unless the policy was given one.
@@ -89,7 +97,7 @@ func (h Space) Exec(ctx context.Context, command Command) (protocol.Event, error
 	}
 	defer done()
 
-	operation := protocol.Operation{Type: protocol.OpShell, ID: "exec", Command: line}
+	operation := protocol.Operation{Type: protocol.OpShell, ID: "exec", Command: line, Env: command.Env}
 	entry := protocol.AuditEntry{Action: "exec", Target: line}
 	approver := h.approverOf(command.Approve)
 	timeout, decision := h.policy().ExecTimeout(command.Timeout)
@@ -97,7 +105,7 @@ func (h Space) Exec(ctx context.Context, command Command) (protocol.Event, error
 		decision = h.policy().Terminal()
 	}
 	if decision.Verdict == policy.Allow {
-		judge := func() policy.Decision { return h.policy().Argv(command.Argv, h.callersEnv(nil)) }
+		judge := func() policy.Decision { return h.policy().Argv(command.Argv, h.callersEnv(command.Env)) }
 		decision, err = h.decide(ctx, judge, operation, entry, approver)
 		if err != nil {
 			return protocol.Event{}, err
@@ -116,7 +124,7 @@ func (h Space) Exec(ctx context.Context, command Command) (protocol.Event, error
 	defer e.close()
 	event := protocol.Event{Type: protocol.EventType(protocol.OpShell), Command: line}
 	err = e.runCommand(client, guestclient.Command{
-		Argv: command.Argv, Env: h.prepareGuest(ctx, client, nil, e.socket), Signals: command.Signals,
+		Argv: command.Argv, Env: h.prepareGuest(ctx, client, command.Env, e.socket), Signals: command.Signals,
 		Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
 	}, &event)
 	event.Timestamp, event.Success = store.Now(), err == nil && event.ExitCode == 0

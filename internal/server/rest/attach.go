@@ -15,7 +15,7 @@ import (
 )
 
 func (s *server) attachProcess(c *call, sp space.Space) (any, error) {
-	if err := checkUpgrade(c.request); err != nil {
+	if err := checkUpgrade(c.request, "use the process's output and input routes"); err != nil {
 		return nil, err
 	}
 	attached, err := sp.Processes().Attach(c.ctx, c.processID(), c.from())
@@ -61,12 +61,12 @@ func (s *server) attachProcess(c *call, sp space.Space) (any, error) {
 
 // checkUpgrade makes the checks of websocket.Accept first, so that they fail with an API error and not plain
 // text.
-func checkUpgrade(request *http.Request) error {
+func checkUpgrade(request *http.Request, alternative string) error {
 	if fromAnotherHost(request) {
 		return protocol.Errorf(protocol.CodeForbidden, "a page from %.200q may not attach; connect from the server's own origin, or send no Origin", request.Header.Get("Origin"))
 	}
 	if !strings.EqualFold(request.Header.Get("Upgrade"), "websocket") {
-		return protocol.Errorf(protocol.CodeValidation, "this route needs a WebSocket; without one, use the process's output and input routes")
+		return protocol.Errorf(protocol.CodeValidation, "this route needs a WebSocket; without one, %s", alternative)
 	}
 	return nil
 }

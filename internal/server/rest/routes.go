@@ -116,6 +116,17 @@ func (s *server) runRoutes() []route {
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/runs/{run}/cancel", handle: s.cancelRun, urgent: always,
 		name: "cancelRun", summary: "Cancel a run", responseTypes: run,
 	}, {
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/runs/{run}/signal", handle: s.signalRun, urgent: always,
+		name: "signalRun", summary: "Signal the process group of a run's command",
+		description: "The signal goes to the `shell` operation that is running, or else to the next.",
+		requestType: protocol.ProcessSignal{}, responseTypes: run,
+	}, {
+		method: http.MethodGet, pattern: "/v1/spaces/{id}/runs/{run}/attach", handle: s.attachRun,
+		name: "attachRun", summary: "Stream the input of a run's command over WebSocket",
+		description: "It answers once a `shell` operation with `openStdin` starts. Binary frames carry its input, " +
+			"and the text frame `{\"type\": \"eof\"}` ends it. Closing the socket before that kills the command.",
+		status: http.StatusSwitchingProtocols, errorStatuses: []int{http.StatusForbidden, http.StatusConflict},
+	}, {
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/runs/{run}/resume", handle: s.resumeRun, urgent: always,
 		name: "resumeRun", summary: "Answer the approval that a run waits for", description: "Only the first answer counts. " + streaming,
 		requestType: protocol.Resumption{}, responseTypes: run, produces: []string{mediaEvents},

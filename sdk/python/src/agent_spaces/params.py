@@ -236,6 +236,8 @@ class ShellOperation(_ShellOperation, total=False):
     env: dict[str, str]
     id: str
     "Echoed as the event's operationId. Unique in its message."
+    open_stdin: bool
+    "In place of stdin: stream the input through the run's attach route."
     stdin: str
     timeout: int
     "In milliseconds. Zero means the space's default."

@@ -676,6 +676,8 @@ export interface components {
             };
             /** @description Echoed as the event's operationId. Unique in its message. */
             id?: string;
+            /** @description In place of stdin: stream the input through the run's attach route. */
+            openStdin?: boolean;
             stdin?: string;
             /**
              * Format: int64
