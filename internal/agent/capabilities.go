@@ -6,8 +6,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/agent-spaces/spaces/internal/capability"
 	"github.com/agent-spaces/spaces/internal/capability/module"
+	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -19,10 +19,10 @@ var promptFiles embed.FS
 
 var prompt = Prompts(promptFiles)
 
-// Capabilities looks names up. One that is unknown or down is an error, so that no model is paid to find that out.
-func Capabilities(ctx context.Context, spaces Spaces, names []string) (all []protocol.Capability, _ error) {
+// Capabilities looks names up. One that is unknown or down is an error, which is cheaper to report than to have a model discover.
+func Capabilities(ctx context.Context, spaces host.Host, names []string) (all []protocol.Capability, _ error) {
 	for _, name := range names {
-		found, err := spaces.GetCapability(ctx, name)
+		found, err := spaces.Capability(ctx, name)
 		if refusal, ok := errors.AsType[*protocol.Error](err); ok && refusal.Code == protocol.CodeNotFound {
 			return nil, protocol.Invalid("capabilities", "%s", refusal.Message)
 		}
@@ -62,34 +62,4 @@ func (t Toolkit) Prompt(limit int) (string, error) {
 		"Python": language == protocol.Python, "Denied": asks && !t.Attended,
 		"Signatures": module.Brief(t.Capabilities, string(language), min(limit, maxSignatureBytes)),
 	})
-}
-
-func (s scratch) GetCapability(ctx context.Context, name string) (protocol.Capability, error) {
-	found, err := s.service.Capabilities(s.caller).Get(ctx, name)
-	if err != nil {
-		return protocol.Capability{}, err
-	}
-	return found[0], nil
-}
-
-func (s scratch) OfferCapability(ctx context.Context, offer protocol.CapabilityOffer, answer func(protocol.ToolCall) protocol.ToolAnswer) (withdraw func(), _ error) {
-	ctx, cancel := context.WithCancel(ctx)
-	ready, ended := make(chan struct{}), make(chan error, 1)
-	go func() {
-		defer close(ended)
-		ended <- s.service.Capabilities(s.caller).Serve(ctx, offer, capability.Program{
-			Ready: func(protocol.Capability) { close(ready) },
-			Call: func(call protocol.ToolCall) {
-				_ = s.service.Capabilities(s.caller).Answer(offer.Name, call.ID, answer(call)) // it fails only if the caller has left
-			},
-			Cancel: func(string) {},
-		})
-	}()
-	select {
-	case <-ready:
-		return func() { cancel(); <-ended }, nil
-	case err := <-ended:
-		cancel()
-		return nil, err
-	}
 }

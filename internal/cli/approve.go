@@ -30,8 +30,8 @@ listed, and none is answered.`,
 		Args: takes(0, 2),
 	}
 	reason := command.Flags().String("reason", "", "`text` for the audit log, and for the agent if it is a denial")
-	command.RunE = a.onServer(func(ctx context.Context, server *remote, args []string) error {
-		waiting, err := server.waitingRuns(ctx, args)
+	command.RunE = a.onServer(func(ctx context.Context, server *client.Client, args []string) error {
+		waiting, err := waitingRuns(ctx, server, args)
 		switch {
 		case err != nil:
 			return err
@@ -55,16 +55,16 @@ listed, and none is answered.`,
 }
 
 // waitingRuns returns the runs that wait, within the space and the run that scope names, if any.
-func (r *remote) waitingRuns(ctx context.Context, scope []string) (waiting []protocol.Run, err error) {
+func waitingRuns(ctx context.Context, server *client.Client, scope []string) (waiting []protocol.Run, err error) {
 	switch len(scope) {
 	case 2:
-		run, err := r.GetRun(ctx, scope[0], scope[1])
+		run, err := server.GetRun(ctx, scope[0], scope[1])
 		if err == nil && run.PendingApproval == nil {
 			err = fmt.Errorf("run %s is %s, and waits for no approval", run.ID, run.Status)
 		}
 		return []protocol.Run{run}, err
 	case 1:
-		for run, err := range r.ListRuns(ctx, scope[0], client.RunFilter{Status: protocol.RunAwaitingApproval}) {
+		for run, err := range server.ListRuns(ctx, scope[0], client.RunFilter{Status: protocol.RunAwaitingApproval}) {
 			if err != nil {
 				return nil, err
 			}
@@ -74,11 +74,11 @@ func (r *remote) waitingRuns(ctx context.Context, scope []string) (waiting []pro
 		}
 		return waiting, nil
 	}
-	for space, err := range r.ListSpaces(ctx, client.SpaceFilter{}) {
+	for space, err := range server.ListSpaces(ctx, client.SpaceFilter{}) {
 		if err != nil {
 			return nil, err
 		}
-		runs, err := r.waitingRuns(ctx, []string{space.ID})
+		runs, err := waitingRuns(ctx, server, []string{space.ID})
 		if err != nil && protocol.CodeOf(err) != protocol.CodeSpaceNotFound {
 			return nil, err
 		}

@@ -26,7 +26,7 @@ func (a *app) auditCommand() *cobra.Command {
 	outcome := command.Flags().String("status", "", "only entries with this `outcome`: allowed, denied, asked, approved or failed")
 	var limit int
 	parsedFlag(command.Flags(), &limit, config.ParseCount, "limit", "show at most this `number` of entries (default: all)")
-	command.RunE = a.onServer(func(ctx context.Context, server *remote, args []string) error {
+	command.RunE = a.onServer(func(ctx context.Context, server *client.Client, args []string) error {
 		entries, rows := []protocol.AuditEntry{}, [][]string{{"TIME", "KIND", "OUTCOME", "ACTION", "TARGET", "DETAIL"}}
 		for entry, err := range server.ListAudit(ctx, args[0], client.AuditFilter{Kind: protocol.AuditKind(*kind), Outcome: protocol.Outcome(*outcome)}) {
 			if err != nil {

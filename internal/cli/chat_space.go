@@ -4,14 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/agent"
 	"github.com/agent-spaces/spaces/internal/agent/chat"
+	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/internal/host/engine"
+	"github.com/agent-spaces/spaces/internal/host/local"
 	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/tool"
@@ -20,9 +21,6 @@ import (
 )
 
 const (
-	// A local URL ends with the chat anyway. A server's would outlive it.
-	localURLSeconds, remoteURLSeconds int64 = 7 * 24 * 60 * 60, 12 * 60 * 60
-
 	restartedNotice = "it has restarted. Its files are kept, but Python's variables and imports, all processes and their URLs are gone."
 	lostNotice      = "it has been replaced by an empty one. Earlier files, variables and processes are gone."
 )
@@ -33,37 +31,37 @@ func (c *chatRun) withSpace(ctx context.Context, work func() error) error {
 		return err
 	}
 	c.warnOfMountedCredentials(c.flags)
-	if !c.flags.remote {
-		c.flags.askHost = c.chat.Asker.Hosts(c.chat.Conversation.Hosts)
+	if err := c.readFlags(c.flags); err != nil {
+		return err
 	}
-	return c.withService(ctx, c.flags, 0, func(spaces service) (err error) {
-		var release func()
-		if server, ok := spaces.(*remote); ok {
-			release, err = c.openRemoteSpace(ctx, server)
-		} else {
-			release, err = c.openLocalSpace(ctx, spaces.(*local))
+	open := c.openDetachedSpace
+	if c.flags.remote {
+		open = c.openServerSpace
+	}
+	spaces, target, release, err := open(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	info := target.Info()
+	c.flags.spaceID = info.ID // so that --out protects the credentials that an earlier chat left behind
+	maxTimeout := time.Duration(info.MaxTimeout) * time.Millisecond
+	c.chat.Tools = tool.Runner{Space: target, Timeout: c.flags.timeout, MaxTimeout: maxTimeout}
+	return c.withFiles(ctx, target, c.flags, c.flags.out, func() error {
+		if info.DestroyedAt != nil {
+			return fmt.Errorf("the space %s has been destroyed; start a new chat", info.ID)
 		}
-		if err != nil {
-			return err
+		if maxTimeout > 0 && c.flags.timeout > maxTimeout {
+			return badInputf("--timeout is over the policy's limit of %s (shell.maxTimeout)", maxTimeout)
 		}
-		defer release()
-		return c.inSpace(ctx, spaces, c.flags, protocol.SpaceOptions{}, c.flags.out, func(target protocol.Space) error {
-			if target.DestroyedAt != nil {
-				return fmt.Errorf("the space %s has been destroyed; start a new chat", target.ID)
-			}
-			c.chat.Tools.Timeout, c.chat.Tools.MaxTimeout = c.flags.timeout, time.Duration(target.MaxTimeout)*time.Millisecond
-			if most := c.chat.Tools.MaxTimeout; most > 0 && c.flags.timeout > most {
-				return badInputf("--timeout is over the policy's limit of %s (shell.maxTimeout)", most)
-			}
-			c.describeCapabilities(ctx, spaces, target.Capabilities)
-			defer c.log.hold()()
-			return work()
-		})
+		c.describeCapabilities(ctx, spaces, info.Capabilities)
+		defer c.log.hold()()
+		return work()
 	})
 }
 
 // describeCapabilities lets a conversation go on without those that are down.
-func (c *chatRun) describeCapabilities(ctx context.Context, spaces service, names []string) {
+func (c *chatRun) describeCapabilities(ctx context.Context, spaces host.Host, names []string) {
 	for _, name := range names {
 		found, err := agent.Capabilities(ctx, spaces, []string{name})
 		if err != nil {
@@ -130,70 +128,63 @@ func (c *chatRun) spaceOptions() protocol.SpaceOptions {
 	return (&spaceFlags{options: before}).fill(&given)
 }
 
-func (c *chatRun) openLocalSpace(ctx context.Context, l *local) (release func(), _ error) {
+// openDetachedSpace opens a local space whose files the backend keeps, and whose record the conversation holds.
+// A service with a store would take charge of every space in that store. With none, a chat can share a
+// data directory, its images and its snapshots with a server.
+func (c *chatRun) openDetachedSpace(ctx context.Context) (_ host.Host, _ host.Space, release func(), _ error) {
+	c.flags.engine.Service.Rules.AskHost = c.chat.Asker.Hosts(c.chat.Conversation.Hosts)
+	e, err := c.startEngineFor(ctx, c.flags)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	spaces := local.OnEngine(e, localUser)
+	release = func() { c.noteCleanup(spaces.Close()) }
+
 	place := &c.chat.Conversation.Place
 	place.Space.Options = c.spaceOptions()
-	place.Backend, place.Runtime, place.Mounts = l.engine.Backend.Traits().Backend, c.runtime(), nil
+	place.Backend, place.Runtime, place.Mounts = e.Backend.Traits().Backend, c.runtime(), nil
 	for _, mount := range c.flags.mounts {
 		place.Mounts = append(place.Mounts, chat.Mount(mount))
 	}
-	target, hadFiles, err := l.spaces.OpenDetached(ctx, l.user, &place.Space)
+	handle, hadFiles, err := e.Spaces.OpenDetached(ctx, localUser, &place.Space)
 	switch {
 	case err != nil:
-		return nil, err
+		release()
+		return nil, nil, nil, err
 	case hadFiles:
 		c.chat.Notice = restartedNotice
 	case c.chat.Conversation.Stored():
 		c.note("warning: the %s backend no longer has this conversation's files, so its space is empty", place.Backend)
 		c.chat.Notice = lostNotice
 	}
-	id := place.Space.ID
-	c.flags.spaceID, c.chat.Tools.Space = id, tool.Local{Service: l.spaces, Caller: l.user, ID: id}
-	c.chat.Keep = target.Keep
-
-	previews, server := l.previewServer()
-	var localPort string
-	c.chat.Publish = func(ctx context.Context, port int) (string, error) {
-		if localPort == "" {
-			listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-			if err != nil {
-				return "", err
-			}
-			_, localPort, _ = net.SplitHostPort(listener.Addr().String())
-			go server.Serve(listener) //nolint:errcheck // it ends with the chat
-		}
-		made, err := previews.Create(ctx, target, protocol.PreviewOptions{Port: port, TTLSeconds: new(localURLSeconds)}, localPort)
-		return made.URL, err
-	}
-	return func() { c.noteCleanup(server.Close()) }, nil
+	c.chat.Keep = handle.Keep
+	return spaces, spaces.Wrap(handle), release, nil
 }
 
-func (c *chatRun) openRemoteSpace(ctx context.Context, server *remote) (release func(), _ error) {
-	conversation, made := c.chat.Conversation, c.flags.spaceID == ""
-	if made {
-		options := c.flags.fill(nil)
-		options.Name, options.TTLSeconds = conversation.ID, new(int64(0))
-		created, err := server.CreateSpace(ctx, options)
-		if err != nil {
-			return nil, err
-		}
-		c.flags.spaceID = created.ID
-	} else if len(c.flags.options.Env) > 0 {
-		return nil, badInputf("--env cannot reach the kernel of a space that exists; set it where the space is made")
+// openServerSpace finds the conversation's space on a server, or creates one that never expires.
+// release destroys a new one if the conversation was never saved, since nothing would refer to it.
+func (c *chatRun) openServerSpace(ctx context.Context) (_ host.Host, _ host.Space, release func(), _ error) {
+	server, err := c.newClient()
+	if err != nil {
+		return nil, nil, nil, err
 	}
-	id := c.flags.spaceID
+	conversation, existing := c.chat.Conversation, c.flags.spaceID != ""
+	if existing && len(c.flags.options.Env) > 0 {
+		return nil, nil, nil, errEnvOfExistingSpace
+	}
+	spaces, options := c.remoteHost(server), c.flags.fill(nil)
+	options.Name, options.TTLSeconds = conversation.ID, new(int64(0))
+	target, discard, err := c.openSpace(ctx, spaces, c.flags, options)
+	if err != nil {
+		return nil, nil, nil, err
+	}
 	if !conversation.Stored() {
-		conversation.Place = chat.Place{RemoteID: id, Borrowed: !made}
+		conversation.Place = chat.Place{RemoteID: target.Info().ID, Borrowed: existing}
 	}
-	c.chat.Tools.Space = remoteSpace{server, id}
 	c.chat.Keep = func(context.Context) error { return nil }
-	c.chat.Publish = func(ctx context.Context, port int) (string, error) {
-		made, err := server.CreatePreview(ctx, id, protocol.PreviewOptions{Port: port, TTLSeconds: new(remoteURLSeconds)})
-		return made.URL, err
-	}
-	return func() {
-		if made && !conversation.Stored() {
-			c.discard(ctx, server, id)
+	return spaces, target, func() {
+		if !conversation.Stored() {
+			discard()
 		}
 	}, nil
 }
@@ -204,7 +195,7 @@ func (a *app) removeSpace(ctx context.Context, place chat.Place) error {
 		return nil
 	}
 	if place.RemoteID != "" {
-		server, err := a.openRemote()
+		server, err := a.newClient()
 		if err == nil {
 			err = server.DestroySpace(ctx, place.RemoteID)
 		}

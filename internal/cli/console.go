@@ -15,7 +15,7 @@ minutes, with the rights of the key that this command uses: AGENT_SPACES_API_KEY
 or else the admin key that the local server saved.`,
 		Args: takes(0, 0),
 		RunE: interruptible(func(ctx context.Context, _ []string) error {
-			server, err := a.openRemote()
+			server, err := a.newClient()
 			if err != nil {
 				return err
 			}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-spaces/spaces/client"
 	"github.com/agent-spaces/spaces/internal/cli/hosttar"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -27,7 +28,7 @@ As with cp -r, a TARGET that is a directory receives SOURCE under its own name,
 and SOURCE/. stands for what a directory holds.`,
 		Example: "  spaces cp data.csv $id:\n  spaces cp $id:results .",
 		Args:    takes(2, 2),
-		RunE: a.onServer(func(ctx context.Context, server *remote, args []string) error {
+		RunE: a.onServer(func(ctx context.Context, server *client.Client, args []string) error {
 			fromID, source := splitLocation(args[0])
 			toID, target := splitLocation(args[1])
 			flags.spaceID = cmp.Or(fromID, toID)
@@ -56,7 +57,7 @@ func splitLocation(text string) (id, path string) {
 
 // probe tells a file from a directory, with links followed. It opens a file,
 // and returns no reader for a directory.
-func probe(ctx context.Context, server *remote, id, name string) (io.ReadCloser, error) {
+func probe(ctx context.Context, server *client.Client, id, name string) (io.ReadCloser, error) {
 	content, err := server.ReadFile(ctx, id, name)
 	if protocol.CodeOf(err) == protocol.CodeValidation {
 		if _, listErr := server.ListFiles(ctx, id, name, false); listErr == nil || protocol.CodeOf(listErr) == protocol.CodeTooLarge {
@@ -66,7 +67,7 @@ func probe(ctx context.Context, server *remote, id, name string) (io.ReadCloser,
 	return content, err
 }
 
-func (a *app) upload(ctx context.Context, server *remote, source, id, target string, flags *spaceFlags) error {
+func (a *app) upload(ctx context.Context, server *client.Client, source, id, target string, flags *spaceFlags) error {
 	if source == "-" {
 		return server.WriteFile(ctx, id, target, cancellable(ctx, a.stdin))
 	}
@@ -87,11 +88,15 @@ func (a *app) upload(ctx context.Context, server *remote, source, id, target str
 		return err
 	}
 	flags.copies = []copySpec{{source: source, target: target, isDir: info.IsDir()}}
-	return a.copyIn(ctx, server, id, flags)
+	into, err := a.remoteHost(server).Find(ctx, id)
+	if err != nil {
+		return err
+	}
+	return a.copyIn(ctx, into, flags)
 }
 
-func (a *app) download(ctx context.Context, server *remote, id, source, target string, flags *spaceFlags) error {
-	space, err := server.GetSpace(ctx, id)
+func (a *app) download(ctx context.Context, server *client.Client, id, source, target string, flags *spaceFlags) error {
+	from, err := a.remoteHost(server).Find(ctx, id)
 	if err != nil {
 		return err
 	}
@@ -130,7 +135,7 @@ func (a *app) download(ctx context.Context, server *remote, id, source, target s
 		}
 	}
 	if content == nil {
-		return a.copyOut(ctx, server, space, source, target, flags)
+		return a.copyOut(ctx, from, source, target, flags)
 	}
-	return hosttar.SaveFile(content, target, capacity(space))
+	return hosttar.SaveFile(content, target, capacity(from.Info().Limits))
 }

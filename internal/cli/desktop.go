@@ -2,17 +2,11 @@ package cli
 
 import (
 	"context"
-	"log/slog"
-	"net"
-	"net/http"
-	"net/url"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/agent-spaces/spaces/internal/host/desktop"
-	"github.com/agent-spaces/spaces/internal/host/preview"
-	"github.com/agent-spaces/spaces/internal/tool"
+	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -41,69 +35,44 @@ one on the server, which stays.`,
 			return badInputf("--env cannot reach the desktop of a space that exists; set it where the space is made")
 		}
 		ctx, signals := relaySignals(command.Context())
-		return blameSignal(ctx, a.withService(ctx, flags, 0, func(spaces service) error {
-			if server, ok := spaces.(*remote); ok {
-				return a.remoteDesktop(ctx, server, flags)
-			}
-			options := flags.fill(nil)
-			options.TTLSeconds = new(int64(0))
-			return a.inSpace(ctx, spaces, flags, options, flags.out, func(target protocol.Space) error {
-				return a.localDesktop(ctx, spaces.(*local), target.ID, flags.timeout, signals)
-			})
+		return blameSignal(ctx, a.withHost(ctx, flags, func(spaces host.Host) error {
+			return a.desktop(ctx, spaces, flags, signals)
 		}))
 	}
 	return command
 }
 
-func (a *app) remoteDesktop(ctx context.Context, server *remote, flags *spaceFlags) (err error) {
-	if flags.spaceID == "" {
-		made, createErr := server.CreateSpace(ctx, flags.fill(nil))
-		if createErr != nil {
-			return createErr
-		}
-		flags.spaceID = made.ID
-		defer func() {
-			if err != nil {
-				a.discard(ctx, server, made.ID)
-			}
-		}()
+// desktop prints the links. A space that outlives this command is then left running, and a scratch one is waited on.
+func (a *app) desktop(ctx context.Context, spaces host.Host, flags *spaceFlags, signals *relay) error {
+	target, release, err := a.openSpace(ctx, spaces, flags, flags.fill(nil))
+	if err != nil {
+		return err
 	}
-	return a.inSpace(ctx, server, flags, protocol.SpaceOptions{}, "", func(target protocol.Space) error {
-		links, err := server.OpenDesktop(ctx, target.ID)
+	err = a.withFiles(ctx, target, flags, flags.out, func() error {
+		links, err := target.OpenDesktop(ctx)
 		if err != nil {
 			return err
 		}
-		return a.printDesktop(target.ID, links)
+		// From here a signal is the desktop's ordinary end, after which --out is filled.
+		signals.forwarding.Store(true)
+		defer signals.forwarding.Store(false)
+		if err := a.printDesktop(target.Info().ID, links); err != nil {
+			return err
+		}
+		if target.Scratch() {
+			a.note("press Ctrl-C to end the space")
+			waitForSignal(ctx, signals, flags.timeout)
+		}
+		return nil
 	})
+	if err != nil || target.Scratch() {
+		release()
+	}
+	return err
 }
 
-// localDesktop takes a signal for the desktop's ordinary end, after which --out is filled.
-func (a *app) localDesktop(ctx context.Context, l *local, id string, timeout time.Duration, signals *relay) error {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	previews, server := l.previewServer()
-	go server.Serve(listener) //nolint:errcheck // it ends with the command
-	defer server.Close()
-	address := url.URL{Scheme: "http", Host: listener.Addr().String()}
-	target, err := l.spaces.Space(ctx, l.user, id)
-	if err != nil {
-		return err
-	}
-	links, err := desktop.Request{
-		Previews: previews, Target: target, Space: tool.Local{Service: l.spaces, Caller: l.user, ID: id},
-		Server: address, LocalPort: address.Port(), TTL: time.Duration(localURLSeconds) * time.Second,
-	}.Open(ctx)
-	if err != nil {
-		return err
-	}
-	signals.forwarding.Store(true)
-	defer signals.forwarding.Store(false)
-	if err := a.printDesktop(id, links); err != nil {
-		return err
-	}
-	a.note("press Ctrl-C to end the space")
+// waitForSignal also returns after the timeout, unless that is zero.
+func waitForSignal(ctx context.Context, signals *relay, timeout time.Duration) {
 	var timeUp <-chan time.Time
 	if timeout > 0 {
 		timeUp = time.After(timeout)
@@ -112,15 +81,6 @@ func (a *app) localDesktop(ctx context.Context, l *local, id string, timeout tim
 	case <-signals.forwarded:
 	case <-timeUp:
 	case <-ctx.Done():
-	}
-	return nil
-}
-
-// previewServer is silent: what a program in a space makes it log must not reach the terminal.
-func (l *local) previewServer() (*preview.Handler, *http.Server) {
-	previews := &preview.Handler{Service: l.spaces, Logger: slog.New(slog.DiscardHandler)}
-	return previews, &http.Server{
-		Handler: previews, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelWarn),
 	}
 }
 

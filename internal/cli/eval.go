@@ -15,7 +15,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/agent/swarm"
 	"github.com/agent-spaces/spaces/internal/config"
 	"github.com/agent-spaces/spaces/internal/datadir"
-	"github.com/agent-spaces/spaces/protocol"
+	"github.com/agent-spaces/spaces/internal/host"
 )
 
 const defaultEvalAttempts = 3
@@ -100,11 +100,11 @@ func (e *evalRun) run(ctx context.Context, args []string) error {
 	if err := e.evaluator.Engine.OpenModels(ctx, e.choice, e.roles); err != nil {
 		return badInput{err}
 	}
-	return e.withService(ctx, e.flags, 0, func(spaces service) error {
+	return e.withHost(ctx, e.flags, func(spaces host.Host) error {
 		runner := settings.Runner(spaces, e.flags.fill(nil), e.flags.timeout)
 		e.warnOfMountedCredentials(e.flags)
-		runner.Prepare = func(ctx context.Context, target protocol.Space) error {
-			return e.copyIn(ctx, spaces, target.ID, e.flags)
+		runner.Prepare = func(ctx context.Context, target host.Space) error {
+			return e.copyIn(ctx, target, e.flags)
 		}
 		e.evaluator.Engine.Runner, e.evaluator.Space = runner, e.flags.fill
 		if err := e.evaluator.Engine.Grant(ctx, runner.Options.Capabilities); err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/internal/policy/shellrule"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/tool/termtext"
@@ -37,25 +38,28 @@ if stdin is a terminal, and denied if not.`,
 	flags := addRunnerFlags(command.Flags(), "kill the command after this `duration` (default: never; on a server, the most that the policy allows)")
 	command.RunE = func(command *cobra.Command, argv []string) error {
 		ctx, signals := relaySignals(command.Context())
-		return blameSignal(ctx, a.withService(ctx, flags, 0, func(spaces service) error {
-			return a.inSpace(ctx, spaces, flags, flags.fill(nil), flags.out, func(target protocol.Space) error {
-				return a.exec(ctx, spaces, target, flags, argv, signals)
+		flags.engine.SkipTrial = true
+		return blameSignal(ctx, a.withHost(ctx, flags, func(spaces host.Host) error {
+			return a.inSpace(ctx, spaces, flags, func(target host.Space) error {
+				return a.exec(ctx, target, flags, argv, signals)
 			})
 		}))
 	}
 	return command
 }
 
-func (a *app) exec(ctx context.Context, spaces service, target protocol.Space, flags *spaceFlags, argv []string, signals *relay) error {
+func (a *app) exec(ctx context.Context, target host.Space, flags *spaceFlags, argv []string, signals *relay) error {
 	command := space.Command{
 		Argv: argv, Timeout: flags.timeout, Signals: signals.forwarded, Typed: flags.typed,
-		Stdin: commandInput(a.stdin, flags.remote), Stdout: pipeWriter{a.stdout}, Stderr: pipeWriter{a.stderr},
+		Stdin: commandInput(a.stdin), Stdout: pipeWriter{a.stdout}, Stderr: pipeWriter{a.stderr},
 	}
-	if a.canAsk() {
+	if flags.spaceID != "" { // the space was made without --env
+		command.Env = flags.options.Env
+	}
+	interactive := a.canAsk()
+	if interactive {
 		keyboard := &sharedInput{source: a.stdin}
-		if command.Stdin != nil {
-			command.Stdin = keyboard
-		}
+		command.Stdin = keyboard
 		command.Approve = func(ctx context.Context, pending protocol.PendingApproval) protocol.Approval {
 			// During a question, a signal is for this process.
 			defer signals.forwarding.Store(signals.forwarding.Swap(false))
@@ -68,8 +72,8 @@ func (a *app) exec(ctx context.Context, spaces service, target protocol.Space, f
 	if a.json {
 		command.Stdout, command.Stderr = &stdout, &stderr
 	}
-	signals.forwarding.Store(!flags.remote)
-	event, err := spaces.Exec(ctx, target.ID, command)
+	signals.forwarding.Store(true)
+	event, err := target.Exec(ctx, host.Command{Command: command, Interactive: interactive})
 	signals.forwarding.Store(false)
 	if err != nil && !event.OutOfMemory { // under gVisor that ends the sandbox too
 		return errors.Join(err, a.printDenial(err))
@@ -88,7 +92,7 @@ func (a *app) exec(ctx context.Context, spaces service, target protocol.Space, f
 		a.note("the command timed out after %.1fs; allow more with --timeout", float64(event.DurationMs)/1000)
 		return exitCode(exitTimedOut)
 	case event.OutOfMemory:
-		a.note("the command ran out of memory at %d MiB; allow more with --memory", target.Limits.MemoryMB)
+		a.note("the command ran out of memory at %d MiB; allow more with --memory", target.Info().Limits.MemoryMB)
 		if event.ExitCode == 0 { // it went on without the process that was killed
 			return nil
 		}
@@ -96,7 +100,7 @@ func (a *app) exec(ctx context.Context, spaces service, target protocol.Space, f
 	case event.ExitCode == 0:
 		return nil
 	case event.DiskFull:
-		a.note("the space's disk is full at %d MiB; allow more with --disk", target.Limits.DiskMB)
+		a.note("the space's disk is full at %d MiB; allow more with --disk", target.Info().Limits.DiskMB)
 	default:
 		a.noteLikelySlip(argv, event.ExitCode, flags)
 	}
@@ -145,10 +149,9 @@ func (a *app) noteBlocked(hosts []string, flags *spaceFlags) {
 	a.note("%s", termtext.Line("the space was kept from "+strings.Join(hosts, ", ")+"; "+advice))
 }
 
-// commandInput returns stdin, or nil where reading it would do harm: a
-// background job would be stopped for reading its terminal, and a command that
-// needs its input whole would wait for the user to end it.
-func commandInput(stdin *os.File, whole bool) io.Reader {
+// commandInput returns stdin, or nil where reading it would do harm:
+// a background job gets SIGTTIN, and is stopped, if it reads its terminal.
+func commandInput(stdin *os.File) io.Reader {
 	descriptor := int(stdin.Fd())
 	if mode, err := unix.FcntlInt(uintptr(descriptor), unix.F_GETFL, 0); err != nil || mode&unix.O_ACCMODE == unix.O_WRONLY {
 		return nil // as nohup leaves it
@@ -157,7 +160,7 @@ func commandInput(stdin *os.File, whole bool) io.Reader {
 		return stdin // not a terminal
 	}
 	foreground, err := unix.IoctlGetInt(descriptor, unix.TIOCGPGRP)
-	if whole || !errors.Is(err, syscall.ENOTTY) && foreground != syscall.Getpgrp() {
+	if !errors.Is(err, syscall.ENOTTY) && foreground != syscall.Getpgrp() {
 		return nil
 	}
 	return stdin

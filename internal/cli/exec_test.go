@@ -1,6 +1,9 @@
 package cli_test
 
 import (
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
 	"os"
 	"strings"
 	"syscall"
@@ -74,15 +77,45 @@ func TestExecCopiesInAndOutButFollowsNoLinkOut(t *testing.T) {
 }
 
 func TestExecForwardsSignals(t *testing.T) {
-	u := newUser(t)
-	for name, signal := range map[string]syscall.Signal{"INT": syscall.SIGINT, "TERM": syscall.SIGTERM} {
-		p := u.start("exec", "--", "sh", "-c", "trap 'exit 9' "+name+"; echo ready; sleep 30 & wait")
-		p.readLine()
-		if code := p.end(signal); code != 9 {
-			t.Errorf("SIG%s: exit code %d, stderr: %s", name, code, &p.stderr)
+	eachPlace(t, func(u *user, place string) {
+		for name, signal := range map[string]syscall.Signal{"INT": syscall.SIGINT, "TERM": syscall.SIGTERM} {
+			p := u.start("exec", place, "--", "sh", "-c", "trap 'exit 9' "+name+"; echo ready; sleep 30 & wait")
+			p.readLine()
+			if code := p.end(signal); code != 9 {
+				u.Errorf("SIG%s: exit code %d, stderr: %s", name, code, &p.stderr)
+			}
 		}
-	}
-	u.wantNoOwners()
+	})
+}
+
+func TestExecStreamsItsInput(t *testing.T) {
+	eachPlace(t, func(u *user, place string) {
+		p := u.start("exec", place, "--", "sh", "-c", `read a; echo "<$a>"; read b; echo "<$b>"; exit 3`)
+		for _, word := range []string{"one", "two"} {
+			_, err := fmt.Fprintln(p.stdin, word)
+			u.must(err)
+			if line := strings.TrimSpace(p.readLine()); line != "<"+word+">" {
+				u.Errorf("got %q for %q", line, word)
+			}
+		}
+		if code := p.wait(); code != 3 {
+			u.Errorf("exit code %d, stderr: %s", code, &p.stderr)
+		}
+
+		large := make([]byte, 100<<20)
+		_, _ = rand.Read(large)
+		u.feed(string(large), "exec", place, "--disk", "64m", "--", "sha256sum").
+			exits(0).prints(fmt.Sprintf("%x  -\n", sha256.Sum256(large)))
+	})
+}
+
+func TestAServerJudgesTheScriptThatAShellReadsFromStdin(t *testing.T) {
+	u := newUser(t)
+	u.serve()
+	u.write("ask.yaml", askAboutTee)
+	u.feed("echo ran", "exec", "--remote", "--policy", "ask.yaml", "sh").exits(0).prints("ran\n")
+	u.feed("echo ran | tee", "exec", "--remote", "--policy", "ask.yaml", "sh").exits(125, "nobody can be asked")
+	u.feed("sudo true", "exec", "--remote", "sh").exits(125, "blocked")
 }
 
 func TestExecCleansUpWhenItsReaderLeavesOrItIsInterrupted(t *testing.T) {

@@ -58,7 +58,7 @@ func (a *app) localImages(ctx context.Context) ([]protocol.Image, error) {
 }
 
 func (a *app) remoteImages(ctx context.Context) ([]protocol.Image, error) {
-	server, err := a.openRemote()
+	server, err := a.newClient()
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +78,7 @@ func (a *app) imageRemoveCommand() *cobra.Command {
 	command.RunE = interruptible(func(ctx context.Context, names []string) error {
 		remove := a.removeLocalImage
 		if *onServer {
-			server, err := a.openRemote()
+			server, err := a.newClient()
 			if err != nil {
 				return err
 			}

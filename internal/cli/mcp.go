@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/internal/host/desktop"
 	"github.com/agent-spaces/spaces/internal/server/mcpserver"
 	"github.com/agent-spaces/spaces/internal/tool"
@@ -47,13 +48,14 @@ type mcpRun struct {
 	*app
 	flags *spaceFlags
 
-	mu     sync.Mutex
-	spaces service
+	mu        sync.Mutex
+	spaces    host.Host
+	closeHost func()
 }
 
 func (m *mcpRun) serve(ctx context.Context) error {
 	if m.flags.spaceID != "" && len(m.flags.options.Env) > 0 {
-		return badInputf("--env cannot reach the kernel of a space that exists; set it where the space is made")
+		return errEnvOfExistingSpace
 	}
 	if err := m.readFlags(m.flags); err != nil {
 		return err
@@ -66,20 +68,20 @@ func (m *mcpRun) serve(ctx context.Context) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.spaces != nil {
-		m.noteCleanup(m.spaces.Close())
+		m.closeHost()
 	}
 	return err
 }
 
-func (m *mcpRun) service(ctx context.Context) (service, error) {
+func (m *mcpRun) host(ctx context.Context) (host.Host, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.spaces == nil {
-		opened, err := m.openService(ctx, m.flags, 0)
+		opened, closeHost, err := m.openHost(ctx, m.flags)
 		if err != nil {
 			return nil, err
 		}
-		m.spaces = opened
+		m.spaces, m.closeHost = opened, closeHost
 	}
 	return m.spaces, nil
 }
@@ -90,19 +92,22 @@ func (m *mcpRun) capabilities(ctx context.Context) (granted []protocol.Capabilit
 	if len(names) == 0 && m.flags.spaceID == "" {
 		return nil
 	}
-	spaces, err := m.service(ctx)
+	spaces, err := m.host(ctx)
 	if err != nil {
 		return nil
 	}
 	if m.flags.spaceID != "" {
-		target, _ := spaces.GetSpace(ctx, m.flags.spaceID)
-		names = target.Capabilities
+		target, err := spaces.Find(ctx, m.flags.spaceID)
+		if err != nil {
+			return nil
+		}
+		names = target.Info().Capabilities
 	}
 	granted = make([]protocol.Capability, len(names))
 	var lookups sync.WaitGroup
 	for i, name := range names {
 		lookups.Go(func() {
-			granted[i], _ = spaces.GetCapability(ctx, name)
+			granted[i], _ = spaces.Capability(ctx, name)
 			granted[i].Name = name // one that is slow to start can still be imported
 		})
 	}
@@ -112,25 +117,20 @@ func (m *mcpRun) capabilities(ctx context.Context) (granted []protocol.Capabilit
 
 // hasBrowser looks in a space of its own, unless one is given, so that a host which only lists the tools holds none.
 func (m *mcpRun) hasBrowser(ctx context.Context) (bool, error) {
-	spaces, err := m.service(ctx)
+	spaces, err := m.host(ctx)
 	if err != nil {
 		return false, err
 	}
-	options := m.flags.fill(nil)
-	options.Capabilities = nil // they may be slow to start
-	switch spaces := spaces.(type) {
-	case *remote:
-		if m.flags.spaceID != "" {
-			return desktop.HasBrowser(ctx, remoteSpace{spaces, m.flags.spaceID})
-		}
-	case *local:
-		if spaces.spaces.Images().IsStandard(options.Image) { // to look would take a container, or even a build
-			return false, nil
-		}
+	if m.flags.spaceID == "" {
+		options := m.flags.fill(nil)
+		options.Capabilities = nil // they may be slow to start
+		return spaces.WouldHaveBrowser(ctx, options)
 	}
-	return desktop.WouldHaveBrowser(ctx, func(ctx context.Context, message protocol.Message) (protocol.Run, error) {
-		return spaces.RunOnce(ctx, protocol.OneShot{Message: message, Space: &options})
-	})
+	target, err := spaces.Find(ctx, m.flags.spaceID)
+	if err != nil {
+		return false, err
+	}
+	return desktop.HasBrowser(ctx, target)
 }
 
 func (m *mcpRun) open(ctx context.Context) (lease mcpserver.Lease, err error) {
@@ -139,39 +139,28 @@ func (m *mcpRun) open(ctx context.Context) (lease mcpserver.Lease, err error) {
 			m.note("%v", err) // hosts keep stderr as the log
 		}
 	}()
-	spaces, err := m.service(ctx)
+	spaces, err := m.host(ctx)
 	if err != nil {
 		return lease, err
 	}
-	var target protocol.Space
-	discard := func() {}
-	if m.flags.spaceID != "" {
-		target, err = spaces.GetSpace(ctx, m.flags.spaceID)
-	} else if target, err = spaces.CreateSpace(ctx, m.flags.fill(nil)); err == nil {
-		discard = func() { m.discard(ctx, spaces, target.ID) }
-	}
+	target, release, err := m.openSpace(ctx, spaces, m.flags, m.flags.fill(nil))
 	if err != nil {
 		return lease, err
 	}
-	lease.Runner = tool.Runner{Timeout: m.flags.timeout, MaxTimeout: time.Duration(target.MaxTimeout) * time.Millisecond}
-	switch spaces := spaces.(type) {
-	case *remote:
-		lease.Runner.Space = remoteSpace{spaces, target.ID}
-	case *local:
-		lease.Runner.Space, lease.Scratch = tool.Local{Service: spaces.spaces, Caller: spaces.user, ID: target.ID}, true
-	}
-	if err := m.copyIn(ctx, spaces, target.ID, m.flags); err != nil {
-		discard()
+	if err := m.copyIn(ctx, target, m.flags); err != nil {
+		release()
 		return lease, err
 	}
+	maxTimeout := time.Duration(target.Info().MaxTimeout) * time.Millisecond
+	lease.Runner = tool.Runner{Space: target, Timeout: m.flags.timeout, MaxTimeout: maxTimeout}
 	lease.Existing = m.flags.spaceID != ""
 	lease.Release = func() error {
-		defer discard()
+		defer release()
 		if m.flags.out == "" {
 			return nil
 		}
 		// A signal is how many hosts say goodbye, so it does not stop this.
-		return m.copyOut(context.WithoutCancel(ctx), spaces, target, ".", m.flags.out, m.flags)
+		return m.copyOut(context.WithoutCancel(ctx), target, ".", m.flags.out, m.flags)
 	}
 	return lease, nil
 }

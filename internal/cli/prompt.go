@@ -16,7 +16,7 @@ import (
 // canAsk reports whether stdin is a terminal that this process may read. Piped
 // input belongs to the command, and must never be taken for an answer.
 func (a *app) canAsk() bool {
-	return term.IsTerminal(int(a.stdin.Fd())) && commandInput(a.stdin, false) != nil
+	return term.IsTerminal(int(a.stdin.Fd())) && commandInput(a.stdin) != nil
 }
 
 // ask puts an approval to the user. All but a yes denies.

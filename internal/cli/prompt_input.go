@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"io"
 	"sync/atomic"
 )
@@ -41,4 +42,16 @@ func (s *sharedInput) borrow() (typed io.Reader, release func()) {
 		s.question.Store(nil)
 		_ = reader.Close()
 	}
+}
+
+// cancellable returns a reader that stops waiting for source when ctx ends.
+func cancellable(ctx context.Context, source io.Reader) io.Reader {
+	reader, writer := io.Pipe()
+	stop := context.AfterFunc(ctx, func() { writer.CloseWithError(context.Cause(ctx)) })
+	go func() {
+		defer stop()
+		_, err := io.Copy(writer, source)
+		writer.CloseWithError(err)
+	}()
+	return reader
 }

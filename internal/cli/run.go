@@ -13,7 +13,9 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/cli/batch"
 	"github.com/agent-spaces/spaces/internal/config"
+	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/internal/policy/shellrule"
+	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -49,7 +51,9 @@ type batchRun struct {
 	flags  *spaceFlags
 	jobs   int
 	name   string
-	spaces service
+	spaces host.Host
+	// shared is the space that --space names, if any.
+	shared host.Space
 }
 
 // A result answers one message. It has a run, an error, or both.
@@ -75,16 +79,18 @@ func (b *batchRun) run(ctx context.Context, path string) error {
 		defer file.Close()
 		input, b.name = file, path
 	}
-	poolSize := 0
 	if b.jobs > 1 {
-		poolSize = min(2*b.jobs, maxBatchPool)
+		b.flags.engine.Service.PoolSize = min(2*b.jobs, maxBatchPool)
+	} else {
+		b.flags.engine.SkipTrial = true
 	}
-	return b.withService(ctx, b.flags, poolSize, func(spaces service) error {
+	return b.withHost(ctx, b.flags, func(spaces host.Host) error {
 		b.spaces = spaces
 		if b.flags.spaceID == "" {
 			return b.runAll(ctx, input)
 		}
-		return b.inSpace(ctx, spaces, b.flags, protocol.SpaceOptions{}, b.flags.out, func(protocol.Space) error {
+		return b.inSpace(ctx, spaces, b.flags, func(target host.Space) error {
+			b.shared = target
 			return b.runAll(ctx, input)
 		})
 	})
@@ -221,16 +227,29 @@ func (b *batchRun) runOne(ctx context.Context, item batch.Item, out string) (run
 	case b.flags.spaceID != "" && message.Space != nil:
 		err = badInputf(`"space" describes a new space, so it cannot go with --space`)
 	case b.flags.spaceID != "":
-		run, err = b.spaces.Run(ctx, b.flags.spaceID, message.Message)
+		run, err = b.shared.Run(ctx, message.Message, space.Observer{})
 	case out == "" && len(b.flags.copies) == 0:
 		message.Space = &options
 		run, err = b.spaces.RunOnce(ctx, message)
 	default:
-		err = b.inSpace(ctx, b.spaces, b.flags, options, out, func(space protocol.Space) (err error) {
-			run, err = b.spaces.Run(ctx, space.ID, message.Message)
-			return err
-		})
+		run, err = b.runWithFiles(ctx, message.Message, options, out)
 	}
 	run.InputID = message.ID
+	return run, err
+}
+
+// runWithFiles runs a message in a new space, between --copy and the copy to out.
+func (b *batchRun) runWithFiles(
+	ctx context.Context, message protocol.Message, options protocol.SpaceOptions, out string,
+) (run protocol.Run, _ error) {
+	target, err := b.spaces.Create(ctx, options)
+	if err != nil {
+		return run, err
+	}
+	defer b.discard(ctx, target)
+	err = b.withFiles(ctx, target, b.flags, out, func() (err error) {
+		run, err = target.Run(ctx, message, space.Observer{})
+		return err
+	})
 	return run, err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -40,13 +41,14 @@ code, and with 125 when spaces itself fails or refuses.`,
 			return badInputf("--json cannot go with a terminal; pipe a script in, or use: spaces exec")
 		}
 		ctx, signals := relaySignals(command.Context())
-		return blameSignal(ctx, a.withService(ctx, flags, 0, func(spaces service) error {
-			return a.inSpace(ctx, spaces, flags, flags.fill(nil), flags.out, func(target protocol.Space) error {
+		flags.engine.SkipTrial = true
+		return blameSignal(ctx, a.withHost(ctx, flags, func(spaces host.Host) error {
+			return a.inSpace(ctx, spaces, flags, func(target host.Space) error {
 				if a.canAsk() {
-					return a.interact(ctx, spaces, target.ID, flags)
+					return a.interact(ctx, target, flags)
 				}
 				flags.typed = true
-				return a.exec(ctx, spaces, target, flags, []string{"sh", "-c", usersShell}, signals)
+				return a.exec(ctx, target, flags, []string{"sh", "-c", usersShell}, signals)
 			})
 		}))
 	}
@@ -54,11 +56,11 @@ code, and with 125 when spaces itself fails or refuses.`,
 }
 
 // interact joins the user's terminal to a shell in the space.
-func (a *app) interact(ctx context.Context, spaces service, id string, flags *spaceFlags) error {
+func (a *app) interact(ctx context.Context, target host.Space, flags *spaceFlags) error {
 	resized := make(chan os.Signal, 1)
 	signal.Notify(resized, syscall.SIGWINCH)
 	defer signal.Stop(resized)
-	shell, release, err := spaces.OpenTerminal(ctx, id, protocol.ProcessOptions{
+	shell, release, err := target.OpenTerminal(ctx, protocol.ProcessOptions{
 		Command: usersShell, PTY: true, TerminalSize: a.terminalSize(), Env: overlay(map[string]string{"TERM": terminalType()}, flags.options.Env),
 	})
 	if err != nil {
@@ -81,7 +83,7 @@ func (a *app) interact(ctx context.Context, spaces service, id string, flags *sp
 	return exitCode(code)
 }
 
-func (a *app) relayTerminal(ctx context.Context, shell attachment, resized <-chan os.Signal) (int, error) {
+func (a *app) relayTerminal(ctx context.Context, shell host.Terminal, resized <-chan os.Signal) (int, error) {
 	defer a.log.hold()()
 	descriptor := int(a.stdin.Fd())
 	before, err := term.MakeRaw(descriptor)

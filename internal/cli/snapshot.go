@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-spaces/spaces/client"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -17,7 +18,7 @@ func (a *app) snapshotCommand() *cobra.Command {
 		Short:   "Save a space's files under a name that --image takes",
 		Example: "  spaces snapshot $id prepared\n  spaces create --image prepared",
 		Args:    takes(2, 2),
-		RunE: a.onServer(func(ctx context.Context, server *remote, args []string) error {
+		RunE: a.onServer(func(ctx context.Context, server *client.Client, args []string) error {
 			snapshot, err := server.SnapshotSpace(ctx, args[0], args[1])
 			if err != nil {
 				return err
@@ -33,7 +34,7 @@ func (a *app) forkCommand() *cobra.Command {
 	command.Flags().StringVar(&options.Name, "name", "", "the new space's `name`")
 	parsedFlag(command.Flags(), &options.TTLSeconds, parseTTL, "ttl", ttlHelp)
 	metadata := metadataFlag(command.Flags(), "label the new space with `K=V`; may be repeated")
-	command.RunE = a.onServer(func(ctx context.Context, server *remote, args []string) error {
+	command.RunE = a.onServer(func(ctx context.Context, server *client.Client, args []string) error {
 		options.Metadata = asMetadata(metadata)
 		fork, err := server.ForkSpace(ctx, args[0], options)
 		if err != nil {
@@ -49,7 +50,7 @@ func (a *app) pauseCommand() *cobra.Command {
 		Use:   "pause [flags] ID...",
 		Short: "End spaces' processes and free their memory, until their next use",
 		Args:  takes(1, math.MaxInt),
-		RunE: a.onServer(func(ctx context.Context, server *remote, ids []string) error {
+		RunE: a.onServer(func(ctx context.Context, server *client.Client, ids []string) error {
 			return a.forEachSpace("pause", ids, func(id string) error {
 				_, err := server.PauseSpace(ctx, id)
 				return err

@@ -19,6 +19,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/config"
 	"github.com/agent-spaces/spaces/internal/config/textfile"
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/internal/host/engine"
 	"github.com/agent-spaces/spaces/internal/store/replica"
 	"github.com/agent-spaces/spaces/protocol"
@@ -140,7 +141,7 @@ func (s *solveRun) run(ctx context.Context, args []string) error {
 	if err := solver.OpenModels(ctx, s.choice, s.roles); err != nil {
 		return badInput{err}
 	}
-	return s.withService(ctx, s.flags, 0, func(spaces service) error {
+	return s.withHost(ctx, s.flags, func(spaces host.Host) error {
 		if err := s.equip(ctx, &solver, spaces, settings); err != nil {
 			return err
 		}
@@ -149,26 +150,27 @@ func (s *solveRun) run(ctx context.Context, args []string) error {
 }
 
 // equip gives the engine the spaces that the flags describe.
-func (s *solveRun) equip(ctx context.Context, solver *solve.Engine, spaces service, settings solve.Settings) error {
+func (s *solveRun) equip(ctx context.Context, solver *solve.Engine, spaces host.Host, settings solve.Settings) error {
 	runner := settings.Runner(spaces, s.flags.fill(nil), s.flags.timeout)
 	// A server's space would outlive a solve that is killed.
 	runner.Options.TTLSeconds = new(int64((runner.Timeout + time.Hour).Seconds()))
 	if s.flags.spaceID != "" {
-		target, err := spaces.GetSpace(ctx, s.flags.spaceID)
+		target, err := spaces.Find(ctx, s.flags.spaceID)
 		if err != nil {
 			return err
 		}
-		runner.Spaces = agent.Standing(spaces, target)
-		runner.Options.Policy, runner.Options.PolicyOverrides = target.Policy, target.PolicyOverrides
-		runner.Options.Capabilities = target.Capabilities
+		runner.Spaces = agent.Reuse(spaces, target)
+		info := target.Info()
+		runner.Options.Policy, runner.Options.PolicyOverrides = info.Policy, info.PolicyOverrides
+		runner.Options.Capabilities = info.Capabilities
 	}
 	s.warnOfMountedCredentials(s.flags)
-	runner.Prepare = func(ctx context.Context, target protocol.Space) error {
-		return s.copyIn(ctx, spaces, target.ID, s.flags)
+	runner.Prepare = func(ctx context.Context, target host.Space) error {
+		return s.copyIn(ctx, target, s.flags)
 	}
 	if solver.Runner = runner; s.flags.out != "" {
-		solver.Collect = func(ctx context.Context, target protocol.Space) error {
-			err := s.copyOut(ctx, spaces, target, ".", s.flags.out, s.flags)
+		solver.Collect = func(ctx context.Context, target host.Space) error {
+			err := s.copyOut(ctx, target, ".", s.flags.out, s.flags)
 			if isPartialCopy(err) { // a resumed task would meet the same, so the attempt's result stands
 				s.partialCopy, err = err, nil
 			}

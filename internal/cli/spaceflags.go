@@ -14,8 +14,8 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/cli/hosttar"
 	"github.com/agent-spaces/spaces/internal/config"
+	"github.com/agent-spaces/spaces/internal/host/engine"
 	"github.com/agent-spaces/spaces/internal/sandbox"
-	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -39,9 +39,12 @@ type spaceFlags struct {
 	spaceID string
 	// typed is set where the input is a shell's commands.
 	typed bool
-	// askHost, if set, decides on the hosts that a local space's policy does not name.
-	askHost space.HostAsker
+	// engine holds what a command itself wants of a local host.
+	engine engine.Options
 }
+
+var errEnvOfExistingSpace = badInputf(
+	"--env cannot reach the kernel of a space that exists; set it where the space is made")
 
 const copyAllHelp = "copy a directory's credential files and private keys too"
 

@@ -15,17 +15,6 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// onServer adapts a command that works with a server's spaces.
-func (a *app) onServer(run func(ctx context.Context, server *remote, args []string) error) func(*cobra.Command, []string) error {
-	return interruptible(func(ctx context.Context, args []string) error {
-		server, err := a.openRemote()
-		if err != nil {
-			return err
-		}
-		return run(ctx, server, args)
-	})
-}
-
 func (a *app) createCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "create [flags] [NAME]",
@@ -39,7 +28,7 @@ func (a *app) createCommand() *cobra.Command {
 	command.Flags().StringVar(&options.Name, "name", "", "the space's `name`, if not given as NAME")
 	parsedFlag(command.Flags(), &options.TTLSeconds, parseTTL, "ttl", ttlHelp)
 	metadata := metadataFlag(command.Flags(), "label the space with `K=V`; may be repeated")
-	command.RunE = a.onServer(func(ctx context.Context, server *remote, args []string) error {
+	command.RunE = a.onServer(func(ctx context.Context, server *client.Client, args []string) error {
 		if len(args) == 1 {
 			if options.Name != "" {
 				return badInputf("give the name once, as NAME or with --name")
@@ -54,15 +43,15 @@ func (a *app) createCommand() *cobra.Command {
 			return err
 		}
 		options.Policy, options.PolicyOverrides = flags.policy.under("", protocol.PolicyOverrides{})
-		space, err := server.CreateSpace(ctx, *options)
+		made, err := a.remoteHost(server).Create(ctx, *options)
 		if err != nil {
 			return err
 		}
-		if err := a.copyIn(ctx, server, space.ID, flags); err != nil {
-			a.discard(ctx, server, space.ID)
+		if err := a.copyIn(ctx, made, flags); err != nil {
+			a.discard(ctx, made)
 			return err
 		}
-		return a.printResult(space, []string{space.ID})
+		return a.printResult(made.Info(), []string{made.Info().ID})
 	})
 	return command
 }
@@ -100,7 +89,7 @@ func (a *app) listCommand() *cobra.Command {
 	status := command.Flags().String("status", "", "only spaces with this `status`; destroyed ones are otherwise left out")
 	quiet := command.Flags().BoolP("quiet", "q", false, "print ids only")
 	metadata := metadataFlag(command.Flags(), "only spaces labelled `K=V`; may be repeated")
-	command.RunE = a.onServer(func(ctx context.Context, server *remote, _ []string) error {
+	command.RunE = a.onServer(func(ctx context.Context, server *client.Client, _ []string) error {
 		spaces, rows := []protocol.Space{}, [][]string{}
 		if !*quiet {
 			rows = append(rows, []string{"ID", "NAME", "STATUS", "IMAGE", "CREATED", "EXPIRES"})
@@ -125,7 +114,7 @@ func (a *app) removeCommand() *cobra.Command {
 		Use:   "rm [flags] ID...",
 		Short: "Destroy spaces and their files",
 		Args:  takes(1, math.MaxInt),
-		RunE: a.onServer(func(ctx context.Context, server *remote, ids []string) error {
+		RunE: a.onServer(func(ctx context.Context, server *client.Client, ids []string) error {
 			return a.forEachSpace("destroy", ids, func(id string) error { return server.DestroySpace(ctx, id) })
 		}),
 	}

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +15,7 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/cli/hosttar"
 	"github.com/agent-spaces/spaces/internal/config"
+	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/tool/termtext"
 	"github.com/agent-spaces/spaces/protocol"
@@ -110,33 +109,24 @@ func (a *app) filterFor(flags *spaceFlags) *hosttar.Filter {
 }
 
 // copyIn carries out each --copy.
-func (a *app) copyIn(ctx context.Context, spaces service, id string, flags *spaceFlags) error {
+func (a *app) copyIn(ctx context.Context, into host.Space, flags *spaceFlags) error {
 	for _, spec := range flags.copies {
 		dir, pack := spec.target, func(w io.Writer) error { return hosttar.PackDir(w, spec.source, a.noteSkipped, a.filterFor(flags)) }
 		if !spec.isDir {
 			dir, pack = path.Dir(dir), func(w io.Writer) error { return hosttar.PackFile(w, spec.source, path.Base(spec.target)) }
 		}
-		archive := piped(pack)
-		if err := errors.Join(spaces.WriteTar(ctx, id, dir, archive), archive.Close()); err != nil {
+		archive := host.Pipe(pack)
+		err := into.WriteTar(ctx, dir, archive)
+		_ = archive.Close() // it is a pipe, whose writer this releases
+		if err != nil {
 			return fmt.Errorf("copy %s in: %w", spec.source, err)
 		}
 	}
 	return nil
 }
 
-// piped returns what pack writes, and then its error. It buffers, since a tar
-// archive is written in small pieces, and each would wake the reader or fill an HTTP chunk.
-func piped(pack func(io.Writer) error) io.ReadCloser {
-	archive, packing := io.Pipe()
-	go func() {
-		buffered := bufio.NewWriterSize(packing, 64<<10)
-		packing.CloseWithError(cmp.Or(pack(buffered), buffered.Flush()))
-	}()
-	return archive
-}
-
 // copyOut unpacks what a space's directory holds into a local one.
-func (a *app) copyOut(ctx context.Context, spaces service, space protocol.Space, source, target string, flags *spaceFlags) error {
+func (a *app) copyOut(ctx context.Context, from host.Space, source, target string, flags *spaceFlags) error {
 	filter := a.filterFor(flags)
 	// A space that was there before, or a snapshot, may hold what an earlier command copied from target.
 	if flags.spaceID != "" || !slices.Contains([]string{"", sandbox.HostImage, sandbox.StandardImage, sandbox.DesktopImage}, flags.options.Image) {
@@ -144,10 +134,10 @@ func (a *app) copyOut(ctx context.Context, spaces service, space protocol.Space,
 			return err
 		}
 	}
-	archive, err := spaces.ReadTar(ctx, space.ID, source)
+	archive, err := from.ReadTar(ctx, source)
 	if err == nil {
 		defer archive.Close()
-		err = hosttar.Unpack(archive, target, capacity(space), a.noteSkipped, filter)
+		err = hosttar.Unpack(archive, target, capacity(from.Info().Limits), a.noteSkipped, filter)
 	}
 	if err != nil {
 		return fmt.Errorf("copy out to %s: %w", target, err)
@@ -162,6 +152,6 @@ func isPartialCopy(err error) bool {
 }
 
 // capacity is the most that a space's files can really hold; some may be in memory.
-func capacity(space protocol.Space) int64 {
-	return int64(space.Limits.DiskMB+space.Limits.MemoryMB) << 20
+func capacity(limits protocol.Limits) int64 {
+	return int64(limits.DiskMB+limits.MemoryMB) << 20
 }

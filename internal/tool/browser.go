@@ -79,7 +79,7 @@ func (r Runner) HasBrowser(ctx context.Context) (bool, error) {
 
 func inBrowser(act func(context.Context, browser.Browser, Call) (browser.Report, error)) func(context.Context, Runner, Call, space.Observer) Result {
 	return func(ctx context.Context, runner Runner, call Call, observer space.Observer) Result {
-		release, err := browserLocks.Lock(ctx, runner.Space)
+		release, err := browserLocks.Lock(ctx, runner.Space.Info().ID)
 		if err != nil {
 			return failure(ctx, err)
 		}
@@ -124,4 +124,4 @@ func (r Runner) startBrowser(ctx context.Context, approve space.Approver) error 
 
 // browserLocks serialises the browser's calls in each space, which would otherwise type into each other's
 // fields. It is global because a server makes a Runner for each request.
-var browserLocks keylock.Table[Space]
+var browserLocks keylock.Table[string]

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agent-spaces/spaces/internal/host/local"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
 	"github.com/agent-spaces/spaces/internal/sandbox/sandboxtest"
 	"github.com/agent-spaces/spaces/internal/space"
@@ -35,7 +36,7 @@ func newBrowserRunner(t *testing.T) tool.Runner {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := surfer{T: t, runner: tool.Runner{Space: tool.Local{Service: service, ID: created.ID()}, MaxText: 6000}}
+	s := surfer{T: t, runner: tool.Runner{Space: local.New(service, space.Caller{}).Wrap(created), MaxText: 6000}}
 	files, err := os.ReadDir("testdata/site")
 	if err != nil {
 		t.Fatal(err)

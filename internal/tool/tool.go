@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/internal/space"
 )
 
@@ -113,7 +114,7 @@ func Parse(tools []Tool, name string, arguments json.RawMessage) (Call, error) {
 
 // A Runner runs calls in one space. Its methods may run at once.
 type Runner struct {
-	Space Space
+	Space host.Space
 	// Timeout is for a call that gives none. Zero means the policy's.
 	Timeout time.Duration
 	// MaxTimeout, unless zero, is what a longer timeout is cut down to.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"github.com/agent-spaces/spaces/internal/host/local"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
 	"github.com/agent-spaces/spaces/internal/sandbox/sandboxtest"
 	"github.com/agent-spaces/spaces/internal/space"
@@ -73,7 +74,7 @@ func TestToolsWorkInASpace(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	runner := tool.Runner{Space: tool.Local{Service: service, ID: created.ID()}, MaxTimeout: time.Minute, MaxText: 2000}
+	runner := tool.Runner{Space: local.New(service, space.Caller{}).Wrap(created), MaxTimeout: time.Minute, MaxText: 2000}
 	const png = `b'\\x89PNG\\r\\n\\x1a\\n'`
 	for _, c := range []struct {
 		name, arguments, want string

@@ -41,9 +41,17 @@ type ban struct {
 // importBans hold for direct imports.
 var importBans = []ban{
 	{
-		[]string{"internal/server/rest", "internal/server/mcpserver", "internal/host/preview", "internal/agent", "internal/tool"},
+		[]string{
+			"internal/server/rest", "internal/server/mcpserver",
+			"internal/host/desktop", "internal/host/local", "internal/host/preview",
+			"internal/agent", "internal/tool",
+		},
 		[]string{"internal/sandbox"},
 		"a route or an agent reaches a sandbox only through the space service, which checks and records what runs",
+	},
+	{
+		[]string{"internal/agent", "internal/tool"}, []string{"client", "internal/host/remote", "internal/host/engine"},
+		"an agent or a tool is given a host.Host or a host.Space, and works alike on either kind",
 	},
 	{
 		[]string{"internal/space"}, []string{"internal/sandbox/native", "internal/sandbox/docker", "internal/sandbox/kube"},

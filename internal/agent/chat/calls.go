@@ -170,7 +170,7 @@ func (c *Chat) publishNew(ctx context.Context, started []int) (notes []string) {
 			continue
 		}
 		c.published[port] = true
-		url, err := c.Publish(ctx, port)
+		url, err := c.Tools.Space.PreviewURL(ctx, port)
 		if err != nil {
 			c.Screen.Note("cannot make a URL for port %d: %v", port, err)
 			continue

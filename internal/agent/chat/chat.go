@@ -52,8 +52,6 @@ type Chat struct {
 	// Keep is called after each save of the conversation, to make the space's files last too. In that order, a
 	// chat with no request leaves nothing, and no crash leaves files that nothing refers to.
 	Keep func(context.Context) error
-	// Publish returns a URL at which the user reaches a port of the space.
-	Publish func(ctx context.Context, port int) (url string, _ error)
 	// Notice is what the model is told before the next request.
 	Notice string
 

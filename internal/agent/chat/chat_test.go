@@ -14,6 +14,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/agent/llm"
 	"github.com/agent-spaces/spaces/internal/agent/llm/llmtest"
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/host/local"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
 	"github.com/agent-spaces/spaces/internal/sandbox/sandboxtest"
 	"github.com/agent-spaces/spaces/internal/space"
@@ -30,7 +31,7 @@ func newChat(t *testing.T, model llm.Model) (*Chat, *strings.Builder) {
 	must(t, err)
 	shown := new(strings.Builder)
 	return &Chat{
-		Model: model, Tools: tool.Runner{Space: tool.Local{Service: service, ID: created.ID()}}, Conversation: New(datadir.Dir(t.TempDir())),
+		Model: model, Tools: tool.Runner{Space: local.New(service, space.Caller{}).Wrap(created)}, Conversation: New(datadir.Dir(t.TempDir())),
 		Screen: &terminal.Screen{Out: shown, Notes: shown, Width: func() int { return 60 }}, Asker: NewAsker(nil, nil),
 		Keep: func(context.Context) error { return nil },
 	}, shown

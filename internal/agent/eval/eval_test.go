@@ -16,19 +16,20 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/agent-spaces/spaces/internal/agent"
 	"github.com/agent-spaces/spaces/internal/agent/llm"
 	"github.com/agent-spaces/spaces/internal/agent/llm/llmtest"
 	"github.com/agent-spaces/spaces/internal/agent/solve"
 	"github.com/agent-spaces/spaces/internal/config"
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/host"
+	"github.com/agent-spaces/spaces/internal/host/local"
 	"github.com/agent-spaces/spaces/internal/server/rest/resttest"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
 func newEvaluator(t *testing.T, provider *llmtest.Server) Evaluator {
-	spaces := agent.Scratch(resttest.Start(t).Service, space.Caller{KeyID: "test", Admin: true})
+	spaces := local.New(resttest.Start(t).Service, space.Caller{KeyID: "test", Admin: true})
 	runner := solve.Runner{Spaces: spaces, Timeout: time.Minute, Options: protocol.SpaceOptions{Limits: protocol.Limits{CPUs: 1}}}
 	return Evaluator{Engine: solve.Engine{Model: provider.Model(t), Runner: runner}, MaxAttempts: 3}
 }
@@ -118,7 +119,7 @@ func TestEachBuiltinGraderAcceptsARightAnswerAndRejectsAWrongOne(t *testing.T) {
 
 // A tap keeps all that is sent to spaces, which is the only way into one.
 type tap struct {
-	agent.Spaces
+	host.Host
 	mu   sync.Mutex
 	sent strings.Builder
 }
@@ -135,14 +136,20 @@ func (t *tap) saw(text string) bool {
 	return strings.Contains(t.sent.String(), text)
 }
 
-func (t *tap) CreateSpace(ctx context.Context, options protocol.SpaceOptions) (protocol.Space, error) {
+func (t *tap) Create(ctx context.Context, options protocol.SpaceOptions) (host.Space, error) {
 	t.note(options)
-	return t.Spaces.CreateSpace(ctx, options)
+	made, err := t.Host.Create(ctx, options)
+	return tappedSpace{made, t}, err
 }
 
-func (t *tap) Run(ctx context.Context, id string, message protocol.Message) (protocol.Run, error) {
-	t.note(message)
-	return t.Spaces.Run(ctx, id, message)
+type tappedSpace struct {
+	host.Space
+	tap *tap
+}
+
+func (s tappedSpace) Run(ctx context.Context, message protocol.Message, o space.Observer) (protocol.Run, error) {
+	s.tap.note(message)
+	return s.Space.Run(ctx, message, o)
 }
 
 func TestAGraderIsInNoPromptAndNoSpaceUntilTheModelHasFinished(t *testing.T) {
@@ -163,7 +170,7 @@ func TestAGraderIsInNoPromptAndNoSpaceUntilTheModelHasFinished(t *testing.T) {
 			return c.script[asked.Add(1)-1]
 		})
 		e := newEvaluator(t, provider)
-		spaces.Spaces, e.Engine.Runner.Spaces = e.Engine.Runner.Spaces, spaces
+		spaces.Host, e.Engine.Runner.Spaces = e.Engine.Runner.Spaces, spaces
 		report := evaluate(t, e, c.problem)
 		wantVerdicts(t, report, "false true 2")
 		if !spaces.saw("40417") || !strings.Contains(provider.Requests()[1].Text(), c.shown) {
@@ -236,7 +243,7 @@ func TestAVetoedProgramIsNotRunEvenByTheGrader(t *testing.T) {
 			"architect": {"plan": "Add."}, "critic": {"comment": "Fine.", "approved": true, "test": ""}, "security": {"comment": "No.", "approved": false},
 		}[request.Schema])
 	}))
-	spaces := &tap{Spaces: e.Engine.Runner.Spaces}
+	spaces := &tap{Host: e.Engine.Runner.Spaces}
 	e.Engine.Runner.Spaces, e.Swarm = spaces, true
 	report := evaluate(t, e, addOne)
 	if wantVerdicts(t, report, "false false 3"); spaces.saw("vetoed") || !strings.Contains(report.Results[0].Reason, "vetoed this same program") {

@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/agent-spaces/spaces/internal/agent"
+	"github.com/agent-spaces/spaces/internal/host"
+	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -20,10 +22,10 @@ var beforeGrader string
 // a copy of the workspace would lose processes and the files that the policy withholds.
 func (e Evaluator) scenario(ctx context.Context, problem Problem, result *Result) (err error) {
 	dialog := conversation{model: e.Engine.Model, job: problem.Prompt}
-	result.Reason, err = e.gradeSpace(ctx, problem, func(id string, granted []protocol.Capability) error {
+	result.Reason, err = e.gradeSpace(ctx, problem, func(target host.Space, granted []protocol.Capability) error {
 		dialog.capabilities = granted
 		return dialog.run(ctx, e.MaxAttempts, func(message protocol.Message) ([]protocol.Event, error) {
-			return runMessage(ctx, e.Engine.Runner.Spaces, id, message)
+			return runMessage(ctx, target, message)
 		})
 	})
 	result.Usage, result.Attempts = dialog.usage, len(dialog.turns)
@@ -46,8 +48,8 @@ func (e Evaluator) scenario(ctx context.Context, problem Problem, result *Result
 		result.FirstPassed = result.Passed
 	} else if first != nil {
 		var failure string
-		failure, err = e.gradeSpace(ctx, problem, func(id string, _ []protocol.Capability) error {
-			_, err := runMessage(ctx, e.Engine.Runner.Spaces, id, *first)
+		failure, err = e.gradeSpace(ctx, problem, func(target host.Space, _ []protocol.Capability) error {
+			_, err := runMessage(ctx, target, *first)
 			return err
 		})
 		result.FirstPassed = failure == ""
@@ -56,7 +58,7 @@ func (e Evaluator) scenario(ctx context.Context, problem Problem, result *Result
 }
 
 // gradeSpace sets up the scenario's space, lets act work there, and then runs the grader in it.
-func (e Evaluator) gradeSpace(ctx context.Context, problem Problem, act func(spaceID string, granted []protocol.Capability) error) (failure string, err error) {
+func (e Evaluator) gradeSpace(ctx context.Context, problem Problem, act func(target host.Space, granted []protocol.Capability) error) (failure string, err error) {
 	runner, options := e.Engine.Runner, problem.Space
 	if e.Space != nil {
 		options = e.Space(&options)
@@ -76,23 +78,23 @@ func (e Evaluator) gradeSpace(ctx context.Context, problem Problem, act func(spa
 	if err != nil {
 		return "", err
 	}
-	space, err := spaces.CreateSpace(ctx, options)
+	target, err := spaces.Create(ctx, options)
 	if err != nil {
 		return "", err
 	}
 	defer func() {
-		discardErr := agent.Discard(ctx, spaces, space.ID)
+		discardErr := host.Discard(ctx, target)
 		err = cmp.Or(err, discardErr)
 	}()
-	if err := withFiles(runner, problem.Files).Prepare(ctx, space); err != nil {
+	if err := withFiles(runner, problem.Files).Prepare(ctx, target); err != nil {
 		return "", err
 	}
-	if err := act(space.ID, granted); err != nil {
+	if err := act(target, granted); err != nil {
 		return "", err
 	}
 	// A json.py of the model's must not stand in for Python's own.
 	options.Env = withVariable(options.Env, "PYTHONSAFEPATH", "1")
-	runner.Spaces, runner.Options, runner.Prepare = agent.Standing(spaces, space), options, nil
+	runner.Spaces, runner.Options, runner.Prepare = agent.Reuse(spaces, target), options, nil
 	before := beforeGrader
 	if len(problem.Capabilities) > 0 {
 		before += stubs.forGrader()
@@ -101,8 +103,8 @@ func (e Evaluator) gradeSpace(ctx context.Context, problem Problem, act func(spa
 }
 
 // runMessage returns a failed operation as an event, and a failure of the sandbox as an error.
-func runMessage(ctx context.Context, spaces agent.Spaces, id string, message protocol.Message) ([]protocol.Event, error) {
-	run, err := spaces.Run(ctx, id, message)
+func runMessage(ctx context.Context, target host.Space, message protocol.Message) ([]protocol.Event, error) {
+	run, err := target.Run(ctx, message, space.Observer{})
 	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		return nil, err
 	}

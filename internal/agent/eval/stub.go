@@ -9,7 +9,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/agent-spaces/spaces/internal/agent"
+	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -94,7 +94,7 @@ type stubServer struct {
 	bytes int
 }
 
-func (s *stubServer) open(ctx context.Context, spaces agent.Spaces, all []StubCapability) error {
+func (s *stubServer) open(ctx context.Context, spaces host.Host, all []StubCapability) error {
 	for _, c := range all {
 		withdraw, err := spaces.OfferCapability(ctx, c.offer(), func(call protocol.ToolCall) protocol.ToolAnswer {
 			if !s.record(c.Name, call) {

@@ -12,6 +12,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/agent/solve"
 	"github.com/agent-spaces/spaces/internal/agent/swarm"
 	"github.com/agent-spaces/spaces/internal/config"
+	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/internal/tool"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -82,13 +83,13 @@ func withFiles(runner solve.Runner, files map[string]config.Text) solve.Runner {
 		message.Operations = append(message.Operations, protocol.Operation{Type: protocol.OpCreateFile, Path: path, Content: string(files[path]), Overwrite: true})
 	}
 	earlier := runner.Prepare
-	runner.Prepare = func(ctx context.Context, space protocol.Space) error {
+	runner.Prepare = func(ctx context.Context, target host.Space) error {
 		if earlier != nil {
-			if err := earlier(ctx, space); err != nil {
+			if err := earlier(ctx, target); err != nil {
 				return err
 			}
 		}
-		events, err := runMessage(ctx, runner.Spaces, space.ID, message)
+		events, err := runMessage(ctx, target, message)
 		for _, event := range events {
 			if !event.Success {
 				return fmt.Errorf("set up the problem's files: %s", cmp.Or(event.Error, event.Reason, event.Message))

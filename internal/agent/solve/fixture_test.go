@@ -7,10 +7,11 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/agent-spaces/spaces/internal/agent"
 	"github.com/agent-spaces/spaces/internal/agent/llm/llmtest"
 	"github.com/agent-spaces/spaces/internal/agent/solve"
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/host"
+	"github.com/agent-spaces/spaces/internal/host/local"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
@@ -20,18 +21,29 @@ import (
 
 // watchedSpaces are real ones, and note all that is sent to run in them.
 type watchedSpaces struct {
-	agent.Spaces
+	host.Host
 	mu   sync.Mutex
 	sent []string
 	// warm says whether the last program started so.
 	warm bool
 }
 
-func (w *watchedSpaces) Run(ctx context.Context, id string, message protocol.Message) (protocol.Run, error) {
+func (w *watchedSpaces) Create(ctx context.Context, options protocol.SpaceOptions) (host.Space, error) {
+	made, err := w.Host.Create(ctx, options)
+	return watchedSpace{made, w}, err
+}
+
+type watchedSpace struct {
+	host.Space
+	all *watchedSpaces
+}
+
+func (s watchedSpace) Run(ctx context.Context, message protocol.Message, o space.Observer) (protocol.Run, error) {
+	w := s.all
 	w.mu.Lock()
 	w.sent = append(w.sent, message.Operations[0].Command+message.Operations[0].Stdin)
 	w.mu.Unlock()
-	run, err := w.Spaces.Run(ctx, id, message)
+	run, err := s.Space.Run(ctx, message, o)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.warm = len(run.Events) > 0 && run.Events[0].Warm
@@ -57,7 +69,7 @@ func newRunner(t *testing.T) (solve.Runner, *watchedSpaces) {
 		}
 		must(t, service.Close(context.Background()))
 	})
-	spaces := &watchedSpaces{Spaces: agent.Scratch(service, space.Caller{Admin: true})}
+	spaces := &watchedSpaces{Host: local.New(service, space.Caller{Admin: true})}
 	return solve.Runner{Spaces: spaces, Timeout: longTimeout}, spaces
 }
 

@@ -7,9 +7,9 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/agent-spaces/spaces/internal/agent"
 	"github.com/agent-spaces/spaces/internal/agent/llm"
 	"github.com/agent-spaces/spaces/internal/agent/solve"
+	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/internal/testkit/fuzztest"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -27,10 +27,10 @@ func (p parrot) Generate(_ context.Context, request llm.Request) (llm.Reply, err
 var errWouldRun = errors.New("the program would run")
 
 // noSpaces ends a task where its program would run, since no fuzzed program may.
-type noSpaces struct{ agent.Spaces }
+type noSpaces struct{ host.Host }
 
-func (noSpaces) CreateSpace(context.Context, protocol.SpaceOptions) (protocol.Space, error) {
-	return protocol.Space{}, errWouldRun
+func (noSpaces) Create(context.Context, protocol.SpaceOptions) (host.Space, error) {
+	return nil, errWouldRun
 }
 
 func FuzzAnyRepliesEndATaskAndOnlyAnApprovalRunsAProgram(f *testing.F) {

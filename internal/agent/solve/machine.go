@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/agent-spaces/spaces/internal/agent/swarm"
+	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/internal/tool"
 	"github.com/agent-spaces/spaces/protocol"
@@ -140,11 +141,11 @@ func (m *machine) program(test string) Program {
 func (m *machine) onLastAttempt() bool { return len(m.state.Attempts) >= m.state.Limit }
 
 func (m *machine) run(ctx context.Context) error {
-	result, err := m.Runner.run(ctx, m.program(m.state.Options.Test), func(space protocol.Space, result protocol.Attempt) error {
+	result, err := m.Runner.run(ctx, m.program(m.state.Options.Test), func(target host.Space, result protocol.Attempt) error {
 		if m.Collect == nil || result.Problem != "" && !m.onLastAttempt() {
 			return nil
 		}
-		return m.Collect(ctx, space)
+		return m.Collect(ctx, target)
 	})
 	if err != nil {
 		return err

@@ -10,7 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/agent"
+	"github.com/agent-spaces/spaces/internal/host"
+	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/tool"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -27,7 +28,7 @@ const (
 // An attempt is one shell operation, with the program on stdin or as the command. So it leaves nothing in the
 // workspace, needs no writable disk, and works the same on a server.
 type Runner struct {
-	Spaces agent.Spaces
+	Spaces host.Host
 	// Options describe each space. Memory defaults to 512 MiB, and CPUs to 0.5.
 	Options protocol.SpaceOptions
 	// Timeout is for a program and its test together. The default is 5 seconds.
@@ -36,7 +37,7 @@ type Runner struct {
 	// program, it would shift the lines in errors and break "from __future__".
 	Preamble string
 	// Prepare, if set, puts the input files in each space.
-	Prepare func(context.Context, protocol.Space) error
+	Prepare func(context.Context, host.Space) error
 }
 
 // A Program is code to run, with the test that judges it, if any.
@@ -61,7 +62,7 @@ func (r Runner) withDefaults() Runner {
 }
 
 // run calls after, if set, before the space is destroyed.
-func (r Runner) run(ctx context.Context, program Program, after func(protocol.Space, protocol.Attempt) error) (result protocol.Attempt, err error) {
+func (r Runner) run(ctx context.Context, program Program, after func(host.Space, protocol.Attempt) error) (result protocol.Attempt, err error) {
 	r = r.withDefaults()
 	result.Code = program.Code
 	language, marker := languageOf(program.Language), rand.Text()
@@ -73,20 +74,20 @@ func (r Runner) run(ctx context.Context, program Program, after func(protocol.Sp
 		return result, nil
 	}
 
-	space, err := r.Spaces.CreateSpace(ctx, r.Options)
+	target, err := r.Spaces.Create(ctx, r.Options)
 	if err != nil {
 		return result, err
 	}
 	defer func() {
-		discardErr := agent.Discard(ctx, r.Spaces, space.ID)
+		discardErr := host.Discard(ctx, target)
 		err = cmp.Or(err, discardErr)
 	}()
 	if r.Prepare != nil {
-		if err := r.Prepare(ctx, space); err != nil {
+		if err := r.Prepare(ctx, target); err != nil {
 			return result, err
 		}
 	}
-	run, err := r.Spaces.Run(ctx, space.ID, message)
+	run, err := target.Run(ctx, message, space.Observer{})
 	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		return result, err
 	}
@@ -99,10 +100,10 @@ func (r Runner) run(ctx context.Context, program Program, after func(protocol.Sp
 	} else {
 		result.ExitCode, result.DurationMs = &event.ExitCode, event.DurationMs
 		result.Stdout, result.Stderr = event.Stdout, strings.ReplaceAll(event.Stderr, marker, "")
-		result.Problem = r.explain(event, space, program.Test == "" || strings.Contains(event.Stderr, marker))
+		result.Problem = r.explain(event, target.Info().Limits, program.Test == "" || strings.Contains(event.Stderr, marker))
 	}
 	if after != nil {
-		err = after(space, result)
+		err = after(target, result)
 	}
 	return result, err
 }
@@ -131,16 +132,16 @@ func denial(event protocol.Event) string {
 }
 
 // explain says in words why a program failed, and nothing if it did not.
-func (r Runner) explain(event protocol.Event, space protocol.Space, testEnded bool) (problem string) {
+func (r Runner) explain(event protocol.Event, limits protocol.Limits, testEnded bool) (problem string) {
 	switch {
 	case event.Success && testEnded:
 		return ""
 	case event.TimedOut:
 		problem = fmt.Sprintf("It was stopped at the time limit of %s: it loops for ever, waits, or is too slow.", r.Timeout)
 	case event.OutOfMemory:
-		problem = fmt.Sprintf("It was killed for using more than the memory limit of %d MiB.", space.Limits.MemoryMB)
+		problem = fmt.Sprintf("It was killed for using more than the memory limit of %d MiB.", limits.MemoryMB)
 	case event.DiskFull:
-		problem = fmt.Sprintf("It filled the disk, which holds %d MiB.", space.Limits.DiskMB)
+		problem = fmt.Sprintf("It filled the disk, which holds %d MiB.", limits.DiskMB)
 	case event.ExitCode != 0:
 		problem = fmt.Sprintf("It ended with exit code %d.", event.ExitCode)
 	default:

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/agent"
 	"github.com/agent-spaces/spaces/internal/agent/llm"
 	"github.com/agent-spaces/spaces/internal/agent/swarm"
 	"github.com/agent-spaces/spaces/internal/config"
+	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -66,7 +66,7 @@ func ParseAttempts(text string) (int, error) {
 }
 
 // Runner returns a Runner that uses the settings wherever options and timeout are zero.
-func (s Settings) Runner(spaces agent.Spaces, options protocol.SpaceOptions, timeout time.Duration) Runner {
+func (s Settings) Runner(spaces host.Host, options protocol.SpaceOptions, timeout time.Duration) Runner {
 	limits := &options.Limits
 	limits.MemoryMB, limits.CPUs = cmp.Or(limits.MemoryMB, s.MemoryMB), cmp.Or(limits.CPUs, s.CPUs)
 	return Runner{Spaces: spaces, Options: options, Timeout: cmp.Or(timeout, s.Timeout)}

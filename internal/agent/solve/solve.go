@@ -10,6 +10,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/agent"
 	"github.com/agent-spaces/spaces/internal/agent/llm"
 	"github.com/agent-spaces/spaces/internal/agent/swarm"
+	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -25,7 +26,7 @@ type Engine struct {
 	// Capabilities describes, for the model, those that the Runner's options grant. Grant sets both.
 	Capabilities []protocol.Capability
 	// Collect, if set, gets the space of the run that ends a task.
-	Collect func(context.Context, protocol.Space) error
+	Collect func(context.Context, host.Space) error
 }
 
 // Grant lets each program call the named capabilities, and has the model told of them.

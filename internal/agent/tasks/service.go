@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/agent-spaces/spaces/internal/agent"
 	"github.com/agent-spaces/spaces/internal/agent/solve"
+	"github.com/agent-spaces/spaces/internal/host/local"
 	"github.com/agent-spaces/spaces/internal/policy/quota"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/store"
@@ -145,7 +145,7 @@ func (s *Service) start(ctx context.Context, caller space.Caller, startedBy stri
 	if err := s.acquireSlot(caller); err != nil {
 		return protocol.Task{}, err
 	}
-	engine := solve.Engine{Runner: s.options.Settings.Runner(agent.Scratch(s.options.Spaces, caller), protocol.SpaceOptions{}, 0)}
+	engine := solve.Engine{Runner: s.options.Settings.Runner(local.New(s.options.Spaces, caller), protocol.SpaceOptions{}, 0)}
 	if err := s.options.Models(ctx, &engine); err != nil {
 		s.releaseSlot(caller)
 		return protocol.Task{}, protocol.Errorf(protocol.CodeUnavailable, "the server has no model to use: %v", err)

@@ -3,22 +3,15 @@ package desktop
 import (
 	"context"
 	_ "embed"
-	"errors"
 
+	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
 // DevToolsPort is where the browser listens in its space. Like the desktop's
-// other ports, it lies above those that the kernel hands out or a program usually asks for.
+// other ports, it lies above the kernel's ephemeral range, and above those that programs usually choose.
 const DevToolsPort = 61222
-
-// A Space is one space, in this process or on a server. Its methods may run at once.
-type Space interface {
-	StartProcess(ctx context.Context, options protocol.ProcessOptions, approve space.Approver) (protocol.Process, error)
-	ReadProcess(ctx context.Context, id string, from int64) (protocol.ProcessOutput, error)
-	DeleteProcess(ctx context.Context, id string) error
-}
 
 var (
 	//go:embed services/browser.sh
@@ -33,19 +26,18 @@ var (
 
 // HasBrowser reports whether the space has Chromium, and a policy that lets it
 // be looked for. It runs one short command, which shows only in the audit log.
-func HasBrowser(ctx context.Context, target Space) (bool, error) {
+func HasBrowser(ctx context.Context, target host.Space) (bool, error) {
 	return hasBrowser(ctx, probeIn(target))
 }
 
-// WouldHaveBrowser is HasBrowser for a space that is yet to be made. It costs a
-// sandbox, so do not ask it of the standard image, which has none.
-func WouldHaveBrowser(ctx context.Context, once OneShot) (bool, error) {
-	return hasBrowser(ctx, once.probe)
+// WouldHaveBrowser is HasBrowser for a space that is yet to be made. It costs a sandbox.
+func WouldHaveBrowser(ctx context.Context, spaces host.Host, options protocol.SpaceOptions) (bool, error) {
+	return hasBrowser(ctx, probeInNewSpace(spaces, options))
 }
 
 func hasBrowser(ctx context.Context, run probe) (bool, error) {
 	lacking, err := missing(ctx, run, "a browser", browserNeeds)
-	if refusal, ok := errors.AsType[*protocol.Error](err); ok && (refusal.Code == protocol.CodePolicyDenied || refusal.Code == protocol.CodeNotSupported) {
+	if code := protocol.CodeOf(err); code == protocol.CodePolicyDenied || code == protocol.CodeNotSupported {
 		return false, nil
 	}
 	return err == nil && len(lacking) == 0, err
@@ -54,6 +46,6 @@ func hasBrowser(ctx context.Context, run probe) (bool, error) {
 // StartBrowser returns once DevToolsPort listens. The browser is on the display
 // where the image has one, and else headless. Calls may be repeated and may run
 // at once, but each leaves a process in the space's list, so try the port first.
-func StartBrowser(ctx context.Context, target Space, approve space.Approver) error {
+func StartBrowser(ctx context.Context, target host.Space, approve space.Approver) error {
 	return browser.start(ctx, target, approve)
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -46,9 +47,9 @@ type Previews interface {
 // A Request asks for the desktop of a space in this process.
 type Request struct {
 	Previews Previews
-	Target   space.Space
-	// Space is that space, for that caller.
-	Space Space
+	// Handle and Space are the same space.
+	Handle space.Space
+	Space  host.Space
 	// Server has the scheme and host at which the caller reaches Previews. LocalPort is as for its Create.
 	Server    url.URL
 	LocalPort string
@@ -59,7 +60,7 @@ type Request struct {
 // Open starts whichever services do not run, and returns new links once all
 // listen. Calls may be repeated, and may run at once.
 func (r Request) Open(ctx context.Context) (protocol.Desktop, error) {
-	if err := r.Target.CheckDesktop(); err != nil {
+	if err := r.Handle.CheckDesktop(); err != nil {
 		return protocol.Desktop{}, err
 	}
 	var down []service
@@ -71,7 +72,7 @@ func (r Request) Open(ctx context.Context) (protocol.Desktop, error) {
 		}
 	}
 	if len(down) > 0 {
-		if err := check(ctx, r.Space, r.Target.Info().Limits); err != nil {
+		if err := check(ctx, r.Space, r.Handle.Info().Limits); err != nil {
 			return protocol.Desktop{}, err
 		}
 	}
@@ -91,7 +92,7 @@ func (r Request) Open(ctx context.Context) (protocol.Desktop, error) {
 }
 
 func (r Request) listens(ctx context.Context, port int) (bool, error) {
-	conn, err := r.Target.Ports().Dial(ctx, port)
+	conn, err := r.Handle.Ports().Dial(ctx, port)
 	if err == nil {
 		_ = conn.Close()
 		return true, nil
@@ -116,9 +117,9 @@ func (r Request) links(ctx context.Context) (protocol.Desktop, error) {
 	to := func(s service) protocol.PreviewOptions {
 		return protocol.PreviewOptions{Port: s.port, TTLSeconds: new(int64(r.TTL.Seconds()))}
 	}
-	view, viewErr := r.Previews.Create(ctx, r.Target, to(viewer), r.LocalPort)
-	edit, editErr := r.Previews.Create(ctx, r.Target, to(editor), r.LocalPort)
-	devTools, err := r.Previews.CreateDevTools(ctx, r.Target, to(browser), r.Server)
+	view, viewErr := r.Previews.Create(ctx, r.Handle, to(viewer), r.LocalPort)
+	edit, editErr := r.Previews.Create(ctx, r.Handle, to(editor), r.LocalPort)
+	devTools, err := r.Previews.CreateDevTools(ctx, r.Handle, to(browser), r.Server)
 	if err = cmp.Or(viewErr, editErr, err); err != nil {
 		return protocol.Desktop{}, err
 	}

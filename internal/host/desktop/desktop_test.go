@@ -19,14 +19,15 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/client"
+	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/internal/host/desktop"
+	"github.com/agent-spaces/spaces/internal/host/local"
 	"github.com/agent-spaces/spaces/internal/host/preview"
 	"github.com/agent-spaces/spaces/internal/sandbox/sandboxtest"
 	"github.com/agent-spaces/spaces/internal/server/rest/resttest"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
 	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
-	"github.com/agent-spaces/spaces/internal/tool"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -44,6 +45,8 @@ func start(t *testing.T, options ...resttest.Option) fixture {
 
 var must = expecttest.Must
 
+var admin = space.Caller{Admin: true}
+
 func needs(t *testing.T, programs ...string) {
 	for _, program := range programs {
 		if _, err := exec.LookPath(program); err != nil {
@@ -52,13 +55,15 @@ func needs(t *testing.T, programs ...string) {
 	}
 }
 
-func (f fixture) create(t *testing.T, options string) tool.Local {
+func (f fixture) create(t *testing.T, options string) host.Space {
 	t.Helper()
 	var parsed protocol.SpaceOptions
 	must(t, json.Unmarshal([]byte(options), &parsed))
 	made, err := f.CreateSpace(t.Context(), parsed)
 	must(t, err)
-	return tool.Local{Service: f.Service, Caller: space.Caller{Admin: true}, ID: made.ID}
+	found, err := local.New(f.Service, admin).Find(t.Context(), made.ID)
+	must(t, err)
+	return found
 }
 
 func (f fixture) prints(t *testing.T, id, command, want string) {
@@ -124,7 +129,7 @@ func TestADesktopWorksWithinTheDefaultLimits(t *testing.T) {
 		options.Rules.Network.Hosts = map[string]netip.Addr{"allowed.test": address.Addr(), "blocked.test": address.Addr()}
 	}))
 	target := f.create(t, fmt.Sprintf(`{"env": {"PORT": "8000"}, "policyOverrides": {"network": {"allowedDomains": ["allowed.test:%d"]}}}`, address.Port()))
-	ctx, id := t.Context(), target.ID
+	ctx, id := t.Context(), target.Info().ID
 	page, err := os.ReadFile("testdata/page.html")
 	must(t, err)
 	_, err = f.StartProcess(ctx, id, protocol.ProcessOptions{
@@ -163,7 +168,7 @@ func TestADesktopWorksWithinTheDefaultLimits(t *testing.T) {
 		previews := &preview.Handler{Service: f.Service, Domain: &url.URL{Scheme: "https", Host: "preview.test"}}
 		behindProxy := httptest.NewServer(previews)
 		defer behindProxy.Close()
-		links, err := desktop.Request{Previews: previews, Target: sandboxtest.Find(t, f.Service, target.Caller, id), Space: target, TTL: time.Minute}.Open(ctx)
+		links, err := desktop.Request{Previews: previews, Handle: sandboxtest.Find(t, f.Service, admin, id), Space: target, TTL: time.Minute}.Open(ctx)
 		must(t, err)
 		rest, secure := strings.CutPrefix(links.CDPURL, "wss://")
 		status := fixture{Server: &resttest.Server{URL: behindProxy.URL}}.status(t, "ws://"+rest, handshake(""))
@@ -186,7 +191,7 @@ func TestADesktopWorksWithinTheDefaultLimits(t *testing.T) {
 	t.Run("ARepeatStartsNothingAndTheWorkspaceStaysClean", func(t *testing.T) {
 		_, err := f.OpenDesktop(ctx, id)
 		must(t, err)
-		running, _, err := sandboxtest.Find(t, f.Service, target.Caller, id).Processes().List(ctx, space.Query{Status: "running"})
+		running, _, err := sandboxtest.Find(t, f.Service, admin, id).Processes().List(ctx, space.Query{Status: "running"})
 		if must(t, err); len(running) != 4 {
 			t.Errorf("want three services and the page's server, got %+v", running)
 		}
@@ -204,7 +209,7 @@ func TestADesktopWorksWithinTheDefaultLimits(t *testing.T) {
 func TestASpaceThatCannotHaveADesktopSaysWhy(t *testing.T) {
 	f := start(t)
 	open := func(t *testing.T, options string) error {
-		id := f.create(t, options).ID
+		id := f.create(t, options).Info().ID
 		_, err := f.OpenDesktop(t.Context(), id)
 		for process := range f.ListProcesses(t.Context(), id) {
 			t.Errorf("it started %+v", process)
@@ -233,13 +238,13 @@ func TestASpaceThatCannotHaveADesktopSaysWhy(t *testing.T) {
 	t.Run("ABrowserThatCannotStart", func(t *testing.T) {
 		needs(t, "flock")
 		target := f.create(t, `{"env": {"PATH": "/tmp:/usr/bin:/bin"}}`)
-		f.prints(t, target.ID, `cd /tmp; echo 'echo "no luck in $0"; exit 3' >chromium; chmod +x chromium; cp chromium Xtigervnc`, "")
+		f.prints(t, target.Info().ID, `cd /tmp; echo 'echo "no luck in $0"; exit 3' >chromium; chmod +x chromium; cp chromium Xtigervnc`, "")
 		wantRefusal(t, desktop.StartBrowser(t.Context(), target, nil), protocol.CodeConflict, "no luck in", "code 3")
 	})
 	t.Run("AnotherKeysSpace", func(t *testing.T) {
 		stranger, err := client.New(client.Options{BaseURL: f.URL, APIKey: f.NewKey(t, "stranger")})
 		must(t, err)
-		_, err = stranger.OpenDesktop(t.Context(), f.create(t, `{}`).ID)
+		_, err = stranger.OpenDesktop(t.Context(), f.create(t, `{}`).Info().ID)
 		wantRefusal(t, err, protocol.CodeSpaceNotFound)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -36,7 +37,7 @@ var desktopNeeds = append([]need{
 var leastLimits = protocol.Limits{MemoryMB: 768, Processes: 320, DiskMB: 256}
 
 // check returns an error that names all that a space lacks for a desktop.
-func check(ctx context.Context, target Space, limits protocol.Limits) error {
+func check(ctx context.Context, target host.Space, limits protocol.Limits) error {
 	lacking, err := missing(ctx, probeIn(target), "a desktop", desktopNeeds)
 	if err != nil {
 		return err

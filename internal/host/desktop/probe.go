@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -15,7 +16,7 @@ type probe func(ctx context.Context, command string) (string, error)
 
 // probeIn uses a process, and then forgets it. A run would stay in the space's
 // history, among those that its user asked for.
-func probeIn(target Space) probe {
+func probeIn(target host.Space) probe {
 	return func(ctx context.Context, command string) (string, error) {
 		// A caller who leaves must not leave the process behind.
 		lasting, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*probePatience)
@@ -46,22 +47,25 @@ func probeIn(target Space) probe {
 	}
 }
 
-// A OneShot carries out a message in a space that ends with it.
-type OneShot func(context.Context, protocol.Message) (protocol.Run, error)
-
-func (once OneShot) probe(ctx context.Context, command string) (string, error) {
-	run, err := once(ctx, protocol.Message{Operations: []protocol.Operation{{Type: protocol.OpShell, Command: command}}})
-	if err = cmp.Or(err, ctx.Err()); err != nil { // a command that was cut short finds nothing
-		return "", err
+func probeInNewSpace(spaces host.Host, options protocol.SpaceOptions) probe {
+	return func(ctx context.Context, command string) (string, error) {
+		message := protocol.Message{Operations: []protocol.Operation{{Type: protocol.OpShell, Command: command}}}
+		run, err := spaces.RunOnce(ctx, protocol.OneShot{Message: message, Space: &options})
+		if err != nil {
+			return "", err
+		}
+		if ctx.Err() != nil { // a command that was cancelled finds nothing, which is no answer
+			return "", ctx.Err()
+		}
+		var event protocol.Event
+		if len(run.Events) > 0 {
+			event = run.Events[len(run.Events)-1]
+		}
+		if !event.Success {
+			return "", cannotLook(cmp.Or(event.Reason, event.Error, event.Message, event.Stderr))
+		}
+		return event.Stdout, nil
 	}
-	var event protocol.Event
-	if len(run.Events) > 0 {
-		event = run.Events[len(run.Events)-1]
-	}
-	if !event.Success {
-		return "", cannotLook(cmp.Or(event.Reason, event.Error, event.Message, event.Stderr))
-	}
-	return event.Stdout, nil
 }
 
 func cannotLook(why string) error {

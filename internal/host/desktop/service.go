@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -33,7 +34,7 @@ type service struct {
 }
 
 // start returns once the port listens. Where the service runs already, the new process only waits for that.
-func (s service) start(ctx context.Context, target Space, approve space.Approver) error {
+func (s service) start(ctx context.Context, target host.Space, approve space.Approver) error {
 	// The policy reads a script in a variable as it would the command. There `pkill -f chromium` cannot match it.
 	process, err := target.StartProcess(ctx, protocol.ProcessOptions{
 		Command: `eval "$DESKTOP_SCRIPT" # the desktop's ` + s.name,

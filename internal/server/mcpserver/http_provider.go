@@ -5,8 +5,9 @@ import (
 	"errors"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/internal/host/desktop"
-	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/host/local"
 	"github.com/agent-spaces/spaces/internal/tool"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -14,28 +15,23 @@ import (
 // providerOf gives a client over HTTP the space that its URL names, or else a scratch space.
 func (h *Handler) providerOf(identity Identity) SpaceProvider {
 	service, caller := h.options.Service, identity.Caller
+	spaces := local.New(service, caller)
 	return SpaceProvider{
 		Open: func(ctx context.Context) (lease Lease, err error) {
-			var target protocol.Space
+			var target host.Space
 			lease.Existing = identity.SpaceID != ""
 			if lease.Existing {
-				target, err = service.Get(ctx, caller, identity.SpaceID)
+				target, err = spaces.Find(ctx, identity.SpaceID)
 			} else {
-				var made space.Space
-				made, err = service.Scratch(ctx, caller, protocol.SpaceOptions{})
-				if err == nil {
-					target = made.Info()
-				}
-				lease.Scratch, lease.Release = true, func() error {
-					_, err := service.Destroy(context.Background(), caller, target.ID)
-					return err
-				}
+				target, err = spaces.Create(ctx, protocol.SpaceOptions{})
+				lease.Release = func() error { return target.Destroy(context.Background()) }
 			}
-			lease.Runner = tool.Runner{
-				Space:      tool.Local{Service: service, Caller: caller, ID: target.ID},
-				MaxTimeout: time.Duration(target.MaxTimeout) * time.Millisecond,
+			if err != nil {
+				return Lease{}, h.hideInternal(err)
 			}
-			return lease, h.hideInternal(err)
+			maxTimeout := time.Duration(target.Info().MaxTimeout) * time.Millisecond
+			lease.Runner = tool.Runner{Space: target, MaxTimeout: maxTimeout}
+			return lease, nil
 		},
 		Capabilities: func(ctx context.Context) (granted []protocol.Capability) {
 			target, _ := service.Get(ctx, caller, identity.SpaceID) // a client's own space has none
@@ -47,25 +43,23 @@ func (h *Handler) providerOf(identity Identity) SpaceProvider {
 		},
 		HasBrowser: func(ctx context.Context) (bool, error) {
 			if identity.SpaceID == "" {
-				return h.defaultHasBrowser(ctx, caller)
+				return h.defaultHasBrowser(ctx, spaces)
 			}
-			return desktop.HasBrowser(ctx, tool.Local{Service: service, Caller: caller, ID: identity.SpaceID})
+			target, err := spaces.Find(ctx, identity.SpaceID)
+			if err != nil {
+				return false, err
+			}
+			return desktop.HasBrowser(ctx, target)
 		},
 	}
 }
 
 // defaultHasBrowser caches the answer, since all clients' own spaces are alike.
-func (h *Handler) defaultHasBrowser(ctx context.Context, caller space.Caller) (bool, error) {
+func (h *Handler) defaultHasBrowser(ctx context.Context, spaces host.Host) (bool, error) {
 	if known := h.browserByDefault.Load(); known != nil {
 		return *known, nil
 	}
-	service := h.options.Service
-	if service.Images().IsStandard("") {
-		return false, nil
-	}
-	has, err := desktop.WouldHaveBrowser(ctx, func(ctx context.Context, message protocol.Message) (protocol.Run, error) {
-		return service.RunOnce(ctx, caller, protocol.OneShot{Message: message}, space.Observer{})
-	})
+	has, err := spaces.WouldHaveBrowser(ctx, protocol.SpaceOptions{})
 	if err == nil {
 		h.browserByDefault.Store(&has)
 	}

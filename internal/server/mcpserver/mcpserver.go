@@ -35,8 +35,6 @@ type Lease struct {
 	Release func() error
 	// Existing says that the user named a space that was already there. It is never replaced by a new one.
 	Existing bool
-	// Scratch says that the space cannot start again if its sandbox dies.
-	Scratch bool
 }
 
 // A sessionResolver maps the requests of one transport to their clients.

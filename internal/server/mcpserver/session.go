@@ -79,7 +79,7 @@ func (s *session) run(ctx context.Context, toolCall tool.Call, observer space.Ob
 		return failure(ctx.Err())
 	}
 	result := lease.Runner.Run(ctx, toolCall, observer)
-	gone := result.Code == protocol.CodeSpaceNotFound || lease.Scratch && result.Code == protocol.CodeUnavailable
+	gone := result.Code == protocol.CodeSpaceNotFound || lease.Runner.Space.Scratch() && result.Code == protocol.CodeUnavailable
 	if gone && !lease.Existing {
 		// The call is not retried in the new space: it was meant for the files that are gone, and may have run
 		// in part.

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/host/desktop"
+	"github.com/agent-spaces/spaces/internal/host/local"
 	"github.com/agent-spaces/spaces/internal/space"
-	"github.com/agent-spaces/spaces/internal/tool"
 )
 
 // desktopTTL is how long the desktop's links work: the default lifetime of a space.
@@ -18,7 +18,7 @@ func (s *server) openDesktop(c *call, sp space.Space) (any, error) {
 		server.Scheme = "https"
 	}
 	return desktop.Request{
-		Previews: s.previews, Target: sp, Space: tool.Local{Service: s.Service, Caller: c.caller, ID: c.spaceID()},
+		Previews: s.previews, Handle: sp, Space: local.New(s.Service, c.caller).Wrap(sp),
 		Server: server, LocalPort: localPort(c.request), TTL: desktopTTL,
 	}.Open(c.ctx)
 }

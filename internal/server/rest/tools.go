@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/host/local"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/tool"
 	"github.com/agent-spaces/spaces/protocol"
@@ -51,8 +52,12 @@ func (s *server) useTool(c *call) (any, error) {
 	if err != nil {
 		return protocol.ToolResult{Text: err.Error(), Failed: true}, nil
 	}
+	found, err := local.New(s.Service, c.caller).Find(c.ctx, target.ID)
+	if err != nil {
+		return nil, err
+	}
 	runner := tool.Runner{
-		Space:      tool.Local{Service: s.Service, Caller: c.caller, ID: target.ID},
+		Space:      found,
 		MaxTimeout: time.Duration(target.MaxTimeout) * time.Millisecond,
 	}
 	outcome := runner.Run(c.ctx, parsed, space.Observer{})
