@@ -10,6 +10,7 @@ export CGO_ENABLED := 0
 .PHONY: build install dist guest-image demo test test-all test-vm test-image test-load test-faults test-fuzz test-model lint generate bench clean
 
 # The guest runs inside spaces, which are Linux whatever the host is.
+# -s -w leaves out the symbols and debug information, which stack traces do not need.
 build:
 	go build -ldflags='-s -w' -o '$(BIN)/spaces' ./cmd/spaces
 	GOOS=linux go build -ldflags='-s -w' -o '$(BIN)/spaces-guest' ./cmd/spaces-guest

@@ -33,8 +33,8 @@ func addRoleModelFlag(set *pflag.FlagSet) map[swarm.Role]string {
 	return models
 }
 
-// warnOfMountedCredentials is for a model's programs, whose output is saved and
-// sent on. A mount cannot leave a file out.
+// warnOfMountedCredentials is for commands that run a model's programs, whose output is stored and
+// sent to the provider. Unlike a copy, a mount cannot leave a file out.
 func (a *app) warnOfMountedCredentials(flags *spaceFlags) {
 	for _, mount := range flags.mounts {
 		entries, _ := os.ReadDir(mount.Source) // it may be a file, which was then named singly

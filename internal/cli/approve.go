@@ -27,7 +27,7 @@ func (a *app) answerCommand(verb string, decision protocol.Decision, short strin
 
 SPACE and RUN may be left out where only one run waits. If several do, they are
 listed, and none is answered.`,
-		Args: takes(0, 2),
+		Args: argsBetween(0, 2),
 	}
 	reason := command.Flags().String("reason", "", "`text` for the audit log, and for the agent if it is a denial")
 	command.RunE = a.onServer(func(ctx context.Context, server *client.Client, args []string) error {

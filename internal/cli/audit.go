@@ -12,15 +12,15 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// widestTarget keeps one long script from stretching every row of the table.
-const widestTarget = 80
+// maxTargetWidth keeps one long script from stretching every row of the table.
+const maxTargetWidth = 80
 
 func (a *app) auditCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "audit [flags] SPACE",
 		Short:   "Show a space's decisions, approvals and connections, newest first",
 		Example: "  spaces audit $id --kind connection --status denied",
-		Args:    takes(1, 1),
+		Args:    argsBetween(1, 1),
 	}
 	kind := command.Flags().String("kind", "", "only entries of this `kind`: decision, approval, connection, capability or policy")
 	outcome := command.Flags().String("status", "", "only entries with this `outcome`: allowed, denied, asked, approved or failed")
@@ -32,7 +32,8 @@ func (a *app) auditCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if entries, rows = append(entries, entry), append(rows, auditRow(entry)); len(entries) == limit {
+			entries, rows = append(entries, entry), append(rows, auditRow(entry))
+			if len(entries) == limit {
 				break
 			}
 		}
@@ -43,8 +44,8 @@ func (a *app) auditCommand() *cobra.Command {
 
 func auditRow(entry protocol.AuditEntry) []string {
 	target := entry.Target
-	if letters := []rune(target); len(letters) > widestTarget {
-		target = string(letters[:widestTarget-1]) + "…"
+	if letters := []rune(target); len(letters) > maxTargetWidth {
+		target = string(letters[:maxTargetWidth-1]) + "…"
 	}
 	if entry.Repeats > 0 {
 		target += fmt.Sprintf(" (%d times)", entry.Repeats+1)

@@ -39,7 +39,7 @@ Piped input is a request per line, and what cannot be asked is denied.`,
 		Example: `  spaces chat --copy sales.csv
   spaces chat --resume
   echo 'list the files in the home directory' | spaces chat`,
-		Args: takes(0, 1),
+		Args: argsBetween(0, 1),
 	}
 	command.Flags().StringVar(&c.resume, "resume", "", "reopen the conversation with this `id`, or the latest")
 	command.Flags().Lookup("resume").NoOptDefVal = latestChat
@@ -53,7 +53,7 @@ Piped input is a request per line, and what cannot be asked is denied.`,
 			c.resume = args[0]
 		}
 		ctx, signals := relaySignals(command.Context())
-		return blameSignal(ctx, c.run(ctx, signals))
+		return orSignalExit(ctx, c.run(ctx, signals))
 	}
 	command.AddCommand(a.chatListCommand(), a.chatRemoveCommand())
 	return command
@@ -71,12 +71,13 @@ type chatRun struct {
 	terminal *terminal.Terminal
 }
 
-func (c *chatRun) run(ctx context.Context, signals *relay) (err error) {
+func (c *chatRun) run(ctx context.Context, signals *signalRelay) (err error) {
 	dir, err := datadir.Open(c.config.DataDir)
 	if err != nil {
 		return err
 	}
-	if c.chat.Conversation, err = c.openConversation(dir); err != nil {
+	c.chat.Conversation, err = c.openConversation(dir)
+	if err != nil {
 		return err
 	}
 	defer c.chat.Conversation.Close()
@@ -85,7 +86,7 @@ func (c *chatRun) run(ctx context.Context, signals *relay) (err error) {
 		return badInput{err}
 	}
 	c.chat.Screen, c.chat.Asker = c.newScreen(), chat.NewAsker(nil, describeApproval)
-	if c.canAsk() {
+	if c.canPrompt() {
 		// Keys are echoed where they are typed, wherever stdout and stderr lead.
 		echo := c.stderr
 		if tty, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil {
@@ -96,7 +97,7 @@ func (c *chatRun) run(ctx context.Context, signals *relay) (err error) {
 		c.chat.Asker = chat.NewAsker(c.terminal.Ask, describeApproval)
 	}
 	return c.withSpace(ctx, func() error {
-		err := c.converse(ctx, signals)
+		err := c.promptLoop(ctx, signals)
 		if c.chat.Conversation.Stored() {
 			c.note("to go on with this conversation: spaces chat --resume %s", c.chat.Conversation.ID)
 		}
@@ -105,7 +106,7 @@ func (c *chatRun) run(ctx context.Context, signals *relay) (err error) {
 }
 
 func (c *chatRun) newScreen() *terminal.Screen {
-	const usualWidth, widest = 80, 120
+	const defaultWidth, maxWidth = 80, 120
 	out, descriptor := c.stdout, syscall.Stdout
 	if c.json {
 		out, descriptor = c.stderr, syscall.Stderr
@@ -114,15 +115,15 @@ func (c *chatRun) newScreen() *terminal.Screen {
 		Out: pipeWriter{out}, Notes: c.stderr, Color: term.IsTerminal(descriptor) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb",
 		Width: func() int {
 			if columns, _, err := term.GetSize(descriptor); err == nil && columns > 0 {
-				return min(columns, widest)
+				return min(columns, maxWidth)
 			}
-			return usualWidth
+			return defaultWidth
 		},
 	}
 }
 
-// converse answers requests until the user leaves. At a terminal a failed turn is no failure of the command.
-func (c *chatRun) converse(ctx context.Context, signals *relay) (err error) {
+// promptLoop answers requests until the user leaves. At a terminal a failed turn is no failure of the command.
+func (c *chatRun) promptLoop(ctx context.Context, signals *signalRelay) (err error) {
 	next := pipedRequests(ctx, c.stdin)
 	if c.terminal != nil {
 		c.note("chatting with %s; Ctrl-C cancels a turn, and quit leaves", c.chat.Model.Name())
@@ -134,12 +135,14 @@ func (c *chatRun) converse(ctx context.Context, signals *relay) (err error) {
 	}
 	defer func() { c.noteCleanup(c.chat.Close()) }()
 	if earlier := c.chat.Conversation.Requests(); len(earlier) > 0 {
-		c.note("resumed %s, whose last request was: %s", c.chat.Conversation.ID, headline(earlier[len(earlier)-1]))
+		c.note("resumed %s, whose last request was: %s", c.chat.Conversation.ID, abbreviate(earlier[len(earlier)-1]))
 	}
-	for failed := error(nil); ; {
+	var failed error
+	for {
 		request, err := next()
 		request = strings.TrimSpace(request)
-		switch word := strings.ToLower(request); {
+		word := strings.ToLower(request)
+		switch {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case word == "quit", word == "exit", errors.Is(err, io.EOF), errors.Is(err, terminal.ErrInterrupted):
@@ -156,7 +159,8 @@ func (c *chatRun) converse(ctx context.Context, signals *relay) (err error) {
 		if err != nil && c.terminal == nil {
 			failed = exitCode(exitFailed)
 		}
-		if err = c.chat.Screen.Err(); err == nil && c.json {
+		err = c.chat.Screen.Err()
+		if err == nil && c.json {
 			err = c.printJSON(outcome)
 		}
 		if err != nil {
@@ -167,7 +171,7 @@ func (c *chatRun) converse(ctx context.Context, signals *relay) (err error) {
 
 // routeSignals has Ctrl-C cancel the turn, if there is one. Any other signal
 // ends the context, so that the terminal is restored on the way out.
-func (c *chatRun) routeSignals(ctx context.Context, signals *relay) (_ context.Context, stop func()) {
+func (c *chatRun) routeSignals(ctx context.Context, signals *signalRelay) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	quit := make(chan os.Signal, 1)
 	signal.Notify(quit, syscall.SIGQUIT)
@@ -177,10 +181,10 @@ func (c *chatRun) routeSignals(ctx context.Context, signals *relay) (_ context.C
 			select {
 			case received := <-signals.forwarded:
 				if received != syscall.SIGINT || !c.chat.Interrupt() {
-					cancel(afterSignal(received))
+					cancel(signalExitCode(received))
 				}
 			case <-quit:
-				cancel(afterSignal(syscall.SIGQUIT))
+				cancel(signalExitCode(syscall.SIGQUIT))
 			case <-ctx.Done():
 			}
 		}

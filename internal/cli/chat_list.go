@@ -43,7 +43,7 @@ func (a *app) listConversations(dir datadir.Dir) []*chat.Conversation {
 	return all
 }
 
-// nameConversations rewords a conflict with the spaces of chats, whose ids no command takes.
+// nameConversations replaces the ids of chats' spaces in a conflict, which no command accepts, with those of the chats.
 func (a *app) nameConversations(dir datadir.Dir, err error) error {
 	conflict, ok := errors.AsType[*protocol.Error](err)
 	if !ok || conflict.Code != protocol.CodeConflict {
@@ -58,7 +58,7 @@ func (a *app) nameConversations(dir datadir.Dir, err error) error {
 	return protocol.Errorf(conflict.Code, "%s", message)
 }
 
-func headline(request string) string {
+func abbreviate(request string) string {
 	return ansi.Truncate(termtext.Line(strings.Join(strings.Fields(request), " ")), 60, "…")
 }
 
@@ -73,7 +73,7 @@ type chatSummary struct {
 }
 
 func (a *app) chatListCommand() *cobra.Command {
-	command := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List conversations, latest first", Args: takes(0, 0)}
+	command := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List conversations, latest first", Args: argsBetween(0, 0)}
 	quiet := command.Flags().BoolP("quiet", "q", false, "print ids only")
 	command.RunE = func(*cobra.Command, []string) error {
 		dir, err := datadir.Open(a.config.DataDir)
@@ -90,7 +90,7 @@ func (a *app) chatListCommand() *cobra.Command {
 			if len(requests) > 0 {
 				summary.FirstRequest = requests[0]
 			}
-			row := []string{summary.ID, formatTime(&summary.UpdatedAt, ""), strconv.Itoa(summary.Requests), headline(summary.FirstRequest)}
+			row := []string{summary.ID, formatTime(&summary.UpdatedAt, ""), strconv.Itoa(summary.Requests), abbreviate(summary.FirstRequest)}
 			if *quiet {
 				row = row[:1]
 			}
@@ -105,7 +105,7 @@ func (a *app) chatRemoveCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "rm [flags] ID...",
 		Short: "Remove conversations, with their files and plots",
-		Args:  takes(1, math.MaxInt),
+		Args:  argsBetween(1, math.MaxInt),
 		RunE: interruptible(func(ctx context.Context, ids []string) error {
 			dir, err := datadir.Open(a.config.DataDir)
 			if err != nil {

@@ -22,12 +22,12 @@ import (
 
 const (
 	restartedNotice = "it has restarted. Its files are kept, but Python's variables and imports, all processes and their URLs are gone."
-	lostNotice      = "it has been replaced by an empty one. Earlier files, variables and processes are gone."
+	replacedNotice  = "it has been replaced by an empty one. Earlier files, variables and processes are gone."
 )
 
 // withSpace opens the conversation's space, connects the chat to it, and calls work.
 func (c *chatRun) withSpace(ctx context.Context, work func() error) error {
-	if err := c.followPlace(); err != nil {
+	if err := c.applyStoredPlace(); err != nil {
 		return err
 	}
 	c.warnOfMountedCredentials(c.flags)
@@ -44,7 +44,7 @@ func (c *chatRun) withSpace(ctx context.Context, work func() error) error {
 	}
 	defer release()
 	info := target.Info()
-	c.flags.spaceID = info.ID // so that --out protects the credentials that an earlier chat left behind
+	c.flags.spaceID = info.ID // so that --out protects the credentials that an earlier chat did not copy in
 	maxTimeout := time.Duration(info.MaxTimeout) * time.Millisecond
 	c.chat.Tools = tool.Runner{Space: target, Timeout: c.flags.timeout, MaxTimeout: maxTimeout}
 	return c.withFiles(ctx, target, c.flags, c.flags.out, func() error {
@@ -55,7 +55,7 @@ func (c *chatRun) withSpace(ctx context.Context, work func() error) error {
 			return badInputf("--timeout is over the policy's limit of %s (shell.maxTimeout)", maxTimeout)
 		}
 		c.describeCapabilities(ctx, spaces, info.Capabilities)
-		defer c.log.hold()()
+		defer c.log.pause()()
 		return work()
 	})
 }
@@ -71,8 +71,8 @@ func (c *chatRun) describeCapabilities(ctx context.Context, spaces host.Host, na
 	}
 }
 
-// followPlace points the settings at a resumed conversation's space, and refuses flags that it cannot follow.
-func (c *chatRun) followPlace() error {
+// applyStoredPlace points the settings at a resumed conversation's space, and refuses flags that would change it.
+func (c *chatRun) applyStoredPlace() error {
 	place, set := c.chat.Conversation.Place, c.flags.set
 	if !c.chat.Conversation.Stored() {
 		return nil
@@ -111,21 +111,21 @@ func (c *chatRun) followPlace() error {
 	return nil
 }
 
-// spaceOptions lays the flags over what a resumed conversation had.
+// spaceOptions merges the flags into the options that a resumed conversation had.
 func (c *chatRun) spaceOptions() protocol.SpaceOptions {
 	if !c.chat.Conversation.Stored() {
-		return c.flags.fill(nil)
+		return c.flags.merge(nil)
 	}
 	before := c.chat.Conversation.Place.Space.Options
 	if !c.flags.set.Changed("policy") {
 		c.flags.policy.chosen = policy.Named{Base: before.Policy, PolicyOverrides: before.PolicyOverrides}
 	}
-	given := c.flags.fill(nil)
+	given := c.flags.merge(nil)
 	given.Image = before.Image
 	hosts := &given.PolicyOverrides.Network.AllowedDomains
 	slices.Sort(*hosts)
 	*hosts = slices.Compact(*hosts)
-	return (&spaceFlags{options: before}).fill(&given)
+	return (&spaceFlags{options: before}).merge(&given)
 }
 
 // openDetachedSpace opens a local space whose files the backend keeps, and whose record the conversation holds.
@@ -155,7 +155,7 @@ func (c *chatRun) openDetachedSpace(ctx context.Context) (_ host.Host, _ host.Sp
 		c.chat.Notice = restartedNotice
 	case c.chat.Conversation.Stored():
 		c.note("warning: the %s backend no longer has this conversation's files, so its space is empty", place.Backend)
-		c.chat.Notice = lostNotice
+		c.chat.Notice = replacedNotice
 	}
 	c.chat.Keep = handle.Keep
 	return spaces, spaces.Wrap(handle), release, nil
@@ -172,7 +172,7 @@ func (c *chatRun) openServerSpace(ctx context.Context) (_ host.Host, _ host.Spac
 	if existing && len(c.flags.options.Env) > 0 {
 		return nil, nil, nil, errEnvOfExistingSpace
 	}
-	spaces, options := c.remoteHost(server), c.flags.fill(nil)
+	spaces, options := c.remoteHost(server), c.flags.merge(nil)
 	options.Name, options.TTLSeconds = conversation.ID, new(int64(0))
 	target, discard, err := c.openSpace(ctx, spaces, c.flags, options)
 	if err != nil {

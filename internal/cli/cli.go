@@ -1,5 +1,5 @@
-// Package cli is the spaces command. It turns arguments into calls of the space
-// service, in this process or on a server, and prints the results.
+// Package cli is the spaces command. It holds flags, prompts and printing. The work is done by a host
+// (package host), in this process or on a server, by the agents, and by package server.
 package cli
 
 import (
@@ -20,7 +20,7 @@ type app struct {
 	config         config.Config
 	json           bool
 	// log takes what a local service logs.
-	log *localLog
+	log *pausableLog
 	// progress shows pulls and builds.
 	progress *progressMeter
 	// started is set once the command line and the settings have been accepted.
@@ -29,7 +29,7 @@ type app struct {
 
 // Main runs the command that args give, and returns the process's exit code.
 func Main(args []string) int {
-	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, log: &localLog{out: os.Stderr}}
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, log: &pausableLog{out: os.Stderr}}
 	a.progress = &progressMeter{app: a}
 	root := a.rootCommand()
 	root.SetArgs(args)
@@ -49,10 +49,12 @@ func (a *app) rootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) (err error) {
-			if a.started = describesProgram(command); a.started {
+			if ignoresSettings(command) {
+				a.started = true
 				return nil
 			}
-			if a.config, err = config.Load(command.Flags()); err == nil {
+			a.config, err = config.Load(command.Flags())
+			if err == nil {
 				err = checkRuntimeFlag(command.Flags())
 			}
 			a.started = err == nil
@@ -82,8 +84,8 @@ func (a *app) rootCommand() *cobra.Command {
 	return root
 }
 
-// takes accepts from least to most arguments, and otherwise shows the usage line.
-func takes(least, most int) cobra.PositionalArgs {
+// argsBetween accepts from least to most arguments, and otherwise shows the usage line.
+func argsBetween(least, most int) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
 		if len(args) < least || len(args) > most {
 			return fmt.Errorf("wrong number of arguments; usage: %s", command.UseLine())

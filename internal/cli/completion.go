@@ -15,7 +15,7 @@ var flagChoices = map[string][]string{
 }
 
 func addCompletion(root *cobra.Command) {
-	offerChoices(root)
+	registerChoices(root)
 	root.InitDefaultCompletionCmd()
 	if command, _, err := root.Find([]string{"completion"}); err == nil {
 		command.Short = "Print a shell's completion script"
@@ -24,24 +24,24 @@ func addCompletion(root *cobra.Command) {
 	}
 }
 
-func offerChoices(command *cobra.Command) {
+func registerChoices(command *cobra.Command) {
 	for name, choices := range flagChoices {
 		if command.Flags().Lookup(name) == nil {
 			continue
 		}
-		otherwise := cobra.ShellCompDirectiveNoFileComp
+		directive := cobra.ShellCompDirectiveNoFileComp
 		if name == "policy" { // it may be a file
-			otherwise = cobra.ShellCompDirectiveDefault
+			directive = cobra.ShellCompDirectiveDefault
 		}
-		_ = command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, otherwise)) // the flag exists, and has no other
+		_ = command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, directive)) // the flag exists, and has no completion yet
 	}
 	for _, below := range command.Commands() {
-		offerChoices(below)
+		registerChoices(below)
 	}
 }
 
-// describesProgram tells the commands that must work whatever is wrong with the settings.
-func describesProgram(command *cobra.Command) bool {
+// ignoresSettings reports whether a command must work whatever is wrong with the settings.
+func ignoresSettings(command *cobra.Command) bool {
 	for command.HasParent() && command.Parent().HasParent() {
 		command = command.Parent()
 	}

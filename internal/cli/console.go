@@ -13,7 +13,7 @@ func (a *app) consoleCommand() *cobra.Command {
 		Long: `Print a new link to a server's web console. It signs one browser in, within ten
 minutes, with the rights of the key that this command uses: AGENT_SPACES_API_KEY,
 or else the admin key that the local server saved.`,
-		Args: takes(0, 0),
+		Args: argsBetween(0, 0),
 		RunE: interruptible(func(ctx context.Context, _ []string) error {
 			server, err := a.newClient()
 			if err != nil {

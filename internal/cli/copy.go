@@ -27,7 +27,7 @@ relative to /workspace. The other is a local path, or - for stdin or stdout.
 As with cp -r, a TARGET that is a directory receives SOURCE under its own name,
 and SOURCE/. stands for what a directory holds.`,
 		Example: "  spaces cp data.csv $id:\n  spaces cp $id:results .",
-		Args:    takes(2, 2),
+		Args:    argsBetween(2, 2),
 		RunE: a.onServer(func(ctx context.Context, server *client.Client, args []string) error {
 			fromID, source := splitLocation(args[0])
 			toID, target := splitLocation(args[1])
@@ -43,7 +43,7 @@ and SOURCE/. stands for what a directory holds.`,
 	}
 	command.Flags().BoolVar(&flags.copyAll, "copy-all", false, copyAllHelp)
 	command.Flags().BoolP("recursive", "r", true, "directories are always copied with their content")
-	_ = command.Flags().MarkHidden("recursive") // accepted because fingers type it
+	_ = command.Flags().MarkHidden("recursive") // accepted out of habit from cp
 	return command
 }
 
@@ -55,9 +55,8 @@ func splitLocation(text string) (id, path string) {
 	return "", text
 }
 
-// probe tells a file from a directory, with links followed. It opens a file,
-// and returns no reader for a directory.
-func probe(ctx context.Context, server *client.Client, id, name string) (io.ReadCloser, error) {
+// openIfFile opens a file, following links. For a directory it returns no reader and no error.
+func openIfFile(ctx context.Context, server *client.Client, id, name string) (io.ReadCloser, error) {
 	content, err := server.ReadFile(ctx, id, name)
 	if protocol.CodeOf(err) == protocol.CodeValidation {
 		if _, listErr := server.ListFiles(ctx, id, name, false); listErr == nil || protocol.CodeOf(listErr) == protocol.CodeTooLarge {
@@ -75,16 +74,17 @@ func (a *app) upload(ctx context.Context, server *client.Client, source, id, tar
 	if err != nil {
 		return err
 	}
-	existing, err := probe(ctx, server, id, target)
+	existing, err := openIfFile(ctx, server, id, target)
 	switch {
 	case existing != nil:
 		_ = existing.Close()
 	case err == nil, protocol.CodeOf(err) == protocol.CodeFileNotFound && !info.IsDir() && strings.HasSuffix(target, "/"):
-		target += inside(target) + baseName(source)
+		target += separatorAfter(target) + baseName(source)
 	case protocol.CodeOf(err) != protocol.CodeFileNotFound:
 		return err
 	}
-	if target, err = protocol.CleanPath(target); err != nil {
+	target, err = protocol.CleanPath(target)
+	if err != nil {
 		return err
 	}
 	flags.copies = []copySpec{{source: source, target: target, isDir: info.IsDir()}}
@@ -100,7 +100,7 @@ func (a *app) download(ctx context.Context, server *client.Client, id, source, t
 	if err != nil {
 		return err
 	}
-	content, err := probe(ctx, server, id, source)
+	content, err := openIfFile(ctx, server, id, source)
 	if err != nil {
 		return err
 	}
@@ -108,7 +108,8 @@ func (a *app) download(ctx context.Context, server *client.Client, id, source, t
 		defer content.Close()
 	}
 	info, err := os.Stat(target)
-	switch special := err == nil && !info.IsDir() && !info.Mode().IsRegular(); {
+	special := err == nil && !info.IsDir() && !info.Mode().IsRegular()
+	switch {
 	case (target == "-" || special) && content == nil:
 		return badInputf("%s is a directory, so it can only be copied to one", source)
 	case target == "-":
@@ -130,7 +131,8 @@ func (a *app) download(ctx context.Context, server *client.Client, id, source, t
 			target = filepath.Join(target, baseName(source))
 		}
 	case err == nil: // the user named this file, so a link to it is theirs to follow
-		if target, err = filepath.EvalSymlinks(target); err != nil {
+		target, err = filepath.EvalSymlinks(target)
+		if err != nil {
 			return err
 		}
 	}

@@ -21,7 +21,7 @@ With no id the space is a fresh one that lasts until Ctrl-C, or with --remote a 
 one on the server, which stays.`,
 		Example: `  spaces desktop --copy . --allow-net example.com --out edited
   spaces desktop "$(spaces create)"`,
-		Args: takes(0, 1),
+		Args: argsBetween(0, 1),
 	}
 	flags := addRunnerFlags(command.Flags(), "end a local desktop after this `duration` (default: never)")
 	command.RunE = func(command *cobra.Command, args []string) error {
@@ -35,7 +35,7 @@ one on the server, which stays.`,
 			return badInputf("--env cannot reach the desktop of a space that exists; set it where the space is made")
 		}
 		ctx, signals := relaySignals(command.Context())
-		return blameSignal(ctx, a.withHost(ctx, flags, func(spaces host.Host) error {
+		return orSignalExit(ctx, a.withHost(ctx, flags, func(spaces host.Host) error {
 			return a.desktop(ctx, spaces, flags, signals)
 		}))
 	}
@@ -43,8 +43,8 @@ one on the server, which stays.`,
 }
 
 // desktop prints the links. A space that outlives this command is then left running, and a scratch one is waited on.
-func (a *app) desktop(ctx context.Context, spaces host.Host, flags *spaceFlags, signals *relay) error {
-	target, release, err := a.openSpace(ctx, spaces, flags, flags.fill(nil))
+func (a *app) desktop(ctx context.Context, spaces host.Host, flags *spaceFlags, signals *signalRelay) error {
+	target, release, err := a.openSpace(ctx, spaces, flags, flags.merge(nil))
 	if err != nil {
 		return err
 	}
@@ -72,7 +72,7 @@ func (a *app) desktop(ctx context.Context, spaces host.Host, flags *spaceFlags, 
 }
 
 // waitForSignal also returns after the timeout, unless that is zero.
-func waitForSignal(ctx context.Context, signals *relay, timeout time.Duration) {
+func waitForSignal(ctx context.Context, signals *signalRelay, timeout time.Duration) {
 	var timeUp <-chan time.Time
 	if timeout > 0 {
 		timeUp = time.After(timeout)

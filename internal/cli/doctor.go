@@ -41,10 +41,10 @@ func (a *app) doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Show what this machine can enforce, and how to fix the rest",
 		Long:  "Start a space, run a command in it, and show which backend is used and why, and\nhow each limit is enforced. Exits 1 if spaces cannot be isolated here.",
-		Args:  takes(0, 0),
+		Args:  argsBetween(0, 0),
 		RunE: interruptible(func(ctx context.Context, _ []string) error {
 			found := diagnosis{Version: version(), DataDir: a.config.DataDir}
-			err := a.examine(ctx, &found)
+			err := a.diagnose(ctx, &found)
 			found.OK = err == nil
 			if err != nil {
 				found.Error = err.Error()
@@ -56,7 +56,7 @@ func (a *app) doctorCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) examine(ctx context.Context, found *diagnosis) error {
+func (a *app) diagnose(ctx context.Context, found *diagnosis) error {
 	e, err := a.startEngine(ctx, engine.Options{Check: func(e *engine.Engine) error {
 		traits := e.Backend.Traits()
 		found.Image = cmp.Or(a.config.Image, traits.DefaultImage)

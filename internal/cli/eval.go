@@ -50,7 +50,7 @@ HumanEval file (.jsonl or .jsonl.gz), or a YAML file such as:
 Exits 0 if every problem was graded, whatever the rates, 1 if not, and 2 on bad input.`,
 		Example: `  spaces eval builtin
   spaces eval --limit 40 --jobs 4 --json HumanEval.jsonl.gz`,
-		Args: takes(0, 1),
+		Args: argsBetween(0, 1),
 		RunE: interruptible(e.run),
 	}
 	set := command.Flags()
@@ -86,11 +86,12 @@ func (e *evalRun) run(ctx context.Context, args []string) error {
 		return err
 	}
 	if e.resume != "" {
-		if e.journal, err = eval.OpenJournal(dir, e.resume); err != nil {
+		e.journal, err = eval.OpenJournal(dir, e.resume)
+		if err != nil {
 			return err
 		}
 		defer e.journal.Close()
-		args = append(args, e.recall())
+		args = append(args, e.restoreSetup())
 	}
 	suite, err := eval.Load(args[0])
 	if err != nil {
@@ -101,12 +102,12 @@ func (e *evalRun) run(ctx context.Context, args []string) error {
 		return badInput{err}
 	}
 	return e.withHost(ctx, e.flags, func(spaces host.Host) error {
-		runner := settings.Runner(spaces, e.flags.fill(nil), e.flags.timeout)
+		runner := settings.Runner(spaces, e.flags.merge(nil), e.flags.timeout)
 		e.warnOfMountedCredentials(e.flags)
 		runner.Prepare = func(ctx context.Context, target host.Space) error {
 			return e.copyIn(ctx, target, e.flags)
 		}
-		e.evaluator.Engine.Runner, e.evaluator.Space = runner, e.flags.fill
+		e.evaluator.Engine.Runner, e.evaluator.Space = runner, e.flags.merge
 		if err := e.evaluator.Engine.Grant(ctx, runner.Options.Capabilities); err != nil {
 			return err
 		}
@@ -116,19 +117,20 @@ func (e *evalRun) run(ctx context.Context, args []string) error {
 		case e.journal != nil:
 			err = e.journal.CheckSetup(setup)
 		default:
-			if e.journal, err = eval.NewJournal(dir, setup); err == nil {
+			e.journal, err = eval.NewJournal(dir, setup)
+			if err == nil {
 				defer e.journal.Close()
 			}
 		}
 		if err != nil {
 			return err
 		}
-		return e.work(ctx, suite.Problems[:min(cmp.Or(e.limit, len(suite.Problems)), len(suite.Problems))])
+		return e.evaluate(ctx, suite.Problems[:min(cmp.Or(e.limit, len(suite.Problems)), len(suite.Problems))])
 	})
 }
 
-// recall takes from the journal what the command line leaves out, and returns its suite.
-func (e *evalRun) recall() string {
+// restoreSetup takes from the journal what the command line leaves out, and returns its suite.
+func (e *evalRun) restoreSetup() string {
 	was := e.journal.Setup
 	e.limit, e.evaluator.MaxAttempts = cmp.Or(e.limit, was.Limit), cmp.Or(e.evaluator.MaxAttempts, was.MaxAttempts)
 	if !e.flags.set.Changed("swarm") {
@@ -137,7 +139,7 @@ func (e *evalRun) recall() string {
 	return was.Suite
 }
 
-func (e *evalRun) work(ctx context.Context, problems []eval.Problem) error {
+func (e *evalRun) evaluate(ctx context.Context, problems []eval.Problem) error {
 	bar := &progressMeter{app: e.app}
 	step := fmt.Sprintf("evaluation %s, with %s", e.journal.ID, e.journal.Setup.Model)
 	total := int64(len(problems))

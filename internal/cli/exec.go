@@ -32,14 +32,14 @@ when spaces itself fails or refuses. A command that needs approval is asked abou
 if stdin is a terminal, and denied if not.`,
 		Example: `  spaces exec -- python3 -c 'print(6 * 7)'
   spaces exec --memory 256m --timeout 10s --copy . --out results -- sh build.sh`,
-		Args: takes(1, math.MaxInt),
+		Args: argsBetween(1, math.MaxInt),
 	}
 	command.Flags().SetInterspersed(false) // all that follows the program is the program's
 	flags := addRunnerFlags(command.Flags(), "kill the command after this `duration` (default: never; on a server, the most that the policy allows)")
 	command.RunE = func(command *cobra.Command, argv []string) error {
 		ctx, signals := relaySignals(command.Context())
 		flags.engine.SkipTrial = true
-		return blameSignal(ctx, a.withHost(ctx, flags, func(spaces host.Host) error {
+		return orSignalExit(ctx, a.withHost(ctx, flags, func(spaces host.Host) error {
 			return a.inSpace(ctx, spaces, flags, func(target host.Space) error {
 				return a.exec(ctx, target, flags, argv, signals)
 			})
@@ -48,15 +48,15 @@ if stdin is a terminal, and denied if not.`,
 	return command
 }
 
-func (a *app) exec(ctx context.Context, target host.Space, flags *spaceFlags, argv []string, signals *relay) error {
+func (a *app) exec(ctx context.Context, target host.Space, flags *spaceFlags, argv []string, signals *signalRelay) error {
 	command := space.Command{
-		Argv: argv, Timeout: flags.timeout, Signals: signals.forwarded, Typed: flags.typed,
+		Argv: argv, Timeout: flags.timeout, Signals: signals.forwarded, Typed: flags.shellInput,
 		Stdin: commandInput(a.stdin), Stdout: pipeWriter{a.stdout}, Stderr: pipeWriter{a.stderr},
 	}
 	if flags.spaceID != "" { // the space was made without --env
 		command.Env = flags.options.Env
 	}
-	interactive := a.canAsk()
+	interactive := a.canPrompt()
 	if interactive {
 		keyboard := &sharedInput{source: a.stdin}
 		command.Stdin = keyboard
@@ -93,7 +93,7 @@ func (a *app) exec(ctx context.Context, target host.Space, flags *spaceFlags, ar
 		return exitCode(exitTimedOut)
 	case event.OutOfMemory:
 		a.note("the command ran out of memory at %d MiB; allow more with --memory", target.Info().Limits.MemoryMB)
-		if event.ExitCode == 0 { // it went on without the process that was killed
+		if event.ExitCode == 0 { // it survived the OOM kill of one of its processes
 			return nil
 		}
 		return exitCode(exitOutOfMemory)
@@ -102,13 +102,13 @@ func (a *app) exec(ctx context.Context, target host.Space, flags *spaceFlags, ar
 	case event.DiskFull:
 		a.note("the space's disk is full at %d MiB; allow more with --disk", target.Info().Limits.DiskMB)
 	default:
-		a.noteLikelySlip(argv, event.ExitCode, flags)
+		a.noteCommonMistake(argv, event.ExitCode, flags)
 	}
 	return exitCode(event.ExitCode)
 }
 
-// noteLikelySlip explains the two failures that most people meet first.
-func (a *app) noteLikelySlip(argv []string, code int, flags *spaceFlags) {
+// noteCommonMistake explains the two failures that most people meet first.
+func (a *app) noteCommonMistake(argv []string, code int, flags *spaceFlags) {
 	const notFound = 127
 	if code == notFound && len(argv) == 1 && strings.Contains(argv[0], " ") {
 		a.note("the command runs with no shell; for one: spaces exec -- %s", shellrule.Join([]string{"sh", "-c", argv[0]}))

@@ -19,13 +19,13 @@ const (
 	exitOutOfMemory = 137
 )
 
-// An exitCode ends the process when all there is to say has been said.
+// An exitCode is an error that only sets the exit code. Nothing is printed for it.
 type exitCode int
 
 func (e exitCode) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
 
-// afterSignal is the code that a shell reports for a process ended by signal.
-func afterSignal(signal syscall.Signal) exitCode { return exitCode(128 + int(signal)) }
+// signalExitCode is the code that a shell reports for a process ended by signal.
+func signalExitCode(signal syscall.Signal) exitCode { return exitCode(128 + int(signal)) }
 
 // badInput marks a mistake in the arguments, the settings or an input file.
 type badInput struct{ error }

@@ -70,7 +70,7 @@ func (a *app) openSpace(
 
 // inSpace calls work in the space that the flags describe, between --copy and --out.
 func (a *app) inSpace(ctx context.Context, spaces host.Host, flags *spaceFlags, work func(host.Space) error) error {
-	target, release, err := a.openSpace(ctx, spaces, flags, flags.fill(nil))
+	target, release, err := a.openSpace(ctx, spaces, flags, flags.merge(nil))
 	if err != nil {
 		return err
 	}

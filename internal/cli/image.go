@@ -36,11 +36,11 @@ func (a *app) imageCommand() *cobra.Command {
 	return image
 }
 
-// An addition makes an image for a backend.
-type addition func(ctx context.Context, backend sandbox.Backend, args []string, progress sandbox.Progress) (sandbox.Image, error)
+// An imageMaker makes an image for a backend.
+type imageMaker func(ctx context.Context, backend sandbox.Backend, args []string, progress sandbox.Progress) (sandbox.Image, error)
 
-// addingImage runs an addition, and prints what it made.
-func (a *app) addingImage(add addition) func(*cobra.Command, []string) error {
+// makingImage returns a command that runs an imageMaker, and prints what it made.
+func (a *app) makingImage(add imageMaker) func(*cobra.Command, []string) error {
 	return interruptible(func(ctx context.Context, args []string) error {
 		e, err := a.startEngine(ctx, engine.Options{})
 		if err != nil {
@@ -60,8 +60,8 @@ func (a *app) imagePullCommand() *cobra.Command {
 		Use:     "pull [flags] REF",
 		Short:   "Fetch an image from a registry, with your Docker credentials",
 		Example: "  spaces image pull python:3.13-slim",
-		Args:    takes(1, 1),
-		RunE: a.addingImage(func(ctx context.Context, backend sandbox.Backend, args []string, progress sandbox.Progress) (sandbox.Image, error) {
+		Args:    argsBetween(1, 1),
+		RunE: a.makingImage(func(ctx context.Context, backend sandbox.Backend, args []string, progress sandbox.Progress) (sandbox.Image, error) {
 			return backend.Images().Pull(ctx, args[0], progress)
 		}),
 	}
@@ -75,8 +75,8 @@ func (a *app) imageImportCommand() *cobra.Command {
 filesystem, compressed or not. - is stdin. docker:IMAGE takes it from your Docker
 engine, and needs no NAME.`,
 		Example: "  spaces image import rootfs.tar.gz debian\n  spaces image import docker:my-app:v2",
-		Args:    takes(1, 2),
-		RunE:    a.addingImage(a.importImage),
+		Args:    argsBetween(1, 2),
+		RunE:    a.makingImage(a.importImage),
 	}
 }
 
@@ -125,8 +125,8 @@ func (a *app) imageBuildCommand() *cobra.Command {
 			"matplotlib, Node, Bun, git and curl, or " + sandbox.DesktopImage + ", which adds Chromium,\n" +
 			"a display and VS Code. For the native backend it is then imported.",
 		ValidArgs: []string{"standard", "desktop"},
-		Args:      cobra.MatchAll(takes(0, 1), cobra.OnlyValidArgs),
-		RunE: a.addingImage(func(ctx context.Context, backend sandbox.Backend, args []string, progress sandbox.Progress) (sandbox.Image, error) {
+		Args:      cobra.MatchAll(argsBetween(0, 1), cobra.OnlyValidArgs),
+		RunE: a.makingImage(func(ctx context.Context, backend sandbox.Backend, args []string, progress sandbox.Progress) (sandbox.Image, error) {
 			options.Desktop = slices.Contains(args, "desktop")
 			built, err := docker.Build(ctx, options, progress)
 			if err != nil || backend.Traits().Backend == docker.Name {

@@ -21,7 +21,7 @@ import (
 func formatSize(bytes int64) string { return units.HumanSizeWithPrecision(float64(bytes), 3) }
 
 func (a *app) imageListCommand() *cobra.Command {
-	command := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List images and snapshots", Args: takes(0, 0)}
+	command := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List images and snapshots", Args: argsBetween(0, 0)}
 	onServer := command.Flags().Bool("remote", false, "list the server's")
 	command.RunE = interruptible(func(ctx context.Context, _ []string) error {
 		list := a.localImages
@@ -73,7 +73,7 @@ func (a *app) remoteImages(ctx context.Context) ([]protocol.Image, error) {
 }
 
 func (a *app) imageRemoveCommand() *cobra.Command {
-	command := &cobra.Command{Use: "rm [flags] NAME...", Aliases: []string{"remove"}, Short: "Remove images and snapshots", Args: takes(1, 1<<20)}
+	command := &cobra.Command{Use: "rm [flags] NAME...", Aliases: []string{"remove"}, Short: "Remove images and snapshots", Args: argsBetween(1, 1<<20)}
 	onServer := command.Flags().Bool("remote", false, "remove the server's")
 	command.RunE = interruptible(func(ctx context.Context, names []string) error {
 		remove := a.removeLocalImage

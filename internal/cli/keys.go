@@ -38,7 +38,7 @@ func (a *app) keysCommand() *cobra.Command {
 		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
 	config.AddFlags(keys.PersistentFlags(), config.Store)
-	create := &cobra.Command{Use: "create [flags] NAME", Short: "Make a key, and print it this once", Args: takes(1, 1)}
+	create := &cobra.Command{Use: "create [flags] NAME", Short: "Make a key, and print it this once", Args: argsBetween(1, 1)}
 	admin := create.Flags().Bool("admin", false, "let the key see every key's spaces, and the metrics")
 	create.RunE = a.onStore(func(ctx context.Context, records *store.Store, args []string) error {
 		key, secret, err := records.CreateKey(ctx, args[0], *admin)
@@ -48,8 +48,8 @@ func (a *app) keysCommand() *cobra.Command {
 		return a.printResult(viewKey(key, secret), []string{secret})
 	})
 	keys.AddCommand(create,
-		&cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List keys", Args: takes(0, 0), RunE: a.onStore(a.listKeys)},
-		&cobra.Command{Use: "revoke [flags] ID|NAME", Short: "Stop a key from working, and end all that it has open", Args: takes(1, 1), RunE: a.onStore(a.revokeKey)},
+		&cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List keys", Args: argsBetween(0, 0), RunE: a.onStore(a.listKeys)},
+		&cobra.Command{Use: "revoke [flags] ID|NAME", Short: "Stop a key from working, and end all that it has open", Args: argsBetween(1, 1), RunE: a.onStore(a.revokeKey)},
 	)
 	return keys
 }

@@ -28,13 +28,13 @@ and, where the space has Chromium, to use a browser.
 The space is made at the first call, and destroyed at the end of input or on a signal.`,
 		Example: `  claude mcp add spaces -- spaces mcp
   spaces mcp --copy . --out results --allow-net api.example.com`,
-		Args: takes(0, 0),
+		Args: argsBetween(0, 0),
 	}
 	flags := addRunnerFlags(command.Flags(), "`duration` after which a call that gives no timeout is ended (default: the policy's)")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		ctx, _ := relaySignals(command.Context())
-		if !a.canAsk() {
-			// A host may follow one signal with another at once, which must not cut the clean-up short.
+		if !a.canPrompt() {
+			// An MCP host may follow one signal with another at once, which must not cut the clean-up short.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGTERM)
 		}
 		return (&mcpRun{app: a, flags: flags}).serve(ctx)
@@ -42,7 +42,7 @@ The space is made at the first call, and destroyed at the end of input or on a s
 	return command
 }
 
-// An mcpRun opens nothing before it is needed, so that a host gets its answer
+// An mcpRun opens nothing before it is needed, so that an MCP host gets its answer
 // at once, and the model hears of what fails.
 type mcpRun struct {
 	*app
@@ -61,7 +61,7 @@ func (m *mcpRun) serve(ctx context.Context) error {
 		return err
 	}
 	m.warnOfMountedCredentials(m.flags)
-	if m.canAsk() {
+	if m.canPrompt() {
 		m.note("waiting for an MCP host's messages on stdin; see: spaces mcp --help")
 	}
 	err := mcpserver.ServeStream(ctx, version(), mcpserver.SpaceProvider{Open: m.open, Capabilities: m.capabilities, HasBrowser: m.hasBrowser}, m.stdin, m.stdout)
@@ -86,7 +86,7 @@ func (m *mcpRun) host(ctx context.Context) (host.Host, error) {
 	return m.spaces, nil
 }
 
-// capabilities passes over what fails, since the first call will say what that is.
+// capabilities ignores failures, since the first tool call will report them.
 func (m *mcpRun) capabilities(ctx context.Context) (granted []protocol.Capability) {
 	names := m.flags.options.Capabilities
 	if len(names) == 0 && m.flags.spaceID == "" {
@@ -115,14 +115,14 @@ func (m *mcpRun) capabilities(ctx context.Context) (granted []protocol.Capabilit
 	return granted
 }
 
-// hasBrowser looks in a space of its own, unless one is given, so that a host which only lists the tools holds none.
+// hasBrowser looks in a space of its own, unless one is given, so that an MCP host which only lists the tools holds none.
 func (m *mcpRun) hasBrowser(ctx context.Context) (bool, error) {
 	spaces, err := m.host(ctx)
 	if err != nil {
 		return false, err
 	}
 	if m.flags.spaceID == "" {
-		options := m.flags.fill(nil)
+		options := m.flags.merge(nil)
 		options.Capabilities = nil // they may be slow to start
 		return spaces.WouldHaveBrowser(ctx, options)
 	}
@@ -135,15 +135,16 @@ func (m *mcpRun) hasBrowser(ctx context.Context) (bool, error) {
 
 func (m *mcpRun) open(ctx context.Context) (lease mcpserver.Lease, err error) {
 	defer func() {
-		if err = explain(err); err != nil && ctx.Err() == nil {
-			m.note("%v", err) // hosts keep stderr as the log
+		err = explain(err)
+		if err != nil && ctx.Err() == nil {
+			m.note("%v", err) // MCP hosts keep stderr as the server's log
 		}
 	}()
 	spaces, err := m.host(ctx)
 	if err != nil {
 		return lease, err
 	}
-	target, release, err := m.openSpace(ctx, spaces, m.flags, m.flags.fill(nil))
+	target, release, err := m.openSpace(ctx, spaces, m.flags, m.flags.merge(nil))
 	if err != nil {
 		return lease, err
 	}
@@ -159,7 +160,7 @@ func (m *mcpRun) open(ctx context.Context) (lease mcpserver.Lease, err error) {
 		if m.flags.out == "" {
 			return nil
 		}
-		// A signal is how many hosts say goodbye, so it does not stop this.
+		// Many MCP hosts end a server with a signal, so that must not cancel the copy.
 		return m.copyOut(context.WithoutCancel(ctx), target, ".", m.flags.out, m.flags)
 	}
 	return lease, nil

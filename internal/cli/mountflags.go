@@ -43,7 +43,8 @@ func (f *spaceFlags) addMount(text string) error {
 	if target == "" {
 		return errors.New("want SRC:DST or SRC:DST:ro, such as ./data:/mnt/data:ro")
 	}
-	if source, err = config.HostPath(source, ""); err != nil {
+	source, err = config.HostPath(source, "")
+	if err != nil {
 		return err
 	}
 	if _, err := os.Stat(source); err != nil {
@@ -53,7 +54,7 @@ func (f *spaceFlags) addMount(text string) error {
 	return nil
 }
 
-// checkMounts holds --mount to the rules for volumes, together with them.
+// checkMounts validates each --mount as if it were one more volume, so that no two targets overlap.
 func (f *spaceFlags) checkMounts() error {
 	if f.remote && len(f.mounts) > 0 {
 		return errRemoteMount

@@ -61,14 +61,13 @@ func formatTime(when *time.Time, otherwise string) string {
 	return when.Local().Format(time.DateTime)
 }
 
-// A pipeWriter makes a reader that has left, such as head, end the command as
-// quietly as SIGPIPE would.
+// A pipeWriter turns EPIPE, as when head has read enough, into the silent exit that SIGPIPE would cause.
 type pipeWriter struct{ io.Writer }
 
 func (w pipeWriter) Write(data []byte) (int, error) {
 	n, err := w.Writer.Write(data)
 	if errors.Is(err, syscall.EPIPE) {
-		err = afterSignal(syscall.SIGPIPE)
+		err = signalExitCode(syscall.SIGPIPE)
 	}
 	return n, err
 }

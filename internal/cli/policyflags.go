@@ -51,7 +51,8 @@ func namesFile(text string) bool {
 func (a *app) loadPolicy(p *policyFlags, remote bool) (err error) {
 	p.chosen, p.named = policy.Named{Base: p.given}, a.config.Policies
 	if namesFile(p.given) {
-		if p.chosen, err = config.ReadPolicy(p.given); err != nil {
+		p.chosen, err = config.ReadPolicy(p.given)
+		if err != nil {
 			return badInput{err}
 		}
 	}
@@ -65,21 +66,21 @@ func (a *app) loadPolicy(p *policyFlags, remote bool) (err error) {
 	return nil
 }
 
-// under returns a message's own policy and overrides, with those of the flags
+// merge returns a message's own policy and overrides, with those of the flags
 // where it gives none. A policy that it names replaces --policy whole.
-func (p *policyFlags) under(name string, overrides protocol.PolicyOverrides) (string, protocol.PolicyOverrides) {
+func (p *policyFlags) merge(name string, overrides protocol.PolicyOverrides) (string, protocol.PolicyOverrides) {
 	chosen := p.chosen
 	if name != "" {
 		chosen = policy.Named{Base: name}
 	}
 	if len(p.hosts) > 0 {
-		chosen.Network.Enabled, chosen.Network.AllowedDomains = new(true), slices.Concat(p.reachable(chosen), p.hosts)
+		chosen.Network.Enabled, chosen.Network.AllowedDomains = new(true), slices.Concat(p.allowedHosts(chosen), p.hosts)
 	}
 	return chosen.Base, policy.Merge(chosen.PolicyOverrides, overrides)
 }
 
-// reachable returns the hosts that a policy allows by itself, since an override replaces the whole list.
-func (p *policyFlags) reachable(chosen policy.Named) []string {
+// allowedHosts returns the hosts that a policy allows by itself, since an override replaces the whole list.
+func (p *policyFlags) allowedHosts(chosen policy.Named) []string {
 	preset, layers := chosen.Base, []protocol.NetworkPolicy{chosen.Network}
 	if named, ok := p.named[chosen.Base]; ok {
 		preset, layers = named.Base, []protocol.NetworkPolicy{named.Network, chosen.Network}

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	redrawEvery = 100 * time.Millisecond
-	lineEvery   = 5 * time.Second
+	redrawInterval = 100 * time.Millisecond
+	lineInterval   = 5 * time.Second
 )
 
 // A progressMeter shows a long job on stderr: a line for each step, and under it a bar
@@ -34,12 +34,13 @@ func (m *progressMeter) show(step string, done, total int64) {
 		m.step, m.lastLine = step, time.Now()
 		m.app.note("%s", step)
 	}
-	switch file, ok := m.app.stderr.(*os.File); {
+	file, ok := m.app.stderr.(*os.File)
+	switch {
 	case done == total:
 		m.clearBar()
 	case ok && term.IsTerminal(int(file.Fd())):
 		m.draw(done, total)
-	case time.Since(m.lastLine) < lineEvery:
+	case time.Since(m.lastLine) < lineInterval:
 	case total > 0:
 		m.lastLine = time.Now()
 		m.app.note("%s: %d%%", step, 100*done/total)
@@ -56,10 +57,10 @@ func (m *progressMeter) draw(done, total int64) {
 	if m.bar == nil || m.bar.GetMax64() != total && total > 0 {
 		m.clearBar()
 		m.bar = progressbar.NewOptions64(total,
-			progressbar.OptionSetWriter(m.app.stderr), progressbar.OptionThrottle(redrawEvery), progressbar.OptionSetPredictTime(false),
+			progressbar.OptionSetWriter(m.app.stderr), progressbar.OptionThrottle(redrawInterval), progressbar.OptionSetPredictTime(false),
 			progressbar.OptionSetRenderBlankState(true), progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionShowBytes(total < 0))
 	}
-	_ = m.bar.Set64(done) // a job does not fail for want of its bar
+	_ = m.bar.Set64(done) // a bar that cannot be drawn must not fail the job
 }
 
 func (m *progressMeter) clearBar() {

@@ -13,13 +13,13 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// canAsk reports whether stdin is a terminal that this process may read. Piped
+// canPrompt reports whether stdin is a terminal that this process may read. Piped
 // input belongs to the command, and must never be taken for an answer.
-func (a *app) canAsk() bool {
+func (a *app) canPrompt() bool {
 	return term.IsTerminal(int(a.stdin.Fd())) && commandInput(a.stdin) != nil
 }
 
-// ask puts an approval to the user. All but a yes denies.
+// ask prompts the user for an approval. Anything but a yes denies.
 func (a *app) ask(ctx context.Context, keyboard io.Reader, pending protocol.PendingApproval) protocol.Approval {
 	screen := a.stderr
 	if terminal, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil { // stderr may lead to a file
@@ -44,10 +44,12 @@ func (a *app) ask(ctx context.Context, keyboard io.Reader, pending protocol.Pend
 // readLine reads no further than the line's end, since the rest is the command's.
 func readLine(in io.Reader) string {
 	var line []byte
-	for next := make([]byte, 1); ; line = append(line, next[0]) {
+	next := make([]byte, 1)
+	for {
 		if _, err := io.ReadFull(in, next); err != nil || next[0] == '\n' || next[0] == '\r' {
 			return string(line)
 		}
+		line = append(line, next[0])
 	}
 }
 

@@ -6,26 +6,28 @@ import (
 	"sync/atomic"
 )
 
-// A sharedInput is a command's input, which a question can borrow while the command runs.
+// A sharedInput is a command's stdin, which an approval prompt can borrow while the command runs.
+// A blocked read of stdin cannot be cancelled, so that read passes what it gets to the prompt through a pipe.
 type sharedInput struct {
 	source io.Reader
-	// flowing is set while the command reads source.
-	flowing  atomic.Bool
+	// reading is set while the command reads source.
+	reading  atomic.Bool
 	question atomic.Pointer[io.PipeWriter]
 }
 
 func (s *sharedInput) Read(p []byte) (int, error) {
-	s.flowing.Store(true)
+	s.reading.Store(true)
 	for {
 		n, err := s.source.Read(p)
 		if question := s.question.Load(); question != nil {
 			taken, _ := question.Write(p[:n]) // what a question leaves unread is the command's
-			if n = copy(p, p[taken:n]); err != nil {
+			n = copy(p, p[taken:n])
+			if err != nil {
 				_ = question.Close()
 			}
 		}
 		if n > 0 || err != nil {
-			s.flowing.Store(err == nil)
+			s.reading.Store(err == nil)
 			return n, err
 		}
 	}
@@ -33,7 +35,7 @@ func (s *sharedInput) Read(p []byte) (int, error) {
 
 // borrow returns what is typed from now until release.
 func (s *sharedInput) borrow() (typed io.Reader, release func()) {
-	if !s.flowing.Load() {
+	if !s.reading.Load() {
 		return s.source, func() {}
 	}
 	reader, writer := io.Pipe()

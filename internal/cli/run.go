@@ -37,7 +37,7 @@ input order. FILE holds a message, an array of them, or JSON Lines; - is stdin.
 Exits 0 if every operation succeeded, 1 if not, and 2 on bad input.`,
 		Example: `  echo '{"operations": [{"type": "shell", "command": "uname -a"}]}' | spaces run -
   spaces run --jobs 4 --timeout 10s programs.jsonl`,
-		Args: takes(1, 1),
+		Args: argsBetween(1, 1),
 		RunE: interruptible(func(ctx context.Context, args []string) error { return b.run(ctx, args[0]) }),
 	}
 	parsedFlag(command.Flags(), &b.jobs, config.ParseCount, "jobs", "`number` of messages to run at once (default 1)")
@@ -71,7 +71,8 @@ func (b *batchRun) run(ctx context.Context, path string) error {
 		b.note("warning: run reads operations in JSON; to run a program: spaces exec --copy %s -- COMMAND", shellrule.Join([]string{path}))
 	}
 	input := b.stdin
-	if b.name = "stdin"; path != "-" {
+	b.name = "stdin"
+	if path != "-" {
 		file, err := os.Open(path)
 		if err != nil {
 			return badInput{err}
@@ -106,7 +107,8 @@ func (b *batchRun) runAll(ctx context.Context, input io.Reader) error {
 	worst, empty := exitCode(0), true
 	for next := range pending {
 		answer := <-next
-		if empty = false; ctx.Err() != nil {
+		empty = false
+		if ctx.Err() != nil {
 			continue
 		}
 		if answer.run.ID != "" {
@@ -138,7 +140,8 @@ func readItems(ctx context.Context, input io.Reader) <-chan batch.Item {
 	items := make(chan batch.Item)
 	go func() {
 		defer close(items)
-		for reader, line := batch.NewReader(input), 1; ; {
+		reader, line := batch.NewReader(input), 1
+		for {
 			item, err := reader.Next()
 			if errors.Is(err, io.EOF) {
 				return
@@ -160,7 +163,7 @@ func readItems(ctx context.Context, input io.Reader) <-chan batch.Item {
 	return items
 }
 
-// dispatch starts each item when a job is free, and queues its coming result.
+// dispatch starts each item when a job is free, and queues the channel on which its result will come.
 func (b *batchRun) dispatch(ctx context.Context, items <-chan batch.Item, pending chan<- chan result) {
 	defer close(pending)
 	next := func() (item batch.Item, ok bool) {
@@ -183,7 +186,8 @@ func (b *batchRun) dispatch(ctx context.Context, items <-chan batch.Item, pendin
 	}
 	position := 0
 	numberedOut := func() string {
-		if position++; b.flags.out == "" {
+		position++
+		if b.flags.out == "" {
 			return ""
 		}
 		return filepath.Join(b.flags.out, strconv.Itoa(position))
@@ -193,7 +197,8 @@ func (b *batchRun) dispatch(ctx context.Context, items <-chan batch.Item, pendin
 	// Workspaces get a directory each, unless there is only one.
 	if ok && b.flags.out != "" && b.flags.spaceID == "" {
 		first := item
-		if item, ok = next(); ok {
+		item, ok = next()
+		if ok {
 			start(first, numberedOut())
 		} else {
 			start(first, b.flags.out)
@@ -213,16 +218,17 @@ func (b *batchRun) runOne(ctx context.Context, item batch.Item, out string) (run
 	}
 	message := item.Message
 	for i := range message.Operations {
-		if operation := &message.Operations[i]; operation.Type == protocol.OpShell || operation.Type == protocol.OpCode {
+		operation := &message.Operations[i]
+		if operation.Type == protocol.OpShell || operation.Type == protocol.OpCode {
 			if b.flags.spaceID != "" && operation.Type == protocol.OpShell { // the space was made without --env
-				operation.Env = overlay(b.flags.options.Env, operation.Env)
+				operation.Env = mergeEnv(b.flags.options.Env, operation.Env)
 			}
 			if operation.Timeout == 0 {
 				operation.Timeout = milliseconds(b.flags.timeout)
 			}
 		}
 	}
-	options := b.flags.fill(message.Space)
+	options := b.flags.merge(message.Space)
 	switch {
 	case b.flags.spaceID != "" && message.Space != nil:
 		err = badInputf(`"space" describes a new space, so it cannot go with --space`)

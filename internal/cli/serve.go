@@ -24,7 +24,7 @@ AGENT_SPACES_API_KEY, if set, is an admin key. Otherwise the first start makes
 one, and saves it where this user's commands and SDKs find it. The new key, and
 a link that signs in to the console, are printed only to a terminal or under
 --json. For another link, run: spaces console`,
-		Args: takes(0, 0),
+		Args: argsBetween(0, 0),
 		RunE: interruptible(func(ctx context.Context, _ []string) error { return a.serve(ctx) }),
 	}
 	command.Flags().SortFlags = false

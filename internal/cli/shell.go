@@ -17,8 +17,8 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// usersShell does not log in, since /etc/profile would replace the space's PATH.
-const usersShell = `exec "$SHELL"`
+// execUserShell is not a login shell, since /etc/profile would replace the space's PATH.
+const execUserShell = `exec "$SHELL"`
 
 func (a *app) shellCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -30,38 +30,38 @@ If stdin is not a terminal, the shell runs it as a script. Exits with the shell'
 code, and with 125 when spaces itself fails or refuses.`,
 		Example: `  spaces shell --copy . --allow-net example.com
   spaces shell "$(spaces create)"`,
-		Args: takes(0, 1),
+		Args: argsBetween(0, 1),
 	}
 	flags := addRunnerFlags(command.Flags(), "end the shell after this `duration` (default: never)")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if err := flags.takeSpace(args); err != nil {
 			return err
 		}
-		if a.json && a.canAsk() {
+		if a.json && a.canPrompt() {
 			return badInputf("--json cannot go with a terminal; pipe a script in, or use: spaces exec")
 		}
 		ctx, signals := relaySignals(command.Context())
 		flags.engine.SkipTrial = true
-		return blameSignal(ctx, a.withHost(ctx, flags, func(spaces host.Host) error {
+		return orSignalExit(ctx, a.withHost(ctx, flags, func(spaces host.Host) error {
 			return a.inSpace(ctx, spaces, flags, func(target host.Space) error {
-				if a.canAsk() {
-					return a.interact(ctx, target, flags)
+				if a.canPrompt() {
+					return a.runInteractive(ctx, target, flags)
 				}
-				flags.typed = true
-				return a.exec(ctx, target, flags, []string{"sh", "-c", usersShell}, signals)
+				flags.shellInput = true
+				return a.exec(ctx, target, flags, []string{"sh", "-c", execUserShell}, signals)
 			})
 		}))
 	}
 	return command
 }
 
-// interact joins the user's terminal to a shell in the space.
-func (a *app) interact(ctx context.Context, target host.Space, flags *spaceFlags) error {
+// runInteractive joins the user's terminal to a shell in the space.
+func (a *app) runInteractive(ctx context.Context, target host.Space, flags *spaceFlags) error {
 	resized := make(chan os.Signal, 1)
 	signal.Notify(resized, syscall.SIGWINCH)
 	defer signal.Stop(resized)
 	shell, release, err := target.OpenTerminal(ctx, protocol.ProcessOptions{
-		Command: usersShell, PTY: true, TerminalSize: a.terminalSize(), Env: overlay(map[string]string{"TERM": terminalType()}, flags.options.Env),
+		Command: execUserShell, PTY: true, TerminalSize: a.terminalSize(), Env: mergeEnv(map[string]string{"TERM": terminalType()}, flags.options.Env),
 	})
 	if err != nil {
 		return err
@@ -84,7 +84,7 @@ func (a *app) interact(ctx context.Context, target host.Space, flags *spaceFlags
 }
 
 func (a *app) relayTerminal(ctx context.Context, shell host.Terminal, resized <-chan os.Signal) (int, error) {
-	defer a.log.hold()()
+	defer a.log.pause()()
 	descriptor := int(a.stdin.Fd())
 	before, err := term.MakeRaw(descriptor)
 	if err != nil {
@@ -94,12 +94,13 @@ func (a *app) relayTerminal(ctx context.Context, shell host.Terminal, resized <-
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 
-	// A failure to send shows in Follow, which knows why.
+	// Errors of Write and Resize are ignored, since Follow then fails with the cause.
 	go func() {
-		for keys := make([]byte, 32<<10); ; {
+		keys := make([]byte, 32<<10)
+		for {
 			n, err := a.stdin.Read(keys)
 			if err != nil {
-				stop(afterSignal(syscall.SIGHUP))
+				stop(signalExitCode(syscall.SIGHUP))
 				return
 			}
 			_ = shell.Write(ctx, keys[:n])
@@ -122,7 +123,7 @@ func (a *app) relayTerminal(ctx context.Context, shell host.Terminal, resized <-
 		_, err := pipeWriter{a.stdout}.Write(data)
 		return err
 	})
-	return code, blameSignal(ctx, err)
+	return code, orSignalExit(ctx, err)
 }
 
 // terminalSize is zero, which asks for the default, where it is not known.
@@ -135,11 +136,11 @@ func (a *app) terminalSize() (size protocol.TerminalSize) {
 
 // terminalType is the user's, if an image is likely to know it.
 func terminalType() string {
-	const usual = "xterm-256color"
-	name := cmp.Or(os.Getenv("TERM"), usual)
+	const fallback = "xterm-256color"
+	name := cmp.Or(os.Getenv("TERM"), fallback)
 	switch strings.TrimSuffix(name, "-256color") {
 	case "xterm", "screen", "tmux", "linux", "vt100", "vt220", "dumb":
 		return name
 	}
-	return usual
+	return fallback
 }

@@ -10,33 +10,33 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// A relay turns the signals that would end the process into the cancellation
+// A signalRelay turns the signals that would end the process into the cancellation
 // of a context, so that spaces and half-written files are cleaned up first.
-// While forwarding is set, it hands them on instead.
-type relay struct {
+// While forwarding is set, it sends them to forwarded instead.
+type signalRelay struct {
 	forwarding atomic.Bool
 	forwarded  chan syscall.Signal
 }
 
 // relaySignals returns a context whose cause is the signal's exitCode. A
 // signal after that one ends the process at once.
-func relaySignals(parent context.Context) (context.Context, *relay) {
+func relaySignals(parent context.Context) (context.Context, *signalRelay) {
 	// Otherwise a write to a closed stdout would kill the process instead of failing.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	arrived := make(chan os.Signal, 8)
-	for _, ending := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
-		if ending != syscall.SIGHUP || !signal.Ignored(ending) { // as under nohup
-			signal.Notify(arrived, ending)
+	for _, fatal := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
+		if fatal != syscall.SIGHUP || !signal.Ignored(fatal) { // as under nohup
+			signal.Notify(arrived, fatal)
 		}
 	}
 	ctx, cancel := context.WithCancelCause(parent)
-	r := &relay{forwarded: make(chan syscall.Signal, cap(arrived))}
+	r := &signalRelay{forwarded: make(chan syscall.Signal, cap(arrived))}
 	go func() {
 		for received := range arrived {
 			number, _ := received.(syscall.Signal)
 			if !r.forwarding.Load() {
 				signal.Stop(arrived)
-				cancel(afterSignal(number))
+				cancel(signalExitCode(number))
 				return
 			}
 			r.forwarded <- number
@@ -49,12 +49,12 @@ func relaySignals(parent context.Context) (context.Context, *relay) {
 func interruptible(run func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
 		ctx, _ := relaySignals(command.Context())
-		return blameSignal(ctx, run(ctx, args))
+		return orSignalExit(ctx, run(ctx, args))
 	}
 }
 
-// blameSignal replaces a failure that a signal brought about.
-func blameSignal(ctx context.Context, err error) error {
+// orSignalExit returns the signal's exit code in place of an error that the signal caused.
+func orSignalExit(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}

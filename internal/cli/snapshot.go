@@ -17,7 +17,7 @@ func (a *app) snapshotCommand() *cobra.Command {
 		Use:     "snapshot [flags] ID NAME",
 		Short:   "Save a space's files under a name that --image takes",
 		Example: "  spaces snapshot $id prepared\n  spaces create --image prepared",
-		Args:    takes(2, 2),
+		Args:    argsBetween(2, 2),
 		RunE: a.onServer(func(ctx context.Context, server *client.Client, args []string) error {
 			snapshot, err := server.SnapshotSpace(ctx, args[0], args[1])
 			if err != nil {
@@ -29,7 +29,7 @@ func (a *app) snapshotCommand() *cobra.Command {
 }
 
 func (a *app) forkCommand() *cobra.Command {
-	command := &cobra.Command{Use: "fork [flags] ID", Short: "Make a space with another's files and settings, and print its id", Args: takes(1, 1)}
+	command := &cobra.Command{Use: "fork [flags] ID", Short: "Make a space with another's files and settings, and print its id", Args: argsBetween(1, 1)}
 	var options protocol.ForkOptions
 	command.Flags().StringVar(&options.Name, "name", "", "the new space's `name`")
 	parsedFlag(command.Flags(), &options.TTLSeconds, parseTTL, "ttl", ttlHelp)
@@ -49,7 +49,7 @@ func (a *app) pauseCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "pause [flags] ID...",
 		Short: "End spaces' processes and free their memory, until their next use",
-		Args:  takes(1, math.MaxInt),
+		Args:  argsBetween(1, math.MaxInt),
 		RunE: a.onServer(func(ctx context.Context, server *client.Client, ids []string) error {
 			return a.forEachSpace("pause", ids, func(id string) error {
 				_, err := server.PauseSpace(ctx, id)

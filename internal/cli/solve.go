@@ -33,8 +33,8 @@ type solveRun struct {
 	choice  llm.Choice
 	roles   map[swarm.Role]string
 	resume  string
-	// typed holds the flags that a resumed task gets again.
-	typed []typedFlag
+	// givenFlags are saved with the task, and set again when it is resumed.
+	givenFlags []savedFlag
 	// partialCopy names the files that --out lacks.
 	partialCopy error
 }
@@ -52,7 +52,7 @@ Exits 0 if a program worked, 1 if none did, and 2 on bad input.`,
 		Example: `  spaces solve "Calculate the first 10 prime numbers"
   spaces solve --test check.py "Write slugify(text)"
   spaces solve --copy sales.csv --out results "Total sales.csv by region, in totals.csv"`,
-		Args: takes(0, 1),
+		Args: argsBetween(0, 1),
 		RunE: interruptible(s.run),
 	}
 	set := command.Flags()
@@ -73,7 +73,8 @@ Exits 0 if a program worked, 1 if none did, and 2 on bad input.`,
 
 func (s *solveRun) readTest(path string) error {
 	text, err := textfile.Read(path)
-	if s.options.Test = string(text); err == nil && strings.TrimSpace(s.options.Test) == "" {
+	s.options.Test = string(text)
+	if err == nil && strings.TrimSpace(s.options.Test) == "" {
 		err = errors.New("the file is empty, so any program would pass")
 	}
 	return err
@@ -124,17 +125,22 @@ func (s *solveRun) run(ctx context.Context, args []string) error {
 	defer func() { s.noteCleanup(owner.Release()) }()
 	ledger := tasks.Ledger{Store: records, Dir: dir, OwnerID: owner.ID}
 	if records.Shared() {
-		if ledger.Member, err = replica.Join(ctx, replica.Options{Store: records, ID: owner.ID}); err != nil {
+		ledger.Member, err = replica.Join(ctx, replica.Options{Store: records, ID: owner.ID})
+		if err != nil {
 			return err
 		}
 		defer func() { s.noteCleanup(ledger.Member.Leave()) }()
 	}
 	if s.resume == "" {
 		s.options.MaxAttempts = cmp.Or(s.options.MaxAttempts, settings.MaxAttempts)
-	} else if state, err := s.recall(ctx, ledger); err != nil {
-		return err
-	} else if state.Task().Succeeded() {
-		return s.conclude(state.Task(), nil)
+	} else {
+		state, err := s.restoreTask(ctx, ledger)
+		if err != nil {
+			return err
+		}
+		if state.Task().Succeeded() {
+			return s.printOutcome(state.Task(), nil)
+		}
 	}
 
 	solver := solve.Engine{Files: s.inputNames()}
@@ -142,17 +148,17 @@ func (s *solveRun) run(ctx context.Context, args []string) error {
 		return badInput{err}
 	}
 	return s.withHost(ctx, s.flags, func(spaces host.Host) error {
-		if err := s.equip(ctx, &solver, spaces, settings); err != nil {
+		if err := s.configureSolver(ctx, &solver, spaces, settings); err != nil {
 			return err
 		}
-		return s.work(ctx, ledger, solver)
+		return s.runTask(ctx, ledger, solver)
 	})
 }
 
-// equip gives the engine the spaces that the flags describe.
-func (s *solveRun) equip(ctx context.Context, solver *solve.Engine, spaces host.Host, settings solve.Settings) error {
-	runner := settings.Runner(spaces, s.flags.fill(nil), s.flags.timeout)
-	// A server's space would outlive a solve that is killed.
+// configureSolver gives the solver the spaces that the flags describe.
+func (s *solveRun) configureSolver(ctx context.Context, solver *solve.Engine, spaces host.Host, settings solve.Settings) error {
+	runner := settings.Runner(spaces, s.flags.merge(nil), s.flags.timeout)
+	// Without a TTL, a server's space would long outlive a solve that is killed.
 	runner.Options.TTLSeconds = new(int64((runner.Timeout + time.Hour).Seconds()))
 	if s.flags.spaceID != "" {
 		target, err := spaces.Find(ctx, s.flags.spaceID)
@@ -168,10 +174,11 @@ func (s *solveRun) equip(ctx context.Context, solver *solve.Engine, spaces host.
 	runner.Prepare = func(ctx context.Context, target host.Space) error {
 		return s.copyIn(ctx, target, s.flags)
 	}
-	if solver.Runner = runner; s.flags.out != "" {
+	solver.Runner = runner
+	if s.flags.out != "" {
 		solver.Collect = func(ctx context.Context, target host.Space) error {
 			err := s.copyOut(ctx, target, ".", s.flags.out, s.flags)
-			if isPartialCopy(err) { // a resumed task would meet the same, so the attempt's result stands
+			if isPartialCopy(err) { // a resumed task would miss the same files, so the attempt's result stands
 				s.partialCopy, err = err, nil
 			}
 			return err
@@ -180,8 +187,8 @@ func (s *solveRun) equip(ctx context.Context, solver *solve.Engine, spaces host.
 	return solver.Grant(ctx, runner.Options.Capabilities)
 }
 
-func (s *solveRun) work(ctx context.Context, ledger tasks.Ledger, solver solve.Engine) error {
-	command, err := s.remember()
+func (s *solveRun) runTask(ctx context.Context, ledger tasks.Ledger, solver solve.Engine) error {
+	command, err := s.encodeFlags()
 	if err != nil {
 		return err
 	}
@@ -194,8 +201,8 @@ func (s *solveRun) work(ctx context.Context, ledger tasks.Ledger, solver solve.E
 	if err != nil {
 		return err
 	}
-	s.tell(fmt.Sprintf("Task %s, with %s", state.ID, solver.Model.Name()), "")
+	s.printProgress(fmt.Sprintf("Task %s, with %s", state.ID, solver.Model.Name()), "")
 	limit := state.Limit
 	err = ledger.Work(ctx, solver, state, func(event protocol.TaskEvent) { s.showEvent(event, limit) })
-	return s.conclude(state.Task(), cmp.Or(err, s.partialCopy))
+	return s.printOutcome(state.Task(), cmp.Or(err, s.partialCopy))
 }

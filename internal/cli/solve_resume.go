@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -22,20 +21,21 @@ const commandVersion = 1
 // release, so they are stored as they could be typed, from any directory.
 type savedCommand struct {
 	Version int         `json:"version"`
-	Flags   []typedFlag `json:"flags"`
+	Flags   []savedFlag `json:"flags"`
 }
 
-type typedFlag struct {
+type savedFlag struct {
 	Name  string `json:"name"`
 	Value string `json:"value"`
 	// Withheld marks an --env K=V. Its value may be a secret, so only K is kept.
 	Withheld bool `json:"withheld,omitempty"`
 }
 
-// subject names what a flag sets, so that one given with --resume replaces just that.
-func (f typedFlag) subject() string {
-	if key, _, _ := strings.Cut(f.Value, "="); f.Name == "env" || f.Name == "role-model" {
-		return f.Name + " " + key
+// key names what a flag sets, so that one given with --resume replaces just that.
+func (f savedFlag) key() string {
+	if f.Name == "env" || f.Name == "role-model" {
+		name, _, _ := strings.Cut(f.Value, "=")
+		return f.Name + " " + name
 	}
 	return f.Name
 }
@@ -52,7 +52,7 @@ func (v recordedValue) Set(text string) error {
 	return v.record(text)
 }
 
-// recordFlags has each flag note its use, but for those that the task itself holds.
+// recordFlags wraps each flag so that its uses are saved, except for those whose value the task stores itself.
 func (s *solveRun) recordFlags() {
 	s.flags.set.VisitAll(func(flag *pflag.Flag) {
 		if !slices.Contains([]string{"test", "language", "swarm", "max-attempts", "resume", "database"}, flag.Name) {
@@ -62,7 +62,7 @@ func (s *solveRun) recordFlags() {
 }
 
 func (s *solveRun) record(name, text string) (err error) {
-	flag := typedFlag{Name: name, Value: text}
+	flag := savedFlag{Name: name, Value: text}
 	switch {
 	case name == "env":
 		flag.Value, _, flag.Withheld = strings.Cut(text, "=")
@@ -76,17 +76,17 @@ func (s *solveRun) record(name, text string) (err error) {
 	case text != "" && (name == "out" || name == "policy" && namesFile(text) || name == "guest-path" && text[0] != '~'):
 		flag.Value, err = filepath.Abs(text)
 	}
-	s.typed = append(s.typed, flag)
+	s.givenFlags = append(s.givenFlags, flag)
 	return err
 }
 
-func (s *solveRun) remember() (string, error) {
-	text, err := json.Marshal(savedCommand{Version: commandVersion, Flags: s.typed})
+func (s *solveRun) encodeFlags() (string, error) {
+	text, err := json.Marshal(savedCommand{Version: commandVersion, Flags: s.givenFlags})
 	return string(text), err
 }
 
-// recall finds the task to resume and, unless it has succeeded, sets its flags again.
-func (s *solveRun) recall(ctx context.Context, ledger tasks.Ledger) (*solve.State, error) {
+// restoreTask finds the task to resume and, unless it has succeeded, sets its flags again.
+func (s *solveRun) restoreTask(ctx context.Context, ledger tasks.Ledger) (*solve.State, error) {
 	state, command, err := ledger.Find(ctx, localUser, s.resume)
 	if err != nil {
 		return nil, badInput{err}
@@ -104,11 +104,11 @@ func (s *solveRun) recall(ctx context.Context, ledger tasks.Ledger) (*solve.Stat
 	if json.Unmarshal([]byte(command), &saved) != nil || saved.Version > commandVersion {
 		return nil, fmt.Errorf("task %s was saved by a newer release; upgrade to resume it", state.ID)
 	}
-	given := slices.Clone(s.typed)
+	given := slices.Clone(s.givenFlags)
 	for _, flag := range saved.Flags {
-		replaces := func(newer typedFlag) bool {
+		replaces := func(newer savedFlag) bool {
 			// A model's name means nothing to another provider.
-			return newer.subject() == flag.subject() || newer.Name == "provider" && flag.Name == "model"
+			return newer.key() == flag.key() || newer.Name == "provider" && flag.Name == "model"
 		}
 		if slices.ContainsFunc(given, replaces) {
 			continue
@@ -121,7 +121,10 @@ func (s *solveRun) recall(ctx context.Context, ledger tasks.Ledger) (*solve.Stat
 		}
 	}
 	s.config, err = config.Load(s.flags.set)
-	if err = cmp.Or(err, checkRuntimeFlag(s.flags.set)); err != nil {
+	if err == nil {
+		err = checkRuntimeFlag(s.flags.set)
+	}
+	if err != nil {
 		return nil, badInput{err}
 	}
 	return state, nil

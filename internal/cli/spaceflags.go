@@ -37,8 +37,8 @@ type spaceFlags struct {
 	out     string
 	remote  bool
 	spaceID string
-	// typed is set where the input is a shell's commands.
-	typed bool
+	// shellInput is set where stdin holds commands for a shell.
+	shellInput bool
 	// engine holds what a command itself wants of a local host.
 	engine engine.Options
 }
@@ -51,11 +51,11 @@ const copyAllHelp = "copy a directory's credential files and private keys too"
 func addSpaceFlags(set *pflag.FlagSet) *spaceFlags {
 	f := &spaceFlags{set: set}
 	set.SortFlags = false
-	limits, usual := &f.options.Limits, protocol.DefaultLimits()
-	parsedFlag(set, &limits.MemoryMB, config.ParseMegabytes, "memory", fmt.Sprintf("memory limit, a `size` such as 512m (default %dm)", usual.MemoryMB))
-	parsedFlag(set, &limits.CPUs, config.ParseCPUs, "cpus", fmt.Sprintf("CPU limit, a `number` such as 0.5 (default %g)", usual.CPUs))
-	parsedFlag(set, &limits.DiskMB, config.ParseMegabytes, "disk", fmt.Sprintf("disk limit, a `size` (default %dm)", usual.DiskMB))
-	parsedFlag(set, &limits.Processes, config.ParseCount, "processes", fmt.Sprintf("limit on the `number` of processes and threads (default %d)", usual.Processes))
+	limits, defaults := &f.options.Limits, protocol.DefaultLimits()
+	parsedFlag(set, &limits.MemoryMB, config.ParseMegabytes, "memory", fmt.Sprintf("memory limit, a `size` such as 512m (default %dm)", defaults.MemoryMB))
+	parsedFlag(set, &limits.CPUs, config.ParseCPUs, "cpus", fmt.Sprintf("CPU limit, a `number` such as 0.5 (default %g)", defaults.CPUs))
+	parsedFlag(set, &limits.DiskMB, config.ParseMegabytes, "disk", fmt.Sprintf("disk limit, a `size` (default %dm)", defaults.DiskMB))
+	parsedFlag(set, &limits.Processes, config.ParseCount, "processes", fmt.Sprintf("limit on the `number` of processes and threads (default %d)", defaults.Processes))
 	f.policy.addTo(set)
 	set.Func("env", "set a variable, as `K=V`, or pass on your own, as K; may be repeated", f.addEnv)
 	set.Func("copy", "copy a file or directory in, as `SRC[:DST]`; may be repeated", func(text string) error {
@@ -80,7 +80,8 @@ func addRunnerFlags(set *pflag.FlagSet, timeoutHelp string) *spaceFlags {
 	parsedFlag(set, &f.timeout, config.ParseDuration, "timeout", timeoutHelp)
 	set.BoolVar(&f.remote, "remote", false, "make the space on the server")
 	set.Func("space", "use the server's space with this `id`, and leave it there", func(id string) error {
-		if f.spaceID, f.remote = id, true; id == "" {
+		f.spaceID, f.remote = id, true
+		if id == "" {
 			return errors.New("want a space's id; see: spaces ls")
 		}
 		return nil
@@ -110,11 +111,12 @@ func parsedFlag[T any](set *pflag.FlagSet, into *T, parse func(string) (T, error
 func (f *spaceFlags) addEnv(text string) error {
 	name, value, given := strings.Cut(text, "=")
 	if !given {
-		if value, given = os.LookupEnv(name); !given {
+		value, given = os.LookupEnv(name)
+		if !given {
 			return errors.New("want K=V, or the name of a variable that is set")
 		}
 	}
-	f.options.Env = overlay(f.options.Env, map[string]string{name: value})
+	f.options.Env = mergeEnv(f.options.Env, map[string]string{name: value})
 	return nil
 }
 
@@ -133,7 +135,10 @@ func (f *spaceFlags) check() error {
 			return badInputf("--%s is the server's choice, so it cannot go with --remote or --space", name)
 		}
 	}
-	if err := cmp.Or(f.options.Validate(), f.checkMounts()); err != nil {
+	if err := f.options.Validate(); err != nil {
+		return err
+	}
+	if err := f.checkMounts(); err != nil {
 		return err
 	}
 	if f.out != "" {
@@ -144,8 +149,8 @@ func (f *spaceFlags) check() error {
 	return nil
 }
 
-// fill returns a message's own options, with those of the flags where it gives none.
-func (f *spaceFlags) fill(own *protocol.SpaceOptions) protocol.SpaceOptions {
+// merge returns a message's own options, with those of the flags where it gives none.
+func (f *spaceFlags) merge(own *protocol.SpaceOptions) protocol.SpaceOptions {
 	if own == nil {
 		own = &protocol.SpaceOptions{}
 	}
@@ -158,8 +163,8 @@ func (f *spaceFlags) fill(own *protocol.SpaceOptions) protocol.SpaceOptions {
 	if own.Capabilities == nil {
 		filled.Capabilities = given.Capabilities
 	}
-	filled.Policy, filled.PolicyOverrides = f.policy.under(own.Policy, own.PolicyOverrides)
-	filled.Env = overlay(given.Env, own.Env)
+	filled.Policy, filled.PolicyOverrides = f.policy.merge(own.Policy, own.PolicyOverrides)
+	filled.Env = mergeEnv(given.Env, own.Env)
 	filled.Limits = protocol.Limits{
 		MemoryMB:  cmp.Or(own.Limits.MemoryMB, given.Limits.MemoryMB),
 		CPUs:      cmp.Or(own.Limits.CPUs, given.Limits.CPUs),
@@ -169,7 +174,7 @@ func (f *spaceFlags) fill(own *protocol.SpaceOptions) protocol.SpaceOptions {
 	return filled
 }
 
-func overlay(under, over map[string]string) map[string]string {
+func mergeEnv(under, over map[string]string) map[string]string {
 	if len(under) == 0 {
 		return over
 	}

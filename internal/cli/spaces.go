@@ -20,7 +20,7 @@ func (a *app) createCommand() *cobra.Command {
 		Use:     "create [flags] [NAME]",
 		Short:   "Make a space on the server, and print its id",
 		Example: "  id=$(spaces create demo --ttl 1h --copy ./src)\n  spaces exec --space $id -- ls src",
-		Args:    takes(0, 1),
+		Args:    argsBetween(0, 1),
 	}
 	flags := addSpaceFlags(command.Flags())
 	options := &flags.options
@@ -42,7 +42,7 @@ func (a *app) createCommand() *cobra.Command {
 		if err := a.loadPolicy(&flags.policy, true); err != nil {
 			return err
 		}
-		options.Policy, options.PolicyOverrides = flags.policy.under("", protocol.PolicyOverrides{})
+		options.Policy, options.PolicyOverrides = flags.policy.merge("", protocol.PolicyOverrides{})
 		made, err := a.remoteHost(server).Create(ctx, *options)
 		if err != nil {
 			return err
@@ -85,7 +85,7 @@ func metadataFlag(set *pflag.FlagSet, help string) map[string]string {
 }
 
 func (a *app) listCommand() *cobra.Command {
-	command := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List the server's spaces, newest first", Args: takes(0, 0)}
+	command := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List the server's spaces, newest first", Args: argsBetween(0, 0)}
 	status := command.Flags().String("status", "", "only spaces with this `status`; destroyed ones are otherwise left out")
 	quiet := command.Flags().BoolP("quiet", "q", false, "print ids only")
 	metadata := metadataFlag(command.Flags(), "only spaces labelled `K=V`; may be repeated")
@@ -113,7 +113,7 @@ func (a *app) removeCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "rm [flags] ID...",
 		Short: "Destroy spaces and their files",
-		Args:  takes(1, math.MaxInt),
+		Args:  argsBetween(1, math.MaxInt),
 		RunE: a.onServer(func(ctx context.Context, server *client.Client, ids []string) error {
 			return a.forEachSpace("destroy", ids, func(id string) error { return server.DestroySpace(ctx, id) })
 		}),

@@ -41,14 +41,14 @@ func parseCopySpec(text string) (copySpec, error) {
 		return copySpec{}, errors.New("want a regular file or a directory")
 	}
 	if target == "" || strings.HasSuffix(target, "/") || !info.IsDir() && isTopDirectory(target) {
-		target += inside(target) + baseName(source)
+		target += separatorAfter(target) + baseName(source)
 	}
 	target, err = protocol.CleanPath(target)
 	return copySpec{source: source, target: target, isDir: info.IsDir()}, err
 }
 
-// inside returns what must follow dir to name something in it.
-func inside(dir string) string {
+// separatorAfter returns what must follow dir to name something in it.
+func separatorAfter(dir string) string {
 	if dir == "" || strings.HasSuffix(dir, "/") {
 		return ""
 	}
@@ -151,7 +151,7 @@ func isPartialCopy(err error) bool {
 	return ok && refusal.Details["omitted"] != nil
 }
 
-// capacity is the most that a space's files can really hold; some may be in memory.
+// capacity bounds the size of a space's files. Those on a tmpfs count as memory.
 func capacity(limits protocol.Limits) int64 {
 	return int64(limits.DiskMB+limits.MemoryMB) << 20
 }

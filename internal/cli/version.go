@@ -35,7 +35,7 @@ func (a *app) versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
 		Short: "Show the version",
-		Args:  takes(0, 0),
+		Args:  argsBetween(0, 0),
 		RunE: func(*cobra.Command, []string) error {
 			build := struct {
 				Version  string `json:"version"`

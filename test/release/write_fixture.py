@@ -32,7 +32,7 @@ SUITE = """tasks:
   - {id: second, prompt: Set x to 1 again., grader: assert x == 1}
 """
 # Caches, and what names a process of the machine that wrote the fixture.
-TRANSIENT = ["cache", "owners", "native-works", "server.url"]
+TRANSIENT = ["cache", "owners", "server.url"]
 
 
 class Model(BaseHTTPRequestHandler):

@@ -36,7 +36,7 @@ func WouldHaveBrowser(ctx context.Context, spaces host.Host, options protocol.Sp
 }
 
 func hasBrowser(ctx context.Context, run probe) (bool, error) {
-	lacking, err := missing(ctx, run, "a browser", browserNeeds)
+	lacking, err := missingRequirements(ctx, run, "a browser", browserRequirements)
 	if code := protocol.CodeOf(err); code == protocol.CodePolicyDenied || code == protocol.CodeNotSupported {
 		return false, nil
 	}

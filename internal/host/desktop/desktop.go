@@ -17,8 +17,8 @@ import (
 
 const (
 	// displayPort is also in the scripts.
-	displayPort     = 61901
-	displayPatience = 15 * time.Second
+	displayPort    = 61901
+	displayTimeout = 15 * time.Second
 
 	viewerPage = "?autoconnect=1&resize=scale"
 	editorPage = "?folder=/workspace"
@@ -65,14 +65,16 @@ func (r Request) Open(ctx context.Context) (protocol.Desktop, error) {
 	}
 	var down []service
 	for _, s := range []service{browser, viewer, editor} {
-		if listens, err := r.listens(ctx, s.port); err != nil {
+		listens, err := r.listens(ctx, s.port)
+		if err != nil {
 			return protocol.Desktop{}, err
-		} else if !listens {
+		}
+		if !listens {
 			down = append(down, s)
 		}
 	}
 	if len(down) > 0 {
-		if err := check(ctx, r.Space, r.Handle.Info().Limits); err != nil {
+		if err := checkRequirements(ctx, r.Space, r.Handle.Info().Limits); err != nil {
 			return protocol.Desktop{}, err
 		}
 	}
@@ -85,7 +87,7 @@ func (r Request) Open(ctx context.Context) (protocol.Desktop, error) {
 	if err := cmp.Or(failures...); err != nil {
 		return protocol.Desktop{}, err
 	}
-	if err := r.awaitDisplay(ctx); err != nil {
+	if err := r.waitForDisplay(ctx); err != nil {
 		return protocol.Desktop{}, err
 	}
 	return r.links(ctx)
@@ -103,9 +105,9 @@ func (r Request) listens(ctx context.Context, port int) (bool, error) {
 	return false, err
 }
 
-// awaitDisplay tells a display that is starting again from a browser that has none.
-func (r Request) awaitDisplay(ctx context.Context) error {
-	for deadline := time.Now().Add(displayPatience); time.Now().Before(deadline); time.Sleep(pollInterval) {
+// waitForDisplay waits for a display that is restarting, and fails if the browser runs headless.
+func (r Request) waitForDisplay(ctx context.Context) error {
+	for deadline := time.Now().Add(displayTimeout); time.Now().Before(deadline); time.Sleep(pollInterval) {
 		if listens, err := r.listens(ctx, displayPort); listens || err != nil {
 			return err
 		}
@@ -117,10 +119,16 @@ func (r Request) links(ctx context.Context) (protocol.Desktop, error) {
 	to := func(s service) protocol.PreviewOptions {
 		return protocol.PreviewOptions{Port: s.port, TTLSeconds: new(int64(r.TTL.Seconds()))}
 	}
-	view, viewErr := r.Previews.Create(ctx, r.Handle, to(viewer), r.LocalPort)
-	edit, editErr := r.Previews.Create(ctx, r.Handle, to(editor), r.LocalPort)
+	view, err := r.Previews.Create(ctx, r.Handle, to(viewer), r.LocalPort)
+	if err != nil {
+		return protocol.Desktop{}, err
+	}
+	edit, err := r.Previews.Create(ctx, r.Handle, to(editor), r.LocalPort)
+	if err != nil {
+		return protocol.Desktop{}, err
+	}
 	devTools, err := r.Previews.CreateDevTools(ctx, r.Handle, to(browser), r.Server)
-	if err = cmp.Or(viewErr, editErr, err); err != nil {
+	if err != nil {
 		return protocol.Desktop{}, err
 	}
 	return protocol.Desktop{VNCURL: view.URL + viewerPage, EditorURL: edit.URL + editorPage, CDPURL: devTools, ExpiresAt: view.ExpiresAt}, nil

@@ -9,32 +9,32 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-const probePatience = 30 * time.Second
+const probeTimeout = 30 * time.Second
 
 // A probe runs a short command under a space's policy, asking nobody for approval, and returns its output.
 type probe func(ctx context.Context, command string) (string, error)
 
-// probeIn uses a process, and then forgets it. A run would stay in the space's
+// probeIn runs the command as a process, and then deletes that. A run would stay in the space's
 // history, among those that its user asked for.
 func probeIn(target host.Space) probe {
 	return func(ctx context.Context, command string) (string, error) {
-		// A caller who leaves must not leave the process behind.
-		lasting, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*probePatience)
+		// The process is deleted even if the caller cancels.
+		cleanupCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*probeTimeout)
 		defer cancel()
-		ctx, cancel = context.WithTimeoutCause(ctx, probePatience, protocol.Errorf(protocol.CodeUnavailable, "the space is too busy to say which programs it has; try again"))
+		ctx, cancel = context.WithTimeoutCause(ctx, probeTimeout, protocol.Errorf(protocol.CodeUnavailable, "the space is too busy to say which programs it has; try again"))
 		defer cancel()
 		process, err := target.StartProcess(ctx, protocol.ProcessOptions{Command: command}, nil)
 		if err != nil {
 			return "", err
 		}
-		defer target.DeleteProcess(lasting, process.ID) //nolint:errcheck // the answer stands
+		defer target.DeleteProcess(cleanupCtx, process.ID) //nolint:errcheck // the answer stands
 		for pause := time.Millisecond; ; pause = min(2*pause, pollInterval) {
 			piece, err := target.ReadProcess(ctx, process.ID, 0)
 			switch {
 			case err != nil:
 				return "", err
 			case piece.ExitCode != nil && *piece.ExitCode != 0:
-				return "", cannotLook(piece.Output)
+				return "", probeFailed(piece.Output)
 			case piece.ExitCode != nil:
 				return piece.Output, nil
 			}
@@ -62,12 +62,12 @@ func probeInNewSpace(spaces host.Host, options protocol.SpaceOptions) probe {
 			event = run.Events[len(run.Events)-1]
 		}
 		if !event.Success {
-			return "", cannotLook(cmp.Or(event.Reason, event.Error, event.Message, event.Stderr))
+			return "", probeFailed(cmp.Or(event.Reason, event.Error, event.Message, event.Stderr))
 		}
 		return event.Stdout, nil
 	}
 }
 
-func cannotLook(why string) error {
+func probeFailed(why string) error {
 	return protocol.Errorf(protocol.CodeNotSupported, "cannot look for the desktop's programs in this space: %.300s", cmp.Or(why, "the command did not finish"))
 }

@@ -14,9 +14,9 @@ import (
 
 const (
 	readyLine = "\ndesktop: ready\n"
-	// startPatience suits a small share of a busy machine.
-	startPatience = 3 * time.Minute
-	pollInterval  = 50 * time.Millisecond
+	// startTimeout allows for a space with a small CPU limit on a busy machine.
+	startTimeout = 3 * time.Minute
+	pollInterval = 50 * time.Millisecond
 	// logTail is how many bytes of a service's output its error shows.
 	logTail = 1200
 )
@@ -35,7 +35,8 @@ type service struct {
 
 // start returns once the port listens. Where the service runs already, the new process only waits for that.
 func (s service) start(ctx context.Context, target host.Space, approve space.Approver) error {
-	// The policy reads a script in a variable as it would the command. There `pkill -f chromium` cannot match it.
+	// The script is in a variable, and not on the command line, so that a user's `pkill -f chromium` does not
+	// kill the supervisor. The policy judges it there all the same.
 	process, err := target.StartProcess(ctx, protocol.ProcessOptions{
 		Command: `eval "$DESKTOP_SCRIPT" # the desktop's ` + s.name,
 		Env: map[string]string{
@@ -47,24 +48,28 @@ func (s service) start(ctx context.Context, target host.Space, approve space.App
 	}
 	var piece protocol.ProcessOutput
 	var log string
-	for deadline := time.Now().Add(startPatience); ; {
+	deadline := time.Now().Add(startTimeout)
+	for {
 		select {
 		case <-time.After(pollInterval):
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
-		if piece, err = target.ReadProcess(ctx, process.ID, piece.Next); err != nil {
+		piece, err = target.ReadProcess(ctx, process.ID, piece.Next)
+		if err != nil {
 			return err
 		}
-		if log += piece.Output; strings.Contains(log, readyLine) {
+		log += piece.Output
+		if strings.Contains(log, readyLine) {
 			return nil
 		}
 		log = log[max(0, len(log)-logTail):]
-		switch tail := strings.TrimSpace(strings.ToValidUTF8(log, "")); {
+		tail := strings.TrimSpace(strings.ToValidUTF8(log, ""))
+		switch {
 		case piece.ExitCode != nil:
 			return protocol.Errorf(protocol.CodeConflict, "the %s cannot start in this space; see that it has memory, processes and disk to spare. Its output ends:\n%s", s.name, tail)
 		case time.Now().After(deadline):
-			return protocol.Errorf(protocol.CodeConflict, "the %s is not ready after %s; ask again, or give the space more CPU or memory. Its output ends:\n%s", s.name, startPatience, tail)
+			return protocol.Errorf(protocol.CodeConflict, "the %s is not ready after %s; ask again, or give the space more CPU or memory. Its output ends:\n%s", s.name, startTimeout, tail)
 		}
 	}
 }

@@ -11,42 +11,42 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// A need is something that an image must have.
-type need struct {
+// A requirement is something that an image must have.
+type requirement struct {
 	// name is that of Debian's package, where there is one.
 	name string
-	// files are programs on PATH or absolute paths, of which any one meets the need.
+	// files are programs on PATH or absolute paths, of which any one meets the requirement.
 	files []string
 }
 
-var browserNeeds = []need{
+var browserRequirements = []requirement{
 	{"chromium", []string{"chromium", "chromium-browser"}},
 	{"bash", []string{"bash"}},
 	{"util-linux", []string{"flock"}},
 }
 
-var desktopNeeds = append([]need{
+var desktopRequirements = append([]requirement{
 	{"tigervnc-standalone-server", []string{"Xtigervnc"}},
 	{"openbox", []string{"openbox"}},
 	{"novnc", []string{"/usr/share/novnc/vnc.html"}},
 	{"websockify", []string{"websockify"}},
 	{"code-server", []string{"code-server"}},
-}, browserNeeds...)
+}, browserRequirements...)
 
-// leastLimits let the browser show a page while the editor is open.
-var leastLimits = protocol.Limits{MemoryMB: 768, Processes: 320, DiskMB: 256}
+// minLimits let the browser show a page while the editor is open.
+var minLimits = protocol.Limits{MemoryMB: 768, Processes: 320, DiskMB: 256}
 
-// check returns an error that names all that a space lacks for a desktop.
-func check(ctx context.Context, target host.Space, limits protocol.Limits) error {
-	lacking, err := missing(ctx, probeIn(target), "a desktop", desktopNeeds)
+// checkRequirements returns an error that names all that a space lacks for a desktop.
+func checkRequirements(ctx context.Context, target host.Space, limits protocol.Limits) error {
+	lacking, err := missingRequirements(ctx, probeIn(target), "a desktop", desktopRequirements)
 	if err != nil {
 		return err
 	}
-	var faults []string
+	var problems []string
 	details := map[string]any{}
 	if len(lacking) > 0 {
 		details["missing"] = lacking
-		faults = append(faults, "a desktop needs "+strings.Join(lacking, ", ")+
+		problems = append(problems, "a desktop needs "+strings.Join(lacking, ", ")+
 			", which this space's image lacks; install them, or use the image agent-spaces/desktop, made by: spaces image build desktop")
 	}
 	var small []string
@@ -54,26 +54,27 @@ func check(ctx context.Context, target host.Space, limits protocol.Limits) error
 		field, flag string
 		has, least  int
 	}{
-		{"memoryMb", "--memory %dm", limits.MemoryMB, leastLimits.MemoryMB},
-		{"processes", "--processes %d", limits.Processes, leastLimits.Processes},
-		{"diskMb", "--disk %dm", limits.DiskMB, leastLimits.DiskMB},
+		{"memoryMb", "--memory %dm", limits.MemoryMB, minLimits.MemoryMB},
+		{"processes", "--processes %d", limits.Processes, minLimits.Processes},
+		{"diskMb", "--disk %dm", limits.DiskMB, minLimits.DiskMB},
 	} {
 		if limit.has < limit.least {
 			small = append(small, fmt.Sprintf("limits.%s of at least %d (%s), not %d", limit.field, limit.least, fmt.Sprintf(limit.flag, limit.least), limit.has))
 		}
 	}
 	if len(small) > 0 {
-		details["limits"] = leastLimits
-		faults = append(faults, "a desktop needs "+strings.Join(small, ", and "))
+		details["limits"] = minLimits
+		problems = append(problems, "a desktop needs "+strings.Join(small, ", and "))
 	}
-	if len(faults) == 0 {
+	if len(problems) == 0 {
 		return nil
 	}
-	return &protocol.Error{Code: protocol.CodeNotSupported, Message: strings.Join(faults, "\n"), Details: details}
+	return &protocol.Error{Code: protocol.CodeNotSupported, Message: strings.Join(problems, "\n"), Details: details}
 }
 
-// missing returns the names of the needs that a space does not meet. Its command says in the audit log what it is for.
-func missing(ctx context.Context, run probe, purpose string, needs []need) (names []string, _ error) {
+// missingRequirements returns the names of those that a space does not meet.
+// Its command says in the audit log what it is for.
+func missingRequirements(ctx context.Context, run probe, purpose string, needs []requirement) (names []string, _ error) {
 	var tests []string
 	for _, need := range needs {
 		for _, file := range need.files {

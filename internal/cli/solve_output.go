@@ -15,10 +15,10 @@ import (
 )
 
 const (
-	// shownOutput is how much of a failed attempt's output reaches the terminal. --json has more.
-	shownOutput = 2000
-	// namedFiles is how many files of a copied directory the model is told of.
-	namedFiles = 20
+	// maxShownOutput is how much of a failed attempt's output reaches the terminal. --json has more.
+	maxShownOutput = 2000
+	// maxNamedFiles is how many files of a copied directory the model is told of.
+	maxNamedFiles = 20
 )
 
 // inputNames lists what the flags put in each space, as a program would name it.
@@ -29,7 +29,7 @@ func (s *solveRun) inputNames() (names []string) {
 			names = append(names, target)
 			continue
 		}
-		most := len(names) + namedFiles
+		most := len(names) + maxNamedFiles
 		// The copy itself reports what cannot be read.
 		_ = fs.WalkDir(os.DirFS(spec.source), ".", func(name string, entry fs.DirEntry, err error) error {
 			switch {
@@ -56,8 +56,8 @@ func (s *solveRun) inputNames() (names []string) {
 	return names
 }
 
-// tell shows progress. The body is indented, so that it cannot pass for a title.
-func (s *solveRun) tell(title, body string) {
+// printProgress shows progress. The body is indented, so that it cannot pass for a title.
+func (s *solveRun) printProgress(title, body string) {
 	var text strings.Builder
 	if title != "" {
 		text.WriteString(termtext.Line(title) + "\n")
@@ -71,9 +71,9 @@ func (s *solveRun) tell(title, body string) {
 func (s *solveRun) showEvent(event protocol.TaskEvent, limit int) {
 	switch event.Type {
 	case protocol.TaskCode:
-		s.tell(fmt.Sprintf("Attempt %d of %d:", event.Attempt, limit), event.Text)
+		s.printProgress(fmt.Sprintf("Attempt %d of %d:", event.Attempt, limit), event.Text)
 	case protocol.TaskReflection:
-		s.tell("Reflection:", event.Text)
+		s.printProgress("Reflection:", event.Text)
 	case protocol.TaskRemark:
 		remark := event.Remark
 		title := strings.ToUpper(remark.Role[:1]) + remark.Role[1:]
@@ -81,23 +81,23 @@ func (s *solveRun) showEvent(event protocol.TaskEvent, limit int) {
 			title += " objects"
 		}
 		if remark.Role == "space" { // the attempt's result has the rest
-			s.tell(strings.SplitN(remark.Text, "\n", 2)[0], "")
+			s.printProgress(strings.SplitN(remark.Text, "\n", 2)[0], "")
 		} else {
-			s.tell(title+":", remark.Text+"\n"+remark.Test)
+			s.printProgress(title+":", remark.Text+"\n"+remark.Test)
 		}
 	case protocol.TaskResult:
 		result := event.Result
 		if result.Problem == "" {
-			s.tell(fmt.Sprintf("Attempt %d worked, in %d ms.", event.Attempt, result.DurationMs), tool.Clip(result.Stderr, shownOutput))
+			s.printProgress(fmt.Sprintf("Attempt %d worked, in %d ms.", event.Attempt, result.DurationMs), tool.Clip(result.Stderr, maxShownOutput))
 			return
 		}
-		s.tell(fmt.Sprintf("Attempt %d failed. %s", event.Attempt, result.Problem), tool.Clip(result.Stdout, shownOutput))
-		s.tell("", tool.Clip(result.Stderr, shownOutput))
+		s.printProgress(fmt.Sprintf("Attempt %d failed. %s", event.Attempt, result.Problem), tool.Clip(result.Stdout, maxShownOutput))
+		s.printProgress("", tool.Clip(result.Stderr, maxShownOutput))
 	}
 }
 
-// conclude prints a task that has stopped, and returns what ends the command.
-func (s *solveRun) conclude(task protocol.Task, failure error) (err error) {
+// printOutcome prints a task that has stopped, and returns what ends the command.
+func (s *solveRun) printOutcome(task protocol.Task, failure error) (err error) {
 	switch {
 	case s.json:
 		err = s.printJSON(task)
@@ -109,7 +109,7 @@ func (s *solveRun) conclude(task protocol.Task, failure error) (err error) {
 	if task.Status == protocol.TaskFailed || task.Status == protocol.TaskInterrupted {
 		summary += " To go on: spaces solve --resume " + task.ID
 	}
-	s.tell(summary, "")
+	s.printProgress(summary, "")
 	switch {
 	case failure != nil:
 		return failure
