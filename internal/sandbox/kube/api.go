@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"reflect"
 	"strings"
 	"sync"
 	"time"
@@ -118,6 +119,9 @@ func send(ctx context.Context, request *rest.Request, result runtime.Object) err
 	answer := request.Do(bounded)
 	err := answer.Error()
 	if err == nil && result != nil {
+		// The decoder writes into the slices and maps that it finds, and an object
+		// that was just sent shares some with others, such as guestCapabilities.
+		reflect.ValueOf(result).Elem().SetZero()
 		err = answer.Into(result)
 	}
 	if err != nil {
