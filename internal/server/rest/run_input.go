@@ -60,21 +60,27 @@ func (s *server) attachRun(c *call) (any, error) {
 
 // copyFrames copies binary frames to stdin, and closes that at the frame eof.
 func copyFrames(ctx context.Context, conn *websocket.Conn, stdin io.WriteCloser) error {
+	buffer := make([]byte, 64<<10)
 	for {
-		kind, data, err := conn.Read(ctx)
+		kind, frame, err := conn.Reader(ctx)
 		if err != nil {
 			return err
 		}
-		if kind == websocket.MessageText {
-			var control protocol.Control
-			if protocol.Decode(data, &control) != nil || control.Type != protocol.ControlEOF {
-				return protocol.Errorf(protocol.CodeValidation,
-					`the only text frame is {"type": "eof"}, and input goes in binary frames`)
+		if kind == websocket.MessageBinary {
+			if _, err := io.CopyBuffer(stdin, frame, buffer); err != nil {
+				return err
 			}
-			return stdin.Close()
+			continue
 		}
-		if _, err := stdin.Write(data); err != nil {
+		text, err := io.ReadAll(frame)
+		if err != nil {
 			return err
 		}
+		var control protocol.Control
+		if protocol.Decode(text, &control) != nil || control.Type != protocol.ControlEOF {
+			return protocol.Errorf(protocol.CodeValidation,
+				`the only text frame is {"type": "eof"}, and input goes in binary frames`)
+		}
+		return stdin.Close()
 	}
 }
