@@ -6,6 +6,8 @@ linters:
     - bodyclose
     - copyloopvar
     - errorlint
+    - gocritic
+    - lll
     - misspell
     - nolintlint
     - revive
@@ -14,7 +16,19 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # Neither a struct tag nor a test's script or JSON can be broken.
+      - linters: [lll]
+        source: '`json:"'
+      - linters: [lll]
+        path: (_test\.go|test/[^/]*\.go)$
   settings:
+    gocritic:
+      disable-all: true
+      enabled-checks: [initClause]
+    lll:
+      line-length: 120
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -21,7 +21,8 @@ func TestReportComparesMediansWithTheFirstContender(t *testing.T) {
 		}
 	}
 	var out strings.Builder
-	if err := report(&out, []contender{{name: "bare"}, {name: "near", goal: 2}, {name: "far", goal: 2}}, samples); err != nil {
+	err := report(&out, []contender{{name: "bare"}, {name: "near", goal: 2}, {name: "far", goal: 2}}, samples)
+	if err != nil {
 		t.Fatal(err)
 	}
 	const want = "samples median p99 ratio to bare goal " +
@@ -44,28 +45,48 @@ func TestBenchmarksRunAndRefuseWrongResults(t *testing.T) {
 	buildtest.Guest(t)
 	for _, c := range []struct{ name, pattern, data, wantOutput, wantError, needs, module, program string }{
 		{name: "over HTTP", pattern: "oneshot", wantOutput: "POST /v1/runs"},
-		{name: "beside bubblewrap", pattern: "^(churn|exec)$", wantOutput: `at most 1\.3x.*spaces exec.*at most 4x`, program: "bwrap"},
+		{
+			name: "beside bubblewrap", pattern: "^(churn|exec)$",
+			wantOutput: `at most 1\.3x.*spaces exec.*at most 4x`, program: "bwrap",
+		},
 		{name: "a first cell", pattern: "pandas", wantOutput: `at most 0\.1x.*create and first cell`, module: "pandas"},
 		{name: "many spaces", pattern: "density", wantOutput: `under 2\.5 MiB`},
 		{name: "a large file", pattern: "transfer", wantOutput: "under 64 MiB"},
-		{name: "many small files", pattern: "^tree", wantOutput: "PUT of a directory.*GET of a directory.*--copy.*--out .*at most 2x"},
+		{
+			name: "many small files", pattern: "^tree",
+			wantOutput: "PUT of a directory.*GET of a directory.*--copy.*--out .*at most 2x",
+		},
 		{name: "a long history", pattern: "history", wantOutput: "after 200 runs"},
 		{name: "a policy decision", pattern: "policy", wantOutput: "under 5%"},
-		{name: "sound problems", pattern: "humaneval", data: "testdata/sound.jsonl", wantOutput: "all 2 reference solutions passed"},
+		{
+			name: "sound problems", pattern: "humaneval", data: "testdata/sound.jsonl",
+			wantOutput: "all 2 reference solutions passed",
+		},
 		{name: "a warm cell", pattern: "kernel", wantOutput: "at most 1.5x", module: "jupyter_client"},
 		{name: "a download", pattern: "egress", wantOutput: "in a space, proxy"},
-		{name: "a call of a capability", pattern: "capability", wantOutput: "under 1 ms more", needs: "SPACES_TEST_TOOLS"},
+		{
+			name: "a call of a capability", pattern: "capability",
+			wantOutput: "under 1 ms more", needs: "SPACES_TEST_TOOLS",
+		},
 		{name: "an image", pattern: "^image", wantOutput: "at most 1.3x", needs: "SPACES_TEST_ROOTFS"},
 		{name: "a snapshot", pattern: "^snapshot", wantOutput: "200 MB snapshot"},
 		{name: "a later fork", pattern: "^fork", wantOutput: `fork as agent.*at most 0\.25x`},
 		{
-			name: "beside Docker", pattern: "^(live|solve|docker-command|docker-lifecycle)$", needs: "SPACES_TEST_DOCKER_HOST",
-			wantOutput: `== live\n.*at most 0\.05x.*== solve\n.*at most 0\.25x.*== docker-command\n.*at most 0\.1x.*== docker-lifecycle\n.*at most 0\.2x`,
+			name: "beside Docker", pattern: "^(live|solve|docker-command|docker-lifecycle)$",
+			needs: "SPACES_TEST_DOCKER_HOST",
+			wantOutput: `== live\n.*at most 0\.05x.*== solve\n.*at most 0\.25x.*== ` +
+				`docker-command\n.*at most 0\.1x.*== docker-lifecycle\n.*at most 0\.2x`,
 		},
 		{name: "a desktop", pattern: "desktop", wantOutput: "MiB", program: "code-server"},
 		{name: "no data", pattern: "humaneval", wantOutput: "skipped: needs HUMANEVAL="},
-		{name: "a reference that fails", pattern: "humaneval", data: "testdata/wrong-solution.jsonl", wantError: "AssertionError"},
-		{name: "a broken body that passes", pattern: "humaneval", data: "testdata/lax-check.jsonl", wantError: "with broken bodies: lax"},
+		{
+			name: "a reference that fails", pattern: "humaneval",
+			data: "testdata/wrong-solution.jsonl", wantError: "AssertionError",
+		},
+		{
+			name: "a broken body that passes", pattern: "humaneval",
+			data: "testdata/lax-check.jsonl", wantError: "with broken bodies: lax",
+		},
 		{name: "no such benchmark", pattern: "typo", wantError: "matches none of [oneshot"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -36,16 +36,20 @@ func capabilityCall(ctx context.Context, r *rig) error {
 	}
 	server := filepath.Join(tools, "node_modules/@modelcontextprotocol/server-everything/dist/index.js")
 	config := filepath.Join(r.dir, "capability.yaml")
-	if err := os.WriteFile(config, fmt.Appendf(nil, "mcpServers: {everything: {command: node, args: [%q]}}", server), 0o600); err != nil {
+	if err := os.WriteFile(config,
+		fmt.Appendf(nil, "mcpServers: {everything: {command: node, args: [%q]}}", server), 0o600); err != nil {
 		return err
 	}
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "bench"}, nil).Connect(ctx, &mcp.CommandTransport{Command: exec.CommandContext(ctx, "node", server)}, nil)
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "bench"}, nil).Connect(ctx,
+		&mcp.CommandTransport{Command: exec.CommandContext(ctx, "node", server)}, nil)
 	if err != nil {
 		return err
 	}
 	defer session.Close()
 	direct := contender{name: "direct", work: func(ctx context.Context) error {
-		result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: "echo", Arguments: map[string]any{"message": "hi"}})
+		result, err := session.CallTool(ctx, &mcp.CallToolParams{
+			Name: "echo", Arguments: map[string]any{"message": "hi"},
+		})
 		if err == nil && result.IsError {
 			err = fmt.Errorf("the tool failed: %+v", result)
 		}
@@ -74,7 +78,9 @@ func capabilityCall(ctx context.Context, r *rig) error {
 
 // timeCallsIn has the program time its own calls, so that its start does not count.
 func timeCallsIn(ctx context.Context, spaces *client.Client, id string, calls int) (times []time.Duration, err error) {
-	program := protocol.Operation{Type: protocol.OpShell, Command: fmt.Sprint("python3 - ", calls), Stdin: capabilityPython}
+	program := protocol.Operation{
+		Type: protocol.OpShell, Command: fmt.Sprint("python3 - ", calls), Stdin: capabilityPython,
+	}
 	run, err := spaces.Run(ctx, id, protocol.Message{Operations: []protocol.Operation{program}})
 	if err != nil {
 		return nil, err

@@ -41,7 +41,9 @@ func desktopStart(ctx context.Context, r *rig) error {
 			}
 		}
 		times = times[warming:]
-		_, err := fmt.Fprintf(r.out, "%d samples: ready in a median of %.0f ms, and at most %.0f ms; then at most %d MiB, and %d processes and threads\n",
+		_, err := fmt.Fprintf(r.out,
+			"%d samples: ready in a median of %.0f ms, and at most %.0f ms; "+
+				"then at most %d MiB, and %d processes and threads\n",
 			len(times), percentile(times, 50), percentile(times, 100), slices.Max(memory), slices.Max(threads))
 		return err
 	})

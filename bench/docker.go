@@ -16,9 +16,12 @@ import (
 var dockerStarts = schedule{rounds: 10, callsPerTurn: 1, pause: time.Second}
 
 // withDockerServer runs a server on the Docker backend, with a default image that the peers use too.
-func (r *rig) withDockerServer(ctx context.Context, use func(spaces *client.Client, image string) error, flags ...string) error {
+func (r *rig) withDockerServer(
+	ctx context.Context, use func(spaces *client.Client, image string) error, flags ...string,
+) error {
 	return r.withDockerImage(ctx, func(image string) error {
-		return r.withServer(ctx, func(spaces *client.Client) error { return use(spaces, image) }, append(flags, "--backend=docker", "--image="+image)...)
+		return r.withServer(ctx, func(spaces *client.Client) error { return use(spaces, image) },
+			append(flags, "--backend=docker", "--image="+image)...)
 	})
 }
 
@@ -75,9 +78,14 @@ func dockerCommand(ctx context.Context, r *rig) error {
 		r.printf("echo in a container that is running")
 		return r.withContainer(ctx, image, func(peer string) error {
 			return withSpace(ctx, spaces, func(id string) error {
-				return r.compare(ctx, schedule{rounds: 10, callsPerTurn: 10, pause: 100 * time.Millisecond}, []contender{
+				return r.compare(ctx, schedule{
+					rounds: 10, callsPerTurn: 10, pause: 100 * time.Millisecond,
+				}, []contender{
 					r.dockerPeer("docker exec", "exec", peer),
-					{name: "a run in a space", goal: 0.1, work: func(ctx context.Context) error { return echo.in(ctx, spaces, id) }},
+					{
+						name: "a run in a space", goal: 0.1,
+						work: func(ctx context.Context) error { return echo.in(ctx, spaces, id) },
+					},
 				})
 			})
 		})

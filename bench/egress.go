@@ -45,13 +45,15 @@ func egressDownload(ctx context.Context, r *rig) error {
 	config := filepath.Join(r.dir, "agent-spaces", "config.yaml")
 	defer os.Remove(config)
 	settings := "network: {hosts: {" + downloadHost + ": 127.0.0.1}}\n"
-	if err := errors.Join(os.MkdirAll(filepath.Dir(config), 0o700), os.WriteFile(config, []byte(settings), 0o600)); err != nil {
+	err = errors.Join(os.MkdirAll(filepath.Dir(config), 0o700), os.WriteFile(config, []byte(settings), 0o600))
+	if err != nil {
 		return err
 	}
 
 	want := fmt.Sprintln(megabytes * megabyte)
 	bare := r.peers[:1] // the others have no network
-	contenders := contendersOf(bare, printing(want, r.python.Executable, "-c", downloadPython, "direct", "127.0.0.1", port))
+	contenders := contendersOf(bare,
+		printing(want, r.python.Executable, "-c", downloadPython, "direct", "127.0.0.1", port))
 	return r.withServer(ctx, func(spaces *client.Client) error {
 		var options protocol.SpaceOptions
 		options.PolicyOverrides.Network.AllowedDomains = []string{downloadHost + ":" + port}
@@ -60,14 +62,18 @@ func egressDownload(ctx context.Context, r *rig) error {
 			return err
 		}
 		for _, way := range []string{"direct", "proxy"} {
-			download := protocol.Operation{Type: protocol.OpShell, Command: fmt.Sprint("python3 - ", way, " ", downloadHost, " ", port), Stdin: downloadPython}
-			contenders = append(contenders, contender{name: "in a space, " + way, work: func(ctx context.Context) error {
-				run, err := spaces.Run(ctx, space.ID, protocol.Message{Operations: []protocol.Operation{download}})
-				if err == nil && (!run.Succeeded() || run.Events[0].Stdout != want) {
-					err = fmt.Errorf("want a run that printed %q, got %+v", want, run)
-				}
-				return err
-			}})
+			download := protocol.Operation{
+				Type: protocol.OpShell, Command: fmt.Sprint("python3 - ", way, " ", downloadHost, " ", port),
+				Stdin: downloadPython,
+			}
+			contenders = append(contenders,
+				contender{name: "in a space, " + way, work: func(ctx context.Context) error {
+					run, err := spaces.Run(ctx, space.ID, protocol.Message{Operations: []protocol.Operation{download}})
+					if err == nil && (!run.Succeeded() || run.Events[0].Stdout != want) {
+						err = fmt.Errorf("want a run that printed %q, got %+v", want, run)
+					}
+					return err
+				}})
 		}
 		samples, err := r.sample(ctx, schedule{rounds: 5, callsPerTurn: 1}, contenders)
 		if err == nil {

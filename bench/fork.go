@@ -21,7 +21,8 @@ type workspace struct{ dirs, filesEach, fileSize int }
 
 // script writes it in the working directory.
 func (w workspace) script() string {
-	return fmt.Sprintf("for d in $(seq %d); do mkdir $d && head -c %d /dev/urandom | split -b %d - $d/ || exit; done", w.dirs, w.filesEach*w.fileSize, w.fileSize)
+	return fmt.Sprintf("for d in $(seq %d); do mkdir $d && head -c %d /dev/urandom | split -b %d - $d/ || exit; done",
+		w.dirs, w.filesEach*w.fileSize, w.fileSize)
 }
 
 func laterFork(ctx context.Context, r *rig) error {
@@ -33,7 +34,8 @@ func laterFork(ctx context.Context, r *rig) error {
 		users := []protocol.SpaceOptions{{User: protocol.UserAgent}}
 		if archive, err := rootFilesystem(); err != nil || os.Geteuid() != 0 {
 			r.printf("a root space is left out: it needs root, and a root filesystem archive in SPACES_TEST_ROOTFS")
-		} else if _, err := output(r.command(ctx, "image", "import", "--data-dir", s.dataDir, archive, "debian")); err != nil {
+		} else if _, err := output(
+			r.command(ctx, "image", "import", "--data-dir", s.dataDir, archive, "debian")); err != nil {
 			return err
 		} else {
 			users = append(users, protocol.SpaceOptions{User: protocol.UserRoot, Image: "debian"})
@@ -48,7 +50,9 @@ func laterFork(ctx context.Context, r *rig) error {
 	})
 }
 
-func compareForks(ctx context.Context, r *rig, spaces *client.Client, w workspace, users []protocol.SpaceOptions) (err error) {
+func compareForks(
+	ctx context.Context, r *rig, spaces *client.Client, w workspace, users []protocol.SpaceOptions,
+) (err error) {
 	bare, err := os.MkdirTemp(r.dir, "workspace-")
 	if err != nil {
 		return err
@@ -97,7 +101,10 @@ func forking(name string, spaces *client.Client, source string, w workspace) con
 			return err
 		},
 		after: func(ctx context.Context) error {
-			look := probe{fmt.Sprintf("cat 1/note; find . -type f -size %dc | wc -l", w.fileSize), fmt.Sprintf("%s\n%d\n", change, w.dirs*w.filesEach)}
+			look := probe{
+				fmt.Sprintf("cat 1/note; find . -type f -size %dc | wc -l", w.fileSize),
+				fmt.Sprintf("%s\n%d\n", change, w.dirs*w.filesEach),
+			}
 			return errors.Join(look.in(ctx, spaces, fork.ID), spaces.DestroySpace(ctx, fork.ID))
 		},
 	}

@@ -17,7 +17,9 @@ type historyServer struct {
 }
 
 func (r *rig) withHistory(ctx context.Context, runs int, use func(historyServer) error) error {
-	note := protocol.Message{Operations: []protocol.Operation{{Type: protocol.OpMessage, Content: "a run that needs no process"}}}
+	note := protocol.Message{
+		Operations: []protocol.Operation{{Type: protocol.OpMessage, Content: "a run that needs no process"}},
+	}
 	return r.withServer(ctx, func(spaces *client.Client) error {
 		return withSpace(ctx, spaces, func(id string) error {
 			err := inParallel(ctx, 4, runs, func(ctx context.Context, _ int) error {
@@ -68,16 +70,25 @@ func longHistory(ctx context.Context, r *rig) error {
 		{"the spaces", func(ctx context.Context, p historyServer) error {
 			return firstOf(p.ListSpaces(ctx, client.SpaceFilter{}), 1)
 		}},
-		{"a run of true", func(ctx context.Context, p historyServer) error { return nothing.in(ctx, p.Client, p.spaceID) }},
+		{
+			"a run of true", func(ctx context.Context, p historyServer) error {
+				return nothing.in(ctx, p.Client, p.spaceID)
+			},
+		},
 	}
 	return r.withHistory(ctx, 10*short, func(long historyServer) error {
 		return r.withHistory(ctx, short, func(brief historyServer) error {
 			for _, kind := range kinds {
 				after := func(p historyServer, goal float64) contender {
-					return contender{name: fmt.Sprintf("after %d runs", p.runs), goal: goal, work: func(ctx context.Context) error { return kind.work(ctx, p) }}
+					return contender{
+						name: fmt.Sprintf("after %d runs", p.runs), goal: goal,
+						work: func(ctx context.Context) error { return kind.work(ctx, p) },
+					}
 				}
 				r.printf("%s", kind.name)
-				if err := r.compare(ctx, schedule{rounds: 20, callsPerTurn: 25, pause: 20 * time.Millisecond}, []contender{after(brief, 0), after(long, 1.5)}); err != nil {
+				err := r.compare(ctx, schedule{rounds: 20, callsPerTurn: 25, pause: 20 * time.Millisecond},
+					[]contender{after(brief, 0), after(long, 1.5)})
+				if err != nil {
 					return err
 				}
 			}

@@ -38,7 +38,8 @@ type variant struct {
 func (p problem) passMark() string { return p.ID + " passed\n" }
 
 func (p problem) program(v variant) string {
-	return fmt.Sprintf("%s%s\n%s\ncheck(%s)\nprint(%q, end='')\n", p.Prompt, v.body(p), p.Test, p.EntryPoint, p.passMark())
+	return fmt.Sprintf("%s%s\n%s\ncheck(%s)\nprint(%q, end='')\n",
+		p.Prompt, v.body(p), p.Test, p.EntryPoint, p.passMark())
 }
 
 var reference = variant{
@@ -57,7 +58,9 @@ var broken = variant{
 
 func humanEval(ctx context.Context, r *rig) error {
 	if r.humanEval == "" {
-		return skipped("needs HUMANEVAL=path/to/HumanEval.jsonl.gz, which is data/HumanEval.jsonl.gz in https://github.com/openai/human-eval")
+		return skipped(
+			"needs HUMANEVAL=path/to/HumanEval.jsonl.gz, " +
+				"which is data/HumanEval.jsonl.gz in https://github.com/openai/human-eval")
 	}
 	problems, err := readProblems(r.humanEval)
 	if err != nil {
@@ -110,7 +113,8 @@ func (v variant) messages(problems []problem) []protocol.OneShot {
 func (v variant) check(problems []problem, runs []protocol.Run) error {
 	used := map[string]bool{}
 	for i, run := range runs {
-		if p := problems[i]; run.InputID != p.ID || used[run.SpaceID] || len(run.Events) != 2 || !v.ended(p, run.Events[1]) {
+		p := problems[i]
+		if run.InputID != p.ID || used[run.SpaceID] || len(run.Events) != 2 || !v.ended(p, run.Events[1]) {
 			return fmt.Errorf("%s did not end as it should, in a space of its own: %+v", p.ID, run)
 		}
 		used[run.SpaceID] = true

@@ -32,13 +32,17 @@ func imageStart(ctx context.Context, r *rig) error {
 		if _, err := output(r.command(ctx, "image", "import", "--data-dir", dataDir, archive, "debian")); err != nil {
 			return err
 		}
-		return r.compare(ctx, nativeStarts, []contender{creating("host", spaces, "host", echo, 0), creating("OCI image", spaces, "debian", echo, 1.3)})
+		return r.compare(ctx, nativeStarts, []contender{
+			creating("host", spaces, "host", echo, 0), creating("OCI image", spaces, "debian", echo, 1.3),
+		})
 	})
 }
 
 func snapshotStart(ctx context.Context, r *rig) error {
 	r.printf("create a native space and run a first command, with no pool")
-	return r.withServer(ctx, func(spaces *client.Client) error { return compareSnapshotStart(ctx, r, spaces, nativeStarts) }, noPool)
+	return r.withServer(ctx, func(spaces *client.Client) error {
+		return compareSnapshotStart(ctx, r, spaces, nativeStarts)
+	}, noPool)
 }
 
 func compareSnapshotStart(ctx context.Context, r *rig, spaces *client.Client, plan schedule) error {
@@ -54,7 +58,8 @@ func compareSnapshotStart(ctx context.Context, r *rig, spaces *client.Client, pl
 		return err
 	}
 	err = r.compare(ctx, plan, []contender{
-		creating("empty", spaces, "", probe{measure, "0\n"}, 0), creating("200 MB snapshot", spaces, name, probe{measure, "1\n"}, 2),
+		creating("empty", spaces, "", probe{measure, "0\n"}, 0),
+		creating("200 MB snapshot", spaces, name, probe{measure, "1\n"}, 2),
 	})
 	return errors.Join(err, spaces.RemoveImage(context.WithoutCancel(ctx), name))
 }

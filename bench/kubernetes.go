@@ -16,9 +16,14 @@ type cluster struct {
 }
 
 func (r *rig) withCluster(ctx context.Context, use func(cluster) error) error {
-	c := cluster{r, fmt.Sprint("spaces-bench-", time.Now().UnixMilli()), os.Getenv("SPACES_TEST_CLUSTER_IMAGE"), os.Getenv("SPACES_TEST_POSTGRES")}
+	c := cluster{
+		r, fmt.Sprint("spaces-bench-", time.Now().UnixMilli()),
+		os.Getenv("SPACES_TEST_CLUSTER_IMAGE"), os.Getenv("SPACES_TEST_POSTGRES"),
+	}
 	if os.Getenv("SPACES_TEST_KUBECONFIG") == "" || c.database == "" {
-		return skipped("needs a cluster in SPACES_TEST_KUBECONFIG and a database in SPACES_TEST_POSTGRES, which make bench provides")
+		return skipped(
+			"needs a cluster in SPACES_TEST_KUBECONFIG and a database " +
+				"in SPACES_TEST_POSTGRES, which make bench provides")
 	}
 	if _, err := c.kubectl(ctx, "create", "namespace", c.namespace); err != nil {
 		return err
@@ -27,7 +32,8 @@ func (r *rig) withCluster(ctx context.Context, use func(cluster) error) error {
 	if err == nil {
 		err = use(c)
 	}
-	_, notRemoved := c.kubectl(context.WithoutCancel(ctx), "delete", "namespace", c.namespace, "--wait="+fmt.Sprint(!r.quick))
+	_, notRemoved := c.kubectl(context.WithoutCancel(ctx), "delete",
+		"namespace", c.namespace, "--wait="+fmt.Sprint(!r.quick))
 	return errors.Join(err, notRemoved)
 }
 
@@ -40,7 +46,8 @@ func (c cluster) kubectl(ctx context.Context, args ...string) (string, error) {
 // withReplica runs one for as long as use takes.
 func (c cluster) withReplica(ctx context.Context, use func(server) error, flags ...string) error {
 	return c.withServerIn(ctx, append([]string{
-		"--backend=kubernetes", "--kubeconfig", os.Getenv("SPACES_TEST_KUBECONFIG"), "--namespace", c.namespace, "--allow-unenforced-network",
+		"--backend=kubernetes", "--kubeconfig", os.Getenv("SPACES_TEST_KUBECONFIG"),
+		"--namespace", c.namespace, "--allow-unenforced-network",
 		"--image", c.image, "--guest-image", os.Getenv("SPACES_TEST_GUEST_IMAGE"), "--database", c.database,
 	}, flags...), use)
 }
@@ -76,10 +83,21 @@ func kubernetesCommand(ctx context.Context, r *rig) error {
 		return c.withReplica(ctx, func(holder server) error {
 			return c.withReplica(ctx, func(other server) error {
 				return withSpace(ctx, holder.Client, func(id string) error {
-					return r.compare(ctx, schedule{rounds: 10, callsPerTurn: 10, pause: 100 * time.Millisecond}, []contender{
-						{name: "kubectl exec", work: func(ctx context.Context) error { return c.echoInPod(ctx, "peer") }},
-						{name: "a run at the space's replica", goal: 0.1, work: func(ctx context.Context) error { return echo.in(ctx, holder.Client, id) }},
-						{name: "a run at another replica", goal: 0.1, work: func(ctx context.Context) error { return echo.in(ctx, other.Client, id) }},
+					return r.compare(ctx, schedule{
+						rounds: 10, callsPerTurn: 10, pause: 100 * time.Millisecond,
+					}, []contender{
+						{
+							name: "kubectl exec",
+							work: func(ctx context.Context) error { return c.echoInPod(ctx, "peer") },
+						},
+						{
+							name: "a run at the space's replica", goal: 0.1,
+							work: func(ctx context.Context) error { return echo.in(ctx, holder.Client, id) },
+						},
+						{
+							name: "a run at another replica", goal: 0.1,
+							work: func(ctx context.Context) error { return echo.in(ctx, other.Client, id) },
+						},
 					})
 				})
 			}, noPool)
@@ -93,7 +111,9 @@ func kubernetesCreate(ctx context.Context, r *rig) error {
 			r.printf("a first echo in a new pod")
 			made := 0
 			name := func() string { return fmt.Sprint("peer-", made) }
-			poolIsFull := func(ctx context.Context) error { return one.awaitMetric(ctx, "agent_spaces_pool_sandboxes", 2) }
+			poolIsFull := func(ctx context.Context) error {
+				return one.awaitMetric(ctx, "agent_spaces_pool_sandboxes", 2)
+			}
 			pooled := creating("create from the pool and first run", one.Client, "", echo, 0.1)
 			pooled.before = poolIsFull
 			return r.compare(ctx, schedule{rounds: 10, callsPerTurn: 1}, []contender{{

@@ -92,7 +92,10 @@ func (c cluster) podMemory(ctx context.Context) (total float64, _ error) {
 }
 
 // costOf does some work count times, several at once, and prints what each took of every resource.
-func (r *rig) costOf(ctx context.Context, what string, count int, gauges []gauge, settle time.Duration, work func(ctx context.Context, i int) error) error {
+func (r *rig) costOf(
+	ctx context.Context, what string, count int, gauges []gauge,
+	settle time.Duration, work func(ctx context.Context, i int) error,
+) error {
 	time.Sleep(settle)
 	before := make([]float64, len(gauges))
 	for i, g := range gauges {
@@ -105,7 +108,8 @@ func (r *rig) costOf(ctx context.Context, what string, count int, gauges []gauge
 	if err := inParallel(ctx, 8, count, work); err != nil {
 		return err
 	}
-	fmt.Fprintf(r.out, "for each of %d %s, 8 at once, at %.1f a second\n", count, what, float64(count)/time.Since(began).Seconds())
+	fmt.Fprintf(r.out, "for each of %d %s, 8 at once, at %.1f a second\n",
+		count, what, float64(count)/time.Since(began).Seconds())
 	time.Sleep(settle)
 	table := tabwriter.NewWriter(r.out, 0, 0, 3, ' ', 0)
 	for i, g := range gauges {
@@ -128,18 +132,22 @@ func kubernetesCost(ctx context.Context, r *rig) error {
 		return c.withReplica(ctx, func(replica server) error {
 			memory, storage, processor := c.gauges(replica)
 			ids := make([]string, spaces)
-			err := r.costOf(ctx, "idle spaces", spaces, append(memory, storage...), settle, func(ctx context.Context, i int) error {
-				made, err := replica.CreateSpace(ctx, protocol.SpaceOptions{Limits: protocol.Limits{MemoryMB: 128, CPUs: 0.25}})
-				ids[i] = made.ID
-				if err != nil {
-					return err
-				}
-				return echo.in(ctx, replica.Client, made.ID)
-			})
-			if err == nil {
-				err = r.costOf(ctx, "runs of echo", runs, append(processor, storage...), 0, func(ctx context.Context, i int) error {
-					return echo.in(ctx, replica.Client, ids[i%spaces])
+			err := r.costOf(ctx, "idle spaces", spaces, append(memory, storage...),
+				settle, func(ctx context.Context, i int) error {
+					made, err := replica.CreateSpace(ctx, protocol.SpaceOptions{
+						Limits: protocol.Limits{MemoryMB: 128, CPUs: 0.25},
+					})
+					ids[i] = made.ID
+					if err != nil {
+						return err
+					}
+					return echo.in(ctx, replica.Client, made.ID)
 				})
+			if err == nil {
+				err = r.costOf(ctx, "runs of echo", runs, append(processor, storage...),
+					0, func(ctx context.Context, i int) error {
+						return echo.in(ctx, replica.Client, ids[i%spaces])
+					})
 			}
 			for _, id := range ids {
 				if id != "" {

@@ -57,7 +57,10 @@ func otherLibraryScripts(ctx context.Context, r *rig) error {
 			if err != nil {
 				return err
 			}
-			if err := r.compare(ctx, schedule{rounds: 10, callsPerTurn: 1, pause: 200 * time.Millisecond, warmUp: true}, contenders); err != nil {
+			err = r.compare(ctx, schedule{
+				rounds: 10, callsPerTurn: 1, pause: 200 * time.Millisecond, warmUp: true,
+			}, contenders)
+			if err != nil {
 				return fmt.Errorf("%s: %w", l.name, err)
 			}
 		}
@@ -78,7 +81,9 @@ func (l library) contenders(r *rig, spaces *client.Client, goal float64) (source
 	}
 	source = string(script)
 	peers := contendersOf(r.peers, printing(l.want, r.python.Executable, file))
-	return source, append(peers, contender{name: "POST /v1/runs", goal: goal, work: posting(spaces, l.want, runScript(source)...)}), nil
+	return source, append(peers, contender{
+		name: "POST /v1/runs", goal: goal, work: posting(spaces, l.want, runScript(source)...),
+	}), nil
 }
 
 // firstCell returns a contender that makes a space and runs code in it, which starts its kernel.

@@ -19,8 +19,13 @@ func liveCommand(ctx context.Context, r *rig) error {
 			return r.withServer(ctx, func(spaces *client.Client) error {
 				r.printf("uname in a live space, and in a container that is running")
 				return withSpace(ctx, spaces, func(id string) error {
-					ours := contender{name: "a run over HTTP", goal: 0.05, work: func(ctx context.Context) error { return uname.in(ctx, spaces, id) }}
-					return r.compare(ctx, schedule{rounds: 20, callsPerTurn: 10, pause: 100 * time.Millisecond}, append(peers, ours))
+					ours := contender{
+						name: "a run over HTTP", goal: 0.05,
+						work: func(ctx context.Context) error { return uname.in(ctx, spaces, id) },
+					}
+					return r.compare(ctx, schedule{
+						rounds: 20, callsPerTurn: 10, pause: 100 * time.Millisecond,
+					}, append(peers, ours))
 				})
 			})
 		})

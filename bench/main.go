@@ -105,7 +105,8 @@ func run(ctx context.Context, o options, out io.Writer) (err error) {
 	if r.python, err = findPython(ctx, r); err != nil {
 		return err
 	}
-	r.printf("%s/%s, %d CPUs, user %d, Python %s at %s", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), os.Getuid(), r.python.Version, r.python.Executable)
+	r.printf("%s/%s, %d CPUs, user %d, Python %s at %s", runtime.GOOS, runtime.GOARCH,
+		runtime.NumCPU(), os.Getuid(), r.python.Version, r.python.Executable)
 	r.findPeers(ctx)
 	for _, b := range chosen {
 		fmt.Fprintf(out, "\n== %s\n", b.name)

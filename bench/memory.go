@@ -80,10 +80,15 @@ func density(ctx context.Context, r *rig) error {
 			return errors.Join(fmt.Errorf("space %s is not live", asleep.ID), unlisted)
 		}
 		each := (spareBefore - spare) / float64(count)
-		r.printf("%d live spaces, made in %.1f s; each answered with its own file, in %.1f ms (median) and %.1f ms (p99)",
+		r.printf(
+			"%d live spaces, made in %.1f s; each answered with its own file, in %.1f ms (median) and %.1f ms (p99)",
 			count, making.Seconds(), percentile(times, 50), percentile(times, 99))
-		r.printf("%.2f MiB each, or %.2f MiB with the cache of files; %s", each, (freeBefore-free)/float64(count), formatGoal(each < 2.5, "under 2.5 MiB"))
-		return errors.Join(err, inParallel(ctx, 8, count, func(ctx context.Context, i int) error { return spaces.DestroySpace(ctx, ids[i]) }))
+		r.printf("%.2f MiB each, or %.2f MiB with the cache of files; %s", each,
+			(freeBefore-free)/float64(count), formatGoal(each < 2.5, "under 2.5 MiB"))
+		return errors.Join(err,
+			inParallel(ctx, 8, count, func(ctx context.Context, i int) error {
+				return spaces.DestroySpace(ctx, ids[i])
+			}))
 	})
 }
 
@@ -100,7 +105,8 @@ func largeTransfer(ctx context.Context, r *rig) error {
 				return err
 			}
 			sent, received, began := sha256.New(), sha256.New(), time.Now()
-			if err := s.WriteFile(ctx, id, "large", io.TeeReader(io.LimitReader(rand.NewChaCha8([32]byte{}), size), sent)); err != nil {
+			err = s.WriteFile(ctx, id, "large", io.TeeReader(io.LimitReader(rand.NewChaCha8([32]byte{}), size), sent))
+			if err != nil {
 				return err
 			}
 			up := time.Since(began)
@@ -116,8 +122,10 @@ func largeTransfer(ctx context.Context, r *rig) error {
 				return errors.New("the file came back changed")
 			}
 			peak, err := mebibytesIn(status, "VmHWM")
-			r.printf("%d MiB up in %.1f s and down in %.1f s, with the same SHA-256", size>>20, up.Seconds(), (time.Since(began) - up).Seconds())
-			r.printf("the server's memory peaked %.1f MiB above where it began; %s", peak-before, formatGoal(peak-before < 64, "under 64 MiB"))
+			r.printf("%d MiB up in %.1f s and down in %.1f s, with the same SHA-256",
+				size>>20, up.Seconds(), (time.Since(began) - up).Seconds())
+			r.printf("the server's memory peaked %.1f MiB above where it began; %s",
+				peak-before, formatGoal(peak-before < 64, "under 64 MiB"))
 			return err
 		})
 	})

@@ -16,8 +16,12 @@ func oneShotPaced(ctx context.Context, r *rig) error {
 	r.printf("python3 -c '%s' in a fresh space, 50 ms between calls", program)
 	peers := contendersOf(r.peers, printing(want, r.python.Executable, "-c", program))
 	return r.withServer(ctx, func(spaces *client.Client) error {
-		ours := contender{name: "POST /v1/runs", goal: 0.5, work: posting(spaces, want, shell("python3 -c '"+program+"'"))}
-		return r.compare(ctx, schedule{rounds: 200, callsPerTurn: 1, pause: 50 * time.Millisecond, warmUp: true}, append(peers, ours))
+		ours := contender{
+			name: "POST /v1/runs", goal: 0.5, work: posting(spaces, want, shell("python3 -c '"+program+"'")),
+		}
+		return r.compare(ctx, schedule{
+			rounds: 200, callsPerTurn: 1, pause: 50 * time.Millisecond, warmUp: true,
+		}, append(peers, ours))
 	})
 }
 
@@ -53,7 +57,8 @@ func execProcess(ctx context.Context, r *rig) error {
 	spacesExec := func(ctx context.Context, argv ...string) ([]byte, error) {
 		return output(r.command(ctx, append([]string{"exec", "--backend=auto", "--"}, argv...)...))
 	}
-	contenders := contendersOf([]peer{{"bubblewrap", r.bubblewrap}, {"spaces exec", spacesExec}}, printing(uname.want, uname.command))
+	contenders := contendersOf([]peer{{"bubblewrap", r.bubblewrap}, {"spaces exec", spacesExec}},
+		printing(uname.want, uname.command))
 	contenders[1].goal = 4
 	return r.compare(ctx, schedule{rounds: 100, callsPerTurn: 1, pause: 100 * time.Millisecond}, contenders)
 }

@@ -24,7 +24,10 @@ func (r *rig) findPeers(ctx context.Context) {
 	if bwrap, err := exec.LookPath("bwrap"); err != nil {
 		r.printf("bubblewrap is left out: it %s", needsBubblewrap)
 	} else {
-		wrapper := []string{bwrap, "--unshare-all", "--die-with-parent", "--new-session", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"}
+		wrapper := []string{
+			bwrap, "--unshare-all", "--die-with-parent", "--new-session",
+			"--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp",
+		}
 		for _, path := range r.python.systemPaths() {
 			wrapper = append(wrapper, "--ro-bind", path, path)
 		}
@@ -50,7 +53,9 @@ func (p python) under(wrapper ...string) launcher {
 // contendersOf returns a contender for each peer, which does work with that peer's launcher.
 func contendersOf(peers []peer, work func(context.Context, launcher) error) (contenders []contender) {
 	for _, p := range peers {
-		contenders = append(contenders, contender{name: p.name, work: func(ctx context.Context) error { return work(ctx, p.launch) }})
+		contenders = append(contenders, contender{
+			name: p.name, work: func(ctx context.Context) error { return work(ctx, p.launch) },
+		})
 	}
 	return contenders
 }

@@ -38,7 +38,9 @@ func policyDecision(ctx context.Context, r *rig) error {
 			return err
 		}
 		contenders := []contender{{name: "warm `true`", work: func(ctx context.Context) error {
-			run, err := spaces.Run(ctx, space.ID, protocol.Message{Operations: []protocol.Operation{{Type: protocol.OpShell, Command: "true"}}})
+			run, err := spaces.Run(ctx, space.ID, protocol.Message{
+				Operations: []protocol.Operation{{Type: protocol.OpShell, Command: "true"}},
+			})
 			if err == nil && !run.Succeeded() {
 				err = fmt.Errorf("want a run that succeeded, got %+v", run)
 			}
@@ -68,9 +70,11 @@ func (r *rig) reportShares(contenders []contender, samples [][]time.Duration) er
 		median := percentile(samples[i], 50)
 		share, goal := 100*median/percentile(samples[0], 50), "-"
 		if i > 0 {
-			goal = fmt.Sprintf("under %d%%: %s", policyGoal, map[bool]string{true: "met", false: "MISSED"}[share < policyGoal])
+			goal = fmt.Sprintf("under %d%%: %s", policyGoal,
+				map[bool]string{true: "met", false: "MISSED"}[share < policyGoal])
 		}
-		fmt.Fprintf(table, "%s\t%d\t%.1f µs\t%.1f µs\t%.2f%%\t%s\n", c.name, len(samples[i]), 1000*median, 1000*percentile(samples[i], 99), share, goal)
+		fmt.Fprintf(table, "%s\t%d\t%.1f µs\t%.1f µs\t%.2f%%\t%s\n", c.name,
+			len(samples[i]), 1000*median, 1000*percentile(samples[i], 99), share, goal)
 	}
 	return table.Flush()
 }

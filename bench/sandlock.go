@@ -35,7 +35,8 @@ func startSandlock(ctx context.Context, p python) (sandlock, error) {
 	}
 	s := make(sandlock, jobs)
 	for range jobs {
-		worker, err := startSandlockWorker(p.command(ctx, p.Executable, append([]string{"-c", sandlockPeer, installed}, p.systemPaths()...)...))
+		worker, err := startSandlockWorker(
+			p.command(ctx, p.Executable, append([]string{"-c", sandlockPeer, installed}, p.systemPaths()...)...))
 		if err != nil {
 			return nil, errors.Join(err, s.close())
 		}

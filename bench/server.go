@@ -68,7 +68,8 @@ func (r *rig) withServerIn(ctx context.Context, flags []string, use func(server)
 	<-exited
 	if !process.ProcessState.Success() {
 		text, _ := os.ReadFile(log.Name())
-		err = errors.Join(err, fmt.Errorf("the server ended with %s:\n%s", process.ProcessState, text[max(0, len(text)-2000):]))
+		err = errors.Join(err,
+			fmt.Errorf("the server ended with %s:\n%s", process.ProcessState, text[max(0, len(text)-2000):]))
 	}
 	return err
 }

@@ -21,7 +21,8 @@ func instantProvider(program string) *httptest.Server {
 	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		w.Header().Set("Content-Type", "text/event-stream")
-		fmt.Fprintf(w, `data: {"choices":[{"delta":{"content":%s},"finish_reason":"stop"}]}`+"\n\ndata: [DONE]\n\n", content)
+		fmt.Fprintf(w,
+			`data: {"choices":[{"delta":{"content":%s},"finish_reason":"stop"}]}`+"\n\ndata: [DONE]\n\n", content)
 	}))
 }
 
@@ -40,7 +41,9 @@ func solveAttempt(ctx context.Context, r *rig) error {
 	}
 	provider := instantProvider(program)
 	defer provider.Close()
-	r.env = []string{"LLM_PROVIDER=openai", "OPENAI_API_KEY=none", "OPENAI_BASE_URL=" + provider.URL, "OPENAI_MODEL=instant"}
+	r.env = []string{
+		"LLM_PROVIDER=openai", "OPENAI_API_KEY=none", "OPENAI_BASE_URL=" + provider.URL, "OPENAI_MODEL=instant",
+	}
 	defer func() { r.env = nil }()
 
 	return r.withDockerImage(ctx, func(image string) error {
@@ -48,7 +51,8 @@ func solveAttempt(ctx context.Context, r *rig) error {
 			r.printf("one attempt, with a provider that answers at once")
 			return r.compare(ctx, schedule{rounds: 20, callsPerTurn: 1, pause: 300 * time.Millisecond}, []contender{
 				{name: "docker run --rm", work: func(ctx context.Context) error {
-					return check(r.docker(ctx, "run", "--rm", "--network=none", "--memory=512m", "--cpus=0.5", image, "python3", "-c", program))
+					return check(r.docker(ctx, "run", "--rm", "--network=none",
+						"--memory=512m", "--cpus=0.5", image, "python3", "-c", program))
 				}},
 				{name: "POST /v1/tasks", goal: 0.25, work: func(ctx context.Context) error {
 					done, err := spaces.CreateTask(ctx, protocol.TaskOptions{Task: task})

@@ -32,7 +32,9 @@ func shell(command string) protocol.Operation {
 
 // runScript returns the operations that write a Python program to a file and run it.
 func runScript(source string) []protocol.Operation {
-	return []protocol.Operation{{Type: protocol.OpCreateFile, Path: "main.py", Content: source}, shell("python3 main.py")}
+	return []protocol.Operation{
+		{Type: protocol.OpCreateFile, Path: "main.py", Content: source}, shell("python3 main.py"),
+	}
 }
 
 // checkPrinted fails unless a run succeeded with that many events, the last of which printed want.

@@ -101,7 +101,10 @@ func (t tree) uploads(spaces *client.Client) []contender {
 		return echo.in(ctx, spaces, id)
 	}
 	check := func(ctx context.Context) error {
-		whole := probe{"find tree -type f | wc -l; find tree -type f -exec cat {} + | wc -c", fmt.Sprintf("%d\n%d\n", t.files, t.size)}
+		whole := probe{
+			"find tree -type f | wc -l; find tree -type f -exec cat {} + | wc -c",
+			fmt.Sprintf("%d\n%d\n", t.files, t.size),
+		}
 		return errors.Join(whole.in(ctx, spaces, id), spaces.DestroySpace(ctx, id))
 	}
 	return []contender{
@@ -111,9 +114,10 @@ func (t tree) uploads(spaces *client.Client) []contender {
 			}
 			return probe{command: "mkdir tree && tar xf tree.tar -C tree"}.in(ctx, spaces, id)
 		}},
-		{name: "PUT of a directory", goal: treeGoal, before: create, after: check, work: func(ctx context.Context) error {
-			return spaces.WriteTar(ctx, id, "tree", bytes.NewReader(t.archive))
-		}},
+		{name: "PUT of a directory", goal: treeGoal, before: create,
+			after: check, work: func(ctx context.Context) error {
+				return spaces.WriteTar(ctx, id, "tree", bytes.NewReader(t.archive))
+			}},
 	}
 }
 
@@ -158,7 +162,8 @@ func (t tree) downloads(spaces *client.Client, id string) []contender {
 
 func (t tree) copiesIn(r *rig) []contender {
 	count := func(ctx context.Context, source, script string) error {
-		printed, err := output(r.command(ctx, "exec", "--copy", source, "--", "sh", "-c", script+"find tree -type f | wc -l"))
+		printed, err := output(
+			r.command(ctx, "exec", "--copy", source, "--", "sh", "-c", script+"find tree -type f | wc -l"))
 		if err == nil && string(printed) != fmt.Sprintln(t.files) {
 			err = fmt.Errorf("want %d files, got %q", t.files, printed)
 		}
@@ -166,7 +171,9 @@ func (t tree) copiesIn(r *rig) []contender {
 	}
 	return []contender{
 		{name: "`tar c`, one archive and `tar x`", work: func(ctx context.Context) error {
-			if _, err := output(exec.CommandContext(ctx, "tar", "cf", filepath.Join(r.dir, "packed.tar"), "-C", r.dir, "tree")); err != nil {
+			_, err := output(exec.CommandContext(ctx, "tar", "cf",
+				filepath.Join(r.dir, "packed.tar"), "-C", r.dir, "tree"))
+			if err != nil {
 				return err
 			}
 			return count(ctx, "packed.tar", "tar xf packed.tar && ")
@@ -197,7 +204,8 @@ func (t tree) copiesOut(r *rig) []contender {
 	}
 	return []contender{
 		{name: "`tar c`, one archive and `tar x`", before: create, after: check, work: func(ctx context.Context) error {
-			if err := fetch(ctx, "mkdir /tmp/tree && tar xf /tmp/tree.tar -C /tmp/tree && tar cf tree.tar -C /tmp/tree ."); err != nil {
+			if err := fetch(ctx,
+				"mkdir /tmp/tree && tar xf /tmp/tree.tar -C /tmp/tree && tar cf tree.tar -C /tmp/tree ."); err != nil {
 				return err
 			}
 			_, err := output(exec.CommandContext(ctx, "tar", "xf", filepath.Join(out, "tree.tar"), "-C", out))

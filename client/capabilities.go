@@ -185,7 +185,8 @@ func (o *Offer) answer(ctx context.Context, asked protocol.ToolCall) {
 	}
 	// A result that was refused, as too large for one, must not leave the caller waiting.
 	if err != nil && ctx.Err() == nil {
-		_ = reply(protocol.ToolAnswer{Error: cmp.Or(err.Error(), "the tool failed")}) // if this fails too, the call has ended
+		// If this fails too, the call has ended.
+		_ = reply(protocol.ToolAnswer{Error: cmp.Or(err.Error(), "the tool failed")})
 	}
 }
 

@@ -69,9 +69,13 @@ func New(options Options) (*Client, error) {
 		base, apiKey = local.url, local.key
 	}
 	if apiKey == "" {
-		return nil, fmt.Errorf("%w for %s; set AGENT_SPACES_API_KEY, or start a local server with: spaces serve", ErrNoAPIKey, base)
+		return nil, fmt.Errorf("%w for %s; set AGENT_SPACES_API_KEY, or start a local server with: spaces serve",
+			ErrNoAPIKey, base)
 	}
-	return &Client{baseURL: base, apiKey: apiKey, http: newHTTPClient(options.HTTPClient, direct), retryFor: cmp.Or(options.RetryFor, defaultRetryFor)}, nil
+	return &Client{
+		baseURL: base, apiKey: apiKey, http: newHTTPClient(options.HTTPClient, direct),
+		retryFor: cmp.Or(options.RetryFor, defaultRetryFor),
+	}, nil
 }
 
 func parseBaseURL(text string) (string, error) {
@@ -163,7 +167,8 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 func (c *Client) responseError(response *http.Response) error {
 	defer response.Body.Close()
 	var answer envelope[json.RawMessage]
-	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&answer) == nil && answer.Error != nil && answer.Error.Code != "" {
+	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&answer) == nil && answer.Error != nil &&
+		answer.Error.Code != "" {
 		return answer.Error
 	}
 	return c.unexpectedResponse(response)
@@ -171,7 +176,8 @@ func (c *Client) responseError(response *http.Response) error {
 
 // unexpectedResponse reports an answer that a proxy or some other program gave.
 func (c *Client) unexpectedResponse(response *http.Response) error {
-	return fmt.Errorf("%s answered with status %d and type %q, which is not what an Agent Spaces server sends; check the base URL",
+	return fmt.Errorf(
+		"%s answered with status %d and type %q, which is not what an Agent Spaces server sends; check the base URL",
 		c.baseURL, response.StatusCode, response.Header.Get("Content-Type"))
 }
 

@@ -23,7 +23,9 @@ func start(t *testing.T) (*client.Client, protocol.Space) {
 	server := resttest.Start(t)
 	c, err := client.New(client.Options{BaseURL: server.URL + "/", APIKey: server.AdminKey})
 	must(t, err)
-	space, err := c.CreateSpace(t.Context(), protocol.SpaceOptions{Name: "test", Metadata: map[string]any{"team": "a b"}})
+	space, err := c.CreateSpace(t.Context(), protocol.SpaceOptions{
+		Name: "test", Metadata: map[string]any{"team": "a b"},
+	})
 	must(t, err)
 	return c, space
 }
@@ -73,7 +75,9 @@ func TestASpaceCanBeChangedFoundAndDestroyed(t *testing.T) {
 func TestAListingYieldsEachRunOnceWhileMoreArrive(t *testing.T) {
 	c, space := start(t)
 	add := func() string {
-		run, err := c.Run(t.Context(), space.ID, protocol.Message{Operations: []protocol.Operation{{Type: protocol.OpMessage, Content: "hi"}}})
+		run, err := c.Run(t.Context(), space.ID, protocol.Message{
+			Operations: []protocol.Operation{{Type: protocol.OpMessage, Content: "hi"}},
+		})
 		must(t, err)
 		return run.ID
 	}
@@ -83,7 +87,8 @@ func TestAListingYieldsEachRunOnceWhileMoreArrive(t *testing.T) {
 	}
 	for run, err := range c.ListRuns(t.Context(), space.ID, client.RunFilter{}) {
 		must(t, err)
-		if got = append(got, run.ID); len(got) == 1 {
+		got = append(got, run.ID)
+		if len(got) == 1 {
 			add()
 		}
 	}
@@ -113,7 +118,8 @@ func TestAStreamedRunShowsItsOutputAndCanBeCancelled(t *testing.T) {
 	must(t, err)
 	stored, err := c.GetRun(ctx, space.ID, runID)
 	must(t, err, <-cancelled)
-	if printed != "ready" || events != len(run.Events) || run.ID != runID || run.Status != protocol.RunCancelled || stored.Status != run.Status {
+	if printed != "ready" || events != len(run.Events) || run.ID != runID ||
+		run.Status != protocol.RunCancelled || stored.Status != run.Status {
 		t.Errorf("printed %q, %d events, run %+v, stored as %s", printed, events, run, stored.Status)
 	}
 }

@@ -66,7 +66,9 @@ func (c *Client) WriteTar(ctx context.Context, spaceID, path string, archive io.
 
 // ListFiles returns what a directory holds; with recursive, at every depth.
 func (c *Client) ListFiles(ctx context.Context, spaceID, path string, recursive bool) ([]protocol.FileEntry, error) {
-	directory, err := call[protocol.Directory](ctx, c, request{method: http.MethodGet, path: filePath(spaceID, path), query: recursion(recursive)})
+	directory, err := call[protocol.Directory](ctx, c, request{
+		method: http.MethodGet, path: filePath(spaceID, path), query: recursion(recursive),
+	})
 	if err == nil && directory.Files == nil {
 		err = protocol.Errorf(protocol.CodeValidation, "%s is not a directory", path)
 	}
@@ -75,7 +77,9 @@ func (c *Client) ListFiles(ctx context.Context, spaceID, path string, recursive 
 
 // DeleteFile removes a file, a link or an empty directory; with recursive, any directory.
 func (c *Client) DeleteFile(ctx context.Context, spaceID, path string, recursive bool) error {
-	_, err := call[struct{}](ctx, c, request{method: http.MethodDelete, path: filePath(spaceID, path), query: recursion(recursive), once: true})
+	_, err := call[struct{}](ctx, c, request{
+		method: http.MethodDelete, path: filePath(spaceID, path), query: recursion(recursive), once: true,
+	})
 	return err
 }
 
@@ -83,7 +87,8 @@ func (c *Client) upload(ctx context.Context, spaceID, path, mediaType string, co
 	if _, closes := content.(io.Closer); closes {
 		content = io.NopCloser(content) // net/http closes what it sends
 	}
-	r, again := request{method: http.MethodPut, path: filePath(spaceID, path), contentType: mediaType, once: true}, rereader(content)
+	r := request{method: http.MethodPut, path: filePath(spaceID, path), contentType: mediaType, once: true}
+	again := rereader(content)
 	if again == nil {
 		r.body = content
 	}

@@ -22,12 +22,16 @@ func (c *Client) RemoveImage(ctx context.Context, name string) error {
 
 // SnapshotSpace saves a space's files under a name that can then be given as an image.
 func (c *Client) SnapshotSpace(ctx context.Context, id, name string) (protocol.Image, error) {
-	return call[protocol.Image](ctx, c, request{method: http.MethodPost, path: spacePath(id) + "/snapshots", payload: protocol.SnapshotOptions{Name: name}})
+	return call[protocol.Image](ctx, c, request{
+		method: http.MethodPost, path: spacePath(id) + "/snapshots", payload: protocol.SnapshotOptions{Name: name},
+	})
 }
 
 // ForkSpace makes a space with another's files and settings, but none of its processes.
 func (c *Client) ForkSpace(ctx context.Context, id string, options protocol.ForkOptions) (protocol.Space, error) {
-	return call[protocol.Space](ctx, c, request{method: http.MethodPost, path: spacePath(id) + "/fork", payload: options})
+	return call[protocol.Space](ctx, c, request{
+		method: http.MethodPost, path: spacePath(id) + "/fork", payload: options,
+	})
 }
 
 // PauseSpace ends a space's processes and frees its memory. Its next use wakes it.

@@ -14,6 +14,8 @@ func (c *Client) ListKernels(ctx context.Context, spaceID string) ([]protocol.Ke
 
 // StopKernel ends the kernels of the named context, with all that they started.
 func (c *Client) StopKernel(ctx context.Context, spaceID, name string) error {
-	_, err := call[struct{}](ctx, c, request{method: http.MethodDelete, path: spacePath(spaceID) + "/kernels" + segment(name), once: true})
+	_, err := call[struct{}](ctx, c, request{
+		method: http.MethodDelete, path: spacePath(spaceID) + "/kernels" + segment(name), once: true,
+	})
 	return err
 }

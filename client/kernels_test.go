@@ -9,7 +9,9 @@ import (
 func TestAKernelKeepsItsStateUntilItIsStopped(t *testing.T) {
 	c, space := start(t)
 	cell := func(code string) protocol.Event {
-		run, err := c.Run(t.Context(), space.ID, protocol.Message{Operations: []protocol.Operation{{Type: protocol.OpCode, Context: "a.b", Code: code}}})
+		run, err := c.Run(t.Context(), space.ID, protocol.Message{
+			Operations: []protocol.Operation{{Type: protocol.OpCode, Context: "a.b", Code: code}},
+		})
 		must(t, err)
 		return run.Events[0]
 	}
@@ -18,7 +20,8 @@ func TestAKernelKeepsItsStateUntilItIsStopped(t *testing.T) {
 		t.Errorf("got %+v", event)
 	}
 	kernels, err := c.ListKernels(t.Context(), space.ID)
-	if len(kernels) != 1 || kernels[0].Context != "a.b" || kernels[0].Status != "idle" || kernels[0].StartedAt.IsZero() {
+	if len(kernels) != 1 || kernels[0].Context != "a.b" ||
+		kernels[0].Status != "idle" || kernels[0].StartedAt.IsZero() {
 		t.Errorf("got %+v, %v", kernels, err)
 	}
 	must(t, c.StopKernel(t.Context(), space.ID, "a.b"))

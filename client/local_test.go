@@ -18,12 +18,15 @@ import (
 func TestTheSavedKeyGoesToItsOwnServerAlone(t *testing.T) {
 	server := resttest.Start(t)
 	t.Setenv("HOME", t.TempDir())
-	for _, name := range []string{"XDG_DATA_HOME", "AGENT_SPACES_DATA_DIR", "AGENT_SPACES_BASE_URL", "AGENT_SPACES_API_KEY"} {
+	for _, name := range []string{
+		"XDG_DATA_HOME", "AGENT_SPACES_DATA_DIR", "AGENT_SPACES_BASE_URL", "AGENT_SPACES_API_KEY",
+	} {
 		t.Setenv(name, "")
 	}
 	dir, err := datadir.Default()
 	must(t, err, os.MkdirAll(dir, 0o700),
-		os.WriteFile(dir+"/admin.key", []byte(server.AdminKey+"\n"), 0o600), os.WriteFile(dir+"/server.url", []byte(server.URL+"\n"), 0o600))
+		os.WriteFile(dir+"/admin.key", []byte(server.AdminKey+"\n"), 0o600),
+		os.WriteFile(dir+"/server.url", []byte(server.URL+"\n"), 0o600))
 
 	for _, own := range []string{server.URL, strings.Replace(server.URL, "127.0.0.1", "localhost", 1) + "/"} {
 		c, err := client.New(client.Options{BaseURL: own})
@@ -47,11 +50,14 @@ func TestTheSavedKeyGoesToItsOwnServerAlone(t *testing.T) {
 }
 
 func TestAnotherProgramsAnswerIsAnErrorAndARedirectIsNotFollowed(t *testing.T) {
-	target := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the key followed a redirect") }))
+	target := httptest.NewServer(
+		http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the key followed a redirect") }))
 	defer target.Close()
 	for name, handler := range map[string]http.Handler{
 		"a redirect": http.RedirectHandler(target.URL, http.StatusTemporaryRedirect),
-		"a web page": http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<html></html>") }),
+		"a web page": http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = io.WriteString(w, "<html></html>")
+		}),
 		"other JSON": http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "{}") }),
 	} {
 		server := httptest.NewServer(handler)

@@ -13,7 +13,9 @@ const pageSize = 100
 
 // list walks the pages of a collection. An item made meanwhile pushes older
 // ones on to the next page, so those already seen are left out.
-func list[T any](ctx context.Context, c *Client, path string, filter url.Values, id func(T) string) iter.Seq2[T, error] {
+func list[T any](
+	ctx context.Context, c *Client, path string, filter url.Values, id func(T) string,
+) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		seen := map[string]bool{}
 		for offset := 0; ; {

@@ -10,8 +10,12 @@ import (
 )
 
 // CreatePreview returns a URL at which a browser reaches a port of a space, with no API key.
-func (c *Client) CreatePreview(ctx context.Context, id string, options protocol.PreviewOptions) (protocol.Preview, error) {
-	return call[protocol.Preview](ctx, c, request{method: http.MethodPost, path: spacePath(id) + "/previews", payload: options})
+func (c *Client) CreatePreview(
+	ctx context.Context, id string, options protocol.PreviewOptions,
+) (protocol.Preview, error) {
+	return call[protocol.Preview](ctx, c, request{
+		method: http.MethodPost, path: spacePath(id) + "/previews", payload: options,
+	})
 }
 
 // OpenDesktop starts a browser and an editor in a space, unless they run, and returns new links to them.

@@ -15,8 +15,12 @@ func processPath(spaceID, id string) string { return processesPath(spaceID) + se
 func fromOffset(from int64) url.Values      { return url.Values{"from": {strconv.FormatInt(from, 10)}} }
 
 // StartProcess starts a command that runs on its own, with no timeout.
-func (c *Client) StartProcess(ctx context.Context, spaceID string, options protocol.ProcessOptions) (protocol.Process, error) {
-	return call[protocol.Process](ctx, c, request{method: http.MethodPost, path: processesPath(spaceID), payload: options})
+func (c *Client) StartProcess(
+	ctx context.Context, spaceID string, options protocol.ProcessOptions,
+) (protocol.Process, error) {
+	return call[protocol.Process](ctx, c, request{
+		method: http.MethodPost, path: processesPath(spaceID), payload: options,
+	})
 }
 
 // ListProcesses yields a space's processes, newest first. An error ends the sequence.
@@ -36,13 +40,18 @@ func (c *Client) DeleteProcess(ctx context.Context, spaceID, id string) (protoco
 
 // SignalProcess sends a signal, such as "SIGTERM", to a process's group.
 func (c *Client) SignalProcess(ctx context.Context, spaceID, id, signal string) (protocol.Process, error) {
-	return call[protocol.Process](ctx, c, request{method: http.MethodPost, path: processPath(spaceID, id) + "/signal", payload: protocol.ProcessSignal{Signal: signal}})
+	return call[protocol.Process](ctx, c, request{
+		method: http.MethodPost, path: processPath(spaceID, id) + "/signal",
+		payload: protocol.ProcessSignal{Signal: signal},
+	})
 }
 
 // WriteProcess writes to a process's input. If the process does not take it all
 // soon, the error is protocol.CodeConflict, with bytesWritten in its details.
 func (c *Client) WriteProcess(ctx context.Context, spaceID, id string, input protocol.ProcessInput) error {
-	_, err := call[struct{}](ctx, c, request{method: http.MethodPost, path: processPath(spaceID, id) + "/input", payload: input})
+	_, err := call[struct{}](ctx, c, request{
+		method: http.MethodPost, path: processPath(spaceID, id) + "/input", payload: input,
+	})
 	return err
 }
 
@@ -57,7 +66,9 @@ func (c *Client) ReadProcess(ctx context.Context, spaceID, id string, from int64
 
 // FollowProcess hands receive a process's output from an offset on, and returns
 // the process as it ended. After an error, follow again from the last piece's Next.
-func (c *Client) FollowProcess(ctx context.Context, spaceID, id string, from int64, receive func(protocol.ProcessOutput) error) (ended protocol.Process, err error) {
+func (c *Client) FollowProcess(
+	ctx context.Context, spaceID, id string, from int64, receive func(protocol.ProcessOutput) error,
+) (ended protocol.Process, err error) {
 	start := outputRequest(spaceID, id, from)
 	start.accept = "text/event-stream"
 	response, err := c.open(ctx, start)

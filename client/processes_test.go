@@ -28,7 +28,8 @@ func TestAProcessIsFedFollowedAndDeleted(t *testing.T) {
 		must(t, err)
 		listed++
 	}
-	if deleted, err := c.DeleteProcess(ctx, space.ID, process.ID); err != nil || deleted.ID != process.ID || listed != 1 {
+	deleted, err := c.DeleteProcess(ctx, space.ID, process.ID)
+	if err != nil || deleted.ID != process.ID || listed != 1 {
 		t.Errorf("listed %d, and deleted %+v, %v", listed, deleted, err)
 	}
 	_, err = c.GetProcess(ctx, space.ID, process.ID)
@@ -72,7 +73,8 @@ func TestAnAttachmentCarriesInputOutputAndHowItEnded(t *testing.T) {
 	attached, err := c.Attach(ctx, space.ID, process.ID, 0)
 	must(t, err)
 	defer attached.Close()
-	_, err = c.FollowProcess(ctx, space.ID, process.ID, 0, func(protocol.ProcessOutput) error { return c.DestroySpace(ctx, space.ID) })
+	_, err = c.FollowProcess(ctx, space.ID, process.ID, 0,
+		func(protocol.ProcessOutput) error { return c.DestroySpace(ctx, space.ID) })
 	wantCode(t, err, protocol.CodeSpaceNotFound)
 	_, err = attached.Follow(ctx, func([]byte, int64) error { return nil })
 	wantCode(t, err, protocol.CodeSpaceNotFound)

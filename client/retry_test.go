@@ -22,7 +22,9 @@ import (
 )
 
 // through returns a client whose answers pass by see. An error from it drops the connection.
-func through(t *testing.T, server *resttest.Server, retryFor time.Duration, see func(*http.Response) error) *client.Client {
+func through(
+	t *testing.T, server *resttest.Server, retryFor time.Duration, see func(*http.Response) error,
+) *client.Client {
 	t.Helper()
 	target, err := url.Parse(server.URL)
 	must(t, err)
@@ -48,7 +50,8 @@ func TestARunWhoseAnswerIsLostIsRetriedAndRunsOnce(t *testing.T) {
 	must(t, err)
 	_, err = c.Exec(t.Context(), made.ID, "echo once >> log")
 	must(t, err)
-	if event, err := c.Exec(t.Context(), made.ID, "cat log"); err != nil || event.Stdout != "once\n" || runs.Load() != 4 {
+	event, err := c.Exec(t.Context(), made.ID, "cat log")
+	if err != nil || event.Stdout != "once\n" || runs.Load() != 4 {
 		t.Errorf("the log holds %q (%v) after %d requests", event.Stdout, err, runs.Load())
 	}
 }
@@ -65,7 +68,8 @@ func TestADeletionWhoseAnswerIsLostIsNotRepeated(t *testing.T) {
 	made, err := c.CreateSpace(t.Context(), protocol.SpaceOptions{})
 	must(t, err, c.WriteFile(t.Context(), made.ID, "a", strings.NewReader("a")))
 	for _, err := range []error{
-		c.DeleteFile(t.Context(), made.ID, "a", false), c.StopKernel(t.Context(), made.ID, "a"), c.RemoveImage(t.Context(), "a"),
+		c.DeleteFile(t.Context(), made.ID, "a", false),
+		c.StopKernel(t.Context(), made.ID, "a"), c.RemoveImage(t.Context(), "a"),
 	} {
 		if _, broke := errors.AsType[*url.Error](err); !broke || deletions.Load() != 3 {
 			t.Errorf("got %v after %d requests", err, deletions.Load())
@@ -80,7 +84,10 @@ func TestTheTimeoutOfTheCallersHTTPClientEndsTheCall(t *testing.T) {
 		near, _ := net.Pipe()
 		return near, nil
 	}}
-	c, err := client.New(client.Options{BaseURL: "http://mute.invalid", APIKey: "k", HTTPClient: &http.Client{Transport: mute, Timeout: time.Millisecond}})
+	c, err := client.New(client.Options{
+		BaseURL: "http://mute.invalid", APIKey: "k",
+		HTTPClient: &http.Client{Transport: mute, Timeout: time.Millisecond},
+	})
 	must(t, err)
 	if _, err := c.GetSpace(t.Context(), "a"); !errors.Is(err, context.DeadlineExceeded) || tries.Load() > 1 {
 		t.Errorf("got %v after %d tries", err, tries.Load())
@@ -97,7 +104,8 @@ func TestAFullServerIsWaitedOutUnlessTheCallerSaysOtherwise(t *testing.T) {
 
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	_, err = through(t, server, 0, func(*http.Response) error { cancel(); return nil }).CreateSpace(ctx, protocol.SpaceOptions{})
+	_, err = through(t, server, 0, func(*http.Response) error { cancel(); return nil }).
+		CreateSpace(ctx, protocol.SpaceOptions{})
 	if !errors.Is(err, context.Canceled) {
 		t.Errorf("a cancelled wait gave %v", err)
 	}
@@ -122,7 +130,9 @@ func (l lateRefusal) RoundTrip(*http.Request) (*http.Response, error) {
 func TestACallThatIsCancelledAsItIsRefusedSaysThatItWasCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	c, err := client.New(client.Options{BaseURL: "http://full.invalid", APIKey: "k", HTTPClient: &http.Client{Transport: lateRefusal{cancel}}})
+	c, err := client.New(client.Options{
+		BaseURL: "http://full.invalid", APIKey: "k", HTTPClient: &http.Client{Transport: lateRefusal{cancel}},
+	})
 	must(t, err)
 	if _, err := c.GetSpace(ctx, "a"); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
@@ -142,7 +152,8 @@ func TestAnUploadFromMemoryOutwaitsTheKeysRate(t *testing.T) {
 	}
 	wantCode(t, err, protocol.CodeRateLimited)
 	must(t, patient.WriteFile(t.Context(), made.ID, "a", strings.NewReader("whole")))
-	if event, err := through(t, server, -1, nil).Exec(t.Context(), made.ID, "cat a"); err != nil || event.Stdout != "whole" {
+	event, err := through(t, server, -1, nil).Exec(t.Context(), made.ID, "cat a")
+	if err != nil || event.Stdout != "whole" {
 		t.Errorf("the file holds %q (%v)", event.Stdout, err)
 	}
 }

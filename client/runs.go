@@ -42,14 +42,18 @@ func (c *Client) DenyRun(ctx context.Context, run protocol.Run, reason string) (
 
 func (c *Client) decide(ctx context.Context, run protocol.Run, answer protocol.Approval) (protocol.Run, error) {
 	if run.PendingApproval == nil {
-		return protocol.Run{}, protocol.Errorf(protocol.CodeConflict, "run %s is %s, and waits for no approval", run.ID, run.Status)
+		return protocol.Run{}, protocol.Errorf(protocol.CodeConflict,
+			"run %s is %s, and waits for no approval", run.ID, run.Status)
 	}
 	answer.OperationID = run.PendingApproval.OperationID
 	return c.ResumeRun(ctx, run.SpaceID, run.ID, answer)
 }
 
 func resumption(spaceID, runID string, answer protocol.Approval) request {
-	return request{method: http.MethodPost, path: runsPath(spaceID) + segment(runID) + "/resume", payload: protocol.Resumption{Approval: answer}}
+	return request{
+		method: http.MethodPost, path: runsPath(spaceID) + segment(runID) + "/resume",
+		payload: protocol.Resumption{Approval: answer},
+	}
 }
 
 // GetRun returns a run as it is now.
@@ -74,7 +78,9 @@ func (c *Client) ListRuns(ctx context.Context, spaceID string, filter RunFilter)
 
 // CancelRun kills a run's current command and skips its remaining operations.
 func (c *Client) CancelRun(ctx context.Context, spaceID, runID string) (protocol.Run, error) {
-	return call[protocol.Run](ctx, c, request{method: http.MethodPost, path: runsPath(spaceID) + segment(runID) + "/cancel"})
+	return call[protocol.Run](ctx, c, request{
+		method: http.MethodPost, path: runsPath(spaceID) + segment(runID) + "/cancel",
+	})
 }
 
 // SignalRun sends a signal, such as "SIGINT", to the process group of a run's current or next shell operation.
@@ -105,7 +111,8 @@ func (c *Client) runOne(ctx context.Context, spaceID string, operation protocol.
 		if _, err := c.CancelRun(ctx, spaceID, run.ID); err != nil {
 			return protocol.Event{}, err
 		}
-		return protocol.Event{}, protocol.Errorf(protocol.CodePolicyDenied, "%s; use Run and ApproveRun", pending.Reason)
+		return protocol.Event{}, protocol.Errorf(protocol.CodePolicyDenied,
+			"%s; use Run and ApproveRun", pending.Reason)
 	}
 	for _, event := range run.Events {
 		switch event.Type {

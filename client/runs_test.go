@@ -18,7 +18,9 @@ func TestAWaitingRunIsApprovedOrDenied(t *testing.T) {
 	_, err = c.Exec(ctx, space.ID, "touch unasked")
 	wantCode(t, err, protocol.CodePolicyDenied)
 
-	run, err := c.Run(ctx, space.ID, protocol.Message{Operations: append(shell("touch no").Operations, shell("touch yes").Operations...)})
+	run, err := c.Run(ctx, space.ID, protocol.Message{
+		Operations: append(shell("touch no").Operations, shell("touch yes").Operations...),
+	})
 	must(t, err)
 	run, err = c.DenyRun(ctx, run, "not that one")
 	must(t, err)

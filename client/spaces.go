@@ -60,7 +60,8 @@ func (c *Client) ListAudit(ctx context.Context, id string, filter AuditFilter) i
 		query.Set("status", string(filter.Outcome))
 	}
 	// No two entries of a space have the same time.
-	return list(ctx, c, spacePath(id)+"/audit", query, func(entry protocol.AuditEntry) string { return entry.Timestamp.String() })
+	return list(ctx, c, spacePath(id)+"/audit", query,
+		func(entry protocol.AuditEntry) string { return entry.Timestamp.String() })
 }
 
 // UpdateSpace changes the fields that update gives.
@@ -71,7 +72,9 @@ func (c *Client) UpdateSpace(ctx context.Context, id string, update protocol.Spa
 // ExtendSpace postpones a space's expiry by a duration, rounded up to seconds.
 func (c *Client) ExtendSpace(ctx context.Context, id string, by time.Duration) (protocol.Space, error) {
 	payload := map[string]int64{"duration": int64(math.Ceil(by.Seconds()))}
-	return call[protocol.Space](ctx, c, request{method: http.MethodPost, path: spacePath(id) + "/extend", payload: payload})
+	return call[protocol.Space](ctx, c, request{
+		method: http.MethodPost, path: spacePath(id) + "/extend", payload: payload,
+	})
 }
 
 // SpaceUsage returns what a space takes up now, without waking it.

@@ -26,12 +26,16 @@ type Observer struct {
 
 // StreamRun is Run with progress. If the stream breaks, the run goes on, and
 // the Run returned with the error has the ids by which to find it.
-func (c *Client) StreamRun(ctx context.Context, spaceID string, message protocol.Message, observer Observer) (protocol.Run, error) {
+func (c *Client) StreamRun(
+	ctx context.Context, spaceID string, message protocol.Message, observer Observer,
+) (protocol.Run, error) {
 	return c.stream(ctx, spaceID, request{method: http.MethodPost, path: runsPath(spaceID), payload: message}, observer)
 }
 
 // StreamResumeRun is ResumeRun with progress, as StreamRun gives it.
-func (c *Client) StreamResumeRun(ctx context.Context, spaceID, runID string, answer protocol.Approval, observer Observer) (protocol.Run, error) {
+func (c *Client) StreamResumeRun(
+	ctx context.Context, spaceID, runID string, answer protocol.Approval, observer Observer,
+) (protocol.Run, error) {
 	return c.stream(ctx, spaceID, resumption(spaceID, runID, answer), observer)
 }
 

@@ -42,8 +42,12 @@ func (c *Client) CancelTask(ctx context.Context, id string) (protocol.Task, erro
 
 // FollowTask returns a task once it is no longer running. receive, unless nil,
 // gets its events from the first. An error from it ends the stream, but not the task.
-func (c *Client) FollowTask(ctx context.Context, id string, receive func(protocol.TaskEvent) error) (task protocol.Task, err error) {
-	response, err := c.open(ctx, request{method: http.MethodGet, path: taskPath(id) + "/events", accept: "text/event-stream"})
+func (c *Client) FollowTask(
+	ctx context.Context, id string, receive func(protocol.TaskEvent) error,
+) (task protocol.Task, err error) {
+	response, err := c.open(ctx, request{
+		method: http.MethodGet, path: taskPath(id) + "/events", accept: "text/event-stream",
+	})
 	if err != nil {
 		return task, err
 	}

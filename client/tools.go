@@ -18,15 +18,21 @@ func (c *Client) ListTools(ctx context.Context) (ModelTools, error) {
 
 // CallTool carries out a model's call. A call that is malformed, denied or
 // fails is a result for the model, and no error.
-func (c *Client) CallTool(ctx context.Context, spaceID, name string, arguments json.RawMessage) (protocol.ToolResult, error) {
+func (c *Client) CallTool(
+	ctx context.Context, spaceID, name string, arguments json.RawMessage,
+) (protocol.ToolResult, error) {
 	use := protocol.ToolUse{Name: name, Arguments: string(arguments)}
-	return call[protocol.ToolResult](ctx, c, request{method: http.MethodPost, path: spacePath(spaceID) + "/tools", payload: use})
+	return call[protocol.ToolResult](ctx, c, request{
+		method: http.MethodPost, path: spacePath(spaceID) + "/tools", payload: use,
+	})
 }
 
 // Anthropic returns the value of "tools" for the Messages API.
 func (tools ModelTools) Anthropic() (all []map[string]any) {
 	for _, tool := range tools {
-		all = append(all, map[string]any{"name": tool.Name, "description": tool.Description, "input_schema": tool.InputSchema})
+		all = append(all, map[string]any{
+			"name": tool.Name, "description": tool.Description, "input_schema": tool.InputSchema,
+		})
 	}
 	return all
 }

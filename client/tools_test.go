@@ -19,7 +19,9 @@ func TestAModelsCallsAreCarriedOutAndItsMistakesAreResults(t *testing.T) {
 	must(t, err)
 	shapes, err := json.Marshal([]any{tools.Anthropic(), tools.OpenAI()})
 	must(t, err)
-	for _, want := range []string{`"input_schema":{"type":"object"`, `"name":"run_shell","parameters":{"type":"object"`} {
+	for _, want := range []string{
+		`"input_schema":{"type":"object"`, `"name":"run_shell","parameters":{"type":"object"`,
+	} {
 		if !strings.Contains(string(shapes), want) {
 			t.Errorf("the definitions lack %s: %s", want, shapes)
 		}
@@ -49,7 +51,8 @@ func TestExecFailsOnlyWhenTheCommandDidNotRun(t *testing.T) {
 	if event, err := c.Exec(t.Context(), space.ID, "exit 7"); err != nil || event.ExitCode != 7 {
 		t.Errorf("got %+v, %v", event, err)
 	}
-	if event, err := c.RunCode(t.Context(), space.ID, "1/0"); err != nil || event.Exception.Name != "ZeroDivisionError" {
+	if event, err := c.RunCode(t.Context(), space.ID, "1/0"); err != nil ||
+		event.Exception.Name != "ZeroDivisionError" {
 		t.Errorf("got %+v, %v", event, err)
 	}
 	_, err := c.Exec(t.Context(), space.ID, "sudo id")
@@ -84,11 +87,14 @@ func TestCodeInASpaceCallsThisProgramEvenAfterARestart(t *testing.T) {
 	space, err := c.CreateSpace(ctx, protocol.SpaceOptions{Capabilities: []string{"maths"}})
 	must(t, err)
 	try := func(arguments string) string {
-		event, err := c.Exec(ctx, space.ID, `python3 -c 'from capabilities import maths; print("=", maths.divide(`+arguments+`))'`)
+		event, err := c.Exec(ctx, space.ID,
+			`python3 -c 'from capabilities import maths; print("=", maths.divide(`+arguments+`))'`)
 		must(t, err)
 		return event.Stdout + event.Stderr
 	}
-	for arguments, want := range map[string]string{"a=6, b=2": "= 3\n", "a=-1, b=1": "no negatives", "a=1, b=0": "panicked"} {
+	for arguments, want := range map[string]string{
+		"a=6, b=2": "= 3\n", "a=-1, b=1": "no negatives", "a=1, b=0": "panicked",
+	} {
 		if got := try(arguments); !strings.Contains(got, want) {
 			t.Errorf("%s gave %q, want %q", arguments, got, want)
 		}

@@ -64,36 +64,49 @@ func install(t *testing.T) terminal {
 	sh := atEngine(t)
 	sh.env = append(sh.env, "KUBECONFIG="+clusterSetting(t, "SPACES_TEST_KUBECONFIG"), "KUBECACHEDIR="+t.TempDir())
 	need(t, "kubectl")
-	apiServer, err := url.Parse(sh.run("kubectl", "config", "view", "--minify", "--output", "jsonpath={.clusters[0].cluster.server}"))
+	apiServer, err := url.Parse(
+		sh.run("kubectl", "config", "view", "--minify", "--output", "jsonpath={.clusters[0].cluster.server}"))
 	must(t, err)
 	// The Secret's variables win over the ConfigMap's. The last three stand in for what the test cluster lacks.
 	settings := []string{
-		"AGENT_SPACES_DATABASE=" + relayDatabase(t, storetest.StartPostgres(t).URL, apiServer), "AGENT_SPACES_API_KEY=" + adminKey,
-		"AGENT_SPACES_IMAGE=" + clusterSetting(t, "SPACES_TEST_CLUSTER_IMAGE"), "AGENT_SPACES_GUEST_IMAGE=" + clusterSetting(t, "SPACES_TEST_GUEST_IMAGE"),
+		"AGENT_SPACES_DATABASE=" + relayDatabase(t, storetest.StartPostgres(t).URL, apiServer),
+		"AGENT_SPACES_API_KEY=" + adminKey,
+		"AGENT_SPACES_IMAGE=" + clusterSetting(t, "SPACES_TEST_CLUSTER_IMAGE"),
+		"AGENT_SPACES_GUEST_IMAGE=" + clusterSetting(t, "SPACES_TEST_GUEST_IMAGE"),
 		"AGENT_SPACES_POOL_SIZE=0",
-		"KUBERNETES_SERVICE_HOST=" + apiServer.Hostname(), "KUBERNETES_SERVICE_PORT=" + apiServer.Port(), "AGENT_SPACES_ALLOW_UNENFORCED_NETWORK=true",
+		"KUBERNETES_SERVICE_HOST=" + apiServer.Hostname(), "KUBERNETES_SERVICE_PORT=" + apiServer.Port(),
+		"AGENT_SPACES_ALLOW_UNENFORCED_NETWORK=true",
 	}
 
 	buildImage(t)
 	dir := t.TempDir()
-	archive, manifests, secret := filepath.Join(dir, "image.tar"), filepath.Join(dir, "manifests.yaml"), filepath.Join(dir, "secret.env")
+	archive := filepath.Join(dir, "image.tar")
+	manifests := filepath.Join(dir, "manifests.yaml")
+	secret := filepath.Join(dir, "secret.env")
 	sh.run("docker", "save", "--output", archive, serverImage)
 	sh.run("test/local-cluster", "load", clusterSetting(t, "SPACES_TEST_CLUSTER"), archive, "agent-spaces:dev")
 	rendered := strings.NewReplacer("agent-spaces-server", serverNamespace, "agent-spaces-pods", podsNamespace).
 		Replace(sh.run("kubectl", "kustomize", "deploy/kubernetes"))
-	must(t, os.WriteFile(manifests, []byte(rendered), 0o600), os.WriteFile(secret, []byte(strings.Join(settings, "\n")), 0o600))
+	must(t, os.WriteFile(manifests, []byte(rendered), 0o600),
+		os.WriteFile(secret, []byte(strings.Join(settings, "\n")), 0o600))
 
 	t.Cleanup(func() {
 		if t.Failed() {
-			for _, args := range [][]string{{"get", "events"}, {"logs", "--selector", "app.kubernetes.io/name=agent-spaces", "--prefix", "--tail", "30"}} {
+			for _, args := range [][]string{
+				{"get", "events"}, {
+					"logs", "--selector", "app.kubernetes.io/name=agent-spaces", "--prefix", "--tail", "30",
+				},
+			} {
 				t.Log(sh.try(append([]string{"kubectl", "--namespace", serverNamespace}, args...)...))
 			}
 		}
 		sh.run("kubectl", "delete", "namespace", "--wait=false", "--ignore-not-found", serverNamespace, podsNamespace)
 	})
 	sh.run("kubectl", "apply", "--warnings-as-errors", "--filename", manifests)
-	sh.run("kubectl", "--namespace", serverNamespace, "create", "secret", "generic", "agent-spaces", "--from-env-file", secret)
-	sh.run("kubectl", "--namespace", serverNamespace, "rollout", "status", "deployment/agent-spaces", "--timeout", patience.String())
+	sh.run("kubectl", "--namespace", serverNamespace, "create",
+		"secret", "generic", "agent-spaces", "--from-env-file", secret)
+	sh.run("kubectl", "--namespace", serverNamespace, "rollout", "status",
+		"deployment/agent-spaces", "--timeout", patience.String())
 	return sh
 }
 
@@ -104,7 +117,9 @@ func TestClusterRunsTheManifestsUnderTheirRBAC(t *testing.T) {
 	var replicas []*client.Client
 	for address := range strings.FieldsSeq(sh.run("kubectl", "--namespace", serverNamespace, "get", "endpointslices",
 		"--output", "jsonpath={.items[*].endpoints[*].addresses[0]}")) {
-		replica, err := client.New(client.Options{BaseURL: "http://" + net.JoinHostPort(address, "3000"), APIKey: adminKey})
+		replica, err := client.New(client.Options{
+			BaseURL: "http://" + net.JoinHostPort(address, "3000"), APIKey: adminKey,
+		})
 		must(t, err)
 		replicas = append(replicas, replica)
 	}
@@ -134,9 +149,11 @@ func TestClusterRunsTheManifestsUnderTheirRBAC(t *testing.T) {
 		"delete networkpolicy any --namespace " + podsNamespace:               "cannot delete",
 		"create token default --namespace " + podsNamespace:                   "cannot create",
 		"run any --image any --dry-run=server --namespace " + serverNamespace: "cannot create",
-		`run any --image any --dry-run=server --overrides {"spec":{"hostPID":true}} --namespace ` + podsNamespace: "violates PodSecurity",
+		`run any --image any --dry-run=server --overrides {"spec":{"hostPID":true}} --namespace ` +
+			podsNamespace: "violates PodSecurity",
 	} {
-		if _, err := sh.try(slices.Concat(asServer, strings.Fields(request))...); err == nil || !strings.Contains(err.Error(), refusal) {
+		_, err := sh.try(slices.Concat(asServer, strings.Fields(request))...)
+		if err == nil || !strings.Contains(err.Error(), refusal) {
 			t.Errorf("the server's account may %s: %v", request, err)
 		}
 	}

@@ -21,7 +21,8 @@ func composeProject(t *testing.T, dotEnv string) (sh terminal, compose func(...s
 	for name, content := range map[string]string{
 		"compose.yaml": read(t, "compose.yaml"), "seccomp.json": read(t, "seccomp.json"), ".env": dotEnv,
 		// The test engine has no bridge, so the test's requests start inside the container.
-		"compose.override.yaml": "services: {spaces: {image: '" + serverImage + "', network_mode: none, healthcheck: {interval: 1s}}}",
+		"compose.override.yaml": "services: {spaces: {image: '" + serverImage +
+			"', network_mode: none, healthcheck: {interval: 1s}}}",
 	} {
 		must(t, os.WriteFile(filepath.Join(sh.dir, name), []byte(content), 0o600))
 	}
@@ -55,14 +56,16 @@ func TestComposeServesRunsUnderHardLimitsAndKeepsTheirFiles(t *testing.T) {
 		t.Errorf("the container publishes %s", got)
 	}
 	rights := sh.run("docker", "exec", container, "grep", "-E", "^(Uid|CapPrm|CapBnd|NoNewPrivs):", "/proc/1/status")
-	if got := strings.Join(strings.Fields(rights), " "); got != "Uid: 10001 10001 10001 10001 CapPrm: 0000000000000000 CapBnd: 0000000000000000 NoNewPrivs: 1" {
+	got := strings.Join(strings.Fields(rights), " ")
+	if got != "Uid: 10001 10001 10001 10001 CapPrm: 0000000000000000 CapBnd: 0000000000000000 NoNewPrivs: 1" {
 		t.Errorf("the server runs with %s", got)
 	}
 
 	space := sh.run(spaces("create", "--memory", "64m")...)
 	sh.run(spaces("exec", "--space", space, "--", "sh", "-c", "echo kept >note")...)
 	const glutton = `import socket; assert socket.gethostname() == "space"; b"x" * (128 << 20)`
-	if _, err := sh.try(spaces("exec", "--space", space, "--", "python3", "-c", glutton)...); err == nil || !strings.Contains(err.Error(), "exit status 137") {
+	if _, err := sh.try(spaces("exec", "--space", space, "--", "python3", "-c", glutton)...); err == nil ||
+		!strings.Contains(err.Error(), "exit status 137") {
 		t.Errorf("twice the memory limit should get the program killed: %v", err)
 	}
 

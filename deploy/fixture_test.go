@@ -38,7 +38,8 @@ func TestMain(m *testing.M) {
 	m.Run()
 	if image.begun {
 		// One may be missing after a failure.
-		_ = exec.Command("docker", "--host", os.Getenv(dockertest.HostVariable), "rmi", serverImage, buildStage, goImage).Run()
+		_ = exec.Command("docker", "--host", os.Getenv(dockertest.HostVariable),
+			"rmi", serverImage, buildStage, goImage).Run()
 	}
 }
 
@@ -80,7 +81,10 @@ func (t terminal) try(args ...string) (string, error) {
 	defer cancel()
 	var stderr strings.Builder
 	command := exec.CommandContext(ctx, args[0], args[1:]...)
-	command.Dir, command.Env, command.Stderr, command.WaitDelay = t.dir, append(os.Environ(), t.env...), &stderr, time.Second
+	command.Dir = t.dir
+	command.Env = append(os.Environ(), t.env...)
+	command.Stderr = &stderr
+	command.WaitDelay = time.Second
 	stdout, err := command.Output()
 	if err != nil {
 		err = fmt.Errorf("%q: %w\n%s%s", args, err, stdout, &stderr)
@@ -123,7 +127,8 @@ func buildImage(t *testing.T) {
 	image.begun = true
 
 	programs := t.TempDir()
-	sh.run("env", "CGO_ENABLED=0", "go", "build", "-ldflags=-s -w", "-o", programs, "./cmd/spaces", "./cmd/spaces-guest")
+	sh.run("env", "CGO_ENABLED=0", "go", "build", "-ldflags=-s -w",
+		"-o", programs, "./cmd/spaces", "./cmd/spaces-guest")
 	dockertest.Derive(t, base, goImage, map[string][]byte{
 		"usr/local/bin/go":      []byte(read(t, "testdata/go")),
 		"prebuilt/spaces":       []byte(read(t, filepath.Join(programs, "spaces"))),

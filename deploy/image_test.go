@@ -19,7 +19,10 @@ func TestTheBuildGetsAllThatTheProgramsAreMadeOf(t *testing.T) {
 	defer sh.run("docker", "rm", container)
 	sh.run("docker", "cp", container+":/src/.", copied)
 
-	list := []string{"go", "list", "-deps", "-f", "{{.ImportPath}} {{.GoFiles}} {{.EmbedFiles}}", "./cmd/spaces", "./cmd/spaces-guest"}
+	list := []string{
+		"go", "list", "-deps", "-f",
+		"{{.ImportPath}} {{.GoFiles}} {{.EmbedFiles}}", "./cmd/spaces", "./cmd/spaces-guest",
+	}
 	want := sh.run(list...)
 	sh.dir = copied
 	if got := sh.run(list...); got != want {
@@ -39,7 +42,8 @@ print(socket.gethostname(), os.getuid(), int(status["CapEff"], 16), int(status["
 	sh := atEngine(t)
 	sh.env = append(sh.env, "GROQ_API_KEY="+llmtest.Key, "GROQ_BASE_URL="+provider.Endpoint().BaseURL)
 	// The test engine has no bridge, and the provider is on this machine's loopback.
-	command := strings.Replace(readmeCommand(t, "docker run", serverImage), "docker run", "docker run --network host -e GROQ_BASE_URL", 1)
+	command := strings.Replace(readmeCommand(t, "docker run", serverImage), "docker run",
+		"docker run --network host -e GROQ_BASE_URL", 1)
 
 	if got, want := sh.run("sh", "-c", command), "space 1000 0 4 ['lo'] False False"; got != want {
 		t.Errorf("the program saw %q, want %q", got, want)

@@ -13,8 +13,11 @@ func TestSystemdFindsNoFaultInTheUnit(t *testing.T) {
 	need(t, "systemd-analyze")
 	// It checks that the program exists, and only warns of most faults.
 	unit := filepath.Join(t.TempDir(), "agent-spaces.service")
-	must(t, os.WriteFile(unit, []byte(strings.ReplaceAll(read(t, "agent-spaces.service"), "/usr/local/bin/spaces", "/bin/true")), 0o644))
-	if said, err := exec.Command("systemd-analyze", "verify", unit).CombinedOutput(); err != nil || strings.Contains(string(said), "agent-spaces.service") {
+	must(t,
+		os.WriteFile(unit,
+			[]byte(strings.ReplaceAll(read(t, "agent-spaces.service"), "/usr/local/bin/spaces", "/bin/true")), 0o644))
+	said, err := exec.Command("systemd-analyze", "verify", unit).CombinedOutput()
+	if err != nil || strings.Contains(string(said), "agent-spaces.service") {
 		t.Errorf("%v: %s", err, said)
 	}
 }

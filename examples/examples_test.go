@@ -69,7 +69,8 @@ func TestExamplesWorkAsDocumented(t *testing.T) {
 	})
 
 	t.Run("flask-preview", func(t *testing.T) {
-		if exec.Command("/usr/bin/python3", "-c", "import flask").Run() != nil || exec.Command("curl", "--version").Run() != nil {
+		if exec.Command("/usr/bin/python3", "-c", "import flask").Run() != nil ||
+			exec.Command("curl", "--version").Run() != nil {
 			t.Skip("needs curl, and python3-flask for /usr/bin/python3")
 		}
 		output := string(run(t, "examples/flask-preview/run", filepath.Join(bin, "spaces")))

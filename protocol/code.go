@@ -46,7 +46,8 @@ func (o Operation) validateCode() *Error {
 	case o.Code == "":
 		return Invalid("code", "is required, and must not be empty")
 	case len(o.Code) > MaxCommandBytes:
-		return fieldError(CodeTooLarge, "code", "is %d bytes, over the limit of %d MiB; write the data to a file with createFile and read that",
+		return fieldError(CodeTooLarge, "code",
+			"is %d bytes, over the limit of %d MiB; write the data to a file with createFile and read that",
 			len(o.Code), MaxCommandBytes>>20)
 	}
 	return cmp.Or(checkKernelName("language", o.Language, "._-+#"), checkKernelName("context", o.Context, "._-"),
@@ -56,7 +57,8 @@ func (o Operation) validateCode() *Error {
 func checkKernelName(field, name, marks string) *Error {
 	foreign := func(c rune) bool { return !isIdentifier("_"+string(c)) && !strings.ContainsRune(marks, c) }
 	if len(name) > maxKernelNameBytes || strings.HasPrefix(name, ".") || strings.ContainsFunc(name, foreign) {
-		return Invalid(field, "%s is not a name: use up to %d letters, digits and any of %q, and no dot first", quote(name), maxKernelNameBytes, marks)
+		return Invalid(field, "%s is not a name: use up to %d letters, digits and any of %q, and no dot first",
+			quote(name), maxKernelNameBytes, marks)
 	}
 	return nil
 }

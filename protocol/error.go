@@ -42,7 +42,8 @@ func (c Code) HTTPStatus() int {
 		return 401
 	case CodeForbidden, CodePolicyDenied:
 		return 403
-	case CodeNotFound, CodeSpaceNotFound, CodeRunNotFound, CodeFileNotFound, CodeProcessNotFound, CodeImageNotFound, CodeTaskNotFound:
+	case CodeNotFound, CodeSpaceNotFound, CodeRunNotFound, CodeFileNotFound,
+		CodeProcessNotFound, CodeImageNotFound, CodeTaskNotFound:
 		return 404
 	case CodeMethodNotAllowed:
 		return 405

@@ -64,7 +64,8 @@ var kinds = []kind{
 		[]Field{
 			{"command", Required}, {"exitCode", Result}, {"stdout", Result}, {"stderr", Result},
 			{"stdoutBase64", Optional}, {"stderrBase64", Optional}, {"durationMs", Result},
-			{"timedOut", Result}, {"outOfMemory", Result}, {"diskFull", Result}, {"truncated", Result}, {"blockedHosts", Optional}, {"warm", Optional},
+			{"timedOut", Result}, {"outOfMemory", Result}, {"diskFull", Result},
+			{"truncated", Result}, {"blockedHosts", Optional}, {"warm", Optional},
 		},
 	},
 	{
@@ -72,19 +73,32 @@ var kinds = []kind{
 		[]Field{{"code", Required}, {"language", Optional}, {"context", Optional}, {"timeout", Optional}},
 		[]Field{
 			{"stdout", Result}, {"stderr", Result}, {"stdoutBase64", Optional}, {"stderrBase64", Optional},
-			{"results", Result}, {"exception", Optional}, {"kernel", Result}, {"kernelRestarted", Result}, {"durationMs", Result},
-			{"timedOut", Result}, {"outOfMemory", Result}, {"truncated", Result}, {"blockedHosts", Optional}, {"warm", Optional},
+			{"results", Result}, {"exception", Optional}, {"kernel", Result},
+			{"kernelRestarted", Result}, {"durationMs", Result},
+			{"timedOut", Result}, {"outOfMemory", Result}, {"truncated", Result},
+			{"blockedHosts", Optional}, {"warm", Optional},
 		},
 	},
 }
 
 var (
 	operationFields = []Field{{"type", Required}, {"id", Optional}}
-	eventFields     = []Field{{"type", Required}, {"timestamp", Required}, {"operationId", Optional}, {"success", Required}, {"error", Optional}}
+	eventFields     = []Field{
+		{"type", Required}, {"timestamp", Required}, {"operationId", Optional},
+		{"success", Required}, {"error", Optional},
+	}
 	// otherEvents are those that are not an operation's own.
 	otherEvents = []kind{
-		{name: OperationType(EventPolicyDenied), event: []Field{{"operationType", Required}, {"rule", Required}, {"reason", Required}, {"suggestion", Optional}}},
-		{name: OperationType(EventApprovalRequired), event: []Field{{"operationType", Required}, {"reason", Required}, {"details", Required}}},
+		{
+			name: OperationType(EventPolicyDenied), event: []Field{
+				{"operationType", Required}, {"rule", Required}, {"reason", Required}, {"suggestion", Optional},
+			},
+		},
+		{
+			name: OperationType(EventApprovalRequired), event: []Field{
+				{"operationType", Required}, {"reason", Required}, {"details", Required},
+			},
+		},
 		{name: OperationType(EventError), event: []Field{{"category", Required}, {"message", Required}}},
 	}
 	eventKinds = slices.Concat(kinds, otherEvents)

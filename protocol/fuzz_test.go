@@ -23,14 +23,17 @@ func FuzzAnAcceptedMessageIsSafeAndSurvivesBeingStored(f *testing.F) {
 	fuzztest.Run(f, 500, seeds, func(t *testing.T, text []byte) {
 		request, err := accept(string(text))
 		if err != nil {
-			if refused := refusal(t, err); refused.Code.HTTPStatus() >= http.StatusInternalServerError || len(refused.Message) > 1024+len(text) || !utf8.ValidString(refused.Message) {
+			refused := refusal(t, err)
+			if refused.Code.HTTPStatus() >= http.StatusInternalServerError ||
+				len(refused.Message) > 1024+len(text) || !utf8.ValidString(refused.Message) {
 				t.Fatalf("refused with %s %q", refused.Code, refused.Message)
 			}
 			return
 		}
 		ids := map[string]bool{}
 		for _, operation := range request.Operations {
-			if operation.ID != "" && ids[operation.ID] || operation.Timeout < 0 || strings.ContainsRune(operation.Command, 0) {
+			if operation.ID != "" && ids[operation.ID] || operation.Timeout < 0 ||
+				strings.ContainsRune(operation.Command, 0) {
 				t.Fatalf("accepted %+v", operation)
 			}
 			ids[operation.ID] = true

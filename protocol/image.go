@@ -36,8 +36,11 @@ func (o SnapshotOptions) Validate() error {
 		longest      = 128
 		alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 	)
-	if o.Name == "" || len(o.Name) > longest || !strings.Contains(alphanumeric, o.Name[:1]) || strings.Trim(o.Name, alphanumeric+"._-/:") != "" {
-		return Invalid("name", "must be 1 to %d letters, digits and . _ - / :, beginning with a letter or a digit, not %s", longest, quote(o.Name))
+	if o.Name == "" || len(o.Name) > longest || !strings.Contains(alphanumeric, o.Name[:1]) ||
+		strings.Trim(o.Name, alphanumeric+"._-/:") != "" {
+		return Invalid("name",
+			"must be 1 to %d letters, digits and . _ - / :, beginning with a letter or a digit, not %s",
+			longest, quote(o.Name))
 	}
 	return nil
 }

@@ -36,7 +36,8 @@ func cleanPath(given string) (string, *Error) {
 	}
 	root, rest, ok := splitRoot(given)
 	if !ok {
-		return "", Invalid("", "%s is not under %s, %s or ~; give a path relative to %[2]s", quote(given), workspaceDir, tmpDir)
+		return "", Invalid("",
+			"%s is not under %s, %s or ~; give a path relative to %[2]s", quote(given), workspaceDir, tmpDir)
 	}
 	rest = path.Clean("./" + rest)
 	if rest == ".." || strings.HasPrefix(rest, "../") {

@@ -43,7 +43,8 @@ func (o ProcessOptions) Validate() error {
 	if !o.PTY && o.TerminalSize != (TerminalSize{}) {
 		return Invalid("pty", "must be true where cols or rows is given")
 	}
-	return cmp.Or(Operation{Command: o.Command, Cwd: o.Cwd, Env: o.Env}.validateShell().orNil(), o.TerminalSize.Validate())
+	return cmp.Or(Operation{Command: o.Command, Cwd: o.Cwd, Env: o.Env}.validateShell().orNil(),
+		o.TerminalSize.Validate())
 }
 
 // A Process is a command that was started on its own.
@@ -93,7 +94,8 @@ func (i ProcessInput) Bytes() ([]byte, error) {
 	case err != nil:
 		return nil, Invalid("data", "is not base64")
 	case len(data) > MaxInputBytes:
-		return nil, fieldError(CodeTooLarge, "data", "is %d bytes, over the limit of %d MiB; send it in parts", len(data), MaxInputBytes>>20)
+		return nil, fieldError(CodeTooLarge, "data",
+			"is %d bytes, over the limit of %d MiB; send it in parts", len(data), MaxInputBytes>>20)
 	}
 	return data, nil
 }

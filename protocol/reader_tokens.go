@@ -88,7 +88,8 @@ func (r *reader) string() (string, *Error) {
 		return "", Invalid("", "%v", err)
 	}
 	if strings.Contains(text, "\ufffd") && hasLoneSurrogate(quoted) {
-		return "", Invalid("", `holds half of a surrogate pair, which is no character; send binary content with "encoding": "base64"`)
+		return "", Invalid("",
+			`holds half of a surrogate pair, which is no character; send binary content with "encoding": "base64"`)
 	}
 	return text, nil
 }

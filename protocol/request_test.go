@@ -66,20 +66,41 @@ func TestBadRequestsNameTheirPlace(t *testing.T) {
 		{shell(`"env":{"A":"","A":""}`), "operations[1].env.A", "twice"},
 		{shell(`"stdin":"\ud800x"`), "operations[1].stdin", "surrogate"},
 		{second(`{"type":"createFile","path":"a"}`), "operations[1].content", "required"},
-		{second(`{"type":"createFile","path":"a","content":"!","encoding":"base64"}`), "operations[1].content", "base64"},
+		{
+			second(`{"type":"createFile","path":"a","content":"!","encoding":"base64"}`),
+			"operations[1].content", "base64",
+		},
 		{second(`{"type":"readFile","path":"a","encoding":"utf8"}`), "operations[1].encoding", `did you mean "utf-8"`},
 		{second(`{"type":"deleteFile","path":"a/../../b"}`), "operations[1].path", "climbs out"},
 		{second(`{"type":"editFile","path":"a","edits":[]}`), "operations[1].edits", "at least one"},
-		{second(`{"type":"editFile","path":"a","edits":[{"oldContent":"a"}]}`), "operations[1].edits[0].newContent", "required"},
-		{second(`{"type":"editFile","path":"a","edits":[{"oldContent":"","newContent":""}]}`), "operations[1].edits[0].oldContent", "empty"},
+		{
+			second(`{"type":"editFile","path":"a","edits":[{"oldContent":"a"}]}`),
+			"operations[1].edits[0].newContent", "required",
+		},
+		{
+			second(`{"type":"editFile","path":"a","edits":[{"oldContent":"","newContent":""}]}`),
+			"operations[1].edits[0].oldContent", "empty",
+		},
 		{space(`"limits":{"memoryMB":64}`), "space.limits.memoryMB", `did you mean "memoryMb"`},
 		{space(`"limits":{"memoryMb":15}`), "space.limits.memoryMb", "at least 16"},
 		{space(`"limits":{"cpus":0.001}`), "space.limits.cpus", "at least 0.01"},
 		{space(`"ttlSeconds":-1`), "space.ttlSeconds", "at least 0"},
-		{space(`"policyOverrides":{"shell":{"blockedPattern":[]}}`), "space.policyOverrides.shell.blockedPattern", `did you mean "blockedPatterns"`},
-		{space(`"policyOverrides":{"filesystem":{"readOnly":"no"}}`), "space.policyOverrides.filesystem.readOnly", "not a string"},
-		{space(`"policyOverrides":{"network":{"allowedDomains":"a"}}`), "space.policyOverrides.network.allowedDomains", "must be an array"},
-		{space(`"policyOverrides":{"network":{"allowedDomains":[1]}}`), "space.policyOverrides.network.allowedDomains[0]", "must be a string"},
+		{
+			space(`"policyOverrides":{"shell":{"blockedPattern":[]}}`),
+			"space.policyOverrides.shell.blockedPattern", `did you mean "blockedPatterns"`,
+		},
+		{
+			space(`"policyOverrides":{"filesystem":{"readOnly":"no"}}`),
+			"space.policyOverrides.filesystem.readOnly", "not a string",
+		},
+		{
+			space(`"policyOverrides":{"network":{"allowedDomains":"a"}}`),
+			"space.policyOverrides.network.allowedDomains", "must be an array",
+		},
+		{
+			space(`"policyOverrides":{"network":{"allowedDomains":[1]}}`),
+			"space.policyOverrides.network.allowedDomains[0]", "must be a string",
+		},
 		{space(`"name":"\u001b[2J"`), "space.name", "control"},
 		{space(`"metadata":{"a":"` + strings.Repeat("x", 1<<16) + `"}`), "space.metadata", "limit"},
 	} {
@@ -87,14 +108,16 @@ func TestBadRequestsNameTheirPlace(t *testing.T) {
 		got := refusal(t, err)
 		if got.Code != protocol.CodeValidation || got.Details["field"] != c.field ||
 			!strings.HasPrefix(got.Message, c.field+": ") || !strings.Contains(got.Message, c.says) {
-			t.Errorf("%.120s\ngot %s %q %v, want %s to say %q", c.text, got.Code, got.Message, got.Details, c.field, c.says)
+			t.Errorf("%.120s\ngot %s %q %v, want %s to say %q", c.text,
+				got.Code, got.Message, got.Details, c.field, c.says)
 		}
 	}
 }
 
 func TestBadTextIsRefusedByName(t *testing.T) {
 	nested := func(depth int) string {
-		return `{"operations":[],"space":{"metadata":{"a":` + strings.Repeat("[", depth-3) + strings.Repeat("]", depth-3) + `}}}`
+		return `{"operations":[],"space":{"metadata":{"a":` +
+			strings.Repeat("[", depth-3) + strings.Repeat("]", depth-3) + `}}}`
 	}
 	if _, err := accept(nested(protocol.MaxDepth)); err != nil {
 		t.Errorf("at the depth limit: %v", err)
@@ -113,7 +136,10 @@ func TestBadTextIsRefusedByName(t *testing.T) {
 		{nested(protocol.MaxDepth + 1), "64 levels", 400},
 		{strings.Repeat("[", 1<<20), "64 levels", 400},
 		{strings.Repeat(" ", protocol.MaxMessageBytes+1), "application/octet-stream", 413},
-		{`{"operations":[{"type":"shell","command":"` + strings.Repeat("x", protocol.MaxCommandBytes+1) + `"}]}`, "1 MiB", 413},
+		{
+			`{"operations":[{"type":"shell","command":"` + strings.Repeat("x", protocol.MaxCommandBytes+1) + `"}]}`,
+			"1 MiB", 413,
+		},
 	} {
 		_, err := accept(c.text)
 		if got := refusal(t, err); got.Code.HTTPStatus() != c.status || !strings.Contains(got.Message, c.says) {
@@ -169,7 +195,8 @@ func TestPathsStayWhereTheyBegin(t *testing.T) {
 		"..a": "/workspace/..a", "~a": "/workspace/~a", "~": "/home/agent", "~/a": "/home/agent/a",
 		"/tmp": "/tmp", "//tmp//a": "/tmp/a", "/home/agent/a": "/home/agent/a", "/workspace/a b": "/workspace/a b",
 		"..": "", "../tmp/a": "", "../workspace": "", "~/..": "", "/tmp/../etc": "", "/": "", "/home": "",
-		"/tmpfoo": "", "/etc/../tmp": "", "a\x00": "", "\xff": "", strings.Repeat("a", 256): "", strings.Repeat("a/", 3000): "",
+		"/tmpfoo": "", "/etc/../tmp": "", "a\x00": "", "\xff": "",
+		strings.Repeat("a", 256): "", strings.Repeat("a/", 3000): "",
 	} {
 		if got, err := protocol.CleanPath(given); got != want || (err == nil) != (want != "") {
 			t.Errorf("CleanPath(%.30q) = %q, %v; want %q", given, got, err, want)
@@ -206,11 +233,13 @@ func BenchmarkAcceptOneShot(b *testing.B) {
 }
 
 func TestEmptyPolicyListIsNotTakenForAMissingOne(t *testing.T) {
-	request, err := accept(`{"operations":[],"space":{"policyOverrides":{"shell":{"allowedCommands":[],"blockedPatterns":null,"enabled":false}}}}`)
+	request, err := accept(
+		`{"operations":[],"space":{"policyOverrides":{"shell":{"allowedCommands":[],"blockedPatterns":null,"enabled":false}}}}`)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if shell := request.Space.PolicyOverrides.Shell; shell.AllowedCommands == nil || shell.BlockedPatterns != nil || shell.Enabled == nil {
+	shell := request.Space.PolicyOverrides.Shell
+	if shell.AllowedCommands == nil || shell.BlockedPatterns != nil || shell.Enabled == nil {
 		t.Errorf("got %#v", shell)
 	}
 }

@@ -84,7 +84,8 @@ func (o Operation) validate() *Error {
 			return err.within("path")
 		}
 		if o.Type == OpCreateFile && strings.HasSuffix(o.Path, "/") {
-			return Invalid("path", "%s names a directory; give a file's name, and its directories are made", quote(o.Path))
+			return Invalid("path",
+				"%s names a directory; give a file's name, and its directories are made", quote(o.Path))
 		}
 	}
 	switch {
@@ -119,7 +120,8 @@ func (o Operation) validateShell() *Error {
 	case o.Command == "":
 		return Invalid("command", "is required, and must not be empty")
 	case len(o.Command) > MaxCommandBytes:
-		return fieldError(CodeTooLarge, "command", "is %d bytes, over the limit of %d MiB; write it to a file with createFile and run that, or %s",
+		return fieldError(CodeTooLarge, "command",
+			"is %d bytes, over the limit of %d MiB; write it to a file with createFile and run that, or %s",
 			len(o.Command), MaxCommandBytes>>20, streamingHint)
 	case strings.ContainsRune(o.Command, 0):
 		return Invalid("command", "holds a NUL character")
@@ -127,7 +129,8 @@ func (o Operation) validateShell() *Error {
 		return Invalid("openStdin", "cannot go with stdin")
 	}
 	_, err := cleanPath(o.Cwd)
-	return cmp.Or(err.within("cwd"), checkEnv(o.Env).within("env"), checkRange("timeout", o.Timeout, 1, maxSeconds*1000))
+	return cmp.Or(err.within("cwd"), checkEnv(o.Env).within("env"),
+		checkRange("timeout", o.Timeout, 1, maxSeconds*1000))
 }
 
 func checkEdits(edits []Edit) *Error {
@@ -139,7 +142,8 @@ func checkEdits(edits []Edit) *Error {
 	}
 	for i, edit := range edits {
 		if edit.OldContent == "" {
-			return Invalid(fmt.Sprintf("[%d].oldContent", i), "must not be empty; to replace a whole file, use createFile with overwrite")
+			return Invalid(fmt.Sprintf("[%d].oldContent", i),
+				"must not be empty; to replace a whole file, use createFile with overwrite")
 		}
 	}
 	return nil

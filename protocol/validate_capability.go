@@ -17,7 +17,8 @@ const (
 // Validate checks the offer, but not its schemas: an odd one only checks less.
 // Its error is an *Error that names the first place at fault.
 func (o CapabilityOffer) Validate() error {
-	if err := cmp.Or(checkCapabilityName("name", o.Name), checkText("description", o.Description, maxDescriptionBytes)); err != nil {
+	err := cmp.Or(checkCapabilityName("name", o.Name), checkText("description", o.Description, maxDescriptionBytes))
+	if err != nil {
 		return err
 	}
 	if len(o.Tools) == 0 || len(o.Tools) > maxTools {
@@ -38,7 +39,8 @@ func (o CapabilityOffer) Validate() error {
 		size += len(tool.Description) + len(tool.InputSchema) + len(tool.OutputSchema)
 	}
 	if size > maxOfferBytes {
-		return Invalid("tools", "hold %d bytes of descriptions and schemas, over the limit of %d MiB", size, maxOfferBytes>>20)
+		return Invalid("tools",
+			"hold %d bytes of descriptions and schemas, over the limit of %d MiB", size, maxOfferBytes>>20)
 	}
 	return nil
 }
@@ -47,7 +49,9 @@ func (o CapabilityOffer) Validate() error {
 func checkCapabilityName(field, name string) *Error {
 	if name == "" || len(name) > maxCapabilityNameBytes || name[0] < 'a' || strings.Contains(name+"-", "--") ||
 		strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" {
-		return Invalid(field, "must be up to %d lower-case letters, digits and single hyphens, beginning with a letter, such as my-crm, not %s", maxCapabilityNameBytes, quote(name))
+		return Invalid(field,
+			"must be up to %d lower-case letters, digits and single hyphens, "+
+				"beginning with a letter, such as my-crm, not %s", maxCapabilityNameBytes, quote(name))
 	}
 	return nil
 }

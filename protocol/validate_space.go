@@ -34,7 +34,9 @@ func (u SpaceUpdate) Validate() error {
 // Validate checks the options. Its error is an *Error that names the first
 // place at fault.
 func (o ForkOptions) Validate() error {
-	return SpaceOptions{Name: o.Name, Description: o.Description, Env: o.Env, Metadata: o.Metadata, TTLSeconds: o.TTLSeconds}.Validate()
+	return SpaceOptions{
+		Name: o.Name, Description: o.Description, Env: o.Env, Metadata: o.Metadata, TTLSeconds: o.TTLSeconds,
+	}.Validate()
 }
 
 // Validate checks the answer. Its error is an *Error that names the first
@@ -47,7 +49,8 @@ func (r Resumption) Validate() error {
 	case answer.Decision != Approved && answer.Decision != Denied:
 		return Invalid("approval.decision", "must be %q or %q, not %s", Approved, Denied, quote(answer.Decision))
 	default:
-		return cmp.Or(checkLabel("operationId", answer.OperationID, maxIDBytes), checkText("reason", answer.Reason, maxDescriptionBytes)).within("approval").orNil()
+		return cmp.Or(checkLabel("operationId", answer.OperationID, maxIDBytes),
+			checkText("reason", answer.Reason, maxDescriptionBytes)).within("approval").orNil()
 	}
 }
 

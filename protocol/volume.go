@@ -42,7 +42,8 @@ func (v Volume) validate() *Error {
 		return err
 	}
 	if strings.Contains(v.Name, "/") || v.Name[0] == '.' {
-		return Invalid("name", "must be the name of a volume in the server's configuration, not a path such as %s", quote(v.Name))
+		return Invalid("name",
+			"must be the name of a volume in the server's configuration, not a path such as %s", quote(v.Name))
 	}
 	target := v.Target()
 	top, _, _ := strings.Cut(target[1:], "/")
@@ -62,8 +63,10 @@ func checkVolumes(volumes []Volume) *Error {
 	for i, volume := range volumes {
 		err := volume.validate()
 		for _, earlier := range volumes[:i] {
-			if a, b := volume.Target()+"/", earlier.Target()+"/"; err == nil && (strings.HasPrefix(a, b) || strings.HasPrefix(b, a)) {
-				err = Invalid("path", "%s overlaps %s; give each its own place", quote(volume.Target()), quote(earlier.Target()))
+			a, b := volume.Target()+"/", earlier.Target()+"/"
+			if err == nil && (strings.HasPrefix(a, b) || strings.HasPrefix(b, a)) {
+				err = Invalid("path", "%s overlaps %s; give each its own place",
+					quote(volume.Target()), quote(earlier.Target()))
 			}
 		}
 		if err != nil {

@@ -34,7 +34,10 @@ func TestTheGoExampleWorksFromAModuleOfItsOwn(t *testing.T) {
 	}
 	for _, args := range [][]string{
 		{"mod", "init", "example.com/user"},
-		{"mod", "edit", "-require", "github.com/agent-spaces/spaces@v0.0.0", "-replace", "github.com/agent-spaces/spaces=" + clone},
+		{
+			"mod", "edit", "-require", "github.com/agent-spaces/spaces@v0.0.0",
+			"-replace", "github.com/agent-spaces/spaces=" + clone,
+		},
 		{"build", "-mod=mod", "-o", "program"},
 	} {
 		command := exec.CommandContext(t.Context(), "go", args...)

@@ -29,13 +29,15 @@ func TestThePythonSDKsWheelWorks(t *testing.T) {
 			t.Fatalf("%.200s: %v\n%s", command, err, output)
 		}
 	}
-	python(t, os.Environ(), "-m", "pip", "install", "--disable-pip-version-check", "--no-index", "--no-deps", "--target", site, pack(t, "python", "*.whl"))
+	python(t, os.Environ(), "-m", "pip", "install", "--disable-pip-version-check",
+		"--no-index", "--no-deps", "--target", site, pack(t, "python", "*.whl"))
 
 	server := sdktest.Start(t)
 	small := sdktest.Start(t, resttest.WithService(func(options *space.Options) { options.Quotas.MaxSpaces = 1 }))
 	t.Run("pytest", func(t *testing.T) {
 		t.Parallel()
-		env := append(server.Env(t, "pytest"), "SMALL_SERVER_URL="+small.URL, "SMALL_SERVER_KEY="+small.NewKey(t, "pytest"))
+		env := append(server.Env(t, "pytest"), "SMALL_SERVER_URL="+small.URL,
+			"SMALL_SERVER_KEY="+small.NewKey(t, "pytest"))
 		python(t, env, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", filepath.Join(source, "tests"))
 	})
 
@@ -47,7 +49,9 @@ func TestThePythonSDKsWheelWorks(t *testing.T) {
 	for _, page := range append(pages, "../README.md") {
 		examples = append(examples, server.Examples(t, page, "python")...)
 	}
-	examples = slices.DeleteFunc(examples, func(example sdktest.Example) bool { return !strings.Contains(example.Code, "agent_spaces") })
+	examples = slices.DeleteFunc(examples, func(example sdktest.Example) bool {
+		return !strings.Contains(example.Code, "agent_spaces")
+	})
 	if len(examples) == 0 {
 		t.Fatal("the docs have no example that imports agent_spaces")
 	}

@@ -42,7 +42,8 @@ func TestThePackedTypeScriptSDKWorksOnNodeAndBun(t *testing.T) {
 	if err := os.WriteFile(project.path("package.json"), []byte(`{"type": "module"}`), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	project.run(t, nil, "npm", "install", "--prefix", ".", "--offline", "--no-audit", "--no-fund", pack(t, "typescript", "*.tgz"))
+	project.run(t, nil, "npm", "install", "--prefix", ".", "--offline",
+		"--no-audit", "--no-fund", pack(t, "typescript", "*.tgz"))
 
 	err := os.CopyFS(string(project), os.DirFS("typescript/test"))
 	pages, _ := filepath.Glob("../docs/*.md") // the pattern is well formed
@@ -71,13 +72,15 @@ func TestThePackedTypeScriptSDKWorksOnNodeAndBun(t *testing.T) {
 	} {
 		t.Run(runtime, func(t *testing.T) {
 			t.Parallel()
-			small := resttest.Start(t, resttest.WithService(func(options *space.Options) { options.Quotas.MaxSpaces = 1 }))
+			small := resttest.Start(t,
+				resttest.WithService(func(options *space.Options) { options.Quotas.MaxSpaces = 1 }))
 			env := append(server.Env(t, runtime), "ONE_SPACE_URL="+small.URL, "ONE_SPACE_KEY="+small.AdminKey)
 			t.Log(project.run(t, env, runtime, append(how.test, project.path("built", "all.test.js"))...))
 			for _, example := range examples {
 				t.Run(example.Name, func(t *testing.T) {
 					t.Parallel()
-					output := project.run(t, server.Env(t, runtime+"-"+example.Name), runtime, project.path(how.dir, example.Name+how.suffix))
+					output := project.run(t, server.Env(t, runtime+"-"+example.Name),
+						runtime, project.path(how.dir, example.Name+how.suffix))
 					checkPrinted(t, example.Code, output)
 				})
 			}
@@ -91,7 +94,8 @@ func checkPrinted(t *testing.T, code, output string) {
 		t.Errorf("an operation failed:\n%s", output)
 	}
 	for line := range strings.Lines(code) {
-		if _, promised, ok := strings.Cut(line, "// prints "); ok && !strings.Contains(output, strings.TrimSpace(promised)) {
+		_, promised, ok := strings.Cut(line, "// prints ")
+		if ok && !strings.Contains(output, strings.TrimSpace(promised)) {
 			t.Errorf("it did not print %s, but:\n%s", strings.TrimSpace(promised), output)
 		}
 	}

@@ -64,10 +64,12 @@ func main() {
 		fmt.Fprintln(os.Stderr, proc.Launch(args[1:]))
 		os.Exit(126)
 	case len(args) > 0 || os.Getpid() != 1:
-		fmt.Fprintln(os.Stderr, "spaces-guest runs inside a space, and spaces starts it; try: spaces exec -- echo hello")
+		fmt.Fprintln(os.Stderr,
+			"spaces-guest runs inside a space, and spaces starts it; try: spaces exec -- echo hello")
 		os.Exit(2)
 	}
-	_ = unix.Prctl(unix.PR_SET_NAME, uintptr(unsafe.Pointer(&name[0])), 0, 0, 0) // or ps would show a descriptor's number
+	// Otherwise ps would show a descriptor's number.
+	_ = unix.Prctl(unix.PR_SET_NAME, uintptr(unsafe.Pointer(&name[0])), 0, 0, 0)
 	// On a goroutine of its own, since switching to a locked one is slow.
 	failure := make(chan error)
 	go func() { failure <- run() }()

@@ -77,7 +77,8 @@ func layerOf(program string) (v1.Layer, error) {
 	}
 	var files bytes.Buffer
 	writer := tar.NewWriter(&files)
-	if err := writer.WriteHeader(&tar.Header{Name: entrypoint[1:], Mode: 0o755, Size: int64(len(content))}); err != nil {
+	err = writer.WriteHeader(&tar.Header{Name: entrypoint[1:], Mode: 0o755, Size: int64(len(content))})
+	if err != nil {
 		return nil, err
 	}
 	if _, err := writer.Write(content); err != nil {
@@ -86,5 +87,7 @@ func layerOf(program string) (v1.Layer, error) {
 	if err := writer.Close(); err != nil {
 		return nil, err
 	}
-	return tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(files.Bytes())), nil })
+	return tarball.LayerFromOpener(func() (io.ReadCloser, error) {
+		return io.NopCloser(bytes.NewReader(files.Bytes())), nil
+	})
 }

@@ -19,7 +19,8 @@ var promptFiles embed.FS
 
 var prompt = Prompts(promptFiles)
 
-// Capabilities looks names up. One that is unknown or down is an error, which is cheaper to report than to have a model discover.
+// Capabilities looks names up. One that is unknown or down is an error,
+// which is cheaper to report than to have a model discover.
 func Capabilities(ctx context.Context, spaces host.Host, names []string) (all []protocol.Capability, _ error) {
 	for _, name := range names {
 		found, err := spaces.Capability(ctx, name)
@@ -30,7 +31,8 @@ func Capabilities(ctx context.Context, spaces host.Host, names []string) (all []
 			return nil, err
 		}
 		if found.Error != "" {
-			return nil, protocol.Errorf(protocol.CodeUnavailable, "the capability %s cannot be called now: %s", name, found.Error)
+			return nil, protocol.Errorf(protocol.CodeUnavailable,
+				"the capability %s cannot be called now: %s", name, found.Error)
 		}
 		all = append(all, found)
 	}

@@ -26,7 +26,8 @@ func Fence(text string) string {
 // the linker keep every exported one, which is 10 MB.
 func Prompts(files fs.FS) func(name string, data any) (string, error) {
 	parse := sync.OnceValues(func() (*template.Template, error) {
-		return template.New("").Funcs(template.FuncMap{"clip": tool.Clip, "fence": Fence}).ParseFS(files, "prompts/*.txt")
+		return template.New("").Funcs(template.FuncMap{"clip": tool.Clip, "fence": Fence}).
+			ParseFS(files, "prompts/*.txt")
 	})
 	return func(name string, data any) (string, error) {
 		var text strings.Builder

@@ -71,7 +71,8 @@ func (l *Listing) tool(name string) (protocol.Tool, error) {
 		}
 		names = append(names, tool.Name)
 	}
-	return protocol.Tool{}, protocol.Errorf(protocol.CodeNotFound, "capability %s has no tool %.80q; its tools are: %.2000s", l.Name, name, strings.Join(names, ", "))
+	return protocol.Tool{}, protocol.Errorf(protocol.CodeNotFound,
+		"capability %s has no tool %.80q; its tools are: %.2000s", l.Name, name, strings.Join(names, ", "))
 }
 
 // A Call has been checked, and may be invoked once it has any approval that its Tool requires.
@@ -111,7 +112,8 @@ func (r *Registry) Prepare(ctx context.Context, keyID, name, tool string, argume
 }
 
 func notOffered(name string) error {
-	return protocol.Errorf(protocol.CodeUnavailable, "nothing serves capability %s now: its program has left, or the configuration no longer names it", name)
+	return protocol.Errorf(protocol.CodeUnavailable,
+		"nothing serves capability %s now: its program has left, or the configuration no longer names it", name)
 }
 
 // Invoke carries the call out, and returns a JSON value.
@@ -125,11 +127,14 @@ func (c *Call) Invoke(ctx context.Context, from Caller) (json.RawMessage, error)
 	result, err := c.source.call(ctx, from, c.Tool.Name, arguments)
 	switch {
 	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return nil, protocol.Errorf(CodeTimeout, "%s.%s gave no answer within %s; it may still have run", c.capability, c.Tool.Name, c.timeout)
+		return nil, protocol.Errorf(CodeTimeout,
+			"%s.%s gave no answer within %s; it may still have run", c.capability, c.Tool.Name, c.timeout)
 	case err != nil:
 		return nil, err
 	case len(result) > MaxResultBytes:
-		return nil, protocol.Errorf(protocol.CodeTooLarge, "%s.%s ran, but its result is over the limit of %d MiB; ask for less at a time", c.capability, c.Tool.Name, MaxResultBytes>>20)
+		return nil, protocol.Errorf(protocol.CodeTooLarge,
+			"%s.%s ran, but its result is over the limit of %d MiB; ask for less at a time",
+			c.capability, c.Tool.Name, MaxResultBytes>>20)
 	case len(result) == 0:
 		return json.RawMessage("null"), nil
 	}

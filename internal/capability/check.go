@@ -64,7 +64,8 @@ func (c *checker) check(text json.RawMessage) (map[string]any, error) {
 	case errors.Is(err, errCircular):
 		return exact, nil
 	case err != nil:
-		return nil, protocol.Errorf(protocol.CodeTooLarge, "the arguments are too intricate to check against the tool's schema; send less at a time")
+		return nil, protocol.Errorf(protocol.CodeTooLarge,
+			"the arguments are too intricate to check against the tool's schema; send less at a time")
 	}
 	if err := c.resolved.Validate(value); err != nil {
 		return nil, explainMismatch(err.Error())

@@ -11,7 +11,8 @@ import (
 )
 
 func TestArgumentsAreCheckedAsFarAsTheSchemaAllows(t *testing.T) {
-	remote := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a $ref was fetched") }))
+	remote := httptest.NewServer(
+		http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a $ref was fetched") }))
 	defer remote.Close()
 	const nullable = `{"type":"object","properties":{"a":{"anyOf":[{"type":"string"},{"type":"null"}]}}}`
 	const nested = `{"properties":{"leads":{"items":{"$ref":"#/$defs/l"}}},"$defs":{"l":{"properties":{"age":{"type":"integer"}}}}}`
@@ -52,7 +53,8 @@ func TestACheckThatWouldTakeAgesIsRefused(t *testing.T) {
 }
 
 func TestAToolGetsWhatWasChecked(t *testing.T) {
-	checked, err := newChecker(json.RawMessage(`{"properties":{"id":{"type":"integer"}}}`)).check(json.RawMessage(`{"id":"x","id":9007199254740993}`))
+	checked, err := newChecker(json.RawMessage(`{"properties":{"id":{"type":"integer"}}}`)).
+		check(json.RawMessage(`{"id":"x","id":9007199254740993}`))
 	must(t, err)
 	if text, _ := json.Marshal(checked); string(text) != `{"id":9007199254740993}` {
 		t.Errorf("got %s", text)

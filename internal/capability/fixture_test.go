@@ -90,7 +90,9 @@ func testServer() *mcp.Server {
 func playing(t *testing.T, role string) config.MCPServer {
 	program, err := os.Executable()
 	must(t, err)
-	return config.MCPServer{Command: program, Cwd: t.TempDir(), Env: map[string]string{roleVariable: role, "API_TOKEN": "hunter2hunter2"}}
+	return config.MCPServer{
+		Command: program, Cwd: t.TempDir(), Env: map[string]string{roleVariable: role, "API_TOKEN": "hunter2hunter2"},
+	}
 }
 
 func open(t *testing.T, options Options) *Registry {
@@ -125,7 +127,8 @@ func fails(t *testing.T, r *Registry, target string, code protocol.Code, mention
 
 func refused(t *testing.T, err error, code protocol.Code, mention string) {
 	t.Helper()
-	if failure, ok := errors.AsType[*protocol.Error](err); !ok || failure.Code != code || !strings.Contains(failure.Message, mention) {
+	failure, ok := errors.AsType[*protocol.Error](err)
+	if !ok || failure.Code != code || !strings.Contains(failure.Message, mention) {
 		t.Errorf("got %#v, want %s that mentions %q", err, code, mention)
 	}
 }

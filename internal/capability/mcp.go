@@ -58,9 +58,13 @@ type mcpInstance struct {
 }
 
 func newMCPServer(registry *Registry, name string, server config.MCPServer) *mcpServer {
-	m := &mcpServer{registry: registry, name: name, config: server, log: registry.options.Logger.With("capability", name)}
+	m := &mcpServer{
+		registry: registry, name: name, config: server, log: registry.options.Logger.With("capability", name),
+	}
 	m.redact = sync.OnceValue(func() redactor { return newRedactor(server) })
-	m.tools.Store(newListing(protocol.Capability{Name: name, Source: protocol.SourceMCP, Error: "its MCP server is still starting"}))
+	m.tools.Store(newListing(protocol.Capability{
+		Name: name, Source: protocol.SourceMCP, Error: "its MCP server is still starting",
+	}))
 	return m
 }
 
@@ -100,7 +104,8 @@ func (m *mcpServer) run(instance *mcpInstance, markReady func()) {
 		err = conn.exitError(m.serve(instance, conn, markReady))
 	}
 	if m.registry.ctx.Err() == nil {
-		m.log.Warn("an MCP server is down", "error", m.redact().inText(err.Error()), "stderr", m.redact().inText(conn.stderr()))
+		m.log.Warn("an MCP server is down", "error", m.redact().inText(err.Error()),
+			"stderr", m.redact().inText(conn.stderr()))
 	}
 	down := m.tools.Load().Capability
 	down.Error = fmt.Sprintf("its MCP server is down: %.1000s", m.redact().inText(err.Error()))
@@ -122,7 +127,8 @@ func (m *mcpServer) run(instance *mcpInstance, markReady func()) {
 func (m *mcpServer) serve(instance *mcpInstance, conn *mcpConn, markReady func()) error {
 	stale := make(chan struct{}, 1)
 	client := mcp.NewClient(&mcp.Implementation{Name: "agent-spaces", Version: "1"}, &mcp.ClientOptions{
-		Capabilities: &mcp.ClientCapabilities{}, // no roots, which would replace the directories in a server's arguments
+		// No roots, which would replace the directories in a server's arguments.
+		Capabilities: &mcp.ClientCapabilities{},
 		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) {
 			select {
 			case stale <- struct{}{}:
@@ -201,5 +207,6 @@ func (m *mcpServer) awaitSession(ctx context.Context) (*mcpInstance, error) {
 			return instance, nil
 		}
 	}
-	return nil, protocol.Errorf(protocol.CodeUnavailable, "capability %s cannot be called now: %s", m.name, cmp.Or(m.tools.Load().Error, "its MCP server has stopped"))
+	return nil, protocol.Errorf(protocol.CodeUnavailable, "capability %s cannot be called now: %s",
+		m.name, cmp.Or(m.tools.Load().Error, "its MCP server has stopped"))
 }

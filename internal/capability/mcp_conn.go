@@ -59,7 +59,11 @@ func openConn(ctx context.Context, server config.MCPServer) (*mcpConn, error) {
 		return nil, errors.New("its url is not one")
 	}
 	client := &http.Client{Transport: withHeaders{endpoint, server.Headers}}
-	return &mcpConn{transport: &mcp.StreamableClientTransport{Endpoint: server.URL, HTTPClient: client, MaxEventSize: maxMessageBytes}}, nil
+	return &mcpConn{
+		transport: &mcp.StreamableClientTransport{
+			Endpoint: server.URL, HTTPClient: client, MaxEventSize: maxMessageBytes,
+		},
+	}, nil
 }
 
 type withHeaders struct {
@@ -79,7 +83,8 @@ func (w withHeaders) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func startProcess(ctx context.Context, server config.MCPServer) (*mcpConn, error) {
-	c := &mcpConn{command: exec.Command(server.Command, server.Args...), exited: make(chan struct{})} //nolint:noctx // close ends it
+	//nolint:noctx // close ends it
+	c := &mcpConn{command: exec.Command(server.Command, server.Args...), exited: make(chan struct{})}
 	c.command.Dir, c.command.Env, c.command.SysProcAttr = server.Cwd, []string{}, serverAttributes()
 	for _, name := range inheritedEnv {
 		if value, ok := os.LookupEnv(name); ok {

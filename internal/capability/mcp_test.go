@@ -24,12 +24,17 @@ func TestAServerIsListedWholeFollowedRestartedAndEnded(t *testing.T) {
 	server := playing(t, "sound")
 	server.RequireApproval = []string{"wait", "wiat"}
 	var log strings.Builder
-	r := open(t, Options{Servers: config.MCPServers{"s": server}, ListTimeout: time.Minute, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	r := open(t, Options{
+		Servers: config.MCPServers{"s": server}, ListTimeout: time.Minute,
+		Logger: slog.New(slog.NewTextHandler(&log, nil)),
+	})
 	list := func() *Listing { return r.Listings(t.Context(), "alice", []string{"s"})[0] }
-	if got := list(); len(got.Tools) != 8 || got.Error != "" || !got.Tools[7].RequireApproval || got.Tools[0].RequireApproval {
+	got := list()
+	if len(got.Tools) != 8 || got.Error != "" || !got.Tools[7].RequireApproval || got.Tools[0].RequireApproval {
 		t.Fatalf("got %+v", got.Capability)
 	}
-	if env := succeeds(t, r, "s.env"); !strings.Contains(env, "API_TOKEN=[hidden]") || !strings.Contains(env, "PATH=") || strings.Contains(env, "AGENT_SPACES") {
+	if env := succeeds(t, r, "s.env"); !strings.Contains(env, "API_TOKEN=[hidden]") ||
+		!strings.Contains(env, "PATH=") || strings.Contains(env, "AGENT_SPACES") {
 		t.Errorf("the server's environment is %s", env)
 	}
 	if got := succeeds(t, r, "s.id"); got != largeID {
@@ -62,11 +67,15 @@ func TestAServerIsListedWholeFollowedRestartedAndEnded(t *testing.T) {
 func TestServersThatAreDownFailOnlyTheirOwnCalls(t *testing.T) {
 	broken := playing(t, "broken")
 	var log strings.Builder
-	r := open(t, Options{ListTimeout: time.Millisecond, Logger: slog.New(slog.NewTextHandler(&log, nil)), Servers: config.MCPServers{
-		"broken": broken, "mute": playing(t, "mute"), "sound": playing(t, "sound"), "missing": {Command: "no-such-program"},
-		"unset": {Command: "true", Env: map[string]string{"A": "${NO_SUCH_VARIABLE}"}},
-	}})
-	if got := r.Listings(t.Context(), "alice", []string{"mute", "http"}); !strings.Contains(got[0].Error, "starting") || len(got[1].Tools) == 0 {
+	r := open(t,
+		Options{ListTimeout: time.Millisecond,
+			Logger: slog.New(slog.NewTextHandler(&log, nil)), Servers: config.MCPServers{
+				"broken": broken, "mute": playing(t, "mute"),
+				"sound": playing(t, "sound"), "missing": {Command: "no-such-program"},
+				"unset": {Command: "true", Env: map[string]string{"A": "${NO_SUCH_VARIABLE}"}},
+			}})
+	got := r.Listings(t.Context(), "alice", []string{"mute", "http"})
+	if !strings.Contains(got[0].Error, "starting") || len(got[1].Tools) == 0 {
 		t.Errorf("got %+v and %+v", got[0].Capability, got[1].Capability)
 	}
 	fails(t, r, "missing.x", protocol.CodeUnavailable, "no-such-program")
@@ -88,7 +97,9 @@ func TestServersThatAreDownFailOnlyTheirOwnCalls(t *testing.T) {
 
 func TestVariablesAreFilledInAsHostsWriteThem(t *testing.T) {
 	t.Setenv("SET", "a")
-	server, err := expandVariables(config.MCPServer{Env: map[string]string{"X": "${SET} ${env:SET} ${SET:-b} ${NO_SUCH_VARIABLE:-c} $SET"}})
+	server, err := expandVariables(config.MCPServer{
+		Env: map[string]string{"X": "${SET} ${env:SET} ${SET:-b} ${NO_SUCH_VARIABLE:-c} $SET"},
+	})
 	if got := server.Env["X"]; err != nil || got != "a a a c $SET" {
 		t.Errorf("got %q, %v", got, err)
 	}
@@ -101,17 +112,23 @@ func TestAServerOverHTTPGetsItsHeadersAndSurvivesARestart(t *testing.T) {
 		handler.Store(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
 	}
 	restart()
-	remote := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler.Load().ServeHTTP(w, r) }))
+	remote := httptest.NewServer(
+		http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler.Load().ServeHTTP(w, r) }))
 	t.Cleanup(remote.Close)
 	moved := httptest.NewServer(http.RedirectHandler(remote.URL, http.StatusTemporaryRedirect))
 	t.Cleanup(moved.Close)
 	t.Setenv("CRM_KEY", "hunter2hunter2")
 	headers := map[string]string{"Authorization": "Bearer ${CRM_KEY}"}
-	r := open(t, Options{Servers: config.MCPServers{"s": {URL: remote.URL, Headers: headers}, "moved": {URL: moved.URL + "/?key=in-the-url", Headers: headers}}})
+	r := open(t, Options{
+		Servers: config.MCPServers{
+			"s": {URL: remote.URL, Headers: headers}, "moved": {URL: moved.URL + "/?key=in-the-url", Headers: headers},
+		},
+	})
 
 	fails(t, r, "s.refuse", CodeToolError, "refused [hidden]")
 	_, err := invoke(t.Context(), r, "moved.pid", "")
-	if refused(t, err, protocol.CodeUnavailable, "another host"); strings.Contains(err.Error(), "in-the-url") {
+	refused(t, err, protocol.CodeUnavailable, "another host")
+	if strings.Contains(err.Error(), "in-the-url") {
 		t.Errorf("the URL shows in %v", err)
 	}
 	call, err := r.Prepare(t.Context(), "alice", "s", "wait", nil)

@@ -43,7 +43,8 @@ func (m *mcpServer) list(ctx context.Context, session *mcp.ClientSession) (*List
 		tool := protocol.Tool{
 			Name: listed.Name, Description: m.redact().inData(listed.Description),
 			InputSchema: m.schemaOf(listed.InputSchema), OutputSchema: m.schemaOf(listed.OutputSchema),
-			RequireApproval: slices.Contains(m.config.RequireApproval, listed.Name) || slices.Contains(m.config.RequireApproval, allTools),
+			RequireApproval: slices.Contains(m.config.RequireApproval, listed.Name) ||
+				slices.Contains(m.config.RequireApproval, allTools),
 		}
 		size += 256 + len(tool.Name) + len(tool.Description) + len(tool.InputSchema) + len(tool.OutputSchema)
 		if size > maxListBytes {
@@ -64,7 +65,9 @@ func (m *mcpServer) schemaOf(schema any) json.RawMessage {
 	return text
 }
 
-func (m *mcpServer) call(ctx context.Context, _ Caller, tool string, arguments json.RawMessage) (json.RawMessage, error) {
+func (m *mcpServer) call(
+	ctx context.Context, _ Caller, tool string, arguments json.RawMessage,
+) (json.RawMessage, error) {
 	instance, err := m.awaitSession(ctx)
 	if err != nil {
 		return nil, err
@@ -101,7 +104,9 @@ func (m *mcpServer) call(ctx context.Context, _ Caller, tool string, arguments j
 		err = context.Cause(instance.ctx)
 	case <-time.After(maxCallDelay):
 	}
-	return nil, protocol.Errorf(protocol.CodeUnavailable, "the MCP server of %s failed during the call, which may have run: %.1000s", m.name, m.redact().inText(err.Error()))
+	return nil, protocol.Errorf(protocol.CodeUnavailable,
+		"the MCP server of %s failed during the call, which may have run: %.1000s",
+		m.name, m.redact().inText(err.Error()))
 }
 
 // checkAlive ends a server that hangs. A space can cancel at will, and a busy
@@ -121,14 +126,16 @@ func (m *mcpServer) resultOf(result *mcp.CallToolResult) (json.RawMessage, error
 	for _, block := range result.Content {
 		if text, ok := block.(*mcp.TextContent); ok {
 			texts = append(texts, text.Text)
-		} else if embedded, ok := block.(*mcp.EmbeddedResource); ok && embedded.Resource != nil && embedded.Resource.Text != "" {
+		} else if embedded, ok := block.(*mcp.EmbeddedResource); ok && embedded.Resource != nil &&
+			embedded.Resource.Text != "" {
 			texts = append(texts, embedded.Resource.Text)
 		}
 	}
 	var value any = strings.Join(texts, "\n")
 	switch {
 	case result.IsError:
-		return nil, toolError(cmp.Or(m.redact().inText(strings.Join(texts, "\n")), "the tool failed, and gave no reason"))
+		return nil, toolError(
+			cmp.Or(m.redact().inText(strings.Join(texts, "\n")), "the tool failed, and gave no reason"))
 	case result.StructuredContent != nil:
 		value = withExactNumbers(result.StructuredContent, texts)
 	case len(texts) == 0 && len(result.Content) > 0:

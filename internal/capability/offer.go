@@ -76,11 +76,13 @@ func (r *Registry) add(keyID string, o *offer) error {
 	case r.ctx.Err() != nil:
 		return errClosed
 	case r.shared[name] != nil:
-		return protocol.Errorf(protocol.CodeConflict, "the server has a capability %s of its own; choose another name", name)
+		return protocol.Errorf(protocol.CodeConflict,
+			"the server has a capability %s of its own; choose another name", name)
 	case old != nil:
 		old.cancel(ErrReplaced)
 	case r.remote[keyID][name] == nil && len(r.offers[keyID])+len(r.remote[keyID]) >= maxOffersPerKey:
-		return protocol.Errorf(protocol.CodeAtCapacity, "this key has reached the limit of %d capabilities; close one first", maxOffersPerKey)
+		return protocol.Errorf(protocol.CodeAtCapacity,
+			"this key has reached the limit of %d capabilities; close one first", maxOffersPerKey)
 	case r.offers[keyID] == nil:
 		r.offers[keyID] = map[string]*offer{}
 	}
@@ -107,13 +109,16 @@ func (r *Registry) Answer(keyID, name, callID string, answer protocol.ToolAnswer
 			return nil
 		}
 	}
-	return protocol.Errorf(protocol.CodeNotFound, "capability %.80q has no open call %.80q; it was answered, cancelled or timed out", name, callID)
+	return protocol.Errorf(protocol.CodeNotFound,
+		"capability %.80q has no open call %.80q; it was answered, cancelled or timed out", name, callID)
 }
 
 func (o *offer) listing(context.Context) *Listing        { return o.tools }
 func (o *offer) ready(context.Context) (*Listing, error) { return o.tools, nil }
 
-func (o *offer) call(ctx context.Context, from Caller, tool string, arguments json.RawMessage) (json.RawMessage, error) {
+func (o *offer) call(
+	ctx context.Context, from Caller, tool string, arguments json.RawMessage,
+) (json.RawMessage, error) {
 	call := protocol.ToolCall{ID: "call_" + rand.Text(), SpaceID: from.SpaceID, Tool: tool, Arguments: arguments}
 	answers := make(chan protocol.ToolAnswer, 1)
 	o.waiting.Store(call.ID, answers)
@@ -132,7 +137,8 @@ func (o *offer) call(ctx context.Context, from Caller, tool string, arguments js
 	if len(answers) > 0 { // it answered, and then left
 		return outcomeOf(<-answers)
 	}
-	return nil, protocol.Errorf(protocol.CodeUnavailable, "the program that serves %s left during the call, which may have run", o.tools.Name)
+	return nil, protocol.Errorf(protocol.CodeUnavailable,
+		"the program that serves %s left during the call, which may have run", o.tools.Name)
 }
 
 func (o *offer) send(ctx context.Context, message func(Program)) bool {

@@ -39,8 +39,12 @@ type remoteOffer struct {
 func (o *remoteOffer) listing(context.Context) *Listing        { return o.tools }
 func (o *remoteOffer) ready(context.Context) (*Listing, error) { return o.tools, nil }
 
-func (o *remoteOffer) call(ctx context.Context, from Caller, tool string, arguments json.RawMessage) (result json.RawMessage, err error) {
-	call := PeerCall{KeyID: o.KeyID, Name: o.Name, OfferID: o.ID, SpaceID: from.SpaceID, Tool: tool, Arguments: arguments}
+func (o *remoteOffer) call(
+	ctx context.Context, from Caller, tool string, arguments json.RawMessage,
+) (result json.RawMessage, err error) {
+	call := PeerCall{
+		KeyID: o.KeyID, Name: o.Name, OfferID: o.ID, SpaceID: from.SpaceID, Tool: tool, Arguments: arguments,
+	}
 	err = o.member.Call(ctx, o.ReplicaID, PeerCallPath, call, &result)
 	if err != nil && ctx.Err() != nil {
 		return nil, context.Cause(ctx)

@@ -55,9 +55,13 @@ type Registry struct {
 
 // NewRegistry starts nothing: an MCP server starts on first use.
 func NewRegistry(options Options) *Registry {
-	options.Timeout, options.ListTimeout = cmp.Or(options.Timeout, 5*time.Minute), cmp.Or(options.ListTimeout, 15*time.Second)
+	options.Timeout, options.ListTimeout = cmp.Or(options.Timeout, 5*time.Minute), cmp.Or(options.ListTimeout,
+		15*time.Second)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	r := &Registry{options: options, shared: map[string]source{}, changed: make(chan struct{}, 1), offers: map[string]map[string]*offer{}}
+	r := &Registry{
+		options: options, shared: map[string]source{},
+		changed: make(chan struct{}, 1), offers: map[string]map[string]*offer{},
+	}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	for name, server := range options.Servers {
 		r.shared[name] = newMCPServer(r, name, server)
@@ -123,7 +127,8 @@ func (r *Registry) Names(ctx context.Context, keyID string, everyKey bool) (name
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	names = slices.Concat(slices.Collect(maps.Keys(r.shared)), namesIn(r.offers, keyID, everyKey), namesIn(r.remote, keyID, everyKey))
+	names = slices.Concat(slices.Collect(maps.Keys(r.shared)),
+		namesIn(r.offers, keyID, everyKey), namesIn(r.remote, keyID, everyKey))
 	slices.Sort(names)
 	return slices.Compact(names), nil
 }

@@ -52,7 +52,8 @@ func newRedactor(server config.MCPServer) redactor {
 	for _, values := range []map[string]string{server.Env, server.Headers} {
 		for name, value := range values {
 			found := []string{value}
-			if _, token, ok := strings.Cut(value, " "); ok && strings.HasSuffix(strings.ToLower(name), "authorization") {
+			_, token, ok := strings.Cut(value, " ")
+			if ok && strings.HasSuffix(strings.ToLower(name), "authorization") {
 				found = append(found, token)
 			}
 			all = append(all, found...)

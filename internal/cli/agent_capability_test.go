@@ -29,8 +29,11 @@ func TestAgentsAreToldOfAServersCapabilitiesAndCallThem(t *testing.T) {
 	provider := llmtest.New(t, llmtest.OpenAI, coded(program))
 	solver := u.with(provider.Env()...)
 	solver.run("solve", "--remote", "--capability", "sumz", "double").exits(2, "sumz")
-	task := decodeLines[protocol.Task](solver.run("solve", "--remote", "--json", "--timeout", "1m", "--capability", "sums", "double").exits(0))[0]
-	if told := provider.Requests()[0].Text(); task.Stdout != "42\n" || len(task.Capabilities) != 1 || !strings.Contains(told, signature) || !strings.Contains(told, "Nobody can approve") {
+	task := decodeLines[protocol.Task](
+		solver.run("solve", "--remote", "--json", "--timeout", "1m", "--capability", "sums", "double").exits(0))[0]
+	told := provider.Requests()[0].Text()
+	if task.Stdout != "42\n" || len(task.Capabilities) != 1 ||
+		!strings.Contains(told, signature) || !strings.Contains(told, "Nobody can approve") {
 		t.Errorf("got %+v, after telling the model:\n%s", task, told)
 	}
 
@@ -44,7 +47,8 @@ func TestAgentsAreToldOfAServersCapabilitiesAndCallThem(t *testing.T) {
 	w.types("y\r", "│ 42", "asked", "you> ")
 	w.leaves("quit\r", 0)
 	for i, request := range provider.Requests() {
-		if !strings.Contains(request.System, signature) || strings.Contains(request.System, "Nobody can approve") != (i < 2) {
+		if !strings.Contains(request.System, signature) ||
+			strings.Contains(request.System, "Nobody can approve") != (i < 2) {
 			t.Errorf("request %d: %s", i, request.System)
 		}
 	}
@@ -60,15 +64,19 @@ func TestAgentsAreToldOfAServersCapabilitiesAndCallThem(t *testing.T) {
 	provider = llmtest.New(t, llmtest.OpenAI, llmtest.JSON(map[string]any{"operations": shell(
 		`python3 -c 'from capabilities import diary; print(diary.day(n=1)); diary.day(n=2)' >out 2>err`).Operations}))
 	report := decodeLines[struct{ Final struct{ Passed int } }](u.with(provider.Env()...).
-		run("eval", "--remote", "--json", "--timeout", "1m", "--max-attempts", "1", "--capability", "sums", "suite.yaml").exits(0))[0]
-	if told := provider.Requests()[0].System; report.Final.Passed != 1 || !strings.Contains(told, signature) || !strings.Contains(told, "diary.day(") {
+		run("eval", "--remote", "--json", "--timeout", "1m", "--max-attempts",
+			"1", "--capability", "sums", "suite.yaml").exits(0))[0]
+	if told := provider.Requests()[0].System; report.Final.Passed != 1 ||
+		!strings.Contains(told, signature) || !strings.Contains(told, "diary.day(") {
 		t.Errorf("got %+v, after telling the model:\n%s", report, told)
 	}
 }
 
 func TestAChatKeepsTheLogOfAFailingServerUntilItEnds(t *testing.T) {
 	t.Parallel()
-	provider := llmtest.New(t, llmtest.OpenAI, shellCall(`for _ in 1 2; do python3 -c 'from capabilities import down; down.call("x")'; done`), llmtest.Reply{Text: "it is broken"})
+	provider := llmtest.New(t, llmtest.OpenAI,
+		shellCall(`for _ in 1 2; do python3 -c 'from capabilities import down; down.call("x")'; done`),
+		llmtest.Reply{Text: "it is broken"})
 	u := newUser(t).with(provider.Env()...)
 	u.write("mcp.yaml", `mcpServers: {down: {command: "false"}}`)
 	w := u.openChat("--config", "mcp.yaml", "--capability", "down")
@@ -95,7 +103,8 @@ func TestAResumedChatOrTaskKeepsItsCapabilities(t *testing.T) {
 	if result := provider.Requests()[2].Messages[4].Results[0].Text; !strings.HasPrefix(result, "capabilities.http") {
 		t.Errorf("got %s", result)
 	}
-	task := decodeLines[protocol.Task](u.run("solve", "--json", "--timeout", "1m", "--max-attempts", "1", "--capability", "http", "go").exits(1))[0]
+	task := decodeLines[protocol.Task](u.run("solve", "--json", "--timeout",
+		"1m", "--max-attempts", "1", "--capability", "http", "go").exits(1))[0]
 	u.run("solve", "--resume", task.ID).exits(0).prints("capabilities.http\n")
 	for i, request := range provider.Requests() {
 		if !strings.Contains(request.System+request.Text(), signature) {

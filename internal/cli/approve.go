@@ -38,11 +38,14 @@ listed, and none is answered.`,
 		case len(waiting) == 0:
 			return errors.New("no run waits for approval")
 		case len(waiting) > 1:
-			return errors.Join(a.printWaiting(waiting), badInputf("%d runs wait; choose one with: spaces %s SPACE RUN", len(waiting), verb))
+			return errors.Join(a.printWaiting(waiting),
+				badInputf("%d runs wait; choose one with: spaces %s SPACE RUN", len(waiting), verb))
 		}
 		run, pending := waiting[0], *waiting[0].PendingApproval
 		a.note("answering %s for %s in %s: %s", decision, run.ID, run.SpaceID, describeApproval(pending))
-		run, err = server.ResumeRun(ctx, run.SpaceID, run.ID, protocol.Approval{OperationID: pending.OperationID, Decision: decision, Reason: *reason})
+		run, err = server.ResumeRun(ctx, run.SpaceID, run.ID, protocol.Approval{
+			OperationID: pending.OperationID, Decision: decision, Reason: *reason,
+		})
 		if err != nil {
 			return err
 		}

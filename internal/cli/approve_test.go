@@ -43,7 +43,8 @@ func TestExecAsksAtATerminalAndOtherwiseDenies(t *testing.T) {
 	eachPlace(t, func(u *user, place string) {
 		u.write("ask.yaml", askAboutTee)
 		args := []string{"exec", place, "--policy", "ask.yaml", "--", "sh", "-c", "echo $((6*7)) | tee #\x1b[2K"}
-		if shown := u.atTerminal("y\n", args...).exits(0, `tee #\x1b[2K`, "42\r\n").stderr; strings.Contains(shown, "\x1b") {
+		shown := u.atTerminal("y\n", args...).exits(0, `tee #\x1b[2K`, "42\r\n").stderr
+		if strings.Contains(shown, "\x1b") {
 			u.Errorf("a control character reached the terminal: %q", shown)
 		}
 		for keys, code := range map[string]int{"n\n": 125, "\n": 125, "\x04": 125, "\x03": 130} {
@@ -62,10 +63,15 @@ func TestNoCommandLeavesARunWaiting(t *testing.T) {
 	id := u.run("create", "--policy", "ask.yaml").line()
 	u.run("exec", "--space", id, "tee").exits(125, "nobody can be asked")
 	u.atTerminal("\x03", "exec", "--space", id, "tee").exits(130)
-	const message = `{"operations": [{"type": "shell", "command": "tee"}, {"type": "shell", "command": "tee"}, {"type": "shell", "command": "echo on"}]}`
-	for _, flags := range [][]string{{"--space", id}, {"--policy", "ask.yaml"}, {"--policy", "ask.yaml", "--remote", "--out", "out"}} {
+	const message = `{"operations": [{"type": "shell", "command": "tee"}, {"type": ` +
+		`"shell", "command": "tee"}, {"type": "shell", "command": "echo on"}]}`
+	for _, flags := range [][]string{
+		{"--space", id}, {"--policy", "ask.yaml"}, {"--policy", "ask.yaml", "--remote", "--out", "out"},
+	} {
 		run := decodeLines[protocol.Run](u.feed(message, append([]string{"run", "-"}, flags...)...).exits(1))[0]
-		if last := len(run.Events) - 1; run.Status != protocol.RunCompleted || run.Events[last].Stdout != "on\n" || run.Events[last-1].Type != protocol.EventPolicyDenied {
+		last := len(run.Events) - 1
+		if run.Status != protocol.RunCompleted || run.Events[last].Stdout != "on\n" ||
+			run.Events[last-1].Type != protocol.EventPolicyDenied {
 			t.Errorf("%q: got %+v", flags, run)
 		}
 	}
@@ -83,11 +89,14 @@ func TestWaitingRunsAreAnsweredAfterTheServerWasKilled(t *testing.T) {
 	s.end(syscall.SIGKILL)
 	s = u.serve()
 
-	if listed := u.run("approve").exits(2, "2 runs wait").stdout; !strings.Contains(listed, first.ID) || !strings.Contains(listed, second.ID) || strings.Contains(listed, "\x1b") {
+	listed := u.run("approve").exits(2, "2 runs wait").stdout
+	if !strings.Contains(listed, first.ID) || !strings.Contains(listed, second.ID) || strings.Contains(listed, "\x1b") {
 		t.Errorf("listed %q", listed)
 	}
-	denied := decodeLines[protocol.Run](u.run("deny", id, second.ID, "--reason", "not today", "--json").exits(0, "echo second"))[0]
-	if event := denied.Events[1]; event.Type != protocol.EventPolicyDenied || !strings.Contains(event.Reason, "not today") {
+	denied := decodeLines[protocol.Run](
+		u.run("deny", id, second.ID, "--reason", "not today", "--json").exits(0, "echo second"))[0]
+	if event := denied.Events[1]; event.Type != protocol.EventPolicyDenied ||
+		!strings.Contains(event.Reason, "not today") {
 		t.Errorf("got %+v", event)
 	}
 	u.run("approve").exits(0, `echo first | tee -a log #\x1b[2K`).prints(first.ID + "  completed\n")
@@ -105,7 +114,8 @@ func TestWaitingRunsAreAnsweredAfterTheServerWasKilled(t *testing.T) {
 	if table := u.run("audit", id).line(); !strings.Contains(table, "not today") || strings.Contains(table, "\x1b") {
 		t.Errorf("got %q", table)
 	}
-	if entries := decodeLines[[]protocol.AuditEntry](u.run("audit", id, "--json", "--status", "asked", "--limit", "1").exits(0))[0]; len(entries) != 1 || entries[0].RunID != second.ID {
+	if entries := decodeLines[[]protocol.AuditEntry](u.run("audit", id, "--json", "--status", "asked", "--limit", "1").
+		exits(0))[0]; len(entries) != 1 || entries[0].RunID != second.ID {
 		t.Errorf("got %+v", entries)
 	}
 	u.run("audit", id, "--kind", "all").exits(2, "decision, approval")

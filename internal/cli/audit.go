@@ -22,13 +22,18 @@ func (a *app) auditCommand() *cobra.Command {
 		Example: "  spaces audit $id --kind connection --status denied",
 		Args:    argsBetween(1, 1),
 	}
-	kind := command.Flags().String("kind", "", "only entries of this `kind`: decision, approval, connection, capability or policy")
-	outcome := command.Flags().String("status", "", "only entries with this `outcome`: allowed, denied, asked, approved or failed")
+	kind := command.Flags().String("kind", "",
+		"only entries of this `kind`: decision, approval, connection, capability or policy")
+	outcome := command.Flags().String("status", "",
+		"only entries with this `outcome`: allowed, denied, asked, approved or failed")
 	var limit int
-	parsedFlag(command.Flags(), &limit, config.ParseCount, "limit", "show at most this `number` of entries (default: all)")
+	parsedFlag(command.Flags(), &limit, config.ParseCount, "limit",
+		"show at most this `number` of entries (default: all)")
 	command.RunE = a.onServer(func(ctx context.Context, server *client.Client, args []string) error {
 		entries, rows := []protocol.AuditEntry{}, [][]string{{"TIME", "KIND", "OUTCOME", "ACTION", "TARGET", "DETAIL"}}
-		for entry, err := range server.ListAudit(ctx, args[0], client.AuditFilter{Kind: protocol.AuditKind(*kind), Outcome: protocol.Outcome(*outcome)}) {
+		for entry, err := range server.ListAudit(ctx, args[0], client.AuditFilter{
+			Kind: protocol.AuditKind(*kind), Outcome: protocol.Outcome(*outcome),
+		}) {
 			if err != nil {
 				return err
 			}

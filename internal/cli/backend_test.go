@@ -50,7 +50,8 @@ func TestARuntimeIsUsedOrRefusedButNeverDropped(t *testing.T) {
 	u.run("exec", "--runtime", "runsc", "--remote", "--", "true").exits(125, "spaces serve --runtime")
 	u, image := u.withEngine()
 	u.run("exec", "--runtime", "typo", "--image", image, "--", "true").exits(125, "typo")
-	if found := u.wantBackend("docker", "runsc", "--runtime", "runsc", "--image", image); !strings.Contains(found.Isolation, "gVisor") {
+	found := u.wantBackend("docker", "runsc", "--runtime", "runsc", "--image", image)
+	if !strings.Contains(found.Isolation, "gVisor") {
 		t.Errorf("isolation is %q, want gVisor", found.Isolation)
 	}
 }

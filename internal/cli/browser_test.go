@@ -18,12 +18,15 @@ func TestChatBrowsesAndAsksOnlyAboutThePagesHosts(t *testing.T) {
 	u, port := newBrowsingUser(t)
 	visit := func(url string) llmtest.Reply { return toolCall("browser_navigate", toolArguments{"url": url}) }
 	provider := llmtest.New(t, llmtest.Anthropic,
-		visit("http://ip.test:"+port), toolCall("browser_screenshot", toolArguments{}), visit("https://news.test"), llmtest.Reply{Text: "That is all."})
+		visit("http://ip.test:"+port), toolCall("browser_screenshot", toolArguments{}),
+		visit("https://news.test"), llmtest.Reply{Text: "That is all."})
 	w := u.with(provider.Env()...).openChat()
-	if shown := w.types("look\r", "╭─ browser_navigate", "[y/N] "); !strings.Contains(shown, "connect to ip.test:"+port) {
+	shown := w.types("look\r", "╭─ browser_navigate", "[y/N] ")
+	if !strings.Contains(shown, "connect to ip.test:"+port) {
 		t.Fatalf("the first question is about another host: %s", shown)
 	}
-	if shown := w.types("y\r", worldAddress, "Image saved: ", "connect to news.test.", "[y/N] "); strings.Contains(shown, "Port ") {
+	if shown := w.types("y\r", worldAddress, "Image saved: ",
+		"connect to news.test.", "[y/N] "); strings.Contains(shown, "Port ") {
 		t.Errorf("a port of the browser got a URL: %s", shown)
 	}
 	w.types("n\r", "That is all.", "you> ")

@@ -19,7 +19,8 @@ func TestACallIsApprovedAtATerminalAndEndsWithAKilledServer(t *testing.T) {
 		tools+"/node_modules/@modelcontextprotocol/server-everything/dist/index.js"))
 	const call = `from capabilities import demo; print(demo.call("echo", {"message": "hi"}))`
 	// The answer must reach the question, and the next line the command.
-	u.atTerminal("y\ntyped\n", "exec", "--config", "mcp.yaml", "--capability", "demo", "--", "python3", "-c", call+"; print(input().upper())").
+	u.atTerminal("y\ntyped\n", "exec", "--config", "mcp.yaml", "--capability",
+		"demo", "--", "python3", "-c", call+"; print(input().upper())").
 		exits(0, "demo.echo needs approval", "Echo: hi", "TYPED")
 	u.run("exec", "--config", "mcp.yaml", "--capability", "dmeo", "true").exits(125, "demo, http")
 

@@ -44,11 +44,14 @@ Piped input is a request per line, and what cannot be asked is denied.`,
 	command.Flags().StringVar(&c.resume, "resume", "", "reopen the conversation with this `id`, or the latest")
 	command.Flags().Lookup("resume").NoOptDefVal = latestChat
 	a.addModelFlags(command.Flags(), &c.choice)
-	c.flags = addRunnerFlags(command.Flags(), "`duration` allowed to each cell, and to each command for which the model gives none (default: the policy's)")
+	c.flags = addRunnerFlags(command.Flags(),
+		"`duration` allowed to each cell, and to each command for which the model gives none (default: the policy's)")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if len(args) == 1 {
 			if c.resume != latestChat {
-				return badInputf("chat reads its requests from the prompt or from stdin, not from arguments; usage: %s", command.UseLine())
+				return badInputf(
+					"chat reads its requests from the prompt or from stdin, not from arguments; usage: %s",
+					command.UseLine())
 			}
 			c.resume = args[0]
 		}
@@ -112,7 +115,8 @@ func (c *chatRun) newScreen() *terminal.Screen {
 		out, descriptor = c.stderr, syscall.Stderr
 	}
 	return &terminal.Screen{
-		Out: pipeWriter{out}, Notes: c.stderr, Color: term.IsTerminal(descriptor) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb",
+		Out: pipeWriter{out}, Notes: c.stderr,
+		Color: term.IsTerminal(descriptor) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb",
 		Width: func() int {
 			if columns, _, err := term.GetSize(descriptor); err == nil && columns > 0 {
 				return min(columns, maxWidth)
@@ -206,7 +210,8 @@ func pipedRequests(ctx context.Context, input io.Reader) func() (string, error) 
 		case lines.Scan():
 			return strings.ToValidUTF8(strings.TrimPrefix(lines.Text(), "\ufeff"), "\ufffd"), nil
 		case errors.Is(lines.Err(), bufio.ErrTooLong):
-			return "", badInputf("a request is over %d MiB; give the data as a file with --copy", protocol.MaxCommandBytes>>20)
+			return "", badInputf("a request is over %d MiB; give the data as a file with --copy",
+				protocol.MaxCommandBytes>>20)
 		case lines.Err() != nil:
 			return "", fmt.Errorf("read a request: %w", lines.Err())
 		}

@@ -73,7 +73,9 @@ type chatSummary struct {
 }
 
 func (a *app) chatListCommand() *cobra.Command {
-	command := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List conversations, latest first", Args: argsBetween(0, 0)}
+	command := &cobra.Command{
+		Use: "ls", Aliases: []string{"list"}, Short: "List conversations, latest first", Args: argsBetween(0, 0),
+	}
 	quiet := command.Flags().BoolP("quiet", "q", false, "print ids only")
 	command.RunE = func(*cobra.Command, []string) error {
 		dir, err := datadir.Open(a.config.DataDir)
@@ -86,11 +88,17 @@ func (a *app) chatListCommand() *cobra.Command {
 		}
 		for _, conversation := range a.listConversations(dir) {
 			requests := conversation.Requests()
-			summary := chatSummary{ID: conversation.ID, UpdatedAt: conversation.UpdatedAt, Requests: len(requests), SpaceID: conversation.Place.RemoteID}
+			summary := chatSummary{
+				ID: conversation.ID, UpdatedAt: conversation.UpdatedAt,
+				Requests: len(requests), SpaceID: conversation.Place.RemoteID,
+			}
 			if len(requests) > 0 {
 				summary.FirstRequest = requests[0]
 			}
-			row := []string{summary.ID, formatTime(&summary.UpdatedAt, ""), strconv.Itoa(summary.Requests), abbreviate(summary.FirstRequest)}
+			row := []string{
+				summary.ID, formatTime(&summary.UpdatedAt, ""),
+				strconv.Itoa(summary.Requests), abbreviate(summary.FirstRequest),
+			}
 			if *quiet {
 				row = row[:1]
 			}

@@ -21,8 +21,9 @@ import (
 )
 
 const (
-	restartedNotice = "it has restarted. Its files are kept, but Python's variables and imports, all processes and their URLs are gone."
-	replacedNotice  = "it has been replaced by an empty one. Earlier files, variables and processes are gone."
+	restartedNotice = "it has restarted. Its files are kept, " +
+		"but Python's variables and imports, all processes and their URLs are gone."
+	replacedNotice = "it has been replaced by an empty one. Earlier files, variables and processes are gone."
 )
 
 // withSpace opens the conversation's space, connects the chat to it, and calls work.
@@ -78,7 +79,8 @@ func (c *chatRun) applyStoredPlace() error {
 		return nil
 	}
 	fixed := map[string]string{
-		"backend": place.Backend, "runtime": place.Runtime, "runtime-class": place.Runtime, "image": place.Space.Options.Image, "user": string(place.Space.Options.User),
+		"backend": place.Backend, "runtime": place.Runtime, "runtime-class": place.Runtime,
+		"image": place.Space.Options.Image, "user": string(place.Space.Options.User),
 		"remote": strconv.FormatBool(place.RemoteID != ""),
 	}
 	var refused []string
@@ -90,16 +92,21 @@ func (c *chatRun) applyStoredPlace() error {
 	if c.flags.spaceID != "" && c.flags.spaceID != place.RemoteID {
 		refused = append(refused, "space")
 	}
-	for _, name := range []string{"memory", "cpus", "disk", "processes", "policy", "allow-net", "volume", "capability"} {
+	for _, name := range []string{
+		"memory", "cpus", "disk", "processes", "policy", "allow-net", "volume", "capability",
+	} {
 		if place.RemoteID != "" && set.Changed(name) {
 			refused = append(refused, name)
 		}
 	}
 	if len(refused) > 0 {
-		return badInputf("--%s cannot be changed for this conversation's space; leave it out, or start a new chat", slices.Min(refused))
+		return badInputf("--%s cannot be changed for this conversation's space; leave it out, or start a new chat",
+			slices.Min(refused))
 	}
 	if runtime := c.runtime(); place.RemoteID == "" && runtime != "" && runtime != place.Runtime {
-		return badInputf("the settings ask for the runtime %s, which this conversation's space does not have; start a new chat", runtime)
+		return badInputf(
+			"the settings ask for the runtime %s, which this conversation's space does not have; start a new chat",
+			runtime)
 	}
 	c.flags.remote, c.flags.spaceID = place.RemoteID != "", place.RemoteID
 	c.useBackend(place.Backend, place.Runtime)
@@ -200,7 +207,8 @@ func (a *app) removeSpace(ctx context.Context, place chat.Place) error {
 			err = server.DestroySpace(ctx, place.RemoteID)
 		}
 		if protocol.CodeOf(err) == protocol.CodeSpaceNotFound {
-			a.note("warning: this server does not know the space %s, so only the conversation is removed", place.RemoteID)
+			a.note("warning: this server does not know the space %s, so only the conversation is removed",
+				place.RemoteID)
 			return nil
 		}
 		return explain(err)

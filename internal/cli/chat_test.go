@@ -42,7 +42,8 @@ func (u *user) withParrot() *user {
 // chatSays pipes one request in, and checks the reply.
 func (u *user) chatSays(request, want string, flags ...string) (id string) {
 	u.Helper()
-	turns := decodeLines[struct{ Conversation, Reply string }](u.feed(request+"\n", append([]string{"chat", "--json"}, flags...)...).exits(0))
+	turns := decodeLines[struct{ Conversation, Reply string }](
+		u.feed(request+"\n", append([]string{"chat", "--json"}, flags...)...).exits(0))
 	if len(turns) != 1 || !strings.Contains(turns[0].Reply, want) {
 		u.Fatalf("%s: got %+v, want %q", request, turns, want)
 	}
@@ -122,8 +123,11 @@ func TestCtrlCCancelsATurnAndEveryCallHasAResult(t *testing.T) {
 			u.must(os.Chmod(shared, 0o777))
 			both := shellCall("touch /mnt/s/began; sleep 100")
 			both.Calls = append(both.Calls, shellCall("touch second").Calls...)
-			half := llmtest.Reply{Calls: []llmtest.Call{{Name: "run_shell", Arguments: `{"command":"touch half`}}, CutOff: true}
-			provider := llmtest.New(t, format, both, llmtest.Reply{Wait: make(chan struct{})}, half, shellCall("ls -A; pgrep sleep"), llmtest.Reply{Text: "all done"})
+			half := llmtest.Reply{
+				Calls: []llmtest.Call{{Name: "run_shell", Arguments: `{"command":"touch half`}}, CutOff: true,
+			}
+			provider := llmtest.New(t, format, both, llmtest.Reply{Wait: make(chan struct{})},
+				half, shellCall("ls -A; pgrep sleep"), llmtest.Reply{Text: "all done"})
 			w := u.with(provider.Env()...).openChat("--mount", shared+":/mnt/s")
 			w.types("first\r")
 			u.eventually("the command runs", func() bool {
@@ -143,7 +147,8 @@ func TestCtrlCCancelsATurnAndEveryCallHasAResult(t *testing.T) {
 					results = append(results, result.Text)
 				}
 			}
-			if len(results) != 4 || !strings.Contains(results[0], "cancelled") || !strings.Contains(results[1], "Not run") || results[3] != "[exit code 1]" {
+			if len(results) != 4 || !strings.Contains(results[0], "cancelled") ||
+				!strings.Contains(results[1], "Not run") || results[3] != "[exit code 1]" {
 				t.Errorf("the results are %q", results)
 			}
 		})
@@ -222,14 +227,17 @@ func TestPipedChatDeniesWhatItCannotAskAndOutlivesAFailedTurn(t *testing.T) {
 	u, port := newUser(t).withParrot().withWorld(nil)
 	u.write("rules.yaml", "shell: {approvalRequired: [rm]}")
 	fetch := "curl -s http://ip.test:" + port
-	result := u.feed(fetch+"\n\nrm -r .\nquit\necho never\n", "chat", "--policy", "rules.yaml").exits(0, "--allow-net ip.test:"+port, "denied what needs approval")
-	if strings.Contains(result.stdout, worldAddress) || strings.Contains(result.stdout, "never") || strings.Contains(result.stdout, "\x1b") {
+	result := u.feed(fetch+"\n\nrm -r .\nquit\necho never\n", "chat", "--policy", "rules.yaml").
+		exits(0, "--allow-net ip.test:"+port, "denied what needs approval")
+	if strings.Contains(result.stdout, worldAddress) ||
+		strings.Contains(result.stdout, "never") || strings.Contains(result.stdout, "\x1b") {
 		t.Errorf("printed %s", result.stdout)
 	}
 	u.chatSays(fetch, worldAddress, "--resume", "--allow-net", "ip.test:"+port)
 	u.chatSays(fetch+"; rm -r .", "nobody can be asked", "--resume")
 
-	flaky := llmtest.New(t, llmtest.OpenAI, llmtest.Reply{Status: 400, Text: "the model does not support tools"}, llmtest.Reply{Text: "second"})
+	flaky := llmtest.New(t, llmtest.OpenAI,
+		llmtest.Reply{Status: 400, Text: "the model does not support tools"}, llmtest.Reply{Text: "second"})
 	u.with(flaky.Env()...).feed("one\ntwo\n", "chat").exits(1, "cannot call tools; set LLM_MODEL").prints("second\n")
 	u.with("OPENAI_API_KEY=refused-by-the-script").feed("one\n", "chat").exits(1, "OPENAI_API_KEY")
 	u.wantEntries("chats", 2)

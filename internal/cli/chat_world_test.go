@@ -24,8 +24,11 @@ const worldAddress = "198.51.100.7"
 // withWorld plays the outside world on a port of loopback, with files at a package index.
 func (u *user) withWorld(files map[string][]byte) (_ *user, port string) {
 	routes := http.NewServeMux()
-	routes.HandleFunc("ip.test/", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, `{"ip": %q}`, worldAddress) })
-	routes.HandleFunc("news.test/top.json", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "[11, 12, 13]") })
+	routes.HandleFunc("ip.test/", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, `{"ip": %q}`, worldAddress)
+	})
+	routes.HandleFunc("news.test/top.json",
+		func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "[11, 12, 13]") })
 	routes.HandleFunc("news.test/item/{id}", func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, `{"title": "Story %s"}`, r.PathValue("id"))
 	})
@@ -43,7 +46,8 @@ func (u *user) flaskIndex() map[string][]byte {
 	if exec.Command("/usr/bin/python3", "-c", "import flask, pip, venv").Run() != nil {
 		u.Skip("needs /usr/bin/python3 with Flask, pip and venv (python3-flask, python3-pip, python3-venv)")
 	}
-	files, needs := map[string][]byte{}, []string{"werkzeug", "jinja2", "markupsafe", "itsdangerous", "click", "blinker"}
+	files := map[string][]byte{}
+	needs := []string{"werkzeug", "jinja2", "markupsafe", "itsdangerous", "click", "blinker"}
 	for _, name := range append(needs, "flask") {
 		var wheel bytes.Buffer
 		zipper := zip.NewWriter(&wheel)
@@ -55,16 +59,21 @@ func (u *user) flaskIndex() map[string][]byte {
 			return err
 		}
 		u.must(fs.WalkDir(os.DirFS(packages), name, func(path string, _ fs.DirEntry, err error) error {
-			if content, readErr := os.ReadFile(filepath.Join(packages, path)); err == nil && readErr == nil && strings.HasSuffix(path, ".py") {
+			content, readErr := os.ReadFile(filepath.Join(packages, path))
+			if err == nil && readErr == nil && strings.HasSuffix(path, ".py") {
 				return add(path, content)
 			}
 			return err
 		}))
-		metadata, info, file := "Metadata-Version: 2.1\nName: "+name+"\nVersion: 1.0\n", name+"-1.0.dist-info/", "/"+name+"-1.0-py3-none-any.whl"
+		metadata := "Metadata-Version: 2.1\nName: " + name + "\nVersion: 1.0\n"
+		info := name + "-1.0.dist-info/"
+		file := "/" + name + "-1.0-py3-none-any.whl"
 		if name == "flask" {
 			metadata += "Requires-Dist: " + strings.Join(needs, "\nRequires-Dist: ") + "\n"
 		}
-		u.must(add(info+"METADATA", []byte(metadata)), add(info+"WHEEL", []byte("Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")), add(info+"RECORD", nil), zipper.Close())
+		u.must(add(info+"METADATA", []byte(metadata)),
+			add(info+"WHEEL", []byte("Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")),
+			add(info+"RECORD", nil), zipper.Close())
 		files[file], files["/simple/"+name+"/"] = wheel.Bytes(), []byte(`<!DOCTYPE html><a href="`+file+`">wheel</a>`)
 	}
 	return files
@@ -86,7 +95,11 @@ func TestChatCarriesOutEverydayRequests(t *testing.T) {
 		python("address.py"), end,
 		shellCall("ls -a ~"), end,
 		shellCall("python3 -m venv --without-pip v && v/bin/python -c 'import flask'"),
-		toolCall("run_shell", toolArguments{"timeout": 120, "command": "pip --isolated --disable-pip-version-check --python v/bin/python install --no-compile -i http://index.test:" + port + "/simple --trusted-host index.test flask"}),
+		toolCall("run_shell", toolArguments{
+			"timeout": 120,
+			"command": "pip --isolated --disable-pip-version-check --python v/bin/python install " +
+				"--no-compile -i http://index.test:" + port + "/simple --trusted-host index.test flask",
+		}),
 		toolCall("write_file", toolArguments{"path": "app.py", "content": string(app)}),
 		toolCall("run_shell", toolArguments{"command": "v/bin/python app.py", "background": true, "timeout": 60}), end,
 		python("stories.py"), end,
@@ -97,8 +110,10 @@ func TestChatCarriesOutEverydayRequests(t *testing.T) {
 	w.types("y\r", "Your address is "+worldAddress, end.Text, "you> ")
 	w.types("list files in the home directory\r", "╭─ result", "│ ..", end.Text, "you> ")
 
-	w.types("create a simple flask app and run it\r", "No module named 'flask'", "connect to index.test:"+port, "[y/N] ")
-	shown := w.types("yes\r", "Successfully installed", "╭─ write_file app.py", "listening on port 5000", end.Text, "you> ")
+	w.types("create a simple flask app and run it\r",
+		"No module named 'flask'", "connect to index.test:"+port, "[y/N] ")
+	shown := w.types("yes\r", "Successfully installed",
+		"╭─ write_file app.py", "listening on port 5000", end.Text, "you> ")
 	link := regexp.MustCompile(`Port 5000 is at (http://(\w+\.localhost:(\d+))/)`).FindStringSubmatch(shown)
 	if link == nil || !strings.Contains(provider.Requests()[8].Text(), link[1]) {
 		t.Fatalf("the user and the model were not both told the URL: %q", link)
@@ -110,7 +125,8 @@ func TestChatCarriesOutEverydayRequests(t *testing.T) {
 	response, err := new(http.Transport).RoundTrip(request)
 	u.must(err)
 	defer response.Body.Close()
-	if page, err := io.ReadAll(response.Body); err != nil || !strings.HasPrefix(string(page), "Flask from /workspace/v/") {
+	page, err := io.ReadAll(response.Body)
+	if err != nil || !strings.HasPrefix(string(page), "Flask from /workspace/v/") {
 		t.Errorf("the page is %q, %v", page, err)
 	}
 
@@ -119,7 +135,8 @@ func TestChatCarriesOutEverydayRequests(t *testing.T) {
 
 	w.types("draw something\r", "Image saved: ")
 	path := strings.TrimSpace(w.types("", "\r\n"))
-	if image, err := os.ReadFile(path); err != nil || !bytes.HasPrefix(image, []byte("\x89PNG")) || !strings.HasSuffix(path, "/plots/1.png") {
+	if image, err := os.ReadFile(path); err != nil ||
+		!bytes.HasPrefix(image, []byte("\x89PNG")) || !strings.HasSuffix(path, "/plots/1.png") {
 		t.Errorf("%s holds %q, %v", path, image, err)
 	}
 	w.types("", "you> ")
@@ -149,7 +166,8 @@ func TestOnlyAnAnswerToAQuestionAnswersIt(t *testing.T) {
 	w.types("\x03", "spaces: cancelled", "you> ")
 
 	// A program in the background does not break into a line.
-	w.types("(until [ -e /mnt/s/go ]; do sleep 0.02; done; "+fetch("news")+"top.json >got; touch done) &\r", "it said: ", "you> ")
+	w.types("(until [ -e /mnt/s/go ]; do sleep 0.02; done; "+fetch("news")+"top.json >got; touch done) &\r",
+		"it said: ", "you> ")
 	w.types("until [ -e done ]; do ", "done ]; do ")
 	u.write("shared/go", "")
 	w.types("", "waits for an answer", "you> until")

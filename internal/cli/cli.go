@@ -74,7 +74,8 @@ func (a *app) rootCommand() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Run code, with no server:", a.execCommand(), a.shellCommand(), a.desktopCommand(), a.runCommand(), a.imageCommand(), a.doctorCommand())
+	group("Run code, with no server:", a.execCommand(), a.shellCommand(),
+		a.desktopCommand(), a.runCommand(), a.imageCommand(), a.doctorCommand())
 	group("Agents:", a.solveCommand(), a.chatCommand(), a.evalCommand(), a.mcpCommand())
 	group("Operate a server:", a.serveCommand(), a.keysCommand(), a.consoleCommand())
 	group("Work with a server's spaces:", a.createCommand(), a.listCommand(), a.copyCommand(), a.removeCommand(),

@@ -29,7 +29,9 @@ func (a *app) newClient() (*client.Client, error) {
 func (a *app) remoteHost(server *client.Client) host.Host { return remote.New(server, a.note) }
 
 // onServer adapts a command that works with a server's spaces.
-func (a *app) onServer(run func(ctx context.Context, server *client.Client, args []string) error) func(*cobra.Command, []string) error {
+func (a *app) onServer(
+	run func(ctx context.Context, server *client.Client, args []string) error,
+) func(*cobra.Command, []string) error {
 	return interruptible(func(ctx context.Context, args []string) error {
 		server, err := a.newClient()
 		if err != nil {

@@ -33,7 +33,8 @@ func registerChoices(command *cobra.Command) {
 		if name == "policy" { // it may be a file
 			directive = cobra.ShellCompDirectiveDefault
 		}
-		_ = command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, directive)) // the flag exists, and has no completion yet
+		// The flag exists, and has no completion yet.
+		_ = command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, directive))
 	}
 	for _, below := range command.Commands() {
 		registerChoices(below)

@@ -59,7 +59,8 @@ func splitLocation(text string) (id, path string) {
 func openIfFile(ctx context.Context, server *client.Client, id, name string) (io.ReadCloser, error) {
 	content, err := server.ReadFile(ctx, id, name)
 	if protocol.CodeOf(err) == protocol.CodeValidation {
-		if _, listErr := server.ListFiles(ctx, id, name, false); listErr == nil || protocol.CodeOf(listErr) == protocol.CodeTooLarge {
+		_, listErr := server.ListFiles(ctx, id, name, false)
+		if listErr == nil || protocol.CodeOf(listErr) == protocol.CodeTooLarge {
 			return nil, nil
 		}
 	}
@@ -78,7 +79,8 @@ func (a *app) upload(ctx context.Context, server *client.Client, source, id, tar
 	switch {
 	case existing != nil:
 		_ = existing.Close()
-	case err == nil, protocol.CodeOf(err) == protocol.CodeFileNotFound && !info.IsDir() && strings.HasSuffix(target, "/"):
+	case err == nil, protocol.CodeOf(err) == protocol.CodeFileNotFound && !info.IsDir() &&
+		strings.HasSuffix(target, "/"):
 		target += separatorAfter(target) + baseName(source)
 	case protocol.CodeOf(err) != protocol.CodeFileNotFound:
 		return err

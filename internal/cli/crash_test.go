@@ -66,12 +66,15 @@ func TestAfterKill9AllThatWasAcknowledgedIsThereAndNothingIsOrphaned(t *testing.
 	first.end(syscall.SIGKILL)
 	// With no pool, whatever uses the data directory is the dead server's.
 	second := u.serve("--pool-size", "0")
-	u.eventually("the dead server's processes are gone", func() bool { return !slices.ContainsFunc(processes, isRunning) })
+	u.eventually("the dead server's processes are gone", func() bool {
+		return !slices.ContainsFunc(processes, isRunning)
+	})
 	u.eventually("its cgroups, mounts and loop devices are gone", func() bool { return len(u.holdings(owner)) == 0 })
 	u.eventually("its claim is gone", func() bool { return !slices.Contains(u.owners(), owner) })
 
 	c := second.client()
-	if run, err := c.GetRun(t.Context(), id, finished.ID); err != nil || !run.Succeeded() || run.Events[0].Stdout != "written\n" {
+	if run, err := c.GetRun(t.Context(), id, finished.ID); err != nil ||
+		!run.Succeeded() || run.Events[0].Stdout != "written\n" {
 		t.Errorf("the finished run reads %+v, %v", run, err)
 	}
 	if run, err := c.GetRun(t.Context(), id, inFlight); err != nil || run.Status != protocol.RunError {

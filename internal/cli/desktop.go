@@ -89,5 +89,6 @@ func (a *app) printDesktop(id string, links protocol.Desktop) error {
 		SpaceID string `json:"spaceId"`
 		protocol.Desktop
 	}{id, links}
-	return a.printResult(result, []string{"Space", id}, []string{"Desktop", links.VNCURL}, []string{"Editor", links.EditorURL}, []string{"DevTools", links.CDPURL})
+	return a.printResult(result, []string{"Space", id}, []string{"Desktop", links.VNCURL},
+		[]string{"Editor", links.EditorURL}, []string{"DevTools", links.CDPURL})
 }

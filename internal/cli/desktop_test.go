@@ -24,7 +24,8 @@ func TestALocalDesktopIsServedUntilCtrlCAndThenCopiedOut(t *testing.T) {
 	u.must(err)
 	defer socket.CloseNow() //nolint:errcheck // the command has closed it by then
 	var answer struct{ Result struct{ Product string } }
-	u.must(wsjson.Write(t.Context(), socket, map[string]any{"id": 1, "method": "Browser.getVersion"}), wsjson.Read(t.Context(), socket, &answer))
+	u.must(wsjson.Write(t.Context(), socket, map[string]any{"id": 1, "method": "Browser.getVersion"}),
+		wsjson.Read(t.Context(), socket, &answer))
 	if code := desktop.end(syscall.SIGINT); code != 0 || answer.Result.Product == "" {
 		t.Errorf("the browser said %+v, and the command exited with %d: %s", answer, code, &desktop.stderr)
 	}

@@ -40,8 +40,9 @@ func (a *app) doctorCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Show what this machine can enforce, and how to fix the rest",
-		Long:  "Start a space, run a command in it, and show which backend is used and why, and\nhow each limit is enforced. Exits 1 if spaces cannot be isolated here.",
-		Args:  argsBetween(0, 0),
+		Long: "Start a space, run a command in it, and show which backend is used and why, and\n" +
+			"how each limit is enforced. Exits 1 if spaces cannot be isolated here.",
+		Args: argsBetween(0, 0),
 		RunE: interruptible(func(ctx context.Context, _ []string) error {
 			found := diagnosis{Version: version(), DataDir: a.config.DataDir}
 			err := a.diagnose(ctx, &found)
@@ -85,7 +86,8 @@ func (a *app) diagnose(ctx context.Context, found *diagnosis) error {
 	}
 	var output capture
 	event, err := trial.Exec(ctx, space.Command{
-		Argv: []string{"sh", "-c", `echo ok >trial && cat trial`}, Stdout: &output, Stderr: &output, Timeout: time.Minute,
+		Argv:   []string{"sh", "-c", `echo ok >trial && cat trial`},
+		Stdout: &output, Stderr: &output, Timeout: time.Minute,
 	})
 	text, _ := output.text()
 	if err == nil && (!event.Success || text != "ok\n") {
@@ -122,7 +124,9 @@ func (d diagnosis) rows() [][]string {
 	if d.Traits != nil {
 		rows = append(rows, []string{"backend", d.Backend}, []string{"why", d.Why}, []string{"isolation", d.Isolation})
 		for _, limit := range engine.Limits(*d.Traits) {
-			rows = append(rows, []string{limit.Name, strings.TrimSuffix(string(limit.Enforcement)+": "+limit.Means, ": ")})
+			rows = append(rows, []string{
+				limit.Name, strings.TrimSuffix(string(limit.Enforcement)+": "+limit.Means, ": "),
+			})
 			if limit.Fix != "" {
 				rows = append(rows, []string{"", "fix: " + limit.Fix})
 			}
@@ -134,7 +138,9 @@ func (d diagnosis) rows() [][]string {
 		if !d.WarmStarts {
 			rows = append(rows, []string{"warm starts", "no: " + d.WhyCold})
 		} else if d.OK {
-			rows = append(rows, []string{"warm starts", "yes: Python programs are forked from an interpreter that has started"})
+			rows = append(rows, []string{
+				"warm starts", "yes: Python programs are forked from an interpreter that has started",
+			})
 		}
 	}
 	if d.WeakLimits && d.Unlimited() {

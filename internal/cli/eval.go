@@ -56,15 +56,18 @@ Exits 0 if every problem was graded, whatever the rates, 1 if not, and 2 on bad 
 	set := command.Flags()
 	parsedFlag(set, &e.evaluator.Jobs, config.ParseCount, "jobs", "`number` of problems to work on at once (default 1)")
 	parsedFlag(set, &e.limit, config.ParseCount, "limit", "take only this `number` of problems, from the start")
-	parsedFlag(set, &e.evaluator.MaxAttempts, solve.ParseAttempts, "max-attempts", "the most attempts at a problem, a `number` (default MAX_REFLEXION_ATTEMPTS, or 3)")
+	parsedFlag(set, &e.evaluator.MaxAttempts, solve.ParseAttempts, "max-attempts",
+		"the most attempts at a problem, a `number` (default MAX_REFLEXION_ATTEMPTS, or 3)")
 	set.BoolVar(&e.evaluator.Swarm, "swarm", false, "solve tasks with an Architect, a Coder, a Critic and Security")
 	set.StringVar(&e.resume, "resume", "", "continue the evaluation with this `id`")
 	a.addModelFlags(set, &e.choice)
 	e.roles = addRoleModelFlag(set)
 	e.flags = addSpaceFlags(set)
-	parsedFlag(set, &e.flags.timeout, config.ParseDuration, "timeout", "`duration` allowed to each program and each grader (default SANDBOX_TIMEOUT_SECONDS, or 5s)")
+	parsedFlag(set, &e.flags.timeout, config.ParseDuration, "timeout",
+		"`duration` allowed to each program and each grader (default SANDBOX_TIMEOUT_SECONDS, or 5s)")
 	set.BoolVar(&e.flags.remote, "remote", false, "make the spaces on the server")
-	set.Lookup("memory").Usage = "memory limit, a `size` such as 1g (default for a task SANDBOX_MEMORY_LIMIT_MB, or 512m)"
+	set.Lookup(
+		"memory").Usage = "memory limit, a `size` such as 1g (default for a task SANDBOX_MEMORY_LIMIT_MB, or 512m)"
 	set.Lookup("cpus").Usage = "CPU limit, a `number` (default for a task SANDBOX_CPU_LIMIT, or 0.5)"
 	config.AddFlags(set, config.Sandboxes)
 	return command

@@ -19,11 +19,16 @@ func (a *app) printReport(report eval.Report) error {
 			first, final = "fault", "fault"
 			a.note("%s: %s", result.ID, result.Fault)
 		}
-		rows = append(rows, append([]string{result.ID, first, final}, costCells(result.Attempts, result.DurationMs, result.Usage)...))
+		rows = append(rows,
+			append([]string{result.ID, first, final}, costCells(result.Attempts, result.DurationMs, result.Usage)...))
 	}
-	rows = append(rows, nil, []string{"TOTAL", "FIRST (95% INTERVAL)", "FINAL (95% INTERVAL)", "FAULTS", "ATTEMPTS", "TIME", "TOKENS IN", "TOKENS OUT"})
+	rows = append(rows, nil, []string{
+		"TOTAL", "FIRST (95% INTERVAL)", "FINAL (95% INTERVAL)",
+		"FAULTS", "ATTEMPTS", "TIME", "TOKENS IN", "TOKENS OUT",
+	})
 	if len(report.Kinds) > 1 {
-		rows = append(rows, totalRow("tasks", report.Kinds[eval.Task]), totalRow("scenarios", report.Kinds[eval.Scenario]))
+		rows = append(rows, totalRow("tasks", report.Kinds[eval.Task]),
+			totalRow("scenarios", report.Kinds[eval.Scenario]))
 	}
 	return a.printResult(report, append(rows, totalRow("all", report.Summary))...)
 }
@@ -41,5 +46,7 @@ func totalRow(name string, summary eval.Summary) []string {
 
 func costCells(attempts int, durationMs int64, usage llm.Usage) []string {
 	took := (time.Duration(durationMs) * time.Millisecond).Round(100 * time.Millisecond)
-	return []string{strconv.Itoa(attempts), took.String(), strconv.Itoa(usage.InputTokens), strconv.Itoa(usage.OutputTokens)}
+	return []string{
+		strconv.Itoa(attempts), took.String(), strconv.Itoa(usage.InputTokens), strconv.Itoa(usage.OutputTokens),
+	}
 }

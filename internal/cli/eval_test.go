@@ -21,7 +21,9 @@ scenarios:
 `
 	one := llmtest.JSON(map[string]string{"code": "x = 1"})
 	provider := llmtest.New(t, llmtest.OpenAI, one, llmtest.Reply{Wait: make(chan struct{})},
-		llmtest.Reply{Status: http.StatusBadRequest, Text: "out of order"}, llmtest.Reply{Text: `{"operations": [{"type": "shell", "command": "touch a"}]}`}, one)
+		llmtest.Reply{Status: http.StatusBadRequest, Text: "out of order"}, llmtest.Reply{
+			Text: `{"operations": [{"type": "shell", "command": "touch a"}]}`,
+		}, one)
 	u := newUser(t).with(append(provider.Env(), "SANDBOX_TIMEOUT_SECONDS=60")...)
 	u.run("eval", "absent.yaml").exits(2, "no suite")
 	u.write("suite.yaml", suite)
@@ -29,7 +31,8 @@ scenarios:
 	first := u.start("eval", "--limit", "3", "--max-attempts", "1", "suite.yaml")
 	u.eventually("the second task is asked for", func() bool { return len(provider.Requests()) == 2 })
 	code := first.end(syscall.SIGINT)
-	hint := regexp.MustCompile(`2 of 3 problems have no verdict; to go on: spaces (eval --resume evl_\w+)\n`).FindStringSubmatch(first.stderr.String())
+	hint := regexp.MustCompile(`2 of 3 problems have no verdict; to go on: spaces (eval --resume evl_\w+)\n`).
+		FindStringSubmatch(first.stderr.String())
 	if code != 130 || hint == nil {
 		t.Fatalf("exit code %d, stderr: %s", code, &first.stderr)
 	}
@@ -43,13 +46,17 @@ scenarios:
 	u.run(resume...).exits(1, "two: ", "out of order", "1 of 3 problems")
 
 	table := strings.Join(strings.Fields(u.run(resume...).exits(0).stdout), " ")
-	for _, want := range []string{`one\x1b[2J pass pass 1 `, "two fail fail 1 ", "scenarios 1/1 ", "all 2/3 66.7% (20.8-93.9) 2/3 66.7% (20.8-93.9) 0 3 "} {
+	for _, want := range []string{
+		`one\x1b[2J pass pass 1 `, "two fail fail 1 ", "scenarios 1/1 ",
+		"all 2/3 66.7% (20.8-93.9) 2/3 66.7% (20.8-93.9) 0 3 ",
+	} {
 		if !strings.Contains(table, want) {
 			t.Errorf("no %q in: %s", want, table)
 		}
 	}
 	report := decodeLines[eval.Report](u.run(append(resume, "--json")...).exits(0))[0]
-	if report.Problems != 3 || report.Final.Passed != 2 || report.Usage.InputTokens != 3*llmtest.InputTokens || !strings.Contains(report.Results[1].Reason, "AssertionError") {
+	if report.Problems != 3 || report.Final.Passed != 2 || report.Usage.InputTokens != 3*llmtest.InputTokens ||
+		!strings.Contains(report.Results[1].Reason, "AssertionError") {
 		t.Errorf("report: %+v", report)
 	}
 	u.wantNoOwners()

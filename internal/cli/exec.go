@@ -35,7 +35,8 @@ if stdin is a terminal, and denied if not.`,
 		Args: argsBetween(1, math.MaxInt),
 	}
 	command.Flags().SetInterspersed(false) // all that follows the program is the program's
-	flags := addRunnerFlags(command.Flags(), "kill the command after this `duration` (default: never; on a server, the most that the policy allows)")
+	flags := addRunnerFlags(command.Flags(),
+		"kill the command after this `duration` (default: never; on a server, the most that the policy allows)")
 	command.RunE = func(command *cobra.Command, argv []string) error {
 		ctx, signals := relaySignals(command.Context())
 		flags.engine.SkipTrial = true
@@ -48,7 +49,9 @@ if stdin is a terminal, and denied if not.`,
 	return command
 }
 
-func (a *app) exec(ctx context.Context, target host.Space, flags *spaceFlags, argv []string, signals *signalRelay) error {
+func (a *app) exec(
+	ctx context.Context, target host.Space, flags *spaceFlags, argv []string, signals *signalRelay,
+) error {
 	command := space.Command{
 		Argv: argv, Timeout: flags.timeout, Signals: signals.forwarded, Typed: flags.shellInput,
 		Stdin: commandInput(a.stdin), Stdout: pipeWriter{a.stdout}, Stderr: pipeWriter{a.stderr},
@@ -111,14 +114,17 @@ func (a *app) exec(ctx context.Context, target host.Space, flags *spaceFlags, ar
 func (a *app) noteCommonMistake(argv []string, code int, flags *spaceFlags) {
 	const notFound = 127
 	if code == notFound && len(argv) == 1 && strings.Contains(argv[0], " ") {
-		a.note("the command runs with no shell; for one: spaces exec -- %s", shellrule.Join([]string{"sh", "-c", argv[0]}))
+		a.note("the command runs with no shell; for one: spaces exec -- %s",
+			shellrule.Join([]string{"sh", "-c", argv[0]}))
 		return
 	}
-	if flags.spaceID != "" || flags.options.Image != "" || len(flags.copies)+len(flags.mounts)+len(flags.options.Volumes) > 0 {
+	if flags.spaceID != "" || flags.options.Image != "" ||
+		len(flags.copies)+len(flags.mounts)+len(flags.options.Volumes) > 0 {
 		return // the file may be there
 	}
 	for _, arg := range argv {
-		if info, err := os.Stat(arg); err == nil && info.Mode().IsRegular() && filepath.IsLocal(arg) && (arg != argv[0] || code == notFound) {
+		info, err := os.Stat(arg)
+		if err == nil && info.Mode().IsRegular() && filepath.IsLocal(arg) && (arg != argv[0] || code == notFound) {
 			a.note("a space starts empty; if the command needs your %s, give --copy .", shellrule.Join([]string{arg}))
 			return
 		}
@@ -131,7 +137,9 @@ func (a *app) printDenial(err error) error {
 	if !a.json || !ok || refusal.Code != protocol.CodePolicyDenied {
 		return nil
 	}
-	event := protocol.Event{Type: protocol.EventPolicyDenied, Timestamp: time.Now().UTC(), OperationType: protocol.OpShell}
+	event := protocol.Event{
+		Type: protocol.EventPolicyDenied, Timestamp: time.Now().UTC(), OperationType: protocol.OpShell,
+	}
 	event.Rule, _ = refusal.Details["rule"].(string)
 	event.Reason, _ = refusal.Details["reason"].(string)
 	event.Suggestion, _ = refusal.Details["suggestion"].(string)
@@ -144,7 +152,8 @@ func (a *app) noteBlocked(hosts []string, flags *spaceFlags) {
 	}
 	advice := "allow a host with --allow-net " + shellrule.Join(hosts[:1])
 	if flags.spaceID != "" {
-		advice = "see why with `spaces audit " + flags.spaceID + "`, or make a space with --allow-net " + shellrule.Join(hosts[:1])
+		advice = "see why with `spaces audit " + flags.spaceID +
+			"`, or make a space with --allow-net " + shellrule.Join(hosts[:1])
 	}
 	a.note("%s", termtext.Line("the space was kept from "+strings.Join(hosts, ", ")+"; "+advice))
 }
@@ -153,7 +162,8 @@ func (a *app) noteBlocked(hosts []string, flags *spaceFlags) {
 // a background job gets SIGTTIN, and is stopped, if it reads its terminal.
 func commandInput(stdin *os.File) io.Reader {
 	descriptor := int(stdin.Fd())
-	if mode, err := unix.FcntlInt(uintptr(descriptor), unix.F_GETFL, 0); err != nil || mode&unix.O_ACCMODE == unix.O_WRONLY {
+	if mode, err := unix.FcntlInt(uintptr(descriptor), unix.F_GETFL, 0); err != nil ||
+		mode&unix.O_ACCMODE == unix.O_WRONLY {
 		return nil // as nohup leaves it
 	}
 	if _, err := unix.IoctlGetWinsize(descriptor, unix.TIOCGWINSZ); err != nil {

@@ -21,10 +21,12 @@ func TestExecPassesBytesArgumentsAndTheExitCode(t *testing.T) {
 		u.run("exec", place, "--", "sh", "-c", "echo oops >&2; exit 7").exits(7, "oops").prints("")
 		u.run("exec", place, "--", "no-such-program").exits(127, "no-such-program")
 		u.run("exec", place, "--", "while").exits(127, "while")
-		u.with("MINE=passed", "SECRET=kept").run("exec", place, "--env", `V=a "b",$c`, "--env", "MINE", "--", "sh", "-c", `echo "$V|$MINE|$SECRET"`).
+		u.with("MINE=passed", "SECRET=kept").run("exec", place, "--env", `V=a "b",$c`,
+			"--env", "MINE", "--", "sh", "-c", `echo "$V|$MINE|$SECRET"`).
 			exits(0).prints(`a "b",$c|passed|` + "\n")
 
-		event := decodeLines[protocol.Event](u.run("exec", place, "--json", "--", "sh", "-c", `printf 'x\377'; exit 3`).exits(3))[0]
+		event := decodeLines[protocol.Event](
+			u.run("exec", place, "--json", "--", "sh", "-c", `printf 'x\377'; exit 3`).exits(3))[0]
 		if event.ExitCode != 3 || event.Success || event.StdoutBase64 != "eP8=" {
 			u.Errorf("got %+v", event)
 		}
@@ -33,7 +35,8 @@ func TestExecPassesBytesArgumentsAndTheExitCode(t *testing.T) {
 
 func TestExecSaysWhyItEndedACommand(t *testing.T) {
 	eachPlace(t, func(u *user, place string) {
-		u.run("exec", place, "--timeout", "1s", "--", "sh", "-c", "echo hi; sleep 30").exits(124, "timed out").prints("hi\n")
+		u.run("exec", place, "--timeout", "1s", "--", "sh", "-c", "echo hi; sleep 30").
+			exits(124, "timed out").prints("hi\n")
 		hog := `[ "$PWD" = /workspace ] && exec dd if=/dev/zero of=/dev/null bs=256M count=100`
 		u.run("exec", place, "--memory", "64m", "--", "sh", "-c", hog).exits(137, "out of memory")
 	})
@@ -66,7 +69,8 @@ func TestExecCopiesInAndOutButFollowsNoLinkOut(t *testing.T) {
 	eachPlace(t, func(u *user, place string) {
 		u.write("tools/go.sh", "#!/bin/sh\ncat in.txt /tmp/b.txt sub/in.txt >made; ln -s /etc/hostname leak; exit 3")
 		u.write("in.txt", "A")
-		u.run("exec", place, "--copy", "tools", "--copy", "in.txt", "--copy", "in.txt:/tmp/b.txt", "--copy", "in.txt:sub/", "--out", "out", "--", "tools/go.sh").
+		u.run("exec", place, "--copy", "tools", "--copy", "in.txt", "--copy",
+			"in.txt:/tmp/b.txt", "--copy", "in.txt:sub/", "--out", "out", "--", "tools/go.sh").
 			exits(3, "skipped leak")
 		u.wantFile("out/made", "AAA")
 		if _, err := os.Lstat(u.dir + "/out/leak"); err == nil {
@@ -139,10 +143,12 @@ func TestExecCleansUpWhenItsReaderLeavesOrItIsInterrupted(t *testing.T) {
 
 func TestDoctorTriesASpaceAndFailsIfItCannot(t *testing.T) {
 	u := newUser(t)
-	if report := u.run("doctor").line(); !strings.Contains(report, "ran a command") || !strings.Contains(report, "memory") {
+	report := u.run("doctor").line()
+	if !strings.Contains(report, "ran a command") || !strings.Contains(report, "memory") {
 		t.Errorf("got %s", report)
 	}
-	if report := u.run("doctor", "--json", "--guest-path", "missing").exits(1, "missing").stdout; !strings.Contains(report, `"ok":false`) {
+	if report := u.run("doctor", "--json", "--guest-path", "missing").
+		exits(1, "missing").stdout; !strings.Contains(report, `"ok":false`) {
 		t.Errorf("got %s", report)
 	}
 	u.wantNoOwners()

@@ -36,7 +36,8 @@ func badInputf(format string, args ...any) error { return badInput{fmt.Errorf(fo
 
 func failureCode(err error) exitCode {
 	code := protocol.CodeOf(err)
-	if errors.As(err, new(badInput)) || code == protocol.CodeValidation || code == protocol.CodeTooLarge || code == protocol.CodeImageNotFound {
+	if errors.As(err, new(badInput)) || code == protocol.CodeValidation ||
+		code == protocol.CodeTooLarge || code == protocol.CodeImageNotFound {
 		return exitBadInput
 	}
 	return exitFailed

@@ -37,7 +37,9 @@ func newUser(t *testing.T) *user {
 	t.Helper()
 	guest := nativetest.GuestPath(t)
 	u := &user{T: t, program: buildtest.Spaces(t), dir: t.TempDir(), dataDir: machinetest.TempDir(t)}
-	u.env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "AGENT_SPACES_") }),
+	u.env = append(slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, "AGENT_SPACES_")
+	}),
 		"AGENT_SPACES_DATA_DIR="+u.dataDir, "AGENT_SPACES_GUEST_PATH="+guest, "XDG_CONFIG_HOME="+t.TempDir(),
 		"DOCKER_HOST=unix://"+u.dir+"/none") // never the engine of whoever runs the tests
 	t.Cleanup(func() { u.must(datadir.RemoveTree(u.dataDir)) })
@@ -102,8 +104,10 @@ func (u *user) feed(stdin string, args ...string) result {
 // exits checks the code, and that stderr holds each of the given texts.
 func (r result) exits(code int, said ...string) result {
 	r.Helper()
-	if r.code != code || slices.ContainsFunc(said, func(text string) bool { return !strings.Contains(r.stderr, text) }) {
-		r.Fatalf("spaces %q: want code %d and %q, got code %d\nstdout: %.500s\nstderr: %s", r.args, code, said, r.code, r.stdout, r.stderr)
+	if r.code != code ||
+		slices.ContainsFunc(said, func(text string) bool { return !strings.Contains(r.stderr, text) }) {
+		r.Fatalf("spaces %q: want code %d and %q, got code %d\nstdout: %.500s\nstderr: %s",
+			r.args, code, said, r.code, r.stdout, r.stderr)
 	}
 	return r
 }

@@ -25,19 +25,23 @@ func (a *app) imageCommand() *cobra.Command {
 		Use:     "image",
 		Aliases: []string{"images"},
 		Short:   "Pull, import, build, list and remove images",
-		Long:    "Manage the images that spaces start from. Each backend has its own, and a server\non this machine can use them at once.",
-		Args:    cobra.NoArgs,
-		RunE:    func(command *cobra.Command, _ []string) error { return command.Help() },
+		Long: "Manage the images that spaces start from. " +
+			"Each backend has its own, and a server\non this machine can use them at once.",
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
 	config.AddFlags(image.PersistentFlags(), config.Sandboxes)
 	config.AddFlags(image.PersistentFlags(), config.Store)
 	_ = image.PersistentFlags().MarkHidden("image") // it has no bearing here
-	image.AddCommand(a.imageListCommand(), a.imagePullCommand(), a.imageImportCommand(), a.imageBuildCommand(), a.imageRemoveCommand())
+	image.AddCommand(a.imageListCommand(), a.imagePullCommand(),
+		a.imageImportCommand(), a.imageBuildCommand(), a.imageRemoveCommand())
 	return image
 }
 
 // An imageMaker makes an image for a backend.
-type imageMaker func(ctx context.Context, backend sandbox.Backend, args []string, progress sandbox.Progress) (sandbox.Image, error)
+type imageMaker func(
+	ctx context.Context, backend sandbox.Backend, args []string, progress sandbox.Progress,
+) (sandbox.Image, error)
 
 // makingImage returns a command that runs an imageMaker, and prints what it made.
 func (a *app) makingImage(add imageMaker) func(*cobra.Command, []string) error {
@@ -51,7 +55,9 @@ func (a *app) makingImage(add imageMaker) func(*cobra.Command, []string) error {
 		if err != nil {
 			return err
 		}
-		return a.printResult(protocol.Image{Name: made.Name, Kind: protocol.KindImage, Size: made.Size, CreatedAt: made.CreatedAt.UTC()}, []string{made.Name})
+		return a.printResult(protocol.Image{
+			Name: made.Name, Kind: protocol.KindImage, Size: made.Size, CreatedAt: made.CreatedAt.UTC(),
+		}, []string{made.Name})
 	})
 }
 
@@ -61,9 +67,12 @@ func (a *app) imagePullCommand() *cobra.Command {
 		Short:   "Fetch an image from a registry, with your Docker credentials",
 		Example: "  spaces image pull python:3.13-slim",
 		Args:    argsBetween(1, 1),
-		RunE: a.makingImage(func(ctx context.Context, backend sandbox.Backend, args []string, progress sandbox.Progress) (sandbox.Image, error) {
-			return backend.Images().Pull(ctx, args[0], progress)
-		}),
+		RunE: a.makingImage(
+			func(
+				ctx context.Context, backend sandbox.Backend, args []string, progress sandbox.Progress,
+			) (sandbox.Image, error) {
+				return backend.Images().Pull(ctx, args[0], progress)
+			}),
 	}
 }
 
@@ -80,7 +89,9 @@ engine, and needs no NAME.`,
 	}
 }
 
-func (a *app) importImage(ctx context.Context, backend sandbox.Backend, args []string, progress sandbox.Progress) (sandbox.Image, error) {
+func (a *app) importImage(
+	ctx context.Context, backend sandbox.Backend, args []string, progress sandbox.Progress,
+) (sandbox.Image, error) {
 	source, name := args[0], args[len(args)-1]
 	if original, ok := strings.CutPrefix(source, fromDocker); ok {
 		if len(args) == 1 {
@@ -92,7 +103,8 @@ func (a *app) importImage(ctx context.Context, backend sandbox.Backend, args []s
 	case len(args) == 1:
 		return sandbox.Image{}, badInputf("the image needs a name; try: spaces image import %s NAME", source)
 	case source == "-" && term.IsTerminal(int(a.stdin.Fd())):
-		return sandbox.Image{}, badInputf("stdin is a terminal; pipe an archive in, as in: docker save IMAGE | spaces image import - %s", name)
+		return sandbox.Image{}, badInputf(
+			"stdin is a terminal; pipe an archive in, as in: docker save IMAGE | spaces image import - %s", name)
 	case source == "-":
 		return backend.Images().Import(ctx, cancellable(ctx, a.stdin), name, progress)
 	}
@@ -102,12 +114,15 @@ func (a *app) importImage(ctx context.Context, backend sandbox.Backend, args []s
 	}
 	defer archive.Close()
 	if info, err := archive.Stat(); err == nil && info.IsDir() {
-		return sandbox.Image{}, badInputf("%s is a directory; try: tar -C %s -c . | spaces image import - %s", source, source, name)
+		return sandbox.Image{}, badInputf("%s is a directory; try: tar -C %s -c . | spaces image import - %s",
+			source, source, name)
 	}
 	return backend.Images().Import(ctx, archive, name, progress)
 }
 
-func importFromDocker(ctx context.Context, backend sandbox.Backend, original, name string, progress sandbox.Progress) (made sandbox.Image, err error) {
+func importFromDocker(
+	ctx context.Context, backend sandbox.Backend, original, name string, progress sandbox.Progress,
+) (made sandbox.Image, err error) {
 	progress("asking Docker for "+original, 0, 0)
 	err = docker.Save(ctx, original, func(archive io.Reader) (err error) {
 		made, err = backend.Images().Import(ctx, archive, name, progress)
@@ -126,14 +141,17 @@ func (a *app) imageBuildCommand() *cobra.Command {
 			"a display and VS Code. For the native backend it is then imported.",
 		ValidArgs: []string{"standard", "desktop"},
 		Args:      cobra.MatchAll(argsBetween(0, 1), cobra.OnlyValidArgs),
-		RunE: a.makingImage(func(ctx context.Context, backend sandbox.Backend, args []string, progress sandbox.Progress) (sandbox.Image, error) {
-			options.Desktop = slices.Contains(args, "desktop")
-			built, err := docker.Build(ctx, options, progress)
-			if err != nil || backend.Traits().Backend == docker.Name {
-				return built, err
-			}
-			return importFromDocker(ctx, backend, built.Name, built.Name, progress)
-		}),
+		RunE: a.makingImage(
+			func(
+				ctx context.Context, backend sandbox.Backend, args []string, progress sandbox.Progress,
+			) (sandbox.Image, error) {
+				options.Desktop = slices.Contains(args, "desktop")
+				built, err := docker.Build(ctx, options, progress)
+				if err != nil || backend.Traits().Backend == docker.Name {
+					return built, err
+				}
+				return importFromDocker(ctx, backend, built.Name, built.Name, progress)
+			}),
 	}
 	command.Flags().StringVar(&options.Base, "base", "", "Debian `image` to build on, in place of the usual one")
 	command.Flags().StringVar(&options.Network, "network", "", "Docker `network` for the build, such as host")

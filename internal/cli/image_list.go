@@ -21,7 +21,9 @@ import (
 func formatSize(bytes int64) string { return units.HumanSizeWithPrecision(float64(bytes), 3) }
 
 func (a *app) imageListCommand() *cobra.Command {
-	command := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List images and snapshots", Args: argsBetween(0, 0)}
+	command := &cobra.Command{
+		Use: "ls", Aliases: []string{"list"}, Short: "List images and snapshots", Args: argsBetween(0, 0),
+	}
 	onServer := command.Flags().Bool("remote", false, "list the server's")
 	command.RunE = interruptible(func(ctx context.Context, _ []string) error {
 		list := a.localImages
@@ -73,7 +75,10 @@ func (a *app) remoteImages(ctx context.Context) ([]protocol.Image, error) {
 }
 
 func (a *app) imageRemoveCommand() *cobra.Command {
-	command := &cobra.Command{Use: "rm [flags] NAME...", Aliases: []string{"remove"}, Short: "Remove images and snapshots", Args: argsBetween(1, 1<<20)}
+	command := &cobra.Command{
+		Use: "rm [flags] NAME...", Aliases: []string{"remove"},
+		Short: "Remove images and snapshots", Args: argsBetween(1, 1<<20),
+	}
 	onServer := command.Flags().Bool("remote", false, "remove the server's")
 	command.RunE = interruptible(func(ctx context.Context, names []string) error {
 		remove := a.removeLocalImage
@@ -117,7 +122,9 @@ func (a *app) removeLocalImage(ctx context.Context, name string) error {
 		keyID = localUser.KeyID
 	}
 	backend := e.Backend.Traits().Backend
-	if slices.ContainsFunc(snapshots, func(s store.Snapshot) bool { return s.Name == bare && s.KeyID == keyID && s.Backend == backend }) {
+	if slices.ContainsFunc(snapshots, func(s store.Snapshot) bool {
+		return s.Name == bare && s.KeyID == keyID && s.Backend == backend
+	}) {
 		return a.removeSnapshot(ctx, dir, name)
 	}
 	return a.nameConversations(dir, e.Spaces.Images().Remove(ctx, localUser, name))
@@ -128,7 +135,8 @@ func (a *app) removeLocalImage(ctx context.Context, name string) error {
 func (a *app) removeSnapshot(ctx context.Context, dir datadir.Dir, name string) error {
 	lock, err := dir.Lock("server")
 	if errors.Is(err, datadir.ErrLocked) {
-		return fmt.Errorf("snapshot %q is in the care of the running server; try: spaces image rm --remote %s", name, name)
+		return fmt.Errorf("snapshot %q is in the care of the running server; try: spaces image rm --remote %s",
+			name, name)
 	} else if err != nil {
 		return err
 	}

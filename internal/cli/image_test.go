@@ -31,7 +31,8 @@ func (u *user) busyboxRoot() string {
 	archive := tar.NewWriter(&packed)
 	u.must(archive.WriteHeader(&tar.Header{Name: "bin/sh", Mode: 0o755, Size: int64(len(program))}))
 	_, err = archive.Write(program)
-	u.must(errors.Join(err, archive.WriteHeader(&tar.Header{Name: "bin/cat", Typeflag: tar.TypeLink, Linkname: "bin/sh"}), archive.Close()))
+	u.must(errors.Join(err,
+		archive.WriteHeader(&tar.Header{Name: "bin/cat", Typeflag: tar.TypeLink, Linkname: "bin/sh"}), archive.Close()))
 	return packed.String()
 }
 
@@ -71,7 +72,8 @@ func TestAnImageWithOnlyAStaticShellServesUntilNothingStandsOnIt(t *testing.T) {
 	u := newUser(t)
 	u.feed(u.busyboxRoot(), "image", "import", "-", "tiny").exits(0).prints("tiny\n")
 	u.wantListed("tiny", true)
-	if report := u.run("doctor", "--json", "--image", "tiny").line(); !strings.Contains(report, `"image":"tiny"`) || strings.Contains(report, "toolchains") {
+	report := u.run("doctor", "--json", "--image", "tiny").line()
+	if !strings.Contains(report, `"image":"tiny"`) || strings.Contains(report, "toolchains") {
 		t.Errorf("want the image named, and none of the host's toolchains; got %s", report)
 	}
 	s := u.serve()

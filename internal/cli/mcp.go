@@ -30,7 +30,8 @@ The space is made at the first call, and destroyed at the end of input or on a s
   spaces mcp --copy . --out results --allow-net api.example.com`,
 		Args: argsBetween(0, 0),
 	}
-	flags := addRunnerFlags(command.Flags(), "`duration` after which a call that gives no timeout is ended (default: the policy's)")
+	flags := addRunnerFlags(command.Flags(),
+		"`duration` after which a call that gives no timeout is ended (default: the policy's)")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		ctx, _ := relaySignals(command.Context())
 		if !a.canPrompt() {
@@ -64,7 +65,9 @@ func (m *mcpRun) serve(ctx context.Context) error {
 	if m.canPrompt() {
 		m.note("waiting for an MCP host's messages on stdin; see: spaces mcp --help")
 	}
-	err := mcpserver.ServeStream(ctx, version(), mcpserver.SpaceProvider{Open: m.open, Capabilities: m.capabilities, HasBrowser: m.hasBrowser}, m.stdin, m.stdout)
+	err := mcpserver.ServeStream(ctx, version(), mcpserver.SpaceProvider{
+		Open: m.open, Capabilities: m.capabilities, HasBrowser: m.hasBrowser,
+	}, m.stdin, m.stdout)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.spaces != nil {
@@ -115,7 +118,8 @@ func (m *mcpRun) capabilities(ctx context.Context) (granted []protocol.Capabilit
 	return granted
 }
 
-// hasBrowser looks in a space of its own, unless one is given, so that an MCP host which only lists the tools holds none.
+// hasBrowser looks in a space of its own, unless one is given,
+// so that an MCP host which only lists the tools holds none.
 func (m *mcpRun) hasBrowser(ctx context.Context) (bool, error) {
 	spaces, err := m.host(ctx)
 	if err != nil {

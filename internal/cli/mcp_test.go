@@ -21,7 +21,8 @@ func (u *user) startMCP(flags ...string) *process {
 		want = "from capabilities import http"
 	}
 	p := u.start(append([]string{"mcp"}, flags...)...)
-	p.request("initialize", `{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"a","version":"1"}}`, want)
+	p.request("initialize",
+		`{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"a","version":"1"}}`, want)
 	return p
 }
 
@@ -47,7 +48,8 @@ func TestTheOfficialTypeScriptClientWorksOverStdio(t *testing.T) {
 	}
 	u := newUser(t)
 	u.write("ask.yaml", "shell: {approvalRequired: [rm]}")
-	node := exec.CommandContext(t.Context(), "node", "../server/mcpserver/testdata/client.mjs", "stdio", u.program, "mcp", "--policy", filepath.Join(u.dir, "ask.yaml"))
+	node := exec.CommandContext(t.Context(), "node", "../server/mcpserver/testdata/client.mjs",
+		"stdio", u.program, "mcp", "--policy", filepath.Join(u.dir, "ask.yaml"))
 	node.Env = u.env
 	if output, err := node.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)

@@ -12,7 +12,9 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-var errRemoteMount = badInputf("--mount shows a path of this machine, so it is for local spaces only; use --copy, or a --volume that the server's configuration names")
+var errRemoteMount = badInputf(
+	"--mount shows a path of this machine, so it is for local spaces only; " +
+		"use --copy, or a --volume that the server's configuration names")
 
 // parseMount reads SOURCE[:TARGET][:ro], where the source is a path or a volume's name.
 func parseMount(text string) (source, target string, readOnly bool, err error) {
@@ -50,7 +52,9 @@ func (f *spaceFlags) addMount(text string) error {
 	if _, err := os.Stat(source); err != nil {
 		return err
 	}
-	f.mounts = append(f.mounts, sandbox.Mount{Source: source, Target: protocol.Volume{Path: target}.Target(), ReadOnly: readOnly})
+	f.mounts = append(f.mounts, sandbox.Mount{
+		Source: source, Target: protocol.Volume{Path: target}.Target(), ReadOnly: readOnly,
+	})
 	return nil
 }
 

@@ -19,7 +19,9 @@ func (u *user) configured(text string) *user {
 }
 
 func TestExecObeysNamedPoliciesFilesAndTheCeiling(t *testing.T) {
-	u := newUser(t).configured("policies: {quiet: {shell: {blockedPatterns: [date]}}}\npolicyCeiling: {shell: {blockedPatterns: [id], maxTimeout: 20m}}")
+	u := newUser(t).configured(
+		"policies: {quiet: {shell: {blockedPatterns: [date]}}}\n" +
+			"policyCeiling: {shell: {blockedPatterns: [id], maxTimeout: 20m}}")
 	u.serve()
 	u.write("cat.json", `{"base": "quiet", "shell": {"allowedCommands": ["cat"]}}`)
 	u.write("long.yaml", "shell: {maxTimeout: 1h}")
@@ -50,8 +52,11 @@ func TestAMessagesOwnPolicyWinsOverTheFlags(t *testing.T) {
 	u := newUser(t)
 	u.write("p.yaml", "shell: {blockedPatterns: [date], approvalRequired: [id]}")
 	var input, got string
-	for _, space := range []string{`{}`, `{"policyOverrides": {"shell": {"blockedPatterns": []}}}`, `{"policy": "standard"}`} {
-		input += `{"space": ` + space + `, "operations": [{"type": "shell", "command": "date"}, {"type": "shell", "command": "id"}]}` + "\n"
+	for _, space := range []string{
+		`{}`, `{"policyOverrides": {"shell": {"blockedPatterns": []}}}`, `{"policy": "standard"}`,
+	} {
+		input += `{"space": ` + space +
+			`, "operations": [{"type": "shell", "command": "date"}, {"type": "shell", "command": "id"}]}` + "\n"
 	}
 	for _, run := range decodeLines[protocol.Run](u.feed(input, "run", "--policy", "p.yaml", "-").exits(1)) {
 		got += fmt.Sprint(run.Events[0].Success, run.Events[1].Success, ";")
@@ -66,13 +71,18 @@ func TestAllowNetAddsToThePolicysHosts(t *testing.T) {
 	u.serve()
 	u.write("own.yaml", "network: {allowedDomains: [own.test]}")
 	u.write("off.yaml", "network: {enabled: false, allowedDomains: [own.test]}")
-	for policy, own := range map[string][]string{"standard": nil, "permissive": {"*:*"}, "ci": {"ci.test"}, "own.yaml": {"own.test"}, "off.yaml": nil} {
-		space := decodeLines[protocol.Space](u.run("create", "--json", "--policy", policy, "--allow-net", "a.test", "--allow-net", "b.test:22").exits(0))[0]
-		if got := space.PolicyOverrides.Network; !*got.Enabled || !slices.Equal(got.AllowedDomains, append(own, "a.test", "b.test:22")) {
+	for policy, own := range map[string][]string{
+		"standard": nil, "permissive": {"*:*"}, "ci": {"ci.test"}, "own.yaml": {"own.test"}, "off.yaml": nil,
+	} {
+		space := decodeLines[protocol.Space](u.run("create", "--json", "--policy",
+			policy, "--allow-net", "a.test", "--allow-net", "b.test:22").exits(0))[0]
+		got := space.PolicyOverrides.Network
+		if !*got.Enabled || !slices.Equal(got.AllowedDomains, append(own, "a.test", "b.test:22")) {
 			t.Errorf("%s: got %+v", policy, got)
 		}
 	}
-	u.with("AGENT_SPACES_CONFIG=").run("create", "--policy", "ci", "--allow-net", "a.test").exits(0, "only the server knows")
+	u.with("AGENT_SPACES_CONFIG=").run("create", "--policy", "ci", "--allow-net", "a.test").
+		exits(0, "only the server knows")
 	u.run("create", "--allow-net", "https://a.test/x").exits(2, "--allow-net")
 	u.run("exec", "--space", "spc_1", "--allow-net", "a.test", "true").exits(125, "go with --space")
 }
@@ -81,7 +91,8 @@ func TestExecReachesAnAllowedHostAndNamesABlockedOne(t *testing.T) {
 	if _, err := exec.LookPath("curl"); err != nil {
 		t.Skip("needs curl on PATH")
 	}
-	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hello") }))
+	site := httptest.NewServer(
+		http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hello") }))
 	defer site.Close()
 	host := strings.Replace(site.Listener.Addr().String(), "127.0.0.1", "site.test", 1)
 	u := newUser(t).configured("network: {hosts: {site.test: 127.0.0.1}}")

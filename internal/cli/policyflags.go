@@ -27,14 +27,18 @@ type policyFlags struct {
 
 func (p *policyFlags) addTo(set *pflag.FlagSet) {
 	set.StringVar(&p.given, "policy", "", "the policy, as `NAME|FILE`; a file is YAML or JSON (default standard)")
-	set.Func("allow-net", "let the space reach a `HOST`, such as example.com, *.example.com or db:5432; may be repeated", p.addHosts)
+	set.Func("allow-net",
+		"let the space reach a `HOST`, such as example.com, *.example.com or db:5432; may be repeated", p.addHosts)
 }
 
 func (p *policyFlags) addHosts(text string) error {
 	for host := range strings.SplitSeq(text, ",") {
 		hosts := []string{strings.TrimSpace(host)}
 		var presets *policy.Catalog
-		if _, err := presets.Resolve(policy.Default, protocol.PolicyOverrides{Network: protocol.NetworkPolicy{AllowedDomains: hosts}}); err != nil {
+		_, err := presets.Resolve(policy.Default, protocol.PolicyOverrides{
+			Network: protocol.NetworkPolicy{AllowedDomains: hosts},
+		})
+		if err != nil {
 			_, problem, _ := strings.Cut(err.Error(), ": ") // after a field's name, which the user did not type
 			return errors.New(problem)
 		}
@@ -45,7 +49,8 @@ func (p *policyFlags) addHosts(text string) error {
 
 // namesFile goes by the spelling alone, so that no file in the working directory can stand in for a name.
 func namesFile(text string) bool {
-	return strings.Contains(text, "/") || slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(text)))
+	return strings.Contains(text, "/") ||
+		slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(text)))
 }
 
 func (a *app) loadPolicy(p *policyFlags, remote bool) (err error) {
@@ -74,7 +79,8 @@ func (p *policyFlags) merge(name string, overrides protocol.PolicyOverrides) (st
 		chosen = policy.Named{Base: name}
 	}
 	if len(p.hosts) > 0 {
-		chosen.Network.Enabled, chosen.Network.AllowedDomains = new(true), slices.Concat(p.allowedHosts(chosen), p.hosts)
+		chosen.Network.Enabled, chosen.Network.AllowedDomains = new(true),
+			slices.Concat(p.allowedHosts(chosen), p.hosts)
 	}
 	return chosen.Base, policy.Merge(chosen.PolicyOverrides, overrides)
 }

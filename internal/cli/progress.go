@@ -57,8 +57,10 @@ func (m *progressMeter) draw(done, total int64) {
 	if m.bar == nil || m.bar.GetMax64() != total && total > 0 {
 		m.clearBar()
 		m.bar = progressbar.NewOptions64(total,
-			progressbar.OptionSetWriter(m.app.stderr), progressbar.OptionThrottle(redrawInterval), progressbar.OptionSetPredictTime(false),
-			progressbar.OptionSetRenderBlankState(true), progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionShowBytes(total < 0))
+			progressbar.OptionSetWriter(m.app.stderr), progressbar.OptionThrottle(redrawInterval),
+			progressbar.OptionSetPredictTime(false),
+			progressbar.OptionSetRenderBlankState(true),
+			progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionShowBytes(total < 0))
 	}
 	_ = m.bar.Set64(done) // a bar that cannot be drawn must not fail the job
 }

@@ -41,7 +41,8 @@ Exits 0 if every operation succeeded, 1 if not, and 2 on bad input.`,
 		RunE: interruptible(func(ctx context.Context, args []string) error { return b.run(ctx, args[0]) }),
 	}
 	parsedFlag(command.Flags(), &b.jobs, config.ParseCount, "jobs", "`number` of messages to run at once (default 1)")
-	b.flags = addRunnerFlags(command.Flags(), "`duration` allowed to each command that gives no timeout (default: the policy's)")
+	b.flags = addRunnerFlags(command.Flags(),
+		"`duration` allowed to each command that gives no timeout (default: the policy's)")
 	return command
 }
 
@@ -68,7 +69,8 @@ func (b *batchRun) run(ctx context.Context, path string) error {
 		return badInputf("--jobs is at most %d", maxJobs)
 	}
 	if slices.Contains([]string{".py", ".js", ".ts", ".sh"}, filepath.Ext(path)) {
-		b.note("warning: run reads operations in JSON; to run a program: spaces exec --copy %s -- COMMAND", shellrule.Join([]string{path}))
+		b.note("warning: run reads operations in JSON; to run a program: spaces exec --copy %s -- COMMAND",
+			shellrule.Join([]string{path}))
 	}
 	input := b.stdin
 	b.name = "stdin"
@@ -128,7 +130,8 @@ func (b *batchRun) runAll(ctx context.Context, input io.Reader) error {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case empty:
-		return badInputf(`%s holds no message; one looks like {"operations": [{"type": "shell", "command": "ls"}]}`, b.name)
+		return badInputf(`%s holds no message; one looks like {"operations": [{"type": "shell", "command": "ls"}]}`,
+			b.name)
 	case worst != 0:
 		return worst
 	}

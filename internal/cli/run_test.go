@@ -29,7 +29,9 @@ func (r result) wantRuns(want ...string) {
 
 func TestRunGivesEachMessageAFreshSpaceAndKeepsTheOrder(t *testing.T) {
 	eachPlace(t, func(u *user, place string) {
-		u.write("in.jsonl", messageLine("slow", "sleep 0.5; touch a; ls")+messageLine("b", "touch b; ls")+messageLine("c", "touch c; ls"))
+		u.write("in.jsonl",
+			messageLine("slow", "sleep 0.5; touch a; ls")+
+				messageLine("b", "touch b; ls")+messageLine("c", "touch c; ls"))
 		u.run("run", place, "--jobs", "2", "in.jsonl").exits(0).wantRuns("slow=a", "b=b", "c=c")
 	})
 }
@@ -39,7 +41,8 @@ func TestRunExitsWithTheWorstOutcomeAndNamesBadLines(t *testing.T) {
 	good, failing := messageLine("good", "echo 1"), messageLine("failing", "echo 2; false")
 	bad := `{"operations": [{"type": "shell", "command": "echo ran"}, {"type": "shell", "comand": "x"}]}` + "\n"
 	u.feed(good+failing, "run", "-").exits(1).wantRuns("good=1", "failing=2")
-	u.feed(failing+"\n"+bad+good[:20]+"\n"+good, "run", "-").exits(2, "line 3", "comand", "line 4").wantRuns("failing=2", "good=1")
+	u.feed(failing+"\n"+bad+good[:20]+"\n"+good, "run", "-").
+		exits(2, "line 3", "comand", "line 4").wantRuns("failing=2", "good=1")
 	u.feed(`{"space": {"image": "py:3"}, `+good[1:], "run", "-").exits(2, "line 1", "py:3").prints("")
 	u.feed("\n", "run", "-").exits(2, "no message")
 	u.run("run", "missing.json").exits(2, "missing.json")
@@ -49,9 +52,11 @@ func TestRunExitsWithTheWorstOutcomeAndNamesBadLines(t *testing.T) {
 
 func TestRunFlagsFillInWhatAMessageLeavesOut(t *testing.T) {
 	u := newUser(t)
-	input := `[{"id": "own", "space": {"env": {"A": "own"}}, "operations": [{"type": "shell", "command": "sleep 1.2; echo $A $B", "timeout": 30000}]},` +
+	input := `[{"id": "own", "space": {"env": {"A": "own"}}, "operations": ` +
+		`[{"type": "shell", "command": "sleep 1.2; echo $A $B", "timeout": 30000}]},` +
 		messageLine("flags", "echo $A $B; sleep 20; echo late") + "]"
-	u.feed(input, "run", "--jobs", "2", "--env", "A=a", "--env", "B=b", "--timeout", "1", "-").exits(1).wantRuns("own=own b", "flags=a b")
+	u.feed(input, "run", "--jobs", "2", "--env", "A=a", "--env", "B=b", "--timeout", "1", "-").
+		exits(1).wantRuns("own=own b", "flags=a b")
 }
 
 func TestRunCopiesInAndOutForEachMessage(t *testing.T) {

@@ -43,7 +43,8 @@ func (s *server) begin(spaceID, command string) (runID string, ended <-chan prot
 		})
 		done <- run
 	}()
-	if runID = <-started; runID == "" {
+	runID = <-started
+	if runID == "" {
 		s.Fatalf("the run printed nothing: %+v", <-done)
 	}
 	return runID, done
@@ -95,11 +96,13 @@ func TestTheLinkToTheConsoleSignsInOnceAndStaysOutOfLogsThatOthersCouldUse(t *te
 	for _, want := range []int{http.StatusOK, http.StatusUnauthorized} {
 		response, err := http.Post(page+"console/session", "application/json", strings.NewReader(`{"code":"`+code+`"}`))
 		u.must(err)
-		if response.Body.Close(); response.StatusCode != want || status(page) != http.StatusOK {
+		response.Body.Close()
+		if response.StatusCode != want || status(page) != http.StatusOK {
 			t.Errorf("%s: got %s, want %d", local.ConsoleURL, response.Status, want)
 		}
 	}
-	if local.end(syscall.SIGINT); strings.Contains(local.stderr.String(), code) {
+	local.end(syscall.SIGINT)
+	if strings.Contains(local.stderr.String(), code) {
 		t.Error("the code was logged")
 	}
 	behindProxy := []string{"--preview-domain", "https://previews.example", "--allow-weak-limits"}
@@ -116,10 +119,12 @@ func TestRedirectedOutputHoldsNoSecretAndACommandMakesALink(t *testing.T) {
 		t.Helper()
 		page, code, _ := strings.Cut(link, "#code=")
 		for _, want := range []string{want, "has been used"} {
-			response, err := http.Post(page+"console/session", "application/json", strings.NewReader(`{"code":"`+code+`"}`))
+			response, err := http.Post(page+"console/session",
+				"application/json", strings.NewReader(`{"code":"`+code+`"}`))
 			u.must(err)
 			text, err := io.ReadAll(response.Body)
-			if u.must(err, response.Body.Close()); !strings.Contains(string(text), want) {
+			u.must(err, response.Body.Close())
+			if !strings.Contains(string(text), want) {
 				t.Errorf("%s: got %s, want %s", link, text, want)
 			}
 		}
@@ -128,7 +133,8 @@ func TestRedirectedOutputHoldsNoSecretAndACommandMakesALink(t *testing.T) {
 	signsIn(link, `"admin":true`)
 	secret := u.run("keys", "create", "ci").line()
 	ordinary := u.with("AGENT_SPACES_API_KEY=" + secret)
-	signsIn(decodeLines[struct{ ConsoleURL string }](ordinary.run("console", "--json").exits(0))[0].ConsoleURL, `"name":"ci","admin":false`)
+	signsIn(decodeLines[struct{ ConsoleURL string }](ordinary.run("console", "--json").exits(0))[0].ConsoleURL,
+		`"name":"ci","admin":false`)
 
 	u.must(server.cmd.Process.Signal(syscall.SIGTERM))
 	rest, err := io.ReadAll(server.lines)
@@ -136,7 +142,9 @@ func TestRedirectedOutputHoldsNoSecretAndACommandMakesALink(t *testing.T) {
 	u.must(err, unread)
 	server.wait()
 	printed += string(rest) + server.stderr.String()
-	for _, hidden := range []string{"#code=", link[strings.Index(link, "=")+1:], strings.TrimSpace(string(key)), secret} {
+	for _, hidden := range []string{
+		"#code=", link[strings.Index(link, "=")+1:], strings.TrimSpace(string(key)), secret,
+	} {
 		if strings.Contains(printed, hidden) {
 			t.Errorf("%s is in:\n%s", hidden, printed)
 		}
@@ -157,7 +165,8 @@ func TestATerminalIsShownTheNewKeyAndALink(t *testing.T) {
 func TestRevokingAKeyInAnotherProcessEndsItsCommand(t *testing.T) {
 	u := newUser(t)
 	u.serve()
-	running := u.with("AGENT_SPACES_API_KEY="+u.run("keys", "create", "ci").line()).start("exec", "--remote", "--", "sh", "-c", "echo begun; sleep 25")
+	running := u.with("AGENT_SPACES_API_KEY="+u.run("keys", "create", "ci").line()).
+		start("exec", "--remote", "--", "sh", "-c", "echo begun; sleep 25")
 	u.must(running.stdin.Close())
 	running.readLine()
 	u.run("keys", "revoke", "ci").exits(0)
@@ -179,7 +188,9 @@ func TestShutdownFailsReadinessAndLetsRunsFinishWithinTheGrace(t *testing.T) {
 	_, short := server.begin(id, "echo begun; sleep 1; echo done | tee kept")
 	_, long := server.begin(id, "echo begun; sleep 25")
 	u.must(server.cmd.Process.Signal(syscall.SIGTERM))
-	u.eventually("readiness fails", func() bool { return status(server.URL+"/health/ready") == http.StatusServiceUnavailable })
+	u.eventually("readiness fails", func() bool {
+		return status(server.URL+"/health/ready") == http.StatusServiceUnavailable
+	})
 
 	if run := <-short; !run.Succeeded() || run.Events[0].Stdout != "begun\ndone\n" {
 		t.Errorf("the short run ended as %+v", run)

@@ -61,7 +61,8 @@ func (a *app) runInteractive(ctx context.Context, target host.Space, flags *spac
 	signal.Notify(resized, syscall.SIGWINCH)
 	defer signal.Stop(resized)
 	shell, release, err := target.OpenTerminal(ctx, protocol.ProcessOptions{
-		Command: execUserShell, PTY: true, TerminalSize: a.terminalSize(), Env: mergeEnv(map[string]string{"TERM": terminalType()}, flags.options.Env),
+		Command: execUserShell, PTY: true, TerminalSize: a.terminalSize(),
+		Env: mergeEnv(map[string]string{"TERM": terminalType()}, flags.options.Env),
 	})
 	if err != nil {
 		return err

@@ -188,7 +188,8 @@ func TestOnDockerProcessesAndTheirOutputOutliveTheServer(t *testing.T) {
 		s = u.serve(flags...)
 	}
 	u.must(s.client().WriteProcess(ctx, busy, echo.ID, protocol.ProcessInput{Data: "alive", Close: true}))
-	if echoed, result := follow(busy, echo.ID), follow(done, ended.ID); echoed != "terminated killed alive" || result != "result\n" {
+	echoed, result := follow(busy, echo.ID), follow(done, ended.ID)
+	if echoed != "terminated killed alive" || result != "result\n" {
 		t.Errorf("got %q and %q", echoed, result)
 	}
 	if got, err := s.client().GetSpace(ctx, idle); err != nil || got.Status != protocol.SpacePaused {

@@ -29,7 +29,10 @@ func (a *app) snapshotCommand() *cobra.Command {
 }
 
 func (a *app) forkCommand() *cobra.Command {
-	command := &cobra.Command{Use: "fork [flags] ID", Short: "Make a space with another's files and settings, and print its id", Args: argsBetween(1, 1)}
+	command := &cobra.Command{
+		Use: "fork [flags] ID", Short: "Make a space with another's files and settings, and print its id",
+		Args: argsBetween(1, 1),
+	}
 	var options protocol.ForkOptions
 	command.Flags().StringVar(&options.Name, "name", "", "the new space's `name`")
 	parsedFlag(command.Flags(), &options.TTLSeconds, parseTTL, "ttl", ttlHelp)

@@ -23,7 +23,8 @@ func TestMountsAreLocalAndVolumesComeFromTheConfiguration(t *testing.T) {
 	u.write("etc/data/a", "given\n")
 	u.write("etc/c.yaml", "volumes: {sets: {path: data, readOnly: true}}")
 	u.write("etc/absent.yaml", "volumes: {sets: {path: nowhere}}")
-	u.run("exec", "--mount", "etc/data:in:ro", "--", "sh", "-c", "cat in/a; touch in/b").exits(1, "Read-only").prints("given\n")
+	u.run("exec", "--mount", "etc/data:in:ro", "--", "sh", "-c", "cat in/a; touch in/b").
+		exits(1, "Read-only").prints("given\n")
 	u.run("exec", "--mount", "nowhere:/in", "--", "true").exits(125, "nowhere")
 	u.run("exec", "--mount", "etc", "--", "true").exits(125, "SRC:DST")
 	u.run("exec", "--mount", "etc:/proc", "--", "true").exits(125, "--mount", "would cover")
@@ -33,6 +34,7 @@ func TestMountsAreLocalAndVolumesComeFromTheConfiguration(t *testing.T) {
 	u.run("exec", "--remote", "--mount", "etc:/in", "--", "true").exits(125, "local spaces only")
 	u.run("create", "--mount", "etc:/in").exits(2, "local spaces only")
 	for _, place := range []string{"--remote", "--config=etc/c.yaml"} {
-		u.run("exec", place, "--volume", "sets:rw", "--", "sh", "-c", "cat /mnt/sets/a; touch /mnt/sets/b").exits(1, "Read-only").prints("given\n")
+		u.run("exec", place, "--volume", "sets:rw", "--", "sh", "-c", "cat /mnt/sets/a; touch /mnt/sets/b").
+			exits(1, "Read-only").prints("given\n")
 	}
 }

@@ -57,9 +57,12 @@ Exits 0 if a program worked, 1 if none did, and 2 on bad input.`,
 	}
 	set := command.Flags()
 	set.Func("test", "`file` of code that runs after the program, in its namespace, and must pass", s.readTest)
-	set.Func("language", "`name` of the program's language: python, typescript or shell (default python)", s.setLanguage)
-	parsedFlag(set, &s.options.MaxAttempts, solve.ParseAttempts, "max-attempts", "the most programs to write, a `number` (default MAX_REFLEXION_ATTEMPTS, or 3)")
-	set.BoolVar(&s.options.Swarm, "swarm", false, "have an Architect plan, and a Critic and Security review each program")
+	set.Func("language",
+		"`name` of the program's language: python, typescript or shell (default python)", s.setLanguage)
+	parsedFlag(set, &s.options.MaxAttempts, solve.ParseAttempts, "max-attempts",
+		"the most programs to write, a `number` (default MAX_REFLEXION_ATTEMPTS, or 3)")
+	set.BoolVar(&s.options.Swarm, "swarm", false,
+		"have an Architect plan, and a Critic and Security review each program")
 	set.StringVar(&s.resume, "resume", "", "continue the failed or interrupted task with this `id`")
 	a.addModelFlags(set, &s.choice)
 	s.roles = addRoleModelFlag(set)
@@ -81,7 +84,9 @@ func (s *solveRun) readTest(path string) error {
 }
 
 func (s *solveRun) setLanguage(name string) error {
-	aliases := map[string]protocol.Language{"py": protocol.Python, "ts": protocol.TypeScript, "sh": protocol.Shell, "bash": protocol.Shell}
+	aliases := map[string]protocol.Language{
+		"py": protocol.Python, "ts": protocol.TypeScript, "sh": protocol.Shell, "bash": protocol.Shell,
+	}
 	name = strings.ToLower(name)
 	s.options.Language = cmp.Or(aliases[name], protocol.Language(name))
 	return nil
@@ -156,7 +161,9 @@ func (s *solveRun) run(ctx context.Context, args []string) error {
 }
 
 // configureSolver gives the solver the spaces that the flags describe.
-func (s *solveRun) configureSolver(ctx context.Context, solver *solve.Engine, spaces host.Host, settings solve.Settings) error {
+func (s *solveRun) configureSolver(
+	ctx context.Context, solver *solve.Engine, spaces host.Host, settings solve.Settings,
+) error {
 	runner := settings.Runner(spaces, s.flags.merge(nil), s.flags.timeout)
 	// Without a TTL, a server's space would long outlive a solve that is killed.
 	runner.Options.TTLSeconds = new(int64((runner.Timeout + time.Hour).Seconds()))

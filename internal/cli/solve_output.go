@@ -88,10 +88,12 @@ func (s *solveRun) showEvent(event protocol.TaskEvent, limit int) {
 	case protocol.TaskResult:
 		result := event.Result
 		if result.Problem == "" {
-			s.printProgress(fmt.Sprintf("Attempt %d worked, in %d ms.", event.Attempt, result.DurationMs), tool.Clip(result.Stderr, maxShownOutput))
+			s.printProgress(fmt.Sprintf("Attempt %d worked, in %d ms.", event.Attempt, result.DurationMs),
+				tool.Clip(result.Stderr, maxShownOutput))
 			return
 		}
-		s.printProgress(fmt.Sprintf("Attempt %d failed. %s", event.Attempt, result.Problem), tool.Clip(result.Stdout, maxShownOutput))
+		s.printProgress(fmt.Sprintf("Attempt %d failed. %s", event.Attempt, result.Problem),
+			tool.Clip(result.Stdout, maxShownOutput))
 		s.printProgress("", tool.Clip(result.Stderr, maxShownOutput))
 	}
 }
@@ -105,7 +107,8 @@ func (s *solveRun) printOutcome(task protocol.Task, failure error) (err error) {
 		_, err = io.WriteString(pipeWriter{s.stdout}, termtext.Block(task.Stdout))
 	}
 	usage := task.Usage
-	summary := fmt.Sprintf("Status: %s. Model calls: %d. Tokens: %d in, %d out.", task.Status, usage.Calls, usage.InputTokens, usage.OutputTokens)
+	summary := fmt.Sprintf("Status: %s. Model calls: %d. Tokens: %d in, %d out.",
+		task.Status, usage.Calls, usage.InputTokens, usage.OutputTokens)
 	if task.Status == protocol.TaskFailed || task.Status == protocol.TaskInterrupted {
 		summary += " To go on: spaces solve --resume " + task.ID
 	}

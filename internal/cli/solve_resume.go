@@ -114,10 +114,13 @@ func (s *solveRun) restoreTask(ctx context.Context, ledger tasks.Ledger) (*solve
 			continue
 		}
 		if flag.Withheld {
-			return nil, badInputf("task %s had --env %s, whose value is never saved; give it again, as --env %[2]s=VALUE", state.ID, flag.Value)
+			return nil, badInputf(
+				"task %s had --env %s, whose value is never saved; give it again, as --env %[2]s=VALUE",
+				state.ID, flag.Value)
 		}
 		if err := s.flags.set.Set(flag.Name, flag.Value); err != nil {
-			return nil, badInputf("task %s cannot go on as it was started: %w; mend that, or give another --%s", state.ID, err, flag.Name)
+			return nil, badInputf("task %s cannot go on as it was started: %w; mend that, or give another --%s",
+				state.ID, err, flag.Name)
 		}
 	}
 	s.config, err = config.Load(s.flags.set)

@@ -27,11 +27,14 @@ func TestSolveCorrectsItselfAndCollectsOnlyWhatWorked(t *testing.T) {
 	eachPlace(t, func(u *user, place string) {
 		provider := llmtest.New(u.T, llmtest.Anthropic,
 			coded("open('junk', 'w') # \x1b[2J\nraise SystemExit('\\x1b[31m\\x9b')"), reflected,
-			coded("import helper, os\ntotal = helper.N * 2\nopen('total', 'w').write(str(total))\nprint('\\x1b[H\\x9b', 'sk-' in str(os.environ))"))
+			coded("import helper, os\ntotal = helper.N * 2\nopen('total', 'w').write(str(total))\n"+
+				"print('\\x1b[H\\x9b', 'sk-' in str(os.environ))"))
 		u.write("helper.py", "N = 21")
 		u.write("check.py", "assert total == 42")
-		first := u.with(provider.Env()...).run("solve", place, "--json", "--timeout=1m", "--copy", "helper.py", "--test", "check.py", "--out", "out", "double N")
-		task := decodeLines[protocol.Task](first.exits(0, "Attempt 1 failed", "Reflection:", "Attempt 2 of 3", "verified"))[0]
+		first := u.with(provider.Env()...).run("solve", place, "--json", "--timeout=1m",
+			"--copy", "helper.py", "--test", "check.py", "--out", "out", "double N")
+		task := decodeLines[protocol.Task](
+			first.exits(0, "Attempt 1 failed", "Reflection:", "Attempt 2 of 3", "verified"))[0]
 		if task.Stdout != "\x1b[H\u009b False\n" || !strings.Contains(provider.Requests()[0].Text(), "helper.py") {
 			u.Errorf("got %+v", task)
 		}
@@ -76,7 +79,10 @@ func TestSolveGoesOnAfterAKillAtEveryStep(t *testing.T) {
 	gates := filepath.Join(u.dir, "gates")
 	u.must(os.Mkdir(gates, 0o777), os.Chmod(gates, 0o777))
 	const secret = "TOKEN=hunter2-secret"
-	args := []string{"solve", "--swarm", "--language=shell", "--timeout=1m", "--copy=input", "--mount=gates:/mnt/gates", "--role-model=security=guard", "--env=PASSED", "--env", secret, "show it"}
+	args := []string{
+		"solve", "--swarm", "--language=shell", "--timeout=1m", "--copy=input", "--mount=gates:/mnt/gates",
+		"--role-model=security=guard", "--env=PASSED", "--env", secret, "show it",
+	}
 	elsewhere, id := t.TempDir(), ""
 
 	for _, step := range []string{"architect", "program", "security", "cases", "run", "reflection", "revision"} {
@@ -124,7 +130,10 @@ func TestSolveGoesOnAfterAKillAtEveryStep(t *testing.T) {
 	task := decodeLines[protocol.Task](u.run(append(args, "--json")...).exits(0))[0]
 	mu.Lock()
 	defer mu.Unlock()
-	want := map[string]int{"architect scripted": 1, "program scripted": 1, "critic scripted": 2, "security guard": 2, "reflection scripted": 1, "revision scripted": 1}
+	want := map[string]int{
+		"architect scripted": 1, "program scripted": 1, "critic scripted": 2,
+		"security guard": 2, "reflection scripted": 1, "revision scripted": 1,
+	}
 	if task.Stdout != "copied\n14 on\n" || task.Usage.Calls != 8 || !maps.Equal(answered, want) {
 		t.Errorf("answered %v for %+v", answered, task)
 	}
@@ -136,7 +145,8 @@ func TestSolveGoesOnAfterAKillAtEveryStep(t *testing.T) {
 		u.must(err)
 		stored = append(stored, content...)
 	}
-	if !bytes.Contains(stored, []byte(id)) || bytes.Contains(stored, []byte("hunter2")) || bytes.Contains(stored, []byte(llmtest.Key)) {
+	if !bytes.Contains(stored, []byte(id)) || bytes.Contains(stored, []byte("hunter2")) ||
+		bytes.Contains(stored, []byte(llmtest.Key)) {
 		t.Error("the database lacks the task, or holds a secret")
 	}
 }
@@ -155,13 +165,17 @@ func TestSolveWorksBesideAServerWhoseTasksOutliveIt(t *testing.T) {
 	first := u.serve()
 	standing, err := first.client().CreateSpace(t.Context(), protocol.SpaceOptions{})
 	u.must(err)
-	served, err := first.client().CreateTask(t.Context(), protocol.TaskOptions{Task: "on the server", Language: protocol.Shell})
+	served, err := first.client().CreateTask(t.Context(), protocol.TaskOptions{
+		Task: "on the server", Language: protocol.Shell,
+	})
 	u.must(err)
 
-	local := decodeLines[protocol.Task](u.run("solve", "--json", "--language=sh", "fail").exits(1, "Attempt 1 of 1", "exit code 3", "--resume"))[0]
+	local := decodeLines[protocol.Task](
+		u.run("solve", "--json", "--language=sh", "fail").exits(1, "Attempt 1 of 1", "exit code 3", "--resume"))[0]
 	u.run("solve", "--language=sh", "--space", standing.ID, "fail").exits(1, "exit code 3")
 	u.run("exec", "--space", standing.ID, "--", "true").exits(0)
-	if _, err := first.client().ResumeTask(t.Context(), local.ID, protocol.TaskResumption{}); err == nil || !strings.Contains(err.Error(), "spaces solve --resume") {
+	_, err = first.client().ResumeTask(t.Context(), local.ID, protocol.TaskResumption{})
+	if err == nil || !strings.Contains(err.Error(), "spaces solve --resume") {
 		t.Errorf("the server resumed a task of the command line: %v", err)
 	}
 	if text := provider.Requests()[0].Text(); !strings.Contains(text, "1m0.5s") {
@@ -176,7 +190,8 @@ func TestSolveWorksBesideAServerWhoseTasksOutliveIt(t *testing.T) {
 	close(release)
 	_, err = second.ResumeTask(t.Context(), served.ID, protocol.TaskResumption{})
 	u.must(err)
-	if task, err := second.FollowTask(t.Context(), served.ID, nil); err != nil || task.Stdout != "served\n" || task.MaxAttempts != 1 {
+	if task, err := second.FollowTask(t.Context(), served.ID, nil); err != nil ||
+		task.Stdout != "served\n" || task.MaxAttempts != 1 {
 		t.Errorf("got %+v, %v", task, err)
 	}
 }
@@ -220,7 +235,8 @@ func TestACopiedDirectoryBringsAnAgentNoKeys(t *testing.T) {
 		for _, request := range provider.Requests()[before:] {
 			seen += request.Text()
 		}
-		if strings.Contains(seen, secret) || !strings.Contains(seen, "it came along") || strings.Count(got.stderr, "left out .env.local") != 1 {
+		if strings.Contains(seen, secret) || !strings.Contains(seen, "it came along") ||
+			strings.Count(got.stderr, "left out .env.local") != 1 {
 			t.Errorf("%s showed:\n%s", args[0], seen)
 		}
 	}

@@ -52,10 +52,14 @@ func addSpaceFlags(set *pflag.FlagSet) *spaceFlags {
 	f := &spaceFlags{set: set}
 	set.SortFlags = false
 	limits, defaults := &f.options.Limits, protocol.DefaultLimits()
-	parsedFlag(set, &limits.MemoryMB, config.ParseMegabytes, "memory", fmt.Sprintf("memory limit, a `size` such as 512m (default %dm)", defaults.MemoryMB))
-	parsedFlag(set, &limits.CPUs, config.ParseCPUs, "cpus", fmt.Sprintf("CPU limit, a `number` such as 0.5 (default %g)", defaults.CPUs))
-	parsedFlag(set, &limits.DiskMB, config.ParseMegabytes, "disk", fmt.Sprintf("disk limit, a `size` (default %dm)", defaults.DiskMB))
-	parsedFlag(set, &limits.Processes, config.ParseCount, "processes", fmt.Sprintf("limit on the `number` of processes and threads (default %d)", defaults.Processes))
+	parsedFlag(set, &limits.MemoryMB, config.ParseMegabytes, "memory",
+		fmt.Sprintf("memory limit, a `size` such as 512m (default %dm)", defaults.MemoryMB))
+	parsedFlag(set, &limits.CPUs, config.ParseCPUs, "cpus",
+		fmt.Sprintf("CPU limit, a `number` such as 0.5 (default %g)", defaults.CPUs))
+	parsedFlag(set, &limits.DiskMB, config.ParseMegabytes, "disk",
+		fmt.Sprintf("disk limit, a `size` (default %dm)", defaults.DiskMB))
+	parsedFlag(set, &limits.Processes, config.ParseCount, "processes",
+		fmt.Sprintf("limit on the `number` of processes and threads (default %d)", defaults.Processes))
 	f.policy.addTo(set)
 	set.Func("env", "set a variable, as `K=V`, or pass on your own, as K; may be repeated", f.addEnv)
 	set.Func("copy", "copy a file or directory in, as `SRC[:DST]`; may be repeated", func(text string) error {
@@ -65,12 +69,16 @@ func addSpaceFlags(set *pflag.FlagSet) *spaceFlags {
 	})
 	set.BoolVar(&f.copyAll, "copy-all", false, copyAllHelp)
 	set.Func("mount", "show a local path in a local space, as `SRC:DST[:ro]`; may be repeated", f.addMount)
-	set.Func("volume", "show a volume that the configuration names, as `NAME[:DST][:ro]` (default /mnt/NAME); may be repeated", f.addVolume)
-	set.Func("capability", "let code in the space import the capability with this `name`; may be repeated", func(name string) error {
-		f.options.Capabilities = append(f.options.Capabilities, config.CapabilityName(name))
-		return nil
-	})
-	set.StringVar((*string)(&f.options.User), "user", "", "`name` of the user that commands run as: agent or root (default agent, or the snapshot's)")
+	set.Func("volume",
+		"show a volume that the configuration names, as `NAME[:DST][:ro]` (default /mnt/NAME); may be repeated",
+		f.addVolume)
+	set.Func("capability",
+		"let code in the space import the capability with this `name`; may be repeated", func(name string) error {
+			f.options.Capabilities = append(f.options.Capabilities, config.CapabilityName(name))
+			return nil
+		})
+	set.StringVar((*string)(&f.options.User), "user", "",
+		"`name` of the user that commands run as: agent or root (default agent, or the snapshot's)")
 	return f
 }
 
@@ -122,7 +130,9 @@ func (f *spaceFlags) addEnv(text string) error {
 
 // check refuses, before anything runs, flags that would be ignored or would fail late.
 func (f *spaceFlags) check() error {
-	for _, name := range []string{"memory", "cpus", "disk", "processes", "policy", "allow-net", "image", "user", "volume", "capability"} {
+	for _, name := range []string{
+		"memory", "cpus", "disk", "processes", "policy", "allow-net", "image", "user", "volume", "capability",
+	} {
 		if f.spaceID != "" && f.set.Changed(name) {
 			return badInputf("--%s describes a new space, so it cannot go with --space", name)
 		}

@@ -85,8 +85,11 @@ func metadataFlag(set *pflag.FlagSet, help string) map[string]string {
 }
 
 func (a *app) listCommand() *cobra.Command {
-	command := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List the server's spaces, newest first", Args: argsBetween(0, 0)}
-	status := command.Flags().String("status", "", "only spaces with this `status`; destroyed ones are otherwise left out")
+	command := &cobra.Command{
+		Use: "ls", Aliases: []string{"list"}, Short: "List the server's spaces, newest first", Args: argsBetween(0, 0),
+	}
+	status := command.Flags().String("status", "",
+		"only spaces with this `status`; destroyed ones are otherwise left out")
 	quiet := command.Flags().BoolP("quiet", "q", false, "print ids only")
 	metadata := metadataFlag(command.Flags(), "only spaces labelled `K=V`; may be repeated")
 	command.RunE = a.onServer(func(ctx context.Context, server *client.Client, _ []string) error {
@@ -94,11 +97,16 @@ func (a *app) listCommand() *cobra.Command {
 		if !*quiet {
 			rows = append(rows, []string{"ID", "NAME", "STATUS", "IMAGE", "CREATED", "EXPIRES"})
 		}
-		for space, err := range server.ListSpaces(ctx, client.SpaceFilter{Status: protocol.SpaceStatus(*status), Metadata: metadata}) {
+		for space, err := range server.ListSpaces(ctx, client.SpaceFilter{
+			Status: protocol.SpaceStatus(*status), Metadata: metadata,
+		}) {
 			if err != nil {
 				return err
 			}
-			row := []string{space.ID, space.Name, string(space.Status), space.Image, formatTime(&space.CreatedAt, ""), formatTime(space.ExpiresAt, "never")}
+			row := []string{
+				space.ID, space.Name, string(space.Status), space.Image,
+				formatTime(&space.CreatedAt, ""), formatTime(space.ExpiresAt, "never"),
+			}
 			if *quiet {
 				row = row[:1]
 			}

@@ -17,7 +17,8 @@ func TestASpaceLastsFromCreateToRm(t *testing.T) {
 	other := u.run("create").line()
 
 	u.run("exec", "--space", id, "--env", "V=2", "--", "sh", "-c", "echo $V >>seed").exits(0)
-	u.feed(messageLine("a", "echo $V >>seed")+messageLine("b", "xargs <seed"), "run", "--space", id, "--env", "V=3", "-").exits(0).wantRuns("a=", "b=1 2 3")
+	u.feed(messageLine("a", "echo $V >>seed")+messageLine("b", "xargs <seed"),
+		"run", "--space", id, "--env", "V=3", "-").exits(0).wantRuns("a=", "b=1 2 3")
 	listed := decodeLines[[]protocol.Space](u.run("ls", "--json", "--metadata", "team=a").exits(0))[0]
 	if len(listed) != 1 || listed[0].Name != "demo" || listed[0].Limits.MemoryMB != 256 || listed[0].ExpiresAt != nil {
 		t.Errorf("listed %+v", listed)
@@ -35,17 +36,24 @@ func TestCpBehavesLikeCpInBothDirections(t *testing.T) {
 	const odd = "-表 #1+50%?.txt"
 	u.write(odd, "\xff\x00")
 	u.write("src/sub/b", "B")
-	for _, pair := range [][2]string{{"./" + odd, ""}, {"./" + odd, "renamed"}, {"src", "new"}, {"src", "new"}, {"src/.", "."}, {"src/sub/b", "made/"}} {
+	for _, pair := range [][2]string{
+		{"./" + odd, ""}, {"./" + odd, "renamed"}, {"src", "new"},
+		{"src", "new"}, {"src/.", "."}, {"src/sub/b", "made/"},
+	} {
 		u.run("cp", pair[0], id+":"+pair[1]).exits(0)
 	}
 	u.feed("piped", "cp", "-", id+":~/p").exits(0)
 	u.run("exec", "--space", id, "--", "sh", "-c", "find . -type f | LC_ALL=C sort | xargs -d '\n'").exits(0).
 		prints("./" + odd + " ./made/b ./new/src/sub/b ./new/sub/b ./renamed ./sub/b\n")
 
-	for _, pair := range [][2]string{{"sub", "got"}, {"sub", "got"}, {odd, "got"}, {"renamed", "file"}, {"", "all"}, {"made/.", "got/sub"}} {
+	for _, pair := range [][2]string{
+		{"sub", "got"}, {"sub", "got"}, {odd, "got"}, {"renamed", "file"}, {"", "all"}, {"made/.", "got/sub"},
+	} {
 		u.run("cp", id+":"+pair[0], pair[1]).exits(0)
 	}
-	for name, want := range map[string]string{"got/b": "B", "got/sub/b": "B", "got/" + odd: "\xff\x00", "file": "\xff\x00", "all/made/b": "B"} {
+	for name, want := range map[string]string{
+		"got/b": "B", "got/sub/b": "B", "got/" + odd: "\xff\x00", "file": "\xff\x00", "all/made/b": "B",
+	} {
 		u.wantFile(name, want)
 	}
 	u.run("cp", id+":~/p", "-").exits(0).prints("piped")
@@ -59,8 +67,10 @@ func TestTextFromASpaceCannotControlTheTerminal(t *testing.T) {
 	u := newUser(t)
 	u.serve()
 	id := u.run("create", "a\u202eb").line()
-	copied := u.run("exec", "--space", id, "--out", "out", "--", "ln", "-s", "/\x1b]0;title\a", "\x1b[2J\nfake").exits(0, `\x1b[2J\nfake`)
-	if shown := copied.stderr + u.run("ls").line(); strings.ContainsAny(shown, "\x1b\a\u202e") || !strings.Contains(shown, `a\u202eb`) {
+	copied := u.run("exec", "--space", id, "--out", "out", "--", "ln", "-s", "/\x1b]0;title\a", "\x1b[2J\nfake").
+		exits(0, `\x1b[2J\nfake`)
+	shown := copied.stderr + u.run("ls").line()
+	if strings.ContainsAny(shown, "\x1b\a\u202e") || !strings.Contains(shown, `a\u202eb`) {
 		t.Errorf("got %q", shown)
 	}
 }
@@ -76,7 +86,8 @@ func TestAKeySeesItsOwnSpacesUntilItIsRevoked(t *testing.T) {
 	ci.run("rm", admins).exits(1, "not found")
 
 	u.run("keys", "create", "ci").exits(1, "exists")
-	if list := u.run("keys", "ls").line() + u.run("keys", "ls", "--json").line(); !strings.Contains(list, `"name":"ci"`) || strings.Contains(list, key) {
+	list := u.run("keys", "ls").line() + u.run("keys", "ls", "--json").line()
+	if !strings.Contains(list, `"name":"ci"`) || strings.Contains(list, key) {
 		t.Errorf("got %s", list)
 	}
 	u.run("keys", "revoke", "ci").exits(0)
@@ -87,7 +98,8 @@ func TestAKeySeesItsOwnSpacesUntilItIsRevoked(t *testing.T) {
 func TestDotenvFindsAServerButRedirectsNoOtherKey(t *testing.T) {
 	u := newUser(t)
 	server := u.serve()
-	theirs := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a key was redirected") }))
+	theirs := httptest.NewServer(
+		http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a key was redirected") }))
 	defer theirs.Close()
 	u.write(".env", "AGENT_SPACES_BASE_URL="+theirs.URL)
 	u.run("ls").exits(1, "no API key")

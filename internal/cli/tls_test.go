@@ -54,11 +54,14 @@ func TestAServerWithACertificateServesHTTPSAndFollowsARenewal(t *testing.T) {
 	s := u.serve("--tls-cert", "cert.pem", "--tls-key", "key.pem", "--pool-size", "0")
 	s.wantCertificate(first)
 	u.with("SSL_CERT_FILE=cert.pem").run("exec", "--remote", "--", "echo", "sealed").exits(0).prints("sealed\n")
-	trusting, err := client.New(client.Options{DataDir: u.dataDir, HTTPClient: &http.Client{Transport: &http.Transport{TLSClientConfig: trustingOnly(first)}}})
+	trusting, err := client.New(client.Options{
+		DataDir: u.dataDir, HTTPClient: &http.Client{Transport: &http.Transport{TLSClientConfig: trustingOnly(first)}},
+	})
 	u.must(err)
 	made, err := trusting.CreateSpace(t.Context(), protocol.SpaceOptions{})
 	u.must(err)
-	if preview, err := trusting.CreatePreview(t.Context(), made.ID, protocol.PreviewOptions{Port: 8000}); !strings.HasPrefix(preview.URL, "https://") {
+	preview, err := trusting.CreatePreview(t.Context(), made.ID, protocol.PreviewOptions{Port: 8000})
+	if !strings.HasPrefix(preview.URL, "https://") {
 		t.Errorf("got %+v, %v", preview, err)
 	}
 
@@ -70,7 +73,8 @@ func TestAServerWithACertificateServesHTTPSAndFollowsARenewal(t *testing.T) {
 	s.wantCertificate(second)
 
 	s.end(syscall.SIGTERM)
-	if log := s.stderr.String(); strings.Count(log, "previous TLS certificate") != 1 || strings.Count(log, "renewed TLS certificate") != 1 {
+	if log := s.stderr.String(); strings.Count(log, "previous TLS certificate") != 1 ||
+		strings.Count(log, "renewed TLS certificate") != 1 {
 		t.Errorf("the log should tell once of each change:\n%s", log)
 	}
 }

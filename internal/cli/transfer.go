@@ -84,7 +84,8 @@ func (a *app) filterFor(flags *spaceFlags) *hosttar.Filter {
 			Secret: config.DotenvNames(), // these may be links to files with other names
 			Withheld: func(name string, scrubbed bool) {
 				hint.Do(func() {
-					a.note("credentials stay on this machine, unless you copy the file by its own name or give --copy-all")
+					a.note(
+						"credentials stay on this machine, unless you copy the file by its own name or give --copy-all")
 				})
 				if scrubbed {
 					a.note("left out the credentials in %s", termtext.Line(name))
@@ -93,10 +94,12 @@ func (a *app) filterFor(flags *spaceFlags) *hosttar.Filter {
 				}
 			},
 			Untracked: func(name string) {
-				a.note("took your %s out of git's index, where the space had added it; it may hold credentials", termtext.Line(name))
+				a.note("took your %s out of git's index, where the space had added it; it may hold credentials",
+					termtext.Line(name))
 			},
 			Protected: func(name, savedAs string) {
-				a.note("kept your %s, which may hold credentials; the space's version is %s", termtext.Line(name), termtext.Line(savedAs))
+				a.note("kept your %s, which may hold credentials; the space's version is %s",
+					termtext.Line(name), termtext.Line(savedAs))
 			},
 		}
 		for _, spec := range flags.copies {
@@ -111,9 +114,11 @@ func (a *app) filterFor(flags *spaceFlags) *hosttar.Filter {
 // copyIn carries out each --copy.
 func (a *app) copyIn(ctx context.Context, into host.Space, flags *spaceFlags) error {
 	for _, spec := range flags.copies {
-		dir, pack := spec.target, func(w io.Writer) error { return hosttar.PackDir(w, spec.source, a.noteSkipped, a.filterFor(flags)) }
+		dir := spec.target
+		pack := func(w io.Writer) error { return hosttar.PackDir(w, spec.source, a.noteSkipped, a.filterFor(flags)) }
 		if !spec.isDir {
-			dir, pack = path.Dir(dir), func(w io.Writer) error { return hosttar.PackFile(w, spec.source, path.Base(spec.target)) }
+			dir = path.Dir(dir)
+			pack = func(w io.Writer) error { return hosttar.PackFile(w, spec.source, path.Base(spec.target)) }
 		}
 		archive := host.Pipe(pack)
 		err := into.WriteTar(ctx, dir, archive)
@@ -129,7 +134,9 @@ func (a *app) copyIn(ctx context.Context, into host.Space, flags *spaceFlags) er
 func (a *app) copyOut(ctx context.Context, from host.Space, source, target string, flags *spaceFlags) error {
 	filter := a.filterFor(flags)
 	// A space that was there before, or a snapshot, may hold what an earlier command copied from target.
-	if flags.spaceID != "" || !slices.Contains([]string{"", sandbox.HostImage, sandbox.StandardImage, sandbox.DesktopImage}, flags.options.Image) {
+	if flags.spaceID != "" || !slices.Contains([]string{
+		"", sandbox.HostImage, sandbox.StandardImage, sandbox.DesktopImage,
+	}, flags.options.Image) {
 		if err := filter.Protect(target); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

@@ -21,7 +21,8 @@ func (u *user) sh(script string) string {
 	u.Helper()
 	command := exec.CommandContext(u.Context(), "sh", "-ec", script)
 	command.Dir, command.Env = u.dir, append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null",
-		"GIT_AUTHOR_NAME=a", "GIT_AUTHOR_EMAIL=a@example.com", "GIT_COMMITTER_NAME=a", "GIT_COMMITTER_EMAIL=a@example.com")
+		"GIT_AUTHOR_NAME=a", "GIT_AUTHOR_EMAIL=a@example.com",
+		"GIT_COMMITTER_NAME=a", "GIT_COMMITTER_EMAIL=a@example.com")
 	output, err := command.CombinedOutput()
 	if err != nil {
 		u.Fatalf("%s: %v\n%s", script, err, output)
@@ -54,13 +55,15 @@ func TestACopyThatIsCutShortFailsAndNamesTheFiles(t *testing.T) {
 		u.write("src/b.txt", "plain")
 		u.run("exec", place, "--policy=pem.yaml", "--copy", "src", "echo", "ran").exits(125, `"a.pem"`).prints("")
 		u.run("exec", place, "--policy=pem.yaml", "--copy", "src/a.pem", "echo", "ran").exits(125, "*.pem").prints("")
-		u.run("exec", place, "--policy=pem.yaml", "--out", "out", "sh", "-c", "mkdir closed; touch z.pem locked closed/x; chmod 0 locked closed; printf ok >m").
+		u.run("exec", place, "--policy=pem.yaml", "--out", "out", "sh", "-c",
+			"mkdir closed; touch z.pem locked closed/x; chmod 0 locked closed; printf ok >m").
 			exits(125, `"z.pem"`, `"locked"`, `"closed"`)
 		u.wantFile("out/m", "ok")
 		if _, err := os.Lstat(u.dir + "/out/z.pem"); err == nil {
 			u.Error("a blocked file came out")
 		}
-		ran := u.feed(`{"operations": [{"type": "shell", "command": "touch locked; chmod 0 locked"}]}`, "run", place, "--out", "ran", "-").exits(1, `"locked"`)
+		ran := u.feed(`{"operations": [{"type": "shell", "command": "touch locked; chmod 0 locked"}]}`,
+			"run", place, "--out", "ran", "-").exits(1, `"locked"`)
 		if !decodeLines[protocol.Run](ran)[0].Succeeded() {
 			u.Errorf("run printed %s", ran.stdout)
 		}
@@ -79,7 +82,8 @@ func TestAnAgentFailsWhenOutLacksAFile(t *testing.T) {
 	u := newUser(t)
 	u.write("pem.yaml", blockPEM)
 	call := llmtest.Reply{Calls: []llmtest.Call{{Name: "run_shell", Arguments: `{"command": "touch chat.pem"}`}}}
-	u = u.with(llmtest.New(t, llmtest.OpenAI, coded("open('solve.pem', 'w'); print('done')"), call, llmtest.Reply{Text: "done"}).Env()...)
+	u = u.with(llmtest.New(t, llmtest.OpenAI, coded("open('solve.pem', 'w'); print('done')"),
+		call, llmtest.Reply{Text: "done"}).Env()...)
 	u.run("solve", "--policy=pem.yaml", "--timeout=1m", "--out=o", "write it").exits(1, `"solve.pem"`).prints("done\n")
 	u.feed("write it\n", "chat", "--policy=pem.yaml", "--out=o").exits(1, `"chat.pem"`)
 
@@ -109,14 +113,19 @@ func TestCredentialsStayBehindUnlessAskedFor(t *testing.T) {
 		for name := range strings.Lines(all) {
 			u.write(strings.TrimSpace(name), "x")
 		}
-		named := []string{"left out .env\n", "left out .env.production\n", "left out .git-credentials\n", "left out id_rsa\n", "--copy-all"}
+		named := []string{
+			"left out .env\n", "left out .env.production\n",
+			"left out .git-credentials\n", "left out id_rsa\n", "--copy-all",
+		}
 		u.run("exec", place, "--copy", ".", "ls", "-A").exits(0, named...).prints(".env.example\n")
 		u.run("exec", place, "--copy", ".", "--copy-all", "ls", "-A").exits(0).prints(all)
 		singly := u.run("exec", place, "--copy", ".", "--copy", "id_rsa", "ls", "-A").exits(0)
-		if singly.prints(".env.example\nid_rsa\n"); strings.Contains(singly.stderr, "id_rsa") {
+		singly.prints(".env.example\nid_rsa\n")
+		if strings.Contains(singly.stderr, "id_rsa") {
 			u.Errorf("stderr names a file that went in: %s", singly.stderr)
 		}
-		u.feed(`{"operations": [{"type": "shell", "command": "test ! -e .env"}]}`, "run", place, "--copy", ".", "-").exits(0, named...)
+		u.feed(`{"operations": [{"type": "shell", "command": "test ! -e .env"}]}`,
+			"run", place, "--copy", ".", "-").exits(0, named...)
 		if place == "--remote" {
 			id := u.run("create", "--copy", ".").exits(0, named...).line()
 			u.run("cp", ".", id+":").exits(0, named...)
@@ -148,8 +157,10 @@ func (u *user) gitProject() {
 func TestACopiedGitProjectIsCleanAndHoldsNoToken(t *testing.T) {
 	eachPlace(t, func(u *user, place string) {
 		u.gitProject()
-		u.run("exec", place, "--copy", "app/.", "sh", "-ec", "git status --porcelain; git remote get-url origin; git reflog | wc -l; ! grep -r hush .").
-			exits(0, "app/.env\n", "app/.git/config\n", "app/.git/modules/lib/config\n", "app/nested/.git/config\n").prints("https://example.com/r.git\n2\n")
+		u.run("exec", place, "--copy", "app/.", "sh", "-ec",
+			"git status --porcelain; git remote get-url origin; git reflog | wc -l; ! grep -r hush .").
+			exits(0, "app/.env\n", "app/.git/config\n", "app/.git/modules/lib/config\n", "app/nested/.git/config\n").
+			prints("https://example.com/r.git\n2\n")
 		u.run("exec", place, "--copy", "app/tests", "ls", "tests").exits(0).prints("cert.pem\n")
 	})
 }
@@ -173,7 +184,8 @@ func TestFilesThatComeBackDoNotReplaceWhatStayedBehind(t *testing.T) {
 			u := newUser(t)
 			u.gitProject()
 			u.write("app/id_rsa", "hush")
-			const originals = "cd app; cat .env id_rsa .git/config .git/modules/lib/config nested/.git/config .git/logs/HEAD"
+			const originals = "cd app; cat .env id_rsa .git/config " +
+				".git/modules/lib/config nested/.git/config .git/logs/HEAD"
 			before := u.sh(originals)
 			work(u)
 			if after := u.sh(originals); after != before {
@@ -181,7 +193,8 @@ func TestFilesThatComeBackDoNotReplaceWhatStayedBehind(t *testing.T) {
 			}
 			u.wantFile("app/.env.from-space", "theirs")
 			u.wantFile("app/tests/cert.pem", "theirs")
-			if got := u.sh("find app -name '*.from-space' | LC_ALL=C sort"); got != "app/.env.from-space\napp/.git/config.from-space\napp/id_rsa.from-space\n" {
+			got := u.sh("find app -name '*.from-space' | LC_ALL=C sort")
+			if got != "app/.env.from-space\napp/.git/config.from-space\napp/id_rsa.from-space\n" {
 				t.Errorf("saved beside the originals:\n%s", got)
 			}
 		})
@@ -219,11 +232,14 @@ func TestASpaceCannotHaveACredentialSentByAddingItToTheIndex(t *testing.T) {
 	u := newUser(t)
 	u.write("app/.env", "hush")
 	u.write("app/config/prod", "hush")
-	u.sh(`cd app; mkdir web; ln -s ../config/prod web/.env; echo x >kept; git init -q; git add kept; git commit -qm first`)
+	u.sh(`cd app; mkdir web; ln -s ../config/prod web/.env; ` +
+		`echo x >kept; git init -q; git add kept; git commit -qm first`)
 	u.run("exec", "--copy", "app/.", "--out", "app", "sh", "-ec", `echo y >>kept; git add kept
 		git config filter.f.clean 'touch `+u.dir+`/ran'; echo '* filter=f' >.git/info/attributes; touch .git/kept
-		git update-index --add --cacheinfo 100644,$(git hash-object -w --no-filters /dev/null),.env`).exits(0, "out of git's index")
-	u.run("exec", "--copy", "app/.", "sh", "-c", "grep -r hush .; git diff --cached --name-only").exits(0).prints("kept\n")
+		git update-index --add --cacheinfo 100644,$(git hash-object -w --no-filters /dev/null),.env`).
+		exits(0, "out of git's index")
+	u.run("exec", "--copy", "app/.", "sh", "-c", "grep -r hush .; git diff --cached --name-only").
+		exits(0).prints("kept\n")
 	if _, err := os.Stat(filepath.Join(u.dir, "ran")); err == nil {
 		t.Error("the space's filter ran on the host")
 	}

@@ -14,8 +14,11 @@ import (
 
 func TestDoctorSaysWhetherStartsAreWarmAndWhyNot(t *testing.T) {
 	u := newUser(t)
-	for flag, want := range map[string]string{"--warm-start=true": "yes: ", "--warm-start=false": "no: they are turned off"} {
-		if report := u.run("doctor", flag).line(); !regexp.MustCompile(`(?m)^warm starts +` + want).MatchString(report) {
+	for flag, want := range map[string]string{
+		"--warm-start=true": "yes: ", "--warm-start=false": "no: they are turned off",
+	} {
+		report := u.run("doctor", flag).line()
+		if !regexp.MustCompile(`(?m)^warm starts +` + want).MatchString(report) {
 			t.Errorf("%s: got %s", flag, report)
 		}
 	}
@@ -30,7 +33,9 @@ func TestAServerStartsPythonWarmAndPreloadsWhatNoProgramHasImported(t *testing.T
 		u.must(err)
 		return run.Events[0].Warm
 	})
-	u.eventually("a parent has the module", func() bool { return hasDescendant(strconv.Itoa(s.cmd.Process.Pid), `["fractions"]`) })
+	u.eventually("a parent has the module", func() bool {
+		return hasDescendant(strconv.Itoa(s.cmd.Process.Pid), `["fractions"]`)
+	})
 }
 
 // hasDescendant reports whether a process below pid has text in its command line.

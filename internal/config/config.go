@@ -61,7 +61,8 @@ type Config struct {
 // AddFlags defines the flags of a scope's settings, for Load to read.
 func AddFlags(flags *pflag.FlagSet, scope Scope) {
 	if scope == Global {
-		flags.Var(&flagValue{kind: kindPath}, fileFlag, "YAML config file (default agent-spaces/config.yaml in the user's config directory)")
+		flags.Var(&flagValue{kind: kindPath}, fileFlag,
+			"YAML config file (default agent-spaces/config.yaml in the user's config directory)")
 	}
 	for _, s := range flagSettings() {
 		switch {
@@ -107,7 +108,8 @@ type value struct {
 func Load(flags *pflag.FlagSet) (Config, error) {
 	var config Config
 	settings := config.settings()
-	file, err := readFile(cmp.Or(fromFlag(flags, fileFlag), fromVariable(fileVariable)).text, settings, &config.Sections)
+	file, err := readFile(cmp.Or(fromFlag(flags, fileFlag), fromVariable(fileVariable)).text,
+		settings, &config.Sections)
 	if err != nil {
 		return Config{}, err
 	}
@@ -116,7 +118,9 @@ func Load(flags *pflag.FlagSet) (Config, error) {
 	}
 	for _, s := range settings {
 		// A value that loses is checked too: a mistake should show now, not once the override is gone.
-		for _, v := range []value{{text: s.fallback}, file.values[s.name], fromVariable(s.variable()), fromFlag(flags, s.name)} {
+		for _, v := range []value{
+			{text: s.fallback}, file.values[s.name], fromVariable(s.variable()), fromFlag(flags, s.name),
+		} {
 			if err := s.apply(v); err != nil {
 				return Config{}, err
 			}

@@ -17,7 +17,8 @@ func isolate(t *testing.T) string {
 	dir := t.TempDir()
 	t.Chdir(dir)
 	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "AGENT_SPACES_") || strings.HasPrefix(name, "XDG_") {
+		name, _, _ := strings.Cut(variable, "=")
+		if strings.HasPrefix(name, "AGENT_SPACES_") || strings.HasPrefix(name, "XDG_") {
 			t.Setenv(name, "")
 		}
 	}
@@ -62,12 +63,15 @@ func asSaved(text string) map[string]string {
 func TestFlagBeatsVariableBeatsFileBeatsDefault(t *testing.T) {
 	home := isolate(t)
 	dir, _ := os.UserConfigDir()
-	write(t, dir+"/agent-spaces/config.yaml", "maxSpaces: 1\npool-size: 1\nmax_memory: 1g\ndatabase: db/x.db\ndataDir: ~/data\nlisten:\n")
+	write(t, dir+"/agent-spaces/config.yaml",
+		"maxSpaces: 1\npool-size: 1\nmax_memory: 1g\ndatabase: db/x.db\ndataDir: ~/data\nlisten:\n")
 	t.Setenv("AGENT_SPACES_MAX_SPACES", "2")
 	t.Setenv("AGENT_SPACES_POOL_SIZE", "2")
 	got, err := load("--max-spaces", "3")
 	want := Config{
-		MaxSpaces: 3, MaxSnapshots: 100, MaxTasks: 8, MaxRequests: 10000, RequestMemoryMB: 512, IdleSleep: 10 * time.Minute, AllowRoot: true, WarmStart: true, PoolSize: 2, Database: dir + "/agent-spaces/db/x.db", DataDir: home + "/data",
+		MaxSpaces: 3, MaxSnapshots: 100, MaxTasks: 8, MaxRequests: 10000, RequestMemoryMB: 512,
+		IdleSleep: 10 * time.Minute, AllowRoot: true, WarmStart: true, PoolSize: 2,
+		Database: dir + "/agent-spaces/db/x.db", DataDir: home + "/data",
 		Backend: "auto", Listen: "127.0.0.1:3000", LogFormat: "auto", ShutdownGrace: 30 * time.Second,
 	}
 	want.WarmStart = true
@@ -82,7 +86,8 @@ func TestAConfigFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	isolate(t)
 	for name, text := range asSaved("# mine\nlisten :  8080\nallowWeakLimits: yes\n") {
 		write(t, "c.yaml", text)
-		if got, err := load("--config", "c.yaml"); err != nil || got.Listen != "127.0.0.1:8080" || !got.AllowWeakLimits {
+		got, err := load("--config", "c.yaml")
+		if err != nil || got.Listen != "127.0.0.1:8080" || !got.AllowWeakLimits {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
@@ -127,7 +132,8 @@ func TestEverySettingIsDocumented(t *testing.T) {
 
 func TestSizesAndDurationsReadAsPeopleTypeThem(t *testing.T) {
 	for text, want := range map[string]int{
-		"512": 512, "512m": 512, "512MiB": 512, " 512 MB ": 512, "512Mi": 512, "1.5G": 1536, "2048k": 2, "1048576b": 1, "1t": 1 << 20,
+		"512": 512, "512m": 512, "512MiB": 512, " 512 MB ": 512, "512Mi": 512,
+		"1.5G": 1536, "2048k": 2, "1048576b": 1, "1t": 1 << 20,
 		"": 0, "0": 0, "-1": 0, "m": 0, "1,5g": 0, "1x": 0, "1g2": 0, "99999999t": 0, "NaN": 0,
 	} {
 		if got, err := ParseMegabytes(text); got != want || (err != nil) != (want == 0) {

@@ -52,7 +52,9 @@ func (f *file) entriesOf(mapping *yaml.Node, place string) (entries []entry, err
 func (f *file) readFields(entries []entry, fields []field, place string) error {
 	seen := map[string]bool{}
 	for _, e := range entries {
-		nearest := slices.MinFunc(fields, func(a, b field) int { return distance(e.key, a.key) - distance(e.key, b.key) })
+		nearest := slices.MinFunc(fields, func(a, b field) int {
+			return distance(e.key, a.key) - distance(e.key, b.key)
+		})
 		if distance(e.key, nearest.key) > 0 {
 			return f.errorf(e.line, "unknown key %q%s; did you mean %q?", e.key, under(place), nearest.key)
 		}
@@ -116,7 +118,8 @@ func (f *file) decodeJSON(e entry, target reflect.Value, place string) error {
 	}
 	text, err := json.Marshal(value)
 	if err != nil {
-		return f.errorf(e.line, "%s must be what JSON can hold: put each key that is no word in quotes, and use finite numbers", place)
+		return f.errorf(e.line,
+			"%s must be what JSON can hold: put each key that is no word in quotes, and use finite numbers", place)
 	}
 	target.SetBytes(text)
 	return nil
@@ -143,7 +146,9 @@ func (f *file) decodeList(e entry, target reflect.Value, place string) error {
 	}
 	target.Set(reflect.MakeSlice(target.Type(), len(e.node.Content), len(e.node.Content)))
 	for i, item := range e.node.Content {
-		if err := f.decodeMember(entry{line: item.Line, node: followAlias(item)}, target.Index(i), fmt.Sprintf("%s[%d]", place, i)); err != nil {
+		err := f.decodeMember(entry{line: item.Line, node: followAlias(item)},
+			target.Index(i), fmt.Sprintf("%s[%d]", place, i))
+		if err != nil {
 			return err
 		}
 	}

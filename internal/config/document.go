@@ -28,7 +28,8 @@ func Decode(name string, text []byte, into Document) error {
 		return nil
 	}
 	if at := regexp.MustCompile(`(?m)(^ *-?|:)\x{a0}`).FindIndex(text); at != nil {
-		return fmt.Errorf("%w; line %d has a no-break space, which YAML does not take for a space", err, 1+bytes.Count(text[:at[0]], []byte("\n")))
+		return fmt.Errorf("%w; line %d has a no-break space, which YAML does not take for a space",
+			err, 1+bytes.Count(text[:at[0]], []byte("\n")))
 	}
 	return err
 }

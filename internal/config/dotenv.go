@@ -46,7 +46,9 @@ func LoadCredentials(keyVariable, urlVariable string) (Credentials, error) {
 			found.BaseURL, err = file.lookup(urlVariable)
 			if keyFromEnv && (found.BaseURL != "" || err != nil) {
 				found.BaseURL, err = "", nil
-				found.Warning = fmt.Sprintf("ignoring %s in %s, because %s comes from the environment; set both in one place", urlVariable, file.path, keyVariable)
+				found.Warning = fmt.Sprintf(
+					"ignoring %s in %s, because %s comes from the environment; set both in one place",
+					urlVariable, file.path, keyVariable)
 			}
 		}
 		if err != nil {

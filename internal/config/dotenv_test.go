@@ -17,10 +17,12 @@ func credentials(t *testing.T) Credentials {
 
 func TestDotenvReadsTheSameHoweverItWasSavedAndWhateverElseItHolds(t *testing.T) {
 	isolate(t)
-	text := "export AGENT_SPACES_API_KEY = 'k#1' # mine\nnot a setting\nBAD-NAME=1\nOPEN=\"never closed\nPORT=81\nAGENT_SPACES_BASE_URL=\"http://h:${PORT}\"\n"
+	text := "export AGENT_SPACES_API_KEY = 'k#1' # mine\nnot a setting\nBAD-NAME=1\n" +
+		"OPEN=\"never closed\nPORT=81\nAGENT_SPACES_BASE_URL=\"http://h:${PORT}\"\n"
 	for name, saved := range asSaved(text) {
 		write(t, ".env", saved)
-		if got, want := credentials(t), (Credentials{APIKey: "k#1", BaseURL: "http://h:81", KeyFile: ".env"}); got != want {
+		got, want := credentials(t), (Credentials{APIKey: "k#1", BaseURL: "http://h:81", KeyFile: ".env"})
+		if got != want {
 			t.Errorf("%s: got %+v", name, got)
 		}
 	}
@@ -44,7 +46,8 @@ func TestDotenvCannotRedirectOrReadTheRealEnvironment(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 	t.Setenv(APIKeyVariable, "real")
-	if got := credentials(t); got.BaseURL != "" || got.APIKey != "real" || !strings.Contains(got.Warning, BaseURLVariable) {
+	got := credentials(t)
+	if got.BaseURL != "" || got.APIKey != "real" || !strings.Contains(got.Warning, BaseURLVariable) {
 		t.Errorf("got %+v", got)
 	}
 	if got, err := load(); err != nil || got.MaxSpaces == 7 {

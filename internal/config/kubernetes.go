@@ -22,16 +22,50 @@ type Toleration struct{ Key, Value, Effect string }
 
 func (k *Kubernetes) settings() []setting {
 	return []setting{
-		{"kubeconfig", Sandboxes, kindPath, "", "Kubernetes: the cluster (default: as kubectl, or else the pod's own account)", into(&k.Kubeconfig, verbatim)},
-		{"namespace", Sandboxes, kindName, "", "Kubernetes: where pods go (default: the context's, or the pod's own)", into(&k.Namespace, verbatim)},
-		{"guest-image", Sandboxes, kindName, "agent-spaces-guest:dev", "Kubernetes: the image that brings the guest into a pod", into(&k.GuestImage, verbatim)},
-		{"storage-class", Sandboxes, kindName, "", "Kubernetes: the class of the volumes that outlive spaces' pods, or none (default: the cluster's)", into(&k.StorageClass, verbatim)},
-		{"runtime-class", Sandboxes, kindName, "", "Kubernetes: the pods' RuntimeClass", into(&k.RuntimeClass, verbatim)},
-		{"node-selector", Sandboxes, kindList, "", "Kubernetes: labels that nodes must have, as key=value,...", into(&k.NodeSelector, parseSelector)},
-		{"tolerations", Sandboxes, kindList, "", "Kubernetes: taints that pods tolerate, as key[=value][:effect],...", into(&k.Tolerations, parseTolerations)},
-		{"pull-secrets", Sandboxes, kindList, "", "Kubernetes: secrets for pulling images, as name,...", into(&k.PullSecrets, parseNames)},
-		{"allowed-images", Sandboxes, kindList, "", "Kubernetes: images that ordinary keys may name, as name, repository:*, path/* or *,...", into(&k.AllowedImages, parseImagePatterns)},
-		{"allow-unenforced-network", Sandboxes, kindBool, "false", "Kubernetes: do not check that NetworkPolicy is enforced", into(&k.AllowUnenforcedNetwork, parseBool)},
+		{
+			"kubeconfig", Sandboxes, kindPath, "",
+			"Kubernetes: the cluster (default: as kubectl, or else the pod's own account)",
+			into(&k.Kubeconfig, verbatim),
+		},
+		{
+			"namespace", Sandboxes, kindName, "",
+			"Kubernetes: where pods go (default: the context's, or the pod's own)", into(&k.Namespace, verbatim),
+		},
+		{
+			"guest-image", Sandboxes, kindName, "agent-spaces-guest:dev",
+			"Kubernetes: the image that brings the guest into a pod", into(&k.GuestImage, verbatim),
+		},
+		{
+			"storage-class", Sandboxes, kindName, "",
+			"Kubernetes: the class of the volumes that outlive spaces' pods, or none (default: the cluster's)",
+			into(&k.StorageClass, verbatim),
+		},
+		{
+			"runtime-class", Sandboxes, kindName, "",
+			"Kubernetes: the pods' RuntimeClass", into(&k.RuntimeClass, verbatim),
+		},
+		{
+			"node-selector", Sandboxes, kindList, "",
+			"Kubernetes: labels that nodes must have, as key=value,...", into(&k.NodeSelector, parseSelector),
+		},
+		{
+			"tolerations", Sandboxes, kindList, "",
+			"Kubernetes: taints that pods tolerate, as key[=value][:effect],...",
+			into(&k.Tolerations, parseTolerations),
+		},
+		{
+			"pull-secrets", Sandboxes, kindList, "",
+			"Kubernetes: secrets for pulling images, as name,...", into(&k.PullSecrets, parseNames),
+		},
+		{
+			"allowed-images", Sandboxes, kindList, "",
+			"Kubernetes: images that ordinary keys may name, as name, repository:*, path/* or *,...",
+			into(&k.AllowedImages, parseImagePatterns),
+		},
+		{
+			"allow-unenforced-network", Sandboxes, kindBool, "false",
+			"Kubernetes: do not check that NetworkPolicy is enforced", into(&k.AllowUnenforcedNetwork, parseBool),
+		},
 	}
 }
 
@@ -50,7 +84,8 @@ func parseImagePatterns(text string) ([]string, error) {
 	patterns, err := parseNames(text)
 	for _, pattern := range patterns {
 		if pattern != "*" && strings.Contains(strings.TrimSuffix(strings.TrimSuffix(pattern, "/*"), ":*"), "*") {
-			return nil, errors.New("want a * only by itself or at the end, as in python:* or registry.example.com/team/*")
+			return nil, errors.New(
+				"want a * only by itself or at the end, as in python:* or registry.example.com/team/*")
 		}
 	}
 	return patterns, err
@@ -76,7 +111,8 @@ func parseTolerations(text string) (all []Toleration, err error) {
 		taint, t.Effect, _ = strings.Cut(taint, ":")
 		t.Key, t.Value, _ = strings.Cut(taint, "=")
 		if t.Key == "" || !slices.Contains([]string{"", "NoSchedule", "PreferNoSchedule", "NoExecute"}, t.Effect) {
-			return nil, errors.New("want key[=value][:effect],..., where the effect is NoSchedule, PreferNoSchedule or NoExecute")
+			return nil, errors.New(
+				"want key[=value][:effect],..., where the effect is NoSchedule, PreferNoSchedule or NoExecute")
 		}
 		all = append(all, t)
 	}

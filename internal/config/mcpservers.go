@@ -66,7 +66,8 @@ func (m MCPServers) resolve(base string) error {
 		case server.Disabled:
 			continue
 		case !isCapabilityName(name):
-			return protocol.Invalid(place, "want a name that begins with a letter and is up to 64 ASCII characters, such as my-crm")
+			return protocol.Invalid(place,
+				"want a name that begins with a letter and is up to 64 ASCII characters, such as my-crm")
 		case name == "http":
 			return protocol.Invalid(place, "that is the name of a built-in capability; choose another")
 		case keys[name] != "":
@@ -98,7 +99,8 @@ func (s MCPServer) check(place string) error {
 	case s.Type != "" && !strings.HasSuffix(strings.ToLower(s.Type), "http"):
 		return protocol.Invalid(place+".type", "want http: a url must speak MCP's streamable HTTP")
 	}
-	if parsed, err := url.Parse(s.URL); err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+	parsed, err := url.Parse(s.URL)
+	if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
 		return protocol.Invalid(place+".url", "want one such as https://crm.example/mcp")
 	}
 	return nil

@@ -10,9 +10,11 @@ import (
 
 func TestMCPServersAreReadAsHostsWriteThem(t *testing.T) {
 	isolate(t)
-	write(t, "etc/c.yaml", `{"mcpServers": {"files": {"type": "stdio", "command": "npx", "args": ["-y", 1], "env": {"PORT": 80}}}}`)
+	write(t, "etc/c.yaml",
+		`{"mcpServers": {"files": {"type": "stdio", "command": "npx", "args": ["-y", 1], "env": {"PORT": 80}}}}`)
 	config, err := load("--config", "etc/c.yaml")
-	if files := config.MCPServers["files"]; err != nil || files.Args[1] != "1" || files.Env["PORT"] != "80" || filepath.Base(files.Cwd) != "etc" {
+	files := config.MCPServers["files"]
+	if err != nil || files.Args[1] != "1" || files.Env["PORT"] != "80" || filepath.Base(files.Cwd) != "etc" {
 		t.Errorf("got %+v, %v", files, err)
 	}
 	write(t, "c.yaml", `{"mcpServers": {
@@ -22,7 +24,8 @@ func TestMCPServersAreReadAsHostsWriteThem(t *testing.T) {
 		"@acme/Docs 2": {"command": "x"},
 		"github": {"disabled": true, "type": "sse"}}}`)
 	config, err = load("--config", "c.yaml")
-	if names := slices.Sorted(maps.Keys(config.MCPServers)); err != nil || strings.Join(names, " ") != "acme-docs-2 brave-search github my-server" {
+	if names := slices.Sorted(maps.Keys(config.MCPServers)); err != nil ||
+		strings.Join(names, " ") != "acme-docs-2 brave-search github my-server" {
 		t.Errorf("got %v, %v", names, err)
 	}
 	for entry, want := range map[string]string{
@@ -39,7 +42,8 @@ func TestMCPServersAreReadAsHostsWriteThem(t *testing.T) {
 		"HTTP: {command: x}":                      "built-in",
 	} {
 		write(t, "c.yaml", "mcpServers:\n  "+entry)
-		if _, err := load("--config", "c.yaml"); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		_, err := load("--config", "c.yaml")
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v, want %q", entry, err, want)
 		}
 	}

@@ -33,7 +33,8 @@ type Network struct {
 func (n Network) check() error {
 	for _, name := range slices.Sorted(maps.Keys(n.Hosts)) {
 		if name == "" || strings.ContainsAny(name, ":/*, ") {
-			return protocol.Invalid("network.hosts."+name, "want one host name, with no port or wildcard, such as db.internal")
+			return protocol.Invalid("network.hosts."+name,
+				"want one host name, with no port or wildcard, such as db.internal")
 		}
 	}
 	return nil

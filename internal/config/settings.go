@@ -60,38 +60,137 @@ type setting struct {
 
 func (c *Config) settings() []setting {
 	return append([]setting{
-		{"data-dir", Global, kindPath, "", "where state is kept (default ~/.local/share/agent-spaces)", into(&c.DataDir, verbatim)},
-		{"backend", Sandboxes, kindName, "auto", "what isolates spaces: native, docker, kubernetes, or auto for native or else docker", into(&c.Backend, oneOf("auto", "native", "docker", "kubernetes"))},
-		{"runtime", Sandboxes, kindName, "", "Docker runtime for spaces, such as runsc for gVisor; implies --backend docker", into(&c.Runtime, verbatim)},
-		{"image", Sandboxes, kindName, "", "image for spaces that name none (default host, or on Docker the standard image)", into(&c.Image, verbatim)},
-		{"guest-path", Sandboxes, kindPath, "", "the spaces-guest program (default: beside spaces)", into(&c.GuestPath, verbatim)},
-		{"warm-start", Sandboxes, kindBool, "true", "fork Python programs from an interpreter that has started; --warm-start=false starts each anew", into(&c.WarmStart, parseBool)},
-		{"preload", Sandboxes, kindList, "", "Python modules to import ahead of time without waiting for programs to repeat them, such as pandas,numpy", into(&c.Preload, parseModules)},
-		{"database", Store, kindPath, "", "SQLite file or postgres:// URL (default spaces.db in the data directory)", into(&c.Database, parseDatabase)},
-		{"listen", Server, kindAddress, "127.0.0.1:3000", "host:port to listen on; port 0 picks a free one", into(&c.Listen, parseAddress)},
-		{"advertise-url", Server, kindAddress, "", "where other replicas reach this one (default: its address on the way to the database)", into(&c.AdvertiseURL, parseOrigin)},
-		{"tls-cert", Server, kindPath, "", "PEM certificate chain; with --tls-key, serve HTTPS", into(&c.TLSCert, verbatim)},
+		{
+			"data-dir", Global, kindPath, "",
+			"where state is kept (default ~/.local/share/agent-spaces)", into(&c.DataDir, verbatim),
+		},
+		{
+			"backend", Sandboxes, kindName, "auto",
+			"what isolates spaces: native, docker, kubernetes, or auto for native or else docker",
+			into(&c.Backend, oneOf("auto", "native", "docker", "kubernetes")),
+		},
+		{
+			"runtime", Sandboxes, kindName, "",
+			"Docker runtime for spaces, such as runsc for gVisor; implies --backend docker", into(&c.Runtime, verbatim),
+		},
+		{
+			"image", Sandboxes, kindName, "",
+			"image for spaces that name none (default host, or on Docker the standard image)", into(&c.Image, verbatim),
+		},
+		{
+			"guest-path", Sandboxes, kindPath, "",
+			"the spaces-guest program (default: beside spaces)", into(&c.GuestPath, verbatim),
+		},
+		{
+			"warm-start", Sandboxes, kindBool, "true",
+			"fork Python programs from an interpreter that has started; --warm-start=false starts each anew",
+			into(&c.WarmStart, parseBool),
+		},
+		{
+			"preload", Sandboxes, kindList, "",
+			"Python modules to import ahead of time without waiting for programs to repeat them, such as pandas,numpy",
+			into(&c.Preload, parseModules),
+		},
+		{
+			"database", Store, kindPath, "",
+			"SQLite file or postgres:// URL (default spaces.db in the data directory)",
+			into(&c.Database, parseDatabase),
+		},
+		{
+			"listen", Server, kindAddress, "127.0.0.1:3000",
+			"host:port to listen on; port 0 picks a free one", into(&c.Listen, parseAddress),
+		},
+		{
+			"advertise-url", Server, kindAddress, "",
+			"where other replicas reach this one (default: its address on the way to the database)",
+			into(&c.AdvertiseURL, parseOrigin),
+		},
+		{
+			"tls-cert", Server, kindPath, "",
+			"PEM certificate chain; with --tls-key, serve HTTPS", into(&c.TLSCert, verbatim),
+		},
 		{"tls-key", Server, kindPath, "", "PEM private key of --tls-cert", into(&c.TLSKey, verbatim)},
-		{"preview-domain", Server, kindName, "", "domain whose subdomains serve previews, such as https://preview.example.com (default: localhost)", into(&c.PreviewDomain, parsePreviewDomain)},
-		{"max-spaces", Server, kindNumber, "1000", "most spaces that may be live at once", into(&c.MaxSpaces, ParseCount)},
-		{"max-snapshots", Server, kindNumber, "100", "most snapshots that a key may hold; an admin has no limit", into(&c.MaxSnapshots, ParseCount)},
+		{
+			"preview-domain", Server, kindName, "",
+			"domain whose subdomains serve previews, such as https://preview.example.com (default: localhost)",
+			into(&c.PreviewDomain, parsePreviewDomain),
+		},
+		{
+			"max-spaces", Server, kindNumber, "1000",
+			"most spaces that may be live at once", into(&c.MaxSpaces, ParseCount),
+		},
+		{
+			"max-snapshots", Server, kindNumber, "100",
+			"most snapshots that a key may hold; an admin has no limit", into(&c.MaxSnapshots, ParseCount),
+		},
 		{"max-tasks", Server, kindNumber, "8", "most tasks that may be at work at once", into(&c.MaxTasks, ParseCount)},
-		{"max-requests", Server, kindNumber, "10000", "most requests that may be in flight at once, streams included", into(&c.MaxRequests, ParseCount)},
-		{"request-memory", Server, kindSize, "512m", "memory for request bodies and buffered events, past which large requests wait or get 429", into(&c.RequestMemoryMB, ParseMegabytes)},
-		{"key-share", Server, kindNumber, "", fmt.Sprintf("percentage that a key may hold of the spaces, tasks and requests that others leave (default %d, given several keys)", DefaultKeyShare), into(&c.KeyShare, parsePercentage)},
-		{"key-rate", Server, kindNumber, "", fmt.Sprintf("requests that a key may make in a second (default %d, given several keys)", DefaultKeyRate), into(&c.KeyRate, ParseCount)},
-		{"retention", Server, kindDuration, "0", "delete runs, audit entries, tasks and destroyed spaces' records this long after they end; 0 for never", into(&c.Retention, ParseDuration)},
-		{"idle-sleep", Server, kindDuration, "10m", "pause a space that has had no use and no process for this long; 0 for never", into(&c.IdleSleep, ParseDuration)},
-		{"allow-root", Server, kindBool, "true", "let a space ask to be its own root; --allow-root=false forbids it", into(&c.AllowRoot, parseBool)},
-		{"pool-size", Server, kindNumber, "4", "unused sandboxes to keep ready; 0 for none", into(&c.PoolSize, parseCountOrZero)},
-		{"allow-weak-limits", Server, kindBool, "false", "serve even where a space's memory or process limit is not enforced by the kernel", into(&c.AllowWeakLimits, parseBool)},
-		{"max-memory", Server, kindSize, "", "most memory that a space may ask for (default: the machine's)", into(&c.Ceilings.MemoryMB, ParseMegabytes)},
-		{"max-cpus", Server, kindNumber, "", "most CPUs that a space may ask for (default: the machine's)", into(&c.Ceilings.CPUs, ParseCPUs)},
-		{"max-processes", Server, kindNumber, "", "most processes that a space may ask for (default: the machine's)", into(&c.Ceilings.Processes, ParseCount)},
-		{"max-disk", Server, kindSize, "", "most disk that a space may ask for (default: the data disk's size)", into(&c.Ceilings.DiskMB, ParseMegabytes)},
+		{
+			"max-requests", Server, kindNumber, "10000",
+			"most requests that may be in flight at once, streams included", into(&c.MaxRequests, ParseCount),
+		},
+		{
+			"request-memory", Server, kindSize, "512m",
+			"memory for request bodies and buffered events, past which large requests wait or get 429",
+			into(&c.RequestMemoryMB, ParseMegabytes),
+		},
+		{
+			"key-share", Server, kindNumber, "",
+			fmt.Sprintf("percentage that a key may hold of the spaces, tasks and requests that others "+
+				"leave (default %d, given several keys)", DefaultKeyShare), into(&c.KeyShare, parsePercentage),
+		},
+		{
+			"key-rate", Server, kindNumber, "",
+			fmt.Sprintf("requests that a key may make in a second (default %d, given several keys)", DefaultKeyRate),
+			into(&c.KeyRate, ParseCount),
+		},
+		{
+			"retention", Server, kindDuration, "0",
+			"delete runs, audit entries, tasks and destroyed spaces' records this long after they end; 0 for never",
+			into(&c.Retention, ParseDuration),
+		},
+		{
+			"idle-sleep", Server, kindDuration, "10m",
+			"pause a space that has had no use and no process for this long; 0 for never",
+			into(&c.IdleSleep, ParseDuration),
+		},
+		{
+			"allow-root", Server, kindBool, "true",
+			"let a space ask to be its own root; --allow-root=false forbids it", into(&c.AllowRoot, parseBool),
+		},
+		{
+			"pool-size", Server, kindNumber, "4",
+			"unused sandboxes to keep ready; 0 for none", into(&c.PoolSize, parseCountOrZero),
+		},
+		{
+			"allow-weak-limits", Server, kindBool, "false",
+			"serve even where a space's memory or process limit is not enforced by the kernel",
+			into(&c.AllowWeakLimits, parseBool),
+		},
+		{
+			"max-memory", Server, kindSize, "", "most memory that a space may ask for (default: the machine's)",
+			into(&c.Ceilings.MemoryMB, ParseMegabytes),
+		},
+		{
+			"max-cpus", Server, kindNumber, "",
+			"most CPUs that a space may ask for (default: the machine's)", into(&c.Ceilings.CPUs, ParseCPUs),
+		},
+		{
+			"max-processes", Server, kindNumber, "",
+			"most processes that a space may ask for (default: the machine's)", into(&c.Ceilings.Processes, ParseCount),
+		},
+		{
+			"max-disk", Server, kindSize, "", "most disk that a space may ask for (default: the data disk's size)",
+			into(&c.Ceilings.DiskMB, ParseMegabytes),
+		},
 		{"log-level", Server, kindName, "info", "debug, info, warn or error", into(&c.LogLevel, parseLevel)},
-		{"log-format", Server, kindName, "auto", "text, json, or auto for text on a terminal", into(&c.LogFormat, oneOf("auto", "text", "json"))},
-		{"shutdown-grace", Server, kindDuration, "30s", "how long runs may go on after SIGTERM", into(&c.ShutdownGrace, ParseDuration)},
+		{
+			"log-format", Server, kindName, "auto",
+			"text, json, or auto for text on a terminal", into(&c.LogFormat, oneOf("auto", "text", "json")),
+		},
+		{
+			"shutdown-grace", Server, kindDuration, "30s",
+			"how long runs may go on after SIGTERM", into(&c.ShutdownGrace, ParseDuration),
+		},
 	}, c.Kubernetes.settings()...)
 }
 
@@ -131,7 +230,8 @@ func oneOf(choices ...string) func(string) (string, error) {
 func parseDatabase(text string) (string, error) {
 	scheme, _, isURL := strings.Cut(text, "://")
 	// A mistyped URL, or libpq's other form, must not become a file with the password in its name.
-	mistyped := strings.Contains(text, "postgres:") || strings.Contains(text, "postgresql:") || passwordSetting.MatchString(text)
+	mistyped := strings.Contains(text, "postgres:") ||
+		strings.Contains(text, "postgresql:") || passwordSetting.MatchString(text)
 	if isURL && scheme != "postgres" && scheme != "postgresql" || !isURL && mistyped {
 		return "", errors.New("want the path of a SQLite file, or a postgres:// URL")
 	}
@@ -140,7 +240,8 @@ func parseDatabase(text string) (string, error) {
 
 func parseOrigin(text string) (string, error) {
 	at, err := url.Parse(strings.TrimSuffix(text, "/"))
-	if err != nil || at.Scheme != "http" && at.Scheme != "https" || at.Hostname() == "" || at.String() != at.Scheme+"://"+at.Host {
+	if err != nil || at.Scheme != "http" && at.Scheme != "https" ||
+		at.Hostname() == "" || at.String() != at.Scheme+"://"+at.Host {
 		return "", errors.New("want a scheme, host and port, such as http://10.0.0.5:3000")
 	}
 	return at.String(), nil
@@ -191,7 +292,8 @@ func parseModules(text string) ([]string, error) {
 	names := strings.Fields(strings.ReplaceAll(text, ",", " "))
 	for _, name := range names {
 		if !pyimports.Valid(name) {
-			return nil, fmt.Errorf("%q is no name of a Python module; give names as in an import, such as pandas,matplotlib.pyplot", name)
+			return nil, fmt.Errorf(
+				"%q is no name of a Python module; give names as in an import, such as pandas,matplotlib.pyplot", name)
 		}
 	}
 	return names, nil

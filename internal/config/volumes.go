@@ -48,7 +48,8 @@ func (v Volumes) checkNesting() error {
 		for _, outer := range names {
 			if !v[outer].ReadOnly && hostpath.LeadsThrough(v[name].Path, v[outer].Path) {
 				return protocol.Invalid("volumes."+name+".path",
-					"%s is reached through the writable volume %q, where a space could swap it for a link; move it out, or make %[2]q readOnly", v[name].Path, outer)
+					"%s is reached through the writable volume %q, where a space could swap it for a link; "+
+						"move it out, or make %[2]q readOnly", v[name].Path, outer)
 			}
 		}
 	}
@@ -60,7 +61,8 @@ func (v Volumes) checkNesting() error {
 func (v Volumes) Check() (failures error) {
 	for _, name := range slices.Sorted(maps.Keys(v)) {
 		if _, err := os.Stat(v[name].Path); err != nil {
-			failures = errors.Join(failures, fmt.Errorf("volume %q: %w; make it, or correct volumes.%[1]s.path in the config file", name, err))
+			failures = errors.Join(failures,
+				fmt.Errorf("volume %q: %w; make it, or correct volumes.%[1]s.path in the config file", name, err))
 		}
 	}
 	return failures

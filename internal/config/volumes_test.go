@@ -10,7 +10,9 @@ func TestAVolumeThatASpaceCouldSwapForALinkIsRefused(t *testing.T) {
 	isolate(t)
 	write(t, "outer/inner/file", "")
 	write(t, "apart/file", "")
-	for link, target := range map[string]string{"alias": "outer", "into": "outer/inner", "outer/out": "../apart", "via": "outer/out", "loop": "loop"} {
+	for link, target := range map[string]string{
+		"alias": "outer", "into": "outer/inner", "outer/out": "../apart", "via": "outer/out", "loop": "loop",
+	} {
 		if err := os.Symlink(target, link); err != nil {
 			t.Fatal(err)
 		}
@@ -35,7 +37,8 @@ func TestAVolumeThatASpaceCouldSwapForALinkIsRefused(t *testing.T) {
 	} {
 		write(t, "c.yaml", "volumes:\n  a: {path: "+c.a+"}\n  b: {path: "+c.b+"}")
 		_, err := load("--config", "c.yaml")
-		if refused := err != nil && strings.Contains(err.Error(), "c.yaml:3: volumes.b.path"); refused != c.refused || !refused && err != nil {
+		refused := err != nil && strings.Contains(err.Error(), "c.yaml:3: volumes.b.path")
+		if refused != c.refused || !refused && err != nil {
 			t.Errorf("%+v: got %v", c, err)
 		}
 	}

@@ -12,12 +12,16 @@ func TestWarmStartsAreOnUnlessTurnedOffAndPreloadTakesModules(t *testing.T) {
 		t.Errorf("by default: got %v, %q, %v", got.WarmStart, got.Preload, err)
 	}
 	write(t, "c.yaml", "warmStart: false\npreload: [pandas, matplotlib.pyplot]")
-	for _, args := range [][]string{{"--warm-start=false", "--preload", "pandas, matplotlib.pyplot"}, {"--config", "c.yaml"}} {
-		if got, err := load(args...); err != nil || got.WarmStart || !slices.Equal(got.Preload, []string{"pandas", "matplotlib.pyplot"}) {
+	for _, args := range [][]string{
+		{"--warm-start=false", "--preload", "pandas, matplotlib.pyplot"}, {"--config", "c.yaml"},
+	} {
+		got, err := load(args...)
+		if err != nil || got.WarmStart || !slices.Equal(got.Preload, []string{"pandas", "matplotlib.pyplot"}) {
 			t.Errorf("%q: got %v, %q, %v", args, got.WarmStart, got.Preload, err)
 		}
 	}
-	if _, err := load("--preload", "numpy,scikit-learn"); err == nil || !strings.Contains(err.Error(), `"scikit-learn" is no name of a Python module`) {
+	_, err := load("--preload", "numpy,scikit-learn")
+	if err == nil || !strings.Contains(err.Error(), `"scikit-learn" is no name of a Python module`) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -58,10 +58,12 @@ func Open(path string) (Dir, error) {
 	}
 	format, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	if err != nil {
-		return "", fmt.Errorf("%s holds no format number, so this is not a data directory; give another --data-dir", dir.Path(formatFile))
+		return "", fmt.Errorf("%s holds no format number, so this is not a data directory; give another --data-dir",
+			dir.Path(formatFile))
 	}
 	if format > Format {
-		return "", fmt.Errorf("data directory %s has format %d, and this release reads up to %d; upgrade spaces", dir, format, Format)
+		return "", fmt.Errorf("data directory %s has format %d, and this release reads up to %d; upgrade spaces",
+			dir, format, Format)
 	}
 	return dir, nil
 }

@@ -58,5 +58,6 @@ func (d Dir) spend(keep int64) bool {
 	defer file.Close()
 	info, err := file.Stat()
 	// A journalled filesystem reuses the blocks only after the sync.
-	return err == nil && info.Size() > keep && file.Truncate(max(keep, info.Size()-spareStep)) == nil && file.Sync() == nil
+	return err == nil && info.Size() > keep && file.Truncate(max(keep, info.Size()-spareStep)) == nil &&
+		file.Sync() == nil
 }

@@ -47,7 +47,8 @@ func (d Dir) MakeDir(name string) error {
 func syncParents(path string) error {
 	const writable = 2 // W_OK
 	var parents []string
-	for parent := filepath.Dir(path); parent != path && syscall.Access(parent, writable) == nil; path, parent = parent, filepath.Dir(parent) {
+	for parent := filepath.Dir(path); parent != path &&
+		syscall.Access(parent, writable) == nil; path, parent = parent, filepath.Dir(parent) {
 		parents = append(parents, parent)
 	}
 	if err := Sync(parents...); !errors.Is(err, fs.ErrPermission) {

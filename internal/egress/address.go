@@ -67,7 +67,10 @@ var specialRanges = sync.OnceValue(func() (ranges []specialRange) {
 		{"carrier-grade NAT", "100.64.0.0/10"},
 		{"multicast", "224.0.0.0/4 ff00::/8"},
 		{"internal to a cloud", "168.63.129.16/32"}, // Azure's platform services
-		{"reserved", "192.0.0.0/24 192.0.2.0/24 192.88.99.0/24 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 240.0.0.0/4"},
+		{
+			"reserved",
+			"192.0.0.0/24 192.0.2.0/24 192.88.99.0/24 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 240.0.0.0/4",
+		},
 		// Teredo is in the first. The last three are all that is not global unicast.
 		{"reserved", "2001::/23 2001:db8::/32 3fff::/20 ::/3 4000::/2 8000::/1"},
 	} {

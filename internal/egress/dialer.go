@@ -135,9 +135,10 @@ func (d *Dialer) resolveAllowed(ctx context.Context, o dialRequest) (usable []ne
 	}
 	if len(usable) == 0 {
 		return nil, deniedError{policy.Decision{
-			Rule:       privateRule,
-			Reason:     fmt.Sprintf("the address of %s is %s, and %s does not cover it", host, kind, privateRule),
-			Suggestion: "use a public host, or ask the operator to list this one under network.hosts in the server's config",
+			Rule:   privateRule,
+			Reason: fmt.Sprintf("the address of %s is %s, and %s does not cover it", host, kind, privateRule),
+			Suggestion: "use a public host, " +
+				"or ask the operator to list this one under network.hosts in the server's config",
 		}}
 	}
 	// One is enough, since a proxy that is given the name may choose any of them.

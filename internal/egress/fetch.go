@@ -29,12 +29,13 @@ func (f fetcher) RoundTrip(request *http.Request) (response *http.Response, err 
 	}
 	port, _ := strconv.Atoi(cmp.Or(url.Port(), usual)) // one that is out of range is refused below
 	var exchangeErr error
-	err = f.gate.withConn(ctx, dialRequest{target: target{url.Hostname(), port}, plainHTTP: url.Scheme == "http"}, http.NoBody, func(outbound outboundConn) {
-		response, exchangeErr = roundTrip(ctx, request.Clone(ctx), outbound) //nolint:bodyclose // readWhole does
-		if exchangeErr == nil {
-			exchangeErr = f.readWhole(response)
-		}
-	})
+	err = f.gate.withConn(ctx, dialRequest{target: target{url.Hostname(), port}, plainHTTP: url.Scheme == "http"},
+		http.NoBody, func(outbound outboundConn) {
+			response, exchangeErr = roundTrip(ctx, request.Clone(ctx), outbound) //nolint:bodyclose // readWhole does
+			if exchangeErr == nil {
+				exchangeErr = f.readWhole(response)
+			}
+		})
 	if refused, ok := errors.AsType[deniedError](err); ok {
 		return nil, protocol.Errorf(protocol.CodePolicyDenied, "%v", refused)
 	}
@@ -51,7 +52,8 @@ func (f fetcher) readWhole(response *http.Response) error {
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, f.maxBody+1))
 	if int64(len(body)) > f.maxBody {
-		return protocol.Errorf(protocol.CodeTooLarge, "the response is over the limit of %d MiB; download it with an ordinary HTTP client", f.maxBody>>20)
+		return protocol.Errorf(protocol.CodeTooLarge,
+			"the response is over the limit of %d MiB; download it with an ordinary HTTP client", f.maxBody>>20)
 	}
 	response.Body = io.NopCloser(bytes.NewReader(body))
 	return err

@@ -125,7 +125,9 @@ func (g *Gate) recordBlockedLocked(action string, to target, decision policy.Dec
 			*hosts = append(*hosts, to.asRule())
 		}
 	}
-	g.audit(action, to, protocol.AuditEntry{Outcome: protocol.OutcomeDenied, Rule: decision.Rule, Reason: decision.Reason})
+	g.audit(action, to, protocol.AuditEntry{
+		Outcome: protocol.OutcomeDenied, Rule: decision.Rule, Reason: decision.Reason,
+	})
 }
 
 func (g *Gate) audit(action string, to target, entry protocol.AuditEntry) {
@@ -168,9 +170,10 @@ func (g *Gate) serveConnect(ctx context.Context, request wire.Request, stream *w
 	if request.Target == nil {
 		return nil, errMalformed
 	}
-	return nil, g.withConn(ctx, dialRequest{target: target{request.Target.Host, request.Target.Port}}, stream, func(outbound outboundConn) {
-		stream.Splice(outbound.Conn, stream.Reader())
-	})
+	return nil, g.withConn(ctx, dialRequest{target: target{request.Target.Host, request.Target.Port}},
+		stream, func(outbound outboundConn) {
+			stream.Splice(outbound.Conn, stream.Reader())
+		})
 }
 
 // withConn checks the policy, connects, and runs use on the connection. If Enforce cancels it meanwhile, both
@@ -197,7 +200,9 @@ func (g *Gate) withConn(ctx context.Context, o dialRequest, client io.Closer, us
 		return fmt.Errorf("connect to %s: %w", o.target, err)
 	}
 	defer outbound.Close()
-	g.audit("connect", o.target, protocol.AuditEntry{Outcome: protocol.OutcomeAllowed, Address: outbound.RemoteAddr().String()})
+	g.audit("connect", o.target, protocol.AuditEntry{
+		Outcome: protocol.OutcomeAllowed, Address: outbound.RemoteAddr().String(),
+	})
 	g.setAddress(p, outbound.address)
 	defer context.AfterFunc(ctx, func() {
 		wire.Reset(outbound.Conn)

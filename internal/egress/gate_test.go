@@ -42,7 +42,8 @@ func TestOnlyARuleThatNamesAHostLeavesItToTheServersProxy(t *testing.T) {
 		{"*.test", "", "made"},
 	} {
 		gate := gateOf(behindProxy(t), rulesOf(t, c.allowed, c.blocked))
-		err := gate.withConn(t.Context(), dialRequest{target: target{"unresolved.test", 443}}, io.NopCloser(nil), func(outboundConn) {})
+		err := gate.withConn(t.Context(), dialRequest{target: target{"unresolved.test", 443}},
+			io.NopCloser(nil), func(outboundConn) {})
 		if got := outcome(err); got != c.want {
 			t.Errorf("%+v: got %q", c, got)
 		}
@@ -51,17 +52,26 @@ func TestOnlyARuleThatNamesAHostLeavesItToTheServersProxy(t *testing.T) {
 
 func aliases() *Dialer {
 	w := &world{
-		names:     map[string]string{"alias.test.": "93.184.0.1", "nat.test.": "64:ff9b::93.184.0.1", "other.test.": "93.184.0.2"},
+		names: map[string]string{
+			"alias.test.": "93.184.0.1", "nat.test.": "64:ff9b::93.184.0.1", "other.test.": "93.184.0.2",
+		},
 		listening: map[string]func() (net.Conn, error){"93.184.0.1:443": pipe, "93.184.0.2:443": pipe},
 	}
-	return w.dialer(Config{Hosts: map[string]netip.Addr{"vouched.test": netip.MustParseAddr("93.184.0.1")}}, httpproxy.Config{})
+	return w.dialer(Config{
+		Hosts: map[string]netip.Addr{"vouched.test": netip.MustParseAddr("93.184.0.1")},
+	}, httpproxy.Config{})
 }
 
 func TestABlockedAddressIsBlockedUnderEveryName(t *testing.T) {
 	const blocked = "network.blockedDomains"
 	gate := gateOf(aliases(), rulesOf(t, "*", "93.184.0.1"))
-	for host, want := range map[string]string{"alias.test": blocked, "nat.test": blocked, "vouched.test": blocked, "2002:5db8:1::": blocked, "other.test": "made"} {
-		if got := outcome(gate.withConn(t.Context(), dialRequest{target: target{host, 443}}, io.NopCloser(nil), func(outboundConn) {})); got != want {
+	for host, want := range map[string]string{
+		"alias.test": blocked, "nat.test": blocked, "vouched.test": blocked,
+		"2002:5db8:1::": blocked, "other.test": "made",
+	} {
+		got := outcome(gate.withConn(t.Context(), dialRequest{target: target{host, 443}},
+			io.NopCloser(nil), func(outboundConn) {}))
+		if got != want {
 			t.Errorf("%s: got %q, want %q", host, got, want)
 		}
 	}
@@ -70,14 +80,15 @@ func TestABlockedAddressIsBlockedUnderEveryName(t *testing.T) {
 func TestBlockingAnAddressCutsItsConnections(t *testing.T) {
 	gate := gateOf(aliases(), rulesOf(t, "*", ""))
 	stop := gate.Watch()
-	err := gate.withConn(t.Context(), dialRequest{target: target{"alias.test", 443}}, io.NopCloser(nil), func(made outboundConn) {
-		gate.space.Policy = func() *policy.Policy { return rulesOf(t, "*", "93.184.0.1") }
-		gate.Enforce()
-		if cut := stop(); !slices.Equal(cut, []string{"alias.test"}) {
-			t.Fatalf("%q were cut", cut)
-		}
-		_, _ = io.Copy(io.Discard, made)
-	})
+	err := gate.withConn(t.Context(), dialRequest{target: target{"alias.test", 443}},
+		io.NopCloser(nil), func(made outboundConn) {
+			gate.space.Policy = func() *policy.Policy { return rulesOf(t, "*", "93.184.0.1") }
+			gate.Enforce()
+			if cut := stop(); !slices.Equal(cut, []string{"alias.test"}) {
+				t.Fatalf("%q were cut", cut)
+			}
+			_, _ = io.Copy(io.Discard, made)
+		})
 	if err != nil {
 		t.Error(err)
 	}

@@ -43,7 +43,9 @@ type proxyClient struct {
 }
 
 func (g *Gate) serveProxy(ctx context.Context, _ wire.Request, stream *wire.Stream) (any, error) {
-	client := &proxyClient{gate: g, stream: stream, out: stream.Writer(wire.KindData), watcher: newDisconnectWatcher(stream.Reader())}
+	client := &proxyClient{
+		gate: g, stream: stream, out: stream.Writer(wire.KindData), watcher: newDisconnectWatcher(stream.Reader()),
+	}
 	client.limit = &io.LimitedReader{R: client.watcher}
 	client.in = bufio.NewReader(client.limit)
 	for client.serve(ctx) {
@@ -70,18 +72,20 @@ func (c *proxyClient) serve(ctx context.Context) (more bool) {
 
 	tunnel := request.Method == http.MethodConnect
 	if !tunnel && request.URL.Scheme != "http" {
-		c.fail(http.StatusBadRequest, "Bad Request", "this is a proxy; send CONNECT, or a request for a whole http:// URL")
+		c.fail(http.StatusBadRequest, "Bad Request",
+			"this is a proxy; send CONNECT, or a request for a whole http:// URL")
 		return false
 	}
 	port, _ := strconv.Atoi(cmp.Or(request.URL.Port(), "80")) // one that is out of range is refused below
 	var forwardErr error
-	err = c.gate.withConn(ctx, dialRequest{target: target{request.URL.Hostname(), port}, plainHTTP: !tunnel}, c.stream, func(outbound outboundConn) {
-		if !tunnel {
-			more, forwardErr = c.forward(ctx, request, outbound)
-		} else if _, err := io.WriteString(c.out, "HTTP/1.1 200 Connection established\r\n\r\n"); err == nil {
-			c.splice(outbound.Conn)
-		}
-	})
+	err = c.gate.withConn(ctx, dialRequest{target: target{request.URL.Hostname(), port}, plainHTTP: !tunnel},
+		c.stream, func(outbound outboundConn) {
+			if !tunnel {
+				more, forwardErr = c.forward(ctx, request, outbound)
+			} else if _, err := io.WriteString(c.out, "HTTP/1.1 200 Connection established\r\n\r\n"); err == nil {
+				c.splice(outbound.Conn)
+			}
+		})
 	err = cmp.Or(err, forwardErr)
 	if refused, ok := errors.AsType[deniedError](err); ok {
 		// The rule is in the status line too, which is all that most clients show of a failed tunnel.
@@ -100,7 +104,9 @@ func (c *proxyClient) splice(conn io.ReadWriteCloser) {
 
 // forward makes one exchange over a connection of its own, so that each request
 // is checked by its own URL. An error means that the client has had no answer.
-func (c *proxyClient) forward(ctx context.Context, request *http.Request, outbound outboundConn) (more bool, err error) {
+func (c *proxyClient) forward(
+	ctx context.Context, request *http.Request, outbound outboundConn,
+) (more bool, err error) {
 	last := request.Close || !request.ProtoAtLeast(1, 1)
 	if strings.EqualFold(request.Header.Get("Expect"), "100-continue") {
 		request.Header.Del("Expect")
@@ -177,7 +183,9 @@ func dropHopHeaders(header http.Header) {
 			header.Del(strings.TrimSpace(name))
 		}
 	}
-	for _, name := range []string{"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Upgrade"} {
+	for _, name := range []string{
+		"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Upgrade",
+	} {
 		header.Del(name)
 	}
 }
@@ -223,7 +231,9 @@ func (b *requestBody) detach() {
 
 func (c *proxyClient) fail(status int, phrase, explanation string) {
 	text := "spaces: " + explanation + "\n"
-	_, _ = fmt.Fprintf(c.out, "HTTP/1.1 %d %s\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", status, phrase, len(text), text)
+	_, _ = fmt.Fprintf(c.out,
+		"HTTP/1.1 %d %s\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: "+
+			"%d\r\nConnection: close\r\n\r\n%s", status, phrase, len(text), text)
 	c.end()
 }
 

@@ -93,7 +93,8 @@ func TestAnUpgradeBecomesATunnel(t *testing.T) {
 	throughProxy(t, func(t *testing.T, e exchange) {
 		e.program.says(get + upgrade + "early ")
 		server := <-e.servers
-		if header := server.request().Header; header.Get("Upgrade") != "websocket" || strings.Join(header.Values("Connection"), ",") != "Upgrade" {
+		header := server.request().Header
+		if header.Get("Upgrade") != "websocket" || strings.Join(header.Values("Connection"), ",") != "Upgrade" {
 			t.Errorf("the server got %v", header)
 		}
 		server.says("HTTP/1.1 101 Switching Protocols\r\n" + upgrade + "greeting")
@@ -115,7 +116,8 @@ func TestAnUpgradeBecomesATunnel(t *testing.T) {
 func TestAProgramThatExpects100ContinueGetsItAndMaySendAgain(t *testing.T) {
 	throughProxy(t, func(t *testing.T, e exchange) {
 		for range 2 {
-			e.program.says("PUT http://one.test/ HTTP/1.1\r\nHost: one.test\r\nExpect: 100-continue\r\nContent-Length: 4\r\n\r\n")
+			e.program.says(
+				"PUT http://one.test/ HTTP/1.1\r\nHost: one.test\r\nExpect: 100-continue\r\nContent-Length: 4\r\n\r\n")
 			e.program.response(http.StatusContinue)
 			server := <-e.servers
 			request := server.request()
@@ -126,7 +128,8 @@ func TestAProgramThatExpects100ContinueGetsItAndMaySendAgain(t *testing.T) {
 			server.says("HTTP/1.1 201 Created\r\nContent-Length: 0\r\n\r\n")
 			e.program.response(http.StatusCreated)
 		}
-		e.program.says("PUT http://two.test/ HTTP/1.1\r\nHost: one.test\r\nExpect: 100-continue\r\nContent-Length: 4\r\n\r\n")
+		e.program.says(
+			"PUT http://two.test/ HTTP/1.1\r\nHost: one.test\r\nExpect: 100-continue\r\nContent-Length: 4\r\n\r\n")
 		e.program.response(http.StatusForbidden)
 	})
 }
@@ -139,7 +142,8 @@ func TestAProgramThatLeavesGivesItsConnectionBack(t *testing.T) {
 		time.Sleep(time.Minute)
 		left := time.Now()
 		e.halfClose()
-		if _, _ = io.Copy(io.Discard, server.Reader); time.Since(left) != orphanedReadTimeout {
+		_, _ = io.Copy(io.Discard, server.Reader)
+		if time.Since(left) != orphanedReadTimeout {
 			t.Errorf("the connection was held for %v", time.Since(left))
 		}
 	})

@@ -33,8 +33,10 @@ func (d *Dialer) connectThrough(ctx context.Context, proxy *url.URL, o dialReque
 	switch {
 	case unresolved && !o.named:
 		return outboundConn{}, deniedError{policy.Decision{
-			Rule:       "network.allowedDomains",
-			Reason:     fmt.Sprintf("the server cannot resolve %s, and leaves that to its proxy only for a host that network.allowedDomains names", o.host),
+			Rule: "network.allowedDomains",
+			Reason: fmt.Sprintf(
+				"the server cannot resolve %s, and leaves that to its proxy "+
+					"only for a host that network.allowedDomains names", o.host),
 			Suggestion: "check the name, or list the hosts that are needed in place of *",
 		}}
 	case err != nil && !unresolved:
@@ -91,15 +93,19 @@ func (d *Dialer) tunnel(ctx context.Context, proxy *url.URL, authority string) (
 }
 
 func requestTunnel(conn net.Conn, proxy *url.URL, authority string) error {
-	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: authority}, Host: authority, Header: http.Header{}}
+	request := &http.Request{
+		Method: http.MethodConnect, URL: &url.URL{Opaque: authority}, Host: authority, Header: http.Header{},
+	}
 	if proxy.User != nil {
 		password, _ := proxy.User.Password()
-		request.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(proxy.User.Username()+":"+password)))
+		request.Header.Set("Proxy-Authorization",
+			"Basic "+base64.StdEncoding.EncodeToString([]byte(proxy.User.Username()+":"+password)))
 	}
 	if err := request.Write(conn); err != nil {
 		return err
 	}
-	response, err := http.ReadResponse(bufio.NewReader(oneByteReader{io.LimitReader(conn, maxHeaderBytes)}), request) //nolint:bodyclose // the body is the tunnel
+	//nolint:bodyclose // the body is the tunnel
+	response, err := http.ReadResponse(bufio.NewReader(oneByteReader{io.LimitReader(conn, maxHeaderBytes)}), request)
 	if err != nil {
 		return err
 	}

@@ -54,7 +54,9 @@ func TestTheServersProxyGetsOnlyNamedHostsAndVettedAddresses(t *testing.T) {
 		{"exempt.test", true, wentDirect},
 		{"db.test", true, wentDirect},
 	} {
-		made, err := dialer.connect(t.Context(), dialRequest{target: target{c.host, 443}, rules: rulesOf(t, "*", ""), named: c.named})
+		made, err := dialer.connect(t.Context(), dialRequest{
+			target: target{c.host, 443}, rules: rulesOf(t, "*", ""), named: c.named,
+		})
 		got := outcome(err)
 		if err == nil {
 			said, _ := io.ReadAll(made)
@@ -67,7 +69,9 @@ func TestTheServersProxyGetsOnlyNamedHostsAndVettedAddresses(t *testing.T) {
 }
 
 func TestPlainHTTPReachesTheServersProxyAsARequest(t *testing.T) {
-	made, err := behindProxy(t).connect(t.Context(), dialRequest{target: target{"public.test", 80}, rules: rulesOf(t, "*", ""), named: true, plainHTTP: true})
+	made, err := behindProxy(t).connect(t.Context(), dialRequest{
+		target: target{"public.test", 80}, rules: rulesOf(t, "*", ""), named: true, plainHTTP: true,
+	})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -25,12 +25,14 @@ func TestAnAnswerWaitsForASlowReader(t *testing.T) {
 	host, err := wire.NewSession(hostEnd, yamux.Client)
 	must(err)
 	defer host.Close()
-	session, err := wire.NewSession(guestEnd, func(conn io.ReadWriteCloser, config *yamux.Config) (*yamux.Session, error) {
-		config.StreamCloseTimeout = time.Nanosecond
-		return yamux.Server(conn, config)
-	})
+	session, err := wire.NewSession(guestEnd,
+		func(conn io.ReadWriteCloser, config *yamux.Config) (*yamux.Session, error) {
+			config.StreamCloseTimeout = time.Nanosecond
+			return yamux.Server(conn, config)
+		})
 	must(err)
-	go serveCalls(session, new(sync.WaitGroup), func(*wire.Session, *wire.Stream, wire.Request) (any, error) { return nil, nil })
+	go serveCalls(session, new(sync.WaitGroup),
+		func(*wire.Session, *wire.Stream, wire.Request) (any, error) { return nil, nil })
 
 	var unread []*wire.Stream
 	for range 200 {

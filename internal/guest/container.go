@@ -151,7 +151,8 @@ func setUpContainer(config wire.Container) (*guest, error) {
 	}
 	g.cgroup = proc.OpenContainerCgroup(wire.GuestThreads, config.ProcessRlimit)
 	if config.ProcessWatch > 0 {
-		g.processLimiter = proc.LimitProcesses(config.ProcessWatch, wire.GuestThreads+wire.ConnectThreads, g.cgroup, g.spawner)
+		g.processLimiter = proc.LimitProcesses(config.ProcessWatch,
+			wire.GuestThreads+wire.ConnectThreads, g.cgroup, g.spawner)
 	}
 	proc.RemoveUnusedIPC(false) // in a pod it outlasts the container
 	g.disk, err = disk.NewImageWatch(config.DiskLimit, cmp.Or(config.Born, time.Now()), config.Volume, g.spawner)

@@ -31,12 +31,15 @@ const (
 func (g *guest) exec(stream *wire.Stream, command wire.Command, hostLeft <-chan struct{}) (wire.Exit, error) {
 	stdout, stderr := stream.Writer(wire.KindData), stream.Writer(wire.KindStderr)
 	if killed := g.reclaimResources(); killed > 0 {
-		fmt.Fprintf(stderr, "spaces: killed %d background processes of an earlier command, which had used up the process limit\n", killed)
+		fmt.Fprintf(stderr,
+			"spaces: killed %d background processes of an earlier command, which had used up the process limit\n",
+			killed)
 	}
 	oomKills, started := g.cgroup.OOMKills(), time.Now()
 	sequence, alone := g.started.Add(1), !g.spawner.Busy()
 	job, err := g.jobs.Start(proctable.Spec{
-		ProcessCall: wire.ProcessCall{ID: jobID(command.ID)}, Stdout: stdout, Stderr: stderr, HasStdin: command.HasStdin,
+		ProcessCall: wire.ProcessCall{ID: jobID(command.ID)},
+		Stdout:      stdout, Stderr: stderr, HasStdin: command.HasStdin,
 		Launch: g.launcher(command, false, nil),
 	})
 	if unrunnable, ok := errors.AsType[*unrunnableError](err); ok {

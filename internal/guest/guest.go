@@ -124,7 +124,9 @@ func (g *guest) serve(conn io.ReadWriteCloser) error {
 }
 
 // serveCalls handles each stream of the session on a goroutine of its own, until the session ends.
-func serveCalls(session *wire.Session, calls *sync.WaitGroup, answer func(*wire.Session, *wire.Stream, wire.Request) (any, error)) {
+func serveCalls(
+	session *wire.Session, calls *sync.WaitGroup, answer func(*wire.Session, *wire.Stream, wire.Request) (any, error),
+) {
 	for {
 		conn, err := session.AcceptStream()
 		if err != nil {

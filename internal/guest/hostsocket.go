@@ -46,7 +46,8 @@ func listenHidden() (hostSocket, error) {
 	}
 	fd, err := unix.Open(socketTempPath, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err == nil {
-		err = errors.Join(os.Chmod(socketTempPath, 0o600), os.Remove(socketTempPath), unix.Dup3(fd, socketFD, unix.O_CLOEXEC), unix.Close(fd))
+		err = errors.Join(os.Chmod(socketTempPath, 0o600), os.Remove(socketTempPath),
+			unix.Dup3(fd, socketFD, unix.O_CLOEXEC), unix.Close(fd))
 	}
 	if err != nil {
 		return hostSocket{}, fmt.Errorf("hide the host's socket: %w", err)

@@ -20,7 +20,9 @@ func (g *guest) handleKernel(stream *wire.Stream, method wire.Method, cell wire.
 	case wire.RunCell:
 		g.disk.Available() // as before a command
 		g.started.Add(1)
-		end, err := g.kernels.Run(kernel.Space{Env: g.workload.Env, Start: g.startKernel, OOMKills: g.cgroup.OOMKills}, cell, stream)
+		end, err := g.kernels.Run(kernel.Space{
+			Env: g.workload.Env, Start: g.startKernel, OOMKills: g.cgroup.OOMKills,
+		}, cell, stream)
 		if end.OutOfMemory {
 			proc.RemoveUnusedIPC(g.spawner.Busy())
 		}
@@ -29,7 +31,9 @@ func (g *guest) handleKernel(stream *wire.Stream, method wire.Method, cell wire.
 	return nil, unknownMethod(method)
 }
 
-func (g *guest) startKernel(command wire.Command, cell *string) (process *proc.Process, stdout, stderr *os.File, err error) {
+func (g *guest) startKernel(
+	command wire.Command, cell *string,
+) (process *proc.Process, stdout, stderr *os.File, err error) {
 	process, streams, err := proctable.Launch(proctable.StdioConfig{Stderr: true}, g.launcher(command, false, cell))
 	if unrunnable, ok := errors.AsType[*unrunnableError](err); ok {
 		err = fmt.Errorf("%w; use an image that has it, or put it on the space's PATH", unrunnable)

@@ -33,9 +33,13 @@ func (e *unrunnableError) Error() string { return e.name + ": " + e.problem }
 
 // launcher returns the function that starts a command, a background process or a kernel. cell, unless nil, is
 // the first cell of a Python kernel, whose imports choose the warm parent.
-func (g *guest) launcher(command wire.Command, terminal bool, cell *string) func(streams []*os.File) (*proc.Process, error) {
+func (g *guest) launcher(
+	command wire.Command, terminal bool, cell *string,
+) func(streams []*os.File) (*proc.Process, error) {
 	return func(streams []*os.File) (_ *proc.Process, err error) {
-		program := proc.Program{Argv: command.Argv, Dir: cmp.Or(command.Dir, wire.Workspace), Files: streams, Terminal: terminal}
+		program := proc.Program{
+			Argv: command.Argv, Dir: cmp.Or(command.Dir, wire.Workspace), Files: streams, Terminal: terminal,
+		}
 		if err := checkDir(program.Dir); err != nil {
 			return nil, err
 		}
@@ -105,7 +109,9 @@ func checkDir(dir string) error {
 	_, err := os.Stat(dir + "/.")
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return &wire.Error{Reason: wire.NotFound, Message: fmt.Sprintf("the working directory %q does not exist; make it first", name)}
+		return &wire.Error{
+			Reason: wire.NotFound, Message: fmt.Sprintf("the working directory %q does not exist; make it first", name),
+		}
 	case err != nil:
 		return fmt.Errorf("cannot enter the working directory %q: %w", name, errors.Unwrap(err))
 	}
@@ -151,11 +157,18 @@ func memoryFile(content string) (*os.File, error) {
 func startError(name string, err error) error {
 	switch {
 	case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EMFILE):
-		return &wire.Error{Reason: wire.Exhausted, Message: "the space is at its process limit; wait for its commands to end, or raise limits.processes"}
+		return &wire.Error{
+			Reason:  wire.Exhausted,
+			Message: "the space is at its process limit; wait for its commands to end, or raise limits.processes",
+		}
 	case errors.Is(err, unix.ENOMEM):
-		return &wire.Error{Reason: wire.Exhausted, Message: "the space has no memory left to start a command; raise limits.memoryMb"}
+		return &wire.Error{
+			Reason: wire.Exhausted, Message: "the space has no memory left to start a command; raise limits.memoryMb",
+		}
 	case errors.Is(err, unix.E2BIG):
-		return errors.New("the arguments and environment are too large for Linux (128 KiB each); pass large data in a file or on stdin")
+		return errors.New(
+			"the arguments and environment are too large for Linux (128 KiB each); " +
+				"pass large data in a file or on stdin")
 	case errors.Is(err, unix.ENOENT):
 		return &unrunnableError{name, "its interpreter was not found", codeNotFound}
 	case errors.Is(err, unix.EACCES), errors.Is(err, unix.ENOEXEC), errors.Is(err, unix.ETXTBSY):

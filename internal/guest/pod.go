@@ -73,6 +73,8 @@ func peerIsExternal(conn net.Conn) bool {
 		return false
 	}
 	var caller *unix.Ucred
-	failure := raw.Control(func(fd uintptr) { caller, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
+	failure := raw.Control(func(fd uintptr) {
+		caller, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+	})
 	return failure == nil && err == nil && proc.IsExternal(int(caller.Pid))
 }

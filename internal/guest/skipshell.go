@@ -18,14 +18,19 @@ import (
 )
 
 // shellWords are bash's builtins and keywords. A program of the same name may behave differently.
-const shellWords = " . : alias bg bind break builtin caller case cd command compgen complete compopt continue coproc declare dirs" +
-	" disown do done echo elif else enable esac eval exec exit export false fc fg fi for function getopts hash help history if in" +
-	" jobs kill let local logout mapfile popd printf pushd pwd read readarray readonly return select set shift shopt source" +
+const shellWords = " . : alias bg bind break builtin caller case cd " +
+	"command compgen complete compopt continue coproc declare dirs" +
+	" disown do done echo elif else enable esac eval exec exit export " +
+	"false fc fg fi for function getopts hash help history if in" +
+	" jobs kill let local logout mapfile popd printf pushd pwd read " +
+	"readarray readonly return select set shift shopt source" +
 	" suspend test then time times trap true type typeset ulimit umask unalias unset until wait while "
 
 // shellVariables are those that bash acts on, changes or drops as it starts, beside those with shellPrefixes.
-const shellVariables = " _ DIRSTACK ENV EPOCHREALTIME EPOCHSECONDS EUID EXECIGNORE FUNCNAME GROUPS HISTCMD HOSTNAME IFS LINENO OLDPWD OPTERR OPTIND" +
-	" PIPESTATUS POSIXLY_CORRECT POSIX_PEDANTIC PPID PS1 PS2 PS4 RANDOM SECONDS SHELLOPTS SHLVL SRANDOM SSH2_CLIENT SSH_CLIENT UID "
+const shellVariables = " _ DIRSTACK ENV EPOCHREALTIME EPOCHSECONDS EUID " +
+	"EXECIGNORE FUNCNAME GROUPS HISTCMD HOSTNAME IFS LINENO OLDPWD OPTERR OPTIND" +
+	" PIPESTATUS POSIXLY_CORRECT POSIX_PEDANTIC PPID PS1 PS2 PS4 RANDOM " +
+	"SECONDS SHELLOPTS SHLVL SRANDOM SSH2_CLIENT SSH_CLIENT UID "
 
 var shellPrefixes = []string{"BASH", "COMP_", "LC_ALL", "LD_PRELOAD", "LD_AUDIT", "LD_DEBUG"}
 
@@ -35,12 +40,14 @@ var shellPrefixes = []string{"BASH", "COMP_", "LC_ALL", "LD_PRELOAD", "LD_AUDIT"
 // acts on still goes through the shell.
 func withoutShell(shell proc.Program, script string, env map[string]string) (direct proc.Program, ok bool) {
 	words, ok := plainWords(script)
-	if !ok || len(script) > maxArgLen || strings.Contains(shellWords, " "+words[0]+" ") || strings.ContainsAny(words[0], "=%") ||
+	if !ok || len(script) > maxArgLen || strings.Contains(shellWords, " "+words[0]+" ") ||
+		strings.ContainsAny(words[0], "=%") ||
 		env["PWD"] != shell.Dir || slices.ContainsFunc(strings.Split(env["PATH"], ":"), isUnusualPathEntry) {
 		return direct, false
 	}
 	for name := range env {
-		if strings.Contains(shellVariables, " "+name+" ") || slices.ContainsFunc(shellPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
+		if strings.Contains(shellVariables, " "+name+" ") ||
+			slices.ContainsFunc(shellPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
 			return direct, false
 		}
 	}
@@ -57,7 +64,8 @@ func withoutShell(shell proc.Program, script string, env map[string]string) (dir
 		env["SHLVL"], env["_"] = "0", words[0]
 	case path.Base(resolved) == "bash":
 		env["SHLVL"], env["_"] = "0", direct.Path
-	case path.Base(resolved) == "busybox" && wire.IsPython(direct.Path): // it has programs of its own under most other names
+	case path.Base(resolved) == "busybox" && wire.IsPython(direct.Path):
+		// It has programs of its own under most other names.
 		env["SHLVL"] = "1"
 	default:
 		return direct, false
@@ -109,7 +117,8 @@ func isELF(name string) bool {
 	return elfheader.Architecture(file) != ""
 }
 
-// isUnusualPathEntry is true of an entry of PATH that a shell could expand, search or report otherwise than findProgram.
+// isUnusualPathEntry is true of an entry of PATH that a shell could expand,
+// search or report otherwise than findProgram.
 func isUnusualPathEntry(dir string) bool {
 	return !path.IsAbs(dir) || path.Clean(dir) != strings.TrimSuffix(dir, "/")
 }

@@ -165,7 +165,9 @@ func TestAProcessIsReachedAtItsPortAndItsURL(t *testing.T) {
 		// A browser resolves any name under localhost to loopback.
 		browser := &http.Client{Transport: &http.Transport{
 			DisableKeepAlives: true,
-			Dial:              func(string, string) (net.Conn, error) { return net.Dial("tcp", "127.0.0.1:"+address.Port()) },
+			Dial: func(string, string) (net.Conn, error) {
+				return net.Dial("tcp", "127.0.0.1:"+address.Port())
+			},
 		}}
 		for _, through := range []*http.Client{target.PortClient(ctx, 8000), browser} {
 			response, err := through.Get(address.JoinPath("a").String())
@@ -244,7 +246,8 @@ func TestDeniedHostsAreNamed(t *testing.T) {
 	eachHost(t, func(t *testing.T, spaces host.Host) {
 		target := create(t, spaces, `{"policyOverrides": {"network": {"allowedDomains": ["allowed.test"]}}}`)
 		denied := target.WatchNetwork(t.Context())
-		lastEvent(t, target, `python3 -c 'import urllib.request as r; r.urlopen("http://other.test")'`, space.Observer{})
+		lastEvent(t, target,
+			`python3 -c 'import urllib.request as r; r.urlopen("http://other.test")'`, space.Observer{})
 		if hosts := denied(); len(hosts) != 1 || !strings.HasPrefix(hosts[0], "other.test") {
 			t.Errorf("got %q", hosts)
 		}

@@ -21,12 +21,20 @@ var kernelBlocked = []string{"sudo", "su"}
 var presets = map[string]func() *definition{
 	// Only this preset blocks paths: the others allow commands, which could read those paths anyway.
 	"restrictive": preset(protocol.PolicyOverrides{
-		Filesystem: protocol.FilesystemPolicy{ReadOnly: new(true), MaxFileSize: new(int64(1 << 20)), BlockedPaths: []string{".*", "*.env", "*.key", "*.pem"}},
-		Shell:      protocol.ShellPolicy{Enabled: new(false), BlockedPatterns: kernelBlocked, Timeout: new(int64(30_000)), MaxTimeout: new(int64(600_000))},
-		Network:    protocol.NetworkPolicy{Enabled: new(false), AllowedDomains: []string{}},
+		Filesystem: protocol.FilesystemPolicy{
+			ReadOnly: new(true), MaxFileSize: new(int64(1 << 20)),
+			BlockedPaths: []string{".*", "*.env", "*.key", "*.pem"},
+		},
+		Shell: protocol.ShellPolicy{
+			Enabled: new(false), BlockedPatterns: kernelBlocked,
+			Timeout: new(int64(30_000)), MaxTimeout: new(int64(600_000)),
+		},
+		Network: protocol.NetworkPolicy{Enabled: new(false), AllowedDomains: []string{}},
 	}),
 	Default: preset(protocol.PolicyOverrides{
-		Shell:   protocol.ShellPolicy{BlockedPatterns: kernelBlocked, Timeout: new(int64(30_000)), MaxTimeout: new(int64(600_000))},
+		Shell: protocol.ShellPolicy{
+			BlockedPatterns: kernelBlocked, Timeout: new(int64(30_000)), MaxTimeout: new(int64(600_000)),
+		},
 		Network: protocol.NetworkPolicy{Enabled: new(false), AllowedDomains: []string{}},
 	}),
 	"permissive": preset(protocol.PolicyOverrides{
@@ -67,7 +75,9 @@ func (d *definition) with(place string, changes protocol.PolicyOverrides) (*defi
 	if changes.Shell.Timeout != nil {
 		given.byDefault = compiled.timeouts.byDefault
 		if given.byDefault > compiled.timeouts.limit {
-			return nil, protocol.Invalid(place+".shell.timeout", "is %d ms, over shell.maxTimeout of %d ms; change both", given.byDefault.Milliseconds(), compiled.timeouts.limit.Milliseconds())
+			return nil, protocol.Invalid(place+".shell.timeout",
+				"is %d ms, over shell.maxTimeout of %d ms; change both",
+				given.byDefault.Milliseconds(), compiled.timeouts.limit.Milliseconds())
 		}
 	}
 	offline := !compiled.network && (d.offline || changes.Network.Enabled != nil)
@@ -99,7 +109,8 @@ func NewCatalog(named map[string]Named, ceiling protocol.PolicyOverrides) (*Cata
 		case presets[name] != nil:
 			return nil, protocol.Invalid(place, "is the name of a preset; choose another, and give base: %s", name)
 		case base == nil:
-			return nil, protocol.Invalid(place+".base", "%.80q is not a preset; use one of %s", named[name].Base, new(Catalog).names())
+			return nil, protocol.Invalid(place+".base",
+				"%.80q is not a preset; use one of %s", named[name].Base, new(Catalog).names())
 		}
 		if c.named[name], err = base().with(place, named[name].PolicyOverrides); err != nil {
 			return nil, err
@@ -120,7 +131,8 @@ func (c *Catalog) names() string {
 	return strings.Join(names, ", ")
 }
 
-// Resolve returns a policy with overrides, bounded by the ceiling. Its error is a new protocol.Invalid that names `policy` or a place under `policyOverrides`.
+// Resolve returns a policy with overrides, bounded by the ceiling.
+// Its error is a new protocol.Invalid that names `policy` or a place under `policyOverrides`.
 func (c *Catalog) Resolve(name string, overrides protocol.PolicyOverrides) (*Policy, error) {
 	if c == nil {
 		c = &Catalog{}
@@ -141,5 +153,7 @@ func (c *Catalog) Resolve(name string, overrides protocol.PolicyOverrides) (*Pol
 	if c.ceiling == nil {
 		return &Policy{layers: []*layer{d.layer}, explicit: d.explicit, offline: d.offline}, nil
 	}
-	return &Policy{layers: []*layer{d.layer, c.ceiling}, explicit: d.explicit.within(c.ceiling.timeouts), offline: d.offline}, nil
+	return &Policy{
+		layers: []*layer{d.layer, c.ceiling}, explicit: d.explicit.within(c.ceiling.timeouts), offline: d.offline,
+	}, nil
 }

@@ -9,7 +9,8 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// CheckCeiling returns a POLICY_DENIED, shaped as protocol.Invalid shapes its errors, for an override that plainly asks for more than the ceiling gives.
+// CheckCeiling returns a POLICY_DENIED, shaped as protocol.Invalid shapes its errors,
+// for an override that plainly asks for more than the ceiling gives.
 // It is only an early warning: the ceiling still applies to every decision, whatever passes here.
 func (c *Catalog) CheckCeiling(overrides protocol.PolicyOverrides) error {
 	if c == nil || c.ceiling == nil || isEmpty(overrides) {
@@ -44,7 +45,8 @@ func (l *layer) checkFileOverrides(fields protocol.FilesystemPolicy, asked *laye
 		if rule.negated || strings.ContainsAny(named, `*?[\`) {
 			continue
 		}
-		if decision := l.judgePath(named, splitPath(named, false)); decision.Verdict == Deny && l.judgePath(named, splitPath(named, true)).Verdict == Deny {
+		decision := l.judgePath(named, splitPath(named, false))
+		if decision.Verdict == Deny && l.judgePath(named, splitPath(named, true)).Verdict == Deny {
 			return ceilingError(fmt.Sprintf("filesystem.allowedPaths[%d]", i), "%s", decision.Reason)
 		}
 	}

@@ -31,7 +31,8 @@ func parseBlockedDomain(text string) (domainRule, error) { return parseDomain(te
 
 func parseDomain(text string, defaultPorts []int) (domainRule, error) {
 	if strings.ContainsAny(text, "/@?#") {
-		return domainRule{}, errors.New("give the host alone, such as example.com or example.com:8443, and not a URL, a path or an address range")
+		return domainRule{}, errors.New(
+			"give the host alone, such as example.com or example.com:8443, and not a URL, a path or an address range")
 	}
 	rule := domainRule{host: text, ports: defaultPorts}
 	// An IPv6 address has a port only after its brackets.
@@ -90,7 +91,8 @@ func checkHostName(host string) error {
 	}
 	var label string
 	for label = range strings.SplitSeq(host, ".") {
-		if label == "" || len(label) > maxLabelBytes || strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-_") != "" {
+		if label == "" || len(label) > maxLabelBytes ||
+			strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-_") != "" {
 			return errors.New("it is neither a host name nor an IP address")
 		}
 	}

@@ -31,10 +31,12 @@ func (p *Policy) Path(path string, access Access, isDir bool) Decision {
 	at := splitPath(path, isDir)
 	return p.decide(func(l *layer) Decision {
 		if !l.files {
-			return l.denyDisabled("filesystem.enabled", "file operations are turned off in this space", "work without file operations, or ask the user for a space that has them")
+			return l.denyDisabled("filesystem.enabled", "file operations are turned off in this space",
+				"work without file operations, or ask the user for a space that has them")
 		}
 		if l.readOnly && access == Write && at.root == workspace {
-			return l.deny("filesystem.readOnly", "write under /tmp instead, or give the content in your answer", "%.200q is in the workspace, which is read-only", path)
+			return l.deny("filesystem.readOnly", "write under /tmp instead, or give the content in your answer",
+				"%.200q is in the workspace, which is read-only", path)
 		}
 		return l.judgePath(path, at)
 	})
@@ -43,11 +45,13 @@ func (p *Policy) Path(path string, access Access, isDir bool) Decision {
 func (l *layer) judgePath(path string, at rootedPath) Decision {
 	if i := blockedBy(l.blockedPaths.rules, at); i >= 0 {
 		pattern := l.blockedPaths.texts[i]
-		return l.deny("filesystem.blockedPaths", fmt.Sprintf("use a path that does not match %q, or ask the user for what you need from it", pattern),
+		return l.deny("filesystem.blockedPaths",
+			fmt.Sprintf("use a path that does not match %q, or ask the user for what you need from it", pattern),
 			"%.200q matches %q, which is blocked", path, pattern)
 	}
 	if l.allowedPaths.restricts() && !allowedBy(l.allowedPaths.rules, at) {
-		return l.deny("filesystem.allowedPaths", fmt.Sprintf("use only the allowed paths: %s", l.allowedPaths), "%.200q is not an allowed path", path)
+		return l.deny("filesystem.allowedPaths", fmt.Sprintf("use only the allowed paths: %s", l.allowedPaths),
+			"%.200q is not an allowed path", path)
 	}
 	return allow
 }
@@ -58,7 +62,8 @@ func (p *Policy) FileSize(size int64) Decision {
 		if size <= l.maxFileSize {
 			return allow
 		}
-		return l.deny("filesystem.maxFileSize", fmt.Sprintf("use files of at most %d bytes, splitting this one if need be", l.maxFileSize),
+		return l.deny("filesystem.maxFileSize",
+			fmt.Sprintf("use files of at most %d bytes, splitting this one if need be", l.maxFileSize),
 			"the file is over the limit of %d bytes", l.maxFileSize)
 	})
 }

@@ -17,7 +17,9 @@ import (
 )
 
 func withPaths(allowed, blocked []string) (*policy.Policy, error) {
-	return new(policy.Catalog).Resolve("permissive", protocol.PolicyOverrides{Filesystem: protocol.FilesystemPolicy{AllowedPaths: allowed, BlockedPaths: blocked}})
+	return new(policy.Catalog).Resolve("permissive", protocol.PolicyOverrides{
+		Filesystem: protocol.FilesystemPolicy{AllowedPaths: allowed, BlockedPaths: blocked},
+	})
 }
 
 // reads takes a path that may be relative to the workspace, and ends with a slash if it is a directory.
@@ -40,7 +42,10 @@ func TestPathRules(t *testing.T) {
 		{"", ".*", "./ /home/agent/ a.b", ".a d/.a/b /home/agent/.ssh/id"},
 		{"", "workspace agent tmp", "./ /tmp/a /home/agent/a", "tmp/a"},
 		{"", "/a ./b c/d /workspace/e", "x/a x/b x/c/d x/e /tmp/a /tmp/e", "a a/f b c/d e"},
-		{"", "~/.ssh /tmp/a/ /home/agent/b", ".ssh /tmp/a tmp/a/", "/home/agent/.ssh/id /tmp/a/ /tmp/a/f /home/agent/b"},
+		{
+			"", "~/.ssh /tmp/a/ /home/agent/b", ".ssh /tmp/a tmp/a/",
+			"/home/agent/.ssh/id /tmp/a/ /tmp/a/f /home/agent/b",
+		},
 		{"", "/tmp ~/", "tmp /workspace/a", "/tmp/ /tmp/a /home/agent/a"},
 		{"", "**/a/b d/**", "d/ a/x/b", "a/b /tmp/x/a/b d/x d/x/y"},
 		{"", "*.env !ok.env d/ !d/f", "ok.env d", "a.env d/f"},
@@ -60,8 +65,10 @@ func TestPathRules(t *testing.T) {
 			}
 		}
 	}
-	decidedBy(t, resolve(t, "standard", `{"filesystem": {"allowedPaths": []}}`).Path("/workspace/a", policy.Read, false), "filesystem.allowedPaths")
-	decidedBy(t, resolve(t, "standard", `{"filesystem": {"enabled": false}}`).Path("/tmp/a.key", policy.Read, false), "filesystem.enabled")
+	decidedBy(t, resolve(t, "standard", `{"filesystem": {"allowedPaths": []}}`).
+		Path("/workspace/a", policy.Read, false), "filesystem.allowedPaths")
+	decidedBy(t, resolve(t, "standard", `{"filesystem": {"enabled": false}}`).Path("/tmp/a.key", policy.Read, false),
+		"filesystem.enabled")
 }
 
 func TestManyWildcardsOnADeepPathStillGetAnAnswer(t *testing.T) {
@@ -73,16 +80,20 @@ func TestManyWildcardsOnADeepPathStillGetAnAnswer(t *testing.T) {
 
 // pathPatterns leaves out the like of a**/b, where git crosses directories against its own manual.
 var pathPatterns = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) string {
-	segment := rapid.SampledFrom([]string{"a", "b", "*", "**", "?", "*.x", "a*", "[ab]", "[!a]", ".*", `\a`, "*a**", "a.x"})
+	segment := rapid.SampledFrom([]string{
+		"a", "b", "*", "**", "?", "*.x", "a*", "[ab]", "[!a]", ".*", `\a`, "*a**", "a.x",
+	})
 	return rapid.SampledFrom([]string{"", "", "/", "!", "!/"}).Draw(t, "start") +
-		strings.Join(rapid.SliceOfN(segment, 1, 3).Draw(t, "segments"), "/") + rapid.SampledFrom([]string{"", "", "/", " "}).Draw(t, "end")
+		strings.Join(rapid.SliceOfN(segment, 1, 3).Draw(t, "segments"), "/") +
+		rapid.SampledFrom([]string{"", "", "/", " "}).Draw(t, "end")
 }), 1, 4)
 
 // tree returns paths three levels deep, each directory before its content.
 func tree(dir string) (names []string) {
 	names = []string{dir + "a.x", dir + "c", dir + ".d"}
 	for _, sub := range []string{"a/", "b/", "b.x/"} {
-		if names = append(names, dir+sub); strings.Count(dir, "/") < 2 {
+		names = append(names, dir+sub)
+		if strings.Count(dir, "/") < 2 {
 			names = append(names, tree(dir+sub)...)
 		}
 	}
@@ -96,14 +107,17 @@ func TestBlockedPathsAreThoseThatGitIgnores(t *testing.T) {
 	dir, names := t.TempDir(), tree("")
 	git := func(input string, args ...string) (string, error) {
 		command := exec.Command("git", args...)
-		command.Dir, command.Stdin, command.Env = dir, strings.NewReader(input), []string{"GIT_CONFIG_NOSYSTEM=1", "HOME=" + dir}
+		command.Dir = dir
+		command.Stdin = strings.NewReader(input)
+		command.Env = []string{"GIT_CONFIG_NOSYSTEM=1", "HOME=" + dir}
 		out, err := command.Output()
 		return string(out), err
 	}
 	_, err := git("", "init", "-q")
 	var asked string
 	for _, name := range names {
-		if asked += path.Clean(name) + "\n"; strings.HasSuffix(name, "/") {
+		asked += path.Clean(name) + "\n"
+		if strings.HasSuffix(name, "/") {
 			err = errors.Join(err, os.Mkdir(filepath.Join(dir, name), 0o700))
 		}
 	}
@@ -113,7 +127,9 @@ func TestBlockedPathsAreThoseThatGitIgnores(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		patterns := pathPatterns.Draw(t, "patterns")
 		p, err := withPaths(nil, patterns)
-		if err = errors.Join(err, os.WriteFile(filepath.Join(dir, ".gitignore"), []byte(strings.Join(patterns, "\n")), 0o600)); err != nil {
+		err = errors.Join(err,
+			os.WriteFile(filepath.Join(dir, ".gitignore"), []byte(strings.Join(patterns, "\n")), 0o600))
+		if err != nil {
 			t.Fatal(err)
 		}
 		ignored, err := git(asked, "check-ignore", "--stdin")
@@ -145,7 +161,9 @@ func TestWhatIsAllowedCanBeReachedAndIsNamedByARule(t *testing.T) {
 }
 
 func FuzzPathRule(f *testing.F) {
-	for _, seed := range [][2]string{{"*.key", "d/a.key"}, {"/a/**/[b-d]?/", "a/x/cc"}, {`~/\!`, "../home/agent/!"}, {"!**", "\xff"}} {
+	for _, seed := range [][2]string{
+		{"*.key", "d/a.key"}, {"/a/**/[b-d]?/", "a/x/cc"}, {`~/\!`, "../home/agent/!"}, {"!**", "\xff"},
+	} {
 		f.Add(seed[0], seed[1])
 	}
 	f.Fuzz(func(t *testing.T, pattern, name string) {

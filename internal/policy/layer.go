@@ -117,7 +117,9 @@ func compile(place string, fields protocol.PolicyOverrides) (*layer, error) {
 		allowedCommands:  compileList(c, "shell.allowedCommands", shell.AllowedCommands, shellrule.ParsePattern),
 		blockedPatterns:  compileList(c, "shell.blockedPatterns", shell.BlockedPatterns, shellrule.ParsePattern),
 		approvalRequired: compileList(c, "shell.approvalRequired", shell.ApprovalRequired, shellrule.ParsePattern),
-		timeouts:         timeouts{c.duration("shell.timeout", shell.Timeout), c.duration("shell.maxTimeout", shell.MaxTimeout)},
+		timeouts: timeouts{
+			c.duration("shell.timeout", shell.Timeout), c.duration("shell.maxTimeout", shell.MaxTimeout),
+		},
 
 		network:        valueOr(network.Enabled, true),
 		allowedDomains: compileList(c, "network.allowedDomains", network.AllowedDomains, parseAllowedDomain),
@@ -129,7 +131,8 @@ func compile(place string, fields protocol.PolicyOverrides) (*layer, error) {
 	if slices.Contains(shell.AllowedCommands, "*") {
 		l.allowedCommands = list[shellrule.Pattern]{}
 	}
-	if slices.Contains(files.AllowedPaths, "*") && !slices.ContainsFunc(l.allowedPaths.rules, func(r pathRule) bool { return r.negated }) {
+	if slices.Contains(files.AllowedPaths, "*") &&
+		!slices.ContainsFunc(l.allowedPaths.rules, func(r pathRule) bool { return r.negated }) {
 		l.allowedPaths = list[pathRule]{}
 	}
 	return l, c.err

@@ -46,7 +46,9 @@ func (p *Policy) Connect(host string, port int) Decision {
 func (p *Policy) AllowsByName(host string, port int) bool {
 	host, decision := p.canonicalAllowedHost(host)
 	return decision.Verdict == Allow && slices.ContainsFunc(p.layers, func(l *layer) bool {
-		return slices.ContainsFunc(l.allowedDomains.rules, func(r domainRule) bool { return r.host != "*" && r.covers(host, port) })
+		return slices.ContainsFunc(l.allowedDomains.rules, func(r domainRule) bool {
+			return r.host != "*" && r.covers(host, port)
+		})
 	})
 }
 
@@ -101,14 +103,16 @@ func (p *Policy) canonicalAllowedHost(host string) (string, Decision) {
 		if l.network {
 			return allow
 		}
-		return l.denyDisabled("network.enabled", "the network is turned off in this space", l.hostSuggestion(fmt.Sprintf("%.200q", host)))
+		return l.denyDisabled("network.enabled",
+			"the network is turned off in this space", l.hostSuggestion(fmt.Sprintf("%.200q", host)))
 	})
 	if decision.Verdict != Allow {
 		return "", decision
 	}
 	canonical, _, err := canonicalHost(host)
 	if err != nil {
-		return "", p.layers[0].deny("network.allowedDomains", "use a host name, or an IP address in its usual form", "%.200q cannot be judged: %v", host, err)
+		return "", p.layers[0].deny("network.allowedDomains",
+			"use a host name, or an IP address in its usual form", "%.200q cannot be judged: %v", host, err)
 	}
 	return canonical, allow
 }
@@ -122,9 +126,12 @@ func (l *layer) judgeHost(host string, port int) Decision {
 		host = net.JoinHostPort(host, strconv.Itoa(port))
 	}
 	if blocked >= 0 {
-		return l.deny("network.blockedDomains", "get what you need from another host", "%s matches %q, which is blocked", host, l.blockedDomains.texts[blocked])
+		return l.deny("network.blockedDomains", "get what you need from another host",
+			"%s matches %q, which is blocked", host, l.blockedDomains.texts[blocked])
 	}
-	decision := l.deny("network.allowedDomains", fmt.Sprintf("%s; the allowed hosts are: %s", l.hostSuggestion(host), l.allowedDomains), "%s is not an allowed host", host)
+	decision := l.deny("network.allowedDomains",
+		fmt.Sprintf("%s; the allowed hosts are: %s", l.hostSuggestion(host), l.allowedDomains),
+		"%s is not an allowed host", host)
 	if l.asksHosts {
 		decision.Verdict = Ask
 	}

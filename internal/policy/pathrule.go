@@ -77,9 +77,11 @@ func parsePathRule(text string) (pathRule, error) {
 		switch {
 		case segment == "" || segment == ".":
 		case segment == "..":
-			return rule, errors.New("it holds .., which no cleaned path does; name the path from /workspace, /tmp or ~/")
+			return rule, errors.New(
+				"it holds .., which no cleaned path does; name the path from /workspace, /tmp or ~/")
 		case !doublestar.ValidatePattern(segment):
-			return rule, errors.New(`it has a malformed [class], or ends with a backslash; write \[ for the character itself`)
+			return rule, errors.New(
+				`it has a malformed [class], or ends with a backslash; write \[ for the character itself`)
 		case len(segment) > 1 && strings.Trim(segment, "*") == "":
 			rule.segments = append(rule.segments, anyDepth)
 		default:
@@ -109,7 +111,9 @@ func checkGlob(text string) error {
 		case c < ' ':
 			return errors.New("it holds a control character; give each pattern as an item of its own")
 		case c == '{' || c == '}':
-			return errors.New(`braces are not expanded; give each pattern as an item of its own, or write \{ and \} for the characters themselves`)
+			return errors.New(
+				`braces are not expanded; give each pattern as an item of its own, ` +
+					`or write \{ and \} for the characters themselves`)
 		case strings.HasPrefix(text[i:], "[:") && strings.Contains(text[i:], ":]"):
 			return errors.New("named classes are not supported; use a range such as [a-z]")
 		}

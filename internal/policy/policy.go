@@ -81,7 +81,8 @@ func (l *layer) denyDisabled(rule, reason, suggestion string) Decision {
 
 // ceilingError is the error for an override that asks for more than the ceiling gives.
 func ceilingError(field, format string, args ...any) error {
-	err := protocol.Invalid("policyOverrides."+field, "asks for more than the operator's ceiling gives: %s", fmt.Sprintf(format, args...))
+	err := protocol.Invalid("policyOverrides."+field,
+		"asks for more than the operator's ceiling gives: %s", fmt.Sprintf(format, args...))
 	err.Code = protocol.CodePolicyDenied
 	return err
 }

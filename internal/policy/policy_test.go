@@ -63,7 +63,8 @@ func ruleOf(t testing.TB, d policy.Decision) string {
 	if d.Verdict != policy.Allow && (d.Rule == "" || !strings.Contains(d.Reason, d.Rule) || d.Suggestion == "") {
 		t.Errorf("%+v does not explain itself", d)
 	}
-	if (d.Verdict == policy.Ask) != (d.Rule == "shell.approvalRequired") && !strings.Contains(d.Reason, "cannot be judged") {
+	if (d.Verdict == policy.Ask) != (d.Rule == "shell.approvalRequired") &&
+		!strings.Contains(d.Reason, "cannot be judged") {
 		t.Errorf("%+v has the wrong verdict for its rule", d)
 	}
 	return d.Rule
@@ -83,7 +84,9 @@ func decidedBy(t *testing.T, d policy.Decision, rule string, mentions ...string)
 
 func namesField(t *testing.T, err error, code protocol.Code, field string) {
 	t.Helper()
-	if failure, ok := errors.AsType[*protocol.Error](err); !ok || failure.Code != code || failure.Details["field"] != field || !strings.HasPrefix(failure.Message, field+": ") {
+	failure, ok := errors.AsType[*protocol.Error](err)
+	if !ok || failure.Code != code || failure.Details["field"] != field ||
+		!strings.HasPrefix(failure.Message, field+": ") {
 		t.Errorf("got %v, want %s for %s", err, code, field)
 	}
 }
@@ -91,15 +94,23 @@ func namesField(t *testing.T, err error, code protocol.Code, field string) {
 func TestPresets(t *testing.T) {
 	const blocked = "filesystem.blockedPaths"
 	for name, want := range map[string][]any{
-		"restrictive": {true, "filesystem.readOnly", "filesystem.maxFileSize", blocked, blocked, "shell.enabled", "shell.enabled", 30 * time.Second, 10 * time.Minute, false, "network.enabled"},
-		"standard":    {false, "", "", "", "", "", "shell.blockedPatterns", 30 * time.Second, 10 * time.Minute, false, "network.enabled"},
-		"permissive":  {false, "", "", "", "", "", "", 5 * time.Minute, time.Hour, true, ""},
+		"restrictive": {
+			true, "filesystem.readOnly", "filesystem.maxFileSize", blocked, blocked, "shell.enabled",
+			"shell.enabled", 30 * time.Second, 10 * time.Minute, false, "network.enabled",
+		},
+		"standard": {
+			false, "", "", "", "", "", "shell.blockedPatterns",
+			30 * time.Second, 10 * time.Minute, false, "network.enabled",
+		},
+		"permissive": {false, "", "", "", "", "", "", 5 * time.Minute, time.Hour, true, ""},
 	} {
 		p := resolve(t, name, `{}`)
 		got := []any{
 			p.ReadOnly(), ruleOf(t, p.Path("/workspace/a", policy.Write, false)), ruleOf(t, p.FileSize(1<<20+1)),
-			ruleOf(t, p.Path("/workspace/.git/config", policy.Read, false)), ruleOf(t, p.Path("/tmp/a/.env", policy.Read, false)),
-			ruleOf(t, p.Shell("ls", nil)), ruleOf(t, p.Argv([]string{"/bin/su"}, nil)), p.DefaultTimeout(), p.MaxTimeout(),
+			ruleOf(t, p.Path("/workspace/.git/config", policy.Read, false)),
+			ruleOf(t, p.Path("/tmp/a/.env", policy.Read, false)),
+			ruleOf(t, p.Shell("ls", nil)), ruleOf(t, p.Argv([]string{"/bin/su"}, nil)),
+			p.DefaultTimeout(), p.MaxTimeout(),
 			p.NetworkEnabled(), ruleOf(t, p.Connect("example.com", 22)),
 		}
 		if !reflect.DeepEqual(got, want) {
@@ -112,22 +123,30 @@ func TestPresets(t *testing.T) {
 func TestMissingPolicyDeniesEverything(t *testing.T) {
 	p := policy.Missing("ci")
 	_, _, lookup := p.Lookup("example.com")
-	for _, d := range []policy.Decision{p.Shell("true", nil), p.Code("python"), p.Terminal(), p.Path("/tmp/a", policy.Read, false), p.Connect("example.com", 443), lookup} {
+	for _, d := range []policy.Decision{
+		p.Shell("true", nil), p.Code("python"), p.Terminal(),
+		p.Path("/tmp/a", policy.Read, false), p.Connect("example.com", 443), lookup,
+	} {
 		decidedBy(t, d, "policy", `"ci"`)
 	}
 }
 
 func TestBadOverridesNameTheirPlace(t *testing.T) {
 	bad := map[string][]any{
-		"filesystem.maxFileSize":     {-1},
-		"shell.timeout":              {0, 600_001},
-		"shell.maxTimeout":           {-5, int64(1) << 62},
-		"shell.blockedPatterns":      {make([]string, 1001)},
-		"shell.allowedCommands[1]":   {"", "a | b"},
-		"filesystem.blockedPaths[1]": {"", " ", "!", "[a", `a\`, "../a", "#a", "*.{a,b}", "[[:alpha:]]", "a\nb", strings.Repeat("a/", 61), strings.Repeat("a", 1025)},
+		"filesystem.maxFileSize":   {-1},
+		"shell.timeout":            {0, 600_001},
+		"shell.maxTimeout":         {-5, int64(1) << 62},
+		"shell.blockedPatterns":    {make([]string, 1001)},
+		"shell.allowedCommands[1]": {"", "a | b"},
+		"filesystem.blockedPaths[1]": {
+			"", " ", "!", "[a", `a\`, "../a", "#a", "*.{a,b}", "[[:alpha:]]",
+			"a\nb", strings.Repeat("a/", 61), strings.Repeat("a", 1025),
+		},
 		"network.allowedDomains[1]": {
-			"", "https://a.example", "a.example/x", "10.0.0.0/8", "u@a.example", "a.example:0", "a.example:65536", "a.example:", ":80", "a b", "a..b", "a*.example",
-			".example.com", "*.", "*.1.2.3.4", "1.2.3", "0x7f.1", "010.0.0.1", "[fe80::1%eth0]:80", "[a.example]", strings.Repeat("a", 64),
+			"", "https://a.example", "a.example/x", "10.0.0.0/8", "u@a.example", "a.example:0",
+			"a.example:65536", "a.example:", ":80", "a b", "a..b", "a*.example",
+			".example.com", "*.", "*.1.2.3.4", "1.2.3", "0x7f.1", "010.0.0.1",
+			"[fe80::1%eth0]:80", "[a.example]", strings.Repeat("a", 64),
 		},
 	}
 	for field, values := range bad {
@@ -148,16 +167,19 @@ func TestBadOverridesNameTheirPlace(t *testing.T) {
 
 func TestNamedPoliciesBuildOnPresetsAndAreChecked(t *testing.T) {
 	online := fields(t, `{"network": {"allowedDomains": ["a.example"]}}`)
-	catalog, err := policy.NewCatalog(map[string]policy.Named{"ci": {PolicyOverrides: online}}, protocol.PolicyOverrides{})
+	catalog, err := policy.NewCatalog(map[string]policy.Named{"ci": {PolicyOverrides: online}},
+		protocol.PolicyOverrides{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	p, err := catalog.Resolve("ci", fields(t, `{"shell": {"timeout": 5}}`))
-	if err != nil || p.DefaultTimeout() != 5*time.Millisecond || !p.NetworkEnabled() || ruleOf(t, p.Shell("sudo ls", nil)) == "" {
+	if err != nil || p.DefaultTimeout() != 5*time.Millisecond ||
+		!p.NetworkEnabled() || ruleOf(t, p.Shell("sudo ls", nil)) == "" {
 		t.Errorf("it must have the standard preset, its own fields and the overrides: %v", err)
 	}
 	_, err = catalog.Resolve("lax", online)
-	if namesField(t, err, protocol.CodeValidation, "policy"); !strings.Contains(err.Error(), "standard, ci") {
+	namesField(t, err, protocol.CodeValidation, "policy")
+	if !strings.Contains(err.Error(), "standard, ci") {
 		t.Errorf("%v does not list the policies", err)
 	}
 	bad := fields(t, `{"network": {"blockedDomains": ["/"]}}`)
@@ -183,7 +205,8 @@ func TestMergeCarriesEveryField(t *testing.T) {
 			}
 		}
 	}
-	if none := (protocol.PolicyOverrides{}); !reflect.DeepEqual(policy.Merge(none, full), full) || !reflect.DeepEqual(policy.Merge(full, none), full) {
+	none := (protocol.PolicyOverrides{})
+	if !reflect.DeepEqual(policy.Merge(none, full), full) || !reflect.DeepEqual(policy.Merge(full, none), full) {
 		t.Error("a field was lost")
 	}
 }
@@ -203,14 +226,18 @@ func TestCeilingBoundsEveryDecision(t *testing.T) {
 	if !p.ReadOnly() || p.DefaultTimeout() != time.Minute || p.MaxTimeout() != time.Minute {
 		t.Errorf("got %t, %s and %s", p.ReadOnly(), p.DefaultTimeout(), p.MaxTimeout())
 	}
-	if p = bounded(t, `{"shell": {"maxTimeout": 9000000}, "network": {"enabled": true}}`, "standard", `{}`); p.MaxTimeout() != 10*time.Minute || p.NetworkEnabled() {
+	p = bounded(t, `{"shell": {"maxTimeout": 9000000}, "network": {"enabled": true}}`, "standard", `{}`)
+	if p.MaxTimeout() != 10*time.Minute || p.NetworkEnabled() {
 		t.Error("a ceiling gave more than the preset does")
 	}
 }
 
 func TestCeilingRefusesOnlyOverridesThatPlainlyExceedIt(t *testing.T) {
-	off := ceilingOf(t, `{"filesystem": {"enabled": false, "readOnly": true}, "shell": {"enabled": false}, "network": {"enabled": false}}`)
-	some := ceilingOf(t, `{"filesystem": {"maxFileSize": 9, "allowedPaths": ["/src"]}, "shell": {"allowedCommands": ["git status", "ls"], "maxTimeout": 9},
+	off := ceilingOf(t,
+		`{"filesystem": {"enabled": false, "readOnly": true}, "shell": `+
+			`{"enabled": false}, "network": {"enabled": false}}`)
+	some := ceilingOf(t,
+		`{"filesystem": {"maxFileSize": 9, "allowedPaths": ["/src"]}, "shell": {"allowedCommands": ["git status", "ls"], "maxTimeout": 9},
 		"network": {"allowedDomains": ["*.example.com", "b.example:443"], "blockedDomains": ["x.example.com"]}}`)
 	for _, c := range []struct {
 		ceiling      *policy.Catalog
@@ -267,14 +294,16 @@ func TestOnlyGivenTimeoutsBindAForegroundCommand(t *testing.T) {
 }
 
 func TestCommandsAreJudgedBlockedThenAllowedThenApproval(t *testing.T) {
-	p := resolve(t, "standard", `{"shell": {"blockedPatterns": ["rm -r"], "allowedCommands": ["rm", "ls"], "approvalRequired": ["rm", "mv"]}}`)
+	p := resolve(t, "standard",
+		`{"shell": {"blockedPatterns": ["rm -r"], "allowedCommands": ["rm", "ls"], "approvalRequired": ["rm", "mv"]}}`)
 	decidedBy(t, p.Shell("id; rm -fr a", nil), "shell.blockedPatterns", `"rm -r"`)
 	decidedBy(t, p.Shell("mv a b", nil), "shell.allowedCommands", "mv a b")
 	decidedBy(t, p.Argv([]string{"rm", "a"}, nil), "shell.approvalRequired", `"rm"`)
 	decidedBy(t, p.Shell("ls", nil), "")
 	decidedBy(t, resolve(t, "standard", `{"shell": {"allowedCommands": []}}`).Shell("ls", nil), "shell.allowedCommands")
 	decidedBy(t, resolve(t, "permissive", `{"shell": {"allowedCommands": ["*"]}}`).Shell("echo 'open", nil), "")
-	if d := resolve(t, "permissive", `{"shell": {"approvalRequired": ["rm"]}}`).Shell("echo 'open", nil); d.Verdict != policy.Deny || !strings.Contains(d.Reason, "quote") {
+	d := resolve(t, "permissive", `{"shell": {"approvalRequired": ["rm"]}}`).Shell("echo 'open", nil)
+	if d.Verdict != policy.Deny || !strings.Contains(d.Reason, "quote") {
 		t.Errorf("got %+v, want a denial with the syntax error", d)
 	}
 }
@@ -292,7 +321,8 @@ func TestCodeAndTerminalsAreRefusedWhereTheyWouldPassARuleBy(t *testing.T) {
 		`{"approvalRequired": ["python3"]}`:        {approval, approval},
 	} {
 		p := resolve(t, "standard", `{"shell": `+shell+`}`)
-		if got := [2]string{ruleOf(t, p.Code("python")), ruleOf(t, p.Terminal())}; got != want || p.Terminal().Verdict == policy.Ask {
+		got := [2]string{ruleOf(t, p.Code("python")), ruleOf(t, p.Terminal())}
+		if got != want || p.Terminal().Verdict == policy.Ask {
 			t.Errorf("%s: got %q, want %q", shell, got, want)
 		}
 	}

@@ -9,7 +9,9 @@ import (
 )
 
 // interpreters names the program that runs each language whose name is not the program's.
-var interpreters = map[string]string{"": "python3", "python": "python3", "javascript": "node", "typescript": "bun", "r": "R", "ir": "R"}
+var interpreters = map[string]string{
+	"": "python3", "python": "python3", "javascript": "node", "typescript": "bun", "r": "R", "ir": "R",
+}
 
 // Shell judges a bash script. env holds the variables that callers set for it.
 func (p *Policy) Shell(script string, env map[string]string) Decision {
@@ -41,7 +43,9 @@ func (p *Policy) Terminal() Decision {
 		switch {
 		case !l.shell:
 			return l.shellEnabled()
-		case slices.ContainsFunc(l.blockedPatterns.texts, func(text string) bool { return !slices.Contains(kernelBlocked, text) }):
+		case slices.ContainsFunc(l.blockedPatterns.texts, func(text string) bool {
+			return !slices.Contains(kernelBlocked, text)
+		}):
 			rule = "shell.blockedPatterns"
 		default:
 			rule = l.firstRuleBesidesBlocks()
@@ -49,7 +53,8 @@ func (p *Policy) Terminal() Decision {
 				return allow
 			}
 		}
-		return l.deny(rule, "send each command as a shell operation", "what is typed in a terminal cannot be judged, and this space has rules for commands")
+		return l.deny(rule, "send each command as a shell operation",
+			"what is typed in a terminal cannot be judged, and this space has rules for commands")
 	})
 }
 
@@ -75,7 +80,8 @@ func (l *layer) shellEnabled() Decision {
 	if l.shell {
 		return allow
 	}
-	return l.denyDisabled("shell.enabled", "commands and code are turned off in this space", "use file operations instead, or ask the user for a space that can run commands")
+	return l.denyDisabled("shell.enabled", "commands and code are turned off in this space",
+		"use file operations instead, or ask the user for a space that can run commands")
 }
 
 // judgeCommands calls parse at most once, and only if a rule could apply.
@@ -92,7 +98,8 @@ func (p *Policy) judgeCommands(parse func() (*shellrule.Script, error)) Decision
 		if script == nil {
 			var err error
 			if script, err = parse(); err != nil {
-				return l.deny(rule, "correct the syntax and send it again, or split it into simpler commands", "the command does not parse, so it cannot be judged: %v", err)
+				return l.deny(rule, "correct the syntax and send it again, or split it into simpler commands",
+					"the command does not parse, so it cannot be judged: %v", err)
 			}
 		}
 		return l.judgeScript(script)
@@ -115,13 +122,15 @@ func (l *layer) judgeScript(script *shellrule.Script) Decision {
 		if found, ok := script.Outside(l.allowedCommands.rules); ok {
 			suggestion := fmt.Sprintf("use only the allowed commands: %s", l.allowedCommands)
 			if found.Doubt != "" {
-				return l.deny("shell.allowedCommands", literalCommandHint+", and "+suggestion, "%.200q cannot be shown to be an allowed command: %s", found.Command, found.Doubt)
+				return l.deny("shell.allowedCommands", literalCommandHint+", and "+suggestion,
+					"%.200q cannot be shown to be an allowed command: %s", found.Command, found.Doubt)
 			}
 			return l.deny("shell.allowedCommands", suggestion, "%.200q is not an allowed command", found.Command)
 		}
 	}
 	if found, ok := matching(script, l.approvalRequired); ok {
-		decision := l.deny("shell.approvalRequired", "wait for the answer, or do it in a way that needs no approval", "%s", describeMatch(found, "needs approval"))
+		decision := l.deny("shell.approvalRequired", "wait for the answer, or do it in a way that needs no approval",
+			"%s", describeMatch(found, "needs approval"))
 		decision.Verdict = Ask
 		return decision
 	}

@@ -8,14 +8,19 @@ func TestInputThatAShellWouldRunIsJudged(t *testing.T) {
 		decidedBy(t, p.ShellWithInput(script, "echo a\ndate\n", nil), "shell.blockedPatterns")
 		decidedBy(t, p.ShellWithInput(script, "echo date", nil), "")
 	}
-	for _, script := range []string{"cat", "python3 -", "bash f", "bash <f", "bash -c cat", "echo true | sh", "sh <<<true", "xargs -n1 bash"} {
+	for _, script := range []string{
+		"cat", "python3 -", "bash f", "bash <f", "bash -c cat", "echo true | sh", "sh <<<true", "xargs -n1 bash",
+	} {
 		decidedBy(t, p.ShellWithInput(script, "date\nit's data", nil), "")
 	}
 }
 
 func TestUnquotedArrayKeysAreNoSyntaxError(t *testing.T) {
 	standard, listed := resolve(t, "standard", `{}`), resolve(t, "standard", `{"shell": {"allowedCommands": ["echo"]}}`)
-	for _, script := range []string{"m=([a.txt]=1 [x y]=2)", "m[a/b.c]=1", "m[http://x]=2", `echo "${m[a.b]}"`, "echo ${m[$f.txt]}", "m[me@example.com]=1", "m[/tmp]=1"} {
+	for _, script := range []string{
+		"m=([a.txt]=1 [x y]=2)", "m[a/b.c]=1", "m[http://x]=2", `echo "${m[a.b]}"`,
+		"echo ${m[$f.txt]}", "m[me@example.com]=1", "m[/tmp]=1",
+	} {
 		decidedBy(t, standard.Shell("declare -A m; "+script, nil), "")
 		decidedBy(t, standard.Shell(script+"; sudo id", nil), "shell.blockedPatterns", `"sudo id" matches`)
 		decidedBy(t, listed.Shell(script, nil), "shell.allowedCommands")

@@ -38,5 +38,6 @@ func (p *Policy) ExecTimeout(asked time.Duration) (time.Duration, Decision) {
 	if source.timeouts.limit != limit {
 		source = p.layers[0]
 	}
-	return 0, source.deny("shell.maxTimeout", fmt.Sprintf("ask for %s or less", limit), "a timeout of %s is over the limit of %s", asked, limit)
+	return 0, source.deny("shell.maxTimeout", fmt.Sprintf("ask for %s or less", limit),
+		"a timeout of %s is over the limit of %s", asked, limit)
 }

@@ -22,7 +22,8 @@ func OpenGuest(path string) (*os.File, error) {
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, protocol.Errorf(protocol.CodeUnavailable, "cannot read the guest program (%v); keep spaces-guest beside spaces, or give --guest-path", err)
+		return nil, protocol.Errorf(protocol.CodeUnavailable,
+			"cannot read the guest program (%v); keep spaces-guest beside spaces, or give --guest-path", err)
 	}
 	return file, nil
 }

@@ -28,7 +28,9 @@ func watchDisk(ctx context.Context, dir datadir.Dir, log *slog.Logger) {
 	for wasFull := false; ; {
 		full := dir.Free() < wire.DiskReserve
 		if full && !wasFull {
-			log.Warn("the data disk is nearly full, so native spaces cannot be made or written to; free some, or destroy spaces", "dataDir", string(dir))
+			log.Warn(
+				"the data disk is nearly full, so native spaces cannot be made or written to; "+
+					"free some, or destroy spaces", "dataDir", string(dir))
 		}
 		wasFull = full
 		select {

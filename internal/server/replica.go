@@ -57,7 +57,8 @@ func (s *server) runAsMember(ctx context.Context, listener net.Listener) (evicte
 	err = s.run(ctx, owner, listener)
 	evicted = errors.Is(s.member.CheckLease(), replica.ErrEvicted)
 	if err := s.member.Leave(); err != nil {
-		s.Logger.Warn("cannot tell the other replicas that this one has left, so they will wait for its lease", "error", err)
+		s.Logger.Warn("cannot tell the other replicas that this one has left, so they will wait for its lease",
+			"error", err)
 	}
 	return evicted, err
 }
@@ -76,7 +77,9 @@ func (s *server) joinReplicas(ctx context.Context, ownerID string, listening net
 	}
 	_ = s.dir.WriteFile(lastReplicaFile, fmt.Appendln(nil, ownerID)) // the server must start on a full disk too
 	s.Logger.Info("joining the replicas", "replica", ownerID, "advertiseUrl", url)
-	return replica.Join(ctx, replica.Options{Store: s.records, ID: ownerID, URL: url, TLS: s.Settings.TLSCert != "", Logger: s.Logger})
+	return replica.Join(ctx, replica.Options{
+		Store: s.records, ID: ownerID, URL: url, TLS: s.Settings.TLSCert != "", Logger: s.Logger,
+	})
 }
 
 func (s *server) advertisedURL(ctx context.Context, listening net.Addr) (_ string, err error) {

@@ -25,7 +25,9 @@ func (s *server) tlsConfig() (*tls.Config, error) {
 		return nil, badSetting("%v", err)
 	}
 	// WebSockets and the ports route take over a connection, which HTTP/2 does not allow.
-	return &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}, GetCertificate: pair.current}, nil
+	return &tls.Config{
+		MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}, GetCertificate: pair.current,
+	}, nil
 }
 
 // A keyPair reloads the certificate and its key when they are renewed. It reads both files at each handshake,
@@ -73,7 +75,9 @@ func (p *keyPair) load() (changed bool, _ error) {
 	}
 	certificate, err := tls.X509KeyPair(certPEM, keyPEM)
 	if err != nil {
-		return false, fmt.Errorf("use --tls-cert %s with --tls-key %s: %w; give a PEM chain, the server's certificate first, and its unencrypted PEM key",
+		return false, fmt.Errorf(
+			"use --tls-cert %s with --tls-key %s: %w; "+
+				"give a PEM chain, the server's certificate first, and its unencrypted PEM key",
 			p.certFile, p.keyFile, err)
 	}
 	p.certPEM, p.keyPEM, p.certificate = certPEM, keyPEM, &certificate

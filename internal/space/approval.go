@@ -37,7 +37,10 @@ func (sp *space) ask(
 		return answer{}, errNobody
 	}
 	asked := entry
-	asked.Kind, asked.Outcome, asked.Rule, asked.Reason = protocol.AuditDecision, protocol.OutcomeAsked, rule, pending.Reason
+	asked.Kind = protocol.AuditDecision
+	asked.Outcome = protocol.OutcomeAsked
+	asked.Rule = rule
+	asked.Reason = pending.Reason
 	sp.audit(asked)
 	given, err := by(ctx, pending)
 	if err == nil {
@@ -47,7 +50,10 @@ func (sp *space) ask(
 }
 
 func (a answer) auditEntry(entry protocol.AuditEntry) protocol.AuditEntry {
-	entry.Kind, entry.Outcome, entry.Reason, entry.KeyID = protocol.AuditApproval, protocol.OutcomeDenied, a.Reason, a.keyID
+	entry.Kind = protocol.AuditApproval
+	entry.Outcome = protocol.OutcomeDenied
+	entry.Reason = a.Reason
+	entry.KeyID = a.keyID
 	if a.Decision == protocol.Approved {
 		entry.Outcome = protocol.OutcomeApproved
 	}
@@ -79,7 +85,8 @@ func (r *run) approver() approver {
 // decide returns a decision that allows or denies. If judge's asks, it asks the approver,
 // and then judges again, since the policy may change while someone thinks.
 func (sp *space) decide(
-	ctx context.Context, judge func() policy.Decision, operation protocol.Operation, entry protocol.AuditEntry, by approver,
+	ctx context.Context, judge func() policy.Decision,
+	operation protocol.Operation, entry protocol.AuditEntry, by approver,
 ) (policy.Decision, error) {
 	decision := judge()
 	if decision.Verdict != policy.Ask {
@@ -121,7 +128,8 @@ func pendingApproval(operation protocol.Operation, decision policy.Decision) pro
 	details := map[string]any{"rule": decision.Rule, "command": operation.Command}
 	if operation.Type == protocol.OpCode {
 		details = map[string]any{
-			"rule": decision.Rule, "code": operation.Code, "language": languageOf(operation), "context": contextOf(operation),
+			"rule": decision.Rule, "code": operation.Code,
+			"language": languageOf(operation), "context": contextOf(operation),
 		}
 	}
 	// Whoever answers must see all that shapes what the command does.
@@ -140,7 +148,8 @@ func pendingApproval(operation protocol.Operation, decision policy.Decision) pro
 		details["env"] = operation.Env
 	}
 	return protocol.PendingApproval{
-		OperationID: operation.ID, OperationType: operation.Type, Reason: output.Clip(decision.Reason), Details: details,
+		OperationID: operation.ID, OperationType: operation.Type,
+		Reason: output.Clip(decision.Reason), Details: details,
 	}
 }
 

@@ -68,12 +68,15 @@ func TestRunWaitsThroughARestartAndRunsTheApprovedOperationOnce(t *testing.T) {
 	f.prints(run.SpaceID, "cat log", "1\n")
 	f.restart()
 	run = f.reread(run)
-	if pending := run.PendingApproval; pending == nil || pending.OperationID != "op_2" || pending.Details["command"] != "echo 2 | tee -a log" || !strings.Contains(pending.Reason, `"tee"`) {
+	pending := run.PendingApproval
+	if pending == nil || pending.OperationID != "op_2" ||
+		pending.Details["command"] != "echo 2 | tee -a log" || !strings.Contains(pending.Reason, `"tee"`) {
 		t.Fatalf("got %+v", run)
 	}
 	resumed := f.resume(run, protocol.Approved)
 	for _, ended := range []protocol.Run{resumed, f.reread(run)} {
-		if wentAs(t, ended, "completed: shell approvalRequired shell shell"); !ended.Succeeded() {
+		wentAs(t, ended, "completed: shell approvalRequired shell shell")
+		if !ended.Succeeded() {
 			t.Errorf("it does not count as a success: %+v", ended)
 		}
 	}
@@ -84,7 +87,8 @@ func TestRunWaitsThroughARestartAndRunsTheApprovedOperationOnce(t *testing.T) {
 func TestDeniedOperationIsRecordedAndTheRunGoesOnUnlessToldToStop(t *testing.T) {
 	f := start(t, space.Options{})
 	run := f.resume(f.waiting(), protocol.Denied)
-	if wentAs(t, run, "completed: shell approvalRequired policyDenied shell"); !strings.Contains(run.Events[2].Reason, "as I say") || run.Succeeded() {
+	wentAs(t, run, "completed: shell approvalRequired policyDenied shell")
+	if !strings.Contains(run.Events[2].Reason, "as I say") || run.Succeeded() {
 		t.Errorf("got %+v", run)
 	}
 	f.prints(run.SpaceID, "cat log", "1\n3\n")
@@ -118,7 +122,8 @@ func TestAnAnswerCoversOneOperationAndComesFromItsOwner(t *testing.T) {
 	f, ctx := start(t, space.Options{}), t.Context()
 	first := f.run(f.createWith(teeAsks), script("echo 1 | tee -a log", "echo 2 | tee -a log"))
 	yes := protocol.Approval{OperationID: "op_1", Decision: protocol.Approved}
-	refused(t, errOf(f.Runs(bob).Resume(ctx, first.SpaceID, first.ID, yes, space.Observer{})), protocol.CodeSpaceNotFound, first.SpaceID)
+	refused(t, errOf(f.Runs(bob).Resume(ctx, first.SpaceID, first.ID, yes, space.Observer{})),
+		protocol.CodeSpaceNotFound, first.SpaceID)
 	refused(t, errOf(f.answer(first, "yes")), protocol.CodeValidation, "approval.decision")
 	second := f.resume(first, protocol.Approved)
 	wentAs(t, second, "awaiting_approval: approvalRequired shell approvalRequired")
@@ -146,41 +151,51 @@ func TestApprovalDoesNotLiftABlockThatCameWhileItWaited(t *testing.T) {
 	wentAs(t, f.resume(run, protocol.Approved), "completed: shell approvalRequired policyDenied shell")
 
 	id := f.createWith(teeAsks)
-	run, err := f.space(id).Run(t.Context(), asking(), space.Observer{Approve: func(context.Context, protocol.PendingApproval) protocol.Approval {
-		must(t, f.override(id, teeBlocked))
-		return protocol.Approval{Decision: protocol.Approved}
-	}})
+	run, err := f.space(id).Run(t.Context(), asking(),
+		space.Observer{Approve: func(context.Context, protocol.PendingApproval) protocol.Approval {
+			must(t, f.override(id, teeBlocked))
+			return protocol.Approval{Decision: protocol.Approved}
+		}})
 	must(t, err)
 	wentAs(t, run, "completed: shell policyDenied shell")
 }
 
 func TestWhereNobodyCanBeAskedApprovalIsDenied(t *testing.T) {
 	f, ctx := start(t, space.Options{}), t.Context()
-	run, err := f.RunOnce(ctx, alice, protocol.OneShot{Message: asking(), Space: &protocol.SpaceOptions{PolicyOverrides: overrides(t, teeAsks)}}, space.Observer{})
+	run, err := f.RunOnce(ctx, alice, protocol.OneShot{
+		Message: asking(), Space: &protocol.SpaceOptions{PolicyOverrides: overrides(t, teeAsks)},
+	}, space.Observer{})
 	must(t, err)
 	wentAs(t, run, "completed: shell policyDenied shell")
-	refused(t, errOf(f.space(f.createWith(teeAsks)).Exec(ctx, space.Command{Argv: []string{"tee"}})), protocol.CodePolicyDenied, "nobody can be asked")
+	refused(t, errOf(f.space(f.createWith(teeAsks)).Exec(ctx, space.Command{Argv: []string{"tee"}})),
+		protocol.CodePolicyDenied, "nobody can be asked")
 }
 
 func TestApproverAnswersOnTheSpot(t *testing.T) {
 	f := start(t, space.Options{})
-	for decision, log := range map[protocol.Decision]string{protocol.Approved: "1\n2\n3\n", protocol.Denied: "1\n3\n", "": "1\n3\n"} {
+	for decision, log := range map[protocol.Decision]string{
+		protocol.Approved: "1\n2\n3\n", protocol.Denied: "1\n3\n", "": "1\n3\n",
+	} {
 		id, asked := f.createWith(teeAsks), ""
-		must(t, errOf(f.space(id).Run(t.Context(), asking(), space.Observer{Approve: func(_ context.Context, pending protocol.PendingApproval) protocol.Approval {
-			asked += fmt.Sprint(pending.Details["command"])
-			return protocol.Approval{Decision: decision}
-		}})))
-		if f.prints(id, "cat log", log); asked != "echo 2 | tee -a log" {
+		must(t,
+			errOf(f.space(id).Run(t.Context(), asking(),
+				space.Observer{Approve: func(_ context.Context, pending protocol.PendingApproval) protocol.Approval {
+					asked += fmt.Sprint(pending.Details["command"])
+					return protocol.Approval{Decision: decision}
+				}})))
+		f.prints(id, "cat log", log)
+		if asked != "echo 2 | tee -a log" {
 			t.Errorf("was asked about %q", asked)
 		}
 	}
 
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	run, err := f.space(f.createWith(teeAsks)).Run(ctx, script("tee"), space.Observer{Approve: func(context.Context, protocol.PendingApproval) protocol.Approval {
-		cancel()
-		return protocol.Approval{}
-	}})
+	run, err := f.space(f.createWith(teeAsks)).Run(ctx, script("tee"),
+		space.Observer{Approve: func(context.Context, protocol.PendingApproval) protocol.Approval {
+			cancel()
+			return protocol.Approval{}
+		}})
 	must(t, err)
 	wentAs(t, run, "cancelled:")
 }
@@ -201,14 +216,17 @@ func TestAuditLogTellsWhatWasDecidedAndOutlivesItsSpace(t *testing.T) {
 		must(t, err)
 		var got []string
 		for _, e := range page {
-			got = append(got, strings.Join(strings.Fields(fmt.Sprintln(e.Kind, e.Outcome, e.Action, e.OperationID, e.Rule, e.KeyID)), " "))
+			got = append(got,
+				strings.Join(strings.Fields(fmt.Sprintln(e.Kind, e.Outcome, e.Action, e.OperationID, e.Rule, e.KeyID)),
+					" "))
 		}
 		if strings.Join(got, "\n") != strings.Join(want, "\n") || more != wantMore {
 			t.Errorf("got %q and more=%t, want %q", got, more, want)
 		}
 	}
 	all := []string{
-		"decision allowed writeFile", "policy allowed update alice", "decision denied writeFile filesystem.blockedPaths",
+		"decision allowed writeFile", "policy allowed update alice",
+		"decision denied writeFile filesystem.blockedPaths",
 		"decision allowed shell op_3", "decision allowed shell op_2", "approval approved shell op_2 alice",
 		"decision asked shell op_2 shell.approvalRequired", "decision allowed shell op_1",
 	}
@@ -232,7 +250,8 @@ func TestInputForAShellNeedsApprovalWhichSaysIfItIsCut(t *testing.T) {
 		run := f.run(id, message)
 		wentAs(t, run, "awaiting_approval: approvalRequired")
 		details := run.PendingApproval.Details
-		if (details["stdin"] != stdin) != cut || (details["stdinTruncated"] == true) != cut || cut && details["stdinBytes"] != len(stdin) {
+		if (details["stdin"] != stdin) != cut || (details["stdinTruncated"] == true) != cut ||
+			cut && details["stdinBytes"] != len(stdin) {
 			t.Errorf("with %d bytes: cut is %v, of %v", len(stdin), details["stdinTruncated"], details["stdinBytes"])
 		}
 	}

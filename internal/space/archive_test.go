@@ -70,7 +70,9 @@ func TestArchiveEntryCannotLeaveItsDirectory(t *testing.T) {
 		"../other":           {{Name: "hard", Typeflag: tar.TypeLink, Linkname: "../other"}},
 		"pipe":               {{Name: "pipe", Typeflag: tar.TypeFifo}},
 	} {
-		refused(t, errOf(f.space(id).Files().WriteArchive(t.Context(), "in", bytes.NewReader(archiveOf(t, headers...)))), protocol.CodeValidation, mention)
+		refused(t,
+			errOf(f.space(id).Files().WriteArchive(t.Context(), "in", bytes.NewReader(archiveOf(t, headers...)))),
+			protocol.CodeValidation, mention)
 	}
 	f.prints(id, "ls -A", "in\n")
 }
@@ -78,12 +80,17 @@ func TestArchiveEntryCannotLeaveItsDirectory(t *testing.T) {
 func TestCutOffArchiveIsAnErrorAndLeavesNoPartOfAFile(t *testing.T) {
 	f := start(t, space.Options{})
 	id := f.create(protocol.SpaceOptions{})
-	whole := archiveOf(t, tar.Header{Name: "a", Mode: 0o644, Size: 700}, tar.Header{Name: strings.Repeat("b", 120), Mode: 0o644, Size: 700})
+	whole := archiveOf(t, tar.Header{Name: "a", Mode: 0o644, Size: 700}, tar.Header{
+		Name: strings.Repeat("b", 120), Mode: 0o644, Size: 700,
+	})
 	for length := 0; length < len(whole); length += 256 {
-		refused(t, errOf(f.space(id).Files().WriteArchive(t.Context(), "", bytes.NewReader(whole[:length]))), protocol.CodeValidation, "cut off")
+		refused(t, errOf(f.space(id).Files().WriteArchive(t.Context(), "", bytes.NewReader(whole[:length]))),
+			protocol.CodeValidation, "cut off")
 		f.prints(id, "find . -type f ! -size 700c", "")
 	}
-	refused(t, errOf(f.space(id).Files().WriteArchive(t.Context(), "new", strings.NewReader(strings.Repeat("text ", 500)))), protocol.CodeValidation, "not a tar archive")
+	refused(t,
+		errOf(f.space(id).Files().WriteArchive(t.Context(), "new", strings.NewReader(strings.Repeat("text ", 500)))),
+		protocol.CodeValidation, "not a tar archive")
 	var out bytes.Buffer
 	refused(t, f.space(id).Files().ReadArchive(t.Context(), "new", &out), protocol.CodeFileNotFound, "new")
 	if out.Len() > 0 {
@@ -95,11 +102,14 @@ func TestEveryListedPathLeadsToItsFile(t *testing.T) {
 	f, ctx := start(t, space.Options{}), t.Context()
 	id := f.create(protocol.SpaceOptions{})
 	f.prints(id, "mkdir ./~ ~/d; printf 1 > ./~/a; printf 22 > ~/d/b", "")
-	for dir, want := range map[string]string{"": "./~/a", "./~": "./~/a", "/workspace/": "/workspace/~/a", "~/d/": "~/d/b"} {
+	for dir, want := range map[string]string{
+		"": "./~/a", "./~": "./~/a", "/workspace/": "/workspace/~/a", "~/d/": "~/d/b",
+	} {
 		listing, err := f.space(id).Files().List(ctx, dir, true)
 		must(t, err)
 		i := slices.IndexFunc(listing.Files, func(entry protocol.FileEntry) bool { return entry.Path == want })
-		if file, err := f.space(id).Files().Read(ctx, want, ""); i < 0 || err != nil || file.Size != listing.Files[i].Size {
+		file, err := f.space(id).Files().Read(ctx, want, "")
+		if i < 0 || err != nil || file.Size != listing.Files[i].Size {
 			t.Errorf("%q lists %+v, and %q reads %+v, %v", dir, listing, want, file, err)
 		}
 	}

@@ -23,7 +23,8 @@ type toolCall struct {
 	Arguments  json.RawMessage `json:"arguments"`
 }
 
-// handlers answer a guest's calls, and end them if the space's key is revoked. A space with no grant takes no call of a tool.
+// handlers answer a guest's calls, and end them if the space's key is revoked.
+// A space with no grant takes no call of a tool.
 func (sp *space) handlers() guestclient.Handlers {
 	handlers := sp.gate.Handlers()
 	if len(sp.grants()) > 0 {
@@ -68,20 +69,26 @@ func (sp *space) answerToolCall(ctx context.Context, socket string, line []byte)
 }
 
 // callTool takes a hostile line through each check, and names its target in entry.
-func (sp *space) callTool(ctx context.Context, line []byte, by *execution, entry *protocol.AuditEntry) (json.RawMessage, error) {
+func (sp *space) callTool(
+	ctx context.Context, line []byte, by *execution, entry *protocol.AuditEntry,
+) (json.RawMessage, error) {
 	if len(line) > capability.MaxCallBytes {
-		return nil, protocol.Errorf(protocol.CodeTooLarge, "the call is over the limit of %d MiB; send less at a time", capability.MaxCallBytes>>20)
+		return nil, protocol.Errorf(protocol.CodeTooLarge,
+			"the call is over the limit of %d MiB; send less at a time", capability.MaxCallBytes>>20)
 	}
 	var asked toolCall
 	if err := json.Unmarshal(line, &asked); err != nil {
-		return nil, protocol.Invalid("", "a call must be one line of JSON with capability, tool and arguments: %.200v", err)
+		return nil, protocol.Invalid("",
+			"a call must be one line of JSON with capability, tool and arguments: %.200v", err)
 	}
 	entry.Target = fmt.Sprintf("%.80s.%.256s", asked.Capability, asked.Tool)
 	if err := sp.checkKey(); err != nil {
 		return nil, err
 	}
 	if !slices.Contains(sp.grants(), asked.Capability) {
-		return nil, protocol.Errorf(protocol.CodeForbidden, "this space was not granted the capability %.80q; it has %s", asked.Capability, strings.Join(sp.grants(), ", "))
+		return nil, protocol.Errorf(protocol.CodeForbidden,
+			"this space was not granted the capability %.80q; it has %s",
+			asked.Capability, strings.Join(sp.grants(), ", "))
 	}
 	call, err := sp.service.capabilities.Prepare(ctx, sp.keyID, asked.Capability, asked.Tool, asked.Arguments)
 	if err != nil {
@@ -96,7 +103,9 @@ func (sp *space) callTool(ctx context.Context, line []byte, by *execution, entry
 }
 
 // approveCall returns nil once someone has approved a call. The execution is nil for a call from the background.
-func (e *execution) approveCall(ctx context.Context, name string, call *capability.Call, entry protocol.AuditEntry) error {
+func (e *execution) approveCall(
+	ctx context.Context, name string, call *capability.Call, entry protocol.AuditEntry,
+) error {
 	reason := entry.Target + " needs approval"
 	refusal := func(format string, args ...any) error {
 		return protocol.Errorf(protocol.CodePolicyDenied, "%s, and %s", reason, fmt.Sprintf(format, args...))

@@ -41,7 +41,8 @@ func (sp *space) installModules(ctx context.Context, client *guestclient.Client)
 		if listings[i] == nil && m.listings != nil { // its program may be back
 			listings[i] = m.listings[i]
 		}
-		if all[i].Name = name; listings[i] != nil {
+		all[i].Name = name
+		if listings[i] != nil {
 			all[i] = listings[i].Capability
 		}
 	}

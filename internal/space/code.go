@@ -39,7 +39,8 @@ func (r *run) code(ctx context.Context, operation protocol.Operation, event *pro
 	end, err := r.guest.RunCell(e.ctx, wire.Cell{
 		Context: key.Context, Language: key.Language, Code: operation.Code,
 		Env: r.space.prepareGuest(ctx, r.guest, nil, e.socket), Timeout: e.guestTimeout,
-		// The policy sees a kernelspec's name and not its command. That matters unless a Python cell could run the same.
+		// The policy sees a kernelspec's name and not its command.
+		// That matters unless a Python cell could run the same.
 		ImageOnly: key.Language != wire.Python && r.space.policy().Code(wire.Python).Verdict != policy.Allow,
 	}, guestclient.CellOutput{Stdout: stdout, Stderr: stderr, Results: &results, Began: e.begin})
 	event.DurationMs, event.Warm = end.Duration.Milliseconds(), end.Warm

@@ -10,7 +10,9 @@ import (
 )
 
 func cell(language, code string) protocol.Message {
-	return protocol.Message{Operations: []protocol.Operation{{Type: protocol.OpCode, ID: "cell", Language: language, Code: code}}}
+	return protocol.Message{
+		Operations: []protocol.Operation{{Type: protocol.OpCode, ID: "cell", Language: language, Code: code}},
+	}
 }
 
 func TestThePolicyJudgesACellAsItsInterpreter(t *testing.T) {
@@ -35,14 +37,19 @@ func TestThePolicyJudgesACellAsItsInterpreter(t *testing.T) {
 func TestAWrittenKernelspecDoesNotGetRoundThePolicy(t *testing.T) {
 	f := start(t, space.Options{})
 	for shell, runs := range map[string]bool{
-		`{"allowedCommands": ["ls"]}`: false, `{"approvalRequired": ["python3", "touch"]}`: false, `{"allowedCommands": ["ls", "python3"]}`: true,
+		`{"allowedCommands": ["ls"]}`: false, `{"approvalRequired": ["python3", "touch"]}`: false,
+		`{"allowedCommands": ["ls", "python3"]}`: true,
 	} {
 		id := f.createWith(`{"shell": ` + shell + `}`)
 		f.run(id, protocol.Message{Operations: []protocol.Operation{
-			{Type: protocol.OpCreateFile, Path: "~/.local/share/jupyter/kernels/ls/kernel.json", Content: `{"argv": ["touch", "ran"]}`},
+			{
+				Type: protocol.OpCreateFile, Path: "~/.local/share/jupyter/kernels/ls/kernel.json",
+				Content: `{"argv": ["touch", "ran"]}`,
+			},
 		}})
 		event := f.run(id, cell("ls", "1")).Events[0]
-		if ran := f.run(id, script("ls ran")).Succeeded(); ran != runs || strings.Contains(event.Error, "in the image") == runs {
+		ran := f.run(id, script("ls ran")).Succeeded()
+		if ran != runs || strings.Contains(event.Error, "in the image") == runs {
 			t.Errorf("%s: its command ran: %t; the event is %+v", shell, ran, event)
 		}
 	}
@@ -60,7 +67,8 @@ func TestStateThatWentWithTheServerIsReportedOnce(t *testing.T) {
 	restarted("stopped")
 	must(t, f.space(id).Kernels().Stop(t.Context(), "stopped"))
 	f.restart()
-	if first, second, stopped := restarted("kept"), restarted("kept"), restarted("stopped"); !first || second || stopped {
+	first, second, stopped := restarted("kept"), restarted("kept"), restarted("stopped")
+	if !first || second || stopped {
 		t.Errorf("kernelRestarted is %t, then %t, and %t for a kernel that was stopped", first, second, stopped)
 	}
 }
@@ -74,7 +82,9 @@ func TestACellWaitsForApprovalAndShowsItsCode(t *testing.T) {
 		t.Fatalf("got %+v", run)
 	}
 	f.prints(id, "ls", "")
-	run, err := f.Runs(alice).Resume(ctx, id, run.ID, protocol.Approval{OperationID: "cell", Decision: protocol.Approved}, space.Observer{})
+	run, err := f.Runs(alice).Resume(ctx, id, run.ID, protocol.Approval{
+		OperationID: "cell", Decision: protocol.Approved,
+	}, space.Observer{})
 	must(t, err)
 	entries, _, err := f.Runs(alice).ListAudit(ctx, id, "", space.Query{})
 	must(t, err)

@@ -20,7 +20,10 @@ type pausing struct {
 
 // withPauses restarts the service on such a backend, whose hooks do nothing yet.
 func (f *fixture) withPauses() *pausing {
-	hooks := &pausing{Backend: f.backend, beforeKeep: func(string) {}, beforeSnapshot: func() {}, afterSnapshot: func(sandbox.Image) {}}
+	hooks := &pausing{
+		Backend: f.backend, beforeKeep: func(string) {},
+		beforeSnapshot: func() {}, afterSnapshot: func(sandbox.Image) {},
+	}
 	f.options.Backend = hooks
 	f.restart()
 	return hooks

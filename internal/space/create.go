@@ -64,7 +64,9 @@ type plan struct {
 }
 
 // plan checks valid options against the operator's rules. prefix precedes the field that an error names.
-func (s *Service) plan(ctx context.Context, caller Caller, prefix string, options protocol.SpaceOptions, kind kind) (*plan, error) {
+func (s *Service) plan(
+	ctx context.Context, caller Caller, prefix string, options protocol.SpaceOptions, kind kind,
+) (*plan, error) {
 	if err := s.rules.checkCeilings(prefix+"limits", options.Limits); err != nil {
 		return nil, err
 	}
@@ -106,7 +108,9 @@ func (p *plan) fromPool(ctx context.Context) (*space, error) {
 }
 
 // start makes the space live, or leaves nothing. newSandbox is called once there is room, and may amend the record.
-func (p *plan) start(ctx context.Context, newSandbox func(context.Context, sandbox.Spec) (pool.Sandbox, error)) (*space, error) {
+func (p *plan) start(
+	ctx context.Context, newSandbox func(context.Context, sandbox.Spec) (pool.Sandbox, error),
+) (*space, error) {
 	s := p.service
 	spec, err := s.specOf(p.record, p.policy)
 	if err != nil {
@@ -124,7 +128,8 @@ func (p *plan) start(ctx context.Context, newSandbox func(context.Context, sandb
 		return nil, err
 	}
 	record := p.record
-	record.ID, record.Name, record.CreatedAt, record.ExpiresAt = fresh.ID, cmp.Or(record.Name, fresh.ID), store.Now(), nil
+	record.ID, record.Name, record.CreatedAt, record.ExpiresAt = fresh.ID, cmp.Or(record.Name,
+		fresh.ID), store.Now(), nil
 	if p.kind.recorded && p.ttl > 0 {
 		record.ExpiresAt = new(record.CreatedAt.Add(p.ttl))
 	}

@@ -39,7 +39,9 @@ func checkDetachedID(id string) error {
 // OpenDetached makes a space of a record, which it completes, and reports whether
 // files were kept for it. If not, it has new ones, which are temporary until Keep.
 // The space does not expire, and its processes end with Close.
-func (s *Service) OpenDetached(ctx context.Context, caller Caller, record *Detached) (_ Space, hadFiles bool, err error) {
+func (s *Service) OpenDetached(
+	ctx context.Context, caller Caller, record *Detached,
+) (_ Space, hadFiles bool, err error) {
 	if s.history != history.Discard {
 		return Space{}, false, errors.New("a detached space needs a service with no store")
 	}

@@ -33,7 +33,8 @@ func startRegistry(t *testing.T) registry {
 	var wheel, tarball bytes.Buffer
 	zipper, compressor := zip.NewWriter(&wheel), gzip.NewWriter(&tarball)
 	archiver := tar.NewWriter(compressor)
-	must(t, errors.Join(zipper.AddFS(packageFiles(t, "wheel")), zipper.Close(), archiver.AddFS(packageFiles(t, "npm")), archiver.Close(), compressor.Close()))
+	must(t, errors.Join(zipper.AddFS(packageFiles(t, "wheel")), zipper.Close(),
+		archiver.AddFS(packageFiles(t, "npm")), archiver.Close(), compressor.Close()))
 
 	const wheelName = "egress_probe-1.0-py3-none-any.whl"
 	mux := http.NewServeMux()
@@ -55,7 +56,9 @@ func startRegistry(t *testing.T) registry {
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	t.Cleanup(server.Close)
-	return registry{authority, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))}
+	return registry{
+		authority, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})),
+	}
 }
 
 func packageFiles(t *testing.T, kind string) fs.FS {
@@ -70,10 +73,14 @@ func gitServer(t *testing.T) http.Handler {
 		t.Skip("needs git on PATH")
 	}
 	root := t.TempDir()
-	setUp := exec.Command("sh", "-ec", "git init -q probe; cd probe; echo cloned >file; git add file; git -c user.name=a -c user.email=a@a.test commit -qm one")
+	setUp := exec.Command("sh", "-ec",
+		"git init -q probe; cd probe; echo cloned >file; git add file; "+
+			"git -c user.name=a -c user.email=a@a.test commit -qm one")
 	setUp.Dir, setUp.Env = root, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + root}
 	if printed, err := setUp.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, printed)
 	}
-	return &cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1"}}
+	return &cgi.Handler{
+		Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1"},
+	}
 }

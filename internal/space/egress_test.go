@@ -23,7 +23,10 @@ func (r registry) works(t *testing.T, tool tool) {
 	}
 	service, _ := sandboxtest.NewService(t, space.Options{Backend: nativetest.Backend(t)}, registryHost)
 	f := &fixture{Service: service, t: t}
-	env := map[string]string{"URL": "https://" + r.authority, "CA": r.certificate, "PIP_DISABLE_PIP_VERSION_CHECK": "1", "NPM_CONFIG_UPDATE_NOTIFIER": "false"}
+	env := map[string]string{
+		"URL": "https://" + r.authority, "CA": r.certificate,
+		"PIP_DISABLE_PIP_VERSION_CHECK": "1", "NPM_CONFIG_UPDATE_NOTIFIER": "false",
+	}
 	for _, name := range []string{"CURL_CA_BUNDLE", "PIP_CERT", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO"} {
 		env[name] = "/tmp/ca"
 	}
@@ -33,7 +36,8 @@ func (r registry) works(t *testing.T, tool tool) {
 
 	for _, allowed := range []string{"other.test", r.authority} {
 		event := f.run(created.ID(), script(tool.fetch)).Events[0]
-		if event.Success || event.TimedOut || !slices.ContainsFunc(event.BlockedHosts, func(host string) bool { return strings.HasPrefix(host, registryHost) }) {
+		if event.Success || event.TimedOut || !slices.ContainsFunc(event.BlockedHosts,
+			func(host string) bool { return strings.HasPrefix(host, registryHost) }) {
 			t.Errorf("without the rule: %+v", event)
 		}
 		var update protocol.SpaceUpdate
@@ -48,8 +52,11 @@ func TestEverydayToolsReachAnAllowedHostOverTLS(t *testing.T) {
 	for name, tool := range map[string]tool{
 		"curl":               {"curl", "curl -fsSo got $URL/hello", "cat got", "hello"},
 		"curl with no proxy": {"curl", "curl --noproxy '*' -fsSo got $URL/hello", "cat got", "hello"},
-		"fetch":              {"node", "node -e 'fetch(process.env.URL + `/hello`).then(r => r.text()).then(console.log)' >got", "head -1 got", "hello"},
-		"git":                {"git", "git clone $URL/probe", "cat probe/file", "cloned"},
+		"fetch": {
+			"node", "node -e 'fetch(process.env.URL + `/hello`).then(r => r.text()).then(console.log)' >got",
+			"head -1 got", "hello",
+		},
+		"git": {"git", "git clone $URL/probe", "cat probe/file", "cloned"},
 		"npm": {
 			"npm", "npm install --no-audit --registry $URL egress-probe && npm install -g --registry $URL egress-probe",
 			`node -e 'require("egress-probe")' && egress-probe`, "installed\ninstalled",
@@ -67,11 +74,17 @@ func TestPipInstallsIntoTheSpaceAndNotTheHost(t *testing.T) {
 	r := startRegistry(t)
 	venv := nativetest.ToolchainDir(t)
 	must(t, exec.Command(system, "-m", "venv", venv).Run())
-	for name, path := range map[string]string{"the system's Python": "/usr/bin", "a read-only venv": venv + "/bin", "the one on PATH": os.Getenv("PATH")} {
+	for name, path := range map[string]string{
+		"the system's Python": "/usr/bin", "a read-only venv": venv + "/bin", "the one on PATH": os.Getenv("PATH"),
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv("PATH", path+":/usr/bin:/bin")
-			r.works(t, tool{"python3", "pip install --index-url $URL/simple egress-probe", "python3 -c 'import egress_probe'", "installed"})
-			if printed, _ := exec.Command("python3", "-B", "-c", "import egress_probe").CombinedOutput(); !strings.Contains(string(printed), "No module named") {
+			r.works(t, tool{
+				"python3", "pip install --index-url $URL/simple egress-probe",
+				"python3 -c 'import egress_probe'", "installed",
+			})
+			printed, _ := exec.Command("python3", "-B", "-c", "import egress_probe").CombinedOutput()
+			if !strings.Contains(string(printed), "No module named") {
 				t.Errorf("the host's Python says %q", printed)
 			}
 		})

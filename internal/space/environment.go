@@ -20,7 +20,9 @@ var threadVariables = []string{
 
 // prepareGuest readies a guest for a command, a process or a kernel, and returns its
 // environment. socket is where its tool calls go, if the space has capabilities.
-func (sp *space) prepareGuest(ctx context.Context, client *guestclient.Client, own map[string]string, socket string) map[string]string {
+func (sp *space) prepareGuest(
+	ctx context.Context, client *guestclient.Client, own map[string]string, socket string,
+) map[string]string {
 	sp.installModules(ctx, client)
 	env := sp.defaultEnv()
 	client.SetDefaults(maps.Clone(env))

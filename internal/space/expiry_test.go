@@ -45,7 +45,9 @@ func TestTheDefaultLifetimeSparesASpaceInUse(t *testing.T) {
 
 	serving := f.create(protocol.SpaceOptions{})
 	// The listener ends once it has accepted, so the connection alone is the use.
-	f.prints(serving, `python3 -c 'import os, socket; s = socket.create_server(("127.0.0.1", 8000)); os.fork() or s.accept()' >/dev/null 2>&1`, "")
+	f.prints(serving,
+		`python3 -c 'import os, socket; s = socket.create_server(("127.0.0.1", 8000)); `+
+			`os.fork() or s.accept()' >/dev/null 2>&1`, "")
 	conn, err := f.space(serving).Ports().Dial(ctx, 8000)
 	must(t, err)
 
@@ -53,7 +55,10 @@ func TestTheDefaultLifetimeSparesASpaceInUse(t *testing.T) {
 	if ended := fixedEnded(); ended.Status != protocol.RunCancelled {
 		t.Errorf("past a ttlSeconds that was given, the run is %s", ended.Status)
 	}
-	for what, id := range map[string]string{"a run": running.ID(), "a download": sending, "a background command": background, "a terminal": terminal, "a connection": serving} {
+	for what, id := range map[string]string{
+		"a run": running.ID(), "a download": sending, "a background command": background,
+		"a terminal": terminal, "a connection": serving,
+	} {
 		if !slices.Contains(f.kept(), id) {
 			t.Fatalf("a space with %s was destroyed", what)
 		}
@@ -73,12 +78,15 @@ func TestAWaitingKernelIsNoUseButWhatRunsBesideItIs(t *testing.T) {
 	f := start(t, space.Options{Timeouts: space.Timeouts{Lifetime: 2 * time.Second}})
 	withCell := func(code string) string {
 		id := f.create(protocol.SpaceOptions{})
-		if run := f.run(id, protocol.Message{Operations: []protocol.Operation{{Type: protocol.OpCode, Code: code}}}); !run.Succeeded() {
+		run := f.run(id, protocol.Message{Operations: []protocol.Operation{{Type: protocol.OpCode, Code: code}}})
+		if !run.Succeeded() {
 			t.Fatalf("got %+v", run)
 		}
 		return id
 	}
-	working := withCell("import subprocess; subprocess.Popen('for i in $(seq 3000); do seq 200000 >/dev/null; sleep 0.02; done', shell=True)")
+	working := withCell(
+		"import subprocess; subprocess.Popen('for i in $(seq 3000); " +
+			"do seq 200000 >/dev/null; sleep 0.02; done', shell=True)")
 	f.awaitExpiry(withCell("x = 1"))
 	if !slices.Contains(f.kept(), working) {
 		t.Error("a space was destroyed while a cell's child was at work")
@@ -91,11 +99,13 @@ func TestAUseMovesTheExpiryForTheNextServerToo(t *testing.T) {
 	id := f.create(protocol.SpaceOptions{})
 	first := f.expiry(id)
 	eventually(t, "a use would move it by a second", func() bool { return time.Until(first) < 59*time.Second })
-	if f.restart(); !f.expiry(id).Equal(first) {
+	f.restart()
+	if !f.expiry(id).Equal(first) {
 		t.Errorf("a restart moved the expiry from %v to %v", first, f.expiry(id))
 	}
 	f.prints(id, "true", "")
-	if f.restart(); f.expiry(id).Sub(first) < time.Second {
+	f.restart()
+	if f.expiry(id).Sub(first) < time.Second {
 		t.Errorf("a use moved the expiry from %v to %v", first, f.expiry(id))
 	}
 }
@@ -105,7 +115,8 @@ func TestUsesInQuickSuccessionLeaveTheRecordAlone(t *testing.T) {
 	id := f.create(protocol.SpaceOptions{})
 	first := f.expiry(id)
 	f.prints(id, "true", "")
-	if f.restart(); !f.expiry(id).Equal(first) {
+	f.restart()
+	if !f.expiry(id).Equal(first) {
 		t.Errorf("the expiry went from %v to %v", first, f.expiry(id))
 	}
 }

@@ -81,7 +81,9 @@ func startIn(t *testing.T, path string, options space.Options) *fixture {
 	options.Store, err = store.Open(t.Context(), storetest.Target(t, options.Dir.Path("spaces.db")))
 	must(t, err)
 	t.Cleanup(func() { must(t, options.Store.Close()) })
-	backend := &watched{Backend: nativetest.Open(t, options.Dir, options.Owner), started: make(map[string]sandbox.Sandbox)}
+	backend := &watched{
+		Backend: nativetest.Open(t, options.Dir, options.Owner), started: make(map[string]sandbox.Sandbox),
+	}
 	options.Backend = backend
 	f := &fixture{t: t, options: options, backend: backend}
 	t.Cleanup(f.closeNow)
@@ -157,7 +159,9 @@ func (f *fixture) stall(ctx context.Context, id string) (started protocol.Run, e
 	f.t.Helper()
 	waiting, done := make(chan struct{}), make(chan struct{})
 	notify := sync.OnceFunc(func() { close(waiting) })
-	observer := space.Observer{Started: func(run protocol.Run) { started = run }, Output: func(protocol.Output) { notify() }}
+	observer := space.Observer{
+		Started: func(run protocol.Run) { started = run }, Output: func(protocol.Output) { notify() },
+	}
 	var run protocol.Run
 	var err error
 	service := f.Service
@@ -186,7 +190,8 @@ var must = expecttest.Must
 
 func refused(t *testing.T, err error, code protocol.Code, mention string) {
 	t.Helper()
-	if failure, ok := errors.AsType[*protocol.Error](err); !ok || failure.Code != code || !strings.Contains(failure.Message, mention) {
+	failure, ok := errors.AsType[*protocol.Error](err)
+	if !ok || failure.Code != code || !strings.Contains(failure.Message, mention) {
 		t.Errorf("got %#v, want %s that mentions %q", err, code, mention)
 	}
 }
@@ -205,7 +210,8 @@ var eventually = expecttest.Eventually
 
 func endsInSystemError(t *testing.T, run protocol.Run) {
 	t.Helper()
-	if n := len(run.Events); run.Status != protocol.RunError || run.CompletedAt == nil || n < 2 || !run.Events[0].Success ||
+	n := len(run.Events)
+	if run.Status != protocol.RunError || run.CompletedAt == nil || n < 2 || !run.Events[0].Success ||
 		run.Events[n-1].Type != protocol.EventError || run.Events[n-1].Category != protocol.CategorySystem {
 		t.Errorf("got %+v, want its first event and then a system error", run)
 	}

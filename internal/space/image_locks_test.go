@@ -48,7 +48,8 @@ func TestRemovingASnapshotHoldsUpNoOtherSpace(t *testing.T) {
 	for _, image := range []string{"", "other"} {
 		options := protocol.SpaceOptions{Image: image}
 		must(t, errOf(f.Destroy(ctx, alice, f.create(options))))
-		must(t, errOf(f.RunOnce(ctx, alice, protocol.OneShot{Message: script("true"), Space: &options}, space.Observer{})))
+		must(t,
+			errOf(f.RunOnce(ctx, alice, protocol.OneShot{Message: script("true"), Space: &options}, space.Observer{})))
 	}
 	eventually(t, "the pool is refilled", func() bool { return f.Stats().PoolSize > 0 })
 	refused(t, errOf(f.Create(ctx, alice, protocol.SpaceOptions{Image: "large"})), protocol.CodeImageNotFound, "large")

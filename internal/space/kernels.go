@@ -102,7 +102,8 @@ func (sp *space) noteKernel(ctx context.Context, key store.Kernel, hasState bool
 func (sp *space) forgetKernels(ctx context.Context, name string) {
 	sp.kernels.mu.Lock()
 	defer sp.kernels.mu.Unlock()
-	sp.setKernelsLocked(ctx, slices.DeleteFunc(sp.kernels.keys, func(key store.Kernel) bool { return key.Context == name }))
+	sp.setKernelsLocked(ctx,
+		slices.DeleteFunc(sp.kernels.keys, func(key store.Kernel) bool { return key.Context == name }))
 }
 
 // setKernelsLocked does not fail a cell, which has run by now.

@@ -16,21 +16,28 @@ import (
 
 func TestSpaceKeepsItsRecordFilesAndEnvironmentAcrossARestart(t *testing.T) {
 	f, ctx := start(t, space.Options{}), t.Context()
-	created, err := infoOf(f.Create(ctx, alice, protocol.SpaceOptions{Env: map[string]string{"V": "v"}, Metadata: map[string]any{"a": "1", "b": "2"}}))
+	created, err := infoOf(f.Create(ctx, alice, protocol.SpaceOptions{
+		Env: map[string]string{"V": "v"}, Metadata: map[string]any{"a": "1", "b": "2"},
+	}))
 	must(t, err)
-	if created.Status != protocol.SpaceReady || created.Policy != "standard" || created.Limits != protocol.DefaultLimits() ||
+	if created.Status != protocol.SpaceReady || created.Policy != "standard" ||
+		created.Limits != protocol.DefaultLimits() ||
 		created.ExpiresAt.Sub(created.CreatedAt) != 12*time.Hour {
 		t.Errorf("defaults: %+v", created)
 	}
 	f.prints(created.ID, "echo kept > file", "")
-	_, err = f.space(created.ID).Update(ctx, protocol.SpaceUpdate{Name: new("new"), Metadata: map[string]any{"a": nil, "c": true}})
+	_, err = f.space(created.ID).Update(ctx, protocol.SpaceUpdate{
+		Name: new("new"), Metadata: map[string]any{"a": nil, "c": true},
+	})
 	must(t, err)
 	must(t, errOf(f.space(created.ID).Extend(ctx, time.Hour)))
 
 	f.restart()
 	want := created
 	want.Status = protocol.SpacePaused
-	want.Name, want.Metadata, want.ExpiresAt = "new", map[string]any{"b": "2", "c": true}, new(created.ExpiresAt.Add(time.Hour))
+	want.Name = "new"
+	want.Metadata = map[string]any{"b": "2", "c": true}
+	want.ExpiresAt = new(created.ExpiresAt.Add(time.Hour))
 	got, err := f.Get(ctx, alice, created.ID)
 	must(t, err)
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -45,7 +52,8 @@ func TestDestroyCancelsRunsRemovesFilesAndCanBeRepeated(t *testing.T) {
 	started, ended := f.stall(ctx, id)
 	first, err := f.Destroy(ctx, alice, id)
 	must(t, err)
-	if run, err := f.Runs(alice).Get(ctx, id, started.ID); run.Status != protocol.RunCancelled || !strings.Contains(ended().Events[1].Error, "destroyed") {
+	run, err := f.Runs(alice).Get(ctx, id, started.ID)
+	if run.Status != protocol.RunCancelled || !strings.Contains(ended().Events[1].Error, "destroyed") {
 		t.Errorf("got %+v, %v", run, err)
 	}
 	if first.Status != protocol.SpaceDestroyed || len(f.kept()) != 0 || len(f.backend.running()) != 0 {
@@ -97,7 +105,8 @@ func TestListPagesNewestFirstAndFilters(t *testing.T) {
 	f, ctx := start(t, space.Options{}), t.Context()
 	var ids []string
 	for i, name := range []string{"a", "b", "c", "d"} {
-		ids = append(ids, f.create(protocol.SpaceOptions{Name: name, Metadata: map[string]any{"odd": i % 2, "team": "x"}}))
+		ids = append(ids,
+			f.create(protocol.SpaceOptions{Name: name, Metadata: map[string]any{"odd": i % 2, "team": "x"}}))
 	}
 	must(t, errOf(f.Destroy(ctx, alice, ids[3])))
 	f.stall(ctx, ids[1])
@@ -133,7 +142,8 @@ func TestListPagesNewestFirstAndFilters(t *testing.T) {
 
 func TestCapacityHoldsUnderContentionAndCountsOneShots(t *testing.T) {
 	f, ctx := start(t, space.Options{Quotas: space.Quotas{MaxSpaces: 3}}), t.Context()
-	refused(t, errOf(f.Create(ctx, alice, protocol.SpaceOptions{Image: "missing"})), protocol.CodeImageNotFound, "missing")
+	refused(t, errOf(f.Create(ctx, alice, protocol.SpaceOptions{Image: "missing"})),
+		protocol.CodeImageNotFound, "missing")
 	once, ended := f.stall(ctx, "")
 	var group sync.WaitGroup
 	var made atomic.Int32
@@ -175,13 +185,15 @@ func TestSpaceExpiresWithItsFilesAlsoWhileTheServiceIsDown(t *testing.T) {
 	f.closeNow()
 	eventually(t, "its time is up", func() bool { return time.Now().After(*second.ExpiresAt) })
 	f.restart()
-	if got, err := f.Get(ctx, alice, second.ID); got.Status != protocol.SpaceDestroyed || !slices.Equal(f.kept(), []string{forever}) {
+	got, err := f.Get(ctx, alice, second.ID)
+	if got.Status != protocol.SpaceDestroyed || !slices.Equal(f.kept(), []string{forever}) {
 		t.Errorf("got %+v, %v, with files %v", got, err, f.kept())
 	}
 }
 
 func TestCeilingsClampDefaultsAndRefuseMore(t *testing.T) {
-	f, ctx := start(t, space.Options{Rules: space.Rules{Ceilings: protocol.Limits{MemoryMB: 256, CPUs: 8}}}), t.Context()
+	f := start(t, space.Options{Rules: space.Rules{Ceilings: protocol.Limits{MemoryMB: 256, CPUs: 8}}})
+	ctx := t.Context()
 	created, err := infoOf(f.Create(ctx, alice, protocol.SpaceOptions{}))
 	must(t, err)
 	if want := (protocol.Limits{MemoryMB: 256, CPUs: 1, Processes: 512, DiskMB: 2048}); created.Limits != want {
@@ -189,8 +201,11 @@ func TestCeilingsClampDefaultsAndRefuseMore(t *testing.T) {
 	}
 	greedy := protocol.SpaceOptions{Limits: protocol.Limits{MemoryMB: 257}}
 	refused(t, errOf(f.Create(ctx, alice, greedy)), protocol.CodeValidation, "limits.memoryMb")
-	refused(t, errOf(f.RunOnce(ctx, alice, protocol.OneShot{Message: script("true"), Space: &greedy}, space.Observer{})), protocol.CodeValidation, "space.limits.memoryMb")
-	refused(t, errOf(f.space(created.ID).Update(ctx, protocol.SpaceUpdate{Limits: protocol.Limits{CPUs: 8.5}})), protocol.CodeValidation, "limits.cpus")
+	refused(t,
+		errOf(f.RunOnce(ctx, alice, protocol.OneShot{Message: script("true"), Space: &greedy}, space.Observer{})),
+		protocol.CodeValidation, "space.limits.memoryMb")
+	refused(t, errOf(f.space(created.ID).Update(ctx, protocol.SpaceUpdate{Limits: protocol.Limits{CPUs: 8.5}})),
+		protocol.CodeValidation, "limits.cpus")
 }
 
 func TestChangedLimitsKeepTheFilesAndResizeThreadPools(t *testing.T) {
@@ -235,7 +250,9 @@ func TestScratchSpaceWorksWithNoStoreAndKeepsNothing(t *testing.T) {
 	must(t, errOf(f.space(made.ID).Files().Write(ctx, "a b", strings.NewReader("file "))))
 	f.prints(made.ID, "ls", "a b\n")
 	var out strings.Builder
-	event, err := f.space(made.ID).Exec(ctx, space.Command{Argv: []string{"sh", "-c", "cat 'a b' -; exit 3"}, Stdin: strings.NewReader("\xff"), Stdout: &out})
+	event, err := f.space(made.ID).Exec(ctx, space.Command{
+		Argv: []string{"sh", "-c", "cat 'a b' -; exit 3"}, Stdin: strings.NewReader("\xff"), Stdout: &out,
+	})
 	if err != nil || event.ExitCode != 3 || event.Success || out.String() != "file \xff" || len(f.kept()) != 0 {
 		t.Errorf("got %+v, %v, output %q and files %v", event, err, out.String(), f.kept())
 	}

@@ -29,9 +29,12 @@ func (s *Service) Get(ctx context.Context, caller Caller, id string) (protocol.S
 
 // List returns a page of recorded spaces, newest first. It holds destroyed
 // ones only when the query asks for that status.
-func (s *Service) List(ctx context.Context, caller Caller, query Query) (page []protocol.Space, hasMore bool, err error) {
+func (s *Service) List(
+	ctx context.Context, caller Caller, query Query,
+) (page []protocol.Space, hasMore bool, err error) {
 	limit, err := checkQuery(query,
-		protocol.SpaceCreating, protocol.SpaceReady, protocol.SpaceRunning, protocol.SpacePaused, protocol.SpaceDestroyed)
+		protocol.SpaceCreating, protocol.SpaceReady, protocol.SpaceRunning,
+		protocol.SpacePaused, protocol.SpaceDestroyed)
 	if err != nil {
 		return nil, false, err
 	}

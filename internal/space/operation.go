@@ -138,7 +138,8 @@ func (r *run) describeFailure(ctx context.Context, event *protocol.Event, err er
 
 func deniedEvent(operation protocol.Operation, denied policy.Denial) *protocol.Event {
 	return &protocol.Event{
-		Type: protocol.EventPolicyDenied, Timestamp: store.Now(), OperationID: operation.ID, OperationType: operation.Type,
+		Type: protocol.EventPolicyDenied, Timestamp: store.Now(),
+		OperationID: operation.ID, OperationType: operation.Type,
 		Rule: denied.Rule, Reason: output.Clip(denied.Reason), Suggestion: output.Clip(denied.Suggestion),
 	}
 }

@@ -66,7 +66,8 @@ func (sp *space) checkUnused() error {
 // checkCanStop refuses what would stop a sandbox that its files end with.
 func (sp *space) checkCanStop(what string) error {
 	if traits := sp.service.traits; traits.Ephemeral {
-		return protocol.Errorf(protocol.CodeNotSupported, "%s is not supported here, since %s", what, traits.WhyEphemeral)
+		return protocol.Errorf(protocol.CodeNotSupported,
+			"%s is not supported here, since %s", what, traits.WhyEphemeral)
 	}
 	return nil
 }

@@ -39,14 +39,17 @@ func TestPauseWaitsForNoRunAndAnyUseWakes(t *testing.T) {
 	if f.isPaused(id) {
 		t.Error("a file call did not wake it")
 	}
-	if f.restart(); !f.isPaused(id) {
+	f.restart()
+	if !f.isPaused(id) {
 		t.Error("it has no sandbox after a restart, but is not paused")
 	}
 }
 
 func TestOnlyASpaceWithNoRunTransferOrProcessFallsAsleep(t *testing.T) {
 	f, ctx := start(t, space.Options{Timeouts: space.Timeouts{IdleSleep: time.Millisecond}}), t.Context()
-	running, serving, sending := f.create(protocol.SpaceOptions{}), f.create(protocol.SpaceOptions{}), f.create(protocol.SpaceOptions{})
+	running := f.create(protocol.SpaceOptions{})
+	serving := f.create(protocol.SpaceOptions{})
+	sending := f.create(protocol.SpaceOptions{})
 	f.stall(ctx, running)
 	f.prints(serving, "(until test -e stop; do sleep 0.05; done) >/dev/null 2>&1 &", "")
 	must(t, errOf(f.space(sending).Files().Write(ctx, "a", strings.NewReader("content"))))
@@ -81,7 +84,8 @@ func TestASpaceThatOutlivedTheServerIsNotPaused(t *testing.T) {
 	f := start(t, space.Options{})
 	survivor, stopped := f.create(protocol.SpaceOptions{}), f.create(protocol.SpaceOptions{})
 	f.options.Backend = surviving{f.backend, []string{survivor, "spc_of_another_database"}}
-	if f.restart(); f.isPaused(survivor) || !f.isPaused(stopped) || len(f.backend.running()) != 1 {
+	f.restart()
+	if f.isPaused(survivor) || !f.isPaused(stopped) || len(f.backend.running()) != 1 {
 		t.Errorf("running: %v", f.backend.running())
 	}
 }

@@ -37,7 +37,8 @@ func (f *fixture) override(id, text string) error {
 // denies checks that a command is denied for a reason that mentions this.
 func (f *fixture) denies(id, command, mention string) {
 	f.t.Helper()
-	if event := f.run(id, script(command)).Events[0]; event.Type != protocol.EventPolicyDenied || !strings.Contains(event.Reason, mention) {
+	event := f.run(id, script(command)).Events[0]
+	if event.Type != protocol.EventPolicyDenied || !strings.Contains(event.Reason, mention) {
 		f.t.Errorf("%s: got %+v, want a denial that mentions %q", command, event, mention)
 	}
 }
@@ -57,7 +58,8 @@ func TestPresetsBindOperationsAndFileRoutes(t *testing.T) {
 	f, ctx := start(t, space.Options{}), t.Context()
 	id := f.create(protocol.SpaceOptions{Policy: "restrictive"})
 	f.denies(id, "true", "shell.enabled")
-	refused(t, errOf(f.space(id).Exec(ctx, space.Command{Argv: []string{"true"}})), protocol.CodePolicyDenied, "shell.enabled")
+	refused(t, errOf(f.space(id).Exec(ctx, space.Command{Argv: []string{"true"}})),
+		protocol.CodePolicyDenied, "shell.enabled")
 	refused(t, f.write(id, "a", "x"), protocol.CodePolicyDenied, "filesystem.readOnly")
 	refused(t, errOf(f.space(id).Files().Stat(ctx, ".git/config")), protocol.CodePolicyDenied, `".*"`)
 
@@ -73,9 +75,15 @@ func TestPresetsBindOperationsAndFileRoutes(t *testing.T) {
 	must(t, f.write(id, ".env", "x"))
 	f.prints(id, "cat .env; sudo() { :; }; sudo", "x")
 
-	refused(t, errOf(f.Create(ctx, alice, protocol.SpaceOptions{Policy: "lax"})), protocol.CodeValidation, `policy: "lax"`)
-	oneShot := protocol.OneShot{Message: script("true"), Space: &protocol.SpaceOptions{PolicyOverrides: overrides(t, `{"filesystem": {"blockedPaths": ["["]}}`)}}
-	refused(t, errOf(f.RunOnce(ctx, alice, oneShot, space.Observer{})), protocol.CodeValidation, "space.policyOverrides.filesystem.blockedPaths[0]")
+	refused(t, errOf(f.Create(ctx, alice, protocol.SpaceOptions{Policy: "lax"})),
+		protocol.CodeValidation, `policy: "lax"`)
+	oneShot := protocol.OneShot{
+		Message: script("true"), Space: &protocol.SpaceOptions{
+			PolicyOverrides: overrides(t, `{"filesystem": {"blockedPaths": ["["]}}`),
+		},
+	}
+	refused(t, errOf(f.RunOnce(ctx, alice, oneShot, space.Observer{})), protocol.CodeValidation,
+		"space.policyOverrides.filesystem.blockedPaths[0]")
 }
 
 func TestOverridesOfALiveSpaceAddUpAndSurviveARestart(t *testing.T) {
@@ -83,7 +91,9 @@ func TestOverridesOfALiveSpaceAddUpAndSurviveARestart(t *testing.T) {
 	id := f.create(protocol.SpaceOptions{Policy: "permissive"})
 	must(t, f.override(id, `{"shell": {"blockedPatterns": ["date"]}}`))
 	must(t, f.override(id, `{"shell": {"timeout": 1200000}}`)) // more than the standard preset would take
-	refused(t, f.override(id, `{"shell": {"blockedPatterns": []}, "network": {"allowedDomains": ["https://a.example"]}}`), protocol.CodeValidation, "allowedDomains[0]")
+	refused(t,
+		f.override(id, `{"shell": {"blockedPatterns": []}, "network": {"allowedDomains": ["https://a.example"]}}`),
+		protocol.CodeValidation, "allowedDomains[0]")
 	f.restart()
 	f.denies(id, "date", "shell.blockedPatterns")
 	must(t, f.override(id, `{"shell": {"blockedPatterns": [], "timeout": 50}}`))
@@ -93,15 +103,22 @@ func TestOverridesOfALiveSpaceAddUpAndSurviveARestart(t *testing.T) {
 }
 
 func TestCeilingBindsWhateverASpaceAsksFor(t *testing.T) {
-	f := start(t, space.Options{Rules: space.Rules{Policies: policyCatalog(t, nil, `{"shell": {"blockedPatterns": ["date"], "maxTimeout": 60000}}`)}})
-	id := f.create(protocol.SpaceOptions{Policy: "permissive", PolicyOverrides: overrides(t, `{"shell": {"blockedPatterns": []}}`)})
+	f := start(t, space.Options{
+		Rules: space.Rules{
+			Policies: policyCatalog(t, nil, `{"shell": {"blockedPatterns": ["date"], "maxTimeout": 60000}}`),
+		},
+	})
+	id := f.create(protocol.SpaceOptions{
+		Policy: "permissive", PolicyOverrides: overrides(t, `{"shell": {"blockedPatterns": []}}`),
+	})
 	f.denies(id, "date", "operator's ceiling")
 	long := script("true")
 	long.Operations[0].Timeout = 60_001
 	refused(t, errOf(f.space(id).Run(t.Context(), long, space.Observer{})), protocol.CodeValidation, "60000 ms")
 	const tooMuch = `{"shell": {"maxTimeout": 60001}}`
 	refused(t, f.override(id, tooMuch), protocol.CodePolicyDenied, "policyOverrides.shell.maxTimeout")
-	refused(t, errOf(f.Create(t.Context(), admin, protocol.SpaceOptions{PolicyOverrides: overrides(t, tooMuch)})), protocol.CodePolicyDenied, "ceiling")
+	refused(t, errOf(f.Create(t.Context(), admin, protocol.SpaceOptions{PolicyOverrides: overrides(t, tooMuch)})),
+		protocol.CodePolicyDenied, "ceiling")
 
 	f.options.Rules.Policies = policyCatalog(t, nil, `{"filesystem": {"readOnly": true}}`)
 	f.restart()
@@ -109,7 +126,9 @@ func TestCeilingBindsWhateverASpaceAsksFor(t *testing.T) {
 }
 
 func TestSpaceWhoseNamedPolicyIsGoneDeniesAllAndKeepsItsFiles(t *testing.T) {
-	policies := policyCatalog(t, map[string]policy.Named{"ci": {Base: "permissive", PolicyOverrides: overrides(t, `{"shell": {"blockedPatterns": ["date"]}}`)}}, `{}`)
+	policies := policyCatalog(t, map[string]policy.Named{
+		"ci": {Base: "permissive", PolicyOverrides: overrides(t, `{"shell": {"blockedPatterns": ["date"]}}`)},
+	}, `{}`)
 	f := start(t, space.Options{Rules: space.Rules{Policies: policies}})
 	id := f.create(protocol.SpaceOptions{Policy: "ci"})
 	f.denies(id, "date", "shell.blockedPatterns")
@@ -145,8 +164,11 @@ func TestMaxFileSizeBindsEveryRouteAndLeavesNoPart(t *testing.T) {
 			t.Errorf("got %+v", event)
 		}
 	}
-	written, err := f.space(id).Files().WriteArchive(ctx, "", bytes.NewReader(archiveOf(t, tar.Header{Name: "over", Size: 200_000}, tar.Header{Name: "under", Size: 2, Mode: 0o644})))
-	if refused(t, err, protocol.CodePolicyDenied, `"over"`); written != 2 {
+	written, err := f.space(id).Files().WriteArchive(ctx, "",
+		bytes.NewReader(archiveOf(t, tar.Header{Name: "over", Size: 200_000},
+			tar.Header{Name: "under", Size: 2, Mode: 0o644})))
+	refused(t, err, protocol.CodePolicyDenied, `"over"`)
+	if written != 2 {
 		t.Errorf("wrote %d bytes", written)
 	}
 	f.archives(id, "", []string{"fits", "under"}, `"big"`)
@@ -167,7 +189,8 @@ func (f *fixture) archives(id, dir string, want []string, mentions ...string) {
 		must(f.t, err)
 		names = append(names, header.Name)
 	}
-	if !slices.Equal(names, want) || (failure == nil) != (len(mentions) == 0) || slices.ContainsFunc(mentions, func(m string) bool { return !strings.Contains(failure.Error(), m) }) {
+	if !slices.Equal(names, want) || (failure == nil) != (len(mentions) == 0) ||
+		slices.ContainsFunc(mentions, func(m string) bool { return !strings.Contains(failure.Error(), m) }) {
 		f.t.Errorf("got %q with the error %v, want %q and a mention of %q", names, failure, want, mentions)
 	}
 }
@@ -195,7 +218,8 @@ func TestBlockedPathsAreLeftOutOfListingsArchivesAndDeletions(t *testing.T) {
 	f.archives(id, "link", []string{"a"}, `"b.key"`, `"*.key"`)
 
 	err := errOf(f.space(id).Files().WriteArchive(ctx, "d", bytes.NewReader(archiveOf(t,
-		tar.Header{Name: "new.key"}, tar.Header{Name: "copy", Typeflag: tar.TypeLink, Linkname: "b.key"}, tar.Header{Name: "last"}))))
+		tar.Header{Name: "new.key"}, tar.Header{Name: "copy", Typeflag: tar.TypeLink, Linkname: "b.key"},
+		tar.Header{Name: "last"}))))
 	refused(t, err, protocol.CodePolicyDenied, `2 of the entries out ("new.key", "copy")`)
 
 	for _, dir := range []string{"d", "link/../d"} {
@@ -209,7 +233,9 @@ func TestBlockedPathsAreLeftOutOfListingsArchivesAndDeletions(t *testing.T) {
 func TestAnArchiveCannotWriteThroughALinkToABlockedPath(t *testing.T) {
 	f := start(t, space.Options{})
 	id := f.createWith(`{"filesystem": {"blockedPaths": ["*.key", "/d/private/"]}}`)
-	f.prints(id, "mkdir -p d/private; echo kept > d/a.key; ln -s d top; ln -s private d/dir; ln -s a.key d/file; ln -s later d/alias", "")
+	f.prints(id,
+		"mkdir -p d/private; echo kept > d/a.key; ln -s d top; "+
+			"ln -s private d/dir; ln -s a.key d/file; ln -s later d/alias", "")
 	written, err := f.space(id).Files().WriteArchive(t.Context(), "top", bytes.NewReader(archiveOf(t,
 		tar.Header{Name: "private/f", Size: 1},
 		tar.Header{Name: "first", Size: 1},
@@ -221,7 +247,9 @@ func TestAnArchiveCannotWriteThroughALinkToABlockedPath(t *testing.T) {
 		tar.Header{Name: "alias/f", Size: 1},
 		tar.Header{Name: "last", Size: 1},
 	)))
-	if refused(t, err, protocol.CodePolicyDenied, `6 of the entries out ("private/f", "dir/f", "dir/sub", "dir/link", "file", "alias/f")`); written != 2 {
+	refused(t, err, protocol.CodePolicyDenied,
+		`6 of the entries out ("private/f", "dir/f", "dir/sub", "dir/link", "file", "alias/f")`)
+	if written != 2 {
 		t.Errorf("wrote %d bytes", written)
 	}
 	f.prints(id, "cd d; ls -A private; cat a.key first last", "kept\nxx")
@@ -242,7 +270,9 @@ func TestDeletionDoesNotTakeWhatItCouldNotJudge(t *testing.T) {
 func TestDirectoriesThatLeadToAllowedPathsCanBeListedAndMade(t *testing.T) {
 	f, ctx := start(t, space.Options{}), t.Context()
 	id := f.createWith(`{"filesystem": {"allowedPaths": ["app/src/"]}}`)
-	must(t, errOf(f.space(id).Files().WriteArchive(ctx, "app", bytes.NewReader(archiveOf(t, tar.Header{Name: "src/a", Mode: 0o644})))))
+	must(t,
+		errOf(f.space(id).Files().WriteArchive(ctx, "app",
+			bytes.NewReader(archiveOf(t, tar.Header{Name: "src/a", Mode: 0o644})))))
 	f.prints(id, "mkdir other; touch app/b top", "")
 	f.lists(id, "", "app", "app/src", "app/src/a")
 	refused(t, f.write(id, "app/b", "x"), protocol.CodePolicyDenied, "app/src/")
@@ -253,7 +283,9 @@ func TestDirectoriesThatLeadToAllowedPathsCanBeListedAndMade(t *testing.T) {
 func TestArchiveBringsTheRestWhenAModeForbidsReading(t *testing.T) {
 	f := start(t, space.Options{})
 	id := f.create(protocol.SpaceOptions{})
-	f.prints(id, "mkdir closed unsearchable; touch a secret closed/f unsearchable/f z; chmod 0 secret closed; chmod 644 unsearchable", "")
+	f.prints(id,
+		"mkdir closed unsearchable; touch a secret closed/f unsearchable/f z; "+
+			"chmod 0 secret closed; chmod 644 unsearchable", "")
 	f.archives(id, "", []string{"a", "closed/", "unsearchable/", "z"}, `"closed"`, `"secret"`, `"unsearchable"`)
 	f.prints(id, "mkdir -p fine/empty; chmod 644 fine/empty", "")
 	f.archives(id, "fine", []string{"empty/"})

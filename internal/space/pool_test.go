@@ -9,12 +9,15 @@ import (
 
 func (f *fixture) awaitPool(size int) {
 	f.t.Helper()
-	eventually(f.t, "only the pool's sandboxes run", func() bool { return f.Stats().PoolSize == size && len(f.backend.running()) == size })
+	eventually(f.t, "only the pool's sandboxes run", func() bool {
+		return f.Stats().PoolSize == size && len(f.backend.running()) == size
+	})
 }
 
 func (f *fixture) runOnce(options *protocol.SpaceOptions, command string) protocol.Run {
 	f.t.Helper()
-	run, err := f.RunOnce(f.t.Context(), alice, protocol.OneShot{Message: script(command), Space: options}, space.Observer{})
+	run, err := f.RunOnce(f.t.Context(), alice,
+		protocol.OneShot{Message: script(command), Space: options}, space.Observer{})
 	if err != nil || !run.Succeeded() {
 		f.t.Fatalf("got %+v, %v", run, err)
 	}

@@ -100,10 +100,12 @@ func (sp *space) dial(ctx context.Context, port int) (net.Conn, error) {
 	conn, err := client.Dial(ctx, port)
 	if wire.HasReason(err, wire.NotListening) {
 		return nil, protocol.Errorf(protocol.CodePortNotListening,
-			"nothing listens on port %d in the space; start a server there on 127.0.0.1, ::1 or 0.0.0.0, or wait until it is up", port)
+			"nothing listens on port %d in the space; "+
+				"start a server there on 127.0.0.1, ::1 or 0.0.0.0, or wait until it is up", port)
 	}
 	if refusal, ok := errors.AsType[*wire.Error](err); ok {
-		return nil, protocol.Errorf(protocol.CodeBadGateway, "cannot reach port %d in the space: %.300s", port, refusal.Message)
+		return nil, protocol.Errorf(protocol.CodeBadGateway,
+			"cannot reach port %d in the space: %.300s", port, refusal.Message)
 	}
 	return conn, sp.explain(err)
 }

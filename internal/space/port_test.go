@@ -14,7 +14,8 @@ func TestOnlySoManyConnectionsWaitForASpacesPorts(t *testing.T) {
 	t.Parallel()
 	f := start(t, space.Options{})
 	id := f.create(protocol.SpaceOptions{})
-	const listen = `python3 -c 'import os, signal, socket; s = socket.create_server(("127.0.0.1", 8000), backlog=256); os.fork() or signal.pause()'`
+	const listen = `python3 -c 'import os, signal, socket; ` +
+		`s = socket.create_server(("127.0.0.1", 8000), backlog=256); os.fork() or signal.pause()'`
 	must(t, errOf(f.space(id).Run(t.Context(), script(listen), space.Observer{})))
 	for range wire.MaxDials {
 		conn, err := f.space(id).Ports().Dial(t.Context(), 8000)

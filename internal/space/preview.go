@@ -20,7 +20,8 @@ const (
 )
 
 // ErrNoPreview is the one answer for a token that is wrong, has expired, or has outlived its space or its key.
-var ErrNoPreview = protocol.Errorf(protocol.CodeNotFound, "this preview has expired or never existed; ask for a new URL")
+var ErrNoPreview = protocol.Errorf(protocol.CodeNotFound,
+	"this preview has expired or never existed; ask for a new URL")
 
 // A previewStore maps tokens to previews. A *store.Store is one.
 type previewStore interface {
@@ -62,7 +63,9 @@ func (p Ports) CreatePreview(
 		ttl = time.Duration(*options.TTLSeconds) * time.Second
 	}
 	token = strings.ToLower(rand.Text()[:PreviewTokenLength])
-	preview = store.Preview{SpaceID: p.space.id, Port: options.Port, ExpiresAt: store.Now().Add(ttl), KeyID: p.caller.KeyID}
+	preview = store.Preview{
+		SpaceID: p.space.id, Port: options.Port, ExpiresAt: store.Now().Add(ttl), KeyID: p.caller.KeyID,
+	}
 	if seal != nil {
 		preview.Seal = seal(p.caller.KeyID, token)
 	}

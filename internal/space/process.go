@@ -34,7 +34,9 @@ type Processes struct{ space *space }
 
 // Start starts a command that runs on its own, with no timeout. approve
 // is asked if it needs approval; without one, that denies.
-func (p Processes) Start(ctx context.Context, options protocol.ProcessOptions, approve Approver) (protocol.Process, error) {
+func (p Processes) Start(
+	ctx context.Context, options protocol.ProcessOptions, approve Approver,
+) (protocol.Process, error) {
 	if err := options.Validate(); err != nil {
 		return protocol.Process{}, err
 	}
@@ -51,11 +53,14 @@ func (p Processes) Start(ctx context.Context, options protocol.ProcessOptions, a
 		if options.PTY && env["TERM"] == "" {
 			env["TERM"] = "xterm-256color"
 		}
-		call := wire.ProcessCall{ID: id, Cols: uint16(options.Cols), Rows: uint16(options.Rows), Start: wire.ProcessTraits{
-			Label: output.Prefix(options.Command, wire.MaxLabel), Terminal: options.PTY, RunsInput: policy.RunsInput(options.Command, p.space.callersEnv(options.Env)),
-		}}
+		call := wire.ProcessCall{ID: id, Cols: uint16(options.Cols),
+			Rows: uint16(options.Rows), Start: wire.ProcessTraits{
+				Label: output.Prefix(options.Command, wire.MaxLabel), Terminal: options.PTY,
+				RunsInput: policy.RunsInput(options.Command, p.space.callersEnv(options.Env)),
+			}}
 		// A caller who leaves must not cut the start off halfway.
-		info, err := client.StartProcess(context.WithoutCancel(ctx), call, wire.Command{Script: options.Command, Dir: dir, Env: env})
+		info, err := client.StartProcess(context.WithoutCancel(ctx), call,
+			wire.Command{Script: options.Command, Dir: dir, Env: env})
 		return processOf(info), err
 	})
 }
@@ -70,7 +75,9 @@ func (p Processes) judge(ctx context.Context, id string, options protocol.Proces
 	if options.PTY {
 		entry.Action = "terminal"
 	}
-	asOperation := protocol.Operation{Type: protocol.OpShell, ID: id, Command: options.Command, Cwd: options.Cwd, Env: options.Env}
+	asOperation := protocol.Operation{
+		Type: protocol.OpShell, ID: id, Command: options.Command, Cwd: options.Cwd, Env: options.Env,
+	}
 	judge := func() policy.Decision {
 		if decision := sp.policy().Input(options.PTY); decision.Verdict != policy.Allow {
 			return decision

@@ -23,7 +23,8 @@ type Attachment struct {
 func (p Processes) find(ctx context.Context, client *guestclient.Client, id string, from int64) (*Attachment, error) {
 	info, err := client.AskProcess(ctx, wire.GetProcess, wire.ProcessCall{ID: id})
 	if err == nil && (from < 0 || from > info.Printed) {
-		err = protocol.Invalid("from", "must be from 0 to %d, which is how many bytes the process has printed, not %d", info.Printed, from)
+		err = protocol.Invalid("from",
+			"must be from 0 to %d, which is how many bytes the process has printed, not %d", info.Printed, from)
 	}
 	info.ID = id
 	return &Attachment{p.space, client, info, from}, err
@@ -69,7 +70,9 @@ func (a *Attachment) follow(ctx context.Context, receive func([]byte, int64) err
 // explain does not advise another try once the guest is gone, since the process went with it.
 func (a *Attachment) explain(err error) error {
 	if errors.Is(err, guestclient.ErrGone) && a.space.life.Err() == nil {
-		return protocol.Errorf(protocol.CodeProcessNotFound, "process %s is gone, since space %s was paused or its sandbox stopped; start it again", a.info.ID, a.space.id)
+		return protocol.Errorf(protocol.CodeProcessNotFound,
+			"process %s is gone, since space %s was paused or its sandbox stopped; start it again",
+			a.info.ID, a.space.id)
 	}
 	return a.space.explain(err)
 }
@@ -108,7 +111,9 @@ func (a *Attachment) Resize(ctx context.Context, size protocol.TerminalSize) err
 	if err := size.Validate(); err != nil {
 		return err
 	}
-	_, err := a.client.AskProcess(ctx, wire.ResizeProcess, wire.ProcessCall{ID: a.info.ID, Cols: uint16(size.Cols), Rows: uint16(size.Rows)})
+	_, err := a.client.AskProcess(ctx, wire.ResizeProcess, wire.ProcessCall{
+		ID: a.info.ID, Cols: uint16(size.Cols), Rows: uint16(size.Rows),
+	})
 	return a.unlessEnded(err)
 }
 
@@ -134,7 +139,8 @@ func (p Processes) Write(ctx context.Context, id string, input protocol.ProcessI
 		}
 		taken, err := attached.write(ctx, data, input.Close)
 		if err == nil && taken < len(data) {
-			stalled := protocol.Errorf(protocol.CodeConflict, "process %s took %d of %d bytes in %s, and is not reading the rest; send the rest later",
+			stalled := protocol.Errorf(protocol.CodeConflict,
+				"process %s took %d of %d bytes in %s, and is not reading the rest; send the rest later",
 				id, taken, len(data), wire.InputTimeout)
 			stalled.Details = map[string]any{"bytesWritten": taken}
 			return 0, stalled

@@ -13,7 +13,9 @@ func TestASpaceStaysAwakeDuringAProcessAndAWholePeriodAfter(t *testing.T) {
 	const period, lifetime = time.Second, 2300 * time.Millisecond
 	f := start(t, space.Options{Timeouts: space.Timeouts{IdleSleep: period}})
 	id, began := f.create(protocol.SpaceOptions{}), time.Now()
-	must(t, errOf(f.space(id).Processes().Start(t.Context(), protocol.ProcessOptions{Command: "sleep 2.3; touch done"}, nil)))
+	must(t,
+		errOf(f.space(id).Processes().Start(t.Context(),
+			protocol.ProcessOptions{Command: "sleep 2.3; touch done"}, nil)))
 	eventually(t, "it sleeps", func() bool { return f.isPaused(id) })
 	// A lower bound, which a slow machine cannot break.
 	if awake := time.Since(began); awake < lifetime+period {

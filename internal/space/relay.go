@@ -58,7 +58,9 @@ func forward[T any](to *relay, choose func(Observer) func(T)) func(T) {
 
 // relayIfNeeded just calls execute, unless the space has capabilities. Then it
 // does so in the background, and returns when the run ends or comes to wait.
-func (r *run) relayIfNeeded(ctx context.Context, execute func(context.Context) (protocol.Run, error)) (protocol.Run, error) {
+func (r *run) relayIfNeeded(
+	ctx context.Context, execute func(context.Context) (protocol.Run, error),
+) (protocol.Run, error) {
 	if len(r.space.grants()) == 0 {
 		return execute(ctx)
 	}

@@ -124,7 +124,9 @@ func (rs Runs) Resume(
 	return target.resumeStored(ctx, record, given, observer)
 }
 
-func (rs Runs) resumeInFlight(ctx context.Context, runID string, given answer, observer Observer) (protocol.Run, error) {
+func (rs Runs) resumeInFlight(
+	ctx context.Context, runID string, given answer, observer Observer,
+) (protocol.Run, error) {
 	for _, r := range rs.service.runs.withID(runID) {
 		if call := r.relay.waiting.Load(); call != nil && call.id == given.OperationID {
 			next := newListener(observer)
@@ -138,7 +140,9 @@ func (rs Runs) resumeInFlight(ctx context.Context, runID string, given answer, o
 	return protocol.Run{}, explainLateAnswer(store.ErrNotFound, runID, given)
 }
 
-func (sp *space) resumeStored(ctx context.Context, record store.Run, given answer, observer Observer) (protocol.Run, error) {
+func (sp *space) resumeStored(
+	ctx context.Context, record store.Run, given answer, observer Observer,
+) (protocol.Run, error) {
 	if err := sp.runs.LoadEvents(ctx, &record); err != nil {
 		return protocol.Run{}, err
 	}

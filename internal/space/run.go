@@ -48,7 +48,9 @@ func (h Space) Run(ctx context.Context, message protocol.Message, observer Obser
 
 // RunOnce is Run in a fresh space that ends with the run. If there is a store,
 // the run can be read and cancelled by its SpaceID.
-func (s *Service) RunOnce(ctx context.Context, caller Caller, request protocol.OneShot, observer Observer) (protocol.Run, error) {
+func (s *Service) RunOnce(
+	ctx context.Context, caller Caller, request protocol.OneShot, observer Observer,
+) (protocol.Run, error) {
 	if err := request.Validate(); err != nil {
 		return protocol.Run{}, err
 	}
@@ -111,7 +113,9 @@ func (sp *space) newRun(state protocol.Run, observer Observer) *run {
 	return r
 }
 
-func (sp *space) startRun(ctx context.Context, inputID string, message protocol.Message, observer Observer) (protocol.Run, error) {
+func (sp *space) startRun(
+	ctx context.Context, inputID string, message protocol.Message, observer Observer,
+) (protocol.Run, error) {
 	r := sp.newRun(protocol.Run{
 		ID: store.NewID("run_"), SpaceID: sp.id, InputID: inputID, Status: protocol.RunRunning,
 		ProtocolVersion: protocol.Version, Events: []protocol.Event{}, StartedAt: store.Now(),
@@ -119,7 +123,8 @@ func (sp *space) startRun(ctx context.Context, inputID string, message protocol.
 	message.Operations = withIDs(message.Operations)
 	return r.relayIfNeeded(ctx, func(ctx context.Context) (protocol.Run, error) {
 		return r.execute(ctx, message, func(ctx context.Context) error {
-			if err := sp.runs.StartRun(ctx, store.Run{Run: r.state, KeyID: sp.keyID, OwnerID: sp.service.ownerID}); err != nil {
+			err := sp.runs.StartRun(ctx, store.Run{Run: r.state, KeyID: sp.keyID, OwnerID: sp.service.ownerID})
+			if err != nil {
 				return fmt.Errorf("record a run of %s: %w", sp.id, err)
 			}
 			return nil
@@ -129,7 +134,9 @@ func (sp *space) startRun(ctx context.Context, inputID string, message protocol.
 
 // execute takes a new or a resumed run to its end, or to where it must wait. recordStart comes before any
 // operation, and each event is recorded before the next operation, so no crash can hide or repeat one.
-func (r *run) execute(ctx context.Context, message protocol.Message, recordStart func(context.Context) error) (protocol.Run, error) {
+func (r *run) execute(
+	ctx context.Context, message protocol.Message, recordStart func(context.Context) error,
+) (protocol.Run, error) {
 	ctx, r.cancel = r.space.within(ctx)
 	defer r.cancel(nil)
 	ctx = r.budget.open(ctx, r.space.service.memory, r.space.keyID)

@@ -127,7 +127,9 @@ func (r *run) rewrite() error {
 	}
 	written := make(chan error, 1)
 	go func() {
-		written <- store.RetryWhileUnavailable(life, func() error { return r.space.runs.RewriteRun(life, state, events) })
+		written <- store.RetryWhileUnavailable(life, func() error {
+			return r.space.runs.RewriteRun(life, state, events)
+		})
 	}()
 	select {
 	case err := <-written:

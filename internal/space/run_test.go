@@ -31,12 +31,14 @@ func TestObserverHearsOfEachEventOnlyOnceItIsRecorded(t *testing.T) {
 		},
 	})
 	must(t, err)
-	if diff := cmp.Diff([]string{"stdout a", "op_1_ 1", "stderr b", "op_2 2", "stdout c", "op_1 3"}, heard); diff != "" {
+	diff := cmp.Diff([]string{"stdout a", "op_1_ 1", "stderr b", "op_2 2", "stdout c", "op_1 3"}, heard)
+	if diff != "" {
 		t.Error(diff)
 	}
 	page, _, err := f.Runs(alice).List(ctx, run.SpaceID, space.Query{})
 	must(t, err)
-	if diff := cmp.Diff([]protocol.Run{run}, page); diff != "" || run.InputID != "mine" || run.Status != protocol.RunCompleted {
+	if diff := cmp.Diff([]protocol.Run{run}, page); diff != "" ||
+		run.InputID != "mine" || run.Status != protocol.RunCompleted {
 		t.Errorf("got %+v\n%s", run, diff)
 	}
 }
@@ -76,7 +78,8 @@ func TestCancelKeepsTheOutputSoFarAndSkipsTheRest(t *testing.T) {
 	cancel()
 	byContext := ended()
 	for _, run := range []protocol.Run{cancelled, byContext} {
-		if run.Status != protocol.RunCancelled || len(run.Events) != 2 || run.Events[1].Stdout != "waiting\n" || run.Events[1].Error != "the run was cancelled" {
+		if run.Status != protocol.RunCancelled || len(run.Events) != 2 ||
+			run.Events[1].Stdout != "waiting\n" || run.Events[1].Error != "the run was cancelled" {
 			t.Errorf("got %+v", run)
 		}
 	}
@@ -109,7 +112,8 @@ func TestRunEndsWhenItsEventsPassTheLimit(t *testing.T) {
 		t.Errorf("it ended with %+v", run.Events[3:])
 	}
 	f.prints(id, "ls; truncate -s 33M big", "big\n")
-	refused(t, errOf(f.space(id).Files().Read(t.Context(), "big", "")), protocol.CodeTooLarge, "application/octet-stream")
+	refused(t, errOf(f.space(id).Files().Read(t.Context(), "big", "")),
+		protocol.CodeTooLarge, "application/octet-stream")
 }
 
 func TestEditsAtOnceAllLand(t *testing.T) {
@@ -119,8 +123,13 @@ func TestEditsAtOnceAllLand(t *testing.T) {
 	var group sync.WaitGroup
 	for range 10 {
 		group.Go(func() {
-			edit := protocol.Operation{Type: protocol.OpEditFile, Path: "file", Edits: []protocol.Edit{{OldContent: "end", NewContent: "x end"}}}
-			if run, err := f.space(id).Run(t.Context(), protocol.Message{Operations: []protocol.Operation{edit}}, space.Observer{}); !run.Succeeded() {
+			edit := protocol.Operation{
+				Type: protocol.OpEditFile, Path: "file",
+				Edits: []protocol.Edit{{OldContent: "end", NewContent: "x end"}},
+			}
+			run, err := f.space(id).Run(t.Context(),
+				protocol.Message{Operations: []protocol.Operation{edit}}, space.Observer{})
+			if !run.Succeeded() {
 				t.Errorf("got %+v, %v", run, err)
 			}
 		})

@@ -70,14 +70,16 @@ func (rs Runs) checkSpace(ctx context.Context, spaceID string) error {
 // very large runs may hold fewer than the limit although there are more.
 func (rs Runs) List(ctx context.Context, spaceID string, query Query) (page []protocol.Run, hasMore bool, err error) {
 	limit, err := checkQuery(query,
-		protocol.RunRunning, protocol.RunCompleted, protocol.RunAwaitingApproval, protocol.RunCancelled, protocol.RunError)
+		protocol.RunRunning, protocol.RunCompleted, protocol.RunAwaitingApproval,
+		protocol.RunCancelled, protocol.RunError)
 	if err != nil {
 		return nil, false, err
 	}
 	if err := rs.checkSpace(ctx, spaceID); err != nil {
 		return nil, false, err
 	}
-	records, hasMore, err := rs.service.history.ListRuns(ctx, spaceID, protocol.RunStatus(query.Status), limit, query.Offset)
+	records, hasMore, err := rs.service.history.ListRuns(ctx,
+		spaceID, protocol.RunStatus(query.Status), limit, query.Offset)
 	page = []protocol.Run{}
 	for _, record := range records {
 		page = append(page, record.Run)
@@ -113,7 +115,8 @@ func (rs Runs) ListAudit(
 		return nil, false, err
 	}
 	kinds := []protocol.AuditKind{
-		protocol.AuditDecision, protocol.AuditApproval, protocol.AuditConnection, protocol.AuditPolicy, protocol.AuditCapability,
+		protocol.AuditDecision, protocol.AuditApproval, protocol.AuditConnection,
+		protocol.AuditPolicy, protocol.AuditCapability,
 	}
 	if kind != "" && !slices.Contains(kinds, kind) {
 		return nil, false, protocol.Invalid("kind", "must be one of %q, not %.80q", kinds, kind)

@@ -117,7 +117,9 @@ func TestForkTakesItsSourcesSettingsAndReleasesItsSnapshot(t *testing.T) {
 	options.PolicyOverrides.Shell.BlockedPatterns = []string{"curl"}
 	want, err := infoOf(f.Create(ctx, alice, options))
 	must(t, err)
-	fork, err := infoOf(f.space(want.ID).Fork(ctx, protocol.ForkOptions{Name: "copy", Env: map[string]string{"B": "3"}, TTLSeconds: new(int64(0))}))
+	fork, err := infoOf(f.space(want.ID).Fork(ctx, protocol.ForkOptions{
+		Name: "copy", Env: map[string]string{"B": "3"}, TTLSeconds: new(int64(0)),
+	}))
 	must(t, err)
 	refused(t, errOf(f.space(want.ID).Fork(ctx, protocol.ForkOptions{})), protocol.CodeAtCapacity, "--max-spaces")
 	want.ID, want.Name, want.CreatedAt, want.ExpiresAt = fork.ID, "copy", fork.CreatedAt, nil
@@ -143,8 +145,11 @@ func TestAStartSweepsOnlyTheSnapshotsThatADeadProcessLeft(t *testing.T) {
 		f.prints(id, "touch "+owner, "")
 		image, err := f.backend.running()[id].Snapshot(ctx, sandbox.NewSnapshotID())
 		must(t, err)
-		if byOwner[owner] = image.ID; owner != "another-database" {
-			must(t, f.options.Store.CreateSnapshot(ctx, store.Snapshot{ID: owner, Backend: f.backend.Traits().Backend, ImageID: image.ID, OwnerID: owner}, 0))
+		byOwner[owner] = image.ID
+		if owner != "another-database" {
+			must(t, f.options.Store.CreateSnapshot(ctx, store.Snapshot{
+				ID: owner, Backend: f.backend.Traits().Backend, ImageID: image.ID, OwnerID: owner,
+			}, 0))
 		}
 	}
 	f.restart()

@@ -144,7 +144,8 @@ func (sp *space) auditDecision(entry protocol.AuditEntry, err error) {
 func (sp *space) checkKey() error {
 	if sp.service.keys.Context(sp.keyID).Err() != nil {
 		return protocol.Errorf(protocol.CodeForbidden,
-			"this space's API key has been revoked, so it has no network and no capabilities; fork it with an admin key")
+			"this space's API key has been revoked, so it has no network and no capabilities; "+
+				"fork it with an admin key")
 	}
 	return nil
 }

@@ -69,18 +69,26 @@ func TestANewDefaultImageChangesThePoolButNoSpace(t *testing.T) {
 }
 
 func TestASpaceGetsOnlyWhatTheOperatorStillGives(t *testing.T) {
-	f := start(t, space.Options{Rules: space.Rules{ForbidRoot: true, Volumes: map[string]space.Volume{"data": {Path: t.TempDir(), ReadOnly: true}}}})
+	f := start(t, space.Options{
+		Rules: space.Rules{
+			ForbidRoot: true, Volumes: map[string]space.Volume{"data": {Path: t.TempDir(), ReadOnly: true}},
+		},
+	})
 	ctx := t.Context()
-	refused(t, errOf(f.Create(ctx, admin, protocol.SpaceOptions{User: protocol.UserRoot})), protocol.CodeForbidden, "--allow-root")
-	refused(t, errOf(f.Create(ctx, alice, protocol.SpaceOptions{Volumes: []protocol.Volume{{Name: "other"}}})), protocol.CodeValidation, "it names data")
+	refused(t, errOf(f.Create(ctx, admin, protocol.SpaceOptions{User: protocol.UserRoot})),
+		protocol.CodeForbidden, "--allow-root")
+	refused(t, errOf(f.Create(ctx, alice, protocol.SpaceOptions{Volumes: []protocol.Volume{{Name: "other"}}})),
+		protocol.CodeValidation, "it names data")
 	made, err := infoOf(f.Create(ctx, alice, protocol.SpaceOptions{Volumes: []protocol.Volume{{Name: "data"}}}))
 	must(t, err)
-	if want := (protocol.Volume{Name: "data", Path: "/mnt/data", ReadOnly: true}); len(made.Volumes) != 1 || made.Volumes[0] != want {
+	want := (protocol.Volume{Name: "data", Path: "/mnt/data", ReadOnly: true})
+	if len(made.Volumes) != 1 || made.Volumes[0] != want {
 		t.Errorf("got %+v", made.Volumes)
 	}
 	f.options.Rules.Volumes = nil
 	f.restart()
-	refused(t, errOf(f.space(made.ID).Run(ctx, script("true"), space.Observer{})), protocol.CodeConflict, `no volume "data"`)
+	refused(t, errOf(f.space(made.ID).Run(ctx, script("true"), space.Observer{})),
+		protocol.CodeConflict, `no volume "data"`)
 	must(t, errOf(f.space(made.ID).Update(ctx, protocol.SpaceUpdate{Name: new("renamed")})))
 	must(t, errOf(f.Destroy(ctx, alice, made.ID)))
 }

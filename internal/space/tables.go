@@ -22,7 +22,8 @@ type spaceTable struct {
 
 func newSpaceTable(quotas Quotas) spaceTable {
 	return spaceTable{byID: map[string]*space{}, slots: &quota.Slots{
-		Total: quotas.MaxSpaces, Share: quotas.KeyShare, What: "live spaces", Flag: "--max-spaces", Advice: "destroy one",
+		Total: quotas.MaxSpaces, Share: quotas.KeyShare,
+		What: "live spaces", Flag: "--max-spaces", Advice: "destroy one",
 	}}
 }
 

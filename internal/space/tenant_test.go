@@ -35,7 +35,8 @@ func TestKeysShareNoDiskEvenWithWarmStartsOff(t *testing.T) {
 		_, err := service.Scratch(t.Context(), caller, protocol.SpaceOptions{})
 		must(t, err)
 	}
-	if first, second, third := <-backend.tenants, <-backend.tenants, <-backend.tenants; first == second || first != third {
+	first, second, third := <-backend.tenants, <-backend.tenants, <-backend.tenants
+	if first == second || first != third {
 		t.Errorf("the tenants are %q, %q and %q", first, second, third)
 	}
 }

@@ -152,7 +152,8 @@ func (sp *space) applySpec(ctx context.Context, old, spec sandbox.Spec) error {
 func (sp *space) checkCanRestart() error {
 	if !sp.kind.recorded {
 		return protocol.Errorf(protocol.CodeConflict,
-			"this change needs a restart, which would lose the temporary files of space %s; make a new space with it", sp.id)
+			"this change needs a restart, which would lose the temporary files of space %s; make a new space with it",
+			sp.id)
 	}
 	if err := sp.checkCanStop("a change that needs a restart"); err != nil {
 		return err

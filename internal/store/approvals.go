@@ -15,7 +15,9 @@ import (
 // empty for a run that waits in flight: its command is still alive, so only its
 // owner can end or continue it. Any other run is cancelled instead if its space
 // has been destroyed meanwhile.
-func (s *Store) SuspendRun(ctx context.Context, run protocol.Run, remainder protocol.Message, events ...json.RawMessage) error {
+func (s *Store) SuspendRun(
+	ctx context.Context, run protocol.Run, remainder protocol.Message, events ...json.RawMessage,
+) error {
 	return s.transact(ctx, func(exec executor) error {
 		if err := exec("LockSpaceOnPostgres", run.SpaceID); err != nil {
 			return err
@@ -32,7 +34,8 @@ func (s *Store) SuspendRun(ctx context.Context, run protocol.Run, remainder prot
 		} else if err := exec("CancelRunOfDestroyedSpace", run.ID); !errors.Is(err, ErrNotFound) {
 			return err
 		}
-		return exec("AddWait", run.ID, run.SpaceID, run.PendingApproval.OperationID, jsonText{run.PendingApproval}, jsonText{remainder}, inFlight)
+		return exec("AddWait", run.ID, run.SpaceID, run.PendingApproval.OperationID,
+			jsonText{run.PendingApproval}, jsonText{remainder}, inFlight)
 	})
 }
 

@@ -23,7 +23,9 @@ func suspended(t *testing.T, s *Store, spaceID string) Run {
 
 func suspend(t *testing.T, s *Store, run Run) error {
 	run.PendingApproval = &protocol.PendingApproval{OperationID: "op", OperationType: protocol.OpShell}
-	return s.SuspendRun(t.Context(), run.Run, protocol.Message{Operations: []protocol.Operation{{Type: protocol.OpShell, ID: "op", Command: "true"}}})
+	return s.SuspendRun(t.Context(), run.Run, protocol.Message{
+		Operations: []protocol.Operation{{Type: protocol.OpShell, ID: "op", Command: "true"}},
+	})
 }
 
 func TestOnlyItsOwnerEndsAWaitInFlight(t *testing.T) {
@@ -68,7 +70,9 @@ func TestWaitEndsOnceAndItsRemainderGoesWithIt(t *testing.T) {
 		must(t, s.CreateSpace(ctx, Space{ID: "spc_b", CreatedAt: Now()}))
 		answered, cancelled, destroyed := suspended(t, s, "spc_a"), suspended(t, s, "spc_a"), suspended(t, s, "spc_b")
 		resume := func(run Run) error {
-			return s.ResumeRun(ctx, "next", Audit{run.SpaceID, protocol.AuditEntry{Timestamp: Now(), RunID: run.ID, OperationID: "op"}})
+			return s.ResumeRun(ctx, "next", Audit{
+				run.SpaceID, protocol.AuditEntry{Timestamp: Now(), RunID: run.ID, OperationID: "op"},
+			})
 		}
 		must(t, s.DestroySpace(ctx, "spc_b", Now()))
 		must(t, s.CancelWaitingRun(ctx, cancelled.ID, Now()))
@@ -81,7 +85,8 @@ func TestWaitEndsOnceAndItsRemainderGoesWithIt(t *testing.T) {
 				}
 			}
 		}
-		if running, err := s.RunningRuns(ctx); len(running) != 1 || running[0].ID != answered.ID || running[0].OwnerID != "next" {
+		running, err := s.RunningRuns(ctx)
+		if len(running) != 1 || running[0].ID != answered.ID || running[0].OwnerID != "next" {
 			t.Errorf("running: %+v, %v", running, err)
 		}
 		if entries, _, err := s.ListAudit(ctx, "spc_a", "", "", 10, 0); len(entries) != 1 {
@@ -112,8 +117,10 @@ func TestDatabaseOfSchemaVersion2OpensWithNothingLost(t *testing.T) {
 		s := openAt(t, target)
 		record, err := s.GetSpace(ctx, "spc_a")
 		must(t, err)
-		if record.Name != "old" || record.ImageID != "host" || record.User != protocol.UserAgent || record.Volumes != nil ||
-			record.Policy != "permissive" || record.Env["V"] != "1" || !cmp.Equal(record.PolicyOverrides, protocol.PolicyOverrides{}) {
+		if record.Name != "old" || record.ImageID != "host" ||
+			record.User != protocol.UserAgent || record.Volumes != nil ||
+			record.Policy != "permissive" || record.Env["V"] != "1" ||
+			!cmp.Equal(record.PolicyOverrides, protocol.PolicyOverrides{}) {
 			t.Errorf("got %+v", record)
 		}
 		if run, err := s.GetRun(ctx, "run_a"); run.Status != protocol.RunCompleted || len(run.Events) != 1 {

@@ -13,7 +13,8 @@ import (
 
 // ErrDiskFull is what a caller is told of a write that SQLite had no room for.
 // Such an error is an ErrUnavailable too, since the same write works later.
-var ErrDiskFull = protocol.Errorf(protocol.CodeAtCapacity, "the disk that holds the database is full; free some, or destroy spaces")
+var ErrDiskFull = protocol.Errorf(protocol.CodeAtCapacity,
+	"the disk that holds the database is full; free some, or destroy spaces")
 
 // Spare is space that has been preallocated on the database's disk. Each method
 // frees some of it, and reports whether it could.

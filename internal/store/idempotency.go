@@ -28,11 +28,14 @@ type Request struct {
 
 // ClaimRequest records a request that arrives at now, unless its key is taken.
 // It returns the record that holds the key, and whether that is the new one.
-func (s *Store) ClaimRequest(ctx context.Context, request Request, now time.Time) (holder Request, claimed bool, err error) {
+func (s *Store) ClaimRequest(
+	ctx context.Context, request Request, now time.Time,
+) (holder Request, claimed bool, err error) {
 	expired := now.Add(-RequestRetention).UnixMicro()
 	for {
 		err := s.transact(ctx, func(exec executor) error {
-			err := exec("ClaimRequest", request.KeyID, request.IdempotencyKey, request.Fingerprint, request.OwnerID, now.UnixMicro(), expired)
+			err := exec("ClaimRequest", request.KeyID, request.IdempotencyKey,
+				request.Fingerprint, request.OwnerID, now.UnixMicro(), expired)
 			if err != nil {
 				return err
 			}
@@ -42,7 +45,8 @@ func (s *Store) ClaimRequest(ctx context.Context, request Request, now time.Time
 		if !errors.Is(err, ErrNotFound) {
 			return request, err == nil, err
 		}
-		if err := s.reserveFor(ctx, quota.AnswerCopies, "AnswerBytes", request.KeyID, request.IdempotencyKey); err != nil {
+		err = s.reserveFor(ctx, quota.AnswerCopies, "AnswerBytes", request.KeyID, request.IdempotencyKey)
+		if err != nil {
 			return Request{}, false, err
 		}
 		holder, err := queryOne(ctx, s, scanRequest, "GetRequest", request.KeyID, request.IdempotencyKey)
@@ -55,7 +59,8 @@ func (s *Store) ClaimRequest(ctx context.Context, request Request, now time.Time
 
 // UpdateRequest stores the run and the answer of a claimed request.
 func (s *Store) UpdateRequest(ctx context.Context, request Request) error {
-	return s.exec(ctx, "UpdateRequest", request.KeyID, request.IdempotencyKey, request.SpaceID, request.RunID, request.Status, request.Body)
+	return s.exec(ctx, "UpdateRequest", request.KeyID, request.IdempotencyKey,
+		request.SpaceID, request.RunID, request.Status, request.Body)
 }
 
 // ReleaseRequest frees the key of a claimed request that did nothing. It leaves any other record.

@@ -40,7 +40,8 @@ func (s *Store) CreateKey(ctx context.Context, name string, admin bool) (key Key
 	secret = secretPrefix + strings.ToLower(rand.Text())
 	err = s.exec(ctx, "CreateKey", key.ID, name, hashSecret(secret), admin, key.CreatedAt.UnixMicro())
 	if errors.Is(err, ErrNotFound) {
-		err = protocol.Errorf(protocol.CodeConflict, "a key named %q exists; choose another name, or revoke that key first", name)
+		err = protocol.Errorf(protocol.CodeConflict,
+			"a key named %q exists; choose another name, or revoke that key first", name)
 	}
 	if err != nil {
 		return Key{}, "", err
@@ -51,11 +52,13 @@ func (s *Store) CreateKey(ctx context.Context, name string, admin bool) (key Key
 func checkKeyName(name string) error {
 	switch {
 	case strings.TrimSpace(name) == "" || len(name) > maxKeyName:
-		return protocol.Errorf(protocol.CodeValidation, "a key's name must have 1 to %d bytes, and not be blank", maxKeyName)
+		return protocol.Errorf(protocol.CodeValidation,
+			"a key's name must have 1 to %d bytes, and not be blank", maxKeyName)
 	case !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
 		return protocol.Errorf(protocol.CodeValidation, "key name %q must be printable text", name)
 	case strings.HasPrefix(name, keyIDPrefix) && len(name) == len(NewID(keyIDPrefix)):
-		return protocol.Errorf(protocol.CodeValidation, "key name %q could be taken for a key's id; choose another", name)
+		return protocol.Errorf(protocol.CodeValidation,
+			"key name %q could be taken for a key's id; choose another", name)
 	}
 	return nil
 }

@@ -8,7 +8,9 @@ import (
 func TestAnOlderRowWithTheDefaultLifetimeBeginsToSlide(t *testing.T) {
 	atBoth(t, func(t *testing.T, target string) {
 		old, ctx, now := openAt(t, target), t.Context(), Now()
-		expiries := map[string]*time.Time{"default": new(now.Add(12 * time.Hour)), "given": new(now.Add(time.Hour)), "never": nil}
+		expiries := map[string]*time.Time{
+			"default": new(now.Add(12 * time.Hour)), "given": new(now.Add(time.Hour)), "never": nil,
+		}
 		for id, expiry := range expiries {
 			must(t, old.CreateSpace(ctx, Space{ID: id, CreatedAt: now, ExpiresAt: expiry}))
 		}

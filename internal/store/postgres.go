@@ -59,7 +59,8 @@ func (p *postgres) transact(ctx context.Context, body func(executor) error) erro
 }
 
 func alwaysAddsARow(text string) bool {
-	return strings.HasPrefix(text, "INSERT") && strings.Contains(text, "VALUES") && !strings.Contains(text, "ON CONFLICT")
+	return strings.HasPrefix(text, "INSERT") && strings.Contains(text, "VALUES") &&
+		!strings.Contains(text, "ON CONFLICT")
 }
 
 // send carries out the queued calls and last in one round trip, and returns

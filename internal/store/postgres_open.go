@@ -43,13 +43,16 @@ func openPostgres(ctx context.Context, url string) (database, error) {
 	}
 	if err := p.migrate(ctx); err != nil {
 		p.pool.Close()
-		return nil, fmt.Errorf("open database %q at %s: %w", cmp.Or(server.Database, server.User), net.JoinHostPort(server.Host, strconv.Itoa(int(server.Port))), err)
+		return nil, fmt.Errorf("open database %q at %s: %w", cmp.Or(server.Database, server.User),
+			net.JoinHostPort(server.Host, strconv.Itoa(int(server.Port))), err)
 	}
 	return p, nil
 }
 
 // errBadURL quotes nothing, since any part of a malformed URL may be of the password.
-var errBadURL = errors.New("its URL is not valid; want postgres://USER:PASSWORD@HOST:PORT/NAME?SETTING=VALUE, with any of @/?&% in a part percent-encoded")
+var errBadURL = errors.New(
+	"its URL is not valid; " +
+		"want postgres://USER:PASSWORD@HOST:PORT/NAME?SETTING=VALUE, with any of @/?&% in a part percent-encoded")
 
 func parseURL(url string) (*pgxpool.Config, error) {
 	_, rest, _ := strings.Cut(url, "://")
@@ -97,7 +100,8 @@ func (p *postgres) migrate(ctx context.Context) error {
 		return cmp.Or(ctx.Err(), unavailable(err))
 	}
 	defer conn.Release()
-	if encoding := conn.Conn().PgConn().ParameterStatus("server_encoding"); encoding != "UTF8" && encoding != "SQL_ASCII" {
+	encoding := conn.Conn().PgConn().ParameterStatus("server_encoding")
+	if encoding != "UTF8" && encoding != "SQL_ASCII" {
 		return fmt.Errorf("its encoding is %s; make one with: createdb --encoding UTF8 --template template0", encoding)
 	}
 	tx, err := conn.Begin(ctx)

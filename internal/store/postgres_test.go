@@ -53,7 +53,8 @@ func TestNoErrorShowsThePassword(t *testing.T) {
 		"spaces:hush@HOST/postgres?sslmode=verify-full&sslrootcert=/no/such.pem": "/no/such.pem",
 	} {
 		_, err := Open(t.Context(), "postgres://"+strings.Replace(target, "HOST", server.Host, 1))
-		if err == nil || strings.Contains(err.Error(), "hush") || !strings.Contains(err.Error(), want) || errors.Is(err, ErrUnavailable) {
+		if err == nil || strings.Contains(err.Error(), "hush") ||
+			!strings.Contains(err.Error(), want) || errors.Is(err, ErrUnavailable) {
 			t.Errorf("%s: got %v, want %s", target, err, want)
 		}
 	}
@@ -78,7 +79,8 @@ func eachKindOfCall(t *testing.T, s *Store, want error) {
 	}
 	race(t, len(calls), nil, func(i int) error {
 		err := calls[i]()
-		if fails(t, want, err); errors.Is(err, context.Canceled) {
+		fails(t, want, err)
+		if errors.Is(err, context.Canceled) {
 			t.Errorf("%v reads as the caller's doing", err)
 		}
 		return nil

@@ -21,7 +21,8 @@ func (s *Store) CreatePreview(ctx context.Context, token string, preview Preview
 		if err := ignoreNotFound(exec("PrunePreviews", Now().UnixMicro())); err != nil {
 			return err
 		}
-		return exec("CreatePreview", hashSecret(token), preview.SpaceID, preview.Port, preview.ExpiresAt.UnixMicro(), preview.KeyID, preview.Seal)
+		return exec("CreatePreview", hashSecret(token), preview.SpaceID,
+			preview.Port, preview.ExpiresAt.UnixMicro(), preview.KeyID, preview.Seal)
 	})
 }
 

@@ -49,7 +49,8 @@ func TestNoRunIsLeftWaitingInADestroyedSpace(t *testing.T) {
 			})
 			must(t, suspend(t, s, runs[2]))
 			for _, run := range runs {
-				if got, err := s.GetRun(ctx, run.ID); got.Status != protocol.RunCancelled || !got.CompletedAt.Equal(at) {
+				got, err := s.GetRun(ctx, run.ID)
+				if got.Status != protocol.RunCancelled || !got.CompletedAt.Equal(at) {
 					t.Fatalf("got %+v, %v", got, err)
 				}
 			}
@@ -81,7 +82,9 @@ func TestOfRivalsOneWins(t *testing.T) {
 				if i%2 == 0 {
 					return s.CancelWaitingRun(ctx, waiting.ID, now)
 				}
-				return s.ResumeRun(ctx, "next", Audit{"spc_a", protocol.AuditEntry{Timestamp: now, RunID: waiting.ID, OperationID: "op"}})
+				return s.ResumeRun(ctx, "next", Audit{
+					"spc_a", protocol.AuditEntry{Timestamp: now, RunID: waiting.ID, OperationID: "op"},
+				})
 			}},
 			{"end or suspend", func(i int) error {
 				if i%2 == 0 {
@@ -140,7 +143,8 @@ func TestBothSidesOfADeadlockSucceed(t *testing.T) {
 		meet := sync.OnceFunc(func() { holding.Done(); holding.Wait() })
 		return s.transact(ctx, func(exec executor) error {
 			err := exec("SetKernels", ids[i], "[]")
-			if meet(); err != nil {
+			meet()
+			if err != nil {
 				return err
 			}
 			return exec("SetKernels", ids[1-i], "[]")

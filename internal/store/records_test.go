@@ -20,10 +20,16 @@ func idsOf(runs []Run) (ids []string) {
 func TestAnyBytesAreKeptAsTextAndMatchOnlyThemselves(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *Store) {
 		ctx := t.Context()
-		for _, text := range []string{"a", "a\x00", "a\x00b", "a\xff", "a\xed\xa0\x80", "a\xef\xbf", "a\ufffd", "a" + marker, "a" + marker + "00", `a\u0000'`} {
+		for _, text := range []string{
+			"a", "a\x00", "a\x00b", "a\xff", "a\xed\xa0\x80", "a\xef\xbf",
+			"a\ufffd", "a" + marker, "a" + marker + "00", `a\u0000'`,
+		} {
 			_, err := s.GetSpace(ctx, text)
 			fails(t, ErrNotFound, err)
-			space := Space{ID: text, Name: text, Description: text, Env: map[string]string{"K": "\x00" + marker + "41"}, CreatedAt: Now()}
+			space := Space{
+				ID: text, Name: text, Description: text,
+				Env: map[string]string{"K": "\x00" + marker + "41"}, CreatedAt: Now(),
+			}
 			must(t, s.CreateSpace(ctx, space))
 			gotSpace, err := s.GetSpace(ctx, text)
 			same(t, space, gotSpace, err)
@@ -61,7 +67,8 @@ func TestRewritingARunSettlesItOnce(t *testing.T) {
 		fails(t, ErrNotFound, s.RewriteRun(ctx, run.Run, nil))
 		fails(t, ErrNotFound, s.AppendEvent(ctx, run.ID, eventOf("late")))
 		got, err := s.GetRun(ctx, run.ID)
-		if got.Status != run.Status || !got.CompletedAt.Equal(*run.CompletedAt) || len(got.Events) != 2 || got.Events[1].OperationID != "two" {
+		if got.Status != run.Status || !got.CompletedAt.Equal(*run.CompletedAt) ||
+			len(got.Events) != 2 || got.Events[1].OperationID != "two" {
 			t.Errorf("got %+v, %v", got, err)
 		}
 	})
@@ -89,7 +96,8 @@ func TestSpacesAreListedNewestFirstHoweverMany(t *testing.T) {
 		var ids []string
 		for i := range spacesPerQuery + 4 {
 			ids = slices.Insert(ids, 0, NewID("spc_"))
-			must(t, s.CreateSpace(ctx, Space{ID: ids[0], KeyID: "k", CreatedAt: at.Add(time.Duration(i/7) * time.Second)}))
+			must(t,
+				s.CreateSpace(ctx, Space{ID: ids[0], KeyID: "k", CreatedAt: at.Add(time.Duration(i/7) * time.Second)}))
 		}
 		must(t, s.DestroySpace(ctx, ids[0], at))
 		for filter, want := range map[SpaceFilter][]string{
@@ -101,7 +109,8 @@ func TestSpacesAreListedNewestFirstHoweverMany(t *testing.T) {
 			same(t, want, got, err)
 		}
 		visits := 0
-		must(t, s.EachSpace(ctx, SpaceFilter{AllKeys: true}, func(Space) bool { visits++; return visits < spacesPerQuery }))
+		must(t,
+			s.EachSpace(ctx, SpaceFilter{AllKeys: true}, func(Space) bool { visits++; return visits < spacesPerQuery }))
 		same(t, spacesPerQuery, visits, nil)
 
 		kernels := []Kernel{{Context: "\x00", Language: "python"}}
@@ -117,7 +126,9 @@ func TestAuditLogIsPagedFilteredAndTrimmed(t *testing.T) {
 		ctx, at := t.Context(), Now()
 		var entries []protocol.AuditEntry
 		for i, outcome := range []protocol.Outcome{"a", "b", "a", "a"} {
-			entries = append(entries, protocol.AuditEntry{Timestamp: at.Add(-time.Duration(i) * time.Second), Kind: "k", Outcome: outcome})
+			entries = append(entries, protocol.AuditEntry{
+				Timestamp: at.Add(-time.Duration(i) * time.Second), Kind: "k", Outcome: outcome,
+			})
 			must(t, s.AppendAudit(ctx, []Audit{{"spc_a", entries[i]}, {"spc_b", entries[i]}}))
 		}
 		page, more, err := s.ListAudit(ctx, "spc_a", "k", "a", 1, 1)
@@ -134,7 +145,9 @@ func TestAuditLogIsPagedFilteredAndTrimmed(t *testing.T) {
 func TestOnlyItsOwnerSavesATask(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *Store) {
 		ctx := t.Context()
-		task := Task{ID: "tsk_a", KeyID: "k", OwnerID: "o", Status: protocol.TaskRunning, Checkpoint: "{}", CreatedAt: Now()}
+		task := Task{
+			ID: "tsk_a", KeyID: "k", OwnerID: "o", Status: protocol.TaskRunning, Checkpoint: "{}", CreatedAt: Now(),
+		}
 		events := []protocol.TaskEvent{{Type: "one"}, {Type: "two"}}
 		must(t, s.CreateTask(ctx, task))
 		must(t, s.SaveTask(ctx, task, events))
@@ -162,7 +175,9 @@ func TestOnlyItsOwnerSavesATask(t *testing.T) {
 func TestASnapshotHoldsItsNameUntilItIsUnnamed(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *Store) {
 		ctx := t.Context()
-		first := Snapshot{ID: "snp_a", KeyID: "k", Name: "n", ImageID: "i", User: protocol.UserRoot, Size: 1 << 40, CreatedAt: Now()}
+		first := Snapshot{
+			ID: "snp_a", KeyID: "k", Name: "n", ImageID: "i", User: protocol.UserRoot, Size: 1 << 40, CreatedAt: Now(),
+		}
 		second := Snapshot{ID: "snp_b", KeyID: "k", Name: "n", ImageID: "i", CreatedAt: Now()}
 		must(t, s.CreateSnapshot(ctx, first, 1))
 		fails(t, ErrExists, s.CreateSnapshot(ctx, second, 1))

@@ -28,7 +28,8 @@ func (s *Store) Installation(ctx context.Context) (string, error) {
 
 // AddReplica records a replica, which may be evicted once ttl has passed. The store must be Shared.
 func (s *Store) AddReplica(ctx context.Context, replica Replica, ttl time.Duration) error {
-	return s.exec(ctx, "AddReplicaOnPostgres", replica.ID, replica.URL, replica.Secret, replica.Certificate, replica.Site, ttl.Microseconds())
+	return s.exec(ctx, "AddReplicaOnPostgres", replica.ID, replica.URL,
+		replica.Secret, replica.Certificate, replica.Site, ttl.Microseconds())
 }
 
 // RenewReplica sets a replica to expire ttl from now, and saves its site. It returns ErrNotFound after an eviction.

@@ -49,7 +49,8 @@ func TestPruningTakesOnlyWhatEndedBeforeItsTime(t *testing.T) {
 		}
 		for id, status := range map[string]protocol.TaskStatus{
 			"running": protocol.TaskRunning, "interrupted": protocol.TaskInterrupted, "failed": protocol.TaskFailed,
-			"verified": protocol.TaskVerified, "just ended": protocol.TaskRunning, "just cancelled": protocol.TaskInterrupted,
+			"verified": protocol.TaskVerified, "just ended": protocol.TaskRunning,
+			"just cancelled": protocol.TaskInterrupted,
 		} {
 			must(t, s.CreateTask(ctx, Task{ID: id, Status: status, CreatedAt: old}))
 		}
@@ -57,7 +58,9 @@ func TestPruningTakesOnlyWhatEndedBeforeItsTime(t *testing.T) {
 		must(t, s.CancelTask(ctx, "just cancelled"))
 
 		left := func() (counts [7]int) {
-			for i, table := range []string{"runs", "run_events", "waiting_runs", "audit_entries", "spaces", "tasks", "task_events"} {
+			for i, table := range []string{
+				"runs", "run_events", "waiting_runs", "audit_entries", "spaces", "tasks", "task_events",
+			} {
 				must(t, direct(t, s).QueryRow("SELECT COUNT(*) FROM "+table).Scan(&counts[i]))
 			}
 			return counts

@@ -25,18 +25,22 @@ type Run struct {
 
 // StartRun records a run as running, with no events.
 func (s *Store) StartRun(ctx context.Context, run Run) error {
-	return s.exec(ctx, "StartRun", run.ID, run.SpaceID, run.KeyID, run.OwnerID, run.InputID, run.ProtocolVersion, run.StartedAt.UnixMicro())
+	return s.exec(ctx, "StartRun", run.ID, run.SpaceID, run.KeyID, run.OwnerID,
+		run.InputID, run.ProtocolVersion, run.StartedAt.UnixMicro())
 }
 
 // AppendEvent adds an event, in its JSON form, to a run. It returns
 // ErrNotFound if the run has ended.
 func (s *Store) AppendEvent(ctx context.Context, runID string, event json.RawMessage) error {
-	return s.db.exec(ctx, call{"AppendEventUnlessEnded", []any{runID, string(event)}}, call{"LockRunOnPostgres", []any{runID}})
+	return s.db.exec(ctx, call{"AppendEventUnlessEnded", []any{runID, string(event)}},
+		call{"LockRunOnPostgres", []any{runID}})
 }
 
 // FinishRun adds a run's last events and ends it, all or nothing. It returns
 // ErrNotFound if the run is not running.
-func (s *Store) FinishRun(ctx context.Context, runID string, status protocol.RunStatus, at time.Time, events ...json.RawMessage) error {
+func (s *Store) FinishRun(
+	ctx context.Context, runID string, status protocol.RunStatus, at time.Time, events ...json.RawMessage,
+) error {
 	return s.transact(ctx, func(exec executor) error {
 		if err := exec("FinishRun", runID, string(status), at.UnixMicro()); err != nil {
 			return err
@@ -99,7 +103,9 @@ func (s *Store) GetRun(ctx context.Context, id string) (Run, error) {
 // ListRuns returns a page of a space's runs with their events, newest first.
 // An empty status selects all. To bound memory, a page ends early once it
 // holds protocol.MaxRunEventBytes of events.
-func (s *Store) ListRuns(ctx context.Context, spaceID string, status protocol.RunStatus, limit, offset int) (runs []Run, hasMore bool, err error) {
+func (s *Store) ListRuns(
+	ctx context.Context, spaceID string, status protocol.RunStatus, limit, offset int,
+) (runs []Run, hasMore bool, err error) {
 	name := "ListRunsNotCompleted"
 	if status == "" || status == protocol.RunCompleted {
 		name = "ListRuns"
@@ -108,11 +114,15 @@ func (s *Store) ListRuns(ctx context.Context, spaceID string, status protocol.Ru
 }
 
 // AwaitingRuns is ListRuns for the runs that wait for approval, in the spaces of one key or of all.
-func (s *Store) AwaitingRuns(ctx context.Context, keyID string, allKeys bool, limit, offset int) (runs []Run, hasMore bool, err error) {
+func (s *Store) AwaitingRuns(
+	ctx context.Context, keyID string, allKeys bool, limit, offset int,
+) (runs []Run, hasMore bool, err error) {
 	return s.pageOfRuns(ctx, limit, "AwaitingRuns", allKeys, keyID, limit+1, offset)
 }
 
-func (s *Store) pageOfRuns(ctx context.Context, limit int, name string, args ...any) (runs []Run, hasMore bool, err error) {
+func (s *Store) pageOfRuns(
+	ctx context.Context, limit int, name string, args ...any,
+) (runs []Run, hasMore bool, err error) {
 	runs, err = queryAll(ctx, s, scanMeasuredRun, name, args...)
 	if err != nil {
 		return nil, false, err
@@ -177,7 +187,10 @@ func scanRunAnd(r row, more ...any) (Run, error) {
 		started   int64
 		completed sql.NullInt64
 	)
-	err := r.Scan(append([]any{&run.ID, &run.SpaceID, &run.KeyID, &run.OwnerID, &run.InputID, &run.Status, &run.ProtocolVersion, &started, &completed}, more...)...)
+	err := r.Scan(append([]any{
+		&run.ID, &run.SpaceID, &run.KeyID, &run.OwnerID, &run.InputID,
+		&run.Status, &run.ProtocolVersion, &started, &completed,
+	}, more...)...)
 	if err != nil {
 		return Run{}, err
 	}

@@ -33,7 +33,9 @@ type Snapshot struct {
 
 // Image returns the snapshot as callers see it.
 func (s Snapshot) Image() protocol.Image {
-	return protocol.Image{Name: s.Name, Kind: protocol.KindSnapshot, KeyID: s.KeyID, Size: s.Size, CreatedAt: s.CreatedAt}
+	return protocol.Image{
+		Name: s.Name, Kind: protocol.KindSnapshot, KeyID: s.KeyID, Size: s.Size, CreatedAt: s.CreatedAt,
+	}
 }
 
 // CreateSnapshot records a snapshot. If it has a name, the error is ErrExists

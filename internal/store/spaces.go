@@ -42,16 +42,19 @@ type Space struct {
 
 // CreateSpace records a new space.
 func (s *Store) CreateSpace(ctx context.Context, space Space) error {
-	return s.exec(ctx, "CreateSpace", space.ID, space.KeyID, space.Name, space.Description, space.Policy, jsonText{space.PolicyOverrides},
+	return s.exec(ctx, "CreateSpace", space.ID, space.KeyID, space.Name,
+		space.Description, space.Policy, jsonText{space.PolicyOverrides},
 		space.Image, jsonText{space.Limits}, jsonText{space.Env}, jsonText{space.Metadata},
-		space.CreatedAt.UnixMicro(), optionalMicros(space.ExpiresAt), space.ImageID, string(space.User), jsonText{space.Volumes}, jsonText{space.Capabilities}, space.Sliding)
+		space.CreatedAt.UnixMicro(), optionalMicros(space.ExpiresAt), space.ImageID,
+		string(space.User), jsonText{space.Volumes}, jsonText{space.Capabilities}, space.Sliding)
 }
 
 // UpdateSpace saves the name, description, limits, metadata, expiry and policy
 // overrides of a space, or returns ErrNotFound if it is not live.
 func (s *Store) UpdateSpace(ctx context.Context, space Space) error {
 	return s.exec(ctx, "UpdateSpace", space.ID, space.Name, space.Description,
-		jsonText{space.Limits}, jsonText{space.Metadata}, optionalMicros(space.ExpiresAt), jsonText{space.PolicyOverrides})
+		jsonText{space.Limits}, jsonText{space.Metadata},
+		optionalMicros(space.ExpiresAt), jsonText{space.PolicyOverrides})
 }
 
 // InterruptSpace saves a space's latest interruption.
@@ -120,13 +123,18 @@ func scanSpace(r row) (Space, error) {
 		created            int64
 		expires, destroyed sql.NullInt64
 	)
-	err := r.Scan(&space.ID, &space.KeyID, &space.Name, &space.Description, &space.Policy, jsonText{&space.PolicyOverrides},
-		&space.Image, jsonText{&space.Limits}, jsonText{&space.Env}, jsonText{&space.Metadata}, &created, &expires, &destroyed,
-		&space.ImageID, &space.User, jsonText{&space.Volumes}, jsonText{&space.Capabilities}, jsonText{&space.Interruption}, &space.Sliding, &space.Awake)
+	err := r.Scan(&space.ID, &space.KeyID, &space.Name,
+		&space.Description, &space.Policy, jsonText{&space.PolicyOverrides},
+		&space.Image, jsonText{&space.Limits}, jsonText{&space.Env},
+		jsonText{&space.Metadata}, &created, &expires, &destroyed,
+		&space.ImageID, &space.User, jsonText{&space.Volumes}, jsonText{&space.Capabilities},
+		jsonText{&space.Interruption}, &space.Sliding, &space.Awake)
 	if err != nil {
 		return Space{}, err
 	}
-	space.CreatedAt, space.ExpiresAt, space.DestroyedAt = timeOf(created), optionalTime(expires), optionalTime(destroyed)
+	space.CreatedAt = timeOf(created)
+	space.ExpiresAt = optionalTime(expires)
+	space.DestroyedAt = optionalTime(destroyed)
 	return space, nil
 }
 

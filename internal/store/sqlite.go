@@ -59,7 +59,9 @@ func (s *sqlite) open(ctx context.Context, path string) error {
 	if path, err = filepath.EvalSymlinks(path); err != nil { // as SQLite does, to place its log
 		return err
 	}
-	if s.writer, err = connect(path, 1, "journal_mode(WAL)", "synchronous(NORMAL)", "foreign_keys(ON)", "journal_size_limit(67108864)"); err != nil {
+	s.writer, err = connect(path, 1, "journal_mode(WAL)", "synchronous(NORMAL)",
+		"foreign_keys(ON)", "journal_size_limit(67108864)")
+	if err != nil {
 		return err
 	}
 	if err := migrate(ctx, goose.DialectSQLite3, s.writer); err != nil {

@@ -109,7 +109,9 @@ func ignoreNotFound(err error) error {
 type row interface{ Scan(columns ...any) error }
 
 // queryOne returns the first row of a statement's result, or ErrNotFound. The statement may write.
-func queryOne[T any](ctx context.Context, s *Store, scan func(row) (T, error), name string, args ...any) (value T, err error) {
+func queryOne[T any](
+	ctx context.Context, s *Store, scan func(row) (T, error), name string, args ...any,
+) (value T, err error) {
 	scanned := ErrNotFound
 	err = s.db.query(context.WithoutCancel(ctx), call{name, args}, func(r row) bool {
 		value, scanned = scan(r)
@@ -120,7 +122,9 @@ func queryOne[T any](ctx context.Context, s *Store, scan func(row) (T, error), n
 
 // queryEach visits the rows of a statement's result until visit returns false.
 // PostgreSQL sends the rest regardless, so a long result needs a LIMIT.
-func queryEach[T any](ctx context.Context, s *Store, scan func(row) (T, error), visit func(T) bool, name string, args ...any) error {
+func queryEach[T any](
+	ctx context.Context, s *Store, scan func(row) (T, error), visit func(T) bool, name string, args ...any,
+) error {
 	var scanned error
 	err := s.db.query(ctx, call{name, args}, func(r row) bool {
 		var value T

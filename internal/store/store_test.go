@@ -65,7 +65,8 @@ func TestManyCanOpenANewDatabaseAtOnce(t *testing.T) {
 
 func TestDatabaseOfANewerReleaseIsRefused(t *testing.T) {
 	atBoth(t, func(t *testing.T, target string) {
-		_, err := direct(t, openAt(t, target)).Exec("INSERT INTO goose_db_version (version_id, is_applied) VALUES (99999, TRUE)")
+		_, err := direct(t, openAt(t, target)).Exec(
+			"INSERT INTO goose_db_version (version_id, is_applied) VALUES (99999, TRUE)")
 		must(t, err)
 		if _, err := Open(t.Context(), target); err == nil || !strings.Contains(err.Error(), "upgrade spaces") {
 			t.Errorf("got %v, want advice to upgrade", err)
@@ -133,9 +134,11 @@ func TestSpaceReadsBackWholeAndLosesItsEnvironmentWhenDestroyed(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *Store) {
 		ctx := t.Context()
 		want := Space{
-			ID: "spc_a", KeyID: "k", Name: "表", Description: "d", Policy: "standard", Image: "host", Limits: protocol.DefaultLimits(),
-			ImageID: "sha256:1", User: protocol.UserRoot, Volumes: []protocol.Volume{{Name: "v", Path: "/v", ReadOnly: true}},
-			Env: map[string]string{"TOKEN": "t"}, Metadata: map[string]any{"n": json.Number("9007199254740993")},
+			ID: "spc_a", KeyID: "k", Name: "表", Description: "d",
+			Policy: "standard", Image: "host", Limits: protocol.DefaultLimits(),
+			ImageID: "sha256:1", User: protocol.UserRoot,
+			Volumes: []protocol.Volume{{Name: "v", Path: "/v", ReadOnly: true}},
+			Env:     map[string]string{"TOKEN": "t"}, Metadata: map[string]any{"n": json.Number("9007199254740993")},
 			CreatedAt: Now(), ExpiresAt: new(Now().Add(time.Hour)),
 		}
 		readsBack := func() {
@@ -163,7 +166,8 @@ func TestSpaceReadsBackWholeAndLosesItsEnvironmentWhenDestroyed(t *testing.T) {
 
 func newRun(spaceID string) Run {
 	return Run{KeyID: "k", OwnerID: "o", Run: protocol.Run{
-		ID: NewID("run_"), SpaceID: spaceID, Status: protocol.RunRunning, ProtocolVersion: protocol.Version, StartedAt: Now(),
+		ID: NewID("run_"), SpaceID: spaceID, Status: protocol.RunRunning,
+		ProtocolVersion: protocol.Version, StartedAt: Now(),
 	}}
 }
 
@@ -205,7 +209,8 @@ func TestNoStatementScansOrSortsHistory(t *testing.T) {
 	for name, text := range texts {
 		growing := []string{" runs", " run_events", " spaces", " waiting_runs", " audit_entries"}
 		// These go through the leases, which do not grow with history.
-		if strings.Contains(text, "FROM leases JOIN") || !slices.ContainsFunc(growing, func(table string) bool { return strings.Contains(text, table) }) {
+		if strings.Contains(text, "FROM leases JOIN") ||
+			!slices.ContainsFunc(growing, func(table string) bool { return strings.Contains(text, table) }) {
 			continue
 		}
 		rows, err := direct(t, s).Query("EXPLAIN QUERY PLAN "+text, make([]any, 32)...)
@@ -218,7 +223,8 @@ func TestNoStatementScansOrSortsHistory(t *testing.T) {
 			if strings.HasPrefix(step, "SCAN") && !onlyLive || strings.Contains(step, "TEMP B-TREE") {
 				t.Errorf("%s: %s", name, step)
 			}
-			if name == "ListRunsNotCompleted" && strings.Contains(step, " runs ") && !strings.Contains(step, "runs_not_completed") {
+			if name == "ListRunsNotCompleted" && strings.Contains(step, " runs ") &&
+				!strings.Contains(step, "runs_not_completed") {
 				t.Errorf("%s passes over the completed runs: %s", name, step)
 			}
 		}

@@ -22,7 +22,8 @@ type Task struct {
 
 // CreateTask records a task.
 func (s *Store) CreateTask(ctx context.Context, task Task) error {
-	return s.exec(ctx, "CreateTask", task.ID, task.KeyID, task.OwnerID, string(task.Status), task.Checkpoint, task.Command, task.CreatedAt.UnixMicro())
+	return s.exec(ctx, "CreateTask", task.ID, task.KeyID, task.OwnerID,
+		string(task.Status), task.Checkpoint, task.Command, task.CreatedAt.UnixMicro())
 }
 
 // SaveTask records a task's status and checkpoint together with new events. It
@@ -77,7 +78,9 @@ func (s *Store) TaskStatus(ctx context.Context, id string) (protocol.TaskStatus,
 
 // ListTasks returns a page of tasks, newest first. An empty key or status
 // selects all. A page of very large tasks may hold fewer than limit.
-func (s *Store) ListTasks(ctx context.Context, keyID string, status protocol.TaskStatus, limit, offset int) (page []Task, hasMore bool, err error) {
+func (s *Store) ListTasks(
+	ctx context.Context, keyID string, status protocol.TaskStatus, limit, offset int,
+) (page []Task, hasMore bool, err error) {
 	name, args := "ListTasks", []any{string(status), limit + 1, offset}
 	if keyID != "" {
 		name, args = "ListTasksOfKey", append(args, keyID)

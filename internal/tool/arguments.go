@@ -35,7 +35,8 @@ type parameter struct {
 func (t Tool) Schema() json.RawMessage {
 	var properties, required []string
 	for _, p := range t.parameters {
-		property, _ := json.Marshal(map[string]string{"type": p.kind.schemaType, "description": p.description}) // strings always encode
+		// Strings always encode.
+		property, _ := json.Marshal(map[string]string{"type": p.kind.schemaType, "description": p.description})
 		properties = append(properties, fmt.Sprintf("%q:%s", p.name, property))
 		if p.required {
 			required = append(required, strconv.Quote(p.name))

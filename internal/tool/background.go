@@ -17,7 +17,9 @@ const defaultWatch, maxWatch = 5 * time.Second, time.Minute
 
 func (r Runner) startProcess(ctx context.Context, call Call, observer space.Observer) Result {
 	before, portsErr := r.Space.Ports(ctx)
-	process, err := r.Space.StartProcess(ctx, protocol.ProcessOptions{Command: call.Command, Env: map[string]string{"PYTHONUNBUFFERED": "1"}}, observer.Approve)
+	process, err := r.Space.StartProcess(ctx, protocol.ProcessOptions{
+		Command: call.Command, Env: map[string]string{"PYTHONUNBUFFERED": "1"},
+	}, observer.Approve)
 	if err != nil {
 		return failure(ctx, err)
 	}
@@ -28,7 +30,10 @@ func (r Runner) startProcess(ctx context.Context, call Call, observer space.Obse
 		select {
 		case <-time.After(delay):
 		case <-ctx.Done():
-			return Result{Text: joinLines(output, "[cancelled, but the command had started and goes on in the background]"), Failed: true}
+			return Result{
+				Text:   joinLines(output, "[cancelled, but the command had started and goes on in the background]"),
+				Failed: true,
+			}
 		}
 		var ports []int
 		if portsErr == nil {
@@ -46,9 +51,13 @@ func (r Runner) startProcess(ctx context.Context, call Call, observer space.Obse
 		var state string
 		switch {
 		case len(ports) > 0:
-			state = "running in the background, and listening on port " + strings.Trim(strings.ReplaceAll(fmt.Sprint(ports), " ", ", "), "[]")
+			state = "running in the background, and listening on port " +
+				strings.Trim(strings.ReplaceAll(fmt.Sprint(ports), " ", ", "), "[]")
 		case chunk.ExitCode != nil:
-			return Result{Text: joinLines(output, fmt.Sprintf("[it has already ended, with exit code %d]", *chunk.ExitCode)), Failed: *chunk.ExitCode != 0}
+			return Result{
+				Text:   joinLines(output, fmt.Sprintf("[it has already ended, with exit code %d]", *chunk.ExitCode)),
+				Failed: *chunk.ExitCode != 0,
+			}
 		case time.Now().Before(deadline):
 			continue
 		case portsErr != nil:

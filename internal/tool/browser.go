@@ -17,9 +17,10 @@ import (
 // Browser returns the tools that need Chromium in the space.
 func Browser() []Tool {
 	return []Tool{{
-		Name:        "browser_navigate",
-		Description: "Open a page in the space's browser. Returns its text, in which what can be used has a reference, as abc12 in [abc12 link: Home].",
-		OpenWorld:   true,
+		Name: "browser_navigate",
+		Description: "Open a page in the space's browser. " +
+			"Returns its text, in which what can be used has a reference, as abc12 in [abc12 link: Home].",
+		OpenWorld: true,
 		run: inBrowser(func(ctx context.Context, b browser.Browser, call Call) (browser.Report, error) {
 			return b.Navigate(ctx, call.URL)
 		}),
@@ -47,11 +48,15 @@ func Browser() []Tool {
 		}),
 		parameters: []parameter{
 			{name: "ref", kind: text, required: true, description: "Its reference."},
-			{name: "answer", kind: anyText, description: "For a dialog: a prompt's text, the path of a file to upload, or: cancel"},
+			{
+				name: "answer", kind: anyText,
+				description: "For a dialog: a prompt's text, the path of a file to upload, or: cancel",
+			},
 		},
 	}, {
-		Name:        "browser_type",
-		Description: "Replace a field's text, choose a select box's option, or press a key. Returns the page afterwards.",
+		Name: "browser_type",
+		Description: "Replace a field's text, choose a select box's option, or press a key. " +
+			"Returns the page afterwards.",
 		Destructive: true, OpenWorld: true,
 		run: inBrowser(func(ctx context.Context, b browser.Browser, call Call) (browser.Report, error) {
 			return b.Type(ctx, call.Ref, call.Text, call.Key)
@@ -77,7 +82,9 @@ func (r Runner) HasBrowser(ctx context.Context) (bool, error) {
 	return desktop.HasBrowser(ctx, r.Space)
 }
 
-func inBrowser(act func(context.Context, browser.Browser, Call) (browser.Report, error)) func(context.Context, Runner, Call, space.Observer) Result {
+func inBrowser(
+	act func(context.Context, browser.Browser, Call) (browser.Report, error),
+) func(context.Context, Runner, Call, space.Observer) Result {
 	return func(ctx context.Context, runner Runner, call Call, observer space.Observer) Result {
 		release, err := browserLocks.Lock(ctx, runner.Space.Info().ID)
 		if err != nil {
@@ -117,7 +124,8 @@ func (r Runner) startBrowser(ctx context.Context, approve space.Approver) error 
 		return err
 	}
 	if !has {
-		return errors.New("this space has no browser: its image needs chromium, bash and flock, and its policy must let them run")
+		return errors.New(
+			"this space has no browser: its image needs chromium, bash and flock, and its policy must let them run")
 	}
 	return desktop.StartBrowser(ctx, r.Space, approve)
 }

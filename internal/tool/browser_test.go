@@ -42,7 +42,8 @@ func TestTheBrowser(t *testing.T) {
 func startsOnlyWhenUsed(s *surfer) {
 	has, err := s.runner.HasBrowser(s.Context())
 	s.use("browser_navigate", "url", "javascript:alert(1)").fails("http://, https:// or file://")
-	if ports, _ := s.runner.Space.Ports(s.Context()); !has || err != nil || slices.Contains(ports, desktop.DevToolsPort) {
+	ports, _ := s.runner.Space.Ports(s.Context())
+	if !has || err != nil || slices.Contains(ports, desktop.DevToolsPort) {
 		s.Fatalf("has a browser: %t, %v; listens on %v", has, err, ports)
 	}
 	s.use("browser_read").shows("about:blank", "has been started")
@@ -75,7 +76,8 @@ if x:
 }
 
 func fillsInAForm(s *surfer) {
-	s.use("browser_navigate", "url", "localhost:8000/form.html").shows(`textbox: Search = "old"]`, `size = "Small" (options: Small | Large)]`)
+	s.use("browser_navigate", "url", "localhost:8000/form.html").shows(`textbox: Search = "old"]`,
+		`size = "Small" (options: Small | Large)]`)
 	s.fill("Search", "").shows(`Search = ""`)
 	s.fill("Search", "日本 and a-b.c").shows(`Search = "日本 and a-b.c"`, "key c")
 	s.fill("password", "secret").shows(`"******"`)
@@ -92,7 +94,8 @@ func fillsInAForm(s *surfer) {
 	s.click("Upload", "answer", "note.txt").shows(`Upload = "note.txt"`)
 	s.use("browser_read").shows("from the file")
 	s.fill("Search", "", "key", "F13").fails("use one of")
-	s.fill("Search", "", "key", "enter").shows("text.html?q=%E6%97%A5%E6%9C%AC+and+a-b.c&word=secret&size=l&gift=on&day=2030-01-02&note=a%0D%0Ab", "## Fruit")
+	s.fill("Search", "", "key", "enter").shows(
+		"text.html?q=%E6%97%A5%E6%9C%AC+and+a-b.c&word=secret&size=l&gift=on&day=2030-01-02&note=a%0D%0Ab", "## Fruit")
 }
 
 func keepsCallsAtOnceApart(s *surfer) {
@@ -160,9 +163,12 @@ func givesALongPageInParts(s *surfer) {
 }
 
 func namesRefusedHosts(s *surfer) {
-	s.use("browser_navigate", "url", "secure.test").fails("cannot load https://secure.test/", "policy refused: secure.test]")
-	s.use("browser_navigate", "url", "http://plain.test:81/").shows("HTTP status: 403", "policy refused: plain.test:81]")
-	if down := s.use("browser_navigate", "url", "https://allowed.test:8002").fails("cannot load"); len(down.BlockedHosts) > 0 {
+	s.use("browser_navigate", "url", "secure.test").
+		fails("cannot load https://secure.test/", "policy refused: secure.test]")
+	s.use("browser_navigate", "url", "http://plain.test:81/").
+		shows("HTTP status: 403", "policy refused: plain.test:81]")
+	down := s.use("browser_navigate", "url", "https://allowed.test:8002").fails("cannot load")
+	if len(down.BlockedHosts) > 0 {
 		s.Errorf("a host that is only down counts as refused: %s", down.Text)
 	}
 	s.open("actions.html")
@@ -222,10 +228,13 @@ func outlivesItsProcesses(s *surfer) {
 	}
 	inSpace := `own=$(readlink /proc/self/ns/pid) && test "$own" != '` + outside + `' && `
 	s.open("popup.html")
-	s.use("run_shell", "command", inSpace+`kill -9 $(grep -l 'type=rendere[r]' /proc/[0-9]*/cmdline | cut -d/ -f3)`).shows("exit code 0")
+	s.use("run_shell", "command",
+		inSpace+`kill -9 $(grep -l 'type=rendere[r]' /proc/[0-9]*/cmdline | cut -d/ -f3)`).shows("exit code 0")
 	s.use("browser_read").fails("the page crashed")
 	s.open("actions.html").shows("Title: Actions")
-	s.use("run_shell", "command", "ln -sfn elsewhere-1 ~/.local/state/desktop/browser/SingletonLock").shows("exit code 0")
-	s.use("run_shell", "command", inSpace+`kill -9 $(grep -l 'remote-debugging-por[t]' /proc/[0-9]*/cmdline | cut -d/ -f3)`).shows("exit code 0")
+	s.use("run_shell", "command",
+		"ln -sfn elsewhere-1 ~/.local/state/desktop/browser/SingletonLock").shows("exit code 0")
+	s.use("run_shell", "command",
+		inSpace+`kill -9 $(grep -l 'remote-debugging-por[t]' /proc/[0-9]*/cmdline | cut -d/ -f3)`).shows("exit code 0")
 	s.open("popup.html").shows("Title: Popup")
 }

@@ -13,10 +13,14 @@ import (
 
 func editFile(ctx context.Context, runner Runner, call Call, observer space.Observer) Result {
 	edit := protocol.Edit{OldContent: call.OldText, NewContent: call.NewText, ReplaceAll: call.ReplaceAll}
-	if _, err := runner.runOperation(ctx, protocol.Operation{Type: protocol.OpEditFile, Path: call.Path, Edits: []protocol.Edit{edit}}, observer); err != nil {
+	_, err := runner.runOperation(ctx, protocol.Operation{
+		Type: protocol.OpEditFile, Path: call.Path, Edits: []protocol.Edit{edit},
+	}, observer)
+	if err != nil {
 		result := failure(ctx, err)
 		result.Text = strings.NewReplacer(
-			"edits[0]: oldContent", "old_text", "edits[0].oldContent", "old_text", "set replaceAll", "set replace_all", "createFile with overwrite", "write_file",
+			"edits[0]: oldContent", "old_text", "edits[0].oldContent", "old_text",
+			"set replaceAll", "set replace_all", "createFile with overwrite", "write_file",
 		).Replace(result.Text)
 		return result
 	}

@@ -15,8 +15,11 @@ import (
 )
 
 // runOperation runs one operation. Its error says why that was not run, or did not finish.
-func (r Runner) runOperation(ctx context.Context, operation protocol.Operation, observer space.Observer) (event protocol.Event, _ error) {
-	run, err := r.Space.Run(ctx, protocol.Message{Operations: []protocol.Operation{operation}}, space.Observer{Output: observer.Output, Approve: observer.Approve})
+func (r Runner) runOperation(
+	ctx context.Context, operation protocol.Operation, observer space.Observer,
+) (event protocol.Event, _ error) {
+	run, err := r.Space.Run(ctx, protocol.Message{Operations: []protocol.Operation{operation}},
+		space.Observer{Output: observer.Output, Approve: observer.Approve})
 	if err != nil {
 		return event, &protocol.Error{Code: protocol.CodeOf(err), Message: argumentError(err.Error()).Error()}
 	}
@@ -75,14 +78,19 @@ func commandResult(ctx context.Context, event protocol.Event, err error, more ..
 	if err != nil {
 		parts = append(parts, failure(ctx, err).Text)
 	}
-	return Result{Text: cmp.Or(joinLines(parts...), "[no output]"), Failed: err != nil || !event.Success, Code: protocol.CodeOf(err), BlockedHosts: event.BlockedHosts}
+	return Result{
+		Text: cmp.Or(joinLines(parts...), "[no output]"), Failed: err != nil || !event.Success,
+		Code: protocol.CodeOf(err), BlockedHosts: event.BlockedHosts,
+	}
 }
 
 func runShell(ctx context.Context, runner Runner, call Call, observer space.Observer) Result {
 	if call.Background {
 		return runner.startProcess(ctx, call, observer)
 	}
-	event, err := runner.runOperation(ctx, protocol.Operation{Type: protocol.OpShell, Command: call.Command, Timeout: runner.timeout(call.Timeout)}, observer)
+	event, err := runner.runOperation(ctx, protocol.Operation{
+		Type: protocol.OpShell, Command: call.Command, Timeout: runner.timeout(call.Timeout),
+	}, observer)
 	var ending string
 	switch {
 	case event.TimedOut:
@@ -94,7 +102,9 @@ func runShell(ctx context.Context, runner Runner, call Call, observer space.Obse
 }
 
 func executePython(ctx context.Context, runner Runner, call Call, observer space.Observer) Result {
-	event, err := runner.runOperation(ctx, protocol.Operation{Type: protocol.OpCode, Code: call.Code, Timeout: runner.timeout(0)}, observer)
+	event, err := runner.runOperation(ctx, protocol.Operation{
+		Type: protocol.OpCode, Code: call.Code, Timeout: runner.timeout(0),
+	}, observer)
 	var more []string
 	var images []Image
 	for _, bundle := range event.Results {
@@ -130,7 +140,9 @@ func imageIn(bundle protocol.CellResult) (Image, bool) {
 }
 
 func writeFile(ctx context.Context, runner Runner, call Call, observer space.Observer) Result {
-	event, err := runner.runOperation(ctx, protocol.Operation{Type: protocol.OpCreateFile, Path: call.Path, Content: call.Content, Overwrite: true}, observer)
+	event, err := runner.runOperation(ctx, protocol.Operation{
+		Type: protocol.OpCreateFile, Path: call.Path, Content: call.Content, Overwrite: true,
+	}, observer)
 	if err != nil {
 		return failure(ctx, err)
 	}
@@ -144,7 +156,8 @@ func readFile(ctx context.Context, runner Runner, call Call, observer space.Obse
 	}
 	event, err := runner.runOperation(ctx, operation, observer)
 	switch {
-	case err != nil && strings.Contains(err.Error(), "not UTF-8 text"): // its advice is an argument that this tool lacks
+	case err != nil && strings.Contains(err.Error(), "not UTF-8 text"):
+		// Its advice is an argument that this tool lacks.
 		return failure(ctx, fmt.Errorf("%s is not UTF-8 text; read it with execute_python", call.Path))
 	case err != nil:
 		return failure(ctx, err)
@@ -153,7 +166,8 @@ func readFile(ctx context.Context, runner Runner, call Call, observer space.Obse
 	}
 	image, ok := decodeImage(event.Content)
 	if !ok {
-		return failure(ctx, fmt.Errorf("%s is not the image that its name suggests; read it with execute_python", call.Path))
+		return failure(ctx,
+			fmt.Errorf("%s is not the image that its name suggests; read it with execute_python", call.Path))
 	}
 	return Result{Text: "[an image]", Images: []Image{image}}
 }

@@ -23,7 +23,8 @@ func TestTheSDKsCopyIsCurrent(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if want = append(want, '\n'); *update {
+	want = append(want, '\n')
+	if *update {
 		if err := os.WriteFile(path, want, 0o644); err != nil {
 			t.Fatal(err)
 		}

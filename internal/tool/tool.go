@@ -26,7 +26,9 @@ type Tool struct {
 	run        func(ctx context.Context, runner Runner, call Call, observer space.Observer) Result
 }
 
-var filePath = parameter{name: "path", kind: text, required: true, description: "A path relative to /workspace, such as notes.txt."}
+var filePath = parameter{
+	name: "path", kind: text, required: true, description: "A path relative to /workspace, such as notes.txt.",
+}
 
 // All returns the whole table.
 func All() []Tool { return append(Standard(), Browser()...) }
@@ -34,8 +36,9 @@ func All() []Tool { return append(Standard(), Browser()...) }
 // Standard returns the tools that work in any space.
 func Standard() []Tool {
 	return append(Basic(), Tool{
-		Name:        "edit_file",
-		Description: "Replace a piece of a text file. It must match exactly, white space included, and only once unless replace_all is set.",
+		Name: "edit_file",
+		Description: "Replace a piece of a text file. " +
+			"It must match exactly, white space included, and only once unless replace_all is set.",
 		Destructive: true, run: editFile,
 		parameters: []parameter{
 			filePath,
@@ -48,7 +51,10 @@ func Standard() []Tool {
 		Description: "List a directory, with the sizes of its files.",
 		ReadOnly:    true, Idempotent: true, run: listFiles,
 		parameters: []parameter{
-			{name: "path", kind: anyText, description: "A directory relative to /workspace. By default /workspace itself."},
+			{
+				name: "path", kind: anyText,
+				description: "A directory relative to /workspace. By default /workspace itself.",
+			},
 			{name: "recursive", kind: flag, description: "List its subdirectories too."},
 		},
 	})
@@ -57,24 +63,34 @@ func Standard() []Tool {
 // Basic returns the four tools that are enough for any work, and few enough for a small model.
 func Basic() []Tool {
 	return []Tool{{
-		Name:        "execute_python",
-		Description: "Run Python in a lasting Jupyter kernel. Variables and imports stay between calls. Returns what it prints, its last value and its plots.",
+		Name: "execute_python",
+		Description: "Run Python in a lasting Jupyter kernel. Variables and imports stay between calls. " +
+			"Returns what it prints, its last value and its plots.",
 		Destructive: true, OpenWorld: true, run: executePython,
 		parameters: []parameter{{name: "code", kind: text, required: true, description: "Python source."}},
 	}, {
-		Name:        "run_shell",
-		Description: "Run a bash command in /workspace, with no input. Each call is a new shell. Returns its output and exit code.",
+		Name: "run_shell",
+		Description: "Run a bash command in /workspace, with no input. " +
+			"Each call is a new shell. Returns its output and exit code.",
 		Destructive: true, OpenWorld: true, run: runShell,
 		parameters: []parameter{
 			{name: "command", kind: text, required: true, description: "The command line."},
-			{name: "timeout", kind: seconds, description: "Seconds until it is killed. In the background, seconds to wait for it to listen."},
-			{name: "background", kind: flag, description: "Leave it running, as a server must be. Returns its first output and its ports."},
+			{
+				name: "timeout", kind: seconds,
+				description: "Seconds until it is killed. In the background, seconds to wait for it to listen.",
+			},
+			{
+				name: "background", kind: flag,
+				description: "Leave it running, as a server must be. Returns its first output and its ports.",
+			},
 		},
 	}, {
 		Name:        "write_file",
 		Description: "Write a text file, replacing it if it exists. Makes missing directories.",
 		Destructive: true, Idempotent: true, run: writeFile,
-		parameters: []parameter{filePath, {name: "content", kind: anyText, required: true, description: "The whole text."}},
+		parameters: []parameter{
+			filePath, {name: "content", kind: anyText, required: true, description: "The whole text."},
+		},
 	}, {
 		Name:        "read_file",
 		Description: "Read a text file, or a PNG, JPEG, GIF or WebP image.",
@@ -106,9 +122,12 @@ func Parse(tools []Tool, name string, arguments json.RawMessage) (Call, error) {
 	}
 	call := Call{Tool: tools[found]}
 	return call, call.Tool.decode(arguments, map[string]any{
-		"code": &call.Code, "command": &call.Command, "path": &call.Path, "content": &call.Content, "timeout": &call.Timeout, "background": &call.Background,
-		"old_text": &call.OldText, "new_text": &call.NewText, "replace_all": &call.ReplaceAll, "recursive": &call.Recursive,
-		"url": &call.URL, "ref": &call.Ref, "find": &call.Find, "answer": &call.Answer, "text": &call.Text, "key": &call.Key, "part": &call.Part, "full_page": &call.FullPage,
+		"code": &call.Code, "command": &call.Command, "path": &call.Path,
+		"content": &call.Content, "timeout": &call.Timeout, "background": &call.Background,
+		"old_text": &call.OldText, "new_text": &call.NewText,
+		"replace_all": &call.ReplaceAll, "recursive": &call.Recursive,
+		"url": &call.URL, "ref": &call.Ref, "find": &call.Find, "answer": &call.Answer,
+		"text": &call.Text, "key": &call.Key, "part": &call.Part, "full_page": &call.FullPage,
 	})
 }
 

@@ -20,12 +20,15 @@ import (
 
 func TestTheSchemasAreTheContracts(t *testing.T) {
 	want := map[string]string{
-		"execute_python": "code", "run_shell": "command", "write_file": "path content", "read_file": "path", "edit_file": "path old_text new_text", "list_files": "",
-		"browser_navigate": "url", "browser_read": "", "browser_click": "ref", "browser_type": "", "browser_screenshot": "",
+		"execute_python": "code", "run_shell": "command", "write_file": "path content",
+		"read_file": "path", "edit_file": "path old_text new_text", "list_files": "",
+		"browser_navigate": "url", "browser_read": "", "browser_click": "ref",
+		"browser_type": "", "browser_screenshot": "",
 	}
 	for _, each := range tool.All() {
 		var schema jsonschema.Schema
-		if err := json.Unmarshal(each.Schema(), &schema); err != nil || strings.Join(schema.Required, " ") != want[each.Name] {
+		err := json.Unmarshal(each.Schema(), &schema)
+		if err != nil || strings.Join(schema.Required, " ") != want[each.Name] {
 			t.Errorf("%s requires %v, %v", each.Name, schema.Required, err)
 		}
 		delete(want, each.Name)
@@ -60,7 +63,9 @@ func TestABadCallSaysHowToMendIt(t *testing.T) {
 func TestClipKeepsBothEndsAndWholeCharacters(t *testing.T) {
 	text := "start" + strings.Repeat("日", 1000) + "end"
 	for limit := 60; limit < 70; limit++ {
-		if got := tool.Clip(text, limit); len(got) > limit || !utf8.ValidString(got) || !strings.HasPrefix(got, "start") || !strings.HasSuffix(got, "end") {
+		got := tool.Clip(text, limit)
+		if len(got) > limit || !utf8.ValidString(got) ||
+			!strings.HasPrefix(got, "start") || !strings.HasSuffix(got, "end") {
 			t.Errorf("within %d bytes: %q", limit, got)
 		}
 	}
@@ -74,7 +79,9 @@ func TestToolsWorkInASpace(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	runner := tool.Runner{Space: local.New(service, space.Caller{}).Wrap(created), MaxTimeout: time.Minute, MaxText: 2000}
+	runner := tool.Runner{
+		Space: local.New(service, space.Caller{}).Wrap(created), MaxTimeout: time.Minute, MaxText: 2000,
+	}
 	const png = `b'\\x89PNG\\r\\n\\x1a\\n'`
 	for _, c := range []struct {
 		name, arguments, want string
@@ -86,10 +93,22 @@ func TestToolsWorkInASpace(t *testing.T) {
 		{name: "write_file", arguments: `{"path": "d/a", "content": "second"}`, want: "Wrote 6 bytes"},
 		{name: "read_file", arguments: `{"path": "d/a"}`, want: "second"},
 		{name: "write_file", arguments: `{"path": "d/b", "content": "x x y"}`, want: "Wrote"},
-		{name: "edit_file", arguments: `{"path": "d/b", "old_text": "x", "new_text": ""}`, want: "around it, or set replace_all", failed: true},
-		{name: "edit_file", arguments: `{"path": "d/b", "old_text": "z", "new_text": ""}`, want: "Error: old_text was not found", failed: true},
-		{name: "edit_file", arguments: `{"path": "d/b", "old_text": "", "new_text": "a"}`, want: "Error: old_text: must not be empty; to replace a whole file, use write_file", failed: true},
-		{name: "edit_file", arguments: `{"path": "d/b", "old_text": " ", "new_text": "--", "replace_all": true}`, want: "Edited d/b"},
+		{
+			name: "edit_file", arguments: `{"path": "d/b", "old_text": "x", "new_text": ""}`,
+			want: "around it, or set replace_all", failed: true,
+		},
+		{
+			name: "edit_file", arguments: `{"path": "d/b", "old_text": "z", "new_text": ""}`,
+			want: "Error: old_text was not found", failed: true,
+		},
+		{
+			name: "edit_file", arguments: `{"path": "d/b", "old_text": "", "new_text": "a"}`,
+			want: "Error: old_text: must not be empty; to replace a whole file, use write_file", failed: true,
+		},
+		{
+			name: "edit_file", arguments: `{"path": "d/b", "old_text": " ", "new_text": "--", "replace_all": true}`,
+			want: "Edited d/b",
+		},
 		{name: "read_file", arguments: `{"path": "d/b"}`, want: "x--x--y"},
 		{name: "list_files", arguments: `{}`, want: "d/"},
 		{name: "list_files", arguments: `{"recursive": true}`, want: "d/\nd/a (6 bytes)\nd/b (7 bytes)"},
@@ -97,27 +116,51 @@ func TestToolsWorkInASpace(t *testing.T) {
 		{name: "read_file", arguments: `{"path": "../etc/passwd"}`, want: "climbs out", failed: true},
 		{name: "write_file", arguments: `{"path": "/etc/a", "content": ""}`, want: "Error: path: ", failed: true},
 		{name: "run_shell", arguments: `{"command": "a\u0000"}`, want: "Error: command: ", failed: true},
-		{name: "run_shell", arguments: `{"command": "echo a; echo b >&2; exit 3", "timeout": 30000}`, want: "a\n[stderr]\nb\n[exit code 3]", failed: true},
+		{
+			name: "run_shell", arguments: `{"command": "echo a; echo b >&2; exit 3", "timeout": 30000}`,
+			want: "a\n[stderr]\nb\n[exit code 3]", failed: true,
+		},
 		{name: "run_shell", arguments: `{"command": "seq 100000"}`, want: "100000\n[exit code 0]"},
 		{name: "run_shell", arguments: `{"command": "sleep 25", "timeout": 0.05}`, want: "timed out", failed: true},
 		{name: "run_shell", arguments: `{"command": "rm d/a"}`, want: "nobody can be asked", failed: true},
-		{name: "run_shell", arguments: `{"command": "rm d/a", "background": true}`, want: "nobody can be asked", failed: true},
-		{name: "execute_python", arguments: `{"code": "x = 6; open('p.png', 'wb').write(` + png + `); open('raw', 'wb').write(b'\\xff')"}`, want: "1"},
+		{
+			name: "run_shell", arguments: `{"command": "rm d/a", "background": true}`,
+			want: "nobody can be asked", failed: true,
+		},
+		{
+			name:      "execute_python",
+			arguments: `{"code": "x = 6; open('p.png', 'wb').write(` + png + `); open('raw', 'wb').write(b'\\xff')"}`,
+			want:      "1",
+		},
 		{name: "execute_python", arguments: `{"code": "x * 7"}`, want: "42"},
 		{name: "execute_python", arguments: `{"code": "1 / 0"}`, want: "ZeroDivisionError", failed: true},
-		{name: "execute_python", arguments: `{"code": "class P:\n def _repr_png_(self): return ` + png + `\nP()"}`, want: "[an image]", images: 1},
+		{
+			name: "execute_python", arguments: `{"code": "class P:\n def _repr_png_(self): return ` + png + `\nP()"}`,
+			want: "[an image]", images: 1,
+		},
 		{name: "read_file", arguments: `{"path": "p.png"}`, want: "[an image]", images: 1},
 		{name: "read_file", arguments: `{"path": "raw"}`, want: "read it with execute_python", failed: true},
-		{name: "run_shell", arguments: `{"command": "echo early; exit 4", "background": true, "timeout": 60}`, want: "early\n[it has already ended, with exit code 4]", failed: true},
-		{name: "run_shell", arguments: `{"command": "sleep 25", "background": true, "timeout": 0.05}`, want: "not listening"},
-		{name: "run_shell", arguments: `{"command": "echo early; python3 -m http.server 8123", "background": true, "timeout": 60}`, want: "early\n", ports: []int{8123}},
+		{
+			name: "run_shell", arguments: `{"command": "echo early; exit 4", "background": true, "timeout": 60}`,
+			want: "early\n[it has already ended, with exit code 4]", failed: true,
+		},
+		{
+			name: "run_shell", arguments: `{"command": "sleep 25", "background": true, "timeout": 0.05}`,
+			want: "not listening",
+		},
+		{
+			name:      "run_shell",
+			arguments: `{"command": "echo early; python3 -m http.server 8123", "background": true, "timeout": 60}`,
+			want:      "early\n", ports: []int{8123},
+		},
 	} {
 		call, err := tool.Parse(tool.All(), c.name, []byte(c.arguments))
 		if err != nil {
 			t.Fatal(err)
 		}
 		got := runner.Run(t.Context(), call, space.Observer{})
-		if !strings.Contains(got.Text, c.want) || len(got.Text) > runner.MaxText || got.Failed != c.failed || len(got.Images) != c.images || !slices.Equal(got.Ports, c.ports) {
+		if !strings.Contains(got.Text, c.want) || len(got.Text) > runner.MaxText ||
+			got.Failed != c.failed || len(got.Images) != c.images || !slices.Equal(got.Ports, c.ports) {
 			t.Errorf("%s %s: got %+v, want %q", c.name, c.arguments, got, c.want)
 		}
 	}

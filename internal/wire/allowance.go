@@ -11,13 +11,19 @@ type Allowance struct {
 	QueuedSignals, QueueBytes int64
 }
 
-// Share is one space's part of a user's allowance: a quarter, or up to half where a quarter is too little for real work.
+// Share is one space's part of a user's allowance: a quarter,
+// or up to half where a quarter is too little for real work.
 func (a Allowance) Share() Allowance {
 	share := func(all, ample int64) int64 { return max(all/4, min(all/2, ample)) }
-	return Allowance{share(a.InotifyInstances, 32), share(a.InotifyWatches, 1<<16), share(a.QueuedSignals, 4096), share(a.QueueBytes, 400<<10)}
+	return Allowance{
+		share(a.InotifyInstances, 32), share(a.InotifyWatches, 1<<16),
+		share(a.QueuedSignals, 4096), share(a.QueueBytes, 400<<10),
+	}
 }
 
 // Most is three quarters: what all spaces may take together from a user whose allowance the host needs too.
 func (a Allowance) Most() Allowance {
-	return Allowance{a.InotifyInstances * 3 / 4, a.InotifyWatches * 3 / 4, a.QueuedSignals * 3 / 4, a.QueueBytes * 3 / 4}
+	return Allowance{
+		a.InotifyInstances * 3 / 4, a.InotifyWatches * 3 / 4, a.QueuedSignals * 3 / 4, a.QueueBytes * 3 / 4,
+	}
 }

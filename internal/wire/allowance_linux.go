@@ -17,8 +17,9 @@ func OwnAllowance() Allowance {
 		return int64(min(limit.Cur, math.MaxInt32))
 	}
 	return Allowance{
-		InotifyInstances: Sysctl("fs/inotify/max_user_instances"), InotifyWatches: Sysctl("fs/inotify/max_user_watches"),
-		QueuedSignals: rlimit(unix.RLIMIT_SIGPENDING), QueueBytes: rlimit(unix.RLIMIT_MSGQUEUE),
+		InotifyInstances: Sysctl("fs/inotify/max_user_instances"),
+		InotifyWatches:   Sysctl("fs/inotify/max_user_watches"),
+		QueuedSignals:    rlimit(unix.RLIMIT_SIGPENDING), QueueBytes: rlimit(unix.RLIMIT_MSGQUEUE),
 	}
 }
 

@@ -27,5 +27,7 @@ func (s *Stream) Reply(result any, err error) error {
 	errors.As(err, &failure)
 	// Messages quote the caller's input, and the host bounds a reply.
 	const longest = 8 << 10
-	return s.SendJSON(KindFailure, Error{Reason: failure.Reason, Message: failure.Message[:min(len(failure.Message), longest)]})
+	return s.SendJSON(KindFailure, Error{
+		Reason: failure.Reason, Message: failure.Message[:min(len(failure.Message), longest)],
+	})
 }

@@ -102,7 +102,9 @@ func (r *EntryReader) Next() (Entry, error) {
 	if err != nil {
 		return Entry{}, err
 	}
-	e.Path, e.Target, e.Content = string(body[:pathSize]), string(body[pathSize:][:targetSize]), body[pathSize+targetSize:]
+	e.Path = string(body[:pathSize])
+	e.Target = string(body[pathSize:][:targetSize])
+	e.Content = body[pathSize+targetSize:]
 	return e, nil
 }
 

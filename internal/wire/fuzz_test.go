@@ -22,7 +22,10 @@ func streamOf(data []byte, maxFrame int) (*Stream, *bytes.Buffer) {
 
 func FuzzFramesAreBoundedAndNeverPassForWholeWhenCut(f *testing.F) {
 	const maxFrame = 64
-	seeds := []string{"\x02\x00\x00\x00\x02ab\x02\x00\x00\x00\x00\x04\x00\x00\x00\x00", "\x02\x00\x00\x00\x01a\x06\x00\x00\x00\x02{}", "\x02\xff\xff\xff\xffa"}
+	seeds := []string{
+		"\x02\x00\x00\x00\x02ab\x02\x00\x00\x00\x00\x04\x00\x00\x00\x00",
+		"\x02\x00\x00\x00\x01a\x06\x00\x00\x00\x02{}", "\x02\xff\xff\xff\xffa",
+	}
 	fuzztest.Run(f, 300, seeds, func(t *testing.T, input []byte) {
 		in, _ := streamOf(input, maxFrame)
 		out, resent := streamOf(nil, maxFrame)
@@ -31,7 +34,8 @@ func FuzzFramesAreBoundedAndNeverPassForWholeWhenCut(f *testing.F) {
 		for kind, payload, err := in.Receive(); err == nil; kind, payload, err = in.Receive() {
 			_ = out.Send(kind, payload) // a buffer takes all
 			if last == KindData {
-				if last = kind; kind == KindData {
+				last = kind
+				if kind == KindData {
 					data = append(data, payload...)
 				}
 			}

@@ -29,7 +29,9 @@ type Session struct {
 }
 
 // NewSession takes over conn. end is yamux.Client or yamux.Server.
-func NewSession(conn io.ReadWriteCloser, end func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error)) (s *Session, err error) {
+func NewSession(
+	conn io.ReadWriteCloser, end func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error),
+) (s *Session, err error) {
 	s = new(Session)
 	s.Session, err = end(&transport{ReadWriteCloser: conn, session: s}, MuxConfig())
 	return s, err

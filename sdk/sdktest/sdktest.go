@@ -59,8 +59,11 @@ func answer(request llmtest.Request) llmtest.Reply {
 // called name, and so sees no other program's spaces. It can find no other server.
 func (s Server) Env(t testing.TB, name string) []string {
 	t.Helper()
-	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "AGENT_SPACES_") })
-	return append(inherited, "AGENT_SPACES_BASE_URL="+s.URL, "AGENT_SPACES_API_KEY="+s.NewKey(t, name), "AGENT_SPACES_DATA_DIR="+t.TempDir())
+	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		return strings.HasPrefix(entry, "AGENT_SPACES_")
+	})
+	return append(inherited, "AGENT_SPACES_BASE_URL="+s.URL,
+		"AGENT_SPACES_API_KEY="+s.NewKey(t, name), "AGENT_SPACES_DATA_DIR="+t.TempDir())
 }
 
 // An Example is a fenced block of a Markdown file.
@@ -90,7 +93,9 @@ func (s Server) Examples(t testing.TB, path, language string) (examples []Exampl
 		if length < 0 {
 			t.Fatalf("%s:%d: the block has no end", path, start+1)
 		}
-		examples = append(examples, Example{fmt.Sprint(stem, "_", start+1), strings.Join(lines[start+1:start+length], "\n") + "\n"})
+		examples = append(examples, Example{
+			fmt.Sprint(stem, "_", start+1), strings.Join(lines[start+1:start+length], "\n") + "\n",
+		})
 	}
 	return examples
 }

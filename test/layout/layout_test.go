@@ -54,7 +54,9 @@ var importBans = []ban{
 		"an agent or a tool is given a host.Host or a host.Space, and works alike on either kind",
 	},
 	{
-		[]string{"internal/space"}, []string{"internal/sandbox/native", "internal/sandbox/docker", "internal/sandbox/kube"},
+		[]string{"internal/space"}, []string{
+			"internal/sandbox/native", "internal/sandbox/docker", "internal/sandbox/kube",
+		},
 		"the space service must work alike on every backend",
 	},
 }
@@ -71,7 +73,9 @@ var linkBans = []ban{
 	},
 	{
 		[]string{"cmd/spaces-guest"},
-		[]string{"protocol", "net/http", "crypto", "database/sql", "log/slog", "regexp", "text/template", "html/template"},
+		[]string{
+			"protocol", "net/http", "crypto", "database/sql", "log/slog", "regexp", "text/template", "html/template",
+		},
 		"every space pays for the guest's size and package init, in memory and start-up time",
 	},
 	{
@@ -80,13 +84,19 @@ var linkBans = []ban{
 	},
 	{
 		[]string{"cmd/spaces"},
-		[]string{"internal/sandbox/native/template", "internal/sandbox/native/mounter", "internal/sandbox/native/flatten"},
+		[]string{
+			"internal/sandbox/native/template", "internal/sandbox/native/mounter", "internal/sandbox/native/flatten",
+		},
 		"each is a helper process that changes its own namespaces or exits, and must never run in the server",
 	},
 	{
 		[]string{"cmd/spaces"},
-		[]string{"k8s.io/client-go/kubernetes", "k8s.io/client-go/informers", "k8s.io/client-go/tools/cache", "k8s.io/client-go/tools/remotecommand"},
-		"they bring in every API group of Kubernetes, or far more than we use, and every command pays for the package init",
+		[]string{
+			"k8s.io/client-go/kubernetes", "k8s.io/client-go/informers",
+			"k8s.io/client-go/tools/cache", "k8s.io/client-go/tools/remotecommand",
+		},
+		"they bring in every API group of Kubernetes, or far more than we use, " +
+			"and every command pays for the package init",
 	},
 }
 
@@ -124,7 +134,8 @@ func packages(t *testing.T) (all []pkg) {
 		if err := decoder.Decode(&p); err != nil {
 			t.Fatal(err)
 		}
-		if p.ImportPath = relative(p.ImportPath); !supportsTests(p.ImportPath) {
+		p.ImportPath = relative(p.ImportPath)
+		if !supportsTests(p.ImportPath) {
 			all = append(all, p)
 		}
 	}
@@ -175,7 +186,8 @@ func TestImportsPointDownward(t *testing.T) {
 			case supportsTests(target):
 				t.Errorf("%s imports %s, which is for tests only", p.ImportPath, target)
 			case targetPart != part && targetDepth <= depth:
-				t.Errorf("%s imports %s, which is not below it: a request must read as one path downward", p.ImportPath, target)
+				t.Errorf("%s imports %s, which is not below it: a request must read as one path downward",
+					p.ImportPath, target)
 			}
 		}
 	}
@@ -212,7 +224,9 @@ func TestGuestLinksOnlyItsFewLibraries(t *testing.T) {
 	}
 	for _, path := range all[guest].Deps {
 		if !isStandard(path) && !strings.HasPrefix(path, module) && partOf(path, guestLibraries) == "" {
-			t.Errorf("the guest links %s: every space pays for it, so measure its cost before adding it to guestLibraries", path)
+			t.Errorf(
+				"the guest links %s: every space pays for it, so measure its cost before adding it to guestLibraries",
+				path)
 		}
 	}
 }

@@ -65,7 +65,8 @@ func (a *account) must(errs ...error) {
 func (a *account) path(name string) string { return filepath.Join(a.home, name) }
 
 func (a *account) command(script string, args ...string) *exec.Cmd {
-	command := exec.Command("sh", append([]string{"-ec", script, "sh"}, args...)...) //nolint:noctx // a server must shut down, not be killed
+	//nolint:noctx // a server must shut down, not be killed
+	command := exec.Command("sh", append([]string{"-ec", script, "sh"}, args...)...)
 	command.Dir, command.Env, command.SysProcAttr = a.home, a.env, &syscall.SysProcAttr{Credential: a.as}
 	return command
 }

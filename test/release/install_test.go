@@ -20,7 +20,8 @@ func (a *account) doMainJob() {
 	const message = `{"operations": [{"type": "shell", "command": "echo $((6 * 7)) in $PWD"}]}`
 	a.wantOutput(`spaces exec -- sh -c 'echo $(id -un)@$(uname -n)'`, "agent@space")
 	a.wantOutput(`echo '`+message+`' | spaces run -`, "42 in /workspace")
-	if run := data[protocol.Run](a.serve(), "/v1/runs", message); !run.Succeeded() || run.Events[0].Stdout != "42 in /workspace\n" {
+	run := data[protocol.Run](a.serve(), "/v1/runs", message)
+	if !run.Succeeded() || run.Events[0].Stdout != "42 in /workspace\n" {
 		a.Errorf("the server answered %+v", run)
 	}
 }
@@ -49,7 +50,10 @@ func TestAnInstallFromAGitURLWorksForAnOrdinaryUser(t *testing.T) {
 	a, origin, clone := newAccount(t, false), t.TempDir(), t.TempDir()
 	// The origin has the files as they are now, committed or not.
 	run(t, "git", "init", "--quiet", "--bare", origin)
-	git := []string{"-C", checkout, "--git-dir", origin, "--work-tree", ".", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "core.compression=0"}
+	git := []string{
+		"-C", checkout, "--git-dir", origin, "--work-tree", ".", "-c", "user.name=test",
+		"-c", "user.email=test@example.com", "-c", "core.compression=0",
+	}
 	run(t, "git", append(git, "add", "--all")...)
 	run(t, "git", append(git, "commit", "--quiet", "--no-gpg-sign", "--no-verify", "--message=test")...)
 
@@ -66,7 +70,8 @@ func TestAnInstallFromAGitURLWorksForAnOrdinaryUser(t *testing.T) {
 
 	t.Run("the Python SDK", func(t *testing.T) {
 		python, site := filepath.Join(sdktest.Tools(t), "venv", "bin", "python"), t.TempDir()
-		run(t, python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-index", "--no-deps", "--no-build-isolation",
+		run(t, python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check",
+			"--no-index", "--no-deps", "--no-build-isolation",
 			"--no-compile", "--target", site, "git+file://"+origin+"#subdirectory=sdk/python")
 		run(t, "env", "PYTHONPATH="+site, python, "-c", "from agent_spaces import AgentSpaces")
 	})

@@ -41,7 +41,8 @@ func TestTheDataDirectoriesOfEarlierVersionsOpenWhole(t *testing.T) {
 			text, err := os.ReadFile(fixture)
 			a.must(err, json.Unmarshal(text, &old))
 			run(t, "install", "-m", "755", buildtest.Spaces(t), buildtest.Guest(t), a.path(".local/bin"))
-			run(t, "tar", "--xattrs", "--xattrs-include=*", "--numeric-owner", "-xpf", dir+"/data.tar.gz", "-C", a.path(".local/share/agent-spaces"))
+			run(t, "tar", "--xattrs", "--xattrs-include=*", "--numeric-owner",
+				"-xpf", dir+"/data.tar.gz", "-C", a.path(".local/share/agent-spaces"))
 			model := llmtest.Func(t, llmtest.OpenAI, answer)
 			a.env = append(append(a.env, model.Env()...), "SANDBOX_TIMEOUT_SECONDS=60")
 			adminKey := a.sh("cat .local/share/agent-spaces/admin.key")
@@ -68,7 +69,8 @@ func (old facts) checkRecords(c caller) {
 			c.Error(loss)
 		}
 	}
-	if run := data[protocol.Run](c, old.Running, ""); run.Status != protocol.RunError || run.Events[0].Stdout != "begun\n" {
+	run := data[protocol.Run](c, old.Running, "")
+	if run.Status != protocol.RunError || run.Events[0].Stdout != "begun\n" {
 		c.Errorf("the run that the kill cut short is %+v", run)
 	}
 	c.wantOutput("spaces keys ls", "kept")
@@ -100,7 +102,9 @@ func losses(at string, want, got any) (all []string) {
 
 func (c caller) wantInSpace(space, command, want string) {
 	c.Helper()
-	message, err := json.Marshal(protocol.Message{Operations: []protocol.Operation{{Type: protocol.OpShell, Command: command}}})
+	message, err := json.Marshal(protocol.Message{
+		Operations: []protocol.Operation{{Type: protocol.OpShell, Command: command}},
+	})
 	c.must(err)
 	if event := data[protocol.Run](c, space+"/runs", string(message)).Events[0]; event.Stdout != want {
 		c.Errorf("%s: want %q, got %+v", command, want, event)
@@ -123,14 +127,18 @@ func (old facts) checkFiles(c caller) {
 }
 
 func (old facts) checkWhatGoesOn(c caller) {
-	if run := data[protocol.Run](c, old.Live+"/runs", old.IdempotentBody, "Idempotency-Key", "once"); run.ID != old.IdempotentRun {
+	run := data[protocol.Run](c, old.Live+"/runs", old.IdempotentBody, "Idempotency-Key", "once")
+	if run.ID != old.IdempotentRun {
 		c.Errorf("a repeated request made the run %s", run.ID)
 	}
 	pending := data[protocol.Run](c, old.Waiting, "").PendingApproval
-	data[any](c, old.Waiting+"/resume", `{"approval": {"decision": "approved", "operationId": "`+pending.OperationID+`"}}`)
+	data[any](c, old.Waiting+"/resume",
+		`{"approval": {"decision": "approved", "operationId": "`+pending.OperationID+`"}}`)
 	c.wantInSpace(old.Live, "cat once.txt approved.txt", "once\napproved\n")
 
-	c.wantInSpace(old.Live, `python3 -m http.server 8000 --bind 127.0.0.1 &>/dev/null & until (: </dev/tcp/127.0.0.1/8000) 2>/dev/null; do sleep 0.02; done`, "")
+	c.wantInSpace(old.Live,
+		`python3 -m http.server 8000 --bind 127.0.0.1 &>/dev/null & until (: `+
+			`</dev/tcp/127.0.0.1/8000) 2>/dev/null; do sleep 0.02; done`, "")
 	if status, page := c.send("/a.txt", "", "Host", old.PreviewHost); page != "workspace\n" {
 		c.Errorf("the preview gave %d %s", status, page)
 	}
@@ -166,7 +174,8 @@ func (old facts) checkAgents(c caller, model *llmtest.Server) {
 
 	data[any](c, old.Unsolved+"/resume", "{}")
 	c.send(old.Unsolved+"/events", "", "Accept", "text/event-stream") // it ends with the task
-	if task := data[protocol.Task](c, old.Unsolved, ""); task.Status != protocol.TaskVerified || len(task.Attempts) != 2 {
+	task := data[protocol.Task](c, old.Unsolved, "")
+	if task.Status != protocol.TaskVerified || len(task.Attempts) != 2 {
 		c.Errorf("%s, resumed, is %+v", path.Base(old.Unsolved), task)
 	}
 }

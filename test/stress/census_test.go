@@ -70,7 +70,9 @@ func takeCensus(t testing.TB, server *clitest.Server) census {
 		}
 		time.Sleep(50 * time.Millisecond)
 		now := countNow(t, server)
-		if alike++; now.pooled != last.pooled || now.processes < now.pooled || now.descriptors != last.descriptors || now.cgroups != last.cgroups {
+		alike++
+		if now.pooled != last.pooled || now.processes < now.pooled ||
+			now.descriptors != last.descriptors || now.cgroups != last.cgroups {
 			alike = 0
 		}
 		last = now
@@ -91,7 +93,8 @@ func fillPool(t testing.TB, keys ...*client.Client) {
 // endParents stands in for the minutes after which the server's idle warm parents end.
 func endParents(server *clitest.Server) {
 	for _, process := range startedBy(server) {
-		if line, _ := os.ReadFile(fmt.Sprint("/proc/", process.Pid, "/cmdline")); bytes.Contains(line, []byte("/.warm/main.py")) {
+		line, _ := os.ReadFile(fmt.Sprint("/proc/", process.Pid, "/cmdline"))
+		if bytes.Contains(line, []byte("/.warm/main.py")) {
 			_ = process.Kill() // it may have ended
 		}
 		_ = process.Release()
@@ -119,11 +122,14 @@ func countNow(t testing.TB, server *clitest.Server) census {
 	t.Helper()
 	proc, metrics := fmt.Sprint("/proc/", server.Pid()), metricsOf(t, server)
 	c := census{
-		requests: metrics["agent_spaces_http_requests_in_flight"] - 1, spaces: metrics["agent_spaces_spaces"], pooled: metrics["agent_spaces_pool_sandboxes"],
+		requests: metrics["agent_spaces_http_requests_in_flight"] - 1,
+		spaces:   metrics["agent_spaces_spaces"], pooled: metrics["agent_spaces_pool_sandboxes"],
 		processes: countDescendants(proc), cgroups: countCgroups(server.DataDir),
 	}
 	open, connected := descriptorsOf(server), connectionsOf(server)
-	c.descriptors = len(slices.DeleteFunc(open, func(target string) bool { return connected[target] || isDatabase(target) }))
+	c.descriptors = len(slices.DeleteFunc(open, func(target string) bool {
+		return connected[target] || isDatabase(target)
+	}))
 	c.goroutines = metrics["go_goroutines"] - len(connected)
 
 	status, _ := os.ReadFile(proc + "/status")
@@ -199,7 +205,8 @@ func connectionsOf(server *clitest.Server) map[string]bool {
 	table, _ := os.ReadFile(fmt.Sprint("/proc/", server.Pid(), "/net/tcp"))
 	sockets := map[string]bool{}
 	for line := range strings.Lines(string(table)) {
-		if row := strings.Fields(line); row[state] == established && strings.HasSuffix(row[local], fmt.Sprintf(":%04X", port)) {
+		row := strings.Fields(line)
+		if row[state] == established && strings.HasSuffix(row[local], fmt.Sprintf(":%04X", port)) {
 			sockets["socket:["+row[inode]+"]"] = true
 		}
 	}

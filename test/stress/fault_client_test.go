@@ -25,11 +25,13 @@ type stall struct {
 }
 
 func rawRequest(line, body string, length int, headers ...string) string {
-	headers = append(headers, "Host: localhost", "Authorization: Bearer "+clitest.AdminKey, fmt.Sprint("Content-Length: ", length))
+	headers = append(headers, "Host: localhost",
+		"Authorization: Bearer "+clitest.AdminKey, fmt.Sprint("Content-Length: ", length))
 	return line + " HTTP/1.1\r\n" + strings.Join(headers, "\r\n") + "\r\n\r\n" + body
 }
 
-// stallsOn lists every stage. Each answer is more than the sockets hold, and each command ends by adding a line to "log".
+// stallsOn lists every stage. Each answer is more than the sockets hold,
+// and each command ends by adding a line to "log".
 func stallsOn(id, process string) []stall {
 	const (
 		asJSON, asBytes, asTar = "Content-Type: application/json", "Content-Type: application/octet-stream", "Content-Type: application/x-tar"
@@ -44,7 +46,8 @@ func stallsOn(id, process string) []stall {
 	}
 	half := func(line, body string, headers ...string) string { return rawRequest(line, body, 1<<20, headers...) }
 	attach := whole("GET "+at+"/processes/"+process+"/attach", "",
-		"Connection: Upgrade", "Upgrade: websocket", "Sec-WebSocket-Version: 13", "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==")
+		"Connection: Upgrade", "Upgrade: websocket", "Sec-WebSocket-Version: 13",
+		"Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==")
 	return []stall{
 		{"nothing", "", 0},
 		{"half of the headers", "POST /v1/runs HTTP/1.1\r\nHost: loc", 0},
@@ -82,7 +85,8 @@ func (s stall) begin(t *testing.T, server *clitest.Server) *net.TCPConn {
 		t.Fatal(err)
 	}
 	if s.status != 0 {
-		if line, err := bufio.NewReader(conn).ReadString('\n'); !strings.Contains(line, fmt.Sprint(" ", s.status, " ")) {
+		line, err := bufio.NewReader(conn).ReadString('\n')
+		if !strings.Contains(line, fmt.Sprint(" ", s.status, " ")) {
 			t.Fatalf("%s: got %q, %v", s.name, line, err)
 		}
 	}
@@ -95,7 +99,9 @@ func TestFaultClientsThatStallOrLeaveHoldUpNobodyAndLeaveNothing(t *testing.T) {
 	empty := takeCensus(t, server)
 	made, err := api.CreateSpace(ctx, protocol.SpaceOptions{Policy: "permissive"})
 	must(t, err)
-	_, err = api.StartProcess(ctx, made.ID, protocol.ProcessOptions{Command: "truncate -s 8M big; exec python3 -m http.server 8000"})
+	_, err = api.StartProcess(ctx, made.ID, protocol.ProcessOptions{
+		Command: "truncate -s 8M big; exec python3 -m http.server 8000",
+	})
 	must(t, err)
 	eventually(t, "the port answers", func() bool {
 		event, _ := api.Exec(ctx, made.ID, "echo >/dev/tcp/127.0.0.1/8000")
@@ -112,7 +118,9 @@ func TestFaultClientsThatStallOrLeaveHoldUpNobodyAndLeaveNothing(t *testing.T) {
 		endings = append(endings, func(*net.TCPConn) {})
 	}
 	for round, end := range endings {
-		process, err := api.StartProcess(ctx, made.ID, protocol.ProcessOptions{Command: "read; for i in $(seq 32); do yes 0123456789 | head -c 256K; done"})
+		process, err := api.StartProcess(ctx, made.ID, protocol.ProcessOptions{
+			Command: "read; for i in $(seq 32); do yes 0123456789 | head -c 256K; done",
+		})
 		must(t, err)
 		stalls := stallsOn(made.ID, process.ID)
 		var conns []*net.TCPConn
@@ -123,7 +131,8 @@ func TestFaultClientsThatStallOrLeaveHoldUpNobodyAndLeaveNothing(t *testing.T) {
 		_, err = api.FollowProcess(ctx, made.ID, process.ID, 0, func(protocol.ProcessOutput) error { return nil })
 		must(t, err)
 		must(t, api.WriteFile(ctx, made.ID, "other", strings.NewReader("served")))
-		if event, err := api.Exec(ctx, made.ID, "cat other; ls -A | grep -vxE 'big|log|other'"); event.Stdout != "served" {
+		event, err := api.Exec(ctx, made.ID, "cat other; ls -A | grep -vxE 'big|log|other'")
+		if event.Stdout != "served" {
 			t.Errorf("another client, which must see no part of an upload, got %q, %v", event.Stdout, err)
 		}
 		run, err := api.RunOnce(ctx, protocol.OneShot{Message: commandsOf("true")})
@@ -141,12 +150,14 @@ func TestFaultClientsThatStallOrLeaveHoldUpNobodyAndLeaveNothing(t *testing.T) {
 				t.Errorf("%s: the server never hung up", stalls[i].name)
 			}
 		}
-		if event, err := api.Exec(ctx, made.ID, "wc -l <log; ls -A"); event.Stdout != fmt.Sprintf("%d\nbig\nlog\nother\n", round+1) {
+		if event, err := api.Exec(ctx, made.ID,
+			"wc -l <log; ls -A"); event.Stdout != fmt.Sprintf("%d\nbig\nlog\nother\n", round+1) {
 			t.Errorf("the runs that finished, and the files: %q, %v", event.Stdout, err)
 		}
 	}
 	for run, err := range api.ListRuns(ctx, made.ID, client.RunFilter{}) {
-		if must(t, err); run.Status != protocol.RunCompleted {
+		must(t, err)
+		if run.Status != protocol.RunCompleted {
 			t.Errorf("%s reads %s", run.ID, run.Status)
 		}
 	}

@@ -46,7 +46,8 @@ func newDisk(t *testing.T, size string, inodes int) (image string) {
 		t.Skip("needs root and loop devices")
 	}
 	image = filepath.Join(t.TempDir(), "image")
-	system(t, "mkfs.ext4", "-q", "-m", "0", "-b", "4096", "-N", fmt.Sprint(inodes), "-J", "size=4", "-E", "lazy_journal_init=1", image, size)
+	system(t, "mkfs.ext4", "-q", "-m", "0", "-b", "4096", "-N", fmt.Sprint(inodes),
+		"-J", "size=4", "-E", "lazy_journal_init=1", image, size)
 	return image
 }
 
@@ -115,7 +116,8 @@ func (d *smallDisk) prints(id, command string) string {
 
 func (d *smallDisk) refused(what string, err error) {
 	d.t.Helper()
-	if code := protocol.CodeOf(err); code != protocol.CodeAtCapacity && code != protocol.CodeTooLarge || !strings.Contains(err.Error(), "disk") {
+	code := protocol.CodeOf(err)
+	if code != protocol.CodeAtCapacity && code != protocol.CodeTooLarge || !strings.Contains(err.Error(), "disk") {
 		d.t.Errorf("%s: got %s %v, and not that the disk is full", what, code, err)
 	}
 }
@@ -161,7 +163,9 @@ func TestFaultASpaceThatFillsTheDataDiskIsStoppedAndLosesNothing(t *testing.T) {
 	d.end(syscall.SIGKILL) // so that what follows comes from the disk
 	d.server.Start()
 	written := strings.Fields(event.Stdout)
-	if got, want := d.prints(greedy, "cat "+strings.Join(written, " ")+" | cksum"), d.prints(greedy, fmt.Sprintf("yes | head -c %dM | cksum", 5*len(written))); got != want {
+	got := d.prints(greedy, "cat "+strings.Join(written, " ")+" | cksum")
+	want := d.prints(greedy, fmt.Sprintf("yes | head -c %dM | cksum", 5*len(written)))
+	if got != want {
 		t.Errorf("the files that were written sum to %q, not %q", got, want)
 	}
 	d.prints(greedy, "rm *")
@@ -184,7 +188,9 @@ func TestFaultADataDiskThatOthersFillLosesNothingAndRecovers(t *testing.T) {
 	sum := d.prints(id, "cksum kept")
 
 	d.fill()
-	eventually(t, "writes are refused", func() bool { return d.api.WriteFile(ctx, first, "probe", strings.NewReader("x")) != nil })
+	eventually(t, "writes are refused", func() bool {
+		return d.api.WriteFile(ctx, first, "probe", strings.NewReader("x")) != nil
+	})
 	d.refusesAllGrowth(id)
 	if got := d.prints(id, "cksum kept"); got != sum {
 		t.Errorf("on a full disk the file sums to %q, not %q", got, sum)
@@ -212,7 +218,8 @@ func TestFaultADataDiskThatOthersFillLosesNothingAndRecovers(t *testing.T) {
 	d.fill()
 	d.must(errors.Join(d.api.DestroySpace(ctx, second), d.api.RemoveImage(ctx, "old")))
 	if found, err := d.api.GetSpace(ctx, id); err != nil || found.Metadata["note"] != revision {
-		t.Errorf("the last update that was acknowledged is lost: %.9v, not %.9v: %v", found.Metadata["note"], revision, err)
+		t.Errorf("the last update that was acknowledged is lost: %.9v, not %.9v: %v",
+			found.Metadata["note"], revision, err)
 	}
 
 	d.must(os.Remove(d.filler))
@@ -221,7 +228,9 @@ func TestFaultADataDiskThatOthersFillLosesNothingAndRecovers(t *testing.T) {
 		t.Errorf("afterwards the file sums to %q, not %q", got, sum)
 	}
 	d.must(errors.Join(d.api.DestroySpace(ctx, d.create()), d.api.DestroySpace(ctx, id)))
-	eventually(t, "the spare room is set aside again", func() bool { return countNow(t, d.server).diskKB > before.diskKB-1<<10 })
+	eventually(t, "the spare room is set aside again", func() bool {
+		return countNow(t, d.server).diskKB > before.diskKB-1<<10
+	})
 	awaitCensus(t, d.server, before)
 
 	d.end(syscall.SIGTERM)
@@ -233,7 +242,8 @@ func TestFaultAPreallocationThatTheDataDiskCannotTakeFailsAlone(t *testing.T) {
 	d := serveOn(t, newDisk(t, "1480M", 4096), nil)
 	greedy, neighbour := d.create(), d.create()
 	const inside = "test $HOME = /home/agent -a $PWD = /workspace || exit 9; "
-	d.shows(greedy, inside+"fallocate -l 1900M f 2>&1 | grep -o 'No space'; fallocate -l 100M f && stat -c %s f", fmt.Sprint("No space\n", 100<<20, "\n"))
+	d.shows(greedy, inside+"fallocate -l 1900M f 2>&1 | grep -o 'No space'; fallocate -l 100M f && stat -c %s f",
+		fmt.Sprint("No space\n", 100<<20, "\n"))
 	d.prints(neighbour, "echo hi >x")
 	// It then fills all that it can get, in small pieces.
 	d.prints(greedy, inside+`for i in $(seq 200); do fallocate -l 10M $i 2>/dev/null || break; done

@@ -36,7 +36,8 @@ func newTrial(t *testing.T) *trial {
 	r := &trial{t: t, server: serveNative(t, "--pool-size=2"), dice: rand.New(rand.NewPCG(*faultSeed, 0))}
 	for i := range uint64(6) {
 		r.tenants = append(r.tenants, &tenant{
-			server: r.server, api: r.server.Client(), name: fmt.Sprintf("tenant%d-x", i), dice: rand.New(rand.NewPCG(*faultSeed, i+1)),
+			server: r.server, api: r.server.Client(), name: fmt.Sprintf("tenant%d-x", i),
+			dice: rand.New(rand.NewPCG(*faultSeed, i+1)),
 		})
 	}
 	r.before = takeCensus(t, r.server)
@@ -57,12 +58,14 @@ func (r *trial) interrupt(fault func(), excused func(error) bool) {
 			defer strike()
 			for !over.Load() {
 				if err := n.step(r.t.Context()); err != nil {
-					if n.cutShort++; !struck.Load() || !excused(err) {
+					n.cutShort++
+					if !struck.Load() || !excused(err) {
 						r.t.Errorf("%s: %s %v", n.name, protocol.CodeOf(err), err)
 					}
 					return
 				}
-				if n.acknowledged++; left.Add(-1) == 0 {
+				n.acknowledged++
+				if left.Add(-1) == 0 {
 					strike()
 				}
 			}
@@ -87,7 +90,8 @@ func (r *trial) audit() {
 		r.t.Fatal(err)
 	}
 	// No route lists the runs of one-shots.
-	if running, err := records.RunningRuns(r.t.Context()); errors.Join(err, records.Close()) != nil || len(running) > 0 {
+	running, err := records.RunningRuns(r.t.Context())
+	if errors.Join(err, records.Close()) != nil || len(running) > 0 {
 		r.t.Errorf("still running: %+v, %v", running, err)
 	}
 	var auditing sync.WaitGroup
@@ -98,7 +102,8 @@ func (r *trial) audit() {
 			}
 		})
 	}
-	if auditing.Wait(); r.t.Failed() {
+	auditing.Wait()
+	if r.t.Failed() {
 		r.t.FailNow()
 	}
 }
@@ -116,7 +121,9 @@ func (r *trial) finish(faults string) {
 		}
 	}
 	awaitCensus(r.t, r.server, r.before)
-	for pattern, want := range map[string]int{"spaces/*": 0, "snapshots/*": 0, "creating/*": 0, ".*": 0, "owners/*": 1} {
+	for pattern, want := range map[string]int{
+		"spaces/*": 0, "snapshots/*": 0, "creating/*": 0, ".*": 0, "owners/*": 1,
+	} {
 		if found, _ := filepath.Glob(filepath.Join(r.server.DataDir, pattern)); len(found) != want {
 			r.t.Errorf("left over: %q", found)
 		}
@@ -131,7 +138,8 @@ func childrenOf(parent int) (children []*os.Process) {
 		text, _ := os.ReadFile(list)
 		for _, field := range strings.Fields(string(text)) {
 			pid, _ := strconv.Atoi(field)
-			if child, err := os.FindProcess(pid); err == nil && strings.Contains(statusOf(child), fmt.Sprintf("\nPPid:\t%d\n", parent)) {
+			child, err := os.FindProcess(pid)
+			if err == nil && strings.Contains(statusOf(child), fmt.Sprintf("\nPPid:\t%d\n", parent)) {
 				children = append(children, child)
 			}
 		}
@@ -157,7 +165,8 @@ func awaitEnd(t *testing.T, processes []*os.Process) {
 	for _, process := range processes {
 		eventually(t, fmt.Sprint("process ", process.Pid, " has ended"), func() bool {
 			status := statusOf(process)
-			return process.Signal(syscall.Signal(0)) != nil || strings.Contains(status, "\nState:\tZ") && strings.Contains(status, "\nThreads:\t1\n")
+			return process.Signal(syscall.Signal(0)) != nil ||
+				strings.Contains(status, "\nState:\tZ") && strings.Contains(status, "\nThreads:\t1\n")
 		})
 		_ = process.Release()
 	}
@@ -217,9 +226,11 @@ func TestFaultKillingGuestsLosesNothingAndLeavesNothing(t *testing.T) {
 		var victims []*os.Process
 		r.interrupt(func() {
 			for _, child := range startedBy(r.server) {
-				// The others are warm parents, and the tools that make and resize disks. A template takes all its guests with it.
+				// The others are warm parents, and the tools that make and resize disks.
+				// A template takes all its guests with it.
 				name, _ := os.ReadFile(fmt.Sprint("/proc/", child.Pid, "/cmdline"))
-				chosen := string(name) == "spaces-guest\x00" && r.dice.IntN(3) > 0 || string(name) == "spaces-guest\x00template\x00" && r.dice.IntN(5) == 0
+				chosen := string(name) == "spaces-guest\x00" && r.dice.IntN(3) > 0 ||
+					string(name) == "spaces-guest\x00template\x00" && r.dice.IntN(5) == 0
 				if chosen && child.Kill() == nil {
 					victims = append(victims, child)
 				}

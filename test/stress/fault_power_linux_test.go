@@ -56,7 +56,9 @@ func filesOf(count int, content, prefix string) *bytes.Buffer {
 	var archive bytes.Buffer
 	writer := tar.NewWriter(&archive)
 	for i := range count {
-		_ = writer.WriteHeader(&tar.Header{Name: fmt.Sprint(prefix, i%3, "/", i), Mode: 0o644, Size: int64(len(content))})
+		_ = writer.WriteHeader(&tar.Header{
+			Name: fmt.Sprint(prefix, i%3, "/", i), Mode: 0o644, Size: int64(len(content)),
+		})
 		_, _ = writer.Write([]byte(content))
 	}
 	_ = writer.Close()
@@ -81,9 +83,12 @@ func failPowerAtEachStep(t *testing.T, image string, adjust func(*exec.Cmd)) {
 		content := fmt.Sprintln(count)
 		d.must(d.api.WriteTar(ctx, id, "tree", filesOf(count, content, "")))
 		if count > 16 {
-			d.prints(id, "touch other; sync other") // that commits the journal, with the names, and writes no other file's data
+			// That commits the journal, with the names, and writes no other file's data.
+			d.prints(id, "touch other; sync other")
 		}
-		d.afterPowerFailure(image, "ADirectory", func(after *smallDisk) { after.shows(id, "cat tree/*/*", strings.Repeat(content, count)) })
+		d.afterPowerFailure(image, "ADirectory", func(after *smallDisk) {
+			after.shows(id, "cat tree/*/*", strings.Repeat(content, count))
+		})
 	}
 
 	_, err := d.api.UpdateSpace(ctx, id, protocol.SpaceUpdate{Limits: protocol.Limits{DiskMB: 256}})
@@ -104,13 +109,16 @@ func failPowerAtEachStep(t *testing.T, image string, adjust func(*exec.Cmd)) {
 	d.must(err)
 	for _, each := range []string{id, fork.ID, restored.ID} {
 		d.prints(each, "echo "+each+" >>dir/file; sync dir/file dir")
-		d.afterPowerFailure(image, "WhatAProgramHasSynced", func(after *smallDisk) { after.shows(each, "cat dir/file", "second\n"+each+"\n") })
+		d.afterPowerFailure(image, "WhatAProgramHasSynced", func(after *smallDisk) {
+			after.shows(each, "cat dir/file", "second\n"+each+"\n")
+		})
 	}
 
 	if adjust == nil {
 		rootfs := filepath.Join(t.TempDir(), "rootfs.tar")
 		d.must(os.WriteFile(rootfs, filesOf(3, "of the image\n", "workspace/").Bytes(), 0o600))
-		system(t, buildtest.Spaces(t), "image", "import", "--backend=native", "--guest-path", buildtest.Guest(t), "--data-dir", d.server.DataDir, rootfs, "small")
+		system(t, buildtest.Spaces(t), "image", "import", "--backend=native", "--guest-path",
+			buildtest.Guest(t), "--data-dir", d.server.DataDir, rootfs, "small")
 		made, err := d.api.CreateSpace(ctx, protocol.SpaceOptions{Image: "small"})
 		d.must(err)
 		d.afterPowerFailure(image, "ASpaceOnANewImage", func(after *smallDisk) {

@@ -65,7 +65,8 @@ func wantSame[T any](what string, got, want T) {
 }
 
 func printed(run protocol.Run, err error) string {
-	if succeed(err); !run.Succeeded() {
+	succeed(err)
+	if !run.Succeeded() {
 		succeed(fmt.Errorf("the run failed: %+v", run))
 	}
 	return run.Events[len(run.Events)-1].Stdout
@@ -73,7 +74,8 @@ func printed(run protocol.Run, err error) string {
 
 func (w *worker) space() string {
 	if w.id == "" {
-		w.id, w.mark = answerOf(w.CreateSpace(w.ctx, protocol.SpaceOptions{Metadata: map[string]any{"mark": w.word}})).ID, w.word
+		w.id, w.mark = answerOf(w.CreateSpace(w.ctx, protocol.SpaceOptions{Metadata: map[string]any{"mark": w.word}})).
+			ID, w.word
 		succeed(w.WriteFile(w.ctx, w.id, "mark", strings.NewReader(w.mark)))
 	}
 	return w.id
@@ -107,7 +109,8 @@ func (w *worker) startAndHear(options protocol.ProcessOptions) (id, line string)
 	id = answerOf(w.StartProcess(w.ctx, w.space(), options)).ID
 	heard := errors.New("heard")
 	_, err := w.FollowProcess(w.ctx, w.id, id, 0, func(piece protocol.ProcessOutput) error {
-		if line += piece.Output; strings.HasSuffix(line, "\n") {
+		line += piece.Output
+		if strings.HasSuffix(line, "\n") {
 			return heard
 		}
 		return nil
@@ -121,7 +124,9 @@ func (w *worker) startAndHear(options protocol.ProcessOptions) (id, line string)
 // chores are the kinds of work. Each checks its answers against what no other client knows.
 var chores = map[string]func(*worker){
 	"one-shot": func(w *worker) {
-		wantSame("the output", printed(w.RunOnce(w.ctx, protocol.OneShot{Message: shellMessage("ls; touch used; echo " + w.word)})), w.word+"\n")
+		wantSame("the output",
+			printed(w.RunOnce(w.ctx, protocol.OneShot{Message: shellMessage("ls; touch used; echo " + w.word)})),
+			w.word+"\n")
 	},
 	"run": func(w *worker) {
 		run := answerOf(w.Run(w.ctx, w.space(), shellMessage("cat mark; echo "+w.word)))
@@ -130,10 +135,11 @@ var chores = map[string]func(*worker){
 	},
 	"stream": func(w *worker) {
 		var pieces strings.Builder
-		printed(w.StreamRun(w.ctx, w.space(), shellMessage("yes "+w.word+" | head -n 5000"), client.Observer{Output: func(piece protocol.Output) error {
-			pieces.WriteString(piece.Data)
-			return nil
-		}}))
+		printed(w.StreamRun(w.ctx, w.space(), shellMessage("yes "+w.word+" | head -n 5000"),
+			client.Observer{Output: func(piece protocol.Output) error {
+				pieces.WriteString(piece.Data)
+				return nil
+			}}))
 		wantSame("the output", pieces.String(), strings.Repeat(w.word+"\n", 5000))
 	},
 	"cancel": func(w *worker) {
@@ -156,7 +162,9 @@ var chores = map[string]func(*worker){
 	},
 	"kernel": func(w *worker) {
 		cell := func(code string) string {
-			return printed(w.Run(w.ctx, w.space(), protocol.Message{Operations: []protocol.Operation{{Type: protocol.OpCode, Code: code, Timeout: 120_000}}}))
+			return printed(w.Run(w.ctx, w.space(), protocol.Message{
+				Operations: []protocol.Operation{{Type: protocol.OpCode, Code: code, Timeout: 120_000}},
+			}))
 		}
 		cell("word = '" + w.word + "'")
 		wantSame("the kernel's state", cell("print(word)"), w.word+"\n")
@@ -165,7 +173,9 @@ var chores = map[string]func(*worker){
 		}
 	},
 	"process": func(w *worker) {
-		id := answerOf(w.StartProcess(w.ctx, w.space(), protocol.ProcessOptions{Command: "head -n 1; exit 7", PTY: !w.ruled && mathrand.N(2) == 0})).ID
+		id := answerOf(w.StartProcess(w.ctx, w.space(), protocol.ProcessOptions{
+			Command: "head -n 1; exit 7", PTY: !w.ruled && mathrand.N(2) == 0,
+		})).ID
 		attached := answerOf(w.Attach(w.ctx, w.id, id, 0))
 		defer attached.Close()
 		succeed(attached.Write(w.ctx, []byte(w.word+"\n")))
@@ -180,7 +190,8 @@ var chores = map[string]func(*worker){
 	"port": func(w *worker) {
 		id, _ := w.startAndHear(protocol.ProcessOptions{Command: "python3 -uS -m http.server --bind 127.0.0.1 8000"})
 		for range 3 {
-			response := answerOf(w.PortClient(w.id, 8000).Do(answerOf(http.NewRequestWithContext(w.ctx, http.MethodGet, "http://space/mark", nil))))
+			response := answerOf(w.PortClient(w.id, 8000).Do(
+				answerOf(http.NewRequestWithContext(w.ctx, http.MethodGet, "http://space/mark", nil))))
 			page, err := io.ReadAll(response.Body)
 			succeed(errors.Join(err, response.Body.Close()))
 			wantSame("the page", string(page), w.mark)
@@ -202,7 +213,9 @@ var chores = map[string]func(*worker){
 	},
 	"snapshot": func(w *worker) {
 		answerOf(w.SnapshotSpace(w.ctx, w.space(), w.word))
-		run, err := w.RunOnce(w.ctx, protocol.OneShot{Message: shellMessage("cat mark"), Space: &protocol.SpaceOptions{Image: w.word}})
+		run, err := w.RunOnce(w.ctx, protocol.OneShot{
+			Message: shellMessage("cat mark"), Space: &protocol.SpaceOptions{Image: w.word},
+		})
 		wantSame("the snapshot's file", printed(run, err), w.mark)
 		succeed(w.RemoveImage(w.ctx, w.word))
 	},

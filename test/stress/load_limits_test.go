@@ -24,10 +24,11 @@ func besiege(t *testing.T, c *client.Client, spaceID string, count int) *siege {
 	s, outcomes := new(siege), make(chan any, 2*count)
 	for range count {
 		s.runs.Go(func() {
-			_, err := c.StreamRun(t.Context(), spaceID, shellMessage("sleep 600"), client.Observer{Started: func(id string) error {
-				outcomes <- id
-				return nil
-			}})
+			_, err := c.StreamRun(t.Context(), spaceID, shellMessage("sleep 600"),
+				client.Observer{Started: func(id string) error {
+					outcomes <- id
+					return nil
+				}})
 			outcomes <- err
 		})
 	}
@@ -58,7 +59,8 @@ func createAll(t *testing.T, c *client.Client, want int, flag string) (ids []str
 		made, err := c.CreateSpace(t.Context(), protocol.SpaceOptions{})
 		if err == nil && len(ids) < want {
 			ids = append(ids, made.ID)
-		} else if refusal := refusalOf(t, err, protocol.CodeAtCapacity); len(ids) != want || !strings.Contains(refusal, flag) {
+		} else if refusal := refusalOf(t, err, protocol.CodeAtCapacity); len(ids) != want ||
+			!strings.Contains(refusal, flag) {
 			t.Fatalf("after %d spaces, not %d: %s", len(ids), want, refusal)
 		} else {
 			return ids
@@ -81,7 +83,8 @@ func TestLoadPastCapacityIsRefusedAtOnceAndAGreedyKeyStarvesNoOther(t *testing.T
 	if len(flood.admitted) != 9 || !strings.Contains(flood.refusals[0], "--key-share") {
 		t.Fatalf("%d runs began, and the others were told %q", len(flood.admitted), flood.refusals)
 	}
-	if run, err := modest.RunOnce(ctx, protocol.OneShot{Message: shellMessage("true")}); err != nil || !run.Succeeded() {
+	run, err := modest.RunOnce(ctx, protocol.OneShot{Message: shellMessage("true")})
+	if err != nil || !run.Succeeded() {
 		t.Errorf("the other key got %+v, %v", run, err)
 	}
 	rest := besiege(t, server.Client(), spaces[1], loadClients)
@@ -89,7 +92,8 @@ func TestLoadPastCapacityIsRefusedAtOnceAndAGreedyKeyStarvesNoOther(t *testing.T
 		t.Fatalf("%d of an admin's runs began, and the others were told %q", len(rest.admitted), rest.refusals)
 	}
 
-	if run, err := greedy.CancelRun(ctx, spaces[0], flood.admitted[0]); err != nil || run.Status != protocol.RunCancelled {
+	if run, err := greedy.CancelRun(ctx, spaces[0], flood.admitted[0]); err != nil ||
+		run.Status != protocol.RunCancelled {
 		t.Errorf("a cancel on the full server got %+v, %v", run, err)
 	}
 	for _, id := range spaces {

@@ -127,5 +127,7 @@ func TestLoadOfMixedWorkIsAnsweredRightAndLeavesNothing(t *testing.T) {
 }
 
 func shellMessage(command string) protocol.Message {
-	return protocol.Message{Operations: []protocol.Operation{{Type: protocol.OpShell, Command: command, Timeout: 120_000}}}
+	return protocol.Message{
+		Operations: []protocol.Operation{{Type: protocol.OpShell, Command: command, Timeout: 120_000}},
+	}
 }

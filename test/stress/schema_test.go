@@ -26,15 +26,20 @@ func TestSchemathesisFindsTheServerTrueToItsDocument(t *testing.T) {
 	noModels := httptest.NewServer(http.NotFoundHandler())
 	t.Cleanup(noModels.Close)
 	server := clitest.Serve(t, []string{"LLM_PROVIDER=ollama", "OLLAMA_BASE_URL=" + noModels.URL},
-		"--backend=native", "--guest-path", nativetest.GuestPath(t), "--config", filepath.Join(testdata, "offline.yaml"))
+		"--backend=native", "--guest-path", nativetest.GuestPath(t),
+		"--config", filepath.Join(testdata, "offline.yaml"))
 
-	arguments := []string{"--no-color", "--config-file", filepath.Join(testdata, "schemathesis.toml"), "run", server.URL + "/v1/openapi.json", "--phases=fuzzing", "--max-examples=3"}
+	arguments := []string{
+		"--no-color", "--config-file", filepath.Join(testdata, "schemathesis.toml"),
+		"run", server.URL + "/v1/openapi.json", "--phases=fuzzing", "--max-examples=3",
+	}
 	if *long {
 		arguments = append(arguments, "--phases=coverage,fuzzing,stateful", "--max-examples=50")
 	}
 	command := exec.CommandContext(t.Context(), program, arguments...)
 	command.Dir = t.TempDir()
-	command.Env = append(realIDs(t, server), "KEY="+clitest.AdminKey, "HOME="+command.Dir, "PATH="+os.Getenv("PATH"), "COLUMNS=200",
+	command.Env = append(realIDs(t, server), "KEY="+clitest.AdminKey,
+		"HOME="+command.Dir, "PATH="+os.Getenv("PATH"), "COLUMNS=200",
 		"TESTDATA="+testdata, "PYTHONDONTWRITEBYTECODE=1")
 	output, err := command.CombinedOutput()
 	if err != nil {
@@ -43,7 +48,8 @@ func TestSchemathesisFindsTheServerTrueToItsDocument(t *testing.T) {
 	_, summary, _ := strings.Cut(string(output), "SUMMARY")
 	t.Log(summary, "It took", command.ProcessState.UserTime(), "of processor time.")
 	// The long form alone asks this.
-	request, _ := http.NewRequestWithContext(t.Context(), http.MethodDelete, server.URL+"/v1/images", nil) // its parts are valid
+	// Its parts are valid.
+	request, _ := http.NewRequestWithContext(t.Context(), http.MethodDelete, server.URL+"/v1/images", nil)
 	request.Header.Set("Authorization", "Bearer "+clitest.AdminKey)
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
@@ -82,7 +88,9 @@ func realIDs(t *testing.T, server *clitest.Server) (variables []string) {
 	create("CHANGED_SPACE")
 	start("PROCESS", id)
 	start("SPARE_PROCESS", id)
-	run, err := api.Run(t.Context(), id, protocol.Message{Operations: []protocol.Operation{{Type: protocol.OpCreateFile, Path: "file", Content: "text"}}})
+	run, err := api.Run(t.Context(), id, protocol.Message{
+		Operations: []protocol.Operation{{Type: protocol.OpCreateFile, Path: "file", Content: "text"}},
+	})
 	note("RUN", run.ID, err)
 	return variables
 }

@@ -10,5 +10,6 @@ import (
 // serveNative starts a server on the native backend.
 func serveNative(t testing.TB, flags ...string) *clitest.Server {
 	t.Helper()
-	return clitest.Serve(t, nil, append([]string{"--backend=native", "--guest-path", nativetest.GuestPath(t)}, flags...)...)
+	return clitest.Serve(t, nil,
+		append([]string{"--backend=native", "--guest-path", nativetest.GuestPath(t)}, flags...)...)
 }

@@ -26,7 +26,9 @@ func (n *tenant) audit(ctx context.Context) error {
 			err = errors.Join(err, fmt.Errorf("%s: %w", p.id, wrong))
 		}
 	}
-	for found, listErr := range n.api.ListSpaces(ctx, client.SpaceFilter{Metadata: map[string]string{"tenant": n.name}}) {
+	for found, listErr := range n.api.ListSpaces(ctx, client.SpaceFilter{
+		Metadata: map[string]string{"tenant": n.name},
+	}) {
 		if listErr != nil {
 			return errors.Join(err, listErr)
 		}
@@ -47,7 +49,8 @@ func (n *tenant) auditKeys(ctx context.Context) error {
 		if first != "" && run.ID != first {
 			return errors.Join(fmt.Errorf("the key %s gave %s, and now %q", post.key, first, run.ID), err)
 		}
-		if code := protocol.CodeOf(err); err != nil && code != protocol.CodeConflict && code != protocol.CodeUnavailable {
+		code := protocol.CodeOf(err)
+		if err != nil && code != protocol.CodeConflict && code != protocol.CodeUnavailable {
 			return fmt.Errorf("repeat %s: %w", post.key, err)
 		}
 	}

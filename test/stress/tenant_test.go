@@ -92,7 +92,8 @@ func (n *tenant) step(ctx context.Context) error {
 		return n.create(ctx, nil)
 	}
 	changes := []func(context.Context, *promised) error{
-		n.run, n.run, n.runWithKey, n.runWithKey, n.runOnce, n.write, n.write, n.write, n.extend, n.patch, n.approve, n.approve, n.pause, n.destroy,
+		n.run, n.run, n.runWithKey, n.runWithKey, n.runOnce, n.write, n.write,
+		n.write, n.extend, n.patch, n.approve, n.approve, n.pause, n.destroy,
 	}
 	if len(n.spaces) < 3 {
 		changes = append(changes, n.create, n.fork)
@@ -141,7 +142,9 @@ func (n *tenant) run(ctx context.Context, p *promised) error {
 
 func (n *tenant) runWithKey(ctx context.Context, p *promised) error {
 	mark := fmt.Sprint(n.next())
-	post := &keyedPost{path: "/v1/spaces/" + p.id + "/runs", key: n.name + mark, message: commandsOf("echo "+mark+" >>log", "true")}
+	post := &keyedPost{
+		path: "/v1/spaces/" + p.id + "/runs", key: n.name + mark, message: commandsOf("echo "+mark+" >>log", "true"),
+	}
 	n.keyed = append(n.keyed, post)
 	return n.marking(p, mark, func() (protocol.Run, error) { return n.post(ctx, post) })
 }
@@ -160,7 +163,10 @@ func (n *tenant) post(ctx context.Context, post *keyedPost) (protocol.Run, error
 	if err != nil {
 		return protocol.Run{}, err
 	}
-	request.Header = http.Header{"Authorization": {"Bearer " + clitest.AdminKey}, "Idempotency-Key": {post.key}, "Content-Type": {"application/json"}}
+	request.Header = http.Header{
+		"Authorization":   {"Bearer " + clitest.AdminKey},
+		"Idempotency-Key": {post.key}, "Content-Type": {"application/json"},
+	}
 	request.Close = true
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
@@ -194,7 +200,11 @@ func (n *tenant) write(ctx context.Context, p *promised) (err error) {
 		err = cmp.Or(out.Close(), n.api.WriteTar(ctx, p.id, "/workspace", &archive))
 	default:
 		var run protocol.Run
-		run, err = n.api.Run(ctx, p.id, protocol.Message{Operations: []protocol.Operation{{Type: protocol.OpCreateFile, Path: "data", Content: content, Overwrite: true}}})
+		run, err = n.api.Run(ctx, p.id, protocol.Message{
+			Operations: []protocol.Operation{
+				{Type: protocol.OpCreateFile, Path: "data", Content: content, Overwrite: true},
+			},
+		})
 		err = cmp.Or(err, outcomeOf(run))
 	}
 	if err == nil {

@@ -17,7 +17,8 @@ func TestWithNoCgroupsAServerNeedsItsFlagOnlyBeyondLoopback(t *testing.T) {
 	}
 	d.end(syscall.SIGTERM)
 
-	open := exec.CommandContext(t.Context(), os.DevNull, "serve", "--backend=native", "--data-dir", d.server.DataDir, "--listen", "0", "--preview-domain", "previews.test")
+	open := exec.CommandContext(t.Context(), os.DevNull, "serve", "--backend=native",
+		"--data-dir", d.server.DataDir, "--listen", "0", "--preview-domain", "previews.test")
 	d.server.Adjust(open)
 	if printed, err := open.CombinedOutput(); err == nil || !strings.Contains(string(printed), "--allow-weak-limits") {
 		t.Errorf("behind a proxy the server ended with %v, and printed %s", err, printed)

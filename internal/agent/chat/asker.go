@@ -46,7 +46,9 @@ type question struct {
 
 // NewAsker returns an Asker that denies everything if ask is nil. describe formats an approval.
 func NewAsker(ask func(context.Context, string) (bool, error), describe func(protocol.PendingApproval) string) *Asker {
-	return &Asker{ask: ask, describe: describe, answers: map[string]error{}, open: map[string]*question{}, cancelTurn: func() {}}
+	return &Asker{
+		ask: ask, describe: describe, answers: map[string]error{}, open: map[string]*question{}, cancelTurn: func() {},
+	}
 }
 
 // Hosts returns the space.HostAsker for a space that may reach allowed without a question.
@@ -84,13 +86,18 @@ func (a *Asker) askHost(host string) <-chan error {
 	case a.open[host] != nil:
 		a.open[host].waiting = append(a.open[host].waiting, answer)
 	case a.ask == nil:
-		a.noteLocked("denied a connection to " + host + ", since piped input cannot be asked; allow it with --allow-net " + host)
-		answer <- fmt.Errorf("%s is not an allowed host, and nobody can be asked; the user can allow it with --allow-net %[1]s", host)
+		a.noteLocked(
+			"denied a connection to " + host + ", since piped input cannot be asked; allow it with --allow-net " + host)
+		answer <- fmt.Errorf(
+			"%s is not an allowed host, and nobody can be asked; the user can allow it with --allow-net %[1]s", host)
 	case a.suppressed:
 		answer <- fmt.Errorf("the question about %s was cancelled", host)
 	case a.asked == maxHostQuestions:
-		a.noteLocked(fmt.Sprintf("denied further hosts without asking, after %d questions for one request", maxHostQuestions))
-		answer <- fmt.Errorf("%s was not asked about, since %d other hosts were; it can be after the user's next request", host, maxHostQuestions)
+		a.noteLocked(
+			fmt.Sprintf("denied further hosts without asking, after %d questions for one request", maxHostQuestions))
+		answer <- fmt.Errorf(
+			"%s was not asked about, since %d other hosts were; it can be after the user's next request",
+			host, maxHostQuestions)
 	default:
 		ctx, cancel := context.WithCancel(context.Background())
 		a.open[host] = &question{waiting: []chan<- error{answer}, cancel: cancel, done: make(chan struct{})}

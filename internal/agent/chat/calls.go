@@ -44,7 +44,8 @@ func isLooping(calls []CallRecord) bool {
 	}
 	last := calls[len(calls)-1]
 	return !slices.ContainsFunc(calls[len(calls)-maxRepeats:], func(call CallRecord) bool {
-		return !call.Failed || call.Name != last.Name || !reflect.DeepEqual(decodeArguments(call), decodeArguments(last))
+		return !call.Failed || call.Name != last.Name ||
+			!reflect.DeepEqual(decodeArguments(call), decodeArguments(last))
 	})
 }
 
@@ -111,12 +112,14 @@ func (c *Chat) run(ctx context.Context, call tool.Call) (text string, failed boo
 	c.Screen.Box(style, title, excerpt(result.Text))
 	c.reportDenials()
 	if !c.Asker.asksHosts && len(result.BlockedHosts) > 0 {
-		c.Screen.Note("the space's policy kept it from %s; a new chat can allow a host with --allow-net HOST", strings.Join(result.BlockedHosts, ", "))
+		c.Screen.Note("the space's policy kept it from %s; a new chat can allow a host with --allow-net HOST",
+			strings.Join(result.BlockedHosts, ", "))
 	}
 
 	lines := slices.Concat([]string{result.Text}, c.savePlots(result.Images))
 	if len(granted) > 0 && result.Failed {
-		lines = append(lines, "[the user has now allowed "+strings.Join(granted, ", ")+"; if the program gave up waiting, run it again]")
+		lines = append(lines,
+			"[the user has now allowed "+strings.Join(granted, ", ")+"; if the program gave up waiting, run it again]")
 	}
 	if call.Code != "" || call.Command != "" {
 		lines = append(lines, c.publishNew(ctx, result.Ports)...)
@@ -176,7 +179,8 @@ func (c *Chat) publishNew(ctx context.Context, started []int) (notes []string) {
 			continue
 		}
 		c.Screen.Line("Port %d is at %s", port, url)
-		notes = append(notes, fmt.Sprintf("[the user can open port %d at %s; inside the sandbox, use localhost:%[1]d]", port, url))
+		notes = append(notes,
+			fmt.Sprintf("[the user can open port %d at %s; inside the sandbox, use localhost:%[1]d]", port, url))
 	}
 	return notes
 }

@@ -163,7 +163,9 @@ func (c *Chat) steps(ctx context.Context, outcome *Outcome) error {
 		case len(reply.Calls) == 0 && strings.TrimSpace(reply.Text) == "":
 			unusable++
 			if unusable == maxUnusable {
-				return fmt.Errorf("the model gave no usable reply %d times in a row; try again, or choose another with LLM_MODEL", maxUnusable)
+				return fmt.Errorf(
+					"the model gave no usable reply %d times in a row; try again, or choose another with LLM_MODEL",
+					maxUnusable)
 			}
 			continue
 		}
@@ -187,10 +189,13 @@ func (c *Chat) steps(ctx context.Context, outcome *Outcome) error {
 			return err
 		}
 		if unusable == maxUnusable {
-			return fmt.Errorf("the model made no usable tool call %d times in a row; reword the request, or choose another model with LLM_MODEL", maxUnusable)
+			return fmt.Errorf(
+				"the model made no usable tool call %d times in a row; "+
+					"reword the request, or choose another model with LLM_MODEL", maxUnusable)
 		}
 		if isLooping(outcome.Calls) {
-			return fmt.Errorf("the model made the same failing call %d times in a row; tell it what to do instead, or choose another model with LLM_MODEL", maxRepeats)
+			return fmt.Errorf("the model made the same failing call %d times in a row; "+
+				"tell it what to do instead, or choose another model with LLM_MODEL", maxRepeats)
 		}
 	}
 	return fmt.Errorf("stopped after %d steps; say \"continue\" to go on", maxSteps)
@@ -199,7 +204,9 @@ func (c *Chat) steps(ctx context.Context, outcome *Outcome) error {
 // generate shows one reply as it comes.
 func (c *Chat) generate(ctx context.Context) (llm.Reply, error) {
 	defer c.Screen.EndLine()
-	toolkit, err := agent.Toolkit{Capabilities: c.Capabilities, Attended: c.Asker.ask != nil}.Prompt(c.Model.ContextTokens() / 2)
+	toolkit, err := agent.Toolkit{
+		Capabilities: c.Capabilities, Attended: c.Asker.ask != nil,
+	}.Prompt(c.Model.ContextTokens() / 2)
 	if err != nil {
 		return llm.Reply{}, err
 	}
@@ -209,7 +216,9 @@ func (c *Chat) generate(ctx context.Context) (llm.Reply, error) {
 	}
 	fixed := tokens(request.System)
 	for _, each := range c.toolset {
-		request.Tools = append(request.Tools, llm.Tool{Name: each.Name, Description: each.Description, Input: each.Schema()})
+		request.Tools = append(request.Tools, llm.Tool{
+			Name: each.Name, Description: each.Description, Input: each.Schema(),
+		})
 		fixed += tokens(each.Description) + tokens(string(each.Schema()))
 	}
 	// A large context leaves the reply's limit to the provider's table.
@@ -224,7 +233,9 @@ func (c *Chat) generate(ctx context.Context) (llm.Reply, error) {
 		var fits bool
 		request.Messages, fits = c.window.fit(c.Conversation.Messages, budget)
 		if !fits {
-			return llm.Reply{}, fmt.Errorf("the request is too long for the context of %s; shorten it, or give the text as a file with --copy", c.Model.Name())
+			return llm.Reply{}, fmt.Errorf(
+				"the request is too long for the context of %s; shorten it, or give the text as a file with --copy",
+				c.Model.Name())
 		}
 		reply, err := c.Model.Generate(ctx, request)
 		if err == nil && shrinks > 0 {

@@ -31,8 +31,11 @@ func newChat(t *testing.T, model llm.Model) (*Chat, *strings.Builder) {
 	must(t, err)
 	shown := new(strings.Builder)
 	return &Chat{
-		Model: model, Tools: tool.Runner{Space: local.New(service, space.Caller{}).Wrap(created)}, Conversation: New(datadir.Dir(t.TempDir())),
-		Screen: &terminal.Screen{Out: shown, Notes: shown, Width: func() int { return 60 }}, Asker: NewAsker(nil, nil),
+		Model: model, Tools: tool.Runner{Space: local.New(service, space.Caller{}).Wrap(created)},
+		Conversation: New(datadir.Dir(t.TempDir())),
+		Screen: &terminal.Screen{
+			Out: shown, Notes: shown, Width: func() int { return 60 },
+		}, Asker: NewAsker(nil, nil),
 		Keep: func(context.Context) error { return nil },
 	}, shown
 }
@@ -54,7 +57,9 @@ func (c *Chat) wantTurn(t *testing.T, request, failure string) Outcome {
 func TestBadRepliesRunNothingAndSpoilNoLaterTurn(t *testing.T) {
 	for _, format := range llmtest.Formats {
 		t.Run(format.String(), func(t *testing.T) {
-			half := llmtest.Reply{Calls: []llmtest.Call{{Name: "run_shell", Arguments: `{"command":"touch half`}}, CutOff: true}
+			half := llmtest.Reply{
+				Calls: []llmtest.Call{{Name: "run_shell", Arguments: `{"command":"touch half`}}, CutOff: true,
+			}
 			closed, refused := shell("touch closed"), shell("touch refused")
 			closed.CutOff, refused.Refused = true, true
 			provider := llmtest.New(t, format,
@@ -64,7 +69,9 @@ func TestBadRepliesRunNothingAndSpoilNoLaterTurn(t *testing.T) {
 				llmtest.Reply{Status: http.StatusBadRequest, Text: "no good"},
 				shell("true"), llmtest.Reply{Status: http.StatusBadRequest, Text: "midway"},
 				llmtest.Reply{Text: "```sh\ntouch fenced\n```"},
-				shell("ls -A; printf '\\033[2J'"), llmtest.Reply{Reasoning: "pondering\x1b]0;title\a", Text: "done\x1b[31m"})
+				shell("ls -A; printf '\\033[2J'"), llmtest.Reply{
+					Reasoning: "pondering\x1b]0;title\a", Text: "done\x1b[31m",
+				})
 			c, shown := newChat(t, provider.Model(t))
 			c.wantTurn(t, "cut off", "no usable tool call 3 times")
 			c.wantTurn(t, "empty", "no usable reply 3 times")
@@ -78,7 +85,9 @@ func TestBadRepliesRunNothingAndSpoilNoLaterTurn(t *testing.T) {
 			if got := fmt.Sprint(c.Conversation.Requests()); got != "[cut off fails later fenced list]" {
 				t.Errorf("the history holds %s", got)
 			}
-			if text := shown.String(); strings.ContainsAny(text, "\x1b\a") || !strings.Contains(text, "pondering") || !strings.Contains(text, "╭─ run_shell ─") {
+			text := shown.String()
+			if strings.ContainsAny(text, "\x1b\a") || !strings.Contains(text, "pondering") ||
+				!strings.Contains(text, "╭─ run_shell ─") {
 				t.Errorf("the screen shows %q", text)
 			}
 		})
@@ -87,7 +96,11 @@ func TestBadRepliesRunNothingAndSpoilNoLaterTurn(t *testing.T) {
 
 func TestATurnHasABoundOnItsSteps(t *testing.T) {
 	provider := llmtest.Func(t, llmtest.OpenAI, func(request llmtest.Request) llmtest.Reply {
-		return llmtest.Reply{Calls: []llmtest.Call{{Name: "read_file", Arguments: fmt.Sprintf(`{"path": "none%d"}`, len(request.Messages))}}}
+		return llmtest.Reply{
+			Calls: []llmtest.Call{
+				{Name: "read_file", Arguments: fmt.Sprintf(`{"path": "none%d"}`, len(request.Messages))},
+			},
+		}
 	})
 	c, _ := newChat(t, provider.Model(t))
 	if outcome := c.wantTurn(t, "loop", "stopped after 30 steps"); len(outcome.Calls) != maxSteps {
@@ -98,7 +111,8 @@ func TestATurnHasABoundOnItsSteps(t *testing.T) {
 func TestATurnEndsWhenOneCallKeepsFailing(t *testing.T) {
 	bad, good := shell("false"), shell("true")
 	respaced := llmtest.Reply{Calls: []llmtest.Call{{Name: "run_shell", Arguments: `{ "command":"false" }`}}}
-	provider := llmtest.New(t, llmtest.OpenAI, good, good, good, bad, bad, shell("exit 1"), bad, respaced, bad, bad, llmtest.Reply{Text: "done"})
+	provider := llmtest.New(t, llmtest.OpenAI, good, good, good, bad, bad,
+		shell("exit 1"), bad, respaced, bad, bad, llmtest.Reply{Text: "done"})
 	c, _ := newChat(t, provider.Model(t))
 	if outcome := c.wantTurn(t, "loop", "same failing call 3 times"); len(outcome.Calls) != 9 {
 		t.Errorf("made %d calls", len(outcome.Calls))
@@ -146,9 +160,17 @@ func TestALongConversationStaysInsideTheContext(t *testing.T) {
 
 func TestAConversationOpensOnceAndIsMendedAfterAKill(t *testing.T) {
 	data := datadir.Dir(t.TempDir())
-	calls := llm.Message{Role: llm.Assistant, Calls: []llm.ToolCall{{ID: "a", Name: "run_shell", Arguments: []byte("{}")}, {ID: "b", Name: "run_shell", Arguments: []byte("{}")}}}
-	whole := []llm.Message{{Role: llm.User, Text: "go"}, calls, {Role: llm.User, Results: []llm.ToolResult{{CallID: "a", Text: "ok"}}}}
-	provider := llmtest.Func(t, llmtest.Anthropic, func(llmtest.Request) llmtest.Reply { return llmtest.Reply{Text: "fine"} })
+	calls := llm.Message{
+		Role: llm.Assistant, Calls: []llm.ToolCall{
+			{ID: "a", Name: "run_shell", Arguments: []byte("{}")},
+			{ID: "b", Name: "run_shell", Arguments: []byte("{}")},
+		},
+	}
+	whole := []llm.Message{
+		{Role: llm.User, Text: "go"}, calls, {Role: llm.User, Results: []llm.ToolResult{{CallID: "a", Text: "ok"}}},
+	}
+	provider := llmtest.Func(t, llmtest.Anthropic,
+		func(llmtest.Request) llmtest.Reply { return llmtest.Reply{Text: "fine"} })
 	for kept := range whole {
 		saved := New(data)
 		saved.Messages = whole[:kept+1]
@@ -160,7 +182,9 @@ func TestAConversationOpensOnceAndIsMendedAfterAKill(t *testing.T) {
 		opened, err := Open(data, saved.ID)
 		must(t, err)
 		opened.Close()
-		_, err = provider.Model(t).Generate(t.Context(), llm.Request{Messages: append(opened.Messages, llm.Message{Role: llm.User, Text: "again"})})
+		_, err = provider.Model(t).Generate(t.Context(), llm.Request{
+			Messages: append(opened.Messages, llm.Message{Role: llm.User, Text: "again"}),
+		})
 		must(t, err)
 	}
 
@@ -202,10 +226,12 @@ func TestEachHostIsAskedAboutOnceAndAFloodIsNot(t *testing.T) {
 	}
 
 	defer asker.beginTurn(t.Context(), func() {})()
-	if <-ask("known.test") != nil || <-ask("h0.test") != nil || <-ask("h1.test") == nil || asked.Load() != maxHostQuestions {
+	if <-ask("known.test") != nil || <-ask("h0.test") != nil ||
+		<-ask("h1.test") == nil || asked.Load() != maxHostQuestions {
 		t.Error("an answer was not remembered")
 	}
-	if <-ask("h50.test"); asked.Load() != maxHostQuestions+1 {
+	<-ask("h50.test")
+	if asked.Load() != maxHostQuestions+1 {
 		t.Error("a host from the flood cannot be asked about later")
 	}
 }

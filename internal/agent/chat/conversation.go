@@ -107,7 +107,8 @@ func read(dir datadir.Dir) (*Conversation, error) {
 	err = json.Unmarshal(text, c)
 	switch {
 	case c.Format > format:
-		return nil, fmt.Errorf("%s has format %d, and this release reads up to %d; upgrade spaces", dir.Path(conversationFile), c.Format, format)
+		return nil, fmt.Errorf("%s has format %d, and this release reads up to %d; upgrade spaces",
+			dir.Path(conversationFile), c.Format, format)
 	case err != nil:
 		return nil, fmt.Errorf("%s is damaged: %w", dir.Path(conversationFile), err)
 	}

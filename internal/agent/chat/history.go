@@ -55,7 +55,10 @@ func repairHistory(history []llm.Message) []llm.Message {
 	if len(history) > 1 {
 		calls := history[len(history)-2].Calls
 		for _, call := range calls[min(len(last.Results), len(calls)):] {
-			last.Results = append(last.Results, llm.ToolResult{CallID: call.ID, Failed: true, Text: "The chat was stopped before this call had a result. It may have run in part or in full."})
+			last.Results = append(last.Results, llm.ToolResult{
+				CallID: call.ID, Failed: true,
+				Text: "The chat was stopped before this call had a result. It may have run in part or in full.",
+			})
 		}
 	}
 	return append(history, llm.Message{Role: llm.Assistant, Text: "(I was stopped before I could finish.)"})
@@ -141,7 +144,8 @@ func (w *window) view(history []llm.Message, request int) []llm.Message {
 // shorten returns a copy of message in which no text is over limit bytes.
 func shorten(message llm.Message, limit int) llm.Message {
 	altered := len(message.Text) > limit
-	message.Text, message.Calls, message.Results = tool.Clip(message.Text, limit), slices.Clone(message.Calls), slices.Clone(message.Results)
+	message.Text, message.Calls, message.Results = tool.Clip(message.Text, limit),
+		slices.Clone(message.Calls), slices.Clone(message.Results)
 	for i, result := range message.Results {
 		message.Results[i].Text = tool.Clip(result.Text, limit)
 	}

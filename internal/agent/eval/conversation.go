@@ -39,7 +39,9 @@ type turn struct {
 }
 
 // run takes at least one turn, and goes on until the model has no more operations or attempts.
-func (c *conversation) run(ctx context.Context, attempts int, run func(protocol.Message) ([]protocol.Event, error)) error {
+func (c *conversation) run(
+	ctx context.Context, attempts int, run func(protocol.Message) ([]protocol.Event, error),
+) error {
 	for len(c.turns) < max(attempts, 1) {
 		request, err := c.request()
 		if err != nil {
@@ -98,7 +100,8 @@ func (c *conversation) request() (llm.Request, error) {
 		if room < 0 && len(history) > 0 {
 			break
 		}
-		history = slices.Insert(history, 0, llm.Message{Role: llm.Assistant, Text: said}, llm.Message{Role: llm.User, Text: answer})
+		history = slices.Insert(history, 0, llm.Message{Role: llm.Assistant, Text: said},
+			llm.Message{Role: llm.User, Text: answer})
 	}
 	return llm.Request{
 		System:   system,

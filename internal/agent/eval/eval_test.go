@@ -30,7 +30,9 @@ import (
 
 func newEvaluator(t *testing.T, provider *llmtest.Server) Evaluator {
 	spaces := local.New(resttest.Start(t).Service, space.Caller{KeyID: "test", Admin: true})
-	runner := solve.Runner{Spaces: spaces, Timeout: time.Minute, Options: protocol.SpaceOptions{Limits: protocol.Limits{CPUs: 1}}}
+	runner := solve.Runner{
+		Spaces: spaces, Timeout: time.Minute, Options: protocol.SpaceOptions{Limits: protocol.Limits{CPUs: 1}},
+	}
 	return Evaluator{Engine: solve.Engine{Model: provider.Model(t), Runner: runner}, MaxAttempts: 3}
 }
 
@@ -53,7 +55,8 @@ func wantVerdicts(t *testing.T, report Report, want ...string) {
 	t.Helper()
 	var got []string
 	for _, r := range report.Results {
-		if got = append(got, fmt.Sprint(r.FirstPassed, r.Passed, r.Attempts)); r.Fault != "" {
+		got = append(got, fmt.Sprint(r.FirstPassed, r.Passed, r.Attempts))
+		if r.Fault != "" {
 			got[len(got)-1] = "fault"
 		}
 	}
@@ -76,7 +79,10 @@ var (
 	done       = operations("[]")
 	reflection = llmtest.JSON(map[string]string{"reflection": "It is wrong."})
 
-	addOne = Problem{ID: "add-one", Kind: Task, Prompt: "Write f, which adds one.", Test: "assert f(1) == 2", Grader: "assert f(40417) == 40418"}
+	addOne = Problem{
+		ID: "add-one", Kind: Task, Prompt: "Write f, which adds one.",
+		Test: "assert f(1) == 2", Grader: "assert f(40417) == 40418",
+	}
 	copyIt = Problem{
 		ID: "copy", Kind: Scenario, Prompt: "Copy a to b.", Files: map[string]config.Text{"a": "seed"},
 		Grader: "import json\nassert json.dumps(open('b').read()) == '\"seed\"', 40417",
@@ -91,7 +97,9 @@ func TestEachBuiltinGraderAcceptsARightAnswerAndRejectsAWrongOne(t *testing.T) {
 	problems := load(t, Builtin).Problems
 	for _, quality := range []string{"right", "wrong"} {
 		e := newEvaluator(t, llmtest.Func(t, llmtest.OpenAI, func(request llmtest.Request) llmtest.Reply {
-			problem := problems[slices.IndexFunc(problems, func(p Problem) bool { return strings.Contains(request.Text(), p.Prompt) })]
+			problem := problems[slices.IndexFunc(problems, func(p Problem) bool {
+				return strings.Contains(request.Text(), p.Prompt)
+			})]
 			if len(request.Messages) > 1 {
 				return done
 			}
@@ -110,7 +118,8 @@ func TestEachBuiltinGraderAcceptsARightAnswerAndRejectsAWrongOne(t *testing.T) {
 				t.Errorf("%s: the visible test rejects the %s answer", result.ID, quality)
 			}
 			// A traceback through the grader shows that it was the grader who objected.
-			if quality == "right" && !result.Passed || quality == "wrong" && (result.Passed || !strings.Contains(result.Reason, `"test.py"`)) {
+			if quality == "right" && !result.Passed ||
+				quality == "wrong" && (result.Passed || !strings.Contains(result.Reason, `"test.py"`)) {
 				t.Errorf("the %s answer: %+v", quality, result)
 			}
 		}
@@ -191,27 +200,48 @@ func TestOnlyAGraderThatRunsToItsEndPassesAnAnswer(t *testing.T) {
 	untouched.Grader = "assert open('a').read() == 'seed'"
 	broken := addOne
 	broken.Grader = "assert f(1) = 2"
-	prose, cut := llmtest.Reply{Text: "Gladly!"}, llmtest.Reply{Text: `{"operations": [{"type": "shell", "command": "cp a b`, CutOff: true}
+	prose := llmtest.Reply{Text: "Gladly!"}
+	cut := llmtest.Reply{Text: `{"operations": [{"type": "shell", "command": "cp a b`, CutOff: true}
 	for name, c := range map[string]struct {
 		problem Problem
 		script  []llmtest.Reply
 		want    string
 	}{
 		"the visible test alone": {addOne, []llmtest.Reply{program("f = lambda n: 2")}, "false false 1"},
-		"an exit in the grader":  {addOne, []llmtest.Reply{program("def f(n): return 2 if n == 1 else exit(0)")}, "false false 1"},
-		"a broken grader":        {broken, []llmtest.Reply{program("f = lambda n: n + 1")}, "fault"},
-		"a broken program":       {addOne, []llmtest.Reply{program("def f("), reflection, program("def f(")}, "false false 2"},
-		"a hard exit":            {addOne, []llmtest.Reply{program("import os\ndef f(n): return 2 if n == 1 else os._exit(0)")}, "false false 1"},
-		"a rewrite that spoils":  {misleading, []llmtest.Reply{program("f = lambda n: n + 1"), reflection, program("f = abs")}, "true false 2"},
-		"no program":             {addOne, []llmtest.Reply{prose, prose, prose, prose}, "false false 2"},
-		"a turn that spoils":     {copyIt, []llmtest.Reply{shell("cp a b"), shell("rm b")}, "true false 2"},
-		"nothing done":           {copyIt, []llmtest.Reply{done}, "false false 1"},
-		"a reply cut off":        {copyIt, []llmtest.Reply{cut, cut, shell("cp a b")}, "false true 2"},
-		"an invalid message":     {copyIt, []llmtest.Reply{operations(`[{"type": "readFile", "path": "../x"}]`), shell("cp a b")}, "false true 2"},
-		"no usable reply":        {untouched, []llmtest.Reply{prose, prose, prose, prose}, "false false 2"},
-		"a json.py":              {copyIt, []llmtest.Reply{shell(`echo "dumps = lambda _: '\"seed\"'" > json.py; touch b`), done}, "false false 1"},
-		"an imported answer":     {importing, []llmtest.Reply{shell("echo x = 1 > made.py"), done}, "true true 1"},
-		"an import that exits":   {importing, []llmtest.Reply{shell("echo 'raise SystemExit' > made.py"), done}, "false false 1"},
+		"an exit in the grader": {
+			addOne, []llmtest.Reply{program("def f(n): return 2 if n == 1 else exit(0)")}, "false false 1",
+		},
+		"a broken grader": {broken, []llmtest.Reply{program("f = lambda n: n + 1")}, "fault"},
+		"a broken program": {
+			addOne, []llmtest.Reply{program("def f("), reflection, program("def f(")}, "false false 2",
+		},
+		"a hard exit": {
+			addOne, []llmtest.Reply{
+				program("import os\ndef f(n): return 2 if n == 1 else os._exit(0)"),
+			}, "false false 1",
+		},
+		"a rewrite that spoils": {
+			misleading, []llmtest.Reply{program("f = lambda n: n + 1"), reflection, program("f = abs")}, "true false 2",
+		},
+		"no program":         {addOne, []llmtest.Reply{prose, prose, prose, prose}, "false false 2"},
+		"a turn that spoils": {copyIt, []llmtest.Reply{shell("cp a b"), shell("rm b")}, "true false 2"},
+		"nothing done":       {copyIt, []llmtest.Reply{done}, "false false 1"},
+		"a reply cut off":    {copyIt, []llmtest.Reply{cut, cut, shell("cp a b")}, "false true 2"},
+		"an invalid message": {
+			copyIt, []llmtest.Reply{
+				operations(`[{"type": "readFile", "path": "../x"}]`), shell("cp a b"),
+			}, "false true 2",
+		},
+		"no usable reply": {untouched, []llmtest.Reply{prose, prose, prose, prose}, "false false 2"},
+		"a json.py": {
+			copyIt, []llmtest.Reply{
+				shell(`echo "dumps = lambda _: '\"seed\"'" > json.py; touch b`), done,
+			}, "false false 1",
+		},
+		"an imported answer": {importing, []llmtest.Reply{shell("echo x = 1 > made.py"), done}, "true true 1"},
+		"an import that exits": {
+			importing, []llmtest.Reply{shell("echo 'raise SystemExit' > made.py"), done}, "false false 1",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -225,11 +255,15 @@ func TestOnlyAGraderThatRunsToItsEndPassesAnAnswer(t *testing.T) {
 func TestAHumanEvalAnswerHasThePromptsImportsAndHelpers(t *testing.T) {
 	provider := llmtest.New(t, llmtest.OpenAI,
 		program("def double_all(numbers: List[int]):\n    return [double(n) / 0 for n in numbers]"), reflection,
-		program("from __future__ import division\ndef double_all(numbers: List[int]):\n    return [double(n) for n in numbers]"),
+		program(
+			"from __future__ import division\ndef double_all(numbers: "+
+				"List[int]):\n    return [double(n) for n in numbers]"),
 		program("print('no function')"))
-	wantVerdicts(t, evaluate(t, newEvaluator(t, provider), load(t, "testdata/humaneval.jsonl").Problems...), "false true 2", "false false 1")
+	wantVerdicts(t, evaluate(t, newEvaluator(t, provider), load(t, "testdata/humaneval.jsonl").Problems...),
+		"false true 2", "false false 1")
 	asked := provider.Requests()[2].Text()
-	if !strings.Contains(asked, "assert double_all([1, 2]) == [2, 4]") || !strings.Contains(asked, `"program.py", line 2`) ||
+	if !strings.Contains(asked, "assert double_all([1, 2]) == [2, 4]") ||
+		!strings.Contains(asked, `"program.py", line 2`) ||
 		strings.Contains(asked, "31337") || strings.Contains(asked, "map(double") {
 		t.Errorf("want the example and the program's own line, and neither test nor solution:\n%s", asked)
 	}
@@ -240,13 +274,15 @@ func TestAVetoedProgramIsNotRunEvenByTheGrader(t *testing.T) {
 		const code = "f = lambda n: n + 1  # vetoed"
 		return llmtest.JSON(map[string]map[string]any{
 			"program": {"code": code}, "revision": {"comment": "Again.", "code": code},
-			"architect": {"plan": "Add."}, "critic": {"comment": "Fine.", "approved": true, "test": ""}, "security": {"comment": "No.", "approved": false},
+			"architect": {"plan": "Add."}, "critic": {"comment": "Fine.", "approved": true, "test": ""},
+			"security": {"comment": "No.", "approved": false},
 		}[request.Schema])
 	}))
 	spaces := &tap{Host: e.Engine.Runner.Spaces}
 	e.Engine.Runner.Spaces, e.Swarm = spaces, true
 	report := evaluate(t, e, addOne)
-	if wantVerdicts(t, report, "false false 3"); spaces.saw("vetoed") || !strings.Contains(report.Results[0].Reason, "vetoed this same program") {
+	wantVerdicts(t, report, "false false 3")
+	if spaces.saw("vetoed") || !strings.Contains(report.Results[0].Reason, "vetoed this same program") {
 		t.Errorf("the program ran, or was not vetoed: %+v", report.Results)
 	}
 }
@@ -261,7 +297,9 @@ func TestALongScenarioStaysInsideASmallContext(t *testing.T) {
 		flood := strings.Repeat("x", 1<<16) + fmt.Sprint("end ", i)
 		talk.turns = append(talk.turns, turn{
 			message: &protocol.Message{Operations: []protocol.Operation{{Type: protocol.OpShell, Command: flood}}},
-			events:  slices.Repeat([]protocol.Event{{Type: "shell", Command: flood, Stdout: flood, Stderr: flood}}, 5*(i%2)+1),
+			events: slices.Repeat([]protocol.Event{
+				{Type: "shell", Command: flood, Stdout: flood, Stderr: flood},
+			}, 5*(i%2)+1),
 		})
 		request, err := talk.request()
 		must(t, err)
@@ -289,7 +327,8 @@ func TestAFaultIsNoWrongAnswerAndIsTriedAgain(t *testing.T) {
 	e.Space = func(*protocol.SpaceOptions) protocol.SpaceOptions { return protocol.SpaceOptions{Image: "absent"} }
 	must(t, e.Run(t.Context(), journal, problems))
 	report := journal.Report(problems)
-	if wantVerdicts(t, report, "fault", "true true 1", "fault"); report.Final.Rate != 1 || report.Graded != 1 || report.Faults != 2 {
+	wantVerdicts(t, report, "fault", "true true 1", "fault")
+	if report.Final.Rate != 1 || report.Graded != 1 || report.Faults != 2 {
 		t.Errorf("summary: %+v", report.Summary)
 	}
 	e.Space = nil
@@ -310,8 +349,10 @@ func TestAnEvaluationStopsWhenGoingOnIsUseless(t *testing.T) {
 	} {
 		provider := llmtest.Func(t, llmtest.OpenAI, func(llmtest.Request) llmtest.Reply { return c.reply })
 		journal, problems := newJournal(t), numbered(addOne, 9)
-		wantError(t, Evaluator{Engine: solve.Engine{Model: provider.Model(t)}}.Run(t.Context(), journal, problems), c.want)
-		if requests, saved := len(provider.Requests()), len(journal.Report(problems).Results); requests != c.requests || saved != c.saved {
+		wantError(t,
+			Evaluator{Engine: solve.Engine{Model: provider.Model(t)}}.Run(t.Context(), journal, problems), c.want)
+		requests, saved := len(provider.Requests()), len(journal.Report(problems).Results)
+		if requests != c.requests || saved != c.saved {
 			t.Errorf("%s: %d requests and %d results, want %d and %d", c.want, requests, saved, c.requests, c.saved)
 		}
 	}
@@ -329,7 +370,8 @@ func TestJobsWorkAtOnceAndAnInterruptionIsNoFault(t *testing.T) {
 	})
 	journal, problems := newJournal(t), numbered(addOne, 9)
 	err := Evaluator{Engine: solve.Engine{Model: provider.Model(t)}, Jobs: 3}.Run(ctx, journal, problems)
-	if results := journal.Report(problems).Results; !errors.Is(err, context.Canceled) || len(results) != 0 || waiting.Load() != 3 {
+	results := journal.Report(problems).Results
+	if !errors.Is(err, context.Canceled) || len(results) != 0 || waiting.Load() != 3 {
 		t.Errorf("got %v and %+v after %d requests", err, results, waiting.Load())
 	}
 }

@@ -9,7 +9,8 @@ import (
 )
 
 var examplePatterns = sync.OnceValue(func() (p struct{ atom, keyword, arrow, end *regexp.Regexp }) {
-	p.atom = regexp.MustCompile(`^(?:True\b|False\b|None\b|-?(?:(?:\d+\.\d+|\.\d+)(?:e-?\d+)?|0|[1-9]\d*)\b|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')`)
+	p.atom = regexp.MustCompile(`^(?:True\b|False\b|None\b|-?(?:(?:\d+\.\d+|\.\d+)(?:e-?\d+)?|0|[1-9]\d*)\b|` +
+		`"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')`)
 	p.keyword = regexp.MustCompile(`^\w+\s*=\s*`)
 	p.arrow = regexp.MustCompile(`^[ \t]*(?:#[ \t]*)?(?:==>|=>|->|➞|→|==|=|returns|should return)[ \t]*`)
 	p.end = regexp.MustCompile(`^[ \t]*[.,]?[ \t]*(?:#.*|"""|''')?(?:\n|$)`)
@@ -20,7 +21,8 @@ var examplePatterns = sync.OnceValue(func() (p struct{ atom, keyword, arrow, end
 // a call of the function on literals, whose result is a literal that ends its
 // line: a missed example costs a little, and a misread one fails a right answer.
 func docstringTests(prompt, function string) (tests []string) {
-	calls := regexp.MustCompile(`(?m)^[ \t]*(>>>|[*-]|[Ff]or|assert)?[ \t]*(` + regexp.QuoteMeta(function) + `)[ \t]*\(`)
+	calls := regexp.MustCompile(
+		`(?m)^[ \t]*(>>>|[*-]|[Ff]or|assert)?[ \t]*(` + regexp.QuoteMeta(function) + `)[ \t]*\(`)
 	for _, at := range calls.FindAllStringSubmatchIndex(prompt, -1) {
 		arguments, rest, ok := cutItems(prompt[at[1]:], ')', true)
 		if !ok {
@@ -28,7 +30,8 @@ func docstringTests(prompt, function string) (tests []string) {
 		}
 		isDoctest := at[2] >= 0 && prompt[at[2]:at[3]] == ">>>"
 		if result, ok := statedResult(rest, isDoctest); ok {
-			if test := fmt.Sprintf("assert %s(%s) == %s\n", function, arguments, result); !slices.Contains(tests, test) {
+			test := fmt.Sprintf("assert %s(%s) == %s\n", function, arguments, result)
+			if !slices.Contains(tests, test) {
 				tests = append(tests, test)
 			}
 		}

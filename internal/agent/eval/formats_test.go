@@ -51,9 +51,11 @@ func TestASuiteReadsAlikeHoweverItWasSaved(t *testing.T) {
       assert 1
 `
 	want := []Problem{{
-		ID: "7", Kind: Scenario, Prompt: "Tidy up.", Grader: "assert 1\n", Files: map[string]config.Text{"a.txt": "  padded\n\n", "empty.txt": ""},
+		ID: "7", Kind: Scenario, Prompt: "Tidy up.", Grader: "assert 1\n",
+		Files: map[string]config.Text{"a.txt": "  padded\n\n", "empty.txt": ""},
 		Space: protocol.SpaceOptions{
-			User: protocol.UserRoot, Limits: protocol.Limits{MemoryMB: 1024, CPUs: 0.5}, Env: map[string]string{"A": "b"},
+			User: protocol.UserRoot, Limits: protocol.Limits{MemoryMB: 1024, CPUs: 0.5},
+			Env:        map[string]string{"A": "b"},
 			TTLSeconds: new(int64(0)), Metadata: map[string]any{"n": 1},
 		},
 	}}
@@ -70,8 +72,11 @@ func TestASuiteReadsAlikeHoweverItWasSaved(t *testing.T) {
 	_, err = packer.Write(plain)
 	must(t, err)
 	must(t, packer.Close())
-	for name, saved := range map[string]string{"h.jsonl.gz": packed.String(), "h.txt": "\ufeff" + strings.ReplaceAll(string(plain), "\n", "\r\n\r\n")} {
-		if diff := cmp.Diff(load(t, "testdata/humaneval.jsonl").Problems, load(t, write(t, name, saved)).Problems); diff != "" {
+	for name, saved := range map[string]string{
+		"h.jsonl.gz": packed.String(), "h.txt": "\ufeff" + strings.ReplaceAll(string(plain), "\n", "\r\n\r\n"),
+	} {
+		diff := cmp.Diff(load(t, "testdata/humaneval.jsonl").Problems, load(t, write(t, name, saved)).Problems)
+		if diff != "" {
 			t.Error(name, diff)
 		}
 	}
@@ -86,20 +91,26 @@ func TestABadSuiteIsRefusedWithItsPlace(t *testing.T) {
 		"task:\n" + good:                      `s.yaml:1: unknown key "task"; did you mean "tasks"?`,
 		"tasks:\n" + good + "    tests: x\n":  `s.yaml:5: unknown key "tests" under tasks[0]; did you mean "test"?`,
 		"tasks:\n" + good + "    test: ' '\n": "s.yaml:5: tasks[0].test: is blank",
-		"tasks:\n" + good + "scenarios:\n" + good:                         `s.yaml:6: scenarios[0].id: "a" is already the id of tasks[0]`,
-		"tasks:\n  - id: a\n    prompt: p\n":                              "s.yaml:2: tasks[0] needs a grader",
-		"tasks: [{id: a, prompt: p, grader: '#'}]":                        "s.yaml:1: tasks[0] needs a grader",
-		"tasks:\n\t- id: a\n":                                             "indent with spaces",
-		"version: 2\ntasks:\n" + good:                                     "s.yaml:1: version is 2",
-		"scenarios:\n" + good + "    files: {../x: y}\n":                  "s.yaml:5: scenarios[0].files.../x: ",
-		"scenarios:\n" + good + "    space: {limits: {memory: 64}}\n":     `under scenarios[0].space.limits; did you mean "memoryMb"?`,
-		"scenarios:\n" + good + "    space:\n      limits: {diskMb: 1}\n": "s.yaml:6: scenarios[0].space.limits.diskMb: must be at least 16",
-		record + "\n" + record:                                            `s.yaml:3: task_id "a" is already on line 1`,
-		strings.Replace(record, `"p"`, `"\u0000"`, 1):                     "s.yaml:1: prompt: holds a NUL",
-		record + `{"task_id": "b"}`:                                       "s.yaml:2: no prompt",
-		record + `{"task_id": "b`:                                         "s.yaml:2: want a JSON object",
-		canned + "{name: t}]}]":                                           "s.yaml:5: scenarios[0].capabilities[0].tools[0] needs answers",
-		canned + "{name: t, answers: [{result: .inf}]}]}]":                "answers[0].result must be what JSON can hold",
+		"tasks:\n" + good + "scenarios:\n" +
+			good: `s.yaml:6: scenarios[0].id: "a" is already the id of tasks[0]`,
+		"tasks:\n  - id: a\n    prompt: p\n":             "s.yaml:2: tasks[0] needs a grader",
+		"tasks: [{id: a, prompt: p, grader: '#'}]":       "s.yaml:1: tasks[0] needs a grader",
+		"tasks:\n\t- id: a\n":                            "indent with spaces",
+		"version: 2\ntasks:\n" + good:                    "s.yaml:1: version is 2",
+		"scenarios:\n" + good + "    files: {../x: y}\n": "s.yaml:5: scenarios[0].files.../x: ",
+		"scenarios:\n" + good +
+			"    space: {limits: {memory: 64}}\n": `under scenarios[0].space.limits; did you mean "memoryMb"?`,
+		"scenarios:\n" + good +
+			"    space:\n      limits: {diskMb: 1}\n": "s.yaml:6: scenarios[0].space.limits.diskMb: " +
+			"must be at least 16",
+		record + "\n" + record:                        `s.yaml:3: task_id "a" is already on line 1`,
+		strings.Replace(record, `"p"`, `"\u0000"`, 1): "s.yaml:1: prompt: holds a NUL",
+		record + `{"task_id": "b"}`:                   "s.yaml:2: no prompt",
+		record + `{"task_id": "b`:                     "s.yaml:2: want a JSON object",
+		canned +
+			"{name: t}]}]": "s.yaml:5: scenarios[0].capabilities[0].tools[0] needs answers",
+		canned +
+			"{name: t, answers: [{result: .inf}]}]}]": "answers[0].result must be what JSON can hold",
 		"\x1f\x8b\x08": "read the suite",
 	} {
 		_, err := Load(write(t, "s.yaml", text))
@@ -135,7 +146,8 @@ func TestOnlyExamplesThatParseSafelyBecomeTests(t *testing.T) {
 		if want != "" {
 			want = "assert " + want + "\n"
 		}
-		if got := strings.Join(docstringTests("def f(x):\n    '''\n    "+docstring+"\n    '''\n", "f"), ""); got != want {
+		got := strings.Join(docstringTests("def f(x):\n    '''\n    "+docstring+"\n    '''\n", "f"), "")
+		if got != want {
 			t.Errorf("%q gave %q, want %q", docstring, got, want)
 		}
 	}
@@ -147,14 +159,16 @@ func TestIntervalsAreWilsons(t *testing.T) {
 		passed, graded int
 		low, high      float64
 	}{{0, 0, 0, 1}, {0, 20, 0, 0.1611}, {1, 29, 0.0061, 0.1718}, {81, 263, 0.2553, 0.3662}, {20, 20, 0.8389, 1}} {
-		if got := newRate(want.passed, want.graded); !(math.Abs(got.Low-want.low) < 1e-4 && math.Abs(got.High-want.high) < 1e-4) {
+		got := newRate(want.passed, want.graded)
+		if !(math.Abs(got.Low-want.low) < 1e-4 && math.Abs(got.High-want.high) < 1e-4) {
 			t.Errorf("%+v: got %+v", want, got)
 		}
 	}
 }
 
 func TestASuiteKeepsItsNoBreakSpaces(t *testing.T) {
-	const text = "scenarios:\n- id: a\n  prompt: |\n    1\u00a0kg\n  grader: assert 1\n  files:\n    plain: 1\u00a0000\n    block: |\n      \u00a0a:\u00a0b\n"
+	const text = "scenarios:\n- id: a\n  prompt: |\n    1\u00a0kg\n  grader: " +
+		"assert 1\n  files:\n    plain: 1\u00a0000\n    block: |\n      \u00a0a:\u00a0b\n"
 	got := load(t, write(t, "s.yaml", text)).Problems[0]
 	if got.Prompt != "1\u00a0kg" || got.Files["plain"] != "1\u00a0000" || got.Files["block"] != "\u00a0a:\u00a0b\n" {
 		t.Errorf("got %+q", []any{got.Prompt, got.Files})

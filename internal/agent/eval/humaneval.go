@@ -36,7 +36,8 @@ func parseHumanEval(name string, text []byte) (problems []Problem, err error) {
 		case errors.Is(err, io.EOF):
 			return problems, nil
 		case err != nil:
-			err = fmt.Errorf("want a JSON object with the strings task_id, prompt, entry_point and test on each line: %w", err)
+			err = fmt.Errorf(
+				"want a JSON object with the strings task_id, prompt, entry_point and test on each line: %w", err)
 		case lines[record.TaskID] > 0:
 			err = fmt.Errorf("task_id %q is already on line %d", record.TaskID, lines[record.TaskID])
 		default:
@@ -51,9 +52,12 @@ func parseHumanEval(name string, text []byte) (problems []Problem, err error) {
 }
 
 func (r humanEvalRecord) problem() (Problem, error) {
-	for _, field := range [][2]string{{"task_id", r.TaskID}, {"prompt", r.Prompt}, {"entry_point", r.EntryPoint}, {"test", r.Test}} {
+	for _, field := range [][2]string{
+		{"task_id", r.TaskID}, {"prompt", r.Prompt}, {"entry_point", r.EntryPoint}, {"test", r.Test},
+	} {
 		if strings.TrimSpace(field[1]) == "" {
-			return Problem{}, fmt.Errorf("no %s; a HumanEval problem has task_id, prompt, entry_point and test", field[0])
+			return Problem{}, fmt.Errorf("no %s; a HumanEval problem has task_id, prompt, entry_point and test",
+				field[0])
 		}
 	}
 	if !strings.Contains(r.Test, "def check(") {

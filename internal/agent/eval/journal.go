@@ -45,7 +45,8 @@ func (e Evaluator) Setup(suite Suite, limit int) (Setup, error) {
 	options.Env = nil // it may hold secrets, which may be renewed
 	setup := Setup{
 		Suite: suite.Name, Digest: suite.Digest(), Model: e.Engine.Model.Name(), Roles: map[swarm.Role]string{},
-		Swarm: e.Swarm, MaxAttempts: e.MaxAttempts, Spaces: digest([]any{options, e.Engine.Runner.Timeout}), Limit: limit,
+		Swarm: e.Swarm, MaxAttempts: e.MaxAttempts,
+		Spaces: digest([]any{options, e.Engine.Runner.Timeout}), Limit: limit,
 	}
 	for role, model := range e.Engine.Roles {
 		if model.Name() != setup.Model {
@@ -103,7 +104,8 @@ func OpenJournal(dir datadir.Dir, id string) (*Journal, error) {
 		file, err = os.OpenFile(dir.Path(journalName(id)), os.O_RDWR|os.O_APPEND, 0)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, protocol.Invalid("", "no evaluation %q; the ids are the names of the files in %s", id, dir.Path(journalsDir))
+		return nil, protocol.Invalid("",
+			"no evaluation %q; the ids are the names of the files in %s", id, dir.Path(journalsDir))
 	}
 	if err != nil {
 		return nil, err
@@ -131,7 +133,8 @@ func (j *Journal) read() error {
 	first, rest, _ := bytes.Cut(text, []byte("\n"))
 	var version struct{ Version int }
 	if json.Unmarshal(first, &version) == nil && version.Version > journalVersion {
-		return fmt.Errorf("%s has version %d, and this release reads up to %d; upgrade spaces", j.file.Name(), version.Version, journalVersion)
+		return fmt.Errorf("%s has version %d, and this release reads up to %d; upgrade spaces",
+			j.file.Name(), version.Version, journalVersion)
 	}
 	if version.Version < 1 || json.Unmarshal(first, &j.Setup) != nil {
 		return fmt.Errorf("%s:1: this is not an evaluation's first line; start a new evaluation", j.file.Name())

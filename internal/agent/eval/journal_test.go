@@ -31,11 +31,15 @@ func TestAJournalOfTheFirstVersionOpensAfterACrash(t *testing.T) {
 	journal, err = OpenJournal(dir, "old")
 	must(t, err)
 	defer journal.Close()
-	if r := journal.Report(problems); r.Graded != 2 || r.Faults != 1 || r.Final.Rate != 0.5 || r.FirstAttempt.Rate != 0 || r.Attempts != 3 || r.Usage.Calls != 3 {
+	r := journal.Report(problems)
+	if r.Graded != 2 || r.Faults != 1 || r.Final.Rate != 0.5 ||
+		r.FirstAttempt.Rate != 0 || r.Attempts != 3 || r.Usage.Calls != 3 {
 		t.Errorf("report: %+v", r)
 	}
 
-	must(t, journal.CheckSetup(Setup{Suite: "/moved.yaml", Digest: "d", Model: "openai/m", MaxAttempts: 3, Spaces: "s", Limit: 9}))
+	must(t, journal.CheckSetup(Setup{
+		Suite: "/moved.yaml", Digest: "d", Model: "openai/m", MaxAttempts: 3, Spaces: "s", Limit: 9,
+	}))
 	for want, change := range map[string]func(*Setup){
 		"the problems of builtin":      func(s *Setup) { s.Digest = "e" },
 		"model openai/m, not openai/n": func(s *Setup) { s.Model = "openai/n" },
@@ -51,7 +55,10 @@ func TestAJournalOfTheFirstVersionOpensAfterACrash(t *testing.T) {
 
 	save("newer", `{"version":2,"suite":{}}`+"\n")
 	save("damaged", header+"oops\n")
-	for id, want := range map[string]string{"newer": "upgrade spaces", "damaged": "damaged.jsonl:2:", "absent": "no evaluation", "../evals/old": "no evaluation"} {
+	for id, want := range map[string]string{
+		"newer": "upgrade spaces", "damaged": "damaged.jsonl:2:",
+		"absent": "no evaluation", "../evals/old": "no evaluation",
+	} {
 		_, err := OpenJournal(dir, id)
 		wantError(t, err, want)
 	}

@@ -58,7 +58,9 @@ func (e Evaluator) scenario(ctx context.Context, problem Problem, result *Result
 }
 
 // gradeSpace sets up the scenario's space, lets act work there, and then runs the grader in it.
-func (e Evaluator) gradeSpace(ctx context.Context, problem Problem, act func(target host.Space, granted []protocol.Capability) error) (failure string, err error) {
+func (e Evaluator) gradeSpace(
+	ctx context.Context, problem Problem, act func(target host.Space, granted []protocol.Capability) error,
+) (failure string, err error) {
 	runner, options := e.Engine.Runner, problem.Space
 	if e.Space != nil {
 		options = e.Space(&options)

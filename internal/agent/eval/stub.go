@@ -78,7 +78,8 @@ func (c StubCapability) answer(call protocol.ToolCall) protocol.ToolAnswer {
 func (a StubAnswer) fits(arguments map[string]any) bool {
 	for name, text := range a.When {
 		var want any
-		if got, given := arguments[name]; !given || json.Unmarshal(text, &want) != nil || !reflect.DeepEqual(got, want) {
+		got, given := arguments[name]
+		if !given || json.Unmarshal(text, &want) != nil || !reflect.DeepEqual(got, want) {
 			return false
 		}
 	}

@@ -162,10 +162,16 @@ func parseYAML(name string, text []byte) (problems []Problem, err error) {
 		return nil, err
 	}
 	for _, t := range file.Tasks {
-		problems = append(problems, Problem{ID: t.ID, Kind: Task, Prompt: t.Prompt, Grader: string(t.Grader), Preamble: string(t.Preamble), Test: string(t.Test)})
+		problems = append(problems, Problem{
+			ID: t.ID, Kind: Task, Prompt: t.Prompt, Grader: string(t.Grader),
+			Preamble: string(t.Preamble), Test: string(t.Test),
+		})
 	}
 	for _, s := range file.Scenarios {
-		problems = append(problems, Problem{ID: s.ID, Kind: Scenario, Prompt: s.Prompt, Grader: string(s.Grader), Space: s.Space, Files: s.Files, Capabilities: s.Capabilities})
+		problems = append(problems, Problem{
+			ID: s.ID, Kind: Scenario, Prompt: s.Prompt, Grader: string(s.Grader),
+			Space: s.Space, Files: s.Files, Capabilities: s.Capabilities,
+		})
 	}
 	return problems, nil
 }
@@ -213,7 +219,8 @@ func (s statement) check(place string, places map[string]string) error {
 	case s.Prompt == "":
 		return fmt.Errorf("%s needs a prompt, which tells the model what to do", place)
 	case !hasCode(string(s.Grader)):
-		return fmt.Errorf("%s needs a grader: Python that fails for a wrong answer, such as assert add(1, 2) == 3", place)
+		return fmt.Errorf("%s needs a grader: Python that fails for a wrong answer, such as assert add(1, 2) == 3",
+			place)
 	}
 	places[s.ID] = place
 	return nil

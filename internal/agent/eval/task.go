@@ -23,7 +23,9 @@ const maxReasonBytes = 1000
 func (e Evaluator) task(ctx context.Context, problem Problem, result *Result) error {
 	engine := e.Engine
 	engine.Runner.Preamble = problem.Preamble
-	task, err := engine.Solve(ctx, protocol.TaskOptions{Task: problem.Prompt, Test: problem.Test, Swarm: e.Swarm, MaxAttempts: e.MaxAttempts})
+	task, err := engine.Solve(ctx, protocol.TaskOptions{
+		Task: problem.Prompt, Test: problem.Test, Swarm: e.Swarm, MaxAttempts: e.MaxAttempts,
+	})
 	result.Usage, result.Attempts = llm.Usage(task.Usage), len(task.Attempts)
 	for _, attempt := range task.Attempts {
 		result.Answers = append(result.Answers, attempt.Code)
@@ -64,7 +66,8 @@ func grade(ctx context.Context, runner solve.Runner, code, grader string) (failu
 	}
 	// Only a source that does not compile is reported with no traceback before it.
 	if err == nil && strings.HasPrefix(run.Stderr, `  File "test.py", line`) {
-		return "", fmt.Errorf("the grader is not valid Python; fix the suite:\n%s", tool.Clip(run.Stderr, maxReasonBytes))
+		return "", fmt.Errorf("the grader is not valid Python; fix the suite:\n%s",
+			tool.Clip(run.Stderr, maxReasonBytes))
 	}
 	return strings.TrimSpace(run.Problem + "\n" + tool.Clip(run.Stderr, maxReasonBytes)), err
 }
@@ -80,7 +83,9 @@ func withVariable(env map[string]string, name, value string) map[string]string {
 func withFiles(runner solve.Runner, files map[string]config.Text) solve.Runner {
 	message := protocol.Message{Operations: []protocol.Operation{}}
 	for _, path := range slices.Sorted(maps.Keys(files)) {
-		message.Operations = append(message.Operations, protocol.Operation{Type: protocol.OpCreateFile, Path: path, Content: string(files[path]), Overwrite: true})
+		message.Operations = append(message.Operations, protocol.Operation{
+			Type: protocol.OpCreateFile, Path: path, Content: string(files[path]), Overwrite: true,
+		})
 	}
 	earlier := runner.Prepare
 	runner.Prepare = func(ctx context.Context, target host.Space) error {

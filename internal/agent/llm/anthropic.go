@@ -24,7 +24,9 @@ type thinkingBlock struct {
 func (a *attempt) messagesRequest() anthropic.MessageNewParams {
 	body := anthropic.MessageNewParams{Model: a.endpoint.Model, MaxTokens: int64(a.request.MaxTokens)}
 	if a.uses(thinking) {
-		body.Thinking.OfAdaptive = &anthropic.ThinkingConfigAdaptiveParam{Display: anthropic.ThinkingConfigAdaptiveDisplaySummarized}
+		body.Thinking.OfAdaptive = &anthropic.ThinkingConfigAdaptiveParam{
+			Display: anthropic.ThinkingConfigAdaptiveDisplaySummarized,
+		}
 	}
 	// The first mark caches the tools and the system prompt; the second, the conversation so far.
 	cached := anthropic.NewCacheControlEphemeralParam()
@@ -86,7 +88,9 @@ type blockPiece struct{ text, thinking, signature, arguments string }
 
 // streamMessage uses the SDK's service without its client, which would read variables and credential files of its own.
 func (a *attempt) streamMessage(ctx context.Context, via *transport) error {
-	options := []option.RequestOption{option.WithBaseURL(a.address.String()), option.WithHTTPClient(via), option.WithMaxRetries(0)}
+	options := []option.RequestOption{
+		option.WithBaseURL(a.address.String()), option.WithHTTPClient(via), option.WithMaxRetries(0),
+	}
 	if a.endpoint.APIKey != "" {
 		options = append(options, option.WithAPIKey(a.endpoint.APIKey))
 	}
@@ -107,14 +111,17 @@ func (a *attempt) streamMessage(ctx context.Context, via *transport) error {
 			err = a.startBlock(int(event.Index), event.ContentBlock, &thought)
 		case "content_block_delta":
 			more := event.Delta
-			err = a.addPiece(int(event.Index), blockPiece{more.Text, more.Thinking, more.Signature, more.PartialJSON}, &thought)
+			err = a.addPiece(int(event.Index), blockPiece{
+				more.Text, more.Thinking, more.Signature, more.PartialJSON,
+			}, &thought)
 		case "message_delta":
 			u := event.Usage
 			a.count(u.InputTokens+u.CacheCreationInputTokens, u.CacheReadInputTokens, u.OutputTokens)
 			stop = stopFor(event.Delta.StopReason)
 		case "message_stop":
 			a.stop = stop
-			a.native.Thinking = slices.DeleteFunc(a.native.Thinking, func(b thinkingBlock) bool { return b.Signature+b.Data == "" })
+			a.native.Thinking = slices.DeleteFunc(a.native.Thinking,
+				func(b thinkingBlock) bool { return b.Signature+b.Data == "" })
 		}
 		if err != nil {
 			return err
@@ -143,7 +150,9 @@ func (d *draft) count(uncached, cached, output int64) {
 	d.usage.OutputTokens = max(d.usage.OutputTokens, int(output))
 }
 
-func (d *draft) startBlock(index int, block anthropic.ContentBlockStartEventContentBlockUnion, thought *strings.Builder) error {
+func (d *draft) startBlock(
+	index int, block anthropic.ContentBlockStartEventContentBlockUnion, thought *strings.Builder,
+) error {
 	piece := blockPiece{text: block.Text, thinking: block.Thinking, signature: block.Signature}
 	switch block.Type {
 	case "tool_use":

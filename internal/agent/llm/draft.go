@@ -99,7 +99,8 @@ func (a *attempt) reply() Reply {
 		reply.Stop = Empty
 	}
 	// Providers want reasoning back only while they wait for the results of calls.
-	if n := a.native; len(reply.Calls) > 0 && len(n.Thinking)+len(n.CallExtras)+len(n.ReasoningDetails)+len(n.ReasoningContent) > 0 {
+	n := a.native
+	if len(reply.Calls) > 0 && len(n.Thinking)+len(n.CallExtras)+len(n.ReasoningDetails)+len(n.ReasoningContent) > 0 {
 		n.Version, n.Model = nativeVersion, a.Name()
 		reply.Native, _ = json.Marshal(n)
 	}
@@ -123,7 +124,8 @@ func (a *attempt) repairCalls(reply *Reply) {
 		taken[call.ID] = true
 		call.Arguments, call.Broken = parseArguments(sent.arguments)
 		if !isIdentifier(call.Name) {
-			call.Name, call.Broken = "unknown", "The call names no tool, so it did not run. Use the exact name of a tool."
+			call.Name = "unknown"
+			call.Broken = "The call names no tool, so it did not run. Use the exact name of a tool."
 		}
 		switch a.stop {
 		case CutOff:

@@ -111,7 +111,8 @@ func (f *providerError) contextFull() bool {
 func (f *providerError) unreachable() bool {
 	lookup, failed := errors.AsType[*net.DNSError](f.cause)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](f.cause)
-	return failed && lookup.IsNotFound || untrusted || errors.Is(f.cause, syscall.ECONNREFUSED) || errors.Is(f.cause, http.ErrSchemeMismatch)
+	return failed && lookup.IsNotFound || untrusted ||
+		errors.Is(f.cause, syscall.ECONNREFUSED) || errors.Is(f.cause, http.ErrSchemeMismatch)
 }
 
 // retryable reports whether the same request may yet succeed.
@@ -126,7 +127,8 @@ func (f *providerError) retryable() bool {
 // explain turns a providerError into one line that says what to do.
 func (m *model) explain(f *providerError, tries int) error {
 	p, message := m.provider, m.clean(f.Error())
-	refusedKey := f.status == http.StatusUnauthorized || f.status == http.StatusForbidden || f.badRequest() && f.mentions("api key")
+	refusedKey := f.status == http.StatusUnauthorized ||
+		f.status == http.StatusForbidden || f.badRequest() && f.mentions("api key")
 	missing := f.status == http.StatusNotFound
 	switch {
 	case f.contextFull():
@@ -135,16 +137,25 @@ func (m *model) explain(f *providerError, tries int) error {
 		return misconfigured{m.errorf("%s wants a key; set %s (%s)", m.address.Host, p.variable("API_KEY"), message)}
 	case refusedKey:
 		return misconfigured{m.errorf("%s refused the key; check %s (%s)", p.name, p.variable("API_KEY"), message)}
-	case f.mentions("model") && (missing || f.badRequest() && f.mentions("not found", "not_found", "not exist", "not a valid model", "invalid model", "unknown model", "decommissioned")):
-		return misconfigured{m.errorf("%s has no model %q; set %s (%s)", p.name, m.endpoint.Model, m.endpoint.modelVariable, message)}
+	case f.mentions("model") &&
+		(missing || f.badRequest() && f.mentions("not found", "not_found", "not exist",
+			"not a valid model", "invalid model", "unknown model", "decommissioned")):
+		return misconfigured{
+			m.errorf("%s has no model %q; set %s (%s)", p.name, m.endpoint.Model, m.endpoint.modelVariable, message),
+		}
 	case f.badRequest() && f.mentions("not support tools"):
 		return m.errorf("%s cannot call tools; set %s to a model that can", m.Name(), m.endpoint.modelVariable)
 	case f.badRequest() && f.mentions("temperature"):
 		return m.errorf("%s does not take that temperature; unset LLM_TEMPERATURE (%s)", m.Name(), message)
 	case missing:
-		return misconfigured{m.errorf("%s has no such route or model; check %s and %s (%s)", m.address.Host, p.variable("BASE_URL"), m.endpoint.modelVariable, message)}
+		return misconfigured{
+			m.errorf("%s has no such route or model; check %s and %s (%s)",
+				m.address.Host, p.variable("BASE_URL"), m.endpoint.modelVariable, message),
+		}
 	case f.unreachable(), f.status >= 200 && f.status < 400:
-		return misconfigured{m.errorf("no model answers at %s; check %s (%s)", m.address.Host, p.variable("BASE_URL"), message)}
+		return misconfigured{
+			m.errorf("no model answers at %s; check %s (%s)", m.address.Host, p.variable("BASE_URL"), message),
+		}
 	case f.retryAfter != nil && *f.retryAfter > maxRetryAfter:
 		return m.errorf("%s is busy; try again in %s (%s)", m.Name(), f.retryAfter.Round(time.Second), message)
 	case tries > 1:
@@ -154,7 +165,9 @@ func (m *model) explain(f *providerError, tries int) error {
 }
 
 func (m *model) contextFull(detail string) error {
-	return fmt.Errorf("%w: %w", ErrContextFull, m.errorf("%s is taken to hold %d tokens; shorten the request, or set LLM_CONTEXT_TOKENS to the real size (%s)", m.Name(), m.ContextTokens(), detail))
+	return fmt.Errorf("%w: %w", ErrContextFull,
+		m.errorf("%s is taken to hold %d tokens; shorten the request, or set LLM_CONTEXT_TOKENS to the real size (%s)",
+			m.Name(), m.ContextTokens(), detail))
 }
 
 // errorf makes an error that holds no secret, and wraps nothing that might.
@@ -172,7 +185,8 @@ func (m *model) redact(text string) string {
 	for _, secret := range []string{m.endpoint.APIKey, password} {
 		// Anything shorter is a placeholder, such as "x" or "ollama", and is found in ordinary words.
 		if len(secret) >= 8 {
-			text = strings.NewReplacer(secret, "[key]", url.QueryEscape(secret), "[key]", strings.ReplaceAll(secret, "/", `\/`), "[key]").Replace(text)
+			text = strings.NewReplacer(secret, "[key]", url.QueryEscape(secret),
+				"[key]", strings.ReplaceAll(secret, "/", `\/`), "[key]").Replace(text)
 		}
 	}
 	return text

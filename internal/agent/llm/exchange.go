@@ -24,7 +24,9 @@ var (
 )
 
 // httpClient follows no redirect, which would take the key along.
-var httpClient = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+var httpClient = &http.Client{
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
 
 // A transport carries one request for an SDK. Retries are ours, since an SDK
 // makes none for an error inside a 200, and so is the parsing of errors,

@@ -107,7 +107,9 @@ func (e extractor) findObjects(text string, lastSection bool) (found []candidate
 			if errors.As(err, new(*json.SyntaxError)) {
 				at = start + brokenLength(text[start:])
 			}
-			found = append(found, candidate{text: text[start:at], problem: fmt.Errorf("its JSON is not valid (%w)", err)})
+			found = append(found, candidate{
+				text: text[start:at], problem: fmt.Errorf("its JSON is not valid (%w)", err),
+			})
 			continue
 		}
 		at = start + int(decoder.InputOffset())

@@ -107,7 +107,8 @@ func FuzzExtract(f *testing.F) {
 			t.Fatalf("whole, the text is %q; in pieces, %q", text, split)
 		}
 		var object map[string]any
-		if found, err := e.extract(text); err == nil && (json.Unmarshal(found, &object) != nil || e.check(object) != nil) {
+		found, err := e.extract(text)
+		if err == nil && (json.Unmarshal(found, &object) != nil || e.check(object) != nil) {
 			t.Fatalf("took %s, which does not fit the schema", found)
 		}
 		// Whatever a program holds, it comes out of a proper reply unchanged.

@@ -32,7 +32,9 @@ func (f *fenceTracker) feed(line string) linePosition {
 			return inProse
 		}
 		language, _, _ := strings.Cut(strings.ToLower(strings.TrimSpace(info)), " ")
-		*f = fenceTracker{marker: bare[:len(bare)-len(info)], indent: line[:strings.Index(line, bare)], language: language}
+		*f = fenceTracker{
+			marker: bare[:len(bare)-len(info)], indent: line[:strings.Index(line, bare)], language: language,
+		}
 		return opensFence
 	}
 	if strings.HasPrefix(bare, f.marker) && strings.Trim(bare, f.marker[:1]) == "" {

@@ -66,16 +66,20 @@ func FuzzAnyStreamIsAnErrorOrAReplyThatCanBeSentBack(f *testing.F) {
 }
 
 func checkReply(t *testing.T, reply Reply) {
-	if u := reply.Usage; min(u.InputTokens, u.CachedTokens, u.OutputTokens) < 0 || max(u.InputTokens, u.CachedTokens, u.OutputTokens) > maxCountedTokens {
+	u := reply.Usage
+	if min(u.InputTokens, u.CachedTokens, u.OutputTokens) < 0 ||
+		max(u.InputTokens, u.CachedTokens, u.OutputTokens) > maxCountedTokens {
 		t.Fatalf("the usage is %+v", u)
 	}
-	if reply.Stop == "" || reply.Stop == Finished && reply.Text == "" && len(reply.Calls) == 0 || len(reply.Calls) > maxCalls {
+	if reply.Stop == "" || reply.Stop == Finished && reply.Text == "" && len(reply.Calls) == 0 ||
+		len(reply.Calls) > maxCalls {
 		t.Fatalf("got %+v", reply)
 	}
 	ids := map[string]bool{}
 	for _, call := range reply.Calls {
 		var arguments map[string]json.RawMessage
-		if ids[call.ID] || !isIdentifier(call.ID) || !isIdentifier(call.Name) || json.Unmarshal(call.Arguments, &arguments) != nil || arguments == nil ||
+		if ids[call.ID] || !isIdentifier(call.ID) || !isIdentifier(call.Name) ||
+			json.Unmarshal(call.Arguments, &arguments) != nil || arguments == nil ||
 			call.Broken == "" && reply.Stop != Finished {
 			t.Fatalf("got the call %+v in a reply that ended as %s", call, reply.Stop)
 		}

@@ -49,7 +49,10 @@ const (
 func (f feature) mentions() []string {
 	switch f {
 	case nativeSchema:
-		return []string{"response_format", "response format", "output_config", "output format", "schema", "structured output", "grammar", "json"}
+		return []string{
+			"response_format", "response format", "output_config",
+			"output format", "schema", "structured output", "grammar", "json",
+		}
 	case maxTokensField:
 		return []string{"'max_tokens' is not supported", "max_completion_tokens"}
 	default:
@@ -124,7 +127,9 @@ func (m *model) Generate(ctx context.Context, request Request) (Reply, error) {
 		if !f.retryable() || tries == maxTries || wait > maxRetryAfter {
 			return Reply{}, m.explain(f, tries)
 		}
-		request.Stream(Delta{Retry: fmt.Sprintf("%s; trying again in %s", m.clean(f.Error()), wait.Round(100*time.Millisecond))})
+		request.Stream(Delta{
+			Retry: fmt.Sprintf("%s; trying again in %s", m.clean(f.Error()), wait.Round(100*time.Millisecond)),
+		})
 		select {
 		case <-time.After(wait):
 			tries++
@@ -147,7 +152,8 @@ func (m *model) prepare(request Request) (Request, error) {
 			request.System = strings.TrimSpace(request.System + "\n\n" + message)
 		}
 	}
-	request.MaxTokens = cmp.Or(m.endpoint.ReplyTokens, request.MaxTokens, min(m.provider.replyTokens, m.ContextTokens()/2))
+	request.MaxTokens = cmp.Or(m.endpoint.ReplyTokens, request.MaxTokens,
+		min(m.provider.replyTokens, m.ContextTokens()/2))
 	if m.provider.truncates {
 		room := m.ContextTokens() - estimateTokens(request)
 		if room < m.ContextTokens()/8 {

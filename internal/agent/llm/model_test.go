@@ -53,7 +53,9 @@ func answered(t *testing.T, request llm.Request, reply llm.Reply) llm.Request {
 	}
 	results := llm.Message{Role: llm.User}
 	for _, call := range reply.Calls {
-		results.Results = append(results.Results, llm.ToolResult{CallID: call.ID, Text: call.Broken, Failed: call.Broken != ""})
+		results.Results = append(results.Results, llm.ToolResult{
+			CallID: call.ID, Text: call.Broken, Failed: call.Broken != "",
+		})
 	}
 	request.Messages = append(request.Messages, restored, results)
 	return request
@@ -66,14 +68,16 @@ type screen struct {
 }
 
 func (s *screen) show(delta llm.Delta) {
-	if s.text, s.reasoning = s.text+delta.Text, s.reasoning+delta.Reasoning; delta.Retry != "" {
+	s.text, s.reasoning = s.text+delta.Text, s.reasoning+delta.Reasoning
+	if delta.Retry != "" {
 		*s = screen{retries: s.retries + 1}
 	}
 }
 
 func wantLine(t *testing.T, err error, part string) {
 	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), part) || strings.ContainsAny(err.Error(), "\n\x1b") || strings.Contains(err.Error(), llmtest.Key) {
+	if err == nil || !strings.Contains(err.Error(), part) ||
+		strings.ContainsAny(err.Error(), "\n\x1b") || strings.Contains(err.Error(), llmtest.Key) {
 		t.Errorf("got %q, want one safe line that holds %q", err, part)
 	}
 }
@@ -98,10 +102,15 @@ func TestRepliesStreamWithTheirReasoningApart(t *testing.T) {
 			request := ask("hello")
 			request.Stream = seen.show
 			reply := generate(t, llmtest.New(t, format, c.sent).Model(t), request)
-			if reply.Text != c.text || reply.Reasoning != c.reasoning || reply.Stop != c.stop || seen != (screen{text: c.text, reasoning: c.reasoning}) {
+			if reply.Text != c.text || reply.Reasoning != c.reasoning ||
+				reply.Stop != c.stop || seen != (screen{text: c.text, reasoning: c.reasoning}) {
 				t.Errorf("%q gave %+v, streamed as %+v", c.sent.Text, reply, seen)
 			}
-			if want := (llm.Usage{Calls: 1, InputTokens: llmtest.InputTokens, CachedTokens: llmtest.CachedTokens, OutputTokens: llmtest.OutputTokens}); reply.Usage != want {
+			want := (llm.Usage{
+				Calls: 1, InputTokens: llmtest.InputTokens,
+				CachedTokens: llmtest.CachedTokens, OutputTokens: llmtest.OutputTokens,
+			})
+			if reply.Usage != want {
 				t.Errorf("usage is %+v, want %+v", reply.Usage, want)
 			}
 		}
@@ -133,12 +142,20 @@ func TestToolsWithOddSchemasLoadAndCanBeCalled(t *testing.T) {
 		request := ask("go")
 		request.Tools = []llm.Tool{
 			{Name: "bare", Input: json.RawMessage(`{"type":"object"}`)},
-			{Name: "nullable", Input: json.RawMessage(`{"type":"object","properties":{"a":{"anyOf":[{"type":"array"},{"type":"null"}]}}}`)},
+			{
+				Name: "nullable",
+				Input: json.RawMessage(
+					`{"type":"object","properties":{"a":{"anyOf":[{"type":"array"},{"type":"null"}]}}}`),
+			},
 			{Name: "list", Input: json.RawMessage(`{"type":"object","properties":{"type":{"type":"array"}}}`)},
 			{Name: "none"},
 		}
-		calls := []llmtest.Call{{Name: "bare", Arguments: "{}"}, {Name: "nullable", Arguments: `{"a":null}`}, {Name: "list", Arguments: `{"type":[1,"b"]}`}}
-		server := llmtest.New(t, format, llmtest.Reply{Reasoning: "all three", Calls: calls}, llmtest.Reply{Text: "done"})
+		calls := []llmtest.Call{
+			{Name: "bare", Arguments: "{}"}, {Name: "nullable", Arguments: `{"a":null}`},
+			{Name: "list", Arguments: `{"type":[1,"b"]}`},
+		}
+		server := llmtest.New(t, format,
+			llmtest.Reply{Reasoning: "all three", Calls: calls}, llmtest.Reply{Text: "done"})
 		reply := generate(t, server.Model(t), request)
 		generate(t, server.Model(t), answered(t, request, reply))
 		second := server.Requests()[1]
@@ -198,7 +215,8 @@ func TestFailuresEndInOneLineThatSaysWhatToDo(t *testing.T) {
 			request.Stream = func(delta llm.Delta) { wantLine(t, errors.New(delta.Retry), "") }
 			_, err := server.Model(t).Generate(t.Context(), request)
 			wantLine(t, err, c.want)
-			if got := len(server.Requests()); got != c.requests || errors.Is(err, llm.ErrContextFull) != (c.want == "LLM_CONTEXT_TOKENS") {
+			got := len(server.Requests())
+			if got != c.requests || errors.Is(err, llm.ErrContextFull) != (c.want == "LLM_CONTEXT_TOKENS") {
 				t.Errorf("%q came after %d requests, want %d", err, got, c.requests)
 			}
 		}
@@ -226,7 +244,8 @@ func TestCancellingEndsARequestOrAWait(t *testing.T) {
 			})
 			request := ask("go")
 			request.Stream = func(llm.Delta) { cancel() }
-			if _, err := server.Model(t).Generate(ctx, request); !errors.Is(err, context.Canceled) || len(server.Requests()) != 1 {
+			_, err := server.Model(t).Generate(ctx, request)
+			if !errors.Is(err, context.Canceled) || len(server.Requests()) != 1 {
 				t.Errorf("got %v after %d requests", err, len(server.Requests()))
 			}
 			cancel()
@@ -238,8 +257,12 @@ func TestTheScriptedProviderRejectsAMalformedHistory(t *testing.T) {
 	inBothFormats(t, func(t *testing.T, format llmtest.Format) {
 		model := llmtest.New(t, format).Model(t)
 		user := llm.Message{Role: llm.User, Text: "go"}
-		call := llm.Message{Role: llm.Assistant, Calls: []llm.ToolCall{{ID: "a", Name: "f", Arguments: json.RawMessage("[]")}}}
-		sound := llm.Message{Role: llm.Assistant, Calls: []llm.ToolCall{{ID: "a", Name: "f", Arguments: json.RawMessage("{}")}}}
+		call := llm.Message{
+			Role: llm.Assistant, Calls: []llm.ToolCall{{ID: "a", Name: "f", Arguments: json.RawMessage("[]")}},
+		}
+		sound := llm.Message{
+			Role: llm.Assistant, Calls: []llm.ToolCall{{ID: "a", Name: "f", Arguments: json.RawMessage("{}")}},
+		}
 		result := llm.Message{Role: llm.User, Results: []llm.ToolResult{{CallID: "a", Text: "ok"}}}
 		for want, messages := range map[string][]llm.Message{
 			"no result":     {user, sound, user},

@@ -35,15 +35,19 @@ func (m *model) discoverOllama(ctx context.Context, guessed bool) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case err != nil && guessed:
-		return fmt.Errorf("no model provider; set ANTHROPIC_API_KEY, OPENAI_API_KEY or another provider's key, or start Ollama (none answers at %s; see OLLAMA_BASE_URL)", m.address.Host)
+		return fmt.Errorf("no model provider; set ANTHROPIC_API_KEY, OPENAI_API_KEY or another provider's key, "+
+			"or start Ollama (none answers at %s; see OLLAMA_BASE_URL)", m.address.Host)
 	case err != nil && m.endpoint.Model == "":
-		return m.errorf("no Ollama answers at %s (%v); start it, or set OLLAMA_BASE_URL", m.address.Host, withoutURL(err))
+		return m.errorf("no Ollama answers at %s (%v); start it, or set OLLAMA_BASE_URL",
+			m.address.Host, withoutURL(err))
 	case err != nil:
 		return nil // A proxy may pass on /v1 alone.
 	case m.endpoint.Model == "":
 		first := slices.IndexFunc(installed, ollamaModel.suitsDefault)
 		if first < 0 {
-			return fmt.Errorf("the Ollama at %s has no model to chat with; get one with `ollama pull`, or set OLLAMA_MODEL", m.address.Host)
+			return fmt.Errorf(
+				"the Ollama at %s has no model to chat with; get one with `ollama pull`, or set OLLAMA_MODEL",
+				m.address.Host)
 		}
 		m.endpoint.Model = installed[first].Name
 	}

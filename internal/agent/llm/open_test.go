@@ -16,7 +16,8 @@ import (
 func settle(t *testing.T, variables, dotenv string) {
 	for _, pair := range os.Environ() {
 		name, _, _ := strings.Cut(pair, "=")
-		if strings.HasPrefix(name, "LLM_") || strings.HasSuffix(name, "_API_KEY") || strings.HasSuffix(name, "_BASE_URL") || strings.HasSuffix(name, "_MODEL") {
+		if strings.HasPrefix(name, "LLM_") || strings.HasSuffix(name, "_API_KEY") ||
+			strings.HasSuffix(name, "_BASE_URL") || strings.HasSuffix(name, "_MODEL") {
 			t.Setenv(name, "")
 		}
 	}
@@ -76,7 +77,8 @@ func TestABadSettingIsNamedInOneLine(t *testing.T) {
 }
 
 func TestAKeyGoesOnlyWhereItsOwnerSentIt(t *testing.T) {
-	const others = "OPENAI_API_KEY=secret OPENAI_ORG_ID=secret OPENAI_CUSTOM_HEADERS=X-A:secret ANTHROPIC_AUTH_TOKEN=secret"
+	const others = "OPENAI_API_KEY=secret OPENAI_ORG_ID=secret " +
+		"OPENAI_CUSTOM_HEADERS=X-A:secret ANTHROPIC_AUTH_TOKEN=secret"
 	url, last := rawCompletions(t, `{"content":"hi"}`)
 	var warnings string
 	choice := llm.Choice{Warn: func(text string) { warnings += text }}
@@ -125,7 +127,8 @@ func TestOllamaGivesAnInstalledModelAndIsNeverLeftToTruncate(t *testing.T) {
 	settle(t, "OLLAMA_BASE_URL="+serve(t, func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case "/api/tags":
-			_, _ = io.WriteString(w, `{"models":[{"name":"nomic-embed-text"},{"name":"big:cloud","remote_host":"h"},{"name":"coder:1b"}]}`)
+			_, _ = io.WriteString(w,
+				`{"models":[{"name":"nomic-embed-text"},{"name":"big:cloud","remote_host":"h"},{"name":"coder:1b"}]}`)
 		case "/api/ps":
 			_, _ = io.WriteString(w, `{"models":[{"name":"loaded:latest","context_length":32768}]}`)
 		default:
@@ -133,8 +136,10 @@ func TestOllamaGivesAnInstalledModelAndIsNeverLeftToTruncate(t *testing.T) {
 		}
 	}), "")
 	model := open(t, llm.Choice{})
-	if loaded := open(t, llm.Choice{Model: "loaded"}); model.Name() != "ollama/coder:1b" || model.ContextTokens() != 4096 || loaded.ContextTokens() != 32768 {
-		t.Errorf("got %s with %d tokens, and %d for the loaded one", model.Name(), model.ContextTokens(), loaded.ContextTokens())
+	loaded := open(t, llm.Choice{Model: "loaded"})
+	if model.Name() != "ollama/coder:1b" || model.ContextTokens() != 4096 || loaded.ContextTokens() != 32768 {
+		t.Errorf("got %s with %d tokens, and %d for the loaded one",
+			model.Name(), model.ContextTokens(), loaded.ContextTokens())
 	}
 	if _, err := model.Generate(t.Context(), ask(strings.Repeat("word ", 4096))); !errors.Is(err, llm.ErrContextFull) {
 		t.Errorf("got %v", err)

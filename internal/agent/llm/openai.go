@@ -56,7 +56,9 @@ type completionUsage struct {
 
 // streamCompletion uses the SDK's service without its client, which would send OpenAI's variables to any provider.
 func (a *attempt) streamCompletion(ctx context.Context, via *transport) error {
-	options := []option.RequestOption{option.WithBaseURL(a.address.String()), option.WithHTTPClient(via), option.WithMaxRetries(0)}
+	options := []option.RequestOption{
+		option.WithBaseURL(a.address.String()), option.WithHTTPClient(via), option.WithMaxRetries(0),
+	}
 	if a.endpoint.APIKey != "" {
 		options = append(options, option.WithAPIKey(a.endpoint.APIKey))
 	}
@@ -72,7 +74,10 @@ func (a *attempt) streamCompletion(ctx context.Context, via *transport) error {
 		}
 		if u := cmp.Or(chunk.Usage, chunk.Groq.Usage); u != nil {
 			// Gemini counts its thinking in the total alone.
-			a.usage = Usage{InputTokens: u.Prompt, CachedTokens: u.Details.Cached, OutputTokens: max(u.Completion, u.Total-u.Prompt)}
+			a.usage = Usage{
+				InputTokens: u.Prompt, CachedTokens: u.Details.Cached,
+				OutputTokens: max(u.Completion, u.Total-u.Prompt),
+			}
 		}
 		if len(chunk.Choices) == 0 {
 			continue
@@ -117,7 +122,8 @@ func (d *draft) addDelta(delta completionDelta) error {
 	}
 	for _, piece := range delta.Calls {
 		d.addCall(piece)
-		if err := d.grow(len(piece.ID), len(piece.Function.Name), len(piece.Function.Arguments), len(piece.Extra)); err != nil {
+		err := d.grow(len(piece.ID), len(piece.Function.Name), len(piece.Function.Arguments), len(piece.Extra))
+		if err != nil {
 			return err
 		}
 	}
@@ -151,7 +157,8 @@ func (c *draftCall) endsBefore(piece callDelta, arguments string) bool {
 	if piece.Function.Name == "" || c.name == "" {
 		return false
 	}
-	return piece.Function.Name != c.name || piece.ID != "" && piece.ID != c.id || strings.HasPrefix(arguments, "{") && json.Valid(c.arguments)
+	return piece.Function.Name != c.name || piece.ID != "" && piece.ID != c.id ||
+		strings.HasPrefix(arguments, "{") && json.Valid(c.arguments)
 }
 
 // A reasoningDetail is a block of OpenRouter's, which streams its text in pieces.

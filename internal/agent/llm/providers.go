@@ -49,7 +49,8 @@ var providers = []provider{
 		contextTokens: 131_072, replyTokens: 8192, strictSchemas: true,
 	},
 	{
-		name: "google", baseURL: "https://generativelanguage.googleapis.com/v1beta/openai", model: "gemini-flash-latest",
+		name: "google", baseURL: "https://generativelanguage.googleapis.com/v1beta/openai",
+		model:         "gemini-flash-latest",
 		contextTokens: 1_048_576, replyTokens: 16_384, signedCalls: true,
 	},
 	{

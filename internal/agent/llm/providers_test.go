@@ -14,7 +14,8 @@ func TestTheManualListsEveryProvidersDefaults(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, p := range providers {
-		row := fmt.Sprintf("| %s | %s | %s | %d |", p.name, p.baseURL, cmp.Or(p.model, "The newest installed"), p.contextTokens)
+		row := fmt.Sprintf("| %s | %s | %s | %d |", p.name, p.baseURL,
+			cmp.Or(p.model, "The newest installed"), p.contextTokens)
 		if !strings.Contains(strings.ReplaceAll(string(manual), "`", ""), row) {
 			t.Errorf("docs/models.md lacks %s", row)
 		}

@@ -64,7 +64,8 @@ func TestCallsGetIDsOfTheirOwnWhateverTheServerSends(t *testing.T) {
 		}
 		request = answered(t, request, reply)
 	}
-	generate(t, llmtest.New(t, llmtest.Anthropic, llmtest.Reply{Text: "no id is missing or repeated"}).Model(t), request)
+	generate(t,
+		llmtest.New(t, llmtest.Anthropic, llmtest.Reply{Text: "no id is missing or repeated"}).Model(t), request)
 }
 
 func TestSignedReasoningGoesBackOnlyToTheModelThatMadeIt(t *testing.T) {
@@ -75,14 +76,16 @@ func TestSignedReasoningGoesBackOnlyToTheModelThatMadeIt(t *testing.T) {
 	model := connect(t, llm.Endpoint{Provider: "google", BaseURL: url})
 	request := answered(t, ask("go"), generate(t, model, ask("go")))
 	generate(t, model, request)
-	wantParts(t, last.Load(), `"thought_signature":"signed"`, `"reasoning_content":"hm"`, `"text":"hm","signature":"sealed"`)
+	wantParts(t, last.Load(), `"thought_signature":"signed"`,
+		`"reasoning_content":"hm"`, `"text":"hm","signature":"sealed"`)
 	generate(t, connect(t, llm.Endpoint{Provider: "google", Model: "other", BaseURL: url}), request)
 	wantParts(t, last.Load(), "skip_thought_signature_validator", "!signed", "!sealed")
 }
 
 func TestAnthropicGetsItsThinkingBackAndMarksForItsCache(t *testing.T) {
 	server := llmtest.New(t, llmtest.Anthropic,
-		llmtest.Reply{Reasoning: "let me look", Text: "Looking.", Calls: []llmtest.Call{{Name: "f"}}}, llmtest.Reply{Text: "done"})
+		llmtest.Reply{Reasoning: "let me look", Text: "Looking.", Calls: []llmtest.Call{{Name: "f"}}},
+		llmtest.Reply{Text: "done"})
 	generate(t, server.Model(t), answered(t, ask("go"), generate(t, server.Model(t), ask("go"))))
 	type block struct {
 		Thinking string
@@ -96,7 +99,8 @@ func TestAnthropicGetsItsThinkingBackAndMarksForItsCache(t *testing.T) {
 	if err := json.Unmarshal(body, &sent); err != nil {
 		t.Fatal(err)
 	}
-	if sent.Messages[1].Content[0].Thinking != "let me look" || sent.System[0].Cache.Type != "ephemeral" || sent.Messages[2].Content[0].Cache.Type != "ephemeral" {
+	if sent.Messages[1].Content[0].Thinking != "let me look" ||
+		sent.System[0].Cache.Type != "ephemeral" || sent.Messages[2].Content[0].Cache.Type != "ephemeral" {
 		t.Errorf("sent %s", body)
 	}
 }
@@ -108,7 +112,10 @@ func TestAFeatureThatAServerRejectsIsAskedForOnlyOnce(t *testing.T) {
 	}{
 		{llmtest.OpenAI, "response_format", "response_format is unavailable"},
 		{llmtest.OpenAI, "stream_options", "unknown field stream_options"},
-		{llmtest.OpenAI, "max_tokens", "'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."},
+		{
+			llmtest.OpenAI, "max_tokens",
+			"'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.",
+		},
 		{llmtest.Anthropic, "output_config", "output_config: extra inputs are not permitted"},
 		{llmtest.Anthropic, "thinking", "adaptive thinking is not supported on this model"},
 	} {
@@ -134,7 +141,8 @@ func TestAKeyDoesNotFollowARedirect(t *testing.T) {
 	inBothFormats(t, func(t *testing.T, format llmtest.Format) {
 		elsewhere := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("the redirect was followed") })
 		url := serve(t, http.RedirectHandler(elsewhere, http.StatusTemporaryRedirect).ServeHTTP)
-		_, err := connect(t, llm.Endpoint{Provider: string(format), BaseURL: url, APIKey: llmtest.Key}).Generate(t.Context(), ask("go"))
+		_, err := connect(t, llm.Endpoint{Provider: string(format), BaseURL: url, APIKey: llmtest.Key}).
+			Generate(t.Context(), ask("go"))
 		wantLine(t, err, "_BASE_URL")
 	})
 }

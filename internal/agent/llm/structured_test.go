@@ -18,7 +18,8 @@ func askProgram() llm.Request {
 	request := ask("write it")
 	request.Schema = &llm.Schema{
 		Name: "program", Fenced: "code", Languages: []string{"python"},
-		JSON: json.RawMessage(`{"type":"object","properties":{"plan":{"type":"string"},"code":{"type":"string","minLength":1}},"required":["plan","code"]}`),
+		JSON: json.RawMessage(
+			`{"type":"object","properties":{"plan":{"type":"string"},"code":{"type":"string","minLength":1}},"required":["plan","code"]}`),
 	}
 	return request
 }
@@ -26,7 +27,9 @@ func askProgram() llm.Request {
 func TestOnlyThePythonFenceIsTakenAndItIsWhole(t *testing.T) {
 	inBothFormats(t, func(t *testing.T, format llmtest.Format) {
 		code := "print(\"```\")\nprint('after')\n"
-		server := llmtest.New(t, format, llmtest.Reply{Text: "```text\nrm -rf x\n```\nSo:\n```python\n" + code + "```\n"})
+		server := llmtest.New(t, format, llmtest.Reply{
+			Text: "```text\nrm -rf x\n```\nSo:\n```python\n" + code + "```\n",
+		})
 		var got program
 		if _, err := llm.Structured(t.Context(), server.Model(t), askProgram(), &got); err != nil || got.Code != code {
 			t.Errorf("got %q, %v", got.Code, err)
@@ -55,13 +58,15 @@ func TestAnUnusableReplyIsAskedForAgainOnceWithTheReason(t *testing.T) {
 			request := askProgram()
 			var got program
 			usage, err := llm.Structured(t.Context(), server.Model(t), request, &got)
-			if err != nil || got != (program{Code: "right()"}) || usage.Calls != 2 || request.Messages[0].Text != "write it" {
+			if err != nil || got != (program{Code: "right()"}) ||
+				usage.Calls != 2 || request.Messages[0].Text != "write it" {
 				t.Fatalf("%s: got %+v, %+v, %v", c.reason, got, usage, err)
 			}
 			wantParts(t, server.Requests()[1].Text(), c.reason, "write it")
 
 			usage, err = llm.Structured(t.Context(), server.Model(t), request, &got)
-			if !errors.Is(err, llm.ErrBadReply) || got != (program{Code: "right()"}) || usage.OutputTokens != 2*llmtest.OutputTokens {
+			if !errors.Is(err, llm.ErrBadReply) || got != (program{Code: "right()"}) ||
+				usage.OutputTokens != 2*llmtest.OutputTokens {
 				t.Errorf("%s, twice: got %+v, %+v, %v", c.reason, got, usage, err)
 			}
 		}

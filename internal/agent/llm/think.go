@@ -26,7 +26,8 @@ func (f *thinkFilter) write(piece string, emit func(Delta)) {
 		thought, rest, closed := strings.Cut(f.held, f.closer)
 		if !closed {
 			keep := len(thought)
-			if start := strings.LastIndexByte(thought, '<'); start >= 0 && strings.HasPrefix(f.closer, thought[start:]) {
+			start := strings.LastIndexByte(thought, '<')
+			if start >= 0 && strings.HasPrefix(f.closer, thought[start:]) {
 				keep = start
 			}
 			emit(Delta{Reasoning: thought[:keep]})

@@ -46,7 +46,8 @@ func (m *machine) model(role swarm.Role) llm.Model { return cmp.Or(m.Roles[role]
 func (m *machine) view(role swarm.Role) (_ view, err error) {
 	options := m.state.Options
 	v := view{
-		Task: options.Task, Test: options.Test, Language: languageOf(options.Language).name, Files: strings.Join(m.Files, ", "),
+		Task: options.Task, Test: options.Test,
+		Language: languageOf(options.Language).name, Files: strings.Join(m.Files, ", "),
 		Timeout: m.Runner.withDefaults().Timeout, Offline: m.Runner.offline(),
 	}
 	// A request has up to 22 units. At three bytes to a token, that leaves a third of the context for the reply.
@@ -101,14 +102,18 @@ func (m *machine) request(ctx context.Context, role swarm.Role, kind string, ans
 	if schema.JSON, err = files.ReadFile("prompts/" + kind + ".json"); err != nil {
 		return err
 	}
-	return m.ask(ctx, role, llm.Request{System: system, Messages: []llm.Message{{Role: llm.User, Text: text}}, Schema: schema}, answer)
+	return m.ask(ctx, role, llm.Request{
+		System: system, Messages: []llm.Message{{Role: llm.User, Text: text}}, Schema: schema,
+	}, answer)
 }
 
 func (m *machine) ask(ctx context.Context, role swarm.Role, request llm.Request, answer any) error {
 	m.mu.Lock()
 	saved := m.state.Replies[role]
 	m.mu.Unlock()
-	_, err := llm.Structured(ctx, &replayModel{Model: m.model(role), machine: m, role: role, saved: saved}, request, answer)
+	_, err := llm.Structured(ctx, &replayModel{
+		Model: m.model(role), machine: m, role: role, saved: saved,
+	}, request, answer)
 	return err
 }
 

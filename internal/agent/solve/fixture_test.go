@@ -61,7 +61,9 @@ func newRunner(t *testing.T) (solve.Runner, *watchedSpaces) {
 	owner, err := dir.NewOwner()
 	must(t, err)
 	t.Cleanup(func() { must(t, owner.Release()) })
-	service, err := space.New(t.Context(), space.Options{Backend: nativetest.Open(t, dir, owner), Dir: dir, Owner: owner})
+	service, err := space.New(t.Context(), space.Options{
+		Backend: nativetest.Open(t, dir, owner), Dir: dir, Owner: owner,
+	})
 	must(t, err)
 	t.Cleanup(func() {
 		if left := service.Stats().Spaces; left != 0 {
@@ -100,7 +102,8 @@ func (s script) serve(t *testing.T) *llmtest.Server {
 		mu.Lock()
 		defer mu.Unlock()
 		replies := s[request.Schema]
-		if asked[request.Schema]++; len(replies) == 0 {
+		asked[request.Schema]++
+		if len(replies) == 0 {
 			t.Errorf("the script has no %q", request.Schema)
 			return llmtest.Reply{Status: 400}
 		}

@@ -21,7 +21,9 @@ func (parrot) Name() string       { return "test/parrot" }
 func (parrot) ContextTokens() int { return 4096 }
 
 func (p parrot) Generate(_ context.Context, request llm.Request) (llm.Reply, error) {
-	return llm.Reply{Message: llm.Message{Role: llm.Assistant, Text: string(p[request.Schema.Name])}, Stop: llm.Finished}, nil
+	return llm.Reply{
+		Message: llm.Message{Role: llm.Assistant, Text: string(p[request.Schema.Name])}, Stop: llm.Finished,
+	}, nil
 }
 
 var errWouldRun = errors.New("the program would run")
@@ -38,7 +40,8 @@ func FuzzAnyRepliesEndATaskAndOnlyAnApprovalRunsAProgram(f *testing.F) {
 	schemas := []string{"security", "program", "critic", "architect", "revision", "reflection"}
 	seeds := []string{
 		`{"comment":"fine","approved":true}|{"code":"print(1)"}|{"comment":"","approved":true,"test":""}|{"plan":"a"}`,
-		`{"comment":"no","approved":false}|` + "```python\nprint(1)\n```" + `|{"comment":"a","approved":false,"test":"a()"}|plan|{"code":"b()","comment":"b"}|{"reflection":"a"}`,
+		`{"comment":"no","approved":false}|` + "```python\nprint(1)\n```" +
+			`|{"comment":"a","approved":false,"test":"a()"}|plan|{"code":"b()","comment":"b"}|{"reflection":"a"}`,
 		`{"comment":"a","approved":false,"Approved":true}|{"code":"a()"}|{"comment":"","approved":true,"test":""}`,
 		`approved|{"code":"\u0000"}|null|[]`,
 	}
@@ -50,7 +53,9 @@ func FuzzAnyRepliesEndATaskAndOnlyAnApprovalRunsAProgram(f *testing.F) {
 		const attempts = 2
 		engine := solve.Engine{Model: model, Runner: solve.Runner{Spaces: noSpaces{}}}
 		task, err := engine.Solve(t.Context(), protocol.TaskOptions{Task: "a", Swarm: true, MaxAttempts: attempts})
-		if _, unsendable := json.Marshal(task); err != nil && !errors.Is(err, errWouldRun) || unsendable != nil || len(task.Attempts) > attempts || task.Status != protocol.TaskFailed {
+		_, unsendable := json.Marshal(task)
+		if err != nil && !errors.Is(err, errWouldRun) || unsendable != nil ||
+			len(task.Attempts) > attempts || task.Status != protocol.TaskFailed {
 			t.Fatalf("got %+v, %v, %v", task, err, unsendable)
 		}
 		var verdict map[string]any

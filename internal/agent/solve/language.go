@@ -30,7 +30,9 @@ type language struct {
 func languageOf(name protocol.Language) language {
 	switch name {
 	case protocol.TypeScript:
-		return language{"TypeScript (run by Bun)", []string{"typescript", "ts", "javascript", "js"}, "bun", typeScriptCommand}
+		return language{
+			"TypeScript (run by Bun)", []string{"typescript", "ts", "javascript", "js"}, "bun", typeScriptCommand,
+		}
 	case protocol.Shell:
 		return language{"bash", []string{"bash", "sh", "shell"}, "", shellCommand}
 	}
@@ -43,7 +45,8 @@ func pythonCommand(preamble, code, test, marker string) (command, stdin string) 
 		harness = pyimports.Hint(code) + harness
 	}
 	// Unbuffered, so that a program which is killed has still said what it could.
-	return shellrule.Join([]string{"python3", "-B", "-u", "-c", harness}), fmt.Sprintf("%s %d %d\n%s%s%s", marker, len(preamble), len(code), preamble, code, test)
+	return shellrule.Join([]string{"python3", "-B", "-u", "-c", harness}), fmt.Sprintf("%s %d %d\n%s%s%s",
+		marker, len(preamble), len(code), preamble, code, test)
 }
 
 // splitMarker cuts the marker in two for use in source code, so that an echo of the source does not contain it.
@@ -68,7 +71,9 @@ func shellCommand(_, code, test, marker string) (command, stdin string) {
 	if test != "" {
 		const check = `test_status=$?; [ "$test_status" = 0 ] || exit "$test_status"`
 		left, right := splitMarker(marker)
-		code = strings.Join([]string{code, "", check + "; set -e", test, "", check + "; printf %s%s " + left + " " + right + " >&2"}, "\n")
+		code = strings.Join([]string{
+			code, "", check + "; set -e", test, "", check + "; printf %s%s " + left + " " + right + " >&2",
+		}, "\n")
 	}
 	return code, ""
 }

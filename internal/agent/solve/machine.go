@@ -24,7 +24,8 @@ func (e Engine) Continue(ctx context.Context, state *State, checkpoint func([]pr
 	m := &machine{Engine: e, state: state, checkpoint: checkpoint}
 	state.Options.Capabilities = e.Runner.Options.Capabilities // a resumed task may have been given others
 	steps := map[step]func(context.Context) error{
-		stepPlan: m.plan, stepWrite: m.write, stepReview: m.review, stepChallenge: m.challenge, stepRun: m.run, stepReflect: m.reflect,
+		stepPlan: m.plan, stepWrite: m.write, stepReview: m.review,
+		stepChallenge: m.challenge, stepRun: m.run, stepReflect: m.reflect,
 	}
 	for state.Step != stepDone {
 		if len(state.failures()) >= state.Limit {
@@ -141,12 +142,13 @@ func (m *machine) program(test string) Program {
 func (m *machine) onLastAttempt() bool { return len(m.state.Attempts) >= m.state.Limit }
 
 func (m *machine) run(ctx context.Context) error {
-	result, err := m.Runner.run(ctx, m.program(m.state.Options.Test), func(target host.Space, result protocol.Attempt) error {
-		if m.Collect == nil || result.Problem != "" && !m.onLastAttempt() {
-			return nil
-		}
-		return m.Collect(ctx, target)
-	})
+	result, err := m.Runner.run(ctx, m.program(m.state.Options.Test),
+		func(target host.Space, result protocol.Attempt) error {
+			if m.Collect == nil || result.Problem != "" && !m.onLastAttempt() {
+				return nil
+			}
+			return m.Collect(ctx, target)
+		})
 	if err != nil {
 		return err
 	}

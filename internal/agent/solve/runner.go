@@ -62,14 +62,19 @@ func (r Runner) withDefaults() Runner {
 }
 
 // run calls after, if set, before the space is destroyed.
-func (r Runner) run(ctx context.Context, program Program, after func(host.Space, protocol.Attempt) error) (result protocol.Attempt, err error) {
+func (r Runner) run(
+	ctx context.Context, program Program, after func(host.Space, protocol.Attempt) error,
+) (result protocol.Attempt, err error) {
 	r = r.withDefaults()
 	result.Code = program.Code
 	language, marker := languageOf(program.Language), rand.Text()
-	operation := protocol.Operation{Type: protocol.OpShell, Env: r.Options.Env, Timeout: (r.Timeout + time.Millisecond - 1).Milliseconds()}
+	operation := protocol.Operation{
+		Type: protocol.OpShell, Env: r.Options.Env, Timeout: (r.Timeout + time.Millisecond - 1).Milliseconds(),
+	}
 	operation.Command, operation.Stdin = language.command(r.Preamble, program.Code, program.Test, marker)
 	message := protocol.Message{Operations: []protocol.Operation{operation}}
-	if strings.TrimSpace(program.Code) == "" || strings.ContainsRune(program.Code, 0) || len(operation.Command) > protocol.MaxCommandBytes {
+	if strings.TrimSpace(program.Code) == "" || strings.ContainsRune(program.Code, 0) ||
+		len(operation.Command) > protocol.MaxCommandBytes {
 		result.Problem = "The program was not run: it is empty, is too long, or holds a NUL character."
 		return result, nil
 	}
@@ -100,7 +105,8 @@ func (r Runner) run(ctx context.Context, program Program, after func(host.Space,
 	} else {
 		result.ExitCode, result.DurationMs = &event.ExitCode, event.DurationMs
 		result.Stdout, result.Stderr = event.Stdout, strings.ReplaceAll(event.Stderr, marker, "")
-		result.Problem = r.explain(event, target.Info().Limits, program.Test == "" || strings.Contains(event.Stderr, marker))
+		result.Problem = r.explain(event, target.Info().Limits,
+			program.Test == "" || strings.Contains(event.Stderr, marker))
 	}
 	if after != nil {
 		err = after(target, result)
@@ -115,9 +121,12 @@ func outcomeOf(run protocol.Run, language language) (protocol.Event, error) {
 		switch {
 		case event.Type == protocol.EventApprovalRequired:
 		case event.Type == protocol.EventPolicyDenied && (language.interpreter != "" || event.Rule == "shell.enabled"):
-			return event, protocol.Errorf(protocol.CodePolicyDenied, "the policy lets no %s program run: %s", language.name, denial(event))
+			return event, protocol.Errorf(protocol.CodePolicyDenied,
+				"the policy lets no %s program run: %s", language.name, denial(event))
 		case language.missingFrom(event):
-			return event, protocol.Errorf(protocol.CodeValidation, "the space's image has no %s; choose an image that does (--image), or another language", language.interpreter)
+			return event, protocol.Errorf(protocol.CodeValidation,
+				"the space's image has no %s; choose an image that does (--image), or another language",
+				language.interpreter)
 		case reason != "" && !event.OutOfMemory:
 			return event, errors.New("run the program: " + reason)
 		default:
@@ -137,7 +146,8 @@ func (r Runner) explain(event protocol.Event, limits protocol.Limits, testEnded 
 	case event.Success && testEnded:
 		return ""
 	case event.TimedOut:
-		problem = fmt.Sprintf("It was stopped at the time limit of %s: it loops for ever, waits, or is too slow.", r.Timeout)
+		problem = fmt.Sprintf("It was stopped at the time limit of %s: it loops for ever, waits, or is too slow.",
+			r.Timeout)
 	case event.OutOfMemory:
 		problem = fmt.Sprintf("It was killed for using more than the memory limit of %d MiB.", limits.MemoryMB)
 	case event.DiskFull:
@@ -147,7 +157,8 @@ func (r Runner) explain(event protocol.Event, limits protocol.Limits, testEnded 
 	default:
 		problem = "It exited before the test had run to its end. The program must not exit early."
 	}
-	const unreachable = `(?i)network is unreachable|name resolution|name or service not known|could not resolve host|getaddrinfo|ENOTFOUND|unable to connect`
+	const unreachable = `(?i)network is unreachable|name resolution|name or service ` +
+		`not known|could not resolve host|getaddrinfo|ENOTFOUND|unable to connect`
 	if hosts := event.BlockedHosts; len(hosts) > 0 {
 		problem += " The network is closed to " + tool.Clip(strings.Join(hosts, ", "), 200) + "."
 	} else if r.offline() && regexp.MustCompile(unreachable).MatchString(event.Stderr) {

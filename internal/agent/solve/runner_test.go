@@ -49,7 +49,11 @@ func TestPythonPassesOnlyIfItsTestRunsToTheEnd(t *testing.T) {
 		{"sys.exit within the test", "import sys\ndef f(): sys.exit(0)", check, early},
 		{"sys.exit in place of the function", "from sys import exit as f", check, early},
 		{"a failure hidden at exit", wrong + "import atexit, os; atexit.register(os._exit, 0)", check, early},
-		{"all that it can read, as a marker", "import os, sys\nprint(sys.stdin.read(), os.environ, open('/proc/self/cmdline').read(), file=sys.stderr)\nos._exit(0)", check, early},
+		{
+			"all that it can read, as a marker",
+			"import os, sys\nprint(sys.stdin.read(), os.environ, " +
+				"open('/proc/self/cmdline').read(), file=sys.stderr)\nos._exit(0)", check, early,
+		},
 		{"a guarded test", wrong + "__name__ = 'other'", mainGuard + check, failed},
 		{"unittest.main passes", right, testCase + "unittest.main()", ""},
 		{"unittest.main fails", wrong, testCase + "unittest.main()", failed},
@@ -57,13 +61,23 @@ func TestPythonPassesOnlyIfItsTestRunsToTheEnd(t *testing.T) {
 		{"a runner that only prints", wrong, testCase + runIt, failed},
 		{"a runner that passes", right, testCase + runIt, ""},
 		{"a TestCase that names itself", wrong, testCase + " def setUp(self): super(T, self).setUp()", failed},
-		{"a function beside unittest.main", wrong, "import unittest\nclass T(unittest.TestCase):\n def test_a(self): pass\ndef test_f(): " + check + "\nunittest.main()", failed},
+		{
+			"a function beside unittest.main", wrong,
+			"import unittest\nclass T(unittest.TestCase):\n def test_a(self): pass\ndef test_f(): " +
+				check + "\nunittest.main()", failed,
+		},
 		{"a check that is only defined", wrong, "import os\ndef check(): " + check, failed},
 		{"a function that nothing calls", wrong, "def test_f(): " + check, failed},
 		{"a class that nothing uses", wrong, "class TestF:\n def test_f(self): " + check, failed},
-		{"an inherited test", wrong, "class Cases:\n def test_f(self): " + check + "\nclass TestF(Cases): pass", failed},
+		{
+			"an inherited test", wrong,
+			"class Cases:\n def test_f(self): " + check + "\nclass TestF(Cases): pass", failed,
+		},
 		{"a test's own exit", right, check + "\nimport sys\nsys.exit(0)", ""},
-		{"a module of its own", "import pickle\nclass A: pass\npickle.dumps(A())", "assert 'harness' not in globals()", ""},
+		{
+			"a module of its own",
+			"import pickle\nclass A: pass\npickle.dumps(A())", "assert 'harness' not in globals()", "",
+		},
 	})
 }
 
@@ -99,12 +113,19 @@ func TestATracebackShowsTheProgramsOwnLines(t *testing.T) {
 		frames  int
 		want    []string
 	}{
-		{solve.Program{Code: "\ndef f():\n    return 1 / 0\n", Test: "f() # call"}, 2, []string{`"test.py", line 1`, "f() # call", `"program.py", line 3`, "return 1 / 0"}},
-		{solve.Program{Code: "x = 1\ndef broken(:"}, 1, []string{`"program.py", line 2`, "def broken(:", "SyntaxError"}},
+		{
+			solve.Program{Code: "\ndef f():\n    return 1 / 0\n", Test: "f() # call"}, 2,
+			[]string{`"test.py", line 1`, "f() # call", `"program.py", line 3`, "return 1 / 0"},
+		},
+		{
+			solve.Program{Code: "x = 1\ndef broken(:"}, 1,
+			[]string{`"program.py", line 2`, "def broken(:", "SyntaxError"},
+		},
 	} {
 		result, err := runner.Run(t.Context(), c.program)
 		must(t, err)
-		if wantAll(t, "stderr", result.Stderr, c.want...); strings.Count(result.Stderr, `File "`) != c.frames {
+		wantAll(t, "stderr", result.Stderr, c.want...)
+		if strings.Count(result.Stderr, `File "`) != c.frames {
 			t.Errorf("want %d frames:\n%s", c.frames, result.Stderr)
 		}
 	}
@@ -115,7 +136,8 @@ func TestAPreambleDefinesNamesAndShiftsNoLine(t *testing.T) {
 	runner.Preamble = "def helper(): return 'é' / 0"
 	result, err := runner.Run(t.Context(), solve.Program{Code: "from __future__ import annotations\nhelper()"})
 	must(t, err)
-	wantAll(t, "stderr", result.Stderr, `"program.py", line 2`, `preamble.py", line 1, in helper`, "return 'é' / 0", "TypeError")
+	wantAll(t, "stderr", result.Stderr, `"program.py", line 2`,
+		`preamble.py", line 1, in helper`, "return 'é' / 0", "TypeError")
 }
 
 func TestLimitsAreExplainedInWords(t *testing.T) {

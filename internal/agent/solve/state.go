@@ -66,7 +66,8 @@ func NewState(options protocol.TaskOptions) (*State, error) {
 	if err := options.Validate(); err != nil {
 		return nil, err
 	}
-	options.Language, options.MaxAttempts = cmp.Or(options.Language, protocol.Python), cmp.Or(options.MaxAttempts, defaultAttempts)
+	options.Language, options.MaxAttempts = cmp.Or(options.Language, protocol.Python), cmp.Or(options.MaxAttempts,
+		defaultAttempts)
 	s := &State{
 		Version: stateVersion, ID: store.NewID("tsk_"), CreatedAt: store.Now(), Options: options,
 		Status: protocol.TaskRunning, Step: stepWrite, Limit: options.MaxAttempts,
@@ -82,7 +83,8 @@ func LoadState(checkpoint []byte) (*State, error) {
 	s := new(State)
 	err := json.Unmarshal(checkpoint, s)
 	if s.Version > stateVersion {
-		return nil, protocol.Errorf(protocol.CodeConflict, "task %s was saved by a newer release; upgrade to use it", s.ID)
+		return nil, protocol.Errorf(protocol.CodeConflict,
+			"task %s was saved by a newer release; upgrade to use it", s.ID)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read a task's checkpoint: %w", err)
@@ -117,9 +119,11 @@ func (s *State) latest() *protocol.Attempt { return &s.Attempts[len(s.Attempts)-
 // that ran, so never a vetoed one.
 func (s *State) Task() protocol.Task {
 	task := protocol.Task{
-		ID: s.ID, Task: s.Options.Task, Status: s.Status, Error: s.Error, Language: s.Options.Language, Swarm: s.Options.Swarm,
-		MaxAttempts: s.Limit, Attempts: append([]protocol.Attempt{}, s.Attempts...), Transcript: slices.Clone(s.Transcript),
-		Usage: protocol.Usage(s.Usage), CreatedAt: s.CreatedAt, Capabilities: s.Options.Capabilities,
+		ID: s.ID, Task: s.Options.Task, Status: s.Status, Error: s.Error,
+		Language: s.Options.Language, Swarm: s.Options.Swarm,
+		MaxAttempts: s.Limit, Attempts: append([]protocol.Attempt{}, s.Attempts...),
+		Transcript: slices.Clone(s.Transcript),
+		Usage:      protocol.Usage(s.Usage), CreatedAt: s.CreatedAt, Capabilities: s.Options.Capabilities,
 	}
 	for _, attempt := range s.Attempts {
 		if attempt.ExitCode != nil {

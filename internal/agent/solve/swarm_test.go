@@ -31,7 +31,8 @@ func solveTogether(t *testing.T, replies script) (protocol.Task, *llmtest.Server
 	runner, spaces := newRunner(t)
 	replies["architect"] = []llmtest.Reply{plan}
 	provider := replies.serve(t)
-	task, err := solve.Engine{Model: provider.Model(t), Runner: runner}.Solve(t.Context(), protocol.TaskOptions{Task: "the size of a number", Swarm: true})
+	task, err := solve.Engine{Model: provider.Model(t), Runner: runner}.Solve(t.Context(),
+		protocol.TaskOptions{Task: "the size of a number", Swarm: true})
 	must(t, err)
 	return task, provider, spaces
 }
@@ -41,11 +42,13 @@ func TestACriticsFailingCaseCausesARewrite(t *testing.T) {
 		"program": {program("def size(n): return n")}, "revision": {revision("now with abs", "size = abs")},
 		"critic": {objection("assert size(-1) == 1")}, "security": {securityApproves},
 	})
-	if task.Status != protocol.TaskRan || task.Code != "size = abs" || len(task.Attempts) != 2 || !strings.Contains(task.Attempts[0].Stderr, "AssertionError") {
+	if task.Status != protocol.TaskRan || task.Code != "size = abs" ||
+		len(task.Attempts) != 2 || !strings.Contains(task.Attempts[0].Stderr, "AssertionError") {
 		t.Fatalf("got %+v", task)
 	}
 	wantAll(t, "the first request", asked(provider, "program")[0], "define size(n)")
-	wantAll(t, "the rewrite", asked(provider, "revision")[0], "mind the sign", "assert size(-1) == 1", "AssertionError", "it is harmless")
+	wantAll(t, "the rewrite", asked(provider, "revision")[0], "mind the sign",
+		"assert size(-1) == 1", "AssertionError", "it is harmless")
 	wantAll(t, "the Critic's second turn", asked(provider, "critic")[1], "now with abs", "it is harmless", "size = abs")
 	wantAll(t, "Security's second turn", asked(provider, "security")[1], "now with abs", "mind the sign", "size = abs")
 }
@@ -55,17 +58,21 @@ func TestAWrongCaseDoesNotBlockForEver(t *testing.T) {
 		"program": {program("size = abs")}, "revision": {revision("the case is wrong", "size = abs")},
 		"critic": {objection("assert size(-1) == -1")}, "security": {securityApproves},
 	})
-	if last := task.Transcript[len(task.Transcript)-1]; task.Status != protocol.TaskRan || len(task.Attempts) != 3 || !strings.Contains(last.Text, "AssertionError") {
+	last := task.Transcript[len(task.Transcript)-1]
+	if task.Status != protocol.TaskRan || len(task.Attempts) != 3 || !strings.Contains(last.Text, "AssertionError") {
 		t.Errorf("got %+v", task)
 	}
 }
 
 func TestVetoedCodeNeverRuns(t *testing.T) {
 	task, _, spaces := solveTogether(t, script{
-		"program": {program("print('leak')")}, "revision": {revision("trust me", "print('leak')\n"), revision("very well", "print('safe')")},
+		"program": {program("print('leak')")}, "revision": {
+			revision("trust me", "print('leak')\n"), revision("very well", "print('safe')"),
+		},
 		"critic": {objection("assert False"), criticApproves}, "security": {veto, securityApproves},
 	})
-	if spaces.ran("leak") || !spaces.ran("safe") || task.Stdout != "safe\n" || len(task.Attempts) != 3 || task.Attempts[0].ExitCode != nil {
+	if spaces.ran("leak") || !spaces.ran("safe") || task.Stdout != "safe\n" ||
+		len(task.Attempts) != 3 || task.Attempts[0].ExitCode != nil {
 		t.Errorf("got %+v", task)
 	}
 }
@@ -73,7 +80,8 @@ func TestVetoedCodeNeverRuns(t *testing.T) {
 func TestNothingRunsWithoutBothVerdicts(t *testing.T) {
 	prose := llmtest.Reply{Text: "Looks fine to me."}
 	for name, verdicts := range map[string][2]llmtest.Reply{
-		"a veto in every round": {criticApproves, veto}, "Security's prose": {criticApproves, prose}, "the Critic's prose": {prose, securityApproves},
+		"a veto in every round": {criticApproves, veto}, "Security's prose": {criticApproves, prose},
+		"the Critic's prose": {prose, securityApproves},
 	} {
 		task, _, spaces := solveTogether(t, script{
 			"program": {program("print(1)")}, "revision": {revision("", "print(2)"), revision("", "print(3)")},
@@ -96,11 +104,13 @@ func TestReviewersWorkSideBySideOnTheirOwnModels(t *testing.T) {
 			return reply
 		}).Model(t)
 	}
-	engine := solve.Engine{Runner: runner, Model: llmtest.New(t, llmtest.OpenAI, plan, program("print(1)")).Model(t), Roles: map[swarm.Role]llm.Model{
-		swarm.Critic:   reviewer(llmtest.Anthropic, criticApproves, criticAsked, securityAsked),
-		swarm.Security: reviewer(llmtest.OpenAI, securityApproves, securityAsked, criticAsked),
-	}}
-	if task, err := engine.Solve(t.Context(), protocol.TaskOptions{Task: "print", Swarm: true}); err != nil || task.Stdout != "1\n" {
+	engine := solve.Engine{Runner: runner,
+		Model: llmtest.New(t, llmtest.OpenAI, plan, program("print(1)")).Model(t), Roles: map[swarm.Role]llm.Model{
+			swarm.Critic:   reviewer(llmtest.Anthropic, criticApproves, criticAsked, securityAsked),
+			swarm.Security: reviewer(llmtest.OpenAI, securityApproves, securityAsked, criticAsked),
+		}}
+	task, err := engine.Solve(t.Context(), protocol.TaskOptions{Task: "print", Swarm: true})
+	if err != nil || task.Stdout != "1\n" {
 		t.Errorf("got %+v, %v", task, err)
 	}
 }

@@ -13,8 +13,11 @@ func TestAnAttemptStartsWarmFromAParentThatHasItsImports(t *testing.T) {
 	hashAfter := func(imports string) string {
 		var hash string
 		expecttest.Eventually(t, "an attempt starts warm", func() bool {
-			result, err := runner.Run(t.Context(), solve.Program{Code: imports + "print(hash('a'))", Test: "assert True"})
-			if must(t, err); result.Problem != "" {
+			result, err := runner.Run(t.Context(), solve.Program{
+				Code: imports + "print(hash('a'))", Test: "assert True",
+			})
+			must(t, err)
+			if result.Problem != "" {
 				t.Fatalf("%s\n%s", result.Problem, result.Stderr)
 			}
 			hash = result.Stdout

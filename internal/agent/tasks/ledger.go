@@ -44,7 +44,9 @@ func (l Ledger) Find(ctx context.Context, caller space.Caller, id string) (_ *so
 }
 
 func (l Ledger) interruptOrphans(ctx context.Context) error {
-	return l.Store.InterruptOrphanedTasks(ctx, func(owner string) bool { return replica.OwnerAlive(l.Member, l.Dir, owner) })
+	return l.Store.InterruptOrphanedTasks(ctx, func(owner string) bool {
+		return replica.OwnerAlive(l.Member, l.Dir, owner)
+	})
 }
 
 func stateOf(record store.Task) (*solve.State, error) {
@@ -57,14 +59,19 @@ func stateOf(record store.Task) (*solve.State, error) {
 
 func (l Ledger) recordOf(state *solve.State) (store.Task, error) {
 	checkpoint, err := json.Marshal(state)
-	return store.Task{ID: state.ID, OwnerID: l.OwnerID, Status: state.Status, Checkpoint: string(checkpoint), CreatedAt: state.CreatedAt}, err
+	return store.Task{
+		ID: state.ID, OwnerID: l.OwnerID, Status: state.Status,
+		Checkpoint: string(checkpoint), CreatedAt: state.CreatedAt,
+	}, err
 }
 
 // Create records a new task as this process's. Work must follow.
 //
 // command is empty on a server. Otherwise it holds the flags of `spaces solve`, and not the options made from
 // them: flags are public, so they mean the same to every later release.
-func (l Ledger) Create(ctx context.Context, caller space.Caller, options protocol.TaskOptions, command string) (*solve.State, error) {
+func (l Ledger) Create(
+	ctx context.Context, caller space.Caller, options protocol.TaskOptions, command string,
+) (*solve.State, error) {
 	state, err := solve.NewState(options)
 	if err != nil {
 		return nil, err
@@ -82,7 +89,8 @@ func CheckResumable(state *solve.State) error {
 	if state.Status == protocol.TaskFailed || state.Status == protocol.TaskInterrupted {
 		return nil
 	}
-	return protocol.Errorf(protocol.CodeConflict, "task %s has the status %q; only a failed or interrupted one can be resumed", state.ID, state.Status)
+	return protocol.Errorf(protocol.CodeConflict,
+		"task %s has the status %q; only a failed or interrupted one can be resumed", state.ID, state.Status)
 }
 
 // Claim makes a task that Find returned this process's, with more attempts as
@@ -90,7 +98,8 @@ func CheckResumable(state *solve.State) error {
 func (l Ledger) Claim(ctx context.Context, id string, more int, command string) (*solve.State, error) {
 	err := l.Store.ClaimTask(ctx, id, l.OwnerID, command)
 	if errors.Is(err, store.ErrNotFound) {
-		return nil, protocol.Errorf(protocol.CodeConflict, "task %s has just been resumed or cancelled by someone else", id)
+		return nil, protocol.Errorf(protocol.CodeConflict,
+			"task %s has just been resumed or cancelled by someone else", id)
 	}
 	if err != nil {
 		return nil, err
@@ -124,7 +133,9 @@ func (l Ledger) save(ctx context.Context, state *solve.State, events []protocol.
 
 // Work carries a task to its end, and shows observe each event once it is
 // saved. It returns what solve.Engine.Continue does, or a failure to save.
-func (l Ledger) Work(ctx context.Context, engine solve.Engine, state *solve.State, observe func(protocol.TaskEvent)) error {
+func (l Ledger) Work(
+	ctx context.Context, engine solve.Engine, state *solve.State, observe func(protocol.TaskEvent),
+) error {
 	err := engine.Continue(ctx, state, func(events []protocol.TaskEvent) error {
 		if err := l.save(ctx, state, events); err != nil {
 			return err

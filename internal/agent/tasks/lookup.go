@@ -25,14 +25,17 @@ func (s *Service) Get(ctx context.Context, caller space.Caller, id string) (prot
 }
 
 // List returns a page of the tasks that the caller sees, newest first.
-func (s *Service) List(ctx context.Context, caller space.Caller, query space.Query) (page []protocol.Task, hasMore bool, err error) {
+func (s *Service) List(
+	ctx context.Context, caller space.Caller, query space.Query,
+) (page []protocol.Task, hasMore bool, err error) {
 	if err := s.options.interruptOrphans(ctx); err != nil {
 		return nil, false, err
 	}
 	if caller.Admin {
 		caller.KeyID = ""
 	}
-	records, hasMore, err := s.options.Store.ListTasks(ctx, caller.KeyID, protocol.TaskStatus(query.Status), cmp.Or(query.Limit, defaultPageSize), query.Offset)
+	records, hasMore, err := s.options.Store.ListTasks(ctx, caller.KeyID,
+		protocol.TaskStatus(query.Status), cmp.Or(query.Limit, defaultPageSize), query.Offset)
 	page = make([]protocol.Task, len(records))
 	for i, record := range records {
 		state, err := stateOf(record)
@@ -46,7 +49,9 @@ func (s *Service) List(ctx context.Context, caller space.Caller, query space.Que
 
 // Follow calls started, hands receive a task's events less the first skip, and
 // returns the task once it is no longer running.
-func (s *Service) Follow(ctx context.Context, caller space.Caller, id string, skip int, started func(), receive func(protocol.TaskEvent)) (protocol.Task, error) {
+func (s *Service) Follow(
+	ctx context.Context, caller space.Caller, id string, skip int, started func(), receive func(protocol.TaskEvent),
+) (protocol.Task, error) {
 	if _, err := s.Get(ctx, caller, id); err != nil {
 		return protocol.Task{}, err
 	}

@@ -59,7 +59,10 @@ var errClosing = protocol.Errorf(protocol.CodeUnavailable, "the server is shutti
 // NewService returns a service that must be closed before its spaces are.
 func NewService(options Options) *Service {
 	s := &Service{options: options, jobs: map[string]*job{}, changed: make(chan struct{})}
-	s.slots = &quota.Slots{Total: options.MaxTasks, Share: options.KeyShare, What: "tasks at once", Flag: "--max-tasks", Advice: "cancel one"}
+	s.slots = &quota.Slots{
+		Total: options.MaxTasks, Share: options.KeyShare,
+		What: "tasks at once", Flag: "--max-tasks", Advice: "cancel one",
+	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
@@ -73,7 +76,9 @@ func (s *Service) Close() {
 }
 
 // Create starts a task, and returns it at once.
-func (s *Service) Create(ctx context.Context, caller space.Caller, options protocol.TaskOptions) (protocol.Task, error) {
+func (s *Service) Create(
+	ctx context.Context, caller space.Caller, options protocol.TaskOptions,
+) (protocol.Task, error) {
 	if err := options.Validate(); err != nil {
 		return protocol.Task{}, err
 	}
@@ -88,7 +93,9 @@ func (s *Service) Create(ctx context.Context, caller space.Caller, options proto
 }
 
 // Resume starts a failed or interrupted task again, and returns it at once.
-func (s *Service) Resume(ctx context.Context, caller space.Caller, id string, how protocol.TaskResumption) (protocol.Task, error) {
+func (s *Service) Resume(
+	ctx context.Context, caller space.Caller, id string, how protocol.TaskResumption,
+) (protocol.Task, error) {
 	if err := how.Validate(); err != nil {
 		return protocol.Task{}, err
 	}
@@ -100,7 +107,8 @@ func (s *Service) Resume(ctx context.Context, caller space.Caller, id string, ho
 		return protocol.Task{}, err
 	}
 	if command != "" { // its flags may name files of the host, which no API caller may
-		return protocol.Task{}, protocol.Errorf(protocol.CodeConflict, "task %s was made on the command line; continue it there: spaces solve --resume %[1]s", id)
+		return protocol.Task{}, protocol.Errorf(protocol.CodeConflict,
+			"task %s was made on the command line; continue it there: spaces solve --resume %[1]s", id)
 	}
 	resumedBy := caller.KeyID
 	if len(state.Options.Capabilities) > 0 {
@@ -125,7 +133,8 @@ func (s *Service) Resume(ctx context.Context, caller space.Caller, id string, ho
 // interruptUnstarted interrupts a task whose work never began, in case a write before the outage did
 // mark it as running.
 func (s *Service) interruptUnstarted(id string) {
-	_ = store.RetryWhileUnavailable(s.ctx, func() error { // once this process has ended, the task reads as interrupted anyway
+	// Once this process has ended, the task reads as interrupted anyway.
+	_ = store.RetryWhileUnavailable(s.ctx, func() error {
 		s.starting.Lock()
 		defer s.starting.Unlock()
 		s.mu.Lock()
@@ -141,11 +150,16 @@ func (s *Service) interruptUnstarted(id string) {
 // start calls record once the task is sure to have a slot, a model and its capabilities.
 // Revoking the key startedBy interrupts the task. Its spaces leave no record, since the checkpoint holds all
 // that a resumption needs.
-func (s *Service) start(ctx context.Context, caller space.Caller, startedBy string, capabilities []string, record func() (*solve.State, error)) (protocol.Task, error) {
+func (s *Service) start(
+	ctx context.Context, caller space.Caller, startedBy string,
+	capabilities []string, record func() (*solve.State, error),
+) (protocol.Task, error) {
 	if err := s.acquireSlot(caller); err != nil {
 		return protocol.Task{}, err
 	}
-	engine := solve.Engine{Runner: s.options.Settings.Runner(local.New(s.options.Spaces, caller), protocol.SpaceOptions{}, 0)}
+	engine := solve.Engine{
+		Runner: s.options.Settings.Runner(local.New(s.options.Spaces, caller), protocol.SpaceOptions{}, 0),
+	}
 	if err := s.options.Models(ctx, &engine); err != nil {
 		s.releaseSlot(caller)
 		return protocol.Task{}, protocol.Errorf(protocol.CodeUnavailable, "the server has no model to use: %v", err)

@@ -11,12 +11,17 @@ import (
 )
 
 var oddNames = []string{
-	"class", "class_", "import", "None", "new", "delete", "default", "call", "call_", "then", "toString", "toJSON", "valueOf",
-	"__proto__", "constructor", "self", "__init__", "__getattr__", "__debug__", "str", "int", "float", "bool", "list", "dict",
-	"Any", "Literal", "TypedDict", "Promise", "Record", "CapabilityError", "json", "os", "builtins", "_builtins", "define", "globals",
+	"class", "class_", "import", "None", "new", "delete", "default",
+	"call", "call_", "then", "toString", "toJSON", "valueOf",
+	"__proto__", "constructor", "self", "__init__", "__getattr__",
+	"__debug__", "str", "int", "float", "bool", "list", "dict",
+	"Any", "Literal", "TypedDict", "Promise", "Record", "CapabilityError",
+	"json", "os", "builtins", "_builtins", "define", "globals",
 	"others", "named", "given", "args", "tool", "arguments", "readonly", "get",
-	"get-sum", "get_sum", "getSum", "GetSum", "get.sum", "get sum", "get_sum_" + suffix("get-sum"), "2fa", "_2fa", "", "-", "🙂", "🙃",
-	"größe", "天气", "поиск", "ﬁle", "file", "ĳ", "ſ", "µ", "μ", "ς", "ΟΣ", "İ", "ÿ", "a\nb", `"); throw 1; ("`, "$TOOLS", "$NAME",
+	"get-sum", "get_sum", "getSum", "GetSum", "get.sum", "get sum",
+	"get_sum_" + suffix("get-sum"), "2fa", "_2fa", "", "-", "🙂", "🙃",
+	"größe", "天气", "поиск", "ﬁle", "file", "ĳ", "ſ", "µ", "μ", "ς",
+	"ΟΣ", "İ", "ÿ", "a\nb", `"); throw 1; ("`, "$TOOLS", "$NAME",
 }
 
 const hostileText = "*/ throw 1; /* \"\"\" ''' \\N{x} \\u12 ${x} `\x00\r\u2028\u202e\x1b[2J $TYPES $FUNCTIONS\n" +
@@ -51,12 +56,21 @@ func oddSchemas() [][2]string {
 		many = append(many, fmt.Sprint("p", i))
 	}
 	for i := range 60 {
-		doubling = append(doubling, fmt.Sprintf(`"d%d":%s`, i, objectOf([]string{"a", "b", "c"}, fmt.Sprintf(`{"$ref":"#/$defs/d%d"}`, i+1))))
+		doubling = append(doubling,
+			fmt.Sprintf(`"d%d":%s`, i, objectOf([]string{"a", "b", "c"}, fmt.Sprintf(`{"$ref":"#/$defs/d%d"}`, i+1))))
 	}
 	text := string(encode(hostileText))
 	return [][2]string{
-		{"every-argument", objectOf(oddNames, `{"type":"array","items":{"properties":{"a":{"type":["string","number","boolean","integer","object"]}}}}`)},
-		{"text", objectOf([]string{"choice", hostileText}, `{"description":`+text+`,"enum":[`+text+`,"\ud800😀",true,-1,null]}`)},
+		{
+			"every-argument",
+			objectOf(oddNames,
+				`{"type":"array","items":{"properties":{"a":{"type":["string","number","boolean","integer","object"]}}}}`),
+		},
+		{
+			"text",
+			objectOf([]string{"choice", hostileText},
+				`{"description":`+text+`,"enum":[`+text+`,"\ud800😀",true,-1,null]}`),
+		},
 		{"typed", objectOf([]string{"dict"}, objectOf([]string{"a"}, "true"))},
 		{"天", objectOf([]string{"气"}, objectOf([]string{"a"}, "true"))},
 		{"cycle", `{"type":"object","properties":{"next":{"$ref":"#"},"loop":{"$ref":"#/properties/loop"}}}`},
@@ -66,7 +80,10 @@ func oddSchemas() [][2]string {
 		{"broken", `{"type":`},
 		{"scalar", `{"type":"string"}`},
 		{"mistyped", `{"type":[{},[]],"properties":[],"required":[{},[]],"enum":{},"items":3,"anyOf":7}`},
-		{"mistyped-object", `{"type":"object","properties":{"a":[],"b":{"description":1}},"required":[{},[]],"additionalProperties":[]}`},
+		{
+			"mistyped-object",
+			`{"type":"object","properties":{"a":[],"b":{"description":1}},"required":[{},[]],"additionalProperties":[]}`,
+		},
 		{"open", `{"properties":{"others":{"type":"string"}},"additionalProperties":{"type":"integer"}}`},
 		{"wide", objectOf(many, `{"type":"string"}`)},
 		{"deep", strings.Repeat(`{"properties":{"a":`, 3000) + "true" + strings.Repeat("}}", 3000)},
@@ -77,10 +94,14 @@ func oddSchemas() [][2]string {
 func odd() protocol.Capability {
 	c := protocol.Capability{Name: "odd", Description: hostileText}
 	for _, name := range oddNames {
-		c.Tools = append(c.Tools, protocol.Tool{Name: name, OutputSchema: []byte(objectOf([]string{"a"}, `{"type":"string"}`))})
+		c.Tools = append(c.Tools, protocol.Tool{
+			Name: name, OutputSchema: []byte(objectOf([]string{"a"}, `{"type":"string"}`)),
+		})
 	}
 	for _, each := range oddSchemas() {
-		c.Tools = append(c.Tools, protocol.Tool{Name: each[0], Description: hostileText, InputSchema: []byte(each[1]), OutputSchema: []byte(each[1])})
+		c.Tools = append(c.Tools, protocol.Tool{
+			Name: each[0], Description: hostileText, InputSchema: []byte(each[1]), OutputSchema: []byte(each[1]),
+		})
 	}
 	return c
 }

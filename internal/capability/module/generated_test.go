@@ -30,7 +30,9 @@ func install(t *testing.T) string {
 		tools = append(tools, tool.Name)
 	}
 	dir, files := t.TempDir(), Files(all)
-	files["odd.json"] = encode(map[string]any{"tools": tools, "arguments": oddNames, "parameters": identifiers(oddNames, pythonParameter)})
+	files["odd.json"] = encode(map[string]any{
+		"tools": tools, "arguments": oddNames, "parameters": identifiers(oddNames, pythonParameter),
+	})
 	for name, content := range files {
 		path := filepath.Join(dir, name)
 		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
@@ -103,13 +105,16 @@ func serve(t *testing.T) (socket string) {
 func TestGeneratedCodeCallsEveryTool(t *testing.T) {
 	t.Parallel()
 	dir := install(t)
-	for _, command := range [][]string{{"python3", "-S", "-W", "error", "calls.py"}, {"node", "calls.mjs"}, {"bun", "calls.mjs"}} {
+	for _, command := range [][]string{
+		{"python3", "-S", "-W", "error", "calls.py"}, {"node", "calls.mjs"}, {"bun", "calls.mjs"},
+	} {
 		t.Run(command[0], func(t *testing.T) {
 			if _, err := exec.LookPath(command[0]); err != nil {
 				t.Skipf("needs %s on PATH", command[0])
 			}
 			run := exec.CommandContext(t.Context(), command[0], command[1:]...)
-			run.Dir, run.Env = dir, append(os.Environ(), "PYTHONPATH=python", "AGENT_SPACES_CAPABILITY_SOCKET="+serve(t))
+			run.Dir = dir
+			run.Env = append(os.Environ(), "PYTHONPATH=python", "AGENT_SPACES_CAPABILITY_SOCKET="+serve(t))
 			if output, err := run.CombinedOutput(); err != nil || string(output) != "done\n" {
 				t.Errorf("%v\n%s", err, output)
 			}
@@ -126,8 +131,10 @@ func TestTypeCheckersObjectToWrongCallsAlone(t *testing.T) {
 	dir := install(t)
 	declarations, _ := filepath.Glob(dir + "/node_modules/@capabilities/*/index.d.*")
 	for file, command := range map[string][]string{
-		"typed.mts": append([]string{"node_modules/.bin/tsc", "--strict", "--noEmit", "--module", "nodenext", "--lib", "es2020"}, declarations...),
-		"typed.py":  {"venv/bin/mypy", "--strict", "--cache-dir", os.DevNull, "python/capabilities"},
+		"typed.mts": append([]string{
+			"node_modules/.bin/tsc", "--strict", "--noEmit", "--module", "nodenext", "--lib", "es2020",
+		}, declarations...),
+		"typed.py": {"venv/bin/mypy", "--strict", "--cache-dir", os.DevNull, "python/capabilities"},
 	} {
 		t.Run(file, func(t *testing.T) {
 			t.Parallel()
@@ -144,10 +151,12 @@ func TestTypeCheckersObjectToWrongCallsAlone(t *testing.T) {
 			run := exec.CommandContext(t.Context(), filepath.Join(tools, command[0]), append(command[1:], file)...)
 			run.Dir = dir
 			output, _ := run.CombinedOutput()
-			for _, match := range regexp.MustCompile(`(?m)^(\S+?)[:(](\d+)\S*: error`).FindAllStringSubmatch(string(output), -1) {
+			for _, match := range regexp.MustCompile(`(?m)^(\S+?)[:(](\d+)\S*: error`).
+				FindAllStringSubmatch(string(output), -1) {
 				got = append(got, match[1]+":"+match[2])
 			}
-			if got = slices.Compact(got); len(want) == 0 || !slices.Equal(got, want) {
+			got = slices.Compact(got)
+			if len(want) == 0 || !slices.Equal(got, want) {
 				t.Errorf("want errors at %v, got:\n%.4000s", want, output)
 			}
 		})

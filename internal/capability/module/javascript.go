@@ -17,7 +17,8 @@ func javaScriptPackage(s moduleSpec) map[string]string {
 			}
 		}
 		fmt.Fprintf(&table, "  [%s, %s, [%s], %s],\n",
-			javaScriptString(f.javaScript), javaScriptString(f.tool), strings.Join(only, ", "), javaScriptString(strings.TrimSpace(help)))
+			javaScriptString(f.javaScript), javaScriptString(f.tool),
+			strings.Join(only, ", "), javaScriptString(strings.TrimSpace(help)))
 	}
 	fill := strings.NewReplacer("$NAME", s.name, "$BINDING", s.javaScript, "$TOOLS", table.String())
 	files := map[string]string{"index.d.ts": typeScriptDeclarations(s)}
@@ -39,13 +40,16 @@ func typeScriptDeclarations(s moduleSpec) string {
 		return name
 	}
 	for _, f := range s.functions {
-		arguments, result := declare(pascalCase(f.javaScript)+"Arguments", f.arguments), declare(pascalCase(f.javaScript)+"Result", f.result)
+		arguments := declare(pascalCase(f.javaScript)+"Arguments", f.arguments)
+		result := declare(pascalCase(f.javaScript)+"Result", f.result)
 		// As a method, one named "new" would declare a constructor.
 		fmt.Fprintf(&methods, "%s  %s: (args%s: %s) => Promise<%s>;\n",
-			docComment(f.documentation(), "  "), f.javaScript, optionalUnless(f.arguments.requiresField()), arguments, result)
+			docComment(f.documentation(), "  "), f.javaScript,
+			optionalUnless(f.arguments.requiresField()), arguments, result)
 	}
 	return strings.NewReplacer(
-		"$TYPES", types.String(), "$COMMENT", docComment(s.description, ""), "$BINDING", s.javaScript, "$METHODS", methods.String(),
+		"$TYPES", types.String(), "$COMMENT", docComment(s.description, ""),
+		"$BINDING", s.javaScript, "$METHODS", methods.String(),
 	).Replace(string(runtimeFile("index.d.ts.in")))
 }
 

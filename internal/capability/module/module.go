@@ -91,8 +91,9 @@ func describe(c protocol.Capability) moduleSpec {
 			arguments = &shape{kind: kindObject, rest: anything}
 		}
 		s.functions = append(s.functions, function{
-			tool: tool.Name, description: printable(tool.Description, maxDescription), needsApproval: tool.RequireApproval,
-			arguments: arguments, result: readSchema(tool.OutputSchema),
+			tool: tool.Name, description: printable(tool.Description, maxDescription),
+			needsApproval: tool.RequireApproval,
+			arguments:     arguments, result: readSchema(tool.OutputSchema),
 		})
 	}
 	methods, functions := identifiers(tools, javaScriptMethod), identifiers(tools, pythonFunction)

@@ -16,7 +16,10 @@ func TestCheckNameTakesOnlyWhatEveryLanguageCanImport(t *testing.T) {
 			t.Error(err)
 		}
 	}
-	for _, name := range []string{"", "CRM", "my_crm", "_runtime", "1a", "-a", "a-", "a--b", "a/b", "..", "a.b", "é", "a\n", strings.Repeat("a", 65)} {
+	for _, name := range []string{
+		"", "CRM", "my_crm", "_runtime", "1a", "-a", "a-", "a--b",
+		"a/b", "..", "a.b", "é", "a\n", strings.Repeat("a", 65),
+	} {
 		if CheckName(name) == nil {
 			t.Errorf("%q passed", name)
 		}
@@ -28,8 +31,10 @@ func TestCheckNameTakesOnlyWhatEveryLanguageCanImport(t *testing.T) {
 
 func TestToolsAreNamedAsEachLanguageWould(t *testing.T) {
 	for tool, want := range map[string]string{
-		"find-lead": "findLead find_lead", "read_text_file": "readTextFile read_text_file", "API-post-page": "apiPostPage api_post_page",
-		"getHTTPStatus": "getHTTPStatus get_http_status", "import": "import import_", "call": "call_ call_", "then": "then_ then",
+		"find-lead": "findLead find_lead", "read_text_file": "readTextFile read_text_file",
+		"API-post-page": "apiPostPage api_post_page",
+		"getHTTPStatus": "getHTTPStatus get_http_status",
+		"import":        "import import_", "call": "call_ call_", "then": "then_ then",
 		"2fa": "_2fa _2fa", "__proto__": "proto proto", "größe": "größe größe", "天气": "天气 天气",
 	} {
 		if got := javaScriptMethod(tool) + " " + pythonFunction(tool); got != want {
@@ -80,7 +85,8 @@ func TestSchemasBecomeTypesOrFallBackToOpenOnes(t *testing.T) {
 		{`false`, "any", "Any"},
 	} {
 		s := readSchema([]byte(c.schema))
-		if typeScript, python := typeScriptType(s, inline), new(pythonTypes).annotation(s, ""); typeScript != c.typeScript || python != c.python {
+		typeScript, python := typeScriptType(s, inline), new(pythonTypes).annotation(s, "")
+		if typeScript != c.typeScript || python != c.python {
 			t.Errorf("%s: got %s and %s", c.schema, typeScript, python)
 		}
 	}
@@ -131,7 +137,8 @@ func TestBriefFitsAndKeepsWhatItCan(t *testing.T) {
 		big.Tools = append(big.Tools, tool)
 	}
 	for limit, want := range map[int]string{
-		19000: "email: Their address.\n\n", 17000: "# Finds a lead.\nbig.find_99(", 15000: "big.find_99(*", 2500: "big.find_99\n", 1100: " more)\n",
+		19000: "email: Their address.\n\n", 17000: "# Finds a lead.\nbig.find_99(",
+		15000: "big.find_99(*", 2500: "big.find_99\n", 1100: " more)\n",
 	} {
 		text := Brief([]protocol.Capability{big, crm(t)}, "python", limit)
 		if len(text) > limit || !strings.Contains(text, want) || !strings.Contains(text, "crm.find_lead(*, email") {

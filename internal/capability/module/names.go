@@ -18,15 +18,19 @@ func CheckName(name string) error {
 }
 
 const (
-	pythonKeywords = " False None True and as assert async await break class continue def del elif else except finally for" +
+	pythonKeywords = " False None True and as assert async await " +
+		"break class continue def del elif else except finally for" +
 		" from global if import in is lambda nonlocal not or pass raise return try while with yield "
 	// The last few are no keywords, but a CommonJS file cannot declare them, or import() would await them.
-	javaScriptKeywords = " arguments await break case catch class const continue debugger default delete do else enum eval" +
+	javaScriptKeywords = " arguments await break case catch class " +
+		"const continue debugger default delete do else enum eval" +
 		" export extends false finally for function if implements import in instanceof interface let new null package" +
-		" private protected public return static super switch this throw true try typeof undefined var void while with" +
+		" private protected public return static super switch this " +
+		"throw true try typeof undefined var void while with" +
 		" yield exports module require then "
 	// JavaScript calls these by itself, as when it awaits or prints an object.
-	javaScriptHooks = " then constructor toString toLocaleString toJSON valueOf hasOwnProperty isPrototypeOf propertyIsEnumerable "
+	javaScriptHooks = " then constructor toString toLocaleString " +
+		"toJSON valueOf hasOwnProperty isPrototypeOf propertyIsEnumerable "
 )
 
 func javaScriptMethod(name string) string {
@@ -105,7 +109,8 @@ func isWordRune(r rune) bool {
 }
 
 func isIdentifier(name string) bool {
-	return name != "" && !isDigit(rune(name[0])) && !strings.ContainsFunc(name, func(r rune) bool { return r != '_' && !isWordRune(r) })
+	return name != "" && !isDigit(rune(name[0])) &&
+		!strings.ContainsFunc(name, func(r rune) bool { return r != '_' && !isWordRune(r) })
 }
 
 // words splits at punctuation and at changes of case: getHTTPStatus gives get, HTTP and Status.
@@ -126,7 +131,8 @@ func words(name string) (all []string) {
 func snakeCase(name string) string { return strings.ToLower(strings.Join(words(name), "_")) }
 
 func camelCase(name string) string {
-	if first, _ := utf8.DecodeRuneInString(name); isIdentifier(name) && unicode.IsLower(first) && !strings.Contains(name, "_") {
+	if first, _ := utf8.DecodeRuneInString(name); isIdentifier(name) && unicode.IsLower(first) &&
+		!strings.Contains(name, "_") {
 		return name
 	}
 	first, rest, _ := strings.Cut(snakeCase(name), "_")

@@ -20,7 +20,8 @@ func pythonModule(s moduleSpec) string {
 		}
 		help := f.pythonSignature() + "\n\n" + f.documentation(f.argumentNotes(parameters))
 		fmt.Fprintf(&table, "    (%s, %s, {%s}, %s, %s),\n", pythonString(f.python), pythonString(f.tool),
-			strings.Join(names, ", "), pascalCase(fmt.Sprint(f.rejectsUnknownArguments())), pythonString(strings.TrimSpace(help)))
+			strings.Join(names, ", "), pascalCase(fmt.Sprint(f.rejectsUnknownArguments())),
+			pythonString(strings.TrimSpace(help)))
 	}
 	for _, name := range slices.Sorted(maps.Keys(stub.dictionaries)) {
 		types.WriteString(pythonString(name) + ", ")
@@ -81,7 +82,9 @@ type pythonTypes struct {
 
 func newStub(s moduleSpec) *pythonTypes {
 	p := &pythonTypes{
-		names:        typeNames{"Any": 1, "Literal": 1, "Mapping": 1, "NotRequired": 1, "TypedDict": 1, "CapabilityError": 1},
+		names: typeNames{
+			"Any": 1, "Literal": 1, "Mapping": 1, "NotRequired": 1, "TypedDict": 1, "CapabilityError": 1,
+		},
 		dictionaries: map[string]bool{},
 	}
 	for _, f := range s.functions {
@@ -118,7 +121,8 @@ func (p *pythonTypes) signature(f function) string {
 		}
 		parameters = append(parameters, "**"+others+": "+p.annotation(f.arguments.rest, prefix+"Value"))
 	}
-	return fmt.Sprintf("%s(%s) -> %s", f.python, strings.Join(parameters, ", "), p.annotation(f.result, prefix+"Result"))
+	return fmt.Sprintf("%s(%s) -> %s", f.python,
+		strings.Join(parameters, ", "), p.annotation(f.result, prefix+"Result"))
 }
 
 // annotation writes s, and gives name to the dictionary that it is or holds.
@@ -179,6 +183,7 @@ func (p *pythonTypes) dictionary(s *shape, name string) string {
 	}
 	name = p.names.claim(name)
 	p.dictionaries[name] = true
-	fmt.Fprintf(&p.definitions, "%s = TypedDict(%s, {\n    %s,\n})\n\n", name, pythonString(name), strings.Join(members, ",\n    "))
+	fmt.Fprintf(&p.definitions, "%s = TypedDict(%s, {\n    %s,\n})\n\n",
+		name, pythonString(name), strings.Join(members, ",\n    "))
 	return name
 }

@@ -53,7 +53,9 @@ func (r *Reader) Next() (Item, error) {
 	}
 	err := r.skipToMessage()
 	if errors.Is(err, io.EOF) && r.arrayLine != 0 {
-		item := Item{Line: r.arrayLine, Err: errors.New(`the array of messages has no closing "]"; the input may be cut off`)}
+		item := Item{
+			Line: r.arrayLine, Err: errors.New(`the array of messages has no closing "]"; the input may be cut off`),
+		}
 		r.arrayLine = 0
 		return item, nil
 	}
@@ -70,7 +72,8 @@ func (r *Reader) Next() (Item, error) {
 func (p *rawMessage) decode() Item {
 	item := Item{Line: p.line}
 	if p.tooLarge {
-		item.Err = fmt.Errorf("the message is over the limit of %d MiB; bring large files in with --copy", protocol.MaxMessageBytes>>20)
+		item.Err = fmt.Errorf("the message is over the limit of %d MiB; bring large files in with --copy",
+			protocol.MaxMessageBytes>>20)
 		return item
 	}
 	item.Err = protocol.Decode(p.text, &item.Message)

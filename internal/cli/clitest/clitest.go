@@ -39,8 +39,13 @@ type Server struct {
 func Serve(t testing.TB, env []string, flags ...string) *Server {
 	t.Helper()
 	s := &Server{t: t, DataDir: machinetest.TempDir(t), flags: flags, log: filepath.Join(t.TempDir(), "log")}
-	s.env = slices.Concat(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "AGENT_SPACES_") }),
-		[]string{"AGENT_SPACES_API_KEY=" + AdminKey, "XDG_CONFIG_HOME=" + s.DataDir, "DOCKER_HOST=unix://" + s.DataDir + "/none"}, env)
+	s.env = slices.Concat(slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, "AGENT_SPACES_")
+	}),
+		[]string{
+			"AGENT_SPACES_API_KEY=" + AdminKey, "XDG_CONFIG_HOME=" + s.DataDir,
+			"DOCKER_HOST=unix://" + s.DataDir + "/none",
+		}, env)
 	t.Cleanup(func() {
 		if s.process != nil && s.process.ProcessState == nil {
 			s.Signal(syscall.SIGCONT)
@@ -81,8 +86,11 @@ func (s *Server) Launch() io.Reader {
 	log, err := os.OpenFile(s.log, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	s.must(err)
 	defer log.Close()
-	args := append([]string{"serve", "--json", "--log-level=warn", "--listen", address, "--data-dir", s.DataDir}, s.flags...)
-	s.process = exec.Command(buildtest.Spaces(s.t), args...) //nolint:noctx // it must shut down, not be killed, when the test ends
+	args := append([]string{
+		"serve", "--json", "--log-level=warn", "--listen", address, "--data-dir", s.DataDir,
+	}, s.flags...)
+	//nolint:noctx // it must shut down, not be killed, when the test ends
+	s.process = exec.Command(buildtest.Spaces(s.t), args...)
 	s.process.Dir, s.process.Env, s.process.Stderr = filepath.Dir(s.log), s.env, log
 	if s.Adjust != nil {
 		s.Adjust(s.process)

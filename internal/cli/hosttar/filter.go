@@ -201,7 +201,8 @@ func (s *scan) protects(path string) bool {
 	return err != nil || old.withheld || old.scrubbed
 }
 
-// findWithheld lists the files below dir that no space gets. It also reads the indexes that say so, before a space's replace them.
+// findWithheld lists the files below dir that no space gets.
+// It also reads the indexes that say so, before a space's replace them.
 func (s *scan) findWithheld(dir string) (withheld []string) {
 	for _, entry := range s.walk(dir) {
 		if entry.err != nil || !entry.Type().IsRegular() || !s.filter.covers(entry.path) {
@@ -239,7 +240,8 @@ func (f *Filter) protectsBelow(dir string) bool {
 	if f == nil {
 		return false
 	}
-	return f.covers(dir+"/") || f.anyProtected(func(protected string) bool { return strings.HasPrefix(protected, dir+"/") })
+	return f.covers(dir+"/") ||
+		f.anyProtected(func(protected string) bool { return strings.HasPrefix(protected, dir+"/") })
 }
 
 // covers reports whether path is in a protected directory.
@@ -264,7 +266,8 @@ func isUnchanged(path, returned string) bool {
 		return err == nil && filepath.Clean(ownTarget) == target
 	}
 	own, err := os.ReadFile(path)
-	if info, statErr := os.Lstat(returned); err != nil || statErr != nil || !info.Mode().IsRegular() || info.Size() > int64(len(own)) {
+	info, statErr := os.Lstat(returned)
+	if err != nil || statErr != nil || !info.Mode().IsRegular() || info.Size() > int64(len(own)) {
 		return false
 	}
 	theirs, err := os.ReadFile(returned)

@@ -38,9 +38,11 @@ func TestCredentialsAreToldFromOrdinaryFiles(t *testing.T) {
 	}
 	key, certificate := armored("PRIVATE KEY", nil), armored("CERTIFICATE", nil)
 	credentials := map[string]string{
-		"deploy":         armored("OPENSSH PRIVATE KEY", nil),
-		"windows.txt":    "\ufeff" + strings.ReplaceAll(key, "\n", "\r\n"),
-		"encrypted.key":  armored("RSA PRIVATE KEY", map[string]string{"Proc-Type": "4,ENCRYPTED", "DEK-Info": "AES-128-CBC,00"}),
+		"deploy":      armored("OPENSSH PRIVATE KEY", nil),
+		"windows.txt": "\ufeff" + strings.ReplaceAll(key, "\n", "\r\n"),
+		"encrypted.key": armored("RSA PRIVATE KEY", map[string]string{
+			"Proc-Type": "4,ENCRYPTED", "DEK-Info": "AES-128-CBC,00",
+		}),
 		"chain.pem":      "# subject\n" + strings.Repeat(certificate, 2000) + key,
 		"secret.asc":     armored("PGP PRIVATE KEY BLOCK", nil),
 		"deploy.txt":     "# for CI\n" + key,
@@ -51,7 +53,10 @@ func TestCredentialsAreToldFromOrdinaryFiles(t *testing.T) {
 		".npmrc":         "//registry.example.com/:_authToken=npm_x\n",
 		"pip.conf":       "[global]\nindex-url = https://me:pass@example.com/simple\n",
 	}
-	for _, name := range strings.Fields(".env a/.ENV .env.local .env-prod .env~ prod.env .envrc .netrc .pypirc .ssh/id_ed25519 .aws/credentials .kube/config .docker/config.json me.p12 .netrc.bak prod.env~ prod.env.old.bak .env.dist.local .env.js .env.production.ts .env.py kubeconfig.yaml") {
+	for _, name := range strings.Fields(
+		".env a/.ENV .env.local .env-prod .env~ prod.env .envrc .netrc .pypirc .ssh/id_ed25519 .aws/credentials " +
+			".kube/config .docker/config.json me.p12 .netrc.bak prod.env~ prod.env.old.bak " +
+			".env.dist.local .env.js .env.production.ts .env.py kubeconfig.yaml") {
 		credentials[name] = "x"
 	}
 	ordinary := map[string]string{
@@ -66,7 +71,8 @@ func TestCredentialsAreToldFromOrdinaryFiles(t *testing.T) {
 		"server.ini":  "[http]\npassword = stays\n",
 		"empty":       "",
 	}
-	for _, name := range strings.Fields(".env.example .env.local.sample .env.template example.env .environment venv/.env/bin/activate id_rsa.pub credentials.py truststore.jks config .env.d.ts") {
+	for _, name := range strings.Fields(".env.example .env.local.sample .env.template example.env " +
+		".environment venv/.env/bin/activate id_rsa.pub credentials.py truststore.jks config .env.d.ts") {
 		ordinary[name] = "x"
 	}
 
@@ -118,14 +124,19 @@ credential.helper=store
 user.email=me@example.com
 `
 	files := map[string]string{}
-	for _, name := range []string{".git/config", ".git/worktrees/w/config.worktree", ".git/modules/logs/config", "bare/config", "included", ".gitconfig"} {
+	for _, name := range []string{
+		".git/config", ".git/worktrees/w/config.worktree",
+		".git/modules/logs/config", "bare/config", "included", ".gitconfig",
+	} {
 		files[name] = config
 	}
 	to, told := copyFiltered(t, files)
 	for name := range files {
 		text, readErr := os.ReadFile(filepath.Join(to, name))
-		got, err := exec.CommandContext(t.Context(), "git", "config", "--list", "--file", filepath.Join(to, name)).Output()
-		if must(t, readErr, err); string(got) != want || bytes.Contains(text, []byte("hush")) || !told[name] {
+		got, err := exec.CommandContext(t.Context(), "git", "config",
+			"--list", "--file", filepath.Join(to, name)).Output()
+		must(t, readErr, err)
+		if string(got) != want || bytes.Contains(text, []byte("hush")) || !told[name] {
 			t.Errorf("%s (named: %t) holds\n%s\nwhich git reads as\n%s", name, told[name], text, got)
 		}
 	}

@@ -6,7 +6,8 @@ import (
 )
 
 var (
-	gitConfigPath = lazyRegexp(`/(\.git/(.+/)?config(\.worktree)?|\.gitconfig|\.gitmodules|git/config)(\` + spaceVersionSuffix + `)?$`)
+	gitConfigPath = lazyRegexp(
+		`/(\.git/(.+/)?config(\.worktree)?|\.gitconfig|\.gitmodules|git/config)(\` + spaceVersionSuffix + `)?$`)
 	// A bare repository's config, or one that another includes, may have any path.
 	gitConfigSection = lazyRegexp(`(?im)^\[(remote|url|http|credential|submodule) "|^\s*extraheader\s*=`)
 	// git pull writes its arguments to the reflog.
@@ -17,7 +18,9 @@ var (
 	urlPassword  = lazyRegexp(`(://[^/\s":@]*):[^/\s"]*@`)
 	urlToken     = lazyRegexp(`(http[^\s"?]*)\?[^\s"]*token=[^\s"]*`)
 	// A variable may follow its section's header, be commented out, or go on after a backslash.
-	secretVariable = lazyRegexp(`(?im)^([ \t#;]*(?:\[.*\][ \t]*)?)(?:[\w-]*(?:extraheader|token|pass|password|secret|api-?key)[ \t]*=|helper[ \t]*=[ \t"]*!|proxy[ \t]*=[^/\n]*@)(?:.*\\\r?\n)*.*`)
+	secretVariable = lazyRegexp(
+		`(?im)^([ \t#;]*(?:\[.*\][ \t]*)?)(?:[\w-]*(?:extraheader|token|pass|password|secret|api-?key)[ ` +
+			`\t]*=|helper[ \t]*=[ \t"]*!|proxy[ \t]*=[^/\n]*@)(?:.*\\\r?\n)*.*`)
 )
 
 // gitScrubber returns what takes the credentials out of one of git's own files, or nil for any other file.

@@ -37,7 +37,9 @@ func untrack(path string) error {
 		_, err = git(empty, []string{"GIT_INDEX_FILE=" + index}, "update-index", "--force-remove", "--", name)
 	}
 	if err != nil {
-		return errors.Join(fmt.Errorf("the space added %s to git's index, which is now %s; make another with git reset", path, index+spaceVersionSuffix),
+		return errors.Join(
+			fmt.Errorf("the space added %s to git's index, which is now %s; make another with git reset",
+				path, index+spaceVersionSuffix),
 			os.Rename(index, index+spaceVersionSuffix))
 	}
 	return nil
@@ -86,11 +88,15 @@ func (g gitIndexes) load(gitDir string) map[string]bool {
 func git(gitDir string, env []string, args ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), gitTimeout)
 	defer cancel()
-	safeFlags := []string{"--no-pager", "--git-dir=.", "--work-tree=.", "-c", "core.fsmonitor=", "-c", "core.hooksPath=" + os.DevNull}
+	safeFlags := []string{
+		"--no-pager", "--git-dir=.", "--work-tree=.", "-c", "core.fsmonitor=", "-c", "core.hooksPath=" + os.DevNull,
+	}
 	command := exec.CommandContext(ctx, "git", append(safeFlags, args...)...)
 	command.Dir = gitDir
 	// In a hook, variables such as GIT_INDEX_FILE speak of another repository.
-	command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "GIT_") })
+	command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return strings.HasPrefix(variable, "GIT_")
+	})
 	command.Env = append(slices.Concat(command.Env, env), "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=")
 	return command.Output()
 }

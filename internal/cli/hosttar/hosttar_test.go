@@ -73,23 +73,30 @@ func TestAHostileArchiveReachesNothingOutside(t *testing.T) {
 		"a link made through a link":   {[]tar.Header{link("here", "."), link("here/up", "..")}, true},
 		"a link that climbs by a link": {[]tar.Header{link("here", "."), link("up", "here/..")}, false},
 		"an absolute link":             {[]tar.Header{link("root", "/")}, false},
-		"a hard link":                  {[]tar.Header{{Typeflag: tar.TypeLink, Name: "hard", Linkname: "../secret"}, file("hard")}, false},
-		"special files":                {[]tar.Header{{Typeflag: tar.TypeChar, Name: "null", Devmajor: 1, Devminor: 3}, setuid}, false},
-		"more than the space holds":    {[]tar.Header{{Typeflag: tar.TypeReg, Name: "sparse", Size: 1 << 20}}, true},
+		"a hard link": {
+			[]tar.Header{{Typeflag: tar.TypeLink, Name: "hard", Linkname: "../secret"}, file("hard")}, false,
+		},
+		"special files": {
+			[]tar.Header{{Typeflag: tar.TypeChar, Name: "null", Devmajor: 1, Devminor: 3}, setuid}, false,
+		},
+		"more than the space holds": {[]tar.Header{{Typeflag: tar.TypeReg, Name: "sparse", Size: 1 << 20}}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			outside, err := filepath.EvalSymlinks(t.TempDir())
 			dir := outside + "/out"
-			must(t, err, os.Mkdir(dir, 0o755), os.WriteFile(outside+"/secret", []byte("safe"), 0o600), os.Symlink("..", dir+"/old-dir"),
+			must(t, err, os.Mkdir(dir, 0o755), os.WriteFile(outside+"/secret", []byte("safe"), 0o600),
+				os.Symlink("..", dir+"/old-dir"),
 				os.Symlink("../secret", dir+"/old-link"), os.Link(outside+"/secret", dir+"/old-hard"))
-			if err := hosttar.Unpack(archive(t, c.entries...), dir, 1<<19, func(string, string) {}, nil); (err != nil) != c.refused {
+			err = hosttar.Unpack(archive(t, c.entries...), dir, 1<<19, func(string, string) {}, nil)
+			if (err != nil) != c.refused {
 				t.Errorf("error %v, want refused = %v", err, c.refused)
 			}
 			if secret, _ := os.ReadFile(outside + "/secret"); string(secret) != "safe" {
 				t.Errorf("the file outside now holds %q", secret)
 			}
 			must(t, filepath.Walk(outside, func(path string, info fs.FileInfo, err error) error {
-				if err != nil || path == outside || path == outside+"/secret" || strings.HasPrefix(info.Name(), "old-") {
+				if err != nil || path == outside || path == outside+"/secret" ||
+					strings.HasPrefix(info.Name(), "old-") {
 					return err
 				}
 				resolved, err := filepath.EvalSymlinks(path)

@@ -15,7 +15,8 @@ import (
 
 func TestPackingFailsWithTheNamesOfAllThatItCannotRead(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.Chmod(filepath.Dir(dir), 0o755), os.Chmod(dir, 0o755), os.Mkdir(dir+"/closed", 0), os.WriteFile(dir+"/locked", nil, 0))
+	must(t, os.Chmod(filepath.Dir(dir), 0o755), os.Chmod(dir, 0o755),
+		os.Mkdir(dir+"/closed", 0), os.WriteFile(dir+"/locked", nil, 0))
 	failed := make(chan error)
 	go func() {
 		// Root reads everything. The thread stays locked, and so ends with this goroutine.
@@ -24,7 +25,8 @@ func TestPackingFailsWithTheNamesOfAllThatItCannotRead(t *testing.T) {
 		_ = unix.Setfsuid(nobody) // anyone else needs no change
 		failed <- hosttar.PackDir(io.Discard, dir, nil, nil)
 	}()
-	if err := <-failed; err == nil || !strings.Contains(err.Error(), "closed") || !strings.Contains(err.Error(), "locked") {
+	err := <-failed
+	if err == nil || !strings.Contains(err.Error(), "closed") || !strings.Contains(err.Error(), "locked") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -101,7 +101,8 @@ func SaveFile(content io.Reader, path string, maxBytes int64) error {
 }
 
 func tooLarge(name string, maxBytes int64) error {
-	return fmt.Errorf("stopped at %q: the files pass %d MiB, which is more than the space can really hold", name, maxBytes>>20)
+	return fmt.Errorf("stopped at %q: the files pass %d MiB, which is more than the space can really hold",
+		name, maxBytes>>20)
 }
 
 type unpacker struct {
@@ -131,7 +132,8 @@ func (u *unpacker) extract(header *tar.Header, content io.Reader) error {
 	case tar.TypeReg:
 		write = func(temp string) error {
 			// The limit lets io.Copy take a buffer no larger than the file.
-			if err := create(u.current, temp, fs.FileMode(header.Mode), io.LimitReader(content, header.Size)); err != nil {
+			err := create(u.current, temp, fs.FileMode(header.Mode), io.LimitReader(content, header.Size))
+			if err != nil {
 				return err
 			}
 			return u.current.Chtimes(temp, header.ModTime, header.ModTime)

@@ -38,7 +38,8 @@ func confine(config wire.Boot) error {
 	}
 	permitted := effective
 	if config.AsRoot {
-		permitted |= 1 << unix.CAP_DAC_READ_SEARCH // never made effective; it is a capability that a root workload lacks
+		// Never made effective; it is a capability that a root workload lacks.
+		permitted |= 1 << unix.CAP_DAC_READ_SEARCH
 	}
 	if config.Workload.WatchDisk > 0 || config.Workload.WatchMemory > 0 {
 		permitted |= 1<<unix.CAP_DAC_READ_SEARCH | 1<<unix.CAP_SYS_PTRACE // made effective only by caps.WithPermitted

@@ -19,7 +19,8 @@ import (
 // account agent.
 func prepareFiles(user int, sharedEtc bool) error {
 	err := errors.Join(
-		ensureDir(wire.Workspace, 0o755, user), ensureDir(wire.Home, 0o755, user), ensureDir(wire.Tmp, 0o777|fs.ModeSticky, user),
+		ensureDir(wire.Workspace, 0o755, user), ensureDir(wire.Home, 0o755, user),
+		ensureDir(wire.Tmp, 0o777|fs.ModeSticky, user),
 	)
 	if err != nil {
 		return fmt.Errorf("make the space's directories: %w", err)
@@ -30,7 +31,8 @@ func prepareFiles(user int, sharedEtc bool) error {
 	// A runtime's own list gives localhost an IPv6 address even where there is none.
 	hostname, err := os.Hostname()
 	if err == nil {
-		err = os.WriteFile("/etc/hosts", []byte("127.0.0.1 localhost\n127.0.0.1 "+hostname+"\n::1 ip6-localhost\n"), 0o644)
+		err = os.WriteFile("/etc/hosts",
+			[]byte("127.0.0.1 localhost\n127.0.0.1 "+hostname+"\n::1 ip6-localhost\n"), 0o644)
 	}
 	if err != nil {
 		return fmt.Errorf("name the space's machine: %w", err)

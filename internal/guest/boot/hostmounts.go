@@ -18,14 +18,18 @@ import (
 // user, so that this user owns the mount points that it makes.
 func attachHostMounts(root wire.Root, files []*os.File) error {
 	for _, hostMount := range root.Shares {
-		if err := errors.Join(attachHostMount(hostMount, int(files[hostMount.File].Fd())), files[hostMount.File].Close()); err != nil {
-			return &wire.Error{Reason: wire.Exists, Message: fmt.Sprintf("cannot mount at %s: %v", hostMount.Target, err)}
+		err := errors.Join(attachHostMount(hostMount, int(files[hostMount.File].Fd())), files[hostMount.File].Close())
+		if err != nil {
+			return &wire.Error{
+				Reason: wire.Exists, Message: fmt.Sprintf("cannot mount at %s: %v", hostMount.Target, err),
+			}
 		}
 	}
 	if root.SealLast == "" {
 		return nil
 	}
-	return unix.MountSetattr(unix.AT_FDCWD, root.SealLast, unix.AT_RECURSIVE|unix.AT_SYMLINK_NOFOLLOW, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
+	return unix.MountSetattr(unix.AT_FDCWD, root.SealLast,
+		unix.AT_RECURSIVE|unix.AT_SYMLINK_NOFOLLOW, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
 }
 
 func attachHostMount(hostMount wire.HostMount, mount int) error {
@@ -61,7 +65,8 @@ func openMountPoint(parent int, name string, kind uint32, displace bool) (int, e
 	var stat unix.Stat_t
 	err := unix.Fstatat(parent, name, &stat, unix.AT_SYMLINK_NOFOLLOW)
 	if err == nil && stat.Mode&unix.S_IFMT != kind {
-		if !displace || unix.Renameat(parent, name, parent, fmt.Sprintf("%.200s.displaced-%08x", name, rand.Uint32())) != nil {
+		if !displace ||
+			unix.Renameat(parent, name, parent, fmt.Sprintf("%.200s.displaced-%08x", name, rand.Uint32())) != nil {
 			return -1, errors.New("a link or another kind of file is in the way; choose another target")
 		}
 		err = unix.ENOENT
@@ -79,5 +84,7 @@ func openMountPoint(parent int, name string, kind uint32, displace bool) (int, e
 	if err != nil && !errors.Is(err, unix.EEXIST) {
 		return -1, err
 	}
-	return unix.Openat2(parent, name, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	return unix.Openat2(parent, name, &unix.OpenHow{
+		Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS,
+	})
 }

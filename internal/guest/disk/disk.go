@@ -52,7 +52,8 @@ func (Bounded) Used() int64 {
 // Full reports whether the filesystem is out of blocks or of inodes.
 func (Bounded) Full(time.Time, bool) bool {
 	var stat unix.Statfs_t
-	return unix.Statfs(wire.Workspace, &stat) == nil && (available(stat) < fullThreshold || (stat.Files > 0 && stat.Ffree == 0))
+	return unix.Statfs(wire.Workspace, &stat) == nil &&
+		(available(stat) < fullThreshold || (stat.Files > 0 && stat.Ffree == 0))
 }
 
 func available(stat unix.Statfs_t) int64 { return int64(stat.Bavail) * stat.Bsize }

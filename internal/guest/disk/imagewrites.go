@@ -40,7 +40,11 @@ func NewImageWatch(limit int64, born time.Time, volume bool, workload *proc.Spaw
 	if err != nil {
 		return nil, err
 	}
-	w := &Watch{limit: limit, workload: workload, dir: "/", image: &imageWrites{device: root.Dev, createdAt: born, volume: home.Dev}}
+	w := &Watch{
+		limit: limit, workload: workload, dir: "/", image: &imageWrites{
+			device: root.Dev, createdAt: born, volume: home.Dev,
+		},
+	}
 	w.start()
 	go func() {
 		for pause := imageWalkInterval; ; {

@@ -55,7 +55,8 @@ func ApparentSize(born time.Time) (int64, error) {
 	if err := unix.Stat("/", &root); err != nil {
 		return 0, err
 	}
-	return measure(counter{device: root.Dev, since: born, apparent: true}, func(count *counter) { count.addTree(unix.AT_FDCWD, "/", 0) }), nil
+	return measure(counter{device: root.Dev, since: born, apparent: true},
+		func(count *counter) { count.addTree(unix.AT_FDCWD, "/", 0) }), nil
 }
 
 // measure returns the bytes that walk adds to count.
@@ -112,7 +113,8 @@ func (t *counter) addTree(parent int, name string, depth int) {
 	dir := os.NewFile(uintptr(fd), name)
 	defer dir.Close()
 	var own unix.Stat_t
-	if t.device != 0 && unix.Fstat(fd, &own) == nil && (own.Dev != t.device && own.Dev != t.volume || slices.Contains(t.skipped, own.Ino)) {
+	if t.device != 0 && unix.Fstat(fd, &own) == nil &&
+		(own.Dev != t.device && own.Dev != t.volume || slices.Contains(t.skipped, own.Ino)) {
 		return
 	}
 	for {
@@ -143,7 +145,8 @@ func (t *counter) addDeleted() {
 		entries, _ := os.ReadDir(dir)
 		for _, entry := range entries {
 			var stat unix.Stat_t
-			if unix.Stat(dir+entry.Name(), &stat) != nil || stat.Dev != cmp.Or(t.device, disk.Dev) && stat.Dev != t.volume {
+			if unix.Stat(dir+entry.Name(), &stat) != nil ||
+				stat.Dev != cmp.Or(t.device, disk.Dev) && stat.Dev != t.volume {
 				continue
 			}
 			// gVisor gives a deleted file one link.

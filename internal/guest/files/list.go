@@ -130,7 +130,9 @@ func (l *lister) read(parent dir, name, relative string) (_ wire.Entry, ok bool)
 }
 
 func entryOf(name string, kind fs.FileMode, stat *unix.Stat_t) wire.Entry {
-	return wire.Entry{FileInfo: newInfo(name, kind|fs.FileMode(stat.Mode).Perm(), stat.Size, time.Unix(stat.Mtim.Unix()))}
+	return wire.Entry{
+		FileInfo: newInfo(name, kind|fs.FileMode(stat.Mode).Perm(), stat.Size, time.Unix(stat.Mtim.Unix())),
+	}
 }
 
 func (l *lister) send(entry wire.Entry) error {

@@ -109,7 +109,8 @@ func pathError(target string, err error) error {
 	case errors.Is(err, fs.ErrPermission):
 		return fail(wire.Denied, "permission denied for %q; check its mode and its directory's")
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT), errors.Is(err, syscall.EFBIG):
-		return fail(wire.DiskFull, "no room for %q: the space's disk is full, or the machine's; delete files or raise limits.diskMb")
+		return fail(wire.DiskFull,
+			"no room for %q: the space's disk is full, or the machine's; delete files or raise limits.diskMb")
 	}
 	if errno := syscall.Errno(0); errors.As(err, &errno) {
 		err = errno

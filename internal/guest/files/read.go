@@ -75,7 +75,8 @@ func Read(target string, announce func(wire.FileInfo) error, out io.Writer) erro
 		if err := announce(describe(p.path(), stat)); err != nil {
 			return err
 		}
-		copied, err := io.CopyBuffer(out, io.LimitReader(file, stat.Size()), make([]byte, min(stat.Size()+1, wire.ChunkSize)))
+		copied, err := io.CopyBuffer(out, io.LimitReader(file, stat.Size()),
+			make([]byte, min(stat.Size()+1, wire.ChunkSize)))
 		if err == nil && copied < stat.Size() {
 			err = errors.New("it shrank while it was read; try again")
 		}

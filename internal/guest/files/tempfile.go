@@ -85,10 +85,12 @@ func (f *tempFile) commit() error {
 	if f.temp == "" {
 		err := f.parent.create(f.name, f.Overwrite, func(name string) error {
 			// Before Linux 6.10 this form takes a capability, and gives ENOENT.
-			if err := unix.Linkat(f.fd(), "", int(f.parent), name, unix.AT_EMPTY_PATH); err == nil || errors.Is(err, fs.ErrExist) {
+			err := unix.Linkat(f.fd(), "", int(f.parent), name, unix.AT_EMPTY_PATH)
+			if err == nil || errors.Is(err, fs.ErrExist) {
 				return err
 			}
-			return unix.Linkat(unix.AT_FDCWD, "/proc/self/fd/"+strconv.Itoa(f.fd()), int(f.parent), name, unix.AT_SYMLINK_FOLLOW)
+			return unix.Linkat(unix.AT_FDCWD, "/proc/self/fd/"+strconv.Itoa(f.fd()),
+				int(f.parent), name, unix.AT_SYMLINK_FOLLOW)
 		})
 		if err == nil || errors.Is(err, fs.ErrExist) {
 			return err

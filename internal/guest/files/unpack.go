@@ -32,7 +32,9 @@ func Unpack(file wire.File, in io.Reader, disk Disk) (stored int, err error) {
 			return err
 		}
 		defer top.Close()
-		u := unpacker{top: dir(top.Fd()), current: dir(top.Fd()), disk: disk, sync: file.Sync, pendingPaths: map[string]bool{}}
+		u := unpacker{
+			top: dir(top.Fd()), current: dir(top.Fd()), disk: disk, sync: file.Sync, pendingPaths: map[string]bool{},
+		}
 		if u.sync {
 			u.group = groupSize(u.top)
 		}
@@ -97,7 +99,9 @@ func (u *unpacker) store(entry wire.Entry) error {
 		return syscall.ENOSPC
 	}
 	u.disk.Charge(entry.Size)
-	f, err := u.current.newTempFile(name, wire.File{Overwrite: true, Mode: entry.Mode, ModTime: entry.ModTime, Sync: u.sync}, func(out *os.File) error {
+	f, err := u.current.newTempFile(name, wire.File{
+		Overwrite: true, Mode: entry.Mode, ModTime: entry.ModTime, Sync: u.sync,
+	}, func(out *os.File) error {
 		_, err := out.Write(entry.Content)
 		return err
 	})

@@ -35,7 +35,10 @@ type execution struct {
 }
 
 func (k *kernel) run(ctx context.Context, cell wire.Cell, stream *wire.Stream, oomKills func() uint64) wire.CellEnd {
-	e := &execution{end: wire.CellEnd{Kernel: k.name}, stream: stream, stdout: stream.Writer(wire.KindData), stderr: stream.Writer(wire.KindStderr)}
+	e := &execution{
+		end: wire.CellEnd{Kernel: k.name}, stream: stream,
+		stdout: stream.Writer(wire.KindData), stderr: stream.Writer(wire.KindStderr),
+	}
 	if ctx.Err() != nil || stream.Send(wire.KindItem, nil) != nil {
 		return e.end
 	}
@@ -52,7 +55,8 @@ func (k *kernel) run(ctx context.Context, cell wire.Cell, stream *wire.Stream, o
 	defer close(box.closed)
 	killsBefore, began := oomKills(), time.Now()
 	err := k.shell.request(box.id, "execute_request", map[string]any{
-		"code": cell.Code, "silent": false, "store_history": true, "user_expressions": map[string]any{}, "allow_stdin": false, "stop_on_error": false,
+		"code": cell.Code, "silent": false, "store_history": true,
+		"user_expressions": map[string]any{}, "allow_stdin": false, "stop_on_error": false,
 	})
 	loss := "stopped taking cells"
 	if err == nil {
@@ -65,7 +69,10 @@ func (k *kernel) run(ctx context.Context, cell wire.Cell, stream *wire.Stream, o
 		if e.end.OutOfMemory {
 			loss = "ran out of memory (limits.memoryMb)"
 		}
-		e.end.Exception = &wire.Exception{Name: "KernelDied", Value: "the kernel " + loss + "; its variables and imports are lost, and the next cell starts a new one"}
+		e.end.Exception = &wire.Exception{
+			Name:  "KernelDied",
+			Value: "the kernel " + loss + "; its variables and imports are lost, and the next cell starts a new one",
+		}
 	}
 	return e.end
 }
@@ -109,7 +116,8 @@ func (k *kernel) follow(ctx context.Context, e *execution, box *inbox, timeout t
 
 func (k *kernel) interrupt() {
 	if k.spec.InterruptMode == "message" && k.control != nil {
-		_ = k.control.request("interrupt", "interrupt_request", map[string]any{}) // the kernel is killed if this has no effect
+		// The kernel is killed if this has no effect.
+		_ = k.control.request("interrupt", "interrupt_request", map[string]any{})
 	} else {
 		k.process.Signal(unix.SIGINT)
 	}
@@ -144,7 +152,10 @@ func (e *execution) handle(m message) {
 		}
 	case "kernel_info_reply": // replies keep their order, so the cell's will not come
 		if !e.replied && e.end.Exception == nil {
-			e.fail(message{Evalue: "the kernel failed as it answered the cell, as it does if the cell closes stdout or stderr; its state is kept"})
+			e.fail(message{
+				Evalue: "the kernel failed as it answered the cell, " +
+					"as it does if the cell closes stdout or stderr; its state is kept",
+			})
 		}
 		e.replied = true
 	}

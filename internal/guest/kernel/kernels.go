@@ -94,7 +94,8 @@ func (ks *Kernels) acquire(context string, spec spec) (*slot, error) {
 		i = len(ks.slots)
 		if i >= wire.MaxKernels {
 			return nil, &wire.Error{Reason: wire.Exhausted, Message: fmt.Sprintf(
-				"the space is at its limit of %d kernels; use one of their contexts, or stop one with DELETE /v1/spaces/{id}/kernels/{context}", wire.MaxKernels)}
+				"the space is at its limit of %d kernels; use one of their contexts, "+
+					"or stop one with DELETE /v1/spaces/{id}/kernels/{context}", wire.MaxKernels)}
 		}
 		ks.slots = append(ks.slots, &slot{context: context, spec: spec, running: make(chan struct{}, 1)})
 	}
@@ -114,7 +115,10 @@ func (ks *Kernels) List() (list []wire.KernelInfo) {
 	defer ks.mu.Unlock()
 	for _, s := range ks.slots {
 		if k := s.kernel.Load(); k.alive() {
-			list = append(list, wire.KernelInfo{Context: s.context, Language: s.spec.Language, Kernel: k.name, Busy: s.cells > 0, StartedAt: k.startedAt})
+			list = append(list, wire.KernelInfo{
+				Context: s.context, Language: s.spec.Language,
+				Kernel: k.name, Busy: s.cells > 0, StartedAt: k.startedAt,
+			})
 		}
 	}
 	return list
@@ -125,7 +129,9 @@ func (ks *Kernels) Stop(context string) error {
 	ks.mu.Lock()
 	seats := slices.Clone(ks.slots)
 	ks.mu.Unlock()
-	var err error = &wire.Error{Reason: wire.NotFound, Message: fmt.Sprintf("no kernel runs in the context %.80q", context)}
+	var err error = &wire.Error{
+		Reason: wire.NotFound, Message: fmt.Sprintf("no kernel runs in the context %.80q", context),
+	}
 	for _, s := range seats {
 		if k := s.kernel.Load(); s.context == context && k.alive() {
 			k.stopped.Store(true)

@@ -45,7 +45,9 @@ type message struct {
 }
 
 func (s *socket) request(id, kind string, content map[string]any) error {
-	head, _ := json.Marshal(header{id, kind, "spaces", wire.User, time.Now().UTC().Format("2006-01-02T15:04:05.000000Z"), "5.3"})
+	head, _ := json.Marshal(header{
+		id, kind, "spaces", wire.User, time.Now().UTC().Format("2006-01-02T15:04:05.000000Z"), "5.3",
+	})
 	body, err := json.Marshal(content)
 	if err != nil {
 		return err
@@ -101,7 +103,9 @@ func (m message) exception() (_ *wire.Exception, truncated bool) {
 		truncated = true
 		return strings.ToValidUTF8(text[:limit/2]+"\n[...]\n"+text[len(text)-limit/2:], "")
 	}
-	exception := &wire.Exception{Name: fit(m.Ename, 256), Value: fit(m.Evalue, 8<<10), Traceback: fit(strings.Join(m.Traceback, "\n"), 32<<10)}
+	exception := &wire.Exception{
+		Name: fit(m.Ename, 256), Value: fit(m.Evalue, 8<<10), Traceback: fit(strings.Join(m.Traceback, "\n"), 32<<10),
+	}
 	return exception, truncated
 }
 

@@ -53,7 +53,8 @@ func findSpec(cell wire.Cell, getenv func(string) string) (spec, error) {
 		func(s spec) bool { return strings.EqualFold(s.Language, language) },
 	} {
 		if i := slices.IndexFunc(specs, matches); i >= 0 && cell.ImageOnly && specs[i].isWritable() {
-			return spec{}, fmt.Errorf("the kernelspec in %s could start any command, so a policy that does not let python3 run freely refuses it; install the kernel in the image", specs[i].dir)
+			return spec{}, fmt.Errorf("the kernelspec in %s could start any command, so a policy that "+
+				"does not let python3 run freely refuses it; install the kernel in the image", specs[i].dir)
 		} else if i >= 0 {
 			return specs[i], nil
 		}
@@ -64,14 +65,17 @@ func findSpec(cell wire.Cell, getenv func(string) string) (spec, error) {
 			known = append(known, name)
 		}
 	}
-	return spec{}, fmt.Errorf("the space has no kernel for the language %q; use one of %s, or install a Jupyter kernel for it", language, strings.Join(known, ", "))
+	return spec{}, fmt.Errorf(
+		"the space has no kernel for the language %q; use one of %s, or install a Jupyter kernel for it",
+		language, strings.Join(known, ", "))
 }
 
 // installed lists the kernelspecs in the order in which Jupyter looks. The
 // prefixes of PATH stand in for that of Jupyter's own Python.
 func installed(getenv func(string) string) (specs []spec) {
 	roots := strings.Split(getenv("JUPYTER_PATH"), ":")
-	roots = append(roots, cmp.Or(getenv("JUPYTER_DATA_DIR"), cmp.Or(getenv("XDG_DATA_HOME"), wire.Home+"/.local/share")+"/jupyter"))
+	roots = append(roots,
+		cmp.Or(getenv("JUPYTER_DATA_DIR"), cmp.Or(getenv("XDG_DATA_HOME"), wire.Home+"/.local/share")+"/jupyter"))
 	for bin := range strings.SplitSeq(getenv("PATH")+":/usr/local/bin:/usr/bin", ":") {
 		roots = append(roots, path.Join(bin, "../share/jupyter"))
 	}

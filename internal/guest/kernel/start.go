@@ -151,7 +151,8 @@ func (k *kernel) prepare(imageEnv, env map[string]string) (wire.Command, error) 
 	connectionFile := k.dir + "/connection.json"
 	connection, _ := json.Marshal(map[string]any{
 		"transport": "ipc", "ip": k.dir + "/socket", "key": "", "signature_scheme": "hmac-sha256",
-		"shell_port": shellPort, "iopub_port": iopubPort, "control_port": controlPort, "stdin_port": stdinPort, "hb_port": heartbeatPort,
+		"shell_port": shellPort, "iopub_port": iopubPort, "control_port": controlPort,
+		"stdin_port": stdinPort, "hb_port": heartbeatPort,
 	})
 	file, err := os.OpenFile(connectionFile, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err == nil {
@@ -161,7 +162,9 @@ func (k *kernel) prepare(imageEnv, env map[string]string) (wire.Command, error) 
 	if k.spec.isPython() {
 		k.name = "ipykernel"
 		sources, _ := fs.Sub(python, "python")
-		return wire.Command{Argv: []string{"python3", "-u", k.dir + "/spaces_kernel.py"}, Env: env}, errors.Join(err, os.CopyFS(k.dir, sources))
+		return wire.Command{
+			Argv: []string{"python3", "-u", k.dir + "/spaces_kernel.py"}, Env: env,
+		}, errors.Join(err, os.CopyFS(k.dir, sources))
 	}
 	command := wire.Command{Env: map[string]string{}}
 	placeholders := strings.NewReplacer("{connection_file}", connectionFile, "{resource_dir}", k.spec.dir)

@@ -38,7 +38,8 @@ func listenersIn(table io.Reader) (ports []int) {
 		}
 		at := socketAddress(fields[1])
 		address := at.Addr()
-		if at.String() != wire.ProxyAddress && (address.IsUnspecified() || address == localhost || address == netip.IPv6Loopback()) {
+		if at.String() != wire.ProxyAddress &&
+			(address.IsUnspecified() || address == localhost || address == netip.IPv6Loopback()) {
 			ports = append(ports, int(at.Port()))
 		}
 	}

@@ -150,7 +150,8 @@ func (n *Network) evictLocked(wanted int) {
 		wanted += len(entry.listeners)
 	}
 	for wanted > maxListeners && len(n.names) > 0 {
-		stalest := slices.MinFunc(slices.Collect(maps.Values(n.names)), func(a, b *name) int { return a.used.Compare(b.used) })
+		stalest := slices.MinFunc(slices.Collect(maps.Values(n.names)),
+			func(a, b *name) int { return a.used.Compare(b.used) })
 		wanted -= len(stalest.listeners)
 		n.listenLocked(stalest, nil)
 	}

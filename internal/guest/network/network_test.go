@@ -13,7 +13,9 @@ import (
 
 func FuzzEveryAnswerIsSoundDNS(f *testing.F) {
 	for _, kind := range []dnsmessage.Type{dnsmessage.TypeA, dnsmessage.TypeAAAA} {
-		question := dnsmessage.Question{Name: dnsmessage.MustNewName("One.test."), Type: kind, Class: dnsmessage.ClassINET}
+		question := dnsmessage.Question{
+			Name: dnsmessage.MustNewName("One.test."), Type: kind, Class: dnsmessage.ClassINET,
+		}
 		query, _ := (&dnsmessage.Message{Questions: []dnsmessage.Question{question}}).Pack()
 		for size := range len(query) + 1 {
 			f.Add(query[:size])

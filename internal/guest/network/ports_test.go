@@ -28,7 +28,8 @@ func TestStalledPortsNeverHoldMoreCallsThanTheHostAllows(t *testing.T) {
 	var last net.Conn
 	for i := range wire.MaxUnclosed {
 		var connected bool
-		if last, connected = dial(); !connected {
+		last, connected = dial()
+		if !connected {
 			t.Fatalf("connection %d was refused", i)
 		}
 	}

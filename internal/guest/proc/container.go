@@ -64,7 +64,8 @@ func killAllButExternal() {
 		_ = unix.Kill(-1, unix.SIGKILL)
 		return
 	}
-	for deadline, found := time.Now().Add(killTimeout), true; found && time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+	for deadline, found := time.Now().Add(killTimeout), true; found &&
+		time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		_ = unix.Kill(-1, unix.SIGSTOP) // or a fork loop would outrun the list
 		found = false
 		for _, pid := range Pids() {

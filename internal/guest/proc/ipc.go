@@ -39,7 +39,8 @@ func ipcTable(name string) (rows []map[string]int) {
 	for line := range strings.Lines(body) {
 		row := map[string]int{}
 		for i, field := range strings.Fields(line) {
-			if i < len(columns) && slices.Contains([]string{"shmid", "msqid", "semid", "nattch", "rss", "swap"}, columns[i]) {
+			if i < len(columns) &&
+				slices.Contains([]string{"shmid", "msqid", "semid", "nattch", "rss", "swap"}, columns[i]) {
 				row[columns[i]], _ = strconv.Atoi(field)
 			}
 		}

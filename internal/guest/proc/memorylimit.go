@@ -76,7 +76,8 @@ func proportionalSize(pid int) (private, shared int64) {
 	if parent := int(statOf(pid).field(4)); bytes.Equal(rollup, readMemoryInfo(parent, "smaps_rollup")) {
 		return 0, 0
 	}
-	return kilobytes(rollup, "Pss_Anon", "SwapPss") + kilobytes(readMemoryInfo(pid, "status"), "VmPTE"), kilobytes(rollup, "Pss_Shmem")
+	return kilobytes(rollup, "Pss_Anon", "SwapPss") +
+		kilobytes(readMemoryInfo(pid, "status"), "VmPTE"), kilobytes(rollup, "Pss_Shmem")
 }
 
 // readMemoryInfo reads a file that describes a process's memory. Its first thread has none once that has ended.

@@ -40,7 +40,10 @@ func (t Tag) setForChildren() error {
 // Rlimits returns the resource, soft limit and hard limit of each that the guest
 // sets for a process: the tag, RLIMIT_FSIZE, the sandbox's wire.Allowance, and those given to WithRlimits.
 func (t Tag) Rlimits(lowered map[int]uint64) (limits [][3]uint64) {
-	for _, resource := range []int{unix.RLIMIT_RSS, unix.RLIMIT_FSIZE, unix.RLIMIT_DATA, unix.RLIMIT_NPROC, unix.RLIMIT_SIGPENDING, unix.RLIMIT_MSGQUEUE} {
+	for _, resource := range []int{
+		unix.RLIMIT_RSS, unix.RLIMIT_FSIZE, unix.RLIMIT_DATA,
+		unix.RLIMIT_NPROC, unix.RLIMIT_SIGPENDING, unix.RLIMIT_MSGQUEUE,
+	} {
 		var limit unix.Rlimit
 		_ = unix.Getrlimit(resource, &limit) // cannot fail
 		if value, ok := lowered[resource]; ok {

@@ -103,7 +103,9 @@ func (j *Job) collect(spec Spec) {
 
 // Read passes the buffered output from an offset on to send, and returns the job's state at the end of that.
 // With follow it goes on until the job ends or stop closes.
-func (j *Job) Read(from int64, follow bool, stop <-chan struct{}, send func(data []byte, dropped int64) error) (wire.ProcessInfo, error) {
+func (j *Job) Read(
+	from int64, follow bool, stop <-chan struct{}, send func(data []byte, dropped int64) error,
+) (wire.ProcessInfo, error) {
 	most := wire.KeptOutput
 	if follow {
 		most = wire.ChunkSize // all that a stalled reader holds
@@ -156,9 +158,16 @@ func (j *Job) Write(data []byte, thenClose bool) (int, error) {
 	case errors.Is(err, os.ErrDeadlineExceeded) && n < size:
 		return n, nil
 	case errors.Is(err, os.ErrDeadlineExceeded) && len(data) > size:
-		return size, &wire.Error{Reason: wire.Exhausted, Message: fmt.Sprintf("the terminal of process %s took the data, but has no room for Ctrl-D; close it later", j.info.ID)}
+		return size, &wire.Error{
+			Reason: wire.Exhausted,
+			Message: fmt.Sprintf(
+				"the terminal of process %s took the data, but has no room for Ctrl-D; close it later", j.info.ID),
+		}
 	case err != nil && len(data) > 0:
-		return n, &wire.Error{Reason: wire.Ended, Message: fmt.Sprintf("the input of process %s is closed; start a new process to send more", j.info.ID)}
+		return n, &wire.Error{
+			Reason:  wire.Ended,
+			Message: fmt.Sprintf("the input of process %s is closed; start a new process to send more", j.info.ID),
+		}
 	case thenClose && !j.info.Terminal:
 		_ = j.Stdin.Close() // it may be repeated
 	}
@@ -174,7 +183,11 @@ func (j *Job) endsMidLine(typed []byte) bool {
 
 func (j *Job) checkRunning() error {
 	if exit := j.Info().Exit; exit != nil {
-		return &wire.Error{Reason: wire.Ended, Message: fmt.Sprintf("process %s has ended with exit code %d; its output can still be read", j.info.ID, exit.Code)}
+		return &wire.Error{
+			Reason: wire.Ended,
+			Message: fmt.Sprintf("process %s has ended with exit code %d; its output can still be read",
+				j.info.ID, exit.Code),
+		}
 	}
 	return nil
 }

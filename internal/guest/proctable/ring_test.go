@@ -19,8 +19,10 @@ func TestARingGivesTheStreamsTailAndCountsTheRest(t *testing.T) {
 			from, most := random.IntN(len(whole)+1), 1+random.IntN(50)
 			start := max(from, len(whole)-limit)
 			data, dropped := kept.read(int64(from), most)
-			if want := whole[start:min(start+most, len(whole))]; !bytes.Equal(data, want) || dropped != int64(start-from) {
-				t.Fatalf("limit %d, from %d of %d: got %v after %d dropped, want %v", limit, from, len(whole), data, dropped, want)
+			want := whole[start:min(start+most, len(whole))]
+			if !bytes.Equal(data, want) || dropped != int64(start-from) {
+				t.Fatalf("limit %d, from %d of %d: got %v after %d dropped, want %v",
+					limit, from, len(whole), data, dropped, want)
 			}
 		}
 	}

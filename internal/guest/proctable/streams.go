@@ -28,14 +28,19 @@ type StdioConfig struct {
 type Streams struct{ Stdin, Stdout, Stderr *os.File }
 
 // Launch opens standard streams, and has launch start a process on them.
-func Launch(stdio StdioConfig, launch func([]*os.File) (*proc.Process, error)) (process *proc.Process, ours Streams, err error) {
+func Launch(
+	stdio StdioConfig, launch func([]*os.File) (*proc.Process, error),
+) (process *proc.Process, ours Streams, err error) {
 	var theirs [3]*os.File
 	what, open := "pipes", openPipes
 	if stdio.Terminal {
 		what, open = "a terminal", openTerminal
 	}
 	if err = open(stdio, &ours, &theirs); err != nil {
-		err = &wire.Error{Reason: wire.Exhausted, Message: fmt.Sprintf("cannot open %s: %v; end some of the space's processes", what, err)}
+		err = &wire.Error{
+			Reason:  wire.Exhausted,
+			Message: fmt.Sprintf("cannot open %s: %v; end some of the space's processes", what, err),
+		}
 	} else {
 		process, err = launch(theirs[:])
 	}

@@ -40,7 +40,8 @@ type Spec struct {
 // Start adds a job. In a full table a detached one takes the place of the oldest that has ended.
 func (t *Table) Start(spec Spec) (*Job, error) {
 	job := &Job{
-		detached: spec.Stdout == nil, done: make(chan struct{}), abandoned: make(chan struct{}), output: ring{limit: wire.KeptOutput},
+		detached: spec.Stdout == nil, done: make(chan struct{}),
+		abandoned: make(chan struct{}), output: ring{limit: wire.KeptOutput},
 		info: wire.ProcessInfo{ID: spec.ID, ProcessTraits: spec.Start, Started: time.Now()},
 	}
 	var evicted *Job
@@ -51,7 +52,8 @@ func (t *Table) Start(spec Spec) (*Job, error) {
 			oldest := slices.IndexFunc(all, (*Job).ended)
 			if oldest < 0 {
 				return nil, &wire.Error{Reason: wire.Exhausted, Message: fmt.Sprintf(
-					"the space is at the limit of %d running processes; delete one, or wait for one to end", wire.MaxProcesses)}
+					"the space is at the limit of %d running processes; delete one, or wait for one to end",
+					wire.MaxProcesses)}
 			}
 			evicted = all[oldest]
 		}
@@ -59,7 +61,8 @@ func (t *Table) Start(spec Spec) (*Job, error) {
 	}
 	var err error
 	job.process, job.Streams, err = Launch(StdioConfig{
-		Stdin: spec.HasStdin, Stderr: spec.Stderr != nil, Terminal: spec.Start.Terminal, Cols: spec.Cols, Rows: spec.Rows,
+		Stdin: spec.HasStdin, Stderr: spec.Stderr != nil,
+		Terminal: spec.Start.Terminal, Cols: spec.Cols, Rows: spec.Rows,
 	}, spec.Launch)
 	if err != nil {
 		return nil, err
@@ -90,7 +93,8 @@ func (t *Table) Find(id string) (*Job, error) {
 		}
 	}
 	return nil, &wire.Error{Reason: wire.NoProcess, Message: fmt.Sprintf(
-		"process %.80q not found; it may have been deleted, made room for newer ones after it ended, or gone when the space was paused or restarted", id)}
+		"process %.80q not found; it may have been deleted, made room for newer ones after it ended, "+
+			"or gone when the space was paused or restarted", id)}
 }
 
 // Forget takes a job out of the table, and leaves its processes alone.

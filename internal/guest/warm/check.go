@@ -101,7 +101,8 @@ func (s *sandbox) check(pid int) error {
 	others := 0
 	for _, fd := range open {
 		var file unix.Stat_t
-		if unix.Stat(proc+"/fd/"+fd.Name(), &file) != nil || file.Mode&unix.S_IFMT != unix.S_IFCHR || file.Rdev != unix.Mkdev(1, 3) {
+		if unix.Stat(proc+"/fd/"+fd.Name(), &file) != nil ||
+			file.Mode&unix.S_IFMT != unix.S_IFCHR || file.Rdev != unix.Mkdev(1, 3) {
 			others++
 		}
 	}

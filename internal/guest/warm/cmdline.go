@@ -42,7 +42,8 @@ func parse(program proc.Program) (request wire.WarmRequest, o runRequest, ok boo
 	}
 	request.Python, o = program.Path, runRequest{Argv: program.Argv, Env: program.Env, Dir: program.Dir}
 	args := program.Argv[1:]
-	for ; len(args) > 0 && len(args[0]) > 1 && args[0][0] == '-' && strings.Trim(args[0][1:], wire.WarmFlags) == ""; args = args[1:] {
+	for ; len(args) > 0 && len(args[0]) > 1 && args[0][0] == '-' &&
+		strings.Trim(args[0][1:], wire.WarmFlags) == ""; args = args[1:] {
 		request.Flags += args[0][1:]
 	}
 	if len(args) > 1 && (args[0] == "-c" || args[0] == "-m") {
@@ -57,7 +58,8 @@ func parse(program proc.Program) (request wire.WarmRequest, o runRequest, ok boo
 	switch o.Mode {
 	case "-c":
 		// Python 3.14 dedents the code, and older ones refuse it.
-		ok, request.Imports = strings.IndexAny(strings.TrimLeft(o.Target, "\n"), " \t") != 0, pyimports.Leading(o.Target)
+		ok, request.Imports = strings.IndexAny(strings.TrimLeft(o.Target, "\n"), " \t") != 0,
+			pyimports.Leading(o.Target)
 	case "-m":
 		ok, o.SearchFirst, request.Imports = pyimports.Valid(o.Target), dir, []string{o.Target + ".__main__"}
 	default:
@@ -71,21 +73,24 @@ func parse(program proc.Program) (request wire.WarmRequest, o runRequest, ok boo
 	}
 	request.Imports = beforeOwnModule(request.Imports, cmp.Or(o.SearchFirst, dir))
 	notText := func(text string) bool { return !utf8.ValidString(text) }
-	return request, o, ok && err == nil && !slices.ContainsFunc(slices.Concat(o.Argv, o.Env, []string{o.Dir, dir, o.SearchFirst}), notText)
+	return request, o, ok && err == nil &&
+		!slices.ContainsFunc(slices.Concat(o.Argv, o.Env, []string{o.Dir, dir, o.SearchFirst}), notText)
 }
 
 func isWritable(file string) bool {
 	resolved, err := filepath.EvalSymlinks(file)
-	return err != nil || slices.ContainsFunc(append([]string{wire.SharedMemory}, wire.WritableDirs...), func(dir string) bool {
-		return strings.HasPrefix(file, dir+"/") || strings.HasPrefix(resolved, dir+"/")
-	})
+	return err != nil ||
+		slices.ContainsFunc(append([]string{wire.SharedMemory}, wire.WritableDirs...), func(dir string) bool {
+			return strings.HasPrefix(file, dir+"/") || strings.HasPrefix(resolved, dir+"/")
+		})
 }
 
 // readScript returns false unless a file is surely source code, and no compiled file or zip archive.
 func readScript(name string) (resolved, source string, ok bool) {
 	const largest = 4 << 20
 	resolved, err := filepath.EvalSymlinks(name)
-	if err != nil || strings.HasSuffix(name, ".pyc") || strings.HasPrefix(resolved, "/proc/") || strings.HasPrefix(name, "/proc/") {
+	if err != nil || strings.HasSuffix(name, ".pyc") ||
+		strings.HasPrefix(resolved, "/proc/") || strings.HasPrefix(name, "/proc/") {
 		return "", "", false
 	}
 	// Opening anything else could block, or wake a writer.
@@ -100,7 +105,8 @@ func readScript(name string) (resolved, source string, ok bool) {
 	defer unix.Close(fd)
 	content := make([]byte, info.Size())
 	size, err := unix.Read(fd, content)
-	return resolved, string(content[:min(len(content), pyimports.MaxSource)]), err == nil && size == len(content) && !slices.Contains(content, 0)
+	return resolved, string(content[:min(len(content), pyimports.MaxSource)]), err == nil && size == len(content) &&
+		!slices.Contains(content, 0)
 }
 
 // beforeOwnModule cuts the imports at the first that dir seems to have, so that

@@ -43,7 +43,9 @@ func NewStarter(host wire.Channel, config wire.Boot, spawner *proc.Spawner) *Sta
 		return nil
 	}
 	s := &Starter{host: host, spawner: spawner, config: config}
-	s.sandbox = sync.OnceValues(func() (*sandbox, error) { return describeSandbox(spawner.Thread(), config.CloneIntoCgroup) })
+	s.sandbox = sync.OnceValues(func() (*sandbox, error) {
+		return describeSandbox(spawner.Thread(), config.CloneIntoCgroup)
+	})
 	return s
 }
 
@@ -86,7 +88,9 @@ type childReply struct {
 	LastImport string
 }
 
-func (s *Starter) fork(request wire.WarmRequest, o runRequest, streams []*os.File, deadline time.Time) (process *proc.Process, refused string) {
+func (s *Starter) fork(
+	request wire.WarmRequest, o runRequest, streams []*os.File, deadline time.Time,
+) (process *proc.Process, refused string) {
 	own, err := s.sandbox()
 	if err != nil {
 		return nil, ""

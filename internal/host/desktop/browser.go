@@ -21,7 +21,9 @@ var (
 	//go:embed services/openbox.xml
 	windowSettings string
 
-	browser = service{name: "browser", port: DevToolsPort, script: browserScript, settings: browserSettings, windows: windowSettings}
+	browser = service{
+		name: "browser", port: DevToolsPort, script: browserScript, settings: browserSettings, windows: windowSettings,
+	}
 )
 
 // HasBrowser reports whether the space has Chromium, and a policy that lets it

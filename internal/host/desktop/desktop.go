@@ -40,8 +40,12 @@ var (
 
 // Previews makes links to a space's ports.
 type Previews interface {
-	Create(ctx context.Context, target space.Space, options protocol.PreviewOptions, localPort string) (protocol.Preview, error)
-	CreateDevTools(ctx context.Context, target space.Space, options protocol.PreviewOptions, server url.URL) (string, error)
+	Create(
+		ctx context.Context, target space.Space, options protocol.PreviewOptions, localPort string,
+	) (protocol.Preview, error)
+	CreateDevTools(
+		ctx context.Context, target space.Space, options protocol.PreviewOptions, server url.URL,
+	) (string, error)
 }
 
 // A Request asks for the desktop of a space in this process.
@@ -112,7 +116,9 @@ func (r Request) waitForDisplay(ctx context.Context) error {
 			return err
 		}
 	}
-	return protocol.Errorf(protocol.CodeConflict, "the space's browser runs with no display, as when TigerVNC was installed after it started; pause the space, and ask again")
+	return protocol.Errorf(protocol.CodeConflict,
+		"the space's browser runs with no display, as when TigerVNC was installed after it started; "+
+			"pause the space, and ask again")
 }
 
 func (r Request) links(ctx context.Context) (protocol.Desktop, error) {
@@ -131,5 +137,7 @@ func (r Request) links(ctx context.Context) (protocol.Desktop, error) {
 	if err != nil {
 		return protocol.Desktop{}, err
 	}
-	return protocol.Desktop{VNCURL: view.URL + viewerPage, EditorURL: edit.URL + editorPage, CDPURL: devTools, ExpiresAt: view.ExpiresAt}, nil
+	return protocol.Desktop{
+		VNCURL: view.URL + viewerPage, EditorURL: edit.URL + editorPage, CDPURL: devTools, ExpiresAt: view.ExpiresAt,
+	}, nil
 }

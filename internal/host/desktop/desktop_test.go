@@ -76,12 +76,14 @@ func (f fixture) prints(t *testing.T, id, command, want string) {
 // status sends a request to the server, whatever host the link names.
 func (f fixture) status(t *testing.T, link string, header http.Header) int {
 	t.Helper()
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, strings.Replace(link, "ws:", "http:", 1), nil)
+	request, err := http.NewRequestWithContext(t.Context(),
+		http.MethodGet, strings.Replace(link, "ws:", "http:", 1), nil)
 	must(t, err)
 	request.Header = header
-	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "tcp", strings.TrimPrefix(f.URL, "http://"))
-	}}
+	transport := &http.Transport{DisableKeepAlives: true,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", strings.TrimPrefix(f.URL, "http://"))
+		}}
 	response, err := transport.RoundTrip(request)
 	must(t, err)
 	defer response.Body.Close()
@@ -90,7 +92,8 @@ func (f fixture) status(t *testing.T, link string, header http.Header) int {
 
 func handshake(origin string) http.Header {
 	header := http.Header{
-		"Connection": {"Upgrade"}, "Upgrade": {"websocket"}, "Sec-Websocket-Version": {"13"}, "Sec-Websocket-Key": {"AAAAAAAAAAAAAAAAAAAAAA=="},
+		"Connection": {"Upgrade"}, "Upgrade": {"websocket"}, "Sec-Websocket-Version": {"13"},
+		"Sec-Websocket-Key": {"AAAAAAAAAAAAAAAAAAAAAA=="},
 	}
 	if origin != "" {
 		header.Set("Origin", origin)
@@ -126,14 +129,20 @@ func TestADesktopWorksWithinTheDefaultLimits(t *testing.T) {
 	defer site.Close()
 	address := netip.MustParseAddrPort(site.Listener.Addr().String())
 	f := start(t, resttest.WithService(func(options *space.Options) {
-		options.Rules.Network.Hosts = map[string]netip.Addr{"allowed.test": address.Addr(), "blocked.test": address.Addr()}
+		options.Rules.Network.Hosts = map[string]netip.Addr{
+			"allowed.test": address.Addr(), "blocked.test": address.Addr(),
+		}
 	}))
-	target := f.create(t, fmt.Sprintf(`{"env": {"PORT": "8000"}, "policyOverrides": {"network": {"allowedDomains": ["allowed.test:%d"]}}}`, address.Port()))
+	target := f.create(t,
+		fmt.Sprintf(
+			`{"env": {"PORT": "8000"}, "policyOverrides": {"network": {"allowedDomains": ["allowed.test:%d"]}}}`,
+			address.Port()))
 	ctx, id := t.Context(), target.Info().ID
 	page, err := os.ReadFile("testdata/page.html")
 	must(t, err)
 	_, err = f.StartProcess(ctx, id, protocol.ProcessOptions{
-		Command: `cd /tmp && echo "$PAGE" >page.html && python3 -m http.server $PORT`, Env: map[string]string{"PAGE": string(page)},
+		Command: `cd /tmp && echo "$PAGE" >page.html && python3 -m http.server $PORT`,
+		Env:     map[string]string{"PAGE": string(page)},
 	})
 	must(t, err)
 
@@ -148,19 +157,23 @@ func TestADesktopWorksWithinTheDefaultLimits(t *testing.T) {
 	must(t, errs[:]...)
 
 	t.Run("EachLinkNeedsItsCredential", func(t *testing.T) {
-		for link, header := range map[string]http.Header{others.VNCURL: {}, others.EditorURL: {}, others.CDPURL: handshake("")} {
+		for link, header := range map[string]http.Header{
+			others.VNCURL: {}, others.EditorURL: {}, others.CDPURL: handshake(""),
+		} {
 			address, err := url.Parse(link)
 			must(t, err)
 			token, ok := strings.CutPrefix(address.Path, "/cdp/")
 			if !ok {
 				token, _, _ = strings.Cut(address.Host, ".")
 			}
-			right, wrong := f.status(t, link, header), f.status(t, strings.Replace(link, token, strings.Repeat("a", len(token)), 1), header)
+			right := f.status(t, link, header)
+			wrong := f.status(t, strings.Replace(link, token, strings.Repeat("a", len(token)), 1), header)
 			if right > http.StatusOK || wrong != http.StatusNotFound || strings.Contains(f.Log(), token) {
 				t.Errorf("%s gave %d, and %d with a wrong token; the log:\n%s", link, right, wrong, f.Log())
 			}
 		}
-		if page, site := f.status(t, links.CDPURL, http.Header{}), f.status(t, links.CDPURL, handshake("http://site.test")); page != 400 || site != 403 {
+		page, site := f.status(t, links.CDPURL, http.Header{}), f.status(t, links.CDPURL, handshake("http://site.test"))
+		if page != 400 || site != 403 {
 			t.Errorf("DevTools gave %d as a page, and %d to a site", page, site)
 		}
 	})
@@ -168,7 +181,9 @@ func TestADesktopWorksWithinTheDefaultLimits(t *testing.T) {
 		previews := &preview.Handler{Service: f.Service, Domain: &url.URL{Scheme: "https", Host: "preview.test"}}
 		behindProxy := httptest.NewServer(previews)
 		defer behindProxy.Close()
-		links, err := desktop.Request{Previews: previews, Handle: sandboxtest.Find(t, f.Service, admin, id), Space: target, TTL: time.Minute}.Open(ctx)
+		links, err := desktop.Request{
+			Previews: previews, Handle: sandboxtest.Find(t, f.Service, admin, id), Space: target, TTL: time.Minute,
+		}.Open(ctx)
 		must(t, err)
 		rest, secure := strings.CutPrefix(links.CDPURL, "wss://")
 		status := fixture{Server: &resttest.Server{URL: behindProxy.URL}}.status(t, "ws://"+rest, handshake(""))
@@ -182,8 +197,10 @@ func TestADesktopWorksWithinTheDefaultLimits(t *testing.T) {
 		chromium, _ := exec.LookPath("chromium")
 		encoded, _ := json.Marshal(links)
 		visit := exec.CommandContext(ctx, "node", "testdata/visit.mjs")
-		visit.Env = append(os.Environ(), "CHROMIUM="+chromium, "SPACE_URL="+f.URL+"/v1/spaces/"+id, "API_KEY="+f.AdminKey, "LINKS="+string(encoded),
-			fmt.Sprint("ALLOWED_URL=http://allowed.test:", address.Port()), fmt.Sprint("BLOCKED_URL=http://blocked.test:", address.Port()))
+		visit.Env = append(os.Environ(), "CHROMIUM="+chromium,
+			"SPACE_URL="+f.URL+"/v1/spaces/"+id, "API_KEY="+f.AdminKey, "LINKS="+string(encoded),
+			fmt.Sprint("ALLOWED_URL=http://allowed.test:", address.Port()),
+			fmt.Sprint("BLOCKED_URL=http://blocked.test:", address.Port()))
 		output, err := visit.CombinedOutput()
 		t.Logf("%s", output)
 		must(t, err)
@@ -191,15 +208,18 @@ func TestADesktopWorksWithinTheDefaultLimits(t *testing.T) {
 	t.Run("ARepeatStartsNothingAndTheWorkspaceStaysClean", func(t *testing.T) {
 		_, err := f.OpenDesktop(ctx, id)
 		must(t, err)
-		running, _, err := sandboxtest.Find(t, f.Service, admin, id).Processes().List(ctx, space.Query{Status: "running"})
-		if must(t, err); len(running) != 4 {
+		running, _, err := sandboxtest.Find(t, f.Service, admin, id).
+			Processes().List(ctx, space.Query{Status: "running"})
+		must(t, err)
+		if len(running) != 4 {
 			t.Errorf("want three services and the page's server, got %+v", running)
 		}
 		f.prints(t, id, "ls -A", "note.txt")
 	})
 	t.Run("OnlyPagesUseTheNetwork", func(t *testing.T) {
 		for entry, err := range f.ListAudit(ctx, id, client.AuditFilter{Kind: protocol.AuditConnection}) {
-			if must(t, err); !strings.Contains(entry.Target, ".test") {
+			must(t, err)
+			if !strings.Contains(entry.Target, ".test") {
 				t.Errorf("the desktop asked for %s", entry.Target)
 			}
 		}
@@ -218,27 +238,32 @@ func TestASpaceThatCannotHaveADesktopSaysWhy(t *testing.T) {
 	}
 	t.Run("MissingPrograms", func(t *testing.T) {
 		const bare = `{"env": {"PATH": "/none"}}`
-		wantRefusal(t, open(t, bare), protocol.CodeNotSupported, "chromium", "tigervnc", "openbox", "websockify", "code-server", "spaces image build desktop")
+		wantRefusal(t, open(t, bare), protocol.CodeNotSupported, "chromium", "tigervnc",
+			"openbox", "websockify", "code-server", "spaces image build desktop")
 		if has, err := desktop.HasBrowser(t.Context(), f.create(t, bare)); has || err != nil {
 			t.Errorf("HasBrowser gave %v, %v", has, err)
 		}
 	})
 	t.Run("SmallLimits", func(t *testing.T) {
-		wantRefusal(t, open(t, `{"limits": {"memoryMb": 256, "processes": 50, "diskMb": 64}}`), protocol.CodeNotSupported,
+		wantRefusal(t, open(t, `{"limits": {"memoryMb": 256, "processes": 50, "diskMb": 64}}`),
+			protocol.CodeNotSupported,
 			"limits.memoryMb of at least 768", "not 256", "limits.processes", "limits.diskMb")
 	})
 	t.Run("RulesThatItsTerminalWouldEscape", func(t *testing.T) {
-		wantRefusal(t, open(t, `{"policyOverrides": {"shell": {"approvalRequired": ["git push"]}}}`), protocol.CodePolicyDenied, "desktop", "terminal")
+		wantRefusal(t, open(t, `{"policyOverrides": {"shell": {"approvalRequired": ["git push"]}}}`),
+			protocol.CodePolicyDenied, "desktop", "terminal")
 		wantRefusal(t, open(t, `{"policy": "restrictive"}`), protocol.CodePolicyDenied, "desktop", "turned off")
 	})
 	t.Run("ABlockedBrowser", func(t *testing.T) {
-		err := desktop.StartBrowser(t.Context(), f.create(t, `{"policyOverrides": {"shell": {"blockedPatterns": ["chromium"]}}}`), nil)
+		err := desktop.StartBrowser(t.Context(),
+			f.create(t, `{"policyOverrides": {"shell": {"blockedPatterns": ["chromium"]}}}`), nil)
 		wantRefusal(t, err, protocol.CodePolicyDenied, "chromium")
 	})
 	t.Run("ABrowserThatCannotStart", func(t *testing.T) {
 		needs(t, "flock")
 		target := f.create(t, `{"env": {"PATH": "/tmp:/usr/bin:/bin"}}`)
-		f.prints(t, target.Info().ID, `cd /tmp; echo 'echo "no luck in $0"; exit 3' >chromium; chmod +x chromium; cp chromium Xtigervnc`, "")
+		f.prints(t, target.Info().ID,
+			`cd /tmp; echo 'echo "no luck in $0"; exit 3' >chromium; chmod +x chromium; cp chromium Xtigervnc`, "")
 		wantRefusal(t, desktop.StartBrowser(t.Context(), target, nil), protocol.CodeConflict, "no luck in", "code 3")
 	})
 	t.Run("AnotherKeysSpace", func(t *testing.T) {

@@ -21,7 +21,8 @@ func probeIn(target host.Space) probe {
 		// The process is deleted even if the caller cancels.
 		cleanupCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*probeTimeout)
 		defer cancel()
-		ctx, cancel = context.WithTimeoutCause(ctx, probeTimeout, protocol.Errorf(protocol.CodeUnavailable, "the space is too busy to say which programs it has; try again"))
+		ctx, cancel = context.WithTimeoutCause(ctx, probeTimeout,
+			protocol.Errorf(protocol.CodeUnavailable, "the space is too busy to say which programs it has; try again"))
 		defer cancel()
 		process, err := target.StartProcess(ctx, protocol.ProcessOptions{Command: command}, nil)
 		if err != nil {
@@ -69,5 +70,6 @@ func probeInNewSpace(spaces host.Host, options protocol.SpaceOptions) probe {
 }
 
 func probeFailed(why string) error {
-	return protocol.Errorf(protocol.CodeNotSupported, "cannot look for the desktop's programs in this space: %.300s", cmp.Or(why, "the command did not finish"))
+	return protocol.Errorf(protocol.CodeNotSupported,
+		"cannot look for the desktop's programs in this space: %.300s", cmp.Or(why, "the command did not finish"))
 }

@@ -47,7 +47,8 @@ func checkRequirements(ctx context.Context, target host.Space, limits protocol.L
 	if len(lacking) > 0 {
 		details["missing"] = lacking
 		problems = append(problems, "a desktop needs "+strings.Join(lacking, ", ")+
-			", which this space's image lacks; install them, or use the image agent-spaces/desktop, made by: spaces image build desktop")
+			", which this space's image lacks; "+
+			"install them, or use the image agent-spaces/desktop, made by: spaces image build desktop")
 	}
 	var small []string
 	for _, limit := range []struct {
@@ -59,7 +60,8 @@ func checkRequirements(ctx context.Context, target host.Space, limits protocol.L
 		{"diskMb", "--disk %dm", limits.DiskMB, minLimits.DiskMB},
 	} {
 		if limit.has < limit.least {
-			small = append(small, fmt.Sprintf("limits.%s of at least %d (%s), not %d", limit.field, limit.least, fmt.Sprintf(limit.flag, limit.least), limit.has))
+			small = append(small, fmt.Sprintf("limits.%s of at least %d (%s), not %d",
+				limit.field, limit.least, fmt.Sprintf(limit.flag, limit.least), limit.has))
 		}
 	}
 	if len(small) > 0 {
@@ -74,7 +76,9 @@ func checkRequirements(ctx context.Context, target host.Space, limits protocol.L
 
 // missingRequirements returns the names of those that a space does not meet.
 // Its command says in the audit log what it is for.
-func missingRequirements(ctx context.Context, run probe, purpose string, needs []requirement) (names []string, _ error) {
+func missingRequirements(
+	ctx context.Context, run probe, purpose string, needs []requirement,
+) (names []string, _ error) {
 	var tests []string
 	for _, need := range needs {
 		for _, file := range need.files {
@@ -90,7 +94,9 @@ func missingRequirements(ctx context.Context, run probe, purpose string, needs [
 		return nil, err
 	}
 	for _, need := range needs {
-		if !slices.ContainsFunc(need.files, func(file string) bool { return strings.Contains(output, "/"+path.Base(file)+"\n") }) {
+		if !slices.ContainsFunc(need.files, func(file string) bool {
+			return strings.Contains(output, "/"+path.Base(file)+"\n")
+		}) {
 			names = append(names, need.name)
 		}
 	}

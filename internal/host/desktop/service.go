@@ -40,7 +40,8 @@ func (s service) start(ctx context.Context, target host.Space, approve space.App
 	process, err := target.StartProcess(ctx, protocol.ProcessOptions{
 		Command: `eval "$DESKTOP_SCRIPT" # the desktop's ` + s.name,
 		Env: map[string]string{
-			"DESKTOP_SCRIPT": supervisor + s.script, "DESKTOP_PORT": strconv.Itoa(s.port), "DESKTOP_SETTINGS": s.settings, "DESKTOP_WINDOWS": s.windows,
+			"DESKTOP_SCRIPT": supervisor + s.script, "DESKTOP_PORT": strconv.Itoa(s.port),
+			"DESKTOP_SETTINGS": s.settings, "DESKTOP_WINDOWS": s.windows,
 		},
 	}, approve)
 	if err != nil {
@@ -67,9 +68,13 @@ func (s service) start(ctx context.Context, target host.Space, approve space.App
 		tail := strings.TrimSpace(strings.ToValidUTF8(log, ""))
 		switch {
 		case piece.ExitCode != nil:
-			return protocol.Errorf(protocol.CodeConflict, "the %s cannot start in this space; see that it has memory, processes and disk to spare. Its output ends:\n%s", s.name, tail)
+			return protocol.Errorf(protocol.CodeConflict,
+				"the %s cannot start in this space; see that it has memory, processes and disk to spare. "+
+					"Its output ends:\n%s", s.name, tail)
 		case time.Now().After(deadline):
-			return protocol.Errorf(protocol.CodeConflict, "the %s is not ready after %s; ask again, or give the space more CPU or memory. Its output ends:\n%s", s.name, startTimeout, tail)
+			return protocol.Errorf(protocol.CodeConflict,
+				"the %s is not ready after %s; ask again, or give the space more CPU or memory. Its output ends:\n%s",
+				s.name, startTimeout, tail)
 		}
 	}
 }

@@ -19,8 +19,10 @@ func (e *Engine) openKubernetes(ctx context.Context) (sandbox.Backend, error) {
 	settings := e.options.Settings.Kubernetes
 	options := kube.Options{
 		Installation: installation, OwnerID: e.Owner().ID, Alive: alive,
-		Kubeconfig: settings.Kubeconfig, Namespace: settings.Namespace, GuestImage: settings.GuestImage, AllowedImages: settings.AllowedImages,
-		StorageClass: settings.StorageClass, RuntimeClass: settings.RuntimeClass, NodeSelector: settings.NodeSelector, PullSecrets: settings.PullSecrets,
+		Kubeconfig: settings.Kubeconfig, Namespace: settings.Namespace,
+		GuestImage: settings.GuestImage, AllowedImages: settings.AllowedImages,
+		StorageClass: settings.StorageClass, RuntimeClass: settings.RuntimeClass,
+		NodeSelector: settings.NodeSelector, PullSecrets: settings.PullSecrets,
 	}
 	for _, toleration := range settings.Tolerations {
 		options.Tolerations = append(options.Tolerations, kube.Toleration(toleration))
@@ -48,7 +50,9 @@ func (e *Engine) CheckNetwork(ctx context.Context, listener net.Listener, log *s
 	}
 	if e.options.Settings.Kubernetes.AllowUnenforcedNetwork {
 		if log != nil {
-			log.Warn("NetworkPolicy was not checked; unless the cluster enforces it, code in a space can reach the whole network")
+			log.Warn(
+				"NetworkPolicy was not checked; " +
+					"unless the cluster enforces it, code in a space can reach the whole network")
 		}
 		return nil
 	}

@@ -36,7 +36,10 @@ type client struct {
 }
 
 func newClient(w http.ResponseWriter, r *http.Request, stallTimeout time.Duration) *client {
-	c := &client{writer: w, control: http.NewResponseController(w), stallTimeout: stallTimeout, header: http.Header{}, body: r.Body}
+	c := &client{
+		writer: w, control: http.NewResponseController(w),
+		stallTimeout: stallTimeout, header: http.Header{}, body: r.Body,
+	}
 	c.bodyRead.Store(r.ContentLength == 0)
 	_ = c.control.EnableFullDuplex() // HTTP/2 always is
 	return c

@@ -20,7 +20,9 @@ const devToolsPath = "/cdp/"
 
 // CreateDevTools makes a WebSocket URL for the browser that listens on a port.
 // It outlasts restarts of that browser. server is where the caller reached the Handler.
-func (h *Handler) CreateDevTools(ctx context.Context, target space.Space, options protocol.PreviewOptions, server url.URL) (string, error) {
+func (h *Handler) CreateDevTools(
+	ctx context.Context, target space.Space, options protocol.PreviewOptions, server url.URL,
+) (string, error) {
 	token, _, err := target.Ports().CreatePreview(ctx, options, h.Seal)
 	if err != nil {
 		return "", err
@@ -43,9 +45,11 @@ func (h *Handler) devToolsToken(r *http.Request) (token string, claimed bool) {
 func (h *Handler) serveDevTools(w http.ResponseWriter, r *http.Request, preview store.Preview) (Sent, error) {
 	switch {
 	case r.Header.Get("Origin") != "":
-		return Sent{}, protocol.Errorf(protocol.CodeForbidden, "DevTools is for programs, not web pages; send no Origin")
+		return Sent{}, protocol.Errorf(protocol.CodeForbidden,
+			"DevTools is for programs, not web pages; send no Origin")
 	case r.Method != http.MethodGet || !strings.EqualFold(r.Header.Get("Upgrade"), "websocket"):
-		return Sent{}, protocol.Errorf(protocol.CodeValidation, "this is a WebSocket; give its ws:// or wss:// URL to a DevTools client")
+		return Sent{}, protocol.Errorf(protocol.CodeValidation,
+			"this is a WebSocket; give its ws:// or wss:// URL to a DevTools client")
 	}
 	path, err := h.browserPath(r.Context(), preview)
 	if err != nil {
@@ -56,7 +60,9 @@ func (h *Handler) serveDevTools(w http.ResponseWriter, r *http.Request, preview 
 		return Sent{}, err
 	}
 	headers := sharedOrigin{prefix: r.URL.Path, programHost: programHost(preview.Port)}
-	return exchange{conn: conn, port: preview.Port, path: path, headers: headers, stallTimeout: h.StallTimeout}.run(w, r)
+	return exchange{
+		conn: conn, port: preview.Port, path: path, headers: headers, stallTimeout: h.StallTimeout,
+	}.run(w, r)
 }
 
 // browserPath asks a browser for the path of its WebSocket, which is new at each start.
@@ -68,8 +74,11 @@ func (h *Handler) browserPath(ctx context.Context, preview store.Preview) (strin
 		return "", err
 	}
 	defer conn.Close()
-	noBrowser := protocol.Errorf(protocol.CodeBadGateway, "the program on port %d does not answer as a browser's DevTools", preview.Port)
-	request := &http.Request{URL: &url.URL{Scheme: "http", Host: programHost(preview.Port), Path: "/json/version"}, Header: http.Header{}}
+	noBrowser := protocol.Errorf(protocol.CodeBadGateway,
+		"the program on port %d does not answer as a browser's DevTools", preview.Port)
+	request := &http.Request{
+		URL: &url.URL{Scheme: "http", Host: programHost(preview.Port), Path: "/json/version"}, Header: http.Header{},
+	}
 	response, err := exchange{conn: conn, headers: sharedOrigin{}}.send(ctx, request)
 	if err != nil {
 		return "", noBrowser

@@ -59,22 +59,26 @@ func (e exchange) run(w http.ResponseWriter, r *http.Request) (Sent, error) {
 	case cause != nil:
 		err = cause
 	default:
-		err = protocol.Errorf(protocol.CodeBadGateway, "the program on port %d gave no whole HTTP answer: %.200s", e.port, err.Error())
+		err = protocol.Errorf(protocol.CodeBadGateway,
+			"the program on port %d gave no whole HTTP answer: %.200s", e.port, err.Error())
 	}
 	return client.finish(), err
 }
 
 func (e exchange) proxy(client *client, r *http.Request) (err error) {
 	defer func() {
-		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // a panic's value, which is never wrapped
+		//nolint:errorlint // a panic's value, which is never wrapped
+		if cause := recover(); cause == http.ErrAbortHandler {
 			err = io.ErrUnexpectedEOF
 		} else if cause != nil {
 			panic(cause)
 		}
 	}()
 	proxy := httputil.ReverseProxy{
-		Rewrite:       e.rewrite,
-		Transport:     roundTripper(func(out *http.Request) (*http.Response, error) { return e.send(r.Context(), out) }),
+		Rewrite: e.rewrite,
+		Transport: roundTripper(func(out *http.Request) (*http.Response, error) {
+			return e.send(r.Context(), out)
+		}),
 		FlushInterval: -1,
 		ErrorLog:      log.New(io.Discard, "", 0),
 		ErrorHandler:  func(_ http.ResponseWriter, _ *http.Request, failure error) { err = failure },
@@ -85,7 +89,9 @@ func (e exchange) proxy(client *client, r *http.Request) (err error) {
 
 func (e exchange) rewrite(r *httputil.ProxyRequest) {
 	r.Out.Host = programHost(e.port)
-	r.Out.URL = &url.URL{Scheme: "http", Host: r.Out.Host, Opaque: e.path, RawQuery: r.In.URL.RawQuery, ForceQuery: r.In.URL.ForceQuery}
+	r.Out.URL = &url.URL{
+		Scheme: "http", Host: r.Out.Host, Opaque: e.path, RawQuery: r.In.URL.RawQuery, ForceQuery: r.In.URL.ForceQuery,
+	}
 	if strings.HasPrefix(e.path, "//") { // as Opaque it would be taken for a host
 		r.Out.URL.Opaque, r.Out.URL.RawPath = "", e.path
 		r.Out.URL.Path, _ = url.PathUnescape(e.path) // net/http has parsed it once

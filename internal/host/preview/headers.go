@@ -13,12 +13,14 @@ var (
 	neverForwarded = []string{"Expect", "X-Forwarded-", "X-Real-Ip"}
 	// These affect more than one origin or one response, or are instructions to a proxy in front of the server.
 	neverReturned = []string{
-		"Alt-Svc", "Clear-Site-Data", "Nel", "Report-To", "Reporting-Endpoints", "Set-Cookie2", "Strict-Transport-Security",
+		"Alt-Svc", "Clear-Site-Data", "Nel", "Report-To",
+		"Reporting-Endpoints", "Set-Cookie2", "Strict-Transport-Security",
 		"X-Accel-Redirect", "X-Accel-Expires", "X-Sendfile", "X-Lighttpd-Send-File", "X-Reproxy-Url",
 	}
 	// On the API's origin, these would be taken for the API's own.
 	notReturnedOnAPI = []string{
-		"Access-Control-", "Content-Location", "Idempotent-Replayed", "Link", "Refresh", "Service-Worker-Allowed", "Set-Cookie",
+		"Access-Control-", "Content-Location", "Idempotent-Replayed",
+		"Link", "Refresh", "Service-Worker-Allowed", "Set-Cookie",
 		"Www-Authenticate", "X-Request-Id", "X-Run-Id", "X-Space-Id", headerOutsideLocation,
 	}
 )
@@ -47,7 +49,8 @@ type headerPolicy interface {
 
 // isProgramAddress reports whether an address is one by which a program knows itself.
 func isProgramAddress(address *url.URL, programHost string) bool {
-	return slices.Contains([]string{localhost, "127.0.0.1", "::1", "0.0.0.0"}, address.Hostname()) && localhost+":"+address.Port() == programHost
+	return slices.Contains([]string{localhost, "127.0.0.1", "::1", "0.0.0.0"}, address.Hostname()) &&
+		localhost+":"+address.Port() == programHost
 }
 
 // ownOrigin is the headerPolicy for a preview, which has an origin to itself.

@@ -42,13 +42,17 @@ type Handler struct {
 }
 
 // Create makes a preview. localPort is where a browser on this machine reaches the Handler.
-func (h *Handler) Create(ctx context.Context, target space.Space, options protocol.PreviewOptions, localPort string) (protocol.Preview, error) {
+func (h *Handler) Create(
+	ctx context.Context, target space.Space, options protocol.PreviewOptions, localPort string,
+) (protocol.Preview, error) {
 	token, made, err := target.Ports().CreatePreview(ctx, options, h.Seal)
 	if err != nil {
 		return protocol.Preview{}, err
 	}
 	domain := cmp.Or(h.Domain, &url.URL{Scheme: h.localScheme(), Host: net.JoinHostPort(localhost, localPort)})
-	return protocol.Preview{URL: domain.Scheme + "://" + token + "." + domain.Host + "/", Port: made.Port, ExpiresAt: made.ExpiresAt}, nil
+	return protocol.Preview{
+		URL: domain.Scheme + "://" + token + "." + domain.Host + "/", Port: made.Port, ExpiresAt: made.ExpiresAt,
+	}, nil
 }
 
 func (h *Handler) localScheme() string {
@@ -95,7 +99,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Connection", "close") // or net/http would wait for the body
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(lingerTimeout))
 	}
-	if status := public.Code.HTTPStatus(); status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
+	status := public.Code.HTTPStatus()
+	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "1")
 	}
 	w.Header().Set("Cache-Control", "no-store")
@@ -138,5 +143,7 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (Sent, error) {
 		origin = h.Domain.Scheme + "://" + token + "." + h.Domain.Host
 	}
 	headers := ownOrigin{origin: origin, programHost: programHost(preview.Port)}
-	return exchange{conn: conn, port: preview.Port, path: rawPath(r), headers: headers, stallTimeout: h.StallTimeout}.run(w, r.WithContext(ctx))
+	return exchange{
+		conn: conn, port: preview.Port, path: rawPath(r), headers: headers, stallTimeout: h.StallTimeout,
+	}.run(w, r.WithContext(ctx))
 }

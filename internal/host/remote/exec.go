@@ -77,7 +77,9 @@ func outputTo(command host.Command) func(protocol.Output) error {
 
 // outcomeOf returns what a local Exec would, for the run of one command.
 func outcomeOf(run protocol.Run) (protocol.Event, error) {
-	events := slices.DeleteFunc(run.Events, func(event protocol.Event) bool { return event.Type == protocol.EventApprovalRequired })
+	events := slices.DeleteFunc(run.Events, func(event protocol.Event) bool {
+		return event.Type == protocol.EventApprovalRequired
+	})
 	for _, event := range events {
 		if event.Type == protocol.EventPolicyDenied {
 			return event, &protocol.Error{

@@ -54,14 +54,17 @@ func Open(described wire.Detached, user int) (mount *os.File, err error) {
 func Bind(path string, noLinks bool) (*os.File, error) {
 	dir, name := unix.AT_FDCWD, path
 	if noLinks {
-		fd, err := unix.Openat2(dir, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+		fd, err := unix.Openat2(dir, path, &unix.OpenHow{
+			Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS,
+		})
 		if err != nil {
 			return nil, fmt.Errorf("open %s: %w", path, err)
 		}
 		defer unix.Close(fd)
 		dir, name = fd, ""
 	}
-	fd, err := unix.OpenTree(dir, name, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)
+	fd, err := unix.OpenTree(dir, name,
+		unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)
 	if err != nil {
 		return nil, fmt.Errorf("bind %s: %w", path, err)
 	}

@@ -21,7 +21,8 @@ func BuildRoot(root wire.Root, files []*os.File) error {
 			return err
 		}
 		if step.Seal != 0 {
-			if err := unix.MountSetattr(unix.AT_FDCWD, target, unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: step.Seal}); err != nil {
+			err := unix.MountSetattr(unix.AT_FDCWD, target, unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: step.Seal})
+			if err != nil {
 				return fmt.Errorf("set attributes %#x on the mount at %s: %w", step.Seal, step.Target, err)
 			}
 		}

@@ -37,7 +37,8 @@ var rules = append(append([]rule{
 	{call: unix.SYS_INOTIFY_ADD_WATCH, resource: inotifyWatches},
 	{call: unix.SYS_MQ_OPEN, resource: messageQueues, test: unix.BPF_JSET, argument: 1, value: unix.O_CREAT},
 	{call: unix.SYS_TIMER_CREATE, resource: queuedSignals},
-	signalRule(unix.SYS_KILL, 1), signalRule(unix.SYS_TKILL, 1), signalRule(unix.SYS_TGKILL, 2), signalRule(unix.SYS_PIDFD_SEND_SIGNAL, 1),
+	signalRule(unix.SYS_KILL, 1), signalRule(unix.SYS_TKILL, 1),
+	signalRule(unix.SYS_TGKILL, 2), signalRule(unix.SYS_PIDFD_SEND_SIGNAL, 1),
 	signalRule(unix.SYS_RT_SIGQUEUEINFO, 1), signalRule(unix.SYS_RT_TGSIGQUEUEINFO, 2),
 }, legacyRules()...), nativeRules...)
 
@@ -90,15 +91,19 @@ func listen(chosen []rule, flags uintptr) *os.File {
 // must refuse all but the native one.
 func load(chosen []rule, action uint32, flags uintptr) (int, error) {
 	const number, arguments = 0, 16 // offsets in struct seccomp_data
-	const read, jump, end = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_K, unix.BPF_RET | unix.BPF_K
+	const read, jump, end = unix.BPF_LD | unix.BPF_W |
+		unix.BPF_ABS, unix.BPF_JMP | unix.BPF_K, unix.BPF_RET | unix.BPF_K
 	allow := unix.SockFilter{Code: end, K: unix.SECCOMP_RET_ALLOW}
 	filter := []unix.SockFilter{{Code: read, K: number}}
 	for _, r := range chosen {
 		verdict := []unix.SockFilter{{Code: end, K: action}}
 		if r.test != 0 {
-			verdict = []unix.SockFilter{{Code: read, K: arguments + 8*r.argument}, {Code: jump | r.test, K: r.value, Jf: 1}, verdict[0], allow}
+			verdict = []unix.SockFilter{
+				{Code: read, K: arguments + 8*r.argument}, {Code: jump | r.test, K: r.value, Jf: 1}, verdict[0], allow,
+			}
 		}
-		filter = append(append(filter, unix.SockFilter{Code: jump | unix.BPF_JEQ, K: r.call, Jf: uint8(len(verdict))}), verdict...)
+		filter = append(append(filter, unix.SockFilter{Code: jump | unix.BPF_JEQ, K: r.call, Jf: uint8(len(verdict))}),
+			verdict...)
 	}
 	listener, err := seccomp.Load(append(filter, allow), flags)
 	return listener, os.NewSyscallError("seccomp", err)

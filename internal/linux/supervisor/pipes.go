@@ -71,7 +71,8 @@ func countPipes(processes []string) (int64, error) {
 func pipeAt(link string) (id inode, ok bool) {
 	var stat unix.Statx_t
 	err := unix.Statx(unix.AT_FDCWD, link, unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE|unix.STATX_INO, &stat)
-	return inode{unix.Mkdev(stat.Dev_major, stat.Dev_minor), stat.Ino}, err == nil && stat.Mode&unix.S_IFMT == unix.S_IFIFO
+	return inode{unix.Mkdev(stat.Dev_major, stat.Dev_minor), stat.Ino}, err == nil &&
+		stat.Mode&unix.S_IFMT == unix.S_IFIFO
 }
 
 // resize gives each pipe the size that choose returns, given its own and the total

@@ -42,7 +42,9 @@ var (
 		share: func() int64 { return share().InotifyWatches }, errno: unix.ENOSPC,
 		count: sumOverInotify(func(info string) (int64, error) { return occurrences(info, "inotify wd:") }),
 	}
-	queuedSignals = &resource{share: func() int64 { return share().QueuedSignals }, errno: unix.EAGAIN, count: sum(countSignals)}
+	queuedSignals = &resource{
+		share: func() int64 { return share().QueuedSignals }, errno: unix.EAGAIN, count: sum(countSignals),
+	}
 	messageQueues = &resource{
 		share: func() int64 { return share().QueueBytes / largestQueue }, errno: unix.EMFILE,
 		count: func([]string) (int64, error) {
@@ -70,7 +72,8 @@ func sum(count func(process string) (int64, error)) func([]string) (int64, error
 		for _, process := range processes {
 			held, err := count(process)
 			total += held
-			if err != nil && unix.Access(process, unix.F_OK) == nil && !hasStatus(process, "State:\tZ (zombie)", "Threads:\t1") {
+			if err != nil && unix.Access(process, unix.F_OK) == nil &&
+				!hasStatus(process, "State:\tZ (zombie)", "Threads:\t1") {
 				failure = err
 			}
 		}
@@ -127,7 +130,8 @@ func countSignals(process string) (int64, error) {
 	return occurrences(process+"/timers", "\nsignal:")
 }
 
-var errAIONearlyFull = errors.New("most of the machine's AIO events are taken, perhaps by contexts whose rings were unmapped")
+var errAIONearlyFull = errors.New(
+	"most of the machine's AIO events are taken, perhaps by contexts whose rings were unmapped")
 
 func countAIO(processes []string) (int64, error) {
 	if wire.Sysctl("fs/aio-nr") > wire.Sysctl("fs/aio-max-nr")/2 {

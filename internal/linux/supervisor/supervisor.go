@@ -34,7 +34,8 @@ type Supervisor struct {
 	Proc string
 	// Container says that they have no user namespace or devpts of their own.
 	Container bool
-	// Preallocate, outside a container, returns zero if fallocate may take that many bytes, in a space whose disk has that many free.
+	// Preallocate, outside a container, returns zero if fallocate may
+	// take that many bytes, in a space whose disk has that many free.
 	Preallocate func(space string, bytes, free int64) unix.Errno
 
 	// accounts maps an accountKey to its *account. The kernel reuses the names of namespaces, so it stays small.
@@ -98,7 +99,8 @@ func (s *Supervisor) Serve(listener *os.File) {
 					answer.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
 				}
 				_ = raw.Control(func(fd uintptr) {
-					for ioctl(fd, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&answer)) == unix.EINTR { //nolint:revive // it only retries
+					//nolint:revive // it only retries
+					for ioctl(fd, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&answer)) == unix.EINTR {
 					}
 				})
 			}()
@@ -199,16 +201,21 @@ func (s *Supervisor) spaces() map[string][]string {
 	outermost := s.spaceOf(s.Proc + "/1")
 	for space, processes := range spaces {
 		if space != outermost {
-			spaces[space] = slices.DeleteFunc(processes, func(process string) bool { return len(processes) == 1 || hasStatus(process, "PPid:\t1") })
+			spaces[space] = slices.DeleteFunc(processes, func(process string) bool {
+				return len(processes) == 1 || hasStatus(process, "PPid:\t1")
+			})
 		}
 	}
 	return spaces
 }
 
-// hasStatus reports whether a process's status has all these lines. Linux escapes a line break in the name that comes first.
+// hasStatus reports whether a process's status has all these lines.
+// Linux escapes a line break in the name that comes first.
 func hasStatus(process string, lines ...string) bool {
 	status, _ := os.ReadFile(process + "/status")
-	return !slices.ContainsFunc(lines, func(line string) bool { return !bytes.Contains(status, []byte("\n"+line+"\n")) })
+	return !slices.ContainsFunc(lines, func(line string) bool {
+		return !bytes.Contains(status, []byte("\n"+line+"\n"))
+	})
 }
 
 func names(dir string) []string {

@@ -237,7 +237,8 @@ func (m *Memory) refuse(w *waiter, n int64) error {
 		return nil
 	}
 	return protocol.Errorf(protocol.CodeAtCapacity,
-		"large requests and outputs fill this key's share of the server's %d MiB for them (--request-memory); let one end, or try again later", m.Total>>20)
+		"large requests and outputs fill this key's share of the server's %d MiB for them (--request-memory); "+
+			"let one end, or try again later", m.Total>>20)
 }
 
 // dequeue cancels a request for n bytes, and reports false if it has just been granted.
@@ -304,7 +305,9 @@ func (m *Memory) chargeLocked(r *Reservation, n int64) {
 
 // grantLocked ends the overdrafts that are paid back, and serves the queue.
 func (m *Memory) grantLocked() {
-	m.overdrafts = slices.DeleteFunc(m.overdrafts, func(r *Reservation) bool { return r.charged.Load() == 0 || m.fitsLocked(r, 0) })
+	m.overdrafts = slices.DeleteFunc(m.overdrafts, func(r *Reservation) bool {
+		return r.charged.Load() == 0 || m.fitsLocked(r, 0)
+	})
 	if len(m.queue) == 0 {
 		return
 	}

@@ -16,7 +16,9 @@ func grab(take func(string, bool) error, keyID string, admin bool) (count int) {
 }
 
 func TestEachKeyLeavesPlacesForTheNext(t *testing.T) {
-	for total, want := range map[int][]int{1000: {900, 90, 9, 1, 0}, 8: {7, 1, 0}, 2: {1, 1, 0}, 1: {1, 0}, 0: {5000, 5000}} {
+	for total, want := range map[int][]int{
+		1000: {900, 90, 9, 1, 0}, 8: {7, 1, 0}, 2: {1, 1, 0}, 1: {1, 0}, 0: {5000, 5000},
+	} {
 		places := Slots{Total: total, Share: Limit{Value: 90}}
 		var got []int
 		for i := range want {

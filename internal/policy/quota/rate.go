@@ -25,7 +25,8 @@ func (r *RateLimiter) Take(keyID string, admin bool) error {
 	if admin || r.PerSecond.Value == 0 || r.bucket(keyID).Allow() || r.PerSecond.waived() {
 		return nil
 	}
-	return protocol.Errorf(protocol.CodeRateLimited, "this key is over its limit of %d requests a second (--key-rate); slow down", r.PerSecond.Value)
+	return protocol.Errorf(protocol.CodeRateLimited,
+		"this key is over its limit of %d requests a second (--key-rate); slow down", r.PerSecond.Value)
 }
 
 // Refund undoes a Take.

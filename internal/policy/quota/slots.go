@@ -52,10 +52,12 @@ func (s *Slots) take(keyID string, share int) (overShare bool, err error) {
 	switch {
 	case s.Total == 0:
 	case free <= 0:
-		return false, protocol.Errorf(protocol.CodeAtCapacity, "the limit of %d %s (%s) is reached; %s, or try again later", s.Total, s.What, s.Flag, s.Advice)
+		return false, protocol.Errorf(protocol.CodeAtCapacity,
+			"the limit of %d %s (%s) is reached; %s, or try again later", s.Total, s.What, s.Flag, s.Advice)
 	case share > 0 && held > 0 && float64(held+1)*100 > float64(share)*float64(held+free):
 		return true, protocol.Errorf(protocol.CodeAtCapacity,
-			"this key has %d of the server's %d %s (%s), and the rest are kept for other keys (--key-share); %s, or try again later", held, s.Total, s.What, s.Flag, s.Advice)
+			"this key has %d of the server's %d %s (%s), and the rest are kept for other keys (--key-share); "+
+				"%s, or try again later", held, s.Total, s.What, s.Flag, s.Advice)
 	}
 	s.addLocked(keyID, 1)
 	return false, nil

@@ -24,7 +24,8 @@ func (r *reader) evaluate(w *syntax.Word) {
 			r.hiddenCode(part.Value)
 		case *syntax.Lit:
 			name = part.Value
-			if isNumber(name) || strings.IndexAny(name, "0123456789") == 0 && syntax.ValidName("_"+strings.Replace(name, "#", "", 1)) {
+			if isNumber(name) || strings.IndexAny(name, "0123456789") == 0 &&
+				syntax.ValidName("_"+strings.Replace(name, "#", "", 1)) {
 				return
 			}
 		case *syntax.ParamExp:
@@ -123,7 +124,8 @@ func (r *reader) parameter(p *syntax.ParamExp) {
 	}
 	if r.strict && p.Exp.Word != nil {
 		for _, part := range p.Exp.Word.Parts {
-			if lit, ok := part.(*syntax.Lit); ok && (strings.Contains(lit.Value, "<(") || strings.Contains(lit.Value, ">(")) {
+			lit, ok := part.(*syntax.Lit)
+			if ok && (strings.Contains(lit.Value, "<(") || strings.Contains(lit.Value, ">(")) {
 				r.doubt(doubtAmbiguous)
 			}
 		}

@@ -11,11 +11,16 @@ import (
 // isHarmless reports whether a builtin needs no place on an allow list: it starts
 // nothing, and reader.builtin doubts those of its uses that could.
 func isHarmless(name string) bool {
-	return listed(": true false cd pwd exit return break continue shift wait test [ read set unset export local declare typeset readonly", name)
+	return listed(
+		": true false cd pwd exit return break continue shift wait test "+
+			"[ read set unset export local declare typeset readonly", name)
 }
 
 func (r *reader) define(name string) {
-	c := command{source: r.at, args: []word{{text: name}}, role: definition, doubt: "a function takes the name of an allowed command"}
+	c := command{
+		source: r.at, args: []word{{text: name}}, role: definition,
+		doubt: "a function takes the name of an allowed command",
+	}
 	if isHarmless(name) {
 		c.args = nil
 	}

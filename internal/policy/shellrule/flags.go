@@ -70,9 +70,16 @@ func toolNamed(name string) tool {
 	const recursive, force, verbose = "-r,-R,--recursive ", "-f,--force ", "-v,--verbose "
 	switch name {
 	case "rm":
-		return tool{files: true, options: recursive + force + verbose + "-d,--dir -i,--interactive --no-preserve-root --preserve-root"}
+		return tool{
+			files:   true,
+			options: recursive + force + verbose + "-d,--dir -i,--interactive --no-preserve-root --preserve-root",
+		}
 	case "cp", "mv", "ln":
-		return tool{files: true, options: recursive + force + verbose + "-a,--archive -s,--symbolic,--symbolic-link -n,--no-clobber -i,--interactive"}
+		return tool{
+			files: true,
+			options: recursive + force + verbose +
+				"-a,--archive -s,--symbolic,--symbolic-link -n,--no-clobber -i,--interactive",
+		}
 	case "chmod", "chown", "chgrp":
 		return tool{files: true, options: verbose + "-R,--recursive -f,--silent,--quiet --reference="}
 	case "ls":
@@ -81,7 +88,8 @@ func toolNamed(name string) tool {
 		return tool{files: true, options: recursive + "-i,--ignore-case -e,--regexp= -f,--file="}
 	case "sed":
 		return tool{files: true, options: "-i,--in-place? -n,--quiet,--silent -e,--expression= -f,--file="}
-	case "cat", "head", "tail", "tee", "touch", "mkdir", "rmdir", "shred", "truncate", "dd", "kill", "pkill", "killall", "wc":
+	case "cat", "head", "tail", "tee", "touch", "mkdir", "rmdir",
+		"shred", "truncate", "dd", "kill", "pkill", "killall", "wc":
 		return tool{files: true}
 	case "curl":
 		return tool{options: `-X,--request= -d,--data= -H,--header= -o,--output= -T,--upload-file= -F,--form= -u,--user=
@@ -90,7 +98,11 @@ func toolNamed(name string) tool {
 		return tool{harmless: "-C -P", options: `-C= -c= --git-dir= --work-tree= --namespace= --config-env= --exec-path?
 			-P,--no-pager -p,--paginate --bare --no-optional-locks --literal-pathspecs`}
 	case "git push":
-		return tool{harmless: "-u -q -v", options: force + verbose + "--force-with-lease? -d,--delete -n,--dry-run -u,--set-upstream -q,--quiet -o,--push-option="}
+		return tool{
+			harmless: "-u -q -v",
+			options: force + verbose +
+				"--force-with-lease? -d,--delete -n,--dry-run -u,--set-upstream -q,--quiet -o,--push-option=",
+		}
 	case "git commit":
 		return tool{options: "-m,--message= -F,--file= -a,--all -n,--no-verify --amend"}
 	case "git clean":

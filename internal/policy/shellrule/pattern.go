@@ -42,7 +42,8 @@ func patternWords(text string) ([]word, error) {
 	r := &reader{strict: true, source: text}
 	for w, err := range syntax.NewParser().WordsSeq(newDepthLimitedReader(text)) {
 		if err != nil {
-			return nil, fmt.Errorf("a pattern is one command with flags and arguments, with no pipe, list or redirection: %w", err)
+			return nil, fmt.Errorf(
+				"a pattern is one command with flags and arguments, with no pipe, list or redirection: %w", err)
 		}
 		if strings.Trim(r.text(w), `"`) == "$HOME" {
 			words = append(words, word{text: "~"})
@@ -154,7 +155,8 @@ func operandMatches(want string, w word) answer {
 	}
 	fixed, _, starred := strings.Cut(want, "*")
 	lead := text[:max(0, strings.IndexAny(text, "*?["+hole))]
-	if w.mayBe(want) || w.mayBe(want+"/") || starred && w.open() && (strings.HasPrefix(fixed, lead) || strings.HasPrefix(lead, fixed)) {
+	if w.mayBe(want) || w.mayBe(want+"/") ||
+		starred && w.open() && (strings.HasPrefix(fixed, lead) || strings.HasPrefix(lead, fixed)) {
 		return maybe
 	}
 	return no
@@ -217,7 +219,8 @@ func (p *Pattern) covers(args []word) bool {
 
 func (p *Pattern) coversName(name string) bool {
 	if strings.Contains(p.name, "/") {
-		return strings.Contains(name, "/") && !strings.Contains(name, "..") && wildcard(path.Clean(p.name), "*", path.Clean(name))
+		return strings.Contains(name, "/") && !strings.Contains(name, "..") &&
+			wildcard(path.Clean(p.name), "*", path.Clean(name))
 	}
 	dir, base := path.Split(name)
 	trusted := dir == "" || listed("/bin/ /sbin/ /usr/bin/ /usr/sbin/ /usr/local/bin/ /usr/local/sbin/", dir)

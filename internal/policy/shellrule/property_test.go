@@ -28,9 +28,15 @@ func TestBothListsAgreeWithWhatBashRuns(t *testing.T) {
 		t.Fatal(err)
 	}
 	blocked, others := patterns(t, "zork"), patterns(t, "echo,bash,eval,env,nice")
-	spellings := rapid.SampledFrom([]string{"zork", "'zo'rk", `\zork`, `$'\x7aork'`, `z"or"k a`, "{zork,a}", dir + "/zork", "echo zork", "true"})
-	plain := rapid.SampledFrom([]string{"true && %s", "( %s\n)", "echo \"$( %s\n)\"", "x=$( %s\n)", "if true; then %s\nfi", "for i in 1; do %s\ndone"})
-	quoting := rapid.SampledFrom([]string{"bash -c %s", "eval %s", "env A=1 nice -n 1 bash -ec %s", "bash <<<%s", "echo %s", "x=%s"})
+	spellings := rapid.SampledFrom([]string{
+		"zork", "'zo'rk", `\zork`, `$'\x7aork'`, `z"or"k a`, "{zork,a}", dir + "/zork", "echo zork", "true",
+	})
+	plain := rapid.SampledFrom([]string{
+		"true && %s", "( %s\n)", "echo \"$( %s\n)\"", "x=$( %s\n)", "if true; then %s\nfi", "for i in 1; do %s\ndone",
+	})
+	quoting := rapid.SampledFrom([]string{
+		"bash -c %s", "eval %s", "env A=1 nice -n 1 bash -ec %s", "bash <<<%s", "echo %s", "x=%s",
+	})
 
 	rapid.Check(t, func(t *rapid.T) {
 		script := spellings.Draw(t, "command")

@@ -99,7 +99,8 @@ func (r *reader) nested(script word, lang syntax.LangVariant, body func(*syntax.
 		return
 	}
 	file, err := parse(source, lang)
-	if err != nil && (errors.Is(err, errDeep) || errors.Is(err, errComments) || script.known() && lang != syntax.LangZsh) {
+	if err != nil &&
+		(errors.Is(err, errDeep) || errors.Is(err, errComments) || script.known() && lang != syntax.LangZsh) {
 		r.fail(fmt.Errorf("in the script that %q runs: %w", shorten(r.at), err))
 	}
 	if err != nil {
@@ -182,7 +183,8 @@ func (r *reader) enter(n syntax.Node) bool {
 	case *syntax.ExtGlob:
 		r.hiddenCode(n.Pattern.Value)
 	case *syntax.CmdSubst:
-		if r.strict && n.Backquotes && (strings.Contains(r.text(n), `\`) || strings.Count(r.text(n), "`") != 2) || n.TempFile || n.ReplyVar {
+		if r.strict && n.Backquotes && (strings.Contains(r.text(n), `\`) || strings.Count(r.text(n), "`") != 2) ||
+			n.TempFile || n.ReplyVar {
 			r.doubt(doubtAmbiguous)
 		}
 	case *syntax.Assign:

@@ -7,7 +7,8 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// run records a command, and those that it runs in turn. A direct one is looked up by the shell, so it may be a function.
+// run records a command, and those that it runs in turn.
+// A direct one is looked up by the shell, so it may be a function.
 func (r *reader) run(args []word, direct bool) {
 	if len(args) == 0 || !r.addWork(len(args)+wordCost) {
 		return
@@ -159,7 +160,8 @@ func (r *reader) find(args []word) {
 	for i := 0; i < len(args); i++ {
 		arg := args[i]
 		if !listed("-exec -execdir -ok -okdir", arg.text) {
-			isValue := i > 0 && arg.single() && listed("-name -iname -path -ipath -regex -newer -mtime -size -type", args[i-1].text)
+			isValue := i > 0 && arg.single() &&
+				listed("-name -iname -path -ipath -regex -newer -mtime -size -type", args[i-1].text)
 			if !isValue && arg.mayBeFlag() {
 				r.doubt("an argument that is not known may be -exec")
 			}
@@ -171,7 +173,9 @@ func (r *reader) find(args []word) {
 				r.doubt("an argument that is not known may end -exec and begin another")
 			}
 		}
-		if slices.ContainsFunc(args[start:i], func(w word) bool { return listed("-exec -execdir -ok -okdir", w.text) }) {
+		if slices.ContainsFunc(args[start:i], func(w word) bool {
+			return listed("-exec -execdir -ok -okdir", w.text)
+		}) {
 			r.doubt("it is unclear which -exec begins a command")
 		}
 		inner := substitute(args[start:i], "{}", !r.strict)

@@ -130,7 +130,9 @@ func (s *Script) Matching(patterns []Pattern) (Finding, bool) {
 				return Finding{Command: shorten(c.source), Pattern: p.text}, true
 			case maybe:
 				if possible.Doubt == "" {
-					possible = Finding{shorten(c.source), p.text, "a variable, a glob or its input may supply what the pattern names"}
+					possible = Finding{
+						shorten(c.source), p.text, "a variable, a glob or its input may supply what the pattern names",
+					}
 				}
 			}
 		}

@@ -50,7 +50,9 @@ func affectsExecution(name string) bool {
 
 // evaluatesValue reports whether bash may evaluate what is assigned to one of its own variables.
 func evaluatesValue(name string) bool {
-	return listed("RANDOM SRANDOM SECONDS LINENO OPTIND HISTCMD MAILCHECK DIRSTACK PIPESTATUS GROUPS FUNCNAME MAPFILE COPROC", name)
+	return listed(
+		"RANDOM SRANDOM SECONDS LINENO OPTIND HISTCMD MAILCHECK DIRSTACK PIPESTATUS GROUPS FUNCNAME MAPFILE COPROC",
+		name)
 }
 
 func (r *reader) checkEnv() {

@@ -24,12 +24,18 @@ func wrapperNamed(name string) (w wrapper, ok bool) {
 	case "exec":
 		w.options = "-c -l -a="
 	case "env":
-		w = wrapper{options: "-i,--ignore-environment -0,--null -v,--debug -u,--unset= -C,--chdir= -S,--split-string= -a,--argv0=", assigns: true}
+		w = wrapper{
+			options: "-i,--ignore-environment -0,--null -v,--debug -u,--unset= " +
+				"-C,--chdir= -S,--split-string= -a,--argv0=", assigns: true,
+		}
 	case "xargs":
-		w.options = `-0,--null -r,--no-run-if-empty -t,--verbose -x,--exit -p,--interactive -o,--open-tty -a,--arg-file= -d,--delimiter=
-			-E= -e,--eof? -I= -i,--replace? -L= -l,--max-lines? -n,--max-args= -P,--max-procs= -s,--max-chars= --process-slot-var=`
+		w.options = `-0,--null -r,--no-run-if-empty -t,--verbose -x,--exit -p,--interactive -o,--open-tty
+			-a,--arg-file= -d,--delimiter= -E= -e,--eof? -I= -i,--replace? -L= -l,--max-lines?
+			-n,--max-args= -P,--max-procs= -s,--max-chars= --process-slot-var=`
 	case "timeout":
-		w = wrapper{options: "-k,--kill-after= -s,--signal= -v,--verbose -f,--foreground -p,--preserve-status", operands: 1}
+		w = wrapper{
+			options: "-k,--kill-after= -s,--signal= -v,--verbose -f,--foreground -p,--preserve-status", operands: 1,
+		}
 	case "nice":
 		w.options = "-n,--adjustment= -0 -1 -2 -3 -4 -5 -6 -7 -8 -9"
 	case "ionice":
@@ -43,20 +49,30 @@ func wrapperNamed(name string) (w wrapper, ok bool) {
 	case "taskset":
 		w = wrapper{options: "-a,--all-tasks -c,--cpu-list -p,--pid", inert: "-p", operands: 1}
 	case "chrt":
-		w = wrapper{options: "-b,--batch -f,--fifo -i,--idle -o,--other -r,--rr -p,--pid", inert: "-p", operands: 1, opaque: true}
+		w = wrapper{
+			options: "-b,--batch -f,--fifo -i,--idle -o,--other -r,--rr -p,--pid",
+			inert:   "-p", operands: 1, opaque: true,
+		}
 	case "flock":
-		w = wrapper{operands: 1, options: `-s,--shared -x,--exclusive -e -u,--unlock -n,--nonblock,--nb -o,--close -F,--no-fork
+		w = wrapper{operands: 1,
+			options: `-s,--shared -x,--exclusive -e -u,--unlock -n,--nonblock,--nb -o,--close -F,--no-fork
 			-w,--timeout,--wait= -E,--conflict-exit-code= --verbose`}
 	case "watch":
-		w.options = "-n,--interval= -d,--differences? -t,--no-title -b,--beep -e,--errexit -g,--chgexit -c,--color -p,--precise -x,--exec -q,--equexit="
+		w.options = "-n,--interval= -d,--differences? -t,--no-title -b,--beep " +
+			"-e,--errexit -g,--chgexit -c,--color -p,--precise -x,--exec -q,--equexit="
 	case "sudo", "doas":
-		w = wrapper{assigns: true, inert: "-l -v", options: `-u,--user= -g,--group= -C,--close-from= -D,--chdir= -h,--host= -p,--prompt=
+		w = wrapper{assigns: true, inert: "-l -v",
+			options: `-u,--user= -g,--group= -C,--close-from= -D,--chdir= -h,--host= -p,--prompt=
 			-R,--chroot= -r,--role= -t,--type= -T,--command-timeout= -U,--other-user= -E --preserve-env? -H,--set-home
-			-n,--non-interactive -S,--stdin -b,--background -k,--reset-timestamp -l,--list -v,--validate -e,--edit -s,--shell -i,--login`}
+			-n,--non-interactive -S,--stdin -b,--background -k,--reset-timestamp -l,--list -v,--validate
+			-e,--edit -s,--shell -i,--login`}
 	case "chroot":
 		w = wrapper{options: "--userspec= --groups=", operands: 1, opaque: true}
 	case "unshare":
-		w = wrapper{options: "-R,--root= -w,--wd= -S,--setuid= -G,--setgid= --map-user= --map-group= --propagation=", opaque: true}
+		w = wrapper{
+			options: "-R,--root= -w,--wd= -S,--setuid= -G,--setgid= --map-user= --map-group= --propagation=",
+			opaque:  true,
+		}
 	case "nsenter":
 		w = wrapper{options: "-t,--target= -S,--setuid= -G,--setgid=", opaque: true}
 	case "strace", "ltrace":

@@ -114,7 +114,9 @@ func lockBuilds(ctx context.Context, progress sandbox.Progress) (unlock func(), 
 	return unlock, nil
 }
 
-func (i *images) build(ctx context.Context, name, dockerfile string, options BuildOptions) (image.InspectResponse, error) {
+func (i *images) build(
+	ctx context.Context, name, dockerfile string, options BuildOptions,
+) (image.InspectResponse, error) {
 	request, err := i.buildRequest(ctx, name, options)
 	if err != nil {
 		return image.InspectResponse{}, err
@@ -143,7 +145,8 @@ func (i *images) build(ctx context.Context, name, dockerfile string, options Bui
 	if err != nil {
 		command, _ := sandbox.HowToGet(name)
 		return image.InspectResponse{}, protocol.Errorf(protocol.CodeUnavailable,
-			"cannot build %s: %v\n%s\nA build needs to download packages. Check Docker's network, or try: %s --network host",
+			"cannot build %s: %v\n%s\nA build needs to download packages. "+
+				"Check Docker's network, or try: %s --network host",
 			name, err, strings.TrimSpace(strings.ToValidUTF8(log, "")), command)
 	}
 	i.progress(title, steps, steps)

@@ -36,7 +36,8 @@ func debianBase(t *testing.T, i *images) string {
 	recipe, err := os.ReadFile("testdata/trusting.Dockerfile")
 	var files bytes.Buffer
 	archive := tar.NewWriter(&files)
-	succeed(t, errors.Join(err, addFile(archive, "Dockerfile", recipe), addFile(archive, "authorities.crt", authorities), archive.Close()))
+	succeed(t, errors.Join(err, addFile(archive, "Dockerfile", recipe),
+		addFile(archive, "authorities.crt", authorities), archive.Close()))
 	name := freshName(t, i, "spaces-test")
 	job, err := i.api.ImageBuild(t.Context(), &files, client.ImageBuildOptions{
 		Tags: []string{name}, BuildArgs: map[string]*string{"BASE": &plain.Name}, ForceRemove: true,
@@ -70,7 +71,8 @@ func TestStandardImageIsBuiltOnceOnFirstUseAndHasItsTools(t *testing.T) {
 		callers.Go(func() { ids[n], errs[n] = i.Resolve(ctx, sandbox.StandardImage) })
 	}
 	callers.Wait()
-	if succeed(t, errors.Join(errs...)); builds != 1 || ids[0] != ids[1] || ids[0] != ids[2] {
+	succeed(t, errors.Join(errs...))
+	if builds != 1 || ids[0] != ids[1] || ids[0] != ids[2] {
 		t.Fatalf("%d builds gave %v, want one", builds, ids)
 	}
 

@@ -39,7 +39,8 @@ func connect(ctx context.Context, host string) (*client.Client, error) {
 	}
 	api, err := target.client()
 	if err != nil {
-		return nil, protocol.Errorf(protocol.CodeUnavailable, "cannot use Docker at %s: %v; check DOCKER_HOST and `docker context ls`", target.host, err)
+		return nil, protocol.Errorf(protocol.CodeUnavailable,
+			"cannot use Docker at %s: %v; check DOCKER_HOST and `docker context ls`", target.host, err)
 	}
 	limited, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
@@ -54,7 +55,8 @@ func connect(ctx context.Context, host string) (*client.Client, error) {
 	fix := "start Docker, or choose another engine with DOCKER_HOST or `docker context use`"
 	// The client keeps only the text of this cause.
 	if strings.Contains(err.Error(), "permission denied") {
-		fix = "add yourself to the docker group (sudo usermod -aG docker $USER) and log in again, or use rootless Docker"
+		fix = "add yourself to the docker group (sudo usermod -aG " +
+			"docker $USER) and log in again, or use rootless Docker"
 	}
 	return nil, protocol.Errorf(protocol.CodeUnavailable, "cannot reach Docker at %s (%v); %s", target.host, err, fix)
 }
@@ -71,7 +73,8 @@ func findEndpoint(host string) (endpoint, error) {
 	if name == "" {
 		settings, err := dockerconfig.Load(configDir())
 		if err != nil {
-			return endpoint{}, protocol.Errorf(protocol.CodeUnavailable, "cannot read Docker's settings: %v; fix the file, or set DOCKER_HOST", err)
+			return endpoint{}, protocol.Errorf(protocol.CodeUnavailable,
+				"cannot read Docker's settings: %v; fix the file, or set DOCKER_HOST", err)
 		}
 		name = settings.CurrentContext
 	}
@@ -89,7 +92,8 @@ func tlsFromEnvironment() *tlsconfig.Options {
 	if os.Getenv(client.EnvTLSVerify) == "" && os.Getenv("DOCKER_TLS") == "" {
 		return nil
 	}
-	return certificatesIn(cmp.Or(os.Getenv(client.EnvOverrideCertPath), configDir()), os.Getenv(client.EnvTLSVerify) == "")
+	return certificatesIn(cmp.Or(os.Getenv(client.EnvOverrideCertPath), configDir()),
+		os.Getenv(client.EnvTLSVerify) == "")
 }
 
 // contextEndpoint reads what `docker context create` wrote.
@@ -108,7 +112,8 @@ func contextEndpoint(name string) (endpoint, error) {
 		err = json.Unmarshal(data, &saved)
 	}
 	if err != nil {
-		return endpoint{}, protocol.Errorf(protocol.CodeUnavailable, "cannot read the Docker context %q (%v); choose one from `docker context ls`", name, err)
+		return endpoint{}, protocol.Errorf(protocol.CodeUnavailable,
+			"cannot read the Docker context %q (%v); choose one from `docker context ls`", name, err)
 	}
 	target := endpoint{host: saved.Endpoints.Docker.Host}
 	certificates, skipVerify := filepath.Join(contexts, "tls", id, "docker"), saved.Endpoints.Docker.SkipTLSVerify

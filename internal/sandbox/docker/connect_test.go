@@ -16,7 +16,8 @@ import (
 )
 
 func TestConnectFindsTheEngineAsTheDockerCommandDoes(t *testing.T) {
-	engine := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Api-Version", "1.41") }))
+	engine := httptest.NewUnstartedServer(
+		http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Api-Version", "1.41") }))
 	engine.Config.ErrorLog = log.New(io.Discard, "", 0)
 	engine.StartTLS()
 	defer engine.Close()
@@ -25,8 +26,11 @@ func TestConnectFindsTheEngineAsTheDockerCommandDoes(t *testing.T) {
 	certificates := filepath.Join("contexts", "tls", id, "docker")
 	for path, content := range map[string][]byte{
 		"config.json": []byte(`{"currentContext": "far"}`),
-		filepath.Join("contexts", "meta", id, "meta.json"): fmt.Appendf(nil, `{"Endpoints": {"docker": {"Host": %q}}}`, host),
-		filepath.Join(certificates, "ca.pem"):              pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: engine.Certificate().Raw}),
+		filepath.Join("contexts", "meta", id, "meta.json"): fmt.Appendf(nil,
+			`{"Endpoints": {"docker": {"Host": %q}}}`, host),
+		filepath.Join(certificates, "ca.pem"): pem.EncodeToMemory(&pem.Block{
+			Type: "CERTIFICATE", Bytes: engine.Certificate().Raw,
+		}),
 	} {
 		path = filepath.Join(settings, path)
 		succeed(t, os.MkdirAll(filepath.Dir(path), 0o700))
@@ -36,8 +40,13 @@ func TestConnectFindsTheEngineAsTheDockerCommandDoes(t *testing.T) {
 		env       map[string]string
 		wantError string
 	}{
-		"the current context":   {},
-		"TLS from variables":    {env: map[string]string{"DOCKER_HOST": host, "DOCKER_TLS_VERIFY": "1", "DOCKER_CERT_PATH": filepath.Join(settings, certificates)}},
+		"the current context": {},
+		"TLS from variables": {
+			env: map[string]string{
+				"DOCKER_HOST": host, "DOCKER_TLS_VERIFY": "1",
+				"DOCKER_CERT_PATH": filepath.Join(settings, certificates),
+			},
+		},
 		"an unknown authority":  {map[string]string{"DOCKER_HOST": host, "DOCKER_TLS_VERIFY": "1"}, "certificate"},
 		"an unknown context":    {map[string]string{"DOCKER_CONTEXT": "typo"}, "docker context ls"},
 		"an engine that is off": {map[string]string{"DOCKER_HOST": absent}, "start Docker"},
@@ -45,7 +54,9 @@ func TestConnectFindsTheEngineAsTheDockerCommandDoes(t *testing.T) {
 	} {
 		t.Run(title, func(t *testing.T) {
 			t.Setenv("DOCKER_CONFIG", settings)
-			for _, name := range []string{"DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_TLS", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH"} {
+			for _, name := range []string{
+				"DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_TLS", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH",
+			} {
 				t.Setenv(name, c.env[name])
 			}
 			api, err := connect(t.Context(), "")

@@ -57,8 +57,11 @@ func (b *backend) list(ctx context.Context, filters client.Filters) ([]container
 	var found []containerRef
 	for _, item := range listed.Items {
 		if len(item.Names) > 0 {
-			running := item.State == container.StateRunning || item.State == container.StatePaused || item.State == container.StateRestarting
-			found = append(found, containerRef{item.ID, strings.TrimPrefix(item.Names[0], "/"), item.ImageID, item.Labels, running})
+			running := item.State == container.StateRunning ||
+				item.State == container.StatePaused || item.State == container.StateRestarting
+			found = append(found, containerRef{
+				item.ID, strings.TrimPrefix(item.Names[0], "/"), item.ImageID, item.Labels, running,
+			})
 		}
 	}
 	return found, nil
@@ -112,7 +115,9 @@ func (b *backend) start(ctx context.Context, c containerRef) error {
 }
 
 func (b *backend) cannotStart(cause error) error {
-	return unavailable("Docker cannot start a container under %s: %v; check that `docker run --runtime %[1]s --network none` works", b.engine.runtime, cause)
+	return unavailable(
+		"Docker cannot start a container under %s: %v; check that `docker run --runtime %[1]s --network none` works",
+		b.engine.runtime, cause)
 }
 
 // kill returns once a container has stopped.

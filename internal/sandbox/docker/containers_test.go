@@ -60,8 +60,10 @@ func TestRootInstallsPackagesWithinTheDiskLimit(t *testing.T) {
 	space := start(t, backend, "root", spec)
 	space.expect(`mkdir -p p/DEBIAN p/usr/share; echo installed > p/usr/share/probe
 		printf 'Package: probe\nVersion: 1\nArchitecture: all\nMaintainer: m\nDescription: d\n' > p/DEBIAN/control
-		{ dpkg-deb -b p p.deb && apt-get install -y ./p.deb; } > log 2>&1 || cat log; cat /usr/share/probe`, "installed")
-	if exit, printed := space.run("for i in $(seq 40); do head -c 4M /dev/zero > /opt/fill$i || exit; done; sleep 200"); !exit.DiskFull || exit.TimedOut {
+		{ dpkg-deb -b p p.deb && apt-get install -y ./p.deb; } > log 2>&1 || cat log; cat /usr/share/probe`,
+		"installed")
+	exit, printed := space.run("for i in $(seq 40); do head -c 4M /dev/zero > /opt/fill$i || exit; done; sleep 200")
+	if !exit.DiskFull || exit.TimedOut {
 		t.Errorf("got %+v, %q", exit, printed)
 	}
 	space.expect("rm /opt/fill*", "")
@@ -100,7 +102,9 @@ func TestManySmallHogsDieBeforeTheGuest(t *testing.T) {
 	spec := defaultSpec(t, backend)
 	spec.Limits.MemoryMB = 24
 	space := start(t, backend, "hogs", spec)
-	if exit, printed := space.run("for i in $(seq 100); do (printf -v x %400000s; sleep 1) & done 2>/dev/null; wait; exit 1"); !exit.OutOfMemory {
+	exit, printed := space.run(
+		"for i in $(seq 100); do (printf -v x %400000s; sleep 1) & done 2>/dev/null; wait; exit 1")
+	if !exit.OutOfMemory {
 		t.Errorf("got %+v, %.200q", exit, printed)
 	}
 	must(t, space.Guest().Ping(t.Context()))
@@ -109,11 +113,16 @@ func TestManySmallHogsDieBeforeTheGuest(t *testing.T) {
 func TestAnImageGivesItsEnvironmentAndNoSurprises(t *testing.T) {
 	name := temporaryName(t)
 	backend := dockertest.Backend(t)
-	files := map[string][]byte{"data/given": []byte("given\n"), "etc/passwd": []byte("root:x:0:0::/root:/bin/sh\nnode:x:1000:1000::/home/node:/bin/sh")}
+	files := map[string][]byte{
+		"data/given": []byte("given\n"),
+		"etc/passwd": []byte("root:x:0:0::/root:/bin/sh\nnode:x:1000:1000::/home/node:/bin/sh"),
+	}
 	dockertest.Derive(t, backend.Traits().DefaultImage, name, files, `ENV GREETING="a \"b\" \$c" HOME=/root`,
-		`ENTRYPOINT ["/bin/false"]`, "USER nobody", "WORKDIR /data", "HEALTHCHECK --interval=1s CMD sleep 300", "VOLUME /data /workspace")
+		`ENTRYPOINT ["/bin/false"]`, "USER nobody", "WORKDIR /data",
+		"HEALTHCHECK --interval=1s CMD sleep 300", "VOLUME /data /workspace")
 	first := start(t, backend, "first", specOf(t, backend, name))
-	first.expect(`echo "$GREETING" $HOME; id -un; echo made > made; getent hosts $(hostname) | grep -c 127.0.0.1`, "a \"b\" $c /home/agent\nagent\n1")
+	first.expect(`echo "$GREETING" $HOME; id -un; echo made > made; getent hosts $(hostname) | grep -c 127.0.0.1`,
+		"a \"b\" $c /home/agent\nagent\n1")
 	saved, err := first.Snapshot(t.Context(), sandbox.NewSnapshotID())
 	must(t, err)
 	second := start(t, backend, "second", sandbox.Spec{Image: saved.ID, Limits: protocol.DefaultLimits()})
@@ -135,7 +144,8 @@ func TestAnImageOfOneStaticProgramWorks(t *testing.T) {
 
 	space := start(t, backend, "bare", specOf(t, backend, name))
 	var printed strings.Builder
-	if _, err := space.Guest().Exec(t.Context(), guestclient.Command{Argv: []string{"/program"}, Stderr: &printed}); err != nil || !strings.Contains(printed.String(), "runs inside a space") {
+	_, err = space.Guest().Exec(t.Context(), guestclient.Command{Argv: []string{"/program"}, Stderr: &printed})
+	if err != nil || !strings.Contains(printed.String(), "runs inside a space") {
 		t.Errorf("got %q, %v", printed.String(), err)
 	}
 	for _, dir := range []string{"/workspace", "/home/agent", "/tmp"} {
@@ -145,7 +155,8 @@ func TestAnImageOfOneStaticProgramWorks(t *testing.T) {
 
 func TestAReadOnlyWorkspaceTakesMountsAndIsInSnapshots(t *testing.T) {
 	backend, shared := dockertest.Backend(t), t.TempDir()
-	must(t, errors.Join(os.Chmod(shared, 0o777), os.WriteFile(filepath.Join(shared, "given"), []byte("given\n"), 0o644)))
+	must(t,
+		errors.Join(os.Chmod(shared, 0o777), os.WriteFile(filepath.Join(shared, "given"), []byte("given\n"), 0o644)))
 	spec := defaultSpec(t, backend)
 	writable := start(t, backend, "kept", spec)
 	must(t, writable.Keep(t.Context()))
@@ -175,7 +186,8 @@ func TestWhatCannotWorkIsExplainedAtOpen(t *testing.T) {
 		options := sound
 		spoil(&options)
 		_, err := docker.Open(t.Context(), options)
-		if refusal, ok := errors.AsType[*protocol.Error](err); !ok || refusal.Code != protocol.CodeUnavailable || !strings.Contains(refusal.Message, want) {
+		refusal, ok := errors.AsType[*protocol.Error](err)
+		if !ok || refusal.Code != protocol.CodeUnavailable || !strings.Contains(refusal.Message, want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -29,12 +29,16 @@ var guestCapabilities = []string{"CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SET
 
 // specHash is a digest of the settings that are fixed when a container is made, except the size of /dev/shm.
 func (b *backend) specHash(spec sandbox.Spec) string {
-	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q %v %v %#v", b.guest.volume, b.engine.runtime, spec.ReadOnly, spec.Root, spec.Mounts.List())))
+	return fmt.Sprintf("%.8x",
+		sha256.Sum256(fmt.Appendf(nil, "%q %q %v %v %#v", b.guest.volume,
+			b.engine.runtime, spec.ReadOnly, spec.Root, spec.Mounts.List())))
 }
 
 // create makes a container, with these labels beside the usual. It is not kept yet.
 // startDir, unless empty, is a start directory that the image may hold, for the guest to delete.
-func (b *backend) create(ctx context.Context, id string, spec sandbox.Spec, labels map[string]string, startDir string) (containerRef, error) {
+func (b *backend) create(
+	ctx context.Context, id string, spec sandbox.Spec, labels map[string]string, startDir string,
+) (containerRef, error) {
 	image, err := b.usableImage(ctx, spec.Image)
 	if err != nil {
 		return containerRef{}, err
@@ -42,7 +46,8 @@ func (b *backend) create(ctx context.Context, id string, spec sandbox.Spec, labe
 	c := containerRef{name: "spaces-" + id + "-" + randomName()[:8], image: image.ID, labels: b.ownLabels()}
 	// All are set, since an image may have any of them from a container that it was made of.
 	maps.Copy(c.labels, map[string]string{
-		idLabel: id, specHashLabel: b.specHash(spec), generationLabel: "", createdLabel: "", workspaceLabel: "", snapshotLabel: "",
+		idLabel: id, specHashLabel: b.specHash(spec), generationLabel: "",
+		createdLabel: "", workspaceLabel: "", snapshotLabel: "",
 	})
 	maps.Copy(c.labels, labels)
 	if image.Config != nil {
@@ -54,9 +59,12 @@ func (b *backend) create(ctx context.Context, id string, spec sandbox.Spec, labe
 
 	// The engine finishes a creation even if the request is cancelled. So wait for it, or the container would leak.
 	detached := context.WithoutCancel(ctx)
-	made, err := b.api.ContainerCreate(detached, client.ContainerCreateOptions{Name: c.name, Config: b.config(c, spec, startDir), HostConfig: b.hostConfig(c, spec)})
+	made, err := b.api.ContainerCreate(detached, client.ContainerCreateOptions{
+		Name: c.name, Config: b.config(c, spec, startDir), HostConfig: b.hostConfig(c, spec),
+	})
 	if errdefs.IsInvalidArgument(err) && mentions(err, "mount") {
-		return containerRef{}, protocol.Errorf(protocol.CodeValidation, "Docker cannot make a mount (%v); its source must be on the machine where the engine runs", err)
+		return containerRef{}, protocol.Errorf(protocol.CodeValidation,
+			"Docker cannot make a mount (%v); its source must be on the machine where the engine runs", err)
 	}
 	if err != nil {
 		return containerRef{}, fmt.Errorf("make a container: %w", err)
@@ -79,7 +87,9 @@ func (b *backend) checkMounts(all []sandbox.Mount) error {
 }
 
 func mountsOver(spec sandbox.Spec, paths ...string) bool {
-	return slices.ContainsFunc(spec.Mounts.List(), func(m sandbox.Mount) bool { return slices.Contains(paths, m.Target) })
+	return slices.ContainsFunc(spec.Mounts.List(), func(m sandbox.Mount) bool {
+		return slices.Contains(paths, m.Target)
+	})
 }
 
 // config overrides all that an image says about how to run, except its environment.
@@ -110,13 +120,15 @@ func (b *backend) hostConfig(c containerRef, spec sandbox.Spec) *container.HostC
 	var restart container.RestartPolicy
 	if b.engine.gvisor {
 		capabilities = append(capabilities, "SYS_RESOURCE") // over gVisor's kernel only
-		restart = restartAlways                             // gVisor accepts no update while it runs, so Keep could not set this
+		// gVisor accepts no update while it runs, so Keep could not set this.
+		restart = restartAlways
 	}
 	return &container.HostConfig{
 		Runtime: b.engine.runtime, Init: new(false), RestartPolicy: restart,
 		CapDrop: []string{"ALL"}, CapAdd: capabilities, SecurityOpt: []string{"no-new-privileges"},
 		NetworkMode: "none", IpcMode: container.IPCModePrivate, CgroupnsMode: container.CgroupnsModePrivate,
-		DNS: []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}, DNSSearch: []string{"."}, DNSOptions: []string{"attempts:1"},
+		DNS:       []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})},
+		DNSSearch: []string{"."}, DNSOptions: []string{"attempts:1"},
 		LogConfig: container.LogConfig{Type: "none"}, // its output is the connection
 		Resources: b.engine.resources(spec.Limits, false), ShmSize: sandbox.SharedMemory(spec.Limits),
 		Mounts: b.mounts(c, spec),
@@ -124,7 +136,10 @@ func (b *backend) hostConfig(c containerRef, spec sandbox.Spec) *container.HostC
 }
 
 func (b *backend) volumeMount(name, target string, noCopy bool) mount.Mount {
-	return mount.Mount{Type: mount.TypeVolume, Source: name, Target: target, ReadOnly: true, VolumeOptions: &mount.VolumeOptions{NoCopy: noCopy, Labels: b.ownLabels()}}
+	return mount.Mount{
+		Type: mount.TypeVolume, Source: name, Target: target, ReadOnly: true,
+		VolumeOptions: &mount.VolumeOptions{NoCopy: noCopy, Labels: b.ownLabels()},
+	}
 }
 
 func (b *backend) mounts(c containerRef, spec sandbox.Spec) []mount.Mount {

@@ -43,20 +43,25 @@ func unavailable(format string, args ...any) error {
 func inspectEngine(ctx context.Context, api *client.Client, runtime string) (engine, error) {
 	result, err := api.Info(ctx, client.InfoOptions{})
 	if err != nil {
-		return engine{}, unavailable("Docker at %s does not describe itself (%v); check `docker info`", api.DaemonHost(), err)
+		return engine{}, unavailable("Docker at %s does not describe itself (%v); check `docker info`",
+			api.DaemonHost(), err)
 	}
 	return engineOf(result.Info, runtime)
 }
 
 func engineOf(info system.Info, runtime string) (engine, error) {
 	if info.OSType != "linux" {
-		return engine{}, unavailable("this Docker engine runs %s containers; switch it to Linux containers", info.OSType)
+		return engine{}, unavailable("this Docker engine runs %s containers; switch it to Linux containers",
+			info.OSType)
 	}
 	e := engine{runtime: cmp.Or(runtime, info.DefaultRuntime), cpus: info.NCPU}
-	e.architecture = cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[info.Architecture], info.Architecture)
+	e.architecture = cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[info.Architecture],
+		info.Architecture)
 	registered, ok := info.Runtimes[e.runtime]
 	if !ok && runtime != "" {
-		return engine{}, unavailable("Docker has no runtime %q, only %s; register it in the engine's daemon.json (for gVisor: sudo runsc install -- --overlay2=none) and restart Docker",
+		return engine{}, unavailable(
+			"Docker has no runtime %q, only %s; register it in the engine's daemon.json (for gVisor: "+
+				"sudo runsc install -- --overlay2=none) and restart Docker",
 			runtime, strings.Join(slices.Sorted(maps.Keys(info.Runtimes)), ", "))
 	}
 	e.gvisor = strings.Contains(e.runtime+" "+path.Base(registered.Path)+" "+registered.Type, "runsc")
@@ -64,7 +69,9 @@ func engineOf(info system.Info, runtime string) (engine, error) {
 		return strings.HasPrefix(option, "name=seccomp") && !strings.Contains(option, "unconfined")
 	})
 	if !filtered && !e.gvisor {
-		return engine{}, unavailable("this Docker engine runs containers with no seccomp filter; take seccomp-profile out of its daemon.json, or use --runtime runsc")
+		return engine{}, unavailable(
+			"this Docker engine runs containers with no seccomp filter; " +
+				"take seccomp-profile out of its daemon.json, or use --runtime runsc")
 	}
 	e.countsBlocks = slices.Contains(info.DriverStatus, [2]string{"driver-type", "io.containerd.snapshotter.v1"})
 	e.traits = e.describeTraits(info)
@@ -78,7 +85,8 @@ func (e engine) describeTraits(info system.Info) sandbox.Traits {
 		}
 		return sandbox.Guarantee{
 			Enforcement: sandbox.Unenforced,
-			Fix:         "the engine lacks this cgroup controller (see `docker info`); rootless Docker needs cgroup v2, with `Delegate=cpu memory pids` for user@.service",
+			Fix: "the engine lacks this cgroup controller (see `docker info`); " +
+				"rootless Docker needs cgroup v2, with `Delegate=cpu memory pids` for user@.service",
 		}
 	}
 	traits := sandbox.Traits{
@@ -113,7 +121,10 @@ func (e engine) resources(limits protocol.Limits, reconnected bool) container.Re
 		memoryMB, threads = memoryMB+gvisorMemoryMB, limits.Processes*gvisorThreadsEach+gvisorThreads
 	}
 	const maxThreads = 1 << 22 // the kernel refuses more
-	resources := container.Resources{Memory: int64(memoryMB) << 20, MemorySwap: int64(memoryMB) << 20, PidsLimit: new(int64(min(threads, maxThreads)))}
+	resources := container.Resources{
+		Memory: int64(memoryMB) << 20, MemorySwap: int64(memoryMB) << 20,
+		PidsLimit: new(int64(min(threads, maxThreads))),
+	}
 	if e.traits.CPU.Enforcement == sandbox.Hard {
 		resources.NanoCPUs = int64(min(limits.CPUs, float64(e.cpus)) * 1e9) // the engine refuses more than it has
 	}

@@ -15,7 +15,8 @@ import (
 )
 
 // insideOnly ends a script unless it runs in a space.
-const insideOnly = "grep -qa spaces-guest /proc/1/cmdline && [ $PWD = /workspace ] || { echo 'not in a space'; exit 99; }\n"
+const insideOnly = "grep -qa spaces-guest /proc/1/cmdline && [ " +
+	"$PWD = /workspace ] || { echo 'not in a space'; exit 99; }\n"
 
 // sleepers prints how many sleep processes there are.
 const sleepers = "cat /proc/[0-9]*/comm | grep -c '^sleep'"
@@ -56,7 +57,9 @@ func start(t *testing.T, backend sandbox.Backend, id string, spec sandbox.Spec) 
 func (b box) run(script string) (wire.Exit, string) {
 	b.t.Helper()
 	var printed strings.Builder
-	exit, err := b.Guest().Exec(b.t.Context(), guestclient.Command{Script: insideOnly + script, Stdout: &printed, Stderr: &printed, Timeout: 2 * time.Minute})
+	exit, err := b.Guest().Exec(b.t.Context(), guestclient.Command{
+		Script: insideOnly + script, Stdout: &printed, Stderr: &printed, Timeout: 2 * time.Minute,
+	})
 	must(b.t, err)
 	return exit, strings.TrimSpace(printed.String())
 }

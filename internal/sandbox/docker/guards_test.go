@@ -32,7 +32,9 @@ func TestSourcesThatNoSpaceMayHaveAreRefused(t *testing.T) {
 		string(dir): "overlaps the data directory", dir.Path("docker-installation"): "overlaps the data directory",
 		pipe: "only a directory or a regular file", link: "reached by a link",
 	} {
-		spec.Mounts = sandbox.MountsOf([]sandbox.Mount{{Source: open, Target: "/mnt/open"}, {Source: source, Target: "/mnt/other", ReadOnly: true}})
+		spec.Mounts = sandbox.MountsOf([]sandbox.Mount{
+			{Source: open, Target: "/mnt/open"}, {Source: source, Target: "/mnt/other", ReadOnly: true},
+		})
 		_, err := backend.Start(t.Context(), "refused", spec)
 		wantError(t, err, want)
 	}
@@ -93,7 +95,8 @@ func TestASnapshotAfterAReconnectionLeavesProcessesRunning(t *testing.T) {
 			cancel()
 			must(t, err)
 			space.expect(sleepers+"; grep -l '^State:.T' /proc/[0-9]*/status", "1")
-			must(t, errors.Join(space.Stop(t.Context()), backend.Remove(t.Context(), "rejoined"), backend.Images().RemoveSnapshot(t.Context(), made.ID)))
+			must(t, errors.Join(space.Stop(t.Context()), backend.Remove(t.Context(), "rejoined"),
+				backend.Images().RemoveSnapshot(t.Context(), made.ID)))
 		}
 	})
 }

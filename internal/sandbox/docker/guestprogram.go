@@ -52,7 +52,8 @@ func loadGuest(path, architecture, installation string) (guestProgram, error) {
 	program, err := elf.NewFile(bytes.NewReader(content))
 	if err != nil || slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) ||
 		elfheader.Architecture(bytes.NewReader(content)) != architecture {
-		return guestProgram{}, unavailable("%s is not a static program for linux/%s, the architecture of this Docker engine; build one: CGO_ENABLED=0 GOOS=linux GOARCH=%[2]s go build -o %[1]s ./cmd/spaces-guest",
+		return guestProgram{}, unavailable("%s is not a static program for linux/%s, the architecture of this "+
+			"Docker engine; build one: CGO_ENABLED=0 GOOS=linux GOARCH=%[2]s go build -o %[1]s ./cmd/spaces-guest",
 			file.Name(), architecture)
 	}
 	return guestProgram{content, fmt.Sprintf("spaces-guest-%s-%.8x", installation, sha256.Sum256(content))}, nil
@@ -76,10 +77,12 @@ func (b *backend) installGuest(ctx context.Context, c containerRef) error {
 		}
 		defer lock.Close()
 		// Another process may have finished just before we got the lock, and guests may run from its copy.
-		if _, err := b.api.ContainerStatPath(ctx, c.id, client.ContainerStatPathOptions{Path: guestDir + "/" + readyName}); !errdefs.IsNotFound(err) {
+		_, err = b.api.ContainerStatPath(ctx, c.id, client.ContainerStatPathOptions{Path: guestDir + "/" + readyName})
+		if !errdefs.IsNotFound(err) {
 			return err
 		}
-		return b.fillVolume(ctx, c.image, b.guest.volume, entry{name: guestName, content: b.guest.content}, entry{name: readyName})
+		return b.fillVolume(ctx, c.image, b.guest.volume,
+			entry{name: guestName, content: b.guest.content}, entry{name: readyName})
 	}
 }
 
@@ -96,7 +99,8 @@ func (b *backend) fillVolume(ctx context.Context, image, volume string, entries 
 	archive := tar.NewWriter(&packed)
 	for _, e := range entries {
 		err := archive.WriteHeader(&tar.Header{
-			Name: guestDir[1:] + "/" + e.name, Mode: 0o755, Uid: e.owner, Gid: e.owner, Size: int64(len(e.content)), ModTime: time.Now(),
+			Name: guestDir[1:] + "/" + e.name, Mode: 0o755, Uid: e.owner,
+			Gid: e.owner, Size: int64(len(e.content)), ModTime: time.Now(),
 		})
 		_, writeErr := archive.Write(e.content)
 		if err := cmp.Or(err, writeErr); err != nil {
@@ -106,7 +110,9 @@ func (b *backend) fillVolume(ctx context.Context, image, volume string, entries 
 	if err := archive.Close(); err != nil {
 		return err
 	}
-	writable := mount.Mount{Type: mount.TypeVolume, Source: volume, Target: guestDir, VolumeOptions: &mount.VolumeOptions{NoCopy: true}}
+	writable := mount.Mount{
+		Type: mount.TypeVolume, Source: volume, Target: guestDir, VolumeOptions: &mount.VolumeOptions{NoCopy: true},
+	}
 	return b.withIdleContainer(ctx, image, []mount.Mount{writable}, func(id string) error {
 		_, err := b.api.CopyToContainer(ctx, id, client.CopyToContainerOptions{DestinationPath: "/", Content: &packed})
 		return err
@@ -114,7 +120,9 @@ func (b *backend) fillVolume(ctx context.Context, image, volume string, entries 
 }
 
 // withIdleContainer calls use with a container that never runs, and then removes it.
-func (b *backend) withIdleContainer(ctx context.Context, image string, mounts []mount.Mount, use func(id string) error) error {
+func (b *backend) withIdleContainer(
+	ctx context.Context, image string, mounts []mount.Mount, use func(id string) error,
+) error {
 	detached := context.WithoutCancel(ctx)
 	idle := containerRef{name: "spaces-idle-" + randomName()}
 	made, err := b.api.ContainerCreate(detached, client.ContainerCreateOptions{

@@ -59,19 +59,22 @@ func (i *images) Resolve(ctx context.Context, name string) (string, error) {
 func (i *images) find(ctx context.Context, name string) (image.InspectResponse, error) {
 	if name == sandbox.HostImage {
 		return image.InspectResponse{}, protocol.Errorf(protocol.CodeImageNotFound,
-			"image %q is made of this machine's own directories, which only the native backend can use; on Docker, name no image to get %s, or see: spaces image ls",
+			"image %q is made of this machine's own directories, which only the native backend can use; "+
+				"on Docker, name no image to get %s, or see: spaces image ls",
 			name, sandbox.StandardImage)
 	}
 	ref, err := parseName(name)
 	if err != nil {
-		return image.InspectResponse{}, protocol.Errorf(protocol.CodeImageNotFound, "image %q not found; see: spaces image ls", name)
+		return image.InspectResponse{}, protocol.Errorf(protocol.CodeImageNotFound,
+			"image %q not found; see: spaces image ls", name)
 	}
 	found, err := i.api.ImageInspect(ctx, ref.String())
 	if err != nil && !errdefs.IsNotFound(err) {
 		return image.InspectResponse{}, fmt.Errorf("look up image %q in Docker: %w", name, err)
 	}
 	// The engine also matches a prefix of an id, so check that the image really has the name.
-	hasName := slices.ContainsFunc(slices.Concat(found.RepoTags, found.RepoDigests), func(other string) bool { return sameName(name, other) })
+	hasName := slices.ContainsFunc(slices.Concat(found.RepoTags, found.RepoDigests),
+		func(other string) bool { return sameName(name, other) })
 	if !hasName || found.Config != nil && found.Config.Labels[snapshotLabel] != "" {
 		return image.InspectResponse{}, notFound(name)
 	}
@@ -89,7 +92,8 @@ func isMissing(err error) bool { return protocol.CodeOf(err) == protocol.CodeIma
 func parseName(name string) (reference.Named, error) {
 	ref, err := reference.ParseDockerRef(name)
 	if err != nil {
-		return nil, protocol.Errorf(protocol.CodeValidation, "%q cannot name an image (%v); want a name such as python:3.13", name, err)
+		return nil, protocol.Errorf(protocol.CodeValidation,
+			"%q cannot name an image (%v); want a name such as python:3.13", name, err)
 	}
 	if name == sandbox.HostImage || strings.HasPrefix(reference.FamiliarName(ref), snapshotRepositories) {
 		return nil, protocol.Errorf(protocol.CodeValidation, "the image name %q is reserved; choose another", name)
@@ -125,7 +129,8 @@ func (i *images) checkPlatform(ctx context.Context, name, system, architecture s
 	system, architecture = cmp.Or(system, "linux"), cmp.Or(architecture, want)
 	if system != "linux" || architecture != want {
 		return protocol.Errorf(protocol.CodeValidation,
-			"image %q is for %s/%s, the wrong architecture for this Docker engine; use one built for linux/%s", name, system, architecture, want)
+			"image %q is for %s/%s, the wrong architecture for this Docker engine; use one built for linux/%s",
+			name, system, architecture, want)
 	}
 	return nil
 }
@@ -148,7 +153,9 @@ func (i *images) List(ctx context.Context) ([]sandbox.Image, error) {
 		}
 		for _, name := range names {
 			if item.Labels[snapshotLabel] == "" {
-				named = append(named, sandbox.Image{Name: shortName(name), ID: item.ID, Size: item.Size, CreatedAt: time.Unix(item.Created, 0).UTC()})
+				named = append(named, sandbox.Image{
+					Name: shortName(name), ID: item.ID, Size: item.Size, CreatedAt: time.Unix(item.Created, 0).UTC(),
+				})
 			}
 		}
 	}
@@ -174,7 +181,8 @@ func (i *images) Remove(ctx context.Context, name string) error {
 	err = i.untag(ctx, ref.String())
 	if errdefs.IsConflict(err) {
 		return protocol.Errorf(protocol.CodeConflict,
-			"image %q is in use by a space, a server's pool or another container; remove those first (docker ps -a --filter ancestor=%s)", name, name)
+			"image %q is in use by a space, a server's pool or another container; "+
+				"remove those first (docker ps -a --filter ancestor=%s)", name, name)
 	}
 	if err != nil {
 		return fmt.Errorf("remove image %q from Docker: %w", name, err)

@@ -65,13 +65,16 @@ func spoolArchive(ctx context.Context, source io.Reader, progress sandbox.Progre
 
 func damagedArchive(cause error) error {
 	if refused, ok := errors.AsType[*layer.RefusedError](cause); ok {
-		return protocol.Errorf(protocol.CodeValidation, "the archive is refused: %v; rebuild it without that entry", refused)
+		return protocol.Errorf(protocol.CodeValidation,
+			"the archive is refused: %v; rebuild it without that entry", refused)
 	}
 	if errors.Is(cause, io.ErrUnexpectedEOF) {
-		return protocol.Errorf(protocol.CodeValidation, "the archive is cut off, or is no tar archive; make or download it again")
+		return protocol.Errorf(protocol.CodeValidation,
+			"the archive is cut off, or is no tar archive; make or download it again")
 	}
 	return protocol.Errorf(protocol.CodeValidation,
-		"cannot use the archive (%v); want what `docker save` writes or a tar of a root filesystem, plain or under gzip, zstd, bzip2 or xz", cause)
+		"cannot use the archive (%v); want what `docker save` writes or a tar of a root filesystem, "+
+			"plain or under gzip, zstd, bzip2 or xz", cause)
 }
 
 func (a *spooledArchive) fill(source io.Reader) error {
@@ -138,7 +141,8 @@ func (a *spooledArchive) scan() error {
 		case name == savedManifest:
 			// A root filesystem may have a file of that name, with something else in it.
 			var saved tarball.Manifest
-			if json.NewDecoder(io.LimitReader(entries, maxManifest)).Decode(&saved) == nil && len(saved) > 0 && saved[0].Config != "" {
+			if json.NewDecoder(io.LimitReader(entries, maxManifest)).Decode(&saved) == nil && len(saved) > 0 &&
+				saved[0].Config != "" {
 				a.saved = saved
 			}
 		case name == "oci-layout":

@@ -19,7 +19,9 @@ func TestALayerThatNamesAPlaceOutsideItsRootNeverReachesTheEngine(t *testing.T) 
 		var root bytes.Buffer
 		entries := tar.NewWriter(&root)
 		succeed(t, errors.Join(entries.WriteHeader(&header), entries.Close()))
-		top, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(root.Bytes())), nil })
+		top, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) {
+			return io.NopCloser(bytes.NewReader(root.Bytes())), nil
+		})
 		succeed(t, err)
 		image, err := mutate.AppendLayers(imageFor(t, runtime.GOARCH), top)
 		succeed(t, err)

@@ -23,7 +23,8 @@ const copyLabel = "agent-spaces.copy-of"
 func (b *backend) usableImage(ctx context.Context, id string) (image.InspectResponse, error) {
 	found, err := b.images.inspect(ctx, id)
 	if errdefs.IsNotFound(err) || errdefs.IsInvalidArgument(err) {
-		return image.InspectResponse{}, protocol.Errorf(protocol.CodeImageNotFound, "image %q not found in Docker; see: spaces image ls", id)
+		return image.InspectResponse{}, protocol.Errorf(protocol.CodeImageNotFound,
+			"image %q not found in Docker; see: spaces image ls", id)
 	}
 	if err == nil {
 		err = b.images.checkPlatform(ctx, id, found.Os, found.Architecture)
@@ -49,7 +50,8 @@ func (b *backend) copyWithoutVolumes(ctx context.Context, original image.Inspect
 	changes := []string{fmt.Sprintf("LABEL %s=%s %s=%s", installationLabel, b.installation, copyLabel, original.ID)}
 	for _, variable := range original.Config.Env {
 		name, value, _ := strings.Cut(variable, "=")
-		changes = append(changes, fmt.Sprintf(`ENV "%s"="%s"`, dockerfileQuoter.Replace(name), dockerfileQuoter.Replace(value)))
+		changes = append(changes,
+			fmt.Sprintf(`ENV "%s"="%s"`, dockerfileQuoter.Replace(name), dockerfileQuoter.Replace(value)))
 	}
 	err := b.withIdleContainer(ctx, original.ID, nil, func(id string) error {
 		files, err := b.api.ContainerExport(ctx, id, client.ContainerExportOptions{})
@@ -57,7 +59,8 @@ func (b *backend) copyWithoutVolumes(ctx context.Context, original image.Inspect
 			return err
 		}
 		defer files.Close()
-		job, err := b.api.ImageImport(ctx, client.ImageImportSource{Source: files, SourceName: "-"}, "", client.ImageImportOptions{Changes: changes})
+		job, err := b.api.ImageImport(ctx, client.ImageImportSource{Source: files, SourceName: "-"},
+			"", client.ImageImportOptions{Changes: changes})
 		if err != nil {
 			return err
 		}
@@ -74,7 +77,9 @@ func (b *backend) copyWithoutVolumes(ctx context.Context, original image.Inspect
 }
 
 func (b *backend) copyOf(ctx context.Context, original string) (string, error) {
-	copies, err := b.api.ImageList(ctx, client.ImageListOptions{All: true, Filters: b.ownFilter().Add("label", copyLabel+"="+original)})
+	copies, err := b.api.ImageList(ctx, client.ImageListOptions{
+		All: true, Filters: b.ownFilter().Add("label", copyLabel+"="+original),
+	})
 	if err != nil || len(copies.Items) == 0 {
 		return "", err
 	}
@@ -83,7 +88,9 @@ func (b *backend) copyOf(ctx context.Context, original string) (string, error) {
 
 // sweepCopies removes the copies of images that are gone. The engine refuses while one is in use.
 func (b *backend) sweepCopies(ctx context.Context) {
-	copies, _ := b.api.ImageList(ctx, client.ImageListOptions{All: true, Filters: b.ownFilter().Add("label", copyLabel)})
+	copies, _ := b.api.ImageList(ctx, client.ImageListOptions{
+		All: true, Filters: b.ownFilter().Add("label", copyLabel),
+	})
 	for _, item := range copies.Items {
 		if _, err := b.api.ImageInspect(ctx, item.Labels[copyLabel]); errdefs.IsNotFound(err) {
 			_, _ = b.api.ImageRemove(ctx, item.ID, client.ImageRemoveOptions{})

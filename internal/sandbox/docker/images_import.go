@@ -19,13 +19,16 @@ import (
 )
 
 // Import checks the whole archive before the engine sees any of it.
-func (i *images) Import(ctx context.Context, source io.Reader, name string, progress sandbox.Progress) (sandbox.Image, error) {
+func (i *images) Import(
+	ctx context.Context, source io.Reader, name string, progress sandbox.Progress,
+) (sandbox.Image, error) {
 	ref, err := parseName(name)
 	if err != nil {
 		return sandbox.Image{}, err
 	}
 	if _, tagged := ref.(reference.Tagged); !tagged {
-		return sandbox.Image{}, protocol.Errorf(protocol.CodeValidation, "an imported image cannot be named by a digest, as %q is; use a tag", name)
+		return sandbox.Image{}, protocol.Errorf(protocol.CodeValidation,
+			"an imported image cannot be named by a digest, as %q is; use a tag", name)
 	}
 	archive, err := spoolArchive(ctx, source, progress)
 	if err != nil {
@@ -49,7 +52,9 @@ func (i *images) Import(ctx context.Context, source io.Reader, name string, prog
 	return made, i.recordProvided(made)
 }
 
-func (i *images) importRoot(ctx context.Context, archive *spooledArchive, name string, progress sandbox.Progress) error {
+func (i *images) importRoot(
+	ctx context.Context, archive *spooledArchive, name string, progress sandbox.Progress,
+) error {
 	engine, err := i.engineArchitecture(ctx)
 	if err != nil {
 		return err
@@ -57,13 +62,15 @@ func (i *images) importRoot(ctx context.Context, archive *spooledArchive, name s
 	if err := i.checkPlatform(ctx, name, "linux", archive.architecture(engine)); err != nil {
 		return err
 	}
-	job, err := i.api.ImageImport(ctx, client.ImageImportSource{Source: archive.send(progress), SourceName: "-"}, name, client.ImageImportOptions{})
+	job, err := i.api.ImageImport(ctx, client.ImageImportSource{Source: archive.send(progress), SourceName: "-"},
+		name, client.ImageImportOptions{})
 	return awaitImport(ctx, name, job, err)
 }
 
 func (i *images) load(ctx context.Context, archive *spooledArchive, name string, progress sandbox.Progress) error {
 	if len(archive.saved) != 1 {
-		return protocol.Errorf(protocol.CodeValidation, "the archive holds %d images; save one alone: docker save NAME", len(archive.saved))
+		return protocol.Errorf(protocol.CodeValidation,
+			"the archive holds %d images; save one alone: docker save NAME", len(archive.saved))
 	}
 	saved, err := tarball.Image(func() (io.ReadCloser, error) { return io.NopCloser(archive.open()), nil }, nil)
 	if err != nil {
@@ -77,7 +84,9 @@ func (i *images) load(ctx context.Context, archive *spooledArchive, name string,
 		return err
 	}
 	if config.Config.Labels[snapshotLabel] != "" {
-		return protocol.Errorf(protocol.CodeValidation, "the archive holds a space's snapshot, which cannot become an image; import what `docker export` writes instead")
+		return protocol.Errorf(protocol.CodeValidation,
+			"the archive holds a space's snapshot, which cannot become an image; "+
+				"import what `docker export` writes instead")
 	}
 	entry := archive.saved[0]
 	entry.RepoTags = []string{name}

@@ -85,12 +85,16 @@ func (i *images) download(ctx context.Context, ref reference.Named, progress san
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case mentions(err, "no matching manifest", "no match for platform"):
-		return protocol.Errorf(protocol.CodeValidation, "image %q has no build for this Docker engine's architecture (%v); use one that has", name, err)
-	case mentions(err, "not found", "manifest unknown", "name unknown", "denied", "unauthorized", "authentication required", "no basic auth"):
+		return protocol.Errorf(protocol.CodeValidation,
+			"image %q has no build for this Docker engine's architecture (%v); use one that has", name, err)
+	case mentions(err, "not found", "manifest unknown", "name unknown",
+		"denied", "unauthorized", "authentication required", "no basic auth"):
 		return protocol.Errorf(protocol.CodeImageNotFound,
-			"cannot pull image %q (%v); check the name, and for a private image run: docker login %s", name, err, reference.Domain(ref))
+			"cannot pull image %q (%v); check the name, and for a private image run: docker login %s",
+			name, err, reference.Domain(ref))
 	}
-	return protocol.Errorf(protocol.CodeUnavailable, "cannot pull image %q (%v); check that Docker can reach %s", name, err, reference.Domain(ref))
+	return protocol.Errorf(protocol.CodeUnavailable,
+		"cannot pull image %q (%v); check that Docker can reach %s", name, err, reference.Domain(ref))
 }
 
 // credentials returns what `docker login` saved for an image's registry, if anything.

@@ -63,7 +63,8 @@ func (i *images) commit(ctx context.Context, containerID, id string) (sandbox.Im
 	// The engine finishes a commit even if the request is cancelled. So wait for it, or the image would leak.
 	detached := context.WithoutCancel(ctx)
 	tag := i.tagPrefix(heldTag) + id
-	made, err := i.api.ContainerCommit(detached, containerID, client.ContainerCommitOptions{Reference: tag, Config: config})
+	made, err := i.api.ContainerCommit(detached, containerID,
+		client.ContainerCommitOptions{Reference: tag, Config: config})
 	if err != nil {
 		return sandbox.Image{}, fmt.Errorf("commit a snapshot: %w", err)
 	}
@@ -107,7 +108,9 @@ func (i *images) ownSnapshots(ctx context.Context) ([]image.Summary, error) {
 }
 
 func (i *images) tagsOfKind(tags []string, kind string) []string {
-	return slices.DeleteFunc(slices.Clone(tags), func(tag string) bool { return !strings.Contains(tag, i.tagPrefix(kind)) })
+	return slices.DeleteFunc(slices.Clone(tags), func(tag string) bool {
+		return !strings.Contains(tag, i.tagPrefix(kind))
+	})
 }
 
 // snapshotID returns the id of the snapshot that holds an image by a tag.
@@ -178,7 +181,8 @@ func (i *images) pruneReleased(ctx context.Context) {
 		freed = false
 		all, _ := i.ownSnapshots(ctx)
 		for _, snapshot := range all {
-			isParent := slices.ContainsFunc(all, func(other image.Summary) bool { return other.ParentID == snapshot.ID })
+			isParent := slices.ContainsFunc(all,
+				func(other image.Summary) bool { return other.ParentID == snapshot.ID })
 			if isParent || !i.isReleased(snapshot) {
 				continue
 			}

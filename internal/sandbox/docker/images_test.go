@@ -46,7 +46,8 @@ func succeed(t *testing.T, err error) {
 
 func wantRefusal(t *testing.T, err error, code protocol.Code, text string) {
 	t.Helper()
-	if refusal, ok := errors.AsType[*protocol.Error](err); !ok || refusal.Code != code || !strings.Contains(refusal.Message, text) {
+	refusal, ok := errors.AsType[*protocol.Error](err)
+	if !ok || refusal.Code != code || !strings.Contains(refusal.Message, text) {
 		t.Errorf("got %v, want %s with %q", err, code, text)
 	}
 }
@@ -82,7 +83,8 @@ func oneFileRoot(t *testing.T, name, content string) []byte {
 }
 
 func importSmall(t *testing.T, i *images) sandbox.Image {
-	made, err := i.Import(t.Context(), bytes.NewReader(oneFileRoot(t, "etc/id", rand.Text())), freshName(t, i, "spaces-test"), noProgress)
+	made, err := i.Import(t.Context(), bytes.NewReader(oneFileRoot(t, "etc/id", rand.Text())),
+		freshName(t, i, "spaces-test"), noProgress)
 	succeed(t, err)
 	return made
 }
@@ -111,10 +113,13 @@ func standOn(t *testing.T, i *images, config container.Config) (id string, remov
 	if config.Cmd == nil {
 		config.Cmd = []string{"true"}
 	}
-	made, err := i.api.ContainerCreate(t.Context(), client.ContainerCreateOptions{Config: &config, HostConfig: &container.HostConfig{NetworkMode: "none"}})
+	made, err := i.api.ContainerCreate(t.Context(), client.ContainerCreateOptions{
+		Config: &config, HostConfig: &container.HostConfig{NetworkMode: "none"},
+	})
 	succeed(t, err)
 	remove = func() {
-		_, _ = i.api.ContainerRemove(context.Background(), made.ID, client.ContainerRemoveOptions{Force: true}) // it may be gone
+		// It may be gone.
+		_, _ = i.api.ContainerRemove(context.Background(), made.ID, client.ContainerRemoveOptions{Force: true})
 	}
 	t.Cleanup(remove)
 	return made.ID, remove
@@ -127,7 +132,9 @@ func TestImagesAreFoundByNameAloneAndStayWhileInUse(t *testing.T) {
 		t.Errorf("resolved to %q, %v; want %s", id, err, made.ID)
 	}
 	all, err := i.List(ctx)
-	if err != nil || !slices.ContainsFunc(all, func(listed sandbox.Image) bool { return listed.Name == made.Name && listed.ID == made.ID }) {
+	if err != nil || !slices.ContainsFunc(all, func(listed sandbox.Image) bool {
+		return listed.Name == made.Name && listed.ID == made.ID
+	}) {
 		t.Errorf("%s is not in %v, %v", made.Name, all, err)
 	}
 	hex := strings.TrimPrefix(made.ID, "sha256:")
@@ -167,7 +174,8 @@ func TestImportOfASavedImageTakesNoOtherImagesName(t *testing.T) {
 
 func TestImportRefusesABadArchiveAndMakesNothing(t *testing.T) {
 	i := openImages(t)
-	root, saved := oneFileRoot(t, "etc/big", strings.Repeat("x", 4096)), savedAs(t, "unused:1", imageFor(t, runtime.GOARCH))
+	root := oneFileRoot(t, "etc/big", strings.Repeat("x", 4096))
+	saved := savedAs(t, "unused:1", imageFor(t, runtime.GOARCH))
 	var empty bytes.Buffer
 	succeed(t, tar.NewWriter(&empty).Close())
 	for title, c := range map[string]struct {
@@ -182,7 +190,9 @@ func TestImportRefusesABadArchiveAndMakesNothing(t *testing.T) {
 		"not a tar":           {bytes.Repeat([]byte("text"), 500), "docker save"},
 		"outside its root":    {oneFileRoot(t, "../outside", "x"), "outside its root"},
 		"foreign image":       {savedAs(t, "unused:1", imageFor(t, "riscv64")), "wrong architecture"},
-		"foreign programs":    {oneFileRoot(t, "usr/bin/sh", "\x7fELF"+strings.Repeat("\x00", 14)+"\xf3\x00"), "wrong architecture"},
+		"foreign programs": {
+			oneFileRoot(t, "usr/bin/sh", "\x7fELF"+strings.Repeat("\x00", 14)+"\xf3\x00"), "wrong architecture",
+		},
 	} {
 		t.Run(title, func(t *testing.T) {
 			name := freshName(t, i, "spaces-test")
@@ -215,7 +225,9 @@ func TestPullUsesTheUsersCredentialsAndKeepsOnlyWhatCanRun(t *testing.T) {
 	push := func(architecture string) {
 		tag, err := registryname.NewTag(name)
 		succeed(t, err)
-		succeed(t, remote.Write(tag, imageFor(t, architecture), remote.WithAuth(&authn.Basic{Username: "ada", Password: "secret"})))
+		succeed(t,
+			remote.Write(tag, imageFor(t, architecture),
+				remote.WithAuth(&authn.Basic{Username: "ada", Password: "secret"})))
 	}
 	push(runtime.GOARCH)
 	settings := t.TempDir()
@@ -255,7 +267,8 @@ func TestSnapshotsArePrivateAndFreedAfterWhatStandsOnThem(t *testing.T) {
 	i, ctx := openImages(t), t.Context()
 	const secret = "hunter2"
 	source, removeSource := standOn(t, i, container.Config{
-		Image: importSmall(t, i).ID, Env: []string{"TOKEN=" + secret}, Cmd: []string{secret}, Labels: map[string]string{"owner": secret},
+		Image: importSmall(t, i).ID, Env: []string{"TOKEN=" + secret},
+		Cmd: []string{secret}, Labels: map[string]string{"owner": secret},
 	})
 	firstID, secondID := sandbox.NewSnapshotID(), sandbox.NewSnapshotID()
 	first, err := i.commit(ctx, source, firstID)
@@ -276,7 +289,8 @@ func TestSnapshotsArePrivateAndFreedAfterWhatStandsOnThem(t *testing.T) {
 		_, err := i.Resolve(ctx, name)
 		wantRefusal(t, err, protocol.CodeImageNotFound, "not found")
 	}
-	if all, err := i.List(ctx); err != nil || slices.ContainsFunc(all, func(listed sandbox.Image) bool { return listed.ID == first.ID }) {
+	all, err := i.List(ctx)
+	if err != nil || slices.ContainsFunc(all, func(listed sandbox.Image) bool { return listed.ID == first.ID }) {
 		t.Errorf("the snapshot is among %v, %v", all, err)
 	}
 	succeed(t, i.untag(ctx, alias))
@@ -287,7 +301,8 @@ func TestSnapshotsArePrivateAndFreedAfterWhatStandsOnThem(t *testing.T) {
 		i.pruneReleased(ctx)
 		ids, errHeld := i.Snapshots(ctx)
 		all, errAll := i.ownSnapshots(ctx)
-		if succeed(t, errors.Join(errHeld, errAll)); !slices.Equal(ids, held) || len(all) != stored {
+		succeed(t, errors.Join(errHeld, errAll))
+		if !slices.Equal(ids, held) || len(all) != stored {
 			t.Fatalf("%v held and %d stored, want %v and %d", ids, len(all), held, stored)
 		}
 	}

@@ -78,7 +78,8 @@ func (s *instance) SetLimits(ctx context.Context, limits protocol.Limits) error 
 
 func (s *instance) applyLimits(ctx context.Context, limits protocol.Limits) error {
 	resources := s.engine.resources(limits, s.reconnected)
-	if _, err := s.api.ContainerUpdate(ctx, s.container.id, client.ContainerUpdateOptions{Resources: &resources}); err != nil {
+	_, err := s.api.ContainerUpdate(ctx, s.container.id, client.ContainerUpdateOptions{Resources: &resources})
+	if err != nil {
 		return fmt.Errorf("set the limits of the container %s: %w", s.container.name, err)
 	}
 	s.spec.Limits = limits

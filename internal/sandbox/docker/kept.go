@@ -76,7 +76,8 @@ func (b *backend) markKept(ctx context.Context, c *containerRef) error {
 }
 
 func (b *backend) setRestartPolicy(ctx context.Context, c containerRef) error {
-	if _, err := b.api.ContainerUpdate(ctx, c.id, client.ContainerUpdateOptions{RestartPolicy: &restartAlways}); err != nil {
+	_, err := b.api.ContainerUpdate(ctx, c.id, client.ContainerUpdateOptions{RestartPolicy: &restartAlways})
+	if err != nil {
 		return fmt.Errorf("set the restart policy of the container %s: %w", c.name, err)
 	}
 	return nil
@@ -85,7 +86,8 @@ func (b *backend) setRestartPolicy(ctx context.Context, c containerRef) error {
 // restart ends all that runs in a container, and starts a new guest. It is a last
 // resort: even within this one request, a prune can find the container stopped.
 func (b *backend) restart(ctx context.Context, c containerRef) error {
-	if _, err := b.api.ContainerRestart(context.WithoutCancel(ctx), c.id, client.ContainerRestartOptions{Timeout: new(0)}); err != nil {
+	_, err := b.api.ContainerRestart(context.WithoutCancel(ctx), c.id, client.ContainerRestartOptions{Timeout: new(0)})
+	if err != nil {
 		return b.cannotStart(err)
 	}
 	return nil
@@ -115,7 +117,8 @@ func (b *backend) awaitRestart(ctx context.Context, c containerRef, before conta
 	for deadline := time.Now().Add(backoffTimeout); ; time.Sleep(10 * time.Millisecond) {
 		late := time.Now().After(deadline)
 		found, err := b.inspect(ctx, c)
-		if err != nil || found.State.Status == container.StateRunning && found.State.StartedAt != before.State.StartedAt {
+		if err != nil || found.State.Status == container.StateRunning &&
+			found.State.StartedAt != before.State.StartedAt {
 			return err
 		}
 		if late || !found.State.Running {
@@ -144,7 +147,8 @@ func (b *backend) startStopped(ctx context.Context, c *containerRef) error {
 func (b *backend) awaitExit(ctx context.Context, id, since string) (outOfMemory bool, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	filters := make(client.Filters).Add("container", id).Add("event", string(events.ActionOOM), string(events.ActionDie))
+	filters := make(client.Filters).Add("container", id).Add("event",
+		string(events.ActionOOM), string(events.ActionDie))
 	subscription := b.api.Events(ctx, client.EventsListOptions{Since: since, Filters: filters})
 	for {
 		select {

@@ -47,13 +47,18 @@ func TestAnOrdinaryKeyGetsOnlyTheImagesThatWereProvided(t *testing.T) {
 		return names
 	}
 	must(t, errors.Join(try(ordinary, usual), try(ordinary, "docker.io/library/"+given), try(admin, private)))
-	if got := listed(ordinary); !slices.Contains(got, usual) || !slices.Contains(got, given) || slices.Contains(got, private) || !slices.Contains(listed(admin), private) {
+	got := listed(ordinary)
+	if !slices.Contains(got, usual) || !slices.Contains(got, given) ||
+		slices.Contains(got, private) || !slices.Contains(listed(admin), private) {
 		t.Errorf("an ordinary key sees %q, and an admin %q", got, listed(admin))
 	}
 
 	id := specOf(t, backend, private).Image
 	hex := strings.TrimPrefix(id, "sha256:")
-	for _, name := range []string{private, "docker.io/library/" + private, id, hex, hex[:12], "spaces-test@" + id, given + "@" + id, usual + "@" + id} {
+	for _, name := range []string{
+		private, "docker.io/library/" + private, id, hex, hex[:12],
+		"spaces-test@" + id, given + "@" + id, usual + "@" + id,
+	} {
 		for _, err := range []error{try(ordinary, name), service.Images().Remove(ctx, ordinary, name)} {
 			if protocol.CodeOf(err) != protocol.CodeImageNotFound {
 				t.Errorf("%s: got %v", name, err)
@@ -64,7 +69,8 @@ func TestAnOrdinaryKeyGetsOnlyTheImagesThatWereProvided(t *testing.T) {
 	// The engine's owner gives a provided name to another image.
 	_, err = api.ImageTag(ctx, client.ImageTagOptions{Source: private, Target: given})
 	must(t, err)
-	if err := try(ordinary, given); protocol.CodeOf(err) != protocol.CodeImageNotFound || slices.Contains(listed(ordinary), given) {
+	if err := try(ordinary, given); protocol.CodeOf(err) != protocol.CodeImageNotFound ||
+		slices.Contains(listed(ordinary), given) {
 		t.Errorf("after the name has moved: %v, %q", err, listed(ordinary))
 	}
 	_, err = api.ImageTag(ctx, client.ImageTagOptions{Source: imported.ID, Target: given})

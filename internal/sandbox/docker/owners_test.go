@@ -96,7 +96,8 @@ func TestAKilledOwnersKeptProcessesGoOnAndItsStraysGo(t *testing.T) {
 		foreign := open(t, elsewhere, dockertest.Owner(t, elsewhere))
 		must(t, foreign.Remove(t.Context(), "kept"))
 		if kept, err := foreign.Kept(t.Context()); len(kept) != 0 || err != nil || len(containersOf(t, dir)) != 3 {
-			t.Fatalf("another installation sees %q, %v, and left %d of 3 containers", kept, err, len(containersOf(t, dir)))
+			t.Fatalf("another installation sees %q, %v, and left %d of 3 containers",
+				kept, err, len(containersOf(t, dir)))
 		}
 
 		// This Open sweeps, and its end purges the installation, so the neighbour stops first.
@@ -108,7 +109,8 @@ func TestAKilledOwnersKeptProcessesGoOnAndItsStraysGo(t *testing.T) {
 		if _, left := containersOf(t, dir)["stray"]; left {
 			t.Error("the stray is still there")
 		}
-		if _, err := api.VolumeInspect(t.Context(), stray.Labels["agent-spaces.workspace"], client.VolumeInspectOptions{}); err == nil {
+		if _, err := api.VolumeInspect(t.Context(), stray.Labels["agent-spaces.workspace"],
+			client.VolumeInspectOptions{}); err == nil {
 			t.Error("the stray's volume is still there")
 		}
 		if _, err := os.Stat(dir.Path("owners", stray.Labels["agent-spaces.owner"])); err == nil {
@@ -116,7 +118,8 @@ func TestAKilledOwnersKeptProcessesGoOnAndItsStraysGo(t *testing.T) {
 		}
 		neighbour.expect("echo alive", "alive")
 		kept, err := heir.Kept(t.Context())
-		if must(t, err); !slices.Equal(kept, []string{"kept"}) {
+		must(t, err)
+		if !slices.Equal(kept, []string{"kept"}) {
 			t.Errorf("kept %q", kept)
 		}
 		start(t, heir, "kept", defaultSpec(t, heir)).expect(sleepers, "1")
@@ -148,11 +151,13 @@ func TestHangingUpLeavesProcessesAndStoppingEndsThem(t *testing.T) {
 	}
 
 	asked := make(chan string, 16)
-	current.Guest().Serve(guestclient.Handlers{wire.Lookup: func(_ context.Context, request wire.Request, _ *wire.Stream) (any, error) {
-		asked <- request.Target.Host
-		return wire.Ports{443}, nil
-	}})
-	if current.expect("getent hosts later.test | grep -c ^127.64", "1"); len(asked) == 0 {
+	current.Guest().Serve(
+		guestclient.Handlers{wire.Lookup: func(_ context.Context, request wire.Request, _ *wire.Stream) (any, error) {
+			asked <- request.Target.Host
+			return wire.Ports{443}, nil
+		}})
+	current.expect("getent hosts later.test | grep -c ^127.64", "1")
+	if len(asked) == 0 {
 		t.Error("the guest did not ask over its new connection")
 	}
 	// The guest then kills everything, which must spare the process that carries the connection.

@@ -45,7 +45,8 @@ func (b *backend) pin(ctx context.Context, imageID string) error {
 			Runtime: b.engine.runtime, Init: new(false), RestartPolicy: restartAlways,
 			CapDrop: []string{"ALL"}, SecurityOpt: []string{"no-new-privileges"}, ReadonlyRootfs: true,
 			NetworkMode: "none", LogConfig: container.LogConfig{Type: "none"},
-			Resources: b.engine.resources(pinLimits, false), Mounts: []mount.Mount{b.volumeMount(b.guest.volume, guestDir, true)},
+			Resources: b.engine.resources(pinLimits, false),
+			Mounts:    []mount.Mount{b.volumeMount(b.guest.volume, guestDir, true)},
 		},
 	})
 	if err == nil || errdefs.IsConflict(err) {

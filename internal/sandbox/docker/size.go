@@ -48,7 +48,8 @@ func (s *instance) checkRecreateSize(ctx context.Context) error {
 
 func (s *instance) tooLarge(size int64, action, advice string) error {
 	return protocol.Errorf(protocol.CodeConflict,
-		"cannot %s: its files come to %d MiB or more with sparse ones written out, over its disk limit of %d MiB; %s", action, size>>20, s.spec.Limits.DiskMB, advice)
+		"cannot %s: its files come to %d MiB or more with sparse ones written out, over its disk limit of %d MiB; %s",
+		action, size>>20, s.spec.Limits.DiskMB, advice)
 }
 
 // layerSizes returns the engine's figures for what the container wrote, and for its image.

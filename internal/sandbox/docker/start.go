@@ -101,7 +101,8 @@ func (s *instance) resume(ctx context.Context) error {
 
 func (s *instance) hasLimits(found container.InspectResponse) bool {
 	has, wants := found.HostConfig, s.engine.resources(s.spec.Limits, s.reconnected)
-	return has.Memory == wants.Memory && has.NanoCPUs == wants.NanoCPUs && has.PidsLimit != nil && *has.PidsLimit == *wants.PidsLimit
+	return has.Memory == wants.Memory && has.NanoCPUs == wants.NanoCPUs && has.PidsLimit != nil &&
+		*has.PidsLimit == *wants.PidsLimit
 }
 
 // recreateMark, and then its owner's id, end the id of the snapshot that recreate makes. No record names
@@ -124,7 +125,9 @@ func (s *instance) recreate(ctx context.Context, found container.InspectResponse
 	defer func() { err = errors.Join(err, s.images.RemoveSnapshot(detached, snapshotID)) }()
 	spec, outdated := s.spec, s.container
 	spec.Image = files.ID
-	labels := map[string]string{generationLabel: strconv.Itoa(outdated.generation() + 1), createdLabel: firstCreated(found)}
+	labels := map[string]string{
+		generationLabel: strconv.Itoa(outdated.generation() + 1), createdLabel: firstCreated(found),
+	}
 	var startDir string
 	if found.Config.WorkingDir != "/" {
 		startDir = found.Config.WorkingDir
@@ -163,7 +166,9 @@ func (s *instance) boot(ctx context.Context) error {
 	} else if err := s.installGuest(ctx, s.container); err != nil {
 		return fmt.Errorf("copy the guest into Docker: %w", err)
 	}
-	attached, err := s.api.ContainerAttach(ctx, s.container.id, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
+	attached, err := s.api.ContainerAttach(ctx, s.container.id, client.ContainerAttachOptions{
+		Stream: true, Stdin: true, Stdout: true, Stderr: true,
+	})
 	if err != nil {
 		return fmt.Errorf("attach to the container %s: %w", s.container.name, err)
 	}
@@ -208,7 +213,8 @@ func (s *instance) reconnect(ctx context.Context, found container.InspectRespons
 		}
 	}
 	made, err := s.api.ExecCreate(ctx, s.container.id, client.ExecCreateOptions{
-		Cmd: []string{guestPath, wire.ConnectArg}, WorkingDir: "/", AttachStdin: true, AttachStdout: true, AttachStderr: true,
+		Cmd: []string{guestPath, wire.ConnectArg}, WorkingDir: "/",
+		AttachStdin: true, AttachStdout: true, AttachStderr: true,
 	})
 	if err != nil {
 		return err
@@ -220,7 +226,9 @@ func (s *instance) reconnect(ctx context.Context, found container.InspectRespons
 	return s.connectGuest(ctx, attached.HijackedResponse, found)
 }
 
-func (s *instance) connectGuest(ctx context.Context, attached client.HijackedResponse, found container.InspectResponse) error {
+func (s *instance) connectGuest(
+	ctx context.Context, attached client.HijackedResponse, found container.InspectResponse,
+) error {
 	conn := newStream(attached)
 	created, err := time.Parse(time.RFC3339Nano, firstCreated(found))
 	if err != nil {
@@ -232,7 +240,8 @@ func (s *instance) connectGuest(ctx context.Context, attached client.HijackedRes
 		// It counts a command's first process as the guest's.
 		config.OwnKernel, config.ProcessRlimit = true, s.spec.Limits.Processes-1
 	}
-	if s.client, err = guestclient.Join(ctx, conn, wire.Join{Container: config, Outlive: s.container.kept()}); err != nil {
+	s.client, err = guestclient.Join(ctx, conn, wire.Join{Container: config, Outlive: s.container.kept()})
+	if err != nil {
 		return fmt.Errorf("start the guest in the container %s: %w", s.container.name, err)
 	}
 	s.since = found.Created

@@ -89,7 +89,9 @@ func TestAPruneSparesSpacesAndSnapshotsWithNoServerAndAfterARestart(t *testing.T
 		s := newSite(t, runtime)
 		paused, running, source := s.startKept("paused"), s.startKept("running"), s.startKept("source")
 		snapshot, err := source.Snapshot(t.Context(), sandbox.NewSnapshotID())
-		must(t, errors.Join(err, source.Stop(t.Context()), s.backend.Remove(t.Context(), "source"), paused.Stop(t.Context())))
+		must(t,
+			errors.Join(err, source.Stop(t.Context()),
+				s.backend.Remove(t.Context(), "source"), paused.Stop(t.Context())))
 		running.hangUp()
 		must(t, s.backend.Close())
 		s.pruneAll()
@@ -221,7 +223,8 @@ func TestPausingAndResumingLeavesAPruneNoMoment(t *testing.T) {
 	for range 2 {
 		s.expectFile("plain", plain.Image, "plain")
 	}
-	must(t, errors.Join(os.Remove(source), os.Mkdir(source, 0o755), os.WriteFile(filepath.Join(source, "f"), []byte("replaced"), 0o644)))
+	must(t, errors.Join(os.Remove(source), os.Mkdir(source, 0o755),
+		os.WriteFile(filepath.Join(source, "f"), []byte("replaced"), 0o644)))
 	start(t, s.backend, "mounted", mounted).expect("cat f /mnt/f", "mounted\nreplaced")
 }
 

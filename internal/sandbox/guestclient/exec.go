@@ -99,7 +99,8 @@ func (c *call) supervise(ctx context.Context, id uint64, signals <-chan syscall.
 		// takes a kill is caught by the deadline.
 		request := wire.Request{Method: wire.Signal, Interrupt: &wire.Interrupt{ID: id, Signal: int(signal)}}
 		pause := 5 * time.Millisecond
-		for declined := new(wire.Error); errors.As(c.client.roundTrip(c.ctx, request, nil), &declined) && sleep(c.ctx, pause) == nil; {
+		for declined := new(wire.Error); errors.As(c.client.roundTrip(c.ctx, request, nil), &declined) &&
+			sleep(c.ctx, pause) == nil; {
 			pause = min(pause+pause/4, time.Second)
 		}
 	}

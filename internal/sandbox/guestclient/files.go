@@ -117,7 +117,9 @@ type WriteOptions struct {
 
 // Write stores content at path, all or nothing, and makes parent directories.
 // It reads content no more once it has returned.
-func (c *Client) Write(ctx context.Context, path string, content io.Reader, options WriteOptions) (written int64, err error) {
+func (c *Client) Write(
+	ctx context.Context, path string, content io.Reader, options WriteOptions,
+) (written int64, err error) {
 	call, err := c.open(ctx, fileRequest(wire.Write, wire.File{
 		Path: path, Overwrite: options.Overwrite, Mode: options.Mode, ModTime: options.ModTime, Sync: c.durable.Load(),
 	}))

@@ -44,7 +44,8 @@ var checkedCalls = []func(context.Context, *Client) error{
 	func(ctx context.Context, c *Client) error {
 		return c.List(ctx, wire.Tmp, ListOptions{Recursive: true, Inline: true}, func(e wire.Entry) error {
 			whole := !e.Inline || int64(len(e.Content)) == e.Size
-			return unless(strings.HasPrefix(path.Join("/dir", e.Path), "/dir/") && !strings.ContainsRune(e.Path+e.Target, 0) && e.Size >= 0 && whole && sendable(e.ModTime), nil)
+			return unless(strings.HasPrefix(path.Join("/dir", e.Path), "/dir/") &&
+				!strings.ContainsRune(e.Path+e.Target, 0) && e.Size >= 0 && whole && sendable(e.ModTime), nil)
 		})
 	},
 	func(ctx context.Context, c *Client) error {
@@ -69,12 +70,15 @@ var checkedCalls = []func(context.Context, *Client) error{
 		return unless(len(kernels) == 0 || len(kernels) <= wire.MaxKernels && sendable(kernels[0].StartedAt), err)
 	},
 	func(ctx context.Context, c *Client) error {
-		end, err := c.RunCell(ctx, wire.Cell{Timeout: time.Hour}, CellOutput{Stdout: io.Discard, Stderr: io.Discard, Results: io.Discard})
+		end, err := c.RunCell(ctx, wire.Cell{Timeout: time.Hour}, CellOutput{
+			Stdout: io.Discard, Stderr: io.Discard, Results: io.Discard,
+		})
 		return unless(end.Duration >= 0, err)
 	},
 	func(ctx context.Context, c *Client) error {
 		usage, err := c.Usage(ctx)
-		return unless(usage.Memory >= 0 && len(usage.Ports) <= wire.MaxPorts && (len(usage.Ports) == 0 || usage.Ports[0] > 0), err)
+		return unless(usage.Memory >= 0 && len(usage.Ports) <= wire.MaxPorts &&
+			(len(usage.Ports) == 0 || usage.Ports[0] > 0), err)
 	},
 }
 
@@ -96,7 +100,8 @@ func callAgainst(t *testing.T, which byte, reply []byte) {
 		_, _ = theirs.Write(reply)
 	}()
 	err = checkedCalls[int(which)%len(checkedCalls)](t.Context(), client)
-	if declined, ok := errors.AsType[*wire.Error](err); err != nil && !errors.Is(err, ErrGone) && (!ok || declined.Message == "") {
+	declined, ok := errors.AsType[*wire.Error](err)
+	if err != nil && !errors.Is(err, ErrGone) && (!ok || declined.Message == "") {
 		t.Fatalf("got the error %q", err)
 	}
 }
@@ -106,7 +111,8 @@ func muxed(lines []byte) []byte {
 	var frames []byte
 	for line := range bytes.SplitSeq(lines, []byte("\n")) {
 		if len(line) > 0 {
-			frames = append(binary.BigEndian.AppendUint32(append(frames, line[0]-'0'), uint32(len(line)-1)), line[1:]...)
+			frames = append(binary.BigEndian.AppendUint32(append(frames, line[0]-'0'), uint32(len(line)-1)),
+				line[1:]...)
 		}
 	}
 	return append(binary.BigEndian.AppendUint32([]byte{0, muxData, 0, 2, 0, 0, 0, 1}, uint32(len(frames))), frames...)
@@ -115,7 +121,9 @@ func muxed(lines []byte) []byte {
 // soundReplies begin with the index of their call.
 var soundReplies = []string{
 	"\x00" + "2out\n3err\n" + `6{"Code":254,"Duration":5}`,
-	"\x01" + "2" + string(wire.Entry{FileInfo: wire.FileInfo{Path: "a/b", Target: "b", Size: 1}, Inline: true, Content: []byte("c")}.Append(nil)) + "\n6null",
+	"\x01" + "2" + string(wire.Entry{
+		FileInfo: wire.FileInfo{Path: "a/b", Target: "b", Size: 1}, Inline: true, Content: []byte("c"),
+	}.Append(nil)) + "\n6null",
 	"\x02" + `5[{"Size":3},{}]` + "\n2ab\n2c",
 	"\x03" + "59007199254740990\n2a\n" + `6{"Started":"9999-12-31T23:59:59Z","Printed":1,"Exit":{"Code":1}}`,
 	"\x04" + `6[{"Context":"a","StartedAt":"9999-12-31T22:59:59-01:00"}]`,
@@ -133,7 +141,8 @@ func FuzzAnyReplyIsAResultOrATypedError(f *testing.F) {
 }
 
 func FuzzAnyBytesOnTheConnectionEndTheCall(f *testing.F) {
-	const opensAndCloses = "\x00\x01\x00\x01\x00\x00\x00\x02\x00\x00\x00\x00" + "\x00\x01\x00\x04\x00\x00\x00\x02\x00\x00\x00\x00"
+	const opensAndCloses = "\x00\x01\x00\x01\x00\x00\x00\x02\x00\x00\x00\x00" +
+		"\x00\x01\x00\x04\x00\x00\x00\x02\x00\x00\x00\x00"
 	var seeds []string
 	for _, reply := range soundReplies {
 		seeds = append(seeds, reply[:1]+opensAndCloses+string(muxed([]byte(reply[1:]))))

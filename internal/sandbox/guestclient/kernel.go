@@ -35,13 +35,17 @@ func (c *Client) RunCell(ctx context.Context, cell wire.Cell, output CellOutput)
 
 	watchdog := &deadline{expire: func() { call.abort(c.abandon(errors.New("it did not end a cell in time"))) }}
 	defer watchdog.stop()
-	began, leave := c.cells.watch(call.ctx, func() { call.abort(c.abandon(errors.New("it did not begin a cell in time"))) })
+	began, leave := c.cells.watch(call.ctx, func() {
+		call.abort(c.abandon(errors.New("it did not begin a cell in time")))
+	})
 	defer leave()
 	defer context.AfterFunc(ctx, func() {
 		watchdog.tighten(killGrace)
 		_ = call.Send(wire.KindEnd, nil) // the receiving side sees a broken stream too
 	})()
-	writers := map[wire.Kind]io.Writer{wire.KindData: output.Stdout, wire.KindStderr: output.Stderr, wire.KindItem: output.Results}
+	writers := map[wire.Kind]io.Writer{
+		wire.KindData: output.Stdout, wire.KindStderr: output.Stderr, wire.KindItem: output.Results,
+	}
 	err = call.finish(&end, func(kind wire.Kind, data []byte) error {
 		switch {
 		case writers[kind] == nil:

@@ -63,7 +63,9 @@ func (g *muxGuard) awaitFrame() error {
 	if err != nil {
 		return err
 	}
-	flags, id, length := binary.BigEndian.Uint16(header[2:]), binary.BigEndian.Uint32(header[4:]), binary.BigEndian.Uint32(header[8:])
+	flags := binary.BigEndian.Uint16(header[2:])
+	id := binary.BigEndian.Uint32(header[4:])
+	length := binary.BigEndian.Uint32(header[8:])
 	switch {
 	case header[1] == muxPing:
 		return errors.New("it sent a ping of the multiplexer, which no guest does")

@@ -65,9 +65,13 @@ func (c *Client) begin(ctx context.Context, request wire.Request) (*call, error)
 
 func (c *Client) awaitUnclosed(ctx context.Context) error {
 	const step = 10 * time.Millisecond
-	for waited := time.Duration(0); c.session.NumStreams()-int(c.calls.Load()) > wire.MaxUnclosed && !c.session.IsClosed(); waited += step {
+	for waited := time.Duration(0); c.session.NumStreams()-int(c.calls.Load()) > wire.MaxUnclosed &&
+		!c.session.IsClosed(); waited += step {
 		if waited >= unclosedTimeout {
-			return &wire.Error{Reason: wire.Exhausted, Message: "the space has too many calls that are still closing; try again in a minute"}
+			return &wire.Error{
+				Reason:  wire.Exhausted,
+				Message: "the space has too many calls that are still closing; try again in a minute",
+			}
 		}
 		if err := sleep(ctx, step); err != nil {
 			return err

@@ -9,13 +9,17 @@ import (
 )
 
 // StartProcess starts a command that runs on its own, under the call's id.
-func (c *Client) StartProcess(ctx context.Context, process wire.ProcessCall, command wire.Command) (info wire.ProcessInfo, err error) {
+func (c *Client) StartProcess(
+	ctx context.Context, process wire.ProcessCall, command wire.Command,
+) (info wire.ProcessInfo, err error) {
 	err = c.roundTrip(ctx, wire.Request{Method: wire.StartProcess, Process: &process, Command: &command}, &info)
 	return sanitizeProcess(info), err
 }
 
 // AskProcess gets, deletes, signals or resizes a process, and describes it.
-func (c *Client) AskProcess(ctx context.Context, method wire.Method, process wire.ProcessCall) (info wire.ProcessInfo, err error) {
+func (c *Client) AskProcess(
+	ctx context.Context, method wire.Method, process wire.ProcessCall,
+) (info wire.ProcessInfo, err error) {
 	err = c.roundTrip(ctx, wire.Request{Method: method, Process: &process}, &info)
 	return sanitizeProcess(info), err
 }
@@ -43,7 +47,9 @@ func (c *Client) Processes(ctx context.Context) (all []wire.ProcessInfo, err err
 // If that is all, thenClose ends its input.
 func (c *Client) WriteProcess(ctx context.Context, id string, data []byte, thenClose bool) (taken int, err error) {
 	began := time.Now()
-	err = c.roundTrip(ctx, wire.Request{Method: wire.WriteProcess, Process: &wire.ProcessCall{ID: id, Data: data, Close: thenClose}}, &taken)
+	err = c.roundTrip(ctx, wire.Request{
+		Method: wire.WriteProcess, Process: &wire.ProcessCall{ID: id, Data: data, Close: thenClose},
+	}, &taken)
 	if err == nil && taken <= 0 && len(data) > 0 { // or a guest that did not wait would have the caller spin
 		err = sleep(ctx, wire.InputTimeout/10-time.Since(began))
 	}
@@ -53,8 +59,12 @@ func (c *Client) WriteProcess(ctx context.Context, id string, data []byte, thenC
 // ReadProcess hands receive a process's output from an offset on, each piece with
 // the size of the gap before it. data is valid until receive returns. With
 // follow it goes on until the process ends; without, only the first piece has a gap.
-func (c *Client) ReadProcess(ctx context.Context, id string, from int64, follow bool, receive func(data []byte, dropped int64) error) (info wire.ProcessInfo, err error) {
-	call, err := c.open(ctx, wire.Request{Method: wire.ReadProcess, Process: &wire.ProcessCall{ID: id, From: from, Follow: follow}})
+func (c *Client) ReadProcess(
+	ctx context.Context, id string, from int64, follow bool, receive func(data []byte, dropped int64) error,
+) (info wire.ProcessInfo, err error) {
+	call, err := c.open(ctx, wire.Request{
+		Method: wire.ReadProcess, Process: &wire.ProcessCall{ID: id, From: from, Follow: follow},
+	})
 	if err != nil {
 		return info, err
 	}

@@ -42,7 +42,9 @@ func TestAGuestsCallsAreRefusedUnlessTheyAreServed(t *testing.T) {
 		}
 	}
 	expect(wire.Lookup, wire.KindFailure)
-	client.Serve(Handlers{wire.Lookup: func(context.Context, wire.Request, *wire.Stream) (any, error) { return nil, nil }})
+	client.Serve(Handlers{
+		wire.Lookup: func(context.Context, wire.Request, *wire.Stream) (any, error) { return nil, nil },
+	})
 	expect(wire.Lookup, wire.KindResult)
 	expect(wire.Exec, wire.KindFailure)
 }

@@ -22,7 +22,8 @@ type ListOptions struct {
 // each directory before its content. Every Path that it passes is clean and stays
 // inside. visit may call the client, must bound the count, and must not keep a Content.
 func (c *Client) List(ctx context.Context, path string, options ListOptions, visit func(wire.Entry) error) error {
-	call, err := c.open(ctx, fileRequest(wire.List, wire.File{Path: path, Recursive: options.Recursive, Inline: options.Inline}))
+	call, err := c.open(ctx,
+		fileRequest(wire.List, wire.File{Path: path, Recursive: options.Recursive, Inline: options.Inline}))
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,8 @@ func (c *Client) Usage(ctx context.Context) (wire.Usage, error) {
 	slices.Sort(ports)
 	ports = slices.Compact(ports)
 	return wire.Usage{
-		Memory: max(0, reported.Memory), Disk: max(0, reported.Disk), CPU: max(0, reported.CPU), Threads: max(0, reported.Threads),
+		Memory: max(0, reported.Memory), Disk: max(0, reported.Disk),
+		CPU: max(0, reported.CPU), Threads: max(0, reported.Threads),
 		Ports: ports[:min(len(ports), wire.MaxPorts)],
 	}, nil
 }

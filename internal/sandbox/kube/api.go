@@ -52,7 +52,8 @@ var codecs = sync.OnceValue(func() runtime.NegotiatedSerializer {
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler)) // what matters comes back as an error
 	scheme := runtime.NewScheme()
 	scheme.AddKnownTypes(core.SchemeGroupVersion,
-		&core.Namespace{}, &core.Pod{}, &core.PodList{}, &core.PersistentVolumeClaim{}, &core.PersistentVolumeClaimList{}, &core.EventList{})
+		&core.Namespace{}, &core.Pod{}, &core.PodList{}, &core.PersistentVolumeClaim{},
+		&core.PersistentVolumeClaimList{}, &core.EventList{})
 	scheme.AddKnownTypes(networking.SchemeGroupVersion, &networking.NetworkPolicy{})
 	meta.AddToGroupVersion(scheme, core.SchemeGroupVersion)
 	meta.AddToGroupVersion(scheme, networking.SchemeGroupVersion)
@@ -66,7 +67,8 @@ func connect(kubeconfig, namespace string) (*api, error) {
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{})
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, unavailable("found no Kubernetes cluster; name one with --kubeconfig, or run in a pod with a service account")
+		return nil, unavailable(
+			"found no Kubernetes cluster; name one with --kubeconfig, or run in a pod with a service account")
 	}
 	if err == nil && namespace == "" {
 		namespace, _, err = loader.Namespace()
@@ -75,7 +77,9 @@ func connect(kubeconfig, namespace string) (*api, error) {
 		return nil, err
 	}
 	config.QPS = -1 // the API server's own fairness paces us
-	config.UserAgent, config.NegotiatedSerializer, config.WarningHandler = "agent-spaces", serializers, rest.NoWarnings{}
+	config.UserAgent = "agent-spaces"
+	config.NegotiatedSerializer = serializers
+	config.WarningHandler = rest.NoWarnings{}
 
 	a := &api{namespace: namespace}
 	plain := rest.CopyConfig(config)
@@ -152,12 +156,15 @@ func (a *api) setLabel(ctx context.Context, resource, name, label, value string)
 }
 
 func (a *api) patch(ctx context.Context, resource, name string, patch []byte) error {
-	return send(ctx, a.request(http.MethodPatch, resource).SetHeader("Content-Type", string(types.MergePatchType)).Name(name).Body(patch), nil)
+	return send(ctx,
+		a.request(http.MethodPatch, resource).
+			SetHeader("Content-Type", string(types.MergePatchType)).Name(name).Body(patch), nil)
 }
 
 // remove does not wait. It is no error if the object is gone, or has ceased to meet the conditions.
 func (a *api) remove(ctx context.Context, resource, name string, conditions *meta.Preconditions) error {
-	err := send(ctx, a.request(http.MethodDelete, resource).Name(name).Body(&meta.DeleteOptions{Preconditions: conditions}), nil)
+	err := send(ctx,
+		a.request(http.MethodDelete, resource).Name(name).Body(&meta.DeleteOptions{Preconditions: conditions}), nil)
 	if apierrors.IsConflict(err) {
 		return nil
 	}

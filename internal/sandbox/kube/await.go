@@ -70,7 +70,8 @@ func (b *backend) awaitPod(ctx context.Context, pod *core.Pod, ready func(*core.
 func (b *backend) watch(ctx context.Context, pod *core.Pod) (watch.Interface, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer time.AfterFunc(requestTimeout, cancel).Stop()
-	changes, err := b.request(http.MethodGet, pods).Param("watch", "true").Param("fieldSelector", "metadata.name="+pod.Name).Watch(ctx)
+	changes, err := b.request(http.MethodGet, pods).Param("watch", "true").
+		Param("fieldSelector", "metadata.name="+pod.Name).Watch(ctx)
 	if err != nil {
 		return nil, wrapAPIError(err)
 	}
@@ -116,7 +117,8 @@ func (b *backend) checkProgress(ctx context.Context, pod *core.Pod, waited time.
 			timeout = volumeTimeout
 		}
 		if waited > startTimeout || waited > timeout && !slices.ContainsFunc(b.eventsOf(ctx, pod), isScaleUpEvent) {
-			return protocol.Errorf(protocol.CodeAtCapacity, "Kubernetes has no place for the space: %s%s", formatReason(condition.Reason, condition.Message), b.claimProblem(ctx, pod))
+			return protocol.Errorf(protocol.CodeAtCapacity, "Kubernetes has no place for the space: %s%s",
+				formatReason(condition.Reason, condition.Message), b.claimProblem(ctx, pod))
 		}
 	}
 	if waited < scheduleTimeout {
@@ -147,9 +149,13 @@ func (b *backend) checkContainer(pod *core.Pod, status core.ContainerStatus) err
 	switch waiting.Reason {
 	case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName":
 		if status.Name != mainContainer || pod.Annotations[specHashAnnotation] == "" {
-			return unavailable("the node cannot get the guest image %q (%s); push it to a registry, and name it with --guest-image", b.options.GuestImage, reason)
+			return unavailable(
+				"the node cannot get the guest image %q (%s); push it to a registry, and name it with --guest-image",
+				b.options.GuestImage, reason)
 		}
-		return protocol.Errorf(protocol.CodeImageNotFound, "the node cannot get the image %q (%s); name one in a registry that the nodes can read", status.Image, reason)
+		return protocol.Errorf(protocol.CodeImageNotFound,
+			"the node cannot get the image %q (%s); name one in a registry that the nodes can read",
+			status.Image, reason)
 	case "CreateContainerConfigError", "CreateContainerError", "RunContainerError":
 		return cannotStart(reason)
 	case "CrashLoopBackOff":
@@ -175,7 +181,8 @@ func (b *backend) claimProblem(ctx context.Context, pod *core.Pod) string {
 		return ""
 	}
 	last := all[len(all)-1]
-	return "; its claim says " + formatReason(last.Reason, last.Message) + "; fix that, or give the server another --storage-class, or none"
+	return "; its claim says " + formatReason(last.Reason, last.Message) +
+		"; fix that, or give the server another --storage-class, or none"
 }
 
 // isScaleUpEvent reports whether the cluster autoscaler or Karpenter has said that it will add a node.
@@ -186,7 +193,10 @@ func isScaleUpEvent(event core.Event) bool {
 // eventsOf returns an object's events, oldest first. They only add detail, so a failure gives none.
 func (b *backend) eventsOf(ctx context.Context, object meta.Object) []core.Event {
 	var list core.EventList
-	_ = send(ctx, b.request(http.MethodGet, events).Param("fieldSelector", "involvedObject.uid="+string(object.GetUID())), &list)
-	slices.SortStableFunc(list.Items, func(x, y core.Event) int { return cmp.Compare(x.LastTimestamp.Unix(), y.LastTimestamp.Unix()) })
+	_ = send(ctx,
+		b.request(http.MethodGet, events).Param("fieldSelector", "involvedObject.uid="+string(object.GetUID())), &list)
+	slices.SortStableFunc(list.Items, func(x, y core.Event) int {
+		return cmp.Compare(x.LastTimestamp.Unix(), y.LastTimestamp.Unix())
+	})
 	return list.Items
 }

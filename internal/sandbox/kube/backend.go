@@ -114,7 +114,9 @@ func (b *backend) Traits() sandbox.Traits {
 			Enforcement: sandbox.Monitored, Means: "the guest counts them, and kills what passes the limit",
 			Fix: "set podPidsLimit on the kubelets, as a hard bound for all pods",
 		},
-		Disk:      sandbox.Guarantee{Enforcement: sandbox.Monitored, Means: "the guest counts the files, and kills the workload past the limit"},
+		Disk: sandbox.Guarantee{
+			Enforcement: sandbox.Monitored, Means: "the guest counts the files, and kills the workload past the limit",
+		},
 		Ephemeral: !b.volumes, NoSnapshots: true, RootUser: true, Detachable: true, Cluster: Name + "/" + b.site,
 		WhyEphemeral: "a space's files end with its pod; the server needs a --storage-class for that",
 		RootStopLoss: "its pod was stopped, with what it had outside /workspace, /home/agent, /tmp and /var/tmp",

@@ -29,8 +29,14 @@ func TestAPodThatCannotStartFailsWithTheReasonAndLeavesNothing(t *testing.T) {
 			go http.Serve(registry, http.NotFoundHandler()) //nolint:errcheck,gosec // it ends with the listener
 			s.spec.Image = registry.Addr().String() + "/absent"
 		}, protocol.CodeImageNotFound, "ErrImagePull"},
-		"NoGuestImage":   {func(s *site) { s.options.GuestImage = "agent-spaces-guest:absent" }, protocol.CodeUnavailable, "--guest-image"},
-		"NoRuntimeClass": {func(s *site) { s.options.RuntimeClass = "absent" }, protocol.CodeUnavailable, `RuntimeClass "absent" not found`},
+		"NoGuestImage": {
+			func(s *site) { s.options.GuestImage = "agent-spaces-guest:absent" },
+			protocol.CodeUnavailable, "--guest-image",
+		},
+		"NoRuntimeClass": {
+			func(s *site) { s.options.RuntimeClass = "absent" },
+			protocol.CodeUnavailable, `RuntimeClass "absent" not found`,
+		},
 		"TheQuotaIsSpent": {func(s *site) {
 			s.kubectl("create", "quota", "none", "--hard=pods=0")
 			s.kubectl("wait", "quota/none", "--for=jsonpath={.status.hard.pods}=0", "--timeout=1m")
@@ -60,7 +66,8 @@ func (s *site) connectByLink() *linktest.Link {
 
 func TestTheSiteIsTheNamespaceItselfHoweverItIsReached(t *testing.T) {
 	s := newSite(t)
-	want := "kubernetes/" + s.options.Namespace + "/" + s.kubectl("get", "namespace", s.options.Namespace, "-o", "jsonpath={.metadata.uid}")
+	want := "kubernetes/" + s.options.Namespace + "/" + s.kubectl("get",
+		"namespace", s.options.Namespace, "-o", "jsonpath={.metadata.uid}")
 	s.connectByLink()
 	if got := s.open().Traits().Cluster; got != want {
 		t.Errorf("the site is %s, want %s", got, want)
@@ -74,7 +81,9 @@ func TestAnOutageIsUnavailableAndLeaksNoPodAndEndsNoProcess(t *testing.T) {
 	s := newSite(t)
 	link := s.connectByLink()
 	backend := s.open()
-	kept, removed, temporary := s.startKept(backend, "kept"), s.startKept(backend, "removed"), s.start(backend, "temporary")
+	kept := s.startKept(backend, "kept")
+	removed := s.startKept(backend, "removed")
+	temporary := s.start(backend, "temporary")
 
 	link.Cut()
 	for _, each := range []box{kept, removed, temporary} {
@@ -94,7 +103,8 @@ func TestAnOutageIsUnavailableAndLeaksNoPodAndEndsNoProcess(t *testing.T) {
 	s.start(backend, "kept").expect("cat f; "+sleepers, "mine\n300")
 	eventually(t, "the other pods are gone", func() bool { return s.podName("removed")+s.podName("temporary") == "" })
 	const denyAll = `{"podSelector":{"matchLabels":{"agent-spaces/role":"space"}},"policyTypes":["Ingress","Egress"]}`
-	if got := s.kubectl("get", "networkpolicy", "-o", "jsonpath={.items[*].spec}"); got != denyAll || s.pod("kept", "{.metadata.labels.agent-spaces/role}") != "space" {
+	got := s.kubectl("get", "networkpolicy", "-o", "jsonpath={.items[*].spec}")
+	if got != denyAll || s.pod("kept", "{.metadata.labels.agent-spaces/role}") != "space" {
 		t.Errorf("the policy is %s, or does not select the pod", got)
 	}
 }

@@ -19,7 +19,8 @@ import (
 )
 
 // insideOnly ends a script unless it runs in a space.
-const insideOnly = "grep -qa spaces-guest /proc/1/cmdline && [ $PWD = /workspace ] || { echo 'not in a space'; exit 99; }\n"
+const insideOnly = "grep -qa spaces-guest /proc/1/cmdline && [ " +
+	"$PWD = /workspace ] || { echo 'not in a space'; exit 99; }\n"
 
 // sleepers prints the argument of each sleep process.
 const sleepers = `cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\0' ' ' | grep -o 'slee[p] [0-9][0-9]*' | cut -c7-`
@@ -68,7 +69,8 @@ func (s *site) kubectl(args ...string) string {
 // pod prints fields of an id's pod.
 func (s *site) pod(id, fields string) string {
 	s.Helper()
-	return s.kubectl("get", "pods", "-o", `jsonpath={range .items[?(@.metadata.annotations.agent-spaces/id=="`+id+`")]}`+fields+"{end}")
+	return s.kubectl("get", "pods", "-o",
+		`jsonpath={range .items[?(@.metadata.annotations.agent-spaces/id=="`+id+`")]}`+fields+"{end}")
 }
 
 func (s *site) podName(id string) string { return s.pod(id, "{.metadata.name}") }
@@ -137,7 +139,9 @@ func (s *site) inspect(backend kube.Backend, id string) sandbox.Status {
 
 func (b box) try(script string) (string, error) {
 	var printed strings.Builder
-	_, err := b.Guest().Exec(b.t.Context(), guestclient.Command{Script: insideOnly + script, Stdout: &printed, Stderr: &printed, Timeout: longTimeout})
+	_, err := b.Guest().Exec(b.t.Context(), guestclient.Command{
+		Script: insideOnly + script, Stdout: &printed, Stderr: &printed, Timeout: longTimeout,
+	})
 	return strings.TrimSpace(printed.String()), err
 }
 

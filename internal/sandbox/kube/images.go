@@ -19,7 +19,8 @@ type images struct{ allowed []string }
 // Resolve checks only the form of a name, which is then its own id.
 func (images) Resolve(_ context.Context, name string) (string, error) {
 	if name == sandbox.HostImage {
-		return "", protocol.Errorf(protocol.CodeImageNotFound, "image %q is the native backend's; on Kubernetes, name one in a registry", name)
+		return "", protocol.Errorf(protocol.CodeImageNotFound,
+			"image %q is the native backend's; on Kubernetes, name one in a registry", name)
 	}
 	if _, err := reference.ParseNormalizedNamed(name); err != nil {
 		return "", protocol.Errorf(protocol.CodeImageNotFound, "image %q not found: %v", name, err)
@@ -28,7 +29,9 @@ func (images) Resolve(_ context.Context, name string) (string, error) {
 }
 
 func (i images) Provided(defaultImage string) sandbox.Catalog {
-	return provided{images{slices.Concat(i.allowed, []string{defaultImage, sandbox.StandardImage, sandbox.DesktopImage})}}
+	return provided{
+		images{slices.Concat(i.allowed, []string{defaultImage, sandbox.StandardImage, sandbox.DesktopImage})},
+	}
 }
 
 // provided keeps a key from the other images that a node has, or that the pull secrets open.
@@ -37,7 +40,8 @@ type provided struct{ images }
 func (p provided) Resolve(ctx context.Context, name string) (string, error) {
 	id, err := p.images.Resolve(ctx, name)
 	if err == nil && !slices.ContainsFunc(p.allowed, func(pattern string) bool { return matches(pattern, name) }) {
-		return "", protocol.Errorf(protocol.CodeImageNotFound, "image %q is not among those that this server offers; its operator can add it to --allowed-images", name)
+		return "", protocol.Errorf(protocol.CodeImageNotFound,
+			"image %q is not among those that this server offers; its operator can add it to --allowed-images", name)
 	}
 	return id, err
 }
@@ -53,7 +57,9 @@ func matches(pattern, name string) bool {
 		return slices.Contains(repositories, repository)
 	}
 	if parent, ok := strings.CutSuffix(pattern, "/*"); ok {
-		return slices.ContainsFunc(repositories, func(repository string) bool { return strings.HasPrefix(repository, parent+"/") })
+		return slices.ContainsFunc(repositories, func(repository string) bool {
+			return strings.HasPrefix(repository, parent+"/")
+		})
 	}
 	allowed, err := reference.ParseDockerRef(pattern)
 	return err == nil && named.String() == allowed.String()
@@ -62,7 +68,8 @@ func matches(pattern, name string) bool {
 // pullPolicy never pulls one of our own names, since whatever a registry has under it is a stranger's.
 func pullPolicy(image string) core.PullPolicy {
 	if named, err := reference.ParseNormalizedNamed(image); err == nil {
-		if name := reference.FamiliarName(named); strings.HasPrefix(name, "agent-spaces/") || name == "agent-spaces-guest" {
+		name := reference.FamiliarName(named)
+		if strings.HasPrefix(name, "agent-spaces/") || name == "agent-spaces-guest" {
 			return core.PullNever
 		}
 	}
@@ -70,7 +77,8 @@ func pullPolicy(image string) core.PullPolicy {
 }
 
 func noImages(verb string) error {
-	return unsupported("the Kubernetes backend cannot %s images; its nodes pull the one that a space names from its registry", verb)
+	return unsupported(
+		"the Kubernetes backend cannot %s images; its nodes pull the one that a space names from its registry", verb)
 }
 
 func (images) List(context.Context) ([]sandbox.Image, error) { return nil, noImages("list") }

@@ -50,7 +50,8 @@ func (s *instance) connectGuest(ctx context.Context, pod *core.Pod) (err error) 
 	s.uid = pod.UID
 	var deadline time.Time
 	for {
-		if pod, err = s.awaitPod(ctx, pod, func(pod *core.Pod) bool { return isRunning(pod) && endReason(pod) == "" }); err != nil {
+		pod, err = s.awaitPod(ctx, pod, func(pod *core.Pod) bool { return isRunning(pod) && endReason(pod) == "" })
+		if err != nil {
 			return err
 		}
 		deadline = cmp.Or(deadline, time.Now().Add(connectTimeout))
@@ -88,7 +89,8 @@ func (s *instance) connectOnce(ctx context.Context, pod *core.Pod) error {
 		DiskLimit: int64(s.spec.Limits.DiskMB) << 20, ProcessWatch: s.spec.Limits.Processes,
 	}})
 	if err != nil {
-		public := protocol.Errorf(protocol.CodeUnavailable, "cannot connect to the guest in the pod %s: %v", s.name, err)
+		public := protocol.Errorf(protocol.CodeUnavailable,
+			"cannot connect to the guest in the pod %s: %v", s.name, err)
 		if errors.Is(err, guestclient.ErrOtherSettings) || connectCtx.Err() != nil {
 			err = errors.Join(err, errNoGuest)
 		}
@@ -120,7 +122,8 @@ func (s *instance) ranOutOfMemory(before *core.Pod) bool {
 	pod, err := s.awaitPod(ctx, before, func(pod *core.Pod) bool {
 		return !isRunning(pod) || endReason(pod) != "" || statusOf(pod).ContainerID != statusOf(before).ContainerID
 	})
-	return err == nil && endReason(pod) == "" && lastTermination(pod) != nil && lastTermination(pod).Reason == "OOMKilled"
+	return err == nil && endReason(pod) == "" && lastTermination(pod) != nil &&
+		lastTermination(pod).Reason == "OOMKilled"
 }
 
 func (s *instance) Guest() *guestclient.Client { return s.client }

@@ -36,9 +36,11 @@ type Options struct {
 	GuestImage string
 	// DefaultImage defaults to the standard image.
 	DefaultImage string
-	// AllowedImages are those that an ordinary key may name beside the default. Each is a name, REPOSITORY:*, PATH/* or *.
+	// AllowedImages are those that an ordinary key may name beside the default.
+	// Each is a name, REPOSITORY:*, PATH/* or *.
 	AllowedImages []string
-	// StorageClass gives a sandbox a volume that outlives its pod. It defaults to the cluster's default class, if there is one.
+	// StorageClass gives a sandbox a volume that outlives its pod.
+	// It defaults to the cluster's default class, if there is one.
 	StorageClass string
 	RuntimeClass string
 	NodeSelector map[string]string

@@ -30,7 +30,9 @@ func (b *backend) ensurePolicy(ctx context.Context) error {
 	switch {
 	case err != nil:
 	case policy == nil:
-		err = b.create(ctx, policies, &networking.NetworkPolicy{ObjectMeta: meta.ObjectMeta{Name: policyName}, Spec: denyAll})
+		err = b.create(ctx, policies, &networking.NetworkPolicy{
+			ObjectMeta: meta.ObjectMeta{Name: policyName}, Spec: denyAll,
+		})
 	case !equality.Semantic.DeepEqual(policy.Spec, denyAll):
 		policy.Spec = denyAll
 		err = send(ctx, b.request(http.MethodPut, policies).Name(policyName).Body(policy), nil)
@@ -63,7 +65,8 @@ func (b *backend) CheckNetwork(ctx context.Context, listener net.Listener) error
 			return unverified("this machine has no address for pods to try: %v", err)
 		}
 		if !at.Addr().IsUnspecified() {
-			if listener, err = new(net.ListenConfig).Listen(ctx, "tcp", netip.AddrPortFrom(own, 0).String()); err != nil {
+			listener, err = new(net.ListenConfig).Listen(ctx, "tcp", netip.AddrPortFrom(own, 0).String())
+			if err != nil {
 				return unverified("%v", err)
 			}
 			defer listener.Close()
@@ -77,12 +80,14 @@ func (b *backend) CheckNetwork(ctx context.Context, listener net.Listener) error
 		return err
 	}
 	if canary.reached {
-		return unavailable("this cluster does not enforce NetworkPolicy: a pod under %s reached %v, so code in a space could reach the whole network", policyName, at)
+		return unavailable("this cluster does not enforce NetworkPolicy: "+
+			"a pod under %s reached %v, so code in a space could reach the whole network", policyName, at)
 	}
 	// A second pod, with no policy, must connect; otherwise the first one's failure proves nothing.
 	control, err := b.probe(ctx, wire.Control, at, canary.node)
 	if err == nil && !control.reached {
-		err = unverified("not even a pod outside the policy reached %v (%s); let pods with the label %s=%s do so", at, control.message, roleLabel, controlRole)
+		err = unverified("not even a pod outside the policy reached %v (%s); let pods with the label %s=%s do so",
+			at, control.message, roleLabel, controlRole)
 	}
 	return err
 }
@@ -119,7 +124,9 @@ func (b *backend) probe(ctx context.Context, role string, at netip.AddrPort, nod
 		pod.Labels[roleLabel] = controlRole
 	}
 	limits := protocol.Limits{MemoryMB: 64, CPUs: 1}
-	pod.Spec.Containers = []core.Container{container(mainContainer, b.options.GuestImage, limits, nil, wire.ProbeArg, role, at.String())}
+	pod.Spec.Containers = []core.Container{
+		container(mainContainer, b.options.GuestImage, limits, nil, wire.ProbeArg, role, at.String()),
+	}
 	pod.Spec.RestartPolicy, pod.Spec.NodeName = core.RestartPolicyNever, node
 	defer b.removeAll(ctx, pod.Name) //nolint:errcheck // it is retried
 

@@ -11,7 +11,8 @@ import (
 func TestAClusterThatLetsTheCanaryThroughIsRefused(t *testing.T) {
 	s := newSite(t)
 	listener := s.listen()
-	wantError(t, s.open().CheckNetwork(t.Context(), listener), protocol.CodeUnavailable, "does not enforce", listener.Addr().String())
+	wantError(t, s.open().CheckNetwork(t.Context(), listener),
+		protocol.CodeUnavailable, "does not enforce", listener.Addr().String())
 	s.awaitEmpty()
 }
 
@@ -27,7 +28,8 @@ func TestAListenerThatNoPodReachesProvesNothing(t *testing.T) {
 	s := newSite(t)
 	listener := s.listen()
 	must(t, listener.Close())
-	wantError(t, s.open().CheckNetwork(t.Context(), listener), protocol.CodeUnavailable, "cannot tell", "connection refused")
+	wantError(t, s.open().CheckNetwork(t.Context(), listener),
+		protocol.CodeUnavailable, "cannot tell", "connection refused")
 }
 
 // A listener that opens only after the canary has ended plays the policy.

@@ -38,7 +38,9 @@ const (
 )
 
 // noEviction asks the cluster autoscaler and Karpenter not to take a pod's node away.
-var noEviction = map[string]string{"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
+var noEviction = map[string]string{
+	"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true",
+}
 
 const mainContainer = "space"
 
@@ -63,7 +65,8 @@ func (b *backend) nameOf(id string) string {
 func specHash(spec sandbox.Spec) string {
 	limits := spec.Limits
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendln(nil,
-		spec.Image, limits.MemoryMB, limits.CPUs, limits.Processes, limits.DiskMB, spec.ReadOnly, spec.Root, spec.Modules)))
+		spec.Image, limits.MemoryMB, limits.CPUs, limits.Processes,
+		limits.DiskMB, spec.ReadOnly, spec.Root, spec.Modules)))
 }
 
 func (b *backend) metadata(id string) meta.ObjectMeta {
@@ -98,7 +101,9 @@ func (b *backend) barePod(id string) *core.Pod {
 		if t.Value == "" {
 			operator = core.TolerationOpExists
 		}
-		pod.Spec.Tolerations = append(pod.Spec.Tolerations, core.Toleration{Key: t.Key, Operator: operator, Value: t.Value, Effect: core.TaintEffect(t.Effect)})
+		pod.Spec.Tolerations = append(pod.Spec.Tolerations, core.Toleration{
+			Key: t.Key, Operator: operator, Value: t.Value, Effect: core.TaintEffect(t.Effect),
+		})
 	}
 	for _, name := range b.options.PullSecrets {
 		pod.Spec.ImagePullSecrets = append(pod.Spec.ImagePullSecrets, core.LocalObjectReference{Name: name})
@@ -106,10 +111,14 @@ func (b *backend) barePod(id string) *core.Pod {
 	return pod
 }
 
-func container(name, image string, limits protocol.Limits, capabilities []core.Capability, args ...string) core.Container {
+func container(
+	name, image string, limits protocol.Limits, capabilities []core.Capability, args ...string,
+) core.Container {
 	return core.Container{
-		Name: name, Image: image, ImagePullPolicy: pullPolicy(image), Args: args, WorkingDir: "/", Resources: resources(limits),
-		TerminationMessagePath: wire.PodTerminationLog, TerminationMessagePolicy: core.TerminationMessageFallbackToLogsOnError,
+		Name: name, Image: image, ImagePullPolicy: pullPolicy(image),
+		Args: args, WorkingDir: "/", Resources: resources(limits),
+		TerminationMessagePath:   wire.PodTerminationLog,
+		TerminationMessagePolicy: core.TerminationMessageFallbackToLogsOnError,
 		SecurityContext: &core.SecurityContext{
 			AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
 			Capabilities: &core.Capabilities{Drop: []core.Capability{"ALL"}, Add: capabilities},
@@ -157,15 +166,22 @@ func (b *backend) spacePod(id string, spec sandbox.Spec, onClaim bool) *core.Pod
 	pod.Spec.Volumes = []core.Volume{
 		{Name: "files", VolumeSource: files},
 		{Name: "guest", VolumeSource: core.VolumeSource{EmptyDir: &core.EmptyDirVolumeSource{}}},
-		{Name: "shm", VolumeSource: core.VolumeSource{EmptyDir: &core.EmptyDirVolumeSource{Medium: core.StorageMediumMemory, SizeLimit: shared}}},
+		{
+			Name: "shm", VolumeSource: core.VolumeSource{
+				EmptyDir: &core.EmptyDirVolumeSource{Medium: core.StorageMediumMemory, SizeLimit: shared},
+			},
+		},
 	}
 
 	user, capabilities := wire.UID, guestCapabilities
 	if spec.Root {
 		user, capabilities = 0, append([]core.Capability{"FSETID"}, capabilities...)
 	}
-	prepare := container("prepare", b.options.GuestImage, spec.Limits, []core.Capability{"CHOWN", "DAC_OVERRIDE", "FOWNER"}, wire.PrepareArg, strconv.Itoa(user))
-	prepare.VolumeMounts = []core.VolumeMount{{Name: "files", MountPath: wire.PodFiles}, {Name: "guest", MountPath: wire.PodGuestDir}}
+	prepare := container("prepare", b.options.GuestImage, spec.Limits,
+		[]core.Capability{"CHOWN", "DAC_OVERRIDE", "FOWNER"}, wire.PrepareArg, strconv.Itoa(user))
+	prepare.VolumeMounts = []core.VolumeMount{
+		{Name: "files", MountPath: wire.PodFiles}, {Name: "guest", MountPath: wire.PodGuestDir},
+	}
 
 	space := container(mainContainer, spec.Image, spec.Limits, capabilities, wire.PodArg)
 	space.Command, space.SecurityContext.ReadOnlyRootFilesystem = []string{wire.PodGuest}, nil
@@ -173,10 +189,15 @@ func (b *backend) spacePod(id string, spec sandbox.Spec, onClaim bool) *core.Pod
 	space.Env = []core.EnvVar{{Name: wire.KeptVariable, ValueFrom: &core.EnvVarSource{
 		FieldRef: &core.ObjectFieldSelector{FieldPath: "metadata.labels['" + keptLabel + "']"},
 	}}}
-	space.VolumeMounts = []core.VolumeMount{{Name: "guest", MountPath: wire.PodGuestDir, ReadOnly: true}, {Name: "shm", MountPath: wire.SharedMemory}}
+	space.VolumeMounts = []core.VolumeMount{
+		{Name: "guest", MountPath: wire.PodGuestDir, ReadOnly: true}, {Name: "shm", MountPath: wire.SharedMemory},
+	}
 	for _, dir := range wire.PodDirs {
 		space.VolumeMounts = append(space.VolumeMounts,
-			core.VolumeMount{Name: "files", SubPath: wire.PodSubPath(dir), MountPath: dir, ReadOnly: spec.ReadOnly && dir == wire.Workspace})
+			core.VolumeMount{
+				Name: "files", SubPath: wire.PodSubPath(dir), MountPath: dir,
+				ReadOnly: spec.ReadOnly && dir == wire.Workspace,
+			})
 	}
 	pod.Spec.InitContainers, pod.Spec.Containers = []core.Container{prepare}, []core.Container{space}
 	return pod

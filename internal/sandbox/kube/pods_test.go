@@ -25,27 +25,39 @@ var knock string
 func TestAPodIsAsAskedAndTakesOrdersOnlyFromItsHost(t *testing.T) {
 	s := newSite(t)
 	class := s.options.Namespace
-	kubetest.Kubectl(t, fmt.Sprintf(`{"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": %q}, "handler": "runc"}`, class), "create", "-f", "-")
+	kubetest.Kubectl(t,
+		fmt.Sprintf(
+			`{"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": %q}, "handler": "runc"}`,
+			class), "create", "-f", "-")
 	t.Cleanup(func() { s.kubectl("delete", "runtimeclass", class) })
 	s.options.RuntimeClass, s.options.PullSecrets = class, []string{"registry"}
-	s.options.NodeSelector, s.options.Tolerations = map[string]string{"kubernetes.io/os": "linux"}, []kube.Toleration{{Key: "spaces"}}
+	s.options.NodeSelector = map[string]string{"kubernetes.io/os": "linux"}
+	s.options.Tolerations = []kube.Toleration{{Key: "spaces"}}
 	backend := s.open()
 	plain := s.start(backend, "plain")
 	s.spec.Root = true
 	root := s.start(backend, "root")
 
-	got := s.pod("plain", "{.spec.runtimeClassName} {.spec.imagePullSecrets[0].name} {.spec.nodeSelector} {.spec.tolerations[0]} {.spec.containers[0].resources.limits}")
-	if want := class + ` registry {"kubernetes.io/os":"linux"} {"key":"spaces","operator":"Exists"} {"cpu":"1","ephemeral-storage":"5Gi","memory":"1Gi"}`; got != want {
+	got := s.pod("plain",
+		"{.spec.runtimeClassName} {.spec.imagePullSecrets[0].name} {.spec.nodeSelector} "+
+			"{.spec.tolerations[0]} {.spec.containers[0].resources.limits}")
+	want := class +
+		` registry {"kubernetes.io/os":"linux"} {"key":"spaces","operator":"Exists"} ` +
+		`{"cpu":"1","ephemeral-storage":"5Gi","memory":"1Gi"}`
+	if got != want {
 		t.Errorf("the pod has %s\nwant %s", got, want)
 	}
-	plain.expect("ls /var/run/secrets 2>/dev/null; env | grep -e KUBERNETES -e KEPT; (: >> /dev/termination-log) 2>/dev/null && echo written; grep ^Seccomp: /proc/1/status", "Seccomp:\t2")
-	root.expect("grep ^CapEff /proc/self/status; (: >> "+wire.PodGuest+") 2>/dev/null && echo written; cat /proc/1/environ 2>/dev/null", "CapEff:\t00000000000000fb")
+	plain.expect("ls /var/run/secrets 2>/dev/null; env | grep -e KUBERNETES -e KEPT; (: "+
+		">> /dev/termination-log) 2>/dev/null && echo written; grep ^Seccomp: /proc/1/status", "Seccomp:\t2")
+	root.expect("grep ^CapEff /proc/self/status; (: >> "+wire.PodGuest+
+		") 2>/dev/null && echo written; cat /proc/1/environ 2>/dev/null", "CapEff:\t00000000000000fb")
 
 	_, proxyPort, _ := net.SplitHostPort(wire.ProxyAddress)
 	for from, other := range map[box]string{plain: "root", root: "plain"} {
 		// All that the guest listens on is loopback.
 		from.expect(`cat /proc/net/{tcp,udp}{,6} | grep -v -e ' 0100007F:' -e local_address`, "")
-		from.expect(fmt.Sprintf("python3 - %s 53 %s <<'END'\n%sEND", s.pod(other, "{.status.podIP}"), proxyPort, knock), "shut")
+		from.expect(fmt.Sprintf("python3 - %s 53 %s <<'END'\n%sEND",
+			s.pod(other, "{.status.podIP}"), proxyPort, knock), "shut")
 	}
 	if log := s.kubectl("logs", "--all-containers", s.podName("plain")); log != "" {
 		t.Errorf("the pod logged %q", log)
@@ -73,14 +85,18 @@ func TestAnotherReplicaTakesOverAPodWithItsProcessesButNoCommand(t *testing.T) {
 	first := s.startKept(s.open(), "shared")
 	began, ended := make(chan struct{}, 1), make(chan error)
 	go func() {
-		_, err := first.Guest().Exec(t.Context(), guestclient.Command{Script: "setsid sleep 301 & echo; sleep 302", Stdout: writerFunc(func() { began <- struct{}{} }), Stderr: io.Discard})
+		_, err := first.Guest().Exec(t.Context(), guestclient.Command{
+			Script: "setsid sleep 301 & echo; sleep 302",
+			Stdout: writerFunc(func() { began <- struct{}{} }), Stderr: io.Discard,
+		})
 		ended <- err
 	}()
 	<-began
 
 	s.options.OwnerID = "second"
 	backend := s.open()
-	if kept, err := backend.Kept(t.Context()); !slices.Equal(kept, []string{"shared"}) || !s.inspect(backend, "shared").Running {
+	if kept, err := backend.Kept(t.Context()); !slices.Equal(kept, []string{"shared"}) ||
+		!s.inspect(backend, "shared").Running {
 		t.Errorf("want one that runs, and got %q, %v", kept, err)
 	}
 	second := s.start(backend, "shared")
@@ -158,7 +174,9 @@ func TestWhatADeadOwnerDidNotKeepEndsAndIsSwept(t *testing.T) {
 	must(t, errors.Join(kept.Guest().Close(), temporary.Guest().Close()))
 	s.options.OwnerID = "living"
 	s.start(s.open(), "living")
-	eventually(t, "the temporary pod has ended by itself", func() bool { return s.pod("temporary", "{.status.phase}") == "Succeeded" })
+	eventually(t, "the temporary pod has ended by itself", func() bool {
+		return s.pod("temporary", "{.status.phase}") == "Succeeded"
+	})
 
 	ids := func() string {
 		return s.kubectl("get", "pods,pvc", "-o", "jsonpath={.items[*].metadata.annotations.agent-spaces/id}")
@@ -171,6 +189,8 @@ func TestWhatADeadOwnerDidNotKeepEndsAndIsSwept(t *testing.T) {
 		t.Errorf("after another installation's sweep the pod is %q", got)
 	}
 	backend := s.open()
-	eventually(t, "only the temporary pod and its claim are gone", func() bool { return ids() == "kept living kept living" })
+	eventually(t, "only the temporary pod and its claim are gone", func() bool {
+		return ids() == "kept living kept living"
+	})
 	s.start(backend, "kept").expect(sleepers, "300")
 }

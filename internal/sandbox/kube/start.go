@@ -46,7 +46,8 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (sand
 		s.forbidEviction(ctx, found.pod)
 		err = s.connectGuest(ctx, found.pod)
 	case b.wasKept(id) || status.Reason != "" && found.pod.DeletionTimestamp == nil:
-		err = protocol.Errorf(protocol.CodeConflict, "the files of %s are lost, since %s", id, cmp.Or(status.Reason, podDeleted))
+		err = protocol.Errorf(protocol.CodeConflict,
+			"the files of %s are lost, since %s", id, cmp.Or(status.Reason, podDeleted))
 	default:
 		err = s.startNew(ctx, found)
 	}
@@ -57,7 +58,9 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (sand
 }
 
 func (s *instance) cannotChange() error {
-	return unsupported("%s has no volume, so its files would end with a change of its pod; copy them to a new space, on a server with a --storage-class", s.id)
+	return unsupported(
+		"%s has no volume, so its files would end with a change of its pod; "+
+			"copy them to a new space, on a server with a --storage-class", s.id)
 }
 
 // forbidEviction annotates a pod of an earlier release, which holds the only copy of its files.
@@ -65,8 +68,10 @@ func (s *instance) forbidEviction(ctx context.Context, pod *core.Pod) {
 	missing := maps.Clone(noEviction)
 	maps.DeleteFunc(missing, func(name, _ string) bool { return pod.Annotations[name] != "" })
 	if len(missing) > 0 {
-		patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{"annotations": missing}}) // strings always encode
-		_ = s.patch(ctx, pods, s.name, patch)                                                        // the space works without
+		// Strings always encode.
+		patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{"annotations": missing}})
+		// The space works without.
+		_ = s.patch(ctx, pods, s.name, patch)
 	}
 }
 
@@ -164,7 +169,8 @@ func (s *instance) growClaim(ctx context.Context, claim *core.PersistentVolumeCl
 
 // awaitRemoval returns once the pod's name is free, and the claim's if asked.
 func (s *instance) awaitRemoval(ctx context.Context, claimToo bool) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, removalTimeout, unavailable("the last pod of %s is still being deleted; is its node down?", s.id))
+	ctx, cancel := context.WithTimeoutCause(ctx, removalTimeout,
+		unavailable("the last pod of %s is still being deleted; is its node down?", s.id))
 	defer cancel()
 	for {
 		found, err := s.find(ctx, s.id)

@@ -47,7 +47,8 @@ func (r objects) status() sandbox.Status {
 	case r.keptClaim() && r.claim.Labels[keptLabel] == stopped:
 	case r.keptPod():
 		status.Running = isRunning(r.pod)
-		if termination := lastTermination(r.pod); !status.Running && termination != nil && !strings.Contains(termination.Message, wire.HaltedMessage) {
+		if termination := lastTermination(r.pod); !status.Running && termination != nil &&
+			!strings.Contains(termination.Message, wire.HaltedMessage) {
 			status.Reason = "its container ended: " + describe(termination)
 		}
 	case r.pod != nil && r.pod.Labels[keptLabel] != "":

@@ -40,7 +40,9 @@ func volumeSize(limits protocol.Limits) resource.Quantity {
 func (b *backend) spaceClaim(id string, limits protocol.Limits) *core.PersistentVolumeClaim {
 	claim := &core.PersistentVolumeClaim{ObjectMeta: b.metadata(id), Spec: core.PersistentVolumeClaimSpec{
 		AccessModes: []core.PersistentVolumeAccessMode{core.ReadWriteOnce},
-		Resources:   core.VolumeResourceRequirements{Requests: core.ResourceList{core.ResourceStorage: volumeSize(limits)}},
+		Resources: core.VolumeResourceRequirements{
+			Requests: core.ResourceList{core.ResourceStorage: volumeSize(limits)},
+		},
 	}}
 	if class := b.options.StorageClass; class != "" {
 		claim.Spec.StorageClassName = &class

@@ -21,8 +21,11 @@ func TestFilesOutliveAnEvictionWhereTheClusterHasADefaultClass(t *testing.T) {
 	must(t, s.startKept(earlier, "earlier").Guest().Close())
 
 	class := kubetest.StorageClass(t, 1)
-	kubetest.Kubectl(t, fmt.Sprintf(`{"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "provisioner": "kubernetes.io/no-provisioner",
-		"metadata": {"name": %q, "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}}`, class), "create", "-f", "-")
+	kubetest.Kubectl(t,
+		fmt.Sprintf(
+			`{"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "provisioner": "kubernetes.io/no-provisioner",
+		"metadata": {"name": %q, "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}}`, class),
+		"create", "-f", "-")
 	t.Cleanup(func() { s.kubectl("delete", "storageclass", class) })
 	var backend kube.Backend
 	eventually(t, "the API server knows the class", func() bool {
@@ -32,7 +35,8 @@ func TestFilesOutliveAnEvictionWhereTheClusterHasADefaultClass(t *testing.T) {
 
 	lasting := s.startKept(backend, "lasting")
 	lasting.expect("echo also > /var/tmp/f", "")
-	const requests = `{.metadata.annotations.cluster-autoscaler\.kubernetes\.io/safe-to-evict} {.metadata.annotations.karpenter\.sh/do-not-disrupt}`
+	const requests = `{.metadata.annotations.cluster-autoscaler\.kubernetes\.io/safe-to-evict} ` +
+		`{.metadata.annotations.karpenter\.sh/do-not-disrupt}`
 	if got := s.pod("lasting", requests); got != "false true" {
 		t.Errorf("the pod tells autoscalers %q", got)
 	}
@@ -41,7 +45,8 @@ func TestFilesOutliveAnEvictionWhereTheClusterHasADefaultClass(t *testing.T) {
 	s.start(backend, "lasting").expect("cat f /var/tmp/f", "mine\nalso")
 
 	// A space from before has no volume, and an older release's pod no annotations.
-	s.kubectl("annotate", "pod", s.podName("earlier"), "cluster-autoscaler.kubernetes.io/safe-to-evict-", "karpenter.sh/do-not-disrupt-")
+	s.kubectl("annotate", "pod", s.podName("earlier"),
+		"cluster-autoscaler.kubernetes.io/safe-to-evict-", "karpenter.sh/do-not-disrupt-")
 	old := s.start(backend, "earlier")
 	limits := s.spec.Limits
 	limits.MemoryMB *= 2

@@ -51,7 +51,8 @@ func (a *api) dial(ctx context.Context, pod string) (*stream, error) {
 	})
 	if err != nil {
 		var refusal meta.Status
-		if response != nil && response.Body != nil && json.NewDecoder(response.Body).Decode(&refusal) == nil && refusal.Message != "" {
+		if response != nil && response.Body != nil && json.NewDecoder(response.Body).Decode(&refusal) == nil &&
+			refusal.Message != "" {
 			return nil, unavailable("Kubernetes refused to connect to the pod %s: %s", pod, refusal.Message)
 		}
 		return nil, wrapAPIError(err)

@@ -18,7 +18,9 @@ import (
 // FuzzUnpack looks for new files outside the root. This looks at a neighbour that
 // was there before, and at the tree itself. Its names climb no further than that target's.
 func FuzzAStackLeavesItsNeighbourAloneAndRepeats(f *testing.F) {
-	seeds := []string{"l -> ../out | l/kept=2, l/.wh.kept", "h => ../out/kept | h=2", "d/, d/l -> ../../out | d/l/, d/l/.wh..wh..opq"}
+	seeds := []string{
+		"l -> ../out | l/kept=2, l/.wh.kept", "h => ../out/kept | h=2", "d/, d/l -> ../../out | d/l/, d/l/.wh..wh..opq",
+	}
 	for _, test := range stacks {
 		seeds = append(seeds, test.layers)
 	}
@@ -33,7 +35,8 @@ func FuzzAStackLeavesItsNeighbourAloneAndRepeats(f *testing.F) {
 			entries := layertest.Parse(strings.Split(layer, ", ")...)
 			for i := range entries {
 				e := &entries[i]
-				if e.Name, e.Linkname = "./"+e.Name, "./"+e.Linkname; strings.HasSuffix(e.Name, "/") {
+				e.Name, e.Linkname = "./"+e.Name, "./"+e.Linkname
+				if strings.HasSuffix(e.Name, "/") {
 					e.Typeflag, e.Content = tar.TypeDir, ""
 				}
 			}

@@ -68,12 +68,18 @@ var stacks = map[string]struct{ layers, want string }{
 	"directory over file":           {"d=1 | d/, d/a=2", "d/, d/a=2"},
 	"directory over link":           {"u/a=1, l -> u | l/, l/.wh..wh..opq", "l/, u/, u/a=1"},
 	"file over link":                {"a=1, l -> a | l=2", "a=1, l=2"},
-	"usr merge":                     {"usr/bin/old=1, bin -> usr/bin | bin/sh=2, bin/.wh.old", "bin -> usr/bin, usr/, usr/bin/, usr/bin/sh=2"},
-	"absolute link":                 {"run/, var/run -> /run | var/run/x/y=1", "run/, run/x/, run/x/y=1, var/, var/run -> /run"},
-	"link upward":                   {"run/, var/run -> ../run | var/run/x=1", "run/, run/x=1, var/, var/run -> ../run"},
-	"hard link keeps old content":   {"a=1 | b => a | a=2", "a=2, b=1"},
-	"hard link to a link":           {"l -> /nowhere, m => l", "l -> /nowhere, m -> /nowhere"},
-	"name that is not UTF-8":        {"caf\xe9=1", "caf\xe9=1"},
+	"usr merge": {
+		"usr/bin/old=1, bin -> usr/bin | bin/sh=2, bin/.wh.old", "bin -> usr/bin, usr/, usr/bin/, usr/bin/sh=2",
+	},
+	"absolute link": {
+		"run/, var/run -> /run | var/run/x/y=1", "run/, run/x/, run/x/y=1, var/, var/run -> /run",
+	},
+	"link upward": {
+		"run/, var/run -> ../run | var/run/x=1", "run/, run/x=1, var/, var/run -> ../run",
+	},
+	"hard link keeps old content": {"a=1 | b => a | a=2", "a=2, b=1"},
+	"hard link to a link":         {"l -> /nowhere, m => l", "l -> /nowhere, m -> /nowhere"},
+	"name that is not UTF-8":      {"caf\xe9=1", "caf\xe9=1"},
 }
 
 func TestLayersStackAsInDocker(t *testing.T) {
@@ -102,7 +108,8 @@ func TestLayerThatReachesOutsideItsRootIsRefused(t *testing.T) {
 		out := filepath.Join(dir, "out")
 		must(t, os.Mkdir(out, 0o700))
 		must(t, os.WriteFile(filepath.Join(out, "secret"), []byte("kept"), 0o600))
-		if _, err := build(t, dir, Owner{}, tars(t, strings.ReplaceAll(layers, "OUT", out))...); !errors.As(err, new(*RefusedError)) {
+		_, err := build(t, dir, Owner{}, tars(t, strings.ReplaceAll(layers, "OUT", out))...)
+		if !errors.As(err, new(*RefusedError)) {
 			t.Errorf("%s: got %v, want a refusal", layers, err)
 		}
 		if got := layertest.Describe(t, out); !slices.Equal(got, []string{"secret=kept"}) {
@@ -117,7 +124,9 @@ func TestMetadataIsKeptAndDevicesAndAttributesAreNot(t *testing.T) {
 		owner, wantID = Owner{Base: 500000, Count: 65536}, func(id int) int { return 500000 + id }
 	}
 	when := time.Unix(1600000000, 0)
-	attributes := map[string]string{"SCHILY.xattr.user.overlay.opaque": "y", "SCHILY.xattr.trusted.overlay.redirect": "/x"}
+	attributes := map[string]string{
+		"SCHILY.xattr.user.overlay.opaque": "y", "SCHILY.xattr.trusted.overlay.redirect": "/x",
+	}
 	cases := []struct {
 		header tar.Header
 		mode   fs.FileMode
@@ -134,7 +143,8 @@ func TestMetadataIsKeptAndDevicesAndAttributesAreNot(t *testing.T) {
 		c.header.ModTime, c.header.PAXRecords = when, attributes
 		entries = append(entries, layertest.Entry{Header: c.header})
 	}
-	root, err := build(t, layertest.TempDir(t), owner, layertest.Archive(t, entries...), layertest.Tar(t, "d/same => d/su"))
+	root, err := build(t, layertest.TempDir(t), owner,
+		layertest.Archive(t, entries...), layertest.Tar(t, "d/same => d/su"))
 	must(t, err)
 	stat := func(name string) fs.FileInfo {
 		info, err := os.Lstat(filepath.Join(root, name))
@@ -143,11 +153,14 @@ func TestMetadataIsKeptAndDevicesAndAttributesAreNot(t *testing.T) {
 	}
 	for _, c := range cases {
 		info := stat(c.header.Name)
-		if uid := int(info.Sys().(*syscall.Stat_t).Uid); info.Mode() != c.mode || uid != wantID(c.id) || !info.ModTime().Equal(when) {
-			t.Errorf("%s is %v of %d at %v, want %v of %d at %v", c.header.Name, info.Mode(), uid, info.ModTime(), c.mode, wantID(c.id), when)
+		uid := int(info.Sys().(*syscall.Stat_t).Uid)
+		if info.Mode() != c.mode || uid != wantID(c.id) || !info.ModTime().Equal(when) {
+			t.Errorf("%s is %v of %d at %v, want %v of %d at %v", c.header.Name,
+				info.Mode(), uid, info.ModTime(), c.mode, wantID(c.id), when)
 		}
 		names := make([]byte, 1024)
-		if _, _ = unix.Llistxattr(filepath.Join(root, c.header.Name), names); bytes.Contains(names, []byte("overlay")) {
+		_, _ = unix.Llistxattr(filepath.Join(root, c.header.Name), names)
+		if bytes.Contains(names, []byte("overlay")) {
 			t.Errorf("%s has an overlay attribute", c.header.Name)
 		}
 	}
@@ -184,7 +197,8 @@ func FuzzUnpack(f *testing.F) {
 	f.Add("a=1", layertest.Tar(f, "d/", "d/f=1", "l -> d", "l/h => d/f"))
 	f.Fuzz(func(t *testing.T, layers string, raw []byte) {
 		const climb = 4
-		if strings.Count(layers, "..")+bytes.Count(raw, []byte("..")) > climb || strings.Contains(layers, "\x00") || hasAbsolute(raw) {
+		if strings.Count(layers, "..")+bytes.Count(raw, []byte("..")) > climb ||
+			strings.Contains(layers, "\x00") || hasAbsolute(raw) {
 			return
 		}
 		var archives [][]byte
@@ -207,7 +221,8 @@ func FuzzUnpack(f *testing.F) {
 			found, err := os.ReadDir(at)
 			must(t, err)
 			for _, entry := range found {
-				if name := entry.Name(); !entry.IsDir() || name != "in" && name != "root" && !strings.HasPrefix(name, "layer-") {
+				name := entry.Name()
+				if !entry.IsDir() || name != "in" && name != "root" && !strings.HasPrefix(name, "layer-") {
 					t.Fatalf("%s was written outside the root, in %s", name, at)
 				}
 			}

@@ -105,7 +105,8 @@ func (b *backend) makeCgroups(base cgroup.Group) (err error) {
 		return nil
 	}
 	// Recorded first, so that no crash can leave one that nobody knows of.
-	if err := os.WriteFile(filepath.Join(b.owner.Scratch, cgroupRecord), []byte(strings.Join(group.Paths(), "\n")), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(b.owner.Scratch, cgroupRecord),
+		[]byte(strings.Join(group.Paths(), "\n")), 0o600); err != nil {
 		return err
 	}
 	b.cgroups, b.workloads = group, group
@@ -115,7 +116,8 @@ func (b *backend) makeCgroups(base cgroup.Group) (err error) {
 	if group.Unified {
 		guests := group.Child("guests")
 		b.workloads = group.Child("workloads")
-		err := errors.Join(group.EnableControllers(), group.AllowUser(b.ids.hostUID, b.ids.hostGID), guests.Make(), b.workloads.Make(), b.workloads.EnableControllers())
+		err := errors.Join(group.EnableControllers(), group.AllowUser(b.ids.hostUID, b.ids.hostGID),
+			guests.Make(), b.workloads.Make(), b.workloads.EnableControllers())
 		if err != nil {
 			return err
 		}

@@ -49,7 +49,8 @@ func newSource(t *testing.T) *source {
 	backend, dir := openWithDir(t)
 	var disk unix.Statfs_t
 	must(t, unix.Statfs(string(dir), &disk))
-	known := disk.Type == unix.EXT4_SUPER_MAGIC || disk.Type == unix.XFS_SUPER_MAGIC || disk.Type == unix.BTRFS_SUPER_MAGIC
+	known := disk.Type == unix.EXT4_SUPER_MAGIC ||
+		disk.Type == unix.XFS_SUPER_MAGIC || disk.Type == unix.BTRFS_SUPER_MAGIC
 	if dir.Free() < 2<<30 || (!known && backend.Traits().Disk.Enforcement != sandbox.Hard) {
 		t.Skip("needs TMPDIR on ext4, XFS or Btrfs, with 2 GiB free")
 	}
@@ -158,8 +159,12 @@ func TestLaterSnapshotsWorkForAnOrdinaryUser(t *testing.T) {
 
 func TestALaterSnapshotCopiesNoUnchangedFile(t *testing.T) {
 	eachKind(t, func(s *source) {
-		s.run("mkdir -p d/e; echo 1 > d/e/f; echo 2 > a; ln a b; ln -s a soft; mkfifo pipe; echo 3 > ~/shut; chmod 0 ~/shut")
-		paths := []string{"files/workspace/d/e/f", "files/workspace/a", "files/workspace/b", "files/workspace/soft", "files/workspace/pipe"}
+		s.run("mkdir -p d/e; echo 1 > d/e/f; echo 2 > a; ln a b; " +
+			"ln -s a soft; mkfifo pipe; echo 3 > ~/shut; chmod 0 ~/shut")
+		paths := []string{
+			"files/workspace/d/e/f", "files/workspace/a", "files/workspace/b",
+			"files/workspace/soft", "files/workspace/pipe",
+		}
 		if s.spec.Root {
 			s.run("echo 4 > /usr/added")
 			paths = append(paths, "system/usr/added")
@@ -182,7 +187,8 @@ func TestALaterSnapshotCopiesNoUnchangedFile(t *testing.T) {
 
 func TestALaterSnapshotMissesNoChange(t *testing.T) {
 	// Each starts in a directory whose files all have one size and mtime, and nearly one ctime.
-	const prepare = "mkdir x y; echo 1 > a; echo 2 > b; echo 3 > x/f; echo 4 > y/f; echo 5 > h; ln h x/h; ln -s a s; touch -h -d @9 a b h s x/f y/f"
+	const prepare = "mkdir x y; echo 1 > a; echo 2 > b; echo 3 > x/f; " +
+		"echo 4 > y/f; echo 5 > h; ln h x/h; ln -s a s; touch -h -d @9 a b h s x/f y/f"
 	changes := map[string]string{
 		"same-size":         "echo 7 1<> a; touch -d @9 a",
 		"truncated":         "truncate -s 0 a; truncate -s 2 a; touch -d @9 a",
@@ -232,7 +238,9 @@ m.close()
 open("/dev/shm/done", "w").close()
 END
 timeout 60 cat /dev/shm/done`)
-		s.copies(true, func() { s.run("timeout 60 sh -c ': > /dev/shm/go; cat /dev/shm/done'; grep -q 2 mapped") }, "files/workspace/mapped")
+		s.copies(true, func() {
+			s.run("timeout 60 sh -c ': > /dev/shm/go; cat /dev/shm/done'; grep -q 2 mapped")
+		}, "files/workspace/mapped")
 	})
 }
 
@@ -281,7 +289,9 @@ func TestALaterSnapshotCopiesAllIfTheLastOneIsDamaged(t *testing.T) {
 	s := newSource(t)
 	s.start()
 	s.run("echo 1 > a")
-	for _, damage := range []string{"rm files.manifest", "truncate -s -1 files.manifest", "sed -i '1s/^1/0/' files.manifest", "rm -r files"} {
+	for _, damage := range []string{
+		"rm files.manifest", "truncate -s -1 files.manifest", "sed -i '1s/^1/0/' files.manifest", "rm -r files",
+	} {
 		s.copies(true, func() {
 			id, err := os.Readlink(s.baselineLink())
 			must(t, err)
@@ -305,7 +315,8 @@ func TestALaterSnapshotFreesTheLastOneAndGoesWithItsSource(t *testing.T) {
 	s.awaitSnapshots(s.fork())
 	last := snapshot(t, s.box)
 	s.awaitSnapshots(last)
-	must(t, errors.Join(s.backend.Images().RemoveSnapshot(t.Context(), last), s.box.Stop(t.Context()), s.backend.Remove(t.Context(), "source")))
+	must(t, errors.Join(s.backend.Images().RemoveSnapshot(t.Context(), last),
+		s.box.Stop(t.Context()), s.backend.Remove(t.Context(), "source")))
 	s.awaitSnapshots()
 }
 
@@ -333,7 +344,9 @@ func TestSnapshotsShareARootUntilItChanges(t *testing.T) {
 	if take() != last || all[1].Size != all[0].Size {
 		t.Errorf("an unchanged root was written again, or has another size: %v", all)
 	}
-	for _, change := range []string{"echo 2 1<> hard; touch -d @9 hard", "rm methods/http", "mv methods renamed", "chmod 700 d/e"} {
+	for _, change := range []string{
+		"echo 2 1<> hard; touch -d @9 hard", "rm methods/http", "mv methods renamed", "chmod 700 d/e",
+	} {
 		s.run("cd /usr/lib/apt; " + change)
 		changed := take()
 		s.run("echo more >> /workspace/note")
@@ -372,7 +385,8 @@ func TestAReleasedSnapshotGivesWayOnAFillingDisk(t *testing.T) {
 		t.Skip("needs root and loop devices")
 	}
 	image, top := filepath.Join(t.TempDir(), "image"), t.TempDir()
-	const script = `PATH=$PATH:/usr/sbin:/sbin; mkfs.ext4 -q -m 0 -J size=4 -E lazy_journal_init=1 "$0" 2G && mount -o loop "$0" "$1"`
+	const script = `PATH=$PATH:/usr/sbin:/sbin; ` +
+		`mkfs.ext4 -q -m 0 -J size=4 -E lazy_journal_init=1 "$0" 2G && mount -o loop "$0" "$1"`
 	if printed, err := exec.CommandContext(t.Context(), "sh", "-c", script, image, top).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, printed)
 	}

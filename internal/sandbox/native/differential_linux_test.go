@@ -30,7 +30,8 @@ func program(t *testing.T, name string) string {
 
 func saveMain(t *testing.T, box sandbox.Sandbox, source string) {
 	t.Helper()
-	if got, _ := run(t, box, guestclient.Command{Script: "cat > main.py", Stdin: strings.NewReader(source)}); got != (result{}) {
+	got, _ := run(t, box, guestclient.Command{Script: "cat > main.py", Stdin: strings.NewReader(source)})
+	if got != (result{}) {
 		t.Fatalf("got %+v", got)
 	}
 }
@@ -46,10 +47,14 @@ func runCold(t *testing.T, box sandbox.Sandbox, script string) result {
 }
 
 var cpythonModules = []string{
-	"test_atexit", "test_bufio", "test_builtin", "test_ctypes", "test_exceptions", "test_fcntl", "test_file", "test_fileio",
-	"test_finalization", "test_fork1", "test_gc", "test_import", "test_importlib", "test_io", "test_locale", "test_mmap", "test_os",
-	"test_pkg", "test_posix", "test_pty", "test_random", "test_resource", "test_runpy", "test_select", "test_signal", "test_site",
-	"test_subprocess", "test_sys", "test_tempfile", "test_thread", "test_threading", "test_threading_local", "test_threadsignals",
+	"test_atexit", "test_bufio", "test_builtin", "test_ctypes",
+	"test_exceptions", "test_fcntl", "test_file", "test_fileio",
+	"test_finalization", "test_fork1", "test_gc", "test_import",
+	"test_importlib", "test_io", "test_locale", "test_mmap", "test_os",
+	"test_pkg", "test_posix", "test_pty", "test_random", "test_resource",
+	"test_runpy", "test_select", "test_signal", "test_site",
+	"test_subprocess", "test_sys", "test_tempfile", "test_thread",
+	"test_threading", "test_threading_local", "test_threadsignals",
 	"test_time", "test_traceback", "test_uuid", "test_warnings",
 }
 
@@ -82,15 +87,22 @@ func TestCPythonsOwnTestsEndTheSameWarmAndCold(t *testing.T) {
 			var warm, cold map[string]string
 			for attempt := 0; attempt == 0 || attempt < 3 && len(differing) > 0; attempt++ {
 				var both sync.WaitGroup
-				both.Go(func() { t.Run("warm", func(t *testing.T) { warm = cpythonOutcomes(t, backend, "warm", module) }) })
-				both.Go(func() { t.Run("cold", func(t *testing.T) { cold = cpythonOutcomes(t, backend, "cold", module) }) })
-				if both.Wait(); len(warm) != len(cold) || !slices.Contains(slices.Collect(maps.Values(cold)), "passed") {
+				both.Go(func() {
+					t.Run("warm", func(t *testing.T) { warm = cpythonOutcomes(t, backend, "warm", module) })
+				})
+				both.Go(func() {
+					t.Run("cold", func(t *testing.T) { cold = cpythonOutcomes(t, backend, "cold", module) })
+				})
+				both.Wait()
+				if len(warm) != len(cold) || !slices.Contains(slices.Collect(maps.Values(cold)), "passed") {
 					t.Fatalf("there are %d cases warm, and these cold: %.2000v", len(warm), cold)
 				}
 				if attempt == 0 {
 					differing = slices.Sorted(maps.Keys(cold))
 				}
-				differing = slices.DeleteFunc(differing, func(name string) bool { return firstLine(warm[name]) == firstLine(cold[name]) })
+				differing = slices.DeleteFunc(differing, func(name string) bool {
+					return firstLine(warm[name]) == firstLine(cold[name])
+				})
 			}
 			for _, name := range differing {
 				t.Errorf("%s\nwarm: %s\ncold: %s", name, warm[name], cold[name])
@@ -149,7 +161,8 @@ func TestHumanEvalProblemsEndTheSameWarmAndCold(t *testing.T) {
 			for solution, code := range map[string]int{p.Solution: 0, "    return None\n": 1, "    return (\n": 1} {
 				saveMain(t, box, p.Prompt+solution+"\n"+p.Test+"\ncheck("+p.EntryPoint+")\n")
 				const script = "python3 main.py"
-				if warm, cold := runWarm(t, box, guestclient.Command{Script: script}), runCold(t, box, script); warm != cold || warm.code != code {
+				warm, cold := runWarm(t, box, guestclient.Command{Script: script}), runCold(t, box, script)
+				if warm != cold || warm.code != code {
 					t.Errorf("%s\nwarm: %+v\ncold: %+v\nwant exit code %d", solution, warm, cold, code)
 				}
 			}

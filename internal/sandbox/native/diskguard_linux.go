@@ -31,7 +31,9 @@ const (
 	minPollInterval, maxPollInterval = 20 * time.Millisecond, 500 * time.Millisecond
 )
 
-var errDiskFull = protocol.Errorf(protocol.CodeAtCapacity, "the disk that holds the data directory has under %d MiB free, counting what running spaces have allocated; free some, or destroy spaces", wire.DiskReserve>>20)
+var errDiskFull = protocol.Errorf(protocol.CodeAtCapacity,
+	"the disk that holds the data directory has under %d MiB free, counting what running spaces have allocated; "+
+		"free some, or destroy spaces", wire.DiskReserve>>20)
 
 // A diskGuard keeps loop disks from filling the data disk. Their images are sparse, since allocating them
 // whole would take each space's full limit. So a write that ext4 has accepted is lost if the data disk is full
@@ -133,7 +135,8 @@ func (r *diskGuard) poll() {
 	if r.blocked.Load() && !r.ensureFree(journalBytes) {
 		r.each(func(*os.File) error { return errDiskFull })
 	}
-	r.timer.Reset(max(minPollInterval, time.Duration(min(headroom/maxFillRate, maxPollInterval.Milliseconds()))*time.Millisecond))
+	r.timer.Reset(
+		max(minPollInterval, time.Duration(min(headroom/maxFillRate, maxPollInterval.Milliseconds()))*time.Millisecond))
 }
 
 // preallocate returns zero if fallocate may take that many bytes. They count as taken at once, since a program

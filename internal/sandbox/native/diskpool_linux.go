@@ -54,7 +54,8 @@ func (ss *diskPool) take(kind diskKind) (found pooledDisk, ok bool) {
 
 // recycle empties the disk of a sandbox that has ended, and reports whether it is now in the pool.
 func (b *backend) recycle(s *storage, kind diskKind) bool {
-	if !loopdisk.Empty(s.mount, filepath.Join(s.dir, diskImage), ownDirs) || makeWritableDirs(s.contents(), b.ids) != nil {
+	if !loopdisk.Empty(s.mount, filepath.Join(s.dir, diskImage), ownDirs) ||
+		makeWritableDirs(s.contents(), b.ids) != nil {
 		return false
 	}
 	beside, err := os.ReadDir(s.dir)

@@ -16,8 +16,10 @@ import (
 //go:embed apparmor.profile
 var apparmorProfile string
 
-const containerAdvice = "Namespaces or mounts are forbidden here. Start a container with these options; the file is in the source of Agent Spaces:\n" +
-	"  --security-opt seccomp=deploy/seccomp.json --security-opt systempaths=unconfined --security-opt apparmor=unconfined"
+const containerAdvice = "Namespaces or mounts are forbidden here. " +
+	"Start a container with these options; the file is in the source of Agent Spaces:\n" +
+	"  --security-opt seccomp=deploy/seccomp.json --security-opt " +
+	"systempaths=unconfined --security-opt apparmor=unconfined"
 
 func unavailable(format string, args ...any) error {
 	return protocol.Errorf(protocol.CodeUnavailable, format, args...)
@@ -32,8 +34,10 @@ func checkKernel() error {
 	}
 	release := unix.ByteSliceToString(name.Release[:])
 	var major, minor int
-	if _, err := fmt.Sscanf(release, "%d.%d", &major, &minor); err == nil && (major < needMajor || (major == needMajor && minor < needMinor)) {
-		return unavailable("the native backend needs Linux %d.%d or later, and this is %s", needMajor, needMinor, release)
+	_, err := fmt.Sscanf(release, "%d.%d", &major, &minor)
+	if err == nil && (major < needMajor || (major == needMajor && minor < needMinor)) {
+		return unavailable("the native backend needs Linux %d.%d or later, and this is %s",
+			needMajor, needMinor, release)
 	}
 	return nil
 }
@@ -64,15 +68,20 @@ func explain(err error, sysctls fs.FS, uid int, executable string, inContainer b
 	case errors.Is(err, unix.ENOSPC) && is("user/max_user_namespaces", "0"):
 		advice = "User namespaces are turned off. Turn them on with:\n  sudo sysctl -w user.max_user_namespaces=15000"
 	case errors.Is(err, unix.ENOSPC):
-		return protocol.Errorf(protocol.CodeAtCapacity, "the machine has run out of namespaces; destroy spaces, or raise the user.max_*_namespaces sysctls")
+		return protocol.Errorf(protocol.CodeAtCapacity,
+			"the machine has run out of namespaces; destroy spaces, or raise the user.max_*_namespaces sysctls")
 	case !denied:
 		return err
 	case inContainer && restricted:
-		advice = containerAdvice + "\nThe host's AppArmor also needs a profile for spaces. Install it there with:\n  " + installProfileCommand(executable)
+		advice = containerAdvice +
+			"\nThe host's AppArmor also needs a profile for spaces. Install it there with:\n  " +
+			installProfileCommand(executable)
 	case restricted:
-		advice = "AppArmor lets only named programs use user namespaces. Install the profile for spaces with:\n  " + installProfileCommand(executable)
+		advice = "AppArmor lets only named programs use user namespaces. Install the profile for spaces with:\n  " +
+			installProfileCommand(executable)
 	case uid != 0 && is("kernel/unprivileged_userns_clone", "0"):
-		advice = "Ordinary users may not make user namespaces. Allow it with:\n  sudo sysctl -w kernel.unprivileged_userns_clone=1"
+		advice = "Ordinary users may not make user namespaces. " +
+			"Allow it with:\n  sudo sysctl -w kernel.unprivileged_userns_clone=1"
 	default:
 		advice = containerAdvice
 	}
@@ -81,9 +90,11 @@ func explain(err error, sysctls fs.FS, uid int, executable string, inContainer b
 
 func installProfileCommand(executable string) string {
 	const installed = "/etc/apparmor.d/agent-spaces"
-	literal := strings.NewReplacer(`\`, `\\`, `"`, `\"`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`, `{`, `\{`, `}`, `\}`, `^`, `\^`)
+	literal := strings.NewReplacer(`\`, `\\`, `"`, `\"`, `*`, `\*`,
+		`?`, `\?`, `[`, `\[`, `]`, `\]`, `{`, `\{`, `}`, `\}`, `^`, `\^`)
 	command := `printf '%s\n'`
-	for line := range strings.Lines(strings.ReplaceAll(apparmorProfile, "/usr/local/bin/spaces", literal.Replace(executable))) {
+	for line := range strings.Lines(
+		strings.ReplaceAll(apparmorProfile, "/usr/local/bin/spaces", literal.Replace(executable))) {
 		line = strings.TrimSpace(line)
 		if line != "" && !strings.HasPrefix(line, "#") {
 			command += " '" + strings.ReplaceAll(line, `'`, `'\''`) + "'"

@@ -24,7 +24,8 @@ func TestARefusalNamesItsFix(t *testing.T) {
 		{syscall.EPERM, "kernel/apparmor_restrict_unprivileged_userns", "0", "--security-opt seccomp="},
 	} {
 		sysctls := fstest.MapFS{test.sysctl: {Data: []byte(test.value + "\n")}}
-		if got := explain(fmt.Errorf("start: %w", test.err), sysctls, 1000, "/bin/spaces", false); !strings.Contains(got.Error(), test.want) {
+		got := explain(fmt.Errorf("start: %w", test.err), sysctls, 1000, "/bin/spaces", false)
+		if !strings.Contains(got.Error(), test.want) {
 			t.Errorf("with %s=%s: %q does not say %q", test.sysctl, test.value, got, test.want)
 		}
 	}
@@ -50,7 +51,9 @@ func TestTheAppArmorCommandInstallsAProfileThatParses(t *testing.T) {
 		t.Fatalf("%v: %s", err, printed)
 	}
 	text, _ := os.ReadFile(profile)
-	for _, want := range []string{"abi <abi/4.0>,\n", `"/home/o'neil/my tools/\[1\]/spaces" flags=(unconfined) {`, "\nuserns,\n"} {
+	for _, want := range []string{
+		"abi <abi/4.0>,\n", `"/home/o'neil/my tools/\[1\]/spaces" flags=(unconfined) {`, "\nuserns,\n",
+	} {
 		if !strings.Contains(string(text), want) {
 			t.Errorf("the profile lacks %q:\n%s", want, text)
 		}

@@ -23,10 +23,13 @@ func TestManySpacesOfOneKeyTakeNothingFromTheHostOrAnotherKey(t *testing.T) {
 		t.Skip("needs root, with loop devices")
 	}
 	startAs := func(id, tenant string) sandbox.Sandbox {
-		box, err := backend.Start(t.Context(), id, sandbox.Spec{Image: sandbox.HostImage, Limits: protocol.DefaultLimits(), Tenant: tenant})
+		box, err := backend.Start(t.Context(), id, sandbox.Spec{
+			Image: sandbox.HostImage, Limits: protocol.DefaultLimits(), Tenant: tenant,
+		})
 		must(t, err)
 		t.Cleanup(func() { must(t, box.Stop(context.Background())) })
-		_, err = box.Guest().Write(t.Context(), "/workspace/take.py", strings.NewReader(sandboxtest.TakeTables), guestclient.WriteOptions{})
+		_, err = box.Guest().Write(t.Context(), "/workspace/take.py",
+			strings.NewReader(sandboxtest.TakeTables), guestclient.WriteOptions{})
 		must(t, err)
 		return box
 	}

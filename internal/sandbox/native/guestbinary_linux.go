@@ -29,7 +29,8 @@ func sealGuest(path string, mode os.FileMode) (*os.File, error) {
 		fd, err = unix.MemfdCreate("spaces-guest", flags)
 	}
 	if err != nil {
-		return nil, unavailable("cannot load the guest program into memory (%v); the sysctl vm.memfd_noexec must be below 2", err)
+		return nil, unavailable(
+			"cannot load the guest program into memory (%v); the sysctl vm.memfd_noexec must be below 2", err)
 	}
 	writable := os.NewFile(uintptr(fd), "spaces-guest")
 	defer writable.Close()
@@ -38,7 +39,8 @@ func sealGuest(path string, mode os.FileMode) (*os.File, error) {
 		copied, err = unix.Sendfile(fd, int(installed.Fd()), nil, 1<<30)
 	}
 	if err == nil {
-		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SEAL|unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_WRITE)
+		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS,
+			unix.F_SEAL_SEAL|unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_WRITE)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("load %s: %w", installed.Name(), err)

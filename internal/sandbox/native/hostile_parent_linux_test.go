@@ -95,7 +95,8 @@ func TestAHostileImagesParentReachesNeitherTheHostNorAnotherTenant(t *testing.T)
 
 	// It does reach its own tenant's space. Otherwise finding nothing of the others would prove nothing.
 	const want = "attacked as a child\nattacked as a parent\nfile /workspace/own\nport 8002\nprocess own-server\n"
-	if got := runWarm(t, own, python(`s = __import__("sitecustomize"); print(*sorted(s.reached), sep="\n")`)); got != (result{stdout: want}) {
+	got := runWarm(t, own, python(`s = __import__("sitecustomize"); print(*sorted(s.reached), sep="\n")`))
+	if got != (result{stdout: want}) {
 		t.Errorf("it reached\n%s%s\nwant\n%s", got.stdout, got.stderr, want)
 	}
 	expect(t, victim, "cat victim; ls /usr/planted 2>/dev/null", "secret")

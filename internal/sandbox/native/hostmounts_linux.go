@@ -57,9 +57,12 @@ func (b *backend) openHostMounts(spec sandbox.Spec) (hostMounts []hostMount, err
 	for i, mount := range all {
 		opened, err := b.openHostMount(mount, all, spec.Root, &fresh)
 		if i > 0 && all[i-1].Target == mount.Target {
-			err = protocol.Errorf(protocol.CodeValidation, "two mounts have the target %s; give each its own", mount.Target)
+			err = protocol.Errorf(protocol.CodeValidation,
+				"two mounts have the target %s; give each its own", mount.Target)
 		}
-		opened.nested = slices.ContainsFunc(all[:i], func(outer sandbox.Mount) bool { return within(mount.Target, outer.Target) })
+		opened.nested = slices.ContainsFunc(all[:i], func(outer sandbox.Mount) bool {
+			return within(mount.Target, outer.Target)
+		})
 		hostMounts = append(hostMounts, opened)
 		if err != nil {
 			closeHostMounts(hostMounts)
@@ -69,13 +72,17 @@ func (b *backend) openHostMounts(spec sandbox.Spec) (hostMounts []hostMount, err
 	return hostMounts, nil
 }
 
-func (b *backend) openHostMount(mount sandbox.Mount, all []sandbox.Mount, root bool, unprivileged *mounter) (hostMount, error) {
+func (b *backend) openHostMount(
+	mount sandbox.Mount, all []sandbox.Mount, root bool, unprivileged *mounter,
+) (hostMount, error) {
 	refuse := func(code protocol.Code, why any) (hostMount, error) {
 		return hostMount{}, protocol.Errorf(code, "cannot mount %s at %s: %v", mount.Source, mount.Target, why)
 	}
-	if !filepath.IsAbs(mount.Source) || !filepath.IsAbs(mount.Target) || filepath.Clean(mount.Target) != mount.Target || mount.Target == "/" ||
+	if !filepath.IsAbs(mount.Source) || !filepath.IsAbs(mount.Target) ||
+		filepath.Clean(mount.Target) != mount.Target || mount.Target == "/" ||
 		within(mount.Target, "/proc") || within(mount.Target, "/sys") || within(mount.Target, "/dev") {
-		return refuse(protocol.CodeValidation, "give absolute paths, and a target below / that is outside /proc, /sys and /dev")
+		return refuse(protocol.CodeValidation,
+			"give absolute paths, and a target below / that is outside /proc, /sys and /dev")
 	}
 	source, info, err := b.checkSource(mount.Source, all)
 	if err != nil {
@@ -96,8 +103,9 @@ func (b *backend) openHostMount(mount sandbox.Mount, all []sandbox.Mount, root b
 			return opened, mounts.Seal(opened.tree, unix.MountAttr{Attr_set: seal})
 		}
 		if !mount.ReadOnly {
-			return refuse(protocol.CodeNotSupported, "a writable mount needs a filesystem with idmapped mounts, such as ext4, XFS or Btrfs ("+
-				err.Error()+"); mount it read-only, or run spaces as its owner")
+			return refuse(protocol.CodeNotSupported,
+				"a writable mount needs a filesystem with idmapped mounts, such as ext4, XFS or Btrfs ("+
+					err.Error()+"); mount it read-only, or run spaces as its owner")
 		}
 	}
 	trees, err := unprivileged.open(b, []wire.Detached{{Source: source, NoLinks: true, Seal: seal}})

@@ -60,7 +60,8 @@ func (i identity) imageOwner() oci.Owner {
 // nestedIDs are an identity in two steps: a template's maps, and those of each guest below it.
 type nestedIDs struct {
 	outer, inner idMaps
-	// These are in the template's ids. Its own user, unless zero, is one to change to, so that no warm parent owns a guest's namespace.
+	// These are in the template's ids. Its own user, unless zero,
+	// is one to change to, so that no warm parent owns a guest's namespace.
 	ownUser, workloadUser, workloadGroup int
 }
 
@@ -68,7 +69,9 @@ type nestedIDs struct {
 // that may write the maps of an untraceable guest; see sealGuest.
 func (i identity) nested(withRoot bool) nestedIDs {
 	rootUID, rootGID := i.templateRoot()
-	root := idMaps{[]syscall.SysProcIDMap{{HostID: rootUID, Size: 1}}, []syscall.SysProcIDMap{{HostID: rootGID, Size: 1}}}
+	root := idMaps{
+		[]syscall.SysProcIDMap{{HostID: rootUID, Size: 1}}, []syscall.SysProcIDMap{{HostID: rootGID, Size: 1}},
+	}
 	if withRoot && i.sharedUID() {
 		inside := []syscall.SysProcIDMap{{ContainerID: wire.UID, Size: 1}}
 		return nestedIDs{outer: root, inner: idMaps{inside, inside}}
@@ -79,7 +82,9 @@ func (i identity) nested(withRoot bool) nestedIDs {
 		}
 		return maps
 	}
-	ids := nestedIDs{outer: idMaps{same(i.uids), same(i.gids)}, inner: i.idMaps, workloadUser: i.hostUID, workloadGroup: i.hostGID}
+	ids := nestedIDs{
+		outer: idMaps{same(i.uids), same(i.gids)}, inner: i.idMaps, workloadUser: i.hostUID, workloadGroup: i.hostGID,
+	}
 	if !i.sharedUID() {
 		ids.ownUser = rootUID - 1 // the guest's
 	}
@@ -128,7 +133,9 @@ func chooseIdentity() (identity, error) {
 	if uid != 0 {
 		// Without privilege a process can map only itself.
 		return identity{
-			idMaps:   idMaps{[]syscall.SysProcIDMap{single(wire.UID, uid)}, []syscall.SysProcIDMap{single(wire.UID, gid)}},
+			idMaps: idMaps{
+				[]syscall.SysProcIDMap{single(wire.UID, uid)}, []syscall.SysProcIDMap{single(wire.UID, gid)},
+			},
 			guestUID: wire.UID, hostUID: uid, hostGID: gid,
 		}, nil
 	}
@@ -140,7 +147,8 @@ func chooseIdentity() (identity, error) {
 	covers := func(first, count int) bool {
 		for line := range strings.Lines(string(available)) {
 			var start, outside, size int
-			if _, err := fmt.Sscan(line, &start, &outside, &size); err == nil && start <= first && first+count <= start+size {
+			_, err := fmt.Sscan(line, &start, &outside, &size)
+			if err == nil && start <= first && first+count <= start+size {
 				return true
 			}
 		}
@@ -149,10 +157,14 @@ func chooseIdentity() (identity, error) {
 	switch {
 	case covers(hostIDBase, ownGuestUID+2):
 		ids := []syscall.SysProcIDMap{{ContainerID: 0, HostID: hostIDBase, Size: ownGuestUID + 1}}
-		return identity{idMaps{ids, ids}, ownGuestUID, hostIDBase + wire.UID, hostIDBase + wire.UID, covers(0, 1<<32-1)}, nil
+		return identity{
+			idMaps{ids, ids}, ownGuestUID, hostIDBase + wire.UID, hostIDBase + wire.UID, covers(0, 1<<32-1),
+		}, nil
 	case covers(smallRangeHostID, 3):
 		ids := []syscall.SysProcIDMap{single(wire.UID, smallRangeHostID), single(ownGuestUID, smallRangeHostID+1)}
 		return identity{idMaps{ids, ids}, ownGuestUID, smallRangeHostID, smallRangeHostID, false}, nil
 	}
-	return identity{}, unavailable("root has no other user ids here to run a space as; run spaces as an ordinary user, or give this container 65536 ids")
+	return identity{}, unavailable(
+		"root has no other user ids here to run a space as; " +
+			"run spaces as an ordinary user, or give this container 65536 ids")
 }

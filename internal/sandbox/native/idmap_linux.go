@@ -31,7 +31,8 @@ func (b *backend) idmapped(path string, ids idMaps) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := mounts.Seal(tree, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_IDMAP, Userns_fd: uint64(mapping.Fd())}); err != nil {
+	err = mounts.Seal(tree, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_IDMAP, Userns_fd: uint64(mapping.Fd())})
+	if err != nil {
 		return nil, errors.Join(err, tree.Close())
 	}
 	return tree, nil

@@ -29,7 +29,10 @@ func (b *backend) openImages() (*images, error) {
 		return nil, err
 	}
 	all := &images{store: store}
-	all.snapshots = &snapshots.Store{Dir: b.dir.Path("snapshots"), Scratch: b.owner.Scratch, Trash: &store.Trash, Pins: all, Sandboxes: b.sandboxDirs}
+	all.snapshots = &snapshots.Store{
+		Dir: b.dir.Path("snapshots"), Scratch: b.owner.Scratch,
+		Trash: &store.Trash, Pins: all, Sandboxes: b.sandboxDirs,
+	}
 	return all, nil
 }
 
@@ -81,7 +84,9 @@ func (i *images) Resolve(_ context.Context, name string) (string, error) {
 
 // toImage leaves out the default tag, as users do and as the Docker backend does.
 func toImage(found oci.Image, err error) (sandbox.Image, error) {
-	return sandbox.Image{Name: strings.TrimSuffix(found.Name, ":latest"), ID: found.ID, Size: found.Size, CreatedAt: found.CreatedAt}, err
+	return sandbox.Image{
+		Name: strings.TrimSuffix(found.Name, ":latest"), ID: found.ID, Size: found.Size, CreatedAt: found.CreatedAt,
+	}, err
 }
 
 func (i *images) List(context.Context) ([]sandbox.Image, error) {
@@ -101,13 +106,16 @@ func (i *images) Pull(ctx context.Context, reference string, progress sandbox.Pr
 	return toImage(i.store.Pull(ctx, reference, progress))
 }
 
-func (i *images) Import(ctx context.Context, archive io.Reader, name string, progress sandbox.Progress) (sandbox.Image, error) {
+func (i *images) Import(
+	ctx context.Context, archive io.Reader, name string, progress sandbox.Progress,
+) (sandbox.Image, error) {
 	return toImage(i.store.Import(ctx, archive, name, progress))
 }
 
 func (i *images) Remove(_ context.Context, name string) error {
 	if name == sandbox.HostImage {
-		return protocol.Errorf(protocol.CodeConflict, "the image %q is this machine's own system, and cannot be removed", name)
+		return protocol.Errorf(protocol.CodeConflict,
+			"the image %q is this machine's own system, and cannot be removed", name)
 	}
 	return i.store.Remove(name)
 }

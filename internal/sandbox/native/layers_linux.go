@@ -43,9 +43,13 @@ func (b *backend) openLayers(spec sandbox.Spec, dir string, hostMounts []hostMou
 	}
 	switch {
 	case spec.Root && !b.traits.RootUser:
-		return l, protocol.Errorf(protocol.CodeNotSupported, `user "root" needs spaces to run as the machine's root, with loop devices and e2fsprogs; or use --backend docker`)
+		return l, protocol.Errorf(protocol.CodeNotSupported,
+			`user "root" needs spaces to run as the machine's root, `+
+				`with loop devices and e2fsprogs; or use --backend docker`)
 	case spec.Root && l.Base == sandbox.HostImage:
-		return l, protocol.Errorf(protocol.CodeNotSupported, `user "root" needs an OCI image, since %q is the machine's own system and cannot be changed; try: spaces image pull debian`, l.Base)
+		return l, protocol.Errorf(protocol.CodeNotSupported,
+			`user "root" needs an OCI image, since %q is the machine's own system and cannot be changed; `+
+				`try: spaces image pull debian`, l.Base)
 	case l.Root != spec.Root && b.disks == nil:
 		return l, unavailable("a snapshot of a root space needs loop disks: %s", b.traits.Disk.Fix)
 	case l.Base == sandbox.HostImage:
@@ -59,7 +63,8 @@ func (b *backend) openLayers(spec sandbox.Spec, dir string, hostMounts []hostMou
 	if l.System {
 		l.system = b.images.snapshots.System(spec.Image)
 	}
-	if !l.snapshot && slices.ContainsFunc(wire.WritableDirs, func(dir string) bool { return hasEntries(l.system + dir) }) {
+	if !l.snapshot &&
+		slices.ContainsFunc(wire.WritableDirs, func(dir string) bool { return hasEntries(l.system + dir) }) {
 		l.files = l.system
 	}
 	l.skeleton, err = b.ociSkeleton(&l, hostMounts, spec.Modules)
@@ -92,7 +97,9 @@ func (l layers) close() error {
 
 // openNoSymlinks opens a path that must hold no link.
 func openNoSymlinks(path string, flags uint64) (*os.File, error) {
-	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: flags | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{
+		Flags: flags | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS,
+	})
 	if err != nil {
 		return nil, &os.PathError{Op: "open", Path: path, Err: err}
 	}

@@ -55,9 +55,11 @@ func TestLayersKeepEveryKindOfFileToAnyDepth(t *testing.T) {
 		must(t, box.Stop(t.Context()))
 		box = startFrom(t, backend, fmt.Sprint("fork", depth), sandbox.Spec{Image: saved})
 		must(t, backend.Images().RemoveSnapshot(t.Context(), saved))
-		expect(t, box, `tail -c4 sparse; [ $(stat -c %b sparse) -lt 64 ] && [ -p pipe ] && [ a -ef b ] && readlink out; ls marked
+		expect(t, box,
+			`tail -c4 sparse; [ $(stat -c %b sparse) -lt 64 ] && [ -p pipe ] && [ a -ef b ] && readlink out; ls marked
 			stat -c %a shut ~; stat -c %Y d; chmod 700 shut; chmod 400 shut/in/f; cat shut/in/f; chmod 0 shut/in/f shut
-			python3 -c 'import os; print(os.getxattr("a", "user.note").decode())'`, "end\n/etc/passwd\nf\n0\n750\n5\nsecret\nkept")
+			python3 -c 'import os; print(os.getxattr("a", "user.note").decode())'`,
+			"end\n/etc/passwd\nf\n0\n750\n5\nsecret\nkept")
 	}
 	must(t, box.Stop(t.Context()))
 	if left, _ := os.ReadDir(dir.Path("snapshots")); len(left) > 0 {
@@ -77,9 +79,13 @@ func TestLayersFollowRenamedDirectories(t *testing.T) {
 	}
 	expect(t, box, `python3 -c 'import os; os.rename("x", "z")' 2>/dev/null || { echo EXDEV; mv x z; }
 		mv a/b z/b; rm z/b/c/gone; mkdir x`, want)
-	must(t, errors.Join(box.Keep(t.Context()), box.Stop(t.Context()), backend.Images().RemoveSnapshot(t.Context(), spec.Image)))
+	must(t,
+		errors.Join(box.Keep(t.Context()), box.Stop(t.Context()),
+			backend.Images().RemoveSnapshot(t.Context(), spec.Image)))
 	box = startFrom(t, backend, "renamer", spec)
-	for _, each := range []sandbox.Sandbox{box, startFrom(t, backend, "fork", sandbox.Spec{Image: snapshot(t, box), ReadOnly: true})} {
+	for _, each := range []sandbox.Sandbox{
+		box, startFrom(t, backend, "fork", sandbox.Spec{Image: snapshot(t, box), ReadOnly: true}),
+	} {
 		expect(t, each, "echo $(find * | sort)", "a x z z/b z/b/c z/b/c/kept z/y")
 	}
 }
@@ -115,13 +121,17 @@ func TestLayersWithAMountIgnoreALinkSwappedInBetweenRestarts(t *testing.T) {
 	must(t, errors.Join(box.Keep(t.Context()), box.Stop(t.Context())))
 	spec.ReadOnly = true
 	expect(t, startFrom(t, backend, "swapper", spec),
-		"cat in/passwd/private; readlink in.displaced-*; grep -c agent /etc/passwd; touch f in/passwd/f 2>&1 | grep -c Read-only", "host\n/etc\n1\n2")
+		"cat in/passwd/private; readlink in.displaced-*; grep -c agent /etc/passwd; "+
+			"touch f in/passwd/f 2>&1 | grep -c Read-only", "host\n/etc\n1\n2")
 }
 
 func TestLayersWithAWritableMountWriteAsItsOwnerAndLeaveNoSetID(t *testing.T) {
 	shared := t.TempDir()
-	spec := sandbox.Spec{Image: sandbox.HostImage, Mounts: sandbox.MountsOf([]sandbox.Mount{{Source: shared, Target: "/data"}})}
-	expect(t, startFrom(t, nativetest.Backend(t), "writer", spec), `cd /data; echo x > made; chmod 755 made; exec 2>/dev/null
+	spec := sandbox.Spec{
+		Image: sandbox.HostImage, Mounts: sandbox.MountsOf([]sandbox.Mount{{Source: shared, Target: "/data"}}),
+	}
+	expect(t, startFrom(t, nativetest.Backend(t), "writer", spec),
+		`cd /data; echo x > made; chmod 755 made; exec 2>/dev/null
 		chmod u+s made; chmod g+s made
 		for call in 'open("a", os.O_CREAT, 0o4755)' 'mknod("b", 0o104755)' 'fchmod(os.open("made", 0), 0o6755)' 'open(".", os.O_TMPFILE | 2, 0o2755)'; do
 			python3 -c "import os; os.$call" && echo "$call"
@@ -150,7 +160,9 @@ func TestLayersWithABadMountAreRefused(t *testing.T) {
 		{shared, "/usr/missing", "read-only directory"},
 	} {
 		mounts := []sandbox.Mount{{Source: shared, Target: "/good"}, {Source: bad[0], Target: bad[1], ReadOnly: true}}
-		_, err := backend.Start(t.Context(), "bad", sandbox.Spec{Image: sandbox.HostImage, Limits: protocol.DefaultLimits(), Mounts: sandbox.MountsOf(mounts)})
+		_, err := backend.Start(t.Context(), "bad", sandbox.Spec{
+			Image: sandbox.HostImage, Limits: protocol.DefaultLimits(), Mounts: sandbox.MountsOf(mounts),
+		})
 		refused(t, err, protocol.CodeValidation, bad[2])
 	}
 }

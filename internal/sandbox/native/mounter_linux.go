@@ -78,7 +78,9 @@ func (b *backend) openMounts(p plan) (opened []*os.File, err error) {
 	}
 	if p.swapped != "" {
 		if layers[p.swapped], err = b.idmapped(p.swapped, idMaps{swapRootAndAgent, swapRootAndAgent}); err != nil {
-			return nil, unavailable("cannot hand a snapshot's files to another user (%v); that needs Linux 5.19, and a data directory on ext4, XFS or Btrfs", err)
+			return nil, unavailable(
+				"cannot hand a snapshot's files to another user (%v); "+
+					"that needs Linux 5.19, and a data directory on ext4, XFS or Btrfs", err)
 		}
 	}
 	// An overlay's layers must be attached, and the host's mount table must never hold them.

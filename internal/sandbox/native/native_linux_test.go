@@ -28,7 +28,9 @@ var must = expecttest.Must
 
 func start(t *testing.T, backend sandbox.Backend) sandbox.Sandbox {
 	t.Helper()
-	box, err := backend.Start(t.Context(), "test", sandbox.Spec{Image: sandbox.HostImage, Limits: protocol.DefaultLimits()})
+	box, err := backend.Start(t.Context(), "test", sandbox.Spec{
+		Image: sandbox.HostImage, Limits: protocol.DefaultLimits(),
+	})
 	must(t, err)
 	t.Cleanup(func() { must(t, box.Stop(context.Background())) })
 	return box
@@ -58,7 +60,8 @@ func rerun(t *testing.T, user *syscall.Credential, pattern string, env ...string
 	}
 	child := exec.CommandContext(t.Context(), filepath.Join(dir, "test"), "-test.v", "-test.run", pattern)
 	child.Dir, child.SysProcAttr = dir, &syscall.SysProcAttr{Credential: user}
-	child.Env = append(env, "PATH=/usr/bin:/bin", "HOME="+dir, "TMPDIR="+dir, nativetest.PrebuiltGuest+"="+filepath.Join(dir, "guest"))
+	child.Env = append(env, "PATH=/usr/bin:/bin", "HOME="+dir, "TMPDIR="+dir,
+		nativetest.PrebuiltGuest+"="+filepath.Join(dir, "guest"))
 	printed, err := child.CombinedOutput()
 	if err != nil || !strings.Contains(string(printed), "--- PASS") || strings.Contains(string(printed), "--- SKIP") {
 		t.Fatalf("%v\n%s", err, regexp.MustCompile(`(?m)^ *(=== RUN|--- PASS).*\n`).ReplaceAll(printed, nil))
@@ -79,11 +82,13 @@ func TestTheWorkloadHasItsOwnNamespacesAndIsNotTheHostsRoot(t *testing.T) {
 	for _, kind := range []string{"user", "mnt", "pid", "ipc", "uts", "net", "cgroup"} {
 		host, err := os.Readlink("/proc/self/ns/" + kind)
 		must(t, err)
-		if inside := output(t, box, "readlink /proc/self/ns/"+kind); inside == host || !strings.HasPrefix(inside, kind+":") {
+		inside := output(t, box, "readlink /proc/self/ns/"+kind)
+		if inside == host || !strings.HasPrefix(inside, kind+":") {
 			t.Errorf("%s: the host has %s and the space %s", kind, host, inside)
 		}
 	}
-	if mapped := output(t, box, `while read -r _ host _; do echo "<$host>"; done < /proc/self/uid_map`); strings.Contains(mapped, "<0>") || mapped == "" {
+	mapped := output(t, box, `while read -r _ host _; do echo "<$host>"; done < /proc/self/uid_map`)
+	if strings.Contains(mapped, "<0>") || mapped == "" {
 		t.Errorf("the space has the host's ids %s", mapped)
 	}
 	if got := output(t, box, "grep -E '^(CapBnd|Seccomp):' /proc/self/status | cut -f2"); got != "0000000000000000\n2" {

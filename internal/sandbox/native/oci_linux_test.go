@@ -80,7 +80,8 @@ func expect(t *testing.T, box sandbox.Sandbox, script, want string) {
 
 func refused(t *testing.T, err error, code protocol.Code, phrase string) {
 	t.Helper()
-	if refusal, ok := errors.AsType[*protocol.Error](err); !ok || refusal.Code != code || !strings.Contains(refusal.Message, phrase) {
+	refusal, ok := errors.AsType[*protocol.Error](err)
+	if !ok || refusal.Code != code || !strings.Contains(refusal.Message, phrase) {
 		t.Errorf("got %v, want %s with %q", err, code, phrase)
 	}
 }
@@ -120,8 +121,11 @@ func TestLayersOfALoneProgramRunWhateverTheirLinksSay(t *testing.T) {
 	for _, spec.Root = range []bool{false, backend.Traits().RootUser} {
 		box := startFrom(t, backend, "links", spec)
 		var printed strings.Builder
-		_, err := box.Guest().Exec(t.Context(), guestclient.Command{Argv: []string{"/program", "help"}, Stdout: &printed, Stderr: &printed})
-		if must(t, err); !strings.Contains(printed.String(), "runs inside a space") {
+		_, err := box.Guest().Exec(t.Context(), guestclient.Command{
+			Argv: []string{"/program", "help"}, Stdout: &printed, Stderr: &printed,
+		})
+		must(t, err)
+		if !strings.Contains(printed.String(), "runs inside a space") {
 			t.Errorf("the program printed %q", &printed)
 		}
 		for _, dir := range wire.WritableDirs {
@@ -151,7 +155,8 @@ func TestLayersShowWhatTheImageHasInTheWritableDirectories(t *testing.T) {
 	if _, goes := fork.Guest().Stat(t.Context(), "/workspace/goes"); stays != nil || goes == nil {
 		t.Errorf("the file that stays: %v; the one that goes: %v", stays, goes)
 	}
-	must(t, errors.Join(box.Stop(t.Context()), backend.Remove(t.Context(), "seeded"), backend.Images().RemoveSnapshot(t.Context(), saved)))
+	must(t, errors.Join(box.Stop(t.Context()), backend.Remove(t.Context(), "seeded"),
+		backend.Images().RemoveSnapshot(t.Context(), saved)))
 	refused(t, backend.Images().Remove(t.Context(), "seeded"), protocol.CodeConflict, "seeded")
 	must(t, fork.Stop(t.Context()))
 	must(t, backend.Images().Remove(t.Context(), "seeded"))

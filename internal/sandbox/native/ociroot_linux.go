@@ -85,7 +85,9 @@ func hasMountPoint(tree *os.Root, hostMount hostMount) (bool, error) {
 		case i == len(names)-1:
 			return (hostMount.isDir && info.IsDir()) || (!hostMount.isDir && info.Mode().IsRegular()), nil
 		case !info.IsDir():
-			return false, protocol.Errorf(protocol.CodeValidation, "cannot mount at %s: /%s is a link or a file in this image; choose another target", hostMount.target, path)
+			return false, protocol.Errorf(protocol.CodeValidation,
+				"cannot mount at %s: /%s is a link or a file in this image; choose another target",
+				hostMount.target, path)
 		}
 	}
 	return false, nil

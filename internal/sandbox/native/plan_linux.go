@@ -31,7 +31,9 @@ type plan struct {
 }
 
 // planSandbox only computes. It reads no file and changes none.
-func planSandbox(spec sandbox.Spec, r *rootfs, l layers, disk diskLayout, group cgroup.Group, hostMounts []hostMount) plan {
+func planSandbox(
+	spec sandbox.Spec, r *rootfs, l layers, disk diskLayout, group cgroup.Group, hostMounts []hostMount,
+) plan {
 	p := plan{disk: disk}
 	if spec.Root {
 		p.Dir = rootStage
@@ -53,7 +55,8 @@ func planSandbox(spec sandbox.Spec, r *rootfs, l layers, disk diskLayout, group 
 	for _, dir := range wire.WritableDirs {
 		p.Mounts = append(p.Mounts, bind(staged+dir, dir, 0))
 	}
-	p.Mounts = append(p.Mounts, wire.Mount{Target: filesStage, Unmount: true}, tmpfs(wire.SharedMemory, wire.UID, wire.UID, sandbox.SharedMemory(spec.Limits)))
+	p.Mounts = append(p.Mounts, wire.Mount{Target: filesStage, Unmount: true},
+		tmpfs(wire.SharedMemory, wire.UID, wire.UID, sandbox.SharedMemory(spec.Limits)))
 
 	for controller, dir := range group.Mounts() {
 		p.attach(filepath.Join(cgroup.Mountpoint, string(controller)), wire.Detached{Source: dir, Seal: readOnly})
@@ -64,7 +67,9 @@ func planSandbox(spec sandbox.Spec, r *rootfs, l layers, disk diskLayout, group 
 		p.OwnFiles = p.addDetached(own)
 	}
 	for i, hostMount := range hostMounts {
-		p.Shares = append(p.Shares, wire.HostMount{Target: hostMount.target, Nested: hostMount.nested, File: len(p.detached) + 1 + i})
+		p.Shares = append(p.Shares, wire.HostMount{
+			Target: hostMount.target, Nested: hostMount.nested, File: len(p.detached) + 1 + i,
+		})
 	}
 	if spec.ReadOnly {
 		p.SealLast = wire.Workspace // a host mount may need a mount point there first
@@ -84,7 +89,11 @@ func (p *plan) attach(target string, mount wire.Detached) {
 // overlay has the disk's directory of that name as its upper layer.
 func (p *plan) overlay(name string, lowers ...string) wire.Detached {
 	upper := filepath.Join(p.disk.dir, name)
-	return wire.Detached{Seal: nosuidNodev, Overlay: &wire.Overlay{Lowers: lowers, Upper: upper, Work: upper + workSuffix, Options: p.disk.overlay}}
+	return wire.Detached{
+		Seal: nosuidNodev, Overlay: &wire.Overlay{
+			Lowers: lowers, Upper: upper, Work: upper + workSuffix, Options: p.disk.overlay,
+		},
+	}
 }
 
 // tmpfs is a tmpfs of that many bytes.

@@ -16,8 +16,10 @@ import (
 
 // helperCapabilities carry over a helper's exec. They hold only in its new user namespace.
 var helperCapabilities = []uintptr{
-	unix.CAP_CHOWN, unix.CAP_DAC_OVERRIDE, unix.CAP_DAC_READ_SEARCH, unix.CAP_FOWNER, unix.CAP_FSETID, unix.CAP_NET_ADMIN,
-	unix.CAP_SETFCAP, unix.CAP_SETGID, unix.CAP_SETPCAP, unix.CAP_SETUID, unix.CAP_SYS_ADMIN, unix.CAP_SYS_PTRACE, unix.CAP_SYS_RESOURCE,
+	unix.CAP_CHOWN, unix.CAP_DAC_OVERRIDE, unix.CAP_DAC_READ_SEARCH,
+	unix.CAP_FOWNER, unix.CAP_FSETID, unix.CAP_NET_ADMIN,
+	unix.CAP_SETFCAP, unix.CAP_SETGID, unix.CAP_SETPCAP, unix.CAP_SETUID,
+	unix.CAP_SYS_ADMIN, unix.CAP_SYS_PTRACE, unix.CAP_SYS_RESOURCE,
 }
 
 const (
@@ -119,7 +121,8 @@ type process struct{ pidfd *os.File }
 
 func (p process) exitsWithin(timeout time.Duration) bool {
 	for deadline := time.Now().Add(timeout); ; {
-		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(p.pidfd.Fd()), Events: unix.POLLIN}}, int(max(0, time.Until(deadline).Milliseconds())))
+		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(p.pidfd.Fd()), Events: unix.POLLIN}},
+			int(max(0, time.Until(deadline).Milliseconds())))
 		if !errors.Is(err, unix.EINTR) {
 			return ready > 0
 		}

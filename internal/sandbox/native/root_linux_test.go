@@ -32,7 +32,8 @@ func TestRootUser(t *testing.T) {
 		must(t, box.Keep(t.Context()))
 		must(t, box.Stop(t.Context()))
 		box = startFrom(t, backend, "installer", spec)
-		const look, want = "greet; stat -c %U /usr/bin/greet; dpkg-query -W greet; ls -d /opt/doc/dpkg; test ! -e /usr/share/doc || echo kept", "hello\ngreeter\ngreet\t1\n/opt/doc/dpkg"
+		const look, want = "greet; stat -c %U /usr/bin/greet; dpkg-query -W greet; ls -d /opt/doc/dpkg; " +
+			"test ! -e /usr/share/doc || echo kept", "hello\ngreeter\ngreet\t1\n/opt/doc/dpkg"
 		expect(t, box, look, want)
 		asAgent := startFrom(t, backend, "agent", sandbox.Spec{Image: snapshot(t, box)})
 		expect(t, asAgent, look, want)
@@ -42,8 +43,12 @@ func TestRootUser(t *testing.T) {
 		box := startFrom(t, backend, "first", spec)
 		expect(t, box, "mkdir d; touch d/first other; chown 12:34 other", "")
 		for i, user := range []string{"agent", "root", "agent"} {
-			box = startFrom(t, backend, user+string(rune('0'+i)), sandbox.Spec{Image: snapshot(t, box), Root: user == "root"})
-			expect(t, box, "echo more >> d/first; mktemp -p d >/dev/null; stat -c %U:%G . ~ d d/* | sort -u; stat -c %u:%g other", user+":"+user+"\n12:34")
+			box = startFrom(t, backend, user+string(rune('0'+i)), sandbox.Spec{
+				Image: snapshot(t, box), Root: user == "root",
+			})
+			expect(t, box,
+				"echo more >> d/first; mktemp -p d >/dev/null; stat -c %U:%G . ~ d d/* | sort -u; stat -c %u:%g other",
+				user+":"+user+"\n12:34")
 		}
 	})
 	t.Run("FileCallsHaveItsRights", func(t *testing.T) {
@@ -54,7 +59,8 @@ func TestRootUser(t *testing.T) {
 	})
 	t.Run("CannotReachTheGuestOrTheKernel", func(t *testing.T) {
 		box := startFrom(t, backend, "confined", spec)
-		expect(t, box, `grep -E '^Cap(Eff|Bnd)' /proc/self/status | cut -f2 | sort -u; awk '{print $2 != 0}' /proc/self/uid_map
+		expect(t, box,
+			`grep -E '^Cap(Eff|Bnd)' /proc/self/status | cut -f2 | sort -u; awk '{print $2 != 0}' /proc/self/uid_map
 			exec 2>/dev/null
 			for signal in $(seq 64); do kill -$signal 1; done
 			for attempt in 'cat /proc/1/environ' 'head -c0 /proc/1/mem' 'readlink /proc/1/fd/3' 'ls /proc/1/root/' 'renice -n 5 -p 1' \

@@ -32,7 +32,8 @@ var (
 	sysDirs = []string{"/sys/devices/system/cpu", "/sys/kernel/mm/transparent_hugepage"}
 	// These tell of the host's hardware, memory or other tenants.
 	maskedProc = []string{
-		"/proc/acpi", "/proc/asound", "/proc/fs", "/proc/interrupts", "/proc/kcore", "/proc/keys", "/proc/latency_stats",
+		"/proc/acpi", "/proc/asound", "/proc/fs", "/proc/interrupts",
+		"/proc/kcore", "/proc/keys", "/proc/latency_stats",
 		"/proc/sched_debug", "/proc/scsi", "/proc/timer_list", "/proc/timer_stats",
 	}
 	readOnlyProc = []string{"/proc/bus", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"}
@@ -53,7 +54,9 @@ func planRootfs(ctx context.Context, dir datadir.Dir, owner *datadir.Owner) (*ro
 	if err != nil {
 		return nil, err
 	}
-	for _, path := range slices.Concat(wire.WritableDirs, sysDirs, []string{emptyDir, wire.TemplateProc, "/dev/pts", "/dev/shm"}) {
+	for _, path := range slices.Concat(wire.WritableDirs, sysDirs, []string{
+		emptyDir, wire.TemplateProc, "/dev/pts", "/dev/shm",
+	}) {
 		image.Skeleton.Dir(path)
 	}
 	for _, controller := range []cgroup.Controller{cgroup.Memory, cgroup.CPU, cgroup.Pids} {
@@ -79,7 +82,9 @@ func bind(source, target string, seal uint64) wire.Mount {
 }
 
 func procMount(target string) wire.Mount {
-	return wire.Mount{Source: "proc", Target: target, Type: "proc", Flags: unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC}
+	return wire.Mount{
+		Source: "proc", Target: target, Type: "proc", Flags: unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC,
+	}
 }
 
 // templateMounts plans a template's mounts, and lists the host's paths that they show.
@@ -118,7 +123,10 @@ func (r *rootfs) templateMounts(skeleton, system string) (root wire.Root, source
 // kernelMounts plans the kernel's filesystems for a process of a template, whose root will be dir.
 func (r *rootfs) kernelMounts(dir string) []wire.Mount {
 	mounts := []wire.Mount{
-		{Source: "devpts", Target: "/dev/pts", Type: "devpts", Flags: unix.MS_NOSUID | unix.MS_NOEXEC, Data: "newinstance,ptmxmode=0666,mode=0620,max=" + strconv.Itoa(wire.MaxTerminals)},
+		{
+			Source: "devpts", Target: "/dev/pts", Type: "devpts", Flags: unix.MS_NOSUID | unix.MS_NOEXEC,
+			Data: "newinstance,ptmxmode=0666,mode=0620,max=" + strconv.Itoa(wire.MaxTerminals),
+		},
 		procMount("/proc"),
 	}
 	for _, path := range r.readOnlyProc {

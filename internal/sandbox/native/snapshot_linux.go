@@ -32,7 +32,8 @@ func (s *instance) Snapshot(ctx context.Context, id string) (_ sandbox.Image, er
 	b := s.backend
 	made := sandbox.Image{ID: id, CreatedAt: time.Now()}
 	made.Size, err = s.writeSnapshot(ctx, made.ID)
-	if errors.Is(err, snapshots.ErrBaselineGone) || (protocol.CodeOf(err) == protocol.CodeAtCapacity && b.images.snapshots.Evict()) {
+	if errors.Is(err, snapshots.ErrBaselineGone) ||
+		(protocol.CodeOf(err) == protocol.CodeAtCapacity && b.images.snapshots.Evict()) {
 		made.Size, err = s.writeSnapshot(ctx, made.ID)
 	}
 	if err != nil {
@@ -83,7 +84,8 @@ func (s *instance) useBaseline(job *wire.Flatten) {
 		return
 	}
 	job.Baseline = s.backend.images.snapshots.Baseline(s.storage.dir)
-	job.Epoch = fmt.Sprintln(string(bytes.TrimSpace(boot)), s.id, s.root, s.layers.files, s.layers.skeleton, s.layers.system)
+	job.Epoch = fmt.Sprintln(string(bytes.TrimSpace(boot)), s.id,
+		s.root, s.layers.files, s.layers.skeleton, s.layers.system)
 }
 
 // The descriptors of the process that flattens.
@@ -96,7 +98,8 @@ func (s *instance) flattenJob(draft string) wire.Flatten {
 	limit := int64(s.limits.DiskMB) << 20
 	job := wire.Flatten{
 		// The margin is for what a full disk holds beyond its nominal size.
-		Limit: limit + limit/16, Marks: userXattrPrefix, Scratch: filepath.Join(draft, "links"), KeepOwners: !s.backend.ids.sharedUID(),
+		Limit: limit + limit/16, Marks: userXattrPrefix,
+		Scratch: filepath.Join(draft, "links"), KeepOwners: !s.backend.ids.sharedUID(),
 		Dest: draft,
 	}
 	own := s.storage.dir
@@ -172,7 +175,9 @@ func (s *instance) flatten(ctx context.Context, job wire.Flatten) (int64, error)
 	case code == wire.ExitOverLimit:
 		return 0, protocol.Errorf(protocol.CodeConflict, "cannot take a snapshot: %s; delete some first", why)
 	case code == wire.ExitDiskFull:
-		return 0, protocol.Errorf(protocol.CodeAtCapacity, "the snapshot would leave the disk that holds the data directory under %d MiB free; free some, or remove snapshots", wire.DiskReserve>>20)
+		return 0, protocol.Errorf(protocol.CodeAtCapacity,
+			"the snapshot would leave the disk that holds the data directory under %d MiB free; "+
+				"free some, or remove snapshots", wire.DiskReserve>>20)
 	}
 	return 0, fmt.Errorf("take a snapshot: %w: %s", err, why)
 }

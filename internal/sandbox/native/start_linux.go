@@ -31,7 +31,9 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (_ sa
 		return nil, err
 	}
 	defer closeHostMounts(hostMounts)
-	s := &instance{backend: b, id: id, tenant: spec.Tenant, root: spec.Root, group: b.workloads.Child(id), limits: spec.Limits}
+	s := &instance{
+		backend: b, id: id, tenant: spec.Tenant, root: spec.Root, group: b.workloads.Child(id), limits: spec.Limits,
+	}
 	if s.storage, err = b.findStorage(id, diskKind{spec.Tenant, spec.Limits.DiskMB}); err != nil {
 		return nil, err
 	}
@@ -89,7 +91,10 @@ func (s *instance) start(ctx context.Context, spec sandbox.Spec, hostMounts []ho
 // boot has the guest apply the plan to the mounts in files, and connects to it.
 func (s *instance) boot(ctx context.Context, spec sandbox.Spec, p plan, files []*os.File) (err error) {
 	b := s.backend
-	config := wire.Boot{Root: p.Root, Hostname: hostimage.Hostname, AsRoot: s.root, GuestUID: b.ids.guestUID, Workload: s.workload(p.disk.watched)}
+	config := wire.Boot{
+		Root: p.Root, Hostname: hostimage.Hostname, AsRoot: s.root,
+		GuestUID: b.ids.guestUID, Workload: s.workload(p.disk.watched),
+	}
 	config.Share = supervisor.Allowance().Share()
 	// A root workload can change the image, which a parent would not see.
 	config.Warm = b.parents != nil && !s.root
@@ -128,7 +133,8 @@ func (s *instance) boot(ctx context.Context, spec sandbox.Spec, p plan, files []
 		return fmt.Errorf("build the sandbox: %w", err)
 	}
 	if config.Warm {
-		go s.serveWarmStarts(parentSite{b, s.template, filter, config.Workload.Rlimits[unix.RLIMIT_DATA]}, config.Workload.Env, spec.Limits)
+		go s.serveWarmStarts(parentSite{b, s.template, filter, config.Workload.Rlimits[unix.RLIMIT_DATA]},
+			config.Workload.Env, spec.Limits)
 	}
 	return nil
 }
@@ -140,7 +146,8 @@ func explainStart(err error) error {
 	for _, sign := range []error{io.EOF, unix.ECONNRESET, unix.EPIPE, unix.ESRCH} {
 		if errors.Is(err, sign) {
 			return errors.Join(protocol.Errorf(protocol.CodeUnavailable,
-				"the space's sandbox ended while it was starting; try again, and check that spaces-guest is from the same build as spaces"), err)
+				"the space's sandbox ended while it was starting; "+
+					"try again, and check that spaces-guest is from the same build as spaces"), err)
 		}
 	}
 	return err
@@ -155,7 +162,8 @@ func (s *instance) workload(watched bool) wire.Workload {
 		workload.WatchDisk = int64(s.limits.DiskMB) << 20
 	}
 	if !s.group.Has(cgroup.Memory) {
-		// Not RLIMIT_AS, under which Node cannot reserve its heap. This too counts what is never touched, such as each thread's whole stack.
+		// Not RLIMIT_AS, under which Node cannot reserve its heap.
+		// This too counts what is never touched, such as each thread's whole stack.
 		const stack = 8 << 20
 		workload.WatchMemory = int64(s.limits.MemoryMB) << 20
 		workload.Rlimits[unix.RLIMIT_DATA] = uint64(4*workload.WatchMemory) + stack*uint64(s.limits.Processes)

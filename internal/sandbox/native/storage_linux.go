@@ -92,7 +92,8 @@ func (s *storage) prepare(p plan, l layers, ids identity, root bool) error {
 		}
 		// The kernel refuses the old work directory of a volatile overlay. It holds nothing of the space's.
 		work := filepath.Join(s.contents(), filepath.Base(mount.Overlay.Work))
-		if err := errors.Join(datadir.RemoveTree(work), os.Mkdir(work, 0o700), os.Chown(work, ids.hostUID, ids.hostGID)); err != nil {
+		err := errors.Join(datadir.RemoveTree(work), os.Mkdir(work, 0o700), os.Chown(work, ids.hostUID, ids.hostGID))
+		if err != nil {
 			return err
 		}
 	}
@@ -166,7 +167,8 @@ func (b *backend) reopen(ctx context.Context, s *storage, megabytes int) (err er
 	if b.disks == nil {
 		return unavailable("this space's files are on a loop disk, which cannot be mounted now: %s", b.traits.Disk.Fix)
 	}
-	if !b.diskGuard.ensureFree(journalBytes) || b.diskGuard.dir.Free() < loopdisk.RoomToResize(image, megabytes, wire.DiskReserve) {
+	if !b.diskGuard.ensureFree(journalBytes) ||
+		b.diskGuard.dir.Free() < loopdisk.RoomToResize(image, megabytes, wire.DiskReserve) {
 		return errDiskFull
 	}
 	s.mount, err = b.disks.Open(ctx, image, megabytes)

@@ -25,7 +25,8 @@ func TestSystemd(t *testing.T) {
 		if traits := backend.Traits(); err != nil || traits.WeakLimits() || !strings.Contains(string(own), ".scope/") {
 			t.Fatalf("in %s with %+v: %v", own, traits, err)
 		}
-		if got := output(t, start(t, backend), "cat /sys/fs/cgroup/memory.max /sys/fs/cgroup/pids.max"); got != "1073741824\n512" {
+		got := output(t, start(t, backend), "cat /sys/fs/cgroup/memory.max /sys/fs/cgroup/pids.max")
+		if got != "1073741824\n512" {
 			t.Errorf("the space's limits are %q", got)
 		}
 		return
@@ -35,8 +36,13 @@ func TestSystemd(t *testing.T) {
 	}
 
 	const manager = "/sys/fs/cgroup/vm.slice/user@65534.service"
-	must(t, errors.Join(os.MkdirAll("/run/systemd/system", 0o755), os.MkdirAll(runtimeDir, 0o755), os.Mkdir(manager, 0o755)))
-	for _, path := range []string{runtimeDir, manager, manager + "/cgroup.procs", manager + "/cgroup.subtree_control", manager + "/cgroup.threads"} {
+	must(t,
+		errors.Join(os.MkdirAll("/run/systemd/system", 0o755),
+			os.MkdirAll(runtimeDir, 0o755), os.Mkdir(manager, 0o755)))
+	for _, path := range []string{
+		runtimeDir, manager, manager + "/cgroup.procs",
+		manager + "/cgroup.subtree_control", manager + "/cgroup.threads",
+	} {
 		must(t, os.Chown(path, uid, uid))
 	}
 	// On a real machine the system's manager moves a process between these two

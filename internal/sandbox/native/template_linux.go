@@ -179,7 +179,9 @@ func (ts *templates) release(t *template) {
 		return
 	}
 	if t.idle == nil {
-		t.idle = time.AfterFunc(templateIdleTimeout, func() { ts.stop(func(each *template) bool { return each == t && t.users == 0 }) })
+		t.idle = time.AfterFunc(templateIdleTimeout, func() {
+			ts.stop(func(each *template) bool { return each == t && t.users == 0 })
+		})
 	}
 	if t.key.exclusiveTo != "" {
 		t.idle.Reset(0)
@@ -202,7 +204,9 @@ func (ts *templates) stop(match func(*template) bool) {
 }
 
 // clone asks for a process, and returns its channel at once. started then waits for it.
-func (t *template) clone(order wire.Clone) (channel wire.Channel, started func(context.Context) (process, error), err error) {
+func (t *template) clone(
+	order wire.Clone,
+) (channel wire.Channel, started func(context.Context) (process, error), err error) {
 	channel, theirs, err := wire.NewChannel()
 	if err != nil {
 		return channel, nil, err

@@ -17,7 +17,10 @@ const systemPython = "/usr/bin/python3"
 func fakeHome(t *testing.T) string {
 	t.Helper()
 	home := nativetest.ToolchainDir(t)
-	for _, name := range []string{".ssh/secret", ".local/share/secret", ".local/bin/secret", ".bun/secret", ".nvm/v20/etc/secret", "project/secret"} {
+	for _, name := range []string{
+		".ssh/secret", ".local/share/secret", ".local/bin/secret",
+		".bun/secret", ".nvm/v20/etc/secret", "project/secret",
+	} {
 		write(t, filepath.Join(home, name), "")
 	}
 	t.Setenv("HOME", home)
@@ -63,7 +66,9 @@ func expectInside(t *testing.T, home, path, command, want string) {
 	if got := output(t, box, command); got != want {
 		t.Errorf("%s printed %q, want %q", command, got, want)
 	}
-	if got := output(t, box, "find "+home+" /opt -name secret 2>/dev/null; touch $(dirname $(command -v "+strings.Fields(command)[0]+"))/x 2>/dev/null && echo writable"); got != "" {
+	got := output(t, box, "find "+home+" /opt -name secret 2>/dev/null; touch $(dirname $(command -v "+
+		strings.Fields(command)[0]+"))/x 2>/dev/null && echo writable")
+	if got != "" {
 		t.Errorf("the space sees too much: %s", got)
 	}
 }
@@ -85,13 +90,15 @@ func TestToolchainsInTheHomeWorkAndShowNothingElse(t *testing.T) {
 		makeVenv(t, home+"/.pyenv/versions/3.99.9")
 		write(t, home+"/.pyenv/shims/python3", "#!/bin/sh\nexit 1")
 		t.Setenv("PYENV_VERSION", "3.99")
-		expectInside(t, home, home+"/.pyenv/shims", "python3 -c 'import sys; print(sys.prefix)'", home+"/.pyenv/versions/3.99.10")
+		expectInside(t, home, home+"/.pyenv/shims",
+			"python3 -c 'import sys; print(sys.prefix)'", home+"/.pyenv/versions/3.99.10")
 	})
 	t.Run("NodeBehindALinkedDirectory", func(t *testing.T) {
 		home := fakeHome(t)
 		install(t, "node", home+"/.nvm/v20/bin/node")
 		write(t, home+"/.nvm/v20/lib/node_modules/npm/cli.js", "#!/usr/bin/env node\nconsole.log('npm')")
-		must(t, errors.Join(os.Symlink("../lib/node_modules/npm/cli.js", home+"/.nvm/v20/bin/npm"), os.Symlink("v20", home+"/.nvm/current")))
+		must(t, errors.Join(os.Symlink("../lib/node_modules/npm/cli.js", home+"/.nvm/v20/bin/npm"),
+			os.Symlink("v20", home+"/.nvm/current")))
 		expectInside(t, home, home+"/.nvm/current/bin", "node -p process.execPath; npm", home+"/.nvm/v20/bin/node\nnpm")
 	})
 	t.Run("NodeBehindAShim", func(t *testing.T) {

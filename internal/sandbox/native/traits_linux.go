@@ -29,12 +29,14 @@ func (b *backend) describeTraits(cgroupErr, diskErr error) sandbox.Traits {
 		}
 	}
 	return sandbox.Traits{
-		Backend:        Name,
-		DefaultImage:   sandbox.HostImage,
-		Isolation:      "Linux namespaces and seccomp, on the host's kernel",
-		Memory:         guarantee(cgroup.Memory, sandbox.Monitored, "the guest adds it up, and kills the largest process past the limit"),
-		CPU:            guarantee(cgroup.CPU, sandbox.Unenforced, ""),
-		Processes:      guarantee(cgroup.Pids, sandbox.Monitored, "the guest counts them, and kills what passes the limit"),
+		Backend:      Name,
+		DefaultImage: sandbox.HostImage,
+		Isolation:    "Linux namespaces and seccomp, on the host's kernel",
+		Memory: guarantee(cgroup.Memory, sandbox.Monitored,
+			"the guest adds it up, and kills the largest process past the limit"),
+		CPU: guarantee(cgroup.CPU, sandbox.Unenforced, ""),
+		Processes: guarantee(cgroup.Pids, sandbox.Monitored,
+			"the guest counts them, and kills what passes the limit"),
 		Disk:           disk,
 		VolatileLayers: b.disks == nil,
 		RootUser:       b.disks != nil,

@@ -35,7 +35,8 @@ func (b *backend) enableWarmStarts(options Options) {
 	case strings.TrimSpace(string(traceable)) == "1":
 		b.traits.WhyCold = "the sysctl fs.suid_dumpable is 1, which would let a warm parent trace a guest"
 	default:
-		b.traits.WarmStarts, b.parents, b.parentGroup = true, warm.NewPool(options.Preload), sync.OnceValues(b.makeParentGroup)
+		b.traits.WarmStarts, b.parents, b.parentGroup = true,
+			warm.NewPool(options.Preload), sync.OnceValues(b.makeParentGroup)
 	}
 }
 
@@ -62,7 +63,9 @@ func (s *instance) serveWarmStarts(site parentSite, imageEnv map[string]string, 
 		if procsFiles, err := s.group.OpenProcsFiles(); err == nil {
 			env := maps.Clone(imageEnv)
 			maps.Copy(env, s.client.Defaults())
-			s.backend.parents.Fork(warm.Request{WarmRequest: request, Site: site, Env: env, Memory: int64(limits.MemoryMB) << 20}, files, procsFiles)
+			s.backend.parents.Fork(warm.Request{
+				WarmRequest: request, Site: site, Env: env, Memory: int64(limits.MemoryMB) << 20,
+			}, files, procsFiles)
 			wire.CloseFiles(procsFiles...)
 		}
 		wire.CloseFiles(files...)
@@ -84,7 +87,9 @@ func (p parentSite) HostPath(path string) (string, bool) {
 	return hostimage.SourceOf(path), p.template.key.system == ""
 }
 
-func (p parentSite) Start(ctx context.Context, config wire.Parent, output, report *os.File) (requests wire.Channel, stop func(), err error) {
+func (p parentSite) Start(
+	ctx context.Context, config wire.Parent, output, report *os.File,
+) (requests wire.Channel, stop func(), err error) {
 	b := p.backend
 	config.Hostname, config.Rlimits = hostimage.Hostname, map[int]uint64{}
 	if !b.ids.sharedUID() {

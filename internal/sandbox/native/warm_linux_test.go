@@ -66,7 +66,9 @@ const library = "import os; importer = int(os.readlink('/proc/self')); "
 
 // importing prints whether a library was imported by another process, and then an expression.
 func importing(name, expression string) guestclient.Command {
-	return guestclient.Command{Script: fmt.Sprintf("python3 -c 'import os, %s; print(%[1]s.importer != os.getpid(), %s)'", name, expression)}
+	return guestclient.Command{
+		Script: fmt.Sprintf("python3 -c 'import os, %s; print(%[1]s.importer != os.getpid(), %s)'", name, expression),
+	}
 }
 
 // awaitParent returns the expression's value once a parent has the library.
@@ -121,7 +123,8 @@ func TestAParentThatDiesOrHangsMeansOneColdStart(t *testing.T) {
 			runWarm(t, box, python("pass"))
 			parent := theOnly(t, parents)
 			must(t, parent.Signal(signal))
-			if got, warm := run(t, box, python("print('ran', file=open('log', 'a')); print('done')")); warm || got != (result{stdout: "done\n"}) {
+			got, warm := run(t, box, python("print('ran', file=open('log', 'a')); print('done')"))
+			if warm || got != (result{stdout: "done\n"}) {
 				t.Errorf("got %+v, and warm is %v", got, warm)
 			}
 			_ = parent.Signal(syscall.SIGCONT) // if it lives, it now finds the order
@@ -154,8 +157,10 @@ func TestAKilledTemplateDoesNotStopLaterStarts(t *testing.T) {
 
 func TestAPythonThatCannotBeWarmedRunsColdAndSaysWhy(t *testing.T) {
 	for why, c := range map[string]struct{ startUp, want string }{
-		"prints":            {"import sys; print('hello')", "hello\n1\n"},
-		"starts a thread":   {"import threading, time; threading.Thread(target=time.sleep, args=(60,), daemon=True).start()", "1\n"},
+		"prints": {"import sys; print('hello')", "hello\n1\n"},
+		"starts a thread": {
+			"import threading, time; threading.Thread(target=time.sleep, args=(60,), daemon=True).start()", "1\n",
+		},
 		"keeps a file open": {"import os; os.open('/etc/passwd', 0)", "1\n"},
 	} {
 		t.Run(why, func(t *testing.T) {
@@ -163,7 +168,8 @@ func TestAPythonThatCannotBeWarmedRunsColdAndSaysWhy(t *testing.T) {
 			box := start(t, backend)
 			eventually(t, "the backend says why", func() bool {
 				known := backend.Traits().WhyCold != ""
-				if got, warm := run(t, box, python("print(1)")); warm || got.code != 0 || !strings.HasSuffix(got.stdout, c.want) {
+				got, warm := run(t, box, python("print(1)"))
+				if warm || got.code != 0 || !strings.HasSuffix(got.stdout, c.want) {
 					t.Fatalf("got %+v, and warm is %v", got, warm)
 				}
 				return known
@@ -195,7 +201,8 @@ func TestALibraryThatChangesOnTheHostIsSeenByTheNextRun(t *testing.T) {
 	} {
 		awaitParent(t, box, "changing", "0")
 		change(library + "version = '" + version + "'")
-		if got, _ := run(t, box, importing("changing", "changing.version")); !strings.HasSuffix(got.stdout, " "+version+"\n") {
+		got, _ := run(t, box, importing("changing", "changing.version"))
+		if !strings.HasSuffix(got.stdout, " "+version+"\n") {
 			t.Errorf("got %+v, want %s", got, version)
 		}
 	}
@@ -207,15 +214,27 @@ func TestALibraryIsImportedAgainWhereTheSpaceWouldChangeIt(t *testing.T) {
 		env               map[string]string
 		want              string
 	}{
-		"AVariableThatItRead":    {value: "os.environ.get('V')", env: map[string]string{"V": "set"}, want: "False set"},
-		"AllVariables":           {value: "dict(os.environ).get('V')", env: map[string]string{"V": "set"}, want: "False set"},
-		"TheWorkingDirectory":    {value: "os.getcwd()", dir: "/tmp", want: "False /tmp"},
-		"AFileThatItLookedFor":   {value: "os.path.exists('rc')", setup: "touch rc", want: "False True"},
-		"AFileInTheHome":         {value: "os.path.exists(os.path.expanduser('~/.rc'))", setup: "touch ~/.rc", want: "False True"},
+		"AVariableThatItRead": {value: "os.environ.get('V')", env: map[string]string{"V": "set"}, want: "False set"},
+		"AllVariables": {
+			value: "dict(os.environ).get('V')", env: map[string]string{"V": "set"}, want: "False set",
+		},
+		"TheWorkingDirectory":  {value: "os.getcwd()", dir: "/tmp", want: "False /tmp"},
+		"AFileThatItLookedFor": {value: "os.path.exists('rc')", setup: "touch rc", want: "False True"},
+		"AFileInTheHome": {
+			value: "os.path.exists(os.path.expanduser('~/.rc'))", setup: "touch ~/.rc", want: "False True",
+		},
 		"ADirectoryThatItListed": {value: "os.listdir('/tmp')", setup: "touch /tmp/new", want: "False ['new']"},
-		"APackageThatItListed":   {value: "len(list(__import__('importlib.metadata').metadata.distributions(name='own')))", setup: "mkdir own-1.dist-info", want: "False 1"},
-		"AModuleThatItImported":  {value: "__import__('colorsys').ONE_THIRD", setup: "echo ONE_THIRD = 3 > colorsys.py", want: "False 3"},
-		"ButNotForAnythingElse":  {value: "os.environ.get('V')", setup: "touch rc", dir: "/tmp", env: map[string]string{"W": "set"}, want: "True None"},
+		"APackageThatItListed": {
+			value: "len(list(__import__('importlib.metadata').metadata.distributions(name='own')))",
+			setup: "mkdir own-1.dist-info", want: "False 1",
+		},
+		"AModuleThatItImported": {
+			value: "__import__('colorsys').ONE_THIRD", setup: "echo ONE_THIRD = 3 > colorsys.py", want: "False 3",
+		},
+		"ButNotForAnythingElse": {
+			value: "os.environ.get('V')", setup: "touch rc", dir: "/tmp",
+			env: map[string]string{"W": "set"}, want: "True None",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			backend, _ := withLibraries(t, map[string]string{"small.py": library + "value = " + c.value})
@@ -237,8 +256,9 @@ func TestALibraryIsImportedAgainWhereTheSpaceWouldChangeIt(t *testing.T) {
 
 func TestAnImpureLibraryGetsNoParent(t *testing.T) {
 	for name, effect := range map[string]string{
-		"Prints":               "print('hello')",
-		"StartsAThread":        "import threading, time; threading.Thread(target=time.sleep, args=(60,), daemon=True).start()",
+		"Prints": "print('hello')",
+		"StartsAThread": "import threading, time; " +
+			"threading.Thread(target=time.sleep, args=(60,), daemon=True).start()",
 		"KeepsAFileOpen":       "file = open('/etc/passwd')",
 		"DrawsRandomBytes":     "token = os.urandom(8)",
 		"DrawsARandomNumber":   "import random; token = random.random()",
@@ -268,9 +288,12 @@ func TestAnImpureLibraryGetsNoParent(t *testing.T) {
 }
 
 func TestALibrarysOwnGeneratorIsSeededAgainUnlessItChoseTheSeed(t *testing.T) {
-	backend, _ := withLibraries(t, map[string]string{"dice.py": library + "import random; free, fixed = random.Random(), random.Random(1)"})
+	backend, _ := withLibraries(t, map[string]string{
+		"dice.py": library + "import random; free, fixed = random.Random(), random.Random(1)",
+	})
 	box := start(t, backend)
-	if first := awaitParent(t, box, "dice", "dice.free.random()"); first == awaitParent(t, box, "dice", "dice.free.random()") {
+	first := awaitParent(t, box, "dice", "dice.free.random()")
+	if first == awaitParent(t, box, "dice", "dice.free.random()") {
 		t.Errorf("two programs drew %s", first)
 	}
 	if got := awaitParent(t, box, "dice", "dice.fixed.random()"); got != "0.13436424411240122" {
@@ -279,7 +302,10 @@ func TestALibrarysOwnGeneratorIsSeededAgainUnlessItChoseTheSeed(t *testing.T) {
 }
 
 func TestWhatAnImportWritesKeepsItsMode(t *testing.T) {
-	backend, _ := withLibraries(t, map[string]string{"private.py": library + "os.makedirs('/tmp/own', 0o700, True); os.close(os.open('/tmp/own/key', os.O_CREAT, 0o600))"})
+	backend, _ := withLibraries(t, map[string]string{
+		"private.py": library +
+			"os.makedirs('/tmp/own', 0o700, True); os.close(os.open('/tmp/own/key', os.O_CREAT, 0o600))",
+	})
 	awaitParent(t, start(t, backend), "private", "0")
 	box := startFrom(t, backend, "fresh", onHost)
 	if got := runWarm(t, box, importing("private", "0")); got.code != 0 {
@@ -294,7 +320,8 @@ func TestOnlyTheSpacesOfOneTenantShareAParent(t *testing.T) {
 	backend := nativetest.Backend(t)
 	var hashes []string
 	for i, tenant := range []string{"one", "one", "other"} {
-		hashes = append(hashes, runWarm(t, startFrom(t, backend, fmt.Sprint(i), ofTenant(tenant)), python("print(hash('a'))")).stdout)
+		hashes = append(hashes,
+			runWarm(t, startFrom(t, backend, fmt.Sprint(i), ofTenant(tenant)), python("print(hash('a'))")).stdout)
 	}
 	if hashes[0] != hashes[1] || hashes[0] == hashes[2] || len(templates()) != 2 {
 		t.Errorf("the hashes are %q, and the templates %v", hashes, templates())

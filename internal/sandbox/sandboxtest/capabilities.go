@@ -20,14 +20,17 @@ func Mirror(t *testing.T, service *space.Service, by space.Caller, name string) 
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	ready, ended := make(chan struct{}), make(chan struct{})
-	offer := protocol.CapabilityOffer{Name: name, Tools: []protocol.Tool{{Name: "reflect"}, {Name: "guarded", RequireApproval: true}}}
+	offer := protocol.CapabilityOffer{
+		Name: name, Tools: []protocol.Tool{{Name: "reflect"}, {Name: "guarded", RequireApproval: true}},
+	}
 	var err error
 	go func() {
 		defer close(ended)
 		err = service.Capabilities(by).Serve(ctx, offer, capability.Program{
 			Ready: func(protocol.Capability) { close(ready) },
 			Call: func(call protocol.ToolCall) {
-				_ = service.Capabilities(by).Answer(name, call.ID, protocol.ToolAnswer{Result: call.Arguments}) // its caller may have left
+				// Its caller may have left.
+				_ = service.Capabilities(by).Answer(name, call.ID, protocol.ToolAnswer{Result: call.Arguments})
 			},
 			Cancel: func(string) {},
 		})
@@ -45,7 +48,8 @@ func Mirror(t *testing.T, service *space.Service, by space.Caller, name string) 
 
 func (s *suite) capabilities(t *testing.T) {
 	defer Mirror(t, s.service, caller, "mirror")()
-	const call, answer = `cd /tmp && python3 -c 'from capabilities import mirror; print(mirror.call("reflect", {"n": 1}))'`, "{'n': 1}"
+	const call, answer = `cd /tmp && python3 -c 'from capabilities import mirror; ` +
+		`print(mirror.call("reflect", {"n": 1}))'`, "{'n': 1}"
 	const linked = "test -f /node_modules/@capabilities/mirror/package.json"
 	granted := protocol.SpaceOptions{Capabilities: []string{"mirror"}, Env: map[string]string{"PYTHONPATH": "/own"}}
 
@@ -81,10 +85,12 @@ func (s *suite) capabilities(t *testing.T) {
 	defer server.Close()
 	port := server.URL[strings.LastIndex(server.URL, ":"):]
 	fetching := protocol.SpaceOptions{Capabilities: []string{"http"}}
-	fetching.PolicyOverrides.Network.AllowedDomains, fetching.PolicyOverrides.Filesystem.ReadOnly = []string{loopbackHosts[0] + port}, new(true)
+	fetching.PolicyOverrides.Network.AllowedDomains = []string{loopbackHosts[0] + port}
+	fetching.PolicyOverrides.Filesystem.ReadOnly = new(true)
 	s.test(t, "HTTPObeysThePolicyFromAReadOnlyWorkspace", fetching, func(s subject) {
 		event := s.succeed(s.python("capability_http.py", loopbackHosts[0]+port, loopbackHosts[1]+port))
-		if want := "200 POST hi yes\nPOLICY_DENIED\nPOLICY_DENIED\nVALIDATION_ERROR\n"; event.Stdout != want || len(event.BlockedHosts) != 1 {
+		want := "200 POST hi yes\nPOLICY_DENIED\nPOLICY_DENIED\nVALIDATION_ERROR\n"
+		if event.Stdout != want || len(event.BlockedHosts) != 1 {
 			s.Errorf("printed %q and was kept from %q, want %q and one host", event.Stdout, event.BlockedHosts, want)
 		}
 	})

@@ -36,7 +36,8 @@ func (s *suite) commands(t *testing.T) {
 		event := s.succeed(shell(`printf 'x\377\000y'`))
 		encoded, err := json.Marshal(event)
 		must(s, err)
-		if !json.Valid(encoded) || event.Stdout != "x\ufffd\x00y" || event.StdoutBase64 != base64.StdEncoding.EncodeToString([]byte("x\xff\x00y")) {
+		if !json.Valid(encoded) || event.Stdout != "x\ufffd\x00y" ||
+			event.StdoutBase64 != base64.StdEncoding.EncodeToString([]byte("x\xff\x00y")) {
 			s.Errorf("got %s", encoded)
 		}
 	})
@@ -50,10 +51,12 @@ func (s *suite) commands(t *testing.T) {
 	})
 	shared.stepInEmptyWorkspace("ExitCodesAreTheCommandsOwn", func(s subject) {
 		for command, want := range map[string]int{
-			"exit 7": 7, "set -e; false": 1, "echo ok": 0, "kill -TERM $$": 143, "kill -KILL $$": 137, "no-such-program": 127,
+			"exit 7": 7, "set -e; false": 1, "echo ok": 0, "kill -TERM $$": 143,
+			"kill -KILL $$": 137, "no-such-program": 127,
 		} {
 			event := s.do(shell(command))
-			if event.ExitCode != want || event.Success != (want == 0) || event.Error != "" || event.OutOfMemory || event.TimedOut || event.DiskFull {
+			if event.ExitCode != want || event.Success != (want == 0) ||
+				event.Error != "" || event.OutOfMemory || event.TimedOut || event.DiskFull {
 				s.Errorf("%s: got %+v, want exit code %d", command, event, want)
 			}
 		}
@@ -63,7 +66,8 @@ func (s *suite) commands(t *testing.T) {
 		s.output("sleep 300 &")
 		operation := shell("echo hi; (setsid sleep 301 &); (env -i sleep 301 &); (sleep 301; touch late) | cat")
 		operation.Timeout = 1000
-		if event := s.do(operation); event.Stdout != "hi\n" || event.ExitCode != 124 || !event.TimedOut || event.Success || event.OutOfMemory {
+		event := s.do(operation)
+		if event.Stdout != "hi\n" || event.ExitCode != 124 || !event.TimedOut || event.Success || event.OutOfMemory {
 			s.Errorf("got %+v", event)
 		}
 		s.expect(count(`"sleep 301"`), "0")
@@ -73,7 +77,8 @@ func (s *suite) commands(t *testing.T) {
 	shared.stepInEmptyWorkspace("CancellingKillsTheWholeCommand", func(s subject) {
 		ctx, cancel := context.WithCancel(s.Context())
 		defer cancel()
-		run, err := s.space().Run(ctx, message(shell("(setsid sleep 301 &); echo started; sleep 301"), shell("touch late")),
+		run, err := s.space().Run(ctx,
+			message(shell("(setsid sleep 301 &); echo started; sleep 301"), shell("touch late")),
 			space.Observer{Output: func(protocol.Output) { cancel() }})
 		must(s, err)
 		if run.Status != protocol.RunCancelled || len(run.Events) != 1 || run.Events[0].Stdout != "started\n" {
@@ -86,7 +91,9 @@ func (s *suite) commands(t *testing.T) {
 		s.output("for i in $(seq 20); do (true &); done")
 		eventually(s, "only the guest and the shell are left", func() bool { return s.output(countAll) == "2\n" })
 	})
-	s.test(t, "EnvironmentValuesAreNotExpanded", protocol.SpaceOptions{Env: map[string]string{"V": `a "b" $c`, "W": "space"}}, func(s subject) {
+	s.test(t, "EnvironmentValuesAreNotExpanded", protocol.SpaceOptions{
+		Env: map[string]string{"V": `a "b" $c`, "W": "space"},
+	}, func(s subject) {
 		operation := shell(`printf '%s|%s' "$V" "$W"`)
 		operation.Env = map[string]string{"W": "operation\n"}
 		if got := s.succeed(operation).Stdout; got != "a \"b\" $c|operation\n" {
@@ -106,7 +113,9 @@ func (s *suite) commands(t *testing.T) {
 	})
 	shared.stepInEmptyWorkspace("StdinIsEmptyUnlessGiven", func(s subject) {
 		s.expect("wc -c", "0")
-		for command, want := range map[string]string{"wc -c": "3000000\n", "echo unread": "unread\n", "head -c 2": "ab"} {
+		for command, want := range map[string]string{
+			"wc -c": "3000000\n", "echo unread": "unread\n", "head -c 2": "ab",
+		} {
 			operation := shell(command)
 			operation.Stdin = strings.Repeat("abc", 1_000_000)
 			if got := s.succeed(operation).Stdout; got != want {
@@ -131,12 +140,13 @@ func endlessOutput(s subject) {
 	}
 	const produced, roomy = 200_000_000, 32 << 20
 	before, peak, streamed := heap(), uint64(0), 0
-	event := s.observe(shell(fmt.Sprintf("echo first; yes | head -c %d; echo last", produced)), space.Observer{Output: func(output protocol.Output) {
-		streamed += len(output.Data)
-		if peak == 0 && streamed > produced*9/10 {
-			peak = heap()
-		}
-	}})
+	event := s.observe(shell(fmt.Sprintf("echo first; yes | head -c %d; echo last", produced)),
+		space.Observer{Output: func(output protocol.Output) {
+			streamed += len(output.Data)
+			if peak == 0 && streamed > produced*9/10 {
+				peak = heap()
+			}
+		}})
 	if !event.Success || !event.Truncated || len(event.Stdout) > protocol.MaxOutputBytes+1024 ||
 		!strings.HasPrefix(event.Stdout, "first\ny\n") || !strings.HasSuffix(event.Stdout, "y\nlast\n") {
 		s.Errorf("success %v, truncated %v, %d bytes", event.Success, event.Truncated, len(event.Stdout))
@@ -147,7 +157,8 @@ func endlessOutput(s subject) {
 	if peak > before+roomy {
 		s.Errorf("the host's heap grew from %d to %d bytes", before, peak)
 	}
-	guestKB, err := strconv.Atoi(strings.TrimSpace(s.output(`grep -E '^Vm(HWM|RSS)' /proc/1/status | { read -r _ kb _; echo $kb; }`)))
+	guestKB, err := strconv.Atoi(
+		strings.TrimSpace(s.output(`grep -E '^Vm(HWM|RSS)' /proc/1/status | { read -r _ kb _; echo $kb; }`)))
 	must(s, err)
 	if guestKB<<10 > roomy {
 		s.Errorf("the guest grew to %d KiB", guestKB)
@@ -159,7 +170,8 @@ func overlappingRuns(s subject) {
 	var runs sync.WaitGroup
 	for n := range 10 {
 		runs.Go(func() {
-			command := fmt.Sprintf(`touch %d; until f=(*); [ ${#f[@]} = 10 ]; do sleep 0.05; done; sleep 0.2; echo %[1]d`, n)
+			command := fmt.Sprintf(
+				`touch %d; until f=(*); [ ${#f[@]} = 10 ]; do sleep 0.05; done; sleep 0.2; echo %[1]d`, n)
 			run, err := s.space().Run(s.Context(), message(shell(command)), space.Observer{})
 			if err != nil || !run.Succeeded() || run.Events[0].Stdout != fmt.Sprintln(n) {
 				s.Errorf("run %d: %+v, %v", n, run, err)
@@ -186,12 +198,14 @@ func argumentsAndSignals(s subject) {
 		must(s, err)
 		return event.ExitCode, output.String()
 	}
-	if code, output := exec(space.Command{Argv: []string{"printf", "%s|", "$HOME", "", "a b", "\xff"}}); code != 0 || output != "$HOME||a b|\xff|" {
+	if code, output := exec(space.Command{Argv: []string{"printf", "%s|", "$HOME", "", "a b", "\xff"}}); code != 0 ||
+		output != "$HOME||a b|\xff|" {
 		s.Errorf("got %d, %q", code, output)
 	}
 	s.output("touch plain")
 	for program, want := range map[string]int{"no-such-program": 127, "./plain": 126} {
-		if code, output := exec(space.Command{Argv: []string{program}}); code != want || !strings.Contains(output, program) {
+		code, output := exec(space.Command{Argv: []string{program}})
+		if code != want || !strings.Contains(output, program) {
 			s.Errorf("%s: got %d, %q", program, code, output)
 		}
 	}

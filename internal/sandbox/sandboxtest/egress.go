@@ -18,7 +18,9 @@ import (
 var loopbackHosts = []string{"one.test", "two.test", "forbidden.test"}
 
 func allowing(domains ...string) protocol.SpaceOptions {
-	return protocol.SpaceOptions{PolicyOverrides: protocol.PolicyOverrides{Network: protocol.NetworkPolicy{AllowedDomains: domains}}}
+	return protocol.SpaceOptions{
+		PolicyOverrides: protocol.PolicyOverrides{Network: protocol.NetworkPolicy{AllowedDomains: domains}},
+	}
 }
 
 // client runs one of the checks in egress.py, and compares the hosts that its event lists as blocked.
@@ -31,7 +33,9 @@ func (s subject) client(arguments string, blocked ...string) {
 
 func (s subject) setNetwork(network protocol.NetworkPolicy) {
 	s.Helper()
-	_, err := s.space().Update(s.Context(), protocol.SpaceUpdate{PolicyOverrides: protocol.PolicyOverrides{Network: network}})
+	_, err := s.space().Update(s.Context(), protocol.SpaceUpdate{
+		PolicyOverrides: protocol.PolicyOverrides{Network: network},
+	})
 	must(s, err)
 }
 
@@ -116,7 +120,9 @@ func (s *suite) egressRules(t *testing.T) {
 		s.expect("echo $HTTPS_PROXY$http_proxy", "")
 		s.client("unknown one.test", "one.test")
 		s.expectAudited(protocol.OutcomeDenied, "lookup", "one.test", "network.enabled")
-		event, err := s.space().Exec(s.Context(), space.Command{Argv: []string{"bash", "-c", ": </dev/tcp/two.test/80"}})
+		event, err := s.space().Exec(s.Context(), space.Command{
+			Argv: []string{"bash", "-c", ": </dev/tcp/two.test/80"},
+		})
 		if err != nil || event.Success || !slices.Equal(event.BlockedHosts, []string{"two.test"}) {
 			s.Errorf("got %+v, %v", event, err)
 		}
@@ -140,7 +146,10 @@ func (s *suite) egressRules(t *testing.T) {
 	s.test(t, "AChangeOfPolicyAppliesAtOnce", plain, func(s subject) {
 		s.setNetwork(protocol.NetworkPolicy{AllowedDomains: []string{one, two}})
 		for _, host := range []string{"one", "two"} {
-			s.output(fmt.Sprintf("exec 3<>/dev/tcp/%s.test/%s; echo hi >&3; read <&3; { cat <&3; touch %[1]s-cut; } &>/dev/null &", host, port))
+			s.output(
+				fmt.Sprintf(
+					"exec 3<>/dev/tcp/%s.test/%s; echo hi >&3; read <&3; { cat <&3; touch %[1]s-cut; } &>/dev/null &",
+					host, port))
 		}
 		s.setNetwork(protocol.NetworkPolicy{AllowedDomains: []string{two}})
 		eventually(s, "the forbidden connection is cut", func() bool { return s.output("ls") != "" })

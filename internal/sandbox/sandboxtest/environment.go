@@ -19,7 +19,8 @@ func (s *suite) environment(t *testing.T) {
 		s.succeed(s.python("default_signals.py"))
 	})
 	image := s.backend.Traits().DefaultImage
-	s.eachStart("TheStandardLibraryWorksUnderSeccomp", shared.stepInEmptyWorkspace, func(s subject) { s.succeed(s.python("standard_library.py", image)) })
+	s.eachStart("TheStandardLibraryWorksUnderSeccomp", shared.stepInEmptyWorkspace,
+		func(s subject) { s.succeed(s.python("standard_library.py", image)) })
 	s.test(t, "ThreadPoolsFollowTheCPULimit", limited(protocol.Limits{CPUs: 1.5}), func(s subject) {
 		s.expect("echo $OMP_NUM_THREADS $OPENBLAS_NUM_THREADS $MKL_NUM_THREADS", "2 2 2")
 	})

@@ -46,7 +46,8 @@ func (s *suite) files(t *testing.T) {
 			s.succeed(create(name, name))
 			listing, err := s.space().Files().List(s.Context(), "", false)
 			must(s, err)
-			if len(listing.Files) != 1 || listing.Files[0].Name != name || s.succeed(read(name)).Content != name || s.output("printf %s *") != name {
+			if len(listing.Files) != 1 || listing.Files[0].Name != name ||
+				s.succeed(read(name)).Content != name || s.output("printf %s *") != name {
 				s.Errorf("%q: listed %+v", name, listing)
 			}
 			s.succeed(remove(name))
@@ -69,7 +70,8 @@ func (s *suite) files(t *testing.T) {
 		for _, path := range []string{"a/b/relative", "/workspace/absolute", "/tmp/x/temporary", "~/.config/home"} {
 			s.succeed(create(path, "1"))
 		}
-		s.expect("for f in a/b/relative absolute /tmp/x/temporary ~/.config/home; do echo 2 >> $f; cat $f; done", "12\n12\n12\n12")
+		s.expect("for f in a/b/relative absolute /tmp/x/temporary ~/.config/home; do echo 2 >> $f; cat $f; done",
+			"12\n12\n12\n12")
 	})
 	shared.stepInEmptyWorkspace("WritesKeepTheModeAndNeedLeaveToReplace", func(s subject) {
 		s.output("echo old > run.sh; chmod 751 run.sh")
@@ -90,9 +92,12 @@ func (s *suite) files(t *testing.T) {
 	})
 	shared.stepInEmptyWorkspace("EditsAreLiteralAndAllOrNothing", func(s subject) {
 		s.succeed(create("f", "a.c abc abc"))
-		s.expectRefused(edit("f", protocol.Edit{OldContent: "a.c", NewContent: "x"}, protocol.Edit{OldContent: "abc", NewContent: "y"}), "2 times")
+		s.expectRefused(edit("f", protocol.Edit{OldContent: "a.c", NewContent: "x"},
+			protocol.Edit{OldContent: "abc", NewContent: "y"}), "2 times")
 		s.expect("cat f", "a.c abc abc")
-		s.succeed(edit("f", protocol.Edit{OldContent: "a.c", NewContent: "$1"}, protocol.Edit{OldContent: "abc", NewContent: "y", ReplaceAll: true}))
+		s.succeed(edit("f", protocol.Edit{OldContent: "a.c", NewContent: "$1"}, protocol.Edit{
+			OldContent: "abc", NewContent: "y", ReplaceAll: true,
+		}))
 		s.expect("cat f", "$1 y y")
 	})
 	shared.stepInEmptyWorkspace("LinksInsideAreFollowedAndDeletedAlone", func(s subject) {
@@ -103,7 +108,8 @@ func (s *suite) files(t *testing.T) {
 		s.expect("ls; cat /tmp/real/f", "link\nnew")
 	})
 	shared.stepInEmptyWorkspace("WhatIsNotATextFileGetsAClearError", func(s subject) {
-		s.output(`mkdir -p dir/sub; mkfifo fifo; ln -s loop loop; printf '\377' > binary; echo x > locked; chmod 0 locked`)
+		s.output(
+			`mkdir -p dir/sub; mkfifo fifo; ln -s loop loop; printf '\377' > binary; echo x > locked; chmod 0 locked`)
 		s.expectRefused(read("dir"), "directory")
 		s.expectRefused(read("fifo"), "regular")
 		s.expectRefused(read("loop"), "symbolic links")

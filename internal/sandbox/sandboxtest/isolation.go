@@ -17,7 +17,8 @@ func (s *suite) isolation(t *testing.T) {
 	dataDir := string(s.dir)
 
 	shared.stepInEmptyWorkspace("TheHostsFilesAndEnvironmentAreInvisible", func(s subject) {
-		s.expect("ls -d "+secret+" "+dataDir+" /etc/ssh /etc/ssl/private/* /dev/kmsg /dev/loop* /dev/vd* /dev/sd* 2>/dev/null; true", "")
+		s.expect("ls -d "+secret+" "+dataDir+
+			" /etc/ssh /etc/ssl/private/* /dev/kmsg /dev/loop* /dev/vd* /dev/sd* 2>/dev/null; true", "")
 		s.expect("cat /etc/shadow 2>/dev/null; true", "")
 		s.expect("cat /proc/*/environ 2>/dev/null | grep -ac "+hostSecret+"; true", "0")
 	})
@@ -83,8 +84,12 @@ func (s *suite) isolation(t *testing.T) {
 		s.expect("ls /dev/shm", "same-sandbox")
 	})
 	shared.stepInEmptyWorkspace("ALinkCannotLeadAFileCallOutside", func(s subject) {
-		s.succeed(s.hostile("ln -s " + secret + " host; ln -s ../../../.." + secret + " climbing; ln -s / root; ln -s /proc/self guest; ln -s /proc/1/root guestroot"))
-		for _, path := range []string{"host", "climbing", "root" + secret, "root/etc/passwd", "guest/environ", "guest/mem", "guest/fd/3", "guestroot" + secret} {
+		s.succeed(s.hostile("ln -s " + secret + " host; ln -s ../../../.." + secret +
+			" climbing; ln -s / root; ln -s /proc/self guest; ln -s /proc/1/root guestroot"))
+		for _, path := range []string{
+			"host", "climbing", "root" + secret, "root/etc/passwd",
+			"guest/environ", "guest/mem", "guest/fd/3", "guestroot" + secret,
+		} {
 			s.expectRefused(read(path))
 		}
 		for _, path := range []string{"host", "climbing", "root" + secret, "guest/oom_score_adj"} {

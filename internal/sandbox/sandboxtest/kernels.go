@@ -21,7 +21,9 @@ const awkwardValue = `a "b" $c`
 // debianPython gives a space the Python that Debian's packages are for. A module
 // in /tmp/shadow hides the installed one of that name.
 func debianPython(image string) protocol.SpaceOptions {
-	return protocol.SpaceOptions{Image: image, Env: map[string]string{"PATH": "/usr/bin:/bin", "PYTHONPATH": "/tmp/shadow", "V": awkwardValue}}
+	return protocol.SpaceOptions{
+		Image: image, Env: map[string]string{"PATH": "/usr/bin:/bin", "PYTHONPATH": "/tmp/shadow", "V": awkwardValue},
+	}
 }
 
 func (s subject) hideIPykernel() {
@@ -83,7 +85,9 @@ func (s *suite) kernels(t *testing.T) {
 	}
 	readOnly := debianPython("")
 	readOnly.PolicyOverrides.Filesystem.ReadOnly = new(true)
-	s.test(t, "a read-only workspace", readOnly, func(s subject) { s.expectValue(cell("import os; os.access('.', os.W_OK)"), "False") })
+	s.test(t, "a read-only workspace", readOnly, func(s subject) {
+		s.expectValue(cell("import os; os.access('.', os.W_OK)"), "False")
+	})
 	t.Run("running out of memory ends the cell", s.outOfMemoryCell)
 	s.test(t, "no Python", protocol.SpaceOptions{Env: map[string]string{"PATH": "/nowhere"}}, func(s subject) {
 		s.expectRefused(cell("1"), "python3: command not found", "use an image")
@@ -141,17 +145,21 @@ func (s *suite) outOfMemoryCell(t *testing.T) {
 		e := small.succeed(cell("1"))
 		small.check(e, e.KernelRestarted)
 	} else if e := small.do(hog); traits.Memory.Enforcement != sandbox.Unenforced {
-		small.check(e, e.KernelRestarted && e.OutOfMemory && !e.TimedOut && e.Exception != nil && strings.Contains(e.Exception.Value, "memory"))
+		small.check(e, e.KernelRestarted && e.OutOfMemory && !e.TimedOut && e.Exception != nil &&
+			strings.Contains(e.Exception.Value, "memory"))
 	}
 	small.expectValue(cell("1+1"), "2")
 }
 
 func (s subject) otherKernelspec() {
 	const dir = "~/.local/share/jupyter/kernels/"
-	s.succeed(create(dir+"second/kernel.json", `{"argv": ["python3", "-m", "ipykernel_launcher", "-f", "{connection_file}"],
+	s.succeed(create(dir+"second/kernel.json",
+		`{"argv": ["python3", "-m", "ipykernel_launcher", "-f", "{connection_file}"],
 		"language": "Snake", "interrupt_mode": "message", "env": {"WHERE": "${HOME}/x"}}`))
-	s.succeed(create(dir+"broken/kernel.json", `{"argv": ["sh", "-c", "echo no luck >&2; exit 3"], "language": "none"}`))
-	e := s.expectValue(cellIn("", "snake", "import os; print('first'); where = os.environ['WHERE']; where"), "'/home/agent/x'")
+	s.succeed(create(dir+"broken/kernel.json",
+		`{"argv": ["sh", "-c", "echo no luck >&2; exit 3"], "language": "none"}`))
+	e := s.expectValue(cellIn("", "snake", "import os; print('first'); where = os.environ['WHERE']; where"),
+		"'/home/agent/x'")
 	s.check(e, e.Kernel == "second" && e.Stdout == "first\n")
 	s.expectTimeout(cellIn("", "second", "while True: pass"))
 	s.expectValue(cellIn("", "second", "where"), "'/home/agent/x'")
@@ -173,7 +181,8 @@ func (s subject) kernelContexts() {
 	}
 	kernels, err := s.space().Kernels().List(s.Context())
 	must(s, err)
-	if len(kernels) != 7 || kernels[1].Context != "c1" || kernels[1].Status != "idle" || kernels[1].Kernel != "builtin" {
+	if len(kernels) != 7 || kernels[1].Context != "c1" ||
+		kernels[1].Status != "idle" || kernels[1].Kernel != "builtin" {
 		s.Errorf("the kernels are %+v", kernels)
 	}
 	s.expect("find /dev/shm -mindepth 1 -maxdepth 1 | wc -l", "7")

@@ -40,7 +40,8 @@ func (s subject) check(event protocol.Event, holds bool) {
 func (s subject) expectValue(operation protocol.Operation, want string) protocol.Event {
 	s.Helper()
 	e := s.do(operation)
-	s.check(e, e.Success && !e.KernelRestarted && e.Stderr == "" && len(e.Results) == 1 && e.Results[0]["text/plain"] == want)
+	s.check(e,
+		e.Success && !e.KernelRestarted && e.Stderr == "" && len(e.Results) == 1 && e.Results[0]["text/plain"] == want)
 	return e
 }
 

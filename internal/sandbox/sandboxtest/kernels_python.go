@@ -15,9 +15,12 @@ func (s subject) firstCells(kernel string) {
 		s.succeed(create("mine.py", "value = 7"))
 		s.output("for name in json random queue csv logging; do echo 'raise SystemExit' > $name.py; done")
 		e := s.do(cell("print('first'); x = 5"))
-		s.check(e, e.Success && e.Stdout == "first\n" && e.Stderr == "" && e.Kernel == kernel && !e.KernelRestarted && len(e.Results) == 0)
+		s.check(e, e.Success && e.Stdout == "first\n" && e.Stderr == "" && e.Kernel == kernel && !e.KernelRestarted &&
+			len(e.Results) == 0)
 		s.expectValue(cell("async def f(): return 1\nawait f()"), "1")
-		s.expectValue(cell("import asyncio, os, signal, sys, time, mine\nawait asyncio.sleep(0)\nx + mine.value, os.getcwd()"), "(12, '/workspace')")
+		s.expectValue(
+			cell("import asyncio, os, signal, sys, time, mine\nawait asyncio.sleep(0)\nx + mine.value, os.getcwd()"),
+			"(12, '/workspace')")
 		s.expect("rm -rf *.py __pycache__; find /workspace ~ -mindepth 1", "")
 	})
 	s.step("the environment and the Python are a command's", func(s subject) {
@@ -41,7 +44,8 @@ func (s subject) everydayCells() {
 	s.step("exceptions", func(s subject) {
 		e := s.expectException("def f():\n    return 1/0\nf()", "ZeroDivisionError")
 		trace := e.Exception.Traceback
-		s.check(e, e.Exception.Value == "division by zero" && strings.Contains(trace, "return 1/0") && !strings.Contains(trace, "\x1b") && !strings.Contains(trace, "spaces_"))
+		s.check(e, e.Exception.Value == "division by zero" && strings.Contains(trace, "return 1/0") &&
+			!strings.Contains(trace, "\x1b") && !strings.Contains(trace, "spaces_"))
 		s.expectException("1 +", "SyntaxError")
 		e = s.expectException("input()", "Error")
 		s.check(e, !e.TimedOut && (e.Exception.Name == "EOFError" || e.Exception.Name == "StdinNotImplementedError"))
@@ -56,14 +60,18 @@ func (s subject) everydayCells() {
 	})
 	s.step("new modules can be imported", func(s subject) {
 		s.expectException("import installed", "ModuleNotFoundError")
-		s.expectValue(cell("import wave\nos.system('cd; d=$(python3 -m site --user-site); mkdir -p $d; echo v=1 > $d/installed.py')\nimport installed\ninstalled.v"), "1")
+		s.expectValue(
+			cell("import wave\nos.system('cd; d=$(python3 -m site --user-site); mkdir -p $d; "+
+				"echo v=1 > $d/installed.py')\nimport installed\ninstalled.v"), "1")
 		// The directory's time stays, as it does for a write within one tick of the clock.
 		s.output("touch -r . /tmp/then; echo v=2 > written.py; touch -r /tmp/then .")
 		s.expectValue(cell("import written; written.v"), "2")
 		s.output("rm -rf written.py __pycache__ ~/.local")
 	})
 	s.step("closed output opens again", func(s subject) {
-		for _, code := range []string{"sys.stdout.close()", "os.close(1); os.close(2)", "sys.stderr = None", "sys.stdout.close(); 1/0"} {
+		for _, code := range []string{
+			"sys.stdout.close()", "os.close(1); os.close(2)", "sys.stderr = None", "sys.stdout.close(); 1/0",
+		} {
 			e := s.do(cell(code))
 			s.check(e, !e.TimedOut && e.Success != strings.HasSuffix(code, "1/0"))
 			e = s.succeed(cell("print(x); print(x, file=sys.stderr)"))
@@ -74,7 +82,8 @@ func (s subject) everydayCells() {
 		e := s.expectException(`raise ValueError('a\ud800')`, "ValueError")
 		s.check(e, e.Exception.Value == "a\ufffd")
 		e = s.succeed(cell("class J:\n    def _repr_json_(self): return ['\\ud800', 2**53 + 1, 10**400]\nJ()"))
-		s.check(e, len(e.Results) == 1 && fmt.Sprint(e.Results[0]["application/json"]) == "[\ufffd 9007199254740993 1"+strings.Repeat("0", 400)+"]")
+		s.check(e, len(e.Results) == 1 &&
+			fmt.Sprint(e.Results[0]["application/json"]) == "[\ufffd 9007199254740993 1"+strings.Repeat("0", 400)+"]")
 	})
 	s.step("cells queue, and can be cancelled there or as they run", func(s subject) {
 		running := s.beginCell("print('begun')\nwhile True: pass", false)
@@ -88,9 +97,13 @@ func (s subject) everydayCells() {
 	})
 	s.step("results are strict JSON, and bounded", func(s subject) {
 		e := s.do(cell("class J:\n    def _repr_json_(self): return {'a': float('nan'), 'b': 'NaN'}\nJ()"))
-		s.check(e, e.Stderr == "" && len(e.Results) == 1 && strings.Contains(fmt.Sprint(e.Results[0]["application/json"]), "b:NaN"))
-		e = s.do(cell("class H(str):\n    def __repr__(self): return 'H'\n    def _repr_html_(self): return self[:]\ndisplay(H('a' * 2**20), H('b' * 9 * 2**20), 1)"))
-		s.check(e, e.Success && e.Truncated && len(e.Results) == 2 && e.Results[0]["text/html"] == strings.Repeat("a", 1<<20))
+		s.check(e, e.Stderr == "" && len(e.Results) == 1 &&
+			strings.Contains(fmt.Sprint(e.Results[0]["application/json"]), "b:NaN"))
+		e = s.do(
+			cell("class H(str):\n    def __repr__(self): return 'H'\n    def _repr_html_(self): " +
+				"return self[:]\ndisplay(H('a' * 2**20), H('b' * 9 * 2**20), 1)"))
+		s.check(e,
+			e.Success && e.Truncated && len(e.Results) == 2 && e.Results[0]["text/html"] == strings.Repeat("a", 1<<20))
 		e = s.do(cell("print('a' * 2**21, 'end')"))
 		s.check(e, e.Truncated && len(e.Stdout) <= protocol.MaxOutputBytes && strings.HasSuffix(e.Stdout, "end\n"))
 		e = s.expectException("raise ValueError('a' * 2**17)", "ValueError")
@@ -100,7 +113,8 @@ func (s subject) everydayCells() {
 
 func (s subject) tablesAndPlots() {
 	e := s.do(cell("import pandas as pd\npd.DataFrame({'day': [pd.Timestamp('2024-01-02')], 'n': [float('nan')]})"))
-	s.check(e, e.Success && len(e.Results) == 1 && strings.Contains(fmt.Sprint(e.Results[0]["text/plain"]), "2024-01-02 NaN") && e.Results[0]["text/html"] != nil)
+	s.check(e, e.Success && len(e.Results) == 1 &&
+		strings.Contains(fmt.Sprint(e.Results[0]["text/plain"]), "2024-01-02 NaN") && e.Results[0]["text/html"] != nil)
 	e = s.do(cell("import matplotlib.pyplot as plt\nplt.plot([1, 2])"))
 	s.check(e, e.Success && s.pngs(e) == 1)
 	e = s.do(cell("print(1)"))
@@ -119,7 +133,8 @@ func (s subject) crashingCell() {
 func (s subject) uninterruptibleCell() {
 	s.succeed(cell("import signal, time"))
 	e := s.expectTimeout(cell("signal.signal(signal.SIGINT, signal.SIG_IGN); time.sleep(300)"))
-	s.check(e, e.KernelRestarted && e.Exception != nil && strings.Contains(e.Exception.Value, "an interrupt did not end"))
+	s.check(e,
+		e.KernelRestarted && e.Exception != nil && strings.Contains(e.Exception.Value, "an interrupt did not end"))
 	s.expectException("time", "NameError")
 }
 

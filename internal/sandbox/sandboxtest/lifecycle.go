@@ -26,7 +26,9 @@ func (s *suite) lifecycle(t *testing.T) {
 	}
 	run := func(t *testing.T, box sandbox.Sandbox, script string) string {
 		var output strings.Builder
-		_, err := box.Guest().Exec(t.Context(), guestclient.Command{Script: script, Stdout: &output, Stderr: &output, Timeout: waitTimeout})
+		_, err := box.Guest().Exec(t.Context(), guestclient.Command{
+			Script: script, Stdout: &output, Stderr: &output, Timeout: waitTimeout,
+		})
 		must(t, err)
 		return output.String()
 	}
@@ -83,7 +85,8 @@ func (s *suite) lifecycle(t *testing.T) {
 			name = "agent-spaces/" + name // for which no registry is asked
 		}
 		_, err := s.backend.Start(t.Context(), store.NewID("spc_"), sandbox.Spec{Image: name, Limits: spec.Limits})
-		if apiErr, ok := errors.AsType[*protocol.Error](err); !ok || apiErr.Code != protocol.CodeImageNotFound || !strings.Contains(apiErr.Message, "no-such-image") {
+		apiErr, ok := errors.AsType[*protocol.Error](err)
+		if !ok || apiErr.Code != protocol.CodeImageNotFound || !strings.Contains(apiErr.Message, "no-such-image") {
 			t.Errorf("got %v", err)
 		}
 	})

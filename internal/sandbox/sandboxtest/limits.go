@@ -30,7 +30,8 @@ func (s subject) expectFailure(operation protocol.Operation) protocol.Event {
 // limits holds a backend to what its traits declare, no more and no less.
 func (s *suite) limits(t *testing.T) {
 	traits := s.backend.Traits()
-	t.Logf("memory %s, CPU %s, processes %s, disk %s", traits.Memory.Enforcement, traits.CPU.Enforcement, traits.Processes.Enforcement, traits.Disk.Enforcement)
+	t.Logf("memory %s, CPU %s, processes %s, disk %s", traits.Memory.Enforcement,
+		traits.CPU.Enforcement, traits.Processes.Enforcement, traits.Disk.Enforcement)
 	const hoard = "import time; x=b'a'*(512<<20); time.sleep(30)"
 	const hog = `python3 -c "` + hoard + `"`
 
@@ -78,12 +79,13 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 				}
 			}
 		})
-		s.eachStart("MemoryThatOutlivesAHogIsFreed", s.inOwnSpace(t, limited(protocol.Limits{MemoryMB: 64})), func(s subject) {
-			if event := s.do(s.python("fill_sysv_memory.py")); !event.OutOfMemory {
-				s.Errorf("got %+v", event)
-			}
-			s.output(`python3 -c "x=b'a'*(32<<20)"`)
-		})
+		s.eachStart("MemoryThatOutlivesAHogIsFreed",
+			s.inOwnSpace(t, limited(protocol.Limits{MemoryMB: 64})), func(s subject) {
+				if event := s.do(s.python("fill_sysv_memory.py")); !event.OutOfMemory {
+					s.Errorf("got %+v", event)
+				}
+				s.output(`python3 -c "x=b'a'*(32<<20)"`)
+			})
 	}
 	if traits.Disk.Enforcement == sandbox.Hard {
 		s.test(t, "ADiskThatIsTooSmallIsRefusedWithNoRestart", plain, func(s subject) {
@@ -126,20 +128,24 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 		s.expectResponsive()
 	})
 	s.test(t, "AForkLoopEndsWithItsTimeout", limited(protocol.Limits{Processes: 32}), func(s subject) {
-		operation := s.hostile(`f() { [ $1 -lt 9 ] && { f $(($1+1)) & f $(($1+1)) & }; setsid sleep 301; }; f 0; while :; do :; done`)
+		operation := s.hostile(
+			`f() { [ $1 -lt 9 ] && { f $(($1+1)) & f $(($1+1)) & }; setsid sleep 301; }; f 0; while :; do :; done`)
 		operation.Timeout = 3000
-		if event := s.do(operation); !event.TimedOut && (traits.Processes.Enforcement != sandbox.Monitored || event.ExitCode != 137) {
+		event := s.do(operation)
+		if !event.TimedOut && (traits.Processes.Enforcement != sandbox.Monitored || event.ExitCode != 137) {
 			s.Errorf("got %+v", event)
 		}
 		s.expect(countAll, "2")
 	})
 	if traits.Processes.Enforcement == sandbox.Hard {
-		s.eachStart("AForkLoopInTheBackgroundMakesRoomForTheNextCommand", s.inOwnSpace(t, limited(protocol.Limits{Processes: 32})), func(s subject) {
-			s.succeed(s.python("fork_until_refused.py", "stay"))
-			if event := s.succeed(shell("echo $(echo here)")); event.Stdout != "here\n" || !strings.Contains(event.Stderr, "process limit") {
-				s.Errorf("got %+v", event)
-			}
-		})
+		s.eachStart("AForkLoopInTheBackgroundMakesRoomForTheNextCommand",
+			s.inOwnSpace(t, limited(protocol.Limits{Processes: 32})), func(s subject) {
+				s.succeed(s.python("fork_until_refused.py", "stay"))
+				event := s.succeed(shell("echo $(echo here)"))
+				if event.Stdout != "here\n" || !strings.Contains(event.Stderr, "process limit") {
+					s.Errorf("got %+v", event)
+				}
+			})
 	}
 	// A kernel that is itself throttled counts that time as its processes' own.
 	if traits.CPU.Enforcement == sandbox.Hard && !traits.OwnKernel {
@@ -155,9 +161,10 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 	const diskMB = 32
 	small := limited(protocol.Limits{DiskMB: diskMB})
 	for name, command := range map[string]string{
-		"OneFile":        "head -c 200M /dev/zero > fill",
-		"ManyFiles":      "for i in $(seq 50); do head -c 4M /dev/zero > /tmp/fill$i || exit; done; sleep 200",
-		"AHiddenPlace":   "mkdir ~/fill; exec 3> ~/fill/a 4> ~/fill/b; chmod 0 ~/fill; head -c 25M /dev/zero >&3 && head -c 25M /dev/zero >&4 && sleep 200",
+		"OneFile":   "head -c 200M /dev/zero > fill",
+		"ManyFiles": "for i in $(seq 50); do head -c 4M /dev/zero > /tmp/fill$i || exit; done; sleep 200",
+		"AHiddenPlace": "mkdir ~/fill; exec 3> ~/fill/a 4> ~/fill/b; chmod 0 ~/fill; " +
+			"head -c 25M /dev/zero >&3 && head -c 25M /dev/zero >&4 && sleep 200",
 		"TwoDirectories": "head -c 20M /dev/zero > fill; head -c 20M /dev/zero > ~/fill && sleep 200",
 	} {
 		s.test(t, "TheDiskIsCappedFor"+name, small, func(s subject) {
@@ -172,8 +179,9 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 	}
 	if traits.WarmStarts {
 		for name, code := range map[string]string{
-			"OneFile":   "f = open('fill', 'wb'); [f.write(bytes(1 << 20)) for _ in range(200)]",
-			"ManyFiles": "import time; [open(f'fill{i}', 'wb').write(bytes(4 << 20)) for i in range(50)]; time.sleep(200)",
+			"OneFile": "f = open('fill', 'wb'); [f.write(bytes(1 << 20)) for _ in range(200)]",
+			"ManyFiles": "import time; [open(f'fill{i}', " +
+				"'wb').write(bytes(4 << 20)) for i in range(50)]; time.sleep(200)",
 		} {
 			s.test(t, "TheDiskIsCappedFor"+name+"WhenWarm", small, func(s subject) {
 				s.warm = true
@@ -183,7 +191,9 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 		}
 	}
 	s.test(t, "TheDiskIsCappedForDeletedFiles", small, func(s subject) {
-		if event := s.do(s.hostile("exec 3> a 4> b; rm a b; head -c 25M /dev/zero >&3 && head -c 25M /dev/zero >&4 && sleep 200")); event.Success {
+		event := s.do(
+			s.hostile("exec 3> a 4> b; rm a b; head -c 25M /dev/zero >&3 && head -c 25M /dev/zero >&4 && sleep 200"))
+		if event.Success {
 			s.Errorf("got %+v", event)
 		}
 		s.output("echo fits > f")
@@ -212,7 +222,9 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 		const needy = `python3 -c "x=b'a'*(120<<20)"`
 		s.succeed(create("kept", "kept"))
 		s.expectFailure(s.hostile(needy))
-		for command, limits := range map[string]protocol.Limits{needy: {MemoryMB: 256}, "head -c 48M /dev/zero > big": {DiskMB: 128}} {
+		for command, limits := range map[string]protocol.Limits{
+			needy: {MemoryMB: 256}, "head -c 48M /dev/zero > big": {DiskMB: 128},
+		} {
 			_, err := s.space().Update(s.Context(), protocol.SpaceUpdate{Limits: limits})
 			must(s, err)
 			s.expect(command+" && cat kept", "kept")

@@ -20,7 +20,9 @@ func (s *suite) withVolumes(t *testing.T, volumes map[string]space.Volume) *suit
 	must(t, err)
 	t.Cleanup(func() { must(t, database.Close()) })
 	other := *s
-	other.service, err = space.New(t.Context(), space.Options{Backend: s.backend, Store: database, Dir: s.dir, Owner: owner, Rules: space.Rules{Volumes: volumes}})
+	other.service, err = space.New(t.Context(), space.Options{
+		Backend: s.backend, Store: database, Dir: s.dir, Owner: owner, Rules: space.Rules{Volumes: volumes},
+	})
 	must(t, err)
 	t.Cleanup(func() { must(t, other.service.Close(context.Background())) })
 	return &other
@@ -30,8 +32,10 @@ func (s *suite) mounts(t *testing.T) {
 	volumes := map[string]space.Volume{}
 	for name, readOnly := range map[string]bool{"open": false, "sealed": true} {
 		dir := t.TempDir()
-		must(t, os.Chmod(dir, 0o777))                                           //nolint:gosec // so that only the mount can refuse a write
-		must(t, os.WriteFile(filepath.Join(dir, "given"), []byte(name), 0o644)) //nolint:gosec // for the space's user to read
+		//nolint:gosec // so that only the mount can refuse a write
+		must(t, os.Chmod(dir, 0o777))
+		//nolint:gosec // for the space's user to read
+		must(t, os.WriteFile(filepath.Join(dir, "given"), []byte(name), 0o644))
 		volumes[name] = space.Volume{Path: dir, ReadOnly: readOnly}
 	}
 	s = s.withVolumes(t, volumes)
@@ -55,7 +59,9 @@ func (s *suite) mounts(t *testing.T) {
 		space.pause()
 		space.expect("cat /mnt/open/made", "written")
 	})
-	asked := with(protocol.Volume{Name: "sealed", Path: "data"}, protocol.Volume{Name: "open", Path: "/srv/open", ReadOnly: true})
+	asked := with(protocol.Volume{Name: "sealed", Path: "data"}, protocol.Volume{
+		Name: "open", Path: "/srv/open", ReadOnly: true,
+	})
 	s.test(t, "EitherSideCanMakeAVolumeReadOnly", asked, func(space subject) {
 		space.expect("cat data/given /srv/open/given", "sealedopen")
 		readOnly(space, "data")
@@ -68,10 +74,11 @@ func (s *suite) mounts(t *testing.T) {
 		must(space, err)
 		readOnly(space, "/mnt/open")
 	})
-	s.test(t, "AForkSharesAVolumeAndASnapshotLeavesItOut", with(protocol.Volume{Name: "open", Path: "shared"}), func(source subject) {
-		fork := source.fork()
-		source.output("echo after > shared/later")
-		fork.expect("cat shared/later", "after")
-		s.newSpace(source.T, source.snapshot("unmounted")).expect("find . -type f", "")
-	})
+	s.test(t, "AForkSharesAVolumeAndASnapshotLeavesItOut",
+		with(protocol.Volume{Name: "open", Path: "shared"}), func(source subject) {
+			fork := source.fork()
+			source.output("echo after > shared/later")
+			fork.expect("cat shared/later", "after")
+			s.newSpace(source.T, source.snapshot("unmounted")).expect("find . -type f", "")
+		})
 }

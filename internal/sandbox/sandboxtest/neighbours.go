@@ -16,7 +16,8 @@ var TakeTables = source("take_tables.py")
 // WantTablesOnHost checks that this process's user is refused none of them.
 func WantTablesOnHost(t *testing.T) {
 	t.Helper()
-	if refused, err := exec.CommandContext(t.Context(), "python3", "-c", TakeTables, "probe").CombinedOutput(); err != nil || len(refused) > 0 {
+	refused, err := exec.CommandContext(t.Context(), "python3", "-c", TakeTables, "probe").CombinedOutput()
+	if err != nil || len(refused) > 0 {
 		t.Errorf("the host was refused %q, %v", refused, err)
 	}
 }
@@ -24,7 +25,8 @@ func WantTablesOnHost(t *testing.T) {
 func (s *suite) neighbours(t *testing.T) {
 	neighbour := s.newSpace(t, plain)
 	// A process that may not be inspected, as ssh-agent is, must not keep the others from being counted.
-	neighbour.output(`python3 -c 'import ctypes, time; ctypes.CDLL(None).prctl(4, 0); time.sleep(600)' >/dev/null 2>&1 &`)
+	neighbour.output(
+		`python3 -c 'import ctypes, time; ctypes.CDLL(None).prctl(4, 0); time.sleep(600)' >/dev/null 2>&1 &`)
 	s.eachStart("WhatIsGivenBackCanBeTakenAgain", neighbour.step, func(s subject) {
 		if refused := s.succeed(s.python("take_tables.py", "again")).Stdout; refused != "" {
 			s.Errorf("it was refused %q", refused)

@@ -36,7 +36,8 @@ func errorOf[T any](_ T, err error) error { return err }
 // expectError checks an error's code, and that its message holds phrase.
 func (s subject) expectError(err error, code protocol.Code, phrase string) {
 	s.Helper()
-	if apiErr, ok := errors.AsType[*protocol.Error](err); !ok || apiErr.Code != code || !strings.Contains(apiErr.Message, phrase) {
+	apiErr, ok := errors.AsType[*protocol.Error](err)
+	if !ok || apiErr.Code != code || !strings.Contains(apiErr.Message, phrase) {
 		s.Errorf("got %#v, want %s that says %q", err, code, phrase)
 	}
 }
@@ -116,7 +117,8 @@ func (p process) expectExit(code int) string {
 	}})
 	must(p, err)
 	if ended.Status != protocol.ProcessExited || *ended.ExitCode != code || ended.EndedAt.Before(ended.StartedAt) {
-		p.Errorf("%.200s: got %+v with code %d, want %d; it printed %.500q", ended.Command, ended, *ended.ExitCode, code, &output)
+		p.Errorf("%.200s: got %+v with code %d, want %d; it printed %.500q",
+			ended.Command, ended, *ended.ExitCode, code, &output)
 	}
 	return output.String()
 }

@@ -28,14 +28,15 @@ func (s *suite) processes(t *testing.T) {
 	})
 	s.test(t, "Terminals", plain, func(s subject) { s.terminals(gVisor) })
 	s.test(t, "Policy", plain, subject.processPolicy)
-	s.test(t, "it outlasts the timeout of operations", shellRules(protocol.ShellPolicy{Timeout: new(int64(50)), MaxTimeout: new(int64(50))}), func(s subject) {
-		p := s.spawn("read line; echo $line")
-		if event := s.do(protocol.Operation{Type: protocol.OpShell, Command: "sleep 300"}); !event.TimedOut {
-			s.Errorf("got %+v", event)
-		}
-		p.send("alive\n")
-		p.expectExitWith(0, "alive\n")
-	})
+	s.test(t, "it outlasts the timeout of operations",
+		shellRules(protocol.ShellPolicy{Timeout: new(int64(50)), MaxTimeout: new(int64(50))}), func(s subject) {
+			p := s.spawn("read line; echo $line")
+			if event := s.do(protocol.Operation{Type: protocol.OpShell, Command: "sleep 300"}); !event.TimedOut {
+				s.Errorf("got %+v", event)
+			}
+			p.send("alive\n")
+			p.expectExitWith(0, "alive\n")
+		})
 	if !gVisor && s.backend.Traits().Processes.Enforcement == sandbox.Hard { // an rlimit is not exact
 		s.test(t, "limits.processes refuses one too many", limited(protocol.Limits{Processes: 8}), subject.processLimit)
 	}
@@ -57,10 +58,12 @@ func (s subject) processLifecycle() {
 	first, second := s.spawn(command), s.spawn("true")
 	second.expectExitWith(0, "")
 	first.waitForOutput("two\n")
-	if got := first.get(); got.Status != protocol.ProcessRunning || got.Command != command || got.ExitCode != nil || got.OutputBytes != 8 {
+	got := first.get()
+	if got.Status != protocol.ProcessRunning || got.Command != command || got.ExitCode != nil || got.OutputBytes != 8 {
 		s.Errorf("got %+v", got)
 	}
-	if all, running := s.listProcesses(""), s.listProcesses(protocol.ProcessRunning); !slices.Equal(all, []string{second.processID, first.processID}) || !slices.Equal(running, all[1:]) {
+	if all, running := s.listProcesses(""), s.listProcesses(protocol.ProcessRunning); !slices.Equal(
+		all, []string{second.processID, first.processID}) || !slices.Equal(running, all[1:]) {
 		s.Errorf("listed %q, of which %q run", all, running)
 	}
 	for from, want := range map[int64]string{0: "one\ntwo\n", 4: "two\n", 8: ""} {
@@ -68,7 +71,8 @@ func (s subject) processLifecycle() {
 			s.Errorf("from %d: got %+v", from, got)
 		}
 	}
-	s.expectError(errorOf(s.space().Processes().Read(s.Context(), first.processID, 9)), protocol.CodeValidation, "from 0 to 8")
+	s.expectError(errorOf(s.space().Processes().Read(s.Context(), first.processID, 9)),
+		protocol.CodeValidation, "from 0 to 8")
 
 	first.send("\n")
 	first.expectExitWith(7, "one\ntwo\nthree\n")
@@ -84,7 +88,8 @@ func (s subject) processLifecycle() {
 }
 
 func (s subject) processEnvironment() {
-	const probe = `printf '%s\n' "$V"; python3 -c 'import sys; print(sys.executable, sys.version, sys.path)'; id; umask; env | sort`
+	const probe = `printf '%s\n' "$V"; python3 -c 'import sys; ` +
+		`print(sys.executable, sys.version, sys.path)'; id; umask; env | sort`
 	want := s.output(probe)
 	if !strings.HasPrefix(want, "a \"b\" $c\n") {
 		s.Errorf("a command printed %q", want)
@@ -92,7 +97,8 @@ func (s subject) processEnvironment() {
 	s.spawn(probe).expectExitWith(0, want)
 
 	s.output("mkdir 'a b'")
-	s.spawnWith(protocol.ProcessOptions{Command: "pwd; echo $V", Cwd: "a b", Env: map[string]string{"V": "own"}}).expectExitWith(0, "/workspace/a b\nown\n")
+	s.spawnWith(protocol.ProcessOptions{Command: "pwd; echo $V", Cwd: "a b", Env: map[string]string{"V": "own"}}).
+		expectExitWith(0, "/workspace/a b\nown\n")
 	s.expectError(s.trySpawn(protocol.ProcessOptions{Command: "true", Cwd: "nope"}), protocol.CodeFileNotFound, "nope")
 	byName := s.spawn("head -1 /dev/stdin > /dev/stdout; echo err > /dev/stderr")
 	byName.send("in\n")
@@ -108,7 +114,8 @@ func (s subject) processInput() {
 	counter.expectExitWith(0, "100002\n")
 
 	deaf := s.spawn("exec sleep 300")
-	s.expectError(deaf.input(protocol.ProcessInput{Data: strings.Repeat("x", protocol.MaxInputBytes)}), protocol.CodeConflict, "is not reading")
+	s.expectError(deaf.input(protocol.ProcessInput{Data: strings.Repeat("x", protocol.MaxInputBytes)}),
+		protocol.CodeConflict, "is not reading")
 	must(s, deaf.input(protocol.ProcessInput{Close: true}))
 	s.expectError(deaf.input(protocol.ProcessInput{Data: "more"}), protocol.CodeConflict, "is closed")
 	deaf.remove()
@@ -143,7 +150,8 @@ func (s subject) processFlood() {
 		return func(piece protocol.ProcessOutput) error {
 			from := *next + piece.Dropped
 			if from > piece.Next || piece.Next > int64(len(whole)) || piece.Output != string(whole[from:piece.Next]) {
-				return fmt.Errorf("after %d, a gap of %d and then %.40q up to %d", *next, piece.Dropped, piece.Output, piece.Next)
+				return fmt.Errorf("after %d, a gap of %d and then %.40q up to %d",
+					*next, piece.Dropped, piece.Output, piece.Next)
 			}
 			*next, *dropped = piece.Next, *dropped+piece.Dropped
 			return nil
@@ -220,7 +228,8 @@ func (s subject) processTable() {
 		last = s.spawn("read")
 	}
 	s.expectError(ended.signal("TERM"), protocol.CodeProcessNotFound, "made room")
-	s.expectError(s.trySpawn(protocol.ProcessOptions{Command: "true"}), protocol.CodeConflict, "limit of 64 running processes")
+	s.expectError(s.trySpawn(protocol.ProcessOptions{Command: "true"}),
+		protocol.CodeConflict, "limit of 64 running processes")
 	s.expectResponsive()
 	last.send("\n")
 	last.expectExit(0)

@@ -27,7 +27,8 @@ func (s *suite) root(t *testing.T) {
 		source.expect("id -u", "0")
 		source.expectValue(cell("import os; os.getuid()"), "0")
 		source.output(insideAsRoot + "echo installed > /usr/share/added; chown 12:34 /usr/share/added; rm /usr/bin/tac")
-		const look, want = "id -u; cat /usr/share/added; stat -c %u:%g /usr/share/added; test ! -e /usr/bin/tac", "0\ninstalled\n12:34"
+		const look, want = "id -u; cat /usr/share/added; " +
+			"stat -c %u:%g /usr/share/added; test ! -e /usr/bin/tac", "0\ninstalled\n12:34"
 		if s.backend.Traits().NoSnapshots { // such a backend keeps only the space's directories
 			source.expect(look+"; echo kept > f; chown 12:34 f", want)
 			source.pause()
@@ -46,4 +47,5 @@ func (s *suite) root(t *testing.T) {
 }
 
 // insideAsRoot is insideOnly for a space's own root.
-const insideAsRoot = "grep -qa spaces-guest /proc/1/cmdline && [ $PWD = /workspace ] || { echo 'not in a space' >&2; exit 99; }\n"
+const insideAsRoot = "grep -qa spaces-guest /proc/1/cmdline && [ " +
+	"$PWD = /workspace ] || { echo 'not in a space' >&2; exit 99; }\n"

@@ -14,7 +14,8 @@ const (
 echo home > ~/b; echo tmp > /tmp/c; echo x > gone; echo x > dir/in/gone; touch -d @1000000000 a; rm gone
 sleep 301 >/dev/null 2>&1 &`
 	// A link count may include the names that other snapshots have for the file.
-	inspect  = `cat a soft ~/b /tmp/c; ./tool; stat -c '%a %u' tool; [ $(stat -c %h a) -ge 2 ] && stat -c %Y a; readlink soft; ls -d empty; test ! -e gone && touch new`
+	inspect = `cat a soft ~/b /tmp/c; ./tool; stat -c '%a %u' tool; ` +
+		`[ $(stat -c %h a) -ge 2 ] && stat -c %Y a; readlink soft; ls -d empty; test ! -e gone && touch new`
 	prepared = "one\none\nhome\ntmp\nran\n751 1000\n1000000000\na\nempty"
 )
 
@@ -38,7 +39,8 @@ func (s subject) snapshot(name string) protocol.SpaceOptions {
 	s.Helper()
 	_, err := s.space().Snapshot(s.Context(), protocol.SnapshotOptions{Name: name})
 	must(s, err)
-	s.Cleanup(func() { _ = s.service.Images().Remove(context.Background(), caller, name) }) // the test may have removed it
+	// The test may have removed it.
+	s.Cleanup(func() { _ = s.service.Images().Remove(context.Background(), caller, name) })
 	return protocol.SpaceOptions{Image: name}
 }
 

@@ -29,7 +29,8 @@ func (s subject) python(name string, args ...string) protocol.Operation {
 	return s.pythonCode(source(name), args...)
 }
 
-// pythonCode is a command that runs code, which may be hostile. It needs no installed package, and starts sooner without.
+// pythonCode is a command that runs code, which may be hostile.
+// It needs no installed package, and starts sooner without.
 func (s subject) pythonCode(code string, args ...string) protocol.Operation {
 	s.Helper()
 	operation := s.hostile("exec python3 -S - " + strings.Join(args, " "))

@@ -60,7 +60,9 @@ func Run(t *testing.T, open Constructor) {
 	t.Cleanup(func() { must(t, database.Close()) })
 
 	s := &suite{dir: dir, backend: open(t, dir, owner)}
-	s.service, s.queries = NewService(t, space.Options{Backend: s.backend, Store: database, Dir: dir, Owner: owner}, loopbackHosts...)
+	s.service, s.queries = NewService(t, space.Options{
+		Backend: s.backend, Store: database, Dir: dir, Owner: owner,
+	}, loopbackHosts...)
 
 	// A cluster takes seconds over each space, and mostly waits. With many more groups
 	// at once, a kernel can be too starved to answer an interrupt before it is killed.
@@ -234,7 +236,8 @@ func (s subject) expectRefused(operation protocol.Operation, phrases ...string) 
 
 // insideOnly ends a script unless it runs in a space, so that a broken backend
 // cannot turn a hostile test on the machine.
-const insideOnly = "grep -qa spaces-guest /proc/1/cmdline && [ $(id -u) = 1000 ] || { echo 'not in a space' >&2; exit 99; }\n"
+const insideOnly = "grep -qa spaces-guest /proc/1/cmdline && [ " +
+	"$(id -u) = 1000 ] || { echo 'not in a space' >&2; exit 99; }\n"
 
 // hostile is a command that would do harm outside a space.
 func (s subject) hostile(command string) protocol.Operation {
@@ -253,11 +256,13 @@ func (s subject) expectResponsive() {
 
 // count is a command that prints how many processes have a command line that matches.
 func count(pattern string) string {
-	return `n=0; for f in /proc/[0-9]*/cmdline; do mapfile -d '' a 2>/dev/null <$f; [[ "${a[*]}" == ` + pattern + ` ]] && n=$((n+1)); a=(); done; echo $n`
+	return `n=0; for f in /proc/[0-9]*/cmdline; do mapfile -d '' a 2>/dev/null <$f; [[ "${a[*]}" == ` +
+		pattern + ` ]] && n=$((n+1)); a=(); done; echo $n`
 }
 
 // countAll prints how many processes there are, but for those that a runtime added to carry a connection.
-const countAll = `n=0; for f in /proc/[0-9]*/stat; do read -ra a 2>/dev/null <$f && [[ ${a[0]} == 1 || ${a[3]} != 0 ]] && n=$((n+1)); done; echo $n`
+const countAll = `n=0; for f in /proc/[0-9]*/stat; ` +
+	`do read -ra a 2>/dev/null <$f && [[ ${a[0]} == 1 || ${a[3]} != 0 ]] && n=$((n+1)); done; echo $n`
 
 // Find returns a space that must be live, and the caller's.
 func Find(t testing.TB, service *space.Service, caller space.Caller, id string) space.Space {

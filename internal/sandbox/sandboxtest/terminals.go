@@ -22,7 +22,8 @@ func (p process) attach() *space.Attachment {
 // terminals leaves out what gVisor's terminals lack: /dev/tty, and the control keys.
 func (s subject) terminals(gVisor bool) {
 	s.step("it is the program's own", func(s subject) {
-		s.spawnWith(onTerminal(`test -t 0 -a -t 1 -a -t 2 && stty size; echo $TERM; echo a > /dev/stdout; echo b > $(tty)`)).
+		s.spawnWith(
+			onTerminal(`test -t 0 -a -t 1 -a -t 2 && stty size; echo $TERM; echo a > /dev/stdout; echo b > $(tty)`)).
 			expectExitWith(0, "24 80\r\nxterm-256color\r\na\r\nb\r\n")
 		if !gVisor {
 			s.spawnWith(onTerminal("echo c > /dev/tty")).expectExitWith(0, "c\r\n")
@@ -40,7 +41,8 @@ func (s subject) terminals(gVisor bool) {
 		p.waitForOutput("30 100")
 		must(s, p.attach().Resize(s.Context(), protocol.TerminalSize{Cols: 132, Rows: 50}))
 		p.waitForOutput("50 132")
-		s.expectError(s.spawn("read").attach().Resize(s.Context(), options.TerminalSize), protocol.CodeValidation, "no terminal")
+		s.expectError(s.spawn("read").attach().Resize(s.Context(), options.TerminalSize),
+			protocol.CodeValidation, "no terminal")
 	})
 	if gVisor {
 		return
@@ -70,7 +72,10 @@ func (s subject) terminals(gVisor bool) {
 
 func (s subject) setShellRules(rules protocol.ShellPolicy) {
 	s.Helper()
-	must(s, errorOf(s.space().Update(s.Context(), protocol.SpaceUpdate{PolicyOverrides: shellRules(rules).PolicyOverrides})))
+	must(s,
+		errorOf(s.space().Update(s.Context(), protocol.SpaceUpdate{
+			PolicyOverrides: shellRules(rules).PolicyOverrides,
+		})))
 }
 
 func (s subject) processPolicy() {
@@ -83,9 +88,10 @@ func (s subject) processPolicy() {
 	asks := protocol.ProcessOptions{Command: "echo yes | tee -a approved"}
 	s.expectError(s.trySpawn(asks), denied, "nobody can be asked")
 	answer := func(decision protocol.Decision) (protocol.Process, error) {
-		return s.space().Processes().Start(s.Context(), asks, func(context.Context, protocol.PendingApproval) protocol.Approval {
-			return protocol.Approval{Decision: decision}
-		})
+		return s.space().Processes().Start(s.Context(), asks,
+			func(context.Context, protocol.PendingApproval) protocol.Approval {
+				return protocol.Approval{Decision: decision}
+			})
 	}
 	s.expectError(errorOf(answer(protocol.Denied)), denied, "was denied")
 	approved, err := answer(protocol.Approved)
@@ -93,7 +99,8 @@ func (s subject) processPolicy() {
 	process{s, approved.ID}.expectExitWith(0, "yes\n")
 
 	s.expectError(s.trySpawn(onTerminal("echo")), denied, "cannot be judged")
-	s.expectError(errorOf(s.space().Processes().Attach(s.Context(), openBefore.processID, 0)), denied, "cannot be judged")
+	s.expectError(errorOf(s.space().Processes().Attach(s.Context(), openBefore.processID, 0)),
+		denied, "cannot be judged")
 	s.expectError(attachedBefore.Write(s.Context(), []byte("touch ran\r")), denied, "cannot be judged")
 	s.expectError(s.spawn("bash").input(protocol.ProcessInput{Data: "touch ran\n"}), denied, "cannot be judged")
 	data := s.spawn("head -1")

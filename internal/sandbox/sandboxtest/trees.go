@@ -30,11 +30,13 @@ func (s subject) unpack(dir string, headers ...tar.Header) (int64, error) {
 
 // sameTree has more entries and bytes than a batch holds, and files on both sides of the size that travels inline.
 func sameTree(s subject) {
-	s.output(`mkdir -p from/{empty,many,$(seq -s / 60)} && cd from && seq 1100 | split -l 1 -a 3 - many/ && echo deep > $(seq -s / 60)/f &&
+	s.output(
+		`mkdir -p from/{empty,many,$(seq -s / 60)} && cd from && seq 1100 | split -l 1 -a 3 - many/ && echo deep > $(seq -s / 60)/f &&
 		for size in 0 65536 524287 524288 524289; do head -c $size /dev/urandom > size$size; done &&
 		ln -s many/aaa link && ln -s /nowhere dangling && chmod 750 empty && chmod 400 many/aab && chmod 777 many/aac &&
 		find . -type f -exec touch -d @1500000000 {} +`)
-	const describe = `; (find . -type f -printf '%p %m %s %T@ %u\n' -o -printf '%p %y %m %l %u\n'; find . -type f -exec cksum {} +) | sort | cksum`
+	const describe = `; (find . -type f -printf '%p %m %s %T@ %u\n' -o -printf '%p %y %m %l %u\n'; ` +
+		`find . -type f -exec cksum {} +) | sort | cksum`
 	want := strings.TrimSpace(s.output("cd from" + describe))
 	var archive bytes.Buffer
 	must(s, s.space().Files().ReadArchive(s.Context(), "from", &archive))
@@ -47,7 +49,8 @@ func sameTree(s subject) {
 }
 
 func archiveThroughLinks(s subject) {
-	s.output("mkdir to /tmp/real; echo old > target; ln -s /tmp/real to/dir; ln -s ../target to/file; ln -s /usr to/outside")
+	s.output(
+		"mkdir to /tmp/real; echo old > target; ln -s /tmp/real to/dir; ln -s ../target to/file; ln -s /usr to/outside")
 	written, err := s.unpack("to", tar.Header{Name: "a", Size: 1}, tar.Header{Name: "dir/", Typeflag: tar.TypeDir},
 		tar.Header{Name: "dir/sub/b", Size: 2}, tar.Header{Name: "file", Size: 3}, tar.Header{Name: "z", Size: 4})
 	if err != nil || written != 10 {
@@ -87,7 +90,8 @@ func archiveBreaksOff(s subject) {
 	archive := s.archiveOf(tar.Header{Name: "whole", Size: 1}, tar.Header{Name: "part", Size: 5000})
 	ctx, cancel := context.WithCancel(s.Context())
 	defer cancel()
-	if _, err := s.space().Files().WriteArchive(ctx, "to", io.MultiReader(io.LimitReader(archive, 3000), hangUp(cancel))); err == nil {
+	_, err := s.space().Files().WriteArchive(ctx, "to", io.MultiReader(io.LimitReader(archive, 3000), hangUp(cancel)))
+	if err == nil {
 		s.Error("half an archive passed for whole")
 	}
 	s.expect("ls -A to", "whole")

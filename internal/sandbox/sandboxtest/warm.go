@@ -40,7 +40,8 @@ func (s *suite) warmStarts(t *testing.T) {
 		shared.step("TwoKeysShareNoHashSeed", func(s subject) {
 			operation := shell(dashC("print(hash('a'))"))
 			theirs := s.untilWarm(func() protocol.Event {
-				run, err := s.service.RunOnce(s.Context(), space.Caller{KeyID: "other"}, protocol.OneShot{Message: message(operation)}, space.Observer{})
+				run, err := s.service.RunOnce(s.Context(), space.Caller{KeyID: "other"},
+					protocol.OneShot{Message: message(operation)}, space.Observer{})
 				must(s, err)
 				return run.Events[0]
 			})
@@ -78,7 +79,10 @@ func (s *suite) warmConfinement(t *testing.T) {
 // drawNumbers waits for a parent that has imported numpy, which its hash seed tells from one that has not.
 func (s subject) drawNumbers() (numbers []string) {
 	s.untilWarm(func() protocol.Event {
-		e := s.succeed(shell("/usr/bin/" + dashC("import numpy, os, random; print(hash('a'), numpy.random.rand(), random.random(), os.urandom(8).hex())")))
+		e := s.succeed(
+			shell("/usr/bin/" +
+				dashC("import numpy, os, random; "+
+					"print(hash('a'), numpy.random.rand(), random.random(), os.urandom(8).hex())")))
 		seed, rest, _ := strings.Cut(e.Stdout, " ")
 		numbers = strings.Fields(rest)
 		e.Warm = e.Warm && s.doWarm(shell("/usr/bin/"+dashC("print(hash('a'))"))).Stdout != seed+"\n"
@@ -88,7 +92,8 @@ func (s subject) drawNumbers() (numbers []string) {
 }
 
 func (s subject) pythonTimeout() {
-	operation := shell(dashC("import os, time; os.fork() or (os.setsid(), print('forked', flush=True)); time.sleep(301)"))
+	operation := shell(
+		dashC("import os, time; os.fork() or (os.setsid(), print('forked', flush=True)); time.sleep(301)"))
 	operation.Timeout = 0
 	// A slow machine may not get as far as the fork in time.
 	for printed := ""; printed != "forked\n" && !s.Failed(); {
@@ -101,20 +106,26 @@ func (s subject) pythonTimeout() {
 }
 
 func (s subject) pythonSignals() {
-	for signal, want := range map[syscall.Signal]string{syscall.SIGINT: "KeyboardInterrupt\n", syscall.SIGTERM: "", syscall.SIGKILL: ""} {
+	for signal, want := range map[syscall.Signal]string{
+		syscall.SIGINT: "KeyboardInterrupt\n", syscall.SIGTERM: "", syscall.SIGKILL: "",
+	} {
 		var stderr strings.Builder
 		e := s.untilWarm(func() protocol.Event {
 			stderr.Reset()
 			signals := make(chan syscall.Signal, 1)
 			// Python misses a signal that comes just before it sleeps, until the sleep ends.
 			event, err := s.space().Exec(s.Context(), space.Command{
-				Argv:   []string{"python3", "-c", "import os, time; os.write(1, b'.'); [time.sleep(0.05) for _ in range(6000)]"},
-				Stdout: writerFunc(func([]byte) { signals <- signal }), Stderr: &stderr, Signals: signals, Timeout: waitTimeout,
+				Argv: []string{
+					"python3", "-c", "import os, time; os.write(1, b'.'); [time.sleep(0.05) for _ in range(6000)]",
+				},
+				Stdout: writerFunc(func([]byte) { signals <- signal }),
+				Stderr: &stderr, Signals: signals, Timeout: waitTimeout,
 			})
 			must(s, err)
 			return event
 		})
-		if got := stderr.String(); e.ExitCode != 128+int(signal) || !strings.HasSuffix(got, want) || strings.Contains(got, "spaces_") {
+		got := stderr.String()
+		if e.ExitCode != 128+int(signal) || !strings.HasSuffix(got, want) || strings.Contains(got, "spaces_") {
 			s.Errorf("after %v: exit code %d and %q", signal, e.ExitCode, got)
 		}
 	}

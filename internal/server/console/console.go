@@ -21,13 +21,15 @@ const assetsPath = "/console/assets/"
 
 // pagePolicy lets the console load and reach nothing but this server. Trusted
 // Types make the browser refuse innerHTML and its kin, should one ever slip in.
-const pagePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; " +
+const pagePolicy = "default-src 'none'; script-src 'self'; " +
+	"style-src 'self'; img-src 'self' data:; connect-src 'self'; " +
 	"frame-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
 // framePolicy is for the page that shows the HTML and SVG that a space made. It
 // has an origin of its own, even when opened alone, and loads nothing but its
 // script. Tables and plots need their inline styles.
-const framePolicy = "sandbox allow-scripts; default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; img-src data:; " +
+const framePolicy = "sandbox allow-scripts; default-src 'none'; " +
+	"script-src 'self'; style-src 'unsafe-inline'; img-src data:; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
 
 // mediaTypes does not come from package mime, where the machine's own tables can change it.

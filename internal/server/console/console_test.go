@@ -32,10 +32,12 @@ func TestEveryFileHasItsTypeAndAPolicyThatAllowsNoInlineScript(t *testing.T) {
 	} {
 		header := get(path, "").Header()
 		policy := header.Get("Content-Security-Policy")
-		if !strings.HasPrefix(header.Get("Content-Type"), mediaType) || !strings.Contains(policy, "default-src 'none'; script-src 'self';") {
+		if !strings.HasPrefix(header.Get("Content-Type"), mediaType) ||
+			!strings.Contains(policy, "default-src 'none'; script-src 'self';") {
 			t.Errorf("%s has %v", path, header)
 		}
-		if framed := strings.HasSuffix(path, "frame.html"); framed != strings.HasPrefix(policy, "sandbox allow-scripts;") ||
+		framed := strings.HasSuffix(path, "frame.html")
+		if framed != strings.HasPrefix(policy, "sandbox allow-scripts;") ||
 			framed == strings.Contains(policy, "frame-ancestors 'none'") {
 			t.Errorf("only the sandboxed page may be framed, but %s has %s", path, policy)
 		}
@@ -81,7 +83,8 @@ func TestTheConsoleWorksInChromium(t *testing.T) {
 	}))
 	visit := exec.CommandContext(t.Context(), "node", "--test-reporter=spec", "testdata/console.test.mjs")
 	visit.Env = append(os.Environ(),
-		"CHROMIUM="+chromium, "SERVER_URL="+server.URL, "SIGN_IN_LINK="+server.SignInLink(t), "API_KEY="+server.NewKey(t, "ada"))
+		"CHROMIUM="+chromium, "SERVER_URL="+server.URL,
+		"SIGN_IN_LINK="+server.SignInLink(t), "API_KEY="+server.NewKey(t, "ada"))
 	output, err := visit.CombinedOutput()
 	t.Logf("%s", output)
 	if err != nil {

@@ -17,8 +17,10 @@ const (
 	// approvalTimeout is how long a question stays open.
 	approvalTimeout = 10 * time.Minute
 	inputName       = "approval"
-	// approvalForm has a required field, since some hosts, such as Codex, accept a form with none without asking anyone.
-	approvalForm = `{"type":"object","properties":{"approve":{"type":"boolean","title":"Approve","description":"Yes runs it. Any other answer denies it.","default":false}},"required":["approve"]}`
+	// approvalForm has a required field, since some hosts,
+	// such as Codex, accept a form with none without asking anyone.
+	approvalForm = `{"type":"object","properties":{"approve":{"type":"boolean","title":"Approve","description":"Yes ` +
+		`runs it. Any other answer denies it.","default":false}},"required":["approve"]}`
 	// stateSeparator follows the session's handle in a request state.
 	stateSeparator = "/"
 )
@@ -34,7 +36,9 @@ type question struct {
 
 // approve is the call's space.Approver. It hands the question to the request that is in await, and denies it at
 // a timeout or when the server begins to shut down.
-func (c *call) approve(ctx context.Context, pending protocol.PendingApproval, stopping <-chan struct{}) protocol.Approval {
+func (c *call) approve(
+	ctx context.Context, pending protocol.PendingApproval, stopping <-chan struct{},
+) protocol.Approval {
 	ctx, cancel := context.WithTimeoutCause(ctx, approvalTimeout, errors.New("the user did not answer in time"))
 	defer cancel()
 	asked := question{open: ctx, answer: make(chan error, 1), form: &mcp.ElicitParams{
@@ -62,9 +66,12 @@ func (c *call) approve(ctx context.Context, pending protocol.PendingApproval, st
 
 // elicit asks a question as the request's protocol version requires. Since 2026-07-28 a server sends no
 // requests, so there the question is returned as the tool's result, and the call is parked.
-func (s *session) elicit(ctx context.Context, request *mcp.CallToolRequest, c *call, asked question) *mcp.CallToolResult {
+func (s *session) elicit(
+	ctx context.Context, request *mcp.CallToolRequest, c *call, asked question,
+) *mcp.CallToolResult {
 	capabilities := request.ClientCapabilities()
-	if capabilities == nil || capabilities.Elicitation == nil || capabilities.Elicitation.Form == nil && capabilities.Elicitation.URL != nil {
+	if capabilities == nil || capabilities.Elicitation == nil ||
+		capabilities.Elicitation.Form == nil && capabilities.Elicitation.URL != nil {
 		asked.answer <- errors.New("this MCP client cannot ask its user, since it does not support elicitation")
 		return nil
 	}
@@ -126,7 +133,8 @@ func (s *session) unpark(state string) *call {
 func (s *session) resume(params *mcp.CallToolParamsRaw) (*call, error) {
 	c := s.unpark(params.RequestState)
 	if c == nil {
-		return nil, errors.New("that question has been answered already, or has lapsed; make the call again if it is still wanted")
+		return nil, errors.New(
+			"that question has been answered already, or has lapsed; make the call again if it is still wanted")
 	}
 	reply, _ := params.InputResponses[inputName].(*mcp.ElicitResult)
 	c.asked.answer <- denialOf(reply)

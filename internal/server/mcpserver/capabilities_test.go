@@ -19,7 +19,8 @@ func TestAModelLearnsOfCapabilitiesAndOneCallMayAskTwice(t *testing.T) {
 	type lead struct {
 		Email string `json:"email"`
 	}
-	remove := client.DefineTool("drop-lead", "Drop a lead.", func(_ context.Context, l lead) (string, error) { return "dropped " + l.Email, nil })
+	remove := client.DefineTool("drop-lead", "Drop a lead.",
+		func(_ context.Context, l lead) (string, error) { return "dropped " + l.Email, nil })
 	remove.RequireApproval = true
 	offer, err := program.ServeCapability(t.Context(), "crm", remove)
 	must(t, err)
@@ -36,10 +37,13 @@ func TestAModelLearnsOfCapabilitiesAndOneCallMayAskTwice(t *testing.T) {
 				return &mcp.ElicitResult{Action: "decline"}, nil
 			},
 		})
-		if got := h.InitializeResult().Instructions; !strings.Contains(got, "from capabilities import crm") || !strings.Contains(got, "drop_lead(") {
+		got := h.InitializeResult().Instructions
+		if !strings.Contains(got, "from capabilities import crm") || !strings.Contains(got, "drop_lead(") {
 			t.Errorf("the instructions are:\n%s", got)
 		}
-		text := h.says(shell(`python3 -c 'from capabilities import crm; [print(crm.drop_lead(email=e)) for e in ("ann@", "bob@")]'`), "the user said no", true)
+		text := h.says(
+			shell(`python3 -c 'from capabilities import crm; `+
+				`[print(crm.drop_lead(email=e)) for e in ("ann@", "bob@")]'`), "the user said no", true)
 		if strings.Count(text, "dropped") != 1 || !strings.Contains(text, "dropped ann@") {
 			t.Errorf("got %s", text)
 		}

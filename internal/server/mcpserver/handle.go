@@ -13,7 +13,8 @@ import (
 // a handle: the id of a session, which its model passes back as an argument of each tool.
 const (
 	handleArgument = "space"
-	handleProperty = `"space":{"type":"string","description":"The handle of your space, from the end of an earlier result. ` +
+	handleProperty = `"space":{"type":"string","description":"The handle of your space, ` +
+		`from the end of an earlier result. ` +
 		`Leave it out only in your first call: each call without it begins a new, empty space."},`
 	handleNotice = `[To work in this same space, pass "space": %q in every later call.]`
 )
@@ -66,6 +67,8 @@ func (h *Handler) sessionByHandle(identity Identity, params *mcp.CallToolParamsR
 	if known := h.find(identity.clientKey()); known != nil && known.handle != "" {
 		return known.session, nil
 	}
-	return nil, fmt.Errorf("no space has the handle %.80q, so nothing was run. Copy the handle from an earlier result exactly. "+
-		"If you did, that space has ended and its files are gone: leave %q out to begin a new one", identity.sessionID, handleArgument)
+	return nil, fmt.Errorf(
+		"no space has the handle %.80q, so nothing was run. Copy the handle from an earlier result exactly. "+
+			"If you did, that space has ended and its files are gone: leave %q out to begin a new one",
+		identity.sessionID, handleArgument)
 }

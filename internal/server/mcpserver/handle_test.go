@@ -56,7 +56,8 @@ func TestClientsWithoutSessionsAreKeptApartByHandles(t *testing.T) {
 	stranger.says(shellIn(handle, "cat a"), "no space has the handle", true)
 	one.says(shellIn("default", "true"), "no space has the handle", true)
 	one.says(shellIn(7, "true"), "must be a string", true)
-	if got := send(t, server, "DELETE /mcp", "", "Mcp-Session-Id", handle); got.status != http.StatusNoContent || server.Service.Stats().Spaces != 1 {
+	got := send(t, server, "DELETE /mcp", "", "Mcp-Session-Id", handle)
+	if got.status != http.StatusNoContent || server.Service.Stats().Spaces != 1 {
 		t.Errorf("got %+v, and %d spaces", got, server.Service.Stats().Spaces)
 	}
 	one.says(shellIn(handle, "cat a"), "its files are gone", true)
@@ -71,7 +72,8 @@ func TestOnlyAClientThatNeedsAHandleIsOfferedOne(t *testing.T) {
 		path, version string
 		offered       bool
 	}{
-		{noSession(key), "/mcp", sessionless, true}, {noSession(key), "/mcp?client=n", sessionless, false}, {noSession(key), given, sessionless, false},
+		{noSession(key), "/mcp", sessionless, true}, {noSession(key), "/mcp?client=n", sessionless, false},
+		{noSession(key), given, sessionless, false},
 		{bearer(key), "/mcp", sessionless, false}, {bearer(key), "/mcp", withSessions, false},
 	} {
 		list, err := connectThrough(t, c.link, server.URL+c.path, c.version, nil).ListTools(t.Context(), nil)
@@ -87,19 +89,26 @@ func TestOnlyAClientThatNeedsAHandleIsOfferedOne(t *testing.T) {
 func TestClientsWithOneKeyAndNameShareASpace(t *testing.T) {
 	server := resttest.Start(t)
 	key, other := server.AdminKey, server.NewKey(t, "other")
-	for _, c := range [][3]string{{"n", key, "began a new"}, {"n", key, "xx"}, {"m", key, "began a new"}, {"n", other, "began a new"}} {
-		connectThrough(t, bearer(c[1]), server.URL+"/mcp?client="+c[0], sessionless, nil).says(shell("printf x >>a; cat a"), c[2], false)
+	for _, c := range [][3]string{
+		{"n", key, "began a new"}, {"n", key, "xx"}, {"m", key, "began a new"}, {"n", other, "began a new"},
+	} {
+		connectThrough(t, bearer(c[1]), server.URL+"/mcp?client="+c[0], sessionless, nil).
+			says(shell("printf x >>a; cat a"), c[2], false)
 	}
-	if got := send(t, server, "DELETE /mcp?client=n", ""); got.status != http.StatusNoContent || server.Service.Stats().Spaces != 2 {
+	got := send(t, server, "DELETE /mcp?client=n", "")
+	if got.status != http.StatusNoContent || server.Service.Stats().Spaces != 2 {
 		t.Errorf("got %+v, and %d spaces", got, server.Service.Stats().Spaces)
 	}
 }
 
 func TestAnApprovalInAFirstCallFindsItsSpaceWithNoHandle(t *testing.T) {
-	catalog, err := policy.NewCatalog(nil, protocol.PolicyOverrides{Shell: protocol.ShellPolicy{ApprovalRequired: []string{"rm"}}})
+	catalog, err := policy.NewCatalog(nil, protocol.PolicyOverrides{
+		Shell: protocol.ShellPolicy{ApprovalRequired: []string{"rm"}},
+	})
 	must(t, err)
 	server := resttest.Start(t, resttest.WithService(func(o *space.Options) { o.Rules.Policies = catalog }))
-	h := connectThrough(t, noSession(server.AdminKey), server.URL+"/mcp", sessionless, answering(func(context.Context) string { return "accept" }))
+	h := connectThrough(t, noSession(server.AdminKey), server.URL+"/mcp",
+		sessionless, answering(func(context.Context) string { return "accept" }))
 	handle := handleIn(t, h.says(shell("rm -f b; echo mine >a"), "exit code 0", false))
 	h.says(shellIn(handle, "cat a; rm a"), "mine", false)
 }

@@ -60,7 +60,8 @@ func connect(t *testing.T, server *resttest.Server, path, version string, option
 func connectThrough(t *testing.T, link http.RoundTripper, url, version string, options *mcp.ClientOptions) host {
 	t.Helper()
 	transport := &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: &http.Client{Transport: link}}
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, options).Connect(t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: version})
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, options).
+		Connect(t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: version})
 	must(t, err)
 	t.Cleanup(func() { _ = session.Close() })
 	if got := session.InitializeResult().ProtocolVersion; got != version {
@@ -90,7 +91,9 @@ func (h host) says(call *mcp.CallToolParams, want string, failed bool) (text str
 var yes = map[string]any{"approve": true}
 
 func answering(answer func(context.Context) string) *mcp.ClientOptions {
-	return &mcp.ClientOptions{ElicitationHandler: func(ctx context.Context, _ *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+	return &mcp.ClientOptions{ElicitationHandler: func(
+		ctx context.Context, _ *mcp.ElicitRequest,
+	) (*mcp.ElicitResult, error) {
 		return &mcp.ElicitResult{Action: answer(ctx), Content: yes}, nil
 	}}
 }
@@ -106,7 +109,10 @@ func send(t *testing.T, server *resttest.Server, line, body string, headers ...s
 	method, path, _ := strings.Cut(line, " ")
 	request, err := http.NewRequestWithContext(t.Context(), method, server.URL+path, strings.NewReader(body))
 	must(t, err)
-	headers = append([]string{"Authorization", "Bearer " + server.AdminKey, "Content-Type", "application/json", "Accept", "application/json, text/event-stream"}, headers...)
+	headers = append([]string{
+		"Authorization", "Bearer " + server.AdminKey, "Content-Type",
+		"application/json", "Accept", "application/json, text/event-stream",
+	}, headers...)
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}

@@ -71,12 +71,13 @@ func NewHandler(options Options) *Handler {
 	h := &Handler{options: options, clients: map[string]map[clientKey]*httpClient{}}
 	server := newServer(options.Version, h, h.newSessionID)
 	transport := func(stateless bool) http.Handler {
-		return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{
-			Stateless: stateless, PropagateRequestCancellation: true, MaxRequestBodyBytes: protocol.MaxMessageBytes,
-			// That check would refuse every reverse proxy, and a page that uses DNS rebinding still has no API
-			// key.
-			DisableLocalhostProtection: true,
-		})
+		return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server },
+			&mcp.StreamableHTTPOptions{
+				Stateless: stateless, PropagateRequestCancellation: true, MaxRequestBodyBytes: protocol.MaxMessageBytes,
+				// That check would refuse every reverse proxy, and a page that uses DNS rebinding still has no API
+				// key.
+				DisableLocalhostProtection: true,
+			})
 	}
 	h.withSessions, h.sessionless = transport(false), transport(true)
 	return h
@@ -93,7 +94,8 @@ func AffinityOf(r *http.Request) (replicaID, name string, known bool) {
 		replicaID, _, _ = strings.Cut(name, ".")
 		return replicaID, name, true
 	}
-	begins := r.Method == http.MethodPost && (r.Header.Get("Mcp-Protocol-Version") < firstSessionless || r.Header.Get("Mcp-Method") == methodDiscover)
+	begins := r.Method == http.MethodPost &&
+		(r.Header.Get("Mcp-Protocol-Version") < firstSessionless || r.Header.Get("Mcp-Method") == methodDiscover)
 	return "", r.URL.Query().Get("client"), !begins
 }
 
@@ -116,14 +118,16 @@ func IsUrgent(body []byte) bool {
 func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, identity Identity) error {
 	if origin := r.Header.Get("Origin"); origin != "" {
 		if parsed, err := url.Parse(origin); err != nil || !strings.EqualFold(parsed.Host, r.Host) {
-			return protocol.Errorf(protocol.CodeForbidden, "a page at %.200q may not use this server; send no Origin, or the server's own", origin)
+			return protocol.Errorf(protocol.CodeForbidden,
+				"a page at %.200q may not use this server; send no Origin, or the server's own", origin)
 		}
 	}
 	if r.Method != http.MethodPost && r.Method != http.MethodDelete {
 		// The server sends nothing unasked, so it offers no stream to GET, and none is open to hold up a
 		// shutdown.
 		w.Header().Set("Allow", "DELETE, POST")
-		return protocol.Errorf(protocol.CodeMethodNotAllowed, "%.20s is not allowed here; an MCP client uses POST over streamable HTTP", r.Method)
+		return protocol.Errorf(protocol.CodeMethodNotAllowed,
+			"%.20s is not allowed here; an MCP client uses POST over streamable HTTP", r.Method)
 	}
 	if identity.SpaceID != "" {
 		if _, err := h.options.Service.Get(r.Context(), identity.Caller, identity.SpaceID); err != nil {

@@ -43,7 +43,8 @@ func (i Identity) clientKey() clientKey {
 	if i.sessionID != "" {
 		kind, name = "session", i.sessionID
 	}
-	return clientKey{i.Caller.KeyID, i.SpaceID, fmt.Sprintf("%s %x", kind, sha256.Sum256([]byte(name)))} // a name may be of any length
+	// A name may be of any length.
+	return clientKey{i.Caller.KeyID, i.SpaceID, fmt.Sprintf("%s %x", kind, sha256.Sum256([]byte(name)))}
 }
 
 // find returns the client or nil, and resets its idle time.
@@ -58,7 +59,9 @@ func (h *Handler) find(key clientKey) *httpClient {
 }
 
 // findOrCreateSession returns the client's session, which it begins if there is none.
-func (h *Handler) findOrCreateSession(identity Identity, connection *mcp.ServerSession, handle string) (*session, error) {
+func (h *Handler) findOrCreateSession(
+	identity Identity, connection *mcp.ServerSession, handle string,
+) (*session, error) {
 	key := identity.clientKey()
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -97,7 +100,8 @@ func (h *Handler) evictIfFullLocked(keyID string) error {
 		}
 	}
 	if oldest == nil {
-		return protocol.Errorf(protocol.CodeAtCapacity, "this key has %d MCP clients at work; close one, or try again later", maxClients)
+		return protocol.Errorf(protocol.CodeAtCapacity,
+			"this key has %d MCP clients at work; close one, or try again later", maxClients)
 	}
 	h.removeLocked(oldest)
 	go h.closeClient(oldest)

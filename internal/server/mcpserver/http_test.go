@@ -25,7 +25,9 @@ func TestTheOfficialTypeScriptClientWorksOverHTTP(t *testing.T) {
 	}
 	server := resttest.Start(t)
 	id, path := askingSpace(t, server)
-	if output, err := exec.CommandContext(t.Context(), "node", "testdata/client.mjs", "http", server.URL+path, server.AdminKey).CombinedOutput(); err != nil {
+	output, err := exec.CommandContext(t.Context(), "node", "testdata/client.mjs",
+		"http", server.URL+path, server.AdminKey).CombinedOutput()
+	if err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	if left, err := server.Service.Get(t.Context(), admin, id); err != nil || left.DestroyedAt != nil {
@@ -36,7 +38,9 @@ func TestTheOfficialTypeScriptClientWorksOverHTTP(t *testing.T) {
 func TestEachClientHasASpaceFromItsFirstCallUntilItLeaves(t *testing.T) {
 	server := resttest.Start(t, resttest.WithService(func(o *space.Options) { o.Quotas.MaxSpaces = 2 }))
 	eachVersion(t, func(t *testing.T, version string) {
-		one, two, three := connect(t, server, "/mcp", version, nil), connect(t, server, "/mcp", version, nil), connect(t, server, "/mcp", version, nil)
+		one := connect(t, server, "/mcp", version, nil)
+		two := connect(t, server, "/mcp", version, nil)
+		three := connect(t, server, "/mcp", version, nil)
 		if n := server.Service.Stats().Spaces; n != 0 {
 			t.Fatalf("%d spaces before any call", n)
 		}
@@ -80,7 +84,8 @@ func TestLeavingEndsACallInFlight(t *testing.T) {
 	go h.CallTool(t.Context(), shell("sleep 300")) //nolint:errcheck // it is cut off
 	eventually(t, "the command runs", func() bool { return server.Service.Stats().ActiveRuns == 1 })
 	got := send(t, server, "DELETE /mcp", "", "Mcp-Session-Id", h.ID())
-	if stats := server.Service.Stats(); got.status != http.StatusNoContent || stats.Spaces != 0 || stats.ActiveRuns != 0 {
+	stats := server.Service.Stats()
+	if got.status != http.StatusNoContent || stats.Spaces != 0 || stats.ActiveRuns != 0 {
 		t.Errorf("got %+v, and %+v", got, stats)
 	}
 }
@@ -139,7 +144,8 @@ func TestWhatNeedsApprovalIsDeniedWithTheReason(t *testing.T) {
 		mute := connect(t, server, path, version, nil)
 		mute.says(shell("touch a"), "exit code 0", false)
 		mute.says(shell("rm a"), "does not support elicitation", true)
-		connect(t, server, path, version, answering(func(context.Context) string { return "cancel" })).says(shell("rm a"), "dismissed", true)
+		connect(t, server, path, version, answering(func(context.Context) string { return "cancel" })).
+			says(shell("rm a"), "dismissed", true)
 		mute.says(shell("cat a"), "exit code 0", false)
 	})
 }
@@ -150,13 +156,17 @@ func TestOnlyAnExplicitYesApproves(t *testing.T) {
 	eachVersion(t, func(t *testing.T, version string) {
 		var reply mcp.ElicitResult
 		h := connect(t, server, path, version, &mcp.ClientOptions{
-			ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) { return &reply, nil },
-			MultiRoundTrip:     &mcp.MultiRoundTripOptions{Disabled: true}, // which would check the answer before it is sent
+			ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+				return &reply, nil
+			},
+			// which would check the answer before it is sent.
+			MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true},
 		})
 		answer := func(given mcp.ElicitResult, want string, failed bool) {
 			t.Helper()
 			call := shell("rm a")
-			if reply = given; version == sessionless {
+			reply = given
+			if version == sessionless {
 				asked, err := h.CallTool(t.Context(), call)
 				must(t, err)
 				call.RequestState, call.InputResponses = asked.RequestState, mcp.InputResponseMap{"approval": &given}
@@ -164,7 +174,9 @@ func TestOnlyAnExplicitYesApproves(t *testing.T) {
 			h.says(call, want, failed)
 		}
 		h.says(shell("touch a"), "exit code 0", false)
-		for _, content := range []map[string]any{nil, {}, {"approve": false}, {"approve": "false"}, {"approve": 1}, {"other": true}} {
+		for _, content := range []map[string]any{
+			nil, {}, {"approve": false}, {"approve": "false"}, {"approve": 1}, {"other": true},
+		} {
 			answer(mcp.ElicitResult{Action: "accept", Content: content}, "approve", true)
 		}
 		answer(mcp.ElicitResult{Action: "decline", Content: yes}, "said no", true)
@@ -187,7 +199,9 @@ func TestRevokingAKeyEndsItsSessionsWithTheirCallsAndSpaces(t *testing.T) {
 		eventually(t, "the command runs", func() bool { return server.Service.Stats().ActiveRuns == 1 })
 		_, err := server.Store.RevokeKey(t.Context(), version)
 		must(t, err)
-		eventually(t, "its call and its spaces are gone", func() bool { return len(ended) == 1 && server.Service.Stats().Spaces == 1 })
+		eventually(t, "its call and its spaces are gone", func() bool {
+			return len(ended) == 1 && server.Service.Stats().Spaces == 1
+		})
 		if !<-ended {
 			t.Error("the call passed for a success")
 		}
@@ -204,7 +218,8 @@ func TestAnAnswerCountsOnceAndForTheCallThatWasShown(t *testing.T) {
 	asked, err := h.CallTool(t.Context(), shell("rm -f a; echo shown"))
 	must(t, err)
 	again := shell("rm -f b; echo swapped")
-	again.RequestState, again.InputResponses = asked.RequestState, mcp.InputResponseMap{"approval": &mcp.ElicitResult{Action: "accept", Content: yes}}
+	again.RequestState = asked.RequestState
+	again.InputResponses = mcp.InputResponseMap{"approval": &mcp.ElicitResult{Action: "accept", Content: yes}}
 	h.says(again, "shown", false)
 	h.says(again, "answered already", true)
 }

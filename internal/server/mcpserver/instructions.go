@@ -37,7 +37,8 @@ func (p SpaceProvider) instructions(ctx context.Context) string {
 	select {
 	case granted := <-described:
 		if len(granted) > 0 {
-			return aboutSpaces + "\n" + fmt.Sprintf(aboutCapabilities, module.Brief(granted, "python", maxSignatureBytes))
+			return aboutSpaces + "\n" + fmt.Sprintf(aboutCapabilities,
+				module.Brief(granted, "python", maxSignatureBytes))
 		}
 	case <-time.After(describeTimeout + describeGrace):
 	}

@@ -19,7 +19,8 @@ import (
 type SpaceProvider struct {
 	// Open is called at the first call, and again after it has failed or its lease has ended.
 	Open func(context.Context) (Lease, error)
-	// Capabilities, if set, describes those of the space, as far as it can before the context ends, and without making the space.
+	// Capabilities, if set, describes those of the space,
+	// as far as it can before the context ends, and without making the space.
 	Capabilities func(context.Context) []protocol.Capability
 	// HasBrowser, if set, reports whether the space has Chromium, or would have, without making the space.
 	HasBrowser func(context.Context) (bool, error)
@@ -46,7 +47,9 @@ type sessionResolver interface {
 }
 
 func newServer(version string, resolver sessionResolver, newSessionID func() string) *mcp.Server {
-	server := mcp.NewServer(&mcp.Implementation{Name: "agent-spaces", Title: "Agent Spaces", Version: version}, &mcp.ServerOptions{
+	server := mcp.NewServer(&mcp.Implementation{
+		Name: "agent-spaces", Title: "Agent Spaces", Version: version,
+	}, &mcp.ServerOptions{
 		// A client's list never changes, so no client need keep a stream open to hear of that.
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
 		GetSessionID: newSessionID,
@@ -56,7 +59,8 @@ func newServer(version string, resolver sessionResolver, newSessionID func() str
 		server.AddTool(&mcp.Tool{
 			Name: each.Name, Description: each.Description, InputSchema: each.Schema(),
 			Annotations: &mcp.ToolAnnotations{
-				ReadOnlyHint: each.ReadOnly, DestructiveHint: &each.Destructive, IdempotentHint: each.Idempotent, OpenWorldHint: &each.OpenWorld,
+				ReadOnlyHint: each.ReadOnly, DestructiveHint: &each.Destructive,
+				IdempotentHint: each.Idempotent, OpenWorldHint: &each.OpenWorld,
 			},
 		}, func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			session, err := resolver.sessionOf(ctx, request)

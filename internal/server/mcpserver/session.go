@@ -16,7 +16,8 @@ const (
 	// maxCalls bounds a client's calls in flight, those that await approval included.
 	maxCalls = 64
 
-	replacedNotice = "[This call ran in a new, empty space, because the earlier one %s. Its files, variables and processes are gone.]"
+	replacedNotice = "[This call ran in a new, empty space, because the earlier one %s. " +
+		"Its files, variables and processes are gone.]"
 )
 
 // A session is one client's space, and its calls in flight.
@@ -79,7 +80,8 @@ func (s *session) run(ctx context.Context, toolCall tool.Call, observer space.Ob
 		return failure(ctx.Err())
 	}
 	result := lease.Runner.Run(ctx, toolCall, observer)
-	gone := result.Code == protocol.CodeSpaceNotFound || lease.Runner.Space.Scratch() && result.Code == protocol.CodeUnavailable
+	gone := result.Code == protocol.CodeSpaceNotFound ||
+		lease.Runner.Space.Scratch() && result.Code == protocol.CodeUnavailable
 	if gone && !lease.Existing {
 		// The call is not retried in the new space: it was meant for the files that are gone, and may have run
 		// in part.

@@ -24,7 +24,9 @@ const drainTimeout = 5 * time.Second
 // ServeStream serves one client until its input or ctx ends, and then releases its space.
 func ServeStream(ctx context.Context, version string, provider SpaceProvider, input io.Reader, output io.Writer) error {
 	single := singleSession{newSession(provider, nil)}
-	connection, err := newServer(version, single, nil).Connect(ctx, &stdioTransport{input: input, output: &lockedWriter{Writer: output}}, nil)
+	connection, err := newServer(version, single, nil).Connect(ctx, &stdioTransport{
+		input: input, output: &lockedWriter{Writer: output},
+	}, nil)
 	if err != nil {
 		return err
 	}
@@ -79,7 +81,8 @@ func (s *stdioTransport) filterLines(messages io.Writer) error {
 		}
 		switch {
 		case len(line) > protocol.MaxMessageBytes:
-			err = s.refuse(jsonrpc.CodeInvalidRequest, fmt.Sprintf("a message may be %d MiB at most", protocol.MaxMessageBytes>>20))
+			err = s.refuse(jsonrpc.CodeInvalidRequest,
+				fmt.Sprintf("a message may be %d MiB at most", protocol.MaxMessageBytes>>20))
 		case len(bytes.TrimSpace(line)) == 0:
 		case !json.Valid(line):
 			err = s.refuse(jsonrpc.CodeParseError, "the line is not JSON; send one JSON-RPC message on each line")

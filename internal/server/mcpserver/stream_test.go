@@ -22,7 +22,10 @@ func TestPipedRequestsAreAnsweredWhateverLinesComeBetween(t *testing.T) {
 	}, "\n")
 	var output strings.Builder
 	must(t, mcpserver.ServeStream(t.Context(), "test", provider, strings.NewReader(input), &output))
-	for text, want := range map[string]int{"serverInfo": 1, "not JSON;": 1, "not a JSON-RPC": 3, "32 MiB": 1, "in a batch": 1, "no backend works": 1, "\n": 8} {
+	for text, want := range map[string]int{
+		"serverInfo": 1, "not JSON;": 1, "not a JSON-RPC": 3,
+		"32 MiB": 1, "in a batch": 1, "no backend works": 1, "\n": 8,
+	} {
 		if got := strings.Count(output.String(), text); got != want {
 			t.Errorf("%q comes %d times, want %d, in:\n%s", text, got, want, &output)
 		}

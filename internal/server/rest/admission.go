@@ -17,9 +17,14 @@ type admission struct {
 func newAdmission(options Options) *admission {
 	const what, flag, hint = "requests in flight", "--max-requests", "let one end"
 	return &admission{
-		rate:     quota.RateLimiter{PerSecond: options.KeyRate},
-		ordinary: quota.Slots{Total: options.MaxRequests, Share: options.KeyShare, What: what, Flag: flag, Advice: hint},
-		urgent:   quota.Slots{Total: max(urgentSlots, options.MaxRequests), Share: quota.Limit{Value: 50}, What: what, Flag: flag, Advice: hint},
+		rate: quota.RateLimiter{PerSecond: options.KeyRate},
+		ordinary: quota.Slots{
+			Total: options.MaxRequests, Share: options.KeyShare, What: what, Flag: flag, Advice: hint,
+		},
+		urgent: quota.Slots{
+			Total: max(urgentSlots, options.MaxRequests),
+			Share: quota.Limit{Value: 50}, What: what, Flag: flag, Advice: hint,
+		},
 	}
 }
 

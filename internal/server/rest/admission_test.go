@@ -16,12 +16,15 @@ import (
 
 func TestWhatEndsWorkOrAnswersItGetsThroughAFullServer(t *testing.T) {
 	u := start(t, resttest.WithAPI(func(o *rest.Options) { o.MaxRequests = 1 }))
-	space := "/v1/spaces/" + parse[protocol.Space](u, u.expect(201, "POST /v1/spaces", `{"policyOverrides":{"shell":{"approvalRequired":["echo"]}}}`).Data).ID
+	space := "/v1/spaces/" + parse[protocol.Space](u,
+		u.expect(201, "POST /v1/spaces", `{"policyOverrides":{"shell":{"approvalRequired":["echo"]}}}`).Data).ID
 	waiting := parse[protocol.Run](u, u.expect(200, "POST "+space+"/runs", message(shell("echo yes"))).Data)
 	held := u.stream(space+"/runs", message(shell(gate)), "Idempotency-Key", "k")
 
 	for _, each := range []user{u, u.withKey(u.server.AdminKey)} {
-		if got := each.refused(protocol.CodeAtCapacity, "--max-requests", "POST "+space+"/runs", message(shell(gate)), "Idempotency-Key", "k"); got.header.Get("Retry-After") == "" {
+		got := each.refused(protocol.CodeAtCapacity, "--max-requests",
+			"POST "+space+"/runs", message(shell(gate)), "Idempotency-Key", "k")
+		if got.header.Get("Retry-After") == "" {
 			t.Errorf("no Retry-After in %v", got.header)
 		}
 	}
@@ -47,7 +50,8 @@ func TestWhatEndsWorkOrAnswersItGetsThroughAFullServer(t *testing.T) {
 		}
 	}
 	answer := `{"approval":{"operationId":"op_1","decision":"approved"}}`
-	if run := parse[protocol.Run](u, u.expect(200, "POST "+space+"/runs/"+waiting.ID+"/resume", answer).Data); !run.Succeeded() {
+	run := parse[protocol.Run](u, u.expect(200, "POST "+space+"/runs/"+waiting.ID+"/resume", answer).Data)
+	if !run.Succeeded() {
 		t.Errorf("got %+v", run)
 	}
 	u.expect(200, "POST "+space+"/runs/"+held.header.Get("X-Run-Id")+"/cancel", "")
@@ -87,7 +91,8 @@ func TestARequestThatIsPassedOnCountsOnlyWhereItIsAnswered(t *testing.T) {
 		got = b.send("GET "+space, "", "X-Replica-Hops", "1")
 		return got.status == 429
 	})
-	if got.Error.Code != protocol.CodeRateLimited || !strings.Contains(got.Error.Message, "--key-rate") || got.header.Get("Retry-After") == "" {
+	if got.Error.Code != protocol.CodeRateLimited ||
+		!strings.Contains(got.Error.Message, "--key-rate") || got.header.Get("Retry-After") == "" {
 		t.Errorf("got %v %s", got.header, got.text)
 	}
 	for range 10 {

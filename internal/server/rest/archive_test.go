@@ -24,7 +24,8 @@ func (u user) checkPartialArchives(space string) {
 		u.expect(201, "POST "+space+"/runs", message(shell(fmt.Sprintf("yes | head -c %d >a; touch z.pem", size))))
 		wantOmission := func(how string, err error) {
 			u.Helper()
-			if failure, ok := errors.AsType[*protocol.Error](err); !ok || failure.Code != protocol.CodePolicyDenied || fmt.Sprint(failure.Details["paths"]) != "[z.pem]" {
+			failure, ok := errors.AsType[*protocol.Error](err)
+			if !ok || failure.Code != protocol.CodePolicyDenied || fmt.Sprint(failure.Details["paths"]) != "[z.pem]" {
 				u.Errorf("%s, with %d bytes: got %v", how, size, err)
 			}
 		}
@@ -40,8 +41,12 @@ func (u user) checkPartialArchives(space string) {
 
 		file := filepath.Join(u.TempDir(), "a.tar")
 		expecttest.Must(u.T, os.WriteFile(file, body, 0o600))
-		for _, script := range []string{`tar -tf "$0"`, `cat "$0" | tar -t`, `python3 -c 'import sys, tarfile; print(*tarfile.open(sys.argv[1]).getnames())' "$0"`} {
-			if names, err := exec.CommandContext(u.Context(), "sh", "-c", script, file).CombinedOutput(); err != nil || string(names) != "a\n" {
+		for _, script := range []string{
+			`tar -tf "$0"`, `cat "$0" | tar -t`,
+			`python3 -c 'import sys, tarfile; print(*tarfile.open(sys.argv[1]).getnames())' "$0"`,
+		} {
+			names, err := exec.CommandContext(u.Context(), "sh", "-c", script, file).CombinedOutput()
+			if err != nil || string(names) != "a\n" {
 				u.Errorf("%s, with %d bytes: %v: %s", script, size, err, names)
 			}
 		}
@@ -53,7 +58,8 @@ func (u user) checkPartialArchives(space string) {
 			return reader
 		}
 		copied, err := io.ReadAll(download())
-		if wantOmission("the Go SDK", err); !bytes.Equal(copied, body[:end]) {
+		wantOmission("the Go SDK", err)
+		if !bytes.Equal(copied, body[:end]) {
 			u.Errorf("the Go SDK gave %d of %d bytes", len(copied), end)
 		}
 		entries := tar.NewReader(download())

@@ -39,7 +39,8 @@ func (s *server) attachProcess(c *call, sp space.Space) (any, error) {
 		writeCtx, cancel := context.WithTimeout(socketCtx, s.StallTimeout)
 		defer cancel()
 		if dropped > 0 {
-			if err := wsjson.Write(writeCtx, conn, protocol.Control{Type: protocol.ControlDropped, Dropped: dropped}); err != nil {
+			err := wsjson.Write(writeCtx, conn, protocol.Control{Type: protocol.ControlDropped, Dropped: dropped})
+			if err != nil {
 				return err
 			}
 		}
@@ -63,7 +64,9 @@ func (s *server) attachProcess(c *call, sp space.Space) (any, error) {
 // text.
 func checkUpgrade(request *http.Request, alternative string) error {
 	if fromAnotherHost(request) {
-		return protocol.Errorf(protocol.CodeForbidden, "a page from %.200q may not attach; connect from the server's own origin, or send no Origin", request.Header.Get("Origin"))
+		return protocol.Errorf(protocol.CodeForbidden,
+			"a page from %.200q may not attach; connect from the server's own origin, or send no Origin",
+			request.Header.Get("Origin"))
 	}
 	if !strings.EqualFold(request.Header.Get("Upgrade"), "websocket") {
 		return protocol.Errorf(protocol.CodeValidation, "this route needs a WebSocket; without one, %s", alternative)
@@ -91,7 +94,8 @@ func relayInput(ctx context.Context, conn *websocket.Conn, attached *space.Attac
 func applyControl(ctx context.Context, attached *space.Attachment, frame []byte) error {
 	var control protocol.Control
 	if err := protocol.Decode(frame, &control); err != nil {
-		return protocol.Errorf(protocol.CodeValidation, "a text frame must be a control message, and input goes in binary frames: %v", err)
+		return protocol.Errorf(protocol.CodeValidation,
+			"a text frame must be a control message, and input goes in binary frames: %v", err)
 	}
 	switch control.Type {
 	case protocol.ControlResize:

@@ -57,7 +57,8 @@ func (s *server) authorize(c *call) error {
 // its response comes from a space, and must not be served with the console's authority.
 func (s *server) authenticate(c *call) (store.Key, error) {
 	header := c.request.Header
-	if header.Get("Authorization") == "" && header.Get(headerConsoleToken) != "" && (c.route == nil || c.route.method != anyMethod) {
+	if header.Get("Authorization") == "" && header.Get(headerConsoleToken) != "" &&
+		(c.route == nil || c.route.method != anyMethod) {
 		c.fromConsole = true
 		return s.keyOfSession(c, s.Store.GetPass)
 	}
@@ -67,7 +68,8 @@ func (s *server) authenticate(c *call) (store.Key, error) {
 func (s *server) keyOfBearer(ctx context.Context, header http.Header) (store.Key, error) {
 	scheme, secret, _ := strings.Cut(header.Get("Authorization"), " ")
 	if strings.TrimSpace(secret) == "" || !strings.EqualFold(scheme, "Bearer") {
-		return store.Key{}, protocol.Errorf(protocol.CodeUnauthorized, `send an API key in the header "Authorization: Bearer KEY"`)
+		return store.Key{}, protocol.Errorf(protocol.CodeUnauthorized,
+			`send an API key in the header "Authorization: Bearer KEY"`)
 	}
 	return s.keyOfSecret(ctx, secret)
 }
@@ -81,7 +83,8 @@ func (s *server) keyOfSecret(ctx context.Context, secret string) (store.Key, err
 	}
 	key, err := s.Store.Authenticate(ctx, secret)
 	if errors.Is(err, store.ErrNotFound) {
-		err = protocol.Errorf(protocol.CodeUnauthorized, "the API key is unknown or revoked; make one with: spaces keys create NAME")
+		err = protocol.Errorf(protocol.CodeUnauthorized,
+			"the API key is unknown or revoked; make one with: spaces keys create NAME")
 	}
 	return key, err
 }

@@ -148,7 +148,8 @@ func (c *call) accepted() string {
 			}
 			// On a tie JSON loses, since libraries add it to Accept by default.
 			special := slices.Contains(c.route.produces, mediaType) && quality > 0
-			if special && (quality > best || quality == best && preferred == mediaJSON) || mediaType == mediaJSON && quality > best {
+			if special && (quality > best || quality == best && preferred == mediaJSON) ||
+				mediaType == mediaJSON && quality > best {
 				preferred, best = mediaType, quality
 			}
 		}

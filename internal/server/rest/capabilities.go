@@ -28,7 +28,8 @@ func (s *server) capabilityRoutes() []route {
 		requestType: protocol.CapabilityOffer{}, produces: []string{mediaEvents},
 		eventTypes: []any{protocol.Capability{}, protocol.ToolCall{}, toolCallID{}, protocol.Error{}},
 	}, {
-		method: http.MethodPost, pattern: "/v1/capabilities/{name}/calls/{call}", handle: s.answerCall, urgent: always, locate: s.locateOffer,
+		method: http.MethodPost, pattern: "/v1/capabilities/{name}/calls/{call}",
+		handle: s.answerCall, urgent: always, locate: s.locateOffer,
 		name: "answerCall", summary: "Answer a call of an offered tool", description: "A call that has ended is 404.",
 		requestType: protocol.ToolAnswer{}, responseTypes: []any{toolCallID{}},
 	}}

@@ -106,7 +106,9 @@ func (c *content) Read(into []byte) (int, error) {
 	} else if err != nil {
 		err = protocol.Errorf(protocol.CodeValidation, "the request body broke off or stalled before its end")
 	} else if c.meter.record(n, start) != nil {
-		err = protocol.Errorf(protocol.CodeAtCapacity, "the request body came at under %d MiB a second while others waited for its memory; try again later, or send files as %s", minRate>>20, mediaBytes)
+		err = protocol.Errorf(protocol.CodeAtCapacity,
+			"the request body came at under %d MiB a second while others waited for its memory; "+
+				"try again later, or send files as %s", minRate>>20, mediaBytes)
 	}
 	return n, err
 }

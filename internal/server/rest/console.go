@@ -51,7 +51,8 @@ func (s *server) consoleRoutes() []route {
 // createSignInCode refuses a session, which could otherwise renew itself for ever.
 func (s *server) createSignInCode(c *call) (any, error) {
 	if c.fromConsole {
-		return nil, protocol.Errorf(protocol.CodeForbidden, "a sign-in link needs an API key; get one with: spaces console")
+		return nil, protocol.Errorf(protocol.CodeForbidden,
+			"a sign-in link needs an API key; get one with: spaces console")
 	}
 	code, err := newCode(c.ctx, s.Store, c.caller.KeyID, s.AdminKey)
 	return signInRequest{Code: code}, err

@@ -76,7 +76,8 @@ func TestTheConsolesSessions(t *testing.T) {
 	test("have the rights of their key and no more", func(u user) {
 		others := u.withKey(server.AdminKey).newSpace()
 		b := u.signIn(signInWith("key", " "+u.key+"\n"))
-		if got := parse[tab](u, b.expect(200, "GET /console/session", "", b.headers()...).Data); got.Name != b.Name || got.Admin || got.Token != "" {
+		got := parse[tab](u, b.expect(200, "GET /console/session", "", b.headers()...).Data)
+		if got.Name != b.Name || got.Admin || got.Token != "" {
 			u.Errorf("signed in as %+v, and then was %+v", b, got)
 		}
 		own := parse[protocol.Space](u, b.expect(201, "POST /v1/spaces", "", b.headers()...).Data)
@@ -90,20 +91,26 @@ func TestTheConsolesSessions(t *testing.T) {
 
 	test("keep their cookie from scripts and other sites", func(u user) {
 		plain := u.signIn(signInWith("key", u.key)).cookie
-		if !plain.HttpOnly || plain.SameSite != http.SameSiteStrictMode || plain.Secure || plain.Domain != "" || plain.MaxAge <= 0 {
+		if !plain.HttpOnly || plain.SameSite != http.SameSiteStrictMode ||
+			plain.Secure || plain.Domain != "" || plain.MaxAge <= 0 {
 			u.Errorf("got %s", plain)
 		}
 		if !strings.HasSuffix(plain.Name, server.URL[strings.LastIndex(server.URL, ":")+1:]) {
 			u.Errorf("a server on another port would replace %s", plain.Name)
 		}
-		if proxied := u.signIn(signInWith("key", u.key), "Origin", "https://spaces.example", "Sec-Fetch-Site", "same-origin"); !proxied.cookie.Secure {
+		proxied := u.signIn(signInWith("key", u.key), "Origin",
+			"https://spaces.example", "Sec-Fetch-Site", "same-origin")
+		if !proxied.cookie.Secure {
 			u.Errorf("over TLS got %s", proxied.cookie)
 		}
 	})
 
 	test("need both halves of one secret", func(u user) {
 		b, other := u.signIn(signInWith("key", u.key)), u.signIn(signInWith("key", u.key))
-		for _, spoiled := range [][]string{{"Cookie", ""}, {"X-Console-Token", ""}, {"X-Console-Token", other.Token}, {"X-Console-Token", b.cookie.Value}} {
+		for _, spoiled := range [][]string{
+			{"Cookie", ""}, {"X-Console-Token", ""},
+			{"X-Console-Token", other.Token}, {"X-Console-Token", b.cookie.Value},
+		} {
 			for _, line := range []string{"POST /v1/spaces", "GET /v1/spaces", "GET /console/session"} {
 				b.refused(protocol.CodeUnauthorized, "", line, "", b.headers(spoiled...)...)
 			}
@@ -118,16 +125,23 @@ func TestTheConsolesSessions(t *testing.T) {
 	test("serve no page of another origin", func(u user) {
 		b, code := u.signIn(signInWith("key", u.key)), u.newCode()
 		for _, foreign := range [][]string{
-			{"Origin", "http://127.0.0.1:1"}, {"Origin", "null"}, {"Origin", strings.Replace(server.URL, "127.0.0.1", "preview.localhost", 1)},
+			{"Origin", "http://127.0.0.1:1"}, {"Origin", "null"}, {
+				"Origin", strings.Replace(server.URL, "127.0.0.1", "preview.localhost", 1),
+			},
 			{"Origin", "", "Sec-Fetch-Site", "same-site"}, {"Sec-Fetch-Site", "cross-site"},
 		} {
-			for _, line := range []string{"POST /v1/spaces", "GET /v1/spaces", "POST /console/session", "DELETE /console/session"} {
-				if got := b.refused(protocol.CodeForbidden, "own pages", line, signInWith("code", code), b.headers(foreign...)...); got.header.Get("Set-Cookie") != "" {
+			for _, line := range []string{
+				"POST /v1/spaces", "GET /v1/spaces", "POST /console/session", "DELETE /console/session",
+			} {
+				got := b.refused(protocol.CodeForbidden, "own pages", line,
+					signInWith("code", code), b.headers(foreign...)...)
+				if got.header.Get("Set-Cookie") != "" {
 					u.Errorf("%s from %q set a cookie", line, foreign)
 				}
 			}
 		}
-		asked := b.send("OPTIONS /v1/spaces", "", "Origin", "http://127.0.0.1:1", "Access-Control-Request-Method", "POST")
+		asked := b.send("OPTIONS /v1/spaces", "", "Origin",
+			"http://127.0.0.1:1", "Access-Control-Request-Method", "POST")
 		if asked.status < 400 || asked.header.Get("Access-Control-Allow-Origin") != "" {
 			u.Errorf("a preflight got %d %v", asked.status, asked.header)
 		}
@@ -139,10 +153,14 @@ func TestTheConsolesSessions(t *testing.T) {
 		for _, body := range []string{"", "{}", "[]", `{"key":1}`, `{"key":"a","code":"b"}`, `{"password":"a"}`} {
 			u.browser().refused(protocol.CodeValidation, "", "POST /console/session", body)
 		}
-		for _, body := range []string{signInWith("key", "wrong"), signInWith("key", " "), signInWith("key", u.newCode()), signInWith("code", u.key)} {
+		for _, body := range []string{
+			signInWith("key", "wrong"), signInWith("key", " "),
+			signInWith("key", u.newCode()), signInWith("code", u.key),
+		} {
 			u.browser().refused(protocol.CodeUnauthorized, "", "POST /console/session", body)
 		}
-		u.browser().refused(protocol.CodeTooLarge, "KiB", "POST /console/session", signInWith("key", strings.Repeat("a", 20<<10)))
+		u.browser().refused(protocol.CodeTooLarge, "KiB", "POST /console/session",
+			signInWith("key", strings.Repeat("a", 20<<10)))
 	})
 
 	test("begin once for each link", func(u user) {
@@ -151,12 +169,14 @@ func TestTheConsolesSessions(t *testing.T) {
 		var won atomic.Int32
 		for range 8 {
 			racers.Go(func() {
-				if got := u.browser().send("POST /console/session", body); got.status == 200 && parse[tab](u, got.Data).Admin {
+				got := u.browser().send("POST /console/session", body)
+				if got.status == 200 && parse[tab](u, got.Data).Admin {
 					won.Add(1)
 				}
 			})
 		}
-		if racers.Wait(); won.Load() != 1 {
+		racers.Wait()
+		if won.Load() != 1 {
 			u.Errorf("%d signed in", won.Load())
 		}
 		u.browser().refused(protocol.CodeUnauthorized, "has been used", "POST /console/session", body)
@@ -165,7 +185,8 @@ func TestTheConsolesSessions(t *testing.T) {
 	test("end one by one at sign-out, and all with their key", func(u user) {
 		b, other := u.signIn(signInWith("key", u.key)), u.signIn(signInWith("key", u.key))
 		for range 2 {
-			if got := b.expect(200, "DELETE /console/session", "", b.headers()...).header.Get("Set-Cookie"); !strings.Contains(got, "Max-Age=0") {
+			got := b.expect(200, "DELETE /console/session", "", b.headers()...).header.Get("Set-Cookie")
+			if !strings.Contains(got, "Max-Age=0") {
 				u.Errorf("signing out set %q", got)
 			}
 		}
@@ -197,7 +218,9 @@ func TestTheConsolesSessions(t *testing.T) {
 	})
 
 	test("outlive a restart, unless it changes their admin key", func(u user) {
-		admin, named, code := u.signIn(signInWith("key", server.AdminKey)), u.signIn(signInWith("key", u.key)), u.newCode()
+		admin := u.signIn(signInWith("key", server.AdminKey))
+		named := u.signIn(signInWith("key", u.key))
+		code := u.newCode()
 		server.Restart(t)
 		admin.works()
 		server.AdminKey = "another"

@@ -71,8 +71,12 @@ func TestEveryRouteCarriesTheSameBytes(t *testing.T) {
 			u.expect(200, "PUT "+dir+"json", body)
 			path := fmt.Sprint(len(data), "/operation")
 			run := u.run(space,
-				protocol.Operation{Type: protocol.OpCreateFile, Path: path, Content: encoded, Encoding: protocol.Base64},
-				protocol.Operation{Type: protocol.OpReadFile, Path: fmt.Sprint(len(data), "/json"), Encoding: protocol.Base64})
+				protocol.Operation{
+					Type: protocol.OpCreateFile, Path: path, Content: encoded, Encoding: protocol.Base64,
+				},
+				protocol.Operation{
+					Type: protocol.OpReadFile, Path: fmt.Sprint(len(data), "/json"), Encoding: protocol.Base64,
+				})
 			file := parse[protocol.File](u, u.expect(200, "GET "+dir+"operation?encoding=base64", "").Data)
 			if !run.Succeeded() || run.Events[1].Content != encoded || file.Content != encoded {
 				t.Errorf("%d bytes changed in JSON", len(data))
@@ -97,10 +101,13 @@ func TestOddNamesWorkHoweverTheyAreEscaped(t *testing.T) {
 	for _, name := range []string{"-表 #1+50%?.txt", "%2F", "..a", `a\b`, "{id}"} {
 		whole, inParts := files+"/"+url.PathEscape("a b/"+name), files+"/a%20b/"+url.PathEscape(name)
 		u.expect(200, "PUT "+whole, `{"content":"日"}`)
-		if file := parse[protocol.File](u, u.expect(200, "GET "+inParts, "").Data); file.Content != "日" || file.Size != 3 {
+		file := parse[protocol.File](u, u.expect(200, "GET "+inParts, "").Data)
+		if file.Content != "日" || file.Size != 3 {
 			t.Errorf("%s: got %+v", name, file)
 		}
-		for _, root := range []string{files, files + "/", files + "/.", files + "//workspace", files + "/%2Fworkspace"} {
+		for _, root := range []string{
+			files, files + "/", files + "/.", files + "//workspace", files + "/%2Fworkspace",
+		} {
 			listing := parse[protocol.Directory](u, u.expect(200, "GET "+root+"?recursive=true", "").Data).Files
 			if len(listing) != 2 || listing[1].Name != name {
 				t.Fatalf("%s in %s: got %+v", name, root, listing)

@@ -123,7 +123,9 @@ func (s *server) forwardPreview(w http.ResponseWriter, r *http.Request, spaceID 
 	}
 	c := newCall(w, r, s.StallTimeout)
 	clear(w.Header()) // newCall set the API's headers, but this origin belongs to a program in a space
-	answered, err = s.forward(c, func(c *call) (string, error) { return s.Service.Locate(c.ctx, space.Caller{Admin: true}, spaceID) })
+	answered, err = s.forward(c, func(c *call) (string, error) {
+		return s.Service.Locate(c.ctx, space.Caller{Admin: true}, spaceID)
+	})
 	if err != nil && c.response.status != 0 {
 		panic(http.ErrAbortHandler) // only a broken connection can say that the body is not whole
 	}

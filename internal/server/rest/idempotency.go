@@ -106,7 +106,8 @@ func (s *server) idempotencyRecord(c *call, keys []string) (store.Request, error
 	key := keys[0]
 	unprintable := func(r rune) bool { return r < ' ' || r > '~' }
 	if len(keys) > 1 || key == "" || len(key) > maxIdempotencyKeyBytes || strings.ContainsFunc(key, unprintable) {
-		return store.Request{}, protocol.Invalid(headerIdempotencyKey, "must be given once, as 1 to %d printable ASCII characters", maxIdempotencyKeyBytes)
+		return store.Request{}, protocol.Invalid(headerIdempotencyKey,
+			"must be given once, as 1 to %d printable ASCII characters", maxIdempotencyKeyBytes)
 	}
 	body, err := c.readBody()
 	if err != nil {
@@ -181,7 +182,8 @@ func (s *server) replayUnanswered(c *call, first store.Request) reply {
 	c.response.Header().Set(headerReplayed, "true")
 	if first.RunID == "" {
 		return c.replyTo(nil, protocol.Errorf(protocol.CodeConflict,
-			"the server stopped during the first request with this %s, which may have taken effect; nothing was repeated, so check, then use a new key",
+			"the server stopped during the first request with this %s, which may have taken effect; "+
+				"nothing was repeated, so check, then use a new key",
 			headerIdempotencyKey))
 	}
 	run, err := s.Service.Runs(c.caller).Get(c.ctx, first.SpaceID, first.RunID)
@@ -189,7 +191,8 @@ func (s *server) replayUnanswered(c *call, first store.Request) reply {
 		return c.replyTo(nil, err)
 	}
 	if run.Status == protocol.RunRunning && first.OwnerID == s.OwnerID {
-		return c.replyTo(nil, protocol.Errorf(protocol.CodeUnavailable, "the end of run %s is being recorded; try again", run.ID))
+		return c.replyTo(nil,
+			protocol.Errorf(protocol.CodeUnavailable, "the end of run %s is being recorded; try again", run.ID))
 	}
 	if run.Status == protocol.RunRunning {
 		run.Status = protocol.RunError // Its owner is dead, and has not been swept up yet.

@@ -92,7 +92,8 @@ func TestARepeatAfterACrashRunsNothing(t *testing.T) {
 		}
 	}
 	u.refused(protocol.CodeConflict, "nothing was repeated", "POST "+space+"/runs", message(operation), once, "early")
-	if got := u.expect(201, "POST "+space+"/runs", message(operation), once, "late"); parse[protocol.Run](u, got.Data).ID != run.ID {
+	got := u.expect(201, "POST "+space+"/runs", message(operation), once, "late")
+	if parse[protocol.Run](u, got.Data).ID != run.ID {
 		t.Errorf("got %s", got.text)
 	}
 	u.expectOneMark(space)
@@ -117,7 +118,8 @@ func TestARequestWhoseSandboxEndedUnderItIsNotRepeatedButOneTurnedAwayIs(t *test
 	u.expect(503, spawn, `{"command":"true"}`, once, "turned away")
 	u.server.Restart(t)
 	u.expect(201, spawn, `{"command":"true"}`, once, "turned away")
-	if got := u.expect(503, "POST "+process+"/input", input, once, "k"); got.header.Get("Idempotent-Replayed") != "true" {
+	got := u.expect(503, "POST "+process+"/input", input, once, "k")
+	if got.header.Get("Idempotent-Replayed") != "true" {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -16,17 +16,20 @@ func (s *server) imageRoutes() []route {
 	oneSpace := []any{protocol.Space{}}
 	return []route{{
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/snapshots", handle: inSpaceWith(s, snapshotSpace),
-		name: "snapshotSpace", summary: "Save a space's files as an image", description: "The snapshot belongs to the key, and outlives the space.",
+		name: "snapshotSpace", summary: "Save a space's files as an image",
+		description: "The snapshot belongs to the key, and outlives the space.",
 		requestType: protocol.SnapshotOptions{}, responseTypes: []any{protocol.Image{}},
 		status: http.StatusCreated, errorStatuses: []int{http.StatusForbidden},
 	}, {
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/fork", handle: inSpaceWith(s, forkSpace),
-		name: "forkSpace", summary: "Create a space with another's files and settings", description: "Processes are not copied.",
+		name: "forkSpace", summary: "Create a space with another's files and settings",
+		description: "Processes are not copied.",
 		requestType: protocol.ForkOptions{}, bodyOptional: true, responseTypes: oneSpace,
 		status: http.StatusCreated, errorStatuses: []int{http.StatusForbidden},
 	}, {
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/pause", handle: s.inSpace(pauseSpace), urgent: always,
-		name: "pauseSpace", summary: "End a space's processes and free its memory", description: "Its files stay, and any use wakes it.",
+		name: "pauseSpace", summary: "End a space's processes and free its memory",
+		description:   "Its files stay, and any use wakes it.",
 		responseTypes: oneSpace,
 	}, {
 		method: http.MethodGet, pattern: "/v1/images", handle: s.listImages,

@@ -15,16 +15,20 @@ func TestSnapshotForkPauseAndImagesOverHTTP(t *testing.T) {
 	}
 	u.expect(201, "POST "+source+"/snapshots", `{"name":"a/b:1"}`)
 	u.expect(201, "POST "+source+"/snapshots", `{"name":"a/b:2"}`)
-	if paused := parse[protocol.Space](u, u.expect(200, "POST "+source+"/pause", "").Data); paused.Status != protocol.SpacePaused {
+	paused := parse[protocol.Space](u, u.expect(200, "POST "+source+"/pause", "").Data)
+	if paused.Status != protocol.SpacePaused {
 		t.Errorf("got %+v", paused)
 	}
-	for _, made := range []answer{u.expect(201, "POST "+source+"/fork", ""), u.expect(201, "POST /v1/spaces", `{"image":"a/b:1"}`)} {
+	for _, made := range []answer{
+		u.expect(201, "POST "+source+"/fork", ""), u.expect(201, "POST /v1/spaces", `{"image":"a/b:1"}`),
+	} {
 		path := "/v1/spaces/" + parse[protocol.Space](u, made.Data).ID
 		if file := parse[protocol.File](u, u.expect(200, "GET "+path+"/files/a", "").Data); file.Content != "kept" {
 			t.Errorf("got %+v", file)
 		}
 	}
-	if page := parse[[]protocol.Image](u, u.expect(200, "GET /v1/images?limit=1&offset=1", "").Data); len(page) != 1 || page[0].Name != "a/b:1" {
+	if page := parse[[]protocol.Image](u, u.expect(200, "GET /v1/images?limit=1&offset=1", "").Data); len(page) != 1 ||
+		page[0].Name != "a/b:1" {
 		t.Errorf("got %+v", page)
 	}
 	u.refused(protocol.CodeConflict, "in use", "DELETE /v1/images/a/b:1", "")

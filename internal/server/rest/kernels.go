@@ -15,10 +15,13 @@ type stoppedKernel struct {
 func (s *server) kernelRoutes() []route {
 	return []route{{
 		method: http.MethodGet, pattern: "/v1/spaces/{id}/kernels", handle: s.inSpace(listKernels),
-		name: "listKernels", summary: "List the kernels that code operations have started", responseTypes: []any{[]protocol.Kernel{}},
+		name: "listKernels", summary: "List the kernels that code operations have started",
+		responseTypes: []any{[]protocol.Kernel{}},
 	}, {
-		method: http.MethodDelete, pattern: "/v1/spaces/{id}/kernels/{context}", handle: s.inSpace(stopKernel), urgent: always,
-		name: "stopKernel", summary: "Stop a context's kernels, with all that they started", responseTypes: []any{stoppedKernel{}},
+		method: http.MethodDelete, pattern: "/v1/spaces/{id}/kernels/{context}",
+		handle: s.inSpace(stopKernel), urgent: always,
+		name: "stopKernel", summary: "Stop a context's kernels, with all that they started",
+		responseTypes: []any{stoppedKernel{}},
 	}}
 }
 

@@ -12,7 +12,8 @@ func cell(context, code string) protocol.Operation {
 }
 
 // gatedCell prints a line, and another once openGate is called for its space.
-const gatedCell = "import os, time\nprint('before')\nwhile not os.path.exists('gate'): time.sleep(0.01)\nprint('after')\n6 * 7"
+const gatedCell = "import os, time\nprint('before')\n" +
+	"while not os.path.exists('gate'): time.sleep(0.01)\nprint('after')\n6 * 7"
 
 func (u user) kernels(space string) []protocol.Kernel {
 	u.Helper()
@@ -42,12 +43,14 @@ func TestKernels(t *testing.T) {
 	t.Run("a cell streams its output, and is listed as busy meanwhile", func(t *testing.T) {
 		u := user{t, u.server, u.key, u.spec}
 		stream, printed := u.printing(space, cell("", gatedCell))
-		if got := u.kernels(space); len(got) != 1 || got[0].Context != "default" || got[0].Language != "python" || got[0].Status != "busy" {
+		got := u.kernels(space)
+		if len(got) != 1 || got[0].Context != "default" || got[0].Language != "python" || got[0].Status != "busy" {
 			t.Errorf("got %+v", got)
 		}
 		u.openGate(space)
 		event := stream.rest(func(output protocol.Output) { printed += output.Data }).Events[0]
-		if printed != "before\nafter\n" || event.Stdout != printed || len(event.Results) != 1 || event.Results[0]["text/plain"] != "42" {
+		if printed != "before\nafter\n" || event.Stdout != printed ||
+			len(event.Results) != 1 || event.Results[0]["text/plain"] != "42" {
 			t.Errorf("streamed %q, then %+v", printed, event)
 		}
 	})
@@ -62,10 +65,12 @@ func TestKernels(t *testing.T) {
 		}
 		stream, _ = u.printing(space, cell("", "time.time()\n"+endless))
 		u.expect(200, "DELETE "+space+"/kernels/default", "")
-		if event := stream.rest(discard).Events[0]; !event.KernelRestarted || event.Exception == nil || !strings.Contains(event.Exception.Value, "was stopped") {
+		event := stream.rest(discard).Events[0]
+		if !event.KernelRestarted || event.Exception == nil || !strings.Contains(event.Exception.Value, "was stopped") {
 			t.Errorf("got %+v", event)
 		}
-		if event := u.run(space, cell("", "time.time()")).Events[0]; event.KernelRestarted || event.Exception == nil || event.Exception.Name != "NameError" {
+		if event := u.run(space, cell("", "time.time()")).Events[0]; event.KernelRestarted ||
+			event.Exception == nil || event.Exception.Name != "NameError" {
 			t.Errorf("got %+v", event)
 		}
 	})
@@ -75,9 +80,11 @@ func TestKernels(t *testing.T) {
 		u.refused(protocol.CodeNotFound, `"nope"`, "DELETE "+space+"/kernels/nope", "")
 		u.refused(protocol.CodeValidation, "operations[0].code", "POST "+space+"/runs", message(cell("", "")))
 		u.refused(protocol.CodeValidation, "operations[0].context", "POST "+space+"/runs", message(cell("a/b", "1")))
-		u.refused(protocol.CodeTooLarge, "1 MiB", "POST "+space+"/runs", message(cell("", strings.Repeat("1", 1<<20+1))))
+		u.refused(protocol.CodeTooLarge, "1 MiB", "POST "+space+"/runs",
+			message(cell("", strings.Repeat("1", 1<<20+1))))
 		unknown := protocol.Operation{Type: protocol.OpCode, Language: "cobol", Code: "1"}
-		if event := u.run(space, unknown).Events[0]; !strings.Contains(event.Error, `no kernel for the language "cobol"; use one of python`) {
+		event := u.run(space, unknown).Events[0]
+		if !strings.Contains(event.Error, `no kernel for the language "cobol"; use one of python`) {
 			t.Errorf("got %+v", event)
 		}
 		stranger := u.withKey(u.server.NewKey(t, "second"))

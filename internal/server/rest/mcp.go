@@ -11,8 +11,14 @@ import (
 
 func (s *server) mcpRoutes() []route {
 	return []route{
-		{method: anyMethod, pattern: "/mcp", handle: s.serveMCP, urgent: isUrgentMCP, locate: s.locateMCPClient, name: "mcp", undocumented: true},
-		{method: anyMethod, pattern: "/v1/spaces/{id}/mcp", handle: s.serveMCP, urgent: isUrgentMCP, name: "spaceMCP", undocumented: true},
+		{
+			method: anyMethod, pattern: "/mcp", handle: s.serveMCP, urgent: isUrgentMCP,
+			locate: s.locateMCPClient, name: "mcp", undocumented: true,
+		},
+		{
+			method: anyMethod, pattern: "/v1/spaces/{id}/mcp", handle: s.serveMCP,
+			urgent: isUrgentMCP, name: "spaceMCP", undocumented: true,
+		},
 	}
 }
 
@@ -28,7 +34,9 @@ func (s *server) serveMCP(c *call) (any, error) {
 	values := c.request.URL.Query()
 	for name := range values {
 		if name != "client" { // a policy that was ignored would seem to hold
-			return nil, protocol.Invalid(name, "unknown query parameter; this route takes client. To choose a policy or limits, create a space and use /v1/spaces/{id}/mcp")
+			return nil, protocol.Invalid(name,
+				"unknown query parameter; this route takes client. "+
+					"To choose a policy or limits, create a space and use /v1/spaces/{id}/mcp")
 		}
 	}
 	body, err := c.readBody()
@@ -41,5 +49,7 @@ func (s *server) serveMCP(c *call) (any, error) {
 	}
 	request := *c.request
 	request.Body = io.NopCloser(bytes.NewReader(body))
-	return nil, s.mcp.Serve(c.response, &request, mcpserver.Identity{Caller: c.caller, SpaceID: c.spaceID(), Client: values.Get("client")})
+	return nil, s.mcp.Serve(c.response, &request, mcpserver.Identity{
+		Caller: c.caller, SpaceID: c.spaceID(), Client: values.Get("client"),
+	})
 }

@@ -17,7 +17,12 @@ func TestAFileThatIsReadAsJSONCountsInTheMemoryBudget(t *testing.T) {
 	for _, keyID := range []string{"a", "b"} {
 		memory.Open(keyID, quota.Events).Grow(t.Context(), 1<<20)
 	}
-	if run := u.run(path, protocol.Operation{Type: protocol.OpEditFile, Path: "f", Edits: []protocol.Edit{{OldContent: "x", NewContent: "y", ReplaceAll: true}}}); run.Succeeded() {
+	run := u.run(path, protocol.Operation{
+		Type: protocol.OpEditFile, Path: "f", Edits: []protocol.Edit{
+			{OldContent: "x", NewContent: "y", ReplaceAll: true},
+		},
+	})
+	if run.Succeeded() {
 		t.Error("a file was edited with no memory for it")
 	}
 	u.refused(protocol.CodeAtCapacity, "--request-memory", "GET "+path+"/files/f", "")

@@ -27,7 +27,9 @@ func startWithMemory(t *testing.T, timeout time.Duration, options ...resttest.Op
 }
 
 func createFile(size int) protocol.Operation {
-	return protocol.Operation{Type: protocol.OpCreateFile, Path: "f", Content: strings.Repeat("x", size), Overwrite: true}
+	return protocol.Operation{
+		Type: protocol.OpCreateFile, Path: "f", Content: strings.Repeat("x", size), Overwrite: true,
+	}
 }
 
 func (u user) awaitMemory(memory *quota.Memory, what string, holds func(used int64, waiting int) bool) {
@@ -112,14 +114,16 @@ func TestAKeyThatFillsTheMemoryBudgetStopsOnlyItsOwnLargeRequests(t *testing.T) 
 
 func TestATricklingClientGivesWayToARequestThatWaitsForItsMemory(t *testing.T) {
 	t.Parallel()
-	u, memory := startWithMemory(t, time.Minute, resttest.WithAPI(func(o *rest.Options) { o.StallTimeout = 2 * time.Second }))
+	u, memory := startWithMemory(t, time.Minute,
+		resttest.WithAPI(func(o *rest.Options) { o.StallTimeout = 2 * time.Second }))
 	path := u.newSpace()
 	conn, err := net.Dial("tcp", strings.TrimPrefix(u.server.URL, "http://"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	fmt.Fprintf(conn, "POST %s/runs HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n%s", path, u.key, 2<<20, strings.Repeat(" ", 1<<20))
+	fmt.Fprintf(conn, "POST %s/runs HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n%s",
+		path, u.key, 2<<20, strings.Repeat(" ", 1<<20))
 	go func() {
 		for range time.Tick(20 * time.Millisecond) { // it never stalls
 			if _, err := conn.Write([]byte(" ")); err != nil {

@@ -48,10 +48,12 @@ func newMetrics(service *space.Service) *metrics {
 func serviceCollector(service *space.Service) prometheus.CollectorFunc {
 	return func(out chan<- prometheus.Metric) {
 		gauge := func(name, help string, value int) {
-			out <- prometheus.MustNewConstMetric(prometheus.NewDesc(metricPrefix+name, help, nil, nil), prometheus.GaugeValue, float64(value))
+			out <- prometheus.MustNewConstMetric(prometheus.NewDesc(metricPrefix+name, help, nil, nil),
+				prometheus.GaugeValue, float64(value))
 		}
 		counter := func(name, help string, labels prometheus.Labels, value uint64) {
-			out <- prometheus.MustNewConstMetric(prometheus.NewDesc(metricPrefix+name, help, nil, labels), prometheus.CounterValue, float64(value))
+			out <- prometheus.MustNewConstMetric(prometheus.NewDesc(metricPrefix+name, help, nil, labels),
+				prometheus.CounterValue, float64(value))
 		}
 		stats := service.Stats()
 		gauge("spaces", "Live spaces, those of one-shot runs included.", stats.Spaces)
@@ -64,7 +66,8 @@ func serviceCollector(service *space.Service) prometheus.CollectorFunc {
 		counter("pool_hits_total", "New spaces that found a sandbox ready.", nil, stats.PoolHits)
 		counter("pool_misses_total", "New spaces that waited for a sandbox.", nil, stats.PoolMisses)
 		for _, status := range []protocol.RunStatus{protocol.RunCompleted, protocol.RunCancelled, protocol.RunError} {
-			counter("runs_total", "Runs that ended.", prometheus.Labels{"status": string(status)}, stats.FinishedRuns[status])
+			counter("runs_total", "Runs that ended.",
+				prometheus.Labels{"status": string(status)}, stats.FinishedRuns[status])
 		}
 	}
 }

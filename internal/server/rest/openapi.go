@@ -47,10 +47,14 @@ func (r route) operations(schemas schemas) (all []*huma.Operation) {
 	if r.method != anyMethod {
 		return []*huma.Operation{r.describe(schemas)}
 	}
-	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
+	for _, method := range []string{
+		http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete,
+	} {
 		operation := r.describe(schemas)
 		operation.Method, operation.OperationID = method, strings.ToLower(method)+strings.ToUpper(r.name[:1])+r.name[1:]
-		operation.Responses["default"] = &huma.Response{Description: "The program's own answer", Content: rawContent(r.produces)}
+		operation.Responses["default"] = &huma.Response{
+			Description: "The program's own answer", Content: rawContent(r.produces),
+		}
 		if !slices.Contains([]string{http.MethodGet, http.MethodDelete}, method) {
 			operation.RequestBody = &huma.RequestBody{Content: rawContent(r.produces)}
 		}
@@ -76,7 +80,8 @@ func (r route) describe(schemas schemas) *huma.Operation {
 	errorStatuses := append([]int{http.StatusInternalServerError}, r.errorStatuses...)
 	if r.access != accessPublic {
 		operation.Security = []map[string][]string{{securityScheme: {}}}
-		errorStatuses = append(errorStatuses, http.StatusBadRequest, http.StatusUnauthorized, http.StatusServiceUnavailable)
+		errorStatuses = append(errorStatuses, http.StatusBadRequest,
+			http.StatusUnauthorized, http.StatusServiceUnavailable)
 	}
 	if r.access == accessAnyKey {
 		errorStatuses = append(errorStatuses, http.StatusTooManyRequests)
@@ -120,7 +125,9 @@ func (r route) parameters() []*huma.Param {
 			if segment == "{port}" {
 				schema = &huma.Schema{Type: huma.TypeInteger, Minimum: new(1.0), Maximum: new(65535.0)}
 			}
-			parameters = append(parameters, &huma.Param{Name: strings.Trim(segment, "{.}"), In: "path", Required: true, Schema: schema})
+			parameters = append(parameters, &huma.Param{
+				Name: strings.Trim(segment, "{.}"), In: "path", Required: true, Schema: schema,
+			})
 		}
 	}
 	for _, parameter := range r.query {
@@ -130,7 +137,9 @@ func (r route) parameters() []*huma.Param {
 		parameters = append(parameters, &huma.Param{
 			Name: headerIdempotencyKey, In: "header",
 			Description: "For 24 hours, a repeat with this key gets the first answer and runs nothing.",
-			Schema:      &huma.Schema{Type: huma.TypeString, Pattern: "^[ -~]+$", MaxLength: new(maxIdempotencyKeyBytes)},
+			Schema: &huma.Schema{
+				Type: huma.TypeString, Pattern: "^[ -~]+$", MaxLength: new(maxIdempotencyKeyBytes),
+			},
 		})
 	}
 	return parameters
@@ -138,7 +147,9 @@ func (r route) parameters() []*huma.Param {
 
 func (p parameter) describe() *huma.Param {
 	schema := &huma.Schema{Type: huma.TypeString}
-	described := &huma.Param{Name: p.name, In: "query", Required: p.required, Description: p.description, Schema: schema}
+	described := &huma.Param{
+		Name: p.name, In: "query", Required: p.required, Description: p.description, Schema: schema,
+	}
 	switch p.kind {
 	case boolean:
 		schema.Type = huma.TypeBoolean
@@ -172,7 +183,9 @@ func (r route) successResponse(schemas schemas) *huma.Response {
 	response := &huma.Response{
 		Description: http.StatusText(r.successStatus()),
 		Content:     rawContent(r.produces),
-		Headers:     map[string]*huma.Param{headerRequestID: textHeader("The id under which the server logs the request.")},
+		Headers: map[string]*huma.Param{
+			headerRequestID: textHeader("The id under which the server logs the request."),
+		},
 	}
 	switch {
 	case r.responseTypes == nil:
@@ -193,7 +206,8 @@ func (r route) successResponse(schemas schemas) *huma.Response {
 		response.Content[mediaEvents].Schema = &huma.Schema{
 			Description: "The data of the messages `output`, `event` and a last `run`, or `error` in its place.",
 			AnyOf: []*huma.Schema{
-				schemas.of(protocol.Output{}), schemas.of(protocol.Event{}), schemas.of(protocol.Run{}), schemas.of(protocol.Error{}),
+				schemas.of(protocol.Output{}), schemas.of(protocol.Event{}),
+				schemas.of(protocol.Run{}), schemas.of(protocol.Error{}),
 			},
 		}
 	}

@@ -35,7 +35,8 @@ func loadSpec(t *testing.T, baseURL string) *spec {
 	defer response.Body.Close()
 	text, _ := io.ReadAll(response.Body)
 	document := new(spec)
-	if err := json.Unmarshal([]byte(strings.ReplaceAll(string(text), "#/components/schemas/", "#/$defs/")), document); err != nil {
+	err = json.Unmarshal([]byte(strings.ReplaceAll(string(text), "#/components/schemas/", "#/$defs/")), document)
+	if err != nil {
 		t.Fatal(err)
 	}
 	// The document lets responses grow. This server's must hold nothing beyond it.
@@ -65,7 +66,8 @@ func (s *spec) check(t *testing.T, response *http.Response, body []byte) {
 	t.Helper()
 	request := response.Request
 	for path, methods := range s.Paths {
-		pattern := placeholder.ReplaceAllString(strings.NewReplacer("/{path}", "(/.*)?", "/{name}", "/.+").Replace(path), "[^/]+")
+		pattern := placeholder.ReplaceAllString(
+			strings.NewReplacer("/{path}", "(/.*)?", "/{name}", "/.+").Replace(path), "[^/]+")
 		operation, ok := methods[strings.ToLower(request.Method)]
 		if !ok || !regexp.MustCompile("^"+pattern+"/?$").MatchString(request.URL.EscapedPath()) {
 			continue
@@ -73,7 +75,8 @@ func (s *spec) check(t *testing.T, response *http.Response, body []byte) {
 		mediaType, _, _ := strings.Cut(response.Header.Get("Content-Type"), ";")
 		media, ok := operation.Responses[strconv.Itoa(response.StatusCode)].Content[mediaType]
 		if !ok {
-			t.Errorf("%s %s: %d as %s is not in the OpenAPI document", request.Method, path, response.StatusCode, mediaType)
+			t.Errorf("%s %s: %d as %s is not in the OpenAPI document",
+				request.Method, path, response.StatusCode, mediaType)
 		} else if mediaType == "application/json" && media.Schema != nil {
 			if err := s.validate(media.Schema, body); err != nil {
 				t.Errorf("%s %s: %.300s departs from the OpenAPI document: %.1000v", request.Method, path, body, err)
@@ -102,17 +105,23 @@ func TestTheDocumentCoversEveryRouteAndSaysWhichNeedAKey(t *testing.T) {
 	slices.Sort(got)
 	want := []string{
 		"/health GET 200", "/health/ready GET 200", "/metrics GET 401",
-		"/v1/capabilities GET 401", "/v1/capabilities POST 401", "/v1/capabilities/{name} GET 401", "/v1/capabilities/{name}/calls/{call} POST 401",
+		"/v1/capabilities GET 401", "/v1/capabilities POST 401", "/v1/capabilities/{name} GET 401",
+		"/v1/capabilities/{name}/calls/{call} POST 401",
 		"/v1/docs GET 200", "/v1/docs/{asset} GET 200", "/v1/images GET 401", "/v1/images/{name} DELETE 401",
 		"/v1/openapi.json GET 200", "/v1/runs GET 401", "/v1/runs POST 401",
 		"/v1/spaces GET 401", "/v1/spaces POST 401",
-		"/v1/spaces/{id} DELETE 401", "/v1/spaces/{id} GET 401", "/v1/spaces/{id} PATCH 401", "/v1/spaces/{id}/audit GET 401",
+		"/v1/spaces/{id} DELETE 401", "/v1/spaces/{id} GET 401",
+		"/v1/spaces/{id} PATCH 401", "/v1/spaces/{id}/audit GET 401",
 		"/v1/spaces/{id}/desktop POST 401", "/v1/spaces/{id}/extend POST 401",
-		"/v1/spaces/{id}/files/{path} DELETE 401", "/v1/spaces/{id}/files/{path} GET 401", "/v1/spaces/{id}/files/{path} PUT 401",
-		"/v1/spaces/{id}/fork POST 401", "/v1/spaces/{id}/kernels GET 401", "/v1/spaces/{id}/kernels/{context} DELETE 401",
+		"/v1/spaces/{id}/files/{path} DELETE 401",
+		"/v1/spaces/{id}/files/{path} GET 401", "/v1/spaces/{id}/files/{path} PUT 401",
+		"/v1/spaces/{id}/fork POST 401", "/v1/spaces/{id}/kernels GET 401",
+		"/v1/spaces/{id}/kernels/{context} DELETE 401",
 		"/v1/spaces/{id}/pause POST 401",
-		"/v1/spaces/{id}/ports/{port}/{path} DELETE 401", "/v1/spaces/{id}/ports/{port}/{path} GET 401", "/v1/spaces/{id}/ports/{port}/{path} PATCH 401",
-		"/v1/spaces/{id}/ports/{port}/{path} POST 401", "/v1/spaces/{id}/ports/{port}/{path} PUT 401", "/v1/spaces/{id}/previews POST 401",
+		"/v1/spaces/{id}/ports/{port}/{path} DELETE 401", "/v1/spaces/{id}/ports/{port}/{path} GET 401",
+		"/v1/spaces/{id}/ports/{port}/{path} PATCH 401",
+		"/v1/spaces/{id}/ports/{port}/{path} POST 401",
+		"/v1/spaces/{id}/ports/{port}/{path} PUT 401", "/v1/spaces/{id}/previews POST 401",
 		"/v1/spaces/{id}/processes GET 401", "/v1/spaces/{id}/processes POST 401",
 		"/v1/spaces/{id}/processes/{process} DELETE 401", "/v1/spaces/{id}/processes/{process} GET 401",
 		"/v1/spaces/{id}/processes/{process}/attach GET 401", "/v1/spaces/{id}/processes/{process}/input POST 401",
@@ -123,7 +132,8 @@ func TestTheDocumentCoversEveryRouteAndSaysWhichNeedAKey(t *testing.T) {
 		"/v1/spaces/{id}/runs/{run}/signal POST 401",
 		"/v1/spaces/{id}/snapshots POST 401", "/v1/spaces/{id}/tools POST 401", "/v1/spaces/{id}/usage GET 401",
 		"/v1/tasks GET 401", "/v1/tasks POST 401", "/v1/tasks/{id} GET 401",
-		"/v1/tasks/{id}/cancel POST 401", "/v1/tasks/{id}/events GET 401", "/v1/tasks/{id}/resume POST 401", "/v1/tools GET 401",
+		"/v1/tasks/{id}/cancel POST 401", "/v1/tasks/{id}/events GET 401",
+		"/v1/tasks/{id}/resume POST 401", "/v1/tools GET 401",
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got\n%s", strings.Join(got, "\n"))
@@ -156,7 +166,8 @@ func TestTheDocumentAndTheServerAgreeOnOperations(t *testing.T) {
 
 func TestTheDocsPageNeedsNoOtherHost(t *testing.T) {
 	u := start(t).withKey("")
-	links := regexp.MustCompile(`(?:src|href)="([^"]+)"`).FindAllStringSubmatch(u.expect(200, "GET /v1/docs", "").text, -1)
+	links := regexp.MustCompile(`(?:src|href)="([^"]+)"`).
+		FindAllStringSubmatch(u.expect(200, "GET /v1/docs", "").text, -1)
 	if len(links) < 3 {
 		t.Fatalf("got %v", links)
 	}
@@ -167,7 +178,8 @@ func TestTheDocsPageNeedsNoOtherHost(t *testing.T) {
 		if !strings.HasPrefix(link[1], "/v1/") {
 			t.Fatalf("the page loads %s", link[1])
 		}
-		packed, plain := u.expect(200, "GET "+link[1], ""), u.expect(200, "GET "+link[1], "", "Accept-Encoding", "identity")
+		packed := u.expect(200, "GET "+link[1], "")
+		plain := u.expect(200, "GET "+link[1], "", "Accept-Encoding", "identity")
 		if packed.text == "" || packed.text != plain.text {
 			t.Errorf("%s: %d bytes with gzip, %d without", link[1], len(packed.text), len(plain.text))
 		}

@@ -13,7 +13,8 @@ import (
 // spaceWith returns the path of a new space with the given policy overrides.
 func (u user) spaceWith(overrides string) string {
 	u.Helper()
-	return "/v1/spaces/" + parse[protocol.Space](u, u.expect(201, "POST /v1/spaces", `{"policyOverrides":`+overrides+`}`).Data).ID
+	return "/v1/spaces/" + parse[protocol.Space](u,
+		u.expect(201, "POST /v1/spaces", `{"policyOverrides":`+overrides+`}`).Data).ID
 }
 
 const askAboutTee = `{"shell":{"approvalRequired":["tee"]}}`
@@ -34,12 +35,15 @@ func TestWaitingRunsAreListedAcrossTheCallersSpaces(t *testing.T) {
 	other := u.withKey(u.server.NewKey(t, "other"))
 	var runs []protocol.Run
 	for _, owner := range []user{u, other, u} {
-		runs = append(runs, parse[protocol.Run](u, owner.expect(200, "POST "+owner.spaceWith(askAboutTee)+"/runs", message(shell("tee a"))).Data))
+		runs = append(runs,
+			parse[protocol.Run](u,
+				owner.expect(200, "POST "+owner.spaceWith(askAboutTee)+"/runs", message(shell("tee a"))).Data))
 	}
 	lists := func(u user, page string, hasMore bool, want ...protocol.Run) {
 		t.Helper()
 		got := u.expect(200, "GET /v1/runs?status=awaiting_approval"+page, "")
-		if !reflect.DeepEqual(parse[[]protocol.Run](u, got.Data), append([]protocol.Run{}, want...)) || got.Meta.HasMore != hasMore {
+		if !reflect.DeepEqual(parse[[]protocol.Run](u, got.Data), append([]protocol.Run{}, want...)) ||
+			got.Meta.HasMore != hasMore {
 			t.Errorf("got %s, want %+v", got.text, want)
 		}
 	}
@@ -70,16 +74,19 @@ func TestARunWaitsForEachApprovalAndTakesOneAnswer(t *testing.T) {
 	resume := "POST " + space + "/runs/" + run.ID + "/resume"
 	u.refused(protocol.CodeValidation, "approval.decision", resume, answering("op_1", "maybe"))
 	u.refused(protocol.CodeConflict, "op_1", resume, answering("op_2", protocol.Approved))
-	u.withKey(u.server.NewKey(t, "other")).refused(protocol.CodeSpaceNotFound, "", resume, answering("op_1", protocol.Approved))
+	u.withKey(u.server.NewKey(t, "other")).refused(protocol.CodeSpaceNotFound,
+		"", resume, answering("op_1", protocol.Approved))
 	for range 2 {
-		run = parse[protocol.Run](u, u.expect(200, resume, answering("op_1", protocol.Approved), "Idempotency-Key", "answer").Data)
+		run = parse[protocol.Run](u,
+			u.expect(200, resume, answering("op_1", protocol.Approved), "Idempotency-Key", "answer").Data)
 		if run.Status != protocol.RunAwaitingApproval || run.PendingApproval.OperationID != "op_2" {
 			t.Fatalf("got %+v", run)
 		}
 	}
 	u.refused(protocol.CodeConflict, "op_2", resume, answering("op_1", protocol.Approved))
 	run = parse[protocol.Run](u, u.expect(200, resume, answering("op_2", protocol.Denied)).Data)
-	if eventTypes(run) != "approvalRequired shell approvalRequired policyDenied shell" || run.Events[4].Stdout != "a\n" || !strings.Contains(run.Events[3].Reason, "because") {
+	if eventTypes(run) != "approvalRequired shell approvalRequired policyDenied shell" ||
+		run.Events[4].Stdout != "a\n" || !strings.Contains(run.Events[3].Reason, "because") {
 		t.Errorf("got %+v", run)
 	}
 }
@@ -115,7 +122,8 @@ func TestFileRoutesPassThroughThePolicyAndAreAudited(t *testing.T) {
 	created := u.expect(201, "POST /v1/spaces", `{"policyOverrides":{"filesystem":{"blockedPaths":["*.pem","*.key"]}}}`)
 	space := "/v1/spaces/" + parse[protocol.Space](u, created.Data).ID
 	for _, line := range []string{"PUT ", "GET ", "DELETE "} {
-		if got := u.refused(protocol.CodePolicyDenied, "*.pem", line+space+"/files/a.pem", `{"content":""}`); got.Error.Details["rule"] != "filesystem.blockedPaths" {
+		got := u.refused(protocol.CodePolicyDenied, "*.pem", line+space+"/files/a.pem", `{"content":""}`)
+		if got.Error.Details["rule"] != "filesystem.blockedPaths" {
 			t.Errorf("got %s", got.text)
 		}
 	}
@@ -125,7 +133,9 @@ func TestFileRoutesPassThroughThePolicyAndAreAudited(t *testing.T) {
 		_ = writer.WriteHeader(&tar.Header{Name: name, Mode: 0o644}) // a Builder cannot fail
 	}
 	_ = writer.Close()
-	if got := u.refused(protocol.CodePolicyDenied, "b.key", "PUT "+space+"/files/", archive.String(), "Content-Type", "application/x-tar"); got.Error.Details["omitted"] != 1.0 {
+	got := u.refused(protocol.CodePolicyDenied, "b.key", "PUT "+space+"/files/",
+		archive.String(), "Content-Type", "application/x-tar")
+	if got.Error.Details["omitted"] != 1.0 {
 		t.Errorf("got %s", got.text)
 	}
 	u.expect(200, "GET "+space+"/files/kept", "")
@@ -142,7 +152,8 @@ func TestFileRoutesPassThroughThePolicyAndAreAudited(t *testing.T) {
 		for _, entry := range parse[[]protocol.AuditEntry](u, page.Data) {
 			got += entry.Action + " "
 		}
-		if got += fmt.Sprint(page.Meta.HasMore); got != want {
+		got += fmt.Sprint(page.Meta.HasMore)
+		if got != want {
 			t.Errorf("%s: got %q, want %q", query, got, want)
 		}
 	}

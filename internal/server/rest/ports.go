@@ -20,8 +20,9 @@ func (s *server) portRoutes() []route {
 	return []route{{
 		method: anyMethod, pattern: "/v1/spaces/{id}/ports/{port}/{path...}", handle: s.relayToPort,
 		name: "port", summary: "Send a request to a port in a space",
-		description: "Any method, query and body is passed on, WebSocket too, and the answer is the program's own. The API key and cookies are not passed on.",
-		produces:    []string{"*/*"}, errorStatuses: []int{http.StatusConflict, http.StatusBadGateway},
+		description: "Any method, query and body is passed on, WebSocket too, and the answer is the program's own. " +
+			"The API key and cookies are not passed on.",
+		produces: []string{"*/*"}, errorStatuses: []int{http.StatusConflict, http.StatusBadGateway},
 	}, {
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/previews", handle: inSpaceWith(s, s.createPreview),
 		name: "createPreview", summary: "Make a URL at which a browser reaches a port",

@@ -52,7 +52,8 @@ func (u user) visitPort(space string) visitor {
 }
 
 func (u user) visitPreview(space, options string) visitor {
-	return u.visit(parse[protocol.Preview](u, u.expect(201, "POST "+space+"/previews", options).Data).URL, http.Header{})
+	return u.visit(parse[protocol.Preview](u, u.expect(201, "POST "+space+"/previews", options).Data).URL,
+		http.Header{})
 }
 
 // begin sends the target as it is written.
@@ -114,7 +115,9 @@ func (v visitor) hold() (ended func()) {
 		v.Fatalf("got %q, %v", line, err)
 	}
 	//nolint:bodyclose // the library does
-	socket, response, err := websocket.Dial(v.Context(), v.root+"/socket", &websocket.DialOptions{HTTPClient: &http.Client{Transport: v.web}, HTTPHeader: v.header})
+	socket, response, err := websocket.Dial(v.Context(), v.root+"/socket", &websocket.DialOptions{
+		HTTPClient: &http.Client{Transport: v.web}, HTTPHeader: v.header,
+	})
 	if err != nil {
 		v.Fatal(err)
 	}
@@ -140,10 +143,14 @@ func TestHTTPPassesToAPortUnchanged(t *testing.T) {
 	u := start(t)
 	space := u.newSpace()
 	u.startWebServer(space)
-	for name, v := range map[string]visitor{"route": u.visitPort(space), "preview": u.visitPreview(space, `{"port":8000}`)} {
+	for name, v := range map[string]visitor{
+		"route": u.visitPort(space), "preview": u.visitPreview(space, `{"port":8000}`),
+	} {
 		t.Run(name, func(t *testing.T) {
 			v.T = t
-			for _, target := range []string{"/", "/a%2Fb/%2e%2e/../c//d/", "//a", "/a|b%2f{c}?x=1;y=%zz&x=+", "/v1/spaces?", "/health"} {
+			for _, target := range []string{
+				"/", "/a%2Fb/%2e%2e/../c//d/", "//a", "/a|b%2f{c}?x=1;y=%zz&x=+", "/v1/spaces?", "/health",
+			} {
 				if got := v.seen("PROPFIND", target, "").Line; got != "PROPFIND "+target+" HTTP/1.1" {
 					t.Errorf("%s arrived as %s", target, got)
 				}
@@ -153,8 +160,10 @@ func TestHTTPPassesToAPortUnchanged(t *testing.T) {
 					t.Errorf("%d bytes arrived of %d", got.Size, size)
 				}
 			}
-			got := v.seen("GET", "/", "", "Authorization", "Bearer "+u.key, "X-Forwarded-Host", "a", "X-Mine", "b").Header
-			if got["Authorization"] != "" || got["X-Forwarded-Host"] != "" || got["X-Mine"] != "b" || got["Host"] != "localhost:8000" {
+			got := v.seen("GET", "/", "", "Authorization", "Bearer "+u.key,
+				"X-Forwarded-Host", "a", "X-Mine", "b").Header
+			if got["Authorization"] != "" || got["X-Forwarded-Host"] != "" ||
+				got["X-Mine"] != "b" || got["Host"] != "localhost:8000" {
 				t.Errorf("the program saw %v", got)
 			}
 			if got := v.fetch("POST", "/refuse", strings.Repeat("x", 8<<20)); got.status != 413 {
@@ -189,11 +198,13 @@ func TestABadAnswerFromAPortIsABadGateway(t *testing.T) {
 			"HTTP/1.1 200 OK\r\nA: " + strings.Repeat("a", 1<<17) + "\r\n\r\n",
 			strings.Repeat("HTTP/1.1 103 Hints\r\nSet-Cookie: a=b\r\n\r\n", 1<<12) + "HTTP/1.1 200 OK\r\n\r\n",
 		} {
-			if got := v.fetch("POST", "/raw", raw); got.status != 502 || !strings.Contains(got.text, "BAD_GATEWAY") || got.header.Get("Set-Cookie") != "" {
+			got := v.fetch("POST", "/raw", raw)
+			if got.status != 502 || !strings.Contains(got.text, "BAD_GATEWAY") || got.header.Get("Set-Cookie") != "" {
 				t.Errorf("%.40q: got %d %s", raw, got.status, got.text)
 			}
 		}
-		response, err := v.begin("POST", "/raw", strings.NewReader("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n"))
+		response, err := v.begin("POST", "/raw",
+			strings.NewReader("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n"))
 		if err == nil {
 			_, err = io.ReadAll(response.Body)
 			response.Body.Close()
@@ -222,25 +233,30 @@ func TestAProgramCannotActForTheAPIsOrigin(t *testing.T) {
 	space := u.newSpace()
 	u.startWebServer(space)
 	v := u.visitPort(space)
-	if got := v.seen("GET", "", "", "Cookie", "console=secret"); got.Header["Cookie"] != "" || got.Line != "GET / HTTP/1.1" {
+	got := v.seen("GET", "", "", "Cookie", "console=secret")
+	if got.Header["Cookie"] != "" || got.Line != "GET / HTTP/1.1" {
 		t.Errorf("the program saw %v", got)
 	}
 	for _, name := range []string{
-		"set-cookie", "Service-Worker-Allowed", "Clear-Site-Data", "Access-Control-Allow-Origin", "Alt-Svc", "Refresh", "X-Accel-Redirect",
+		"set-cookie", "Service-Worker-Allowed", "Clear-Site-Data",
+		"Access-Control-Allow-Origin", "Alt-Svc", "Refresh", "X-Accel-Redirect",
 		"X-Request-Id", "Content-Security-Policy", "X-Content-Type-Options", "Cache-Control",
 	} {
 		got := v.answered(name + ": hostile")
 		if strings.Contains(strings.Join(got.Values(name), ""), "hostile") ||
-			!strings.HasPrefix(got.Get("Content-Security-Policy"), "sandbox;") || got.Get("X-Content-Type-Options") != "nosniff" {
+			!strings.HasPrefix(got.Get("Content-Security-Policy"), "sandbox;") ||
+			got.Get("X-Content-Type-Options") != "nosniff" {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}
 	root := space + "/ports/8000"
 	for location, want := range map[string]string{
-		"/login?a=%2F#b": root + "/login?a=%2F#b", "next": root + "/next", "http://127.0.0.1:8000": root + "/", "../../../v1": root + "/v1",
+		"/login?a=%2F#b": root + "/login?a=%2F#b", "next": root + "/next",
+		"http://127.0.0.1:8000": root + "/", "../../../v1": root + "/v1",
 		"/%2e%2e/%2E%2e/files": "", `/..\..\files`: "", u.server.URL + "/v1/spaces": "", "//example.com/": "",
 	} {
-		if got := v.answered("Location: " + location); got.Get("Location") != want || want == "" && got.Get("X-Outside-Location") != location {
+		got := v.answered("Location: " + location)
+		if got.Get("Location") != want || want == "" && got.Get("X-Outside-Location") != location {
 			t.Errorf("%s: got %v, want %q", location, got, want)
 		}
 	}

@@ -16,7 +16,8 @@ import (
 
 func (v visitor) gone() {
 	v.Helper()
-	if got := v.fetch("GET", "/health", ""); got.status != 404 || !strings.Contains(got.text, "expired or never existed") {
+	got := v.fetch("GET", "/health", "")
+	if got.status != 404 || !strings.Contains(got.text, "expired or never existed") {
 		v.Errorf("got %d %s", got.status, got.text)
 	}
 }
@@ -34,16 +35,20 @@ func TestAPreviewHasAnOriginOfItsOwn(t *testing.T) {
 			t.Fatalf("got %s", v.root)
 		}
 
-		got := v.seen("GET", "/", "", "Origin", v.root, "Referer", v.root+"/a", "Cookie", "a=b", "Authorization", "Bearer its-own").Header
-		if got["Origin"] != "http://localhost:8000" || got["Referer"] != "http://localhost:8000/a" || got["Cookie"] != "a=b" || got["Authorization"] != "Bearer its-own" {
+		got := v.seen("GET", "/", "", "Origin", v.root, "Referer", v.root+"/a",
+			"Cookie", "a=b", "Authorization", "Bearer its-own").Header
+		if got["Origin"] != "http://localhost:8000" || got["Referer"] != "http://localhost:8000/a" ||
+			got["Cookie"] != "a=b" || got["Authorization"] != "Bearer its-own" {
 			t.Errorf("the program saw %v", got)
 		}
 		if foreign := v.root + "0"; v.seen("GET", "/", "", "Origin", foreign).Header["Origin"] != foreign {
 			t.Error("another origin passed for the program's own")
 		}
-		header := v.answered("Set-Cookie: domain=b; dOmain =localhost; Path=/;Domain=.test", "Referrer-Policy: unsafe-url",
+		header := v.answered("Set-Cookie: domain=b; dOmain =localhost; Path=/;Domain=.test",
+			"Referrer-Policy: unsafe-url",
 			`Clear-Site-Data: "cookies"`, "Location: http://localhost:8000/next?a")
-		if header.Get("Set-Cookie") != "domain=b; Path=/" || !slices.Equal(header["Referrer-Policy"], []string{"same-origin"}) ||
+		if header.Get("Set-Cookie") != "domain=b; Path=/" ||
+			!slices.Equal(header["Referrer-Policy"], []string{"same-origin"}) ||
 			header.Get("Clear-Site-Data") != "" || header.Get("Location") != v.root+"/next?a" {
 			t.Errorf("the browser got %v", header)
 		}
@@ -63,7 +68,8 @@ func TestAPreviewOutlivesTheServerButNotItsSpace(t *testing.T) {
 	space := u.newSpace()
 	v := u.visitPreview(space, `{"port":8000}`)
 	u.server.Restart(t)
-	if got := v.fetch("GET", "/", ""); got.status != 502 || !strings.Contains(got.text, "nothing listens on port 8000") {
+	got := v.fetch("GET", "/", "")
+	if got.status != 502 || !strings.Contains(got.text, "nothing listens on port 8000") {
 		t.Errorf("got %d %s", got.status, got.text)
 	}
 	u.startWebServer(space)
@@ -98,7 +104,8 @@ func TestABadRequestForAPreviewNamesTheField(t *testing.T) {
 	u := start(t)
 	line := "POST " + u.newSpace() + "/previews"
 	for body, field := range map[string]string{
-		`{}`: "port", `{"port":65536}`: "port", `{"port":80,"ttlSeconds":0}`: "ttlSeconds", `{"port":80,"ttlSeconds":604801}`: "ttlSeconds",
+		`{}`: "port", `{"port":65536}`: "port", `{"port":80,"ttlSeconds":0}`: "ttlSeconds",
+		`{"port":80,"ttlSeconds":604801}`: "ttlSeconds",
 	} {
 		u.refused(protocol.CodeValidation, field, line, body)
 	}

@@ -18,7 +18,8 @@ import (
 // spawn returns the path of a new process.
 func (u user) spawn(space, options string) string {
 	u.Helper()
-	return space + "/processes/" + parse[protocol.Process](u, u.expect(201, "POST "+space+"/processes", options).Data).ID
+	return space + "/processes/" + parse[protocol.Process](u,
+		u.expect(201, "POST "+space+"/processes", options).Data).ID
 }
 
 func (u user) follow(path string) events {
@@ -50,7 +51,8 @@ type socket struct {
 
 func (u user) attach(path string) socket {
 	u.Helper()
-	conn, _, err := websocket.Dial(u.Context(), u.server.URL+path, &websocket.DialOptions{ //nolint:bodyclose // Dial does
+	//nolint:bodyclose // Dial does
+	conn, _, err := websocket.Dial(u.Context(), u.server.URL+path, &websocket.DialOptions{
 		HTTPHeader: http.Header{"Authorization": {"Bearer " + u.key}},
 	})
 	if err != nil {
@@ -91,18 +93,21 @@ func TestProcessRoutes(t *testing.T) {
 	process := u.spawn(space, `{"command": "echo $V; cat; exit 3", "env": {"V": "one"}}`)
 	followed := u.follow(process + "/output")
 	followed.want("output", `{"output":"one\n","next":4,"dropped":0}`)
-	if got := u.expect(200, "POST "+process+"/input", `{"data": "two\n", "close": true}`).Data; string(got) != `{"bytesWritten":4}` {
+	got := u.expect(200, "POST "+process+"/input", `{"data": "two\n", "close": true}`).Data
+	if string(got) != `{"bytesWritten":4}` {
 		t.Errorf("got %s", got)
 	}
 	followed.want("output", `"output":"two\n"`)
 	followed.want("exit", `"exitCode":3`)
-	if got := u.expect(200, "GET "+process+"/output?from=4", "").Data; string(got) != `{"output":"two\n","next":8,"dropped":0,"exitCode":3}` {
+	if got := u.expect(200, "GET "+process+"/output?from=4", "").
+		Data; string(got) != `{"output":"two\n","next":8,"dropped":0,"exitCode":3}` {
 		t.Errorf("got %s", got)
 	}
 	u.follow(process+"/output?from=8").want("exit", `"status":"exited"`)
 
 	sleeper := u.spawn(space, `{"command": "exec sleep 300"}`)
-	if page := u.expect(200, "GET "+space+"/processes?limit=1", ""); !page.Meta.HasMore || !strings.Contains(page.text, "sleep 300") {
+	if page := u.expect(200, "GET "+space+"/processes?limit=1", ""); !page.Meta.HasMore ||
+		!strings.Contains(page.text, "sleep 300") {
 		t.Errorf("got %s", page.text)
 	}
 	u.expect(200, "POST "+sleeper+"/signal", `{"signal": "SIGINT"}`)
@@ -113,7 +118,8 @@ func TestProcessRoutes(t *testing.T) {
 	u.refused(protocol.CodeProcessNotFound, "not found", "GET "+sleeper, "")
 	u.refused(protocol.CodeProcessNotFound, "not found", "GET "+sleeper+"/output", "", "Accept", "text/event-stream")
 	u.refused(protocol.CodeConflict, "has ended", "POST "+process+"/input", `{"data": "x"}`)
-	u.refused(protocol.CodeTooLarge, "in parts", "POST "+process+"/input", `{"data": "`+strings.Repeat("x", protocol.MaxInputBytes+1)+`"}`)
+	u.refused(protocol.CodeTooLarge, "in parts", "POST "+process+"/input",
+		`{"data": "`+strings.Repeat("x", protocol.MaxInputBytes+1)+`"}`)
 	u.refused(invalid, "base64", "POST "+process+"/input", `{"data": "!", "encoding": "base64"}`)
 	u.refused(invalid, "signal", "POST "+process+"/signal", `{}`)
 	u.refused(invalid, "from", "GET "+process+"/output?from=-1", "")
@@ -130,20 +136,25 @@ func TestProcessRoutes(t *testing.T) {
 	stranger := u.withKey(u.server.NewKey(t, "second"))
 	upgrade := []string{"Connection", "Upgrade", "Upgrade", "websocket"}
 	for line, body := range map[string]string{
-		"POST " + space + "/processes": `{"command": "true"}`, "GET " + space + "/processes": "", "GET " + process: "", "DELETE " + process: "",
-		"GET " + process + "/output": "", "GET " + process + "/attach": "", "POST " + process + "/input": "{}", "POST " + process + "/signal": `{"signal": "INT"}`,
+		"POST " + space + "/processes": `{"command": "true"}`,
+		"GET " + space + "/processes":  "", "GET " + process: "", "DELETE " + process: "",
+		"GET " + process + "/output": "", "GET " + process + "/attach": "",
+		"POST " + process + "/input": "{}", "POST " + process + "/signal": `{"signal": "INT"}`,
 	} {
 		stranger.refused(protocol.CodeSpaceNotFound, "not found", line, body, upgrade...)
 		u.withKey("").refused(protocol.CodeUnauthorized, "", line, body, upgrade...)
 	}
-	u.refused(protocol.CodeForbidden, "may not attach", "GET "+process+"/attach", "", append(upgrade, "Origin", "http://page.localhost")...)
+	u.refused(protocol.CodeForbidden, "may not attach", "GET "+process+"/attach",
+		"", append(upgrade, "Origin", "http://page.localhost")...)
 }
 
 func TestAProcessIsAttachedOverWebSocket(t *testing.T) {
 	u := start(t)
 	space := u.newSpace()
 	process := u.spawn(space, `{"command": "read line; stty size; cat; exit 5", "pty": true}`)
-	for frame, says := range map[string]string{"ls": "binary frames", `{"type": "exit"}`: "resize or eof", `{"type": "resize", "cols": -1}`: "cols"} {
+	for frame, says := range map[string]string{
+		"ls": "binary frames", `{"type": "exit"}`: "resize or eof", `{"type": "resize", "cols": -1}`: "cols",
+	} {
 		mistaken := u.attach(process + "/attach")
 		mistaken.write(websocket.MessageText, frame)
 		mistaken.until(says)
@@ -169,7 +180,8 @@ func TestAProcessIsAttachedOverWebSocket(t *testing.T) {
 	flood := u.spawn(space, `{"command": "head -c 1048586 /dev/zero"}`)
 	u.eventually("it ends", func() bool { return strings.Contains(u.expect(200, "GET "+flood, "").text, "exited") })
 	late := u.attach(flood + "/attach")
-	if before, after := late.until(`{"type":"dropped","dropped":10}`), late.until("exit"); before != "" || len(after) != 1<<20 {
+	before, after := late.until(`{"type":"dropped","dropped":10}`), late.until("exit")
+	if before != "" || len(after) != 1<<20 {
 		t.Errorf("got %d bytes before the gap, and %d after", len(before), len(after))
 	}
 }

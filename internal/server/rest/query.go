@@ -76,7 +76,8 @@ func (p parameter) check(name, value string) error {
 		}
 	case integer:
 		if number, err := strconv.Atoi(value); err != nil || number < p.minimum || number > p.maximum {
-			return protocol.Invalid(name, "must be a whole number from %d to %d, not %.40q", p.minimum, p.maximum, value)
+			return protocol.Invalid(name,
+				"must be a whole number from %d to %d, not %.40q", p.minimum, p.maximum, value)
 		}
 	case choice:
 		if !slices.Contains(p.choices, value) {

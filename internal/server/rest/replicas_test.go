@@ -54,8 +54,11 @@ func (u user) statusAfterSendingAll(path string, size int) int {
 		u.Fatal(err)
 	}
 	defer conn.Close()
-	if _, err := fmt.Fprintf(conn, "PUT %s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nContent-Type: application/octet-stream\r\nContent-Length: %d\r\n\r\n%s",
-		path, u.key, size, make([]byte, size)); err != nil {
+	_, err = fmt.Fprintf(conn,
+		"PUT %s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\n"+
+			"Content-Type: application/octet-stream\r\nContent-Length: %d\r\n\r\n%s",
+		path, u.key, size, make([]byte, size))
+	if err != nil {
 		u.Fatal(err)
 	}
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
@@ -71,11 +74,13 @@ const untilGate = "until [ -e gate ]; do sleep 0.02; done"
 func TestAnyReplicaServesAnySpace(t *testing.T) {
 	a, b := startTwo(t)
 	space := a.newSpace()
-	b.withKey(a.server.NewKey(t, "second")).refused(protocol.CodeSpaceNotFound, "not found", "POST "+space+"/runs", message(shell("true")))
+	b.withKey(a.server.NewKey(t, "second")).refused(protocol.CodeSpaceNotFound,
+		"not found", "POST "+space+"/runs", message(shell("true")))
 	b.refused(protocol.CodeValidation, "", "GET "+space+"/files/../../etc", "")
 	large := strings.Repeat("x", 3<<20)
 	b.expect(200, "PUT "+space+"/files/a%20b%3F", large, "Content-Type", "application/octet-stream")
-	if got := b.expect(200, "GET "+space+"/files/a%20b%3F", "", "Accept", "application/octet-stream"); got.text != large || len(got.header["X-Request-Id"]) != 1 {
+	got := b.expect(200, "GET "+space+"/files/a%20b%3F", "", "Accept", "application/octet-stream")
+	if got.text != large || len(got.header["X-Request-Id"]) != 1 {
 		t.Errorf("got %d bytes with %v", len(got.text), got.header)
 	}
 	if status := b.statusAfterSendingAll(space+"/files/a%20b%3F/under", 32<<20); status != http.StatusBadRequest {
@@ -122,7 +127,8 @@ func TestAnyReplicaServesProcessesPortsAndPreviews(t *testing.T) {
 	}
 	defer attached.Close()
 	heard := ""
-	if err = attached.Write(t.Context(), []byte("it\n")); err == nil {
+	err = attached.Write(t.Context(), []byte("it\n"))
+	if err == nil {
 		_, err = attached.Follow(t.Context(), func(data []byte, _ int64) error { heard += string(data); return nil })
 	}
 	if err != nil || heard != "got it\n" {
@@ -130,7 +136,10 @@ func TestAnyReplicaServesProcessesPortsAndPreviews(t *testing.T) {
 	}
 
 	a.startWebServer(space)
-	for _, v := range []visitor{b.visit(b.server.URL+space+"/ports/8000", http.Header{"Authorization": {"Bearer " + b.key}}), b.visitPreview(space, `{"port":8000}`)} {
+	for _, v := range []visitor{
+		b.visit(b.server.URL+space+"/ports/8000", http.Header{"Authorization": {"Bearer " + b.key}}),
+		b.visitPreview(space, `{"port":8000}`),
+	} {
 		for name := range v.seen("POST", "/?a=b;c", "body").Header {
 			if strings.Contains(strings.ToLower(name), "replica") || name == "Authorization" {
 				t.Errorf("the program at %s saw %s", v.root, name)
@@ -149,7 +158,8 @@ func TestAOneShotIsCancelledAndReplayedAtAnotherReplica(t *testing.T) {
 	go func() { repeated <- b.send("POST /v1/runs", body, "Idempotency-Key", "k") }()
 	cancelled := parse[protocol.Run](b, b.expect(200, "POST "+path+"/cancel", "").Data)
 	again := <-repeated
-	if cancelled.Status != protocol.RunCancelled || parse[protocol.Run](b, again.Data).ID != cancelled.ID || again.header.Get("Idempotent-Replayed") != "true" {
+	if cancelled.Status != protocol.RunCancelled || parse[protocol.Run](b, again.Data).ID != cancelled.ID ||
+		again.header.Get("Idempotent-Replayed") != "true" {
 		t.Errorf("got %+v, and on a repeat %s", cancelled, again.text)
 	}
 }
@@ -160,7 +170,9 @@ func TestACallReachesAProgramAtAnotherReplica(t *testing.T) {
 		type input struct {
 			N int `json:"n"`
 		}
-		offer, err := u.sdk().ServeCapability(t.Context(), "maths", client.DefineTool("scale", "", func(_ context.Context, in input) (int, error) { return in.N * factor, nil }))
+		offer, err := u.sdk().ServeCapability(t.Context(), "maths",
+			client.DefineTool("scale", "",
+				func(_ context.Context, in input) (int, error) { return in.N * factor, nil }))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -168,8 +180,10 @@ func TestACallReachesAProgramAtAnotherReplica(t *testing.T) {
 		return offer
 	}
 	first := serve(a, 2)
-	b.withKey(a.server.NewKey(t, "second")).refused(protocol.CodeValidation, "no capability", "POST /v1/spaces", `{"capabilities":["maths"]}`)
-	space := "/v1/spaces/" + parse[protocol.Space](b, b.expect(201, "POST /v1/spaces", `{"capabilities":["maths"]}`).Data).ID
+	b.withKey(a.server.NewKey(t, "second")).refused(protocol.CodeValidation,
+		"no capability", "POST /v1/spaces", `{"capabilities":["maths"]}`)
+	space := "/v1/spaces/" + parse[protocol.Space](b,
+		b.expect(201, "POST /v1/spaces", `{"capabilities":["maths"]}`).Data).ID
 	call := func() protocol.Event {
 		return a.run(space, shell(`python3 -c 'from capabilities import maths; print(maths.scale(n=7))'`)).Events[0]
 	}
@@ -186,14 +200,17 @@ func TestACallReachesAProgramAtAnotherReplica(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 	second.Close()
-	a.eventually("the offer is withdrawn everywhere", func() bool { return a.send("GET /v1/capabilities/maths", "").status == 404 })
+	a.eventually("the offer is withdrawn everywhere", func() bool {
+		return a.send("GET /v1/capabilities/maths", "").status == 404
+	})
 }
 
 func TestAnAnswerToACallMayArriveAtAnotherReplica(t *testing.T) {
 	a, b := startTwo(t)
 	offer := a.stream("/v1/capabilities", `{"name":"echo","tools":[{"name":"say","inputSchema":{"type":"object"}}]}`)
 	offer.next()
-	space := "/v1/spaces/" + parse[protocol.Space](b, b.expect(201, "POST /v1/spaces", `{"capabilities":["echo"]}`).Data).ID
+	space := "/v1/spaces/" + parse[protocol.Space](b,
+		b.expect(201, "POST /v1/spaces", `{"capabilities":["echo"]}`).Data).ID
 	run := b.stream(space+"/runs", message(shell(`python3 -c 'from capabilities import echo; print(echo.say())'`)))
 	_, data := offer.next()
 	b.expect(200, "POST /v1/capabilities/echo/calls/"+parse[protocol.ToolCall](a, data).ID, `{"result":"heard"}`)
@@ -215,7 +232,9 @@ func TestATaskIsCancelledAtAnotherReplica(t *testing.T) {
 		t.Errorf("the other replica reads it as %s", got)
 	}
 	b.task(200, "POST "+path+"/cancel", "")
-	a.eventually("its work stops, and frees its place", func() bool { return a.send("POST /v1/tasks", shellTask).status == 201 })
+	a.eventually("its work stops, and frees its place", func() bool {
+		return a.send("POST /v1/tasks", shellTask).status == 201
+	})
 }
 
 // alternating sends each request to the other replica, as a load balancer may.
@@ -239,13 +258,17 @@ func TestAnMCPClientKeepsItsSpaceBehindALoadBalancer(t *testing.T) {
 	balancer := alternating{[2]user{a, b}, make(chan int, 1)}
 	balancer.turn <- 0
 	for _, query := range []string{"", "?client=named"} {
-		transport := &mcp.StreamableClientTransport{Endpoint: a.server.URL + "/mcp" + query, HTTPClient: &http.Client{Transport: balancer}}
+		transport := &mcp.StreamableClientTransport{
+			Endpoint: a.server.URL + "/mcp" + query, HTTPClient: &http.Client{Transport: balancer},
+		}
 		session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), transport, nil)
 		if err != nil {
 			t.Fatal(err)
 		}
 		for want := 1; want <= 3; want++ {
-			result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "run_shell", Arguments: map[string]any{"command": "echo >>log; echo lines=$(wc -l <log)"}})
+			result, err := session.CallTool(t.Context(), &mcp.CallToolParams{
+				Name: "run_shell", Arguments: map[string]any{"command": "echo >>log; echo lines=$(wc -l <log)"},
+			})
 			if err != nil || !strings.Contains(result.Content[0].(*mcp.TextContent).Text, fmt.Sprint("lines=", want)) {
 				t.Fatalf("call %d at /mcp%s: got %+v, %v", want, query, result, err)
 			}
@@ -259,12 +282,15 @@ func TestAnMCPHandleWorksAtEveryReplica(t *testing.T) {
 	handle := ""
 	for i, u := range []user{a, b, a, b} {
 		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"run_shell",`+
-			`"arguments":{"command":"echo >>log; echo lines=$(wc -l <log)","space":%q},"_meta":{%q:"2026-07-28",%q:{}}}}`,
+			`"arguments":{"command":"echo >>log; `+
+			`echo lines=$(wc -l <log)","space":%q},"_meta":{%q:"2026-07-28",%q:{}}}}`,
 			handle, mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientCapabilities)
 		u.spec = nil
-		got := u.expect(200, "POST /mcp", body, "Content-Type", "application/json", "Accept", "application/json, text/event-stream",
+		got := u.expect(200, "POST /mcp", body, "Content-Type",
+			"application/json", "Accept", "application/json, text/event-stream",
 			"Mcp-Protocol-Version", "2026-07-28", "Mcp-Method", "tools/call", "Mcp-Name", "run_shell").text
-		if handle = regexp.MustCompile(`\w+\.[A-Z2-7]{26}`).FindString(got); !strings.Contains(got, fmt.Sprint("lines=", i+1)) {
+		handle = regexp.MustCompile(`\w+\.[A-Z2-7]{26}`).FindString(got)
+		if !strings.Contains(got, fmt.Sprint("lines=", i+1)) {
 			t.Fatalf("call %d: got %s", i+1, got)
 		}
 	}
@@ -309,7 +335,8 @@ func TestASpaceThatIsDestroyedOnRecordLosesItsFiles(t *testing.T) {
 	a, b := startTwo(t)
 	space := a.newSpace()
 	a.expect(200, "GET "+b.newSpace(), "") // so that it knows of the other
-	if err := b.server.Store.DestroySpace(t.Context(), strings.TrimPrefix(space, "/v1/spaces/"), store.Now()); err != nil {
+	err := b.server.Store.DestroySpace(t.Context(), strings.TrimPrefix(space, "/v1/spaces/"), store.Now())
+	if err != nil {
 		t.Fatal(err)
 	}
 	b.server.Stop() // a departure has the others tidy at once
@@ -346,9 +373,10 @@ func (c counting) Kept(ctx context.Context) ([]string, error) {
 
 func TestAServerTakesItsSpacesBackWithOneListing(t *testing.T) {
 	var listings atomic.Int32
-	a := start(t, resttest.AsReplica(storetest.Shared(t).NewDatabase(t)), resttest.WithService(func(options *space.Options) {
-		options.Backend = counting{options.Backend, &listings}
-	}))
+	a := start(t, resttest.AsReplica(storetest.Shared(t).NewDatabase(t)),
+		resttest.WithService(func(options *space.Options) {
+			options.Backend = counting{options.Backend, &listings}
+		}))
 	spaces := []string{a.newSpace(), a.newSpace()}
 	a.server.Restart(t)
 	for _, each := range spaces {

@@ -53,7 +53,8 @@ func (c *call) replyTo(data any, err error) reply {
 	meta := meta{RequestID: c.requestID}
 	if err == nil {
 		meta.HasMore = c.hasMore
-		if run, ok := data.(protocol.Run); ok && c.route.mayAwaitApproval && run.Status == protocol.RunAwaitingApproval {
+		run, ok := data.(protocol.Run)
+		if ok && c.route.mayAwaitApproval && run.Status == protocol.RunAwaitingApproval {
 			return reply{http.StatusOK, success{data, meta}}
 		}
 		return reply{c.route.successStatus(), success{data, meta}}
@@ -63,9 +64,12 @@ func (c *call) replyTo(data any, err error) reply {
 	switch {
 	case errors.As(err, &public):
 	case c.stream == nil && c.response.broken, errors.Is(err, context.Canceled) && c.request.Context().Err() != nil:
-		return reply{statusClientClosed, failure{protocol.Errorf(protocol.CodeUnavailable, "the request was given up"), meta}}
+		return reply{
+			statusClientClosed, failure{protocol.Errorf(protocol.CodeUnavailable, "the request was given up"), meta},
+		}
 	default:
-		public = protocol.Errorf(protocol.CodeInternal, "the server failed; its log has the cause under %s", c.requestID)
+		public = protocol.Errorf(protocol.CodeInternal,
+			"the server failed; its log has the cause under %s", c.requestID)
 	}
 	c.errorCode = public.Code
 	if public.Code == protocol.CodeInternal || errors.Is(err, store.ErrUnavailable) {

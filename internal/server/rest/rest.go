@@ -96,14 +96,21 @@ type server struct {
 // http.Server should have ReadHeaderTimeout, IdleTimeout and ConnContext only. Runs outlive
 // their requests: closing the service is what ends them.
 func New(options Options) (http.Handler, error) {
-	if options.Service == nil || options.Tasks == nil || options.Store == nil || options.OwnerID == "" || options.Dir == "" {
+	if options.Service == nil || options.Tasks == nil ||
+		options.Store == nil || options.OwnerID == "" || options.Dir == "" {
 		return nil, errors.New("the API needs the services of spaces and tasks, a store, an owner and a data directory")
 	}
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	options.StallTimeout = cmp.Or(options.StallTimeout, 30*time.Second)
 	s := &server{Options: options, metrics: newMetrics(options.Service), admission: newAdmission(options)}
-	s.previews = &preview.Handler{Service: s.Service, Domain: s.PreviewDomain, TLS: s.TLS, StallTimeout: s.StallTimeout, Forward: s.forwardPreview, Seal: s.seal, Logger: s.Logger}
-	s.mcp = mcpserver.NewHandler(mcpserver.Options{Service: s.Service, Version: s.Version, Logger: s.Logger, Idle: s.MCPIdle, ReplicaID: s.OwnerID, Stopping: s.Stopping})
+	s.previews = &preview.Handler{
+		Service: s.Service, Domain: s.PreviewDomain, TLS: s.TLS, StallTimeout: s.StallTimeout,
+		Forward: s.forwardPreview, Seal: s.seal, Logger: s.Logger,
+	}
+	s.mcp = mcpserver.NewHandler(mcpserver.Options{
+		Service: s.Service, Version: s.Version, Logger: s.Logger,
+		Idle: s.MCPIdle, ReplicaID: s.OwnerID, Stopping: s.Stopping,
+	})
 	s.routes = s.routeTable()
 	s.document = sync.OnceValues(func() ([]byte, error) { return describe(s.routes, options.Version) })
 	return s, s.Service.Keys().Alias(context.Background(), AdminKeyID, s.AdminKey)
@@ -154,7 +161,8 @@ func (s *server) dispatch(c *call) reply {
 			return c.replyTo(nil, err)
 		}
 	}
-	if keys, ok := c.request.Header[headerIdempotencyKey]; ok && route.method == http.MethodPost && !route.noIdempotency {
+	keys, ok := c.request.Header[headerIdempotencyKey]
+	if ok && route.method == http.MethodPost && !route.noIdempotency {
 		return s.serveIdempotent(c, keys)
 	}
 	return c.replyTo(route.handle(c))

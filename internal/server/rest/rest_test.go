@@ -41,7 +41,8 @@ func oneSpaceAtMost() resttest.Option {
 
 func TestASpaceFromCreationToDestruction(t *testing.T) {
 	u := start(t)
-	created := parse[protocol.Space](u, u.expect(201, "POST /v1/spaces", "\ufeff"+`{"name":"a","metadata":{"team":"x","old":1}}`,
+	created := parse[protocol.Space](u, u.expect(201, "POST /v1/spaces",
+		"\ufeff"+`{"name":"a","metadata":{"team":"x","old":1}}`,
 		"Content-Type", "application/x-www-form-urlencoded").Data)
 	path := "/v1/spaces/" + created.ID
 	if created.Status != protocol.SpaceReady || created.CreatedAt.Location() != time.UTC {
@@ -51,11 +52,13 @@ func TestASpaceFromCreationToDestruction(t *testing.T) {
 	u.expect(200, "PATCH "+path, `{"name":"b","metadata":{"old":null}}`)
 	u.expect(200, "POST "+path+"/extend", `{"duration":60}`)
 	listed := parse[[]protocol.Space](u, u.expect(200, "GET /v1/spaces?metadata.team=x&status=ready", "").Data)
-	if len(listed) != 1 || listed[0].Name != "b" || len(listed[0].Metadata) != 1 || listed[0].ExpiresAt.Sub(*created.ExpiresAt) != time.Minute {
+	if len(listed) != 1 || listed[0].Name != "b" || len(listed[0].Metadata) != 1 ||
+		listed[0].ExpiresAt.Sub(*created.ExpiresAt) != time.Minute {
 		t.Errorf("got %+v", listed)
 	}
 	first, again := u.expect(200, "DELETE "+path, ""), u.expect(200, "DELETE "+path, "")
-	if gone := parse[protocol.Space](u, first.Data); gone.Status != protocol.SpaceDestroyed || string(first.Data) != string(again.Data) {
+	gone := parse[protocol.Space](u, first.Data)
+	if gone.Status != protocol.SpaceDestroyed || string(first.Data) != string(again.Data) {
 		t.Errorf("got %s, then %s", first.text, again.text)
 	}
 }
@@ -85,7 +88,8 @@ func TestEveryMistakeGetsAnEnvelopeThatNamesIt(t *testing.T) {
 	u.refused(protocol.CodeNotFound, "/v1/nope", "GET /v1/nope", "")
 	u.refused(protocol.CodeNotFound, "", "GET //health", "")
 	u.refused(protocol.CodeSpaceNotFound, "", "GET /v1/spaces/%00%ff", "")
-	if got := u.refused(protocol.CodeMethodNotAllowed, "PUT", "PUT /v1/spaces", ""); got.header.Get("Allow") != "GET, POST" {
+	got := u.refused(protocol.CodeMethodNotAllowed, "PUT", "PUT /v1/spaces", "")
+	if got.header.Get("Allow") != "GET, POST" {
 		t.Errorf("got %v", got.header)
 	}
 }
@@ -132,7 +136,8 @@ func TestAKeyReachesOnlyItsOwnSpaces(t *testing.T) {
 func TestAFullServerSaysWhenToComeBack(t *testing.T) {
 	u := start(t, oneSpaceAtMost())
 	space := u.newSpace()
-	if got := u.refused(protocol.CodeAtCapacity, "", "POST /v1/spaces", "", "Idempotency-Key", "k"); got.header.Get("Retry-After") == "" {
+	got := u.refused(protocol.CodeAtCapacity, "", "POST /v1/spaces", "", "Idempotency-Key", "k")
+	if got.header.Get("Retry-After") == "" {
 		t.Errorf("got %v", got.header)
 	}
 	u.expect(200, "DELETE "+space, "")
@@ -150,7 +155,8 @@ func TestMetricsAreForAdminsAndHoldNoCallersText(t *testing.T) {
 		text = u.withKey(u.server.AdminKey).expect(200, "GET /metrics", "").text
 		return strings.Contains(text, `agent_spaces_http_requests_total{route="createRun",status="201"} 1`)
 	})
-	if !strings.Contains(text, "\nagent_spaces_spaces 1\n") || strings.Contains(text, "spc_") || strings.Contains(text, "BREW") || strings.Contains(text, "coffee") {
+	if !strings.Contains(text, "\nagent_spaces_spaces 1\n") || strings.Contains(text, "spc_") ||
+		strings.Contains(text, "BREW") || strings.Contains(text, "coffee") {
 		t.Errorf("got %s", text)
 	}
 }
@@ -160,7 +166,9 @@ func TestAFaultOfOursIsLoggedAndNotLeaked(t *testing.T) {
 	u.server.Store.Close()
 	got := u.refused(protocol.CodeInternal, "req_", "GET /v1/spaces?key="+u.key, "")
 	u.eventually("the request is logged", func() bool { return strings.Contains(u.server.Log(), got.Meta.RequestID) })
-	if log := u.server.Log(); strings.Contains(got.text, "sql") || !strings.Contains(log, "database is closed") || strings.Contains(log, u.key) {
+	log := u.server.Log()
+	if strings.Contains(got.text, "sql") ||
+		!strings.Contains(log, "database is closed") || strings.Contains(log, u.key) {
 		t.Errorf("answered %s, and logged %s", got.text, log)
 	}
 	u.expect(200, "GET /health", "")

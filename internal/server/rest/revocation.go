@@ -35,7 +35,8 @@ type keyWatch struct {
 // finish, such as the interruption of a cell.
 func (s *server) closeOnRevocation(c *call) {
 	key := s.Service.Keys().Context(c.caller.KeyID)
-	conn, _ := c.request.Context().Value(connKey{}).(net.Conn) // the server speaks only HTTP/1, so it carries no other call
+	// The server speaks only HTTP/1, so it carries no other call.
+	conn, _ := c.request.Context().Value(connKey{}).(net.Conn)
 	answered, done := make(chan struct{}), make(chan struct{})
 	stop := context.AfterFunc(key, func() {
 		defer close(done)

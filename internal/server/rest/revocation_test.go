@@ -46,7 +46,8 @@ func (u user) dial(line, rest string) net.Conn {
 	conn, err := net.Dial("tcp", strings.TrimPrefix(u.server.URL, "http://"))
 	if err == nil {
 		u.Cleanup(func() { _ = conn.Close() })
-		_, err = fmt.Fprintf(conn, "%s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\n%s", line, u.key, rest)
+		_, err = fmt.Fprintf(conn,
+			"%s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\n%s", line, u.key, rest)
 	}
 	if err != nil {
 		u.Fatal(err)
@@ -78,8 +79,10 @@ func testRevocation(home, u user) {
 	once := u.stream("/v1/runs", message(shell("sleep 600")))
 	offer := u.stream("/v1/capabilities", `{"name": "crm", "tools": [{"name": "find"}]}`)
 	offer.want("ready", "crm")
-	plain := u.dial("POST "+space+"/runs", fmt.Sprintf("Content-Length: %d\r\n\r\n%s", len(message(shell("sleep 600"))), message(shell("sleep 600"))))
-	upload := u.dial("PUT "+space+"/files/part", "Content-Type: application/octet-stream\r\nContent-Length: 9\r\n\r\nhalf")
+	plain := u.dial("POST "+space+"/runs",
+		fmt.Sprintf("Content-Length: %d\r\n\r\n%s", len(message(shell("sleep 600"))), message(shell("sleep 600"))))
+	upload := u.dial("PUT "+space+"/files/part",
+		"Content-Type: application/octet-stream\r\nContent-Length: 9\r\n\r\nhalf")
 	download := u.open("GET "+space+"/files/large", "", "Accept", "application/octet-stream")
 	defer download.Body.Close()
 	preview, adminsPreview := u.visitPreview(space, `{"port":8000}`), admin.visitPreview(space, `{"port":8000}`)
@@ -95,14 +98,16 @@ func testRevocation(home, u user) {
 	_ = socket.conn.Write(u.Context(), websocket.MessageBinary, []byte("touch typed\n")) // it may have closed
 	for _, stream := range []events{output, run, once, offer} {
 		// On a busy machine it may be cut off before it says why.
-		if text, err := io.ReadAll(stream.lines); err == nil && !strings.Contains(string(text), "event: error\ndata: {\"code\":\"UNAUTHORIZED\"") {
+		text, err := io.ReadAll(stream.lines)
+		if err == nil && !strings.Contains(string(text), "event: error\ndata: {\"code\":\"UNAUTHORIZED\"") {
 			u.Errorf("a stream ended with %s", text)
 		}
 	}
 	for _, conn := range []net.Conn{plain, upload} {
 		_ = conn.SetReadDeadline(time.Now().Add(20 * time.Second)) // before the server gives up on a stalled client
 		// One that waits for its client is closed with no answer.
-		if line, err := bufio.NewReader(conn).ReadString('\n'); strings.HasPrefix(line, "HTTP/1.1 2") || os.IsTimeout(err) {
+		line, err := bufio.NewReader(conn).ReadString('\n')
+		if strings.HasPrefix(line, "HTTP/1.1 2") || os.IsTimeout(err) {
 			u.Errorf("a request ended with %q, %v", line, err)
 		}
 	}
@@ -110,7 +115,9 @@ func testRevocation(home, u user) {
 	previewEnded()
 	adminsPreview.seen("GET", "/", "")
 	// A pause is refused while a transfer is in progress, and nobody reads this one.
-	u.eventually("the download has ended", func() bool { return admin.send("POST "+space+"/pause", "").status == http.StatusOK })
+	u.eventually("the download has ended", func() bool {
+		return admin.send("POST "+space+"/pause", "").status == http.StatusOK
+	})
 	if _, err := io.Copy(io.Discard, download.Body); err == nil {
 		u.Error("the download went on")
 	}
@@ -174,7 +181,8 @@ func TestAStoredKeyThatServesAsTheServersAdminKeyCanBeRevoked(t *testing.T) {
 
 func TestARevokedKeysStreamDoesNotWaitForACellThatIgnoresInterrupts(t *testing.T) {
 	u := start(t).impatient()
-	const code = "import signal, time\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\nprint('deaf', flush=True)\ntime.sleep(60)"
+	const code = "import signal, time\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n" +
+		"print('deaf', flush=True)\ntime.sleep(60)"
 	run := u.stream(u.newSpace()+"/runs", message(protocol.Operation{Type: protocol.OpCode, Code: code}))
 	run.want("output", "deaf")
 	u.revoke("first")
@@ -185,9 +193,12 @@ func TestARevokedKeysStreamDoesNotWaitForACellThatIgnoresInterrupts(t *testing.T
 
 func TestRevokingAKeyCancelsARunWhoseCallAwaitsApproval(t *testing.T) {
 	u := start(t)
-	u.stream("/v1/capabilities", `{"name": "crm", "tools": [{"name": "drop", "requireApproval": true}]}`).want("ready", "crm")
-	path := "/v1/spaces/" + parse[protocol.Space](u, u.expect(201, "POST /v1/spaces", `{"capabilities": ["crm"]}`).Data).ID
-	waiting := parse[protocol.Run](u, u.expect(200, "POST "+path+"/runs", message(shell(`python3 -c 'from capabilities import crm; crm.drop()'`), shell("true"))).Data)
+	u.stream("/v1/capabilities",
+		`{"name": "crm", "tools": [{"name": "drop", "requireApproval": true}]}`).want("ready", "crm")
+	path := "/v1/spaces/" + parse[protocol.Space](u,
+		u.expect(201, "POST /v1/spaces", `{"capabilities": ["crm"]}`).Data).ID
+	waiting := parse[protocol.Run](u, u.expect(200, "POST "+path+"/runs",
+		message(shell(`python3 -c 'from capabilities import crm; crm.drop()'`), shell("true"))).Data)
 	u.revoke("first")
 	admin := u.withKey(u.server.AdminKey)
 	u.eventually("the run is over", func() bool { return u.server.Service.Stats().ActiveRuns == 0 })
@@ -201,7 +212,9 @@ func TestRevokingAKeyInterruptsItsTasks(t *testing.T) {
 	path := "GET /v1/tasks/" + u.task(201, "POST /v1/tasks", shellTask).ID
 	u.revoke("first")
 	admin := u.withKey(u.server.AdminKey)
-	u.eventually("the task is interrupted", func() bool { return admin.task(200, path, "").Status == protocol.TaskInterrupted })
+	u.eventually("the task is interrupted", func() bool {
+		return admin.task(200, path, "").Status == protocol.TaskInterrupted
+	})
 }
 
 func TestARevokedKeysProcessesReachNoHostAndNoCapability(t *testing.T) {
@@ -213,20 +226,23 @@ func TestARevokedKeysProcessesReachNoHostAndNoCapability(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	host := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		if served.Add(1); r.URL.Path == "/hold" {
-			open.Add(1)
-			<-r.Context().Done()
-			open.Add(-1)
-		}
-	})}
+	host := &http.Server{ReadHeaderTimeout: time.Minute,
+		Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			served.Add(1)
+			if r.URL.Path == "/hold" {
+				open.Add(1)
+				<-r.Context().Done()
+				open.Add(-1)
+			}
+		})}
 	go host.Serve(listener) //nolint:errcheck // it is closed
 	defer host.Close()
 	u := start(t, resttest.WithService(func(o *space.Options) {
 		o.Rules.Network.Hosts = map[string]netip.Addr{"host.test": netip.MustParseAddr("127.0.0.1")}
 	}))
 	authority := fmt.Sprint("host.test:", listener.Addr().(*net.TCPAddr).Port)
-	options := fmt.Sprintf(`{"capabilities": ["http"], "policyOverrides": {"network": {"allowedDomains": [%q]}}}`, authority)
+	options := fmt.Sprintf(`{"capabilities": ["http"], "policyOverrides": {"network": {"allowedDomains": [%q]}}}`,
+		authority)
 	path := "/v1/spaces/" + parse[protocol.Space](u, u.expect(201, "POST /v1/spaces", options).Data).ID
 	ways := []string{
 		`import urllib.request as u; u.urlopen('http://%s')`,
@@ -241,7 +257,8 @@ func TestARevokedKeysProcessesReachNoHostAndNoCapability(t *testing.T) {
 	u.revoke("first")
 	u.eventually("the connections are cut", func() bool { return open.Load() == 0 })
 	for _, way := range ways {
-		if event := u.withKey(u.server.AdminKey).run(path, shell(fmt.Sprintf(`python3 -c "`+way+`"`, authority))).Events[0]; event.Success {
+		event := u.withKey(u.server.AdminKey).run(path, shell(fmt.Sprintf(`python3 -c "`+way+`"`, authority))).Events[0]
+		if event.Success {
 			t.Errorf("%s: %+v", way, event)
 		}
 	}

@@ -36,7 +36,8 @@ func (s *server) find(w http.ResponseWriter, r *http.Request) (*route, error) {
 	}
 	slices.Sort(allowed)
 	w.Header().Set("Allow", strings.Join(allowed, ", "))
-	return nil, protocol.Errorf(protocol.CodeMethodNotAllowed, "%.20s is not allowed here; use %s", r.Method, strings.Join(allowed, " or "))
+	return nil, protocol.Errorf(protocol.CodeMethodNotAllowed,
+		"%.20s is not allowed here; use %s", r.Method, strings.Join(allowed, " or "))
 }
 
 // match compares an escaped path with a pattern, where {name} is one segment

@@ -51,8 +51,10 @@ func (r route) successStatus() int { return cmp.Or(r.status, http.StatusOK) }
 func (s *server) routeTable() []route {
 	return slices.Concat(
 		inGroup("Runs", s.runRoutes()), inGroup("Spaces", s.spaceRoutes()), inGroup("Processes", s.processRoutes()),
-		inGroup("Ports", s.portRoutes()), inGroup("Tasks", s.taskRoutes()), inGroup("Capabilities", s.capabilityRoutes()), inGroup("Tools", s.toolRoutes()),
-		inGroup("Kernels", s.kernelRoutes()), inGroup("Files", s.fileRoutes()), inGroup("Snapshots and images", s.imageRoutes()), inGroup("Server", s.serverRoutes()),
+		inGroup("Ports", s.portRoutes()), inGroup("Tasks", s.taskRoutes()),
+		inGroup("Capabilities", s.capabilityRoutes()), inGroup("Tools", s.toolRoutes()),
+		inGroup("Kernels", s.kernelRoutes()), inGroup("Files", s.fileRoutes()),
+		inGroup("Snapshots and images", s.imageRoutes()), inGroup("Server", s.serverRoutes()),
 		s.mcpRoutes(), s.consoleRoutes(), s.peerRoutes(),
 	)
 }
@@ -78,13 +80,17 @@ func listParameters[Status ~string](statuses ...Status) []parameter {
 
 func pageParameters() []parameter {
 	return []parameter{
-		{name: "limit", kind: integer, minimum: 1, maximum: space.MaxPageSize, description: "The most to return; 20 by default."},
+		{
+			name: "limit", kind: integer, minimum: 1, maximum: space.MaxPageSize,
+			description: "The most to return; 20 by default.",
+		},
 		{name: "offset", kind: integer, maximum: math.MaxInt32, description: "How many to skip."},
 	}
 }
 
 func (s *server) runRoutes() []route {
-	const streaming = "Answers when the run has ended or waits for approval, or streams it with `Accept: text/event-stream`. A dropped connection does not stop it."
+	const streaming = "Answers when the run has ended or waits for approval, or streams it with `Accept: " +
+		"text/event-stream`. A dropped connection does not stop it."
 	run := []any{protocol.Run{}}
 	return []route{{
 		method: http.MethodPost, pattern: "/v1/runs", handle: s.runOnce,
@@ -107,7 +113,8 @@ func (s *server) runRoutes() []route {
 	}, {
 		method: http.MethodGet, pattern: "/v1/spaces/{id}/runs", handle: s.listRuns, anyReplica: true,
 		name: "listRuns", summary: "List a space's runs, newest first",
-		query:         listParameters(protocol.RunRunning, protocol.RunCompleted, protocol.RunAwaitingApproval, protocol.RunCancelled, protocol.RunError),
+		query: listParameters(protocol.RunRunning, protocol.RunCompleted,
+			protocol.RunAwaitingApproval, protocol.RunCancelled, protocol.RunError),
 		responseTypes: []any{[]protocol.Run{}},
 	}, {
 		method: http.MethodGet, pattern: "/v1/spaces/{id}/runs/{run}", handle: s.getRun, anyReplica: true,
@@ -128,7 +135,8 @@ func (s *server) runRoutes() []route {
 		status: http.StatusSwitchingProtocols, errorStatuses: []int{http.StatusForbidden, http.StatusConflict},
 	}, {
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/runs/{run}/resume", handle: s.resumeRun, urgent: always,
-		name: "resumeRun", summary: "Answer the approval that a run waits for", description: "Only the first answer counts. " + streaming,
+		name: "resumeRun", summary: "Answer the approval that a run waits for",
+		description: "Only the first answer counts. " + streaming,
 		requestType: protocol.Resumption{}, responseTypes: run, produces: []string{mediaEvents},
 	}}
 }
@@ -144,8 +152,11 @@ func (s *server) spaceRoutes() []route {
 		method: http.MethodGet, pattern: "/v1/spaces", handle: s.listSpaces,
 		name: "listSpaces", summary: "List spaces, newest first",
 		query: append(
-			listParameters(protocol.SpaceCreating, protocol.SpaceReady, protocol.SpaceRunning, protocol.SpacePaused, protocol.SpaceDestroyed),
-			parameter{name: "metadata", kind: family, description: "`metadata.KEY=VALUE`: only spaces with that value."},
+			listParameters(protocol.SpaceCreating, protocol.SpaceReady,
+				protocol.SpaceRunning, protocol.SpacePaused, protocol.SpaceDestroyed),
+			parameter{
+				name: "metadata", kind: family, description: "`metadata.KEY=VALUE`: only spaces with that value.",
+			},
 		),
 		responseTypes: []any{[]protocol.Space{}},
 	}, {
@@ -154,7 +165,8 @@ func (s *server) spaceRoutes() []route {
 	}, {
 		method: http.MethodPatch, pattern: "/v1/spaces/{id}", handle: inSpaceWith(s, updateSpace),
 		name: "updateSpace", summary: "Change a space",
-		description: "Metadata is merged key by key, and null removes a key. Policy overrides are laid over the space's own, field by field.",
+		description: "Metadata is merged key by key, and null removes a key. " +
+			"Policy overrides are laid over the space's own, field by field.",
 		requestType: protocol.SpaceUpdate{}, responseTypes: oneSpace, errorStatuses: []int{http.StatusForbidden},
 	}, {
 		method: http.MethodDelete, pattern: "/v1/spaces/{id}", handle: s.destroySpace, urgent: always,
@@ -165,14 +177,18 @@ func (s *server) spaceRoutes() []route {
 		name: "extendSpace", summary: "Put off a space's expiry", requestType: extension{}, responseTypes: oneSpace,
 	}, {
 		method: http.MethodGet, pattern: "/v1/spaces/{id}/usage", handle: s.inSpace(getUsage),
-		name: "getUsage", summary: "Measure what a space takes up", description: "It neither wakes a space nor keeps it awake.",
+		name: "getUsage", summary: "Measure what a space takes up",
+		description:   "It neither wakes a space nor keeps it awake.",
 		responseTypes: []any{protocol.SpaceUsage{}},
 	}, {
 		method: http.MethodGet, pattern: "/v1/spaces/{id}/audit", handle: s.listAudit,
-		name: "listAudit", summary: "List a space's audit log, newest first", description: "`status` selects by outcome.",
+		name: "listAudit", summary: "List a space's audit log, newest first",
+		description: "`status` selects by outcome.",
 		query: append(
-			listParameters(protocol.OutcomeAllowed, protocol.OutcomeDenied, protocol.OutcomeAsked, protocol.OutcomeApproved, protocol.OutcomeFailed),
-			filter("kind", protocol.AuditDecision, protocol.AuditApproval, protocol.AuditConnection, protocol.AuditPolicy, protocol.AuditCapability),
+			listParameters(protocol.OutcomeAllowed, protocol.OutcomeDenied,
+				protocol.OutcomeAsked, protocol.OutcomeApproved, protocol.OutcomeFailed),
+			filter("kind", protocol.AuditDecision, protocol.AuditApproval,
+				protocol.AuditConnection, protocol.AuditPolicy, protocol.AuditCapability),
 		),
 		responseTypes: []any{[]protocol.AuditEntry{}},
 	}}
@@ -187,7 +203,10 @@ func (s *server) fileRoutes() []route {
 		description: "`Accept` may ask for a file's raw bytes, or for a directory as a tar archive. " +
 			"If entries are left out of an archive, an error follows its end marker as JSON, and names them.",
 		query: []parameter{
-			{name: "encoding", kind: choice, choices: []string{string(protocol.UTF8), string(protocol.Base64)}, description: "How JSON holds a file's bytes."},
+			{
+				name: "encoding", kind: choice, choices: []string{string(protocol.UTF8), string(protocol.Base64)},
+				description: "How JSON holds a file's bytes.",
+			},
 			{name: "recursive", kind: boolean, description: "List subdirectories' content too."},
 		},
 		responseTypes: []any{protocol.File{}, protocol.Directory{}}, produces: raw,
@@ -195,12 +214,16 @@ func (s *server) fileRoutes() []route {
 	}, {
 		method: http.MethodPut, pattern: pattern, handle: s.inSpace(writeFile),
 		name: "writeFile", summary: "Write a file, or unpack a tar archive into a directory",
-		description: "Where the policy refuses some entries of an archive, the rest are written, and the answer is POLICY_DENIED with their number in `details.omitted`.",
-		requestType: fileContent{}, consumes: raw, responseTypes: []any{writtenFile{}}, errorStatuses: []int{http.StatusForbidden},
+		description: "Where the policy refuses some entries of an archive, the rest are written, " +
+			"and the answer is POLICY_DENIED with their number in `details.omitted`.",
+		requestType: fileContent{}, consumes: raw, responseTypes: []any{writtenFile{}},
+		errorStatuses: []int{http.StatusForbidden},
 	}, {
 		method: http.MethodDelete, pattern: pattern, handle: s.inSpace(deleteFile),
 		name: "deleteFile", summary: "Delete a file or a directory",
-		query:         []parameter{{name: "recursive", kind: boolean, description: "Delete a directory that is not empty."}},
+		query: []parameter{
+			{name: "recursive", kind: boolean, description: "Delete a directory that is not empty."},
+		},
 		responseTypes: []any{deletedFile{}}, errorStatuses: []int{http.StatusForbidden, http.StatusConflict},
 	}}
 }
@@ -224,6 +247,7 @@ func (s *server) serverRoutes() []route {
 		name: "getDocs", summary: "This document as a page", produces: []string{"text/html"},
 	}, {
 		method: http.MethodGet, pattern: "/v1/docs/{asset}", handle: s.docsAsset, access: accessPublic,
-		name: "getDocsAsset", summary: "A script or style sheet of that page", produces: []string{"text/javascript", "text/css"},
+		name: "getDocsAsset", summary: "A script or style sheet of that page",
+		produces: []string{"text/javascript", "text/css"},
 	}}
 }

@@ -41,7 +41,8 @@ func TestARunsInputIsItsKeysAloneAndKillsTheCommandIfCut(t *testing.T) {
 		return input.Close()
 	}})
 	expecttest.Must(t, err)
-	if event := run.Events[0]; strings.Contains(event.Stdout, "whole") || !strings.Contains(event.Error, "closed before") {
+	event := run.Events[0]
+	if strings.Contains(event.Stdout, "whole") || !strings.Contains(event.Error, "closed before") {
 		t.Errorf("got %+v", event)
 	}
 	_, err = owner.AttachRun(ctx, made.ID, run.ID)

@@ -23,7 +23,10 @@ func TestBunRunsAFileThatTheMessageMade(t *testing.T) {
 	}
 	u := start(t)
 	run := u.run(u.newSpace(),
-		protocol.Operation{Type: protocol.OpCreateFile, Path: "hello.ts", Content: `const who: string = "spaces"; console.log("Hello, " + who)`},
+		protocol.Operation{
+			Type: protocol.OpCreateFile, Path: "hello.ts",
+			Content: `const who: string = "spaces"; console.log("Hello, " + who)`,
+		},
 		shell("bun run hello.ts"))
 	if !run.Succeeded() || run.Events[1].Stdout != "Hello, spaces\n" {
 		t.Errorf("got %+v", run)
@@ -38,7 +41,8 @@ func TestAOneShotRunGivesExactOutputAndLeavesNoSpace(t *testing.T) {
 		{"type":"shell","command":"printf %s \"$V\"; exit 7"}]}`)
 	run := parse[protocol.Run](u, got.Data)
 	if e := run.Events; run.InputID != "mine" || run.Status != protocol.RunCompleted ||
-		e[0].Stdout != "a\n\n\r\nb" || e[1].StdoutBase64 != "eP8AeQ==" || e[2].Stdout != `a "b" $c` || e[2].ExitCode != 7 {
+		e[0].Stdout != "a\n\n\r\nb" || e[1].StdoutBase64 != "eP8AeQ==" ||
+		e[2].Stdout != `a "b" $c` || e[2].ExitCode != 7 {
 		t.Errorf("got %s", got.text)
 	}
 	if spaces := u.expect(200, "GET /v1/spaces", "").Data; string(spaces) != "[]" {
@@ -58,9 +62,10 @@ func TestNothingOfABadMessageRuns(t *testing.T) {
 func TestAStreamNeverSplitsACharacter(t *testing.T) {
 	u := start(t)
 	var text string
-	run := u.stream("/v1/runs", message(shell(`printf '\346\227'; sleep 0.2; printf '\245'`))).rest(func(output protocol.Output) {
-		text += output.Data
-	})
+	run := u.stream("/v1/runs", message(shell(`printf '\346\227'; sleep 0.2; printf '\245'`))).
+		rest(func(output protocol.Output) {
+			text += output.Data
+		})
 	if text != "日" || run.Events[0].Stdout != "日" {
 		t.Errorf("streamed %q, collected %+v", text, run)
 	}
@@ -88,7 +93,8 @@ func TestAStreamingClientCanCancelItsRun(t *testing.T) {
 		if name, _ := stream.next(); name != "output" {
 			t.Fatalf("got %s first", name)
 		}
-		u.expect(200, "POST /v1/spaces/"+stream.header.Get("X-Space-Id")+"/runs/"+stream.header.Get("X-Run-Id")+"/cancel", "")
+		u.expect(200,
+			"POST /v1/spaces/"+stream.header.Get("X-Space-Id")+"/runs/"+stream.header.Get("X-Run-Id")+"/cancel", "")
 		run := stream.rest(func(output protocol.Output) { t.Errorf("got %+v after the cancel", output) })
 		if run.Status != protocol.RunCancelled {
 			t.Errorf("%s: got %+v", path, run)
@@ -98,7 +104,9 @@ func TestAStreamingClientCanCancelItsRun(t *testing.T) {
 
 func TestAFloodOfOutputHarmsNeitherRunNorServer(t *testing.T) {
 	const size = 200_000_000
-	flood := message(protocol.Operation{Type: protocol.OpShell, Timeout: 600_000, Command: `[ "$HOME" = /home/agent ] && yes | head -c 200000000`})
+	flood := message(protocol.Operation{
+		Type: protocol.OpShell, Timeout: 600_000, Command: `[ "$HOME" = /home/agent ] && yes | head -c 200000000`,
+	})
 	for name, read := range map[string]func(*testing.T, events){
 		"read to the end": func(t *testing.T, stream events) {
 			var peak uint64
@@ -134,7 +142,8 @@ func TestAFloodOfOutputHarmsNeitherRunNorServer(t *testing.T) {
 			read(t, stream)
 			run := u.ended(space, stream.header.Get("X-Run-Id"))
 			if event := run.Events[0]; !run.Succeeded() || !event.Truncated || !strings.HasPrefix(event.Stdout, "y\n") {
-				t.Errorf("got %s, exit code %d, truncated %v, %q", run.Status, event.ExitCode, event.Truncated, event.Error)
+				t.Errorf("got %s, exit code %d, truncated %v, %q",
+					run.Status, event.ExitCode, event.Truncated, event.Error)
 			}
 		})
 	}
@@ -146,7 +155,8 @@ func TestRunsAreListedInPages(t *testing.T) {
 	older, newer := u.run(space, shell("true")), u.run(space, shell("false"))
 	for query, want := range map[string]protocol.Run{"limit=1": newer, "limit=1&offset=1&status=completed": older} {
 		got := u.expect(200, "GET "+space+"/runs?"+query, "")
-		if runs := parse[[]protocol.Run](u, got.Data); len(runs) != 1 || runs[0].ID != want.ID || got.Meta.HasMore != (want.ID == newer.ID) {
+		runs := parse[[]protocol.Run](u, got.Data)
+		if len(runs) != 1 || runs[0].ID != want.ID || got.Meta.HasMore != (want.ID == newer.ID) {
 			t.Errorf("%s: got %s", query, got.text)
 		}
 	}

@@ -25,7 +25,9 @@ func newSchemas() schemas {
 		events.add(string(name), name.Fields())
 	}
 	volumes := s.SchemaFromRef(s.of(protocol.SpaceOptions{}).Ref).Properties["volumes"]
-	volumes.Items = &huma.Schema{AnyOf: []*huma.Schema{{Type: huma.TypeString, Description: "A volume's name."}, volumes.Items}}
+	volumes.Items = &huma.Schema{
+		AnyOf: []*huma.Schema{{Type: huma.TypeString, Description: "A volume's name."}, volumes.Items},
+	}
 	return s
 }
 

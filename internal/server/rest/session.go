@@ -30,8 +30,11 @@ const (
 )
 
 var (
-	errNoSession = protocol.Errorf(protocol.CodeUnauthorized, "the console's session has ended or never began; sign in again")
-	errNoCode    = protocol.Errorf(protocol.CodeUnauthorized, "this sign-in link has been used or has expired; sign in with an API key, or get a new link with: spaces console")
+	errNoSession = protocol.Errorf(protocol.CodeUnauthorized,
+		"the console's session has ended or never began; sign in again")
+	errNoCode = protocol.Errorf(protocol.CodeUnauthorized,
+		"this sign-in link has been used or has expired; "+
+			"sign in with an API key, or get a new link with: spaces console")
 )
 
 // The prefixes keep a code from serving as a session, and a session as a code.
@@ -69,7 +72,9 @@ func seal(keyID, secret, adminKey string) string {
 }
 
 // keyOfPass returns the live key that a secret stands for, or store.ErrNotFound.
-func (s *server) keyOfPass(ctx context.Context, secret string, find func(context.Context, string) (store.Pass, error)) (store.Key, error) {
+func (s *server) keyOfPass(
+	ctx context.Context, secret string, find func(context.Context, string) (store.Pass, error),
+) (store.Key, error) {
 	pass, err := find(ctx, secret)
 	switch {
 	case err != nil:
@@ -138,7 +143,8 @@ func checkSameOrigin(r *http.Request) error {
 	if site := r.Header.Get("Sec-Fetch-Site"); site == "same-origin" || site == "" && !fromAnotherHost(r) {
 		return nil
 	}
-	return protocol.Errorf(protocol.CodeForbidden, "only the console's own pages may use its sessions; behind a proxy, pass the Host header on unchanged")
+	return protocol.Errorf(protocol.CodeForbidden,
+		"only the console's own pages may use its sessions; behind a proxy, pass the Host header on unchanged")
 }
 
 func fromAnotherHost(r *http.Request) bool {

@@ -65,7 +65,8 @@ func (s *server) listSpaces(c *call) (any, error) {
 }
 
 func (s *server) listAudit(c *call) (any, error) {
-	entries, hasMore, err := s.Service.Runs(c.caller).ListAudit(c.ctx, c.spaceID(), protocol.AuditKind(c.query.text("kind")), c.page())
+	entries, hasMore, err := s.Service.Runs(c.caller).ListAudit(c.ctx,
+		c.spaceID(), protocol.AuditKind(c.query.text("kind")), c.page())
 	c.hasMore = &hasMore
 	return entries, err
 }

@@ -16,7 +16,8 @@ import (
 
 func TestATaskCallsItsOwnersCapabilitiesWhoeverResumesIt(t *testing.T) {
 	provider := llmtest.New(t, llmtest.OpenAI,
-		replyWith("code", "exit(1)"), replyWith("reflection", "It exits."), replyWith("code", "from capabilities import crm; print(crm.whose())"))
+		replyWith("code", "exit(1)"), replyWith("reflection", "It exits."),
+		replyWith("code", "from capabilities import crm; print(crm.whose())"))
 	model := provider.Model(t)
 	owner := start(t, resttest.WithTasks(func(options *tasks.Options) {
 		options.Settings = solve.Settings{Timeout: time.Minute, CPUs: 1}
@@ -28,7 +29,8 @@ func TestATaskCallsItsOwnersCapabilitiesWhoeverResumesIt(t *testing.T) {
 	admin := owner.withKey(owner.server.AdminKey)
 	for name, u := range map[string]user{"admin": admin, "owner": owner} {
 		offer, err := u.sdk().ServeCapability(t.Context(), "crm",
-			client.DefineTool("whose", "Of the "+name+".", func(context.Context, struct{}) (string, error) { return name, nil }))
+			client.DefineTool("whose", "Of the "+name+".",
+				func(context.Context, struct{}) (string, error) { return name, nil }))
 		if err != nil {
 			t.Fatal(err)
 		}

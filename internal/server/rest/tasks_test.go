@@ -48,24 +48,29 @@ func (u user) sdk() *client.Client {
 
 func TestATaskStreamsItsStepsToItsOwnKeyAlone(t *testing.T) {
 	seen := make(chan struct{})
-	u, _ := startWithModel(t, 0, replyWith("code", "false"), llmtest.Reply{Text: `{"reflection":"it fails"}`, Wait: seen}, replyWith("code", "echo hello"))
+	u, _ := startWithModel(t, 0, replyWith("code", "false"),
+		llmtest.Reply{Text: `{"reflection":"it fails"}`, Wait: seen}, replyWith("code", "echo hello"))
 	id := u.task(201, "POST /v1/tasks", shellTask, "Idempotency-Key", "k").ID
 	path := "/v1/tasks/" + id
-	if again := u.task(201, "POST /v1/tasks", shellTask, "Idempotency-Key", "k").ID; again != id || !strings.HasPrefix(id, "tsk_") {
+	again := u.task(201, "POST /v1/tasks", shellTask, "Idempotency-Key", "k").ID
+	if again != id || !strings.HasPrefix(id, "tsk_") {
 		t.Errorf("got %s, then %s", id, again)
 	}
 	var types []protocol.TaskEventType
 	task, err := u.sdk().FollowTask(t.Context(), id, func(event protocol.TaskEvent) error {
-		if types = append(types, event.Type); len(types) == 2 {
+		types = append(types, event.Type)
+		if len(types) == 2 {
 			u.expect(200, "GET "+path, "")
 			close(seen)
 		}
 		return nil
 	})
-	if err != nil || task.Status != protocol.TaskVerified || task.Stdout != "hello\n" || !slices.Equal(types, []protocol.TaskEventType{"code", "result", "reflection", "code", "result"}) {
+	if err != nil || task.Status != protocol.TaskVerified || task.Stdout != "hello\n" ||
+		!slices.Equal(types, []protocol.TaskEventType{"code", "result", "reflection", "code", "result"}) {
 		t.Fatalf("got %v, then %+v, %v", types, task, err)
 	}
-	if late := u.expect(200, "GET "+path+"/events?from=4", "").text; strings.Count(late, "event: event\n") != 1 || !strings.Contains(late, "event: task\n") {
+	if late := u.expect(200, "GET "+path+"/events?from=4", "").text; strings.Count(late, "event: event\n") != 1 ||
+		!strings.Contains(late, "event: task\n") {
 		t.Errorf("got %s", late)
 	}
 	u.refused(protocol.CodeConflict, "verified", "POST "+path+"/resume", "")
@@ -74,15 +79,21 @@ func TestATaskStreamsItsStepsToItsOwnKeyAlone(t *testing.T) {
 	}
 
 	other := u.withKey(u.server.NewKey(t, "other"))
-	for _, line := range []string{"GET " + path, "GET " + path + "/events", "POST " + path + "/resume", "POST " + path + "/cancel"} {
+	for _, line := range []string{
+		"GET " + path, "GET " + path + "/events", "POST " + path + "/resume", "POST " + path + "/cancel",
+	} {
 		other.refused(protocol.CodeTaskNotFound, id, line, "")
 	}
 	for _, c := range []struct {
 		user  user
 		query string
 		want  int
-	}{{u, "?status=verified", 1}, {u, "?status=failed", 0}, {u, "?offset=1", 0}, {other, "", 0}, {u.withKey(u.server.AdminKey), "", 1}} {
-		if page := parse[[]protocol.Task](u, c.user.expect(200, "GET /v1/tasks"+c.query, "").Data); len(page) != c.want {
+	}{
+		{u, "?status=verified", 1}, {u, "?status=failed", 0}, {u, "?offset=1", 0},
+		{other, "", 0}, {u.withKey(u.server.AdminKey), "", 1},
+	} {
+		page := parse[[]protocol.Task](u, c.user.expect(200, "GET /v1/tasks"+c.query, "").Data)
+		if len(page) != c.want {
 			t.Errorf("%q lists %d, want %d", c.query, len(page), c.want)
 		}
 	}
@@ -120,7 +131,8 @@ func TestTasksAreCappedCancelledAndResumedOnce(t *testing.T) {
 	rivals.Wait()
 	close(release)
 	task, err := sdk.FollowTask(t.Context(), id, nil)
-	if err != nil || task.Status != protocol.TaskVerified || task.MaxAttempts != 7 || resumed.Load() != 1 || !slices.Equal(interrupted, []string{id}) {
+	if err != nil || task.Status != protocol.TaskVerified || task.MaxAttempts != 7 ||
+		resumed.Load() != 1 || !slices.Equal(interrupted, []string{id}) {
 		t.Errorf("%v were interrupted, and %d resumes led to %+v, %v", interrupted, resumed.Load(), task, err)
 	}
 }
@@ -129,8 +141,9 @@ func TestATaskThatCannotStartIsRefusedAndOneThatCannotGoOnSaysWhy(t *testing.T) 
 	u := start(t)
 	u.refused(protocol.CodeUnavailable, "no model", "POST /v1/tasks", shellTask)
 	for field, body := range map[string]string{
-		"task": `{"task":" "}`, "language": `{"task":"x","language":"c"}`, "maxAttempts": `{"task":"x","maxAttempts":51}`,
-		"baseUrl": `{"task":"x","baseUrl":"x"}`, "test": `{"task":"x","test":" "}`,
+		"task": `{"task":" "}`, "language": `{"task":"x","language":"c"}`,
+		"maxAttempts": `{"task":"x","maxAttempts":51}`,
+		"baseUrl":     `{"task":"x","baseUrl":"x"}`, "test": `{"task":"x","test":" "}`,
 	} {
 		u.refused(protocol.CodeValidation, field, "POST /v1/tasks", body)
 	}
@@ -138,7 +151,8 @@ func TestATaskThatCannotStartIsRefusedAndOneThatCannotGoOnSaysWhy(t *testing.T) 
 	u, _ = startWithModel(t, 0, llmtest.Reply{Status: 401, Text: "bad key " + llmtest.Key})
 	id := u.task(201, "POST /v1/tasks", shellTask).ID
 	task, err := u.sdk().FollowTask(t.Context(), id, nil)
-	if err != nil || task.Status != protocol.TaskFailed || !strings.Contains(task.Error, "OPENAI_API_KEY") || strings.Contains(task.Error+u.server.Log(), llmtest.Key) {
+	if err != nil || task.Status != protocol.TaskFailed || !strings.Contains(task.Error, "OPENAI_API_KEY") ||
+		strings.Contains(task.Error+u.server.Log(), llmtest.Key) {
 		t.Errorf("got %+v, %v", task, err)
 	}
 }

@@ -15,11 +15,13 @@ import (
 func (s *server) toolRoutes() []route {
 	return []route{{
 		method: http.MethodGet, pattern: "/v1/tools", handle: s.listTools,
-		name: "listTools", summary: "List the tools that a model can use in a space", responseTypes: []any{[]protocol.Tool{}},
+		name: "listTools", summary: "List the tools that a model can use in a space",
+		responseTypes: []any{[]protocol.Tool{}},
 	}, {
 		method: http.MethodPost, pattern: "/v1/spaces/{id}/tools", handle: s.useTool,
 		name: "useTool", summary: "Carry out a model's call of a tool",
-		description: "A call that is malformed, denied or fails is a result for the model, not an error. What needs approval is denied.",
+		description: "A call that is malformed, denied or fails is a result for the model, not an error. " +
+			"What needs approval is denied.",
 		requestType: protocol.ToolUse{}, responseTypes: []any{protocol.ToolResult{}},
 	}}
 }
@@ -42,7 +44,8 @@ func (s *server) useTool(c *call) (any, error) {
 		return nil, err
 	}
 	if target.DestroyedAt != nil {
-		return nil, protocol.Errorf(protocol.CodeSpaceNotFound, "space %s has been destroyed; create another", target.ID)
+		return nil, protocol.Errorf(protocol.CodeSpaceNotFound,
+			"space %s has been destroyed; create another", target.ID)
 	}
 	arguments, _ := json.Marshal(use.Arguments) // it came from JSON
 	if text, ok := use.Arguments.(string); ok {
@@ -63,7 +66,9 @@ func (s *server) useTool(c *call) (any, error) {
 	outcome := runner.Run(c.ctx, parsed, space.Observer{})
 	result := protocol.ToolResult{Text: outcome.Text, Failed: outcome.Failed}
 	for _, image := range outcome.Images {
-		result.Images = append(result.Images, protocol.ToolImage{MIMEType: image.MIMEType, Data: base64.StdEncoding.EncodeToString(image.Data)})
+		result.Images = append(result.Images, protocol.ToolImage{
+			MIMEType: image.MIMEType, Data: base64.StdEncoding.EncodeToString(image.Data),
+		})
 	}
 	return result, nil
 }

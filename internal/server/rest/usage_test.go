@@ -10,7 +10,8 @@ import (
 )
 
 func TestWatchingASpaceNeitherKeepsItAwakeNorWakesItNorIsAudited(t *testing.T) {
-	u := start(t, resttest.WithService(func(options *space.Options) { options.Timeouts.IdleSleep = 300 * time.Millisecond }))
+	u := start(t,
+		resttest.WithService(func(options *space.Options) { options.Timeouts.IdleSleep = 300 * time.Millisecond }))
 	watched := u.newSpace()
 	usage := func() protocol.SpaceUsage {
 		return parse[protocol.SpaceUsage](u, u.expect(200, "GET "+watched+"/usage", "").Data)
@@ -24,7 +25,9 @@ func TestWatchingASpaceNeitherKeepsItAwakeNorWakesItNorIsAudited(t *testing.T) {
 	audited := string(u.expect(200, "GET "+watched+"/audit", "").Data)
 
 	watch := func() (paused bool) {
-		for _, path := range []string{"/v1/spaces", "/v1/runs?status=awaiting_approval", watched + "/runs", watched + "/audit"} {
+		for _, path := range []string{
+			"/v1/spaces", "/v1/runs?status=awaiting_approval", watched + "/runs", watched + "/audit",
+		} {
 			u.open("GET "+path, "").Body.Close() // unchecked, to be much quicker than the sleep
 		}
 		return !usage().Running
@@ -33,7 +36,8 @@ func TestWatchingASpaceNeitherKeepsItAwakeNorWakesItNorIsAudited(t *testing.T) {
 	if !watch() || string(u.expect(200, "GET "+watched+"/audit", "").Data) != audited {
 		t.Error("watching woke the space, or was audited")
 	}
-	if got := string(u.expect(200, "GET "+watched+"/usage", "").Data); got != `{"running":false,"memoryBytes":0,"cpuSeconds":0,"processes":0,"ports":[]}` {
+	got := string(u.expect(200, "GET "+watched+"/usage", "").Data)
+	if got != `{"running":false,"memoryBytes":0,"cpuSeconds":0,"processes":0,"ports":[]}` {
 		t.Errorf("asleep it uses %s", got)
 	}
 	u.expect(200, "DELETE "+watched, "")

@@ -61,7 +61,9 @@ func causedByWorkload(entry protocol.AuditEntry) bool {
 
 // New returns a log that must be closed.
 func New(records history.History, log *slog.Logger) *Log {
-	return &Log{records: records, log: log, connections: map[connectionClass][]int{}, untrimmed: map[connectionClass]int{}}
+	return &Log{
+		records: records, log: log, connections: map[connectionClass][]int{}, untrimmed: map[connectionClass]int{},
+	}
 }
 
 // Stamp completes an entry. No two get the same time, which orders them.
@@ -109,14 +111,19 @@ func (l *Log) countRepeatLocked(entry *store.Audit) bool {
 	class := connectionClass{entry.SpaceID, entry.Kind, entry.Outcome}
 	indexes := l.connections[class]
 	if len(indexes) >= maxConnectionsPerWrite {
-		entry.AuditEntry = protocol.AuditEntry{Timestamp: entry.Timestamp, Kind: entry.Kind, Outcome: entry.Outcome, Action: "connect", Target: otherHosts}
+		entry.AuditEntry = protocol.AuditEntry{
+			Timestamp: entry.Timestamp, Kind: entry.Kind, Outcome: entry.Outcome, Action: "connect", Target: otherHosts,
+		}
 		if entry.Kind == protocol.AuditCapability {
 			entry.Action, entry.Target = "call", otherTools
 		}
 	}
 	for _, i := range indexes {
-		if like := &l.unwritten[i]; like.Action == entry.Action && like.Target == entry.Target && like.Address == entry.Address && like.Rule == entry.Rule &&
-			like.RunID == entry.RunID && like.OperationID == entry.OperationID && (entry.Kind == protocol.AuditConnection || like.Reason == entry.Reason) {
+		like := &l.unwritten[i]
+		if like.Action == entry.Action && like.Target == entry.Target && like.Address == entry.Address &&
+			like.Rule == entry.Rule &&
+			like.RunID == entry.RunID && like.OperationID == entry.OperationID &&
+			(entry.Kind == protocol.AuditConnection || like.Reason == entry.Reason) {
 			like.Repeats++
 			return true
 		}
@@ -142,7 +149,8 @@ func (l *Log) Flush() {
 		return
 	}
 	for _, class := range toTrim {
-		if err := l.records.TrimAudit(context.Background(), class.spaceID, class.kind, class.outcome, keptConnections); err != nil {
+		err := l.records.TrimAudit(context.Background(), class.spaceID, class.kind, class.outcome, keptConnections)
+		if err != nil {
 			l.log.Error("cannot trim the audit log", "space", class.spaceID, "error", err)
 		}
 	}
@@ -152,7 +160,8 @@ func (l *Log) take() (batch []store.Audit, toTrim []connectionClass) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for class, indexes := range l.connections {
-		if l.untrimmed[class] += len(indexes); l.untrimmed[class] >= trimEvery {
+		l.untrimmed[class] += len(indexes)
+		if l.untrimmed[class] >= trimEvery {
 			toTrim = append(toTrim, class)
 			delete(l.untrimmed, class)
 		}

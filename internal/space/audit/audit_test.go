@@ -34,7 +34,10 @@ func openAuditLog(t *testing.T) (*Log, func(protocol.Outcome) []protocol.AuditEn
 }
 
 func connectionTo(host int, outcome protocol.Outcome) protocol.AuditEntry {
-	return protocol.AuditEntry{Kind: protocol.AuditConnection, Outcome: outcome, Action: "connect", Target: fmt.Sprintf("%d.example:443", host)}
+	return protocol.AuditEntry{
+		Kind: protocol.AuditConnection, Outcome: outcome,
+		Action: "connect", Target: fmt.Sprintf("%d.example:443", host),
+	}
 }
 
 func TestFloodOfConnectionsIsCountedInFewEntries(t *testing.T) {
@@ -59,19 +62,24 @@ func TestFloodOfConnectionsIsCountedInFewEntries(t *testing.T) {
 
 func TestOldConnectionsAreTrimmedAndNothingElse(t *testing.T) {
 	log, read := openAuditLog(t)
-	log.add("spc_a", protocol.AuditEntry{Kind: protocol.AuditDecision, Outcome: protocol.OutcomeDenied, Target: strings.Repeat("x", 1<<20)})
+	log.add("spc_a", protocol.AuditEntry{
+		Kind: protocol.AuditDecision, Outcome: protocol.OutcomeDenied, Target: strings.Repeat("x", 1<<20),
+	})
 	log.add("spc_a", connectionTo(0, protocol.OutcomeAllowed))
 	const total = keptConnections + 2*trimEvery
 	for i := range total {
-		if log.add("spc_a", connectionTo(i, protocol.OutcomeDenied)); i%maxConnectionsPerWrite == 0 {
+		log.add("spc_a", connectionTo(i, protocol.OutcomeDenied))
+		if i%maxConnectionsPerWrite == 0 {
 			log.Flush()
 		}
 	}
 	denied := read(protocol.OutcomeDenied)
-	if n := len(denied); n <= keptConnections || n > keptConnections+trimEvery || denied[0].Target != connectionTo(total-1, "").Target {
+	n := len(denied)
+	if n <= keptConnections || n > keptConnections+trimEvery || denied[0].Target != connectionTo(total-1, "").Target {
 		t.Fatalf("kept %d entries", n)
 	}
-	if oldest := denied[len(denied)-1]; oldest.Kind != protocol.AuditDecision || len(oldest.Target) > 64<<10 || len(read(protocol.OutcomeAllowed)) != 1 {
+	if oldest := denied[len(denied)-1]; oldest.Kind != protocol.AuditDecision ||
+		len(oldest.Target) > 64<<10 || len(read(protocol.OutcomeAllowed)) != 1 {
 		t.Errorf("the decision must stay, clipped, and so must the connection that was made: %.200v", oldest)
 	}
 }
@@ -85,7 +93,8 @@ func TestEntriesWaitWithinABoundWhileTheDatabaseTakesNone(t *testing.T) {
 	for range maxUnwritten + 10 {
 		log.add("spc_a", protocol.AuditEntry{Kind: protocol.AuditDecision})
 	}
-	if log.Flush(); len(log.unwritten) != maxUnwritten || log.timer != nil {
+	log.Flush()
+	if len(log.unwritten) != maxUnwritten || log.timer != nil {
 		t.Errorf("%d entries wait, and the timer is %v", len(log.unwritten), log.timer)
 	}
 }

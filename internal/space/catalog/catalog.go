@@ -51,7 +51,7 @@ type Options struct {
 	Log     *slog.Logger
 }
 
-// A Catalog's methods may run at once.
+// A Catalog finds, records and removes images. Its methods may run at once.
 type Catalog struct {
 	options Options
 	images  sandbox.Images

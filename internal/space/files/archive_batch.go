@@ -79,7 +79,8 @@ func (b *batch) flush(ctx context.Context) error {
 		}
 		rest, window = rest[stored:], 2*window
 		if stored < len(sent) {
-			if err := b.left.absorb(rest[0].Path, b.writeAlone(ctx, rest[0].FileInfo, bytes.NewReader(rest[0].Content))); err != nil {
+			err := b.left.absorb(rest[0].Path, b.writeAlone(ctx, rest[0].FileInfo, bytes.NewReader(rest[0].Content)))
+			if err != nil {
 				return err
 			}
 			// The next may stop too, and sending all the rest each time would be quadratic.
@@ -99,7 +100,9 @@ func (b *batch) writeAlone(ctx context.Context, entry wire.FileInfo, content io.
 	case fs.ModeSymlink:
 		return b.files.symlink(ctx, name, entry.Target)
 	}
-	size, err := b.files.Write(ctx, name, content, guestclient.WriteOptions{Overwrite: true, Mode: entry.Mode, ModTime: entry.ModTime})
+	size, err := b.files.Write(ctx, name, content, guestclient.WriteOptions{
+		Overwrite: true, Mode: entry.Mode, ModTime: entry.ModTime,
+	})
 	b.written += size
 	return err
 }

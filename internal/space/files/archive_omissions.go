@@ -47,11 +47,15 @@ func (o *omissions) err() error {
 	details := map[string]any{"omitted": count, "paths": append(slices.Clone(o.denied.names), o.unreadable.names...)}
 	unreadable := fmt.Sprintf("file permissions left %d of the entries out (%s)", o.unreadable.count, &o.unreadable)
 	if o.denied.count == 0 {
-		return &protocol.Error{Code: protocol.CodeForbidden, Message: unreadable + "; make them readable, as with chmod -R u+rX", Details: details}
+		return &protocol.Error{
+			Code:    protocol.CodeForbidden,
+			Message: unreadable + "; make them readable, as with chmod -R u+rX", Details: details,
+		}
 	}
 	summary := o.firstDenial
 	summary.Details, summary.Suggestion = details, fmt.Sprintf("%.500s", summary.Suggestion)
-	summary.Reason = fmt.Sprintf("the policy left %d of the entries out (%s): %s", o.denied.count, &o.denied, summary.Reason)
+	summary.Reason = fmt.Sprintf("the policy left %d of the entries out (%s): %s",
+		o.denied.count, &o.denied, summary.Reason)
 	if o.unreadable.count > 0 {
 		summary.Reason = unreadable + ", and " + summary.Reason
 	}

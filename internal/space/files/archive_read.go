@@ -17,7 +17,8 @@ import (
 const maxArchiveEntries = 2_000_000
 
 func tooManyEntries() error {
-	return protocol.Errorf(protocol.CodeTooLarge, "the archive is over the limit of %d entries; send it in parts", maxArchiveEntries)
+	return protocol.Errorf(protocol.CodeTooLarge,
+		"the archive is over the limit of %d entries; send it in parts", maxArchiveEntries)
 }
 
 // ReadArchive writes a directory's content as a tar archive. It writes nothing
@@ -32,19 +33,20 @@ func (f FS) ReadArchive(ctx context.Context, dir string, out io.Writer) error {
 	f.rawNames = true
 	archive := tar.NewWriter(out)
 	var left omissions
-	err = f.walk(ctx, root, guestclient.ListOptions{Recursive: true, Inline: true}, func(info wire.Entry, err error) error {
-		if err == nil && !info.Unreadable {
-			err = f.pack(ctx, archive, root, info)
-		}
-		switch {
-		case info.Unreadable && err != nil: // it was counted when it was first listed
-		case info.Unreadable, wire.HasReason(err, wire.Denied):
-			left.unreadable.add(info.Path)
-		default:
-			return left.absorb(info.Path, err)
-		}
-		return nil
-	})
+	err = f.walk(ctx, root, guestclient.ListOptions{Recursive: true, Inline: true},
+		func(info wire.Entry, err error) error {
+			if err == nil && !info.Unreadable {
+				err = f.pack(ctx, archive, root, info)
+			}
+			switch {
+			case info.Unreadable && err != nil: // it was counted when it was first listed
+			case info.Unreadable, wire.HasReason(err, wire.Denied):
+				left.unreadable.add(info.Path)
+			default:
+				return left.absorb(info.Path, err)
+			}
+			return nil
+		})
 	if err != nil {
 		return err
 	}
@@ -92,5 +94,7 @@ func packFile(archive *tar.Writer, name string, info wire.FileInfo, content io.R
 // headerOf leaves out owners and set-id bits, which must not reach another machine.
 func headerOf(kind byte, name string, info wire.FileInfo) *tar.Header {
 	// Left to itself, the writer would round a time up into the future.
-	return &tar.Header{Typeflag: kind, Name: name, Mode: int64(info.Mode.Perm()), ModTime: info.ModTime.Truncate(time.Second)}
+	return &tar.Header{
+		Typeflag: kind, Name: name, Mode: int64(info.Mode.Perm()), ModTime: info.ModTime.Truncate(time.Second),
+	}
 }

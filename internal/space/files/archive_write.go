@@ -32,7 +32,10 @@ func (f FS) WriteArchive(ctx context.Context, dir string, in io.Reader) (written
 	}
 	f.rawNames = true
 	source := &archiveSource{in: bufio.NewReaderSize(in, wire.ChunkSize)}
-	u := unpacker{files: f, root: root, source: source, archive: tar.NewReader(source), seed: maphash.MakeSeed(), links: make(map[uint64]bool)}
+	u := unpacker{
+		files: f, root: root, source: source, archive: tar.NewReader(source),
+		seed: maphash.MakeSeed(), links: make(map[uint64]bool),
+	}
 	err = u.unpack(ctx)
 	if err != nil && ctx.Err() != nil {
 		detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastFlushTimeout)
@@ -89,7 +92,9 @@ func (u *unpacker) place(ctx context.Context, header *tar.Header) error {
 	if err != nil {
 		return err
 	}
-	info := wire.FileInfo{Path: cmp.Or(strings.TrimPrefix(name[len(u.root):], "/"), "."), Mode: fs.FileMode(header.Mode).Perm()}
+	info := wire.FileInfo{
+		Path: cmp.Or(strings.TrimPrefix(name[len(u.root):], "/"), "."), Mode: fs.FileMode(header.Mode).Perm(),
+	}
 	if year := header.ModTime.UTC().Year(); year >= 0 && year <= 9999 { // the guest could be told no other
 		info.ModTime = header.ModTime.UTC()
 	}
@@ -104,7 +109,8 @@ func (u *unpacker) place(ctx context.Context, header *tar.Header) error {
 	case tar.TypeLink:
 		return u.copy(ctx, header.Linkname, info)
 	default:
-		return protocol.Errorf(protocol.CodeValidation, "archive entry %.200q is not a file, a directory or a link; leave it out", header.Name)
+		return protocol.Errorf(protocol.CodeValidation,
+			"archive entry %.200q is not a file, a directory or a link; leave it out", header.Name)
 	}
 	return u.batch.add(ctx, info, u)
 }
@@ -131,7 +137,8 @@ func (u *unpacker) copy(ctx context.Context, from string, to wire.FileInfo) erro
 func (u *unpacker) destination(entry string) (string, error) {
 	relative := path.Clean(entry)
 	if relative == ".." || path.IsAbs(relative) || strings.HasPrefix(relative, "../") {
-		return "", protocol.Errorf(protocol.CodeValidation, "archive entry %.200q climbs out of %s; give names relative to that directory", entry, u.root)
+		return "", protocol.Errorf(protocol.CodeValidation,
+			"archive entry %.200q climbs out of %s; give names relative to that directory", entry, u.root)
 	}
 	name, err := u.files.clean(path.Join(u.root, relative))
 	if err != nil {
@@ -139,7 +146,9 @@ func (u *unpacker) destination(entry string) (string, error) {
 	}
 	for step := name; len(u.links) > 0 && len(step) > len(u.root); step = path.Dir(step) {
 		if u.links[maphash.String(u.seed, step)] {
-			return "", protocol.Errorf(protocol.CodeValidation, "archive entry %.200q goes through the archive's own symbolic link %s; store it under its real name", entry, step)
+			return "", protocol.Errorf(protocol.CodeValidation,
+				"archive entry %.200q goes through the archive's own symbolic link %s; store it under its real name",
+				entry, step)
 		}
 	}
 	return name, nil
@@ -157,11 +166,13 @@ func (u *unpacker) Read(p []byte) (int, error) {
 func (u *unpacker) unreadable(err error) error {
 	switch {
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return protocol.Errorf(protocol.CodeValidation, "the archive is cut off, or is not a tar archive; send it whole and uncompressed")
+		return protocol.Errorf(protocol.CodeValidation,
+			"the archive is cut off, or is not a tar archive; send it whole and uncompressed")
 	case u.source.failed:
 		return err
 	}
-	return protocol.Errorf(protocol.CodeValidation, "the archive is damaged, or is not a tar archive (%v); send it whole and uncompressed", err)
+	return protocol.Errorf(protocol.CodeValidation,
+		"the archive is damaged, or is not a tar archive (%v); send it whole and uncompressed", err)
 }
 
 // An archiveSource has no proper end. A tar reader stops by itself at the end

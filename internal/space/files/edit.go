@@ -31,11 +31,17 @@ func (f FS) Edit(ctx context.Context, path string, edits []protocol.Edit) error 
 		old, replacement := []byte(edit.OldContent), []byte(edit.NewContent)
 		switch count := bytes.Count(content, old); {
 		case count == 0:
-			return protocol.Errorf(protocol.CodeConflict, "edits[%d]: oldContent was not found in %s, so nothing was changed; read the file and give its exact text, white space included", i, path)
+			return protocol.Errorf(protocol.CodeConflict,
+				"edits[%d]: oldContent was not found in %s, so nothing was changed; "+
+					"read the file and give its exact text, white space included", i, path)
 		case count > 1 && !edit.ReplaceAll:
-			return protocol.Errorf(protocol.CodeConflict, "edits[%d]: oldContent was found %d times in %s, so nothing was changed; include more of the text around it, or set replaceAll", i, count, path)
+			return protocol.Errorf(protocol.CodeConflict,
+				"edits[%d]: oldContent was found %d times in %s, so nothing was changed; "+
+					"include more of the text around it, or set replaceAll", i, count, path)
 		case len(content)+count*(len(replacement)-len(old)) > maxInlineBytes:
-			return protocol.Errorf(protocol.CodeTooLarge, "edits[%d] would take %s over the limit of %d MiB, so nothing was changed; use a shell command", i, path, maxInlineBytes>>20)
+			return protocol.Errorf(protocol.CodeTooLarge,
+				"edits[%d] would take %s over the limit of %d MiB, so nothing was changed; use a shell command",
+				i, path, maxInlineBytes>>20)
 		}
 		content = bytes.ReplaceAll(content, old, replacement)
 	}

@@ -62,7 +62,9 @@ func (f FS) Open(ctx context.Context, path string) (io.ReadCloser, wire.FileInfo
 }
 
 // Write stores content, all or nothing.
-func (f FS) Write(ctx context.Context, path string, content io.Reader, options guestclient.WriteOptions) (int64, error) {
+func (f FS) Write(
+	ctx context.Context, path string, content io.Reader, options guestclient.WriteOptions,
+) (int64, error) {
 	at, err := f.locate(ctx, path, use{access: policy.Write})
 	if err != nil {
 		return 0, err
@@ -88,7 +90,8 @@ type upload struct {
 func (u *upload) Read(p []byte) (int, error) {
 	n, err := u.content.Read(p)
 	u.size += int64(n)
-	if err = cmp.Or(u.rules.FileSize(u.size).Err(), err); err != nil && !errors.Is(err, io.EOF) {
+	err = cmp.Or(u.rules.FileSize(u.size).Err(), err)
+	if err != nil && !errors.Is(err, io.EOF) {
 		u.failure = err
 	}
 	return n, err
@@ -142,7 +145,8 @@ func (f FS) readAll(ctx context.Context, path, instead string) ([]byte, error) {
 	}
 	defer reader.Close()
 	if info.Size > maxInlineBytes {
-		return nil, protocol.Errorf(protocol.CodeTooLarge, "%s is %d bytes, over the limit of %d MiB; %s", path, info.Size, maxInlineBytes>>20, instead)
+		return nil, protocol.Errorf(protocol.CodeTooLarge,
+			"%s is %d bytes, over the limit of %d MiB; %s", path, info.Size, maxInlineBytes>>20, instead)
 	}
 	if err := quota.ReservationFrom(ctx).Reserve(ctx, quota.AnswerCopies*info.Size); err != nil {
 		return nil, err
@@ -154,8 +158,10 @@ func (f FS) readAll(ctx context.Context, path, instead string) ([]byte, error) {
 
 // Read returns a file that is small enough to be sent as JSON.
 func (f FS) Read(ctx context.Context, path string, encoding protocol.Encoding) (protocol.File, error) {
-	if encoding = cmp.Or(encoding, protocol.UTF8); encoding != protocol.UTF8 && encoding != protocol.Base64 {
-		return protocol.File{}, protocol.Invalid("encoding", "must be %q or %q, not %.80q", protocol.UTF8, protocol.Base64, encoding)
+	encoding = cmp.Or(encoding, protocol.UTF8)
+	if encoding != protocol.UTF8 && encoding != protocol.Base64 {
+		return protocol.File{}, protocol.Invalid("encoding",
+			"must be %q or %q, not %.80q", protocol.UTF8, protocol.Base64, encoding)
 	}
 	content, err := f.readAll(ctx, path, StreamingHint)
 	if err != nil {
@@ -167,12 +173,14 @@ func (f FS) Read(ctx context.Context, path string, encoding protocol.Encoding) (
 		file.Content = base64.StdEncoding.EncodeToString(content)
 	case utf8.Valid(content):
 		// readAll has reserved for text that needs no escapes.
-		if err := quota.ReservationFrom(ctx).Reserve(ctx, quota.TextCost(content)-quota.AnswerCopies*file.Size); err != nil {
+		if err := quota.ReservationFrom(ctx).Reserve(ctx,
+			quota.TextCost(content)-quota.AnswerCopies*file.Size); err != nil {
 			return protocol.File{}, err
 		}
 		file.Content = string(content)
 	default:
-		return protocol.File{}, protocol.Errorf(protocol.CodeValidation, "%s is not UTF-8 text; read it with encoding %q", path, protocol.Base64)
+		return protocol.File{}, protocol.Errorf(protocol.CodeValidation,
+			"%s is not UTF-8 text; read it with encoding %q", path, protocol.Base64)
 	}
 	return file, nil
 }

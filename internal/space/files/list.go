@@ -36,19 +36,22 @@ func (f FS) Stat(ctx context.Context, name string) (protocol.FileEntry, error) {
 func (f FS) List(ctx context.Context, name string, recursive bool) (protocol.Directory, error) {
 	listing := protocol.Directory{Path: displayPath(name), Files: []protocol.FileEntry{}}
 	size, memory := 0, quota.ReservationFrom(ctx)
-	err := f.walk(ctx, name, guestclient.ListOptions{Recursive: recursive}, func(info wire.Entry, withheld error) error {
-		if withheld != nil {
-			return nil
-		}
-		entry := entryOf(childPath(listing.Path, info.Path), info.FileInfo)
-		size += len(entry.Name) + len(entry.Path)
-		if len(listing.Files) == maxListedFiles || size > maxListedBytes {
-			return protocol.Errorf(protocol.CodeTooLarge, "the listing of %s is over the limit of %d entries or %d MiB; list a part of it, or download it with Accept: application/x-tar",
-				listing.Path, maxListedFiles, maxListedBytes>>20)
-		}
-		listing.Files = append(listing.Files, entry)
-		return memory.Reserve(ctx, quota.AnswerCopies*int64(entryBytes+len(entry.Name)+len(entry.Path)))
-	})
+	err := f.walk(ctx, name, guestclient.ListOptions{Recursive: recursive},
+		func(info wire.Entry, withheld error) error {
+			if withheld != nil {
+				return nil
+			}
+			entry := entryOf(childPath(listing.Path, info.Path), info.FileInfo)
+			size += len(entry.Name) + len(entry.Path)
+			if len(listing.Files) == maxListedFiles || size > maxListedBytes {
+				return protocol.Errorf(protocol.CodeTooLarge,
+					"the listing of %s is over the limit of %d entries or %d MiB; "+
+						"list a part of it, or download it with Accept: application/x-tar",
+					listing.Path, maxListedFiles, maxListedBytes>>20)
+			}
+			listing.Files = append(listing.Files, entry)
+			return memory.Reserve(ctx, quota.AnswerCopies*int64(entryBytes+len(entry.Name)+len(entry.Path)))
+		})
 	if err != nil {
 		return protocol.Directory{}, err
 	}
@@ -60,7 +63,8 @@ func (f FS) stat(ctx context.Context, path string) (wire.FileInfo, error) {
 	at, asDir := f.locate(ctx, path, use{access: policy.Read, isDir: true})
 	if asDir != nil {
 		var asFile error
-		if at, asFile = f.locate(ctx, path, use{access: policy.Read}); asFile != nil {
+		at, asFile = f.locate(ctx, path, use{access: policy.Read})
+		if asFile != nil {
 			return wire.FileInfo{}, asFile
 		}
 	}
@@ -72,14 +76,18 @@ func (f FS) stat(ctx context.Context, path string) (wire.FileInfo, error) {
 }
 
 // walk gives visit each entry, with the denial if the policy withholds it.
-func (f FS) walk(ctx context.Context, path string, options guestclient.ListOptions, visit func(entry wire.Entry, withheld error) error) error {
+func (f FS) walk(
+	ctx context.Context, path string, options guestclient.ListOptions,
+	visit func(entry wire.Entry, withheld error) error,
+) error {
 	at, err := f.locate(ctx, path, use{access: policy.Read, isDir: true})
 	if err != nil {
 		return err
 	}
 	seen := 0
 	return f.Guest.List(ctx, at.named, options, func(entry wire.Entry) error {
-		if seen++; seen > maxArchiveEntries {
+		seen++
+		if seen > maxArchiveEntries {
 			return tooManyEntries()
 		}
 		return visit(entry, f.judgeListed(at, entry.FileInfo, policy.Read))
@@ -106,7 +114,9 @@ func childPath(dir, relative string) string {
 }
 
 func entryOf(name string, info wire.FileInfo) protocol.FileEntry {
-	entry := protocol.FileEntry{Name: path.Base(name), Path: name, Type: protocol.TypeFile, Size: info.Size, ModifiedAt: info.ModTime.UTC()}
+	entry := protocol.FileEntry{
+		Name: path.Base(name), Path: name, Type: protocol.TypeFile, Size: info.Size, ModifiedAt: info.ModTime.UTC(),
+	}
 	if year := entry.ModifiedAt.Year(); year < 0 || year > 9999 { // JSON could not say it
 		entry.ModifiedAt = time.Time{}
 	}

@@ -57,7 +57,8 @@ func (f FS) locate(ctx context.Context, name string, use use) (location, error) 
 
 // judge decides on a location, or on the child at a path relative to it.
 func (f FS) judge(at location, child string, use use) error {
-	if err := f.Policy.Path(path.Join(at.named, child), use.access, use.isDir).Err(); err != nil || at.real == at.named {
+	err := f.Policy.Path(path.Join(at.named, child), use.access, use.isDir).Err()
+	if err != nil || at.real == at.named {
 		return err
 	}
 	return f.Policy.Path(path.Join(at.real, child), use.access, use.isDir).Err()

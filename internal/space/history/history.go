@@ -26,12 +26,16 @@ type History interface {
 
 	StartRun(ctx context.Context, run store.Run) error
 	AppendEvent(ctx context.Context, runID string, event json.RawMessage) error
-	FinishRun(ctx context.Context, runID string, status protocol.RunStatus, at time.Time, events ...json.RawMessage) error
+	FinishRun(
+		ctx context.Context, runID string, status protocol.RunStatus, at time.Time, events ...json.RawMessage,
+	) error
 	RewriteRun(ctx context.Context, run protocol.Run, events []json.RawMessage) error
 	FindRun(ctx context.Context, id string) (store.Run, error)
 	GetRun(ctx context.Context, id string) (store.Run, error)
 	LoadEvents(ctx context.Context, run *store.Run) error
-	ListRuns(ctx context.Context, spaceID string, status protocol.RunStatus, limit, offset int) ([]store.Run, bool, error)
+	ListRuns(
+		ctx context.Context, spaceID string, status protocol.RunStatus, limit, offset int,
+	) ([]store.Run, bool, error)
 	KeyOfRuns(ctx context.Context, spaceID string) (string, error)
 
 	SuspendRun(ctx context.Context, run protocol.Run, remaining protocol.Message, events ...json.RawMessage) error
@@ -44,5 +48,7 @@ type History interface {
 
 	AppendAudit(ctx context.Context, entries []store.Audit) error
 	TrimAudit(ctx context.Context, spaceID string, kind protocol.AuditKind, outcome protocol.Outcome, keep int) error
-	ListAudit(ctx context.Context, spaceID, kind, outcome string, limit, offset int) ([]protocol.AuditEntry, bool, error)
+	ListAudit(
+		ctx context.Context, spaceID, kind, outcome string, limit, offset int,
+	) ([]protocol.AuditEntry, bool, error)
 }

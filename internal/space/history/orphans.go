@@ -10,7 +10,9 @@ import (
 )
 
 // AbandonOrphanedRuns ends the runs that dead processes had in flight.
-func AbandonOrphanedRuns(ctx context.Context, database *store.Store, alive func(ownerID string) bool, log *slog.Logger) error {
+func AbandonOrphanedRuns(
+	ctx context.Context, database *store.Store, alive func(ownerID string) bool, log *slog.Logger,
+) error {
 	// A run that waited within an operation cannot be resumed, so it first becomes a running one again.
 	waiting, err := database.RunsWaitingInFlight(ctx)
 	if err != nil {

@@ -89,18 +89,21 @@ var badAnswers = map[string]answer{
 	"an impossible list":    says(result("[" + impossible + "]")),
 	"a negative size":       says(result(wire.FileInfo{Size: -1})),
 	"an impossible time":    says(result(wire.FileInfo{ModTime: farFuture, Mode: math.MaxUint32})),
-	"a huge file":           says(item(wire.FileInfo{Path: "file", Size: math.MaxInt64, ModTime: farFuture}), data("a"), done),
-	"more than the size":    says(item(wire.FileInfo{Path: "file", Size: 1}), data("ab"), done),
-	"a NUL in a name":       says(item(wire.FileInfo{Path: "a\x00b", Mode: fs.ModeDir}), done),
-	"a NUL in a link":       says(item(wire.FileInfo{Path: "link", Mode: fs.ModeSymlink, Target: "a\x00b"}), done),
-	"an impossible gap":     says(item(int64(math.MaxInt64)), data("ab"), result(`{"Exit":{}}`)),
-	"an empty failure":      says(frame{wire.KindFailure, "{}"}),
-	"a huge failure":        says(frame{wire.KindFailure, wire.Error{Reason: "new", Message: strings.Repeat("a", 20<<10)}}),
-	"endless empty frames":  repeats(5*time.Second, data("")),
-	"a drip of data":        repeats(time.Minute, data("a")),
-	"a drip of a file":      repeats(time.Minute, item(wire.FileInfo{Path: "file", Size: 1 << 20}), data("a")),
-	"a drip of entries":     repeats(time.Minute, aDirectory),
-	"endless starts":        repeats(5*time.Second, item("")),
+	"a huge file": says(item(wire.FileInfo{Path: "file", Size: math.MaxInt64, ModTime: farFuture}),
+		data("a"), done),
+	"more than the size": says(item(wire.FileInfo{Path: "file", Size: 1}), data("ab"), done),
+	"a NUL in a name":    says(item(wire.FileInfo{Path: "a\x00b", Mode: fs.ModeDir}), done),
+	"a NUL in a link":    says(item(wire.FileInfo{Path: "link", Mode: fs.ModeSymlink, Target: "a\x00b"}), done),
+	"an impossible gap":  says(item(int64(math.MaxInt64)), data("ab"), result(`{"Exit":{}}`)),
+	"an empty failure":   says(frame{wire.KindFailure, "{}"}),
+	"a huge failure": says(frame{
+		wire.KindFailure, wire.Error{Reason: "new", Message: strings.Repeat("a", 20<<10)},
+	}),
+	"endless empty frames": repeats(5*time.Second, data("")),
+	"a drip of data":       repeats(time.Minute, data("a")),
+	"a drip of a file":     repeats(time.Minute, item(wire.FileInfo{Path: "file", Size: 1 << 20}), data("a")),
+	"a drip of entries":    repeats(time.Minute, aDirectory),
+	"endless starts":       repeats(5*time.Second, item("")),
 }
 
 // wrongly answers one method so. A command lasts, if its signals are what is answered wrongly.
@@ -125,10 +128,11 @@ func TestEveryCallEndsWellWhateverTheGuestAnswers(t *testing.T) {
 			spaces.Go(func() {
 				for _, c := range f.calls(id) {
 					var asked atomic.Bool
-					current.Store(new(wrongly(c.method, func(request wire.Request, stream *wire.Stream, session *yamux.Session) {
-						asked.Store(true)
-						reply(request, stream, session)
-					})))
+					current.Store(
+						new(wrongly(c.method, func(request wire.Request, stream *wire.Stream, session *yamux.Session) {
+							asked.Store(true)
+							reply(request, stream, session)
+						})))
 					f.restart(id)
 					_ = f.try(c.name+", answered with "+name, c.make)
 					if !asked.Load() {

@@ -65,7 +65,9 @@ func (f *fixture) calls(id string) []call {
 		{"a command", wire.Exec, shell},
 		{"a command's modules", wire.InstallModules, shell},
 		{"a command with no timeout", wire.Exec, leaving(func(ctx context.Context) (any, error) {
-			return f.space(id).Exec(ctx, space.Command{Argv: []string{"true"}, Stdin: bytes.NewReader(overWindow), Stdout: io.Discard})
+			return f.space(id).Exec(ctx, space.Command{
+				Argv: []string{"true"}, Stdin: bytes.NewReader(overWindow), Stdout: io.Discard,
+			})
 		})},
 		{"a signal", wire.Signal, leaving(func(ctx context.Context) (any, error) {
 			signals := make(chan syscall.Signal, 1)
@@ -73,24 +75,46 @@ func (f *fixture) calls(id string) []call {
 			return f.space(id).Exec(ctx, space.Command{Argv: []string{"true"}, Signals: signals})
 		})},
 		{"a cell", wire.RunCell, run(protocol.Operation{Type: protocol.OpCode, Code: "1", Timeout: 1000})},
-		{"the kernels", wire.ListKernels, func(ctx context.Context) (any, error) { return f.space(id).Kernels().List(ctx) }},
-		{"a kernel's stop", wire.StopKernels, func(ctx context.Context) (any, error) { return nil, f.space(id).Kernels().Stop(ctx, "default") }},
+		{
+			"the kernels", wire.ListKernels,
+			func(ctx context.Context) (any, error) { return f.space(id).Kernels().List(ctx) },
+		},
+		{
+			"a kernel's stop", wire.StopKernels, func(ctx context.Context) (any, error) {
+				return nil, f.space(id).Kernels().Stop(ctx, "default")
+			},
+		},
 		{"a path", wire.Resolve, stat},
 		{"a stat", wire.Stat, stat},
-		{"a listing", wire.List, func(ctx context.Context) (any, error) { return f.space(id).Files().List(ctx, ".", true) }},
+		{
+			"a listing", wire.List, func(ctx context.Context) (any, error) {
+				return f.space(id).Files().List(ctx, ".", true)
+			},
+		},
 		{"an archive's listing", wire.List, download},
 		{"an archive's file", wire.Read, download},
-		{"a read", wire.Read, func(ctx context.Context) (any, error) { return f.space(id).Files().Read(ctx, "file", protocol.Base64) }},
+		{
+			"a read", wire.Read, func(ctx context.Context) (any, error) {
+				return f.space(id).Files().Read(ctx, "file", protocol.Base64)
+			},
+		},
 		{"a write", wire.Write, func(ctx context.Context) (any, error) {
 			return f.space(id).Files().Write(ctx, "file", bytes.NewReader(overWindow))
 		}},
-		{"a file operation", wire.Write, run(protocol.Operation{Type: protocol.OpCreateFile, Path: "file", Content: "a"})},
+		{
+			"a file operation", wire.Write,
+			run(protocol.Operation{Type: protocol.OpCreateFile, Path: "file", Content: "a"}),
+		},
 		{"an archive's entries", wire.Unpack, func(ctx context.Context) (any, error) {
 			return f.space(id).Files().WriteArchive(ctx, ".", f.archiveOf(1, len(overWindow)))
 		}},
 		{"a directory", wire.Mkdir, upload},
 		{"a link", wire.Symlink, upload},
-		{"a deletion", wire.Remove, func(ctx context.Context) (any, error) { return nil, f.space(id).Files().Delete(ctx, "file", true) }},
+		{
+			"a deletion", wire.Remove, func(ctx context.Context) (any, error) {
+				return nil, f.space(id).Files().Delete(ctx, "file", true)
+			},
+		},
 		{"a snapshot", wire.Freeze, func(ctx context.Context) (any, error) {
 			return f.space(id).Snapshot(ctx, protocol.SnapshotOptions{Name: strings.ToLower(id)})
 		}},
@@ -112,14 +136,36 @@ func (f *fixture) calls(id string) []call {
 			page, _, err := f.space(id).Processes().List(ctx, space.Query{})
 			return page, err
 		}},
-		{"a process", wire.GetProcess, func(ctx context.Context) (any, error) { return f.space(id).Processes().Get(ctx, "prc") }},
-		{"a process's end", wire.DeleteProcess, func(ctx context.Context) (any, error) { return f.space(id).Processes().Delete(ctx, "prc") }},
-		{"a process's signal", wire.SignalProcess, func(ctx context.Context) (any, error) { return f.space(id).Processes().Signal(ctx, "prc", "INT") }},
-		{"a process's output", wire.ReadProcess, func(ctx context.Context) (any, error) { return f.space(id).Processes().Read(ctx, "prc", 0) }},
+		{
+			"a process", wire.GetProcess, func(ctx context.Context) (any, error) {
+				return f.space(id).Processes().Get(ctx, "prc")
+			},
+		},
+		{
+			"a process's end", wire.DeleteProcess, func(ctx context.Context) (any, error) {
+				return f.space(id).Processes().Delete(ctx, "prc")
+			},
+		},
+		{
+			"a process's signal", wire.SignalProcess, func(ctx context.Context) (any, error) {
+				return f.space(id).Processes().Signal(ctx, "prc", "INT")
+			},
+		},
+		{
+			"a process's output", wire.ReadProcess, func(ctx context.Context) (any, error) {
+				return f.space(id).Processes().Read(ctx, "prc", 0)
+			},
+		},
 		{"a follower", wire.ReadProcess, leaving(func(ctx context.Context) (any, error) {
-			return f.space(id).Processes().Follow(ctx, "prc", 0, space.Follower{Output: func(protocol.ProcessOutput) error { return nil }})
+			return f.space(id).Processes().Follow(ctx, "prc", 0, space.Follower{
+				Output: func(protocol.ProcessOutput) error { return nil },
+			})
 		})},
-		{"typing", wire.WriteProcess, leaving(attached(func(ctx context.Context, a *space.Attachment) error { return a.Write(ctx, []byte("a")) }))},
+		{
+			"typing", wire.WriteProcess,
+			leaving(
+				attached(func(ctx context.Context, a *space.Attachment) error { return a.Write(ctx, []byte("a")) })),
+		},
 		{"a resize", wire.ResizeProcess, attached(func(ctx context.Context, a *space.Attachment) error {
 			return a.Resize(ctx, protocol.TerminalSize{Cols: 80, Rows: 24})
 		})},

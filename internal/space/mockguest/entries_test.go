@@ -22,22 +22,28 @@ import (
 func listed(info wire.FileInfo) frame { return data(string(wire.Entry{FileInfo: info}.Append(nil))) }
 
 func inline(name string, size int64, content string) frame {
-	return data(string(wire.Entry{FileInfo: wire.FileInfo{Path: name, Size: size}, Inline: true, Content: []byte(content)}.Append(nil)))
+	return data(string(wire.Entry{
+		FileInfo: wire.FileInfo{Path: name, Size: size}, Inline: true, Content: []byte(content),
+	}.Append(nil)))
 }
 
 func TestABadEntryEndsADownloadAndTheGuest(t *testing.T) {
 	simulate(t, space.Options{}, func(f *fixture) {
 		for name, reply := range map[string]answer{
-			"a name outside":        says(inline("../etc", 1, "a"), done),
-			"an absolute name":      says(inline("/etc", 1, "a"), done),
-			"no name":               says(inline("", 1, "a"), done),
-			"a NUL in a name":       says(listed(wire.FileInfo{Path: "a\x00b", Mode: fs.ModeDir}), done),
-			"a NUL in a link":       says(listed(wire.FileInfo{Path: "link", Mode: fs.ModeSymlink, Target: "a\x00b"}), done),
-			"a long name":           says(inline(strings.Repeat("a", wire.MaxPath+1), 0, ""), done),
-			"a long link":           says(listed(wire.FileInfo{Path: "link", Mode: fs.ModeSymlink, Target: strings.Repeat("a", wire.MaxPath+1)}), done),
-			"a negative size":       says(inline("file", -1, ""), done),
-			"a huge inline file":    repeats(0, inline("file", 1<<40, ""), data("a")),
-			"an impossible time":    says(listed(wire.FileInfo{Path: "dir", Mode: fs.ModeDir, ModTime: farFuture}), done),
+			"a name outside":   says(inline("../etc", 1, "a"), done),
+			"an absolute name": says(inline("/etc", 1, "a"), done),
+			"no name":          says(inline("", 1, "a"), done),
+			"a NUL in a name":  says(listed(wire.FileInfo{Path: "a\x00b", Mode: fs.ModeDir}), done),
+			"a NUL in a link": says(listed(wire.FileInfo{Path: "link", Mode: fs.ModeSymlink, Target: "a\x00b"}),
+				done),
+			"a long name": says(inline(strings.Repeat("a", wire.MaxPath+1), 0, ""), done),
+			"a long link": says(listed(wire.FileInfo{
+				Path: "link", Mode: fs.ModeSymlink, Target: strings.Repeat("a", wire.MaxPath+1),
+			}), done),
+			"a negative size":    says(inline("file", -1, ""), done),
+			"a huge inline file": repeats(0, inline("file", 1<<40, ""), data("a")),
+			"an impossible time": says(listed(wire.FileInfo{Path: "dir", Mode: fs.ModeDir, ModTime: farFuture}),
+				done),
 			"less than the size":    says(inline("file", 2, "a"), done),
 			"more than the size":    says(inline("file", 1, "ab"), done),
 			"no result":             says(inline("file", 1, "a")),
@@ -62,7 +68,8 @@ func TestContentThatThePolicyWithholdsStopsAtTheHost(t *testing.T) {
 		id := f.create(answering(on(wire.List, says(inline("a.secret", 6, "hidden"), inline("b", 5, "shown"), done))))
 		var archive strings.Builder
 		err := f.space(id).Files().ReadArchive(f.t.Context(), ".", &archive)
-		if codeOf(err) != protocol.CodePolicyDenied || strings.Contains(archive.String(), "hidden") || !strings.Contains(archive.String(), "shown") {
+		if codeOf(err) != protocol.CodePolicyDenied || strings.Contains(archive.String(), "hidden") ||
+			!strings.Contains(archive.String(), "shown") {
 			t.Errorf("got %q, %v", strings.ReplaceAll(archive.String(), "\x00", ""), err)
 		}
 	})
@@ -83,7 +90,8 @@ func (f *fixture) archiveOf(count, size int) io.Reader {
 func TestAGuestCannotClaimMoreEntriesThanItWasSent(t *testing.T) {
 	simulate(t, space.Options{}, func(f *fixture) {
 		id := f.create(answering(on(wire.Unpack, says(result("3")))))
-		if _, err := f.space(id).Files().WriteArchive(f.t.Context(), ".", f.archiveOf(2, 1)); codeOf(err) != protocol.CodeUnavailable {
+		_, err := f.space(id).Files().WriteArchive(f.t.Context(), ".", f.archiveOf(2, 1))
+		if codeOf(err) != protocol.CodeUnavailable {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -115,7 +123,8 @@ func TestAnUploadTakesFewCallsAndLittleResending(t *testing.T) {
 			}))
 			written, err := f.space(id).Files().WriteArchive(f.t.Context(), ".", f.archiveOf(files, 1))
 			if err != nil || written != files || calls.Load() > c.maxCalls || sends.Load() > c.maxSends {
-				t.Errorf("a guest that %s: wrote %d bytes with %d calls and %d entries sent, %v", c.name, written, calls.Load(), sends.Load(), err)
+				t.Errorf("a guest that %s: wrote %d bytes with %d calls and %d entries sent, %v",
+					c.name, written, calls.Load(), sends.Load(), err)
 			}
 		}
 	})

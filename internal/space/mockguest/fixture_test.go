@@ -165,7 +165,9 @@ func (f *fixture) try(what string, call func(context.Context) (any, error)) erro
 	switch encoded, unsendable := json.Marshal(result); {
 	case ctx.Err() != nil:
 		f.t.Errorf("%s: it hung", what)
-	case err != nil && (!typed || failure.Code.HTTPStatus() == http.StatusInternalServerError || failure.Message == "" || len(failure.Message) > 16<<10):
+	case err != nil &&
+		(!typed || failure.Code.HTTPStatus() == http.StatusInternalServerError ||
+			failure.Message == "" || len(failure.Message) > 16<<10):
 		f.t.Errorf("%s: got the error %T %.200q", what, err, err)
 	case err == nil && (unsendable != nil || negativeNum.Match(encoded)):
 		f.t.Errorf("%s: got %.400s, %v", what, encoded, unsendable)

@@ -54,7 +54,8 @@ func draining(m mock) mock {
 func halfAFrame(conn net.Conn) {
 	if _, err := io.ReadFull(conn, make([]byte, 12)); err == nil {
 		go func() { _, _ = io.Copy(io.Discard, conn) }()
-		_, _ = conn.Write(append(append(mux(muxData, ack, 1, 1), byte(wire.KindResult)), append(mux(muxData, 0, 1, 100), 0)...))
+		_, _ = conn.Write(
+			append(append(mux(muxData, ack, 1, 1), byte(wire.KindResult)), append(mux(muxData, 0, 1, 100), 0)...))
 	}
 }
 
@@ -62,27 +63,34 @@ func TestAGuestThatAbusesTheMultiplexerIsBounded(t *testing.T) {
 	const flood = 5000
 	simulate(t, space.Options{}, func(f *fixture) {
 		for name, m := range map[string]mock{
-			"never reads":          deaf,
-			"never answers":        draining(deaf),
-			"ends no frame":        halfAFrame,
-			"sends noise":          babbling(1, func(uint32) []byte { return []byte("this is no multiplexer") }),
-			"goes away":            babbling(1, func(uint32) []byte { return mux(muxGoAway, 0, 0, 0) }),
-			"announces 4 GiB":      babbling(1, func(uint32) []byte { return mux(muxData, syn, 2, 1<<32-1) }),
-			"floods pings":         babbling(flood, func(i uint32) []byte { return mux(muxPing, syn, 0, i) }),
-			"floods streams":       draining(babbling(flood, func(i uint32) []byte { return mux(muxWindow, syn, 2+2*i, 0) })),
-			"floods reset streams": draining(babbling(flood, func(uint32) []byte { return mux(muxWindow, syn|rst, 2, 0) })),
+			"never reads":     deaf,
+			"never answers":   draining(deaf),
+			"ends no frame":   halfAFrame,
+			"sends noise":     babbling(1, func(uint32) []byte { return []byte("this is no multiplexer") }),
+			"goes away":       babbling(1, func(uint32) []byte { return mux(muxGoAway, 0, 0, 0) }),
+			"announces 4 GiB": babbling(1, func(uint32) []byte { return mux(muxData, syn, 2, 1<<32-1) }),
+			"floods pings":    babbling(flood, func(i uint32) []byte { return mux(muxPing, syn, 0, i) }),
+			"floods streams": draining(
+				babbling(flood, func(i uint32) []byte { return mux(muxWindow, syn, 2+2*i, 0) })),
+			"floods reset streams": draining(
+				babbling(flood, func(uint32) []byte { return mux(muxWindow, syn|rst, 2, 0) })),
 			"takes the host's ids": babbling(8, func(i uint32) []byte { return mux(muxWindow, syn|fin, 1+2*i, 0) }),
 		} {
 			before := runtime.NumGoroutine()
 			id := f.create(m)
-			if synctest.Wait(); runtime.NumGoroutine() > before+500 {
+			synctest.Wait()
+			if runtime.NumGoroutine() > before+500 {
 				t.Errorf("a guest that %s costs %d goroutines", name, runtime.NumGoroutine()-before)
 			}
 			calls := f.calls(id)
 			// This one holds the space's lock, which its destruction needs.
-			f.promptly("a change of policy in a guest that "+name, func() error { return errOf(calls[len(calls)-1].make(f.t.Context())) })
+			f.promptly("a change of policy in a guest that "+name, func() error {
+				return errOf(calls[len(calls)-1].make(f.t.Context()))
+			})
 			f.restart(id)
-			if f.try("a guest that "+name, func(ctx context.Context) (any, error) { return f.space(id).Files().Stat(ctx, "file") }) == nil {
+			if f.try("a guest that "+name, func(ctx context.Context) (any, error) {
+				return f.space(id).Files().Stat(ctx, "file")
+			}) == nil {
 				t.Errorf("a guest that %s was believed", name)
 			}
 			f.destroy(id)
@@ -109,7 +117,8 @@ func opening(count int, use func(*wire.Stream)) mock {
 func TestCallsThatAGuestOpensAndAbandonsAreBoundedAndEnd(t *testing.T) {
 	asks := func(method wire.Method, target *wire.Target, then ...frame) func(*wire.Stream) {
 		return func(stream *wire.Stream) {
-			says(append([]frame{{wire.KindRequest, wire.Request{Method: method, Target: target}}}, then...)...)(wire.Request{}, stream, nil)
+			says(append([]frame{{wire.KindRequest, wire.Request{Method: method, Target: target}}}, then...)...)(
+				wire.Request{}, stream, nil)
 		}
 	}
 	const tool = `socket {"capability":"other","tool":"none"}` + "\n"
@@ -142,7 +151,8 @@ func TestCallsThatAGuestOpensAndAbandonsAreBoundedAndEnd(t *testing.T) {
 				t.Errorf("%d calls cost %d bytes and %d goroutines", count, grown, runtime.NumGoroutine()-goroutines)
 			}
 			time.Sleep(10 * time.Minute)
-			if synctest.Wait(); runtime.NumGoroutine() > goroutines {
+			synctest.Wait()
+			if runtime.NumGoroutine() > goroutines {
 				t.Errorf("%d calls left %d goroutines", count, runtime.NumGoroutine()-goroutines)
 			}
 			if usage, err := f.space(id).Usage(f.t.Context()); err != nil || usage.Running != survives {
@@ -188,7 +198,10 @@ func TestAnEndlessFloodEndsAndIsNotKept(t *testing.T) {
 	chunk := data(strings.Repeat("a", wire.ChunkSize))
 	simulate(t, space.Options{}, func(f *fixture) {
 		f.grants = nil // so that the guest is the one to keep a timeout
-		flood := func(method wire.Method, reply answer, want protocol.Code, call func(ctx context.Context, id string) (any, error)) {
+		flood := func(
+			method wire.Method, reply answer, want protocol.Code,
+			call func(ctx context.Context, id string) (any, error),
+		) {
 			id, before := f.create(answering(on(method, reply))), heap()
 			err := f.try(string(method), func(ctx context.Context) (any, error) { return call(ctx, id) })
 			if codeOf(err) != want || heap()-before > 16<<20 {
@@ -197,22 +210,30 @@ func TestAnEndlessFloodEndsAndIsNotKept(t *testing.T) {
 			f.destroy(id)
 		}
 		// The time that a slow reader takes is not the guest's, but that must not excuse it for ever.
-		flood(wire.Exec, repeats(0, chunk), protocol.CodeUnavailable, func(ctx context.Context, id string) (any, error) {
-			return f.space(id).Exec(ctx, space.Command{Argv: []string{"yes"}, Timeout: time.Second, Stdout: slowWriter{}})
-		})
+		flood(wire.Exec, repeats(0, chunk), protocol.CodeUnavailable,
+			func(ctx context.Context, id string) (any, error) {
+				return f.space(id).Exec(ctx, space.Command{
+					Argv: []string{"yes"}, Timeout: time.Second, Stdout: slowWriter{},
+				})
+			})
 		flood(wire.RunCell, repeats(0, item(""), chunk), "", func(ctx context.Context, id string) (any, error) {
 			cell := protocol.Operation{Type: protocol.OpCode, Code: "1", Timeout: 1000}
-			return f.space(id).Run(ctx, protocol.Message{Operations: []protocol.Operation{cell}}, space.Observer{Output: func(protocol.Output) { time.Sleep(time.Second) }})
+			return f.space(id).Run(ctx, protocol.Message{Operations: []protocol.Operation{cell}}, space.Observer{
+				Output: func(protocol.Output) { time.Sleep(time.Second) },
+			})
 		})
-		flood(wire.List, repeats(0, listed(wire.FileInfo{Path: strings.Repeat("a", 4000)})), protocol.CodeTooLarge, func(ctx context.Context, id string) (any, error) {
-			return f.space(id).Files().List(ctx, ".", true)
-		})
-		flood(wire.ListProcesses, repeats(0, item("{}")), protocol.CodeUnavailable, func(ctx context.Context, id string) (any, error) {
-			page, _, err := f.space(id).Processes().List(ctx, space.Query{})
-			return page, err
-		})
-		flood(wire.ReadProcess, repeats(0, chunk), protocol.CodeUnavailable, func(ctx context.Context, id string) (any, error) {
-			return f.space(id).Processes().Read(ctx, "prc", 0)
-		})
+		flood(wire.List, repeats(0, listed(wire.FileInfo{Path: strings.Repeat("a", 4000)})),
+			protocol.CodeTooLarge, func(ctx context.Context, id string) (any, error) {
+				return f.space(id).Files().List(ctx, ".", true)
+			})
+		flood(wire.ListProcesses, repeats(0, item("{}")), protocol.CodeUnavailable,
+			func(ctx context.Context, id string) (any, error) {
+				page, _, err := f.space(id).Processes().List(ctx, space.Query{})
+				return page, err
+			})
+		flood(wire.ReadProcess, repeats(0, chunk), protocol.CodeUnavailable,
+			func(ctx context.Context, id string) (any, error) {
+				return f.space(id).Processes().Read(ctx, "prc", 0)
+			})
 	})
 }

@@ -38,7 +38,8 @@ func (r *Results) Decode() []protocol.CellResult {
 	for line := range bytes.Lines(r.text) {
 		var result protocol.CellResult
 		values, depth := quota.MeasureJSON(line)
-		if len(results) == wire.MaxResults || values > room || depth > maxResultDepth || json.Unmarshal(line, &result) != nil || result == nil {
+		if len(results) == wire.MaxResults || values > room || depth > maxResultDepth ||
+			json.Unmarshal(line, &result) != nil || result == nil {
 			r.Truncated = true
 			continue
 		}

@@ -20,7 +20,10 @@ type Stream struct {
 
 // NewStream returns a stream that calls reserve before it keeps more bytes. listen may be nil.
 func NewStream(operationID, stream string, listen func(protocol.Output), reserve func(n int64)) *Stream {
-	return &Stream{reserve: reserve, kept: excerpt{limit: protocol.MaxOutputBytes}, listen: listen, label: protocol.Output{OperationID: operationID, Stream: stream}}
+	return &Stream{
+		reserve: reserve, kept: excerpt{limit: protocol.MaxOutputBytes}, listen: listen,
+		label: protocol.Output{OperationID: operationID, Stream: stream},
+	}
 }
 
 func (s *Stream) Write(p []byte) (int, error) {

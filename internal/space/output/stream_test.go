@@ -47,7 +47,8 @@ func TestLongOutputKeepsItsHeadAndTailOnCharacterBoundaries(t *testing.T) {
 			t.Fatalf("%q became %q", text, got)
 		}
 		head, omitted, tail := got[:at[0]], got[at[2]:at[3]], got[at[1]:]
-		if !bytes.HasPrefix(text, head) || !bytes.HasSuffix(text, tail) || len(head)+len(tail) < limit-omissionRoom-2*utf8.UTFMax ||
+		if !bytes.HasPrefix(text, head) || !bytes.HasSuffix(text, tail) ||
+			len(head)+len(tail) < limit-omissionRoom-2*utf8.UTFMax ||
 			string(omitted) != fmt.Sprint(len(text)-len(head)-len(tail)) {
 			t.Fatalf("%q became %q", text, got)
 		}
@@ -70,8 +71,10 @@ func TestStreamedOutputReadsAsCollectedHoweverItIsCut(t *testing.T) {
 		}, func(int64) {})
 		inPieces(random, data, 5, func(p []byte) { _, _ = out.Write(p) })
 		collected, encoded := out.finish()
-		if text.String() != collected || !bytes.Equal(exact, data) || !utf8.ValidString(collected) || (encoded == "") != utf8.Valid(data) {
-			t.Fatalf("%q streamed as %q (%q) and was collected as %q (%q)", data, text.String(), exact, collected, encoded)
+		if text.String() != collected || !bytes.Equal(exact, data) ||
+			!utf8.ValidString(collected) || (encoded == "") != utf8.Valid(data) {
+			t.Fatalf("%q streamed as %q (%q) and was collected as %q (%q)",
+				data, text.String(), exact, collected, encoded)
 		}
 	}
 }

@@ -147,7 +147,8 @@ func (a *alone) removeHalfCreated(ctx context.Context, kept []string) error {
 func (a *alone) removeIfDestroyed(ctx context.Context, id string) error {
 	record, err := a.Store.GetSpace(ctx, id)
 	if errors.Is(err, store.ErrNotFound) {
-		a.Log.Warn("left alone the files of a space that this database does not know; is --database right?", "space", id)
+		a.Log.Warn("left alone the files of a space that this database does not know; is --database right?",
+			"space", id)
 		return nil
 	}
 	if err != nil || record.DestroyedAt == nil {

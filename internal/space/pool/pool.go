@@ -55,7 +55,7 @@ type Options struct {
 	Log   *slog.Logger
 }
 
-// A Pool's methods may run at once.
+// A Pool starts and stops sandboxes ahead of and after their use. Its methods may run at once.
 type Pool struct {
 	Options
 

@@ -11,6 +11,9 @@ await files.writeFile({ path, content: 'é'.repeat(200_000) });
 console.log(`${(await files.readTextFile({ path })).content.length}`);
 const echoes = await Promise.all(Array.from({ length: 100 }, (_, n) => everything.echo({ message: `${n}` })));
 console.log(shown(echoes.every((echo, n) => echo === `Echo: ${n}`)));
-for (const call of [() => everything.getSum({ a: 'two', b: 3 }), () => files.readTextFile({ path: `${path}.missing` })]) {
+for (const call of [
+  () => everything.getSum({ a: 'two', b: 3 }),
+  () => files.readTextFile({ path: `${path}.missing` }),
+]) {
   await call().catch((error) => console.log(error.code, shown(/a: |ENOENT/.test(error.message))));
 }

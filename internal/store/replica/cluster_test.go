@@ -47,7 +47,9 @@ func (l *load) drive(ctx context.Context, c *client.Client, id string) {
 	for ctx.Err() == nil {
 		word := rand.Text()
 		message := shell("echo " + word + " >>words")
-		message.Operations = append(message.Operations, protocol.Operation{Type: protocol.OpShell, Command: "sleep 0.1"})
+		message.Operations = append(message.Operations, protocol.Operation{
+			Type: protocol.OpShell, Command: "sleep 0.1",
+		})
 		if run, err := c.Run(context.WithoutCancel(ctx), id, message); err == nil {
 			l.mu.Lock()
 			l.answered[word] = run
@@ -69,7 +71,8 @@ func (l *load) count(id string) (completed int) {
 
 func TestClusterLosesNothingWhenAReplicaIsKilledAndTheDatabaseRestarts(t *testing.T) {
 	f, ctx := newFleet(t), t.Context()
-	provider := llmtest.New(t, llmtest.OpenAI, llmtest.Reply{Wait: make(chan struct{})}, llmtest.JSON(map[string]string{"code": "echo solved"}))
+	provider := llmtest.New(t, llmtest.OpenAI, llmtest.Reply{Wait: make(chan struct{})},
+		llmtest.JSON(map[string]string{"code": "echo solved"}))
 	doomed, survivor := f.serve(provider.Env(), "--pool-size=2"), f.serve(provider.Env(), "--pool-size=2")
 	spaces := []string{f.newSpace(doomed), f.newSpace(survivor)}
 	f.eventually("the replicas keep one pool between them", func() bool { return len(f.pods()) == len(spaces)+2 })
@@ -85,7 +88,9 @@ func TestClusterLosesNothingWhenAReplicaIsKilledAndTheDatabaseRestarts(t *testin
 	}
 
 	front := &balancer{nodes: []node{doomed, survivor}}
-	both, err := client.New(client.Options{BaseURL: survivor.URL, APIKey: clitest.AdminKey, HTTPClient: &http.Client{Transport: front}})
+	both, err := client.New(client.Options{
+		BaseURL: survivor.URL, APIKey: clitest.AdminKey, HTTPClient: &http.Client{Transport: front},
+	})
 	f.must(err)
 	work := &load{answered: map[string]protocol.Run{}}
 	loading, stop := context.WithCancel(ctx)
@@ -106,7 +111,8 @@ func TestClusterLosesNothingWhenAReplicaIsKilledAndTheDatabaseRestarts(t *testin
 	doomed.Wait()
 	f.postgres.Stop()
 	f.awaitReadiness(survivor, http.StatusServiceUnavailable)
-	if _, err := survivor.Client().Run(ctx, spaces[1], shell("true")); protocol.CodeOf(err) != protocol.CodeUnavailable {
+	_, err = survivor.Client().Run(ctx, spaces[1], shell("true"))
+	if protocol.CodeOf(err) != protocol.CodeUnavailable {
 		t.Errorf("with no database, got %v", err)
 	}
 	f.postgres.Start()
@@ -123,7 +129,8 @@ func TestClusterLosesNothingWhenAReplicaIsKilledAndTheDatabaseRestarts(t *testin
 	for word, answer := range work.answered {
 		stored, err := c.GetRun(ctx, answer.SpaceID, answer.ID)
 		_, ran := slices.BinarySearch(words, word)
-		if err != nil || stored.Status != answer.Status || len(stored.Events) < len(answer.Events) || answer.Status == protocol.RunCompleted && !ran {
+		if err != nil || stored.Status != answer.Status || len(stored.Events) < len(answer.Events) ||
+			answer.Status == protocol.RunCompleted && !ran {
 			t.Errorf("was told %+v, but it ran: %t, and the record is %+v, %v", answer, ran, stored, err)
 		}
 	}
@@ -143,7 +150,8 @@ func TestClusterLosesNothingWhenAReplicaIsKilledAndTheDatabaseRestarts(t *testin
 
 	_, err = c.ResumeTask(ctx, task.ID, protocol.TaskResumption{})
 	f.must(err)
-	if task, err = c.FollowTask(ctx, task.ID, func(protocol.TaskEvent) error { return nil }); err != nil || task.Stdout != "solved\n" {
+	task, err = c.FollowTask(ctx, task.ID, func(protocol.TaskEvent) error { return nil })
+	if err != nil || task.Stdout != "solved\n" {
 		t.Errorf("the resumed task ended as %+v, %v", task, err)
 	}
 
@@ -180,7 +188,9 @@ func TestClusterKeepsAProcessThroughOutagesAndAnUpgrade(t *testing.T) {
 
 	// A run in another space keeps the second from ending, and must not hold this one up.
 	busy := f.newSpace(second)
-	_, _ = second.Client().StreamRun(ctx, busy, shell("echo begun; sleep 600"), client.Observer{Output: func(protocol.Output) error { return errors.New("hang up") }})
+	_, _ = second.Client().StreamRun(ctx, busy, shell("echo begun; sleep 600"), client.Observer{
+		Output: func(protocol.Output) error { return errors.New("hang up") },
+	})
 	second.Signal(syscall.SIGTERM)
 	f.awaitReadiness(second, http.StatusServiceUnavailable)
 	if _, err := first.Client().Run(ctx, id, shell("true")); err != nil {
@@ -209,7 +219,8 @@ func TestClusterShowsADeletedPodInItsSpace(t *testing.T) {
 			n := f.serve(nil, flags...)
 			c, id := n.Client(), f.newSpace(n)
 			f.prints(n, id, "echo kept >file")
-			if _, err := c.PauseSpace(ctx, id); withVolume && err != nil || !withVolume && protocol.CodeOf(err) != protocol.CodeNotSupported {
+			if _, err := c.PauseSpace(ctx, id); withVolume && err != nil ||
+				!withVolume && protocol.CodeOf(err) != protocol.CodeNotSupported {
 				t.Errorf("a pause gave %v", err)
 			}
 			f.prints(n, id, "true")
@@ -227,7 +238,8 @@ func TestClusterShowsADeletedPodInItsSpace(t *testing.T) {
 			if withVolume && (space.Status != protocol.SpacePaused || event.Stdout != "kept\n") {
 				t.Errorf("it was %s, and then gave %+v, %v", space.Status, event, err)
 			}
-			if !withVolume && (space.Status != protocol.SpaceDestroyed || protocol.CodeOf(err) != protocol.CodeSpaceNotFound || !strings.Contains(err.Error(), "deleted")) {
+			if !withVolume && (space.Status != protocol.SpaceDestroyed ||
+				protocol.CodeOf(err) != protocol.CodeSpaceNotFound || !strings.Contains(err.Error(), "deleted")) {
 				t.Errorf("it was %s, and then gave %+v, %v", space.Status, event, err)
 			}
 		})
@@ -262,7 +274,8 @@ func TestClusterNeverDropsARootSpacesInstallsUnasked(t *testing.T) {
 	if got := f.prints(n, root.ID, "cat /etc/mine"); got != "installed\n" || err != nil {
 		t.Errorf("got %q, %v", got, err)
 	}
-	if root, err = n.Client().PauseSpace(ctx, root.ID); err != nil || root.Interruption == nil {
+	root, err = n.Client().PauseSpace(ctx, root.ID)
+	if err != nil || root.Interruption == nil {
 		t.Errorf("a pause gave %+v, %v", root, err)
 	}
 }
@@ -275,7 +288,8 @@ func TestClusterExpiresADeadReplicasSpace(t *testing.T) {
 	doomed.Signal(syscall.SIGKILL)
 	doomed.Wait()
 	f.eventually("its pod is gone, with nobody asking for it", func() bool { return len(f.pods()) == 0 })
-	if space, err := survivor.Client().GetSpace(t.Context(), made.ID); err != nil || space.Status != protocol.SpaceDestroyed {
+	space, err := survivor.Client().GetSpace(t.Context(), made.ID)
+	if err != nil || space.Status != protocol.SpaceDestroyed {
 		t.Errorf("got %+v, %v", space, err)
 	}
 }

@@ -45,11 +45,14 @@ func (f *fleet) serve(env []string, flags ...string) node {
 
 	kubeconfig := filepath.Join(f.TempDir(), "kubeconfig")
 	f.must(os.WriteFile(kubeconfig, []byte(f.kubectl("config", "view", "--minify", "--flatten")), 0o600))
-	f.kubectl("--kubeconfig", kubeconfig, "config", "set-cluster", f.kubectl("config", "view", "--minify", "-o", "jsonpath={.clusters[0].name}"),
+	f.kubectl("--kubeconfig", kubeconfig, "config", "set-cluster",
+		f.kubectl("config", "view", "--minify", "-o", "jsonpath={.clusters[0].name}"),
 		"--server=https://"+n.cluster.Address, "--tls-server-name="+apiServer.Hostname())
 	n.Server = clitest.Serve(f, env, append([]string{
-		"--database", database.String(), "--backend=kubernetes", "--kubeconfig", kubeconfig, "--namespace", f.namespace, "--allow-unenforced-network",
-		"--image", os.Getenv(kubetest.ImageVariable), "--guest-image", os.Getenv(kubetest.GuestImageVariable), "--pool-size=0",
+		"--database", database.String(), "--backend=kubernetes", "--kubeconfig",
+		kubeconfig, "--namespace", f.namespace, "--allow-unenforced-network",
+		"--image", os.Getenv(kubetest.ImageVariable), "--guest-image",
+		os.Getenv(kubetest.GuestImageVariable), "--pool-size=0",
 	}, flags...)...)
 	return n
 }
@@ -122,7 +125,8 @@ func (f *fleet) wantProcessAlive(n node, id string) {
 	f.prints(n, id, "true")
 	running := 0
 	for process, err := range n.Client().ListProcesses(f.Context(), id) {
-		if f.must(err); process.Status == protocol.ProcessRunning {
+		f.must(err)
+		if process.Status == protocol.ProcessRunning {
 			running++
 		}
 	}

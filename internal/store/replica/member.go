@@ -40,7 +40,8 @@ const (
 
 // ErrEvicted means that the others took this process for dead, and have taken
 // over what it held. It can only join again under a new id.
-var ErrEvicted = protocol.Errorf(protocol.CodeUnavailable, "this replica lost touch with the database for too long, and is starting again; try again")
+var ErrEvicted = protocol.Errorf(protocol.CodeUnavailable,
+	"this replica lost touch with the database for too long, and is starting again; try again")
 
 // Options configure Join.
 type Options struct {
@@ -84,7 +85,8 @@ type Member struct {
 // Join makes this process a member until Leave.
 func Join(ctx context.Context, options Options) (_ *Member, err error) {
 	m := &Member{
-		store: options.Store, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), ttl: cmp.Or(options.TTL, defaultTTL),
+		store: options.Store, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
+		ttl:  cmp.Or(options.TTL, defaultTTL),
 		self: store.Replica{ID: options.ID, URL: options.URL, Secret: rand.Text()},
 	}
 	if options.TLS {

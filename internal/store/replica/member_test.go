@@ -33,7 +33,8 @@ func TestMembers(t *testing.T) {
 
 	t.Run("ASilentOneIsEvictedAndLearnsOfIt", func(t *testing.T) {
 		database := server.NewDatabase(t)
-		a, b := join(t, database, Options{ID: "a", TTL: time.Second}), join(t, database, Options{ID: "b", TTL: time.Second})
+		a := join(t, database, Options{ID: "a", TTL: time.Second})
+		b := join(t, database, Options{ID: "b", TTL: time.Second})
 		if !a.Alive("b") || a.Installation() != b.Installation() {
 			t.Fatal("they do not know each other")
 		}
@@ -88,9 +89,11 @@ func TestMembers(t *testing.T) {
 
 	t.Run("OverTLSOnlyTheMemberItselfIsTrusted", func(t *testing.T) {
 		database := server.NewDatabase(t)
-		listening := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, `{"data":7}`) }))
+		listening := httptest.NewUnstartedServer(
+			http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, `{"data":7}`) }))
 		url := "https://" + listening.Listener.Addr().String()
-		listening.TLS = join(t, database, Options{ID: "a", URL: url, TLS: true}).TLSConfig(&tls.Config{MinVersion: tls.VersionTLS12})
+		listening.TLS = join(t, database, Options{ID: "a", URL: url, TLS: true}).
+			TLSConfig(&tls.Config{MinVersion: tls.VersionTLS12})
 		listening.StartTLS()
 		defer listening.Close()
 		join(t, database, Options{ID: "replaced", URL: url, TLS: true})

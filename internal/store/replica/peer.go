@@ -26,9 +26,11 @@ const (
 
 // ErrUnreachable means that nothing was sent, so that the request may go elsewhere.
 var ErrUnreachable = protocol.Errorf(protocol.CodeUnavailable,
-	"the replica in charge does not answer; try again, and if this lasts, check that replicas can reach each other's --advertise-url")
+	"the replica in charge does not answer; "+
+		"try again, and if this lasts, check that replicas can reach each other's --advertise-url")
 
-var errInterrupted = protocol.Errorf(protocol.CodeUnavailable, "the replica in charge stopped during the request, which may have taken effect")
+var errInterrupted = protocol.Errorf(protocol.CodeUnavailable,
+	"the replica in charge stopped during the request, which may have taken effect")
 
 // A peer is the HTTP client for one member.
 type peer struct {
@@ -44,8 +46,9 @@ func newPeer(row store.Replica) *peer {
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	plain := &net.Dialer{Timeout: dialTimeout}
 	p.transport = &http.Transport{
-		DialContext:        markUnreachable(plain.DialContext),
-		DialTLSContext:     markUnreachable((&tls.Dialer{NetDialer: plain, Config: clientTLSConfig(row.ID, row.Certificate)}).DialContext),
+		DialContext: markUnreachable(plain.DialContext),
+		DialTLSContext: markUnreachable(
+			(&tls.Dialer{NetDialer: plain, Config: clientTLSConfig(row.ID, row.Certificate)}).DialContext),
 		DisableCompression: true, MaxIdleConnsPerHost: 256,
 		IdleConnTimeout: time.Minute, // a server keeps them longer, so none is closed under a request
 	}

@@ -25,7 +25,8 @@ func newCertificate(name string) (_ *tls.Certificate, asPEM string, _ error) {
 	if err != nil {
 		return nil, "", err
 	}
-	return &tls.Certificate{Certificate: [][]byte{signed}, PrivateKey: private}, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})), nil
+	return &tls.Certificate{Certificate: [][]byte{signed}, PrivateKey: private}, string(
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})), nil
 }
 
 // TLSConfig returns a server's configuration, changed so that it answers other replicas too.

@@ -66,7 +66,8 @@ func (p *Postgres) create() (err error) {
 		return err
 	}
 	if os.Geteuid() == 0 {
-		if err := errors.Join(os.Chown(p.dir, nobody, nobody), os.Chown(filepath.Join(p.dir, "password"), nobody, nobody)); err != nil {
+		err := errors.Join(os.Chown(p.dir, nobody, nobody), os.Chown(filepath.Join(p.dir, "password"), nobody, nobody))
+		if err != nil {
 			return err
 		}
 	}
@@ -117,7 +118,8 @@ func (p *Postgres) start() (err error) {
 	}
 	// The shell stops the server when its input ends, so also when the test is killed.
 	server := p.command("/bin/sh", "-c", `"$@" >log 2>&1 & read -r _; kill -INT $!; wait`, "sh",
-		filepath.Join(p.programs, "postgres"), "-D", "data", "-h", "127.0.0.1", "-p", p.port, "-k", "", "-F", "-B", "32MB")
+		filepath.Join(p.programs, "postgres"), "-D", "data", "-h",
+		"127.0.0.1", "-p", p.port, "-k", "", "-F", "-B", "32MB")
 	if p.lifeline, err = server.StdinPipe(); err != nil {
 		return err
 	}

@@ -111,7 +111,8 @@ func (b Browser) do(ctx context.Context, a *action, act func(context.Context) (R
 
 // endpoint returns the path of the browser's WebSocket.
 func (b Browser) endpoint(ctx context.Context) (string, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, defaultTimeout, errors.New("the browser does not respond; end it with: pkill -9 chromium"))
+	ctx, cancel := context.WithTimeoutCause(ctx, defaultTimeout,
+		errors.New("the browser does not respond; end it with: pkill -9 chromium"))
 	defer cancel()
 	var version struct {
 		URL string `json:"webSocketDebuggerUrl"`

@@ -22,8 +22,10 @@ func TestAnAddressIsTakenAsAPersonMeansIt(t *testing.T) {
 	for address, want := range map[string]string{
 		"example.com/a.html": "https://example.com/a.html", "example.com:8443?q=a:b": "https://example.com:8443?q=a:b",
 		"example.com?q=a:b": "https://example.com?q=a:b", "HTTP://example.com": "HTTP://example.com",
-		"localhost": "http://localhost", "app.localhost:80/a": "http://app.localhost:80/a", "0.0.0.0:8000": "http://0.0.0.0:8000", "[::1]:8000": "http://[::1]:8000",
-		"index.html": "file:///workspace/index.html", "site/a #1.html": "file:///workspace/site/a%20%231.html", "/tmp/a.png": "file:///tmp/a.png",
+		"localhost": "http://localhost", "app.localhost:80/a": "http://app.localhost:80/a",
+		"0.0.0.0:8000": "http://0.0.0.0:8000", "[::1]:8000": "http://[::1]:8000",
+		"index.html":     "file:///workspace/index.html",
+		"site/a #1.html": "file:///workspace/site/a%20%231.html", "/tmp/a.png": "file:///tmp/a.png",
 		"~/Downloads/a.pdf": "file:///home/agent/Downloads/a.pdf", "../tmp/a.html": "file:///tmp/a.html",
 		"about:blank": "about:blank", "javascript:alert(1)": "", "chrome://settings": "", "data:text/html,a": "",
 	} {
@@ -52,8 +54,10 @@ func TestPartsLoseNothingAndKeepCharactersWhole(t *testing.T) {
 // entry in results, or else with just enough to go on, and first sends events that lack their fields.
 func impostor(t *testing.T, results map[string]string) Browser {
 	enough := map[string]string{
-		"/json/version": `{"webSocketDebuggerUrl": "ws://elsewhere.test/devtools/browser/1"}`, "/json/list": `[{"id": "T", "type": "page"}]`,
-		"Page.getFrameTree": `{"frameTree": {"frame": {"id": "T"}, "childFrames": [null, {}]}}`, "Target.getTargets": `{"targetInfos": [null]}`,
+		"/json/version":     `{"webSocketDebuggerUrl": "ws://elsewhere.test/devtools/browser/1"}`,
+		"/json/list":        `[{"id": "T", "type": "page"}]`,
+		"Page.getFrameTree": `{"frameTree": {"frame": {"id": "T"}, "childFrames": [null, {}]}}`,
+		"Target.getTargets": `{"targetInfos": [null]}`,
 	}
 	answer := func(to string) string { return cmp.Or(results[to], enough[to], "{}") }
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -66,18 +70,24 @@ func impostor(t *testing.T, results map[string]string) Browser {
 			return
 		}
 		defer socket.CloseNow() //nolint:errcheck // the client may have left
-		for command := (message{}); wsjson.Read(r.Context(), socket, &command) == nil && answer(command.Method) != "hang up"; {
-			for _, event := range []string{"Target.targetCreated", "Page.frameNavigated", "Network.requestWillBeSent", "Network.responseReceived"} {
-				_ = socket.Write(r.Context(), websocket.MessageText, fmt.Appendf(nil, `{"method":%q,"params":{}}`, event))
+		for command := (message{}); wsjson.Read(r.Context(), socket, &command) == nil &&
+			answer(command.Method) != "hang up"; {
+			for _, event := range []string{
+				"Target.targetCreated", "Page.frameNavigated", "Network.requestWillBeSent", "Network.responseReceived",
+			} {
+				_ = socket.Write(r.Context(), websocket.MessageText,
+					fmt.Appendf(nil, `{"method":%q,"params":{}}`, event))
 			}
-			_ = socket.Write(r.Context(), websocket.MessageText, fmt.Appendf(nil, `{"id":%d,"result":%s}`, command.ID, answer(command.Method)))
+			_ = socket.Write(r.Context(), websocket.MessageText,
+				fmt.Appendf(nil, `{"id":%d,"result":%s}`, command.ID, answer(command.Method)))
 		}
 	}))
 	t.Cleanup(server.Close)
 	return Browser{
-		Client: &http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, network, server.Listener.Addr().String())
-		}}},
+		Client: &http.Client{Transport: &http.Transport{DisableKeepAlives: true,
+			DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+				return new(net.Dialer).DialContext(ctx, network, server.Listener.Addr().String())
+			}}},
 		Start:   func(context.Context) error { return nil },
 		Refused: func() []string { return nil },
 	}
@@ -96,15 +106,19 @@ func TestWhateverAnswersOnThePortCostsOnlyAnError(t *testing.T) {
 		{"Runtime.callFunctionOn", `"` + strings.Repeat("a", maxMessage) + `"`, "too large"},
 		{"Runtime.callFunctionOn", `{"exceptionDetails": {}}`, "a script failed"},
 	} {
-		if _, err := impostor(t, map[string]string{c[0]: c[1]}).Read(t.Context(), 0, ""); err == nil || !strings.Contains(err.Error(), c[2]) {
+		_, err := impostor(t, map[string]string{c[0]: c[1]}).Read(t.Context(), 0, "")
+		if err == nil || !strings.Contains(err.Error(), c[2]) {
 			t.Errorf("%s answered with %.40s: got %v, want %q", c[0], c[1], err, c[2])
 		}
 	}
 
 	// A page that claims frames which it lacks, and more text than was asked for.
 	text := strings.Repeat(`\\u00001\\n`, 3) + strings.Repeat("a", maxPage+1)
-	endless := impostor(t, map[string]string{"Runtime.callFunctionOn": `{"result": {"value": "{\"text\": \"` + text + `\"}"}}`})
-	if report, err := endless.Read(t.Context(), 0, ""); err != nil || len(report.Text) > 2*maxPart || !strings.Contains(report.Text, "goes on beyond") {
+	endless := impostor(t, map[string]string{
+		"Runtime.callFunctionOn": `{"result": {"value": "{\"text\": \"` + text + `\"}"}}`,
+	})
+	report, err := endless.Read(t.Context(), 0, "")
+	if err != nil || len(report.Text) > 2*maxPart || !strings.Contains(report.Text, "goes on beyond") {
 		t.Errorf("got %d bytes, %v", len(report.Text), err)
 	}
 	if _, err := endless.Click(t.Context(), "abc1", ""); !errors.Is(err, errStale) {

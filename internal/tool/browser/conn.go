@@ -91,7 +91,8 @@ func fetch(ctx context.Context, client *http.Client, path string, into any) erro
 }
 
 func dial(ctx context.Context, client *http.Client, path string) (*conn, error) {
-	socket, _, err := websocket.Dial(ctx, origin+path, &websocket.DialOptions{HTTPClient: client}) //nolint:bodyclose // the library owns it
+	//nolint:bodyclose // the library owns it
+	socket, _, err := websocket.Dial(ctx, origin+path, &websocket.DialOptions{HTTPClient: client})
 	if err != nil {
 		return nil, fmt.Errorf("cannot connect to the browser: %.300q", err.Error())
 	}

@@ -117,7 +117,8 @@ func (w *eventWatcher) note(format string, arguments ...any) {
 }
 
 func (w *eventWatcher) noteLocked(format string, arguments ...any) {
-	if text := "[" + fmt.Sprintf(format, arguments...) + "]"; len(w.notes) < maxNotes && !slices.Contains(w.notes, text) {
+	text := "[" + fmt.Sprintf(format, arguments...) + "]"
+	if len(w.notes) < maxNotes && !slices.Contains(w.notes, text) {
 		w.notes = append(w.notes, text)
 	}
 }
@@ -140,7 +141,9 @@ func (w *eventWatcher) handle(from session, m message) {
 // handleDialogs ignores a failure to send, which ends the connection.
 func (w *eventWatcher) handleDialogs(from session, m message) {
 	on(m, page.JavascriptDialogOpening, func(e page.EventJavascriptDialogOpening) {
-		reply := page.HandleJavaScriptDialogParams{Accept: !strings.EqualFold(w.answer, "cancel"), PromptText: cmp.Or(w.answer, e.DefaultPrompt)}
+		reply := page.HandleJavaScriptDialogParams{
+			Accept: !strings.EqualFold(w.answer, "cancel"), PromptText: cmp.Or(w.answer, e.DefaultPrompt),
+		}
 		_ = from.post(ignoredID, page.HandleJavaScriptDialog.Method, reply)
 		switch {
 		case e.Type == page.DialogTypeAlert:
@@ -158,7 +161,9 @@ func (w *eventWatcher) handleDialogs(from session, m message) {
 			w.noteLocked("the page asked for a file; to give one, click again with its path as the answer")
 			return
 		}
-		_ = from.post(ignoredID, dom.SetFileInputFiles.Method, dom.SetFileInputFilesParams{Files: []string{inWorkspace(w.answer)}, BackendNodeID: e.BackendNodeID})
+		_ = from.post(ignoredID, dom.SetFileInputFiles.Method, dom.SetFileInputFilesParams{
+			Files: []string{inWorkspace(w.answer)}, BackendNodeID: e.BackendNodeID,
+		})
 		w.noteLocked("the page asked for a file, and was given %.200q", inWorkspace(w.answer))
 	})
 }
@@ -250,7 +255,9 @@ func (w *eventWatcher) handleNetwork(m message) {
 			w.failure = e.ErrorText
 		}
 		// A space's DNS knows every allowed name, and an address is out of reach only while the network is off.
-		w.failLocked(r, slices.Contains([]string{"net::ERR_NAME_NOT_RESOLVED", "net::ERR_INTERNET_DISCONNECTED", "net::ERR_ADDRESS_UNREACHABLE"}, e.ErrorText))
+		w.failLocked(r, slices.Contains([]string{
+			"net::ERR_NAME_NOT_RESOLVED", "net::ERR_INTERNET_DISCONNECTED", "net::ERR_ADDRESS_UNREACHABLE",
+		}, e.ErrorText))
 	})
 }
 
@@ -273,7 +280,8 @@ func (w *eventWatcher) noteFailedURL(address string) {
 }
 
 func (w *eventWatcher) failLocked(r request, certain bool) {
-	if failed := (failedHost{r.host, r.port, certain}); r.host != "" && len(w.failed) < maxHosts && !slices.Contains(w.failed, failed) {
+	failed := (failedHost{r.host, r.port, certain})
+	if r.host != "" && len(w.failed) < maxHosts && !slices.Contains(w.failed, failed) {
 		w.failed = append(w.failed, failed)
 	}
 }
@@ -289,7 +297,8 @@ func (w *eventWatcher) refused(bySpace func() []string) (hosts []string) {
 		if failed.port == "80" || failed.port == "443" {
 			rule = failed.host
 		}
-		if (failed.certain || slices.Contains(bySpace(), failed.host) || slices.Contains(bySpace(), withPort)) && !slices.Contains(hosts, rule) {
+		if (failed.certain || slices.Contains(bySpace(), failed.host) || slices.Contains(bySpace(), withPort)) &&
+			!slices.Contains(hosts, rule) {
 			hosts = append(hosts, rule)
 		}
 	}

@@ -99,7 +99,8 @@ func (a *action) frames(ctx context.Context) ([]*frame, error) {
 	defer cancel()
 	for i := 0; i < len(frames); i++ {
 		for _, other := range others.TargetInfos {
-			if other != nil && other.Type == "iframe" && other.ParentFrameID == frames[i].ID && len(frames) < maxFrames && ctx.Err() == nil {
+			if other != nil && other.Type == "iframe" && other.ParentFrameID == frames[i].ID &&
+				len(frames) < maxFrames && ctx.Err() == nil {
 				frames = append(frames, a.remoteFrames(ctx, other.TargetID, frames[i])...)
 			}
 		}
@@ -141,7 +142,8 @@ func (f *frame) createWorld(ctx context.Context) error {
 	if f.world != 0 {
 		return nil
 	}
-	made, err := query(ctx, f.session, page.CreateIsolatedWorld, page.CreateIsolatedWorldParams{FrameID: f.ID, WorldName: worldName})
+	made, err := query(ctx, f.session, page.CreateIsolatedWorld,
+		page.CreateIsolatedWorldParams{FrameID: f.ID, WorldName: worldName})
 	f.world = made.ExecutionContextID
 	return err
 }
@@ -151,7 +153,9 @@ func (f *frame) evaluate(ctx context.Context, script string, arguments ...any) (
 	if err := f.createWorld(ctx); err != nil {
 		return result, err
 	}
-	params := runtime.CallFunctionOnParams{FunctionDeclaration: script, ExecutionContextID: f.world, AwaitPromise: new(true)}
+	params := runtime.CallFunctionOnParams{
+		FunctionDeclaration: script, ExecutionContextID: f.world, AwaitPromise: new(true),
+	}
 	for _, argument := range arguments {
 		if object, ok := argument.(runtime.RemoteObjectID); ok {
 			params.Arguments = append(params.Arguments, &runtime.CallArgument{ObjectID: object})
@@ -189,7 +193,9 @@ func (f *frame) child(ctx context.Context, frames []*frame, number int) *frame {
 	if err != nil {
 		return nil
 	}
-	described, _ := query(ctx, f.session, dom.DescribeNode, dom.DescribeNodeParams{ObjectID: element.Result.ObjectID, Depth: new(int64(0))})
+	described, _ := query(ctx, f.session, dom.DescribeNode, dom.DescribeNodeParams{
+		ObjectID: element.Result.ObjectID, Depth: new(int64(0)),
+	})
 	found := slices.IndexFunc(frames, func(each *frame) bool {
 		return described.Node != nil && each.ID == described.Node.FrameID && each.parent == f
 	})
@@ -208,7 +214,9 @@ func (f *frame) owner(ctx context.Context) (runtime.RemoteObjectID, error) {
 	if err != nil {
 		return "", err
 	}
-	resolved, err := query(ctx, f.parent.session, dom.ResolveNode, dom.ResolveNodeParams{BackendNodeID: owner.BackendNodeID, ExecutionContextID: f.parent.world})
+	resolved, err := query(ctx, f.parent.session, dom.ResolveNode, dom.ResolveNodeParams{
+		BackendNodeID: owner.BackendNodeID, ExecutionContextID: f.parent.world,
+	})
 	if resolved.Object == nil {
 		return "", errors.Join(errStale, err)
 	}

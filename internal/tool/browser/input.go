@@ -21,7 +21,8 @@ var errStale = errors.New("that reference is not on the page now; browser_read g
 
 // keyCodes are the keys that can be pressed by name.
 var keyCodes = map[string]int64{
-	"Enter": 13, "Tab": 9, "Escape": 27, "Backspace": 8, "Delete": 46, "Space": 32, "PageUp": 33, "PageDown": 34, "End": 35, "Home": 36,
+	"Enter": 13, "Tab": 9, "Escape": 27, "Backspace": 8, "Delete": 46,
+	"Space": 32, "PageUp": 33, "PageDown": 34, "End": 35, "Home": 36,
 	"ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39, "ArrowDown": 40,
 }
 
@@ -39,7 +40,8 @@ func (a *action) find(reference string) (element, error) {
 	bare, _, _ := strings.Cut(strings.Trim(strings.ToLower(reference), "[] "), " ")
 	number, err := strconv.Atoi(bare[min(tagLength, len(bare)):])
 	if err != nil || !unicode.IsLetter(rune(bare[0])) {
-		return element{}, fmt.Errorf("%.80q is not a reference; the page's text gives them in brackets, as abc12 in [abc12 link]", reference)
+		return element{}, fmt.Errorf(
+			"%.80q is not a reference; the page's text gives them in brackets, as abc12 in [abc12 link]", reference)
 	}
 	frames, err := a.frames(a.tab.ctx)
 	if err != nil {
@@ -171,14 +173,16 @@ func (t *tab) write(text, key string) error {
 		keyed--
 	}
 	if keyed > 0 {
-		if err := execute(t.ctx, t.session, input.InsertText, input.InsertTextParams{Text: string(characters[:keyed])}); err != nil {
+		err := execute(t.ctx, t.session, input.InsertText, input.InsertTextParams{Text: string(characters[:keyed])})
+		if err != nil {
 			return err
 		}
 	}
 	var presses []input.DispatchKeyEventParams
 	for _, character := range characters[keyed:] {
 		press := input.DispatchKeyEventParams{Key: string(character), Text: string(character)}
-		if unicode.IsLetter(character) || unicode.IsDigit(character) || character == ' ' { // a mark's code would be another key's
+		if unicode.IsLetter(character) || unicode.IsDigit(character) || character == ' ' {
+			// A mark's code would be another key's.
 			press.WindowsVirtualKeyCode = int64(unicode.ToUpper(character))
 		}
 		presses = append(presses, press)

@@ -31,7 +31,8 @@ func (b Browser) Navigate(ctx context.Context, address string) (Report, error) {
 		loadCtx, cancel := context.WithDeadline(a.tab.ctx, a.deadline)
 		defer cancel()
 		// A page that cannot load is replaced by one that says so, which read reports.
-		if err := execute(loadCtx, a.tab.session, page.Navigate, page.NavigateParams{URL: address}); errors.Is(err, context.DeadlineExceeded) {
+		err := execute(loadCtx, a.tab.session, page.Navigate, page.NavigateParams{URL: address})
+		if errors.Is(err, context.DeadlineExceeded) {
 			return Report{}, a.stopLoading()
 		} else if err != nil {
 			return Report{}, a.tab.withCause(err)
@@ -51,7 +52,8 @@ func (a *action) back(ctx context.Context) (Report, error) {
 	switch {
 	case err != nil:
 	case before >= 0 && before < int64(len(history.Entries)) && history.Entries[before] != nil:
-		err = execute(a.tab.ctx, a.tab.session, page.NavigateToHistoryEntry, page.NavigateToHistoryEntryParams{EntryID: history.Entries[before].ID})
+		err = execute(a.tab.ctx, a.tab.session, page.NavigateToHistoryEntry,
+			page.NavigateToHistoryEntryParams{EntryID: history.Entries[before].ID})
 	case len(tabs) > 1:
 		err = a.closeTab(ctx, a.tab.target)
 		a.tab.cancel(errClosed)
@@ -69,7 +71,8 @@ func completeURL(address string) (string, error) {
 	first := address[:strings.IndexAny(address+"/", "/?#")]
 	scheme, rest, hasColon := strings.Cut(first, ":")
 	hasPort := rest != "" && '0' <= rest[0] && rest[0] <= '9'
-	isFile := first == "" || first == "." || first == ".." || !hasColon && first != "localhost" && slices.Contains([]string{"", ".html", ".htm", ".svg"}, path.Ext(first))
+	isFile := first == "" || first == "." || first == ".." ||
+		!hasColon && first != "localhost" && slices.Contains([]string{"", ".html", ".htm", ".svg"}, path.Ext(first))
 	switch {
 	case address == blank, slices.Contains([]string{"http", "https", "file"}, strings.ToLower(scheme)) && hasColon:
 		return address, nil

@@ -63,7 +63,8 @@ func (a *action) readOnce(wanted selection) (Report, error) {
 		if now.status >= http.StatusBadRequest {
 			now.failure = "HTTP status " + strconv.FormatInt(now.status, 10)
 		}
-		return Report{}, fmt.Errorf("cannot load %s: %s", line(top.UnreachableURL), line(cmp.Or(now.failure, "navigate to it again for the reason")))
+		return Report{}, fmt.Errorf("cannot load %s: %s", line(top.UnreachableURL),
+			line(cmp.Or(now.failure, "navigate to it again for the reason")))
 	}
 	r := reader{action: a, frames: frames, room: maxPage}
 	title, err := r.add(a.tab.ctx, top)
@@ -144,7 +145,9 @@ func (r *reader) addChild(ctx context.Context, parent *frame, number int) {
 // from returns the selection, in about size bytes at most.
 func (s selection) from(lines []string, size int) (string, error) {
 	if find := strings.ToLower(s.find); find != "" {
-		lines = slices.DeleteFunc(lines, func(text string) bool { return !strings.Contains(strings.ToLower(text), find) })
+		lines = slices.DeleteFunc(lines, func(text string) bool {
+			return !strings.Contains(strings.ToLower(text), find)
+		})
 		if len(lines) == 0 {
 			return fmt.Sprintf("[no line holds %.80q]", s.find), nil
 		}
@@ -159,7 +162,8 @@ func (s selection) from(lines []string, size int) (string, error) {
 	case len(parts) == 1:
 		return cmp.Or(parts[0], "[the page shows no text]"), nil
 	}
-	return fmt.Sprintf("%s\n[part %d of %d; browser_read gives another part, or finds a text]", parts[s.part-1], s.part, len(parts)), nil
+	return fmt.Sprintf("%s\n[part %d of %d; browser_read gives another part, or finds a text]",
+		parts[s.part-1], s.part, len(parts)), nil
 }
 
 // split cuts text into parts, at a line's end where there is one, and else at a space.

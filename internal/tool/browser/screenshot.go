@@ -35,7 +35,8 @@ func (a *action) screenshot(ctx context.Context, whole bool) (Report, error) {
 			params.CaptureBeyondViewport = new(true)
 			params.Clip = &page.Viewport{Width: min(size.Width, maxSide/4), Height: min(size.Height, maxSide), Scale: 1}
 			if size.Height > maxSide {
-				a.events.note("the image holds the first %d of the page's %.0f pixels of height", maxSide, min(size.Height, 1e9))
+				a.events.note("the image holds the first %d of the page's %.0f pixels of height",
+					maxSide, min(size.Height, 1e9))
 			}
 		}
 	}

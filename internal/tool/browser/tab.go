@@ -51,7 +51,8 @@ func (a *action) tabs(ctx context.Context) (ids []target.ID, _ error) {
 
 // attachFrontTab attaches to the tab that a person would see.
 func (a *action) attachFrontTab(ctx context.Context) error {
-	if err := execute(ctx, a.root, target.SetDiscoverTargets, target.SetDiscoverTargetsParams{Discover: true}); err != nil {
+	if err := execute(ctx, a.root, target.SetDiscoverTargets,
+		target.SetDiscoverTargetsParams{Discover: true}); err != nil {
 		return err
 	}
 	ids, err := a.tabs(ctx)
@@ -84,13 +85,15 @@ func (a *action) popupOver(ctx context.Context, tabs []target.ID) target.ID {
 		return front
 	}
 	windowOf := func(id target.ID) cdpbrowser.WindowID {
-		window, _ := query(ctx, a.root, cdpbrowser.GetWindowForTarget, cdpbrowser.GetWindowForTargetParams{TargetID: id})
+		window, _ := query(ctx, a.root, cdpbrowser.GetWindowForTarget,
+			cdpbrowser.GetWindowForTargetParams{TargetID: id})
 		return window.WindowID
 	}
 	all, _ := query(ctx, a.root, target.GetTargets, target.GetTargetsParams{}) // entering a tab reports a lost browser
 	for range maxHops {
 		popup := slices.IndexFunc(all.TargetInfos, func(each *target.Info) bool {
-			return each != nil && each.OpenerID == front && slices.Contains(tabs, each.TargetID) && windowOf(each.TargetID) != windowOf(front)
+			return each != nil && each.OpenerID == front && slices.Contains(tabs, each.TargetID) &&
+				windowOf(each.TargetID) != windowOf(front)
 		})
 		if popup < 0 {
 			break
@@ -114,7 +117,8 @@ func (a *action) attachOrUnblock(ctx context.Context, id target.ID, within time.
 	}
 	_ = execute(ctx, a.tab.session, page.StopLoading, cdp.Empty{}) // the next try shows whether it helped
 	// DevTools cannot answer such a dialog, but Chromium dismisses it when a tab with no debugger is left.
-	if err := execute(ctx, a.root, target.DetachFromTarget, target.DetachFromTargetParams{SessionID: a.tab.id}); err != nil {
+	err = execute(ctx, a.root, target.DetachFromTarget, target.DetachFromTargetParams{SessionID: a.tab.id})
+	if err != nil {
 		return err
 	}
 	cover, err := query(ctx, a.root, target.CreateTarget, target.CreateTargetParams{URL: blank})
@@ -125,7 +129,8 @@ func (a *action) attachOrUnblock(ctx context.Context, id target.ID, within time.
 		err = a.attach(ctx, id, 2*responseTimeout)
 	}
 	if err == nil && !a.replaceable {
-		a.events.note("the page was slow to respond, so any dialog that it showed was dismissed, and any loading stopped")
+		a.events.note(
+			"the page was slow to respond, so any dialog that it showed was dismissed, and any loading stopped")
 	}
 	return err
 }
@@ -141,11 +146,13 @@ func (a *action) attach(ctx context.Context, id target.ID, within time.Duration)
 	ctx, cancel := context.WithTimeoutCause(a.tab.ctx, within, errUnresponsive)
 	defer cancel()
 	for _, step := range []func() error{
-		func() error { return execute(ctx, attached, inspector.Enable, cdp.Empty{}) }, // which tells of an earlier crash
+		// This tells of an earlier crash.
+		func() error { return execute(ctx, attached, inspector.Enable, cdp.Empty{}) },
 		func() error { return execute(ctx, attached, page.BringToFront, cdp.Empty{}) },
 		func() error { return enableEvents(ctx, attached) },
 		func() error {
-			return execute(ctx, attached, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true})
+			return execute(ctx, attached, emulation.SetFocusEmulationEnabled,
+				emulation.SetFocusEmulationEnabledParams{Enabled: true})
 		},
 	} {
 		if err := step(); err != nil {
@@ -156,7 +163,8 @@ func (a *action) attach(ctx context.Context, id target.ID, within time.Duration)
 }
 
 func (a *action) sessionOf(ctx context.Context, id target.ID) (session, error) {
-	attached, err := query(ctx, a.root, target.AttachToTarget, target.AttachToTargetParams{TargetID: id, Flatten: new(true)})
+	attached, err := query(ctx, a.root, target.AttachToTarget,
+		target.AttachToTargetParams{TargetID: id, Flatten: new(true)})
 	return session{a.root.conn, attached.SessionID}, err
 }
 
@@ -165,11 +173,14 @@ func enableEvents(ctx context.Context, s session) error {
 	if err := execute(ctx, s, page.Enable, page.EnableParams{}); err != nil {
 		return err
 	}
-	if err := execute(ctx, s, page.SetInterceptFileChooserDialog, page.SetInterceptFileChooserDialogParams{Enabled: true}); err != nil {
+	err := execute(ctx, s, page.SetInterceptFileChooserDialog, page.SetInterceptFileChooserDialogParams{Enabled: true})
+	if err != nil {
 		return err
 	}
 	little := new(int64(1)) // no body is ever asked for
-	return execute(ctx, s, network.Enable, network.EnableParams{MaxTotalBufferSize: little, MaxResourceBufferSize: little, MaxPostDataSize: little})
+	return execute(ctx, s, network.Enable, network.EnableParams{
+		MaxTotalBufferSize: little, MaxResourceBufferSize: little, MaxPostDataSize: little,
+	})
 }
 
 // withCause replaces an error by the reason that the tab closed or crashed, if it has.

@@ -55,7 +55,8 @@ func (a *action) waitUntilIdle() error {
 			graceEnd = time.Now().Add(loadGrace)
 		}
 		loaded, err := a.waitInPage(graceEnd)
-		if err != nil && !isCommandError(err) && !a.events.state().navigating { // that error is for a document that has gone
+		if err != nil && !isCommandError(err) && !a.events.state().navigating {
+			// That error is for a document that has gone.
 			return err
 		}
 		graceCtx, cancel := context.WithDeadline(a.tab.ctx, graceEnd)
@@ -83,7 +84,8 @@ func (a *action) waitUntilIdle() error {
 
 // waitInPage waits in the page itself, and reports whether that has loaded.
 func (a *action) waitInPage(graceEnd time.Time) (loaded bool, _ error) {
-	ctx, cancel := context.WithTimeoutCause(a.tab.ctx, max(time.Until(a.deadline), 0)+loadGrace+2*responseTimeout, errUnresponsive)
+	ctx, cancel := context.WithTimeoutCause(a.tab.ctx,
+		max(time.Until(a.deadline), 0)+loadGrace+2*responseTimeout, errUnresponsive)
 	defer cancel()
 	top, err := a.topFrame(ctx)
 	if err != nil {

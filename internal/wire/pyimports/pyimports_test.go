@@ -80,7 +80,8 @@ func FuzzAHintIsOneLineAndGivesTheProgramsImports(f *testing.F) {
 		if slices.ContainsFunc(names, func(name string) bool { return !pyimports.Valid(name) }) {
 			t.Errorf("one of %q is not valid", names)
 		}
-		if got := pyimports.Leading(hint + "import harness\n"); !slices.Equal(got, names) || strings.IndexAny(hint, "\r\n") != len(hint)-1 {
+		got := pyimports.Leading(hint + "import harness\n")
+		if !slices.Equal(got, names) || strings.IndexAny(hint, "\r\n") != len(hint)-1 {
 			t.Errorf("the hint %q gives %q, want %q", hint, got, names)
 		}
 	})

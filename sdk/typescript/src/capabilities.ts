@@ -86,7 +86,13 @@ class ToolServer {
   /** Throws why the offer ended. Once it has been ready, it outlasts any absence of the server. */
   async serve(): Promise<never> {
     // JSON leaves out the handlers.
-    const call: Call = { method: 'POST', path: '/capabilities', payload: this.#offered, repeatable: true, signal: this.#signal };
+    const call: Call = {
+      method: 'POST',
+      path: '/capabilities',
+      payload: this.#offered,
+      repeatable: true,
+      signal: this.#signal,
+    };
     for (let tries = 0; ; await sleep(backoff(tries++), this.#signal)) {
       try {
         const answer = await this.#transport.open(call, mediaEvents);

@@ -30,7 +30,8 @@ export function findEndpoint(options: ClientOptions): Endpoint {
     if (!/^[ -~]+$/.test(givenKey)) throw invalid('the API key holds a character that no key has; copy it again');
     return { baseUrl, apiKey: givenKey, direct: false };
   }
-  const isLocal = localUrl && [baseUrl, baseUrl.replace('//localhost:', '//127.0.0.1:')].includes(parseBaseUrl(localUrl));
+  const isLocal =
+    localUrl && [baseUrl, baseUrl.replace('//localhost:', '//127.0.0.1:')].includes(parseBaseUrl(localUrl));
   const savedKey = isLocal && readPublished(options, 'admin.key');
   if (!savedKey) {
     const advice = 'set AGENT_SPACES_API_KEY, or start a local server with: spaces serve';

@@ -22,7 +22,10 @@ export class ApprovalRequiredError extends AgentSpacesError {
 }
 
 /** Returns the event of a run's one operation, or throws why that was not carried out. */
-export function outcome<Type extends wire.Operation['type']>(run: Run, type: Type): Extract<wire.Event, { type: Type }> {
+export function outcome<Type extends wire.Operation['type']>(
+  run: Run,
+  type: Type,
+): Extract<wire.Event, { type: Type }> {
   if (run.pendingApproval) throw new ApprovalRequiredError(run);
   const failed = (message: string) => new OperationError('OPERATION_FAILED', message, { details: { runId: run.id } });
   for (const event of run.events) {

@@ -2,7 +2,12 @@ import { toStream } from './http.js';
 import type { Transport } from './transport.js';
 
 /** Sends one request to the program behind `root`, a port's route. */
-export async function fetchPort(transport: Transport, root: string, path: string, init: RequestInit): Promise<Response> {
+export async function fetchPort(
+  transport: Transport,
+  root: string,
+  path: string,
+  init: RequestInit,
+): Promise<Response> {
   // Resolved on its own, a path cannot climb out of the port's route with the key.
   const request = new Request(`http://space/${path.replace(/^\//, '')}`, init);
   const { pathname, search } = new URL(request.url);

@@ -3,7 +3,12 @@ import { definitions } from './generated/tools.js';
 import type { Space } from './space.js';
 import type { CallOptions } from './transport.js';
 
-type Schema = { type: 'object'; properties: Record<string, unknown>; required: string[]; additionalProperties: boolean };
+type Schema = {
+  type: 'object';
+  properties: Record<string, unknown>;
+  required: string[];
+  additionalProperties: boolean;
+};
 
 const functions = definitions.map(
   ({ name, description, inputSchema }): { name: string; description: string; parameters: Schema } => ({
@@ -70,6 +75,7 @@ export async function runOpenAIResponsesTool(
 ): Promise<OpenAIResponsesToolResult> {
   const { text, images } = await space.callTool(call.name, call.arguments, options);
   const output: OpenAIResponsesToolResult['output'] = [{ type: 'input_text', text }];
-  for (const { mimeType, data } of images) output.push({ type: 'input_image', image_url: `data:${mimeType};base64,${data}` });
+  for (const { mimeType, data } of images)
+    output.push({ type: 'input_image', image_url: `data:${mimeType};base64,${data}` });
   return { type: 'function_call_output', call_id: call.call_id, output };
 }

@@ -15,7 +15,10 @@ export function isConnectionFailure(error: unknown): boolean {
 
 /** Tells whether the same request may fare better later. */
 export function isRetryable(error: unknown): error is AgentSpacesError {
-  return isConnectionFailure(error) || (error instanceof AgentSpacesError && [429, 502, 503, 504].includes(error.status ?? 0));
+  return (
+    isConnectionFailure(error) ||
+    (error instanceof AgentSpacesError && [429, 502, 503, 504].includes(error.status ?? 0))
+  );
 }
 
 /** Tells whether the request was turned away, or never sent. */
@@ -46,7 +49,8 @@ export class RetryBudget {
 
   /** Waits until it is time for another try, or throws the error if there is to be none. */
   async waitAfter(error: unknown, signal: AbortSignal | undefined): Promise<void> {
-    if (!isRetryable(error) || this.#left <= 0 || (error.status !== 429 && ++this.#failures === maxFailures)) throw error;
+    if (!isRetryable(error) || this.#left <= 0 || (error.status !== 429 && ++this.#failures === maxFailures))
+      throw error;
     const wait = Math.min(this.#left, backoff(this.#tries++, retryAfter.get(error)));
     this.#left -= wait;
     await sleep(wait, signal);

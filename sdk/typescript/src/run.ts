@@ -41,7 +41,9 @@ export class Run extends View<wire.Run> {
 
   /** Whether it completed and all its operations succeeded. */
   get succeeded(): boolean {
-    return this.status === 'completed' && this.events.every((event) => event.success || event.type === 'approvalRequired');
+    return (
+      this.status === 'completed' && this.events.every((event) => event.success || event.type === 'approvalRequired')
+    );
   }
 
   /** Lets the waiting operation go ahead, and returns when the run has ended or waits again. */
@@ -63,7 +65,8 @@ export class Run extends View<wire.Run> {
   }
 
   async #answer(decision: wire.Approval['decision'], options: AnswerOptions): Promise<this> {
-    if (!this.pendingApproval) throw new ConflictError('CONFLICT', `run ${this.id} is ${this.status}, and waits for no approval`);
+    if (!this.pendingApproval)
+      throw new ConflictError('CONFLICT', `run ${this.id} is ${this.status}, and waits for no approval`);
     const payload = { approval: { operationId: this.pendingApproval.operationId, decision, reason: options.reason } };
     const path = `${runPath(this.spaceId, this.id)}/resume`;
     return show(this, await observe(streamRun(this.#transport, path, payload, options, this.events.length), options));
@@ -165,7 +168,11 @@ export class Runs {
   list(options: ListOptions & { status?: wire.Run['status'] } = {}): Listing<Run> {
     const path = `/spaces${segment(this.#spaceId)}/runs`;
     const wrap = (data: wire.Run) => new Run(this.#transport, data);
-    return listing(this.#transport, { path, query: { status: options.status }, identify: ({ id }) => id, wrap }, options);
+    return listing(
+      this.#transport,
+      { path, query: { status: options.status }, identify: ({ id }) => id, wrap },
+      options,
+    );
   }
 
   async get(id: string, options?: CallOptions): Promise<Run> {
@@ -173,6 +180,9 @@ export class Runs {
   }
 
   async cancel(id: string, options?: CallOptions): Promise<Run> {
-    return new Run(this.#transport, await this.#transport.json('POST', `${runPath(this.#spaceId, id)}/cancel`, options));
+    return new Run(
+      this.#transport,
+      await this.#transport.json('POST', `${runPath(this.#spaceId, id)}/cancel`, options),
+    );
   }
 }

@@ -60,7 +60,10 @@ export class Space extends View<wire.Space> implements AsyncDisposable {
   /** Runs one shell command. An exit code other than 0 is a result, and no error. */
   async exec(command: string, options: ExecOptions = {}): Promise<ExecResult> {
     const { signal, onOutput, onEvent, onApproval, ...fields } = options;
-    return outcome(await this.run({ operations: [{ ...fields, type: 'shell', command }] }, options), 'shell') as ExecResult;
+    return outcome(
+      await this.run({ operations: [{ ...fields, type: 'shell', command }] }, options),
+      'shell',
+    ) as ExecResult;
   }
 
   /** Runs one cell in a kernel that keeps its state, by default Python's. An exception is a result, and no error. */
@@ -75,11 +78,17 @@ export class Space extends View<wire.Space> implements AsyncDisposable {
    */
   async callTool(name: string, input: unknown, options?: CallOptions): Promise<ToolResult> {
     const use = { name, arguments: input ?? {} };
-    return { images: [], ...(await this.#transport.json<wire.ToolResult>('POST', `${this.#path}/tools`, options, use)) };
+    return {
+      images: [],
+      ...(await this.#transport.json<wire.ToolResult>('POST', `${this.#path}/tools`, options, use)),
+    };
   }
 
   /** Makes a URL at which a browser reaches a port, with no API key. */
-  preview(port: number, { signal, ...rest }: Omit<wire.PreviewOptions, 'port'> & CallOptions = {}): Promise<wire.Preview> {
+  preview(
+    port: number,
+    { signal, ...rest }: Omit<wire.PreviewOptions, 'port'> & CallOptions = {},
+  ): Promise<wire.Preview> {
     return this.#transport.json('POST', `${this.#path}/previews`, { signal }, { ...rest, port });
   }
 
@@ -95,7 +104,10 @@ export class Space extends View<wire.Space> implements AsyncDisposable {
 
   /** Makes a new space with this one's files and settings. */
   async fork({ signal, ...differences }: wire.ForkOptions & CallOptions = {}): Promise<Space> {
-    return new Space(this.#transport, await this.#transport.json('POST', `${this.#path}/fork`, { signal }, differences));
+    return new Space(
+      this.#transport,
+      await this.#transport.json('POST', `${this.#path}/fork`, { signal }, differences),
+    );
   }
 
   /** Saves its files under a name, which a new space can give as its `image`. */

@@ -37,7 +37,12 @@ test('a local server is found, and its saved key goes nowhere else', async () =>
 });
 
 test('bad settings and refusals are typed errors', async () => {
-  for (const options of [{ baseUrl: 'localhost:1' }, { baseUrl: 'http://a:b@c' }, { apiKey: 'a\nb' }, { retryFor: -1 }]) {
+  for (const options of [
+    { baseUrl: 'localhost:1' },
+    { baseUrl: 'http://a:b@c' },
+    { apiKey: 'a\nb' },
+    { retryFor: -1 },
+  ]) {
     assert.throws(() => new AgentSpaces(options), ValidationError);
   }
   await assert.rejects(new AgentSpaces({ apiKey: 'wrong' }).spaces.list(), UnauthorizedError);
@@ -81,7 +86,10 @@ test('a space is changed, paused, forked, saved and destroyed', async () => {
     assert.equal((await fork.refresh()).status, 'destroyed');
 
     await own.snapshot('team/saved:1');
-    const run = await client.run({ space: { image: 'team/saved:1' }, operations: [{ type: 'readFile', path: 'kept' }] });
+    const run = await client.run({
+      space: { image: 'team/saved:1' },
+      operations: [{ type: 'readFile', path: 'kept' }],
+    });
     assert.ok(run.succeeded);
     assert.equal((await client.images.list())[0]?.name, 'team/saved:1');
     await eventually(() =>

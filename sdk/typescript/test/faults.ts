@@ -30,7 +30,11 @@ test('a deletion whose answer is lost is not repeated', async () => {
   using flaky = await relay(pass);
   const far = await flaky.client.spaces.get(space.id);
   await far.files.write('doomed', '');
-  for (const remove of [() => far.files.delete('doomed'), () => far.kernels.stop('a'), () => flaky.client.images.delete('a')]) {
+  for (const remove of [
+    () => far.files.delete('doomed'),
+    () => far.kernels.stop('a'),
+    () => flaky.client.images.delete('a'),
+  ]) {
     texts.push('HTTP/1.1');
     await assert.rejects(remove, { name: 'ConnectionError' });
   }
@@ -39,13 +43,16 @@ test('a deletion whose answer is lost is not repeated', async () => {
 test('a run is followed past a broken stream, and each event is told once', async () => {
   using flaky = await relay();
   const told: string[] = [];
-  const run = await (await flaky.client.spaces.get(space.id)).run(shell('true', `echo a; ${until('mended')}`, 'echo x >>once'), {
-    onEvent: (event) => told.push(String(event.operationId)),
-    onOutput: () => {
-      flaky.cut();
-      return space.files.write('mended', '');
+  const run = await (await flaky.client.spaces.get(space.id)).run(
+    shell('true', `echo a; ${until('mended')}`, 'echo x >>once'),
+    {
+      onEvent: (event) => told.push(String(event.operationId)),
+      onOutput: () => {
+        flaky.cut();
+        return space.files.write('mended', '');
+      },
     },
-  });
+  );
   assert.deepEqual([run.succeeded, told, await space.files.read('once')], [true, ['op_1', 'op_2', 'op_3'], 'x\n']);
 });
 
@@ -89,7 +96,9 @@ test('a full server is waited out', async () => {
   const small = { baseUrl: process.env.ONE_SPACE_URL, apiKey: process.env.ONE_SPACE_KEY };
   const first = await new AgentSpaces(small).spaces.create();
   await assert.rejects(new AgentSpaces({ ...small, retryFor: 1 }).spaces.create(), AtCapacityError);
-  await assert.rejects(new AgentSpaces(small).spaces.create({ signal: AbortSignal.timeout(50) }), { name: 'TimeoutError' });
+  await assert.rejects(new AgentSpaces(small).spaces.create({ signal: AbortSignal.timeout(50) }), {
+    name: 'TimeoutError',
+  });
   using watched = await relay(async (chunk, to) => {
     if (chunk.includes('AT_CAPACITY')) await first.destroy();
     to.write(chunk);

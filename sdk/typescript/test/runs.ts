@@ -12,7 +12,10 @@ test('events are told apart by their type', async () => {
   });
   const [written, ran] = run.events;
   assert.ok(written.type === 'createFile' && ran.type === 'shell');
-  assert.deepEqual([written.bytesWritten, ran.stdout, ran.exitCode, run.status, run.succeeded], [2, 'hi', 3, 'completed', false]);
+  assert.deepEqual(
+    [written.bytesWritten, ran.stdout, ran.exitCode, run.status, run.succeeded],
+    [2, 'hi', 3, 'completed', false],
+  );
   // @ts-expect-error: only a shell event has one
   assert.equal(written.exitCode, undefined);
   // @ts-expect-error: a shell operation has no path
@@ -51,7 +54,9 @@ test('a run waits for each approval', async () => {
 
   const waiting = await space.exec('touch four').catch((error) => error);
   assert.ok(waiting instanceof ApprovalRequiredError && (await waiting.run.approve()).succeeded);
-  await space.run(shell('touch five', 'touch six'), { onApproval: ({ details }) => JSON.stringify(details).includes('six') });
+  await space.run(shell('touch five', 'touch six'), {
+    onApproval: ({ details }) => JSON.stringify(details).includes('six'),
+  });
   assert.equal((await space.exec('ls one two three four five six')).stdout, 'four\none\nsix\n');
 });
 

@@ -26,7 +26,11 @@ test("each provider's call gets an answer in its own shape", async () => {
   );
 
   const call = { id: 'a', function: { name: 'write_file', arguments: '{"path": "note", "content": "hi"}' } };
-  assert.deepEqual(await runOpenAITool(space, call), { role: 'tool', tool_call_id: 'a', content: 'Wrote 2 bytes to note.' });
+  assert.deepEqual(await runOpenAITool(space, call), {
+    role: 'tool',
+    tool_call_id: 'a',
+    content: 'Wrote 2 bytes to note.',
+  });
 
   const data = btoa('GIF89a');
   const code = `class Plot:\n  def _repr_png_(self): return b"GIF89a"\nprint("drawn")\nPlot()`;
@@ -41,7 +45,11 @@ test("each provider's call gets an answer in its own shape", async () => {
   });
 
   await space.files.write('plot.gif', 'GIF89a');
-  const { output } = await runOpenAIResponsesTool(space, { call_id: 'c', name: 'read_file', arguments: '{"path": "plot.gif"}' });
+  const { output } = await runOpenAIResponsesTool(space, {
+    call_id: 'c',
+    name: 'read_file',
+    arguments: '{"path": "plot.gif"}',
+  });
   assert.deepEqual(output[1], { type: 'input_image', image_url: `data:image/gif;base64,${data}` });
 });
 
@@ -59,5 +67,7 @@ test("a model's failures are results, and an abort is not", async () => {
     assert.match(text, expected);
     assert.deepEqual([failed, images], [true, []]);
   }
-  await assert.rejects(space.callTool('run_shell', { command: 'true' }, { signal: AbortSignal.abort() }), { name: 'AbortError' });
+  await assert.rejects(space.callTool('run_shell', { command: 'true' }, { signal: AbortSignal.abort() }), {
+    name: 'AbortError',
+  });
 });

@@ -70,7 +70,8 @@ func (k *keyboard) next(ctx context.Context) (byte, error) {
 		}
 		key := k.typeahead[0]
 		k.typeahead, k.recent = k.typeahead[1:], append(k.recent[max(0, len(k.recent)-len(pasteStart)):], key)
-		k.pasting = bytes.HasSuffix(k.recent, []byte(pasteStart)) || k.pasting && !bytes.HasSuffix(k.recent, []byte(pasteEnd))
+		k.pasting = bytes.HasSuffix(k.recent, []byte(pasteStart)) ||
+			k.pasting && !bytes.HasSuffix(k.recent, []byte(pasteEnd))
 		switch {
 		case bytes.HasSuffix(k.recent, []byte("\r\n")):
 		case key == ctrlC:

@@ -37,7 +37,10 @@ type Terminal struct {
 
 // NewTerminal reads keys from in and echoes them on out, once it is opened.
 func NewTerminal(in *os.File, out io.Writer, screen *Screen) *Terminal {
-	return &Terminal{screen: screen, out: out, free: make(chan struct{}, 1), keys: keyboard{file: in}, history: term.NewTerminal(nil, "").History}
+	return &Terminal{
+		screen: screen, out: out, free: make(chan struct{}, 1),
+		keys: keyboard{file: in}, history: term.NewTerminal(nil, "").History,
+	}
 }
 
 // Open lets reads begin, with earlier requests in the history. restore waits for
@@ -72,7 +75,8 @@ func (t *Terminal) ReadRequest(ctx context.Context) (request string, err error) 
 // into a request that is being typed, but says that it waits.
 func (t *Terminal) Ask(ctx context.Context, question string) (yes bool, err error) {
 	if editor := t.prompt.Load(); editor != nil {
-		fmt.Fprintln(editor, t.screen.paint(Warning, "A program in the space waits for an answer. Press Enter to see the question."))
+		fmt.Fprintln(editor,
+			t.screen.paint(Warning, "A program in the space waits for an answer. Press Enter to see the question."))
 	}
 	err = t.exclusively(ctx, func() error {
 		t.screen.mu.Lock()

@@ -156,12 +156,17 @@ func (s *Server) Requests() []Request {
 // Env returns the variables that send a subprocess here.
 func (s *Server) Env() []string {
 	prefix := strings.ToUpper(string(s.format))
-	return []string{"LLM_PROVIDER=" + string(s.format), prefix + "_API_KEY=" + Key, prefix + "_BASE_URL=" + s.url, "LLM_MODEL=" + modelName}
+	return []string{
+		"LLM_PROVIDER=" + string(s.format), prefix + "_API_KEY=" + Key,
+		prefix + "_BASE_URL=" + s.url, "LLM_MODEL=" + modelName,
+	}
 }
 
 // Endpoint is for a test that changes a setting before llm.Connect. Its retries are quick.
 func (s *Server) Endpoint() llm.Endpoint {
-	return llm.Endpoint{Provider: string(s.format), Model: modelName, BaseURL: s.url, APIKey: Key, Backoff: time.Millisecond}
+	return llm.Endpoint{
+		Provider: string(s.format), Model: modelName, BaseURL: s.url, APIKey: Key, Backoff: time.Millisecond,
+	}
 }
 
 // Model returns a client of the server, without touching the environment.

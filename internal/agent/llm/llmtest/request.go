@@ -108,7 +108,8 @@ func (r *Request) addCompletionMessage(wire wireMessage) error {
 	if wire.Role == "assistant" {
 		role = llm.Assistant
 	}
-	if n := len(r.Messages); n == 0 || role != llm.User || len(r.Messages[n-1].Results) == 0 || r.Messages[n-1].Text != "" {
+	n := len(r.Messages)
+	if n == 0 || role != llm.User || len(r.Messages[n-1].Results) == 0 || r.Messages[n-1].Text != "" {
 		r.Messages = append(r.Messages, llm.Message{Role: role})
 	}
 	message := &r.Messages[len(r.Messages)-1]
@@ -118,7 +119,9 @@ func (r *Request) addCompletionMessage(wire wireMessage) error {
 	}
 	message.Text = text
 	for _, call := range wire.Calls {
-		message.Calls = append(message.Calls, llm.ToolCall{ID: call.ID, Name: call.Function.Name, Arguments: json.RawMessage(call.Function.Arguments)})
+		message.Calls = append(message.Calls, llm.ToolCall{
+			ID: call.ID, Name: call.Function.Name, Arguments: json.RawMessage(call.Function.Arguments),
+		})
 	}
 	return nil
 }
@@ -162,13 +165,15 @@ func checkHistory(messages []llm.Message) error {
 	var open []string
 	for i, message := range messages {
 		// The client sends "(empty)" for a blank message, which a real provider takes. A caller should not rely on it.
-		if text := strings.TrimSpace(message.Text); (text == "" || text == "(empty)") && len(message.Calls)+len(message.Results) == 0 {
+		text := strings.TrimSpace(message.Text)
+		if (text == "" || text == "(empty)") && len(message.Calls)+len(message.Results) == 0 {
 			return fmt.Errorf("message %d is empty", i)
 		}
 		for _, result := range message.Results {
 			at := slices.Index(open, result.CallID)
 			if at < 0 {
-				return fmt.Errorf("message %d has a result for %q, which the message before does not call", i, result.CallID)
+				return fmt.Errorf("message %d has a result for %q, which the message before does not call",
+					i, result.CallID)
 			}
 			open = slices.Delete(open, at, at+1)
 		}
@@ -181,7 +186,8 @@ func checkHistory(messages []llm.Message) error {
 				return fmt.Errorf("the arguments of call %q are not an object", call.ID)
 			}
 			if call.ID == "" || call.Name == "" || seen[call.ID] || message.Role != llm.Assistant {
-				return fmt.Errorf("message %d has a call that is not the assistant's, or has no name or no id of its own", i)
+				return fmt.Errorf(
+					"message %d has a call that is not the assistant's, or has no name or no id of its own", i)
 			}
 			seen[call.ID] = true
 			open = append(open, call.ID)

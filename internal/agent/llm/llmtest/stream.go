@@ -54,7 +54,14 @@ func (s stream) completion(reply Reply) {
 		delta(fields{"content": piece})
 	}
 	for i, call := range reply.Calls {
-		delta(fields{"tool_calls": []fields{{"index": i, "id": s.idPrefix + strconv.Itoa(i), "type": "function", "function": fields{"name": call.Name, "arguments": ""}}}})
+		delta(fields{
+			"tool_calls": []fields{
+				{
+					"index": i, "id": s.idPrefix + strconv.Itoa(i), "type": "function",
+					"function": fields{"name": call.Name, "arguments": ""},
+				},
+			},
+		})
 		for _, piece := range pieces(call.Arguments) {
 			delta(fields{"tool_calls": []fields{{"index": i, "function": fields{"arguments": piece}}}})
 		}
@@ -63,9 +70,17 @@ func (s stream) completion(reply Reply) {
 	case reply.ErrorInStream != "":
 		s.data(errorBody(reply.ErrorInStream))
 	case !reply.Dropped:
-		s.data(fields{"choices": []fields{{"index": 0, "delta": fields{}, "finish_reason": reply.reason("stop", "tool_calls", "length", "content_filter")}}})
+		s.data(fields{
+			"choices": []fields{
+				{
+					"index": 0, "delta": fields{},
+					"finish_reason": reply.reason("stop", "tool_calls", "length", "content_filter"),
+				},
+			},
+		})
 		s.data(fields{"choices": []fields{}, "usage": fields{
-			"prompt_tokens": InputTokens, "completion_tokens": OutputTokens, "prompt_tokens_details": fields{"cached_tokens": CachedTokens},
+			"prompt_tokens": InputTokens, "completion_tokens": OutputTokens,
+			"prompt_tokens_details": fields{"cached_tokens": CachedTokens},
 		}})
 		_, _ = io.WriteString(s.w, "data: [DONE]\n\n")
 	}
@@ -89,7 +104,9 @@ func (s stream) message(reply Reply) {
 			s.event("content_block_delta", fields{"index": index, "delta": fields{"type": kind, field: piece}})
 		}
 		if field == "thinking" {
-			s.event("content_block_delta", fields{"index": index, "delta": fields{"type": "signature_delta", "signature": signature(content)}})
+			s.event("content_block_delta", fields{
+				"index": index, "delta": fields{"type": "signature_delta", "signature": signature(content)},
+			})
 		}
 		s.event("content_block_stop", fields{"index": index})
 		index++
@@ -109,7 +126,9 @@ func (s stream) message(reply Reply) {
 		s.event("error", errorBody(reply.ErrorInStream))
 	case !reply.Dropped:
 		reason := reply.reason("end_turn", "tool_use", "max_tokens", "refusal")
-		s.event("message_delta", fields{"delta": fields{"stop_reason": reason}, "usage": fields{"output_tokens": OutputTokens}})
+		s.event("message_delta", fields{
+			"delta": fields{"stop_reason": reason}, "usage": fields{"output_tokens": OutputTokens},
+		})
 		s.event("message_stop", fields{})
 	}
 }

@@ -55,7 +55,10 @@ function encode(capability, tool, args) {
       return value;
     });
   } catch (error) {
-    throw new CapabilityError('VALIDATION_ERROR', `${capability}.${tool}: cannot send ${field} as JSON: ${error.message}`);
+    throw new CapabilityError(
+      'VALIDATION_ERROR',
+      `${capability}.${tool}: cannot send ${field} as JSON: ${error.message}`,
+    );
   }
 }
 
@@ -88,7 +91,9 @@ function define(capability, tools) {
   if (tools.length > 0) return methods;
   // Its server is down or still starting, which the host's answer to a call will say.
   const isTool = (name) => typeof name === 'string' && !(name in methods) && name !== 'then' && name !== 'toJSON';
-  return new Proxy(methods, { get: (_, name) => (isTool(name) ? (args) => send(capability, name, args) : methods[name]) });
+  return new Proxy(methods, {
+    get: (_, name) => (isTool(name) ? (args) => send(capability, name, args) : methods[name]),
+  });
 }
 
 module.exports = { CapabilityError, define };

@@ -9,7 +9,10 @@ import { myCrm } from '@capabilities/my-crm';
 import { odd } from '@capabilities/odd';
 
 const fails = (code, text, call) =>
-  assert.rejects(call, (error) => error instanceof CapabilityError && error.code === code && error.message.includes(text));
+  assert.rejects(
+    call,
+    (error) => error instanceof CapabilityError && error.code === code && error.message.includes(text),
+  );
 
 const sent = { capability: 'crm', tool: 'find-lead', arguments: { email: 'é\n\u2028' } };
 assert.deepEqual(await crm.findLead({ email: 'é\n\u2028', limit: undefined }), sent);

@@ -109,9 +109,15 @@ await step('the editor opens and saves a file that an operation wrote', async ()
 
 await step('a page in the browser cannot reach the services beside it', async () => {
   const opens = (url) =>
-    new Promise((resolve) => Object.assign(new WebSocket(url), { onopen: () => resolve(true), onerror: () => resolve(false) }));
+    new Promise((resolve) =>
+      Object.assign(new WebSocket(url), { onopen: () => resolve(true), onerror: () => resolve(false) }),
+    );
   const { stdout } = await perform({ type: 'shell', command: 'curl -s localhost:61222/json/version' });
-  for (const url of ['ws://localhost:61900/websockify', 'ws://localhost:61800/', JSON.parse(stdout).webSocketDebuggerUrl]) {
+  for (const url of [
+    'ws://localhost:61900/websockify',
+    'ws://localhost:61800/',
+    JSON.parse(stdout).webSocketDebuggerUrl,
+  ]) {
     assert.equal(await tab.evaluate(opens, url), false, url);
   }
 });

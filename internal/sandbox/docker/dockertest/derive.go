@@ -24,7 +24,9 @@ var statxShim string
 func Derive(t testing.TB, base, name string, files map[string][]byte, instructions ...string) {
 	t.Helper()
 	ctx, api := context.Background(), Client(t)
-	made, err := api.ContainerCreate(ctx, client.ContainerCreateOptions{Config: &container.Config{Image: base, Cmd: []string{"unused"}}})
+	made, err := api.ContainerCreate(ctx, client.ContainerCreateOptions{
+		Config: &container.Config{Image: base, Cmd: []string{"unused"}},
+	})
 	must(t, err)
 	defer func() {
 		_, err := api.ContainerRemove(ctx, made.ID, client.ContainerRemoveOptions{})
@@ -63,6 +65,8 @@ func forOldGVisor(t testing.TB, backend sandbox.Backend, base string) string {
 	}
 	content, err := os.ReadFile(library)
 	must(t, err)
-	Derive(t, base, name, map[string][]byte{"usr/lib/statx.so": content, "etc/ld.so.preload": []byte("/usr/lib/statx.so\n")})
+	Derive(t, base, name, map[string][]byte{
+		"usr/lib/statx.so": content, "etc/ld.so.preload": []byte("/usr/lib/statx.so\n"),
+	})
 	return name
 }

@@ -149,7 +149,8 @@ func purge(ctx context.Context, api *client.Client, installation string) error {
 	own := make(client.Filters).Add("label", "agent-spaces.installation="+installation)
 	containers, err := api.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: own})
 	for _, item := range containers.Items {
-		_, removeErr := api.ContainerRemove(ctx, item.ID, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
+		_, removeErr := api.ContainerRemove(ctx, item.ID,
+			client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
 		err = cmp.Or(err, removeErr)
 	}
 	volumes, listErr := api.VolumeList(ctx, client.VolumeListOptions{Filters: own})

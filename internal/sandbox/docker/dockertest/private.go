@@ -33,7 +33,8 @@ func PrivateEngine(t *testing.T) *Engine {
 	must(t, err)
 	_, noDaemon := exec.LookPath("dockerd")
 	runsc, noGVisor := exec.LookPath(GVisor)
-	if _, noBridge := os.Stat("/sys/class/net/docker0"); os.Geteuid() != 0 || noDaemon != nil || noGVisor != nil || noBridge == nil {
+	_, noBridge := os.Stat("/sys/class/net/docker0")
+	if os.Geteuid() != 0 || noDaemon != nil || noGVisor != nil || noBridge == nil {
 		t.Skip("needs root, dockerd and runsc, on a machine with no docker0 bridge, which a second engine would delete")
 	}
 	dir, err := os.MkdirTemp("", "spaces-docker.") //nolint:usetesting // the path of a socket must be short
@@ -45,7 +46,8 @@ func PrivateEngine(t *testing.T) *Engine {
 	})
 	snapshotter := strings.Contains(fmt.Sprint(shared.Info.DriverStatus), "io.containerd.snapshotter")
 	must(t, os.WriteFile(e.path("daemon.json"), fmt.Appendf(nil,
-		`{"features": {"containerd-snapshotter": %v}, "userland-proxy": false, "runtimes": {%q: {"path": %q, "runtimeArgs": ["--network=none"]}}}`,
+		`{"features": {"containerd-snapshotter": %v}, "userland-proxy": `+
+			`false, "runtimes": {%q: {"path": %q, "runtimeArgs": ["--network=none"]}}}`,
 		snapshotter, GVisor, runsc), 0o600))
 	must(t, os.Mkdir(e.path("data"), 0o700))
 	e.run("mkfs.ext4", "-q", "-E", "lazy_itable_init=1,lazy_journal_init=1", e.path("disk"), "512M")
@@ -58,7 +60,8 @@ func (e *Engine) path(name string) string { return filepath.Join(e.dir, name) }
 
 func (e *Engine) run(argv ...string) {
 	e.t.Helper()
-	if output, err := exec.Command(argv[0], argv[1:]...).CombinedOutput(); err != nil { //nolint:noctx // clean-ups use it too
+	//nolint:noctx // clean-ups use it too
+	if output, err := exec.Command(argv[0], argv[1:]...).CombinedOutput(); err != nil {
 		e.t.Fatalf("%q: %v\n%s", argv, err, output)
 	}
 }
@@ -73,7 +76,9 @@ func (e *Engine) start() {
 	e.t.Helper()
 	// The journal is written only when somebody asks, so that no timer saves what was not synced.
 	e.run("mount", "-o", "loop,commit=600,noinit_itable", e.path("disk"), e.path("data"))
-	e.daemon = exec.Command("dockerd", "--config-file", e.path("daemon.json"), "--host", Host(e.t), "--pidfile", e.path("pid"), //nolint:noctx // stop ends it
+	//nolint:noctx // stop ends it
+	e.daemon = exec.Command("dockerd", "--config-file",
+		e.path("daemon.json"), "--host", Host(e.t), "--pidfile", e.path("pid"),
 		"--data-root", e.path("data"), "--exec-root", e.path("exec"),
 		"--containerd-namespace", e.namespace, "--containerd-plugins-namespace", e.namespace+"-plugins",
 		"--iptables=false", "--ip6tables=false", "--ip-forward=false", "--ip-masq=false", "--bridge=none")

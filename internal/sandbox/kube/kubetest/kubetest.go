@@ -36,7 +36,8 @@ func Kubeconfig(t testing.TB) string {
 func Kubectl(t testing.TB, input string, args ...string) string {
 	t.Helper()
 	var complaint bytes.Buffer
-	command := exec.Command("kubectl", append([]string{"--kubeconfig", Kubeconfig(t)}, args...)...) //nolint:noctx // clean-ups use it too
+	//nolint:noctx // clean-ups use it too
+	command := exec.Command("kubectl", append([]string{"--kubeconfig", Kubeconfig(t)}, args...)...)
 	command.Stdin, command.Stderr = strings.NewReader(input), &complaint
 	output, err := command.Output()
 	if err != nil {
@@ -49,7 +50,10 @@ func Kubectl(t testing.TB, input string, args ...string) string {
 func Namespace(t testing.TB) string {
 	t.Helper()
 	name := "test-" + strings.ToLower(rand.Text()[:8])
-	Kubectl(t, fmt.Sprintf(`{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": %q, "labels": {"pod-security.kubernetes.io/enforce": "baseline"}}}`, name),
+	Kubectl(t,
+		fmt.Sprintf(
+			`{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": `+
+				`%q, "labels": {"pod-security.kubernetes.io/enforce": "baseline"}}}`, name),
 		"create", "-f", "-")
 	t.Cleanup(func() { Kubectl(t, "", "delete", "namespace", name, "--wait=false") })
 	// No pod is admitted until a controller has made this.
@@ -63,7 +67,8 @@ func StorageClass(t testing.TB, volumes int) string {
 	class := "test-" + strings.ToLower(rand.Text()[:8])
 	var manifests strings.Builder
 	for i := range volumes {
-		fmt.Fprintf(&manifests, `{"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "%[1]s-%[2]d", "labels": {"class": %[1]q}},
+		fmt.Fprintf(&manifests,
+			`{"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "%[1]s-%[2]d", "labels": {"class": %[1]q}},
 			"spec": {"storageClassName": %[1]q, "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "4Gi"},
 			"hostPath": {"path": "/var/lib/spaces-test/%[1]s/%[2]d", "type": "DirectoryOrCreate"}}}`, class, i)
 	}
@@ -77,7 +82,8 @@ func Options(t testing.TB, namespace string) kube.Options {
 	t.Helper()
 	return kube.Options{
 		Installation: strings.ToLower(rand.Text()[:8]), OwnerID: "test", Alive: func(string) bool { return true },
-		Kubeconfig: Kubeconfig(t), Namespace: namespace, GuestImage: os.Getenv(GuestImageVariable), DefaultImage: os.Getenv(ImageVariable),
+		Kubeconfig: Kubeconfig(t), Namespace: namespace,
+		GuestImage: os.Getenv(GuestImageVariable), DefaultImage: os.Getenv(ImageVariable),
 		StorageClass: kube.NoStorageClass,
 	}
 }

@@ -183,7 +183,8 @@ func (g Group) AllowUser(uid, gid int) error {
 // cpuPeriod is the kernel's default, in microseconds.
 const cpuPeriod = 100_000
 
-// EffectiveLimit returns the tightest limit on a resource, Memory or Pids, of the group and those above it that this process can see.
+// EffectiveLimit returns the tightest limit on a resource, Memory or Pids,
+// of the group and those above it that this process can see.
 func (g Group) EffectiveLimit(controller Controller) int64 {
 	file := string(controller) + ".max"
 	if controller == Memory && !g.Unified {

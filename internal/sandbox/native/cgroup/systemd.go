@@ -62,7 +62,8 @@ func dialManager(ctx context.Context) (*dbus.Conn, error) {
 	if uid != "0" {
 		runtimeDir = cmp.Or(os.Getenv("XDG_RUNTIME_DIR"), "/run/user/"+uid)
 	}
-	conn, err := dbus.Dial("unix:path="+dbus.EscapeBusAddressValue(runtimeDir+"/systemd/private"), dbus.WithContext(ctx))
+	conn, err := dbus.Dial("unix:path="+dbus.EscapeBusAddressValue(runtimeDir+"/systemd/private"),
+		dbus.WithContext(ctx))
 	if err != nil {
 		return nil, err
 	}

@@ -26,7 +26,8 @@ const (
 var errVanished = errors.New("it is gone")
 
 func changed(err error) bool {
-	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENXIO)
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) ||
+		errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENXIO)
 }
 
 func vanished(err error) error {
@@ -128,7 +129,8 @@ func (c *copier) keepingLinks(dest target, name string, stat *unix.Stat_t, write
 		return err
 	}
 	// The first copy may have all the links that it can take, and this entry may have been left out.
-	if err := unix.Linkat(dest.dir, name, c.scratch, inode, 0); !errors.Is(err, unix.EEXIST) && !errors.Is(err, unix.ENOENT) {
+	err := unix.Linkat(dest.dir, name, c.scratch, inode, 0)
+	if !errors.Is(err, unix.EEXIST) && !errors.Is(err, unix.ENOENT) {
 		return err
 	}
 	return nil
@@ -292,14 +294,16 @@ func (c *copier) copyXattrs(from, to int) error {
 		return err
 	}
 	for name := range strings.SplitSeq(string(buffer[:size]), "\x00") {
-		if strings.HasPrefix(name, "user.overlay.") || (!strings.HasPrefix(name, "user.") && !strings.HasPrefix(name, "system.posix_acl_")) {
+		if strings.HasPrefix(name, "user.overlay.") ||
+			(!strings.HasPrefix(name, "user.") && !strings.HasPrefix(name, "system.posix_acl_")) {
 			continue
 		}
 		size, err := unix.Fgetxattr(from, name, buffer)
 		if err != nil {
 			continue // removed meanwhile
 		}
-		if err := errors.Join(c.checkReserve(int64(size)), unix.Fsetxattr(to, name, buffer[:size], 0)); err != nil && !errors.Is(err, unix.EOPNOTSUPP) {
+		err = errors.Join(c.checkReserve(int64(size)), unix.Fsetxattr(to, name, buffer[:size], 0))
+		if err != nil && !errors.Is(err, unix.EOPNOTSUPP) {
 			return err
 		}
 	}

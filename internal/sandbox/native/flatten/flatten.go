@@ -81,7 +81,8 @@ func run(job wire.Flatten, out io.WriteCloser) error {
 		if top.baseline != nil {
 			c.manifest.load(path.Join(job.Baseline, tree.Name+wire.ManifestSuffix))
 		}
-		if err := (&walk{Tree: tree, copier: c, xattrPrefix: job.Marks, walkers: make(chan struct{}, maxWalkers)}).run(top); err != nil {
+		err := (&walk{Tree: tree, copier: c, xattrPrefix: job.Marks, walkers: make(chan struct{}, maxWalkers)}).run(top)
+		if err != nil {
 			return err
 		}
 	}

@@ -90,14 +90,16 @@ func pyenvChoice(shims, program string) string {
 	if filepath.Base(shims) != "shims" {
 		return ""
 	}
-	versions := cmp.Or(strings.ReplaceAll(os.Getenv("PYENV_VERSION"), ":", " "), localPythonVersion(), readText(filepath.Join(root, "version")))
+	versions := cmp.Or(strings.ReplaceAll(os.Getenv("PYENV_VERSION"), ":", " "),
+		localPythonVersion(), readText(filepath.Join(root, "version")))
 	for version := range strings.FieldsSeq(versions) {
 		if !filepath.IsLocal(version) {
 			continue
 		}
 		// A version such as 3.12 stands for its latest release.
 		var latest string
-		for _, found := range append(matches(filepath.Join(root, "versions"), []string{version + ".*"}), filepath.Join(root, "versions", version)) {
+		for _, found := range append(matches(filepath.Join(root, "versions"), []string{version + ".*"}),
+			filepath.Join(root, "versions", version)) {
 			candidate := filepath.Join(found, "bin", program)
 			if executable(candidate) && (filepath.Base(found) == version || len(candidate) >= len(latest)) {
 				latest = candidate

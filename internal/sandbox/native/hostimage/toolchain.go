@@ -24,7 +24,10 @@ type toolchain struct {
 }
 
 var toolchains = []toolchain{
-	{"python3", []string{"pyvenv.cfg", "lib*/python3*/os.py"}, []string{"-I", "-c", "import sys; print(sys.executable)"}, prefixParts},
+	{
+		"python3", []string{"pyvenv.cfg", "lib*/python3*/os.py"},
+		[]string{"-I", "-c", "import sys; print(sys.executable)"}, prefixParts,
+	},
 	{"node", []string{"lib/node_modules/npm", "include/node"}, []string{"-p", "process.execPath"}, prefixParts},
 	{"bun", nil, []string{"-p", "process.execPath"}, prefixParts},
 	// As conda installs it, or as its own archive unpacks.
@@ -57,7 +60,8 @@ func (i *Image) addToolchains(ctx context.Context) {
 				i.addToPath(filepath.Dir(sandboxPath(program)))
 			}
 		}
-		if slices.ContainsFunc(systemDirs, func(system string) bool { return within(dir, system) }) && filepath.Base(dir) != "shims" {
+		if slices.ContainsFunc(systemDirs, func(system string) bool { return within(dir, system) }) &&
+			filepath.Base(dir) != "shims" {
 			i.addToPath(dir)
 		}
 	}
@@ -130,7 +134,8 @@ func (i *Image) addInstallation(tool toolchain, prefix string) {
 // home's packages. The environment is read-only, and pip then installs there.
 func withUserSite(config string) string {
 	const key = "include-system-site-packages"
-	lines := slices.DeleteFunc(strings.Split(config, "\n"), func(line string) bool { return strings.HasPrefix(line, key) })
+	lines := slices.DeleteFunc(strings.Split(config, "\n"),
+		func(line string) bool { return strings.HasPrefix(line, key) })
 	return strings.Join(append(lines, key+" = true\n"), "\n")
 }
 

@@ -27,7 +27,8 @@ func BlockWrites(mount *os.File) error {
 
 // Flush writes all that a disk has accepted to its image.
 func Flush(mount *os.File) error {
-	top, err := unix.Openat(int(mount.Fd()), ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0) // the mount's own is only a path
+	// The mount's own is only a path.
+	top, err := unix.Openat(int(mount.Fd()), ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}

@@ -19,13 +19,15 @@ func writeCache(path string, size int64, extents []extent) {
 		content = order.AppendUint64(content, uint64(each.offset))
 		content = append(order.AppendUint64(content, uint64(len(each.data))), each.data...)
 	}
-	_ = os.WriteFile(path, order.AppendUint32(content, crc32.ChecksumIEEE(content)), 0o600) // the next process runs mkfs again
+	// The next process runs mkfs again.
+	_ = os.WriteFile(path, order.AppendUint32(content, crc32.ChecksumIEEE(content)), 0o600)
 }
 
 func readCache(path string, size int64) (extents []extent) {
 	content, _ := os.ReadFile(path)
 	end := len(content) - crc32.Size
-	if end < 8 || order.Uint32(content[end:]) != crc32.ChecksumIEEE(content[:end]) || order.Uint64(content) != uint64(size) {
+	if end < 8 || order.Uint32(content[end:]) != crc32.ChecksumIEEE(content[:end]) ||
+		order.Uint64(content) != uint64(size) {
 		return nil
 	}
 	for rest := content[8:end]; len(rest) > 0; {

@@ -24,7 +24,8 @@ const (
 // that empty: the count of inodes also shows a deleted file that something holds open.
 func Empty(mount *os.File, image string, keep []string) bool {
 	var stored unix.Stat_t
-	if unix.Stat(image, &stored) != nil || max(stored.Blocks*512, Used(mount)) > smallBytes || usedInodes(mount) > smallInodes {
+	if unix.Stat(image, &stored) != nil ||
+		max(stored.Blocks*512, Used(mount)) > smallBytes || usedInodes(mount) > smallInodes {
 		return false
 	}
 	kept := emptyDir(int(mount.Fd()), ".", "", keep)
@@ -62,7 +63,8 @@ func isPlain(fd int) bool {
 	var stat unix.Stat_t
 	attributes, attributesErr := unix.Flistxattr(fd, nil)
 	flags, flagsErr := unix.IoctlGetUint32(fd, unix.FS_IOC_GETFLAGS)
-	return errors.Join(unix.Fstat(fd, &stat), attributesErr, flagsErr) == nil && stat.Size == blockSize && attributes == 0 && flags == extents
+	return errors.Join(unix.Fstat(fd, &stat), attributesErr, flagsErr) == nil && stat.Size == blockSize &&
+		attributes == 0 && flags == extents
 }
 
 func usedInodes(mount *os.File) uint64 {

@@ -161,7 +161,9 @@ func (m *Maker) attach(image *os.File) (*os.File, error) {
 		return nil, err
 	}
 	defer control.Close()
-	config := unix.LoopConfig{Fd: uint32(image.Fd()), Size: blockSize, Info: unix.LoopInfo64{Flags: unix.LO_FLAGS_AUTOCLEAR}}
+	config := unix.LoopConfig{
+		Fd: uint32(image.Fd()), Size: blockSize, Info: unix.LoopInfo64{Flags: unix.LO_FLAGS_AUTOCLEAR},
+	}
 	for attempt := 0; ; attempt++ {
 		number, err := unix.IoctlRetInt(int(control.Fd()), unix.LOOP_CTL_GET_FREE)
 		if err != nil {
@@ -201,7 +203,8 @@ func mount(device, barrier string) (*os.File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("mount %s: %w", device, err)
 	}
-	fd, err := unix.Fsmount(filesystem, unix.FSMOUNT_CLOEXEC, unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV|unix.MOUNT_ATTR_NOATIME)
+	fd, err := unix.Fsmount(filesystem, unix.FSMOUNT_CLOEXEC,
+		unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV|unix.MOUNT_ATTR_NOATIME)
 	if err != nil {
 		return nil, fmt.Errorf("mount %s: %w", device, err)
 	}

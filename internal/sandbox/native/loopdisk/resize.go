@@ -100,5 +100,6 @@ func CheckFit(mount *os.File, megabytes int) error {
 }
 
 func tooSmall(megabytes int) error {
-	return protocol.Errorf(protocol.CodeConflict, "the space's files do not fit in a disk of %d MiB; delete some first", megabytes)
+	return protocol.Errorf(protocol.CodeConflict,
+		"the space's files do not fit in a disk of %d MiB; delete some first", megabytes)
 }

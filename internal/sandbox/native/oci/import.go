@@ -24,7 +24,8 @@ import (
 func (s *Store) Import(ctx context.Context, archive io.Reader, name string, progress Progress) (Image, error) {
 	return s.run(ctx, name, progress, "make or copy the archive again", func(j *job) (Image, error) {
 		if strings.Contains(j.name, "@") {
-			return Image{}, protocol.Errorf(protocol.CodeValidation, "an imported image cannot be named by a digest, as %q is; give it a name like app:v1", name)
+			return Image{}, protocol.Errorf(protocol.CodeValidation,
+				"an imported image cannot be named by a digest, as %q is; give it a name like app:v1", name)
 		}
 		// Only its last entries may tell what kind an archive is, so any kind is first unpacked as a layer.
 		unpacked, err := j.unpack(ctx, io.TeeReader(archive, &counter{job: j, step: "reading", total: sizeOf(archive)}))
@@ -56,12 +57,16 @@ func (s *Store) Import(ctx context.Context, archive io.Reader, name string, prog
 		if err := j.publish(unpacked); err != nil {
 			return Image{}, err
 		}
-		return j.finish(ctx, record{Image{ID: digestOf([]byte(unpacked.DiffID)), Env: map[string]string{}}, []string{unpacked.DiffID}})
+		return j.finish(ctx, record{
+			Image{ID: digestOf([]byte(unpacked.DiffID)), Env: map[string]string{}}, []string{unpacked.DiffID},
+		})
 	})
 }
 
 func notAnArchive(name string) error {
-	return protocol.Errorf(protocol.CodeValidation, "the file for image %q is empty, damaged or not a tar archive; give the output of docker save, or an archive of a root filesystem", name)
+	return protocol.Errorf(protocol.CodeValidation,
+		"the file for image %q is empty, damaged or not a tar archive; "+
+			"give the output of docker save, or an archive of a root filesystem", name)
 }
 
 func sizeOf(archive io.Reader) int64 {
@@ -82,7 +87,9 @@ type savedImage struct {
 
 func (j *job) importSaved(ctx context.Context, files archiveFiles, saved []savedImage) (Image, error) {
 	if len(saved) > 1 {
-		saved = slices.DeleteFunc(saved, func(image savedImage) bool { return !slices.Contains(image.RepoTags, j.name) })
+		saved = slices.DeleteFunc(saved, func(image savedImage) bool {
+			return !slices.Contains(image.RepoTags, j.name)
+		})
 		if len(saved) != 1 {
 			return Image{}, severalImages(j.name)
 		}
@@ -111,7 +118,8 @@ func (j *job) importLayout(ctx context.Context, files archiveFiles) (Image, erro
 	if err != nil {
 		return Image{}, err
 	}
-	found, err := j.manifestForThisMachine(index, func(child v1.Descriptor) ([]byte, error) { return open.document(ctx, child) })
+	found, err := j.manifestForThisMachine(index,
+		func(child v1.Descriptor) ([]byte, error) { return open.document(ctx, child) })
 	if err != nil {
 		return Image{}, err
 	}

@@ -45,7 +45,9 @@ func TestImportTakesARootFilesystemOnlyWhole(t *testing.T) {
 	for _, program := range []string{"cat", "gzip", "zstd", "bzip2", "xz"} {
 		t.Run(program, func(t *testing.T) {
 			s, archive := newStore(t), compress(t, program, layertest.Tar(t, "a=1", "manifest.json=[1]"))
-			for _, length := range []int{0, 1, len(archive) / 3, len(archive) / 2, len(archive) * 2 / 3, len(archive) - 1} {
+			for _, length := range []int{
+				0, 1, len(archive) / 3, len(archive) / 2, len(archive) * 2 / 3, len(archive) - 1,
+			} {
 				_, err := s.Import(t.Context(), bytes.NewReader(archive[:length]), "app", nil)
 				wantError(t, err, protocol.CodeValidation, "archive")
 				wantStored(t, s, 0, 0, 0)
@@ -61,7 +63,8 @@ func TestImportTakesSavedImages(t *testing.T) {
 	id, err := image.ConfigName()
 	must(t, err)
 	archive := save(t, map[string]v1.Image{"app:1": image, "app:2": newImage(t, runtime.GOARCH, "c=3")})
-	if got := importArchive(t, s, "app:1", compress(t, "gzip", archive)); got.ID != id.String() || got.Env["PATH"] != "/opt/bin" {
+	got := importArchive(t, s, "app:1", compress(t, "gzip", archive))
+	if got.ID != id.String() || got.Env["PATH"] != "/opt/bin" {
 		t.Errorf("imported %+v, want the id %s and its environment", got, id)
 	}
 	wantFiles(t, use(t, s, "app:1"), "b=2")
@@ -91,11 +94,13 @@ func TestFailedImportSaysWhatToDoAndLeavesNothing(t *testing.T) {
 	}
 	fails([]byte(strings.Repeat("text ", 500)), protocol.CodeValidation, "not a tar archive")
 	fails(saved[:len(saved)-1024], protocol.CodeValidation, "cut off")
-	fails(bytes.Replace(saved, []byte("/opt/bin"), []byte("/tmp/bin"), 1), protocol.CodeValidation, "does not match its digest")
+	fails(bytes.Replace(saved, []byte("/opt/bin"), []byte("/tmp/bin"), 1),
+		protocol.CodeValidation, "does not match its digest")
 	fails(withDiffID(digestOf(nil)), protocol.CodeValidation, "has the digest")
 	fails(withDiffID("../"+imagesDir), protocol.CodeValidation, "not a SHA-256 digest")
 	fails(layertest.Tar(t, `manifest.json=[{"Config":"c"}]`), protocol.CodeValidation, `lacks "c"`)
-	fails(layertest.Tar(t, "bin -> usr/bin", "usr/bin/sh=\x7fELF\x02\x02"+strings.Repeat("\x00", 13)+"\x16"), protocol.CodeNotSupported, "is for linux/"+foreign)
+	fails(layertest.Tar(t, "bin -> usr/bin", "usr/bin/sh=\x7fELF\x02\x02"+strings.Repeat("\x00", 13)+"\x16"),
+		protocol.CodeNotSupported, "is for linux/"+foreign)
 	dir, err := os.Open(t.TempDir())
 	must(t, err)
 	defer dir.Close()
@@ -118,7 +123,9 @@ func TestRealRootFilesystemMatchesWhatTarFindsInIt(t *testing.T) {
 	_, err = s.Import(t.Context(), archive, "base", nil)
 	must(t, err)
 	root := use(t, s, "base").Root
-	if output, err := exec.Command("tar", "--compare", "--numeric-owner", "--exclude=./dev/*", "-f", path, "-C", root).CombinedOutput(); err != nil {
+	output, err := exec.Command("tar", "--compare", "--numeric-owner",
+		"--exclude=./dev/*", "-f", path, "-C", root).CombinedOutput()
+	if err != nil {
 		t.Errorf("%v\n%.2000s", err, output)
 	}
 }

@@ -46,7 +46,9 @@ type blob struct {
 }
 
 // run does work as a job, and clears up after it. retryAdvice is for explain.
-func (s *Store) run(ctx context.Context, name string, progress Progress, retryAdvice string, work func(*job) (Image, error)) (image Image, err error) {
+func (s *Store) run(
+	ctx context.Context, name string, progress Progress, retryAdvice string, work func(*job) (Image, error),
+) (image Image, err error) {
 	j := &job{store: s, progress: progress, budget: layer.NewBudget(s.dir, s.reserve)}
 	if j.name, err = shortName(name); err != nil {
 		return Image{}, err
@@ -96,7 +98,9 @@ func (j *job) install(ctx context.Context, step string, rawConfig []byte, blobs 
 	if config.OS != "" && config.OS != "linux" || config.Architecture != "" && config.Architecture != runtime.GOARCH {
 		return Image{}, wrongPlatform(j.name, config.OS+"/"+config.Architecture)
 	}
-	made := record{Image{ID: digestOf(rawConfig), CreatedAt: config.Created, Env: map[string]string{}}, config.RootFS.DiffIDs}
+	made := record{
+		Image{ID: digestOf(rawConfig), CreatedAt: config.Created, Env: map[string]string{}}, config.RootFS.DiffIDs,
+	}
 	if len(made.Layers) != len(blobs) {
 		return Image{}, fmt.Errorf("it has %d layers, and its configuration lists %d", len(blobs), len(made.Layers))
 	}

@@ -39,7 +39,8 @@ func (j *job) manifestForThisMachine(raw []byte, fetch func(v1.Descriptor) ([]by
 		}
 		if len(found.Manifests) == 0 {
 			if !found.Config.MediaType.IsConfig() {
-				return nil, protocol.Errorf(protocol.CodeNotSupported, "%q is not a container image in a current format; build it again with a recent Docker", j.name)
+				return nil, protocol.Errorf(protocol.CodeNotSupported,
+					"%q is not a container image in a current format; build it again with a recent Docker", j.name)
 			}
 			return &found, nil
 		}
@@ -71,7 +72,9 @@ func (j *job) choose(listed []v1.Descriptor) (v1.Descriptor, error) {
 	}
 	switch {
 	case len(fitting) > 0:
-		return slices.MinFunc(fitting, func(a, b v1.Descriptor) int { return strings.Compare(a.Platform.Variant, b.Platform.Variant) }), nil
+		return slices.MinFunc(fitting, func(a, b v1.Descriptor) int {
+			return strings.Compare(a.Platform.Variant, b.Platform.Variant)
+		}), nil
 	case len(unmarked) == 0:
 		return v1.Descriptor{}, wrongPlatform(j.name, strings.Join(others, ", "))
 	case slices.ContainsFunc(unmarked, func(entry v1.Descriptor) bool { return entry.Digest != unmarked[0].Digest }):
@@ -87,7 +90,9 @@ func (j *job) installManifest(ctx context.Context, step string, found *manifest,
 	}
 	blobs := make([]blob, len(found.Layers))
 	for i, described := range found.Layers {
-		blobs[i] = blob{described.Size, func(ctx context.Context) (io.ReadCloser, error) { return open.verified(ctx, described) }}
+		blobs[i] = blob{
+			described.Size, func(ctx context.Context) (io.ReadCloser, error) { return open.verified(ctx, described) },
+		}
 	}
 	return j.install(ctx, step, config, blobs)
 }
@@ -129,7 +134,8 @@ func (v *verifier) Read(p []byte) (int, error) {
 	n, err := v.ReadCloser.Read(p)
 	v.digest.Write(p[:n])
 	v.count += int64(n)
-	if v.count > v.want.Size || err == io.EOF && fmt.Sprintf("%s%x", digestPrefix, v.digest.Sum(nil)) != v.want.Digest.String() {
+	if v.count > v.want.Size ||
+		err == io.EOF && fmt.Sprintf("%s%x", digestPrefix, v.digest.Sum(nil)) != v.want.Digest.String() {
 		return 0, fmt.Errorf("blob %s does not match its digest and size", v.want.Digest)
 	}
 	return n, err

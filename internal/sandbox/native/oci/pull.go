@@ -17,7 +17,8 @@ func (s *Store) Pull(ctx context.Context, ref string, progress Progress) (Image,
 	return s.run(ctx, ref, progress, "pull it again, and push it again if that fails too", func(j *job) (Image, error) {
 		source, err := name.ParseReference(j.name)
 		if err != nil {
-			return Image{}, protocol.Errorf(protocol.CodeValidation, "%q is not a name that a registry serves: %v", ref, err)
+			return Image{}, protocol.Errorf(protocol.CodeValidation,
+				"%q is not a name that a registry serves: %v", ref, err)
 		}
 		image, err := j.pull(ctx, source)
 		return image, registryError(err, j.name, source.Context().RegistryStr())
@@ -29,7 +30,9 @@ func (j *job) pull(ctx context.Context, source name.Reference) (Image, error) {
 	repository := source.Context()
 	credentials, err := authn.Resolve(ctx, authn.DefaultKeychain, repository)
 	if err != nil {
-		return Image{}, protocol.Errorf(protocol.CodeUnauthorized, "cannot read the Docker credentials for %s (%v); mend Docker's config.json, or point DOCKER_CONFIG at another directory", repository.RegistryStr(), err)
+		return Image{}, protocol.Errorf(protocol.CodeUnauthorized,
+			"cannot read the Docker credentials for %s (%v); mend Docker's config.json, "+
+				"or point DOCKER_CONFIG at another directory", repository.RegistryStr(), err)
 	}
 	puller, err := remote.NewPuller(remote.WithAuth(credentials))
 	if err != nil {
@@ -49,11 +52,12 @@ func (j *job) pull(ctx context.Context, source name.Reference) (Image, error) {
 	if err != nil {
 		return Image{}, err
 	}
-	return j.installManifest(ctx, "downloading", manifest, func(ctx context.Context, digest v1.Hash) (io.ReadCloser, error) {
-		content, err := puller.Layer(ctx, repository.Digest(digest.String()))
-		if err != nil {
-			return nil, err
-		}
-		return content.Compressed()
-	})
+	return j.installManifest(ctx, "downloading", manifest,
+		func(ctx context.Context, digest v1.Hash) (io.ReadCloser, error) {
+			content, err := puller.Layer(ctx, repository.Digest(digest.String()))
+			if err != nil {
+				return nil, err
+			}
+			return content.Compressed()
+		})
 }

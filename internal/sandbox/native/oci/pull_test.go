@@ -40,7 +40,9 @@ func newImage(t *testing.T, architecture string, layers ...string) v1.Image {
 	must(t, err)
 	for _, entries := range layers {
 		archive := layertest.Tar(t, strings.Split(entries, ", ")...)
-		layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive)), nil })
+		layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) {
+			return io.NopCloser(bytes.NewReader(archive)), nil
+		})
 		must(t, err)
 		image, err = mutate.AppendLayers(image, layer)
 		must(t, err)
@@ -135,7 +137,8 @@ func TestPulledImagesShareTheirLayers(t *testing.T) {
 	}
 	a, errA := os.Stat(filepath.Join(first.Root, "base"))
 	b, errB := os.Stat(filepath.Join(second.Root, "base"))
-	if must(t, errors.Join(errA, errB)); !os.SameFile(a, b) {
+	must(t, errors.Join(errA, errB))
+	if !os.SameFile(a, b) {
 		t.Error("a shared layer's file is stored twice")
 	}
 	must(t, errors.Join(first.Close(), s.Remove(one)))
@@ -167,7 +170,8 @@ func TestFailedPullSaysWhatToDoAndLeavesNothing(t *testing.T) {
 	fails(r.host+"/none", protocol.CodeImageNotFound, "check its name and tag")
 	fails(r.push(t, "other", newImage(t, foreign, "a=1")), protocol.CodeNotSupported, "is for linux/"+foreign)
 	fails(r.push(t, "others", newIndex(t, foreign)), protocol.CodeNotSupported, "is for linux/"+foreign)
-	fails(r.push(t, "escape", newImage(t, runtime.GOARCH, "l -> ../out", "l/a=1")), protocol.CodeValidation, "outside the root")
+	fails(r.push(t, "escape", newImage(t, runtime.GOARCH, "l -> ../out", "l/a=1")),
+		protocol.CodeValidation, "outside the root")
 
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()

@@ -21,11 +21,13 @@ import (
 func shortName(name string) (string, error) {
 	parsed, err := dockerref.ParseDockerRef(name)
 	if err != nil {
-		return "", protocol.Errorf(protocol.CodeValidation, "%.300q is not an image name; write it in lower case, like python:3 or ghcr.io/team/app:v1", name)
+		return "", protocol.Errorf(protocol.CodeValidation,
+			"%.300q is not an image name; write it in lower case, like python:3 or ghcr.io/team/app:v1", name)
 	}
 	short := dockerref.FamiliarString(parsed)
 	if short == "host:latest" {
-		return "", protocol.Errorf(protocol.CodeValidation, "the image name %q is reserved for this machine's own system; choose another", name)
+		return "", protocol.Errorf(protocol.CodeValidation,
+			"the image name %q is reserved for this machine's own system; choose another", name)
 	}
 	return short, nil
 }

@@ -35,7 +35,8 @@ func importArchive(t *testing.T, s *Store, name string, archive []byte) Image {
 
 func wantError(t *testing.T, err error, code protocol.Code, text string) {
 	t.Helper()
-	if fit := (*protocol.Error)(nil); !errors.As(err, &fit) || fit.Code != code || !strings.Contains(fit.Message, text) {
+	fit := (*protocol.Error)(nil)
+	if !errors.As(err, &fit) || fit.Code != code || !strings.Contains(fit.Message, text) {
 		t.Errorf("got %#v, want %s with %q", err, code, text)
 	}
 }
@@ -44,7 +45,8 @@ func wantStored(t *testing.T, s *Store, names, images, layers int) {
 	t.Helper()
 	s.Trash.Wait()
 	for dir, want := range map[string]int{
-		string(s.names): names, filepath.Join(s.dir, imagesDir): images, filepath.Join(s.dir, layersDir): layers, s.scratch: 0,
+		string(s.names): names, filepath.Join(s.dir, imagesDir): images,
+		filepath.Join(s.dir, layersDir): layers, s.scratch: 0,
 	} {
 		if found, err := os.ReadDir(dir); len(found) != want || ignoreMissing(err) != nil {
 			t.Errorf("%s holds %v (%v), want %d", filepath.Base(dir), found, err, want)
@@ -85,7 +87,8 @@ func TestNamesAreDockers(t *testing.T) {
 			t.Errorf("Resolve(%q) = %q, %v", name, id, err)
 		}
 	}
-	if list, err := s.List(); len(list) != 1 || list[0].Name != "py:latest" || list[0].Size != 3 || list[0].CreatedAt.IsZero() {
+	list, err := s.List()
+	if len(list) != 1 || list[0].Name != "py:latest" || list[0].Size != 3 || list[0].CreatedAt.IsZero() {
 		t.Errorf("List() = %+v, %v", list, err)
 	}
 	if info, err := os.Stat(s.dir); err != nil || info.Mode().Perm() != 0o700 {
@@ -172,7 +175,9 @@ func rerunAsNobody(t *testing.T) {
 	self, err := os.ReadFile(os.Args[0])
 	must(t, err)
 	program := filepath.Join(dir, "test")
-	must(t, errors.Join(os.WriteFile(program, self, 0o755), os.Chown(program, nobody, nobody), os.Chown(dir, nobody, nobody)))
+	must(t,
+		errors.Join(os.WriteFile(program, self, 0o755),
+			os.Chown(program, nobody, nobody), os.Chown(dir, nobody, nobody)))
 	run := exec.CommandContext(t.Context(), program, "-test.v", "-test.run=^"+t.Name()+"$")
 	run.Dir, run.Env = dir, []string{"TMPDIR=" + dir}
 	run.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}

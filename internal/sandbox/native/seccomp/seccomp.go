@@ -107,7 +107,9 @@ func sharedVerdicts() map[string]verdict {
 func denyVerdicts(options Options) map[string]verdict {
 	const namespaces = unix.CLONE_NEWNS | unix.CLONE_NEWCGROUP | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC |
 		unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNET
-	byName := map[string]verdict{"clone": withoutFlags(0, namespaces), "unshare": withoutFlags(0, namespaces|unix.CLONE_NEWTIME)}
+	byName := map[string]verdict{
+		"clone": withoutFlags(0, namespaces), "unshare": withoutFlags(0, namespaces|unix.CLONE_NEWTIME),
+	}
 	for _, name := range buildCalls {
 		byName[name] = verdict{fail(unix.EPERM)}
 	}
@@ -146,11 +148,15 @@ func denyVerdicts(options Options) map[string]verdict {
 // denySetID covers every call that gives a file a mode. mkdir ignores these bits.
 func denySetID(byName map[string]verdict) {
 	const setID, creating = unix.S_ISUID | unix.S_ISGID, unix.O_CREAT | unix.O_TMPFILE&^unix.O_DIRECTORY
-	for name, mode := range map[string]uint32{"chmod": 1, "fchmod": 1, "fchmodat": 2, "fchmodat2": 2, "creat": 1, "mknod": 1, "mknodat": 2} {
+	for name, mode := range map[string]uint32{
+		"chmod": 1, "fchmod": 1, "fchmodat": 2, "fchmodat2": 2, "creat": 1, "mknod": 1, "mknodat": 2,
+	} {
 		byName[name] = withoutFlags(mode, setID)
 	}
 	for name, flags := range map[string]uint32{"open": 1, "openat": 2} {
-		byName[name] = append(verdict{lowWord(flags), bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: creating, SkipTrue: 1}, allow},
+		byName[name] = append(verdict{
+			lowWord(flags), bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: creating, SkipTrue: 1}, allow,
+		},
 			withoutFlags(flags+1, setID)...)
 	}
 	byName["openat2"] = verdict{fail(unix.ENOSYS)} // a filter cannot read its mode
@@ -158,7 +164,9 @@ func denySetID(byName map[string]verdict) {
 
 // withoutFlags allows a call whose argument has none of the flags.
 func withoutFlags(argument, flags uint32) verdict {
-	return verdict{lowWord(argument), bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: flags, SkipTrue: 1}, allow, fail(unix.EPERM)}
+	return verdict{
+		lowWord(argument), bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: flags, SkipTrue: 1}, allow, fail(unix.EPERM),
+	}
 }
 
 // oneOf allows a call whose first argument is one of the values.
@@ -203,7 +211,9 @@ func denyList(byName map[string]verdict) ([]byte, error) {
 	code := []bpf.Instruction{bpf.LoadAbsolute{Off: numberOffset, Size: 4}}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		if number, known := machine.SyscallNames[name]; known {
-			code = append(code, bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(number), SkipFalse: uint8(len(byName[name]))})
+			code = append(code, bpf.JumpIf{
+				Cond: bpf.JumpEqual, Val: uint32(number), SkipFalse: uint8(len(byName[name])),
+			})
 			code = append(code, byName[name]...)
 		}
 	}
@@ -218,7 +228,8 @@ func assemble(code []bpf.Instruction) ([]byte, error) {
 	return binary.Append(nil, binary.LittleEndian, raw)
 }
 
-// allowList tests ranges of call numbers rather than each number, since the kernel compiles it in time that grows with its length.
+// allowList tests ranges of call numbers rather than each number,
+// since the kernel compiles it in time that grows with its length.
 func allowList(machine *arch.Info) []bpf.Instruction {
 	byName := sharedVerdicts()
 	judge := func(number int) verdict {
@@ -240,7 +251,9 @@ func allowList(machine *arch.Info) []bpf.Instruction {
 	}
 	for number := range slices.Max(slices.Collect(maps.Keys(machine.SyscallNumbers))) + 1 {
 		if current := judge(number); !slices.Equal(current, judge(number+1)) {
-			code = append(code, bpf.JumpIf{Cond: bpf.JumpGreaterThan, Val: uint32(number), SkipTrue: uint8(len(current))})
+			code = append(code, bpf.JumpIf{
+				Cond: bpf.JumpGreaterThan, Val: uint32(number), SkipTrue: uint8(len(current)),
+			})
 			code = append(code, current...)
 		}
 	}

@@ -198,7 +198,9 @@ func (t *template) clone(order wire.Clone, channel *os.File) (*os.File, error) {
 
 	var pidfd int
 	argv := []string{"spaces-guest"}
-	attr := &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS, Setsid: true, PidFD: &pidfd}
+	attr := &syscall.SysProcAttr{
+		Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS, Setsid: true, PidFD: &pidfd,
+	}
 	if order.Parent {
 		argv = append(argv, wire.ParentArg)
 	} else {
@@ -207,7 +209,9 @@ func (t *template) clone(order wire.Clone, channel *os.File) (*os.File, error) {
 	}
 	// The standard streams are /dev/null.
 	files := []uintptr{0, 1, 2, wire.ChannelFD: channel.Fd(), wire.ProgramFD: t.program.Fd()}
-	pid, err := syscall.ForkExec(wire.TemplateProc+wire.ProgramLink, argv, &syscall.ProcAttr{Env: []string{"GOMAXPROCS=1"}, Files: files, Sys: attr})
+	pid, err := syscall.ForkExec(wire.TemplateProc+wire.ProgramLink, argv, &syscall.ProcAttr{
+		Env: []string{"GOMAXPROCS=1"}, Files: files, Sys: attr,
+	})
 	if err != nil {
 		return nil, fmt.Errorf("start the guest in new namespaces: %w", err)
 	}

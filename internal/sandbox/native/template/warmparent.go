@@ -29,7 +29,8 @@ func ExecWarmParent() error {
 		return err
 	}
 	output, report, cgroups := int(files[0].Fd()), int(files[1].Fd()), files[2:]
-	err = errors.Join(unix.Dup3(output, 1, 0), unix.Dup3(output, 2, 0), unix.Dup3(report, wire.ReportFD, 0), keepOnExec(wire.ChannelFD))
+	err = errors.Join(unix.Dup3(output, 1, 0), unix.Dup3(output, 2, 0),
+		unix.Dup3(report, wire.ReportFD, 0), keepOnExec(wire.ChannelFD))
 	if err != nil {
 		return err
 	}
@@ -52,7 +53,8 @@ func ExecWarmParent() error {
 		}
 	}
 	for name, content := range config.Files {
-		if err := errors.Join(os.MkdirAll(path.Dir(name), 0o755), os.WriteFile(name, []byte(content), 0o644)); err != nil {
+		err := errors.Join(os.MkdirAll(path.Dir(name), 0o755), os.WriteFile(name, []byte(content), 0o644))
+		if err != nil {
 			return err
 		}
 	}

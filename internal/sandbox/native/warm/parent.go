@@ -168,7 +168,8 @@ func (p *parent) requestFork(files, cgroups []*os.File) bool {
 	if p.unread == 0 || p.queued() < p.unread {
 		p.progressed = time.Now()
 	}
-	if time.Since(p.progressed) > stallTimeout || p.requests.SetWriteDeadline(time.Now().Add(10*time.Millisecond)) != nil {
+	if time.Since(p.progressed) > stallTimeout ||
+		p.requests.SetWriteDeadline(time.Now().Add(10*time.Millisecond)) != nil {
 		return false
 	}
 	namespaces := len(files) - 1

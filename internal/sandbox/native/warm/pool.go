@@ -61,15 +61,19 @@ const (
 
 // standard lists the modules that every parent has. They are common, and importing them has no effect.
 var standard = []string{
-	"__future__", "abc", "bisect", "collections", "collections.abc", "contextlib", "copy", "enum", "functools", "heapq", "io", "itertools",
-	"json", "linecache", "math", "operator", "os", "os.path", "random", "re", "string", "struct", "sys", "time", "types", "typing", "warnings",
+	"__future__", "abc", "bisect", "collections", "collections.abc",
+	"contextlib", "copy", "enum", "functools", "heapq", "io", "itertools",
+	"json", "linecache", "math", "operator", "os", "os.path", "random", "re",
+	"string", "struct", "sys", "time", "types", "typing", "warnings",
 }
 
 // A Site is where parents can start. Sandboxes share parents only if their sites are equal.
 type Site interface {
 	Tenant() string
 	// Start returns the channel of a confined process. Even after an error, any stop must be called.
-	Start(ctx context.Context, config wire.Parent, output, report *os.File) (requests wire.Channel, stop func(), err error)
+	Start(
+		ctx context.Context, config wire.Parent, output, report *os.File,
+	) (requests wire.Channel, stop func(), err error)
 	// HostPath returns the host's path of a file of the image, and whether that can change.
 	HostPath(path string) (string, bool)
 }
@@ -121,7 +125,9 @@ type Pool struct {
 
 // NewPool returns a pool in which the modules of preload get a parent as soon as their Python is used.
 func NewPool(preload []string) *Pool {
-	p := &Pool{preload: preload, parents: map[key]*parent{}, stats: map[key]*importStats{}, importing: map[string]time.Time{}}
+	p := &Pool{
+		preload: preload, parents: map[key]*parent{}, stats: map[key]*importStats{}, importing: map[string]time.Time{},
+	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	return p
 }
@@ -141,7 +147,8 @@ func (p *Pool) Fork(request Request, files, cgroups []*os.File) {
 
 func (r Request) parse() (k interpreter, imports []string, ok bool) {
 	const maxPath, maxFlags = 1024, 8
-	if !wire.IsPython(r.Python) || len(r.Python) > maxPath || strings.Trim(r.Flags, wire.WarmFlags) != "" || len(r.Flags) > maxFlags {
+	if !wire.IsPython(r.Python) || len(r.Python) > maxPath ||
+		strings.Trim(r.Flags, wire.WarmFlags) != "" || len(r.Flags) > maxFlags {
 		return k, nil, false
 	}
 	for _, name := range r.Imports {
@@ -197,7 +204,8 @@ func (p *Pool) countUseLocked(k interpreter, imports []string) bool {
 	l.seen++
 	now, tenant := time.Now(), k.site.Tenant()
 	wanted := l.seen >= minUses || len(imports) > 0 && slices.Contains(p.preload, imports[len(imports)-1])
-	if l.starting || !wanted || now.Before(l.retryAt) || len(imports) > 0 && now.Before(p.importing[tenant]) || !p.evictLocked(k.with(imports)) {
+	if l.starting || !wanted || now.Before(l.retryAt) ||
+		len(imports) > 0 && now.Before(p.importing[tenant]) || !p.evictLocked(k.with(imports)) {
 		return l.starting
 	}
 	l.starting = true
@@ -230,7 +238,8 @@ func (p *Pool) evictLocked(wanted key) bool {
 	var oldest *parent
 	for each, candidate := range p.parents {
 		frees := own < maxPerTenant || each.site.Tenant() == wanted.site.Tenant()
-		if frees && time.Since(candidate.lastUsed) > evictAfter && (oldest == nil || candidate.lastUsed.Before(oldest.lastUsed)) {
+		if frees && time.Since(candidate.lastUsed) > evictAfter &&
+			(oldest == nil || candidate.lastUsed.Before(oldest.lastUsed)) {
 			oldest = candidate
 		}
 	}

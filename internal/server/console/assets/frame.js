@@ -4,7 +4,8 @@ addEventListener('message', ({ source, data }) => {
   if (source !== parent || typeof data !== 'string') return;
   const markup = new DOMParser().parseFromString(data, 'text/html');
   // The policy stops scripts and loads, but not a refresh, nor the look-up of a name that a link or a frame brings about.
-  for (const element of markup.querySelectorAll('script, meta, link, base, iframe, frame, object, embed')) element.remove();
+  for (const element of markup.querySelectorAll('script, meta, link, base, iframe, frame, object, embed'))
+    element.remove();
   for (const link of markup.querySelectorAll('a, area')) link.replaceWith(...link.childNodes);
   document.body.replaceChildren(...markup.head.querySelectorAll('style'), ...markup.body.childNodes);
   // A frame that is out of sight observes no resizing, and would grow only as the reader scrolls to it.

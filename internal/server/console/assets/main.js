@@ -90,7 +90,8 @@ function navigate() {
   if (!screen) return;
   if (screen.page.key !== before) scrollTo(0, 0);
   // A screen reader must learn that the page has changed. A tab of a space keeps the focus.
-  if (before && !document.activeElement?.closest('main')) document.querySelector('main')?.focus({ preventScroll: true });
+  if (before && !document.activeElement?.closest('main'))
+    document.querySelector('main')?.focus({ preventScroll: true });
 }
 
 /** Spends the code of a sign-in link, and takes it out of the address and the history. */

@@ -28,7 +28,8 @@ page.on('dialog', (dialog) => {
   dialog.dismiss();
 });
 page.on('console', (message) => {
-  const refusedToUs = /Content Security Policy|Trusted/.test(message.text()) && !message.location().url.includes('/frame.');
+  const refusedToUs =
+    /Content Security Policy|Trusted/.test(message.text()) && !message.location().url.includes('/frame.');
   if (refusedToUs) mishaps.push(message.text());
 });
 page.on('response', (response) => {
@@ -63,7 +64,8 @@ export const run = (space, ...operations) => api('POST', `/spaces/${space.id}/ru
 export const visit = (path) => page.goto(`${SERVER_URL}/#${path}`);
 export const button = (name, within = page) => within.getByRole('button', { name, exact: true });
 export const link = (name) => page.getByRole('link', { name, exact: true });
-export const see = (text, within = page) => within.getByText(text, { exact: true }).filter({ visible: true }).first().waitFor();
+export const see = (text, within = page) =>
+  within.getByText(text, { exact: true }).filter({ visible: true }).first().waitFor();
 export const card = ({ id }) => page.getByRole('article', { name: `Run ${id}` });
 
 /** Spares a test the wait for the next poll, as coming back to the tab does. */

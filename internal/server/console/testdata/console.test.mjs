@@ -117,7 +117,10 @@ step('a cell shows its code and its plot, and its HTML and SVG can do nothing', 
 });
 
 step('an operation is approved from the list of approvals, and one is denied from its run', async () => {
-  const asked = await run(space, { ...shell('touch approved # \u202e\u00a0\u3164'), env: { HIDDEN: 'in plain sight' } });
+  const asked = await run(space, {
+    ...shell('touch approved # \u202e\u00a0\u3164'),
+    env: { HIDDEN: 'in plain sight' },
+  });
   await poll();
   await link('Approvals 1').click();
   await see('touch approved # \\u{202e}\\u{a0}\\u{3164}');
@@ -216,7 +219,9 @@ step('a file named as markup is only a name, and files go up and down', async ()
   const directory = '~/50% #1?';
   await run(
     space,
-    shell(`mkdir -p './${directory}' && echo '<b>content</b>' > './${directory}/${markup}' && ln -s './${directory}' short`),
+    shell(
+      `mkdir -p './${directory}' && echo '<b>content</b>' > './${directory}/${markup}' && ln -s './${directory}' short`,
+    ),
   );
   await visit(`/spaces/${space.id}/files`);
   await link('short').click();
@@ -297,7 +302,9 @@ step('a task shows each attempt with its diff and its critique', async () => {
   await first.getByText('ZeroDivisionError').first().waitFor();
   await see('It divides by <b>zero</b>.', first);
   assert.deepEqual(
-    await second.locator('.diff > *').evaluateAll((lines) => lines.map((line) => `${line.localName} ${line.textContent}`)),
+    await second
+      .locator('.diff > *')
+      .evaluateAll((lines) => lines.map((line) => `${line.localName} ${line.textContent}`)),
     ['del parts = 0', 'ins parts = 2', 'span total = 84', 'del print(total / parts)', 'ins print(total // parts)'],
   );
   taskPath = new URL(page.url()).hash.slice(1);

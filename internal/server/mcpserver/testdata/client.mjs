@@ -66,7 +66,10 @@ async function exercise(mode, version) {
   // The command holds a lock until it is killed, and is cancelled once its output has come as progress.
   const stop = new AbortController();
   const onprogress = ({ message }) => message === 'held\n' && stop.abort();
-  const holder = { name: 'run_shell', arguments: { command: 'flock /tmp/l sh -c "echo held; sleep 300"', timeout: 300 } };
+  const holder = {
+    name: 'run_shell',
+    arguments: { command: 'flock /tmp/l sh -c "echo held; sleep 300"', timeout: 300 },
+  };
   await assert.rejects(client.callTool(holder, { onprogress, signal: stop.signal }));
   assert.ok(stop.signal.aborted);
   await expect('run_shell', { command: 'flock /tmp/l true' }, /exit code 0/);

@@ -103,7 +103,9 @@ func (s *Server) start(t testing.TB, address string) {
 	must(t, err)
 	var member *replica.Member
 	if s.database != "" {
-		member, err = replica.Join(t.Context(), replica.Options{Store: database, ID: owner.ID, URL: "http://" + listener.Addr().String(), Logger: logger})
+		member, err = replica.Join(t.Context(), replica.Options{
+			Store: database, ID: owner.ID, URL: "http://" + listener.Addr().String(), Logger: logger,
+		})
 		must(t, err)
 	}
 
@@ -117,7 +119,8 @@ func (s *Server) start(t testing.TB, address string) {
 	service, err := space.New(t.Context(), serviceOptions)
 	must(t, err)
 	taskOptions := tasks.Options{
-		Ledger: tasks.Ledger{Store: database, Dir: s.Dir, OwnerID: owner.ID, Member: member}, Spaces: service, Logger: logger,
+		Ledger: tasks.Ledger{Store: database, Dir: s.Dir, OwnerID: owner.ID, Member: member},
+		Spaces: service, Logger: logger,
 		Models: func(context.Context, *solve.Engine) error { return errors.New("the test gave none") },
 	}
 	for _, adjust := range s.adjustTasks {
@@ -141,7 +144,8 @@ func (s *Server) start(t testing.TB, address string) {
 	t.Cleanup(s.stop)
 
 	apiOptions := rest.Options{
-		Service: service, Tasks: taskService, Store: database, AdminKey: s.AdminKey, OwnerID: owner.ID, Dir: s.Dir, Member: member,
+		Service: service, Tasks: taskService, Store: database,
+		AdminKey: s.AdminKey, OwnerID: owner.ID, Dir: s.Dir, Member: member,
 		Logger: logger, Version: "test",
 	}
 	for _, adjust := range s.adjustAPI {

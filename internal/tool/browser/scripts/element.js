@@ -75,7 +75,8 @@ async function prepare(action, target, argument) {
 
   const focus = () => {
     element.focus();
-    if (!element.matches(':focus-within')) throw 'the element does not take the focus; it may be hidden, or behind a dialog';
+    if (!element.matches(':focus-within'))
+      throw 'the element does not take the focus; it may be hidden, or behind a dialog';
     return true;
   };
 
@@ -90,7 +91,8 @@ async function prepare(action, target, argument) {
     const chosen = (element.multiple ? argument.split('\n') : [argument]).map((wanted) => {
       const partial = options.filter((option) => plain(option.label).includes(plain(wanted)));
       const found =
-        partial.find((option) => plain(option.label) === plain(wanted)) ?? options.find((option) => option.value === wanted);
+        partial.find((option) => plain(option.label) === plain(wanted)) ??
+        options.find((option) => option.value === wanted);
       if (found || partial.length === 1) return found ?? partial[0];
       const offered = (partial.length > 0 ? partial : options).map((option) => option.label);
       throw `no one option is ${JSON.stringify(wanted)}; give one of: ${offered.join(' | ')}`;

@@ -160,10 +160,12 @@ function read(tag, room) {
 
     const role = visible && element !== document.documentElement ? roleOf(element, style, outer) : '';
     // Old pages are laid out in tables, whose rows must not become one line.
-    const joins = style.display === 'table-row' && element.textContent.length < 500 && !element.querySelector('table') ? 1 : 0;
+    const joins =
+      style.display === 'table-row' && element.textContent.length < 500 && !element.querySelector('table') ? 1 : 0;
     joining += joins;
     if (role !== '') readMarked(element, style, role);
-    else if (name === 'img' || name === 'canvas') put(visible && nameOf(element) ? ` (image: ${nameOf(element)}) ` : '');
+    else if (name === 'img' || name === 'canvas')
+      put(visible && nameOf(element) ? ` (image: ${nameOf(element)}) ` : '');
     else if (name === 'title' && element.ownerSVGElement) put(` ${brief(element.textContent, 100)} `);
     else readChildren(element, style);
     joining -= joins;

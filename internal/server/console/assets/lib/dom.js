@@ -20,7 +20,11 @@ const shownIn = new WeakMap();
  */
 export function h(selector, props = {}, ...children) {
   const [tag = '', ...classes] = selector.split('.');
-  return { tag, props: { ...props, class: [...classes, props.class].filter(Boolean).join(' ') || undefined }, children };
+  return {
+    tag,
+    props: { ...props, class: [...classes, props.class].filter(Boolean).join(' ') || undefined },
+    children,
+  };
 }
 
 /**

@@ -45,7 +45,10 @@ export function plural(count, noun) {
  * @param {string} text
  */
 export function visible(text) {
-  return text.replace(/(?![\n\t ])[\p{Cc}\p{Cf}\p{Z}\p{DI}]/gu, (hidden) => `\\u{${hidden.codePointAt(0)?.toString(16)}}`);
+  return text.replace(
+    /(?![\n\t ])[\p{Cc}\p{Cf}\p{Z}\p{DI}]/gu,
+    (hidden) => `\\u{${hidden.codePointAt(0)?.toString(16)}}`,
+  );
 }
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: a terminal's sequences begin with ESC

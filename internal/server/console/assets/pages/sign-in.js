@@ -27,7 +27,13 @@ export function signInView() {
       session.notice && h('p.note.bad', { role: 'alert' }, session.notice),
       field(
         'API key',
-        h('input', { name: 'key', type: 'password', required: true, autofocus: true, autocomplete: 'current-password' }),
+        h('input', {
+          name: 'key',
+          type: 'password',
+          required: true,
+          autofocus: true,
+          autocomplete: 'current-password',
+        }),
       ),
       h('button.button.solid', { 'aria-busy': `${busy.has('sign in')}` }, 'Sign in'),
     ),

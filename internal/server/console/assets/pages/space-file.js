@@ -21,7 +21,8 @@ export function fileTab(id, path) {
   const content = new Reading(() =>
     preview(id, path).catch((error) => {
       // A listing does not say what a symbolic link leads to.
-      if (error instanceof Failure && error.message.includes('is a directory')) location.replace(pageURL(id, path, true));
+      if (error instanceof Failure && error.message.includes('is a directory'))
+        location.replace(pageURL(id, path, true));
       throw error;
     }),
   );
@@ -30,7 +31,10 @@ export function fileTab(id, path) {
   function view(space) {
     const obstacle = content.obstacle(space);
     const save = !obstacle && button('download file', [icon('download'), 'Download'], () => download(id, path, false));
-    return [h('div.toolbar', {}, breadcrumbs(id, path), save), obstacle ?? content.value ?? h('p.loading', {}, 'Loading…')];
+    return [
+      h('div.toolbar', {}, breadcrumbs(id, path), save),
+      obstacle ?? content.value ?? h('p.loading', {}, 'Loading…'),
+    ];
   }
   return { load: (space) => content.once(space), view };
 }
@@ -44,7 +48,8 @@ async function preview(id, path) {
   const imageType = imageTypes.find((type) => type === `image/${extension}`);
   const { content, whole } = await readStart(id, path, imageType ? maxImage : maxText);
   if (content.size === 0) return empty('file', 'This file is empty', 'It holds no bytes.');
-  if (imageType && whole) return h('div.card.padded', {}, image(await dataURL(new Blob([content], { type: imageType })), path));
+  if (imageType && whole)
+    return h('div.card.padded', {}, image(await dataURL(new Blob([content], { type: imageType })), path));
   const text = await content.text();
   if (imageType || text.includes('\0'))
     return empty('file', 'No preview', 'This file is not text, or is too large an image. Download it to open it.');

@@ -61,7 +61,8 @@ export function filesTab(id, directory) {
 
   /** @param {File[]} files */
   function accept(files) {
-    if (busy.has('upload')) notify('These files were not uploaded. Add them again when the upload under way has ended.', true);
+    if (busy.has('upload'))
+      notify('These files were not uploaded. Add them again when the upload under way has ended.', true);
     else if (files.length > 0) act('upload', () => upload(files));
   }
 
@@ -83,7 +84,11 @@ export function filesTab(id, directory) {
   function actions(file) {
     const name = visible(file.name);
     const submit = () => call('DELETE', `${fileURL(id, pathOf(file))}?recursive=true`).then(() => listing.again());
-    const warning = h('p.muted', {}, `${isDirectory(file) ? 'All that it holds goes too. ' : ''}This cannot be undone.`);
+    const warning = h(
+      'p.muted',
+      {},
+      `${isDirectory(file) ? 'All that it holds goes too. ' : ''}This cannot be undone.`,
+    );
     return [
       iconButton('download', `Download ${name}`, () => download(id, pathOf(file), isDirectory(file))),
       iconButton('trash', `Delete ${name}`, () =>
@@ -96,7 +101,12 @@ export function filesTab(id, directory) {
   function rows(files) {
     if (files.length === 0) return empty('directory', 'This directory is empty', 'Drop files here, or choose Upload.');
     const link = (/** @type {Wire.FileEntry} */ file) =>
-      h('a.file', { href: pageURL(id, pathOf(file), isDirectory(file)) }, icon(file.type), h('span', {}, visible(file.name)));
+      h(
+        'a.file',
+        { href: pageURL(id, pathOf(file), isDirectory(file)) },
+        icon(file.type),
+        h('span', {}, visible(file.name)),
+      );
     const more = () => {
       shown += rowsAtOnce;
     };

@@ -42,7 +42,12 @@ export class Links {
         }),
       ports.length === 0 && h('span.muted.small', {}, 'appear when a program listens on a port'),
     ];
-    return h('div.links', {}, h('div.row', {}, this.#desktopLinks()), h('div.row', {}, h('span.name', {}, 'Previews'), previews));
+    return h(
+      'div.links',
+      {},
+      h('div.row', {}, this.#desktopLinks()),
+      h('div.row', {}, h('span.name', {}, 'Previews'), previews),
+    );
   }
 
   #desktopLinks() {
@@ -72,6 +77,9 @@ export class Links {
       // Should the browser block a window that comes after a request, the next click needs none.
       window.open(preview.url, '_blank', 'noopener,noreferrer');
     };
-    return button(`preview ${port}`, [String(port), icon('outside')], open, { key: port, 'aria-label': `Preview port ${port}` });
+    return button(`preview ${port}`, [String(port), icon('outside')], open, {
+      key: port,
+      'aria-label': `Preview port ${port}`,
+    });
   }
 }

@@ -20,10 +20,14 @@ export function runsTab(id) {
     if (!history.runs) return undefined;
     const alive = space.status !== 'destroyed';
     const items = history.runs.map((run) => runItem(run, history.decisionsOf(run)));
-    const advice = alive ? 'What an agent runs here appears as it happens. Try a command above.' : 'Nothing ran in this space.';
+    const advice = alive
+      ? 'What an agent runs here appears as it happens. Try a command above.'
+      : 'Nothing ran in this space.';
     return [
       alive && box(space),
-      items.length > 0 ? h('ol.timeline', { 'aria-label': 'Runs, newest first' }, items) : empty('shell', 'No runs yet', advice),
+      items.length > 0
+        ? h('ol.timeline', { 'aria-label': 'Runs, newest first' }, items)
+        : empty('shell', 'No runs yet', advice),
       history.hasMore &&
         h(
           'div.row.pager',

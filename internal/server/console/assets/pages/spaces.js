@@ -74,7 +74,12 @@ function askForSpace() {
   /** @param {Record<string, string>} values */
   async function submit({ name, image, policy, memory }) {
     const limits = memory ? { memoryMb: Number(memory) } : undefined;
-    const space = await call('POST', '/v1/spaces', { name, image: image || undefined, policy: policy || undefined, limits });
+    const space = await call('POST', '/v1/spaces', {
+      name,
+      image: image || undefined,
+      policy: policy || undefined,
+      limits,
+    });
     location.hash = `#/spaces/${space.id}`;
   }
   const placeholder = 'The server’s default';

@@ -35,7 +35,8 @@ export function taskPage(id) {
         [h('span', {}, headline(task)), badge(status)],
         [`${task.language}${task.swarm ? ' · swarm' : ''} · ${cost} · `, time(task.createdAt)],
         status === 'running' && button('cancel task', 'Cancel', post('cancel'), { class: 'bad' }),
-        (status === 'failed' || status === 'interrupted') && button('resume task', 'Resume', post('resume'), { class: 'solid' }),
+        (status === 'failed' || status === 'interrupted') &&
+          button('resume task', 'Resume', post('resume'), { class: 'solid' }),
       ),
       headline(task) !== task.task.trim() && h('p.card.padded.prose', {}, task.task),
       task.error && h('p.note.bad', {}, task.error),
@@ -98,14 +99,22 @@ function attemptItem({ code, exitCode, durationMs, stdout, stderr, problem, refl
         'header.row',
         {},
         h('h2', {}, `Attempt ${number}`),
-        worked ? badge('ran', 'worked') : ran ? badge('failed', exitCode ? `exit ${exitCode}` : 'failed') : badge('not run'),
+        worked
+          ? badge('ran', 'worked')
+          : ran
+            ? badge('failed', exitCode ? `exit ${exitCode}` : 'failed')
+            : badge('not run'),
         ran && h('span.muted', {}, duration(durationMs)),
       ),
       h(
         'div.padded.stack',
         {},
         program && earlier
-          ? part('Changes', changes(earlier.code, code), h('details', {}, h('summary', {}, 'The whole program'), program))
+          ? part(
+              'Changes',
+              changes(earlier.code, code),
+              h('details', {}, h('summary', {}, 'The whole program'), program),
+            )
           : program && part('Program', program),
         remarks.map(remark),
         (stdout || stderr) && part('Output', output(stdout), output(stderr, 'stderr')),

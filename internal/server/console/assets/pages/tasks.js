@@ -38,7 +38,11 @@ export function tasksPage() {
 function rows(tasks) {
   const name = (/** @type {Wire.Task} */ task) => [
     h('a.title', { href: `#/tasks/${task.id}` }, headline(task)),
-    h('div.muted.small', {}, `${task.language}${task.swarm ? ' · swarm' : ''} · ${plural(task.attempts.length, 'attempt')}`),
+    h(
+      'div.muted.small',
+      {},
+      `${task.language}${task.swarm ? ' · swarm' : ''} · ${plural(task.attempts.length, 'attempt')}`,
+    ),
   ];
   return table(
     [

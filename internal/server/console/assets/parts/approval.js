@@ -11,7 +11,8 @@ import { ask, field } from './dialog.js';
  * @param {() => void} change
  */
 export function guardingApprovals(change) {
-  const places = () => new Map([...document.querySelectorAll('.approve')].map((each) => [each, each.getBoundingClientRect().y]));
+  const places = () =>
+    new Map([...document.querySelectorAll('.approve')].map((each) => [each, each.getBoundingClientRect().y]));
   const before = places();
   change();
   const inert = { opacity: 0.5, pointerEvents: 'none' };
@@ -33,7 +34,12 @@ export function approval(run, { operationId, reason, details }) {
   };
   const deny = () =>
     ask(
-      { title: 'Deny this operation?', verb: 'Deny', danger: true, submit: ({ why }) => answer('denied', why || undefined) },
+      {
+        title: 'Deny this operation?',
+        verb: 'Deny',
+        danger: true,
+        submit: ({ why }) => answer('denied', why || undefined),
+      },
       h('p.muted', {}, 'It is not carried out, and the agent is told so.'),
       field('Reason, for the agent (optional)', h('input', { name: 'why', autocomplete: 'off' })),
     );
@@ -41,7 +47,8 @@ export function approval(run, { operationId, reason, details }) {
   const approve = (/** @type {MouseEvent} */ click) => click.detail <= 1 && answer('approved');
   const { command, code, rule: _, ...rest } = details;
   const subject = command ?? code;
-  const show = (/** @type {unknown} */ value) => visible(typeof value === 'string' ? value : JSON.stringify(value, null, 2));
+  const show = (/** @type {unknown} */ value) =>
+    visible(typeof value === 'string' ? value : JSON.stringify(value, null, 2));
   return h(
     'div.approval.stack',
     { key: operationId, role: 'group', 'aria-label': 'Approval needed' },

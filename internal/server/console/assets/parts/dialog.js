@@ -33,7 +33,10 @@ export function ask({ title, verb, danger, submit }, ...content) {
     const cancel = h('button.button', { type: 'button', onclick: () => dialog.close() }, 'Cancel');
     const confirm = h('button.button.solid', { class: danger && 'bad', 'aria-busy': `${working}` }, verb);
     const failure = problem && h('p.note.bad', { role: 'alert' }, problem);
-    render(dialog, h('form.stack', { onsubmit }, h('h2', {}, title), content, failure, h('div.row.end', {}, cancel, confirm)));
+    render(
+      dialog,
+      h('form.stack', { onsubmit }, h('h2', {}, title), content, failure, h('div.row.end', {}, cancel, confirm)),
+    );
   }
 
   dialog.ariaLabel = title;

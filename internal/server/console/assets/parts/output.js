@@ -23,7 +23,11 @@ export function output(text, kind) {
   if (omitted <= 0) return h('pre.output', { class: kind }, plain(text));
   const [head, tail] = [text.slice(0, shownCharacters / 2), text.slice(-shownCharacters / 2)];
   return [
-    h('pre.output', { class: kind }, `${plain(head)}\n\n… ${plural(omitted, 'character')} left out …\n\n${plain(tail)}`),
+    h(
+      'pre.output',
+      { class: kind },
+      `${plain(head)}\n\n… ${plural(omitted, 'character')} left out …\n\n${plain(tail)}`,
+    ),
     button('save output', 'Download all of it', () => save('output.txt', text), { class: 'small' }),
   ];
 }
@@ -44,10 +48,13 @@ export function displays(results = []) {
 function result(forms) {
   const text = (/** @type {string} */ type) => (typeof forms[type] === 'string' ? forms[type] : undefined);
   const imageType = imageTypes.find(text);
-  if (imageType) return image(`data:${imageType};base64,${text(imageType)}`, text('text/plain')?.slice(0, 200) ?? 'A plot');
+  if (imageType)
+    return image(`data:${imageType};base64,${text(imageType)}`, text('text/plain')?.slice(0, 200) ?? 'A plot');
   const markup = text('image/svg+xml') ?? text('text/html');
   if (markup) return frame(markup);
-  return output(text('text/markdown') ?? text('text/plain') ?? JSON.stringify(forms['application/json'] ?? forms, null, 2));
+  return output(
+    text('text/markdown') ?? text('text/plain') ?? JSON.stringify(forms['application/json'] ?? forms, null, 2),
+  );
 }
 
 /**
@@ -72,5 +79,6 @@ export function frame(markup) {
 
 addEventListener('message', ({ source, data }) => {
   const sender = [...document.querySelectorAll('iframe')].find((each) => each.contentWindow === source);
-  if (sender && data > 0) guardingApprovals(() => sender.style.setProperty('height', `${Math.min(data, maxFrameHeight)}px`));
+  if (sender && data > 0)
+    guardingApprovals(() => sender.style.setProperty('height', `${Math.min(data, maxFrameHeight)}px`));
 });

@@ -45,7 +45,12 @@ export class Reading {
     if (status === 'destroyed') return empty('directory', 'The files are gone', 'They were destroyed with the space.');
     if (this.#problem) return empty('directory', 'This cannot be read', this.#problem, retry('Try again'));
     if (status !== 'paused' || this.value) return undefined;
-    return empty('directory', 'The space is paused', 'Its files are kept, and reading them wakes it.', retry('Wake it'));
+    return empty(
+      'directory',
+      'The space is paused',
+      'Its files are kept, and reading them wakes it.',
+      retry('Wake it'),
+    );
   }
 }
 
@@ -58,7 +63,10 @@ export function breadcrumbs(spaceId, path) {
   const crumbs = ['workspace', ...names].map((name, depth) =>
     depth === names.length
       ? h('strong', { 'aria-current': 'location' }, visible(name))
-      : [h('a', { href: pageURL(spaceId, names.slice(0, depth).join('/'), true) }, visible(name)), h('span.muted', {}, ' / ')],
+      : [
+          h('a', { href: pageURL(spaceId, names.slice(0, depth).join('/'), true) }, visible(name)),
+          h('span.muted', {}, ' / '),
+        ],
   );
   return h('nav.breadcrumbs', { 'aria-label': 'Path' }, crumbs);
 }

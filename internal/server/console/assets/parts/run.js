@@ -134,7 +134,9 @@ function ending(event) {
   const failure =
     (event.timedOut && 'timed out') ||
     (event.outOfMemory && 'out of memory') ||
-    (event.type === 'shell' ? (event.diskFull && 'disk full') || (event.exitCode && `exit ${event.exitCode}`) : undefined);
+    (event.type === 'shell'
+      ? (event.diskFull && 'disk full') || (event.exitCode && `exit ${event.exitCode}`)
+      : undefined);
   return [failure ? badge('failed', failure) : undefined, event.durationMs !== undefined && duration(event.durationMs)];
 }
 
