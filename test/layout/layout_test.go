@@ -14,8 +14,8 @@ import (
 
 const module = "github.com/agent-spaces/spaces/"
 
-// layers lists the parts of the module from the top down. A part is a package
-// with those below its directory, and imports only itself and lower layers.
+// layers lists the parts of the module from the top down. A part is a package with those below its
+// directory, and imports only itself and lower layers. docs/architecture.md has the same order.
 var layers = [][]string{
 	{"cmd", "bench", "examples", "sdk", "deploy", "test"},
 	{"internal/cli"},
@@ -54,10 +54,17 @@ var importBans = []ban{
 		"an agent or a tool is given a host.Host or a host.Space, and works alike on either kind",
 	},
 	{
-		[]string{"internal/space"}, []string{
-			"internal/sandbox/native", "internal/sandbox/docker", "internal/sandbox/kube",
-		},
-		"the space service must work alike on every backend",
+		[]string{"internal/space", "internal/server", "internal/host/local", "internal/host/remote"},
+		[]string{"internal/sandbox/native", "internal/sandbox/docker", "internal/sandbox/kube"},
+		"only host/engine chooses a backend, and all else must work alike on each",
+	},
+	{
+		[]string{"internal/sandbox"}, []string{"internal/policy", "internal/config", "client"},
+		"a backend makes a sandbox from a spec, and knows nothing of keys, rules or settings",
+	},
+	{
+		[]string{"internal/guest"}, []string{"internal/datadir", "internal/policy", "internal/config", "client"},
+		"the guest shares a sandbox with hostile code, so it holds no rule and no path of the host",
 	},
 }
 
