@@ -36,11 +36,12 @@ func (g *guest) exec(stream *wire.Stream, command wire.Command, hostLeft <-chan 
 			killed)
 	}
 	oomKills, started := g.cgroup.OOMKills(), time.Now()
+	// If no other command overlaps this one, any OOM kill meanwhile is its own.
 	sequence, alone := g.started.Add(1), !g.spawner.Busy()
 	job, err := g.jobs.Start(proctable.Spec{
 		ProcessCall: wire.ProcessCall{ID: jobID(command.ID)},
 		Stdout:      stdout, Stderr: stderr, HasStdin: command.HasStdin,
-		Launch: g.launcher(command, false, nil),
+		Launch: g.launcher(command, false, nil), // a fork of a warm parent, a direct exec, or bash
 	})
 	if unrunnable, ok := errors.AsType[*unrunnableError](err); ok {
 		fmt.Fprintln(stderr, unrunnable)

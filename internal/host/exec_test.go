@@ -132,6 +132,18 @@ func TestExecReadsNoInputUntilItIsApproved(t *testing.T) {
 	})
 }
 
+func TestAScriptFromAPipeRunsAtATerminalUnderRules(t *testing.T) {
+	eachHost(t, func(t *testing.T, spaces host.Host) {
+		keyboard, _ := io.Pipe()
+		defer keyboard.Close()
+		command := script("echo 'exit 3' >setup; cat setup | sh")
+		command.Stdin, command.Interactive = keyboard, true
+		if event, err := create(t, spaces, asksAboutTee).Exec(t.Context(), command); err != nil || event.ExitCode != 3 {
+			t.Errorf("got %+v, %v", event, err)
+		}
+	})
+}
+
 func TestExecTimesOut(t *testing.T) {
 	eachHost(t, func(t *testing.T, spaces host.Host) {
 		command := script("cat")

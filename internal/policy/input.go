@@ -9,6 +9,12 @@ func RunsInput(script string, env map[string]string) bool {
 	return err != nil || parsed.RunsInput()
 }
 
+// RunsOtherInput reports whether a shell in the script reads commands from a pipe or a file, as in `curl URL | sh`.
+func RunsOtherInput(script string, env map[string]string) bool {
+	parsed, err := shellrule.ParseWithInput(script, "true\n", env)
+	return err != nil || parsed.RunsInput()
+}
+
 // Input judges writing to a process that is running. typed says that it is on
 // a terminal, or that RunsInput holds for it.
 func (p *Policy) Input(typed bool) Decision {

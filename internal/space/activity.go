@@ -7,8 +7,8 @@ import (
 
 // activity is what decides whether a space is idle, and when a sliding expiry comes.
 type activity struct {
-	// busy counts runs and commands, and users counts those with transfers and snapshots. Both rise before
-	// these ask for the guest. So a pause either sees them, or has entered its change and makes them wait.
+	// busy counts runs and commands, and users counts those with transfers and snapshots. Callers raise them
+	// before they ask for the guest. So a pause either sees them, or has entered its change and makes them wait.
 	busy, users atomic.Int32
 	idleSince   atomic.Pointer[time.Time]
 	// hadProcess is what the last look for an idle space found.

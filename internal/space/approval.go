@@ -100,6 +100,11 @@ func (sp *space) decide(
 		return decision, nil
 	}
 	if err != nil {
+		if _, waits := errors.AsType[needsResume](err); !waits { // the log must not end at a question
+			sp.audit(answer{
+				protocol.Approval{Decision: protocol.Denied, Reason: err.Error()}, sp.keyID,
+			}.auditEntry(entry))
+		}
 		return policy.Decision{Verdict: policy.Deny}, err
 	}
 	return applyAnswer(judge(), given.Approval), nil

@@ -45,7 +45,7 @@ func (r *run) code(ctx context.Context, operation protocol.Operation, event *pro
 	}, guestclient.CellOutput{Stdout: stdout, Stderr: stderr, Results: &results, Began: e.begin})
 	event.DurationMs, event.Warm = end.Duration.Milliseconds(), end.Warm
 	event.TimedOut, event.OutOfMemory = end.TimedOut, end.OutOfMemory
-	err = e.describe(event, err)
+	err = e.completeEvent(event, err)
 	e.close() // before the output's end, which would wait for an open question
 
 	if end.Kernel != "" {

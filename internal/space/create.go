@@ -116,7 +116,9 @@ func (p *plan) start(
 	if err != nil {
 		return nil, err
 	}
-	if !p.kind.keepsFiles { // it says so only where that gains more than a pool in common
+	if !p.kind.keepsFiles {
+		// A temporary spec needs a bucket of its own in the pool,
+		// so it is used only where it saves more than that costs.
 		spec.Temporary = s.poolsTemporary() || p.record.Image != s.images.DefaultName() && s.traits.VolatileLayers
 	}
 	if err := s.spaces.slots.Acquire(p.record.KeyID, p.caller.Admin); err != nil {
@@ -160,12 +162,12 @@ func (sp *space) persist(ctx context.Context) error {
 		return err
 	}
 	sp.leasedAwake = true
-	if err := sp.records.CreateSpace(ctx, *sp.record()); err != nil {
+	if err := sp.recordHistory.CreateSpace(ctx, *sp.record()); err != nil {
 		done()
 		return fmt.Errorf("record space %s: %w", sp.id, err)
 	}
 	if err := sp.box.Keep(ctx); err != nil {
-		undoErr := sp.records.DestroySpace(ctx, sp.id, store.Now())
+		undoErr := sp.recordHistory.DestroySpace(ctx, sp.id, store.Now())
 		if undoErr == nil {
 			done()
 		}

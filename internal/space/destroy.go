@@ -64,7 +64,7 @@ func (sp *space) markDestroyedIf(ctx context.Context, due func() bool) (bool, er
 			return nil
 		}
 		next.record.DestroyedAt = new(store.Now())
-		if err := sp.records.DestroySpace(ctx, sp.id, *next.record.DestroyedAt); err != nil {
+		if err := sp.recordHistory.DestroySpace(ctx, sp.id, *next.record.DestroyedAt); err != nil {
 			return fmt.Errorf("record the end of %s: %w", sp.id, err)
 		}
 		sp.settings.Store(next) // before anyone hears of the end
@@ -80,19 +80,29 @@ func (sp *space) markDestroyedIf(ctx context.Context, due func() bool) (bool, er
 
 // close frees the sandbox and the files of a space whose life has ended.
 func (sp *space) close() {
-	if _, err := sp.enter(context.Background(), closing); err == nil { // or another has closed it
-		defer sp.settle()
-		sp.release()
+	if _, err := sp.enter(context.Background(), closing); err != nil {
+		sp.removeFiles() // the service's Close came first, and may have left the sandbox running
+		return
 	}
+	defer sp.settle()
+	sp.release()
 }
 
 // release is close within a change. The caller can do nothing about a failure, and the next start retries.
 func (sp *space) release() {
-	err := sp.stop()
-	if err == nil && sp.kind.recorded {
-		err = sp.service.leaser.Release(context.Background(), sp.id, sp.record().ImageID)
+	if err := sp.stop(); err != nil {
+		sp.service.log.Error("cannot clean up after a space", "space", sp.id, "error", err)
+		return
 	}
-	if err != nil {
+	sp.removeFiles()
+}
+
+// removeFiles may be repeated.
+func (sp *space) removeFiles() {
+	if !sp.kind.recorded {
+		return
+	}
+	if err := sp.service.leaser.Release(context.Background(), sp.id, sp.record().ImageID); err != nil {
 		sp.service.log.Error("cannot clean up after a space", "space", sp.id, "error", err)
 	}
 }
@@ -112,7 +122,8 @@ func (sp *space) awaitRuns(ctx context.Context) {
 // shutDown lets go of a space as the service closes. One that lasts keeps its
 // processes, where the sandbox can outlive the service. Any other stops.
 func (sp *space) shutDown() error {
-	mayStay := sp.kind.recorded && (sp.service.traits.Detachable || sp.inCluster())
+	mayStay := sp.kind.recorded && sp.record().DestroyedAt == nil &&
+		(sp.service.traits.Detachable || sp.inCluster())
 	if mayStay {
 		// The commands of runs that were cut short are being killed, and must not live on.
 		for deadline := time.Now().Add(runEndTimeout); sp.busy.Load() > 0 && time.Now().Before(deadline); {
@@ -124,13 +135,10 @@ func (sp *space) shutDown() error {
 	}
 	defer sp.settle()
 	switch {
-	case sp.record().DestroyedAt != nil: // just now
-		sp.release()
-		return nil
 	case mayStay && sp.inCluster(): // the next replica may have it already
-		return sp.detach()
+		return sp.disconnect()
 	case mayStay && sandbox.Connected(sp.box) && hasProcesses(sp.box.Guest()):
-		if err := sp.detach(); err != nil {
+		if err := sp.disconnect(); err != nil {
 			sp.service.log.Error("cannot leave a space running", "space", sp.id, "error", err)
 		}
 	}

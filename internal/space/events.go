@@ -13,8 +13,8 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// closingBytes are kept free for the events that say why a run ended.
-const closingBytes = 128 << 10
+// reservedForErrors is how many bytes are kept free for the events that say why a run ended.
+const reservedForErrors = 128 << 10
 
 // An encodedEvent is an event with the JSON form in which it is measured and stored.
 type encodedEvent struct {
@@ -90,7 +90,8 @@ func (b *eventBudget) outputReserver(ctx context.Context) func(bytes int64) {
 	}
 }
 
-// charge reserves for an event, in place of all that its operation reserved since the reservation had that size.
+// charge swaps the memory that an operation reserved for its output for what its event
+// costs. size is that of the reservation before the operation.
 func (b *eventBudget) charge(ctx context.Context, size int64, event encodedEvent) {
 	cost := quota.AnswerCopies * int64(len(event.json))
 	if len(event.Results) > 0 {

@@ -20,8 +20,8 @@ const (
 	processSocket = wire.ModuleDir + "/process.sock"
 	// socketsOfKind bounds those of commands, and those of kernels.
 	socketsOfKind = 64
-	// never stands for no timeout, which a cell cannot have.
-	never = 10 * 365 * 24 * time.Hour
+	// noTimeout is ten years, since a cell must have some timeout.
+	noTimeout = 10 * 365 * 24 * time.Hour
 )
 
 var errTimeUp = errors.New("the operation's time is up")
@@ -60,7 +60,7 @@ func (sp *space) newExecution(
 	e.ctx, e.cancel = context.WithCancelCause(ctx)
 	asksAboutHosts, hasTools := sp.service.rules.AskHost != nil, len(sp.grants()) > 0
 	if timeout > 0 && (asksAboutHosts || hasTools) {
-		e.guestTimeout, e.hostTimeout = never, timeout
+		e.guestTimeout, e.hostTimeout = noTimeout, timeout
 	}
 	if hasTools {
 		if !asksAboutHosts {
@@ -81,8 +81,8 @@ func (e *execution) begin() {
 	}
 }
 
-// describe adds to the event what only the host knows. It returns the guest's error, unless that was the timeout.
-func (e *execution) describe(event *protocol.Event, err error) error {
+// completeEvent adds what only the host knows. It returns the guest's error, unless that was the timeout.
+func (e *execution) completeEvent(event *protocol.Event, err error) error {
 	event.BlockedHosts = e.blockedHosts()
 	if errors.Is(err, errTimeUp) {
 		event.TimedOut = true
@@ -138,7 +138,7 @@ func (t *executions) remove(e *execution) {
 }
 
 // at returns the execution that has a socket, or nil. Among a kernel's cells that is the
-// one that has begun, or else the first, whose call has overtaken the news of that.
+// one that has begun, or else the first, since its tool call can arrive before the guest reports that it has begun.
 func (t *executions) at(socket string) (found *execution) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

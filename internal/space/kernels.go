@@ -109,7 +109,7 @@ func (sp *space) forgetKernels(ctx context.Context, name string) {
 // setKernelsLocked does not fail a cell, which has run by now.
 func (sp *space) setKernelsLocked(ctx context.Context, keys []store.Kernel) {
 	sp.kernels.keys = keys
-	if err := sp.records.SetKernels(ctx, sp.id, keys); err != nil {
+	if err := sp.recordHistory.SetKernels(ctx, sp.id, keys); err != nil {
 		sp.service.log.Error("cannot record a space's kernels", "space", sp.id, "error", err)
 	}
 }

@@ -53,18 +53,19 @@ func (r *run) runOperation(ctx context.Context, operation protocol.Operation) (*
 	return event, nil
 }
 
-// judge asks the policy, and then whoever can approve if the policy says so.
+// judge asks the policy, and then whoever can approve if the policy says so (approval.go).
+// If the run must wait for Resume, the error is a needsResume.
 func (r *run) judge(ctx context.Context, operation protocol.Operation) (policy.Decision, error) {
-	judge := func() policy.Decision { return r.space.judge(operation) }
+	ask := func() policy.Decision { return r.space.askPolicy(operation) }
 	if answer := r.answer; answer != nil { // the run was resumed here
 		r.answer = nil
-		return applyAnswer(judge(), *answer), nil
+		return applyAnswer(ask(), *answer), nil
 	}
-	return r.space.decide(ctx, judge, operation, r.auditEntry(operation), r.approver())
+	return r.space.decide(ctx, ask, operation, r.auditEntry(operation), r.approver())
 }
 
-// judge is the policy's decision on an operation. Package files judges the paths.
-func (sp *space) judge(operation protocol.Operation) policy.Decision {
+// askPolicy returns the policy's decision on an operation. Package files judges the paths.
+func (sp *space) askPolicy(operation protocol.Operation) policy.Decision {
 	switch operation.Type {
 	case protocol.OpShell:
 		env := sp.callersEnv(operation.Env)

@@ -82,7 +82,7 @@ func (p Processes) judge(ctx context.Context, id string, options protocol.Proces
 		if decision := sp.policy().Input(options.PTY); decision.Verdict != policy.Allow {
 			return decision
 		}
-		return sp.judge(asOperation)
+		return sp.askPolicy(asOperation)
 	}
 	decision, err := sp.decide(ctx, judge, asOperation, entry, sp.approverOf(approve))
 	if err != nil {

@@ -81,7 +81,7 @@ func (sp *space) recordInterruption(ctx context.Context, reason string, filesLos
 		next.record.Interruption = &protocol.Interruption{
 			Reason: output.Clip(reason), At: store.Now(), FilesLost: filesLost,
 		}
-		return sp.records.InterruptSpace(ctx, sp.id, *next.record.Interruption)
+		return sp.recordHistory.InterruptSpace(ctx, sp.id, *next.record.Interruption)
 	})
 	if err == nil {
 		sp.service.log.Warn("a space lost its sandbox", "space", sp.id, "reason", reason, "filesLost", filesLost)

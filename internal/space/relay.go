@@ -56,14 +56,10 @@ func forward[T any](to *relay, choose func(Observer) func(T)) func(T) {
 	}
 }
 
-// relayIfNeeded just calls execute, unless the space has capabilities. Then it
-// does so in the background, and returns when the run ends or comes to wait.
-func (r *run) relayIfNeeded(
-	ctx context.Context, execute func(context.Context) (protocol.Run, error),
+// executeWithRelay calls execute in the background, and returns when the run ends or comes to wait.
+func (r *run) executeWithRelay(
+	ctx context.Context, message protocol.Message, recordStart recorder,
 ) (protocol.Run, error) {
-	if len(r.space.grants()) == 0 {
-		return execute(ctx)
-	}
 	first := newListener(r.observer)
 	r.relay.listener = first
 	r.observer = Observer{
@@ -81,7 +77,7 @@ func (r *run) relayIfNeeded(
 	life, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	r.space.service.calls.Go(func() {
 		defer cancel(nil)
-		state, err := execute(life)
+		state, err := r.execute(life, message, recordStart)
 		if r.relay.listener != nil {
 			r.relay.listener.end(state, err)
 		}

@@ -56,7 +56,7 @@ func (sp *space) handOver(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", nil //nolint:nilerr // as above
 	}
-	if err := sp.detach(); err != nil {
+	if err := sp.disconnect(); err != nil {
 		return "", err
 	}
 	if err := transfer(ctx, sp.id); err != nil {

@@ -55,7 +55,7 @@ func (r *run) waitForResume(ctx context.Context, pending protocol.PendingApprova
 	case <-s.calls.closing:
 		err = errShutdown
 	}
-	if failure := r.space.runs.CancelWait(ctx, r.id, s.ownerID); failure != nil && err == nil {
+	if failure := r.space.runHistory.CancelWait(ctx, r.id, s.ownerID); failure != nil && err == nil {
 		err = fmt.Errorf("the answer could not be recorded: %w", failure)
 	}
 	r.relay.listener = given.listener
@@ -73,7 +73,7 @@ func (r *run) suspendInFlight(ctx context.Context, pending protocol.PendingAppro
 	}
 	waiting := r.state
 	waiting.Status, waiting.PendingApproval = protocol.RunAwaitingApproval, &pending
-	if err := r.space.runs.SuspendRun(ctx, waiting, protocol.Message{}, asking.json); err != nil {
+	if err := r.space.runHistory.SuspendRun(ctx, waiting, protocol.Message{}, asking.json); err != nil {
 		return fmt.Errorf("the question could not be recorded: %w", err)
 	}
 	r.budget.bytesLeft -= len(asking.json)
@@ -143,10 +143,10 @@ func (rs Runs) resumeInFlight(
 func (sp *space) resumeStored(
 	ctx context.Context, record store.Run, given answer, observer Observer,
 ) (protocol.Run, error) {
-	if err := sp.runs.LoadEvents(ctx, &record); err != nil {
+	if err := sp.runHistory.LoadEvents(ctx, &record); err != nil {
 		return protocol.Run{}, err
 	}
-	remaining, err := sp.runs.RemainingOperations(ctx, record.ID, given.OperationID)
+	remaining, err := sp.runHistory.RemainingOperations(ctx, record.ID, given.OperationID)
 	if err != nil {
 		return protocol.Run{}, explainLateAnswer(err, record.ID, given)
 	}
@@ -156,12 +156,10 @@ func (sp *space) resumeStored(
 		r.budget.bytesLeft -= len(encode(event).json)
 	}
 	r.budget.cost.Store(quota.AnswerCopies * record.EventBytes)
-	return r.relayIfNeeded(ctx, func(ctx context.Context) (protocol.Run, error) {
-		return r.execute(ctx, remaining, func(ctx context.Context) error {
-			// The answer is audited in the same transaction, so only the one that counts is.
-			entry := sp.service.audit.Stamp(sp.id, given.auditEntry(r.auditEntry(remaining.Operations[0])))
-			return explainLateAnswer(sp.runs.ResumeRun(ctx, sp.service.ownerID, entry), r.id, given)
-		})
+	return r.start(ctx, remaining, func(ctx context.Context) error {
+		// The answer is audited in the same transaction, so only the one that counts is.
+		entry := sp.service.audit.Stamp(sp.id, given.auditEntry(r.auditEntry(remaining.Operations[0])))
+		return explainLateAnswer(sp.runHistory.ResumeRun(ctx, sp.service.ownerID, entry), r.id, given)
 	})
 }
 

@@ -1,7 +1,6 @@
 package space
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,59 +26,6 @@ type Observer struct {
 	// Approve answers approvals at once. Without it, a run in a lasting
 	// space waits for Resume, and elsewhere the operation is denied.
 	Approve Approver
-}
-
-// Run runs a message's operations in the space. Cancelling ctx cancels the run. A run
-// that has started is returned with a nil error however it ends, unless the store fails.
-func (h Space) Run(ctx context.Context, message protocol.Message, observer Observer) (protocol.Run, error) {
-	if err := message.Validate(); err != nil {
-		return protocol.Run{}, err
-	}
-	done, err := h.admit()
-	if err != nil {
-		return protocol.Run{}, err
-	}
-	defer done()
-	if err := checkTimeouts(h.policy(), message); err != nil {
-		return protocol.Run{}, err
-	}
-	return h.startRun(ctx, "", message, observer)
-}
-
-// RunOnce is Run in a fresh space that ends with the run. If there is a store,
-// the run can be read and cancelled by its SpaceID.
-func (s *Service) RunOnce(
-	ctx context.Context, caller Caller, request protocol.OneShot, observer Observer,
-) (protocol.Run, error) {
-	if err := request.Validate(); err != nil {
-		return protocol.Run{}, err
-	}
-	planned, err := s.plan(ctx, caller, "space.", *cmp.Or(request.Space, &protocol.SpaceOptions{}), oneShot)
-	if err != nil {
-		return protocol.Run{}, err
-	}
-	if err := checkTimeouts(planned.policy, request.Message); err != nil {
-		return protocol.Run{}, err
-	}
-	done, err := s.admit()
-	if err != nil {
-		return protocol.Run{}, err
-	}
-	defer done()
-	defer s.pool.DeferRefill()()
-	sp, err := planned.fromPool(ctx)
-	if err != nil {
-		return protocol.Run{}, err
-	}
-	defer func() {
-		releaseImage := s.images.Retain(sp.record().ImageID)
-		sp.end(spaceEnded(sp.id, "ended with its run"))
-		s.pool.Retire(func() {
-			defer releaseImage()
-			sp.close()
-		})
-	}()
-	return sp.startRun(ctx, request.ID, request.Message, observer)
 }
 
 // A run is a run in flight.
@@ -109,8 +55,25 @@ type run struct {
 func (sp *space) newRun(state protocol.Run, observer Observer) *run {
 	r := &run{id: state.ID, space: sp, state: state, observer: observer, done: make(chan struct{})}
 	r.stdin, r.signals = make(chan Stdin, 1), make(chan syscall.Signal, maxPendingSignals)
-	r.budget.bytesLeft = protocol.MaxRunEventBytes - closingBytes
+	r.budget.bytesLeft = protocol.MaxRunEventBytes - reservedForErrors
 	return r
+}
+
+// Run runs a message's operations in the space. Cancelling ctx cancels the run. A run
+// that has started is returned with a nil error however it ends, unless the store fails.
+func (h Space) Run(ctx context.Context, message protocol.Message, observer Observer) (protocol.Run, error) {
+	if err := message.Validate(); err != nil {
+		return protocol.Run{}, err
+	}
+	done, err := h.admit()
+	if err != nil {
+		return protocol.Run{}, err
+	}
+	defer done()
+	if err := checkTimeouts(h.policy(), message); err != nil {
+		return protocol.Run{}, err
+	}
+	return h.startRun(ctx, "", message, observer)
 }
 
 func (sp *space) startRun(
@@ -121,60 +84,64 @@ func (sp *space) startRun(
 		ProtocolVersion: protocol.Version, Events: []protocol.Event{}, StartedAt: store.Now(),
 	}, observer)
 	message.Operations = withIDs(message.Operations)
-	return r.relayIfNeeded(ctx, func(ctx context.Context) (protocol.Run, error) {
-		return r.execute(ctx, message, func(ctx context.Context) error {
-			err := sp.runs.StartRun(ctx, store.Run{Run: r.state, KeyID: sp.keyID, OwnerID: sp.service.ownerID})
-			if err != nil {
-				return fmt.Errorf("record a run of %s: %w", sp.id, err)
-			}
-			return nil
-		})
+	return r.start(ctx, message, func(ctx context.Context) error {
+		err := sp.runHistory.StartRun(ctx, store.Run{Run: r.state, KeyID: sp.keyID, OwnerID: sp.service.ownerID})
+		if err != nil {
+			return fmt.Errorf("record a run of %s: %w", sp.id, err)
+		}
+		return nil
 	})
 }
 
-// execute takes a new or a resumed run to its end, or to where it must wait. recordStart comes before any
-// operation, and each event is recorded before the next operation, so no crash can hide or repeat one.
-func (r *run) execute(
-	ctx context.Context, message protocol.Message, recordStart func(context.Context) error,
-) (protocol.Run, error) {
+// A recorder marks a new or a resumed run as running.
+type recorder func(context.Context) error
+
+// start returns when the run ends or must wait for Resume.
+func (r *run) start(ctx context.Context, message protocol.Message, recordStart recorder) (protocol.Run, error) {
+	if len(r.space.grants()) > 0 { // a tool call may have to wait in the middle of an operation
+		return r.executeWithRelay(ctx, message, recordStart)
+	}
+	return r.execute(ctx, message, recordStart)
+}
+
+func (r *run) execute(ctx context.Context, message protocol.Message, recordStart recorder) (protocol.Run, error) {
 	ctx, r.cancel = r.space.within(ctx)
 	defer r.cancel(nil)
 	ctx = r.budget.open(ctx, r.space.service.memory, r.space.keyID)
 	defer r.budget.memory.Release()
 
-	var end ending
-	r.track(func() {
-		r.guest, r.err = r.space.guest(ctx)
-		if r.err == nil {
-			r.err = recordStart(ctx)
-		}
-		if r.err != nil {
-			return
-		}
-		if r.observer.Started != nil {
-			r.observer.Started(r.state)
-		}
-		end = r.runOperations(ctx, message)
-		r.err = r.recordEnd(ctx, end)
-	})
+	lastEvents := r.runAndRecord(ctx, message, recordStart)
 	if errors.Is(r.err, store.ErrUnavailable) {
 		r.abandonLater()
 	}
 	if r.err != nil {
 		return protocol.Run{}, r.err
 	}
-	for _, each := range end.events {
+	for _, each := range lastEvents {
 		r.announce(each.Event)
 	}
 	return r.state, nil
 }
 
-// track shows the run in the service's table and the space's status while body runs.
-func (r *run) track(body func()) {
+// runAndRecord sets r.err, and returns the events that were recorded with the run's end. The run is recorded before any
+// operation, and each event before the next. So after a crash one operation may have no event, and none is repeated.
+func (r *run) runAndRecord(ctx context.Context, message protocol.Message, recordStart recorder) []encodedEvent {
 	r.space.service.runs.add(r)
 	defer r.space.service.runs.remove(r)
 	defer r.space.markBusy()()
-	body()
+	r.guest, r.err = r.space.guest(ctx)
+	if r.err == nil {
+		r.err = recordStart(ctx)
+	}
+	if r.err != nil {
+		return nil
+	}
+	if r.observer.Started != nil {
+		r.observer.Started(r.state)
+	}
+	end := r.runOperations(ctx, message)
+	r.err = r.recordEnd(ctx, end)
+	return end.events
 }
 
 func (r *run) runOperations(ctx context.Context, message protocol.Message) ending {

@@ -2,9 +2,11 @@ package space
 
 import (
 	"context"
+	"errors"
 	"io"
 	"syscall"
 
+	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -20,11 +22,12 @@ type Stdin struct {
 }
 
 // openStdin returns a command's input, whose other end AttachStdin hands out until release is called.
-func (r *run) openStdin() (_ io.Reader, release func()) {
+func (r *run) openStdin(operation protocol.Operation) (_ io.Reader, release func()) {
 	reader, writer := io.Pipe()
 	done := make(chan struct{})
 	r.stdin <- Stdin{writer, done}
-	return reader, func() {
+	runsInput := policy.RunsInput(operation.Command, r.space.callersEnv(operation.Env))
+	return judgedInput{reader, r, operation, runsInput}, func() {
 		select {
 		case <-r.stdin: // nobody attached
 		default:
@@ -34,12 +37,36 @@ func (r *run) openStdin() (_ io.Reader, release func()) {
 	}
 }
 
+// judgedInput judges each piece anew, since the policy may have changed. A denial kills the command.
+type judgedInput struct {
+	io.Reader
+	run       *run
+	operation protocol.Operation
+	runsInput bool
+}
+
+func (in judgedInput) Read(p []byte) (int, error) {
+	n, err := in.Reader.Read(p)
+	if n == 0 {
+		return 0, err
+	}
+	if denied := in.run.space.policy().Input(in.runsInput).Err(); denied != nil {
+		entry := in.run.auditEntry(in.operation)
+		entry.Action = "input"
+		in.run.space.auditDecision(entry, denied)
+		// Not the Denial itself, whose event would say that the command never ran.
+		return 0, errors.New("the policy no longer allows this command's input: " + denied.Error())
+	}
+	return n, err
+}
+
 // AttachStdin waits until the run starts a shell operation with openStdin, and returns its input, which only one
 // caller gets. So no input is taken for a command that is denied or needs approval: that is a CONFLICT.
 func (rs Runs) AttachStdin(ctx context.Context, spaceID, runID string) (Stdin, error) {
 	for _, r := range rs.inFlight(spaceID, runID) {
 		select {
 		case stdin := <-r.stdin:
+			r.space.auditDecision(protocol.AuditEntry{Action: "attach", RunID: r.id, KeyID: rs.caller.KeyID}, nil)
 			return stdin, nil
 		case <-ctx.Done():
 			return Stdin{}, context.Cause(ctx)

@@ -53,7 +53,7 @@ func (r *run) suspended(pending protocol.PendingApproval, remaining protocol.Mes
 
 // recordEvent returns an error that is fit for an event.
 func (r *run) recordEvent(ctx context.Context, event encodedEvent) error {
-	err := r.space.runs.AppendEvent(ctx, r.id, event.json)
+	err := r.space.runHistory.AppendEvent(ctx, r.id, event.json)
 	if err == nil {
 		r.state.Events = append(r.state.Events, event.Event)
 	}
@@ -80,7 +80,7 @@ func (r *run) recordEnd(ctx context.Context, end ending) error {
 	case end.pending != nil:
 		err = r.recordSuspension(ctx, end.remaining, encoded)
 	default:
-		err = r.space.runs.FinishRun(ctx, r.id, end.status, *r.state.CompletedAt, encoded...)
+		err = r.space.runHistory.FinishRun(ctx, r.id, end.status, *r.state.CompletedAt, encoded...)
 	}
 	if err == nil {
 		return nil
@@ -98,12 +98,12 @@ func (r *run) recordEnd(ctx context.Context, end ending) error {
 	// The events may be all that does not fit, and the run must not read as running.
 	r.state.Status, r.state.CompletedAt = protocol.RunError, new(store.Now())
 	lost := encode(errorEvent(protocol.CategorySystem, "the run ended, but its last events could not be recorded"))
-	_ = r.space.runs.FinishRun(ctx, r.id, protocol.RunError, *r.state.CompletedAt, lost.json)
+	_ = r.space.runHistory.FinishRun(ctx, r.id, protocol.RunError, *r.state.CompletedAt, lost.json)
 	return fmt.Errorf("record the end of %s: %w", r.id, err)
 }
 
 func (r *run) recordSuspension(ctx context.Context, remaining protocol.Message, events []json.RawMessage) error {
-	if err := r.space.runs.SuspendRun(ctx, r.state, remaining, events...); err != nil {
+	if err := r.space.runHistory.SuspendRun(ctx, r.state, remaining, events...); err != nil {
 		return err
 	}
 	// A destruction that came just before this would leave the run waiting for ever.
@@ -114,7 +114,7 @@ func (r *run) recordSuspension(ctx context.Context, remaining protocol.Message, 
 		return nil
 	}
 	r.state.Status, r.state.PendingApproval, r.state.CompletedAt = protocol.RunCancelled, nil, destroyedAt
-	return r.space.runs.CancelWaitingRuns(ctx, r.space.id, *destroyedAt)
+	return r.space.runHistory.CancelWaitingRuns(ctx, r.space.id, *destroyedAt)
 }
 
 // rewrite records the end of a run with all its events anew, since after an outage nobody
@@ -128,14 +128,14 @@ func (r *run) rewrite() error {
 	written := make(chan error, 1)
 	go func() {
 		written <- store.RetryWhileUnavailable(life, func() error {
-			return r.space.runs.RewriteRun(life, state, events)
+			return r.space.runHistory.RewriteRun(life, state, events)
 		})
 	}()
 	select {
 	case err := <-written:
 		if errors.Is(err, store.ErrNotFound) { // an earlier write did happen, or another replica has ended the run
 			var record store.Run
-			record, err = r.space.runs.GetRun(life, r.id)
+			record, err = r.space.runHistory.GetRun(life, r.id)
 			if err == nil {
 				r.state = record.Run
 			}

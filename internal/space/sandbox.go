@@ -52,7 +52,7 @@ func (sp *space) connect(ctx context.Context) error {
 		return err
 	}
 	if sp.inCluster() && sp.hasFiles {
-		if err := sp.detach(); err != nil { // the sandbox may be running still
+		if err := sp.disconnect(); err != nil { // the sandbox may be running still
 			return err
 		}
 	}
@@ -107,8 +107,8 @@ func (sp *space) stop() error {
 	return nil
 }
 
-// detach closes the connection, and leaves the sandbox running.
-func (sp *space) detach() error {
+// disconnect closes the connection, and leaves the sandbox running.
+func (sp *space) disconnect() error {
 	if sp.box == nil {
 		return nil
 	}
@@ -121,10 +121,10 @@ func (sp *space) detach() error {
 	return nil
 }
 
-// stopKeepingFiles detaches instead where the files would end with the sandbox.
+// stopKeepingFiles disconnects instead where the files would end with the sandbox.
 func (sp *space) stopKeepingFiles() error {
 	if sp.hasFiles && sp.service.traits.Ephemeral {
-		return sp.detach()
+		return sp.disconnect()
 	}
 	return sp.stop()
 }

@@ -34,7 +34,7 @@ func (r *run) shell(ctx context.Context, operation protocol.Operation, event *pr
 		command.Stdin = strings.NewReader(operation.Stdin)
 	}
 	if operation.OpenStdin {
-		stdin, release := r.openStdin()
+		stdin, release := r.openStdin(operation)
 		defer release()
 		command.Stdin = stdin
 	}
@@ -51,7 +51,7 @@ func (e *execution) runCommand(client *guestclient.Client, command guestclient.C
 	exit, err := client.Exec(e.ctx, command)
 	event.ExitCode, event.DurationMs, event.Warm = exit.Code, exit.Duration.Milliseconds(), exit.Warm
 	event.TimedOut, event.OutOfMemory, event.DiskFull = exit.TimedOut, exit.OutOfMemory, exit.DiskFull
-	err = e.describe(event, err)
+	err = e.completeEvent(event, err)
 	if event.TimedOut {
 		event.ExitCode = exitTimedOut
 	}

@@ -36,9 +36,9 @@ type space struct {
 	id, keyID string
 	kind      kind
 	service   *Service
-	// records takes the space's own record, and runs its runs. Each may discard them.
-	records, runs history.History
-	gate          *egress.Gate
+	// recordHistory takes the space's own record, and runHistory its runs. Each may discard them.
+	recordHistory, runHistory history.History
+	gate                      *egress.Gate
 
 	// life ends when the space does or the service closes. Its cause says which.
 	life   context.Context
@@ -70,14 +70,15 @@ type settings struct {
 
 func (s *Service) newSpace(record store.Space, rules *policy.Policy, kind kind) *space {
 	sp := &space{
-		id: record.ID, keyID: record.KeyID, kind: kind, service: s, records: history.Discard, runs: history.Discard,
+		id: record.ID, keyID: record.KeyID, kind: kind, service: s,
+		recordHistory: history.Discard, runHistory: history.Discard,
 		editing: make(chan struct{}, 1), ports: portSlots{open: make(chan struct{}, wire.MaxDials)},
 	}
 	if kind.recorded {
-		sp.records = s.history
+		sp.recordHistory = s.history
 	}
 	if kind.keepsRuns {
-		sp.runs = s.history
+		sp.runHistory = s.history
 	}
 	sp.life, sp.cancel = context.WithCancelCause(s.life)
 	sp.settings.Store(&settings{record, rules})

@@ -112,7 +112,7 @@ func merge(metadata, changes map[string]any) map[string]any {
 }
 
 func (sp *space) saveRecord(ctx context.Context, record store.Space) error {
-	if err := sp.records.UpdateSpace(ctx, record); err != nil {
+	if err := sp.recordHistory.UpdateSpace(ctx, record); err != nil {
 		return fmt.Errorf("record the change to %s: %w", sp.id, err)
 	}
 	return nil

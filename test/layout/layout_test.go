@@ -54,7 +54,10 @@ var importBans = []ban{
 		"an agent or a tool is given a host.Host or a host.Space, and works alike on either kind",
 	},
 	{
-		[]string{"internal/space", "internal/server", "internal/host/local", "internal/host/remote"},
+		[]string{
+			"internal/space", "internal/server",
+			"internal/host/local", "internal/host/remote", "internal/host/preview", "internal/host/desktop",
+		},
 		[]string{"internal/sandbox/native", "internal/sandbox/docker", "internal/sandbox/kube"},
 		"only host/engine chooses a backend, and all else must work alike on each",
 	},

@@ -42,6 +42,10 @@ func (s *remoteSpace) Exec(ctx context.Context, command host.Command) (protocol.
 			return protocol.Event{Type: protocol.EventType(protocol.OpShell), ExitCode: killed}, err
 		}
 	}
+	// With open input such a command would go by the rule for a terminal, though its script is not what is typed.
+	if command.Interactive && policy.RunsOtherInput(operation.Command, operation.Env) {
+		command.Stdin = nil
+	}
 	operation.OpenStdin = command.Stdin != nil
 
 	ctx, fail := context.WithCancelCause(ctx)

@@ -98,10 +98,11 @@ func (c *call) supervise(ctx context.Context, id uint64, signals <-chan syscall.
 		// The guest declines while the command is still starting. One that never
 		// takes a kill is caught by the deadline.
 		request := wire.Request{Method: wire.Signal, Interrupt: &wire.Interrupt{ID: id, Signal: int(signal)}}
-		pause := 5 * time.Millisecond
-		for declined := new(wire.Error); errors.As(c.client.roundTrip(c.ctx, request, nil), &declined) &&
-			sleep(c.ctx, pause) == nil; {
-			pause = min(pause+pause/4, time.Second)
+		for pause := 5 * time.Millisecond; ; pause = min(pause+pause/4, time.Second) {
+			_, declined := errors.AsType[*wire.Error](c.client.roundTrip(c.ctx, request, nil))
+			if !declined || sleep(c.ctx, pause) != nil {
+				return
+			}
 		}
 	}
 	cancelled := ctx.Done()

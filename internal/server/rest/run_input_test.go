@@ -62,3 +62,32 @@ func TestARunsInputIsItsKeysAloneAndKillsTheCommandIfCut(t *testing.T) {
 		t.Errorf("a shell's unread script gave %+v, %v", run, err)
 	}
 }
+
+func TestARunsInputStopsWhenThePolicyTightens(t *testing.T) {
+	server, ctx := resttest.Start(t), t.Context()
+	api, err := client.New(client.Options{BaseURL: server.URL, APIKey: server.NewKey(t, "owner")})
+	expecttest.Must(t, err)
+	made, err := api.CreateSpace(ctx, protocol.SpaceOptions{})
+	expecttest.Must(t, err)
+	message := protocol.Message{
+		Operations: []protocol.Operation{{Type: protocol.OpShell, Command: "bash", OpenStdin: true}},
+	}
+	run, err := api.StreamRun(ctx, made.ID, message, client.Observer{Started: func(id string) error {
+		input, err := api.AttachRun(ctx, made.ID, id)
+		expecttest.Must(t, err)
+		t.Cleanup(func() { _ = input.Close() })
+		var update protocol.SpaceUpdate
+		update.PolicyOverrides.Shell.ApprovalRequired = []string{"tee"}
+		_, err = api.UpdateSpace(ctx, made.ID, update)
+		expecttest.Must(t, err)
+		return input.Write(ctx, []byte("echo unjudged | tee f; exit\n"))
+	}})
+	if err != nil || !strings.Contains(run.Events[0].Error, "no longer allows") {
+		t.Errorf("got %+v, %v", run, err)
+	}
+	message.Operations[0] = protocol.Operation{Type: protocol.OpReadFile, Path: "f"}
+	run, err = api.Run(ctx, made.ID, message)
+	if err != nil || run.Succeeded() {
+		t.Errorf("the input ran: %+v, %v", run, err)
+	}
+}

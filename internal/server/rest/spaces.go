@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/space"
@@ -38,7 +39,15 @@ func inSpaceWith[Body any](s *server, handle func(*call, space.Space, Body) (any
 		if err := c.decode(&body); err != nil {
 			return nil, err
 		}
-		return s.inSpace(func(c *call, sp space.Space) (any, error) { return handle(c, sp, body) })(c)
+		sp, err := s.Service.Space(c.ctx, c.caller, c.spaceID())
+		if err == nil {
+			return handle(c, sp, body)
+		}
+		// A fault in the body is reported first, as the space's own methods would find it.
+		if body, ok := any(body).(interface{ Validate() error }); ok {
+			err = cmp.Or(body.Validate(), err)
+		}
+		return nil, err
 	}
 }
 
