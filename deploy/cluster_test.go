@@ -106,7 +106,7 @@ func install(t *testing.T) terminal {
 	sh.run("kubectl", "--namespace", serverNamespace, "create",
 		"secret", "generic", "agent-spaces", "--from-env-file", secret)
 	sh.run("kubectl", "--namespace", serverNamespace, "rollout", "status",
-		"deployment/agent-spaces", "--timeout", patience.String())
+		"deployment/agent-spaces", "--timeout", waitTimeout.String())
 	return sh
 }
 

@@ -18,8 +18,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/testkit/expecttest"
 )
 
-// patience is how long a test waits for what should happen at once.
-const patience = 2 * time.Minute
+// waitTimeout is how long a test waits for what should happen at once.
+const waitTimeout = 2 * time.Minute
 
 // The names of the images that the tests share, which TestMain removes.
 var (
@@ -59,7 +59,7 @@ func need(t *testing.T, program string) {
 	}
 }
 
-var eventually = expecttest.Polling(100*time.Millisecond, patience)
+var eventually = expecttest.Polling(100*time.Millisecond, waitTimeout)
 
 // A terminal runs programs in one directory, with some variables set.
 type terminal struct {
@@ -77,7 +77,7 @@ func atEngine(t *testing.T) terminal {
 
 // try returns stdout, and an error that holds stderr.
 func (t terminal) try(args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), 3*patience) // clean-ups run too
+	ctx, cancel := context.WithTimeout(context.Background(), 3*waitTimeout) // clean-ups run too
 	defer cancel()
 	var stderr strings.Builder
 	command := exec.CommandContext(ctx, args[0], args[1:]...)

@@ -23,8 +23,8 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// patience is how long a test waits for what should happen at once.
-const patience = time.Minute
+// waitTimeout is how long a test waits for what should happen at once.
+const waitTimeout = time.Minute
 
 // A user has a working directory and a data directory, and no settings.
 type user struct {
@@ -74,7 +74,7 @@ func (u *user) wantFile(name, want string) {
 }
 
 func (u *user) command(args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(context.Background(), 3*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 3*waitTimeout)
 	u.Cleanup(cancel)
 	command := exec.CommandContext(ctx, u.program, args...)
 	command.Dir, command.Env = u.dir, u.env
@@ -203,7 +203,7 @@ func (s *server) client() *client.Client {
 
 func (u *user) eventually(what string, holds func() bool) {
 	u.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			u.Fatalf("gave up waiting until %s", what)
 		}

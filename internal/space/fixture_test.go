@@ -91,7 +91,7 @@ func startIn(t *testing.T, path string, options space.Options) *fixture {
 	return f
 }
 
-// closeNow closes the service with no patience, and checks that it left no sandbox.
+// closeNow closes the service with no grace period, and checks that it left no sandbox.
 func (f *fixture) closeNow() {
 	if f.Service == nil {
 		return

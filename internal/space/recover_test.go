@@ -40,7 +40,7 @@ func TestCloseWaitsForRunsAndRefusesNewOnes(t *testing.T) {
 	}
 }
 
-func TestCloseEndsRunsThatOutlastItsPatience(t *testing.T) {
+func TestCloseEndsRunsThatOutlastItsGracePeriod(t *testing.T) {
 	f, ctx := start(t, space.Options{}), t.Context()
 	lasting, _ := f.stall(ctx, f.create(protocol.SpaceOptions{}))
 	once, _ := f.stall(ctx, "")

@@ -19,11 +19,11 @@ func Must(t testing.TB, errs ...error) {
 var Eventually = Polling(5*time.Millisecond, time.Minute)
 
 // Polling returns a function that asks at that interval until a condition holds,
-// and ends the test once patience has run out.
-func Polling(interval, patience time.Duration) func(t testing.TB, what string, holds func() bool) {
+// and ends the test once the timeout has passed.
+func Polling(interval, timeout time.Duration) func(t testing.TB, what string, holds func() bool) {
 	return func(t testing.TB, what string, holds func() bool) {
 		t.Helper()
-		for deadline := time.Now().Add(patience); !holds(); time.Sleep(interval) {
+		for deadline := time.Now().Add(timeout); !holds(); time.Sleep(interval) {
 			if time.Now().After(deadline) {
 				t.Fatalf("gave up waiting until %s", what)
 			}
