@@ -191,6 +191,8 @@ func TestFaultADataDiskThatOthersFillLosesNothingAndRecovers(t *testing.T) {
 	eventually(t, "writes are refused", func() bool {
 		return d.api.WriteFile(ctx, first, "probe", strings.NewReader("x")) != nil
 	})
+	// The disks are blocked one after another.
+	eventually(t, "this space has no room either", func() bool { return d.prints(id, "stat -f -c %a .") == "0\n" })
 	d.refusesAllGrowth(id)
 	if got := d.prints(id, "cksum kept"); got != sum {
 		t.Errorf("on a full disk the file sums to %q, not %q", got, sum)
