@@ -3,7 +3,6 @@
 package proc
 
 import (
-	"bytes"
 	"os"
 	"strconv"
 	"strings"
@@ -16,7 +15,11 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-const memoryPollInterval = 20 * time.Millisecond
+const (
+	memoryPollInterval = 20 * time.Millisecond
+	// vsizeField, in /proc/PID/stat, is zero once the process's first thread has ended.
+	vsizeField = 23
+)
 
 // WatchMemory stands in for a memory cgroup, for the life of the process. While the workload
 // holds more than limit bytes, it kills the largest process, and OOMKills counts that.
@@ -42,10 +45,11 @@ func (g *Cgroup) WatchMemory(limit int64, workload *Spawner) {
 
 // largestIfOver returns the process to kill, or 0. Resident sizes are quick to read but
 // count a page once for each process that shares it, so they only say when to look closely.
+// That is done twice, since a process that exits meanwhile adds its share to those that are read after it.
 func largestIfOver(limit int64) (largest int) {
 	pids := Pids()
 	files, held := sharedFiles(pids)
-	for _, measure := range []func(int) (private, shared int64){residentSize, proportionalSize} {
+	for _, measure := range []func(int) (private, shared int64){residentSize, proportionalSize, proportionalSize} {
 		var private, mapped, most int64
 		for _, pid := range pids {
 			own, shared := measure(pid)
@@ -68,16 +72,23 @@ func residentSize(pid int) (private, shared int64) {
 }
 
 func proportionalSize(pid int) (private, shared int64) {
+	if sharesParentsMemory(pid) { // first, since an exec can end that at any time
+		return 0, 0
+	}
 	rollup := readMemoryInfo(pid, "smaps_rollup")
 	if len(rollup) == 0 {
 		return residentSize(pid)
 	}
-	// Until its exec, a child of vfork has its parent's very memory.
-	if parent := int(statOf(pid).field(4)); bytes.Equal(rollup, readMemoryInfo(parent, "smaps_rollup")) {
-		return 0, 0
-	}
 	return kilobytes(rollup, "Pss_Anon", "SwapPss") +
 		kilobytes(readMemoryInfo(pid, "status"), "VmPTE"), kilobytes(rollup, "Pss_Shmem")
+}
+
+// sharesParentsMemory reports whether a process runs in its parent's address space, as a child of vfork does.
+func sharesParentsMemory(pid int) bool {
+	const parent, kcmpVM = 4, 1
+	order, _, errno := unix.Syscall(unix.SYS_KCMP, uintptr(pid), uintptr(statOf(pid).field(parent)), kcmpVM)
+	// Two processes whose first threads have ended compare equal too.
+	return errno == 0 && order == 0 && statOf(pid).field(vsizeField) != 0
 }
 
 // readMemoryInfo reads a file that describes a process's memory. Its first thread has none once that has ended.
@@ -88,8 +99,7 @@ func readMemoryInfo(pid int, name string) []byte {
 
 func liveThread(pid int) string {
 	dir := "/proc/" + strconv.Itoa(pid)
-	const vsize = 23
-	if statOf(pid).field(vsize) == 0 {
+	if statOf(pid).field(vsizeField) == 0 {
 		if threads, _ := os.ReadDir(dir + "/task"); len(threads) > 1 {
 			for _, thread := range threads {
 				if thread.Name() != strconv.Itoa(pid) {

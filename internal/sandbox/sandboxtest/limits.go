@@ -64,7 +64,9 @@ func (s *suite) limits(t *testing.T) {
 			})
 		}
 		s.test(t, "PagesThatForksShareCountOnce", limited(protocol.Limits{MemoryMB: 128}), func(s subject) {
-			const spawn = `import os; held = b'a' * (80 << 20); os.mkfifo('f'); os.system('(sleep .5; : >f) &')
+			// The child of vfork waits for the FIFO, while other programs change its share of libc's pages.
+			const spawn = `import os; held = b'a' * (80 << 20); os.mkfifo('f')
+os.system('(timeout .5 sh -c "while env true; do :; done"; : >f) &')
 os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, 'f', os.O_RDONLY, 0)]), 0)[1])`
 			for _, operation := range []protocol.Operation{s.python("hold_memory.py", "Forks"), s.pythonCode(spawn)} {
 				if event := s.succeed(operation); event.OutOfMemory {

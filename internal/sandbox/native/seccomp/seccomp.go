@@ -88,6 +88,12 @@ func sharedVerdicts() map[string]verdict {
 	byName["socketpair"] = oneOf(unix.EAFNOSUPPORT, unix.AF_UNIX)
 	const linux, linux32, uname26, query = 0, 0x8, 0x20000, 0xffffffff
 	byName["personality"] = oneOf(unix.EPERM, linux, linux32, uname26, uname26|linux32, query)
+	// The guest asks whether two processes share their memory. The kernel answers only for those
+	// that the caller could trace.
+	const kcmpVM = 1
+	byName["kcmp"] = verdict{
+		lowWord(2), bpf.JumpIf{Cond: bpf.JumpEqual, Val: kcmpVM, SkipFalse: 1}, allow, fail(unix.EPERM),
+	}
 	// EXT4_IOC_MOVE_EXT and XFS_IOC_SWAPEXT, for defragmenting, can change a
 	// file's data and leave its ctime, by which a snapshot tells that it has changed.
 	const moveExtents, swapExtents = 0xc028660f, 0xc0c0586d

@@ -34,6 +34,7 @@ results = {
     "keyctl": call(219 if ARM else 250, 0, -3, 1),
     "io_uring": call(425, 1, (ctypes.c_char * 120)()),
     "userfaultfd": call(282 if ARM else 323, 1),
+    "kcmp of descriptors": call(272 if ARM else 312, os.getpid(), os.getpid(), 0, 0, 0),
     "vsock": libc.socket(socket.AF_VSOCK, socket.SOCK_STREAM, 0),
     "raw socket": libc.socket(socket.AF_PACKET, socket.SOCK_RAW, 0),
 }
