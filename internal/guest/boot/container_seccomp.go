@@ -38,6 +38,8 @@ func loadContainerFilter() error {
 		load(number), skip(unix.BPF_JGE, x32, 0, 1), fail(unix.ENOSYS),
 		skip(unix.BPF_JEQ, unix.SYS_IO_URING_SETUP, 0, 1), fail(unix.ENOSYS),
 		skip(unix.BPF_JEQ, unix.SYS_CLONE3, 0, 1), fail(unix.ENOSYS), // a filter cannot read its flags
+		// Runtimes allow it because the guest has CAP_SYS_PTRACE.
+		skip(unix.BPF_JEQ, unix.SYS_KCMP, 0, 1), fail(unix.EPERM),
 		skip(unix.BPF_JEQ, unix.SYS_SOCKET, 0, 4),
 		load(firstArgument), skip(unix.BPF_JEQ, unix.AF_VSOCK, 0, 1), fail(unix.EAFNOSUPPORT), allow,
 		skip(unix.BPF_JEQ, unix.SYS_CLONE, 2, 0), skip(unix.BPF_JEQ, unix.SYS_UNSHARE, 1, 0), allow,
