@@ -155,6 +155,13 @@ func startedBy(server *clitest.Server) (all []*os.Process) {
 	return all
 }
 
+const guestCommand, templateCommand = "spaces-guest\x00", "spaces-guest\x00template\x00"
+
+func commandLineOf(process *os.Process) string {
+	line, _ := os.ReadFile(fmt.Sprint("/proc/", process.Pid, "/cmdline"))
+	return string(line)
+}
+
 func statusOf(process *os.Process) string {
 	status, _ := os.ReadFile(fmt.Sprint("/proc/", process.Pid, "/status"))
 	return string(status)
@@ -228,9 +235,8 @@ func TestFaultKillingGuestsLosesNothingAndLeavesNothing(t *testing.T) {
 			for _, child := range startedBy(r.server) {
 				// The others are warm parents, and the tools that make and resize disks.
 				// A template takes all its guests with it.
-				name, _ := os.ReadFile(fmt.Sprint("/proc/", child.Pid, "/cmdline"))
-				chosen := string(name) == "spaces-guest\x00" && r.dice.IntN(3) > 0 ||
-					string(name) == "spaces-guest\x00template\x00" && r.dice.IntN(5) == 0
+				name := commandLineOf(child)
+				chosen := name == guestCommand && r.dice.IntN(3) > 0 || name == templateCommand && r.dice.IntN(5) == 0
 				if chosen && child.Kill() == nil {
 					victims = append(victims, child)
 				}
@@ -246,4 +252,39 @@ func TestFaultKillingGuestsLosesNothingAndLeavesNothing(t *testing.T) {
 		t.Error("no guest was found to kill")
 	}
 	r.finish(fmt.Sprint(killed, " guests killed"))
+}
+
+// A start lasts a few milliseconds, so kills at random moments of other work seldom fall within one.
+func TestFaultKillingWhatIsStartingGives503AndLeavesNothing(t *testing.T) {
+	r := newTrial(t)
+	var over atomic.Bool
+	var killing sync.WaitGroup
+	killing.Go(func() {
+		for !over.Load() {
+			// A start on a new template takes ten times as long as one on a template that stands.
+			time.Sleep(r.within(time.Millisecond << r.dice.IntN(6)))
+			templatesToo := r.dice.IntN(4) == 0
+			for _, child := range startedBy(r.server) {
+				if name := commandLineOf(child); name == guestCommand || templatesToo && name == templateCommand {
+					_ = child.Kill() // it may have ended
+				}
+				_ = child.Release()
+			}
+		}
+	})
+	refused := 0
+	for range faultCount(300, 10000) {
+		_, err := r.tenants[0].api.RunOnce(t.Context(), protocol.OneShot{Message: commandsOf("true")})
+		if protocol.CodeOf(err) == protocol.CodeUnavailable {
+			refused++
+		} else if err != nil {
+			t.Error(err)
+		}
+	}
+	over.Store(true)
+	killing.Wait()
+	if refused == 0 {
+		t.Error("no kill fell within a start")
+	}
+	r.finish(fmt.Sprint(refused, " starts cut short"))
 }

@@ -28,6 +28,8 @@ const (
 	// killTimeout bounds the wait for a killed guest. PID 1 cannot finish exiting until every process in its
 	// namespace is reaped, and a hostile warm parent could leave a child unreaped.
 	killTimeout = 20 * time.Second
+	// hangUpTimeout is how long a dying process may take from losing its files in /proc to closing its channel.
+	hangUpTimeout = 200 * time.Millisecond
 	// guestTimerSlack calms the Go runtime, whose monitor thread would otherwise
 	// wake every 70 microseconds for most of a short sandbox's life.
 	guestTimerSlack = 500 * time.Microsecond
@@ -70,11 +72,22 @@ func (b *backend) startHelper(arg string, namespaces uintptr) (helper, error) {
 // mapIDs stops the helper if it fails.
 func (h helper) mapIDs(ids idMaps) error {
 	if err := ids.applyTo(h.process.Pid); err != nil {
-		h.stop()
-		return fmt.Errorf("map the user ids of a new namespace: %w", err)
+		return h.abort(fmt.Errorf("map the user ids of a new namespace: %w", err))
 	}
 	return nil
 }
+
+// abort stops a helper that could not be set up, and returns the cause. The files in /proc of one that was killed
+// fail in many ways, so then the cause is ESRCH instead of err.
+func (h helper) abort(err error) error {
+	defer h.stop()
+	if h.hangsUpWithin(hangUpTimeout) {
+		return fmt.Errorf("set up a helper process: %w", unix.ESRCH)
+	}
+	return err
+}
+
+func (h helper) hangsUpWithin(timeout time.Duration) bool { return pollWithin(h.File, 0, timeout) }
 
 func (b *backend) startMounter(ids idMaps) (helper, error) {
 	started, err := b.startHelper(wire.MounterArg, 0)
@@ -120,8 +133,13 @@ func await(ctx context.Context, channel wire.Channel) ([]*os.File, error) {
 type process struct{ pidfd *os.File }
 
 func (p process) exitsWithin(timeout time.Duration) bool {
+	return pollWithin(p.pidfd, unix.POLLIN, timeout)
+}
+
+// pollWithin reports whether the file has one of the events, or hangs up, within the timeout.
+func pollWithin(file *os.File, events int16, timeout time.Duration) bool {
 	for deadline := time.Now().Add(timeout); ; {
-		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(p.pidfd.Fd()), Events: unix.POLLIN}},
+		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(file.Fd()), Events: events}},
 			int(max(0, time.Until(deadline).Milliseconds())))
 		if !errors.Is(err, unix.EINTR) {
 			return ready > 0

@@ -108,8 +108,7 @@ func (b *backend) startTemplate(key templateKey) (*template, error) {
 	opened, sendErr := t.openSources(sources)
 	defer wire.CloseFiles(opened...)
 	if sendErr != nil {
-		t.stop()
-		return nil, sendErr
+		return nil, t.abort(sendErr)
 	}
 	sendErr = t.Send(wire.Template{
 		Root: root, Sources: sources, User: t.ids.ownUser, Group: t.ids.workloadGroup, Seccomp: filter,
@@ -161,8 +160,7 @@ func (t *template) usable() bool {
 			t.stale = err != nil || !os.SameFile(now, then)
 		}
 	}
-	hungUp, _ := unix.Poll([]unix.PollFd{{Fd: int32(t.Fd())}}, 0)
-	return !t.stale && hungUp <= 0
+	return !t.stale && !t.hangsUpWithin(0)
 }
 
 func (ts *templates) retain(t *template) {

@@ -11,6 +11,7 @@
 package template
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -220,7 +221,8 @@ func (t *template) clone(order wire.Clone, channel *os.File) (*os.File, error) {
 		return process, nil
 	}
 	if err := t.initGuest(wire.TemplateProc + "/" + strconv.Itoa(pid)); err != nil {
-		return nil, errors.Join(err, process.Close())
+		// The files in /proc go with a guest that is killed, and then its death is the error to report.
+		return nil, errors.Join(cmp.Or(unix.PidfdSendSignal(pidfd, 0, nil, 0), err), process.Close())
 	}
 	return process, nil
 }
