@@ -93,8 +93,7 @@ func fillPool(t testing.TB, keys ...*client.Client) {
 // endParents stands in for the minutes after which the server's idle warm parents end.
 func endParents(server *clitest.Server) {
 	for _, process := range startedBy(server) {
-		line, _ := os.ReadFile(fmt.Sprint("/proc/", process.Pid, "/cmdline"))
-		if bytes.Contains(line, []byte("/.warm/main.py")) {
+		if strings.Contains(commandLineOf(process), "/.warm/main.py") {
 			_ = process.Kill() // it may have ended
 		}
 		_ = process.Release()

@@ -261,7 +261,7 @@ func TestFaultKillingWhatIsStartingGives503AndLeavesNothing(t *testing.T) {
 	var killing sync.WaitGroup
 	killing.Go(func() {
 		for !over.Load() {
-			// A start on a new template takes ten times as long as one on a template that stands.
+			// The pauses vary widely, since a start that needs a new template takes much longer than others.
 			time.Sleep(r.within(time.Millisecond << r.dice.IntN(6)))
 			templatesToo := r.dice.IntN(4) == 0
 			for _, child := range startedBy(r.server) {
