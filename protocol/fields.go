@@ -41,24 +41,27 @@ var kinds = []kind{
 	{OpMessage, []Field{{"content", Required}}, nil},
 	{
 		OpCreateFile,
-		[]Field{{"path", Required}, {"content", Required}, {"encoding", Optional}, {"overwrite", Optional}},
+		[]Field{
+			{"path", Required}, {"content", Required}, {"encoding", Optional}, {"overwrite", Optional},
+			{"user", Optional},
+		},
 		[]Field{{"path", Required}, {"bytesWritten", Result}},
 	},
 	{
 		OpReadFile,
-		[]Field{{"path", Required}, {"encoding", Optional}},
+		[]Field{{"path", Required}, {"encoding", Optional}, {"user", Optional}},
 		[]Field{{"path", Required}, {"content", Result}, {"encoding", Result}, {"size", Result}},
 	},
 	{
 		OpEditFile,
-		[]Field{{"path", Required}, {"edits", Required}},
+		[]Field{{"path", Required}, {"edits", Required}, {"user", Optional}},
 		[]Field{{"path", Required}, {"editsApplied", Result}},
 	},
-	{OpDeleteFile, []Field{{"path", Required}}, []Field{{"path", Required}}},
+	{OpDeleteFile, []Field{{"path", Required}, {"user", Optional}}, []Field{{"path", Required}}},
 	{
 		OpShell,
 		[]Field{
-			{"command", Required}, {"cwd", Optional}, {"env", Optional},
+			{"command", Required}, {"cwd", Optional}, {"env", Optional}, {"user", Optional},
 			{"stdin", Optional}, {"openStdin", Optional}, {"timeout", Optional},
 		},
 		[]Field{

@@ -60,6 +60,8 @@ type Operation struct {
 	Type OperationType `json:"type"`
 	// ID is echoed as the event's OperationID. The server gives one by default.
 	ID string `json:"id,omitempty" doc:"Echoed as the event's operationId. Unique in its message."`
+	// User defaults to the space's own. Any other needs a space with Sudo.
+	User User `json:"user,omitempty" doc:"agent, root or an account of the image. Any but the space's own needs a space with sudo."`
 
 	Path      string   `json:"path,omitempty" minLength:"1" doc:"Relative to /workspace, or under /workspace, /tmp or ~."`
 	Content   string   `json:"content,omitempty"`

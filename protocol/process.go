@@ -23,6 +23,7 @@ type ProcessOptions struct {
 	Command string            `json:"command" minLength:"1"`
 	Cwd     string            `json:"cwd,omitempty"`
 	Env     map[string]string `json:"env,omitempty"`
+	User    User              `json:"user,omitempty" doc:"agent, root or an account of the image. Any but the space's own needs a space with sudo."`
 	PTY     bool              `json:"pty,omitempty" doc:"Run it on a terminal."`
 	TerminalSize
 }
@@ -44,7 +45,7 @@ func (o ProcessOptions) Validate() error {
 		return Invalid("pty", "must be true where cols or rows is given")
 	}
 	return cmp.Or(Operation{Command: o.Command, Cwd: o.Cwd, Env: o.Env}.validateShell().orNil(),
-		o.TerminalSize.Validate())
+		o.User.Validate(), o.TerminalSize.Validate())
 }
 
 // A Process is a command that was started on its own.

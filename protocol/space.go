@@ -40,22 +40,16 @@ type SpaceOptions struct {
 	TTLSeconds *int64 `json:"ttlSeconds,omitempty" minimum:"0" doc:"A fixed deadline, or zero for none. Without it the space expires 12 hours after its last use."`
 	Image      string `json:"image,omitempty" doc:"The name of an image, or of one of the key's snapshots."`
 	Limits     Limits `json:"limits,omitzero"`
-	// User defaults to that of the snapshot, if Image is one, and else to UserAgent.
-	User    User     `json:"user,omitempty" enum:"agent,root" doc:"By default that of the snapshot, if the image is one, and else agent."`
+	// User defaults to that of the snapshot, if Image is one, and else to UserAgent. Any other implies Sudo.
+	User User `json:"user,omitempty" doc:"agent, root or an account of the image. By default that of the snapshot, if the image is one, and else agent. Any but agent implies sudo."`
+	// Sudo makes the whole root writable, lets commands and file calls name a user, and provides the command sudo.
+	Sudo bool `json:"sudo,omitempty" doc:"Make the whole root writable, let commands and file calls name a user, and provide the command sudo."`
+	// Workdir is absolute. It defaults to that of the snapshot, if Image is one, and else to /workspace.
+	Workdir string   `json:"workdir,omitempty" doc:"Where commands and kernels start, and what relative paths are relative to. By default that of the snapshot, if the image is one, and else /workspace."`
 	Volumes []Volume `json:"volumes,omitempty"`
 	// Capabilities names those that code in the space may import and call.
 	Capabilities []string `json:"capabilities,omitempty" doc:"The names of those that code in the space may import and call."`
 }
-
-// User is who a space's commands run as.
-type User string
-
-// The users.
-const (
-	UserAgent User = "agent"
-	// UserRoot is the space's own root, who can change the whole image.
-	UserRoot User = "root"
-)
 
 // ForkOptions say how a fork differs from its source. Every field is optional.
 type ForkOptions struct {
@@ -89,7 +83,9 @@ type Space struct {
 	PolicyOverrides PolicyOverrides `json:"policyOverrides,omitzero"`
 	Image           string          `json:"image"`
 	Limits          Limits          `json:"limits"`
-	User            User            `json:"user" enum:"agent,root"`
+	User            User            `json:"user"`
+	Sudo            bool            `json:"sudo"`
+	Workdir         string          `json:"workdir"`
 	Volumes         []Volume        `json:"volumes,omitempty"`
 	// MaxTimeout is the most that an operation may ask for now, in milliseconds.
 	MaxTimeout   int64          `json:"maxTimeout,omitempty" doc:"The most that an operation may ask for now, in milliseconds."`

@@ -98,7 +98,7 @@ func (o Operation) validate() *Error {
 	case o.Type == OpCode:
 		err = o.validateCode()
 	}
-	return cmp.Or(err, o.Encoding.validate())
+	return cmp.Or(err, o.Encoding.validate(), o.User.validate())
 }
 
 func (t OperationType) knownFields() ([]Field, *Error) {

@@ -69,16 +69,17 @@ func (o SpaceOptions) validate() *Error {
 		checkRange("ttlSeconds", ttl, 0, maxSeconds),
 		o.Limits.validate().within("limits"),
 		o.User.validate(),
+		checkWorkdir(o.Workdir),
 		checkVolumes(o.Volumes).within("volumes"),
 		checkGrants(o.Capabilities).within("capabilities"),
 	)
 }
 
-func (u User) validate() *Error {
-	if u != "" && u != UserAgent && u != UserRoot {
-		return Invalid("user", "must be %q or %q, not %s", UserAgent, UserRoot, quote(string(u)))
+func checkWorkdir(dir string) *Error {
+	if dir != "" && !strings.HasPrefix(dir, "/") {
+		return Invalid("workdir", "must be an absolute path, not %s", quote(dir))
 	}
-	return nil
+	return checkLabel("workdir", dir, maxPathBytes)
 }
 
 // The upper bounds only rule out overflow. The operator sets the real ceilings.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -29,8 +30,12 @@ type Spec struct {
 	Limits protocol.Limits
 	// ReadOnly mounts the workspace so. The home directory and /tmp stay writable.
 	ReadOnly bool
-	// Root runs the workload as the sandbox's own root, who can change the whole image.
+	// Sudo makes the whole image writable, and lets the guest act as any of the sandbox's ids.
+	Sudo bool
+	// Root makes the sandbox's own root the space's user, in place of agent. It implies Sudo.
 	Root bool
+	// Login goes to the guest as it is.
+	Login wire.Login
 	// Modules adds wire.ModuleLink to the image, for a space with capabilities.
 	Modules bool
 	Mounts  Mounts

@@ -80,7 +80,7 @@ func (s *Service) plan(
 	record := store.Space{
 		KeyID: caller.KeyID, Name: options.Name, Description: options.Description,
 		Policy: cmp.Or(options.Policy, policy.Default), PolicyOverrides: options.PolicyOverrides,
-		Image: options.Image, User: options.User, Limits: overlay(s.rules.defaultLimits(), options.Limits),
+		Image: options.Image, Login: loginOf(options), Limits: overlay(s.rules.defaultLimits(), options.Limits),
 		Env: maps.Clone(options.Env), Metadata: maps.Clone(options.Metadata), Volumes: slices.Clone(options.Volumes),
 		Capabilities: slices.Compact(slices.Sorted(slices.Values(options.Capabilities))),
 		Sliding:      options.TTLSeconds == nil,
@@ -89,11 +89,11 @@ func (s *Service) plan(
 }
 
 // pinImage completes the record with the image that its name stands for now,
-// and with that image's user. The image cannot be removed until release.
+// and with that image's login. The image cannot be removed until release.
 func (p *plan) pinImage(ctx context.Context) (release func(), err error) {
 	image, release, err := p.service.images.Hold(ctx, p.caller, p.record.Image)
 	p.record.Image, p.record.ImageID = image.Name, image.ID
-	p.record.User = cmp.Or(p.record.User, image.User, protocol.UserAgent)
+	p.record.Login = completeLogin(p.record.Login, image.Login)
 	return release, err
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/space/placement"
 	"github.com/agent-spaces/spaces/internal/space/pool"
 	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -25,8 +26,19 @@ type Detached struct {
 	// ID and ImageID are empty until the space is first opened.
 	ID      string `json:"id"`
 	ImageID string `json:"imageId"`
-	// Options may change between openings, except for Image and User.
+	// Options may change between openings, except for Image, User and Sudo.
 	Options protocol.SpaceOptions `json:"options"`
+	// Home is as in store.Login.
+	Home string `json:"home,omitempty"`
+}
+
+// login returns that of a space which has files.
+func (d *Detached) login() store.Login {
+	login := completeLogin(loginOf(d.Options), store.Login{User: d.Options.User, Home: d.Home})
+	if login.User == protocol.UserRoot && !d.Options.Sudo { // in older records root's files are in agent's home
+		login.Home = wire.Home
+	}
+	return login
 }
 
 func checkDetachedID(id string) error {
@@ -69,7 +81,9 @@ func (s *Service) OpenDetached(
 		hadFiles = slices.Contains(kept, id)
 	}
 	planned.record.ImageID = record.ImageID
-	if !hadFiles {
+	if hadFiles {
+		planned.record.Login = record.login()
+	} else {
 		release, err := planned.pinImage(ctx)
 		if err != nil {
 			return Space{}, false, err
@@ -90,6 +104,8 @@ func (s *Service) OpenDetached(
 	sp.hasFiles = hadFiles
 	record.ID, record.ImageID = id, planned.record.ImageID
 	record.Options.Image, record.Options.User = planned.record.Image, planned.record.User
+	record.Options.Sudo, record.Options.Workdir = planned.record.Sudo, planned.record.Workdir
+	record.Home = planned.record.Home
 	return Space{sp, caller}, hadFiles, nil
 }
 

@@ -104,7 +104,8 @@ func describeRecord(record store.Space) protocol.Space {
 	view := protocol.Space{
 		ID: record.ID, Name: record.Name, Description: record.Description, Status: protocol.SpaceDestroyed,
 		Policy: record.Policy, PolicyOverrides: record.PolicyOverrides, Image: record.Image, Limits: record.Limits,
-		User: record.User, Volumes: record.Volumes, Capabilities: append([]string{}, record.Capabilities...),
+		User: record.User, Sudo: record.Sudo, Workdir: record.Workdir,
+		Volumes: record.Volumes, Capabilities: append([]string{}, record.Capabilities...),
 		Metadata: make(map[string]any, len(record.Metadata)), Interruption: record.Interruption,
 		CreatedAt: record.CreatedAt, ExpiresAt: record.ExpiresAt, DestroyedAt: record.DestroyedAt,
 	}

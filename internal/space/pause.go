@@ -74,7 +74,7 @@ func (sp *space) checkCanStop(what string) error {
 
 // losesInstalls reports whether a stop would undo what the space has changed in its image.
 func (sp *space) losesInstalls() bool {
-	return sp.service.traits.RootStopLoss != "" && sp.record().User == protocol.UserRoot
+	return sp.service.traits.RootStopLoss != "" && sp.record().Sudo
 }
 
 // recordLostInstalls comes, within a change, before a stop that a caller has asked for.

@@ -109,20 +109,6 @@ func checkCeiling[N int | float64](field string, asked, ceiling N) error {
 	return nil
 }
 
-func (r *Rules) checkUser(user protocol.User, traits sandbox.Traits) error {
-	switch {
-	case user != protocol.UserRoot:
-		return nil
-	case r.ForbidRoot:
-		return protocol.Errorf(protocol.CodeForbidden,
-			`user "root" is turned off here (--allow-root); ask for user "agent"`)
-	case !traits.RootUser:
-		return protocol.Errorf(protocol.CodeNotSupported,
-			`user "root" needs spaces to run as root, or with --backend docker; otherwise ask for user "agent"`)
-	}
-	return nil
-}
-
 // mountsOf returns a space's mounts, or says what it asks for that the operator does not give.
 func (r *Rules) mountsOf(record store.Space) ([]sandbox.Mount, error) {
 	mounts := slices.Clone(r.Mounts)

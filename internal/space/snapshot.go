@@ -84,7 +84,7 @@ func (h Space) takeSnapshot(ctx context.Context, name string) (store.Snapshot, e
 	ctx, cancel := h.within(ctx)
 	defer cancel(nil)
 	snapshot, err := h.service.images.Snapshot(ctx, h.caller, name,
-		h.record().User, func(id string) (sandbox.Image, error) {
+		h.record().Login, func(id string) (sandbox.Image, error) {
 			image, err := h.box.Snapshot(ctx, id)
 			if err != nil {
 				return image, h.explain(causeOr(ctx, err))

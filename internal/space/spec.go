@@ -8,6 +8,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/space/history"
 	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -17,16 +18,21 @@ const NoKey = "\x00"
 // specOf returns what a record's sandbox starts from. It is asked at every
 // start, since the operator may have taken away a volume or root.
 func (s *Service) specOf(record store.Space, rules *policy.Policy) (sandbox.Spec, error) {
-	if err := s.rules.checkUser(record.User, s.traits); err != nil {
+	if err := s.rules.checkSudo(record.Login, s.traits); err != nil {
 		return sandbox.Spec{}, err
 	}
 	mounts, err := s.rules.mountsOf(record)
 	for i := range mounts {
 		mounts[i].ReadOnly = mounts[i].ReadOnly || rules.ReadOnly()
 	}
+	login := wire.Login{Home: record.Home}
+	if record.User != protocol.UserAgent && record.User != protocol.UserRoot {
+		login.User = string(record.User)
+	}
 	return sandbox.Spec{
 		Image: record.ImageID, Limits: record.Limits, ReadOnly: rules.ReadOnly(),
-		Root: record.User == protocol.UserRoot, Modules: len(record.Capabilities) > 0, Mounts: sandbox.MountsOf(mounts),
+		Sudo: record.Sudo, Root: record.User == protocol.UserRoot, Login: login,
+		Modules: len(record.Capabilities) > 0, Mounts: sandbox.MountsOf(mounts),
 		Tenant: s.tenants.of(record.KeyID),
 	}, err
 }
@@ -38,6 +44,7 @@ func (s *Service) defaultSpec(ctx context.Context) (sandbox.Spec, error) {
 		return sandbox.Spec{}, err
 	}
 	record := store.Space{KeyID: NoKey, Policy: policy.Default, Limits: s.rules.defaultLimits(), ImageID: imageID}
+	record.User = protocol.UserAgent
 	spec, err := s.specOf(record, s.rules.policyOf(record, s.log))
 	spec.Temporary = s.poolsTemporary()
 	return spec, err

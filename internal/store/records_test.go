@@ -176,7 +176,8 @@ func TestASnapshotHoldsItsNameUntilItIsUnnamed(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *Store) {
 		ctx := t.Context()
 		first := Snapshot{
-			ID: "snp_a", KeyID: "k", Name: "n", ImageID: "i", User: protocol.UserRoot, Size: 1 << 40, CreatedAt: Now(),
+			ID: "snp_a", KeyID: "k", Name: "n", ImageID: "i", Size: 1 << 40, CreatedAt: Now(),
+			Login: Login{User: protocol.UserRoot, Sudo: true, Home: "/h", Workdir: "/w"},
 		}
 		second := Snapshot{ID: "snp_b", KeyID: "k", Name: "n", ImageID: "i", CreatedAt: Now()}
 		must(t, s.CreateSnapshot(ctx, first, 1))

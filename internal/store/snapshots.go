@@ -23,8 +23,8 @@ type Snapshot struct {
 	Name string
 	// Backend holds the files, under ImageID.
 	Backend, ImageID string
-	// User is that of the space that it was made from.
-	User protocol.User
+	// Login is that of the space that it was made from.
+	Login
 	Size int64
 	// OwnerID names the process that made it, or that took its name away.
 	OwnerID   string
@@ -47,7 +47,8 @@ func (s *Store) CreateSnapshot(ctx context.Context, snapshot Snapshot, limit int
 			return err
 		}
 		err := exec("CreateSnapshot", snapshot.ID, snapshot.KeyID, snapshot.Name, snapshot.Backend, snapshot.ImageID,
-			string(snapshot.User), snapshot.Size, snapshot.OwnerID, snapshot.CreatedAt.UnixMicro())
+			string(snapshot.User), snapshot.Size, snapshot.OwnerID, snapshot.CreatedAt.UnixMicro(),
+			snapshot.Sudo, snapshot.Home, snapshot.Workdir)
 		if errors.Is(err, ErrNotFound) {
 			return ErrExists
 		}
@@ -103,7 +104,8 @@ func (s *Store) SnapshotsOfImage(ctx context.Context, imageID string) ([]Snapsho
 func scanSnapshot(r row) (snapshot Snapshot, err error) {
 	var created int64
 	err = r.Scan(&snapshot.ID, &snapshot.KeyID, &snapshot.Name, &snapshot.Backend, &snapshot.ImageID,
-		&snapshot.User, &snapshot.Size, &snapshot.OwnerID, &created)
+		&snapshot.User, &snapshot.Size, &snapshot.OwnerID, &created,
+		&snapshot.Sudo, &snapshot.Home, &snapshot.Workdir)
 	snapshot.CreatedAt = timeOf(created)
 	return snapshot, err
 }

@@ -24,16 +24,16 @@ type Space struct {
 	PolicyOverrides protocol.PolicyOverrides
 	// Image is the name that was asked for, and ImageID what it stood for then.
 	Image, ImageID string
-	User           protocol.User
-	Volumes        []protocol.Volume
-	Capabilities   []string
-	Limits         protocol.Limits
-	Env            map[string]string
-	Metadata       map[string]any
-	CreatedAt      time.Time
-	ExpiresAt      *time.Time
-	DestroyedAt    *time.Time
-	Interruption   *protocol.Interruption
+	Login
+	Volumes      []protocol.Volume
+	Capabilities []string
+	Limits       protocol.Limits
+	Env          map[string]string
+	Metadata     map[string]any
+	CreatedAt    time.Time
+	ExpiresAt    *time.Time
+	DestroyedAt  *time.Time
+	Interruption *protocol.Interruption
 	// Sliding is set if each use of the space postpones ExpiresAt.
 	Sliding bool
 	// Awake says whether its sandbox runs, as recorded in its Lease.
@@ -46,7 +46,8 @@ func (s *Store) CreateSpace(ctx context.Context, space Space) error {
 		space.Description, space.Policy, jsonText{space.PolicyOverrides},
 		space.Image, jsonText{space.Limits}, jsonText{space.Env}, jsonText{space.Metadata},
 		space.CreatedAt.UnixMicro(), optionalMicros(space.ExpiresAt), space.ImageID,
-		string(space.User), jsonText{space.Volumes}, jsonText{space.Capabilities}, space.Sliding)
+		string(space.User), jsonText{space.Volumes}, jsonText{space.Capabilities}, space.Sliding,
+		space.Sudo, space.Home, space.Workdir)
 }
 
 // UpdateSpace saves the name, description, limits, metadata, expiry and policy
@@ -128,7 +129,7 @@ func scanSpace(r row) (Space, error) {
 		&space.Image, jsonText{&space.Limits}, jsonText{&space.Env},
 		jsonText{&space.Metadata}, &created, &expires, &destroyed,
 		&space.ImageID, &space.User, jsonText{&space.Volumes}, jsonText{&space.Capabilities},
-		jsonText{&space.Interruption}, &space.Sliding, &space.Awake)
+		jsonText{&space.Interruption}, &space.Sliding, &space.Sudo, &space.Home, &space.Workdir, &space.Awake)
 	if err != nil {
 		return Space{}, err
 	}

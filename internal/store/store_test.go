@@ -136,7 +136,7 @@ func TestSpaceReadsBackWholeAndLosesItsEnvironmentWhenDestroyed(t *testing.T) {
 		want := Space{
 			ID: "spc_a", KeyID: "k", Name: "表", Description: "d",
 			Policy: "standard", Image: "host", Limits: protocol.DefaultLimits(),
-			ImageID: "sha256:1", User: protocol.UserRoot,
+			ImageID: "sha256:1", Login: Login{User: protocol.UserRoot, Sudo: true, Home: "/h", Workdir: "/w"},
 			Volumes: []protocol.Volume{{Name: "v", Path: "/v", ReadOnly: true}},
 			Env:     map[string]string{"TOKEN": "t"}, Metadata: map[string]any{"n": json.Number("9007199254740993")},
 			CreatedAt: Now(), ExpiresAt: new(Now().Add(time.Hour)),

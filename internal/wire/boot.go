@@ -6,6 +6,17 @@ const (
 	User = "agent"
 )
 
+// GuestProgram is where a native sandbox with sudo shows the guest's program, read-only. The command sudo is a link to it.
+const GuestProgram = "/dev/.spaces-guest"
+
+// A Login amends who the workload is. It needs a sandbox with sudo.
+type Login struct {
+	// User, unless empty, is the space's own user in place of agent, in the form of protocol.User.
+	User string `json:",omitempty"`
+	// Home, unless empty, is that user's home in place of the one that its account names.
+	Home string `json:",omitempty"`
+}
+
 // The arguments of the native backend's processes. A guest has none. Each reads its messages from ChannelFD.
 const (
 	// TemplateArg takes a Template, and then Clones.
@@ -78,6 +89,8 @@ type Boot struct {
 	Seccomp []byte
 	// GuestUID is the guest's own id. It is UID where only one id can be mapped.
 	GuestUID int
+	// Sudo leaves the guest the capabilities to act as any of the sandbox's ids. AsRoot implies it.
+	Sudo bool `json:",omitempty"`
 	// AsRoot runs the workload as the sandbox's root, in place of UID.
 	AsRoot bool `json:",omitempty"`
 	// JoinCgroups are the indexes of the workload's cgroup v1 tasks files.
@@ -137,7 +150,8 @@ type Mount struct {
 // Workload is what a guest needs to know to run commands, on any backend.
 type Workload struct {
 	// Env is the image's environment.
-	Env map[string]string
+	Env   map[string]string
+	Login Login `json:",omitzero"`
 	// WatchMemory, in bytes, and WatchProcesses are the limits that no cgroup enforces.
 	WatchMemory    int64 `json:",omitempty"`
 	WatchProcesses int   `json:",omitempty"`

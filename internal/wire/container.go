@@ -45,6 +45,9 @@ type Join struct {
 type Container struct {
 	// Root runs the workload as the container's root.
 	Root bool
+	// Sudo and Login are as in Boot.
+	Sudo  bool
+	Login Login
 	// Modules asks for the ModuleLink.
 	Modules bool
 	// SharedEtc says that a mount shows the host's accounts or host names, which the guest must leave alone.

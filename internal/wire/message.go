@@ -22,20 +22,21 @@ type Method string
 
 // The calls that a guest answers.
 const (
-	Ping    Method = "ping"
-	Busy    Method = "busy"    // → whether the workload has any process
-	Exec    Method = "exec"    // Command, stdin → stdout, stderr, Exit
-	Signal  Method = "signal"  // Interrupt
-	Resolve Method = "resolve" // File → the path as bytes
-	Stat    Method = "stat"    // File → FileInfo
-	List    Method = "entries" // File → data that holds an Entry for each
-	Read    Method = "read"    // File → a FileInfo item, data
-	Write   Method = "write"   // File, data → bytes written
-	Unpack  Method = "unpack"  // File, data that holds entries → how many were stored
-	Mkdir   Method = "mkdir"   // File
-	Symlink Method = "symlink" // File
-	Remove  Method = "remove"  // File
-	Freeze  Method = "hold"    // → an item once the workload is stopped; the end of data lets it go on
+	Ping     Method = "ping"
+	Busy     Method = "busy"    // → whether the workload has any process
+	Exec     Method = "exec"    // Command, stdin → stdout, stderr, Exit
+	Signal   Method = "signal"  // Interrupt
+	FindHome Method = "home"    // Command with only User → that user's home directory
+	Resolve  Method = "resolve" // File → the path as bytes
+	Stat     Method = "stat"    // File → FileInfo
+	List     Method = "entries" // File → data that holds an Entry for each
+	Read     Method = "read"    // File → a FileInfo item, data
+	Write    Method = "write"   // File, data → bytes written
+	Unpack   Method = "unpack"  // File, data that holds entries → how many were stored
+	Mkdir    Method = "mkdir"   // File
+	Symlink  Method = "symlink" // File
+	Remove   Method = "remove"  // File
+	Freeze   Method = "hold"    // → an item once the workload is stopped; the end of data lets it go on
 )
 
 // A Request opens a call.
@@ -60,6 +61,8 @@ type Command struct {
 	Env      map[string]string `json:",omitempty"`
 	HasStdin bool              `json:",omitempty"`
 	Timeout  time.Duration     `json:",omitempty"`
+	// User is empty for the space's own, and else has the form of protocol.User.
+	User string `json:",omitempty"`
 }
 
 // An Interrupt signals a command's process group. SIGKILL reaches all that
@@ -92,6 +95,8 @@ type File struct {
 	Target    string      `json:"-"`
 	// Sync makes what is written survive a power failure.
 	Sync bool `json:",omitempty"`
+	// User is as in Command.
+	User string `json:",omitempty"`
 }
 
 // FileInfo describes a file, a directory or a symbolic link.

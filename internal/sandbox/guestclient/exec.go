@@ -24,6 +24,8 @@ type Command struct {
 	Argv []string
 	// Dir is absolute, and defaults to the workspace.
 	Dir string
+	// User is empty for the space's own.
+	User string
 	// Env is laid over the image's environment.
 	Env map[string]string
 	// Stdin is empty when nil. One last Read of it may outlast Exec.
@@ -47,7 +49,7 @@ func (c *Client) Exec(ctx context.Context, command Command) (wire.Exit, error) {
 	id := rand.Uint64() // a guest in a container may still know those of an earlier connection
 	call, err := c.open(context.WithoutCancel(ctx), wire.Request{Method: wire.Exec, Command: &wire.Command{
 		ID: id, Script: command.Script, Argv: command.Argv, Dir: command.Dir, Env: command.Env,
-		HasStdin: command.Stdin != nil, Timeout: command.Timeout,
+		HasStdin: command.Stdin != nil, Timeout: command.Timeout, User: command.User,
 	}})
 	if err != nil {
 		return wire.Exit{}, err

@@ -68,8 +68,8 @@ func New(options Options) *Catalog {
 // An Image is what a name stands for at one moment.
 type Image struct {
 	Name, ID string
-	// User is that of the space which a snapshot was taken of, and otherwise empty.
-	User protocol.User
+	// Login is that of the space which a snapshot was taken of, and otherwise empty.
+	Login store.Login
 }
 
 // Hold finds an image by name, or the default for an empty one, and keeps it from removal until release.
@@ -80,7 +80,7 @@ func (c *Catalog) Hold(ctx context.Context, caller auth.Caller, name string) (im
 			return c.images.Resolve(ctx, c.options.DefaultImage)
 		}
 		id, snapshot, err := c.find(ctx, caller, name)
-		image.User = cmp.Or(snapshot, &store.Snapshot{}).User
+		image.Login = cmp.Or(snapshot, &store.Snapshot{}).Login
 		return id, err
 	})
 	if err != nil {

@@ -40,12 +40,12 @@ func (c *Catalog) CheckName(ctx context.Context, caller auth.Caller, name string
 // Snapshot records the image that take makes under the id that it is given, or leaves none.
 // With no name the snapshot is a fork's, and lasts until Release finds no space on it.
 func (c *Catalog) Snapshot(
-	ctx context.Context, caller auth.Caller, name string, user protocol.User,
+	ctx context.Context, caller auth.Caller, name string, login store.Login,
 	take func(imageID string) (sandbox.Image, error),
 ) (store.Snapshot, error) {
 	// This record has no name, so after a crash Sweep removes the image.
 	pending := store.Snapshot{
-		ID: store.NewID("snp_"), ImageID: sandbox.NewSnapshotID(), KeyID: caller.KeyID, User: user,
+		ID: store.NewID("snp_"), ImageID: sandbox.NewSnapshotID(), KeyID: caller.KeyID, Login: login,
 		Backend: c.options.Backend.Traits().Backend, OwnerID: c.options.OwnerID, CreatedAt: store.Now(),
 	}
 	finishing := context.WithoutCancel(ctx)

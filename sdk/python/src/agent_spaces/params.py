@@ -55,6 +55,8 @@ class CreateFileOperation(_CreateFileOperation, total=False):
     id: str
     "Echoed as the event's operationId. Unique in its message."
     overwrite: bool
+    user: str
+    "agent, root or an account of the image. Any but the space's own needs a space with sudo."
 
 
 class _DeleteFileOperation(TypedDict):
@@ -66,6 +68,8 @@ class _DeleteFileOperation(TypedDict):
 class DeleteFileOperation(_DeleteFileOperation, total=False):
     id: str
     "Echoed as the event's operationId. Unique in its message."
+    user: str
+    "agent, root or an account of the image. Any but the space's own needs a space with sudo."
 
 
 class _Edit(TypedDict):
@@ -87,6 +91,8 @@ class _EditFileOperation(TypedDict):
 class EditFileOperation(_EditFileOperation, total=False):
     id: str
     "Echoed as the event's operationId. Unique in its message."
+    user: str
+    "agent, root or an account of the image. Any but the space's own needs a space with sudo."
 
 
 class Extension(TypedDict, total=True):
@@ -203,6 +209,8 @@ class ProcessOptions(_ProcessOptions, total=False):
     pty: bool
     "Run it on a terminal."
     rows: int
+    user: str
+    "agent, root or an account of the image. Any but the space's own needs a space with sudo."
 
 
 class ProcessSignal(TypedDict, total=True):
@@ -220,6 +228,8 @@ class ReadFileOperation(_ReadFileOperation, total=False):
     encoding: Literal["utf-8", "base64"]
     id: str
     "Echoed as the event's operationId. Unique in its message."
+    user: str
+    "agent, root or an account of the image. Any but the space's own needs a space with sudo."
 
 
 class Resumption(TypedDict, total=True):
@@ -241,6 +251,8 @@ class ShellOperation(_ShellOperation, total=False):
     stdin: str
     timeout: int
     "In milliseconds. Zero means the space's default."
+    user: str
+    "agent, root or an account of the image. Any but the space's own needs a space with sudo."
 
 
 class ShellPolicy(TypedDict, total=False):
@@ -273,11 +285,15 @@ class SpaceOptions(TypedDict, total=False):
     policy: str
     "restrictive, standard (the default), permissive, or one that the server's configuration names."
     policy_overrides: PolicyOverrides
+    sudo: bool
+    "Make the whole root writable, let commands and file calls name a user, and provide the command sudo."
     ttl_seconds: int
     "A fixed deadline, or zero for none. Without it the space expires 12 hours after its last use."
-    user: Literal["agent", "root"]
-    "By default that of the snapshot, if the image is one, and else agent."
+    user: str
+    "agent, root or an account of the image. By default that of the snapshot, if the image is one, and else agent. Any but agent implies sudo."
     volumes: Sequence[str | Volume]
+    workdir: str
+    "Where commands and kernels start, and what relative paths are relative to. By default that of the snapshot, if the image is one, and else /workspace."
 
 
 class SpaceUpdate(TypedDict, total=False):

@@ -478,8 +478,10 @@ class Space:
     policy: str
     policy_overrides: PolicyOverrides | None = None
     status: Literal["creating", "ready", "running", "paused", "destroyed"]
-    user: Literal["agent", "root"]
+    sudo: bool
+    user: str
     volumes: list[Volume] = field(default_factory=list)
+    workdir: str
 
 
 @dataclass(kw_only=True)

@@ -165,6 +165,8 @@ export interface components {
              * @enum {string}
              */
             type: "createFile";
+            /** @description agent, root or an account of the image. Any but the space's own needs a space with sudo. */
+            user?: string;
         };
         Declarations: {
             python: string;
@@ -194,6 +196,8 @@ export interface components {
              * @enum {string}
              */
             type: "deleteFile";
+            /** @description agent, root or an account of the image. Any but the space's own needs a space with sudo. */
+            user?: string;
         };
         DeletedFile: {
             deleted: boolean;
@@ -256,6 +260,8 @@ export interface components {
              * @enum {string}
              */
             type: "editFile";
+            /** @description agent, root or an account of the image. Any but the space's own needs a space with sudo. */
+            user?: string;
         };
         Error: {
             code: string;
@@ -547,6 +553,8 @@ export interface components {
             pty?: boolean;
             /** Format: int64 */
             rows?: number;
+            /** @description agent, root or an account of the image. Any but the space's own needs a space with sudo. */
+            user?: string;
         };
         ProcessOutput: {
             /**
@@ -603,6 +611,8 @@ export interface components {
              * @enum {string}
              */
             type: "readFile";
+            /** @description agent, root or an account of the image. Any but the space's own needs a space with sudo. */
+            user?: string;
         };
         Remark: {
             /**
@@ -689,6 +699,8 @@ export interface components {
              * @enum {string}
              */
             type: "shell";
+            /** @description agent, root or an account of the image. Any but the space's own needs a space with sudo. */
+            user?: string;
         };
         ShellPolicy: {
             /** @description Patterns. ["*"] allows all. */
@@ -737,9 +749,10 @@ export interface components {
             policyOverrides?: components["schemas"]["PolicyOverrides"];
             /** @enum {string} */
             status: "creating" | "ready" | "running" | "paused" | "destroyed";
-            /** @enum {string} */
-            user: "agent" | "root";
+            sudo: boolean;
+            user: string;
             volumes?: components["schemas"]["Volume"][];
+            workdir: string;
         };
         SpaceOptions: {
             /** @description The names of those that code in the space may import and call. */
@@ -758,17 +771,18 @@ export interface components {
             /** @description restrictive, standard (the default), permissive, or one that the server's configuration names. */
             policy?: string;
             policyOverrides?: components["schemas"]["PolicyOverrides"];
+            /** @description Make the whole root writable, let commands and file calls name a user, and provide the command sudo. */
+            sudo?: boolean;
             /**
              * Format: int64
              * @description A fixed deadline, or zero for none. Without it the space expires 12 hours after its last use.
              */
             ttlSeconds?: number;
-            /**
-             * @description By default that of the snapshot, if the image is one, and else agent.
-             * @enum {string}
-             */
-            user?: "agent" | "root";
+            /** @description agent, root or an account of the image. By default that of the snapshot, if the image is one, and else agent. Any but agent implies sudo. */
+            user?: string;
             volumes?: (string | components["schemas"]["Volume"])[];
+            /** @description Where commands and kernels start, and what relative paths are relative to. By default that of the snapshot, if the image is one, and else /workspace. */
+            workdir?: string;
         };
         SpaceUpdate: {
             description?: string;
