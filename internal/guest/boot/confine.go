@@ -14,10 +14,10 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// workloadCapabilities are, for root, those that package managers and su need.
-// They hold only over the sandbox's own ids.
+// workloadCapabilities are the most that a process of the workload can have: with sudo, those that root's package
+// managers and su need. They hold only over the sandbox's own ids.
 func workloadCapabilities(config wire.Boot) uint32 {
-	if !config.AsRoot {
+	if !config.Sudo {
 		return 0
 	}
 	return 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID |
@@ -25,20 +25,24 @@ func workloadCapabilities(config wire.Boot) uint32 {
 }
 
 // confine leaves every thread of the guest with the workload's file rights,
-// a few capabilities that no child inherits, and the workload's seccomp filter.
+// a few capabilities that only root's processes inherit, and the workload's seccomp filter.
 func confine(config wire.Boot) error {
 	// Holding a capability that the workload lacks also bars it from changing
 	// the guest's priority.
-	effective := 1<<unix.CAP_KILL | workloadCapabilities(config)
+	effective := uint32(1 << unix.CAP_KILL)
+	if config.AsRoot {
+		effective |= workloadCapabilities(config)
+	}
 	if config.GuestUID != wire.UID {
 		effective |= 1<<unix.CAP_SETUID | 1<<unix.CAP_SETGID
 	}
 	if config.CloneIntoCgroup != "" {
 		effective |= 1 << unix.CAP_SYS_ADMIN // for each command's cgroup namespace
 	}
-	permitted := effective
-	if config.AsRoot {
-		// Never made effective; it is a capability that a root workload lacks.
+	// Linux makes these effective for a thread or a child that takes root's id.
+	permitted := effective | workloadCapabilities(config)
+	if config.Sudo {
+		// The guest has no use for it; it is a capability that root's processes lack.
 		permitted |= 1 << unix.CAP_DAC_READ_SEARCH
 	}
 	if config.Workload.WatchDisk > 0 || config.Workload.WatchMemory > 0 {

@@ -22,12 +22,13 @@ import (
 const cgroupRecord = "cgroups"
 
 type backend struct {
-	dir    datadir.Dir
-	owner  *datadir.Owner
-	traits sandbox.Traits
-	ids    identity
-	root   *rootfs
-	guest  *os.File
+	dir       datadir.Dir
+	owner     *datadir.Owner
+	traits    sandbox.Traits
+	ids       identity
+	root      *rootfs
+	guest     *os.File
+	guestFile guestFile
 	// cgroups holds all this backend's groups, and workloads those of its sandboxes and warm parents.
 	cgroups, workloads cgroup.Group
 	// guests is the v2 group that holds every guest, or nil.

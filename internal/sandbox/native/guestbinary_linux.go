@@ -3,7 +3,11 @@ package native
 import (
 	"errors"
 	"fmt"
+	"io"
+	"math"
 	"os"
+	"path/filepath"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -50,4 +54,29 @@ func sealGuest(path string, mode os.FileMode) (*os.File, error) {
 		return nil, err
 	}
 	return sealed, sealed.Chmod(mode)
+}
+
+// A guestFile is a copy of the guest program on disk, since Linux cannot mount one that is in memory.
+// No guest runs from it. The zero value has yet to be written.
+type guestFile struct {
+	mu      sync.Mutex
+	written bool
+}
+
+// path writes the copy on first use.
+func (g *guestFile) path(b *backend) (string, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	path := filepath.Join(b.owner.Scratch, "spaces-guest")
+	if g.written {
+		return path, nil
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return "", err
+	}
+	_, err = io.Copy(file, io.NewSectionReader(b.guest, 0, math.MaxInt64))
+	err = errors.Join(err, file.Chmod(0o755), file.Close())
+	g.written = err == nil
+	return path, err
 }

@@ -29,6 +29,8 @@ type layers struct {
 	system, shell string
 	// files lies under the writable directories. It is empty if they start so.
 	files string
+	// program is the file that a sandbox with sudo shows at wire.GuestProgram.
+	program string
 }
 
 // openLayers finds what an image is made of, and holds it for the sandbox in dir.
@@ -42,19 +44,24 @@ func (b *backend) openLayers(spec sandbox.Spec, dir string, hostMounts []hostMou
 		l.files = filepath.Join(b.images.snapshots.Path(spec.Image), filesDir)
 	}
 	switch {
-	case spec.Root && !b.traits.RootUser:
+	case spec.Sudo && !b.traits.RootUser:
 		return l, protocol.Errorf(protocol.CodeNotSupported,
-			`user "root" needs spaces to run as the machine's root, `+
+			`"sudo" needs spaces to run as the machine's root, `+
 				`with loop devices and e2fsprogs; or use --backend docker`)
-	case spec.Root && l.Base == sandbox.HostImage:
+	case spec.Sudo && l.Base == sandbox.HostImage:
 		return l, protocol.Errorf(protocol.CodeNotSupported,
-			`user "root" needs an OCI image, since %q is the machine's own system and cannot be changed; `+
+			`"sudo" needs an OCI image, since %q is the machine's own system and cannot be changed; `+
 				`try: spaces image pull debian`, l.Base)
 	case l.Root != spec.Root && b.disks == nil:
 		return l, unavailable("a snapshot of a root space needs loop disks: %s", b.traits.Disk.Fix)
 	case l.Base == sandbox.HostImage:
 		l.skeleton, err = b.hostSkeleton(hostMounts, spec.Modules)
 		return l, err
+	}
+	if spec.Sudo {
+		if l.program, err = b.guestFile.path(b); err != nil {
+			return l, err
+		}
 	}
 	if l.lease, err = b.images.store.Use(l.Base); err != nil {
 		return l, err

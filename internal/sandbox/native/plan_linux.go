@@ -35,12 +35,13 @@ func planSandbox(
 	spec sandbox.Spec, r *rootfs, l layers, disk diskLayout, group cgroup.Group, hostMounts []hostMount,
 ) plan {
 	p := plan{disk: disk}
-	if spec.Root {
+	if spec.Sudo {
 		p.Dir = rootStage
 		p.attach("/", p.overlay(systemDir, l.skeleton, l.system))
 		// A mount point cannot be renamed, which keeps a link out of the way to the home directory.
 		homes := filepath.Dir(wire.Home)
 		p.Mounts = append(p.Mounts, bind(p.Dir+homes, homes, 0), bind("/dev", "/dev", 0), bind("/sys", "/sys", 0))
+		p.attach(wire.GuestProgram, wire.Detached{Source: l.program, Seal: readOnly})
 	}
 	p.Mounts = append(p.Mounts, r.kernelMounts(p.Dir)...)
 

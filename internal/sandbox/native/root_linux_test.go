@@ -5,13 +5,14 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
 func TestRootIsRefusedOnTheHostImage(t *testing.T) {
 	spec := sandbox.Spec{Image: sandbox.HostImage, Limits: protocol.DefaultLimits(), Root: true}
 	_, err := nativetest.Backend(t).Start(t.Context(), "root", spec)
-	refused(t, err, protocol.CodeNotSupported, `user "root" needs`)
+	refused(t, err, protocol.CodeNotSupported, `"sudo" needs`)
 }
 
 func TestRootUser(t *testing.T) {
@@ -49,6 +50,15 @@ func TestRootUser(t *testing.T) {
 			expect(t, box,
 				"echo more >> d/first; mktemp -p d >/dev/null; stat -c %U:%G . ~ d d/* | sort -u; stat -c %u:%g other",
 				user+":"+user+"\n12:34")
+		}
+	})
+	t.Run("WithSudoAloneTheWorkloadIsAgent", func(t *testing.T) {
+		box := startFrom(t, backend, "sudo", sandbox.Spec{Image: spec.Image, Sudo: true})
+		expect(t, box, `id -u; grep -E '^Cap(Inh|Prm|Eff|Amb)' /proc/self/status | cut -f2 | sort -u
+			awk '$2 == "/" {print substr($4, 1, 2)}' /proc/mounts; stat -c %U / /workspace
+			`+wire.GuestProgram+` 2>&1 | grep -c 'runs inside a space'`, "1000\n0000000000000000\nrw\nroot\nagent\n1")
+		if box.Guest().Mkdir(t.Context(), "/usr/made", 0) == nil {
+			t.Error("a file call had root's rights")
 		}
 	})
 	t.Run("FileCallsHaveItsRights", func(t *testing.T) {

@@ -65,6 +65,7 @@ func planRootfs(ctx context.Context, dir datadir.Dir, owner *datadir.Owner) (*ro
 	for _, path := range devices {
 		image.Skeleton.File(path, "")
 	}
+	image.Skeleton.File(wire.GuestProgram, "")
 	for name, target := range map[string]string{
 		"fd": "/proc/self/fd", "stdin": "fd/0", "stdout": "fd/1", "stderr": "fd/2", "ptmx": "pts/ptmx",
 	} {

@@ -16,13 +16,13 @@ import (
 
 // An instance is one sandbox.
 type instance struct {
-	backend  *backend
-	id       string
-	tenant   string
-	root     bool
-	layers   layers
-	client   *guestclient.Client
-	template *template
+	backend    *backend
+	id         string
+	tenant     string
+	sudo, root bool
+	layers     layers
+	client     *guestclient.Client
+	template   *template
 	// channel leads to the guest, beside the client.
 	channel wire.Channel
 	process process

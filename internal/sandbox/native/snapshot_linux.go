@@ -65,7 +65,7 @@ func (s *instance) writeSnapshot(ctx context.Context, id string) (size int64, er
 		return 0, err
 	}
 	record := s.layers.Record
-	record.System = record.System || s.root
+	record.System = record.System || s.sudo
 	if err := store.Commit(id, draft, record); err != nil {
 		return 0, err
 	}
@@ -117,10 +117,10 @@ func (s *instance) flattenJob(draft string) wire.Flatten {
 	job.Trees = []wire.Tree{files}
 
 	system := wire.Tree{Name: systemDir, Shared: true, Lowers: []string{s.layers.system}}
-	if s.root {
+	if s.sudo {
 		system.Upper, system.Lowers = filepath.Join(own, systemDir), []string{s.layers.skeleton, s.layers.system}
 	}
-	if s.root || s.layers.System {
+	if s.sudo || s.layers.System {
 		job.Trees = append(job.Trees, system)
 	}
 	return job

@@ -26,13 +26,15 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (_ sa
 		return nil, err
 	}
 	defer func() { err = b.diskGuard.explain(err) }()
+	spec.Sudo = spec.Sudo || spec.Root
 	hostMounts, err := b.openHostMounts(spec)
 	if err != nil {
 		return nil, err
 	}
 	defer closeHostMounts(hostMounts)
 	s := &instance{
-		backend: b, id: id, tenant: spec.Tenant, root: spec.Root, group: b.workloads.Child(id), limits: spec.Limits,
+		backend: b, id: id, tenant: spec.Tenant, sudo: spec.Sudo, root: spec.Root,
+		group: b.workloads.Child(id), limits: spec.Limits,
 	}
 	if s.storage, err = b.findStorage(id, diskKind{spec.Tenant, spec.Limits.DiskMB}); err != nil {
 		return nil, err
@@ -67,7 +69,7 @@ func (s *instance) start(ctx context.Context, spec sandbox.Spec, hostMounts []ho
 		return err
 	}
 	p := planSandbox(spec, b.root, s.layers, s.storage.layout(spec.Temporary), s.group, hostMounts)
-	if err := s.storage.prepare(p, s.layers, b.ids, spec.Root); err != nil {
+	if err := s.storage.prepare(p, s.layers, b.ids, spec); err != nil {
 		return err
 	}
 	files, err := b.openMounts(p)
@@ -92,12 +94,13 @@ func (s *instance) start(ctx context.Context, spec sandbox.Spec, hostMounts []ho
 func (s *instance) boot(ctx context.Context, spec sandbox.Spec, p plan, files []*os.File) (err error) {
 	b := s.backend
 	config := wire.Boot{
-		Root: p.Root, Hostname: hostimage.Hostname, AsRoot: s.root,
+		Root: p.Root, Hostname: hostimage.Hostname, Sudo: s.sudo, AsRoot: s.root,
 		GuestUID: b.ids.guestUID, Workload: s.workload(p.disk.watched),
 	}
 	config.Share = supervisor.Allowance().Share()
-	// A root workload can change the image, which a parent would not see.
-	config.Warm = b.parents != nil && !s.root
+	config.Workload.Login = spec.Login
+	// Root can change the image, which a parent would not see.
+	config.Warm = b.parents != nil && !s.sudo
 	filter := b.filterOptions(p.disk.watched, spec)
 	if config.Seccomp, err = b.filter(filter); err != nil {
 		return err
@@ -178,7 +181,7 @@ func (s *instance) workload(watched bool) wire.Workload {
 
 func (b *backend) filterOptions(watched bool, spec sandbox.Spec) seccomp.Options {
 	return seccomp.Options{
-		Clone3: b.cgroups.Unified, SharedUID: b.ids.sharedUID() || spec.Root, NoPreallocation: watched,
+		Clone3: b.cgroups.Unified, SharedUID: b.ids.sharedUID() || spec.Sudo, NoPreallocation: watched,
 		NoSetID: writesToHost(spec),
 	}
 }

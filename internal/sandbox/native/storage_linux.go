@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/loopdisk"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
@@ -23,7 +24,7 @@ const (
 	diskImage = "disk.ext4"
 	// filesDir has what the space wrote, at the paths that the space sees.
 	filesDir = "files"
-	// systemDir has what a root workload changed outside those.
+	// systemDir has what a sandbox with sudo changed outside those.
 	systemDir = "system"
 	// workSuffix makes the name of an overlay's work directory from its upper one's.
 	workSuffix = ".work"
@@ -78,7 +79,7 @@ func (s *storage) contents() string {
 }
 
 // prepare makes or repairs the directories that a plan mounts.
-func (s *storage) prepare(p plan, l layers, ids identity, root bool) error {
+func (s *storage) prepare(p plan, l layers, ids identity, spec sandbox.Spec) error {
 	if s.kept() {
 		// The guest walks through these, which a strict umask may have closed.
 		files := filepath.Join(s.contents(), filesDir)
@@ -97,7 +98,14 @@ func (s *storage) prepare(p plan, l layers, ids identity, root bool) error {
 			return err
 		}
 	}
-	return s.matchOwners(l, ids, root)
+	if spec.Sudo && !s.kept() {
+		uid, gid := ids.workload(true)
+		system := filepath.Join(s.contents(), systemDir)
+		if err := errors.Join(os.Mkdir(system, 0o755), os.Chmod(system, 0o755), os.Chown(system, uid, gid)); err != nil {
+			return err
+		}
+	}
+	return s.matchOwners(l, ids, spec.Root)
 }
 
 // matchOwners gives new upper directories the workload's user, and the modes that the snapshot has. An overlay
@@ -119,10 +127,6 @@ func (s *storage) matchOwners(l layers, ids identity, root bool) (err error) {
 		if info, ownErr := os.Lstat(own); savedErr == nil && ownErr == nil && saved.Mode() != info.Mode() {
 			err = errors.Join(err, os.Chmod(own, saved.Mode()))
 		}
-	}
-	if root {
-		system := filepath.Join(s.contents(), systemDir)
-		err = errors.Join(err, os.Mkdir(system, 0o755), os.Chmod(system, 0o755), os.Chown(system, uid, gid))
 	}
 	return err
 }

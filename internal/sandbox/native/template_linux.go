@@ -27,7 +27,7 @@ type templateKey struct {
 	tenant, skeleton, system string
 	// noSetID keeps a parent that may make set-id files from the host's directories.
 	noSetID bool
-	// exclusiveTo, unless empty, is the id of the only sandbox, whose workload is root. That can act as many
+	// exclusiveTo, unless empty, is the id of the only sandbox, which has sudo. That can act as many
 	// users, and Linux counts each apart, so only the template's allowance bounds their sum.
 	exclusiveTo string
 }
@@ -60,7 +60,7 @@ func (b *backend) acquireTemplate(id string, spec sandbox.Spec, l layers) (*temp
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	key := templateKey{tenant: spec.Tenant, skeleton: l.skeleton, system: l.system, noSetID: writesToHost(spec)}
-	if spec.Root {
+	if spec.Sudo {
 		key.exclusiveTo = id
 	}
 	i := slices.IndexFunc(ts.all, func(t *template) bool { return t.key == key && b.hasCapacity(t) && t.usable() })
