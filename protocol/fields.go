@@ -61,8 +61,8 @@ var kinds = []kind{
 	{
 		OpShell,
 		[]Field{
-			{"command", Required}, {"cwd", Optional}, {"env", Optional}, {"user", Optional},
-			{"stdin", Optional}, {"openStdin", Optional}, {"timeout", Optional},
+			{"command", Optional}, {"argv", Optional}, {"cwd", Optional}, {"env", Optional}, {"user", Optional},
+			{"stdin", Optional}, {"stdinBase64", Optional}, {"openStdin", Optional}, {"timeout", Optional},
 		},
 		[]Field{
 			{"command", Required}, {"exitCode", Result}, {"stdout", Result}, {"stderr", Result},

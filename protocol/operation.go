@@ -73,10 +73,14 @@ type Operation struct {
 	Language string `json:"language,omitempty" doc:"python by default, or the name or language of an installed Jupyter kernel."`
 	Context  string `json:"context,omitempty" doc:"Cells of one context share their state. It is \"default\" by default."`
 
-	Command string            `json:"command,omitempty" minLength:"1"`
-	Cwd     string            `json:"cwd,omitempty"`
-	Env     map[string]string `json:"env,omitempty"`
-	Stdin   string            `json:"stdin,omitempty"`
+	Command string `json:"command,omitempty" minLength:"1" doc:"A script for bash. Either this or argv is required."`
+	// Argv, in place of Command, is a program and its arguments, which no shell reads.
+	Argv  []string          `json:"argv,omitempty" minItems:"1" doc:"In place of command: a program and its arguments, with no shell."`
+	Cwd   string            `json:"cwd,omitempty"`
+	Env   map[string]string `json:"env,omitempty"`
+	Stdin string            `json:"stdin,omitempty"`
+	// StdinBase64, in place of Stdin, is input that need not be text.
+	StdinBase64 string `json:"stdinBase64,omitempty" doc:"In place of stdin, for bytes."`
 	// OpenStdin, in place of Stdin, has the command read what is sent to its run's attach route.
 	OpenStdin bool `json:"openStdin,omitempty" doc:"In place of stdin: stream the input through the run's attach route."`
 	// Timeout is in milliseconds. Zero means the space's default.

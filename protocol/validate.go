@@ -115,24 +115,6 @@ func (t OperationType) unknownField(name string) *Error {
 	return Invalid(fieldPath(name), "is not a field of a %s operation; %s", t, suggest(name, fieldNames(t.Fields())))
 }
 
-func (o Operation) validateShell() *Error {
-	switch {
-	case o.Command == "":
-		return Invalid("command", "is required, and must not be empty")
-	case len(o.Command) > MaxCommandBytes:
-		return fieldError(CodeTooLarge, "command",
-			"is %d bytes, over the limit of %d MiB; write it to a file with createFile and run that, or %s",
-			len(o.Command), MaxCommandBytes>>20, streamingHint)
-	case strings.ContainsRune(o.Command, 0):
-		return Invalid("command", "holds a NUL character")
-	case o.OpenStdin && o.Stdin != "":
-		return Invalid("openStdin", "cannot go with stdin")
-	}
-	_, err := cleanPath(o.Cwd)
-	return cmp.Or(err.within("cwd"), checkEnv(o.Env).within("env"),
-		checkRange("timeout", o.Timeout, 1, maxSeconds*1000))
-}
-
 func checkEdits(edits []Edit) *Error {
 	if len(edits) == 0 {
 		return Invalid("", "is required, and must hold at least one edit")

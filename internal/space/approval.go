@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/space/output"
@@ -130,7 +131,7 @@ func applyAnswer(decision policy.Decision, given protocol.Approval) policy.Decis
 func reasonOf(given protocol.Approval) string { return cmp.Or(given.Reason, "no reason was given") }
 
 func pendingApproval(operation protocol.Operation, decision policy.Decision) protocol.PendingApproval {
-	details := map[string]any{"rule": decision.Rule, "command": operation.Command}
+	details := map[string]any{"rule": decision.Rule, "command": commandLine(operation)}
 	if operation.Type == protocol.OpCode {
 		details = map[string]any{
 			"rule": decision.Rule, "code": operation.Code,
@@ -138,13 +139,19 @@ func pendingApproval(operation protocol.Operation, decision policy.Decision) pro
 		}
 	}
 	// Whoever answers must see all that shapes what the command does.
-	for name, value := range map[string]string{"cwd": operation.Cwd, "stdin": output.Clip(operation.Stdin)} {
+	stdin := operation.Input()
+	for name, value := range map[string]string{
+		"cwd": operation.Cwd, "stdin": strings.ToValidUTF8(output.Clip(stdin), "\uFFFD"),
+	} {
 		if value != "" {
 			details[name] = value
 		}
 	}
-	if len(operation.Stdin) > output.ClipBytes {
-		details["stdinTruncated"], details["stdinBytes"] = true, len(operation.Stdin)
+	if len(stdin) > output.ClipBytes {
+		details["stdinTruncated"], details["stdinBytes"] = true, len(stdin)
+	}
+	if len(operation.Argv) > 0 {
+		details["argv"] = operation.Argv
 	}
 	if operation.OpenStdin {
 		details["openStdin"] = true

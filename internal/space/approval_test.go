@@ -84,6 +84,26 @@ func TestRunWaitsThroughARestartAndRunsTheApprovedOperationOnce(t *testing.T) {
 	f.prints(run.SpaceID, "cat log", "1\n2\n3\n")
 }
 
+func TestAnArgvAndItsBytesShowInTheApprovalAndTheAudit(t *testing.T) {
+	f := start(t, space.Options{})
+	run := f.run(f.createWith(teeAsks), protocol.Message{Operations: []protocol.Operation{
+		{Type: protocol.OpShell, Argv: []string{"tee", "a b"}, StdinBase64: "aGn/"},
+	}})
+	wentAs(t, run, "awaiting_approval: approvalRequired")
+	details := f.reread(run).PendingApproval.Details
+	if details["command"] != "tee 'a b'" || fmt.Sprint(details["argv"]) != "[tee a b]" ||
+		details["stdin"] != "hi\uFFFD" {
+		t.Errorf("got %+v", details)
+	}
+	wentAs(t, f.resume(run, protocol.Approved), "completed: approvalRequired shell")
+	entries, _, err := f.Runs(alice).ListAudit(t.Context(), run.SpaceID, protocol.AuditApproval, space.Query{})
+	must(t, err)
+	if len(entries) != 1 || entries[0].Target != "tee 'a b'" {
+		t.Errorf("the audit log has %+v", entries)
+	}
+	f.prints(run.SpaceID, "od -An -tx1 'a b'", " 68 69 ff\n")
+}
+
 func TestDeniedOperationIsRecordedAndTheRunGoesOnUnlessToldToStop(t *testing.T) {
 	f := start(t, space.Options{})
 	run := f.resume(f.waiting(), protocol.Denied)

@@ -68,14 +68,14 @@ func (r *run) judge(ctx context.Context, operation protocol.Operation) (policy.D
 func (sp *space) askPolicy(operation protocol.Operation) policy.Decision {
 	switch operation.Type {
 	case protocol.OpShell:
-		env := sp.callersEnv(operation.Env)
+		line, env := commandLine(operation), sp.callersEnv(operation.Env)
 		// No rule sees streamed input, so a shell that would run it counts as a terminal.
-		if operation.OpenStdin && policy.RunsInput(operation.Command, env) {
+		if operation.OpenStdin && policy.RunsInput(line, env) {
 			if decision := sp.policy().Terminal(); decision.Verdict != policy.Allow {
 				return decision
 			}
 		}
-		return sp.policy().ShellWithInput(operation.Command, operation.Stdin, env)
+		return sp.policy().ShellWithInput(line, operation.Input(), env)
 	case protocol.OpCode:
 		return sp.policy().Code(languageOf(operation))
 	}
@@ -147,7 +147,7 @@ func deniedEvent(operation protocol.Operation, denied policy.Denial) *protocol.E
 
 func (r *run) auditEntry(operation protocol.Operation) protocol.AuditEntry {
 	return protocol.AuditEntry{
-		Action: string(operation.Type), Target: cmp.Or(operation.Command, operation.Code, operation.Path),
+		Action: string(operation.Type), Target: cmp.Or(commandLine(operation), operation.Code, operation.Path),
 		RunID: r.id, OperationID: operation.ID,
 	}
 }

@@ -26,7 +26,7 @@ func (r *run) openStdin(operation protocol.Operation) (_ io.Reader, release func
 	reader, writer := io.Pipe()
 	done := make(chan struct{})
 	r.stdin <- Stdin{writer, done}
-	runsInput := policy.RunsInput(operation.Command, r.space.callersEnv(operation.Env))
+	runsInput := policy.RunsInput(commandLine(operation), r.space.callersEnv(operation.Env))
 	return judgedInput{reader, r, operation, runsInput}, func() {
 		select {
 		case <-r.stdin: // nobody attached

@@ -1,6 +1,7 @@
 package space
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"strings"
@@ -18,8 +19,14 @@ import (
 // exitTimedOut is the exit code of a command whose time is up, as from timeout(1).
 const exitTimedOut = 124
 
+// commandLine is how the policy, the audit and an event see a shell operation. An argv is quoted so that a
+// shell would read the same words.
+func commandLine(operation protocol.Operation) string {
+	return cmp.Or(operation.Command, shellrule.Join(operation.Argv))
+}
+
 func (r *run) shell(ctx context.Context, operation protocol.Operation, event *protocol.Event) error {
-	event.Command = operation.Command
+	event.Command = commandLine(operation)
 	dir, err := protocol.CleanPath(operation.Cwd)
 	if err != nil {
 		return err
@@ -28,10 +35,11 @@ func (r *run) shell(ctx context.Context, operation protocol.Operation, event *pr
 	stdout := output.NewStream(operation.ID, "stdout", r.observer.Output, reserve)
 	stderr := output.NewStream(operation.ID, "stderr", r.observer.Output, reserve)
 	defer output.Finish(event, stdout, stderr)
-	command := guestclient.Command{Script: operation.Command, Dir: dir, Stdout: stdout, Stderr: stderr}
-	command.Signals = r.signals
-	if operation.Stdin != "" {
-		command.Stdin = strings.NewReader(operation.Stdin)
+	command := guestclient.Command{
+		Script: operation.Command, Argv: operation.Argv, Dir: dir, Stdout: stdout, Stderr: stderr, Signals: r.signals,
+	}
+	if input := operation.Input(); input != "" {
+		command.Stdin = strings.NewReader(input)
 	}
 	if operation.OpenStdin {
 		stdin, release := r.openStdin(operation)

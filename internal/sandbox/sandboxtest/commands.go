@@ -123,12 +123,32 @@ func (s *suite) commands(t *testing.T) {
 			}
 		}
 	})
+	shared.stepInEmptyWorkspace("AnArgvIsReadByNoShellAndStdinMayBeBytes", func(s subject) {
+		event := s.succeed(program("printf", "%s|", "$HOME", "", "a b", "*;"))
+		if event.Stdout != "$HOME||a b|*;|" || event.Command != `printf '%s|' '$HOME' '' 'a b' '*;'` {
+			s.Errorf("got %+v", event)
+		}
+		if event := s.do(program("cd", "/")); event.ExitCode != 127 {
+			s.Errorf("a builtin is no program, but got %+v", event)
+		}
+		operation := program("cat")
+		operation.StdinBase64 = "/wAKgA=="
+		if event := s.succeed(operation); event.StdoutBase64 != operation.StdinBase64 {
+			s.Errorf("got %+v", event)
+		}
+	})
 	shared.stepInEmptyWorkspace("ACommandMayBeLongerThanAnArgument", func(s subject) {
 		const size = protocol.MaxCommandBytes - 100
 		s.expect("x="+strings.Repeat("y", size)+"; echo ${#x}", strconv.Itoa(size))
 	})
 	shared.stepInEmptyWorkspace("APlainCommandRunsAsThroughTheShell", plainCommands)
 	shared.stepInEmptyWorkspace("AProgramGetsItsArgumentsAndSignals", argumentsAndSignals)
+}
+
+func program(argv ...string) protocol.Operation {
+	operation := shell("")
+	operation.Argv = argv
+	return operation
 }
 
 func endlessOutput(s subject) {

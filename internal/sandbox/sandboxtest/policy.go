@@ -55,6 +55,11 @@ func (s *suite) policy(t *testing.T) {
 			s.expect("echo 'date' update", "date update")
 			s.expectDenied(shell("date"), "shell.blockedPatterns", `"date"`)
 			s.expectDenied(shell("touch ran; /bin/date"), "shell.blockedPatterns")
+			s.succeed(program("echo", "; date"))
+			s.expectDenied(program("env", "date"), "shell.blockedPatterns")
+			fed := program("sh")
+			fed.StdinBase64 = "ZGF0ZQo=" // date
+			s.expectDenied(fed, "shell.blockedPatterns")
 			s.expect("ls -A", "")
 		})
 

@@ -237,11 +237,14 @@ class Resumption(TypedDict, total=True):
 
 
 class _ShellOperation(TypedDict):
-    command: str
     type: Literal["shell"]
 
 
 class ShellOperation(_ShellOperation, total=False):
+    argv: Sequence[str]
+    "In place of command: a program and its arguments, with no shell."
+    command: str
+    "A script for bash. Either this or argv is required."
     cwd: str
     env: dict[str, str]
     id: str
@@ -249,6 +252,8 @@ class ShellOperation(_ShellOperation, total=False):
     open_stdin: bool
     "In place of stdin: stream the input through the run's attach route."
     stdin: str
+    stdin_base64: str
+    "In place of stdin, for bytes."
     timeout: int
     "In milliseconds. Zero means the space's default."
     user: str

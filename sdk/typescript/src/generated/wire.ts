@@ -679,7 +679,10 @@ export interface components {
             warm?: boolean;
         };
         ShellOperation: {
-            command: string;
+            /** @description In place of command: a program and its arguments, with no shell. */
+            argv?: string[];
+            /** @description A script for bash. Either this or argv is required. */
+            command?: string;
             cwd?: string;
             env?: {
                 [key: string]: string;
@@ -689,6 +692,8 @@ export interface components {
             /** @description In place of stdin: stream the input through the run's attach route. */
             openStdin?: boolean;
             stdin?: string;
+            /** @description In place of stdin, for bytes. */
+            stdinBase64?: string;
             /**
              * Format: int64
              * @description In milliseconds. Zero means the space's default.
