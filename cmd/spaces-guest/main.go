@@ -5,7 +5,8 @@
 //go:debug updatemaxprocs=0
 
 // Command spaces-guest is the first process of every sandbox, and under other arguments the native backend's
-// helper processes: the template, the mounter and the writer of snapshots. spaces starts it; people do not.
+// helper processes: the template, the mounter and the writer of snapshots. spaces starts it; people do so only
+// inside a space, under the name sudo.
 //
 // It is a program apart from spaces because the libraries of spaces take longer to initialise than a sandbox
 // takes to start.
@@ -14,6 +15,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"path"
 	"runtime"
 	"slices"
 	"unsafe"
@@ -23,6 +25,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/guest"
 	"github.com/agent-spaces/spaces/internal/guest/pod"
 	"github.com/agent-spaces/spaces/internal/guest/proc"
+	"github.com/agent-spaces/spaces/internal/guest/sudo"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/flatten"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/mounter"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/template"
@@ -39,6 +42,10 @@ func main() {
 	run := guest.RunNative
 	args := os.Args[1:]
 	switch {
+	case path.Base(os.Args[0]) == "sudo":
+		os.Exit(sudo.Main())
+	case slices.Equal(args, []string{sudo.ElevatedArg}):
+		os.Exit(sudo.Elevated())
 	case slices.Equal(args, []string{wire.TemplateArg}) && os.Getpid() == 1:
 		run = template.Run
 	case slices.Equal(args, []string{wire.MounterArg}):

@@ -140,7 +140,7 @@ func (r *containerGuest) join(conn io.ReadWriteCloser) *wire.Session {
 
 func setUpContainer(config wire.Container) (*guest, error) {
 	env := wire.Environment(imageEnv(), boot.LoginShell(), config.Root)
-	g := &guest{workload: wire.Workload{Env: env, WatchDisk: config.DiskLimit}}
+	g := &guest{workload: wire.Workload{Env: env, Login: config.Login, WatchDisk: config.DiskLimit}}
 	var err error
 	// First, while the guest may still bind any port.
 	if g.network, err = network.Start(nil); err != nil {
@@ -148,6 +148,11 @@ func setUpContainer(config wire.Container) (*guest, error) {
 	}
 	if g.spawner, err = boot.Container(config); err != nil {
 		return nil, err
+	}
+	if config.Sudo {
+		if err := g.enableSudo(config.Root, wire.PodGuest); err != nil {
+			return nil, err
+		}
 	}
 	g.cgroup = proc.OpenContainerCgroup(wire.GuestThreads, config.ProcessRlimit)
 	if config.ProcessWatch > 0 {

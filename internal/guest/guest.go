@@ -11,6 +11,8 @@
 //	proc       starts, reaps, measures and kills processes
 //	proctable  commands and background processes, with their terminals and output
 //	warm       starts Python as a fork of a warm parent
+//	account    the users of a sandbox with sudo
+//	sudo       the command sudo
 //	kernel     Jupyter kernels
 //	files      file calls
 //	disk       the disk limit
@@ -62,6 +64,8 @@ type guest struct {
 	jobs           proctable.Table
 	modules        modules.Modules
 	sampler        usageSampler
+	// ownUser is the space's own user in a sandbox with sudo, and otherwise empty.
+	ownUser string
 	// warm is nil if warm starts are off.
 	warm *warm.Starter
 	// started counts commands.
@@ -90,6 +94,11 @@ func RunNative() error {
 	}
 	if limit := config.Workload.WatchProcesses; limit > 0 {
 		g.processLimiter = proc.LimitProcesses(limit, 0, g.cgroup, spawner)
+	}
+	if config.Sudo {
+		if err := g.enableSudo(config.AsRoot, wire.GuestProgram); err != nil {
+			return errors.Join(err, host.Reply(err))
+		}
 	}
 	if err := host.Reply(nil); err != nil {
 		return err
@@ -176,6 +185,8 @@ func (g *guest) handle(session *wire.Session, stream *wire.Stream, request wire.
 		return g.exec(stream, *request.Command, session.CloseChan())
 	case request.Method == wire.Signal && request.Interrupt != nil:
 		return nil, g.signal(*request.Interrupt)
+	case request.Method == wire.FindHome && request.Command != nil:
+		return g.findHome(request.Command.User)
 	case request.Method == wire.Freeze:
 		return nil, g.freeze(stream)
 	case request.Method == wire.Dial && request.Target != nil:
@@ -191,7 +202,7 @@ func (g *guest) handle(session *wire.Session, stream *wire.Stream, request wire.
 	case request.Cell != nil:
 		return g.handleKernel(stream, request.Method, *request.Cell)
 	case request.File != nil:
-		return g.handleFile(stream, request.Method, *request.File)
+		return g.as(request.File.User, func() (any, error) { return g.handleFile(stream, request.Method, *request.File) })
 	}
 	return nil, unknownMethod(request.Method)
 }

@@ -5,6 +5,7 @@ package guest
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 
 	"github.com/agent-spaces/spaces/internal/guest/kernel"
@@ -20,8 +21,14 @@ func (g *guest) handleKernel(stream *wire.Stream, method wire.Method, cell wire.
 	case wire.RunCell:
 		g.disk.Available() // as before a command
 		g.started.Add(1)
+		user, err := g.account("")
+		if err != nil {
+			return nil, err
+		}
+		env := maps.Clone(g.workload.Env)
+		user.SetEnv(env)
 		end, err := g.kernels.Run(kernel.Space{
-			Env: g.workload.Env, Start: g.startKernel, OOMKills: g.cgroup.OOMKills,
+			User: user, Env: env, Start: g.startKernel, OOMKills: g.cgroup.OOMKills,
 		}, cell, stream)
 		if end.OutOfMemory {
 			proc.RemoveUnusedIPC(g.spawner.Busy())

@@ -36,26 +36,42 @@ func (e *unrunnableError) Error() string { return e.name + ": " + e.problem }
 func (g *guest) launcher(
 	command wire.Command, terminal bool, cell *string,
 ) func(streams []*os.File) (*proc.Process, error) {
-	return func(streams []*os.File) (_ *proc.Process, err error) {
+	return func(streams []*os.File) (process *proc.Process, err error) {
+		user, err := g.account(command.User)
+		if err != nil {
+			return nil, err
+		}
+		giveStreams(user, streams)
 		program := proc.Program{
 			Argv: command.Argv, Dir: cmp.Or(command.Dir, wire.Workspace), Files: streams, Terminal: terminal,
-		}
-		if err := checkDir(program.Dir); err != nil {
-			return nil, err
+			User: user.Credential(),
 		}
 		env := map[string]string{"PWD": program.Dir}
 		maps.Copy(env, g.workload.Env)
+		user.SetEnv(env)
 		maps.Copy(env, command.Env)
 		g.modules.Prepare(env, g.network.Call)
-		if command.Script != "" || len(command.Argv) == 0 {
-			return g.startScript(program, command.Script, env)
-		}
-		if program.Path, err = findProgram(command.Argv[0], env["PATH"], program.Dir); err != nil {
-			return nil, err
-		}
-		program.Env = wire.Environ(env)
-		return g.start(program, cell)
+		err = user.Do(func() error { // who may not see every directory
+			process, err = g.launch(program, command.Script, env, cell)
+			return err
+		})
+		return process, err
 	}
+}
+
+func (g *guest) launch(program proc.Program, script string, env map[string]string, cell *string) (*proc.Process, error) {
+	err := checkDir(program.Dir)
+	if err != nil {
+		return nil, err
+	}
+	if script != "" || len(program.Argv) == 0 {
+		return g.startScript(program, script, env)
+	}
+	if program.Path, err = findProgram(program.Argv[0], env["PATH"], program.Dir); err != nil {
+		return nil, err
+	}
+	program.Env = wire.Environ(env)
+	return g.start(program, cell)
 }
 
 func (g *guest) startScript(shell proc.Program, script string, env map[string]string) (_ *proc.Process, err error) {

@@ -13,10 +13,6 @@ import (
 // Default is the policy of a space that names none.
 const Default = "standard"
 
-// kernelBlocked are the commands that the presets block only to give a clear
-// error: no program in a space can gain privileges anyway.
-var kernelBlocked = []string{"sudo", "su"}
-
 // presets are compiled on first use, to keep start-up light.
 var presets = map[string]func() *definition{
 	// Only this preset blocks paths: the others allow commands, which could read those paths anyway.
@@ -26,14 +22,14 @@ var presets = map[string]func() *definition{
 			BlockedPaths: []string{".*", "*.env", "*.key", "*.pem"},
 		},
 		Shell: protocol.ShellPolicy{
-			Enabled: new(false), BlockedPatterns: kernelBlocked,
+			Enabled: new(false), BlockedPatterns: rootCommands,
 			Timeout: new(int64(30_000)), MaxTimeout: new(int64(600_000)),
 		},
 		Network: protocol.NetworkPolicy{Enabled: new(false), AllowedDomains: []string{}},
 	}),
 	Default: preset(protocol.PolicyOverrides{
 		Shell: protocol.ShellPolicy{
-			BlockedPatterns: kernelBlocked, Timeout: new(int64(30_000)), MaxTimeout: new(int64(600_000)),
+			BlockedPatterns: rootCommands, Timeout: new(int64(30_000)), MaxTimeout: new(int64(600_000)),
 		},
 		Network: protocol.NetworkPolicy{Enabled: new(false), AllowedDomains: []string{}},
 	}),
@@ -57,6 +53,7 @@ func preset(fields protocol.PolicyOverrides) func() *definition {
 		if err != nil {
 			panic(err)
 		}
+		compiled.presetBlocks = true
 		return &definition{fields: fields, layer: compiled}
 	})
 }
@@ -68,6 +65,7 @@ func (d *definition) with(place string, changes protocol.PolicyOverrides) (*defi
 	if err != nil {
 		return nil, err
 	}
+	compiled.presetBlocks = d.layer.presetBlocks && changes.Shell.BlockedPatterns == nil
 	given := d.explicit
 	if changes.Shell.MaxTimeout != nil {
 		given.limit = compiled.timeouts.limit

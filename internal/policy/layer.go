@@ -21,6 +21,8 @@ const (
 // A layer is one set of compiled rules. The zero one denies everything.
 type layer struct {
 	isCeiling bool
+	// presetBlocks says that blockedPatterns are a preset's own, and hasSudo that the space has a root to become.
+	presetBlocks, hasSudo bool
 	// missing is the name of the policy that this layer stands in for.
 	missing string
 

@@ -44,7 +44,7 @@ func (p *Policy) Terminal() Decision {
 		case !l.shell:
 			return l.shellEnabled()
 		case slices.ContainsFunc(l.blockedPatterns.texts, func(text string) bool {
-			return !slices.Contains(kernelBlocked, text)
+			return l.hasSudo || !slices.Contains(rootCommands, text)
 		}):
 			rule = "shell.blockedPatterns"
 		default:
@@ -113,8 +113,9 @@ func (l *layer) judgeScript(script *shellrule.Script) Decision {
 		suggestion := fmt.Sprintf("do the work without %q", found.Pattern)
 		if found.Doubt != "" {
 			suggestion = literalCommandHint
-		} else if slices.Contains(kernelBlocked, found.Pattern) {
-			suggestion += ": a space has no root user, so install packages for the user or in the workspace"
+		} else if !l.hasSudo && slices.Contains(rootCommands, found.Pattern) {
+			suggestion += `: this space has no root, so install packages for the user or in the workspace, ` +
+				`or create a space with "sudo": true`
 		}
 		return l.deny("shell.blockedPatterns", suggestion, "%s", describeMatch(found, "is blocked"))
 	}

@@ -58,6 +58,14 @@ func (r *Rules) policyOf(record store.Space, log *slog.Logger) *policy.Policy {
 	return rules
 }
 
+// policyFor adapts a policy to a space, whose image may be what gives it sudo.
+func policyFor(login store.Login, rules *policy.Policy) *policy.Policy {
+	if login.Sudo {
+		return rules.WithSudo()
+	}
+	return rules
+}
+
 // checkPolicy resolves the policy that a caller asks for. prefix precedes the fields that an error names.
 func (r *Rules) checkPolicy(prefix string, options protocol.SpaceOptions) (*policy.Policy, error) {
 	rules, err := r.resolve(cmp.Or(options.Policy, policy.Default), options.PolicyOverrides)

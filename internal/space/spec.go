@@ -2,6 +2,7 @@ package space
 
 import (
 	"context"
+	"strings"
 	"sync/atomic"
 
 	"github.com/agent-spaces/spaces/internal/policy"
@@ -26,6 +27,10 @@ func (s *Service) specOf(record store.Space, rules *policy.Policy) (sandbox.Spec
 		mounts[i].ReadOnly = mounts[i].ReadOnly || rules.ReadOnly()
 	}
 	login := wire.Login{Home: record.Home}
+	for _, mount := range mounts {
+		login.WorkspaceIsMount = login.WorkspaceIsMount || record.Sudo && mount.Target == wire.Workspace
+		login.HomeIsMount = login.HomeIsMount || record.Sudo && strings.HasPrefix(wire.Home+"/", mount.Target+"/")
+	}
 	if record.User != protocol.UserAgent && record.User != protocol.UserRoot {
 		login.User = string(record.User)
 	}

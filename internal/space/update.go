@@ -55,6 +55,7 @@ func (h Space) update(ctx context.Context, update protocol.SpaceUpdate) (err err
 		if err != nil {
 			return err
 		}
+		after.policy = policyFor(after.record.Login, after.policy)
 	}
 	oldSpec, _ := h.spec(before) // it fails only if the new one does
 	newSpec, err := h.spec(&after)

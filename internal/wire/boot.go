@@ -15,6 +15,8 @@ type Login struct {
 	User string `json:",omitempty"`
 	// Home, unless empty, is that user's home in place of the one that its account names.
 	Home string `json:",omitempty"`
+	// WorkspaceIsMount and HomeIsMount say that a directory of the host is at Workspace or Home. It keeps its owner.
+	WorkspaceIsMount, HomeIsMount bool `json:",omitempty"`
 }
 
 // The arguments of the native backend's processes. A guest has none. Each reads its messages from ChannelFD.

@@ -21,7 +21,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// guestUIDBesideRoot is the guest's real and saved id when the workload is root, so that their ids differ.
+// guestUIDBesideRoot is the guest's real and saved id when the workload can be root, so that their ids differ.
 const guestUIDBesideRoot = 65533
 
 // Container prepares a container in which a runtime has started this process as root, drops the privileges
@@ -30,14 +30,18 @@ func Container(config wire.Container) (*proc.Spawner, error) {
 	if os.Getpid() != 1 || os.Getuid() != 0 {
 		return nil, errors.New("the guest must be the container's first process, and start as root")
 	}
-	own, user, workloadCaps := 0, wire.UID, workloadCapabilities(wire.Boot{AsRoot: config.Root})
-	if config.Root {
+	// With sudo the guest acts as root, and takes the user's ids for each call.
+	own, user, owner, workloadCaps := 0, wire.UID, wire.UID, workloadCapabilities(wire.Boot{Sudo: config.Sudo})
+	if config.Sudo {
 		own, user = guestUIDBesideRoot, 0
+	}
+	if config.Root {
+		owner = 0
 	}
 	if err := removeStartDir(); err != nil {
 		return nil, err
 	}
-	if err := prepareFiles(user, config.SharedEtc); err != nil {
+	if err := prepareFiles(owner, config.SharedEtc); err != nil {
 		return nil, err
 	}
 	if config.Modules {

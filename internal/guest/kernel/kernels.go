@@ -17,12 +17,15 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/agent-spaces/spaces/internal/guest/account"
 	"github.com/agent-spaces/spaces/internal/guest/proc"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // A Space is what kernels need of the guest.
 type Space struct {
+	// User runs the kernels, and owns their files.
+	User *account.Account
 	// Env is the image's environment.
 	Env map[string]string
 	// Start is given the first cell of a Python kernel, and nil for any other.
@@ -56,7 +59,11 @@ func (ks *Kernels) Run(space Space, cell wire.Cell, stream *wire.Stream) (wire.C
 		cancel()
 	}()
 
-	spec, err := findSpec(cell, func(name string) string { return cmp.Or(cell.Env[name], space.Env[name]) })
+	var spec spec
+	err := space.User.Do(func() (err error) {
+		spec, err = findSpec(cell, func(name string) string { return cmp.Or(cell.Env[name], space.Env[name]) })
+		return err
+	})
 	if err != nil {
 		return wire.CellEnd{}, err
 	}

@@ -75,7 +75,7 @@ func findSpec(cell wire.Cell, getenv func(string) string) (spec, error) {
 func installed(getenv func(string) string) (specs []spec) {
 	roots := strings.Split(getenv("JUPYTER_PATH"), ":")
 	roots = append(roots,
-		cmp.Or(getenv("JUPYTER_DATA_DIR"), cmp.Or(getenv("XDG_DATA_HOME"), wire.Home+"/.local/share")+"/jupyter"))
+		cmp.Or(getenv("JUPYTER_DATA_DIR"), cmp.Or(getenv("XDG_DATA_HOME"), getenv("HOME")+"/.local/share")+"/jupyter"))
 	for bin := range strings.SplitSeq(getenv("PATH")+":/usr/local/bin:/usr/bin", ":") {
 		roots = append(roots, path.Join(bin, "../share/jupyter"))
 	}

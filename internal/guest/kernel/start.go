@@ -95,13 +95,16 @@ func (k *kernel) kill() {
 
 // start returns a kernel that is ready for a cell.
 func start(ctx context.Context, space Space, spec spec, cell wire.Cell) (*kernel, error) {
-	dir, err := os.MkdirTemp(runtimeDir, ".kernel-")
-	if err != nil {
-		return nil, err
-	}
-	k := &kernel{name: spec.name(), spec: spec, dir: dir, startedAt: time.Now(), gone: make(chan struct{})}
+	k := &kernel{name: spec.name(), spec: spec, startedAt: time.Now(), gone: make(chan struct{})}
 	oomKills := space.OOMKills()
-	command, err := k.prepare(space.Env, cell.Env)
+	var command wire.Command
+	err := space.User.Do(func() (err error) {
+		if k.dir, err = os.MkdirTemp(runtimeDir, ".kernel-"); err == nil {
+			command, err = k.prepare(space.Env, cell.Env)
+		}
+		return err
+	})
+	removeDir := func() error { return os.RemoveAll(k.dir) }
 	var stdout, stderr *os.File
 	var first *string
 	if spec.isPython() {
@@ -111,7 +114,7 @@ func start(ctx context.Context, space Space, spec spec, cell wire.Cell) (*kernel
 		k.process, stdout, stderr, err = space.Start(command, first)
 	}
 	if err != nil {
-		_ = os.RemoveAll(dir)
+		_ = space.User.Do(removeDir)
 		return nil, err
 	}
 	var stderrTail tailBuffer
@@ -122,13 +125,13 @@ func start(ctx context.Context, space Space, spec spec, cell wire.Cell) (*kernel
 		<-k.process.Done()
 		cancel()
 		k.process.KillLeftovers()
-		_ = os.RemoveAll(dir)
+		_ = space.User.Do(removeDir)
 		close(k.gone)
 	}()
 
 	// Killing the kernel closes its sockets, which ends any wait on them.
 	disarm := context.AfterFunc(ctx, k.killTree)
-	err = k.connect(ctx)
+	err = space.User.Do(func() error { return k.connect(ctx) })
 	if disarm() && err == nil {
 		k.stderr.redirect(io.Discard)
 		return k, nil

@@ -5,6 +5,7 @@
 package proc
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -117,6 +118,8 @@ type Program struct {
 	Files []*os.File
 	// Terminal makes descriptor 0 the controlling terminal.
 	Terminal bool
+	// User, unless nil, replaces the one given to RunAs.
+	User *syscall.Credential
 }
 
 // Start starts a program in a session of its own.
@@ -137,7 +140,7 @@ func (s *Spawner) Start(program Program) (*Process, error) {
 			return err
 		}
 		attr := s.attr
-		attr.Setctty = program.Terminal
+		attr.Setctty, attr.Credential = program.Terminal, cmp.Or(program.User, attr.Credential)
 		process.pid, err = s.oomScore.forkWithRaisedScore(func() (int, error) {
 			return syscall.ForkExec(program.Path, program.Argv,
 				&syscall.ProcAttr{Dir: program.Dir, Env: program.Env, Files: files, Sys: &attr})
@@ -249,6 +252,12 @@ func (p *Process) ExitCode() int {
 		return 128 + int(p.status.Signal())
 	}
 	return p.status.ExitStatus()
+}
+
+// KilledBy waits for the process, and returns the signal that ended it, or 0.
+func (p *Process) KilledBy() unix.Signal {
+	<-p.done
+	return max(0, p.status.Signal())
 }
 
 // Signal signals the process group, unless the process has ended and its id

@@ -77,9 +77,9 @@ func (j ringWriter) Write(data []byte) (int, error) {
 
 // collect passes on the output until the job's own process ends.
 func (j *Job) collect(spec Spec) {
-	finish := []func(){relay(j.Stdout, j.info.Terminal, spec.Stdout)}
+	finish := []func(){Relay(j.Stdout, j.info.Terminal, spec.Stdout)}
 	if j.Stderr != nil {
-		finish = append(finish, relay(j.Stderr, false, spec.Stderr))
+		finish = append(finish, Relay(j.Stderr, false, spec.Stderr))
 	}
 	exit := &wire.Exit{Code: 128 + int(unix.SIGKILL), Warm: j.process.Warm}
 	select {

@@ -16,11 +16,11 @@ import (
 
 var buffers = sync.Pool{New: func() any { return new([wire.ChunkSize]byte) }}
 
-// relay copies a pipe or a terminal to out. finish, called when the job's own
+// Relay copies a pipe or a terminal to out. finish, called when the job's own
 // process has ended, returns once all that it wrote is copied. A background
 // process may keep the pipe open after that, and its output is then read and
 // dropped, so that it neither blocks nor dies of SIGPIPE.
-func relay(from *os.File, terminal bool, out io.Writer) (finish func()) {
+func Relay(from *os.File, terminal bool, out io.Writer) (finish func()) {
 	copied := make(chan struct{})
 	go func() {
 		if !terminal { // which is the input too, and stays open until the job ends

@@ -14,19 +14,35 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// Root is what a sandbox's root has: the capabilities that package managers and su need.
+const Root uint32 = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID |
+	1<<unix.CAP_KILL | 1<<unix.CAP_SETGID | 1<<unix.CAP_SETUID
+
+// Effective returns the calling thread's effective set.
+func Effective() uint32 { return ofThread().Effective }
+
+// SetEffective changes the calling thread's effective set, within its permitted one.
+func SetEffective(effective uint32) error {
+	data := [2]unix.CapUserData{ofThread()}
+	data[0].Effective = effective
+	return unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &data[0])
+}
+
+func ofThread() unix.CapUserData {
+	var data [2]unix.CapUserData
+	_ = unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &data[0]) // cannot fail
+	return data[0]
+}
+
 // WithPermitted runs measure with the effective set raised to the permitted one, on this thread alone. It can
 // then read directories and /proc entries that the workload has made inaccessible.
 func WithPermitted(measure func()) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
-	var usual [2]unix.CapUserData
-	if unix.Capget(&header, &usual[0]) == nil {
-		raised := usual
-		raised[0].Effective = raised[0].Permitted
-		_ = unix.Capset(&header, &raised[0])
+	usual := ofThread()
+	if SetEffective(usual.Permitted) == nil {
 		defer func() {
-			if err := unix.Capset(&header, &usual[0]); err != nil {
+			if err := SetEffective(usual.Effective); err != nil {
 				panic(err) // file calls must never run with them
 			}
 		}()

@@ -42,6 +42,7 @@ func TestTheWorkloadCannotReachTheGuest(t *testing.T) {
 		backend := dockertest.Under(runtime)(t, dir, dockertest.Owner(t, dir))
 		spec := defaultSpec(t, backend)
 		for _, spec.Root = range []bool{false, true} {
+			spec.Sudo = spec.Root
 			if spec.Root && backend.Traits().OwnKernel {
 				break // gVisor does not guard a first process from root
 			}

@@ -31,7 +31,7 @@ var guestCapabilities = []string{"CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SET
 func (b *backend) specHash(spec sandbox.Spec) string {
 	return fmt.Sprintf("%.8x",
 		sha256.Sum256(fmt.Appendf(nil, "%q %q %v %v %#v", b.guest.volume,
-			b.engine.runtime, spec.ReadOnly, spec.Root, spec.Mounts.List())))
+			b.engine.runtime, spec.ReadOnly, spec.Sudo, spec.Mounts.List())))
 }
 
 // create makes a container, with these labels beside the usual. It is not kept yet.
@@ -114,7 +114,7 @@ func (b *backend) config(c containerRef, spec sandbox.Spec, startDir string) *co
 
 func (b *backend) hostConfig(c containerRef, spec sandbox.Spec) *container.HostConfig {
 	capabilities := slices.Clone(guestCapabilities)
-	if spec.Root {
+	if spec.Sudo {
 		capabilities = append(capabilities, "FSETID")
 	}
 	var restart container.RestartPolicy

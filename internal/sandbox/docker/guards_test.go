@@ -84,6 +84,7 @@ func TestASnapshotAfterAReconnectionLeavesProcessesRunning(t *testing.T) {
 		backend := dockertest.Under(runtime)(t, dir, dockertest.Owner(t, dir))
 		spec := defaultSpec(t, backend)
 		for _, spec.Root = range []bool{false, true} {
+			spec.Sudo = spec.Root
 			first := start(t, backend, "rejoined", spec)
 			must(t, first.Keep(t.Context()))
 			first.leaveSleeper()

@@ -234,7 +234,10 @@ func (s *instance) connectGuest(
 	if err != nil {
 		return errors.Join(err, conn.Close())
 	}
-	config := wire.Container{Root: s.spec.Root, Modules: s.spec.Modules, DiskLimit: s.diskLimit(), Born: created}
+	config := wire.Container{
+		Root: s.spec.Root, Sudo: s.spec.Sudo, Login: s.spec.Login,
+		Modules: s.spec.Modules, DiskLimit: s.diskLimit(), Born: created,
+	}
 	config.SharedEtc = mountsOver(s.spec, "/etc", "/etc/hosts", "/etc/passwd", "/etc/group")
 	if s.engine.gvisor {
 		// It counts a command's first process as the guest's.

@@ -85,7 +85,8 @@ func (s *instance) connectOnce(ctx context.Context, pod *core.Pod) error {
 	// The guest enforces the process limit by polling. RLIMIT_NPROC would count uid 1000 across the node, and
 	// with a seccomp notifier that refused forks, a signal could fail any fork with EINTR.
 	client, err := guestclient.Join(connectCtx, conn, wire.Join{Outlive: s.kept, Container: wire.Container{
-		Root: s.spec.Root, Modules: s.spec.Modules, Volume: true, Key: pod.Annotations[keyAnnotation],
+		Root: s.spec.Root, Sudo: s.spec.Sudo, Login: s.spec.Login,
+		Modules: s.spec.Modules, Volume: true, Key: pod.Annotations[keyAnnotation],
 		DiskLimit: int64(s.spec.Limits.DiskMB) << 20, ProcessWatch: s.spec.Limits.Processes,
 	}})
 	if err != nil {

@@ -66,7 +66,7 @@ func specHash(spec sandbox.Spec) string {
 	limits := spec.Limits
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendln(nil,
 		spec.Image, limits.MemoryMB, limits.CPUs, limits.Processes,
-		limits.DiskMB, spec.ReadOnly, spec.Root, spec.Modules)))
+		limits.DiskMB, spec.ReadOnly, spec.Sudo, spec.Modules)))
 }
 
 func (b *backend) metadata(id string) meta.ObjectMeta {
@@ -175,7 +175,10 @@ func (b *backend) spacePod(id string, spec sandbox.Spec, onClaim bool) *core.Pod
 
 	user, capabilities := wire.UID, guestCapabilities
 	if spec.Root {
-		user, capabilities = 0, append([]core.Capability{"FSETID"}, capabilities...)
+		user = 0
+	}
+	if spec.Sudo {
+		capabilities = append([]core.Capability{"FSETID"}, capabilities...)
 	}
 	prepare := container("prepare", b.options.GuestImage, spec.Limits,
 		[]core.Capability{"CHOWN", "DAC_OVERRIDE", "FOWNER"}, wire.PrepareArg, strconv.Itoa(user))

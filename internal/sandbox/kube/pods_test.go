@@ -35,7 +35,7 @@ func TestAPodIsAsAskedAndTakesOrdersOnlyFromItsHost(t *testing.T) {
 	s.options.Tolerations = []kube.Toleration{{Key: "spaces"}}
 	backend := s.open()
 	plain := s.start(backend, "plain")
-	s.spec.Root = true
+	s.spec.Sudo, s.spec.Root = true, true
 	root := s.start(backend, "root")
 
 	got := s.pod("plain",
@@ -66,7 +66,7 @@ func TestAPodIsAsAskedAndTakesOrdersOnlyFromItsHost(t *testing.T) {
 	// Even who may exec in the pod needs its key.
 	s.kubectl("annotate", "--overwrite", "pod", s.podName("plain"), "agent-spaces/key=guess")
 	must(t, plain.Keep(t.Context()))
-	s.spec.Root = false
+	s.spec.Sudo, s.spec.Root = false, false
 	_, err := backend.Start(t.Context(), "plain", s.spec)
 	wantError(t, err, protocol.CodeUnavailable, "other settings")
 	plain.expect("echo still here", "still here")

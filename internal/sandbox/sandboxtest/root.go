@@ -24,7 +24,7 @@ func (s *suite) root(t *testing.T) {
 	}
 
 	s.test(t, "ChangesToTheImageAreKeptAndStayInTheSpace", asRoot, func(source subject) {
-		source.expect("id -u", "0")
+		source.expect("id -u; echo ~; sudo -u agent sh -c 'touch ~/f; echo ~'", "0\n/root\n/home/agent")
 		source.expectValue(cell("import os; os.getuid()"), "0")
 		source.output(insideAsRoot + "echo installed > /usr/share/added; chown 12:34 /usr/share/added; rm /usr/bin/tac")
 		const look, want = "id -u; cat /usr/share/added; " +
