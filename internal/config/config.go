@@ -27,6 +27,7 @@ type Config struct {
 	Backend         string
 	Runtime         string
 	Image           string
+	AllowImages     []string
 	GuestPath       string
 	WarmStart       bool
 	Preload         []string

@@ -91,6 +91,15 @@ func parseImagePatterns(text string) ([]string, error) {
 	return patterns, err
 }
 
+// parsePullPatterns refuses a lone *, under which a key could name any host as a registry.
+func parsePullPatterns(text string) ([]string, error) {
+	patterns, err := parseImagePatterns(text)
+	if slices.Contains(patterns, "*") {
+		return nil, errors.New("want each registry by name, as in docker.io/* or docker.io/library/*")
+	}
+	return patterns, err
+}
+
 func parseSelector(text string) (map[string]string, error) {
 	pairs, err := parseNames(text)
 	labels := map[string]string{}

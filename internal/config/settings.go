@@ -78,6 +78,11 @@ func (c *Config) settings() []setting {
 			"image for spaces that name none (default host, or on Docker the standard image)", into(&c.Image, verbatim),
 		},
 		{
+			"allow-images", Sandboxes, kindList, "",
+			"images to pull when a space or a build first names one, as name, repository:* or path/*,...",
+			into(&c.AllowImages, parsePullPatterns),
+		},
+		{
 			"guest-path", Sandboxes, kindPath, "",
 			"the spaces-guest program (default: beside spaces)", into(&c.GuestPath, verbatim),
 		},

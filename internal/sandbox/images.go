@@ -46,6 +46,12 @@ type Image struct {
 	CreatedAt time.Time
 }
 
+// An ImageConfig holds the settings of an OCI image that a Dockerfile inherits.
+type ImageConfig struct {
+	Env           map[string]string
+	User, Workdir string
+}
+
 // Progress hears how a long job goes, one call at a time. total is 0 where it
 // is not known. It is never nil.
 type Progress func(step string, done, total int64)
@@ -68,6 +74,10 @@ type Images interface {
 	// Provided returns the images that the operator gave to spaces, the default among them.
 	// An engine or a cluster has others too, of which the result tells nothing.
 	Provided(defaultImage string) Catalog
+
+	// Config returns the settings of the image with an id, or IMAGE_NOT_FOUND.
+	// A snapshot has the Env of the image that it stands on, and nothing else.
+	Config(ctx context.Context, id string) (ImageConfig, error)
 
 	// Pull fetches an image from a registry, with the user's Docker credentials.
 	Pull(ctx context.Context, reference string, progress Progress) (Image, error)

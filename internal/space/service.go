@@ -38,7 +38,9 @@ type Service struct {
 	timeouts Timeouts
 	memory   *quota.Memory
 	ownerID  string
-	log      *slog.Logger
+	// scratchDir is this process's, in the data directory.
+	scratchDir string
+	log        *slog.Logger
 
 	history      history.History
 	leaser       placement.Leaser
@@ -76,7 +78,10 @@ func New(ctx context.Context, options Options) (_ *Service, err error) {
 	s.timeouts.Lifetime = cmp.Or(s.timeouts.Lifetime, defaultLifetime)
 	s.tenants.enabled = s.traits.Tenants
 	if options.Store != nil {
-		s.history, s.previews, s.ownerID = options.Store, options.Store, options.Owner.ID
+		s.history, s.previews = options.Store, options.Store
+	}
+	if options.Owner != nil {
+		s.ownerID, s.scratchDir = options.Owner.ID, options.Owner.Scratch
 	}
 	s.leaser, err = placement.New(placement.Options{
 		Backend: s.backend, Store: options.Store, Dir: options.Dir, Member: options.Member,
@@ -85,15 +90,15 @@ func New(ctx context.Context, options Options) (_ *Service, err error) {
 	if err != nil {
 		return nil, err
 	}
+	s.life, s.abort = context.WithCancelCause(context.WithoutCancel(ctx))
 	s.images = catalog.New(catalog.Options{
 		Settings: options.Images, Backend: s.backend, Store: options.Store, OwnerID: s.ownerID,
-		Shared: options.Member != nil, Spaces: callbacks{s}, Log: s.log,
+		Shared: options.Member != nil, Spaces: callbacks{s}, Life: s.life, Log: s.log,
 	})
 	options.Capabilities.Logger = cmp.Or(options.Capabilities.Logger, s.log)
 	options.Capabilities.Member, options.Capabilities.Store = options.Member, options.Store
 	s.capabilities = capability.NewRegistry(options.Capabilities)
 	s.audit = audit.New(s.history, s.log)
-	s.life, s.abort = context.WithCancelCause(context.WithoutCancel(ctx))
 	if options.Store != nil {
 		s.background.Go(s.keys.Watch(s.life, options.Store, s.log)) // first, since a recovered space may have processes
 		if err := s.recover(ctx); err != nil {

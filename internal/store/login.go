@@ -11,4 +11,6 @@ type Login struct {
 	Home string
 	// Workdir is absolute and clean.
 	Workdir string
+	// ImageEnv holds what a Dockerfile's ENV has laid over the environment of the OCI image.
+	ImageEnv map[string]string
 }

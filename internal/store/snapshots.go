@@ -15,12 +15,24 @@ var ErrExists = errors.New("exists")
 // ErrTooMany means that a record would exceed a limit.
 var ErrTooMany = errors.New("too many")
 
+// A SnapshotKind says what made a snapshot.
+type SnapshotKind string
+
+// The kinds of snapshot.
+const (
+	OfSpace    SnapshotKind = ""
+	BuiltImage SnapshotKind = "image"
+	// CachedStep is one that callers never see, and that counts towards no limit of theirs.
+	CachedStep SnapshotKind = "step"
+)
+
 // A Snapshot is what is recorded of an image that was made from a space.
 type Snapshot struct {
 	ID, KeyID string
 	// Name is unique among its key's. It is empty for a snapshot that lasts
 	// only as long as a space uses it.
 	Name string
+	Kind SnapshotKind
 	// Backend holds the files, under ImageID.
 	Backend, ImageID string
 	// Login is that of the space that it was made from.
@@ -33,22 +45,30 @@ type Snapshot struct {
 
 // Image returns the snapshot as callers see it.
 func (s Snapshot) Image() protocol.Image {
-	return protocol.Image{
-		Name: s.Name, Kind: protocol.KindSnapshot, KeyID: s.KeyID, Size: s.Size, CreatedAt: s.CreatedAt,
+	kind := protocol.KindSnapshot
+	if s.Kind == BuiltImage {
+		kind = protocol.KindImage
 	}
+	return protocol.Image{Name: s.Name, Kind: kind, KeyID: s.KeyID, Size: s.Size, CreatedAt: s.CreatedAt}
 }
 
 // CreateSnapshot records a snapshot. If it has a name, the error is ErrExists
 // if its key has one of that name, or ErrTooMany if it has limit named ones. A
-// limit of zero is none.
+// limit of zero is none. What a build made takes the name from an earlier one of its kind.
 func (s *Store) CreateSnapshot(ctx context.Context, snapshot Snapshot, limit int) error {
 	return s.transact(ctx, func(exec executor) error {
 		if err := exec("LockSnapshotsOfKeyOnPostgres", snapshot.KeyID); err != nil {
 			return err
 		}
+		if snapshot.Kind != OfSpace {
+			err := exec("UnnameBuiltSnapshot", snapshot.KeyID, snapshot.Name, string(snapshot.Kind))
+			if ignoreNotFound(err) != nil {
+				return err
+			}
+		}
 		err := exec("CreateSnapshot", snapshot.ID, snapshot.KeyID, snapshot.Name, snapshot.Backend, snapshot.ImageID,
 			string(snapshot.User), snapshot.Size, snapshot.OwnerID, snapshot.CreatedAt.UnixMicro(),
-			snapshot.Sudo, snapshot.Home, snapshot.Workdir)
+			snapshot.Sudo, snapshot.Home, snapshot.Workdir, jsonText{snapshot.ImageEnv}, string(snapshot.Kind))
 		if errors.Is(err, ErrNotFound) {
 			return ErrExists
 		}
@@ -65,6 +85,23 @@ func (s *Store) CreateSnapshot(ctx context.Context, snapshot Snapshot, limit int
 // UnnameSnapshot frees a snapshot's name, and leaves the rest to an owner to clear up.
 func (s *Store) UnnameSnapshot(ctx context.Context, id, ownerID string) error {
 	return ignoreNotFound(s.exec(forRemoval(ctx), "UnnameSnapshot", id, ownerID))
+}
+
+// TouchSnapshots makes snapshots the newest.
+func (s *Store) TouchSnapshots(ctx context.Context, ids []string) error {
+	return s.transact(ctx, func(exec executor) error {
+		for _, id := range ids {
+			if err := exec("TouchSnapshot", id, Now().UnixMicro()); ignoreNotFound(err) != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// DeleteSpareSnapshots deletes the nameless records that builds left of an image, if a named one still holds it.
+func (s *Store) DeleteSpareSnapshots(ctx context.Context, imageID string) error {
+	return ignoreNotFound(s.exec(forRemoval(ctx), "DeleteSpareSnapshots", imageID))
 }
 
 // DeleteSnapshot deletes a snapshot's record. It is idempotent.
@@ -85,13 +122,13 @@ func (s *Store) CountSnapshots(ctx context.Context, keyID string) (int, error) {
 	}, "CountSnapshots", keyID)
 }
 
-// Snapshots returns the named snapshots of all keys, newest first.
+// Snapshots returns the named snapshots of all keys, newest first, and no cached step.
 func (s *Store) Snapshots(ctx context.Context) ([]Snapshot, error) {
 	snapshots, err := s.AllSnapshots(ctx)
-	return slices.DeleteFunc(snapshots, func(each Snapshot) bool { return each.Name == "" }), err
+	return slices.DeleteFunc(snapshots, func(each Snapshot) bool { return each.Name == "" || each.Kind == CachedStep }), err
 }
 
-// AllSnapshots is Snapshots with the unnamed ones too.
+// AllSnapshots is Snapshots with all the others too.
 func (s *Store) AllSnapshots(ctx context.Context) ([]Snapshot, error) {
 	return queryAll(ctx, s, scanSnapshot, "ListSnapshots")
 }
@@ -105,7 +142,7 @@ func scanSnapshot(r row) (snapshot Snapshot, err error) {
 	var created int64
 	err = r.Scan(&snapshot.ID, &snapshot.KeyID, &snapshot.Name, &snapshot.Backend, &snapshot.ImageID,
 		&snapshot.User, &snapshot.Size, &snapshot.OwnerID, &created,
-		&snapshot.Sudo, &snapshot.Home, &snapshot.Workdir)
+		&snapshot.Sudo, &snapshot.Home, &snapshot.Workdir, jsonText{&snapshot.ImageEnv}, &snapshot.Kind)
 	snapshot.CreatedAt = timeOf(created)
 	return snapshot, err
 }

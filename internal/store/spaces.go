@@ -47,7 +47,7 @@ func (s *Store) CreateSpace(ctx context.Context, space Space) error {
 		space.Image, jsonText{space.Limits}, jsonText{space.Env}, jsonText{space.Metadata},
 		space.CreatedAt.UnixMicro(), optionalMicros(space.ExpiresAt), space.ImageID,
 		string(space.User), jsonText{space.Volumes}, jsonText{space.Capabilities}, space.Sliding,
-		space.Sudo, space.Home, space.Workdir)
+		space.Sudo, space.Home, space.Workdir, jsonText{space.ImageEnv})
 }
 
 // UpdateSpace saves the name, description, limits, metadata, expiry and policy
@@ -77,6 +77,15 @@ func (s *Store) DestroySpace(ctx context.Context, id string, at time.Time) error
 // GetSpace returns a space, live or destroyed, or ErrNotFound.
 func (s *Store) GetSpace(ctx context.Context, id string) (Space, error) {
 	return queryOne(ctx, s, scanSpace, "GetSpace", id)
+}
+
+// HasLiveSpaceOn reports whether a space that is not destroyed started from an image.
+func (s *Store) HasLiveSpaceOn(ctx context.Context, imageID string) (bool, error) {
+	ids, err := queryAll(ctx, s, func(r row) (id string, err error) {
+		err = r.Scan(&id)
+		return id, err
+	}, "LiveSpaceOnImage", imageID)
+	return len(ids) > 0, err
 }
 
 // A SpaceFilter selects spaces.
@@ -129,7 +138,8 @@ func scanSpace(r row) (Space, error) {
 		&space.Image, jsonText{&space.Limits}, jsonText{&space.Env},
 		jsonText{&space.Metadata}, &created, &expires, &destroyed,
 		&space.ImageID, &space.User, jsonText{&space.Volumes}, jsonText{&space.Capabilities},
-		jsonText{&space.Interruption}, &space.Sliding, &space.Sudo, &space.Home, &space.Workdir, &space.Awake)
+		jsonText{&space.Interruption}, &space.Sliding, &space.Sudo, &space.Home, &space.Workdir,
+		jsonText{&space.ImageEnv}, &space.Awake)
 	if err != nil {
 		return Space{}, err
 	}

@@ -5,6 +5,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/agent-spaces/spaces/internal/config"
 	"github.com/agent-spaces/spaces/internal/datadir"
@@ -86,6 +87,7 @@ func (e *Engine) startService(ctx context.Context) error {
 	settings, options := e.options.Settings, e.options.Service
 	options.Backend = e.Backend
 	options.Images.DefaultImage = settings.Image
+	options.Images.AllowImages = slices.Concat(options.Images.AllowImages, settings.AllowImages)
 	options.Capabilities.Servers = settings.MCPServers
 	options.Rules.Ceilings = settings.EffectiveCeilings()
 	options.Rules.Policies = settings.Catalog

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/sandbox"
@@ -20,8 +21,9 @@ func (e *Engine) openKubernetes(ctx context.Context) (sandbox.Backend, error) {
 	options := kube.Options{
 		Installation: installation, OwnerID: e.Owner().ID, Alive: alive,
 		Kubeconfig: settings.Kubeconfig, Namespace: settings.Namespace,
-		GuestImage: settings.GuestImage, AllowedImages: settings.AllowedImages,
-		StorageClass: settings.StorageClass, RuntimeClass: settings.RuntimeClass,
+		GuestImage:    settings.GuestImage,
+		AllowedImages: slices.Concat(settings.AllowedImages, e.options.Settings.AllowImages),
+		StorageClass:  settings.StorageClass, RuntimeClass: settings.RuntimeClass,
 		NodeSelector: settings.NodeSelector, PullSecrets: settings.PullSecrets,
 	}
 	for _, toleration := range settings.Tolerations {

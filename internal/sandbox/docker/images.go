@@ -81,6 +81,25 @@ func (i *images) find(ctx context.Context, name string) (image.InspectResponse, 
 	return found.InspectResponse, nil
 }
 
+func (i *images) Config(ctx context.Context, id string) (sandbox.ImageConfig, error) {
+	config := sandbox.ImageConfig{Env: map[string]string{}}
+	found, err := i.inspect(ctx, id)
+	if errdefs.IsNotFound(err) {
+		return config, protocol.Errorf(protocol.CodeImageNotFound, "%s has been removed; start from another image", id)
+	}
+	if err != nil || found.Config == nil {
+		return config, err
+	}
+	for _, variable := range found.Config.Env {
+		name, value, _ := strings.Cut(variable, "=")
+		config.Env[name] = value
+	}
+	if found.Config.Labels[snapshotLabel] == "" { // a snapshot has those of the guest's container
+		config.User, config.Workdir = found.Config.User, found.Config.WorkingDir
+	}
+	return config, nil
+}
+
 func notFound(name string) error {
 	advice, _ := sandbox.HowToGet(name)
 	return protocol.Errorf(protocol.CodeImageNotFound, "image %q not found; try: %s", name, advice)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/distribution/reference"
 	core "k8s.io/api/core/v1"
@@ -39,39 +38,17 @@ type provided struct{ images }
 
 func (p provided) Resolve(ctx context.Context, name string) (string, error) {
 	id, err := p.images.Resolve(ctx, name)
-	if err == nil && !slices.ContainsFunc(p.allowed, func(pattern string) bool { return matches(pattern, name) }) {
+	if err == nil && !sandbox.MatchesImage(p.allowed, name) {
 		return "", protocol.Errorf(protocol.CodeImageNotFound,
 			"image %q is not among those that this server offers; its operator can add it to --allowed-images", name)
 	}
 	return id, err
 }
 
-// matches knows *, a registry or path followed by /*, a repository followed by :*, and a whole name.
-func matches(pattern, name string) bool {
-	named, err := reference.ParseDockerRef(name)
-	if err != nil || pattern == "*" {
-		return err == nil
-	}
-	repositories := []string{named.Name(), reference.FamiliarName(named)}
-	if repository, ok := strings.CutSuffix(pattern, ":*"); ok {
-		return slices.Contains(repositories, repository)
-	}
-	if parent, ok := strings.CutSuffix(pattern, "/*"); ok {
-		return slices.ContainsFunc(repositories, func(repository string) bool {
-			return strings.HasPrefix(repository, parent+"/")
-		})
-	}
-	allowed, err := reference.ParseDockerRef(pattern)
-	return err == nil && named.String() == allowed.String()
-}
-
-// pullPolicy never pulls one of our own names, since whatever a registry has under it is a stranger's.
+// pullPolicy never pulls one of our own names.
 func pullPolicy(image string) core.PullPolicy {
-	if named, err := reference.ParseNormalizedNamed(image); err == nil {
-		name := reference.FamiliarName(named)
-		if strings.HasPrefix(name, "agent-spaces/") || name == "agent-spaces-guest" {
-			return core.PullNever
-		}
+	if sandbox.IsOwnImage(image) {
+		return core.PullNever
 	}
 	return core.PullIfNotPresent
 }
@@ -82,6 +59,10 @@ func noImages(verb string) error {
 }
 
 func (images) List(context.Context) ([]sandbox.Image, error) { return nil, noImages("list") }
+
+func (images) Config(context.Context, string) (sandbox.ImageConfig, error) {
+	return sandbox.ImageConfig{}, noImages("inspect")
+}
 
 func (images) Pull(context.Context, string, sandbox.Progress) (sandbox.Image, error) {
 	return sandbox.Image{}, noImages("pull")

@@ -19,6 +19,7 @@ import (
 type images struct {
 	store     *oci.Store
 	snapshots *snapshots.Store
+	hostEnv   func() map[string]string
 }
 
 func (b *backend) Images() sandbox.Images { return b.images }
@@ -28,7 +29,7 @@ func (b *backend) openImages() (*images, error) {
 	if err != nil {
 		return nil, err
 	}
-	all := &images{store: store}
+	all := &images{store: store, hostEnv: func() map[string]string { return b.root.image.Env() }}
 	all.snapshots = &snapshots.Store{
 		Dir: b.dir.Path("snapshots"), Scratch: b.owner.Scratch,
 		Trash: &store.Trash, Pins: all, Sandboxes: b.sandboxDirs,
@@ -80,6 +81,25 @@ func (i *images) Resolve(_ context.Context, name string) (string, error) {
 		err = protocol.Errorf(missing.Code, "image %q not found; try: %s", name, advice)
 	}
 	return id, err
+}
+
+func (i *images) Config(ctx context.Context, id string) (sandbox.ImageConfig, error) {
+	if id == sandbox.HostImage {
+		return sandbox.ImageConfig{Env: map[string]string{"PATH": i.hostEnv()["PATH"]}}, nil
+	}
+	if sandbox.IsSnapshotID(id) {
+		record, err := i.snapshots.Record(id)
+		if err != nil {
+			return sandbox.ImageConfig{}, err
+		}
+		base, err := i.Config(ctx, record.Base)
+		return sandbox.ImageConfig{Env: base.Env}, err
+	}
+	lease, err := i.store.Use(id)
+	if err != nil {
+		return sandbox.ImageConfig{}, err
+	}
+	return sandbox.ImageConfig{Env: lease.Env, User: lease.User, Workdir: lease.Workdir}, lease.Close()
 }
 
 // toImage leaves out the default tag, as users do and as the Docker backend does.

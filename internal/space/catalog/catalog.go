@@ -1,5 +1,5 @@
 // Package catalog knows the images that spaces start from: the backend's, which all keys
-// share, and each key's snapshots, whose names are in the store.
+// share, and each key's snapshots and built images, whose names are in the store.
 package catalog
 
 import (
@@ -9,6 +9,10 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/space/auth"
@@ -24,6 +28,11 @@ type Settings struct {
 	MaxSnapshots int
 	// Snapshots, if set, lists those that a service with no store may start from.
 	Snapshots func() ([]store.Snapshot, error)
+	// Records, if set, lets such a service build images. A server may be using the same store.
+	Records *store.Store
+	// AllowImages holds the patterns of the images that are pulled on first use, and Progress may follow that.
+	AllowImages []string
+	Progress    sandbox.Progress
 }
 
 // Spaces is what a catalog needs of the service whose spaces use its images.
@@ -48,7 +57,9 @@ type Options struct {
 	OwnerID string
 	Shared  bool
 	Spaces  Spaces
-	Log     *slog.Logger
+	// Life ends the pulls in progress when it ends.
+	Life context.Context
+	Log  *slog.Logger
 }
 
 // A Catalog finds, records and removes images. Its methods may run at once.
@@ -57,29 +68,46 @@ type Catalog struct {
 	images  sandbox.Images
 	store   *store.Store
 	locks   *locks
+
+	pulls     singleflight.Group
+	pullSlots *semaphore.Weighted
+
+	// pins counts, by image, the builds that may yet need it.
+	pins   map[string]int
+	pinsMu sync.Mutex
 }
 
 // New returns a catalog of a backend's images.
 func New(options Options) *Catalog {
 	options.DefaultImage = cmp.Or(options.DefaultImage, options.Backend.Traits().DefaultImage)
-	return &Catalog{options: options, images: options.Backend.Images(), store: options.Store, locks: newLocks()}
+	if options.Progress == nil {
+		options.Progress = func(string, int64, int64) {}
+	}
+	return &Catalog{
+		options: options, images: options.Backend.Images(), store: cmp.Or(options.Store, options.Records),
+		locks: newLocks(), pullSlots: semaphore.NewWeighted(maxPulls), pins: map[string]int{},
+	}
 }
 
 // An Image is what a name stands for at one moment.
 type Image struct {
 	Name, ID string
-	// Login is that of the space which a snapshot was taken of, and otherwise empty.
+	// Login is that of the space which a snapshot was taken of, or what a Dockerfile set, and otherwise empty.
 	Login store.Login
 }
 
 // Hold finds an image by name, or the default for an empty one, and keeps it from removal until release.
+// It pulls one that is missing and allowed.
 func (c *Catalog) Hold(ctx context.Context, caller auth.Caller, name string) (image Image, release func(), err error) {
 	image.Name = cmp.Or(name, c.options.DefaultImage)
 	image.ID, err = c.locks.findAndHold(func() (string, error) {
 		if name == "" { // never a snapshot: the default is the operator's choice for every key
-			return c.images.Resolve(ctx, c.options.DefaultImage)
+			return c.resolveOrPull(ctx, c.images, c.options.DefaultImage)
 		}
 		id, snapshot, err := c.find(ctx, caller, name)
+		if protocol.CodeOf(err) == protocol.CodeImageNotFound && c.mayPull(name) {
+			id, err = c.resolveOrPull(ctx, c.shared(caller), name)
+		}
 		image.Login = cmp.Or(snapshot, &store.Snapshot{}).Login
 		return id, err
 	})
@@ -153,8 +181,13 @@ func (c *Catalog) find(ctx context.Context, caller auth.Caller, name string) (st
 	if !qualified {
 		keyID = caller.KeyID
 	}
-	if caller.Sees(keyID) {
+	if caller.Sees(keyID) && !strings.HasPrefix(name, stepPrefix) {
 		snapshot, err := c.namedSnapshot(ctx, keyID, bare)
+		if untagged, ok := strings.CutSuffix(bare, defaultTag); ok && errors.Is(err, store.ErrNotFound) {
+			if built, _ := c.namedSnapshot(ctx, keyID, untagged); built.Kind == store.BuiltImage {
+				snapshot, err = built, nil
+			}
+		}
 		switch {
 		case errors.Is(err, store.ErrNotFound):
 		case err != nil:

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/space/auth"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/protocol"
@@ -38,7 +39,7 @@ func (c *Catalog) Remove(ctx context.Context, caller auth.Caller, name string) e
 		case snapshot == nil && !caller.Admin:
 			err = protocol.Errorf(protocol.CodeForbidden,
 				"image %q is shared by all keys, so only an admin key can remove it", name)
-		case snapshot != nil && c.store == nil:
+		case snapshot != nil && c.options.Store == nil:
 			err = protocol.Errorf(protocol.CodeConflict,
 				"snapshot %q is in the server's database; remove it through the server", name)
 		}
@@ -59,13 +60,25 @@ func (c *Catalog) Remove(ctx context.Context, caller auth.Caller, name string) e
 	c.locks.awaitHolders(id) // a one-shot may have ended just now
 	c.options.Spaces.DropPooled(id)
 	if snapshot == nil {
-		return c.nameSnapshotsIn(ctx, c.images.Remove(ctx, name))
+		return c.removeShared(ctx, name)
 	}
 	if err := c.store.UnnameSnapshot(ctx, snapshot.ID, c.options.OwnerID); err != nil {
 		return err
 	}
 	c.Release(id)
 	return nil
+}
+
+// removeShared clears every key's cache of steps if the backend refuses, since those may stand on the image.
+func (c *Catalog) removeShared(ctx context.Context, name string) error {
+	err := c.images.Remove(ctx, name)
+	if protocol.CodeOf(err) == protocol.CodeConflict && c.store != nil && name != sandbox.HostImage {
+		if _, err := c.trimCache(ctx, 0, func(string) bool { return true }, nil); err != nil {
+			return err
+		}
+		err = c.images.Remove(ctx, name)
+	}
+	return c.nameSnapshotsIn(ctx, err)
 }
 
 // nameSnapshotsIn rewords a backend's refusal, which knows snapshots only by ids that no user sees.
@@ -94,8 +107,18 @@ func (c *Catalog) release(ctx context.Context, imageID string) error {
 	if err != nil || len(records) == 0 {
 		return err
 	}
-	if spaceID, _ := c.options.Spaces.SpaceOn(imageID); spaceID != "" {
+	if len(records) > 1 { // each build of an image that has not changed leaves one more
+		if err := c.store.DeleteSpareSnapshots(ctx, imageID); err != nil {
+			return err
+		}
+	}
+	if spaceID, _ := c.options.Spaces.SpaceOn(imageID); spaceID != "" || c.isPinned(imageID) {
 		return nil
+	}
+	if c.options.Store == nil { // the lasting spaces are a server's
+		if inUse, err := c.store.HasLiveSpaceOn(ctx, imageID); inUse || err != nil {
+			return err
+		}
 	}
 	// An image that is not here may be on another machine, or still in the making. Only its records can find it then.
 	mayBeElsewhere := c.options.Shared

@@ -19,10 +19,13 @@ func (c *Catalog) CheckName(ctx context.Context, caller auth.Caller, name string
 			"the %s backend makes no snapshots; copy the workspace out as a tar archive instead", traits.Backend)
 	}
 	reserved := []string{c.options.DefaultImage, sandbox.HostImage, sandbox.StandardImage, sandbox.DesktopImage}
-	_, err := c.shared(caller).Resolve(ctx, name)
-	if err == nil || slices.Contains(reserved, name) {
+	var err error
+	if !slices.Contains(reserved, name) { // on Docker, a look for the standard image builds it
+		_, err = c.shared(caller).Resolve(ctx, name)
+	}
+	if err == nil {
 		return protocol.Errorf(protocol.CodeConflict,
-			"%q is the name of a shared image; choose another for the snapshot", name)
+			"%q is the name of a shared image; choose another", name)
 	}
 	if code := protocol.CodeOf(err); code != protocol.CodeImageNotFound && code != protocol.CodeValidation {
 		return err
@@ -43,11 +46,24 @@ func (c *Catalog) Snapshot(
 	ctx context.Context, caller auth.Caller, name string, login store.Login,
 	take func(imageID string) (sandbox.Image, error),
 ) (store.Snapshot, error) {
-	// This record has no name, so after a crash Sweep removes the image.
-	pending := store.Snapshot{
-		ID: store.NewID("snp_"), ImageID: sandbox.NewSnapshotID(), KeyID: caller.KeyID, Login: login,
-		Backend: c.options.Backend.Traits().Backend, OwnerID: c.options.OwnerID, CreatedAt: store.Now(),
+	return c.record(ctx, c.newRecord(caller, name, store.OfSpace, login), c.limit(caller), take)
+}
+
+func (c *Catalog) newRecord(
+	caller auth.Caller, name string, kind store.SnapshotKind, login store.Login,
+) store.Snapshot {
+	return store.Snapshot{
+		ID: store.NewID("snp_"), ImageID: sandbox.NewSnapshotID(), KeyID: caller.KeyID, Name: name, Kind: kind,
+		Login: login, Backend: c.options.Backend.Traits().Backend, OwnerID: c.options.OwnerID, CreatedAt: store.Now(),
 	}
+}
+
+func (c *Catalog) record(
+	ctx context.Context, made store.Snapshot, limit int, take func(imageID string) (sandbox.Image, error),
+) (store.Snapshot, error) {
+	// This record has no name, so after a crash Sweep removes the image.
+	pending := made
+	pending.ID, pending.Name = store.NewID("snp_"), ""
 	finishing := context.WithoutCancel(ctx)
 	defer func() { _ = c.store.DeleteSnapshot(finishing, pending.ID) }() // or it goes with the image
 	if err := c.store.CreateSnapshot(ctx, pending, 0); err != nil {
@@ -57,16 +73,10 @@ func (c *Catalog) Snapshot(
 	if err != nil {
 		return store.Snapshot{}, err
 	}
-	made := pending
-	made.ID, made.Name, made.Size, made.CreatedAt = store.NewID("snp_"), name, image.Size, store.Now()
-	err = c.store.CreateSnapshot(finishing, made, c.limit(caller))
-	switch { // others may have come first since CheckName
-	case err == nil:
+	made.Size, made.CreatedAt = image.Size, store.Now()
+	err = explainRecord(c.store.CreateSnapshot(finishing, made, limit), made.Name, limit)
+	if err == nil {
 		return made, nil
-	case errors.Is(err, store.ErrExists):
-		err = nameTaken(name)
-	case errors.Is(err, store.ErrTooMany):
-		err = tooMany(c.limit(caller))
 	}
 	// A write that seemed to fail may have happened.
 	records, _ := c.store.SnapshotsOfImage(finishing, made.ImageID)
@@ -74,6 +84,17 @@ func (c *Catalog) Snapshot(
 		err = errors.Join(err, c.images.RemoveSnapshot(finishing, made.ImageID))
 	}
 	return store.Snapshot{}, err
+}
+
+// explainRecord rewords the store's refusal of a record. Others may have come first since CheckName.
+func explainRecord(err error, name string, limit int) error {
+	switch {
+	case errors.Is(err, store.ErrExists):
+		return nameTaken(name)
+	case errors.Is(err, store.ErrTooMany):
+		return tooMany(limit)
+	}
+	return err
 }
 
 // limit is zero for none.

@@ -79,8 +79,11 @@ func (s *Store) run(
 type configuration struct {
 	OS, Architecture string
 	Created          time.Time
-	Config           struct{ Env []string }
-	RootFS           struct {
+	Config           struct {
+		Env              []string
+		User, WorkingDir string
+	}
+	RootFS struct {
 		DiffIDs []string `json:"diff_ids"`
 	}
 }
@@ -101,6 +104,7 @@ func (j *job) install(ctx context.Context, step string, rawConfig []byte, blobs 
 	made := record{
 		Image{ID: digestOf(rawConfig), CreatedAt: config.Created, Env: map[string]string{}}, config.RootFS.DiffIDs,
 	}
+	made.User, made.Workdir = config.Config.User, config.Config.WorkingDir
 	if len(made.Layers) != len(blobs) {
 		return Image{}, fmt.Errorf("it has %d layers, and its configuration lists %d", len(blobs), len(made.Layers))
 	}

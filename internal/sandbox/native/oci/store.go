@@ -47,6 +47,8 @@ type Image struct {
 	Size      int64
 	CreatedAt time.Time
 	Env       map[string]string
+	// User and Workdir matter only to a build on the image.
+	User, Workdir string
 }
 
 // Progress receives a job's progress, one call at a time. total is 0 where it is not known.

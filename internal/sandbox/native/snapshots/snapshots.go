@@ -124,16 +124,22 @@ func (s *Store) Commit(id, draft string, record Record) error {
 	return nil
 }
 
+// Record returns a snapshot's record, or IMAGE_NOT_FOUND.
+func (s *Store) Record(id string) (record Record, err error) {
+	text, err := os.ReadFile(filepath.Join(s.Path(id), recordFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return record, protocol.Errorf(protocol.CodeImageNotFound, "%s has been removed; start from another image", id)
+	}
+	if err == nil {
+		err = json.Unmarshal(text, &record)
+	}
+	return record, err
+}
+
 // Use keeps a snapshot for as long as a sandbox's directory exists.
 func (s *Store) Use(id, sandboxDir string) (record Record, err error) {
 	err = s.locked(unix.LOCK_SH, func() error {
-		text, err := os.ReadFile(filepath.Join(s.Path(id), recordFile))
-		if errors.Is(err, fs.ErrNotExist) {
-			return protocol.Errorf(protocol.CodeImageNotFound, "%s has been removed; start from another image", id)
-		}
-		if err == nil {
-			err = json.Unmarshal(text, &record)
-		}
+		record, err = s.Record(id)
 		if err == nil {
 			err = os.Symlink(id, filepath.Join(sandboxDir, useLink))
 		}

@@ -1,0 +1,4 @@
+-- +goose Up
+ALTER TABLE spaces ADD COLUMN image_env TEXT NOT NULL DEFAULT 'null';
+ALTER TABLE snapshots ADD COLUMN image_env TEXT NOT NULL DEFAULT 'null';
+ALTER TABLE snapshots ADD COLUMN kind TEXT NOT NULL DEFAULT '';
