@@ -110,6 +110,8 @@ type AuditEntry struct {
 	Reason      string `json:"reason,omitempty"`
 	RunID       string `json:"runId,omitempty"`
 	OperationID string `json:"operationId,omitempty"`
+	// User is the one that the request named, if any.
+	User User `json:"user,omitempty" doc:"The user that the request named, if any."`
 	// KeyID is the API key that answered an approval or changed the policy.
 	KeyID string `json:"keyId,omitempty" doc:"The API key that answered an approval or changed the policy."`
 	// Address is the one that a connection was made to.

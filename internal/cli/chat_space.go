@@ -81,6 +81,7 @@ func (c *chatRun) applyStoredPlace() error {
 	fixed := map[string]string{
 		"backend": place.Backend, "runtime": place.Runtime, "runtime-class": place.Runtime,
 		"image": place.Space.Options.Image, "user": string(place.Space.Options.User),
+		"sudo":   strconv.FormatBool(place.Space.Options.Sudo),
 		"remote": strconv.FormatBool(place.RemoteID != ""),
 	}
 	var refused []string

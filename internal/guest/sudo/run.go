@@ -58,6 +58,8 @@ func run(c caller) error {
 	case len(o.command) == 0 && o.has("l"):
 		fmt.Printf("User %s may run the following commands:\n    (ALL : ALL) NOPASSWD: ALL\n", c.name())
 		return nil
+	case o.has("vK") && (len(o.command) > 0 || o.has("is")):
+		return errors.New("-v and -K take no command\n" + usage)
 	case len(o.command) == 0 && o.has("vkK") && !o.has("is"):
 		return nil
 	case len(o.command) == 0 && !o.has("is"):

@@ -200,6 +200,7 @@ func substitute(args []word, placeholder string, isPath bool) []word {
 // commandOption reads the programs that take a script after -c, wherever that stands.
 func (r *reader) commandOption(name string, args []word) {
 	r.doubt(name + " starts a shell whose set-up is not known")
+	found := len(r.commands)
 	for i, arg := range args {
 		option, value, attached := strings.Cut(arg.text, "=")
 		short := strings.HasPrefix(arg.text, "-") && !strings.HasPrefix(arg.text, "--")
@@ -215,5 +216,8 @@ func (r *reader) commandOption(name string, args []word) {
 			r.run(skipDashes(args[i+2:]), false)
 			return
 		}
+	}
+	if len(r.commands) == found {
+		r.scriptFromInput("sh")
 	}
 }

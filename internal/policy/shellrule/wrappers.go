@@ -65,7 +65,7 @@ func wrapperNamed(name string) (w wrapper, ok bool) {
 			options: `-u,--user= -g,--group= -C,--close-from= -D,--chdir= -h,--host= -p,--prompt=
 			-R,--chroot= -r,--role= -t,--type= -T,--command-timeout= -U,--other-user= -E --preserve-env? -H,--set-home
 			-n,--non-interactive -S,--stdin -b,--background -k,--reset-timestamp -l,--list -v,--validate
-			-e,--edit -s,--shell -i,--login`}
+			-A,--askpass -e,--edit -s,--shell -i,--login`}
 	case "chroot":
 		w = wrapper{options: "--userspec= --groups=", operands: 1, opaque: true}
 	case "unshare":
@@ -147,8 +147,14 @@ func (r *reader) unwrap(name string, w wrapper, args []word) {
 			r.doubt(name + " " + o.name + " can change which program runs")
 		}
 	}
+	operands := len(args)
 	args = r.skipOperands(name, w, args)
+	startsShell := listed("sudo doas", name) && slices.ContainsFunc(options, func(o option) bool { return listed("-s -i", o.name) })
 	switch {
+	case name == "sudo" && len(args) > 0 && len(args[0].text) > 1 && args[0].text[0] == '-' && len(args) < operands:
+		r.run(slices.Concat([]word{{text: name}}, args), false) // its options may follow an assignment
+	case len(args) == 0 && startsShell:
+		r.scriptFromInput("sh")
 	case name == "xargs":
 		r.xargs(args, placeholder)
 	case joined:

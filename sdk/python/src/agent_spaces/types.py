@@ -55,6 +55,8 @@ class AuditEntry:
     target: str = ""
     "The command, the path or the host."
     timestamp: datetime
+    user: str = ""
+    "The user that the request named, if any."
 
 
 @dataclass(kw_only=True)

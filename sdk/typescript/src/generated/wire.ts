@@ -65,6 +65,8 @@ export interface components {
             target?: string;
             /** Format: date-time */
             timestamp: string;
+            /** @description The user that the request named, if any. */
+            user?: string;
         };
         Capability: {
             declarations: components["schemas"]["Declarations"];

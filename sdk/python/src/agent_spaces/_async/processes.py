@@ -109,13 +109,14 @@ class AsyncProcesses:
         *,
         cwd: str | None = None,
         env: dict[str, str] | None = None,
+        user: str | None = None,
         pty: bool = False,
         cols: int | None = None,
         rows: int | None = None,
     ) -> AsyncProcess:
         """Starts a command that has no timeout."""
         terminal = {"pty": pty, "cols": cols, "rows": rows}
-        options = {"command": command, "cwd": cwd, "env": env, **terminal}
+        options = {"command": command, "cwd": cwd, "env": env, "user": user, **terminal}
         request = Request("POST", self._path, encode(params.ProcessOptions, options))
         data = await self._transport.call(request)
         return AsyncProcess(self._transport, self._path, data)

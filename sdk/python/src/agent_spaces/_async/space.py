@@ -117,6 +117,7 @@ class AsyncSpace(types.Space):
         *,
         cwd: str | None = None,
         env: dict[str, str] | None = None,
+        user: str | None = None,
         stdin: str | None = None,
         timeout: float | timedelta | None = None,
         approve: Approver | None = None,
@@ -129,6 +130,7 @@ class AsyncSpace(types.Space):
             command=command,
             cwd=cwd,
             env=env,
+            user=user,
             stdin=stdin,
             timeout=_count(timeout, 1000),
         )

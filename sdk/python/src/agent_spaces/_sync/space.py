@@ -120,6 +120,7 @@ class Space(types.Space):
         *,
         cwd: str | None = None,
         env: dict[str, str] | None = None,
+        user: str | None = None,
         stdin: str | None = None,
         timeout: float | timedelta | None = None,
         approve: Approver | None = None,
@@ -132,6 +133,7 @@ class Space(types.Space):
             command=command,
             cwd=cwd,
             env=env,
+            user=user,
             stdin=stdin,
             timeout=_count(timeout, 1000),
         )
