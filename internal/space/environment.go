@@ -66,6 +66,7 @@ func (sp *space) addNetworkEnv(env map[string]string) {
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"} {
 		env[name] = "http://" + wire.ProxyAddress
 	}
-	const local = "localhost,.localhost,127.0.0.1,0.0.0.0,::1"
+	// Most clients match the last against the end of a name, too. They reach such a host by the space's DNS.
+	const local = "localhost,.localhost,127.0.0.1,0.0.0.0,::1," + wire.Hostname
 	env["NO_PROXY"], env["no_proxy"] = local, local
 }

@@ -8,6 +8,12 @@ import (
 // SystemPath is the search path of an image that names none.
 const SystemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+// Hostname is the name of every space's machine.
+const Hostname = "space"
+
+// MaxOpenFiles is each process's soft and hard RLIMIT_NOFILE, unless the machine's own hard limit is lower.
+const MaxOpenFiles = 16384
+
 // Environment returns a Workload's Env on any backend: an image's variables over
 // a space's defaults. Who the workload is does not depend on the image.
 func Environment(image map[string]string, shell string, root bool) map[string]string {
@@ -15,6 +21,8 @@ func Environment(image map[string]string, shell string, root bool) map[string]st
 		"PATH": SystemPath, "SHELL": shell, "LANG": "C.UTF-8",
 		"PYTHONUNBUFFERED":          "1", // so that output streams, and survives a timeout
 		"PIP_BREAK_SYSTEM_PACKAGES": "1",
+		// Git falls back on this and on the account's full name. GIT_AUTHOR_EMAIL would override its config.
+		"EMAIL": User + "@" + Hostname,
 	}
 	user := "root"
 	if !root { // who cannot write to the system directories, so installs land in the home

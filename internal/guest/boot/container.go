@@ -89,6 +89,9 @@ func Container(config wire.Container) (*proc.Spawner, error) {
 			return nil, fmt.Errorf("limit the processes: %w", err)
 		}
 	}
+	if err := rlimit.Set(map[int]uint64{unix.RLIMIT_NOFILE: wire.MaxOpenFiles}); err != nil {
+		return nil, err
+	}
 	// After the change of user, which resets it.
 	if err := self.SetUndumpable(); err != nil {
 		return nil, fmt.Errorf("make the guest untraceable: %w", err)

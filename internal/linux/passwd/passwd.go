@@ -15,9 +15,9 @@ const (
 	RootGroup = "root:x:0:\n"
 )
 
-// AgentUser returns agent's line for /etc/passwd.
+// AgentUser returns agent's line for /etc/passwd. Git takes the full name for an author's, and refuses an empty one.
 func AgentUser(password, shell string) string {
-	return fmt.Sprintf("%s:%s:%d:%[3]d::%s:%s\n", wire.User, password, wire.UID, wire.Home, shell)
+	return fmt.Sprintf("%s:%s:%d:%[3]d:%[1]s:%[4]s:%s\n", wire.User, password, wire.UID, wire.Home, shell)
 }
 
 // AgentGroup returns agent's line for /etc/group.

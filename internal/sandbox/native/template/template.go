@@ -113,10 +113,12 @@ func (t *template) prepare(sources []*os.File) (supervised []*os.File, err error
 	if err := rlimit.SetAllowance(t.Allowance); err != nil {
 		return nil, err
 	}
+	limits := map[int]uint64{unix.RLIMIT_NOFILE: wire.MaxOpenFiles}
 	if t.Processes > 0 {
-		if err := rlimit.Set(map[int]uint64{unix.RLIMIT_NPROC: t.Processes}); err != nil {
-			return nil, err
-		}
+		limits[unix.RLIMIT_NPROC] = t.Processes
+	}
+	if err := rlimit.Set(limits); err != nil {
+		return nil, err
 	}
 	// Only a mapped user can make a user namespace.
 	if t.User != 0 {
