@@ -45,19 +45,19 @@ var kinds = []kind{
 			{"path", Required}, {"content", Required}, {"encoding", Optional}, {"overwrite", Optional},
 			{"user", Optional},
 		},
-		[]Field{{"path", Required}, {"bytesWritten", Result}},
+		[]Field{{"path", Required}, {"bytesWritten", Result}, {"details", Optional}},
 	},
 	{
 		OpReadFile,
 		[]Field{{"path", Required}, {"encoding", Optional}, {"user", Optional}},
-		[]Field{{"path", Required}, {"content", Result}, {"encoding", Result}, {"size", Result}},
+		[]Field{{"path", Required}, {"content", Result}, {"encoding", Result}, {"size", Result}, {"details", Optional}},
 	},
 	{
 		OpEditFile,
 		[]Field{{"path", Required}, {"edits", Required}, {"user", Optional}},
-		[]Field{{"path", Required}, {"editsApplied", Result}},
+		[]Field{{"path", Required}, {"editsApplied", Result}, {"details", Optional}},
 	},
-	{OpDeleteFile, []Field{{"path", Required}, {"user", Optional}}, []Field{{"path", Required}}},
+	{OpDeleteFile, []Field{{"path", Required}, {"user", Optional}}, []Field{{"path", Required}, {"details", Optional}}},
 	{
 		OpShell,
 		[]Field{

@@ -1,6 +1,9 @@
 package protocol
 
-import "time"
+import (
+	"errors"
+	"time"
+)
 
 // FileType tells files, directories and links apart.
 type FileType string
@@ -33,4 +36,29 @@ type FileEntry struct {
 	Type       FileType  `json:"type" enum:"file,directory,symlink"`
 	Size       int64     `json:"size"`
 	ModifiedAt time.Time `json:"modifiedAt"`
+}
+
+// FileReason says why a file call failed. It is "reason" in the Details of an Error or of a file operation's Event.
+type FileReason string
+
+// The reasons.
+const (
+	ReasonNotFound         FileReason = "not_found"
+	ReasonIsDirectory      FileReason = "is_directory"
+	ReasonNotDirectory     FileReason = "not_directory"
+	ReasonExists           FileReason = "exists"
+	ReasonNotEmpty         FileReason = "not_empty"
+	ReasonPermissionDenied FileReason = "permission_denied"
+	ReasonReadOnly         FileReason = "read_only"
+	ReasonDiskFull         FileReason = "disk_full"
+)
+
+// ReasonOf returns the reason of the file call's Error that err is or wraps, or "".
+func ReasonOf(err error) FileReason {
+	refusal, ok := errors.AsType[*Error](err)
+	if !ok || refusal.Code == CodePolicyDenied { // whose reason is a sentence
+		return ""
+	}
+	reason, _ := refusal.Details["reason"].(string)
+	return FileReason(reason)
 }

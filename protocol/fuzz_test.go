@@ -38,7 +38,7 @@ func FuzzAnAcceptedMessageIsSafeAndSurvivesBeingStored(f *testing.F) {
 			}
 			ids[operation.ID] = true
 			for _, given := range []string{operation.Path, operation.Cwd} {
-				if clean, err := protocol.CleanPath(given); err != nil || !inASpacesDirectory(clean) {
+				if clean, err := protocol.CleanPath(given); err != nil || !isCleanAndAbsolute(clean) {
 					t.Fatalf("accepted the path %q, which is %q: %v", given, clean, err)
 				}
 			}
@@ -55,11 +55,6 @@ func FuzzAnAcceptedMessageIsSafeAndSurvivesBeingStored(f *testing.F) {
 	})
 }
 
-func inASpacesDirectory(name string) bool {
-	for _, root := range []string{"/workspace/", "/home/agent/", "/tmp/"} {
-		if strings.HasPrefix(name+"/", root) {
-			return path.Clean(name) == name && !strings.ContainsRune(name, 0)
-		}
-	}
-	return false
+func isCleanAndAbsolute(name string) bool {
+	return path.IsAbs(name) && path.Clean(name) == name && !strings.ContainsRune(name, 0)
 }

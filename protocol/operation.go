@@ -63,7 +63,7 @@ type Operation struct {
 	// User defaults to the space's own. Any other needs a space with Sudo.
 	User User `json:"user,omitempty" doc:"agent, root or an account of the image. Any but the space's own needs a space with sudo."`
 
-	Path      string   `json:"path,omitempty" minLength:"1" doc:"Relative to /workspace, or under /workspace, /tmp or ~."`
+	Path      string   `json:"path,omitempty" minLength:"1" doc:"Absolute, relative to the space's workdir, or under ~."`
 	Content   string   `json:"content,omitempty"`
 	Encoding  Encoding `json:"encoding,omitempty" enum:"utf-8,base64"`
 	Overwrite bool     `json:"overwrite,omitempty"`

@@ -6,11 +6,10 @@ import (
 	"unicode/utf8"
 )
 
-// The directories of a space that a path may lie in.
+// The working directory and the home directory of a space that asks for no others.
 const (
 	workspaceDir = "/workspace"
 	homeDir      = "/home/agent"
-	tmpDir       = "/tmp"
 )
 
 // Linux's own limits.
@@ -19,35 +18,33 @@ const (
 	maxNameBytes = 255
 )
 
-// CleanPath returns the absolute path in a space that a request's path or cwd
-// stands for. A path is relative to /workspace, or lies under /workspace, /tmp
-// or the home directory (~). One that climbs out of where it began is an error.
-func CleanPath(given string) (string, error) {
-	absolute, err := cleanPath(given)
+// ResolvePath returns the absolute path in a space that a request's path or cwd stands for. A relative path
+// starts from workdir, and one that begins with ~/ from home. Each .. cancels the name before it.
+func ResolvePath(given, workdir, home string) (string, error) {
+	absolute, err := resolvePath(given, workdir, home)
 	return absolute, err.within("path").orNil()
 }
 
-func cleanPath(given string) (string, *Error) {
+// CleanPath is ResolvePath for a space with the default workdir and user.
+func CleanPath(given string) (string, error) { return ResolvePath(given, workspaceDir, homeDir) }
+
+// InHome reports whether a request's path starts from the home directory.
+func InHome(given string) bool { return given == "~" || strings.HasPrefix(given, "~/") }
+
+func cleanPath(given string) (string, *Error) { return resolvePath(given, workspaceDir, homeDir) }
+
+func resolvePath(given, workdir, home string) (string, *Error) {
 	switch {
 	case strings.ContainsRune(given, 0):
 		return "", Invalid("", "%s holds a NUL character", quote(given))
 	case !utf8.ValidString(given):
 		return "", Invalid("", "%s is not valid UTF-8", quote(given))
 	}
-	root, rest, ok := splitRoot(given)
-	if !ok {
-		return "", Invalid("",
-			"%s is not under %s, %s or ~; give a path relative to %[2]s", quote(given), workspaceDir, tmpDir)
-	}
-	rest = path.Clean("./" + rest)
-	if rest == ".." || strings.HasPrefix(rest, "../") {
-		return "", Invalid("", "%s climbs out of %s", quote(given), root)
-	}
-	absolute := path.Join(root, rest)
+	absolute := joinPath(given, workdir, home)
 	if len(absolute) > maxPathBytes {
 		return "", Invalid("", "is longer than the limit of %d bytes", maxPathBytes)
 	}
-	for name := range strings.SplitSeq(rest, "/") {
+	for name := range strings.SplitSeq(absolute, "/") {
 		if len(name) > maxNameBytes {
 			return "", Invalid("", "the name %s is longer than the limit of %d bytes", quote(name), maxNameBytes)
 		}
@@ -55,27 +52,12 @@ func cleanPath(given string) (string, *Error) {
 	return absolute, nil
 }
 
-func splitRoot(given string) (root, rest string, ok bool) {
-	if given == "~" || strings.HasPrefix(given, "~/") {
-		return homeDir, given[1:], true
+func joinPath(given, workdir, home string) string {
+	switch {
+	case InHome(given):
+		return path.Join(home, given[1:])
+	case path.IsAbs(given):
+		return path.Clean(given)
 	}
-	if !path.IsAbs(given) {
-		return workspaceDir, given, true
-	}
-	reached := "/"
-	for rest = given; rest != ""; {
-		var name string
-		name, rest, _ = strings.Cut(rest, "/")
-		if name == ".." {
-			break
-		}
-		reached = path.Join(reached, name)
-		if reached == workspaceDir || reached == homeDir || reached == tmpDir {
-			return reached, rest, true
-		}
-		if len(reached) > len(homeDir) {
-			break
-		}
-	}
-	return "", "", false
+	return path.Join(workdir, given)
 }

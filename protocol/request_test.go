@@ -67,7 +67,7 @@ func TestBadRequestsNameTheirPlace(t *testing.T) {
 		{shell(`"timeout":-1`), "operations[1].timeout", "at least"},
 		{shell(`"timeout":9223372036854775807`), "operations[1].timeout", "at most"},
 		{shell(`"timeout":1e30`), "operations[1].timeout", "out of range"},
-		{shell(`"cwd":"/etc"`), "operations[1].cwd", "not under"},
+		{shell(`"cwd":"\u0000"`), "operations[1].cwd", "NUL"},
 		{shell(`"env":{"A=B":""}`), `operations[1].env["A=B"]`, "variable name"},
 		{shell(`"env":{"A":1}`), "operations[1].env.A", "must be a string"},
 		{shell(`"env":{"A":"","A":""}`), "operations[1].env.A", "twice"},
@@ -78,7 +78,7 @@ func TestBadRequestsNameTheirPlace(t *testing.T) {
 			"operations[1].content", "base64",
 		},
 		{second(`{"type":"readFile","path":"a","encoding":"utf8"}`), "operations[1].encoding", `did you mean "utf-8"`},
-		{second(`{"type":"deleteFile","path":"a/../../b"}`), "operations[1].path", "climbs out"},
+		{second(`{"type":"deleteFile","path":"a\u0000b"}`), "operations[1].path", "NUL"},
 		{second(`{"type":"editFile","path":"a","edits":[]}`), "operations[1].edits", "at least one"},
 		{
 			second(`{"type":"editFile","path":"a","edits":[{"oldContent":"a"}]}`),
@@ -196,17 +196,15 @@ func TestAFieldOfAnotherTypeIsRefusedInGoAndOnTheWire(t *testing.T) {
 	}
 }
 
-func TestPathsStayWhereTheyBegin(t *testing.T) {
+func TestAPathIsAbsoluteOrStartsFromTheWorkdirOrTheHome(t *testing.T) {
 	for given, want := range map[string]string{
-		"": "/workspace", ".": "/workspace", "a//b/./": "/workspace/a/b", "a/../b": "/workspace/b",
-		"..a": "/workspace/..a", "~a": "/workspace/~a", "~": "/home/agent", "~/a": "/home/agent/a",
-		"/tmp": "/tmp", "//tmp//a": "/tmp/a", "/home/agent/a": "/home/agent/a", "/workspace/a b": "/workspace/a b",
-		"..": "", "../tmp/a": "", "../workspace": "", "~/..": "", "/tmp/../etc": "", "/": "", "/home": "",
-		"/tmpfoo": "", "/etc/../tmp": "", "a\x00": "", "\xff": "",
+		"": "/app", ".": "/app", "a//b/./": "/app/a/b", "a/../b": "/app/b", "..a": "/app/..a", "~a": "/app/~a",
+		"~": "/root", "~/a": "/root/a", "./~": "/app/~", "//tmp//a": "/tmp/a", "/testbed/a b": "/testbed/a b",
+		"..": "/", "../../tmp/a": "/tmp/a", "/": "/", "/etc/../tmp": "/tmp", "a\x00": "", "\xff": "",
 		strings.Repeat("a", 256): "", strings.Repeat("a/", 3000): "",
 	} {
-		if got, err := protocol.CleanPath(given); got != want || (err == nil) != (want != "") {
-			t.Errorf("CleanPath(%.30q) = %q, %v; want %q", given, got, err, want)
+		if got, err := protocol.ResolvePath(given, "/app", "/root"); got != want || (err == nil) != (want != "") {
+			t.Errorf("ResolvePath(%.30q) = %q, %v; want %q", given, got, err, want)
 		}
 	}
 }

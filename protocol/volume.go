@@ -25,10 +25,7 @@ func (v Volume) Target() string {
 	if v.Path == "" {
 		return path.Join("/mnt", v.Name)
 	}
-	if root, rest, ok := splitRoot(v.Path); ok {
-		return path.Join(root, rest)
-	}
-	return path.Clean(v.Path)
+	return joinPath(v.Path, workspaceDir, homeDir)
 }
 
 // systemDirs are what the guest and the programs that it starts rely on.

@@ -22,7 +22,7 @@ func (a *app) copyCommand() *cobra.Command {
 		Use:   "cp [flags] SOURCE TARGET",
 		Short: "Copy a file or directory into or out of a space",
 		Long: `Copy a file or directory into or out of a space. One side is ID:PATH, with PATH
-relative to /workspace. The other is a local path, or - for stdin or stdout.
+absolute or relative to its workdir. The other is a local path, or - for stdin or stdout.
 
 As with cp -r, a TARGET that is a directory receives SOURCE under its own name,
 and SOURCE/. stands for what a directory holds.`,
@@ -85,7 +85,7 @@ func (a *app) upload(ctx context.Context, server *client.Client, source, id, tar
 	case protocol.CodeOf(err) != protocol.CodeFileNotFound:
 		return err
 	}
-	target, err = protocol.CleanPath(target)
+	target, err = tidyPath(target)
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ const (
 // inputNames lists what the flags put in each space, as a program would name it.
 func (s *solveRun) inputNames() (names []string) {
 	for _, spec := range s.flags.copies {
-		target := strings.TrimPrefix(spec.target, "/workspace/")
+		target := spec.target
 		if !spec.isDir {
 			names = append(names, target)
 			continue

@@ -79,12 +79,14 @@ func addSpaceFlags(set *pflag.FlagSet) *spaceFlags {
 		})
 	set.StringVar((*string)(&f.options.User), "user", "",
 		"`name` of the user that commands run as: agent or root (default agent, or the snapshot's)")
+	set.StringVar(&f.options.Workdir, "workdir", "",
+		"absolute `path` where commands start, and relative paths too (default the image's, or /workspace)")
 	return f
 }
 
 func addRunnerFlags(set *pflag.FlagSet, timeoutHelp string) *spaceFlags {
 	f := addSpaceFlags(set)
-	set.StringVar(&f.out, "out", "", "copy the workspace to this `directory` at the end")
+	set.StringVar(&f.out, "out", "", "copy the workdir to this `directory` at the end")
 	parsedFlag(set, &f.timeout, config.ParseDuration, "timeout", timeoutHelp)
 	set.BoolVar(&f.remote, "remote", false, "make the space on the server")
 	set.Func("space", "use the server's space with this `id`, and leave it there", func(id string) error {
@@ -132,6 +134,7 @@ func (f *spaceFlags) addEnv(text string) error {
 func (f *spaceFlags) check() error {
 	for _, name := range []string{
 		"memory", "cpus", "disk", "processes", "policy", "allow-net", "image", "user", "volume", "capability",
+		"workdir",
 	} {
 		if f.spaceID != "" && f.set.Changed(name) {
 			return badInputf("--%s describes a new space, so it cannot go with --space", name)

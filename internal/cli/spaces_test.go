@@ -59,7 +59,7 @@ func TestCpBehavesLikeCpInBothDirections(t *testing.T) {
 	u.run("cp", id+":~/p", "-").exits(0).prints("piped")
 	u.run("cp", id+":nope", "file").exits(1, "nope")
 	u.wantFile("file", "\xff\x00")
-	u.run("cp", id+":../etc", "x").exits(2)
+	u.run("cp", id+":../etc/passwd", "-").exits(0)
 	u.run("cp", "a", "b").exits(2, "exactly one")
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,7 +44,7 @@ func parseCopySpec(text string) (copySpec, error) {
 	if target == "" || strings.HasSuffix(target, "/") || !info.IsDir() && isTopDirectory(target) {
 		target += separatorAfter(target) + baseName(source)
 	}
-	target, err = protocol.CleanPath(target)
+	target, err = tidyPath(target)
 	return copySpec{source: source, target: target, isDir: info.IsDir()}, err
 }
 
@@ -55,13 +56,23 @@ func separatorAfter(dir string) string {
 	return "/"
 }
 
-func isTopDirectory(given string) bool {
-	clean, err := protocol.CleanPath(given)
-	if err != nil {
-		return false
+// tidyPath checks and cleans a path in a space. It keeps the form, since only the space knows its workdir and home.
+func tidyPath(given string) (string, error) {
+	_, err := protocol.CleanPath(given)
+	switch clean := path.Clean(given); {
+	case protocol.InHome(given):
+		return strings.TrimSuffix("~/"+path.Clean("."+given[1:]), "/."), err
+	case protocol.InHome(clean):
+		return "./" + clean, err
+	default:
+		return clean, err
 	}
-	_, err = protocol.CleanPath(path.Dir(clean))
-	return err != nil
+}
+
+// isTopDirectory reports whether a path is a directory in every space.
+func isTopDirectory(given string) bool {
+	clean, _ := tidyPath(given)
+	return slices.Contains([]string{".", "..", "~", "/", "/workspace", "/tmp", "/home/agent"}, clean)
 }
 
 // baseName is the name that source takes inside another directory. As with cp,
@@ -117,8 +128,10 @@ func (a *app) copyIn(ctx context.Context, into host.Space, flags *spaceFlags) er
 		dir := spec.target
 		pack := func(w io.Writer) error { return hosttar.PackDir(w, spec.source, a.noteSkipped, a.filterFor(flags)) }
 		if !spec.isDir {
-			dir = path.Dir(dir)
-			pack = func(w io.Writer) error { return hosttar.PackFile(w, spec.source, path.Base(spec.target)) }
+			var name string
+			dir, name = path.Split(dir)
+			dir = cmp.Or(dir, ".")
+			pack = func(w io.Writer) error { return hosttar.PackFile(w, spec.source, name) }
 		}
 		archive := host.Pipe(pack)
 		err := into.WriteTar(ctx, dir, archive)

@@ -36,7 +36,6 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/guest/boot"
 	"github.com/agent-spaces/spaces/internal/guest/disk"
-	"github.com/agent-spaces/spaces/internal/guest/files"
 	"github.com/agent-spaces/spaces/internal/guest/kernel"
 	"github.com/agent-spaces/spaces/internal/guest/modules"
 	"github.com/agent-spaces/spaces/internal/guest/network"
@@ -205,32 +204,6 @@ func (g *guest) handle(session *wire.Session, stream *wire.Stream, request wire.
 		return g.as(request.File.User, func() (any, error) { return g.handleFile(stream, request.Method, *request.File) })
 	}
 	return nil, unknownMethod(request.Method)
-}
-
-func (g *guest) handleFile(stream *wire.Stream, method wire.Method, file wire.File) (any, error) {
-	sendInfo := func(info wire.FileInfo) error { return stream.SendJSON(wire.KindItem, info) }
-	switch method {
-	case wire.Resolve:
-		resolved, err := files.Resolve(file.Path)
-		return []byte(resolved), err
-	case wire.Stat:
-		return files.Stat(file.Path)
-	case wire.List:
-		return nil, files.List(file, stream.Writer(wire.KindData))
-	case wire.Read:
-		return nil, files.Read(file.Path, sendInfo, stream.Writer(wire.KindData))
-	case wire.Write:
-		return files.Write(file, stream.Reader(), g.disk)
-	case wire.Unpack:
-		return files.Unpack(file, stream.Reader(), g.disk)
-	case wire.Mkdir:
-		return nil, files.Mkdir(file)
-	case wire.Symlink:
-		return nil, files.Symlink(file)
-	case wire.Remove:
-		return nil, files.Remove(file)
-	}
-	return nil, unknownMethod(method)
 }
 
 func unknownMethod(method wire.Method) error {

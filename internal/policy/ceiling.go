@@ -3,6 +3,7 @@ package policy
 import (
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/agent-spaces/spaces/internal/policy/shellrule"
@@ -41,12 +42,16 @@ func (l *layer) checkFileOverrides(fields protocol.FilesystemPolicy, asked *laye
 		return ceilingError("filesystem.allowedPaths", "the allowed paths are: %s", l.allowedPaths)
 	}
 	for i, rule := range asked.allowedPaths.rules {
-		named := path.Join(string(rule.root), path.Join(rule.segments...))
-		if rule.negated || strings.ContainsAny(named, `*?[\`) {
+		named := path.Join(rule.segments...)
+		if rule.negated || strings.ContainsAny(named, globCharacters) {
 			continue
 		}
-		decision := l.judgePath(named, splitPath(named, false))
-		if decision.Verdict == Deny && l.judgePath(named, splitPath(named, true)).Verdict == Deny {
+		var decision Decision
+		passes := func(dir string) bool {
+			decision = l.judgePath(path.Join(dir, named), false, workspace)
+			return decision.Verdict != Deny || l.judgePath(path.Join(dir, named), true, workspace).Verdict != Deny
+		}
+		if !slices.ContainsFunc(usualDirs[rule.anchor], passes) {
 			return ceilingError(fmt.Sprintf("filesystem.allowedPaths[%d]", i), "%s", decision.Reason)
 		}
 	}

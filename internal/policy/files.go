@@ -26,23 +26,34 @@ func (p *Policy) HasPathRules() bool {
 	})
 }
 
+// InWorkdir returns the policy with its path rules relative to a space's workdir. The ceiling's stay
+// relative to /workspace, or a caller could move them by its choice of workdir.
+func (p *Policy) InWorkdir(workdir string) *Policy {
+	moved := *p
+	moved.workdir = workdir
+	return &moved
+}
+
 // Path judges a clean, absolute path in the space, which may hold any bytes.
 func (p *Policy) Path(path string, access Access, isDir bool) Decision {
-	at := splitPath(path, isDir)
 	return p.decide(func(l *layer) Decision {
 		if !l.files {
 			return l.denyDisabled("filesystem.enabled", "file operations are turned off in this space",
 				"work without file operations, or ask the user for a space that has them")
 		}
-		if l.readOnly && access == Write && at.root == workspace {
+		if l.readOnly && access == Write && !within(path, tmp) && !within(path, agentHome) && !within(path, rootHome) {
 			return l.deny("filesystem.readOnly", "write under /tmp instead, or give the content in your answer",
-				"%.200q is in the workspace, which is read-only", path)
+				"%.200q is read-only, as all is but /tmp and the home directory", path)
 		}
-		return l.judgePath(path, at)
+		if l.isCeiling || p.workdir == "" {
+			return l.judgePath(path, isDir, workspace)
+		}
+		return l.judgePath(path, isDir, p.workdir)
 	})
 }
 
-func (l *layer) judgePath(path string, at rootedPath) Decision {
+func (l *layer) judgePath(path string, isDir bool, workdir string) Decision {
+	at := splitPath(path, isDir, workdir)
 	if i := blockedBy(l.blockedPaths.rules, at); i >= 0 {
 		pattern := l.blockedPaths.texts[i]
 		return l.deny("filesystem.blockedPaths",

@@ -53,6 +53,10 @@ func TestPathRules(t *testing.T) {
 		{"app/src/", "", "./ app/ app/src/ app/src/a/b", "app app/b other/ /tmp/ /tmp/app/src/a /etc/passwd"},
 		{"*.py", "secret*", "a.py d/ d/a.py /tmp/a.py", "a.txt secret.py /usr/a.py"},
 		{"/src !/src/private", "", "src/a", "src/private/ src/private/a"},
+		{"", "/etc/shadow /* !/etc", "/etc/passwd /usr/a /tmp/a etc/passwd", "/etc/shadow etc/shadow a"},
+		{"", "*.key ~/.ssh", "/srv/.ssh/id /home/.ssh", "/srv/a.key /root/.ssh/id /home/other/.ssh/id"},
+		{"/srv/data", "", "/ /srv/ /srv/data/a srv/data/a", "/srv/other /etc/"},
+		{"/ /*", "", "a d/a", "/etc/passwd /tmp/a"},
 		{"* !private/", "", "a /tmp/a private", "private/ d/private/a"},
 	} {
 		p, err := withPaths(list(c.allowed), list(c.blocked))
@@ -69,6 +73,40 @@ func TestPathRules(t *testing.T) {
 		Path("/workspace/a", policy.Read, false), "filesystem.allowedPaths")
 	decidedBy(t, resolve(t, "standard", `{"filesystem": {"enabled": false}}`).Path("/tmp/a.key", policy.Read, false),
 		"filesystem.enabled")
+}
+
+func TestPathRulesFollowTheWorkdirAndTheCeilingsDoNot(t *testing.T) {
+	catalog, err := policy.NewCatalog(nil, protocol.PolicyOverrides{
+		Filesystem: protocol.FilesystemPolicy{BlockedPaths: []string{"deploy/keys"}},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	p, err := catalog.Resolve("standard", protocol.PolicyOverrides{Filesystem: protocol.FilesystemPolicy{
+		AllowedPaths: []string{"src/lib", "*.md", "/workspace"}, BlockedPaths: []string{"/app/src/lib/own"},
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range map[string]bool{
+		"/app/": true, "/app/src/lib/a": true, "/app/d/a.md": true, "/workspace/a": true,
+		"/app/a": false, "/usr/a.md": false, "/app/src/lib/own": false, "/workspace/deploy/keys": false,
+	} {
+		if reads(p.InWorkdir("/app"), name) != want {
+			t.Errorf("reading %s must be %t", name, want)
+		}
+	}
+}
+
+func TestAReadOnlyPolicyLeavesOnlyTmpAndTheHomeToWrite(t *testing.T) {
+	p := resolve(t, "standard", `{"filesystem": {"readOnly": true}}`).InWorkdir("/app")
+	for name, want := range map[string]bool{
+		"/tmp/a": true, "/home/agent/a": true, "/root/a": true, "/workspace/a": false, "/app/a": false, "/etc/a": false,
+	} {
+		if (p.Path(name, policy.Write, false).Verdict == policy.Allow) != want {
+			t.Errorf("writing %s must be %t", name, want)
+		}
+	}
 }
 
 func TestManyWildcardsOnADeepPathStillGetAnAnswer(t *testing.T) {

@@ -6,44 +6,78 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/agent-spaces/spaces/protocol"
 )
 
-// A root is a directory that patterns are relative to.
-type root string
-
+// The directories that every space has.
 const (
-	workspace root = "/workspace"
-	tmp       root = "/tmp"
-	home      root = "/home/agent"
-	// anywhere is the root of a pattern that is not anchored, and of a path that a link led out of the others.
-	anywhere root = ""
+	workspace = "/workspace"
+	tmp       = "/tmp"
+	agentHome = "/home/agent"
+	rootHome  = "/root"
 )
 
-// A rootedPath is a path, as the names below its root.
+// A rootedPath is an absolute path, with the directories that patterns are relative to.
 type rootedPath struct {
-	root  root
-	names string
-	isDir bool
+	path    string
+	isDir   bool
+	workdir string
+	// top is the one of the space's own directories that holds the path, and else empty.
+	top string
 }
 
-func splitPath(path string, isDir bool) rootedPath {
-	for _, r := range [...]root{workspace, tmp, home} {
-		if rest, ok := strings.CutPrefix(path, string(r)); ok && (rest == "" || rest[0] == '/') {
-			return rootedPath{r, strings.TrimPrefix(rest, "/"), isDir || rest == ""}
+func splitPath(path string, isDir bool, workdir string) rootedPath {
+	at := rootedPath{path: path, isDir: isDir || path == "/", workdir: workdir}
+	for _, dir := range [...]string{workspace, tmp, agentHome, rootHome, workdir} {
+		if within(path, dir) {
+			at.top, at.isDir = dir, isDir || path == dir
+			break
 		}
 	}
-	return rootedPath{anywhere, strings.TrimPrefix(path, "/"), isDir}
+	return at
+}
+
+// within reports whether a path is dir or lies below it.
+func within(path, dir string) bool {
+	rest, ok := strings.CutPrefix(path, dir)
+	return ok && (rest == "" || rest[0] == '/' || dir == "/")
+}
+
+func isHome(dir string) bool {
+	name, ok := strings.CutPrefix(dir, "/home/")
+	return dir == rootHome || ok && !strings.Contains(name, "/")
+}
+
+// An anchor says where a pattern starts.
+type anchor int
+
+const (
+	// anywhere is for a pattern that matches at any depth. The names of the space's own directories do not count.
+	anywhere anchor = iota
+	atWorkdir
+	atRoot
+	// atWorkdirAndRoot is for the like of /data, which git reads from the project and a shell from the root.
+	atWorkdirAndRoot
+	// atHome is the home directory of every user, since a file call can name any.
+	atHome
+)
+
+// usualDirs has the directories at which patterns start in a space with the default workdir and user.
+var usualDirs = map[anchor][]string{
+	atWorkdir: {workspace}, atRoot: {"/"}, atWorkdirAndRoot: {"/", workspace}, atHome: {agentHome},
 }
 
 const (
-	anyDepth = "**"
+	anyDepth       = "**"
+	globCharacters = `*?[\`
 	// maxSegments leaves room in a stateSet for those that parsePathRule adds.
 	maxSegments = 60
 )
 
 // A pathRule is one line of a .gitignore.
 type pathRule struct {
-	root             root
+	anchor           anchor
 	segments         []string
 	negated, dirOnly bool
 }
@@ -60,16 +94,17 @@ func parsePathRule(text string) (pathRule, error) {
 	if err := checkGlob(text); err != nil {
 		return rule, err
 	}
-	if text == "~" || strings.HasPrefix(text, "~/") {
-		text = string(home) + text[1:]
-	}
 	text, rule.dirOnly = strings.CutSuffix(text, "/")
-	at := splitPath(text, false)
+	first, _, _ := strings.Cut(strings.TrimLeft(text, "/"), "/")
 	switch {
-	case at.root != anywhere:
-		rule.root, text = at.root, at.names
+	case protocol.InHome(text):
+		rule.anchor, text = atHome, text[1:]
+	case within(text, workspace) || within(text, tmp) || within(text, agentHome):
+		rule.anchor = atRoot
+	case strings.HasPrefix(text, "/") && first != "" && first != "." && !strings.ContainsAny(first, globCharacters):
+		rule.anchor = atWorkdirAndRoot
 	case text == "" || text == "." || strings.Contains(text, "/") && !strings.HasPrefix(text, anyDepth+"/"):
-		rule.root = workspace
+		rule.anchor = atWorkdir
 	default:
 		rule.segments = []string{anyDepth}
 	}
@@ -78,7 +113,7 @@ func parsePathRule(text string) (pathRule, error) {
 		case segment == "" || segment == ".":
 		case segment == "..":
 			return rule, errors.New(
-				"it holds .., which no cleaned path does; name the path from /workspace, /tmp or ~/")
+				"it holds .., which no cleaned path does; give the absolute path")
 		case !doublestar.ValidatePattern(segment):
 			return rule, errors.New(
 				`it has a malformed [class], or ends with a backslash; write \[ for the character itself`)
@@ -145,17 +180,33 @@ func (r *pathRule) step(from stateSet, name string) (to stateSet) {
 	return r.skipAnyDepth(to)
 }
 
-// descend goes from a path's root down to it, and gives visit the last rule
+// startsAt reports whether the rule's first segment is for the names in dir, which is on the way to a path.
+// With ownOnly, a pattern for any depth holds only in the space's own directories.
+func (r *pathRule) startsAt(dir string, at rootedPath, ownOnly bool) bool {
+	switch r.anchor {
+	case atWorkdir:
+		return dir == at.workdir
+	case atRoot:
+		return dir == "/"
+	case atWorkdirAndRoot:
+		return dir == at.workdir || dir == "/"
+	case atHome:
+		return isHome(dir)
+	}
+	return dir == at.top || dir == "/" && at.top == "" && !ownOnly
+}
+
+// descend goes from the root down to a path, and gives visit the last rule
 // that matches at each level where one does, until visit returns false. It
 // reports whether a rule that is not negated could match further down.
-func descend(rules []pathRule, at rootedPath, visit func(rule int) bool) (mayMatchBelow bool) {
+func descend(rules []pathRule, at rootedPath, ownOnly bool, visit func(rule int) bool) (mayMatchBelow bool) {
 	states := make([]stateSet, len(rules))
-	for i := range rules {
-		if rules[i].root == anywhere || rules[i].root == at.root {
-			states[i] = rules[i].skipAnyDepth(1)
+	for dir, rest := "/", at.path[1:]; ; {
+		for i := range rules {
+			if rules[i].startsAt(dir, at, ownOnly) {
+				states[i] |= rules[i].skipAnyDepth(1)
+			}
 		}
-	}
-	for rest := at.names; ; {
 		for i := len(rules) - 1; i >= 0; i-- {
 			if states[i]>>len(rules[i].segments) != 0 && (at.isDir || rest != "" || !rules[i].dirOnly) {
 				if !visit(i) {
@@ -169,6 +220,7 @@ func descend(rules []pathRule, at rootedPath, visit func(rule int) bool) (mayMat
 		}
 		var name string
 		name, rest, _ = strings.Cut(rest, "/")
+		dir = strings.TrimSuffix(at.path[:len(at.path)-len(rest)], "/")
 		for i := range rules {
 			states[i] = rules[i].step(states[i], name)
 		}
@@ -182,7 +234,7 @@ func descend(rules []pathRule, at rootedPath, visit func(rule int) bool) (mayMat
 // blockedBy returns the rule by which git would ignore a path, or -1.
 func blockedBy(rules []pathRule, at rootedPath) int {
 	found := -1
-	descend(rules, at, func(i int) bool {
+	descend(rules, at, false, func(i int) bool {
 		if !rules[i].negated {
 			found = i
 		}
@@ -196,9 +248,9 @@ func blockedBy(rules []pathRule, at rootedPath) int {
 // directory that matched, since to ignore it would allow more.
 func allowedBy(rules []pathRule, at rootedPath) bool {
 	matched, negated := false, false
-	mayMatchBelow := descend(rules, at, func(i int) bool {
+	mayMatchBelow := descend(rules, at, true, func(i int) bool {
 		matched, negated = true, rules[i].negated
 		return !negated
 	})
-	return at.root != anywhere && !negated && (matched || at.isDir && mayMatchBelow)
+	return !negated && (matched || at.isDir && mayMatchBelow)
 }

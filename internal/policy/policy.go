@@ -40,6 +40,8 @@ type Policy struct {
 	explicit timeouts
 	// offline is set if the network was turned off by choice, and not just by a preset.
 	offline bool
+	// workdir is set by InWorkdir.
+	workdir string
 }
 
 // Missing returns the policy of a space whose own is no longer defined. It denies everything.

@@ -37,7 +37,7 @@ func (r *run) code(ctx context.Context, operation protocol.Operation, event *pro
 	e := r.space.newExecution(ctx, r.id, operation, r.space.timeoutOf(operation), r.approver())
 	defer e.close()
 	end, err := r.guest.RunCell(e.ctx, wire.Cell{
-		Context: key.Context, Language: key.Language, Code: operation.Code,
+		Context: key.Context, Language: key.Language, Code: operation.Code, Dir: r.space.record().Workdir,
 		Env: r.space.prepareGuest(ctx, r.guest, nil, e.socket), Timeout: e.guestTimeout,
 		// The policy sees a kernelspec's name and not its command.
 		// That matters unless a Python cell could run the same.

@@ -139,7 +139,11 @@ func (p *plan) start(
 	sp.setSandbox(fresh.Sandbox)
 	sp.state = running
 	s.spaces.add(sp)
-	if err := sp.persist(context.WithoutCancel(ctx)); err != nil {
+	err = sp.explain(makeWorkdir(ctx, fresh.Sandbox.Guest(), record.Login))
+	if err == nil {
+		err = sp.persist(context.WithoutCancel(ctx))
+	}
+	if err != nil {
 		sp.end(err)
 		sp.close()
 		return nil, err

@@ -49,7 +49,7 @@ func (sp *space) explain(err error) error {
 		return denied.ForCaller()
 	}
 	if refusal, ok := errors.AsType[*wire.Error](err); ok {
-		return &protocol.Error{Code: codeOf(refusal.Reason), Message: refusal.Message}
+		return &protocol.Error{Code: codeOf(refusal.Reason), Message: refusal.Message, Details: detailsOf(refusal.Reason)}
 	}
 	if !errors.Is(err, guestclient.ErrGone) {
 		return err
@@ -78,6 +78,21 @@ func (sp *space) afterCrash() string {
 	return "its files were temporary and are gone, so try again in a new space"
 }
 
+var fileReasons = map[wire.Reason]protocol.FileReason{
+	wire.NotFound: protocol.ReasonNotFound, wire.Exists: protocol.ReasonExists, wire.NotEmpty: protocol.ReasonNotEmpty,
+	wire.IsDirectory: protocol.ReasonIsDirectory, wire.NotDirectory: protocol.ReasonNotDirectory,
+	wire.Denied: protocol.ReasonPermissionDenied, wire.ReadOnly: protocol.ReasonReadOnly,
+	wire.DiskFull: protocol.ReasonDiskFull,
+}
+
+// detailsOf returns the details of a guest's refusal, or nil unless that is about a file.
+func detailsOf(reason wire.Reason) map[string]any {
+	if public, ok := fileReasons[reason]; ok {
+		return map[string]any{"reason": string(public)}
+	}
+	return nil
+}
+
 func codeOf(reason wire.Reason) protocol.Code {
 	switch reason {
 	case wire.NotFound:
@@ -86,7 +101,7 @@ func codeOf(reason wire.Reason) protocol.Code {
 		return protocol.CodeProcessNotFound
 	case wire.Exists, wire.NotEmpty, wire.Ended, wire.Exhausted:
 		return protocol.CodeConflict
-	case wire.Denied:
+	case wire.Denied, wire.ReadOnly:
 		return protocol.CodeForbidden
 	case wire.DiskFull:
 		return protocol.CodeTooLarge

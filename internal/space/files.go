@@ -13,22 +13,37 @@ import (
 )
 
 // Files are a space's files. Package files documents each call; here it is admitted, audited and explained.
-type Files struct{ space *space }
+type Files struct {
+	space *space
+	user  protocol.User
+}
+
+// As returns the files as a user sees them. Any but the space's own needs a space with sudo.
+func (f Files) As(user protocol.User) Files { return Files{f.space, user} }
 
 // statAction comes before most reads, so only its denial is worth an audit entry.
 const statAction = "stat"
 
-func (sp *space) fs(client *guestclient.Client) files.FS {
+func (sp *space) fs(client *guestclient.Client, named protocol.User) (files.FS, error) {
 	if sp.kind.keepsFiles {
 		client.SyncWrites()
 	}
-	return files.FS{Guest: client, Policy: sp.policy(), Editing: sp.editing}
+	user, err := sp.userOf(named)
+	return files.FS{
+		Guest: client.As(user), Policy: sp.policy().InWorkdir(sp.record().Workdir), Editing: sp.editing,
+		Absolute: func(ctx context.Context, given string) (string, error) { return sp.resolvePath(ctx, user, given) },
+	}, err
 }
 
 // withFS calls use with the space's files, and audits that as an action on a path.
-func withFS[T any](ctx context.Context, sp *space, action, name string, use func(files.FS) (T, error)) (T, error) {
-	return withGuest(ctx, sp, func(client *guestclient.Client) (T, error) {
-		result, err := use(sp.fs(client))
+func withFS[T any](ctx context.Context, f Files, action, name string, use func(files.FS) (T, error)) (T, error) {
+	sp := f.space
+	return withGuest(ctx, sp, func(client *guestclient.Client) (result T, _ error) {
+		fs, err := sp.fs(client, f.user)
+		if err != nil {
+			return result, err
+		}
+		result, err = use(fs)
 		if _, denied := errors.AsType[policy.Denial](err); denied || action != statAction {
 			sp.auditDecision(protocol.AuditEntry{Action: action, Target: name}, err)
 		}
@@ -38,28 +53,28 @@ func withFS[T any](ctx context.Context, sp *space, action, name string, use func
 
 // Stat describes what a path leads to.
 func (f Files) Stat(ctx context.Context, name string) (protocol.FileEntry, error) {
-	return withFS(ctx, f.space, statAction, name, func(fs files.FS) (protocol.FileEntry, error) {
+	return withFS(ctx, f, statAction, name, func(fs files.FS) (protocol.FileEntry, error) {
 		return fs.Stat(ctx, name)
 	})
 }
 
 // List lists a directory.
 func (f Files) List(ctx context.Context, name string, recursive bool) (protocol.Directory, error) {
-	return withFS(ctx, f.space, "listFiles", name, func(fs files.FS) (protocol.Directory, error) {
+	return withFS(ctx, f, "listFiles", name, func(fs files.FS) (protocol.Directory, error) {
 		return fs.List(ctx, name, recursive)
 	})
 }
 
 // Read returns a file that is small enough to be sent as JSON.
 func (f Files) Read(ctx context.Context, name string, encoding protocol.Encoding) (protocol.File, error) {
-	return withFS(ctx, f.space, "readFile", name, func(fs files.FS) (protocol.File, error) {
+	return withFS(ctx, f, "readFile", name, func(fs files.FS) (protocol.File, error) {
 		return fs.Read(ctx, name, encoding)
 	})
 }
 
 // Open returns a reader of exactly size bytes, which must be closed.
 func (f Files) Open(ctx context.Context, name string) (content io.ReadCloser, size int64, err error) {
-	content, err = withFS(ctx, f.space, "readFile", name, func(fs files.FS) (io.ReadCloser, error) {
+	content, err = withFS(ctx, f, "readFile", name, func(fs files.FS) (io.ReadCloser, error) {
 		reader, info, err := fs.Open(ctx, name)
 		if err != nil {
 			return nil, err
@@ -88,14 +103,14 @@ func (d download) Read(p []byte) (int, error) {
 
 // Write stores content, all or nothing, in place of any file at that path.
 func (f Files) Write(ctx context.Context, name string, content io.Reader) (written int64, err error) {
-	return withFS(ctx, f.space, "writeFile", name, func(fs files.FS) (int64, error) {
+	return withFS(ctx, f, "writeFile", name, func(fs files.FS) (int64, error) {
 		return fs.Write(ctx, name, content, guestclient.WriteOptions{Overwrite: true})
 	})
 }
 
 // Delete deletes a file, a link or an empty directory; with recursive, any directory.
 func (f Files) Delete(ctx context.Context, name string, recursive bool) error {
-	_, err := withFS(ctx, f.space, "deleteFile", name, func(fs files.FS) (any, error) {
+	_, err := withFS(ctx, f, "deleteFile", name, func(fs files.FS) (any, error) {
 		return nil, fs.Remove(ctx, name, recursive)
 	})
 	return err
@@ -103,7 +118,7 @@ func (f Files) Delete(ctx context.Context, name string, recursive bool) error {
 
 // ReadArchive writes a directory's content as a tar archive.
 func (f Files) ReadArchive(ctx context.Context, dir string, out io.Writer) error {
-	_, err := withFS(ctx, f.space, "readArchive", dir, func(fs files.FS) (any, error) {
+	_, err := withFS(ctx, f, "readArchive", dir, func(fs files.FS) (any, error) {
 		return nil, fs.ReadArchive(ctx, dir, out)
 	})
 	return err
@@ -111,7 +126,7 @@ func (f Files) ReadArchive(ctx context.Context, dir string, out io.Writer) error
 
 // WriteArchive unpacks a tar archive into a directory, and returns the size of the files written.
 func (f Files) WriteArchive(ctx context.Context, dir string, in io.Reader) (written int64, err error) {
-	return withFS(ctx, f.space, "writeArchive", dir, func(fs files.FS) (int64, error) {
+	return withFS(ctx, f, "writeArchive", dir, func(fs files.FS) (int64, error) {
 		return fs.WriteArchive(ctx, dir, in)
 	})
 }

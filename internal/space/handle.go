@@ -37,7 +37,7 @@ func (h Space) ID() string { return h.id }
 func (h Space) Info() protocol.Space { return h.describe(*h.record()) }
 
 // Files returns the space's files.
-func (h Space) Files() Files { return Files{h.space} }
+func (h Space) Files() Files { return Files{space: h.space} }
 
 // Processes returns the space's background processes and terminals.
 func (h Space) Processes() Processes { return Processes{h.space} }

@@ -84,7 +84,6 @@ func (sp *space) askPolicy(operation protocol.Operation) policy.Decision {
 
 // dispatch has a case for each type of operation, which fills in the event.
 func (r *run) dispatch(ctx context.Context, operation protocol.Operation, event *protocol.Event) error {
-	fs := r.space.fs(r.guest)
 	switch operation.Type {
 	case protocol.OpMessage:
 		return nil
@@ -92,6 +91,20 @@ func (r *run) dispatch(ctx context.Context, operation protocol.Operation, event 
 		return r.shell(ctx, operation, event)
 	case protocol.OpCode:
 		return r.code(ctx, operation, event)
+	}
+	err := r.fileOperation(ctx, operation, event)
+	if refusal, ok := errors.AsType[*wire.Error](err); ok {
+		event.Details = detailsOf(refusal.Reason)
+	}
+	return err
+}
+
+func (r *run) fileOperation(ctx context.Context, operation protocol.Operation, event *protocol.Event) error {
+	fs, err := r.space.fs(r.guest, operation.User)
+	if err != nil {
+		return err
+	}
+	switch operation.Type {
 	case protocol.OpCreateFile:
 		content, err := operation.Encoding.Decode(operation.Content)
 		if err != nil {
@@ -100,7 +113,10 @@ func (r *run) dispatch(ctx context.Context, operation protocol.Operation, event 
 		options := guestclient.WriteOptions{Overwrite: operation.Overwrite}
 		event.BytesWritten, err = fs.Write(ctx, operation.Path, bytes.NewReader(content), options)
 		if wire.HasReason(err, wire.Exists) && !operation.Overwrite {
-			return fmt.Errorf("%s already exists; set overwrite to true to replace it, or use editFile", operation.Path)
+			return &wire.Error{
+				Reason:  wire.Exists,
+				Message: operation.Path + " already exists; set overwrite to true to replace it, or use editFile",
+			}
 		}
 		return err
 	case protocol.OpReadFile:

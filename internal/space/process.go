@@ -40,7 +40,7 @@ func (p Processes) Start(
 	if err := options.Validate(); err != nil {
 		return protocol.Process{}, err
 	}
-	dir, err := protocol.CleanPath(options.Cwd)
+	user, err := p.space.userOf(options.User)
 	if err != nil {
 		return protocol.Process{}, err
 	}
@@ -49,6 +49,10 @@ func (p Processes) Start(
 		return protocol.Process{}, err
 	}
 	return withGuest(ctx, p.space, func(client *guestclient.Client) (protocol.Process, error) {
+		dir, err := p.space.resolvePath(ctx, user, options.Cwd)
+		if err != nil {
+			return protocol.Process{}, err
+		}
 		env := p.space.prepareGuest(ctx, client, options.Env, processSocket)
 		if options.PTY && env["TERM"] == "" {
 			env["TERM"] = "xterm-256color"
@@ -60,7 +64,7 @@ func (p Processes) Start(
 			}}
 		// A caller who leaves must not cut the start off halfway.
 		info, err := client.StartProcess(context.WithoutCancel(ctx), call,
-			wire.Command{Script: options.Command, Dir: dir, Env: env})
+			wire.Command{Script: options.Command, Dir: dir, Env: env, User: user})
 		return processOf(info), err
 	})
 }

@@ -27,7 +27,11 @@ func commandLine(operation protocol.Operation) string {
 
 func (r *run) shell(ctx context.Context, operation protocol.Operation, event *protocol.Event) error {
 	event.Command = commandLine(operation)
-	dir, err := protocol.CleanPath(operation.Cwd)
+	user, err := r.space.userOf(operation.User)
+	if err != nil {
+		return err
+	}
+	dir, err := r.space.resolvePath(ctx, user, operation.Cwd)
 	if err != nil {
 		return err
 	}
@@ -36,7 +40,8 @@ func (r *run) shell(ctx context.Context, operation protocol.Operation, event *pr
 	stderr := output.NewStream(operation.ID, "stderr", r.observer.Output, reserve)
 	defer output.Finish(event, stdout, stderr)
 	command := guestclient.Command{
-		Script: operation.Command, Argv: operation.Argv, Dir: dir, Stdout: stdout, Stderr: stderr, Signals: r.signals,
+		Script: operation.Command, Argv: operation.Argv, Dir: dir, User: user,
+		Stdout: stdout, Stderr: stderr, Signals: r.signals,
 	}
 	if input := operation.Input(); input != "" {
 		command.Stdin = strings.NewReader(input)
@@ -133,7 +138,7 @@ func (h Space) Exec(ctx context.Context, command Command) (protocol.Event, error
 	event := protocol.Event{Type: protocol.EventType(protocol.OpShell), Command: line}
 	err = e.runCommand(client, guestclient.Command{
 		Argv: command.Argv, Env: h.prepareGuest(ctx, client, command.Env, e.socket), Signals: command.Signals,
-		Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
+		Dir: h.record().Workdir, Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
 	}, &event)
 	event.Timestamp, event.Success = store.Now(), err == nil && event.ExitCode == 0
 	return event, h.explain(err)

@@ -1,9 +1,11 @@
 package tool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/host/desktop"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/tool/browser"
+	"github.com/agent-spaces/spaces/protocol"
 )
 
 // Browser returns the tools that need Chromium in the space.
@@ -98,7 +101,7 @@ func inBrowser(
 			Client:  runner.Space.PortClient(ctx, desktop.DevToolsPort),
 			Start:   func(ctx context.Context) error { return runner.startBrowser(ctx, observer.Approve) },
 			Refused: runner.Space.WatchNetwork(ctx),
-			Timeout: min(call.Timeout, maxWait), MaxText: runner.MaxText,
+			Timeout: min(call.Timeout, maxWait), MaxText: runner.MaxText, Absolute: runner.absolute,
 		}, call)
 
 		var result Result
@@ -133,3 +136,14 @@ func (r Runner) startBrowser(ctx context.Context, approve space.Approver) error 
 // browserLocks serialises the browser's calls in each space, which would otherwise type into each other's
 // fields. It is global because a server makes a Runner for each request.
 var browserLocks keylock.Table[string]
+
+// absolute completes a path in the space. It is never opened on the host.
+func (r Runner) absolute(given string) string {
+	info := r.Space.Info()
+	home := path.Join("/home", string(info.User))
+	if info.User == protocol.UserRoot {
+		home = "/root"
+	}
+	resolved, _ := protocol.ResolvePath(given, info.Workdir, home) // the browser finds no file with such a name
+	return cmp.Or(resolved, path.Join(info.Workdir, given))
+}

@@ -27,7 +27,8 @@ type Tool struct {
 }
 
 var filePath = parameter{
-	name: "path", kind: text, required: true, description: "A path relative to /workspace, such as notes.txt.",
+	name: "path", kind: text, required: true,
+	description: "An absolute path, or one relative to the working directory, such as notes.txt.",
 }
 
 // All returns the whole table.
@@ -53,7 +54,7 @@ func Standard() []Tool {
 		parameters: []parameter{
 			{
 				name: "path", kind: anyText,
-				description: "A directory relative to /workspace. By default /workspace itself.",
+				description: "An absolute path, or one relative to the working directory, which is the default.",
 			},
 			{name: "recursive", kind: flag, description: "List its subdirectories too."},
 		},
@@ -70,7 +71,7 @@ func Basic() []Tool {
 		parameters: []parameter{{name: "code", kind: text, required: true, description: "Python source."}},
 	}, {
 		Name: "run_shell",
-		Description: "Run a bash command in /workspace, with no input. " +
+		Description: "Run a bash command in the working directory, with no input. " +
 			"Each call is a new shell. Returns its output and exit code.",
 		Destructive: true, OpenWorld: true, run: runShell,
 		parameters: []parameter{

@@ -113,8 +113,8 @@ func TestToolsWorkInASpace(t *testing.T) {
 		{name: "list_files", arguments: `{}`, want: "d/"},
 		{name: "list_files", arguments: `{"recursive": true}`, want: "d/\nd/a (6 bytes)\nd/b (7 bytes)"},
 		{name: "list_files", arguments: `{"path": "d/a"}`, want: "needs a directory", failed: true},
-		{name: "read_file", arguments: `{"path": "../etc/passwd"}`, want: "climbs out", failed: true},
-		{name: "write_file", arguments: `{"path": "/etc/a", "content": ""}`, want: "Error: path: ", failed: true},
+		{name: "read_file", arguments: `{"path": "../etc/passwd"}`, want: "agent:"},
+		{name: "write_file", arguments: `{"path": "/etc/a", "content": ""}`, want: "read-only filesystem", failed: true},
 		{name: "run_shell", arguments: `{"command": "a\u0000"}`, want: "Error: command: ", failed: true},
 		{
 			name: "run_shell", arguments: `{"command": "echo a; echo b >&2; exit 3", "timeout": 30000}`,

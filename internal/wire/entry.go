@@ -26,7 +26,6 @@ type Entry struct {
 	Inline  bool
 	Content []byte
 	// Unreadable marks the repeat of a directory whose content may not be listed.
-	// Only a listing that asks for Inline has these.
 	Unreadable bool
 }
 

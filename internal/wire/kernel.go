@@ -25,7 +25,8 @@ const (
 // A Cell is code for the kernel of a context and language.
 type Cell struct {
 	Context, Language, Code string
-	// Env is for a kernel that has to be started.
+	// Dir and Env are for a kernel that has to be started.
+	Dir     string            `json:",omitempty"`
 	Env     map[string]string `json:",omitempty"`
 	Timeout time.Duration
 	// ImageOnly refuses a kernelspec that file operations could have written.

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Where a space may write. File calls are confined to these directories.
+// The directories that every space has, and may write to.
 const (
 	Workspace = "/workspace"
 	Home      = "/home/agent"
@@ -33,7 +33,7 @@ const (
 	Read     Method = "read"    // File → a FileInfo item, data
 	Write    Method = "write"   // File, data → bytes written
 	Unpack   Method = "unpack"  // File, data that holds entries → how many were stored
-	Mkdir    Method = "mkdir"   // File
+	Mkdir    Method = "mkdir"   // File → whether it was missing
 	Symlink  Method = "symlink" // File
 	Remove   Method = "remove"  // File
 	Freeze   Method = "hold"    // → an item once the workload is stopped; the end of data lets it go on
@@ -90,9 +90,12 @@ type File struct {
 	Recursive bool        `json:",omitempty"`
 	Inline    bool        `json:",omitempty"`
 	Overwrite bool        `json:",omitempty"`
+	Force     bool        `json:",omitempty"`
 	Mode      fs.FileMode `json:",omitempty"`
 	ModTime   time.Time   `json:",omitzero"`
 	Target    string      `json:"-"`
+	// ForOwnUser has Mkdir give the directory to the space's own user.
+	ForOwnUser bool `json:",omitempty"`
 	// Sync makes what is written survive a power failure.
 	Sync bool `json:",omitempty"`
 	// User is as in Command.
@@ -121,8 +124,8 @@ const (
 	IsDirectory  Reason = "is-directory"
 	NotDirectory Reason = "not-directory"
 	NotEmpty     Reason = "not-empty"
-	Denied       Reason = "denied"  // by permissions or a read-only mount
-	Outside      Reason = "outside" // a link leads out of the writable directories
+	Denied       Reason = "denied"
+	ReadOnly     Reason = "read-only"
 	DiskFull     Reason = "disk-full"
 	Exhausted    Reason = "exhausted" // at a limit on processes, memory, kernels or calls
 	Invalid      Reason = "invalid"

@@ -210,7 +210,9 @@ func (c *Chat) generate(ctx context.Context) (llm.Reply, error) {
 	if err != nil {
 		return llm.Reply{}, err
 	}
-	request := llm.Request{System: systemPrompt, Stream: c.show}
+	request := llm.Request{
+		System: strings.Replace(systemPrompt, "{workdir}", c.Tools.Space.Info().Workdir, 1), Stream: c.show,
+	}
 	if toolkit != "" {
 		request.System += "\n" + toolkit
 	}

@@ -7,11 +7,9 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"os"
 	"path"
 	"slices"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -20,14 +18,9 @@ import (
 
 // List writes a directory's files, directories and links to out as entries, sorted by name.
 func List(file wire.File, out io.Writer) error {
-	return withPath(file.Path, true, func(p rootedPath) error {
-		top, err := open(p.Root, p.name, syscall.O_DIRECTORY)
-		if err != nil {
-			return err
-		}
-		defer top.Close()
+	return withExisting(file.Path, true, func(p *place) error {
 		l := lister{request: file, out: out}
-		listErr := l.list(top, "")
+		listErr := l.list(p.parent, p.name, "")
 		flushErr := l.flush() // the host gets the entries before a failure too
 		return cmp.Or(listErr, flushErr)
 	})
@@ -40,20 +33,14 @@ type lister struct {
 	unsent, content []byte
 }
 
-func (l *lister) list(opened *os.File, prefix string) error {
-	names, err := opened.Readdirnames(-1)
-	if err != nil {
-		return err
-	}
-	slices.Sort(names)
-	parent := dir(opened.Fd())
-	for _, name := range names {
+func (l *lister) list(parent dir, name, prefix string) error {
+	return parent.eachChild(name, func(opened dir, child string) error {
 		// What vanishes during the listing is left out.
-		if err := l.entry(parent, name, prefix+name); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return pathError(path.Join(l.request.Path, prefix, name), err)
+		if err := l.entry(opened, child, prefix+child); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return pathError(path.Join(l.request.Path, prefix, child), err)
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 func (l *lister) entry(parent dir, name, relative string) error {
@@ -71,49 +58,32 @@ func (l *lister) entry(parent dir, name, relative string) error {
 				return l.send(entry)
 			}
 		}
-		return l.send(entryOf(relative, 0, &stat))
+		return l.send(entryOf(relative, &stat))
 	case unix.S_IFLNK:
-		var target [wire.MaxPath]byte
-		size, err := unix.Readlinkat(int(parent), name, target[:])
-		if err != nil {
+		entry := entryOf(relative, &stat)
+		if entry.Target, err = parent.readlink(name); err != nil {
 			return err
 		}
-		entry := entryOf(relative, fs.ModeSymlink, &stat)
-		entry.Target = string(target[:size])
 		return l.send(entry)
 	case unix.S_IFDIR:
-		entry := entryOf(relative, fs.ModeDir, &stat)
+		entry := entryOf(relative, &stat)
 		if err := l.send(entry); err != nil || !l.request.Recursive {
 			return err
 		}
-		err := l.descend(parent, name, relative)
-		callErr, ok := errors.AsType[*wire.Error](err) // from a directory that can be read and not searched
-		if errors.Is(err, fs.ErrPermission) || ok && callErr.Reason == wire.Denied {
-			if !l.request.Inline {
-				return nil // the rest of a listing is still of use
-			}
+		err := l.list(parent, name, relative+"/")
+		if wire.HasReason(pathError(name, err), wire.Denied) { // the rest of a listing is still of use
 			entry.Unreadable = true
 			return l.send(entry)
 		}
 		return err
 	}
-	return nil // sockets and FIFOs have no content to offer
-}
-
-func (l *lister) descend(parent dir, name, relative string) error {
-	fd, err := parent.open(name, unix.O_RDONLY|unix.O_DIRECTORY)
-	if err != nil {
-		return err
-	}
-	opened := os.NewFile(uintptr(fd), name)
-	defer opened.Close()
-	return l.list(opened, relative+"/")
+	return nil // devices, sockets and FIFOs have no content to offer
 }
 
 // read returns a small file with its content. It gives no reason for a failure,
 // since the host then calls Read, which does.
 func (l *lister) read(parent dir, name, relative string) (_ wire.Entry, ok bool) {
-	fd, err := parent.open(name, unix.O_RDONLY|unix.O_NONBLOCK) // it may be a FIFO by now
+	fd, err := parent.open(name, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY) // it may be a FIFO by now
 	if err != nil {
 		return wire.Entry{}, false
 	}
@@ -124,15 +94,13 @@ func (l *lister) read(parent dir, name, relative string) (_ wire.Entry, ok bool)
 	}
 	l.content = slices.Grow(l.content[:0], int(stat.Size))[:stat.Size]
 	size, err := unix.Read(fd, l.content)
-	entry := entryOf(relative, 0, &stat)
+	entry := entryOf(relative, &stat)
 	entry.Inline, entry.Content = true, l.content
 	return entry, err == nil && size == len(l.content)
 }
 
-func entryOf(name string, kind fs.FileMode, stat *unix.Stat_t) wire.Entry {
-	return wire.Entry{
-		FileInfo: newInfo(name, kind|fs.FileMode(stat.Mode).Perm(), stat.Size, time.Unix(stat.Mtim.Unix())),
-	}
+func entryOf(name string, stat *unix.Stat_t) wire.Entry {
+	return wire.Entry{FileInfo: describe(name, stat)}
 }
 
 func (l *lister) send(entry wire.Entry) error {

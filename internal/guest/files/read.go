@@ -3,20 +3,21 @@
 package files
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"io/fs"
-	"os"
-	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // Resolve returns target with its links resolved.
 func Resolve(target string) (resolved string, err error) {
-	err = withPath(target, true, func(p rootedPath) error {
-		resolved = p.path()
+	err = withPlace(target, true, func(p *place) error {
+		resolved = p.path
 		return nil
 	})
 	return resolved, err
@@ -24,24 +25,26 @@ func Resolve(target string) (resolved string, err error) {
 
 // Stat describes what target leads to.
 func Stat(target string) (info wire.FileInfo, err error) {
-	err = withPath(target, true, func(p rootedPath) error {
-		stat, err := p.Stat(p.name)
-		if err == nil {
-			info = describe(p.path(), stat)
-		}
+	err = withExisting(target, true, func(p *place) error {
+		stat, err := p.parent.lstat(p.name)
+		info = describe(p.path, &stat)
 		return err
 	})
 	return info, err
 }
 
-func describe(name string, stat fs.FileInfo) wire.FileInfo {
-	return newInfo(name, stat.Mode(), stat.Size(), stat.ModTime())
-}
-
-func newInfo(name string, mode fs.FileMode, size int64, modTime time.Time) wire.FileInfo {
-	info := wire.FileInfo{Path: name, Mode: mode, Size: size, ModTime: modTime.UTC()}
-	if mode.IsDir() {
-		info.Size = 0
+func describe(name string, stat *unix.Stat_t) wire.FileInfo {
+	info := wire.FileInfo{
+		Path: name, Mode: fs.FileMode(stat.Mode).Perm(), Size: stat.Size, ModTime: time.Unix(stat.Mtim.Unix()).UTC(),
+	}
+	switch stat.Mode & unix.S_IFMT {
+	case unix.S_IFREG:
+	case unix.S_IFDIR:
+		info.Mode, info.Size = info.Mode|fs.ModeDir, 0
+	case unix.S_IFLNK:
+		info.Mode |= fs.ModeSymlink
+	default:
+		info.Mode |= fs.ModeIrregular
 	}
 	// A program can set any time, but RFC 3339 has four digits for the year.
 	if year := info.ModTime.Year(); year < 1 || year > 9999 {
@@ -50,34 +53,29 @@ func newInfo(name string, mode fs.FileMode, size int64, modTime time.Time) wire.
 	return info
 }
 
-// open never waits, as opening a FIFO otherwise would.
-func open(root *os.Root, name string, flags int) (*os.File, error) {
-	return root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|flags, 0)
-}
-
 // Read announces a regular file, then copies to out exactly the size it announced.
 func Read(target string, announce func(wire.FileInfo) error, out io.Writer) error {
-	return withPath(target, true, func(p rootedPath) error {
-		file, err := open(p.Root, p.name, 0)
+	return withExisting(target, true, func(p *place) error {
+		file, stat, err := p.parent.openRegular(p.name, unix.O_RDONLY)
 		if err != nil {
 			return err
 		}
 		defer file.Close()
-		stat, err := file.Stat()
-		switch {
-		case err != nil:
-			return err
-		case stat.IsDir():
-			return syscall.EISDIR
-		case !stat.Mode().IsRegular():
-			return errors.New("not a regular file")
+		info, content := describe(p.path, &stat), io.Reader(file)
+		// The files of /sys claim to be empty or a page long, so a small file's size is what reading it gives.
+		if info.Size <= wire.ChunkSize {
+			whole, err := io.ReadAll(io.LimitReader(file, wire.MaxInline))
+			if err != nil {
+				return err
+			}
+			info.Size, content = int64(len(whole)), bytes.NewReader(whole)
 		}
-		if err := announce(describe(p.path(), stat)); err != nil {
+		if err := announce(info); err != nil {
 			return err
 		}
-		copied, err := io.CopyBuffer(out, io.LimitReader(file, stat.Size()),
-			make([]byte, min(stat.Size()+1, wire.ChunkSize)))
-		if err == nil && copied < stat.Size() {
+		copied, err := io.CopyBuffer(out, io.LimitReader(content, info.Size),
+			make([]byte, min(info.Size+1, wire.ChunkSize)))
+		if err == nil && copied < info.Size {
 			err = errors.New("it shrank while it was read; try again")
 		}
 		return err

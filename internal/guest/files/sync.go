@@ -86,7 +86,8 @@ func flush(fds []int) error {
 				err = unix.Syncfs(fd)
 			}
 		}
-		if err != nil && !errors.Is(err, unix.EINVAL) { // some filesystems have no fsync for a directory
+		// Some filesystems have no fsync for a directory, and one that may not be read is open with O_PATH.
+		if err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.EBADF) {
 			return err
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"strconv"
-	"syscall"
 	"time"
 	"unsafe"
 
@@ -29,27 +28,33 @@ type tempFile struct {
 	temp string
 }
 
+// errInPlace says that a file may be written, but that another cannot take its place: its directory may not be
+// written, or a new file could not have its owner.
+var errInPlace = errors.New("it can only be written in place")
+
 // newTempFile has write fill a file that is to be the directory's child. The caller discards it.
+// It returns errInPlace before it calls write.
 func (d dir) newTempFile(name string, file wire.File, write func(*os.File) error) (*tempFile, error) {
-	mode := fs.FileMode(0o644)
-	if old, err := d.lstat(name); err == nil {
-		switch {
-		case old.Mode&unix.S_IFMT == unix.S_IFDIR:
-			return nil, syscall.EISDIR
-		case !file.Overwrite:
-			return nil, fs.ErrExist
-		case old.Mode&unix.S_IFMT == unix.S_IFLNK:
-			return nil, syscall.ELOOP
+	f := &tempFile{File: file, parent: d, name: name}
+	old, err := d.lstat(name)
+	exists, mode := err == nil, fs.FileMode(0o644)
+	if exists {
+		if err := f.checkReplaces(&old); err != nil {
+			return nil, err
 		}
 		mode = fs.FileMode(old.Mode).Perm()
 	}
-	file.Mode = cmp.Or(file.Mode.Perm(), mode)
-	f := &tempFile{File: file, parent: d, name: name}
-	fd, err := d.open(".", unix.O_TMPFILE|unix.O_RDWR)
+	f.Mode = cmp.Or(file.Mode.Perm(), mode)
+	err = f.open()
+	if err == nil && exists && !file.Force {
+		err = f.out.Chown(int(old.Uid), int(old.Gid))
+	}
+	// EINVAL is for an owner that the user namespace does not map, and EROFS for a file that is mounted by itself.
+	if exists && (errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EROFS)) {
+		err = errInPlace
+	}
 	if err == nil {
-		err = f.fill(fd, write)
-	} else {
-		err = f.fillNamed(write)
+		err = f.fill(write)
 	}
 	if err != nil {
 		f.discard()
@@ -58,17 +63,37 @@ func (d dir) newTempFile(name string, file wire.File, write func(*os.File) error
 	return f, nil
 }
 
-func (f *tempFile) fillNamed(write func(*os.File) error) error {
-	f.temp = tempName()
-	fd, err := f.parent.open(f.temp, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
-	if err != nil {
+// checkReplaces refuses what a shell's redirection would, since a rename asks only for rights to the directory.
+func (f *tempFile) checkReplaces(old *unix.Stat_t) error {
+	err := checkRegular(old)
+	switch {
+	case !f.Overwrite && !isDir(old):
+		return fs.ErrExist
+	case err != nil || f.Force:
 		return err
 	}
-	return f.fill(fd, write)
+	return unix.Faccessat(int(f.parent), f.name, unix.W_OK, unix.AT_EACCESS|unix.AT_SYMLINK_NOFOLLOW)
 }
 
-func (f *tempFile) fill(fd int, write func(*os.File) error) error {
+func (f *tempFile) open() error {
+	fd, err := f.parent.open(".", unix.O_TMPFILE|unix.O_RDWR)
+	if err != nil {
+		return f.openNamed()
+	}
 	f.out = os.NewFile(uintptr(fd), f.name)
+	return nil
+}
+
+func (f *tempFile) openNamed() error {
+	f.temp = tempName()
+	fd, err := f.parent.open(f.temp, unix.O_RDWR|unix.O_CREAT|unix.O_EXCL)
+	if err == nil {
+		f.out = os.NewFile(uintptr(fd), f.name)
+	}
+	return err
+}
+
+func (f *tempFile) fill(write func(*os.File) error) error {
 	if err := write(f.out); err != nil {
 		return err
 	}
@@ -109,7 +134,15 @@ func (f *tempFile) commit() error {
 func (f *tempFile) copyToNamed() error {
 	unnamed := f.out
 	defer unnamed.Close()
-	err := f.fillNamed(func(out *os.File) error {
+	var stat unix.Stat_t
+	if err := unix.Fstat(f.fd(), &stat); err != nil {
+		return err
+	}
+	if err := f.openNamed(); err != nil {
+		return err
+	}
+	err := f.fill(func(out *os.File) error {
+		_ = out.Chown(int(stat.Uid), int(stat.Gid)) // it was allowed for the unnamed file, if it changes anything
 		if _, err := unnamed.Seek(0, io.SeekStart); err != nil {
 			return err
 		}

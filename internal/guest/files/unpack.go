@@ -26,14 +26,14 @@ const maxUnpackTime = 10 * time.Second
 // names against the policy without resolving each, and it repeats that entry with the calls of a single file,
 // where links are resolved and errors explained.
 func Unpack(file wire.File, in io.Reader, disk Disk) (stored int, err error) {
-	err = withPath(file.Path, true, func(p rootedPath) error {
-		top, err := open(p.Root, p.name, syscall.O_DIRECTORY)
+	err = withExisting(file.Path, true, func(p *place) error {
+		top, err := p.parent.openDir(p.name, unix.O_RDONLY)
 		if err != nil {
 			return err
 		}
-		defer top.Close()
+		defer top.close()
 		u := unpacker{
-			top: dir(top.Fd()), current: dir(top.Fd()), disk: disk, sync: file.Sync, pendingPaths: map[string]bool{},
+			top: top, current: top, disk: disk, sync: file.Sync, pendingPaths: map[string]bool{},
 		}
 		if u.sync {
 			u.group = groupSize(u.top)
@@ -80,7 +80,7 @@ type unpacker struct {
 
 func (u *unpacker) store(entry wire.Entry) error {
 	if !fs.ValidPath(strings.ToValidUTF8(entry.Path, "?")) {
-		return errOutside
+		return fs.ErrInvalid
 	}
 	parent, name := path.Split(entry.Path)
 	if err := u.changeDir(parent); err != nil {
@@ -100,7 +100,7 @@ func (u *unpacker) store(entry wire.Entry) error {
 	}
 	u.disk.Charge(entry.Size)
 	f, err := u.current.newTempFile(name, wire.File{
-		Overwrite: true, Mode: entry.Mode, ModTime: entry.ModTime, Sync: u.sync,
+		Overwrite: true, Force: true, Mode: entry.Mode, ModTime: entry.ModTime, Sync: u.sync,
 	}, func(out *os.File) error {
 		_, err := out.Write(entry.Content)
 		return err
@@ -134,7 +134,7 @@ func (u *unpacker) commit() error {
 		f.discard()
 	}
 	for _, parent := range u.openDirs {
-		_ = unix.Close(int(parent)) // nothing was written through it
+		parent.close()
 	}
 	u.pending, u.indexes, u.openDirs = u.pending[:0], u.indexes[:0], u.openDirs[:0]
 	clear(u.pendingPaths)
@@ -160,11 +160,11 @@ func (u *unpacker) enter(name string, mode fs.FileMode) error {
 	if err := u.commitIfPending(name); err != nil {
 		return err
 	}
-	fd, err := u.current.open(name, unix.O_RDONLY|unix.O_DIRECTORY)
+	opened, err := u.current.openDir(name, unix.O_RDONLY)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = unix.Mkdirat(int(u.current), name, uint32(mode))
 		if err == nil {
-			fd, err = u.current.open(name, unix.O_RDONLY|unix.O_DIRECTORY)
+			opened, err = u.current.openDir(name, unix.O_RDONLY)
 		}
 	}
 	if err != nil {
@@ -172,7 +172,7 @@ func (u *unpacker) enter(name string, mode fs.FileMode) error {
 	}
 	prefix := u.prefix + name + "/"
 	u.leave()
-	u.current, u.prefix = dir(fd), prefix
+	u.current, u.prefix = opened, prefix
 	return nil
 }
 
@@ -183,7 +183,7 @@ func (u *unpacker) leave() {
 	case len(u.pending) > 0 && u.pending[len(u.pending)-1].parent == u.current:
 		u.openDirs = append(u.openDirs, u.current)
 	default:
-		_ = unix.Close(int(u.current)) // nothing was written through it
+		u.current.close()
 	}
 	u.current, u.prefix = u.top, ""
 }

@@ -6,10 +6,12 @@ import (
 	"cmp"
 	"errors"
 	"io"
-	"io/fs"
 	"os"
-	"path"
+	"slices"
+	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/wire"
 )
@@ -24,21 +26,64 @@ type Disk interface {
 func Write(file wire.File, content io.Reader, disk Disk) (written int64, err error) {
 	room := disk.Available()
 	defer func() { disk.Charge(written) }()
-	err = withPath(file.Path, true, func(p rootedPath) error {
-		return p.inParent(func(parent dir, name string) error {
-			f, err := parent.newTempFile(name, file, func(out *os.File) (err error) {
-				written, err = fill(out, content, room)
-				return err
-			})
-			if err != nil {
-				return err
-			}
-			defer f.discard()
-			_, err = commitAll([]*tempFile{f}, true)
+	store := func(out *os.File) (err error) {
+		written, err = fill(out, content, room)
+		return err
+	}
+	err = withPlace(file.Path, true, func(p *place) error {
+		if err := p.makeParents(); err != nil {
 			return err
-		})
+		}
+		if readable, err := p.parent.openDir(".", unix.O_RDONLY); err == nil { // as fsync needs
+			p.parent.close()
+			p.parent = readable
+		}
+		f, err := p.parent.newTempFile(p.name, file, store)
+		if errors.Is(err, errInPlace) {
+			return writeInPlace(p, file, store)
+		}
+		if err != nil {
+			return err
+		}
+		defer f.discard()
+		_, err = commitAll([]*tempFile{f}, true)
+		return err
 	})
 	return written, err
+}
+
+// writeInPlace overwrites a file. The content is gathered in /tmp first, and its room is reserved, so that
+// neither an upload that breaks off nor a full disk changes the file.
+func writeInPlace(p *place, file wire.File, store func(*os.File) error) error {
+	out, _, err := p.parent.openRegular(p.name, unix.O_WRONLY)
+	if err != nil {
+		return err
+	}
+	defer out.Close()
+	tmp, err := dir(unix.AT_FDCWD).openDir(wire.Tmp, unix.O_PATH)
+	if err != nil {
+		return err
+	}
+	defer tmp.close()
+	whole, err := tmp.newTempFile(tempName(), wire.File{Mode: 0o600}, store)
+	if err != nil {
+		return err
+	}
+	defer whole.discard()
+	size, err := whole.out.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return err
+	}
+	if err := unix.Fallocate(int(out.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, size); errors.Is(err, syscall.ENOSPC) {
+		return err
+	}
+	if _, err := io.Copy(out, io.NewSectionReader(whole.out, 0, size)); err != nil {
+		return err
+	}
+	if err := out.Truncate(size); err != nil || !file.Sync {
+		return err
+	}
+	return out.Sync()
 }
 
 func fill(out *os.File, content io.Reader, room int64) (int64, error) {
@@ -52,55 +97,54 @@ func fill(out *os.File, content io.Reader, room int64) (int64, error) {
 	return written, nil
 }
 
-// inParent runs action in the place's directory, which it makes if need be.
-func (p rootedPath) inParent(action func(parent dir, name string) error) error {
-	if err := p.makeDirs(path.Dir(p.name), 0o755); err != nil {
-		return err
-	}
-	parent, err := open(p.Root, path.Dir(p.name), syscall.O_DIRECTORY)
-	if err != nil {
-		return err
-	}
-	defer parent.Close()
-	return action(dir(parent.Fd()), path.Base(p.name))
-}
-
-func (p rootedPath) makeDirs(name string, mode fs.FileMode) error {
-	err := p.MkdirAll(name, mode)
-	if errors.Is(err, fs.ErrExist) {
-		return syscall.ENOTDIR
-	}
-	return err
-}
-
-// Mkdir makes a directory and its parents. Its owner can always write to it,
+// Mkdir makes a directory and its parents, and reports whether it was missing. Its owner can always write to it,
 // or nothing could be put inside.
-func Mkdir(file wire.File) error {
-	return withPath(file.Path, true, func(p rootedPath) error {
-		if err := p.makeDirs(path.Dir(p.name), 0o755); err != nil {
+func Mkdir(file wire.File) (made bool, err error) {
+	err = withPlace(file.Path, true, func(p *place) error {
+		if err := p.makeParents(); err != nil {
 			return err
 		}
-		return p.makeDirs(p.name, cmp.Or(file.Mode.Perm(), 0o755)|0o700)
+		err := unix.Mkdirat(int(p.parent), p.name, uint32(cmp.Or(file.Mode.Perm(), 0o755)|0o700))
+		made = err == nil
+		if stat, statErr := p.parent.lstat(p.name); statErr == nil && isDir(&stat) {
+			return nil
+		}
+		return err
+	})
+	return made, err
+}
+
+// Chown changes the owner of what target leads to.
+func Chown(target string, uid, gid int) error {
+	return withExisting(target, true, func(p *place) error {
+		return unix.Fchownat(int(p.parent), p.name, uid, gid, unix.AT_SYMLINK_NOFOLLOW)
 	})
 }
 
 // Symlink makes a link, in place of any file or link.
 func Symlink(file wire.File) error {
-	return withPath(file.Path, false, func(p rootedPath) error {
-		return p.inParent(func(parent dir, name string) error { return parent.symlink(name, file.Target) })
+	return withPlace(file.Path, false, func(p *place) error {
+		if err := p.makeParents(); err != nil {
+			return err
+		}
+		return p.parent.symlink(p.name, file.Target)
 	})
 }
 
 // Remove deletes a file, a link or a directory.
 func Remove(file wire.File) error {
-	return withPath(file.Path, false, func(p rootedPath) error {
-		if p.name == "." {
+	return withExisting(file.Path, false, func(p *place) error {
+		if p.isFixed() {
 			return errors.New("this directory cannot be deleted; delete what is in it")
 		}
-		err := p.Remove(p.name)
-		if errors.Is(err, syscall.ENOTEMPTY) && file.Recursive {
-			return p.RemoveAll(p.name)
-		}
-		return err
+		return p.parent.remove(p.name, file.Recursive)
+	})
+}
+
+// isFixed reports whether the place is, or holds, a directory that every space has.
+// Only some backends make those mount points.
+func (p *place) isFixed() bool {
+	return p.name == "." || slices.ContainsFunc(wire.WritableDirs, func(dir string) bool {
+		return strings.HasPrefix(dir+"/", p.path+"/")
 	})
 }

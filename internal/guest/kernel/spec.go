@@ -35,10 +35,15 @@ func (s spec) isPython() bool { return s.dir == "" }
 // isWritable reports whether file operations reach the spec.
 func (s spec) isWritable() bool {
 	file, err := filepath.EvalSymlinks(s.dir + "/kernel.json")
-	return err != nil || slices.ContainsFunc(wire.WritableDirs, func(dir string) bool {
-		// A link there to a spec of the image's could give that any name.
-		return strings.HasPrefix(file, dir+"/") || strings.HasPrefix(s.dir, dir+"/")
-	})
+	// A link that they made to a spec of the image's could give that any name.
+	return err != nil || isWithinReach(file) || isWithinReach(s.dir)
+}
+
+// isWithinReach reports whether a path, or a directory on the way to it, may be written.
+func isWithinReach(name string) bool {
+	return slices.Contains(wire.WritableDirs, name) ||
+		unix.Faccessat(unix.AT_FDCWD, name, unix.W_OK, unix.AT_EACCESS) == nil ||
+		name != "/" && isWithinReach(path.Dir(name))
 }
 
 // findSpec prefers a kernelspec's name to its language.

@@ -104,6 +104,7 @@ func start(ctx context.Context, space Space, spec spec, cell wire.Cell) (*kernel
 		}
 		return err
 	})
+	command.Dir = cell.Dir
 	removeDir := func() error { return os.RemoveAll(k.dir) }
 	var stdout, stderr *os.File
 	var first *string

@@ -7,6 +7,7 @@ import (
 	"context"
 	_ "embed"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -21,7 +22,6 @@ const (
 	displayTimeout = 15 * time.Second
 
 	viewerPage = "?autoconnect=1&resize=scale"
-	editorPage = "?folder=/workspace"
 )
 
 var (
@@ -137,6 +137,7 @@ func (r Request) links(ctx context.Context) (protocol.Desktop, error) {
 	if err != nil {
 		return protocol.Desktop{}, err
 	}
+	editorPage := "?folder=" + strings.ReplaceAll(url.QueryEscape(r.Space.Info().Workdir), "%2F", "/")
 	return protocol.Desktop{
 		VNCURL: view.URL + viewerPage, EditorURL: edit.URL + editorPage, CDPURL: devTools, ExpiresAt: view.ExpiresAt,
 	}, nil

@@ -33,6 +33,8 @@ const replyTimeout = 2 * time.Minute
 // *wire.Error when the guest declines, with ErrGone, with the context's error,
 // or with the error of a reader, writer or callback that the caller gave.
 type Client struct {
+	// Files has the file calls of the space's own user.
+	Files
 	session *wire.Session
 	// defaults is what SetDefaults was last given.
 	defaults atomic.Pointer[map[string]string]
@@ -55,6 +57,7 @@ func NewClient(conn io.ReadWriteCloser) (*Client, error) {
 		return nil, err
 	}
 	client := &Client{session: session}
+	client.Files = Files{client: client}
 	go client.acceptCalls()
 	return client, nil
 }

@@ -5,32 +5,40 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"path"
 	"strings"
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// File calls take absolute paths under wire.Workspace, wire.Home or wire.Tmp,
-// and run with the workload's rights. They follow symbolic links that stay
-// within those directories; Remove and Symlink do not follow the last one.
+// Files makes a guest's file calls as one user. They take absolute paths, and follow symbolic links;
+// Remove and Symlink do not follow the last one.
+type Files struct {
+	client *Client
+	user   string
+}
 
-func fileRequest(method wire.Method, file wire.File) wire.Request {
+// As returns the calls of a user, which is empty for the space's own.
+func (f Files) As(user string) Files { return Files{f.client, user} }
+
+func (f Files) request(method wire.Method, file wire.File) wire.Request {
+	file.User = f.user
 	return wire.Request{Method: method, File: &file}
 }
 
-// Resolve returns path with its links resolved. The path need not exist.
-func (c *Client) Resolve(ctx context.Context, path string) (string, error) {
+// Resolve returns a path with its links resolved. It need not exist.
+func (f Files) Resolve(ctx context.Context, name string) (string, error) {
 	var resolved []byte
-	err := c.roundTrip(ctx, fileRequest(wire.Resolve, wire.File{Path: path}), &resolved)
-	return string(resolved), err
+	err := f.client.roundTrip(ctx, f.request(wire.Resolve, wire.File{Path: name}), &resolved)
+	return path.Join("/", string(resolved)), err
 }
 
 // Stat describes what path leads to.
-func (c *Client) Stat(ctx context.Context, path string) (info wire.FileInfo, err error) {
-	err = c.roundTrip(ctx, fileRequest(wire.Stat, wire.File{Path: path}), &info)
+func (f Files) Stat(ctx context.Context, path string) (info wire.FileInfo, err error) {
+	err = f.client.roundTrip(ctx, f.request(wire.Stat, wire.File{Path: path}), &info)
 	if err == nil {
-		err = c.checkFile(info)
+		err = f.client.checkFile(info)
 	}
 	return info, err
 }
@@ -54,8 +62,8 @@ func (c *Client) checkFile(info wire.FileInfo) error {
 
 // Read opens a regular file. The reader gives exactly info.Size bytes or an
 // error, and must be closed.
-func (c *Client) Read(ctx context.Context, path string) (io.ReadCloser, wire.FileInfo, error) {
-	call, err := c.open(ctx, fileRequest(wire.Read, wire.File{Path: path}))
+func (f Files) Read(ctx context.Context, path string) (io.ReadCloser, wire.FileInfo, error) {
+	call, err := f.client.open(ctx, f.request(wire.Read, wire.File{Path: path}))
 	if err != nil {
 		return nil, wire.FileInfo{}, err
 	}
@@ -109,6 +117,8 @@ func (c *Client) SyncWrites() { c.durable.Store(true) }
 type WriteOptions struct {
 	// Overwrite allows replacing a file. Without it that is a wire.Exists.
 	Overwrite bool
+	// Force replaces a file whatever its own mode and owner, as tar does.
+	Force bool
 	// Mode defaults to the replaced file's, or 0644.
 	Mode fs.FileMode
 	// ModTime defaults to now.
@@ -117,11 +127,12 @@ type WriteOptions struct {
 
 // Write stores content at path, all or nothing, and makes parent directories.
 // It reads content no more once it has returned.
-func (c *Client) Write(
+func (f Files) Write(
 	ctx context.Context, path string, content io.Reader, options WriteOptions,
 ) (written int64, err error) {
-	call, err := c.open(ctx, fileRequest(wire.Write, wire.File{
-		Path: path, Overwrite: options.Overwrite, Mode: options.Mode, ModTime: options.ModTime, Sync: c.durable.Load(),
+	call, err := f.client.open(ctx, f.request(wire.Write, wire.File{
+		Path: path, Overwrite: options.Overwrite, Force: options.Force, Mode: options.Mode, ModTime: options.ModTime,
+		Sync: f.client.durable.Load(),
 	}))
 	if err != nil {
 		return 0, err
@@ -129,7 +140,7 @@ func (c *Client) Write(
 	// The guest owes no answer while the content is still arriving, but it must take what has.
 	call.noTimeout.Store(true)
 	source := &timedReader{content: content, timer: time.AfterFunc(replyTimeout, func() {
-		call.abort(c.abandon(errors.New("it did not take a write in time")))
+		call.abort(f.client.abandon(errors.New("it did not take a write in time")))
 	})}
 	defer source.timer.Stop()
 	// An abort would return before the guest has removed what it wrote, so the guest is told, and answers.
@@ -146,7 +157,7 @@ func (c *Client) Write(
 	call.close()
 	<-uploaded
 	if err == nil && written != source.size {
-		return 0, c.abandon(errors.New("it wrote another size than it was sent"))
+		return 0, f.client.abandon(errors.New("it wrote another size than it was sent"))
 	}
 	return written, err
 }
@@ -168,16 +179,21 @@ func (s *timedReader) Read(p []byte) (int, error) {
 }
 
 // Mkdir makes a directory and its parents, unless it exists. A zero mode is 0755.
-func (c *Client) Mkdir(ctx context.Context, path string, mode fs.FileMode) error {
-	return c.roundTrip(ctx, fileRequest(wire.Mkdir, wire.File{Path: path, Mode: mode}), nil)
+func (f Files) Mkdir(ctx context.Context, path string, mode fs.FileMode) error {
+	return f.client.roundTrip(ctx, f.request(wire.Mkdir, wire.File{Path: path, Mode: mode}), nil)
+}
+
+// MkdirForOwnUser is Mkdir, after which the directory belongs to the space's own user.
+func (f Files) MkdirForOwnUser(ctx context.Context, path string) error {
+	return f.client.roundTrip(ctx, f.request(wire.Mkdir, wire.File{Path: path, ForOwnUser: true}), nil)
 }
 
 // Symlink makes path a link to target, in place of any file or link there.
-func (c *Client) Symlink(ctx context.Context, path, target string) error {
-	return c.roundTrip(ctx, fileRequest(wire.Symlink, wire.File{Path: path, Target: target}), nil)
+func (f Files) Symlink(ctx context.Context, path, target string) error {
+	return f.client.roundTrip(ctx, f.request(wire.Symlink, wire.File{Path: path, Target: target}), nil)
 }
 
 // Remove deletes a file, a link or an empty directory; with recursive, any directory.
-func (c *Client) Remove(ctx context.Context, path string, recursive bool) error {
-	return c.roundTrip(ctx, fileRequest(wire.Remove, wire.File{Path: path, Recursive: recursive}), nil)
+func (f Files) Remove(ctx context.Context, path string, recursive bool) error {
+	return f.client.roundTrip(ctx, f.request(wire.Remove, wire.File{Path: path, Recursive: recursive}), nil)
 }

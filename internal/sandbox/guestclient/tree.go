@@ -19,11 +19,11 @@ type ListOptions struct {
 }
 
 // List visits the files, directories and links in a directory, sorted by name,
-// each directory before its content. Every Path that it passes is clean and stays
-// inside. visit may call the client, must bound the count, and must not keep a Content.
-func (c *Client) List(ctx context.Context, path string, options ListOptions, visit func(wire.Entry) error) error {
-	call, err := c.open(ctx,
-		fileRequest(wire.List, wire.File{Path: path, Recursive: options.Recursive, Inline: options.Inline}))
+// each directory before its content, and again as Unreadable if it may not be listed. Every Path that it passes
+// is clean and stays inside. visit may call the client, must bound the count, and must not keep a Content.
+func (f Files) List(ctx context.Context, path string, options ListOptions, visit func(wire.Entry) error) error {
+	call, err := f.client.open(ctx,
+		f.request(wire.List, wire.File{Path: path, Recursive: options.Recursive, Inline: options.Inline}))
 	if err != nil {
 		return err
 	}
@@ -34,13 +34,13 @@ func (c *Client) List(ctx context.Context, path string, options ListOptions, vis
 		case errors.Is(err, io.EOF):
 			return nil
 		case errors.Is(err, wire.ErrBadEntry):
-			return c.abandon(err)
+			return f.client.abandon(err)
 		case err != nil:
 			return err
 		case !fs.ValidPath(strings.ToValidUTF8(entry.Path, "?")) || entry.Path == ".":
-			return c.abandon(errors.New("it listed a path outside the directory"))
+			return f.client.abandon(errors.New("it listed a path outside the directory"))
 		}
-		if err := c.checkFile(entry.FileInfo); err != nil {
+		if err := f.client.checkFile(entry.FileInfo); err != nil {
 			return err
 		}
 		if err := visit(entry); err != nil {
@@ -76,8 +76,8 @@ func (r *replyReader) Read(p []byte) (int, error) {
 // Unpack stores entries below a directory, in order, and returns how many. Each
 // file must be Inline. It may stop with no error at any entry, and does at one that fails
 // or would follow a link below the directory. Write, Mkdir or Symlink can take that one.
-func (c *Client) Unpack(ctx context.Context, path string, entries []wire.Entry) (stored int, err error) {
-	call, err := c.open(ctx, fileRequest(wire.Unpack, wire.File{Path: path, Sync: c.durable.Load()}))
+func (f Files) Unpack(ctx context.Context, path string, entries []wire.Entry) (stored int, err error) {
+	call, err := f.client.open(ctx, f.request(wire.Unpack, wire.File{Path: path, Sync: f.client.durable.Load()}))
 	if err != nil {
 		return 0, err
 	}
@@ -86,7 +86,7 @@ func (c *Client) Unpack(ctx context.Context, path string, entries []wire.Entry) 
 	call.close()
 	<-uploaded
 	if err == nil && (stored < 0 || stored > len(entries)) {
-		return 0, c.abandon(errors.New("it stored another number of entries than it was sent"))
+		return 0, f.client.abandon(errors.New("it stored another number of entries than it was sent"))
 	}
 	return stored, err
 }

@@ -73,6 +73,10 @@ func (s *suite) files(t *testing.T) {
 		s.expect("for f in a/b/relative absolute /tmp/x/temporary ~/.config/home; do echo 2 >> $f; cat $f; done",
 			"12\n12\n12\n12")
 	})
+	shared.stepInEmptyWorkspace("PathsReachAllThatTheUserCan", anyPath)
+	shared.stepInEmptyWorkspace("AWriteNeedsTheRightsThatAShellsWould", writeRights)
+	shared.stepInEmptyWorkspace("FailuresHaveAReason", failureReasons)
+	s.workdir(t)
 	shared.stepInEmptyWorkspace("WritesKeepTheModeAndNeedLeaveToReplace", func(s subject) {
 		s.output("echo old > run.sh; chmod 751 run.sh")
 		s.expectRefused(create("run.sh", "new"), "overwrite")

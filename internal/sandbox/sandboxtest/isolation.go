@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/agent-spaces/spaces/protocol"
 )
 
 func (s *suite) isolation(t *testing.T) {
@@ -87,7 +89,8 @@ func (s *suite) isolation(t *testing.T) {
 		s.succeed(s.hostile("ln -s " + secret + " host; ln -s ../../../.." + secret +
 			" climbing; ln -s / root; ln -s /proc/self guest; ln -s /proc/1/root guestroot"))
 		for _, path := range []string{
-			"host", "climbing", "root" + secret, "root/etc/passwd",
+			"host", "climbing", "root" + secret, secret, "/proc/1/environ", "/proc/self/maps", "/proc/thread-self/mem",
+			"/dev/stdin", "/dev/fd/3", "/proc/1/cwd/etc/passwd", "/proc/self/exe",
 			"guest/environ", "guest/mem", "guest/fd/3", "guestroot" + secret,
 		} {
 			s.expectRefused(read(path))
@@ -97,6 +100,20 @@ func (s *suite) isolation(t *testing.T) {
 		}
 		if content, err := os.ReadFile(secret); err != nil || string(content) != "host secret" {
 			s.Errorf("the host's file now holds %q, %v", content, err)
+		}
+	})
+	s.test(t, "ALinkThatIsSwappedInDoesNotLeadToTheGuestsOwnFiles", plain, func(s subject) {
+		s.succeed(s.hostile(`mkdir real; echo mine > real/environ; ln -s /proc/self link; timeout 60 python3 -c '
+import os
+while True:
+    for name in "real", "link":
+        os.rename(name, "swapped")
+        os.rename("swapped", name)' >/dev/null 2>&1 &`))
+		for range 300 {
+			if file, err := s.space().Files().Read(s.Context(), "swapped/environ", protocol.UTF8); err == nil &&
+				file.Content != "mine\n" {
+				s.Fatalf("read %.200q", file.Content)
+			}
 		}
 	})
 	shared.stepInEmptyWorkspace("ALinkCannotLeadAWorkingDirectoryOutside", func(s subject) {

@@ -58,19 +58,23 @@ func archiveThroughLinks(s subject) {
 	}
 	s.expect("readlink to/dir to/file; stat -c %s to/a /tmp/real/sub/b target to/z", "/tmp/real\n../target\n1\n2\n3\n4")
 	_, err = s.unpack("to", tar.Header{Name: "outside/f"})
-	s.expectError(err, protocol.CodeValidation, "leads outside")
+	s.expectError(err, protocol.CodeForbidden, "to/outside/f")
 }
 
 func archiveStopsAtAFailure(s subject) {
 	s.output("mkdir -p to/dir; touch to/file")
-	for phrase, entry := range map[string]tar.Header{
-		`"to/dir" is a directory`:       {Name: "dir"},
-		"is a directory":                {Name: "dir", Typeflag: tar.TypeSymlink, Linkname: "file"},
-		`"to/file/f" needs a directory`: {Name: "file/f"},
-		`"to/file" needs a directory`:   {Name: "file/", Typeflag: tar.TypeDir},
+	for _, c := range []struct {
+		entry  tar.Header
+		code   protocol.Code
+		phrase string
+	}{
+		{tar.Header{Name: "dir"}, protocol.CodeValidation, `to/dir" is a directory`},
+		{tar.Header{Name: "dir", Typeflag: tar.TypeSymlink, Linkname: "file"}, protocol.CodeValidation, "is a directory"},
+		{tar.Header{Name: "file/f"}, protocol.CodeValidation, `to/file/f" needs a directory`},
+		{tar.Header{Name: "file/", Typeflag: tar.TypeDir}, protocol.CodeConflict, `to/file" already exists`},
 	} {
-		written, err := s.unpack("to", tar.Header{Name: "before", Size: 1}, entry, tar.Header{Name: "later", Size: 2})
-		s.expectError(err, protocol.CodeValidation, phrase)
+		written, err := s.unpack("to", tar.Header{Name: "before", Size: 1}, c.entry, tar.Header{Name: "later", Size: 2})
+		s.expectError(err, c.code, c.phrase)
 		if written != 1 {
 			s.Errorf("wrote %d bytes", written)
 		}

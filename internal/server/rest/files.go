@@ -31,7 +31,51 @@ type deletedFile struct {
 	Deleted bool   `json:"deleted"`
 }
 
+func (s *server) fileRoutes() []route {
+	const pattern = "/v1/spaces/{id}/files/{path...}"
+	user := parameter{
+		name: "user", kind: freeText,
+		description: "Act as `agent`, `root` or an account of the image. Any but the space's own needs a space with sudo.",
+	}
+	raw := []string{mediaBytes, mediaTar}
+	return []route{{
+		method: http.MethodGet, pattern: pattern, handle: s.inSpace(readFile),
+		name: "readFile", summary: "Read a file or list a directory",
+		description: "`Accept` may ask for a file's raw bytes, or for a directory as a tar archive. " +
+			"If entries are left out of an archive, an error follows its end marker as JSON, and names them.",
+		query: []parameter{
+			{
+				name: "encoding", kind: choice, choices: []string{string(protocol.UTF8), string(protocol.Base64)},
+				description: "How JSON holds a file's bytes.",
+			},
+			{name: "recursive", kind: boolean, description: "List subdirectories' content too."},
+			user,
+		},
+		responseTypes: []any{protocol.File{}, protocol.Directory{}}, produces: raw,
+		errorStatuses: []int{http.StatusForbidden, http.StatusConflict, http.StatusRequestEntityTooLarge},
+	}, {
+		method: http.MethodPut, pattern: pattern, handle: s.inSpace(writeFile),
+		name: "writeFile", summary: "Write a file, or unpack a tar archive into a directory",
+		description: "Where the policy refuses some entries of an archive, the rest are written, " +
+			"and the answer is POLICY_DENIED with their number in `details.omitted`.",
+		query: []parameter{user}, requestType: fileContent{}, consumes: raw, responseTypes: []any{writtenFile{}},
+		errorStatuses: []int{http.StatusForbidden},
+	}, {
+		method: http.MethodDelete, pattern: pattern, handle: s.inSpace(deleteFile),
+		name: "deleteFile", summary: "Delete a file or a directory",
+		query: []parameter{
+			{name: "recursive", kind: boolean, description: "Delete a directory that is not empty."},
+			user,
+		},
+		responseTypes: []any{deletedFile{}}, errorStatuses: []int{http.StatusForbidden, http.StatusConflict},
+	}}
+}
+
 func (c *call) filePath() string { return c.request.PathValue("path") }
+
+func (c *call) filesOf(sp space.Space) space.Files {
+	return sp.Files().As(protocol.User(c.query.text("user")))
+}
 
 func readFile(c *call, sp space.Space) (any, error) {
 	switch c.accepted() {
@@ -40,18 +84,18 @@ func readFile(c *call, sp space.Space) (any, error) {
 	case mediaTar:
 		return nil, downloadArchive(c, sp)
 	}
-	entry, err := sp.Files().Stat(c.ctx, c.filePath())
+	entry, err := c.filesOf(sp).Stat(c.ctx, c.filePath())
 	if err != nil {
 		return nil, err
 	}
 	if entry.Type == protocol.TypeDirectory {
-		return sp.Files().List(c.ctx, c.filePath(), c.query.boolean("recursive"))
+		return c.filesOf(sp).List(c.ctx, c.filePath(), c.query.boolean("recursive"))
 	}
-	return sp.Files().Read(c.ctx, c.filePath(), protocol.Encoding(c.query.text("encoding")))
+	return c.filesOf(sp).Read(c.ctx, c.filePath(), protocol.Encoding(c.query.text("encoding")))
 }
 
 func downloadFile(c *call, sp space.Space) error {
-	file, size, err := sp.Files().Open(c.ctx, c.filePath())
+	file, size, err := c.filesOf(sp).Open(c.ctx, c.filePath())
 	if err != nil {
 		return err
 	}
@@ -72,7 +116,7 @@ func downloadArchive(c *call, sp space.Space) error {
 	c.response.Header().Set("Content-Type", mediaTar)
 	// Until the buffer is first flushed no status is sent, so a failure can still be an ordinary error response.
 	out := bufio.NewWriterSize(c.response, writeChunk)
-	err := sp.Files().ReadArchive(c.ctx, c.filePath(), out)
+	err := c.filesOf(sp).ReadArchive(c.ctx, c.filePath(), out)
 	if err == nil {
 		return out.Flush()
 	}
@@ -98,11 +142,11 @@ func downloadArchive(c *call, sp space.Space) error {
 
 func writeFile(c *call, sp space.Space) (_ any, err error) {
 	written := writtenFile{Path: c.filePath()}
-	write, body := sp.Files().Write, io.Reader(&c.content)
+	write, body := c.filesOf(sp).Write, io.Reader(&c.content)
 	switch c.contentType() {
 	case mediaBytes:
 	case mediaTar:
-		write = sp.Files().WriteArchive
+		write = c.filesOf(sp).WriteArchive
 	default:
 		body, err = c.contentInJSON()
 		if err != nil {
@@ -127,7 +171,7 @@ func (c *call) contentInJSON() (io.Reader, error) {
 
 func deleteFile(c *call, sp space.Space) (any, error) {
 	recursive := c.query.boolean("recursive")
-	err := sp.Files().Delete(c.ctx, c.filePath(), recursive)
+	err := c.filesOf(sp).Delete(c.ctx, c.filePath(), recursive)
 	if !recursive {
 		err = withHint(err, protocol.CodeConflict, "to delete a directory with its content, add ?recursive=true")
 	}

@@ -119,13 +119,15 @@ func TestOddNamesWorkHoweverTheyAreEscaped(t *testing.T) {
 	}
 }
 
-func TestAPathThatClimbsOutIsRefusedAndNeverRedirected(t *testing.T) {
+func TestAPathThatClimbsNamesAFileAndIsNeverRedirected(t *testing.T) {
 	u := start(t)
 	space := u.newSpace()
-	for _, path := range []string{"..", "../runs", "a/../../..", "%2E%2E%2Fx", "/etc/passwd", "a%00b"} {
-		for _, method := range []string{"GET", "PUT", "DELETE"} {
-			u.refused(protocol.CodeValidation, "path", method+" "+space+"/files/"+path, `{"content":""}`)
-		}
+	for _, path := range []string{"../runs", "a/../../../runs", "%2E%2E%2Fruns"} {
+		u.refused(protocol.CodeFileNotFound, `"/runs"`, "GET "+space+"/files/"+path, "")
+	}
+	u.refused(protocol.CodeValidation, "cannot be deleted", "DELETE "+space+"/files/..", "")
+	for _, method := range []string{"GET", "PUT", "DELETE"} {
+		u.refused(protocol.CodeValidation, "path", method+" "+space+"/files/a%00b", `{"content":""}`)
 	}
 	u.expect(200, "GET "+space, "")
 }

@@ -26,6 +26,8 @@ const (
 	boolean parameterKind = iota
 	integer
 	choice
+	// The handler checks a freeText.
+	freeText
 	// A family is any number of parameters called name.KEY.
 	family
 )

@@ -194,40 +194,6 @@ func (s *server) spaceRoutes() []route {
 	}}
 }
 
-func (s *server) fileRoutes() []route {
-	const pattern = "/v1/spaces/{id}/files/{path...}"
-	raw := []string{mediaBytes, mediaTar}
-	return []route{{
-		method: http.MethodGet, pattern: pattern, handle: s.inSpace(readFile),
-		name: "readFile", summary: "Read a file or list a directory",
-		description: "`Accept` may ask for a file's raw bytes, or for a directory as a tar archive. " +
-			"If entries are left out of an archive, an error follows its end marker as JSON, and names them.",
-		query: []parameter{
-			{
-				name: "encoding", kind: choice, choices: []string{string(protocol.UTF8), string(protocol.Base64)},
-				description: "How JSON holds a file's bytes.",
-			},
-			{name: "recursive", kind: boolean, description: "List subdirectories' content too."},
-		},
-		responseTypes: []any{protocol.File{}, protocol.Directory{}}, produces: raw,
-		errorStatuses: []int{http.StatusForbidden, http.StatusConflict, http.StatusRequestEntityTooLarge},
-	}, {
-		method: http.MethodPut, pattern: pattern, handle: s.inSpace(writeFile),
-		name: "writeFile", summary: "Write a file, or unpack a tar archive into a directory",
-		description: "Where the policy refuses some entries of an archive, the rest are written, " +
-			"and the answer is POLICY_DENIED with their number in `details.omitted`.",
-		requestType: fileContent{}, consumes: raw, responseTypes: []any{writtenFile{}},
-		errorStatuses: []int{http.StatusForbidden},
-	}, {
-		method: http.MethodDelete, pattern: pattern, handle: s.inSpace(deleteFile),
-		name: "deleteFile", summary: "Delete a file or a directory",
-		query: []parameter{
-			{name: "recursive", kind: boolean, description: "Delete a directory that is not empty."},
-		},
-		responseTypes: []any{deletedFile{}}, errorStatuses: []int{http.StatusForbidden, http.StatusConflict},
-	}}
-}
-
 func (s *server) serverRoutes() []route {
 	return []route{{
 		method: http.MethodGet, pattern: "/health", handle: s.health, access: accessPublic,

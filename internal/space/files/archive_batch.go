@@ -101,7 +101,7 @@ func (b *batch) writeAlone(ctx context.Context, entry wire.FileInfo, content io.
 		return b.files.symlink(ctx, name, entry.Target)
 	}
 	size, err := b.files.Write(ctx, name, content, guestclient.WriteOptions{
-		Overwrite: true, Mode: entry.Mode, ModTime: entry.ModTime,
+		Overwrite: true, Force: true, Mode: entry.Mode, ModTime: entry.ModTime,
 	})
 	b.written += size
 	return err

@@ -47,6 +47,7 @@ func (o *omissions) err() error {
 	details := map[string]any{"omitted": count, "paths": append(slices.Clone(o.denied.names), o.unreadable.names...)}
 	unreadable := fmt.Sprintf("file permissions left %d of the entries out (%s)", o.unreadable.count, &o.unreadable)
 	if o.denied.count == 0 {
+		details["reason"] = string(protocol.ReasonPermissionDenied)
 		return &protocol.Error{
 			Code:    protocol.CodeForbidden,
 			Message: unreadable + "; make them readable, as with chmod -R u+rX", Details: details,

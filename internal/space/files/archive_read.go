@@ -26,7 +26,7 @@ func tooManyEntries() error {
 // What the policy withholds or the space's user may not read is left out. The
 // archive is then well formed, and the error has "omitted" in its details.
 func (f FS) ReadArchive(ctx context.Context, dir string, out io.Writer) error {
-	root, err := f.clean(dir)
+	root, err := f.clean(ctx, dir)
 	if err != nil {
 		return err
 	}

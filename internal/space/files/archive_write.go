@@ -26,7 +26,7 @@ const lastFlushTimeout = 5 * time.Second
 // a copy, and a directory is always open to its owner. Entries that the policy
 // refuses are left out, and named in a POLICY_DENIED once the rest are written.
 func (f FS) WriteArchive(ctx context.Context, dir string, in io.Reader) (written int64, err error) {
-	root, err := f.clean(dir)
+	root, err := f.clean(ctx, dir)
 	if err != nil {
 		return 0, err
 	}
@@ -88,7 +88,7 @@ func (u *unpacker) place(ctx context.Context, header *tar.Header) error {
 	if header.Typeflag == tar.TypeXGlobalHeader {
 		return nil
 	}
-	name, err := u.destination(header.Name)
+	name, err := u.destination(ctx, header.Name)
 	if err != nil {
 		return err
 	}
@@ -117,7 +117,7 @@ func (u *unpacker) place(ctx context.Context, header *tar.Header) error {
 
 // copy stands in for a hard link to the entry from.
 func (u *unpacker) copy(ctx context.Context, from string, to wire.FileInfo) error {
-	original, err := u.destination(from)
+	original, err := u.destination(ctx, from)
 	if err != nil {
 		return err
 	}
@@ -134,13 +134,13 @@ func (u *unpacker) copy(ctx context.Context, from string, to wire.FileInfo) erro
 
 // destination returns where an entry goes, unless it would leave the directory
 // by its name or through one of the archive's own links.
-func (u *unpacker) destination(entry string) (string, error) {
+func (u *unpacker) destination(ctx context.Context, entry string) (string, error) {
 	relative := path.Clean(entry)
 	if relative == ".." || path.IsAbs(relative) || strings.HasPrefix(relative, "../") {
 		return "", protocol.Errorf(protocol.CodeValidation,
 			"archive entry %.200q climbs out of %s; give names relative to that directory", entry, u.root)
 	}
-	name, err := u.files.clean(path.Join(u.root, relative))
+	name, err := u.files.clean(ctx, path.Join(u.root, relative))
 	if err != nil {
 		return "", err
 	}

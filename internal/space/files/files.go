@@ -34,8 +34,10 @@ const (
 
 // An FS is a space's files, for one request.
 type FS struct {
-	Guest  *guestclient.Client
+	Guest  guestclient.Files
 	Policy *policy.Policy
+	// Absolute returns the absolute path that a caller's path stands for.
+	Absolute func(ctx context.Context, given string) (string, error)
 	// Editing is the space's semaphore of one, so that no edit undoes another.
 	Editing chan struct{}
 
@@ -116,7 +118,7 @@ func (f FS) symlink(ctx context.Context, path, target string) error {
 // Remove deletes nothing unless the policy lets it delete all.
 func (f FS) Remove(ctx context.Context, path string, recursive bool) error {
 	isDir := false
-	if named, err := f.clean(path); err == nil && f.Policy.HasPathRules() {
+	if named, err := f.clean(ctx, path); err == nil && f.Policy.HasPathRules() {
 		info, err := f.Guest.Stat(ctx, named)
 		isDir = err == nil && info.Mode.IsDir()
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"io/fs"
 	"path"
-	"strings"
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/policy"
@@ -38,7 +37,7 @@ func (f FS) List(ctx context.Context, name string, recursive bool) (protocol.Dir
 	size, memory := 0, quota.ReservationFrom(ctx)
 	err := f.walk(ctx, name, guestclient.ListOptions{Recursive: recursive},
 		func(info wire.Entry, withheld error) error {
-			if withheld != nil {
+			if withheld != nil || info.Unreadable {
 				return nil
 			}
 			entry := entryOf(childPath(listing.Path, info.Path), info.FileInfo)
@@ -96,18 +95,16 @@ func (f FS) walk(
 
 // displayPath tidies a path and keeps its form: relative, absolute or under ~.
 func displayPath(given string) string {
-	if inHome(given) || path.IsAbs(given) {
+	if protocol.InHome(given) || path.IsAbs(given) {
 		return path.Clean(given)
 	}
 	return childPath(".", given)
 }
 
-func inHome(name string) bool { return name == "~" || strings.HasPrefix(name, "~/") }
-
 // childPath joins paths so that a file named ~ is not taken for the home directory.
 func childPath(dir, relative string) string {
 	joined := path.Join(dir, relative)
-	if inHome(joined) && !inHome(dir) {
+	if protocol.InHome(joined) && !protocol.InHome(dir) {
 		return "./" + joined
 	}
 	return joined

@@ -12,14 +12,14 @@ import (
 )
 
 // clean returns the absolute path that a caller's path stands for.
-func (f FS) clean(name string) (string, error) {
+func (f FS) clean(ctx context.Context, name string) (string, error) {
 	if f.rawNames {
 		text := strings.ToValidUTF8(name, "?")
 		if clean, err := protocol.CleanPath(text); err == nil && clean == text {
 			return name, nil
 		}
 	}
-	return protocol.CleanPath(name)
+	return f.Absolute(ctx, name)
 }
 
 // A use is what a file call does with its path.
@@ -36,7 +36,7 @@ type location struct{ named, real string }
 // locate judges a caller's path, both as named and with its links resolved.
 // A workload can swap a link afterwards, but it could as well copy the file.
 func (f FS) locate(ctx context.Context, name string, use use) (location, error) {
-	named, err := f.clean(name)
+	named, err := f.clean(ctx, name)
 	if err != nil {
 		return location{}, err
 	}
@@ -45,7 +45,7 @@ func (f FS) locate(ctx context.Context, name string, use use) (location, error) 
 		return at, err
 	}
 	followed, last := named, ""
-	if use.ofLink && named != wire.Workspace && named != wire.Home && named != wire.Tmp {
+	if use.ofLink {
 		followed, last = path.Split(named)
 	}
 	if at.real, err = f.Guest.Resolve(ctx, followed); err != nil {

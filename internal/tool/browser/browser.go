@@ -40,6 +40,8 @@ type Browser struct {
 	Timeout time.Duration
 	// MaxText is the size in bytes that a report's text should stay under.
 	MaxText int
+	// Absolute completes a path in the space.
+	Absolute func(given string) string
 }
 
 // A Report is the result of an action. It comes with an error too, to say what happened until then.
@@ -66,7 +68,7 @@ type action struct {
 func (b Browser) do(ctx context.Context, a *action, act func(context.Context) (Report, error)) (Report, error) {
 	b.Timeout = cmp.Or(b.Timeout, defaultTimeout)
 	b.MaxText = min(cmp.Or(b.MaxText, 2*maxPart), 2*maxPart)
-	a.Browser, a.events = b, cmp.Or(a.events, newEventWatcher(""))
+	a.Browser, a.events = b, cmp.Or(a.events, newEventWatcher("", ""))
 	endpoint, err := b.endpoint(ctx)
 	if err != nil && ctx.Err() == nil {
 		err = b.Start(ctx)

@@ -8,17 +8,24 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"strings"
 	"testing"
 	"unicode/utf8"
 
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
+
+	"github.com/agent-spaces/spaces/protocol"
 )
 
 // The tests with a real Chromium are those of package tool.
 
 func TestAnAddressIsTakenAsAPersonMeansIt(t *testing.T) {
+	b := Browser{Absolute: func(given string) string {
+		absolute, _ := protocol.CleanPath(given)
+		return absolute
+	}}
 	for address, want := range map[string]string{
 		"example.com/a.html": "https://example.com/a.html", "example.com:8443?q=a:b": "https://example.com:8443?q=a:b",
 		"example.com?q=a:b": "https://example.com?q=a:b", "HTTP://example.com": "HTTP://example.com",
@@ -29,7 +36,7 @@ func TestAnAddressIsTakenAsAPersonMeansIt(t *testing.T) {
 		"~/Downloads/a.pdf": "file:///home/agent/Downloads/a.pdf", "../tmp/a.html": "file:///tmp/a.html",
 		"about:blank": "about:blank", "javascript:alert(1)": "", "chrome://settings": "", "data:text/html,a": "",
 	} {
-		if got, err := completeURL(address); got != want || (err != nil) != (want == "") {
+		if got, err := b.completeURL(address); got != want || (err != nil) != (want == "") {
 			t.Errorf("%s: got %q, %v; want %q", address, got, err, want)
 		}
 	}
@@ -84,6 +91,7 @@ func impostor(t *testing.T, results map[string]string) Browser {
 	}))
 	t.Cleanup(server.Close)
 	return Browser{
+		Absolute: path.Clean,
 		Client: &http.Client{Transport: &http.Transport{DisableKeepAlives: true,
 			DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
 				return new(net.Dialer).DialContext(ctx, network, server.Listener.Addr().String())

@@ -31,7 +31,8 @@ const (
 
 // An eventWatcher follows the events of an action, and answers dialogs at once, since they block the page.
 type eventWatcher struct {
-	answer string
+	// answerPath is the answer as an absolute path, for a page that asks for a file.
+	answer, answerPath string
 	// changed has a value if an event has come since it was last read.
 	changed chan struct{}
 
@@ -69,8 +70,11 @@ type failedHost struct {
 	certain bool
 }
 
-func newEventWatcher(answer string) *eventWatcher {
-	return &eventWatcher{answer: answer, changed: make(chan struct{}, 1), requests: map[network.RequestID]request{}}
+func newEventWatcher(answer, answerPath string) *eventWatcher {
+	return &eventWatcher{
+		answer: answer, answerPath: answerPath,
+		changed: make(chan struct{}, 1), requests: map[network.RequestID]request{},
+	}
 }
 
 func (w *eventWatcher) follow(t *tab) {
@@ -162,9 +166,9 @@ func (w *eventWatcher) handleDialogs(from session, m message) {
 			return
 		}
 		_ = from.post(ignoredID, dom.SetFileInputFiles.Method, dom.SetFileInputFilesParams{
-			Files: []string{inWorkspace(w.answer)}, BackendNodeID: e.BackendNodeID,
+			Files: []string{w.answerPath}, BackendNodeID: e.BackendNodeID,
 		})
-		w.noteLocked("the page asked for a file, and was given %.200q", inWorkspace(w.answer))
+		w.noteLocked("the page asked for a file, and was given %.200q", w.answerPath)
 	})
 }
 

@@ -66,7 +66,7 @@ func (e element) prepare(ctx context.Context, into any, action string, arguments
 // Click presses the mouse on an element. answer is for a dialog that this opens:
 // "cancel", a prompt's text or the path of a file. Without one, a dialog is accepted.
 func (b Browser) Click(ctx context.Context, reference, answer string) (Report, error) {
-	a := &action{events: newEventWatcher(answer)}
+	a := &action{events: newEventWatcher(answer, b.Absolute(answer))}
 	return b.do(ctx, a, func(ctx context.Context) (Report, error) {
 		target, err := a.find(reference)
 		if err == nil {

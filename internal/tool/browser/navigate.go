@@ -12,8 +12,6 @@ import (
 
 	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/page"
-
-	"github.com/agent-spaces/spaces/protocol"
 )
 
 // Navigate opens an address as a person would type it, or the page before if that is "back".
@@ -22,7 +20,7 @@ func (b Browser) Navigate(ctx context.Context, address string) (Report, error) {
 		a := &action{}
 		return b.do(ctx, a, a.back)
 	}
-	address, err := completeURL(strings.TrimSpace(address))
+	address, err := b.completeURL(strings.TrimSpace(address))
 	if err != nil {
 		return Report{}, err
 	}
@@ -67,7 +65,7 @@ func (a *action) back(ctx context.Context) (Report, error) {
 }
 
 // completeURL returns the URL that an address stands for.
-func completeURL(address string) (string, error) {
+func (b Browser) completeURL(address string) (string, error) {
 	first := address[:strings.IndexAny(address+"/", "/?#")]
 	scheme, rest, hasColon := strings.Cut(first, ":")
 	hasPort := rest != "" && '0' <= rest[0] && rest[0] <= '9'
@@ -79,23 +77,12 @@ func completeURL(address string) (string, error) {
 	case hasColon && !hasPort && !strings.HasPrefix(first, "["):
 		return "", fmt.Errorf("cannot open a %.20q URL; give one that starts with http://, https:// or file://", scheme)
 	case isFile:
-		return (&url.URL{Scheme: "file", Path: inWorkspace(address)}).String(), nil
+		return (&url.URL{Scheme: "file", Path: b.Absolute(address)}).String(), nil
 	}
 	if parsed, err := url.Parse("//" + first); err == nil && isLocal(parsed.Hostname()) {
 		return "http://" + address, nil
 	}
 	return "https://" + address, nil
-}
-
-// inWorkspace completes a path in the space. It is never opened on the host.
-func inWorkspace(name string) string {
-	if path.IsAbs(name) {
-		return name
-	}
-	if absolute, err := protocol.CleanPath(name); err == nil { // which knows ~
-		return absolute
-	}
-	return path.Join("/workspace", name)
 }
 
 func isLocal(host string) bool {

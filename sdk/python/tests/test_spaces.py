@@ -94,7 +94,7 @@ def test_any_file_name_arrives_as_written(space, name):
         space.files.read(name)
 
 
-@pytest.mark.parametrize("path", ["..", "../..", "a/../../b"])
+@pytest.mark.parametrize("path", ["..", "../..", "a/../.."])
 def test_a_path_that_climbs_out_reaches_no_other_route(space, path):
     with pytest.raises(ValidationError):
         space.files.delete(path)

@@ -33,7 +33,7 @@ async function exercise(mode, version) {
   const link = transport();
   await client.connect(link);
   assert.equal(client.getNegotiatedProtocolVersion(), version);
-  assert.match(client.getInstructions(), /\/workspace/);
+  assert.match(client.getInstructions(), /working directory/);
 
   async function expect(name, args, pattern, failed = false, options = {}) {
     const result = await client.callTool({ name, arguments: args }, options);

@@ -46,7 +46,7 @@ class CodeOperation(_CodeOperation, total=False):
 class _CreateFileOperation(TypedDict):
     content: str
     path: str
-    "Relative to /workspace, or under /workspace, /tmp or ~."
+    "Absolute, relative to the space's workdir, or under ~."
     type: Literal["createFile"]
 
 
@@ -61,7 +61,7 @@ class CreateFileOperation(_CreateFileOperation, total=False):
 
 class _DeleteFileOperation(TypedDict):
     path: str
-    "Relative to /workspace, or under /workspace, /tmp or ~."
+    "Absolute, relative to the space's workdir, or under ~."
     type: Literal["deleteFile"]
 
 
@@ -84,7 +84,7 @@ class Edit(_Edit, total=False):
 class _EditFileOperation(TypedDict):
     edits: Sequence[Edit]
     path: str
-    "Relative to /workspace, or under /workspace, /tmp or ~."
+    "Absolute, relative to the space's workdir, or under ~."
     type: Literal["editFile"]
 
 
@@ -220,7 +220,7 @@ class ProcessSignal(TypedDict, total=True):
 
 class _ReadFileOperation(TypedDict):
     path: str
-    "Relative to /workspace, or under /workspace, /tmp or ~."
+    "Absolute, relative to the space's workdir, or under ~."
     type: Literal["readFile"]
 
 

@@ -102,6 +102,7 @@ class CodeEvent:
 @dataclass(kw_only=True)
 class CreateFileEvent:
     bytes_written: int | None = None
+    details: dict[str, Any] = field(default_factory=dict)
     error: str = ""
     "Why the operation could not be carried out. Its results are then left out."
     operation_id: str = ""
@@ -119,6 +120,7 @@ class Declarations:
 
 @dataclass(kw_only=True)
 class DeleteFileEvent:
+    details: dict[str, Any] = field(default_factory=dict)
     error: str = ""
     "Why the operation could not be carried out. Its results are then left out."
     operation_id: str = ""
@@ -166,6 +168,7 @@ class Directory:
 
 @dataclass(kw_only=True)
 class EditFileEvent:
+    details: dict[str, Any] = field(default_factory=dict)
     edits_applied: int | None = None
     error: str = ""
     "Why the operation could not be carried out. Its results are then left out."
@@ -387,6 +390,7 @@ class ProcessOutput:
 @dataclass(kw_only=True)
 class ReadFileEvent:
     content: str = ""
+    details: dict[str, Any] = field(default_factory=dict)
     encoding: Literal["utf-8", "base64"] | None = None
     error: str = ""
     "Why the operation could not be carried out. Its results are then left out."

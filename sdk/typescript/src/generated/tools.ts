@@ -20,7 +20,7 @@ export const definitions = [
   },
   {
     "name": "run_shell",
-    "description": "Run a bash command in /workspace, with no input. Each call is a new shell. Returns its output and exit code.",
+    "description": "Run a bash command in the working directory, with no input. Each call is a new shell. Returns its output and exit code.",
     "inputSchema": {
       "type": "object",
       "properties": {
@@ -50,7 +50,7 @@ export const definitions = [
       "type": "object",
       "properties": {
         "path": {
-          "description": "A path relative to /workspace, such as notes.txt.",
+          "description": "An absolute path, or one relative to the working directory, such as notes.txt.",
           "type": "string"
         },
         "content": {
@@ -72,7 +72,7 @@ export const definitions = [
       "type": "object",
       "properties": {
         "path": {
-          "description": "A path relative to /workspace, such as notes.txt.",
+          "description": "An absolute path, or one relative to the working directory, such as notes.txt.",
           "type": "string"
         }
       },
@@ -89,7 +89,7 @@ export const definitions = [
       "type": "object",
       "properties": {
         "path": {
-          "description": "A path relative to /workspace, such as notes.txt.",
+          "description": "An absolute path, or one relative to the working directory, such as notes.txt.",
           "type": "string"
         },
         "old_text": {
@@ -120,7 +120,7 @@ export const definitions = [
       "type": "object",
       "properties": {
         "path": {
-          "description": "A directory relative to /workspace. By default /workspace itself.",
+          "description": "An absolute path, or one relative to the working directory, which is the default.",
           "type": "string"
         },
         "recursive": {

@@ -140,6 +140,9 @@ export interface components {
         CreateFileEvent: {
             /** Format: int64 */
             bytesWritten?: number;
+            details?: {
+                [key: string]: unknown;
+            };
             /** @description Why the operation could not be carried out. Its results are then left out. */
             error?: string;
             operationId?: string;
@@ -160,7 +163,7 @@ export interface components {
             /** @description Echoed as the event's operationId. Unique in its message. */
             id?: string;
             overwrite?: boolean;
-            /** @description Relative to /workspace, or under /workspace, /tmp or ~. */
+            /** @description Absolute, relative to the space's workdir, or under ~. */
             path: string;
             /**
              * @description discriminator enum property added by openapi-typescript
@@ -175,6 +178,9 @@ export interface components {
             typescript: string;
         };
         DeleteFileEvent: {
+            details?: {
+                [key: string]: unknown;
+            };
             /** @description Why the operation could not be carried out. Its results are then left out. */
             error?: string;
             operationId?: string;
@@ -191,7 +197,7 @@ export interface components {
         DeleteFileOperation: {
             /** @description Echoed as the event's operationId. Unique in its message. */
             id?: string;
-            /** @description Relative to /workspace, or under /workspace, /tmp or ~. */
+            /** @description Absolute, relative to the space's workdir, or under ~. */
             path: string;
             /**
              * @description discriminator enum property added by openapi-typescript
@@ -236,6 +242,9 @@ export interface components {
             replaceAll?: boolean;
         };
         EditFileEvent: {
+            details?: {
+                [key: string]: unknown;
+            };
             /** Format: int64 */
             editsApplied?: number;
             /** @description Why the operation could not be carried out. Its results are then left out. */
@@ -255,7 +264,7 @@ export interface components {
             edits: components["schemas"]["Edit"][];
             /** @description Echoed as the event's operationId. Unique in its message. */
             id?: string;
-            /** @description Relative to /workspace, or under /workspace, /tmp or ~. */
+            /** @description Absolute, relative to the space's workdir, or under ~. */
             path: string;
             /**
              * @description discriminator enum property added by openapi-typescript
@@ -584,6 +593,9 @@ export interface components {
         };
         ReadFileEvent: {
             content?: string;
+            details?: {
+                [key: string]: unknown;
+            };
             /** @enum {string} */
             encoding?: "utf-8" | "base64";
             /** @description Why the operation could not be carried out. Its results are then left out. */
@@ -606,7 +618,7 @@ export interface components {
             encoding?: "utf-8" | "base64";
             /** @description Echoed as the event's operationId. Unique in its message. */
             id?: string;
-            /** @description Relative to /workspace, or under /workspace, /tmp or ~. */
+            /** @description Absolute, relative to the space's workdir, or under ~. */
             path: string;
             /**
              * @description discriminator enum property added by openapi-typescript

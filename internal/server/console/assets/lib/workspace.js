@@ -1,4 +1,4 @@
-// Files of a space, by their paths within its workspace.
+// Files of a space, by their paths within its workdir.
 
 import { send } from './api.js';
 import { visible } from './format.js';
@@ -7,12 +7,12 @@ import { save } from './save.js';
 const maxArchiveError = 64 << 10;
 
 /**
- * The path is absolute and escaped whole, so that neither the browser nor the server reads a name such as ~ as more than a name.
+ * The path follows ./ and is escaped whole, so that neither the browser nor the server reads a name such as ~ as more than a name.
  * @param {string} spaceId
  * @param {string} path
  */
 export function fileURL(spaceId, path) {
-  return `/v1/spaces/${spaceId}/files/${encodeURIComponent(path ? `/workspace/${path}` : '/workspace')}`;
+  return `/v1/spaces/${spaceId}/files/${encodeURIComponent(`./${path}`)}`;
 }
 
 /**

@@ -1,0 +1,47 @@
+//go:build linux
+
+package guest
+
+import (
+	"github.com/agent-spaces/spaces/internal/guest/account"
+	"github.com/agent-spaces/spaces/internal/guest/files"
+	"github.com/agent-spaces/spaces/internal/wire"
+)
+
+func (g *guest) handleFile(stream *wire.Stream, method wire.Method, file wire.File) (any, error) {
+	sendInfo := func(info wire.FileInfo) error { return stream.SendJSON(wire.KindItem, info) }
+	switch method {
+	case wire.Resolve:
+		resolved, err := files.Resolve(file.Path)
+		return []byte(resolved), err
+	case wire.Stat:
+		return files.Stat(file.Path)
+	case wire.List:
+		return nil, files.List(file, stream.Writer(wire.KindData))
+	case wire.Read:
+		return nil, files.Read(file.Path, sendInfo, stream.Writer(wire.KindData))
+	case wire.Write:
+		return files.Write(file, stream.Reader(), g.disk)
+	case wire.Unpack:
+		return files.Unpack(file, stream.Reader(), g.disk)
+	case wire.Mkdir:
+		return g.mkdir(file)
+	case wire.Symlink:
+		return nil, files.Symlink(file)
+	case wire.Remove:
+		return nil, files.Remove(file)
+	}
+	return nil, unknownMethod(method)
+}
+
+func (g *guest) mkdir(file wire.File) (made bool, err error) {
+	made, err = files.Mkdir(file)
+	if !made || !file.ForOwnUser {
+		return made, err
+	}
+	owner, err := account.Lookup(g.ownUser)
+	if err != nil {
+		return made, err
+	}
+	return made, files.Chown(file.Path, int(owner.UID), int(owner.GID))
+}
