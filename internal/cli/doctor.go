@@ -135,6 +135,11 @@ func (d diagnosis) rows() [][]string {
 		for _, name := range slices.Sorted(maps.Keys(d.Toolchains)) {
 			rows = append(rows, []string{name, d.Toolchains[name]})
 		}
+		if d.RootUser {
+			rows = append(rows, []string{"sudo", "yes"})
+		} else {
+			rows = append(rows, []string{"sudo", "no: " + d.WhyNoSudo})
+		}
 		if !d.WarmStarts {
 			rows = append(rows, []string{"warm starts", "no: " + d.WhyCold})
 		} else if d.OK {

@@ -8,7 +8,7 @@ import (
 )
 
 // RemoveTree is os.RemoveAll for a tree that a workload wrote, which may have
-// taken away the permissions of its own directories. It follows no link.
+// taken away the permissions of its own directories, or given them to subordinate ids. It follows no link.
 func RemoveTree(path string) error {
 	err := os.RemoveAll(path)
 	if !errors.Is(err, fs.ErrPermission) {
@@ -19,7 +19,13 @@ func RemoveTree(path string) error {
 		return err
 	}
 	chmodTree(parent, filepath.Base(path))
-	return errors.Join(os.RemoveAll(path), parent.Close())
+	if err = errors.Join(os.RemoveAll(path), parent.Close()); !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	if otherErr := removeAsOtherIDs(path); otherErr != nil {
+		return errors.Join(err, otherErr)
+	}
+	return nil
 }
 
 // chmodTree does what it can; the removal that follows reports what is left.

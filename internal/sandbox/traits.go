@@ -50,8 +50,10 @@ type Traits struct {
 	Cluster string `json:"-"`
 	// NoSnapshots says that Sandbox.Snapshot is NOT_SUPPORTED.
 	NoSnapshots bool `json:"noSnapshots,omitempty"`
-	// RootUser says whether Spec.Root can be had.
+	// RootUser says whether Spec.Sudo and Spec.Root can be had.
 	RootUser bool `json:"rootUser"`
+	// WhyNoSudo says why they cannot, and what to do.
+	WhyNoSudo string `json:"whyNoSudo,omitempty"`
 	// Tenants says that sandboxes with the same Spec.Tenant share something, such as a warm parent or an emptied disk.
 	Tenants bool `json:"-"`
 	// VolatileLayers says that a sandbox on a snapshot ends sooner if it is Temporary.

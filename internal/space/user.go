@@ -48,8 +48,7 @@ func (r *Rules) checkSudo(login store.Login, traits sandbox.Traits) error {
 			`%s is turned off here (--allow-root); ask for user "agent", with no "sudo"`, asked)
 	case !traits.RootUser:
 		return protocol.Errorf(protocol.CodeNotSupported,
-			`%s needs spaces to run as root, or with --backend docker; otherwise ask for user "agent", with no "sudo"`,
-			asked)
+			"%s cannot be given here: %s", asked, traits.WhyNoSudo)
 	}
 	return nil
 }

@@ -57,6 +57,8 @@ type MountJob struct {
 	Mounts []Detached
 	// User, unless zero, is the id that a writable overlay acts as.
 	User int
+	// GiveToRoot lists directories that the root of the mounter's user namespace is to own.
+	GiveToRoot []string `json:",omitempty"`
 }
 
 // Detached describes a mount that is attached nowhere, so that no ".." leads

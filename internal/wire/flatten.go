@@ -14,8 +14,8 @@ const (
 // There is none if the upper directory's filesystem cannot tell which files have changed.
 const ManifestSuffix = ".manifest"
 
-// Flatten asks for plain trees that hold what overlays show. The program prints
-// their size and closes its output once it has read all, and exits once they are durable.
+// Flatten asks for plain trees that hold what overlays show. The program begins at the first byte of its
+// input. It prints their size and closes its output once it has read all, and exits once they are durable.
 type Flatten struct {
 	// Dest is the directory that gets the trees, and their manifests.
 	Dest  string
@@ -39,8 +39,11 @@ type Flatten struct {
 type Tree struct {
 	// Upper is the workload's, and may change meanwhile. It may be empty.
 	Upper string
-	// Lowers never change, and hold no whiteouts. The first is on top.
+	// Lowers never change. The first is on top.
 	Lowers []string
+	// Partial is set if the overlay has further layers below, so that the tree must keep whiteouts and opaque
+	// directories. Only then may Lowers hold any, and there is one at most.
+	Partial bool
 	// Name is that of the tree in the job's Dest.
 	Name string
 	// Shared is set if a baseline has this tree as a symbolic link. If nothing in
@@ -50,4 +53,12 @@ type Tree struct {
 	Only []string
 	// Swap holds two ids that trade places in what is taken from Upper.
 	Swap [2]uint32
+	// Owners, if set, is a file with a list of FileOwners as JSON, to apply to the new tree.
+	Owners string
+}
+
+// A FileOwner says who is to own a path of a tree. The path has no link but at its end.
+type FileOwner struct {
+	Path     []byte
+	UID, GID int
 }

@@ -14,14 +14,13 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// workloadCapabilities are the most that a process of the workload can have: with sudo, those that root's package
-// managers and su need. They hold only over the sandbox's own ids.
+// workloadCapabilities are the most that a process of the workload can have: with sudo, root's.
+// They hold only over the sandbox's own ids.
 func workloadCapabilities(config wire.Boot) uint32 {
 	if !config.Sudo {
 		return 0
 	}
-	return 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID |
-		1<<unix.CAP_KILL | 1<<unix.CAP_SETGID | 1<<unix.CAP_SETUID
+	return caps.Root
 }
 
 // confine leaves every thread of the guest with the workload's file rights,

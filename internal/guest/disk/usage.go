@@ -146,7 +146,7 @@ func (t *counter) addDeleted() {
 		for _, entry := range entries {
 			var stat unix.Stat_t
 			if unix.Stat(dir+entry.Name(), &stat) != nil ||
-				stat.Dev != cmp.Or(t.device, disk.Dev) && stat.Dev != t.volume {
+				stat.Dev != cmp.Or(t.device, disk.Dev) && stat.Dev != t.volume && !onOwnOverlay(dir+entry.Name()) {
 				continue
 			}
 			// gVisor gives a deleted file one link.
@@ -159,4 +159,10 @@ func (t *counter) addDeleted() {
 			}
 		}
 	}
+}
+
+// onOwnOverlay reports whether a file is on an overlay whose upper directory may be among OwnFiles.
+func onOwnOverlay(path string) bool {
+	var filesystem unix.Statfs_t
+	return OwnFiles != nil && unix.Statfs(path, &filesystem) == nil && filesystem.Type == unix.OVERLAYFS_SUPER_MAGIC
 }

@@ -71,6 +71,15 @@ func Bind(path string, noLinks bool) (*os.File, error) {
 	return os.NewFile(uintptr(fd), path), nil
 }
 
+// BindAlone returns a copy of the mount at a path, without those below it.
+func BindAlone(path string) (*os.File, error) {
+	fd, err := unix.OpenTree(unix.AT_FDCWD, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("bind %s: %w", path, err)
+	}
+	return os.NewFile(uintptr(fd), path), nil
+}
+
 // Seal sets attributes on a detached mount and all below it, and stops propagation to and from it.
 func Seal(mount *os.File, attributes unix.MountAttr) error {
 	attributes.Propagation = unix.MS_PRIVATE

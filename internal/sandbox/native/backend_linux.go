@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/cgroup"
@@ -22,10 +24,16 @@ import (
 const cgroupRecord = "cgroups"
 
 type backend struct {
-	dir       datadir.Dir
-	owner     *datadir.Owner
-	traits    sandbox.Traits
-	ids       identity
+	dir    datadir.Dir
+	owner  *datadir.Owner
+	traits sandbox.Traits
+	ids    identity
+	// sudoIDs is the identity of sandboxes with sudo, unless sudoErr says why there can be none.
+	sudoIDs      identity
+	sudoErr      error
+	writableHost writableHost
+	// copies holds the trees that are being copied for subordinate ids.
+	copies    singleflight.Group
 	root      *rootfs
 	guest     *os.File
 	guestFile guestFile
@@ -42,7 +50,8 @@ type backend struct {
 	// parents is nil if warm starts are off. parentGroup makes the cgroup that holds them all.
 	parents     *warm.Pool
 	parentGroup func() (cgroup.Group, error)
-	mounter     mounter
+	// sudoMounter serves sandboxes with subordinate ids, and mounter the rest.
+	mounter, sudoMounter mounter
 	// stopCollecting is nil until the backend has opened.
 	stopCollecting func()
 	// filters holds the seccomp programs that have been compiled, by seccomp.Options.
@@ -89,6 +98,7 @@ func Open(ctx context.Context, options Options) (_ sandbox.Backend, err error) {
 			Scratch: b.owner.Scratch, Cache: b.dir.Path(cacheDir, "disk-1"),
 		})
 	}
+	b.sudoIDs, b.sudoErr = b.ids.withSudo(diskErr)
 	if b.images, err = b.openImages(); err != nil {
 		return nil, err
 	}
@@ -198,6 +208,7 @@ func (b *backend) Close() error {
 	}
 	b.templates.stop(func(*template) bool { return true })
 	b.mounter.stop()
+	b.sudoMounter.stop()
 	wire.CloseFiles(b.guest, b.guests)
 	if b.stopCollecting != nil {
 		b.stopCollecting()

@@ -141,7 +141,7 @@ func eachKind(t *testing.T, test func(*source)) {
 	}
 	t.Run("AsRoot", func(t *testing.T) {
 		s := newSource(t)
-		if !s.backend.Traits().RootUser {
+		if s.backend.Traits().Disk.Enforcement != sandbox.Hard {
 			t.Skip("needs loop devices")
 		}
 		s.spec = sandbox.Spec{Image: importDebian(t, s.backend), Root: true}
@@ -322,7 +322,7 @@ func TestALaterSnapshotFreesTheLastOneAndGoesWithItsSource(t *testing.T) {
 
 func TestSnapshotsShareARootUntilItChanges(t *testing.T) {
 	s := newSource(t)
-	if !s.backend.Traits().RootUser {
+	if s.backend.Traits().Disk.Enforcement != sandbox.Hard {
 		t.Skip("needs root, with loop devices")
 	}
 	s.spec = sandbox.Spec{Image: importDebian(t, s.backend), Root: true}

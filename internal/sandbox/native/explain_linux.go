@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-spaces/spaces/internal/datadir/subid"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -48,6 +49,9 @@ func checkKernel() error {
 func explainRefusal(err error) error {
 	if worded := new(protocol.Error); errors.As(err, &worded) {
 		return err
+	}
+	if refused, ok := errors.AsType[*subid.RefusedError](err); ok {
+		return protocol.Errorf(protocol.CodeNotSupported, `"sudo" %v`, refused)
 	}
 	self, _ := os.Executable()
 	inContainer := len(existing([]string{"/.dockerenv", "/run/.containerenv"})) > 0

@@ -19,7 +19,7 @@ import (
 
 func TestManySpacesOfOneKeyTakeNothingFromTheHostOrAnotherKey(t *testing.T) {
 	backend := nativetest.Backend(t)
-	if !backend.Traits().RootUser {
+	if backend.Traits().Disk.Enforcement != sandbox.Hard {
 		t.Skip("needs root, with loop devices")
 	}
 	startAs := func(id, tenant string) sandbox.Sandbox {

@@ -55,7 +55,7 @@ func (b *backend) openHostMounts(spec sandbox.Spec) (hostMounts []hostMount, err
 	var fresh mounter // the backend's may not see what the host has mounted since it started
 	defer fresh.stop()
 	for i, mount := range all {
-		opened, err := b.openHostMount(mount, all, spec.Root, &fresh)
+		opened, err := b.openHostMount(mount, all, spec, &fresh)
 		if i > 0 && all[i-1].Target == mount.Target {
 			err = protocol.Errorf(protocol.CodeValidation,
 				"two mounts have the target %s; give each its own", mount.Target)
@@ -73,7 +73,7 @@ func (b *backend) openHostMounts(spec sandbox.Spec) (hostMounts []hostMount, err
 }
 
 func (b *backend) openHostMount(
-	mount sandbox.Mount, all []sandbox.Mount, root bool, unprivileged *mounter,
+	mount sandbox.Mount, all []sandbox.Mount, spec sandbox.Spec, unprivileged *mounter,
 ) (hostMount, error) {
 	refuse := func(code protocol.Code, why any) (hostMount, error) {
 		return hostMount{}, protocol.Errorf(code, "cannot mount %s at %s: %v", mount.Source, mount.Target, why)
@@ -94,10 +94,9 @@ func (b *backend) openHostMount(
 	}
 	if !b.ids.sharedUID() { // or else the workload is the user already
 		owner := info.Sys().(*syscall.Stat_t)
-		uid, gid := b.ids.workload(root)
+		uid, gid := b.ids.workload(spec.Root)
 		opened.tree, err = b.idmapped(source, idMaps{
-			[]syscall.SysProcIDMap{{ContainerID: int(owner.Uid), HostID: uid, Size: 1}},
-			[]syscall.SysProcIDMap{{ContainerID: int(owner.Gid), HostID: gid, Size: 1}},
+			mapOwner(int(owner.Uid), uid, spec.Sudo), mapOwner(int(owner.Gid), gid, spec.Sudo),
 		})
 		if err == nil {
 			return opened, mounts.Seal(opened.tree, unix.MountAttr{Attr_set: seal})
@@ -108,12 +107,27 @@ func (b *backend) openHostMount(
 					err.Error()+"); mount it read-only, or run spaces as its owner")
 		}
 	}
-	trees, err := unprivileged.open(b, []wire.Detached{{Source: source, NoLinks: true, Seal: seal}})
+	trees, err := unprivileged.run(b, b.ids,
+		wire.MountJob{Mounts: []wire.Detached{{Source: source, NoLinks: true, Seal: seal}}})
 	if err != nil {
 		return hostMount{}, explainRefusal(err)
 	}
 	opened.tree = trees[0]
 	return opened, nil
+}
+
+// mapOwner shows a mount's owner as the workload's id. Only an id that is mapped can make a file, so with sudo the
+// other of root and agent is mapped too, to the id that it has on the host.
+func mapOwner(owner, workload int, sudo bool) []syscall.SysProcIDMap {
+	ids := []syscall.SysProcIDMap{{ContainerID: owner, HostID: workload, Size: 1}}
+	other := hostIDBase
+	if workload == hostIDBase {
+		other += wire.UID
+	}
+	if sudo && other != owner {
+		ids = append(ids, syscall.SysProcIDMap{ContainerID: other, HostID: other, Size: 1})
+	}
+	return ids
 }
 
 // checkSource resolves a source's links, and refuses one that a space must not have.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/agent-spaces/spaces/internal/datadir/subid"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/oci"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
@@ -33,17 +34,22 @@ type identity struct {
 	hostUID, hostGID int
 	// machineRoot is set for root outside any user namespace.
 	machineRoot bool
+	// subordinate is set if agent is the ordinary user who runs spaces, and all other ids are from /etc/subuid.
+	subordinate bool
 }
 
 func (i identity) sharedUID() bool { return i.guestUID == wire.UID }
 
-// workload returns the host's ids of the sandbox's root, or else of agent.
+// workload returns, for a server that is root, the host's ids of the sandbox's root or else of agent.
 func (i identity) workload(root bool) (uid, gid int) {
 	if root {
 		return hostIDBase, hostIDBase
 	}
 	return i.hostUID, i.hostGID
 }
+
+// rangeName tells ranges of subordinate ids apart in a file's name.
+func (i identity) rangeName() string { return fmt.Sprint(i.uids[0].HostID, ".", i.gids[0].HostID) }
 
 // imageOwner gives an image's files the ids that a sandbox has. Where the
 // workload has only one, they are all its own.
@@ -109,6 +115,9 @@ func (i idMaps) applyTo(pid int) error {
 		return os.WriteFile(fmt.Sprintf("/proc/%d/%s", pid, file), []byte(text), 0)
 	}
 	if os.Geteuid() != 0 {
+		if len(i.uids) > 1 {
+			return subid.Maps{UIDs: i.uids, GIDs: i.gids}.Apply(pid)
+		}
 		// Without privilege, a group can be mapped only after this.
 		if err := write("setgroups", "deny"); err != nil {
 			return err
@@ -158,13 +167,31 @@ func chooseIdentity() (identity, error) {
 	case covers(hostIDBase, ownGuestUID+2):
 		ids := []syscall.SysProcIDMap{{ContainerID: 0, HostID: hostIDBase, Size: ownGuestUID + 1}}
 		return identity{
-			idMaps{ids, ids}, ownGuestUID, hostIDBase + wire.UID, hostIDBase + wire.UID, covers(0, 1<<32-1),
+			idMaps: idMaps{ids, ids}, guestUID: ownGuestUID,
+			hostUID: hostIDBase + wire.UID, hostGID: hostIDBase + wire.UID, machineRoot: covers(0, 1<<32-1),
 		}, nil
 	case covers(smallRangeHostID, 3):
 		ids := []syscall.SysProcIDMap{single(wire.UID, smallRangeHostID), single(ownGuestUID, smallRangeHostID+1)}
-		return identity{idMaps{ids, ids}, ownGuestUID, smallRangeHostID, smallRangeHostID, false}, nil
+		return identity{
+			idMaps: idMaps{ids, ids}, guestUID: ownGuestUID, hostUID: smallRangeHostID, hostGID: smallRangeHostID,
+		}, nil
 	}
 	return identity{}, unavailable(
 		"root has no other user ids here to run a space as; " +
 			"run spaces as an ordinary user, or give this container 65536 ids")
+}
+
+// withSudo returns the identity of a sandbox that has all its ids, or says what the machine lacks for one.
+// diskErr says why there are no loop disks.
+func (i identity) withSudo(diskErr error) (identity, error) {
+	if !i.sharedUID() {
+		if diskErr != nil {
+			return i, fmt.Errorf("%w; run spaces as the machine's root with loop devices and e2fsprogs, "+
+				"or as an ordinary user with a range in /etc/subuid", diskErr)
+		}
+		return i, nil
+	}
+	maps, err := subid.Find(wire.UID)
+	i.idMaps, i.guestUID, i.subordinate = idMaps{maps.UIDs, maps.GIDs}, ownGuestUID, true
+	return i, err
 }

@@ -23,19 +23,22 @@ var swapRootAndAgent = []syscall.SysProcIDMap{
 // idmapped returns a detached mount of path, on which what the disk has as a
 // map's ContainerID shows as its HostID. It needs root.
 func (b *backend) idmapped(path string, ids idMaps) (*os.File, error) {
-	mapping, err := b.userNamespace(ids)
-	if err != nil {
-		return nil, err
-	}
 	tree, err := mounts.Bind(path, true)
 	if err != nil {
 		return nil, err
 	}
-	err = mounts.Seal(tree, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_IDMAP, Userns_fd: uint64(mapping.Fd())})
-	if err != nil {
+	if err := b.idmap(tree, ids); err != nil {
 		return nil, errors.Join(err, tree.Close())
 	}
 	return tree, nil
+}
+
+func (b *backend) idmap(tree *os.File, ids idMaps) error {
+	mapping, err := b.userNamespace(ids)
+	if err != nil {
+		return err
+	}
+	return mounts.Seal(tree, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_IDMAP, Userns_fd: uint64(mapping.Fd())})
 }
 
 // userNamespace returns a namespace with these maps, which lasts until the

@@ -1,6 +1,7 @@
 package native
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/sandbox"
+	"github.com/agent-spaces/spaces/internal/sandbox/native/hostimage"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/oci"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/snapshots"
 	"github.com/agent-spaces/spaces/internal/wire"
@@ -22,20 +24,42 @@ type layers struct {
 	// Record describes the snapshot, or else what one of this sandbox would start from.
 	snapshots.Record
 	snapshot bool
+	// ids are those that the sandbox needs, for its spec and for these files.
+	ids identity
 	// skeleton holds the generated files and the mount points.
 	skeleton string
-	// lease is nil on the host image, and so the rest of these are empty.
-	lease         *oci.Lease
-	system, shell string
+	// lease is nil on the host image, and shell is then empty.
+	lease *oci.Lease
+	shell string
+	// system is the OCI image's root. On the host image it holds a snapshot's changes, or is empty.
+	system string
 	// files lies under the writable directories. It is empty if they start so.
 	files string
+
+	// roots are the overlays of a root that is the sandbox's own, the outermost first. Without any it has its
+	// template's, and the rest of these are empty.
+	roots []rootLayer
+	// readOnly are the paths that it takes from the host image's template.
+	readOnly []string
 	// program is the file that a sandbox with sudo shows at wire.GuestProgram.
 	program string
 }
 
+// A rootLayer is one overlay of a sandbox's own root.
+type rootLayer struct {
+	target string
+	// upper is a directory on the sandbox's disk.
+	upper  string
+	lowers []string
+	// onHost is set if the last of lowers is one of the host's own directories.
+	onHost bool
+}
+
 // openLayers finds what an image is made of, and holds it for the sandbox in dir.
-func (b *backend) openLayers(spec sandbox.Spec, dir string, hostMounts []hostMount) (l layers, err error) {
-	l.Record = snapshots.Record{Base: spec.Image, Root: spec.Root}
+func (b *backend) openLayers(
+	ctx context.Context, spec sandbox.Spec, dir string, hostMounts []hostMount,
+) (l layers, err error) {
+	l.Record, l.ids = snapshots.Record{Base: spec.Image, Root: spec.Root}, b.ids
 	l.snapshot = sandbox.IsSnapshotID(spec.Image)
 	if l.snapshot {
 		if l.Record, err = b.images.snapshots.Use(spec.Image, dir); err != nil {
@@ -43,47 +67,78 @@ func (b *backend) openLayers(spec sandbox.Spec, dir string, hostMounts []hostMou
 		}
 		l.files = filepath.Join(b.images.snapshots.Path(spec.Image), filesDir)
 	}
+	if l.System {
+		l.system = b.images.snapshots.System(spec.Image)
+	}
 	switch {
-	case spec.Sudo && !b.traits.RootUser:
-		return l, protocol.Errorf(protocol.CodeNotSupported,
-			`"sudo" needs spaces to run as the machine's root, `+
-				`with loop devices and e2fsprogs; or use --backend docker`)
-	case spec.Sudo && l.Base == sandbox.HostImage:
-		return l, protocol.Errorf(protocol.CodeNotSupported,
-			`"sudo" needs an OCI image, since %q is the machine's own system and cannot be changed; `+
-				`try: spaces image pull debian`, l.Base)
-	case l.Root != spec.Root && b.disks == nil:
-		return l, unavailable("a snapshot of a root space needs loop disks: %s", b.traits.Disk.Fix)
-	case l.Base == sandbox.HostImage:
-		l.skeleton, err = b.hostSkeleton(hostMounts, spec.Modules)
-		return l, err
+	case spec.Sudo && b.sudoErr != nil:
+		return l, protocol.Errorf(protocol.CodeNotSupported, `"sudo" cannot be given here: %v`, b.sudoErr)
+	case l.System && b.sudoErr != nil && (l.Root || l.Base == sandbox.HostImage || b.ids.sharedUID()):
+		return l, unavailable("a snapshot of a space with sudo cannot start here: %v", b.sudoErr)
+	case spec.Sudo || l.System:
+		l.ids = b.sudoIDs
 	}
 	if spec.Sudo {
 		if l.program, err = b.guestFile.path(b); err != nil {
 			return l, err
 		}
 	}
-	if l.lease, err = b.images.store.Use(l.Base); err != nil {
-		return l, err
+	if l.Root != spec.Root && l.ids.subordinate {
+		files := wire.Tree{Upper: l.files}
+		l.files, l.Root = filepath.Join(dir, swappedDir), spec.Root
+		if err := b.copySwapped(ctx, files, l.files, nil); err != nil {
+			return l, err
+		}
 	}
-	l.system = l.lease.Root
-	if l.System {
-		l.system = b.images.snapshots.System(spec.Image)
+	switch {
+	case l.Base != sandbox.HostImage:
+		err = b.layerOCI(ctx, &l, spec, hostMounts)
+	case spec.Sudo || l.System:
+		err = b.layerHost(ctx, &l, hostMounts, spec.Modules)
+	default:
+		l.skeleton = b.root.dir
+		if skeleton := withExtras(b.root.image.Skeleton, hostMounts, spec.Modules); skeleton != nil {
+			l.skeleton, err = skeleton.Build(b.dir.Path(cacheDir), b.owner.Scratch, 0)
+		}
+	}
+	return l, err
+}
+
+func (b *backend) layerOCI(ctx context.Context, l *layers, spec sandbox.Spec, hostMounts []hostMount) (err error) {
+	if l.lease, err = b.images.store.Use(l.Base); err != nil {
+		return err
+	}
+	switch {
+	case l.System:
+	case l.ids.subordinate:
+		if l.system, err = b.ownedImage(ctx, l.lease); err != nil {
+			return err
+		}
+	default:
+		l.system = l.lease.Root
 	}
 	if !l.snapshot &&
 		slices.ContainsFunc(wire.WritableDirs, func(dir string) bool { return hasEntries(l.system + dir) }) {
 		l.files = l.system
 	}
-	l.skeleton, err = b.ociSkeleton(&l, hostMounts, spec.Modules)
-	return l, err
+	skeleton, err := ociSkeleton(l, hostMounts, spec.Modules)
+	if err != nil {
+		return err
+	}
+	l.skeleton, err = b.buildSkeleton(ctx, skeleton, l.ids)
+	if spec.Sudo {
+		l.roots = []rootLayer{{target: "/", upper: systemDir, lowers: []string{l.skeleton, l.system}}}
+	}
+	return err
 }
 
-// hostSkeleton adds to the host image's what the host mounts and the modules need.
-func (b *backend) hostSkeleton(hostMounts []hostMount, modules bool) (string, error) {
+// withExtras returns a skeleton of the host image with what the host mounts and the modules need,
+// or nil if they need nothing.
+func withExtras(skeleton hostimage.Skeleton, hostMounts []hostMount, modules bool) hostimage.Skeleton {
 	if !modules && !slices.ContainsFunc(hostMounts, hostMount.needsMountPoint) {
-		return b.root.dir, nil
+		return nil
 	}
-	skeleton := maps.Clone(b.root.image.Skeleton)
+	skeleton = maps.Clone(skeleton)
 	for _, hostMount := range hostMounts {
 		if hostMount.needsMountPoint() {
 			hostMount.addMountPoint(skeleton)
@@ -92,7 +147,7 @@ func (b *backend) hostSkeleton(hostMounts []hostMount, modules bool) (string, er
 	if modules {
 		skeleton.Link(wire.ModuleLink(false))
 	}
-	return skeleton.Build(b.dir.Path(cacheDir), b.owner.Scratch, 0)
+	return skeleton
 }
 
 func (l layers) close() error {

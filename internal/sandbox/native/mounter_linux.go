@@ -20,16 +20,16 @@ type mounter struct {
 	helper *helper
 }
 
-func (m *mounter) open(b *backend, described []wire.Detached) ([]*os.File, error) {
+// run takes the same ids each time.
+func (m *mounter) run(b *backend, ids identity, job wire.MountJob) ([]*os.File, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	job := wire.MountJob{Mounts: described}
-	if !b.ids.sharedUID() {
+	if !ids.sharedUID() {
 		job.User = wire.UID
 	}
 	for fresh := false; ; m.stopLocked() {
 		if m.helper == nil {
-			started, err := b.startMounter(b.ids.idMaps)
+			started, err := b.startMounter(ids.idMaps)
 			if err != nil {
 				return nil, err
 			}
@@ -62,12 +62,14 @@ func (m *mounter) stopLocked() {
 
 // openMounts returns a plan's detached mounts. A loop disk's are made here,
 // since only the machine's root may mount ext4, or turn on an overlay's redirect_dir.
-func (b *backend) openMounts(p plan) (opened []*os.File, err error) {
-	if p.disk.device == "" {
-		return b.mounter.open(b, p.detached)
-	}
+func (b *backend) openMounts(p plan, ids identity) (opened []*os.File, err error) {
 	job := wire.MountJob{Mounts: p.detached}
-	if !slices.ContainsFunc(p.detached, func(d wire.Detached) bool { return d.Overlay != nil }) {
+	switch {
+	case ids.subordinate:
+		return b.sudoMounter.run(b, ids, job)
+	case p.disk.device == "":
+		return b.mounter.run(b, ids, job)
+	case !slices.ContainsFunc(p.detached, func(d wire.Detached) bool { return d.Overlay != nil }):
 		return mounts.OpenAll(job)
 	}
 
@@ -83,21 +85,49 @@ func (b *backend) openMounts(p plan) (opened []*os.File, err error) {
 					"that needs Linux 5.19, and a data directory on ext4, XFS or Btrfs", err)
 		}
 	}
-	// An overlay's layers must be attached, and the host's mount table must never hold them.
-	err = mounts.OnOwnThread(func() (err error) {
+	err = inOwnMountNamespace(func() (err error) {
+		for at, layer := range layers {
+			if err := mounts.Attach(layer, at); err != nil {
+				return err
+			}
+		}
+		for _, described := range p.detached {
+			mount, err := b.openStaged(described, slices.Contains(p.onHost, described.Overlay))
+			if err != nil {
+				wire.CloseFiles(opened...)
+				return err
+			}
+			opened = append(opened, mount)
+		}
+		return nil
+	})
+	return opened, err
+}
+
+// openStaged opens a mount. If it is an overlay on a directory of the host, it gets a view of that instead.
+func (b *backend) openStaged(described wire.Detached, onHost bool) (*os.File, error) {
+	if onHost {
+		overlay := *described.Overlay
+		last := len(overlay.Lowers) - 1
+		if err := b.stageHostTree(overlay.Lowers[last]); err != nil {
+			return nil, err
+		}
+		overlay.Lowers = append(overlay.Lowers[:last:last], b.hostStage())
+		described.Overlay = &overlay
+	}
+	return mounts.Open(described, 0)
+}
+
+// inOwnMountNamespace runs job on a thread whose mounts end with it.
+// An overlay's layers must be attached, and the host's mount table must never hold them.
+func inOwnMountNamespace(job func() error) error {
+	return mounts.OnOwnThread(func() error {
 		if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 			return fmt.Errorf("make a mount namespace: %w", err)
 		}
 		if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 			return fmt.Errorf("make the mounts private: %w", err)
 		}
-		for at, layer := range layers {
-			if err := mounts.Attach(layer, at); err != nil {
-				return err
-			}
-		}
-		opened, err = mounts.OpenAll(job)
-		return err
+		return job()
 	})
-	return opened, err
 }

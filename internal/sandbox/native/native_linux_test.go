@@ -47,6 +47,12 @@ func output(t *testing.T, box sandbox.Sandbox, script string) string {
 // rerun runs tests of this executable in a child process, as another user if one is given.
 func rerun(t *testing.T, user *syscall.Credential, pattern string, env ...string) {
 	t.Helper()
+	rerunThrough(t, nil, &syscall.SysProcAttr{Credential: user}, pattern, env...)
+}
+
+// rerunThrough is rerun, with a command that ends by running its arguments.
+func rerunThrough(t *testing.T, wrapper []string, attr *syscall.SysProcAttr, pattern string, env ...string) {
+	t.Helper()
 	// The checkout and the build cache may be closed to that user.
 	dir, err := os.MkdirTemp("", "spaces-rerun-")
 	must(t, err)
@@ -58,10 +64,12 @@ func rerun(t *testing.T, user *syscall.Credential, pattern string, env ...string
 		content, err := os.ReadFile(source)
 		must(t, errors.Join(err, os.WriteFile(filepath.Join(dir, name), content, 0o755)))
 	}
-	child := exec.CommandContext(t.Context(), filepath.Join(dir, "test"), "-test.v", "-test.run", pattern)
-	child.Dir, child.SysProcAttr = dir, &syscall.SysProcAttr{Credential: user}
-	child.Env = append(env, "PATH=/usr/bin:/bin", "HOME="+dir, "TMPDIR="+dir,
-		nativetest.PrebuiltGuest+"="+filepath.Join(dir, "guest"))
+	argv := append(wrapper, filepath.Join(dir, "test"), "-test.v", "-test.run", pattern)
+	child := exec.CommandContext(t.Context(), argv[0], argv[1:]...)
+	child.Dir, child.SysProcAttr = dir, attr
+	child.Env = append([]string{
+		"PATH=/usr/bin:/bin", "HOME=" + dir, "TMPDIR=" + dir, nativetest.PrebuiltGuest + "=" + filepath.Join(dir, "guest"),
+	}, env...)
 	printed, err := child.CombinedOutput()
 	if err != nil || !strings.Contains(string(printed), "--- PASS") || strings.Contains(string(printed), "--- SKIP") {
 		t.Fatalf("%v\n%s", err, regexp.MustCompile(`(?m)^ *(=== RUN|--- PASS).*\n`).ReplaceAll(printed, nil))

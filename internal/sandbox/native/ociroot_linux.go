@@ -18,14 +18,14 @@ import (
 // ociSkeleton returns the layer that lies on an OCI image. A directory there
 // covers whatever the image has in its place, so no link of the image's can
 // redirect a mount, and nothing is ever written through the image's own paths.
-func (b *backend) ociSkeleton(l *layers, hostMounts []hostMount, modules bool) (string, error) {
+func ociSkeleton(l *layers, hostMounts []hostMount, modules bool) (hostimage.Skeleton, error) {
 	skeleton := hostimage.Skeleton{}
 	for _, dir := range slices.Concat(wire.WritableDirs, []string{wire.TemplateProc, "/sys", "/dev"}) {
 		skeleton.Dir(dir)
 	}
 	tree, err := os.OpenRoot(l.system)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	defer tree.Close()
 	l.shell = "/bin/sh"
@@ -45,7 +45,7 @@ func (b *backend) ociSkeleton(l *layers, hostMounts []hostMount, modules bool) (
 			continue
 		}
 		if present, err := hasMountPoint(tree, hostMount); err != nil {
-			return "", err
+			return nil, err
 		} else if !present {
 			hostMount.addMountPoint(skeleton)
 		}
@@ -54,7 +54,7 @@ func (b *backend) ociSkeleton(l *layers, hostMounts []hostMount, modules bool) (
 		info, err := tree.Lstat("node_modules")
 		skeleton.Link(wire.ModuleLink(err == nil && info.IsDir()))
 	}
-	return skeleton.Build(b.dir.Path(cacheDir), b.owner.Scratch, b.ids.imageOwner().Base)
+	return skeleton, nil
 }
 
 // readSmall returns a regular file of an image, or "" for anything else.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -28,6 +29,8 @@ type plan struct {
 	// swapped, if set, is a snapshot that another user took. It becomes an idmapped layer in which root and
 	// agent trade places, so that no file is copied or chowned.
 	swapped string
+	// onHost are the overlays whose lowest layer is one of the host's own directories.
+	onHost []*wire.Overlay
 }
 
 // planSandbox only computes. It reads no file and changes none.
@@ -35,13 +38,8 @@ func planSandbox(
 	spec sandbox.Spec, r *rootfs, l layers, disk diskLayout, group cgroup.Group, hostMounts []hostMount,
 ) plan {
 	p := plan{disk: disk}
-	if spec.Sudo {
-		p.Dir = rootStage
-		p.attach("/", p.overlay(systemDir, l.skeleton, l.system))
-		// A mount point cannot be renamed, which keeps a link out of the way to the home directory.
-		homes := filepath.Dir(wire.Home)
-		p.Mounts = append(p.Mounts, bind(p.Dir+homes, homes, 0), bind("/dev", "/dev", 0), bind("/sys", "/sys", 0))
-		p.attach(wire.GuestProgram, wire.Detached{Source: l.program, Seal: readOnly})
+	if len(l.roots) > 0 {
+		p.addOwnRoot(l, spec.Sudo)
 	}
 	p.Mounts = append(p.Mounts, r.kernelMounts(p.Dir)...)
 
@@ -62,9 +60,8 @@ func planSandbox(
 	for controller, dir := range group.Mounts() {
 		p.attach(filepath.Join(cgroup.Mountpoint, string(controller)), wire.Detached{Source: dir, Seal: readOnly})
 	}
-	if disk.watched && (l.files != "" || len(hostMounts) > 0) {
-		own := disk.whole
-		own.Seal = readOnly | unix.MOUNT_ATTR_NOEXEC
+	if disk.watched && (l.files != "" || len(hostMounts) > 0 || len(l.roots) > 0) {
+		own := wire.Detached{Source: disk.counted, Seal: readOnly | unix.MOUNT_ATTR_NOEXEC}
 		p.OwnFiles = p.addDetached(own)
 	}
 	for i, hostMount := range hostMounts {
@@ -78,6 +75,33 @@ func planSandbox(
 	return p
 }
 
+// addOwnRoot builds a root of overlays, which takes the place of the template's.
+func (p *plan) addOwnRoot(l layers, sudo bool) {
+	p.Dir = rootStage
+	for _, layer := range l.roots {
+		mount := p.overlay(layer.upper, layer.lowers...)
+		if l.lease == nil && p.disk.device != "" {
+			mount.Overlay.Options = plainOverlay
+		}
+		if !sudo {
+			mount.Seal = readOnly
+		}
+		if layer.onHost {
+			p.onHost = append(p.onHost, mount.Overlay)
+		}
+		p.attach(layer.target, mount)
+	}
+	for _, path := range append([]string{"/dev", "/sys"}, l.readOnly...) {
+		p.Mounts = append(p.Mounts, bind(path, path, 0))
+	}
+	// A mount point cannot be renamed, which keeps a link out of the way to the home directory.
+	homes := filepath.Dir(wire.Home)
+	p.Mounts = append(p.Mounts, bind(p.Dir+homes, homes, 0))
+	if sudo {
+		p.attach(wire.GuestProgram, wire.Detached{Source: l.program, Seal: readOnly})
+	}
+}
+
 func (p *plan) addDetached(mount wire.Detached) int {
 	p.detached = append(p.detached, mount)
 	return len(p.detached)
@@ -89,10 +113,11 @@ func (p *plan) attach(target string, mount wire.Detached) {
 
 // overlay has the disk's directory of that name as its upper layer.
 func (p *plan) overlay(name string, lowers ...string) wire.Detached {
-	upper := filepath.Join(p.disk.dir, name)
+	work := strings.ReplaceAll(name, "/", "-") + workSuffix
 	return wire.Detached{
 		Seal: nosuidNodev, Overlay: &wire.Overlay{
-			Lowers: lowers, Upper: upper, Work: upper + workSuffix, Options: p.disk.overlay,
+			Lowers: lowers, Upper: filepath.Join(p.disk.dir, name), Work: filepath.Join(p.disk.dir, work),
+			Options: p.disk.overlay,
 		},
 	}
 }

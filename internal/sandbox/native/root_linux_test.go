@@ -4,22 +4,11 @@ import (
 	"testing"
 
 	"github.com/agent-spaces/spaces/internal/sandbox"
-	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
 	"github.com/agent-spaces/spaces/internal/wire"
-	"github.com/agent-spaces/spaces/protocol"
 )
 
-func TestRootIsRefusedOnTheHostImage(t *testing.T) {
-	spec := sandbox.Spec{Image: sandbox.HostImage, Limits: protocol.DefaultLimits(), Root: true}
-	_, err := nativetest.Backend(t).Start(t.Context(), "root", spec)
-	refused(t, err, protocol.CodeNotSupported, `"sudo" needs`)
-}
-
-func TestRootUser(t *testing.T) {
-	backend := nativetest.Backend(t)
-	if !backend.Traits().RootUser {
-		t.Skip("needs root, with loop devices")
-	}
+func TestSudoOnAnOCIImage(t *testing.T) {
+	backend := withSudo(t)
 	spec := sandbox.Spec{Image: importDebian(t, backend), Root: true}
 
 	t.Run("InstallsAPackageThatSurvivesRestartsAndSnapshots", func(t *testing.T) {
@@ -29,7 +18,7 @@ func TestRootUser(t *testing.T) {
 			printf '#!/bin/sh\nuseradd -r greeter && chown greeter /usr/bin/greet\n' > p/DEBIAN/postinst
 			printf '#!/bin/sh\necho hello\n' > p/usr/bin/greet; chmod 755 p/DEBIAN/postinst p/usr/bin/greet
 			dpkg-deb -b p p.deb >/dev/null && dpkg -i p.deb >/dev/null; su agent -c 'id -un'
-			python3 -c 'import os; os.rename("/usr/share/doc", "/opt/doc")'; mv /home /gone 2>/dev/null`, "agent")
+			mv /usr/share/doc /opt/doc; mv -T /home /gone 2>/dev/null`, "agent")
 		must(t, box.Keep(t.Context()))
 		must(t, box.Stop(t.Context()))
 		box = startFrom(t, backend, "installer", spec)
@@ -70,7 +59,7 @@ func TestRootUser(t *testing.T) {
 	t.Run("CannotReachTheGuestOrTheKernel", func(t *testing.T) {
 		box := startFrom(t, backend, "confined", spec)
 		expect(t, box,
-			`grep -E '^Cap(Eff|Bnd)' /proc/self/status | cut -f2 | sort -u; awk '{print $2 != 0}' /proc/self/uid_map
+			`grep -E '^Cap(Eff|Bnd)' /proc/self/status | cut -f2 | sort -u; awk '{print $2 != 0}' /proc/self/uid_map | uniq
 			exec 2>/dev/null
 			for signal in $(seq 64); do kill -$signal 1; done
 			for attempt in 'cat /proc/1/environ' 'head -c0 /proc/1/mem' 'readlink /proc/1/fd/3' 'ls /proc/1/root/' 'renice -n 5 -p 1' \
@@ -80,11 +69,10 @@ func TestRootUser(t *testing.T) {
 			done`, "00000000000000fb\n1")
 		must(t, box.Guest().Ping(t.Context()))
 	})
-	t.Run("ChangesToTheImageCountAsDisk", func(t *testing.T) {
-		small := spec
-		small.Limits, small.ReadOnly = protocol.DefaultLimits(), true
-		small.Limits.DiskMB = 16
-		expect(t, startFrom(t, backend, "small", small),
-			"touch f 2>&1 | grep -c Read-only; head -c 32M /dev/zero 2>&1 >/usr/big | grep -c 'No space'", "1\n1")
+	t.Run("ChangesToTheImageCountAsDisk", func(t *testing.T) { wantChangesCounted(t, backend, spec) })
+	t.Run("TheImagesFilesHaveTheirOwners", func(t *testing.T) {
+		expect(t, startFrom(t, backend, "owners", spec),
+			"stat -c '%U:%G %a' / /etc /etc/passwd /etc/shadow /usr/bin/chage /var/cache/apt/archives/partial",
+			"root:root 755\nroot:root 755\nroot:root 644\nroot:shadow 640\nroot:shadow 2755\n_apt:root 700")
 	})
 }

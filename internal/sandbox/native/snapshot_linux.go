@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
+	"github.com/agent-spaces/spaces/internal/datadir/subid"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/snapshots"
@@ -56,12 +57,7 @@ func (s *instance) writeSnapshot(ctx context.Context, id string) (size int64, er
 	defer func() { err = errors.Join(err, datadir.RemoveTree(draft)) }() // gone already after the commit
 	job := s.flattenJob(draft)
 	s.useBaseline(&job)
-	if err := os.Mkdir(job.Scratch, 0o700); err != nil {
-		return 0, err
-	}
-	size, err = s.flatten(ctx, job)
-	err = errors.Join(err, os.RemoveAll(job.Scratch))
-	if err != nil {
+	if size, err = b.flatten(ctx, job, s.layers.ids, s.storage.mount, s.client.Freeze); err != nil {
 		return 0, err
 	}
 	record := s.layers.Record
@@ -99,10 +95,9 @@ func (s *instance) flattenJob(draft string) wire.Flatten {
 	job := wire.Flatten{
 		// The margin is for what a full disk holds beyond its nominal size.
 		Limit: limit + limit/16, Marks: userXattrPrefix,
-		Scratch: filepath.Join(draft, "links"), KeepOwners: !s.backend.ids.sharedUID(),
-		Dest: draft,
+		KeepOwners: !s.layers.ids.sharedUID(), Dest: draft,
 	}
-	own := s.storage.dir
+	own := s.storage.contents()
 	if s.storage.mount != nil {
 		own, job.Marks = flattenDisk, hostXattrPrefix
 	}
@@ -116,9 +111,16 @@ func (s *instance) flattenJob(draft string) wire.Flatten {
 	}
 	job.Trees = []wire.Tree{files}
 
-	system := wire.Tree{Name: systemDir, Shared: true, Lowers: []string{s.layers.system}}
+	// Of the host image only the changes are kept, since its files are not ours to link to.
+	system := wire.Tree{Name: systemDir, Shared: true, Partial: s.layers.lease == nil}
 	if s.sudo {
-		system.Upper, system.Lowers = filepath.Join(own, systemDir), []string{s.layers.skeleton, s.layers.system}
+		system.Upper = filepath.Join(own, systemDir)
+	}
+	if s.sudo && !system.Partial {
+		system.Lowers = []string{s.layers.skeleton}
+	}
+	if s.layers.system != "" {
+		system.Lowers = append(system.Lowers, s.layers.system)
 	}
 	if s.sudo || s.layers.System {
 		job.Trees = append(job.Trees, system)
@@ -126,38 +128,49 @@ func (s *instance) flattenJob(draft string) wire.Flatten {
 	return job
 }
 
-// flatten has the guest program write a snapshot's trees, and returns their size.
-// The workload is stopped while they are read, but not while they are synced.
-func (s *instance) flatten(ctx context.Context, job wire.Flatten) (int64, error) {
-	b := s.backend
+// flatten has the guest program write a job's trees, and returns their size. disk may be nil.
+// They are read within freeze, and synced after it.
+func (b *backend) flatten(
+	ctx context.Context, job wire.Flatten, ids identity, disk *os.File,
+	freeze func(context.Context, func() error) error,
+) (_ int64, err error) {
+	job.Scratch = filepath.Join(job.Dest, "links")
 	request, err := json.Marshal(job)
 	if err != nil {
 		return 0, err
 	}
+	if err := os.Mkdir(job.Scratch, 0o700); err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(job.Scratch)) }()
 	var stderr bytes.Buffer
 	process := exec.CommandContext(ctx, flattenProgram, wire.FlattenArg, string(request))
-	process.Env, process.Stderr, process.ExtraFiles = []string{}, &stderr, []*os.File{b.guest, s.storage.mount}
+	process.Env, process.Stderr, process.ExtraFiles = []string{}, &stderr, []*os.File{b.guest, disk}
 	process.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if b.ids.sharedUID() {
+	if ids.subordinate {
+		subid.Prepare(process.SysProcAttr)
+	} else if ids.sharedUID() {
 		// As root there, it can read the user's files whatever their modes.
 		process.SysProcAttr.Cloneflags = syscall.CLONE_NEWUSER
-		process.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: b.ids.hostUID, Size: 1}}
-		process.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: b.ids.hostGID, Size: 1}}
+		process.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: ids.hostUID, Size: 1}}
+		process.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: ids.hostGID, Size: 1}}
+	}
+	begin, beginErr := process.StdinPipe() // it ends when that closes
+	printed, err := process.StdoutPipe()
+	if err = errors.Join(err, beginErr); err == nil {
+		err = process.Start()
+	}
+	if err == nil && ids.subordinate {
+		err = ids.applyTo(process.Process.Pid)
 	}
 	var size []byte
-	err = s.client.Freeze(ctx, func() error {
-		if _, err := process.StdinPipe(); err != nil { // it ends when that closes
-			return err
-		}
-		printed, err := process.StdoutPipe()
-		if err == nil {
-			err = process.Start()
-		}
-		if err == nil {
+	if err == nil {
+		err = freeze(ctx, func() (err error) {
+			_, _ = fmt.Fprintln(begin) // if it has died, Wait says how
 			size, err = io.ReadAll(printed)
-		}
-		return err
-	})
+			return err
+		})
+	}
 	if err != nil {
 		if process.Process != nil {
 			_, _ = process.Process.Kill(), process.Wait() // err says what went wrong

@@ -48,10 +48,13 @@ func (b *backend) Start(ctx context.Context, id string, spec sandbox.Spec) (_ sa
 // start leaves what it made for Stop to release.
 func (s *instance) start(ctx context.Context, spec sandbox.Spec, hostMounts []hostMount) (err error) {
 	b := s.backend
-	if s.layers, err = b.openLayers(spec, s.storage.dir, hostMounts); err != nil {
-		return err
+	if s.layers, err = b.openLayers(ctx, spec, s.storage.dir, hostMounts); err != nil {
+		return explainRefusal(err)
 	}
-	if s.template, err = b.acquireTemplate(s.id, spec, s.layers); err != nil {
+	if s.layers.ids.subordinate {
+		s.storage.inner = diskDir
+	}
+	if s.template, err = b.acquireTemplate(spec, s.layers); err != nil {
 		return explainStart(err)
 	}
 	// The guest starts while its disk and cgroups are made.
@@ -69,10 +72,14 @@ func (s *instance) start(ctx context.Context, spec sandbox.Spec, hostMounts []ho
 		return err
 	}
 	p := planSandbox(spec, b.root, s.layers, s.storage.layout(spec.Temporary), s.group, hostMounts)
-	if err := s.storage.prepare(p, s.layers, b.ids, spec); err != nil {
+	forRoot, err := s.storage.prepare(p, s.layers, spec.Root)
+	if err != nil {
 		return err
 	}
-	files, err := b.openMounts(p)
+	if err := b.giveToRoot(forRoot); err != nil {
+		return explainStart(err)
+	}
+	files, err := b.openMounts(p, s.layers.ids)
 	if err != nil {
 		return explainStart(err)
 	}
@@ -95,13 +102,12 @@ func (s *instance) boot(ctx context.Context, spec sandbox.Spec, p plan, files []
 	b := s.backend
 	config := wire.Boot{
 		Root: p.Root, Hostname: hostimage.Hostname, Sudo: s.sudo, AsRoot: s.root,
-		GuestUID: b.ids.guestUID, Workload: s.workload(p.disk.watched),
+		GuestUID: s.layers.ids.guestUID, Workload: s.workload(p.disk.watched),
 	}
 	config.Share = supervisor.Allowance().Share()
 	config.Workload.Login = spec.Login
-	// Root can change the image, which a parent would not see.
-	config.Warm = b.parents != nil && !s.sudo
-	filter := b.filterOptions(p.disk.watched, spec)
+	config.Warm = b.startsWarm(s.template.key)
+	filter := b.filterOptions(p.disk.watched, spec, s.layers.ids)
 	if config.Seccomp, err = b.filter(filter); err != nil {
 		return err
 	}
@@ -179,9 +185,9 @@ func (s *instance) workload(watched bool) wire.Workload {
 	return workload
 }
 
-func (b *backend) filterOptions(watched bool, spec sandbox.Spec) seccomp.Options {
+func (b *backend) filterOptions(watched bool, spec sandbox.Spec, ids identity) seccomp.Options {
 	return seccomp.Options{
-		Clone3: b.cgroups.Unified, SharedUID: b.ids.sharedUID() || spec.Sudo, NoPreallocation: watched,
+		Clone3: b.cgroups.Unified, SharedUID: ids.sharedUID() || spec.Sudo, NoPreallocation: watched,
 		NoSetID: writesToHost(spec),
 	}
 }

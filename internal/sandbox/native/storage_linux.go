@@ -12,16 +12,19 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/datadir"
-	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/loopdisk"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // A sandbox's directory is in its owner's scratch directory until it is kept,
-// and then in keptDir. It holds filesDir, either directly or inside diskImage.
+// and then in keptDir. It holds filesDir, either directly or inside diskImage or diskDir.
 const (
 	keptDir   = "spaces"
 	diskImage = "disk.ext4"
+	// diskDir is for a sandbox with subordinate ids. It holds all that counts towards the disk limit.
+	diskDir = "disk"
+	// swappedDir has that sandbox's copy of the files of a snapshot that another user took.
+	swappedDir = "swapped"
 	// filesDir has what the space wrote, at the paths that the space sees.
 	filesDir = "files"
 	// systemDir has what a sandbox with sudo changed outside those.
@@ -34,13 +37,16 @@ const (
 	// Only the machine's root may have an overlay record the renaming of a lower directory.
 	hostOverlay, hostXattrPrefix = "redirect_dir=on,index=off,metacopy=off,xino=auto", "trusted.overlay."
 	userOverlay, userXattrPrefix = "userxattr,index=off", "user.overlay."
+	// plainOverlay is for the host image. A directory that was renamed would take what it hides to another path.
+	plainOverlay = "redirect_dir=nofollow,index=off,metacopy=off,xino=auto"
 )
 
 // storage is where one sandbox's files are.
 type storage struct {
 	dir, keptAt string
-	// mount is the loop disk, or nil where the files lie in dir itself.
+	// mount is the loop disk, or nil where the files lie in dir, or in its subdirectory inner.
 	mount *os.File
+	inner string
 }
 
 // A diskLayout is all that sets the two kinds of storage apart, for a plan.
@@ -52,8 +58,9 @@ type diskLayout struct {
 	files string
 	// overlay holds the options of an overlay on it.
 	overlay string
-	// watched says that the guest must enforce the limit.
+	// watched says that the guest must enforce the limit, on the directory counted.
 	watched bool
+	counted string
 }
 
 func (s *storage) layout(temporary bool) diskLayout {
@@ -61,8 +68,11 @@ func (s *storage) layout(temporary bool) diskLayout {
 		whole := wire.Detached{Device: s.mount.Name(), Seal: nosuidNodev | unix.MOUNT_ATTR_NOATIME}
 		return diskLayout{dir: s.dir, device: whole.Device, whole: whole, files: "/" + filesDir, overlay: hostOverlay}
 	}
-	whole := wire.Detached{Source: filepath.Join(s.dir, filesDir), Seal: nosuidNodev}
-	layout := diskLayout{dir: s.dir, whole: whole, overlay: userOverlay, watched: true}
+	whole := wire.Detached{Source: filepath.Join(s.contents(), filesDir), Seal: nosuidNodev}
+	layout := diskLayout{dir: s.contents(), whole: whole, overlay: userOverlay, watched: true, counted: whole.Source}
+	if s.inner != "" {
+		layout.counted = s.contents()
+	}
 	if temporary {
 		// That makes fsync do nothing, and spares the unmount a sync of the whole data disk.
 		layout.overlay += ",volatile"
@@ -73,18 +83,18 @@ func (s *storage) layout(temporary bool) diskLayout {
 // contents returns a path by which this process reaches filesDir and its neighbours.
 func (s *storage) contents() string {
 	if s.mount == nil {
-		return s.dir
+		return filepath.Join(s.dir, s.inner)
 	}
 	return wire.FDPath(s.mount)
 }
 
-// prepare makes or repairs the directories that a plan mounts.
-func (s *storage) prepare(p plan, l layers, ids identity, spec sandbox.Spec) error {
+// prepare makes or repairs the directories that a plan mounts. It returns those that the sandbox's root is to own.
+func (s *storage) prepare(p plan, l layers, root bool) (forRoot []string, err error) {
 	if s.kept() {
 		// The guest walks through these, which a strict umask may have closed.
 		files := filepath.Join(s.contents(), filesDir)
 		if err := errors.Join(os.Chmod(files, 0o755), os.Chmod(files+filepath.Dir(wire.Home), 0o755)); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	for _, mount := range p.detached {
@@ -93,32 +103,29 @@ func (s *storage) prepare(p plan, l layers, ids identity, spec sandbox.Spec) err
 		}
 		// The kernel refuses the old work directory of a volatile overlay. It holds nothing of the space's.
 		work := filepath.Join(s.contents(), filepath.Base(mount.Overlay.Work))
-		err := errors.Join(datadir.RemoveTree(work), os.Mkdir(work, 0o700), os.Chown(work, ids.hostUID, ids.hostGID))
+		err := errors.Join(datadir.RemoveTree(work), os.Mkdir(work, 0o700), os.Chown(work, l.ids.hostUID, l.ids.hostGID))
 		if err != nil {
-			return err
+			return nil, err
 		}
 	}
-	if spec.Sudo && !s.kept() {
-		uid, gid := ids.workload(true)
-		system := filepath.Join(s.contents(), systemDir)
-		if err := errors.Join(os.Mkdir(system, 0o755), os.Chmod(system, 0o755), os.Chown(system, uid, gid)); err != nil {
-			return err
+	// An overlay shows the owner and mode of its upper directories.
+	for _, layer := range l.roots {
+		upper := filepath.Join(s.contents(), layer.upper)
+		if _, err := os.Lstat(upper); err == nil {
+			continue
 		}
+		if err := errors.Join(os.MkdirAll(upper, 0o755), os.Chmod(upper, 0o755)); err != nil {
+			return nil, err
+		}
+		forRoot = append(forRoot, upper)
 	}
-	return s.matchOwners(l, ids, spec.Root)
-}
-
-// matchOwners gives new upper directories the workload's user, and the modes that the snapshot has. An overlay
-// shows the owner and mode of its upper directories.
-func (s *storage) matchOwners(l layers, ids identity, root bool) (err error) {
-	if s.kept() || (!root && !l.snapshot) {
-		return nil
+	if s.kept() {
+		return forRoot, nil
 	}
-	uid, gid := ids.workload(root)
 	for _, dir := range wire.WritableDirs {
 		own := filepath.Join(s.contents(), filesDir, dir)
 		if root {
-			err = errors.Join(err, os.Chown(own, uid, gid))
+			forRoot = append(forRoot, own)
 		}
 		if !l.snapshot {
 			continue
@@ -128,7 +135,7 @@ func (s *storage) matchOwners(l layers, ids identity, root bool) (err error) {
 			err = errors.Join(err, os.Chmod(own, saved.Mode()))
 		}
 	}
-	return err
+	return forRoot, err
 }
 
 func (s *storage) kept() bool { return s.dir == s.keptAt }
@@ -156,7 +163,7 @@ func (b *backend) openStorage(ctx context.Context, s *storage, megabytes int) (e
 	case s.kept():
 		return b.reopen(ctx, s, megabytes)
 	case b.disks == nil:
-		return makeWritableDirs(s.dir, b.ids)
+		return errors.Join(os.MkdirAll(s.contents(), 0o700), makeWritableDirs(s.contents(), b.ids))
 	case s.mount == nil:
 		s.mount, err = b.disks.Create(ctx, filepath.Join(s.dir, diskImage), megabytes)
 	}
@@ -233,8 +240,9 @@ func (s *storage) keep(data datadir.Dir) error {
 		}
 		written = append(written, filepath.Join(s.dir, diskImage))
 	} else {
+		written = append(written, s.contents())
 		for _, dir := range ownDirs {
-			written = append(written, s.dir+dir)
+			written = append(written, s.contents()+dir)
 		}
 	}
 	// A workload may have closed a directory of its own.

@@ -27,9 +27,16 @@ type templateKey struct {
 	tenant, skeleton, system string
 	// noSetID keeps a parent that may make set-id files from the host's directories.
 	noSetID bool
-	// exclusiveTo, unless empty, is the id of the only sandbox, which has sudo. That can act as many
+	// exclusive templates serve one sandbox at a time, which has a root of its own. With sudo that can act as many
 	// users, and Linux counts each apart, so only the template's allowance bounds their sum.
-	exclusiveTo string
+	exclusive bool
+	// subordinate is as in identity.
+	subordinate bool
+}
+
+// startsWarm reports whether a template may have warm parents. One would not see a sandbox's own root.
+func (b *backend) startsWarm(key templateKey) bool {
+	return b.parents != nil && !key.exclusive && !key.subordinate
 }
 
 // A template is a process that holds the mounts of one image, and clones guests that inherit them.
@@ -55,17 +62,20 @@ type templates struct {
 }
 
 // acquireTemplate returns a template that may still be starting. The caller releases it.
-func (b *backend) acquireTemplate(id string, spec sandbox.Spec, l layers) (*template, error) {
+func (b *backend) acquireTemplate(spec sandbox.Spec, l layers) (*template, error) {
 	ts := &b.templates
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	key := templateKey{tenant: spec.Tenant, skeleton: l.skeleton, system: l.system, noSetID: writesToHost(spec)}
-	if spec.Sudo {
-		key.exclusiveTo = id
+	if len(l.roots) > 0 { // it needs little of a template, so the host image's serves on any image
+		key = templateKey{tenant: spec.Tenant, skeleton: b.root.dir, exclusive: true}
 	}
-	i := slices.IndexFunc(ts.all, func(t *template) bool { return t.key == key && b.hasCapacity(t) && t.usable() })
+	key.subordinate = l.ids.subordinate
+	i := slices.IndexFunc(ts.all, func(t *template) bool {
+		return t.key == key && (!key.exclusive || t.users == 0) && b.hasCapacity(t) && t.usable()
+	})
 	if i < 0 {
-		t, err := b.startTemplate(key)
+		t, err := b.startTemplate(key, l.ids)
 		if err != nil {
 			return nil, err
 		}
@@ -75,7 +85,7 @@ func (b *backend) acquireTemplate(id string, spec sandbox.Spec, l layers) (*temp
 	return ts.all[i], nil
 }
 
-func (b *backend) startTemplate(key templateKey) (*template, error) {
+func (b *backend) startTemplate(key templateKey, ids identity) (*template, error) {
 	root, sources := b.root.templateMounts(key.skeleton, key.system)
 	t := &template{key: key, sources: map[string]os.FileInfo{}}
 	filter, err := seccomp.AllowList()
@@ -84,17 +94,17 @@ func (b *backend) startTemplate(key templateKey) (*template, error) {
 	}
 	// A warm parent can gain every capability over its guests, and on an OCI image it runs that image's code.
 	// So there guests run from an unreadable copy, owned by the template's root, which keeps ptrace out.
-	program, untraceable := b.guest, b.parents != nil && key.system != ""
+	program, untraceable := b.guest, b.startsWarm(key) && key.system != ""
 	if untraceable {
 		if program, err = sealGuest(wire.FDPath(b.guest), 0o111); err != nil {
 			return nil, err
 		}
 		defer program.Close()
-		if err := program.Chown(b.ids.templateRoot()); err != nil {
+		if err := program.Chown(ids.templateRoot()); err != nil {
 			return nil, err
 		}
 	}
-	t.ids = b.ids.nested(untraceable)
+	t.ids = ids.nested(untraceable)
 	err = b.asNewOwner(func() (err error) {
 		t.helper, err = b.startHelper(wire.TemplateArg, unix.CLONE_NEWPID)
 		return err
@@ -181,11 +191,7 @@ func (ts *templates) release(t *template) {
 			ts.stop(func(each *template) bool { return each == t && t.users == 0 })
 		})
 	}
-	if t.key.exclusiveTo != "" {
-		t.idle.Reset(0)
-	} else {
-		t.idle.Reset(templateIdleTimeout)
-	}
+	t.idle.Reset(templateIdleTimeout)
 }
 
 // stop ends the templates that match, and with each all that it started.

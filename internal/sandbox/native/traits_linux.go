@@ -28,7 +28,7 @@ func (b *backend) describeTraits(cgroupErr, diskErr error) sandbox.Traits {
 			Fix: fmt.Sprintf("%v; for a hard limit run as root, with e2fsprogs installed", diskErr),
 		}
 	}
-	return sandbox.Traits{
+	traits := sandbox.Traits{
 		Backend:      Name,
 		DefaultImage: sandbox.HostImage,
 		Isolation:    "Linux namespaces and seccomp, on the host's kernel",
@@ -39,7 +39,11 @@ func (b *backend) describeTraits(cgroupErr, diskErr error) sandbox.Traits {
 			"the guest counts them, and kills what passes the limit"),
 		Disk:           disk,
 		VolatileLayers: b.disks == nil,
-		RootUser:       b.disks != nil,
+		RootUser:       b.sudoErr == nil,
 		Toolchains:     b.root.image.Toolchains,
 	}
+	if b.sudoErr != nil {
+		traits.WhyNoSudo = b.sudoErr.Error()
+	}
+	return traits
 }

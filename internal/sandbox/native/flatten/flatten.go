@@ -37,6 +37,10 @@ var (
 // Main carries out a wire.Flatten, and returns the exit code.
 // It gives up when its standard input closes, as that does when the host dies.
 func Main(request string) int {
+	// The host first maps this process's ids.
+	if _, err := os.Stdin.Read(make([]byte, 1)); err != nil {
+		return 1
+	}
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		os.Exit(1)
@@ -82,6 +86,10 @@ func run(job wire.Flatten, out io.WriteCloser) error {
 			c.manifest.load(path.Join(job.Baseline, tree.Name+wire.ManifestSuffix))
 		}
 		err := (&walk{Tree: tree, copier: c, xattrPrefix: job.Marks, walkers: make(chan struct{}, maxWalkers)}).run(top)
+		if err == nil && tree.Owners != "" {
+			c.unsynced.all = true
+			err = setOwners(path.Join(job.Dest, tree.Name), tree.Owners)
+		}
 		if err != nil {
 			return err
 		}
@@ -100,6 +108,8 @@ type stack struct {
 	// upper may be nil.
 	upper  *os.File
 	lowers []*os.File
+	// opaque is set if the upper directory covers all that a partial tree lies on.
+	opaque bool
 }
 
 func (s stack) close() {
@@ -227,6 +237,13 @@ func (w *walk) directory(from stack, parent target, name, at string) error {
 	if err != nil {
 		return err
 	}
+	if at == "/" {
+		// No overlay shows the top of a lower layer. It stays this process's, or an ordinary user could not rename it.
+		return unix.Fchmod(dest.dir, 0o755)
+	}
+	if err := w.markPartial(from, dest); err != nil {
+		return err
+	}
 	var swap [2]uint32
 	if from.upper != nil {
 		swap = w.Swap
@@ -271,6 +288,8 @@ func (w *walk) entry(from stack, layer *os.File, dest target, name, at string, s
 	switch {
 	case err != nil:
 		return failure(vanished(err))
+	case stat.Mode&unix.S_IFMT == unix.S_IFCHR && w.Partial:
+		return failure(w.whiteout(dest, name))
 	case stat.Mode&unix.S_IFMT != unix.S_IFDIR && written:
 		return failure(w.copyUpper(fd(layer), dest, name, &stat, w.Swap))
 	case stat.Mode&unix.S_IFMT != unix.S_IFDIR:
@@ -313,7 +332,8 @@ func (w *walk) upperDir(from stack, dest target, name, at string) error {
 	// A directory that was renamed records where its lower part is.
 	redirect := w.overlayXattr(upper, "redirect")
 	switch {
-	case w.overlayXattr(upper, "opaque") == "y":
+	case w.overlayXattr(upper, "opaque") == "y", w.Partial && replacesFile(from, name):
+		child.opaque = true
 	case redirect == "":
 		child.lowers, err = descend(from.lowers, name)
 	case path.IsAbs(redirect):

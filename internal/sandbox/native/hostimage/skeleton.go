@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/agent-spaces/spaces/internal/datadir"
 )
 
@@ -25,11 +27,13 @@ const (
 	fileNode
 	linkNode
 	copyNode
+	// An opaqueNode is a directory that covers those of an overlay's lower layers.
+	opaqueNode
 )
 
 type node struct {
 	kind nodeKind
-	// text is a file's content, a link's target, or a stamp of what is copied.
+	// text is a file's content, a link's target, a stamp of what is copied, or the attribute of an opaque directory.
 	text string
 }
 
@@ -121,6 +125,8 @@ func (n node) create(at, hostPath string) error {
 	switch n.kind {
 	case dirNode:
 		return errors.Join(os.Mkdir(at, 0o755), os.Chmod(at, 0o755))
+	case opaqueNode:
+		return errors.Join(os.Mkdir(at, 0o755), os.Chmod(at, 0o755), unix.Setxattr(at, n.text, []byte("y"), 0))
 	case linkNode:
 		return os.Symlink(n.text, at)
 	case copyNode:

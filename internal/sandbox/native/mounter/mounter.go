@@ -10,6 +10,7 @@ package mounter
 import (
 	"errors"
 	"io"
+	"os"
 
 	"github.com/agent-spaces/spaces/internal/linux/mounts"
 	"github.com/agent-spaces/spaces/internal/linux/self"
@@ -29,11 +30,20 @@ func Run() error {
 		} else if err != nil {
 			return err
 		}
-		opened, err := mounts.OpenAll(job)
+		opened, err := runJob(job)
 		err = host.Reply(err, opened...)
 		wire.CloseFiles(opened...)
 		if err != nil {
 			return err
 		}
 	}
+}
+
+func runJob(job wire.MountJob) ([]*os.File, error) {
+	for _, dir := range job.GiveToRoot {
+		if err := os.Lchown(dir, 0, 0); err != nil {
+			return nil, err
+		}
+	}
+	return mounts.OpenAll(job)
 }

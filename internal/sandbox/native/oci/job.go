@@ -224,13 +224,7 @@ func (j *job) finish(ctx context.Context, made record) (Image, error) {
 
 func (j *job) flatten(ctx context.Context, made record, dir string) (err error) {
 	j.progress("assembling", 0, 0)
-	layers := make([]*layer.Layer, len(made.Layers))
-	for i, diffID := range made.Layers {
-		if layers[i], err = layer.Open(j.store.path(layersDir, diffID)); err != nil {
-			return err
-		}
-	}
-	tree, err := layer.Stack(layers...)
+	tree, err := j.store.stack(made)
 	if err != nil {
 		return err
 	}
