@@ -78,7 +78,8 @@ func addSpaceFlags(set *pflag.FlagSet) *spaceFlags {
 			return nil
 		})
 	set.StringVar((*string)(&f.options.User), "user", "",
-		"`name` of the user that commands run as: agent or root (default agent, or the snapshot's)")
+		"`name` of the user that commands run as: agent, root or an account of the image (default the image's, or agent)")
+	set.BoolVar(&f.options.Sudo, "sudo", false, "make the whole image writable, and provide the command sudo")
 	set.StringVar(&f.options.Workdir, "workdir", "",
 		"absolute `path` where commands start, and relative paths too (default the image's, or /workspace)")
 	return f
@@ -134,7 +135,7 @@ func (f *spaceFlags) addEnv(text string) error {
 func (f *spaceFlags) check() error {
 	for _, name := range []string{
 		"memory", "cpus", "disk", "processes", "policy", "allow-net", "image", "user", "volume", "capability",
-		"workdir",
+		"workdir", "sudo",
 	} {
 		if f.spaceID != "" && f.set.Changed(name) {
 			return badInputf("--%s describes a new space, so it cannot go with --space", name)
@@ -169,7 +170,7 @@ func (f *spaceFlags) merge(own *protocol.SpaceOptions) protocol.SpaceOptions {
 	}
 	filled, given := *own, f.options
 	filled.Image = cmp.Or(own.Image, given.Image)
-	filled.User = cmp.Or(own.User, given.User)
+	filled.User, filled.Sudo = cmp.Or(own.User, given.User), own.Sudo || given.Sudo
 	if own.Volumes == nil {
 		filled.Volumes = given.Volumes
 	}

@@ -139,7 +139,13 @@ func (p *plan) start(
 	sp.setSandbox(fresh.Sandbox)
 	sp.state = running
 	s.spaces.add(sp)
-	err = sp.explain(makeWorkdir(ctx, fresh.Sandbox.Guest(), record.Login))
+	if spec.Login.User != "" { // only the guest can tell whether the image has that account
+		_, err = fresh.Sandbox.Guest().Home(ctx, "")
+	}
+	if err == nil {
+		err = makeWorkdir(ctx, fresh.Sandbox.Guest(), record.Login)
+	}
+	err = sp.explain(err)
 	if err == nil {
 		err = sp.persist(context.WithoutCancel(ctx))
 	}

@@ -45,7 +45,7 @@ func withFS[T any](ctx context.Context, f Files, action, name string, use func(f
 		}
 		result, err = use(fs)
 		if _, denied := errors.AsType[policy.Denial](err); denied || action != statAction {
-			sp.auditDecision(protocol.AuditEntry{Action: action, Target: name}, err)
+			sp.auditDecision(protocol.AuditEntry{Action: action, Target: name, User: f.user}, err)
 		}
 		return result, err
 	})

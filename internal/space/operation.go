@@ -164,7 +164,7 @@ func deniedEvent(operation protocol.Operation, denied policy.Denial) *protocol.E
 func (r *run) auditEntry(operation protocol.Operation) protocol.AuditEntry {
 	return protocol.AuditEntry{
 		Action: string(operation.Type), Target: cmp.Or(commandLine(operation), operation.Code, operation.Path),
-		RunID: r.id, OperationID: operation.ID,
+		User: operation.User, RunID: r.id, OperationID: operation.ID,
 	}
 }
 

@@ -75,12 +75,12 @@ func (p Processes) judge(ctx context.Context, id string, options protocol.Proces
 	if err := sp.checkUsable(); err != nil {
 		return err
 	}
-	entry := protocol.AuditEntry{Action: "process", Target: options.Command, OperationID: id}
+	entry := protocol.AuditEntry{Action: "process", Target: options.Command, User: options.User, OperationID: id}
 	if options.PTY {
 		entry.Action = "terminal"
 	}
 	asOperation := protocol.Operation{
-		Type: protocol.OpShell, ID: id, Command: options.Command, Cwd: options.Cwd, Env: options.Env,
+		Type: protocol.OpShell, ID: id, Command: options.Command, Cwd: options.Cwd, Env: options.Env, User: options.User,
 	}
 	judge := func() policy.Decision {
 		if decision := sp.policy().Input(options.PTY); decision.Verdict != policy.Allow {

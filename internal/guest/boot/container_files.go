@@ -38,7 +38,7 @@ func prepareFiles(user int, sharedEtc bool) error {
 		return fmt.Errorf("name the space's machine: %w", err)
 	}
 	// A space whose root has corrupted these files must still start, so that it can repair them.
-	_ = addAccount("/etc/passwd", passwd.RootUser, passwd.AgentUser("x", LoginShell()))
+	_ = addAccount("/etc/passwd", passwd.RootUser, passwd.AgentUser("*", LoginShell()))
 	_ = addAccount("/etc/group", passwd.RootGroup, passwd.AgentGroup())
 	return nil
 }

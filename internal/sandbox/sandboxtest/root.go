@@ -23,6 +23,7 @@ func (s *suite) root(t *testing.T) {
 		t.Fatal("the backend gave a root user that its traits deny")
 	}
 
+	s.sudo(t)
 	s.test(t, "ChangesToTheImageAreKeptAndStayInTheSpace", asRoot, func(source subject) {
 		source.expect("id -u; echo ~; sudo -u agent sh -c 'touch ~/f; echo ~'", "0\n/root\n/home/agent")
 		source.expectValue(cell("import os; os.getuid()"), "0")
