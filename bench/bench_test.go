@@ -69,6 +69,7 @@ func TestBenchmarksRunAndRefuseWrongResults(t *testing.T) {
 			wantOutput: "under 1 ms more", needs: "SPACES_TEST_TOOLS",
 		},
 		{name: "an image", pattern: "^image", wantOutput: "at most 1.3x", needs: "SPACES_TEST_ROOTFS"},
+		{name: "sudo", pattern: "^sudo", wantOutput: "debian.*no pool.*at most 1.5x", needs: "SPACES_TEST_ROOTFS"},
 		{name: "a snapshot", pattern: "^snapshot", wantOutput: "200 MB snapshot"},
 		{name: "a later fork", pattern: "^fork", wantOutput: `fork as agent.*at most 0\.25x`},
 		{

@@ -39,6 +39,7 @@ var benchmarks = []benchmark{
 	{"capability", capabilityCall},
 	{"policy", policyDecision},
 	{"image", imageStart},
+	{"sudo", sudoStart},
 	{"snapshot", snapshotStart},
 	{"fork", laterFork},
 	{"solve", solveAttempt},

@@ -60,11 +60,17 @@ func posting(spaces *client.Client, want string, operations ...protocol.Operatio
 
 // creating returns a contender that makes a space and runs a first command in it.
 func creating(name string, spaces *client.Client, image string, first probe, goal float64) contender {
+	return creatingWith(name, spaces, protocol.SpaceOptions{Image: image}, first, goal)
+}
+
+func creatingWith(
+	name string, spaces *client.Client, options protocol.SpaceOptions, first probe, goal float64,
+) contender {
 	var made protocol.Space
 	return contender{
 		name: name, goal: goal,
 		work: func(ctx context.Context) (err error) {
-			if made, err = spaces.CreateSpace(ctx, protocol.SpaceOptions{Image: image}); err != nil {
+			if made, err = spaces.CreateSpace(ctx, options); err != nil {
 				return err
 			}
 			return first.in(ctx, spaces, made.ID)
