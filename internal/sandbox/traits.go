@@ -62,7 +62,7 @@ type Traits struct {
 	WarmStarts bool `json:"warmStarts"`
 	// WhyCold says why they are not, or why the last such interpreter could not start.
 	WhyCold string `json:"whyCold,omitempty"`
-	// Toolchains maps each of python3, node, bun and code-server that the host image offers to its path.
+	// Toolchains maps the name of each toolchain that the host image offers to its path.
 	Toolchains map[string]string `json:"toolchains,omitempty"`
 }
 

@@ -139,7 +139,7 @@ func (r *rootfs) kernelMounts(dir string) []wire.Mount {
 // mask covers those of the paths that the host has.
 func mask(root string, paths []string) (mounts []wire.Mount) {
 	for _, path := range paths {
-		if info, err := os.Stat(path); err == nil && info.IsDir() {
+		if info, err := os.Stat(hostimage.SourceOf(path)); err == nil && info.IsDir() {
 			mounts = append(mounts, bind(root+emptyDir, path, 0)) // as read-only as its source by now
 		} else if err == nil {
 			mounts = append(mounts, bind(os.DevNull, path, 0))

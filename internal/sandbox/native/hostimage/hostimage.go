@@ -20,7 +20,7 @@ import (
 )
 
 // Hostname is the name of every space's machine.
-const Hostname = "space"
+const Hostname = wire.Hostname
 
 //go:embed etc.txt
 var sharedEtc string
@@ -40,11 +40,11 @@ type Image struct {
 	// Skeleton holds the generated files, and a mount point for each bind.
 	Skeleton Skeleton
 	Binds    []Bind
-	// Hidden are paths inside the binds that must be covered.
+	// Hidden are paths inside the binds that must be covered, as a space sees them.
 	Hidden []string
 	// Path is the search path for programs.
 	Path []string
-	// Toolchains maps each toolchain that was found to its program in a space.
+	// Toolchains maps the name of each toolchain that was found to its path in a space.
 	Toolchains map[string]string
 }
 
@@ -58,19 +58,31 @@ func Discover(ctx context.Context, private ...string) (*Image, error) {
 	if home, err := os.UserHomeDir(); err == nil {
 		private = append(private, home)
 	}
-	for _, path := range slices.Concat(privateConfig, private) {
-		// A service's home may be a system directory itself, such as /usr/sbin.
-		if resolved, err := filepath.EvalSymlinks(path); err == nil && image.shows(resolved) &&
-			!slices.Contains(systemDirs, resolved) && !slices.Contains(systemPath, resolved) {
-			image.Hidden = append(image.Hidden, resolved)
-		}
-	}
+	private = resolveAll(private)
 	if err := image.shareEtc(); err != nil {
 		return nil, err
 	}
 	image.generateEtc()
-	image.addToolchains(ctx)
+	secret := image.addToolchains(ctx, private)
+	for _, path := range resolveAll(slices.Concat(privateConfig, private, secret)) {
+		covered := slices.ContainsFunc(image.Hidden, func(dir string) bool { return within(sandboxPath(path), dir) })
+		// A service's home may be a system directory itself, such as /usr/sbin.
+		if image.shows(path) && !covered && !slices.Contains(systemDirs, path) && !slices.Contains(systemPath, path) {
+			image.Hidden = append(image.Hidden, sandboxPath(path))
+		}
+	}
 	return image, nil
+}
+
+// resolveAll returns the paths that exist, with their links resolved, in order.
+func resolveAll(paths []string) (resolved []string) {
+	for _, path := range paths {
+		if path, err := filepath.EvalSymlinks(path); err == nil {
+			resolved = append(resolved, path)
+		}
+	}
+	slices.Sort(resolved)
+	return resolved
 }
 
 // shareEtc shows what etc.txt lists. It reads /etc once, where filepath.Glob would for each pattern.

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,25 +15,29 @@ import (
 
 const shimTimeout = 10 * time.Second
 
-// findIn returns the program that a directory of the user's PATH offers, or "".
-// A version manager's shim would need the user's home, so the program behind it is returned instead.
-func (t toolchain) findIn(ctx context.Context, dir string) string {
-	program := filepath.Join(dir, t.program)
-	if !executable(program) {
+// locators are the arguments that make a program print its own path.
+var locators = map[string][]string{
+	"python3": {"-I", "-c", "import sys; print(sys.executable)"},
+	"node":    {"-p", "process.execPath"},
+	"bun":     {"-p", "process.execPath"},
+}
+
+// behindShim returns the program that a version manager's shim would run, since the shim itself needs the user's
+// home. It returns "" for any other program, and when unsure.
+func behindShim(ctx context.Context, program string) string {
+	if !isShim(program) {
 		return ""
 	}
-	if !isShim(program) {
-		return program
+	dir, name := filepath.Dir(program), filepath.Base(program)
+	if isRustup(program) {
+		return rustupChoice(name)
 	}
-	if t.locate == nil {
-		return t.scriptAt(program)
-	}
-	if chosen := pyenvChoice(dir, t.program); chosen != "" {
+	if chosen := pyenvChoice(dir, name); chosen != "" || locators[name] == nil {
 		return chosen
 	}
 	ctx, cancel := context.WithTimeout(ctx, shimTimeout)
 	defer cancel()
-	shim := exec.CommandContext(ctx, program, t.locate...)
+	shim := exec.CommandContext(ctx, program, locators[name]...)
 	// A shim reads its settings from the working directory, and those of
 	// someone's repository must not run anything on the host.
 	shim.Dir = "/"
@@ -50,37 +53,42 @@ func (t toolchain) findIn(ctx context.Context, dir string) string {
 	return ""
 }
 
-// scriptAt tells an installation's own launcher from a shim, without running it.
-func (t toolchain) scriptAt(program string) string {
+// isShim recognises links to a manager's own program, and scripts in place of an interpreter.
+func isShim(program string) bool {
+	if !executable(program) {
+		return false
+	}
 	resolved, _ := filepath.EvalSymlinks(program)
-	if len(matches(filepath.Dir(filepath.Dir(resolved)), t.markers)) == 0 {
+	return filepath.Base(filepath.Dir(program)) == "shims" || strings.HasSuffix(resolved, "-shim") ||
+		isRustup(program) || locators[filepath.Base(program)] != nil && hasMagic(program, scriptMagic)
+}
+
+// isRustup recognises rustup's proxies, which are symbolic or hard links to it.
+func isRustup(program string) bool {
+	proxy, proxyErr := os.Stat(program)
+	rustup, rustupErr := os.Stat(filepath.Join(filepath.Dir(program), "rustup"))
+	return proxyErr == nil && rustupErr == nil && os.SameFile(proxy, rustup)
+}
+
+// rustupChoice reads which toolchain is rustup's default. Asked, it might download one.
+func rustupChoice(program string) string {
+	home, _ := os.UserHomeDir()
+	root := cmp.Or(os.Getenv("RUSTUP_HOME"), filepath.Join(home, ".rustup"))
+	name := os.Getenv("RUSTUP_TOOLCHAIN")
+	for line := range strings.Lines(readText(filepath.Join(root, "settings.toml"))) {
+		if key, value, _ := strings.Cut(line, "="); name == "" && strings.TrimSpace(key) == "default_toolchain" {
+			name = strings.Trim(value, " \"'\n")
+		}
+	}
+	if !filepath.IsAbs(root) || !filepath.IsLocal(name) {
 		return ""
 	}
-	return program
-}
-
-func executable(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
-}
-
-// isShim recognises scripts, and links to a manager's own program.
-func isShim(program string) bool {
-	resolved, err := filepath.EvalSymlinks(program)
-	if err != nil {
-		return false
+	// A name such as nightly leaves out the machine's triple. One with a date sorts first, so the last is taken.
+	found := matches(filepath.Join(root, "toolchains"), name+"-*/bin/"+program, name+"/bin/"+program)
+	if len(found) == 0 {
+		return ""
 	}
-	if filepath.Base(filepath.Dir(program)) == "shims" || strings.HasSuffix(resolved, "-shim") {
-		return true
-	}
-	file, err := os.Open(resolved)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	start := make([]byte, 2)
-	_, err = io.ReadFull(file, start)
-	return err == nil && string(start) == "#!"
+	return found[len(found)-1]
 }
 
 // pyenvChoice reads which installed version pyenv would run, since asking it
@@ -98,7 +106,7 @@ func pyenvChoice(shims, program string) string {
 		}
 		// A version such as 3.12 stands for its latest release.
 		var latest string
-		for _, found := range append(matches(filepath.Join(root, "versions"), []string{version + ".*"}),
+		for _, found := range append(matches(filepath.Join(root, "versions"), version+".*"),
 			filepath.Join(root, "versions", version)) {
 			candidate := filepath.Join(found, "bin", program)
 			if executable(candidate) && (filepath.Base(found) == version || len(candidate) >= len(latest)) {

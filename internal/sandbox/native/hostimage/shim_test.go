@@ -17,7 +17,7 @@ echo /bin/sh`
 	if err := os.WriteFile(filepath.Join(dir, "node"), []byte(script), 0o755); err != nil {
 		t.Fatal(err)
 	}
-	if got := (toolchain{program: "node", locate: []string{"-p"}}).findIn(t.Context(), dir); got != "/bin/sh" {
+	if got := behindShim(t.Context(), filepath.Join(dir, "node")); got != "/bin/sh" {
 		t.Errorf("found %q", got)
 	}
 	if _, err := os.Stat(filepath.Join(dir, "node.awaited")); err == nil {

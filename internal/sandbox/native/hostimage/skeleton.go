@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -40,7 +41,7 @@ type node struct {
 // Dir adds a directory.
 func (s Skeleton) Dir(path string) { s.add(path, node{kind: dirNode}) }
 
-// File adds a file.
+// File adds a file, which is executable if it begins with #!.
 func (s Skeleton) File(path, content string) { s.add(path, node{fileNode, content}) }
 
 // Link adds a symbolic link.
@@ -135,5 +136,9 @@ func (n node) create(at, hostPath string) error {
 			return err
 		}
 	}
-	return errors.Join(os.WriteFile(at, content, 0o644), os.Chmod(at, 0o644))
+	mode := fs.FileMode(0o644)
+	if n.kind == fileNode && strings.HasPrefix(n.text, scriptMagic) {
+		mode = 0o755
+	}
+	return errors.Join(os.WriteFile(at, content, mode), os.Chmod(at, mode))
 }

@@ -12,61 +12,78 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// A toolchain is a program that works in a space wherever the user installed it.
-type toolchain struct {
-	program string
-	// markers are patterns, one of which matches under an installation's prefix.
-	markers []string
-	// locate makes the program print its own path, to see through a shim. It is nil if the program cannot.
-	locate []string
-	// parts is what a space sees of an installation.
-	parts []string
+// wellKnown programs are trusted by their names. One that is compiled comes in even with no installation around
+// it, as uv does from ~/.local/bin. Any other such program may be the user's own.
+var wellKnown = []string{"python3", "node", "bun", "deno", "uv", "uvx", "cargo", "go", "java", "ruby", "code-server"}
+
+// A search brings in the toolchains of a PATH by one rule: a program comes in with the installation that it lies
+// in, and stays out if it lies in none.
+type search struct {
+	*Image
+	// private are the directories that no space may see, with their links resolved.
+	private []string
+	// installed says of each prefix that was looked at whether it came in.
+	installed map[string]bool
+	// visited holds the directories of programs that were looked at.
+	visited map[string]bool
 }
 
-var toolchains = []toolchain{
-	{
-		"python3", []string{"pyvenv.cfg", "lib*/python3*/os.py"},
-		[]string{"-I", "-c", "import sys; print(sys.executable)"}, prefixParts,
-	},
-	{"node", []string{"lib/node_modules/npm", "include/node"}, []string{"-p", "process.execPath"}, prefixParts},
-	{"bun", nil, []string{"-p", "process.execPath"}, prefixParts},
-	// As conda installs it, or as its own archive unpacks.
-	{"code-server", []string{"share/code-server/out", "lib/vscode"}, nil, []string{
-		"bin", "lib", "share/code-server", "node_modules", "out", "package.json", "src/browser",
-	}},
-}
-
-// prefixParts is what a space sees of a language's installation. Its etc and its dot
-// files stay out, since they hold credentials for registries.
-var prefixParts = []string{"bin", "lib", "lib64", "libexec", "include", "share", "ssl", "pyvenv.cfg"}
-
-// sharedPrefixParts is what it sees of a prefix that holds the user's other things too.
-var sharedPrefixParts = []string{"lib/python3*", "lib/libpython3*", "lib/node_modules", "bin/npm", "bin/npx"}
-
-// addToolchains shows each toolchain, and builds a search path that finds the
-// same programs as the user's.
-func (i *Image) addToolchains(ctx context.Context) {
-	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+// addToolchains also builds a search path that finds the same programs as the user's. It returns the paths at
+// which the prefixes that it met may keep credentials.
+func (i *Image) addToolchains(ctx context.Context, private []string) (secret []string) {
+	s := search{Image: i, private: private, installed: map[string]bool{}, visited: map[string]bool{}}
+	for _, dir := range slices.Concat(filepath.SplitList(os.Getenv("PATH")), systemPath) {
 		if !filepath.IsAbs(dir) {
 			continue
 		}
-		for _, tool := range toolchains {
-			if i.Toolchains[tool.program] != "" {
-				continue
-			}
-			if program := tool.findIn(ctx, dir); program != "" {
-				i.addProgram(tool, program)
-				i.Toolchains[tool.program] = sandboxPath(program)
-				i.addToPath(filepath.Dir(sandboxPath(program)))
+		for _, name := range wellKnown {
+			if i.Toolchains[name] == "" {
+				if program := behindShim(ctx, filepath.Join(dir, name)); program != "" {
+					s.addDir(filepath.Dir(program))
+				}
 			}
 		}
-		if slices.ContainsFunc(systemDirs, func(system string) bool { return within(dir, system) }) &&
-			filepath.Base(dir) != "shims" {
-			i.addToPath(dir)
+		s.addDir(filepath.Clean(dir))
+	}
+	i.addPythonCommands()
+	for prefix := range s.installed {
+		secret = append(secret, matches(prefix, credentials...)...)
+	}
+	return secret
+}
+
+// addDir brings in what it may of a directory's programs, and puts the directory on the search path if it has any.
+func (s search) addDir(dir string) {
+	if s.visited[dir] || filepath.Base(dir) == "shims" {
+		return
+	}
+	s.visited[dir] = true
+	resolved, _ := filepath.EvalSymlinks(dir)
+	whole := filepath.Base(resolved) == "bin" && s.addInstallation(filepath.Dir(resolved))
+	system := slices.ContainsFunc(systemDirs, func(system string) bool { return within(dir, system) })
+	if whole || system {
+		s.exposeLinks(dir)
+		s.addToPath(sandboxPath(dir))
+	}
+	listed := len(s.Toolchains)
+	for _, name := range wellKnown {
+		if program := filepath.Join(dir, name); s.Toolchains[name] == "" && !isShim(program) && s.addProgram(program) {
+			s.Toolchains[name] = sandboxPath(program)
 		}
 	}
-	for _, dir := range systemPath {
-		i.addToPath(dir)
+	// Large directories are slow to search. An installation's links lead to its own files, as a distribution's do.
+	switch {
+	case whole:
+		if name := filepath.Base(filepath.Dir(resolved)); len(s.Toolchains) == listed && s.Toolchains[name] == "" {
+			s.Toolchains[name] = sandboxPath(dir)
+		}
+	case !system || within(dir, "/usr/local"):
+		for _, name := range names(dir) {
+			binds, program := len(s.Binds), filepath.Join(dir, name)
+			if !slices.Contains(wellKnown, name) && s.addProgram(program) && len(s.Binds) > binds {
+				s.Toolchains[name] = sandboxPath(program)
+			}
+		}
 	}
 }
 
@@ -76,77 +93,114 @@ func (i *Image) addToPath(dir string) {
 	}
 }
 
-// addProgram shows a program, every link on the way to its file, and each
-// installation that those lie in: a virtual environment's and then its base's.
-func (i *Image) addProgram(tool toolchain, program string) {
-	const mostLinks = 40
-	resolved, links := "/", 0
-	for rest := strings.Split(program, "/"); len(rest) > 0 && links < mostLinks; {
-		path := filepath.Join(resolved, rest[0])
-		rest = rest[1:]
-		if len(rest) == 0 {
-			i.addInstallation(tool, filepath.Dir(resolved))
+// addProgram brings in each installation on the way to a program's file, such as a virtual environment and then
+// its base. It reports whether a space can then run the program.
+func (s search) addProgram(program string) bool {
+	if !executable(program) {
+		return false
+	}
+	_, aliases := follow(program)
+	name, file := filepath.Base(program), aliases[len(aliases)-1]
+	for _, alias := range aliases {
+		if dir := filepath.Dir(alias); filepath.Base(dir) == "bin" {
+			s.addInstallation(filepath.Dir(dir))
 		}
-		target, err := os.Readlink(path)
+	}
+	if slices.Contains(wellKnown, name) && hasMagic(file, elfMagic) {
+		// Of a prefix that holds other things too, it brings only its own.
+		for _, alias := range aliases {
+			prefix := filepath.Dir(filepath.Dir(alias))
+			venv := matches(prefix, "pyvenv.cfg")
+			if !s.shows(alias) && filepath.Base(filepath.Dir(alias)) == "bin" && (alias == file || venv != nil) {
+				s.expose(slices.Concat(venv, ownLibraries(prefix, name))...)
+			}
+		}
+		s.expose(file)
+	}
+	if !s.shows(file) {
+		return false
+	}
+	s.exposeLinks(program)
+	s.addToPath(sandboxPath(filepath.Dir(program)))
+	return true
+}
+
+// addInstallation reports whether a prefix came in as one.
+func (s search) addInstallation(prefix string) bool {
+	if installed, known := s.installed[prefix]; known || s.shows(prefix) {
+		s.installed[prefix] = installed
+		return installed
+	}
+	parts, ok := installationParts(prefix, s.private)
+	s.installed[prefix] = ok
+	s.expose(matches(prefix, parts...)...)
+	// A virtual environment's scripts run its base, to which one made with --copies has no link.
+	if home := venvBase(prefix); filepath.IsAbs(home) {
+		s.exposeLinks(filepath.Join(prefix, "bin/python"))
+		if base, err := filepath.EvalSymlinks(home); err == nil {
+			s.addInstallation(filepath.Dir(base))
+		}
+	}
+	return ok
+}
+
+// follow resolves a path. It returns every link on the way, and each name that the file has: those of the links
+// that lead to it, and last its own.
+func follow(path string) (links, aliases []string) {
+	const mostLinks = 40
+	resolved := "/"
+	for rest := strings.Split(path, "/"); len(rest) > 0 && len(links) < mostLinks; {
+		next := filepath.Join(resolved, rest[0])
+		if rest = rest[1:]; len(rest) == 0 {
+			aliases = append(aliases, next)
+		}
+		target, err := os.Readlink(next)
 		if err != nil {
-			resolved = path
+			resolved = next
 			continue
 		}
-		i.expose(path)
-		links++
+		links = append(links, next)
 		if filepath.IsAbs(target) {
 			resolved = "/"
 		}
 		rest = append(strings.Split(target, "/"), rest...)
 	}
-	i.expose(resolved)
-	if tool.program == "bun" {
-		i.expose(filepath.Join(filepath.Dir(program), "bunx"))
-	}
-	// An environment made with --copies has no link to its base.
-	if base := venvBase(program); base != "" && !i.shows(base) {
-		if base, err := filepath.EvalSymlinks(base); err == nil {
-			i.addInstallation(tool, filepath.Dir(base))
+	return links, aliases
+}
+
+func (i *Image) exposeLinks(path string) {
+	links, _ := follow(path)
+	i.expose(links...)
+}
+
+// expose shows each file, directory or link, unless a bind does already.
+func (i *Image) expose(paths ...string) {
+	for _, path := range paths {
+		info, err := os.Lstat(path)
+		switch {
+		case err != nil || i.shows(path):
+		case info.Mode()&os.ModeSymlink != 0:
+			i.exposeLink(path)
+		case filepath.Base(path) == "pyvenv.cfg":
+			i.Skeleton.File(sandboxPath(path), withUserSite(readText(path)))
+		case info.Mode().IsRegular() && info.Mode()&0o111 == 0 && info.Size() <= maxSettings:
+			// A copy is cheaper than a mount, which adds to the start of every sandbox.
+			if info.Mode()&0o004 != 0 {
+				i.Skeleton.File(sandboxPath(path), withoutLogins(readText(path)))
+			}
+		default:
+			i.Binds = slices.DeleteFunc(i.Binds, func(inner Bind) bool { return within(inner.Source, path) })
+			i.bind(path, sandboxPath(path))
 		}
 	}
 }
 
-func (i *Image) addInstallation(tool toolchain, prefix string) {
-	// The usual prefix is /usr, which is shown already, and whose large directories are slow to search.
-	if i.shows(prefix) || len(matches(prefix, tool.markers)) == 0 {
-		return
-	}
-	parts := tool.parts
-	home, _ := os.UserHomeDir()
-	if prefix == "/" || filepath.Base(prefix) == ".local" || sameFile(prefix, home) {
-		parts = sharedPrefixParts
-	}
-	for _, part := range matches(prefix, parts) {
-		if filepath.Base(part) == "pyvenv.cfg" && !i.shows(part) {
-			i.Skeleton.File(sandboxPath(part), withUserSite(readText(part)))
-		} else {
-			i.expose(part)
-		}
-	}
-}
+// maxSettings is the size up to which a file of an installation is taken for text.
+const maxSettings = 16 << 10
 
-// withUserSite changes a virtual environment's settings so that it sees the
-// home's packages. The environment is read-only, and pip then installs there.
-func withUserSite(config string) string {
-	const key = "include-system-site-packages"
-	lines := slices.DeleteFunc(strings.Split(config, "\n"),
-		func(line string) bool { return strings.HasPrefix(line, key) })
-	return strings.Join(append(lines, key+" = true\n"), "\n")
-}
-
-// expose shows a toolchain's file, directory or link, unless a bind does already.
-func (i *Image) expose(path string) {
-	if i.shows(path) {
-		return
-	}
+func (i *Image) exposeLink(path string) {
 	target, err := os.Readlink(path)
 	if err != nil {
-		i.bind(path, sandboxPath(path))
 		return
 	}
 	if filepath.IsAbs(target) || sandboxPath(path) != path {
@@ -156,6 +210,14 @@ func (i *Image) expose(path string) {
 		target = sandboxPath(target)
 	}
 	i.Skeleton.Link(sandboxPath(path), target)
+}
+
+// withoutLogins drops the lines that may have a URL with a password, as GOPROXY in go.env can.
+func withoutLogins(settings string) string {
+	return strings.Join(slices.DeleteFunc(strings.Split(settings, "\n"), func(line string) bool {
+		_, url, _ := strings.Cut(line, "://")
+		return strings.Contains(url, "@")
+	}), "\n") + "\n"
 }
 
 const movedDir = "/opt/host"
@@ -173,30 +235,3 @@ func sandboxPath(path string) string {
 
 // SourceOf undoes sandboxPath.
 func SourceOf(place string) string { return strings.TrimPrefix(place, movedDir) }
-
-// matches expands patterns below dir, whose own name is no pattern.
-func matches(dir string, patterns []string) (paths []string) {
-	escaped := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(dir)
-	for _, pattern := range patterns {
-		found, _ := filepath.Glob(filepath.Join(escaped, pattern)) // the patterns are ours, and valid
-		paths = append(paths, found...)
-	}
-	return paths
-}
-
-func sameFile(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
-}
-
-// venvBase returns the bin directory of the Python that a virtual environment was made from.
-func venvBase(program string) string {
-	config, _ := os.ReadFile(filepath.Join(filepath.Dir(program), "..", "pyvenv.cfg"))
-	for line := range strings.Lines(string(config)) {
-		if key, value, _ := strings.Cut(line, "="); strings.TrimSpace(key) == "home" {
-			return strings.TrimSpace(value)
-		}
-	}
-	return ""
-}
