@@ -59,6 +59,10 @@ func Find(own int) (Maps, error) {
 			return Maps{}, fmt.Errorf("%s is not on PATH; install the package uidmap, or on Fedora shadow-utils", program)
 		}
 	}
+	if set, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0); set == 1 {
+		return Maps{}, errors.New("newuidmap is set-id, so spaces must run without no_new_privs; " +
+			"under systemd, set NoNewPrivileges=no")
+	}
 	return maps, nil
 }
 
@@ -100,8 +104,7 @@ type RefusedError struct{ printed string }
 
 func (e *RefusedError) Error() string {
 	return "cannot map the ids of /etc/subuid and /etc/subgid: " + e.printed +
-		"; newuidmap and newgidmap must be set-id programs, and spaces must run without no_new_privs " +
-		"(NoNewPrivileges= in systemd) and with its user's primary group"
+		"; newuidmap and newgidmap must be set-id programs, and spaces must run with its user's primary group"
 }
 
 // Prepare has a command start in a new user namespace, where it may do anything to the files of the ids that Apply

@@ -26,10 +26,16 @@
 // A sandbox's root and its writable directories are separate, and each is an overlay only where it has to be:
 //
 //   - The root of the image "host" is read-only binds around a generated skeleton.
-//   - The root of an OCI image is a skeleton over the image, read-only. For user "root" it has an upper layer
-//     on the space's disk.
+//   - The root of an OCI image is a skeleton over the image, read-only.
+//   - With sudo the root is the sandbox's own, with an upper layer on the space's disk: one overlay for an OCI
+//     image, and one for each bound directory of "host".
 //   - /workspace, the home and /tmp are plain directories, or an upper layer over a snapshot, or over the
 //     image if that has files there.
+//
+// # Ids
+//
+// Under root every sandbox has 65536 ids that no account has. Under an ordinary user a sandbox has only that user's,
+// as agent. With sudo, or on a snapshot of such a sandbox, it has the user's subordinate ids too.
 //
 // # Locks
 //

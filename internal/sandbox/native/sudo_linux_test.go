@@ -98,6 +98,8 @@ func TestWithoutSubordinateIDsSudoIsRefusedWithAdvice(t *testing.T) {
 		m := newMachine(t).addUser(adasRange)
 		m.user += " --no-new-privs"
 		m.run(pattern, variable+"=without no_new_privs")
+		m.user = "setpriv --reuid 4322 --regid 4324 --clear-groups" // which only newuidmap finds fault with
+		m.run(pattern, variable+"=primary group")
 		return
 	}
 	if os.Getenv("SPACES_TEST_NO_PATH") != "" {
@@ -142,6 +144,16 @@ func TestSudoOnTheHostImage(t *testing.T) {
 		if _, err := os.Lstat("/usr/bin/spaces-added"); !errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("the host has the space's file: %v", err)
 		}
+	})
+	t.Run("RootReplacesTheHostsFilesAndUnderARootServerEditsThem", func(t *testing.T) {
+		want := "replaced\nadded\nnobody"
+		if os.Geteuid() == 0 {
+			want = "replaced\nadded\nedited\nrenamed\nroot"
+		}
+		expect(t, startFrom(t, backend, "edits", rootOnHost), `cd /usr/share/common-licenses; exec 2>/dev/null
+			sed -i 1creplaced BSD; head -1 BSD; touch /usr/lib/python3/dist-packages/added && echo added
+			echo >> GPL-2 && echo edited; python3 -c 'import os; os.rename("GPL-1", "moved")' && echo renamed
+			stat -c %U GPL-3`, want)
 	})
 	t.Run("ItShowsWhatAPlainSpaceSees", func(t *testing.T) {
 		const look = "find /etc /usr/bin /usr/local -maxdepth 3 -readable ! -name sudo* | LC_ALL=C sort"
