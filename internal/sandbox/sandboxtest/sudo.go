@@ -65,7 +65,7 @@ func (s subject) users() {
 		s.expectRefused(as("nosuch", shell("id")), `"nosuch"`, "useradd")
 	})
 	s.step("only root has root's rights", func(s subject) {
-		s.expectAs("root", "mkdir -m 700 /closed; cp /usr/bin/id /closed; chmod 4755 /usr/bin/id", "")
+		s.expectAs("root", "mkdir -m 700 /closed; cp /usr/bin/id /closed; install -m 4755 /closed/id /usr/bin", "")
 		for _, user := range []protocol.User{"agent", "dev"} {
 			s.expectAs(user, `test ! -w /etc/passwd -a ! -r /closed && test $(id -u) != 0 &&
 				awk '/^Cap(Eff|Prm)/ { print $2 + 0 }' /proc/self/status`, "0\n0")

@@ -47,6 +47,9 @@ func (i *Image) Writable(options WritableOptions) (*Writable, error) {
 		return nil, err
 	}
 	w := &Writable{Skeleton: maps.Clone(i.Skeleton)}
+	// The host's own settings stay out, and without any su and runuser refuse even root.
+	w.Skeleton.File("/etc/pam.d/other",
+		"auth required pam_rootok.so\naccount required pam_permit.so\nsession required pam_permit.so\n")
 	for _, bind := range i.Binds {
 		var inside []string
 		for _, point := range mounts {
