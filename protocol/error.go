@@ -24,6 +24,7 @@ const (
 	CodeMethodNotAllowed Code = "METHOD_NOT_ALLOWED"
 	CodeConflict         Code = "CONFLICT"
 	CodeNotSupported     Code = "NOT_SUPPORTED"
+	CodeBuildFailed      Code = "BUILD_FAILED"
 	CodeTooLarge         Code = "TOO_LARGE"
 	CodeRateLimited      Code = "RATE_LIMITED"
 	CodeAtCapacity       Code = "AT_CAPACITY"
@@ -51,6 +52,8 @@ func (c Code) HTTPStatus() int {
 		return 409
 	case CodeTooLarge:
 		return 413
+	case CodeBuildFailed:
+		return 422
 	case CodeRateLimited, CodeAtCapacity:
 		return 429
 	case CodePortNotListening, CodeBadGateway:

@@ -5,12 +5,12 @@ import (
 	"time"
 )
 
-// An Image is what a space can start from: a root filesystem, or a snapshot of a space.
+// An Image is what a space can start from: a root filesystem, shared or built by a key, or a snapshot of a space.
 type Image struct {
 	Name string    `json:"name"`
 	Kind ImageKind `json:"kind" enum:"image,snapshot"`
-	// KeyID names the API key that a snapshot belongs to.
-	KeyID string `json:"keyId,omitempty" doc:"The API key that a snapshot belongs to."`
+	// KeyID names the API key that a snapshot or a built image belongs to.
+	KeyID string `json:"keyId,omitempty" doc:"The API key that a snapshot or a built image belongs to."`
 	// Size is in bytes. A snapshot's counts only what was written on top of its image.
 	Size      int64     `json:"size" doc:"In bytes. A snapshot's counts only what was written on top of its image."`
 	CreatedAt time.Time `json:"createdAt,omitzero"`

@@ -51,16 +51,7 @@ const copyAllHelp = "copy a directory's credential files and private keys too"
 func addSpaceFlags(set *pflag.FlagSet) *spaceFlags {
 	f := &spaceFlags{set: set}
 	set.SortFlags = false
-	limits, defaults := &f.options.Limits, protocol.DefaultLimits()
-	parsedFlag(set, &limits.MemoryMB, config.ParseMegabytes, "memory",
-		fmt.Sprintf("memory limit, a `size` such as 512m (default %dm)", defaults.MemoryMB))
-	parsedFlag(set, &limits.CPUs, config.ParseCPUs, "cpus",
-		fmt.Sprintf("CPU limit, a `number` such as 0.5 (default %g)", defaults.CPUs))
-	parsedFlag(set, &limits.DiskMB, config.ParseMegabytes, "disk",
-		fmt.Sprintf("disk limit, a `size` (default %dm)", defaults.DiskMB))
-	parsedFlag(set, &limits.Processes, config.ParseCount, "processes",
-		fmt.Sprintf("limit on the `number` of processes and threads (default %d)", defaults.Processes))
-	f.policy.addTo(set)
+	f.addLimitsAndPolicy()
 	set.Func("env", "set a variable, as `K=V`, or pass on your own, as K; may be repeated", f.addEnv)
 	set.Func("copy", "copy a file or directory in, as `SRC[:DST]`; may be repeated", func(text string) error {
 		spec, err := parseCopySpec(text)
@@ -83,6 +74,20 @@ func addSpaceFlags(set *pflag.FlagSet) *spaceFlags {
 	set.StringVar(&f.options.Workdir, "workdir", "",
 		"absolute `path` where commands start, and relative paths too (default the image's, or /workspace)")
 	return f
+}
+
+func (f *spaceFlags) addLimitsAndPolicy() {
+	set := f.set
+	limits, defaults := &f.options.Limits, protocol.DefaultLimits()
+	parsedFlag(set, &limits.MemoryMB, config.ParseMegabytes, "memory",
+		fmt.Sprintf("memory limit, a `size` such as 512m (default %dm)", defaults.MemoryMB))
+	parsedFlag(set, &limits.CPUs, config.ParseCPUs, "cpus",
+		fmt.Sprintf("CPU limit, a `number` such as 0.5 (default %g)", defaults.CPUs))
+	parsedFlag(set, &limits.DiskMB, config.ParseMegabytes, "disk",
+		fmt.Sprintf("disk limit, a `size` (default %dm)", defaults.DiskMB))
+	parsedFlag(set, &limits.Processes, config.ParseCount, "processes",
+		fmt.Sprintf("limit on the `number` of processes and threads (default %d)", defaults.Processes))
+	f.policy.addTo(set)
 }
 
 func addRunnerFlags(set *pflag.FlagSet, timeoutHelp string) *spaceFlags {

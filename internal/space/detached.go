@@ -28,13 +28,14 @@ type Detached struct {
 	ImageID string `json:"imageId"`
 	// Options may change between openings, except for Image, User and Sudo.
 	Options protocol.SpaceOptions `json:"options"`
-	// Home is as in store.Login.
-	Home string `json:"home,omitempty"`
+	// Home and ImageEnv are as in store.Login.
+	Home     string            `json:"home,omitempty"`
+	ImageEnv map[string]string `json:"imageEnv,omitempty"`
 }
 
 // login returns that of a space which has files.
 func (d *Detached) login() store.Login {
-	login := completeLogin(loginOf(d.Options), store.Login{User: d.Options.User, Home: d.Home})
+	login := completeLogin(loginOf(d.Options), store.Login{User: d.Options.User, Home: d.Home, ImageEnv: d.ImageEnv})
 	if login.User == protocol.UserRoot && !d.Options.Sudo { // in older records root's files are in agent's home
 		login.Home = wire.Home
 	}
@@ -105,7 +106,7 @@ func (s *Service) OpenDetached(
 	record.ID, record.ImageID = id, planned.record.ImageID
 	record.Options.Image, record.Options.User = planned.record.Image, planned.record.User
 	record.Options.Sudo, record.Options.Workdir = planned.record.Sudo, planned.record.Workdir
-	record.Home = planned.record.Home
+	record.Home, record.ImageEnv = planned.record.Home, planned.record.ImageEnv
 	return Space{sp, caller}, hadFiles, nil
 }
 

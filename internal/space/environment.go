@@ -26,6 +26,10 @@ func (sp *space) prepareGuest(
 	sp.installModules(ctx, client)
 	env := sp.defaultEnv()
 	client.SetDefaults(maps.Clone(env))
+	if built := sp.record().ImageEnv; len(built) > 0 {
+		maps.Copy(env, built)
+		sp.addNetworkEnv(env) // no other proxy can be reached
+	}
 	maps.Copy(env, sp.callersEnv(own))
 	if len(sp.grants()) > 0 {
 		env[wire.SocketVariable] = socket

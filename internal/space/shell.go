@@ -74,6 +74,8 @@ func (e *execution) runCommand(client *guestclient.Client, command guestclient.C
 // A Command is a program to run with no shell, and with its streams unaltered.
 type Command struct {
 	Argv []string
+	// Dir is absolute, and defaults to the workdir.
+	Dir string
 	// Env is laid over the space's environment.
 	Env            map[string]string
 	Stdin          io.Reader
@@ -138,7 +140,7 @@ func (h Space) Exec(ctx context.Context, command Command) (protocol.Event, error
 	event := protocol.Event{Type: protocol.EventType(protocol.OpShell), Command: line}
 	err = e.runCommand(client, guestclient.Command{
 		Argv: command.Argv, Env: h.prepareGuest(ctx, client, command.Env, e.socket), Signals: command.Signals,
-		Dir: h.record().Workdir, Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
+		Dir: cmp.Or(command.Dir, h.record().Workdir), Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
 	}, &event)
 	event.Timestamp, event.Success = store.Now(), err == nil && event.ExitCode == 0
 	return event, h.explain(err)

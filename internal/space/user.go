@@ -25,8 +25,9 @@ func loginOf(options protocol.SpaceOptions) store.Login {
 // A request that names its user takes no sudo from the image.
 func completeLogin(asked, image store.Login) store.Login {
 	login := store.Login{
-		User:    cmp.Or(asked.User, image.User, protocol.UserAgent),
-		Workdir: cmp.Or(asked.Workdir, image.Workdir, wire.Workspace),
+		User:     cmp.Or(asked.User, image.User, protocol.UserAgent),
+		Workdir:  cmp.Or(asked.Workdir, image.Workdir, wire.Workspace),
+		ImageEnv: image.ImageEnv,
 	}
 	login.Sudo = asked.Sudo || login.User != protocol.UserAgent || asked.User == "" && image.Sudo
 	if login.User == image.User {

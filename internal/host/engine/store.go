@@ -21,15 +21,21 @@ func database(settings config.Config, dir datadir.Dir) string {
 	return cmp.Or(settings.Database, dir.Path("spaces.db"))
 }
 
-// SavedSnapshots lists those of a server that has used this data directory. It creates no database.
-func SavedSnapshots(ctx context.Context, settings config.Config, dir datadir.Dir) ([]store.Snapshot, error) {
+// OpenSavedStore opens that of a server which has used this data directory. It returns nil, and creates no
+// database, if none has.
+func OpenSavedStore(ctx context.Context, settings config.Config, dir datadir.Dir) (*store.Store, error) {
 	if target := database(settings, dir); !store.IsURL(target) {
 		if _, err := os.Stat(target); errors.Is(err, fs.ErrNotExist) {
-			return nil, nil
+			return nil, nil //nolint:nilnil // see above
 		}
 	}
-	records, err := OpenStore(ctx, settings, dir)
-	if err != nil {
+	return OpenStore(ctx, settings, dir)
+}
+
+// SavedSnapshots lists those in the store that OpenSavedStore opens.
+func SavedSnapshots(ctx context.Context, settings config.Config, dir datadir.Dir) ([]store.Snapshot, error) {
+	records, err := OpenSavedStore(ctx, settings, dir)
+	if records == nil {
 		return nil, err
 	}
 	defer records.Close()
