@@ -50,6 +50,7 @@ func TestBenchmarksRunAndRefuseWrongResults(t *testing.T) {
 			wantOutput: `at most 1\.3x.*spaces exec.*at most 4x`, program: "bwrap",
 		},
 		{name: "a first cell", pattern: "pandas", wantOutput: `at most 0\.1x.*create and first cell`, module: "pandas"},
+		{name: "a session", pattern: "^session", wantOutput: "in a session.*at most 1x"},
 		{name: "many spaces", pattern: "density", wantOutput: `under 2\.5 MiB`},
 		{name: "a large file", pattern: "transfer", wantOutput: "under 64 MiB"},
 		{

@@ -29,6 +29,7 @@ var benchmarks = []benchmark{
 	{"libraries", otherLibraryScripts},
 	{"churn", oneShotChurn},
 	{"live", liveCommand},
+	{"session", sessionCommand},
 	{"exec", execProcess},
 	{"density", density},
 	{"transfer", largeTransfer},

@@ -59,9 +59,22 @@ func outputRequest(spaceID, id string, from int64) request {
 	return request{method: http.MethodGet, path: processPath(spaceID, id) + "/output", query: fromOffset(from)}
 }
 
+func stderrRequest(spaceID, id string, from int64) request {
+	read := outputRequest(spaceID, id, from)
+	read.query.Set("stream", "stderr")
+	return read
+}
+
 // ReadProcess returns a process's output from an offset on, without waiting for more.
 func (c *Client) ReadProcess(ctx context.Context, spaceID, id string, from int64) (protocol.ProcessOutput, error) {
 	return call[protocol.ProcessOutput](ctx, c, outputRequest(spaceID, id, from))
+}
+
+// ReadProcessStderr is ReadProcess for the stderr of a process with SeparateStderr.
+func (c *Client) ReadProcessStderr(
+	ctx context.Context, spaceID, id string, from int64,
+) (protocol.ProcessOutput, error) {
+	return call[protocol.ProcessOutput](ctx, c, stderrRequest(spaceID, id, from))
 }
 
 // FollowProcess hands receive a process's output from an offset on, and returns
@@ -69,7 +82,29 @@ func (c *Client) ReadProcess(ctx context.Context, spaceID, id string, from int64
 func (c *Client) FollowProcess(
 	ctx context.Context, spaceID, id string, from int64, receive func(protocol.ProcessOutput) error,
 ) (ended protocol.Process, err error) {
-	start := outputRequest(spaceID, id, from)
+	return c.followProcess(ctx, id, outputRequest(spaceID, id, from), receive)
+}
+
+// FollowProcessStderr is FollowProcess for the stderr of a process with SeparateStderr.
+func (c *Client) FollowProcessStderr(
+	ctx context.Context, spaceID, id string, from int64, receive func(protocol.ProcessOutput) error,
+) (ended protocol.Process, err error) {
+	return c.followProcess(ctx, id, stderrRequest(spaceID, id, from), receive)
+}
+
+// WaitProcess returns a process once it has exited. If ctx's deadline
+// comes first, the error is context.DeadlineExceeded, and the process goes on.
+func (c *Client) WaitProcess(ctx context.Context, spaceID, id string) (protocol.Process, error) {
+	process, err := c.GetProcess(ctx, spaceID, id)
+	if err != nil || process.Status == protocol.ProcessExited {
+		return process, err
+	}
+	return c.FollowProcess(ctx, spaceID, id, process.OutputBytes, nil)
+}
+
+func (c *Client) followProcess(
+	ctx context.Context, id string, start request, receive func(protocol.ProcessOutput) error,
+) (ended protocol.Process, err error) {
 	start.accept = "text/event-stream"
 	response, err := c.open(ctx, start)
 	if err != nil {

@@ -1,8 +1,11 @@
 package client_test
 
 import (
+	"context"
+	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -36,6 +39,43 @@ func TestAProcessIsFedFollowedAndDeleted(t *testing.T) {
 	wantCode(t, err, protocol.CodeProcessNotFound)
 	_, err = c.Attach(ctx, space.ID, process.ID, 0)
 	wantCode(t, err, protocol.CodeProcessNotFound)
+}
+
+func TestAWaitTimesOutAndStderrIsReadApart(t *testing.T) {
+	c, space := start(t)
+	ctx := t.Context()
+	process, err := c.StartProcess(ctx, space.ID,
+		protocol.ProcessOptions{Command: "echo out; echo err >&2; cat", SeparateStderr: true})
+	must(t, err)
+	brief, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
+	defer cancel()
+	if _, err := c.WaitProcess(brief, space.ID, process.ID); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v", err)
+	}
+	var followed string
+	_, err = c.FollowProcessStderr(ctx, space.ID, process.ID, 0, func(piece protocol.ProcessOutput) error {
+		followed += piece.Output
+		return c.WriteProcess(ctx, space.ID, process.ID, protocol.ProcessInput{Close: true})
+	})
+	ended, waitErr := c.WaitProcess(ctx, space.ID, process.ID)
+	rest, readErr := c.ReadProcessStderr(ctx, space.ID, process.ID, 1)
+	must(t, err, waitErr, readErr)
+	if followed != "err\n" || rest.Output != "rr\n" || *ended.ExitCode != 0 || ended.OutputBytes != 4 {
+		t.Errorf("followed %q to %+v, and read %+v", followed, ended, rest)
+	}
+}
+
+func TestASessionKeepsItsStateUntilItIsStopped(t *testing.T) {
+	c, space := start(t)
+	ctx := t.Context()
+	_, err := c.ExecInSession(ctx, space.ID, "main", "cd /tmp")
+	event, execErr := c.ExecInSession(ctx, space.ID, "main", "pwd")
+	sessions, listErr := c.ListSessions(ctx, space.ID)
+	must(t, err, execErr, listErr, c.StopSession(ctx, space.ID, "main"))
+	if event.Stdout != "/tmp\n" || len(sessions) != 1 || sessions[0].Name != "main" {
+		t.Errorf("got %+v, and listed %+v", event, sessions)
+	}
+	wantCode(t, c.StopSession(ctx, space.ID, "main"), protocol.CodeNotFound)
 }
 
 func TestAnAttachmentCarriesInputOutputAndHowItEnded(t *testing.T) {

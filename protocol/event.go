@@ -61,6 +61,8 @@ type Event struct {
 	Truncated    bool   `json:"truncated,omitempty"`
 	// Warm says that the program or the kernel was forked from an interpreter that had started.
 	Warm bool `json:"warm,omitempty" doc:"The program or the kernel was forked from an interpreter that had started."`
+	// SessionRestarted says that the session's state was lost since its last command.
+	SessionRestarted bool `json:"sessionRestarted,omitempty" doc:"The session's state was lost since its last command."`
 	// BlockedHosts are the hosts that the policy denied while the operation ran.
 	BlockedHosts []string `json:"blockedHosts,omitempty" doc:"The hosts that the space was kept from while the operation ran."`
 

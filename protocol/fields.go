@@ -62,13 +62,14 @@ var kinds = []kind{
 		OpShell,
 		[]Field{
 			{"command", Optional}, {"argv", Optional}, {"cwd", Optional}, {"env", Optional}, {"user", Optional},
+			{"session", Optional},
 			{"stdin", Optional}, {"stdinBase64", Optional}, {"openStdin", Optional}, {"timeout", Optional},
 		},
 		[]Field{
 			{"command", Required}, {"exitCode", Result}, {"stdout", Result}, {"stderr", Result},
 			{"stdoutBase64", Optional}, {"stderrBase64", Optional}, {"durationMs", Result},
 			{"timedOut", Result}, {"outOfMemory", Result}, {"diskFull", Result},
-			{"truncated", Result}, {"blockedHosts", Optional}, {"warm", Optional},
+			{"truncated", Result}, {"blockedHosts", Optional}, {"warm", Optional}, {"sessionRestarted", Optional},
 		},
 	},
 	{

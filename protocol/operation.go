@@ -75,10 +75,12 @@ type Operation struct {
 
 	Command string `json:"command,omitempty" minLength:"1" doc:"A script for bash. Either this or argv is required."`
 	// Argv, in place of Command, is a program and its arguments, which no shell reads.
-	Argv  []string          `json:"argv,omitempty" minItems:"1" doc:"In place of command: a program and its arguments, with no shell."`
-	Cwd   string            `json:"cwd,omitempty"`
-	Env   map[string]string `json:"env,omitempty"`
-	Stdin string            `json:"stdin,omitempty"`
+	Argv []string `json:"argv,omitempty" minItems:"1" doc:"In place of command: a program and its arguments, with no shell."`
+	// Session names a shell that lasts between commands, which it runs one at a time.
+	Session string            `json:"session,omitempty" doc:"A name. Commands of one session run one at a time in a lasting shell, which keeps its directory, variables and functions."`
+	Cwd     string            `json:"cwd,omitempty"`
+	Env     map[string]string `json:"env,omitempty"`
+	Stdin   string            `json:"stdin,omitempty"`
 	// StdinBase64, in place of Stdin, is input that need not be text.
 	StdinBase64 string `json:"stdinBase64,omitempty" doc:"In place of stdin, for bytes."`
 	// OpenStdin, in place of Stdin, has the command read what is sent to its run's attach route.

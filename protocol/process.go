@@ -25,6 +25,8 @@ type ProcessOptions struct {
 	Env     map[string]string `json:"env,omitempty"`
 	User    User              `json:"user,omitempty" doc:"agent, root or an account of the image. Any but the space's own needs a space with sudo."`
 	PTY     bool              `json:"pty,omitempty" doc:"Run it on a terminal."`
+	// SeparateStderr makes stderr a second stream, with offsets of its own.
+	SeparateStderr bool `json:"separateStderr,omitempty" doc:"Keep stderr apart from the output, to be read with stream=stderr. Not with pty."`
 	TerminalSize
 }
 
@@ -44,27 +46,33 @@ func (o ProcessOptions) Validate() error {
 	if !o.PTY && o.TerminalSize != (TerminalSize{}) {
 		return Invalid("pty", "must be true where cols or rows is given")
 	}
+	if o.PTY && o.SeparateStderr {
+		return Invalid("separateStderr", "cannot go with pty, since a terminal has one stream")
+	}
 	return cmp.Or(Operation{Command: o.Command, Cwd: o.Cwd, Env: o.Env}.validateShell().orNil(),
 		o.User.Validate(), o.TerminalSize.Validate())
 }
 
 // A Process is a command that was started on its own.
 type Process struct {
-	ID      string        `json:"id"`
-	Command string        `json:"command" doc:"Its first 1,024 bytes."`
-	PTY     bool          `json:"pty"`
-	Status  ProcessStatus `json:"status" enum:"running,exited"`
+	ID             string        `json:"id"`
+	Command        string        `json:"command" doc:"Its first 1,024 bytes."`
+	PID            int           `json:"pid" doc:"Its process id within the space, which is also that of its group."`
+	PTY            bool          `json:"pty"`
+	SeparateStderr bool          `json:"separateStderr,omitempty"`
+	Status         ProcessStatus `json:"status" enum:"running,exited"`
 	// ExitCode is set once it has exited, and is 128+n after signal n.
 	ExitCode    *int `json:"exitCode,omitempty" doc:"128+n after signal n."`
 	OutOfMemory bool `json:"outOfMemory,omitempty"`
 	// Warm says that it was forked from an interpreter that had started.
 	Warm        bool       `json:"warm,omitempty" doc:"It was forked from an interpreter that had started."`
 	OutputBytes int64      `json:"outputBytes" doc:"How much it has printed: the offset of its next byte."`
+	StderrBytes int64      `json:"stderrBytes,omitempty" doc:"The same for stderr, with separateStderr."`
 	StartedAt   time.Time  `json:"startedAt"`
 	EndedAt     *time.Time `json:"endedAt,omitempty"`
 }
 
-// ProcessOutput is a piece of what a process printed, on stdout and stderr together.
+// ProcessOutput is a piece of what a process printed, on stdout and stderr together unless it keeps them apart.
 type ProcessOutput struct {
 	Output string `json:"output"`
 	// OutputBase64 is set where Output had to replace bytes that are not UTF-8.

@@ -15,7 +15,7 @@ func (o Operation) Input() string {
 func (o Operation) validateShell() *Error {
 	_, err := cleanPath(o.Cwd)
 	return cmp.Or(o.validateCommand(), o.validateInput(), err.within("cwd"), checkEnv(o.Env).within("env"),
-		checkRange("timeout", o.Timeout, 1, maxSeconds*1000))
+		o.validateSession(), checkRange("timeout", o.Timeout, 1, maxSeconds*1000))
 }
 
 func (o Operation) validateCommand() *Error {

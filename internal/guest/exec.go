@@ -38,11 +38,20 @@ func (g *guest) exec(stream *wire.Stream, command wire.Command, hostLeft <-chan 
 	oomKills, started := g.cgroup.OOMKills(), time.Now()
 	// If no other command overlaps this one, any OOM kill meanwhile is its own.
 	sequence, alone := g.started.Add(1), !g.spawner.Busy()
-	job, err := g.jobs.Start(proctable.Spec{
+	spec := proctable.Spec{
 		ProcessCall: wire.ProcessCall{ID: jobID(command.ID)},
 		Stdout:      stdout, Stderr: stderr, HasStdin: command.HasStdin,
 		Launch: g.launcher(command, false, nil), // a fork of a warm parent, a direct exec, or bash
-	})
+	}
+	var newSession bool
+	if command.Session != nil {
+		spec.Begin = func() (proctable.Process, proctable.Streams, error) {
+			begun, streams, err := g.beginInSession(command)
+			newSession = err == nil && begun.Fresh
+			return begun, streams, err
+		}
+	}
+	job, err := g.jobs.Start(spec)
 	if unrunnable, ok := errors.AsType[*unrunnableError](err); ok {
 		fmt.Fprintln(stderr, unrunnable)
 		return wire.Exit{Code: unrunnable.code}, nil
@@ -70,7 +79,7 @@ func (g *guest) exec(stream *wire.Stream, command wire.Command, hostLeft <-chan 
 		return wire.Exit{}, net.ErrClosed
 	}
 	exit := job.Wait()
-	exit.TimedOut = timedOut
+	exit.TimedOut, exit.NewSession = timedOut, newSession
 	if timedOut {
 		exit.Code = codeTimedOut
 	}

@@ -10,6 +10,7 @@
 //	boot       finishes the sandbox, and drops privileges
 //	proc       starts, reaps, measures and kills processes
 //	proctable  commands and background processes, with their terminals and output
+//	session    shells that last between commands
 //	warm       starts Python as a fork of a warm parent
 //	account    the users of a sandbox with sudo
 //	sudo       the command sudo
@@ -41,6 +42,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/guest/network"
 	"github.com/agent-spaces/spaces/internal/guest/proc"
 	"github.com/agent-spaces/spaces/internal/guest/proctable"
+	"github.com/agent-spaces/spaces/internal/guest/session"
 	"github.com/agent-spaces/spaces/internal/guest/warm"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
@@ -61,6 +63,7 @@ type guest struct {
 	network        *network.Network
 	kernels        kernel.Kernels
 	jobs           proctable.Table
+	sessions       session.Table
 	modules        modules.Modules
 	sampler        usageSampler
 	// ownUser is the space's own user in a sandbox with sudo, and otherwise empty.
@@ -180,8 +183,12 @@ func (g *guest) handle(session *wire.Session, stream *wire.Stream, request wire.
 		return g.spawner.Busy(), nil
 	case request.Method == wire.Measure:
 		return g.usage(), nil
-	case request.Method == wire.Exec && request.Command != nil:
+	case (request.Method == wire.Exec || request.Method == wire.SessionExec) && request.Command != nil:
 		return g.exec(stream, *request.Command, session.CloseChan())
+	case request.Method == wire.ListSessions:
+		return g.sessions.List(), nil
+	case request.Method == wire.StopSession && request.Command != nil && request.Command.Session != nil:
+		return nil, g.sessions.Stop(request.Command.Session.Name)
 	case request.Method == wire.Signal && request.Interrupt != nil:
 		return nil, g.signal(*request.Interrupt)
 	case request.Method == wire.FindHome && request.Command != nil:

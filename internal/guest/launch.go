@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-spaces/spaces/internal/guest/account"
 	"github.com/agent-spaces/spaces/internal/guest/proc"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
@@ -46,17 +47,24 @@ func (g *guest) launcher(
 			Argv: command.Argv, Dir: cmp.Or(command.Dir, wire.Workspace), Files: streams, Terminal: terminal,
 			User: user.Credential(),
 		}
-		env := map[string]string{"PWD": program.Dir}
-		maps.Copy(env, g.workload.Env)
-		user.SetEnv(env)
-		maps.Copy(env, command.Env)
-		g.modules.Prepare(env, g.network.Call)
+		env := g.environment(user, command.Env)
+		env["PWD"] = cmp.Or(env["PWD"], program.Dir)
 		err = user.Do(func() error { // who may not see every directory
 			process, err = g.launch(program, command.Script, env, cell)
 			return err
 		})
 		return process, err
 	}
+}
+
+// environment lays a command's variables over the image's and the user's.
+func (g *guest) environment(user *account.Account, own map[string]string) map[string]string {
+	env := map[string]string{}
+	maps.Copy(env, g.workload.Env)
+	user.SetEnv(env)
+	maps.Copy(env, own)
+	g.modules.Prepare(env, g.network.Call)
+	return env
 }
 
 func (g *guest) launch(program proc.Program, script string, env map[string]string, cell *string) (*proc.Process, error) {
@@ -75,17 +83,10 @@ func (g *guest) launch(program proc.Program, script string, env map[string]strin
 }
 
 func (g *guest) startScript(shell proc.Program, script string, env map[string]string) (_ *proc.Process, err error) {
-	// The shell does not depend on a PATH that the caller or the workload can change.
-	for _, name := range []string{"bash", "sh"} {
-		shell.Path, err = findProgram(name, "/usr/bin:/bin:/usr/local/bin", "/")
-		if err == nil {
-			shell.Argv = []string{name, "-c", script}
-			break
-		}
+	if shell.Path, err = findShell(); err != nil {
+		return nil, err
 	}
-	if err != nil {
-		return nil, errors.New("the image has neither bash nor sh, so it cannot run shell commands")
-	}
+	shell.Argv = []string{path.Base(shell.Path), "-c", script}
 	if direct, ok := withoutShell(shell, script, env); ok {
 		if process, err := g.start(direct, nil); err == nil {
 			return process, nil
@@ -102,6 +103,16 @@ func (g *guest) startScript(shell proc.Program, script string, env map[string]st
 	}
 	shell.Env = wire.Environ(env)
 	return g.start(shell, nil)
+}
+
+// findShell does not depend on a PATH that the caller or the workload can change.
+func findShell() (string, error) {
+	for _, name := range []string{"bash", "sh"} {
+		if shell, err := findProgram(name, "/usr/bin:/bin:/usr/local/bin", "/"); err == nil {
+			return shell, nil
+		}
+	}
+	return "", errors.New("the image has neither bash nor sh, so it cannot run shell commands")
 }
 
 // start starts a program warm if it can.

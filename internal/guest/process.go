@@ -67,7 +67,7 @@ func readProcess(stream *wire.Stream, job *proctable.Job, call wire.ProcessCall)
 		defer close(hungUp)
 		_, _ = io.Copy(io.Discard, stream.Reader())
 	}()
-	return job.Read(call.From, call.Follow, hungUp, func(data []byte, dropped int64) error {
+	return job.Read(call, hungUp, func(data []byte, dropped int64) error {
 		if dropped > 0 {
 			if err := stream.SendJSON(wire.KindItem, dropped); err != nil {
 				return err

@@ -23,6 +23,17 @@ func (p *Policy) ShellWithInput(script, stdin string, env map[string]string) Dec
 	return p.judgeCommands(func() (*shellrule.Script, error) { return shellrule.ParseWithInput(script, stdin, env) })
 }
 
+// ShellInSession is ShellWithInput for a shell that runs other scripts before and after.
+func (p *Policy) ShellInSession(script, stdin string, env map[string]string) Decision {
+	return p.judgeCommands(func() (*shellrule.Script, error) {
+		parsed, err := shellrule.ParseWithInput(script, stdin, env)
+		if err != nil {
+			return nil, err
+		}
+		return parsed.InSession(), nil
+	})
+}
+
 // Argv judges a program that is started with no shell.
 func (p *Policy) Argv(argv []string, env map[string]string) Decision {
 	return p.judgeCommands(func() (*shellrule.Script, error) { return shellrule.FromArgv(argv, env) })

@@ -141,7 +141,8 @@ func pendingApproval(operation protocol.Operation, decision policy.Decision) pro
 	// Whoever answers must see all that shapes what the command does.
 	stdin := operation.Input()
 	for name, value := range map[string]string{
-		"cwd": operation.Cwd, "user": string(operation.User),
+		"cwd": operation.Cwd, "session": operation.Session,
+		"user":  string(operation.User),
 		"stdin": strings.ToValidUTF8(output.Clip(stdin), "\uFFFD"),
 	} {
 		if value != "" {

@@ -165,20 +165,26 @@ type cpuSample struct {
 	used time.Duration
 }
 
-// isWorking reports whether any process runs, but for kernels that wait for
-// a cell: nobody asked for those, and they never end by themselves.
+// isWorking reports whether any process runs, but for kernels and sessions that wait for
+// their next command: nobody asked for those, and they never end by themselves.
 func (sp *space) isWorking(ctx context.Context, client *guestclient.Client) (bool, error) {
 	if busy, err := client.Busy(ctx); !busy {
 		return false, err
 	}
-	if kernels, err := client.Kernels(ctx); len(kernels) == 0 {
+	kernels, err := client.Kernels(ctx)
+	if err != nil {
 		return true, err
+	}
+	if len(kernels) == 0 {
+		if sessions, _ := client.Sessions(ctx); len(sessions) == 0 { // an older guest has none, and refuses
+			return true, nil
+		}
 	}
 	processes, err := client.Processes(ctx)
 	if err != nil || slices.ContainsFunc(processes, func(p wire.ProcessInfo) bool { return p.Exit == nil }) {
 		return true, err
 	}
-	// What a command or a cell left in the background differs from a kernel only by what it does.
+	// What a command or a cell left in the background differs from those only by what it does.
 	usage, err := client.Usage(ctx)
 	now := &cpuSample{time.Now(), usage.CPU}
 	before := sp.cpu.Swap(now)

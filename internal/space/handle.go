@@ -40,7 +40,7 @@ func (h Space) Info() protocol.Space { return h.describe(*h.record()) }
 func (h Space) Files() Files { return Files{space: h.space} }
 
 // Processes returns the space's background processes and terminals.
-func (h Space) Processes() Processes { return Processes{h.space} }
+func (h Space) Processes() Processes { return Processes{space: h.space} }
 
 // Kernels returns the kernels that the space's code operations have started.
 func (h Space) Kernels() Kernels { return Kernels{h.space} }

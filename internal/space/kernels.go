@@ -15,24 +15,24 @@ import (
 type Kernels struct{ space *space }
 
 // ifRunning calls use unless the space is paused.
-func (k Kernels) ifRunning(ctx context.Context, use func(*guestclient.Client) error) error {
-	done, err := k.space.admit()
+func (sp *space) ifRunning(ctx context.Context, use func(*guestclient.Client) error) error {
+	done, err := sp.admit()
 	if err != nil {
 		return err
 	}
 	defer done()
-	defer k.space.markUsed()()
-	client, err := k.space.runningGuest(ctx)
+	defer sp.markUsed()()
+	client, err := sp.runningGuest(ctx)
 	if client == nil {
 		return err
 	}
-	return k.space.explain(use(client))
+	return sp.explain(use(client))
 }
 
 // List returns the kernels that run.
 func (k Kernels) List(ctx context.Context) ([]protocol.Kernel, error) {
 	kernels := []protocol.Kernel{}
-	err := k.ifRunning(ctx, func(client *guestclient.Client) error {
+	err := k.space.ifRunning(ctx, func(client *guestclient.Client) error {
 		all, err := client.Kernels(ctx)
 		for _, each := range all {
 			kernel := protocol.Kernel{
@@ -52,7 +52,7 @@ func (k Kernels) List(ctx context.Context) ([]protocol.Kernel, error) {
 // Stop ends the kernels of a context, with all that they started.
 func (k Kernels) Stop(ctx context.Context, name string) error {
 	stopped := false
-	err := k.ifRunning(ctx, func(client *guestclient.Client) error {
+	err := k.space.ifRunning(ctx, func(client *guestclient.Client) error {
 		err := client.StopKernels(ctx, name)
 		if wire.HasReason(err, wire.NotFound) {
 			return nil
@@ -70,8 +70,8 @@ func (k Kernels) Stop(ctx context.Context, name string) error {
 	return err
 }
 
-// kernelStates remembers which kernels a caller takes to have state, so that it
-// hears of one that was lost between cells, even with its sandbox or the server.
+// kernelStates remembers which kernels and shell sessions a caller takes to have state, so that it
+// hears of one that was lost meanwhile, even with its sandbox or the server.
 // It is recorded only when it changes, so most cells cost no write.
 type kernelStates struct {
 	mu   sync.Mutex
@@ -103,7 +103,19 @@ func (sp *space) forgetKernels(ctx context.Context, name string) {
 	sp.kernels.mu.Lock()
 	defer sp.kernels.mu.Unlock()
 	sp.setKernelsLocked(ctx,
-		slices.DeleteFunc(sp.kernels.keys, func(key store.Kernel) bool { return key.Context == name }))
+		slices.DeleteFunc(sp.kernels.keys, func(key store.Kernel) bool { return key.Context == name && !key.Session }))
+}
+
+// inheritKernels has a new fork report that the state of its parent's kernels and sessions did not come along.
+func (sp *space) inheritKernels(ctx context.Context, parent *space) {
+	parent.kernels.mu.Lock()
+	keys := slices.Clone(parent.kernels.keys)
+	parent.kernels.mu.Unlock()
+	sp.kernels.mu.Lock()
+	defer sp.kernels.mu.Unlock()
+	if len(keys) > 0 {
+		sp.setKernelsLocked(ctx, keys)
+	}
 }
 
 // setKernelsLocked does not fail a cell, which has run by now.

@@ -75,6 +75,9 @@ func (sp *space) askPolicy(operation protocol.Operation) policy.Decision {
 				return decision
 			}
 		}
+		if operation.Session != "" {
+			return sp.policy().ShellInSession(line, operation.Input(), env)
+		}
 		return sp.policy().ShellWithInput(line, operation.Input(), env)
 	case protocol.OpCode:
 		return sp.policy().Code(languageOf(operation))

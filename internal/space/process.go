@@ -30,7 +30,10 @@ func signalNumber(name string) (int, error) {
 }
 
 // Processes are one space's commands that run on their own, with or without a terminal.
-type Processes struct{ space *space }
+type Processes struct {
+	space  *space
+	stderr bool
+}
 
 // Start starts a command that runs on its own, with no timeout. approve
 // is asked if it needs approval; without one, that denies.
@@ -60,7 +63,8 @@ func (p Processes) Start(
 		call := wire.ProcessCall{ID: id, Cols: uint16(options.Cols),
 			Rows: uint16(options.Rows), Start: wire.ProcessTraits{
 				Label: output.Prefix(options.Command, wire.MaxLabel), Terminal: options.PTY,
-				RunsInput: policy.RunsInput(options.Command, p.space.callersEnv(options.Env)),
+				SeparateStderr: options.SeparateStderr,
+				RunsInput:      policy.RunsInput(options.Command, p.space.callersEnv(options.Env)),
 			}}
 		// A caller who leaves must not cut the start off halfway.
 		info, err := client.StartProcess(context.WithoutCancel(ctx), call,
@@ -101,6 +105,7 @@ func (p Processes) judge(ctx context.Context, id string, options protocol.Proces
 func processOf(info wire.ProcessInfo) protocol.Process {
 	process := protocol.Process{
 		ID: info.ID, Command: info.Label, PTY: info.Terminal, Status: protocol.ProcessRunning,
+		PID: info.Pid, SeparateStderr: info.SeparateStderr, StderrBytes: info.PrintedStderr,
 		OutputBytes: info.Printed, Warm: info.Warm, StartedAt: info.Started.UTC(),
 	}
 	if exit := info.Exit; exit != nil {

@@ -16,18 +16,27 @@ type Attachment struct {
 	space  *space
 	client *guestclient.Client
 	info   wire.ProcessInfo
-	// from is the offset where reading starts.
-	from int64
+	// read says which stream to read, and from where.
+	read wire.ProcessCall
 }
 
 func (p Processes) find(ctx context.Context, client *guestclient.Client, id string, from int64) (*Attachment, error) {
 	info, err := client.AskProcess(ctx, wire.GetProcess, wire.ProcessCall{ID: id})
-	if err == nil && (from < 0 || from > info.Printed) {
+	printed := info.Printed
+	if p.stderr {
+		printed = info.PrintedStderr
+	}
+	switch {
+	case err != nil:
+	case p.stderr && !info.SeparateStderr:
+		err = protocol.Invalid("stream",
+			"process %s has its stderr in its output; to read them apart, start it with separateStderr", id)
+	case from < 0 || from > printed:
 		err = protocol.Invalid("from",
-			"must be from 0 to %d, which is how many bytes the process has printed, not %d", info.Printed, from)
+			"must be from 0 to %d, which is how many bytes the process has printed, not %d", printed, from)
 	}
 	info.ID = id
-	return &Attachment{p.space, client, info, from}, err
+	return &Attachment{p.space, client, info, wire.ProcessCall{ID: id, From: from, Stderr: p.stderr}}, err
 }
 
 // Attach returns the streams of a process, with its output from an offset on.
@@ -63,7 +72,9 @@ func (a *Attachment) Follow(ctx context.Context, receive func(data []byte, dropp
 func (a *Attachment) follow(ctx context.Context, receive func([]byte, int64) error) (wire.ProcessInfo, error) {
 	ctx, cancel := a.space.within(ctx)
 	defer cancel(nil)
-	info, err := a.client.ReadProcess(ctx, a.info.ID, a.from, true, receive)
+	read := a.read
+	read.Follow = true
+	info, err := a.client.ReadProcess(ctx, read, receive)
 	return info, a.explain(err)
 }
 

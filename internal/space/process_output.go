@@ -8,14 +8,18 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
+// Stderr returns the same processes, but their Read, Follow and Attach give the stderr of one that keeps it apart.
+func (p Processes) Stderr() Processes { return Processes{p.space, true} }
+
 // Read returns all that is kept of a process's output from an offset on. It does not wait for more.
 func (p Processes) Read(ctx context.Context, id string, from int64) (protocol.ProcessOutput, error) {
 	return withGuest(ctx, p.space, func(client *guestclient.Client) (protocol.ProcessOutput, error) {
-		if _, err := p.find(ctx, client, id, from); err != nil {
+		attached, err := p.find(ctx, client, id, from)
+		if err != nil {
 			return protocol.ProcessOutput{}, err
 		}
 		pieces := output.NewChunker(from)
-		info, err := client.ReadProcess(ctx, id, from, false, func(data []byte, dropped int64) error {
+		info, err := client.ReadProcess(ctx, attached.read, func(data []byte, dropped int64) error {
 			pieces.Add(data, dropped)
 			return nil
 		})

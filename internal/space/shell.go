@@ -35,6 +35,13 @@ func (r *run) shell(ctx context.Context, operation protocol.Operation, event *pr
 	if err != nil {
 		return err
 	}
+	if operation.Session != "" { // the timeout begins only with its turn
+		unlock, err := r.space.sessionTurns.Lock(ctx, operation.Session)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+	}
 	reserve := r.budget.outputReserver(ctx)
 	stdout := output.NewStream(operation.ID, "stdout", r.observer.Output, reserve)
 	stderr := output.NewStream(operation.ID, "stderr", r.observer.Output, reserve)
@@ -53,7 +60,12 @@ func (r *run) shell(ctx context.Context, operation protocol.Operation, event *pr
 	}
 	e := r.space.newExecution(ctx, r.id, operation, r.space.timeoutOf(operation), r.approver())
 	defer e.close()
-	command.Env = r.space.prepareGuest(ctx, r.guest, operation.Env, e.socket)
+	env := operation.Env
+	if operation.Session != "" {
+		moveToSession(&command, operation)
+		env = nil // or a new shell would keep it
+	}
+	command.Env = r.space.prepareGuest(ctx, r.guest, env, e.socket)
 	return e.runCommand(r.guest, command, event)
 }
 
@@ -64,6 +76,9 @@ func (e *execution) runCommand(client *guestclient.Client, command guestclient.C
 	exit, err := client.Exec(e.ctx, command)
 	event.ExitCode, event.DurationMs, event.Warm = exit.Code, exit.Duration.Milliseconds(), exit.Warm
 	event.TimedOut, event.OutOfMemory, event.DiskFull = exit.TimedOut, exit.OutOfMemory, exit.DiskFull
+	if exit.NewSession && command.Session != nil {
+		event.SessionRestarted = e.space.noteNewShell(e.ctx, command.Session.Name)
+	}
 	err = e.completeEvent(event, err)
 	if event.TimedOut {
 		event.ExitCode = exitTimedOut

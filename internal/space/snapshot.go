@@ -64,6 +64,7 @@ func (h Space) Fork(ctx context.Context, options protocol.ForkOptions) (Space, e
 		s.images.Release(snapshot.ImageID)
 		return Space{}, err
 	}
+	fork.inheritKernels(context.WithoutCancel(ctx), h.space)
 	return Space{fork, h.caller}, nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/agent-spaces/spaces/internal/capability/keylock"
 	"github.com/agent-spaces/spaces/internal/egress"
 	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/space/history"
@@ -60,6 +61,8 @@ type space struct {
 	modules    modules
 	executions executions
 	clock      clock
+	// sessionTurns has a lock for each shell session, held by its running command.
+	sessionTurns keylock.Table[string]
 }
 
 // settings are a space's record, with the policy that it resolves to.

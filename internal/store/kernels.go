@@ -2,10 +2,11 @@ package store
 
 import "context"
 
-// A Kernel names one of a space's kernels.
+// A Kernel names one of a space's kernels, or with Session, one of its shell sessions.
 type Kernel struct {
 	Context  string `json:"context"`
 	Language string `json:"language"`
+	Session  bool   `json:"session,omitempty"`
 }
 
 // SetKernels records which kernels of a space have state.

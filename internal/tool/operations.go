@@ -69,6 +69,7 @@ func commandResult(ctx context.Context, event protocol.Event, err error, more ..
 		{event.DiskFull, "[the disk is full]"},
 		{event.Truncated, "[some output was too large to keep]"},
 		{event.KernelRestarted, "[the kernel restarted, so earlier variables and imports are gone]"},
+		{event.SessionRestarted, "[the session had restarted, so its earlier directory and variables were gone]"},
 		{len(event.BlockedHosts) > 0, "[the network refused: " + strings.Join(event.BlockedHosts, ", ") + "]"},
 	} {
 		if remark.applies {
@@ -85,11 +86,15 @@ func commandResult(ctx context.Context, event protocol.Event, err error, more ..
 }
 
 func runShell(ctx context.Context, runner Runner, call Call, observer space.Observer) Result {
+	if call.Background && call.Session != "" {
+		return failure(ctx, errors.New(
+			"background cannot go with session; leave one out, or end the session's command with >log 2>&1 &"))
+	}
 	if call.Background {
 		return runner.startProcess(ctx, call, observer)
 	}
 	event, err := runner.runOperation(ctx, protocol.Operation{
-		Type: protocol.OpShell, Command: call.Command, Timeout: runner.timeout(call.Timeout),
+		Type: protocol.OpShell, Command: call.Command, Session: call.Session, Timeout: runner.timeout(call.Timeout),
 	}, observer)
 	var ending string
 	switch {

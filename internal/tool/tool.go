@@ -72,7 +72,7 @@ func Basic() []Tool {
 	}, {
 		Name: "run_shell",
 		Description: "Run a bash command in the working directory, with no input. " +
-			"Each call is a new shell. Returns its output and exit code.",
+			"Each call is a new shell, unless it names a session. Returns its output and exit code.",
 		Destructive: true, OpenWorld: true, run: runShell,
 		parameters: []parameter{
 			{name: "command", kind: text, required: true, description: "The command line."},
@@ -83,6 +83,11 @@ func Basic() []Tool {
 			{
 				name: "background", kind: flag,
 				description: "Leave it running, as a server must be. Returns its first output and its ports.",
+			},
+			{
+				name: "session", kind: anyText,
+				description: "A name, such as main. Calls with one name share a shell, " +
+					"which keeps its directory, variables and activated venv.",
 			},
 		},
 	}, {
@@ -105,7 +110,7 @@ type Call struct {
 	Tool Tool
 	// The fields that a tool does not take are zero.
 	Code, Command, Path, Content, OldText, NewText string
-	URL, Ref, Find, Answer, Text, Key              string
+	URL, Ref, Find, Answer, Text, Key, Session     string
 	Part                                           int
 	Timeout                                        time.Duration
 	Background, ReplaceAll, Recursive, FullPage    bool
@@ -126,7 +131,7 @@ func Parse(tools []Tool, name string, arguments json.RawMessage) (Call, error) {
 		"code": &call.Code, "command": &call.Command, "path": &call.Path,
 		"content": &call.Content, "timeout": &call.Timeout, "background": &call.Background,
 		"old_text": &call.OldText, "new_text": &call.NewText,
-		"replace_all": &call.ReplaceAll, "recursive": &call.Recursive,
+		"session": &call.Session, "replace_all": &call.ReplaceAll, "recursive": &call.Recursive,
 		"url": &call.URL, "ref": &call.Ref, "find": &call.Find, "answer": &call.Answer,
 		"text": &call.Text, "key": &call.Key, "part": &call.Part, "full_page": &call.FullPage,
 	})

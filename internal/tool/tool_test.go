@@ -120,6 +120,13 @@ func TestToolsWorkInASpace(t *testing.T) {
 			name: "run_shell", arguments: `{"command": "echo a; echo b >&2; exit 3", "timeout": 30000}`,
 			want: "a\n[stderr]\nb\n[exit code 3]", failed: true,
 		},
+		{name: "run_shell", arguments: `{"command": "cd d", "session": "main"}`, want: "[exit code 0]"},
+		{name: "run_shell", arguments: `{"command": "pwd; exit", "session": "main"}`, want: "/workspace/d\n"},
+		{name: "run_shell", arguments: `{"command": "true", "session": "main"}`, want: "session had restarted"},
+		{
+			name: "run_shell", arguments: `{"command": "true", "session": "main", "background": true}`,
+			want: "cannot go with session", failed: true,
+		},
 		{name: "run_shell", arguments: `{"command": "seq 100000"}`, want: "100000\n[exit code 0]"},
 		{name: "run_shell", arguments: `{"command": "sleep 25", "timeout": 0.05}`, want: "timed out", failed: true},
 		{name: "run_shell", arguments: `{"command": "rm d/a"}`, want: "nobody can be asked", failed: true},

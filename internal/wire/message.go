@@ -62,7 +62,8 @@ type Command struct {
 	HasStdin bool              `json:",omitempty"`
 	Timeout  time.Duration     `json:",omitempty"`
 	// User is empty for the space's own, and else has the form of protocol.User.
-	User string `json:",omitempty"`
+	User    string        `json:",omitempty"`
+	Session *ShellSession `json:",omitempty"`
 }
 
 // An Interrupt signals a command's process group. SIGKILL reaches all that
@@ -82,6 +83,8 @@ type Exit struct {
 	DiskFull    bool `json:",omitempty"`
 	// Warm says that it was forked from a warm parent.
 	Warm bool `json:",omitempty"`
+	// NewSession says that a session's shell was started for it.
+	NewSession bool `json:",omitempty"`
 }
 
 // File holds the arguments of a file call.

@@ -37,6 +37,8 @@ type ProcessCall struct {
 	From       int64         `json:",omitempty"`
 	Follow     bool          `json:",omitempty"`
 	Data       []byte        `json:",omitempty"`
+	// Stderr reads that stream of a process with SeparateStderr.
+	Stderr bool `json:",omitempty"`
 	// Close ends the input, if all of Data was taken.
 	Close  bool `json:",omitempty"`
 	Signal int  `json:",omitempty"`
@@ -48,6 +50,8 @@ type ProcessTraits struct {
 	Terminal bool
 	// RunsInput is set where a shell would take the input for commands.
 	RunsInput bool
+	// SeparateStderr keeps stderr apart from the output, with offsets of its own.
+	SeparateStderr bool `json:",omitempty"`
 }
 
 // ProcessInfo describes a process.
@@ -55,8 +59,10 @@ type ProcessInfo struct {
 	ID string
 	ProcessTraits
 	Started time.Time
-	Printed int64
-	Warm    bool `json:",omitempty"`
+	Pid     int
+	// Printed counts the output, and PrintedStderr what is kept apart from that.
+	Printed, PrintedStderr int64
+	Warm                   bool `json:",omitempty"`
 	// Exit is set once all the output is there.
 	Exit *Exit `json:",omitempty"`
 }

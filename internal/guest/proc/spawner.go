@@ -44,6 +44,10 @@ type Process struct {
 	Warm   bool
 	done   chan struct{}
 	status unix.WaitStatus
+	// loans are the tags that were lent to a shell, and onLoan is that of its running command. Spawner.mu
+	// guards them.
+	loans  []Tag
+	onLoan Tag
 }
 
 // NewSpawner runs prepare on the thread that will start processes. The main
@@ -241,6 +245,9 @@ func (s *Spawner) KillAll() {
 		_ = unix.Kill(-1, unix.SIGKILL)
 	}
 }
+
+// Pid returns the process's id, as the workload sees it.
+func (p *Process) Pid() int { return p.pid }
 
 // Done is closed when the process has ended.
 func (p *Process) Done() <-chan struct{} { return p.done }

@@ -5,7 +5,9 @@ package proc
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
@@ -114,13 +116,14 @@ func numberAfter(text []byte, label string) (uint64, bool) {
 // on a throttled CPU to die.
 const killTimeout = 5 * time.Second
 
-// kill ends every process with the tag, and waits until they are gone. It stops
+// kill ends every process with the tag but the spared, and waits until they are gone. It stops
 // them all first: a fork loop would refill the places that killing frees.
-func (t Tag) kill() {
+func (t Tag) kill(spared ...int) {
 	deadline := time.Now().Add(killTimeout)
 	stopped := map[int]bool{}
 	for pause := time.Millisecond; ; {
-		members, settled := trees()[t], true
+		members := slices.DeleteFunc(trees()[t], func(pid int) bool { return slices.Contains(spared, pid) })
+		settled := true
 		for _, pid := range members {
 			if !stopped[pid] {
 				_ = unix.Kill(pid, unix.SIGSTOP)
@@ -134,12 +137,21 @@ func (t Tag) kill() {
 		for _, pid := range members {
 			_ = unix.Kill(pid, unix.SIGKILL)
 		}
+		// A spared shell may not reap its children before its next command.
+		if len(spared) > 0 {
+			members = slices.DeleteFunc(members, isZombie)
+		}
 		if len(members) == 0 || late {
 			return
 		}
 		time.Sleep(pause)
 		pause = min(2*pause, 50*time.Millisecond)
 	}
+}
+
+func isZombie(pid int) bool {
+	status, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status")
+	return bytes.Contains(status, []byte("\nState:\tZ"))
 }
 
 // KillTree ends the process and all that it started.
@@ -149,10 +161,10 @@ func (p *Process) KillTree() {
 	_ = unix.Kill(-p.pid, unix.SIGKILL) // for members of the group that changed the limit
 }
 
-// SignalSession signals every process in the session that the process leads.
-func (p *Process) SignalSession(signal unix.Signal) {
+// SignalSession signals every process in the session that a process leads.
+func SignalSession(leader int, signal unix.Signal) {
 	for _, pid := range Pids() {
-		if session, err := unix.Getsid(pid); err == nil && session == p.pid {
+		if session, err := unix.Getsid(pid); err == nil && session == leader {
 			_ = unix.Kill(pid, signal)
 		}
 	}
@@ -170,7 +182,10 @@ func (s *Spawner) KillLargestLeftover() int {
 	if processes == 0 || s.running(largest) {
 		return 0
 	}
-	largest.kill()
+	s.mu.Lock()
+	leaders := slices.Collect(maps.Keys(s.waiting)) // a session's shell keeps the tag of its last command
+	s.mu.Unlock()
+	largest.kill(leaders...)
 	return processes
 }
 
@@ -193,7 +208,7 @@ func (s *Spawner) running(t Tag) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, process := range s.waiting {
-		if process.tag == t {
+		if process.tag == t || process.onLoan == t {
 			return true
 		}
 	}

@@ -23,10 +23,19 @@ const (
 	ctrlC, ctrlD = 3, 4
 )
 
+// A Process is what a job runs: a proc.Process, or a command in a session's shell.
+type Process interface {
+	Done() <-chan struct{}
+	ExitCode() int
+	Signal(unix.Signal)
+	KillTree()
+	KillLeftovers()
+}
+
 // A Job is one process with its output. Its methods may run at once.
 type Job struct {
 	Streams
-	process  *proc.Process
+	process  Process
 	detached bool
 	// done is closed when info.Exit is set, and abandoned when a kill did not end the process.
 	done, abandoned chan struct{}
@@ -35,9 +44,10 @@ type Job struct {
 	// midLine says that the input so far ends in an unfinished line. writeMu guards it.
 	midLine bool
 
-	mu     sync.Mutex
-	info   wire.ProcessInfo
-	output ring
+	mu   sync.Mutex
+	info wire.ProcessInfo
+	// stderr is empty unless the job keeps it apart.
+	output, stderr ring
 	// newOutput is made by a reader that has to wait, and closed by the next output.
 	newOutput chan struct{}
 }
@@ -60,14 +70,17 @@ func (j *Job) Wait() wire.Exit {
 	return *j.Info().Exit
 }
 
-// A ringWriter puts a detached job's output in its ring.
-type ringWriter struct{ *Job }
+// A ringWriter puts a detached job's output in one of its rings.
+type ringWriter struct {
+	*Job
+	ring *ring
+}
 
 func (j ringWriter) Write(data []byte) (int, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.output.add(data)
-	j.info.Printed = j.output.total
+	j.ring.add(data)
+	j.info.Printed, j.info.PrintedStderr = j.output.total, j.stderr.total
 	if j.newOutput != nil {
 		close(j.newOutput)
 		j.newOutput = nil
@@ -81,7 +94,7 @@ func (j *Job) collect(spec Spec) {
 	if j.Stderr != nil {
 		finish = append(finish, Relay(j.Stderr, false, spec.Stderr))
 	}
-	exit := &wire.Exit{Code: 128 + int(unix.SIGKILL), Warm: j.process.Warm}
+	exit := &wire.Exit{Code: 128 + int(unix.SIGKILL), Warm: j.info.Warm}
 	select {
 	case <-j.process.Done():
 		exit.Code = j.process.ExitCode()
@@ -101,29 +114,33 @@ func (j *Job) collect(spec Spec) {
 	_ = j.Stdin.Close() // which hangs up a terminal
 }
 
-// Read passes the buffered output from an offset on to send, and returns the job's state at the end of that.
-// With follow it goes on until the job ends or stop closes.
+// Read passes the buffered output that a wire.ReadProcess call asks for to send, and returns the job's state at
+// the end of that. With Follow it goes on until the job ends or stop closes.
 func (j *Job) Read(
-	from int64, follow bool, stop <-chan struct{}, send func(data []byte, dropped int64) error,
+	call wire.ProcessCall, stop <-chan struct{}, send func(data []byte, dropped int64) error,
 ) (wire.ProcessInfo, error) {
+	from, follow, kept := call.From, call.Follow, &j.output
+	if call.Stderr {
+		kept = &j.stderr
+	}
 	most := wire.KeptOutput
 	if follow {
 		most = wire.ChunkSize // all that a stalled reader holds
 	}
 	for {
 		j.mu.Lock()
-		data, dropped := j.output.read(from, most)
+		data, dropped := kept.read(from, most)
 		if j.newOutput == nil {
 			j.newOutput = make(chan struct{})
 		}
-		info, grown := j.info, j.newOutput
+		info, grown, printed := j.info, j.newOutput, kept.total
 		j.mu.Unlock()
 
 		from += dropped + int64(len(data))
-		if err := send(data, dropped); err != nil || !follow || info.Exit != nil && from >= info.Printed {
+		if err := send(data, dropped); err != nil || !follow || info.Exit != nil && from >= printed {
 			return info, err
 		}
-		if from < info.Printed {
+		if from < printed {
 			continue
 		}
 		select {
@@ -236,7 +253,7 @@ func (j *Job) Resize(cols, rows uint16) error {
 		err = setSize(fd, cols, rows)
 		// gVisor neither signals the foreground nor tells which group that is.
 		if _, unknown := unix.IoctlGetUint32(fd, unix.TIOCGPGRP); unknown != nil {
-			j.process.SignalSession(unix.SIGWINCH)
+			proc.SignalSession(j.info.Pid, unix.SIGWINCH)
 		}
 	})
 	return err

@@ -33,6 +33,8 @@ type Spec struct {
 	HasStdin       bool
 	// Launch starts the program with these as its standard streams.
 	Launch func(streams []*os.File) (*proc.Process, error)
+	// Begin, in place of Launch, starts what opens its own streams.
+	Begin func() (Process, Streams, error)
 	// Ended may add to how the job ended, before anyone else sees that.
 	Ended func(*wire.Exit)
 }
@@ -41,7 +43,7 @@ type Spec struct {
 func (t *Table) Start(spec Spec) (*Job, error) {
 	job := &Job{
 		detached: spec.Stdout == nil, done: make(chan struct{}),
-		abandoned: make(chan struct{}), output: ring{limit: wire.KeptOutput},
+		abandoned: make(chan struct{}), output: ring{limit: wire.KeptOutput}, stderr: ring{limit: wire.KeptOutput},
 		info: wire.ProcessInfo{ID: spec.ID, ProcessTraits: spec.Start, Started: time.Now()},
 	}
 	var evicted *Job
@@ -57,23 +59,35 @@ func (t *Table) Start(spec Spec) (*Job, error) {
 			}
 			evicted = all[oldest]
 		}
-		spec.Stdout = ringWriter{job}
+		spec.Stdout = ringWriter{job, &job.output}
+		if spec.Start.SeparateStderr {
+			spec.Stderr = ringWriter{job, &job.stderr}
+		}
 	}
-	var err error
-	job.process, job.Streams, err = Launch(StdioConfig{
-		Stdin: spec.HasStdin, Stderr: spec.Stderr != nil,
-		Terminal: spec.Start.Terminal, Cols: spec.Cols, Rows: spec.Rows,
-	}, spec.Launch)
-	if err != nil {
+	if err := job.start(spec); err != nil {
 		return nil, err
 	}
-	job.info.Warm = job.process.Warm
 	go job.collect(spec)
 	t.Forget(evicted)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.jobs = append(t.jobs, job)
 	return job, nil
+}
+
+func (j *Job) start(spec Spec) (err error) {
+	if spec.Begin != nil {
+		j.process, j.Streams, err = spec.Begin()
+		return err
+	}
+	process, streams, err := Launch(StdioConfig{
+		Stdin: spec.HasStdin, Stderr: spec.Stderr != nil,
+		Terminal: spec.Start.Terminal, Cols: spec.Cols, Rows: spec.Rows,
+	}, spec.Launch)
+	if err == nil {
+		j.process, j.Streams, j.info.Pid, j.info.Warm = process, streams, process.Pid(), process.Warm
+	}
+	return err
 }
 
 // Detached returns the jobs that run on their own, oldest first.

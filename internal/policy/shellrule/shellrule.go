@@ -23,6 +23,7 @@ type Script struct {
 	stdin     string
 	commands  []command // from the lenient reading
 	runsInput bool
+	inSession bool
 }
 
 // A Finding is a command that a rule applies to.
@@ -94,6 +95,13 @@ func readLeniently(s *Script) (*Script, error) {
 	return s, nil
 }
 
+// InSession returns the script as one of many in a shell, where the others may have set any variable.
+func (s *Script) InSession() *Script {
+	shared := *s
+	shared.inSession = true
+	return &shared
+}
+
 // RunsInput reports whether a shell in the script reads commands from an input that is not known.
 func (s *Script) RunsInput() bool { return s.runsInput }
 
@@ -110,7 +118,7 @@ func (s *Script) read(strict bool) *reader {
 		r.run(s.argv, false)
 	}
 	if strict {
-		r.checkUses()
+		r.checkUses(s.inSession)
 	}
 	return r
 }

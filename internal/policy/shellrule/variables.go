@@ -237,14 +237,21 @@ func indexText(index syntax.ArithmExpr) string {
 	return ""
 }
 
-// checkUses raises the doubts that depend on all that the script does with a variable.
-func (r *reader) checkUses() {
+// checkUses raises the doubts that depend on all that the script does with a variable. In a session it
+// cannot know what other scripts do, so any variable may hold text, and none may become an array.
+func (r *reader) checkUses(inSession bool) {
 	for _, name := range slices.Sorted(maps.Keys(r.variables)) {
 		v := r.variables[name]
 		switch {
 		case v.text && v.evaluatedAt != "":
 			r.at = v.evaluatedAt
 			r.doubt(doubtArithmetic)
+		case inSession && v.evaluatedAt != "":
+			r.at = v.evaluatedAt
+			r.doubt("in a session any variable may hold text, which arithmetic evaluates; send it with no session")
+		case inSession && v.array:
+			r.at = r.source
+			r.doubt("a later command of the session could have bash evaluate text through an array; send it with no session")
 		case v.function && v.unsetAt != "":
 			r.at = v.unsetAt
 			r.doubt(doubtUnset)

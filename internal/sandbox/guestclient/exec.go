@@ -22,6 +22,8 @@ type Command struct {
 	// Argv is run directly when Script is empty. As in a shell, a program that
 	// is missing exits with 127, and one that cannot be run with 126.
 	Argv []string
+	// Session, unless nil, runs Script in a lasting shell. The caller sends one command of a session at a time.
+	Session *wire.ShellSession
 	// Dir is absolute, and defaults to the workspace.
 	Dir string
 	// User is empty for the space's own.
@@ -47,9 +49,13 @@ func (c *Client) Exec(ctx context.Context, command Command) (wire.Exit, error) {
 		return wire.Exit{}, context.Cause(ctx)
 	}
 	id := rand.Uint64() // a guest in a container may still know those of an earlier connection
-	call, err := c.open(context.WithoutCancel(ctx), wire.Request{Method: wire.Exec, Command: &wire.Command{
+	method := wire.Exec
+	if command.Session != nil {
+		method = wire.SessionExec
+	}
+	call, err := c.open(context.WithoutCancel(ctx), wire.Request{Method: method, Command: &wire.Command{
 		ID: id, Script: command.Script, Argv: command.Argv, Dir: command.Dir, Env: command.Env,
-		HasStdin: command.Stdin != nil, Timeout: command.Timeout, User: command.User,
+		HasStdin: command.Stdin != nil, Timeout: command.Timeout, User: command.User, Session: command.Session,
 	}})
 	if err != nil {
 		return wire.Exit{}, err

@@ -56,15 +56,14 @@ func (c *Client) WriteProcess(ctx context.Context, id string, data []byte, thenC
 	return max(0, min(taken, len(data))), err
 }
 
-// ReadProcess hands receive a process's output from an offset on, each piece with
+// ReadProcess hands receive the output that read asks for, each piece with
 // the size of the gap before it. data is valid until receive returns. With
-// follow it goes on until the process ends; without, only the first piece has a gap.
+// Follow it goes on until the process ends; without, only the first piece has a gap.
 func (c *Client) ReadProcess(
-	ctx context.Context, id string, from int64, follow bool, receive func(data []byte, dropped int64) error,
+	ctx context.Context, read wire.ProcessCall, receive func(data []byte, dropped int64) error,
 ) (info wire.ProcessInfo, err error) {
-	call, err := c.open(ctx, wire.Request{
-		Method: wire.ReadProcess, Process: &wire.ProcessCall{ID: id, From: from, Follow: follow},
-	})
+	from, follow := read.From, read.Follow
+	call, err := c.open(ctx, wire.Request{Method: wire.ReadProcess, Process: &read})
 	if err != nil {
 		return info, err
 	}

@@ -2,6 +2,7 @@ package guestclient
 
 import (
 	"cmp"
+	"math"
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/wire"
@@ -33,6 +34,7 @@ func sanitizeExit(exit wire.Exit) wire.Exit {
 func sanitizeProcess(info wire.ProcessInfo) wire.ProcessInfo {
 	info.ID, info.Label = truncate(info.ID, wire.MaxLabel), truncate(info.Label, wire.MaxLabel)
 	info.Started, info.Printed = sanitizeTime(info.Started), max(0, min(info.Printed, maxOffset))
+	info.Pid, info.PrintedStderr = max(0, min(info.Pid, math.MaxInt32)), max(0, min(info.PrintedStderr, maxOffset))
 	if info.Exit != nil {
 		info.Exit = new(sanitizeExit(*info.Exit))
 	}

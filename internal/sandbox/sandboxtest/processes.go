@@ -20,6 +20,7 @@ func (s *suite) processes(t *testing.T) {
 		s.step("it is listed, read from an offset and deleted", subject.processLifecycle)
 		s.step("it has a command's surroundings", subject.processEnvironment)
 		s.step("it takes input", subject.processInput)
+		s.step("it has a pid, and may keep stderr apart", subject.processStreams)
 		s.step("no piece splits a character", subject.processCharacters)
 		s.step("a stalled reader holds up nobody", subject.processFlood)
 		s.step("it gets signals", subject.processSignals)
@@ -119,6 +120,30 @@ func (s subject) processInput() {
 	must(s, deaf.input(protocol.ProcessInput{Close: true}))
 	s.expectError(deaf.input(protocol.ProcessInput{Data: "more"}), protocol.CodeConflict, "is closed")
 	deaf.remove()
+}
+
+func (s subject) processStreams() {
+	const command = "echo $$; printf 'é' >&2; read line; echo $line >&2; exit 3"
+	p := s.spawnWith(protocol.ProcessOptions{Command: command, SeparateStderr: true})
+	stderr, followed := s.space().Processes().Stderr(), ""
+	_, err := stderr.Follow(s.Context(), p.processID, 0, space.Follower{Output: func(piece protocol.ProcessOutput) error {
+		if followed += piece.Output; followed == "é" {
+			p.send("late\n")
+		}
+		return nil
+	}})
+	must(s, err)
+	ended := p.get()
+	p.expectExitWith(3, fmt.Sprintln(ended.PID))
+	rest, err := stderr.Read(s.Context(), p.processID, 2)
+	if err != nil || followed != "élate\n" || rest.Output != "late\n" || rest.Next != 7 || ended.StderrBytes != 7 {
+		s.Errorf("followed %q to %+v, and read %+v, %v", followed, ended, rest, err)
+	}
+	s.expectError(errorOf(stderr.Read(s.Context(), p.processID, 8)), protocol.CodeValidation, "from 0 to 7")
+	s.expectError(errorOf(stderr.Read(s.Context(), s.spawn("true").processID, 0)),
+		protocol.CodeValidation, "separateStderr")
+	s.expectError(s.trySpawn(protocol.ProcessOptions{Command: "true", PTY: true, SeparateStderr: true}),
+		protocol.CodeValidation, "cannot go with pty")
 }
 
 func (s subject) processCharacters() {

@@ -79,6 +79,7 @@ func Run(t *testing.T, open Constructor) {
 		{"Kernels", s.kernels},
 		{"Warm", s.warmStarts},
 		{"Commands", s.commands},
+		{"Sessions", s.sessions},
 		{"Files", s.files},
 		{"Environment", s.environment},
 		{"Processes", s.processes},

@@ -18,7 +18,7 @@ func (s *server) attachProcess(c *call, sp space.Space) (any, error) {
 	if err := checkUpgrade(c.request, "use the process's output and input routes"); err != nil {
 		return nil, err
 	}
-	attached, err := sp.Processes().Attach(c.ctx, c.processID(), c.from())
+	attached, err := c.processStream(sp).Attach(c.ctx, c.processID(), c.from())
 	if err != nil {
 		return nil, err
 	}

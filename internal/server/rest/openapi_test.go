@@ -130,6 +130,7 @@ func TestTheDocumentCoversEveryRouteAndSaysWhichNeedAKey(t *testing.T) {
 		"/v1/spaces/{id}/runs/{run} GET 401", "/v1/spaces/{id}/runs/{run}/attach GET 401",
 		"/v1/spaces/{id}/runs/{run}/cancel POST 401", "/v1/spaces/{id}/runs/{run}/resume POST 401",
 		"/v1/spaces/{id}/runs/{run}/signal POST 401",
+		"/v1/spaces/{id}/sessions GET 401", "/v1/spaces/{id}/sessions/{session} DELETE 401",
 		"/v1/spaces/{id}/snapshots POST 401", "/v1/spaces/{id}/tools POST 401", "/v1/spaces/{id}/usage GET 401",
 		"/v1/tasks GET 401", "/v1/tasks POST 401", "/v1/tasks/{id} GET 401",
 		"/v1/tasks/{id}/cancel POST 401", "/v1/tasks/{id}/events GET 401",

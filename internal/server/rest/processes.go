@@ -3,6 +3,7 @@ package rest
 import (
 	"math"
 	"net/http"
+	"net/url"
 
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
@@ -19,6 +20,10 @@ func (s *server) processRoutes() []route {
 		{
 			name: "from", kind: integer, maximum: min(1<<53, math.MaxInt),
 			description: "The offset in the output, in bytes; 0 by default.",
+		},
+		{
+			name: "stream", kind: choice, choices: []string{"stdout", "stderr"},
+			description: "stderr, for a process with separateStderr. The default has all the rest of its output.",
 		},
 	}
 	return []route{{
@@ -69,6 +74,14 @@ func (s *server) processRoutes() []route {
 func (c *call) processID() string { return c.request.PathValue("process") }
 func (c *call) from() int64       { return int64(c.query.integer("from")) }
 
+// processStream returns the processes that read the stream which the query names.
+func (c *call) processStream(sp space.Space) space.Processes {
+	if url.Values(c.query).Get("stream") == "stderr" {
+		return sp.Processes().Stderr()
+	}
+	return sp.Processes()
+}
+
 func startProcess(c *call, sp space.Space, options protocol.ProcessOptions) (any, error) {
 	return sp.Processes().Start(c.ctx, options, nil)
 }
@@ -89,9 +102,9 @@ func deleteProcess(c *call, sp space.Space) (any, error) {
 
 func readProcess(c *call, sp space.Space) (any, error) {
 	if c.accepted() != mediaEvents || c.request.Method == http.MethodHead {
-		return sp.Processes().Read(c.ctx, c.processID(), c.from())
+		return c.processStream(sp).Read(c.ctx, c.processID(), c.from())
 	}
-	return sp.Processes().Follow(c.ctx, c.processID(), c.from(), space.Follower{
+	return c.processStream(sp).Follow(c.ctx, c.processID(), c.from(), space.Follower{
 		Started: c.beginStream,
 		Output: func(piece protocol.ProcessOutput) error {
 			c.stream.send("output", piece)

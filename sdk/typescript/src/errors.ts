@@ -45,6 +45,8 @@ export class AtCapacityError extends AgentSpacesError {}
 export class UnavailableError extends AgentSpacesError {}
 /** The server could not be reached, or what answered is not one. */
 export class ConnectionError extends AgentSpacesError {}
+/** The `timeout` of `wait` or `follow` has passed. What it waited for goes on. */
+export class WaitTimeoutError extends AgentSpacesError {}
 /** The operation of `exec` or `runCode` could not be carried out. */
 export class OperationError extends AgentSpacesError {}
 

@@ -18,6 +18,7 @@ export {
   UnauthorizedError,
   UnavailableError,
   ValidationError,
+  WaitTimeoutError,
 } from './errors.js';
 export type { FileContent, Files } from './files.js';
 /** Every type of the HTTP API, under its name in the OpenAPI document. */
@@ -47,6 +48,7 @@ export {
   runOpenAITool,
 } from './providers.js';
 export type { AnswerOptions, Run, RunOptions, Runs, RunUpdate } from './run.js';
+export type { Sessions } from './sessions.js';
 export type { AuditOptions, CodeOptions, ExecOptions, Space, SpaceFilter, Spaces, ToolResult } from './space.js';
 export type { Task, Tasks } from './task.js';
-export type { CallOptions } from './transport.js';
+export type { CallOptions, WaitOptions } from './transport.js';

@@ -1,12 +1,14 @@
 import { NotFoundError } from './errors.js';
 import type * as wire from './generated/wire.js';
 import { type Listing, type ListOptions, listing } from './listing.js';
-import { type CallOptions, segment, type Transport } from './transport.js';
+import { type CallOptions, segment, type Transport, type WaitOptions } from './transport.js';
 import { show, View } from './view.js';
 
 export interface OutputOptions extends CallOptions {
   /** The offset in the output, in bytes: 0, or an earlier piece's `next`. */
   from?: number | undefined;
+  /** `stderr` needs a process with `separateStderr`. The default has all the rest. */
+  stream?: 'stdout' | 'stderr' | undefined;
 }
 
 const maxInputBytes = 1 << 20;
@@ -22,15 +24,16 @@ export class Process extends View<wire.Process> implements AsyncDisposable {
     this.#path = root + segment(data.id);
   }
 
-  /** Returns what it has printed so far, on stdout and stderr together. */
-  async read({ from, signal }: OutputOptions = {}): Promise<wire.ProcessOutput> {
-    const call = { method: 'GET', path: `${this.#path}/output`, query: { from }, signal };
+  /** Returns what it has printed so far. */
+  async read({ from, stream, signal }: OutputOptions = {}): Promise<wire.ProcessOutput> {
+    const call = { method: 'GET', path: `${this.#path}/output`, query: { from, stream }, signal };
     return (await this.#transport.envelope<wire.ProcessOutput>(call)).data;
   }
 
   /** Yields what it prints until it exits. Leaving early does not stop it. */
-  async *follow({ from = 0, signal }: OutputOptions = {}): AsyncGenerator<wire.ProcessOutput, void> {
-    for await (const { name, data } of this.#transport.follow(`${this.#path}/output`, () => from, 'exit', { signal })) {
+  async *follow({ from = 0, stream, ...options }: OutputOptions & WaitOptions = {}): AsyncGenerator<wire.ProcessOutput, void> {
+    const query = () => ({ from, stream });
+    for await (const { name, data } of this.#transport.follow(`${this.#path}/output`, query, 'exit', options)) {
       if (name === 'exit') show(this, JSON.parse(data));
       if (name !== 'output') continue;
       const piece: wire.ProcessOutput = JSON.parse(data);
@@ -40,8 +43,8 @@ export class Process extends View<wire.Process> implements AsyncDisposable {
   }
 
   /** Returns once it has exited, with `exitCode` set. */
-  async wait({ signal }: CallOptions = {}): Promise<this> {
-    for await (const _ of this.follow({ from: this.outputBytes, signal }));
+  async wait(options: WaitOptions = {}): Promise<this> {
+    for await (const _ of this.follow({ ...options, from: this.outputBytes }));
     return this;
   }
 

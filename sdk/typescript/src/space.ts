@@ -6,10 +6,11 @@ import { type CodeResult, type ExecResult, outcome } from './outcome.js';
 import { fetchPort } from './ports.js';
 import { Processes } from './process.js';
 import { observe, type Run, type RunOptions, Runs, type RunUpdate, streamRun } from './run.js';
+import { Sessions } from './sessions.js';
 import { type CallOptions, segment, type Transport } from './transport.js';
 import { show, View } from './view.js';
 
-export type ExecOptions = Omit<wire.ShellOperation, 'type' | 'command'> & RunOptions;
+export type ExecOptions = Omit<wire.ShellOperation, 'type' | 'command' | 'argv' | 'stdin'> & RunOptions & { stdin?: string | Uint8Array };
 export type CodeOptions = Omit<wire.CodeOperation, 'type' | 'code'> & RunOptions;
 
 /** What a model's call came to. `text` is never empty. */
@@ -43,6 +44,10 @@ export class Space extends View<wire.Space> implements AsyncDisposable {
     return new Processes(this.#transport, this.#path);
   }
 
+  get sessions(): Sessions {
+    return new Sessions(this.#transport, this.#path);
+  }
+
   get kernels(): Kernels {
     return new Kernels(this.#transport, this.#path);
   }
@@ -57,13 +62,18 @@ export class Space extends View<wire.Space> implements AsyncDisposable {
     return streamRun(this.#transport, `${this.#path}/runs`, message, options);
   }
 
-  /** Runs one shell command. An exit code other than 0 is a result, and no error. */
-  async exec(command: string, options: ExecOptions = {}): Promise<ExecResult> {
-    const { signal, onOutput, onEvent, onApproval, ...fields } = options;
-    return outcome(
-      await this.run({ operations: [{ ...fields, type: 'shell', command }] }, options),
-      'shell',
-    ) as ExecResult;
+  /**
+   * Runs one shell command, or a program and its arguments with no shell. An exit code other than 0 is a result,
+   * and no error. Commands of one `session` share a shell, with its directory, variables and functions.
+   */
+  async exec(command: string | readonly string[], options: ExecOptions = {}): Promise<ExecResult> {
+    const { signal, onOutput, onEvent, onApproval, stdin, ...fields } = options;
+    const operation: wire.ShellOperation = { ...fields, type: 'shell' };
+    if (Array.isArray(command)) operation.argv = command;
+    else operation.command = command as string;
+    if (stdin instanceof Uint8Array) operation.stdinBase64 = Buffer.from(stdin).toString('base64');
+    else if (stdin !== undefined) operation.stdin = stdin;
+    return outcome(await this.run({ operations: [operation] }, options), 'shell') as ExecResult;
   }
 
   /** Runs one cell in a kernel that keeps its state, by default Python's. An exception is a result, and no error. */

@@ -1,6 +1,6 @@
 import type * as wire from './generated/wire.js';
 import { type Listing, type ListOptions, listing } from './listing.js';
-import { type CallOptions, segment, type Transport } from './transport.js';
+import { type CallOptions, segment, type Transport, type WaitOptions } from './transport.js';
 import { show, View } from './view.js';
 
 /** A job for which the server's model writes a program, and corrects it until it works. */
@@ -20,8 +20,9 @@ export class Task extends View<wire.Task> {
   }
 
   /** Yields its steps, past and to come, but for the first `from`. Leaving early does not stop it. */
-  async *follow({ from = 0, signal }: CallOptions & { from?: number } = {}): AsyncGenerator<wire.TaskEvent, void> {
-    for await (const { name, data } of this.#transport.follow(`${this.#path}/events`, () => from, 'task', { signal })) {
+  async *follow({ from = 0, ...options }: WaitOptions & { from?: number } = {}): AsyncGenerator<wire.TaskEvent, void> {
+    const query = () => ({ from });
+    for await (const { name, data } of this.#transport.follow(`${this.#path}/events`, query, 'task', options)) {
       if (name === 'task') show(this, JSON.parse(data));
       if (name !== 'event') continue;
       from++;
@@ -30,7 +31,7 @@ export class Task extends View<wire.Task> {
   }
 
   /** Returns once it has ended. */
-  async wait(options: CallOptions = {}): Promise<this> {
+  async wait(options: WaitOptions = {}): Promise<this> {
     for await (const _ of this.follow(options));
     return this;
   }

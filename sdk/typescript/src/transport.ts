@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { type ClientOptions, type Endpoint, findEndpoint } from './endpoint.js';
-import { type AgentSpacesError, ConnectionError, fromWire, invalid } from './errors.js';
+import { type AgentSpacesError, ConnectionError, fromWire, invalid, WaitTimeoutError } from './errors.js';
 import type * as wire from './generated/wire.js';
 import { type Answer, type Body, exchange, lost, readAll } from './http.js';
 import { hadNoEffect, isConnectionFailure, RetryBudget, retryAfter } from './retry.js';
@@ -8,6 +8,11 @@ import { type ServerEvent, serverEvents } from './sse.js';
 
 export interface CallOptions {
   signal?: AbortSignal | undefined;
+}
+
+export interface WaitOptions extends CallOptions {
+  /** Milliseconds until it throws a `WaitTimeoutError`, which ends nothing in the space. */
+  timeout?: number | undefined;
 }
 
 export type Query = Record<string, string | number | boolean | undefined>;
@@ -36,6 +41,23 @@ export function segment(text: string): string {
   if (/\p{Surrogate}/u.test(text)) throw invalid(`${JSON.stringify(text)} is not valid Unicode`);
   // A URL resolves "." and ".." even when their dots are escaped. To a file path, a last slash makes no difference.
   return `/${encodeURIComponent(text === '.' || text === '..' ? `${text}/` : text)}`;
+}
+
+/** Returns a signal that aborts with the caller's, or at the timeout, until `release` is called. */
+function deadline({ signal, timeout = Number.POSITIVE_INFINITY }: WaitOptions): [AbortSignal, release: () => void] {
+  if (!(timeout >= 0)) throw invalid('timeout must be a number of milliseconds, 0 or more');
+  signal?.throwIfAborted();
+  const both = new AbortController();
+  const pass = () => both.abort(signal?.reason);
+  const expire = () =>
+    both.abort(new WaitTimeoutError('WAIT_TIMEOUT', `the wait timed out after ${timeout} ms, and ended nothing`));
+  signal?.addEventListener('abort', pass);
+  const timer = timeout < 2 ** 31 ? setTimeout(expire, timeout).unref() : undefined; // a longer one would fire at once
+  const release = () => {
+    clearTimeout(timer);
+    signal?.removeEventListener('abort', pass);
+  };
+  return [both.signal, release];
 }
 
 /** Sends calls to one server, with its key and with retries. */
@@ -124,19 +146,24 @@ export class Transport {
     yield final;
   }
 
-  /** Is `messages` for a stream that can be opened again after a break, from where `from` says. */
-  async *follow(path: string, from: () => number, last: string, { signal }: CallOptions): AsyncGenerator<ServerEvent> {
-    for (let budget = new RetryBudget(this.retryFor); ; ) {
-      const answer = await this.open({ method: 'GET', path, query: { from: from() }, signal }, mediaEvents);
-      try {
-        for await (const event of this.messages(answer, last)) {
-          budget = new RetryBudget(this.retryFor);
-          yield event;
+  /** Is `messages` for a stream that can be opened again after a break, from where `query` says. */
+  async *follow(path: string, query: () => Query, last: string, options: WaitOptions): AsyncGenerator<ServerEvent> {
+    const [signal, release] = deadline(options);
+    try {
+      for (let budget = new RetryBudget(this.retryFor); ; ) {
+        const answer = await this.open({ method: 'GET', path, query: query(), signal }, mediaEvents);
+        try {
+          for await (const event of this.messages(answer, last)) {
+            budget = new RetryBudget(this.retryFor);
+            yield event;
+          }
+          return;
+        } catch (error) {
+          await budget.waitAfter(error, signal);
         }
-        return;
-      } catch (error) {
-        await budget.waitAfter(error, signal);
       }
+    } finally {
+      release();
     }
   }
 

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { NotFoundError } from '@agent-spaces/sdk';
+import { NotFoundError, WaitTimeoutError } from '@agent-spaces/sdk';
 import { collect, eventually, space } from './harness.js';
 
 test('a process is fed, followed and signalled', async () => {
@@ -20,6 +20,27 @@ test('a process is fed, followed and signalled', async () => {
     assert.equal((await idle.wait()).exitCode, 143);
   }
   await assert.rejects(space.processes.get(id), NotFoundError);
+});
+
+test('a wait times out and leaves the process, whose stderr is read apart', async () => {
+  await using process = await space.processes.start('echo $$; echo oops >&2; cat', { separateStderr: true });
+  await assert.rejects(process.wait({ timeout: 100 }), WaitTimeoutError);
+  await assert.rejects(collect(process.follow({ timeout: 100 })), { code: 'WAIT_TIMEOUT' });
+  await assert.rejects(process.wait({ timeout: 60_000, signal: AbortSignal.timeout(50) }), { name: 'TimeoutError' });
+  await process.closeInput();
+  const pieces = await collect(process.follow({ stream: 'stderr', timeout: 60_000 }));
+  assert.deepEqual([pieces.map(({ output }) => output).join(''), process.exitCode], ['oops\n', 0]);
+  assert.equal((await process.read()).output, `${process.pid}\n`);
+});
+
+test('a session keeps its state, and a program takes arguments and bytes', async () => {
+  await space.exec('cd /tmp', { session: 'main' });
+  const stdin = Uint8Array.of(255, 0);
+  const { stdout } = await space.exec(['sh', '-c', 'echo $PWD "$0"; wc -c', '$a b'], { session: 'main', stdin });
+  assert.equal(stdout, '/tmp $a b\n2\n');
+  assert.equal((await space.sessions.list())[0].name, 'main');
+  await space.sessions.stop('main');
+  assert.deepEqual(await space.sessions.list(), []);
 });
 
 test('a port is fetched and previewed', async () => {

@@ -24,6 +24,7 @@ from ._errors import (
     UnauthorizedError,
     UnavailableError,
     ValidationError,
+    WaitTimeoutError,
 )
 from ._sync.client import AgentSpaces
 from ._sync.processes import Process
@@ -68,6 +69,7 @@ __all__ = [
     "UnauthorizedError",
     "UnavailableError",
     "ValidationError",
+    "WaitTimeoutError",
     "anthropic_tools",
     "define_tool",
     "openai_tools",

@@ -15,6 +15,10 @@ class APIConnectionError(AgentSpacesError):
     """No whole answer came from an Agent Spaces server, even after retries."""
 
 
+class WaitTimeoutError(AgentSpacesError, TimeoutError):
+    """The `timeout` of `wait` or `follow` has passed. What it waited for goes on."""
+
+
 class OperationError(AgentSpacesError):
     """The operation of `exec` or `run_code` could not be carried out."""
 

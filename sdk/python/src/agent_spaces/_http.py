@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 import httpx
 
+from ._deadline import Deadline
 from ._errors import (
     AgentSpacesError,
     APIConnectionError,
@@ -52,6 +53,7 @@ class Request:
     "It takes as long as its work does, which the server bounds."
     repeatable: bool = True
     "A second attempt does no harm, even if the first took effect."
+    deadline: Deadline = field(default_factory=Deadline)
     key: str | None = field(default_factory=lambda: str(uuid.uuid4()))
 
     def build(self, settings: Settings) -> httpx.Request:
@@ -65,9 +67,9 @@ class Request:
             headers["Idempotency-Key"] = self.key
         read = _LONGEST_SILENCE if self.accept == EVENTS else settings.timeout
         timeout = httpx.Timeout(
-            settings.timeout,
-            connect=_CONNECT_TIMEOUT,
-            read=None if self.long_running else read,
+            self.deadline.cap(settings.timeout),
+            connect=self.deadline.cap(_CONNECT_TIMEOUT),
+            read=self.deadline.cap(None if self.long_running else read),
         )
         return httpx.Request(
             self.method,
@@ -144,6 +146,7 @@ class Retries:
         raise error
 
     def after_break(self, cause: Exception) -> float:
+        self._request.deadline.check()  # which may be what broke it
         error = broken(self._settings, cause)
         if isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout):
             return self._count(error)
@@ -168,7 +171,7 @@ class Retries:
     def _spend(self, error: AgentSpacesError, wait: float) -> float:
         if self._left <= 0:
             raise error
-        wait = min(wait, self._left)
+        wait = self._request.deadline.cap(min(wait, self._left)) or 0.0
         self._left -= wait
         self._attempted = time.monotonic() + wait
         return wait

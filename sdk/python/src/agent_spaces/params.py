@@ -209,6 +209,8 @@ class ProcessOptions(_ProcessOptions, total=False):
     pty: bool
     "Run it on a terminal."
     rows: int
+    separate_stderr: bool
+    "Keep stderr apart from the output, to be read with stream=stderr. Not with pty."
     user: str
     "agent, root or an account of the image. Any but the space's own needs a space with sudo."
 
@@ -251,6 +253,8 @@ class ShellOperation(_ShellOperation, total=False):
     "Echoed as the event's operationId. Unique in its message."
     open_stdin: bool
     "In place of stdin: stream the input through the run's attach route."
+    session: str
+    "A name. Commands of one session run one at a time in a lasting shell, which keeps its directory, variables and functions."
     stdin: str
     stdin_base64: str
     "In place of stdin, for bytes."

@@ -251,7 +251,7 @@ class Health:
 class Image:
     created_at: datetime | None = None
     key_id: str = ""
-    "The API key that a snapshot belongs to."
+    "The API key that a snapshot or a built image belongs to."
     kind: Literal["image", "snapshot"]
     name: str
     size: int
@@ -367,9 +367,14 @@ class Process:
     out_of_memory: bool = False
     output_bytes: int
     "How much it has printed: the offset of its next byte."
+    pid: int
+    "Its process id within the space, which is also that of its group."
     pty: bool
+    separate_stderr: bool = False
     started_at: datetime
     status: Literal["running", "exited"]
+    stderr_bytes: int | None = None
+    "The same for stderr, with separateStderr."
     warm: bool = False
     "It was forked from an interpreter that had started."
 
@@ -429,6 +434,14 @@ class Run:
 
 
 @dataclass(kw_only=True)
+class Session:
+    name: str
+    started_at: datetime
+    status: Literal["idle", "busy"]
+    user: str
+
+
+@dataclass(kw_only=True)
 class ShellEvent:
     blocked_hosts: list[str] = field(default_factory=list)
     "The hosts that the space was kept from while the operation ran."
@@ -440,6 +453,8 @@ class ShellEvent:
     exit_code: int | None = None
     operation_id: str = ""
     out_of_memory: bool = False
+    session_restarted: bool = False
+    "The session's state was lost since its last command."
     stderr: str = ""
     stderr_base64: str = ""
     stdout: str = ""
@@ -509,6 +524,12 @@ class SpaceUsage:
 @dataclass(kw_only=True)
 class StoppedKernel:
     context: str
+    stopped: bool
+
+
+@dataclass(kw_only=True)
+class StoppedSession:
+    name: str
     stopped: bool
 
 

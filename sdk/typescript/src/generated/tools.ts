@@ -20,7 +20,7 @@ export const definitions = [
   },
   {
     "name": "run_shell",
-    "description": "Run a bash command in the working directory, with no input. Each call is a new shell. Returns its output and exit code.",
+    "description": "Run a bash command in the working directory, with no input. Each call is a new shell, unless it names a session. Returns its output and exit code.",
     "inputSchema": {
       "type": "object",
       "properties": {
@@ -35,6 +35,10 @@ export const definitions = [
         "background": {
           "description": "Leave it running, as a server must be. Returns its first output and its ports.",
           "type": "boolean"
+        },
+        "session": {
+          "description": "A name, such as main. Calls with one name share a shell, which keeps its directory, variables and activated venv.",
+          "type": "string"
         }
       },
       "required": [

@@ -374,7 +374,7 @@ export interface components {
         Image: {
             /** Format: date-time */
             createdAt?: string;
-            /** @description The API key that a snapshot belongs to. */
+            /** @description The API key that a snapshot or a built image belongs to. */
             keyId?: string;
             /** @enum {string} */
             kind: "image" | "snapshot";
@@ -537,11 +537,22 @@ export interface components {
              * @description How much it has printed: the offset of its next byte.
              */
             outputBytes: number;
+            /**
+             * Format: int64
+             * @description Its process id within the space, which is also that of its group.
+             */
+            pid: number;
             pty: boolean;
+            separateStderr?: boolean;
             /** Format: date-time */
             startedAt: string;
             /** @enum {string} */
             status: "running" | "exited";
+            /**
+             * Format: int64
+             * @description The same for stderr, with separateStderr.
+             */
+            stderrBytes?: number;
             /** @description It was forked from an interpreter that had started. */
             warm?: boolean;
         };
@@ -564,6 +575,8 @@ export interface components {
             pty?: boolean;
             /** Format: int64 */
             rows?: number;
+            /** @description Keep stderr apart from the output, to be read with stream=stderr. Not with pty. */
+            separateStderr?: boolean;
             /** @description agent, root or an account of the image. Any but the space's own needs a space with sudo. */
             user?: string;
         };
@@ -662,6 +675,14 @@ export interface components {
             /** @enum {string} */
             status: "running" | "completed" | "awaiting_approval" | "cancelled" | "error";
         };
+        Session: {
+            name: string;
+            /** Format: date-time */
+            startedAt: string;
+            /** @enum {string} */
+            status: "idle" | "busy";
+            user: string;
+        };
         ShellEvent: {
             /** @description The hosts that the space was kept from while the operation ran. */
             blockedHosts?: string[];
@@ -675,6 +696,8 @@ export interface components {
             exitCode?: number;
             operationId?: string;
             outOfMemory?: boolean;
+            /** @description The session's state was lost since its last command. */
+            sessionRestarted?: boolean;
             stderr?: string;
             stderrBase64?: string;
             stdout?: string;
@@ -705,6 +728,8 @@ export interface components {
             id?: string;
             /** @description In place of stdin: stream the input through the run's attach route. */
             openStdin?: boolean;
+            /** @description A name. Commands of one session run one at a time in a lasting shell, which keeps its directory, variables and functions. */
+            session?: string;
             stdin?: string;
             /** @description In place of stdin, for bytes. */
             stdinBase64?: string;
@@ -840,6 +865,10 @@ export interface components {
         };
         StoppedKernel: {
             context: string;
+            stopped: boolean;
+        };
+        StoppedSession: {
+            name: string;
             stopped: boolean;
         };
         Task: {
@@ -1045,6 +1074,7 @@ export type ReadFileOperation = components["schemas"]["ReadFileOperation"];
 export type Remark = components["schemas"]["Remark"];
 export type Resumption = components["schemas"]["Resumption"];
 export type Run = components["schemas"]["Run"];
+export type Session = components["schemas"]["Session"];
 export type ShellEvent = components["schemas"]["ShellEvent"];
 export type ShellOperation = components["schemas"]["ShellOperation"];
 export type ShellPolicy = components["schemas"]["ShellPolicy"];
@@ -1054,6 +1084,7 @@ export type SpaceOptions = components["schemas"]["SpaceOptions"];
 export type SpaceUpdate = components["schemas"]["SpaceUpdate"];
 export type SpaceUsage = components["schemas"]["SpaceUsage"];
 export type StoppedKernel = components["schemas"]["StoppedKernel"];
+export type StoppedSession = components["schemas"]["StoppedSession"];
 export type Task = components["schemas"]["Task"];
 export type TaskEvent = components["schemas"]["TaskEvent"];
 export type TaskOptions = components["schemas"]["TaskOptions"];

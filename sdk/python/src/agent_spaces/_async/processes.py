@@ -1,4 +1,4 @@
-"""What goes on running in a space: processes and kernels."""
+"""What goes on running in a space: processes, sessions and kernels."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ import base64
 import builtins
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from .. import params, types
+from .._deadline import Deadline, Timeout
 from .._errors import NotFoundError
 from .._http import EVENTS, Request, segment
 from .._wire import decode, encode
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 _LARGEST_INPUT = 1 << 20
+
+Stream = Literal["stdout", "stderr"]
 
 
 class AsyncProcess(types.Process):
@@ -38,19 +41,26 @@ class AsyncProcess(types.Process):
     async def refresh(self) -> Self:
         return self._load(await self._transport.call(Request("GET", self._path)))
 
-    async def read(self, offset: int = 0) -> types.ProcessOutput:
-        """Returns the output from a byte offset on, without waiting for more."""
-        request = Request("GET", self._path + "/output", query={"from": offset})
+    async def read(
+        self, offset: int = 0, *, stream: Stream | None = None
+    ) -> types.ProcessOutput:
+        """Returns the output from a byte offset on, without waiting for more.
+
+        The `stream` "stderr" needs a process with `separate_stderr`.
+        """
+        query = {"from": offset, "stream": stream}
+        request = Request("GET", self._path + "/output", query=query)
         return decode(types.ProcessOutput, await self._transport.call(request))
 
     async def follow(
-        self, offset: int = 0
+        self, offset: int = 0, *, stream: Stream | None = None, timeout: Timeout = None
     ) -> AsyncGenerator[types.ProcessOutput, None]:
         """Yields the output until the process exits, which sets `exit_code`."""
+        deadline = Deadline(timeout)
 
         def request() -> Request:
-            path = self._path + "/output"
-            return Request("GET", path, query={"from": offset}, accept=EVENTS)
+            path, query = self._path + "/output", {"from": offset, "stream": stream}
+            return Request("GET", path, query=query, accept=EVENTS, deadline=deadline)
 
         async with aclosing(self._transport.follow(request, "exit")) as messages:
             async for name, data in messages:
@@ -60,9 +70,9 @@ class AsyncProcess(types.Process):
                 elif name == "exit":
                     self._load(data)
 
-    async def wait(self) -> Self:
-        """Waits until it exits."""
-        async for _ in self.follow(self.output_bytes):
+    async def wait(self, timeout: Timeout = None) -> Self:
+        """Waits until it exits, or raises WaitTimeoutError and leaves it running."""
+        async for _ in self.follow(self.output_bytes, timeout=timeout):
             pass
         return self
 
@@ -113,10 +123,12 @@ class AsyncProcesses:
         pty: bool = False,
         cols: int | None = None,
         rows: int | None = None,
+        separate_stderr: bool = False,
     ) -> AsyncProcess:
         """Starts a command that has no timeout."""
         terminal = {"pty": pty, "cols": cols, "rows": rows}
         options = {"command": command, "cwd": cwd, "env": env, "user": user, **terminal}
+        options["separate_stderr"] = separate_stderr or None
         request = Request("POST", self._path, encode(params.ProcessOptions, options))
         data = await self._transport.call(request)
         return AsyncProcess(self._transport, self._path, data)
@@ -131,6 +143,23 @@ class AsyncProcesses:
         """Returns them newest first."""
         items = await self._transport.walk(self._path, {"status": status}, limit)
         return [AsyncProcess(self._transport, self._path, item) for item in items]
+
+
+class AsyncSessions:
+    """The shells that `exec` has started in one space, for commands with a `session`."""
+
+    def __init__(self, transport: AsyncTransport, space_path: str) -> None:
+        self._transport = transport
+        self._path = space_path + "/sessions"
+
+    async def list(self) -> builtins.list[types.Session]:
+        items = await self._transport.call(Request("GET", self._path))
+        return [decode(types.Session, item) for item in items]
+
+    async def stop(self, name: str) -> None:
+        """Ends a session, with its state and all that its commands started."""
+        path = self._path + segment(name)
+        await self._transport.call(Request("DELETE", path, repeatable=False))
 
 
 class AsyncKernels:

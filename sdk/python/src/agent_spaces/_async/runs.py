@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import httpx
 
 from .. import params, types
+from .._deadline import Deadline, Timeout
 from .._errors import ConflictError, api_error
 from .._http import EVENTS, JSON, Request, segment
 from .._wire import decode, decode_value, encode
@@ -48,12 +49,13 @@ class AsyncRun(types.Run):
     async def refresh(self) -> Self:
         return self._load(await self._transport.call(Request("GET", self._path)))
 
-    async def wait(self) -> Self:
+    async def wait(self, timeout: Timeout = None) -> Self:
         """Waits until a run that is running ends or stops for approval."""
-        pause = 0.02
+        pause, deadline = 0.02, Deadline(timeout)
         while self.status == "running":
-            await sleep(pause := min(2 * pause, 1.0))
-            await self.refresh()
+            request = Request("GET", self._path, deadline=deadline)
+            if self._load(await self._transport.call(request)).status == "running":
+                await sleep(deadline.cap(pause := min(2 * pause, 1.0)) or 0)
         return self
 
     async def cancel(self) -> Self:
@@ -149,11 +151,12 @@ class AsyncRunStream:
                         self._seen.add(_identity(event))
                         yield event
 
-    async def wait(self) -> AsyncRun:
+    async def wait(self, timeout: Timeout = None) -> AsyncRun:
         """Leaves the stream, and returns the run once it ends or stops for approval."""
         await self.aclose()
         if self._run is None:
-            data = await self._transport.call(replace(self._request, accept=JSON))
+            request = replace(self._request, accept=JSON, deadline=Deadline(timeout))
+            data = await self._transport.call(request)
             self._run = AsyncRun(self._transport, data)
         return self._run
 

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import httpx
 
 from .. import types
+from .._deadline import Deadline, Timeout
 from .._errors import (
     AgentSpacesError,
     APIConnectionError,
@@ -185,9 +186,12 @@ class AsyncServing:
     def closed(self) -> bool:
         return self._task.done()
 
-    async def wait(self) -> None:
+    async def wait(self, timeout: Timeout = None) -> None:
         """Waits until it is closed. If it stopped by itself, this raises the reason."""
-        await asyncio.wait([self._task])
+        deadline = Deadline(timeout)
+        await asyncio.wait([self._task], timeout=deadline.cap(None))
+        if not self._task.done():
+            raise deadline.error()
         if not self._task.cancelled():
             self._task.result()
 

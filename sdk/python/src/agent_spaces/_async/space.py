@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import math
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
@@ -15,7 +16,7 @@ from .._http import Request, broken, segment
 from .._toolkit import ToolResult
 from .._wire import decode, encode
 from .files import AsyncFiles
-from .processes import AsyncKernels, AsyncProcesses
+from .processes import AsyncKernels, AsyncProcesses, AsyncSessions
 from .runs import AsyncRun, AsyncRuns, AsyncRunStream, open_stream, settle
 from .runtime import Approver, enterable
 from .transport import AsyncTransport
@@ -68,6 +69,7 @@ class AsyncSpace(types.Space):
         self.files = AsyncFiles(transport, self._path)
         self.runs = AsyncRuns(transport, self._path)
         self.processes = AsyncProcesses(transport, self._path)
+        self.sessions = AsyncSessions(transport, self._path)
         self.kernels = AsyncKernels(transport, self._path)
 
     def _load(self, data: dict[str, Any]) -> Self:
@@ -113,26 +115,39 @@ class AsyncSpace(types.Space):
 
     async def exec(
         self,
-        command: str,
+        command: str | Sequence[str],
         *,
+        session: str | None = None,
         cwd: str | None = None,
         env: dict[str, str] | None = None,
         user: str | None = None,
-        stdin: str | None = None,
+        stdin: str | bytes | None = None,
         timeout: float | timedelta | None = None,
         approve: Approver | None = None,
     ) -> types.ShellEvent:
-        """Runs a command for up to `timeout` seconds. Its failure raises nothing."""
+        """Runs a command for up to `timeout` seconds. Its failure raises nothing.
+
+        A list is a program and its arguments, which no shell reads. Commands of
+        one `session` share a shell, with its directory, variables and functions.
+        """
+        fields: dict[str, Any] = {"session": session}
+        if isinstance(command, str):
+            fields["command"] = command
+        else:
+            fields["argv"] = list(command)
+        if isinstance(stdin, bytes):
+            fields["stdin_base64"] = base64.b64encode(stdin).decode()
+        else:
+            fields["stdin"] = stdin
         return await self._perform(
             types.ShellEvent,
             approve,
             type="shell",
-            command=command,
             cwd=cwd,
             env=env,
             user=user,
-            stdin=stdin,
             timeout=_count(timeout, 1000),
+            **fields,
         )
 
     async def run_code(

@@ -8,6 +8,7 @@ from contextlib import aclosing
 from typing import TYPE_CHECKING, Any, Literal
 
 from .. import params, types
+from .._deadline import Deadline, Timeout
 from .._http import EVENTS, Request, segment
 from .._wire import decode, encode
 from .transport import AsyncTransport
@@ -35,13 +36,15 @@ class AsyncTask(types.Task):
     async def refresh(self) -> Self:
         return self._load(await self._transport.call(Request("GET", self._path)))
 
-    async def follow(self) -> AsyncGenerator[types.TaskEvent, None]:
+    async def follow(
+        self, *, timeout: Timeout = None
+    ) -> AsyncGenerator[types.TaskEvent, None]:
         """Yields its steps from the first, until it is no longer running."""
-        count = 0
+        count, deadline = 0, Deadline(timeout)
 
         def request() -> Request:
-            path = self._path + "/events"
-            return Request("GET", path, query={"from": count}, accept=EVENTS)
+            path, query = self._path + "/events", {"from": count}
+            return Request("GET", path, query=query, accept=EVENTS, deadline=deadline)
 
         async with aclosing(self._transport.follow(request, "task")) as messages:
             async for name, data in messages:
@@ -51,9 +54,9 @@ class AsyncTask(types.Task):
                 elif name == "task":
                     self._load(data)
 
-    async def wait(self) -> Self:
+    async def wait(self, timeout: Timeout = None) -> Self:
         """Waits until it is no longer running."""
-        async for _ in self.follow():
+        async for _ in self.follow(timeout=timeout):
             pass
         return self
 

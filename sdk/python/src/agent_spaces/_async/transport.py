@@ -95,17 +95,20 @@ class AsyncTransport:
 
         It begins with `response`, if given, and goes on by `request` after a break.
         """
-        retries = Retries(self.settings, request())
+        retries, deadline = Retries(self.settings, request()), request().deadline
         while True:
             response = response or await self.send(request(), stream=True)
             parser, ended = EventParser(), False
             cause: Exception = EOFError("the stream ended early")
             try:
                 async with aclosing(response):
-                    async for chunk in response.aiter_bytes():
-                        for name, data in parser.feed(chunk):
-                            ended = ended or name == last
-                            yield name, data
+                    with deadline.breaking(response):
+                        async for chunk in response.aiter_bytes():
+                            if not ended:
+                                deadline.check()
+                            for name, data in parser.feed(chunk):
+                                ended = ended or name == last
+                                yield name, data
             except httpx.RequestError as error:
                 cause = error
             if ended:

@@ -1,7 +1,7 @@
 # Generated from _async/processes.py by scripts/generate. Do not edit.
 # fmt: off
 # ruff: noqa
-"""What goes on running in a space: processes and kernels."""
+"""What goes on running in a space: processes, sessions and kernels."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ import base64
 import builtins
 from collections.abc import Generator
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from .. import params, types
+from .._deadline import Deadline, Timeout
 from .._errors import NotFoundError
 from .._http import EVENTS, Request, segment
 from .._wire import decode, encode
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 _LARGEST_INPUT = 1 << 20
+
+Stream = Literal["stdout", "stderr"]
 
 
 class Process(types.Process):
@@ -41,19 +44,26 @@ class Process(types.Process):
     def refresh(self) -> Self:
         return self._load(self._transport.call(Request("GET", self._path)))
 
-    def read(self, offset: int = 0) -> types.ProcessOutput:
-        """Returns the output from a byte offset on, without waiting for more."""
-        request = Request("GET", self._path + "/output", query={"from": offset})
+    def read(
+        self, offset: int = 0, *, stream: Stream | None = None
+    ) -> types.ProcessOutput:
+        """Returns the output from a byte offset on, without waiting for more.
+
+        The `stream` "stderr" needs a process with `separate_stderr`.
+        """
+        query = {"from": offset, "stream": stream}
+        request = Request("GET", self._path + "/output", query=query)
         return decode(types.ProcessOutput, self._transport.call(request))
 
     def follow(
-        self, offset: int = 0
+        self, offset: int = 0, *, stream: Stream | None = None, timeout: Timeout = None
     ) -> Generator[types.ProcessOutput, None]:
         """Yields the output until the process exits, which sets `exit_code`."""
+        deadline = Deadline(timeout)
 
         def request() -> Request:
-            path = self._path + "/output"
-            return Request("GET", path, query={"from": offset}, accept=EVENTS)
+            path, query = self._path + "/output", {"from": offset, "stream": stream}
+            return Request("GET", path, query=query, accept=EVENTS, deadline=deadline)
 
         with closing(self._transport.follow(request, "exit")) as messages:
             for name, data in messages:
@@ -63,9 +73,9 @@ class Process(types.Process):
                 elif name == "exit":
                     self._load(data)
 
-    def wait(self) -> Self:
-        """Waits until it exits."""
-        for _ in self.follow(self.output_bytes):
+    def wait(self, timeout: Timeout = None) -> Self:
+        """Waits until it exits, or raises WaitTimeoutError and leaves it running."""
+        for _ in self.follow(self.output_bytes, timeout=timeout):
             pass
         return self
 
@@ -116,10 +126,12 @@ class Processes:
         pty: bool = False,
         cols: int | None = None,
         rows: int | None = None,
+        separate_stderr: bool = False,
     ) -> Process:
         """Starts a command that has no timeout."""
         terminal = {"pty": pty, "cols": cols, "rows": rows}
         options = {"command": command, "cwd": cwd, "env": env, "user": user, **terminal}
+        options["separate_stderr"] = separate_stderr or None
         request = Request("POST", self._path, encode(params.ProcessOptions, options))
         data = self._transport.call(request)
         return Process(self._transport, self._path, data)
@@ -134,6 +146,23 @@ class Processes:
         """Returns them newest first."""
         items = self._transport.walk(self._path, {"status": status}, limit)
         return [Process(self._transport, self._path, item) for item in items]
+
+
+class Sessions:
+    """The shells that `exec` has started in one space, for commands with a `session`."""
+
+    def __init__(self, transport: Transport, space_path: str) -> None:
+        self._transport = transport
+        self._path = space_path + "/sessions"
+
+    def list(self) -> builtins.list[types.Session]:
+        items = self._transport.call(Request("GET", self._path))
+        return [decode(types.Session, item) for item in items]
+
+    def stop(self, name: str) -> None:
+        """Ends a session, with its state and all that its commands started."""
+        path = self._path + segment(name)
+        self._transport.call(Request("DELETE", path, repeatable=False))
 
 
 class Kernels:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import httpx
 
 from .. import params, types
+from .._deadline import Deadline, Timeout
 from .._errors import ConflictError, api_error
 from .._http import EVENTS, JSON, Request, segment
 from .._wire import decode, decode_value, encode
@@ -51,12 +52,13 @@ class Run(types.Run):
     def refresh(self) -> Self:
         return self._load(self._transport.call(Request("GET", self._path)))
 
-    def wait(self) -> Self:
+    def wait(self, timeout: Timeout = None) -> Self:
         """Waits until a run that is running ends or stops for approval."""
-        pause = 0.02
+        pause, deadline = 0.02, Deadline(timeout)
         while self.status == "running":
-            sleep(pause := min(2 * pause, 1.0))
-            self.refresh()
+            request = Request("GET", self._path, deadline=deadline)
+            if self._load(self._transport.call(request)).status == "running":
+                sleep(deadline.cap(pause := min(2 * pause, 1.0)) or 0)
         return self
 
     def cancel(self) -> Self:
@@ -152,11 +154,12 @@ class RunStream:
                         self._seen.add(_identity(event))
                         yield event
 
-    def wait(self) -> Run:
+    def wait(self, timeout: Timeout = None) -> Run:
         """Leaves the stream, and returns the run once it ends or stops for approval."""
         self.close()
         if self._run is None:
-            data = self._transport.call(replace(self._request, accept=JSON))
+            request = replace(self._request, accept=JSON, deadline=Deadline(timeout))
+            data = self._transport.call(request)
             self._run = Run(self._transport, data)
         return self._run
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import Iterable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from .. import types
 from .._async.serving import AsyncServing
+from .._deadline import Deadline, Timeout
 from .._settings import Settings
 from .._tools import DefinedTool
 
@@ -70,8 +71,11 @@ class Serving:
     def closed(self) -> bool:
         return self._ended.done()
 
-    def wait(self) -> None:
+    def wait(self, timeout: Timeout = None) -> None:
         """Waits until it is closed. If it stopped by itself, this raises the reason."""
+        deadline = Deadline(timeout)
+        if not wait([self._ended], deadline.cap(None)).done:
+            raise deadline.error()
         self._ended.result()
 
     def close(self) -> None:

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import base64
 import math
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
@@ -18,7 +19,7 @@ from .._http import Request, broken, segment
 from .._toolkit import ToolResult
 from .._wire import decode, encode
 from .files import Files
-from .processes import Kernels, Processes
+from .processes import Kernels, Processes, Sessions
 from .runs import Run, Runs, RunStream, open_stream, settle
 from .runtime import Approver, enterable
 from .transport import Transport
@@ -71,6 +72,7 @@ class Space(types.Space):
         self.files = Files(transport, self._path)
         self.runs = Runs(transport, self._path)
         self.processes = Processes(transport, self._path)
+        self.sessions = Sessions(transport, self._path)
         self.kernels = Kernels(transport, self._path)
 
     def _load(self, data: dict[str, Any]) -> Self:
@@ -116,26 +118,39 @@ class Space(types.Space):
 
     def exec(
         self,
-        command: str,
+        command: str | Sequence[str],
         *,
+        session: str | None = None,
         cwd: str | None = None,
         env: dict[str, str] | None = None,
         user: str | None = None,
-        stdin: str | None = None,
+        stdin: str | bytes | None = None,
         timeout: float | timedelta | None = None,
         approve: Approver | None = None,
     ) -> types.ShellEvent:
-        """Runs a command for up to `timeout` seconds. Its failure raises nothing."""
+        """Runs a command for up to `timeout` seconds. Its failure raises nothing.
+
+        A list is a program and its arguments, which no shell reads. Commands of
+        one `session` share a shell, with its directory, variables and functions.
+        """
+        fields: dict[str, Any] = {"session": session}
+        if isinstance(command, str):
+            fields["command"] = command
+        else:
+            fields["argv"] = list(command)
+        if isinstance(stdin, bytes):
+            fields["stdin_base64"] = base64.b64encode(stdin).decode()
+        else:
+            fields["stdin"] = stdin
         return self._perform(
             types.ShellEvent,
             approve,
             type="shell",
-            command=command,
             cwd=cwd,
             env=env,
             user=user,
-            stdin=stdin,
             timeout=_count(timeout, 1000),
+            **fields,
         )
 
     def run_code(

@@ -11,6 +11,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any, Literal
 
 from .. import params, types
+from .._deadline import Deadline, Timeout
 from .._http import EVENTS, Request, segment
 from .._wire import decode, encode
 from .transport import Transport
@@ -38,13 +39,15 @@ class Task(types.Task):
     def refresh(self) -> Self:
         return self._load(self._transport.call(Request("GET", self._path)))
 
-    def follow(self) -> Generator[types.TaskEvent, None]:
+    def follow(
+        self, *, timeout: Timeout = None
+    ) -> Generator[types.TaskEvent, None]:
         """Yields its steps from the first, until it is no longer running."""
-        count = 0
+        count, deadline = 0, Deadline(timeout)
 
         def request() -> Request:
-            path = self._path + "/events"
-            return Request("GET", path, query={"from": count}, accept=EVENTS)
+            path, query = self._path + "/events", {"from": count}
+            return Request("GET", path, query=query, accept=EVENTS, deadline=deadline)
 
         with closing(self._transport.follow(request, "task")) as messages:
             for name, data in messages:
@@ -54,9 +57,9 @@ class Task(types.Task):
                 elif name == "task":
                     self._load(data)
 
-    def wait(self) -> Self:
+    def wait(self, timeout: Timeout = None) -> Self:
         """Waits until it is no longer running."""
-        for _ in self.follow():
+        for _ in self.follow(timeout=timeout):
             pass
         return self
 

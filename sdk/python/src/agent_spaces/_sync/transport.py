@@ -98,17 +98,20 @@ class Transport:
 
         It begins with `response`, if given, and goes on by `request` after a break.
         """
-        retries = Retries(self.settings, request())
+        retries, deadline = Retries(self.settings, request()), request().deadline
         while True:
             response = response or self.send(request(), stream=True)
             parser, ended = EventParser(), False
             cause: Exception = EOFError("the stream ended early")
             try:
                 with closing(response):
-                    for chunk in response.iter_bytes():
-                        for name, data in parser.feed(chunk):
-                            ended = ended or name == last
-                            yield name, data
+                    with deadline.breaking(response):
+                        for chunk in response.iter_bytes():
+                            if not ended:
+                                deadline.check()
+                            for name, data in parser.feed(chunk):
+                                ended = ended or name == last
+                                yield name, data
             except httpx.RequestError as error:
                 cause = error
             if ended:

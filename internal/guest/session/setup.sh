@@ -1,0 +1,19 @@
+# shellcheck shell=sh disable=SC3028,SC3040,SC3047 # what only bash has is used only there
+[ -z "${BASH_VERSION-}" ] || { set +o history +H; unset HISTFILE; }
+# BusyBox takes a read that a signal has interrupted for the end of its input.
+[ -n "${BASH_VERSION-}" ] || set -o ignoreeof
+
+# A shell ignores SIGINT if its child did not die of it, or if a command has trapped it.
+__spaces_unwind() { command trap - INT URG; command kill -INT $$; }
+
+# TAG STATUS: tags the next processes, and sets $? as the last command left it.
+__spaces_begin() { command ulimit -S -m "$1"; command trap '\__spaces_unwind' URG; return "$2"; }
+
+# NUMBER: reports the exit status.
+__spaces_end() { command echo "$1 ${__spaces_failed:-$?}" >&0; command unset __spaces_failed; command trap - URG; }
+
+# Under set -e a failure ends the command, and not the shell.
+if [ -n "${BASH_VERSION-}" ]; then
+	set -E
+	trap '{ case $-:$BASHPID in *e*:$$) __spaces_failed=$?; \__spaces_unwind;; esac; } 2>/dev/null' ERR
+fi
