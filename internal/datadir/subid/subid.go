@@ -6,6 +6,7 @@ package subid
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -28,10 +29,10 @@ type Maps struct{ UIDs, GIDs []syscall.SysProcIDMap }
 // Find returns maps of the ids 0 to Count. The id own is this process's, and the rest are subordinate.
 // An error says what the machine lacks, and how to get it.
 func Find(own int) (Maps, error) {
-	account, err := user.LookupId(strconv.Itoa(os.Geteuid()))
-	if err != nil {
-		return Maps{}, fmt.Errorf("user %d has no account, and so no range in /etc/subuid; add one with useradd",
-			os.Geteuid())
+	uid := strconv.Itoa(os.Geteuid())
+	account, err := user.LookupId(uid)
+	if err != nil { // it may be in a directory such as LDAP, where newuidmap checks the name
+		account = &user.User{Uid: uid, Username: cmp.Or(os.Getenv("USER"), uid)}
 	}
 	around := func(file string, id int) ([]syscall.SysProcIDMap, error) {
 		text, _ := os.ReadFile(file) // a missing file has no range

@@ -35,6 +35,8 @@ type layers struct {
 	system string
 	// files lies under the writable directories. It is empty if they start so.
 	files string
+	// filesCopied says that it is swappedDir, which moves when the sandbox is kept.
+	filesCopied bool
 
 	// roots are the overlays of a root that is the sandbox's own, the outermost first. Without any it has its
 	// template's, and the rest of these are empty.
@@ -85,7 +87,7 @@ func (b *backend) openLayers(
 	}
 	if l.Root != spec.Root && l.ids.subordinate {
 		files := wire.Tree{Upper: l.files}
-		l.files, l.Root = filepath.Join(dir, swappedDir), spec.Root
+		l.files, l.filesCopied, l.Root = filepath.Join(dir, swappedDir), true, spec.Root
 		if err := b.copySwapped(ctx, files, l.files, nil); err != nil {
 			return l, err
 		}

@@ -36,6 +36,7 @@ func TestSudoOnAnOCIImage(t *testing.T) {
 			box = startFrom(t, backend, user+string(rune('0'+i)), sandbox.Spec{
 				Image: snapshot(t, box), Root: user == "root",
 			})
+			must(t, box.Keep(t.Context()))
 			expect(t, box,
 				"echo more >> d/first; mktemp -p d >/dev/null; stat -c %U:%G . ~ d d/* | sort -u; stat -c %u:%g other",
 				user+":"+user+"\n12:34")

@@ -102,7 +102,9 @@ func (s *instance) flattenJob(draft string) wire.Flatten {
 		own, job.Marks = flattenDisk, hostXattrPrefix
 	}
 	files := wire.Tree{Upper: filepath.Join(own, filesDir), Name: filesDir, Only: wire.WritableDirs}
-	if s.layers.files != "" {
+	if s.layers.filesCopied {
+		files.Lowers = []string{filepath.Join(s.storage.dir, swappedDir)}
+	} else if s.layers.files != "" {
 		files.Lowers = []string{s.layers.files}
 	}
 	// Files that are linked from the lower snapshot keep their owners on disk, so the new ones must match them.

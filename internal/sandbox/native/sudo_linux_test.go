@@ -162,6 +162,22 @@ func TestSudoOnTheHostImage(t *testing.T) {
 		expect(t, box, look, want)
 	})
 	t.Run("ChangesCountAsDisk", func(t *testing.T) { wantChangesCounted(t, backend, rootOnHost) })
+	t.Run("TheLimitsBindAllItsUsersTogether", func(t *testing.T) {
+		spec := rootOnHost
+		spec.Limits = protocol.DefaultLimits()
+		spec.Limits.MemoryMB, spec.Limits.Processes = 128, 32
+		// Each user stays under the limit, and they pass it together. A call then fails, or a process is killed.
+		for take, most := range map[string]int{`held = b"x" * (50 << 20)`: 2, `all(os.fork() for _ in range(15))`: 32} {
+			got := output(t, startFrom(t, backend, fmt.Sprint("limited", most), spec), inside+`exec 2>/dev/null
+				python3 -c 'import os; os.setuid(3); print("started")'
+				for id in 0 1 2 3; do
+					python3 -c "import os, time; os.setuid($id); "'`+take+`; time.sleep(2); print("held")' &
+				done; wait; sleep 0.5`)
+			if strings.Count(got, "held") > most || !strings.HasPrefix(got, "started") {
+				t.Errorf("%s: more than %d held on, or none began: %q", take, most, got)
+			}
+		}
+	})
 	t.Run("BothUsersCanWriteToAMount", func(t *testing.T) {
 		shared := machinetest.TempDir(t)
 		spec := sandbox.Spec{
