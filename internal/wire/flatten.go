@@ -42,8 +42,10 @@ type Tree struct {
 	// Lowers never change. The first is on top.
 	Lowers []string
 	// Partial is set if the overlay has further layers below, so that the tree must keep whiteouts and opaque
-	// directories. Only then may Lowers hold any, and there is one at most.
+	// directories. Only then may Lowers hold opaque directories, and there is one at most.
 	Partial bool
+	// OnBase is set if the tree will lie on the last of Lowers, and so needs only what differs from that.
+	OnBase bool
 	// Name is that of the tree in the job's Dest.
 	Name string
 	// Shared is set if a baseline has this tree as a symbolic link. If nothing in

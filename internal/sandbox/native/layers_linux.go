@@ -31,8 +31,8 @@ type layers struct {
 	// lease is nil on the host image, and shell is then empty.
 	lease *oci.Lease
 	shell string
-	// system is the OCI image's root. On the host image it holds a snapshot's changes, or is empty.
-	system string
+	// system holds a snapshot's root, or is empty. image is the OCI image's, unless system replaces that.
+	system, image string
 	// files lies under the writable directories. It is empty if they start so.
 	files string
 	// filesCopied says that it is swappedDir, which moves when the sandbox is kept.
@@ -111,17 +111,17 @@ func (b *backend) layerOCI(ctx context.Context, l *layers, spec sandbox.Spec, ho
 		return err
 	}
 	switch {
-	case l.System:
+	case l.System && !l.OnBase:
 	case l.ids.subordinate:
-		if l.system, err = b.ownedImage(ctx, l.lease); err != nil {
+		if l.image, err = b.ownedImage(ctx, l.lease); err != nil {
 			return err
 		}
 	default:
-		l.system = l.lease.Root
+		l.image = l.lease.Root
 	}
 	if !l.snapshot &&
-		slices.ContainsFunc(wire.WritableDirs, func(dir string) bool { return hasEntries(l.system + dir) }) {
-		l.files = l.system
+		slices.ContainsFunc(wire.WritableDirs, func(dir string) bool { return hasEntries(l.image + dir) }) {
+		l.files = l.image
 	}
 	skeleton, err := ociSkeleton(l, hostMounts, spec.Modules)
 	if err != nil {
@@ -129,9 +129,13 @@ func (b *backend) layerOCI(ctx context.Context, l *layers, spec sandbox.Spec, ho
 	}
 	l.skeleton, err = b.buildSkeleton(ctx, skeleton, l.ids)
 	if spec.Sudo {
-		l.roots = []rootLayer{{target: "/", upper: systemDir, lowers: []string{l.skeleton, l.system}}}
+		l.roots = []rootLayer{{target: "/", upper: systemDir, lowers: nonEmpty(l.skeleton, l.system, l.image)}}
 	}
 	return err
+}
+
+func nonEmpty(paths ...string) []string {
+	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 }
 
 // withExtras returns a skeleton of the host image with what the host mounts and the modules need,

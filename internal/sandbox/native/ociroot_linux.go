@@ -2,7 +2,9 @@ package native
 
 import (
 	"cmp"
+	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -23,20 +25,24 @@ func ociSkeleton(l *layers, hostMounts []hostMount, modules bool) (hostimage.Ske
 	for _, dir := range slices.Concat(wire.WritableDirs, []string{wire.TemplateProc, "/sys", "/dev"}) {
 		skeleton.Dir(dir)
 	}
-	tree, err := os.OpenRoot(l.system)
-	if err != nil {
-		return nil, err
+	var tree overlaid
+	for _, dir := range nonEmpty(l.system, l.image) {
+		layer, err := os.OpenRoot(dir)
+		if err != nil {
+			return nil, err
+		}
+		defer layer.Close()
+		tree = append(tree, layer)
 	}
-	defer tree.Close()
 	l.shell = "/bin/sh"
 	if _, err := tree.Lstat("bin/bash"); err == nil {
 		l.shell = "/bin/bash"
 	}
-	// A snapshot of a whole root has these already, as its workload left them.
+	// A snapshot of a root has these already, as its workload left them.
 	if !l.System {
 		skeleton.AddHostFiles()
-		users := cmp.Or(readSmall(tree, "etc/passwd"), passwd.RootUser)
-		groups := cmp.Or(readSmall(tree, "etc/group"), passwd.RootGroup)
+		users := cmp.Or(readSmall(tree[0], "etc/passwd"), passwd.RootUser)
+		groups := cmp.Or(readSmall(tree[0], "etc/group"), passwd.RootGroup)
 		skeleton.File("/etc/passwd", passwd.WithAgent(users, passwd.AgentUser("*", l.shell)))
 		skeleton.File("/etc/group", passwd.WithAgent(groups, passwd.AgentGroup()))
 	}
@@ -57,6 +63,22 @@ func ociSkeleton(l *layers, hostMounts []hostMount, modules bool) (hostimage.Ske
 	return skeleton, nil
 }
 
+// overlaid is layers with no opaque directory, the top one first.
+type overlaid []*os.Root
+
+// Lstat describes a path in the first layer that has it.
+func (layers overlaid) Lstat(name string) (info fs.FileInfo, err error) {
+	for _, layer := range layers {
+		if info, err = layer.Lstat(name); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	if err == nil && info.Mode()&fs.ModeCharDevice != 0 { // a whiteout
+		return nil, fs.ErrNotExist
+	}
+	return info, err
+}
+
 // readSmall returns a regular file of an image, or "" for anything else.
 func readSmall(tree *os.Root, name string) string {
 	const largest = 1 << 20
@@ -74,7 +96,7 @@ func readSmall(tree *os.Root, name string) string {
 
 // hasMountPoint reports whether the image has a directory or file at the mount's target. Covering
 // a link on the way, such as /lib, would break the image, so that is refused.
-func hasMountPoint(tree *os.Root, hostMount hostMount) (bool, error) {
+func hasMountPoint(tree overlaid, hostMount hostMount) (bool, error) {
 	names := strings.Split(hostMount.target[1:], "/")
 	for i := range names {
 		path := strings.Join(names[:i+1], "/")

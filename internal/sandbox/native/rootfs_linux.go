@@ -89,18 +89,19 @@ func procMount(target string) wire.Mount {
 }
 
 // templateMounts plans a template's mounts, and lists the host's paths that they show.
-// system is an OCI image to lay the skeleton over, or empty for the host image.
-func (r *rootfs) templateMounts(skeleton, system string) (root wire.Root, sources []string) {
+// system holds the layers of an OCI image to lay the skeleton over, or none for the host image.
+func (r *rootfs) templateMounts(skeleton string, system []string) (root wire.Root, sources []string) {
 	root.Dir, sources = templateStage, []string{skeleton}
-	if system == "" {
+	if len(system) == 0 {
 		root.Mounts = []wire.Mount{bind(skeleton, "/", 0)}
 		for _, b := range r.image.Binds {
 			root.Mounts, sources = append(root.Mounts, bind(b.Source, b.Target, 0)), append(sources, b.Source)
 		}
 	} else {
-		sources = append(sources, system, r.dir+"/dev", r.dir+"/sys")
+		lowers := append([]string{skeleton}, system...)
+		sources = slices.Concat(lowers, []string{r.dir + "/dev", r.dir + "/sys"})
 		root.Mounts = []wire.Mount{
-			{Target: "/", Overlay: &wire.Overlay{Lowers: []string{skeleton, system}, Options: userOverlay}},
+			{Target: "/", Overlay: &wire.Overlay{Lowers: lowers, Options: userOverlay}},
 			bind(r.dir+"/dev", "/dev", 0), bind(r.dir+"/sys", "/sys", 0),
 		}
 	}
@@ -109,7 +110,7 @@ func (r *rootfs) templateMounts(skeleton, system string) (root wire.Root, source
 	}
 	// One mount_setattr makes all the above read-only, with whatever the host has mounted inside.
 	root.Mounts = append(root.Mounts, wire.Mount{Target: "/", Seal: readOnly})
-	if system == "" {
+	if len(system) == 0 {
 		// Longest first, since one may lie inside another.
 		hidden := slices.SortedFunc(slices.Values(r.image.Hidden), func(a, b string) int { return len(b) - len(a) })
 		root.Mounts = append(root.Mounts, mask(root.Dir, hidden)...)

@@ -62,6 +62,7 @@ func (s *instance) writeSnapshot(ctx context.Context, id string) (size int64, er
 	}
 	record := s.layers.Record
 	record.System = record.System || s.sudo
+	record.OnBase = record.System && s.layers.image != ""
 	if err := store.Commit(id, draft, record); err != nil {
 		return 0, err
 	}
@@ -81,7 +82,7 @@ func (s *instance) useBaseline(job *wire.Flatten) {
 	}
 	job.Baseline = s.backend.images.snapshots.Baseline(s.storage.dir)
 	job.Epoch = fmt.Sprintln(string(bytes.TrimSpace(boot)), s.id,
-		s.root, s.layers.files, s.layers.skeleton, s.layers.system)
+		s.root, s.layers.files, s.layers.skeleton, s.layers.system, s.layers.image)
 }
 
 // The descriptors of the process that flattens.
@@ -113,17 +114,15 @@ func (s *instance) flattenJob(draft string) wire.Flatten {
 	}
 	job.Trees = []wire.Tree{files}
 
-	// Of the host image only the changes are kept, since its files are not ours to link to.
-	system := wire.Tree{Name: systemDir, Shared: true, Partial: s.layers.lease == nil}
+	// Only the changes to the image are kept. The host's files are not ours to link to, and an OCI image's are many.
+	system := wire.Tree{Name: systemDir, Shared: true, Partial: s.layers.lease == nil, OnBase: s.layers.image != ""}
 	if s.sudo {
 		system.Upper = filepath.Join(own, systemDir)
 	}
 	if s.sudo && !system.Partial {
 		system.Lowers = []string{s.layers.skeleton}
 	}
-	if s.layers.system != "" {
-		system.Lowers = append(system.Lowers, s.layers.system)
-	}
+	system.Lowers = append(system.Lowers, nonEmpty(s.layers.system, s.layers.image)...)
 	if s.sudo || s.layers.System {
 		job.Trees = append(job.Trees, system)
 	}

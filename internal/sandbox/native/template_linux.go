@@ -24,7 +24,9 @@ const templateIdleTimeout = 10 * time.Second
 // and a pid namespace above theirs, so a warm parent can reach every process in its template. No two tenants
 // share one.
 type templateKey struct {
-	tenant, skeleton, system string
+	tenant, skeleton string
+	// system is the top layer of an OCI image or of a snapshot of one, and below is any other.
+	system, below string
 	// noSetID keeps a parent that may make set-id files from the host's directories.
 	noSetID bool
 	// exclusive templates serve one sandbox at a time, which has a root of its own. With sudo that can act as many
@@ -66,7 +68,10 @@ func (b *backend) acquireTemplate(spec sandbox.Spec, l layers) (*template, error
 	ts := &b.templates
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	key := templateKey{tenant: spec.Tenant, skeleton: l.skeleton, system: l.system, noSetID: writesToHost(spec)}
+	key := templateKey{tenant: spec.Tenant, skeleton: l.skeleton, system: l.image, noSetID: writesToHost(spec)}
+	if l.system != "" {
+		key.system, key.below = l.system, l.image
+	}
 	if len(l.roots) > 0 { // it needs little of a template, so the host image's serves on any image
 		key = templateKey{tenant: spec.Tenant, skeleton: b.root.dir, exclusive: true}
 	}
@@ -86,7 +91,7 @@ func (b *backend) acquireTemplate(spec sandbox.Spec, l layers) (*template, error
 }
 
 func (b *backend) startTemplate(key templateKey, ids identity) (*template, error) {
-	root, sources := b.root.templateMounts(key.skeleton, key.system)
+	root, sources := b.root.templateMounts(key.skeleton, nonEmpty(key.system, key.below))
 	t := &template{key: key, sources: map[string]os.FileInfo{}}
 	filter, err := seccomp.AllowList()
 	if err != nil {

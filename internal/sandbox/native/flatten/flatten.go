@@ -3,10 +3,11 @@
 // Package flatten writes snapshots: `spaces-guest flatten`. It runs outside the sandbox, but in a process of
 // its own, because an ordinary user can read a file of mode 000 only from a user namespace.
 //
-// A snapshot is a whole tree: copies of what the workload wrote, and hard links to the rest. That costs a link
-// for each file, but the snapshot starts as one lower layer however many came before it, and needs none of
-// them. A later snapshot also links to the last one, its baseline, for each file whose path, inode and ctime
-// are in the baseline's manifest. No workload can set a ctime, so nothing need watch a running space.
+// A snapshot is one tree: copies of what the workload wrote, and hard links to what earlier snapshots added to the
+// image. That costs a link for each such file, but the snapshot starts as one lower layer however many came
+// before it, and needs none of them. A later snapshot also links to the last one, its baseline, for each file
+// whose path, inode and ctime are in the baseline's manifest. No workload can set a ctime, so nothing need watch
+// a running space.
 //
 // The workload may be running, so every step names one entry of an open directory and follows no link.
 package flatten
@@ -110,10 +111,12 @@ type stack struct {
 	lowers []*os.File
 	// opaque is set if the upper directory covers all that a partial tree lies on.
 	opaque bool
+	// base is the directory at the same path in the tree's base, or nil.
+	base *os.File
 }
 
 func (s stack) close() {
-	for _, dir := range append(s.lowers, s.upper) {
+	for _, dir := range append(s.lowers, s.upper, s.base) {
 		_ = dir.Close()
 	}
 }
@@ -151,6 +154,11 @@ func (w *walk) run(dest target) (err error) {
 			return err
 		}
 		w.top.lowers = append(w.top.lowers, dir)
+	}
+	if w.OnBase {
+		if w.top.base, err = os.Open(w.Lowers[len(w.Lowers)-1]); err != nil {
+			return err
+		}
 	}
 	if linked, err := w.linkTree(dest); linked || err != nil {
 		return err
@@ -228,11 +236,18 @@ func (w *walk) directory(from stack, parent target, name, at string) error {
 	}
 	w.mu.Unlock()
 
-	subdirs := &group{walkers: w.walkers}
-	err = w.entries(from, layers, dest, at, subdirs)
+	subdirs, taken, toRead := &group{walkers: w.walkers}, map[string]bool{}, layers
+	merges := from.mergesWithBase()
+	if merges {
+		toRead = layers[:len(layers)-1]
+	}
+	err = w.entries(from, toRead, taken, dest, at, subdirs)
 	subdirErr := subdirs.wait()
 	if err == nil {
 		err = subdirErr
+	}
+	if err == nil {
+		err = w.hideBase(from, merges, taken, dest)
 	}
 	if err != nil {
 		return err
@@ -253,9 +268,10 @@ func (w *walk) directory(from stack, parent target, name, at string) error {
 	return w.copyAttributes(fd(layers[0]), dest.dir, swap)
 }
 
-// entries takes each name from the first layer that has it.
-func (w *walk) entries(from stack, layers []*os.File, dest target, at string, subdirs *group) error {
-	taken := map[string]bool{}
+// entries takes each name from the first layer that has it, and adds it to taken.
+func (w *walk) entries(
+	from stack, layers []*os.File, taken map[string]bool, dest target, at string, subdirs *group,
+) error {
 	for _, layer := range layers {
 		names, err := layer.Readdirnames(0)
 		if err != nil && !changed(err) {
@@ -290,6 +306,8 @@ func (w *walk) entry(from stack, layer *os.File, dest target, name, at string, s
 		return failure(vanished(err))
 	case stat.Mode&unix.S_IFMT == unix.S_IFCHR && w.Partial:
 		return failure(w.whiteout(dest, name))
+	case stat.Mode&unix.S_IFMT == unix.S_IFCHR: // hideBase writes it again, if it still hides anything
+		return nil
 	case stat.Mode&unix.S_IFMT != unix.S_IFDIR && written:
 		return failure(w.copyUpper(fd(layer), dest, name, &stat, w.Swap))
 	case stat.Mode&unix.S_IFMT != unix.S_IFDIR:
@@ -329,6 +347,9 @@ func (w *walk) upperDir(from stack, dest target, name, at string) error {
 	}
 	child := stack{upper: upper}
 	defer func() { child.close() }()
+	if err := child.enterBase(from, name); err != nil {
+		return err
+	}
 	// A directory that was renamed records where its lower part is.
 	redirect := w.overlayXattr(upper, "redirect")
 	switch {
@@ -368,7 +389,10 @@ func (w *walk) lowerDir(from stack, dest target, name, at string) error {
 		return err
 	}
 	child := stack{lowers: lowers}
-	defer child.close()
+	defer func() { child.close() }()
+	if err := child.enterBase(from, name); err != nil {
+		return err
+	}
 	w.mu.Lock()
 	err = w.checkReserve(minFileCost)
 	w.mu.Unlock()

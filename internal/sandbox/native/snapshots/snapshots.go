@@ -38,8 +38,10 @@ const (
 type Record struct {
 	// Base is the image that the first snapshot in its ancestry started from.
 	Base string
-	// System is set if it holds a whole root, which replaces the base's.
+	// System is set if it holds a root.
 	System bool
+	// OnBase is set if that holds only the changes to an OCI image. In older snapshots it replaces the image's.
+	OnBase bool `json:",omitempty"`
 	// Root is set if root, not agent, owns the workload's own files.
 	Root bool
 }

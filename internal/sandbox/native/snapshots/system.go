@@ -14,8 +14,8 @@ import (
 	"github.com/agent-spaces/spaces/internal/datadir"
 )
 
-// systemLink, in a snapshot that holds a whole root, is a symbolic link to a directory
-// in systemsDir. Linking an image's every file is slow, so a space's snapshots share
+// systemLink, in a snapshot that holds a root, is a symbolic link to a directory
+// in systemsDir. Linking its every file is slow, so a space's snapshots share
 // one until the space changes it. In those of the first release it is the directory itself.
 const (
 	systemLink = "system"
