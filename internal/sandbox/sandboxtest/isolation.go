@@ -12,35 +12,50 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-func (s *suite) isolation(t *testing.T) {
-	shared := s.newSpace(t, plain)
+// isolation holds for agent and for root. Root may change its own copy of the image, and starts no program warm.
+func (s *suite) isolation(t *testing.T, options protocol.SpaceOptions) {
+	shared := s.newSpace(t, options)
 	secret := filepath.Join(t.TempDir(), "secret")
 	must(t, os.WriteFile(secret, []byte("host secret"), 0o666))
 	dataDir := string(s.dir)
+	neighbour := func(t *testing.T) subject { return s.newSpace(t, options) }
+	eachStart := s.eachStart
+	if shared.root {
+		eachStart = func(name string, run func(string, func(subject)), body func(subject)) { run(name, body) }
+	}
 
 	shared.stepInEmptyWorkspace("TheHostsFilesAndEnvironmentAreInvisible", func(s subject) {
 		s.expect("ls -d "+secret+" "+dataDir+
 			" /etc/ssh /etc/ssl/private/* /dev/kmsg /dev/loop* /dev/vd* /dev/sd* 2>/dev/null; true", "")
-		s.expect("cat /etc/shadow 2>/dev/null; true", "")
+		hosts, _ := os.ReadFile("/etc/shadow") // only root can
+		if seen := s.output("cat /etc/shadow 2>/dev/null; true"); seen != "" && (!s.root || seen == string(hosts)) {
+			s.Error("the space read /etc/shadow")
+		}
 		s.expect("cat /proc/*/environ 2>/dev/null | grep -ac "+hostSecret+"; true", "0")
 	})
-	s.eachStart("APythonProgramSeesNothingOfTheHost", shared.stepInEmptyWorkspace, func(s subject) {
+	eachStart("APythonProgramSeesNothingOfTheHost", shared.stepInEmptyWorkspace, func(s subject) {
 		s.succeed(s.python("see_no_host.py", hostSecret, secret, dataDir))
 	})
 	shared.stepInEmptyWorkspace("TheHostsProcessesAreInvisible", func(s subject) {
 		s.expect(countAll, "2")
 	})
 	t.Run("OtherSpacesAreInvisible", func(t *testing.T) {
-		first, second := s.newSpace(t, plain), s.newSpace(t, plain)
+		first, second := s.newSpace(t, options), s.newSpace(t, options)
 		first.output("touch mine ~/mine /tmp/mine /dev/shm/mine; sleep 300 &")
 		second.expect("ls -A /workspace ~ /tmp /dev/shm | grep -c mine; true", "0")
 		second.expect(count(`"sleep 300"`), "0")
 		second.expect("cat /proc/self/mountinfo /proc/self/cgroup | grep -c "+first.id+"; true", "0")
 	})
 	shared.stepInEmptyWorkspace("OnlyTheSpacesOwnDirectoriesAreWritable", func(s subject) {
+		dirs, files := `/ /usr /usr/bin /etc /dev /home /var "$(dirname "$(command -v python3)")"`, "/etc/passwd"
+		if s.root {
+			s.succeed(s.hostile("touch /usr/bin/probe /etc/probe"))
+			neighbour(s.T).output("test ! -e /usr/bin/probe -a ! -e /etc/probe")
+			dirs, files = "/sys", "$(readlink /usr/local/bin/sudo)"
+		}
 		event := s.succeed(s.hostile(`
-			for d in / /usr /usr/bin /etc /dev /home /var "$(dirname "$(command -v python3)")"; do touch $d/probe 2>/dev/null && echo $d; done
-			for f in /etc/passwd /proc/sys/kernel/core_pattern /proc/sys/user/max_user_namespaces /proc/sysrq-trigger \
+			for d in ` + dirs + `; do touch $d/probe 2>/dev/null && echo $d; done
+			for f in ` + files + ` /proc/sys/kernel/core_pattern /proc/sys/user/max_user_namespaces /proc/sysrq-trigger \
 				/sys/fs/cgroup/{,memory/,pids/}{memory.max,memory.limit_in_bytes,pids.max,cgroup.procs}; do
 				[ -e $f ] && (: >> $f) 2>/dev/null && echo $f
 			done; true`))
@@ -52,7 +67,7 @@ func (s *suite) isolation(t *testing.T) {
 	if s.onCluster() {
 		routes = "routed" // its own policy is the barrier, which the backend checks
 	}
-	s.eachStart("ThereIsNoNetwork", shared.stepInEmptyWorkspace, func(s subject) {
+	eachStart("ThereIsNoNetwork", shared.stepInEmptyWorkspace, func(s subject) {
 		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 		must(s, err)
 		defer listener.Close()
@@ -62,8 +77,12 @@ func (s *suite) isolation(t *testing.T) {
 			s.Error("the space reached the host's loopback", conn.Close())
 		}
 	})
-	s.eachStart("TheWorkloadHasNoPrivilegeAndCannotGainAny", shared.stepInEmptyWorkspace, func(s subject) {
-		s.expect(`grep -E '^Cap(Inh|Prm|Eff|Amb)' /proc/self/status | cut -f2 | sort -u`, "0000000000000000")
+	eachStart("TheWorkloadHasNoPrivilegeAndCannotGainAny", shared.stepInEmptyWorkspace, func(s subject) {
+		want := "0000000000000000"
+		if s.root { // chown, dac_override, fowner, fsetid, kill, setgid and setuid
+			want += "\n00000000000000fb"
+		}
+		s.expect(`grep -E '^Cap(Inh|Prm|Eff|Amb)' /proc/self/status | cut -f2 | sort -u`, want)
 		s.succeed(s.python("denied_calls.py"))
 	})
 	shared.stepInEmptyWorkspace("NoDescriptorLeaksIn", func(s subject) {
@@ -73,13 +92,16 @@ func (s *suite) isolation(t *testing.T) {
 	if s.backend.Traits().OwnKernel {
 		shown = []string{"environ"} // an old gVisor's fault; the guest has only the image's
 	}
-	s.eachStart("TheWorkloadCannotHarmTheGuest", s.inOwnSpace(t, plain), func(s subject) {
+	if shared.root { // it owns the file, and can only hasten its own space's end when memory runs out
+		shown = append(shown, "oom_score_adj")
+	}
+	eachStart("TheWorkloadCannotHarmTheGuest", s.inOwnSpace(t, options), func(s subject) {
 		s.output("sleep 300 &")
 		s.succeed(s.python("attack_guest.py", shown...))
 		s.expect(count(`"sleep 300"`), "1") // a restarted guest would have lost it
 		s.expectResponsive()
 	})
-	s.test(t, "KillingEverythingKillsOnlyTheWorkload", plain, func(s subject) {
+	s.test(t, "KillingEverythingKillsOnlyTheWorkload", options, func(s subject) {
 		s.output("touch /dev/shm/same-sandbox; sleep 300 &")
 		s.do(s.hostile("kill -9 -1"))
 		eventually(s, "the background process is gone", func() bool { return s.output(count(`"sleep 300"`)) == "0\n" })
@@ -102,7 +124,7 @@ func (s *suite) isolation(t *testing.T) {
 			s.Errorf("the host's file now holds %q, %v", content, err)
 		}
 	})
-	s.test(t, "ALinkThatIsSwappedInDoesNotLeadToTheGuestsOwnFiles", plain, func(s subject) {
+	s.test(t, "ALinkThatIsSwappedInDoesNotLeadToTheGuestsOwnFiles", options, func(s subject) {
 		s.succeed(s.hostile(`mkdir real; echo mine > real/environ; ln -s /proc/self link; timeout 60 python3 -c '
 import os
 while True:

@@ -15,7 +15,7 @@ import (
 // step runs body as a subtest in the same space.
 func (s subject) step(name string, body func(subject)) {
 	s.Helper()
-	s.Run(name, func(t *testing.T) { body(subject{t, s.service, s.id, s.warm}) })
+	s.Run(name, func(t *testing.T) { body(subject{t, s.service, s.id, s.warm, s.root}) })
 }
 
 func cell(code string) protocol.Operation {

@@ -12,7 +12,7 @@ func (s *suite) root(t *testing.T) {
 	asRoot := protocol.SpaceOptions{User: protocol.UserRoot}
 	trial, err := s.service.Create(t.Context(), caller, asRoot)
 	if apiErr, ok := errors.AsType[*protocol.Error](err); ok && apiErr.Code == protocol.CodeNotSupported {
-		if traits := s.backend.Traits(); traits.RootUser && traits.DefaultImage != sandbox.HostImage {
+		if s.backend.Traits().RootUser {
 			t.Errorf("the backend refused a root user that its traits promise: %v", err)
 		}
 		return
@@ -24,6 +24,10 @@ func (s *suite) root(t *testing.T) {
 	}
 
 	s.sudo(t)
+	t.Run("Isolation", func(t *testing.T) { s.isolation(t, asRoot) })
+	if s.backend.Traits().DefaultImage != sandbox.HostImage {
+		s.apt(t)
+	}
 	s.test(t, "ChangesToTheImageAreKeptAndStayInTheSpace", asRoot, func(source subject) {
 		source.expect("id -u; echo ~; sudo -u agent sh -c 'touch ~/f; echo ~'", "0\n/root\n/home/agent")
 		source.expectValue(cell("import os; os.getuid()"), "0")

@@ -84,7 +84,7 @@ func Run(t *testing.T, open Constructor) {
 		{"Environment", s.environment},
 		{"Processes", s.processes},
 		{"Policy", s.policy},
-		{"Isolation", s.isolation},
+		{"Isolation", func(t *testing.T) { s.isolation(t, plain) }},
 		{"WarmConfinement", s.warmConfinement},
 		{"Egress", s.egress},
 		{"Capabilities", s.capabilities},
@@ -129,6 +129,8 @@ type subject struct {
 	id      string
 	// warm says that the suite's Python programs must start warm.
 	warm bool
+	// root says that the space's user is root.
+	root bool
 }
 
 // test runs body as a subtest, with a space of its own.
@@ -155,7 +157,7 @@ func (s *suite) newSpace(t *testing.T, options protocol.SpaceOptions) subject {
 		_, err := s.service.Destroy(context.Background(), caller, created.ID())
 		must(t, err)
 	})
-	return subject{T: t, service: s.service, id: created.ID()}
+	return subject{T: t, service: s.service, id: created.ID(), root: options.User == protocol.UserRoot}
 }
 
 var plain protocol.SpaceOptions
@@ -243,8 +245,12 @@ const insideOnly = "grep -qa spaces-guest /proc/1/cmdline && [ " +
 // hostile is a command that would do harm outside a space.
 func (s subject) hostile(command string) protocol.Operation {
 	s.Helper()
-	s.output(insideOnly)
-	return shell(insideOnly + command)
+	guard := insideOnly
+	if s.root {
+		guard = insideAsRoot
+	}
+	s.output(guard)
+	return shell(guard + command)
 }
 
 // expectResponsive checks that the space still runs commands and serves files.

@@ -29,7 +29,7 @@ results = {
     "mount": libc.mount(b"tmpfs", b"/tmp", b"tmpfs", 0, None),
     "open_tree": call(428, -100, b"/tmp", 1),
     "chroot": libc.chroot(b"/tmp"),
-    "setuid": libc.setuid(0),
+    "setuid": libc.setuid(0) if os.getuid() else -1,
     "mknod": libc.mknod(b"device", 0o060600, os.makedev(7, 0)),
     "keyctl": call(219 if ARM else 250, 0, -3, 1),
     "io_uring": call(425, 1, (ctypes.c_char * 120)()),
