@@ -50,6 +50,8 @@ type Client struct {
 	apiKey   string
 	http     *http.Client
 	retryFor time.Duration
+	// fileUser is set by FilesAs.
+	fileUser protocol.User
 }
 
 // New returns a client. It makes no request.

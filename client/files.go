@@ -18,17 +18,48 @@ const (
 	mediaTar   = "application/x-tar"
 )
 
-// A path in a space is relative to /workspace, or lies under /workspace, /tmp
-// or the home directory (~/). An empty one is the workspace.
-func filePath(spaceID, path string) string {
-	return spacePath(spaceID) + "/files" + segment(cmp.Or(path, "."))
+// FilesAs returns a client whose file calls act as a user. Any but the space's own needs a space with Sudo.
+func (c *Client) FilesAs(user protocol.User) *Client {
+	other := *c
+	other.fileUser = user
+	return &other
 }
 
-func recursion(recursive bool) url.Values {
-	if !recursive {
-		return nil
+// fileRequest is for a path in a space, which is absolute, relative to its workdir, or under the home directory (~/).
+// An empty one is the workdir.
+func (c *Client) fileRequest(method, spaceID, route, path string, recursive bool) request {
+	query := c.fileQuery()
+	if recursive {
+		query.Set("recursive", "true")
 	}
-	return url.Values{"recursive": {"true"}}
+	return request{method: method, path: spacePath(spaceID) + "/" + route + segment(cmp.Or(path, ".")), query: query}
+}
+
+func (c *Client) fileQuery() url.Values {
+	if c.fileUser == "" {
+		return url.Values{}
+	}
+	return url.Values{"user": {string(c.fileUser)}}
+}
+
+// StatFile describes what a path leads to.
+func (c *Client) StatFile(ctx context.Context, spaceID, path string) (protocol.FileStat, error) {
+	return call[protocol.FileStat](ctx, c, c.fileRequest(http.MethodGet, spaceID, "stat", path, false))
+}
+
+// MakeDirectory makes a directory and its parents, and reports whether it was missing.
+func (c *Client) MakeDirectory(ctx context.Context, spaceID, path string) (created bool, err error) {
+	r := c.fileRequest(http.MethodPut, spaceID, "directories", path, false)
+	made, err := call[protocol.MadeDirectory](ctx, c, r)
+	return made.Created, err
+}
+
+// MoveFile gives a file, a link or a directory another path, and makes the directories on the way there.
+func (c *Client) MoveFile(ctx context.Context, spaceID string, move protocol.Move) error {
+	_, err := call[struct{}](ctx, c, request{
+		method: http.MethodPost, path: spacePath(spaceID) + "/move", query: c.fileQuery(), payload: move,
+	})
+	return err
 }
 
 // ReadFile streams a file's bytes. The caller closes the reader.
@@ -44,7 +75,7 @@ func (c *Client) WriteFile(ctx context.Context, spaceID, path string, content io
 
 // ReadTar streams what a directory holds as a tar archive. The caller closes
 // the reader. Code in the space chose its names and links, so unpack it with
-// care, as os.Root allows.
+// care, as DownloadDir does.
 //
 // If the policy or their permissions keep entries back, the reader gives the
 // rest, and then a *protocol.Error in place of io.EOF. Its Details count them in
@@ -66,9 +97,7 @@ func (c *Client) WriteTar(ctx context.Context, spaceID, path string, archive io.
 
 // ListFiles returns what a directory holds; with recursive, at every depth.
 func (c *Client) ListFiles(ctx context.Context, spaceID, path string, recursive bool) ([]protocol.FileEntry, error) {
-	directory, err := call[protocol.Directory](ctx, c, request{
-		method: http.MethodGet, path: filePath(spaceID, path), query: recursion(recursive),
-	})
+	directory, err := call[protocol.Directory](ctx, c, c.fileRequest(http.MethodGet, spaceID, "files", path, recursive))
 	if err == nil && directory.Files == nil {
 		err = protocol.Errorf(protocol.CodeValidation, "%s is not a directory", path)
 	}
@@ -77,9 +106,9 @@ func (c *Client) ListFiles(ctx context.Context, spaceID, path string, recursive 
 
 // DeleteFile removes a file, a link or an empty directory; with recursive, any directory.
 func (c *Client) DeleteFile(ctx context.Context, spaceID, path string, recursive bool) error {
-	_, err := call[struct{}](ctx, c, request{
-		method: http.MethodDelete, path: filePath(spaceID, path), query: recursion(recursive), once: true,
-	})
+	r := c.fileRequest(http.MethodDelete, spaceID, "files", path, recursive)
+	r.once = true
+	_, err := call[struct{}](ctx, c, r)
 	return err
 }
 
@@ -87,7 +116,8 @@ func (c *Client) upload(ctx context.Context, spaceID, path, mediaType string, co
 	if _, closes := content.(io.Closer); closes {
 		content = io.NopCloser(content) // net/http closes what it sends
 	}
-	r := request{method: http.MethodPut, path: filePath(spaceID, path), contentType: mediaType, once: true}
+	r := c.fileRequest(http.MethodPut, spaceID, "files", path, false)
+	r.contentType, r.once = mediaType, true
 	again := rereader(content)
 	if again == nil {
 		r.body = content
@@ -125,7 +155,9 @@ func copiesOf[T any, Reader interface {
 }
 
 func (c *Client) download(ctx context.Context, spaceID, path, mediaType string) (io.ReadCloser, error) {
-	response, err := c.open(ctx, request{method: http.MethodGet, path: filePath(spaceID, path), accept: mediaType})
+	r := c.fileRequest(http.MethodGet, spaceID, "files", path, false)
+	r.accept = mediaType
+	response, err := c.open(ctx, r)
 	if err != nil {
 		return nil, err
 	}

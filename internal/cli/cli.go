@@ -78,8 +78,9 @@ func (a *app) rootCommand() *cobra.Command {
 		a.desktopCommand(), a.runCommand(), a.imageCommand(), a.doctorCommand())
 	group("Agents:", a.solveCommand(), a.chatCommand(), a.evalCommand(), a.mcpCommand())
 	group("Operate a server:", a.serveCommand(), a.keysCommand(), a.consoleCommand())
-	group("Work with a server's spaces:", a.createCommand(), a.listCommand(), a.copyCommand(), a.removeCommand(),
-		a.snapshotCommand(), a.forkCommand(), a.pauseCommand(), a.approveCommand(), a.denyCommand(), a.auditCommand())
+	group("Work with a server's spaces:", a.createCommand(), a.listCommand(), a.copyCommand(), a.watchCommand(),
+		a.removeCommand(), a.snapshotCommand(), a.forkCommand(), a.pauseCommand(), a.approveCommand(),
+		a.denyCommand(), a.auditCommand())
 	root.AddCommand(a.versionCommand())
 	addCompletion(root)
 	return root

@@ -18,6 +18,7 @@ import (
 
 func (a *app) copyCommand() *cobra.Command {
 	flags := &spaceFlags{}
+	var user string
 	command := &cobra.Command{
 		Use:   "cp [flags] SOURCE TARGET",
 		Short: "Copy a file or directory into or out of a space",
@@ -29,6 +30,7 @@ and SOURCE/. stands for what a directory holds.`,
 		Example: "  spaces cp data.csv $id:\n  spaces cp $id:results .",
 		Args:    argsBetween(2, 2),
 		RunE: a.onServer(func(ctx context.Context, server *client.Client, args []string) error {
+			server = server.FilesAs(protocol.User(user))
 			fromID, source := splitLocation(args[0])
 			toID, target := splitLocation(args[1])
 			flags.spaceID = cmp.Or(fromID, toID)
@@ -42,6 +44,7 @@ and SOURCE/. stands for what a directory holds.`,
 		}),
 	}
 	command.Flags().BoolVar(&flags.copyAll, "copy-all", false, copyAllHelp)
+	command.Flags().StringVar(&user, "user", "", fileUserHelp)
 	command.Flags().BoolP("recursive", "r", true, "directories are always copied with their content")
 	_ = command.Flags().MarkHidden("recursive") // accepted out of habit from cp
 	return command

@@ -3,6 +3,8 @@
 package guest
 
 import (
+	"io"
+
 	"github.com/agent-spaces/spaces/internal/guest/account"
 	"github.com/agent-spaces/spaces/internal/guest/files"
 	"github.com/agent-spaces/spaces/internal/wire"
@@ -16,6 +18,12 @@ func (g *guest) handleFile(stream *wire.Stream, method wire.Method, file wire.Fi
 		return []byte(resolved), err
 	case wire.Stat:
 		return files.Stat(file.Path)
+	case wire.Describe:
+		info, uid, gid, err := files.Describe(file.Path)
+		owner, group := account.Names(uid, gid)
+		return wire.Description{Info: info, Owner: owner, Group: group}, err
+	case wire.Move:
+		return nil, files.Move(file, g.disk)
 	case wire.List:
 		return nil, files.List(file, stream.Writer(wire.KindData))
 	case wire.Read:
@@ -44,4 +52,25 @@ func (g *guest) mkdir(file wire.File) (made bool, err error) {
 		return made, err
 	}
 	return made, files.Chown(file.Path, int(owner.UID), int(owner.GID))
+}
+
+// watch is not a part of handleFile, which holds a thread for as long as a call lasts.
+func (g *guest) watch(stream *wire.Stream, file wire.File) (any, error) {
+	user, err := g.account(file.User)
+	if err != nil {
+		return nil, err
+	}
+	watch, err := g.watches.Start(file, user.Do)
+	if err != nil {
+		return nil, err
+	}
+	defer watch.Close()
+	go func() {
+		_, _ = io.Copy(io.Discard, stream.Reader()) // until the host hangs up
+		watch.Interrupt()
+	}()
+	if err := stream.SendJSON(wire.KindItem, []byte(watch.Path)); err != nil {
+		return nil, err
+	}
+	return watch.Follow(func(change wire.Change) error { return stream.SendJSON(wire.KindItem, change) })
 }

@@ -37,6 +37,7 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/guest/boot"
 	"github.com/agent-spaces/spaces/internal/guest/disk"
+	"github.com/agent-spaces/spaces/internal/guest/files"
 	"github.com/agent-spaces/spaces/internal/guest/kernel"
 	"github.com/agent-spaces/spaces/internal/guest/modules"
 	"github.com/agent-spaces/spaces/internal/guest/network"
@@ -65,6 +66,7 @@ type guest struct {
 	jobs           proctable.Table
 	sessions       session.Table
 	modules        modules.Modules
+	watches        files.Watches
 	sampler        usageSampler
 	// ownUser is the space's own user in a sandbox with sudo, and otherwise empty.
 	ownUser string
@@ -207,8 +209,12 @@ func (g *guest) handle(session *wire.Session, stream *wire.Stream, request wire.
 		return g.kernels.List(), nil
 	case request.Cell != nil:
 		return g.handleKernel(stream, request.Method, *request.Cell)
+	case request.Method == wire.Watch && request.File != nil:
+		return g.watch(stream, *request.File)
 	case request.File != nil:
-		return g.as(request.File.User, func() (any, error) { return g.handleFile(stream, request.Method, *request.File) })
+		return g.as(request.File.User, func() (any, error) {
+			return g.handleFile(stream, request.Method, *request.File)
+		})
 	}
 	return nil, unknownMethod(request.Method)
 }

@@ -49,7 +49,9 @@ func (sp *space) explain(err error) error {
 		return denied.ForCaller()
 	}
 	if refusal, ok := errors.AsType[*wire.Error](err); ok {
-		return &protocol.Error{Code: codeOf(refusal.Reason), Message: refusal.Message, Details: detailsOf(refusal.Reason)}
+		return &protocol.Error{
+			Code: codeOf(refusal.Reason), Message: refusal.Message, Details: detailsOf(refusal.Reason),
+		}
 	}
 	if !errors.Is(err, guestclient.ErrGone) {
 		return err

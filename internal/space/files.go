@@ -58,6 +58,31 @@ func (f Files) Stat(ctx context.Context, name string) (protocol.FileEntry, error
 	})
 }
 
+// Describe is Stat with the owner, and with the target if the path is a link.
+func (f Files) Describe(ctx context.Context, name string) (protocol.FileStat, error) {
+	return withFS(ctx, f, "statFile", name, func(fs files.FS) (protocol.FileStat, error) {
+		return fs.Describe(ctx, name)
+	})
+}
+
+// Mkdir makes a directory and its parents, unless it exists.
+func (f Files) Mkdir(ctx context.Context, name string) (protocol.MadeDirectory, error) {
+	return withFS(ctx, f, "makeDirectory", name, func(fs files.FS) (protocol.MadeDirectory, error) {
+		return fs.Mkdir(ctx, name)
+	})
+}
+
+// Move gives a file, a link or a directory another path.
+func (f Files) Move(ctx context.Context, move protocol.Move) error {
+	if err := move.Validate(); err != nil {
+		return err
+	}
+	_, err := withFS(ctx, f, "moveFile", move.Source+" -> "+move.Target, func(fs files.FS) (any, error) {
+		return nil, fs.Move(ctx, move)
+	})
+	return err
+}
+
 // List lists a directory.
 func (f Files) List(ctx context.Context, name string, recursive bool) (protocol.Directory, error) {
 	return withFS(ctx, f, "listFiles", name, func(fs files.FS) (protocol.Directory, error) {

@@ -48,7 +48,7 @@ func TestNothingOfARefusedMessageRuns(t *testing.T) {
 	id := f.create(protocol.SpaceOptions{})
 	for place, bad := range map[string]protocol.Operation{
 		"operations[1].timeout": {Type: protocol.OpShell, Command: "true", Timeout: 600_001},
-		"operations[1].path":    {Type: protocol.OpReadFile, Path: "../x"},
+		"operations[1].path":    {Type: protocol.OpReadFile, Path: "a\x00"},
 	} {
 		message := script("touch ran")
 		message.Operations = append(message.Operations, bad)

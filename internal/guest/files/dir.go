@@ -168,7 +168,9 @@ func (d dir) create(name string, overwrite bool, link func(name string) error) e
 	return d.move(temp, name, true)
 }
 
-func tempName() string { return ".spaces-" + strconv.FormatUint(rand.Uint64(), 36) }
+const tempPrefix = ".spaces-"
+
+func tempName() string { return tempPrefix + strconv.FormatUint(rand.Uint64(), 36) }
 
 // move gives a child another name. Without overwrite it keeps the old one too.
 func (d dir) move(temp, name string, overwrite bool) error {

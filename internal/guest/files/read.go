@@ -33,6 +33,28 @@ func Stat(target string) (info wire.FileInfo, err error) {
 	return info, err
 }
 
+// Describe is Stat with the owner's ids, and with Target if target itself is a link. A link that cannot be
+// followed is described itself.
+func Describe(target string) (info wire.FileInfo, uid, gid uint32, err error) {
+	var link string
+	look := func(p *place) error {
+		stat, err := p.parent.lstat(p.name)
+		if err != nil {
+			return err
+		}
+		info, uid, gid = describe(p.path, &stat), stat.Uid, stat.Gid
+		if info.Mode.Type() == fs.ModeSymlink {
+			link, err = p.parent.readlink(p.name)
+		}
+		return err
+	}
+	if err = withExisting(target, false, look); link != "" {
+		_ = withExisting(target, true, look) // a failure leaves the link's own description
+	}
+	info.Target = link
+	return info, uid, gid, err
+}
+
 func describe(name string, stat *unix.Stat_t) wire.FileInfo {
 	info := wire.FileInfo{
 		Path: name, Mode: fs.FileMode(stat.Mode).Perm(), Size: stat.Size, ModTime: time.Unix(stat.Mtim.Unix()).UTC(),

@@ -34,10 +34,7 @@ func Write(file wire.File, content io.Reader, disk Disk) (written int64, err err
 		if err := p.makeParents(); err != nil {
 			return err
 		}
-		if readable, err := p.parent.openDir(".", unix.O_RDONLY); err == nil { // as fsync needs
-			p.parent.close()
-			p.parent = readable
-		}
+		p.reopenForSync()
 		f, err := p.parent.newTempFile(p.name, file, store)
 		if errors.Is(err, errInPlace) {
 			return writeInPlace(p, file, store)
@@ -50,6 +47,14 @@ func Write(file wire.File, content io.Reader, disk Disk) (written int64, err err
 		return err
 	})
 	return written, err
+}
+
+// reopenForSync opens the parent for reading, as fsync needs, if its mode allows that.
+func (p *place) reopenForSync() {
+	if readable, err := p.parent.openDir(".", unix.O_RDONLY); err == nil {
+		p.parent.close()
+		p.parent = readable
+	}
 }
 
 // writeInPlace overwrites a file. The content is gathered in /tmp first, and its room is reserved, so that

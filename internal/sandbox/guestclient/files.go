@@ -13,7 +13,7 @@ import (
 )
 
 // Files makes a guest's file calls as one user. They take absolute paths, and follow symbolic links;
-// Remove and Symlink do not follow the last one.
+// Remove, Move and Symlink do not follow the last one.
 type Files struct {
 	client *Client
 	user   string
@@ -41,6 +41,15 @@ func (f Files) Stat(ctx context.Context, path string) (info wire.FileInfo, err e
 		err = f.client.checkFile(info)
 	}
 	return info, err
+}
+
+// Describe is Stat with the owner, and with the target if path is a link.
+func (f Files) Describe(ctx context.Context, path string) (found wire.Description, err error) {
+	err = f.client.roundTrip(ctx, f.request(wire.Describe, wire.File{Path: path}), &found)
+	if err == nil {
+		err = f.client.checkFile(found.Info)
+	}
+	return found, err
 }
 
 func (c *call) fileInfo(kind wire.Kind, payload []byte) (info wire.FileInfo, err error) {
@@ -183,6 +192,12 @@ func (f Files) Mkdir(ctx context.Context, path string, mode fs.FileMode) error {
 	return f.client.roundTrip(ctx, f.request(wire.Mkdir, wire.File{Path: path, Mode: mode}), nil)
 }
 
+// EnsureDir is Mkdir, and reports whether the directory was missing.
+func (f Files) EnsureDir(ctx context.Context, path string) (made bool, err error) {
+	err = f.client.roundTrip(ctx, f.request(wire.Mkdir, wire.File{Path: path}), &made)
+	return made, err
+}
+
 // MkdirForOwnUser is Mkdir, after which the directory belongs to the space's own user.
 func (f Files) MkdirForOwnUser(ctx context.Context, path string) error {
 	return f.client.roundTrip(ctx, f.request(wire.Mkdir, wire.File{Path: path, ForOwnUser: true}), nil)
@@ -196,4 +211,20 @@ func (f Files) Symlink(ctx context.Context, path, target string) error {
 // Remove deletes a file, a link or an empty directory; with recursive, any directory.
 func (f Files) Remove(ctx context.Context, path string, recursive bool) error {
 	return f.client.roundTrip(ctx, f.request(wire.Remove, wire.File{Path: path, Recursive: recursive}), nil)
+}
+
+// moveTimeout bounds a move, which between filesystems is a copy that may fill the disk.
+const moveTimeout = 30 * time.Minute
+
+// Move gives a file, a link or a directory the path to, and makes the directories on the way there.
+func (f Files) Move(ctx context.Context, from, to string, overwrite bool) error {
+	call, err := f.client.open(ctx, f.request(wire.Move, wire.File{
+		Path: from, Target: to, Overwrite: overwrite, Sync: f.client.durable.Load(),
+	}))
+	if err != nil {
+		return err
+	}
+	defer call.close()
+	call.waited = replyTimeout - moveTimeout // a credit
+	return call.finish(nil, nil)
 }

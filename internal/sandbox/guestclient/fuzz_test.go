@@ -80,6 +80,17 @@ var checkedCalls = []func(context.Context, *Client) error{
 		return unless(usage.Memory >= 0 && len(usage.Ports) <= wire.MaxPorts &&
 			(len(usage.Ports) == 0 || usage.Ports[0] > 0), err)
 	},
+	func(ctx context.Context, c *Client) error {
+		watch, err := c.Watch(ctx, wire.Tmp, true)
+		if err != nil {
+			return err
+		}
+		defer watch.Close()
+		last, err := watch.Follow(func(change wire.Change) error {
+			return unless(strings.HasPrefix(path.Join("/dir", string(change.Path)), "/dir/") && change.Type != "", nil)
+		})
+		return unless(path.IsAbs(watch.Path) && last.Path == nil, err)
+	},
 }
 
 // callAgainst makes a call of a guest that sends reply once the call is open, and then hangs up.
@@ -129,6 +140,7 @@ var soundReplies = []string{
 	"\x04" + `6[{"Context":"a","StartedAt":"9999-12-31T22:59:59-01:00"}]`,
 	"\x05" + "5\n2a\n5{}\n" + `6{"Kernel":"a","Duration":1,"Exception":{"Name":"E"}}`,
 	"\x06" + `6{"Memory":1,"Ports":[80,1]}`,
+	"\x07" + `5"L3RtcA=="` + "\n" + `5{"Type":"write","Path":"YS9i"}` + "\n" + `6{"Type":"remove"}`,
 	"\x00" + `7{"Reason":"denied","Message":"no"}`,
 }
 

@@ -76,6 +76,12 @@ func (s *suite) files(t *testing.T) {
 	shared.stepInEmptyWorkspace("PathsReachAllThatTheUserCan", anyPath)
 	shared.stepInEmptyWorkspace("AWriteNeedsTheRightsThatAShellsWould", writeRights)
 	shared.stepInEmptyWorkspace("FailuresHaveAReason", failureReasons)
+	shared.stepInEmptyWorkspace("StatAndMkdirSayWhatIsThere", statAndMkdir)
+	shared.stepInEmptyWorkspace("AMoveCrossesFilesystemsAndLosesNothing", moves)
+	shared.stepInEmptyWorkspace("AWatchSeesEachChange", watchSeesChanges)
+	shared.stepInEmptyWorkspace("ARecursiveWatchFollowsItsDirectories", watchFollowsDirectories)
+	shared.stepInEmptyWorkspace("WatchesAreBounded", watchesAreBounded)
+	s.test(t, "ThePolicyBindsMovesAndWatches", plain, policyBindsNewCalls)
 	s.workdir(t)
 	shared.stepInEmptyWorkspace("WritesKeepTheModeAndNeedLeaveToReplace", func(s subject) {
 		s.output("echo old > run.sh; chmod 751 run.sh")

@@ -35,7 +35,8 @@ func (s *server) fileRoutes() []route {
 	const pattern = "/v1/spaces/{id}/files/{path...}"
 	user := parameter{
 		name: "user", kind: freeText,
-		description: "Act as `agent`, `root` or an account of the image. Any but the space's own needs a space with sudo.",
+		description: "Act as `agent`, `root` or an account of the image. " +
+			"Any but the space's own needs a space with sudo.",
 	}
 	raw := []string{mediaBytes, mediaTar}
 	return []route{{
@@ -68,6 +69,32 @@ func (s *server) fileRoutes() []route {
 			user,
 		},
 		responseTypes: []any{deletedFile{}}, errorStatuses: []int{http.StatusForbidden, http.StatusConflict},
+	}, {
+		method: http.MethodGet, pattern: "/v1/spaces/{id}/stat/{path...}", handle: s.inSpace(statFile),
+		name: "statFile", summary: "Describe what a path leads to",
+		query: []parameter{user}, responseTypes: []any{protocol.FileStat{}},
+		errorStatuses: []int{http.StatusForbidden, http.StatusConflict},
+	}, {
+		method: http.MethodPut, pattern: "/v1/spaces/{id}/directories/{path...}", handle: s.inSpace(makeDirectory),
+		name: "makeDirectory", summary: "Make a directory and its parents, unless it exists",
+		query: []parameter{user}, responseTypes: []any{protocol.MadeDirectory{}},
+		errorStatuses: []int{http.StatusForbidden, http.StatusConflict, http.StatusRequestEntityTooLarge},
+	}, {
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/move", handle: inSpaceWith(s, moveFile),
+		name: "moveFile", summary: "Move a file, a link or a directory",
+		query: []parameter{user}, requestType: protocol.Move{}, responseTypes: []any{protocol.Move{}},
+		errorStatuses: []int{http.StatusForbidden, http.StatusConflict},
+	}, {
+		method: http.MethodGet, pattern: "/v1/spaces/{id}/watch/{path...}", handle: s.inSpace(watchFiles),
+		name: "watchFiles", summary: "Follow the changes in a directory",
+		description: "It needs `Accept: text/event-stream`, and has begun once the headers are sent. " +
+			"`change` messages follow, and `end` if the directory itself is deleted or moved, or `error`.",
+		query: []parameter{
+			{name: "recursive", kind: boolean, description: "Watch its subdirectories too."},
+			user,
+		},
+		produces: []string{mediaEvents}, eventTypes: []any{protocol.FileChange{}, protocol.Error{}},
+		errorStatuses: []int{http.StatusForbidden, http.StatusConflict},
 	}}
 }
 
@@ -176,6 +203,34 @@ func deleteFile(c *call, sp space.Space) (any, error) {
 		err = withHint(err, protocol.CodeConflict, "to delete a directory with its content, add ?recursive=true")
 	}
 	return deletedFile{Path: c.filePath(), Deleted: true}, err
+}
+
+func statFile(c *call, sp space.Space) (any, error) {
+	return c.filesOf(sp).Describe(c.ctx, c.filePath())
+}
+
+func makeDirectory(c *call, sp space.Space) (any, error) {
+	return c.filesOf(sp).Mkdir(c.ctx, c.filePath())
+}
+
+func moveFile(c *call, sp space.Space, move protocol.Move) (any, error) {
+	return move, c.filesOf(sp).Move(c.ctx, move)
+}
+
+func watchFiles(c *call, sp space.Space) (any, error) {
+	if c.accepted() != mediaEvents || c.request.Method == http.MethodHead {
+		return nil, protocol.Errorf(protocol.CodeValidation, "a watch is a stream; GET it with Accept: "+mediaEvents)
+	}
+	watch, err := c.filesOf(sp).Watch(c.ctx, c.filePath(), c.query.boolean("recursive"))
+	if err != nil {
+		return nil, err
+	}
+	defer watch.Close()
+	c.beginStream()
+	return watch.Follow(func(change protocol.FileChange) error {
+		c.stream.send("change", change)
+		return c.ctx.Err() // a failed write cancels c.ctx
+	})
 }
 
 // withHint appends a hint in HTTP's terms, such as a parameter to set, to an error with the given code.

@@ -126,7 +126,7 @@ func TestProcessRoutes(t *testing.T) {
 	u.refused(invalid, "status", "GET "+space+"/processes?status=dead", "")
 	u.refused(invalid, "WebSocket", "GET "+process+"/attach", "")
 	for body, field := range map[string]string{
-		`{}`: "command", `{"command": "true", "timeout": 5}`: "timeout", `{"command": "true", "cwd": "../.."}`: "cwd",
+		`{}`: "command", `{"command": "true", "timeout": 5}`: "timeout", `{"command": "true", "cwd": "\u0000"}`: "cwd",
 		`{"command": "true", "cols": 80}`: "pty", `{"command": "true", "pty": true, "rows": 70000}`: "rows",
 	} {
 		u.refused(invalid, field, "POST "+space+"/processes", body)

@@ -71,6 +71,8 @@ func (s *stream) finish(reply reply) {
 			name = "exit"
 		case protocol.Task:
 			name = "task"
+		case protocol.FileChange:
+			name = "end"
 		case replaced:
 			name = "replaced"
 		}

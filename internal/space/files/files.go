@@ -99,6 +99,16 @@ func (u *upload) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// Mkdir makes a directory and its parents, unless it exists.
+func (f FS) Mkdir(ctx context.Context, path string) (protocol.MadeDirectory, error) {
+	made := protocol.MadeDirectory{Path: displayPath(path)}
+	at, err := f.locate(ctx, path, use{access: policy.Write, isDir: true})
+	if err == nil {
+		made.Created, err = f.Guest.EnsureDir(ctx, at.named)
+	}
+	return made, err
+}
+
 func (f FS) mkdir(ctx context.Context, path string, mode fs.FileMode) (location, error) {
 	at, err := f.locate(ctx, path, use{access: policy.Write, isDir: true})
 	if err != nil {

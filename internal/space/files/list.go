@@ -17,17 +17,30 @@ import (
 const (
 	maxListedFiles = 100_000
 	maxListedBytes = protocol.MaxMessageBytes
-	// entryBytes is about what an entry takes in JSON, without its name and path.
-	entryBytes = 100
+	// entryBytes is about what an entry takes in JSON, without its name and paths.
+	entryBytes = 110
 )
 
 // Stat describes what a path leads to.
 func (f FS) Stat(ctx context.Context, name string) (protocol.FileEntry, error) {
-	info, err := f.stat(ctx, name)
+	info, err := f.stat(ctx, name, f.Guest.Stat)
 	if err != nil {
 		return protocol.FileEntry{}, err
 	}
 	return entryOf(displayPath(name), info), nil
+}
+
+// Describe is Stat with the owner, and with the target if the path is a link.
+func (f FS) Describe(ctx context.Context, name string) (protocol.FileStat, error) {
+	var found wire.Description
+	info, err := f.stat(ctx, name, func(ctx context.Context, path string) (_ wire.FileInfo, err error) {
+		found, err = f.Guest.Describe(ctx, path)
+		return found.Info, err
+	})
+	if err != nil {
+		return protocol.FileStat{}, err
+	}
+	return protocol.FileStat{FileEntry: entryOf(displayPath(name), info), Owner: found.Owner, Group: found.Group}, nil
 }
 
 // List lists a directory by name, without what the policy withholds. Each entry's
@@ -41,7 +54,8 @@ func (f FS) List(ctx context.Context, name string, recursive bool) (protocol.Dir
 				return nil
 			}
 			entry := entryOf(childPath(listing.Path, info.Path), info.FileInfo)
-			size += len(entry.Name) + len(entry.Path)
+			text := len(entry.Name) + len(entry.Path) + len(entry.Target)
+			size += text
 			if len(listing.Files) == maxListedFiles || size > maxListedBytes {
 				return protocol.Errorf(protocol.CodeTooLarge,
 					"the listing of %s is over the limit of %d entries or %d MiB; "+
@@ -49,7 +63,7 @@ func (f FS) List(ctx context.Context, name string, recursive bool) (protocol.Dir
 					listing.Path, maxListedFiles, maxListedBytes>>20)
 			}
 			listing.Files = append(listing.Files, entry)
-			return memory.Reserve(ctx, quota.AnswerCopies*int64(entryBytes+len(entry.Name)+len(entry.Path)))
+			return memory.Reserve(ctx, quota.AnswerCopies*int64(entryBytes+text))
 		})
 	if err != nil {
 		return protocol.Directory{}, err
@@ -57,7 +71,9 @@ func (f FS) List(ctx context.Context, name string, recursive bool) (protocol.Dir
 	return listing, nil
 }
 
-func (f FS) stat(ctx context.Context, path string) (wire.FileInfo, error) {
+func (f FS) stat(
+	ctx context.Context, path string, ask func(context.Context, string) (wire.FileInfo, error),
+) (wire.FileInfo, error) {
 	// Some rules tell a directory from a file, and only the answer says which this is.
 	at, asDir := f.locate(ctx, path, use{access: policy.Read, isDir: true})
 	if asDir != nil {
@@ -67,7 +83,7 @@ func (f FS) stat(ctx context.Context, path string) (wire.FileInfo, error) {
 			return wire.FileInfo{}, asFile
 		}
 	}
-	info, err := f.Guest.Stat(ctx, at.named)
+	info, err := ask(ctx, at.named)
 	if denied := f.judge(at, "", use{access: policy.Read, isDir: info.Mode.IsDir()}); denied != nil {
 		return wire.FileInfo{}, denied
 	}
@@ -113,6 +129,7 @@ func childPath(dir, relative string) string {
 func entryOf(name string, info wire.FileInfo) protocol.FileEntry {
 	entry := protocol.FileEntry{
 		Name: path.Base(name), Path: name, Type: protocol.TypeFile, Size: info.Size, ModifiedAt: info.ModTime.UTC(),
+		Mode: int(info.Mode.Perm()), Target: info.Target,
 	}
 	if year := entry.ModifiedAt.Year(); year < 0 || year > 9999 { // JSON could not say it
 		entry.ModifiedAt = time.Time{}
@@ -122,6 +139,8 @@ func entryOf(name string, info wire.FileInfo) protocol.FileEntry {
 		entry.Type = protocol.TypeDirectory
 	case info.Mode&fs.ModeSymlink != 0:
 		entry.Type = protocol.TypeSymlink
+	case !info.Mode.IsRegular():
+		entry.Type = protocol.TypeOther
 	}
 	return entry
 }

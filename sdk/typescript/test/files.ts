@@ -1,9 +1,18 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
+import * as fs from 'node:fs';
+import { tmpdir } from 'node:os';
 import { Readable } from 'node:stream';
 import { test } from 'node:test';
-import { ConflictError, PolicyDeniedError, ValidationError } from '@agent-spaces/sdk';
-import { client, collect, space } from './harness.js';
+import {
+  AgentSpaces,
+  ConflictError,
+  ForbiddenError,
+  PolicyDeniedError,
+  TooLargeError,
+  ValidationError,
+} from '@agent-spaces/sdk';
+import { client, collect, impostor, space } from './harness.js';
 
 const { files } = space;
 const guarded = await client.spaces.create({ policyOverrides: { filesystem: { blockedPaths: ['*.pem'] } } });
@@ -20,7 +29,7 @@ test('any name reaches its own file', async () => {
   assert.ok(!(await files.list()).some(({ name }) => name === 'odd'));
 });
 
-test('a path that climbs out is refused, and reaches no other route', async () => {
+test('a path that climbs to the root is refused, and reaches no other route', async () => {
   for (const path of ['..', '../', '../..', 'a/../..', '\ud800', '']) {
     await assert.rejects(files.delete(path, { recursive: true }), ValidationError, path);
   }
@@ -80,4 +89,98 @@ test('an archive that lacks a file fails after the rest, and names it', async ()
     (error) => error instanceof PolicyDeniedError && String(error.details.paths) === 'z.pem',
   );
   assert.equal((await files.writeTar('rest', Buffer.concat(chunks))).size, 300000);
+});
+
+test('a watch sees what the other file calls do', async () => {
+  assert.deepEqual([await files.mkdir('seen/b'), await files.mkdir('seen/b')], [true, false]);
+  await using watch = await files.watch('seen', { recursive: true });
+  await files.write('seen/b/f', 'abc');
+  await files.move('seen/b/f', 'seen/g');
+  const { size, mode, owner } = await files.stat('seen/g', { user: 'agent' });
+  assert.deepEqual([size, mode, owner], [3, 0o644, 'agent']);
+  await assert.rejects(files.move('seen/g', 'seen/b'), { details: { reason: 'exists' } });
+  await files.move('seen', 'unseen');
+  const seen = (await collect(watch)).map(({ type, path }) => `${type} ${path}`);
+  assert.deepEqual(seen, ['create seen/b/f', 'rename seen/b/f', 'create seen/g', 'rename seen']);
+  await assert.rejects(files.list('/etc', { user: 'root' }), /sudo/);
+
+  const quiet = await files.watch('unseen');
+  const waiting = collect(quiet);
+  quiet.close();
+  assert.deepEqual(await waiting, []);
+});
+
+function scratch() {
+  const path = fs.mkdtempSync(`${tmpdir()}/sdk-`);
+  return { path, [Symbol.dispose]: () => fs.rmSync(path, { recursive: true }) };
+}
+
+test('a directory goes up and comes down by its path', async () => {
+  using dir = scratch();
+  const [source, long, split] = [`${dir.path}/source`, `d/${'表'.repeat(80)}`, `${'a'.repeat(90)}/${'b'.repeat(90)}`];
+  const content = randomBytes(300_001);
+  for (const name of ['d/empty', 'left', split]) fs.mkdirSync(`${source}/${name}`, { recursive: true });
+  fs.writeFileSync(`${source}/${long}`, content, { mode: 0o755 });
+  fs.symlinkSync(long, `${source}/link`);
+  fs.symlinkSync('/etc', `${source}/out`);
+  assert.equal((await files.uploadDir(source, 'up', { exclude: (name) => name === 'left' })).size, content.length);
+  const check = (copy: string) => {
+    assert.deepEqual(fs.readdirSync(copy).sort(), ['a'.repeat(90), 'd', 'link']);
+    assert.deepEqual([fs.readdirSync(`${copy}/d/empty`), fs.readdirSync(`${copy}/${split}`)], [[], []]);
+    assert.equal(fs.readlinkSync(`${copy}/link`), long);
+    assert.ok(content.equals(fs.readFileSync(`${copy}/link`)) && fs.statSync(`${copy}/link`).mode & 0o100);
+  };
+  for (const overwrite of [false, true]) {
+    assert.deepEqual(await files.downloadDir('up', `${dir.path}/a`, { overwrite }), ['out']);
+    check(`${dir.path}/a`);
+  }
+  await assert.rejects(files.downloadDir('up', `${dir.path}/a`), /not empty/);
+  await assert.rejects(files.uploadDir(`${dir.path}/missing`), /ENOENT/);
+  await space.exec('truncate -s 20M up/sparse');
+  await assert.rejects(files.downloadDir('up', `${dir.path}/b`, { maxBytes: 1 << 20 }), TooLargeError);
+  await space.exec('chmod 0 up/sparse');
+  await assert.rejects(files.downloadDir('up', `${dir.path}/c`), ForbiddenError);
+  check(`${dir.path}/c`);
+  await files.delete('up', { recursive: true });
+});
+
+test('a hostile archive changes nothing outside its directory', async () => {
+  const make = `import sys, tarfile
+with tarfile.open("hostile.tar", "w") as archive:
+    for name, kind, to in (text.split(":") for text in sys.argv[1:]):
+        entry = tarfile.TarInfo(name)
+        entry.type, entry.linkname, entry.mode = kind.encode(), to, 0o6755
+        archive.addfile(entry)`;
+  await files.write('hostile.py', make);
+  for (const [entries, refused] of Object.entries({
+    'a/../../secret:0:': true,
+    'here:2:. here/up:2:..': true,
+    'here:2:. up:2:here/..': false,
+    'old-dir/secret:0:': true,
+    'old-dir/:5: old-dir/secret:0:': true,
+    'old-link:0: old-hard:0: up:0:': false,
+    'up:1:../secret': false,
+  })) {
+    assert.equal((await space.exec(`python3 hostile.py ${entries}`)).exitCode, 0);
+    const archive = await files.readBytes('hostile.tar');
+    using server = await impostor((request, response) => {
+      const isArchive = request.headers.accept === 'application/x-tar';
+      response.setHeader('content-type', isArchive ? 'application/x-tar' : 'application/json');
+      response.end(isArchive ? archive : JSON.stringify({ data: { id: 'spc_1' }, meta: {} }));
+    });
+    using outside = scratch();
+    const inside = `${outside.path}/in`;
+    fs.mkdirSync(inside);
+    fs.writeFileSync(`${outside.path}/secret`, 'safe');
+    fs.symlinkSync('..', `${inside}/old-dir`);
+    fs.symlinkSync('../secret', `${inside}/old-link`);
+    fs.linkSync(`${outside.path}/secret`, `${inside}/old-hard`);
+    const hostile = await new AgentSpaces({ baseUrl: server.url }).spaces.get('spc_1');
+    const download = hostile.files.downloadDir('.', inside, { overwrite: true });
+    await (refused ? assert.rejects(download, ValidationError, entries) : download);
+    assert.deepEqual(fs.readdirSync(outside.path).sort(), ['in', 'secret']);
+    assert.equal(fs.readFileSync(`${outside.path}/secret`, 'utf8'), 'safe');
+    assert.ok(!fs.existsSync(`${inside}/up/secret`), entries);
+    assert.ok(fs.readdirSync(inside).every((name) => !(fs.lstatSync(`${inside}/${name}`).mode & 0o6000)));
+  }
 });

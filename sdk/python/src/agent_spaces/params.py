@@ -156,6 +156,17 @@ class MessageOperation(_MessageOperation, total=False):
     "Echoed as the event's operationId. Unique in its message."
 
 
+class _Move(TypedDict):
+    source: str
+    target: str
+    "The whole new path, and not a directory to move into."
+
+
+class Move(_Move, total=False):
+    overwrite: bool
+    "Let a file replace a file, and a directory an empty one."
+
+
 class NetworkPolicy(TypedDict, total=False):
     allowed_domains: Sequence[str]
     blocked_domains: Sequence[str]

@@ -221,12 +221,40 @@ class File:
 
 
 @dataclass(kw_only=True)
+class FileChange:
+    is_directory: bool
+    path: str
+    type: Literal["create", "write", "remove", "rename", "chmod"]
+    "rename is for the old path; a new one within the watch gets create."
+
+
+@dataclass(kw_only=True)
 class FileEntry:
+    mode: int
+    "The permission bits, such as 420 for 0644."
     modified_at: datetime
     name: str
     path: str
     size: int
-    type: Literal["file", "directory", "symlink"]
+    target: str = ""
+    "Where the path points, if it is a symbolic link."
+    type: Literal["file", "directory", "symlink", "other"]
+
+
+@dataclass(kw_only=True)
+class FileStat:
+    group: str
+    mode: int
+    "The permission bits, such as 420 for 0644."
+    modified_at: datetime
+    name: str
+    owner: str
+    "A name, or a number where the space has no name."
+    path: str
+    size: int
+    target: str = ""
+    "Where the path points, if it is a symbolic link."
+    type: Literal["file", "directory", "symlink", "other"]
 
 
 @dataclass(kw_only=True)
@@ -286,6 +314,13 @@ class Limits:
 
 
 @dataclass(kw_only=True)
+class MadeDirectory:
+    created: bool
+    "False if it was there already."
+    path: str
+
+
+@dataclass(kw_only=True)
 class MessageEvent:
     error: str = ""
     "Why the operation could not be carried out. Its results are then left out."
@@ -300,6 +335,15 @@ class Meta:
     has_more: bool = False
     "In a list: whether another page follows."
     request_id: str
+
+
+@dataclass(kw_only=True)
+class Move:
+    overwrite: bool | None = None
+    "Let a file replace a file, and a directory an empty one."
+    source: str
+    target: str
+    "The whole new path, and not a directory to move into."
 
 
 @dataclass(kw_only=True)

@@ -323,20 +323,56 @@ export interface components {
             /** Format: int64 */
             size: number;
         };
+        FileChange: {
+            isDirectory: boolean;
+            path: string;
+            /**
+             * @description rename is for the old path; a new one within the watch gets create.
+             * @enum {string}
+             */
+            type: "create" | "write" | "remove" | "rename" | "chmod";
+        };
         FileContent: {
             content: string;
             /** @enum {string} */
             encoding?: "utf-8" | "base64";
         };
         FileEntry: {
+            /**
+             * Format: int64
+             * @description The permission bits, such as 420 for 0644.
+             */
+            mode: number;
             /** Format: date-time */
             modifiedAt: string;
             name: string;
             path: string;
             /** Format: int64 */
             size: number;
+            /** @description Where the path points, if it is a symbolic link. */
+            target?: string;
             /** @enum {string} */
-            type: "file" | "directory" | "symlink";
+            type: "file" | "directory" | "symlink" | "other";
+        };
+        FileStat: {
+            group: string;
+            /**
+             * Format: int64
+             * @description The permission bits, such as 420 for 0644.
+             */
+            mode: number;
+            /** Format: date-time */
+            modifiedAt: string;
+            name: string;
+            /** @description A name, or a number where the space has no name. */
+            owner: string;
+            path: string;
+            /** Format: int64 */
+            size: number;
+            /** @description Where the path points, if it is a symbolic link. */
+            target?: string;
+            /** @enum {string} */
+            type: "file" | "directory" | "symlink" | "other";
         };
         FilesystemPolicy: {
             /** @description As in .gitignore. ["*"] allows all. */
@@ -413,6 +449,11 @@ export interface components {
             /** Format: int64 */
             processes?: number;
         };
+        MadeDirectory: {
+            /** @description False if it was there already. */
+            created: boolean;
+            path: string;
+        };
         Message: {
             operations: components["schemas"]["Operation"][];
             /** @enum {string} */
@@ -447,6 +488,13 @@ export interface components {
             /** @description In a list: whether another page follows. */
             hasMore?: boolean;
             requestId: string;
+        };
+        Move: {
+            /** @description Let a file replace a file, and a directory an empty one. */
+            overwrite?: boolean;
+            source: string;
+            /** @description The whole new path, and not a directory to move into. */
+            target: string;
         };
         NetworkPolicy: {
             allowedDomains?: string[];
@@ -1042,8 +1090,10 @@ export type Exception = components["schemas"]["Exception"];
 export type Extension = components["schemas"]["Extension"];
 export type Failure = components["schemas"]["Failure"];
 export type File = components["schemas"]["File"];
+export type FileChange = components["schemas"]["FileChange"];
 export type FileContent = components["schemas"]["FileContent"];
 export type FileEntry = components["schemas"]["FileEntry"];
+export type FileStat = components["schemas"]["FileStat"];
 export type FilesystemPolicy = components["schemas"]["FilesystemPolicy"];
 export type ForkOptions = components["schemas"]["ForkOptions"];
 export type Health = components["schemas"]["Health"];
@@ -1051,10 +1101,12 @@ export type Image = components["schemas"]["Image"];
 export type Interruption = components["schemas"]["Interruption"];
 export type Kernel = components["schemas"]["Kernel"];
 export type Limits = components["schemas"]["Limits"];
+export type MadeDirectory = components["schemas"]["MadeDirectory"];
 export type Message = components["schemas"]["Message"];
 export type MessageEvent = components["schemas"]["MessageEvent"];
 export type MessageOperation = components["schemas"]["MessageOperation"];
 export type Meta = components["schemas"]["Meta"];
+export type Move = components["schemas"]["Move"];
 export type NetworkPolicy = components["schemas"]["NetworkPolicy"];
 export type OneShot = components["schemas"]["OneShot"];
 export type Operation = components["schemas"]["Operation"];

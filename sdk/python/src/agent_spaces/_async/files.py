@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import builtins
 import json
-from collections.abc import AsyncIterator, Callable
+import tempfile
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
-from pathlib import PurePath
-from typing import IO
+from pathlib import Path, PurePath
+from typing import IO, TYPE_CHECKING, Any
 
 import httpx
 
 from .. import types
-from .._errors import api_error, invalid
-from .._http import BYTES, TAR, Request, broken, segment
+from .._archive import pack, too_large, unpack
+from .._errors import APIError, ValidationError, api_error, invalid
+from .._http import BYTES, EVENTS, TAR, EventParser, Request, broken, segment
 from .._wire import decode
-from .runtime import blocking
+from .runtime import blocking, enterable
 from .transport import AsyncTransport
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 class _Upload:
@@ -44,51 +49,112 @@ class _ArchiveEnd:
 
     _LIMIT = 64 << 10
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    def __init__(self, write: Callable[[bytes], object]) -> None:
+        self._write = write
         self.text = b""
 
     def write(self, piece: bytes) -> None:
-        self._file.write(piece)
+        self._write(piece)
         start = piece.rfind(0) + 1
         before = b"" if start else self.text
         self.text = before + piece[start : start + self._LIMIT - len(before)]
 
 
+class AsyncWatch:
+    """The changes in a directory, to iterate over. As a context manager it ends them.
+
+    The last change deletes or moves the directory itself. A broken connection
+    raises, since changes are missed until another watch begins.
+    """
+
+    def __init__(self, transport: AsyncTransport, response: httpx.Response) -> None:
+        self._settings = transport.settings
+        self._response = response
+        self._changes = self._read()
+
+    async def _read(self) -> AsyncGenerator[types.FileChange, None]:
+        parser = EventParser()
+        try:
+            async with aclosing(self._response):
+                async for chunk in self._response.aiter_bytes():
+                    for name, data in parser.feed(chunk):
+                        if name in ("change", "end"):
+                            yield decode(types.FileChange, data)
+                        if name == "end":
+                            return
+        except httpx.RequestError as cause:
+            raise broken(self._settings, cause) from cause
+        raise broken(self._settings, EOFError("the stream ended early"))
+
+    def __aiter__(self) -> AsyncIterator[types.FileChange]:
+        return self._changes
+
+    async def aclose(self) -> None:
+        await self._changes.aclose()
+        await self._response.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.aclose()
+
+
+def _text(path: str | PurePath) -> str:
+    return path.as_posix() if isinstance(path, PurePath) else path
+
+
 class AsyncFiles:
-    """A path is relative to /workspace, or lies under /workspace, /tmp or ~."""
+    """A path is absolute, relative to the space's workdir, or under ~.
+
+    Any `user` but the space's own needs a space with sudo.
+    """
 
     def __init__(self, transport: AsyncTransport, space_path: str) -> None:
         self._transport = transport
-        self._root = space_path + "/files"
+        self._space_path = space_path
 
-    def _path(self, path: str | PurePath) -> str:
-        text = path.as_posix() if isinstance(path, PurePath) else path
-        return self._root + segment(text or ".")
+    def _request(
+        self, method: str, route: str, path: str | PurePath, **query: Any
+    ) -> Request:
+        place = f"{self._space_path}/{route}{segment(_text(path) or '.')}"
+        return Request(method, place, query=query)
 
-    async def read(self, path: str | PurePath) -> str:
+    async def read(self, path: str | PurePath, *, user: str | None = None) -> str:
         try:
-            return (await self.read_bytes(path)).decode()
+            return (await self.read_bytes(path, user=user)).decode()
         except UnicodeDecodeError:
             raise invalid(f"{path} is not UTF-8 text; use read_bytes") from None
 
-    async def read_bytes(self, path: str | PurePath) -> bytes:
-        request = Request("GET", self._path(path), accept=BYTES)
+    async def read_bytes(
+        self, path: str | PurePath, *, user: str | None = None
+    ) -> bytes:
+        request = self._request("GET", "files", path, user=user)
+        request.accept = BYTES
         return (await self._transport.send(request)).content
 
-    async def download(self, path: str | PurePath, file: IO[bytes]) -> None:
+    async def download(
+        self, path: str | PurePath, file: IO[bytes], *, user: str | None = None
+    ) -> None:
         """Copies a file of any size into one that is open for writing."""
-        await self._download(Request("GET", self._path(path), accept=BYTES), file.write)
+        await self._download(path, user, BYTES, file.write)
 
-    async def read_tar(self, path: str | PurePath, file: IO[bytes]) -> None:
+    async def read_tar(
+        self, path: str | PurePath, file: IO[bytes], *, user: str | None = None
+    ) -> None:
         """Copies a directory, as a tar archive, into a file that is open for writing.
 
         Code in the space chose its names and links, so unpack it with filter="data".
         If entries are kept back, it writes the rest, and raises PolicyDeniedError or
         ForbiddenError. `details["paths"]` names them.
         """
-        end = _ArchiveEnd(file)
-        await self._download(Request("GET", self._path(path), accept=TAR), end.write)
+        await self._read_tar(path, user, file.write)
+
+    async def _read_tar(
+        self, path: str | PurePath, user: str | None, write: Callable[[bytes], object]
+    ) -> None:
+        end = _ArchiveEnd(write)
+        await self._download(path, user, TAR, end.write)
         if end.text:
             try:
                 error: Exception = api_error(json.loads(end.text))
@@ -96,9 +162,50 @@ class AsyncFiles:
                 error = broken(self._transport.settings, EOFError("the archive is cut"))
             raise error
 
+    async def download_dir(
+        self,
+        path: str | PurePath,
+        local_dir: str | PurePath,
+        *,
+        overwrite: bool = False,
+        max_bytes: int = 10 << 30,
+        user: str | None = None,
+    ) -> builtins.list[str]:
+        """Copies what a directory holds into a local one, which must be new or empty.
+
+        It changes nothing outside that. It skips links that lead outside, and
+        returns the names of the first 1,000. With `overwrite` it replaces the files
+        that are there, so the space can change what your own programs run, as
+        through .git/hooks. If entries are kept back, it writes the rest, and raises
+        as `read_tar` does.
+        """
+        top = Path(local_dir)
+        if not overwrite and top.is_dir() and any(top.iterdir()):
+            raise invalid(f"{top} is not empty; name a new directory, or set overwrite")
+        with tempfile.TemporaryFile() as archive:
+
+            def write(piece: bytes) -> None:
+                if archive.tell() > max_bytes:
+                    raise too_large(max_bytes)
+                archive.write(piece)
+
+            try:
+                await self._read_tar(path, user, write)
+            except APIError as error:
+                if "omitted" in error.details:
+                    await blocking(lambda file: unpack(file, top, max_bytes), archive)
+                raise
+            return await blocking(lambda file: unpack(file, top, max_bytes), archive)
+
     async def _download(
-        self, request: Request, write: Callable[[bytes], object]
+        self,
+        path: str | PurePath,
+        user: str | None,
+        accept: str,
+        write: Callable[[bytes], object],
     ) -> None:
+        request = self._request("GET", "files", path, user=user)
+        request.accept = accept
         response = await self._transport.send(request, stream=True)
         try:
             async with aclosing(response):
@@ -108,21 +215,51 @@ class AsyncFiles:
             raise broken(self._transport.settings, cause) from cause
 
     async def write(
-        self, path: str | PurePath, content: str | bytes | IO[bytes]
+        self,
+        path: str | PurePath,
+        content: str | bytes | IO[bytes],
+        *,
+        user: str | None = None,
     ) -> types.WrittenFile:
         """Replaces any file there, all or nothing, and makes parent directories."""
-        return await self._upload(path, content, BYTES)
+        return await self._upload(path, user, content, BYTES)
 
     async def write_tar(
-        self, path: str | PurePath, archive: bytes | IO[bytes]
+        self,
+        path: str | PurePath,
+        archive: bytes | IO[bytes],
+        *,
+        user: str | None = None,
     ) -> types.WrittenFile:
         """Unpacks a tar archive into a directory, which it makes if need be."""
-        return await self._upload(path, archive, TAR)
+        return await self._upload(path, user, archive, TAR)
+
+    async def upload_dir(
+        self,
+        local_dir: str | PurePath,
+        path: str | PurePath = ".",
+        *,
+        exclude: Callable[[str], bool] | None = None,
+        user: str | None = None,
+    ) -> types.WrittenFile:
+        """Copies what a local directory holds into a directory, as `write_tar` would.
+
+        Links stay links, so they bring nothing else of this machine along.
+        `exclude` is asked about each entry, by its path below the directory.
+        """
+        with tempfile.TemporaryFile() as archive:
+            await blocking(lambda file: pack(Path(local_dir), file, exclude), archive)
+            return await self._upload(path, user, archive, TAR)
 
     async def _upload(
-        self, path: str | PurePath, content: str | bytes | IO[bytes], content_type: str
+        self,
+        path: str | PurePath,
+        user: str | None,
+        content: str | bytes | IO[bytes],
+        content_type: str,
     ) -> types.WrittenFile:
-        request = Request("PUT", self._path(path), content_type=content_type)
+        request = self._request("PUT", "files", path, user=user)
+        request.content_type = content_type
         if isinstance(content, str):
             request.content = content.encode()
         elif isinstance(content, bytes | bytearray | memoryview):
@@ -134,16 +271,68 @@ class AsyncFiles:
         return decode(types.WrittenFile, await self._transport.call(request))
 
     async def list(
-        self, path: str | PurePath = ".", *, recursive: bool = False
+        self,
+        path: str | PurePath = ".",
+        *,
+        recursive: bool = False,
+        user: str | None = None,
     ) -> builtins.list[types.FileEntry]:
-        request = Request("GET", self._path(path), query={"recursive": recursive})
+        request = self._request("GET", "files", path, recursive=recursive, user=user)
         data = await self._transport.call(request)
         if "files" not in data:
-            raise invalid(f"{path} is not a directory")
+            details = {"reason": "not_directory"}
+            message = f"{path} is not a directory"
+            raise ValidationError(message, code="VALIDATION_ERROR", details=details)
         return decode(types.Directory, data).files
 
-    async def delete(self, path: str | PurePath, *, recursive: bool = False) -> None:
+    async def delete(
+        self, path: str | PurePath, *, recursive: bool = False, user: str | None = None
+    ) -> None:
         """A directory that is not empty needs `recursive`."""
-        query = {"recursive": recursive}
-        request = Request("DELETE", self._path(path), query=query, repeatable=False)
+        request = self._request("DELETE", "files", path, recursive=recursive, user=user)
+        request.repeatable = False
         await self._transport.call(request)
+
+    async def stat(
+        self, path: str | PurePath, *, user: str | None = None
+    ) -> types.FileStat:
+        """Describes what a path leads to."""
+        request = self._request("GET", "stat", path, user=user)
+        return decode(types.FileStat, await self._transport.call(request))
+
+    async def mkdir(self, path: str | PurePath, *, user: str | None = None) -> bool:
+        """Makes a directory and its parents, and returns whether it was missing."""
+        request = self._request("PUT", "directories", path, user=user)
+        return decode(types.MadeDirectory, await self._transport.call(request)).created
+
+    async def move(
+        self,
+        source: str | PurePath,
+        target: str | PurePath,
+        *,
+        overwrite: bool = False,
+        user: str | None = None,
+    ) -> None:
+        """`target` is the whole new path, and not a directory to move into."""
+        payload = {
+            "source": _text(source),
+            "target": _text(target),
+            "overwrite": overwrite,
+        }
+        place, query = self._space_path + "/move", {"user": user}
+        request = Request("POST", place, payload, query, long_running=True)
+        await self._transport.call(request)
+
+    @enterable
+    async def watch(
+        self,
+        path: str | PurePath = ".",
+        *,
+        recursive: bool = False,
+        user: str | None = None,
+    ) -> AsyncWatch:
+        """Returns once every later change in a directory will be seen."""
+        request = self._request("GET", "watch", path, recursive=recursive, user=user)
+        request.accept = EVENTS
+        response = await self._transport.send(request, stream=True)
+        return AsyncWatch(self._transport, response)

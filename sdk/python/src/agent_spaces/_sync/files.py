@@ -7,19 +7,24 @@ from __future__ import annotations
 
 import builtins
 import json
-from collections.abc import Iterator, Callable
+import tempfile
+from collections.abc import Generator, Iterator, Callable
 from contextlib import closing
-from pathlib import PurePath
-from typing import IO
+from pathlib import Path, PurePath
+from typing import IO, TYPE_CHECKING, Any
 
 import httpx
 
 from .. import types
-from .._errors import api_error, invalid
-from .._http import BYTES, TAR, Request, broken, segment
+from .._archive import pack, too_large, unpack
+from .._errors import APIError, ValidationError, api_error, invalid
+from .._http import BYTES, EVENTS, TAR, EventParser, Request, broken, segment
 from .._wire import decode
-from .runtime import blocking
+from .runtime import blocking, enterable
 from .transport import Transport
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 class _Upload:
@@ -47,51 +52,112 @@ class _ArchiveEnd:
 
     _LIMIT = 64 << 10
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    def __init__(self, write: Callable[[bytes], object]) -> None:
+        self._write = write
         self.text = b""
 
     def write(self, piece: bytes) -> None:
-        self._file.write(piece)
+        self._write(piece)
         start = piece.rfind(0) + 1
         before = b"" if start else self.text
         self.text = before + piece[start : start + self._LIMIT - len(before)]
 
 
+class Watch:
+    """The changes in a directory, to iterate over. As a context manager it ends them.
+
+    The last change deletes or moves the directory itself. A broken connection
+    raises, since changes are missed until another watch begins.
+    """
+
+    def __init__(self, transport: Transport, response: httpx.Response) -> None:
+        self._settings = transport.settings
+        self._response = response
+        self._changes = self._read()
+
+    def _read(self) -> Generator[types.FileChange, None]:
+        parser = EventParser()
+        try:
+            with closing(self._response):
+                for chunk in self._response.iter_bytes():
+                    for name, data in parser.feed(chunk):
+                        if name in ("change", "end"):
+                            yield decode(types.FileChange, data)
+                        if name == "end":
+                            return
+        except httpx.RequestError as cause:
+            raise broken(self._settings, cause) from cause
+        raise broken(self._settings, EOFError("the stream ended early"))
+
+    def __iter__(self) -> Iterator[types.FileChange]:
+        return self._changes
+
+    def close(self) -> None:
+        self._changes.close()
+        self._response.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+def _text(path: str | PurePath) -> str:
+    return path.as_posix() if isinstance(path, PurePath) else path
+
+
 class Files:
-    """A path is relative to /workspace, or lies under /workspace, /tmp or ~."""
+    """A path is absolute, relative to the space's workdir, or under ~.
+
+    Any `user` but the space's own needs a space with sudo.
+    """
 
     def __init__(self, transport: Transport, space_path: str) -> None:
         self._transport = transport
-        self._root = space_path + "/files"
+        self._space_path = space_path
 
-    def _path(self, path: str | PurePath) -> str:
-        text = path.as_posix() if isinstance(path, PurePath) else path
-        return self._root + segment(text or ".")
+    def _request(
+        self, method: str, route: str, path: str | PurePath, **query: Any
+    ) -> Request:
+        place = f"{self._space_path}/{route}{segment(_text(path) or '.')}"
+        return Request(method, place, query=query)
 
-    def read(self, path: str | PurePath) -> str:
+    def read(self, path: str | PurePath, *, user: str | None = None) -> str:
         try:
-            return (self.read_bytes(path)).decode()
+            return (self.read_bytes(path, user=user)).decode()
         except UnicodeDecodeError:
             raise invalid(f"{path} is not UTF-8 text; use read_bytes") from None
 
-    def read_bytes(self, path: str | PurePath) -> bytes:
-        request = Request("GET", self._path(path), accept=BYTES)
+    def read_bytes(
+        self, path: str | PurePath, *, user: str | None = None
+    ) -> bytes:
+        request = self._request("GET", "files", path, user=user)
+        request.accept = BYTES
         return (self._transport.send(request)).content
 
-    def download(self, path: str | PurePath, file: IO[bytes]) -> None:
+    def download(
+        self, path: str | PurePath, file: IO[bytes], *, user: str | None = None
+    ) -> None:
         """Copies a file of any size into one that is open for writing."""
-        self._download(Request("GET", self._path(path), accept=BYTES), file.write)
+        self._download(path, user, BYTES, file.write)
 
-    def read_tar(self, path: str | PurePath, file: IO[bytes]) -> None:
+    def read_tar(
+        self, path: str | PurePath, file: IO[bytes], *, user: str | None = None
+    ) -> None:
         """Copies a directory, as a tar archive, into a file that is open for writing.
 
         Code in the space chose its names and links, so unpack it with filter="data".
         If entries are kept back, it writes the rest, and raises PolicyDeniedError or
         ForbiddenError. `details["paths"]` names them.
         """
-        end = _ArchiveEnd(file)
-        self._download(Request("GET", self._path(path), accept=TAR), end.write)
+        self._read_tar(path, user, file.write)
+
+    def _read_tar(
+        self, path: str | PurePath, user: str | None, write: Callable[[bytes], object]
+    ) -> None:
+        end = _ArchiveEnd(write)
+        self._download(path, user, TAR, end.write)
         if end.text:
             try:
                 error: Exception = api_error(json.loads(end.text))
@@ -99,9 +165,50 @@ class Files:
                 error = broken(self._transport.settings, EOFError("the archive is cut"))
             raise error
 
+    def download_dir(
+        self,
+        path: str | PurePath,
+        local_dir: str | PurePath,
+        *,
+        overwrite: bool = False,
+        max_bytes: int = 10 << 30,
+        user: str | None = None,
+    ) -> builtins.list[str]:
+        """Copies what a directory holds into a local one, which must be new or empty.
+
+        It changes nothing outside that. It skips links that lead outside, and
+        returns the names of the first 1,000. With `overwrite` it replaces the files
+        that are there, so the space can change what your own programs run, as
+        through .git/hooks. If entries are kept back, it writes the rest, and raises
+        as `read_tar` does.
+        """
+        top = Path(local_dir)
+        if not overwrite and top.is_dir() and any(top.iterdir()):
+            raise invalid(f"{top} is not empty; name a new directory, or set overwrite")
+        with tempfile.TemporaryFile() as archive:
+
+            def write(piece: bytes) -> None:
+                if archive.tell() > max_bytes:
+                    raise too_large(max_bytes)
+                archive.write(piece)
+
+            try:
+                self._read_tar(path, user, write)
+            except APIError as error:
+                if "omitted" in error.details:
+                    blocking(lambda file: unpack(file, top, max_bytes), archive)
+                raise
+            return blocking(lambda file: unpack(file, top, max_bytes), archive)
+
     def _download(
-        self, request: Request, write: Callable[[bytes], object]
+        self,
+        path: str | PurePath,
+        user: str | None,
+        accept: str,
+        write: Callable[[bytes], object],
     ) -> None:
+        request = self._request("GET", "files", path, user=user)
+        request.accept = accept
         response = self._transport.send(request, stream=True)
         try:
             with closing(response):
@@ -111,21 +218,51 @@ class Files:
             raise broken(self._transport.settings, cause) from cause
 
     def write(
-        self, path: str | PurePath, content: str | bytes | IO[bytes]
+        self,
+        path: str | PurePath,
+        content: str | bytes | IO[bytes],
+        *,
+        user: str | None = None,
     ) -> types.WrittenFile:
         """Replaces any file there, all or nothing, and makes parent directories."""
-        return self._upload(path, content, BYTES)
+        return self._upload(path, user, content, BYTES)
 
     def write_tar(
-        self, path: str | PurePath, archive: bytes | IO[bytes]
+        self,
+        path: str | PurePath,
+        archive: bytes | IO[bytes],
+        *,
+        user: str | None = None,
     ) -> types.WrittenFile:
         """Unpacks a tar archive into a directory, which it makes if need be."""
-        return self._upload(path, archive, TAR)
+        return self._upload(path, user, archive, TAR)
+
+    def upload_dir(
+        self,
+        local_dir: str | PurePath,
+        path: str | PurePath = ".",
+        *,
+        exclude: Callable[[str], bool] | None = None,
+        user: str | None = None,
+    ) -> types.WrittenFile:
+        """Copies what a local directory holds into a directory, as `write_tar` would.
+
+        Links stay links, so they bring nothing else of this machine along.
+        `exclude` is asked about each entry, by its path below the directory.
+        """
+        with tempfile.TemporaryFile() as archive:
+            blocking(lambda file: pack(Path(local_dir), file, exclude), archive)
+            return self._upload(path, user, archive, TAR)
 
     def _upload(
-        self, path: str | PurePath, content: str | bytes | IO[bytes], content_type: str
+        self,
+        path: str | PurePath,
+        user: str | None,
+        content: str | bytes | IO[bytes],
+        content_type: str,
     ) -> types.WrittenFile:
-        request = Request("PUT", self._path(path), content_type=content_type)
+        request = self._request("PUT", "files", path, user=user)
+        request.content_type = content_type
         if isinstance(content, str):
             request.content = content.encode()
         elif isinstance(content, bytes | bytearray | memoryview):
@@ -137,16 +274,68 @@ class Files:
         return decode(types.WrittenFile, self._transport.call(request))
 
     def list(
-        self, path: str | PurePath = ".", *, recursive: bool = False
+        self,
+        path: str | PurePath = ".",
+        *,
+        recursive: bool = False,
+        user: str | None = None,
     ) -> builtins.list[types.FileEntry]:
-        request = Request("GET", self._path(path), query={"recursive": recursive})
+        request = self._request("GET", "files", path, recursive=recursive, user=user)
         data = self._transport.call(request)
         if "files" not in data:
-            raise invalid(f"{path} is not a directory")
+            details = {"reason": "not_directory"}
+            message = f"{path} is not a directory"
+            raise ValidationError(message, code="VALIDATION_ERROR", details=details)
         return decode(types.Directory, data).files
 
-    def delete(self, path: str | PurePath, *, recursive: bool = False) -> None:
+    def delete(
+        self, path: str | PurePath, *, recursive: bool = False, user: str | None = None
+    ) -> None:
         """A directory that is not empty needs `recursive`."""
-        query = {"recursive": recursive}
-        request = Request("DELETE", self._path(path), query=query, repeatable=False)
+        request = self._request("DELETE", "files", path, recursive=recursive, user=user)
+        request.repeatable = False
         self._transport.call(request)
+
+    def stat(
+        self, path: str | PurePath, *, user: str | None = None
+    ) -> types.FileStat:
+        """Describes what a path leads to."""
+        request = self._request("GET", "stat", path, user=user)
+        return decode(types.FileStat, self._transport.call(request))
+
+    def mkdir(self, path: str | PurePath, *, user: str | None = None) -> bool:
+        """Makes a directory and its parents, and returns whether it was missing."""
+        request = self._request("PUT", "directories", path, user=user)
+        return decode(types.MadeDirectory, self._transport.call(request)).created
+
+    def move(
+        self,
+        source: str | PurePath,
+        target: str | PurePath,
+        *,
+        overwrite: bool = False,
+        user: str | None = None,
+    ) -> None:
+        """`target` is the whole new path, and not a directory to move into."""
+        payload = {
+            "source": _text(source),
+            "target": _text(target),
+            "overwrite": overwrite,
+        }
+        place, query = self._space_path + "/move", {"user": user}
+        request = Request("POST", place, payload, query, long_running=True)
+        self._transport.call(request)
+
+    @enterable
+    def watch(
+        self,
+        path: str | PurePath = ".",
+        *,
+        recursive: bool = False,
+        user: str | None = None,
+    ) -> Watch:
+        """Returns once every later change in a directory will be seen."""
+        request = self._request("GET", "watch", path, recursive=recursive, user=user)
+        request.accept = EVENTS
+        response = self._transport.send(request, stream=True)
+        return Watch(self._transport, response)
