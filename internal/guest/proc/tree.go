@@ -121,11 +121,17 @@ const killTimeout = 5 * time.Second
 func (t Tag) kill(spared ...int) {
 	deadline := time.Now().Add(killTimeout)
 	stopped := map[int]bool{}
+	// When a process ends while another of its group is stopped, gVisor sends SIGHUP to the whole group,
+	// and so to a spared shell. There, only what survives a second of plain killing is stopped.
+	stopFrom := time.Now()
+	if len(spared) > 0 && underGVisor() {
+		stopFrom = stopFrom.Add(time.Second)
+	}
 	for pause := time.Millisecond; ; {
 		members := slices.DeleteFunc(trees()[t], func(pid int) bool { return slices.Contains(spared, pid) })
 		settled := true
 		for _, pid := range members {
-			if !stopped[pid] {
+			if !stopped[pid] && !time.Now().Before(stopFrom) {
 				_ = unix.Kill(pid, unix.SIGSTOP)
 				stopped[pid], settled = true, false
 			}
@@ -147,6 +153,11 @@ func (t Tag) kill(spared ...int) {
 		time.Sleep(pause)
 		pause = min(2*pause, 50*time.Millisecond)
 	}
+}
+
+func underGVisor() bool {
+	_, err := os.Stat("/proc/self/limits")
+	return err != nil
 }
 
 func isZombie(pid int) bool {

@@ -319,6 +319,9 @@ func (s *suite) sessionsWithSudo(t *testing.T) {
 		}
 	})
 
+	if s.backend.Traits().OwnKernel || s.onCluster() { // they are slow, and the shells are the same
+		return
+	}
 	asRoot := func(s subject, operation protocol.Operation) {
 		operation.User = protocol.UserRoot
 		s.succeed(operation)
