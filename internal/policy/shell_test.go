@@ -15,6 +15,16 @@ func TestInputThatAShellWouldRunIsJudged(t *testing.T) {
 	}
 }
 
+func TestAnAllowListDoubtsWhatAnotherCommandOfASessionCouldHavePrepared(t *testing.T) {
+	p := resolve(t, "standard", `{"shell": {"allowedCommands": ["echo"]}}`)
+	for _, script := range []string{"echo $((x))", "[[ $x -eq 1 ]]", "a=(1)", "a[0]=1", "read -a a", ": ${a[0]:=1}"} {
+		decidedBy(t, p.Shell(script, nil), "")
+		decidedBy(t, p.ShellInSession(script, "", nil), "shell.allowedCommands", "session")
+	}
+	decidedBy(t, p.ShellInSession("MAILPATH='f?$(id)'", "", nil), "shell.allowedCommands")
+	decidedBy(t, p.ShellInSession(`cd /tmp; export X="$Y"; echo $((1 + 2))`, "", nil), "")
+}
+
 func TestUnquotedArrayKeysAreNoSyntaxError(t *testing.T) {
 	standard, listed := resolve(t, "standard", `{}`), resolve(t, "standard", `{"shell": {"allowedCommands": ["echo"]}}`)
 	for _, script := range []string{
