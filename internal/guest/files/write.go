@@ -43,8 +43,16 @@ func Write(file wire.File, content io.Reader, disk Disk) (written int64, err err
 			return err
 		}
 		defer f.discard()
-		_, err = commitAll([]*tempFile{f}, true)
-		return err
+		if _, err = commitAll([]*tempFile{f}, true); !errors.Is(err, syscall.EBUSY) {
+			return err
+		}
+		// The file is a mount point, as /etc/hosts is in a container. By now the new content has a name.
+		whole, _, err := p.parent.openRegular(f.temp, unix.O_RDONLY)
+		if err != nil {
+			return err
+		}
+		defer whole.Close()
+		return overwrite(p, whole, file.Sync)
 	})
 	return written, err
 }
@@ -57,14 +65,8 @@ func (p *place) reopenForSync() {
 	}
 }
 
-// writeInPlace overwrites a file. The content is gathered in /tmp first, and its room is reserved, so that
-// neither an upload that breaks off nor a full disk changes the file.
+// writeInPlace gathers the content in /tmp first, so that an upload that breaks off changes nothing.
 func writeInPlace(p *place, file wire.File, store func(*os.File) error) error {
-	out, _, err := p.parent.openRegular(p.name, unix.O_WRONLY)
-	if err != nil {
-		return err
-	}
-	defer out.Close()
 	tmp, err := dir(unix.AT_FDCWD).openDir(wire.Tmp, unix.O_PATH)
 	if err != nil {
 		return err
@@ -75,17 +77,27 @@ func writeInPlace(p *place, file wire.File, store func(*os.File) error) error {
 		return err
 	}
 	defer whole.discard()
-	size, err := whole.out.Seek(0, io.SeekCurrent)
+	return overwrite(p, whole.out, file.Sync)
+}
+
+// overwrite gives a file the content of another. It reserves the room first, so that a full disk changes nothing.
+func overwrite(p *place, whole *os.File, sync bool) error {
+	size, err := whole.Seek(0, io.SeekEnd)
 	if err != nil {
 		return err
 	}
+	out, _, err := p.parent.openRegular(p.name, unix.O_WRONLY)
+	if err != nil {
+		return err
+	}
+	defer out.Close()
 	if err := unix.Fallocate(int(out.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, size); errors.Is(err, syscall.ENOSPC) {
 		return err
 	}
-	if _, err := io.Copy(out, io.NewSectionReader(whole.out, 0, size)); err != nil {
+	if _, err := io.Copy(out, io.NewSectionReader(whole, 0, size)); err != nil {
 		return err
 	}
-	if err := out.Truncate(size); err != nil || !file.Sync {
+	if err := out.Truncate(size); err != nil || !sync {
 		return err
 	}
 	return out.Sync()

@@ -137,6 +137,7 @@ func (s *suite) imageFiles(t *testing.T) {
 	must(t, err)
 	box := subject{T: t, service: s.service, id: created.ID()}
 	defer box.destroy()
+	box.output(insideOnly)
 	asRoot := func(operation protocol.Operation) protocol.Operation {
 		operation.User = protocol.UserRoot
 		return operation
@@ -149,6 +150,20 @@ func (s *suite) imageFiles(t *testing.T) {
 	box.succeed(asRoot(shell("chmod 666 roots")))
 	box.succeed(edit("roots", change))
 	box.expect("pwd; stat -c %U . m.py roots; cat m.py roots", "/testbed\nagent\nagent\nroot\nx = 22")
+
+	hosts := box.succeed(read("/etc/hosts")).Content + "127.0.0.1 added\n" // in a container it is a mount point
+	box.succeed(asRoot(overwrite("/etc/hosts", hosts)))
+	box.expect("tail -n 1 /etc/hosts; ls -A /etc | grep -c spaces-; true", "127.0.0.1 added\n0")
+
+	// overlayfs cannot rename a directory of the image.
+	const describe = "; find . -printf '%p %y %m %U %l\\n' | sort | cksum"
+	before := strings.TrimSpace(box.output("cd /usr/share/base-files" + describe))
+	watch, err := box.space().Files().As("12:34").Watch(t.Context(), "/usr/share/base-files", true)
+	must(t, err)
+	watch.Close()
+	must(t, box.space().Files().As(protocol.UserRoot).Move(t.Context(),
+		protocol.Move{Source: "/usr/share/base-files", Target: "/usr/share/moved"}))
+	box.expect("test ! -e /usr/share/base-files && cd /usr/share/moved"+describe, before)
 
 	box.succeed(asRoot(create("~/own", "x")))
 	box.succeed(asRoot(shell("chmod 600 /root/own")))
