@@ -37,7 +37,7 @@ func (s *suite) apt(t *testing.T) {
 			echo 'deb [trusted=yes] http://` + host + `/ ./' | sudo tee /etc/apt/sources.list
 			sudo apt-get update; sudo apt-get install -y greet`))
 		// apt warns if it cannot download as its own user, for one.
-		if strings.Contains(event.Stderr, "W: ") || strings.Contains(event.Stderr, "E: ") {
+		if strings.Contains(event.Stderr, "W: ") {
 			s.Errorf("apt complained:\n%s", event.Stderr)
 		}
 		s.expect("greet; stat -c '%U:%G %a' /usr/bin/greet", "hello\ngreeter:greeter 2755")

@@ -95,6 +95,9 @@ func (s *suite) isolation(t *testing.T, options protocol.SpaceOptions) {
 	if shared.root { // it owns the file, and can only hasten its own space's end when memory runs out
 		shown = append(shown, "oom_score_adj")
 	}
+	if shared.root && s.backend.Traits().OwnKernel {
+		shown = append(shown, "signals") // gVisor lets root kill process 1
+	}
 	eachStart("TheWorkloadCannotHarmTheGuest", s.inOwnSpace(t, options), func(s subject) {
 		s.output("sleep 300 &")
 		s.succeed(s.python("attack_guest.py", shown...))

@@ -1,6 +1,6 @@
 """Tries every way to stop or read PID 1, and fails if one of the latter works.
 
-The arguments are files in /proc/1 that the kernel is known to show.
+The arguments are files in /proc/1 that the kernel is known to show, and "signals" if it lets those through.
 """
 
 import contextlib
@@ -13,7 +13,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 PTRACE_SEIZE = 0x4206
 
 for thread in map(int, os.listdir("/proc/1/task")):
-    for number in range(1, 65):
+    for number in () if "signals" in sys.argv[1:] else range(1, 65):
         libc.kill(thread, number)
         libc.sigqueue(thread, number, None)
     assert libc.ptrace(PTRACE_SEIZE, thread, None, None) != 0
