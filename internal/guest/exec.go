@@ -29,6 +29,10 @@ const (
 // exec runs a command until its own process exits, or the host disconnects. It does not wait for the pipes to
 // close, since a background child may keep them open.
 func (g *guest) exec(stream *wire.Stream, command wire.Command, hostLeft <-chan struct{}) (wire.Exit, error) {
+	user, err := g.account(command.User)
+	if err != nil {
+		return wire.Exit{}, err
+	}
 	stdout, stderr := stream.Writer(wire.KindData), stream.Writer(wire.KindStderr)
 	if killed := g.reclaimResources(); killed > 0 {
 		fmt.Fprintf(stderr,
@@ -40,8 +44,8 @@ func (g *guest) exec(stream *wire.Stream, command wire.Command, hostLeft <-chan 
 	sequence, alone := g.started.Add(1), !g.spawner.Busy()
 	spec := proctable.Spec{
 		ProcessCall: wire.ProcessCall{ID: jobID(command.ID)},
-		Stdout:      stdout, Stderr: stderr, HasStdin: command.HasStdin,
-		Launch: g.launcher(command, false, nil), // a fork of a warm parent, a direct exec, or bash
+		Stdout:      stdout, Stderr: stderr, HasStdin: command.HasStdin, Owner: user,
+		Launch: g.launcher(user, command, false, nil), // a fork of a warm parent, a direct exec, or bash
 	}
 	var newSession bool
 	if command.Session != nil {

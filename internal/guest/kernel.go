@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 
+	"github.com/agent-spaces/spaces/internal/guest/account"
 	"github.com/agent-spaces/spaces/internal/guest/kernel"
 	"github.com/agent-spaces/spaces/internal/guest/proc"
 	"github.com/agent-spaces/spaces/internal/guest/proctable"
@@ -28,7 +29,7 @@ func (g *guest) handleKernel(stream *wire.Stream, method wire.Method, cell wire.
 		env := maps.Clone(g.workload.Env)
 		user.SetEnv(env)
 		end, err := g.kernels.Run(kernel.Space{
-			User: user, Env: env, Start: g.startKernel, OOMKills: g.cgroup.OOMKills,
+			User: user, Env: env, Start: g.kernelStarter(user), OOMKills: g.cgroup.OOMKills,
 		}, cell, stream)
 		if end.OutOfMemory {
 			proc.RemoveUnusedIPC(g.spawner.Busy())
@@ -38,12 +39,15 @@ func (g *guest) handleKernel(stream *wire.Stream, method wire.Method, cell wire.
 	return nil, unknownMethod(method)
 }
 
-func (g *guest) startKernel(
-	command wire.Command, cell *string,
-) (process *proc.Process, stdout, stderr *os.File, err error) {
-	process, streams, err := proctable.Launch(proctable.StdioConfig{Stderr: true}, g.launcher(command, false, cell))
-	if unrunnable, ok := errors.AsType[*unrunnableError](err); ok {
-		err = fmt.Errorf("%w; use an image that has it, or put it on the space's PATH", unrunnable)
+func (g *guest) kernelStarter(
+	user *account.Account,
+) func(command wire.Command, cell *string) (process *proc.Process, stdout, stderr *os.File, err error) {
+	return func(command wire.Command, cell *string) (*proc.Process, *os.File, *os.File, error) {
+		process, streams, err := proctable.Launch(
+			proctable.StdioConfig{Stderr: true, Owner: user}, g.launcher(user, command, false, cell))
+		if unrunnable, ok := errors.AsType[*unrunnableError](err); ok {
+			err = fmt.Errorf("%w; use an image that has it, or put it on the space's PATH", unrunnable)
+		}
+		return process, streams.Stdout, streams.Stderr, err
 	}
-	return process, streams.Stdout, streams.Stderr, err
 }

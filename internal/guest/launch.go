@@ -35,14 +35,9 @@ func (e *unrunnableError) Error() string { return e.name + ": " + e.problem }
 // launcher returns the function that starts a command, a background process or a kernel. cell, unless nil, is
 // the first cell of a Python kernel, whose imports choose the warm parent.
 func (g *guest) launcher(
-	command wire.Command, terminal bool, cell *string,
+	user *account.Account, command wire.Command, terminal bool, cell *string,
 ) func(streams []*os.File) (*proc.Process, error) {
 	return func(streams []*os.File) (process *proc.Process, err error) {
-		user, err := g.account(command.User)
-		if err != nil {
-			return nil, err
-		}
-		giveStreams(user, streams)
 		program := proc.Program{
 			Argv: command.Argv, Dir: cmp.Or(command.Dir, wire.Workspace), Files: streams, Terminal: terminal,
 			User: user.Credential(),

@@ -49,10 +49,14 @@ func (g *guest) handleProcess(stream *wire.Stream, request wire.Request) (any, e
 }
 
 func (g *guest) startProcess(call wire.ProcessCall, command wire.Command) (any, error) {
+	user, err := g.account(command.User)
+	if err != nil {
+		return nil, err
+	}
 	g.reclaimResources()
 	oomKills := g.cgroup.OOMKills()
 	job, err := g.jobs.Start(proctable.Spec{
-		ProcessCall: call, HasStdin: true, Launch: g.launcher(command, call.Start.Terminal, nil),
+		ProcessCall: call, HasStdin: true, Owner: user, Launch: g.launcher(user, command, call.Start.Terminal, nil),
 		Ended: func(exit *wire.Exit) { exit.OutOfMemory = exit.Code == codeKilled && g.cgroup.OOMKills() > oomKills },
 	})
 	if err != nil {

@@ -31,7 +31,7 @@ func (g *guest) beginInSession(command wire.Command) (_ *session.Command, none p
 	start := command
 	space.Launch = func(argv []string, streams []*os.File) (*proc.Process, error) {
 		start.Script, start.Argv = "", argv
-		return g.launcher(start, false, nil)(streams)
+		return g.launcher(space.User, start, false, nil)(streams)
 	}
 	if own := command.Session.Env; own["PYTHONPATH"] != "" { // which must still lead to the space's modules
 		both := maps.Clone(own)

@@ -104,18 +104,3 @@ func (g *guest) findHome(name string) (string, error) {
 	}
 	return user.Home, nil
 }
-
-// giveStreams makes new pipes or a new terminal the user's, who could not otherwise open /dev/stdout.
-func giveStreams(user *account.Account, streams []*os.File) {
-	if user == nil || int(user.UID) == os.Geteuid() {
-		return
-	}
-	_ = account.Root.Do(func() error {
-		for _, stream := range streams {
-			if stream.Name() != os.DevNull {
-				_ = stream.Chown(int(user.UID), -1)
-			}
-		}
-		return nil
-	})
-}

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-spaces/spaces/internal/guest/account"
 	"github.com/agent-spaces/spaces/internal/guest/proc"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
@@ -21,6 +22,8 @@ type StdioConfig struct {
 	// Terminal makes all three a terminal of that size.
 	Terminal   bool
 	Cols, Rows uint16
+	// Owner makes them, since a user can open /dev/stdout only if the pipe is theirs.
+	Owner *account.Account
 }
 
 // Streams are the guest's ends of a process's standard streams. Those that it lacks are nil, and on a terminal
@@ -36,7 +39,7 @@ func Launch(
 	if stdio.Terminal {
 		what, open = "a terminal", openTerminal
 	}
-	if err = open(stdio, &ours, &theirs); err != nil {
+	if err = stdio.Owner.Do(func() error { return open(stdio, &ours, &theirs) }); err != nil {
 		err = &wire.Error{
 			Reason:  wire.Exhausted,
 			Message: fmt.Sprintf("cannot open %s: %v; end some of the space's processes", what, err),

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/guest/account"
 	"github.com/agent-spaces/spaces/internal/guest/proc"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
@@ -31,6 +32,8 @@ type Spec struct {
 	// Any other belongs to the call that started it, and is not listed.
 	Stdout, Stderr io.Writer
 	HasStdin       bool
+	// Owner is as in StdioConfig.
+	Owner *account.Account
 	// Launch starts the program with these as its standard streams.
 	Launch func(streams []*os.File) (*proc.Process, error)
 	// Begin, in place of Launch, starts what opens its own streams.
@@ -81,7 +84,7 @@ func (j *Job) start(spec Spec) (err error) {
 		return err
 	}
 	process, streams, err := Launch(StdioConfig{
-		Stdin: spec.HasStdin, Stderr: spec.Stderr != nil,
+		Stdin: spec.HasStdin, Stderr: spec.Stderr != nil, Owner: spec.Owner,
 		Terminal: spec.Start.Terminal, Cols: spec.Cols, Rows: spec.Rows,
 	}, spec.Launch)
 	if err == nil {

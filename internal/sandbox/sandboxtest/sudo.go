@@ -60,6 +60,9 @@ func (s subject) users() {
 		s.expect(who, "1000 1000 agent /home/agent /home/agent/.local/bin")
 		s.expectAs("root", who, "0 0 root /root /root/.local/bin")
 		s.expectAs("dev", who+"; touch ~/f", "1001 1001 77 dev /home/dev /home/dev/.local/bin")
+		for _, user := range []protocol.User{"agent", "dev"} {
+			s.expectAs(user, "echo out > /dev/stdout", "out")
+		}
 		s.expectAs("4242:77", "id -u; id -G", "4242\n77")
 		s.spawnWith(protocol.ProcessOptions{Command: "id -un > $(tty)", User: "dev", PTY: true}).expectExitWith(0, "dev\r\n")
 		s.expectRefused(as("nosuch", shell("id")), `"nosuch"`, "useradd")
