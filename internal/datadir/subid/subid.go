@@ -57,7 +57,8 @@ func Find(own int) (Maps, error) {
 	}
 	for _, program := range []string{"newuidmap", "newgidmap"} {
 		if _, err := exec.LookPath(program); err != nil {
-			return Maps{}, fmt.Errorf("%s is not on PATH; install the package uidmap, or on Fedora shadow-utils", program)
+			return Maps{}, fmt.Errorf(
+				"%s is not on PATH; install the package uidmap, or on Fedora shadow-utils", program)
 		}
 	}
 	if set, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0); set == 1 {

@@ -103,7 +103,8 @@ func (s *storage) prepare(p plan, l layers, root bool) (forRoot []string, err er
 		}
 		// The kernel refuses the old work directory of a volatile overlay. It holds nothing of the space's.
 		work := filepath.Join(s.contents(), filepath.Base(mount.Overlay.Work))
-		err := errors.Join(datadir.RemoveTree(work), os.Mkdir(work, 0o700), os.Chown(work, l.ids.hostUID, l.ids.hostGID))
+		err := errors.Join(datadir.RemoveTree(work), os.Mkdir(work, 0o700),
+			os.Chown(work, l.ids.hostUID, l.ids.hostGID))
 		if err != nil {
 			return nil, err
 		}
