@@ -229,7 +229,7 @@ func TestOnlyAGraderThatRunsToItsEndPassesAnAnswer(t *testing.T) {
 		"a reply cut off":    {copyIt, []llmtest.Reply{cut, cut, shell("cp a b")}, "false true 2"},
 		"an invalid message": {
 			copyIt, []llmtest.Reply{
-				operations(`[{"type": "readFile", "path": "../x"}]`), shell("cp a b"),
+				operations(`[{"type": "readFile", "path": ""}]`), shell("cp a b"),
 			}, "false true 2",
 		},
 		"no usable reply": {untouched, []llmtest.Reply{prose, prose, prose, prose}, "false false 2"},

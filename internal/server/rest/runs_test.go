@@ -53,7 +53,7 @@ func TestAOneShotRunGivesExactOutputAndLeavesNoSpace(t *testing.T) {
 func TestNothingOfABadMessageRuns(t *testing.T) {
 	u := start(t)
 	space := u.newSpace()
-	body := message(shell("touch ran"), protocol.Operation{Type: protocol.OpReadFile, Path: "../x"})
+	body := message(shell("touch ran"), protocol.Operation{Type: protocol.OpReadFile, Path: "a\x00"})
 	u.refused(protocol.CodeValidation, "operations[1].path", "POST "+space+"/runs", body)
 	u.refused(protocol.CodeValidation, "operations[1].path", "POST "+space+"/runs", body, "Accept", "text/event-stream")
 	u.refused(protocol.CodeFileNotFound, "ran", "GET "+space+"/files/ran", "")
