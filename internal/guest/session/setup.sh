@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC3028,SC3040,SC3047 # what only bash has is used only there
+# shellcheck shell=sh disable=SC3028,SC3040,SC3041,SC3047,SC3049 # what only bash has is used only there
 [ -z "${BASH_VERSION-}" ] || { set +o history +H; unset HISTFILE; }
 # BusyBox takes a read that a signal has interrupted for the end of its input.
 [ -n "${BASH_VERSION-}" ] || set -o ignoreeof

@@ -59,7 +59,8 @@ var checkedCalls = []func(context.Context, *Client) error{
 	},
 	func(ctx context.Context, c *Client) error {
 		var offset int64
-		info, err := c.ReadProcess(ctx, wire.ProcessCall{ID: "id", From: 0, Follow: true}, func(data []byte, dropped int64) error {
+		read := wire.ProcessCall{ID: "id", Follow: true}
+		info, err := c.ReadProcess(ctx, read, func(data []byte, dropped int64) error {
 			offset += dropped + int64(len(data))
 			return unless(dropped >= 0 && offset > 0, nil)
 		})

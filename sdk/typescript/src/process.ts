@@ -31,7 +31,11 @@ export class Process extends View<wire.Process> implements AsyncDisposable {
   }
 
   /** Yields what it prints until it exits. Leaving early does not stop it. */
-  async *follow({ from = 0, stream, ...options }: OutputOptions & WaitOptions = {}): AsyncGenerator<wire.ProcessOutput, void> {
+  async *follow({
+    from = 0,
+    stream,
+    ...options
+  }: OutputOptions & WaitOptions = {}): AsyncGenerator<wire.ProcessOutput, void> {
     const query = () => ({ from, stream });
     for await (const { name, data } of this.#transport.follow(`${this.#path}/output`, query, 'exit', options)) {
       if (name === 'exit') show(this, JSON.parse(data));

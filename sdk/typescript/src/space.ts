@@ -10,7 +10,8 @@ import { Sessions } from './sessions.js';
 import { type CallOptions, segment, type Transport } from './transport.js';
 import { show, View } from './view.js';
 
-export type ExecOptions = Omit<wire.ShellOperation, 'type' | 'command' | 'argv' | 'stdin'> & RunOptions & { stdin?: string | Uint8Array };
+export type ExecOptions = Omit<wire.ShellOperation, 'type' | 'command' | 'argv' | 'stdin'> &
+  RunOptions & { stdin?: string | Uint8Array };
 export type CodeOptions = Omit<wire.CodeOperation, 'type' | 'code'> & RunOptions;
 
 /** What a model's call came to. `text` is never empty. */
