@@ -79,6 +79,10 @@ func TestBenchmarksRunAndRefuseWrongResults(t *testing.T) {
 			wantOutput: `== live\n.*at most 0\.05x.*== solve\n.*at most 0\.25x.*== ` +
 				`docker-command\n.*at most 0\.1x.*== docker-lifecycle\n.*at most 0\.2x`,
 		},
+		{
+			name: "a build", pattern: "^build", needs: "SPACES_TEST_DOCKER_HOST",
+			wantOutput: "no-cache.*at most 1x.*cached.*at most 1x",
+		},
 		{name: "a desktop", pattern: "desktop", wantOutput: "MiB", program: "code-server"},
 		{name: "no data", pattern: "humaneval", wantOutput: "skipped: needs HUMANEVAL="},
 		{

@@ -43,6 +43,7 @@ var benchmarks = []benchmark{
 	{"sudo", sudoStart},
 	{"snapshot", snapshotStart},
 	{"fork", laterFork},
+	{"build", imageBuild},
 	{"solve", solveAttempt},
 	{"desktop", desktopStart},
 	{"docker-command", dockerCommand},

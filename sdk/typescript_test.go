@@ -62,6 +62,11 @@ func TestThePackedTypeScriptSDKWorksOnNodeAndBun(t *testing.T) {
 	}
 	project.run(t, nil, filepath.Join(modules, ".bin", "tsc"), "--typeRoots", filepath.Join(modules, "@types"))
 
+	ignoreCase, err := filepath.Abs("testdata/dockerignore.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+
 	// Bun runs the examples as they are written. Node 20 needs them compiled.
 	for runtime, how := range map[string]struct {
 		test        []string
@@ -74,7 +79,8 @@ func TestThePackedTypeScriptSDKWorksOnNodeAndBun(t *testing.T) {
 			t.Parallel()
 			small := resttest.Start(t,
 				resttest.WithService(func(options *space.Options) { options.Quotas.MaxSpaces = 1 }))
-			env := append(server.Env(t, runtime), "ONE_SPACE_URL="+small.URL, "ONE_SPACE_KEY="+small.AdminKey)
+			env := append(server.Env(t, runtime), "ONE_SPACE_URL="+small.URL, "ONE_SPACE_KEY="+small.AdminKey,
+				"DOCKERIGNORE_CASE="+ignoreCase)
 			t.Log(project.run(t, env, runtime, append(how.test, project.path("built", "all.test.js"))...))
 			for _, example := range examples {
 				t.Run(example.Name, func(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -34,7 +33,7 @@ func (a *app) imageCommand() *cobra.Command {
 	config.AddFlags(image.PersistentFlags(), config.Store)
 	_ = image.PersistentFlags().MarkHidden("image") // it has no bearing here
 	image.AddCommand(a.imageListCommand(), a.imagePullCommand(),
-		a.imageImportCommand(), a.imageBuildCommand(), a.imageRemoveCommand())
+		a.imageImportCommand(), a.imageBuildCommand(), a.imageRemoveCommand(), a.imagePruneCommand())
 	return image
 }
 
@@ -55,10 +54,12 @@ func (a *app) makingImage(add imageMaker) func(*cobra.Command, []string) error {
 		if err != nil {
 			return err
 		}
-		return a.printResult(protocol.Image{
-			Name: made.Name, Kind: protocol.KindImage, Size: made.Size, CreatedAt: made.CreatedAt.UTC(),
-		}, []string{made.Name})
+		return a.printResult(describeImage(made), []string{made.Name})
 	})
+}
+
+func describeImage(made sandbox.Image) protocol.Image {
+	return protocol.Image{Name: made.Name, Kind: protocol.KindImage, Size: made.Size, CreatedAt: made.CreatedAt.UTC()}
 }
 
 func (a *app) imagePullCommand() *cobra.Command {
@@ -129,32 +130,4 @@ func importFromDocker(
 		return err
 	})
 	return made, err
-}
-
-func (a *app) imageBuildCommand() *cobra.Command {
-	var options docker.BuildOptions
-	command := &cobra.Command{
-		Use:   "build [flags] [standard|desktop]",
-		Short: "Build the standard or the desktop image with Docker",
-		Long: "Build " + sandbox.StandardImage + ", which has Python with ipykernel, numpy, pandas and\n" +
-			"matplotlib, Node, Bun, git and curl, or " + sandbox.DesktopImage + ", which adds Chromium,\n" +
-			"a display and VS Code. For the native backend it is then imported.",
-		ValidArgs: []string{"standard", "desktop"},
-		Args:      cobra.MatchAll(argsBetween(0, 1), cobra.OnlyValidArgs),
-		RunE: a.makingImage(
-			func(
-				ctx context.Context, backend sandbox.Backend, args []string, progress sandbox.Progress,
-			) (sandbox.Image, error) {
-				options.Desktop = slices.Contains(args, "desktop")
-				built, err := docker.Build(ctx, options, progress)
-				if err != nil || backend.Traits().Backend == docker.Name {
-					return built, err
-				}
-				return importFromDocker(ctx, backend, built.Name, built.Name, progress)
-			}),
-	}
-	command.Flags().StringVar(&options.Base, "base", "", "Debian `image` to build on, in place of the usual one")
-	command.Flags().StringVar(&options.Network, "network", "", "Docker `network` for the build, such as host")
-	command.Flags().BoolVar(&options.NoCache, "no-cache", false, "run every step again, to get the newest packages")
-	return command
 }

@@ -108,7 +108,16 @@ func (a *app) removeLocalImage(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	e, err := a.startEngine(ctx, engine.Options{})
+	var options engine.Options
+	records, err := engine.OpenSavedStore(ctx, a.config, dir) // cached steps of builds may stand on the image
+	if err != nil {
+		return err
+	}
+	if records != nil {
+		defer records.Close()
+		options.Service.Images.Records = records
+	}
+	e, err := a.startEngine(ctx, options)
 	if err != nil {
 		return err
 	}

@@ -93,7 +93,7 @@ func TestImportSaysWhatIsWrongWithItsInput(t *testing.T) {
 	u.run("image", "import", "some.tar").exits(2, "needs a name")
 	u.run("image", "import", ".", "x").exits(2, "is a directory")
 	u.feed(strings.Repeat("text", 500), "image", "import", "-", "x").exits(2, "archive")
-	u.run("image", "build").exits(1, "cannot reach Docker")
+	u.run("image", "build", "--network", "host").exits(1, "cannot reach Docker")
 	u.run("doctor", "--image", "agent-spaces/standard").exits(2, "spaces image build")
 	u.wantListed("x", false)
 }

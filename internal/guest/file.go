@@ -36,6 +36,10 @@ func (g *guest) handleFile(stream *wire.Stream, method wire.Method, file wire.Fi
 		return g.mkdir(file)
 	case wire.Symlink:
 		return nil, files.Symlink(file)
+	case wire.GetAttributes:
+		return files.GetAttributes(file.Attributes)
+	case wire.SetAttributes:
+		return nil, setAttributes(file)
 	case wire.Remove:
 		return nil, files.Remove(file)
 	}

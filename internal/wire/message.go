@@ -99,6 +99,9 @@ type File struct {
 	Target    string      `json:"-"`
 	// ForOwnUser has Mkdir give the directory to the space's own user.
 	ForOwnUser bool `json:",omitempty"`
+	// Attributes and Owner are for the calls in attributes.go. Owner has the form of User.
+	Attributes []Attributes `json:",omitempty"`
+	Owner      string       `json:",omitempty"`
 	// Sync makes what is written survive a power failure.
 	Sync bool `json:",omitempty"`
 	// User is as in Command.

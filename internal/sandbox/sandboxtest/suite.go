@@ -92,6 +92,7 @@ func Run(t *testing.T, open Constructor) {
 		{"Usage", s.usage},
 		{"Lifecycle", s.lifecycle},
 		{"Snapshots", s.snapshots},
+		{"Builds", s.builds},
 		{"Mounts", s.mounts},
 		{"Root", s.root},
 	} {

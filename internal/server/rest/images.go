@@ -32,6 +32,19 @@ func (s *server) imageRoutes() []route {
 		description:   "Its files stay, and any use wakes it.",
 		responseTypes: oneSpace,
 	}, {
+		method: http.MethodPost, pattern: "/v1/builds", handle: s.buildImage, noIdempotency: true,
+		name: "buildImage", summary: "Build an image from a Dockerfile",
+		description: "The body is a form of two parts, `options` as JSON and then `context` as a tar archive, or the " +
+			"options alone. A stream has `log` messages, and a last `image` or `error`. A disconnect cancels the build.",
+		requestType: protocol.BuildOptions{}, consumes: []string{mediaForm}, responseTypes: []any{protocol.Image{}},
+		produces: []string{mediaEvents}, eventTypes: []any{protocol.BuildLog{}, protocol.Image{}, protocol.Error{}},
+		status:        http.StatusCreated,
+		errorStatuses: []int{http.StatusForbidden, http.StatusNotFound, http.StatusUnprocessableEntity},
+	}, {
+		method: http.MethodDelete, pattern: "/v1/builds/cache", handle: s.clearBuildCache,
+		name: "clearBuildCache", summary: "Drop the caller's cached build steps, or every key's for an admin",
+		responseTypes: []any{protocol.ClearedCache{}},
+	}, {
 		method: http.MethodGet, pattern: "/v1/images", handle: s.listImages,
 		name: "listImages", summary: "List the caller's snapshots, then the server's images",
 		query: pageParameters(), responseTypes: []any{[]protocol.Image{}},

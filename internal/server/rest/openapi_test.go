@@ -105,6 +105,7 @@ func TestTheDocumentCoversEveryRouteAndSaysWhichNeedAKey(t *testing.T) {
 	slices.Sort(got)
 	want := []string{
 		"/health GET 200", "/health/ready GET 200", "/metrics GET 401",
+		"/v1/builds POST 401", "/v1/builds/cache DELETE 401",
 		"/v1/capabilities GET 401", "/v1/capabilities POST 401", "/v1/capabilities/{name} GET 401",
 		"/v1/capabilities/{name}/calls/{call} POST 401",
 		"/v1/docs GET 200", "/v1/docs/{asset} GET 200", "/v1/images GET 401", "/v1/images/{name} DELETE 401",

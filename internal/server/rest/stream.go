@@ -69,6 +69,8 @@ func (s *stream) finish(reply reply) {
 		switch body.Data.(type) {
 		case protocol.Process:
 			name = "exit"
+		case protocol.Image:
+			name = "image"
 		case protocol.Task:
 			name = "task"
 		case protocol.FileChange:

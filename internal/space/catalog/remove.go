@@ -39,7 +39,7 @@ func (c *Catalog) Remove(ctx context.Context, caller auth.Caller, name string) e
 		case snapshot == nil && !caller.Admin:
 			err = protocol.Errorf(protocol.CodeForbidden,
 				"image %q is shared by all keys, so only an admin key can remove it", name)
-		case snapshot != nil && c.options.Store == nil:
+		case snapshot != nil && c.options.Store == nil && snapshot.OwnerID != c.options.OwnerID:
 			err = protocol.Errorf(protocol.CodeConflict,
 				"snapshot %q is in the server's database; remove it through the server", name)
 		}

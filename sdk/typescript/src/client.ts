@@ -1,11 +1,11 @@
 import { Capabilities } from './capabilities.js';
 import type { ClientOptions } from './endpoint.js';
 import type * as wire from './generated/wire.js';
-import { type Listing, type ListOptions, listing } from './listing.js';
+import { Images } from './images.js';
 import { observe, type Run, type RunOptions, streamRun } from './run.js';
 import { Spaces } from './space.js';
 import { Tasks } from './task.js';
-import { type CallOptions, segment, Transport } from './transport.js';
+import { Transport } from './transport.js';
 
 /** A client of one server. Making it sends no request, and it needs no closing. */
 export class AgentSpaces {
@@ -28,23 +28,5 @@ export class AgentSpaces {
   /** Runs operations in a fresh space, which is then destroyed. What needs approval is denied. */
   run(message: wire.OneShot, options: Omit<RunOptions, 'onApproval'> = {}): Promise<Run> {
     return observe(streamRun(this.#transport, '/runs', message, options), options);
-  }
-}
-
-export class Images {
-  readonly #transport: Transport;
-
-  constructor(transport: Transport) {
-    this.#transport = transport;
-  }
-
-  /** The key's snapshots, then the server's images. */
-  list(options: ListOptions = {}): Listing<wire.Image> {
-    const identify = (image: wire.Image) => `${image.kind} ${image.keyId} ${image.name}`;
-    return listing(this.#transport, { path: '/images', identify, wrap: (image) => image }, options);
-  }
-
-  async delete(name: string, { signal }: CallOptions = {}): Promise<void> {
-    await this.#transport.envelope({ method: 'DELETE', path: `/images${segment(name)}`, signal, once: true });
   }
 }

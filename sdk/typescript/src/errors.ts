@@ -40,6 +40,8 @@ export class PolicyDeniedError extends AgentSpacesError {}
 export class NotFoundError extends AgentSpacesError {}
 export class ConflictError extends AgentSpacesError {}
 export class TooLargeError extends AgentSpacesError {}
+/** A RUN failed. `details` has `line`, `exitCode` and the end of its `output`. */
+export class BuildFailedError extends AgentSpacesError {}
 /** The server was still full, or the key over a limit, when `retryFor` ran out. */
 export class AtCapacityError extends AgentSpacesError {}
 export class UnavailableError extends AgentSpacesError {}
@@ -58,6 +60,7 @@ const classes = new Map<string, typeof AgentSpacesError>([
   ['POLICY_DENIED', PolicyDeniedError],
   ['CONFLICT', ConflictError],
   ['TOO_LARGE', TooLargeError],
+  ['BUILD_FAILED', BuildFailedError],
   ['AT_CAPACITY', AtCapacityError],
   ['RATE_LIMITED', AtCapacityError],
   ['UNAVAILABLE', UnavailableError],

@@ -1,12 +1,13 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
 export type { Capabilities, Offer, ServeOptions } from './capabilities.js';
-export { AgentSpaces, type Images } from './client.js';
+export { AgentSpaces } from './client.js';
 export { defineTool, type Tool, type ToolContext } from './define-tool.js';
 export type { ClientOptions } from './endpoint.js';
 export {
   AgentSpacesError,
   AtCapacityError,
+  BuildFailedError,
   ConflictError,
   ConnectionError,
   ForbiddenError,
@@ -33,6 +34,7 @@ export type {
   PendingApproval,
   SpaceOptions,
 } from './generated/wire.js';
+export type { BuildOptions, Images } from './images.js';
 export type { Kernels } from './kernels.js';
 export type { Listing, ListOptions } from './listing.js';
 export { ApprovalRequiredError, type CodeResult, type ExecResult } from './outcome.js';

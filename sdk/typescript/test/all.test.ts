@@ -6,3 +6,4 @@ import './processes.js';
 import './faults.js';
 import './tools.js';
 import './capabilities.js';
+import './builds.js';

@@ -84,6 +84,10 @@ class TooLargeError(APIError):
     """The request is over a limit, or the space's disk is full."""
 
 
+class BuildFailedError(APIError):
+    """A RUN failed. `details` has `line`, `exitCode` and the end of its `output`."""
+
+
 class AtCapacityError(APIError):
     """The server stayed full for longer than the client's `retry_for`."""
 
@@ -100,6 +104,7 @@ _BY_CODE: dict[str, type[APIError]] = {
     "POLICY_DENIED": PolicyDeniedError,
     "CONFLICT": ConflictError,
     "TOO_LARGE": TooLargeError,
+    "BUILD_FAILED": BuildFailedError,
     "AT_CAPACITY": AtCapacityError,
     "RATE_LIMITED": AtCapacityError,
     "UNAVAILABLE": UnavailableError,

@@ -18,6 +18,28 @@ class Approval(_Approval, total=False):
     reason: str
 
 
+class _BuildOptions(TypedDict):
+    name: str
+    "Of the image, written as a snapshot's. It replaces the key's earlier build of that name."
+
+
+class BuildOptions(_BuildOptions, total=False):
+    args: dict[str, str]
+    "Values for ARG."
+    dockerfile: str
+    "The text to build, in place of the file's."
+    file: str
+    "The Dockerfile's path in the context. By default Dockerfile."
+    limits: Limits
+    no_cache: bool
+    "Run every step again."
+    policy: str
+    "That of each step's space. By default standard, which has no network."
+    policy_overrides: PolicyOverrides
+    target: str
+    "The stage to build. By default the last."
+
+
 class _CapabilityOffer(TypedDict):
     name: str
     tools: Sequence[Tool]

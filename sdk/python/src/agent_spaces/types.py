@@ -60,6 +60,16 @@ class AuditEntry:
 
 
 @dataclass(kw_only=True)
+class BuildLog:
+    kind: Literal["step", "cached", "note", "stdout", "stderr"]
+    "step when an instruction begins, or cached in its place. stdout and stderr are a RUN's output."
+    line: int
+    "That of the instruction in the Dockerfile, or zero."
+    text: str
+    "Ready to print, with its line ends."
+
+
+@dataclass(kw_only=True)
 class Capability:
     declarations: Declarations
     description: str = ""
@@ -68,6 +78,11 @@ class Capability:
     name: str
     source: Literal["builtin", "mcp", "program"]
     tools: list[Tool]
+
+
+@dataclass(kw_only=True)
+class ClearedCache:
+    steps: int
 
 
 @dataclass(kw_only=True)

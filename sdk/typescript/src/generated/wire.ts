@@ -68,6 +68,40 @@ export interface components {
             /** @description The user that the request named, if any. */
             user?: string;
         };
+        BuildLog: {
+            /**
+             * @description step when an instruction begins, or cached in its place. stdout and stderr are a RUN's output.
+             * @enum {string}
+             */
+            kind: "step" | "cached" | "note" | "stdout" | "stderr";
+            /**
+             * Format: int64
+             * @description That of the instruction in the Dockerfile, or zero.
+             */
+            line: number;
+            /** @description Ready to print, with its line ends. */
+            text: string;
+        };
+        BuildOptions: {
+            /** @description Values for ARG. */
+            args?: {
+                [key: string]: string;
+            };
+            /** @description The text to build, in place of the file's. */
+            dockerfile?: string;
+            /** @description The Dockerfile's path in the context. By default Dockerfile. */
+            file?: string;
+            limits?: components["schemas"]["Limits"];
+            /** @description Of the image, written as a snapshot's. It replaces the key's earlier build of that name. */
+            name: string;
+            /** @description Run every step again. */
+            noCache?: boolean;
+            /** @description That of each step's space. By default standard, which has no network. */
+            policy?: string;
+            policyOverrides?: components["schemas"]["PolicyOverrides"];
+            /** @description The stage to build. By default the last. */
+            target?: string;
+        };
         Capability: {
             declarations: components["schemas"]["Declarations"];
             description?: string;
@@ -82,6 +116,10 @@ export interface components {
             description?: string;
             name: string;
             tools: components["schemas"]["Tool"][];
+        };
+        ClearedCache: {
+            /** Format: int64 */
+            steps: number;
         };
         CodeEvent: {
             /** @description The hosts that the space was kept from while the operation ran. */
@@ -1066,8 +1104,11 @@ export type Approval = components["schemas"]["Approval"];
 export type ApprovalRequiredEvent = components["schemas"]["ApprovalRequiredEvent"];
 export type Attempt = components["schemas"]["Attempt"];
 export type AuditEntry = components["schemas"]["AuditEntry"];
+export type BuildLog = components["schemas"]["BuildLog"];
+export type BuildOptions = components["schemas"]["BuildOptions"];
 export type Capability = components["schemas"]["Capability"];
 export type CapabilityOffer = components["schemas"]["CapabilityOffer"];
+export type ClearedCache = components["schemas"]["ClearedCache"];
 export type CodeEvent = components["schemas"]["CodeEvent"];
 export type CodeOperation = components["schemas"]["CodeOperation"];
 export type CreateFileEvent = components["schemas"]["CreateFileEvent"];

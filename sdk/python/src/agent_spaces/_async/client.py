@@ -13,6 +13,7 @@ from .._http import Request, segment
 from .._settings import Settings, find_server
 from .._tools import DefinedTool
 from .._wire import decode, encode
+from .images import AsyncImages
 from .runs import AsyncRun
 from .runtime import enterable
 from .serving import AsyncServing
@@ -58,21 +59,6 @@ class AsyncSpaces:
     async def delete(self, id: str) -> None:
         """Destroys a space. It may be repeated."""
         await self._transport.call(Request("DELETE", "/spaces" + segment(id)))
-
-
-class AsyncImages:
-    """The key's snapshots, and the server's images."""
-
-    def __init__(self, transport: AsyncTransport) -> None:
-        self._transport = transport
-
-    async def list(self, *, limit: int | None = None) -> builtins.list[types.Image]:
-        items = await self._transport.walk("/images", {}, limit, ("keyId", "name"))
-        return [decode(types.Image, item) for item in items]
-
-    async def delete(self, name: str) -> None:
-        request = Request("DELETE", "/images" + segment(name), repeatable=False)
-        await self._transport.call(request)
 
 
 class AsyncCapabilities:

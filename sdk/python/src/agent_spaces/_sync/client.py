@@ -16,6 +16,7 @@ from .._http import Request, segment
 from .._settings import Settings, find_server
 from .._tools import DefinedTool
 from .._wire import decode, encode
+from .images import Images
 from .runs import Run
 from .runtime import enterable
 from .serving import Serving
@@ -61,21 +62,6 @@ class Spaces:
     def delete(self, id: str) -> None:
         """Destroys a space. It may be repeated."""
         self._transport.call(Request("DELETE", "/spaces" + segment(id)))
-
-
-class Images:
-    """The key's snapshots, and the server's images."""
-
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
-
-    def list(self, *, limit: int | None = None) -> builtins.list[types.Image]:
-        items = self._transport.walk("/images", {}, limit, ("keyId", "name"))
-        return [decode(types.Image, item) for item in items]
-
-    def delete(self, name: str) -> None:
-        request = Request("DELETE", "/images" + segment(name), repeatable=False)
-        self._transport.call(request)
 
 
 class Capabilities:
