@@ -20,6 +20,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/guest/disk"
 	"github.com/agent-spaces/spaces/internal/guest/network"
 	"github.com/agent-spaces/spaces/internal/guest/proc"
+	"github.com/agent-spaces/spaces/internal/linux/machine"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
@@ -109,7 +110,7 @@ func (r *containerGuest) join(conn io.ReadWriteCloser) *wire.Session {
 	join.Container.Born = join.Container.Born.UTC() // so that it compares
 	if r.guest == nil {
 		var err error
-		if r.guest, err = setUpContainer(join.Container); err != nil {
+		if r.guest, err = setUpContainer(join.Container, join.Machine); err != nil {
 			r.exit(errors.Join(err, handshake.Reply(nil, err)))
 			return nil
 		}
@@ -124,7 +125,8 @@ func (r *containerGuest) join(conn io.ReadWriteCloser) *wire.Session {
 		return nil
 	}
 	r.outlive.Store(join.Outlive)
-	_ = handshake.Reply(nil, nil) // a broken connection ends the session at once
+	_ = r.guest.machine.Resize(join.Machine) // it is written again while any process runs
+	_ = handshake.Reply(nil, nil)            // a broken connection ends the session at once
 	session, err := wire.NewSession(conn, yamux.Server)
 	if err != nil {
 		r.exit(err)
@@ -138,7 +140,7 @@ func (r *containerGuest) join(conn io.ReadWriteCloser) *wire.Session {
 	return session
 }
 
-func setUpContainer(config wire.Container) (*guest, error) {
+func setUpContainer(config wire.Container, size wire.Machine) (*guest, error) {
 	env := wire.Environment(imageEnv(), boot.LoginShell(), config.Root)
 	g := &guest{workload: wire.Workload{Env: env, Login: config.Login, WatchDisk: config.DiskLimit}}
 	var err error
@@ -146,8 +148,16 @@ func setUpContainer(config wire.Container) (*guest, error) {
 	if g.network, err = network.Start(nil); err != nil {
 		return nil, err
 	}
+	if size != (wire.Machine{}) { // while it may still write root's files, too
+		if g.machine, err = machine.Open(size); err != nil {
+			return nil, err
+		}
+	}
 	if g.spawner, err = boot.Container(config); err != nil {
 		return nil, err
+	}
+	if g.machine != nil {
+		go g.spawner.ReportMemoryUse(g.machine.SetUse)
 	}
 	if config.Sudo {
 		if err := g.enableSudo(config.Root, wire.PodGuest); err != nil {

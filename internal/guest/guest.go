@@ -45,6 +45,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/guest/proctable"
 	"github.com/agent-spaces/spaces/internal/guest/session"
 	"github.com/agent-spaces/spaces/internal/guest/warm"
+	"github.com/agent-spaces/spaces/internal/linux/machine"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
@@ -70,6 +71,8 @@ type guest struct {
 	sampler        usageSampler
 	// ownUser is the space's own user in a sandbox with sudo, and otherwise empty.
 	ownUser string
+	// machine is nil where the kernel's files cannot be covered.
+	machine *machine.Files
 	// warm is nil if warm starts are off.
 	warm *warm.Starter
 	// started counts commands.
@@ -84,11 +87,13 @@ func RunNative() error {
 	if err != nil {
 		return err
 	}
-	spawner, err := boot.Sandbox(config, files)
+	spawner, shown, err := boot.Sandbox(config, files)
 	if err != nil {
 		return errors.Join(err, host.Reply(err))
 	}
 	g := &guest{workload: config.Workload, spawner: spawner, cgroup: proc.OpenCgroup(), disk: disk.Bounded{}}
+	g.machine = shown
+	go spawner.ReportMemoryUse(shown.SetUse)
 	g.warm = warm.NewStarter(host, config, spawner)
 	if limit := config.Workload.WatchDisk; limit > 0 {
 		g.disk = disk.NewWatch(limit, spawner)
@@ -195,6 +200,8 @@ func (g *guest) handle(session *wire.Session, stream *wire.Stream, request wire.
 		return nil, g.signal(*request.Interrupt)
 	case request.Method == wire.FindHome && request.Command != nil:
 		return g.findHome(request.Command.User)
+	case request.Method == wire.Resize && request.Machine != nil:
+		return nil, g.machine.Resize(*request.Machine)
 	case request.Method == wire.Freeze:
 		return nil, g.freeze(stream)
 	case request.Method == wire.Dial && request.Target != nil:

@@ -89,6 +89,7 @@ type Overlay struct {
 type Boot struct {
 	Root     Root
 	Hostname string
+	Machine  Machine
 	// Seccomp is a filter to add to the template's.
 	Seccomp []byte
 	// GuestUID is the guest's own id. It is UID where only one id can be mapped.

@@ -39,6 +39,8 @@ type Join struct {
 	Container Container
 	// Outlive stands for that call.
 	Outlive bool
+	// Machine, unless zero, stands for a Resize, and says that the runtime has mounted the files for that.
+	Machine Machine
 }
 
 // Container is what is fixed when a guest in a container starts.

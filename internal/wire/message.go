@@ -48,6 +48,7 @@ type Request struct {
 	File      *File             `json:",omitempty"`
 	Cell      *Cell             `json:",omitempty"`
 	Target    *Target           `json:",omitempty"`
+	Machine   *Machine          `json:",omitempty"`
 	Modules   map[string][]byte `json:",omitempty"`
 }
 

@@ -38,6 +38,7 @@ const KernelImports = "(kernel)"
 type Parent struct {
 	Root     Root
 	Hostname string
+	Machine  Machine
 	// Files maps paths to what is to be written there.
 	Files map[string]string
 	// User, unless zero, is the user and group to become.

@@ -15,6 +15,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/guest/disk"
 	"github.com/agent-spaces/spaces/internal/guest/proc"
 	"github.com/agent-spaces/spaces/internal/linux/caps"
+	"github.com/agent-spaces/spaces/internal/linux/machine"
 	"github.com/agent-spaces/spaces/internal/linux/mounts"
 	"github.com/agent-spaces/spaces/internal/linux/procfs"
 	"github.com/agent-spaces/spaces/internal/linux/rlimit"
@@ -23,30 +24,34 @@ import (
 )
 
 // Sandbox builds the native sandbox around this process, drops the privileges that this took, and returns the
-// spawner of the workload's processes. files are the descriptors that came with config. The guest must keep
-// none of a host directory; see self.CloseInherited.
-func Sandbox(config wire.Boot, files []*os.File) (*proc.Spawner, error) {
+// spawner of the workload's processes and the files that show its limits. files are the descriptors that came
+// with config. The guest must keep none of a host directory; see self.CloseInherited.
+func Sandbox(config wire.Boot, files []*os.File) (*proc.Spawner, *machine.Files, error) {
 	if os.Getpid() != 1 {
-		return nil, errors.New("the guest must be the first process of a new pid namespace")
+		return nil, nil, errors.New("the guest must be the first process of a new pid namespace")
 	}
 	// These go through the template's /proc, before ours covers it. Without a
 	// user namespace of its own, the workload can make no other kind.
 	if err := errors.Join(procfs.Write(wire.TemplateProc+"/sys/user/max_user_namespaces", "0"),
 		procfs.Write(wire.TemplateProc+"/sys/user/max_net_namespaces", "0")); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if err := rlimit.SetAllowance(config.Share); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	spawner, err := proc.NewSpawner(func() error { return prepareSpawnerThread(config, files) })
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if err := unix.Sethostname([]byte(config.Hostname)); err != nil {
-		return nil, fmt.Errorf("set the hostname: %w", err)
+		return nil, nil, fmt.Errorf("set the hostname: %w", err)
 	}
 	if err := mounts.BuildRoot(config.Root, files); err != nil {
-		return nil, err
+		return nil, nil, err
+	}
+	shown, err := machine.Cover(config.Machine)
+	if err != nil {
+		return nil, nil, err
 	}
 	if config.Root.OwnFiles != 0 {
 		// The workload could enter it through /proc/self/fd, and finds only its files, read-only.
@@ -55,7 +60,7 @@ func Sandbox(config wire.Boot, files []*os.File) (*proc.Spawner, error) {
 	if config.CloneIntoCgroup != "" {
 		// Opened from inside, so that it leads nowhere the workload cannot go.
 		if err := spawner.CloneInto(config.CloneIntoCgroup); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
 	if config.GuestUID != wire.UID {
@@ -65,13 +70,13 @@ func Sandbox(config wire.Boot, files []*os.File) (*proc.Spawner, error) {
 		}
 		spawner.RunAs(uint32(user))
 		if err := self.SetIDs(config.GuestUID, user, user, user); err != nil {
-			return nil, fmt.Errorf("change user: %w", err)
+			return nil, nil, fmt.Errorf("change user: %w", err)
 		}
 	}
 	if err := attachHostMounts(config.Root, files); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return spawner, confine(config)
+	return spawner, shown, confine(config)
 }
 
 // prepareSpawnerThread gives one thread the state that the workload inherits.

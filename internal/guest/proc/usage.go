@@ -29,15 +29,13 @@ func Usage() (memory int64, cpu time.Duration, threads int) {
 			memory += stat.field(24) * int64(os.Getpagesize())
 		}
 	}
-	if held, ok := cgroupSum("memory.stat", "\nanon ", "\nshmem "); ok {
-		memory = held
-	} else if held, ok := cgroupSum("memory/memory.stat", "\ntotal_rss ", "\ntotal_shmem "); ok {
-		memory = held
+	if use, ok := cgroupMemoryUse(); ok {
+		memory = use.Private + use.Shared
 	}
-	if micros, ok := cgroupSum("cpu.stat", "\nusage_usec "); ok {
-		cpu = time.Duration(micros) * time.Microsecond
-	} else if nanos, ok := cgroupSum("cpu/cpuacct.usage", ""); ok {
-		cpu = time.Duration(nanos)
+	if micros, ok := cgroupNumbers("cpu.stat", "\nusage_usec "); ok {
+		cpu = time.Duration(micros[0]) * time.Microsecond
+	} else if nanos, ok := cgroupNumbers("cpu/cpuacct.usage", ""); ok {
+		cpu = time.Duration(nanos[0])
 	}
 	return memory, cpu, threads
 }
@@ -60,19 +58,19 @@ func (s stat) field(number int) int64 {
 	return value
 }
 
-// cgroupSum adds up the labelled numbers in a file of the workload's cgroup, if it has them all.
-func cgroupSum(file string, labels ...string) (sum int64, ok bool) {
+// cgroupNumbers returns the labelled numbers in a file of the workload's cgroup, if it has them all.
+func cgroupNumbers(file string, labels ...string) (numbers []int64, ok bool) {
 	text, err := os.ReadFile(cgroupRoot + file)
 	if err != nil {
-		return 0, false
+		return nil, false
 	}
 	text = append([]byte{'\n'}, text...)
 	for _, label := range labels {
 		value, ok := numberAfter(text, label)
 		if !ok {
-			return 0, false
+			return nil, false
 		}
-		sum += int64(value)
+		numbers = append(numbers, int64(value))
 	}
-	return sum, true
+	return numbers, true
 }

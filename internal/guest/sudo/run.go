@@ -106,7 +106,7 @@ func findTarget(c caller, o options) (account.Account, error) {
 // keptVariables are the patterns of those that a command keeps without -E: the usual ones about the
 // terminal and the language, and those by which a space reaches its proxy and sizes its programs.
 var keptVariables = []string{
-	"PATH", "TERM", "COLORTERM", "LS_COLORS", "DISPLAY", "TZ", "LANG", "LANGUAGE", "LC_*",
+	"PATH", "TERM", "COLORTERM", "LS_COLORS", "DISPLAY", "TZ", "LANG", "LANGUAGE", "LC_*", "EMAIL",
 	"*_PROXY", "*_proxy", "PIP_*", "NPM_CONFIG_*", "PYTHONUNBUFFERED", "*_THREADS", "*_CPU_COUNT", "GOMAXPROCS",
 }
 

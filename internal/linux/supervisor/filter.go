@@ -5,6 +5,7 @@ package supervisor
 import (
 	"os"
 	"runtime"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -12,15 +13,20 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// A rule sends a call to the supervisor, which charges it to a resource.
+// A rule sends a call to the supervisor if it passes every test. The supervisor charges it to the resource, if any.
 type rule struct {
 	call     uint32
 	resource *resource
-	// test, unless zero, is a BPF jump that must hold between an argument and value.
-	test            uint16
-	argument, value uint32
+	tests    []test
 	// amount, unless zero, is the position of the argument that says how much the call takes, counted from 1.
 	amount int
+}
+
+// A test is a BPF jump that must hold between an argument and a value, or must not if it is negated.
+type test struct {
+	jump            uint16
+	argument, value uint32
+	negated         bool
 }
 
 // firstRealTime is SIGRTMIN. The two below it are the C library's.
@@ -28,14 +34,20 @@ const firstRealTime = 34
 
 // nativeRules are for the resources that a user namespace does not divide either.
 var nativeRules = []rule{
-	{call: unix.SYS_FCNTL, resource: pipeBuffers, test: unix.BPF_JEQ, argument: 1, value: unix.F_SETPIPE_SZ, amount: 3},
+	{
+		call: unix.SYS_FCNTL, resource: pipeBuffers, amount: 3,
+		tests: []test{{jump: unix.BPF_JEQ, argument: 1, value: unix.F_SETPIPE_SZ}},
+	},
 	{call: unix.SYS_IO_SETUP, resource: aioEvents, amount: 1},
 }
 
 var rules = append(append([]rule{
 	{call: unix.SYS_INOTIFY_INIT1, resource: inotifyInstances},
 	{call: unix.SYS_INOTIFY_ADD_WATCH, resource: inotifyWatches},
-	{call: unix.SYS_MQ_OPEN, resource: messageQueues, test: unix.BPF_JSET, argument: 1, value: unix.O_CREAT},
+	{
+		call: unix.SYS_MQ_OPEN, resource: messageQueues,
+		tests: []test{{jump: unix.BPF_JSET, argument: 1, value: unix.O_CREAT}},
+	},
 	{call: unix.SYS_TIMER_CREATE, resource: queuedSignals},
 	signalRule(unix.SYS_KILL, 1), signalRule(unix.SYS_TKILL, 1),
 	signalRule(unix.SYS_TGKILL, 2), signalRule(unix.SYS_PIDFD_SEND_SIGNAL, 1),
@@ -43,7 +55,10 @@ var rules = append(append([]rule{
 }, legacyRules()...), nativeRules...)
 
 func signalRule(call, argument uint32) rule {
-	return rule{call: call, resource: queuedSignals, test: unix.BPF_JGE, argument: argument, value: firstRealTime}
+	return rule{
+		call: call, resource: queuedSignals,
+		tests: []test{{jump: unix.BPF_JGE, argument: argument, value: firstRealTime}},
+	}
 }
 
 func legacyRules() []rule {
@@ -77,14 +92,18 @@ func FilterTemplate() (listener *os.File, err error) {
 func FilterContainer() (listener *os.File) { return listen(rules, 0) }
 
 func listen(chosen []rule, flags uintptr) *os.File {
-	// From Linux 5.19 a call that the supervisor has received is safe from signals.
-	for _, optional := range []uintptr{unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, 0} {
-		fd, err := load(chosen, unix.SECCOMP_RET_USER_NOTIF, flags|optional|unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
-		if err == nil {
-			return wire.Pollable(fd)
-		}
+	flags |= unix.SECCOMP_FILTER_FLAG_NEW_LISTENER
+	// From Linux 5.19 a call that the supervisor has received is safe from signals. Before that, an answer could
+	// be written to memory that the caller has since put to another use.
+	fd, err := load(slices.Concat(chosen, machineRules), unix.SECCOMP_RET_USER_NOTIF,
+		flags|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+	if err != nil {
+		fd, err = load(chosen, unix.SECCOMP_RET_USER_NOTIF, flags)
 	}
-	return nil
+	if err != nil {
+		return nil
+	}
+	return wire.Pollable(fd)
 }
 
 // load adds a filter that gives the chosen calls that action. It does not check the ABI, so an earlier filter
@@ -97,10 +116,12 @@ func load(chosen []rule, action uint32, flags uintptr) (int, error) {
 	filter := []unix.SockFilter{{Code: read, K: number}}
 	for _, r := range chosen {
 		verdict := []unix.SockFilter{{Code: end, K: action}}
-		if r.test != 0 {
-			verdict = []unix.SockFilter{
-				{Code: read, K: arguments + 8*r.argument}, {Code: jump | r.test, K: r.value, Jf: 1}, verdict[0], allow,
+		for _, t := range r.tests {
+			skipAllow := unix.SockFilter{Code: jump | t.jump, K: t.value, Jt: 1}
+			if t.negated {
+				skipAllow.Jt, skipAllow.Jf = 0, 1
 			}
+			verdict = append([]unix.SockFilter{{Code: read, K: arguments + 8*t.argument}, skipAllow, allow}, verdict...)
 		}
 		filter = append(append(filter, unix.SockFilter{Code: jump | unix.BPF_JEQ, K: r.call, Jf: uint8(len(verdict))}),
 			verdict...)

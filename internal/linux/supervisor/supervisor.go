@@ -8,6 +8,8 @@
 // granted or refused it. Calls that are too frequent for that, or that a filter cannot tell apart, are polled
 // for instead. So is pipe(2), which a signal could otherwise fail with an EINTR that shells do not expect.
 //
+// It also answers the calls that tell a machine's size, with the space's; see package machine.
+//
 // On the native backend the host supervises each template, whose guests and warm children inherit the one
 // filter at no cost for each sandbox. In a container the guest supervises.
 package supervisor
@@ -40,6 +42,8 @@ type Supervisor struct {
 
 	// accounts maps an accountKey to its *account. The kernel reuses the names of namespaces, so it stays small.
 	accounts sync.Map
+	// emulating maps a space to a *sync.Mutex, likewise.
+	emulating sync.Map
 }
 
 type accountKey struct {
@@ -94,10 +98,12 @@ func (s *Supervisor) Serve(listener *os.File) {
 				continue // a signal took the caller away
 			}
 			go func() {
-				answer := response{id: call.id, errno: -int32(s.decide(call))}
-				if answer.errno == 0 {
-					answer.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
-				}
+				answer := s.answer(call, func() (waiting bool) {
+					_ = raw.Control(func(fd uintptr) {
+						waiting = ioctl(fd, unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&call.id)) == 0
+					})
+					return waiting
+				})
 				_ = raw.Control(func(fd uintptr) {
 					//nolint:revive // it only retries
 					for ioctl(fd, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&answer)) == unix.EINTR {
@@ -113,10 +119,32 @@ func ioctl(fd, request uintptr, argument unsafe.Pointer) unix.Errno {
 	return errno
 }
 
+// answer takes a function that reports whether the call is still waiting.
+func (s *Supervisor) answer(call notification, waiting func() bool) response {
+	process := "/proc/" + strconv.Itoa(int(call.pid))
+	answer := response{id: call.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
+	if !slices.ContainsFunc(machineRules, func(r rule) bool { return r.call == call.call }) {
+		if errno := s.decide(call, process); errno != 0 {
+			return response{id: call.id, errno: -int32(errno)}
+		}
+		return answer
+	}
+	// A write to a process's memory can block its thread, so each space gets one at a time.
+	lock, _ := s.emulating.LoadOrStore(s.spaceOf(process), new(sync.Mutex))
+	lock.(*sync.Mutex).Lock()
+	defer lock.(*sync.Mutex).Unlock()
+	write := func(address uint64, data []byte) bool { return writeMemory(process, address, data, waiting) }
+	caps.WithPermitted(func() {
+		if value, ok := emulate(call, process, write); ok {
+			answer = response{id: call.id, value: value}
+		}
+	})
+	return answer
+}
+
 // decide returns the errno for a call, or zero to let it go on. It reads only the call's registers, which
 // unlike its memory cannot change before it continues.
-func (s *Supervisor) decide(call notification) unix.Errno {
-	process := "/proc/" + strconv.Itoa(int(call.pid))
+func (s *Supervisor) decide(call notification, process string) unix.Errno {
 	if call.call == unix.SYS_FALLOCATE {
 		if call.args[1]&(unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_COLLAPSE_RANGE) != 0 {
 			return 0

@@ -27,6 +27,8 @@ const (
 	createdLabel = "agent-spaces.born"
 	// workspaceLabel names the volume that shows a read-only workspace.
 	workspaceLabel = "agent-spaces.workspace"
+	// machineLabel names the volume whose files show the limits.
+	machineLabel = "agent-spaces.machine"
 )
 
 // A containerRef identifies a container, with what a listing says about it.
@@ -94,8 +96,11 @@ func (b *backend) removeContainer(ctx context.Context, c containerRef) error {
 	if errdefs.IsConflict(err) && mentions(err, "in progress") {
 		err = b.waitContainer(ctx, target, container.WaitConditionRemoved)
 	}
-	if volume := c.labels[workspaceLabel]; err == nil && volume != "" {
-		_, err = b.api.VolumeRemove(ctx, volume, client.VolumeRemoveOptions{})
+	for _, label := range []string{workspaceLabel, machineLabel} {
+		// A pin has these labels from its image, and they name another container's volumes.
+		if volume := c.labels[label]; (err == nil || errdefs.IsNotFound(err)) && volume != "" && !c.isPin() {
+			_, err = b.api.VolumeRemove(ctx, volume, client.VolumeRemoveOptions{})
+		}
 	}
 	if err != nil && !errdefs.IsNotFound(err) {
 		return fmt.Errorf("remove the container %s: %w", c.name, err)

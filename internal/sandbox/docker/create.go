@@ -21,8 +21,6 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-const hostname = "space"
-
 // guestCapabilities prepare the space's directories, start commands as the
 // workload, kill them, and inspect their files and processes. The guest chooses which to pass on.
 var guestCapabilities = []string{"CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETPCAP", "SETUID", "SYS_PTRACE"}
@@ -38,7 +36,7 @@ func (b *backend) specHash(spec sandbox.Spec) string {
 // startDir, unless empty, is a start directory that the image may hold, for the guest to delete.
 func (b *backend) create(
 	ctx context.Context, id string, spec sandbox.Spec, labels map[string]string, startDir string,
-) (containerRef, error) {
+) (_ containerRef, err error) {
 	image, err := b.usableImage(ctx, spec.Image)
 	if err != nil {
 		return containerRef{}, err
@@ -47,7 +45,7 @@ func (b *backend) create(
 	// All are set, since an image may have any of them from a container that it was made of.
 	maps.Copy(c.labels, map[string]string{
 		idLabel: id, specHashLabel: b.specHash(spec), generationLabel: "",
-		createdLabel: "", workspaceLabel: "", snapshotLabel: "",
+		createdLabel: "", workspaceLabel: "", machineLabel: "", snapshotLabel: "",
 	})
 	maps.Copy(c.labels, labels)
 	if image.Config != nil {
@@ -56,10 +54,18 @@ func (b *backend) create(
 	if spec.ReadOnly && !mountsOver(spec, wire.Workspace) {
 		c.labels[workspaceLabel] = c.name + "-workspace"
 	}
+	if !b.engine.gvisor { // which has a /proc and a /sys of its own
+		c.labels[machineLabel] = c.name + "-machine"
+	}
 
 	// The engine finishes a creation even if the request is cancelled. So wait for it, or the container would leak.
 	detached := context.WithoutCancel(ctx)
-	made, err := b.api.ContainerCreate(detached, client.ContainerCreateOptions{
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, b.removeContainer(detached, c))
+		}
+	}()
+	made, err := b.createContainer(detached, c, client.ContainerCreateOptions{
 		Name: c.name, Config: b.config(c, spec, startDir), HostConfig: b.hostConfig(c, spec),
 	})
 	if errdefs.IsInvalidArgument(err) && mentions(err, "mount") {
@@ -71,7 +77,7 @@ func (b *backend) create(
 	}
 	c.id = made.ID
 	if err := b.prepareWorkspace(ctx, c, spec); err != nil {
-		return containerRef{}, errors.Join(err, b.removeContainer(detached, c))
+		return containerRef{}, err
 	}
 	return c, nil
 }
@@ -95,7 +101,7 @@ func mountsOver(spec sandbox.Spec, paths ...string) bool {
 // config overrides all that an image says about how to run, except its environment.
 func (b *backend) config(c containerRef, spec sandbox.Spec, startDir string) *container.Config {
 	config := &container.Config{
-		Image: c.image, Labels: c.labels, Hostname: hostname, User: "0:0", WorkingDir: "/",
+		Image: c.image, Labels: c.labels, Hostname: wire.Hostname, User: "0:0", WorkingDir: "/",
 		Entrypoint: []string{guestPath}, Cmd: []string{wire.ContainerArg},
 		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 		StopSignal:  "SIGKILL", // the guest ignores the others

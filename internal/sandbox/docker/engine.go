@@ -30,7 +30,7 @@ type engine struct {
 	runtime      string
 	gvisor       bool
 	architecture string
-	cpus         int
+	size         wire.Machine
 	traits       sandbox.Traits
 	// countsBlocks is set on containerd's image store, whose sizes leave out the holes of sparse files.
 	countsBlocks bool
@@ -54,7 +54,8 @@ func engineOf(info system.Info, runtime string) (engine, error) {
 		return engine{}, unavailable("this Docker engine runs %s containers; switch it to Linux containers",
 			info.OSType)
 	}
-	e := engine{runtime: cmp.Or(runtime, info.DefaultRuntime), cpus: info.NCPU}
+	e := engine{runtime: cmp.Or(runtime, info.DefaultRuntime)}
+	e.size = wire.Machine{CPUs: info.NCPU, Memory: info.MemTotal}
 	e.architecture = cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[info.Architecture],
 		info.Architecture)
 	registered, ok := info.Runtimes[e.runtime]
@@ -126,7 +127,7 @@ func (e engine) resources(limits protocol.Limits, reconnected bool) container.Re
 		PidsLimit: new(int64(min(threads, maxThreads))),
 	}
 	if e.traits.CPU.Enforcement == sandbox.Hard {
-		resources.NanoCPUs = int64(min(limits.CPUs, float64(e.cpus)) * 1e9) // the engine refuses more than it has
+		resources.NanoCPUs = int64(min(limits.CPUs, float64(e.size.CPUs)) * 1e9) // the engine refuses more than it has
 	}
 	return resources
 }

@@ -73,7 +73,10 @@ func (s *instance) SetLimits(ctx context.Context, limits protocol.Limits) error 
 	if limits == old {
 		return nil
 	}
-	return s.applyLimits(ctx, limits)
+	if err := s.applyLimits(ctx, limits); err != nil {
+		return err
+	}
+	return s.client.Resize(ctx, sandbox.MachineOf(limits, s.engine.size))
 }
 
 func (s *instance) applyLimits(ctx context.Context, limits protocol.Limits) error {

@@ -243,7 +243,11 @@ func (s *instance) connectGuest(
 		// It counts a command's first process as the guest's.
 		config.OwnKernel, config.ProcessRlimit = true, s.spec.Limits.Processes-1
 	}
-	s.client, err = guestclient.Join(ctx, conn, wire.Join{Container: config, Outlive: s.container.kept()})
+	join := wire.Join{Container: config, Outlive: s.container.kept()}
+	if s.container.labels[machineLabel] != "" {
+		join.Machine = sandbox.MachineOf(s.spec.Limits, s.engine.size)
+	}
+	s.client, err = guestclient.Join(ctx, conn, join)
 	if err != nil {
 		return fmt.Errorf("start the guest in the container %s: %w", s.container.name, err)
 	}

@@ -3,7 +3,9 @@ package native
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/sandbox"
@@ -27,6 +29,8 @@ type instance struct {
 	channel wire.Channel
 	process process
 	group   cgroup.Group
+	// machine is what programs are shown of the limits. A warm start reads it, and must not wait for mu.
+	machine atomic.Pointer[wire.Machine]
 
 	mu      sync.Mutex
 	storage *storage
@@ -55,7 +59,7 @@ func (s *instance) Keep(context.Context) error {
 	return s.backend.images.Pin(s.layers.Base, s.id)
 }
 
-func (s *instance) SetLimits(_ context.Context, limits protocol.Limits) error {
+func (s *instance) SetLimits(ctx context.Context, limits protocol.Limits) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.stopped {
@@ -80,7 +84,13 @@ func (s *instance) SetLimits(_ context.Context, limits protocol.Limits) error {
 		return err
 	}
 	s.limits = limits
-	return nil
+	size := machineOf(limits)
+	s.machine.Store(&size)
+	return s.client.Resize(ctx, size)
+}
+
+func machineOf(limits protocol.Limits) wire.Machine {
+	return sandbox.MachineOf(limits, wire.Machine{CPUs: runtime.NumCPU(), Memory: int64(machineMemoryMB()) << 20})
 }
 
 func (s *instance) Stop(context.Context) error {

@@ -104,6 +104,8 @@ func (s *instance) boot(ctx context.Context, spec sandbox.Spec, p plan, files []
 		Root: p.Root, Hostname: hostimage.Hostname, Sudo: s.sudo, AsRoot: s.root,
 		GuestUID: s.layers.ids.guestUID, Workload: s.workload(p.disk.watched),
 	}
+	config.Machine = machineOf(spec.Limits)
+	s.machine.Store(new(config.Machine))
 	config.Share = supervisor.Allowance().Share()
 	config.Workload.Login = spec.Login
 	config.Warm = b.startsWarm(s.template.key)
@@ -142,8 +144,9 @@ func (s *instance) boot(ctx context.Context, spec sandbox.Spec, p plan, files []
 		return fmt.Errorf("build the sandbox: %w", err)
 	}
 	if config.Warm {
-		go s.serveWarmStarts(parentSite{b, s.template, filter, config.Workload.Rlimits[unix.RLIMIT_DATA]},
-			config.Workload.Env, spec.Limits)
+		go s.serveWarmStarts(parentSite{
+			backend: b, template: s.template, filter: filter, dataLimit: config.Workload.Rlimits[unix.RLIMIT_DATA],
+		}, config.Workload.Env)
 	}
 	return nil
 }

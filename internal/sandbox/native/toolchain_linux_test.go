@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
 	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
 )
@@ -293,4 +294,5 @@ func TestPythonExistsWhereTheMachineHasOnlyPython3(t *testing.T) {
 	must(t, os.Symlink(systemPython, home+"/bin/python3"))
 	expectInside(t, home, home+"/bin", "python -c 'import sys; print(sys.version_info.major)'; readlink $(which python)",
 		"3\n"+home+"/bin/python3")
+	runWarm(t, start(t, nativetest.Backend(t)), guestclient.Command{Script: "python -c pass"})
 }

@@ -52,7 +52,7 @@ func (b *backend) makeParentGroup() (cgroup.Group, error) {
 }
 
 // serveWarmStarts passes the guest's requests to parents, until the channel closes.
-func (s *instance) serveWarmStarts(site parentSite, imageEnv map[string]string, limits protocol.Limits) {
+func (s *instance) serveWarmStarts(site parentSite, imageEnv map[string]string) {
 	for {
 		var request wire.WarmRequest
 		files, err := s.channel.Receive(&request)
@@ -63,8 +63,9 @@ func (s *instance) serveWarmStarts(site parentSite, imageEnv map[string]string, 
 		if procsFiles, err := s.group.OpenProcsFiles(); err == nil {
 			env := maps.Clone(imageEnv)
 			maps.Copy(env, s.client.Defaults())
+			site.machine = *s.machine.Load()
 			s.backend.parents.Fork(warm.Request{
-				WarmRequest: request, Site: site, Env: env, Memory: int64(limits.MemoryMB) << 20,
+				WarmRequest: request, Site: site, Env: env, Memory: site.machine.Memory,
 			}, files, procsFiles)
 			wire.CloseFiles(procsFiles...)
 		}
@@ -79,19 +80,21 @@ type parentSite struct {
 	filter   seccomp.Options
 	// dataLimit, unless zero, stands in for a memory cgroup. A child cannot raise it.
 	dataLimit uint64
+	// machine is its sandboxes' own, since an import may size a pool or a cache by it.
+	machine wire.Machine
 }
 
 func (p parentSite) Tenant() string { return p.template.key.tenant }
 
 func (p parentSite) HostPath(path string) (string, bool) {
-	return hostimage.SourceOf(path), p.template.key.system == ""
+	return p.backend.root.image.HostPath(path), p.template.key.system == ""
 }
 
 func (p parentSite) Start(
 	ctx context.Context, config wire.Parent, output, report *os.File,
 ) (requests wire.Channel, stop func(), err error) {
 	b := p.backend
-	config.Hostname, config.Rlimits = hostimage.Hostname, map[int]uint64{}
+	config.Hostname, config.Machine, config.Rlimits = hostimage.Hostname, p.machine, map[int]uint64{}
 	if !b.ids.sharedUID() {
 		config.User = p.template.ids.workloadUser
 	}

@@ -45,6 +45,10 @@ func (s *suite) environment(t *testing.T) {
 	image := s.backend.Traits().DefaultImage
 	s.eachStart("TheStandardLibraryWorksUnderSeccomp", shared.stepInEmptyWorkspace,
 		func(s subject) { s.succeed(s.python("standard_library.py", image)) })
+	// gVisor and a cluster have a /proc and a /sys that the guest cannot cover.
+	if !s.backend.Traits().OwnKernel && !s.onCluster() {
+		t.Run("OwnLimits", s.ownLimits)
+	}
 	s.test(t, "ThreadPoolsFollowTheCPULimit", limited(protocol.Limits{CPUs: 1.5}), func(s subject) {
 		s.expect("echo $OMP_NUM_THREADS $OPENBLAS_NUM_THREADS $MKL_NUM_THREADS", "2 2 2")
 	})

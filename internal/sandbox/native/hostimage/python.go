@@ -35,6 +35,14 @@ func (i *Image) addPythonCommands() {
 	}
 }
 
+// HostPath returns the host's path of what a space sees at a place.
+func (i *Image) HostPath(place string) string {
+	if place == commandsDir+"/python" {
+		place = i.Toolchains["python3"]
+	}
+	return SourceOf(place)
+}
+
 // withUserSite changes a virtual environment's settings so that it sees the
 // home's packages. The environment is read-only, and pip then installs there.
 func withUserSite(config string) string {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/linux/caps"
+	"github.com/agent-spaces/spaces/internal/linux/machine"
 	"github.com/agent-spaces/spaces/internal/linux/mounts"
 	"github.com/agent-spaces/spaces/internal/linux/procfs"
 	"github.com/agent-spaces/spaces/internal/linux/rlimit"
@@ -45,6 +46,9 @@ func ExecWarmParent() error {
 		return err
 	}
 	if err := mounts.BuildRoot(config.Root, nil); err != nil {
+		return err
+	}
+	if _, err := machine.Cover(config.Machine); err != nil {
 		return err
 	}
 	if config.User != 0 {
