@@ -93,11 +93,11 @@ func TestABadSuiteIsRefusedWithItsPlace(t *testing.T) {
 		"tasks:\n" + good + "    test: ' '\n": "s.yaml:5: tasks[0].test: is blank",
 		"tasks:\n" + good + "scenarios:\n" +
 			good: `s.yaml:6: scenarios[0].id: "a" is already the id of tasks[0]`,
-		"tasks:\n  - id: a\n    prompt: p\n":             "s.yaml:2: tasks[0] needs a grader",
-		"tasks: [{id: a, prompt: p, grader: '#'}]":       "s.yaml:1: tasks[0] needs a grader",
-		"tasks:\n\t- id: a\n":                            "indent with spaces",
-		"version: 2\ntasks:\n" + good:                    "s.yaml:1: version is 2",
-		"scenarios:\n" + good + "    files: {../x: y}\n": "s.yaml:5: scenarios[0].files.../x: ",
+		"tasks:\n  - id: a\n    prompt: p\n":           "s.yaml:2: tasks[0] needs a grader",
+		"tasks: [{id: a, prompt: p, grader: '#'}]":     "s.yaml:1: tasks[0] needs a grader",
+		"tasks:\n\t- id: a\n":                          "indent with spaces",
+		"version: 2\ntasks:\n" + good:                  "s.yaml:1: version is 2",
+		"scenarios:\n" + good + "    files: {x/: y}\n": "s.yaml:5: scenarios[0].files.x/: ",
 		"scenarios:\n" + good +
 			"    space: {limits: {memory: 64}}\n": `under scenarios[0].space.limits; did you mean "memoryMb"?`,
 		"scenarios:\n" + good +
