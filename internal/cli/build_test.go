@@ -108,3 +108,29 @@ func TestBuildSaysWhatIsWrongWithItsArguments(t *testing.T) {
 	}
 	u.with("AGENT_SPACES_ALLOW_ROOT=false").run("image", "build", "-t", "app", ".").exits(1, "--allow-root")
 }
+
+// The base image's package managers only record their calls, so that nothing is downloaded.
+func TestTheStandardAndTheDesktopImageAreBuiltWithNoDockerForAllKeys(t *testing.T) {
+	u := newUser(t).needsBuilds()
+	u.run("image", "import", u.rootFilesystem(), "rootfs").exits(0)
+	u.write("record", `#!/bin/sh
+echo "${0##*/}" >> /etc/calls
+case ${0##*/} in
+npm) mkdir -p package/bin && touch package/bin/bun && tar -czf bun.tgz package ;;
+python3) d=/opt/code-server/share/code-server && mkdir -p $d/lib $d/bin && cp /bin/true $d/bin/code-server ;;
+esac`)
+	u.write("Dockerfile", "FROM rootfs\nENV OF_BASE=kept\nCOPY --chmod=755 record /usr/local/sbin/\n"+
+		"RUN cd /usr/local/sbin && for name in apt-get pip npm python3; do ln record $name; done")
+	u.run("image", "build", "-t", "base", ".").exits(0)
+	u.run("image", "build", "desktop", "--base", "base").exits(0).prints("agent-spaces/desktop\n")
+
+	u.serve()
+	key := decodeLines[struct{ Key string }](u.run("keys", "create", "--json", "ordinary").exits(0))[0].Key
+	const look = `echo $(whoami) $PWD $OF_BASE $(cat /etc/calls; stat -c %G /etc/shadow /usr/bin/bash); ! command -v sudo`
+	shadow := map[bool]string{true: "shadow root", false: "agent agent"}[os.Geteuid() == 0]
+	for image, calls := range map[string]string{"standard": "", "desktop": "apt-get apt-get pip python3 "} {
+		u.with("AGENT_SPACES_API_KEY="+key).run("exec", "--remote", "--image", "agent-spaces/"+image, "--", "sh", "-c", look).
+			exits(0).prints("agent /workspace kept apt-get apt-get pip npm " + calls + shadow + "\n")
+		u.wantListed("agent-spaces/"+image+":building", false)
+	}
+}
