@@ -6,6 +6,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
 )
 
 // needsBuilds skips a test where spaces cannot have sudo.
@@ -111,7 +113,11 @@ func TestBuildSaysWhatIsWrongWithItsArguments(t *testing.T) {
 
 // The base image's package managers only record their calls, so that nothing is downloaded.
 func TestTheStandardAndTheDesktopImageAreBuiltWithNoDockerForAllKeys(t *testing.T) {
-	u := newUser(t).needsBuilds()
+	machinetest.Long(t)
+	if os.Geteuid() != 0 {
+		t.Skip("needs root, for an image's files to keep their owners")
+	}
+	u := newUser(t)
 	u.run("image", "import", u.rootFilesystem(), "rootfs").exits(0)
 	u.write("record", `#!/bin/sh
 echo "${0##*/}" >> /etc/calls
@@ -127,10 +133,9 @@ esac`)
 	u.serve()
 	key := decodeLines[struct{ Key string }](u.run("keys", "create", "--json", "ordinary").exits(0))[0].Key
 	const look = `echo $(whoami) $PWD $OF_BASE $(cat /etc/calls; stat -c %G /etc/shadow /usr/bin/bash); ! command -v sudo`
-	shadow := map[bool]string{true: "shadow root", false: "agent agent"}[os.Geteuid() == 0]
 	for image, calls := range map[string]string{"standard": "", "desktop": "apt-get apt-get pip python3 "} {
 		u.with("AGENT_SPACES_API_KEY="+key).run("exec", "--remote", "--image", "agent-spaces/"+image, "--", "sh", "-c", look).
-			exits(0).prints("agent /workspace kept apt-get apt-get pip npm " + calls + shadow + "\n")
+			exits(0).prints("agent /workspace kept apt-get apt-get pip npm " + calls + "shadow root\n")
 		u.wantListed("agent-spaces/"+image+":building", false)
 	}
 }
