@@ -125,8 +125,8 @@ func (r *containerGuest) join(conn io.ReadWriteCloser) *wire.Session {
 		return nil
 	}
 	r.outlive.Store(join.Outlive)
-	_ = r.guest.machine.Resize(join.Machine) // it is written again while any process runs
-	_ = handshake.Reply(nil, nil)            // a broken connection ends the session at once
+	_ = r.guest.machine.Resize(join.Machine)           // it is written again while any process runs
+	_ = handshake.Reply(wire.Joined{Users: true}, nil) // a broken connection ends the session at once
 	session, err := wire.NewSession(conn, yamux.Server)
 	if err != nil {
 		r.exit(err)

@@ -43,6 +43,13 @@ type Join struct {
 	Machine Machine
 }
 
+// Joined is the Result of a Join. A pod may still run the guest of an earlier release, which ignores the fields
+// of a request that it does not know.
+type Joined struct {
+	// Users says that the guest acts as the User of a Command or a File.
+	Users bool
+}
+
 // Container is what is fixed when a guest in a container starts.
 type Container struct {
 	// Root runs the workload as the container's root.

@@ -44,6 +44,8 @@ type Client struct {
 	// durable is set by SyncWrites.
 	durable atomic.Bool
 	cells   cellQueue
+	// ignoresUsers is set for a guest that would act as the space's own user, whichever a call names.
+	ignoresUsers bool
 
 	diagnose       func() bool
 	diagnosis      sync.Once

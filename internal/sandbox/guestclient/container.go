@@ -18,7 +18,8 @@ func Join(ctx context.Context, conn io.ReadWriteCloser, join wire.Join) (*Client
 	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
 	defer cancel()
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	err := handshake(wire.NewStream(conn, wire.MaxReply), join)
+	var joined wire.Joined
+	err := handshake(wire.NewStream(conn, wire.MaxReply), join, &joined)
 	if !stop() {
 		return nil, context.Cause(ctx)
 	}
@@ -26,10 +27,14 @@ func Join(ctx context.Context, conn io.ReadWriteCloser, join wire.Join) (*Client
 		_ = conn.Close()
 		return nil, err
 	}
-	return NewClient(conn)
+	client, err := NewClient(conn)
+	if err == nil {
+		client.ignoresUsers = !joined.Users
+	}
+	return client, err
 }
 
-func handshake(stream *wire.Stream, join wire.Join) error {
+func handshake(stream *wire.Stream, join wire.Join, joined *wire.Joined) error {
 	sendErr := stream.SendJSON(wire.KindRequest, join)
 	// Even after a failure to send, since what comes back tells why.
 	kind, payload, err := stream.Receive()
@@ -37,6 +42,7 @@ func handshake(stream *wire.Stream, join wire.Join) error {
 		return err
 	}
 	if kind == wire.KindResult {
+		_ = json.Unmarshal(payload, joined) // what a guest does not say, it cannot do
 		return sendErr
 	}
 	failure := new(wire.Error)

@@ -18,6 +18,10 @@ func (c *Client) open(ctx context.Context, request wire.Request) (*call, error) 
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
+	if c.ignoresUsers && (request.Command != nil && request.Command.User != "" || request.File != nil && request.File.User != "") {
+		return nil, &wire.Error{Reason: wire.Invalid, Message: "this space was started by an earlier release, " +
+			"which cannot act as another user; pause and resume it"}
+	}
 	if _, hasDeadline := ctx.Deadline(); !hasDeadline {
 		return c.begin(ctx, request)
 	}
