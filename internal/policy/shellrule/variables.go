@@ -251,7 +251,7 @@ func (r *reader) checkUses(inSession bool) {
 			r.doubt("in a session any variable may hold text, which arithmetic evaluates; send it with no session")
 		case inSession && v.array:
 			r.at = r.source
-			r.doubt("a later command of the session could have bash evaluate text through an array; send it with no session")
+			r.doubt("in a session a later command could evaluate text through an array; send it with no session")
 		case v.function && v.unsetAt != "":
 			r.at = v.unsetAt
 			r.doubt(doubtUnset)
