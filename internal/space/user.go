@@ -73,8 +73,8 @@ func (sp *space) userOf(named protocol.User) (string, error) {
 
 // homeOf returns the home directory of a user from userOf.
 func (sp *space) homeOf(ctx context.Context, user string) (string, error) {
-	if user == "" && sp.record().User == protocol.UserAgent {
-		return wire.Home, nil
+	if record := sp.record(); user == "" && (record.User == protocol.UserAgent || record.Home != "") {
+		return cmp.Or(record.Home, wire.Home), nil
 	}
 	return withGuest(ctx, sp, func(client *guestclient.Client) (string, error) { return client.Home(ctx, user) })
 }
