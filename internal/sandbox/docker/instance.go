@@ -76,7 +76,8 @@ func (s *instance) SetLimits(ctx context.Context, limits protocol.Limits) error 
 	if err := s.applyLimits(ctx, limits); err != nil {
 		return err
 	}
-	return s.client.Resize(ctx, sandbox.MachineOf(limits, s.engine.size))
+	s.client.Resize(ctx, sandbox.MachineOf(limits, s.engine.size))
+	return nil
 }
 
 func (s *instance) applyLimits(ctx context.Context, limits protocol.Limits) error {

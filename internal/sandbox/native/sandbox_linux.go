@@ -86,7 +86,8 @@ func (s *instance) SetLimits(ctx context.Context, limits protocol.Limits) error 
 	s.limits = limits
 	size := machineOf(limits)
 	s.machine.Store(&size)
-	return s.client.Resize(ctx, size)
+	s.client.Resize(ctx, size)
+	return nil
 }
 
 func machineOf(limits protocol.Limits) wire.Machine {
