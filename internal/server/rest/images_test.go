@@ -40,7 +40,7 @@ func TestSnapshotForkPauseAndImagesOverHTTP(t *testing.T) {
 func TestACallerCannotNameAHostPathOrCoverTheSystem(t *testing.T) {
 	u := start(t)
 	for body, says := range map[string]string{
-		`{"user":"nobody"}`:                               "user: must be",
+		`{"user":"no body"}`:                              "user: must be",
 		`{"volumes":["data"]}`:                            `volumes[0].name: the configuration has no volume "data"`,
 		`{"volumes":["/srv"]}`:                            "not a path",
 		`{"volumes":[""]}`:                                "volumes[0].name: is required",
