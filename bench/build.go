@@ -55,7 +55,8 @@ func writeBuildContext(parent string) (dir string, err error) {
 	for i := range projectFiles {
 		file := filepath.Join(dir, "project", fmt.Sprint("package", i/25), fmt.Sprint("module", i, ".py"))
 		text := strings.Repeat(fmt.Sprintf("def f(x):\n    return x + %d\n", i), 50)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, []byte(text), 0o644)); err != nil {
+		err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, []byte(text), 0o644))
+		if err != nil {
 			return "", err
 		}
 	}

@@ -126,6 +126,7 @@ func mayKeepBelow(dir string) func(*patternmatcher.Pattern) bool {
 		text := filepath.ToSlash(pattern.String())
 		wildcard := strings.IndexAny(text, `*?[\`)
 		reaches := wildcard >= 0 && (strings.Contains(text[wildcard:], "/") || strings.Contains(text, "**"))
-		return pattern.Exclusion() && (strings.HasPrefix(text, dir+"/") || reaches && strings.HasPrefix(dir+"/", text[:wildcard]))
+		return pattern.Exclusion() &&
+			(strings.HasPrefix(text, dir+"/") || reaches && strings.HasPrefix(dir+"/", text[:wildcard]))
 	}
 }

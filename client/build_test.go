@@ -42,7 +42,8 @@ func TestAContextLeavesOutWhatIsIgnored(t *testing.T) {
 			got = append(got, header.Name)
 		}
 	}
-	if slices.Sort(want); !slices.Equal(slices.Sorted(slices.Values(got)), want) {
+	slices.Sort(want)
+	if !slices.Equal(slices.Sorted(slices.Values(got)), want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

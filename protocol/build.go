@@ -11,7 +11,7 @@ const MaxDockerfileBytes = 256 << 10
 // BuildOptions describe an image to build from a Dockerfile.
 type BuildOptions struct {
 	Name string `json:"name" doc:"Of the image, written as a snapshot's. It replaces the key's earlier build of that name."`
-	// File is the Dockerfile's path in the context. FILE.dockerignore, if there is one, is used in place of .dockerignore.
+	// File is the Dockerfile's path in the context. Any FILE.dockerignore takes the place of .dockerignore.
 	File string `json:"file,omitempty" doc:"The Dockerfile's path in the context. By default Dockerfile."`
 	// Dockerfile, unless empty, is the text to build in place of File's.
 	Dockerfile string            `json:"dockerfile,omitempty" doc:"The text to build, in place of the file's."`
@@ -56,7 +56,7 @@ func (o BuildOptions) Validate() error {
 type BuildLog struct {
 	// Line is that of the instruction in the Dockerfile, or zero.
 	Line int `json:"line" doc:"That of the instruction in the Dockerfile, or zero."`
-	// Kind is LogStep when an instruction begins, or LogCached in its place. LogStdout and LogStderr are a RUN's output.
+	// Kind is LogStep when an instruction begins, or LogCached in its place. The streams are a RUN's.
 	Kind BuildLogKind `json:"kind" enum:"step,cached,note,stdout,stderr" doc:"step when an instruction begins, or cached in its place. stdout and stderr are a RUN's output."`
 	Text string       `json:"text" doc:"Ready to print, with its line ends."`
 }

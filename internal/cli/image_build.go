@@ -115,7 +115,8 @@ func (a *app) buildDirectory(ctx context.Context, f *buildFlags, dir string) (im
 		})
 	}
 	err = a.withBuildEngine(ctx, func(e *engine.Engine) (err error) {
-		image, err = e.Spaces.Build(ctx, localUser, options, archive, func(log protocol.BuildLog) { a.showBuildLog(f, log) })
+		image, err = e.Spaces.Build(ctx, localUser, options, archive,
+			func(log protocol.BuildLog) { a.showBuildLog(f, log) })
 		return err
 	})
 	return image, err

@@ -39,7 +39,8 @@ func (a *app) buildOwnImage(ctx context.Context, f *buildFlags, which string) (p
 	}
 	for _, flag := range []string{"file", "target", "remote"} {
 		if f.set.Changed(flag) {
-			return protocol.Image{}, badInputf("--%s is for a Dockerfile of your own; give -t NAME and a directory", flag)
+			return protocol.Image{}, badInputf(
+				"--%s is for a Dockerfile of your own; give -t NAME and a directory", flag)
 		}
 	}
 	var made sandbox.Image
@@ -57,13 +58,15 @@ func (a *app) buildOwnImage(ctx context.Context, f *buildFlags, which string) (p
 	}
 	err := a.withBuildEngine(ctx, func(e *engine.Engine) (err error) {
 		traits := e.Backend.Traits()
-		if traits.Backend == docker.Name || traits.NoSnapshots || !traits.RootUser || !a.config.AllowRoot || f.network != "" {
+		canBuild := !traits.NoSnapshots && traits.RootUser && a.config.AllowRoot
+		if !canBuild || traits.Backend == docker.Name || f.network != "" {
 			return withDocker(e)
 		}
 		// The desktop image keeps a standard image that is there, unless the flags ask for another.
 		_, missing := e.Backend.Images().Resolve(ctx, sandbox.StandardImage)
 		if which != "desktop" || missing != nil || f.base != "" || f.build.NoCache {
-			made, err = a.buildShared(ctx, e, f, sandbox.StandardImage, recipes.Standard, cmp.Or(f.base, recipes.StandardBase()))
+			base := cmp.Or(f.base, recipes.StandardBase())
+			made, err = a.buildShared(ctx, e, f, sandbox.StandardImage, recipes.Standard, base)
 		}
 		if which == "desktop" && err == nil {
 			made, err = a.buildShared(ctx, e, f, sandbox.DesktopImage, recipes.Desktop, sandbox.StandardImage)

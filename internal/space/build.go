@@ -74,7 +74,7 @@ func (p plan) inStepSpace(ctx context.Context, imageID string, login store.Login
 		return err
 	}
 	return sp.explain(work(build.Space{
-		Files: files,
+		Files: files, Network: sp.gate.Transport(build.MaxDownload),
 		Exec: func(argv []string, dir string, stdout, stderr io.Writer) (protocol.Event, error) {
 			return Space{sp, p.caller}.Exec(ctx, Command{Argv: argv, Dir: dir, Stdout: stdout, Stderr: stderr})
 		},

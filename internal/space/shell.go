@@ -155,7 +155,8 @@ func (h Space) Exec(ctx context.Context, command Command) (protocol.Event, error
 	event := protocol.Event{Type: protocol.EventType(protocol.OpShell), Command: line}
 	err = e.runCommand(client, guestclient.Command{
 		Argv: command.Argv, Env: h.prepareGuest(ctx, client, command.Env, e.socket), Signals: command.Signals,
-		Dir: cmp.Or(command.Dir, h.record().Workdir), Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
+		Dir:   cmp.Or(command.Dir, h.record().Workdir),
+		Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
 	}, &event)
 	event.Timestamp, event.Success = store.Now(), err == nil && event.ExitCode == 0
 	return event, h.explain(err)

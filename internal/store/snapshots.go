@@ -125,7 +125,9 @@ func (s *Store) CountSnapshots(ctx context.Context, keyID string) (int, error) {
 // Snapshots returns the named snapshots of all keys, newest first, and no cached step.
 func (s *Store) Snapshots(ctx context.Context) ([]Snapshot, error) {
 	snapshots, err := s.AllSnapshots(ctx)
-	return slices.DeleteFunc(snapshots, func(each Snapshot) bool { return each.Name == "" || each.Kind == CachedStep }), err
+	return slices.DeleteFunc(snapshots, func(each Snapshot) bool {
+		return each.Name == "" || each.Kind == CachedStep
+	}), err
 }
 
 // AllSnapshots is Snapshots with all the others too.

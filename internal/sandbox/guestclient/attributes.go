@@ -15,7 +15,8 @@ const attributesPerCall = 2048
 func (f Files) GetAttributes(ctx context.Context, of []wire.Attributes) error {
 	for batch := range slices.Chunk(of, attributesPerCall) {
 		var found []wire.Attributes
-		if err := f.client.roundTrip(ctx, f.request(wire.GetAttributes, wire.File{Attributes: batch}), &found); err != nil {
+		request := f.request(wire.GetAttributes, wire.File{Attributes: batch})
+		if err := f.client.roundTrip(ctx, request, &found); err != nil {
 			return err
 		}
 		if len(found) != len(batch) {

@@ -28,7 +28,7 @@ func Decompress(source *bufio.Reader) (io.ReadCloser, error) {
 	switch {
 	case bytes.HasPrefix(head, []byte("\x1f\x8b\x08")):
 		return gzip.NewReader(source)
-	case bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")), isSkippableZstdFrame(head):
+	case isZstd(head):
 		decoder, err := zstd.NewReader(source, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
 		if err != nil {
 			return nil, err
@@ -36,11 +36,25 @@ func Decompress(source *bufio.Reader) (io.ReadCloser, error) {
 		return decoder.IOReadCloser(), nil
 	case bytes.HasPrefix(head, []byte("BZh")) && bytes.HasSuffix(head, []byte("1AY&SY")):
 		return io.NopCloser(bzip2.NewReader(source)), nil
-	case bytes.HasPrefix(head, []byte("\xfd7zXZ\x00")):
+	case isXZ(head):
 		decoder, err := xz.NewReader(source)
 		return io.NopCloser(decoder), err
 	}
 	return io.NopCloser(source), nil
+}
+
+// WindowSize returns the most memory that an archive can make Decompress take, or zero where that is little.
+func WindowSize(source *bufio.Reader) int64 {
+	if head, _ := source.Peek(10); isZstd(head) || isXZ(head) { // Decompress reports a failure
+		return maxZstdWindow // which is the limit of the xz library too
+	}
+	return 0
+}
+
+func isXZ(head []byte) bool { return bytes.HasPrefix(head, []byte("\xfd7zXZ\x00")) }
+
+func isZstd(head []byte) bool {
+	return bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")) || isSkippableZstdFrame(head)
 }
 
 func isSkippableZstdFrame(head []byte) bool {

@@ -3,9 +3,13 @@ package sandboxtest
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -170,7 +174,19 @@ func (s *suite) buildRules(t *testing.T) {
 	options := protocol.BuildOptions{Name: "ruled", Limits: protocol.Limits{DiskMB: 64}}
 	options.PolicyOverrides.Shell.BlockedPatterns = []string{"rm"}
 	options.PolicyOverrides.Filesystem.BlockedPaths = []string{"*.pem"}
-	options.PolicyOverrides.Network.AllowedDomains = []string{"allowed.test"}
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if to := request.URL.Query().Get("to"); to != "" {
+			http.Redirect(w, request, to, http.StatusFound)
+		} else {
+			_, _ = io.WriteString(w, "fetched") // the build checks it
+		}
+	}))
+	defer web.Close()
+	site := fmt.Sprint("one.test:", web.Listener.Addr().(*net.TCPAddr).Port)
+	options.PolicyOverrides.Network.AllowedDomains = []string{site}
+	options.Dockerfile = fmt.Sprintf("ADD --checksum=sha256:%x http://%s/d/file?to=/other /got/\n"+
+		`RUN test "$(cat /got/file) $(stat -c %%a /got/file)" = "fetched 600"`, sha256.Sum256([]byte("fetched")), site)
+	must(t, s.build(t, builder, options).err)
 	for _, each := range []struct {
 		instruction string
 		code        protocol.Code
@@ -179,6 +195,8 @@ func (s *suite) buildRules(t *testing.T) {
 		{"RUN cd /tmp && rm -f x", protocol.CodePolicyDenied, "blocked"},
 		{"COPY . /app", protocol.CodePolicyDenied, "key.pem"},
 		{"RUN getent hosts blocked.test", protocol.CodeBuildFailed, "blocked.test"},
+		{"ADD http://" + site + "/f?to=" + web.URL + " /f", protocol.CodePolicyDenied, "127.0.0.1"},
+		{"ADD --checksum=sha256:00 http://" + site + "/f /f", protocol.CodeBuildFailed, "has the checksum"},
 		{"COPY --chown=absent f /f", protocol.CodeValidation, `no user "absent"`},
 	} {
 		options.Dockerfile = each.instruction

@@ -55,7 +55,8 @@ func (c *call) readBuild(options *protocol.BuildOptions) (archive io.Reader, err
 	case err != nil:
 		return nil, protocol.Invalid("options", "is cut off (%v); send it whole", err)
 	case len(text) > maxBuildOptions:
-		return nil, protocol.Errorf(protocol.CodeTooLarge, "the options are over the limit of %d MiB", maxBuildOptions>>20)
+		return nil, protocol.Errorf(protocol.CodeTooLarge,
+			"the options are over the limit of %d MiB", maxBuildOptions>>20)
 	}
 	if err := protocol.Decode(text, options); err != nil {
 		return nil, err

@@ -35,7 +35,8 @@ func (s *server) imageRoutes() []route {
 		method: http.MethodPost, pattern: "/v1/builds", handle: s.buildImage, noIdempotency: true,
 		name: "buildImage", summary: "Build an image from a Dockerfile",
 		description: "The body is a form of two parts, `options` as JSON and then `context` as a tar archive, or the " +
-			"options alone. A stream has `log` messages, and a last `image` or `error`. A disconnect cancels the build.",
+			"options alone. A stream has `log` messages, and a last `image` or `error`. " +
+			"A disconnect cancels the build.",
 		requestType: protocol.BuildOptions{}, consumes: []string{mediaForm}, responseTypes: []any{protocol.Image{}},
 		produces: []string{mediaEvents}, eventTypes: []any{protocol.BuildLog{}, protocol.Image{}, protocol.Error{}},
 		status:        http.StatusCreated,

@@ -67,6 +67,7 @@ func readLines(ctx context.Context, guest guestclient.Files, name string) []stri
 }
 
 func writeLines(ctx context.Context, guest guestclient.Files, name string, lines []string) error {
-	_, err := guest.Write(ctx, name, strings.NewReader(strings.Join(lines, "")), guestclient.WriteOptions{Overwrite: true})
+	text := strings.NewReader(strings.Join(lines, ""))
+	_, err := guest.Write(ctx, name, text, guestclient.WriteOptions{Overwrite: true})
 	return err
 }

@@ -18,6 +18,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -35,6 +36,8 @@ type Space struct {
 	Files files.FS
 	// Exec judges a program, and runs it as the space's user.
 	Exec func(argv []string, dir string, stdout, stderr io.Writer) (protocol.Event, error)
+	// Network makes requests as the space's own, of up to MaxDownload.
+	Network http.RoundTripper
 	// Audit records an action on the files.
 	Audit    func(action, target string, err error)
 	Snapshot func(imageID string) (sandbox.Image, error)

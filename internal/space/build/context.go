@@ -20,7 +20,6 @@ import (
 	"github.com/agent-spaces/spaces/internal/config/textfile"
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/policy/quota"
-	"github.com/agent-spaces/spaces/internal/sandbox/layer"
 	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -96,11 +95,11 @@ type loader struct {
 
 func (l *loader) load(ctx context.Context, archive io.Reader) error {
 	source := bufio.NewReaderSize(archive, wire.ChunkSize)
-	plain, err := layer.Decompress(source)
+	plain, err := decompress(ctx, source)
 	if err != nil {
 		return unreadable(err)
 	}
-	defer plain.Close()
+	defer plain.close()
 	l.out = bufio.NewWriterSize(l.spool, wire.ChunkSize)
 	for entries := tar.NewReader(plain); ctx.Err() == nil; {
 		header, err := entries.Next()
@@ -154,8 +153,10 @@ func (l *loader) add(header *tar.Header, content io.Reader) error {
 		if err := l.store(content, header.Size); err != nil {
 			return err
 		}
+	case tar.TypeChar, tar.TypeBlock, tar.TypeFifo, tar.TypeXGlobalHeader:
+		return nil // there is nothing to copy
 	default:
-		return nil // a device or a FIFO has nothing to copy
+		return protocol.Invalid("context", "entry %.200q is of an unknown type; leave it out", header.Name)
 	}
 	return l.insert(name, added)
 }
@@ -208,7 +209,8 @@ func (l *loader) insert(name string, added *node) error {
 		}
 		parent = parent.children[part]
 		if parent.children == nil {
-			return protocol.Invalid("context", "entry %.200q lies below a file or a link; store it under its real name", name)
+			return protocol.Invalid("context",
+				"entry %.200q lies below a file or a link; store it under its real name", name)
 		}
 	}
 	base := parts[len(parts)-1]
@@ -304,7 +306,8 @@ func (c *Context) applyIgnoreFile(ctx context.Context, dockerfile string) error 
 
 // prune removes what matches. A directory stays if an exception keeps something in it.
 func prune(
-	ctx context.Context, dir *node, prefix string, matcher *patternmatcher.PatternMatcher, above patternmatcher.MatchInfo,
+	ctx context.Context, dir *node, prefix string,
+	matcher *patternmatcher.PatternMatcher, above patternmatcher.MatchInfo,
 ) error {
 	for name, child := range dir.children {
 		if ctx.Err() != nil {

@@ -3,10 +3,13 @@ package build
 import (
 	"archive/tar"
 	"bufio"
+	"bytes"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"path"
 	"slices"
 	"strconv"
@@ -15,7 +18,6 @@ import (
 
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
 
-	"github.com/agent-spaces/spaces/internal/sandbox/layer"
 	"github.com/agent-spaces/spaces/internal/space/files"
 	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
@@ -25,6 +27,9 @@ import (
 type transfer struct {
 	instructions.SourcesAndDest
 	Chown, Chmod string
+	// URLs are those of an ADD's sources, which are not among SourcePaths. Checksum is for each.
+	URLs     []string
+	Checksum string
 	// Unpack makes a tar archive among the sources stand for its content.
 	Unpack bool
 	// IntoDir says that DestPath was spelt as a directory's.
@@ -32,7 +37,8 @@ type transfer struct {
 	// Content is the id of the image that it reads, or a hash of the files that it reads in the context.
 	Content string
 
-	mode uint32
+	mode  uint32
+	isAdd bool
 }
 
 // copy carries out a COPY or an ADD. from is empty for the context.
@@ -40,7 +46,7 @@ func (b *builder) copy(ctx context.Context, s *stage, e *expander, t transfer, f
 	if err := t.expand(s, e); err != nil {
 		return err
 	}
-	work := func(space Space) error { return t.write(ctx, b.Context, space.Files) }
+	work := func(space Space) error { return t.write(ctx, b.Context, space) }
 	if from == "" {
 		var err error
 		if t.Content, err = hashSources(ctx, b.Context, t.SourcePaths); err != nil {
@@ -54,7 +60,7 @@ func (b *builder) copy(ctx context.Context, s *stage, e *expander, t transfer, f
 		t.Content = origin.imageID
 		work = func(space Space) error {
 			return b.InSpace(ctx, origin.imageID, asRoot, func(other Space) error {
-				return t.write(ctx, spaceFiles{other.Files}, space.Files)
+				return t.write(ctx, spaceFiles{other.Files}, space)
 			})
 		}
 	}
@@ -72,7 +78,10 @@ func (t *transfer) expand(s *stage, e *expander) error {
 	if err := t.ExpandRaw(e.expandHeredoc); err != nil {
 		return err
 	}
-	if err := e.expandAll(&t.Chown, &t.Chmod); err != nil {
+	if err := e.expandAll(&t.Chown, &t.Chmod, &t.Checksum); err != nil {
+		return err
+	}
+	if err := t.takeURLs(); err != nil {
 		return err
 	}
 	t.IntoDir = strings.HasSuffix(t.DestPath, "/") || path.Base(t.DestPath) == "."
@@ -85,6 +94,26 @@ func (t *transfer) expand(s *stage, e *expander) error {
 		return unsupported("--chmod="+t.Chmod, "give an octal mode, such as 755")
 	}
 	t.mode = uint32(mode)
+	return nil
+}
+
+func (t *transfer) takeURLs() error {
+	for _, source := range t.SourcePaths {
+		if !isURL(source) {
+			continue
+		}
+		if !t.isAdd {
+			return invalid("COPY takes no URL; use ADD")
+		}
+		if err := checkURL(source); err != nil {
+			return err
+		}
+		t.URLs = append(t.URLs, source)
+	}
+	t.SourcePaths = slices.DeleteFunc(t.SourcePaths, isURL)
+	if t.Checksum != "" && len(t.SourcePaths)+len(t.SourceContents) > 0 {
+		return invalid("--checksum is for a URL; give the other files an ADD of their own")
+	}
 	return nil
 }
 
@@ -118,14 +147,19 @@ func globAll(ctx context.Context, from source, patterns []string) (all []match, 
 }
 
 // write sends the files to a space as one archive. Since that carries no owner or set-id bit, it sets those after.
-func (t *transfer) write(ctx context.Context, from source, to files.FS) error {
+func (t *transfer) write(ctx context.Context, from source, space Space) error {
+	to := space.Files
 	matches, err := globAll(ctx, from, t.SourcePaths)
 	if err != nil {
 		return err
 	}
-	p := &packer{transfer: t, from: from, dir: t.DestPath}
-	if existing, _ := to.Guest.Stat(ctx, t.DestPath); !t.IntoDir && !existing.Mode.IsDir() &&
-		len(matches)+len(t.SourceContents) == 1 && !slices.ContainsFunc(matches, p.isTree(ctx)) {
+	p := &packer{transfer: t, from: from, network: space.Network, dir: t.DestPath}
+	if err := p.markArchives(ctx, matches); err != nil {
+		return err
+	}
+	isOneFile := len(matches)+len(t.SourceContents)+len(t.URLs) == 1 &&
+		!slices.ContainsFunc(matches, func(m match) bool { return m.isDir || m.isArchive })
+	if existing, _ := to.Guest.Stat(ctx, t.DestPath); isOneFile && !t.IntoDir && !existing.Mode.IsDir() {
 		p.dir, p.rename = path.Dir(t.DestPath), path.Base(t.DestPath)
 	}
 	if err := makeDir(ctx, to, p.dir, t.Chown); err != nil {
@@ -164,8 +198,9 @@ func makeDir(ctx context.Context, in files.FS, dir, owner string) error {
 // A packer writes a transfer's files under the names that they get in dir.
 type packer struct {
 	*transfer
-	from source
-	dir  string
+	from    source
+	network http.RoundTripper
+	dir     string
 	// rename is the new name of a single file.
 	rename string
 
@@ -175,24 +210,32 @@ type packer struct {
 	listed  int
 }
 
-// isTree returns a test for whether a source stands for several files.
-func (p *packer) isTree(ctx context.Context) func(match) bool {
-	return func(m match) bool {
-		return m.isDir || p.Unpack && p.walkArchive(ctx, m.name, func(entries io.Reader) error {
+// markArchives finds the sources to unpack, by their content.
+func (p *packer) markArchives(ctx context.Context, matches []match) error {
+	for i, m := range matches {
+		if m.isDir || !p.Unpack {
+			continue
+		}
+		err := p.walkArchive(ctx, m.name, func(entries io.Reader) error {
 			_, err := tar.NewReader(entries).Next()
 			return err
-		}) == nil
+		})
+		if protocol.CodeOf(err) != "" { // which is no fault of the file's
+			return err
+		}
+		matches[i].isArchive = err == nil
 	}
+	return nil
 }
 
 // walkArchive calls read with a file's content, decompressed.
 func (p *packer) walkArchive(ctx context.Context, name string, read func(io.Reader) error) error {
 	return p.from.walk(ctx, name, func(_ *tar.Header, content io.Reader) error {
-		plain, err := layer.Decompress(bufio.NewReader(content))
+		plain, err := decompress(ctx, bufio.NewReader(content))
 		if err != nil {
 			return err
 		}
-		defer plain.Close()
+		defer plain.close()
 		return read(plain)
 	})
 }
@@ -211,10 +254,24 @@ func (p *packer) pack(ctx context.Context, matches []match, out io.Writer) error
 			return err
 		}
 	}
+	for _, source := range p.URLs {
+		if err := download(ctx, p.network, source, p.Checksum, p.packDownload); err != nil {
+			return err
+		}
+	}
 	if err := p.archive.Close(); err != nil {
 		return err
 	}
 	return buffered.Flush()
+}
+
+func (p *packer) packDownload(name string, content []byte) error {
+	name = p.nameOf(name)
+	if name == "/" || name == "." || name == ".." {
+		return invalid("the URL names no file; give the destination a file's name")
+	}
+	header := &tar.Header{Typeflag: tar.TypeReg, Mode: 0o600, Size: int64(len(content)), ModTime: time.Now()}
+	return p.add(name, header, bytes.NewReader(content))
 }
 
 func (p *packer) nameOf(file string) string {
@@ -225,7 +282,7 @@ func (p *packer) nameOf(file string) string {
 }
 
 func (p *packer) packMatch(ctx context.Context, m match) error {
-	if !m.isDir && p.isTree(ctx)(m) {
+	if m.isArchive {
 		return p.packArchive(ctx, m.name)
 	}
 	first := len(p.written)
@@ -261,7 +318,7 @@ func (p *packer) packArchive(ctx context.Context, name string) error {
 	return p.walkArchive(ctx, name, func(archive io.Reader) error {
 		for entries := tar.NewReader(archive); ; {
 			header, err := entries.Next()
-			if err == io.EOF {
+			if errors.Is(err, io.EOF) {
 				return nil
 			}
 			if err != nil {
@@ -274,13 +331,16 @@ func (p *packer) packArchive(ctx context.Context, name string) error {
 			case tar.TypeGNUSparse:
 				header.Typeflag = tar.TypeReg
 			case tar.TypeReg, tar.TypeDir, tar.TypeSymlink:
+			case tar.TypeChar, tar.TypeBlock, tar.TypeFifo, tar.TypeXGlobalHeader:
+				continue
 			default:
+				return invalid("%.200q in the archive is of an unknown type; unpack that in a RUN", inside)
+			}
+			if inside == "" && header.Typeflag == tar.TypeDir { // the destination keeps its own mode
 				continue
 			}
-			if inside != "" {
-				if err := p.add(inside, header, entries); err != nil {
-					return err
-				}
+			if err := p.add(inside, header, entries); err != nil {
+				return err
 			}
 		}
 	})
@@ -290,7 +350,8 @@ func (p *packer) add(name string, header *tar.Header, content io.Reader) error {
 	full := path.Join(p.dir, name)
 	p.listed += entryCost + 2*len(full)
 	if p.listed > 2*maxListing {
-		return protocol.Errorf(protocol.CodeTooLarge, "there are too many files for one instruction; copy them in parts")
+		return protocol.Errorf(protocol.CodeTooLarge,
+			"there are too many files for one instruction; copy them in parts")
 	}
 	p.written = append(p.written, wire.Attributes{
 		Path: []byte(full), IsLink: header.Typeflag == tar.TypeSymlink,
@@ -303,7 +364,7 @@ func (p *packer) add(name string, header *tar.Header, content io.Reader) error {
 	if err == nil && header.Typeflag == tar.TypeReg {
 		_, err = io.Copy(p.archive, content)
 	}
-	if err == io.ErrUnexpectedEOF {
+	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return invalid("%.200q is cut off in its archive; make that again", name)
 	}
 	return err

@@ -179,7 +179,8 @@ func checkFrom(s instructions.Stage) error {
 	case s.BaseName == "scratch":
 		return unsupported("FROM scratch", "start from a small image, such as busybox")
 	case cmp.Or(architecture, runtime.GOARCH) != runtime.GOARCH:
-		return unsupported("--platform="+s.Platform, "this machine builds for linux/"+runtime.GOARCH+", so leave it out")
+		return unsupported("--platform="+s.Platform,
+			"this machine builds for linux/"+runtime.GOARCH+", so leave it out")
 	}
 	return nil
 }
@@ -244,8 +245,14 @@ func checkAdd(c *instructions.AddCommand) error {
 		return unsupported("ADD --exclude", "list the files in .dockerignore")
 	}
 	for _, source := range c.SourcePaths {
-		if strings.Contains(source, "://") || strings.HasPrefix(source, "git@") || c.Checksum != "" {
-			return unsupported("ADD of a URL", "fetch it in a RUN, with curl or git, and let the policy allow its host")
+		if !isURL(source) {
+			continue
+		}
+		if c.Unpack != nil && *c.Unpack {
+			return unsupported("ADD --unpack of a URL", "unpack it in a RUN")
+		}
+		if err := checkURL(source); err != nil {
+			return err
 		}
 	}
 	return nil

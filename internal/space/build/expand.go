@@ -21,7 +21,9 @@ var errVariablesTooLarge = protocol.Errorf(protocol.CodeTooLarge,
 // ${NAME//FROM/TO} multiplies the sizes of the value and of TO, so it is taken only where that is short and literal.
 var (
 	anyReplacement   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{[^}/:]*//`) })
-	plainReplacement = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{\w+//[^$}"'\\` + "`" + `]{0,32}\}`) })
+	plainReplacement = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`\$\{\w+//[^$}"'\\\x60]{0,32}\}`)
+	})
 )
 
 // An expander substitutes variables in the words of one instruction.
@@ -57,7 +59,8 @@ func (e *expander) Keys() (names []string) {
 
 func (e *expander) expand(word string) (string, error) {
 	if len(anyReplacement().FindAllString(word, -1)) != len(plainReplacement().FindAllString(word, -1)) {
-		return "", unsupported("${NAME//FROM/TO} with a variable, a quote or over 32 characters in it", "do it in a RUN")
+		return "", unsupported("${NAME//FROM/TO} with a variable, a quote or over 32 characters in it",
+			"do it in a RUN")
 	}
 	expanded, _, err := e.lex.ProcessWord(word, e)
 	switch {

@@ -38,16 +38,17 @@ type visitor func(header *tar.Header, content io.Reader) error
 
 // A match is a file or a directory of a source.
 type match struct {
-	name  string
-	isDir bool
+	name             string
+	isDir, isArchive bool
 }
 
 // glob returns what a pattern stands for. A wildcard may match nothing, as in Docker.
 func glob(ctx context.Context, from source, pattern string) ([]match, error) {
 	if climbs(path.Clean(pattern)) {
-		return nil, invalid("%.200q is outside the context; move it in, or build from a directory that holds it", pattern)
+		return nil, invalid(
+			"%.200q is outside the context; move it in, or build from a directory that holds it", pattern)
 	}
-	found, hasWildcard := []match{{"/", true}}, false
+	found, hasWildcard := []match{{name: "/", isDir: true}}, false
 	for part := range strings.SplitSeq(path.Join("/", pattern)[1:], "/") {
 		hasWildcard = hasWildcard || strings.ContainsAny(part, "*?[")
 		var err error
@@ -58,7 +59,8 @@ func glob(ctx context.Context, from source, pattern string) ([]match, error) {
 	if len(found) == 0 && !hasWildcard {
 		where := "in the stage or image that --from names; give its absolute path there"
 		if _, isContext := from.(*Context); isContext {
-			where = "in the context; check that it is there, that .dockerignore spares it, and that no link leads outside"
+			where = "in the context; " +
+				"check that it is there, that .dockerignore spares it, and that no link leads outside"
 		}
 		return nil, protocol.Errorf(protocol.CodeFileNotFound, "%.200q is not %s", pattern, where)
 	}
@@ -85,7 +87,7 @@ func descend(ctx context.Context, from source, parents []match, pattern string) 
 			}
 			name = path.Join(parent.name, name)
 			if isDir, err := from.stat(ctx, name); err == nil {
-				found = append(found, match{name, isDir})
+				found = append(found, match{name: name, isDir: isDir})
 			} else if !errors.Is(err, fs.ErrNotExist) {
 				return nil, err
 			}

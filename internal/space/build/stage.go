@@ -43,7 +43,8 @@ func newStage(image catalog.Image, config sandbox.ImageConfig) *stage {
 	s := &stage{
 		imageID: image.ID, baseEnv: map[string]string{"PATH": wire.SystemPath}, env: map[string]string{},
 		args: map[string]string{}, shell: []string{"/bin/sh", "-c"},
-		user: userOf(cmp.Or(string(image.Login.User), config.User)), workdir: cmp.Or(image.Login.Workdir, config.Workdir),
+		user:    userOf(cmp.Or(string(image.Login.User), config.User)),
+		workdir: cmp.Or(image.Login.Workdir, config.Workdir),
 	}
 	maps.Copy(s.baseEnv, config.Env)
 	maps.Copy(s.env, image.Login.ImageEnv)
@@ -94,7 +95,8 @@ func (b *builder) apply(ctx context.Context, s *stage, command instructions.Comm
 		return b.copy(ctx, s, e, transfer{SourcesAndDest: c.SourcesAndDest, Chown: c.Chown, Chmod: c.Chmod}, c.From)
 	case *instructions.AddCommand:
 		return b.copy(ctx, s, e, transfer{
-			SourcesAndDest: c.SourcesAndDest, Chown: c.Chown, Chmod: c.Chmod, Unpack: c.Unpack == nil || *c.Unpack,
+			SourcesAndDest: c.SourcesAndDest, Chown: c.Chown, Chmod: c.Chmod, Checksum: c.Checksum,
+			Unpack: c.Unpack == nil || *c.Unpack, isAdd: true,
 		}, "")
 	}
 	b.announce(s.last, protocol.LogStep)
