@@ -69,7 +69,7 @@ func addSpaceFlags(set *pflag.FlagSet) *spaceFlags {
 			return nil
 		})
 	set.StringVar((*string)(&f.options.User), "user", "",
-		"`name` of the user that commands run as: agent, root or an account of the image (default the image's, or agent)")
+		"`name` of the user that commands run as: agent, root or another account (default the image's, or agent)")
 	set.BoolVar(&f.options.Sudo, "sudo", false, "make the whole image writable, and provide the command sudo")
 	set.StringVar(&f.options.Workdir, "workdir", "",
 		"absolute `path` where commands start, and relative paths too (default the image's, or /workspace)")

@@ -141,7 +141,7 @@ func (r *containerGuest) join(conn io.ReadWriteCloser) *wire.Session {
 }
 
 func setUpContainer(config wire.Container, size wire.Machine) (*guest, error) {
-	env := wire.Environment(imageEnv(), boot.LoginShell(), config.Root)
+	env := wire.Environment(imageEnv(), boot.LoginShell())
 	g := &guest{workload: wire.Workload{Env: env, Login: config.Login, WatchDisk: config.DiskLimit}}
 	var err error
 	// First, while the guest may still bind any port.

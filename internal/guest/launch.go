@@ -62,7 +62,9 @@ func (g *guest) environment(user *account.Account, own map[string]string) map[st
 	return env
 }
 
-func (g *guest) launch(program proc.Program, script string, env map[string]string, cell *string) (*proc.Process, error) {
+func (g *guest) launch(
+	program proc.Program, script string, env map[string]string, cell *string,
+) (*proc.Process, error) {
 	err := checkDir(program.Dir)
 	if err != nil {
 		return nil, err

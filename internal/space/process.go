@@ -84,7 +84,8 @@ func (p Processes) judge(ctx context.Context, id string, options protocol.Proces
 		entry.Action = "terminal"
 	}
 	asOperation := protocol.Operation{
-		Type: protocol.OpShell, ID: id, Command: options.Command, Cwd: options.Cwd, Env: options.Env, User: options.User,
+		Type: protocol.OpShell, ID: id, Command: options.Command, Cwd: options.Cwd, Env: options.Env,
+		User: options.User,
 	}
 	judge := func() policy.Decision {
 		if decision := sp.policy().Input(options.PTY); decision.Verdict != policy.Allow {

@@ -6,7 +6,8 @@ const (
 	User = "agent"
 )
 
-// GuestProgram is where a native sandbox with sudo shows the guest's program, read-only. The command sudo is a link to it.
+// GuestProgram is where a native sandbox with sudo shows the guest's program, read-only.
+// The command sudo is a link to it.
 const GuestProgram = "/dev/.spaces-guest"
 
 // A Login amends who the workload is. It needs a sandbox with sudo.

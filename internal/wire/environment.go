@@ -15,21 +15,19 @@ const Hostname = "space"
 const MaxOpenFiles = 16384
 
 // Environment returns a Workload's Env on any backend: an image's variables over
-// a space's defaults. Who the workload is does not depend on the image.
-func Environment(image map[string]string, shell string, root bool) map[string]string {
+// a space's defaults. It is agent's, whatever the image says; the guest adapts it for any other user.
+func Environment(image map[string]string, shell string) map[string]string {
 	env := map[string]string{
 		"PATH": SystemPath, "SHELL": shell, "LANG": "C.UTF-8",
 		"PYTHONUNBUFFERED":          "1", // so that output streams, and survives a timeout
 		"PIP_BREAK_SYSTEM_PACKAGES": "1",
 		// Git falls back on this and on the account's full name. GIT_AUTHOR_EMAIL would override its config.
 		"EMAIL": User + "@" + Hostname,
-	}
-	user := "root"
-	if !root { // who cannot write to the system directories, so installs land in the home
-		user, env["NPM_CONFIG_PREFIX"] = User, Home+"/.local"
+		// agent cannot write to the system directories, so installs land in the home.
+		"NPM_CONFIG_PREFIX": Home + "/.local",
 	}
 	maps.Copy(env, image)
-	env["HOME"], env["USER"], env["LOGNAME"] = Home, user, user
+	env["HOME"], env["USER"], env["LOGNAME"] = Home, User, User
 	env["PATH"] = Home + "/.local/bin:" + env["PATH"]
 	return env
 }

@@ -9,6 +9,11 @@ import (
 	"strings"
 )
 
+// grants are the rules that count, without their blanks.
+var grants = []string{
+	"ALL=NOPASSWD:ALL", "ALL=(root)NOPASSWD:ALL", "ALL=(ALL)NOPASSWD:ALL", "ALL=(ALL:ALL)NOPASSWD:ALL",
+}
+
 // InSudoers reports whether the image lets the account run every command as anyone, with no password. It knows
 // only the line that images use for that, for a user or a %group: NAME ALL=(ALL) NOPASSWD: ALL.
 func (a *Account) InSudoers() bool {
@@ -18,7 +23,6 @@ func (a *Account) InSudoers() bool {
 			names = append(names, "%"+entry[nameField])
 		}
 	}
-	grants := []string{"ALL=NOPASSWD:ALL", "ALL=(root)NOPASSWD:ALL", "ALL=(ALL)NOPASSWD:ALL", "ALL=(ALL:ALL)NOPASSWD:ALL"}
 	files, _ := filepath.Glob("/etc/sudoers.d/*")
 	for _, file := range append(files, "/etc/sudoers") {
 		if strings.Contains(path.Base(file), ".") || strings.HasSuffix(file, "~") {
@@ -26,7 +30,8 @@ func (a *Account) InSudoers() bool {
 		}
 		for line := range strings.Lines(readSmall(file)) {
 			words := strings.Fields(line)
-			if len(words) > 1 && slices.Contains(names, words[0]) && slices.Contains(grants, strings.Join(words[1:], "")) {
+			if len(words) > 1 && slices.Contains(names, words[0]) &&
+				slices.Contains(grants, strings.Join(words[1:], "")) {
 				return true
 			}
 		}

@@ -16,7 +16,8 @@ import (
 // withTerminal calls start with the command's standard streams, and then wait.
 //
 // The command is in another session, so the caller's terminal cannot be its controlling one. In the foreground of
-// a terminal it therefore gets a new one, to and from which this process copies. Otherwise it gets the caller's streams.
+// a terminal it therefore gets a new one, to and from which this process copies. Otherwise it gets the
+// caller's streams.
 func withTerminal(start func(streams [3]int, terminal bool) error, wait func() error) error {
 	modes := terminalModes(0)
 	foreground, err := unix.IoctlGetUint32(0, unix.TIOCGPGRP)
@@ -27,7 +28,8 @@ func withTerminal(start func(streams [3]int, terminal bool) error, wait func() e
 		return wait()
 	}
 
-	_, ours, err := proctable.Launch(proctable.StdioConfig{Terminal: true}, func(theirs []*os.File) (*proc.Process, error) {
+	stdio := proctable.StdioConfig{Terminal: true}
+	_, ours, err := proctable.Launch(stdio, func(theirs []*os.File) (*proc.Process, error) {
 		inner := int(theirs[0].Fd())
 		streams := [3]int{inner, inner, inner}
 		if terminalModes(2) == nil {

@@ -149,7 +149,8 @@ func (r *reader) unwrap(name string, w wrapper, args []word) {
 	}
 	operands := len(args)
 	args = r.skipOperands(name, w, args)
-	startsShell := listed("sudo doas", name) && slices.ContainsFunc(options, func(o option) bool { return listed("-s -i", o.name) })
+	startsShell := listed("sudo doas", name) &&
+		slices.ContainsFunc(options, func(o option) bool { return listed("-s -i", o.name) })
 	switch {
 	case name == "sudo" && len(args) > 0 && len(args[0].text) > 1 && args[0].text[0] == '-' && len(args) < operands:
 		r.run(slices.Concat([]word{{text: name}}, args), false) // its options may follow an assignment

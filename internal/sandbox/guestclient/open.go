@@ -18,7 +18,8 @@ func (c *Client) open(ctx context.Context, request wire.Request) (*call, error) 
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	if c.ignoresUsers && (request.Command != nil && request.Command.User != "" || request.File != nil && request.File.User != "") {
+	namesUser := request.Command != nil && request.Command.User != "" || request.File != nil && request.File.User != ""
+	if namesUser && c.ignoresUsers {
 		return nil, &wire.Error{Reason: wire.Invalid, Message: "this space was started by an earlier release, " +
 			"which cannot act as another user; pause and resume it"}
 	}

@@ -168,7 +168,7 @@ func explainStart(err error) error {
 func (s *instance) workload(watched bool) wire.Workload {
 	workload := wire.Workload{Env: s.backend.root.image.Env(), Rlimits: map[int]uint64{}}
 	if s.layers.lease != nil {
-		workload.Env = wire.Environment(s.layers.lease.Env, s.layers.shell, s.root)
+		workload.Env = wire.Environment(s.layers.lease.Env, s.layers.shell)
 	}
 	if watched {
 		workload.WatchDisk = int64(s.limits.DiskMB) << 20

@@ -175,5 +175,5 @@ func (s Skeleton) AddHostFiles() {
 // Env returns the environment of a space. None of it comes from the host's,
 // but for the order of PATH.
 func (i *Image) Env() map[string]string {
-	return wire.Environment(map[string]string{"PATH": strings.Join(i.Path, ":")}, "/bin/bash", false)
+	return wire.Environment(map[string]string{"PATH": strings.Join(i.Path, ":")}, "/bin/bash")
 }
