@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -104,8 +105,14 @@ func (s *suite) isolation(t *testing.T, options protocol.SpaceOptions) {
 		s.expect(count(`"sleep 300"`), "1") // a restarted guest would have lost it
 		s.expectResponsive()
 	})
+	cutsItsConnection := shared.root && s.onCluster() // a process of root's carries a pod's
 	s.test(t, "KillingEverythingKillsOnlyTheWorkload", options, func(s subject) {
 		s.output("touch /dev/shm/same-sandbox; sleep 300 &")
+		if cutsItsConnection {
+			_, _ = s.space().Run(s.Context(), message(s.hostile("kill -9 -1")), space.Observer{})
+			s.expectResponsive()
+			return
+		}
 		s.do(s.hostile("kill -9 -1"))
 		eventually(s, "the background process is gone", func() bool { return s.output(count(`"sleep 300"`)) == "0\n" })
 		s.expect("ls /dev/shm", "same-sandbox")
