@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
+	"github.com/agent-spaces/spaces/protocol"
 )
 
 // needsBuilds skips a test where spaces cannot have sudo.
@@ -51,7 +52,7 @@ func TestADirectoryIsBuiltHereOrOnTheServer(t *testing.T) {
 
 func TestALocalBuildWorksBesideTheServer(t *testing.T) {
 	u := newUser(t).needsBuilds()
-	u.serve()
+	s := u.serve()
 	build := func(text string) {
 		u.feed("FROM host\nRUN echo "+text+" > /said", "image", "build", "-t", "app", "-f", "-", ".").exits(0)
 	}
@@ -62,6 +63,20 @@ func TestALocalBuildWorksBesideTheServer(t *testing.T) {
 	u.run("pause", id).exits(0)
 	u.run("exec", "--space", id, "--", "cat", "/said").prints("first\n")
 	u.run("exec", "--remote", "--image", "app", "--", "cat", "/said").prints("second\n")
+
+	// A build of the server's keeps a step that it took from the cache, though another process clears that.
+	const stages = "FROM host AS one\nRUN echo kept > /f\n"
+	u.feed(stages, "image", "build", "-t", "app", "-f", "-", ".").exits(0)
+	u.feed("FROM host\nRUN true", "image", "build", "-t", "app", "-f", "-", ".").exits(0)
+	_, err := s.client().BuildImage(t.Context(), protocol.BuildOptions{
+		Name: "app", Dockerfile: stages + "FROM host\nRUN echo begun; sleep 2\nCOPY --from=one /f /f",
+	}, nil, func(log protocol.BuildLog) error {
+		if log.Kind == protocol.LogStdout {
+			u.run("image", "prune").exits(0)
+		}
+		return nil
+	})
+	u.must(err)
 }
 
 func TestAnInterruptedBuildNamesItsLineAndEndsItsStep(t *testing.T) {

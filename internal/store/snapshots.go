@@ -24,6 +24,8 @@ const (
 	BuiltImage SnapshotKind = "image"
 	// CachedStep is one that callers never see, and that counts towards no limit of theirs.
 	CachedStep SnapshotKind = "step"
+	// BuildPin is a nameless record by which a build in progress keeps an image, for as long as its owner lives.
+	BuildPin SnapshotKind = "pin"
 )
 
 // A Snapshot is what is recorded of an image that was made from a space.
@@ -87,10 +89,15 @@ func (s *Store) UnnameSnapshot(ctx context.Context, id, ownerID string) error {
 	return ignoreNotFound(s.exec(forRemoval(ctx), "UnnameSnapshot", id, ownerID))
 }
 
-// TouchSnapshots makes snapshots the newest.
-func (s *Store) TouchSnapshots(ctx context.Context, ids []string) error {
-	return s.transact(ctx, func(exec executor) error {
-		for _, id := range ids {
+// EndBuild deletes a build's pins, and makes the steps that it took from the cache the newest.
+func (s *Store) EndBuild(ctx context.Context, pinIDs, stepIDs []string) error {
+	return s.transact(forRemoval(ctx), func(exec executor) error {
+		for _, id := range pinIDs {
+			if err := exec("DeleteSnapshot", id); ignoreNotFound(err) != nil {
+				return err
+			}
+		}
+		for _, id := range stepIDs {
 			if err := exec("TouchSnapshot", id, Now().UnixMicro()); ignoreNotFound(err) != nil {
 				return err
 			}

@@ -84,7 +84,7 @@ func TestSubordinateIDsGiveAnOrdinaryUserSudo(t *testing.T) {
 	m.bind(filepath.Dir(os.Getenv(rootfsVariable)), "/mnt")
 	archive := rootfsVariable + "=/mnt/" + filepath.Base(os.Getenv(rootfsVariable))
 	m.run("^TestSudo", archive)
-	m.run("^Test(AnOCIImagePasses)?Conformance$/^(Root|Sudo)", archive)
+	m.run("^Test(AnOCIImagePasses)?Conformance$/^(Root|Sudo|Builds)", archive)
 }
 
 func TestWithoutSubordinateIDsSudoIsRefusedWithAdvice(t *testing.T) {

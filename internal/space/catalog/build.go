@@ -26,7 +26,7 @@ type Build struct {
 	catalog *Catalog
 	caller  auth.Caller
 	name    string
-	pinned  []string
+	pins    []store.Snapshot
 	// reused holds the records of the steps that came from the cache.
 	reused []string
 }
@@ -53,35 +53,36 @@ func (b *Build) Base(ctx context.Context, name string) (Image, sandbox.ImageConf
 		return Image{}, sandbox.ImageConfig{}, err
 	}
 	defer release()
-	b.catalog.pinsMu.Lock()
-	b.pinLocked(image.ID)
-	b.catalog.pinsMu.Unlock()
+	if image.OfKey {
+		if err := b.pin(ctx, image.ID); err != nil {
+			return Image{}, sandbox.ImageConfig{}, err
+		}
+	}
 	config, err := b.catalog.images.Config(ctx, image.ID)
 	return image, config, err
 }
 
-// pinLocked keeps an image from Release. A hold would not do, since a removal waits for that.
-func (b *Build) pinLocked(imageID string) {
-	b.catalog.pins[imageID]++
-	b.pinned = append(b.pinned, imageID)
-}
-
-func (c *Catalog) isPinned(imageID string) bool {
-	c.pinsMu.Lock()
-	defer c.pinsMu.Unlock()
-	return c.pins[imageID] > 0
+// pin keeps an image from Release. It is a record, since a local command and a server share a cache.
+func (b *Build) pin(ctx context.Context, imageID string) error {
+	pin := b.catalog.newRecord(b.caller, "", store.BuildPin, store.Login{})
+	pin.ImageID = imageID
+	b.pins = append(b.pins, pin) // a write that seems to fail may have happened
+	return b.catalog.store.CreateSnapshot(ctx, pin, 0)
 }
 
 // Cached returns the id of the image that a step made before, or "".
 func (b *Build) Cached(ctx context.Context, key string) (string, error) {
 	c := b.catalog
-	// Under the lock, so that whoever takes the step's name away afterwards sees the pin.
-	c.pinsMu.Lock()
 	step, err := c.store.NamedSnapshot(ctx, b.caller.KeyID, stepPrefix+key)
 	if err == nil {
-		b.pinLocked(step.ImageID)
+		err = b.pin(ctx, step.ImageID)
 	}
-	c.pinsMu.Unlock()
+	if err == nil { // whoever takes the step's name away after this look sees the pin
+		var again store.Snapshot
+		if again, err = c.store.NamedSnapshot(ctx, b.caller.KeyID, stepPrefix+key); err == nil && again.ID != step.ID {
+			err = store.ErrNotFound
+		}
+	}
 	if err == nil {
 		_, err = c.images.Config(ctx, step.ImageID) // it may be on another machine, or have been removed by hand
 	}
@@ -98,9 +99,9 @@ func (b *Build) Cached(ctx context.Context, key string) (string, error) {
 // Save caches the image that take makes under the id that it is given, and returns that id.
 func (b *Build) Save(ctx context.Context, key string, take func(string) (sandbox.Image, error)) (string, error) {
 	step := b.catalog.newRecord(b.caller, stepPrefix+key, store.CachedStep, store.Login{})
-	b.catalog.pinsMu.Lock()
-	b.pinLocked(step.ImageID)
-	b.catalog.pinsMu.Unlock()
+	if err := b.pin(ctx, step.ImageID); err != nil {
+		return "", err
+	}
 	made, err := b.catalog.record(ctx, step, 0, take)
 	return made.ImageID, err
 }
@@ -124,17 +125,13 @@ func (b *Build) Finish(ctx context.Context, imageID string, login store.Login) (
 // Close trims the key's cache, and frees the images that the build has replaced. The next one retries a failure.
 func (b *Build) Close() {
 	c, ctx := b.catalog, context.Background()
-	c.pinsMu.Lock()
-	for _, imageID := range b.pinned {
-		c.pins[imageID]--
-		if c.pins[imageID] == 0 {
-			delete(c.pins, imageID)
-		}
+	var pins, unpinned []string
+	for _, pin := range b.pins {
+		pins, unpinned = append(pins, pin.ID), append(unpinned, pin.ImageID)
 	}
-	c.pinsMu.Unlock()
-	err := c.store.TouchSnapshots(ctx, b.reused)
+	err := c.store.EndBuild(ctx, pins, b.reused)
 	if err == nil {
-		_, err = c.trimCache(ctx, MaxCachedSteps, func(keyID string) bool { return keyID == b.caller.KeyID }, b.pinned)
+		_, err = c.trimCache(ctx, MaxCachedSteps, func(keyID string) bool { return keyID == b.caller.KeyID }, unpinned)
 	}
 	if err != nil {
 		c.options.Log.Error("cannot clean up after a build", "error", err)

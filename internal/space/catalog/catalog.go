@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
-	"sync"
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
@@ -71,10 +70,6 @@ type Catalog struct {
 
 	pulls     singleflight.Group
 	pullSlots *semaphore.Weighted
-
-	// pins counts, by image, the builds that may yet need it.
-	pins   map[string]int
-	pinsMu sync.Mutex
 }
 
 // New returns a catalog of a backend's images.
@@ -85,7 +80,7 @@ func New(options Options) *Catalog {
 	}
 	return &Catalog{
 		options: options, images: options.Backend.Images(), store: cmp.Or(options.Store, options.Records),
-		locks: newLocks(), pullSlots: semaphore.NewWeighted(maxPulls), pins: map[string]int{},
+		locks: newLocks(), pullSlots: semaphore.NewWeighted(maxPulls),
 	}
 }
 
@@ -94,6 +89,8 @@ type Image struct {
 	Name, ID string
 	// Login is that of the space which a snapshot was taken of, or what a Dockerfile set, and otherwise empty.
 	Login store.Login
+	// OfKey is set for a snapshot or a built image.
+	OfKey bool
 }
 
 // Hold finds an image by name, or the default for an empty one, and keeps it from removal until release.
@@ -108,7 +105,7 @@ func (c *Catalog) Hold(ctx context.Context, caller auth.Caller, name string) (im
 		if protocol.CodeOf(err) == protocol.CodeImageNotFound && c.mayPull(name) {
 			id, err = c.resolveOrPull(ctx, c.shared(caller), name)
 		}
-		image.Login = cmp.Or(snapshot, &store.Snapshot{}).Login
+		image.Login, image.OfKey = cmp.Or(snapshot, &store.Snapshot{}).Login, snapshot != nil
 		return id, err
 	})
 	if err != nil {

@@ -112,7 +112,7 @@ func (c *Catalog) release(ctx context.Context, imageID string) error {
 			return err
 		}
 	}
-	if spaceID, _ := c.options.Spaces.SpaceOn(imageID); spaceID != "" || c.isPinned(imageID) {
+	if spaceID, _ := c.options.Spaces.SpaceOn(imageID); spaceID != "" {
 		return nil
 	}
 	if c.options.Store == nil { // the lasting spaces are a server's
@@ -123,8 +123,11 @@ func (c *Catalog) release(ctx context.Context, imageID string) error {
 	// An image that is not here may be on another machine, or still in the making. Only its records can find it then.
 	mayBeElsewhere := c.options.Shared
 	for _, record := range records {
-		inUseByAnother := record.OwnerID != c.options.OwnerID && c.options.Spaces.Alive(record.OwnerID)
-		if record.Name != "" || inUseByAnother || record.Backend != c.options.Backend.Traits().Backend {
+		inUse := record.Kind == store.BuildPin
+		if record.OwnerID != c.options.OwnerID {
+			inUse = c.options.Spaces.Alive(record.OwnerID)
+		}
+		if record.Name != "" || inUse || record.Backend != c.options.Backend.Traits().Backend {
 			return nil
 		}
 		mayBeElsewhere = mayBeElsewhere || record.Size == 0 && time.Since(record.CreatedAt) < commitTime

@@ -21,7 +21,8 @@ UPDATE snapshots SET created_at = $2 WHERE id = $1;
 
 -- name: DeleteSpareSnapshots
 DELETE FROM snapshots
-WHERE image_id = $1 AND name = '' AND kind <> '' AND EXISTS (SELECT 1 FROM snapshots WHERE image_id = $1 AND name <> '');
+WHERE image_id = $1 AND name = '' AND kind IN ('image', 'step')
+    AND EXISTS (SELECT 1 FROM snapshots WHERE image_id = $1 AND name <> '');
 
 -- name: DeleteSnapshot
 DELETE FROM snapshots WHERE id = $1;
