@@ -3,6 +3,7 @@
 package guest
 
 import (
+	"bufio"
 	"io"
 
 	"github.com/agent-spaces/spaces/internal/guest/account"
@@ -11,7 +12,15 @@ import (
 )
 
 func (g *guest) handleFile(stream *wire.Stream, method wire.Method, file wire.File) (any, error) {
-	sendInfo := func(info wire.FileInfo) error { return stream.SendJSON(wire.KindItem, info) }
+	user, err := g.account(file.User)
+	if err != nil {
+		return nil, err
+	}
+	call := &fileCall{user: user, stream: stream, in: stream.Reader(), out: stream.Writer(wire.KindData)}
+	if err := call.begin(); err != nil {
+		return nil, err
+	}
+	defer call.end()
 	switch method {
 	case wire.Resolve:
 		resolved, err := files.Resolve(file.Path)
@@ -25,13 +34,13 @@ func (g *guest) handleFile(stream *wire.Stream, method wire.Method, file wire.Fi
 	case wire.Move:
 		return nil, files.Move(file, g.disk)
 	case wire.List:
-		return nil, files.List(file, stream.Writer(wire.KindData))
+		return nil, files.List(file, call)
 	case wire.Read:
-		return nil, files.Read(file.Path, sendInfo, stream.Writer(wire.KindData))
+		return nil, files.Read(file.Path, call.announce, call)
 	case wire.Write:
-		return files.Write(file, stream.Reader(), g.disk)
+		return files.Write(file, call, g.disk)
 	case wire.Unpack:
-		return files.Unpack(file, stream.Reader(), g.disk)
+		return files.Unpack(file, bufio.NewReaderSize(call, wire.ChunkSize), g.disk)
 	case wire.Mkdir:
 		return g.mkdir(file)
 	case wire.Symlink:
@@ -58,7 +67,7 @@ func (g *guest) mkdir(file wire.File) (made bool, err error) {
 	return made, files.Chown(file.Path, int(owner.UID), int(owner.GID))
 }
 
-// watch is not a part of handleFile, which holds a thread for as long as a call lasts.
+// watch is not a fileCall, since it needs its user's rights only to add directories.
 func (g *guest) watch(stream *wire.Stream, file wire.File) (any, error) {
 	user, err := g.account(file.User)
 	if err != nil {

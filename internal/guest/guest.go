@@ -71,6 +71,8 @@ type guest struct {
 	sampler        usageSampler
 	// ownUser is the space's own user in a sandbox with sudo, and otherwise empty.
 	ownUser string
+	// launching lets one launch at a time act as a user.
+	launching sync.Mutex
 	// machine is nil where the kernel's files cannot be covered.
 	machine *machine.Files
 	// warm is nil if warm starts are off.
@@ -219,9 +221,7 @@ func (g *guest) handle(session *wire.Session, stream *wire.Stream, request wire.
 	case request.Method == wire.Watch && request.File != nil:
 		return g.watch(stream, *request.File)
 	case request.File != nil:
-		return g.as(request.File.User, func() (any, error) {
-			return g.handleFile(stream, request.Method, *request.File)
-		})
+		return g.handleFile(stream, request.Method, *request.File)
 	}
 	return nil, unknownMethod(request.Method)
 }

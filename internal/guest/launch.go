@@ -44,6 +44,10 @@ func (g *guest) launcher(
 		}
 		env := g.environment(user, command.Env)
 		env["PWD"] = cmp.Or(env["PWD"], program.Dir)
+		if user != nil { // or each launch would hold a thread while it waits for the spawner
+			g.launching.Lock()
+			defer g.launching.Unlock()
+		}
 		err = user.Do(func() error { // who may not see every directory
 			process, err = g.launch(program, command.Script, env, cell)
 			return err
@@ -137,7 +141,8 @@ func checkDir(dir string) error {
 			Reason: wire.NotFound, Message: fmt.Sprintf("the working directory %q does not exist; make it first", name),
 		}
 	case err != nil:
-		return fmt.Errorf("cannot enter the working directory %q: %w", name, errors.Unwrap(err))
+		return fmt.Errorf("cannot enter the working directory %q: %w; name one that the user may enter",
+			name, errors.Unwrap(err))
 	}
 	return nil
 }

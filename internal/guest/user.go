@@ -55,7 +55,12 @@ func (g *guest) maySudo(uid uint32) bool {
 		return true
 	}
 	caller, err := account.Lookup(fmt.Sprint(uid))
-	return err == nil && caller.InSudoers()
+	listed := false
+	_ = account.Root.Do(func() error {
+		listed = err == nil && caller.InSudoers()
+		return nil
+	})
+	return listed
 }
 
 // account returns the user that a call names, or the space's own for an empty name. It is nil without sudo.
@@ -82,19 +87,6 @@ func (g *guest) account(name string) (*account.Account, error) {
 		})
 	}
 	return &user, nil
-}
-
-// as runs work with a user's rights over files.
-func (g *guest) as(name string, work func() (any, error)) (result any, err error) {
-	user, err := g.account(name)
-	if err != nil {
-		return nil, err
-	}
-	err = user.Do(func() error {
-		result, err = work()
-		return err
-	})
-	return result, err
 }
 
 func (g *guest) findHome(name string) (string, error) {

@@ -16,6 +16,7 @@ var grants = []string{
 
 // InSudoers reports whether the image lets the account run every command as anyone, with no password. It knows
 // only the line that images use for that, for a user or a %group: NAME ALL=(ALL) NOPASSWD: ALL.
+// It needs root's rights, since only root may read those files as a rule.
 func (a *Account) InSudoers() bool {
 	names := []string{a.Name, "ALL"}
 	for _, entry := range readTable("/etc/group", groupFieldCount) {
@@ -29,6 +30,7 @@ func (a *Account) InSudoers() bool {
 			continue // as sudo skips backups
 		}
 		for line := range strings.Lines(readSmall(file)) {
+			line, _, _ = strings.Cut(line, "#")
 			words := strings.Fields(line)
 			if len(words) > 1 && slices.Contains(names, words[0]) &&
 				slices.Contains(grants, strings.Join(words[1:], "")) {

@@ -20,31 +20,42 @@ func (a *Account) Do(work func() error) error {
 	if a == nil {
 		return work()
 	}
+	leave, err := a.Enter()
+	if err != nil {
+		return err
+	}
+	defer leave()
+	return work()
+}
+
+// Enter is Do in two halves, for an account that is not nil. The same goroutine calls leave.
+func (a *Account) Enter() (leave func(), err error) {
 	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
 	usual := caps.Effective()
 	own := Account{UID: uint32(unix.Geteuid()), GID: uint32(unix.Getegid())}
-	// Otherwise a thread whose only id of 0 changes would lose its permitted capabilities.
-	if err := unix.Prctl(unix.PR_SET_KEEPCAPS, 1, 0, 0, 0); err != nil {
-		return fmt.Errorf("act as %s: %w", a.Name, err)
-	}
-	defer func() {
-		if err := own.enter(usual); err != nil {
+	leave = func() {
+		if err := own.assume(usual); err != nil {
 			panic(err) // other goroutines must never run with this account's rights
 		}
-	}()
+		runtime.UnlockOSThread()
+	}
 	var effective uint32
 	if a.UID == 0 {
 		effective = caps.Root
 	}
-	if err := a.enter(effective); err != nil {
-		return fmt.Errorf("act as %s: %w", a.Name, err)
+	// Otherwise a thread whose only id of 0 changes would lose its permitted capabilities.
+	if err = unix.Prctl(unix.PR_SET_KEEPCAPS, 1, 0, 0, 0); err == nil {
+		err = a.assume(effective)
 	}
-	return work()
+	if err != nil {
+		leave()
+		return nil, fmt.Errorf("act as %s: %w", a.Name, err)
+	}
+	return leave, nil
 }
 
-// enter changes the calling thread alone. It sets the effective ids because gVisor has no setfsuid.
-func (a *Account) enter(effective uint32) error {
+// assume changes the calling thread alone. It sets the effective ids because gVisor has no setfsuid.
+func (a *Account) assume(effective uint32) error {
 	if err := caps.SetEffective(1<<unix.CAP_SETUID | 1<<unix.CAP_SETGID); err != nil {
 		return err
 	}

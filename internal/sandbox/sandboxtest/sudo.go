@@ -1,16 +1,21 @@
 package sandboxtest
 
 import (
+	"fmt"
+	"io"
 	"strings"
+	"sync"
 	"testing"
 
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
 // accounts adds dev, who is in the group staff2 and has no home yet, and ci, whom sudoers lists by a group.
 const accounts = `printf '%s\n' 'dev:*:1001:1001::/home/dev:/bin/sh' 'ci:*:1002:1002::/home/ci:/bin/sh' >> /etc/passwd
 printf '%s\n' dev:x:1001: ci:x:1002: staff2:x:77:ci,dev builders:x:78:ci >> /etc/group
-mkdir -p /etc/sudoers.d; echo '%builders  ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/builders`
+mkdir -p /etc/sudoers.d; echo '%builders  ALL=(ALL) NOPASSWD: ALL # for CI' > /etc/sudoers.d/builders
+chmod 750 /etc/sudoers.d; chmod 440 /etc/sudoers.d/builders`
 
 func as(user protocol.User, operation protocol.Operation) protocol.Operation {
 	operation.User = user
@@ -96,6 +101,30 @@ func (s subject) users() {
 		}
 		s.expectRefused(as("dev", write("/etc/new")), "permission")
 	})
+	s.step("a slow upload holds no thread of the guest", slowUploads)
+}
+
+func slowUploads(s subject) {
+	const uploads = 3 * wire.GuestThreads
+	var written sync.WaitGroup
+	var senders []*io.PipeWriter
+	for i := range uploads {
+		content, sender := io.Pipe()
+		senders = append(senders, sender)
+		written.Go(func() {
+			defer content.Close()
+			if _, err := s.space().Files().As("dev").Write(s.Context(), fmt.Sprint("~/slow/", i), content); err != nil {
+				s.Error(err)
+			}
+		})
+		_, _ = sender.Write([]byte("x")) // a failure shows above
+	}
+	s.expect(fmt.Sprintf("awk '/^Threads/ { print ($2 < %d) }' /proc/1/status", 2*wire.GuestThreads), "1")
+	for _, sender := range senders {
+		_ = sender.Close()
+	}
+	written.Wait()
+	s.expect("find /home/dev/slow -type f -user dev -size 1c | wc -l", fmt.Sprint(uploads))
 }
 
 func (s subject) sudoCommand(gVisor bool) {
