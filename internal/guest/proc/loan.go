@@ -54,6 +54,22 @@ func (t Tag) Ulimit() uint64 { return uint64(t) / ulimitUnit }
 // Kill ends every process with the tag, but for the shell that it was lent to.
 func (t Tag) Kill(shell *Process) { t.kill(shell.pid) }
 
+// KillUntagged ends the members of a shell's process group that have shed their tags, as `ulimit -m` does.
+// Nothing says which command started those.
+func (s *Spawner) KillUntagged(shell *Process) {
+	s.mu.Lock()
+	tags := append(slices.Clone(shell.loans), shell.tag)
+	s.mu.Unlock()
+	for _, pid := range Pids() {
+		if group, err := unix.Getpgid(pid); err != nil || group != shell.pid || pid == shell.pid {
+			continue
+		}
+		if tag, _ := tagOf(pid); !slices.Contains(tags, Tag(tag)) {
+			_ = unix.Kill(pid, unix.SIGKILL)
+		}
+	}
+}
+
 // Signal signals every process with the tag, but for the shell that it was lent to.
 func (t Tag) Signal(signal unix.Signal, shell *Process) {
 	for _, pid := range trees()[t] {

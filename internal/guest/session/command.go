@@ -107,7 +107,7 @@ func (c *Command) unwind() {
 		// The shell hears first, or it would go on with the output of a substitution that was cut short.
 		sh.process.SignalAlone(unix.SIGINT)
 		sh.process.SignalAlone(unix.SIGURG)
-		c.tag.Kill(sh.process)
+		c.killProcesses()
 		// Only an answer to a question that follows the signals shows that they cannot hit the next command.
 		sh.ask("\n")
 		answered := sh.await(wait)
@@ -116,13 +116,18 @@ func (c *Command) unwind() {
 			answered = sh.await(wait)
 		}
 		if answered {
-			c.tag.Kill(sh.process) // for what the shell started meanwhile
+			c.killProcesses() // for what the shell started meanwhile
 			return
 		}
 	}
 	sh.process.SignalAlone(unix.SIGKILL)
-	c.tag.Kill(sh.process)
+	c.killProcesses()
 	sh.await(time.Second)
+}
+
+func (c *Command) killProcesses() {
+	c.tag.Kill(c.shell.process)
+	c.shell.spawner.KillUntagged(c.shell.process)
 }
 
 // Done is closed when the command has ended.

@@ -3,6 +3,7 @@
 package session
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -35,7 +36,13 @@ func (s *script) create(text func(path string) string) (streams proctable.Stream
 		return streams, err
 	}
 	s.path = s.dir + "/command"
-	if err := os.WriteFile(s.path, []byte(text(s.path)), 0o600); err != nil {
+	content := text(s.path)
+	file, err := open(s.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
+	if err != nil {
+		return streams, err
+	}
+	_, err = file.WriteString(content)
+	if err := errors.Join(err, file.Close()); err != nil {
 		return streams, err
 	}
 	if streams.Stdout, err = s.openFIFO(s.path + stdoutSuffix); err != nil {
@@ -49,15 +56,20 @@ func (s *script) openFIFO(path string) (reader *os.File, err error) {
 	if err := unix.Mkfifo(path, 0o600); err != nil {
 		return nil, err
 	}
-	if reader, err = os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0); err != nil {
+	if reader, err = open(path, os.O_RDONLY); err != nil {
 		return nil, err
 	}
-	writer, err := os.OpenFile(path, os.O_WRONLY|unix.O_NONBLOCK, 0)
+	writer, err := open(path, os.O_WRONLY)
 	if err != nil {
 		return reader, err
 	}
 	s.writers = append(s.writers, writer)
 	return reader, nil
+}
+
+// open follows no link. The directory is the workload's, which could swap in one to the guest's own files in /proc.
+func open(path string, flags int) (*os.File, error) {
+	return os.OpenFile(path, flags|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0o600)
 }
 
 func (s *script) remove() error {

@@ -88,6 +88,14 @@ func (s *suite) sessions(t *testing.T) {
 		s.check(event, event.TimedOut)
 		s.expectRestart()
 	})
+	shared.inSession("ATimeoutEndsWhatHasSetItsOwnMemoryLimit", func(s session) {
+		operation := s.command("ulimit -m 500000; sleep 303")
+		operation.Timeout = 500
+		event := s.do(operation)
+		s.check(event, event.TimedOut)
+		s.expect(count("sleep?303"), "0")
+		s.expectState()
+	})
 	shared.inSession("APauseOrAForkLosesTheStateAndSaysSo", func(each session) {
 		if !s.backend.Traits().NoSnapshots {
 			session{each.fork(), each.name}.expectRestart()
