@@ -43,7 +43,7 @@ func (p *Policy) Path(path string, access Access, isDir bool) Decision {
 		}
 		if l.readOnly && access == Write && !within(path, tmp) && !within(path, agentHome) && !within(path, rootHome) {
 			return l.deny("filesystem.readOnly", "write under /tmp instead, or give the content in your answer",
-				"%.200q is read-only, as all is but /tmp and the home directory", path)
+				"%.200q is read-only, as all is but /tmp, /home/agent and /root", path)
 		}
 		if l.isCeiling || p.workdir == "" {
 			return l.judgePath(path, isDir, workspace)

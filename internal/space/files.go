@@ -30,7 +30,7 @@ func (sp *space) fs(client *guestclient.Client, named protocol.User) (files.FS, 
 	}
 	user, err := sp.userOf(named)
 	return files.FS{
-		Guest: client.As(user), Policy: sp.policy().InWorkdir(sp.record().Workdir), Editing: sp.editing,
+		Guest: client.As(user), Policy: sp.policy(), Workdir: sp.record().Workdir, Editing: sp.editing,
 		Absolute: func(ctx context.Context, given string) (string, error) { return sp.resolvePath(ctx, user, given) },
 	}, err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/space/files"
 	"github.com/agent-spaces/spaces/protocol"
@@ -33,7 +32,7 @@ func (f Files) Watch(ctx context.Context, dir string, recursive bool) (*Watch, e
 // Follow hands receive each change, and returns the one that took the directory itself away.
 func (w *Watch) Follow(receive func(protocol.FileChange) error) (protocol.FileChange, error) {
 	sp := w.space
-	last, err := w.watch.Follow(func() *policy.Policy { return sp.policy().InWorkdir(sp.record().Workdir) }, receive)
+	last, err := w.watch.Follow(sp.policy, receive)
 	if errors.Is(err, guestclient.ErrGone) && sp.life.Err() == nil {
 		return last, protocol.Errorf(protocol.CodeConflict,
 			"the watch has ended, since space %s was paused or its sandbox stopped; watch again", sp.id)

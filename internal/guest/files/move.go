@@ -88,7 +88,7 @@ func rename(parent dir, name string, to *place, overwrite bool) error {
 // copyTo makes a copy under a temporary name, so that it appears whole or not at all.
 func copyTo(from, to *place, file wire.File, disk Disk) error {
 	temp := tempName()
-	defer func() { _ = to.parent.remove(temp, true) }() // gone already after the rename
+	defer discardCopy(to.parent, temp) // gone already after the rename
 	if err := copyTree(from.parent, file.Path, to.parent, temp, disk); err != nil {
 		return err
 	}
@@ -98,6 +98,16 @@ func copyTo(from, to *place, file wire.File, disk Disk) error {
 		}
 	}
 	return rename(to.parent, temp, to, file.Overwrite)
+}
+
+// discardCopy deletes what copyTree made, whose directories may have been given modes that forbid it.
+func discardCopy(parent dir, name string) {
+	_ = parent.eachChild(name, func(opened dir, child string) error {
+		_ = unix.Fchmod(int(opened), 0o700)
+		discardCopy(opened, child)
+		return nil
+	})
+	_ = parent.remove(name, false)
 }
 
 // copyTree copies the child of from whose path is source, with its mode, its time and, if that is allowed, its owner.
@@ -163,7 +173,11 @@ func copyFile(in *os.File, to dir, name string, disk Disk, stat *unix.Stat_t) er
 
 func copyAttributes(out *os.File, stat *unix.Stat_t) error {
 	_ = out.Chown(int(stat.Uid), int(stat.Gid)) // only root may give a file away
-	if err := out.Chmod(fs.FileMode(stat.Mode).Perm()); err != nil {
+	mode := stat.Mode & 0o777
+	if isDir(stat) {
+		mode |= stat.Mode & (unix.S_ISVTX | unix.S_ISGID)
+	}
+	if err := unix.Fchmod(int(out.Fd()), mode); err != nil {
 		return err
 	}
 	return setTimes(out, time.Unix(stat.Mtim.Unix()))

@@ -120,7 +120,7 @@ func (w *Watch) add(parent dir, name string, above *watchedDir, found func(wire.
 			return ignoreUnreachable(err)
 		}
 		relative := node.pathOf(child)
-		if len(relative) > wire.MaxPath || isTemporary(child) {
+		if len(relative) > wire.MaxPath || strings.HasPrefix(child, tempPrefix) {
 			return nil
 		}
 		if found != nil {
@@ -236,7 +236,9 @@ func (w *Watch) handle(event unix.InotifyEvent, name string, send func(wire.Chan
 		return nil
 	case node == nil || name == "" || len(node.pathOf(name)) > wire.MaxPath:
 		return nil // an event with no name is the directory's own, which its parent gets too
-	case isTemporary(name):
+	case isUnnamed(name) && event.Mask&(unix.IN_MODIFY|unix.IN_ATTRIB) != 0:
+		return nil
+	case strings.HasPrefix(name, tempPrefix):
 		if event.Mask&unix.IN_MOVED_FROM != 0 {
 			w.replacing = event.Cookie
 		}
@@ -278,9 +280,8 @@ func (w *Watch) handle(event unix.InotifyEvent, name string, send func(wire.Chan
 	return ignoreUnreachable(err)
 }
 
-// isTemporary reports whether a name is one that a file has while a file call writes it. The kernel calls one
-// that was made with O_TMPFILE by its inode's number.
-func isTemporary(name string) bool {
-	number, unnamed := strings.CutPrefix(name, "#")
-	return strings.HasPrefix(name, tempPrefix) || unnamed && number != "" && strings.Trim(number, "0123456789") == ""
+// isUnnamed reports whether a name is like the one that the kernel gives a file made with O_TMPFILE: its inode's number.
+func isUnnamed(name string) bool {
+	number, marked := strings.CutPrefix(name, "#")
+	return marked && number != "" && strings.Trim(number, "0123456789") == ""
 }

@@ -51,7 +51,7 @@ func (s subject) move(from, to string) error {
 }
 
 func moves(s subject) {
-	s.output(`mkdir -p tree/{d/e,empty}; seq 50000 > tree/d/e/f; chmod 751 tree/d/e/f; chmod 750 tree/d
+	s.output(`mkdir -p tree/{d/e,empty}; seq 50000 > tree/d/e/f; chmod 751 tree/d/e/f; chmod 1750 tree/d
 		ln -s d/e tree/link; touch -d @1500000000 tree/d/e/f; echo 1 > one; echo 2 > two`)
 	const describe = `; find . -type f -printf '%p %m %T@\n' -exec cksum {} \; -o -printf '%p %y %m %l\n' | sort`
 	want, at := strings.TrimSpace(s.output("cd tree"+describe)), "tree"
@@ -62,6 +62,7 @@ func moves(s subject) {
 	}
 	s.wantReason(s.move("one", "two"), protocol.ReasonExists)
 	s.wantReason(s.move("missing", "three"), protocol.ReasonNotFound)
+	s.wantReason(s.move("one", "into/"), protocol.ReasonNotDirectory)
 	s.expectError(s.move("tree", "tree/d/inside"), protocol.CodeValidation, "inside")
 	s.expectError(s.move("/workspace", "/tmp/all"), protocol.CodeValidation, "cannot be moved")
 	s.expectError(s.move("one", "/usr/one"), protocol.CodeForbidden, "/usr/one")
@@ -70,7 +71,8 @@ func moves(s subject) {
 	must(s, s.move("tree/link", "link"))
 	s.expect("cat two; readlink link; ls", "1\nd/e\nlink\nnew\ntree\ntwo")
 
-	s.output("mkfifo tree/z")
+	s.output("mkfifo tree/z; chmod 555 tree/d/e")
+	defer s.output("chmod 755 tree/d/e")
 	s.expectError(s.move("tree", "/dev/shm/tree"), protocol.CodeValidation, "tree/z")
 	s.expect("ls -A /dev/shm; wc -l < tree/d/e/f", "50000")
 }
@@ -133,6 +135,8 @@ func watchSeesChanges(s subject) {
 	s.succeed(overwrite("d/call", "2"))
 	s.succeed(remove("d/call"))
 	w.sees("create d/call", "write d/call", "remove d/call")
+	s.output("mkdir 'd/#1'; rmdir 'd/#1'") // as the kernel calls a file that has no name yet
+	w.sees("create d/#1/", "remove d/#1/")
 	s.output("rmdir d/new; rm -r d")
 	w.sees("remove d/new/", "remove d/sub/", "end remove d/")
 

@@ -90,6 +90,8 @@ func failureReasons(s subject) {
 	if protocol.ReasonOf(err) != protocol.ReasonNotDirectory {
 		s.Errorf("listing a file gave %v", err)
 	}
+	_, err = s.space().Files().Write(s.Context(), "new/", strings.NewReader("x"))
+	s.wantReason(err, protocol.ReasonIsDirectory)
 	_, err = s.space().Files().As(protocol.UserRoot).Stat(s.Context(), "file")
 	s.expectError(err, protocol.CodeValidation, `"sudo"`)
 }
@@ -119,7 +121,18 @@ func (s *suite) workdir(t *testing.T) {
 		if got := s.succeed(cell).Stdout; got != dir+"\n" {
 			s.Errorf("a kernel started in %q", got)
 		}
+		for _, name := range []string{".", ".."} {
+			s.expectError(s.space().Files().Delete(s.Context(), name, true), protocol.CodeValidation, "cannot be deleted")
+			s.expectError(s.move(name, "/tmp/away"), protocol.CodeValidation, "cannot be moved")
+		}
 		s.fork().expect("pwd; cat src/f", dir+"\nx")
+	})
+	options = fileRules(protocol.FilesystemPolicy{AllowedPaths: []string{"./src"}, BlockedPaths: []string{"src/secret"}})
+	options.Workdir = dir
+	s.test(t, "RulesHoldInAWorkdirThatIsALink", options, func(s subject) {
+		s.output("mkdir src; echo x | tee src/f src/secret; ln -s secret src/link; mv $PWD /tmp/real; ln -s /tmp/real $PWD")
+		s.succeed(read("src/f"))
+		s.expectDenied(read("src/link"), "filesystem.blockedPaths")
 	})
 	t.Run("WithSudoAnyUserWorksOnTheImagesFiles", s.imageFiles)
 	t.Run("AWorkdirThatCannotBeMadeIsRefused", func(t *testing.T) {

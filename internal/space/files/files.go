@@ -15,6 +15,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/agent-spaces/spaces/internal/policy"
@@ -36,6 +37,8 @@ const (
 type FS struct {
 	Guest  guestclient.Files
 	Policy *policy.Policy
+	// Workdir is the space's, from which relative paths and rules start.
+	Workdir string
 	// Absolute returns the absolute path that a caller's path stands for.
 	Absolute func(ctx context.Context, given string) (string, error)
 	// Editing is the space's semaphore of one, so that no edit undoes another.
@@ -70,6 +73,9 @@ func (f FS) Write(
 	at, err := f.locate(ctx, path, use{access: policy.Write})
 	if err != nil {
 		return 0, err
+	}
+	if strings.HasSuffix(path, "/") {
+		return 0, &wire.Error{Reason: wire.IsDirectory, Message: path + " names a directory; add the file's own name"}
 	}
 	source := &upload{content: content, rules: f.Policy}
 	written, err := f.Guest.Write(ctx, at.named, source, options)
@@ -134,6 +140,9 @@ func (f FS) Remove(ctx context.Context, path string, recursive bool) error {
 	}
 	at, err := f.locate(ctx, path, use{access: policy.Write, isDir: isDir, ofLink: true})
 	if err != nil {
+		return err
+	}
+	if err := f.spareWorkdir(at, "deleted"); err != nil {
 		return err
 	}
 	err = f.Guest.Remove(ctx, at.named, recursive && !isDir)

@@ -2,6 +2,7 @@ package files
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"path"
 	"strings"
@@ -31,7 +32,11 @@ type use struct {
 }
 
 // A location is a path that the policy allows, as it was named and with its links resolved.
-type location struct{ named, real string }
+type location struct {
+	named, real string
+	// realWorkdir is where the rules that start from the workdir do so for real.
+	realWorkdir string
+}
 
 // locate judges a caller's path, both as named and with its links resolved.
 // A workload can swap a link afterwards, but it could as well copy the file.
@@ -40,7 +45,7 @@ func (f FS) locate(ctx context.Context, name string, use use) (location, error) 
 	if err != nil {
 		return location{}, err
 	}
-	at := location{named, named}
+	at := location{named, named, f.Workdir}
 	if err := f.judge(at, "", use); err != nil || !f.Policy.HasPathRules() {
 		return at, err
 	}
@@ -52,16 +57,40 @@ func (f FS) locate(ctx context.Context, name string, use use) (location, error) 
 		return at, err
 	}
 	at.real = path.Join(at.real, last)
+	if at.realWorkdir, err = f.resolveWorkdir(ctx); err != nil {
+		return at, err
+	}
 	return at, f.judge(at, "", use)
+}
+
+// resolveWorkdir returns the workdir with its links resolved, or as it is if it leads nowhere.
+func (f FS) resolveWorkdir(ctx context.Context) (string, error) {
+	if f.Workdir == wire.Workspace {
+		return f.Workdir, nil
+	}
+	resolved, err := f.Guest.As("").Resolve(ctx, f.Workdir)
+	if _, refused := errors.AsType[*wire.Error](err); refused {
+		return f.Workdir, nil
+	}
+	return resolved, err
+}
+
+// spareWorkdir refuses to delete or move the directory that every command starts in, or one that holds it.
+func (f FS) spareWorkdir(at location, done string) error {
+	if !strings.HasPrefix(f.Workdir+"/", at.named+"/") {
+		return nil
+	}
+	return protocol.Errorf(protocol.CodeValidation,
+		"%q cannot be %s, since the space's work starts in %s; name what is in it", at.named, done, f.Workdir)
 }
 
 // judge decides on a location, or on the child at a path relative to it.
 func (f FS) judge(at location, child string, use use) error {
-	err := f.Policy.Path(path.Join(at.named, child), use.access, use.isDir).Err()
-	if err != nil || at.real == at.named {
+	err := f.Policy.InWorkdir(f.Workdir).Path(path.Join(at.named, child), use.access, use.isDir).Err()
+	if err != nil || at.real == at.named && at.realWorkdir == f.Workdir {
 		return err
 	}
-	return f.Policy.Path(path.Join(at.real, child), use.access, use.isDir).Err()
+	return f.Policy.InWorkdir(at.realWorkdir).Path(path.Join(at.real, child), use.access, use.isDir).Err()
 }
 
 // judgeListed decides on an entry below a location, with no link in between.

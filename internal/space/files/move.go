@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"strings"
 
 	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
@@ -14,9 +15,11 @@ import (
 // Move moves nothing unless the policy allows all that would move, under both its old path and its new one.
 func (f FS) Move(ctx context.Context, move protocol.Move) error {
 	moving := use{access: policy.Write, ofLink: true}
-	if named, err := f.clean(ctx, move.Source); err == nil && f.Policy.HasPathRules() {
+	needsDir, isFile := strings.HasSuffix(move.Target, "/"), false
+	if named, err := f.clean(ctx, move.Source); err == nil && (needsDir || f.Policy.HasPathRules()) {
 		found, err := f.Guest.Describe(ctx, named)
 		moving.isDir = err == nil && found.Info.Mode.IsDir() && found.Info.Target == ""
+		isFile = err == nil && !moving.isDir
 	}
 	from, err := f.locate(ctx, move.Source, moving)
 	if err != nil {
@@ -26,7 +29,16 @@ func (f FS) Move(ctx context.Context, move protocol.Move) error {
 	if err != nil {
 		return err
 	}
-	if moving.isDir {
+	if err := f.spareWorkdir(from, "moved"); err != nil {
+		return err
+	}
+	if needsDir && isFile {
+		return &wire.Error{
+			Reason:  wire.NotDirectory,
+			Message: move.Target + " names a directory; give the whole new path, with the file's own name",
+		}
+	}
+	if moving.isDir && f.Policy.HasPathRules() {
 		if err := f.judgeContent(ctx, move.Source, from, to); err != nil {
 			return err
 		}

@@ -12,6 +12,7 @@ import (
 // A Watch follows the changes in a directory.
 type Watch struct {
 	guest *guestclient.Watch
+	files FS
 	at    location
 	// shown is the directory in the caller's form.
 	shown string
@@ -27,7 +28,8 @@ func (f FS) Watch(ctx context.Context, dir string, recursive bool) (*Watch, erro
 	if err != nil {
 		return nil, err
 	}
-	return &Watch{guest: guest, at: location{at.named, guest.Path}, shown: displayPath(dir)}, nil
+	at.real = guest.Path
+	return &Watch{guest: guest, files: f, at: at, shown: displayPath(dir)}, nil
 }
 
 // Follow hands receive each change that the policy of that moment does not withhold. It returns the one that took
@@ -36,8 +38,8 @@ func (w *Watch) Follow(
 	current func() *policy.Policy, receive func(protocol.FileChange) error,
 ) (protocol.FileChange, error) {
 	last, err := w.guest.Follow(func(change wire.Change) error {
-		now := FS{Policy: current()}
-		if now.judge(w.at, string(change.Path), use{access: policy.Read, isDir: change.IsDir}) != nil {
+		w.files.Policy = current()
+		if w.files.judge(w.at, string(change.Path), use{access: policy.Read, isDir: change.IsDir}) != nil {
 			return nil //nolint:nilerr // as in a listing, it is left out
 		}
 		return receive(w.describe(change))
