@@ -51,6 +51,9 @@ type Template struct {
 // channel is attached, and the template replies there with a pidfd.
 type Clone struct {
 	Parent bool `json:",omitempty"`
+	// MemoryOf, unless zero, is a thread's id in the template. The template then starts nothing, and replies with
+	// that thread's memory, open for writing.
+	MemoryOf int `json:",omitempty"`
 }
 
 // A MountJob is answered with a detached mount for each of Mounts.
@@ -147,6 +150,8 @@ type Mount struct {
 	Type   string  `json:",omitempty"`
 	Flags  uintptr `json:",omitempty"`
 	Data   string  `json:",omitempty"`
+	// Optional skips the step if a workload has removed Target, or put something else in the way.
+	Optional bool `json:",omitempty"`
 	// Unmount detaches what is there.
 	Unmount bool `json:",omitempty"`
 	// Seal holds MOUNT_ATTR flags to set afterwards, on Target and all below it.

@@ -3,7 +3,11 @@
 package supervisor
 
 import (
+	"errors"
+	"fmt"
+	"os"
 	"runtime"
+	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -62,15 +66,23 @@ func emulate(call notification, process string, write func(address uint64, data 
 
 // writeMemory writes to the memory of a process that waits in a call. Its id may have passed to another process
 // before the file was opened, unless the call is still waiting after that.
-func writeMemory(process string, address uint64, data []byte, waiting func() bool) bool {
-	fd, err := unix.Open(process+"/mem", unix.O_WRONLY|unix.O_CLOEXEC, 0)
+func (s *Supervisor) writeMemory(process string, address uint64, data []byte, waiting func() bool) bool {
+	memory, err := os.OpenFile(process+"/mem", os.O_WRONLY, 0)
+	if errors.Is(err, unix.EACCES) && s.OpenMemory != nil {
+		status, _ := os.ReadFile(process + "/status")
+		_, ids, _ := strings.Cut(string(status), "\nNSpid:")
+		var here, below int
+		if _, err = fmt.Sscanf(ids, "%d %d", &here, &below); err == nil {
+			memory, err = s.OpenMemory(below)
+		}
+	}
 	if err != nil {
 		return false
 	}
-	defer unix.Close(fd)
+	defer memory.Close()
 	if !waiting() {
 		return false
 	}
-	n, _ := unix.Pwrite(fd, data, int64(address))
+	n, _ := memory.WriteAt(data, int64(address))
 	return n == len(data)
 }

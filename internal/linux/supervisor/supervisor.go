@@ -39,6 +39,9 @@ type Supervisor struct {
 	// Preallocate, outside a container, returns zero if fallocate may
 	// take that many bytes, in a space whose disk has that many free.
 	Preallocate func(space string, bytes, free int64) unix.Errno
+	// OpenMemory, unless nil, opens for writing the memory of a thread whose file this process may not open. It takes
+	// the thread's id in the pid namespace just below this process's.
+	OpenMemory func(thread int) (*os.File, error)
 
 	// accounts maps an accountKey to its *account. The kernel reuses the names of namespaces, so it stays small.
 	accounts sync.Map
@@ -133,7 +136,7 @@ func (s *Supervisor) answer(call notification, waiting func() bool) response {
 	lock, _ := s.emulating.LoadOrStore(s.spaceOf(process), new(sync.Mutex))
 	lock.(*sync.Mutex).Lock()
 	defer lock.(*sync.Mutex).Unlock()
-	write := func(address uint64, data []byte) bool { return writeMemory(process, address, data, waiting) }
+	write := func(address uint64, data []byte) bool { return s.writeMemory(process, address, data, waiting) }
 	caps.WithPermitted(func() {
 		if value, ok := emulate(call, process, write); ok {
 			answer = response{id: call.id, value: value}

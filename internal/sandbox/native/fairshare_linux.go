@@ -91,11 +91,11 @@ func machineMemoryMB() int {
 }
 
 // supervise serves a template until it has ended, and closes the files. It may have no listener.
-func (b *backend) supervise(ended <-chan struct{}, proc *os.File, listeners []*os.File) {
+func (b *backend) supervise(t *template, proc *os.File, listeners []*os.File) {
 	defer wire.CloseFiles(append(listeners, proc)...)
-	s := &supervisor.Supervisor{Proc: wire.FDPath(proc), Preallocate: b.diskGuard.preallocate}
+	s := &supervisor.Supervisor{Proc: wire.FDPath(proc), Preallocate: b.diskGuard.preallocate, OpenMemory: t.openMemory}
 	for _, listener := range listeners {
 		go s.Serve(listener)
 	}
-	s.Watch(ended, func() bool { return true })
+	s.Watch(t.ended, func() bool { return true })
 }

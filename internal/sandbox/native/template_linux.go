@@ -137,7 +137,7 @@ func (b *backend) startTemplate(key templateKey, ids identity) (*template, error
 			_ = t.process.Kill() // so that the next start makes another
 			return fmt.Errorf("build the sandbox's template: %w", err)
 		}
-		go b.supervise(t.ended, supervised[0], supervised[1:])
+		go b.supervise(t, supervised[0], supervised[1:])
 		return nil
 	})
 	return t, nil
@@ -210,6 +210,24 @@ func (ts *templates) stop(match func(*template) bool) {
 		t.stop()
 		return true
 	})
+}
+
+// openMemory has the template open the memory of a thread in it. Unlike an ordinary user, that has rights over
+// the files in /proc of subordinate ids.
+func (t *template) openMemory(thread int) (*os.File, error) {
+	channel, theirs, err := wire.NewChannel()
+	if err != nil {
+		return nil, err
+	}
+	defer channel.Close()
+	if err := errors.Join(t.Send(wire.Clone{MemoryOf: thread}, theirs), theirs.Close()); err != nil {
+		return nil, err
+	}
+	files, err := await(context.Background(), channel)
+	if err != nil {
+		return nil, err
+	}
+	return files[0], nil
 }
 
 // clone asks for a process, and returns its channel at once. started then waits for it.

@@ -28,6 +28,15 @@ func (s *suite) root(t *testing.T) {
 	if s.backend.Traits().DefaultImage != sandbox.HostImage {
 		s.apt(t)
 	}
+	if !s.backend.Traits().OwnKernel && !s.onCluster() {
+		small := protocol.SpaceOptions{Sudo: true, Limits: protocol.Limits{CPUs: 1, MemoryMB: 512}}
+		s.test(t, "EachUserSeesTheLimits", small, func(s subject) {
+			for _, user := range []protocol.User{"agent", "root", "4242"} {
+				s.expectAs(user, "env -u OMP_NUM_THREADS nproc; echo $(($(getconf _PHYS_PAGES) * $(getconf PAGESIZE) >> 20))",
+					"1\n512")
+			}
+		})
+	}
 	s.test(t, "ChangesToTheImageAreKeptAndStayInTheSpace", asRoot, func(source subject) {
 		source.expect("id -u; echo ~; sudo -u agent sh -c 'touch ~/f; echo ~'", "0\n/root\n/home/agent")
 		source.expectValue(cell("import os; os.getuid()"), "0")

@@ -181,9 +181,14 @@ func (t *template) serve(host wire.Channel) error {
 		if err != nil {
 			return err
 		}
-		pidfd, err := t.clone(order, files[0])
-		_ = wire.Channel{File: files[0]}.Reply(err, pidfd) // the process ends by itself if the host has left
-		wire.CloseFiles(pidfd, files[0])
+		var answer *os.File
+		if order.MemoryOf != 0 {
+			answer, err = os.OpenFile(fmt.Sprintf("%s/%d/mem", wire.TemplateProc, order.MemoryOf), os.O_WRONLY, 0)
+		} else {
+			answer, err = t.clone(order, files[0])
+		}
+		_ = wire.Channel{File: files[0]}.Reply(err, answer) // a process ends by itself if the host has left
+		wire.CloseFiles(answer, files[0])
 	}
 }
 
