@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -35,6 +36,10 @@ func BuildRoot(root wire.Root, files []*os.File) error {
 
 func mountStep(step wire.Mount, target string, files []*os.File) error {
 	switch {
+	case step.Optional && !canMountOn(step, target):
+		if step.File != 0 {
+			return files[step.File].Close()
+		}
 	case step.File != 0:
 		return errors.Join(Attach(files[step.File], target), files[step.File].Close())
 	case step.Overlay != nil:
@@ -51,6 +56,20 @@ func mountStep(step wire.Mount, target string, files []*os.File) error {
 		return Mount(step.Source, target, step.Type, step.Flags, step.Data)
 	}
 	return nil
+}
+
+// canMountOn reports whether a step's target is of its source's kind, and has no link on the way. A detached mount
+// is taken for a directory. Any other failure is left for the step to report.
+func canMountOn(step wire.Mount, target string) bool {
+	fd, err := unix.Openat2(unix.AT_FDCWD, target, &unix.OpenHow{
+		Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS,
+	})
+	if err != nil {
+		return !slices.Contains([]error{unix.ENOENT, unix.ENOTDIR, unix.ELOOP, unix.EACCES}, err)
+	}
+	_ = unix.Close(fd)
+	isDir := func(path string) bool { return unix.Stat(path+"/", new(unix.Stat_t)) == nil }
+	return isDir(target) == (step.File != 0 || isDir(step.Source))
 }
 
 // Mount is mount(2), with an error that names the source, the target and the flags.

@@ -89,10 +89,14 @@ func (p *plan) addOwnRoot(l layers, sudo bool) {
 		if layer.onHost {
 			p.onHost = append(p.onHost, mount.Overlay)
 		}
-		p.attach(layer.target, mount)
+		// The host may have gained a toolchain where root has since put something of its own.
+		p.Mounts = append(p.Mounts, wire.Mount{Target: layer.target, File: p.addDetached(mount), Optional: layer.onHost})
 	}
-	for _, path := range append([]string{"/dev", "/sys"}, l.readOnly...) {
-		p.Mounts = append(p.Mounts, bind(path, path, 0))
+	p.Mounts = append(p.Mounts, bind("/dev", "/dev", 0), bind("/sys", "/sys", 0))
+	for _, path := range l.readOnly {
+		mount := bind(path, path, 0)
+		mount.Optional = true
+		p.Mounts = append(p.Mounts, mount)
 	}
 	// A mount point cannot be renamed, which keeps a link out of the way to the home directory.
 	homes := filepath.Dir(wire.Home)
