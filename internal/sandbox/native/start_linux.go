@@ -15,7 +15,6 @@ import (
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/cgroup"
-	"github.com/agent-spaces/spaces/internal/sandbox/native/hostimage"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/seccomp"
 	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
@@ -101,7 +100,7 @@ func (s *instance) start(ctx context.Context, spec sandbox.Spec, hostMounts []ho
 func (s *instance) boot(ctx context.Context, spec sandbox.Spec, p plan, files []*os.File) (err error) {
 	b := s.backend
 	config := wire.Boot{
-		Root: p.Root, Hostname: hostimage.Hostname, Sudo: s.sudo, AsRoot: s.root,
+		Root: p.Root, Hostname: wire.Hostname, Sudo: s.sudo, AsRoot: s.root,
 		GuestUID: s.layers.ids.guestUID, Workload: s.workload(p.disk.watched),
 	}
 	config.Machine = machineOf(spec.Limits)

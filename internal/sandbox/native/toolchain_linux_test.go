@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
 	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
@@ -115,6 +116,13 @@ func TestToolchainsInTheHomeWorkAndShowNothingElse(t *testing.T) {
 		home := fakeHome(t)
 		makeVenv(t, home+"/project")
 		expectInside(t, home, home+"/project/bin", "python3 -m installed", "from the venv")
+	})
+	t.Run("AVirtualEnvironmentWithACheckoutOfPips", func(t *testing.T) {
+		home := fakeHome(t)
+		makeVenv(t, home+"/venv")
+		write(t, home+"/venv/src/package/secret", "")
+		write(t, home+"/venv/bin/tool", "#!/bin/sh\necho ran")
+		expectInside(t, home, home+"/venv/bin", "tool", "ran")
 	})
 	t.Run("AVirtualEnvironmentUnderTmp", func(t *testing.T) {
 		home, venv := fakeHome(t), t.TempDir()
@@ -286,6 +294,45 @@ func TestAnOddPathEntryBringsInNothing(t *testing.T) {
 	must(t, errors.Join(os.Symlink(home+"/.ssh/secret", home+"/bin/uv"), os.Symlink("../.ssh", home+"/bin/keys")))
 	path = append(path, home+"/scripts/bin", home+"/.ssh")
 	expectInside(t, home, strings.Join(path, ":"), "ls -d "+home+" 2>/dev/null; echo $PATH | grep -c "+home+" || :", "0")
+}
+
+func TestTheUsersDataStaysOutWhereverItIsKept(t *testing.T) {
+	home := fakeHome(t)
+	for _, prefix := range []string{home + "/disk/linked", home + "/disk/named"} {
+		write(t, prefix+"/bin/tool", "#!/bin/sh")
+		write(t, prefix+"/lib/node_modules/tool/cli.js", "")
+		write(t, prefix+"/share/keyrings/secret", "")
+	}
+	must(t, errors.Join(os.RemoveAll(home+"/.local"), os.Symlink("disk/linked", home+"/.local")))
+	t.Setenv("XDG_DATA_HOME", home+"/disk/named/share")
+	expectInside(t, home, home+"/.local/bin:"+home+"/disk/named/bin", "ls -d "+home+" 2>/dev/null || :", "")
+}
+
+// The name has it run with subordinate ids too.
+func TestSudoSpacesStartThoughAToolchainHasComeWhereRootPutSomethingElse(t *testing.T) {
+	withSudo(t)
+	tools := t.TempDir()
+	dir, err := datadir.Open(machinetest.TempDir(t))
+	must(t, err)
+	t.Cleanup(func() { must(t, datadir.RemoveTree(string(dir))) })
+	for _, name := range []string{"linked", "file", "kind", "free"} {
+		makeVenv(t, tools+"/"+name)
+	}
+	install(t, "true", tools+"/alone/uv")
+	reopen := func(command, want string) {
+		t.Run("", func(t *testing.T) {
+			owner, err := dir.NewOwner()
+			must(t, err)
+			t.Cleanup(func() { must(t, owner.Release()) })
+			box := startFrom(t, nativetest.Open(t, dir, owner), "kept", rootOnHost)
+			expect(t, box, "mkdir -p /opt/host"+tools+"; cd $_; "+command, want)
+			must(t, box.Keep(t.Context()))
+		})
+	}
+	reopen("mkdir -p /own/bin kind alone/uv; ln -s /own linked; touch file kind/bin", "")
+	t.Setenv("PATH", strings.ReplaceAll("@/linked/bin:@/file/bin:@/kind/bin:@/free/bin:@/alone:/usr/bin:/bin", "@", tools))
+	reopen("find /own/bin alone/uv -mindepth 1; test -f file -a -f kind/bin && free/bin/python3 -m installed",
+		"from the venv")
 }
 
 func TestPythonExistsWhereTheMachineHasOnlyPython3(t *testing.T) {

@@ -14,7 +14,6 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/linux/supervisor"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/cgroup"
-	"github.com/agent-spaces/spaces/internal/sandbox/native/hostimage"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/seccomp"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/warm"
 	"github.com/agent-spaces/spaces/internal/wire"
@@ -94,7 +93,7 @@ func (p parentSite) Start(
 	ctx context.Context, config wire.Parent, output, report *os.File,
 ) (requests wire.Channel, stop func(), err error) {
 	b := p.backend
-	config.Hostname, config.Machine, config.Rlimits = hostimage.Hostname, p.machine, map[int]uint64{}
+	config.Hostname, config.Machine, config.Rlimits = wire.Hostname, p.machine, map[int]uint64{}
 	if !b.ids.sharedUID() {
 		config.User = p.template.ids.workloadUser
 	}

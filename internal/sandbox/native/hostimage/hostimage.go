@@ -19,9 +19,6 @@ import (
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
-// Hostname is the name of every space's machine.
-const Hostname = wire.Hostname
-
 //go:embed etc.txt
 var sharedEtc string
 
@@ -55,15 +52,17 @@ func Discover(ctx context.Context, private ...string) (*Image, error) {
 	for _, dir := range systemDirs {
 		image.share(dir)
 	}
+	// Other programs keep the user's data in these, which links may put anywhere. Toolchains lie in them too.
+	personal := []string{os.Getenv("XDG_DATA_HOME")}
 	if home, err := os.UserHomeDir(); err == nil {
-		private = append(private, home)
+		private, personal = append(private, home), append(personal, home+"/.local", home+"/.local/share")
 	}
 	private = resolveAll(private)
 	if err := image.shareEtc(); err != nil {
 		return nil, err
 	}
 	image.generateEtc()
-	secret := image.addToolchains(ctx, private)
+	secret := image.addToolchains(ctx, slices.Concat(private, resolveAll(personal)))
 	for _, path := range resolveAll(slices.Concat(privateConfig, private, secret)) {
 		covered := slices.ContainsFunc(image.Hidden, func(dir string) bool { return within(sandboxPath(path), dir) })
 		// A service's home may be a system directory itself, such as /usr/sbin.
@@ -165,8 +164,8 @@ func (i *Image) generateEtc() {
 // AddHostFiles adds what a space has on any image: /etc/hostname, /etc/hosts, /etc/resolv.conf, /etc/mtab, and
 // /var/tmp as a link to /tmp.
 func (s Skeleton) AddHostFiles() {
-	s.File("/etc/hostname", Hostname+"\n")
-	s.File("/etc/hosts", "127.0.0.1 localhost\n127.0.0.1 "+Hostname+"\n::1 ip6-localhost\n")
+	s.File("/etc/hostname", wire.Hostname+"\n")
+	s.File("/etc/hosts", "127.0.0.1 localhost\n127.0.0.1 "+wire.Hostname+"\n::1 ip6-localhost\n")
 	s.File("/etc/resolv.conf", "nameserver 127.0.0.1\noptions attempts:1\n")
 	s.Link("/etc/mtab", "/proc/self/mounts")
 	s.Link("/var/tmp", wire.Tmp)

@@ -46,7 +46,7 @@ var personalSigns = []string{
 }
 
 // installationParts returns the patterns of what a space may see below a prefix, and false unless that is an
-// installation and nothing else. private are the directories that no space may see.
+// installation and nothing else. private are the directories that none holds.
 func installationParts(prefix string, private []string) (parts []string, ok bool) {
 	for _, layout := range layouts {
 		if len(matches(prefix, layout.mark)) > 0 {
@@ -55,7 +55,8 @@ func installationParts(prefix string, private []string) (parts []string, ok bool
 	}
 	for _, sign := range personalSigns {
 		isPart := slices.ContainsFunc(parts, func(part string) bool { return within(part, sign) })
-		if !isPart && exists(filepath.Join(prefix, sign)) {
+		isPips := sign == "src" && slices.Contains(parts, "pyvenv.cfg") // it checks editable packages out there
+		if !isPart && !isPips && exists(filepath.Join(prefix, sign)) {
 			return nil, false
 		}
 	}

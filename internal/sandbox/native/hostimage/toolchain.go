@@ -20,7 +20,7 @@ var wellKnown = []string{"python3", "node", "bun", "deno", "uv", "uvx", "cargo",
 // in, and stays out if it lies in none.
 type search struct {
 	*Image
-	// private are the directories that no space may see, with their links resolved.
+	// private are the directories that no installation holds, with their links resolved.
 	private []string
 	// installed says of each prefix that was looked at whether it came in.
 	installed map[string]bool
