@@ -71,7 +71,7 @@ type guest struct {
 	sampler        usageSampler
 	// ownUser is the space's own user in a sandbox with sudo, and otherwise empty.
 	ownUser string
-	// launching lets one launch at a time act as a user.
+	// launching lets one start of a program at a time act as a user, which holds a thread.
 	launching sync.Mutex
 	// machine is nil where the kernel's files cannot be covered.
 	machine *machine.Files

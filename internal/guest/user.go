@@ -56,6 +56,8 @@ func (g *guest) maySudo(uid uint32) bool {
 	}
 	caller, err := account.Lookup(fmt.Sprint(uid))
 	listed := false
+	g.launching.Lock() // or a flood of callers would hold a thread each
+	defer g.launching.Unlock()
 	_ = account.Root.Do(func() error {
 		listed = err == nil && caller.InSudoers()
 		return nil
