@@ -39,7 +39,7 @@ if stdin is a terminal, and denied if not.`,
 		"kill the command after this `duration` (default: never; on a server, the most that the policy allows)")
 	command.RunE = func(command *cobra.Command, argv []string) error {
 		ctx, signals := relaySignals(command.Context())
-		flags.engine.SkipTrial = true
+		flags.engine.SkipTrial, flags.anyUser = true, true
 		return orSignalExit(ctx, a.withHost(ctx, flags, func(spaces host.Host) error {
 			return a.inSpace(ctx, spaces, flags, func(target host.Space) error {
 				return a.exec(ctx, target, flags, argv, signals)
@@ -56,8 +56,8 @@ func (a *app) exec(
 		Argv: argv, Timeout: flags.timeout, Signals: signals.forwarded, Typed: flags.shellInput,
 		Stdin: commandInput(a.stdin), Stdout: pipeWriter{a.stdout}, Stderr: pipeWriter{a.stderr},
 	}
-	if flags.spaceID != "" { // the space was made without --env
-		command.Env = flags.options.Env
+	if flags.spaceID != "" { // the space was made without --env and --user
+		command.Env, command.User = flags.options.Env, flags.options.User
 	}
 	interactive := a.canPrompt()
 	if interactive {

@@ -65,6 +65,24 @@ func TestExecRefusesWith125AndRunsNothing(t *testing.T) {
 	u.wantNoOwners()
 }
 
+func TestExecStartsAndCopiesInItsWorkdir(t *testing.T) {
+	eachPlace(t, func(u *user, place string) {
+		u.write("in.txt", "A")
+		u.run("exec", place, "--workdir", "/tmp/app", "--copy", "in.txt", "--out", "out", "--",
+			"sh", "-c", "pwd; cp in.txt made").exits(0).prints("/tmp/app\n")
+		u.wantFile("out/made", "A")
+	})
+}
+
+func TestExecNamesAUserInASpaceThatExists(t *testing.T) {
+	u := newUser(t).needsBuilds()
+	u.serve()
+	id := strings.TrimSpace(u.run("create", "--sudo").exits(0).stdout)
+	u.run("exec", "--space", id, "--user", "root", "--", "id", "-u").exits(0).prints("0\n")
+	u.run("exec", "--space", id, "--", "id", "-u").exits(0).prints("1000\n")
+	u.run("mcp", "--space", id, "--user", "root").exits(2, "cannot go with --space")
+}
+
 func TestExecCopiesInAndOutButFollowsNoLinkOut(t *testing.T) {
 	eachPlace(t, func(u *user, place string) {
 		u.write("tools/go.sh", "#!/bin/sh\ncat in.txt /tmp/b.txt sub/in.txt >made; ln -s /etc/hostname leak; exit 3")

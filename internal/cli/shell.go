@@ -41,7 +41,7 @@ code, and with 125 when spaces itself fails or refuses.`,
 			return badInputf("--json cannot go with a terminal; pipe a script in, or use: spaces exec")
 		}
 		ctx, signals := relaySignals(command.Context())
-		flags.engine.SkipTrial = true
+		flags.engine.SkipTrial, flags.anyUser = true, true
 		return orSignalExit(ctx, a.withHost(ctx, flags, func(spaces host.Host) error {
 			return a.inSpace(ctx, spaces, flags, func(target host.Space) error {
 				if a.canPrompt() {
@@ -61,7 +61,7 @@ func (a *app) runInteractive(ctx context.Context, target host.Space, flags *spac
 	signal.Notify(resized, syscall.SIGWINCH)
 	defer signal.Stop(resized)
 	shell, release, err := target.OpenTerminal(ctx, protocol.ProcessOptions{
-		Command: execUserShell, PTY: true, TerminalSize: a.terminalSize(),
+		Command: execUserShell, User: flags.options.User, PTY: true, TerminalSize: a.terminalSize(),
 		Env: mergeEnv(map[string]string{"TERM": terminalType()}, flags.options.Env),
 	})
 	if err != nil {

@@ -39,6 +39,8 @@ type spaceFlags struct {
 	spaceID string
 	// shellInput is set where stdin holds commands for a shell.
 	shellInput bool
+	// anyUser is set where --user can go with --space, and then says who runs the one command.
+	anyUser bool
 	// engine holds what a command itself wants of a local host.
 	engine engine.Options
 }
@@ -142,7 +144,7 @@ func (f *spaceFlags) check() error {
 		"memory", "cpus", "disk", "processes", "policy", "allow-net", "image", "user", "volume", "capability",
 		"workdir", "sudo",
 	} {
-		if f.spaceID != "" && f.set.Changed(name) {
+		if f.spaceID != "" && f.set.Changed(name) && (name != "user" || !f.anyUser) {
 			return badInputf("--%s describes a new space, so it cannot go with --space", name)
 		}
 	}
@@ -176,6 +178,7 @@ func (f *spaceFlags) merge(own *protocol.SpaceOptions) protocol.SpaceOptions {
 	filled, given := *own, f.options
 	filled.Image = cmp.Or(own.Image, given.Image)
 	filled.User, filled.Sudo = cmp.Or(own.User, given.User), own.Sudo || given.Sudo
+	filled.Workdir = cmp.Or(own.Workdir, given.Workdir)
 	if own.Volumes == nil {
 		filled.Volumes = given.Volumes
 	}

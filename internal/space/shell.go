@@ -91,6 +91,8 @@ type Command struct {
 	Argv []string
 	// Dir is absolute, and defaults to the workdir.
 	Dir string
+	// User defaults to the space's own.
+	User protocol.User
 	// Env is laid over the space's environment.
 	Env            map[string]string
 	Stdin          io.Reader
@@ -121,14 +123,20 @@ func (h Space) Exec(ctx context.Context, command Command) (protocol.Event, error
 	case command.Timeout < 0:
 		return protocol.Event{}, protocol.Invalid("timeout", "must not be negative")
 	}
+	user, err := h.userOf(command.User)
+	if err != nil {
+		return protocol.Event{}, err
+	}
 	done, err := h.admit()
 	if err != nil {
 		return protocol.Event{}, err
 	}
 	defer done()
 
-	operation := protocol.Operation{Type: protocol.OpShell, ID: "exec", Command: line, Env: command.Env}
-	entry := protocol.AuditEntry{Action: "exec", Target: line}
+	operation := protocol.Operation{
+		Type: protocol.OpShell, ID: "exec", Command: line, Env: command.Env, User: command.User,
+	}
+	entry := protocol.AuditEntry{Action: "exec", Target: line, User: command.User}
 	approver := h.approverOf(command.Approve)
 	timeout, decision := h.policy().ExecTimeout(command.Timeout)
 	if command.Typed && decision.Verdict == policy.Allow {
@@ -155,7 +163,7 @@ func (h Space) Exec(ctx context.Context, command Command) (protocol.Event, error
 	event := protocol.Event{Type: protocol.EventType(protocol.OpShell), Command: line}
 	err = e.runCommand(client, guestclient.Command{
 		Argv: command.Argv, Env: h.prepareGuest(ctx, client, command.Env, e.socket), Signals: command.Signals,
-		Dir:   cmp.Or(command.Dir, h.record().Workdir),
+		Dir: cmp.Or(command.Dir, h.record().Workdir), User: user,
 		Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
 	}, &event)
 	event.Timestamp, event.Success = store.Now(), err == nil && event.ExitCode == 0

@@ -33,6 +33,7 @@ func (s *remoteSpace) Exec(ctx context.Context, command host.Command) (protocol.
 		// No exec or env goes before the words, since the policy would judge that too.
 		Command: shellrule.Join(command.Argv),
 		Env:     command.Env,
+		User:    command.User,
 		// A run cannot have no timeout. The nearest is the most that the policy allows.
 		Timeout: cmp.Or((command.Timeout + time.Millisecond - 1).Milliseconds(), s.info.MaxTimeout),
 	}

@@ -98,6 +98,7 @@ func failureReasons(s subject) {
 
 func (s *suite) workdir(t *testing.T) {
 	const dir = "/tmp/made/project"
+	canFork := !s.backend.Traits().NoSnapshots
 	options := fileRules(protocol.FilesystemPolicy{BlockedPaths: []string{"src/secret"}})
 	options.Workdir = dir
 	s.test(t, "WorkStartsInTheWorkdirWhichIsMade", options, func(s subject) {
@@ -125,7 +126,9 @@ func (s *suite) workdir(t *testing.T) {
 			s.expectError(s.space().Files().Delete(s.Context(), name, true), protocol.CodeValidation, "cannot be deleted")
 			s.expectError(s.move(name, "/tmp/away"), protocol.CodeValidation, "cannot be moved")
 		}
-		s.fork().expect("pwd; cat src/f", dir+"\nx")
+		if canFork {
+			s.fork().expect("pwd; cat src/f", dir+"\nx")
+		}
 	})
 	options = fileRules(protocol.FilesystemPolicy{AllowedPaths: []string{"./src"}, BlockedPaths: []string{"src/secret"}})
 	options.Workdir = dir
