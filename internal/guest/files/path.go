@@ -97,6 +97,9 @@ func (p *place) walk(target string, followLast bool) error {
 		if linkErr != nil {
 			return err
 		}
+		if isLast && p.parent.isPlanted(name) {
+			return syscall.EACCES
+		}
 		links++
 		if links > maxLinks {
 			return syscall.ELOOP
@@ -105,6 +108,21 @@ func (p *place) walk(target string, followLast bool) error {
 	}
 	p.name = "."
 	return nil
+}
+
+// isPlanted reports whether a link is another user's, in a directory such as /tmp. With fs.protected_symlinks,
+// Linux follows no such link at the end of a path, since it could turn root's rights on a file of its maker's choice.
+func (d dir) isPlanted(link string) bool {
+	const shared = unix.S_ISVTX | unix.S_IWOTH
+	var own unix.Stat_t
+	if unix.Fstat(int(d), &own) == nil && own.Mode&shared != shared {
+		return false
+	}
+	stat, err := d.lstat(link)
+	if err != nil || stat.Mode&unix.S_IFMT != unix.S_IFLNK { // it has been swapped meanwhile
+		return true
+	}
+	return stat.Uid != own.Uid && int(stat.Uid) != unix.Geteuid()
 }
 
 // splitNames returns the steps of a path, of which the first is "/" for an absolute one.

@@ -280,7 +280,7 @@ func (w *Watch) handle(event unix.InotifyEvent, name string, send func(wire.Chan
 	return ignoreUnreachable(err)
 }
 
-// isUnnamed reports whether a name is like the one that the kernel gives a file made with O_TMPFILE: its inode's number.
+// isUnnamed reports whether a name is like that of a file made with O_TMPFILE, which is its inode's number.
 func isUnnamed(name string) bool {
 	number, marked := strings.CutPrefix(name, "#")
 	return marked && number != "" && strings.Trim(number, "0123456789") == ""

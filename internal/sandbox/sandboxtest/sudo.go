@@ -101,6 +101,11 @@ func (s subject) users() {
 		}
 		s.expectRefused(as("dev", write("/etc/new")), "permission")
 	})
+	s.step("a file call follows no link that another user has left in a shared directory", func(s subject) {
+		s.expectAs("dev", "ln -s /etc/passwd /tmp/planted", "")
+		s.expectReason(as("root", read("/tmp/planted")), protocol.ReasonPermissionDenied)
+		s.succeed(as("dev", read("/tmp/planted")))
+	})
 	s.step("a slow upload holds no thread of the guest", slowUploads)
 }
 
