@@ -38,6 +38,11 @@ func (g *guest) enableSudo(asRoot bool, program string) error {
 		if target, _ := os.Readlink(sudoLink); target != program && strings.HasSuffix(target, "spaces-guest") {
 			_ = os.Remove(sudoLink) // from a snapshot of another backend
 		}
+		// Git refuses to commit for an account with no full name, as useradd makes them. This config ranks lowest.
+		if config, err := os.OpenFile("/etc/gitconfig", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644); err == nil {
+			_, _ = config.WriteString("[user]\n\tname = " + wire.User + "\n")
+			_ = config.Close()
+		}
 		_ = os.MkdirAll(path.Dir(sudoLink), 0o755)
 		return os.Symlink(program, sudoLink)
 	})

@@ -156,7 +156,8 @@ func TestSudoOnTheHostImage(t *testing.T) {
 			stat -c %U GPL-3`, want)
 	})
 	t.Run("ItShowsWhatAPlainSpaceSees", func(t *testing.T) {
-		const look = "find /etc /usr/bin /usr/local -maxdepth 3 -readable ! -name 'sudo*' ! -path '/etc/pam.d*' | LC_ALL=C sort"
+		const look = "find /etc /usr/bin /usr/local -maxdepth 3 -readable ! -name 'sudo*' ! -path '/etc/pam.d*' " +
+			"! -path /etc/gitconfig | LC_ALL=C sort"
 		want := output(t, startFrom(t, backend, "plain", onHost), look)
 		box := startFrom(t, backend, "sudo", sandbox.Spec{Image: sandbox.HostImage, Sudo: true})
 		expect(t, box, look, want)

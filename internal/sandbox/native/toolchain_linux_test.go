@@ -330,7 +330,8 @@ func TestSudoSpacesStartThoughAToolchainHasComeWhereRootPutSomethingElse(t *test
 		})
 	}
 	reopen("mkdir -p /own/bin kind alone/uv; ln -s /own linked; touch file kind/bin", "")
-	t.Setenv("PATH", strings.ReplaceAll("@/linked/bin:@/file/bin:@/kind/bin:@/free/bin:@/alone:/usr/bin:/bin", "@", tools))
+	const path = "@/linked/bin:@/file/bin:@/kind/bin:@/free/bin:@/alone:/usr/bin:/bin"
+	t.Setenv("PATH", strings.ReplaceAll(path, "@", tools))
 	reopen("find /own/bin alone/uv -mindepth 1; test -f file -a -f kind/bin && free/bin/python3 -m installed",
 		"from the venv")
 }

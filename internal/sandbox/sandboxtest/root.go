@@ -32,11 +32,21 @@ func (s *suite) root(t *testing.T) {
 		small := protocol.SpaceOptions{Sudo: true, Limits: protocol.Limits{CPUs: 1, MemoryMB: 512}}
 		s.test(t, "EachUserSeesTheLimits", small, func(s subject) {
 			for _, user := range []protocol.User{"agent", "root", "4242"} {
-				s.expectAs(user, "env -u OMP_NUM_THREADS nproc; echo $(($(getconf _PHYS_PAGES) * $(getconf PAGESIZE) >> 20))",
-					"1\n512")
+				s.expectAs(user, "env -u OMP_NUM_THREADS nproc; "+
+					"echo $(($(getconf _PHYS_PAGES) * $(getconf PAGESIZE) >> 20))", "1\n512")
 			}
 		})
 	}
+	s.test(t, "GitCommitsForAnAccountWithNoFullName", asRoot, func(s subject) {
+		if !s.do(shell("command -v git")).Success {
+			s.expect("grep -c 'name = agent' /etc/gitconfig", "1")
+			return
+		}
+		s.output(insideAsRoot + "echo 'app:*:1001:1001::/home/app:/bin/sh' >> /etc/passwd")
+		const commit = "cd; git init -q; git commit -q --allow-empty -m m; git log -1 --format='%an %ae'"
+		s.expectAs("app", commit, "agent agent@space")
+		s.expectAs("app", "git config --global user.name Ada; "+commit, "Ada agent@space")
+	})
 	s.test(t, "ChangesToTheImageAreKeptAndStayInTheSpace", asRoot, func(source subject) {
 		source.expect("id -u; echo ~; sudo -u agent sh -c 'touch ~/f; echo ~'", "0\n/root\n/home/agent")
 		source.expectValue(cell("import os; os.getuid()"), "0")
