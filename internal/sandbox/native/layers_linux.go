@@ -69,6 +69,10 @@ func (b *backend) openLayers(
 		}
 		l.files = filepath.Join(b.images.snapshots.Path(spec.Image), filesDir)
 	}
+	if l.Sudo && spec.Sudo {
+		// Both have many users, so no file changes hands, whichever user is the sandbox's own.
+		l.Root = spec.Root != l.Swapped
+	}
 	if l.System {
 		l.system = b.images.snapshots.System(spec.Image)
 	}

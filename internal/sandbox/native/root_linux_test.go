@@ -1,6 +1,7 @@
 package native_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/agent-spaces/spaces/internal/sandbox"
@@ -40,6 +41,18 @@ func TestSudoOnAnOCIImage(t *testing.T) {
 			expect(t, box,
 				"echo more >> d/first; mktemp -p d >/dev/null; stat -c %U:%G . ~ d d/* | sort -u; stat -c %u:%g other",
 				user+":"+user+"\n12:34")
+		}
+	})
+	t.Run("BetweenSandboxesWithSudoNoFileChangesHands", func(t *testing.T) {
+		// The first has one user, so its file goes to the next one's.
+		box := startFrom(t, backend, "plain", sandbox.Spec{Image: spec.Image})
+		expect(t, box, "touch first", "")
+		want := "first root"
+		for i, root := range []bool{true, false, false, true} {
+			box = startFrom(t, backend, fmt.Sprint("hands", i),
+				sandbox.Spec{Image: snapshot(t, box), Sudo: true, Root: root})
+			want += fmt.Sprintf("\nm%da agent\nm%[1]dr root", i)
+			expect(t, box, fmt.Sprintf("sudo touch m%da m%[1]dr; sudo chown agent m%[1]da; stat -c '%%n %%U' *", i), want)
 		}
 	})
 	t.Run("WithSudoAloneTheWorkloadIsAgent", func(t *testing.T) {

@@ -62,6 +62,7 @@ func (s *instance) writeSnapshot(ctx context.Context, id string) (size int64, er
 	}
 	record := s.layers.Record
 	record.System = record.System || s.sudo
+	record.Sudo, record.Swapped = s.sudo, record.Root != s.root
 	record.OnBase = record.System && s.layers.image != ""
 	if err := store.Commit(id, draft, record); err != nil {
 		return 0, err

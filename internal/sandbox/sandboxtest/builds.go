@@ -74,8 +74,20 @@ func (s *suite) builds(t *testing.T) {
 		return
 	}
 	t.Run("AnImageHasWhatItsDockerfileSays", s.buildStages)
+	t.Run("OwnersInTheWorkspaceOutlastAChangeOfUser", s.buildOwners)
 	t.Run("StepsAreCachedAndAFailureLeavesNothingElse", s.buildCache)
 	t.Run("StepsKeepToThePolicyAndTheLimits", s.buildRules)
+}
+
+func (s *suite) buildOwners(t *testing.T) {
+	const dockerfile = "COPY f /workspace/roots\nCOPY --chown=1000 f /workspace/own\n"
+	for name, last := range map[string]string{"1000": "USER 1000\nRUN echo >> /workspace/own", "agent": "USER agent"} {
+		b := s.build(t, caller, protocol.BuildOptions{Name: "owned-" + name, Dockerfile: dockerfile + last}, "f=")
+		if b.err != nil {
+			t.Fatalf("%v\n%s", b.err, &b.log)
+		}
+		s.newSpace(t, protocol.SpaceOptions{Image: "owned-" + name}).expect("id -u; stat -c %u own roots", "1000\n1000\n0")
+	}
 }
 
 func (s *suite) buildStages(t *testing.T) {

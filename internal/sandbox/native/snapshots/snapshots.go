@@ -44,6 +44,9 @@ type Record struct {
 	OnBase bool `json:",omitempty"`
 	// Root is set if root, not agent, owns the workload's own files.
 	Root bool
+	// Sudo is set if the sandbox that took it had sudo, and Swapped if that saw root and agent trade places in
+	// those files. The first release set neither.
+	Sudo, Swapped bool `json:",omitempty"`
 }
 
 // Pins keeps base images from being removed.
