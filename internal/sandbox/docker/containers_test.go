@@ -57,7 +57,7 @@ func TestTheWorkloadCannotReachTheGuest(t *testing.T) {
 func TestRootInstallsPackagesWithinTheDiskLimit(t *testing.T) {
 	backend := dockertest.Backend(t)
 	spec := defaultSpec(t, backend)
-	spec.Root, spec.Limits.DiskMB = true, 32
+	spec.Sudo, spec.Root, spec.Limits.DiskMB = true, true, 32
 	space := start(t, backend, "root", spec)
 	space.expect(`mkdir -p p/DEBIAN p/usr/share; echo installed > p/usr/share/probe
 		printf 'Package: probe\nVersion: 1\nArchitecture: all\nMaintainer: m\nDescription: d\n' > p/DEBIAN/control

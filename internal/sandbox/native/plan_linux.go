@@ -90,7 +90,8 @@ func (p *plan) addOwnRoot(l layers, sudo bool) {
 			p.onHost = append(p.onHost, mount.Overlay)
 		}
 		// The host may have gained a toolchain where root has since put something of its own.
-		p.Mounts = append(p.Mounts, wire.Mount{Target: layer.target, File: p.addDetached(mount), Optional: layer.onHost})
+		p.Mounts = append(p.Mounts,
+			wire.Mount{Target: layer.target, File: p.addDetached(mount), Optional: layer.onHost})
 	}
 	p.Mounts = append(p.Mounts, bind("/dev", "/dev", 0), bind("/sys", "/sys", 0))
 	for _, path := range l.readOnly {
