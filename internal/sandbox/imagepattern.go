@@ -11,7 +11,13 @@ import (
 // followed by /*, a repository followed by :*, or a whole name.
 func MatchesImage(patterns []string, name string) bool {
 	named, err := reference.ParseDockerRef(name)
-	return err == nil && slices.ContainsFunc(patterns, func(pattern string) bool { return matches(pattern, named) })
+	if err != nil {
+		return false
+	}
+	// The short form of docker.io/10.0.0.1/app names another registry, and backends pull by that form.
+	short, err := reference.ParseDockerRef(reference.FamiliarString(named))
+	return err == nil && short.Name() == named.Name() &&
+		slices.ContainsFunc(patterns, func(pattern string) bool { return matches(pattern, named) })
 }
 
 func matches(pattern string, named reference.Named) bool {
