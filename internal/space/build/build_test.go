@@ -4,7 +4,9 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"context"
 	"errors"
+	"fmt"
 	"io"
 	"path"
 	"strings"
@@ -84,6 +86,35 @@ func TestVariablesCannotGrowWithoutBound(t *testing.T) {
 	file, err := parse("ARG V=1.2.3\nARG U=${U:-http://a}\nFROM a:${V//./_}", nil)
 	if err != nil || file.stages[0].BaseName != "a:1_2_3" {
 		t.Errorf("got %+v, %v", file, err)
+	}
+}
+
+func TestTheWorkOutsideSpacesIsBounded(t *testing.T) {
+	large := "ARG A=a\nARG P=*a\n" + strings.Repeat("ARG A=$A$A P=$P$P\n", 13)
+	for _, word := range []string{"${A##${P}b}", "${A%%b$P}", "${A/${P}b/c}", "${U:-${A#${P}b}}"} {
+		_, err := parse(large+"ARG B="+word+"\nFROM a", nil)
+		wantError(t, err, protocol.CodeTooLarge, "line 16", "16 KiB")
+	}
+	_, err := parse(large+"ARG B=${U:-/a#b}/${A}/$P\nFROM a", nil)
+	layertest.Must(t, err)
+	_, err = parse("FROM a\n"+strings.Repeat("WORKDIR .\n", maxInstructions), nil)
+	wantError(t, err, protocol.CodeTooLarge, "2000 instructions")
+
+	chain := "FROM a AS s0\n"
+	for i := range 200 {
+		chain += fmt.Sprintf("FROM s%d AS s%d\n", i, i+1)
+	}
+	file, err := parse(chain, nil)
+	layertest.Must(t, err)
+	_, err = file.checkTarget("")
+	wantError(t, err, protocol.CodeTooLarge, "128 FROM")
+
+	c, err := readContext(t, layertest.Tar(t, "a -> .", "b -> ."))
+	layertest.Must(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := glob(ctx, c, "*/*/none*"); !errors.Is(err, context.Canceled) {
+		t.Errorf("a cancelled search gave %v", err)
 	}
 }
 

@@ -17,6 +17,9 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
+// maxInstructions bounds the work that is done outside any space.
+const maxInstructions = 2000
+
 // A dockerfile is one that has been parsed. Its stages' BaseName and Platform are expanded.
 type dockerfile struct {
 	stages []instructions.Stage
@@ -26,7 +29,8 @@ type dockerfile struct {
 	declared map[string]bool
 	// needs holds, for each stage that the target needs, the earlier ones that it uses.
 	needs map[int][]int
-	steps int
+	// steps counts those that the target needs, and patternBytes what has gone into patterns so far.
+	steps, patternBytes int
 }
 
 func instructionOf(command instructions.Command) instruction {
@@ -43,6 +47,10 @@ func parse(text string, args map[string]string) (*dockerfile, error) {
 	tree, err := parser.Parse(strings.NewReader(text))
 	if err != nil {
 		return nil, syntaxError(text, err)
+	}
+	if len(tree.AST.Children) > maxInstructions {
+		return nil, protocol.Errorf(protocol.CodeTooLarge,
+			"a Dockerfile has at most %d instructions; join some", maxInstructions)
 	}
 	stages, globals, err := instructions.Parse(tree.AST, nil)
 	if err != nil {
@@ -149,7 +157,8 @@ func (d *dockerfile) checkStage(index int) error {
 		return nil
 	}
 	s := d.stages[index]
-	if err := checkFrom(s); err != nil {
+	// A stage may end with a step for its WORKDIR, and its variables are kept until the build ends.
+	if err := cmp.Or(checkFrom(s), d.countStep()); err != nil {
 		return refuse(instruction{s.Location[0].Start.Line, s.SourceCode}, err)
 	}
 	needs := []int{d.stageNamed(s.BaseName, index)}
@@ -198,12 +207,16 @@ func (d *dockerfile) checkCommand(command instructions.Command, stage int) (err 
 	default:
 		return nil
 	}
+	return cmp.Or(err, d.countStep())
+}
+
+func (d *dockerfile) countStep() error {
 	d.steps++
-	if d.steps >= catalog.MaxCachedSteps {
+	if d.steps > catalog.MaxCachedSteps {
 		return protocol.Errorf(protocol.CodeTooLarge,
-			"a build has at most %d RUN, COPY and ADD instructions; join some", catalog.MaxCachedSteps-1)
+			"a build has at most %d FROM, RUN, COPY and ADD instructions; join some", catalog.MaxCachedSteps)
 	}
-	return err
+	return nil
 }
 
 func checkRun(c *instructions.RunCommand) error {

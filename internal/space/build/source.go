@@ -80,6 +80,9 @@ func descend(ctx context.Context, from source, parents []match, pattern string) 
 			}
 		}
 		for _, name := range names {
+			if ctx.Err() != nil { // links can make the names of a small context countless
+				return nil, context.Cause(ctx)
+			}
 			if matched, err := path.Match(pattern, name); isWildcard && err != nil {
 				return nil, invalid("%.200q is not a pattern; write a literal [ as [[]", pattern)
 			} else if isWildcard && !matched {
@@ -123,6 +126,9 @@ func (s spaceFiles) list(ctx context.Context, dir string) (names []string, err e
 }
 
 func (s spaceFiles) walk(ctx context.Context, name string, visit visitor) error {
+	if name == "/" { // which holds /proc and /sys too
+		return unsupported("COPY --from of a whole root", "name its directories, or begin the stage FROM it")
+	}
 	if isDir, err := s.stat(ctx, name); err != nil || isDir {
 		return pipe(func(out io.Writer) error { return s.ReadArchive(ctx, name, out) },
 			func(in io.Reader) error { return eachEntry(in, visit) })
