@@ -35,6 +35,9 @@ func (g *guest) enableSudo(asRoot bool, program string) error {
 		if unknown == nil && !login.WorkspaceIsMount {
 			_ = os.Lchown(wire.Workspace, int(own.UID), int(own.GID))
 		}
+		if g.ownUser != wire.User {
+			account.PreferImages()
+		}
 		if target, _ := os.Readlink(sudoLink); target != program && strings.HasSuffix(target, "spaces-guest") {
 			_ = os.Remove(sudoLink) // from a snapshot of another backend
 		}

@@ -34,6 +34,9 @@ type Spec struct {
 	Sudo bool
 	// Root makes the sandbox's own root the space's user, in place of agent. It implies Sudo.
 	Root bool
+	// KeepOwners leaves the owners of files alone when the user changes, here and in all snapshots that follow.
+	// Otherwise a backend may give those in wire.WritableDirs to the new user.
+	KeepOwners bool
 	// Login goes to the guest as it is.
 	Login wire.Login
 	// Modules adds wire.ModuleLink to the image, for a space with capabilities.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/space/build"
+	"github.com/agent-spaces/spaces/internal/space/pool"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
@@ -55,7 +56,10 @@ func (s *Service) Build(
 func (p plan) inStepSpace(ctx context.Context, imageID string, login store.Login, work func(build.Space) error) error {
 	login.Sudo, login.Workdir = true, wire.Workspace
 	p.record.Name, p.record.Image, p.record.ImageID, p.record.Login = "build", imageID, imageID, login
-	sp, err := p.start(ctx, p.service.pool.Start) // not Take: no other space will want this image
+	sp, err := p.start(ctx, func(ctx context.Context, spec sandbox.Spec) (pool.Sandbox, error) {
+		spec.KeepOwners = true
+		return p.service.pool.Start(ctx, spec) // not Take: no other space will want this image
+	})
 	if err != nil {
 		return err
 	}

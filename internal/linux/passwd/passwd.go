@@ -50,6 +50,25 @@ func HasAgent(file string) bool {
 	return false
 }
 
+// AgentLast lets an image's own account with agent's id, such as node, be the one that the id stands for.
+func AgentLast(file string) string {
+	var others strings.Builder
+	agent, shared := "", false
+	for line := range strings.Lines(file) {
+		line = strings.TrimSuffix(line, "\n") + "\n"
+		if name, hasID := parse(line); name == wire.User {
+			agent += line
+		} else {
+			others.WriteString(line)
+			shared = shared || hasID && agent != ""
+		}
+	}
+	if !shared {
+		return file
+	}
+	return others.String() + agent
+}
+
 // parse returns an entry's name, and whether it has agent's id.
 func parse(line string) (name string, hasID bool) {
 	fields := strings.SplitN(line, ":", 4)

@@ -17,3 +17,16 @@ func TestTheWorkloadsIDResolvesToAgent(t *testing.T) {
 		}
 	}
 }
+
+func TestAgentGivesWayOnlyToAnAccountWithItsID(t *testing.T) {
+	const agent, node, other = "agent:x:1000:\n", "node:x:1000:\n", "other:x:1001:\n"
+	for before, want := range map[string]string{
+		agent + other:        agent + other,
+		agent + node + other: node + other + agent,
+		node + agent + other: node + agent + other,
+	} {
+		if got := AgentLast(before); got != want {
+			t.Errorf("%q became %q, want %q", before, got, want)
+		}
+	}
+}

@@ -69,8 +69,9 @@ func (b *backend) openLayers(
 		}
 		l.files = filepath.Join(b.images.snapshots.Path(spec.Image), filesDir)
 	}
-	if l.Sudo && spec.Sudo {
-		// Both have many users, so no file changes hands, whichever user is the sandbox's own.
+	l.KeepOwners = l.KeepOwners || spec.KeepOwners
+	if l.KeepOwners || l.Sudo && spec.Sudo {
+		// There are many users, so no file changes hands, whichever user is the sandbox's own.
 		l.Root = spec.Root != l.Swapped
 	}
 	if l.System {
@@ -127,7 +128,7 @@ func (b *backend) layerOCI(ctx context.Context, l *layers, spec sandbox.Spec, ho
 		slices.ContainsFunc(wire.WritableDirs, func(dir string) bool { return hasEntries(l.image + dir) }) {
 		l.files = l.image
 	}
-	skeleton, err := ociSkeleton(l, hostMounts, spec.Modules)
+	skeleton, err := ociSkeleton(l, hostMounts, spec)
 	if err != nil {
 		return err
 	}

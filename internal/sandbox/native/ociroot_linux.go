@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/linux/passwd"
+	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/hostimage"
 	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
@@ -20,7 +21,7 @@ import (
 // ociSkeleton returns the layer that lies on an OCI image. A directory there
 // covers whatever the image has in its place, so no link of the image's can
 // redirect a mount, and nothing is ever written through the image's own paths.
-func ociSkeleton(l *layers, hostMounts []hostMount, modules bool) (hostimage.Skeleton, error) {
+func ociSkeleton(l *layers, hostMounts []hostMount, spec sandbox.Spec) (hostimage.Skeleton, error) {
 	skeleton := hostimage.Skeleton{}
 	for _, dir := range slices.Concat(wire.WritableDirs, []string{wire.TemplateProc, "/sys", "/dev"}) {
 		skeleton.Dir(dir)
@@ -38,11 +39,13 @@ func ociSkeleton(l *layers, hostMounts []hostMount, modules bool) (hostimage.Ske
 	if _, err := tree.Lstat("bin/bash"); err == nil {
 		l.shell = "/bin/bash"
 	}
-	// A snapshot of a root has these already, as its workload left them.
+	// A snapshot of a root has these already, as its workload left them. Another account may have agent's id there.
 	if !l.System {
 		skeleton.AddHostFiles()
-		users := cmp.Or(readSmall(tree[0], "etc/passwd"), passwd.RootUser)
-		groups := cmp.Or(readSmall(tree[0], "etc/group"), passwd.RootGroup)
+	}
+	users := cmp.Or(tree.readSmall("etc/passwd"), passwd.RootUser)
+	if !l.System || !spec.Root && spec.Login.User == "" && !passwd.HasAgent(users) {
+		groups := cmp.Or(tree.readSmall("etc/group"), passwd.RootGroup)
 		skeleton.File("/etc/passwd", passwd.WithAgent(users, passwd.AgentUser("*", l.shell)))
 		skeleton.File("/etc/group", passwd.WithAgent(groups, passwd.AgentGroup()))
 	}
@@ -56,7 +59,7 @@ func ociSkeleton(l *layers, hostMounts []hostMount, modules bool) (hostimage.Ske
 			hostMount.addMountPoint(skeleton)
 		}
 	}
-	if modules {
+	if spec.Modules {
 		info, err := tree.Lstat("node_modules")
 		skeleton.Link(wire.ModuleLink(err == nil && info.IsDir()))
 	}
@@ -80,9 +83,12 @@ func (layers overlaid) Lstat(name string) (info fs.FileInfo, err error) {
 }
 
 // readSmall returns a regular file of an image, or "" for anything else.
-func readSmall(tree *os.Root, name string) string {
+func (layers overlaid) readSmall(name string) string {
 	const largest = 1 << 20
-	file, err := tree.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	file, err := layers[0].OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if errors.Is(err, fs.ErrNotExist) && len(layers) > 1 {
+		return layers[1:].readSmall(name)
+	}
 	if err != nil {
 		return ""
 	}

@@ -1,6 +1,7 @@
 package sandboxtest
 
 import (
+	"archive/tar"
 	"bytes"
 	"context"
 	"crypto/sha256"
@@ -75,6 +76,7 @@ func (s *suite) builds(t *testing.T) {
 	}
 	t.Run("AnImageHasWhatItsDockerfileSays", s.buildStages)
 	t.Run("OwnersInTheWorkspaceOutlastAChangeOfUser", s.buildOwners)
+	t.Run("FilesAndAccountsAreAsInDocker", s.buildLikeDocker)
 	t.Run("StepsAreCachedAndAFailureLeavesNothingElse", s.buildCache)
 	t.Run("StepsKeepToThePolicyAndTheLimits", s.buildRules)
 }
@@ -88,6 +90,11 @@ func (s *suite) buildOwners(t *testing.T) {
 		}
 		s.newSpace(t, protocol.SpaceOptions{Image: "owned-" + name}).expect("id -u; stat -c %u own roots", "1000\n1000\n0")
 	}
+	plain := s.newSpace(t, protocol.SpaceOptions{})
+	plain.output("touch own")
+	dockerfileOnSnapshot := "ARG BASE\nFROM " + plain.snapshot("of-agent").Image + "\nCOPY f /workspace/roots"
+	must(t, s.build(t, caller, protocol.BuildOptions{Name: "owned", Dockerfile: dockerfileOnSnapshot}, "f=").err)
+	s.newSpace(t, protocol.SpaceOptions{Image: "owned"}).expect("stat -c %u own roots", "1000\n0")
 }
 
 func (s *suite) buildStages(t *testing.T) {
@@ -127,6 +134,46 @@ func (s *suite) buildStages(t *testing.T) {
 			Name: "child", Dockerfile: "RUN true\nRUN groupadd -g 1000 app && useradd -m -u 1000 -g app app\nUSER app",
 		}).err)
 		s.newSpace(t, protocol.SpaceOptions{Image: "child"}).expect("echo $(id -u) $HOME $PWD", "1000 /home/app /workspace")
+	}
+}
+
+func (s *suite) buildLikeDocker(t *testing.T) {
+	var foreign bytes.Buffer
+	packed := tar.NewWriter(&foreign)
+	must(t, errors.Join(packed.WriteHeader(&tar.Header{Name: "foreign", Uid: 123456, Gid: 20}), packed.Close()))
+	build := func(dockerfile string) *built {
+		return s.build(t, caller, protocol.BuildOptions{Name: "owned", Dockerfile: dockerfile},
+			"f=new", "tree/link=new", "foreign.tar="+foreign.String())
+	}
+	const owners, want = "cd /workspace; echo $(stat -c %u roots agents; stat -c %u:%g foreign; grep -h . one two link)",
+		"0 1000 0:20 old new new"
+	must(t, build(`WORKDIR /workspace/gone
+RUN cd .. && rmdir gone && echo old > one && ln -s one link && ln -s two named && touch roots
+RUN true
+WORKDIR ..
+COPY --chown=1000 f agents
+COPY tree .
+COPY f named
+ADD foreign.tar .
+USER agent`).err)
+	made := s.newSpace(t, protocol.SpaceOptions{Image: "owned"})
+	made.expect(owners, want)
+	saved := made.snapshot("on-owned")
+	saved.User = protocol.UserRoot
+	s.newSpace(t, saved).expect(owners, want)
+
+	build("RUN echo agent:x:1001:1001::/:/bin/sh >> /etc/passwd").wantFailure(t, protocol.CodeValidation, 3, "-u 1000")
+	build("FROM $BASE\nCOPY --from=0 / /").wantFailure(t, protocol.CodeNotSupported, 4, "whole root")
+	if s.backend.Traits().DefaultImage == sandbox.HostImage {
+		return
+	}
+	// With USER agent that account stays, as it does in an image that came with node.
+	must(t, build("RUN useradd -m -u 1000 -U node\nUSER agent\nRUN test $(whoami) = agent\nUSER node").err)
+	for user, want := range map[protocol.User]string{
+		"": "node /home/node node:node", "root": "root /root node:node", "agent": "agent /home/agent agent:agent",
+	} {
+		s.newSpace(t, protocol.SpaceOptions{Image: "owned", User: user}).
+			expect("echo $(whoami) ~ $(stat -c %U:%G /home/node)", want)
 	}
 }
 

@@ -22,10 +22,10 @@ func hideAgent(ctx context.Context, guest guestclient.Files, user protocol.User)
 	// No tool writes * as a password in /etc/passwd, so this is no account that the Dockerfile made.
 	prefix := strings.TrimSuffix(passwd.AgentUser("*", ""), "\n")
 	index := slices.IndexFunc(users, func(line string) bool { return strings.HasPrefix(line, prefix) })
-	if index < 0 || user == protocol.UserAgent {
-		return func() error { return nil }, nil
+	var hidden map[string]string
+	if index >= 0 && user != protocol.UserAgent {
+		hidden = map[string]string{passwdFile: users[index], groupFile: passwd.AgentGroup()}
 	}
-	hidden := map[string]string{passwdFile: users[index], groupFile: passwd.AgentGroup()}
 	for file, entry := range hidden {
 		lines := readLines(ctx, guest, file)
 		if at := slices.Index(lines, entry); at >= 0 {
@@ -35,6 +35,10 @@ func hideAgent(ctx context.Context, guest guestclient.Files, user protocol.User)
 		}
 	}
 	return func() error {
+		if slices.ContainsFunc(readLines(ctx, guest, passwdFile), isAnotherAgent) {
+			return invalid("the account %s has the id %d in every space; add it with useradd -o -u %[2]d, "+
+				"or under another name", wire.User, wire.UID)
+		}
 		for file, entry := range hidden {
 			if lines := readLines(ctx, guest, file); lines != nil && !slices.ContainsFunc(lines, displacesAgent) {
 				if err := writeLines(ctx, guest, file, append(lines, entry)); err != nil {
@@ -44,6 +48,11 @@ func hideAgent(ctx context.Context, guest guestclient.Files, user protocol.User)
 		}
 		return nil
 	}, nil
+}
+
+// isAnotherAgent finds an account whose files USER agent would not own.
+func isAnotherAgent(line string) bool {
+	return strings.HasPrefix(line, wire.User+":") && !passwd.HasAgent(line)
 }
 
 func displacesAgent(line string) bool {

@@ -84,8 +84,7 @@ func Run(ctx context.Context, options Options) (protocol.Image, error) {
 	if err != nil {
 		return protocol.Image{}, err
 	}
-	// A key's image is always a snapshot. One for plain spaces is agent's, or root's files could become theirs.
-	if !result.isSnapshot || result.user == protocol.UserAgent {
+	if !result.isSnapshot { // a key's image is always a snapshot
 		if err := b.flush(ctx, result); err != nil {
 			return protocol.Image{}, err
 		}
@@ -193,11 +192,7 @@ var asRoot = store.Login{User: protocol.UserRoot}
 
 // flush is a step that does nothing but make the directories of WORKDIR that no step has.
 func (b *builder) flush(ctx context.Context, s *stage) error {
-	next := step{login: asRoot}
-	if s.user == protocol.UserAgent {
-		next = step{inputs: s.user, login: store.Login{User: s.user}}
-	}
-	if err := b.runStep(ctx, s, next); err != nil {
+	if err := b.runStep(ctx, s, step{login: asRoot}); err != nil {
 		return s.last.explain(ctx, err)
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"path"
 	"slices"
@@ -162,6 +163,7 @@ func (t *transfer) write(ctx context.Context, from source, space Space) error {
 	if existing, _ := to.Guest.Stat(ctx, t.DestPath); isOneFile && !t.IntoDir && !existing.Mode.IsDir() {
 		p.dir, p.rename = path.Dir(t.DestPath), path.Base(t.DestPath)
 	}
+	to.ReplaceLinks = p.rename == "" // as in Docker, only a link that the instruction names is followed
 	if err := makeDir(ctx, to, p.dir, t.Chown); err != nil {
 		return err
 	}
@@ -346,6 +348,14 @@ func (p *packer) packArchive(ctx context.Context, name string) error {
 	})
 }
 
+// ownerID gives root what an archive has under an id that no space has.
+func ownerID(id int) uint32 {
+	if id < 0 || id > math.MaxUint16 {
+		return 0
+	}
+	return uint32(id)
+}
+
 func (p *packer) add(name string, header *tar.Header, content io.Reader) error {
 	full := path.Join(p.dir, name)
 	p.listed += entryCost + 2*len(full)
@@ -355,7 +365,7 @@ func (p *packer) add(name string, header *tar.Header, content io.Reader) error {
 	}
 	p.written = append(p.written, wire.Attributes{
 		Path: []byte(full), IsLink: header.Typeflag == tar.TypeSymlink,
-		UID: uint32(header.Uid), GID: uint32(header.Gid), Mode: uint32(header.Mode & 0o7777),
+		UID: ownerID(header.Uid), GID: ownerID(header.Gid), Mode: uint32(header.Mode & 0o7777),
 	})
 	err := p.archive.WriteHeader(&tar.Header{
 		Typeflag: header.Typeflag, Name: name, Linkname: header.Linkname, Size: header.Size,

@@ -34,6 +34,9 @@ func (b *builder) run(ctx context.Context, s *stage, command *instructions.RunCo
 	}
 	return b.runStep(ctx, s, step{[]any{argv, script, dir, s.user, env}, login, func(space Space) error {
 		guest := space.Files.Guest
+		if err := makeDir(ctx, space.Files, dir, ""); err != nil { // an earlier step may have removed it
+			return err
+		}
 		restore, err := hideAgent(ctx, guest, s.user)
 		if err == nil && script != "" {
 			_, err = guest.Write(ctx, scriptPath, strings.NewReader(script), guestclient.WriteOptions{Overwrite: true})

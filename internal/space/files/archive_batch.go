@@ -100,6 +100,13 @@ func (b *batch) writeAlone(ctx context.Context, entry wire.FileInfo, content io.
 	case fs.ModeSymlink:
 		return b.files.symlink(ctx, name, entry.Target)
 	}
+	if b.files.ReplaceLinks {
+		if found, _ := b.files.Guest.Describe(ctx, name); found.Info.Target != "" {
+			if err := b.files.Remove(ctx, name, false); err != nil {
+				return err
+			}
+		}
+	}
 	size, err := b.files.Write(ctx, name, content, guestclient.WriteOptions{
 		Overwrite: true, Force: true, Mode: entry.Mode, ModTime: entry.ModTime,
 	})

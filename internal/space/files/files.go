@@ -43,6 +43,8 @@ type FS struct {
 	Absolute func(ctx context.Context, given string) (string, error)
 	// Editing is the space's semaphore of one, so that no edit undoes another.
 	Editing chan struct{}
+	// ReplaceLinks makes a file in an archive take the place of a link, where it would be written through it.
+	ReplaceLinks bool
 
 	// rawNames admits the names that an archive can hold and JSON cannot. Such
 	// a path must be absolute and clean.

@@ -47,6 +47,8 @@ type Record struct {
 	// Sudo is set if the sandbox that took it had sudo, and Swapped if that saw root and agent trade places in
 	// those files. The first release set neither.
 	Sudo, Swapped bool `json:",omitempty"`
+	// KeepOwners is as in sandbox.Spec.
+	KeepOwners bool `json:",omitempty"`
 }
 
 // Pins keeps base images from being removed.
