@@ -95,7 +95,9 @@ def run(request: dict[str, Any]) -> None:
         path = request["Script"] if sys.version_info >= (3, 9) else target
         sys.path_importer_cache[path] = None
         loader = SourceFileLoader("__main__", path)
-        scope.update(__loader__=loader, __file__=path, __cached__=None)
+        scope.update(__loader__=loader, __file__=path)
+        if sys.version_info < (3, 15):
+            scope["__cached__"] = None
         name = path.encode()
         if not (file := libc.fopen(name, b"rbe")):
             raise FileNotFoundError(path)
