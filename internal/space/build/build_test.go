@@ -186,6 +186,24 @@ func TestIgnoredFilesAreNotInTheContext(t *testing.T) {
 	}
 }
 
+func TestASmallContextCannotStandForEndlessBytes(t *testing.T) {
+	c, err := readContext(t, layertest.Tar(t, "a="+strings.Repeat("x", 400<<10), "b => a", "c -> a"))
+	layertest.Must(t, err)
+	_, err = hashSources(t.Context(), c, []string{"a", "b"})
+	layertest.Must(t, err)
+	_, err = hashSources(t.Context(), c, []string{"*"})
+	wantError(t, err, protocol.CodeTooLarge, "disk limit")
+
+	// A long name has a header of its own, and a reader goes on until it meets a file's.
+	var long, packed bytes.Buffer
+	layertest.Must(t, tar.NewWriter(&long).WriteHeader(&tar.Header{Name: strings.Repeat("n", 1e6), Format: tar.FormatGNU}))
+	compressed := gzip.NewWriter(&packed)
+	_, err = compressed.Write(long.Bytes()[:long.Len()-512])
+	layertest.Must(t, errors.Join(err, compressed.Close()))
+	_, err = readContext(t, bytes.Repeat(packed.Bytes(), 600))
+	wantError(t, err, protocol.CodeTooLarge, "unpacks to more")
+}
+
 func TestABadContextIsRefused(t *testing.T) {
 	for says, archive := range map[string][]byte{
 		"leads outside":     layertest.Tar(t, "../a=1"),

@@ -40,6 +40,8 @@ type Context struct {
 	spool *os.File
 	// file is the Dockerfile, found before .dockerignore could hide it.
 	file *node
+	// limit is the build's disk limit, in bytes.
+	limit int64
 }
 
 type node struct {
@@ -56,14 +58,14 @@ func newDirectory() *node {
 // ReadContext takes in a tar archive, plain or compressed, whose files come to at most limit bytes, and leaves
 // out what .dockerignore lists. file is the Dockerfile's path. A nil archive is empty. The result must be closed.
 func ReadContext(ctx context.Context, archive io.Reader, file, scratchDir string, limit int64) (_ *Context, err error) {
-	c := &Context{root: newDirectory()}
+	c := &Context{root: newDirectory(), limit: limit}
 	if archive == nil {
 		return c, nil
 	}
 	if c.spool, err = os.CreateTemp(scratchDir, "context-"); err != nil {
 		return nil, err
 	}
-	l := &loader{Context: c, disk: datadir.Dir(scratchDir), limit: limit, memory: quota.ReservationFrom(ctx)}
+	l := &loader{Context: c, disk: datadir.Dir(scratchDir), memory: quota.ReservationFrom(ctx)}
 	err = os.Remove(c.spool.Name())
 	if err == nil {
 		err = l.load(ctx, archive)
@@ -88,14 +90,14 @@ type loader struct {
 	disk   datadir.Dir
 	memory *quota.Reservation
 	// size counts the bytes in the spool, and listed those in memory.
-	size, limit, listed int64
+	size, listed int64
 	// nextCheck is the size at which to look at the free space again.
 	nextCheck int64
 }
 
 func (l *loader) load(ctx context.Context, archive io.Reader) error {
 	source := bufio.NewReaderSize(archive, wire.ChunkSize)
-	plain, err := decompress(ctx, source)
+	plain, err := decompress(ctx, source, l.limit)
 	if err != nil {
 		return unreadable(err)
 	}

@@ -40,6 +40,8 @@ type transfer struct {
 
 	mode  uint32
 	isAdd bool
+	// diskLimit is in bytes.
+	diskLimit int64
 }
 
 // copy carries out a COPY or an ADD. from is empty for the context.
@@ -47,6 +49,7 @@ func (b *builder) copy(ctx context.Context, s *stage, e *expander, t transfer, f
 	if err := t.expand(s, e); err != nil {
 		return err
 	}
+	t.diskLimit = b.Context.limit
 	work := func(space Space) error { return t.write(ctx, b.Context, space) }
 	if from == "" {
 		var err error
@@ -119,11 +122,16 @@ func (t *transfer) takeURLs() error {
 }
 
 // hashSources hashes names, modes and content. As in Docker, a file that is only newer has not changed.
-func hashSources(ctx context.Context, from source, patterns []string) (string, error) {
+func hashSources(ctx context.Context, from *Context, patterns []string) (string, error) {
 	hash, buffer := sha256.New(), make([]byte, wire.ChunkSize)
 	matches, err := globAll(ctx, from, patterns)
+	room := from.limit // links and wildcards can name one file countless times
 	for i := 0; i < len(matches) && err == nil; i++ {
 		err = from.walk(ctx, matches[i].name, func(header *tar.Header, content io.Reader) error {
+			if room -= max(header.Size, entryCost); room < 0 {
+				return protocol.Errorf(protocol.CodeTooLarge,
+					"the files come to more than the build's disk limit; raise limits.diskMb (--disk)")
+			}
 			fmt.Fprintf(hash, "%q %q %c %o %q %d\n",
 				matches[i].name, header.Name, header.Typeflag, header.Mode, header.Linkname, header.Size)
 			_, err := io.CopyBuffer(hash, content, buffer)
@@ -233,7 +241,7 @@ func (p *packer) markArchives(ctx context.Context, matches []match) error {
 // walkArchive calls read with a file's content, decompressed.
 func (p *packer) walkArchive(ctx context.Context, name string, read func(io.Reader) error) error {
 	return p.from.walk(ctx, name, func(_ *tar.Header, content io.Reader) error {
-		plain, err := decompress(ctx, bufio.NewReader(content))
+		plain, err := decompress(ctx, bufio.NewReader(content), p.diskLimit)
 		if err != nil {
 			return err
 		}
@@ -322,6 +330,9 @@ func (p *packer) packArchive(ctx context.Context, name string) error {
 			header, err := entries.Next()
 			if errors.Is(err, io.EOF) {
 				return nil
+			}
+			if protocol.CodeOf(err) != "" {
+				return err
 			}
 			if err != nil {
 				return invalid("the archive %.200q is damaged (%v); make it again", name[1:], err)
