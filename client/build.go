@@ -79,7 +79,7 @@ func PackContext(dir, dockerfile string) (io.ReadCloser, error) {
 	go func() {
 		defer root.Close()
 		buffered := bufio.NewWriterSize(writer, 64<<10)
-		err := pack(root.FS(), buffered, func(name string) bool {
+		err := pack(root, buffered, func(name string) bool {
 			if matched, err := ignored.MatchesOrParentMatches(name); !matched && err == nil {
 				return false
 			}

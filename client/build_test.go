@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -23,6 +24,9 @@ func TestAContextLeavesOutWhatIsIgnored(t *testing.T) {
 	text, err := os.ReadFile("../sdk/testdata/dockerignore.json")
 	expecttest.Must(t, errors.Join(err, json.Unmarshal(text, &files)))
 	dir, want := t.TempDir(), slices.Concat(files.Kept, []string{".dockerignore", "Dockerfile"})
+	if runtime.GOOS == "linux" { // where a name need not be UTF-8
+		want = append(want, "caf\xe9/\xff")
+	}
 	for _, name := range slices.Concat(want, files.Ignored) {
 		path := filepath.Join(dir, name)
 		expecttest.Must(t, os.MkdirAll(filepath.Dir(path), 0o755))

@@ -27,7 +27,7 @@ func (c *Client) UploadDir(ctx context.Context, spaceID, localDir, path string, 
 	reader, writer := io.Pipe()
 	packed := make(chan error, 1)
 	go func() {
-		err := pack(root.FS(), writer, options.Exclude)
+		err := pack(root, writer, options.Exclude)
 		writer.CloseWithError(err)
 		packed <- err
 	}()
@@ -39,9 +39,14 @@ func (c *Client) UploadDir(ctx context.Context, spaceID, localDir, path string, 
 	return err
 }
 
-func pack(tree fs.FS, out io.Writer, exclude func(string) bool) error {
+// anyNames is Root.FS without its refusal of names that are not UTF-8.
+type anyNames struct{ *os.Root }
+
+func (a anyNames) Open(name string) (fs.File, error) { return a.Root.Open(name) }
+
+func pack(tree *os.Root, out io.Writer, exclude func(string) bool) error {
 	archive := tar.NewWriter(out)
-	err := fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
+	err := fs.WalkDir(anyNames{tree}, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil || name == ".":
 			return err
@@ -58,8 +63,8 @@ func pack(tree fs.FS, out io.Writer, exclude func(string) bool) error {
 	return archive.Close()
 }
 
-func packEntry(archive *tar.Writer, tree fs.FS, name string) error {
-	info, err := fs.Lstat(tree, name)
+func packEntry(archive *tar.Writer, tree *os.Root, name string) error {
+	info, err := tree.Lstat(name)
 	if err != nil {
 		return err
 	}
@@ -71,7 +76,7 @@ func packEntry(archive *tar.Writer, tree fs.FS, name string) error {
 		return archive.WriteHeader(header)
 	case fs.ModeSymlink:
 		header.Typeflag = tar.TypeSymlink
-		if header.Linkname, err = fs.ReadLink(tree, name); err != nil {
+		if header.Linkname, err = tree.Readlink(name); err != nil {
 			return err
 		}
 		return archive.WriteHeader(header)
