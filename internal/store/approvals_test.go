@@ -95,26 +95,30 @@ func TestWaitEndsOnceAndItsRemainderGoesWithIt(t *testing.T) {
 	})
 }
 
+// openOld makes a database of an earlier schema version with these rows, and opens it.
+func openOld(t *testing.T, target string, version int64, rows string) *Store {
+	driver, dialect := "sqlite", goose.DialectSQLite3
+	if IsURL(target) {
+		driver, dialect = "pgx", goose.DialectPostgres
+	}
+	old, err := sql.Open(driver, target)
+	must(t, err)
+	files, err := fs.Sub(migrations, "migrations")
+	must(t, err)
+	provider, err := goose.NewProvider(dialect, old, files, goose.WithDisableGlobalRegistry(true))
+	must(t, err)
+	_, err = provider.UpTo(t.Context(), version)
+	must(t, err)
+	_, err = old.ExecContext(t.Context(), rows)
+	must(t, errors.Join(err, old.Close()))
+	return openAt(t, target)
+}
+
 func TestDatabaseOfSchemaVersion2OpensWithNothingLost(t *testing.T) {
 	atBoth(t, func(t *testing.T, target string) {
-		ctx, driver, dialect := t.Context(), "sqlite", goose.DialectSQLite3
-		if IsURL(target) {
-			driver, dialect = "pgx", goose.DialectPostgres
-		}
-		old, err := sql.Open(driver, target)
-		must(t, err)
-		files, err := fs.Sub(migrations, "migrations")
-		must(t, err)
-		provider, err := goose.NewProvider(dialect, old, files, goose.WithDisableGlobalRegistry(true))
-		must(t, err)
-		_, err = provider.UpTo(ctx, 2)
-		must(t, err)
 		rows, err := os.ReadFile("testdata/version2.sql")
 		must(t, err)
-		_, err = old.ExecContext(ctx, string(rows))
-		must(t, errors.Join(err, old.Close()))
-
-		s := openAt(t, target)
+		s, ctx := openOld(t, target, 2, string(rows)), t.Context()
 		record, err := s.GetSpace(ctx, "spc_a")
 		must(t, err)
 		if record.Name != "old" || record.ImageID != "host" ||

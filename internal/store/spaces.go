@@ -84,7 +84,7 @@ func (s *Store) HasLiveSpaceOn(ctx context.Context, imageID string) (bool, error
 	ids, err := queryAll(ctx, s, func(r row) (id string, err error) {
 		err = r.Scan(&id)
 		return id, err
-	}, "LiveSpaceOnImage", imageID)
+	}, "FirstOnImageOfLiveSpaces", imageID)
 	return len(ids) > 0, err
 }
 

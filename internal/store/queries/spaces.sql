@@ -47,5 +47,5 @@ FROM spaces
 WHERE key_id = $4 AND destroyed_at IS NOT NULL AND (created_at, id) < ($1, $2)
 ORDER BY created_at DESC, id DESC LIMIT $3;
 
--- name: LiveSpaceOnImage
+-- name: FirstOnImageOfLiveSpaces
 SELECT id FROM spaces WHERE destroyed_at IS NULL AND image_id = $1 LIMIT 1;
