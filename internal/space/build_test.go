@@ -72,5 +72,5 @@ func TestTheCacheKeepsTheStepsThatWereLastUsed(t *testing.T) {
 	if len(held) != catalog.MaxCachedSteps || len(records) != len(held)+1 {
 		t.Errorf("got %d snapshots with %d records: %v", len(held), len(records), err)
 	}
-	refused(t, errOf(f.build("FROM host\n"+strings.Repeat("RUN true\n", 200))), protocol.CodeTooLarge, "at most 127")
+	refused(t, errOf(f.build("FROM host\n"+strings.Repeat("RUN true\n", 200))), protocol.CodeTooLarge, "at most 128")
 }

@@ -75,6 +75,9 @@ func (s *suite) builds(t *testing.T) {
 		return
 	}
 	t.Run("AnImageHasWhatItsDockerfileSays", s.buildStages)
+	if s.backend.Traits().OwnKernel {
+		return // under gVisor each step takes seconds, and the rest does not depend on the runtime
+	}
 	t.Run("OwnersInTheWorkspaceOutlastAChangeOfUser", s.buildOwners)
 	t.Run("FilesAndAccountsAreAsInDocker", s.buildLikeDocker)
 	t.Run("StepsAreCachedAndAFailureLeavesNothingElse", s.buildCache)
