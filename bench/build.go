@@ -24,6 +24,10 @@ func imageBuild(ctx context.Context, r *rig) error {
 		if _, err := output(r.command(ctx, "exec", "--sudo", "--", "true")); err != nil {
 			return skipped("needs root, or a range in /etc/subuid")
 		}
+		client, err := findBuildKitClient(ctx, r.dockerHost)
+		if err != nil {
+			return err
+		}
 		archive, _ := rootFilesystem() // Docker's image is made of it
 		if _, err := output(r.command(ctx, "image", "import", archive, base)); err != nil {
 			return err
@@ -32,7 +36,7 @@ func imageBuild(ctx context.Context, r *rig) error {
 		if err != nil {
 			return err
 		}
-		b := buildRace{rig: r, dir: dir, base: base, tag: base + "-built"}
+		b := buildRace{rig: r, client: client, dir: dir, base: base, tag: base + "-built"}
 		defer func() { err = errors.Join(err, b.removeDockerImages()) }()
 		for _, cold := range []bool{true, false} {
 			r.printf("build a Dockerfile of two stages with %d files, %s", projectFiles,
@@ -50,6 +54,18 @@ func imageBuild(ctx context.Context, r *rig) error {
 	})
 }
 
+// findBuildKitClient returns the first docker on PATH that can use BuildKit. Newer ones need the plugin buildx.
+func findBuildKitClient(ctx context.Context, host string) (string, error) {
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		probe := exec.CommandContext(ctx, filepath.Join(dir, "docker"), "--host", host, "build", "--help")
+		probe.Env = append(os.Environ(), "DOCKER_BUILDKIT=1")
+		if probe.Run() == nil {
+			return probe.Path, nil
+		}
+	}
+	return "", skipped("needs a docker that can use BuildKit")
+}
+
 func writeBuildContext(parent string) (dir string, err error) {
 	dir = filepath.Join(parent, "context")
 	for i := range projectFiles {
@@ -65,7 +81,7 @@ func writeBuildContext(parent string) (dir string, err error) {
 
 type buildRace struct {
 	*rig
-	dir, base, tag string
+	client, dir, base, tag string
 	// round is built into each cold image, which shows that it is new.
 	round int
 }
@@ -104,7 +120,7 @@ func (b *buildRace) withSpaces(cold bool) contender {
 
 func (b *buildRace) withDocker(name, buildKit string, cold bool) contender {
 	docker := func(ctx context.Context, args ...string) *exec.Cmd {
-		command := exec.CommandContext(ctx, "docker", append([]string{"--host", b.dockerHost}, args...)...)
+		command := exec.CommandContext(ctx, b.client, append([]string{"--host", b.dockerHost}, args...)...)
 		command.Env = append(os.Environ(), "DOCKER_BUILDKIT="+buildKit)
 		return command
 	}
