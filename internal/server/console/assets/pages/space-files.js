@@ -104,7 +104,7 @@ export function filesTab(id, directory) {
       h(
         'a.file',
         { href: pageURL(id, pathOf(file), isDirectory(file)) },
-        icon(file.type),
+        icon(file.type === 'other' ? 'file' : file.type),
         h('span', {}, visible(file.name)),
       );
     const more = () => {
