@@ -50,7 +50,7 @@ func (g *guest) exec(stream *wire.Stream, command wire.Command, hostLeft <-chan 
 	var newSession bool
 	if command.Session != nil {
 		spec.Begin = func() (proctable.Process, proctable.Streams, error) {
-			begun, streams, err := g.beginInSession(command)
+			begun, streams, err := g.beginInSession(user, command)
 			newSession = err == nil && begun.Fresh
 			return begun, streams, err
 		}

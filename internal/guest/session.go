@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 
+	"github.com/agent-spaces/spaces/internal/guest/account"
 	"github.com/agent-spaces/spaces/internal/guest/proc"
 	"github.com/agent-spaces/spaces/internal/guest/proctable"
 	"github.com/agent-spaces/spaces/internal/guest/session"
@@ -13,11 +14,10 @@ import (
 )
 
 // beginInSession starts a command in its session's shell.
-func (g *guest) beginInSession(command wire.Command) (_ *session.Command, none proctable.Streams, err error) {
-	space := session.Space{Spawner: g.spawner}
-	if space.User, err = g.account(command.User); err != nil {
-		return nil, none, err
-	}
+func (g *guest) beginInSession(
+	user *account.Account, command wire.Command,
+) (_ *session.Command, none proctable.Streams, err error) {
+	space := session.Space{Spawner: g.spawner, User: user}
 	err = space.User.Do(func() (err error) {
 		space.Shell, err = findShell()
 		if err == nil && command.Session.ChangeDir {

@@ -7,7 +7,6 @@ package account
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"os"
 	"path"
 	"slices"
@@ -16,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-spaces/spaces/internal/linux/passwd"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
@@ -123,17 +123,12 @@ func readTable(path string, fieldCount int) (table [][]string) {
 
 // readSmall returns the start of a regular file, and nothing for whatever else the workload has put there.
 func readSmall(path string) string {
-	const largest = 1 << 20
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 	if err != nil {
 		return ""
 	}
 	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return ""
-	}
-	content, _ := io.ReadAll(io.LimitReader(file, largest))
-	return string(content)
+	return passwd.ReadSmall(file)
 }
 
 // SetEnv turns one user's variables, such as those of wire.Environment, into this account's.

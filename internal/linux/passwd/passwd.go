@@ -3,6 +3,8 @@ package passwd
 
 import (
 	"fmt"
+	"io"
+	"os"
 	"strconv"
 	"strings"
 
@@ -14,6 +16,16 @@ const (
 	RootUser  = "root:x:0:0:root:/root:/bin/sh\n"
 	RootGroup = "root:x:0:\n"
 )
+
+// ReadSmall returns the first MiB of a regular file, and nothing for whatever else an image or a workload has
+// put in its place.
+func ReadSmall(file *os.File) string {
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	content, _ := io.ReadAll(io.LimitReader(file, 1<<20))
+	return string(content)
+}
 
 // AgentUser returns agent's line for /etc/passwd. Git takes the full name for an author's, and refuses an empty one.
 func AgentUser(password, shell string) string {

@@ -3,7 +3,6 @@ package native
 import (
 	"cmp"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"slices"
@@ -84,7 +83,6 @@ func (layers overlaid) Lstat(name string) (info fs.FileInfo, err error) {
 
 // readSmall returns a regular file of an image, or "" for anything else.
 func (layers overlaid) readSmall(name string) string {
-	const largest = 1 << 20
 	file, err := layers[0].OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if errors.Is(err, fs.ErrNotExist) && len(layers) > 1 {
 		return layers[1:].readSmall(name)
@@ -93,11 +91,7 @@ func (layers overlaid) readSmall(name string) string {
 		return ""
 	}
 	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return ""
-	}
-	content, _ := io.ReadAll(io.LimitReader(file, largest))
-	return string(content)
+	return passwd.ReadSmall(file)
 }
 
 // hasMountPoint reports whether the image has a directory or file at the mount's target. Covering
