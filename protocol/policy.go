@@ -82,6 +82,7 @@ const (
 	AuditConnection AuditKind = "connection" // a program looked up or connected to a host
 	AuditPolicy     AuditKind = "policy"     // the space's policy was changed
 	AuditCapability AuditKind = "capability" // a program called a tool
+	AuditSecret     AuditKind = "secret"     // a program's request was given a secret, or refused one
 )
 
 // Outcome is the result that an AuditEntry records.
@@ -100,7 +101,7 @@ const (
 // An AuditEntry is one line of a space's audit log.
 type AuditEntry struct {
 	Timestamp time.Time `json:"timestamp"`
-	Kind      AuditKind `json:"kind" enum:"decision,approval,connection,policy,capability"`
+	Kind      AuditKind `json:"kind" enum:"decision,approval,connection,policy,capability,secret"`
 	Outcome   Outcome   `json:"outcome" enum:"allowed,denied,asked,approved,failed"`
 	// Action is an operation's type, or what a route or a program did.
 	Action string `json:"action" doc:"An operation's type, or what a route or a program did."`
@@ -116,6 +117,8 @@ type AuditEntry struct {
 	KeyID string `json:"keyId,omitempty" doc:"The API key that answered an approval or changed the policy."`
 	// Address is the one that a connection was made to.
 	Address string `json:"address,omitempty"`
+	// Secret is the name of the one that was sent.
+	Secret string `json:"secret,omitempty" doc:"The name of the secret that was sent."`
 	// Repeats counts the similar entries that this one also stands for.
 	Repeats int `json:"repeats,omitempty" doc:"How many like entries this one also stands for."`
 }

@@ -49,6 +49,8 @@ type SpaceOptions struct {
 	Volumes []Volume `json:"volumes,omitempty"`
 	// Capabilities names those that code in the space may import and call.
 	Capabilities []string `json:"capabilities,omitempty" doc:"The names of those that code in the space may import and call."`
+	// Secrets maps a variable to the name of a secret. The variable holds a placeholder for its value.
+	Secrets map[string]string `json:"secrets,omitempty" doc:"Maps a variable to the name of a secret. The variable holds a placeholder for its value."`
 }
 
 // ForkOptions say how a fork differs from its source. Every field is optional.
@@ -92,6 +94,9 @@ type Space struct {
 	Capabilities []string       `json:"capabilities"`
 	Metadata     map[string]any `json:"metadata"`
 	CreatedAt    time.Time      `json:"createdAt"`
+	// Secrets maps a variable to the name of a secret, and SecretHosts maps it to the hosts that get its value.
+	Secrets     map[string]string   `json:"secrets,omitempty" doc:"Maps a variable to the name of a secret."`
+	SecretHosts map[string][]string `json:"secretHosts,omitempty" doc:"Maps each variable in secrets to the hosts that get its value. Lists of spaces leave it out."`
 	// ExpiresAt is nil for a space that never expires. Each use postpones it, unless TTLSeconds was given.
 	ExpiresAt   *time.Time `json:"expiresAt" nullable:"true"`
 	DestroyedAt *time.Time `json:"destroyedAt,omitempty"`

@@ -3,6 +3,8 @@ package protocol
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -72,7 +74,29 @@ func (o SpaceOptions) validate() *Error {
 		checkWorkdir(o.Workdir),
 		checkVolumes(o.Volumes).within("volumes"),
 		checkGrants(o.Capabilities).within("capabilities"),
+		o.checkSecrets().within("secrets"),
 	)
+}
+
+// maxGrantedSecrets is low, since each of a space's secrets is read for every request to one of their hosts.
+const maxGrantedSecrets = 32
+
+func (o SpaceOptions) checkSecrets() *Error {
+	if len(o.Secrets) > maxGrantedSecrets {
+		return tooMany(maxGrantedSecrets)
+	}
+	for _, variable := range slices.Sorted(maps.Keys(o.Secrets)) {
+		if _, both := o.Env[variable]; both {
+			return Invalid(fieldPath(variable), "is in env too; give the variable once")
+		}
+		if o.Secrets[variable] == "" {
+			return Invalid(fieldPath(variable), "must be the name of a secret")
+		}
+		if err := checkLabel(fieldPath(variable), o.Secrets[variable], maxLabelBytes); err != nil {
+			return err
+		}
+	}
+	return checkEnv(o.Secrets)
 }
 
 func checkWorkdir(dir string) *Error {

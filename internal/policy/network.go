@@ -23,6 +23,40 @@ func (p *Policy) WithHostApproval() *Policy {
 	return &Policy{layers: append([]*layer{&own}, p.layers[1:]...), explicit: p.explicit}
 }
 
+// WithHosts returns the policy with more allowed hosts, which are written as in allowedDomains.
+// Blocked hosts, the ceiling, and a network turned off by choice, still deny.
+func (p *Policy) WithHosts(hosts []string) *Policy {
+	own := *p.layers[0]
+	if len(hosts) == 0 || p.offline || own.missing != "" {
+		return p
+	}
+	if !own.network {
+		own.network, own.allowedDomains = true, list[domainRule]{texts: []string{}}
+	}
+	own.allowedDomains.rules = slices.Concat(own.allowedDomains.rules, validRules(hosts))
+	if own.allowedDomains.restricts() {
+		own.allowedDomains.texts = slices.Concat(own.allowedDomains.texts, hosts)
+	}
+	changed := *p
+	changed.layers = append([]*layer{&own}, p.layers[1:]...)
+	return &changed
+}
+
+// HostsCover reports whether one of hosts, which are written as in allowedDomains, matches a host and a port.
+func HostsCover(hosts []string, host string, port int) bool {
+	host, _, err := canonicalHost(host)
+	return err == nil && findDomain(validRules(hosts), host, port) >= 0
+}
+
+func validRules(hosts []string) (rules []domainRule) {
+	for _, text := range hosts {
+		if rule, err := parseAllowedDomain(text); err == nil {
+			rules = append(rules, rule)
+		}
+	}
+	return rules
+}
+
 // NetworkEnabled reports whether any connection could be allowed.
 func (p *Policy) NetworkEnabled() bool {
 	return !slices.ContainsFunc(p.layers, func(l *layer) bool {

@@ -29,6 +29,8 @@ type Space struct {
 	Capabilities []string
 	Limits       protocol.Limits
 	Env          map[string]string
+	// Secrets maps a variable to the name of one of the key's secrets.
+	Secrets      map[string]string
 	Metadata     map[string]any
 	CreatedAt    time.Time
 	ExpiresAt    *time.Time
@@ -47,7 +49,7 @@ func (s *Store) CreateSpace(ctx context.Context, space Space) error {
 		space.Image, jsonText{space.Limits}, jsonText{space.Env}, jsonText{space.Metadata},
 		space.CreatedAt.UnixMicro(), optionalMicros(space.ExpiresAt), space.ImageID,
 		string(space.User), jsonText{space.Volumes}, jsonText{space.Capabilities}, space.Sliding,
-		space.Sudo, space.Home, space.Workdir, jsonText{space.ImageEnv})
+		space.Sudo, space.Home, space.Workdir, jsonText{space.ImageEnv}, jsonText{space.Secrets})
 }
 
 // UpdateSpace saves the name, description, limits, metadata, expiry and policy
@@ -139,7 +141,7 @@ func scanSpace(r row) (Space, error) {
 		jsonText{&space.Metadata}, &created, &expires, &destroyed,
 		&space.ImageID, &space.User, jsonText{&space.Volumes}, jsonText{&space.Capabilities},
 		jsonText{&space.Interruption}, &space.Sliding, &space.Sudo, &space.Home, &space.Workdir,
-		jsonText{&space.ImageEnv}, &space.Awake)
+		jsonText{&space.ImageEnv}, jsonText{&space.Secrets}, &space.Awake)
 	if err != nil {
 		return Space{}, err
 	}

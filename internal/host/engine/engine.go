@@ -91,7 +91,7 @@ func (e *Engine) startService(ctx context.Context) error {
 	options.Capabilities.Servers = settings.MCPServers
 	options.Rules.Ceilings = settings.EffectiveCeilings()
 	options.Rules.Policies = settings.Catalog
-	options.Rules.Network = egress.Config(settings.Network)
+	options.Rules.Network = egress.Config{Hosts: settings.Network.Hosts, AllowPrivate: settings.Network.AllowPrivate}
 	options.Rules.ForbidRoot = !settings.AllowRoot
 	options.Rules.Volumes = map[string]space.Volume{}
 	for name, volume := range settings.Volumes {
