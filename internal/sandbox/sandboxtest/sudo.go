@@ -178,7 +178,7 @@ func (s subject) sudoCommand(gVisor bool) {
 		options := onTerminal(`sudo sh -c 'stty size; read line; echo "got $line"; exit 5'; echo "code $?"`)
 		options.Cols, options.Rows = 100, 30
 		p := s.spawnWith(options)
-		p.waitForOutput("30 100")
+		p.waitForOutput("30 100\r\n") // or the echo of the input could come before the end of the line
 		p.send("abc\n")
 		p.expectExitWith(0, "30 100\r\nabc\r\ngot abc\r\ncode 5\r\n")
 		if gVisor {

@@ -135,7 +135,7 @@ func (s subject) pythonProcess() {
 	s.untilWarm(func() protocol.Event {
 		p := s.spawn(dashC("import sys; print(input().upper(), flush=True); sys.stdin.read()"))
 		p.send("hello\n")
-		p.waitForOutput("HELLO")
+		p.waitForOutput("HELLO\n") // an unbuffered print writes the newline separately
 		must(s, p.signal("SIGTERM"))
 		p.expectExitWith(143, "HELLO\n")
 		return protocol.Event{Warm: p.remove().Warm}
