@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-spaces/spaces/internal/guest/account"
+	"github.com/agent-spaces/spaces/internal/guest/files"
 	"github.com/agent-spaces/spaces/internal/guest/proc"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
@@ -69,10 +70,12 @@ func (g *guest) environment(user *account.Account, own map[string]string) map[st
 func (g *guest) launch(
 	program proc.Program, script string, env map[string]string, cell *string,
 ) (*proc.Process, error) {
-	err := checkDir(program.Dir)
+	dir, err := openDir(program.Dir)
 	if err != nil {
 		return nil, err
 	}
+	defer dir.Close()
+	program.OpenDir = dir
 	if script != "" || len(program.Argv) == 0 {
 		return g.startScript(program, script, env)
 	}
@@ -131,20 +134,30 @@ func (g *guest) start(program proc.Program, cell *string) (*proc.Process, error)
 	return process, nil
 }
 
-func checkDir(dir string) error {
+// openDir opens a working directory as a file call would. A new process changes directory while it still has
+// the guest's descriptors, so a path that the kernel resolved could lead through a link to /proc/self/fd/N.
+func openDir(dir string) (*os.File, error) {
 	name := strings.TrimPrefix(dir, wire.Workspace+"/")
-	// Looking up "." inside it needs the same rights as entering it.
-	_, err := os.Stat(dir + "/.")
+	opened, err := files.OpenDir(dir)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return &wire.Error{
+		return nil, &wire.Error{
 			Reason: wire.NotFound, Message: fmt.Sprintf("the working directory %q does not exist; make it first", name),
 		}
+	case errors.Is(err, files.ErrProcfs):
+		return nil, fmt.Errorf("the working directory %q leads into /proc; use cd in the command", name)
 	case err != nil:
-		return fmt.Errorf("cannot enter the working directory %q: %w; name one that the user may enter",
-			name, errors.Unwrap(err))
+		return nil, fmt.Errorf("cannot enter the working directory %q: %w; name one that the user may enter", name, err)
 	}
-	return nil
+	return opened, nil
+}
+
+func checkDir(dir string) error {
+	opened, err := openDir(dir)
+	if err != nil {
+		return err
+	}
+	return opened.Close()
 }
 
 func findProgram(name, searchPath, dir string) (string, error) {

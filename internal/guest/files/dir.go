@@ -40,7 +40,7 @@ func (d dir) openDir(name string, flags int) (dir, error) {
 	var stat unix.Statfs_t
 	err = unix.Fstatfs(fd, &stat)
 	if err == nil && stat.Type == unix.PROC_SUPER_MAGIC {
-		err = errProcfs
+		err = ErrProcfs
 	}
 	if err != nil {
 		dir(fd).close()

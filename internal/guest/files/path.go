@@ -19,6 +19,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -31,10 +32,10 @@ import (
 
 const maxLinks = 40
 
-var (
-	errProcfs     = errors.New("in /proc")
-	errNotRegular = errors.New("not a regular file")
-)
+// ErrProcfs says that a path leads into /proc.
+var ErrProcfs = errors.New("in /proc")
+
+var errNotRegular = errors.New("not a regular file")
 
 // A place is where a path leads: a name in an open directory. It need not exist.
 type place struct {
@@ -67,6 +68,28 @@ func withExisting(target string, followLast bool, action func(*place) error) err
 		}
 		return action(p)
 	})
+}
+
+// OpenDir opens a directory with O_PATH, if the caller may enter it. Its errors are the system's own, but for
+// ErrProcfs.
+func OpenDir(target string) (*os.File, error) {
+	p := &place{parent: unix.AT_FDCWD}
+	defer func() { p.parent.close() }()
+	if err := p.walk(target, true); err != nil {
+		return nil, err
+	}
+	if len(p.missing) > 0 {
+		return nil, syscall.ENOENT
+	}
+	if err := p.enter(p.name); err != nil {
+		return nil, err
+	}
+	// Looking up "." inside it needs the same rights as entering it.
+	opened, err := p.parent.open(".", unix.O_PATH|unix.O_DIRECTORY)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(opened), target), nil
 }
 
 // walk follows an absolute path as far as it exists.
@@ -173,7 +196,7 @@ func pathError(target string, err error) error {
 		return &wire.Error{Reason: reason, Message: fmt.Sprintf(format, target)}
 	}
 	switch {
-	case errors.Is(err, errProcfs):
+	case errors.Is(err, ErrProcfs):
 		return fail(wire.Denied, "%q leads into /proc, which file calls do not enter; use a command, such as cat")
 	case errors.Is(err, errNotRegular):
 		return fail(wire.Invalid, "%q is a device, a FIFO or a socket, and not a regular file; use a command")

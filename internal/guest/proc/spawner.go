@@ -14,6 +14,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // A Spawner starts every process from one thread, whose cgroups and namespaces
@@ -118,6 +120,8 @@ type Program struct {
 	Path      string
 	Argv, Env []string
 	Dir       string
+	// OpenDir, unless nil, is Dir, opened. The process enters that, whatever the path leads to by then.
+	OpenDir *os.File
 	// Files become descriptors 0, 1, 2 and so on.
 	Files []*os.File
 	// Terminal makes descriptor 0 the controlling terminal.
@@ -134,6 +138,10 @@ func (s *Spawner) Start(program Program) (*Process, error) {
 		files = append(files, file.Fd())
 	}
 	defer runtime.KeepAlive(program.Files)
+	if program.OpenDir != nil {
+		program.Dir = wire.FDPath(program.OpenDir) // ForkExec has no fchdir
+		defer runtime.KeepAlive(program.OpenDir)
+	}
 	err := s.onThread(func() (err error) {
 		// Held across the fork, so that the reaper finds even a process that ends at once.
 		s.mu.Lock()

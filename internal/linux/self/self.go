@@ -39,8 +39,8 @@ func SetIDs(realUser, user, realGroup, group int) error {
 func SetUndumpable() error { return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) }
 
 // CloseInherited closes the descriptors that the caller of spaces left open for its children. A new process
-// enters its working directory while it still has the guest's descriptors, so an open host directory would be
-// a way out, through a link to /proc/self/fd/N.
+// finds its program while it still has the guest's descriptors, so an open host directory would be a way to the
+// host's programs, through a link to /proc/self/fd/N.
 func CloseInherited() error {
 	entries, err := os.ReadDir("/proc/self/fd")
 	if err != nil {

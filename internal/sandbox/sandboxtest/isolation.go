@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -148,14 +147,19 @@ while True:
 			}
 		}
 	})
+	// A new process has the guest's descriptors until it runs its program, and some of those are directories.
 	shared.stepInEmptyWorkspace("ALinkCannotLeadAWorkingDirectoryOutside", func(s subject) {
-		s.succeed(s.hostile("for fd in $(seq 3 20); do ln -s /proc/self/fd/$fd fd$fd; done"))
+		s.succeed(s.hostile("mkdir d; ln -s d plain; ln -s /proc/self/{cwd,root,fd,fd/{3..20}} ."))
+		operation := shell("pwd -P")
+		operation.Cwd = "plain"
+		event := s.succeed(operation)
+		s.check(event, event.Stdout == "/workspace/d\n")
+		links := []string{"cwd", "root", "root/tmp", "fd", "/proc/self/cwd"}
 		for fd := 3; fd <= 20; fd++ {
-			operation := shell("cd -P ../../../../../../../..; cat ." + secret + "; ls -d ." + dataDir)
-			operation.Cwd = "fd" + strconv.Itoa(fd)
-			if event := s.do(operation); strings.TrimSpace(event.Stdout) != "" {
-				s.Errorf("through descriptor %d a command saw %q", fd, event.Stdout)
-			}
+			links = append(links, strconv.Itoa(fd))
+		}
+		for _, operation.Cwd = range links {
+			s.expectRefused(operation, "leads into /proc")
 		}
 	})
 }
