@@ -57,6 +57,8 @@ type Config struct {
 	Sections
 	// Catalog holds the presets with Policies and PolicyCeiling.
 	Catalog *policy.Catalog
+	// SecretsKey is what SecretsKeyVariable held.
+	SecretsKey string
 }
 
 // AddFlags defines the flags of a scope's settings, for Load to read.
@@ -105,7 +107,7 @@ type value struct {
 }
 
 // Load returns the settings. For each, the strongest source wins: flag,
-// variable, config file, default.
+// variable, config file, default. It unsets SecretsKeyVariable.
 func Load(flags *pflag.FlagSet) (Config, error) {
 	var config Config
 	settings := config.settings()
@@ -126,6 +128,9 @@ func Load(flags *pflag.FlagSet) (Config, error) {
 				return Config{}, err
 			}
 		}
+	}
+	if config.SecretsKey, err = takeSecretsKey(); err != nil {
+		return Config{}, err
 	}
 	if config.DataDir == "" {
 		config.DataDir, err = datadir.Default()

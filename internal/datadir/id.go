@@ -17,17 +17,7 @@ const InstallationFile = "installation"
 func (d Dir) ID(file string) (string, error) {
 	id, err := os.ReadFile(d.Path(file))
 	if errors.Is(err, fs.ErrNotExist) {
-		made := strings.ToLower(rand.Text()[:12])
-		temp := "." + file + "-" + made
-		if err := d.WriteFile(temp, fmt.Appendln(nil, made)); err != nil {
-			return "", err
-		}
-		defer os.Remove(d.Path(temp))
-		// Unlike a rename, a link leaves the id of a process that came first.
-		if err := os.Link(d.Path(temp), d.Path(file)); err != nil && !errors.Is(err, fs.ErrExist) {
-			return "", err
-		}
-		if err := Sync(string(d)); err != nil {
+		if err := d.CreateFile(file, fmt.Appendln(nil, strings.ToLower(rand.Text()[:12]))); err != nil {
 			return "", err
 		}
 		id, err = os.ReadFile(d.Path(file))
@@ -36,4 +26,18 @@ func (d Dir) ID(file string) (string, error) {
 		err = fmt.Errorf("%s is empty; restore it, or delete it to start afresh", d.Path(file))
 	}
 	return strings.TrimSpace(string(id)), err
+}
+
+// CreateFile is WriteFile, but leaves the file as it is if it exists, or if another process makes it first.
+func (d Dir) CreateFile(name string, content []byte) error {
+	temp := "." + name + "-" + rand.Text()
+	if err := d.WriteFile(temp, content); err != nil {
+		return err
+	}
+	defer os.Remove(d.Path(temp))
+	// Unlike a rename, a link replaces nothing.
+	if err := os.Link(d.Path(temp), d.Path(name)); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return Sync(string(d))
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/policy/quota"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/space/catalog"
+	"github.com/agent-spaces/spaces/internal/space/vault"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/internal/store/replica"
 )
@@ -29,6 +30,7 @@ type Options struct {
 	Quotas   Quotas
 	Timeouts Timeouts
 	Images   catalog.Settings
+	Secrets  vault.Options
 	// Capabilities holds the MCP servers. Its Logger defaults to the one below.
 	Capabilities capability.Options
 	// PoolSize is how many unused sandboxes of the default spec are ready, among all replicas of a site.

@@ -20,6 +20,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/space/parallel"
 	"github.com/agent-spaces/spaces/internal/space/placement"
 	"github.com/agent-spaces/spaces/internal/space/pool"
+	"github.com/agent-spaces/spaces/internal/space/vault"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -46,6 +47,7 @@ type Service struct {
 	leaser       placement.Leaser
 	pool         *pool.Pool
 	images       *catalog.Catalog
+	secrets      *vault.Vault
 	audit        *audit.Log
 	previews     previewStore
 	capabilities *capability.Registry
@@ -74,6 +76,7 @@ func New(ctx context.Context, options Options) (_ *Service, err error) {
 		memory: options.Quotas.Memory, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		history: history.Discard, previews: new(memoryPreviews), dialer: egress.NewDialer(options.Rules.Network),
 		spaces: newSpaceTable(options.Quotas), runs: newRunTable(), calls: newCallGroup(),
+		secrets: vault.New(options.Store, options.Dir, options.Secrets),
 	}
 	s.timeouts.Lifetime = cmp.Or(s.timeouts.Lifetime, defaultLifetime)
 	s.tenants.enabled = s.traits.Tenants
@@ -107,6 +110,9 @@ func New(ctx context.Context, options Options) (_ *Service, err error) {
 			return nil, fmt.Errorf("recover the state of spaces: %w", err)
 		}
 		s.startMaintenance(options.Store)
+		if err := s.secrets.CheckKey(ctx); err != nil {
+			s.log.Error("cannot decrypt secrets, so spaces cannot use them", "error", err)
+		}
 	}
 	s.background.Go(s.watchTools)
 	s.pool = pool.New(pool.Options{
@@ -118,6 +124,9 @@ func New(ctx context.Context, options Options) (_ *Service, err error) {
 
 // Images returns the images and snapshots that spaces start from.
 func (s *Service) Images() *catalog.Catalog { return s.images }
+
+// Secrets returns the secrets that spaces can be granted.
+func (s *Service) Secrets() *vault.Vault { return s.secrets }
 
 // Keys returns the contexts that end when API keys are revoked.
 func (s *Service) Keys() *auth.Keys { return &s.keys }
@@ -150,7 +159,7 @@ func (s *Service) Close(ctx context.Context) error {
 		s.capabilities.Close()
 		s.background.Wait()
 		s.audit.Close()
-		s.closeErr = errors.Join(s.closeErr, s.pool.Close())
+		s.closeErr = errors.Join(s.closeErr, s.pool.Close(), s.secrets.Close())
 	})
 	return s.closeErr
 }

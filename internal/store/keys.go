@@ -86,9 +86,13 @@ func (s *Store) HasSeveralNonAdminKeys(ctx context.Context) (bool, error) {
 }
 
 // RevokeKey revokes the key with this id, or the live key with this name, or
-// returns ErrNotFound.
+// returns ErrNotFound. It deletes the key's secrets, which nobody could manage any more.
 func (s *Store) RevokeKey(ctx context.Context, idOrName string) (Key, error) {
-	return queryOne(ctx, s, scanKey, "RevokeKey", idOrName, Now().UnixMicro())
+	key, err := queryOne(ctx, s, scanKey, "RevokeKey", idOrName, Now().UnixMicro())
+	if err != nil {
+		return Key{}, err
+	}
+	return key, ignoreNotFound(s.exec(ctx, "DeleteSecretsOfRevokedKeys"))
 }
 
 // KeyIDOfSecret returns the id of the key with this secret, revoked or not, or ErrNotFound.

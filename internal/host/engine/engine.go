@@ -12,6 +12,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/egress"
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/store"
 )
 
 // Options configure Start.
@@ -88,6 +89,10 @@ func (e *Engine) startService(ctx context.Context) error {
 	options.Backend = e.Backend
 	options.Images.DefaultImage = settings.Image
 	options.Images.AllowImages = slices.Concat(options.Images.AllowImages, settings.AllowImages)
+	options.Secrets.Key = settings.SecretsKey
+	options.Secrets.OpenStore = func(ctx context.Context) (*store.Store, error) {
+		return OpenSavedStore(ctx, settings, options.Dir)
+	}
 	options.Capabilities.Servers = settings.MCPServers
 	options.Rules.Ceilings = settings.EffectiveCeilings()
 	options.Rules.Policies = settings.Catalog

@@ -113,6 +113,9 @@ func (s *Server) start(t testing.TB, address string) {
 		Backend: backend, Store: database, Dir: s.Dir, Owner: owner, Member: member, Logger: logger,
 		Quotas: space.Quotas{Memory: &quota.Memory{Total: 512 << 20}},
 	}
+	if database.Shared() {
+		serviceOptions.Secrets.Key = "the encryption key that all replicas share"
+	}
 	for _, adjust := range s.adjustService {
 		adjust(&serviceOptions)
 	}
