@@ -19,6 +19,7 @@
 //	disk       the disk limit
 //	network    DNS, the HTTP proxy's listener, and the workload's ports
 //	modules    the generated modules of capabilities
+//	trust      the trust stores of a space with secrets
 //	pod        a pod's init container and network probe
 //
 // The guest is PID 1, so when it exits the kernel kills the rest of the sandbox. It shares the sandbox with
@@ -44,6 +45,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/guest/proc"
 	"github.com/agent-spaces/spaces/internal/guest/proctable"
 	"github.com/agent-spaces/spaces/internal/guest/session"
+	"github.com/agent-spaces/spaces/internal/guest/trust"
 	"github.com/agent-spaces/spaces/internal/guest/warm"
 	"github.com/agent-spaces/spaces/internal/linux/machine"
 	"github.com/agent-spaces/spaces/internal/wire"
@@ -67,6 +69,7 @@ type guest struct {
 	jobs           proctable.Table
 	sessions       session.Table
 	modules        modules.Modules
+	trust          trust.Stores
 	watches        files.Watches
 	sampler        usageSampler
 	// ownUser is the space's own user in a sandbox with sudo, and otherwise empty.
@@ -212,6 +215,8 @@ func (g *guest) handle(session *wire.Session, stream *wire.Stream, request wire.
 		return nil, g.network.Relisten()
 	case request.Method == wire.InstallModules:
 		return nil, g.modules.Install(request.Modules)
+	case request.Method == wire.InstallTrust && request.Trust != nil:
+		return g.trust.Install(*request.Trust), nil
 	case request.Process != nil:
 		return g.handleProcess(stream, request)
 	case request.Method == wire.ListKernels:

@@ -43,7 +43,7 @@ func (g *guest) launcher(
 			Argv: command.Argv, Dir: cmp.Or(command.Dir, wire.Workspace), Files: streams, Terminal: terminal,
 			User: user.Credential(),
 		}
-		env := g.environment(user, command.Env)
+		env := g.environment(user, command.Env, program.Dir)
 		env["PWD"] = cmp.Or(env["PWD"], program.Dir)
 		if user != nil { // or each launch would hold a thread while it waits for the spawner
 			g.launching.Lock()
@@ -57,13 +57,14 @@ func (g *guest) launcher(
 	}
 }
 
-// environment lays a command's variables over the image's and the user's.
-func (g *guest) environment(user *account.Account, own map[string]string) map[string]string {
+// environment lays a command's variables over the image's and the user's. dir is where it starts.
+func (g *guest) environment(user *account.Account, own map[string]string, dir string) map[string]string {
 	env := map[string]string{}
 	maps.Copy(env, g.workload.Env)
 	user.SetEnv(env)
 	maps.Copy(env, own)
 	g.modules.Prepare(env, g.network.Call)
+	g.trust.Prepare(env, user, dir)
 	return env
 }
 

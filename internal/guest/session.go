@@ -3,6 +3,7 @@
 package guest
 
 import (
+	"cmp"
 	"maps"
 	"os"
 
@@ -33,11 +34,16 @@ func (g *guest) beginInSession(
 		start.Script, start.Argv = "", argv
 		return g.launcher(space.User, start, false, nil)(streams)
 	}
-	if own := command.Session.Env; own["PYTHONPATH"] != "" { // which must still lead to the space's modules
-		both := maps.Clone(own)
-		both[wire.SocketVariable] = command.Env[wire.SocketVariable]
-		own["PYTHONPATH"] = g.environment(space.User, both)["PYTHONPATH"]
+	dir := cmp.Or(command.Dir, wire.Workspace)
+	if own := command.Session.Env; len(own) > 0 { // which must still lead to the space's modules and trust stores
+		both := map[string]string{}
+		maps.Copy(both, command.Env)
+		maps.Copy(both, own)
+		both = g.environment(space.User, both, dir)
+		for name := range own {
+			own[name] = both[name]
+		}
 	}
-	command.Env = g.environment(space.User, command.Env)
+	command.Env = g.environment(space.User, command.Env, dir)
 	return g.sessions.Begin(space, command)
 }

@@ -25,7 +25,11 @@ func (sp *space) prepareGuest(
 ) map[string]string {
 	sp.installModules(ctx, client)
 	env := sp.defaultEnv()
-	client.SetDefaults(maps.Clone(env))
+	defaults := maps.Clone(env)
+	if len(sp.record().Secrets) > 0 {
+		sp.trustAuthority(ctx, client, defaults)
+	}
+	client.SetDefaults(defaults)
 	if built := sp.record().ImageEnv; len(built) > 0 {
 		maps.Copy(env, built)
 		sp.addNetworkEnv(env) // no other proxy can be reached

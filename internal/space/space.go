@@ -9,6 +9,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/capability/keylock"
 	"github.com/agent-spaces/spaces/internal/egress"
 	"github.com/agent-spaces/spaces/internal/policy"
+	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/space/history"
 	"github.com/agent-spaces/spaces/internal/store"
 	"github.com/agent-spaces/spaces/internal/wire"
@@ -61,6 +62,8 @@ type space struct {
 	modules    modules
 	executions executions
 	clock      clock
+	// trusting is the guest that was last given the certificate authority.
+	trusting atomic.Pointer[guestclient.Client]
 	// sessionTurns has a lock for each shell session, held by its running command.
 	sessionTurns keylock.Table[string]
 }

@@ -49,6 +49,7 @@ type Request struct {
 	Cell      *Cell             `json:",omitempty"`
 	Target    *Target           `json:",omitempty"`
 	Machine   *Machine          `json:",omitempty"`
+	Trust     *Trust            `json:",omitempty"`
 	Modules   map[string][]byte `json:",omitempty"`
 }
 

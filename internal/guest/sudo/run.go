@@ -115,7 +115,8 @@ func environment(c caller, o options, target *account.Account) map[string]string
 	patterns := slices.Concat([]string{"HOME", "SHELL"}, keptVariables, o.preserved)
 	for _, variable := range c.env {
 		name, value, _ := strings.Cut(variable, "=")
-		if o.has("E") || slices.ContainsFunc(patterns, func(pattern string) bool {
+		namesTrustStore := strings.Contains(value, wire.TrustDir+"/")
+		if o.has("E") || namesTrustStore || slices.ContainsFunc(patterns, func(pattern string) bool {
 			matched, _ := path.Match(pattern, name)
 			return matched
 		}) {

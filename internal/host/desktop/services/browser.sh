@@ -20,6 +20,21 @@ windows() {
 	exec openbox --sm-disable --config-file "$state/openbox.xml"
 }
 
+# Chromium reads no variable for its roots, so the authority of a space with secrets goes into its preferences.
+# Of two equal keys the last counts. That also takes out an authority that came with a snapshot.
+trust_authority() {
+	local file=$state/browser/Default/Preferences settings authority=
+	settings=$(<"$file")
+	if [[ -r $AGENT_SPACES_CA_FILE ]]; then
+		authority=$(<"$AGENT_SPACES_CA_FILE")
+		authority=${authority#*CERTIFICATE-----} authority=${authority%%-----END*}
+		authority=\"${authority//$'\n'/}\"
+	fi
+	if [[ $authority || $settings == *'"ca_certificates":["'* ]]; then
+		printf '%s,"certificates":{"ca_certificates":[%s]}}' "${settings%\}*}" "$authority" >"$file"
+	fi
+}
+
 browser() {
 	local quiet=Translate,OptimizationHints,MediaRouter,AutofillServerCommunication,NetworkTimeServiceQuerying
 	local lean=PreloadTopChromeWebUI,WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess
@@ -45,6 +60,7 @@ browser() {
 	fi
 	# A pause, a fork or a crash leaves this, and the process that it names may now be another.
 	unlink "$state/browser/SingletonLock" 2>/dev/null
+	trust_authority
 	if command -v chromium >/dev/null; then
 		exec chromium "${flags[@]}" about:blank
 	fi

@@ -14,6 +14,7 @@ from typing import Any
 UID = 1000
 # The parent has small directories of its own at these places.
 OWN_DIRS = ("/workspace", "/home/agent", "/tmp", "/dev/shm")
+OPENSSL_VARIABLES = {"SSL_CERT_FILE", "SSL_CERT_DIR"}
 # ipykernel imports these only as it starts.
 KERNEL_MODULES = (
     "ipykernel.kernelapp",

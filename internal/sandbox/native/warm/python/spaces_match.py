@@ -21,6 +21,15 @@ ORDINARY = {"PYTHONPATH", "PWD", "SHLVL", "_"}
 KERNEL_CHANGES = {"MPLBACKEND"}
 # These find the installed packages on sys.path.
 SCANNERS = {"importlib.metadata", "importlib_metadata", "pkg_resources"}
+# The parent of a space with secrets has this as the value of each variable that will name a trust store.
+TRUST_DIR = "/dev/shm/.trust"
+# OpenSSL reads its variables for roots only when a library calls one of its loaders.
+# The probe tells whether Python's own module may have.
+OPENSSL_FILES = ("libcrypto", "libssl", "_ssl.")
+OPENSSL_LOADERS = {
+    *("SSL_CTX_set_default_verify_paths", "SSL_CTX_set_default_verify_file"),
+    *("SSL_CTX_set_default_verify_dir", "X509_STORE_set_default_paths"),
+}
 
 
 class Parent:
@@ -51,6 +60,13 @@ class Parent:
             for state, seed in spaces_imports.generators()
             if state not in found["states"] and seed != random.seed  # a fork calls that
         ]
+        # Each child changes all of these, and would take too long to search the libraries for so many.
+        self.unread = {
+            each.partition("=")[0] for each in env if each.endswith(f"={TRUST_DIR}")
+        }
+        if self.unread and environment_matters(self, self.unread, kernel=False):
+            self.variables |= self.unread
+            self.unread = set()
 
 
 def environment_matters(parent: Parent, changed: set[str], kernel: bool) -> bool:
@@ -63,8 +79,13 @@ def environment_matters(parent: Parent, changed: set[str], kernel: bool) -> bool
     if any(name.startswith(START_UP_PREFIXES) for name in names):
         return True
     # No hook sees C code call getenv, but its library then holds the name.
-    endings = [os.fsencode(name) + b"\0" for name in names]
     for path in parent.libraries if names else ():
+        telling = names
+        if os.path.basename(path).startswith(OPENSSL_FILES):
+            telling = names - spaces_imports.OPENSSL_VARIABLES
+        elif names & spaces_imports.OPENSSL_VARIABLES:
+            telling = names | OPENSSL_LOADERS
+        endings = [os.fsencode(name) + b"\0" for name in telling]
         with open(path, "rb", buffering=0) as library:
             text = b""
             while chunk := library.read(1 << 18):
@@ -141,7 +162,7 @@ def set_environment(parent: Parent, request: dict[str, Any]) -> bool:
         return True
     env = dict(each.split("=", 1) for each in {*request["Env"]} - {*parent.env})
     gone = {each.split("=")[0] for each in {*parent.env} - {*request["Env"]}}
-    if environment_matters(parent, gone.union(env), request["Kernel"]):
+    if environment_matters(parent, gone.union(env) - parent.unread, request["Kernel"]):
         return False
     for name in gone:
         os.environ.pop(name, None)

@@ -7,6 +7,7 @@ the first that cannot be done ahead of time. The last line counts.
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import site
@@ -171,6 +172,14 @@ def has_drawn() -> bool:
     return any(place < 623 for place in places)
 
 
+def has_tls_context() -> bool:
+    """Python's ssl loads the default roots into a context, out of sight of any hook."""
+    ssl = sys.modules.get("_ssl")
+    return bool(ssl) and any(
+        issubclass(type(each), ssl._SSLContext) for each in gc.get_objects()
+    )
+
+
 def main(imports: list[str]) -> None:
     del sys.path[0]
     os.dup2(os.open("/dev/shm", os.O_TMPFILE | os.O_WRONLY), 1)
@@ -187,6 +196,8 @@ def main(imports: list[str]) -> None:
             watch_ipython()
         if os.fstat(1).st_size:
             seen["refusals"].add("it prints")
+        if has_tls_context():
+            seen["variables"] |= spaces_imports.OPENSSL_VARIABLES
         if has_drawn():
             seen["refusals"].add("it draws random numbers")
         if any(map(os.path.lexists, temporary)):
