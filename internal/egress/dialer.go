@@ -2,9 +2,11 @@ package egress
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"net/netip"
 	"net/url"
 	"time"
@@ -78,6 +80,17 @@ type outboundConn struct {
 	address netip.Addr
 	// proxy is set if the connection ends at a proxy, which expects the request in absolute form.
 	proxy *url.URL
+	// tracked is set by the Gate.
+	tracked *trackedConn
+}
+
+// newTransport returns an HTTP/1 transport that adds nothing to a request, and verifies a TLS server in full.
+func (d *Dialer) newTransport(dial func(context.Context, string, string) (net.Conn, error)) *http.Transport {
+	return &http.Transport{
+		DialContext: dial, DisableCompression: true,
+		TLSClientConfig: &tls.Config{RootCAs: d.config.RootCAs}, TLSHandshakeTimeout: dialTimeout,
+		MaxResponseHeaderBytes: maxHeaderBytes, ResponseHeaderTimeout: responseHeaderTimeout,
+	}
 }
 
 func (d *Dialer) connect(ctx context.Context, o dialRequest) (outboundConn, error) {

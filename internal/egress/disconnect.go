@@ -2,7 +2,6 @@ package egress
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net"
 	"sync"
@@ -88,9 +87,4 @@ func (c *serverConn) Read(p []byte) (int, error) {
 	return c.Conn.Read(p)
 }
 
-func (c *serverConn) CloseWrite() error {
-	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return errors.ErrUnsupported
-}
+func (c *serverConn) CloseWrite() error { return closeWrite(c.Conn) }

@@ -31,7 +31,8 @@ func (f fetcher) RoundTrip(request *http.Request) (response *http.Response, err 
 	var exchangeErr error
 	err = f.gate.withConn(ctx, dialRequest{target: target{url.Hostname(), port}, plainHTTP: url.Scheme == "http"},
 		http.NoBody, func(outbound outboundConn) {
-			response, exchangeErr = roundTrip(ctx, request.Clone(ctx), outbound) //nolint:bodyclose // readWhole does
+			//nolint:bodyclose // readWhole does
+			response, exchangeErr = f.gate.roundTrip(ctx, request.Clone(ctx), outbound)
 			if exchangeErr == nil {
 				exchangeErr = f.readWhole(response)
 			}

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/agent-spaces/spaces/internal/policy"
 	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
@@ -31,32 +32,47 @@ var errMalformed = errors.New("that is not a host name or an IP address with a p
 type Space struct {
 	// Policy returns the rules in force now.
 	Policy func() *policy.Policy
-	// Decide rules on a new connection. It may wait, until ctx ends.
+	// Decide rules on a new connection, by the gate's Rules. It may wait, until ctx ends.
 	Decide func(ctx context.Context, host string, port int) policy.Decision
 	Audit  func(protocol.AuditEntry)
+	// Secrets returns those of the space's secrets that exist now. It is nil if the space was granted none.
+	Secrets   func(context.Context) ([]Secret, error)
+	Authority func(context.Context) (*Authority, error)
 }
 
 // A Gate checks, audits and tracks the outbound connections of one space. Its methods may run at once.
 type Gate struct {
 	dialer *Dialer
 	space  Space
+	// lastSecretHosts are the hosts of all the space's secrets, when those were last read.
+	lastSecretHosts atomic.Pointer[[]string]
+	// exchanges is a semaphore for intercepted requests.
+	exchanges chan struct{}
 
 	mu      sync.Mutex
 	conns   map[*trackedConn]struct{}
 	watches map[*[]string]struct{}
+	polling bool
 }
 
 // A trackedConn is a connection, from before the policy is asked until it ends, so that Enforce can close it.
 type trackedConn struct {
 	target
 	cancel context.CancelFunc
+	// intercepted is set if the target is a host of the space's secrets. It does not change.
+	intercepted bool
+	// readErr is why the secrets could not be read for it.
+	readErr error
 	// address is set once the connection is made, unless a proxy chose it. Gate.mu guards it.
 	address netip.Addr
 }
 
 // NewGate returns the gate of a space.
 func NewGate(dialer *Dialer, space Space) *Gate {
-	return &Gate{dialer: dialer, space: space, conns: map[*trackedConn]struct{}{}, watches: map[*[]string]struct{}{}}
+	return &Gate{
+		dialer: dialer, space: space, exchanges: make(chan struct{}, maxExchanges),
+		conns: map[*trackedConn]struct{}{}, watches: map[*[]string]struct{}{},
+	}
 }
 
 // Handlers answer the guest's network calls.
@@ -64,7 +80,7 @@ func (g *Gate) Handlers() guestclient.Handlers {
 	return guestclient.Handlers{wire.Lookup: g.serveLookup, wire.Connect: g.serveConnect, wire.Proxy: g.serveProxy}
 }
 
-// Enforce cuts the connections that the policy now forbids.
+// Enforce cuts the connections that the policy now forbids, and those whose host has gained or lost its secrets.
 func (g *Gate) Enforce() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -74,16 +90,22 @@ func (g *Gate) Enforce() {
 }
 
 func (g *Gate) enforceLocked(p *trackedConn) {
-	rules := g.space.Policy()
+	rules := g.Rules()
 	decision := rules.Connect(p.host, p.port)
 	if decision.Verdict != policy.Deny && p.address.IsValid() {
 		decision = checkAddress(rules, p.address, p.port)
 	}
-	if decision.Verdict == policy.Deny {
+	switch {
+	case decision.Verdict == policy.Deny:
 		g.recordBlockedLocked("disconnect", p.target, decision)
-		p.cancel()
-		delete(g.conns, p)
+	case p.intercepted != policy.HostsCover(g.secretHosts(), p.host, p.port):
+		g.audit("disconnect", p.target,
+			protocol.AuditEntry{Outcome: protocol.OutcomeFailed, Reason: "the host's secrets have changed"})
+	default:
+		return
 	}
+	p.cancel()
+	delete(g.conns, p)
 }
 
 // setAddress records a connection's address and checks it again, since the policy may have changed during the
@@ -141,7 +163,7 @@ func (g *Gate) audit(action string, to target, entry protocol.AuditEntry) {
 // serveLookup consults only the policy, so no DNS query leaves the host until there is a connection to make. A
 // host that needs approval resolves too, and the question comes at the connection, since resolvers give up
 // within seconds.
-func (g *Gate) serveLookup(_ context.Context, request wire.Request, _ *wire.Stream) (any, error) {
+func (g *Gate) serveLookup(ctx context.Context, request wire.Request, _ *wire.Stream) (any, error) {
 	if request.Target == nil {
 		return nil, errMalformed
 	}
@@ -149,11 +171,12 @@ func (g *Gate) serveLookup(_ context.Context, request wire.Request, _ *wire.Stre
 	if !ok {
 		return wire.Ports{}, nil
 	}
-	rules := g.space.Policy()
+	_, readErr := g.readSecrets(ctx)
+	rules := g.Rules()
 	listed, anyPort, decision := rules.Lookup(host)
 	if decision.Verdict == policy.Deny {
 		if !request.Target.Recheck {
-			g.recordBlocked("lookup", target{host: host}, decision)
+			g.recordBlocked("lookup", target{host: host}, withUnreadSecrets(decision, readErr))
 		}
 		return wire.Ports{}, nil
 	}
@@ -172,7 +195,7 @@ func (g *Gate) serveConnect(ctx context.Context, request wire.Request, stream *w
 	}
 	return nil, g.withConn(ctx, dialRequest{target: target{request.Target.Host, request.Target.Port}},
 		stream, func(outbound outboundConn) {
-			stream.Splice(outbound.Conn, stream.Reader())
+			g.relay(ctx, stream, stream.Reader(), outbound)
 		})
 }
 
@@ -188,22 +211,14 @@ func (g *Gate) withConn(ctx context.Context, o dialRequest, client io.Closer, us
 	defer cancel()
 	// Tracked before it is checked, so that no change of policy falls between the two.
 	p := &trackedConn{target: o.target, cancel: cancel}
+	_, p.readErr = g.readSecrets(ctx)
 	defer g.track(p)()
 
-	outbound, err := g.open(ctx, o)
-	if refused, ok := errors.AsType[deniedError](err); ok {
-		g.recordBlocked("connect", o.target, refused.Decision)
+	outbound, err := g.connect(ctx, p, o)
+	if err != nil {
 		return err
 	}
-	if err != nil {
-		g.audit("connect", o.target, protocol.AuditEntry{Outcome: protocol.OutcomeFailed, Reason: err.Error()})
-		return fmt.Errorf("connect to %s: %w", o.target, err)
-	}
 	defer outbound.Close()
-	g.audit("connect", o.target, protocol.AuditEntry{
-		Outcome: protocol.OutcomeAllowed, Address: outbound.RemoteAddr().String(),
-	})
-	g.setAddress(p, outbound.address)
 	defer context.AfterFunc(ctx, func() {
 		wire.Reset(outbound.Conn)
 		_ = client.Close()
@@ -212,8 +227,28 @@ func (g *Gate) withConn(ctx context.Context, o dialRequest, client io.Closer, us
 	return nil
 }
 
+// connect checks the policy, connects, and audits the outcome.
+func (g *Gate) connect(ctx context.Context, p *trackedConn, o dialRequest) (outboundConn, error) {
+	outbound, err := g.open(ctx, o)
+	if refused, ok := errors.AsType[deniedError](err); ok {
+		refused.Decision = withUnreadSecrets(refused.Decision, p.readErr)
+		g.recordBlocked("connect", o.target, refused.Decision)
+		return outboundConn{}, refused
+	}
+	if err != nil {
+		g.audit("connect", o.target, protocol.AuditEntry{Outcome: protocol.OutcomeFailed, Reason: err.Error()})
+		return outboundConn{}, fmt.Errorf("connect to %s: %w", o.target, err)
+	}
+	g.audit("connect", o.target, protocol.AuditEntry{
+		Outcome: protocol.OutcomeAllowed, Address: outbound.RemoteAddr().String(),
+	})
+	g.setAddress(p, outbound.address)
+	outbound.tracked = p
+	return outbound, nil
+}
+
 func (g *Gate) open(ctx context.Context, o dialRequest) (outboundConn, error) {
-	o.rules = g.space.Policy()
+	o.rules = g.Rules()
 	asked := o.rules.Connect(o.host, o.port).Verdict == policy.Ask
 	// Nobody is asked about an address that no answer could open. A name is not resolved until it is allowed.
 	if _, err := netip.ParseAddr(o.host); asked && err == nil {
@@ -224,7 +259,7 @@ func (g *Gate) open(ctx context.Context, o dialRequest) (outboundConn, error) {
 	if decision := g.space.Decide(ctx, o.host, o.port); decision.Verdict != policy.Allow {
 		return outboundConn{}, deniedError{decision}
 	}
-	o.rules = g.space.Policy()
+	o.rules = g.Rules()
 	o.named = asked || o.rules.AllowsByName(o.host, o.port)
 	return g.dialer.connect(ctx, o)
 }
@@ -233,6 +268,13 @@ func (g *Gate) track(p *trackedConn) (forget func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.conns[p] = struct{}{}
+	if g.space.Secrets != nil {
+		p.intercepted = policy.HostsCover(g.secretHosts(), p.host, p.port)
+		if !g.polling {
+			g.polling = true
+			go g.pollSecrets()
+		}
+	}
 	return func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()

@@ -83,7 +83,7 @@ func (c *proxyClient) serve(ctx context.Context) (more bool) {
 			if !tunnel {
 				more, forwardErr = c.forward(ctx, request, outbound)
 			} else if _, err := io.WriteString(c.out, "HTTP/1.1 200 Connection established\r\n\r\n"); err == nil {
-				c.splice(outbound.Conn)
+				c.gate.relay(ctx, c.stream, c.rest(), outbound)
 			}
 		})
 	err = cmp.Or(err, forwardErr)
@@ -98,8 +98,9 @@ func (c *proxyClient) serve(ctx context.Context) (more bool) {
 	return more
 }
 
-func (c *proxyClient) splice(conn io.ReadWriteCloser) {
-	c.stream.Splice(conn, io.MultiReader(io.LimitReader(c.in, int64(c.in.Buffered())), c.limit.R))
+// rest returns what the client sends after its last request.
+func (c *proxyClient) rest() io.Reader {
+	return io.MultiReader(io.LimitReader(c.in, int64(c.in.Buffered())), c.limit.R)
 }
 
 // forward makes one exchange over a connection of its own, so that each request
@@ -122,7 +123,7 @@ func (c *proxyClient) forward(
 	server := &serverConn{Conn: outbound.Conn}
 	outbound.Conn = server
 	defer context.AfterFunc(c.watcher.ended, server.clientGone)()
-	response, err := roundTrip(ctx, request, outbound)
+	response, err := c.gate.roundTrip(ctx, request, outbound)
 	if err != nil {
 		return false, fmt.Errorf("%s gave no answer: %w", request.URL.Host, withoutAddresses(err))
 	}
@@ -133,7 +134,7 @@ func (c *proxyClient) forward(
 		_ = response.Header.Write(c.out)
 		_, _ = io.WriteString(c.out, "\r\n") // a broken stream ends the splice too
 		server.becomeTunnel()
-		c.splice(upgraded)
+		c.stream.Splice(upgraded, c.rest())
 		return false, nil
 	}
 	dropHopHeaders(response.Header)
@@ -152,7 +153,8 @@ func (c *proxyClient) forward(
 	return !response.Close, nil
 }
 
-func roundTrip(ctx context.Context, request *http.Request, outbound outboundConn) (*http.Response, error) {
+// roundTrip makes the one exchange of a connection.
+func (g *Gate) roundTrip(ctx context.Context, request *http.Request, outbound outboundConn) (*http.Response, error) {
 	upgrade := request.Header.Get("Upgrade")
 	dropHopHeaders(request.Header)
 	if upgrade != "" {
@@ -166,15 +168,13 @@ func roundTrip(ctx context.Context, request *http.Request, outbound outboundConn
 		return nil, errors.New("TRACE is not sent through the server's proxy, which might echo its credentials")
 	}
 	request.RequestURI, request.Close = "", false
-	transport := &http.Transport{
-		DialContext:       func(context.Context, string, string) (net.Conn, error) { return outbound.Conn, nil },
-		DisableKeepAlives: true, DisableCompression: true,
-		MaxResponseHeaderBytes: maxHeaderBytes, ResponseHeaderTimeout: responseHeaderTimeout,
-	}
+	transport := g.dialer.newTransport(
+		func(context.Context, string, string) (net.Conn, error) { return outbound.Conn, nil })
+	transport.DisableKeepAlives = true
 	if outbound.proxy != nil { // whose TLS, if it has any, is in made.Conn already
 		transport.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: outbound.proxy.Host, User: outbound.proxy.User})
 	}
-	return transport.RoundTrip(request.WithContext(ctx))
+	return g.exchange(outbound.tracked, request.WithContext(ctx), transport.RoundTrip)
 }
 
 func dropHopHeaders(header http.Header) {

@@ -69,13 +69,16 @@ func TestTheServersProxyGetsOnlyNamedHostsAndVettedAddresses(t *testing.T) {
 }
 
 func TestPlainHTTPReachesTheServersProxyAsARequest(t *testing.T) {
-	made, err := behindProxy(t).connect(t.Context(), dialRequest{
+	dialer := behindProxy(t)
+	made, err := dialer.connect(t.Context(), dialRequest{
 		target: target{"public.test", 80}, rules: rulesOf(t, "*", ""), named: true, plainHTTP: true,
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	response, err := roundTrip(t.Context(), httptest.NewRequest(http.MethodGet, "http://public.test/a", nil), made)
+	made.tracked = new(trackedConn)
+	response, err := gateOf(dialer, nil).roundTrip(t.Context(),
+		httptest.NewRequest(http.MethodGet, "http://public.test/a", nil), made)
 	if err != nil {
 		t.Fatal(err)
 	}

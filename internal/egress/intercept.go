@@ -1,0 +1,206 @@
+package egress
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"regexp"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/wire"
+)
+
+const (
+	// tlsHandshakeRecord is the first byte that a TLS client sends.
+	tlsHandshakeRecord = 0x16
+	// maxExchanges bounds a space's intercepted requests in progress. More wait.
+	maxExchanges = 256
+	// maxServerConns bounds the connections made for one of a client's, whose HTTP/2 the server may not speak.
+	maxServerConns = 8
+	// receiveWindow bounds what an HTTP/2 server can send ahead of a slow client, on one connection.
+	receiveWindow = 4<<20 - 1
+	// firstConnLifetime is how long the connection that was made for a client may wait for its first request.
+	// Servers close one that stays silent.
+	firstConnLifetime = 5 * time.Second
+	copyBufferSize    = 64 << 10
+)
+
+var (
+	requestLine = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Z]+ (/|\* |https?://)`) })
+	discardLog  = log.New(io.Discard, "", 0)
+)
+
+// relay joins a client, whose bytes come from incoming, to its server until both have ended. With a host of
+// secrets it stands between them as an HTTP proxy, unless they speak neither TLS nor HTTP.
+func (g *Gate) relay(ctx context.Context, stream *wire.Stream, incoming io.Reader, outbound outboundConn) {
+	if !outbound.tracked.intercepted {
+		stream.Splice(outbound.Conn, incoming)
+		return
+	}
+	client, server := newLookahead(incoming), &lookaheadConn{outbound.Conn, newLookahead(outbound.Conn)}
+	scheme := ""
+	select {
+	case <-client.ready:
+		if len(client.first) > 0 && client.first[0] == tlsHandshakeRecord {
+			scheme = "https"
+		} else if requestLine().Match(client.first) {
+			scheme = "http"
+		}
+	case <-server.ahead.ready: // as in SSH
+	}
+	if scheme == "" {
+		stream.Splice(server, client)
+		return
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	in := &interceptor{gate: g, conn: outbound.tracked, scheme: scheme, life: ctx, first: make(chan net.Conn, 1)}
+	in.first <- server
+	defer time.AfterFunc(firstConnLifetime, in.dropFirst).Stop()
+	near, far := net.Pipe()
+	in.serve(near)
+	stream.Splice(closeOnEnd{far}, client)
+}
+
+// closeOnEnd passes a client's half-close on as a close, which is how an HTTP server takes it.
+type closeOnEnd struct{ net.Conn }
+
+func (c closeOnEnd) CloseWrite() error { return c.Close() }
+
+// An interceptor serves the HTTP requests on one connection to a host of secrets.
+type interceptor struct {
+	gate   *Gate
+	conn   *trackedConn
+	scheme string
+	// life ends with the client's connection, and closes those to the server.
+	life context.Context
+	// first holds the connection that was made for the client, until it is used.
+	first chan net.Conn
+	// transport is made at the first request, by when the client has chosen its protocol.
+	transport *http.Transport
+	once      sync.Once
+}
+
+// serve starts to serve a connection, until that is closed.
+func (in *interceptor) serve(conn net.Conn) {
+	if in.scheme == "https" {
+		conn = tls.Server(conn, &tls.Config{
+			GetCertificate: in.certificate, NextProtos: []string{"h2", "http/1.1"}, SessionTicketsDisabled: true,
+		})
+	}
+	server := &http.Server{
+		Handler: in, BaseContext: func(net.Listener) context.Context { return in.life }, ErrorLog: discardLog,
+		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerTimeout, DisableGeneralOptionsHandler: true,
+		HTTP2: &http.HTTP2Config{MaxConcurrentStreams: 100},
+	}
+	_ = server.Serve(&singleListener{conn: conn, address: conn.LocalAddr()}) // it returns at the second Accept
+}
+
+// certificate refuses a client that names another host than the one that it dialled.
+func (in *interceptor) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+	if name, _ := cleanHost(hello.ServerName); hello.ServerName != "" && name != in.conn.host {
+		return nil, in.gate.refuseSecrets(in.conn.target,
+			fmt.Errorf("the TLS name %.80q is not the host that was dialled", hello.ServerName))
+	}
+	authority, err := in.gate.space.Authority(hello.Context())
+	if err != nil {
+		return nil, in.gate.refuseSecrets(in.conn.target, err)
+	}
+	return authority.issue(in.conn.host)
+}
+
+func (in *interceptor) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	if !in.isDialledHost(request.Host) || request.Method == http.MethodConnect || request.URL.Opaque != "" {
+		err := fmt.Errorf("the request is for %.80q, and its connection is to %s", request.Host, in.conn.target)
+		http.Error(w, "spaces: "+in.gate.refuseSecrets(in.conn.target, err).Error(), http.StatusMisdirectedRequest)
+		return
+	}
+	select {
+	case in.gate.exchanges <- struct{}{}:
+		defer func() { <-in.gate.exchanges }()
+	case <-request.Context().Done():
+		return
+	}
+	in.once.Do(func() { in.transport = in.newTransport(request.ProtoMajor == 2) })
+	_ = http.NewResponseController(w).EnableFullDuplex() // or an early answer would swallow the rest of an upload
+	w.Header()["Content-Type"] = nil                     // or one would be guessed
+	proxy := &httputil.ReverseProxy{
+		Rewrite: in.rewrite, ErrorLog: discardLog, BufferPool: &copyBuffers,
+		Transport: roundTripper(func(request *http.Request) (*http.Response, error) {
+			return in.gate.exchange(in.conn, request, in.transport.RoundTrip)
+		}),
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			http.Error(w, fmt.Sprintf("spaces: the request to %s failed: %v", in.conn.target, err), http.StatusBadGateway)
+		},
+	}
+	proxy.ModifyResponse = func(response *http.Response) error {
+		// A gRPC error is a head that also ends the stream, so a response with no body is not flushed early.
+		if response.ContentLength != 0 {
+			proxy.FlushInterval = -1
+		}
+		return nil
+	}
+	proxy.ServeHTTP(w, request)
+}
+
+// isDialledHost checks a request's Host, which may leave the port out.
+func (in *interceptor) isDialledHost(authority string) bool {
+	named := url.URL{Host: authority}
+	host, _ := cleanHost(named.Hostname())
+	port := strconv.Itoa(in.conn.port)
+	return host == in.conn.host && cmp.Or(named.Port(), port) == port
+}
+
+// rewrite aims a request at the dialled host, and undoes what ReverseProxy does for a proxy in front of a server.
+func (in *interceptor) rewrite(r *httputil.ProxyRequest) {
+	r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.RawQuery = in.scheme, in.conn.String(), r.In.URL.RawQuery
+	r.Out.Trailer = r.In.Trailer
+	for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+		if values := r.In.Header[name]; values != nil {
+			r.Out.Header[name] = values
+		}
+	}
+}
+
+// newTransport offers the server HTTP/2 only if the client speaks it, since an upgrade needs HTTP/1.
+func (in *interceptor) newTransport(http2 bool) *http.Transport {
+	transport := in.gate.dialer.newTransport(in.dial)
+	transport.ForceAttemptHTTP2 = http2
+	transport.MaxConnsPerHost, transport.MaxIdleConnsPerHost = maxServerConns, maxServerConns
+	transport.ExpectContinueTimeout = time.Second
+	transport.HTTP2 = &http.HTTP2Config{
+		MaxReceiveBufferPerConnection: receiveWindow, MaxReceiveBufferPerStream: receiveWindow / 2,
+	}
+	return transport
+}
+
+// dial makes each further connection as the first was made: checked, audited, and through any proxy.
+func (in *interceptor) dial(context.Context, string, string) (net.Conn, error) {
+	select {
+	case conn := <-in.first:
+		return conn, nil
+	default:
+	}
+	outbound, err := in.gate.connect(in.life, in.conn, dialRequest{target: in.conn.target})
+	if err != nil {
+		return nil, err
+	}
+	return closeWith(in.life, outbound.Conn), nil
+}
+
+func (in *interceptor) dropFirst() {
+	select {
+	case conn := <-in.first:
+		_ = conn.Close()
+	default:
+	}
+}

@@ -1,0 +1,157 @@
+package egress
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"html"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// minEncodedLength keeps the base64 of a short value from matching unrelated text.
+const minEncodedLength = 12
+
+// A replacement puts one text in place of another.
+type replacement struct{ old, new string }
+
+// A redactor turns the values of secrets back into their placeholders. Its longest texts come first.
+type redactor []replacement
+
+// newRedactor also makes the given replacements.
+func newRedactor(secrets []Secret, more []replacement) redactor {
+	r := redactor(slices.Clone(more))
+	for _, secret := range secrets {
+		placeholder := Placeholder(secret.Name)
+		for _, spelling := range spellings(secret.Value) {
+			r = append(r, replacement{spelling, placeholder})
+		}
+	}
+	slices.SortStableFunc(r, func(a, b replacement) int { return cmp.Compare(len(b.old), len(a.old)) })
+	return r
+}
+
+// spellings returns the ways in which servers commonly write a value: plain, in a URL, HTML, JSON and base64.
+func spellings(value string) []string {
+	inJSON := func(escapeHTML bool) string {
+		var out strings.Builder
+		encoder := json.NewEncoder(&out)
+		encoder.SetEscapeHTML(escapeHTML)
+		_ = encoder.Encode(value) // a string has no error
+		return out.String()[len(`"`) : out.Len()-len("\"\n")]
+	}
+	all := []string{
+		value, url.QueryEscape(value), escapeQuery(value), html.EscapeString(value),
+		inJSON(true), inJSON(false), strings.ReplaceAll(inJSON(false), "/", `\/`),
+	}
+	// Base64 writes three bytes at a time, so it depends on where the value starts. Only whole groups are certain.
+	for skipped := range min(3, len(value)) {
+		groups := value[skipped : len(value)-(len(value)-skipped)%3]
+		if encoded := base64.StdEncoding.EncodeToString([]byte(groups)); len(encoded) >= minEncodedLength {
+			all = append(all, encoded)
+		}
+	}
+	slices.Sort(all)
+	return slices.DeleteFunc(slices.Compact(all), func(spelling string) bool { return spelling == "" })
+}
+
+func (r redactor) text(text string) string {
+	if !slices.ContainsFunc(r, func(pair replacement) bool { return strings.Contains(text, pair.old) }) {
+		return text
+	}
+	var out bytes.Buffer
+	r.write(&out, []byte(text), true)
+	return out.String()
+}
+
+// header also drops a field whose name holds a value, which HTTP would have recased.
+func (r redactor) header(header http.Header) {
+	for name, values := range header {
+		for i, value := range values {
+			values[i] = r.text(value)
+		}
+		if slices.ContainsFunc(r, func(pair replacement) bool {
+			return minEncodedLength <= len(pair.old) && len(pair.old) <= len(name) &&
+				strings.Contains(strings.ToLower(name), strings.ToLower(pair.old))
+		}) {
+			delete(header, name)
+		}
+	}
+}
+
+// write redacts in. Unless that is the last of the text, it returns the end that may be the start of a value.
+func (r redactor) write(out *bytes.Buffer, in []byte, last bool) (undecided []byte) {
+	// next has where each text occurs next, so that none is searched for twice in the same bytes.
+	next := slices.Repeat([]int{-1}, len(r))
+	end := -1
+	for from := 0; ; {
+		if end < from {
+			end = len(in)
+			if !last {
+				end = r.firstPartial(in, from)
+			}
+		}
+		at, match := end, -1
+		for i, pair := range r {
+			if next[i] < from {
+				next[i] = len(in)
+				if found := bytes.Index(in[from:], []byte(pair.old)); found >= 0 {
+					next[i] = from + found
+				}
+			}
+			if next[i] < at {
+				at, match = next[i], i
+			}
+		}
+		out.Write(in[from:at])
+		if match < 0 {
+			return in[at:]
+		}
+		out.WriteString(r[match].new)
+		from = at + len(r[match].old)
+	}
+}
+
+// firstPartial returns the first index from which the rest of in is the start of a text, or else len(in).
+func (r redactor) firstPartial(in []byte, from int) int {
+	first := len(in)
+	for _, pair := range r {
+		for at := max(from, len(in)-len(pair.old)+1); at < first; at++ {
+			if in[at] == pair.old[0] && string(in[at:]) == pair.old[:len(in)-at] {
+				first = at
+			}
+		}
+	}
+	return first
+}
+
+// A redactingReader holds back only bytes that may be the start of a value, so a stream is not delayed.
+type redactingReader struct {
+	redactor  redactor
+	in        io.Reader
+	undecided []byte
+	out       bytes.Buffer
+	err       error
+}
+
+func (r *redactingReader) Read(p []byte) (int, error) {
+	for r.out.Len() == 0 && r.err == nil && len(p) > 0 {
+		var n int
+		n, r.err = r.in.Read(p)
+		in := p[:n]
+		if len(r.undecided) > 0 {
+			in = append(r.undecided, in...)
+		}
+		// After any other error than EOF, what is undecided may be a value that was cut off.
+		r.undecided = append(r.undecided[:0], r.redactor.write(&r.out, in, errors.Is(r.err, io.EOF))...)
+	}
+	if r.out.Len() == 0 {
+		return 0, r.err
+	}
+	return r.out.Read(p)
+}
