@@ -97,6 +97,8 @@ type Space struct {
 	// Secrets maps a variable to the name of a secret, and SecretHosts maps it to the hosts that get its value.
 	Secrets     map[string]string   `json:"secrets,omitempty" doc:"Maps a variable to the name of a secret."`
 	SecretHosts map[string][]string `json:"secretHosts,omitempty" doc:"Maps each variable in secrets to the hosts that get its value. Lists of spaces leave it out."`
+	// SecretHeaders maps a variable to the name of the header that its secret sets, if it sets one.
+	SecretHeaders map[string]string `json:"secretHeaders,omitempty" doc:"Maps a variable in secrets to the name of the header that its secret sets, if it sets one."`
 	// ExpiresAt is nil for a space that never expires. Each use postpones it, unless TTLSeconds was given.
 	ExpiresAt   *time.Time `json:"expiresAt" nullable:"true"`
 	DestroyedAt *time.Time `json:"destroyedAt,omitempty"`

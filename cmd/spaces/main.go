@@ -2,6 +2,8 @@
 package main
 
 import (
+	"io"
+	"log"
 	"os"
 	"runtime"
 	"runtime/debug"
@@ -11,6 +13,8 @@ import (
 
 func main() {
 	delayFirstGC()
+	// Only libraries use this logger. net/http quotes a server's stray bytes there, which may echo a secret.
+	log.SetOutput(io.Discard)
 	os.Exit(cli.Main(os.Args[1:]))
 }
 

@@ -73,6 +73,9 @@ func (s *Service) plan(
 	if err := s.Capabilities(caller).checkGrants(ctx, prefix, options.Capabilities); err != nil {
 		return nil, err
 	}
+	if err := s.checkSecrets(ctx, caller, prefix, options.Secrets); err != nil {
+		return nil, err
+	}
 	rules, err := s.rules.checkPolicy(prefix, options)
 	if err != nil {
 		return nil, err
@@ -83,6 +86,7 @@ func (s *Service) plan(
 		Image: options.Image, Login: loginOf(options), Limits: overlay(s.rules.defaultLimits(), options.Limits),
 		Env: maps.Clone(options.Env), Metadata: maps.Clone(options.Metadata), Volumes: slices.Clone(options.Volumes),
 		Capabilities: slices.Compact(slices.Sorted(slices.Values(options.Capabilities))),
+		Secrets:      maps.Clone(options.Secrets),
 		Sliding:      options.TTLSeconds == nil,
 	}
 	return &plan{s, caller, kind, settings{record, rules}, s.timeouts.lifetime(options.TTLSeconds)}, nil

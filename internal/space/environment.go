@@ -6,6 +6,7 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/agent-spaces/spaces/internal/egress"
 	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
@@ -54,21 +55,25 @@ func (sp *space) defaultEnv() map[string]string {
 
 // callersEnv returns the variables that callers have set for a command.
 func (sp *space) callersEnv(own map[string]string) map[string]string {
-	shared := sp.record().Env
-	if len(shared) == 0 {
+	record := sp.record()
+	if len(record.Env)+len(record.Secrets) == 0 {
 		return own
 	}
-	env := maps.Clone(shared)
+	env := map[string]string{}
+	maps.Copy(env, record.Env)
+	for variable, name := range record.Secrets {
+		env[variable] = egress.Placeholder(name)
+	}
 	maps.Copy(env, own)
 	return env
 }
 
-// addNetworkEnv points programs at the proxy, if the network is on.
+// addNetworkEnv points programs at the proxy, if the network is on, or if secrets may turn it on.
 func (sp *space) addNetworkEnv(env map[string]string) {
 	// Left alone, pip takes 8 s to report a blocked host, and npm over a minute.
 	env["PIP_RETRIES"] = "2"
 	env["NPM_CONFIG_FETCH_RETRY_MINTIMEOUT"], env["NPM_CONFIG_FETCH_RETRY_MAXTIMEOUT"] = "250", "1000"
-	if !sp.policy().NetworkEnabled() {
+	if !sp.policy().NetworkEnabled() && len(sp.record().Secrets) == 0 {
 		return
 	}
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"} {

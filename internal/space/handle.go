@@ -34,7 +34,10 @@ func (s *Service) Space(ctx context.Context, caller Caller, id string) (Space, e
 func (h Space) ID() string { return h.id }
 
 // Info describes the space as it is now.
-func (h Space) Info() protocol.Space { return h.describe(*h.record()) }
+func (h Space) Info() protocol.Space {
+	record := h.record()
+	return h.service.withSecretHosts(h.life, record, h.describe(*record))
+}
 
 // Files returns the space's files.
 func (h Space) Files() Files { return Files{space: h.space} }

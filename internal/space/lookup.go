@@ -14,7 +14,7 @@ import (
 // Get describes a space, even a destroyed one.
 func (s *Service) Get(ctx context.Context, caller Caller, id string) (protocol.Space, error) {
 	if sp := s.spaces.find(caller, id); sp != nil {
-		return sp.describe(*sp.record()), nil
+		return Space{sp, caller}.Info(), nil
 	}
 	record, err := s.findRecord(ctx, caller, id)
 	if err != nil {
@@ -24,7 +24,7 @@ func (s *Service) Get(ctx context.Context, caller Caller, id string) (protocol.S
 	if err != nil {
 		return protocol.Space{}, err
 	}
-	return describe(record), nil
+	return s.withSecretHosts(ctx, &record, describe(record)), nil
 }
 
 // List returns a page of recorded spaces, newest first. It holds destroyed
@@ -104,7 +104,7 @@ func describeRecord(record store.Space) protocol.Space {
 	view := protocol.Space{
 		ID: record.ID, Name: record.Name, Description: record.Description, Status: protocol.SpaceDestroyed,
 		Policy: record.Policy, PolicyOverrides: record.PolicyOverrides, Image: record.Image, Limits: record.Limits,
-		User: record.User, Sudo: record.Sudo, Workdir: record.Workdir,
+		User: record.User, Sudo: record.Sudo, Workdir: record.Workdir, Secrets: maps.Clone(record.Secrets),
 		Volumes: record.Volumes, Capabilities: append([]string{}, record.Capabilities...),
 		Metadata: make(map[string]any, len(record.Metadata)), Interruption: record.Interruption,
 		CreatedAt: record.CreatedAt, ExpiresAt: record.ExpiresAt, DestroyedAt: record.DestroyedAt,

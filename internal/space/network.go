@@ -20,11 +20,22 @@ const relistenTimeout = 5 * time.Second
 // The question comes at the connection and not at the lookup, since resolvers give up within seconds.
 type HostAsker func(host string) <-chan error
 
+func (sp *space) newGate() *egress.Gate {
+	served := egress.Space{Policy: sp.policy, Decide: sp.decideConnection, Audit: sp.audit}
+	if len(sp.record().Secrets) > 0 {
+		served.Authority = sp.service.secrets.Authority
+		served.Secrets = func(ctx context.Context) ([]egress.Secret, error) {
+			return sp.service.secretsOf(ctx, sp.record())
+		}
+	}
+	return egress.NewGate(sp.service.dialer, served)
+}
+
 func (sp *space) decideConnection(ctx context.Context, host string, port int) policy.Decision {
 	if err := sp.checkKey(); err != nil {
 		return policy.Decision{Verdict: policy.Deny, Rule: "key", Reason: err.Error()}
 	}
-	decision := sp.policy().Connect(host, port)
+	decision := sp.gate.Rules().Connect(host, port)
 	if decision.Verdict != policy.Ask {
 		return decision
 	}

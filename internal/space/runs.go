@@ -116,7 +116,7 @@ func (rs Runs) ListAudit(
 	}
 	kinds := []protocol.AuditKind{
 		protocol.AuditDecision, protocol.AuditApproval, protocol.AuditConnection,
-		protocol.AuditPolicy, protocol.AuditCapability,
+		protocol.AuditPolicy, protocol.AuditCapability, protocol.AuditSecret,
 	}
 	if kind != "" && !slices.Contains(kinds, kind) {
 		return nil, false, protocol.Invalid("kind", "must be one of %q, not %.80q", kinds, kind)

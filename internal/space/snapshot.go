@@ -41,6 +41,9 @@ func (h Space) Fork(ctx context.Context, options protocol.ForkOptions) (Space, e
 	s := h.service
 	planned := &plan{s, h.caller, lasting, *h.settings.Load(), s.timeouts.lifetime(options.TTLSeconds)}
 	record := &planned.record
+	if record.KeyID != h.caller.KeyID { // the names would stand for the admin's own secrets, in another key's files
+		record.Secrets = nil
+	}
 	record.KeyID, record.Name, record.DestroyedAt = h.caller.KeyID, options.Name, nil
 	record.Description = cmp.Or(options.Description, record.Description)
 	record.Metadata, record.Sliding = merge(record.Metadata, options.Metadata), options.TTLSeconds == nil
@@ -48,7 +51,8 @@ func (h Space) Fork(ctx context.Context, options protocol.ForkOptions) (Space, e
 	maps.Copy(env, record.Env)
 	maps.Copy(env, options.Env)
 	record.Env = env
-	if err := (protocol.SpaceOptions{Env: env, Metadata: record.Metadata}).Validate(); err != nil {
+	merged := protocol.SpaceOptions{Env: env, Metadata: record.Metadata, Secrets: record.Secrets}
+	if err := merged.Validate(); err != nil {
 		return Space{}, err
 	}
 	var snapshot store.Snapshot

@@ -88,7 +88,7 @@ func (s *Service) newSpace(record store.Space, rules *policy.Policy, kind kind) 
 	}
 	sp.life, sp.cancel = context.WithCancelCause(s.life)
 	sp.settings.Store(&settings{record, policyFor(record.Login, rules)})
-	sp.gate = egress.NewGate(s.dialer, egress.Space{Policy: sp.policy, Decide: sp.decideConnection, Audit: sp.audit})
+	sp.gate = sp.newGate()
 	sp.resetIdle()
 	return sp
 }

@@ -1,4 +1,4 @@
-// Package audit keeps each space's log of decisions, approvals, connections and calls.
+// Package audit keeps each space's log of decisions, approvals, connections, calls and uses of secrets.
 package audit
 
 import (
@@ -56,7 +56,8 @@ type connectionClass struct {
 
 // causedByWorkload reports whether a program can cause any number of such entries.
 func causedByWorkload(entry protocol.AuditEntry) bool {
-	return entry.Kind == protocol.AuditConnection || entry.Kind == protocol.AuditCapability
+	return entry.Kind == protocol.AuditConnection || entry.Kind == protocol.AuditCapability ||
+		entry.Kind == protocol.AuditSecret
 }
 
 // New returns a log that must be closed.
@@ -113,15 +114,19 @@ func (l *Log) countRepeatLocked(entry *store.Audit) bool {
 	if len(indexes) >= maxConnectionsPerWrite {
 		entry.AuditEntry = protocol.AuditEntry{
 			Timestamp: entry.Timestamp, Kind: entry.Kind, Outcome: entry.Outcome, Action: "connect", Target: otherHosts,
+			Secret: entry.Secret,
 		}
 		if entry.Kind == protocol.AuditCapability {
 			entry.Action, entry.Target = "call", otherTools
+		}
+		if entry.Kind == protocol.AuditSecret {
+			entry.Action = "send"
 		}
 	}
 	for _, i := range indexes {
 		like := &l.unwritten[i]
 		if like.Action == entry.Action && like.Target == entry.Target && like.Address == entry.Address &&
-			like.Rule == entry.Rule &&
+			like.Rule == entry.Rule && like.Secret == entry.Secret &&
 			like.RunID == entry.RunID && like.OperationID == entry.OperationID &&
 			(entry.Kind == protocol.AuditConnection || like.Reason == entry.Reason) {
 			like.Repeats++
