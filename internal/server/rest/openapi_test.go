@@ -110,6 +110,7 @@ func TestTheDocumentCoversEveryRouteAndSaysWhichNeedAKey(t *testing.T) {
 		"/v1/capabilities/{name}/calls/{call} POST 401",
 		"/v1/docs GET 200", "/v1/docs/{asset} GET 200", "/v1/images GET 401", "/v1/images/{name} DELETE 401",
 		"/v1/openapi.json GET 200", "/v1/runs GET 401", "/v1/runs POST 401",
+		"/v1/secrets GET 401", "/v1/secrets/{name} DELETE 401", "/v1/secrets/{name} PUT 401",
 		"/v1/spaces GET 401", "/v1/spaces POST 401",
 		"/v1/spaces/{id} DELETE 401", "/v1/spaces/{id} GET 401",
 		"/v1/spaces/{id} PATCH 401", "/v1/spaces/{id}/audit GET 401",

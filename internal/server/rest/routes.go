@@ -53,7 +53,7 @@ func (s *server) routeTable() []route {
 		inGroup("Runs", s.runRoutes()), inGroup("Spaces", s.spaceRoutes()), inGroup("Processes", s.processRoutes()),
 		inGroup("Ports", s.portRoutes()), inGroup("Tasks", s.taskRoutes()),
 		inGroup("Capabilities", s.capabilityRoutes()), inGroup("Tools", s.toolRoutes()),
-		inGroup("Sessions", s.shellSessionRoutes()),
+		inGroup("Sessions", s.shellSessionRoutes()), inGroup("Secrets", s.secretRoutes()),
 		inGroup("Kernels", s.kernelRoutes()), inGroup("Files", s.fileRoutes()),
 		inGroup("Snapshots and images", s.imageRoutes()), inGroup("Server", s.serverRoutes()),
 		s.mcpRoutes(), s.consoleRoutes(), s.peerRoutes(),

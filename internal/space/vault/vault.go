@@ -109,7 +109,8 @@ func (v *Vault) Put(
 	secret, err = v.store.PutSecret(ctx, caller.KeyID,
 		store.Secret{Secret: secret, Encrypted: encrypted}, protocol.MaxSecretsPerKey)
 	if errors.Is(err, store.ErrTooMany) {
-		err = protocol.Errorf(protocol.CodeAtCapacity,
+		// It is not AT_CAPACITY, which the SDKs wait out.
+		err = protocol.Errorf(protocol.CodeConflict,
 			"this key has reached the limit of %d secrets; delete one first", protocol.MaxSecretsPerKey)
 	}
 	return secret, err

@@ -166,7 +166,7 @@ func TestAKeyAtItsLimitCanOnlyReplaceSecrets(t *testing.T) {
 			group.Go(func() { _, errs[i] = v.Put(t.Context(), alice, fmt.Sprint("last", i), token) })
 		}
 		group.Wait()
-		wantError(t, errors.Join(errs...), protocol.CodeAtCapacity, "256")
+		wantError(t, errors.Join(errs...), protocol.CodeConflict, "256")
 		if listed, err := v.List(t.Context(), alice); len(listed) != protocol.MaxSecretsPerKey {
 			t.Errorf("the key has %d: %v", len(listed), err)
 		}

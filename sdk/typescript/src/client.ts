@@ -3,6 +3,7 @@ import type { ClientOptions } from './endpoint.js';
 import type * as wire from './generated/wire.js';
 import { Images } from './images.js';
 import { observe, type Run, type RunOptions, streamRun } from './run.js';
+import { Secrets } from './secrets.js';
 import { Spaces } from './space.js';
 import { Tasks } from './task.js';
 import { Transport } from './transport.js';
@@ -13,6 +14,7 @@ export class AgentSpaces {
   readonly spaces: Spaces;
   readonly tasks: Tasks;
   readonly images: Images;
+  readonly secrets: Secrets;
   readonly capabilities: Capabilities;
   readonly #transport: Transport;
 
@@ -22,6 +24,7 @@ export class AgentSpaces {
     this.spaces = new Spaces(this.#transport);
     this.tasks = new Tasks(this.#transport);
     this.images = new Images(this.#transport);
+    this.secrets = new Secrets(this.#transport);
     this.capabilities = new Capabilities(this.#transport);
   }
 

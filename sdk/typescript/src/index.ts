@@ -50,6 +50,7 @@ export {
   runOpenAITool,
 } from './providers.js';
 export type { AnswerOptions, Run, RunOptions, Runs, RunUpdate } from './run.js';
+export type { Secrets } from './secrets.js';
 export type { Sessions } from './sessions.js';
 export type { AuditOptions, CodeOptions, ExecOptions, Space, SpaceFilter, Spaces, ToolResult } from './space.js';
 export type { Task, Tasks } from './task.js';

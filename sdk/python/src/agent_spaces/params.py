@@ -271,6 +271,18 @@ class Resumption(TypedDict, total=True):
     approval: Approval
 
 
+class _SecretOptions(TypedDict):
+    hosts: Sequence[str]
+    "Where the value may be sent, written as in allowedDomains."
+    value: str
+    "Up to 16 KiB that a header can hold. It is never returned."
+
+
+class SecretOptions(_SecretOptions, total=False):
+    header: str
+    "A header to set on every request to the hosts, with {} for the value, such as Authorization: Bearer {}."
+
+
 class _ShellOperation(TypedDict):
     type: Literal["shell"]
 
@@ -327,6 +339,8 @@ class SpaceOptions(TypedDict, total=False):
     policy: str
     "restrictive, standard (the default), permissive, or one that the server's configuration names."
     policy_overrides: PolicyOverrides
+    secrets: dict[str, str]
+    "Maps a variable to the name of a secret. The variable holds a placeholder for its value."
     sudo: bool
     "Make the whole root writable, let commands and file calls name a user, and provide the command sudo."
     ttl_seconds: int

@@ -44,7 +44,7 @@ class AuditEntry:
     address: str = ""
     key_id: str = ""
     "The API key that answered an approval or changed the policy."
-    kind: Literal["decision", "approval", "connection", "policy", "capability"]
+    kind: Literal["decision", "approval", "connection", "policy", "capability", "secret"]
     operation_id: str = ""
     outcome: Literal["allowed", "denied", "asked", "approved", "failed"]
     reason: str = ""
@@ -52,6 +52,8 @@ class AuditEntry:
     "How many like entries this one also stands for."
     rule: str = ""
     run_id: str = ""
+    secret: str = ""
+    "The name of the secret that was sent."
     target: str = ""
     "The command, the path or the host."
     timestamp: datetime
@@ -153,6 +155,12 @@ class DeletedFile:
 
 @dataclass(kw_only=True)
 class DeletedImage:
+    deleted: bool
+    name: str
+
+
+@dataclass(kw_only=True)
+class DeletedSecret:
     deleted: bool
     name: str
 
@@ -493,6 +501,15 @@ class Run:
 
 
 @dataclass(kw_only=True)
+class Secret:
+    created_at: datetime
+    header: str = ""
+    hosts: list[str]
+    name: str
+    updated_at: datetime
+
+
+@dataclass(kw_only=True)
 class Session:
     name: str
     started_at: datetime
@@ -557,6 +574,10 @@ class Space:
     name: str
     policy: str
     policy_overrides: PolicyOverrides | None = None
+    secret_hosts: dict[str, list[str] | None] = field(default_factory=dict)
+    "Maps each variable in secrets to the hosts that get its value. Lists of spaces leave it out."
+    secrets: dict[str, str] = field(default_factory=dict)
+    "Maps a variable to the name of a secret."
     status: Literal["creating", "ready", "running", "paused", "destroyed"]
     sudo: bool
     user: str

@@ -49,7 +49,7 @@ export interface components {
             /** @description The API key that answered an approval or changed the policy. */
             keyId?: string;
             /** @enum {string} */
-            kind: "decision" | "approval" | "connection" | "policy" | "capability";
+            kind: "decision" | "approval" | "connection" | "policy" | "capability" | "secret";
             operationId?: string;
             /** @enum {string} */
             outcome: "allowed" | "denied" | "asked" | "approved" | "failed";
@@ -61,6 +61,8 @@ export interface components {
             repeats?: number;
             rule?: string;
             runId?: string;
+            /** @description The name of the secret that was sent. */
+            secret?: string;
             /** @description The command, the path or the host. */
             target?: string;
             /** Format: date-time */
@@ -250,6 +252,10 @@ export interface components {
             path: string;
         };
         DeletedImage: {
+            deleted: boolean;
+            name: string;
+        };
+        DeletedSecret: {
             deleted: boolean;
             name: string;
         };
@@ -761,6 +767,23 @@ export interface components {
             /** @enum {string} */
             status: "running" | "completed" | "awaiting_approval" | "cancelled" | "error";
         };
+        Secret: {
+            /** Format: date-time */
+            createdAt: string;
+            header?: string;
+            hosts: string[];
+            name: string;
+            /** Format: date-time */
+            updatedAt: string;
+        };
+        SecretOptions: {
+            /** @description A header to set on every request to the hosts, with {} for the value, such as Authorization: Bearer {}. */
+            header?: string;
+            /** @description Where the value may be sent, written as in allowedDomains. */
+            hosts: string[];
+            /** @description Up to 16 KiB that a header can hold. It is never returned. */
+            value: string;
+        };
         Session: {
             name: string;
             /** Format: date-time */
@@ -877,6 +900,14 @@ export interface components {
             name: string;
             policy: string;
             policyOverrides?: components["schemas"]["PolicyOverrides"];
+            /** @description Maps each variable in secrets to the hosts that get its value. Lists of spaces leave it out. */
+            secretHosts?: {
+                [key: string]: string[] | null;
+            };
+            /** @description Maps a variable to the name of a secret. */
+            secrets?: {
+                [key: string]: string;
+            };
             /** @enum {string} */
             status: "creating" | "ready" | "running" | "paused" | "destroyed";
             sudo: boolean;
@@ -901,6 +932,10 @@ export interface components {
             /** @description restrictive, standard (the default), permissive, or one that the server's configuration names. */
             policy?: string;
             policyOverrides?: components["schemas"]["PolicyOverrides"];
+            /** @description Maps a variable to the name of a secret. The variable holds a placeholder for its value. */
+            secrets?: {
+                [key: string]: string;
+            };
             /** @description Make the whole root writable, let commands and file calls name a user, and provide the command sudo. */
             sudo?: boolean;
             /**
@@ -1118,6 +1153,7 @@ export type DeleteFileEvent = components["schemas"]["DeleteFileEvent"];
 export type DeleteFileOperation = components["schemas"]["DeleteFileOperation"];
 export type DeletedFile = components["schemas"]["DeletedFile"];
 export type DeletedImage = components["schemas"]["DeletedImage"];
+export type DeletedSecret = components["schemas"]["DeletedSecret"];
 export type Desktop = components["schemas"]["Desktop"];
 export type DestroyedSpace = components["schemas"]["DestroyedSpace"];
 export type Directory = components["schemas"]["Directory"];
@@ -1167,6 +1203,8 @@ export type ReadFileOperation = components["schemas"]["ReadFileOperation"];
 export type Remark = components["schemas"]["Remark"];
 export type Resumption = components["schemas"]["Resumption"];
 export type Run = components["schemas"]["Run"];
+export type Secret = components["schemas"]["Secret"];
+export type SecretOptions = components["schemas"]["SecretOptions"];
 export type Session = components["schemas"]["Session"];
 export type ShellEvent = components["schemas"]["ShellEvent"];
 export type ShellOperation = components["schemas"]["ShellOperation"];

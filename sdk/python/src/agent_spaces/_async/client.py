@@ -16,6 +16,7 @@ from .._wire import decode, encode
 from .images import AsyncImages
 from .runs import AsyncRun
 from .runtime import enterable
+from .secrets import AsyncSecrets
 from .serving import AsyncServing
 from .space import AsyncSpace
 from .tasks import AsyncTasks
@@ -131,6 +132,7 @@ class AsyncAgentSpaces:
         self._transport = AsyncTransport(settings)
         self.spaces = AsyncSpaces(self._transport)
         self.images = AsyncImages(self._transport)
+        self.secrets = AsyncSecrets(self._transport)
         self.tasks = AsyncTasks(self._transport)
         self.capabilities = AsyncCapabilities(self._transport)
 

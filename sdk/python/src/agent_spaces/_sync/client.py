@@ -19,6 +19,7 @@ from .._wire import decode, encode
 from .images import Images
 from .runs import Run
 from .runtime import enterable
+from .secrets import Secrets
 from .serving import Serving
 from .space import Space
 from .tasks import Tasks
@@ -134,6 +135,7 @@ class AgentSpaces:
         self._transport = Transport(settings)
         self.spaces = Spaces(self._transport)
         self.images = Images(self._transport)
+        self.secrets = Secrets(self._transport)
         self.tasks = Tasks(self._transport)
         self.capabilities = Capabilities(self._transport)
 
