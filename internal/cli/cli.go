@@ -75,7 +75,7 @@ func (a *app) rootCommand() *cobra.Command {
 		}
 	}
 	group("Run code, with no server:", a.execCommand(), a.shellCommand(),
-		a.desktopCommand(), a.runCommand(), a.imageCommand(), a.doctorCommand())
+		a.desktopCommand(), a.runCommand(), a.imageCommand(), a.secretsCommand(), a.doctorCommand())
 	group("Agents:", a.solveCommand(), a.chatCommand(), a.evalCommand(), a.mcpCommand())
 	group("Operate a server:", a.serveCommand(), a.keysCommand(), a.consoleCommand())
 	group("Work with a server's spaces:", a.createCommand(), a.listCommand(), a.copyCommand(), a.watchCommand(),

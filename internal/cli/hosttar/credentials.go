@@ -24,7 +24,7 @@ var credentialSuffixes = []string{
 	"/application_default_credentials.json", "/gcloud/credentials.db", "/gcloud/access_tokens.db",
 	"/.vault-token", "/.terraformrc", "/credentials.tfrc.json",
 	"huggingface/token", "huggingface/stored_tokens", "/.kaggle/kaggle.json",
-	"/.credentials.json", "/.codex/auth.json", "/agent-spaces/admin.key",
+	"/.credentials.json", "/.codex/auth.json", "/agent-spaces/admin.key", "/secrets.key",
 }
 
 // credentialDirs hold nothing but credentials.
