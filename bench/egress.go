@@ -42,13 +42,11 @@ func egressDownload(ctx context.Context, r *rig) error {
 	go serveZeros(listener, megabytes)
 	port := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 
-	config := filepath.Join(r.dir, "agent-spaces", "config.yaml")
-	defer os.Remove(config)
-	settings := "network: {hosts: {" + downloadHost + ": 127.0.0.1}}\n"
-	err = errors.Join(os.MkdirAll(filepath.Dir(config), 0o700), os.WriteFile(config, []byte(settings), 0o600))
+	forget, err := r.vouchFor(downloadHost)
 	if err != nil {
 		return err
 	}
+	defer forget()
 
 	want := fmt.Sprintln(megabytes * megabyte)
 	bare := r.peers[:1] // the others have no network
@@ -67,13 +65,7 @@ func egressDownload(ctx context.Context, r *rig) error {
 				Stdin: downloadPython,
 			}
 			contenders = append(contenders,
-				contender{name: "in a space, " + way, work: func(ctx context.Context) error {
-					run, err := spaces.Run(ctx, space.ID, protocol.Message{Operations: []protocol.Operation{download}})
-					if err == nil && (!run.Succeeded() || run.Events[0].Stdout != want) {
-						err = fmt.Errorf("want a run that printed %q, got %+v", want, run)
-					}
-					return err
-				}})
+				contender{name: "in a space, " + way, work: printsIn(spaces, space.ID, download, want)})
 		}
 		samples, err := r.sample(ctx, schedule{rounds: 5, callsPerTurn: 1}, contenders)
 		if err == nil {
@@ -81,6 +73,25 @@ func egressDownload(ctx context.Context, r *rig) error {
 		}
 		return errors.Join(err, spaces.DestroySpace(ctx, space.ID))
 	})
+}
+
+// vouchFor makes a name lead to loopback, for the servers that start before forget is called.
+func (r *rig) vouchFor(name string) (forget func(), err error) {
+	config := filepath.Join(r.dir, "agent-spaces", "config.yaml")
+	settings := "network: {hosts: {" + name + ": 127.0.0.1}}\n"
+	err = errors.Join(os.MkdirAll(filepath.Dir(config), 0o700), os.WriteFile(config, []byte(settings), 0o600))
+	return func() { _ = os.Remove(config) }, err
+}
+
+// printsIn returns the work of running one operation in a space, which must print want.
+func printsIn(spaces *client.Client, id string, operation protocol.Operation, want string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		run, err := spaces.Run(ctx, id, protocol.Message{Operations: []protocol.Operation{operation}})
+		if err == nil && (!run.Succeeded() || run.Events[0].Stdout != want) {
+			err = fmt.Errorf("want a run that printed %q, got %+v", want, run)
+		}
+		return err
+	}
 }
 
 func serveZeros(listener net.Listener, megabytes int) {

@@ -37,6 +37,7 @@ var benchmarks = []benchmark{
 	{"history", longHistory},
 	{"kernel", kernelCell},
 	{"egress", egressDownload},
+	{"secrets", secretsCost},
 	{"capability", capabilityCall},
 	{"policy", policyDecision},
 	{"image", imageStart},
