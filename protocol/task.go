@@ -47,6 +47,8 @@ type TaskOptions struct {
 	MaxAttempts int      `json:"maxAttempts,omitempty" minimum:"0" maximum:"50" doc:"The most programs to write. Zero means the server's default."`
 	// Capabilities names those that the program may import and call.
 	Capabilities []string `json:"capabilities,omitempty" doc:"The names of those that the program may import and call."`
+	// Secrets is as in SpaceOptions, for the space of each program.
+	Secrets map[string]string `json:"secrets,omitempty" doc:"Maps a variable to the name of a secret. In each program the variable holds a placeholder."`
 }
 
 // Validate checks the options. Its error is an *Error that names the field.
@@ -65,7 +67,7 @@ func (o TaskOptions) Validate() error {
 	if err := checkText("test", o.Test, maxTestBytes); err != nil {
 		return err
 	}
-	if err := (SpaceOptions{Capabilities: o.Capabilities}).Validate(); err != nil {
+	if err := (SpaceOptions{Capabilities: o.Capabilities, Secrets: o.Secrets}).Validate(); err != nil {
 		return err
 	}
 	return TaskResumption{MaxAttempts: o.MaxAttempts}.Validate()
@@ -108,6 +110,8 @@ type Task struct {
 	CreatedAt   time.Time  `json:"createdAt"`
 	// Capabilities names those that its programs may import and call.
 	Capabilities []string `json:"capabilities,omitempty"`
+	// Secrets maps its programs' variables to the names of secrets.
+	Secrets map[string]string `json:"secrets,omitempty"`
 }
 
 // Succeeded reports whether the task ended with a program that works.

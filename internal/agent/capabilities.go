@@ -5,9 +5,11 @@ import (
 	"embed"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/agent-spaces/spaces/internal/capability/module"
 	"github.com/agent-spaces/spaces/internal/host"
+	"github.com/agent-spaces/spaces/internal/tool"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -39,17 +41,23 @@ func Capabilities(ctx context.Context, spaces host.Host, names []string) (all []
 	return all, nil
 }
 
-// A Toolkit is what a model is told of its space's capabilities.
+// A Toolkit is what a model is told of its space's capabilities and secrets.
 type Toolkit struct {
 	Capabilities []protocol.Capability
+	Secrets      []tool.Secret
 	// Language gets Python's signatures, unless it is TypeScript.
 	Language protocol.Language
 	// Attended is set where someone can approve a call.
 	Attended bool
 }
 
-// Prompt gives signatures of about limit bytes at most, and nothing at all if there is no capability.
+// Prompt describes the secrets, and gives signatures of about limit bytes at most. It is empty if there is neither.
 func (t Toolkit) Prompt(limit int) (string, error) {
+	signatures, err := t.signatures(limit)
+	return strings.TrimSpace(tool.DescribeSecrets(t.Secrets) + "\n\n" + signatures), err
+}
+
+func (t Toolkit) signatures(limit int) (string, error) {
 	if len(t.Capabilities) == 0 {
 		return "", nil
 	}

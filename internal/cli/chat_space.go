@@ -94,7 +94,7 @@ func (c *chatRun) applyStoredPlace() error {
 		refused = append(refused, "space")
 	}
 	for _, name := range []string{
-		"memory", "cpus", "disk", "processes", "policy", "allow-net", "volume", "capability",
+		"memory", "cpus", "disk", "processes", "policy", "allow-net", "volume", "capability", "secret",
 	} {
 		if place.RemoteID != "" && set.Changed(name) {
 			refused = append(refused, name)
@@ -114,6 +114,13 @@ func (c *chatRun) applyStoredPlace() error {
 	if !set.Changed("mount") {
 		for _, mount := range place.Mounts {
 			c.flags.mounts = append(c.flags.mounts, sandbox.Mount(mount))
+		}
+	}
+	for _, text := range place.Secrets {
+		variable := secretFlag(text).variable()
+		replaces := func(newer secretFlag) bool { return newer.variable() == variable }
+		if _, inEnv := c.flags.options.Env[variable]; !inEnv && !slices.ContainsFunc(c.flags.secrets, replaces) {
+			c.flags.secrets = append(c.flags.secrets, secretFlag(text))
 		}
 	}
 	return nil
@@ -147,12 +154,20 @@ func (c *chatRun) openDetachedSpace(ctx context.Context) (_ host.Host, _ host.Sp
 	}
 	spaces := local.OnEngine(e, localUser)
 	release = func() { c.noteCleanup(spaces.Close()) }
+	if err := c.flags.checkSecretNames(ctx, spaces); err != nil {
+		release()
+		return nil, nil, nil, err
+	}
 
 	place := &c.chat.Conversation.Place
 	place.Space.Options = c.spaceOptions()
 	place.Backend, place.Runtime, place.Mounts = e.Backend.Traits().Backend, c.runtime(), nil
 	for _, mount := range c.flags.mounts {
 		place.Mounts = append(place.Mounts, chat.Mount(mount))
+	}
+	place.Secrets = nil
+	for _, flag := range c.flags.secrets {
+		place.Secrets = append(place.Secrets, string(flag))
 	}
 	handle, hadFiles, err := e.Spaces.OpenDetached(ctx, localUser, &place.Space)
 	switch {
@@ -181,6 +196,9 @@ func (c *chatRun) openServerSpace(ctx context.Context) (_ host.Host, _ host.Spac
 		return nil, nil, nil, errEnvOfExistingSpace
 	}
 	spaces, options := c.remoteHost(server), c.flags.merge(nil)
+	if err := c.flags.checkSecretNames(ctx, spaces); err != nil {
+		return nil, nil, nil, err
+	}
 	options.Name, options.TTLSeconds = conversation.ID, new(int64(0))
 	target, discard, err := c.openSpace(ctx, spaces, c.flags, options)
 	if err != nil {

@@ -36,6 +36,9 @@ func registerChoices(command *cobra.Command) {
 		// The flag exists, and has no completion yet.
 		_ = command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, directive))
 	}
+	if command.Flags().Lookup("secret") != nil {
+		_ = command.RegisterFlagCompletionFunc("secret", completeSecret) // likewise
+	}
 	for _, below := range command.Commands() {
 		registerChoices(below)
 	}

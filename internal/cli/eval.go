@@ -111,7 +111,7 @@ func (e *evalRun) run(ctx context.Context, args []string) error {
 			return e.copyIn(ctx, target, e.flags)
 		}
 		e.evaluator.Engine.Runner, e.evaluator.Space = runner, e.flags.merge
-		if err := e.evaluator.Engine.Grant(ctx, runner.Options.Capabilities); err != nil {
+		if err := e.evaluator.Engine.DescribeGrants(ctx); err != nil {
 			return err
 		}
 		setup, err := e.evaluator.Setup(suite, e.limit)

@@ -32,8 +32,21 @@ func (a *app) readFlags(flags *spaceFlags) error {
 	return a.loadPolicy(&flags.policy, flags.remote)
 }
 
-// openHost is where --remote and --space choose between this process and a server.
+// openHost returns the host that the flags choose, once it is known to have their secrets.
 func (a *app) openHost(ctx context.Context, flags *spaceFlags) (_ host.Host, closeHost func(), _ error) {
+	spaces, closeHost, err := a.chooseHost(ctx, flags)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := flags.checkSecretNames(ctx, spaces); err != nil {
+		closeHost()
+		return nil, nil, err
+	}
+	return spaces, closeHost, nil
+}
+
+// chooseHost is where --remote and --space choose between this process and a server.
+func (a *app) chooseHost(ctx context.Context, flags *spaceFlags) (_ host.Host, closeHost func(), _ error) {
 	if flags.remote {
 		server, err := a.newClient()
 		if err != nil {

@@ -66,7 +66,7 @@ func (m *mcpRun) serve(ctx context.Context) error {
 		m.note("waiting for an MCP host's messages on stdin; see: spaces mcp --help")
 	}
 	err := mcpserver.ServeStream(ctx, version(), mcpserver.SpaceProvider{
-		Open: m.open, Capabilities: m.capabilities, HasBrowser: m.hasBrowser,
+		Open: m.open, Capabilities: m.capabilities, Secrets: m.secrets, HasBrowser: m.hasBrowser,
 	}, m.stdin, m.stdout)
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -116,6 +116,26 @@ func (m *mcpRun) capabilities(ctx context.Context) (granted []protocol.Capabilit
 	}
 	lookups.Wait()
 	return granted
+}
+
+// secrets ignores failures, as capabilities does.
+func (m *mcpRun) secrets(ctx context.Context) []tool.Secret {
+	if len(m.flags.secrets) == 0 && m.flags.spaceID == "" {
+		return nil
+	}
+	spaces, err := m.host(ctx)
+	if err != nil {
+		return nil
+	}
+	if m.flags.spaceID == "" {
+		granted, _ := tool.FindSecrets(ctx, spaces, m.flags.options.Secrets)
+		return granted
+	}
+	target, err := spaces.Find(ctx, m.flags.spaceID)
+	if err != nil {
+		return nil
+	}
+	return tool.SecretsOf(target.Info())
 }
 
 // hasBrowser looks in a space of its own, unless one is given,

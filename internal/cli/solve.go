@@ -22,6 +22,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/internal/host/engine"
 	"github.com/agent-spaces/spaces/internal/store/replica"
+	"github.com/agent-spaces/spaces/internal/tool"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -175,7 +176,8 @@ func (s *solveRun) configureSolver(
 		runner.Spaces = agent.Reuse(spaces, target)
 		info := target.Info()
 		runner.Options.Policy, runner.Options.PolicyOverrides = info.Policy, info.PolicyOverrides
-		runner.Options.Capabilities = info.Capabilities
+		runner.Options.Capabilities, runner.Options.Secrets = info.Capabilities, info.Secrets
+		solver.Secrets = tool.SecretsOf(info)
 	}
 	s.warnOfMountedCredentials(s.flags)
 	runner.Prepare = func(ctx context.Context, target host.Space) error {
@@ -191,7 +193,7 @@ func (s *solveRun) configureSolver(
 			return err
 		}
 	}
-	return solver.Grant(ctx, runner.Options.Capabilities)
+	return solver.DescribeGrants(ctx)
 }
 
 func (s *solveRun) runTask(ctx context.Context, ledger tasks.Ledger, solver solve.Engine) error {

@@ -33,7 +33,10 @@ type savedFlag struct {
 
 // key names what a flag sets, so that one given with --resume replaces just that.
 func (f savedFlag) key() string {
-	if f.Name == "env" || f.Name == "role-model" {
+	switch f.Name {
+	case "secret": // it sets a variable, as --env does
+		return "env " + secretFlag(f.Value).variable()
+	case "env", "role-model":
 		name, _, _ := strings.Cut(f.Value, "=")
 		return f.Name + " " + name
 	}

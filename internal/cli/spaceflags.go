@@ -25,6 +25,7 @@ type spaceFlags struct {
 	options protocol.SpaceOptions
 	copies  []copySpec
 	mounts  []sandbox.Mount
+	secrets []secretFlag
 	policy  policyFlags
 
 	copyAll bool
@@ -55,6 +56,12 @@ func addSpaceFlags(set *pflag.FlagSet) *spaceFlags {
 	set.SortFlags = false
 	f.addLimitsAndPolicy()
 	set.Func("env", "set a variable, as `K=V`, or pass on your own, as K; may be repeated", f.addEnv)
+	set.Func("secret",
+		"give a variable a secret that code can use but not read: a stored one, as `VAR=NAME`, "+
+			"or in a local space your own, as VAR@HOST[,HOST]; may be repeated", func(text string) error {
+			f.secrets = append(f.secrets, secretFlag(text))
+			return nil
+		})
 	set.Func("copy", "copy a file or directory in, as `SRC[:DST]`; may be repeated", func(text string) error {
 		spec, err := parseCopySpec(text)
 		f.copies = append(f.copies, spec)
@@ -142,7 +149,7 @@ func (f *spaceFlags) addEnv(text string) error {
 func (f *spaceFlags) check() error {
 	for _, name := range []string{
 		"memory", "cpus", "disk", "processes", "policy", "allow-net", "image", "user", "volume", "capability",
-		"workdir", "sudo",
+		"workdir", "sudo", "secret",
 	} {
 		if f.spaceID != "" && f.set.Changed(name) && (name != "user" || !f.anyUser) {
 			return badInputf("--%s describes a new space, so it cannot go with --space", name)
@@ -155,6 +162,9 @@ func (f *spaceFlags) check() error {
 		if f.remote && f.set.Changed(name) {
 			return badInputf("--%s is the server's choice, so it cannot go with --remote or --space", name)
 		}
+	}
+	if err := f.readSecrets(); err != nil {
+		return err
 	}
 	if err := f.options.Validate(); err != nil {
 		return err
@@ -186,7 +196,8 @@ func (f *spaceFlags) merge(own *protocol.SpaceOptions) protocol.SpaceOptions {
 		filled.Capabilities = given.Capabilities
 	}
 	filled.Policy, filled.PolicyOverrides = f.policy.merge(own.Policy, own.PolicyOverrides)
-	filled.Env = mergeEnv(given.Env, own.Env)
+	filled.Env = mergeEnv(without(given.Env, own.Secrets), own.Env)
+	filled.Secrets = mergeEnv(without(given.Secrets, own.Env), own.Secrets)
 	filled.Limits = protocol.Limits{
 		MemoryMB:  cmp.Or(own.Limits.MemoryMB, given.Limits.MemoryMB),
 		CPUs:      cmp.Or(own.Limits.CPUs, given.Limits.CPUs),
@@ -203,6 +214,15 @@ func mergeEnv(under, over map[string]string) map[string]string {
 	merged := maps.Clone(under)
 	maps.Copy(merged, over)
 	return merged
+}
+
+// without returns the variables that others does not have.
+func without(variables, others map[string]string) map[string]string {
+	kept := maps.Clone(variables)
+	for name := range others {
+		delete(kept, name)
+	}
+	return kept
 }
 
 // milliseconds rounds up, since a timeout of zero would mean none.

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -39,11 +41,19 @@ func (a *app) createCommand() *cobra.Command {
 		if len(flags.mounts) > 0 {
 			return errRemoteMount
 		}
+		flags.remote = true
+		if err := flags.readSecrets(); err != nil {
+			return err
+		}
 		if err := a.loadPolicy(&flags.policy, true); err != nil {
 			return err
 		}
 		options.Policy, options.PolicyOverrides = flags.policy.merge("", protocol.PolicyOverrides{})
-		made, err := a.remoteHost(server).Create(ctx, *options)
+		spaces := a.remoteHost(server)
+		if err := flags.checkSecretNames(ctx, spaces); err != nil {
+			return err
+		}
+		made, err := spaces.Create(ctx, *options)
 		if err != nil {
 			return err
 		}
@@ -112,9 +122,24 @@ func (a *app) listCommand() *cobra.Command {
 			}
 			spaces, rows = append(spaces, space), append(rows, row)
 		}
+		if !*quiet && slices.ContainsFunc(spaces, func(s protocol.Space) bool { return len(s.Secrets) > 0 }) {
+			rows[0] = append(rows[0], "SECRETS")
+			for i, space := range spaces {
+				rows[i+1] = append(rows[i+1], formatGrants(space.Secrets))
+			}
+		}
 		return a.printResult(spaces, rows...)
 	})
 	return command
+}
+
+// formatGrants spells a space's secrets as --secret takes them.
+func formatGrants(secrets map[string]string) string {
+	var grants []string
+	for _, variable := range slices.Sorted(maps.Keys(secrets)) {
+		grants = append(grants, variable+"="+secrets[variable])
+	}
+	return strings.Join(grants, ",")
 }
 
 func (a *app) removeCommand() *cobra.Command {

@@ -26,6 +26,9 @@ type Host interface {
 	// WouldHaveBrowser reports whether a space with these options would have Chromium. It leaves no space.
 	WouldHaveBrowser(ctx context.Context, options protocol.SpaceOptions) (bool, error)
 
+	// Secrets lists those that the caller may grant, without their values.
+	Secrets(ctx context.Context) ([]protocol.Secret, error)
+
 	Capability(ctx context.Context, name string) (protocol.Capability, error)
 	// OfferCapability has handle answer the offer's calls until withdraw is called.
 	OfferCapability(ctx context.Context, offer protocol.CapabilityOffer, handle ToolHandler) (withdraw func(), _ error)

@@ -204,14 +204,15 @@ func (c *Chat) steps(ctx context.Context, outcome *Outcome) error {
 // generate shows one reply as it comes.
 func (c *Chat) generate(ctx context.Context) (llm.Reply, error) {
 	defer c.Screen.EndLine()
+	info := c.Tools.Space.Info()
 	toolkit, err := agent.Toolkit{
-		Capabilities: c.Capabilities, Attended: c.Asker.ask != nil,
+		Capabilities: c.Capabilities, Secrets: tool.SecretsOf(info), Attended: c.Asker.ask != nil,
 	}.Prompt(c.Model.ContextTokens() / 2)
 	if err != nil {
 		return llm.Reply{}, err
 	}
 	request := llm.Request{
-		System: strings.Replace(systemPrompt, "{workdir}", c.Tools.Space.Info().Workdir, 1), Stream: c.show,
+		System: strings.Replace(systemPrompt, "{workdir}", info.Workdir, 1), Stream: c.show,
 	}
 	if toolkit != "" {
 		request.System += "\n" + toolkit

@@ -48,11 +48,13 @@ type Conversation struct {
 
 // A Place says where a conversation's space is, and how to open it again.
 type Place struct {
-	// Space, Backend, Runtime and Mounts describe a space on this machine.
+	// Space, Backend, Runtime, Mounts and Secrets describe a space on this machine.
 	Space   space.Detached `json:"space,omitzero"`
 	Backend string         `json:"backend,omitempty"`
 	Runtime string         `json:"runtime,omitempty"`
 	Mounts  []Mount        `json:"mounts,omitempty"`
+	// Secrets holds each --secret as it was typed, so names and hosts, and no value.
+	Secrets []string `json:"secrets,omitempty"`
 	// RemoteID is that of a server's space, which is Borrowed if the chat did not make it.
 	RemoteID string `json:"remoteId,omitempty"`
 	Borrowed bool   `json:"borrowed,omitempty"`

@@ -24,11 +24,11 @@ var operationsSchema []byte
 
 // A conversation is a model's side of a scenario. It is never given the grader.
 type conversation struct {
-	model        llm.Model
-	job          string
-	capabilities []protocol.Capability
-	turns        []turn
-	usage        llm.Usage
+	model   llm.Model
+	job     string
+	toolkit agent.Toolkit
+	turns   []turn
+	usage   llm.Usage
 }
 
 // A turn is one attempt: a message and its events, or else why there was none to run.
@@ -80,7 +80,7 @@ func (c *conversation) request() (llm.Request, error) {
 	if err != nil {
 		return llm.Request{}, err
 	}
-	toolkit, err := agent.Toolkit{Capabilities: c.capabilities}.Prompt(c.model.ContextTokens() / 2)
+	toolkit, err := c.toolkit.Prompt(c.model.ContextTokens() / 2)
 	if err != nil {
 		return llm.Request{}, err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/agent"
 	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/tool"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -23,7 +24,7 @@ var beforeGrader string
 func (e Evaluator) scenario(ctx context.Context, problem Problem, result *Result) (err error) {
 	dialog := conversation{model: e.Engine.Model, job: problem.Prompt}
 	result.Reason, err = e.gradeSpace(ctx, problem, func(target host.Space, granted []protocol.Capability) error {
-		dialog.capabilities = granted
+		dialog.toolkit = agent.Toolkit{Capabilities: granted, Secrets: tool.SecretsOf(target.Info())}
 		return dialog.run(ctx, e.MaxAttempts, func(message protocol.Message) ([]protocol.Event, error) {
 			return runMessage(ctx, target, message)
 		})

@@ -26,13 +26,13 @@ const failuresShown = 2
 type view struct {
 	Task, Test, Language, Files, Talk, Toolkit string
 	Timeout                                    time.Duration
-	Offline                                    bool
+	Offline, OnlySecretHosts                   bool
 	Failures                                   []failure
 	// Room is how many bytes each kind of text may take.
 	Room struct{ Code, Test, Output, Note, Talk int }
 }
 
-// toolkitUnits is the room that signatures add to a request.
+// toolkitUnits is the room that signatures and secrets add to a request.
 const toolkitUnits = 6
 
 type failure struct {
@@ -49,14 +49,17 @@ func (m *machine) view(role swarm.Role) (_ view, err error) {
 		Task: options.Task, Test: options.Test,
 		Language: languageOf(options.Language).name, Files: strings.Join(m.Files, ", "),
 		Timeout: m.Runner.withDefaults().Timeout, Offline: m.Runner.offline(),
+		OnlySecretHosts: len(m.Secrets) > 0 && m.Runner.allowsNoHost(),
 	}
 	// A request has up to 22 units. At three bytes to a token, that leaves a third of the context for the reply.
 	units := 22
-	if len(m.Capabilities) > 0 {
+	if len(m.Capabilities)+len(m.Secrets) > 0 {
 		units += toolkitUnits
 	}
 	unit := min(max(2*m.model(role).ContextTokens()/units, 200), 4000)
-	v.Toolkit, err = agent.Toolkit{Capabilities: m.Capabilities, Language: options.Language}.Prompt(toolkitUnits * unit)
+	v.Toolkit, err = agent.Toolkit{
+		Capabilities: m.Capabilities, Secrets: m.Secrets, Language: options.Language,
+	}.Prompt(toolkitUnits * unit)
 	v.Room.Code, v.Room.Test, v.Room.Output, v.Room.Note, v.Room.Talk = 7*unit, 4*unit, 2*unit, unit, 4*unit
 	v.Talk = swarm.FormatTranscript(m.state.Transcript, v.Room.Talk)
 	failures := m.state.failures()

@@ -22,7 +22,8 @@ const maxKeptOutput = 32 << 10
 // be read. The status that ends the task is for the caller to save.
 func (e Engine) Continue(ctx context.Context, state *State, checkpoint func([]protocol.TaskEvent) error) error {
 	m := &machine{Engine: e, state: state, checkpoint: checkpoint}
-	state.Options.Capabilities = e.Runner.Options.Capabilities // a resumed task may have been given others
+	// A resumed task may have been given others.
+	state.Options.Capabilities, state.Options.Secrets = e.Runner.Options.Capabilities, e.Runner.Options.Secrets
 	steps := map[step]func(context.Context) error{
 		stepPlan: m.plan, stepWrite: m.write, stepReview: m.review,
 		stepChallenge: m.challenge, stepRun: m.run, stepReflect: m.reflect,

@@ -169,9 +169,15 @@ func (r Runner) explain(event protocol.Event, limits protocol.Limits, testEnded 
 
 // offline reports whether the spaces surely have no network.
 func (r Runner) offline() bool {
-	network := r.Options.PolicyOverrides.Network
-	if network.Enabled != nil {
-		return !*network.Enabled
+	if enabled := r.Options.PolicyOverrides.Network.Enabled; enabled != nil {
+		return !*enabled
 	}
-	return len(network.AllowedDomains) == 0 && cmp.Or(r.Options.Policy, "standard") == "standard"
+	return r.allowsNoHost() && len(r.Options.Secrets) == 0
+}
+
+// allowsNoHost reports whether the policy surely allows no host by itself, and leaves room for those of secrets.
+func (r Runner) allowsNoHost() bool {
+	network := r.Options.PolicyOverrides.Network
+	return network.Enabled == nil && len(network.AllowedDomains) == 0 &&
+		cmp.Or(r.Options.Policy, "standard") == "standard"
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/agent/llm"
 	"github.com/agent-spaces/spaces/internal/agent/swarm"
 	"github.com/agent-spaces/spaces/internal/host"
+	"github.com/agent-spaces/spaces/internal/tool"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -23,16 +24,22 @@ type Engine struct {
 	Runner Runner
 	// Files names, for the model, what it will find in each space.
 	Files []string
-	// Capabilities describes, for the model, those that the Runner's options grant. Grant sets both.
+	// Capabilities and Secrets describe, for the model, those that the Runner's options grant.
 	Capabilities []protocol.Capability
+	Secrets      []tool.Secret
 	// Collect, if set, gets the space of the run that ends a task.
 	Collect func(context.Context, host.Space) error
 }
 
-// Grant lets each program call the named capabilities, and has the model told of them.
-func (e *Engine) Grant(ctx context.Context, names []string) (err error) {
-	e.Runner.Options.Capabilities = names
-	e.Capabilities, err = agent.Capabilities(ctx, e.Runner.Spaces, names)
+// DescribeGrants looks up Capabilities, and Secrets unless they are known from a space that exists.
+func (e *Engine) DescribeGrants(ctx context.Context) (err error) {
+	if e.Secrets == nil {
+		e.Secrets, err = tool.FindSecrets(ctx, e.Runner.Spaces, e.Runner.Options.Secrets)
+		if err != nil {
+			return err
+		}
+	}
+	e.Capabilities, err = agent.Capabilities(ctx, e.Runner.Spaces, e.Runner.Options.Capabilities)
 	return err
 }
 

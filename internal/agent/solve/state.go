@@ -124,6 +124,7 @@ func (s *State) Task() protocol.Task {
 		MaxAttempts: s.Limit, Attempts: append([]protocol.Attempt{}, s.Attempts...),
 		Transcript: slices.Clone(s.Transcript),
 		Usage:      protocol.Usage(s.Usage), CreatedAt: s.CreatedAt, Capabilities: s.Options.Capabilities,
+		Secrets: s.Options.Secrets,
 	}
 	for _, attempt := range s.Attempts {
 		if attempt.ExitCode != nil {

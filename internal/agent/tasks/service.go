@@ -83,7 +83,7 @@ func (s *Service) Create(
 		return protocol.Task{}, err
 	}
 	options.MaxAttempts = cmp.Or(options.MaxAttempts, s.options.Settings.MaxAttempts)
-	return s.start(ctx, caller, caller.KeyID, options.Capabilities, func() (*solve.State, error) {
+	return s.start(ctx, caller, caller.KeyID, options, func() (*solve.State, error) {
 		state, err := s.options.Create(ctx, caller, options, "")
 		if errors.Is(err, store.ErrUnavailable) {
 			go s.interruptUnstarted(state.ID)
@@ -111,8 +111,8 @@ func (s *Service) Resume(
 			"task %s was made on the command line; continue it there: spaces solve --resume %[1]s", id)
 	}
 	resumedBy := caller.KeyID
-	if len(state.Options.Capabilities) > 0 {
-		// A name means the owner's capability, never an admin's that is called the same.
+	if len(state.Options.Capabilities)+len(state.Options.Secrets) > 0 {
+		// A name means the owner's capability or secret, never an admin's that is called the same.
 		record, err := s.options.Store.GetTask(ctx, id)
 		if err != nil {
 			return protocol.Task{}, err
@@ -121,7 +121,7 @@ func (s *Service) Resume(
 			caller = space.Caller{KeyID: record.KeyID}
 		}
 	}
-	return s.start(ctx, caller, resumedBy, state.Options.Capabilities, func() (*solve.State, error) {
+	return s.start(ctx, caller, resumedBy, state.Options, func() (*solve.State, error) {
 		state, err := s.options.Claim(ctx, id, how.MaxAttempts, "")
 		if errors.Is(err, store.ErrUnavailable) {
 			go s.interruptUnstarted(id)
@@ -147,24 +147,23 @@ func (s *Service) interruptUnstarted(id string) {
 	})
 }
 
-// start calls record once the task is sure to have a slot, a model and its capabilities.
+// start calls record once the task is sure to have a slot, a model, its capabilities and its secrets.
 // Revoking the key startedBy interrupts the task. Its spaces leave no record, since the checkpoint holds all
 // that a resumption needs.
 func (s *Service) start(
 	ctx context.Context, caller space.Caller, startedBy string,
-	capabilities []string, record func() (*solve.State, error),
+	options protocol.TaskOptions, record func() (*solve.State, error),
 ) (protocol.Task, error) {
 	if err := s.acquireSlot(caller); err != nil {
 		return protocol.Task{}, err
 	}
-	engine := solve.Engine{
-		Runner: s.options.Settings.Runner(local.New(s.options.Spaces, caller), protocol.SpaceOptions{}, 0),
-	}
+	grants := protocol.SpaceOptions{Capabilities: options.Capabilities, Secrets: options.Secrets}
+	engine := solve.Engine{Runner: s.options.Settings.Runner(local.New(s.options.Spaces, caller), grants, 0)}
 	if err := s.options.Models(ctx, &engine); err != nil {
 		s.releaseSlot(caller)
 		return protocol.Task{}, protocol.Errorf(protocol.CodeUnavailable, "the server has no model to use: %v", err)
 	}
-	if err := engine.Grant(ctx, capabilities); err != nil {
+	if err := engine.DescribeGrants(ctx); err != nil {
 		s.releaseSlot(caller)
 		return protocol.Task{}, err
 	}

@@ -108,6 +108,11 @@ func (h *Host) WouldHaveBrowser(ctx context.Context, options protocol.SpaceOptio
 	return desktop.WouldHaveBrowser(ctx, h, options)
 }
 
+// Secrets implements host.Host.
+func (h *Host) Secrets(ctx context.Context) ([]protocol.Secret, error) {
+	return h.service.Secrets().List(ctx, h.caller)
+}
+
 // Capability implements host.Host.
 func (h *Host) Capability(ctx context.Context, name string) (protocol.Capability, error) {
 	found, err := h.service.Capabilities(h.caller).Get(ctx, name)

@@ -46,6 +46,16 @@ func (h remoteHost) WouldHaveBrowser(ctx context.Context, options protocol.Space
 	return desktop.WouldHaveBrowser(ctx, h, options)
 }
 
+func (h remoteHost) Secrets(ctx context.Context) (all []protocol.Secret, _ error) {
+	for secret, err := range h.api.ListSecrets(ctx) {
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, secret)
+	}
+	return all, nil
+}
+
 func (h remoteHost) Capability(ctx context.Context, name string) (protocol.Capability, error) {
 	return h.api.GetCapability(ctx, name)
 }

@@ -41,6 +41,10 @@ func (h *Handler) providerOf(identity Identity) SpaceProvider {
 			}
 			return granted
 		},
+		Secrets: func(ctx context.Context) []tool.Secret {
+			target, _ := service.Get(ctx, caller, identity.SpaceID) // likewise
+			return tool.SecretsOf(target)
+		},
 		HasBrowser: func(ctx context.Context) (bool, error) {
 			if identity.SpaceID == "" {
 				return h.defaultHasBrowser(ctx, spaces)

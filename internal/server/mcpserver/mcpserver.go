@@ -22,6 +22,8 @@ type SpaceProvider struct {
 	// Capabilities, if set, describes those of the space,
 	// as far as it can before the context ends, and without making the space.
 	Capabilities func(context.Context) []protocol.Capability
+	// Secrets, if set, does the same for its secrets.
+	Secrets func(context.Context) []tool.Secret
 	// HasBrowser, if set, reports whether the space has Chromium, or would have, without making the space.
 	HasBrowser func(context.Context) (bool, error)
 

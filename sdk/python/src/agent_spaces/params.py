@@ -372,6 +372,8 @@ class TaskOptions(_TaskOptions, total=False):
     "python by default."
     max_attempts: int
     "The most programs to write. Zero means the server's default."
+    secrets: dict[str, str]
+    "Maps a variable to the name of a secret. In each program the variable holds a placeholder."
     swarm: bool
     "Have an Architect plan, and a Critic and Security review each program."
     test: str

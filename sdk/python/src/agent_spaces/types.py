@@ -574,6 +574,8 @@ class Space:
     name: str
     policy: str
     policy_overrides: PolicyOverrides | None = None
+    secret_headers: dict[str, str] = field(default_factory=dict)
+    "Maps a variable in secrets to the name of the header that its secret sets, if it sets one."
     secret_hosts: dict[str, list[str] | None] = field(default_factory=dict)
     "Maps each variable in secrets to the hosts that get its value. Lists of spaces leave it out."
     secrets: dict[str, str] = field(default_factory=dict)
@@ -625,6 +627,7 @@ class Task:
     id: str
     language: Literal["python", "typescript", "shell"]
     max_attempts: int
+    secrets: dict[str, str] = field(default_factory=dict)
     status: Literal["running", "verified", "ran", "failed", "interrupted", "cancelled"]
     stdout: str
     "What that program printed."

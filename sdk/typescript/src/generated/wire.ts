@@ -900,6 +900,10 @@ export interface components {
             name: string;
             policy: string;
             policyOverrides?: components["schemas"]["PolicyOverrides"];
+            /** @description Maps a variable in secrets to the name of the header that its secret sets, if it sets one. */
+            secretHeaders?: {
+                [key: string]: string;
+            };
             /** @description Maps each variable in secrets to the hosts that get its value. Lists of spaces leave it out. */
             secretHosts?: {
                 [key: string]: string[] | null;
@@ -1006,6 +1010,9 @@ export interface components {
             language: "python" | "typescript" | "shell";
             /** Format: int64 */
             maxAttempts: number;
+            secrets?: {
+                [key: string]: string;
+            };
             /** @enum {string} */
             status: "running" | "verified" | "ran" | "failed" | "interrupted" | "cancelled";
             /** @description What that program printed. */
@@ -1044,6 +1051,10 @@ export interface components {
              * @description The most programs to write. Zero means the server's default.
              */
             maxAttempts?: number;
+            /** @description Maps a variable to the name of a secret. In each program the variable holds a placeholder. */
+            secrets?: {
+                [key: string]: string;
+            };
             /** @description Have an Architect plan, and a Critic and Security review each program. */
             swarm?: boolean;
             /** @description The job, in plain words. */

@@ -32,6 +32,9 @@ function view(space) {
     Policy: space.policy,
     Overrides: json(space.policyOverrides),
     Capabilities: space.capabilities.join(', '),
+    Secrets: Object.entries(space.secrets ?? {})
+      .map(([variable, name]) => `${variable}=${name}`)
+      .join(', '),
     Volumes: space.volumes?.map(({ name, readOnly }) => (readOnly ? `${name} (read-only)` : name)).join(', '),
     Metadata: json(space.metadata),
     Created: date(space.createdAt),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -86,6 +86,7 @@ class AsyncTasks:
         swarm: bool = False,
         max_attempts: int | None = None,
         capabilities: Sequence[str] | None = None,
+        secrets: Mapping[str, str] | None = None,
     ) -> AsyncTask:
         """Returns at once. `test` is code that runs after the program."""
         options = {
@@ -95,6 +96,7 @@ class AsyncTasks:
             "swarm": swarm,
             "max_attempts": max_attempts,
             "capabilities": capabilities,
+            "secrets": secrets,
         }
         request = Request("POST", "/tasks", encode(params.TaskOptions, options))
         return AsyncTask(self._transport, await self._transport.call(request))

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -89,6 +89,7 @@ class Tasks:
         swarm: bool = False,
         max_attempts: int | None = None,
         capabilities: Sequence[str] | None = None,
+        secrets: Mapping[str, str] | None = None,
     ) -> Task:
         """Returns at once. `test` is code that runs after the program."""
         options = {
@@ -98,6 +99,7 @@ class Tasks:
             "swarm": swarm,
             "max_attempts": max_attempts,
             "capabilities": capabilities,
+            "secrets": secrets,
         }
         request = Request("POST", "/tasks", encode(params.TaskOptions, options))
         return Task(self._transport, self._transport.call(request))

@@ -1,0 +1,52 @@
+package rest_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/agent-spaces/spaces/internal/agent/llm/llmtest"
+	"github.com/agent-spaces/spaces/internal/agent/solve"
+	"github.com/agent-spaces/spaces/internal/agent/tasks"
+	"github.com/agent-spaces/spaces/internal/egress"
+	"github.com/agent-spaces/spaces/internal/server/rest/resttest"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+func TestATaskHasItsOwnersSecretsWhoeverResumesIt(t *testing.T) {
+	provider := llmtest.New(t, llmtest.OpenAI,
+		replyWith("code", "exit(1)"), replyWith("reflection", "It exits."),
+		replyWith("code", "import os; print(os.environ['TOKEN'])"))
+	model := provider.Model(t)
+	owner := start(t, resttest.WithTasks(func(options *tasks.Options) {
+		options.Settings = solve.Settings{Timeout: time.Minute, CPUs: 1}
+		options.Models = func(_ context.Context, engine *solve.Engine) error {
+			engine.Model = model
+			return nil
+		}
+	}))
+	admin := owner.withKey(owner.server.AdminKey)
+	const create = `{"task":"look","maxAttempts":1,"secrets":{"TOKEN":"crm"}}`
+	admin.expect(200, "PUT /v1/secrets/crm", `{"value":"of the admin","hosts":["admin.test"]}`)
+	owner.expect(400, "POST /v1/tasks", create)
+	owner.expect(200, "PUT /v1/secrets/crm", `{"value":"of the owner","hosts":["owner.test"]}`)
+	id := owner.task(201, "POST /v1/tasks", create).ID
+	follow := func(want protocol.TaskStatus) protocol.Task {
+		task, err := owner.sdk().FollowTask(t.Context(), id, func(protocol.TaskEvent) error { return nil })
+		if err != nil || task.Status != want || task.Secrets["TOKEN"] != "crm" {
+			t.Fatalf("got %+v, %v", task, err)
+		}
+		return task
+	}
+	follow(protocol.TaskFailed)
+	admin.task(200, "POST /v1/tasks/"+id+"/resume", "")
+	if task := follow(protocol.TaskRan); task.Stdout != egress.Placeholder("crm")+"\n" {
+		t.Errorf("got %q", task.Stdout)
+	}
+	for _, request := range provider.Requests() {
+		if !strings.Contains(request.Text(), "- $TOKEN for owner.test\n") {
+			t.Errorf("the model was told:\n%s", request.Text())
+		}
+	}
+}
