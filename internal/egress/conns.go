@@ -19,7 +19,7 @@ type lookahead struct {
 }
 
 func newLookahead(in io.Reader) *lookahead {
-	l := &lookahead{buffered: bufio.NewReader(in), ready: make(chan struct{})}
+	l := &lookahead{buffered: bufio.NewReaderSize(in, copyBufferSize), ready: make(chan struct{})}
 	go func() {
 		defer close(l.ready)
 		if _, l.err = l.buffered.Peek(1); l.err == nil {

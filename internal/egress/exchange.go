@@ -42,7 +42,7 @@ func (g *Gate) exchange(conn *trackedConn, original *http.Request, send roundTri
 	if _, vouched := g.dialer.config.Hosts[conn.host]; original.URL.Scheme != "https" && !vouched {
 		sent = nil
 	}
-	var hide redactor
+	var hide *redactor
 	request := original.Clone(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		Got1xxResponse: func(_ int, header textproto.MIMEHeader) error { // it runs before the caller's own
 			hide.header(http.Header(header))
@@ -94,7 +94,7 @@ func acceptOnlyGzip(header http.Header) {
 }
 
 // redactResponse redacts the head, the trailers and a text body, which is then uncompressed and of unknown length.
-func redactResponse(response *http.Response, hide redactor) error {
+func redactResponse(response *http.Response, hide *redactor) error {
 	text := isText(response.Header.Get("Content-Type"))
 	response.Status = hide.text(response.Status)
 	hide.header(response.Header)
@@ -159,7 +159,7 @@ type redactedBody struct {
 	io.Closer
 	reader   io.Reader
 	response *http.Response
-	hide     redactor
+	hide     *redactor
 }
 
 func (b *redactedBody) Read(p []byte) (int, error) {

@@ -66,15 +66,10 @@ func (g *Gate) relay(ctx context.Context, stream *wire.Stream, incoming io.Reade
 	in := &interceptor{gate: g, conn: outbound.tracked, scheme: scheme, life: ctx, first: make(chan net.Conn, 1)}
 	in.first <- server
 	defer time.AfterFunc(firstConnLifetime, in.dropFirst).Stop()
-	near, far := net.Pipe()
+	near, far := newPipe()
 	in.serve(near)
-	stream.Splice(closeOnEnd{far}, client)
+	stream.Splice(far, client)
 }
-
-// closeOnEnd passes a client's half-close on as a close, which is how an HTTP server takes it.
-type closeOnEnd struct{ net.Conn }
-
-func (c closeOnEnd) CloseWrite() error { return c.Close() }
 
 // An interceptor serves the HTTP requests on one connection to a host of secrets.
 type interceptor struct {

@@ -17,7 +17,7 @@ func TestRedactionDoesNotDependOnHowABodyIsCut(t *testing.T) {
 			{Name: "two", Value: randomText(random, 5, "x", "y") + "y"},
 		}, nil)
 		var pairs []string
-		for _, pair := range hide {
+		for _, pair := range hide.pairs {
 			pairs = append(pairs, pair.old, pair.new)
 		}
 		var whole string
@@ -28,7 +28,7 @@ func TestRedactionDoesNotDependOnHowABodyIsCut(t *testing.T) {
 		}
 		got := must(io.ReadAll(&redactingReader{redactor: hide, in: io.MultiReader(pieces...)}))
 		if want := strings.NewReplacer(pairs...).Replace(whole); string(got) != want {
-			t.Fatalf("%v made %q of %q, want %q", hide, got, whole, want)
+			t.Fatalf("%v made %q of %q, want %q", hide.pairs, got, whole, want)
 		}
 	}
 }

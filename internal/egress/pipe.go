@@ -1,0 +1,85 @@
+package egress
+
+import (
+	"bytes"
+	"io"
+	"net"
+	"sync"
+
+	"github.com/agent-spaces/spaces/internal/wire"
+)
+
+// newPipe returns a connection for an HTTP server, and its other end, to splice to a client's stream.
+//
+// It is a net.Pipe, except that what the server writes is buffered. TLS writes 16 KiB at a time, and each frame
+// to the guest costs several wake-ups, so a frame takes all that was written while the last one was sent.
+func newPipe() (server net.Conn, client io.ReadWriteCloser) {
+	near, far := net.Pipe()
+	replies := new(pipeBuffer)
+	replies.changed.L = &replies.mu
+	return serverEnd{near, replies}, clientEnd{far, replies}
+}
+
+type serverEnd struct {
+	net.Conn
+	replies *pipeBuffer
+}
+
+func (e serverEnd) Write(p []byte) (int, error) { return e.replies.write(p) }
+
+func (e serverEnd) Close() error {
+	e.replies.close()
+	return e.Conn.Close()
+}
+
+type clientEnd struct {
+	requests net.Conn
+	replies  *pipeBuffer
+}
+
+func (e clientEnd) Read(p []byte) (int, error)  { return e.replies.read(p) }
+func (e clientEnd) Write(p []byte) (int, error) { return e.requests.Write(p) }
+func (e clientEnd) CloseWrite() error           { return e.requests.Close() }
+
+func (e clientEnd) Close() error {
+	e.replies.close()
+	return e.requests.Close()
+}
+
+// A pipeBuffer makes its writer wait while it holds a frame's worth. Once closed, it can still be read to its end.
+type pipeBuffer struct {
+	mu      sync.Mutex
+	changed sync.Cond
+	data    bytes.Buffer
+	closed  bool
+}
+
+func (b *pipeBuffer) write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for b.data.Len() > 0 && b.data.Len()+len(p) > wire.MaxReply && !b.closed {
+		b.changed.Wait()
+	}
+	if b.closed {
+		return 0, io.ErrClosedPipe
+	}
+	b.changed.Broadcast()
+	return b.data.Write(p)
+}
+
+func (b *pipeBuffer) read(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for b.data.Len() == 0 && !b.closed {
+		b.changed.Wait()
+	}
+	b.changed.Broadcast()
+	return b.data.Read(p)
+}
+
+func (b *pipeBuffer) close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.closed = true
+	b.changed.Broadcast()
+}
