@@ -35,7 +35,7 @@ func (s *Store) SuspendRun(
 			return err
 		}
 		return exec("AddWait", run.ID, run.SpaceID, run.PendingApproval.OperationID,
-			jsonText{run.PendingApproval}, jsonText{remainder}, inFlight)
+			jsonText{run.PendingApproval}, padded{jsonText{remainder}}, inFlight)
 	})
 }
 

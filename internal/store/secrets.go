@@ -2,8 +2,10 @@ package store
 
 import (
 	"context"
+	"database/sql/driver"
 	"encoding/base64"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/agent-spaces/spaces/protocol"
@@ -24,7 +26,8 @@ type Secret struct {
 
 // CreateAuthority records the certificate authority, unless there is one. Every secret must have its fingerprint.
 func (s *Store) CreateAuthority(ctx context.Context, authority Encrypted) error {
-	return ignoreNotFound(s.exec(ctx, "CreateAuthority", authority.Fingerprint, authority.text()))
+	err := s.exec(ctx, "CreateAuthority", authority.Fingerprint, base64Text(authority.Ciphertext))
+	return ignoreNotFound(err)
 }
 
 // GetAuthority returns the certificate authority, or ErrNotFound.
@@ -50,7 +53,7 @@ func (s *Store) PutSecret(ctx context.Context, keyID string, secret Secret, limi
 			return err
 		}
 		return exec("PutSecret", keyID, secret.Name, jsonText{secret.Hosts}, secret.Header,
-			secret.UpdatedAt.UnixMicro(), secret.Fingerprint, secret.text(), limit)
+			secret.UpdatedAt.UnixMicro(), secret.Fingerprint, padded{base64Text(secret.Ciphertext)}, limit)
 	})
 	if errors.Is(err, ErrNotFound) {
 		err = ErrTooMany
@@ -98,7 +101,10 @@ func (m microsColumn) Scan(column any) error {
 	return nil
 }
 
-func (e Encrypted) text() string { return base64.StdEncoding.EncodeToString(e.Ciphertext) }
+// base64Text is bytes in a column of text, since the two databases share no type for bytes.
+type base64Text []byte
+
+func (b base64Text) Value() (driver.Value, error) { return base64.StdEncoding.EncodeToString(b), nil }
 
 // scanEncrypted reads a row that ends in a fingerprint and a ciphertext.
 func scanEncrypted(r row, first ...any) (encrypted Encrypted, err error) {
@@ -106,6 +112,6 @@ func scanEncrypted(r row, first ...any) (encrypted Encrypted, err error) {
 	if err := r.Scan(append(first, &encrypted.Fingerprint, &text)...); err != nil {
 		return Encrypted{}, err
 	}
-	encrypted.Ciphertext, err = base64.StdEncoding.DecodeString(text)
+	encrypted.Ciphertext, err = base64.StdEncoding.DecodeString(strings.TrimSpace(text))
 	return encrypted, err
 }

@@ -44,9 +44,13 @@ type Space struct {
 
 // CreateSpace records a new space.
 func (s *Store) CreateSpace(ctx context.Context, space Space) error {
+	var env driver.Valuer = jsonText{space.Env}
+	if len(space.Env) > 0 {
+		env = padded{env}
+	}
 	return s.exec(ctx, "CreateSpace", space.ID, space.KeyID, space.Name,
 		space.Description, space.Policy, jsonText{space.PolicyOverrides},
-		space.Image, jsonText{space.Limits}, jsonText{space.Env}, jsonText{space.Metadata},
+		space.Image, jsonText{space.Limits}, env, jsonText{space.Metadata},
 		space.CreatedAt.UnixMicro(), optionalMicros(space.ExpiresAt), space.ImageID,
 		string(space.User), jsonText{space.Volumes}, jsonText{space.Capabilities}, space.Sliding,
 		space.Sudo, space.Home, space.Workdir, jsonText{space.ImageEnv}, jsonText{space.Secrets})
@@ -70,6 +74,9 @@ func (s *Store) InterruptSpace(ctx context.Context, id string, interruption prot
 func (s *Store) DestroySpace(ctx context.Context, id string, at time.Time) error {
 	return s.transact(forRemoval(ctx), func(exec executor) error {
 		if err := exec("DestroySpace", id, at.UnixMicro()); err != nil {
+			return err
+		}
+		if err := ignoreNotFound(exec("EraseEnv", id)); err != nil {
 			return err
 		}
 		return cancelWaitingRuns(exec, id, at)

@@ -17,7 +17,11 @@ import (
 	_ "modernc.org/sqlite" // the database/sql driver
 )
 
-const readers = 4
+const (
+	readers = 4
+	// busyTimeout is how long a statement waits for another process's lock.
+	busyTimeout = 15 * time.Second
+)
 
 // sqlite is the database in a file.
 type sqlite struct {
@@ -28,11 +32,12 @@ type sqlite struct {
 	statements map[string]statement
 	spare      Spare
 	wal        walSyncer
+	scrubber   scrubber
 }
 
 type statement struct {
 	*sql.Stmt
-	writes, history bool
+	writes, history, erases bool
 }
 
 func openSQLite(ctx context.Context, path string) (database, error) {
@@ -59,8 +64,10 @@ func (s *sqlite) open(ctx context.Context, path string) error {
 	if path, err = filepath.EvalSymlinks(path); err != nil { // as SQLite does, to place its log
 		return err
 	}
+	_, err = os.Stat(path + "-wal")
+	hadLog := err == nil
 	s.writer, err = connect(path, 1, "journal_mode(WAL)", "synchronous(NORMAL)",
-		"foreign_keys(ON)", "journal_size_limit(67108864)")
+		"foreign_keys(ON)", "journal_size_limit(67108864)", "secure_delete(ON)")
 	if err != nil {
 		return err
 	}
@@ -70,7 +77,10 @@ func (s *sqlite) open(ctx context.Context, path string) error {
 	if s.reader, err = connect(path, readers, "query_only(ON)"); err != nil {
 		return err
 	}
-	s.wal.path = path + "-wal"
+	s.wal.path, s.scrubber.writer = path+"-wal", s.writer
+	if hadLog { // a process may have died before it scrubbed
+		time.AfterFunc(scrubInterval, s.scrubber.scrub)
+	}
 	return s.prepare(ctx)
 }
 
@@ -88,7 +98,9 @@ func createPrivate(path string) error {
 }
 
 func connect(path string, connections int, pragmas ...string) (*sql.DB, error) {
-	settings := url.Values{"_busy_timeout": {"15000"}, "_txlock": {"immediate"}, "_pragma": pragmas}
+	settings := url.Values{
+		"_busy_timeout": {fmt.Sprint(busyTimeout.Milliseconds())}, "_txlock": {"immediate"}, "_pragma": pragmas,
+	}
 	address := url.URL{Scheme: "file", Path: path, RawQuery: settings.Encode()}
 	db, err := sql.Open("sqlite", address.String())
 	if err != nil {
@@ -134,7 +146,7 @@ func (s *sqlite) prepare(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("prepare %s: %w", name, err)
 		}
-		s.statements[name] = statement{prepared, writes, isHistory(file)}
+		s.statements[name] = statement{prepared, writes, isHistory(file), strings.Contains(text, erasesMarker)}
 		return nil
 	})
 }
@@ -154,17 +166,26 @@ func (s *sqlite) commit(ctx context.Context, write func() (history bool, err err
 }
 
 func (s *sqlite) exec(ctx context.Context, write call, _ ...call) error {
-	return s.commit(ctx, func() (bool, error) {
-		prepared := s.statements[write.name]
+	prepared := s.statements[write.name]
+	err := s.commit(ctx, func() (bool, error) {
 		return prepared.history, changed(prepared.ExecContext(context.WithoutCancel(ctx), write.args...))
 	})
+	if err == nil && prepared.erases {
+		s.scrubber.scrub()
+	}
+	return err
 }
 
 func (s *sqlite) transact(ctx context.Context, body func(executor) error) error {
-	return s.commit(ctx, func() (bool, error) { return s.transactOnce(ctx, body) })
+	var erased bool
+	err := s.commit(ctx, func() (bool, error) { return s.transactOnce(ctx, body, &erased) })
+	if err == nil && erased {
+		s.scrubber.scrub()
+	}
+	return err
 }
 
-func (s *sqlite) transactOnce(ctx context.Context, body func(executor) error) (history bool, err error) {
+func (s *sqlite) transactOnce(ctx context.Context, body func(executor) error, erased *bool) (history bool, err error) {
 	tx, err := s.writer.BeginTx(context.WithoutCancel(ctx), nil)
 	if err != nil {
 		return false, err
@@ -174,8 +195,11 @@ func (s *sqlite) transactOnce(ctx context.Context, body func(executor) error) (h
 		if isLock(name) {
 			return nil // the transaction has the whole database
 		}
-		history = history && s.statements[name].history
-		return changed(tx.Stmt(s.statements[name].Stmt).Exec(args...))
+		prepared := s.statements[name]
+		err := changed(tx.Stmt(prepared.Stmt).Exec(args...))
+		history = history && prepared.history
+		*erased = *erased || err == nil && prepared.erases
+		return err
 	})
 	if err != nil {
 		return false, errors.Join(err, tx.Rollback())
@@ -216,6 +240,7 @@ func (s *sqlite) queryOnce(ctx context.Context, read call, visit func(row) bool)
 }
 
 func (s *sqlite) close() (err error) {
+	s.scrubber.close()
 	for _, db := range []*sql.DB{s.reader, s.writer} {
 		if db != nil {
 			err = errors.Join(err, db.Close())

@@ -25,14 +25,14 @@ SELECT octet_length(remainder) FROM waiting_runs WHERE run_id = $1 AND operation
 SELECT remainder FROM waiting_runs WHERE run_id = $1 AND operation_id = $2;
 
 -- name: EndWait
-DELETE FROM waiting_runs WHERE run_id = $1 AND operation_id = $2;
+DELETE /* erases */ FROM waiting_runs WHERE run_id = $1 AND operation_id = $2;
 
 -- name: ResumeRun
 UPDATE runs SET status = 'running', owner_id = $2
 WHERE id = $1 AND status = 'awaiting_approval';
 
 -- name: EndWaitsOfRun
-DELETE FROM waiting_runs WHERE run_id = $1;
+DELETE /* erases */ FROM waiting_runs WHERE run_id = $1;
 
 -- name: EndWaitInFlight
 DELETE FROM waiting_runs WHERE run_id = $1 AND in_flight = 1;
@@ -45,7 +45,7 @@ UPDATE runs SET status = 'cancelled', completed_at = $2
 WHERE id = $1 AND status = 'awaiting_approval';
 
 -- name: EndWaitsOfSpace
-DELETE FROM waiting_runs WHERE space_id = $1 AND in_flight = 0;
+DELETE /* erases */ FROM waiting_runs WHERE space_id = $1 AND in_flight = 0;
 
 -- name: CancelWaitingRunsOfSpace
 UPDATE runs SET status = 'cancelled', completed_at = $2

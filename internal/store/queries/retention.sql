@@ -2,19 +2,19 @@
 
 -- A run that is running or waiting has no completed_at.
 -- name: PruneRuns
-DELETE FROM runs
+DELETE /* erases */ FROM runs
 WHERE id IN (
     SELECT id FROM runs WHERE completed_at < $1 ORDER BY completed_at LIMIT $2
     /* on PostgreSQL: FOR UPDATE SKIP LOCKED */
 );
 
 -- name: PruneAudit
-DELETE FROM audit_entries
+DELETE /* erases */ FROM audit_entries
 WHERE recorded_at IN (SELECT recorded_at FROM audit_entries WHERE recorded_at < $1 ORDER BY recorded_at LIMIT $2);
 
 -- Without the lock, this could delete a failed task that was resumed since it was chosen.
 -- name: PruneTasks
-DELETE FROM tasks
+DELETE /* erases */ FROM tasks
 WHERE id IN (
     SELECT id FROM tasks
     WHERE created_at < $1 AND saved_at < $1 AND status NOT IN ('running', 'interrupted')

@@ -10,8 +10,11 @@ WHERE id = $1 AND destroyed_at IS NULL;
 UPDATE spaces SET interruption = $2 WHERE id = $1;
 
 -- name: DestroySpace
-UPDATE spaces SET destroyed_at = COALESCE(destroyed_at, $2), env = '{}', image_env = 'null'
+UPDATE spaces SET destroyed_at = COALESCE(destroyed_at, $2), image_env = 'null'
 WHERE id = $1;
+
+-- name: EraseEnv
+UPDATE /* erases */ spaces SET env = '{}' WHERE id = $1 AND env NOT IN ('{}', 'null');
 
 -- name: GetSpace
 SELECT id, key_id, name, description, policy, policy_overrides, image, limits, env, metadata, created_at, expires_at, destroyed_at, image_id, run_as, volumes, capabilities, interruption, sliding, sudo, home, workdir, image_env, secrets,
