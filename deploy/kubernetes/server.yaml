@@ -33,7 +33,7 @@ spec:
           args: [serve]
           envFrom:
             - configMapRef: {name: agent-spaces}
-            # It may hold providers' keys too.
+            # It may hold providers' keys too, and stored secrets need AGENT_SPACES_SECRETS_KEY in it.
             - secretRef: {name: agent-spaces}
           # By name as well, so that without them no replica starts with a database or key of its own.
           env:

@@ -7,3 +7,4 @@ import './faults.js';
 import './tools.js';
 import './capabilities.js';
 import './builds.js';
+import './secrets.js';
