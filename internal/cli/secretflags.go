@@ -20,7 +20,7 @@ import (
 const (
 	// localPrefix and a variable make the name of a local secret. No stored secret's name has a colon.
 	localPrefix = "env:"
-	// minSearchedBytes is the shortest value that is looked for in --env. A shorter one could be there by chance.
+	// minSearchedBytes is the shortest value that is looked for in other text. A shorter one may be there by chance.
 	minSearchedBytes = 8
 )
 
@@ -104,14 +104,23 @@ func (f *spaceFlags) readLocalSecret(flag secretFlag) (egress.Secret, error) {
 	if err := vault.Check(secret); err != nil {
 		return egress.Secret{}, badInputf("--secret %s: %w", variable, err)
 	}
+	return secret, f.checkNotExpanded(variable, value)
+}
+
+// checkNotExpanded refuses a command line into which the user's shell has put a local secret's value.
+func (f *spaceFlags) checkNotExpanded(variable, value string) error {
+	holdsValue := func(text string) bool { return len(value) >= minSearchedBytes && strings.Contains(text, value) }
 	for name, text := range f.options.Env {
-		if len(value) >= minSearchedBytes && strings.Contains(text, value) {
-			return egress.Secret{}, badInputf(
-				"--env %s holds the value of the secret %s, which the space could then read; "+
-					"leave it out, and use $%[2]s inside the space", name, variable)
+		if holdsValue(text) {
+			return badInputf("--env %s holds the value of the secret %s, which the space could then read; "+
+				"leave it out, and use $%[2]s inside the space", name, variable)
 		}
 	}
-	return secret, nil
+	if slices.ContainsFunc(f.set.Args(), holdsValue) {
+		return badInputf("an argument holds the value of the secret %s, which the space could then read; "+
+			`keep your own shell from expanding it, as in: sh -c 'echo "$%[1]s"'`, variable)
+	}
+	return nil
 }
 
 // checkSecretNames compares each NAME with the host's list, so that a wrong one never leaves this process.

@@ -148,6 +148,8 @@ func TestAStoredSecretWorksLocallyAndOnAServer(t *testing.T) {
 		u.start(append([]string{"mcp"}, flags...)...).request("initialize",
 			`{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"a","version":"1"}}`, told)
 	}
+	u.write("suite.yaml", "{tasks: [{id: a, prompt: Go., grader: pass}], scenarios: [{id: b, prompt: Go., grader: pass}]}")
+	u.run("eval", "--timeout=1m", "--max-attempts=1", "--secret", "TOKEN=github", "suite.yaml").exits(0)
 	u.wantTold(provider.Requests(), told)
 	if listed := u.run("ls").line(); !strings.Contains(listed, "SECRETS") || !strings.Contains(listed, "TOKEN=github") {
 		t.Errorf("got %s", listed)
@@ -190,6 +192,8 @@ func TestABadSecretFlagIsExplainedAndNeverQuoted(t *testing.T) {
 	} {
 		u.wantNoToken(u.run(strings.Fields("run - "+flags)...).exits(2, want).stderr)
 	}
+	u.wantNoToken(u.run("exec", "--secret", "TOKEN@a.test", "--", "echo", "Bearer "+token).
+		exits(125, "an argument holds the value of the secret TOKEN").stderr)
 	u.with("AGENT_SPACES_API_KEY=any").run("create", "--secret", "TOKEN@a.test").exits(2, "local spaces only")
 	if offered := u.run("__complete", "exec", "--secret", "TOKE").line(); !slices.Contains(
 		strings.Fields(offered), "TOKEN@") || strings.Contains(offered, token) {
