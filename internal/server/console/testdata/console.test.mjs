@@ -197,6 +197,14 @@ step('each call of a tool is answered by itself, with its exact arguments in sig
   leave.abort();
 });
 
+step("a space's details name its secrets", async () => {
+  await api('PUT', '/secrets/github', { value: 'never shown', hosts: ['api.test'] });
+  const granted = await api('POST', '/spaces', { secrets: { TOKEN: 'github' } });
+  await visit(`/spaces/${granted.id}/details`);
+  await see('TOKEN=github');
+  await api('DELETE', `/spaces/${granted.id}`);
+});
+
 step('a burst of runs behind a hidden tab leaves no gap, and older ones can be had', async () => {
   const busy = await api('POST', '/spaces');
   await run(busy, shell('echo 0'));

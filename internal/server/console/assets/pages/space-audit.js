@@ -25,7 +25,7 @@ export function auditTab(id) {
       h(
         'div.row',
         {},
-        log.filter('kind', 'kind', ['decision', 'approval', 'connection', 'capability', 'policy']),
+        log.filter('kind', 'kind', ['decision', 'approval', 'connection', 'capability', 'secret', 'policy']),
         log.filter('status', 'outcome', ['allowed', 'denied', 'asked', 'approved', 'failed']),
       ),
       log.items.length > 0 ? rows(log.items) : nothing(),
