@@ -48,9 +48,8 @@ func withoutQuotes(err error) error {
 		return err
 	case refusal.Details["line"] != nil:
 		place, _, _ := strings.Cut(refusal.Message, ":")
-		return &protocol.Error{
-			Code: refusal.Code, Message: place + "; check that the value is quoted and escaped", Details: refusal.Details,
-		}
+		message := place + "; check that the value is quoted and escaped"
+		return &protocol.Error{Code: refusal.Code, Message: message, Details: refusal.Details}
 	case strings.Contains(refusal.Message, "unknown field"):
 		return protocol.Invalid("", "the body has an unknown field; expected one of: value, hosts, header")
 	}

@@ -54,7 +54,9 @@ func TestABadSecretIsRefusedWithoutAnyPartOfItsValue(t *testing.T) {
 	u := start(t)
 	withValue := func(value string) string { return `{"value": "` + value + `", "hosts": ["example.com"]}` }
 	withHosts := func(hosts string) string { return `{"value": "Zq7", "hosts": [` + hosts + `]}` }
-	withHeader := func(header string) string { return `{"value": "Zq7", "hosts": ["a.test"], "header": "` + header + `"}` }
+	withHeader := func(header string) string {
+		return `{"value": "Zq7", "hosts": ["a.test"], "header": "` + header + `"}`
+	}
 	for body, says := range map[string]string{
 		withValue(""):                               "value: is empty",
 		withValue(`Zq7\n`):                          "value: holds a line break",
