@@ -17,7 +17,8 @@ func (s *Service) checkSecrets(ctx context.Context, caller Caller, prefix string
 		_, err := s.secrets.Get(ctx, caller.KeyID, granted[variable])
 		if errors.Is(err, store.ErrNotFound) {
 			return protocol.Invalid(prefix+"secrets."+variable,
-				"secret %q not found; store it with: spaces secrets set NAME --host HOST", granted[variable])
+				"secret %q not found; store it under this API key, with `spaces secrets set` or PUT /v1/secrets/{name}",
+				granted[variable])
 		}
 		if err != nil {
 			return err
