@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/pem"
 	"os"
+	"strings"
 
 	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/wire"
@@ -34,7 +35,7 @@ func (s *Service) installTrust(ctx context.Context, client *guestclient.Client) 
 		return err
 	}
 	certificate := &pem.Block{Type: "CERTIFICATE", Bytes: authority.Certificate().Raw}
-	trust := wire.Trust{Authority: pem.EncodeToMemory(certificate)}
+	trust := wire.Trust{Authority: string(pem.EncodeToMemory(certificate))}
 	imageLacksRoots, err := client.InstallTrust(ctx, trust)
 	if err != nil || !imageLacksRoots {
 		return err
@@ -46,17 +47,12 @@ func (s *Service) installTrust(ctx context.Context, client *guestclient.Client) 
 }
 
 // machineRoots returns the certificates of this machine's bundle, and nothing else that the file holds.
-func machineRoots() (roots []byte) {
+func machineRoots() string {
 	for _, name := range append([]string{os.Getenv("SSL_CERT_FILE")}, wire.SystemRoots...) {
 		text, _ := os.ReadFile(name)
-		for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-			if block.Type == "CERTIFICATE" {
-				roots = append(roots, pem.EncodeToMemory(block)...)
-			}
-		}
-		if roots != nil {
-			break
+		if roots := wire.PEMCertificates(string(text)); roots != nil {
+			return strings.Join(roots, "\n")
 		}
 	}
-	return roots
+	return ""
 }

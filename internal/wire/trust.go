@@ -1,6 +1,9 @@
 package wire
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // InstallTrust has every later program trust a request's Trust. Its result says whether the image has no roots.
 const InstallTrust Method = "install-trust"
@@ -11,9 +14,23 @@ const TrustDir = SharedMemory + "/.trust"
 // Trust holds certificates, as PEM.
 type Trust struct {
 	// Authority signs for the hosts of the space's secrets.
-	Authority []byte
+	Authority string
 	// Roots stand in for the image's own while it has none.
-	Roots []byte `json:",omitempty"`
+	Roots string `json:",omitempty"`
+}
+
+// PEMCertificates returns the certificates in text, each with its two markers and no final line break. It leaves
+// out all else, such as a private key. A space's first command waits for this, so nothing is decoded or copied.
+func PEMCertificates(text string) (certificates []string) {
+	const begin, end = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
+	for start := strings.Index(text, begin); start >= 0; start = strings.Index(text, begin) {
+		block := text[start:]
+		text = block[len(begin):]
+		if body := strings.IndexByte(text, '-'); body >= 0 && strings.HasPrefix(text[body:], end) {
+			certificates = append(certificates, block[:len(begin)+body+len(end)])
+		}
+	}
+	return certificates
 }
 
 // SystemRoots are where distributions keep their bundle of roots: Debian and Alpine, Fedora, openSUSE, and the rest.

@@ -3,7 +3,7 @@
 package trust
 
 import (
-	"bytes"
+	"encoding/base64"
 	"encoding/binary"
 	"path"
 	"path/filepath"
@@ -46,15 +46,28 @@ func (p plan) javaStore(general file) (variable string, store file, ok bool) {
 	if own := p.named(chosen); len(own) > 0 {
 		certificates := keystoreCertificates(own)
 		store.kind, store.sources = "own-cacerts", own
-		store.content = func() []byte { return encodeJKS(append(certificates, decodePEM(p.Authority)...)) }
+		store.content = func() string { return encodeJKS(append(certificates, decodePEM(p.Authority)...)) }
 		return variable, store, len(certificates) > 0
 	}
 	installed := p.installedKeystore()
 	store.sources = slices.Concat(installed, general.sources)
-	store.content = func() []byte {
-		return encodeJKS(append(keystoreCertificates(installed), decodePEM(general.content())...))
+	store.content = func() string {
+		if certificates := keystoreCertificates(installed); len(certificates) > 0 {
+			return encodeJKS(append(certificates, decodePEM(p.Authority)...))
+		}
+		return encodeJKS(decodePEM(general.content())) // for a JVM that is elsewhere, or is yet to be installed
 	}
 	return variable, store, true
+}
+
+// decodePEM returns the certificates in text, as DER.
+func decodePEM(text string) (certificates []string) {
+	for _, certificate := range wire.PEMCertificates(text) {
+		if der, err := base64.StdEncoding.DecodeString(strings.Split(certificate, "-----")[2]); err == nil {
+			certificates = append(certificates, string(der))
+		}
+	}
+	return certificates
 }
 
 // javaOptions splits a variable as the JVM does: at white space, outside quotes of either kind.
@@ -101,7 +114,7 @@ const jksType = "\x00\x05X.509"
 
 // keystoreCertificates finds those that are stored in the clear: in a JKS file, or in a PKCS #12 file with no
 // password, which is what a JDK has had since version 18.
-func keystoreCertificates(from sources) (certificates [][]byte) {
+func keystoreCertificates(from sources) (certificates []string) {
 	const (
 		// pkcs12Type is the OID x509Certificate. The heads of a tag and of an octet string follow it.
 		pkcs12Type = "\x06\x0a\x2a\x86\x48\x86\xf7\x0d\x01\x09\x16\x01"
@@ -110,16 +123,16 @@ func keystoreCertificates(from sources) (certificates [][]byte) {
 	)
 	for _, content := range from.read() {
 		marker, gap := pkcs12Type, 8
-		if bytes.Contains(content, []byte(jksType)) {
+		if strings.Contains(content, jksType) {
 			marker, gap = jksType, 4
 		}
 		for {
-			_, content, _ = bytes.Cut(content, []byte(marker))
+			_, content, _ = strings.Cut(content, marker)
 			if len(content) < gap+4 {
 				break
 			}
 			der := content[gap:]
-			if size := 4 + int(binary.BigEndian.Uint16(der[2:])); string(der[:2]) == sequence && size <= len(der) {
+			if size := 4 + int(der[2])<<8 + int(der[3]); der[:2] == sequence && size <= len(der) {
 				certificates, content = append(certificates, der[:size]), der[size:]
 			}
 		}
@@ -128,11 +141,11 @@ func keystoreCertificates(from sources) (certificates [][]byte) {
 }
 
 // encodeJKS leaves the closing SHA-1 digest zero. Java checks it only when given a password.
-func encodeJKS(certificates [][]byte) []byte {
+func encodeJKS(certificates []string) string {
 	const magic, version, trustedEntry, digestSize = 0xfeedfeed, 2, 2, 20
-	certificates = distinct(certificates)
 	big := binary.BigEndian
-	store := big.AppendUint32(big.AppendUint32(big.AppendUint32(nil, magic), version), uint32(len(certificates)))
+	store := make([]byte, 0, 256<<10) // which holds the usual roots
+	store = big.AppendUint32(big.AppendUint32(big.AppendUint32(store, magic), version), uint32(len(certificates)))
 	for i, certificate := range certificates {
 		alias := strconv.Itoa(i)
 		store = big.AppendUint32(store, trustedEntry)
@@ -141,5 +154,5 @@ func encodeJKS(certificates [][]byte) []byte {
 		store = append(store, jksType...)
 		store = append(big.AppendUint32(store, uint32(len(certificate))), certificate...)
 	}
-	return append(store, make([]byte, digestSize)...)
+	return string(append(store, make([]byte, digestSize)...))
 }

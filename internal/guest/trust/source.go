@@ -3,10 +3,9 @@
 package trust
 
 import (
-	"bytes"
-	"encoding/pem"
 	"os"
 	"path"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -44,7 +43,7 @@ func firstSource(paths ...string) sources {
 }
 
 // read returns the content of each file, and of those directly in each directory.
-func (all sources) read() (contents [][]byte) {
+func (all sources) read() (contents []string) {
 	left := int64(maxSourceBytes)
 	for _, each := range all {
 		names := []string{each.path}
@@ -64,46 +63,28 @@ func (all sources) read() (contents [][]byte) {
 }
 
 // readFile reads as a file call does, so it never waits on a FIFO, and no link leads it to the guest's own files.
-func readFile(name string, limit int64) []byte {
-	var content bytes.Buffer
+func readFile(name string, limit int64) string {
+	var content strings.Builder
 	_ = files.Read(name, func(info wire.FileInfo) error { // what cannot be read holds no roots
 		if info.Size > limit {
 			return unix.EFBIG
 		}
+		content.Grow(int(info.Size))
 		return nil
 	}, &content)
-	return content.Bytes()
+	return content.String()
 }
 
-// certificates returns those in PEM files, as DER.
-func (all sources) certificates() [][]byte {
-	return decodePEM(bytes.Join(all.read(), []byte("\n")))
-}
-
-// decodePEM leaves out all else, such as a private key in the same file.
-func decodePEM(text []byte) (certificates [][]byte) {
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type == "CERTIFICATE" {
-			certificates = append(certificates, block.Bytes)
-		}
-	}
-	return certificates
-}
-
-func encodePEM(certificates [][]byte) []byte {
-	var text bytes.Buffer
-	for _, certificate := range distinct(certificates) {
-		_ = pem.Encode(&text, &pem.Block{Type: "CERTIFICATE", Bytes: certificate}) // a buffer takes all
-	}
-	return text.Bytes()
-}
-
-// distinct keeps their order. Each certificate costs every client time as it starts.
-func distinct(certificates [][]byte) (kept [][]byte) {
+// certificates returns the distinct ones, as PEM, that are in the sources or in more. Each costs every client
+// time as it starts.
+func (all sources) certificates(more ...string) (kept []string) {
 	seen := map[string]bool{}
-	for _, certificate := range certificates {
-		if !seen[string(certificate)] {
-			seen[string(certificate)], kept = true, append(kept, certificate)
+	for _, text := range append(all.read(), more...) {
+		for _, certificate := range wire.PEMCertificates(text) {
+			if !seen[certificate] {
+				seen[certificate] = true
+				kept = append(kept, certificate)
+			}
 		}
 	}
 	return kept

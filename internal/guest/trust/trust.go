@@ -10,7 +10,6 @@
 package trust
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"hash/fnv"
@@ -47,12 +46,12 @@ func (s *Stores) Install(given wire.Trust) (imageLacksRoots bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Commands that start together each have a call made, and one with no roots may come last.
-	if old := s.given.Load(); old != nil && given.Roots == nil {
+	if old := s.given.Load(); old != nil && given.Roots == "" {
 		given.Roots = old.Roots
 	}
 	s.versions = map[string]string{}
 	s.given.Store(&given)
-	return given.Roots == nil && len(firstSource(wire.SystemRoots...)) == 0
+	return given.Roots == "" && len(firstSource(wire.SystemRoots...)) == 0
 }
 
 // Prepare readies the environment of a program that user is to start in dir. It writes a store again once a
@@ -86,7 +85,7 @@ type file struct {
 	// variant is whatever else tells it from others with the same sources.
 	variant string
 	sources sources
-	content func() []byte
+	content func() string
 }
 
 // path depends on the sources' names alone, so that a running shell or kernel sees a later version.
@@ -105,12 +104,13 @@ func (s *Stores) write(f file, user *account.Account) error {
 	if _, err := os.Lstat(name); err == nil && s.versions[name] == version {
 		return nil
 	}
-	var content []byte
+	var content string
 	_ = user.Do(func() error {
 		content = f.content()
 		return nil
 	})
-	_, err := files.Write(wire.File{Path: name, Mode: 0o644, Overwrite: true}, bytes.NewReader(content), disk.Bounded{})
+	target := wire.File{Path: name, Mode: 0o644, Overwrite: true}
+	_, err := files.Write(target, strings.NewReader(content), disk.Bounded{})
 	if err == nil {
 		s.versions[name] = version
 	}
@@ -126,14 +126,14 @@ type plan struct {
 
 func (p plan) byVariable() map[string]file {
 	common := firstSource(wire.SystemRoots...)
-	var standIns []byte
+	var standIns string
 	if len(common) == 0 {
 		standIns = p.Roots
 	}
 	for _, variable := range sharedVariables {
 		common = append(common, p.named(p.env[variable])...)
 	}
-	general, alone := p.bundle("roots.pem", common, standIns), p.bundle("ca.pem", nil, nil)
+	general, alone := p.bundle("roots.pem", common, standIns), p.bundle("ca.pem", nil, "")
 
 	planned := map[string]file{wire.AuthorityVariable: alone}
 	for _, variable := range wire.BundleVariables {
@@ -145,7 +145,7 @@ func (p plan) byVariable() map[string]file {
 	// Whoever names a bundle may mean to trust nothing else, so it gains only the authority.
 	for _, variable := range slices.Concat(wire.BundleVariables, wire.ExtraRootVariables, overridingVariables) {
 		if own := p.named(p.env[variable]); len(own) > 0 {
-			planned[variable] = p.bundle("own.pem", own, nil)
+			planned[variable] = p.bundle("own.pem", own, "")
 		}
 	}
 	if variable, store, ok := p.javaStore(general); ok {
@@ -174,9 +174,9 @@ func (p plan) named(list string) (found sources) {
 	return found
 }
 
-func (p plan) bundle(kind string, from sources, standIns []byte) file {
-	return file{kind: kind, sources: from, content: func() []byte {
-		return encodePEM(slices.Concat(from.certificates(), decodePEM(standIns), decodePEM(p.Authority)))
+func (p plan) bundle(kind string, from sources, standIns string) file {
+	return file{kind: kind, sources: from, content: func() string {
+		return strings.Join(append(from.certificates(standIns, p.Authority), ""), "\n")
 	}}
 }
 
@@ -184,7 +184,7 @@ func (p plan) bundle(kind string, from sources, standIns []byte) file {
 // if that file is private, since it may hold a password.
 func (p plan) settings(kind, replaced, line string) (_ file, ok bool) {
 	own := p.named(replaced)
-	return file{kind: kind, variant: line, sources: own, content: func() []byte {
-		return append([]byte(line+"\n"), bytes.Join(own.read(), nil)...)
+	return file{kind: kind, variant: line, sources: own, content: func() string {
+		return line + "\n" + strings.Join(own.read(), "\n")
 	}}, !slices.ContainsFunc(own, func(each source) bool { return each.private })
 }
