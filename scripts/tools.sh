@@ -24,3 +24,18 @@ provide_tools() {
 	fi
 	export SPACES_TEST_TOOLS=$dir
 }
+
+# provide_clients installs the TLS clients that Debian 12 lacks or has too old, for the tests of secrets.
+# It exports SPACES_TEST_CLIENTS, unless this machine lacks micromamba.
+provide_clients() {
+	local dir=$PWD/.cache/clients-1
+	command -v micromamba >/dev/null || return 0
+	if [[ ! -e $dir/installed ]]; then
+		echo "Installing Python 3.14, Deno and Ruby into .cache/"
+		rm -rf "$dir"
+		micromamba create -y -q -p "$dir" -c conda-forge \
+			python=3.14 grpcio=1.80 httpx=0.28 requests=2 websockets=16 deno=2.8 ruby=3.4 || return
+		touch "$dir/installed"
+	fi
+	export SPACES_TEST_CLIENTS=$dir
+}

@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/agent-spaces/spaces/internal/egress"
 	"github.com/agent-spaces/spaces/internal/space"
 )
 
@@ -28,7 +27,7 @@ func NewService(t *testing.T, options space.Options, names ...string) (service *
 		queries.Add(1)
 		return nil, errors.New("a test sends no DNS query")
 	}}
-	options.Rules.Network = egress.Config{Hosts: map[string]netip.Addr{}}
+	options.Rules.Network.Hosts = map[string]netip.Addr{}
 	for _, name := range names {
 		options.Rules.Network.Hosts[name] = netip.MustParseAddr("127.0.0.1")
 	}

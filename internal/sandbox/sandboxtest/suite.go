@@ -46,9 +46,7 @@ type suite struct {
 	queries *atomic.Int64
 }
 
-// Run runs the suite. The backend's default image needs bash, coreutils and python3,
-// and the backend must not be Ephemeral.
-func Run(t *testing.T, open Constructor) {
+func newSuite(t *testing.T, open Constructor) *suite {
 	t.Setenv(hostSecret, "do not leak")
 	dir, err := datadir.Open(machinetest.TempDir(t))
 	must(t, err)
@@ -63,6 +61,13 @@ func Run(t *testing.T, open Constructor) {
 	s.service, s.queries = NewService(t, space.Options{
 		Backend: s.backend, Store: database, Dir: dir, Owner: owner,
 	}, loopbackHosts...)
+	return s
+}
+
+// Run runs the suite. The backend's default image needs bash, coreutils and python3,
+// and the backend must not be Ephemeral.
+func Run(t *testing.T, open Constructor) {
+	s := newSuite(t, open)
 
 	// A cluster takes seconds over each space, and mostly waits. With many more groups
 	// at once, a kernel can be too starved to answer an interrupt before it is killed.
@@ -87,6 +92,7 @@ func Run(t *testing.T, open Constructor) {
 		{"Isolation", func(t *testing.T) { s.isolation(t, plain) }},
 		{"WarmConfinement", s.warmConfinement},
 		{"Egress", s.egress},
+		{"Secrets", s.secrets},
 		{"Capabilities", s.capabilities},
 		{"Ports", s.ports},
 		{"Usage", s.usage},
