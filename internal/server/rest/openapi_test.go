@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -25,16 +27,27 @@ type spec struct {
 		}
 	}
 	Components struct{ Schemas map[string]*jsonschema.Schema }
+
+	// patterns match the requests for each path.
+	patterns map[string]*regexp.Regexp
+	// resolved maps a schema to its validator, which takes longer to make than most requests do.
+	resolved sync.Map
 }
 
+// loaded holds the first server's document, since all have the same.
+var loaded atomic.Pointer[spec]
+
 func loadSpec(t *testing.T, baseURL string) *spec {
+	if document := loaded.Load(); document != nil {
+		return document
+	}
 	response, err := http.Get(baseURL + "/v1/openapi.json")
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer response.Body.Close()
 	text, _ := io.ReadAll(response.Body)
-	document := new(spec)
+	document := &spec{patterns: map[string]*regexp.Regexp{}}
 	err = json.Unmarshal([]byte(strings.ReplaceAll(string(text), "#/components/schemas/", "#/$defs/")), document)
 	if err != nil {
 		t.Fatal(err)
@@ -45,11 +58,28 @@ func loadSpec(t *testing.T, baseURL string) *spec {
 			schema.AdditionalProperties = &jsonschema.Schema{Not: &jsonschema.Schema{}}
 		}
 	}
+	for path := range document.Paths {
+		pattern := placeholder.ReplaceAllString(
+			strings.NewReplacer("/{path}", "(/.*)?", "/{name}", "/.+").Replace(path), "[^/]+")
+		document.patterns[path] = regexp.MustCompile("^" + pattern + "/?$")
+	}
+	loaded.Store(document)
 	return document
 }
 
-func (s *spec) validate(schema *jsonschema.Schema, text []byte) error {
+func (s *spec) resolve(schema *jsonschema.Schema) (*jsonschema.Resolved, error) {
+	if known, ok := s.resolved.Load(schema); ok {
+		return known.(*jsonschema.Resolved), nil
+	}
 	resolved, err := (&jsonschema.Schema{AllOf: []*jsonschema.Schema{schema}, Defs: s.Components.Schemas}).Resolve(nil)
+	if err == nil {
+		s.resolved.Store(schema, resolved)
+	}
+	return resolved, err
+}
+
+func (s *spec) validate(schema *jsonschema.Schema, text []byte) error {
+	resolved, err := s.resolve(schema)
 	if err != nil {
 		return err
 	}
@@ -66,10 +96,8 @@ func (s *spec) check(t *testing.T, response *http.Response, body []byte) {
 	t.Helper()
 	request := response.Request
 	for path, methods := range s.Paths {
-		pattern := placeholder.ReplaceAllString(
-			strings.NewReplacer("/{path}", "(/.*)?", "/{name}", "/.+").Replace(path), "[^/]+")
 		operation, ok := methods[strings.ToLower(request.Method)]
-		if !ok || !regexp.MustCompile("^"+pattern+"/?$").MatchString(request.URL.EscapedPath()) {
+		if !ok || !s.patterns[path].MatchString(request.URL.EscapedPath()) {
 			continue
 		}
 		mediaType, _, _ := strings.Cut(response.Header.Get("Content-Type"), ";")
@@ -146,7 +174,7 @@ func TestTheDocumentCoversEveryRouteAndSaysWhichNeedAKey(t *testing.T) {
 }
 
 func TestTheDocumentAndTheServerAgreeOnOperations(t *testing.T) {
-	u := start(t)
+	u, oneShot := start(t), &jsonschema.Schema{Ref: "#/$defs/OneShot"}
 	for operation, valid := range map[string]bool{
 		`{"type":"message","content":"a"}`:                                            true,
 		`{"type":"createFile","path":"a","content":""}`:                               true,
@@ -162,7 +190,7 @@ func TestTheDocumentAndTheServerAgreeOnOperations(t *testing.T) {
 		`{"type":"dance"}`: false,
 	} {
 		body := `{"operations":[` + operation + `]}`
-		err := u.spec.validate(&jsonschema.Schema{Ref: "#/$defs/OneShot"}, []byte(body))
+		err := u.spec.validate(oneShot, []byte(body))
 		if got := u.send("POST /v1/runs", body); (err == nil) != valid || (got.status == 201) != valid {
 			t.Errorf("%s: the document says %v, and the server %s", operation, err, got.text)
 		}
