@@ -62,7 +62,11 @@ func (s *suite) files(t *testing.T) {
 		must(s, err)
 		s.expect(`cat to/$'caf\xe9' to/link`, "latin\nlatin")
 	})
-	shared.stepInEmptyWorkspace("ATreeIsTheSameAfterAnArchive", sameTree)
+	smallFiles := 1100 // more than a batch holds
+	if s.backend.Traits().OwnKernel {
+		smallFiles = 20 // each is slow there, and the large files still fill a batch
+	}
+	shared.stepInEmptyWorkspace("ATreeIsTheSameAfterAnArchive", func(s subject) { sameTree(s, smallFiles) })
 	shared.stepInEmptyWorkspace("AnArchiveFollowsTheLinksThatWereThere", archiveThroughLinks)
 	shared.stepInEmptyWorkspace("AnArchiveStopsAtTheEntryThatFails", archiveStopsAtAFailure)
 	shared.stepInEmptyWorkspace("AnArchiveThatBreaksOffKeepsItsWholeEntries", archiveBreaksOff)

@@ -27,6 +27,9 @@ func (s subject) expectFailure(operation protocol.Operation) protocol.Event {
 	return run.Events[0]
 }
 
+// zeros defines a command that prints so many MiB. head would write 4 KiB at a time, which is slow under gVisor.
+const zeros = "zeros() { dd if=/dev/zero bs=1M count=$1 status=none; }; "
+
 // limits holds a backend to what its traits declare, no more and no less.
 func (s *suite) limits(t *testing.T) {
 	traits := s.backend.Traits()
@@ -91,7 +94,7 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 	}
 	if traits.Disk.Enforcement == sandbox.Hard {
 		s.test(t, "ADiskThatIsTooSmallIsRefusedWithNoRestart", plain, func(s subject) {
-			s.output("head -c 40M /dev/zero > big; touch /dev/shm/lost-in-a-restart")
+			s.output(zeros + "zeros 40 > big; touch /dev/shm/lost-in-a-restart")
 			_, err := s.space().Update(s.Context(), protocol.SpaceUpdate{Limits: protocol.Limits{DiskMB: 32}})
 			if apiErr, ok := errors.AsType[*protocol.Error](err); !ok || apiErr.Code != protocol.CodeConflict {
 				s.Errorf("got %v", err)
@@ -100,13 +103,13 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 		})
 	}
 	s.test(t, "FullSharedMemoryCanBeEmptied", limited(protocol.Limits{MemoryMB: 64}), func(s subject) {
-		if event := s.do(s.hostile("head -c 128M /dev/zero > /dev/shm/fill")); event.Success || event.OutOfMemory {
+		if event := s.do(s.hostile(zeros + "zeros 128 > /dev/shm/fill")); event.Success || event.OutOfMemory {
 			s.Errorf("got %+v", event)
 		}
 		s.output("rm /dev/shm/fill")
 	})
 	s.test(t, "AFileMayBeLargerThanMemory", limited(protocol.Limits{MemoryMB: 64}), func(s subject) {
-		s.expect("head -c 160M /dev/zero > big; wc -c < big", strconv.Itoa(160<<20))
+		s.expect(zeros+"zeros 160 > big; wc -c < big", strconv.Itoa(160<<20))
 	})
 	s.eachStart("ProcessesAreCapped", s.inOwnSpace(t, limited(protocol.Limits{Processes: 32})), func(s subject) {
 		if traits.Processes.Enforcement == sandbox.Monitored {
@@ -163,18 +166,18 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 	const diskMB = 32
 	small := limited(protocol.Limits{DiskMB: diskMB})
 	for name, command := range map[string]string{
-		"OneFile":   "head -c 200M /dev/zero > fill",
-		"ManyFiles": "for i in $(seq 50); do head -c 4M /dev/zero > /tmp/fill$i || exit; done; sleep 200",
+		"OneFile":   "zeros 200 > fill",
+		"ManyFiles": "for i in $(seq 50); do zeros 4 > /tmp/fill$i || exit; done; sleep 200",
 		"AHiddenPlace": "mkdir ~/fill; exec 3> ~/fill/a 4> ~/fill/b; chmod 0 ~/fill; " +
-			"head -c 25M /dev/zero >&3 && head -c 25M /dev/zero >&4 && sleep 200",
-		"TwoDirectories": "head -c 20M /dev/zero > fill; head -c 20M /dev/zero > ~/fill && sleep 200",
+			"zeros 25 >&3 && zeros 25 >&4 && sleep 200",
+		"TwoDirectories": "zeros 20 > fill; zeros 20 > ~/fill && sleep 200",
 	} {
 		s.test(t, "TheDiskIsCappedFor"+name, small, func(s subject) {
-			if event := s.do(s.hostile(command)); event.Success || !event.DiskFull {
+			if event := s.do(s.hostile(zeros + command)); event.Success || !event.DiskFull {
 				s.Errorf("got %+v", event)
 			}
 			s.output("chmod -R u+rwx ~; rm -rf fill ~/fill /tmp/fill*")
-			if event := s.succeed(shell("head -c 20M /dev/zero > fits")); event.DiskFull {
+			if event := s.succeed(shell(zeros + "zeros 20 > fits")); event.DiskFull {
 				s.Error("the disk still counts as full")
 			}
 		})
@@ -194,7 +197,7 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 	}
 	s.test(t, "TheDiskIsCappedForDeletedFiles", small, func(s subject) {
 		event := s.do(
-			s.hostile("exec 3> a 4> b; rm a b; head -c 25M /dev/zero >&3 && head -c 25M /dev/zero >&4 && sleep 200"))
+			s.hostile(zeros + "exec 3> a 4> b; rm a b; zeros 25 >&3 && zeros 25 >&4 && sleep 200"))
 		if event.Success {
 			s.Errorf("got %+v", event)
 		}
@@ -225,11 +228,11 @@ os._exit(os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSI
 		s.succeed(create("kept", "kept"))
 		s.expectFailure(s.hostile(needy))
 		for command, limits := range map[string]protocol.Limits{
-			needy: {MemoryMB: 256}, "head -c 48M /dev/zero > big": {DiskMB: 128},
+			needy: {MemoryMB: 256}, "zeros 48 > big": {DiskMB: 128},
 		} {
 			_, err := s.space().Update(s.Context(), protocol.SpaceUpdate{Limits: limits})
 			must(s, err)
-			s.expect(command+" && cat kept", "kept")
+			s.expect(zeros+command+" && cat kept", "kept")
 		}
 	})
 }

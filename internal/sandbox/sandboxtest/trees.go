@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strconv"
 	"strings"
 
 	"github.com/agent-spaces/spaces/protocol"
@@ -29,9 +30,10 @@ func (s subject) unpack(dir string, headers ...tar.Header) (int64, error) {
 }
 
 // sameTree has more entries and bytes than a batch holds, and files on both sides of the size that travels inline.
-func sameTree(s subject) {
+func sameTree(s subject, smallFiles int) {
 	s.output(
-		`mkdir -p from/{empty,many,$(seq -s / 60)} && cd from && seq 1100 | split -l 1 -a 3 - many/ && echo deep > $(seq -s / 60)/f &&
+		`mkdir -p from/{empty,many,$(seq -s / 60)} && cd from && seq ` + strconv.Itoa(smallFiles) +
+			` | split -l 1 -a 3 - many/ && echo deep > $(seq -s / 60)/f &&
 		for size in 0 65536 524287 524288 524289; do head -c $size /dev/urandom > size$size; done &&
 		ln -s many/aaa link && ln -s /nowhere dangling && chmod 750 empty && chmod 400 many/aab && chmod 777 many/aac &&
 		find . -type f -exec touch -d @1500000000 {} +`)

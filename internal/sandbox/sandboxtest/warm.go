@@ -20,8 +20,12 @@ func (s *suite) warmStarts(t *testing.T) {
 		return created
 	}
 	shared := newSpace(t, plain)
-	for _, c := range startCases {
-		shared.step(c.name, func(s subject) { s.sameResult(c) })
+	// With no warm start to compare, these show only how the guest starts a plain command, which is the same in
+	// every container.
+	if !s.backend.Traits().OwnKernel && !s.onCluster() {
+		for _, c := range startCases {
+			shared.step(c.name, func(s subject) { s.sameResult(c) })
+		}
 	}
 	shared.step("AProcessTakesInputAndSignals", subject.pythonProcess)
 	shared.step("ABackgroundChildOutlivesTheProgram", func(s subject) {
