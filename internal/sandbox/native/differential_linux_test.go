@@ -12,6 +12,8 @@ import (
 	"sync"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/sandbox/native/nativetest"
@@ -46,21 +48,19 @@ func runCold(t *testing.T, box sandbox.Sandbox, script string) result {
 	return got
 }
 
+// cpythonModules has the longest first.
 var cpythonModules = []string{
-	"test_atexit", "test_bufio", "test_builtin", "test_ctypes",
-	"test_exceptions", "test_fcntl", "test_file", "test_fileio",
-	"test_finalization", "test_fork1", "test_gc", "test_import",
-	"test_importlib", "test_io", "test_locale", "test_mmap", "test_os",
-	"test_pkg", "test_posix", "test_pty", "test_random", "test_resource",
-	"test_runpy", "test_select", "test_signal", "test_site",
-	"test_subprocess", "test_sys", "test_tempfile", "test_thread",
-	"test_threading", "test_threading_local", "test_threadsignals",
-	"test_time", "test_traceback", "test_uuid", "test_warnings",
+	"test_signal", "test_subprocess", "test_io", "test_threading", "test_atexit", "test_bufio", "test_builtin",
+	"test_ctypes", "test_exceptions", "test_fcntl", "test_file", "test_fileio", "test_finalization", "test_fork1",
+	"test_gc", "test_import", "test_importlib", "test_locale", "test_mmap", "test_os", "test_pkg", "test_posix",
+	"test_pty", "test_random", "test_resource", "test_runpy", "test_select", "test_site", "test_sys",
+	"test_tempfile", "test_thread", "test_threading_local", "test_threadsignals", "test_time", "test_traceback",
+	"test_uuid", "test_warnings",
 }
 
 // cpythonOutcomes runs a module in a new sandbox. The first line of an outcome is its kind.
 func cpythonOutcomes(t *testing.T, backend sandbox.Backend, start, module string) (outcomes map[string]string) {
-	box := startFrom(t, backend, "started-"+start, onHost)
+	box := startFrom(t, backend, start+"-"+strings.ReplaceAll(module, "_", "-"), onHost)
 	saveMain(t, box, program(t, "run_cpython_tests.py"))
 	var got result
 	if script := systemPython + " main.py " + start + " " + module; start == "warm" {
@@ -80,40 +80,48 @@ func TestCPythonsOwnTestsEndTheSameWarmAndCold(t *testing.T) {
 		t.Skip("needs Debian's libpython3.11-testsuite")
 	}
 	backend := nativetest.Backend(t)
+	var running errgroup.Group
+	running.SetLimit(3) // the longest modules mostly sleep
 	for _, module := range cpythonModules {
-		t.Run(module, func(t *testing.T) {
-			// Some cases depend on timing, so a difference counts only if it shows each time.
-			var differing []string
-			var warm, cold map[string]string
-			for attempt := 0; attempt == 0 || attempt < 3 && len(differing) > 0; attempt++ {
-				var both sync.WaitGroup
-				both.Go(func() {
-					t.Run("warm", func(t *testing.T) { warm = cpythonOutcomes(t, backend, "warm", module) })
-				})
-				both.Go(func() {
-					t.Run("cold", func(t *testing.T) { cold = cpythonOutcomes(t, backend, "cold", module) })
-				})
-				both.Wait()
-				if len(warm) != len(cold) || !slices.Contains(slices.Collect(maps.Values(cold)), "passed") {
-					t.Fatalf("there are %d cases warm, and these cold: %.2000v", len(warm), cold)
-				}
-				if attempt == 0 {
-					differing = slices.Sorted(maps.Keys(cold))
-				}
-				differing = slices.DeleteFunc(differing, func(name string) bool {
-					return firstLine(warm[name]) == firstLine(cold[name])
-				})
-			}
-			for _, name := range differing {
-				t.Errorf("%s\nwarm: %s\ncold: %s", name, warm[name], cold[name])
-			}
-			kinds := map[string]int{}
-			for _, outcome := range warm {
-				kinds[firstLine(outcome)]++
-			}
-			t.Log(kinds)
+		running.Go(func() error {
+			t.Run(module, func(t *testing.T) { compareOutcomes(t, backend, module) })
+			return nil
 		})
 	}
+	must(t, running.Wait())
+}
+
+func compareOutcomes(t *testing.T, backend sandbox.Backend, module string) {
+	// Some cases depend on timing, so a difference counts only if it shows each time.
+	var differing []string
+	var warm, cold map[string]string
+	for attempt := 0; attempt == 0 || attempt < 3 && len(differing) > 0; attempt++ {
+		var both sync.WaitGroup
+		both.Go(func() {
+			t.Run("warm", func(t *testing.T) { warm = cpythonOutcomes(t, backend, "warm", module) })
+		})
+		both.Go(func() {
+			t.Run("cold", func(t *testing.T) { cold = cpythonOutcomes(t, backend, "cold", module) })
+		})
+		both.Wait()
+		if len(warm) != len(cold) || !slices.Contains(slices.Collect(maps.Values(cold)), "passed") {
+			t.Fatalf("there are %d cases warm, and these cold: %.2000v", len(warm), cold)
+		}
+		if attempt == 0 {
+			differing = slices.Sorted(maps.Keys(cold))
+		}
+		differing = slices.DeleteFunc(differing, func(name string) bool {
+			return firstLine(warm[name]) == firstLine(cold[name])
+		})
+	}
+	for _, name := range differing {
+		t.Errorf("%s\nwarm: %s\ncold: %s", name, warm[name], cold[name])
+	}
+	kinds := map[string]int{}
+	for _, outcome := range warm {
+		kinds[firstLine(outcome)]++
+	}
+	t.Log(kinds)
 }
 
 func firstLine(text string) string {
