@@ -5,11 +5,14 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
 )
 
 // If any linked function may call a method by its name or index, the linker must keep every
 // exported method of every type in use. That adds 10 MB, mostly from the providers' SDKs and Kubernetes.
 func TestTheLinkerCanDropUnusedMethods(t *testing.T) {
+	machinetest.Long(t)
 	build := exec.Command("go", "build", "-ldflags=-s -dumpdep", "-o", os.DevNull, module+"cmd/spaces")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	edges, err := build.CombinedOutput()

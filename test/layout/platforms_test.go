@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
 )
 
 // A sourcePackage is what `go list` says of a package on one platform.
@@ -27,6 +29,7 @@ func (f importerFunc) Import(path string) (*types.Package, error) { return f(pat
 
 // Checking types takes seconds, where compiling every dependency again takes minutes.
 func TestTheCodeTypeChecksOnOtherPlatforms(t *testing.T) {
+	machinetest.Long(t)
 	for _, system := range []string{"darwin", "linux"} {
 		t.Run(system+"/arm64", func(t *testing.T) {
 			list := exec.Command("go", "list", "-deps", "-json=ImportPath,Dir,GoFiles,ImportMap", module+"...")
