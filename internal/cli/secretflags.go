@@ -47,9 +47,9 @@ func (s secretFlag) variable() string {
 	return variable
 }
 
-// safeToShow reports whether text looks like a variable's name: it is set, or has short words of one case.
+// safeToShow reports whether text looks like a name: it is a variable that is set, or has short words of one case.
 func safeToShow(text string) bool {
-	const shortWords = `^([A-Z0-9]{0,15}(_[A-Z0-9]{0,15})*|[a-z]{1,12}(_[a-z]{1,12})*)$`
+	const shortWords = `^([A-Z0-9]{0,15}(_[A-Z0-9]{0,15})*|[a-z]{1,12}([_-][a-z]{1,12})*)$`
 	_, set := os.LookupEnv(text)
 	return set || regexp.MustCompile(shortWords).MatchString(text)
 }
@@ -91,7 +91,7 @@ func (f *spaceFlags) readLocalSecret(flag secretFlag) (egress.Secret, error) {
 			"export it, and give its name with no $")
 	case f.remote:
 		return egress.Secret{}, badInputf("--secret %s@HOST keeps the value in this process, so it is for local "+
-			"spaces only; store it with `spaces secrets set NAME --host HOST`, and give --secret %[1]s=NAME", variable)
+			"spaces only; store it with `%s`, and give --secret %[1]s=NAME", variable, f.storeCommand())
 	case !set:
 		return egress.Secret{}, badInputf("--secret needs your variable %s, which is not set; export it", variable)
 	case value == "":
@@ -146,11 +146,22 @@ func (f *spaceFlags) checkSecretNames(ctx context.Context, spaces host.Host) err
 		if !safeToShow(variable) {
 			variable = "VAR"
 		}
-		return badInputf("--secret %s=NAME: no stored secret has that name (there are: %s). The name is not shown, "+
-			"in case it is the secret itself; store that with `spaces secrets set NAME --host HOST`",
-			variable, tool.Clip(cmp.Or(strings.Join(names, ", "), "none"), 400))
+		withheld := ""
+		if !safeToShow(name) {
+			name, withheld = "NAME", ". The name is not shown, in case it is the secret itself"
+		}
+		return badInputf("--secret %s=%s: no stored secret has that name (there are: %s)%s; store it with `%s`",
+			variable, name, tool.Clip(cmp.Or(strings.Join(names, ", "), "none"), 400), withheld, f.storeCommand())
 	}
 	return nil
+}
+
+// storeCommand stores a secret where the space will look for it.
+func (f *spaceFlags) storeCommand() string {
+	if f.remote {
+		return "spaces secrets set NAME --host HOST --remote"
+	}
+	return "spaces secrets set NAME --host HOST"
 }
 
 // completeSecret offers the user's own variables, up to the hosts.

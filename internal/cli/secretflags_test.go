@@ -182,7 +182,8 @@ func TestABadSecretFlagIsExplainedAndNeverQuoted(t *testing.T) {
 		"--secret TOKEN@a.test --secret TOKEN@b.test":     "TOKEN twice",
 		"--secret TOKEN@a.test --env TOKEN=x":             "TOKEN is in both",
 		"--secret TOKEN@a.test --env URL=x:" + token:      "--env URL holds the value",
-		"--secret TOKEN@a.test --remote":                  "spaces secrets set NAME",
+		"--secret TOKEN@a.test --remote":                  "spaces secrets set NAME --host HOST --remote",
+		"--secret TOKEN=npm-token":                        "TOKEN=npm-token: no stored secret",
 		"--secret TOKEN=github --space spc_1":             "cannot go with --space",
 		"--secret " + token:                               "never takes the secret itself",
 		"--secret " + token + "@api.test":                 "with no $",
@@ -213,6 +214,15 @@ func TestAResumedTaskReadsItsSecretAgain(t *testing.T) {
 	u.with("TOKEN="+token).run("solve", "--resume", id).exits(0).prints("welcome\n")
 	u.wantTold(provider.Requests(), "- $TOKEN for "+api.host+"\n", "no network beyond the hosts of the secrets")
 	u.wantNoToken()
+}
+
+func TestAResumedTaskStillHasTheEncryptionKeyOfTheVariable(t *testing.T) {
+	t.Parallel()
+	u, api := newUser(t).with("AGENT_SPACES_SECRETS_KEY=" + strings.Repeat("k", 32)).withTokenAPI()
+	u = u.with(llmtest.New(t, llmtest.OpenAI, coded("exit(1)"), reflected, coded(api.program)).Env()...)
+	u.feed(token, "secrets", "set", "github", "--host", api.host).exits(0)
+	first := u.run("solve", "--json", "--timeout=1m", "--max-attempts=1", "--secret", "TOKEN=github", "go").exits(1)
+	u.run("solve", "--resume", decodeLines[protocol.Task](first)[0].ID).exits(0).prints("welcome\n")
 }
 
 func TestAChatDoesNotAskAboutASecretsHostAndKeepsItWhenResumed(t *testing.T) {

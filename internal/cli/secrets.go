@@ -64,6 +64,9 @@ func (a *app) runOnSecrets(command *cobra.Command, run func(context.Context, sec
 	remote := command.Flags().Bool("remote", false, "use your API key's secrets on the server")
 	command.RunE = interruptible(func(ctx context.Context, args []string) error {
 		if *remote {
+			if command.Flags().Changed("database") {
+				return badInputf("--database is the server's choice, so it cannot go with --remote")
+			}
 			server, err := a.newClient()
 			if err != nil {
 				return err

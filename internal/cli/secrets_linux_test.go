@@ -73,6 +73,7 @@ func TestASecretsValueIsTakenAsPeoplePipeIt(t *testing.T) {
 		"name alone":         {"token", "hunter2", "--host", "a.test"},
 		"comes from stdin":   {"token=hunter2", "--host", "a.test"},
 		"--host":             {"token"},
+		"with --remote":      {"token", "--host", "a.test", "--remote", "--database", "other.db"},
 		"matches every host": {"token", "--host", "*"},
 		"one {}":             {"token", "--host", "a.test", "--header", "Authorization: Bearer hunter2"},
 	} {

@@ -126,7 +126,9 @@ func (s *solveRun) restoreTask(ctx context.Context, ledger tasks.Ledger) (*solve
 				state.ID, err, flag.Name)
 		}
 	}
+	key := s.config.SecretsKey // the first Load took it out of the environment
 	s.config, err = config.Load(s.flags.set)
+	s.config.SecretsKey = key
 	if err == nil {
 		err = checkRuntimeFlag(s.flags.set)
 	}
