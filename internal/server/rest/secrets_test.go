@@ -3,13 +3,19 @@ package rest_test
 import (
 	"bytes"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/agent-spaces/spaces/internal/server/rest/resttest"
+	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/space/vault"
 	"github.com/agent-spaces/spaces/internal/store/storetest"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -47,6 +53,44 @@ func TestASecretIsStoredListedAndDeletedByItsKeyAloneAndNeverShown(t *testing.T)
 	}
 	u.expect(200, "DELETE /v1/secrets/github", "")
 	u.refused(protocol.CodeNotFound, "github", "DELETE /v1/secrets/github", "")
+}
+
+func TestReplicasShareTheAuthorityAndAChangeAtOneAppliesAtOnceAtTheOther(t *testing.T) {
+	t.Parallel()
+	host := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, strings.ToUpper(r.Header.Get("X-Token"))) // or the value would be hidden
+	}))
+	defer host.Close()
+	address := strings.Replace(host.Listener.Addr().String(), "127.0.0.1", "api.test", 1)
+	a, b := startTwo(t, resttest.WithService(func(options *space.Options) {
+		options.Rules.Network.Hosts = map[string]netip.Addr{"api.test": netip.MustParseAddr("127.0.0.1")}
+	}))
+	set := func(at user, value string) {
+		at.expect(200, "PUT /v1/secrets/api", fmt.Sprintf(`{"value": %q, "hosts": [%q]}`, value, address))
+	}
+	// newSpace returns what runs a command in a space that the replica holds.
+	newSpace := func(at user) func(command string) string {
+		id := parse[protocol.Space](at, at.expect(201, "POST /v1/spaces", `{"secrets": {"TOKEN": "api"}}`).Data).ID
+		return func(command string) string { return at.run("/v1/spaces/"+id, shell(command)).Events[0].Stdout }
+	}
+	set(a, "first-value")
+	atA, atB := newSpace(a), newSpace(b)
+	const authority = `cat "$` + wire.AuthorityVariable + `"`
+	if trusted := atA(authority); !strings.Contains(trusted, "CERTIFICATE") || trusted != atB(authority) {
+		t.Errorf("the replicas' spaces trust different authorities, or none: %.200q", trusted)
+	}
+	wantBothToGet := func(want string) {
+		t.Helper()
+		fetch := `curl -sS -H "X-Token: $TOKEN" http://` + address
+		if got := []string{atA(fetch), atB(fetch)}; !strings.Contains(got[0], want) || !strings.Contains(got[1], want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	wantBothToGet("FIRST-VALUE")
+	set(b, "second-value")
+	wantBothToGet("SECOND-VALUE")
+	a.expect(200, "DELETE /v1/secrets/api", "")
+	wantBothToGet("network.enabled")
 }
 
 func TestABadSecretIsRefusedWithoutAnyPartOfItsValue(t *testing.T) {
