@@ -183,6 +183,8 @@ func TestFaultADataDiskThatOthersFillLosesNothingAndRecovers(t *testing.T) {
 	id, first, second := d.create(), d.create(), d.create()
 	_, err := d.api.SnapshotSpace(ctx, id, "old")
 	d.must(err)
+	_, err = d.api.PutSecret(ctx, "leaked", protocol.SecretOptions{Value: "value", Hosts: []string{"a.test"}})
+	d.must(err)
 	// This has not reached the data disk yet.
 	d.must(d.api.WriteFile(ctx, id, "kept", strings.NewReader(strings.Repeat(contentOf(1), 24))))
 	sum := d.prints(id, "cksum kept")
@@ -210,6 +212,8 @@ func TestFaultADataDiskThatOthersFillLosesNothingAndRecovers(t *testing.T) {
 		}
 		revision = note
 	}
+	d.fill()
+	d.must(d.api.DeleteSecret(ctx, "leaked")) // which gives up the room that the database's log had
 	d.fill()
 	d.must(d.api.DestroySpace(ctx, first))
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM} {
