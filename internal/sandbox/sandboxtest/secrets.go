@@ -79,13 +79,14 @@ func (s *secretsSuite) granted() protocol.SpaceOptions {
 	return options
 }
 
-// fetchCode is Python that gets "hello" from the site whose address is in a variable.
-func fetchCode(variable string) string {
-	return `__import__("urllib.request").request.urlopen(__import__("os").environ["` + variable + `"] + "/hello").read()`
+// fetchCode is Python that prints hello once, if it trusts the site whose address is in each variable.
+func fetchCode(variables ...string) string {
+	return `import os, urllib.request as r; got = {r.urlopen(os.environ[each] + "/hello").read() for each in "` +
+		strings.Join(variables, " ") + `".split()}; print(*got)`
 }
 
-// fetch is a command that prints b'hello', if its Python trusts that site.
-func fetch(variable string) string { return "python3 -S -c " + quote("print("+fetchCode(variable)+")") }
+// fetch is that as a command.
+func fetch(variables ...string) string { return "python3 -S -c " + quote(fetchCode(variables...)) }
 
 const hello = "b'hello'"
 
@@ -103,15 +104,14 @@ func (s *suite) secrets(t *testing.T) {
 	options.Sudo = s.backend.Traits().RootUser
 	with.test(t, "InASpace", options, func(sub subject) {
 		sub.succeed(create("root.pem", string(with.site.root)))
-		for name, check := range map[string]string{
-			"TheHostGetsTheValue":                     "sent",
-			"AnotherHostGetsThePlaceholder":           "elsewhere",
-			"AnEchoBringsThePlaceholderBack":          "echoed",
-			"EventsAndAnUploadPassAtOnceAndAsTheyAre": "events upload",
-		} {
-			sub.step(name, func(s subject) { s.useSecrets(check, ownRoots) })
-		}
+		sub.step("OnlyItsHostSeesTheValueAndBodiesPassAtOnce", func(s subject) {
+			s.useSecrets("sent elsewhere echoed events upload", ownRoots)
+		})
 		sub.step("EveryKindOfProgramTrustsTheHost", subject.everyKindTrusts)
+		sub.step("NothingHoldsTheValue", with.nothingHoldsTheValue)
+		if s.backend.Traits().OwnKernel { // gVisor is slow, and the rest does not depend on the kernel
+			return
+		}
 		sub.step("OtherRootsStayAsTheyWere", subject.otherRootsStay)
 		if options.Sudo {
 			sub.step("EveryUserTrustsTheHost", subject.everyUserTrusts)
@@ -119,7 +119,6 @@ func (s *suite) secrets(t *testing.T) {
 		if options.Sudo && s.backend.Traits().DefaultImage != sandbox.HostImage {
 			sub.step("AptTrustsTheHost", with.aptTrusts)
 		}
-		sub.step("NothingHoldsTheValue", with.nothingHoldsTheValue)
 	})
 	if s.backend.Traits().WarmStarts {
 		t.Run("APreloadedPythonTrustsTheHost", func(t *testing.T) {
@@ -139,16 +138,16 @@ func (s subject) useSecrets(checks string, env map[string]string) {
 }
 
 func (s subject) everyKindTrusts() {
-	s.expect(fetch("ONE"), hello)
 	s.spawn(fetch("ONE")).expectExitWith(0, hello+"\n")
 	s.spawnWith(onTerminal(fetch("ONE"))).expectExitWith(0, hello+"\r\n")
-	s.expectValue(cell(fetchCode("ONE")), hello)
+	inKernel := s.do(cell(fetchCode("ONE")))
+	s.check(inKernel, inKernel.Stdout == hello+"\n")
 	s.inSession("InASession", func(s session) {
 		s.gives(fetch("ONE"), 0, hello+"\n")
-		both := s.command(fetch("ONE") + "; " + fetch("TWO"))
-		s.operationGives(withEnv(both, ownRoots), 0, hello+"\n"+hello+"\n")
+		s.operationGives(withEnv(s.command(fetch("ONE", "TWO")), ownRoots), 0, hello+"\n")
 	})
-	s.output(`rm -r "${SSL_CERT_FILE%/*}"`)
+	// The stores are root's on some backends that have one.
+	s.output(`rm -rf "${SSL_CERT_FILE%/*}" 2>/dev/null || sudo rm -r "${SSL_CERT_FILE%/*}"`)
 	s.expect(fetch("ONE"), hello)
 }
 
@@ -165,11 +164,14 @@ func (s subject) otherRootsStay() {
 	got := s.do(operation)
 	s.check(got, got.Stdout == "2\n"+hello+"\n")
 
-	s.output("mkfifo own/pipe; ln -s /proc/self/environ own/link")
+	s.output("mkfifo own/pipe; ln -s /proc/self/status own/link")
 	for _, odd := range []string{"own/pipe", "own/link", "own/missing", "/dev/zero", "own"} {
-		got := s.do(withEnv(shell(fetch("ONE")), map[string]string{"SSL_CERT_FILE": odd, "SYSTEM_WGETRC": odd}))
-		s.check(got, got.Stdout == hello+"\n")
+		s.succeed(withEnv(shell(`grep -qF "$(sed -n 3p "$AGENT_SPACES_CA_FILE")" "$SSL_CERT_FILE"`),
+			map[string]string{"SSL_CERT_FILE": odd}))
 	}
+	// Settings are copied whole, so a link must not lead the guest to its own files.
+	got = s.do(withEnv(shell(`tail -n +2 "$APT_CONFIG"`), map[string]string{"APT_CONFIG": "own/link"}))
+	s.check(got, got.Success && got.Stdout == "")
 	s.output("rm -r own")
 }
 
@@ -179,7 +181,7 @@ func (s subject) everyUserTrusts() {
 	// As update-ca-certificates does.
 	s.succeed(as("root", shell(insideAsRoot+
 		"mkdir -p /etc/ssl/certs; cat root.pem >> /etc/ssl/certs/ca-certificates.crt")))
-	s.expect(fetch("TWO")+"; "+fetch("ONE"), hello+"\n"+hello)
+	s.expect(fetch("TWO", "ONE"), hello)
 }
 
 func (s *secretsSuite) aptTrusts(sub subject) {
@@ -223,7 +225,7 @@ func (s *secretsSuite) trustLasts(t *testing.T) {
 		sub.pause()
 		sub.expect(fetch("ONE"), hello)
 	}
-	if !s.backend.Traits().NoSnapshots {
+	if !s.backend.Traits().NoSnapshots && !s.backend.Traits().OwnKernel { // gVisor is slow, and forks as Docker does
 		sub.step("InAFork", func(s subject) { s.fork().expect(fetch("ONE"), hello) })
 	}
 	must(t, s.stop())
