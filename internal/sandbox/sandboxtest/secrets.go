@@ -17,6 +17,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -108,6 +109,14 @@ func (s *suite) secrets(t *testing.T) {
 			s.useSecrets("sent elsewhere echoed events upload", ownRoots)
 		})
 		sub.step("EveryKindOfProgramTrustsTheHost", subject.everyKindTrusts)
+		sub.step("TheStoresComeBackIfRemoved", func(s subject) {
+			remove := shell(insideAsRoot + "rm -r " + wire.TrustDir)
+			if options.Sudo { // they are root's then, on some backends
+				remove.User = protocol.UserRoot
+			}
+			s.succeed(remove)
+			s.expect(fetch("ONE"), hello)
+		})
 		sub.step("NothingHoldsTheValue", with.nothingHoldsTheValue)
 		if s.backend.Traits().OwnKernel { // gVisor is slow, and the rest does not depend on the kernel
 			return
@@ -146,9 +155,6 @@ func (s subject) everyKindTrusts() {
 		s.gives(fetch("ONE"), 0, hello+"\n")
 		s.operationGives(withEnv(s.command(fetch("ONE", "TWO")), ownRoots), 0, hello+"\n")
 	})
-	// The stores are root's on some backends that have one.
-	s.output(`rm -rf "${SSL_CERT_FILE%/*}" 2>/dev/null || sudo rm -r "${SSL_CERT_FILE%/*}"`)
-	s.expect(fetch("ONE"), hello)
 }
 
 func (s subject) otherRootsStay() {
