@@ -7,7 +7,40 @@ import (
 	"io"
 	"net"
 	"sync"
+	"time"
 )
+
+// spareConnLifetime is short, since servers close a connection that stays silent.
+const spareConnLifetime = 5 * time.Second
+
+// A spareConn holds one connection until it is taken, and closes it if that takes too long.
+type spareConn struct {
+	mu     sync.Mutex
+	conn   net.Conn
+	expiry *time.Timer
+}
+
+func (s *spareConn) put(conn net.Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.conn, s.expiry = conn, time.AfterFunc(spareConnLifetime, s.close)
+}
+
+// take returns nil if there is none.
+func (s *spareConn) take() (conn net.Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if conn, s.conn = s.conn, nil; conn != nil {
+		s.expiry.Stop()
+	}
+	return conn
+}
+
+func (s *spareConn) close() {
+	if conn := s.take(); conn != nil {
+		_ = conn.Close()
+	}
+}
 
 // A lookahead waits in the background for a reader's first bytes, and consumes none.
 type lookahead struct {

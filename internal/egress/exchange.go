@@ -56,6 +56,7 @@ func (g *Gate) exchange(conn *trackedConn, original *http.Request, send roundTri
 	}
 	hide = newRedactor(secrets, injected.credentials)
 	acceptOnlyGzip(request.Header)
+	declineH2C(request.Header)
 	for _, name := range injected.used {
 		g.space.Audit(protocol.AuditEntry{
 			Kind: protocol.AuditSecret, Outcome: protocol.OutcomeAllowed, Action: "send",
@@ -90,6 +91,14 @@ func acceptOnlyGzip(header http.Header) {
 		header.Set("Accept-Encoding", "gzip")
 	case accepted != "":
 		header.Set("Accept-Encoding", "identity")
+	}
+}
+
+// declineH2C keeps a connection from turning into HTTP/2, whose requests and replies would pass unread.
+func declineH2C(header http.Header) {
+	if strings.Contains(strings.ToLower(header.Get("Upgrade")), "h2") {
+		header.Del("Upgrade")
+		header.Del("Connection")
 	}
 }
 

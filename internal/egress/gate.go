@@ -48,6 +48,8 @@ type Gate struct {
 	lastSecretHosts atomic.Pointer[[]string]
 	// exchanges is a semaphore for intercepted requests.
 	exchanges chan struct{}
+	// waiting counts the requests that wait for it.
+	waiting atomic.Int32
 
 	mu      sync.Mutex
 	conns   map[*trackedConn]struct{}

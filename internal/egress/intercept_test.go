@@ -275,14 +275,14 @@ func TestOtherProtocolsPassToAHostOfSecretsUnchanged(t *testing.T) {
 		servers <- peer{t, bufio.NewReader(theirs), theirs}
 		return ours, nil
 	}
-	for _, serverFirst := range []bool{true, false} {
+	for greeting, serverFirst := range map[string]bool{"SSH-2.0 a": true, "SSH-2.0 b": false, "PRI * HTTP/2.0": false} {
 		conn := must(s.dial(t.Context(), "", "vouched.test:22"))
 		first, second := peer{t, bufio.NewReader(conn), conn}, <-servers
 		if serverFirst {
 			first, second = second, first
 		}
-		first.says("SSH-2.0 " + placeholder)
-		second.hears("SSH-2.0 " + placeholder)
+		first.says(greeting + placeholder)
+		second.hears(greeting + placeholder)
 		second.says("GET / HTTP/1.1")
 		first.hears("GET / HTTP/1.1")
 	}
