@@ -123,6 +123,9 @@ func redactResponse(response *http.Response, hide *redactor) error {
 	switch encoding {
 	case "", "identity":
 	case "gzip", "x-gzip":
+		if response.StatusCode == http.StatusPartialContent {
+			return errors.New("the reply is a range of gzipped text, which cannot be searched for secrets")
+		}
 		body.reader = gunzip(body.reader)
 		response.Header.Del("Content-Encoding")
 	default:

@@ -73,6 +73,7 @@ func TestAMalformedOrUnreadableEchoIsNotPassedOn(t *testing.T) {
 		"HTTP/1.1 200 OK\r\n\r\nno type @":  "no type " + placeholder,
 		"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: 22\r\n\r\n@":   placeholder,
 		"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Encoding: br\r\n\r\n@": `encoding "br"`,
+		"HTTP/1.1 206 OK\r\nContent-Encoding: gzip\r\n\r\n@":                           "a range",
 		"HTTP/1.1 200 OK\r\nContent-Encoding: @\r\n\r\n@":                              "encoding",
 	} {
 		for _, way := range everyWay[:2] {

@@ -130,3 +130,20 @@ func TestAReplyGainsNoTypeAfterAnInterimOne(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEarlyAnswerReachesAClientThatSendsEverythingFirst(t *testing.T) {
+	const size = 32 << 20
+	s := newSecretSite(t, func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, _ := http.NewResponseController(w).Hijack()
+		defer conn.Close()
+		fmt.Fprint(conn, "HTTP/1.1 401 Unauthorized\r\nContent-Length: 2\r\n\r\nno")
+		_, _ = io.Copy(io.Discard, conn)
+	})
+	program := s.openTLS()
+	program.says(fmt.Sprintf("PUT / HTTP/1.1\r\nHost: api.test\r\nContent-Length: %d\r\n\r\n", size))
+	_, _ = program.Peek(1)
+	program.says(strings.Repeat("x", size))
+	if _, got := program.response(http.StatusUnauthorized); got != "no" {
+		t.Errorf("got %q", got)
+	}
+}

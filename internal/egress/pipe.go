@@ -5,9 +5,14 @@ import (
 	"io"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/agent-spaces/spaces/internal/wire"
 )
+
+// lingerTimeout is how long a client may go on sending once its connection has been closed. Many read an early
+// answer, such as a 401, only after their whole upload, and a reset would lose it.
+const lingerTimeout = 30 * time.Second
 
 // newPipe returns a connection for an HTTP server, and its other end, to splice to a client's stream.
 //
@@ -17,7 +22,7 @@ func newPipe() (server net.Conn, client io.ReadWriteCloser) {
 	near, far := net.Pipe()
 	replies := new(pipeBuffer)
 	replies.changed.L = &replies.mu
-	return serverEnd{near, replies}, clientEnd{far, replies}
+	return serverEnd{near, replies}, &clientEnd{requests: far, replies: replies}
 }
 
 type serverEnd struct {
@@ -35,13 +40,25 @@ func (e serverEnd) Close() error {
 type clientEnd struct {
 	requests net.Conn
 	replies  *pipeBuffer
+	// refusedAt is when the server first took no more.
+	refusedAt time.Time
 }
 
-func (e clientEnd) Read(p []byte) (int, error)  { return e.replies.read(p) }
-func (e clientEnd) Write(p []byte) (int, error) { return e.requests.Write(p) }
-func (e clientEnd) CloseWrite() error           { return e.requests.Close() }
+func (e *clientEnd) Read(p []byte) (int, error) { return e.replies.read(p) }
+func (e *clientEnd) CloseWrite() error          { return e.requests.Close() }
 
-func (e clientEnd) Close() error {
+func (e *clientEnd) Write(p []byte) (int, error) {
+	if e.refusedAt.IsZero() {
+		if _, err := e.requests.Write(p); err != nil {
+			e.refusedAt = time.Now()
+		}
+	} else if time.Since(e.refusedAt) > lingerTimeout {
+		return 0, io.ErrClosedPipe
+	}
+	return len(p), nil
+}
+
+func (e *clientEnd) Close() error {
 	e.replies.close()
 	return e.requests.Close()
 }
