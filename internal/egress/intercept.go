@@ -156,7 +156,8 @@ func (in *interceptor) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 			return in.gate.exchange(in.conn, request, in.transport.RoundTrip)
 		}),
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
-			http.Error(w, fmt.Sprintf("spaces: the request to %s failed: %v", in.conn.target, err), http.StatusBadGateway)
+			text := fmt.Sprintf("spaces: the request to %s failed: %v", in.conn.target, err)
+			http.Error(w, text, http.StatusBadGateway)
 		},
 	}
 	proxy.ModifyResponse = func(response *http.Response) error {
@@ -209,7 +210,8 @@ func (in *interceptor) rewrite(r *httputil.ProxyRequest) {
 
 // newTransport offers the server HTTP/2 only if the client speaks it, since an upgrade needs HTTP/1.
 func (in *interceptor) newTransport(http2 bool) *http.Transport {
-	transport := in.gate.dialer.newTransport(func(context.Context, string, string) (net.Conn, error) { return in.dial() })
+	transport := in.gate.dialer.newTransport(
+		func(context.Context, string, string) (net.Conn, error) { return in.dial() })
 	transport.DialTLSContext = func(context.Context, string, string) (net.Conn, error) {
 		if conn := in.firstTLS.take(); conn != nil {
 			return conn, nil
