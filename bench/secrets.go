@@ -27,7 +27,8 @@ const (
 	// secretHost is a name that httptest's certificate covers.
 	secretHost  = "example.com"
 	secretValue = "ghp_0123456789abcdefghijklmnopqrstuvwxyz"
-	// goalAdded is the most that interception may add to a request, and goalSpeedShare the least speed that it may leave.
+	// goalAdded is the most that interception may add to a request, and
+	// goalSpeedShare the least speed that it may leave.
 	goalAdded, goalSpeedShare = time.Millisecond, 0.5
 )
 
@@ -49,7 +50,9 @@ func secretsCost(ctx context.Context, r *rig) error {
 	trusting := *r
 	trusting.env = append(slices.Clip(r.env), "SSL_CERT_FILE="+roots)
 
-	plain := protocol.SpaceOptions{Env: map[string]string{"SERVER_CERTIFICATE": string(certificate), "TOKEN": secretValue}}
+	plain := protocol.SpaceOptions{
+		Env: map[string]string{"SERVER_CERTIFICATE": string(certificate), "TOKEN": secretValue},
+	}
 	plain.PolicyOverrides.Network.AllowedDomains = []string{host}
 	granted := protocol.SpaceOptions{
 		Env: map[string]string{"SERVER_CERTIFICATE": string(certificate)}, Secrets: map[string]string{"TOKEN": "token"},
@@ -92,7 +95,8 @@ func (r *rig) compareRequests(ctx context.Context, fetching fetchers) error {
 		return err
 	}
 	without, with := percentile(samples[0], 50)/float64(count), percentile(samples[1], 50)/float64(count)
-	fmt.Fprintf(r.out, "a request for 1 kB of JSON on a kept connection: %.2f ms with no secret, %.2f ms with one; %s\n",
+	fmt.Fprintf(r.out,
+		"a request for 1 kB of JSON on a kept connection: %.2f ms with no secret, %.2f ms with one; %s\n",
 		without, with, formatGoal(with-without < goalAdded.Seconds()*1000, fmt.Sprint("under ", goalAdded, " more")))
 	return nil
 }
@@ -117,8 +121,8 @@ func (r *rig) compareDownloads(ctx context.Context, fetching fetchers) error {
 func (r *rig) compareStarts(ctx context.Context, spaces *client.Client, granted protocol.SpaceOptions) error {
 	oneShot := func(on *client.Client, options protocol.SpaceOptions) func(context.Context) error {
 		return func(ctx context.Context) error {
-			operations := []protocol.Operation{{Type: protocol.OpShell, Command: "true"}}
-			run, err := on.RunOnce(ctx, protocol.OneShot{Message: protocol.Message{Operations: operations}, Space: &options})
+			message := protocol.Message{Operations: []protocol.Operation{shell("true")}}
+			run, err := on.RunOnce(ctx, protocol.OneShot{Message: message, Space: &options})
 			if err == nil && !run.Succeeded() {
 				err = fmt.Errorf("want a run that succeeded, got %+v", run)
 			}

@@ -76,13 +76,15 @@ func (a *Authority) issue(host string) (*tls.Certificate, error) {
 		Subject:   pkix.Name{Organization: []string{"Agent Spaces"}},
 		NotBefore: time.Now().Add(-certificateMargin), NotAfter: time.Now().Add(certificateMargin),
 		BasicConstraintsValid: true,
-		KeyUsage:              x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		KeyUsage:              x509.KeyUsageDigitalSignature,
+		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}
 	if address := net.ParseIP(host); address != nil {
 		template.IPAddresses = []net.IP{address}
 	} else {
 		template.DNSNames = []string{host}
 	}
-	certificate, err := x509.CreateCertificate(rand.Reader, template, a.root.Leaf, a.leafKey.Public(), a.root.PrivateKey)
+	certificate, err := x509.CreateCertificate(rand.Reader,
+		template, a.root.Leaf, a.leafKey.Public(), a.root.PrivateKey)
 	return &tls.Certificate{Certificate: [][]byte{certificate}, PrivateKey: a.leafKey}, err
 }

@@ -148,7 +148,10 @@ func TestBodiesStreamBothWaysAtOnce(t *testing.T) {
 			request := s.request("https://api.test/", "Accept", contentType)
 			request.Method, request.Body = http.MethodPost, body
 			go fmt.Fprintln(send, "first")
-			response := must(s.client(way).Do(request))
+			response, err := s.client(way).Do(request)
+			if err != nil {
+				t.Fatal(err)
+			}
 			program := peer{t, bufio.NewReader(response.Body), send}
 			program.hears("got first\n")
 			program.says("second\n")
@@ -162,7 +165,7 @@ func TestAWebSocketOpensWithTheSecret(t *testing.T) {
 	s := newSecretSite(t, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Echo", r.Header.Get("Authorization"))
 		conn := must(websocket.Accept(w, r, nil))
-		defer conn.CloseNow()
+		defer func() { _ = conn.CloseNow() }()
 		for kind, text, err := conn.Read(r.Context()); err == nil; kind, text, err = conn.Read(r.Context()) {
 			_ = conn.Write(r.Context(), kind, append(text, r.Header.Get("Authorization")...))
 		}

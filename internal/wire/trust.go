@@ -54,8 +54,10 @@ const (
 	AuthorityVariable = "AGENT_SPACES_CA_FILE"
 	// JavaVariable holds options of the JVM.
 	JavaVariable = "JAVA_TOOL_OPTIONS"
-	// WgetVariable and AptVariable each name a file of settings, since these clients have no variable for roots.
-	WgetVariable, AptVariable = "SYSTEM_WGETRC", "APT_CONFIG"
+	// WgetVariable names a file of settings, since wget has no variable for roots.
+	WgetVariable = "SYSTEM_WGETRC"
+	// AptVariable does the same for apt.
+	AptVariable = "APT_CONFIG"
 )
 
 // TrustVariables returns the names of those that a guest sets after InstallTrust.

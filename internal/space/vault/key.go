@@ -18,7 +18,7 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// KeyFile, in the data directory, holds the encryption key unless config.SecretsKeyVariable does.
+// KeyFile is in the data directory, and holds the encryption key unless config.SecretsKeyVariable does.
 const KeyFile = "secrets.key"
 
 const (
