@@ -33,7 +33,10 @@ const (
 	// maxServerConns bounds the connections made for that one, since the server may allow fewer streams.
 	maxServerConns = 8
 	// receiveWindow bounds what an HTTP/2 server can send ahead of a slow client, on one connection.
-	receiveWindow  = 4<<20 - 1
+	receiveWindow = 4<<20 - 1
+	// uploadWindow bounds what a client can send ahead. It is no round number, since git on curl 7.88 can hang
+	// if a window ends just short of the end of a push.
+	uploadWindow   = 1_111_111
 	copyBufferSize = 64 << 10
 )
 
@@ -99,7 +102,10 @@ func (in *interceptor) serve(conn net.Conn) {
 	server := &http.Server{
 		Handler: in, BaseContext: func(net.Listener) context.Context { return in.life }, ErrorLog: discardLog,
 		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerTimeout, DisableGeneralOptionsHandler: true,
-		HTTP2: &http.HTTP2Config{MaxConcurrentStreams: maxStreams},
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams:          maxStreams,
+			MaxReceiveBufferPerConnection: uploadWindow, MaxReceiveBufferPerStream: uploadWindow,
+		},
 	}
 	_ = server.Serve(&singleListener{conn: conn, address: conn.LocalAddr()}) // it returns at the second Accept
 }
