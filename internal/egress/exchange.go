@@ -111,7 +111,8 @@ func redactResponse(response *http.Response, hide *redactor) error {
 	if response.StatusCode == http.StatusSwitchingProtocols {
 		return nil
 	}
-	body := &redactedBody{response: response, hide: hide, reader: response.Body, Closer: response.Body}
+	raw := response.Body
+	body := &redactedBody{response: response, hide: hide, reader: raw, Closer: raw}
 	empty := response.Body == http.NoBody || response.ContentLength == 0 || response.Request.Method == http.MethodHead
 	if response.Body != http.NoBody {
 		response.Body = body
@@ -120,6 +121,8 @@ func redactResponse(response *http.Response, hide *redactor) error {
 		return nil
 	}
 	encoding := strings.ToLower(strings.Join(response.Header.Values("Content-Encoding"), ","))
+	ahead := &readAhead{body: raw, buffer: newPipeBuffer()}
+	body.reader, body.Closer = ahead, ahead
 	switch encoding {
 	case "", "identity":
 	case "gzip", "x-gzip":

@@ -107,6 +107,33 @@ func TestADownloadKeepsItsBytesLengthAndEncoding(t *testing.T) {
 	}
 }
 
+func TestALongTextIsRedactedToItsEndOrFails(t *testing.T) {
+	line := strings.Repeat("text ", 2000)
+	const lines = 3 * readAheadAfter / 10_000
+	s := newSecretSite(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Trailer", "X-Last")
+		fmt.Fprint(w, strings.Repeat(line+token, lines))
+		w.Header().Set("X-Last", token)
+		if r.URL.Path == "/cut" {
+			panic(http.ErrAbortHandler)
+		}
+	})
+	for _, way := range everyWay {
+		got := s.do(s.client(way), s.request("https://api.test"))
+		if got.body != strings.Repeat(line+placeholder, lines) || got.Trailer.Get("X-Last") != placeholder {
+			t.Errorf("%+v: got %d bytes, and %v", way, len(got.body), got.Trailer)
+		}
+		response, err := s.client(way).Do(s.request("https://api.test/cut"))
+		if err == nil {
+			_, err = io.Copy(io.Discard, response.Body)
+			_ = response.Body.Close()
+		}
+		if err == nil {
+			t.Errorf("%+v: a reply that was cut off passed for whole", way)
+		}
+	}
+}
+
 func TestACutOffReplyDoesNotPassForWhole(t *testing.T) {
 	s := newSecretSite(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Length", "100")

@@ -1,13 +1,9 @@
 package egress
 
 import (
-	"bytes"
 	"io"
 	"net"
-	"sync"
 	"time"
-
-	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // lingerTimeout is how long a client may go on sending once its connection has been closed. Many read an early
@@ -20,8 +16,7 @@ const lingerTimeout = 30 * time.Second
 // to the guest costs several wake-ups, so a frame takes all that was written while the last one was sent.
 func newPipe() (server net.Conn, client io.ReadWriteCloser) {
 	near, far := net.Pipe()
-	replies := new(pipeBuffer)
-	replies.changed.L = &replies.mu
+	replies := newPipeBuffer()
 	return serverEnd{near, replies}, &clientEnd{requests: far, replies: replies}
 }
 
@@ -30,10 +25,10 @@ type serverEnd struct {
 	replies *pipeBuffer
 }
 
-func (e serverEnd) Write(p []byte) (int, error) { return e.replies.write(p) }
+func (e serverEnd) Write(p []byte) (int, error) { return e.replies.Write(p) }
 
 func (e serverEnd) Close() error {
-	e.replies.close()
+	e.replies.close(io.EOF)
 	return e.Conn.Close()
 }
 
@@ -44,7 +39,7 @@ type clientEnd struct {
 	refusedAt time.Time
 }
 
-func (e *clientEnd) Read(p []byte) (int, error) { return e.replies.read(p) }
+func (e *clientEnd) Read(p []byte) (int, error) { return e.replies.Read(p) }
 func (e *clientEnd) CloseWrite() error          { return e.requests.Close() }
 
 func (e *clientEnd) Write(p []byte) (int, error) {
@@ -59,44 +54,6 @@ func (e *clientEnd) Write(p []byte) (int, error) {
 }
 
 func (e *clientEnd) Close() error {
-	e.replies.close()
+	e.replies.close(io.EOF)
 	return e.requests.Close()
-}
-
-// A pipeBuffer makes its writer wait while it holds a frame's worth. Once closed, it can still be read to its end.
-type pipeBuffer struct {
-	mu      sync.Mutex
-	changed sync.Cond
-	data    bytes.Buffer
-	closed  bool
-}
-
-func (b *pipeBuffer) write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for b.data.Len() > 0 && b.data.Len()+len(p) > wire.MaxReply && !b.closed {
-		b.changed.Wait()
-	}
-	if b.closed {
-		return 0, io.ErrClosedPipe
-	}
-	b.changed.Broadcast()
-	return b.data.Write(p)
-}
-
-func (b *pipeBuffer) read(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for b.data.Len() == 0 && !b.closed {
-		b.changed.Wait()
-	}
-	b.changed.Broadcast()
-	return b.data.Read(p)
-}
-
-func (b *pipeBuffer) close() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.closed = true
-	b.changed.Broadcast()
 }
