@@ -87,10 +87,10 @@ func (r *rig) vouchFor(name string) (forget func(), err error) {
 func printsIn(spaces *client.Client, id string, operation protocol.Operation, want string) func(context.Context) error {
 	return func(ctx context.Context) error {
 		run, err := spaces.Run(ctx, id, protocol.Message{Operations: []protocol.Operation{operation}})
-		if err == nil && (!run.Succeeded() || run.Events[0].Stdout != want) {
-			err = fmt.Errorf("want a run that printed %q, got %+v", want, run)
+		if err != nil {
+			return err
 		}
-		return err
+		return checkPrinted(run, 1, want)
 	}
 }
 

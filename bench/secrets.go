@@ -123,10 +123,10 @@ func (r *rig) compareStarts(ctx context.Context, spaces *client.Client, granted 
 		return func(ctx context.Context) error {
 			message := protocol.Message{Operations: []protocol.Operation{shell("true")}}
 			run, err := on.RunOnce(ctx, protocol.OneShot{Message: message, Space: &options})
-			if err == nil && !run.Succeeded() {
-				err = fmt.Errorf("want a run that succeeded, got %+v", run)
+			if err != nil {
+				return err
 			}
-			return err
+			return checkPrinted(run, 1, "")
 		}
 	}
 	fmt.Fprintln(r.out, "a one-shot")

@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/agent-spaces/spaces/client"
 	"github.com/agent-spaces/spaces/internal/config"
 	"github.com/agent-spaces/spaces/internal/datadir"
 	"github.com/agent-spaces/spaces/internal/egress"
@@ -71,7 +70,9 @@ func (a *app) runOnSecrets(command *cobra.Command, run func(context.Context, sec
 			if err != nil {
 				return err
 			}
-			return run(ctx, remoteSecrets(server), args)
+			return run(ctx, secretStore{
+				put: server.PutSecret, list: a.remoteHost(server).Secrets, delete: server.DeleteSecret,
+			}, args)
 		}
 		dir, err := datadir.Open(a.config.DataDir)
 		if err != nil {
@@ -84,20 +85,6 @@ func (a *app) runOnSecrets(command *cobra.Command, run func(context.Context, sec
 		local := vault.New(records, dir, vault.Options{Key: a.config.SecretsKey})
 		return errors.Join(run(ctx, localSecrets(local), args), records.Close())
 	})
-}
-
-func remoteSecrets(server *client.Client) secretStore {
-	list := func(ctx context.Context) ([]protocol.Secret, error) {
-		secrets := []protocol.Secret{}
-		for secret, err := range server.ListSecrets(ctx) {
-			if err != nil {
-				return nil, err
-			}
-			secrets = append(secrets, secret)
-		}
-		return secrets, nil
-	}
-	return secretStore{put: server.PutSecret, list: list, delete: server.DeleteSecret}
 }
 
 func localSecrets(secrets *vault.Vault) secretStore {

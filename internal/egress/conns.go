@@ -3,11 +3,12 @@ package egress
 import (
 	"bufio"
 	"context"
-	"errors"
 	"io"
 	"net"
 	"sync"
 	"time"
+
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // spareConnLifetime is short, since servers close a connection that stays silent.
@@ -77,14 +78,7 @@ type lookaheadConn struct {
 }
 
 func (c *lookaheadConn) Read(p []byte) (int, error) { return c.ahead.Read(p) }
-func (c *lookaheadConn) CloseWrite() error          { return closeWrite(c.Conn) }
-
-func closeWrite(conn net.Conn) error {
-	if half, ok := conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return errors.ErrUnsupported
-}
+func (c *lookaheadConn) CloseWrite() error          { return wire.CloseWrite(c.Conn) }
 
 // closeWith returns a connection that is closed when ctx ends, unless it has been by then.
 func closeWith(ctx context.Context, conn net.Conn) net.Conn {

@@ -6,6 +6,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // orphanedReadTimeout is how long a server may stay silent once its client has stopped sending. That client
@@ -87,4 +89,4 @@ func (c *serverConn) Read(p []byte) (int, error) {
 	return c.Conn.Read(p)
 }
 
-func (c *serverConn) CloseWrite() error { return closeWrite(c.Conn) }
+func (c *serverConn) CloseWrite() error { return wire.CloseWrite(c.Conn) }

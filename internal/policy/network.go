@@ -26,10 +26,10 @@ func (p *Policy) WithHostApproval() *Policy {
 // WithHosts returns the policy with more allowed hosts, which are written as in allowedDomains.
 // Blocked hosts, the ceiling, and a network turned off by choice, still deny.
 func (p *Policy) WithHosts(hosts []string) *Policy {
-	own := *p.layers[0]
-	if len(hosts) == 0 || p.offline || own.missing != "" {
+	if len(hosts) == 0 || p.offline || p.layers[0].missing != "" {
 		return p
 	}
+	own := *p.layers[0]
 	if !own.network {
 		own.network, own.allowedDomains = true, list[domainRule]{texts: []string{}}
 	}

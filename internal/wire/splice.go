@@ -37,9 +37,7 @@ func (s *Stream) Splice(conn io.ReadWriteCloser, incoming io.Reader) {
 	if _, err := io.Copy(&lossyWriter{conn: conn, failed: incomingOver}, incoming); err != nil {
 		Reset(conn)
 	} else {
-		if half, ok := conn.(interface{ CloseWrite() error }); ok {
-			_ = half.CloseWrite()
-		}
+		_ = CloseWrite(conn)
 		incomingOver()
 		_, _, _ = s.Receive() // returns when the other end hangs up
 		_ = conn.Close()
@@ -67,6 +65,14 @@ func (s *Stream) sendAll(conn io.Reader) error {
 			return readErr
 		}
 	}
+}
+
+// CloseWrite half-closes a connection, if it is of a kind that can be.
+func CloseWrite(conn io.Closer) error {
+	if half, ok := conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return errors.ErrUnsupported
 }
 
 // Reset closes a connection so that its peer sees an error, not an end.

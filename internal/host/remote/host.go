@@ -46,7 +46,8 @@ func (h remoteHost) WouldHaveBrowser(ctx context.Context, options protocol.Space
 	return desktop.WouldHaveBrowser(ctx, h, options)
 }
 
-func (h remoteHost) Secrets(ctx context.Context) (all []protocol.Secret, _ error) {
+func (h remoteHost) Secrets(ctx context.Context) ([]protocol.Secret, error) {
+	all := []protocol.Secret{}
 	for secret, err := range h.api.ListSecrets(ctx) {
 		if err != nil {
 			return nil, err

@@ -4,28 +4,15 @@ import (
 	"context"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/agent-spaces/spaces/client"
-	"github.com/agent-spaces/spaces/internal/agent/llm/llmtest"
-	"github.com/agent-spaces/spaces/internal/agent/solve"
-	"github.com/agent-spaces/spaces/internal/agent/tasks"
-	"github.com/agent-spaces/spaces/internal/server/rest/resttest"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
 func TestATaskCallsItsOwnersCapabilitiesWhoeverResumesIt(t *testing.T) {
-	provider := llmtest.New(t, llmtest.OpenAI,
+	owner, provider := startTasks(t, withAMinute,
 		replyWith("code", "exit(1)"), replyWith("reflection", "It exits."),
 		replyWith("code", "from capabilities import crm; print(crm.whose())"))
-	model := provider.Model(t)
-	owner := start(t, resttest.WithTasks(func(options *tasks.Options) {
-		options.Settings = solve.Settings{Timeout: time.Minute, CPUs: 1}
-		options.Models = func(_ context.Context, engine *solve.Engine) error {
-			engine.Model = model
-			return nil
-		}
-	}))
 	admin := owner.withKey(owner.server.AdminKey)
 	for name, u := range map[string]user{"admin": admin, "owner": owner} {
 		offer, err := u.sdk().ServeCapability(t.Context(), "crm",

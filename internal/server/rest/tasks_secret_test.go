@@ -1,31 +1,17 @@
 package rest_test
 
 import (
-	"context"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/agent-spaces/spaces/internal/agent/llm/llmtest"
-	"github.com/agent-spaces/spaces/internal/agent/solve"
-	"github.com/agent-spaces/spaces/internal/agent/tasks"
 	"github.com/agent-spaces/spaces/internal/egress"
-	"github.com/agent-spaces/spaces/internal/server/rest/resttest"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
 func TestATaskHasItsOwnersSecretsWhoeverResumesIt(t *testing.T) {
-	provider := llmtest.New(t, llmtest.OpenAI,
+	owner, provider := startTasks(t, withAMinute,
 		replyWith("code", "exit(1)"), replyWith("reflection", "It exits."),
 		replyWith("code", "import os; print(os.environ['TOKEN'])"))
-	model := provider.Model(t)
-	owner := start(t, resttest.WithTasks(func(options *tasks.Options) {
-		options.Settings = solve.Settings{Timeout: time.Minute, CPUs: 1}
-		options.Models = func(_ context.Context, engine *solve.Engine) error {
-			engine.Model = model
-			return nil
-		}
-	}))
 	admin := owner.withKey(owner.server.AdminKey)
 	const create = `{"task":"look","maxAttempts":1,"secrets":{"TOKEN":"crm"}}`
 	admin.expect(200, "PUT /v1/secrets/crm", `{"value":"of the admin","hosts":["admin.test"]}`)

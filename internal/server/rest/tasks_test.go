@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/agent-spaces/spaces/client"
 	"github.com/agent-spaces/spaces/internal/agent/llm/llmtest"
@@ -19,10 +20,20 @@ import (
 const shellTask = `{"task":"greet","language":"shell","test":"true"}`
 
 func startWithModel(t *testing.T, maxTasks int, replies ...llmtest.Reply) (user, *llmtest.Server) {
+	return startTasks(t, func(options *tasks.Options) { options.MaxTasks = maxTasks }, replies...)
+}
+
+// withAMinute gives a task's programs time enough for a busy machine.
+func withAMinute(options *tasks.Options) {
+	options.Settings = solve.Settings{Timeout: time.Minute, CPUs: 1}
+}
+
+// startTasks starts a server whose model gives these replies.
+func startTasks(t *testing.T, adjust func(*tasks.Options), replies ...llmtest.Reply) (user, *llmtest.Server) {
 	provider := llmtest.New(t, llmtest.OpenAI, replies...)
 	model := provider.Model(t)
 	return start(t, resttest.WithTasks(func(options *tasks.Options) {
-		options.MaxTasks = maxTasks
+		adjust(options)
 		options.Models = func(_ context.Context, engine *solve.Engine) error {
 			engine.Model = model
 			return nil
