@@ -3,11 +3,11 @@ package tool
 import (
 	"context"
 	"encoding/base64"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 
+	"github.com/agent-spaces/spaces/internal/tool/termtext"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -64,14 +64,5 @@ func joinLines(parts ...string) string {
 	return strings.Join(lines, "\n")
 }
 
-// Clip shortens text to limit bytes or, if that is less, to the note that says so.
-// It keeps the start and the end, where the error usually is.
-func Clip(text string, limit int) string {
-	const roomForNote = 40
-	if len(text) <= max(limit, roomForNote) {
-		return text
-	}
-	half := max(0, limit-roomForNote) / 2
-	head, tail := strings.ToValidUTF8(text[:half], ""), strings.ToValidUTF8(text[len(text)-half:], "")
-	return fmt.Sprintf("%s\n[... %d bytes left out ...]\n%s", head, len(text)-len(head)-len(tail), tail)
-}
+// Clip shortens text to limit bytes, and keeps its start and its end.
+func Clip(text string, limit int) string { return termtext.Clip(text, limit) }

@@ -1,4 +1,4 @@
-// Package termtext makes text from a space or a model safe to show on a terminal.
+// Package termtext renders output as a terminal would, and makes text from a space or a model safe to show on one.
 package termtext
 
 import (
