@@ -14,6 +14,7 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/guest/proc"
 	"github.com/agent-spaces/spaces/internal/guest/proctable"
+	"github.com/agent-spaces/spaces/internal/guest/session"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
@@ -47,11 +48,11 @@ func (g *guest) exec(stream *wire.Stream, command wire.Command, hostLeft <-chan 
 		Stdout:      stdout, Stderr: stderr, HasStdin: command.HasStdin, Owner: user,
 		Launch: g.launcher(user, command, false, nil), // a fork of a warm parent, a direct exec, or bash
 	}
-	var newSession bool
+	var inSession *session.Command
 	if command.Session != nil {
 		spec.Begin = func() (proctable.Process, proctable.Streams, error) {
 			begun, streams, err := g.beginInSession(user, command)
-			newSession = err == nil && begun.Fresh
+			inSession = begun
 			return begun, streams, err
 		}
 	}
@@ -83,7 +84,10 @@ func (g *guest) exec(stream *wire.Stream, command wire.Command, hostLeft <-chan 
 		return wire.Exit{}, net.ErrClosed
 	}
 	exit := job.Wait()
-	exit.TimedOut, exit.NewSession = timedOut, newSession
+	exit.TimedOut = timedOut
+	if inSession != nil {
+		exit.NewSession, exit.SessionEnded = inSession.Fresh, inSession.ShellEnded()
+	}
 	if timedOut {
 		exit.Code = codeTimedOut
 	}

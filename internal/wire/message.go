@@ -85,8 +85,8 @@ type Exit struct {
 	DiskFull    bool `json:",omitempty"`
 	// Warm says that it was forked from a warm parent.
 	Warm bool `json:",omitempty"`
-	// NewSession says that a session's shell was started for it.
-	NewSession bool `json:",omitempty"`
+	// NewSession says that a session's shell was started for it, and SessionEnded that the shell ended with it.
+	NewSession, SessionEnded bool `json:",omitempty"`
 }
 
 // File holds the arguments of a file call.

@@ -20,6 +20,8 @@ type ShellSession struct {
 	Env map[string]string `json:",omitempty"`
 	// ChangeDir moves the shell to the Command's Dir, which is otherwise only where a new one starts.
 	ChangeDir bool `json:",omitempty"`
+	// CatchExit makes `exit` end only the command, if this command starts the shell and that is bash.
+	CatchExit bool `json:",omitempty"`
 }
 
 // SessionInfo describes a session whose shell runs.

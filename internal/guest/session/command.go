@@ -139,6 +139,9 @@ func (c *Command) ExitCode() int {
 	return c.code
 }
 
+// ShellEnded reports whether the session's state is lost.
+func (c *Command) ShellEnded() bool { return !c.shell.alive() }
+
 // Signal signals the command's processes. Only SIGINT reaches the shell too.
 func (c *Command) Signal(signal unix.Signal) {
 	if signal != unix.SIGINT {

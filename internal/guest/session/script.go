@@ -86,6 +86,9 @@ func (sh *shell) scriptText(request wire.Command, tag proc.Tag, path string, fre
 	if fresh { // as bash -c does
 		text.WriteString(begin + `[ -z "${BASH_VERSION-}" ] || [ ! -f "${BASH_ENV-}" ] || . "$BASH_ENV" </dev/null; `)
 	}
+	if fresh && sh.bash && request.Session.CatchExit {
+		text.WriteString(`exit() { \__spaces_exit "${1-$?}"; }; `)
+	}
 	for name := range sh.env {
 		if _, kept := request.Env[name]; !kept {
 			fmt.Fprintf(&text, `\command unset %s; `, quote(name))

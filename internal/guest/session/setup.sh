@@ -12,6 +12,13 @@ __spaces_begin() { command ulimit -S -m "$1"; command trap '\__spaces_unwind' UR
 # NUMBER: reports the exit status.
 __spaces_end() { command echo "$1 ${__spaces_failed:-$?}" >&0; command unset __spaces_failed; command trap - URG; }
 
+# STATUS: ends the command as exit would end the shell. A subshell does end.
+__spaces_exit() {
+	[ "$BASHPID" = $$ ] || command exit "$1"
+	(command exit "$1") && __spaces_failed=0 || __spaces_failed=$?
+	\__spaces_unwind
+}
+
 # Under set -e a failure ends the command, and not the shell.
 if [ -n "${BASH_VERSION-}" ]; then
 	set -E
