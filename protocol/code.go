@@ -24,6 +24,38 @@ func (r *CellResult) UnmarshalJSON(text []byte) error {
 	return decoder.Decode((*map[string]any)(r))
 }
 
+// CellOutputResult is the type of a CellOutput that stands for a result.
+const CellOutputResult = "result"
+
+// A CellOutput is one part of what a notebook would show under a cell: printed text, or a result.
+type CellOutput struct {
+	// Type is "stdout", "stderr" or CellOutputResult.
+	Type string `json:"type" enum:"stdout,stderr,result"`
+	Text string `json:"text,omitempty" doc:"For stdout and stderr."`
+	// Index is a result's place in the event's Results.
+	Index *int `json:"index,omitempty" doc:"A result's place in the event's results."`
+	// Main marks the value of the cell's last expression.
+	Main bool `json:"main,omitempty" doc:"The result is the value of the cell's last expression."`
+}
+
+// The actions of a Display.
+const (
+	DisplayShow   = "show"
+	DisplayUpdate = "update"
+	DisplayClear  = "clear"
+)
+
+// A Display changes what a running cell shows. It adds a result, replaces the results that have its ID, or
+// clears all that the cell has shown and printed.
+type Display struct {
+	Action string     `json:"action" enum:"show,update,clear"`
+	Result CellResult `json:"result,omitempty"`
+	// Main marks the value of the cell's last expression.
+	Main bool `json:"main,omitempty" doc:"The result is the value of the cell's last expression."`
+	// ID is set for a result that the cell may update.
+	ID string `json:"id,omitempty" doc:"Set for a result that the cell may update."`
+}
+
 // An Exception is what ended a cell early.
 type Exception struct {
 	Name      string `json:"name" doc:"KernelDied if the kernel ended."`

@@ -66,7 +66,9 @@ type Event struct {
 	// BlockedHosts are the hosts that the policy denied while the operation ran.
 	BlockedHosts []string `json:"blockedHosts,omitempty" doc:"The hosts that the space was kept from while the operation ran."`
 
-	Results   []CellResult `json:"results,omitempty" doc:"What the cell displayed and its last value, each by MIME type."`
+	Results []CellResult `json:"results,omitempty" doc:"What the cell displayed and its last value, each by MIME type."`
+	// Outputs has the cell's prints and results in order, less what it cleared.
+	Outputs   []CellOutput `json:"outputs,omitempty" doc:"The cell's prints and results in order, less what it cleared."`
 	Exception *Exception   `json:"exception,omitempty"`
 	// Kernel is "ipykernel", "builtin" or the name of a kernelspec.
 	Kernel string `json:"kernel,omitempty" doc:"ipykernel, builtin or the name of a kernelspec."`
@@ -84,7 +86,7 @@ type Event struct {
 	Message  string        `json:"message,omitempty"`
 }
 
-// Output is a piece of what a command printed, sent while a run streams.
+// Output is a piece of what a command or a cell printed, sent while a run streams.
 type Output struct {
 	OperationID string `json:"operationId"`
 	// Stream is "stdout" or "stderr".
@@ -92,4 +94,6 @@ type Output struct {
 	Data   string `json:"data"`
 	// DataBase64 holds the exact bytes of a piece that is not UTF-8.
 	DataBase64 string `json:"dataBase64,omitempty"`
+	// Display is set in place of Data if a cell shows, updates or clears results.
+	Display *Display `json:"display,omitempty" doc:"In place of data, if a cell shows, updates or clears results."`
 }

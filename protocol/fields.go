@@ -77,7 +77,7 @@ var kinds = []kind{
 		[]Field{{"code", Required}, {"language", Optional}, {"context", Optional}, {"timeout", Optional}},
 		[]Field{
 			{"stdout", Result}, {"stderr", Result}, {"stdoutBase64", Optional}, {"stderrBase64", Optional},
-			{"results", Result}, {"exception", Optional}, {"kernel", Result},
+			{"results", Result}, {"outputs", Optional}, {"exception", Optional}, {"kernel", Result},
 			{"kernelRestarted", Result}, {"durationMs", Result},
 			{"timedOut", Result}, {"outOfMemory", Result}, {"truncated", Result},
 			{"blockedHosts", Optional}, {"warm", Optional},

@@ -28,10 +28,7 @@ func contextOf(operation protocol.Operation) string {
 
 func (r *run) code(ctx context.Context, operation protocol.Operation, event *protocol.Event) error {
 	key := store.Kernel{Context: contextOf(operation), Language: languageOf(operation)}
-	reserve := r.budget.outputReserver(ctx)
-	stdout := output.NewStream(operation.ID, "stdout", r.observer.Output, reserve)
-	stderr := output.NewStream(operation.ID, "stderr", r.observer.Output, reserve)
-	results := output.Results{Reserve: reserve}
+	cell := output.NewCell(operation.ID, r.observer.Output, r.budget.outputReserver(ctx))
 	hadState := r.space.kernels.has(key)
 
 	e := r.space.newExecution(ctx, r.id, operation, r.space.timeoutOf(operation), r.approver())
@@ -42,7 +39,7 @@ func (r *run) code(ctx context.Context, operation protocol.Operation, event *pro
 		// The policy sees a kernelspec's name and not its command.
 		// That matters unless a Python cell could run the same.
 		ImageOnly: key.Language != wire.Python && r.space.policy().Code(wire.Python).Verdict != policy.Allow,
-	}, guestclient.CellOutput{Stdout: stdout, Stderr: stderr, Results: &results, Began: e.begin})
+	}, guestclient.CellOutput{Stdout: cell.Stdout, Stderr: cell.Stderr, Results: cell, Began: e.begin})
 	event.DurationMs, event.Warm = end.Duration.Milliseconds(), end.Warm
 	event.TimedOut, event.OutOfMemory = end.TimedOut, end.OutOfMemory
 	err = e.completeEvent(event, err)
@@ -52,9 +49,7 @@ func (r *run) code(ctx context.Context, operation protocol.Operation, event *pro
 		r.space.noteKernel(ctx, key, !end.Lost)
 	}
 	event.Kernel, event.KernelRestarted = output.Clip(end.Kernel), end.Lost || end.Fresh && hadState
-	event.Exception = (*protocol.Exception)(end.Exception)
-	output.Finish(event, stdout, stderr)
-	event.Results = results.Decode()
-	event.Truncated = event.Truncated || end.Truncated || results.Truncated
+	cell.Finish(event)
+	event.Truncated = event.Truncated || end.Truncated
 	return err
 }

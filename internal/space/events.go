@@ -67,6 +67,7 @@ func (b *eventBudget) add(event protocol.Event) (added encodedEvent, fits bool) 
 			event.Exception = &protocol.Exception{Name: output.Clip(e.Name), Value: output.Clip(e.Value)}
 		}
 		event.Stdout, event.Stderr, event.StdoutBase64, event.StderrBase64 = "", "", "", ""
+		event.Outputs = nil
 	case protocol.EventType(protocol.OpReadFile):
 		event.Content, event.Success = "", false
 		event.Error = "the content does not fit in this run's events; " + files.StreamingHint

@@ -1,13 +1,16 @@
 package wire
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // The calls on kernels.
 const (
 	// RunCell takes a Cell, and any later frame cancels it. It answers with an
 	// empty item when the cell begins, then stdout, stderr, items that together
-	// hold one line of JSON for each result, and a CellEnd.
-	RunCell     Method = "run-cell"
+	// hold one line of JSON for each CellItem, and a CellEnd.
+	RunCell     Method = "run-cell-2"
 	ListKernels Method = "list-kernels" // → KernelInfo list
 	StopKernels Method = "stop-kernels" // Cell, of which Context counts
 )
@@ -20,6 +23,8 @@ const (
 	MaxKernels      = 8
 	MaxResults      = 1000
 	MaxResultsBytes = 16 << 20
+	// MaxExceptionValue is large because a program may return its answer in an exception, as smolagents does.
+	MaxExceptionValue = 1 << 20
 )
 
 // A Cell is code for the kernel of a context and language.
@@ -33,11 +38,24 @@ type Cell struct {
 	ImageOnly bool `json:",omitempty"`
 }
 
+// A CellItem is a result, a clearing of the cell's output, or the exception that ended the cell.
+type CellItem struct {
+	// Result holds the forms by MIME type.
+	Result json.RawMessage `json:",omitempty"`
+	// ID names a result for later ones that Update it.
+	ID string `json:",omitempty"`
+	// Main marks the value of the last expression.
+	Main, Update bool `json:",omitempty"`
+	// With Wait, a Clear takes effect only if more output follows.
+	Clear, Wait bool `json:",omitempty"`
+	// Exception is here since it may be too large for a reply.
+	Exception *Exception `json:",omitempty"`
+}
+
 // CellEnd is how a cell ended.
 type CellEnd struct {
-	Kernel    string
-	Exception *Exception `json:",omitempty"`
-	Duration  time.Duration
+	Kernel   string
+	Duration time.Duration
 	// Fresh says that the kernel was started for this cell, and Lost that it ended with it.
 	Fresh, Lost                      bool `json:",omitempty"`
 	TimedOut, OutOfMemory, Truncated bool `json:",omitempty"`

@@ -30,7 +30,7 @@ type execution struct {
 	end            wire.CellEnd
 	stream         *wire.Stream
 	stdout, stderr io.Writer
-	results, bytes int
+	exception      *wire.Exception
 	replied, idle  bool
 }
 
@@ -63,16 +63,19 @@ func (k *kernel) run(ctx context.Context, cell wire.Cell, stream *wire.Stream, o
 		loss = k.follow(ctx, e, box, cell.Timeout)
 	}
 	e.end.Duration, e.end.Lost = time.Since(began), loss != ""
-	e.end.OutOfMemory = oomKills() > killsBefore && (e.end.Lost || e.end.Exception != nil)
+	e.end.OutOfMemory = oomKills() > killsBefore && (e.end.Lost || e.exception != nil)
 	if e.end.Lost {
 		k.kill()
 		if e.end.OutOfMemory {
 			loss = "ran out of memory (limits.memoryMb)"
 		}
-		e.end.Exception = &wire.Exception{
+		e.exception = &wire.Exception{
 			Name:  "KernelDied",
 			Value: "the kernel " + loss + "; its variables and imports are lost, and the next cell starts a new one",
 		}
+	}
+	if e.exception != nil {
+		e.send(wire.CellItem{Exception: e.exception})
 	}
 	return e.end
 }
@@ -87,7 +90,13 @@ func (k *kernel) follow(ctx context.Context, e *execution, box *inbox, timeout t
 	for !e.idle || !e.replied && sent == 0 {
 		select {
 		case m := <-box.messages:
+			// What was printed before a message goes to the host before it.
+			k.stdout.drain()
+			k.stderr.drain()
 			e.handle(m)
+			if m.wantsAck && k.shell.request("ack", "ack", map[string]any{}) != nil {
+				return "stopped taking messages"
+			}
 			if e.idle && !e.replied && lagging == nil {
 				lagging = time.After(replyWait)
 			}
@@ -122,7 +131,7 @@ func (k *kernel) interrupt() {
 		k.process.Signal(unix.SIGINT)
 	}
 	// In a cell that awaits, ipykernel acts on an interrupt only once something wakes its event loop.
-	if k.name != builtin {
+	if k.name != builtin && !k.spec.isPython() {
 		_ = k.shell.request("wake", "kernel_info_request", map[string]any{})
 	}
 }
@@ -141,17 +150,19 @@ func (e *execution) handle(m message) {
 		e.end.Truncated = e.end.Truncated || m.unreadable
 	case "execute_result", "display_data", "update_display_data":
 		e.sendResult(m)
+	case "clear_output":
+		e.send(wire.CellItem{Clear: true, Wait: m.Wait})
 	case "error":
 		e.fail(m)
 	case "execute_reply":
 		e.replied = true
 		if m.Status == "ok" {
-			e.end.Exception = nil // the cell only showed a traceback
-		} else if e.end.Exception == nil {
+			e.exception = nil // the cell only showed a traceback
+		} else if e.exception == nil {
 			e.fail(m)
 		}
 	case "kernel_info_reply": // replies keep their order, so the cell's will not come
-		if !e.replied && e.end.Exception == nil {
+		if !e.replied && e.exception == nil {
 			e.fail(message{
 				Evalue: "the kernel failed as it answered the cell, " +
 					"as it does if the cell closes stdout or stderr; its state is kept",
@@ -162,15 +173,20 @@ func (e *execution) handle(m message) {
 }
 
 func (e *execution) sendResult(m message) {
-	var line bytes.Buffer
-	switch {
-	case m.unreadable, e.results == wire.MaxResults, e.bytes+len(m.Data) >= wire.MaxResultsBytes:
-		e.end.Truncated = true
-	case json.Compact(&line, m.Data) == nil && line.String() != "{}":
-		line.WriteByte('\n')
-		e.results, e.bytes = e.results+1, e.bytes+line.Len()
-		_, _ = line.WriteTo(e.stream.Writer(wire.KindItem))
+	e.end.Truncated = e.end.Truncated || m.unreadable
+	if !m.unreadable && len(bytes.Trim(m.Data, "{} \t\r\n")) > 0 {
+		e.send(wire.CellItem{
+			Result: m.Data, ID: m.Transient.DisplayID,
+			Main: m.kind == "execute_result", Update: m.kind == "update_display_data",
+		})
 	}
+}
+
+// send leaves the limits on results to the host, which knows how many it has kept.
+func (e *execution) send(item wire.CellItem) {
+	encoder := json.NewEncoder(e.stream.Writer(wire.KindItem))
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(item)
 }
 
 func (e *execution) fail(m message) {
@@ -181,6 +197,6 @@ func (e *execution) fail(m message) {
 		m.Evalue = "the exception is too large to show"
 	}
 	var truncated bool
-	e.end.Exception, truncated = m.exception()
+	e.exception, truncated = m.exception()
 	e.end.Truncated = e.end.Truncated || truncated || m.unreadable
 }

@@ -34,6 +34,8 @@ type message struct {
 	kind, parent string
 	// unreadable is set if the content was too large, or not JSON.
 	unreadable bool
+	// wantsAck says that the kernel waits until the guest has read its pipes, so that no later print overtakes this.
+	wantsAck bool
 
 	State      string `json:"execution_state"`
 	Name, Text string
@@ -42,6 +44,10 @@ type message struct {
 	Ename      string
 	Evalue     string
 	Traceback  []string
+	Wait       bool
+	Transient  struct {
+		DisplayID string `json:"display_id"`
+	}
 }
 
 func (s *socket) request(id, kind string, content map[string]any) error {
@@ -64,7 +70,7 @@ func parse(parts [][]byte) (m message, ok bool) {
 	if json.Unmarshal(parts[at+2], &own) != nil || json.Unmarshal(parts[at+3], &parent) != nil {
 		return m, false
 	}
-	m.kind, m.parent = own.Type, parent.ID
+	m.kind, m.parent, m.wantsAck = own.Type, parent.ID, string(parts[at+4]) == `{"ack":true}`
 	if content := parts[at+5]; json.Unmarshal(content, &m) != nil {
 		m.unreadable = json.Unmarshal(nonFiniteToNull(content), &m) != nil
 	}
@@ -93,7 +99,7 @@ func nonFiniteToNull(text []byte) []byte {
 	return out
 }
 
-// exception fits in a reply even if JSON has to escape every byte.
+// exception keeps the head and the tail of a text that is too long.
 func (m message) exception() (_ *wire.Exception, truncated bool) {
 	fit := func(text string, limit int) string {
 		text = stripANSI(text)
@@ -101,10 +107,12 @@ func (m message) exception() (_ *wire.Exception, truncated bool) {
 			return text
 		}
 		truncated = true
-		return strings.ToValidUTF8(text[:limit/2]+"\n[...]\n"+text[len(text)-limit/2:], "")
+		const gap = "\n[...]\n"
+		return strings.ToValidUTF8(text[:limit/2-len(gap)]+gap+text[len(text)-limit/2:], "")
 	}
 	exception := &wire.Exception{
-		Name: fit(m.Ename, 256), Value: fit(m.Evalue, 8<<10), Traceback: fit(strings.Join(m.Traceback, "\n"), 32<<10),
+		Name: fit(m.Ename, 256), Value: fit(m.Evalue, wire.MaxExceptionValue),
+		Traceback: fit(strings.Join(m.Traceback, "\n"), 32<<10),
 	}
 	return exception, truncated
 }

@@ -54,13 +54,24 @@ func (t *pipeReader) copyOnce(fd uintptr) (int, error) {
 func (t *pipeReader) redirect(out io.Writer) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.drainLocked()
+	t.out = out
+}
+
+// drain returns once the writer has all that has been written so far.
+func (t *pipeReader) drain() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.drainLocked()
+}
+
+func (t *pipeReader) drainLocked() {
 	_ = t.pipe.Control(func(fd uintptr) { // a pipe that has ended is empty
 		pending, _ := unix.IoctlGetUint32(int(fd), unix.TIOCINQ)
 		for left, n := int(pending), 1; left > 0 && n > 0; left -= n {
 			n, _ = t.copyOnce(fd)
 		}
 	})
-	t.out = out
 }
 
 // tailBuffer keeps the end of what is written to it.

@@ -31,6 +31,8 @@ const (
 	startTimeout = 2 * time.Minute
 	// builtin is the name of the runner for a Python that has no ipykernel.
 	builtin = "builtin"
+	// ipykernel is its name in a Python that has it, where it leaves a file of that name.
+	ipykernel = "ipykernel"
 )
 
 // Over ipc, a socket's path is the connection file's ip, a dash and its port.
@@ -164,7 +166,6 @@ func (k *kernel) prepare(imageEnv, env map[string]string) (wire.Command, error) 
 		err = errors.Join(err, file.Close())
 	}
 	if k.spec.isPython() {
-		k.name = "ipykernel"
 		sources, _ := fs.Sub(python, "python")
 		return wire.Command{
 			Argv: []string{"python3", "-u", k.dir + "/spaces_kernel.py"}, Env: env,
@@ -201,6 +202,9 @@ func (k *kernel) connect(ctx context.Context) error {
 		*channel.into = s
 		if isRunner {
 			k.name = builtin
+			if _, err := os.Lstat(k.dir + "/" + ipykernel); err == nil {
+				k.name = ipykernel
+			}
 			go k.listen(s, true)
 			return nil
 		}

@@ -13,7 +13,7 @@ import (
 // CellOutput takes what a cell produces, from one goroutine. Its writers must not fail.
 type CellOutput struct {
 	Stdout, Stderr io.Writer
-	// Results gets a line of JSON for each result, of any length.
+	// Results gets a line of JSON for each wire.CellItem, of any length.
 	Results io.Writer
 	// Began, if set, is called when the kernel takes the cell.
 	Began func()

@@ -83,6 +83,9 @@ func (s *suite) kernels(t *testing.T) {
 			s.tablesAndPlots()
 		})
 	}
+	if s.backend.Traits().DefaultImage == sandbox.HostImage { // it would add much to the other images
+		s.test(t, "plotly", debianPython(""), subject.plotlyFigures)
+	}
 	readOnly := debianPython("")
 	readOnly.PolicyOverrides.Filesystem.ReadOnly = new(true)
 	s.test(t, "a read-only workspace", readOnly, func(s subject) {
@@ -106,8 +109,8 @@ func (s subject) builtinRunner(brief bool) {
 	}
 	s.everydayCells()
 	s.step("a magic says what it needs", func(s subject) {
-		e := s.expectException("!ls", "SyntaxError")
-		s.check(e, strings.Contains(e.Exception.Value, "need ipykernel"))
+		e := s.expectException("%pwd", "SyntaxError")
+		s.check(e, strings.Contains(e.Exception.Value, "%pwd needs ipykernel"))
 	})
 	s.step("results are bounded in number", func(s subject) {
 		e := s.do(cell("display(*range(1001))"))
@@ -161,6 +164,9 @@ func (s subject) otherKernelspec() {
 	e := s.expectValue(cellIn("", "snake", "import os; print('first'); where = os.environ['WHERE']; where"),
 		"'/home/agent/x'")
 	s.check(e, e.Kernel == "second" && e.Stdout == "first\n")
+	e = s.succeed(cellIn("", "second", "from IPython.display import *\nprint(0); clear_output(); print(1)\n"+
+		"shown = display(2, display_id=True); print(3); shown.update(4); 5"))
+	s.check(e, layout(e) == `"1\n" 4 "3\n" =5`)
 	s.expectTimeout(cellIn("", "second", "while True: pass"))
 	s.expectValue(cellIn("", "second", "where"), "'/home/agent/x'")
 	s.expectException("where", "NameError")

@@ -28,8 +28,11 @@ func (s subject) firstCells(kernel string) {
 		e := s.succeed(cell(program))
 		s.check(e, strings.HasPrefix(e.Stdout, awkwardValue+"\n") && e.Stdout == s.output("python3 -c '"+program+"'"))
 	})
+	s.step("results keep their order among prints", subject.orderedOutputs)
 	s.step("a timeout keeps the state", func(s subject) {
-		for _, code := range []string{"while True: pass", "await asyncio.sleep(300)", "os.system('sleep 300')"} {
+		for _, code := range []string{
+			"while True: pass", "await asyncio.sleep(300)", "os.system('sleep 300')", "while True: display(1)",
+		} {
 			s.expectTimeout(cell(code))
 			s.expectValue(cell("x"), "5")
 		}
@@ -106,15 +109,20 @@ func (s subject) everydayCells() {
 			e.Success && e.Truncated && len(e.Results) == 2 && e.Results[0]["text/html"] == strings.Repeat("a", 1<<20))
 		e = s.do(cell("print('a' * 2**21, 'end')"))
 		s.check(e, e.Truncated && len(e.Stdout) <= protocol.MaxOutputBytes && strings.HasSuffix(e.Stdout, "end\n"))
-		e = s.expectException("raise ValueError('a' * 2**17)", "ValueError")
-		s.check(e, e.Truncated && len(e.Exception.Value) < 1<<14)
+		e = s.expectException("raise ValueError('x' * 20000)", "ValueError")
+		s.check(e, !e.Truncated && e.Exception.Value == strings.Repeat("x", 20000))
+		e = s.expectException("raise ValueError('<' * 2**21)", "ValueError")
+		s.check(e, e.Truncated && len(e.Exception.Value) == 1<<20)
 	})
+	s.step("displays are cleared and updated", subject.clearsAndUpdates)
+	s.step("commands and pip", subject.commandsAndPip)
 }
 
 func (s subject) tablesAndPlots() {
 	e := s.do(cell("import pandas as pd\npd.DataFrame({'day': [pd.Timestamp('2024-01-02')], 'n': [float('nan')]})"))
 	s.check(e, e.Success && len(e.Results) == 1 &&
 		strings.Contains(fmt.Sprint(e.Results[0]["text/plain"]), "2024-01-02 NaN") && e.Results[0]["text/html"] != nil)
+	s.tablesAsData()
 	e = s.do(cell("import matplotlib.pyplot as plt\nplt.plot([1, 2])"))
 	s.check(e, e.Success && s.pngs(e) == 1)
 	e = s.do(cell("print(1)"))

@@ -32,13 +32,26 @@ func (e *excerpt) add(p []byte) {
 }
 
 func (e *excerpt) bytes() []byte {
+	text, _ := e.locate()
+	return text
+}
+
+// locate returns the excerpt, and a function that gives the place in it of an offset in the stream.
+// The place of an omitted byte is before the note.
+func (e *excerpt) locate() (text []byte, place func(offset int64) int) {
 	if !e.truncated() {
-		return e.data
+		return e.data, func(offset int64) int { return int(offset) }
 	}
 	head, ring := e.data[:e.limit/2-omissionRoom], e.data[e.limit/2:]
 	head = head[:wholePrefix(head)]
 	tail := slices.Concat(ring[e.next:], ring[:e.next])
 	tail = tail[brokenStart(tail):]
 	note := fmt.Appendf(nil, "\n[... %d bytes omitted ...]\n", e.total-int64(len(head)+len(tail)))
-	return slices.Concat(head, note, tail)
+	text = slices.Concat(head, note, tail)
+	return text, func(offset int64) int {
+		if after := e.total - offset; after <= int64(len(tail)) {
+			return len(text) - int(after)
+		}
+		return int(min(offset, int64(len(head))))
+	}
 }

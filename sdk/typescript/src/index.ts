@@ -26,6 +26,8 @@ export type { FileContent, Files } from './files.js';
 export type * as wire from './generated/wire.js';
 export type {
   Capability,
+  CellOutput,
+  Display,
   Event,
   FileEntry,
   Message,

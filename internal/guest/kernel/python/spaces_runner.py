@@ -1,13 +1,14 @@
-"""Runs cells where there is no ipykernel, and answers in Jupyter's messages."""
+"""Takes the guest's requests on one socket, and answers in Jupyter's messages.
+
+It starts no thread, so the process can be forked between cells.
+"""
 
 from __future__ import annotations
 
-import ast
-import builtins
+import array
+import base64
 import contextlib
-import inspect
 import json
-import linecache
 import os
 import signal
 import socket
@@ -15,53 +16,88 @@ import struct
 import sys
 import threading
 import traceback
-import types
 from collections.abc import Iterator
 from typing import Any
 
-import spaces_display
+import spaces_forms
 import spaces_upkeep
 
 MORE, LONG = 1, 2  # flags of a ZMTP frame
 
 
 class Runner:
-    def __init__(self, connection: socket.socket) -> None:
-        self.connection = connection
-        self.incoming = connection.makefile("rb")
-        self.sending = threading.Lock()
+    connection: socket.socket
+    # A Shell of spaces_builtin or spaces_ipython.
+    shell: Any
+
+    def __init__(self) -> None:
+        self.unread = bytearray()
+        self.descriptors = array.array("i")
+        self.sending = threading.RLock()
         self.pid = os.getpid()
-        self.parent = b"{}"
-        self.cells = 0
-        self.interruptible = False
-        self.loop: Any = None
+        # The header of the request that is being answered, if any.
+        self.parent: bytes | None = None
+        self.interruptible = self.interrupted = False
         self.outputs = spaces_upkeep.Outputs()
-        self.main = types.ModuleType("__main__")
+
+    def serve(self, path: str, shell: Any) -> None:
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(path)
+            listener.listen()
+            self.connection, self.shell = listener.accept()[0], shell
+        while True:
+            if not self.unread:
+                shell.idle(self.connection)
+            _, _, header, _, _, content = self.receive()
+            kind = json.loads(header)["msg_type"]
+            if kind == "execute_request":
+                self.parent = header
+                self.finish(self.execute(json.loads(content)["code"]))
 
     def receive(self) -> list[bytes]:
-        parts, flags = [], MORE
-        while flags & MORE:
-            head = self.incoming.read(1)
-            if not head:
+        """Loses nothing if a signal's handler raises meanwhile."""
+        while not (parts := take_message(self.unread)):
+            data, attached, _, _ = self.connection.recvmsg(
+                1 << 16, socket.CMSG_SPACE(64), socket.MSG_CMSG_CLOEXEC
+            )
+            if not data:
                 os._exit(0)
-            flags = head[0]
-            size = int.from_bytes(self.incoming.read(8 if flags & LONG else 1), "big")
-            parts.append(self.incoming.read(size))
+            self.unread += data
+            for _, _, descriptors in attached:
+                self.descriptors.frombytes(descriptors)
         return parts
 
-    def send(self, kind: str, content: dict[str, Any]) -> None:
-        if os.getpid() != self.pid:
-            return
+    def send(self, kind: str, content: dict[str, Any], metadata: bytes = b"{}") -> None:
         header = json.dumps({"msg_type": kind}).encode()
-        body = json.dumps(content, default=str, skipkeys=True).encode()
-        parts = [b"<IDS|MSG>", b"", header, self.parent, b"{}"]
+        body = json.dumps(content, default=jsonable, skipkeys=True).encode()
+        parts = [b"<IDS|MSG>", b"", header, self.parent, metadata]
         frames = [struct.pack(">BQ", MORE | LONG, len(part)) + part for part in parts]
         frames += [struct.pack(">BQ", LONG, len(body)), body]
+        self.connection.sendall(b"".join(frames))
+
+    def publish(self, kind: str, content: dict[str, Any]) -> None:
+        """Waits until the guest has read all that was printed before, so that no later print overtakes it."""
+        if os.getpid() != self.pid:
+            return
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):  # a cell can put anything there
+                stream.flush()
+        if kind == "clear_output":
+            spaces_forms.budget.renew()
         with self.interrupts(allowed=False), self.sending:
-            self.connection.sendall(b"".join(frames))
+            if self.parent:
+                self.send(kind, content, b'{"ack":true}')
+                self.receive()
+
+    def finish(self, reply: dict[str, Any]) -> None:
+        with self.sending:
+            self.send("execute_reply", reply)
+            self.send("status", {"execution_state": "idle"})
+            self.parent = None
 
     @contextlib.contextmanager
     def interrupts(self, allowed: bool) -> Iterator[None]:
+        """An interrupt that comes while none is allowed takes effect afterwards."""
         if threading.current_thread() is not threading.main_thread():
             yield
             return
@@ -70,70 +106,58 @@ class Runner:
             yield
         finally:
             self.interruptible = before
+        if before and self.interrupted:
+            self.interrupt()
 
-    def interrupt(self, _signal: int, _frame: object) -> None:
+    def interrupt(self, *_signal: object) -> None:
+        self.interrupted = not self.interruptible
         if self.interruptible:
             raise KeyboardInterrupt
 
-    def answer(self, code: str) -> None:
-        reply: dict[str, Any] = {"status": "ok"}
+    def execute(self, code: str) -> dict[str, Any]:
+        self.interrupted = False
         signal.signal(signal.SIGINT, self.interrupt)
-        for step in (lambda: self.execute(code), spaces_display.show_figures):
-            try:
-                with self.interrupts(allowed=True):
-                    step()
-            except BaseException as error:  # noqa: BLE001 - the cell's, to be reported
-                self.interruptible = False
-                if reply["status"] == "ok":
-                    reply = describe(error)
+        spaces_upkeep.notice_new_modules()
+        spaces_forms.budget.renew()
+        try:
+            with self.interrupts(allowed=True):
+                reply = self.shell.execute(code)
+        except BaseException as error:  # noqa: BLE001 - the cell's, to be reported
+            self.interruptible = False
+            reply = describe(error)
         if os.getpid() != self.pid:  # a fork that ran to the end of the cell
             os._exit(0)
         with contextlib.suppress(OSError):  # the cell closed every descriptor
             self.outputs.flush()
-        self.send("execute_reply", reply)
-        self.send("status", {"execution_state": "idle"})
-
-    def execute(self, code: str) -> None:
-        self.cells += 1
-        name = f"<cell {self.cells}>"
-        linecache.cache[name] = (len(code), None, code.splitlines(True), name)
-        spaces_upkeep.notice_new_modules()
-        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-        tree = compile(code, name, "exec", flags | ast.PyCF_ONLY_AST, True)
-        steps = [(tree, "exec")]
-        if tree.body and is_shown(tree.body[-1], code):
-            steps.append((ast.Expression(tree.body.pop().value), "eval"))
-        value = None
-        for step in [compile(node, name, mode, flags, True) for node, mode in steps]:
-            value = eval(step, vars(self.main))
-            if step.co_flags & inspect.CO_COROUTINE:
-                value = self.wait_for(value)
-        if value is not None:
-            vars(self.main)["_"] = value
-            spaces_display.display(value)
-
-    def wait_for(self, coroutine: Any) -> object:
-        # It is slow to import and seldom needed, and the workspace must not shadow it.
-        path, sys.path = sys.path, [entry for entry in sys.path if entry]
-        try:
-            import asyncio
-        finally:
-            sys.path = path
-
-        self.loop = self.loop or asyncio.new_event_loop()
-        asyncio.set_event_loop(self.loop)
-        task = self.loop.create_task(coroutine)
-        try:
-            return self.loop.run_until_complete(task)
-        finally:
-            if task.cancel():  # an interrupted cell must not go on during a later one
-                self.loop.run_until_complete(asyncio.wait([task]))
+        return reply
 
 
-def is_shown(last: ast.stmt, code: str) -> bool:
-    """Tells whether a cell's last statement is an expression that no semicolon follows."""
-    rest = code.encode().splitlines()[last.end_lineno - 1][last.end_col_offset :]
-    return isinstance(last, ast.Expr) and not rest.lstrip().startswith(b";")
+def take_message(unread: bytearray) -> list[bytes]:
+    """Removes the first message, if it is whole."""
+    spans, at, flags = [], 0, MORE
+    while flags & MORE:
+        if at >= len(unread):
+            return []
+        flags = unread[at]
+        start = at + (9 if flags & LONG else 2)
+        at = start + int.from_bytes(unread[at + 1 : start], "big")
+        spans.append((start, at))
+    if at > len(unread):
+        return []
+    parts = [bytes(unread[start:end]) for start, end in spans]
+    del unread[:at]
+    return parts
+
+
+def jsonable(value: Any) -> object:
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    if isinstance(value, (set, frozenset, range)):
+        return list(value)
+    for method in ("isoformat", "tolist"):
+        if hasattr(type(value), method):
+            return getattr(value, method)()
+    return str(value)
 
 
 def describe(error: BaseException) -> dict[str, Any]:
@@ -143,28 +167,9 @@ def describe(error: BaseException) -> dict[str, Any]:
     while report.stack and not report.stack[0].filename.startswith("<cell "):
         del report.stack[0]
     report.stack[:] = [f for f in report.stack if os.path.dirname(f.filename) != here]
-    value = str(report)
-    if isinstance(error, SyntaxError) and (error.text or "").lstrip()[:1] in ("!", "%"):
-        value += "; magics and !commands need ipykernel, which this Python lacks"
     return {
         "status": "error",
         "ename": type(error).__name__,
-        "evalue": value,
+        "evalue": str(report),
         "traceback": ["".join(report.format()).rstrip()],
     }
-
-
-def serve(path: str) -> None:
-    with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(path)
-        listener.listen()
-        runner = Runner(listener.accept()[0])
-    spaces_display.install(lambda data: runner.send("display_data", {"data": data}))
-    builtins.display = spaces_display.display
-    builtins.exit = builtins.quit = sys.exit  # Python's own would close stdin
-    launcher = sys.modules["__main__"]  # kept, since its code is still running
-    sys.modules.update(spaces_kernel=launcher, __main__=runner.main)
-    sys.argv = [""]
-    while True:
-        _, _, runner.parent, _, _, content = runner.receive()
-        runner.answer(json.loads(content)["code"])

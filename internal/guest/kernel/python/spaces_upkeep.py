@@ -6,7 +6,52 @@ import io
 import os
 import site
 import sys
-from importlib import machinery
+from collections.abc import Callable
+from importlib import import_module, machinery
+from typing import Any
+
+
+def import_late(name: str) -> Any:
+    """Imports what is seldom needed. The workspace must not shadow it."""
+    path = sys.path
+    sys.path = [os.path.dirname(__file__), *(entry for entry in path if entry)]
+    try:
+        return import_module(name)
+    finally:
+        sys.path = path
+
+
+def after_import(name: str, adjust: Callable[[Any], None]) -> None:
+    """Calls adjust with a module once that has been imported."""
+
+    class Finder:
+        def find_spec(self, wanted: str, path: Any, _target: object = None) -> Any:
+            spec = (
+                machinery.PathFinder.find_spec(name, path) if wanted == name else None
+            )
+            if not spec or not isinstance(spec.loader, machinery.SourceFileLoader):
+                return None
+            load = spec.loader.exec_module
+
+            def load_and_adjust(module: Any) -> None:
+                load(module)
+                adjust(module)
+
+            spec.loader.exec_module = load_and_adjust
+            return spec
+
+    if name in sys.modules:  # by a warm parent
+        adjust(sys.modules[name])
+    else:
+        sys.meta_path.insert(0, Finder())
+
+
+def run_command(command: str) -> int:
+    """Runs `!command` with no terminal, which would add colours and wait for input."""
+    bash = "/bin/bash" if os.path.exists("/bin/bash") else None
+    code = import_late("subprocess").call(command, shell=True, executable=bash)
+    notice_new_modules()  # it may have been pip
+    return code
 
 
 def watch_user_site() -> None:

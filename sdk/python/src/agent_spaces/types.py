@@ -83,6 +83,17 @@ class Capability:
 
 
 @dataclass(kw_only=True)
+class CellOutput:
+    index: int | None = None
+    "A result's place in the event's results."
+    main: bool = False
+    "The result is the value of the cell's last expression."
+    text: str = ""
+    "For stdout and stderr."
+    type: Literal["stdout", "stderr", "result"]
+
+
+@dataclass(kw_only=True)
 class ClearedCache:
     steps: int
 
@@ -101,6 +112,8 @@ class CodeEvent:
     "The context's state was lost, during this cell or since the last."
     operation_id: str = ""
     out_of_memory: bool = False
+    outputs: list[CellOutput] = field(default_factory=list)
+    "The cell's prints and results in order, less what it cleared."
     results: list[dict[str, Any]] = field(default_factory=list)
     "What the cell displayed and its last value, each by MIME type."
     stderr: str = ""
@@ -187,6 +200,16 @@ class DestroyedSpace:
 class Directory:
     files: list[FileEntry]
     path: str
+
+
+@dataclass(kw_only=True)
+class Display:
+    action: Literal["show", "update", "clear"]
+    id: str = ""
+    "Set for a result that the cell may update."
+    main: bool = False
+    "The result is the value of the cell's last expression."
+    result: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)
@@ -381,6 +404,8 @@ class NetworkPolicy:
 class Output:
     data: str
     data_base64: str = ""
+    display: Display | None = None
+    "In place of data, if a cell shows, updates or clears results."
     operation_id: str
     stream: Literal["stdout", "stderr"]
 

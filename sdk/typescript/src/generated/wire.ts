@@ -119,6 +119,19 @@ export interface components {
             name: string;
             tools: components["schemas"]["Tool"][];
         };
+        CellOutput: {
+            /**
+             * Format: int64
+             * @description A result's place in the event's results.
+             */
+            index?: number;
+            /** @description The result is the value of the cell's last expression. */
+            main?: boolean;
+            /** @description For stdout and stderr. */
+            text?: string;
+            /** @enum {string} */
+            type: "stdout" | "stderr" | "result";
+        };
         ClearedCache: {
             /** Format: int64 */
             steps: number;
@@ -137,6 +150,8 @@ export interface components {
             kernelRestarted?: boolean;
             operationId?: string;
             outOfMemory?: boolean;
+            /** @description The cell's prints and results in order, less what it cleared. */
+            outputs?: components["schemas"]["CellOutput"][];
             /** @description What the cell displayed and its last value, each by MIME type. */
             results?: {
                 [key: string]: unknown;
@@ -279,6 +294,17 @@ export interface components {
         Directory: {
             files: components["schemas"]["FileEntry"][];
             path: string;
+        };
+        Display: {
+            /** @enum {string} */
+            action: "show" | "update" | "clear";
+            /** @description Set for a result that the cell may update. */
+            id?: string;
+            /** @description The result is the value of the cell's last expression. */
+            main?: boolean;
+            result?: {
+                [key: string]: unknown;
+            };
         };
         Edit: {
             newContent: string;
@@ -560,6 +586,8 @@ export interface components {
         Output: {
             data: string;
             dataBase64?: string;
+            /** @description In place of data, if a cell shows, updates or clears results. */
+            display?: components["schemas"]["Display"];
             operationId: string;
             /** @enum {string} */
             stream: "stdout" | "stderr";
@@ -1154,6 +1182,7 @@ export type BuildLog = components["schemas"]["BuildLog"];
 export type BuildOptions = components["schemas"]["BuildOptions"];
 export type Capability = components["schemas"]["Capability"];
 export type CapabilityOffer = components["schemas"]["CapabilityOffer"];
+export type CellOutput = components["schemas"]["CellOutput"];
 export type ClearedCache = components["schemas"]["ClearedCache"];
 export type CodeEvent = components["schemas"]["CodeEvent"];
 export type CodeOperation = components["schemas"]["CodeOperation"];
@@ -1168,6 +1197,7 @@ export type DeletedSecret = components["schemas"]["DeletedSecret"];
 export type Desktop = components["schemas"]["Desktop"];
 export type DestroyedSpace = components["schemas"]["DestroyedSpace"];
 export type Directory = components["schemas"]["Directory"];
+export type Display = components["schemas"]["Display"];
 export type Edit = components["schemas"]["Edit"];
 export type EditFileEvent = components["schemas"]["EditFileEvent"];
 export type EditFileOperation = components["schemas"]["EditFileOperation"];

@@ -32,12 +32,25 @@ export function output(text, kind) {
   ];
 }
 
-/** @param {Record<string, unknown>[]} results A cell's. */
-export function displays(results = []) {
+/**
+ * Shows a cell's prints and results in their order.
+ * @param {Wire.CodeEvent} event
+ */
+export function cellOutputs({ stdout, stderr, results = [], outputs }) {
   const omitted = results.length - shownResults;
+  // An event from an older version has no outputs, and neither has one whose cell cleared all that it printed.
+  const parts = outputs ?? [
+    { type: 'stdout', text: stdout },
+    { type: 'stderr', text: stderr },
+    ...results.map((_, index) => ({ type: 'result', index })),
+  ];
   return [
     omitted > 0 && h('p.muted', {}, `${plural(omitted, 'earlier result')} left out.`),
-    results.slice(-shownResults).map(result),
+    parts.map((/** @type {{type: string, text?: string, index?: number}} */ { type, text, index = 0 }) =>
+      type === 'result'
+        ? index >= omitted && result(results[index] ?? {})
+        : output(text, type === 'stderr' ? type : undefined),
+    ),
   ];
 }
 

@@ -7,7 +7,7 @@ import { liveOutput } from '../lib/live.js';
 import { approval } from './approval.js';
 import { badge, button, time, toneOf } from './controls.js';
 import { icon } from './icons.js';
-import { displays, output } from './output.js';
+import { cellOutputs, output } from './output.js';
 
 /** @import { Child, View } from '../lib/dom.js' */
 
@@ -102,12 +102,20 @@ function eventStep(event, target) {
   const error = problem(event.error);
   switch (event.type) {
     case 'shell':
-      return step('shell', event.command, ending(event), printed(event), error);
+      return step(
+        'shell',
+        event.command,
+        ending(event),
+        output(event.stdout),
+        output(event.stderr, 'stderr'),
+        notes(event),
+        error,
+      );
     case 'code': {
-      const { results, exception, kernelRestarted } = event;
+      const { exception, kernelRestarted } = event;
       const raised = exception && output(exception.traceback || `${exception.name}: ${exception.value}`, 'raised');
       const restart = kernelRestarted && h('p.note.warn', {}, 'The kernel started again, and lost its variables.');
-      return step('code', target, ending(event), printed(event), displays(results), raised, restart, error);
+      return step('code', target, ending(event), cellOutputs(event), notes(event), raised, restart, error);
     }
     case 'createFile':
       return step(event.type, event.path, event.success && bytes(event.bytesWritten ?? 0), error);
@@ -141,10 +149,8 @@ function ending(event) {
 }
 
 /** @param {Wire.ShellEvent | Wire.CodeEvent} event */
-function printed({ stdout, stderr, truncated, blockedHosts }) {
+function notes({ truncated, blockedHosts }) {
   return [
-    output(stdout),
-    output(stderr, 'stderr'),
     truncated && h('p.muted', {}, 'The output was too long to be recorded whole.'),
     blockedHosts && h('p.note.warn', {}, `The network policy blocked ${visible(blockedHosts.join(', '))}.`),
   ];

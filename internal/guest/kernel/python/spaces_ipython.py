@@ -1,0 +1,133 @@
+"""Runs cells in ipykernel's kernel and shell, without its ZeroMQ sockets and their threads."""
+
+from __future__ import annotations
+
+import asyncio
+import builtins
+import contextlib
+import contextvars
+import os
+import signal
+import socket
+import sys
+import warnings
+from typing import Any
+
+import spaces_forms
+import spaces_upkeep
+from ipykernel.kernelapp import IPKernelApp
+from IPython.display import clear_output
+from tornado.ioloop import IOLoop
+from traitlets.config import Config
+
+SETTINGS = {
+    "HistoryManager": {"enabled": False},
+    # display_page makes a result of `name?`.
+    "InteractiveShell": {"colors": "nocolor", "display_page": True},
+}
+PUBLISHED = (
+    "execute_result",
+    "display_data",
+    "update_display_data",
+    "clear_output",
+    "error",
+)
+
+
+class App(IPKernelApp):
+    """Still loads the user's configuration, extensions and start-up files."""
+
+    def skip(self) -> None:
+        pass
+
+    init_connection_file = write_connection_file = log_connection_info = skip
+    init_poller = init_sockets = init_heartbeat = skip
+    # So print shares its pipe with subprocesses and C code. Output then keeps
+    # its order, and waits for a slow reader instead of piling up.
+    init_io = skip
+
+    def parse_command_line(self, _argv: object = None) -> None:
+        """Building the parser takes a fifth of the start. These win over config files, as flags do."""
+        self.argv, self.cli_config = [], Config(SETTINGS)
+        self.update_config(self.cli_config)
+
+    def init_kernel(self) -> None:
+        self.kernel = self.kernel_class.instance(
+            parent=self,
+            session=self.session,
+            log=self.log,
+            profile_dir=self.profile_dir,
+            user_ns=self.user_ns,
+        )
+        self.kernel.io_loop = IOLoop.current()
+
+
+class Shell:
+    def __init__(self, publish: spaces_forms.Publish) -> None:
+        def send(
+            _socket: object, message: Any, content: Any = None, *_: Any, **__: Any
+        ) -> None:
+            if not isinstance(message, str):
+                message, content = message["header"]["msg_type"], message["content"]
+            if message in PUBLISHED:
+                publish(message, content)
+
+        self.loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(self.loop)
+        # IPython makes this directory whatever its flags say, by default in the home.
+        chosen = "IPYTHONDIR" in os.environ
+        os.environ.setdefault("IPYTHONDIR", os.path.dirname(__file__))
+        app = App.instance()
+        app.session.send = send
+        app.initialize([])
+        if not chosen:
+            del os.environ["IPYTHONDIR"]
+        self.kernel, self.ipython = app.kernel, app.shell
+        self.context = contextvars.copy_context()
+
+        formatter = self.ipython.display_formatter
+        self.format_as_ipython, formatter.format = formatter.format, self.format
+        self.ipython.system = self.system
+        # IPython's own would end the kernel some time after the cell.
+        self.ipython.push({"exit": sys.exit, "quit": sys.exit}, interactive=False)
+        builtins.clear_output = clear_output
+        # These are about the kernel itself, and would end up in a cell's stderr.
+        warnings.filterwarnings("ignore", "To exit: use|Output cache limit")
+
+    def format(self, value: object, *arguments: Any, **options: Any) -> Any:
+        if figure := spaces_forms.figure(value):
+            return figure, {}
+        forms, metadata = self.format_as_ipython(value, *arguments, **options)
+        return {**spaces_forms.table(value), **forms}, metadata
+
+    def system(self, command: str) -> None:
+        command = self.ipython.var_expand(command, depth=1)
+        self.ipython.user_ns["_exit_code"] = spaces_upkeep.run_command(command)
+
+    def execute(self, code: str) -> dict[str, Any]:
+        async def run() -> dict[str, Any]:
+            try:
+                self.kernel.set_parent([], self.kernel.session.msg("execute_request"))
+                return await self.kernel.do_execute(code, silent=False)
+            finally:  # decimal and numpy keep their settings in context variables
+                self.context = contextvars.copy_context()
+
+        # In a cell that awaits, ipykernel acts on an interrupt only once the loop wakes.
+        signal.set_wakeup_fd(self.loop._csock.fileno(), warn_on_full_buffer=False)
+        task = self.context.run(self.loop.create_task, run())
+        self.run_until(task)
+        return task.result()
+
+    def idle(self, connection: socket.socket) -> None:
+        """Runs the tasks that cells have left, until a request comes."""
+        ready = self.loop.create_future()
+        self.loop.add_reader(connection, lambda: ready.done() or ready.set_result(None))
+        self.run_until(ready)
+        self.loop.remove_reader(connection)
+
+    def run_until(self, future: asyncio.Future[Any]) -> None:
+        """Goes on if another task stops the loop, or raises through it."""
+        future.add_done_callback(lambda _: self.loop.stop())
+        while not future.done():
+            with contextlib.suppress(SystemExit, KeyboardInterrupt):
+                self.loop.run_forever()
