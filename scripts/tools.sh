@@ -39,3 +39,17 @@ provide_clients() {
 	fi
 	export SPACES_TEST_CLIENTS=$dir
 }
+
+# provide_node installs a Node that can strip types, for the tests of TypeScript cells.
+# It exports SPACES_TEST_NODE, unless this machine lacks micromamba.
+provide_node() {
+	local dir=$PWD/.cache/node-22
+	command -v micromamba >/dev/null || return 0
+	if [[ ! -e $dir/installed ]]; then
+		echo "Installing Node 22 into .cache/"
+		rm -rf "$dir"
+		micromamba create -y -q -p "$dir" -c conda-forge 'nodejs>=22.13,<23' || return
+		touch "$dir/installed"
+	fi
+	export SPACES_TEST_NODE=$dir
+}

@@ -13,6 +13,9 @@ var interpreters = map[string]string{
 	"": "python3", "python": "python3", "javascript": "node", "typescript": "bun", "r": "R", "ir": "R",
 }
 
+// fallbacks names the program that runs a language where its interpreter is missing.
+var fallbacks = map[string]string{"javascript": "bun", "typescript": "node"}
+
 // Shell judges a bash script. env holds the variables that callers set for it.
 func (p *Policy) Shell(script string, env map[string]string) Decision {
 	return p.ShellWithInput(script, "", env)
@@ -45,6 +48,20 @@ func (p *Policy) Code(language string) Decision {
 		language = interpreter
 	}
 	return p.Argv([]string{language}, nil)
+}
+
+// Runtimes returns the programs that may run a cell which has passed Code, if its language has a choice.
+// The fallback is left out if the rules for it are stricter.
+func (p *Policy) Runtimes(language string) []string {
+	fallback, ok := fallbacks[language]
+	if !ok {
+		return nil
+	}
+	verdict := p.Argv([]string{fallback}, nil).Verdict
+	if verdict == Allow || verdict == Ask && p.Code(language).Verdict == Ask {
+		return []string{interpreters[language], fallback}
+	}
+	return []string{interpreters[language]}
 }
 
 // Terminal judges an interactive shell, whose commands no rule gets to see.

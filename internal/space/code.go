@@ -13,11 +13,17 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// languageOf gives Python one name, for the policy and the guest alike.
+// languageOf gives each built-in language one name, for the policy and the guest alike.
 func languageOf(operation protocol.Operation) string {
 	switch strings.ToLower(operation.Language) {
 	case "", "python", "python3", "py":
 		return wire.Python
+	case "javascript", "js", "node":
+		return wire.JavaScript
+	case "typescript", "ts":
+		return wire.TypeScript
+	case "bash", "sh", "shell":
+		return wire.Bash
 	}
 	return operation.Language
 }
@@ -28,6 +34,9 @@ func contextOf(operation protocol.Operation) string {
 
 func (r *run) code(ctx context.Context, operation protocol.Operation, event *protocol.Event) error {
 	key := store.Kernel{Context: contextOf(operation), Language: languageOf(operation)}
+	if key.Language == wire.Bash {
+		return r.bashCell(ctx, operation, event)
+	}
 	cell := output.NewCell(operation.ID, r.observer.Output, r.budget.outputReserver(ctx))
 	hadState := r.space.kernels.has(key)
 
@@ -36,6 +45,7 @@ func (r *run) code(ctx context.Context, operation protocol.Operation, event *pro
 	end, err := r.guest.RunCell(e.ctx, wire.Cell{
 		Context: key.Context, Language: key.Language, Code: operation.Code, Dir: r.space.record().Workdir,
 		Env: r.space.prepareGuest(ctx, r.guest, nil, e.socket), Timeout: e.guestTimeout,
+		Runtimes: r.space.policy().Runtimes(key.Language),
 		// The policy sees a kernelspec's name and not its command.
 		// That matters unless a Python cell could run the same.
 		ImageOnly: key.Language != wire.Python && r.space.policy().Code(wire.Python).Verdict != policy.Allow,

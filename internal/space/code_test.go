@@ -22,6 +22,7 @@ func TestThePolicyJudgesACellAsItsInterpreter(t *testing.T) {
 		{`{"allowedCommands": ["echo"]}`, "", "shell.allowedCommands"},
 		{`{"blockedPatterns": ["python3"]}`, "PYTHON", "shell.blockedPatterns"},
 		{`{"blockedPatterns": ["node"]}`, "JavaScript", "shell.blockedPatterns"},
+		{`{"blockedPatterns": ["bun"]}`, "ts", "shell.blockedPatterns"},
 		{`{"allowedCommands": ["python3"]}`, "", ""},
 	} {
 		id := f.createWith(`{"shell": ` + c.shell + `}`)
@@ -31,6 +32,26 @@ func TestThePolicyJudgesACellAsItsInterpreter(t *testing.T) {
 		if allowed := c.rule == ""; event.Rule != c.rule || event.Success != allowed || (len(kernels) == 1) != allowed {
 			t.Errorf("%s: got %+v and the kernels %v", c.shell, event, kernels)
 		}
+	}
+}
+
+func TestABashCellMeetsTheRulesOfACommand(t *testing.T) {
+	f := start(t, space.Options{})
+	for _, c := range []struct{ shell, language, code, rule string }{
+		{`{"enabled": false}`, "bash", "echo", "shell.enabled"},
+		{`{"blockedPatterns": ["touch"]}`, "bash", "echo; touch ran", "shell.blockedPatterns"},
+		{`{"blockedPatterns": ["touch"]}`, "Shell", "f() { touch ran; }", "shell.blockedPatterns"},
+		{`{"allowedCommands": ["echo", "sh"]}`, "sh", "echo $(touch ran)", "shell.allowedCommands"},
+		{`{"allowedCommands": ["echo"]}`, "bash", "echo", ""},
+	} {
+		event := f.run(f.createWith(`{"shell": `+c.shell+`}`), cell(c.language, c.code)).Events[0]
+		if event.Rule != c.rule || event.Success != (c.rule == "") {
+			t.Errorf("%s under %s: got %+v", c.code, c.shell, event)
+		}
+	}
+	run := f.run(f.createWith(`{"shell": {"approvalRequired": ["touch"]}}`), cell("bash", "touch ran"))
+	if run.Status != protocol.RunAwaitingApproval {
+		t.Errorf("a command that needs approval gave %+v", run)
 	}
 }
 

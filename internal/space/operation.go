@@ -80,6 +80,9 @@ func (sp *space) askPolicy(operation protocol.Operation) policy.Decision {
 		}
 		return sp.policy().ShellWithInput(line, operation.Input(), env)
 	case protocol.OpCode:
+		if languageOf(operation) == wire.Bash {
+			return sp.policy().ShellInSession(operation.Code, "", sp.callersEnv(nil))
+		}
 		return sp.policy().Code(languageOf(operation))
 	}
 	return policy.Decision{Verdict: policy.Allow}

@@ -15,8 +15,13 @@ const (
 	StopKernels Method = "stop-kernels" // Cell, of which Context counts
 )
 
-// Python is the language that needs no kernelspec.
-const Python = "python"
+// The languages that need no kernelspec. The host runs Bash in a session, and not as a Cell.
+const (
+	Python     = "python"
+	JavaScript = "javascript"
+	TypeScript = "typescript"
+	Bash       = "bash"
+)
 
 // Limits on a space's kernels, and on the results of one cell.
 const (
@@ -34,6 +39,8 @@ type Cell struct {
 	Dir     string            `json:",omitempty"`
 	Env     map[string]string `json:",omitempty"`
 	Timeout time.Duration
+	// Runtimes are the programs that may run JavaScript or TypeScript, in the order of preference.
+	Runtimes []string `json:",omitempty"`
 	// ImageOnly refuses a kernelspec that file operations could have written.
 	ImageOnly bool `json:",omitempty"`
 }

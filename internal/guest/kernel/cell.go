@@ -42,10 +42,10 @@ func (k *kernel) run(ctx context.Context, cell wire.Cell, stream *wire.Stream, o
 	if ctx.Err() != nil || stream.Send(wire.KindItem, nil) != nil {
 		return e.end
 	}
-	// Python prints to its pipes, not through iopub. The output of subprocesses and C code then keeps its order,
+	// A runner prints to its pipes, not through iopub. The output of subprocesses and C code then keeps its order,
 	// and a slow reader slows the cell instead of filling the kernel's memory. Other kernels publish their output,
 	// and may echo it to the pipes.
-	if k.spec.isPython() {
+	if k.spec.isRunner() {
 		k.stdout.redirect(e.stdout)
 		k.stderr.redirect(e.stderr)
 		defer k.stdout.redirect(io.Discard)
@@ -130,8 +130,11 @@ func (k *kernel) interrupt() {
 	} else {
 		k.process.Signal(unix.SIGINT)
 	}
+	if k.spec.runtime != "" {
+		k.wakeWatchdog()
+	}
 	// In a cell that awaits, ipykernel acts on an interrupt only once something wakes its event loop.
-	if k.name != builtin && !k.spec.isPython() {
+	if !k.spec.isRunner() {
 		_ = k.shell.request("wake", "kernel_info_request", map[string]any{})
 	}
 }

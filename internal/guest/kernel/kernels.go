@@ -1,11 +1,10 @@
 //go:build linux
 
-// Package kernel runs cells of code in Jupyter kernels, which it starts on first use. It is the kernels'
-// Jupyter client.
+// Package kernel runs cells of code in kernels, which it starts on first use. It is their Jupyter client.
 //
-// It speaks ZMTP itself, over Unix sockets: one peer with no authentication takes one short file, where libzmq
-// needs cgo, and a Python relay would cost a process and tie other languages to Python. For a Python with no
-// ipykernel, the runner in python/ sends Jupyter's messages too, so one client serves both.
+// It speaks ZMTP itself: one peer with no authentication takes one short file, where libzmq needs cgo, and a Python
+// relay would cost a process and tie other languages to Python. The kernel of a kernelspec listens on TCP. The runners
+// in python/ and javascript/ send Jupyter's messages too, over one Unix socket, so one client serves them all.
 package kernel
 
 import (
@@ -86,6 +85,10 @@ func (ks *Kernels) Run(space Space, cell wire.Cell, stream *wire.Stream) (wire.C
 			return wire.CellEnd{}, fmt.Errorf("cannot start a kernel for %s: %w", cell.Language, err)
 		}
 		slot.kernel.Store(k)
+	} else if runtime := k.spec.runtime; runtime != "" && !slices.Contains(cell.Runtimes, runtime) {
+		return wire.CellEnd{}, fmt.Errorf(
+			"the context's kernel runs on %s, which the policy no longer allows; stop it, or use another context",
+			runtime)
 	}
 	end := k.run(ctx, cell, stream, space.OOMKills)
 	end.Fresh, end.Warm = fresh, k.process.Warm
@@ -96,7 +99,9 @@ func (ks *Kernels) acquire(context string, spec spec) (*slot, error) {
 	ks.mu.Lock()
 	defer ks.mu.Unlock()
 	ks.slots = slices.DeleteFunc(ks.slots, func(s *slot) bool { return s.cells == 0 && !s.kernel.Load().alive() })
-	i := slices.IndexFunc(ks.slots, func(s *slot) bool { return s.context == context && s.spec.dir == spec.dir })
+	i := slices.IndexFunc(ks.slots, func(s *slot) bool {
+		return s.context == context && s.spec.dir == spec.dir && s.spec.Language == spec.Language
+	})
 	if i < 0 {
 		i = len(ks.slots)
 		if i >= wire.MaxKernels {

@@ -13,7 +13,7 @@ import (
 )
 
 // Jupyter's messages (https://jupyter-client.readthedocs.io/en/stable/messaging.html).
-// They are unsigned, since whoever can reach the sockets could read a key too.
+// Requests over TCP are signed. Answers are not checked, since nothing that a workload sends is trusted.
 
 const (
 	delimiter   = "<IDS|MSG>"
@@ -58,7 +58,9 @@ func (s *socket) request(id, kind string, content map[string]any) error {
 	if err != nil {
 		return err
 	}
-	return s.send(time.Now().Add(sendTimeout), []byte(delimiter), nil, head, []byte("{}"), []byte("{}"), body)
+	empty := []byte("{}") // the parent's header, and the metadata
+	signature := sign(s.key, head, empty, empty, body)
+	return s.send(time.Now().Add(sendTimeout), []byte(delimiter), signature, head, empty, empty, body)
 }
 
 func parse(parts [][]byte) (m message, ok bool) {

@@ -20,9 +20,11 @@ import (
 
 const maxSpecBytes = 64 << 10
 
-// A spec is a kernelspec: the kernel.json in dir. That of Python has no dir.
+// A spec is a kernelspec: the kernel.json in dir. That of a runner that comes with the guest has no dir.
 type spec struct {
-	dir           string
+	dir string
+	// runtime is the program of the runner for JavaScript and TypeScript.
+	runtime       string
 	Argv          []string
 	Env           map[string]string
 	Language      string
@@ -30,7 +32,8 @@ type spec struct {
 }
 
 func (s spec) name() string   { return path.Base(s.dir) }
-func (s spec) isPython() bool { return s.dir == "" }
+func (s spec) isRunner() bool { return s.dir == "" }
+func (s spec) isPython() bool { return s.isRunner() && s.runtime == "" }
 
 // isWritable reports whether file operations reach the spec.
 func (s spec) isWritable() bool {
@@ -46,7 +49,7 @@ func isWithinReach(name string) bool {
 		name != "/" && isWithinReach(path.Dir(name))
 }
 
-// findSpec prefers a kernelspec's name to its language.
+// findSpec prefers a kernelspec's name to its language, and both to the runner for JavaScript and TypeScript.
 func findSpec(cell wire.Cell, getenv func(string) string) (spec, error) {
 	language := cell.Language
 	if language == wire.Python {
@@ -64,7 +67,10 @@ func findSpec(cell wire.Cell, getenv func(string) string) (spec, error) {
 			return specs[i], nil
 		}
 	}
-	known := []string{wire.Python}
+	if len(cell.Runtimes) > 0 {
+		return findRuntime(cell, getenv("PATH"))
+	}
+	known := []string{wire.Python, wire.JavaScript, wire.TypeScript, wire.Bash}
 	for _, s := range specs {
 		if name := s.name() + " (" + s.Language + ")"; s.name() != "python3" && !slices.Contains(known, name) {
 			known = append(known, name)

@@ -5,7 +5,6 @@ package kernel
 import (
 	"context"
 	"embed"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -35,15 +34,6 @@ const (
 	ipykernel = "ipykernel"
 )
 
-// Over ipc, a socket's path is the connection file's ip, a dash and its port.
-const (
-	shellPort = iota + 1
-	iopubPort
-	controlPort
-	stdinPort
-	heartbeatPort
-)
-
 // A kernel is one running kernel process.
 type kernel struct {
 	name      string
@@ -56,6 +46,8 @@ type kernel struct {
 	stopped        atomic.Bool
 	stdout, stderr *pipeReader
 	shell, control *socket
+	// endpoint is nil for a runner.
+	endpoint *endpoint
 	// requests numbers the requests. slot.running guards it.
 	requests int
 	inbox    atomic.Pointer[inbox]
@@ -154,23 +146,19 @@ func start(ctx context.Context, space Space, spec spec, cell wire.Cell) (*kernel
 
 // prepare writes the kernel's files, and returns its command.
 func (k *kernel) prepare(imageEnv, env map[string]string) (wire.Command, error) {
-	connectionFile := k.dir + "/connection.json"
-	connection, _ := json.Marshal(map[string]any{
-		"transport": "ipc", "ip": k.dir + "/socket", "key": "", "signature_scheme": "hmac-sha256",
-		"shell_port": shellPort, "iopub_port": iopubPort, "control_port": controlPort,
-		"stdin_port": stdinPort, "hb_port": heartbeatPort,
-	})
-	file, err := os.OpenFile(connectionFile, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err == nil {
-		_, err = file.Write(connection)
-		err = errors.Join(err, file.Close())
-	}
 	if k.spec.isPython() {
+		k.name = builtin
 		sources, _ := fs.Sub(python, "python")
 		return wire.Command{
 			Argv: []string{"python3", "-u", k.dir + "/spaces_kernel.py"}, Env: env,
-		}, errors.Join(err, os.CopyFS(k.dir, sources))
+		}, os.CopyFS(k.dir, sources)
 	}
+	if k.spec.isRunner() {
+		return k.prepareJavaScript(env)
+	}
+	connectionFile := k.dir + "/connection.json"
+	var err error
+	k.endpoint, err = newEndpoint(connectionFile)
 	command := wire.Command{Env: map[string]string{}}
 	placeholders := strings.NewReplacer("{connection_file}", connectionFile, "{resource_dir}", k.spec.dir)
 	for _, argument := range k.spec.Argv {
@@ -189,29 +177,23 @@ func (k *kernel) prepare(imageEnv, env map[string]string) (wire.Command, error) 
 }
 
 func (k *kernel) connect(ctx context.Context) error {
+	if k.spec.isRunner() {
+		return k.connectRunner(ctx)
+	}
 	var iopub *socket
 	for _, channel := range []struct {
-		into       **socket
-		port       int
-		socketType string
-	}{{&k.shell, shellPort, "DEALER"}, {&iopub, iopubPort, "SUB"}, {&k.control, controlPort, "DEALER"}} {
-		s, isRunner, err := k.dialWhenReady(ctx, channel.port)
+		into             **socket
+		name, socketType string
+	}{{&k.shell, "shell", "DEALER"}, {&iopub, "iopub", "SUB"}, {&k.control, "control", "DEALER"}} {
+		s, err := dialWhenReady(ctx, func() (*socket, error) { return k.endpoint.dial(channel.name) })
 		if err != nil {
 			return err
 		}
 		*channel.into = s
-		if isRunner {
-			k.name = builtin
-			if _, err := os.Lstat(k.dir + "/" + ipykernel); err == nil {
-				k.name = ipykernel
-			}
-			go k.listen(s, true)
-			return nil
-		}
 		if err := s.handshake(channel.socketType); err != nil {
 			return errors.Join(err, s.Close())
 		}
-		go k.listen(s, channel.port != controlPort)
+		go k.listen(s, channel.name != "control")
 	}
 
 	// What a kernel publishes before it has taken in the subscription is lost,
@@ -235,20 +217,26 @@ func (k *kernel) connect(ctx context.Context) error {
 	}
 }
 
-// dialWhenReady connects to a port once the kernel listens there, or to the built-in
-// runner, which has one socket for everything and needs no greeting.
-func (k *kernel) dialWhenReady(ctx context.Context, port int) (s *socket, isRunner bool, err error) {
+// connectRunner connects to a runner, which has one socket for everything and needs no greeting.
+func (k *kernel) connectRunner(ctx context.Context) (err error) {
+	if k.shell, err = dialWhenReady(ctx, func() (*socket, error) { return dial(k.dir + "/runner") }); err != nil {
+		return err
+	}
+	if _, err := os.Lstat(k.dir + "/" + ipykernel); err == nil {
+		k.name = ipykernel
+	}
+	go k.listen(k.shell, true)
+	return nil
+}
+
+// dialWhenReady repeats an attempt until the kernel listens.
+func dialWhenReady(ctx context.Context, attempt func() (*socket, error)) (*socket, error) {
 	for began := time.Now(); ctx.Err() == nil; time.Sleep(time.Millisecond + time.Since(began)/50) {
-		s, err = dial(k.dir + "/socket-" + strconv.Itoa(port))
-		if err == nil {
-			return s, false, nil
-		}
-		s, err = dial(k.dir + "/runner")
-		if err == nil {
-			return s, true, nil
+		if s, err := attempt(); err == nil {
+			return s, nil
 		}
 	}
-	return nil, false, ctx.Err()
+	return nil, ctx.Err()
 }
 
 // newInbox opens the inbox for a new request.

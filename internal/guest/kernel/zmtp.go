@@ -31,6 +31,8 @@ const (
 type socket struct {
 	net.Conn
 	reader *bufio.Reader
+	// key signs the requests, unless it is empty.
+	key []byte
 }
 
 // dial follows no link, since one through /proc/self could lead to a socket that only the guest may reach.
@@ -44,7 +46,7 @@ func dial(path string) (*socket, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &socket{conn, bufio.NewReader(conn)}, nil
+	return &socket{Conn: conn, reader: bufio.NewReader(conn)}, nil
 }
 
 // handshake introduces the socket as a DEALER, or as a SUB that takes every topic.

@@ -24,6 +24,8 @@ import (
 
 func TestConformance(t *testing.T) { sandboxtest.Run(t, nativetest.Open) }
 
+func TestJavaScriptAndTypeScriptCells(t *testing.T) { sandboxtest.RunJavaScript(t, nativetest.Open) }
+
 func TestRealClientsUseSecretsWithNoSetUp(t *testing.T) { sandboxtest.RunClients(t, nativetest.Open) }
 
 var must = expecttest.Must

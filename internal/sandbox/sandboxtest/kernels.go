@@ -86,6 +86,8 @@ func (s *suite) kernels(t *testing.T) {
 	if s.backend.Traits().DefaultImage == sandbox.HostImage { // it would add much to the other images
 		s.test(t, "plotly", debianPython(""), subject.plotlyFigures)
 	}
+	// A policy with rules for commands would deny what does not parse.
+	s.test(t, "bash", protocol.SpaceOptions{Policy: "permissive"}, subject.bashCells)
 	readOnly := debianPython("")
 	readOnly.PolicyOverrides.Filesystem.ReadOnly = new(true)
 	s.test(t, "a read-only workspace", readOnly, func(s subject) {
