@@ -84,6 +84,7 @@ func (c *chatRun) run(ctx context.Context, signals *signalRelay) (err error) {
 		return err
 	}
 	defer c.chat.Conversation.Close()
+	c.choice.Tools = true
 	c.chat.Model, err = llm.Open(ctx, c.choice)
 	if err != nil {
 		return badInput{err}

@@ -1,6 +1,7 @@
 package llm
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,6 +24,9 @@ type thinkingBlock struct {
 
 func (a *attempt) messagesRequest() anthropic.MessageNewParams {
 	body := anthropic.MessageNewParams{Model: a.endpoint.Model, MaxTokens: int64(a.request.MaxTokens)}
+	if a.endpoint.Workspace != "" {
+		body.WorkspaceID = anthropic.String(a.endpoint.Workspace)
+	}
 	if a.uses(thinking) {
 		body.Thinking.OfAdaptive = &anthropic.ThinkingConfigAdaptiveParam{
 			Display: anthropic.ThinkingConfigAdaptiveDisplaySummarized,
@@ -62,16 +66,22 @@ func (a *attempt) messagesRequest() anthropic.MessageNewParams {
 // contentBlocks returns at least one block, and the last is never reasoning.
 func (a *attempt) contentBlocks(message Message) (blocks []anthropic.ContentBlockParamUnion) {
 	for _, result := range message.Results {
-		blocks = append(blocks, anthropic.NewToolResultBlock(result.CallID, orPlaceholder(result.Text), result.Failed))
+		block := anthropic.NewToolResultBlock(result.CallID, orPlaceholder(result.Text), result.Failed)
+		for _, image := range result.Images {
+			block.OfToolResult.Content = append(block.OfToolResult.Content, anthropic.ToolResultBlockParamContentUnion{
+				OfImage: anthropic.NewImageBlockBase64(image.MIMEType, image.encoded()).OfImage,
+			})
+		}
+		if len(result.Images) > 0 {
+			block.OfToolResult.IsError = anthropic.Bool(false) // Anthropic takes only text in a failed result.
+		}
+		blocks = append(blocks, block)
 	}
 	if strings.TrimSpace(message.Text) != "" || len(message.Results)+len(message.Calls) == 0 {
 		blocks = append(blocks, anthropic.NewTextBlock(orPlaceholder(message.Text)))
 	}
 	for _, call := range message.Calls {
 		blocks = append(blocks, anthropic.NewToolUseBlock(call.ID, call.Arguments, call.Name))
-	}
-	if _, rejected := a.rejected.Load(thinking); rejected {
-		return blocks
 	}
 	for _, thought := range a.nativeOf(message).Thinking {
 		block := anthropic.NewThinkingBlock(thought.Signature, thought.Thinking)
@@ -97,7 +107,7 @@ func (a *attempt) streamMessage(ctx context.Context, via *transport) error {
 	service := anthropic.NewMessageService(options...)
 	events := service.NewStreaming(ctx, a.messagesRequest())
 	defer events.Close()
-	var stop Stop
+	var reason string
 	var thought strings.Builder
 	for events.Next() {
 		var err error
@@ -117,9 +127,9 @@ func (a *attempt) streamMessage(ctx context.Context, via *transport) error {
 		case "message_delta":
 			u := event.Usage
 			a.count(u.InputTokens+u.CacheCreationInputTokens, u.CacheReadInputTokens, u.OutputTokens)
-			stop = stopFor(event.Delta.StopReason)
+			reason = cmp.Or(string(event.Delta.StopReason), reason)
 		case "message_stop":
-			a.stop = stop
+			err = a.end(reason)
 			a.native.Thinking = slices.DeleteFunc(a.native.Thinking,
 				func(b thinkingBlock) bool { return b.Signature+b.Data == "" })
 		}
@@ -131,16 +141,6 @@ func (a *attempt) streamMessage(ctx context.Context, via *transport) error {
 		return parseProviderError([]byte(sent.RawJSON()))
 	}
 	return events.Err()
-}
-
-func stopFor(reason anthropic.StopReason) Stop {
-	switch reason {
-	case anthropic.StopReasonMaxTokens, anthropic.StopReasonModelContextWindowExceeded, anthropic.StopReasonPauseTurn:
-		return CutOff
-	case anthropic.StopReasonRefusal:
-		return Refused
-	}
-	return Finished
 }
 
 // count takes running totals, of which an event may give only some.
@@ -177,10 +177,8 @@ func (d *draft) addPiece(index int, piece blockPiece, thought *strings.Builder) 
 	}
 	d.add(Delta{Reasoning: piece.thinking})
 	d.addText(piece.text)
-	for _, call := range d.calls {
-		if call.index == index {
-			call.arguments = append(call.arguments, piece.arguments...)
-		}
+	if call := d.callAt(index); call != nil {
+		call.arguments = append(call.arguments, piece.arguments...)
 	}
 	if blocks := d.native.Thinking; len(blocks) > 0 && blocks[len(blocks)-1].Position == index {
 		thought.WriteString(piece.thinking)

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -14,7 +16,7 @@ const (
 	maxCountedTokens = 1 << 30
 )
 
-// A draft is a reply as it comes in, in either format.
+// A draft is a reply as it comes in, in any format.
 type draft struct {
 	stream          func(Delta)
 	text, reasoning strings.Builder
@@ -34,26 +36,40 @@ type draftCall struct {
 	extra     json.RawMessage
 }
 
-const nativeVersion = 1
-
-// native is the form of Message.Native.
-type native struct {
-	Version int `json:"version"`
-	// Model made it. No other can check its signatures.
-	Model    string          `json:"model"`
-	Thinking []thinkingBlock `json:"thinking,omitempty"`
-	// CallExtras holds Gemini's thought signatures, by call id.
-	CallExtras map[string]json.RawMessage `json:"callExtras,omitempty"`
-	// ReasoningDetails are OpenRouter's. ReasoningContent is what DeepSeek and llama.cpp want back.
-	ReasoningDetails []reasoningDetail `json:"reasoningDetails,omitempty"`
-	ReasoningContent string            `json:"reasoningContent,omitempty"`
+// stops gives the meaning of each reason for a reply's end, in any format.
+var stops = map[string]Stop{
+	"stop": Finished, "tool_calls": Finished, "function_call": Finished,
+	"end_turn": Finished, "stop_sequence": Finished, "tool_use": Finished,
+	"eos": Finished, "eos_token": Finished, // Together's and Hugging Face's
+	"length": CutOff, "model_length": CutOff, "max_tokens": CutOff, "max_output_tokens": CutOff,
+	"model_context_window_exceeded": CutOff, "pause_turn": CutOff, "max_messages": CutOff, "steered": CutOff,
+	"content_filter": Refused, "refusal": Refused,
+	// Gemini's, which a proxy may pass on.
+	"safety": Refused, "recitation": Refused, "blocklist": Refused, "prohibited_content": Refused, "spii": Refused,
 }
 
-func (m *model) nativeOf(message Message) (n native) {
-	if json.Unmarshal(message.Native, &n) != nil || n.Version != nativeVersion || n.Model != m.Name() {
-		return native{}
+// end notes why the reply ended. A reason that is not in stops voids the reply, so the request is sent again.
+// Such are Anthropic's schema_enforcement_failed, Gemini's function_call_filter and OpenRouter's error.
+func (d *draft) end(reason string) error {
+	name, _, _ := strings.Cut(strings.ToLower(reason), ":") // Gemini adds a detail.
+	stop, known := stops[name]
+	if !known {
+		return &providerError{message: fmt.Sprintf("the server gave up on the reply, with the reason %q", reason)}
 	}
-	return n
+	if d.stop == "" || stop != Finished {
+		d.stop = stop
+	}
+	return nil
+}
+
+// callAt returns the latest call with that index, if there is one.
+func (d *draft) callAt(index int) *draftCall {
+	for _, call := range slices.Backward(d.calls) {
+		if call.index == index {
+			return call
+		}
+	}
+	return nil
 }
 
 // grow adds to the draft's size, and fails once the reply is over its limits.
@@ -98,12 +114,7 @@ func (a *attempt) reply() Reply {
 	if reply.Stop == Finished && reply.Text == "" && len(reply.Calls) == 0 {
 		reply.Stop = Empty
 	}
-	// Providers want reasoning back only while they wait for the results of calls.
-	n := a.native
-	if len(reply.Calls) > 0 && len(n.Thinking)+len(n.CallExtras)+len(n.ReasoningDetails)+len(n.ReasoningContent) > 0 {
-		n.Version, n.Model = nativeVersion, a.Name()
-		reply.Native, _ = json.Marshal(n)
-	}
+	reply.Native = a.encodeNative(reply)
 	return reply
 }
 
@@ -154,7 +165,7 @@ func parseArguments(sent []byte) (arguments json.RawMessage, broken string) {
 	return sent, ""
 }
 
-// isIdentifier reports whether both formats take text as the id or the name of a call.
+// isIdentifier reports whether every format takes text as the id or the name of a call.
 func isIdentifier(text string) bool {
 	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 	return text != "" && len(text) <= 64 && strings.Trim(text, allowed) == ""

@@ -8,36 +8,25 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
-
-	"github.com/agent-spaces/spaces/internal/tool/termtext"
 )
-
-// ErrContextFull is a request that is too large for the model.
-var ErrContextFull = errors.New("the request does not fit the model's context")
-
-// ErrMisconfigured is a refused key, an unknown model or an address at which no
-// model answers. Every other request would fail too.
-var ErrMisconfigured = errors.New("the model's settings are wrong")
-
-// misconfigured matches ErrMisconfigured, and has a message of its own.
-type misconfigured struct{ error }
-
-func (misconfigured) Is(target error) bool { return target == ErrMisconfigured }
 
 // A providerError is a request that the server refused or did not finish. Its text is
 // the server's and may hold the key, so it leaves the package only through clean.
 type providerError struct {
 	// status is zero where the server gave none.
-	status        int
+	status int
+	// kind holds the error's type and codes.
 	kind, message string
-	retryAfter    *time.Duration
-	cause         error
+	// foreign is an answer that is not JSON, and so not the API's own. final is the server's word not to retry.
+	foreign, final bool
+	retryAfter     *time.Duration
+	cause          error
 }
 
 func (f *providerError) Error() string {
@@ -51,7 +40,7 @@ func (f *providerError) Error() string {
 func parseProviderError(body []byte) *providerError {
 	var found any
 	if json.Unmarshal(body, &found) != nil {
-		return &providerError{message: string(body)}
+		return &providerError{message: string(body), foreign: true}
 	}
 	if list, ok := found.([]any); ok && len(list) > 0 { // Google's
 		found = list[0]
@@ -64,24 +53,69 @@ func parseProviderError(body []byte) *providerError {
 		fields = inner
 	}
 	message, _ := fields["message"].(string)
-	f := &providerError{message: cmp.Or(message, string(body)), kind: fmt.Sprint(fields["type"], " ", fields["code"])}
+	f := &providerError{
+		message: cmp.Or(message, string(body)),
+		kind:    fmt.Sprint(fields["type"], " ", fields["code"], " ", fields["param"]),
+	}
 	if metadata, ok := fields["metadata"].(map[string]any); ok && metadata["raw"] != nil { // OpenRouter's
 		f.message += fmt.Sprint(": ", metadata["raw"])
 	}
+	// An error inside a stream has no header to give its wait in.
+	namesWait := regexp.MustCompile(`(?i)try again in ((?:[0-9.]+(?:ms|s|m|h))+)`)
+	if found := namesWait.FindStringSubmatch(message); found != nil {
+		f.retryAfter = parseDuration(found[1])
+	}
+	f.addDetails(fields["details"])
 	code, _ := fields["code"].(float64)
 	switch {
 	case code >= 400 && code < 600:
 		f.status = int(code)
-	case f.mentions("tool_use_failed", "json_validate_failed"): // Groq's, when the model's output was malformed
-	case f.mentions("invalid_request_error"):
-		f.status = http.StatusBadRequest
-	case f.mentions("authentication_error"):
+	case f.hasKind("authentication_error"):
 		f.status = http.StatusUnauthorized
+	case f.hasKind("billing_error"):
+		f.status = http.StatusPaymentRequired
+	case f.hasKind("permission_error"):
+		f.status = http.StatusForbidden
+	case f.hasKind("rate_limit"):
+		f.status = http.StatusTooManyRequests
+	case f.hasKind("invalid_", "_policy", "image_", "data_residency"):
+		f.status = http.StatusBadRequest
 	}
 	return f
 }
 
+// addDetails reads Anthropic's details, an object with a code, and Google's, a list with the wait and the quotas.
+func (f *providerError) addDetails(details any) {
+	switch details := details.(type) {
+	case []any:
+		for _, each := range details {
+			f.addDetails(each)
+		}
+	case map[string]any:
+		for _, name := range []string{"error_code", "reason", "quotaId"} {
+			if code, ok := details[name].(string); ok {
+				f.kind += " " + code
+			}
+		}
+		if delay, ok := details["retryDelay"].(string); ok {
+			f.retryAfter = parseDuration(delay)
+		}
+		f.addDetails(details["violations"])
+	}
+}
+
+// parseDuration returns nil for no wait at all, since Google rounds its waits down to seconds.
+func parseDuration(text string) *time.Duration {
+	if wait, err := time.ParseDuration(text); err == nil && wait > 0 {
+		return &wait
+	}
+	return nil
+}
+
 func parseRetryAfter(header http.Header) *time.Duration {
+	if wait := parseDuration(header.Get("Retry-After-Ms") + "ms"); wait != nil {
+		return wait
+	}
 	text := header.Get("Retry-After")
 	if seconds, err := strconv.ParseFloat(text, 64); err == nil && seconds >= 0 {
 		return new(time.Duration(min(seconds, 1e9) * float64(time.Second)))
@@ -92,9 +126,15 @@ func parseRetryAfter(header http.Header) *time.Duration {
 	return nil
 }
 
-func (f *providerError) mentions(phrases ...string) bool {
-	text := strings.ToLower(f.kind + " " + f.message)
+func containsAny(text string, phrases []string) bool {
+	text = strings.ToLower(text)
 	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
+}
+
+func (f *providerError) hasKind(parts ...string) bool { return containsAny(f.kind, parts) }
+
+func (f *providerError) mentions(phrases ...string) bool {
+	return containsAny(f.kind+" "+f.message, phrases)
 }
 
 func (f *providerError) badRequest() bool {
@@ -102,9 +142,39 @@ func (f *providerError) badRequest() bool {
 }
 
 func (f *providerError) contextFull() bool {
-	return f.status == http.StatusRequestEntityTooLarge || f.status != http.StatusTooManyRequests && f.mentions(
+	if f.status == http.StatusTooManyRequests {
+		return f.mentions("request too large") // It is over a whole minute's tokens, so no wait would help.
+	}
+	return f.status == http.StatusRequestEntityTooLarge || f.mentions(
 		"context_length", "context length", "context size", "context window", "context limit",
 		"prompt is too long", "input token count", "reduce the length")
+}
+
+// outOfQuota is a limit on money or on a day's use. The word "quota" proves nothing:
+// Gemini and Cerebras use it for a minute's limit too.
+func (f *providerError) outOfQuota() bool {
+	switch {
+	case f.status == http.StatusPaymentRequired,
+		f.hasKind("insufficient_quota", "spend_limit", "usage_limit", "credit_balance", "billing_not_active"),
+		f.hasKind("blocked_api_access"), // Groq's spending limit
+		f.mentions("spend limit", "spending cap", "api usage limits", "credit balance", "key limit exceeded"):
+		return true
+	case f.status != http.StatusTooManyRequests:
+		return false
+	}
+	// Gemini names a wait of seconds even for a day's quota, or for one of zero. Groq's wait is true.
+	return f.hasKind("perday") || f.mentions("limit: 0,", "credits are depleted") ||
+		f.retryAfter == nil && f.mentions("per day", "per-day")
+}
+
+func (f *providerError) moderated() bool {
+	return (f.badRequest() || f.status == http.StatusForbidden) && (f.mentions("moderation", "was flagged") ||
+		f.hasKind("content_policy", "content_filter", "bio_policy", "cyber_policy", "misalignment_policy"))
+}
+
+// malformedOutput is Groq's 400 for a model's output that it could not parse. The request itself is sound.
+func (f *providerError) malformedOutput() bool {
+	return f.hasKind("tool_use_failed", "output_parse_failed", "json_validate_failed")
 }
 
 // unreachable is an address at which trying again will find nothing either.
@@ -117,93 +187,9 @@ func (f *providerError) unreachable() bool {
 
 // retryable reports whether the same request may yet succeed.
 func (f *providerError) retryable() bool {
-	if f.contextFull() || f.unreachable() || f.mentions("insufficient_quota") {
+	if f.final || f.contextFull() || f.unreachable() || f.outOfQuota() {
 		return false
 	}
-	return f.status == 0 || f.status >= 500 || f.mentions("tool_use_failed") ||
+	return f.status == 0 || f.status >= 500 || f.malformedOutput() ||
 		slices.Contains([]int{http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests}, f.status)
-}
-
-// explain turns a providerError into one line that says what to do.
-func (m *model) explain(f *providerError, tries int) error {
-	p, message := m.provider, m.clean(f.Error())
-	refusedKey := f.status == http.StatusUnauthorized ||
-		f.status == http.StatusForbidden || f.badRequest() && f.mentions("api key")
-	missing := f.status == http.StatusNotFound
-	switch {
-	case f.contextFull():
-		return m.contextFull(message)
-	case refusedKey && m.endpoint.APIKey == "":
-		return misconfigured{m.errorf("%s wants a key; set %s (%s)", m.address.Host, p.variable("API_KEY"), message)}
-	case refusedKey:
-		return misconfigured{m.errorf("%s refused the key; check %s (%s)", p.name, p.variable("API_KEY"), message)}
-	case f.mentions("model") &&
-		(missing || f.badRequest() && f.mentions("not found", "not_found", "not exist",
-			"not a valid model", "invalid model", "unknown model", "decommissioned")):
-		return misconfigured{
-			m.errorf("%s has no model %q; set %s (%s)", p.name, m.endpoint.Model, m.endpoint.modelVariable, message),
-		}
-	case f.badRequest() && f.mentions("not support tools"):
-		return m.errorf("%s cannot call tools; set %s to a model that can", m.Name(), m.endpoint.modelVariable)
-	case f.badRequest() && f.mentions("temperature"):
-		return m.errorf("%s does not take that temperature; unset LLM_TEMPERATURE (%s)", m.Name(), message)
-	case missing:
-		return misconfigured{
-			m.errorf("%s has no such route or model; check %s and %s (%s)",
-				m.address.Host, p.variable("BASE_URL"), m.endpoint.modelVariable, message),
-		}
-	case f.unreachable(), f.status >= 200 && f.status < 400:
-		return misconfigured{
-			m.errorf("no model answers at %s; check %s (%s)", m.address.Host, p.variable("BASE_URL"), message),
-		}
-	case f.retryAfter != nil && *f.retryAfter > maxRetryAfter:
-		return m.errorf("%s is busy; try again in %s (%s)", m.Name(), f.retryAfter.Round(time.Second), message)
-	case tries > 1:
-		return m.errorf("%s failed %d times: %s", m.Name(), tries, message)
-	}
-	return m.errorf("%s: %s", m.Name(), message)
-}
-
-func (m *model) contextFull(detail string) error {
-	return fmt.Errorf("%w: %w", ErrContextFull,
-		m.errorf("%s is taken to hold %d tokens; shorten the request, or set LLM_CONTEXT_TOKENS to the real size (%s)",
-			m.Name(), m.ContextTokens(), detail))
-}
-
-// errorf makes an error that holds no secret, and wraps nothing that might.
-func (m *model) errorf(format string, arguments ...any) error {
-	return errors.New(termtext.Line(m.redact(fmt.Sprintf(format, arguments...))))
-}
-
-// clean makes a short, safe line of what a server said.
-func (m *model) clean(text string) string {
-	return termtext.Line(shorten(strings.Join(strings.Fields(m.redact(text)), " ")))
-}
-
-func (m *model) redact(text string) string {
-	password, _ := m.address.User.Password()
-	for _, secret := range []string{m.endpoint.APIKey, password} {
-		// Anything shorter is a placeholder, such as "x" or "ollama", and is found in ordinary words.
-		if len(secret) >= 8 {
-			text = strings.NewReplacer(secret, "[key]", url.QueryEscape(secret),
-				"[key]", strings.ReplaceAll(secret, "/", `\/`), "[key]").Replace(text)
-		}
-	}
-	return text
-}
-
-func shorten(text string) string {
-	const most = 300
-	if len(text) <= most {
-		return text
-	}
-	return strings.ToValidUTF8(text[:most], "") + "…"
-}
-
-// withoutURL drops the address from a client's error, since its query may hold a secret.
-func withoutURL(err error) error {
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		return wrapped.Err
-	}
-	return err
 }

@@ -2,11 +2,14 @@ package llm
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 )
@@ -26,6 +29,19 @@ var (
 // httpClient follows no redirect, which would take the key along.
 var httpClient = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	Transport: &http.Transport{
+		Proxy: http.ProxyFromEnvironment, OnProxyConnectResponse: checkTunnel, ForceAttemptHTTP2: true,
+		DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
+		TLSHandshakeTimeout: 10 * time.Second, IdleConnTimeout: 90 * time.Second,
+	},
+}
+
+// checkTunnel keeps the status with which a proxy refuses a CONNECT. net/http would give only its text.
+func checkTunnel(_ context.Context, proxy *url.URL, _ *http.Request, response *http.Response) error {
+	if response.StatusCode == http.StatusOK {
+		return nil
+	}
+	return &providerError{status: response.StatusCode, message: "from the proxy at " + proxy.Host, foreign: true}
 }
 
 // A transport carries one request for an SDK. Retries are ours, since an SDK
@@ -55,9 +71,13 @@ func (t *transport) Do(request *http.Request) (*http.Response, error) {
 // is not a *providerError is not worth a retry.
 func (a *attempt) run(ctx context.Context) error {
 	send := a.streamCompletion
-	if a.provider.messagesAPI {
+	switch {
+	case a.provider.api == messagesAPI:
 		send = a.streamMessage
+	case a.provider.api == responsesAPI, a.provider.api == eitherOpenAI && !a.uses(chatCompletions):
+		send = a.streamResponse
 	}
+	a.pruneHistory()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stall := time.AfterFunc(a.endpoint.Stall, func() { cancel(errStalled) })
@@ -82,7 +102,8 @@ func checkResponse(response *http.Response) error {
 	}
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes))
 	f := parseProviderError(body)
-	f.retryAfter = parseRetryAfter(response.Header)
+	f.retryAfter = cmp.Or(parseRetryAfter(response.Header), f.retryAfter)
+	f.final = response.Header.Get("X-Should-Retry") == "false"
 	switch {
 	case response.StatusCode != http.StatusOK:
 		f.status = response.StatusCode

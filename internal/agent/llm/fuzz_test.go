@@ -25,6 +25,11 @@ var soundStreams = []string{
 {"type":"content_block_delta","index":1,"delta":{"type":"input_json_delta","partial_json":"{}"}}
 {"type":"message_delta","delta":{"stop_reason":"tool_use"},"usage":{"output_tokens":4}}
 {"type":"message_stop"}`,
+	`{"type":"response.output_item.done","item":{"type":"reasoning","id":"rs","encrypted_content":"e","summary":[]}}
+{"type":"response.output_item.added","output_index":1,"item":{"type":"function_call","call_id":"a","name":"run"}}
+{"type":"response.function_call_arguments.delta","output_index":1,"delta":"{}"}
+{"type":"response.output_item.done","output_index":1,"item":{"type":"function_call","id":"fc","arguments":"{}"}}
+{"type":"response.completed","response":{"usage":{"input_tokens":3,"output_tokens":4}}}`,
 	`{"type":"error","error":{"type":"overloaded_error","message":"busy","code":529}}`,
 }
 
@@ -44,8 +49,9 @@ func FuzzAnyStreamIsAnErrorOrAReplyThatCanBeSentBack(f *testing.F) {
 	f.Cleanup(server.Close)
 	fuzztest.Run(f, 40, soundStreams, func(t *testing.T, stream []byte) {
 		served.Store(&stream)
-		for _, provider := range []string{"openai", "anthropic"} {
-			m, err := connect(Endpoint{Provider: provider, Model: "model", BaseURL: server.URL})
+		for _, e := range []Endpoint{{Provider: "openai"}, {Provider: "openai", API: "responses"}, {Provider: "anthropic"}} {
+			e.Model, e.BaseURL = "model", server.URL
+			m, err := connect(e)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -58,7 +64,8 @@ func FuzzAnyStreamIsAnErrorOrAReplyThatCanBeSentBack(f *testing.F) {
 			checkReply(t, reply)
 			request.Messages = append(request.Messages, reply.Message)
 			next := attempt{model: m, request: request}
-			if _, err := json.Marshal([]any{next.completionRequest(), next.messagesRequest()}); err != nil {
+			bodies := []any{next.completionRequest(), next.responseRequest(), next.messagesRequest()}
+			if _, err := json.Marshal(bodies); err != nil {
 				t.Fatalf("%+v cannot be sent back: %v", reply, err)
 			}
 		}

@@ -1,11 +1,12 @@
 // Package llm talks to language models. One interface covers Anthropic's
-// Messages API and the chat completions of OpenAI and those who follow it.
+// Messages API, OpenAI's Responses API and the chat completions of everyone else.
 //
 // Requests go through the official SDKs. Retries and the reading of errors are its own.
 package llm
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 )
 
@@ -15,6 +16,8 @@ type Model interface {
 	Name() string
 	// ContextTokens is how much a request and its reply may hold together.
 	ContextTokens() int
+	// SeesImages reports whether the images in results reach the model.
+	SeesImages() bool
 	// Generate returns one reply, after bounded retries. A reply that is cut
 	// off, empty or refused is a reply: its Stop says so. Errors never hold a key.
 	Generate(ctx context.Context, request Request) (Reply, error)
@@ -84,7 +87,22 @@ type ToolResult struct {
 	CallID string `json:"callId"`
 	Text   string `json:"text"`
 	Failed bool   `json:"failed,omitempty"`
+	// Images reach a model that can see. They are not stored.
+	Images []Image `json:"-"`
 }
+
+// An Image is within the providers' limits on size.
+type Image struct {
+	MIMEType string
+	Data     []byte
+}
+
+// ImageTokens is roughly what an image costs.
+const ImageTokens = 1600
+
+func (i Image) encoded() string { return base64.StdEncoding.EncodeToString(i.Data) }
+
+func (i Image) dataURL() string { return "data:" + i.MIMEType + ";base64," + i.encoded() }
 
 // Stop says why a reply ended.
 type Stop string

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -30,34 +31,12 @@ type model struct {
 	endpoint Endpoint
 	provider provider
 	address  *url.URL
-	// rejected holds the features that this server turned down, so that each costs one request.
-	rejected sync.Map
-}
-
-// A feature is a part of a request that some servers and models reject, and that we can do without.
-type feature string
-
-const (
-	nativeSchema feature = "a JSON schema"
-	streamUsage  feature = "stream_options"
-	thinking     feature = "thinking"
-	// maxTokensField is the provider's choice of max_tokens or max_completion_tokens. If rejected, the other is sent.
-	maxTokensField feature = "the name of the reply's bound"
-)
-
-// mentions are the words by which a server's refusal names a feature.
-func (f feature) mentions() []string {
-	switch f {
-	case nativeSchema:
-		return []string{
-			"response_format", "response format", "output_config",
-			"output format", "schema", "structured output", "grammar", "json",
-		}
-	case maxTokensField:
-		return []string{"'max_tokens' is not supported", "max_completion_tokens"}
-	default:
-		return []string{string(f)}
-	}
+	// lacking holds the keys of the features that this server does not have, so that each costs one request.
+	lacking sync.Map
+	// refusedNative holds the keys of the messages whose reasoning the server would not take back.
+	refusedNative sync.Map
+	// servedContext, unless zero, is the context that Ollama says it gives the model.
+	servedContext atomic.Int64
 }
 
 // An attempt is one request to the server and what has come back of it.
@@ -65,35 +44,22 @@ type attempt struct {
 	*model
 	draft
 	request Request
+	// digest identifies the request's system prompt, tools and messages.
+	digest string
 	// used lists the features in the request.
 	used []feature
-}
-
-func (a *attempt) uses(f feature) bool {
-	_, rejected := a.rejected.Load(f)
-	if !rejected {
-		a.used = append(a.used, f)
-	}
-	return !rejected
-}
-
-// dropFeature gives up the feature that a refusal names, if it names one.
-func (a *attempt) dropFeature(f *providerError) (feature, bool) {
-	if !f.badRequest() || f.contextFull() {
-		return "", false
-	}
-	for _, used := range a.used {
-		if f.mentions(used.mentions()...) {
-			a.rejected.Store(used, true)
-			return used, true
-		}
-	}
-	return "", false
+	// dropped holds the features that earlier tries were refused, each true if the server called it unsupported.
+	dropped map[feature]bool
 }
 
 func (m *model) Name() string { return m.provider.name + "/" + m.endpoint.Model }
 
+func (m *model) SeesImages() bool { return m.provider.seesImages }
+
 func (m *model) ContextTokens() int {
+	if served := int(m.servedContext.Load()); served > 0 {
+		return min(served, cmp.Or(m.endpoint.ContextTokens, served))
+	}
 	return cmp.Or(m.endpoint.ContextTokens, m.provider.contextTokens)
 }
 
@@ -102,10 +68,12 @@ func (m *model) Generate(ctx context.Context, request Request) (Reply, error) {
 	if err != nil {
 		return Reply{}, err
 	}
+	dropped := map[feature]bool{}
 	for tries := 1; ; {
-		a := attempt{model: m, request: request, draft: draft{stream: request.Stream}}
+		a := attempt{model: m, request: request, draft: draft{stream: request.Stream}, dropped: dropped}
 		err := a.run(ctx)
 		if err == nil {
+			a.rememberDropped()
 			return a.reply(), nil
 		}
 		if ctx.Err() != nil {
@@ -115,8 +83,12 @@ func (m *model) Generate(ctx context.Context, request Request) (Reply, error) {
 		if !ok {
 			return Reply{}, m.errorf("%s: %v", m.Name(), err)
 		}
-		if dropped, ok := a.dropFeature(f); ok {
-			request.Stream(Delta{Retry: fmt.Sprintf("the server does not take %s", dropped)})
+		if a.dropNative(f) {
+			request.Stream(Delta{Retry: "the server does not take the earlier reasoning back"})
+			continue
+		}
+		if refused, ok := a.dropFeature(f); ok {
+			request.Stream(Delta{Retry: fmt.Sprintf("the server does not take %s", refused)})
 			continue
 		}
 		wait := m.endpoint.Backoff << (tries - 1)
@@ -155,7 +127,7 @@ func (m *model) prepare(request Request) (Request, error) {
 	request.MaxTokens = cmp.Or(m.endpoint.ReplyTokens, request.MaxTokens,
 		min(m.provider.replyTokens, m.ContextTokens()/2))
 	if m.provider.truncates {
-		room := m.ContextTokens() - estimateTokens(request)
+		room := m.ContextTokens() - m.estimateTokens(request)
 		if room < m.ContextTokens()/8 {
 			return request, m.contextFull("Ollama would drop its start")
 		}
@@ -165,19 +137,19 @@ func (m *model) prepare(request Request) (Request, error) {
 }
 
 // estimateTokens is rough, since only the server has the model's vocabulary.
-func estimateTokens(request Request) int {
+func (m *model) estimateTokens(request Request) int {
 	const bytesPerToken, perMessage = 3.5, 16
 	size := len(request.System)
 	for _, tool := range request.Tools {
 		size += perMessage + len(tool.Name) + len(tool.Description) + len(tool.Input)
 	}
 	for _, message := range request.Messages {
-		size += perMessage + len(message.Text)
+		size += perMessage + len(message.Text) + len(m.nativeOf(message).Reasoning)
 		for _, call := range message.Calls {
 			size += perMessage + len(call.Name) + len(call.Arguments)
 		}
 		for _, result := range message.Results {
-			size += perMessage + len(result.Text)
+			size += perMessage + len(result.Text) + len(result.Images)*int(ImageTokens*bytesPerToken)
 		}
 	}
 	return int(float64(size) / bytesPerToken)

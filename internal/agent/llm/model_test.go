@@ -194,7 +194,7 @@ func TestRetryAfterIsHonouredAndOnlyTheGoodReplyIsUsed(t *testing.T) {
 
 func TestFailuresEndInOneLineThatSaysWhatToDo(t *testing.T) {
 	inBothFormats(t, func(t *testing.T, format llmtest.Format) {
-		prefix := strings.ToUpper(string(format))
+		prefix := strings.ToUpper(format.Provider())
 		for _, c := range []struct {
 			sent     llmtest.Reply
 			want     string

@@ -3,6 +3,7 @@ package llm
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -19,6 +20,8 @@ type Choice struct {
 	Provider string
 	// Model is "name" or "provider/name", so Model.Name opens the same model again.
 	Model string
+	// Tools says that the model will have to call tools.
+	Tools bool
 	// Warn, if set, is told of settings that were ignored or may surprise.
 	Warn func(string)
 }
@@ -27,7 +30,9 @@ type Choice struct {
 type Endpoint struct {
 	Provider, Model string
 	BaseURL, APIKey string
-	ContextTokens   int
+	// API is OpenAI's alone: "responses" or "completions". Workspace is Anthropic's.
+	API, Workspace string
+	ContextTokens  int
 	// ReplyTokens, unless zero, bounds every reply.
 	ReplyTokens int
 	Temperature *float64
@@ -36,12 +41,12 @@ type Endpoint struct {
 	// Stall is how long the server may stay silent.
 	Stall time.Duration
 
-	// modelVariable is what to set when the model is unknown.
-	modelVariable string
+	// These are what to set when the model, the key or the address is wrong.
+	modelVariable, keyVariable, urlVariable string
 }
 
 // Open finds a model from the choice, the environment and the .env files. Only
-// Ollama is contacted, to learn what it has installed.
+// Ollama is contacted, to learn what it has installed and to load the model.
 func Open(ctx context.Context, choice Choice) (Model, error) {
 	if choice.Warn == nil {
 		choice.Warn = func(string) {}
@@ -65,12 +70,21 @@ func Open(ctx context.Context, choice Choice) (Model, error) {
 	if err := endpoint.readTuning(); err != nil {
 		return nil, err
 	}
-	if p.messagesAPI && endpoint.Temperature != nil {
+	switch p.name {
+	case "openai":
+		endpoint.API, err = config.AgentVariable("OPENAI_API")
+	case "anthropic":
+		endpoint.Workspace, err = config.AgentVariable("ANTHROPIC_WORKSPACE_ID")
+	}
+	if err != nil {
+		return nil, err
+	}
+	if p.api == messagesAPI && endpoint.Temperature != nil {
 		choice.Warn("ignoring LLM_TEMPERATURE, which Anthropic does not take")
 	}
 	m, err := connect(endpoint)
 	if err == nil && p.name == ollama {
-		err = m.discoverOllama(ctx, guessed)
+		err = m.discoverOllama(ctx, choice, guessed)
 	}
 	if err != nil {
 		return nil, err
@@ -101,7 +115,7 @@ func chooseProvider(name string) (_ provider, guessed bool, err error) {
 				if p.name == ollama && suffix == "BASE_URL" {
 					continue // It says where to look, should nothing else be set.
 				}
-				if text, err := read(p.variable(suffix)); text != "" || err != nil {
+				if name, _, err := firstSet(p.variables(suffix), read); name != "" {
 					return p, false, err
 				}
 			}
@@ -109,6 +123,18 @@ func chooseProvider(name string) (_ provider, guessed bool, err error) {
 	}
 	p, _ := providerNamed(ollama)
 	return p, true, nil
+}
+
+// firstSet returns the first of the variables that a reader finds set or cannot read. The readers go in order too.
+func firstSet(names []string, readers ...func(string) (string, error)) (name, text string, err error) {
+	for _, read := range readers {
+		for _, name := range names {
+			if text, err := read(name); text != "" || err != nil {
+				return name, text, err
+			}
+		}
+	}
+	return "", "", nil
 }
 
 func envVariable(name string) (string, error) { return strings.TrimSpace(os.Getenv(name)), nil }
@@ -119,8 +145,19 @@ func inEnvironment(name string) bool {
 }
 
 func (e *Endpoint) readCredentials(p provider, warn func(string)) error {
-	keyVariable, urlVariable := p.variable("API_KEY"), p.variable("BASE_URL")
+	// LoadCredentials gives the error of a variable that cannot be read.
+	keyVariable, _, _ := firstSet(p.variables("API_KEY"), envVariable, config.AgentVariable)
+	keyVariable, urlVariable := cmp.Or(keyVariable, p.variable("API_KEY")), p.variable("BASE_URL")
 	found, err := config.LoadCredentials(keyVariable, urlVariable)
+	if err == nil && p.name == ollama && found.BaseURL == "" {
+		ignored := found.Warning
+		found, err = config.LoadCredentials(keyVariable, "OLLAMA_HOST")
+		found.Warning = cmp.Or(ignored, found.Warning)
+		if found.BaseURL != "" {
+			urlVariable = "OLLAMA_HOST"
+			found.BaseURL, err = ollamaURL(found.BaseURL)
+		}
+	}
 	if err != nil {
 		return err
 	}
@@ -134,7 +171,7 @@ func (e *Endpoint) readCredentials(p provider, warn func(string)) error {
 	if address, err := url.Parse(found.BaseURL); err == nil && address.Host != "" && !inEnvironment(urlVariable) {
 		warn(fmt.Sprintf("sending prompts to %q, as %s in a .env file asks", address.Host, urlVariable))
 	}
-	e.APIKey, e.BaseURL = found.APIKey, found.BaseURL
+	e.APIKey, e.BaseURL, e.keyVariable, e.urlVariable = found.APIKey, found.BaseURL, keyVariable, urlVariable
 	return nil
 }
 
@@ -143,16 +180,9 @@ func (e *Endpoint) readModel(p provider) (err error) {
 		e.modelVariable = "--model or " + p.variable("MODEL")
 		return nil
 	}
-	for _, read := range []func(string) (string, error){envVariable, config.AgentVariable} {
-		for _, name := range []string{p.variable("MODEL"), "LLM_MODEL"} {
-			e.Model, err = read(name)
-			if e.Model != "" || err != nil {
-				e.modelVariable = name
-				return err
-			}
-		}
-	}
-	return nil
+	e.modelVariable, e.Model, err = firstSet(
+		[]string{p.variable("MODEL"), "LLM_MODEL"}, envVariable, config.AgentVariable)
+	return err
 }
 
 func (e *Endpoint) readTuning() error {
@@ -200,24 +230,32 @@ func connect(e Endpoint) (*model, error) {
 	if !known {
 		return nil, fmt.Errorf("unknown provider %q; set LLM_PROVIDER to one of %s", e.Provider, providerNames())
 	}
+	e.modelVariable = cmp.Or(e.modelVariable, p.variable("MODEL"))
+	e.keyVariable = cmp.Or(e.keyVariable, p.variable("API_KEY"))
+	e.urlVariable = cmp.Or(e.urlVariable, p.variable("BASE_URL"))
 	address, err := url.Parse(strings.TrimRight(cmp.Or(e.BaseURL, p.baseURL), "/"))
 	if err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https") {
 		// The value is left out, since it may be a key in the wrong place.
-		return nil, fmt.Errorf("%s is not an address; set it to one like %s", p.variable("BASE_URL"), p.baseURL)
+		return nil, fmt.Errorf("%s is not an address; set it to one like %s", e.urlVariable, p.baseURL)
 	}
 	if strings.ContainsFunc(e.APIKey, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return nil, fmt.Errorf("%s holds a space or a character that no key has; set it again", p.variable("API_KEY"))
+		return nil, fmt.Errorf("%s holds a space or a character that no key has; set it again", e.keyVariable)
+	}
+	if e.Workspace != "" && !isIdentifier(e.Workspace) {
+		return nil, errors.New("ANTHROPIC_WORKSPACE_ID is not a workspace's id; set it to one that begins with wrkspc_")
 	}
 	// People write these addresses with and without the version.
 	switch {
-	case p.messagesAPI:
+	case p.api == messagesAPI:
 		address.Path = strings.TrimSuffix(address.Path, "/v1")
 	case p.name == ollama:
 		address.Path = strings.TrimSuffix(address.Path, "/v1") + "/v1"
 	}
-	p = p.at(address.String())
+	p, known = p.at(address).withAPI(e.API)
+	if !known {
+		return nil, errors.New("OPENAI_API names no API; set it to responses or completions")
+	}
 	e.Model = cmp.Or(e.Model, p.model)
-	e.modelVariable = cmp.Or(e.modelVariable, p.variable("MODEL"))
 	e.Backoff, e.Stall = cmp.Or(e.Backoff, initialBackoff), cmp.Or(e.Stall, defaultStallTimeout)
 	if e.Temperature == nil && p.temperature != 0 {
 		e.Temperature = &p.temperature

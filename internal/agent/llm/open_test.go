@@ -1,9 +1,10 @@
 package llm_test
 
 import (
-	"errors"
 	"io"
 	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"strings"
 	"testing"
@@ -17,7 +18,8 @@ func settle(t *testing.T, variables, dotenv string) {
 	for _, pair := range os.Environ() {
 		name, _, _ := strings.Cut(pair, "=")
 		if strings.HasPrefix(name, "LLM_") || strings.HasSuffix(name, "_API_KEY") ||
-			strings.HasSuffix(name, "_BASE_URL") || strings.HasSuffix(name, "_MODEL") {
+			strings.HasSuffix(name, "_BASE_URL") || strings.HasSuffix(name, "_MODEL") ||
+			name == "OLLAMA_HOST" || name == "OPENAI_API" || name == "ANTHROPIC_WORKSPACE_ID" {
 			t.Setenv(name, "")
 		}
 	}
@@ -49,6 +51,7 @@ func TestFlagsThenVariablesThenFilesChooseTheModel(t *testing.T) {
 		{"OPENAI_API_KEY=k GROQ_API_KEY=k", "LLM_PROVIDER=Groq LLM_MODEL=openai/m", "", "", "groq/openai/m"},
 		{"OPENAI_API_KEY=k GROQ_API_KEY=k LLM_PROVIDER=openai", "", "", "groq/openai/m", "groq/openai/m"},
 		{"OPENAI_API_KEY=k GROQ_API_KEY=k", "", "groq", "openai/m", "groq/openai/m"},
+		{"GEMINI_API_KEY=k", "OPENAI_API_KEY=k", "", "", "google/gemini-flash-latest"},
 		{"GROQ_API_KEY=k LLM_MODEL=m", "", "", "qwen/q", "groq/qwen/q"},
 	} {
 		settle(t, c.variables, c.dotenv)
@@ -60,15 +63,19 @@ func TestFlagsThenVariablesThenFilesChooseTheModel(t *testing.T) {
 
 func TestABadSettingIsNamedInOneLine(t *testing.T) {
 	for variables, want := range map[string]string{
-		"":                                         "set ANTHROPIC_API_KEY",
-		"LLM_PROVIDER=grok":                        "set LLM_PROVIDER",
-		"LLM_PROVIDER=groq OPENAI_API_KEY=k":       "set GROQ_API_KEY",
-		"LLM_PROVIDER=ollama":                      "set OLLAMA_BASE_URL",
-		"OPENAI_BASE_URL=" + llmtest.Key:           "OPENAI_BASE_URL is not",
-		"GROQ_API_KEY=“" + llmtest.Key + "”":       "GROQ_API_KEY holds",
-		"GROQ_API_KEY=k LLM_CONTEXT_TOKENS=plenty": "LLM_CONTEXT_TOKENS",
-		"GROQ_API_KEY=k LLM_REPLY_TOKENS=0":        "LLM_REPLY_TOKENS",
-		"GROQ_API_KEY=k LLM_TEMPERATURE=NaN":       "LLM_TEMPERATURE",
+		"":                                             "set ANTHROPIC_API_KEY",
+		"LLM_PROVIDER=grok":                            "set LLM_PROVIDER",
+		"LLM_PROVIDER=groq OPENAI_API_KEY=k":           "set GROQ_API_KEY",
+		"LLM_PROVIDER=ollama":                          "set OLLAMA_BASE_URL",
+		"OPENAI_BASE_URL=" + llmtest.Key:               "OPENAI_BASE_URL is not",
+		"GROQ_API_KEY=“" + llmtest.Key + "”":           "GROQ_API_KEY holds",
+		"GROQ_API_KEY=k LLM_CONTEXT_TOKENS=plenty":     "LLM_CONTEXT_TOKENS",
+		"GROQ_API_KEY=k LLM_REPLY_TOKENS=0":            "LLM_REPLY_TOKENS",
+		"GROQ_API_KEY=k LLM_TEMPERATURE=NaN":           "LLM_TEMPERATURE",
+		"GEMINI_API_KEY=“k”":                           "GEMINI_API_KEY holds",
+		"OPENAI_API_KEY=k OPENAI_API=chatty":           "responses or completions",
+		"ANTHROPIC_API_KEY=k ANTHROPIC_WORKSPACE_ID=é": "ANTHROPIC_WORKSPACE_ID is not",
+		"OLLAMA_BASE_URL= OLLAMA_HOST=127.0.0.1:99999": "OLLAMA_HOST is not",
 	} {
 		settle(t, variables, "")
 		_, err := llm.Open(t.Context(), llm.Choice{})
@@ -119,29 +126,44 @@ func TestTheScriptedProvidersVariablesLeadToIt(t *testing.T) {
 		generate(t, open(t, llm.Choice{}), ask("go"))
 		settle(t, strings.ReplaceAll(variables, llmtest.Key, ""), "")
 		_, err := open(t, llm.Choice{}).Generate(t.Context(), ask("go"))
-		wantLine(t, err, "set "+strings.ToUpper(string(format))+"_API_KEY")
+		wantLine(t, err, "set "+strings.ToUpper(format.Provider())+"_API_KEY")
 	}
 }
 
-func TestOllamaGivesAnInstalledModelAndIsNeverLeftToTruncate(t *testing.T) {
-	settle(t, "OLLAMA_BASE_URL="+serve(t, func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.Path {
-		case "/api/tags":
-			_, _ = io.WriteString(w,
-				`{"models":[{"name":"nomic-embed-text"},{"name":"big:cloud","remote_host":"h"},{"name":"coder:1b"}]}`)
-		case "/api/ps":
-			_, _ = io.WriteString(w, `{"models":[{"name":"loaded:latest","context_length":32768}]}`)
-		default:
-			t.Errorf("Ollama was sent %s", r.URL.Path)
-		}
-	}), "")
-	model := open(t, llm.Choice{})
-	loaded := open(t, llm.Choice{Model: "loaded"})
-	if model.Name() != "ollama/coder:1b" || model.ContextTokens() != 4096 || loaded.ContextTokens() != 32768 {
-		t.Errorf("got %s with %d tokens, and %d for the loaded one",
-			model.Name(), model.ContextTokens(), loaded.ContextTokens())
+func TestGeminisOwnVariableGivesTheKey(t *testing.T) {
+	url, last := rawCompletions(t, `{"content":"hi"}`)
+	for _, c := range []struct{ variables, dotenv string }{
+		{"GEMINI_API_KEY=right", "GOOGLE_API_KEY=wrong"},
+		{"GEMINI_API_KEY=wrong GOOGLE_API_KEY=right", ""},
+		{"", "GEMINI_API_KEY=right"},
+	} {
+		settle(t, c.variables+" GOOGLE_BASE_URL="+url, c.dotenv)
+		generate(t, open(t, llm.Choice{}), ask("go"))
+		wantParts(t, last.Load(), "[Bearer right]")
 	}
-	if _, err := model.Generate(t.Context(), ask(strings.Repeat("word ", 4096))); !errors.Is(err, llm.ErrContextFull) {
-		t.Errorf("got %v", err)
-	}
+	var warning string
+	settle(t, "GEMINI_API_KEY=k", "GOOGLE_BASE_URL="+url)
+	open(t, llm.Choice{Warn: func(text string) { warning = text }})
+	wantParts(t, warning, "ignoring GOOGLE_BASE_URL")
+}
+
+func TestAKeyThatSpansWorkspacesNamesOne(t *testing.T) {
+	server := llmtest.New(t, llmtest.Anthropic, llmtest.Reply{Text: "hi"})
+	address, _ := url.Parse(server.Endpoint().BaseURL)
+	variables := strings.Join(server.Env(), " ") + " ANTHROPIC_BASE_URL=" + serve(t,
+		func(w http.ResponseWriter, r *http.Request) {
+			if r.Header.Get("Anthropic-Workspace-Id") == "wrkspc_01" {
+				httputil.NewSingleHostReverseProxy(address).ServeHTTP(w, r)
+				return
+			}
+			w.WriteHeader(http.StatusBadRequest)
+			_, _ = io.WriteString(w, anthropicError("invalid_request_error",
+				"anthropic-workspace-id is required when authenticating with an identity-linked API key; "+
+					"send the id of the workspace this request acts in.", ""))
+		})
+	settle(t, variables, "")
+	_, err := open(t, llm.Choice{}).Generate(t.Context(), ask("go"))
+	wantLine(t, err, "set ANTHROPIC_WORKSPACE_ID")
+	settle(t, variables, "ANTHROPIC_WORKSPACE_ID=wrkspc_01")
+	generate(t, open(t, llm.Choice{}), ask("go"))
 }

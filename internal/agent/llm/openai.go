@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/openai/openai-go/v3"
@@ -22,6 +21,7 @@ type completionChunk struct {
 	Usage *completionUsage `json:"usage"`
 	Groq  struct {
 		Usage *completionUsage `json:"usage"`
+		Error string           `json:"error"`
 	} `json:"x_groq"`
 }
 
@@ -54,23 +54,30 @@ type completionUsage struct {
 	} `json:"prompt_tokens_details"`
 }
 
-// streamCompletion uses the SDK's service without its client, which would send OpenAI's variables to any provider.
-func (a *attempt) streamCompletion(ctx context.Context, via *transport) error {
+// openAIOptions are for the SDK's services without its client, which would send OpenAI's variables to any provider.
+func (a *attempt) openAIOptions(via *transport) []option.RequestOption {
 	options := []option.RequestOption{
 		option.WithBaseURL(a.address.String()), option.WithHTTPClient(via), option.WithMaxRetries(0),
 	}
 	if a.endpoint.APIKey != "" {
 		options = append(options, option.WithAPIKey(a.endpoint.APIKey))
 	}
-	service := openai.NewChatCompletionService(options...)
+	return options
+}
+
+func (a *attempt) streamCompletion(ctx context.Context, via *transport) error {
+	service := openai.NewChatCompletionService(a.openAIOptions(via)...)
 	stream := service.NewStreaming(ctx, a.completionRequest())
 	defer stream.Close()
-	var reasoningContent strings.Builder
+	var reasoningContent, reasoning strings.Builder
 	refused := false
 	for stream.Next() {
 		var chunk completionChunk
 		if err := json.Unmarshal([]byte(stream.Current().RawJSON()), &chunk); err != nil {
 			return err
+		}
+		if chunk.Groq.Error != "" {
+			return &providerError{message: chunk.Groq.Error}
 		}
 		if u := cmp.Or(chunk.Usage, chunk.Groq.Usage); u != nil {
 			// Gemini counts its thinking in the total alone.
@@ -87,21 +94,23 @@ func (a *attempt) streamCompletion(ctx context.Context, via *transport) error {
 			return err
 		}
 		reasoningContent.WriteString(delta.ReasoningContent)
+		reasoning.WriteString(delta.Reasoning)
 		refused = refused || delta.Refusal != ""
 		reason := chunk.Choices[0].FinishReason
-		switch {
-		case reason == "":
-		case reason == "length", reason == "model_length":
-			a.stop = CutOff
-		case strings.HasPrefix(reason, "content_filter"), refused:
-			a.stop = Refused
-		case slices.Contains([]string{"error", "abort", "insufficient_system_resource"}, reason):
-			return &providerError{message: "the server gave up on the reply: " + reason}
-		default:
-			a.stop = cmp.Or(a.stop, Finished)
+		if reason == "" {
+			continue
+		}
+		if refused {
+			reason = "refusal"
+		}
+		if err := a.end(reason); err != nil {
+			return err
 		}
 	}
 	a.native.ReasoningContent = reasoningContent.String()
+	if len(a.native.ReasoningContent)+len(a.native.ReasoningDetails) == 0 { // Either would repeat it.
+		a.native.Reasoning = reasoning.String()
+	}
 	if sent, ok := errors.AsType[*ssestream.StreamError](stream.Err()); ok {
 		return parseProviderError(sent.Event.Data)
 	}
@@ -132,12 +141,7 @@ func (d *draft) addDelta(delta completionDelta) error {
 
 // addCall cannot go by the index alone: Gemini and older Ollama give every call the same.
 func (d *draft) addCall(piece callDelta) {
-	var call *draftCall
-	for _, earlier := range d.calls {
-		if earlier.index == piece.Index {
-			call = earlier
-		}
-	}
+	call := d.callAt(piece.Index)
 	var arguments string
 	if json.Unmarshal(piece.Function.Arguments, &arguments) != nil {
 		arguments = string(piece.Function.Arguments)

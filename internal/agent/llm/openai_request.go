@@ -51,7 +51,9 @@ func (a *attempt) completionMessages() (messages []openai.ChatCompletionMessageP
 		for _, result := range message.Results {
 			messages = append(messages, openai.ToolMessage(orPlaceholder(result.Text), result.CallID))
 		}
-		switch {
+		switch parts := imageParts(message); {
+		case len(parts) > 0:
+			messages = append(messages, openai.UserMessage(parts))
 		case len(message.Calls) > 0:
 			messages = append(messages, openai.ChatCompletionMessageParamUnion{OfAssistant: a.completionCalls(message)})
 		case message.Role == Assistant:
@@ -61,6 +63,20 @@ func (a *attempt) completionMessages() (messages []openai.ChatCompletionMessageP
 		}
 	}
 	return messages
+}
+
+// imageParts make a user's message of the results' images, since a tool's message can hold only text.
+func imageParts(message Message) (parts []openai.ChatCompletionContentPartUnionParam) {
+	for _, result := range message.Results {
+		for _, image := range result.Images {
+			parts = append(parts,
+				openai.ImageContentPart(openai.ChatCompletionContentPartImageImageURLParam{URL: image.dataURL()}))
+		}
+	}
+	if len(parts) == 0 {
+		return nil
+	}
+	return append(parts, openai.TextContentPart(strings.TrimSpace("(Images from the calls above.)\n\n"+message.Text)))
 }
 
 func (a *attempt) completionCalls(message Message) *openai.ChatCompletionAssistantMessageParam {
@@ -81,6 +97,9 @@ func (a *attempt) completionCalls(message Message) *openai.ChatCompletionAssista
 	extra := fields{}
 	if native.ReasoningContent != "" {
 		extra["reasoning_content"] = native.ReasoningContent
+	}
+	if native.Reasoning != "" && a.uses(reasoningField) {
+		extra["reasoning"] = native.Reasoning
 	}
 	if native.ReasoningDetails != nil {
 		extra["reasoning_details"] = native.ReasoningDetails

@@ -116,6 +116,9 @@ func TestAFeatureThatAServerRejectsIsAskedForOnlyOnce(t *testing.T) {
 			llmtest.OpenAI, "max_tokens",
 			"'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.",
 		},
+		{llmtest.Responses, "summary", "Your organization must be verified to generate reasoning summaries."},
+		{llmtest.Responses, "include", "Encrypted content is not supported with this model."},
+		{llmtest.Responses, "json_schema", "'text.format' of type 'json_schema' is not supported with this model."},
 		{llmtest.Anthropic, "output_config", "output_config: extra inputs are not permitted"},
 		{llmtest.Anthropic, "thinking", "adaptive thinking is not supported on this model"},
 	} {
@@ -141,7 +144,7 @@ func TestAKeyDoesNotFollowARedirect(t *testing.T) {
 	inBothFormats(t, func(t *testing.T, format llmtest.Format) {
 		elsewhere := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("the redirect was followed") })
 		url := serve(t, http.RedirectHandler(elsewhere, http.StatusTemporaryRedirect).ServeHTTP)
-		_, err := connect(t, llm.Endpoint{Provider: string(format), BaseURL: url, APIKey: llmtest.Key}).
+		_, err := connect(t, llm.Endpoint{Provider: format.Provider(), BaseURL: url, APIKey: llmtest.Key}).
 			Generate(t.Context(), ask("go"))
 		wantLine(t, err, "_BASE_URL")
 	})

@@ -19,6 +19,7 @@ type parrot map[string][]byte
 
 func (parrot) Name() string       { return "test/parrot" }
 func (parrot) ContextTokens() int { return 4096 }
+func (parrot) SeesImages() bool   { return false }
 
 func (p parrot) Generate(_ context.Context, request llm.Request) (llm.Reply, error) {
 	return llm.Reply{

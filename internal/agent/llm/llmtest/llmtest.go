@@ -5,7 +5,6 @@ package llmtest
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -30,25 +29,36 @@ const (
 
 const modelName = "scripted"
 
-// A Format is a wire format, and the name of the provider that it comes from.
+// A Format is a wire format.
 type Format string
 
-// The formats.
+// The formats. OpenAI is chat completions alone, as most servers have it. Responses is OpenAI itself, which has both.
 const (
 	OpenAI    Format = "openai"
+	Responses Format = "responses"
 	Anthropic Format = "anthropic"
 )
 
 // Formats lists them all.
-var Formats = []Format{OpenAI, Anthropic}
+var Formats = []Format{OpenAI, Responses, Anthropic}
 
 func (f Format) String() string { return string(f) }
+
+// Provider names the provider that the format comes from.
+func (f Format) Provider() string {
+	if f == Responses {
+		return string(OpenAI)
+	}
+	return string(f)
+}
 
 // A Reply is one answer of the script's.
 type Reply struct {
 	Text, Reasoning string
 	Calls           []Call
 	CutOff, Refused bool
+	// StopReason, if set, is sent as the reason for the reply's end.
+	StopReason string
 	// Status, if set, makes the answer an error, with Text as its message. It may be 200.
 	Status     int
 	RetryAfter string
@@ -72,7 +82,7 @@ func JSON(v any) Reply {
 	return Reply{Text: string(text)}
 }
 
-// A Request is what a Server was sent, alike for both formats. The exception is
+// A Request is what a Server was sent, alike for every format. The exception is
 // ToolResult.Failed, which only Anthropic's can carry.
 type Request struct {
 	Model, System string
@@ -80,7 +90,15 @@ type Request struct {
 	Tools         []string
 	// Schema is the name of the schema that the reply must fit, if there is one.
 	Schema string
-	Body   []byte
+	// Reasoning is that of earlier replies which came back, and Images counts the images.
+	Reasoning []string
+	Images    int
+	Body      []byte
+
+	// account begins what the server signs or encrypts, so that no other server takes it.
+	account, lastSignature string
+	include                []string
+	toolsSent              any
 }
 
 // Text is the system prompt and every message, with its calls and results.
@@ -106,8 +124,9 @@ type Server struct {
 	answer func(number int, request Request) Reply
 	ended  chan struct{}
 
-	mu       sync.Mutex
-	requests []Request
+	mu         sync.Mutex
+	requests   []Request
+	rejections []string
 }
 
 // New gives the replies in order. A request past the last fails the test.
@@ -128,19 +147,26 @@ func Func(t testing.TB, format Format, answer func(Request) Reply) *Server {
 
 func start(t testing.TB, format Format, answer func(int, Request) Reply) *Server {
 	s := &Server{t: t, format: format, answer: answer, ended: make(chan struct{})}
-	path := "POST /v1/chat/completions"
-	if format == Anthropic {
-		path = "POST /v1/messages"
-	}
 	routes := http.NewServeMux()
-	routes.HandleFunc(path, s.serve)
+	handle := func(path string, format Format) {
+		routes.HandleFunc("POST /v1/"+path, func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, format) })
+	}
+	switch format {
+	case Anthropic:
+		handle("messages", Anthropic)
+	case Responses:
+		handle("responses", Responses)
+		fallthrough
+	default:
+		handle("chat/completions", OpenAI)
+	}
 	server := httptest.NewServer(routes)
 	t.Cleanup(func() {
 		close(s.ended)
 		server.Close()
 	})
 	s.url = server.URL
-	if format == OpenAI {
+	if format != Anthropic {
 		s.url += "/v1"
 	}
 	return s
@@ -153,20 +179,32 @@ func (s *Server) Requests() []Request {
 	return slices.Clone(s.requests)
 }
 
+// Rejections returns why each malformed request was refused. The client recovers from some, so a reply does not
+// prove that there was none.
+func (s *Server) Rejections() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.rejections)
+}
+
 // Env returns the variables that send a subprocess here.
 func (s *Server) Env() []string {
-	prefix := strings.ToUpper(string(s.format))
+	prefix := strings.ToUpper(s.format.Provider())
 	return []string{
-		"LLM_PROVIDER=" + string(s.format), prefix + "_API_KEY=" + Key,
-		prefix + "_BASE_URL=" + s.url, "LLM_MODEL=" + modelName,
+		"LLM_PROVIDER=" + s.format.Provider(), prefix + "_API_KEY=" + Key,
+		prefix + "_BASE_URL=" + s.url, "LLM_MODEL=" + modelName, "OPENAI_API=" + s.Endpoint().API,
 	}
 }
 
 // Endpoint is for a test that changes a setting before llm.Connect. Its retries are quick.
 func (s *Server) Endpoint() llm.Endpoint {
-	return llm.Endpoint{
-		Provider: string(s.format), Model: modelName, BaseURL: s.url, APIKey: Key, Backoff: time.Millisecond,
+	endpoint := llm.Endpoint{
+		Provider: s.format.Provider(), Model: modelName, BaseURL: s.url, APIKey: Key, Backoff: time.Millisecond,
 	}
+	if s.format == Responses {
+		endpoint.API = "responses"
+	}
+	return endpoint
 }
 
 // Model returns a client of the server, without touching the environment.
@@ -179,7 +217,7 @@ func (s *Server) Model(t testing.TB) llm.Model {
 	return model
 }
 
-func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
+func (s *Server) serve(w http.ResponseWriter, r *http.Request, format Format) {
 	key := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
 	if key != Key {
 		writeError(w, http.StatusUnauthorized, "Incorrect API key provided: "+key)
@@ -189,9 +227,12 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
-	request, err := parseRequest(s.format, body)
+	request, err := parseRequest(format, s.url+" ", body)
 	if err != nil {
 		s.t.Logf("llmtest: rejected a request: %v", err)
+		s.mu.Lock()
+		s.rejections = append(s.rejections, err.Error())
+		s.mu.Unlock()
 		writeError(w, http.StatusBadRequest, err.Error())
 		return
 	}
@@ -218,10 +259,13 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
-	out := stream{w: w, idPrefix: fmt.Sprintf("call_%d_", number)}
-	if s.format == Anthropic {
+	out := stream{w: w, number: number, request: request}
+	switch format {
+	case Anthropic:
 		out.message(reply)
-	} else {
+	case Responses:
+		out.response(reply)
+	default:
 		out.completion(reply)
 	}
 }

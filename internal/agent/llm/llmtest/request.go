@@ -1,6 +1,8 @@
 package llmtest
 
 import (
+	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,12 +12,17 @@ import (
 	"github.com/agent-spaces/spaces/internal/agent/llm"
 )
 
-// wireRequest has the fields of both formats.
+// wireRequest has the fields of every format.
 type wireRequest struct {
-	Model    string
-	System   []wireBlock
-	Messages []wireMessage
-	Tools    []struct {
+	Model        string
+	System       []wireBlock
+	Messages     []wireMessage
+	Instructions string
+	Input        []wireItem
+	Include      []string
+	Tools        []struct {
+		Description string
+		Parameters  map[string]any
 		Name        string
 		InputSchema map[string]any `json:"input_schema"`
 		Function    struct {
@@ -26,10 +33,11 @@ type wireRequest struct {
 }
 
 type wireMessage struct {
-	Role    string
-	Content json.RawMessage
-	CallID  string `json:"tool_call_id"`
-	Calls   []struct {
+	Role, Reasoning  string
+	ReasoningContent string `json:"reasoning_content"`
+	Content          json.RawMessage
+	CallID           string `json:"tool_call_id"`
+	Calls            []struct {
 		ID       string
 		Function struct{ Name, Arguments string }
 	} `json:"tool_calls"`
@@ -37,26 +45,58 @@ type wireMessage struct {
 
 type wireBlock struct {
 	Type, Text, ID, Name, Thinking, Signature string
-	Content                                   []struct{ Text string }
+	Content                                   json.RawMessage
 
 	Input  json.RawMessage
 	CallID string `json:"tool_use_id"`
 	Failed bool   `json:"is_error"`
 }
 
-func parseRequest(format Format, body []byte) (Request, error) {
+// parseContent reads text, or a list of parts, and counts the images among them.
+func (r *Request) parseContent(content json.RawMessage) (text string, err error) {
+	if content == nil || json.Unmarshal(content, &text) == nil {
+		return text, nil
+	}
+	var parts []struct{ Type, Text string }
+	err = json.Unmarshal(content, &parts)
+	for _, part := range parts {
+		text += part.Text
+		if strings.Contains(part.Type, "image") {
+			r.Images++
+		}
+	}
+	return text, err
+}
+
+// sign binds thinking, as Anthropic does, to the request so far and to the block of thinking before it.
+func (r *Request) sign(thinking string) string {
+	prefix, _ := json.Marshal([]any{r.System, r.toolsSent, r.Messages, r.Images, r.lastSignature, thinking})
+	return fmt.Sprintf("%s%x", r.account, sha256.Sum256(prefix))
+}
+
+func parseRequest(format Format, account string, body []byte) (Request, error) {
 	var wire wireRequest
 	if err := json.Unmarshal(body, &wire); err != nil {
 		return Request{}, err
 	}
-	request := Request{Model: wire.Model, Body: body}
+	request := Request{
+		Model: wire.Model, System: wire.Instructions, Body: body,
+		account: account, include: wire.Include, toolsSent: wire.Tools,
+	}
+	if format == OpenAI && len(wire.Tools) > 0 && refusesCompletionTools(wire.Model) {
+		return request, fmt.Errorf("function tools with reasoning_effort are not supported for %s in "+
+			"/v1/chat/completions. To use function tools, use /v1/responses", wire.Model)
+	}
 	for _, block := range wire.System {
 		request.System += block.Text
 	}
 	for _, tool := range wire.Tools {
 		name, schema := tool.Function.Name, tool.Function.Parameters
-		if format == Anthropic {
+		switch format {
+		case Anthropic:
 			name, schema = tool.Name, tool.InputSchema
+		case Responses:
+			name, schema = tool.Name, tool.Parameters
 		}
 		if schema["type"] != "object" || schema["properties"] == nil || lacksItems(schema) {
 			return request, fmt.Errorf("the parameters of tool %q are not valid", name)
@@ -72,11 +112,18 @@ func parseRequest(format Format, body []byte) (Request, error) {
 			return request, err
 		}
 	}
-	// Only the prompt has the name in both formats.
+	if err := request.addItems(wire.Input); err != nil {
+		return request, err
+	}
+	// Only the prompt has the name in every format.
 	if _, rest, found := strings.Cut(request.Text(), `the schema named "`); found {
 		request.Schema, _, _ = strings.Cut(rest, `"`)
 	}
 	return request, checkHistory(request.Messages)
+}
+
+func refusesCompletionTools(model string) bool {
+	return strings.HasPrefix(model, "gpt-5.6") || strings.HasPrefix(model, "gpt-6")
 }
 
 func lacksItems(value any) bool {
@@ -96,8 +143,8 @@ func lacksItems(value any) bool {
 
 // addCompletionMessage gathers results, and the text after them, into one message.
 func (r *Request) addCompletionMessage(wire wireMessage) error {
-	var text string
-	if err := json.Unmarshal(wire.Content, &text); err != nil && wire.Content != nil {
+	text, err := r.parseContent(wire.Content)
+	if err != nil {
 		return err
 	}
 	if wire.Role == "system" {
@@ -118,6 +165,9 @@ func (r *Request) addCompletionMessage(wire wireMessage) error {
 		return nil
 	}
 	message.Text = text
+	if reasoning := cmp.Or(wire.Reasoning, wire.ReasoningContent); reasoning != "" {
+		r.Reasoning = append(r.Reasoning, reasoning)
+	}
 	for _, call := range wire.Calls {
 		message.Calls = append(message.Calls, llm.ToolCall{
 			ID: call.ID, Name: call.Function.Name, Arguments: json.RawMessage(call.Function.Arguments),
@@ -132,7 +182,7 @@ func (r *Request) addBlocks(wire wireMessage) error {
 		return err
 	}
 	message := llm.Message{Role: llm.Role(wire.Role)}
-	for _, block := range blocks {
+	for i, block := range blocks {
 		switch block.Type {
 		case "text":
 			message.Text += block.Text
@@ -140,17 +190,24 @@ func (r *Request) addBlocks(wire wireMessage) error {
 				return errors.New("a text block is empty")
 			}
 		case "thinking":
-			if block.Signature != signature(block.Thinking) {
-				return errors.New("a block does not match its signature")
+			invalid := fmt.Sprintf("messages.%d.content.%d: Invalid `signature` in `thinking` block",
+				len(r.Messages), i)
+			switch {
+			case !strings.HasPrefix(block.Signature, r.account):
+				return errors.New(invalid)
+			case block.Signature != r.sign(block.Thinking):
+				return errors.New(invalid + ". The block is bound to a different conversation")
 			}
+			r.Reasoning, r.lastSignature = append(r.Reasoning, block.Thinking), block.Signature
 		case "tool_use":
 			message.Calls = append(message.Calls, llm.ToolCall{ID: block.ID, Name: block.Name, Arguments: block.Input})
 		case "tool_result":
-			result := llm.ToolResult{CallID: block.CallID, Failed: block.Failed}
-			for _, part := range block.Content {
-				result.Text += part.Text
+			text, err := r.parseContent(block.Content)
+			if err != nil {
+				return err
 			}
-			message.Results = append(message.Results, result)
+			message.Results = append(message.Results,
+				llm.ToolResult{CallID: block.CallID, Text: text, Failed: block.Failed})
 		}
 	}
 	r.Messages = append(r.Messages, message)

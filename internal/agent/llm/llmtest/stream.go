@@ -5,16 +5,19 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 )
 
 type fields = map[string]any
 
 // A stream writes one reply as server-sent events.
 type stream struct {
-	w        io.Writer
-	idPrefix string
+	w io.Writer
+	// number counts the requests before this one.
+	number  int
+	request Request
 }
+
+func (s stream) callID(i int) string { return fmt.Sprintf("call_%d_%d", s.number, i) }
 
 // pieces cuts text small enough to split any tag, unless it is long.
 func pieces(text string) (all []string) {
@@ -24,10 +27,10 @@ func pieces(text string) (all []string) {
 	return all
 }
 
-func signature(reasoning string) string { return "signed-" + strconv.Itoa(len(reasoning)) }
-
 func (r Reply) reason(finished, called, cutOff, refused string) string {
 	switch {
+	case r.StopReason != "":
+		return r.StopReason
 	case r.CutOff:
 		return cutOff
 	case r.Refused:
@@ -57,7 +60,7 @@ func (s stream) completion(reply Reply) {
 		delta(fields{
 			"tool_calls": []fields{
 				{
-					"index": i, "id": s.idPrefix + strconv.Itoa(i), "type": "function",
+					"index": i, "id": s.callID(i), "type": "function",
 					"function": fields{"name": call.Name, "arguments": ""},
 				},
 			},
@@ -105,7 +108,7 @@ func (s stream) message(reply Reply) {
 		}
 		if field == "thinking" {
 			s.event("content_block_delta", fields{
-				"index": index, "delta": fields{"type": "signature_delta", "signature": signature(content)},
+				"index": index, "delta": fields{"type": "signature_delta", "signature": s.request.sign(content)},
 			})
 		}
 		s.event("content_block_stop", fields{"index": index})
@@ -118,7 +121,7 @@ func (s stream) message(reply Reply) {
 		block(fields{"type": "text", "text": ""}, "text_delta", "text", reply.Text)
 	}
 	for i, call := range reply.Calls {
-		start := fields{"type": "tool_use", "id": s.idPrefix + strconv.Itoa(i), "name": call.Name, "input": fields{}}
+		start := fields{"type": "tool_use", "id": s.callID(i), "name": call.Name, "input": fields{}}
 		block(start, "input_json_delta", "partial_json", call.Arguments)
 	}
 	switch {
