@@ -158,14 +158,20 @@ func (m *model) showOllama(ctx context.Context, name string) (shown ollamaModel)
 // GPU's memory, the server's variables and the Modelfile, and Ollama tells it only of a loaded model. One that another
 // client has loaded may have a size of that client's, which our first request would replace.
 func (m *model) loadOllama(ctx context.Context) {
-	_ = m.askOllama(ctx, "generate", m.endpoint.Model, new(struct{})) // As in showOllama.
 	var running ollamaList
-	_ = m.askOllama(ctx, "ps", "", &running) // Without the list, the provider's row gives the size.
+	if m.askOllama(ctx, "generate", m.endpoint.Model, new(struct{})) != nil ||
+		m.askOllama(ctx, "ps", "", &running) != nil || len(running.Models) == 0 {
+		return // The provider's row gives the size.
+	}
+	// Models that share their weights are listed under the name that was loaded first. The smallest size is then safe.
+	found := slices.MinFunc(running.Models,
+		func(a, b ollamaModel) int { return cmp.Compare(a.ContextLength, b.ContextLength) })
 	for _, o := range running.Models {
 		if strings.EqualFold(o.Name, m.endpoint.Model) || strings.EqualFold(o.Name, m.endpoint.Model+":latest") {
-			m.servedContext.Store(max(0, o.ContextLength))
+			found = o
 		}
 	}
+	m.servedContext.Store(max(0, found.ContextLength))
 }
 
 // askOllama calls a route of Ollama's own API: a POST if it is about one model, else a GET.

@@ -40,7 +40,9 @@ func serveOllama(t *testing.T) (host string) {
 			loaded.Store(asked.Model)
 			_, _ = io.WriteString(w, `{"response":"","done":true,"done_reason":"load"}`)
 		case "GET /api/ps":
-			_, _ = fmt.Fprintf(w, `{"models":[{"name":"%v","context_length":32768}]}`, loaded.Load())
+			// A copy of a model is listed under its original's name.
+			_, _ = fmt.Fprintf(w, `{"models":[{"name":"other:1b","context_length":16384},
+				{"name":"%s","context_length":32768}]}`, strings.Replace(fmt.Sprint(loaded.Load()), "copy", "coder", 1))
 		default:
 			t.Errorf("Ollama was sent %s %s", r.Method, r.URL.Path)
 		}
@@ -67,7 +69,7 @@ func TestOllamaIsAskedForItsContextAndNeverLeftToTruncate(t *testing.T) {
 		want                    int
 	}{
 		{"coder", "", "", 32768}, {"coder", "8192", "", 8192}, {"big:cloud", "", "", 131072},
-		{"coder", "65536", "OLLAMA_CONTEXT_LENGTH", 32768},
+		{"coder", "65536", "OLLAMA_CONTEXT_LENGTH", 32768}, {"copy", "", "", 16384},
 	} {
 		settle(t, "OLLAMA_BASE_URL=http://"+host+" OLLAMA_HOST=ignored:x LLM_CONTEXT_TOKENS="+c.setting, "")
 		var warning string
