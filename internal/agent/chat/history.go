@@ -14,6 +14,8 @@ const (
 	noticeStart, noticeEnd = "[Notice from the sandbox: ", "]\n\n"
 	// shortenedBytes is what stays of each text in an old step, once the context is full.
 	shortenedBytes = 400
+	// maxImages is the most that Anthropic takes in a request at their full size.
+	maxImages = 20
 )
 
 func withNotice(notice, request string) string {
@@ -90,10 +92,29 @@ func sizeOf(messages []llm.Message) (size int) {
 			size += 2*framing + tokens(string(call.Arguments))
 		}
 		for _, result := range message.Results {
-			size += framing + tokens(result.Text)
+			size += framing + tokens(result.Text) + len(result.Images)*llm.ImageTokens
 		}
 	}
 	return size
+}
+
+// forgetImages bounds the images of a history, in memory as in a request. Past the bound only the newest half
+// stay, so that the start of the request, which the provider caches, changes rarely.
+func forgetImages(history []llm.Message) {
+	var results []*llm.ToolResult
+	count := 0
+	for _, message := range history {
+		for i, result := range message.Results {
+			results, count = append(results, &message.Results[i]), count+len(result.Images)
+		}
+	}
+	if count <= maxImages {
+		return
+	}
+	for _, result := range results {
+		extra := min(len(result.Images), max(0, count-maxImages/2))
+		result.Images, count = slices.Clone(result.Images[extra:]), count-extra
+	}
 }
 
 // A window is the part of a history that the model sees. It moves rarely, in
@@ -106,6 +127,7 @@ type window struct {
 // fit returns the end of history within budget tokens. That begins with a
 // request, holds the last request whole, and separates no call from its result.
 func (w *window) fit(history []llm.Message, budget int) (view []llm.Message, fits bool) {
+	forgetImages(history)
 	request := len(history) - 1
 	for !isRequest(history[request]) {
 		request--
@@ -123,9 +145,15 @@ func (w *window) fit(history []llm.Message, budget int) (view []llm.Message, fit
 	for sizeOf(view) > budget && len(view) > 3 {
 		view = slices.Delete(view, 1, 3)
 	}
-	for limit := maxResultBytes; sizeOf(view) > budget && limit > shortenedBytes/4; limit = limit * 2 / 3 {
-		for i := range view[1:] {
-			view[1+i] = shorten(history[len(history)-len(view)+1+i], limit)
+	// The last step's reasoning and images go only if its text, at its shortest, leaves them no room.
+	for _, bare := range []bool{false, true} {
+		for limit := maxResultBytes; sizeOf(view) > budget && limit > shortenedBytes/4; limit = limit * 2 / 3 {
+			for i := range view[1:] {
+				view[1+i] = shorten(history[len(history)-len(view)+1+i], limit)
+				if bare {
+					view[1+i] = strip(view[1+i])
+				}
+			}
 		}
 	}
 	return view, sizeOf(view) <= budget
@@ -134,11 +162,25 @@ func (w *window) fit(history []llm.Message, budget int) (view []llm.Message, fit
 func (w *window) view(history []llm.Message, request int) []llm.Message {
 	view := slices.Clone(history[w.start:])
 	for i := w.start; i < w.whole; i++ {
-		if i != request {
-			view[i-w.start] = shorten(history[i], shortenedBytes)
+		if i == request {
+			continue
+		}
+		short := shorten(history[i], shortenedBytes)
+		view[i-w.start] = strip(short)
+		if i > request {
+			view[i-w.start].Native = short.Native // DeepSeek, for one, needs the reasoning of the turn in progress.
 		}
 	}
 	return view
+}
+
+// strip removes reasoning and images from a copy that shorten has made.
+func strip(message llm.Message) llm.Message {
+	message.Native = nil
+	for i := range message.Results {
+		message.Results[i].Images = nil
+	}
+	return message
 }
 
 // shorten returns a copy of message in which no text is over limit bytes.

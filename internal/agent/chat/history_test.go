@@ -1,0 +1,86 @@
+package chat
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/agent-spaces/spaces/internal/agent/llm"
+	"github.com/agent-spaces/spaces/internal/agent/llm/llmtest"
+)
+
+func TestReasoningGoesOnAfterTheHistoryIsTrimmed(t *testing.T) {
+	for _, format := range llmtest.Formats {
+		t.Run(format.String(), func(t *testing.T) {
+			steps := 0
+			provider := llmtest.Func(t, format, func(llmtest.Request) llmtest.Reply {
+				steps++
+				reply := shell("yes some words | head -200")
+				if steps%3 == 0 {
+					reply = llmtest.Reply{Text: "done"}
+				}
+				reply.Reasoning = fmt.Sprint("thought ", steps)
+				return reply
+			})
+			endpoint := provider.Endpoint()
+			endpoint.ContextTokens = 12_000
+			model, err := llm.Connect(endpoint)
+			must(t, err)
+			c, _ := newChat(t, model)
+			for i := 0; c.window.whole == 0 && i < 20; i++ {
+				c.wantTurn(t, fmt.Sprint("request ", i), "")
+			}
+			c.wantTurn(t, "one more", "")
+			requests := provider.Requests()
+			got := fmt.Sprintf("%q", requests[len(requests)-1].Reasoning)
+			if strings.Contains(got, `"thought 1"`) || !strings.Contains(got, fmt.Sprint("thought ", steps-1)) {
+				t.Errorf("after %d steps the reasoning that went back is %s", steps, got)
+			}
+			if rejections := provider.Rejections(); len(rejections) > 0 {
+				t.Errorf("the provider refused %q", rejections)
+			}
+		})
+	}
+}
+
+func stepWith(images int, native string) []llm.Message {
+	return []llm.Message{
+		{Role: llm.Assistant, Calls: []llm.ToolCall{{ID: "a", Arguments: []byte("{}")}}, Native: []byte(native)},
+		{Role: llm.User, Results: []llm.ToolResult{
+			{CallID: "a", Text: strings.Repeat("word ", 200), Images: make([]llm.Image, images)},
+		}},
+	}
+}
+
+func TestReasoningOrImagesThatDoNotFitLeaveTheResultWhole(t *testing.T) {
+	for _, step := range [][]llm.Message{stepWith(0, strings.Repeat("x", 8000)), stepWith(2, "")} {
+		history := append([]llm.Message{{Role: llm.User, Text: "go"}}, step...)
+		before := sizeOf(history)
+		view, fits := new(window).fit(history, 1000)
+		if !fits || view[2].Results[0].Text != step[1].Results[0].Text || sizeOf(history) != before {
+			t.Errorf("fits is %t for %.200v", fits, view)
+		}
+	}
+}
+
+func TestOnlyTheNewestImagesAreKept(t *testing.T) {
+	history, w := []llm.Message{{Role: llm.User, Text: "go"}}, new(window)
+	var counts []int
+	for range 8 {
+		history = append(history, stepWith(4, "")...)
+		view, _ := w.fit(history, 1<<20)
+		count := 0
+		for _, message := range view {
+			for _, result := range message.Results {
+				count += len(result.Images)
+			}
+		}
+		counts = append(counts, count)
+		if got := len(view[len(view)-1].Results[0].Images); got != 4 {
+			t.Errorf("the last result has %d images", got)
+		}
+	}
+	if got := fmt.Sprint(counts); got != "[4 8 12 16 20 10 14 18]" {
+		t.Errorf("the requests held %s images", got)
+	}
+}
