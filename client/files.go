@@ -62,6 +62,13 @@ func (c *Client) MoveFile(ctx context.Context, spaceID string, move protocol.Mov
 	return err
 }
 
+// SearchFiles finds files by name, or lines in them.
+func (c *Client) SearchFiles(ctx context.Context, id string, query protocol.Search) (protocol.SearchResult, error) {
+	return call[protocol.SearchResult](ctx, c, request{
+		method: http.MethodPost, path: spacePath(id) + "/search", query: c.fileQuery(), payload: query,
+	})
+}
+
 // ReadFile streams a file's bytes. The caller closes the reader.
 func (c *Client) ReadFile(ctx context.Context, spaceID, path string) (io.ReadCloser, error) {
 	return c.download(ctx, spaceID, path, mediaBytes)

@@ -28,6 +28,10 @@ func TestAWatchSeesWhatTheOtherFileCallsDo(t *testing.T) {
 	if stat, err := c.StatFile(ctx, space.ID, "a #?/g"); err != nil || stat.Size != 3 || stat.Owner != "agent" {
 		t.Errorf("got %+v, %v", stat, err)
 	}
+	found, err := c.SearchFiles(ctx, space.ID, protocol.Search{Pattern: "b"})
+	if want := (protocol.Match{Path: "a #?/g", Line: 1, Text: "abc"}); len(found.Matches) != 1 || found.Matches[0] != want {
+		t.Errorf("got %+v, %v", found, err)
+	}
 	must(t, c.MoveFile(ctx, space.ID, protocol.Move{Source: "a #?", Target: "gone"}))
 	var seen []string
 	must(t, watch.Follow(func(change protocol.FileChange) error {

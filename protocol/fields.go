@@ -62,7 +62,7 @@ var kinds = []kind{
 		OpShell,
 		[]Field{
 			{"command", Optional}, {"argv", Optional}, {"cwd", Optional}, {"env", Optional}, {"user", Optional},
-			{"session", Optional},
+			{"session", Optional}, {"fromSession", Optional},
 			{"stdin", Optional}, {"stdinBase64", Optional}, {"openStdin", Optional}, {"timeout", Optional},
 		},
 		[]Field{

@@ -77,10 +77,12 @@ type Operation struct {
 	// Argv, in place of Command, is a program and its arguments, which no shell reads.
 	Argv []string `json:"argv,omitempty" minItems:"1" doc:"In place of command: a program and its arguments, with no shell."`
 	// Session names a shell that lasts between commands, which it runs one at a time.
-	Session string            `json:"session,omitempty" doc:"A name. Commands of one session run one at a time in a lasting shell, which keeps its directory, variables and functions."`
-	Cwd     string            `json:"cwd,omitempty"`
-	Env     map[string]string `json:"env,omitempty"`
-	Stdin   string            `json:"stdin,omitempty"`
+	Session string `json:"session,omitempty" doc:"A name. Commands of one session run one at a time in a lasting shell, which keeps its directory, variables and functions."`
+	// FromSession names a session whose directory and exported variables the command starts with, in a new shell.
+	FromSession string            `json:"fromSession,omitempty" doc:"Start in a new shell, with the directory and the exported variables that this session had after its last command."`
+	Cwd         string            `json:"cwd,omitempty"`
+	Env         map[string]string `json:"env,omitempty"`
+	Stdin       string            `json:"stdin,omitempty"`
 	// StdinBase64, in place of Stdin, is input that need not be text.
 	StdinBase64 string `json:"stdinBase64,omitempty" doc:"In place of stdin, for bytes."`
 	// OpenStdin, in place of Stdin, has the command read what is sent to its run's attach route.

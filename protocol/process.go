@@ -25,6 +25,8 @@ type ProcessOptions struct {
 	Env     map[string]string `json:"env,omitempty"`
 	User    User              `json:"user,omitempty" doc:"agent, root or an account of the image. Any but the space's own needs a space with sudo."`
 	PTY     bool              `json:"pty,omitempty" doc:"Run it on a terminal."`
+	// FromSession is as in Operation.
+	FromSession string `json:"fromSession,omitempty" doc:"Start in a new shell, with the directory and the exported variables that this session had after its last command."`
 	// SeparateStderr makes stderr a second stream, with offsets of its own.
 	SeparateStderr bool `json:"separateStderr,omitempty" doc:"Keep stderr apart from the output, to be read with stream=stderr. Not with pty."`
 	TerminalSize
@@ -49,8 +51,8 @@ func (o ProcessOptions) Validate() error {
 	if o.PTY && o.SeparateStderr {
 		return Invalid("separateStderr", "cannot go with pty, since a terminal has one stream")
 	}
-	return cmp.Or(Operation{Command: o.Command, Cwd: o.Cwd, Env: o.Env}.validateShell().orNil(),
-		o.User.Validate(), o.TerminalSize.Validate())
+	asShell := Operation{Command: o.Command, Cwd: o.Cwd, Env: o.Env, FromSession: o.FromSession}
+	return cmp.Or(asShell.validateShell().orNil(), o.User.Validate(), o.TerminalSize.Validate())
 }
 
 // A Process is a command that was started on its own.

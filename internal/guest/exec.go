@@ -34,6 +34,9 @@ func (g *guest) exec(stream *wire.Stream, command wire.Command, hostLeft <-chan 
 	if err != nil {
 		return wire.Exit{}, err
 	}
+	if err := g.inherit(user, &command); err != nil {
+		return wire.Exit{}, err
+	}
 	stdout, stderr := stream.Writer(wire.KindData), stream.Writer(wire.KindStderr)
 	if killed := g.reclaimResources(); killed > 0 {
 		fmt.Fprintf(stderr,

@@ -53,6 +53,9 @@ func (g *guest) startProcess(call wire.ProcessCall, command wire.Command) (any, 
 	if err != nil {
 		return nil, err
 	}
+	if err := g.inherit(user, &command); err != nil {
+		return nil, err
+	}
 	g.reclaimResources()
 	oomKills := g.cgroup.OOMKills()
 	job, err := g.jobs.Start(proctable.Spec{

@@ -47,3 +47,11 @@ func (g *guest) beginInSession(
 	command.Env = g.environment(space.User, command.Env, dir)
 	return g.sessions.Begin(space, command)
 }
+
+// inherit gives a command the state of its FromSession, if it has one.
+func (g *guest) inherit(user *account.Account, command *wire.Command) error {
+	if command.FromSession == nil {
+		return nil
+	}
+	return g.sessions.Inherit(command, g.environment(user, command.Env, cmp.Or(command.Dir, wire.Workspace)))
+}

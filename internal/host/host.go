@@ -62,6 +62,9 @@ type Space interface {
 	DeleteProcess(ctx context.Context, id string) error
 
 	ListFiles(ctx context.Context, dir string, recursive bool) ([]protocol.FileEntry, error)
+	SearchFiles(ctx context.Context, query protocol.Search) (protocol.SearchResult, error)
+	// OpenFile streams a file of any size. The caller closes the reader.
+	OpenFile(ctx context.Context, path string) (io.ReadCloser, error)
 	// ReadTar returns a directory's content as an archive. An error may come from the reader instead.
 	ReadTar(ctx context.Context, dir string) (io.ReadCloser, error)
 	WriteTar(ctx context.Context, dir string, archive io.Reader) error

@@ -141,7 +141,7 @@ func pendingApproval(operation protocol.Operation, decision policy.Decision) pro
 	// Whoever answers must see all that shapes what the command does.
 	stdin := operation.Input()
 	for name, value := range map[string]string{
-		"cwd": operation.Cwd, "session": operation.Session,
+		"cwd": operation.Cwd, "session": operation.Session, "fromSession": operation.FromSession,
 		"user":  string(operation.User),
 		"stdin": strings.ToValidUTF8(output.Clip(stdin), "\uFFFD"),
 	} {

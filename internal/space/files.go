@@ -1,6 +1,7 @@
 package space
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -87,6 +88,16 @@ func (f Files) Move(ctx context.Context, move protocol.Move) error {
 func (f Files) List(ctx context.Context, name string, recursive bool) (protocol.Directory, error) {
 	return withFS(ctx, f, "listFiles", name, func(fs files.FS) (protocol.Directory, error) {
 		return fs.List(ctx, name, recursive)
+	})
+}
+
+// Search finds files, or lines in them.
+func (f Files) Search(ctx context.Context, query protocol.Search) (protocol.SearchResult, error) {
+	if err := query.Validate(); err != nil {
+		return protocol.SearchResult{}, err
+	}
+	return withFS(ctx, f, "searchFiles", cmp.Or(query.Path, "."), func(fs files.FS) (protocol.SearchResult, error) {
+		return fs.Search(ctx, query)
 	})
 }
 

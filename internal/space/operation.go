@@ -75,7 +75,7 @@ func (sp *space) askPolicy(operation protocol.Operation) policy.Decision {
 				return decision
 			}
 		}
-		if operation.Session != "" {
+		if operation.Session != "" || operation.FromSession != "" {
 			return sp.policy().ShellInSession(line, operation.Input(), env)
 		}
 		return sp.policy().ShellWithInput(line, operation.Input(), env)

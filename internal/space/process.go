@@ -67,8 +67,10 @@ func (p Processes) Start(
 				RunsInput:      policy.RunsInput(options.Command, p.space.callersEnv(options.Env)),
 			}}
 		// A caller who leaves must not cut the start off halfway.
-		info, err := client.StartProcess(context.WithoutCancel(ctx), call,
-			wire.Command{Script: options.Command, Dir: dir, Env: env, User: user})
+		info, err := client.StartProcess(context.WithoutCancel(ctx), call, wire.Command{
+			Script: options.Command, Dir: dir, Env: env, User: user,
+			FromSession: p.space.fromSession(options.FromSession),
+		})
 		return processOf(info), err
 	})
 }
@@ -85,7 +87,7 @@ func (p Processes) judge(ctx context.Context, id string, options protocol.Proces
 	}
 	asOperation := protocol.Operation{
 		Type: protocol.OpShell, ID: id, Command: options.Command, Cwd: options.Cwd, Env: options.Env,
-		User: options.User,
+		User: options.User, FromSession: options.FromSession,
 	}
 	judge := func() policy.Decision {
 		if decision := sp.policy().Input(options.PTY); decision.Verdict != policy.Allow {

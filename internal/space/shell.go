@@ -13,6 +13,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
 	"github.com/agent-spaces/spaces/internal/space/output"
 	"github.com/agent-spaces/spaces/internal/store"
+	"github.com/agent-spaces/spaces/internal/wire"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -48,7 +49,7 @@ func (r *run) shell(ctx context.Context, operation protocol.Operation, event *pr
 	defer output.Finish(event, stdout, stderr)
 	command := guestclient.Command{
 		Script: operation.Command, Argv: operation.Argv, Dir: dir, User: user,
-		Stdout: stdout, Stderr: stderr, Signals: r.signals,
+		Stdout: stdout, Stderr: stderr, Signals: r.signals, FromSession: r.space.fromSession(operation.FromSession),
 	}
 	if input := operation.Input(); input != "" {
 		command.Stdin = strings.NewReader(input)
@@ -63,10 +64,19 @@ func (r *run) shell(ctx context.Context, operation protocol.Operation, event *pr
 	env := operation.Env
 	if operation.Session != "" {
 		moveToSession(&command, operation)
+		command.Session.CatchExit = operation.Session == protocol.ToolSession
 		env = nil // or a new shell would keep it
 	}
 	command.Env = r.space.prepareGuest(ctx, r.guest, env, e.socket)
 	return e.runCommand(r.guest, command, event)
+}
+
+// fromSession returns nil for an empty name.
+func (sp *space) fromSession(name string) *wire.FromSession {
+	if name == "" {
+		return nil
+	}
+	return &wire.FromSession{Name: name, HadState: sp.kernels.has(sessionKey(name))}
 }
 
 // runCommand starts a command in the guest, waits for it, and puts how it ended in the event.

@@ -64,8 +64,9 @@ type Command struct {
 	HasStdin bool              `json:",omitempty"`
 	Timeout  time.Duration     `json:",omitempty"`
 	// User is empty for the space's own, and else has the form of protocol.User.
-	User    string        `json:",omitempty"`
-	Session *ShellSession `json:",omitempty"`
+	User        string        `json:",omitempty"`
+	Session     *ShellSession `json:",omitempty"`
+	FromSession *FromSession  `json:",omitempty"`
 }
 
 // An Interrupt signals a command's process group. SIGKILL reaches all that
@@ -99,6 +100,8 @@ type File struct {
 	Mode      fs.FileMode `json:",omitempty"`
 	ModTime   time.Time   `json:",omitzero"`
 	Target    string      `json:"-"`
+	// Prune names the directories that List gives without their content.
+	Prune []string `json:",omitempty"`
 	// ForOwnUser has Mkdir give the directory to the space's own user.
 	ForOwnUser bool `json:",omitempty"`
 	// Attributes and Owner are for the calls in attributes.go. Owner has the form of User.

@@ -24,6 +24,14 @@ type ShellSession struct {
 	CatchExit bool `json:",omitempty"`
 }
 
+// A FromSession makes a Command's Script start in a new shell, with the directory and the exported variables
+// that a session had after its last command.
+type FromSession struct {
+	Name string
+	// HadState says that the session has run a command, so that its loss is worth a warning.
+	HadState bool `json:",omitempty"`
+}
+
 // SessionInfo describes a session whose shell runs.
 type SessionInfo struct {
 	Name string

@@ -67,7 +67,7 @@ func (l *lister) entry(parent dir, name, relative string) error {
 		return l.send(entry)
 	case unix.S_IFDIR:
 		entry := entryOf(relative, &stat)
-		if err := l.send(entry); err != nil || !l.request.Recursive {
+		if err := l.send(entry); err != nil || !l.request.Recursive || slices.Contains(l.request.Prune, name) {
 			return err
 		}
 		err := l.list(parent, name, relative+"/")

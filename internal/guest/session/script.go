@@ -89,16 +89,7 @@ func (sh *shell) scriptText(request wire.Command, tag proc.Tag, path string, fre
 	if fresh && sh.bash && request.Session.CatchExit {
 		text.WriteString(`exit() { \__spaces_exit "${1-$?}"; }; `)
 	}
-	for name := range sh.env {
-		if _, kept := request.Env[name]; !kept {
-			fmt.Fprintf(&text, `\command unset %s; `, quote(name))
-		}
-	}
-	for name, value := range request.Env {
-		if old, had := sh.env[name]; !had || old != value {
-			fmt.Fprintf(&text, `\command export %s; `, quote(name+"="+value))
-		}
-	}
+	writeChanges(&text, sh.env, request.Env)
 	if request.Session.ChangeDir {
 		fmt.Fprintf(&text, `\command cd %s 2>>%s || return; `, quote(request.Dir), path+stderrSuffix)
 	}
@@ -113,6 +104,20 @@ func (sh *shell) scriptText(request wire.Command, tag proc.Tag, path string, fre
 	fmt.Fprintf(&text, "\\command eval %s <%s >>%s 2>>%s\n",
 		quote(evalText(request.Script)), stdin, path+stdoutSuffix, path+stderrSuffix)
 	return text.String()
+}
+
+// writeChanges writes the commands that take a shell from one environment to another.
+func writeChanges(text *strings.Builder, before, after map[string]string) {
+	for name := range before {
+		if _, kept := after[name]; !kept {
+			fmt.Fprintf(text, `\command unset %s; `, quote(name))
+		}
+	}
+	for name, value := range after {
+		if old, had := before[name]; !had || old != value {
+			fmt.Fprintf(text, `\command export %s; `, quote(name+"="+value))
+		}
+	}
 }
 
 // evalText keeps bash's eval from taking the text for an option.

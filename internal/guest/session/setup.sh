@@ -9,8 +9,11 @@ __spaces_unwind() { command trap - INT URG; command kill -INT $$; }
 # TAG STATUS: tags the next processes, and sets $? as the last command left it.
 __spaces_begin() { command ulimit -S -m "$1"; command trap '\__spaces_unwind' URG; return "$2"; }
 
-# NUMBER: reports the exit status.
-__spaces_end() { command echo "$1 ${__spaces_failed:-$?}" >&0; command unset __spaces_failed; command trap - URG; }
+# NUMBER: reports the exit status and then the exported variables, between two NULs, which no variable can hold.
+__spaces_end() {
+	command printf '\0%s\n' "$1 ${__spaces_failed:-$?}" >&0; command export -p >&0; command printf '\0' >&0
+	command unset __spaces_failed; command trap - URG
+}
 
 # STATUS: ends the command as exit would end the shell. A subshell does end.
 __spaces_exit() {

@@ -11,6 +11,8 @@ import (
 	"os"
 	"path"
 	"strconv"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -52,6 +54,9 @@ type shell struct {
 	// through /proc for each. A FIFO would not do: opening /dev/stdin would block once its writer had closed.
 	input *os.File
 
+	// state is as of the shell's last answer.
+	state atomic.Pointer[state]
+
 	// The rest belongs to the command that has the session's turn.
 	// asked numbers the questions for an exit status, and status is the last command's.
 	asked, status int
@@ -60,7 +65,11 @@ type shell struct {
 }
 
 // A reply answers the question with that number.
-type reply struct{ number, status int }
+type reply struct {
+	number, status int
+	// exports is what export -p printed.
+	exports string
+}
 
 func startShell(space Space, request wire.Command) (*shell, error) {
 	sh := &shell{
@@ -114,15 +123,34 @@ func (sh *shell) openStreams() (theirs []*os.File, _ error) {
 }
 
 func (sh *shell) readReplies() {
-	for lines := bufio.NewScanner(sh.socket); lines.Scan(); {
-		var r reply
-		if _, err := fmt.Sscan(lines.Text(), &r.number, &r.status); err != nil {
+	for records := bufio.NewReader(sh.socket); ; {
+		record, err := readRecord(records)
+		if err != nil {
+			return
+		}
+		line, exports, _ := strings.Cut(record, "\n")
+		r := reply{exports: exports}
+		if _, err := fmt.Sscan(line, &r.number, &r.status); err != nil {
 			continue
 		}
 		select {
 		case sh.replies <- r:
 		case <-sh.process.Done():
 			return
+		}
+	}
+}
+
+// readRecord reads up to a NUL. Of a record that is too long for a state, it keeps only enough to show that.
+func readRecord(in *bufio.Reader) (string, error) {
+	var record []byte
+	for {
+		part, err := in.ReadSlice(0)
+		if len(record) <= 2*maxStateBytes {
+			record = append(record, part...)
+		}
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			return strings.TrimSuffix(string(record), "\x00"), err
 		}
 	}
 }
@@ -163,10 +191,11 @@ func (sh *shell) repeat(text string) {
 	_, _ = fmt.Fprintf(sh.socket, "%s\\__spaces_end %d\n", text, sh.asked)
 }
 
-// answers reports whether a reply is to the last question, and if so notes its status.
+// answers reports whether a reply is to the last question, and if so notes its status and its state.
 func (sh *shell) answers(r reply) bool {
 	if r.number == sh.asked {
 		sh.status = r.status
+		sh.state.Store(&state{script: r.exports, env: sh.env})
 	}
 	return r.number == sh.asked
 }

@@ -4,7 +4,7 @@
 //
 // A session's shell is bash, or any POSIX sh, and is interactive though it has no terminal. That is the one mode
 // in which a shell survives an error, and takes SIGINT for the end of the current command, be that a loop of
-// builtins. It reads lines from a socket, and answers there with exit statuses.
+// builtins. It reads lines from a socket, and answers there with exit statuses and its exported variables.
 //
 // For each command the guest makes a script and two FIFOs, and has the shell source the script. So a command's
 // output is its own, and what an earlier one left in the background cannot mix with it. The command's text is
@@ -77,8 +77,7 @@ func (t *Table) Begin(space Space, request wire.Command) (_ *Command, _ proctabl
 		s.shell = sh
 		t.mu.Unlock()
 	} else if sh.user != request.User {
-		return nil, proctable.Streams{}, &wire.Error{Reason: wire.Invalid, Message: fmt.Sprintf(
-			"session %q belongs to %s; give the same user as before, or another session", s.name, describe(sh.user))}
+		return nil, proctable.Streams{}, sh.wrongUser(s.name)
 	}
 	command, streams, err := sh.begin(request, fresh, func() { t.release(s) })
 	if err != nil && fresh { // or the next command would take it for the one that the caller knew
@@ -87,11 +86,13 @@ func (t *Table) Begin(space Space, request wire.Command) (_ *Command, _ proctabl
 	return command, streams, err
 }
 
-func describe(user string) string {
-	if user == "" {
-		return "the space's own user"
+func (sh *shell) wrongUser(session string) error {
+	owner := "the space's own user"
+	if sh.user != "" {
+		owner = fmt.Sprintf("the user %q", sh.user)
 	}
-	return fmt.Sprintf("the user %q", user)
+	return &wire.Error{Reason: wire.Invalid, Message: fmt.Sprintf(
+		"session %q belongs to %s; give the same user as before, or another session", session, owner)}
 }
 
 // acquire returns a session whose turn the caller has.
@@ -153,16 +154,21 @@ func (t *Table) List() (list []wire.SessionInfo) {
 	return list
 }
 
-// Stop ends a session's shell, with all that its commands started.
-func (t *Table) Stop(name string) error {
-	var found *shell
+// find returns a session's last shell, or nil.
+func (t *Table) find(name string) *shell {
 	t.mu.Lock()
+	defer t.mu.Unlock()
 	for _, s := range t.sessions {
 		if s.name == name {
-			found = s.shell
+			return s.shell
 		}
 	}
-	t.mu.Unlock()
+	return nil
+}
+
+// Stop ends a session's shell, with all that its commands started.
+func (t *Table) Stop(name string) error {
+	found := t.find(name)
 	if !found.alive() {
 		return &wire.Error{Reason: wire.NotFound, Message: fmt.Sprintf("there is no session %.80q", name)}
 	}

@@ -79,6 +79,15 @@ func (s localSpace) ListFiles(ctx context.Context, dir string, recursive bool) (
 	return listing.Files, err
 }
 
+func (s localSpace) SearchFiles(ctx context.Context, query protocol.Search) (protocol.SearchResult, error) {
+	return s.handle.Files().Search(ctx, query)
+}
+
+func (s localSpace) OpenFile(ctx context.Context, path string) (io.ReadCloser, error) {
+	content, _, err := s.handle.Files().Open(ctx, path)
+	return content, err
+}
+
 func (s localSpace) ReadTar(ctx context.Context, dir string) (io.ReadCloser, error) {
 	return host.Pipe(func(w io.Writer) error { return s.handle.Files().ReadArchive(ctx, dir, w) }), nil
 }

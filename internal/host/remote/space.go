@@ -72,6 +72,14 @@ func (s *remoteSpace) ListFiles(ctx context.Context, dir string, recursive bool)
 	return s.api.ListFiles(ctx, s.id, dir, recursive)
 }
 
+func (s *remoteSpace) SearchFiles(ctx context.Context, query protocol.Search) (protocol.SearchResult, error) {
+	return s.api.SearchFiles(ctx, s.id, query)
+}
+
+func (s *remoteSpace) OpenFile(ctx context.Context, path string) (io.ReadCloser, error) {
+	return s.api.ReadFile(ctx, s.id, path)
+}
+
 func (s *remoteSpace) ReadTar(ctx context.Context, dir string) (io.ReadCloser, error) {
 	return s.api.ReadTar(ctx, s.id, dir)
 }

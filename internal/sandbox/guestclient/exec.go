@@ -24,6 +24,8 @@ type Command struct {
 	Argv []string
 	// Session, unless nil, runs Script in a lasting shell. The caller sends one command of a session at a time.
 	Session *wire.ShellSession
+	// FromSession, unless nil, starts Script with a lasting shell's directory and exported variables.
+	FromSession *wire.FromSession
 	// Dir is absolute, and defaults to the workspace.
 	Dir string
 	// User is empty for the space's own.
@@ -56,6 +58,7 @@ func (c *Client) Exec(ctx context.Context, command Command) (wire.Exit, error) {
 	call, err := c.open(context.WithoutCancel(ctx), wire.Request{Method: method, Command: &wire.Command{
 		ID: id, Script: command.Script, Argv: command.Argv, Dir: command.Dir, Env: command.Env,
 		HasStdin: command.Stdin != nil, Timeout: command.Timeout, User: command.User, Session: command.Session,
+		FromSession: command.FromSession,
 	}})
 	if err != nil {
 		return wire.Exit{}, err

@@ -16,14 +16,17 @@ type ListOptions struct {
 	Recursive bool
 	// Inline asks for the content of small files too. Any file may still come without.
 	Inline bool
+	// Prune names the directories that come without their content.
+	Prune []string
 }
 
 // List visits the files, directories and links in a directory, sorted by name,
 // each directory before its content, and again as Unreadable if it may not be listed. Every Path that it passes
 // is clean and stays inside. visit may call the client, must bound the count, and must not keep a Content.
 func (f Files) List(ctx context.Context, path string, options ListOptions, visit func(wire.Entry) error) error {
-	call, err := f.client.open(ctx,
-		f.request(wire.List, wire.File{Path: path, Recursive: options.Recursive, Inline: options.Inline}))
+	call, err := f.client.open(ctx, f.request(wire.List, wire.File{
+		Path: path, Recursive: options.Recursive, Inline: options.Inline, Prune: options.Prune,
+	}))
 	if err != nil {
 		return err
 	}

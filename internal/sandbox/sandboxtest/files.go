@@ -38,6 +38,7 @@ func edit(path string, edits ...protocol.Edit) protocol.Operation {
 }
 
 func (s *suite) files(t *testing.T) {
+	s.searchAndEdit(t)
 	shared := s.newSpace(t, plain)
 	shared.step("ANewSpaceIsEmpty", func(s subject) { s.expect("ls -A; ls -A /tmp; ls -A /dev/shm", "") })
 	shared.stepInEmptyWorkspace("BytesAreTheSameByEveryRoute", sameBytes)

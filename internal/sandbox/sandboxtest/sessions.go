@@ -114,6 +114,7 @@ func (s subject) portableSessions() {
 	s.inSession("TextStaysText", sessionText)
 	s.inSession("ATimeoutEndsOnlyTheCommand", sessionTimeouts)
 	s.inSession("ACancelOrASignalEndsOnlyTheCommand", sessionInterrupts)
+	s.inSession("ACommandStartsFromASessionsState", fromSession)
 	s.inSession("ExitAndExecEndTheShell", func(s session) {
 		for command, code := range map[string]int{"echo a; exit 3": 3, "exec echo a": 0, "echo a; kill -KILL $$": 137} {
 			s.gives(command, code, "a\n")
@@ -121,6 +122,21 @@ func (s subject) portableSessions() {
 			s.remember()
 		}
 	})
+}
+
+func fromSession(s session) {
+	s.gives("export Q=\"it's\n1 0\n\\$(x)\"; readonly X", 0, "")
+	operation := shell(`pwd; echo "$X$Y$Z$Q"; cd /; export Q=`)
+	operation.FromSession, operation.Env = s.name, map[string]string{"Z": "3"}
+	s.operationGives(operation, 0, "/tmp\n13it's\n1 0\n$(x)\n")
+	s.expectState()
+
+	s.gives(`cd "$(mktemp -d)"; rmdir "$PWD"`, 0, "")
+	event := s.do(operation)
+	s.check(event, event.ExitCode != 0 && event.Stdout == "" && strings.Contains(event.Stderr, "cd"))
+	s.gives("exit", 0, "")
+	event = s.do(operation)
+	s.check(event, event.Stdout == "/workspace\n3\n" && strings.Contains(event.Stderr, "the session has ended"))
 }
 
 func sessionStreams(s session) {
@@ -323,6 +339,8 @@ func (s *suite) sessionsWithSudo(t *testing.T) {
 			operation.User, operation.Stdin, operation.Cwd = user, "a", "/tmp"
 			s.operationGives(operation, 0, id+"\nab\n")
 			operation.User = ""
+			s.expectRefused(operation, "belongs to", string(user))
+			operation.Session, operation.FromSession, operation.Cwd = "", operation.Session, ""
 			s.expectRefused(operation, "belongs to", string(user))
 		}
 	})

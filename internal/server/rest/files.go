@@ -85,6 +85,11 @@ func (s *server) fileRoutes() []route {
 		query: []parameter{user}, requestType: protocol.Move{}, responseTypes: []any{protocol.Move{}},
 		errorStatuses: []int{http.StatusForbidden, http.StatusConflict},
 	}, {
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/search", handle: inSpaceWith(s, searchFiles),
+		name: "searchFiles", summary: "Find files by name, or lines in them",
+		query: []parameter{user}, requestType: protocol.Search{}, responseTypes: []any{protocol.SearchResult{}},
+		errorStatuses: []int{http.StatusForbidden, http.StatusConflict},
+	}, {
 		method: http.MethodGet, pattern: "/v1/spaces/{id}/watch/{path...}", handle: s.inSpace(watchFiles),
 		name: "watchFiles", summary: "Follow the changes in a directory",
 		description: "It needs `Accept: text/event-stream`, and has begun once the headers are sent. " +
@@ -215,6 +220,10 @@ func makeDirectory(c *call, sp space.Space) (any, error) {
 
 func moveFile(c *call, sp space.Space, move protocol.Move) (any, error) {
 	return move, c.filesOf(sp).Move(c.ctx, move)
+}
+
+func searchFiles(c *call, sp space.Space, query protocol.Search) (any, error) {
+	return c.filesOf(sp).Search(c.ctx, query)
 }
 
 func watchFiles(c *call, sp space.Space) (any, error) {

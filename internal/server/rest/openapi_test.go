@@ -161,6 +161,7 @@ func TestTheDocumentCoversEveryRouteAndSaysWhichNeedAKey(t *testing.T) {
 		"/v1/spaces/{id}/runs/{run} GET 401", "/v1/spaces/{id}/runs/{run}/attach GET 401",
 		"/v1/spaces/{id}/runs/{run}/cancel POST 401", "/v1/spaces/{id}/runs/{run}/resume POST 401",
 		"/v1/spaces/{id}/runs/{run}/signal POST 401",
+		"/v1/spaces/{id}/search POST 401",
 		"/v1/spaces/{id}/sessions GET 401", "/v1/spaces/{id}/sessions/{session} DELETE 401",
 		"/v1/spaces/{id}/snapshots POST 401", "/v1/spaces/{id}/stat/{path} GET 401",
 		"/v1/spaces/{id}/tools POST 401", "/v1/spaces/{id}/usage GET 401", "/v1/spaces/{id}/watch/{path} GET 401",

@@ -26,6 +26,8 @@ def test_a_watch_sees_what_the_other_file_calls_do(space: Space) -> None:
         space.files.write("seen/b/f", "abc")
         space.files.move("seen/b/f", "seen/g")
         found = space.files.stat("seen/g", user="agent")
+        [match] = space.files.search("b", path="seen").matches
+        assert (match.path, match.line, match.text) == ("seen/g", 1, "abc")
         assert (found.size, found.mode, found.owner) == (3, 0o644, "agent")
         with pytest.raises(ConflictError) as raised:
             space.files.move("seen/g", "seen/b")

@@ -124,6 +124,13 @@ export class Files {
     });
   }
 
+  /** Finds the lines that match `pattern`, a regular expression, or without one the files that match `glob`. */
+  async search(options: wire.Search & FileOptions = {}): Promise<wire.SearchResult> {
+    const { signal, user, ...payload } = options;
+    const call = { method: 'POST', path: `${this.#spacePath}/search`, query: { user }, payload, signal };
+    return (await this.#transport.envelope<wire.SearchResult>(call)).data;
+  }
+
   /** Returns once every later change in a directory will be seen. */
   async watch(path = '.', options: FileOptions & { recursive?: boolean } = {}): Promise<Watch> {
     const call = this.#call('GET', path, options, { recursive: options.recursive }, 'watch');

@@ -98,6 +98,8 @@ test('a watch sees what the other file calls do', async () => {
   await files.move('seen/b/f', 'seen/g');
   const { size, mode, owner } = await files.stat('seen/g', { user: 'agent' });
   assert.deepEqual([size, mode, owner], [3, 0o644, 'agent']);
+  const { matches } = await files.search({ pattern: 'b', path: 'seen' });
+  assert.deepEqual(matches, [{ path: 'seen/g', line: 1, text: 'abc' }]);
   await assert.rejects(files.move('seen/g', 'seen/b'), { details: { reason: 'exists' } });
   await files.move('seen', 'unseen');
   const seen = (await collect(watch)).map(({ type, path }) => `${type} ${path}`);

@@ -239,6 +239,8 @@ class ProcessOptions(_ProcessOptions, total=False):
     cols: int
     cwd: str
     env: dict[str, str]
+    from_session: str
+    "Start in a new shell, with the directory and the exported variables that this session had after its last command."
     pty: bool
     "Run it on a terminal."
     rows: int
@@ -271,6 +273,19 @@ class Resumption(TypedDict, total=True):
     approval: Approval
 
 
+class Search(TypedDict, total=False):
+    all: bool
+    "Include binary files, and directories such as .git and node_modules."
+    glob: str
+    "For a file's name, as *.py, or with a slash for its path from path, as src/**/*.{js,ts}."
+    limit: int
+    "How many matches to give at most. 200 by default."
+    path: str
+    "A directory or a file. The workdir by default."
+    pattern: str
+    "A regular expression, in RE2's syntax, for a line. Without it, the search finds files."
+
+
 class _SecretOptions(TypedDict):
     hosts: Sequence[str]
     "Where the value may be sent, written as in allowedDomains."
@@ -294,6 +309,8 @@ class ShellOperation(_ShellOperation, total=False):
     "A script for bash. Either this or argv is required."
     cwd: str
     env: dict[str, str]
+    from_session: str
+    "Start in a new shell, with the directory and the exported variables that this session had after its last command."
     id: str
     "Echoed as the event's operationId. Unique in its message."
     open_stdin: bool

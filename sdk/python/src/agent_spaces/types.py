@@ -367,6 +367,15 @@ class MadeDirectory:
 
 
 @dataclass(kw_only=True)
+class Match:
+    line: int | None = None
+    "From 1."
+    path: str
+    text: str = ""
+    "The line, or the part of a long one that is around the match."
+
+
+@dataclass(kw_only=True)
 class MessageEvent:
     error: str = ""
     "Why the operation could not be carried out. Its results are then left out."
@@ -523,6 +532,15 @@ class Run:
     space_id: str
     started_at: datetime
     status: Literal["running", "completed", "awaiting_approval", "cancelled", "error"]
+
+
+@dataclass(kw_only=True)
+class SearchResult:
+    matches: list[Match]
+    skipped: list[str]
+    "The first 20 paths that were not searched because they are vendored, too large or unreadable."
+    truncated: bool
+    "The search stopped at its limit of matches or of time."
 
 
 @dataclass(kw_only=True)

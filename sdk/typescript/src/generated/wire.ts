@@ -524,6 +524,16 @@ export interface components {
             created: boolean;
             path: string;
         };
+        Match: {
+            /**
+             * Format: int64
+             * @description From 1.
+             */
+            line?: number;
+            path: string;
+            /** @description The line, or the part of a long one that is around the match. */
+            text?: string;
+        };
         Message: {
             operations: components["schemas"]["Operation"][];
             /** @enum {string} */
@@ -691,6 +701,8 @@ export interface components {
             env?: {
                 [key: string]: string;
             };
+            /** @description Start in a new shell, with the directory and the exported variables that this session had after its last command. */
+            fromSession?: string;
             /** @description Run it on a terminal. */
             pty?: boolean;
             /** Format: int64 */
@@ -795,6 +807,28 @@ export interface components {
             /** @enum {string} */
             status: "running" | "completed" | "awaiting_approval" | "cancelled" | "error";
         };
+        Search: {
+            /** @description Include binary files, and directories such as .git and node_modules. */
+            all?: boolean;
+            /** @description For a file's name, as *.py, or with a slash for its path from path, as src/**\/*.{js,ts}. */
+            glob?: string;
+            /**
+             * Format: int64
+             * @description How many matches to give at most. 200 by default.
+             */
+            limit?: number;
+            /** @description A directory or a file. The workdir by default. */
+            path?: string;
+            /** @description A regular expression, in RE2's syntax, for a line. Without it, the search finds files. */
+            pattern?: string;
+        };
+        SearchResult: {
+            matches: components["schemas"]["Match"][];
+            /** @description The first 20 paths that were not searched because they are vendored, too large or unreadable. */
+            skipped: string[];
+            /** @description The search stopped at its limit of matches or of time. */
+            truncated: boolean;
+        };
         Secret: {
             /** Format: date-time */
             createdAt: string;
@@ -861,6 +895,8 @@ export interface components {
             env?: {
                 [key: string]: string;
             };
+            /** @description Start in a new shell, with the directory and the exported variables that this session had after its last command. */
+            fromSession?: string;
             /** @description Echoed as the event's operationId. Unique in its message. */
             id?: string;
             /** @description In place of stdin: stream the input through the run's attach route. */
@@ -1220,6 +1256,7 @@ export type Interruption = components["schemas"]["Interruption"];
 export type Kernel = components["schemas"]["Kernel"];
 export type Limits = components["schemas"]["Limits"];
 export type MadeDirectory = components["schemas"]["MadeDirectory"];
+export type Match = components["schemas"]["Match"];
 export type Message = components["schemas"]["Message"];
 export type MessageEvent = components["schemas"]["MessageEvent"];
 export type MessageOperation = components["schemas"]["MessageOperation"];
@@ -1244,6 +1281,8 @@ export type ReadFileOperation = components["schemas"]["ReadFileOperation"];
 export type Remark = components["schemas"]["Remark"];
 export type Resumption = components["schemas"]["Resumption"];
 export type Run = components["schemas"]["Run"];
+export type Search = components["schemas"]["Search"];
+export type SearchResult = components["schemas"]["SearchResult"];
 export type Secret = components["schemas"]["Secret"];
 export type SecretOptions = components["schemas"]["SecretOptions"];
 export type Session = components["schemas"]["Session"];

@@ -323,6 +323,31 @@ class AsyncFiles:
         request = Request("POST", place, payload, query, long_running=True)
         await self._transport.call(request)
 
+    async def search(
+        self,
+        pattern: str | None = None,
+        *,
+        path: str | PurePath = ".",
+        glob: str | None = None,
+        all: bool = False,
+        limit: int = 0,
+        user: str | None = None,
+    ) -> types.SearchResult:
+        """Finds the lines that match a regular expression or, without one, files.
+
+        `all` includes binary files, and directories such as .git and node_modules.
+        """
+        payload = {
+            "pattern": pattern,
+            "path": _text(path),
+            "glob": glob,
+            "all": all,
+            "limit": limit,
+        }
+        place, query = self._space_path + "/search", {"user": user}
+        request = Request("POST", place, payload, query, long_running=True)
+        return decode(types.SearchResult, await self._transport.call(request))
+
     @enterable
     async def watch(
         self,

@@ -124,11 +124,13 @@ class AsyncProcesses:
         cols: int | None = None,
         rows: int | None = None,
         separate_stderr: bool = False,
+        from_session: str | None = None,
     ) -> AsyncProcess:
         """Starts a command that has no timeout."""
         terminal = {"pty": pty, "cols": cols, "rows": rows}
         options = {"command": command, "cwd": cwd, "env": env, "user": user, **terminal}
         options["separate_stderr"] = separate_stderr or None
+        options["from_session"] = from_session
         request = Request("POST", self._path, encode(params.ProcessOptions, options))
         data = await self._transport.call(request)
         return AsyncProcess(self._transport, self._path, data)

@@ -118,6 +118,7 @@ class AsyncSpace(types.Space):
         command: str | Sequence[str],
         *,
         session: str | None = None,
+        from_session: str | None = None,
         cwd: str | None = None,
         env: dict[str, str] | None = None,
         user: str | None = None,
@@ -130,7 +131,7 @@ class AsyncSpace(types.Space):
         A list is a program and its arguments, which no shell reads. Commands of
         one `session` share a shell, with its directory, variables and functions.
         """
-        fields: dict[str, Any] = {"session": session}
+        fields: dict[str, Any] = {"session": session, "from_session": from_session}
         if isinstance(command, str):
             fields["command"] = command
         else:
