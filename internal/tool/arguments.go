@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -81,9 +82,9 @@ func (p parameter) assign(value, field any) (ok bool) {
 		*field = parsed
 		return err == nil
 	case *int:
-		parsed, err := strconv.Atoi(fmt.Sprint(value))
-		*field = parsed
-		return err == nil && parsed > 0
+		parsed, err := strconv.ParseFloat(fmt.Sprint(value), 64) // which prints a million as 1e+06
+		*field = int(min(parsed, 1<<53))
+		return err == nil && parsed > 0 && parsed == math.Trunc(parsed)
 	case *time.Duration:
 		parsed, err := strconv.ParseFloat(fmt.Sprint(value), 64)
 		*field = time.Duration(min(parsed, maxSeconds) * float64(time.Second))

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/http"
 	"path"
-	"slices"
 	"strings"
 	"time"
 
@@ -105,8 +103,9 @@ func inBrowser(
 		}, call)
 
 		var result Result
-		if kind := http.DetectContentType(report.Image); slices.Contains(imageTypes, kind) {
-			result.Images = []Image{{MIMEType: kind, Data: report.Image}}
+		var images []Image
+		if shot, ok := sniffImage(report.Image); ok {
+			images = []Image{shot}
 		} else if report.Image != nil {
 			err = errors.New("the browser's screenshot is not an image")
 		}
@@ -117,7 +116,7 @@ func inBrowser(
 		if len(report.Refused) > 0 {
 			result.Text += "\n[the space's network policy refused: " + strings.Join(report.Refused, ", ") + "]"
 		}
-		return result
+		return runner.withImages(ctx, result, images...)
 	}
 }
 

@@ -3,6 +3,7 @@ package tool
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -27,21 +28,35 @@ func editFile(ctx context.Context, runner Runner, call Call, observer space.Obse
 	return Result{Text: "Edited " + call.Path + "."}
 }
 
-func listFiles(ctx context.Context, runner Runner, call Call, _ space.Observer) Result {
-	entries, err := runner.Space.ListFiles(ctx, cmp.Or(call.Path, "."), call.Recursive)
+func searchFiles(ctx context.Context, runner Runner, call Call, _ space.Observer) Result {
+	if call.Pattern == "" && call.Glob == "" {
+		return failure(ctx, errors.New("give a pattern to find lines, a glob to find files, or both"))
+	}
+	found, err := runner.Space.SearchFiles(ctx, protocol.Search{
+		Path: call.Path, Pattern: call.Pattern, Glob: call.Glob, All: call.All,
+	})
 	if err != nil {
 		return failure(ctx, err)
 	}
-	lines := make([]string, len(entries))
-	for i, entry := range entries {
-		ending := fmt.Sprintf(" (%d bytes)", entry.Size)
-		switch entry.Type {
-		case protocol.TypeDirectory:
-			ending = "/"
-		case protocol.TypeSymlink:
-			ending = " (a link)"
-		}
-		lines[i] = termtext.Line(entry.Path) + ending // a name may hold a line break
+	var skipped, more string
+	if len(found.Skipped) > 0 {
+		names := termtext.Line(joinWithin(found.Skipped, ", ", noteBytes))
+		skipped = "[not searched, as vendored or unreadable: " + names + "]"
 	}
-	return Result{Text: cmp.Or(strings.Join(lines, "\n"), "[the directory is empty]")}
+	var lines []string
+	room := runner.MaxText - len(skipped) - noteBytes
+	for _, match := range found.Matches {
+		line := termtext.Line(match.Path)
+		if match.Line > 0 {
+			line += fmt.Sprintf(":%d:%s", match.Line, termtext.Block(match.Text))
+		}
+		if room -= len(line) + 1; room < 0 {
+			break
+		}
+		lines = append(lines, line)
+	}
+	if found.Truncated || room < 0 {
+		more = "[the search stopped here; narrow it with path or glob]"
+	}
+	return Result{Text: joinLines(cmp.Or(joinLines(lines...), "[no matches]"), more, skipped)}
 }

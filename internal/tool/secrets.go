@@ -13,8 +13,7 @@ import (
 )
 
 const (
-	// maxSecretsBytes lets the text follow the MCP server's own instructions within the 2,048 characters that
-	// Claude Code keeps.
+	// maxSecretsBytes bounds the text in a prompt.
 	maxSecretsBytes = 1600
 	// maxHostsBytes keeps one secret with many hosts from taking the room of all.
 	maxHostsBytes = 400
@@ -61,7 +60,10 @@ func FindSecrets(ctx context.Context, spaces host.Host, grants map[string]string
 }
 
 // DescribeSecrets tells a model how to use its secrets, and returns nothing if it has none.
-func DescribeSecrets(secrets []Secret) string {
+func DescribeSecrets(secrets []Secret) string { return DescribeSecretsWithin(secrets, maxSecretsBytes) }
+
+// DescribeSecretsWithin is DescribeSecrets in at most limit bytes, which must leave room for the introduction.
+func DescribeSecretsWithin(secrets []Secret, limit int) string {
 	if len(secrets) == 0 {
 		return ""
 	}
@@ -73,7 +75,7 @@ func DescribeSecrets(secrets []Secret) string {
 		}
 		lines = append(lines, line)
 	}
-	return aboutSecrets + joinWithin(lines, "\n", maxSecretsBytes-len(aboutSecrets))
+	return aboutSecrets + joinWithin(lines, "\n", limit-len(aboutSecrets))
 }
 
 // joinWithin joins the first items that fit whole in limit bytes, and counts the rest.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/protocol"
 )
 
 // A Tool is one entry of the table.
@@ -31,8 +32,28 @@ var filePath = parameter{
 	description: "An absolute path, or one relative to the working directory, such as notes.txt.",
 }
 
+var directoryPath = parameter{
+	name: "path", kind: anyText,
+	description: "An absolute path, or one relative to the working directory, which is the default.",
+}
+
 // All returns the whole table.
-func All() []Tool { return append(Standard(), Browser()...) }
+func All() []Tool { return slices.Concat(Standard(), Browser(), ForMCP()) }
+
+// ForMCP returns the tools that only the MCP server offers.
+func ForMCP() []Tool {
+	return []Tool{{
+		Name:        "send_file",
+		Description: "Hand a file of any type to the user, who cannot see the space's files.",
+		ReadOnly:    true, Idempotent: true, run: sendFile,
+		parameters: []parameter{filePath},
+	}, {
+		Name:        DescribeCapabilities,
+		Description: "Give the signatures of the functions that code in the space can import from capabilities.",
+		ReadOnly:    true, Idempotent: true, run: describeCapabilities,
+		parameters: []parameter{{name: "name", kind: anyText, description: "One capability. All by default."}},
+	}}
+}
 
 // Standard returns the tools that work in any space.
 func Standard() []Tool {
@@ -52,11 +73,27 @@ func Standard() []Tool {
 		Description: "List a directory, with the sizes of its files.",
 		ReadOnly:    true, Idempotent: true, run: listFiles,
 		parameters: []parameter{
-			{
-				name: "path", kind: anyText,
-				description: "An absolute path, or one relative to the working directory, which is the default.",
-			},
-			{name: "recursive", kind: flag, description: "List its subdirectories too."},
+			directoryPath,
+			{name: "recursive", kind: flag, description: "List its subdirectories too. Large ones are only counted."},
+		},
+	}, Tool{
+		Name:        "search_files",
+		Description: "Find lines in files by pattern, or files by glob. Gives path:line:text.",
+		ReadOnly:    true, Idempotent: true, run: searchFiles,
+		parameters: []parameter{
+			{name: "pattern", kind: anyText, description: "A regular expression. Begin with (?i) to ignore case."},
+			{name: "glob", kind: anyText, description: "Which files, such as *.py or src/**/*.{js,ts}."},
+			directoryPath,
+			{name: "all", kind: flag, description: "Include binary files, .git, .venv, node_modules and the like."},
+		},
+	}, Tool{
+		Name:        "check_background",
+		Description: "Read what a background command has printed since you last looked, or stop it.",
+		Destructive: true, run: checkBackground,
+		parameters: []parameter{
+			{name: "id", kind: text, required: true, description: "The id that run_shell gave."},
+			{name: "timeout", kind: seconds, description: "Seconds to wait for it to end."},
+			{name: "stop", kind: flag, description: "Kill it."},
 		},
 	})
 }
@@ -68,11 +105,14 @@ func Basic() []Tool {
 		Description: "Run Python in a lasting Jupyter kernel. Variables and imports stay between calls. " +
 			"Returns what it prints, its last value and its plots.",
 		Destructive: true, OpenWorld: true, run: executePython,
-		parameters: []parameter{{name: "code", kind: text, required: true, description: "Python source."}},
+		parameters: []parameter{
+			{name: "code", kind: text, required: true, description: "Python source."},
+			{name: "timeout", kind: seconds, description: "Seconds until it is interrupted."},
+		},
 	}, {
 		Name: "run_shell",
-		Description: "Run a bash command in the working directory, with no input. " +
-			"Each call is a new shell, unless it names a session. Returns its output and exit code.",
+		Description: "Run a bash command, with no input. Returns its output and exit code. " +
+			"The shell keeps its directory and variables between calls, but cd does not move the other tools.",
 		Destructive: true, OpenWorld: true, run: runShell,
 		parameters: []parameter{
 			{name: "command", kind: text, required: true, description: "The command line."},
@@ -82,13 +122,9 @@ func Basic() []Tool {
 			},
 			{
 				name: "background", kind: flag,
-				description: "Leave it running, as a server must be. Returns its first output and its ports.",
+				description: "Leave it running, as a server must be. Returns its first output, ports and id.",
 			},
-			{
-				name: "session", kind: anyText,
-				description: "A name, such as main. Calls with one name share a shell, " +
-					"which keeps its directory, variables and activated venv.",
-			},
+			{name: "session", kind: anyText, description: "A name, to use a separate shell."},
 		},
 	}, {
 		Name:        "write_file",
@@ -101,7 +137,12 @@ func Basic() []Tool {
 		Name:        "read_file",
 		Description: "Read a text file, or a PNG, JPEG, GIF or WebP image.",
 		ReadOnly:    true, Idempotent: true, run: readFile,
-		parameters: []parameter{filePath},
+		parameters: []parameter{
+			filePath,
+			{name: "start_line", kind: ordinal, description: "The first line to read, from 1."},
+			{name: "end_line", kind: ordinal, description: "The last line to read."},
+			{name: "start_byte", kind: ordinal, description: "Where to go on in a line that was cut."},
+		},
 	}}
 }
 
@@ -111,9 +152,11 @@ type Call struct {
 	// The fields that a tool does not take are zero.
 	Code, Command, Path, Content, OldText, NewText string
 	URL, Ref, Find, Answer, Text, Key, Session     string
-	Part                                           int
+	Language, Context, Pattern, Glob, ID, Name     string
+	Part, StartLine, EndLine, StartByte            int
 	Timeout                                        time.Duration
 	Background, ReplaceAll, Recursive, FullPage    bool
+	All, Stop                                      bool
 }
 
 // Parse checks a call of one of tools. Its error tells a model how to fix the call.
@@ -134,6 +177,10 @@ func Parse(tools []Tool, name string, arguments json.RawMessage) (Call, error) {
 		"session": &call.Session, "replace_all": &call.ReplaceAll, "recursive": &call.Recursive,
 		"url": &call.URL, "ref": &call.Ref, "find": &call.Find, "answer": &call.Answer,
 		"text": &call.Text, "key": &call.Key, "part": &call.Part, "full_page": &call.FullPage,
+		"language": &call.Language, "context": &call.Context,
+		"start_line": &call.StartLine, "end_line": &call.EndLine, "start_byte": &call.StartByte,
+		"pattern": &call.Pattern, "glob": &call.Glob, "all": &call.All,
+		"id": &call.ID, "stop": &call.Stop, "name": &call.Name,
 	})
 }
 
@@ -146,6 +193,10 @@ type Runner struct {
 	MaxTimeout time.Duration
 	// MaxText bounds a result's text, in bytes. The default is 32 KiB.
 	MaxText int
+	// RawImages leaves images as they are, for a caller that saves them and shows them to no model.
+	RawImages bool
+	// Capabilities, if set, describes those of the space.
+	Capabilities func(context.Context) []protocol.Capability
 }
 
 // Run runs a call, until it is done or ctx ends. Of the observer, only

@@ -1,6 +1,7 @@
 package tool_test
 
 import (
+	"encoding/hex"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -22,6 +23,7 @@ func TestTheSchemasAreTheContracts(t *testing.T) {
 	want := map[string]string{
 		"execute_python": "code", "run_shell": "command", "write_file": "path content",
 		"read_file": "path", "edit_file": "path old_text new_text", "list_files": "",
+		"search_files": "", "check_background": "id", "send_file": "path", "describe_capabilities": "",
 		"browser_navigate": "url", "browser_read": "", "browser_click": "ref",
 		"browser_type": "", "browser_screenshot": "",
 	}
@@ -82,7 +84,7 @@ func TestToolsWorkInASpace(t *testing.T) {
 	runner := tool.Runner{
 		Space: local.New(service, space.Caller{}).Wrap(created), MaxTimeout: time.Minute, MaxText: 2000,
 	}
-	const png = `b'\\x89PNG\\r\\n\\x1a\\n'`
+	png := "bytes.fromhex('" + hex.EncodeToString(encodePNG(t, noise(1))) + "')"
 	for _, c := range []struct {
 		name, arguments, want string
 		failed                bool
@@ -126,10 +128,6 @@ func TestToolsWorkInASpace(t *testing.T) {
 		{name: "run_shell", arguments: `{"command": "cd d", "session": "main"}`, want: "[exit code 0]"},
 		{name: "run_shell", arguments: `{"command": "pwd; exit", "session": "main"}`, want: "/workspace/d\n"},
 		{name: "run_shell", arguments: `{"command": "true", "session": "main"}`, want: "session had restarted"},
-		{
-			name: "run_shell", arguments: `{"command": "true", "session": "main", "background": true}`,
-			want: "cannot go with session", failed: true,
-		},
 		{name: "run_shell", arguments: `{"command": "seq 100000"}`, want: "100000\n[exit code 0]"},
 		{name: "run_shell", arguments: `{"command": "sleep 25", "timeout": 0.05}`, want: "timed out", failed: true},
 		{name: "run_shell", arguments: `{"command": "rm d/a"}`, want: "nobody can be asked", failed: true},

@@ -11,7 +11,7 @@ import (
 
 func TestTheBrowserIsOfferedToAModelWithRoomForIt(t *testing.T) {
 	_, absent := exec.LookPath("chromium")
-	for size, want := range map[int]bool{4096: false, minBrowserContext: absent == nil} {
+	for size, want := range map[int]bool{4096: false, minRoomyContext: absent == nil} {
 		provider := llmtest.New(t, llmtest.OpenAI, llmtest.Reply{Text: "hello"})
 		endpoint := provider.Endpoint()
 		endpoint.ContextTokens = size

@@ -98,10 +98,19 @@ func (c *Chat) run(ctx context.Context, call tool.Call) (text string, failed boo
 	if call.Background {
 		title += " (in the background)"
 	}
-	c.Screen.Box(terminal.Code, title, call.Code+call.Command+call.Content+call.URL+call.Find+call.Answer+call.Text)
+	if call.Stop {
+		title += " (to stop it)"
+	}
+	body := call.Code + call.Command + call.Content + call.URL + call.Find + call.Answer + call.Text + call.ID +
+		strings.TrimSpace(call.Pattern+" "+call.Glob)
+	if call.OldText != "" {
+		body = call.OldText + "\n[becomes]\n" + call.NewText
+	}
+	c.Screen.Box(terminal.Code, title, body)
 
 	box := c.Tools
 	box.MaxText = min(c.Model.ContextTokens()*3/4, maxResultBytes)
+	box.RawImages = true // they are saved for the user
 	result := box.Run(ctx, call, space.Observer{Approve: c.Asker.approve})
 	granted := c.Asker.awaitAnswers(ctx)
 

@@ -33,8 +33,8 @@ const (
 	maxRepeats = 3
 	// maxShrinks bounds how often a request that a provider finds too long is made shorter.
 	maxShrinks = 4
-	// minBrowserContext is the least context, in tokens, that holds the browser's tools and a part of a page.
-	minBrowserContext = 8 << 10
+	// minRoomyContext is the least context, in tokens, that holds all the tools and a part of a page.
+	minRoomyContext = 8 << 10
 )
 
 // ErrCancelled ends a turn that Interrupt or its context cut short.
@@ -133,15 +133,17 @@ func (c *Chat) save(ctx context.Context) error {
 	return c.Keep(context.WithoutCancel(ctx))
 }
 
-// chooseTools adds the browser's tools if the space has a browser. If that check fails, the next turn repeats it.
+// chooseTools gives a small context only the basic tools. A larger one gets the browser's too, if the space has a
+// browser. If that check fails, the next turn repeats it.
 func (c *Chat) chooseTools(ctx context.Context) {
 	if c.toolsChosen {
 		return
 	}
 	c.toolset = tool.Basic()
-	if c.Model.ContextTokens() < minBrowserContext {
+	if c.Model.ContextTokens() < minRoomyContext {
 		return
 	}
+	c.toolset = tool.Standard()
 	has, err := c.Tools.HasBrowser(ctx)
 	c.toolsChosen = cmp.Or(err, ctx.Err()) == nil
 	if has {

@@ -87,6 +87,9 @@ func (s *session) await(ctx context.Context, request *mcp.CallToolRequest, c *ca
 			return resultOf(failure(ctx.Err()))
 		case <-c.done:
 			result := resultOf(c.result)
+			if file := c.result.File; file != nil {
+				result = s.attach(result, *file, request)
+			}
 			if notice := s.takeNotice(); notice != "" {
 				result.Content = append(result.Content, &mcp.TextContent{Text: notice})
 			}
@@ -121,7 +124,7 @@ func (c *call) takeOutput() string {
 	defer c.mu.Unlock()
 	text := strings.ToValidUTF8(c.unsent, "")
 	c.unsent = ""
-	return termtext.Block(text) // a host may show it on a terminal
+	return termtext.Block(termtext.Render(text)) // a host may show it on a terminal
 }
 
 func failure(err error) tool.Result { return tool.Result{Text: "Error: " + err.Error(), Failed: true} }

@@ -11,7 +11,10 @@ import (
 )
 
 const (
-	maxSignatureBytes = 8 << 10
+	// maxInstructionBytes is within the 2,048 characters that Claude Code keeps, of these and of a tool's description.
+	maxInstructionBytes = 2048
+	// minSignatureBytes is what secrets leave for the imports of capabilities.
+	minSignatureBytes = 200
 	// describeTimeout bounds what a slow capability or sandbox adds to a host's start.
 	describeTimeout = 5 * time.Second
 	// describeGrace is the further time in which a provider may return what it has found so far.
@@ -25,18 +28,27 @@ var (
 	aboutCapabilities string
 )
 
-// instructions gives Python's signatures, since that is the language with a tool of its own.
-// They come last, since a host may keep only the start: Claude Code keeps 2,048 characters.
+// instructions fit in maxInstructionBytes. They give Python's signatures as far as there is room.
 func (p SpaceProvider) instructions(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
-	secrets, capabilities := lookUp(ctx, p.Secrets), lookUp(ctx, p.Capabilities)
-	text := aboutSpaces
-	if granted := secrets(); len(granted) > 0 {
-		text += "\n" + tool.DescribeSecrets(granted) + "\n"
+	findSecrets, findCapabilities := lookUp(ctx, p.Secrets), lookUp(ctx, p.Capabilities)
+	secrets, capabilities := findSecrets(), findCapabilities()
+	text, room := aboutSpaces, maxInstructionBytes-len(aboutSpaces)
+	if len(capabilities) > 0 {
+		room -= len(aboutCapabilities) + minSignatureBytes
 	}
-	if granted := capabilities(); len(granted) > 0 {
-		text += "\n" + fmt.Sprintf(aboutCapabilities, module.Brief(granted, "python", maxSignatureBytes))
+	if len(secrets) > 0 {
+		text += "\n" + tool.DescribeSecretsWithin(secrets, room-len("\n\n\n")) + "\n"
+	}
+	if len(capabilities) == 0 {
+		return text
+	}
+	text += "\n" + aboutCapabilities
+	const fence = "\n```python\n%s```\n"
+	room = maxInstructionBytes - len(text) - len(fence)
+	if signatures := module.Brief(capabilities, "python", room); len(signatures) <= room { // its imports may not fit
+		text += fmt.Sprintf(fence, signatures)
 	}
 	return text
 }

@@ -53,7 +53,7 @@ func newServer(version string, resolver sessionResolver, newSessionID func() str
 		Name: "agent-spaces", Title: "Agent Spaces", Version: version,
 	}, &mcp.ServerOptions{
 		// A client's list never changes, so no client need keep a stream open to hear of that.
-		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
+		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}, Resources: &mcp.ResourceCapabilities{}},
 		GetSessionID: newSessionID,
 		SetCacheable: func(_ context.Context, _ mcp.Request, result *mcp.Cacheable) { result.CacheScope = "private" },
 	})
@@ -72,6 +72,7 @@ func newServer(version string, resolver sessionResolver, newSessionID func() str
 			return session.serve(ctx, request), nil
 		})
 	}
+	server.AddResourceTemplate(fileTemplate, readResource(resolver))
 	server.AddReceivingMiddleware(addInstructions(resolver), filterTools(resolver))
 	return server
 }
@@ -103,7 +104,7 @@ func addInstructions(resolver sessionResolver) mcp.Middleware {
 }
 
 // filterTools leaves out the browser's tools where the space has no browser, or the provider cannot say so in
-// time. A call of one is still tried, and reports what is missing.
+// time, and likewise the tool for capabilities. A call of one is still tried, and reports what is missing.
 func filterTools(resolver sessionResolver) mcp.Middleware {
 	needsBrowser := func(listed *mcp.Tool) bool {
 		return slices.ContainsFunc(tool.Browser(), func(each tool.Tool) bool { return each.Name == listed.Name })
@@ -117,8 +118,15 @@ func filterTools(resolver sessionResolver) mcp.Middleware {
 			}
 			provider := resolver.providerFor(ctx, request)
 			list.Tools = slices.Clone(list.Tools)
+			ctx, cancel := context.WithTimeout(ctx, describeTimeout)
+			defer cancel()
+			capabilities := lookUp(ctx, provider.Capabilities)
 			if !provider.hasBrowser(ctx) {
 				list.Tools = slices.DeleteFunc(list.Tools, needsBrowser)
+			}
+			if len(capabilities()) == 0 {
+				list.Tools = slices.DeleteFunc(list.Tools,
+					func(listed *mcp.Tool) bool { return listed.Name == tool.DescribeCapabilities })
 			}
 			if provider.byHandle {
 				for i, listed := range list.Tools {
@@ -134,8 +142,6 @@ func (p SpaceProvider) hasBrowser(ctx context.Context) bool {
 	if p.HasBrowser == nil {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
-	defer cancel()
 	has, _ := p.HasBrowser(ctx) // the first call will say what fails
 	return has
 }

@@ -79,7 +79,9 @@ func (s *session) run(ctx context.Context, toolCall tool.Call, observer space.Ob
 	if ctx.Err() != nil {
 		return failure(ctx.Err())
 	}
-	result := lease.Runner.Run(ctx, toolCall, observer)
+	runner := lease.Runner
+	runner.Capabilities = s.provider.Capabilities
+	result := runner.Run(ctx, toolCall, observer)
 	gone := result.Code == protocol.CodeSpaceNotFound ||
 		lease.Runner.Space.Scratch() && result.Code == protocol.CodeUnavailable
 	if gone && !lease.Existing {

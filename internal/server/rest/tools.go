@@ -51,7 +51,7 @@ func (s *server) useTool(c *call) (any, error) {
 	if text, ok := use.Arguments.(string); ok {
 		arguments = []byte(text)
 	}
-	parsed, err := tool.Parse(tool.All(), use.Name, arguments)
+	parsed, err := tool.Parse(append(tool.Standard(), tool.Browser()...), use.Name, arguments)
 	if err != nil {
 		return protocol.ToolResult{Text: err.Error(), Failed: true}, nil
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/chromedp/cdproto/page"
 )
 
-// Providers refuse an image that is larger than these, in pixels of a side and in bytes.
+// A screenshot is bounded in pixels of a side, and in bytes. Package tool scales it further if need be.
 const maxSide, maxImage = 8000, 3 << 20
 
 // Screenshot returns a PNG of the window's view or of the whole page, or a JPEG if that is too large.

@@ -5,7 +5,10 @@ import pytest
 
 from agent_spaces import anthropic_tools, openai_tools
 
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(16)
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAA"
+    "AACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
+)
 
 
 def test_every_tool_on_offer_can_be_called(space):
@@ -19,6 +22,11 @@ def test_every_tool_on_offer_can_be_called(space):
             "Edited note.",
         ),
         "list_files": ({"path": "/tmp/bare"}, "[the directory is empty]"),
+        "search_files": ({"pattern": "e", "path": "note"}, "note:1:e"),
+        "check_background": (
+            {"id": space.processes.start("echo a").id, "timeout": 60},
+            "a\n[it has ended, with exit code 0]",
+        ),
     }
     forms = zip(
         anthropic_tools(), openai_tools(), openai_tools("responses"), strict=True

@@ -11,7 +11,16 @@ import {
 import { space } from './harness.js';
 
 test("each provider's call gets an answer in its own shape", async () => {
-  const names = ['execute_python', 'run_shell', 'write_file', 'read_file', 'edit_file', 'list_files'];
+  const names = [
+    'execute_python',
+    'run_shell',
+    'write_file',
+    'read_file',
+    'edit_file',
+    'list_files',
+    'search_files',
+    'check_background',
+  ];
   assert.deepEqual(
     anthropicTools.map(({ name }) => name),
     names,
@@ -32,8 +41,8 @@ test("each provider's call gets an answer in its own shape", async () => {
     content: 'Wrote 2 bytes to note.',
   });
 
-  const data = btoa('GIF89a');
-  const code = `class Plot:\n  def _repr_png_(self): return b"GIF89a"\nprint("drawn")\nPlot()`;
+  const data = 'R0lGODlhAQABAIAAAAAAAP///ywAAAAAAQABAAACAkQBADs=';
+  const code = `import base64\nclass Plot:\n  def _repr_png_(self): return base64.b64decode("${data}")\nprint("drawn")\nPlot()`;
   assert.deepEqual(await runAnthropicTool(space, { id: 'b', name: 'execute_python', input: { code } }), {
     type: 'tool_result',
     tool_use_id: 'b',
@@ -44,7 +53,7 @@ test("each provider's call gets an answer in its own shape", async () => {
     ],
   });
 
-  await space.files.write('plot.gif', 'GIF89a');
+  await space.files.write('plot.gif', Buffer.from(data, 'base64'));
   const { output } = await runOpenAIResponsesTool(space, {
     call_id: 'c',
     name: 'read_file',

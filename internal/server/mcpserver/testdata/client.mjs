@@ -44,11 +44,14 @@ async function exercise(mode, version) {
 
   const tools = (await client.listTools()).tools.filter(({ name }) => !name.startsWith('browser_'));
   assert.deepEqual(Object.fromEntries(tools.map((tool) => [tool.name, tool.annotations.readOnlyHint])), {
+    check_background: false,
     edit_file: false,
     execute_python: false,
     list_files: true,
     read_file: true,
     run_shell: false,
+    search_files: true,
+    send_file: true,
     write_file: false,
   });
 
@@ -59,9 +62,13 @@ async function exercise(mode, version) {
   await expect('run_shell', { command: 'exit 3' }, /exit code 3/, true);
   await expect('run_shell', { cmd: 'ls' }, /no argument "cmd"/, true);
 
-  await expect('execute_python', { code: String.raw`png = b'\x89PNG\r\n\x1a\n'` }, /no output/);
+  const sent = await expect('send_file', { path: `${version}/a` }, /Attached/);
+  assert.equal(atob(sent.content[1].resource.blob), 'three');
+
+  const png = 'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==';
+  await expect('execute_python', { code: `import base64; png = base64.b64decode('${png}')` }, /no output/);
   const plot = await expect('execute_python', { code: 'class P:\n def _repr_png_(self): return png\nP()' }, /image/);
-  assert.deepEqual(plot.content[1], { type: 'image', mimeType: 'image/png', data: 'iVBORw0KGgo=' });
+  assert.deepEqual(plot.content[1], { type: 'image', mimeType: 'image/png', data: png });
 
   // The command holds a lock until it is killed, and is cancelled once its output has come as progress.
   const stop = new AbortController();

@@ -10,6 +10,10 @@ export const definitions = [
         "code": {
           "description": "Python source.",
           "type": "string"
+        },
+        "timeout": {
+          "description": "Seconds until it is interrupted.",
+          "type": "number"
         }
       },
       "required": [
@@ -20,7 +24,7 @@ export const definitions = [
   },
   {
     "name": "run_shell",
-    "description": "Run a bash command in the working directory, with no input. Each call is a new shell, unless it names a session. Returns its output and exit code.",
+    "description": "Run a bash command, with no input. Returns its output and exit code. The shell keeps its directory and variables between calls, but cd does not move the other tools.",
     "inputSchema": {
       "type": "object",
       "properties": {
@@ -33,11 +37,11 @@ export const definitions = [
           "type": "number"
         },
         "background": {
-          "description": "Leave it running, as a server must be. Returns its first output and its ports.",
+          "description": "Leave it running, as a server must be. Returns its first output, ports and id.",
           "type": "boolean"
         },
         "session": {
-          "description": "A name, such as main. Calls with one name share a shell, which keeps its directory, variables and activated venv.",
+          "description": "A name, to use a separate shell.",
           "type": "string"
         }
       },
@@ -78,6 +82,18 @@ export const definitions = [
         "path": {
           "description": "An absolute path, or one relative to the working directory, such as notes.txt.",
           "type": "string"
+        },
+        "start_line": {
+          "description": "The first line to read, from 1.",
+          "type": "integer"
+        },
+        "end_line": {
+          "description": "The last line to read.",
+          "type": "integer"
+        },
+        "start_byte": {
+          "description": "Where to go on in a line that was cut.",
+          "type": "integer"
         }
       },
       "required": [
@@ -128,11 +144,63 @@ export const definitions = [
           "type": "string"
         },
         "recursive": {
-          "description": "List its subdirectories too.",
+          "description": "List its subdirectories too. Large ones are only counted.",
           "type": "boolean"
         }
       },
       "required": [],
+      "additionalProperties": false
+    }
+  },
+  {
+    "name": "search_files",
+    "description": "Find lines in files by pattern, or files by glob. Gives path:line:text.",
+    "inputSchema": {
+      "type": "object",
+      "properties": {
+        "pattern": {
+          "description": "A regular expression. Begin with (?i) to ignore case.",
+          "type": "string"
+        },
+        "glob": {
+          "description": "Which files, such as *.py or src/**/*.{js,ts}.",
+          "type": "string"
+        },
+        "path": {
+          "description": "An absolute path, or one relative to the working directory, which is the default.",
+          "type": "string"
+        },
+        "all": {
+          "description": "Include binary files, .git, .venv, node_modules and the like.",
+          "type": "boolean"
+        }
+      },
+      "required": [],
+      "additionalProperties": false
+    }
+  },
+  {
+    "name": "check_background",
+    "description": "Read what a background command has printed since you last looked, or stop it.",
+    "inputSchema": {
+      "type": "object",
+      "properties": {
+        "id": {
+          "description": "The id that run_shell gave.",
+          "type": "string"
+        },
+        "timeout": {
+          "description": "Seconds to wait for it to end.",
+          "type": "number"
+        },
+        "stop": {
+          "description": "Kill it.",
+          "type": "boolean"
+        }
+      },
+      "required": [
+        "id"
+      ],
       "additionalProperties": false
     }
   }

@@ -1,0 +1,96 @@
+package tool
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agent-spaces/spaces/internal/space"
+	"github.com/agent-spaces/spaces/internal/tool/termtext"
+	"github.com/agent-spaces/spaces/protocol"
+)
+
+func executePython(ctx context.Context, runner Runner, call Call, observer space.Observer) Result {
+	printed := newPrinted(runner.MaxText)
+	event, err := runner.runOperation(ctx, protocol.Operation{
+		Type: protocol.OpCode, Code: call.Code, Language: call.Language, Context: call.Context,
+		Timeout: runner.timeout(call.Timeout),
+	}, printed.observing(observer))
+
+	var shown cellText
+	if len(event.Outputs) == 0 || printed.overflowed() {
+		shown.parts = append(shown.parts, printed.text())
+		for _, bundle := range event.Results {
+			shown.addResult(bundle)
+		}
+	} else {
+		shown.addInOrder(event)
+	}
+	parts := shown.parts
+	if failed := event.Exception; failed != nil {
+		text := failed.Traceback
+		if !strings.Contains(text, failed.Name) {
+			text = joinLines(text, failed.Name+": "+failed.Value)
+		}
+		parts = append(parts, Clip(termtext.Render(text), runner.MaxText/2))
+	}
+	if event.Truncated && !printed.overflowed() {
+		parts = append(parts, "[some output was too large to keep]")
+	}
+	if event.TimedOut {
+		parts = append(parts, "[timed out and was interrupted; give a longer timeout, or give a server to run_shell]")
+	}
+	return runner.withImages(ctx, commandResult(ctx, event, err, parts...), shown.images...)
+}
+
+// cellText gathers what a cell shows.
+type cellText struct {
+	parts  []string
+	images []Image
+}
+
+func (c *cellText) addInOrder(event protocol.Event) {
+	afterStderr := false
+	for _, output := range event.Outputs {
+		text := joinLines(termtext.Render(output.Text))
+		isResult := output.Index != nil && *output.Index >= 0 && *output.Index < len(event.Results)
+		if text == "" && !isResult {
+			continue
+		}
+		if afterStderr || output.Type == "stderr" {
+			c.parts = append(c.parts, "["+output.Type+"]")
+		}
+		c.parts, afterStderr = append(c.parts, text), output.Type == "stderr"
+		if isResult {
+			c.addResult(event.Results[*output.Index])
+		}
+	}
+}
+
+func (c *cellText) addResult(bundle protocol.CellResult) {
+	found, isImage := imageIn(bundle)
+	plain, hasText := bundle["text/plain"].(string)
+	switch {
+	case isImage && len(c.images) < maxImages:
+		c.images, plain = append(c.images, found), "[an image]"
+	case isImage:
+		plain = fmt.Sprintf("[an image that is not shown, since a result has %d at most]", maxImages)
+	case !hasText && len(bundle) > 0:
+		plain = "[a result with no text, as " + strings.Join(slices.Sorted(maps.Keys(bundle)), " and ") + "]"
+	}
+	c.parts = append(c.parts, termtext.Render(plain))
+}
+
+func imageIn(bundle protocol.CellResult) (Image, bool) {
+	for _, mimeType := range imageTypes {
+		encoded, _ := bundle[mimeType].(string)
+		data, err := base64.StdEncoding.DecodeString(encoded)
+		if found, ok := sniffImage(data); ok && err == nil {
+			return found, true
+		}
+	}
+	return Image{}, false
+}
