@@ -142,3 +142,20 @@ func TestImagesInResultsReachOnlyAModelThatSees(t *testing.T) {
 		}
 	}
 }
+
+func TestAServerThatWillNotTakeItsReasoningBackIsSentItOnce(t *testing.T) {
+	t.Parallel()
+	server := llmtest.Func(t, llmtest.OpenAI, func(request llmtest.Request) llmtest.Reply {
+		if len(request.Reasoning) > 0 {
+			return llmtest.Reply{Status: 400, Text: "'messages.2' : property 'reasoning' is unsupported"}
+		}
+		return llmtest.Reply{Reasoning: "hm", Calls: []llmtest.Call{{Name: "f"}}}
+	})
+	model, request := server.Model(t), ask("go")
+	for range 3 {
+		step(t, server, model, &request, "")
+	}
+	if got := len(server.Requests()); got != 4 {
+		t.Errorf("three replies took %d requests, want 4", got)
+	}
+}
