@@ -64,7 +64,9 @@ type follower struct {
 
 func (r Runner) follow(id string, observer space.Observer) *follower {
 	key := processKey{r.Space.Info().ID, id}
-	return &follower{runner: r, observer: observer, key: key, screen: termtext.NewScreen(r.MaxText), next: offsets.get(key)}
+	return &follower{
+		runner: r, observer: observer, key: key, screen: termtext.NewScreen(r.MaxText), next: offsets.get(key),
+	}
 }
 
 // poll reads what is new, after a pause that grows with each call.
@@ -119,8 +121,8 @@ func (r Runner) startProcess(ctx context.Context, call Call, session string, obs
 		var state string
 		switch {
 		case ctx.Err() != nil:
-			result := output.report("cancelled, but the command had started and goes on in the background, with the id %s",
-				process.ID)
+			result := output.report(
+				"cancelled, but the command had started and goes on in the background, with the id %s", process.ID)
 			result.Failed = true
 			return result
 		case err != nil:
@@ -155,7 +157,7 @@ func checkBackground(ctx context.Context, runner Runner, call Call, observer spa
 	switch {
 	case protocol.CodeOf(err) == protocol.CodeProcessNotFound:
 		return failure(ctx, fmt.Errorf(
-			"no background command has the id %.80q; it was stopped or lost, or that is not the id from run_shell", call.ID))
+			"no background command has the id %.80q; it was stopped or lost, or run_shell gave another", call.ID))
 	case err != nil:
 		return failure(ctx, err)
 	case output.exitCode != nil:

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// turnTimeout is how long a call waits for the default shell, before it runs in a copy. So a cd still reaches a call
-	// that was sent with it, and a long command holds up no other.
+	// turnTimeout is how long a call waits for the default shell, before it runs in a copy. So a cd still
+	// reaches a call that was sent with it, and a long command holds up no other.
 	turnTimeout = 2 * time.Second
 )
 

@@ -106,7 +106,8 @@ func Basic() []Tool {
 			"Returns what it prints, its last value and its plots.",
 		Destructive: true, OpenWorld: true, run: executePython,
 		parameters: []parameter{
-			{name: "code", kind: text, required: true, description: "Python source."},
+			{name: "code", kind: text, required: true, description: "The source."},
+			{name: "language", kind: anyText, description: "python by default, or javascript, typescript or bash."},
 			{name: "timeout", kind: seconds, description: "Seconds until it is interrupted."},
 		},
 	}, {

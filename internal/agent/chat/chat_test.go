@@ -69,7 +69,7 @@ func TestBadRepliesRunNothingAndSpoilNoLaterTurn(t *testing.T) {
 				llmtest.Reply{Status: http.StatusBadRequest, Text: "no good"},
 				shell("true"), llmtest.Reply{Status: http.StatusBadRequest, Text: "midway"},
 				llmtest.Reply{Text: "```sh\ntouch fenced\n```"},
-				shell("ls -A; printf '\\033[2J'"), llmtest.Reply{
+				shell("ls -A; printf '\\033[31m'"), llmtest.Reply{
 					Reasoning: "pondering\x1b]0;title\a", Text: "done\x1b[31m",
 				})
 			c, shown := newChat(t, provider.Model(t))
@@ -79,7 +79,7 @@ func TestBadRepliesRunNothingAndSpoilNoLaterTurn(t *testing.T) {
 			c.wantTurn(t, "poison", "no good")
 			c.wantTurn(t, "fails later", "midway")
 			c.wantTurn(t, "fenced", "")
-			if got := c.wantTurn(t, "list", "").Calls[0].Result; got != "\x1b[2J\n[exit code 0]" {
+			if got := c.wantTurn(t, "list", "").Calls[0].Result; got != "[exit code 0]" {
 				t.Errorf("something ran: %q", got)
 			}
 			if got := fmt.Sprint(c.Conversation.Requests()); got != "[cut off fails later fenced list]" {

@@ -64,7 +64,7 @@ func TestListingMakesNoSpaceOfTheStandardImage(t *testing.T) {
 		list, err := connect(t, server, "/mcp", version, nil).ListTools(t.Context(), nil)
 		must(t, err)
 		stats := server.Service.Stats()
-		if len(list.Tools) != 6 || stats.PoolMisses > 0 || len(stats.FinishedRuns) > 0 {
+		if len(list.Tools) != 9 || stats.PoolMisses > 0 || len(stats.FinishedRuns) > 0 {
 			t.Errorf("it lists %d tools, after %+v", len(list.Tools), stats)
 		}
 	})

@@ -8,7 +8,11 @@ export const definitions = [
       "type": "object",
       "properties": {
         "code": {
-          "description": "Python source.",
+          "description": "The source.",
+          "type": "string"
+        },
+        "language": {
+          "description": "python by default, or javascript, typescript or bash.",
           "type": "string"
         },
         "timeout": {
