@@ -1,6 +1,7 @@
 package sandboxtest
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
 	"github.com/agent-spaces/spaces/protocol"
 )
@@ -207,8 +209,14 @@ func (s subject) javaScriptTimeouts(runtime string) {
 		s.expectTimeout(jsCell("await new Promise((wake) => { globalThis.wake = wake }); kept = 0"))
 		s.expectValue(jsCell("wake(); await new Promise(setImmediate); kept"), "42")
 	}
-	e := s.expectTimeout(jsCell("await new Promise(setImmediate); while (true) {}"))
-	s.check(e, e.KernelRestarted == (runtime == "bun"))
+	// This is cancelled once it prints, since a timeout might come before the await has ended.
+	ctx, cancel := context.WithCancel(s.Context())
+	defer cancel()
+	run, err := s.space().Run(ctx, message(jsCell("await new Promise(setImmediate); console.log(); while (true) {}")),
+		space.Observer{Output: func(protocol.Output) { cancel() }})
+	if len(run.Events) != 1 || run.Events[0].KernelRestarted != (runtime == "bun") {
+		s.Errorf("got %+v, %v", run, err)
+	}
 	s.expectValue(jsCell("typeof kept"), map[string]string{"node": "'number'", "bun": "'undefined'"}[runtime])
 }
 

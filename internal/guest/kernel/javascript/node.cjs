@@ -8,6 +8,8 @@ const acorn = require('internal/deps/acorn/acorn/dist/acorn');
 const walk = require('internal/deps/acorn/acorn-walk/dist/walk');
 const { syntaxError } = require('./syntax.cjs');
 
+let watchdog;
+
 function prepare(typescript) {
   if (typescript && !Module.stripTypeScriptTypes) {
     throw new Error(
@@ -15,8 +17,14 @@ function prepare(typescript) {
     );
   }
   for (const stream of [process.stdout, process.stderr]) stream._handle?.setBlocking(true);
+  setTimeout(startWatchdog, 500);
+}
+
+/** The thread takes as long to start as Node itself, so a first cell that does not await goes ahead of it. */
+function startWatchdog() {
+  if (watchdog) return;
   const beats = new Int32Array(new SharedArrayBuffer(4));
-  const watchdog = new Worker(`${__dirname}/watchdog.cjs`, { workerData: beats, execArgv: [], env: {} });
+  watchdog = new Worker(`${__dirname}/watchdog.cjs`, { workerData: beats, execArgv: [], env: {} });
   watchdog.on('message', () => {
     Atomics.add(beats, 0, 1);
     Atomics.notify(beats, 0);
@@ -125,6 +133,7 @@ function assignImports(text, { start, end, specifiers, source, attributes = [] }
 /** The first step has what JavaScript hoists: imports and functions. The second has the rest. */
 function compile(source, typescript, name) {
   const { code, tree } = parse(source, typescript, name);
+  if (code.includes('await')) startWatchdog();
   const text = new Text(code);
   const names = [];
   if (code.startsWith('#!')) text.replace(0, 2, '//');

@@ -92,7 +92,7 @@ async function execute(code) {
     const { names, steps } = await runtime.compile(code, typescript, cell.name);
     names.forEach(declare);
     let last;
-    for (const step of steps) last = cell.resume(await runStep(cell, step));
+    for (const step of steps.filter((body) => /[^\s;]/.test(body))) last = cell.resume(await runStep(cell, step));
     const value = util.types.isPromise(last?.value) ? await last.value : last?.value;
     await new Promise(setImmediate); // for the runtime to report the promises that were rejected
     if (value !== undefined) connection.send('execute_result', { data: bundle(cell.resume(value)) });
