@@ -67,8 +67,8 @@ type Exception struct {
 type Kernel struct {
 	Context  string `json:"context"`
 	Language string `json:"language"`
-	// Kernel is "ipykernel", "builtin" or the name of a kernelspec.
-	Kernel    string    `json:"kernel" doc:"ipykernel, builtin or the name of a kernelspec."`
+	// Kernel is "ipykernel", "builtin", "node", "bun", "bash" or the name of a kernelspec.
+	Kernel    string    `json:"kernel" doc:"ipykernel, builtin, node, bun, bash or the name of a kernelspec."`
 	Status    string    `json:"status" enum:"idle,busy"`
 	StartedAt time.Time `json:"startedAt"`
 }

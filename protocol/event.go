@@ -70,8 +70,8 @@ type Event struct {
 	// Outputs has the cell's prints and results in order, less what it cleared.
 	Outputs   []CellOutput `json:"outputs,omitempty" doc:"The cell's prints and results in order, less what it cleared."`
 	Exception *Exception   `json:"exception,omitempty"`
-	// Kernel is "ipykernel", "builtin" or the name of a kernelspec.
-	Kernel string `json:"kernel,omitempty" doc:"ipykernel, builtin or the name of a kernelspec."`
+	// Kernel is "ipykernel", "builtin", "node", "bun", "bash" or the name of a kernelspec.
+	Kernel string `json:"kernel,omitempty" doc:"ipykernel, builtin, node, bun, bash or the name of a kernelspec."`
 	// KernelRestarted says that the context's state was lost, during this cell or since the last.
 	KernelRestarted bool `json:"kernelRestarted,omitempty" doc:"The context's state was lost, during this cell or since the last."`
 

@@ -70,7 +70,7 @@ type Operation struct {
 	Edits     []Edit   `json:"edits,omitempty" minItems:"1" maxItems:"1000"`
 
 	Code     string `json:"code,omitempty" minLength:"1"`
-	Language string `json:"language,omitempty" doc:"python by default, or the name or language of an installed Jupyter kernel."`
+	Language string `json:"language,omitempty" doc:"python by default; javascript, typescript or bash; or the name or language of an installed Jupyter kernel."`
 	Context  string `json:"context,omitempty" doc:"Cells of one context share their state. It is \"default\" by default."`
 
 	Command string `json:"command,omitempty" minLength:"1" doc:"A script for bash. Either this or argv is required."`

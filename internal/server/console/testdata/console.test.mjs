@@ -96,6 +96,16 @@ step('the box runs a command, streams it, cancels it and recalls it', async () =
   assert.equal(await command.inputValue(), typed);
 });
 
+step('the box runs a cell in the language that is chosen', async () => {
+  const language = page.getByRole('combobox', { name: 'Language' });
+  await language.selectOption('Bash');
+  await command.fill('echo "cell $((6 * 9))"; exit 7');
+  await command.press('Control+Enter');
+  await see('cell 54');
+  await see('ExitStatus: 7');
+  await language.selectOption('Shell');
+});
+
 step('a cell shows its code and its plot, and its HTML and SVG can do nothing', async () => {
   const tricks = `${markup}<script>document.body.append('ran')</script><meta http-equiv="refresh" content="0;url=/health">`;
   const shows = (form, value) => ({ type: 'code', code: `type('T', (), {'_repr_${form}_': lambda _: ${value}})()` });

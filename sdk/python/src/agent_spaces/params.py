@@ -60,7 +60,7 @@ class CodeOperation(_CodeOperation, total=False):
     id: str
     "Echoed as the event's operationId. Unique in its message."
     language: str
-    "python by default, or the name or language of an installed Jupyter kernel."
+    "python by default; javascript, typescript or bash; or the name or language of an installed Jupyter kernel."
     timeout: int
     "In milliseconds. Zero means the space's default."
 

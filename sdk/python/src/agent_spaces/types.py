@@ -107,7 +107,7 @@ class CodeEvent:
     "Why the operation could not be carried out. Its results are then left out."
     exception: CellException | None = None
     kernel: str = ""
-    "ipykernel, builtin or the name of a kernelspec."
+    "ipykernel, builtin, node, bun, bash or the name of a kernelspec."
     kernel_restarted: bool = False
     "The context's state was lost, during this cell or since the last."
     operation_id: str = ""
@@ -345,7 +345,7 @@ class Interruption:
 class Kernel:
     context: str
     kernel: str
-    "ipykernel, builtin or the name of a kernelspec."
+    "ipykernel, builtin, node, bun, bash or the name of a kernelspec."
     language: str
     started_at: datetime
     status: Literal["idle", "busy"]

@@ -144,7 +144,7 @@ export interface components {
             /** @description Why the operation could not be carried out. Its results are then left out. */
             error?: string;
             exception?: components["schemas"]["Exception"];
-            /** @description ipykernel, builtin or the name of a kernelspec. */
+            /** @description ipykernel, builtin, node, bun, bash or the name of a kernelspec. */
             kernel?: string;
             /** @description The context's state was lost, during this cell or since the last. */
             kernelRestarted?: boolean;
@@ -179,7 +179,7 @@ export interface components {
             context?: string;
             /** @description Echoed as the event's operationId. Unique in its message. */
             id?: string;
-            /** @description python by default, or the name or language of an installed Jupyter kernel. */
+            /** @description python by default; javascript, typescript or bash; or the name or language of an installed Jupyter kernel. */
             language?: string;
             /**
              * Format: int64
@@ -501,7 +501,7 @@ export interface components {
         };
         Kernel: {
             context: string;
-            /** @description ipykernel, builtin or the name of a kernelspec. */
+            /** @description ipykernel, builtin, node, bun, bash or the name of a kernelspec. */
             kernel: string;
             language: string;
             /** Format: date-time */

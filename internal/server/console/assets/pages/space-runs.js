@@ -40,7 +40,8 @@ export function runsTab(id) {
 }
 
 function commandBox() {
-  let python = false;
+  /** A cell's language, or empty for a command. */
+  let language = '';
   /** @type {string[]} What was sent, oldest first. */
   const sent = [];
 
@@ -53,7 +54,7 @@ function commandBox() {
     if (!text.trim()) return;
     // Someone is watching who can cancel, so it gets all the time that the policy allows.
     const operation = {
-      ...(python ? { type: 'code', code: text } : { type: 'shell', command: text }),
+      ...(language ? { type: 'code', language, code: text } : { type: 'shell', command: text }),
       timeout: space.maxTimeout,
     };
     input.value = '';
@@ -72,7 +73,7 @@ function commandBox() {
     const { key, target: input } = event;
     if (event.isComposing) return;
     const place = input.value === '' ? sent.length : sent.indexOf(input.value);
-    if (key === 'Enter' && (event.ctrlKey || event.metaKey || !(python || event.shiftKey))) {
+    if (key === 'Enter' && (event.ctrlKey || event.metaKey || !(language || event.shiftKey))) {
       event.preventDefault();
       input.form?.requestSubmit();
     } else if ((key === 'ArrowUp' && place > 0) || (key === 'ArrowDown' && place >= 0)) {
@@ -83,7 +84,7 @@ function commandBox() {
 
   /** @param {{target: HTMLSelectElement}} event */
   function onchange({ target }) {
-    python = target.value === 'Python';
+    language = target.value === 'Shell' ? '' : target.value.toLowerCase();
     redraw();
   }
 
@@ -92,11 +93,15 @@ function commandBox() {
       event.preventDefault();
       act('run', () => run(space, event.target.command));
     };
-    const placeholder = python ? 'Code, then Ctrl+Enter' : 'Run a command';
+    const placeholder = language ? 'Code, then Ctrl+Enter' : 'Run a command';
     return h(
       'form.command',
       { onsubmit },
-      h('select', { 'aria-label': 'Language', onchange }, options('Shell', 'Python')),
+      h(
+        'select',
+        { 'aria-label': 'Language', onchange },
+        options('Shell', 'Python', 'JavaScript', 'TypeScript', 'Bash'),
+      ),
       h('textarea', {
         name: 'command',
         'aria-label': 'Command',
