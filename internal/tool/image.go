@@ -56,13 +56,18 @@ func sniffImage(data []byte) (Image, bool) {
 	return found, slices.Contains(imageTypes, found.MIMEType)
 }
 
-// withImages adds images to a result, scaled to fit it, and says what became of them. It leaves out one that does
-// not decode: a provider would refuse that, and with it every later request of the conversation.
 func (r Runner) withImages(ctx context.Context, result Result, images ...Image) Result {
+	result.Images = images
 	if r.RawImages {
-		result.Images = images
 		return result
 	}
+	return r.FitImages(ctx, result)
+}
+
+// FitImages scales a result's images to fit it, and says what became of them. It leaves out one that does
+// not decode: a provider would refuse that, and with it every later request of the conversation.
+func (r Runner) FitImages(ctx context.Context, result Result) Result {
+	images := result.Images
 	text, _ := json.Marshal(Clip(result.Text, r.MaxText)) // strings always encode
 	// Base64 takes four bytes for three.
 	room := (maxResultBytes - envelopeBytes - len(text)) / 4 * 3

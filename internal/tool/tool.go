@@ -194,7 +194,7 @@ type Runner struct {
 	MaxTimeout time.Duration
 	// MaxText bounds a result's text, in bytes. The default is 32 KiB.
 	MaxText int
-	// RawImages leaves images as they are, for a caller that saves them and shows them to no model.
+	// RawImages leaves images as they are, for a caller that saves them. A model needs FitImages first.
 	RawImages bool
 	// Capabilities, if set, describes those of the space.
 	Capabilities func(context.Context) []protocol.Capability

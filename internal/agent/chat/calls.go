@@ -67,7 +67,7 @@ func (c *Chat) answerCalls(ctx context.Context, reply llm.Reply, outcome *Outcom
 			result.Text = "Not run: " + err.Error()
 			c.Screen.Box(terminal.Failed, asked.Name, result.Text)
 		default:
-			result.Text, result.Failed = c.run(ctx, call)
+			result = c.run(ctx, asked.ID, call)
 			ran = true
 		}
 		answer.Results = append(answer.Results, result)
@@ -90,7 +90,7 @@ func (c *Chat) parseCall(asked llm.ToolCall, stop llm.Stop) (tool.Call, error) {
 }
 
 // run shows a call, carries it out and shows its result.
-func (c *Chat) run(ctx context.Context, call tool.Call) (text string, failed bool) {
+func (c *Chat) run(ctx context.Context, id string, call tool.Call) llm.ToolResult {
 	title := strings.TrimSpace(call.Tool.Name + " " + call.Path + call.Ref)
 	if call.Key != "" {
 		title += " (then " + call.Key + ")"
@@ -125,7 +125,15 @@ func (c *Chat) run(ctx context.Context, call tool.Call) (text string, failed boo
 			strings.Join(result.BlockedHosts, ", "))
 	}
 
-	lines := slices.Concat([]string{result.Text}, c.savePlots(result.Images))
+	saved := c.savePlots(result.Images)
+	answer := llm.ToolResult{CallID: id, Failed: result.Failed}
+	if c.Model.SeesImages() {
+		result = box.FitImages(ctx, result)
+		for _, image := range result.Images {
+			answer.Images = append(answer.Images, llm.Image(image))
+		}
+	}
+	lines := slices.Concat([]string{result.Text}, saved)
 	if len(granted) > 0 && result.Failed {
 		lines = append(lines,
 			"[the user has now allowed "+strings.Join(granted, ", ")+"; if the program gave up waiting, run it again]")
@@ -133,7 +141,8 @@ func (c *Chat) run(ctx context.Context, call tool.Call) (text string, failed boo
 	if call.Code != "" || call.Command != "" {
 		lines = append(lines, c.publishNew(ctx, result.Ports)...)
 	}
-	return strings.Join(lines, "\n"), result.Failed
+	answer.Text = strings.Join(lines, "\n")
+	return answer
 }
 
 func (c *Chat) reportDenials() {

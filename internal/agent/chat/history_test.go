@@ -1,7 +1,12 @@
 package chat
 
 import (
+	"bytes"
+	"encoding/base64"
 	"fmt"
+	"image"
+	"image/png"
+	"os"
 	"strings"
 	"testing"
 
@@ -38,6 +43,30 @@ func TestReasoningGoesOnAfterTheHistoryIsTrimmed(t *testing.T) {
 			}
 			if rejections := provider.Rejections(); len(rejections) > 0 {
 				t.Errorf("the provider refused %q", rejections)
+			}
+		})
+	}
+}
+
+func TestAModelThatSeesGetsAScaledImageAndTheUserTheOriginal(t *testing.T) {
+	var wide bytes.Buffer
+	must(t, png.Encode(&wide, image.NewGray(image.Rect(0, 0, 9000, 30))))
+	encoded := base64.StdEncoding.EncodeToString(wide.Bytes())
+	for format, want := range map[llmtest.Format]int{llmtest.Anthropic: 1, llmtest.Responses: 1, llmtest.OpenAI: 0} {
+		t.Run(format.String(), func(t *testing.T) {
+			read := llmtest.Reply{Calls: []llmtest.Call{{Name: "read_file", Arguments: `{"path": "wide.png"}`}}}
+			provider := llmtest.New(t, format,
+				shell("echo "+encoded+" | base64 -d >wide.png"), read, llmtest.Reply{Text: "black"})
+			c, _ := newChat(t, provider.Model(t))
+			c.wantTurn(t, "look", "")
+			last := provider.Requests()[2]
+			// The command holds the original once.
+			if last.Images != want || strings.Count(string(last.Body), encoded) != 1 {
+				t.Errorf("the model got %d images, want %d scaled ones: %s", last.Images, want, last.Text())
+			}
+			saved, err := os.ReadFile(c.Conversation.dir.Path(plotsDir, "1.png"))
+			if err != nil || !bytes.Equal(saved, wide.Bytes()) {
+				t.Errorf("the saved image is not the original: %v", err)
 			}
 		})
 	}
