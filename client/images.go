@@ -38,3 +38,10 @@ func (c *Client) ForkSpace(ctx context.Context, id string, options protocol.Fork
 func (c *Client) PauseSpace(ctx context.Context, id string) (protocol.Space, error) {
 	return call[protocol.Space](ctx, c, request{method: http.MethodPost, path: spacePath(id) + "/pause"})
 }
+
+// FreezeSpace is a pause that keeps the space's processes, with their memory. They go on at its next use.
+func (c *Client) FreezeSpace(ctx context.Context, id string) (protocol.Space, error) {
+	return call[protocol.Space](ctx, c, request{
+		method: http.MethodPost, path: spacePath(id) + "/pause", payload: protocol.PauseOptions{KeepProcesses: true},
+	})
+}

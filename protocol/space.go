@@ -102,13 +102,21 @@ type Space struct {
 	// ExpiresAt is nil for a space that never expires. Each use postpones it, unless TTLSeconds was given.
 	ExpiresAt   *time.Time `json:"expiresAt" nullable:"true"`
 	DestroyedAt *time.Time `json:"destroyedAt,omitempty"`
+	// Frozen is set for a paused space whose processes were kept.
+	Frozen bool `json:"frozen,omitempty" doc:"The space is paused, and its processes were kept."`
 	// Interruption is the latest, if there has been one.
 	Interruption *Interruption `json:"interruption,omitempty"`
 }
 
-// An Interruption tells that a cluster took a space's sandbox away, and so ended its processes.
+// PauseOptions say how to pause a space.
+type PauseOptions struct {
+	// KeepProcesses freezes the processes instead of ending them.
+	KeepProcesses bool `json:"keepProcesses,omitempty" doc:"Freezes the processes instead of ending them. They keep their memory, and go on at the next use."`
+}
+
+// An Interruption tells that a space's processes were ended unasked, as when a cluster takes its sandbox away.
 type Interruption struct {
-	Reason string    `json:"reason" doc:"In the cluster's own words, where it gave any."`
+	Reason string    `json:"reason" doc:"In a cluster's own words, where it gave any."`
 	At     time.Time `json:"at"`
 	// FilesLost says that the files went too, and the space was destroyed for that.
 	FilesLost bool `json:"filesLost" doc:"The files went too, and the space was destroyed for that."`

@@ -49,17 +49,24 @@ func (a *app) forkCommand() *cobra.Command {
 }
 
 func (a *app) pauseCommand() *cobra.Command {
-	return &cobra.Command{
+	command := &cobra.Command{
 		Use:   "pause [flags] ID...",
-		Short: "End spaces' processes and free their memory, until their next use",
+		Short: "End or freeze spaces' processes, until their next use",
 		Args:  argsBetween(1, math.MaxInt),
-		RunE: a.onServer(func(ctx context.Context, server *client.Client, ids []string) error {
-			return a.forEachSpace("pause", ids, func(id string) error {
-				_, err := server.PauseSpace(ctx, id)
-				return err
-			})
-		}),
 	}
+	keep := command.Flags().Bool("keep-processes", false,
+		"freeze the processes, with their memory, instead of ending them")
+	command.RunE = a.onServer(func(ctx context.Context, server *client.Client, ids []string) error {
+		pause := server.PauseSpace
+		if *keep {
+			pause = server.FreezeSpace
+		}
+		return a.forEachSpace("pause", ids, func(id string) error {
+			_, err := pause(ctx, id)
+			return err
+		})
+	})
+	return command
 }
 
 // forEachSpace goes on past a failure, and prints the ids for which there was none.

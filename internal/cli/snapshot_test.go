@@ -1,6 +1,9 @@
 package cli_test
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestSnapshotsForksAndPausesFromTheCommandLine(t *testing.T) {
 	u := newUser(t)
@@ -9,6 +12,10 @@ func TestSnapshotsForksAndPausesFromTheCommandLine(t *testing.T) {
 	u.run("exec", "--space", id, "--", "sh", "-c", "echo kept > a").exits(0)
 	u.run("snapshot", id, "prepared").exits(0).prints("prepared\n")
 	u.run("snapshot", id, "prepared").exits(1, "exists")
+	u.run("pause", "--keep-processes", id).exits(0)
+	if listed := u.run("ls").exits(0).stdout; !strings.Contains(listed, "paused (frozen)") {
+		t.Errorf("ls printed %q", listed)
+	}
 	u.run("pause", id).exits(0)
 	fork := u.run("fork", id, "--name", "copy").exits(0).line()
 	u.run("ls", "-q", "--status", "paused").exits(0).prints(id + "\n")

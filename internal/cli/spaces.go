@@ -117,6 +117,9 @@ func (a *app) listCommand() *cobra.Command {
 				space.ID, space.Name, string(space.Status), space.Image,
 				formatTime(&space.CreatedAt, ""), formatTime(space.ExpiresAt, "never"),
 			}
+			if space.Frozen {
+				row[2] += " (frozen)"
+			}
 			if *quiet {
 				row = row[:1]
 			}

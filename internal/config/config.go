@@ -46,6 +46,7 @@ type Config struct {
 	Retention         time.Duration
 	PoolSize          int
 	IdleSleep         time.Duration
+	KeepFrozen        time.Duration
 	AllowRoot         bool
 	AllowWeakLimits   bool
 	// Ceilings has a zero wherever the machine's size is the bound.

@@ -155,8 +155,13 @@ func (c *Config) settings() []setting {
 		},
 		{
 			"idle-sleep", Server, kindDuration, "10m",
-			"pause a space that has had no use and no process for this long; 0 for never",
+			"pause a space that has had no use and no work for this long, freezing any kernels; 0 for never",
 			into(&c.IdleSleep, ParseDuration),
+		},
+		{
+			"keep-frozen", Server, kindDuration, "24h",
+			"end the processes of a space that has been frozen for this long; 0 for never",
+			into(&c.KeepFrozen, ParseDuration),
 		},
 		{
 			"allow-root", Server, kindBool, "true",

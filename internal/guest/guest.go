@@ -209,6 +209,10 @@ func (g *guest) handle(session *wire.Session, stream *wire.Stream, request wire.
 		return nil, g.machine.Resize(*request.Machine)
 	case request.Method == wire.Freeze:
 		return nil, g.freeze(stream)
+	case request.Method == wire.Pause:
+		return nil, g.pause(stream)
+	case request.Method == wire.Leftovers:
+		return g.spawner.HasLeftovers(), nil
 	case request.Method == wire.Dial && request.Target != nil:
 		return nil, g.network.Dial(stream, request.Target.Port)
 	case request.Method == wire.Relisten:

@@ -23,9 +23,11 @@ func (s *server) startEngine(ctx context.Context, owner *datadir.Owner, listener
 		Progress: s.Progress,
 		Service: space.Options{
 			Dir: s.dir, Owner: owner, Store: s.records, Member: s.member, PoolSize: settings.PoolSize, Logger: s.Logger,
-			Quotas:   space.Quotas{MaxSpaces: settings.MaxSpaces, KeyShare: share, Memory: memory},
-			Images:   catalog.Settings{MaxSnapshots: settings.MaxSnapshots},
-			Timeouts: space.Timeouts{IdleSleep: settings.IdleSleep, Retention: settings.Retention},
+			Quotas: space.Quotas{MaxSpaces: settings.MaxSpaces, KeyShare: share, Memory: memory},
+			Images: catalog.Settings{MaxSnapshots: settings.MaxSnapshots},
+			Timeouts: space.Timeouts{
+				IdleSleep: settings.IdleSleep, KeepFrozen: settings.KeepFrozen, Retention: settings.Retention,
+			},
 		},
 		Check: func(e *engine.Engine) error { return s.checkIsolation(ctx, e, listener) },
 	})

@@ -15,10 +15,15 @@ type activity struct {
 	hadProcess atomic.Bool
 	// usedAt, in Unix microseconds, is what a sliding expiry counts from. It is zero until this service sees a use.
 	usedAt atomic.Int64
-	cpu    atomic.Pointer[cpuSample]
+	// cpu is the last sample for the expiry, and idleCPU the first one since the space became idle.
+	cpu, idleCPU atomic.Pointer[cpuSample]
 }
 
 func (a *activity) inUse() bool { return a.users.Load() > 0 }
+
+func (a *activity) unusedFor(period time.Duration) bool {
+	return !a.inUse() && time.Since(*a.idleSince.Load()) >= period
+}
 
 // resetIdle puts off an idle pause. The service's own starts and connections do that too.
 func (a *activity) resetIdle() { a.idleSince.Store(new(time.Now())) }

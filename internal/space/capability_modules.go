@@ -73,7 +73,7 @@ func (s *Service) watchTools() {
 }
 
 func (sp *space) refreshModules() {
-	if client, _ := sp.runningGuest(sp.life); client != nil {
+	if client, _ := sp.connectedGuest(sp.life); client != nil {
 		sp.installModules(sp.life, client)
 	} else {
 		sp.modules.queued.Store(false)

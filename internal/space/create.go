@@ -61,6 +61,8 @@ type plan struct {
 	settings
 	// ttl is zero for a space that never expires.
 	ttl time.Duration
+	// kernels had state in the space that its image is a snapshot of.
+	kernels []store.Kernel
 }
 
 // plan checks valid options against the operator's rules. prefix precedes the field that an error names.
@@ -89,14 +91,17 @@ func (s *Service) plan(
 		Secrets:      maps.Clone(options.Secrets),
 		Sliding:      options.TTLSeconds == nil,
 	}
-	return &plan{s, caller, kind, settings{record, rules}, s.timeouts.lifetime(options.TTLSeconds)}, nil
+	return &plan{
+		service: s, caller: caller, kind: kind, settings: settings{record, rules},
+		ttl: s.timeouts.lifetime(options.TTLSeconds),
+	}, nil
 }
 
 // pinImage completes the record with the image that its name stands for now,
 // and with that image's login. The image cannot be removed until release.
 func (p *plan) pinImage(ctx context.Context) (release func(), err error) {
 	image, release, err := p.service.images.Hold(ctx, p.caller, p.record.Image)
-	p.record.Image, p.record.ImageID = image.Name, image.ID
+	p.record.Image, p.record.ImageID, p.kernels = image.Name, image.ID, image.Kernels
 	p.record.Login = completeLogin(p.record.Login, image.Login)
 	return release, err
 }
@@ -158,6 +163,7 @@ func (p *plan) start(
 		sp.close()
 		return nil, err
 	}
+	sp.inheritKernels(context.WithoutCancel(ctx), p.kernels)
 	return sp, nil
 }
 

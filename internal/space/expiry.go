@@ -145,6 +145,9 @@ func (sp *space) countProcessesAsUse() {
 	if sp.checkKey() != nil {
 		return // nobody is left to stop them
 	}
+	if sp.record().Frozen {
+		return // they do no work
+	}
 	client, _ := sp.runningGuest(sp.life) // it fails only for a space that has ended
 	if client == nil {
 		if sp.needsReconcile.Load() || sp.inCluster() && sp.awake.Load() { // reconcile will connect to it
@@ -165,32 +168,42 @@ type cpuSample struct {
 	used time.Duration
 }
 
+func sampleCPU(ctx context.Context, client *guestclient.Client) (*cpuSample, error) {
+	usage, err := client.Usage(ctx)
+	return &cpuSample{time.Now(), usage.CPU}, err
+}
+
+// showsWorkSince takes the time between the two samples to be at least minPeriod.
+func (s *cpuSample) showsWorkSince(before *cpuSample, minPeriod time.Duration) bool {
+	return s.used-before.used > max(s.at.Sub(before.at), minPeriod)/idleCPUDivisor
+}
+
 // isWorking reports whether any process runs, but for kernels and sessions that wait for
 // their next command: nobody asked for those, and they never end by themselves.
 func (sp *space) isWorking(ctx context.Context, client *guestclient.Client) (bool, error) {
 	if busy, err := client.Busy(ctx); !busy {
 		return false, err
 	}
-	kernels, err := client.Kernels(ctx)
-	if err != nil {
-		return true, err
-	}
-	if len(kernels) == 0 {
-		if sessions, _ := client.Sessions(ctx); len(sessions) == 0 { // an older guest has none, and refuses
-			return true, nil
-		}
-	}
-	processes, err := client.Processes(ctx)
-	if err != nil || slices.ContainsFunc(processes, func(p wire.ProcessInfo) bool { return p.Exit == nil }) {
+	if only, err := runsOnlyKernels(ctx, client); !only || err != nil {
 		return true, err
 	}
 	// What a command or a cell left in the background differs from those only by what it does.
-	usage, err := client.Usage(ctx)
-	now := &cpuSample{time.Now(), usage.CPU}
+	now, err := sampleCPU(ctx, client)
 	before := sp.cpu.Swap(now)
-	if before == nil {
-		return true, err
+	return before == nil || now.showsWorkSince(before, sp.service.timeouts.renewalInterval()), err
+}
+
+// runsOnlyKernels reports whether the guest knows of a kernel or a session, and of no other running process.
+func runsOnlyKernels(ctx context.Context, client *guestclient.Client) (bool, error) {
+	kernels, err := client.Kernels(ctx)
+	if err != nil {
+		return false, err
 	}
-	period := max(now.at.Sub(before.at), sp.service.timeouts.renewalInterval())
-	return now.used-before.used > period/idleCPUDivisor, err
+	if len(kernels) == 0 {
+		if sessions, _ := client.Sessions(ctx); len(sessions) == 0 { // an older guest has none, and refuses
+			return false, nil
+		}
+	}
+	processes, err := client.Processes(ctx)
+	return !slices.ContainsFunc(processes, func(p wire.ProcessInfo) bool { return p.Exit == nil }), err
 }

@@ -14,7 +14,7 @@ import (
 // Kernels are those of one space. Its calls leave a paused space so.
 type Kernels struct{ space *space }
 
-// ifRunning calls use unless the space is paused.
+// ifRunning calls use unless the space has no sandbox. A frozen space stays so.
 func (sp *space) ifRunning(ctx context.Context, use func(*guestclient.Client) error) error {
 	done, err := sp.admit()
 	if err != nil {
@@ -22,7 +22,7 @@ func (sp *space) ifRunning(ctx context.Context, use func(*guestclient.Client) er
 	}
 	defer done()
 	defer sp.markUsed()()
-	client, err := sp.runningGuest(ctx)
+	client, err := sp.connectedGuest(ctx)
 	if client == nil {
 		return err
 	}
@@ -51,6 +51,9 @@ func (k Kernels) List(ctx context.Context) ([]protocol.Kernel, error) {
 
 // Stop ends the kernels of a context, with all that they started.
 func (k Kernels) Stop(ctx context.Context, name string) error {
+	if err := k.space.wakeIfFrozen(ctx); err != nil {
+		return err
+	}
 	stopped := false
 	err := k.space.ifRunning(ctx, func(client *guestclient.Client) error {
 		err := client.StopKernels(ctx, name)
@@ -106,15 +109,18 @@ func (sp *space) forgetKernels(ctx context.Context, name string) {
 		slices.DeleteFunc(sp.kernels.keys, func(key store.Kernel) bool { return key.Context == name && !key.Session }))
 }
 
-// inheritKernels has a new fork report that the state of its parent's kernels and sessions did not come along.
-func (sp *space) inheritKernels(ctx context.Context, parent *space) {
-	parent.kernels.mu.Lock()
-	keys := slices.Clone(parent.kernels.keys)
-	parent.kernels.mu.Unlock()
+func (s *kernelStates) list() []store.Kernel {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.keys)
+}
+
+// inheritKernels has a space that starts from a snapshot report that the state of these did not come along.
+func (sp *space) inheritKernels(ctx context.Context, keys []store.Kernel) {
 	sp.kernels.mu.Lock()
 	defer sp.kernels.mu.Unlock()
 	if len(keys) > 0 {
-		sp.setKernelsLocked(ctx, keys)
+		sp.setKernelsLocked(ctx, slices.Clone(keys))
 	}
 }
 

@@ -81,7 +81,9 @@ func (s *Service) describer(ctx context.Context) (func(store.Space) protocol.Spa
 		if sp := s.spaces.get(record.ID); sp != nil {
 			return sp.describe(record)
 		}
-		return s.rules.describeLive(record, s.rules.policyOf(record, s.log), statusOf(record))
+		status := statusOf(record)
+		isFrozen := record.Frozen && status == protocol.SpaceReady
+		return s.rules.describeLive(record, s.rules.policyOf(record, s.log), status, isFrozen)
 	}, err
 }
 
@@ -89,12 +91,18 @@ func (sp *space) describe(record store.Space) protocol.Space {
 	if record.DestroyedAt != nil {
 		return describeRecord(record)
 	}
-	return sp.service.rules.describeLive(record, sp.policy(), placement.Status(sp.awake.Load(), sp.busy.Load() > 0))
+	status := placement.Status(sp.awake.Load(), sp.busy.Load() > 0)
+	return sp.service.rules.describeLive(record, sp.policy(), status, sp.isFrozen())
 }
 
 // describeLive adds to a record what holds only while the space lives.
-func (r *Rules) describeLive(record store.Space, rules *policy.Policy, status protocol.SpaceStatus) protocol.Space {
+func (r *Rules) describeLive(
+	record store.Space, rules *policy.Policy, status protocol.SpaceStatus, isFrozen bool,
+) protocol.Space {
 	view := describeRecord(record)
+	if isFrozen {
+		status, view.Frozen = protocol.SpacePaused, true
+	}
 	view.Status, view.Volumes, view.MaxTimeout = status, r.volumesOf(record, rules), rules.MaxTimeout().Milliseconds()
 	return view
 }

@@ -57,8 +57,11 @@ func (s *Service) startMaintenance(database *store.Store) {
 	repeat("cannot look for a space's processes", func() error { return watcher.lookIfDue(s.spaces.all()) })
 	repeat("cannot connect to a space again", func() error { return reconcile(s.spaces.all()) })
 	repeat("cannot take over from a dead replica", func() error { return s.leaser.Maintain(s.life) })
-	if s.timeouts.IdleSleep > 0 && !s.traits.Ephemeral {
+	if s.timeouts.IdleSleep > 0 {
 		repeat("cannot pause an idle space", func() error { return pauseIdle(s.spaces.all()) })
+	}
+	if s.timeouts.KeepFrozen > 0 {
+		repeat("cannot stop a frozen space", func() error { return stopLongFrozen(s.spaces.all()) })
 	}
 	if s.timeouts.Retention > 0 {
 		pruner := history.Pruner{

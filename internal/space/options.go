@@ -50,8 +50,10 @@ type Quotas struct {
 
 // Timeouts say how long unused things last.
 type Timeouts struct {
-	// IdleSleep is how long a space with no use and no process stays awake. Zero means for ever.
+	// IdleSleep is how long a space with no use and no work stays awake. Zero means for ever.
 	IdleSleep time.Duration
+	// KeepFrozen is how long a frozen space with no use keeps its processes. Zero means for ever.
+	KeepFrozen time.Duration
 	// Lifetime is how long a space with no ttlSeconds outlasts its last use. The default is 12 hours.
 	Lifetime time.Duration
 	// Retention is how long the store keeps what has ended. Zero means for ever.

@@ -3,15 +3,10 @@ package space
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/agent-spaces/spaces/internal/sandbox"
-	"github.com/agent-spaces/spaces/internal/space/parallel"
 	"github.com/agent-spaces/spaces/protocol"
 )
-
-// idleCheckTimeout bounds how long a guest can hold up the question whether it is idle.
-const idleCheckTimeout = 5 * time.Second
 
 // Pause ends the space's processes and stops its sandbox until its next use. It may be repeated.
 func (h Space) Pause(ctx context.Context) (protocol.Space, error) {
@@ -31,12 +26,7 @@ func (h Space) Pause(ctx context.Context) (protocol.Space, error) {
 		return protocol.Space{}, err
 	}
 	defer h.settle()
-	if h.inCluster() && h.awake.Load() { // it may run with no connection
-		if err := h.wake(ctx); err != nil {
-			return protocol.Space{}, err
-		}
-	}
-	if err := h.checkUnused(); err != nil {
+	if err := h.prepareToPause(ctx); err != nil {
 		return protocol.Space{}, err
 	}
 	if err := h.recordLostInstalls(ctx); err != nil {
@@ -44,6 +34,16 @@ func (h Space) Pause(ctx context.Context) (protocol.Space, error) {
 	}
 	err = h.stop()
 	return h.Info(), err
+}
+
+// prepareToPause comes first in the change for either kind of pause.
+func (sp *space) prepareToPause(ctx context.Context) error {
+	if sp.inCluster() && sp.awake.Load() { // it may run with no connection
+		if err := sp.wake(ctx); err != nil {
+			return err
+		}
+	}
+	return sp.checkUnused()
 }
 
 // admitLasting is admit for what only a recorded space can do.
@@ -83,45 +83,4 @@ func (sp *space) recordLostInstalls(ctx context.Context) error {
 		return nil
 	}
 	return sp.recordInterruption(ctx, sp.service.traits.RootStopLoss, false)
-}
-
-// pauseIdle pauses the spaces that nobody has used lately, and that have no process.
-func pauseIdle(spaces []*space) error {
-	return parallel.Each(filter(spaces, (*space).isIdle), (*space).pauseIfIdle)
-}
-
-func (sp *space) isIdle() bool {
-	return sp.kind.recorded && !sp.losesInstalls() && sp.awake.Load() && !sp.inUse() && !sp.ports.inUse() &&
-		time.Since(*sp.idleSince.Load()) >= sp.service.timeouts.IdleSleep
-}
-
-func (sp *space) pauseIfIdle() error {
-	client, _ := sp.runningGuest(sp.life) // if the space has ended, so does enter
-	if !sp.isIdle() {
-		return nil
-	}
-	// The guest is asked outside a change, so that a slow one holds up no caller. Any use meanwhile shows below.
-	since := sp.idleSince.Load()
-	if client != nil {
-		ctx, cancel := context.WithTimeout(sp.life, idleCheckTimeout)
-		defer cancel()
-		// The last process may have ended just now, and its output must last a whole period.
-		busy, err := client.Busy(ctx)
-		wasBusy := sp.hadProcess.Swap(busy)
-		if wasBusy || busy || err != nil {
-			sp.resetIdle()
-			return nil
-		}
-	}
-	if _, err := sp.enter(sp.life, stopping); err != nil {
-		return nil //nolint:nilerr // it is paused, or has ended
-	}
-	defer sp.settle()
-	if !sp.isIdle() || sp.idleSince.Load() != since || sp.service.checkHealthy() != nil {
-		return nil
-	}
-	if sp.inCluster() && !sandbox.Connected(sp.box) { // it may have processes, and reconcile will connect to it
-		return nil
-	}
-	return sp.stop()
 }

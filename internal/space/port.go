@@ -25,7 +25,16 @@ type PortConn struct {
 	net.Conn
 	// SpaceLife ends when the space does or the service closes.
 	SpaceLife context.Context
+	space     *space
 	release   func()
+}
+
+// Write wakes a frozen space, whose connections stay open.
+func (c *PortConn) Write(data []byte) (int, error) {
+	if err := c.space.wakeIfFrozen(c.SpaceLife); err != nil {
+		return 0, err
+	}
+	return c.Conn.Write(data)
 }
 
 // Close may be repeated.
@@ -59,7 +68,7 @@ func (p Ports) Dial(ctx context.Context, port int) (*PortConn, error) {
 		sp.ports.release()
 		return nil, err
 	}
-	return &PortConn{Conn: conn, SpaceLife: sp.life, release: sync.OnceFunc(func() {
+	return &PortConn{Conn: conn, SpaceLife: sp.life, space: sp, release: sync.OnceFunc(func() {
 		sp.resetIdle()
 		sp.resetLifetime()
 		sp.ports.release()

@@ -96,6 +96,9 @@ func (a *Attachment) write(ctx context.Context, data []byte, thenClose bool) (in
 			return 0, err
 		}
 	}
+	if err := a.space.wakeIfFrozen(ctx); err != nil {
+		return 0, err
+	}
 	return a.client.WriteProcess(ctx, a.info.ID, data, thenClose)
 }
 

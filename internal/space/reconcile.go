@@ -12,10 +12,11 @@ import (
 )
 
 // reconcile finds out what has become of the spaces that were taken over or have
-// lost their connection, and connects again to those that still run.
+// lost their connection or their freeze, and connects again to those that still run.
 func reconcile(spaces []*space) error {
 	due := filter(spaces, func(sp *space) bool {
-		return sp.kind.recorded && (sp.needsReconcile.Swap(false) || sp.inCluster() && sp.lostConnection())
+		return sp.kind.recorded &&
+			(sp.needsReconcile.Swap(false) || sp.inCluster() && sp.lostConnection() || sp.pauseEnded())
 	})
 	return parallel.Each(due, (*space).reconcile)
 }
@@ -27,6 +28,12 @@ func (l *lifecycle) lostConnection() bool {
 	return l.currentLocked() == disconnected && l.box != nil
 }
 
+// pauseEnded reports whether the guest or its connection has ended a freeze.
+func (l *lifecycle) pauseEnded() bool {
+	pause := l.pause.Load()
+	return pause != nil && !pause.Holds()
+}
+
 func (sp *space) reconcile() error {
 	if _, err := sp.enter(sp.life, reconciling); err != nil {
 		return nil //nolint:nilerr // the space has ended
@@ -34,14 +41,22 @@ func (sp *space) reconcile() error {
 	defer sp.settle()
 	defer sp.publishAwake()
 	if sandbox.Connected(sp.box) {
+		if sp.pauseEnded() && sp.thaw() && sp.mayStopUnasked() {
+			return sp.stop()
+		}
 		return nil
 	}
+	sp.pause.Store(nil)
+	wasFrozen := sp.record().Frozen
 	isRunning, err := sp.inspect(sp.life)
 	if err != nil {
 		sp.needsReconcile.Store(true)
 	} else if isRunning {
 		err = sp.connect(sp.life)
 		sp.needsReconcile.Store(err != nil && sp.service.checkHealthy() != nil)
+		if err == nil && wasFrozen {
+			err = sp.freeze()
+		}
 	}
 	if err != nil && sp.life.Err() == nil {
 		return fmt.Errorf("space %s: %w", sp.id, err)

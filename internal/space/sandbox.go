@@ -10,7 +10,7 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// guest returns the space's guest, and starts its sandbox if need be.
+// guest returns the space's guest, and starts or thaws its sandbox if need be.
 // That one mechanism covers a pause, the death of a guest and a restart of the server.
 func (sp *space) guest(ctx context.Context) (*guestclient.Client, error) {
 	box, err := sp.enter(ctx, starting)
@@ -21,6 +21,7 @@ func (sp *space) guest(ctx context.Context) (*guestclient.Client, error) {
 		return nil, err
 	}
 	defer sp.settle()
+	sp.thaw()
 	if err := sp.wake(ctx); err != nil {
 		return nil, err
 	}
@@ -118,6 +119,7 @@ func (sp *space) disconnect() error {
 		return fmt.Errorf("let go of the sandbox of %s: %w", sp.id, err)
 	}
 	sp.box = nil
+	sp.pause.Store(nil) // the record is left for whoever connects next
 	return nil
 }
 
@@ -135,6 +137,7 @@ func (sp *space) setSandbox(box sandbox.Sandbox) {
 		box.Guest().Serve(sp.handlers())
 	}
 	sp.box = box
+	sp.setPause(nil)
 	sp.resetIdle()
 	sp.awake.Store(box != nil)
 	sp.publishAwake()

@@ -56,6 +56,9 @@ func (s Sessions) List(ctx context.Context) ([]protocol.Session, error) {
 
 // Stop ends a session, with all that its commands started. The name can then be used as a new one.
 func (s Sessions) Stop(ctx context.Context, name string) error {
+	if err := s.space.wakeIfFrozen(ctx); err != nil {
+		return err
+	}
 	known := s.space.kernels.has(sessionKey(name)) // even if its shell has gone
 	err := s.space.ifRunning(ctx, func(client *guestclient.Client) error {
 		err := client.StopSession(ctx, name)

@@ -11,7 +11,7 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-// Snapshot saves the space's files as an image of the caller's. A paused space stays so.
+// Snapshot saves the space's files as an image of the caller's. A paused or frozen space stays so.
 func (h Space) Snapshot(ctx context.Context, options protocol.SnapshotOptions) (protocol.Image, error) {
 	if err := options.Validate(); err != nil {
 		return protocol.Image{}, err
@@ -39,12 +39,16 @@ func (h Space) Fork(ctx context.Context, options protocol.ForkOptions) (Space, e
 	}
 	defer done()
 	s := h.service
-	planned := &plan{s, h.caller, lasting, *h.settings.Load(), s.timeouts.lifetime(options.TTLSeconds)}
+	planned := &plan{
+		service: s, caller: h.caller, kind: lasting, settings: *h.settings.Load(),
+		ttl: s.timeouts.lifetime(options.TTLSeconds),
+	}
 	record := &planned.record
 	if record.KeyID != h.caller.KeyID { // the names would stand for the admin's own secrets, in another key's files
 		record.Secrets = nil
 	}
 	record.KeyID, record.Name, record.DestroyedAt = h.caller.KeyID, options.Name, nil
+	record.Frozen, record.Interruption = false, nil
 	record.Description = cmp.Or(options.Description, record.Description)
 	record.Metadata, record.Sliding = merge(record.Metadata, options.Metadata), options.TTLSeconds == nil
 	env := make(map[string]string)
@@ -61,14 +65,13 @@ func (h Space) Fork(ctx context.Context, options protocol.ForkOptions) (Space, e
 		if err != nil {
 			return pool.Sandbox{}, err
 		}
-		record.ImageID, spec.Image = snapshot.ImageID, snapshot.ImageID
+		record.ImageID, spec.Image, planned.kernels = snapshot.ImageID, snapshot.ImageID, snapshot.Kernels
 		return s.pool.Start(ctx, spec) // not Take: no other space will want this image
 	})
 	if err != nil {
 		s.images.Release(snapshot.ImageID)
 		return Space{}, err
 	}
-	fork.inheritKernels(context.WithoutCancel(ctx), h.space)
 	return Space{fork, h.caller}, nil
 }
 
@@ -89,7 +92,7 @@ func (h Space) takeSnapshot(ctx context.Context, name string) (store.Snapshot, e
 	ctx, cancel := h.within(ctx)
 	defer cancel(nil)
 	snapshot, err := h.service.images.Snapshot(ctx, h.caller, name,
-		h.record().Login, func(id string) (sandbox.Image, error) {
+		h.record().Login, h.kernels.list(), func(id string) (sandbox.Image, error) {
 			image, err := h.box.Snapshot(ctx, id)
 			if err != nil {
 				return image, h.explain(causeOr(ctx, err))

@@ -26,13 +26,15 @@ const (
 
 	paused       state = iota // there is no sandbox
 	running                   // the guest is connected
+	frozen                    // the guest is connected, and keeps the processes stopped
 	disconnected              // the connection has ended, or is another process's; the sandbox may still run
 	closed                    // the space is destroyed, or the service has closed
 
 	// The changes.
 
-	starting     // a use needs the guest
+	starting     // a use needs the guest, and any frozen processes to go on
 	stopping     // a pause
+	freezing     // a pause that keeps processes
 	snapshotting // the sandbox of a paused space starts for it, and stops again
 	updating     // new limits, policy or keeping of files, which may take a restart; or a handover
 	reconciling  // the backend is asked what has become of the sandbox
@@ -42,15 +44,17 @@ const (
 // transitions lists where each state may lead. A change that fails settles in whichever state is true by then.
 var transitions = map[state][]state{
 	paused:       {starting, snapshotting, updating, reconciling, closing},
-	running:      {disconnected, stopping, snapshotting, updating, reconciling, closing},
-	disconnected: {starting, stopping, snapshotting, updating, reconciling, closing},
+	running:      {disconnected, stopping, freezing, snapshotting, updating, reconciling, closing},
+	frozen:       {disconnected, starting, stopping, snapshotting, updating, reconciling, closing},
+	disconnected: {starting, stopping, freezing, snapshotting, updating, reconciling, closing},
 	closed:       {},
 
 	starting:     {running, disconnected, paused},
-	stopping:     {paused, running, disconnected},
-	snapshotting: {running, paused, disconnected},
-	updating:     {running, paused, disconnected},
-	reconciling:  {running, paused, disconnected},
+	stopping:     {paused, running, frozen, disconnected},
+	freezing:     {frozen, running, paused, disconnected},
+	snapshotting: {running, frozen, paused, disconnected},
+	updating:     {running, frozen, paused, disconnected},
+	reconciling:  {running, frozen, paused, disconnected},
 	closing:      {closed},
 }
 
@@ -73,6 +77,8 @@ type lifecycle struct {
 	leasedAwake bool
 	// awake says that a sandbox is believed to run. Anyone may read it.
 	awake atomic.Bool
+	// pause is the call that keeps the sandbox frozen, or nil. Anyone may read it.
+	pause atomic.Pointer[guestclient.Pause]
 }
 
 // moveLocked reports whether the table allows a transition, and then makes it.
@@ -86,7 +92,7 @@ func (l *lifecycle) moveLocked(to state) bool {
 
 // currentLocked notices that a guest has gone.
 func (l *lifecycle) currentLocked() state {
-	if l.state == running && !sandbox.Connected(l.box) {
+	if (l.state == running || l.state == frozen) && !sandbox.Connected(l.box) {
 		l.moveLocked(disconnected)
 	}
 	return l.state
@@ -142,6 +148,8 @@ func (l *lifecycle) settle() {
 	switch {
 	case l.state == closing:
 		to = closed
+	case l.box != nil && l.pause.Load() != nil:
+		to = frozen
 	case l.box != nil:
 		to = running
 	case l.awake.Load():
@@ -156,11 +164,20 @@ func (l *lifecycle) settle() {
 
 // runningGuest waits for any change, and returns nil unless the space is then running. It starts nothing.
 func (l *lifecycle) runningGuest(ctx context.Context) (*guestclient.Client, error) {
+	return l.guestIn(ctx, running)
+}
+
+// connectedGuest is runningGuest for a call that a frozen space's guest answers too, since it needs no process.
+func (l *lifecycle) connectedGuest(ctx context.Context) (*guestclient.Client, error) {
+	return l.guestIn(ctx, running, frozen)
+}
+
+func (l *lifecycle) guestIn(ctx context.Context, states ...state) (*guestclient.Client, error) {
 	if err := l.lockSettled(ctx); err != nil {
 		return nil, err
 	}
 	defer l.mu.Unlock()
-	if l.state != running {
+	if !slices.Contains(states, l.state) {
 		return nil, nil
 	}
 	return l.box.Guest(), nil

@@ -21,7 +21,7 @@ func (h Space) Usage(ctx context.Context) (protocol.SpaceUsage, error) {
 		return stopped, err
 	}
 	defer done()
-	client, err := h.runningGuest(ctx)
+	client, err := h.connectedGuest(ctx)
 	if client == nil {
 		return stopped, err
 	}

@@ -39,7 +39,9 @@ type Snapshot struct {
 	Backend, ImageID string
 	// Login is that of the space that it was made from.
 	Login
-	Size int64
+	// Kernels had state in that space, which a snapshot does not hold.
+	Kernels []Kernel
+	Size    int64
 	// OwnerID names the process that made it, or that took its name away.
 	OwnerID   string
 	CreatedAt time.Time
@@ -70,7 +72,8 @@ func (s *Store) CreateSnapshot(ctx context.Context, snapshot Snapshot, limit int
 		}
 		err := exec("CreateSnapshot", snapshot.ID, snapshot.KeyID, snapshot.Name, snapshot.Backend, snapshot.ImageID,
 			string(snapshot.User), snapshot.Size, snapshot.OwnerID, snapshot.CreatedAt.UnixMicro(),
-			snapshot.Sudo, snapshot.Home, snapshot.Workdir, jsonText{snapshot.ImageEnv}, string(snapshot.Kind))
+			snapshot.Sudo, snapshot.Home, snapshot.Workdir, jsonText{snapshot.ImageEnv}, string(snapshot.Kind),
+			jsonText{snapshot.Kernels})
 		if errors.Is(err, ErrNotFound) {
 			return ErrExists
 		}
@@ -151,7 +154,8 @@ func scanSnapshot(r row) (snapshot Snapshot, err error) {
 	var created int64
 	err = r.Scan(&snapshot.ID, &snapshot.KeyID, &snapshot.Name, &snapshot.Backend, &snapshot.ImageID,
 		&snapshot.User, &snapshot.Size, &snapshot.OwnerID, &created,
-		&snapshot.Sudo, &snapshot.Home, &snapshot.Workdir, jsonText{&snapshot.ImageEnv}, &snapshot.Kind)
+		&snapshot.Sudo, &snapshot.Home, &snapshot.Workdir, jsonText{&snapshot.ImageEnv}, &snapshot.Kind,
+		jsonText{&snapshot.Kernels})
 	snapshot.CreatedAt = timeOf(created)
 	return snapshot, err
 }

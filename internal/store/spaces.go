@@ -38,6 +38,8 @@ type Space struct {
 	Interruption *protocol.Interruption
 	// Sliding is set if each use of the space postpones ExpiresAt.
 	Sliding bool
+	// Frozen says that it was last paused with its processes, and has not been used since.
+	Frozen bool
 	// Awake says whether its sandbox runs, as recorded in its Lease.
 	Awake bool
 }
@@ -67,6 +69,11 @@ func (s *Store) UpdateSpace(ctx context.Context, space Space) error {
 // InterruptSpace saves a space's latest interruption.
 func (s *Store) InterruptSpace(ctx context.Context, id string, interruption protocol.Interruption) error {
 	return s.exec(ctx, "InterruptSpace", id, jsonText{interruption})
+}
+
+// SetFrozen saves a space's Frozen.
+func (s *Store) SetFrozen(ctx context.Context, id string, frozen bool) error {
+	return s.exec(ctx, "SetFrozen", id, frozen)
 }
 
 // DestroySpace marks a space as destroyed, unless it is already, cancels its
@@ -148,7 +155,7 @@ func scanSpace(r row) (Space, error) {
 		jsonText{&space.Metadata}, &created, &expires, &destroyed,
 		&space.ImageID, &space.User, jsonText{&space.Volumes}, jsonText{&space.Capabilities},
 		jsonText{&space.Interruption}, &space.Sliding, &space.Sudo, &space.Home, &space.Workdir,
-		jsonText{&space.ImageEnv}, jsonText{&space.Secrets}, &space.Awake)
+		jsonText{&space.ImageEnv}, jsonText{&space.Secrets}, &space.Frozen, &space.Awake)
 	if err != nil {
 		return Space{}, err
 	}

@@ -29,6 +29,7 @@ type Spawner struct {
 	thread  int
 	// oomScore is set in a container, where the guest shares its cgroup with the workload.
 	oomScore *oomScore
+	freezer  freezer
 
 	mu      sync.Mutex
 	waiting map[int]*Process

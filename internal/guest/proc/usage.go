@@ -43,8 +43,11 @@ func Usage() (memory int64, cpu time.Duration, threads int) {
 // A stat holds the fields of /proc/PID/stat that follow the name.
 type stat [][]byte
 
-func statOf(pid int) stat {
-	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+func statOf(pid int) stat { return readStat("/proc/" + strconv.Itoa(pid)) }
+
+// readStat takes the directory of a process or a thread.
+func readStat(dir string) stat {
+	text, _ := os.ReadFile(dir + "/stat")
 	return bytes.Fields(text[bytes.LastIndexByte(text, ')')+1:]) // the process chooses its name
 }
 

@@ -98,6 +98,7 @@ func Run(t *testing.T, open Constructor) {
 		{"Usage", s.usage},
 		{"Lifecycle", s.lifecycle},
 		{"Snapshots", s.snapshots},
+		{"Freezing", s.freezing},
 		{"Builds", s.builds},
 		{"Mounts", s.mounts},
 		{"Root", s.root},

@@ -27,10 +27,10 @@ func (s *server) imageRoutes() []route {
 		requestType: protocol.ForkOptions{}, bodyOptional: true, responseTypes: oneSpace,
 		status: http.StatusCreated, errorStatuses: []int{http.StatusForbidden},
 	}, {
-		method: http.MethodPost, pattern: "/v1/spaces/{id}/pause", handle: s.inSpace(pauseSpace), urgent: always,
-		name: "pauseSpace", summary: "End a space's processes and free its memory",
-		description:   "Its files stay, and any use wakes it.",
-		responseTypes: oneSpace,
+		method: http.MethodPost, pattern: "/v1/spaces/{id}/pause", handle: inSpaceWith(s, pauseSpace), urgent: always,
+		name: "pauseSpace", summary: "End a space's processes and free its memory, or freeze them",
+		description: "Its files stay, and any use wakes it.",
+		requestType: protocol.PauseOptions{}, bodyOptional: true, responseTypes: oneSpace,
 	}, {
 		method: http.MethodPost, pattern: "/v1/builds", handle: s.buildImage, noIdempotency: true,
 		name: "buildImage", summary: "Build an image from a Dockerfile",
@@ -65,7 +65,10 @@ func forkSpace(c *call, sp space.Space, options protocol.ForkOptions) (any, erro
 	return infoOf(sp.Fork(c.ctx, options))
 }
 
-func pauseSpace(c *call, sp space.Space) (any, error) {
+func pauseSpace(c *call, sp space.Space, options protocol.PauseOptions) (any, error) {
+	if options.KeepProcesses {
+		return sp.Freeze(c.ctx)
+	}
 	return sp.Pause(c.ctx)
 }
 

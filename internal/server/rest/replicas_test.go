@@ -105,6 +105,11 @@ func TestAnyReplicaServesAnySpace(t *testing.T) {
 		t.Errorf("got %+v, %v", run, err)
 	}
 
+	b.expect(200, "POST "+space+"/pause", `{"keepProcesses":true}`)
+	listed := parse[[]protocol.Space](b, b.expect(200, "GET /v1/spaces?status=paused", "").Data)
+	if len(listed) != 1 || !listed[0].Frozen {
+		t.Errorf("the other replica does not list the space as frozen: %+v", listed)
+	}
 	b.expect(200, "POST "+space+"/pause", "")
 	if b.listed(protocol.SpacePaused) != 1 {
 		t.Error("the other replica does not list the space as paused")

@@ -89,6 +89,8 @@ type Image struct {
 	Name, ID string
 	// Login is that of the space which a snapshot was taken of, or what a Dockerfile set, and otherwise empty.
 	Login store.Login
+	// Kernels are those that had state in that space.
+	Kernels []store.Kernel
 	// OfKey is set for a snapshot or a built image.
 	OfKey bool
 }
@@ -105,7 +107,9 @@ func (c *Catalog) Hold(ctx context.Context, caller auth.Caller, name string) (im
 		if protocol.CodeOf(err) == protocol.CodeImageNotFound && c.mayPull(name) {
 			id, err = c.resolveOrPull(ctx, c.shared(caller), name)
 		}
-		image.Login, image.OfKey = cmp.Or(snapshot, &store.Snapshot{}).Login, snapshot != nil
+		if snapshot != nil {
+			image.Login, image.Kernels, image.OfKey = snapshot.Login, snapshot.Kernels, true
+		}
 		return id, err
 	})
 	if err != nil {

@@ -43,10 +43,12 @@ func (c *Catalog) CheckName(ctx context.Context, caller auth.Caller, name string
 // Snapshot records the image that take makes under the id that it is given, or leaves none.
 // With no name the snapshot is a fork's, and lasts until Release finds no space on it.
 func (c *Catalog) Snapshot(
-	ctx context.Context, caller auth.Caller, name string, login store.Login,
+	ctx context.Context, caller auth.Caller, name string, login store.Login, kernels []store.Kernel,
 	take func(imageID string) (sandbox.Image, error),
 ) (store.Snapshot, error) {
-	return c.record(ctx, c.newRecord(caller, name, store.OfSpace, login), c.limit(caller), take)
+	made := c.newRecord(caller, name, store.OfSpace, login)
+	made.Kernels = kernels
+	return c.record(ctx, made, c.limit(caller), take)
 }
 
 func (c *Catalog) newRecord(

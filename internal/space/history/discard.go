@@ -22,6 +22,8 @@ func (discard) UpdateSpace(context.Context, store.Space) error { return nil }
 
 func (discard) InterruptSpace(context.Context, string, protocol.Interruption) error { return nil }
 
+func (discard) SetFrozen(context.Context, string, bool) error { return nil }
+
 func (discard) DestroySpace(context.Context, string, time.Time) error { return nil }
 
 func (discard) SetKernels(context.Context, string, []store.Kernel) error { return nil }

@@ -19,6 +19,7 @@ type History interface {
 	CreateSpace(ctx context.Context, space store.Space) error
 	UpdateSpace(ctx context.Context, space store.Space) error
 	InterruptSpace(ctx context.Context, id string, interruption protocol.Interruption) error
+	SetFrozen(ctx context.Context, id string, frozen bool) error
 	DestroySpace(ctx context.Context, id string, at time.Time) error
 	SetKernels(ctx context.Context, spaceID string, kernels []store.Kernel) error
 	GetSpace(ctx context.Context, id string) (store.Space, error)

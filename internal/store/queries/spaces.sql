@@ -9,6 +9,9 @@ WHERE id = $1 AND destroyed_at IS NULL;
 -- name: InterruptSpace
 UPDATE spaces SET interruption = $2 WHERE id = $1;
 
+-- name: SetFrozen
+UPDATE spaces SET frozen = $2 WHERE id = $1;
+
 -- name: DestroySpace
 UPDATE spaces SET destroyed_at = COALESCE(destroyed_at, $2), image_env = 'null'
 WHERE id = $1;
@@ -17,34 +20,34 @@ WHERE id = $1;
 UPDATE /* erases */ spaces SET env = '{}' WHERE id = $1 AND env NOT IN ('{}', 'null');
 
 -- name: GetSpace
-SELECT id, key_id, name, description, policy, policy_overrides, image, limits, env, metadata, created_at, expires_at, destroyed_at, image_id, run_as, volumes, capabilities, interruption, sliding, sudo, home, workdir, image_env, secrets,
+SELECT id, key_id, name, description, policy, policy_overrides, image, limits, env, metadata, created_at, expires_at, destroyed_at, image_id, run_as, volumes, capabilities, interruption, sliding, sudo, home, workdir, image_env, secrets, frozen,
     EXISTS (SELECT 1 FROM leases WHERE space_id = spaces.id AND awake)
 FROM spaces
 WHERE id = $1;
 
 -- name: LiveSpaces
-SELECT id, key_id, name, description, policy, policy_overrides, image, limits, env, metadata, created_at, expires_at, destroyed_at, image_id, run_as, volumes, capabilities, interruption, sliding, sudo, home, workdir, image_env, secrets,
+SELECT id, key_id, name, description, policy, policy_overrides, image, limits, env, metadata, created_at, expires_at, destroyed_at, image_id, run_as, volumes, capabilities, interruption, sliding, sudo, home, workdir, image_env, secrets, frozen,
     EXISTS (SELECT 1 FROM leases WHERE space_id = spaces.id AND awake)
 FROM spaces
 WHERE destroyed_at IS NULL AND (created_at, id) < ($1, $2)
 ORDER BY created_at DESC, id DESC LIMIT $3;
 
 -- name: LiveSpacesOfKey
-SELECT id, key_id, name, description, policy, policy_overrides, image, limits, env, metadata, created_at, expires_at, destroyed_at, image_id, run_as, volumes, capabilities, interruption, sliding, sudo, home, workdir, image_env, secrets,
+SELECT id, key_id, name, description, policy, policy_overrides, image, limits, env, metadata, created_at, expires_at, destroyed_at, image_id, run_as, volumes, capabilities, interruption, sliding, sudo, home, workdir, image_env, secrets, frozen,
     EXISTS (SELECT 1 FROM leases WHERE space_id = spaces.id AND awake)
 FROM spaces
 WHERE key_id = $4 AND destroyed_at IS NULL AND (created_at, id) < ($1, $2)
 ORDER BY created_at DESC, id DESC LIMIT $3;
 
 -- name: DestroyedSpaces
-SELECT id, key_id, name, description, policy, policy_overrides, image, limits, env, metadata, created_at, expires_at, destroyed_at, image_id, run_as, volumes, capabilities, interruption, sliding, sudo, home, workdir, image_env, secrets,
+SELECT id, key_id, name, description, policy, policy_overrides, image, limits, env, metadata, created_at, expires_at, destroyed_at, image_id, run_as, volumes, capabilities, interruption, sliding, sudo, home, workdir, image_env, secrets, frozen,
     EXISTS (SELECT 1 FROM leases WHERE space_id = spaces.id AND awake)
 FROM spaces
 WHERE destroyed_at IS NOT NULL AND (created_at, id) < ($1, $2)
 ORDER BY created_at DESC, id DESC LIMIT $3;
 
 -- name: DestroyedSpacesOfKey
-SELECT id, key_id, name, description, policy, policy_overrides, image, limits, env, metadata, created_at, expires_at, destroyed_at, image_id, run_as, volumes, capabilities, interruption, sliding, sudo, home, workdir, image_env, secrets,
+SELECT id, key_id, name, description, policy, policy_overrides, image, limits, env, metadata, created_at, expires_at, destroyed_at, image_id, run_as, volumes, capabilities, interruption, sliding, sudo, home, workdir, image_env, secrets, frozen,
     EXISTS (SELECT 1 FROM leases WHERE space_id = spaces.id AND awake)
 FROM spaces
 WHERE key_id = $4 AND destroyed_at IS NOT NULL AND (created_at, id) < ($1, $2)

@@ -74,7 +74,9 @@ def test_fork_pause_and_snapshot_keep_the_files(client):
         source.files.write("kept", "1")
         with source.fork(name="twin") as twin:
             assert (twin.name, twin.files.read("kept")) == ("twin", "1")
+        assert source.pause(keep_processes=True).frozen
         assert source.pause().status == "paused"
+        assert not source.frozen
         assert source.snapshot("py/kept:1").kind == "snapshot"
     with client.spaces.create(image="py/kept:1") as restored:
         assert restored.files.read("kept") == "1"

@@ -209,6 +209,11 @@ class OneShot(_OneShot, total=False):
     "End the run at the first operation that does not succeed."
 
 
+class PauseOptions(TypedDict, total=False):
+    keep_processes: bool
+    "Freezes the processes instead of ending them. They keep their memory, and go on at the next use."
+
+
 class PolicyOverrides(TypedDict, total=False):
     filesystem: FilesystemPolicy
     network: NetworkPolicy

@@ -338,7 +338,7 @@ class Interruption:
     files_lost: bool
     "The files went too, and the space was destroyed for that."
     reason: str
-    "In the cluster's own words, where it gave any."
+    "In a cluster's own words, where it gave any."
 
 
 @dataclass(kw_only=True)
@@ -607,6 +607,8 @@ class Space:
     description: str = ""
     destroyed_at: datetime | None = None
     expires_at: datetime | None
+    frozen: bool = False
+    "The space is paused, and its processes were kept."
     id: str
     image: str
     interruption: Interruption | None = None
@@ -635,7 +637,7 @@ class SpaceUsage:
     cpu_seconds: float
     "Processor time since the space last started or woke."
     disk_bytes: int | None = None
-    "What counts against the disk limit. A paused space has none."
+    "What counts against the disk limit. Absent unless running."
     memory_bytes: int
     "Memory in use, without the file cache."
     ports: list[int]
@@ -643,7 +645,7 @@ class SpaceUsage:
     processes: int
     "Processes and threads, as the limit counts them."
     running: bool
-    "False for a paused space, which is not measured."
+    "False for a paused space, which is not measured unless it is frozen."
 
 
 @dataclass(kw_only=True)

@@ -496,7 +496,7 @@ export interface components {
             at: string;
             /** @description The files went too, and the space was destroyed for that. */
             filesLost: boolean;
-            /** @description In the cluster's own words, where it gave any. */
+            /** @description In a cluster's own words, where it gave any. */
             reason: string;
         };
         Kernel: {
@@ -601,6 +601,10 @@ export interface components {
             operationId: string;
             /** @enum {string} */
             stream: "stdout" | "stderr";
+        };
+        PauseOptions: {
+            /** @description Freezes the processes instead of ending them. They keep their memory, and go on at the next use. */
+            keepProcesses?: boolean;
         };
         PendingApproval: {
             details: {
@@ -949,6 +953,8 @@ export interface components {
             destroyedAt?: string;
             /** Format: date-time */
             expiresAt: string | null;
+            /** @description The space is paused, and its processes were kept. */
+            frozen?: boolean;
             id: string;
             image: string;
             interruption?: components["schemas"]["Interruption"];
@@ -1034,7 +1040,7 @@ export interface components {
             cpuSeconds: number;
             /**
              * Format: int64
-             * @description What counts against the disk limit. A paused space has none.
+             * @description What counts against the disk limit. Absent unless running.
              */
             diskBytes?: number;
             /**
@@ -1049,7 +1055,7 @@ export interface components {
              * @description Processes and threads, as the limit counts them.
              */
             processes: number;
-            /** @description False for a paused space, which is not measured. */
+            /** @description False for a paused space, which is not measured unless it is frozen. */
             running: boolean;
         };
         StoppedKernel: {
@@ -1266,6 +1272,7 @@ export type NetworkPolicy = components["schemas"]["NetworkPolicy"];
 export type OneShot = components["schemas"]["OneShot"];
 export type Operation = components["schemas"]["Operation"];
 export type Output = components["schemas"]["Output"];
+export type PauseOptions = components["schemas"]["PauseOptions"];
 export type PendingApproval = components["schemas"]["PendingApproval"];
 export type PolicyDeniedEvent = components["schemas"]["PolicyDeniedEvent"];
 export type PolicyOverrides = components["schemas"]["PolicyOverrides"];

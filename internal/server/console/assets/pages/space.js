@@ -36,7 +36,7 @@ export function spacePage(id, tabName = '', escapedPath = '') {
     /** @type {Wire.Space} */
     const space = await call('GET', `/v1/spaces/${id}`);
     state.space = space;
-    if (space.status === 'paused') state.links.forgetDesktop();
+    if (space.status === 'paused' && !space.frozen) state.links.forgetDesktop();
     [state.usage] = await Promise.all([sample(space, state.usage), tab.load?.(space).then(redraw)]);
   }
 
@@ -52,8 +52,9 @@ export function spacePage(id, tabName = '', escapedPath = '') {
     const { space, usage, links } = state;
     if (!space) return undefined;
     const alive = space.status !== 'destroyed';
+    const status = badge(space.status, space.frozen ? 'frozen' : undefined);
     return [
-      heading([h('span', {}, nameOf(space)), badge(space.status)], summary(space), alive && controls(space)),
+      heading([h('span', {}, nameOf(space)), status], summary(space), alive && controls(space)),
       alive &&
         h(
           'section.card',
@@ -98,6 +99,7 @@ function controls(space) {
       { title: `Pause ${nameOf(space)}?`, verb: 'Pause', submit: () => call('POST', `${path}/pause`) },
       h('p.muted', {}, 'Its processes end and its files stay. It wakes when it is next used.'),
     );
+  const freeze = () => call('POST', `${path}/pause`, { keepProcesses: true });
   const destroy = () =>
     ask(
       { title: `Destroy ${nameOf(space)}?`, verb: 'Destroy', danger: true, submit: () => call('DELETE', path) },
@@ -105,7 +107,9 @@ function controls(space) {
     );
   return [
     space.expiresAt && button('extend', 'Add an hour', () => call('POST', `${path}/extend`, { duration: 3600 })),
-    space.status !== 'paused' && button('pause', 'Pause', pause),
+    space.status !== 'paused' &&
+      button('freeze', 'Freeze', freeze, { title: 'Pause it, and keep its processes for its next use' }),
+    (space.status !== 'paused' || space.frozen) && button('pause', 'Pause', pause),
     button('destroy', 'Destroy', destroy, { class: 'bad' }),
   ];
 }

@@ -15,7 +15,7 @@ const mebibyte = 1024 * 1024;
  * @returns {Promise<Sample | undefined>}
  */
 export async function sample(space, last) {
-  if (space.status === 'destroyed' || space.status === 'paused') return undefined;
+  if (space.status === 'destroyed' || (space.status === 'paused' && !space.frozen)) return undefined;
   if (last && performance.now() - last.at < 1000) return last; // too short a time gives a wild rate
   /** @type {Wire.SpaceUsage | undefined} */
   const usage = await call('GET', `/v1/spaces/${space.id}/usage`).catch(() => undefined);

@@ -197,9 +197,11 @@ class AsyncSpace(types.Space):
         payload = {"duration": _count(duration, 1)}
         return self._load(await self._post("/extend", payload))
 
-    async def pause(self) -> Self:
-        """Ends its processes and frees its memory. Its next use wakes it."""
-        return self._load(await self._post("/pause"))
+    async def pause(self, *, keep_processes: bool = False) -> Self:
+        """Ends its processes and frees its memory, or with `keep_processes`
+        freezes them. Its next use wakes it."""
+        payload = {"keepProcesses": keep_processes}
+        return self._load(await self._post("/pause", payload))
 
     @enterable
     async def fork(self, **options: Unpack[params.ForkOptions]) -> AsyncSpace:

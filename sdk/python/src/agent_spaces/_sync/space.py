@@ -200,9 +200,11 @@ class Space(types.Space):
         payload = {"duration": _count(duration, 1)}
         return self._load(self._post("/extend", payload))
 
-    def pause(self) -> Self:
-        """Ends its processes and frees its memory. Its next use wakes it."""
-        return self._load(self._post("/pause"))
+    def pause(self, *, keep_processes: bool = False) -> Self:
+        """Ends its processes and frees its memory, or with `keep_processes`
+        freezes them. Its next use wakes it."""
+        payload = {"keepProcesses": keep_processes}
+        return self._load(self._post("/pause", payload))
 
     @enterable
     def fork(self, **options: Unpack[params.ForkOptions]) -> Space:
