@@ -328,6 +328,21 @@ func TestCodeAndTerminalsAreRefusedWhereTheyWouldPassARuleBy(t *testing.T) {
 	}
 }
 
+func TestBunStandsInForNodeOnlyIfItsRulesAreNoStricter(t *testing.T) {
+	for shell, want := range map[string]string{
+		`{}`:                                    "node bun",
+		`{"allowedCommands": ["node"]}`:         "node",
+		`{"blockedPatterns": ["bun"]}`:          "node",
+		`{"approvalRequired": ["bun"]}`:         "node",
+		`{"approvalRequired": ["node", "bun"]}`: "node bun",
+	} {
+		got := resolve(t, "standard", `{"shell": `+shell+`}`).Runtimes("javascript")
+		if strings.Join(got, " ") != want {
+			t.Errorf("%s: got %q, want %q", shell, got, want)
+		}
+	}
+}
+
 func TestUsualRequestsAllocateAlmostNothing(t *testing.T) {
 	catalog := ceilingOf(t, `{"filesystem": {"maxFileSize": 100}}`)
 	var p *policy.Policy

@@ -59,3 +59,41 @@ func (r *run) bashCell(ctx context.Context, operation protocol.Operation, event 
 	}
 	return err
 }
+
+// allKernels returns the guest's kernels, and then the shells of bash cells.
+func allKernels(ctx context.Context, client *guestclient.Client) ([]wire.KernelInfo, error) {
+	kernels, err := client.Kernels(ctx)
+	if err != nil {
+		return nil, err
+	}
+	sessions, err := client.Sessions(ctx)
+	if isRefusal(err) {
+		return kernels, nil
+	}
+	for _, each := range sessions {
+		if name, ok := strings.CutPrefix(each.Name, bashSessionPrefix); ok {
+			kernels = append(kernels, wire.KernelInfo{
+				Context: name, Language: wire.Bash, Kernel: wire.Bash, Busy: each.Busy, StartedAt: each.StartedAt,
+			})
+		}
+	}
+	return kernels, err
+}
+
+// stopAllKernels ends a context's kernels and its shell. The reason is wire.NotFound if it has neither.
+func stopAllKernels(ctx context.Context, client *guestclient.Client, name string) error {
+	err := client.StopKernels(ctx, name)
+	if err != nil && !wire.HasReason(err, wire.NotFound) {
+		return err
+	}
+	if shellErr := client.StopSession(ctx, bashSessionPrefix+name); !isRefusal(shellErr) {
+		return shellErr
+	}
+	return err
+}
+
+// isRefusal reports whether a guest declined a call on sessions: it lacks that one, or is too old to have any.
+func isRefusal(err error) bool {
+	_, ok := errors.AsType[*wire.Error](err)
+	return ok
+}

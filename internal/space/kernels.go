@@ -33,7 +33,7 @@ func (sp *space) ifRunning(ctx context.Context, use func(*guestclient.Client) er
 func (k Kernels) List(ctx context.Context) ([]protocol.Kernel, error) {
 	kernels := []protocol.Kernel{}
 	err := k.space.ifRunning(ctx, func(client *guestclient.Client) error {
-		all, err := client.Kernels(ctx)
+		all, err := allKernels(ctx, client)
 		for _, each := range all {
 			kernel := protocol.Kernel{
 				Context: each.Context, Language: each.Language, Kernel: each.Kernel,
@@ -56,7 +56,7 @@ func (k Kernels) Stop(ctx context.Context, name string) error {
 	}
 	stopped := false
 	err := k.space.ifRunning(ctx, func(client *guestclient.Client) error {
-		err := client.StopKernels(ctx, name)
+		err := stopAllKernels(ctx, client, name)
 		if wire.HasReason(err, wire.NotFound) {
 			return nil
 		}

@@ -3,6 +3,7 @@ package space
 import (
 	"cmp"
 	"context"
+	"strings"
 
 	"github.com/agent-spaces/spaces/internal/policy/shellrule"
 	"github.com/agent-spaces/spaces/internal/sandbox/guestclient"
@@ -40,6 +41,9 @@ func (s Sessions) List(ctx context.Context) ([]protocol.Session, error) {
 	err := s.space.ifRunning(ctx, func(client *guestclient.Client) error {
 		all, err := client.Sessions(ctx)
 		for _, each := range all {
+			if strings.HasPrefix(each.Name, bashSessionPrefix) {
+				continue
+			}
 			session := protocol.Session{
 				Name: each.Name, User: cmp.Or(protocol.User(each.User), s.space.record().User),
 				Status: "idle", StartedAt: each.StartedAt.UTC(),

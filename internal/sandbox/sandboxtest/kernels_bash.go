@@ -44,6 +44,18 @@ func (s subject) bashCells() {
 		expectState(s)
 	})
 	s.step("a NUL is refused", func(s subject) { s.expectRefused(bashCell("ec\x00ho"), "NUL") })
+	s.step("contexts are apart, and are listed and stopped as kernels", func(s subject) {
+		e := s.succeed(cellIn("other", "shell", `echo "[$word]"`))
+		s.check(e, e.Stdout == "[]\n")
+		must(s, s.space().Kernels().Stop(s.Context(), "other"))
+		kernels, err := s.space().Kernels().List(s.Context())
+		must(s, err)
+		sessions, err := s.space().Sessions().List(s.Context())
+		must(s, err)
+		if len(kernels) != 1 || kernels[0].Context != "default" || kernels[0].Language != "bash" || len(sessions) > 0 {
+			s.Errorf("the kernels are %+v, and the sessions %+v", kernels, sessions)
+		}
+	})
 	s.step("a lost shell is reported once", func(s subject) {
 		e := s.do(bashCell("exec true"))
 		s.check(e, e.KernelRestarted && e.Exception != nil && e.Exception.Name == "KernelDied")

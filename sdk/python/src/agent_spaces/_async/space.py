@@ -160,7 +160,10 @@ class AsyncSpace(types.Space):
         timeout: float | timedelta | None = None,
         approve: Approver | None = None,
     ) -> types.CodeEvent:
-        """Runs a cell, by default of Python. Cells of one context share their state."""
+        """Runs a cell. Cells of one context and language share their state.
+
+        `language` is python (the default), javascript, typescript, bash or a kernelspec.
+        """
         return await self._perform(
             types.CodeEvent,
             approve,
