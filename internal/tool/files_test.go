@@ -43,6 +43,8 @@ func TestAModelCanReadAllOfAnyTextByFollowingTheNotes(t *testing.T) {
 	m.gets("read_file", args{"path": "f", "start_byte": 5}, "Error: line 1 has fewer than 5 bytes")
 	m.sees("read_file", args{"path": "f", "start_line": 3, "end_line": 2}, "Error: end_line")
 
+	m.sees("read_file", args{"path": "."}, "Error: ", "directory")
+
 	m.prepare("seq 5000000 > large") // more than an operation can carry
 	m.sees("read_file", args{"path": "large", "end_line": 1}, "1\n[lines 1 to 1 of at least ")
 	m.gets("read_file", args{"path": "large", "start_line": 4999999, "end_line": 4999999},
@@ -61,8 +63,9 @@ data/ (3000 files, not listed)
 node_modules/ (30 files, not listed)`)
 	m.sees("list_files", args{"path": "/workspace/node_modules/", "recursive": true},
 		"/workspace/node_modules/m/\n/workspace/node_modules/m/1.js (0 bytes)")
-	m.prepare("mkdir data/z")
+	m.prepare("mkdir data/z; touch data/z/last")
 	m.sees("list_files", args{"path": "data"}, "data/1.csv", "data/z/\n[and ", " more entries]")
+	m.sees("list_files", args{"path": "data", "recursive": true}, "data/1.csv", "data/z/last (0 bytes)\n[and ")
 
 	m.gets("search_files", args{"pattern": `b=\d`},
 		"app/main.py:2:b=2\n[not searched, as vendored or unreadable: .venv, node_modules]")

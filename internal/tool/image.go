@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -34,13 +35,15 @@ const (
 	maxScaledPixels = 4_000_000
 
 	// An image comes from the space, and is decoded on the host. These bound that.
-	maxImageBytes   = 32 << 20
 	maxDecodedBytes = 256 << 20
 	decodeTimeout   = 30 * time.Second
 )
 
 // imageTypes cannot hold a script, as SVG can.
 var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
+
+// deepColors can take 8 bytes for a pixel. Grey does if it has a transparent shade.
+var deepColors = []color.Model{color.RGBA64Model, color.NRGBA64Model, color.Gray16Model}
 
 // decoding is a semaphore, so that maxDecodedBytes holds for the whole process.
 var decoding = make(chan struct{}, 1)
@@ -105,13 +108,13 @@ func fitImage(ctx context.Context, original Image, limit int) (_ Image, change s
 	case <-ctx.Done():
 		return Image{}, "", ctx.Err()
 	}
-	picture, err := decode(ctx, original.Data)
+	picture, declared, err := decode(ctx, original.Data)
 	if err != nil {
 		return Image{}, "", err
 	}
 	size := picture.Bounds().Size()
 	longest := float64(max(size.X, size.Y))
-	if longest <= maxSide && len(original.Data) <= limit {
+	if max(declared.Width, declared.Height) <= maxSide && len(original.Data) <= limit {
 		return original, "", nil
 	}
 	factor := min(1, maxSide/longest, math.Sqrt(maxScaledPixels/float64(size.X*size.Y)))
@@ -145,30 +148,44 @@ func fitImage(ctx context.Context, original Image, limit int) (_ Image, change s
 	}
 }
 
-// decode reads an image's header first, since a small file can stand for gigabytes of pixels.
-func decode(ctx context.Context, data []byte) (image.Image, error) {
+// decode reads an image's header first, since a small file can stand for gigabytes of pixels. Of a GIF
+// it returns the first frame, which may be smaller than the header says.
+func decode(ctx context.Context, data []byte) (image.Image, image.Config, error) {
 	damaged := errors.New("it is damaged, or in a form that cannot be read; save it anew as PNG")
 	config, format, err := image.DecodeConfig(bytes.NewReader(data))
 	if err != nil || config.Width <= 0 || config.Height <= 0 {
-		return nil, damaged
+		return nil, config, damaged
 	}
 	bytesPerPixel := 4.0
 	switch {
-	case format == "jpeg" && bytes.Contains(data, []byte{0xff, 0xc2}): // progressive, so all coefficients are kept
+	case format == "jpeg" && !isBaselineJPEG(data): // a progressive one keeps all its coefficients too
 		bytesPerPixel = 20
-	case format == "webp", slices.Contains([]color.Model{color.RGBA64Model, color.NRGBA64Model}, config.ColorModel):
+	case format == "webp", slices.Contains(deepColors, config.ColorModel):
 		bytesPerPixel = 8
 	}
 	if float64(config.Width)*float64(config.Height)*bytesPerPixel > maxDecodedBytes {
-		return nil, fmt.Errorf("%dx%d pixels are too many; save a smaller copy, or a part", config.Width, config.Height)
+		return nil, config,
+			fmt.Errorf("%dx%d pixels are too many; save a smaller copy, or a part", config.Width, config.Height)
 	}
 	ctx, cancel := context.WithTimeout(ctx, decodeTimeout)
 	defer cancel()
 	picture, _, err := image.Decode(contextReader{ctx, bytes.NewReader(data)})
 	if err != nil || picture.Bounds().Empty() {
-		return nil, damaged
+		return nil, config, damaged
 	}
-	return picture, nil
+	return picture, config, nil
+}
+
+// isBaselineJPEG reports whether only tables and metadata come before the header of a sequential frame.
+func isBaselineJPEG(data []byte) bool {
+	const baseline, extended, huffman, quantization, restart, app0, comment = 0xc0, 0xc1, 0xc4, 0xdb, 0xdd, 0xe0, 0xfe
+	for at := 2; at+4 <= len(data) && data[at] == 0xff; at += 2 + int(binary.BigEndian.Uint16(data[at+2:])) {
+		marker := data[at+1]
+		if marker&0xf0 != app0 && !slices.Contains([]byte{huffman, quantization, restart, comment}, marker) {
+			return marker == baseline || marker == extended
+		}
+	}
+	return false
 }
 
 // A contextReader stops a decoder when its context ends. A JPEG can ask for any number of passes over its pixels.

@@ -8,6 +8,8 @@ import (
 	"hash/crc32"
 	"image"
 	"image/color"
+	"image/gif"
+	"image/jpeg"
 	"image/png"
 	"math/rand/v2"
 	"slices"
@@ -69,8 +71,16 @@ func TestImagesFitWhatProvidersAndHostsTake(t *testing.T) {
 	bomb := slices.Clone(small)
 	copy(bomb[16:], []byte{0, 1, 0, 0, 0, 1, 0, 0})
 	binary.BigEndian.PutUint32(bomb[29:], crc32.ChecksumIEEE(bomb[12:29]))
+	var photo, framed bytes.Buffer
+	palette := color.Palette{color.Black, color.White}
+	expecttest.Must(t, jpeg.Encode(&photo, image.NewGray(image.Rect(0, 0, 4000, 4000)), nil), gif.EncodeAll(&framed, &gif.GIF{
+		Image: []*image.Paletted{image.NewPaletted(image.Rect(0, 0, 2, 2), palette)}, Delay: []int{0},
+		Config: image.Config{Width: 9000, Height: 2},
+	}))
 	for name, data := range map[string][]byte{
-		"wide.png": encodePNG(t, wide), "heavy.png": encodePNG(t, noise(1150)), "medium.png": encodePNG(t, noise(400)),
+		"photo.jpg": append(photo.Bytes(), 0xff, 0xc2), "framed.gif": framed.Bytes(),
+		"progressive.jpg": bytes.Replace(photo.Bytes(), []byte{0xff, 0xc0}, []byte{0xff, 0xc2}, 1),
+		"wide.png":        encodePNG(t, wide), "heavy.png": encodePNG(t, noise(1150)), "medium.png": encodePNG(t, noise(400)),
 		"small": small, "bomb.png": bomb, "cut.png": small[:len(small)/2], "text.png": []byte("not found"),
 	} {
 		m.upload(name, data)
@@ -82,11 +92,14 @@ func TestImagesFitWhatProvidersAndHostsTake(t *testing.T) {
 		t.Errorf("red and transparent became %v and %v", left, right)
 	}
 	m.fitted(m.sees("read_file", args{"path": "heavy.png"}, "to fit]"), 1)
+	m.fitted(m.sees("read_file", args{"path": "framed.gif"}, "to fit]"), 1)
+	m.gets("read_file", args{"path": "photo.jpg"}, "[an image]")
 	if got := m.call("read_file", args{"path": "small"}); got.Text != "[an image]" || !bytes.Equal(got.Images[0].Data, small) {
 		t.Errorf("an image that fits was changed: %s", got.Text)
 	}
 	for path, want := range map[string]string{
 		"bomb.png": "65536x65536 pixels are too many", "cut.png": "damaged", "text.png": "not the image",
+		"progressive.jpg": "pixels are too many",
 	} {
 		if got := m.sees("read_file", args{"path": path}, want); !got.Failed || len(got.Images) > 0 {
 			t.Errorf("%s: got %d images, failed %t", path, len(got.Images), got.Failed)

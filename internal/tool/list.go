@@ -41,7 +41,11 @@ func listFiles(ctx context.Context, runner Runner, call Call, _ space.Observer) 
 		return Result{Text: "[the directory is empty]"}
 	}
 	room := runner.MaxText - noteBytes
-	left := root.dropBeyond(room)
+	share := room
+	if slices.ContainsFunc(root.children, func(child *node) bool { return len(child.children) > 0 }) {
+		share /= 2 // so that many files at the top do not hide all that is below
+	}
+	left := root.dropBeyond(share)
 	// Directories are opened level by level, the small ones first, while there is room.
 	room -= root.linesSize()
 	for level := root.children; len(level) > 0; {
@@ -134,10 +138,14 @@ func (n *node) line() string {
 	case n.shown || len(n.children) == 0 && !n.uncounted:
 		return name + "/"
 	}
-	if count, whole := n.countFiles(); whole {
+	switch count, whole := n.countFiles(); {
+	case !whole:
+		return name + "/ (too many files to count, not listed)"
+	case count == 1:
+		return name + "/ (1 file, not listed)"
+	default:
 		return fmt.Sprintf("%s/ (%d files, not listed)", name, count)
 	}
-	return name + "/ (too many files to count, not listed)"
 }
 
 func (n *node) countFiles() (count int, whole bool) {

@@ -16,6 +16,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/agent-spaces/spaces/internal/policy/quota"
 	"github.com/agent-spaces/spaces/internal/space"
 )
 
@@ -24,7 +25,7 @@ const (
 	noteBytes = 200
 	// maxCountedBytes is how far a file is read beyond what is shown, to count its lines.
 	maxCountedBytes = 16 << 20
-	// maxFileBytes bounds a file that is handed to the user.
+	// maxFileBytes bounds a file that is held whole: an image, or one for the user.
 	maxFileBytes = 32 << 20
 )
 
@@ -62,10 +63,7 @@ func readFile(ctx context.Context, runner Runner, call Call, _ space.Observer) R
 }
 
 func (r Runner) readImage(ctx context.Context, name string, content io.Reader) Result {
-	data, err := io.ReadAll(io.LimitReader(content, maxImageBytes+1))
-	if len(data) > maxImageBytes {
-		err = fmt.Errorf("%s is over %d MiB; save a smaller copy, and read that", name, maxImageBytes>>20)
-	}
+	data, err := readWhole(ctx, name, content)
 	if err != nil {
 		return failure(ctx, err)
 	}
@@ -73,6 +71,24 @@ func (r Runner) readImage(ctx context.Context, name string, content io.Reader) R
 	result := r.withImages(ctx, Result{Text: "[an image]"}, found)
 	result.Failed = len(result.Images) == 0
 	return result
+}
+
+// readWhole counts what it reads against the memory that the request may take.
+func readWhole(ctx context.Context, name string, content io.Reader) ([]byte, error) {
+	data := bytes.NewBuffer([]byte{}) // nil would be no blob at all in MCP's JSON
+	for data.Len() <= maxFileBytes {
+		n, err := io.CopyN(data, content, 1<<20)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return nil, err
+		}
+		if err := quota.ReservationFrom(ctx).Reserve(ctx, 2*n); err != nil { // the buffer doubles
+			return nil, err
+		}
+		if errors.Is(err, io.EOF) && data.Len() <= maxFileBytes {
+			return data.Bytes(), nil
+		}
+	}
+	return nil, fmt.Errorf("%s is over the limit of %d MiB; make a smaller copy, or split it", name, maxFileBytes>>20)
 }
 
 // readLines returns up to limit bytes of the lines that a call asks for, and unless that is the whole file, a note
@@ -168,10 +184,7 @@ func sendFile(ctx context.Context, runner Runner, call Call, _ space.Observer) R
 		return failure(ctx, err)
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if len(data) > maxFileBytes {
-		err = fmt.Errorf("%s is over the limit of %d MiB; compress it or split it", call.Path, maxFileBytes>>20)
-	}
+	data, err := readWhole(ctx, call.Path, file)
 	if err != nil {
 		return failure(ctx, err)
 	}

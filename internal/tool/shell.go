@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/capability/keylock"
@@ -46,12 +47,18 @@ func runShell(ctx context.Context, runner Runner, call Call, observer space.Obse
 		Type: protocol.OpShell, Command: call.Command, Session: session, Timeout: runner.timeout(call.Timeout),
 	}
 	var copied, ending string
-	if !free {
-		operation.Session, operation.FromSession = "", session
-		copied = "[the shell was busy with another call, so this ran in a copy, whose cd and variables are not kept]"
-	}
 	printed := newPrinted(runner.MaxText)
-	event, err := runner.runOperation(ctx, operation, printed.observing(observer))
+	var event protocol.Event
+	var err error
+	if free {
+		event, err = runner.runOperation(ctx, operation, printed.observing(observer))
+	}
+	// A session takes no command while /dev/shm is full, and the model needs a shell to empty that.
+	if !free || strings.HasPrefix(event.Error, "cannot pass the command to session") {
+		operation.Session, operation.FromSession = "", session
+		copied = "[the shell was not free, so this ran in a copy, whose cd and variables are not kept]"
+		event, err = runner.runOperation(ctx, operation, printed.observing(observer))
+	}
 	switch {
 	case event.TimedOut:
 		ending = "[timed out and was killed; give a longer timeout, or set background if it is a server]"
