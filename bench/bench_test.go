@@ -64,6 +64,7 @@ func TestBenchmarksRunAndRefuseWrongResults(t *testing.T) {
 			wantOutput: "all 2 reference solutions passed",
 		},
 		{name: "a warm cell", pattern: "kernel", wantOutput: "at most 1.5x", module: "jupyter_client"},
+		{name: "a forked context", pattern: "context-fork", wantOutput: "a fork.*at most 0.1x", module: "pandas"},
 		{name: "secrets", pattern: "secrets", wantOutput: "under 1ms more.*text/plain.*beside a space with one"},
 		{name: "a download", pattern: "egress", wantOutput: "in a space, proxy"},
 		{

@@ -36,6 +36,7 @@ var benchmarks = []benchmark{
 	{"tree", treeTransfer},
 	{"history", longHistory},
 	{"kernel", kernelCell},
+	{"context-fork", kernelFork},
 	{"egress", egressDownload},
 	{"secrets", secretsCost},
 	{"capability", capabilityCall},

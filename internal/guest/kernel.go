@@ -16,25 +16,30 @@ import (
 )
 
 func (g *guest) handleKernel(stream *wire.Stream, method wire.Method, cell wire.Cell) (any, error) {
-	switch method {
-	case wire.StopKernels:
+	if method == wire.StopKernels {
 		return nil, g.kernels.Stop(cell.Context)
+	}
+	g.disk.Available() // as before a command
+	g.started.Add(1)
+	user, err := g.account("")
+	if err != nil {
+		return nil, err
+	}
+	env := maps.Clone(g.workload.Env)
+	user.SetEnv(env)
+	space := kernel.Space{
+		User: user, Env: env, Start: g.kernelStarter(user), OOMKills: g.cgroup.OOMKills, Spawner: g.spawner,
+	}
+	switch method {
 	case wire.RunCell:
-		g.disk.Available() // as before a command
-		g.started.Add(1)
-		user, err := g.account("")
-		if err != nil {
-			return nil, err
-		}
-		env := maps.Clone(g.workload.Env)
-		user.SetEnv(env)
-		end, err := g.kernels.Run(kernel.Space{
-			User: user, Env: env, Start: g.kernelStarter(user), OOMKills: g.cgroup.OOMKills,
-		}, cell, stream)
+		end, err := g.kernels.Run(space, cell, stream)
 		if end.OutOfMemory {
 			proc.RemoveUnusedIPC(g.spawner.Busy())
 		}
 		return end, err
+	case wire.ForkKernel:
+		g.modules.Prepare(maps.Clone(cell.Env), g.network.Call) // to listen on the copy's socket
+		return g.kernels.Fork(space, cell)
 	}
 	return nil, unknownMethod(method)
 }

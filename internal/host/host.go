@@ -61,6 +61,10 @@ type Space interface {
 	ReadProcess(ctx context.Context, id string, from int64) (protocol.ProcessOutput, error)
 	DeleteProcess(ctx context.Context, id string) error
 
+	// ForkKernel copies the Python kernel of one context, with all its variables, into a new context. Like
+	// StartProcess, it may deny what needs approval without calling approve.
+	ForkKernel(ctx context.Context, from, to string, approve space.Approver) (protocol.Kernel, error)
+
 	ListFiles(ctx context.Context, dir string, recursive bool) ([]protocol.FileEntry, error)
 	SearchFiles(ctx context.Context, query protocol.Search) (protocol.SearchResult, error)
 	// OpenFile streams a file of any size. The caller closes the reader.

@@ -187,6 +187,25 @@ func TestAProcessIsReachedAtItsPortAndItsURL(t *testing.T) {
 	})
 }
 
+func TestAForkedContextHasTheVariables(t *testing.T) {
+	eachHost(t, func(t *testing.T, spaces host.Host) {
+		ctx, target := t.Context(), create(t, spaces, `{}`)
+		run := func(name, code string) {
+			cell := protocol.Operation{Type: protocol.OpCode, Context: name, Code: code}
+			run, err := target.Run(ctx, protocol.Message{Operations: []protocol.Operation{cell}}, space.Observer{})
+			if err != nil || !run.Succeeded() {
+				t.Errorf("got %+v, %v", run, err)
+			}
+		}
+		_, err := target.ForkKernel(ctx, "a", "b", nil)
+		wantCode(t, err, protocol.CodeNotFound)
+		run("a", "x = 1")
+		_, err = target.ForkKernel(ctx, "a", "b", nil)
+		must(t, err)
+		run("b", "assert x == 1")
+	})
+}
+
 func TestATerminalTakesKeysAndASize(t *testing.T) {
 	eachHost(t, func(t *testing.T, spaces host.Host) {
 		ctx, options := t.Context(), protocol.ProcessOptions{Command: "read n; stty size; exit $n", PTY: true}

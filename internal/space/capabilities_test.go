@@ -183,6 +183,12 @@ func TestACallWaitsForApproval(t *testing.T) {
 		t.Errorf("got %+v, %v", done, err)
 	}
 
+	// A forked context's question comes up in its own run.
+	must(t, errOf(f.space(id).Kernels().Fork(t.Context(), "default", protocol.KernelForkOptions{Context: "b"}, nil)))
+	forked := protocol.Operation{Type: protocol.OpCode, Context: "b", Code: "mirror.guarded(n=9)"}
+	must(t, errOf(f.Runs(alice).Cancel(t.Context(), id,
+		waits(f.run(id, protocol.Message{Operations: []protocol.Operation{forked}}), 9).ID)))
+
 	if cancelled, err := f.Runs(alice).Cancel(t.Context(), id, waits(f.run(id, script(mirroring("guarded", 4))), 4).
 		ID); err != nil || cancelled.Status != protocol.RunCancelled {
 		t.Errorf("got %+v, %v", cancelled, err)

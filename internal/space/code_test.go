@@ -1,6 +1,7 @@
 package space_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
@@ -113,6 +114,33 @@ func TestACellWaitsForApprovalAndShowsItsCode(t *testing.T) {
 		t.Errorf("got %+v, and the audit log %+v", run, entries)
 	}
 	f.prints(id, "ls", "ran\n")
+}
+
+func TestAForkOfAContextIsJudgedAndAuditedAsACell(t *testing.T) {
+	f, ctx := start(t, space.Options{}), t.Context()
+	id := f.createWith(`{"shell": {"approvalRequired": ["python3"]}}`)
+	approve := func(_ context.Context, pending protocol.PendingApproval) protocol.Approval {
+		return protocol.Approval{OperationID: pending.OperationID, Decision: protocol.Approved}
+	}
+	fork := func(id string, approve space.Approver) error {
+		return errOf(f.space(id).Kernels().Fork(ctx, "default", protocol.KernelForkOptions{Context: "b"}, approve))
+	}
+	must(t, errOf(f.space(id).Run(ctx, cell("", "x = 1"), space.Observer{Approve: approve})))
+	refused(t, fork(id, nil), protocol.CodePolicyDenied, "run the cells again")
+	must(t, fork(id, approve))
+	entries, _, err := f.Runs(alice).ListAudit(ctx, id, protocol.AuditDecision, space.Query{})
+	if err != nil || entries[0].Action != "forkKernel" || entries[0].Target != `"default" to "b"` {
+		t.Errorf("audited %+v, %v", entries, err)
+	}
+	refused(t, fork(f.createWith(`{"shell": {"enabled": false}}`), approve), protocol.CodePolicyDenied, "")
+
+	must(t, errOf(f.space(id).Pause(ctx)))
+	message := cell("", "x")
+	message.Operations[0].Context = "b"
+	run, err := f.space(id).Run(ctx, message, space.Observer{Approve: approve})
+	if err != nil || !run.Events[len(run.Events)-1].KernelRestarted {
+		t.Errorf("the loss of a fork that had run no cell gave %+v, %v", run, err)
+	}
 }
 
 func TestASpaceWithAKernelStaysAwake(t *testing.T) {

@@ -112,12 +112,15 @@ func (t *executions) add(e *execution, operation protocol.Operation) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if operation.Type == protocol.OpCode { // a kernel keeps the environment of its first cell
-		number := crc32.ChecksumIEEE([]byte(contextOf(operation))) % socketsOfKind
-		e.socket = fmt.Sprintf("%s/kernel-%d.sock", wire.ModuleDir, number)
+		e.socket = kernelSocket(contextOf(operation))
 	} else {
 		e.socket = t.nextSocketLocked()
 	}
 	t.all = append(t.all, e)
+}
+
+func kernelSocket(context string) string {
+	return fmt.Sprintf("%s/kernel-%d.sock", wire.ModuleDir, crc32.ChecksumIEEE([]byte(context))%socketsOfKind)
 }
 
 func (t *executions) nextSocketLocked() (socket string) {

@@ -13,6 +13,7 @@ const (
 	RunCell     Method = "run-cell-2"
 	ListKernels Method = "list-kernels" // → KernelInfo list
 	StopKernels Method = "stop-kernels" // Cell, of which Context counts
+	ForkKernel  Method = "fork-kernel"  // Cell, of which Context, NewContext and Env count → KernelInfo
 )
 
 // The languages that need no kernelspec. The host runs Bash in a session, and not as a Cell.
@@ -35,6 +36,8 @@ const (
 // A Cell is code for the kernel of a context and language.
 type Cell struct {
 	Context, Language, Code string
+	// NewContext is that of a fork.
+	NewContext string `json:",omitempty"`
 	// Dir and Env are for a kernel that has to be started.
 	Dir     string            `json:",omitempty"`
 	Env     map[string]string `json:",omitempty"`

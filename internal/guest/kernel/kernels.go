@@ -30,10 +30,15 @@ type Space struct {
 	// Start is given the first cell of a Python kernel, and nil for any other.
 	Start    func(command wire.Command, cell *string) (process *proc.Process, stdout, stderr *os.File, err error)
 	OOMKills func() uint64
+	// Spawner adopts forks.
+	Spawner *proc.Spawner
 }
 
 // Kernels are the kernels of a space. The zero value has none. Its methods may run at once.
 type Kernels struct {
+	// forking lets one fork run at a time, so that a second does not find its source busy. It comes before mu.
+	forking sync.Mutex
+
 	mu    sync.Mutex
 	slots []*slot
 }
@@ -98,21 +103,31 @@ func (ks *Kernels) Run(space Space, cell wire.Cell, stream *wire.Stream) (wire.C
 func (ks *Kernels) acquire(context string, spec spec) (*slot, error) {
 	ks.mu.Lock()
 	defer ks.mu.Unlock()
-	ks.slots = slices.DeleteFunc(ks.slots, func(s *slot) bool { return s.cells == 0 && !s.kernel.Load().alive() })
+	ks.pruneLocked()
 	i := slices.IndexFunc(ks.slots, func(s *slot) bool {
 		return s.context == context && s.spec.dir == spec.dir && s.spec.Language == spec.Language
 	})
 	if i < 0 {
-		i = len(ks.slots)
-		if i >= wire.MaxKernels {
-			return nil, &wire.Error{Reason: wire.Exhausted, Message: fmt.Sprintf(
-				"the space is at its limit of %d kernels; use one of their contexts, "+
-					"or stop one with DELETE /v1/spaces/{id}/kernels/{context}", wire.MaxKernels)}
-		}
-		ks.slots = append(ks.slots, &slot{context: context, spec: spec, running: make(chan struct{}, 1)})
+		return ks.addLocked(context, spec)
 	}
 	ks.slots[i].cells++
 	return ks.slots[i], nil
+}
+
+func (ks *Kernels) pruneLocked() {
+	ks.slots = slices.DeleteFunc(ks.slots, func(s *slot) bool { return s.cells == 0 && !s.kernel.Load().alive() })
+}
+
+// addLocked returns a new slot, to be released.
+func (ks *Kernels) addLocked(context string, spec spec) (*slot, error) {
+	if len(ks.slots) >= wire.MaxKernels {
+		return nil, &wire.Error{Reason: wire.Exhausted, Message: fmt.Sprintf(
+			"the space is at its limit of %d kernels; use one of their contexts, "+
+				"or stop one with DELETE /v1/spaces/{id}/kernels/{context}", wire.MaxKernels)}
+	}
+	s := &slot{context: context, spec: spec, cells: 1, running: make(chan struct{}, 1)}
+	ks.slots = append(ks.slots, s)
+	return s, nil
 }
 
 func (ks *Kernels) release(s *slot) {

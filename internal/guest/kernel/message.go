@@ -5,6 +5,7 @@ package kernel
 import (
 	"bytes"
 	"encoding/json"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -50,7 +51,8 @@ type message struct {
 	}
 }
 
-func (s *socket) request(id, kind string, content map[string]any) error {
+// request can attach files only on a runner's socket.
+func (s *socket) request(id, kind string, content map[string]any, files ...*os.File) error {
 	head, _ := json.Marshal(header{
 		id, kind, "spaces", wire.User, time.Now().UTC().Format("2006-01-02T15:04:05.000000Z"), "5.3",
 	})
@@ -60,7 +62,7 @@ func (s *socket) request(id, kind string, content map[string]any) error {
 	}
 	empty := []byte("{}") // the parent's header, and the metadata
 	signature := sign(s.key, head, empty, empty, body)
-	return s.send(time.Now().Add(sendTimeout), []byte(delimiter), signature, head, empty, empty, body)
+	return s.send(time.Now().Add(sendTimeout), files, []byte(delimiter), signature, head, empty, empty, body)
 }
 
 func parse(parts [][]byte) (m message, ok bool) {

@@ -36,9 +36,11 @@ const (
 
 // A kernel is one running kernel process.
 type kernel struct {
-	name      string
-	spec      spec
-	dir       string
+	name string
+	spec spec
+	dir  string
+	// dirUsers counts the kernels that share dir: one that was started, and its forks.
+	dirUsers  *atomic.Int32
 	startedAt time.Time
 	process   *proc.Process
 	// gone is closed once all that the kernel started and made is gone too.
@@ -87,9 +89,26 @@ func (k *kernel) kill() {
 	}
 }
 
+// cleanUp waits for the kernel's end, and removes what it leaves.
+func (k *kernel) cleanUp(space Space) {
+	<-k.process.Done()
+	k.process.KillLeftovers()
+	k.releaseDir(space)
+	close(k.gone)
+}
+
+func (k *kernel) releaseDir(space Space) {
+	if k.dirUsers.Add(-1) == 0 {
+		_ = space.User.Do(func() error { return os.RemoveAll(k.dir) })
+	}
+}
+
 // start returns a kernel that is ready for a cell.
 func start(ctx context.Context, space Space, spec spec, cell wire.Cell) (*kernel, error) {
-	k := &kernel{name: spec.name(), spec: spec, startedAt: time.Now(), gone: make(chan struct{})}
+	k := &kernel{
+		name: spec.name(), spec: spec, dirUsers: new(atomic.Int32), startedAt: time.Now(), gone: make(chan struct{}),
+	}
+	k.dirUsers.Add(1)
 	oomKills := space.OOMKills()
 	var command wire.Command
 	err := space.User.Do(func() (err error) {
@@ -99,7 +118,6 @@ func start(ctx context.Context, space Space, spec spec, cell wire.Cell) (*kernel
 		return err
 	})
 	command.Dir = cell.Dir
-	removeDir := func() error { return os.RemoveAll(k.dir) }
 	var stdout, stderr *os.File
 	var first *string
 	if spec.isPython() {
@@ -109,7 +127,7 @@ func start(ctx context.Context, space Space, spec spec, cell wire.Cell) (*kernel
 		k.process, stdout, stderr, err = space.Start(command, first)
 	}
 	if err != nil {
-		_ = space.User.Do(removeDir)
+		k.releaseDir(space)
 		return nil, err
 	}
 	var stderrTail tailBuffer
@@ -119,9 +137,7 @@ func start(ctx context.Context, space Space, spec spec, cell wire.Cell) (*kernel
 	go func() {
 		<-k.process.Done()
 		cancel()
-		k.process.KillLeftovers()
-		_ = space.User.Do(removeDir)
-		close(k.gone)
+		k.cleanUp(space)
 	}()
 
 	// Killing the kernel closes its sockets, which ends any wait on them.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
 	"strconv"
 	"time"
 
@@ -71,7 +72,7 @@ func (s *socket) handshake(socketType string) error {
 	if _, _, err := s.frame(0); err != nil || socketType != "SUB" {
 		return err
 	}
-	return s.send(time.Time{}, []byte{1})
+	return s.send(time.Time{}, nil, []byte{1})
 }
 
 func appendFrame(out []byte, flags byte, body []byte) []byte {
@@ -83,7 +84,7 @@ func appendFrame(out []byte, flags byte, body []byte) []byte {
 	return append(out, body...)
 }
 
-func (s *socket) send(deadline time.Time, parts ...[]byte) error {
+func (s *socket) send(deadline time.Time, files []*os.File, parts ...[]byte) error {
 	var out []byte
 	for i, part := range parts {
 		var flags byte
@@ -93,6 +94,16 @@ func (s *socket) send(deadline time.Time, parts ...[]byte) error {
 		out = appendFrame(out, flags, part)
 	}
 	_ = s.SetWriteDeadline(deadline) // the write reports a closed socket
+	if conn, ok := s.Conn.(*net.UnixConn); ok && len(files) > 0 {
+		var fds []int
+		for _, file := range files {
+			fds = append(fds, int(file.Fd()))
+		}
+		sent, _, err := conn.WriteMsgUnix(out, unix.UnixRights(fds...), nil)
+		if out = out[max(sent, 0):]; err != nil || len(out) == 0 {
+			return err
+		}
+	}
 	_, err := s.Write(out)
 	return err
 }

@@ -74,6 +74,10 @@ func (s localSpace) DeleteProcess(ctx context.Context, id string) error {
 	return err
 }
 
+func (s localSpace) ForkKernel(ctx context.Context, from, to string, approve space.Approver) (protocol.Kernel, error) {
+	return s.handle.Kernels().Fork(ctx, from, protocol.KernelForkOptions{Context: to}, approve)
+}
+
 func (s localSpace) ListFiles(ctx context.Context, dir string, recursive bool) ([]protocol.FileEntry, error) {
 	listing, err := s.handle.Files().List(ctx, dir, recursive)
 	return listing.Files, err

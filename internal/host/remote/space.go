@@ -68,6 +68,10 @@ func (s *remoteSpace) DeleteProcess(ctx context.Context, id string) error {
 	return err
 }
 
+func (s *remoteSpace) ForkKernel(ctx context.Context, from, to string, _ space.Approver) (protocol.Kernel, error) {
+	return s.api.ForkKernel(ctx, s.id, from, to)
+}
+
 func (s *remoteSpace) ListFiles(ctx context.Context, dir string, recursive bool) ([]protocol.FileEntry, error) {
 	return s.api.ListFiles(ctx, s.id, dir, recursive)
 }

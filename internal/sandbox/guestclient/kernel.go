@@ -79,6 +79,13 @@ func (c *Client) Kernels(ctx context.Context) (kernels []wire.KernelInfo, err er
 	return kernels, err
 }
 
+// ForkKernel gives call.NewContext a copy of the Python kernel of call.Context, with call.Env added.
+func (c *Client) ForkKernel(ctx context.Context, call wire.Cell) (info wire.KernelInfo, err error) {
+	err = c.roundTrip(ctx, wire.Request{Method: wire.ForkKernel, Cell: &call}, &info)
+	info.StartedAt = sanitizeTime(info.StartedAt)
+	return info, err
+}
+
 // StopKernels ends the kernels of a context, with all that they started.
 func (c *Client) StopKernels(ctx context.Context, name string) error {
 	return c.roundTrip(ctx, wire.Request{Method: wire.StopKernels, Cell: &wire.Cell{Context: name}}, nil)

@@ -59,10 +59,12 @@ func (s *suite) kernels(t *testing.T) {
 	t.Run("ipykernel", func(t *testing.T) {
 		s := s.newSpace(t, debianPython(s.jupyterImage(t)))
 		s.firstCells("ipykernel")
+		s.forkedContexts(brief)
 		if !brief {
 			s.everydayCells()
 			s.step("magics and commands", subject.magics)
 			s.step("tables and plots", subject.tablesAndPlots)
+			s.step("a fork can use its libraries", subject.forkedLibraries)
 			s.step("another kernelspec", subject.otherKernelspec)
 		}
 		s.step("a death is reported once", subject.crashingCell)
@@ -106,9 +108,11 @@ func (s subject) builtinRunner(brief bool) {
 		s.check(e, e.KernelRestarted && !e.Success)
 		s.expectValue(cell("x"), "5")
 	})
+	s.forkedContexts(brief)
 	if brief {
 		return
 	}
+	s.step("a fork is refused with a reason", subject.refusedForks)
 	s.everydayCells()
 	s.step("a magic says what it needs", func(s subject) {
 		e := s.expectException("%pwd", "SyntaxError")

@@ -151,6 +151,9 @@ func (s subject) everyKindTrusts() {
 	s.spawnWith(onTerminal(fetch("ONE"))).expectExitWith(0, hello+"\r\n")
 	inKernel := s.do(cell(fetchCode("ONE")))
 	s.check(inKernel, inKernel.Stdout == hello+"\n")
+	s.forkKernel("default", "copy")
+	inKernel = s.do(python("copy", fetchCode("ONE")))
+	s.check(inKernel, inKernel.Stdout == hello+"\n")
 	s.inSession("InASession", func(s session) {
 		s.gives(fetch("ONE"), 0, hello+"\n")
 		s.operationGives(withEnv(s.command(fetch("ONE", "TWO")), ownRoots), 0, hello+"\n")

@@ -49,6 +49,8 @@ func (s *suite) sudo(t *testing.T) {
 		dev := s.newSpace(source.T, saved)
 		dev.expect("id -un; echo ~; touch made ~/made; sudo id -un", "dev\n/home/dev\nroot")
 		dev.expectValue(cell("import os; os.getuid(), os.environ['HOME']"), "(1001, '/home/dev')")
+		dev.forkKernel("default", "copy")
+		dev.expectValue(python("copy", "os.system('echo > /dev/stdout'), os.getuid()"), "(0, 1001)")
 		saved.User = "nosuch"
 		source.expectError(errorOf(s.service.Create(t.Context(), caller, saved)), protocol.CodeValidation, `"nosuch"`)
 	})

@@ -75,6 +75,22 @@ func TestKernels(t *testing.T) {
 		}
 	})
 
+	t.Run("a fork is a kernel of its own", func(t *testing.T) {
+		u := user{t, u.server, u.key, u.spec}
+		route := "POST " + space + "/kernels/default/fork"
+		u.run(space, cell("", "x = 6"))
+		if fork := parse[protocol.Kernel](u, u.expect(201, route, `{"context": "b"}`).Data); fork != u.kernels(space)[1] {
+			t.Errorf("got %+v", fork)
+		}
+		if run := u.run(space, cell("b", "assert x == 6")); !run.Succeeded() {
+			t.Errorf("got %+v", run)
+		}
+		u.refused(protocol.CodeConflict, "has a kernel already", route, `{"context": "b"}`)
+		u.refused(protocol.CodeValidation, "context", route, `{}`)
+		u.refused(protocol.CodeNotFound, `"nope"`, "POST "+space+"/kernels/nope/fork", `{"context": "c"}`)
+		u.withKey(u.server.NewKey(t, "other")).refused(protocol.CodeSpaceNotFound, "", route, `{"context": "c"}`)
+	})
+
 	t.Run("bad input is refused", func(t *testing.T) {
 		u := user{t, u.server, u.key, u.spec}
 		u.refused(protocol.CodeNotFound, `"nope"`, "DELETE "+space+"/kernels/nope", "")

@@ -147,7 +147,7 @@ func TestTheDocumentCoversEveryRouteAndSaysWhichNeedAKey(t *testing.T) {
 		"/v1/spaces/{id}/files/{path} DELETE 401",
 		"/v1/spaces/{id}/files/{path} GET 401", "/v1/spaces/{id}/files/{path} PUT 401",
 		"/v1/spaces/{id}/fork POST 401", "/v1/spaces/{id}/kernels GET 401",
-		"/v1/spaces/{id}/kernels/{context} DELETE 401",
+		"/v1/spaces/{id}/kernels/{context} DELETE 401", "/v1/spaces/{id}/kernels/{context}/fork POST 401",
 		"/v1/spaces/{id}/move POST 401", "/v1/spaces/{id}/pause POST 401",
 		"/v1/spaces/{id}/ports/{port}/{path} DELETE 401", "/v1/spaces/{id}/ports/{port}/{path} GET 401",
 		"/v1/spaces/{id}/ports/{port}/{path} PATCH 401",

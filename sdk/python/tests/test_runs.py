@@ -56,6 +56,13 @@ def test_cells_share_their_state(space):
     assert space.run_code("x * 7").results == [{"text/plain": "42"}]
     assert space.run_code("1 / 0").exception.name == "ZeroDivisionError"
     assert [kernel.context for kernel in space.kernels.list()] == ["default"]
+    assert space.kernels.fork("default", "copy").context == "copy"
+    cell = space.run_code("print(x); x", context="copy")
+    assert [(each.text, each.index, each.main) for each in cell.outputs] == [
+        ("6\n", None, False),
+        ("", 0, True),
+    ]
+    space.kernels.stop("copy")
     space.kernels.stop()
     assert space.kernels.list() == []
 

@@ -15,6 +15,11 @@ export class Kernels {
     return this.#transport.json('GET', this.#root, options);
   }
 
+  /** Copies the Python kernel of one context, with all its variables, into a new context. */
+  fork(from: string, to: string, options?: CallOptions): Promise<wire.Kernel> {
+    return this.#transport.json('POST', `${this.#root}${segment(from)}/fork`, options, { context: to });
+  }
+
   /** Ends a context's kernels, with their state and all that they started. */
   async stop(context = 'default', { signal }: CallOptions = {}): Promise<void> {
     await this.#transport.envelope({ method: 'DELETE', path: this.#root + segment(context), signal, once: true });

@@ -38,6 +38,10 @@ test('exec and runCode return what ran, and throw for what did not', async () =>
     (await space.kernels.list()).map(({ context }) => context),
     ['default'],
   );
+  assert.equal((await space.kernels.fork('default', 'copy')).context, 'copy');
+  const { results, outputs } = await space.runCode('x', { context: 'copy' });
+  assert.deepEqual([results, outputs], [[{ 'text/plain': '6' }], [{ type: 'result', index: 0, main: true }]]);
+  await space.kernels.stop('copy');
   await assert.rejects(space.kernels.stop('other'), { name: 'NotFoundError' });
 });
 

@@ -33,6 +33,9 @@ class Shell:
     def idle(self, _connection: object) -> None:
         pass
 
+    def after_fork(self) -> None:
+        pass
+
     def execute(self, code: str) -> dict[str, Any]:
         try:
             self.evaluate(code)

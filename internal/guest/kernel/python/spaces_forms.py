@@ -149,7 +149,8 @@ def summarize(traces: list[dict[str, Any]], layout: dict[str, Any]) -> str:
         sizes = [
             length(trace.get(key)) for key in ("x", "y", "z", "values", "r", "lat")
         ]
-        points = f" of {max(sizes)} points" if any(sizes) else ""
+        count = max(sizes)
+        points = f" of {count} point{'s' * (count > 1)}" if count else ""
         parts.append(trace.get("type", "scatter") + quoted(trace.get("name")) + points)
     if len(traces) > 10:
         parts.append(f"{len(traces) - 10} more traces")

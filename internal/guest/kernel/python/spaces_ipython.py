@@ -6,6 +6,7 @@ import asyncio
 import builtins
 import contextlib
 import contextvars
+import getpass
 import os
 import signal
 import socket
@@ -91,6 +92,8 @@ class Shell:
         # IPython's own would end the kernel some time after the cell.
         self.ipython.push({"exit": sys.exit, "quit": sys.exit}, interactive=False)
         builtins.clear_output = clear_output
+        # These raise StdinNotImplementedError.
+        builtins.input, getpass.getpass = self.kernel.raw_input, self.kernel.getpass
         # These are about the kernel itself, and would end up in a cell's stderr.
         warnings.filterwarnings("ignore", "To exit: use|Output cache limit")
 
@@ -105,18 +108,40 @@ class Shell:
         self.ipython.user_ns["_exit_code"] = spaces_upkeep.run_command(command)
 
     def execute(self, code: str) -> dict[str, Any]:
-        async def run() -> dict[str, Any]:
-            try:
-                self.kernel.set_parent([], self.kernel.session.msg("execute_request"))
-                return await self.kernel.do_execute(code, silent=False)
-            finally:  # decimal and numpy keep their settings in context variables
-                self.context = contextvars.copy_context()
-
-        # In a cell that awaits, ipykernel acts on an interrupt only once the loop wakes.
-        signal.set_wakeup_fd(self.loop._csock.fileno(), warn_on_full_buffer=False)
-        task = self.context.run(self.loop.create_task, run())
+        """IPython publishes the traceback itself."""
+        task = self.context.run(self.loop.create_task, self.run_cell(code))
         self.run_until(task)
-        return task.result()
+        result = task.result()
+        if result.success:
+            return {"status": "ok"}
+        error = result.error_before_exec or result.error_in_exec
+        return {"status": "error", "ename": type(error).__name__, "evalue": str(error)}
+
+    async def run_cell(self, code: str) -> Any:
+        """Uses only IPython's public methods, since the kernel's own expect its threads."""
+        self.kernel.set_parent([], self.kernel.session.msg("execute_request"))
+        try:
+            try:
+                python = self.ipython.transform_cell(code)
+            except Exception:  # noqa: BLE001 - run_cell reports it
+                python = ""
+            on_this_loop = str(self.ipython.loop_runner) == "asyncio"
+            if on_this_loop and self.ipython.should_run_async(
+                code, transformed_cell=python
+            ):
+                return await self.run_awaiting_cell(code, python)
+            return self.ipython.run_cell(code, store_history=True)
+        finally:  # decimal and numpy keep their settings in context variables
+            self.context = contextvars.copy_context()
+
+    async def run_awaiting_cell(self, code: str, python: str) -> Any:
+        # A KeyboardInterrupt would land in the loop, or in another task.
+        cancel = asyncio.current_task().cancel
+        signal.signal(signal.SIGINT, lambda *_: self.loop.call_soon_threadsafe(cancel))
+        result = await self.ipython.run_cell_async(code, True, transformed_cell=python)
+        self.ipython.events.trigger("post_execute")
+        self.ipython.events.trigger("post_run_cell", result)
+        return result
 
     def idle(self, connection: socket.socket) -> None:
         """Runs the tasks that cells have left, until a request comes."""
@@ -124,6 +149,11 @@ class Shell:
         self.loop.add_reader(connection, lambda: ready.done() or ready.set_result(None))
         self.run_until(ready)
         self.loop.remove_reader(connection)
+
+    def after_fork(self) -> None:
+        """%%bash keeps a loop in a thread, which the copy lacks."""
+        if scripts := self.ipython.magics_manager.registry.get("ScriptMagics"):
+            scripts.event_loop = None
 
     def run_until(self, future: asyncio.Future[Any]) -> None:
         """Goes on if another task stops the loop, or raises through it."""

@@ -53,6 +53,8 @@ class Runner:
             if kind == "execute_request":
                 self.parent = header
                 self.finish(self.execute(json.loads(content)["code"]))
+            elif kind == "fork_request":
+                self.fork(json.loads(content))
 
     def receive(self) -> list[bytes]:
         """Loses nothing if a signal's handler raises meanwhile."""
@@ -68,12 +70,7 @@ class Runner:
         return parts
 
     def send(self, kind: str, content: dict[str, Any], metadata: bytes = b"{}") -> None:
-        header = json.dumps({"msg_type": kind}).encode()
-        body = json.dumps(content, default=jsonable, skipkeys=True).encode()
-        parts = [b"<IDS|MSG>", b"", header, self.parent, metadata]
-        frames = [struct.pack(">BQ", MORE | LONG, len(part)) + part for part in parts]
-        frames += [struct.pack(">BQ", LONG, len(body)), body]
-        self.connection.sendall(b"".join(frames))
+        self.connection.sendall(encode(kind, content, self.parent, metadata))
 
     def publish(self, kind: str, content: dict[str, Any]) -> None:
         """Waits until the guest has read all that was printed before, so that no later print overtakes it."""
@@ -130,6 +127,43 @@ class Runner:
         with contextlib.suppress(OSError):  # the cell closed every descriptor
             self.outputs.flush()
         return reply
+
+    def fork(self, request: dict[str, Any]) -> None:
+        """Returns in both processes. The copy's socket gets one report, of success or failure."""
+        attached, self.descriptors = self.descriptors[:3], self.descriptors[3:]
+        report: dict[str, Any] | None = None
+        try:
+            forks = spaces_upkeep.import_late("spaces_fork")
+            if forks.fork(request["tag"]):
+                own = (self.connection.fileno(), *self.outputs.spares())
+                forks.separate(dict(zip(own, attached)), self.shell.loop)
+                os.environ.update(request["env"] or {})
+                self.shell.after_fork()
+                self.unread, self.descriptors = bytearray(), array.array("i")
+                self.pid, self.sending = os.getpid(), threading.RLock()
+                report = {"status": "ok"}
+        except BlockingIOError:
+            advice = "the space is at its process limit; raise limits.processes"
+            report = {"status": "error", "evalue": advice}
+        except BaseException as error:  # noqa: BLE001 - the original must live on
+            report = describe(error)
+        with contextlib.suppress(OSError):  # the guest has given up
+            if report:
+                os.write(attached[0], encode("fork_reply", report))
+        if os.getpid() != self.pid:
+            os._exit(1)
+        for fd in attached:
+            os.close(fd)
+
+
+def encode(
+    kind: str, content: dict[str, Any], parent: bytes = b"{}", metadata: bytes = b"{}"
+) -> bytes:
+    header = json.dumps({"msg_type": kind}).encode()
+    body = json.dumps(content, default=jsonable, skipkeys=True).encode()
+    parts = [b"<IDS|MSG>", b"", header, parent, metadata]
+    frames = [struct.pack(">BQ", MORE | LONG, len(part)) + part for part in parts]
+    return b"".join([*frames, struct.pack(">BQ", LONG, len(body)), body])
 
 
 def take_message(unread: bytearray) -> list[bytes]:

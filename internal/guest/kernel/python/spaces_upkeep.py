@@ -92,6 +92,9 @@ class Outputs:
             )
         ]
 
+    def spares(self) -> list[int]:
+        return [spare for _, _, spare, _, _ in self.kept]
+
     def flush(self) -> None:
         """Also opens again what has been closed."""
         for name, fd, spare, encoding, errors in self.kept:

@@ -151,6 +151,11 @@ class ForkOptions(TypedDict, total=False):
     "A fixed deadline, or zero for none. Without it the space expires 12 hours after its last use."
 
 
+class KernelForkOptions(TypedDict, total=True):
+    context: str
+    "The new context, which must have no kernel."
+
+
 class Limits(TypedDict, total=False):
     cpus: float
     disk_mb: int

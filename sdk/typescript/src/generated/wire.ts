@@ -509,6 +509,10 @@ export interface components {
             /** @enum {string} */
             status: "idle" | "busy";
         };
+        KernelForkOptions: {
+            /** @description The new context, which must have no kernel. */
+            context: string;
+        };
         Limits: {
             /** Format: double */
             cpus?: number;
@@ -1260,6 +1264,7 @@ export type Health = components["schemas"]["Health"];
 export type Image = components["schemas"]["Image"];
 export type Interruption = components["schemas"]["Interruption"];
 export type Kernel = components["schemas"]["Kernel"];
+export type KernelForkOptions = components["schemas"]["KernelForkOptions"];
 export type Limits = components["schemas"]["Limits"];
 export type MadeDirectory = components["schemas"]["MadeDirectory"];
 export type Match = components["schemas"]["Match"];

@@ -178,6 +178,12 @@ class Kernels:
         items = self._transport.call(Request("GET", self._path))
         return [decode(types.Kernel, item) for item in items]
 
+    def fork(self, source: str, target: str) -> types.Kernel:
+        """Copies a context's Python kernel, with its variables, into a new context."""
+        path = self._path + segment(source) + "/fork"
+        data = self._transport.call(Request("POST", path, {"context": target}))
+        return decode(types.Kernel, data)
+
     def stop(self, context: str = "default") -> None:
         """Ends a context's kernels, with their state and all that they started."""
         path = self._path + segment(context)
