@@ -9,7 +9,7 @@ import (
 // Kubernetes holds the settings of that backend.
 type Kubernetes struct {
 	Kubeconfig, Namespace      string
-	GuestImage                 string
+	GuestImage, PullPolicy     string
 	StorageClass, RuntimeClass string
 	NodeSelector               map[string]string
 	Tolerations                []Toleration
@@ -58,6 +58,11 @@ func (k *Kubernetes) settings() []setting {
 			"Kubernetes: secrets for pulling images, as name,...", into(&k.PullSecrets, parseNames),
 		},
 		{
+			"pull-policy", Sandboxes, kindName, "",
+			"Kubernetes: Always or IfNotPresent, for every tag (default: Always only for latest)",
+			into(&k.PullPolicy, parsePullPolicy),
+		},
+		{
 			"allowed-images", Sandboxes, kindList, "",
 			"Kubernetes: images that ordinary keys may name, as name, repository:*, path/* or *,...",
 			into(&k.AllowedImages, parseImagePatterns),
@@ -98,6 +103,13 @@ func parsePullPatterns(text string) ([]string, error) {
 		return nil, errors.New("want each registry by name, as in docker.io/* or docker.io/library/*")
 	}
 	return patterns, err
+}
+
+func parsePullPolicy(text string) (string, error) {
+	if text != "Always" && text != "IfNotPresent" {
+		return "", errors.New("want Always or IfNotPresent")
+	}
+	return text, nil
 }
 
 func parseSelector(text string) (map[string]string, error) {

@@ -24,7 +24,7 @@ func (e *Engine) openKubernetes(ctx context.Context) (sandbox.Backend, error) {
 		GuestImage:    settings.GuestImage,
 		AllowedImages: slices.Concat(settings.AllowedImages, e.options.Settings.AllowImages),
 		StorageClass:  settings.StorageClass, RuntimeClass: settings.RuntimeClass,
-		NodeSelector: settings.NodeSelector, PullSecrets: settings.PullSecrets,
+		NodeSelector: settings.NodeSelector, PullSecrets: settings.PullSecrets, PullPolicy: settings.PullPolicy,
 	}
 	for _, toleration := range settings.Tolerations {
 		options.Tolerations = append(options.Tolerations, kube.Toleration(toleration))

@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
@@ -148,7 +149,23 @@ func get[T any, P interface {
 
 func (a *api) create(ctx context.Context, resource string, object runtime.Object) error {
 	// It ignores cancellation, or the object could appear after its removal.
-	return send(context.WithoutCancel(ctx), a.request(http.MethodPost, resource).Body(object), object)
+	return retryForQuota(ctx, func() error {
+		return send(context.WithoutCancel(ctx), a.request(http.MethodPost, resource).Body(object), object)
+	})
+}
+
+// retryForQuota repeats a write that a ResourceQuota turned away undecided. Admission updates the quota's own object,
+// so writes that come together conflict there, and a new quota refuses all until it has been counted.
+func retryForQuota(ctx context.Context, write func() error) error {
+	deadline := time.Now().Add(requestTimeout)
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		err := write()
+		undecided := apierrors.IsConflict(err) ||
+			apierrors.IsForbidden(err) && strings.Contains(err.Error(), "status unknown for quota")
+		if !undecided || time.Now().After(deadline) || sleep(ctx, wait.Jitter(pause, 1)) != nil {
+			return err
+		}
+	}
 }
 
 func (a *api) setLabel(ctx context.Context, resource, name, label, value string) error {
@@ -156,9 +173,11 @@ func (a *api) setLabel(ctx context.Context, resource, name, label, value string)
 }
 
 func (a *api) patch(ctx context.Context, resource, name string, patch []byte) error {
-	return send(ctx,
-		a.request(http.MethodPatch, resource).
-			SetHeader("Content-Type", string(types.MergePatchType)).Name(name).Body(patch), nil)
+	return retryForQuota(ctx, func() error {
+		return send(ctx,
+			a.request(http.MethodPatch, resource).
+				SetHeader("Content-Type", string(types.MergePatchType)).Name(name).Body(patch), nil)
+	})
 }
 
 // remove does not wait. It is no error if the object is gone, or has ceased to meet the conditions.

@@ -104,7 +104,7 @@ func (b *backend) checkProgress(ctx context.Context, pod *core.Pod, waited time.
 		return cannotStart(end)
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if err := b.checkContainer(pod, status); err != nil {
+		if err := b.checkContainer(pod, status, waited); err != nil {
 			return err
 		}
 	}
@@ -140,22 +140,15 @@ func (b *backend) checkProgress(ctx context.Context, pod *core.Pod, waited time.
 	return nil
 }
 
-func (b *backend) checkContainer(pod *core.Pod, status core.ContainerStatus) error {
+func (b *backend) checkContainer(pod *core.Pod, status core.ContainerStatus, waited time.Duration) error {
 	waiting := status.State.Waiting
 	if waiting == nil {
 		return nil
 	}
 	reason := formatReason(waiting.Reason, waiting.Message)
 	switch waiting.Reason {
-	case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName":
-		if status.Name != mainContainer || pod.Annotations[specHashAnnotation] == "" {
-			return unavailable(
-				"the node cannot get the guest image %q (%s); push it to a registry, and name it with --guest-image",
-				b.options.GuestImage, reason)
-		}
-		return protocol.Errorf(protocol.CodeImageNotFound,
-			"the node cannot get the image %q (%s); name one in a registry that the nodes can read",
-			status.Image, reason)
+	case "ErrImagePull", "ImagePullBackOff", "RegistryUnavailable", "ErrImageNeverPull", "InvalidImageName":
+		return b.checkPull(pod, status, waited)
 	case "CreateContainerConfigError", "CreateContainerError", "RunContainerError":
 		return cannotStart(reason)
 	case "CrashLoopBackOff":

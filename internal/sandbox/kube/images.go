@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/distribution/reference"
-	core "k8s.io/api/core/v1"
 
 	"github.com/agent-spaces/spaces/internal/sandbox"
 	"github.com/agent-spaces/spaces/protocol"
@@ -43,14 +42,6 @@ func (p provided) Resolve(ctx context.Context, name string) (string, error) {
 			"image %q is not among those that this server offers; its operator can add it to --allowed-images", name)
 	}
 	return id, err
-}
-
-// pullPolicy never pulls one of our own names.
-func pullPolicy(image string) core.PullPolicy {
-	if sandbox.IsOwnImage(image) {
-		return core.PullNever
-	}
-	return core.PullIfNotPresent
 }
 
 func noImages(verb string) error {

@@ -47,6 +47,8 @@ type Options struct {
 	Tolerations  []Toleration
 	// PullSecrets names secrets of the namespace.
 	PullSecrets []string
+	// PullPolicy is Always or IfNotPresent, for every tag. If it is empty, only latest is always looked up.
+	PullPolicy string
 }
 
 // A Toleration lets pods onto nodes with a taint. An empty Value or Effect matches any.

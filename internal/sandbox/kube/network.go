@@ -125,7 +125,7 @@ func (b *backend) probe(ctx context.Context, role string, at netip.AddrPort, nod
 	}
 	limits := protocol.Limits{MemoryMB: 64, CPUs: 1}
 	pod.Spec.Containers = []core.Container{
-		container(mainContainer, b.options.GuestImage, limits, nil, wire.ProbeArg, role, at.String()),
+		b.container(mainContainer, b.options.GuestImage, limits, nil, wire.ProbeArg, role, at.String()),
 	}
 	pod.Spec.RestartPolicy, pod.Spec.NodeName = core.RestartPolicyNever, node
 	defer b.removeAll(ctx, pod.Name) //nolint:errcheck // it is retried

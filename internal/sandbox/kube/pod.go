@@ -111,11 +111,11 @@ func (b *backend) barePod(id string) *core.Pod {
 	return pod
 }
 
-func container(
+func (b *backend) container(
 	name, image string, limits protocol.Limits, capabilities []core.Capability, args ...string,
 ) core.Container {
 	return core.Container{
-		Name: name, Image: image, ImagePullPolicy: pullPolicy(image),
+		Name: name, Image: image, ImagePullPolicy: b.pullPolicy(image),
 		Args: args, WorkingDir: "/", Resources: resources(limits),
 		TerminationMessagePath:   wire.PodTerminationLog,
 		TerminationMessagePolicy: core.TerminationMessageFallbackToLogsOnError,
@@ -180,13 +180,13 @@ func (b *backend) spacePod(id string, spec sandbox.Spec, onClaim bool) *core.Pod
 	if spec.Sudo {
 		capabilities = append([]core.Capability{"FSETID"}, capabilities...)
 	}
-	prepare := container("prepare", b.options.GuestImage, spec.Limits,
+	prepare := b.container("prepare", b.options.GuestImage, spec.Limits,
 		[]core.Capability{"CHOWN", "DAC_OVERRIDE", "FOWNER"}, wire.PrepareArg, strconv.Itoa(user))
 	prepare.VolumeMounts = []core.VolumeMount{
 		{Name: "files", MountPath: wire.PodFiles}, {Name: "guest", MountPath: wire.PodGuestDir},
 	}
 
-	space := container(mainContainer, spec.Image, spec.Limits, capabilities, wire.PodArg)
+	space := b.container(mainContainer, spec.Image, spec.Limits, capabilities, wire.PodArg)
 	space.Command, space.SecurityContext.ReadOnlyRootFilesystem = []string{wire.PodGuest}, nil
 	// The kubelet reads the label anew each time that it starts the container.
 	space.Env = []core.EnvVar{{Name: wire.KeptVariable, ValueFrom: &core.EnvVarSource{
