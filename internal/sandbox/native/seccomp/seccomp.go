@@ -42,7 +42,7 @@ type Options struct {
 	// mount would lend its owner's rights to the host's other users.
 	NoSetID bool
 	// WarmParent allows what a child needs to enter a sandbox, until it loads ChildFilter.
-	// A parent has a capability, so it may neither use clone3 nor list mount namespaces.
+	// A parent has a capability, so it may neither use clone3 nor list mounts or their namespaces.
 	WarmParent bool
 }
 
@@ -125,6 +125,8 @@ func denyVerdicts(options Options) map[string]verdict {
 	if options.WarmParent {
 		const anySize, nextMountNamespace, previousMountNamespace = 0xffff, 0xb70b, 0xb70c
 		delete(byName, "setns")
+		// With its capability these would describe other sandboxes' mounts. Programs fall back to /proc.
+		byName["listmount"], byName["statmount"] = verdict{fail(unix.ENOSYS)}, verdict{fail(unix.ENOSYS)}
 		byName["unshare"] = withoutFlags(0, namespaces&^unix.CLONE_NEWCGROUP|unix.CLONE_NEWTIME)
 		byName["ioctl"] = verdict{
 			lowWord(1), bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: anySize},
