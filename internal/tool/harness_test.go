@@ -2,6 +2,7 @@ package tool_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -47,7 +48,7 @@ func (m model) sees(name string, arguments args, wants ...string) tool.Result {
 	for _, want := range wants {
 		var found bool
 		if _, rest, found = strings.Cut(rest, want); !found {
-			m.Errorf("%s %.300v: got %.2000q, want %q", name, arguments, result.Text, wants)
+			m.Errorf("%s %.300s: got %.2000q, want %q", name, fmt.Sprint(arguments), result.Text, wants)
 			break
 		}
 	}
@@ -58,7 +59,7 @@ func (m model) sees(name string, arguments args, wants ...string) tool.Result {
 func (m model) gets(name string, arguments args, want string) {
 	m.Helper()
 	if got := m.call(name, arguments).Text; got != want {
-		m.Errorf("%s %.300v: got %.2000q, want %.2000q", name, arguments, got, want)
+		m.Errorf("%s %.300s: got %.2000q, want %.2000q", name, fmt.Sprint(arguments), got, want)
 	}
 }
 

@@ -52,7 +52,7 @@ func TestTheShellKeepsItsStateAndSaysWhenThatIsLost(t *testing.T) {
 
 	m.sees("execute_python", args{"code": `import os; assert os.path.exists('/workspace/d/begun')
 size = os.statvfs('/dev/shm'); size = size.f_bavail * size.f_frsize; assert size <= 1 << 30
-os.posix_fallocate(os.open('/dev/shm/full', os.O_CREAT | os.O_WRONLY), 0, size)`}, "[no output]")
+with open('/dev/shm/full', 'w') as f: os.posix_fallocate(f.fileno(), 0, size)`}, "[no output]")
 	m.sees("run_shell", args{"command": show + "; rm -f /dev/shm/full"}, "/workspace/d it's\n", "ran in a copy", "code 0")
 
 	m.gets("run_shell", args{"command": "false || exit 3; echo on"}, "[exit code 3]")
