@@ -31,13 +31,28 @@ func (a *app) snapshotCommand() *cobra.Command {
 func (a *app) forkCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "fork [flags] ID", Short: "Make a space with another's files and settings, and print its id",
-		Args: argsBetween(1, 1),
+		Example: "  spaces fork $id --name copy\n  spaces fork $id --context default --name try",
+		Args:    argsBetween(1, 1),
 	}
 	var options protocol.ForkOptions
-	command.Flags().StringVar(&options.Name, "name", "", "the new space's `name`")
+	command.Flags().StringVar(&options.Name, "name", "", "the new space's or context's `name`")
+	source := command.Flags().String("context", "", "copy this Python `context` within the space instead, to --name")
 	parsedFlag(command.Flags(), &options.TTLSeconds, parseTTL, "ttl", ttlHelp)
 	metadata := metadataFlag(command.Flags(), "label the new space with `K=V`; may be repeated")
 	command.RunE = a.onServer(func(ctx context.Context, server *client.Client, args []string) error {
+		if command.Flags().Changed("context") {
+			if *source == "" || options.Name == "" {
+				return badInputf("name both contexts, as in --context default --name try")
+			}
+			if command.Flags().Changed("ttl") || command.Flags().Changed("metadata") {
+				return badInputf("--ttl and --metadata describe a new space, so they cannot go with --context")
+			}
+			kernel, err := server.ForkKernel(ctx, args[0], *source, options.Name)
+			if err != nil {
+				return err
+			}
+			return a.printResult(kernel, []string{kernel.Context})
+		}
 		options.Metadata = asMetadata(metadata)
 		fork, err := server.ForkSpace(ctx, args[0], options)
 		if err != nil {

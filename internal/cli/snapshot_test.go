@@ -25,6 +25,19 @@ func TestSnapshotsForksAndPausesFromTheCommandLine(t *testing.T) {
 	}
 }
 
+func TestAContextIsForkedFromTheCommandLine(t *testing.T) {
+	u := newUser(t)
+	u.serve()
+	id := u.run("create").exits(0).line()
+	u.write("first.json", `{"operations": [{"type": "code", "code": "x = 1"}]}`)
+	u.write("second.json", `{"operations": [{"type": "code", "context": "try", "code": "assert x == 1"}]}`)
+	u.run("run", "--space", id, "first.json").exits(0)
+	u.run("fork", id, "--context", "default").exits(2, "--name")
+	u.run("fork", id, "--context", "default", "--name", "try", "--ttl", "1h").exits(2, "ttl")
+	u.run("fork", id, "--context", "default", "--name", "try").exits(0).prints("try\n")
+	u.run("run", "--space", id, "second.json").exits(0)
+}
+
 func TestMountsAreLocalAndVolumesComeFromTheConfiguration(t *testing.T) {
 	u := newUser(t)
 	u.write("etc/data/a", "given\n")
