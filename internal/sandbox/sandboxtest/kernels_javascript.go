@@ -156,7 +156,9 @@ func (s subject) javaScriptCells(runtime string) {
 }
 
 func (s subject) javaScriptOutput() {
-	e := s.succeed(jsCell(`console.log('a'); process.stdout.write('b'.repeat(200000))
+	e := s.succeed(jsCell(`await require('stream/promises').pipeline(['piped'], process.stdout)`))
+	s.check(e, e.Stdout == "piped")
+	e = s.succeed(jsCell(`console.log('a'); process.stdout.write('b'.repeat(200000))
 		require('child_process').execSync('echo c', {stdio: 'inherit'})
 		display({[Symbol.for('Jupyter.display')]: () => ({'text/html': '<p>'})})
 		console.log('d'); console.error('e'); 1`))

@@ -1,6 +1,7 @@
 // Compiles cells with Bun's transpiler. In replMode that gives `var` lines for the names, and then one call of an
 // arrow function, which returns the last value.
 
+const { Console } = require('node:console');
 const fs = require('node:fs');
 const vm = require('node:vm');
 const { blocking } = require('./connection.cjs');
@@ -27,13 +28,15 @@ function prepare(typescript) {
   };
   transpiler = new Bun.Transpiler({ ...options, replMode: true });
   plainTranspiler = new Bun.Transpiler(options);
-  if (!transpiler.transformSync('1').includes('value')) {
-    throw new Error(`Bun ${Bun.version} is too old to run cells; install a newer one`);
+  if (!transpiler.transformSync('import a from "b"').includes('await import')) {
+    throw new Error(`Bun ${Bun.version} is too old to run cells; install 1.3.14 or later`);
   }
   [process.stdout, process.stderr].forEach(writeAtOnce);
+  // Up to Bun 1.4, its own console drops what a full pipe does not take.
+  Object.assign(console, new Console(process.stdout, process.stderr));
 }
 
-/** Bun queues what a full pipe does not take, and console.log or the cell's end would overtake that. */
+/** Bun queues what a full pipe does not take, and a child's output or the cell's end would overtake that. */
 function writeAtOnce(stream) {
   stream.write = (chunk, ...rest) => {
     let bytes = Buffer.from(chunk, typeof rest[0] === 'string' ? rest[0] : undefined);

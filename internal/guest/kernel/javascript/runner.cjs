@@ -145,7 +145,22 @@ function reportUncaught(error) {
   else unreported = [...unreported.slice(-9), text];
 }
 
+/** A pipeline ends its last stream, but later cells still need this one. */
+function keepOpen(stream) {
+  stream.end = (...rest) => {
+    const done = typeof rest.at(-1) === 'function' ? rest.pop() : undefined;
+    if (rest[0]) stream.write(...rest);
+    process.nextTick(() => {
+      done?.();
+      stream.emit('finish');
+      stream.emit('close');
+    });
+    return stream;
+  };
+}
+
 function install() {
+  [process.stdout, process.stderr].forEach(keepOpen);
   const main = new Module(filename);
   Object.assign(globalThis, {
     module: main,
