@@ -3,6 +3,7 @@ package tool
 import (
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,6 +15,11 @@ import (
 )
 
 func executePython(ctx context.Context, runner Runner, call Call, observer space.Observer) Result {
+	if call.ForkFrom != "" {
+		if err := runner.forkContext(ctx, call, observer); err != nil {
+			return failure(ctx, adviseOnKernels(err))
+		}
+	}
 	printed := newPrinted(runner.MaxText)
 	event, err := runner.runOperation(ctx, protocol.Operation{
 		Type: protocol.OpCode, Code: call.Code, Language: call.Language, Context: call.Context,
@@ -37,13 +43,39 @@ func executePython(ctx context.Context, runner Runner, call Call, observer space
 		}
 		parts = append(parts, Clip(termtext.Render(text), runner.MaxText/2))
 	}
+	if call.ForkFrom != "" {
+		parts = append(parts,
+			fmt.Sprintf("[the context %s now exists; leave out fork_from to go on in it]", call.Context))
+	}
 	if event.Truncated && !printed.overflowed() {
 		parts = append(parts, "[some output was too large to keep]")
 	}
 	if event.TimedOut {
 		parts = append(parts, "[timed out and was interrupted; give a longer timeout, or give a server to run_shell]")
 	}
-	return runner.withImages(ctx, commandResult(ctx, event, err, parts...), shown.images...)
+	return runner.withImages(ctx, commandResult(ctx, event, adviseOnKernels(err), parts...), shown.images...)
+}
+
+func (r Runner) forkContext(ctx context.Context, call Call, observer space.Observer) error {
+	switch {
+	case call.Context == "":
+		return errors.New("fork_from needs context, the name of the new copy")
+	case !slices.Contains([]string{"", "python", "python3", "py"}, strings.ToLower(call.Language)):
+		return errors.New("only Python's variables can be copied; leave out fork_from or language")
+	}
+	_, err := r.Space.ForkKernel(ctx, call.ForkFrom, call.Context, observer.Approve)
+	return err
+}
+
+// adviseOnKernels replaces advice that a model cannot follow.
+func adviseOnKernels(err error) error {
+	if err == nil {
+		return nil
+	}
+	if reason, _, found := strings.Cut(err.Error(), "stop one with DELETE"); found {
+		return errors.New(reason + "end a Python one by running there: import os; os._exit(0)")
+	}
+	return err
 }
 
 // cellText gathers what a cell shows.

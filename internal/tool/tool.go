@@ -57,7 +57,16 @@ func ForMCP() []Tool {
 
 // Standard returns the tools that work in any space.
 func Standard() []Tool {
-	return append(Basic(), Tool{
+	tools := Basic()
+	// The first is execute_python. These would only distract a small model.
+	tools[0].parameters = append(tools[0].parameters,
+		parameter{name: "context", kind: anyText, description: "A name, to use a separate set of variables."},
+		parameter{
+			name: "fork_from", kind: anyText,
+			description: "Begin that new context with a copy of this one's Python variables, to try something " +
+				"without changing them. Files are shared. The usual context is: default",
+		})
+	return append(tools, Tool{
 		Name: "edit_file",
 		Description: "Replace a piece of a text file. " +
 			"It must match exactly, white space included, and only once unless replace_all is set.",
@@ -153,7 +162,8 @@ type Call struct {
 	// The fields that a tool does not take are zero.
 	Code, Command, Path, Content, OldText, NewText string
 	URL, Ref, Find, Answer, Text, Key, Session     string
-	Language, Context, Pattern, Glob, ID, Name     string
+	Language, Context, ForkFrom                    string
+	Pattern, Glob, ID, Name                        string
 	Part, StartLine, EndLine, StartByte            int
 	Timeout                                        time.Duration
 	Background, ReplaceAll, Recursive, FullPage    bool
@@ -178,7 +188,7 @@ func Parse(tools []Tool, name string, arguments json.RawMessage) (Call, error) {
 		"session": &call.Session, "replace_all": &call.ReplaceAll, "recursive": &call.Recursive,
 		"url": &call.URL, "ref": &call.Ref, "find": &call.Find, "answer": &call.Answer,
 		"text": &call.Text, "key": &call.Key, "part": &call.Part, "full_page": &call.FullPage,
-		"language": &call.Language, "context": &call.Context,
+		"language": &call.Language, "context": &call.Context, "fork_from": &call.ForkFrom,
 		"start_line": &call.StartLine, "end_line": &call.EndLine, "start_byte": &call.StartByte,
 		"pattern": &call.Pattern, "glob": &call.Glob, "all": &call.All,
 		"id": &call.ID, "stop": &call.Stop, "name": &call.Name,

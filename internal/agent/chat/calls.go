@@ -95,6 +95,9 @@ func (c *Chat) run(ctx context.Context, id string, call tool.Call) llm.ToolResul
 	if call.Key != "" {
 		title += " (then " + call.Key + ")"
 	}
+	if where := strings.TrimSpace(call.Language + " " + call.Context); where != "" {
+		title += " (" + where + ")"
+	}
 	if call.Background {
 		title += " (in the background)"
 	}

@@ -18,6 +18,14 @@ export const definitions = [
         "timeout": {
           "description": "Seconds until it is interrupted.",
           "type": "number"
+        },
+        "context": {
+          "description": "A name, to use a separate set of variables.",
+          "type": "string"
+        },
+        "fork_from": {
+          "description": "Begin that new context with a copy of this one's Python variables, to try something without changing them. Files are shared. The usual context is: default",
+          "type": "string"
         }
       },
       "required": [
