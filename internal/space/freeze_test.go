@@ -1,7 +1,9 @@
 package space_test
 
 import (
+	"bytes"
 	"context"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -137,4 +139,20 @@ next() { echo >> log; [ -e stop -o $SECONDS -gt $end ] && touch ended || next & 
 		t.Errorf("the log grew from %d to %d; frozen: %t", before, after, f.isFrozen(id))
 	}
 	f.prints(id, "touch stop; until [ -e ended ]; do sleep 0.01; done", "")
+}
+
+func TestProcessesThatWillNotStayStoppedAreNotCalledFrozen(t *testing.T) {
+	t.Parallel()
+	f := start(t, space.Options{})
+	id := f.withVariable()
+	program, err := os.ReadFile("../sandbox/sandboxtest/programs/wake_by_timer.py")
+	must(t, err)
+	must(t, errOf(f.space(id).Files().Write(t.Context(), "wake.py", bytes.NewReader(program))))
+	f.prints(id, `grep -qa spaces-guest /proc/1/cmdline || exit
+python3 wake.py 8 >armed 2>&1 & until [ -s armed ]; do sleep 0.01; done; cat armed`, "armed\n")
+	refused(t, errOf(f.space(id).Freeze(t.Context())), protocol.CodeConflict, "would not stay stopped")
+	if f.isPaused(id) {
+		t.Error("it is paused")
+	}
+	f.expectVariable(id, true)
 }

@@ -147,7 +147,7 @@ func keepsForegroundJob(s subject) {
 func endsWhatKeepsWaking(s subject) {
 	s.output(insideOnly)
 	s.succeed(create("wake.py", source("wake_by_timer.py")))
-	p := s.spawn(insideOnly + "exec python3 wake.py")
+	p := s.spawn(insideOnly + "exec python3 wake.py 200")
 	p.waitForOutput("armed")
 	must(s, errorOf(s.space().Freeze(s.Context())))
 	eventually(s, "the space is paused and not frozen", func() bool {

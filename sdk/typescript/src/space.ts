@@ -126,9 +126,9 @@ export class Space extends View<wire.Space> implements AsyncDisposable {
     return this.#transport.json('POST', `${this.#path}/snapshots`, options, { name });
   }
 
-  /** Ends its processes and frees its memory. Any use wakes it. */
-  async pause(options?: CallOptions): Promise<this> {
-    return show(this, await this.#transport.json('POST', `${this.#path}/pause`, options));
+  /** Ends its processes and frees its memory, or with `keepProcesses` freezes them. Any use wakes it. */
+  async pause({ signal, ...options }: wire.PauseOptions & CallOptions = {}): Promise<this> {
+    return show(this, await this.#transport.json('POST', `${this.#path}/pause`, { signal }, options));
   }
 
   /** What it takes up now. Asking does not wake it. */

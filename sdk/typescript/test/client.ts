@@ -79,7 +79,9 @@ test('a space is changed, paused, forked, saved and destroyed', async () => {
     );
 
     await own.files.write('kept', 'yes');
+    assert.equal((await own.pause({ keepProcesses: true })).frozen, true);
     assert.equal((await own.pause()).status, 'paused');
+    assert.equal(own.frozen, undefined);
     const fork = await own.fork({ name: 'c' });
     assert.deepEqual([fork.name, await fork.files.read('kept')], ['c', 'yes']);
     await client.spaces.delete(fork.id);

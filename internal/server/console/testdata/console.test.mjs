@@ -367,6 +367,8 @@ step('a space is made, says why it cannot have a desktop, sleeps while watched, 
   await button('Desktop and editor').click();
   await page.getByRole('alert').getByText('desktop').waitFor();
 
+  await button('Freeze').click();
+  await see('frozen');
   await button('Pause').click();
   await button('Pause', dialog).click();
   await see('paused');
