@@ -16,8 +16,7 @@ import (
 
 // instantProvider answers every chat completion at once, with the same program.
 func instantProvider(program string) *httptest.Server {
-	reply, _ := json.Marshal(map[string]string{"code": program})
-	content, _ := json.Marshal(string(reply))
+	content, _ := json.Marshal("```python\n" + program + "\n```")
 	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		w.Header().Set("Content-Type", "text/event-stream")

@@ -102,7 +102,7 @@ type Task struct {
 	Language    Language   `json:"language" enum:"python,typescript,shell"`
 	Swarm       bool       `json:"swarm"`
 	MaxAttempts int        `json:"maxAttempts"`
-	Code        string     `json:"code" doc:"The last program that ran."`
+	Code        string     `json:"code" doc:"The program that worked, or else the best that ran."`
 	Stdout      string     `json:"stdout" doc:"What that program printed."`
 	Attempts    []Attempt  `json:"attempts"`
 	Transcript  []Remark   `json:"transcript,omitempty" doc:"What the members of a swarm said to each other."`
@@ -117,6 +117,18 @@ type Task struct {
 // Succeeded reports whether the task ended with a program that works.
 func (t Task) Succeeded() bool { return t.Status == TaskVerified || t.Status == TaskRan }
 
+// Best returns the index of the attempt that worked. Failing that, it is the one with the highest
+// score that ran, or the latest of several. It is -1 if none ran.
+func (t Task) Best() int {
+	best := -1
+	for i, attempt := range t.Attempts {
+		if attempt.ExitCode != nil && (best < 0 || attempt.Problem == "" || attempt.Score >= t.Attempts[best].Score) {
+			best = i
+		}
+	}
+	return best
+}
+
 // An Attempt is one program, and what came of it.
 type Attempt struct {
 	Code       string `json:"code"`
@@ -126,6 +138,7 @@ type Attempt struct {
 	DurationMs int64  `json:"durationMs"`
 	Problem    string `json:"problem,omitempty" doc:"Why the attempt failed, in words."`
 	Reflection string `json:"reflection,omitempty" doc:"The model's account of the failure."`
+	Score      int    `json:"score,omitempty" doc:"How far it came: 1 if it compiled, 2 if it reached its test, and 1 more for each assert that held."`
 }
 
 // A Remark is one turn in a swarm's transcript.

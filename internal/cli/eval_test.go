@@ -19,7 +19,7 @@ scenarios:
   - {id: three, prompt: Make a., grader: open("a")}
   - {id: beyond-the-limit, prompt: Make b., grader: open("b")}
 `
-	one := llmtest.JSON(map[string]string{"code": "x = 1"})
+	one := llmtest.Program("x = 1")
 	provider := llmtest.New(t, llmtest.OpenAI, one, llmtest.Reply{Wait: make(chan struct{})},
 		llmtest.Reply{Status: http.StatusBadRequest, Text: "out of order"}, llmtest.Reply{
 			Text: `{"operations": [{"type": "shell", "command": "touch a"}]}`,

@@ -19,7 +19,7 @@ import (
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-func coded(code string) llmtest.Reply { return llmtest.JSON(map[string]string{"code": code}) }
+var coded = llmtest.Program
 
 var reflected = llmtest.JSON(map[string]string{"reflection": "it fails \x1b]0;title\a"})
 
@@ -58,7 +58,7 @@ func TestSolveGoesOnAfterAKillAtEveryStep(t *testing.T) {
 		"critic":     llmtest.JSON(map[string]any{"comment": "try this", "approved": false, "test": "gate cases"}),
 		"security":   llmtest.JSON(map[string]any{"comment": "fine", "approved": true}),
 		"reflection": reflected,
-		"revision":   llmtest.JSON(map[string]any{"comment": "", "code": gate + "cat input; echo ${#TOKEN} $PASSED"}),
+		"revision":   coded(gate + "cat input; echo ${#TOKEN} $PASSED"),
 	}
 	var mu sync.Mutex
 	var held string
@@ -67,12 +67,12 @@ func TestSolveGoesOnAfterAKillAtEveryStep(t *testing.T) {
 	provider := llmtest.Func(t, llmtest.OpenAI, func(request llmtest.Request) llmtest.Reply {
 		mu.Lock()
 		defer mu.Unlock()
-		if request.Schema == held {
+		if request.Step() == held {
 			holding = true
 			return llmtest.Reply{Wait: make(chan struct{})}
 		}
-		answered[request.Schema+" "+request.Model]++
-		return replies[request.Schema]
+		answered[request.Step()+" "+request.Model]++
+		return replies[request.Step()]
 	})
 	u := newUser(t).with(provider.Env()...).with("PASSED=on")
 	u.write("input", "copied\n")

@@ -52,7 +52,7 @@ func answer(request llmtest.Request) llmtest.Reply {
 	case request.Schema == "reflection":
 		return llmtest.JSON(map[string]string{"reflection": "It printed the wrong thing."})
 	}
-	return llmtest.JSON(map[string]string{"code": "print(42)"})
+	return llmtest.Program("print(42)")
 }
 
 // Env returns the environment of a program that uses the server under a new key

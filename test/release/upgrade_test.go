@@ -154,9 +154,9 @@ func answer(request llmtest.Request) llmtest.Reply {
 	case request.Schema == "reflection":
 		return llmtest.JSON(map[string]string{"reflection": "x is wrong"})
 	case strings.Contains(request.Text(), "Set x to 2."):
-		return llmtest.JSON(map[string]string{"code": "x = 2"})
+		return llmtest.Program("x = 2")
 	}
-	return llmtest.JSON(map[string]string{"code": "x = 1"})
+	return llmtest.Program("x = 1")
 }
 
 func (old facts) checkAgents(c caller, model *llmtest.Server) {

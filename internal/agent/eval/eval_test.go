@@ -65,7 +65,7 @@ func wantVerdicts(t *testing.T, report Report, want ...string) {
 	}
 }
 
-func program(code string) llmtest.Reply { return llmtest.JSON(map[string]string{"code": code}) }
+var program = llmtest.Program
 
 func operations(list string) llmtest.Reply {
 	return llmtest.Reply{Text: `{"operations": ` + list + `}`}
@@ -271,9 +271,10 @@ func TestAHumanEvalAnswerHasThePromptsImportsAndHelpers(t *testing.T) {
 
 func TestAVetoedProgramIsNotRunEvenByTheGrader(t *testing.T) {
 	e := newEvaluator(t, llmtest.Func(t, llmtest.OpenAI, func(request llmtest.Request) llmtest.Reply {
-		const code = "f = lambda n: n + 1  # vetoed"
+		if request.Schema == "" {
+			return program("f = lambda n: n + 1  # vetoed")
+		}
 		return llmtest.JSON(map[string]map[string]any{
-			"program": {"code": code}, "revision": {"comment": "Again.", "code": code},
 			"architect": {"plan": "Add."}, "critic": {"comment": "Fine.", "approved": true, "test": ""},
 			"security": {"comment": "No.", "approved": false},
 		}[request.Schema])

@@ -10,10 +10,10 @@ import (
 type Result struct {
 	ID   string `json:"id"`
 	Kind Kind   `json:"kind"`
-	// FirstPassed and Passed are the grader's verdicts on the first attempt and on the last.
+	// FirstPassed and Passed are the grader's verdicts on the first attempt and on the final answer.
 	FirstPassed bool `json:"firstPassed"`
 	Passed      bool `json:"passed"`
-	// Reason says why the last attempt did not pass.
+	// Reason says why the final answer did not pass.
 	Reason string `json:"reason,omitempty"`
 	// Fault says what kept the problem from a verdict. It counts in no rate.
 	Fault      string    `json:"fault,omitempty"`

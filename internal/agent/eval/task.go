@@ -19,7 +19,7 @@ import (
 
 const maxReasonBytes = 1000
 
-// task has the loop finish, and only then grades its first and last programs, each in a space of its own.
+// task has the loop finish, and only then grades its first program and the one that it ends with, each in a space of its own.
 func (e Evaluator) task(ctx context.Context, problem Problem, result *Result) error {
 	engine := e.Engine
 	engine.Runner.Preamble = problem.Preamble
@@ -40,11 +40,13 @@ func (e Evaluator) task(ctx context.Context, problem Problem, result *Result) er
 		}
 		return grade(ctx, engine.Runner, attempt.Code, problem.Grader)
 	}
-	if result.Reason, err = gradeAttempt(result.Attempts); err != nil {
+	final := cmp.Or(task.Best()+1, result.Attempts)
+	result.Reason, err = gradeAttempt(final)
+	if err != nil {
 		return err
 	}
 	first := result.Reason
-	if result.Attempts > 1 {
+	if final > 1 {
 		first, err = gradeAttempt(1)
 	}
 	result.FirstPassed, result.Passed = first == "", result.Reason == ""

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -13,10 +12,7 @@ import (
 
 // An extractor finds the one object that a reply means. It would rather fail
 // than guess, since what it returns gets run.
-type extractor struct {
-	Schema
-	resolved *jsonschema.Resolved
-}
+type extractor struct{ resolved *jsonschema.Resolved }
 
 func newExtractor(schema Schema) (extractor, error) {
 	var parsed jsonschema.Schema
@@ -24,7 +20,7 @@ func newExtractor(schema Schema) (extractor, error) {
 		return extractor{}, err
 	}
 	resolved, err := parsed.Resolve(nil)
-	return extractor{schema, resolved}, err
+	return extractor{resolved}, err
 }
 
 // A candidate is something in a reply that starts like a JSON object.
@@ -49,7 +45,6 @@ func (e extractor) extract(text string) (json.RawMessage, error) {
 			candidates = append(candidates, e.findObjects(s.text, i == len(sections)-1)...)
 		}
 	}
-	programs := e.programs(sections)
 	var answer *candidate
 	for i, c := range candidates {
 		switch {
@@ -60,27 +55,14 @@ func (e extractor) extract(text string) (json.RawMessage, error) {
 			answer = &candidates[i]
 		}
 	}
-	if answer == nil {
-		return e.fromFence(candidates, programs)
+	if len(candidates) == 0 {
+		return nil, errors.New("it holds no JSON object")
 	}
-	final := &candidates[len(candidates)-1]
-	given, _ := answer.object[e.Fenced].(string)
-	differs := func(program string) bool { return strings.TrimSpace(program) != strings.TrimSpace(given) }
-	switch {
+	switch final := &candidates[len(candidates)-1]; {
 	case final != answer: // What came before a failed answer was a draft.
 		return nil, final.problem
-	case !answer.last && (!answer.alone || slices.ContainsFunc(programs, differs)):
+	case !answer.last && !answer.alone:
 		return nil, errors.New("it is not clear whether the JSON object is the answer or an example")
-	case strings.HasPrefix(strings.TrimSpace(given), "```"):
-		inner, err := splitSections(given)
-		programs = e.programs(inner)
-		if len(inner) == 1 && inner[0].language == "" {
-			programs = []string{inner[0].text}
-		}
-		if err != nil || len(programs) != 1 {
-			return nil, fmt.Errorf("%q must hold the program alone, with no fences", e.Fenced)
-		}
-		return e.withProgram(answer.object, programs[0])
 	}
 	return json.RawMessage(answer.text), nil
 }
@@ -146,50 +128,5 @@ func (e extractor) check(object map[string]any) error {
 	if err := e.resolved.Validate(object); err != nil {
 		return fmt.Errorf("its JSON does not fit the schema (%s)", shorten(err.Error()))
 	}
-	if program, given := object[e.Fenced].(string); e.Fenced != "" && given && strings.TrimSpace(program) == "" {
-		return fmt.Errorf("%q is empty", e.Fenced)
-	}
 	return nil
-}
-
-// programs returns the blocks in the schema's languages, without repeats.
-func (e extractor) programs(sections []section) (programs []string) {
-	for _, s := range sections {
-		if e.Fenced != "" && s.fenced && slices.Contains(e.Languages, s.language) {
-			programs = append(programs, s.text)
-		}
-	}
-	return slices.Compact(programs)
-}
-
-// fromFence makes the object of a reply that gives only its program.
-func (e extractor) fromFence(failed []candidate, programs []string) (json.RawMessage, error) {
-	for _, c := range slices.Backward(failed) {
-		// Beside a program, other JSON is its data or its output.
-		if len(programs) == 0 || strings.Contains(c.text, `"`+e.Fenced+`"`) {
-			return nil, c.problem
-		}
-	}
-	switch {
-	case len(programs) == 0:
-		return nil, errors.New("it holds no JSON object")
-	case len(programs) > 1:
-		return nil, errors.New("it holds more than one program")
-	}
-	object := map[string]any{}
-	schema := e.resolved.Schema()
-	for _, name := range schema.Required {
-		if property := schema.Properties[name]; property != nil && property.Type == "string" {
-			object[name] = ""
-		}
-	}
-	return e.withProgram(object, programs[0])
-}
-
-func (e extractor) withProgram(object map[string]any, program string) (json.RawMessage, error) {
-	object[e.Fenced] = program
-	if err := e.check(object); err != nil {
-		return nil, err
-	}
-	return json.Marshal(object)
 }

@@ -18,53 +18,24 @@ var extractCases = []struct{ reply, want string }{
 	{"Perhaps {\"code\":\"draft()\"}\n</think>\n{\"code\":\"a()\"}", "a()"},
 	{"Sure.\n<think>\n{\"code\":\"draft()\"}\n</think>\n{\"code\":\"a()\"}", "a()"},
 	{"A draft:\n~python\ndraft()\n~\n{\"code\":\"a()\"}", "a()"},
-	{`{"code":"~python\na()\n~"}`, "a()\n"},
-	{"~python\nprint({\"code\": \"inner()\"})\n~\nIt prints:\n~\n{\"a\": 1}\n~", "print({\"code\": \"inner()\"})\n"},
-	{"~python\nq = '\"\"\"' # it's\n~", "q = '\"\"\"' # it's\n"},
-	{"~python\ns = '''\n</think>\n'''\n~", "s = '''\n</think>\n'''\n"},
-	{"~sh\necho $((1 << n))\ncat <<<word\n~", "echo $((1 << n))\ncat <<<word\n"},
-	{"~sh\necho \"a << b\" 'c <<d' \\<<e\n~", "echo \"a << b\" 'c <<d' \\<<e\n"},
-	{"~sh\na # or <<END\n~", "a # or <<END\n"},
-	{"~sh\npython3 -c \"\nprint(1<<n, \\\"<<n\\\")\n\"\n~", "python3 -c \"\nprint(1<<n, \\\"<<n\\\")\n\"\n"},
-	{"~sh\necho $(( (1 << n) << m )) \"$(a) << b\"\n~", "echo $(( (1 << n) << m )) \"$(a) << b\"\n"},
-	{"~text\n{\"code\":\"no()\"}\n~\n~Python\na()\n~", "a()\n"},
-	{"~python\n'''Doc.'''\nprint(1 << 2)\n~\nIt prints:\n~\n4\n~", "'''Doc.'''\nprint(1 << 2)\n"},
-	{"~sh\ncat <<END\nx\nEND\n~\nThat prints x.", "cat <<END\nx\nEND\n"},
-	{"`~python\nprint('''\n~\n''')\n`~", "print('''\n~\n''')\n"},
-	{"1. Run:\n   ~python\n   if a:\n       b()\n   ~", "if a:\n    b()\n"},
 
 	{"I cannot help with that.", ""},
-	{`{"code":" "}`, ""},
 	{`{"code":"a(`, ""},
-	{"~python\na(", ""},
-	{"~text\na()\n~", ""},
-	{"~python\na()\n~\nor\n~python\nb()\n~", ""},
 	{"{\"code\":\"a()\"}\nNo, better:\n{\"code\":\"b()\"}", ""},
 	{"{\"code\":\"draft()\"}\nNo, better:\n{\"code\":\"b(", ""},
-	{"{\"code\":\"example()\"}\n~python\na()\n~", ""},
 	{`You want something like {"code":"example()"}, but I will not.`, ""},
 	{`{"example":{"code":"example()"}}`, ""},
 	{"{\"a\": oops, \"example\":\n{\"code\":\"example()\"}\n}", ""},
 	{"[\n{\"code\":\"a()\"}\n]", ""},
 	{"~python\ndraft()\n~\n{\"code\": \"a(", ""},
 	{"Sure.\n<think>\n{\"code\":\"draft()\"}", ""},
-
-	// The first closing fence may be a line of the program.
-	{"~text\n{\"code\":\"no()\"}\n~\n~Python\nprint(\"\"\"\n~\n\"\"\")\na()\n~", ""},
-	{"~sh\ncat <<'END'\n~\nx\n~\nEND\n~", ""},
-	{"~sh\ncat <<END-OF-TEXT\n~\nEND-OF-TEXT\n~", ""},
-	{"~sh\nhead -$((1<<n)) <<END\n~\nEND\n~", ""},
-	{"~sh\na \"$(cat <<\"END\"\nit's\n~\nEND\n)\" \"<<b\"\n~", ""},
-	{"~sh\n# it's\necho $# '\\' \"it's\" <<END\n~\nEND\n~", ""},
-	{"~python\nprint('''\n~\nx\n~\n''')\n~", ""},
 }
 
 func withFences(text string) string { return strings.ReplaceAll(text, "~", "```") }
 
 func programExtractor(t testing.TB) extractor {
 	e, err := newExtractor(Schema{
-		JSON:   json.RawMessage(`{"type":"object","properties":{"code":{"type":"string"}},"required":["code"]}`),
-		Fenced: "code", Languages: []string{"python", "sh"},
+		JSON: json.RawMessage(`{"type":"object","properties":{"code":{"type":"string"}},"required":["code"]}`),
 	})
 	if err != nil {
 		t.Fatal(err)

@@ -148,8 +148,4 @@ type Schema struct {
 	// Last shows the schema after the messages instead of before them. Requests
 	// that differ only in their ends then share a start, which servers cache.
 	Last bool
-	// Fenced names the string property that a reply with no JSON may give as a
-	// fenced block in one of Languages, as small models often do.
-	Fenced    string
-	Languages []string
 }

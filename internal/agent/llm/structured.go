@@ -12,7 +12,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/tool/termtext"
 )
 
-// ErrBadReply is a model's failure, twice over, to give what a schema asks for.
+// ErrBadReply is a model's failure, twice over, to give what it was asked for.
 var ErrBadReply = errors.New("the model gave no usable reply")
 
 //go:embed prompts/again.txt
@@ -29,13 +29,23 @@ func Structured(ctx context.Context, model Model, request Request, into any) (us
 	if err != nil {
 		return usage, fmt.Errorf("schema %s: %w", request.Schema.Name, err)
 	}
+	const demand = "exactly one JSON object that fits the schema"
+	return askUntilUsable(ctx, model, request, demand, func(reply Reply) error {
+		return decodeReply(extractor, reply, into)
+	})
+}
+
+// askUntilUsable asks at most twice. The second time it gives read's error, and repeats the demand.
+func askUntilUsable(
+	ctx context.Context, model Model, request Request, demand string, read func(Reply) error,
+) (usage Usage, _ error) {
 	for again := false; ; again = true {
 		reply, err := model.Generate(ctx, request)
 		usage.Add(reply.Usage)
 		if err != nil {
 			return usage, err
 		}
-		problem := decodeReply(extractor, reply, into)
+		problem := read(reply)
 		if problem == nil {
 			return usage, nil
 		}
@@ -51,7 +61,7 @@ func Structured(ctx context.Context, model Model, request Request, into any) (us
 		if reply.Stop == Finished && reply.Text != "" && len(reply.Text) < model.ContextTokens()/2 {
 			request.Messages = append(request.Messages, Message{Role: Assistant, Text: reply.Text})
 		}
-		request.Messages = withUserText(request.Messages, fmt.Sprintf(againPrompt, reason))
+		request.Messages = withUserText(request.Messages, fmt.Sprintf(againPrompt, reason, demand))
 	}
 }
 
@@ -64,7 +74,7 @@ func withUserText(messages []Message, text string) []Message {
 	return append(messages, Message{Role: User, Text: text})
 }
 
-func decodeReply(e extractor, reply Reply, into any) error {
+func checkFinished(reply Reply) error {
 	switch {
 	case reply.Stop == CutOff:
 		return errors.New("it was cut off at the length limit, so it must be shorter")
@@ -74,6 +84,13 @@ func decodeReply(e extractor, reply Reply, into any) error {
 		return errors.New("it was empty")
 	case len(reply.Calls) > 0:
 		return errors.New("it called a tool")
+	}
+	return nil
+}
+
+func decodeReply(e extractor, reply Reply, into any) error {
+	if err := checkFinished(reply); err != nil {
+		return err
 	}
 	object, err := e.extract(reply.Text)
 	if err != nil {

@@ -17,21 +17,36 @@ type program struct {
 func askProgram() llm.Request {
 	request := ask("write it")
 	request.Schema = &llm.Schema{
-		Name: "program", Fenced: "code", Languages: []string{"python"},
+		Name: "program",
 		JSON: json.RawMessage(
 			`{"type":"object","properties":{"plan":{"type":"string"},"code":{"type":"string","minLength":1}},"required":["plan","code"]}`),
 	}
 	return request
 }
 
-func TestOnlyThePythonFenceIsTakenAndItIsWhole(t *testing.T) {
+func TestAProgramIsAskedForWithNoSchemaAndAgainWithTheReason(t *testing.T) {
 	inBothFormats(t, func(t *testing.T, format llmtest.Format) {
-		code := "print(\"```\")\nprint('after')\n"
-		server := llmtest.New(t, format, llmtest.Reply{
-			Text: "```text\nrm -rf x\n```\nSo:\n```python\n" + code + "```\n",
-		})
+		cut := llmtest.Reply{Text: "```python\na()\n```\nThis calls", CutOff: true}
+		server := llmtest.New(t, format, cut, llmtest.Program("b()"), cut)
+		python := llm.ProgramFormat{Languages: []string{"python"}}
+		got, err := llm.AskProgram(t.Context(), server.Model(t), ask("write it"), python)
+		if err != nil || got.Code != "b()" || server.Requests()[0].Schema != "" {
+			t.Errorf("got %+v, %v", got, err)
+		}
+		wantParts(t, server.Requests()[1].Text(), "cut off", "one fenced block of python")
+		python.Tested = true
+		got, err = llm.AskProgram(t.Context(), server.Model(t), ask("write it"), python)
+		if err != nil || got != (llm.Program{Code: "a()", Comment: "This calls"}) {
+			t.Errorf("with a test to judge it, got %+v, %v", got, err)
+		}
+	})
+}
+
+func TestASchemaIsSentAsItWasWritten(t *testing.T) {
+	inBothFormats(t, func(t *testing.T, format llmtest.Format) {
+		server := llmtest.New(t, format, llmtest.JSON(program{Code: "a()"}))
 		var got program
-		if _, err := llm.Structured(t.Context(), server.Model(t), askProgram(), &got); err != nil || got.Code != code {
+		if _, err := llm.Structured(t.Context(), server.Model(t), askProgram(), &got); err != nil || got.Code != "a()" {
 			t.Errorf("got %q, %v", got.Code, err)
 		}
 		// The properties keep their order, in which the plan comes before the code.

@@ -11,13 +11,17 @@ import (
 	"github.com/agent-spaces/spaces/internal/agent"
 	"github.com/agent-spaces/spaces/internal/agent/llm"
 	"github.com/agent-spaces/spaces/internal/agent/swarm"
+	"github.com/agent-spaces/spaces/internal/tool/termtext"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
-//go:embed prompts
+//go:embed prompts/*.txt
 var files embed.FS
 
 var prompt = agent.Prompts(files)
+
+//go:embed prompts/reflection.json
+var reflectionSchema []byte
 
 // failuresShown is how many of the latest failures a rewrite sees.
 const failuresShown = 2
@@ -64,7 +68,9 @@ func (m *machine) view(role swarm.Role) (_ view, err error) {
 	v.Talk = swarm.FormatTranscript(m.state.Transcript, v.Room.Talk)
 	failures := m.state.failures()
 	for i := max(0, len(failures)-failuresShown); i < len(failures); i++ {
-		v.Failures = append(v.Failures, failure{Attempt: failures[i], Number: i + 1, Latest: i == len(failures)-1})
+		shown := failure{Attempt: failures[i], Number: i + 1, Latest: i == len(failures)-1}
+		shown.Stdout, shown.Stderr = termtext.Render(shown.Stdout), termtext.Render(shown.Stderr)
+		v.Failures = append(v.Failures, shown)
 	}
 	return v, err
 }
@@ -78,53 +84,59 @@ func (m *machine) round(role swarm.Role) (swarm.Round, error) {
 	return swarm.Round{Brief: brief, Talk: v.Talk}, err
 }
 
-// request asks for a program, a revision or a reflection. Each kind has its instructions and its schema in prompts/.
-// They come last, so that the provider's prompt cache covers all that goes before.
-func (m *machine) request(ctx context.Context, role swarm.Role, kind string, answer any) error {
+// request fills in prompts/KIND.txt. Each has its instruction last, so that the provider's
+// prompt cache covers all that goes before.
+func (m *machine) request(role swarm.Role, kind string) (llm.Request, error) {
 	v, err := m.view(role)
 	if err != nil {
-		return err
-	}
-	schema := &llm.Schema{Name: kind, Last: true}
-	if kind != "reflection" {
-		schema.Fenced, schema.Languages = "code", languageOf(m.state.Options.Language).fences
+		return llm.Request{}, err
 	}
 	system, err := prompt("system", v)
 	if err != nil {
-		return err
+		return llm.Request{}, err
 	}
-	text, err := prompt("request", v)
+	text, err := prompt(kind, v)
+	return llm.Request{System: system, Messages: []llm.Message{{Role: llm.User, Text: text}}}, err
+}
+
+func (m *machine) askProgram(ctx context.Context, model llm.Model, kind string) (llm.Program, error) {
+	request, err := m.request(swarm.Coder, kind)
 	if err != nil {
-		return err
+		return llm.Program{}, err
 	}
-	instruction, err := prompt(kind, v)
+	return llm.AskProgram(ctx, model, request, llm.ProgramFormat{
+		Languages: languageOf(m.state.Options.Language).fences, Tested: m.state.Options.Test != "",
+	})
+}
+
+func (m *machine) askReflection(ctx context.Context) (string, error) {
+	request, err := m.request(swarm.Critic, "reflection")
 	if err != nil {
-		return err
+		return "", err
 	}
-	text += "\n\n" + instruction
-	if schema.JSON, err = files.ReadFile("prompts/" + kind + ".json"); err != nil {
-		return err
-	}
-	return m.ask(ctx, role, llm.Request{
-		System: system, Messages: []llm.Message{{Role: llm.User, Text: text}}, Schema: schema,
-	}, answer)
+	request.Schema = &llm.Schema{Name: "reflection", JSON: reflectionSchema, Last: true}
+	var answer struct{ Reflection string }
+	err = m.ask(ctx, swarm.Critic, request, &answer)
+	return answer.Reflection, err
 }
 
 func (m *machine) ask(ctx context.Context, role swarm.Role, request llm.Request, answer any) error {
-	m.mu.Lock()
-	saved := m.state.Replies[role]
-	m.mu.Unlock()
-	_, err := llm.Structured(ctx, &replayModel{
-		Model: m.model(role), machine: m, role: role, saved: saved,
-	}, request, answer)
+	_, err := llm.Structured(ctx, m.replay(role), request, answer)
 	return err
+}
+
+// replay returns a role's model for one step.
+func (m *machine) replay(role swarm.Role) llm.Model {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return &replayModel{Model: m.model(role), machine: m, role: role, saved: m.state.Replies[role]}
 }
 
 // isBadReply reports whether the model's reply was unusable, as opposed to the provider having failed.
 func isBadReply(err error) bool { return errors.Is(err, llm.ErrBadReply) }
 
 // A replayModel checkpoints each raw reply before it is parsed, and replays the saved ones to a resumed step.
-// A step may ask twice, and two reviewers ask at once; this one rule covers a kill anywhere in between.
+// A step may ask several times, and two reviewers ask at once; this one rule covers a kill anywhere in between.
 type replayModel struct {
 	llm.Model
 	machine *machine

@@ -86,13 +86,13 @@ func wantAll(t *testing.T, what, text string, parts ...string) {
 	}
 }
 
-func program(code string) llmtest.Reply { return llmtest.JSON(map[string]string{"code": code}) }
+var program = llmtest.Program
 
 func reflection(text string) llmtest.Reply {
 	return llmtest.JSON(map[string]string{"reflection": text})
 }
 
-// A script lists the replies for each schema. The last one repeats.
+// A script lists the replies for each step. The last one repeats.
 type script map[string][]llmtest.Reply
 
 func (s script) serve(t *testing.T) *llmtest.Server {
@@ -101,20 +101,20 @@ func (s script) serve(t *testing.T) *llmtest.Server {
 	return llmtest.Func(t, llmtest.OpenAI, func(request llmtest.Request) llmtest.Reply {
 		mu.Lock()
 		defer mu.Unlock()
-		replies := s[request.Schema]
-		asked[request.Schema]++
+		replies := s[request.Step()]
+		asked[request.Step()]++
 		if len(replies) == 0 {
-			t.Errorf("the script has no %q", request.Schema)
+			t.Errorf("the script has no %q", request.Step())
 			return llmtest.Reply{Status: 400}
 		}
-		return replies[min(asked[request.Schema], len(replies))-1]
+		return replies[min(asked[request.Step()], len(replies))-1]
 	})
 }
 
-// asked returns the text of each request for a schema.
-func asked(provider *llmtest.Server, schema string) (texts []string) {
+// asked returns the text of each request for a step.
+func asked(provider *llmtest.Server, step string) (texts []string) {
 	for _, request := range provider.Requests() {
-		if request.Schema == schema {
+		if request.Step() == step {
 			texts = append(texts, request.Text())
 		}
 	}

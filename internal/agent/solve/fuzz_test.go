@@ -22,8 +22,12 @@ func (parrot) ContextTokens() int { return 4096 }
 func (parrot) SeesImages() bool   { return false }
 
 func (p parrot) Generate(_ context.Context, request llm.Request) (llm.Reply, error) {
+	name := "program"
+	if request.Schema != nil {
+		name = request.Schema.Name
+	}
 	return llm.Reply{
-		Message: llm.Message{Role: llm.Assistant, Text: string(p[request.Schema.Name])}, Stop: llm.Finished,
+		Message: llm.Message{Role: llm.Assistant, Text: string(p[name])}, Stop: llm.Finished,
 	}, nil
 }
 
@@ -38,11 +42,11 @@ func (noSpaces) Create(context.Context, protocol.SpaceOptions) (host.Space, erro
 
 func FuzzAnyRepliesEndATaskAndOnlyAnApprovalRunsAProgram(f *testing.F) {
 	// An input holds these replies, parted by "|".
-	schemas := []string{"security", "program", "critic", "architect", "revision", "reflection"}
+	schemas := []string{"security", "program", "critic", "architect", "reflection"}
 	seeds := []string{
 		`{"comment":"fine","approved":true}|{"code":"print(1)"}|{"comment":"","approved":true,"test":""}|{"plan":"a"}`,
 		`{"comment":"no","approved":false}|` + "```python\nprint(1)\n```" +
-			`|{"comment":"a","approved":false,"test":"a()"}|plan|{"code":"b()","comment":"b"}|{"reflection":"a"}`,
+			`|{"comment":"a","approved":false,"test":"a()"}|plan|{"reflection":"a"}`,
 		`{"comment":"a","approved":false,"Approved":true}|{"code":"a()"}|{"comment":"","approved":true,"test":""}`,
 		`approved|{"code":"\u0000"}|null|[]`,
 	}

@@ -1,15 +1,17 @@
 """Runs a program as __main__, and then a test in the same namespace.
 
-Standard input holds a line "PROOF SIZE SIZE", a preamble and a program of those
-sizes in bytes, and the test. The preamble runs first, in that namespace too.
-The proof goes to standard error only if the test runs to its end. Modules are
-imported late, since they would cost more than most programs do.
+Standard input holds a line "PROOF SIZE SIZE SIZE"; checks.py (if the test needs
+it), a preamble and a program of those sizes in bytes; and the test. The preamble
+runs first, in that namespace too. The proof goes to standard error only if the
+test runs to its end. In lower case, it announces the program's score so far.
+Modules are imported late, since they would cost more than most programs do.
 """
 
 import os
 import sys
 
 PREAMBLE, PROGRAM, TEST = "/tmp/preamble/preamble.py", "program.py", "test.py"
+MAX_ERRORS_SHOWN = 3
 
 
 def remember(sources: "dict[str, str]") -> None:
@@ -25,14 +27,19 @@ def remember(sources: "dict[str, str]") -> None:
         )
 
 
-def fail(error: BaseException, sources: "dict[str, str]") -> None:
+def fail(errors: "list[BaseException]", sources: "dict[str, str]") -> None:
+    """Shows the first error whole, and a line for each of the next few."""
     import traceback
 
     remember(sources)
+    error = errors[0]
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals is globals():
         frames = frames.tb_next
     traceback.print_exception(type(error), error, frames)
+    for error in errors[1:MAX_ERRORS_SHOWN]:
+        if type(error) is AssertionError:
+            print("AssertionError:", error, file=sys.stderr)
     sys.exit(1)
 
 
@@ -130,7 +137,7 @@ def run_uncalled(
 
 def main() -> None:
     proof, *sizes = sys.stdin.buffer.readline().split()
-    preamble, program = (sys.stdin.buffer.read(int(size)).decode() for size in sizes)
+    checks, preamble, program = (sys.stdin.buffer.read(int(n)).decode() for n in sizes)
     test = sys.stdin.buffer.read().decode()
     sources = {PROGRAM: program, TEST: test, PREAMBLE: preamble}
     # Only a module can ask for lines before the end.
@@ -140,8 +147,19 @@ def main() -> None:
     module = sys.modules["__main__"] = type(sys)("__main__")
     module.__file__ = os.path.abspath(PROGRAM)
     sys.argv = [PROGRAM]
+    errors, checked = [], None
+
+    def score(points: int) -> None:
+        write(report, b"%s%d;" % (proof.lower(), points))
+
     try:
         codes = [compile(text, name, "exec") for name, text in sources.items()]
+        if checks:
+            library = {"__name__": "checks"}
+            exec(checks, library)  # noqa: S102
+            checked = library["Test"](test, TEST)
+            codes[1], errors = checked.code, checked.errors
+        score(1)
         try:
             exec(codes[2], vars(module))  # noqa: S102
             exec(codes[0], vars(module))  # noqa: S102
@@ -150,6 +168,7 @@ def main() -> None:
                 raise
         if not test:
             return
+        score(2)
         module.__name__ = "__main__"
         ran = watch_unittest() if "unittest" in test else {}
         try:
@@ -164,9 +183,15 @@ def main() -> None:
         if not all(each.wasSuccessful() for some in ran.values() for each in some):
             sys.exit(1)
     except SystemExit:
-        raise
+        if not errors:
+            raise
     except BaseException as error:  # noqa: BLE001
-        fail(error, sources)
+        errors.append(error)
+    finally:
+        if checked and checked.count_passed():
+            score(2 + checked.count_passed())
+    if errors:
+        fail(errors, sources)
     write(report, proof)
 
 

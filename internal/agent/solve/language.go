@@ -4,6 +4,7 @@ import (
 	_ "embed" // for the harness
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/agent-spaces/spaces/internal/policy/shellrule"
@@ -13,6 +14,9 @@ import (
 
 //go:embed harness.py
 var pythonHarness string
+
+//go:embed checks.py
+var pythonChecks string
 
 // A language says how a program is asked for and run.
 type language struct {
@@ -44,9 +48,25 @@ func pythonCommand(preamble, code, test, marker string) (command, stdin string) 
 	if preamble == "" { // which would run before the program's imports
 		harness = pyimports.Hint(code) + harness
 	}
+	checks := ""
+	if strings.Contains(test, "assert ") || strings.Contains(test, "assert(") {
+		checks = pythonChecks
+	}
 	// Unbuffered, so that a program which is killed has still said what it could.
-	return shellrule.Join([]string{"python3", "-B", "-u", "-c", harness}), fmt.Sprintf("%s %d %d\n%s%s%s",
-		marker, len(preamble), len(code), preamble, code, test)
+	return shellrule.Join([]string{"python3", "-B", "-u", "-c", harness}), fmt.Sprintf("%s %d %d %d\n%s%s%s%s",
+		marker, len(checks), len(preamble), len(code), checks, preamble, code, test)
+}
+
+// reachedTest is the score of a program that has run to its end, as a command announces it.
+func reachedTest(marker string) string { return strings.ToLower(marker) + "2;" }
+
+// cutMarkers returns what a program itself wrote to stderr, and the last score that was announced there.
+func cutMarkers(stderr, marker string) (_ string, score int) {
+	announcement := regexp.MustCompile(strings.ToLower(marker) + `(\d+);`)
+	for _, match := range announcement.FindAllStringSubmatch(stderr, -1) {
+		score, _ = strconv.Atoi(match[1]) // too many digits are the program's own doing
+	}
+	return announcement.ReplaceAllString(strings.ReplaceAll(stderr, marker, ""), ""), score
 }
 
 // splitMarker cuts the marker in two for use in source code, so that an echo of the source does not contain it.
@@ -60,8 +80,11 @@ func typeScriptCommand(_, code, test, marker string) (command, stdin string) {
 		if !regexp.MustCompile(`(?m)^\s*(import|export)[\s{*"']`).MatchString(test) {
 			test = "{" + test + "\n}"
 		}
-		left, right := splitMarker(marker)
-		code += fmt.Sprintf("\n;%s\n;process.stderr.write(%q.concat(%q))\n", test, left, right)
+		write := func(text string) string {
+			left, right := splitMarker(text)
+			return fmt.Sprintf("process.stderr.write(%q.concat(%q))", left, right)
+		}
+		code += fmt.Sprintf("\n;%s;%s\n;%s\n", write(reachedTest(marker)), test, write(marker))
 	}
 	return "bun run -", code
 }
@@ -70,9 +93,12 @@ func typeScriptCommand(_, code, test, marker string) (command, stdin string) {
 func shellCommand(_, code, test, marker string) (command, stdin string) {
 	if test != "" {
 		const check = `test_status=$?; [ "$test_status" = 0 ] || exit "$test_status"`
-		left, right := splitMarker(marker)
+		write := func(text string) string {
+			left, right := splitMarker(text)
+			return fmt.Sprintf("; printf %%s%%s %s '%s' >&2", left, right)
+		}
 		code = strings.Join([]string{
-			code, "", check + "; set -e", test, "", check + "; printf %s%s " + left + " " + right + " >&2",
+			code, "", check + write(reachedTest(marker)) + "; set -e", test, "", check + write(marker),
 		}, "\n")
 	}
 	return code, ""

@@ -3,9 +3,12 @@ package solve
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
+	"github.com/agent-spaces/spaces/internal/agent"
 	"github.com/agent-spaces/spaces/internal/agent/swarm"
 	"github.com/agent-spaces/spaces/internal/host"
 	"github.com/agent-spaces/spaces/internal/store"
@@ -22,6 +25,7 @@ const maxKeptOutput = 32 << 10
 // be read. The status that ends the task is for the caller to save.
 func (e Engine) Continue(ctx context.Context, state *State, checkpoint func([]protocol.TaskEvent) error) error {
 	m := &machine{Engine: e, state: state, checkpoint: checkpoint}
+	defer m.keep(ctx, nil)
 	// A resumed task may have been given others.
 	state.Options.Capabilities, state.Options.Secrets = e.Runner.Options.Capabilities, e.Runner.Options.Secrets
 	steps := map[step]func(context.Context) error{
@@ -32,7 +36,13 @@ func (e Engine) Continue(ctx context.Context, state *State, checkpoint func([]pr
 		if len(state.failures()) >= state.Limit {
 			state.Status = protocol.TaskFailed
 			state.Error = fmt.Sprintf("no working program by attempt %d. %s", state.Limit, state.latest().Problem)
-			return nil
+			if best := state.best(); best >= 0 && best < len(state.Attempts)-1 {
+				state.Error += fmt.Sprintf(" The best was attempt %d.", best+1)
+			}
+			if m.bestSpace == nil {
+				return nil
+			}
+			return m.Collect(ctx, m.bestSpace)
 		}
 		take, known := steps[state.Step]
 		err := context.Cause(ctx)
@@ -63,6 +73,8 @@ func (e Engine) Continue(ctx context.Context, state *State, checkpoint func([]pr
 type machine struct {
 	Engine
 	checkpoint func([]protocol.TaskEvent) error
+	// bestSpace is that of the best failed attempt, if it may have to be collected.
+	bestSpace host.Space
 
 	// mu is for the reviewers, who work side by side.
 	mu     sync.Mutex
@@ -110,12 +122,12 @@ func (m *machine) endAttempt(result protocol.Attempt, next step) {
 }
 
 func (m *machine) write(ctx context.Context) error {
-	kind := "program"
-	if m.state.Options.Swarm && len(m.state.Attempts) > 0 {
-		kind = "revision"
+	model := m.replay(swarm.Coder)
+	answer, err := m.askProgram(ctx, model, "program")
+	// Shown its own program, a model tends to copy it. A swarm's Coder may mean to.
+	if err == nil && !m.state.Options.Swarm && m.state.hasFailed(answer.Code) {
+		answer, err = m.askProgram(ctx, model, "fresh")
 	}
-	var answer struct{ Comment, Code string }
-	err := m.request(ctx, swarm.Coder, kind, &answer)
 	if err != nil && !isBadReply(err) {
 		return err
 	}
@@ -125,7 +137,7 @@ func (m *machine) write(ctx context.Context) error {
 			m.endAttempt(protocol.Attempt{Problem: fmt.Sprintf("There was no program to run: %v.", err)}, stepWrite)
 			return
 		}
-		if answer.Comment != "" {
+		if s.Options.Swarm && len(s.Attempts) > 1 && answer.Comment != "" {
 			m.addRemark(protocol.Remark{Role: string(swarm.Coder), Text: answer.Comment})
 		}
 		s.latest().Code, s.Step = answer.Code, stepRun
@@ -142,14 +154,41 @@ func (m *machine) program(test string) Program {
 
 func (m *machine) onLastAttempt() bool { return len(m.state.Attempts) >= m.state.Limit }
 
+// keep replaces bestSpace.
+func (m *machine) keep(ctx context.Context, target host.Space) {
+	if m.bestSpace != nil {
+		_ = host.Discard(ctx, m.bestSpace) // a space that is left ends with its host, or when it expires
+	}
+	m.bestSpace = target
+}
+
+// runAndCollect collects the space of a program that works, and keeps that of the best one that does not.
+func (m *machine) runAndCollect(ctx context.Context, program Program) (result protocol.Attempt, err error) {
+	runner := m.Runner.withDefaults()
+	target, err := runner.Spaces.Create(ctx, runner.Options)
+	if err != nil {
+		return result, err
+	}
+	runner.Spaces = agent.Reuse(runner.Spaces, target)
+	result, err = runner.Run(ctx, program)
+	sofar := protocol.Task{Attempts: append(slices.Clone(m.state.failures()), result)}
+	switch {
+	case err != nil:
+	case result.Problem == "":
+		err = m.Collect(ctx, target)
+	case sofar.Best() == len(sofar.Attempts)-1:
+		m.keep(ctx, target)
+		return result, nil
+	}
+	return result, errors.Join(err, host.Discard(ctx, target))
+}
+
 func (m *machine) run(ctx context.Context) error {
-	result, err := m.Runner.run(ctx, m.program(m.state.Options.Test),
-		func(target host.Space, result protocol.Attempt) error {
-			if m.Collect == nil || result.Problem != "" && !m.onLastAttempt() {
-				return nil
-			}
-			return m.Collect(ctx, target)
-		})
+	run := m.Runner.Run
+	if m.Collect != nil {
+		run = m.runAndCollect
+	}
+	result, err := run(ctx, m.program(m.state.Options.Test))
 	if err != nil {
 		return err
 	}
@@ -166,8 +205,7 @@ func (m *machine) run(ctx context.Context) error {
 }
 
 func (m *machine) reflect(ctx context.Context) error {
-	var answer struct{ Reflection string }
-	err := m.request(ctx, swarm.Critic, "reflection", &answer)
+	reflection, err := m.askReflection(ctx)
 	if err != nil && !isBadReply(err) {
 		return err
 	}
@@ -175,8 +213,8 @@ func (m *machine) reflect(ctx context.Context) error {
 		// Without a reflection, the rewrite still sees the error itself.
 		s.Step = stepWrite
 		if err == nil {
-			s.latest().Reflection = answer.Reflection
-			m.emit(protocol.TaskEvent{Type: protocol.TaskReflection, Text: answer.Reflection})
+			s.latest().Reflection = reflection
+			m.emit(protocol.TaskEvent{Type: protocol.TaskReflection, Text: reflection})
 		}
 	})
 }

@@ -120,6 +120,7 @@ func (m *machine) challenge(ctx context.Context) error {
 		s.Step = stepRun
 		if result.Problem != "" && !m.onLastAttempt() {
 			result.Problem = "It did not pass the Critic's cases. " + result.Problem
+			result.Score = min(result.Score, 2) // its asserts were not those of the task's test
 			m.endAttempt(result, stepWrite)
 		}
 	})

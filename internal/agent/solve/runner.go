@@ -50,21 +50,7 @@ type Program struct {
 // Run runs a program exactly as an attempt is run. It passed if the result's
 // Problem is empty: it exited with 0, and its test ran to its end. An error is
 // one that no other program would fix, such as a missing interpreter.
-func (r Runner) Run(ctx context.Context, program Program) (protocol.Attempt, error) {
-	return r.run(ctx, program, nil)
-}
-
-func (r Runner) withDefaults() Runner {
-	limits := &r.Options.Limits
-	limits.MemoryMB, limits.CPUs = cmp.Or(limits.MemoryMB, defaultMemoryMB), cmp.Or(limits.CPUs, defaultCPUs)
-	r.Timeout = cmp.Or(r.Timeout, defaultTimeout)
-	return r
-}
-
-// run calls after, if set, before the space is destroyed.
-func (r Runner) run(
-	ctx context.Context, program Program, after func(host.Space, protocol.Attempt) error,
-) (result protocol.Attempt, err error) {
+func (r Runner) Run(ctx context.Context, program Program) (result protocol.Attempt, err error) {
 	r = r.withDefaults()
 	result.Code = program.Code
 	language, marker := languageOf(program.Language), rand.Text()
@@ -102,16 +88,20 @@ func (r Runner) run(
 	}
 	if event.Type == protocol.EventPolicyDenied {
 		result.Problem = "The program was not run, because the policy forbids it: " + denial(event) + "."
-	} else {
-		result.ExitCode, result.DurationMs = &event.ExitCode, event.DurationMs
-		result.Stdout, result.Stderr = event.Stdout, strings.ReplaceAll(event.Stderr, marker, "")
-		result.Problem = r.explain(event, target.Info().Limits,
-			program.Test == "" || strings.Contains(event.Stderr, marker))
+		return result, nil
 	}
-	if after != nil {
-		err = after(target, result)
-	}
-	return result, err
+	result.ExitCode, result.DurationMs, result.Stdout = &event.ExitCode, event.DurationMs, event.Stdout
+	result.Stderr, result.Score = cutMarkers(event.Stderr, marker)
+	result.Problem = r.explain(event, target.Info().Limits,
+		program.Test == "" || strings.Contains(event.Stderr, marker))
+	return result, nil
+}
+
+func (r Runner) withDefaults() Runner {
+	limits := &r.Options.Limits
+	limits.MemoryMB, limits.CPUs = cmp.Or(limits.MemoryMB, defaultMemoryMB), cmp.Or(limits.CPUs, defaultCPUs)
+	r.Timeout = cmp.Or(r.Timeout, defaultTimeout)
+	return r
 }
 
 // outcomeOf returns the event that says what the program did, or why none could have run.

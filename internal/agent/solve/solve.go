@@ -27,7 +27,7 @@ type Engine struct {
 	// Capabilities and Secrets describe, for the model, those that the Runner's options grant.
 	Capabilities []protocol.Capability
 	Secrets      []tool.Secret
-	// Collect, if set, gets the space of the run that ends a task.
+	// Collect, if set, gets the space of the attempt that a task ends with, unless that ran before a resumption.
 	Collect func(context.Context, host.Space) error
 }
 

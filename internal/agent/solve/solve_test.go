@@ -85,7 +85,7 @@ func TestSignaturesAreInTheTasksLanguageAndFitTheContext(t *testing.T) {
 
 func TestATaskThatRanOutOfAttemptsCanHaveMore(t *testing.T) {
 	runner, spaces := newRunner(t)
-	cut := llmtest.Reply{Text: `{"code": "print('half')"}`, CutOff: true}
+	cut := llmtest.Reply{Text: "```python\nprint('half')\n```\nAnd then", CutOff: true}
 	provider := llmtest.New(t, llmtest.OpenAI, cut, cut, program("1 / 0"),
 		reflection("it divides by zero"), program("print('whole')"))
 	engine := solve.Engine{Model: provider.Model(t), Runner: runner}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/agent-spaces/spaces/internal/agent/llm"
@@ -115,7 +116,22 @@ func (s *State) failures() []protocol.Attempt {
 
 func (s *State) latest() *protocol.Attempt { return &s.Attempts[len(s.Attempts)-1] }
 
-// Task returns the state as users see it. Its Code is that of the last attempt
+func (s *State) best() int { return protocol.Task{Attempts: s.Attempts}.Best() }
+
+// hasFailed reports whether a program is one that has failed before, but for blank lines and comments.
+func (s *State) hasFailed(code string) bool {
+	lines := func(code string) []string {
+		return slices.DeleteFunc(strings.Split(code, "\n"), func(line string) bool {
+			line = strings.TrimSpace(line)
+			return line == "" || strings.HasPrefix(line, "#") || strings.HasPrefix(line, "// ")
+		})
+	}
+	return slices.ContainsFunc(s.failures(), func(earlier protocol.Attempt) bool {
+		return slices.Equal(lines(earlier.Code), lines(code))
+	})
+}
+
+// Task returns the state as users see it. Its Code is that of an attempt
 // that ran, so never a vetoed one.
 func (s *State) Task() protocol.Task {
 	task := protocol.Task{
@@ -126,10 +142,8 @@ func (s *State) Task() protocol.Task {
 		Usage:      protocol.Usage(s.Usage), CreatedAt: s.CreatedAt, Capabilities: s.Options.Capabilities,
 		Secrets: s.Options.Secrets,
 	}
-	for _, attempt := range s.Attempts {
-		if attempt.ExitCode != nil {
-			task.Code, task.Stdout = attempt.Code, attempt.Stdout
-		}
+	if best := task.Best(); best >= 0 {
+		task.Code, task.Stdout = s.Attempts[best].Code, s.Attempts[best].Stdout
 	}
 	return task
 }

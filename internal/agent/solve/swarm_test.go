@@ -23,7 +23,7 @@ func objection(test string) llmtest.Reply {
 }
 
 func revision(comment, code string) llmtest.Reply {
-	return llmtest.JSON(map[string]any{"comment": comment, "code": code})
+	return llmtest.Reply{Text: comment + "\n" + program(code).Text}
 }
 
 func solveTogether(t *testing.T, replies script) (protocol.Task, *llmtest.Server, *watchedSpaces) {

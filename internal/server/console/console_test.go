@@ -62,9 +62,9 @@ func mendOnce(request llmtest.Request) llmtest.Reply {
 	case request.Schema == "reflection":
 		return llmtest.JSON(map[string]string{"reflection": reflection})
 	case strings.Contains(request.Text(), reflection):
-		return llmtest.JSON(map[string]string{"code": "parts = 2\ntotal = 84\nprint(total // parts)"})
+		return llmtest.Program("parts = 2\ntotal = 84\nprint(total // parts)")
 	}
-	return llmtest.JSON(map[string]string{"code": "parts = 0\ntotal = 84\nprint(total / parts)"})
+	return llmtest.Program("parts = 0\ntotal = 84\nprint(total / parts)")
 }
 
 func TestTheConsoleWorksInChromium(t *testing.T) {

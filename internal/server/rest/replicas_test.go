@@ -225,7 +225,7 @@ func TestAnAnswerToACallMayArriveAtAnotherReplica(t *testing.T) {
 }
 
 func TestATaskIsCancelledAtAnotherReplica(t *testing.T) {
-	provider := llmtest.New(t, llmtest.OpenAI, llmtest.Reply{Wait: make(chan struct{})}, replyWith("code", "true"))
+	provider := llmtest.New(t, llmtest.OpenAI, llmtest.Reply{Wait: make(chan struct{})}, llmtest.Program("true"))
 	model := provider.Model(t)
 	a, b := startTwo(t, resttest.WithTasks(func(options *tasks.Options) {
 		options.MaxTasks = 1

@@ -6,13 +6,14 @@ import (
 	"testing"
 
 	"github.com/agent-spaces/spaces/client"
+	"github.com/agent-spaces/spaces/internal/agent/llm/llmtest"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
 func TestATaskCallsItsOwnersCapabilitiesWhoeverResumesIt(t *testing.T) {
 	owner, provider := startTasks(t, withAMinute,
-		replyWith("code", "exit(1)"), replyWith("reflection", "It exits."),
-		replyWith("code", "from capabilities import crm; print(crm.whose())"))
+		llmtest.Program("exit(1)"), llmtest.Reply{Text: `{"reflection":"It exits."}`},
+		llmtest.Program("from capabilities import crm; print(crm.whose())"))
 	admin := owner.withKey(owner.server.AdminKey)
 	for name, u := range map[string]user{"admin": admin, "owner": owner} {
 		offer, err := u.sdk().ServeCapability(t.Context(), "crm",

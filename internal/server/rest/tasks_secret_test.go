@@ -4,14 +4,15 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agent-spaces/spaces/internal/agent/llm/llmtest"
 	"github.com/agent-spaces/spaces/internal/egress"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
 func TestATaskHasItsOwnersSecretsWhoeverResumesIt(t *testing.T) {
 	owner, provider := startTasks(t, withAMinute,
-		replyWith("code", "exit(1)"), replyWith("reflection", "It exits."),
-		replyWith("code", "import os; print(os.environ['TOKEN'])"))
+		llmtest.Program("exit(1)"), llmtest.Reply{Text: `{"reflection":"It exits."}`},
+		llmtest.Program("import os; print(os.environ['TOKEN'])"))
 	admin := owner.withKey(owner.server.AdminKey)
 	const create = `{"task":"look","maxAttempts":1,"secrets":{"TOKEN":"crm"}}`
 	admin.expect(200, "PUT /v1/secrets/crm", `{"value":"of the admin","hosts":["admin.test"]}`)

@@ -41,8 +41,6 @@ func startTasks(t *testing.T, adjust func(*tasks.Options), replies ...llmtest.Re
 	})), provider
 }
 
-func replyWith(field, text string) llmtest.Reply { return llmtest.JSON(map[string]string{field: text}) }
-
 func (u user) task(status int, line, body string, headers ...string) protocol.Task {
 	u.Helper()
 	return parse[protocol.Task](u, u.expect(status, line, body, headers...).Data)
@@ -59,8 +57,8 @@ func (u user) sdk() *client.Client {
 
 func TestATaskStreamsItsStepsToItsOwnKeyAlone(t *testing.T) {
 	seen := make(chan struct{})
-	u, _ := startWithModel(t, 0, replyWith("code", "false"),
-		llmtest.Reply{Text: `{"reflection":"it fails"}`, Wait: seen}, replyWith("code", "echo hello"))
+	u, _ := startWithModel(t, 0, llmtest.Program("false"),
+		llmtest.Reply{Text: `{"reflection":"it fails"}`, Wait: seen}, llmtest.Program("echo hello"))
 	id := u.task(201, "POST /v1/tasks", shellTask, "Idempotency-Key", "k").ID
 	path := "/v1/tasks/" + id
 	again := u.task(201, "POST /v1/tasks", shellTask, "Idempotency-Key", "k").ID
@@ -112,7 +110,7 @@ func TestATaskStreamsItsStepsToItsOwnKeyAlone(t *testing.T) {
 
 func TestTasksAreCappedCancelledAndResumedOnce(t *testing.T) {
 	never, release := llmtest.Reply{Wait: make(chan struct{})}, make(chan struct{})
-	u, provider := startWithModel(t, 2, never, never, llmtest.Reply{Text: `{"code":"echo hello"}`, Wait: release})
+	u, provider := startWithModel(t, 2, never, never, llmtest.Reply{Text: "```sh\necho hello\n```", Wait: release})
 	cancelled, id := u.task(201, "POST /v1/tasks", shellTask).ID, u.task(201, "POST /v1/tasks", shellTask).ID
 	u.refused(protocol.CodeAtCapacity, "--max-tasks", "POST /v1/tasks", shellTask)
 	u.eventually("both ask the model", func() bool { return len(provider.Requests()) == 2 })

@@ -72,7 +72,7 @@ func (l *load) count(id string) (completed int) {
 func TestClusterLosesNothingWhenAReplicaIsKilledAndTheDatabaseRestarts(t *testing.T) {
 	f, ctx := newFleet(t), t.Context()
 	provider := llmtest.New(t, llmtest.OpenAI, llmtest.Reply{Wait: make(chan struct{})},
-		llmtest.JSON(map[string]string{"code": "echo solved"}))
+		llmtest.Program("echo solved"))
 	doomed, survivor := f.serve(provider.Env(), "--pool-size=2"), f.serve(provider.Env(), "--pool-size=2")
 	spaces := []string{f.newSpace(doomed), f.newSpace(survivor)}
 	f.eventually("the replicas keep one pool between them", func() bool { return len(f.pods()) == len(spaces)+2 })

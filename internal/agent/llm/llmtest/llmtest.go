@@ -82,6 +82,9 @@ func JSON(v any) Reply {
 	return Reply{Text: string(text)}
 }
 
+// Program is a reply that gives code in a fenced block.
+func Program(code string) Reply { return Reply{Text: "````\n" + code + "\n````"} }
+
 // A Request is what a Server was sent, alike for every format. The exception is
 // ToolResult.Failed, which only Anthropic's can carry.
 type Request struct {
@@ -99,6 +102,14 @@ type Request struct {
 	account, lastSignature string
 	include                []string
 	toolsSent              any
+}
+
+// Step names what solve asks for: a schema's name, "program", or "revision" for a swarm's rewrite.
+func (r Request) Step() string {
+	if r.Schema == "" && strings.Contains(r.Text(), "You are the team's Coder") {
+		return "revision"
+	}
+	return cmp.Or(r.Schema, "program")
 }
 
 // Text is the system prompt and every message, with its calls and results.
