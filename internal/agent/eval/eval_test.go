@@ -198,6 +198,8 @@ func TestOnlyAGraderThatRunsToItsEndPassesAnAnswer(t *testing.T) {
 	importing.Grader = "import made\nassert made.x == 1"
 	untouched := copyIt
 	untouched.Grader = "assert open('a').read() == 'seed'"
+	wrongExample := addOne
+	wrongExample.Test += "\nassert f(2) == 0"
 	broken := addOne
 	broken.Grader = "assert f(1) = 2"
 	prose := llmtest.Reply{Text: "Gladly!"}
@@ -213,7 +215,10 @@ func TestOnlyAGraderThatRunsToItsEndPassesAnAnswer(t *testing.T) {
 		},
 		"a broken grader": {broken, []llmtest.Reply{program("f = lambda n: n + 1")}, "fault"},
 		"a broken program": {
-			addOne, []llmtest.Reply{program("def f("), reflection, program("def f(")}, "false false 2",
+			addOne, []llmtest.Reply{program("def f("), reflection, program("def f(n")}, "false false 2",
+		},
+		"a rewrite that is worse": {
+			wrongExample, []llmtest.Reply{program("f = lambda n: n + 1"), reflection, program("def f(")}, "true true 2",
 		},
 		"a hard exit": {
 			addOne, []llmtest.Reply{

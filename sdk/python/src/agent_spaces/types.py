@@ -33,6 +33,8 @@ class Attempt:
     "Why the attempt failed, in words."
     reflection: str = ""
     "The model's account of the failure."
+    score: int | None = None
+    "How far it came: 1 if it compiled, 2 if it reached its test, and 1 more for each assert that held."
     stderr: str
     stdout: str
 
@@ -665,7 +667,7 @@ class Task:
     attempts: list[Attempt]
     capabilities: list[str] = field(default_factory=list)
     code: str
-    "The last program that ran."
+    "The program that worked, or else the best that ran."
     created_at: datetime
     error: str = ""
     "Why the task failed."

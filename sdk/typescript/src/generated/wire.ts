@@ -39,6 +39,11 @@ export interface components {
             problem?: string;
             /** @description The model's account of the failure. */
             reflection?: string;
+            /**
+             * Format: int64
+             * @description How far it came: 1 if it compiled, 2 if it reached its test, and 1 more for each assert that held.
+             */
+            score?: number;
             stderr: string;
             stdout: string;
         };
@@ -1073,7 +1078,7 @@ export interface components {
         Task: {
             attempts: components["schemas"]["Attempt"][];
             capabilities?: string[];
-            /** @description The last program that ran. */
+            /** @description The program that worked, or else the best that ran. */
             code: string;
             /** Format: date-time */
             createdAt: string;
