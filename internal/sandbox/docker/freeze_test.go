@@ -29,8 +29,8 @@ func TestAnIdleKernelFreezesAndTheNextServerFreezesItAgain(t *testing.T) {
 			return service
 		}
 		runCell := func(in space.Space, code string) {
-			run, err := in.Run(ctx,
-				protocol.Message{Operations: []protocol.Operation{{Type: protocol.OpCode, Code: code}}}, space.Observer{})
+			message := protocol.Message{Operations: []protocol.Operation{{Type: protocol.OpCode, Code: code}}}
+			run, err := in.Run(ctx, message, space.Observer{})
 			if err != nil || !run.Events[0].Success || run.Events[0].KernelRestarted {
 				t.Fatalf("%s: got %+v, %v", code, run, err)
 			}
@@ -40,7 +40,8 @@ func TestAnIdleKernelFreezesAndTheNextServerFreezesItAgain(t *testing.T) {
 		created, err := first.Create(ctx, caller, protocol.SpaceOptions{})
 		must(t, err)
 		runCell(created, "x = 1")
-		expecttest.Polling(20*time.Millisecond, time.Minute)(t, "it freezes", func() bool { return created.Info().Frozen })
+		eventually := expecttest.Polling(20*time.Millisecond, time.Minute)
+		eventually(t, "it freezes", func() bool { return created.Info().Frozen })
 		must(t, first.Close(ctx))
 
 		found, err := serve(0).Space(ctx, caller, created.ID())

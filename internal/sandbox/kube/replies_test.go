@@ -80,7 +80,8 @@ func TestOnlyALastingPullFailureEndsAStartAtOnce(t *testing.T) {
 			"https://registry.test/v2/app/manifests/1: 429 Too Many Requests - Server message: toomanyrequests", ""},
 		{"ImagePullBackOff", `Back-off pulling image "` + image + `"`, ""},
 		{"RegistryUnavailable", "image pull failed for " + image + " because the registry is unavailable", ""},
-		{"ErrImagePull", "rpc error: code = NotFound desc = " + head + image + ": not found", protocol.CodeImageNotFound},
+		{"ErrImagePull", "rpc error: code = NotFound desc = " + head + image + ": not found",
+			protocol.CodeImageNotFound},
 		{"ImagePullBackOff", `Back-off pulling image "` + image + `": ErrImagePull: ` + head +
 			"pull access denied, repository does not exist or may require authorization", protocol.CodeImageNotFound},
 		{"ErrImageNeverPull", `Container image "` + image + `" is not present with pull policy of Never`,
