@@ -26,7 +26,7 @@ func executePython(ctx context.Context, runner Runner, call Call, observer space
 		Timeout: runner.timeout(call.Timeout),
 	}, printed.observing(observer))
 
-	var shown cellText
+	shown := cellText{limit: runner.MaxText}
 	if len(event.Outputs) == 0 || printed.overflowed() {
 		shown.parts = append(shown.parts, printed.text())
 		for _, bundle := range event.Results {
@@ -41,7 +41,7 @@ func executePython(ctx context.Context, runner Runner, call Call, observer space
 		if !strings.Contains(text, failed.Name) {
 			text = joinLines(text, failed.Name+": "+failed.Value)
 		}
-		parts = append(parts, Clip(termtext.Render(text), runner.MaxText/2))
+		parts = append(parts, render(text, runner.MaxText/2))
 	}
 	if call.ForkFrom != "" {
 		parts = append(parts,
@@ -78,8 +78,16 @@ func adviseOnKernels(err error) error {
 	return err
 }
 
+// render takes memory only for limit bytes, though a move of the cursor can stand for many blanks.
+func render(output string, limit int) string {
+	screen := termtext.NewScreen(limit)
+	screen.Write(output)
+	return screen.Text(limit)
+}
+
 // cellText gathers what a cell shows.
 type cellText struct {
+	limit  int
 	parts  []string
 	images []Image
 }
@@ -87,7 +95,7 @@ type cellText struct {
 func (c *cellText) addInOrder(event protocol.Event) {
 	afterStderr := false
 	for _, output := range event.Outputs {
-		text := joinLines(termtext.Render(output.Text))
+		text := joinLines(render(output.Text, c.limit))
 		isResult := output.Index != nil && *output.Index >= 0 && *output.Index < len(event.Results)
 		if text == "" && !isResult {
 			continue
@@ -113,7 +121,7 @@ func (c *cellText) addResult(bundle protocol.CellResult) {
 	case !hasText && len(bundle) > 0:
 		plain = "[a result with no text, as " + strings.Join(slices.Sorted(maps.Keys(bundle)), " and ") + "]"
 	}
-	c.parts = append(c.parts, termtext.Render(plain))
+	c.parts = append(c.parts, render(plain, c.limit))
 }
 
 func imageIn(bundle protocol.CellResult) (Image, bool) {
