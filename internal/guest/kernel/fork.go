@@ -91,7 +91,8 @@ func (k *kernel) fork(space Space, env map[string]string) (*kernel, error) {
 				theirs, stdio[1], stdio[2])
 		})
 	if err == nil {
-		child.stdout, child.stderr = newPipeReader(streams.Stdout, io.Discard), newPipeReader(streams.Stderr, io.Discard)
+		child.stdout = newPipeReader(streams.Stdout, io.Discard)
+		child.stderr = newPipeReader(streams.Stderr, io.Discard)
 		_ = theirs.Close() // so that the copy's death ends the wait
 		err = child.awaitCopy()
 	}

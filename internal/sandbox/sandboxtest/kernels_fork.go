@@ -82,7 +82,8 @@ func (s subject) forkedProcesses() {
 	// A zombie counts as left.
 	expectLeft := func(context, want string) {
 		s.Helper()
-		s.expect("n=0; for p in "+strings.TrimSpace(pids[context])+"; do [ ! -e /proc/$p ] || n=$((n+1)); done; echo $n", want)
+		s.expect("n=0; for p in "+strings.TrimSpace(pids[context])+
+			"; do [ ! -e /proc/$p ] || n=$((n+1)); done; echo $n", want)
 	}
 	s.expectTimeout(python("b", "while True: pass"))
 	e := s.do(python("c", "os._exit(7)"))

@@ -84,6 +84,11 @@ func (f *fixture) calls(id string) []call {
 				return nil, f.space(id).Kernels().Stop(ctx, "default")
 			},
 		},
+		{
+			"a kernel's fork", wire.ForkKernel, func(ctx context.Context) (any, error) {
+				return f.space(id).Kernels().Fork(ctx, "default", protocol.KernelForkOptions{Context: "copy"}, nil)
+			},
+		},
 		{"a path", wire.Resolve, stat},
 		{"a stat", wire.Stat, stat},
 		{

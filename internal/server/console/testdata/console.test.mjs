@@ -106,6 +106,18 @@ step('the box runs a cell in the language that is chosen', async () => {
   await language.selectOption('Shell');
 });
 
+step('a cell shows its prints and results in order, less what it cleared', async () => {
+  const code = 'print(1); clear_output(); print(2); display(3); print(4); 5';
+  const shown = card(await run(space, { type: 'code', code }));
+  await poll();
+  await shown.locator('pre.output').nth(3).waitFor();
+  const texts = await shown.locator('pre.output').allTextContents();
+  assert.deepEqual(
+    texts.map((text) => text.trim()),
+    ['2', '3', '4', '5'],
+  );
+});
+
 step('a cell shows its code and its plot, and its HTML and SVG can do nothing', async () => {
   const tricks = `${markup}<script>document.body.append('ran')</script><meta http-equiv="refresh" content="0;url=/health">`;
   const shows = (form, value) => ({ type: 'code', code: `type('T', (), {'_repr_${form}_': lambda _: ${value}})()` });
