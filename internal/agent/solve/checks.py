@@ -1,13 +1,21 @@
-"""Compiles a test so that a failed assert says what it got and what it expected, and passed ones are counted.
+"""Compiles a test so that a failed assert can say what it got and what it expected, and passed ones are counted.
 
-Each assert is put in a with statement, and its operands are recorded as they are evaluated, so none runs twice.
+The verdict must stay plain Python's. So an assert only leaves its operands in variables of its own frame:
+
+    __assert__ = 7; __left__ = __right__ = None
+    assert (__left__ := f(4)) == (__right__ := 2)
+    __passed__[7] = True; __left__ = __right__ = None
+
+Nothing is called, and they are read only once the test has failed.
 """
 
-import ast
-import builtins
+import _ast as ast  # built in, so it loads at once and no ast.py can stand in for it
 import sys
 
 MAX_VALUE_LENGTH = 300
+OPERANDS = "__left__", "__right__"
+# A test that uses one of these could see the variables above.
+INTROSPECTION = {"locals", "globals", "vars", "dir", "f_locals", "f_globals"}
 
 
 def shorten(text: str) -> str:
@@ -22,126 +30,165 @@ def show(value: object) -> str:
         return "a value that cannot be printed"
 
 
-def is_literal(node: ast.expr) -> bool:
-    return not any(isinstance(each, (ast.Name, ast.Call)) for each in ast.walk(node))
+def walk(root: ast.AST) -> "list[ast.AST]":
+    nodes = [root]
+    for node in nodes:
+        for value in vars(node).values():
+            children = value if isinstance(value, list) else [value]
+            nodes += [each for each in children if isinstance(each, ast.AST)]
+    return nodes
+
+
+def place_of(node: ast.AST) -> "dict[str, int]":
+    return {name: getattr(node, name) for name in node._attributes}
+
+
+def parse(source: str, filename: str) -> ast.Module:
+    return compile(source, filename, "exec", ast.PyCF_ONLY_AST)
+
+
+def statements_at(node: ast.AST, source: str) -> "list[ast.stmt]":
+    tree, place = parse(source, ""), place_of(node)
+    for each in walk(tree):
+        if each._attributes:
+            vars(each).update(place)
+    return tree.body
 
 
 class Check:
-    """One assert. In a row of them at the top level, a failure ends the test only after the last."""
+    """One assert, which it changes to record its operands."""
 
-    def __init__(self, test: "Test", node: ast.Assert) -> None:
-        self.test, self.node, self.condition = test, node, node.test
-        self.operands: list[ast.expr] = []
-        self.values: dict[int, object] = {}
-        self.passed = self.failed = False
-
-    def record(self, index: int, value: object) -> object:
-        self.values[index] = value
-        return value
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: object, frames: object) -> bool:
-        values, self.values = self.values, {}
-        if error is None:
-            self.passed = True
-        elif isinstance(error, Exception):
-            self.failed = True
-            caller = sys._getframe(1)
-            self.explain(error, values, {**caller.f_globals, **caller.f_locals})
+    def __init__(self, node: ast.Assert) -> None:
+        self.node, self.operands = node, []
+        condition = node.test
+        self.names = [each.id for each in walk(condition) if type(each) is ast.Name]
+        self.operators = [type(each) for each in getattr(condition, "ops", [])]
+        if len(self.operators) == 1:
+            condition.left = self.record(condition.left)
+            condition.comparators = [self.record(condition.comparators[0])]
+        elif type(condition) is ast.UnaryOp:
+            condition.operand = self.record_truth(condition.operand)
         else:
-            return False
-        if self.node not in self.test.following:
-            return False
-        if error is not None:
-            self.test.errors.append(error)
-        if self.test.errors and type(self.test.following[self.node]) is not ast.Assert:
-            sys.exit(1)
-        return True
+            node.test = self.record_truth(condition)
 
-    def explain(
-        self, error: Exception, values: "dict[int, object]", scope: "dict[str, object]"
-    ) -> None:
-        inputs = self.describe_inputs(scope)
-        if type(error) is AssertionError and len(values) == len(self.operands):
-            parts = [*map(str, error.args), self.describe(values), inputs]
-            error.args = ("; ".join(filter(None, parts)),)
-        elif inputs and hasattr(error, "add_note"):
-            error.add_note(inputs)
+    def record(self, operand: ast.expr) -> ast.expr:
+        place = place_of(operand)
+        target = ast.Name(OPERANDS[len(self.operands)], ast.Store(), **place)
+        self.operands.append(operand)
+        return ast.NamedExpr(target, operand, **place)
 
-    def describe(self, values: "dict[int, object]") -> str:
+    def record_truth(self, operand: ast.expr) -> ast.expr:
+        # Recording one of these would call a part's __bool__ twice.
+        branches = type(operand) in (ast.BoolOp, ast.IfExp, ast.Compare, ast.UnaryOp)
+        return operand if branches else self.record(operand)
+
+    def describe_operands(self, source: str, scope: "dict[str, object]") -> str:
+        from ast import get_source_segment
+
         facts, literals = [], []
-        for index, node in enumerate(self.operands):
-            if is_literal(node):
-                literals.append(show(values[index]))
+        for name, node in zip(OPERANDS, self.operands):
+            if any(type(each) in (ast.Name, ast.Call) for each in walk(node)):
+                text = shorten(get_source_segment(source, node) or "")
+                verb = "returned" if type(node) is ast.Call else "is"
+                facts.append(f"{text} {verb} {show(scope[name])}")
             else:
-                source = ast.get_source_segment(self.test.source, node) or ""
-                verb = "returned" if isinstance(node, ast.Call) else "is"
-                facts.append(f"{shorten(source)} {verb} {show(values[index])}")
-        operators = [type(each) for each in getattr(self.condition, "ops", [])]
-        if facts and literals and operators in ([ast.Eq], [ast.Is]):
+                literals.append(show(scope[name]))
+        if facts and literals and self.operators in ([ast.Eq], [ast.Is]):
             return f"{facts[0]}, but {literals[0]} was expected"
         return ", and ".join(facts)
 
     def describe_inputs(self, scope: "dict[str, object]") -> str:
         """Gives the variables that the condition reads, such as those of a loop over cases."""
-        inputs = {
-            node.id: scope[node.id]
-            for node in ast.walk(self.condition)
-            if isinstance(node, ast.Name)
-            and node not in self.operands
-            and node.id in scope
-            and not callable(scope[node.id])
-            and not isinstance(scope[node.id], type(sys))
-        }
-        listed = ", ".join(f"{name} = {show(inputs[name])}" for name in inputs)
+        shown = [each.id for each in self.operands if type(each) is ast.Name]
+        listed = ", ".join(
+            f"{name} = {show(scope[name])}"
+            for name in dict.fromkeys(self.names)
+            if name in scope
+            and name not in shown
+            and not callable(scope[name])
+            and not isinstance(scope[name], type(sys))
+        )
         return listed and "with " + listed
 
 
-class Test(ast.NodeTransformer):
-    def __init__(self, source: str, filename: str) -> None:
-        self.source = source
+class Test:
+    """In a row of asserts at the top level, a failure goes to report, and ends the test only after the last."""
+
+    def __init__(self, source: str, filename: str, report: object) -> None:
+        self.source, self.report, self.failed = source, report, False
         self.checks: list[Check] = []
-        self.errors: list[Exception] = []
-        tree = ast.parse(source, filename)
-        # Each statement of the top level, with the next.
-        self.following = dict(zip(tree.body, [*tree.body[1:], None]))
-        self.code = compile(self.visit(tree), filename, "exec")
-        vars(builtins)["__checks__"] = self.checks
+        tree = parse(source, filename)
+        if not any(
+            getattr(node, "id", getattr(node, "attr", None)) in INTROSPECTION
+            for node in walk(tree)
+        ):
+            self.rewrite(tree)
+        self.code = compile(tree, filename, "exec")
+        self.passed = [False] * len(self.checks)
+        self.variables = {"__passed__": self.passed, "__test_run__": self}
 
-    def count_passed(self) -> int:
-        return sum(check.passed and not check.failed for check in self.checks)
+    def rewrite(self, parent: ast.AST, in_class: bool = False) -> None:
+        """Leaves out what a decorator may compile, and a class's own body, whose variables a metaclass sees."""
+        if type(parent) is ast.ClassDef:
+            in_class = True
+        elif hasattr(parent, "decorator_list"):
+            if parent.decorator_list:
+                return
+            in_class = False
+        for field in "body", "orelse", "finalbody", "handlers", "cases":
+            old, new = getattr(parent, field, []), []
+            for node, following in zip(old, [*old[1:], None]):
+                if type(node) is not ast.Assert or in_class:
+                    self.rewrite(node, in_class)
+                    new.append(node)
+                elif type(parent) is not ast.Module:
+                    new += self.instrument(node)
+                else:
+                    new += statements_at(node, "try: 0\nexcept: __test_run__.go_on()")
+                    new[-1].body = self.instrument(node)
+                    if type(following) is not ast.Assert:
+                        new += statements_at(node, "__test_run__.end_row()")
+            old[:] = new
 
-    def visit(self, node: ast.AST) -> ast.AST:
-        # No expression holds a statement, and a large test is mostly literals.
-        return node if isinstance(node, ast.expr) else super().visit(node)
+    def instrument(self, node: ast.Assert) -> "list[ast.stmt]":
+        index, clear = len(self.checks), "__left__ = __right__ = None"
+        self.checks.append(Check(node))
+        around = statements_at(
+            node, f"__assert__ = {index}; {clear}; __passed__[{index}] = True; {clear}"
+        )
+        return [*around[:2], node, *around[2:]]
 
-    def visit_Assert(self, node: ast.Assert) -> ast.With:
-        check = Check(self, node)
-        name = f"__checks__[{len(self.checks)}]"
-        self.checks.append(check)
+    def go_on(self) -> None:
+        error = sys.exc_info()[1]
+        if not isinstance(error, Exception):
+            self.end_row()
+            raise error
+        self.failed = True
+        self.report(error)
 
-        def parse(source: str, place: ast.AST) -> ast.expr:
-            parsed = ast.parse(source, mode="eval").body
-            for each in ast.walk(parsed):
-                ast.copy_location(each, place)
-            return parsed
+    def end_row(self) -> None:
+        if self.failed:
+            sys.exit(1)
 
-        def recorded(operand: ast.expr) -> ast.expr:
-            call = parse(f"{name}.record({len(check.operands)})", operand)
-            call.args.append(operand)
-            check.operands.append(operand)
-            return call
-
-        condition = node.test
-        if isinstance(condition, ast.Compare) and len(condition.ops) == 1:
-            left, right = recorded(condition.left), recorded(condition.comparators[0])
-            changed = ast.Compare(left, condition.ops, [right])
-        elif isinstance(condition, ast.UnaryOp):
-            changed = ast.UnaryOp(condition.op, recorded(condition.operand))
-        else:
-            changed = recorded(condition)
-        node.test = ast.copy_location(changed, condition)
-        block = ast.With([ast.withitem(parse(name, node))], [node])
-        return ast.copy_location(block, node)
+    def explain(self, error: BaseException) -> None:
+        """Adds to an error what is known of the innermost assert that it came through."""
+        step, found = error.__traceback__, None
+        while step:
+            frame = step.tb_frame
+            index = frame.f_locals.get("__assert__")
+            if index is not None and frame.f_code.co_filename == self.code.co_filename:
+                check = self.checks[index]
+                if check.node.lineno <= step.tb_lineno <= check.node.end_lineno:
+                    self.passed[index], found = False, (check, step)
+            step = step.tb_next
+        if not found:
+            return
+        check, step = found
+        scope = {**step.tb_frame.f_globals, **step.tb_frame.f_locals}
+        inputs = check.describe_inputs(scope)
+        if type(error) is AssertionError and not step.tb_next:
+            operands = check.describe_operands(self.source, scope)
+            parts = [*map(str, error.args), operands, inputs]
+            error.args = ("; ".join(filter(None, parts)),)
+        elif inputs and hasattr(error, "add_note"):
+            error.add_note(inputs)

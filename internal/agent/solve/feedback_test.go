@@ -21,10 +21,11 @@ func TestAFailedAssertGivesItsInputAndBothValues(t *testing.T) {
 		"assert [2] == f(4), 'é'":       "AssertionError: é; f(4) returned 3, but [2] was expected\n",
 		"assert not f(4)":               "AssertionError: f(4) returned 3\n",
 		"assert f(4) < f(6)":            "AssertionError: f(4) returned 3, and f(6) returned 2\n",
-		"assert f(4) and calls[1:]":     "AssertionError: f(4) and calls[1:] is []; with calls = [4]\n",
+		"assert f(4) and calls[1:]":     "AssertionError: with calls = [4]\n",
 		"assert str(f(4)) * 9999 == ''": "333', but '' was expected\n",
 		"def test_f():\n for n, want in (1, 12), (2, 5):\n  assert f(n) == want": "f(n) returned 6, and want is 5; with n = 2\n",
 		"for n in 1, 0:\n assert f(n)":                                           "by zero\nwith n = 0\n",
+		"import os\nassert f(1) == 0\nassert os._exit(1)":                        "f(1) returned 12, but 0 was expected\n",
 		// A row of asserts runs to its end, and nothing after it does.
 		"assert f(1) == 0\nassert f(2) == 0\nassert f(3)\nprint('on')": "0 was expected\nAssertionError: f(2) returned 6, but 0 was expected\n",
 	} {
@@ -32,6 +33,29 @@ func TestAFailedAssertGivesItsInputAndBothValues(t *testing.T) {
 		if err != nil || !strings.HasSuffix(result.Stderr, want) || !strings.HasPrefix(result.Stderr, "Traceback") ||
 			len(result.Stderr) > 1000 || result.Stdout != "" || result.Problem == "" {
 			t.Errorf("%s: got %+v, %v; want %q", test, result, err, want)
+		}
+	}
+}
+
+func TestRewritingAssertsChangesNoVerdict(t *testing.T) {
+	runner, _ := newRunner(t)
+	var nested string
+	for depth := range 20 {
+		nested += strings.Repeat(" ", depth) + "for _ in 'a':\n"
+	}
+	for test, passes := range map[string]bool{
+		"try: assert f(0), 'mine'\nexcept AssertionError as e: assert e.args == ('mine',)": true,
+		"def g():\n a = 1\n assert locals() == {'a': 1}\ng()":                              true,
+		"import builtins; builtins.sum = builtins.type = None\nassert f(1)\nassert f(2)":   true,
+		"import weakref\na = {1}; r = weakref.ref(a)\nassert a\ndel a\nassert not r()":     true,
+		"import enum\nclass E(enum.Enum):\n A = 1\n assert A\nassert len(E) == 1":          true,
+		nested + strings.Repeat(" ", 20) + "assert f(1)":                                   true,
+		"if 0: pass\n" + strings.Repeat("elif 0: pass\n", 990) + "assert f(1)":             true,
+		"assert f(0)\nassert exit(0)":                                                      false,
+	} {
+		result, err := runner.Run(t.Context(), solve.Program{Code: "f = lambda n: n", Test: test})
+		if err != nil || (result.Problem == "") != passes {
+			t.Errorf("%.200s: got %+v, %v", test, result, err)
 		}
 	}
 }

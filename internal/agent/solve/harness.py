@@ -27,20 +27,24 @@ def remember(sources: "dict[str, str]") -> None:
         )
 
 
-def fail(errors: "list[BaseException]", sources: "dict[str, str]") -> None:
-    """Shows the first error whole, and a line for each of the next few."""
+def print_traceback(error: BaseException, sources: "dict[str, str]") -> None:
     import traceback
 
     remember(sources)
-    error = errors[0]
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals is globals():
         frames = frames.tb_next
     traceback.print_exception(type(error), error, frames)
-    for error in errors[1:MAX_ERRORS_SHOWN]:
-        if type(error) is AssertionError:
-            print("AssertionError:", error, file=sys.stderr)
-    sys.exit(1)
+
+
+def load_checks(checks: str, test: str, report: object) -> object:
+    """Gives None for a test that must run as it is: one nested too deeply, or any before Python 3.8."""
+    library = {"__name__": "checks"}
+    try:
+        exec(checks, library)  # noqa: S102
+        return library["Test"](test, TEST, report)
+    except Exception:  # noqa: BLE001
+        return None
 
 
 def ended_by_test(ending: SystemExit, test: str) -> bool:
@@ -152,13 +156,22 @@ def main() -> None:
     def score(points: int) -> None:
         write(report, b"%s%d;" % (proof.lower(), points))
 
+    def show(error: BaseException) -> None:
+        """Shows the first error whole, and a line for each of the next few."""
+        try:
+            if checked:
+                checked.explain(error)
+        except Exception:  # noqa: BLE001, S110 - the error itself still shows
+            pass
+        errors.append(type(error))
+        if len(errors) == 1:
+            print_traceback(error, sources)
+        elif len(errors) <= MAX_ERRORS_SHOWN and type(error) is AssertionError:
+            print("AssertionError:", error, file=sys.stderr)
+
     try:
         codes = [compile(text, name, "exec") for name, text in sources.items()]
-        if checks:
-            library = {"__name__": "checks"}
-            exec(checks, library)  # noqa: S102
-            checked = library["Test"](test, TEST)
-            codes[1], errors = checked.code, checked.errors
+        checked = checks and load_checks(checks, test, show)
         score(1)
         try:
             exec(codes[2], vars(module))  # noqa: S102
@@ -170,6 +183,9 @@ def main() -> None:
             return
         score(2)
         module.__name__ = "__main__"
+        if checked:
+            codes[1] = checked.code
+            vars(module).update(checked.variables)
         ran = watch_unittest() if "unittest" in test else {}
         try:
             exec(codes[1], vars(module))  # noqa: S102
@@ -183,15 +199,13 @@ def main() -> None:
         if not all(each.wasSuccessful() for some in ran.values() for each in some):
             sys.exit(1)
     except SystemExit:
-        if not errors:
-            raise
+        raise
     except BaseException as error:  # noqa: BLE001
-        errors.append(error)
+        show(error)
+        sys.exit(1)
     finally:
-        if checked and checked.count_passed():
-            score(2 + checked.count_passed())
-    if errors:
-        fail(errors, sources)
+        if checked and True in checked.passed:
+            score(2 + checked.passed.count(True))
     write(report, proof)
 
 

@@ -18,6 +18,9 @@ var pythonHarness string
 //go:embed checks.py
 var pythonChecks string
 
+// maxExplainedTest is the size of the largest test whose asserts are rewritten, which takes of the program's time.
+const maxExplainedTest = 16 << 10
+
 // A language says how a program is asked for and run.
 type language struct {
 	// name is what the model is told to write.
@@ -49,7 +52,7 @@ func pythonCommand(preamble, code, test, marker string) (command, stdin string) 
 		harness = pyimports.Hint(code) + harness
 	}
 	checks := ""
-	if strings.Contains(test, "assert ") || strings.Contains(test, "assert(") {
+	if len(test) <= maxExplainedTest && strings.Contains(test, "assert") {
 		checks = pythonChecks
 	}
 	// Unbuffered, so that a program which is killed has still said what it could.
