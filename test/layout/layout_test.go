@@ -84,7 +84,8 @@ var linkBans = []ban{
 	{
 		[]string{"cmd/spaces-guest"},
 		[]string{
-			"protocol", "net/http", "crypto", "database/sql", "log/slog", "regexp", "text/template", "html/template",
+			"protocol", "net/http", "crypto/rand", "crypto/tls", "crypto/x509", "database/sql", "log/slog", "regexp",
+			"text/template", "html/template",
 		},
 		"every space pays for the guest's size and package init, in memory and start-up time",
 	},

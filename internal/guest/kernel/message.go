@@ -4,6 +4,9 @@ package kernel
 
 import (
 	"bytes"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"os"
 	"slices"
@@ -61,7 +64,12 @@ func (s *socket) request(id, kind string, content map[string]any, files ...*os.F
 		return err
 	}
 	empty := []byte("{}") // the parent's header, and the metadata
-	signature := sign(s.key, head, empty, empty, body)
+	var signature []byte
+	if len(s.key) > 0 {
+		mac := hmac.New(sha256.New, s.key)
+		mac.Write(slices.Concat(head, empty, empty, body))
+		signature = hex.AppendEncode(nil, mac.Sum(nil))
+	}
 	return s.send(time.Now().Add(sendTimeout), files, []byte(delimiter), signature, head, empty, empty, body)
 }
 
