@@ -135,9 +135,16 @@ class Shell:
             self.context = contextvars.copy_context()
 
     async def run_awaiting_cell(self, code: str, python: str) -> Any:
-        # A KeyboardInterrupt would land in the loop, or in another task.
         cancel = asyncio.current_task().cancel
-        signal.signal(signal.SIGINT, lambda *_: self.loop.call_soon_threadsafe(cancel))
+        raise_interrupt = signal.getsignal(signal.SIGINT)
+
+        def interrupt(*arguments: Any) -> None:
+            """A cancellation waits for the loop's next turn, so a task that blocks the loop gets an exception."""
+            self.loop.call_soon_threadsafe(cancel)
+            if asyncio.current_task(self.loop):
+                raise_interrupt(*arguments)
+
+        signal.signal(signal.SIGINT, interrupt)
         result = await self.ipython.run_cell_async(code, True, transformed_cell=python)
         self.ipython.events.trigger("post_execute")
         self.ipython.events.trigger("post_run_cell", result)
