@@ -102,6 +102,13 @@ func (s subject) tablesAsData() {
 		`{"values":999}],"schema":{"fields":[{"name":"values","type":"integer"}]},"totalRows":5000}`)
 	e := s.succeed(cell("wide = pd.DataFrame({'text': ['a' * 2**14] * 1000})\ndisplay(*[wide] * 3)"))
 	s.check(e, len(e.Results) == 3 && !e.Truncated && e.Results[2][tableType] != nil)
+	s.succeed(cell(`class Document:
+    converted = 0
+    def __str__(self):
+        Document.converted += 1
+        return 'a' * 2**18
+pd.DataFrame({'text': [Document()] * 1000})`))
+	s.expectValue(cell("Document.converted < 100"), "True")
 }
 
 func (s subject) plotlyFigures() {

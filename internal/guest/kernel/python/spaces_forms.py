@@ -27,9 +27,9 @@ class Budget:
     def renew(self) -> None:
         self.left = 2 << 20
 
-    def take(self, text: str, share: float = 1) -> bool:
+    def take(self, text: str, spare: int = 0) -> bool:
         cost = max(len(text), 6 * text.count(","))
-        if cost > self.left * share:
+        if cost > self.left - spare:
             return False
         self.left -= cost
         return True
@@ -65,17 +65,24 @@ def resource(head: Any, of_pandas: bool, height: int) -> dict[str, Any]:
         name = str(label)
         while name in columns:
             name += "_"
-        columns[name] = [plain(each) for each in values.to_list()]
+        columns[name] = values.to_list()
     names = list(columns)
     own, keys = names[: head.shape[1]], names[head.shape[1] :]
-    fields = [{"name": name, "type": type_of(columns[name])} for name in keys + own]
+    rows, spare = [], budget.left // 2  # for the cell's later tables
+    # Row by row, since a value may be a whole document.
+    for values in zip(*columns.values()):
+        row = dict(zip(names, map(plain, values)))
+        if not budget.take(json.dumps(row), spare):
+            break
+        rows.append(row)
+    fields = [
+        {"name": name, "type": type_of([row[name] for row in rows])}
+        for name in keys + own
+    ]
     schema = {"fields": fields, **({"primaryKey": keys} if keys else {})}
-    rows = [dict(zip(names, row)) for row in zip(*columns.values())]
+    if not budget.take(json.dumps(schema)):
+        return {}
     data = {"schema": schema, "data": rows, "totalRows": height}
-    while not budget.take(json.dumps(data), share=0.5):
-        if not rows:
-            return {}
-        del rows[len(rows) // 2 :]
     return {"application/vnd.dataresource+json": data}
 
 
