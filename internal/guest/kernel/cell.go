@@ -74,6 +74,10 @@ func (k *kernel) run(ctx context.Context, cell wire.Cell, stream *wire.Stream, o
 			Value: "the kernel " + loss + "; its variables and imports are lost, and the next cell starts a new one",
 		}
 	}
+	if e.end.TimedOut && k.lostThreads {
+		k.stderr.drain()
+		_, _ = io.WriteString(e.stderr, lostThreadsNote)
+	}
 	if e.exception != nil {
 		e.send(wire.CellItem{Exception: e.exception})
 	}

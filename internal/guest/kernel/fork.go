@@ -25,6 +25,11 @@ import (
 
 const forkTimeout = 20 * time.Second
 
+// lostThreadsNote follows a timeout, which is the only sign of a wait for a thread that a fork lacks.
+const lostThreadsNote = "\n[This context is a fork, and lacks the original's threads. A call that waits for them " +
+	"never returns, as with polars or a multiprocessing.Pool that was used before the fork. If that was the cause, " +
+	"fork before their first use, or run the cells again in a new context.]\n"
+
 // Fork answers a wire.ForkKernel call.
 func (ks *Kernels) Fork(space Space, call wire.Cell) (wire.KernelInfo, error) {
 	ks.forking.Lock()
@@ -108,6 +113,9 @@ func (k *kernel) fork(space Space, env map[string]string) (*kernel, error) {
 		}
 		return nil, err
 	}
+	// They are counted after the fork, for which OpenBLAS and OpenMP end theirs.
+	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", k.process.Pid()))
+	child.lostThreads = k.lostThreads || len(threads) > 1
 	child.process.Warm = k.process.Warm
 	go child.cleanUp(space)
 	go child.listen(child.shell, true)

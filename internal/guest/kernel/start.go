@@ -48,6 +48,8 @@ type kernel struct {
 	stopped        atomic.Bool
 	stdout, stderr *pipeReader
 	shell, control *socket
+	// lostThreads says that it is a fork of a kernel that had other threads.
+	lostThreads bool
 	// endpoint is nil for a runner.
 	endpoint *endpoint
 	// requests numbers the requests. slot.running guards it.

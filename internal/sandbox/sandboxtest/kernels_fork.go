@@ -56,6 +56,7 @@ file = tempfile.TemporaryFile(buffering=0)
 file.write(b'abcdef'); file.seek(2)
 log = open('/tmp/fork.log', 'a'); log.write('once');`))
 	s.forkKernel("a", "b")
+	s.freeze()
 	s.forkKernel("b", "c")
 	for _, context := range []string{"b", "a", "c"} {
 		e := s.expectValue(python(context, "items.append(2); log.close(); print('"+context+"')\n"+
@@ -85,8 +86,9 @@ func (s subject) forkedProcesses() {
 		s.expect("n=0; for p in "+strings.TrimSpace(pids[context])+
 			"; do [ ! -e /proc/$p ] || n=$((n+1)); done; echo $n", want)
 	}
-	s.expectTimeout(python("b", "while True: pass"))
-	e := s.do(python("c", "os._exit(7)"))
+	e := s.expectTimeout(python("b", "while True: pass"))
+	s.check(e, e.Stderr == "")
+	e = s.do(python("c", "os._exit(7)"))
 	s.check(e, e.KernelRestarted && e.Exception != nil && strings.Contains(e.Exception.Value, "code 7"))
 	expectLeft("c", "0")
 	s.expectValue(python("a", "child.poll() is None"), "True")
@@ -118,7 +120,8 @@ address = listener.getsockname()`))
 			"await waiting, await loop.run_in_executor(None, abs, 2), pool.submit(abs, 3).result(), ours.recv(9)"),
 			"(1, 2, 3, "+each[1]+")")
 	}
-	s.expectTimeout(python("b", "await asyncio.sleep(300)"))
+	e := s.expectTimeout(python("b", "await asyncio.sleep(300)"))
+	s.check(e, strings.Contains(e.Stderr, "lacks the original's threads"))
 	s.stopKernels("a")
 	s.expectValue(python("b", "socket.create_server(address).close(); 'the port is free'"), "'the port is free'")
 	s.stopKernels("b")

@@ -72,6 +72,17 @@ func RunJavaScript(t *testing.T, open Constructor) {
 		s.expectRefused(cellIn("", "ts", "1"), "need Bun, or Node 22.13")
 	})
 	with("BunIsBlocked", "bun", func(s subject) { s.expectRefused(jsCell("1"), "the policy allows only node") }, bun)
+	with("BunIsBlockedLater", "", func(s subject) {
+		s.expectValue(jsCell("typeof Bun"), "'object'")
+		s.output("/bin/ln -s /usr/bin/node /tmp/only")
+		var update protocol.SpaceUpdate
+		update.PolicyOverrides.Shell.BlockedPatterns = []string{"bun"}
+		_, err := s.space().Update(s.Context(), update)
+		must(s, err)
+		s.expectRefused(jsCell("1"), "the policy no longer allows")
+		s.stopKernels("default")
+		s.expectValue(jsCell("typeof Bun"), "'undefined'")
+	}, bun)
 	with("Deno", "", subject.denoKernel, clients+"/bin/deno")
 }
 
@@ -146,6 +157,10 @@ func (s subject) javaScriptCells(runtime string) {
 	}
 	s.step("output keeps its order", subject.javaScriptOutput)
 	s.step("errors keep the state", subject.javaScriptErrors)
+	s.step("a freeze keeps the state", func(s subject) {
+		s.freeze()
+		s.expectValue(jsCell("await new Promise((wake) => setTimeout(wake, 1)); kept"), "42")
+	})
 	s.step("timeouts", func(s subject) { s.javaScriptTimeouts(runtime) })
 	s.step("a death is reported", func(s subject) {
 		s.output("PATH=/usr/bin:/bin; " + insideOnly)
