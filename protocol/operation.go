@@ -12,7 +12,7 @@ const (
 	MaxOperations    = 1000     // operations in a message
 	MaxCommandBytes  = 1 << 20  // a shell command, or a cell of code
 	MaxOutputBytes   = 1 << 20  // what an event keeps of stdout, and of stderr
-	MaxRunEventBytes = 64 << 20 // all events of a run
+	MaxRunEventBytes = 64 << 20 // all events of a run, apart from their Outputs
 )
 
 // A Message is a batch of operations, which run in order.

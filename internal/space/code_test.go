@@ -2,6 +2,7 @@ package space_test
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -140,6 +141,23 @@ func TestAForkOfAContextIsJudgedAndAuditedAsACell(t *testing.T) {
 	run, err := f.space(id).Run(ctx, message, space.Observer{Approve: approve})
 	if err != nil || !run.Events[len(run.Events)-1].KernelRestarted {
 		t.Errorf("the loss of a fork that had run no cell gave %+v, %v", run, err)
+	}
+}
+
+func TestACellsPrintsCountOnceTowardsTheRunsLimit(t *testing.T) {
+	f := start(t, space.Options{})
+	// A control character takes six bytes in JSON, so each cell prints 6 MiB.
+	message := cell("", "print(end='\\1' * 2**20)")
+	message.Operations[0].ID = ""
+	message.Operations = slices.Repeat(message.Operations, 6)
+	run := f.run(f.create(protocol.SpaceOptions{}), message)
+	if run.Status != protocol.RunCompleted || len(run.Events) != 6 {
+		t.Fatalf("%s with %d events", run.Status, len(run.Events))
+	}
+	for i, event := range run.Events {
+		if fits := i < 2; len(event.Stdout) != 1<<20 || event.Truncated == fits || (event.Outputs != nil) != fits {
+			t.Errorf("cell %d has %d bytes and %d outputs", i, len(event.Stdout), len(event.Outputs))
+		}
 	}
 }
 

@@ -16,6 +16,9 @@ import (
 // reservedForErrors is how many bytes are kept free for the events that say why a run ended.
 const reservedForErrors = 128 << 10
 
+// maxOutputsBytes bounds the Outputs of a run's cells. They repeat stdout and stderr, so they are counted apart.
+const maxOutputsBytes = 16 << 20
+
 // An encodedEvent is an event with the JSON form in which it is measured and stored.
 type encodedEvent struct {
 	protocol.Event
@@ -35,8 +38,8 @@ func errorEvent(category protocol.ErrorCategory, message string) protocol.Event 
 
 // An eventBudget holds a run's events to their limit in bytes, and reserves memory for them and for its output.
 type eventBudget struct {
-	bytesLeft int
-	memory    *quota.Reservation
+	bytesLeft, outputsBytes int
+	memory                  *quota.Reservation
 	// cost is the memory that the events so far take to send.
 	cost atomic.Int64
 }
@@ -55,6 +58,14 @@ func (b *eventBudget) open(ctx context.Context, memory *quota.Memory, keyID stri
 // add counts an event toward the limit. One that does not fit comes back
 // without its bulk, since its operation did happen.
 func (b *eventBudget) add(event protocol.Event) (added encodedEvent, fits bool) {
+	if len(event.Outputs) > 0 {
+		size := len(encode(protocol.Event{Type: event.Type, Outputs: event.Outputs}).json)
+		if b.outputsBytes+size <= maxOutputsBytes {
+			b.bytesLeft, b.outputsBytes = b.bytesLeft+size, b.outputsBytes+size
+		} else {
+			event.Outputs, event.Truncated = nil, true
+		}
+	}
 	added = encode(event)
 	b.bytesLeft -= len(added.json)
 	if b.bytesLeft >= 0 {

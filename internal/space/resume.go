@@ -153,7 +153,7 @@ func (sp *space) resumeStored(
 	r := sp.newRun(record.Run, observer)
 	r.state.Status, r.state.PendingApproval, r.answer = protocol.RunRunning, nil, &given.Approval
 	for _, event := range r.state.Events {
-		r.budget.bytesLeft -= len(encode(event).json)
+		r.budget.add(event)
 	}
 	r.budget.cost.Store(quota.AnswerCopies * record.EventBytes)
 	return r.start(ctx, remaining, func(ctx context.Context) error {

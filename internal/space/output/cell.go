@@ -17,6 +17,9 @@ const (
 	maxResultDepth  = protocol.MaxDepth
 )
 
+// maxTraceBytes is above what the guest keeps of an exception's name and traceback.
+const maxTraceBytes = 64 << 10
+
 // A Cell gathers what a cell prints and shows, and passes it on to a listener as it comes. Write takes the
 // guest's lines of wire.CellItem. The bounds are on the results that are kept, so an animation that clears or
 // updates its frames may have any number.
@@ -115,6 +118,9 @@ func (c *Cell) take(line []byte) bool {
 	}
 	switch {
 	case item.Exception != nil:
+		if e := item.Exception; len(e.Value) > wire.MaxExceptionValue || len(e.Name+e.Traceback) > maxTraceBytes {
+			return false
+		}
 		c.exception = (*protocol.Exception)(item.Exception)
 	case item.Clear:
 		c.clearPending = true

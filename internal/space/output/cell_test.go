@@ -47,6 +47,8 @@ func TestBadItemsAreLeftOutAndTheRestKept(t *testing.T) {
 		"not a bundle":    `{"Result":[1]}` + "\n",
 		"too deep":        `{"Result":{"a":` + strings.Repeat("[", 100) + strings.Repeat("]", 100) + "}}\n",
 		"too long":        `{"Result":{"a":"` + strings.Repeat("a", wire.MaxResultsBytes) + `"}}` + "\n",
+		"a long value":    `{"Exception":{"Value":"` + strings.Repeat("a", wire.MaxExceptionValue+1) + `"}}` + "\n",
+		"a long name":     `{"Exception":{"Name":"` + strings.Repeat("a", maxTraceBytes+1) + `"}}` + "\n",
 		"too many values": `{"Result":{"a":[` + strings.Repeat("0,", maxResultValues) + "0]}}\n",
 	} {
 		if event, _ := gather(func(c *Cell) { put(c, shown+item+shown) }); !event.Truncated || len(event.Results) != 2 {
