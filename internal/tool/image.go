@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -27,6 +26,8 @@ const (
 	maxImages = 16
 	// maxSide is the most pixels that Anthropic's API takes for a width or a height.
 	maxSide = 8000
+	// maxPixels is within the 30,000 patches of 32x32 pixels that OpenAI's API takes.
+	maxPixels = 30_000_000
 	// maxResultBytes is the most that Claude Desktop takes for a whole result, as JSON.
 	maxResultBytes = 1_000_000
 	// envelopeBytes is set aside for that JSON's own keys, and for the notes that follow the text.
@@ -114,7 +115,11 @@ func fitImage(ctx context.Context, original Image, limit int) (_ Image, change s
 	}
 	size := picture.Bounds().Size()
 	longest := float64(max(size.X, size.Y))
-	if max(declared.Width, declared.Height) <= maxSide && len(original.Data) <= limit {
+	fits := max(declared.Width, declared.Height) <= maxSide && declared.Width*declared.Height <= maxPixels &&
+		len(original.Data) <= limit
+	// A provider may ignore EXIF. OpenAI takes no animated GIF, and Gemini none at all.
+	_, turn := scanJPEG(original.Data)
+	if fits && turn <= 1 && original.MIMEType != "image/gif" {
 		return original, "", nil
 	}
 	factor := min(1, maxSide/longest, math.Sqrt(maxScaledPixels/float64(size.X*size.Y)))
@@ -122,25 +127,29 @@ func fitImage(ctx context.Context, original Image, limit int) (_ Image, change s
 	tryPNG := original.MIMEType != "image/jpeg" && float64(len(original.Data))*factor*factor < 2*float64(limit)
 	for {
 		scaledSize := image.Pt(max(1, int(float64(size.X)*factor+0.5)), max(1, int(float64(size.Y)*factor+0.5)))
-		picture = scale(picture, scaledSize)
+		scaled := scale(picture, scaledSize)
+		picture = scaled
+		upright := turn.apply(scaled)
 		var encoded bytes.Buffer
 		if tryPNG {
-			err = png.Encode(&encoded, picture)
+			err = png.Encode(&encoded, upright)
 		}
 		if !tryPNG || encoded.Len() > limit {
 			encoded.Reset()
-			err = jpeg.Encode(&encoded, picture, &jpeg.Options{Quality: 80})
+			err = jpeg.Encode(&encoded, upright, &jpeg.Options{Quality: 80})
 		}
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return Image{}, "", err
 		}
 		fitted, _ := sniffImage(encoded.Bytes())
 		switch {
+		case len(fitted.Data) <= limit && scaledSize == size && fits:
+			return fitted, "", nil
 		case len(fitted.Data) <= limit && scaledSize == size:
 			return fitted, "was compressed to fit", nil
 		case len(fitted.Data) <= limit:
-			return fitted, fmt.Sprintf("was scaled from %dx%d to %dx%d pixels to fit",
-				size.X, size.Y, scaledSize.X, scaledSize.Y), nil
+			from, to := turn.size(size), turn.size(scaledSize)
+			return fitted, fmt.Sprintf("was scaled from %dx%d to %dx%d pixels to fit", from.X, from.Y, to.X, to.Y), nil
 		case scaledSize == image.Pt(1, 1):
 			return Image{}, "", errors.New("the result has no room for it")
 		}
@@ -157,8 +166,8 @@ func decode(ctx context.Context, data []byte) (image.Image, image.Config, error)
 		return nil, config, damaged
 	}
 	bytesPerPixel := 4.0
-	switch {
-	case format == "jpeg" && !isBaselineJPEG(data): // a progressive one keeps all its coefficients too
+	switch isBaseline, _ := scanJPEG(data); {
+	case format == "jpeg" && !isBaseline: // a progressive one keeps all its coefficients too
 		bytesPerPixel = 20
 	case format == "webp", slices.Contains(deepColors, config.ColorModel):
 		bytesPerPixel = 8
@@ -176,18 +185,6 @@ func decode(ctx context.Context, data []byte) (image.Image, image.Config, error)
 	return picture, config, nil
 }
 
-// isBaselineJPEG reports whether only tables and metadata come before the header of a sequential frame.
-func isBaselineJPEG(data []byte) bool {
-	const baseline, extended, huffman, quantization, restart, app0, comment = 0xc0, 0xc1, 0xc4, 0xdb, 0xdd, 0xe0, 0xfe
-	for at := 2; at+4 <= len(data) && data[at] == 0xff; at += 2 + int(binary.BigEndian.Uint16(data[at+2:])) {
-		marker := data[at+1]
-		if marker&0xf0 != app0 && !slices.Contains([]byte{huffman, quantization, restart, comment}, marker) {
-			return marker == baseline || marker == extended
-		}
-	}
-	return false
-}
-
 // A contextReader stops a decoder when its context ends. A JPEG can ask for any number of passes over its pixels.
 type contextReader struct {
 	ctx context.Context
@@ -203,14 +200,14 @@ func (r contextReader) Read(p []byte) (int, error) {
 
 // scale shrinks a picture onto white, since JPEG has no transparency. It halves at most in one step, so that thin
 // lines survive: package draw's better filters take 32 bytes for each pixel.
-func scale(picture image.Image, size image.Point) image.Image {
+func scale(picture image.Image, size image.Point) *image.RGBA {
 	for {
 		from := picture.Bounds()
 		next := image.NewRGBA(image.Rect(0, 0, max(size.X, from.Dx()/2), max(size.Y, from.Dy()/2)))
 		draw.Draw(next, next.Rect, image.White, image.Point{}, draw.Src)
 		draw.ApproxBiLinear.Scale(next, next.Rect, picture, from, draw.Over, nil)
 		if picture = next; next.Rect.Size() == size {
-			return picture
+			return next
 		}
 	}
 }

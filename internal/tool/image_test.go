@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"image"
 	"image/color"
+	"image/draw"
 	"image/gif"
 	"image/jpeg"
 	"image/png"
@@ -113,4 +114,53 @@ class P:
 print('<' * 30000)
 for path in ['heavy.png', 'small', 'cut.png'] + ['medium.png'] * 4: display(P(path))
 `}, "[image 1 was scaled", "[image 3 is not shown"), 6)
+}
+
+func fit(t *testing.T, mimeType string, data []byte) (image.Image, tool.Result) {
+	t.Helper()
+	result := tool.Runner{MaxText: 1000}.FitImages(t.Context(),
+		tool.Result{Images: []tool.Image{{MIMEType: mimeType, Data: data}}})
+	return model{T: t}.fitted(result, 1)[0], result
+}
+
+func TestAPhotoReachesAModelUpright(t *testing.T) {
+	// Only the block at the stored picture's top left is white.
+	stored := image.NewGray(image.Rect(0, 0, 32, 16))
+	draw.Draw(stored, image.Rect(0, 0, 8, 8), image.White, image.Point{}, draw.Src)
+	var plain bytes.Buffer
+	expecttest.Must(t, jpeg.Encode(&plain, stored, nil))
+	withEXIF := func(tiff string) []byte {
+		return slices.Concat([]byte{0xff, 0xd8, 0xff, 0xe1, 0, byte(8 + len(tiff))}, []byte("Exif\x00\x00"+tiff),
+			plain.Bytes()[2:])
+	}
+	for orientation, white := range map[rune]image.Point{
+		1: {0, 0}, 2: {31, 0}, 3: {31, 15}, 4: {0, 15}, 5: {0, 0}, 6: {15, 0}, 7: {15, 31}, 8: {0, 31}, 9: {0, 0},
+	} {
+		for _, tiff := range []string{
+			"MM\x00*\x00\x00\x00\x08\x00\x01\x01\x12\x00\x03\x00\x00\x00\x01\x00" + string(orientation) + "\x00\x00",
+			"II*\x00\x08\x00\x00\x00\x01\x00\x12\x01\x03\x00\x01\x00\x00\x00" + string(orientation) + "\x00\x00\x00",
+		} {
+			shown, _ := fit(t, "image/jpeg", withEXIF(tiff))
+			red, _, _, _ := shown.At(white.X, white.Y).RGBA()
+			if red < 0xc000 || (shown.Bounds().Dx() == 16) != (orientation >= 5 && orientation <= 8) {
+				t.Errorf("orientation %d: %v, with %#x at %v", orientation, shown.Bounds(), red, white)
+			}
+		}
+	}
+	for _, damaged := range []string{"", "MM\x00*\xff\xff\xff\xff", "II*\x00\x08\x00\x00\x00\xff\xff"} {
+		fit(t, "image/jpeg", withEXIF(damaged))
+	}
+}
+
+func TestASmallImageThatAProviderRefusesIsConverted(t *testing.T) {
+	var animated bytes.Buffer
+	frame := image.NewPaletted(image.Rect(0, 0, 2, 2), color.Palette{color.Black})
+	expecttest.Must(t, gif.EncodeAll(&animated, &gif.GIF{Image: []*image.Paletted{frame, frame}, Delay: []int{1, 1}}))
+	if _, result := fit(t, "image/gif", animated.Bytes()); result.Images[0].MIMEType != "image/png" {
+		t.Errorf("a GIF became %s", result.Images[0].MIMEType)
+	}
+	flat := encodePNG(t, image.NewGray(image.Rect(0, 0, 5500, 5500)))
+	if shown, _ := fit(t, "image/png", flat); shown.Bounds().Dx() != 2000 {
+		t.Errorf("30 million pixels became %v", shown.Bounds())
+	}
 }
