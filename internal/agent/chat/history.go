@@ -16,6 +16,8 @@ const (
 	shortenedBytes = 400
 	// maxImages is the most that Anthropic takes in a request at their full size.
 	maxImages = 20
+	// maxImageBytes, as base64, leaves room for the text in the 20 MB that Gemini takes for a request.
+	maxImageBytes = 10_000_000
 )
 
 func withNotice(notice, request string) string {
@@ -98,22 +100,34 @@ func sizeOf(messages []llm.Message) (size int) {
 	return size
 }
 
-// forgetImages bounds the images of a history, in memory as in a request. Past the bound only the newest half
-// stay, so that the start of the request, which the provider caches, changes rarely.
+// forgetImages bounds the images of a history, in memory as in a request. Past a bound the oldest go until half of
+// it is left, so that the start of the request, which the provider caches, changes rarely. Those of the last
+// message have not been seen yet, and go only as far as they must.
 func forgetImages(history []llm.Message) {
-	var results []*llm.ToolResult
-	count := 0
+	count, size := 0, 0
 	for _, message := range history {
-		for i, result := range message.Results {
-			results, count = append(results, &message.Results[i]), count+len(result.Images)
+		for _, result := range message.Results {
+			for _, image := range result.Images {
+				count, size = count+1, size+len(image.Data)
+			}
 		}
 	}
-	if count <= maxImages {
+	over := func(divisor int) bool { return count > maxImages/divisor || size > maxImageBytes/divisor }
+	if !over(1) {
 		return
 	}
-	for _, result := range results {
-		extra := min(len(result.Images), max(0, count-maxImages/2))
-		result.Images, count = slices.Clone(result.Images[extra:]), count-extra
+	for i, message := range history {
+		divisor := 2
+		if i == len(history)-1 {
+			divisor = 1
+		}
+		for j, result := range message.Results {
+			kept := result.Images
+			for ; len(kept) > 0 && over(divisor); kept = kept[1:] {
+				count, size = count-1, size-len(kept[0].Data)
+			}
+			message.Results[j].Images = slices.Clone(kept)
+		}
 	}
 }
 

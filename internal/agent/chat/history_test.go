@@ -7,6 +7,7 @@ import (
 	"image"
 	"image/png"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -93,23 +94,32 @@ func TestReasoningOrImagesThatDoNotFitLeaveTheResultWhole(t *testing.T) {
 }
 
 func TestOnlyTheNewestImagesAreKept(t *testing.T) {
-	history, w := []llm.Message{{Role: llm.User, Text: "go"}}, new(window)
-	var counts []int
-	for range 8 {
-		history = append(history, stepWith(4, "")...)
-		view, _ := w.fit(history, 1<<20)
-		count := 0
-		for _, message := range view {
-			for _, result := range message.Results {
-				count += len(result.Images)
+	for _, c := range []struct {
+		perStep, size int
+		want          string
+	}{
+		{4, 1, "[4 8 12 16 20 10 14 18]"}, {16, 1, "[16 16 16 16 16 16 16 16]"}, {2, 1_500_000, "[2 4 6 3 5 3 5 3]"},
+	} {
+		history, w := []llm.Message{{Role: llm.User, Text: "go"}}, new(window)
+		var counts []int
+		for range 8 {
+			step := stepWith(0, "")
+			step[1].Results[0].Images = slices.Repeat([]llm.Image{{Data: make([]byte, c.size)}}, c.perStep)
+			history = append(history, step...)
+			view, _ := w.fit(history, 1<<20)
+			count := 0
+			for _, message := range view {
+				for _, result := range message.Results {
+					count += len(result.Images)
+				}
+			}
+			counts = append(counts, count)
+			if got := len(view[len(view)-1].Results[0].Images); got != c.perStep {
+				t.Errorf("%+v: the last result has %d images", c, got)
 			}
 		}
-		counts = append(counts, count)
-		if got := len(view[len(view)-1].Results[0].Images); got != 4 {
-			t.Errorf("the last result has %d images", got)
+		if got := fmt.Sprint(counts); got != c.want {
+			t.Errorf("%+v: the requests held %s images", c, got)
 		}
-	}
-	if got := fmt.Sprint(counts); got != "[4 8 12 16 20 10 14 18]" {
-		t.Errorf("the requests held %s images", got)
 	}
 }

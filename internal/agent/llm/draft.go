@@ -93,6 +93,14 @@ func (d *draft) add(delta Delta) {
 	}
 }
 
+func (d *draft) boundedUsage() Usage {
+	usage := d.usage
+	for _, count := range []*int{&usage.InputTokens, &usage.CachedTokens, &usage.OutputTokens} {
+		*count = max(0, min(*count, maxCountedTokens))
+	}
+	return usage
+}
+
 // reply finishes the draft.
 func (a *attempt) reply() Reply {
 	a.tags.flush(a.add)
@@ -101,12 +109,9 @@ func (a *attempt) reply() Reply {
 		Message:   Message{Role: Assistant, Text: strings.TrimSpace(text)},
 		Reasoning: strings.TrimSpace(a.reasoning.String() + stray),
 		Stop:      a.stop,
-		Usage:     a.usage,
+		Usage:     a.boundedUsage(),
 	}
 	reply.Usage.Calls = 1
-	for _, count := range []*int{&reply.Usage.InputTokens, &reply.Usage.CachedTokens, &reply.Usage.OutputTokens} {
-		*count = max(0, min(*count, maxCountedTokens))
-	}
 	if a.tags.closer != "" && reply.Stop == Finished && len(a.calls) == 0 {
 		reply.Stop = Empty // It never stopped thinking.
 	}

@@ -188,6 +188,9 @@ func TestAReplyThatEndsForABadOrUnknownReasonIsDiscarded(t *testing.T) {
 		if reply.Text != "good" || len(reply.Calls) > 0 {
 			t.Errorf("%s gave %+v", reason, reply)
 		}
+		if reply.Usage.OutputTokens != 2*llmtest.OutputTokens {
+			t.Errorf("%s: the usage %+v is not that of both replies", reason, reply.Usage)
+		}
 		always := llmtest.Func(t, format, func(llmtest.Request) llmtest.Reply { return bad })
 		_, err := always.Model(t).Generate(t.Context(), ask("go"))
 		wantLine(t, err, reason)

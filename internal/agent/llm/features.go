@@ -1,5 +1,7 @@
 package llm
 
+import "slices"
+
 // A feature is a part of a request that some servers and models reject, and that we can do without.
 type feature string
 
@@ -63,6 +65,11 @@ func (a *attempt) uses(f feature) bool {
 
 // dropFeature leaves out of this request's further tries the feature that a refusal names, if it names one.
 func (a *attempt) dropFeature(f *providerError) (feature, bool) {
+	// OpenRouter says that a model cannot see with a 404, and llama.cpp with a 500.
+	if slices.Contains(a.used, images) && f.mentions("support image input", "image input is not supported") {
+		a.dropped[images] = true
+		return images, true
+	}
 	// Where Groq finds that the output does not fit the schema, our own reading of it may yet succeed.
 	retry := f.retryable() && !f.hasKind("json_validate_failed")
 	if retry || f.contextFull() || f.outOfQuota() || f.moderated() {

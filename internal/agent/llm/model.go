@@ -69,19 +69,23 @@ func (m *model) Generate(ctx context.Context, request Request) (Reply, error) {
 		return Reply{}, err
 	}
 	dropped := map[feature]bool{}
+	var discarded Usage // is billed too
 	for tries := 1; ; {
 		a := attempt{model: m, request: request, draft: draft{stream: request.Stream}, dropped: dropped}
 		err := a.run(ctx)
 		if err == nil {
 			a.rememberDropped()
-			return a.reply(), nil
+			reply := a.reply()
+			reply.Usage.Add(discarded)
+			return reply, nil
 		}
+		discarded.Add(a.boundedUsage())
 		if ctx.Err() != nil {
-			return Reply{}, ctx.Err()
+			return Reply{Usage: discarded}, ctx.Err()
 		}
 		f, ok := errors.AsType[*providerError](err)
 		if !ok {
-			return Reply{}, m.errorf("%s: %v", m.Name(), err)
+			return Reply{Usage: discarded}, m.errorf("%s: %v", m.Name(), err)
 		}
 		if a.dropNative(f) {
 			request.Stream(Delta{Retry: "the server does not take the earlier reasoning back"})
@@ -97,7 +101,7 @@ func (m *model) Generate(ctx context.Context, request Request) (Reply, error) {
 			wait = *f.retryAfter
 		}
 		if !f.retryable() || tries == maxTries || wait > maxRetryAfter {
-			return Reply{}, m.explain(f, tries)
+			return Reply{Usage: discarded}, m.explain(f, tries)
 		}
 		request.Stream(Delta{
 			Retry: fmt.Sprintf("%s; trying again in %s", m.clean(f.Error()), wait.Round(100*time.Millisecond)),
@@ -106,7 +110,7 @@ func (m *model) Generate(ctx context.Context, request Request) (Reply, error) {
 		case <-time.After(wait):
 			tries++
 		case <-ctx.Done():
-			return Reply{}, ctx.Err()
+			return Reply{Usage: discarded}, ctx.Err()
 		}
 	}
 }

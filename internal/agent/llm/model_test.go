@@ -12,7 +12,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/agent/llm/llmtest"
 )
 
-func inBothFormats(t *testing.T, test func(*testing.T, llmtest.Format)) {
+func inEachFormat(t *testing.T, test func(*testing.T, llmtest.Format)) {
 	t.Parallel()
 	for _, format := range llmtest.Formats {
 		t.Run(string(format), func(t *testing.T) {
@@ -83,7 +83,7 @@ func wantLine(t *testing.T, err error, part string) {
 }
 
 func TestRepliesStreamWithTheirReasoningApart(t *testing.T) {
-	inBothFormats(t, func(t *testing.T, format llmtest.Format) {
+	inEachFormat(t, func(t *testing.T, format llmtest.Format) {
 		for _, c := range []struct {
 			sent            llmtest.Reply
 			text, reasoning string
@@ -118,7 +118,7 @@ func TestRepliesStreamWithTheirReasoningApart(t *testing.T) {
 }
 
 func TestABrokenCallIsMarkedAndLeavesTheHistoryWellFormed(t *testing.T) {
-	inBothFormats(t, func(t *testing.T, format llmtest.Format) {
+	inEachFormat(t, func(t *testing.T, format llmtest.Format) {
 		for _, sent := range []llmtest.Reply{
 			{Calls: []llmtest.Call{{Name: "run_shell", Arguments: `{"command":"touch half`}}, CutOff: true},
 			{Calls: []llmtest.Call{{Name: "run_shell", Arguments: `{"command":"touch half`}}},
@@ -138,7 +138,7 @@ func TestABrokenCallIsMarkedAndLeavesTheHistoryWellFormed(t *testing.T) {
 }
 
 func TestToolsWithOddSchemasLoadAndCanBeCalled(t *testing.T) {
-	inBothFormats(t, func(t *testing.T, format llmtest.Format) {
+	inEachFormat(t, func(t *testing.T, format llmtest.Format) {
 		request := ask("go")
 		request.Tools = []llm.Tool{
 			{Name: "bare", Input: json.RawMessage(`{"type":"object"}`)},
@@ -171,7 +171,7 @@ func TestToolsWithOddSchemasLoadAndCanBeCalled(t *testing.T) {
 }
 
 func TestRetryAfterIsHonouredAndOnlyTheGoodReplyIsUsed(t *testing.T) {
-	inBothFormats(t, func(t *testing.T, format llmtest.Format) {
+	inEachFormat(t, func(t *testing.T, format llmtest.Format) {
 		server := llmtest.New(t, format,
 			llmtest.Reply{Status: 429, RetryAfter: "2"},
 			llmtest.Reply{Status: 200, Text: "upstream failed"},
@@ -193,7 +193,7 @@ func TestRetryAfterIsHonouredAndOnlyTheGoodReplyIsUsed(t *testing.T) {
 }
 
 func TestFailuresEndInOneLineThatSaysWhatToDo(t *testing.T) {
-	inBothFormats(t, func(t *testing.T, format llmtest.Format) {
+	inEachFormat(t, func(t *testing.T, format llmtest.Format) {
 		prefix := strings.ToUpper(format.Provider())
 		for _, c := range []struct {
 			sent     llmtest.Reply
@@ -224,7 +224,7 @@ func TestFailuresEndInOneLineThatSaysWhatToDo(t *testing.T) {
 }
 
 func TestASilentServerIsGivenUpOn(t *testing.T) {
-	inBothFormats(t, func(t *testing.T, format llmtest.Format) {
+	inEachFormat(t, func(t *testing.T, format llmtest.Format) {
 		endpoint := llmtest.New(t, format, llmtest.Reply{Wait: make(chan struct{})}).Endpoint()
 		endpoint.Stall = 50 * time.Millisecond
 		_, err := connect(t, endpoint).Generate(t.Context(), ask("go"))
@@ -233,7 +233,7 @@ func TestASilentServerIsGivenUpOn(t *testing.T) {
 }
 
 func TestCancellingEndsARequestOrAWait(t *testing.T) {
-	inBothFormats(t, func(t *testing.T, format llmtest.Format) {
+	inEachFormat(t, func(t *testing.T, format llmtest.Format) {
 		for _, sent := range []llmtest.Reply{{Wait: make(chan struct{})}, {Status: 429, RetryAfter: "100"}} {
 			ctx, cancel := context.WithCancel(t.Context())
 			server := llmtest.Func(t, format, func(llmtest.Request) llmtest.Reply {
@@ -254,7 +254,7 @@ func TestCancellingEndsARequestOrAWait(t *testing.T) {
 }
 
 func TestTheScriptedProviderRejectsAMalformedHistory(t *testing.T) {
-	inBothFormats(t, func(t *testing.T, format llmtest.Format) {
+	inEachFormat(t, func(t *testing.T, format llmtest.Format) {
 		model := llmtest.New(t, format).Model(t)
 		user := llm.Message{Role: llm.User, Text: "go"}
 		call := llm.Message{

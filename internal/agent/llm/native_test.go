@@ -90,7 +90,7 @@ func TestReasoningThatAServerRefusesCostsOneRequest(t *testing.T) {
 }
 
 func TestTheReleasedFormOfReasoningStillGoesOn(t *testing.T) {
-	inBothFormats(t, func(t *testing.T, format llmtest.Format) {
+	inEachFormat(t, func(t *testing.T, format llmtest.Format) {
 		request := ask("go")
 		stored := `[{"role":"user","text":"go"},{"role":"assistant","calls":[{"id":"a","name":"f","arguments":{}}],
 "native":{"version":1,"model":"` + format.Provider() + `/scripted","reasoningContent":"kept",
@@ -114,18 +114,22 @@ func TestTheReleasedFormOfReasoningStillGoesOn(t *testing.T) {
 
 func TestImagesInResultsReachOnlyAModelThatSees(t *testing.T) {
 	t.Parallel()
+	var none llmtest.Reply
 	for _, c := range []struct {
 		format   llmtest.Format
 		provider string
-		refuses  bool
+		refusal  llmtest.Reply
 		want     int
 	}{
-		{llmtest.Anthropic, "anthropic", false, 1}, {llmtest.Responses, "openai", false, 1},
-		{llmtest.OpenAI, "google", false, 1}, {llmtest.OpenAI, "groq", false, 0}, {llmtest.Responses, "openai", true, 0},
+		{llmtest.Anthropic, "anthropic", none, 1}, {llmtest.Responses, "openai", none, 1},
+		{llmtest.OpenAI, "google", none, 1}, {llmtest.OpenAI, "groq", none, 0},
+		{llmtest.Responses, "openai", llmtest.Reply{Status: 400, Text: "This model does not support image inputs."}, 0},
+		{llmtest.Responses, "openai", llmtest.Reply{Status: 404, Text: "No endpoints found that support image input"}, 0},
+		{llmtest.Responses, "openai", llmtest.Reply{Status: 500, Text: "image input is not supported - hint: if"}, 0},
 	} {
 		server := llmtest.Func(t, c.format, func(request llmtest.Request) llmtest.Reply {
-			if c.refuses && request.Images > 0 {
-				return llmtest.Reply{Status: 400, Text: "This model does not support image inputs."}
+			if c.refusal.Status != 0 && request.Images > 0 {
+				return c.refusal
 			}
 			return llmtest.Reply{Calls: []llmtest.Call{{Name: "f"}, {Name: "g"}}}
 		})

@@ -70,6 +70,7 @@ func (a *attempt) streamCompletion(ctx context.Context, via *transport) error {
 	stream := service.NewStreaming(ctx, a.completionRequest())
 	defer stream.Close()
 	var reasoningContent, reasoning strings.Builder
+	var void error // is returned after the usage, which comes last
 	refused := false
 	for stream.Next() {
 		var chunk completionChunk
@@ -103,9 +104,7 @@ func (a *attempt) streamCompletion(ctx context.Context, via *transport) error {
 		if refused {
 			reason = "refusal"
 		}
-		if err := a.end(reason); err != nil {
-			return err
-		}
+		void = cmp.Or(void, a.end(reason))
 	}
 	a.native.ReasoningContent = reasoningContent.String()
 	if len(a.native.ReasoningContent)+len(a.native.ReasoningDetails) == 0 { // Either would repeat it.
@@ -114,7 +113,7 @@ func (a *attempt) streamCompletion(ctx context.Context, via *transport) error {
 	if sent, ok := errors.AsType[*ssestream.StreamError](stream.Err()); ok {
 		return parseProviderError(sent.Event.Data)
 	}
-	return stream.Err()
+	return cmp.Or(void, stream.Err())
 }
 
 func (d *draft) addDelta(delta completionDelta) error {

@@ -141,7 +141,7 @@ func TestAFeatureThatAServerRejectsIsAskedForOnlyOnce(t *testing.T) {
 }
 
 func TestAKeyDoesNotFollowARedirect(t *testing.T) {
-	inBothFormats(t, func(t *testing.T, format llmtest.Format) {
+	inEachFormat(t, func(t *testing.T, format llmtest.Format) {
 		elsewhere := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("the redirect was followed") })
 		url := serve(t, http.RedirectHandler(elsewhere, http.StatusTemporaryRedirect).ServeHTTP)
 		_, err := connect(t, llm.Endpoint{Provider: format.Provider(), BaseURL: url, APIKey: llmtest.Key}).

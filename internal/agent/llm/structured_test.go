@@ -25,7 +25,7 @@ func askProgram() llm.Request {
 }
 
 func TestAProgramIsAskedForWithNoSchemaAndAgainWithTheReason(t *testing.T) {
-	inBothFormats(t, func(t *testing.T, format llmtest.Format) {
+	inEachFormat(t, func(t *testing.T, format llmtest.Format) {
 		cut := llmtest.Reply{Text: "```python\na()\n```\nThis calls", CutOff: true}
 		server := llmtest.New(t, format, cut, llmtest.Program("b()"), cut)
 		python := llm.ProgramFormat{Languages: []string{"python"}}
@@ -43,7 +43,7 @@ func TestAProgramIsAskedForWithNoSchemaAndAgainWithTheReason(t *testing.T) {
 }
 
 func TestASchemaIsSentAsItWasWritten(t *testing.T) {
-	inBothFormats(t, func(t *testing.T, format llmtest.Format) {
+	inEachFormat(t, func(t *testing.T, format llmtest.Format) {
 		server := llmtest.New(t, format, llmtest.JSON(program{Code: "a()"}))
 		var got program
 		if _, err := llm.Structured(t.Context(), server.Model(t), askProgram(), &got); err != nil || got.Code != "a()" {
@@ -55,7 +55,7 @@ func TestASchemaIsSentAsItWasWritten(t *testing.T) {
 }
 
 func TestAnUnusableReplyIsAskedForAgainOnceWithTheReason(t *testing.T) {
-	inBothFormats(t, func(t *testing.T, format llmtest.Format) {
+	inEachFormat(t, func(t *testing.T, format llmtest.Format) {
 		const wrong = `{"plan":"","code":"wrong()"}`
 		for _, c := range []struct {
 			sent   llmtest.Reply
