@@ -51,12 +51,11 @@ func (g *guest) exec(stream *wire.Stream, command wire.Command, hostLeft <-chan 
 		Stdout:      stdout, Stderr: stderr, HasStdin: command.HasStdin, Owner: user,
 		Launch: g.launcher(user, command, false, nil), // a fork of a warm parent, a direct exec, or bash
 	}
-	var inSession *session.Command
+	var inSession session.Begun
 	if command.Session != nil {
-		spec.Begin = func() (proctable.Process, proctable.Streams, error) {
-			begun, streams, err := g.beginInSession(user, command)
-			inSession = begun
-			return begun, streams, err
+		spec.Begin = func() (_ proctable.Process, _ proctable.Streams, err error) {
+			inSession, err = g.beginInSession(user, command)
+			return inSession.Process, inSession.Streams, err
 		}
 	}
 	job, err := g.jobs.Start(spec)
@@ -88,7 +87,7 @@ func (g *guest) exec(stream *wire.Stream, command wire.Command, hostLeft <-chan 
 	}
 	exit := job.Wait()
 	exit.TimedOut = timedOut
-	if inSession != nil {
+	if command.Session != nil {
 		exit.NewSession, exit.SessionEnded = inSession.Fresh, inSession.ShellEnded()
 	}
 	if timedOut {

@@ -120,13 +120,19 @@ func findShell() (string, error) {
 	return "", errors.New("the image has neither bash nor sh, so it cannot run shell commands")
 }
 
+// startWarm returns nil if a program has not started.
+func (g *guest) startWarm(program proc.Program, cell *string) *proc.Process {
+	// A warm child joins the cgroup whatever its limit, where a cold one would be refused.
+	if g.warm == nil || !wire.IsPython(program.Path) || g.cgroup.NearProcessLimit() {
+		return nil
+	}
+	return g.warm.Start(program, cell)
+}
+
 // start starts a program warm if it can.
 func (g *guest) start(program proc.Program, cell *string) (*proc.Process, error) {
-	// A warm child joins the cgroup whatever its limit, where a cold one would be refused.
-	if g.warm != nil && wire.IsPython(program.Path) && !g.cgroup.NearProcessLimit() {
-		if process := g.warm.Start(program, cell); process != nil {
-			return process, nil
-		}
+	if process := g.startWarm(program, cell); process != nil {
+		return process, nil
 	}
 	process, err := g.spawner.Start(program.WithRlimits(g.workload.Rlimits))
 	if err != nil {

@@ -4,21 +4,22 @@ package guest
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"os"
+	"path"
+	"slices"
+	"strings"
 
 	"github.com/agent-spaces/spaces/internal/guest/account"
 	"github.com/agent-spaces/spaces/internal/guest/proc"
-	"github.com/agent-spaces/spaces/internal/guest/proctable"
 	"github.com/agent-spaces/spaces/internal/guest/session"
 	"github.com/agent-spaces/spaces/internal/wire"
 )
 
 // beginInSession starts a command in its session's shell.
-func (g *guest) beginInSession(
-	user *account.Account, command wire.Command,
-) (_ *session.Command, none proctable.Streams, err error) {
-	space := session.Space{Spawner: g.spawner, User: user}
+func (g *guest) beginInSession(user *account.Account, command wire.Command) (_ session.Begun, err error) {
+	space := session.Space{Spawner: g.spawner, User: user, Warm: g.warmStart(command.Script)}
 	err = space.User.Do(func() (err error) {
 		space.Shell, err = findShell()
 		if err == nil && command.Session.ChangeDir {
@@ -27,7 +28,7 @@ func (g *guest) beginInSession(
 		return err
 	})
 	if err != nil {
-		return nil, none, err
+		return session.Begun{}, err
 	}
 	start := command
 	space.Launch = func(argv []string, streams []*os.File) (*proc.Process, error) {
@@ -46,6 +47,32 @@ func (g *guest) beginInSession(
 	}
 	command.Env = g.environment(space.User, command.Env, dir)
 	return g.sessions.Begin(space, command)
+}
+
+var errNotWarm = errors.New("the program cannot start warm")
+
+// warmStart returns nil unless a script is one plain call of a Python, and the sandbox has warm starts.
+func (g *guest) warmStart(script string) *session.WarmStart {
+	words, ok := plainWords(script)
+	if g.warm == nil || !ok || len(script) > maxArgLen || !wire.IsPython("/"+path.Base(words[0])) {
+		return nil
+	}
+	launch := func(dir string, env map[string]string, streams []*os.File) (*proc.Process, error) {
+		if checkDir(dir) != nil || slices.ContainsFunc(strings.Split(env["PATH"], ":"), isUnusualPathEntry) {
+			return nil, errNotWarm
+		}
+		found, err := findProgram(words[0], env["PATH"], dir)
+		if err != nil || !isELF(found) {
+			return nil, errNotWarm
+		}
+		env["_"] = found
+		program := proc.Program{Path: found, Argv: words, Env: wire.Environ(env), Dir: dir, Files: streams}
+		if process := g.startWarm(program, nil); process != nil {
+			return process, nil
+		}
+		return nil, errNotWarm
+	}
+	return &session.WarmStart{Name: words[0], Launch: launch}
 }
 
 // inherit gives a command the state of its FromSession, if it has one.

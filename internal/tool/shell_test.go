@@ -57,6 +57,8 @@ with open('/dev/shm/full', 'w') as f: os.posix_fallocate(f.fileno(), 0, size)`},
 
 	m.gets("run_shell", args{"command": "false || exit 3; echo on"}, "[exit code 3]")
 	m.gets("run_shell", args{"command": show}, "/workspace/d it's2\n[exit code 0]")
+	m.gets("run_shell", args{"command": "set -euo pipefail; false; echo on"}, "[exit code 1]")
+	m.gets("run_shell", args{"command": "false; false | echo $UNSET on"}, "on\n[exit code 0]")
 	m.prepare("exec true")
 	m.sees("run_shell", args{"command": show, "background": true, "timeout": 60}, "are gone", "/workspace \n")
 	m.sees("run_shell", args{"command": show}, "/workspace \n", "directory and variables were gone")

@@ -20,7 +20,8 @@ type ShellSession struct {
 	Env map[string]string `json:",omitempty"`
 	// ChangeDir moves the shell to the Command's Dir, which is otherwise only where a new one starts.
 	ChangeDir bool `json:",omitempty"`
-	// CatchExit makes `exit` end only the command, if this command starts the shell and that is bash.
+	// CatchExit suits commands that are written as whole scripts. If the shell is bash, `exit` ends only the command,
+	// and `set -eux -o pipefail` lasts no longer. All of a session's commands must agree on it.
 	CatchExit bool `json:",omitempty"`
 }
 

@@ -21,6 +21,13 @@ func (s *Spawner) Lend(shell *Process) Tag {
 	return s.lastTag
 }
 
+// CountAsLoan has KillWithLoans end a process too, which was started in place of a shell's command.
+func (s *Spawner) CountAsLoan(shell, process *Process) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	shell.loans = append(shell.loans, process.tag)
+}
+
 // EndLoan says that a shell's command has ended.
 func (s *Spawner) EndLoan(shell *Process) {
 	const pruneEvery = 1024

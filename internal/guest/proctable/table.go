@@ -81,6 +81,9 @@ func (t *Table) Start(spec Spec) (*Job, error) {
 func (j *Job) start(spec Spec) (err error) {
 	if spec.Begin != nil {
 		j.process, j.Streams, err = spec.Begin()
+		if process, ok := j.process.(*proc.Process); ok {
+			j.info.Warm = process.Warm
+		}
 		return err
 	}
 	process, streams, err := Launch(StdioConfig{

@@ -23,9 +23,6 @@ const (
 
 // A Command runs in a session's shell. It is a proctable.Process.
 type Command struct {
-	// Fresh says that the shell was started for this command.
-	Fresh bool
-
 	shell  *shell
 	tag    proc.Tag
 	script script
@@ -40,7 +37,7 @@ type Command struct {
 // begin has the shell run a request. Unless it fails, it calls ended once the shell can take another.
 func (sh *shell) begin(request wire.Command, fresh bool, ended func()) (*Command, proctable.Streams, error) {
 	c := &Command{
-		Fresh: fresh, shell: sh, tag: sh.spawner.Lend(sh.process),
+		shell: sh, tag: sh.spawner.Lend(sh.process),
 		interrupted: make(chan struct{}), killed: make(chan struct{}), done: make(chan struct{}),
 	}
 	var streams proctable.Streams
@@ -138,9 +135,6 @@ func (c *Command) ExitCode() int {
 	<-c.done
 	return c.code
 }
-
-// ShellEnded reports whether the session's state is lost.
-func (c *Command) ShellEnded() bool { return !c.shell.alive() }
 
 // Signal signals the command's processes. Only SIGINT reaches the shell too.
 func (c *Command) Signal(signal unix.Signal) {

@@ -89,6 +89,9 @@ func (sh *shell) scriptText(request wire.Command, tag proc.Tag, path string, fre
 	if fresh && sh.bash && request.Session.CatchExit {
 		text.WriteString(`exit() { \__spaces_exit "${1-$?}"; }; `)
 	}
+	if sh.bash && request.Session.CatchExit {
+		text.WriteString(`\command set +eux +o pipefail; `)
+	}
 	writeChanges(&text, sh.env, request.Env)
 	if request.Session.ChangeDir {
 		fmt.Fprintf(&text, `\command cd %s 2>>%s || return; `, quote(request.Dir), path+stderrSuffix)

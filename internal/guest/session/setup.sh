@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC3028,SC3040,SC3041,SC3047,SC3049 # what only bash has is used only there
+# shellcheck shell=sh disable=SC3028,SC3040,SC3041,SC3013,SC3044,SC3045,SC3047,SC3049 # what only bash has is used only there
 [ -z "${BASH_VERSION-}" ] || { set +o history +H; unset HISTFILE; }
 # BusyBox takes a read that a signal has interrupted for the end of its input.
 [ -n "${BASH_VERSION-}" ] || set -o ignoreeof
@@ -22,8 +22,19 @@ __spaces_exit() {
 	\__spaces_unwind
 }
 
+# NAME: prints what bash passes on to that program, besides its directory and variables. Not the tag, which is -m.
+__spaces_settings() {
+	command type -t "$1"; command umask; command ulimit -S -c -d -f -l -n -s -t -u -v; command declare -Fx
+	command trap -p HUP INT QUIT PIPE ALRM TERM CHLD USR1 USR2 DEBUG; command echo "$-" /proc/self/fd/[3-9]
+	[ . -ef "$PWD" ] || command echo moved
+}
+
+# NAME: prints y if that is a program, and would get the settings that the shell began with.
+__spaces_unchanged() { [ "$(\__spaces_settings "$1")" != "$__spaces_initial" ] || command printf y; }
+
 # Under set -e a failure ends the command, and not the shell.
 if [ -n "${BASH_VERSION-}" ]; then
 	set -E
 	trap '{ case $-:$BASHPID in *e*:$$) __spaces_failed=$?; \__spaces_unwind;; esac; } 2>/dev/null' ERR
+	__spaces_initial=$(\__spaces_settings "$BASH")
 fi

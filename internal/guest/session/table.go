@@ -38,7 +38,21 @@ type Space struct {
 	Shell string
 	// Launch starts a program as the command's user, with its environment and with these standard streams.
 	Launch func(argv []string, streams []*os.File) (*proc.Process, error)
+	// Warm is nil unless the command may start warm.
+	Warm *WarmStart
 }
+
+// Begun is a command that has started.
+type Begun struct {
+	Process proctable.Process
+	Streams proctable.Streams
+	// Fresh says that the shell was started for this command.
+	Fresh bool
+	shell *shell
+}
+
+// ShellEnded reports whether the session's state is lost.
+func (b Begun) ShellEnded() bool { return !b.shell.alive() }
 
 // A Table holds the sessions of a space. The zero value has none. Its methods may run at once.
 type Table struct {
@@ -57,10 +71,10 @@ type session struct {
 }
 
 // Begin starts a command in its session's shell, which it starts first if there is none.
-func (t *Table) Begin(space Space, request wire.Command) (_ *Command, _ proctable.Streams, err error) {
+func (t *Table) Begin(space Space, request wire.Command) (_ Begun, err error) {
 	s, err := t.acquire(request.Session.Name)
 	if err != nil {
-		return nil, proctable.Streams{}, err
+		return Begun{}, err
 	}
 	defer func() {
 		if err != nil {
@@ -71,19 +85,28 @@ func (t *Table) Begin(space Space, request wire.Command) (_ *Command, _ proctabl
 	fresh := !sh.alive()
 	if fresh {
 		if sh, err = startShell(space, request); err != nil {
-			return nil, proctable.Streams{}, err
+			return Begun{}, err
 		}
 		t.mu.Lock()
 		s.shell = sh
 		t.mu.Unlock()
 	} else if sh.user != request.User {
-		return nil, proctable.Streams{}, sh.wrongUser(s.name)
+		return Begun{}, sh.wrongUser(s.name)
 	}
-	command, streams, err := sh.begin(request, fresh, func() { t.release(s) })
+	process, streams, asked := sh.startWarm(space.Warm, request, fresh)
+	if process != nil {
+		go func() {
+			sh.status = process.ExitCode()
+			sh.spawner.EndLoan(sh.process)
+			t.release(s)
+		}()
+		return Begun{process, streams, fresh, sh}, nil
+	}
+	command, streams, err := sh.begin(request, fresh && !asked, func() { t.release(s) })
 	if err != nil && fresh { // or the next command would take it for the one that the caller knew
 		sh.kill()
 	}
-	return command, streams, err
+	return Begun{command, streams, fresh, sh}, err
 }
 
 func (sh *shell) wrongUser(session string) error {

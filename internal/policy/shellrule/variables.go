@@ -248,10 +248,10 @@ func (r *reader) checkUses(inSession bool) {
 			r.doubt(doubtArithmetic)
 		case inSession && v.evaluatedAt != "":
 			r.at = v.evaluatedAt
-			r.doubt("in a session any variable may hold text, which arithmetic evaluates; send it with no session")
+			r.doubt("in a session any variable may hold text, which arithmetic evaluates; use numbers, or no session")
 		case inSession && v.array:
 			r.at = r.source
-			r.doubt("in a session a later command could evaluate text through an array; send it with no session")
+			r.doubt("in a session a later command could evaluate text through an array; use no array, or no session")
 		case v.function && v.unsetAt != "":
 			r.at = v.unsetAt
 			r.doubt(doubtUnset)

@@ -33,6 +33,7 @@ func (s *suite) warmStarts(t *testing.T) {
 		eventually(s, "the child sleeps", func() bool { return s.output(count(`"sleep 302"`)) == "1\n" })
 		s.output("kill " + child)
 	})
+	shared.step("ASessionPassesOnItsState", subject.pythonInSession)
 	shared.step("AKernelKeepsItsStateAndCanBeInterrupted", subject.warmKernel)
 	t.Run("CapabilitiesCanBeImported", func(t *testing.T) {
 		defer Mirror(t, s.service, caller, "warm")()
@@ -93,6 +94,39 @@ func (s subject) drawNumbers() (numbers []string) {
 		return e
 	})
 	return numbers
+}
+
+func (s subject) pythonInSession() {
+	in := func(session, command string) protocol.Operation {
+		return protocol.Operation{Type: protocol.OpShell, Session: session, Command: command}
+	}
+	describe := dashC("import os, resource, signal; print(os.getcwd(), sorted(os.environ.items()), os.umask(0), " +
+		"resource.getrlimit(resource.RLIMIT_NOFILE), signal.getsignal(15), os.listdir('/proc/self/fd')); exit(3)")
+	// compare checks the program against one that the shell has to start, and returns whether it was warm.
+	compare := func(session string) bool {
+		lone, cold := s.do(in(session, describe)), s.do(in(session, describe+" && :"))
+		s.check(lone, lone.Stdout == cold.Stdout && lone.ExitCode == cold.ExitCode && !cold.Warm)
+		return lone.Warm
+	}
+	s.succeed(in("py", `cd /tmp; export X="it's" EMPTY; Y=2; unset EMAIL`))
+	s.doWarm(in("py", describe))
+	status := s.succeed(in("py", "echo $?"))
+	s.check(status, status.Stdout == "3\n")
+	eventually(s, "a lone Python starts warm", func() bool { return compare("py") == s.warm })
+	must(s, s.space().Sessions().Stop(s.Context(), "py"))
+
+	for _, change := range []string{
+		"umask 077", "ulimit -n 99", "trap '' TERM", "exec 3</dev/null", "python3() { echo mine; }",
+		`export X='a"b'`, "f() { :; }; export -f f", "mkdir gone; cd gone; rmdir $PWD; mkdir $PWD",
+	} {
+		s.succeed(in("py", change))
+		compare("py")
+		must(s, s.space().Sessions().Stop(s.Context(), "py"))
+	}
+
+	s.doWarm(in("py", dashC("import subprocess; subprocess.Popen(['sleep', '303'], start_new_session=True)")))
+	must(s, s.space().Sessions().Stop(s.Context(), "py"))
+	eventually(s, "the session's end kills the child", func() bool { return s.output(count(`"sleep 303"`)) == "0\n" })
 }
 
 func (s subject) pythonTimeout() {
