@@ -32,7 +32,8 @@ func (s subject) firstCells(kernel string) {
 	s.step("a timeout keeps the state", func(s subject) {
 		for _, code := range []string{
 			"while True: pass", "await asyncio.sleep(300)", "os.system('sleep 300')", "while True: display(1)",
-			"await asyncio.sleep(0); time.sleep(300)", "async def f(): time.sleep(300)\nawait asyncio.gather(f())",
+			"await asyncio.sleep(0); time.sleep(300)",
+			"async def f(): time.sleep(300)\nawait asyncio.gather(*[f() for _ in range(5)])",
 		} {
 			s.expectTimeout(cell(code))
 			s.expectValue(cell("x"), "5")

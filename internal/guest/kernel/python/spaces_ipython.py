@@ -135,14 +135,17 @@ class Shell:
             self.context = contextvars.copy_context()
 
     async def run_awaiting_cell(self, code: str, python: str) -> Any:
-        cancel = asyncio.current_task().cancel
-        raise_interrupt = signal.getsignal(signal.SIGINT)
+        cell, raise_interrupt = asyncio.current_task(), signal.getsignal(signal.SIGINT)
 
         def interrupt(*arguments: Any) -> None:
             """A cancellation waits for the loop's next turn, so a task that blocks the loop gets an exception."""
-            self.loop.call_soon_threadsafe(cancel)
-            if asyncio.current_task(self.loop):
-                raise_interrupt(*arguments)
+            running = asyncio.current_task(self.loop)
+            if not running:
+                self.loop.call_soon_threadsafe(cell.cancel)
+                return
+            if running is not cell:
+                cell.cancel()  # before the next of the tasks that it awaits can block
+            raise_interrupt(*arguments)
 
         signal.signal(signal.SIGINT, interrupt)
         result = await self.ipython.run_cell_async(code, True, transformed_cell=python)
