@@ -2,6 +2,7 @@ package solve_test
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -104,6 +105,21 @@ func TestAFailedTaskEndsWithItsBestAttemptAndThatOnesFiles(t *testing.T) {
 	if err != nil || task.Status != protocol.TaskFailed || task.Stdout != "best\n" || task.Code != task.Attempts[1].Code ||
 		!strings.Contains(task.Error, "best was attempt 2") || !slices.Equal(collected, []string{"best\n"}) {
 		t.Errorf("collected %q of %+v, %v", collected, task, err)
+	}
+}
+
+func TestAFailedSwarmNeverGivesOneAttemptsCodeWithAnothersFiles(t *testing.T) {
+	runner, _ := newRunner(t)
+	provider := script{
+		"architect": {plan}, "security": {securityApproves}, "reflection": {reflection("it is wrong")},
+		"program": {program("1 / 0")}, "revision": {revision("again", "n = 2"), revision("again", "def f(")},
+		"critic": {criticApproves, objection("assert n == 3"), criticApproves},
+	}.serve(t)
+	engine := solve.Engine{Model: provider.Model(t), Runner: runner}
+	engine.Collect = func(context.Context, host.Space) error { return errors.New("collected another attempt") }
+	task, err := engine.Solve(t.Context(), protocol.TaskOptions{Task: "n", Swarm: true, MaxAttempts: 3})
+	if err != nil || task.Status != protocol.TaskFailed || task.Code != "n = 2" {
+		t.Errorf("got %+v, %v", task, err)
 	}
 }
 

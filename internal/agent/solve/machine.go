@@ -39,7 +39,7 @@ func (e Engine) Continue(ctx context.Context, state *State, checkpoint func([]pr
 			if best := state.best(); best >= 0 && best < len(state.Attempts)-1 {
 				state.Error += fmt.Sprintf(" The best was attempt %d.", best+1)
 			}
-			if m.bestSpace == nil {
+			if m.bestSpace == nil || m.bestAttempt != state.best() { // the best may have run only the Critic's cases
 				return nil
 			}
 			return m.Collect(ctx, m.bestSpace)
@@ -75,6 +75,8 @@ type machine struct {
 	checkpoint func([]protocol.TaskEvent) error
 	// bestSpace is that of the best failed attempt, if it may have to be collected.
 	bestSpace host.Space
+	// bestAttempt is the index of the attempt that ran in it.
+	bestAttempt int
 
 	// mu is for the reviewers, who work side by side.
 	mu     sync.Mutex
@@ -178,6 +180,7 @@ func (m *machine) runAndCollect(ctx context.Context, program Program) (result pr
 		err = m.Collect(ctx, target)
 	case sofar.Best() == len(sofar.Attempts)-1:
 		m.keep(ctx, target)
+		m.bestAttempt = sofar.Best()
 		return result, nil
 	}
 	return result, errors.Join(err, host.Discard(ctx, target))
