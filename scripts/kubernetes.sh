@@ -31,8 +31,8 @@ start_cluster() {
 	export SPACES_TEST_KUBECONFIG SPACES_TEST_CLUSTER=$cluster_dir KUBECACHEDIR=$cluster_dir/cache
 	make -s guest-image BIN="$cluster_dir" &&
 		load_image SPACES_TEST_GUEST_IMAGE "$cluster_dir/guest-image.tar" agent-spaces-guest:dev &&
-		load_image SPACES_TEST_CLUSTER_IMAGE "$SPACES_TEST_ROOTFS" spaces-test/python:1 &&
-		load_image SPACES_TEST_CLUSTER_JUPYTER_IMAGE "${SPACES_TEST_JUPYTER_ROOTFS-}" spaces-test/jupyter:1
+		load_image SPACES_TEST_CLUSTER_IMAGE "$SPACES_TEST_ROOTFS" agent-spaces/test-python:1 &&
+		load_image SPACES_TEST_CLUSTER_JUPYTER_IMAGE "${SPACES_TEST_JUPYTER_ROOTFS-}" agent-spaces/test-jupyter:1
 }
 
 provide_kubernetes() {

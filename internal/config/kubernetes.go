@@ -59,7 +59,7 @@ func (k *Kubernetes) settings() []setting {
 		},
 		{
 			"pull-policy", Sandboxes, kindName, "",
-			"Kubernetes: Always or IfNotPresent, for every tag (default: Always only for latest)",
+			"Kubernetes: Always or IfNotPresent (default: look each tag up, and if that fails use the node's copy)",
 			into(&k.PullPolicy, parsePullPolicy),
 		},
 		{

@@ -14,7 +14,7 @@ func TestConformance(t *testing.T) {
 		const moreThanItsSpaces = 130
 		class := kubetest.StorageClass(t, moreThanItsSpaces)
 		options := kubetest.Options(t, kubetest.Namespace(t))
-		options.StorageClass, options.AllowedImages = class, []string{"spaces-test/*"}
+		options.StorageClass, options.AllowedImages = class, []string{"agent-spaces/*"}
 		return kubetest.Open(t, options)
 	})
 }

@@ -47,7 +47,7 @@ type Options struct {
 	Tolerations  []Toleration
 	// PullSecrets names secrets of the namespace.
 	PullSecrets []string
-	// PullPolicy is Always or IfNotPresent, for every tag. If it is empty, only latest is always looked up.
+	// PullPolicy is Always or IfNotPresent, for every tag. Empty is Always, and IfNotPresent if that fails.
 	PullPolicy string
 }
 

@@ -48,17 +48,58 @@ func TestATagIsLookedUpAsThePullPolicySays(t *testing.T) {
 		want           core.PullPolicy
 	}{
 		{"", "python", core.PullAlways},
-		{"", "registry.test:5000/app:latest", core.PullAlways},
-		{"", "python:3.13", core.PullIfNotPresent},
+		{"", "registry.test/guest:1", core.PullIfNotPresent},
+		{"", "python:3.13", core.PullAlways},
 		{"", pinned, core.PullIfNotPresent},
 		{"Always", "python:3.13", core.PullAlways},
 		{"Always", pinned, core.PullIfNotPresent},
 		{"Always", sandbox.StandardImage, core.PullNever},
 		{"IfNotPresent", "python", core.PullIfNotPresent},
 	} {
-		pod := podOf(&backend{options: Options{PullPolicy: c.setting}}, c.image)
+		pod := podOf(&backend{options: Options{PullPolicy: c.setting, GuestImage: "registry.test/guest:1"}}, c.image)
 		if got := pod.Spec.Containers[0].ImagePullPolicy; got != c.want {
 			t.Errorf("%s under %q: got %s, want %s", c.image, c.setting, got, c.want)
+		}
+	}
+}
+
+func TestAPodWhoseTagCannotBeLookedUpGivesWayToOneOnTheNodesCopy(t *testing.T) {
+	for _, c := range []struct {
+		setting, reason, message string
+		replaced                 bool
+	}{
+		{"", "ErrImagePull", "dial tcp 192.0.2.1:443: i/o timeout", true},
+		{"", "ImagePullBackOff", `Back-off pulling image "app:1": ErrImagePull: app:1: not found`, true},
+		{"", "ErrImagePull", "pull QPS exceeded", false},
+		{"Always", "ErrImagePull", "dial tcp 192.0.2.1:443: i/o timeout", false},
+	} {
+		var deleted atomic.Bool
+		b := backendOn(t, func(w http.ResponseWriter, r *http.Request) {
+			switch {
+			case r.URL.Query().Has("watch"):
+				_, _ = io.WriteString(w, `{"type":"MODIFIED","object":{"apiVersion":"v1","kind":"Pod",`+
+					`"status":{"containerStatuses":[{"name":"space","state":{"running":{}}}]}}}`)
+			case r.Method == http.MethodPost && deleted.Load():
+				body, _ := io.ReadAll(r.Body)
+				_, _ = w.Write(body)
+			case r.Method == http.MethodDelete:
+				deleted.Store(true)
+			default:
+				w.WriteHeader(http.StatusNotFound)
+			}
+		})
+		b.options.PullPolicy = c.setting
+		pod := podOf(b, "app:1")
+		pod.Labels[keptLabel] = started
+		pod.Status.ContainerStatuses = []core.ContainerStatus{{
+			Name:  mainContainer,
+			State: core.ContainerState{Waiting: &core.ContainerStateWaiting{Reason: c.reason, Message: c.message}},
+		}}
+		s := &instance{backend: b, id: "spc_1", name: pod.Name, spec: sandbox.Spec{Image: "app:1"}}
+		next, err := s.awaitImage(t.Context(), pod)
+		if err != nil || deleted.Load() != c.replaced || c.replaced && (next.Name != pod.Name ||
+			next.Spec.Containers[0].ImagePullPolicy != core.PullIfNotPresent || next.Labels[keptLabel] != started) {
+			t.Errorf("%+v: got %v, %v", c, next, err)
 		}
 	}
 }

@@ -100,6 +100,9 @@ func (s *instance) startNew(ctx context.Context, old objects) (err error) {
 	if err := s.createUnderPolicy(ctx, pod); err != nil {
 		return err
 	}
+	if pod, err = s.awaitImage(ctx, pod); err != nil {
+		return err
+	}
 	return s.connectGuest(ctx, pod)
 }
 
@@ -125,11 +128,14 @@ func (s *instance) resumeClaim(ctx context.Context, found objects) (err error) {
 	pod := s.spacePod(s.id, s.spec, true)
 	pod.Labels[keptLabel] = started
 	err = s.createUnderPolicy(ctx, pod)
-	if apierrors.IsAlreadyExists(err) {
-		return err // another replica's
-	}
 	if err == nil {
 		err = s.setLabel(ctx, claims, s.name, keptLabel, started)
+	}
+	if err == nil {
+		pod, err = s.awaitImage(ctx, pod)
+	}
+	if apierrors.IsAlreadyExists(err) {
+		return err // another replica's
 	}
 	if err == nil {
 		err = s.connectGuest(ctx, pod)
