@@ -70,7 +70,7 @@ func TestFlagBeatsVariableBeatsFileBeatsDefault(t *testing.T) {
 	got, err := load("--max-spaces", "3")
 	want := Config{
 		MaxSpaces: 3, MaxSnapshots: 100, MaxTasks: 8, MaxRequests: 10000, RequestMemoryMB: 512,
-		IdleSleep: 10 * time.Minute, KeepFrozen: 24 * time.Hour, AllowRoot: true, WarmStart: true, PoolSize: 2,
+		IdleSleep: 10 * time.Minute, AllowRoot: true, WarmStart: true, PoolSize: 2,
 		Database: dir + "/agent-spaces/db/x.db", DataDir: home + "/data",
 		Backend: "auto", Listen: "127.0.0.1:3000", LogFormat: "auto", ShutdownGrace: 30 * time.Second,
 	}

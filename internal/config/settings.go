@@ -159,7 +159,7 @@ func (c *Config) settings() []setting {
 			into(&c.IdleSleep, ParseDuration),
 		},
 		{
-			"keep-frozen", Server, kindDuration, "24h",
+			"keep-frozen", Server, kindDuration, "0",
 			"end the processes of a space that has been frozen for this long; 0 for never",
 			into(&c.KeepFrozen, ParseDuration),
 		},

@@ -10,7 +10,9 @@ type activity struct {
 	// busy counts runs and commands, and users counts those with transfers and snapshots. Callers raise them
 	// before they ask for the guest. So a pause either sees them, or has entered its change and makes them wait.
 	busy, users atomic.Int32
-	idleSince   atomic.Pointer[time.Time]
+	// outbound counts what the sandbox has asked of the host and still has open, such as connections.
+	outbound  atomic.Int32
+	idleSince atomic.Pointer[time.Time]
 	// hadProcess is what the last look for an idle space found.
 	hadProcess atomic.Bool
 	// usedAt, in Unix microseconds, is what a sliding expiry counts from. It is zero until this service sees a use.
@@ -38,6 +40,15 @@ func (a *activity) markUsed() (done func()) {
 		a.resetIdle()
 		a.resetLifetime()
 		a.users.Add(-1)
+	}
+}
+
+// markOutbound keeps a kernel's thread that downloads or polls, with hardly any CPU, from an idle freeze.
+func (a *activity) markOutbound() (done func()) {
+	a.outbound.Add(1)
+	return func() {
+		a.resetIdle()
+		a.outbound.Add(-1)
 	}
 }
 

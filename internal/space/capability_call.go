@@ -32,6 +32,7 @@ func (sp *space) handlers() guestclient.Handlers {
 	}
 	for method, handle := range handlers {
 		handlers[method] = func(ctx context.Context, request wire.Request, stream *wire.Stream) (any, error) {
+			defer sp.markOutbound()()
 			ctx, cancel := sp.service.keys.UntilRevoked(ctx, sp.keyID)
 			defer cancel()
 			return handle(ctx, request, stream)

@@ -3,6 +3,9 @@ package space_test
 import (
 	"bytes"
 	"context"
+	"fmt"
+	"net"
+	"net/netip"
 	"os"
 	"strings"
 	"testing"
@@ -48,11 +51,16 @@ func TestAnIdleSpaceFreezesIfItsKernelsAndSessionsOnlyWait(t *testing.T) {
 	}
 	inSession(leaving, "sleep 300 >/dev/null 2>&1 &")
 
+	parent := f.withVariable()
+	f.runCell(parent, "import subprocess; child = subprocess.Popen(['sleep', '300'])")
+
 	waiting := f.withVariable()
 	inSession(waiting, "Y=2")
 	eventually(t, "the idle space freezes", func() bool { return f.isFrozen(waiting) })
-	if f.isPaused(working) || f.isPaused(serving) || f.isPaused(leaving) {
-		t.Errorf("paused: %t, %t, %t", f.isPaused(working), f.isPaused(serving), f.isPaused(leaving))
+	for name, id := range map[string]string{"working": working, "serving": serving, "leaving": leaving, "parent": parent} {
+		if f.isPaused(id) {
+			t.Errorf("%s is paused", name)
+		}
 	}
 	f.runCell(working, "go = False")
 	f.expectVariable(waiting, true)
@@ -60,6 +68,33 @@ func TestAnIdleSpaceFreezesIfItsKernelsAndSessionsOnlyWait(t *testing.T) {
 		t.Errorf("the session gave %+v", event)
 	}
 	eventually(t, "it freezes once the work is done", func() bool { return f.isFrozen(working) })
+}
+
+func TestAKernelIsNotFrozenWhileItHasAConnectionOpen(t *testing.T) {
+	t.Parallel()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer listener.Close()
+	port := listener.Addr().(*net.TCPAddr).Port
+	options := space.Options{Timeouts: space.Timeouts{IdleSleep: time.Millisecond}}
+	options.Rules.Network.Hosts = map[string]netip.Addr{"slow.test": netip.MustParseAddr("127.0.0.1")}
+	f := start(t, options)
+	var open protocol.SpaceOptions
+	open.PolicyOverrides.Network.AllowedDomains = []string{fmt.Sprint("slow.test:", port)}
+	loading := f.create(open)
+	code := fmt.Sprintf("import socket; s = socket.create_connection(('slow.test', %d)); s.send(b'hello')", port)
+	if event := f.runCell(loading, code); !event.Success {
+		t.Fatalf("got %+v", event)
+	}
+
+	later := f.withVariable()
+	eventually(t, "an idle space freezes", func() bool { return f.isFrozen(later) })
+	if f.isPaused(loading) {
+		t.Error("it is paused")
+	}
+	must(t, listener.Close())
+	f.runCell(loading, "s.close()")
+	eventually(t, "it freezes too", func() bool { return f.isFrozen(loading) })
 }
 
 func TestASpaceThatStaysFrozenLosesItsProcessesAndSaysSo(t *testing.T) {

@@ -26,7 +26,7 @@ func pauseIdle(spaces []*space) error {
 
 func (sp *space) isIdle() bool {
 	return sp.kind.recorded && sp.awake.Load() && sp.pause.Load() == nil && !sp.ports.inUse() &&
-		sp.unusedFor(sp.service.timeouts.IdleSleep)
+		sp.outbound.Load() == 0 && sp.unusedFor(sp.service.timeouts.IdleSleep)
 }
 
 // mayStopUnasked reports whether a stop would keep all of the space's files.
@@ -94,7 +94,7 @@ func (sp *space) idleChange(client *guestclient.Client, since time.Time) (change
 	return 0, false
 }
 
-// mayFreeze spares what a command left in the background, however quiet: it may be waiting for its time.
+// mayFreeze spares what a command or a cell left in the background, however quiet: it may be waiting for its time.
 func mayFreeze(ctx context.Context, client *guestclient.Client) bool {
 	if only, err := runsOnlyKernels(ctx, client); !only || err != nil {
 		return false

@@ -6,6 +6,6 @@ const (
 	// hang-up. Before the item it can fail with Exhausted. After it, Ended says that the processes kept waking
 	// and were killed.
 	Pause Method = "pause"
-	// Leftovers gives whether a command that has finished left a process running.
+	// Leftovers gives whether a command or a cell left a process running.
 	Leftovers Method = "leftovers"
 )

@@ -112,13 +112,11 @@ func progressOf(tasks []task) map[int]progress {
 	return all
 }
 
-// HasLeftovers reports whether a command that has finished left a process running.
+// HasLeftovers reports whether a process runs that the guest did not start, such as one that a command or a cell left.
 func (s *Spawner) HasLeftovers() bool {
 	return slices.ContainsFunc(workloadTasks(), func(each task) bool {
 		s.mu.Lock()
-		leads := s.waiting[each.pid] != nil // a session's shell keeps the tag of its last command
-		s.mu.Unlock()
-		tag, tagged := tagOf(each.pid)
-		return !leads && each.state != 'Z' && tagged && !s.running(Tag(tag))
+		defer s.mu.Unlock()
+		return s.waiting[each.pid] == nil && each.state != 'Z'
 	})
 }

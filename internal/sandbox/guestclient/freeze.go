@@ -90,7 +90,7 @@ func (p *Pause) Resume() error {
 	return p.err
 }
 
-// HasLeftovers reports whether a command that has finished left a process running.
+// HasLeftovers reports whether a command or a cell left a process running.
 func (c *Client) HasLeftovers(ctx context.Context) (found bool, err error) {
 	err = c.roundTrip(ctx, wire.Request{Method: wire.Leftovers}, &found)
 	return found, err

@@ -126,11 +126,17 @@ func (s *suite) freezing(t *testing.T) {
 }
 
 func keepsForegroundJob(s subject) {
-	p := s.spawnWith(onTerminal("PS1='[$?]' exec bash --norc"))
+	p := s.spawnWith(onTerminal("echo $$ > shell; PS1='[$?]' exec bash --norc"))
 	defer p.remove()
 	p.waitForOutput("[0]")
-	p.send("sed 's/^/got /' | cat\rfirst\r")
+	p.send("(echo $BASHPID > job; exec sed 's/^/got /')\rfirst\r")
 	eventually(s, "the job runs", func() bool { return s.output(count(`"sed "*`)) == "1\n" })
+	// With one CPU for all, and the shell last in line for it, its job would stop first if both were signalled at once.
+	s.output(`python3 -c "
+import os
+shell, cpu = $(<shell), {min(os.sched_getaffinity(0))}
+for pid in shell, $(<job): os.sched_setaffinity(pid, cpu)
+os.setpriority(os.PRIO_PROCESS, shell, 10)"`)
 	attached := p.attach()
 	for range 10 {
 		s.freeze()
@@ -138,10 +144,13 @@ func keepsForegroundJob(s subject) {
 		s.expectStatus(protocol.SpaceReady)
 	}
 	p.send("last\r\x04")
-	p.waitForOutput("got last")
-	if output := p.readFrom(0).Output; strings.Contains(output, "Stopped") {
-		s.Errorf("the shell saw its job stop: %q", output)
-	}
+	eventually(s, "the job gets the last line", func() bool {
+		output := p.readFrom(0).Output
+		if strings.Contains(output, "Stopped") {
+			s.Fatalf("the shell saw its job stop: %q", output)
+		}
+		return strings.Contains(output, "got last")
+	})
 }
 
 func endsWhatKeepsWaking(s subject) {
