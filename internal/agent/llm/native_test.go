@@ -124,7 +124,10 @@ func TestImagesInResultsReachOnlyAModelThatSees(t *testing.T) {
 		{llmtest.Anthropic, "anthropic", none, 1}, {llmtest.Responses, "openai", none, 1},
 		{llmtest.OpenAI, "google", none, 1}, {llmtest.OpenAI, "groq", none, 0},
 		{llmtest.Responses, "openai", llmtest.Reply{Status: 400, Text: "This model does not support image inputs."}, 0},
-		{llmtest.Responses, "openai", llmtest.Reply{Status: 404, Text: "No endpoints found that support image input"}, 0},
+		{
+			llmtest.Responses, "openai",
+			llmtest.Reply{Status: 404, Text: "No endpoints found that support image input"}, 0,
+		},
 		{llmtest.Responses, "openai", llmtest.Reply{Status: 500, Text: "image input is not supported - hint: if"}, 0},
 	} {
 		server := llmtest.Func(t, c.format, func(request llmtest.Request) llmtest.Reply {

@@ -25,12 +25,13 @@ __spaces_exit() {
 # NAME: prints what bash passes on to that program, besides its directory and variables. Not the tag, which is -m.
 __spaces_settings() {
 	command type -t "$1"; command umask; command ulimit -S -c -d -f -l -n -s -t -u -v; command declare -Fx
-	command trap -p HUP INT QUIT PIPE ALRM TERM CHLD USR1 USR2 DEBUG; command echo "$-" /proc/self/fd/[3-9]
+	command trap -p HUP INT QUIT PIPE ALRM TERM CHLD USR1 USR2 DEBUG ERR; command echo "$-" /proc/self/fd/[3-9]
 	[ . -ef "$PWD" ] || command echo moved
 }
 
 # NAME: prints y if that is a program, and would get the settings that the shell began with.
-__spaces_unchanged() { [ "$(\__spaces_settings "$1")" != "$__spaces_initial" ] || command printf y; }
+# It uses case, since bash hides the ERR trap within a condition.
+__spaces_unchanged() { case $(\__spaces_settings "$1") in "$__spaces_initial") command printf y;; esac; }
 
 # Under set -e a failure ends the command, and not the shell.
 if [ -n "${BASH_VERSION-}" ]; then
