@@ -12,6 +12,7 @@ import (
 	"github.com/agent-spaces/spaces/internal/server/rest/resttest"
 	"github.com/agent-spaces/spaces/internal/space"
 	"github.com/agent-spaces/spaces/internal/testkit/machinetest"
+	"github.com/agent-spaces/spaces/internal/tool"
 	"github.com/agent-spaces/spaces/protocol"
 )
 
@@ -23,8 +24,9 @@ func TestTheBrowsersToolsAreListedWhereThereIsABrowser(t *testing.T) {
 	must(t, err)
 	id, usual := askingSpace(t, server)
 	without := "/v1/spaces/" + bare.ID()
+	all := len(tool.All()) - 1 // no space here has capabilities to describe
 	eachVersion(t, func(t *testing.T, version string) {
-		for path, want := range map[string]int{"/mcp": 11, usual: 11, without + "/mcp": 6} {
+		for path, want := range map[string]int{"/mcp": all, usual: all, without + "/mcp": all - len(tool.Browser())} {
 			list, err := connect(t, server, path, version, nil).ListTools(t.Context(), nil)
 			must(t, err)
 			if len(list.Tools) != want {
