@@ -1,4 +1,4 @@
-"""Usage: ask_plainly.py SPACES HUMANEVAL JOBS
+"""Usage: ask_plainly.py SPACES HUMANEVAL
 
 Measures the rate that `spaces eval` is compared with: each problem is put to Ollama's
 model once, with none of the agents' code, and the first fenced block of the reply is graded.
@@ -10,7 +10,6 @@ import re
 import subprocess
 import sys
 import urllib.request
-from concurrent.futures import ThreadPoolExecutor
 
 BLOCK = re.compile(r"^```\w*\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
@@ -49,6 +48,6 @@ def passes(line: str) -> bool:
     return passed
 
 
-with open(sys.argv[2]) as lines, ThreadPoolExecutor(int(sys.argv[3])) as pool:
-    verdicts = list(pool.map(passes, lines))
+with open(sys.argv[2]) as lines:
+    verdicts = [passes(line) for line in lines]
 print(f"Asked plainly: {sum(verdicts)} of {len(verdicts)}")

@@ -5,7 +5,7 @@
 # and exports the variables that point the agents at it. stop_model undoes it.
 
 readonly ollama_version=0.24.0 model_source=HuggingFaceTB/SmolLM2-1.7B-Instruct model_name=smollm2-1.7b
-readonly model_dir=$PWD/.cache/model model_jobs=4
+readonly model_dir=$PWD/.cache/model
 model_pid=''
 
 # Ollama keeps a key pair in its user's home.
@@ -16,7 +16,7 @@ start_ollama() {
 	port=$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
 	export OLLAMA_HOST=127.0.0.1:$port
 	HOME=$model_dir OLLAMA_MODELS=$model_dir/store OLLAMA_NO_CLOUD=1 OLLAMA_CONTEXT_LENGTH=4096 OLLAMA_KEEP_ALIVE=1h OLLAMA_FLASH_ATTENTION=0 \
-		OLLAMA_NUM_PARALLEL=$model_jobs "$model_dir/ollama/bin/ollama" serve </dev/null >"$model_dir/log" 2>&1 &
+		"$model_dir/ollama/bin/ollama" serve </dev/null >"$model_dir/log" 2>&1 &
 	model_pid=$!
 	until ollama list >/dev/null 2>&1; do
 		if ((SECONDS > deadline)) || ! kill -0 "$model_pid" 2>/dev/null; then

@@ -63,7 +63,8 @@ func (r humanEvalRecord) problem() (Problem, error) {
 	if !strings.Contains(r.Test, "def check(") {
 		return Problem{}, errors.New("test must be Python that defines check(candidate)")
 	}
-	text, err := prompt("humaneval", r)
+	// Stored evaluations know a suite by the digest of this text, so it cannot change with the question.
+	text, err := prompt("humaneval_digest", r)
 	if err == nil {
 		err = checkTask(text, "")
 	}
@@ -71,6 +72,7 @@ func (r humanEvalRecord) problem() (Problem, error) {
 		ID:       r.TaskID,
 		Kind:     Task,
 		Prompt:   text,
+		question: "Complete this Python function.\n\n```python\n" + strings.TrimSpace(r.Prompt) + "\n```",
 		Preamble: r.Prompt,
 		Test:     strings.Join(docstringTests(r.Prompt, r.EntryPoint), ""),
 		Grader:   fmt.Sprintf("%s\ncheck(%s)\n", r.Test, r.EntryPoint),

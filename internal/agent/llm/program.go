@@ -45,6 +45,10 @@ func (f ProgramFormat) read(text string) (program Program, err error) {
 	if json.Unmarshal([]byte(text), &program) == nil && strings.TrimSpace(program.Code) != "" {
 		return program, nil
 	}
+	// A small model may leave out the opening fence.
+	if f.Tested && strings.Count(text, "```") == 1 && strings.HasSuffix(strings.TrimSpace(text), "\n```") {
+		text = "```\n" + text
+	}
 	sections, err := splitSections(text)
 	if err != nil {
 		return Program{}, err

@@ -47,10 +47,14 @@ func TestAProgramIsTakenWholeFromItsFencedBlock(t *testing.T) {
 	}
 }
 
-func TestATestedProgramIsTheLongestOfSeveralBlocks(t *testing.T) {
-	reply := withFences("Not\n~python\nn - 1\n~\nbut\n~python\ndef f(n): return n + 1\n~\nas in\n~python\nf(1)\n~")
-	got, err := ProgramFormat{Languages: []string{"python"}, Tested: true}.read(reply)
-	if err != nil || got.Code != "def f(n): return n + 1" {
-		t.Errorf("got %q, %v", got.Code, err)
+func TestWhereATestWillJudgeItTheLikeliestProgramIsTaken(t *testing.T) {
+	const want = "def f(n): return n + 1"
+	for _, reply := range []string{
+		"Not\n~python\nn - 1\n~\nbut\n~python\n" + want + "\n~\nas in\n~python\nf(1)\n~", want + "\n~",
+	} {
+		got, err := ProgramFormat{Languages: []string{"python"}, Tested: true}.read(withFences(reply))
+		if err != nil || got.Code != want {
+			t.Errorf("%q gave %q, %v", reply, got.Code, err)
+		}
 	}
 }
