@@ -176,3 +176,12 @@ func TestASuiteKeepsItsNoBreakSpaces(t *testing.T) {
 	_, err := Load(write(t, "pasted.yaml", "tasks:\n- id: a\n\u00a0 prompt: b\n"))
 	wantError(t, err, "line 3 has a no-break space")
 }
+
+func TestAHumanEvalSuiteKeepsTheDigestThatStoredEvaluationsHold(t *testing.T) {
+	problems, err := parseHumanEval("a.jsonl",
+		[]byte(`{"task_id":"a","prompt":"def f(n):\n  \"f(1) == 2\"\n","entry_point":"f","test":"def check(c): pass"}`))
+	const want = "05fd6626770d515ad8cfbf260aff0f717b5ac5df215668e536932b47460689a6"
+	if got := (Suite{Problems: problems}).Digest(); err != nil || got != want {
+		t.Errorf("got %s, %v", got, err)
+	}
+}

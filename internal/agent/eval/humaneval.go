@@ -72,7 +72,7 @@ func (r humanEvalRecord) problem() (Problem, error) {
 		ID:       r.TaskID,
 		Kind:     Task,
 		Prompt:   text,
-		question: "Complete this Python function.\n\n```python\n" + strings.TrimSpace(r.Prompt) + "\n```",
+		Question: "Complete this Python function.\n\n```python\n" + strings.TrimSpace(r.Prompt) + "\n```",
 		Preamble: r.Prompt,
 		Test:     strings.Join(docstringTests(r.Prompt, r.EntryPoint), ""),
 		Grader:   fmt.Sprintf("%s\ncheck(%s)\n", r.Test, r.EntryPoint),

@@ -56,8 +56,8 @@ type Problem struct {
 	ID     string `json:"id"`
 	Kind   Kind   `json:"kind"`
 	Prompt string `json:"prompt"`
-	// question, if set, is what a task's model gets in place of Prompt.
-	question string
+	// Question, if set, is what a task's model gets in place of Prompt.
+	Question string `json:"-"`
 	// Grader is Python. An answer passes if that runs to its end.
 	Grader string `json:"grader"`
 

@@ -24,7 +24,7 @@ func (e Evaluator) task(ctx context.Context, problem Problem, result *Result) er
 	engine := e.Engine
 	engine.Runner.Preamble = problem.Preamble
 	task, err := engine.Solve(ctx, protocol.TaskOptions{
-		Task: cmp.Or(problem.question, problem.Prompt), Test: problem.Test,
+		Task: cmp.Or(problem.Question, problem.Prompt), Test: problem.Test,
 		Swarm: e.Swarm, MaxAttempts: e.MaxAttempts,
 	})
 	result.Usage, result.Attempts = llm.Usage(task.Usage), len(task.Attempts)
