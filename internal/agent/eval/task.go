@@ -19,7 +19,7 @@ import (
 
 const maxReasonBytes = 1000
 
-// task has the loop finish, and only then grades its first program and the one that it ends with, each in a space of its own.
+// task has the loop finish, and only then grades its first and best programs, each in a space of its own.
 func (e Evaluator) task(ctx context.Context, problem Problem, result *Result) error {
 	engine := e.Engine
 	engine.Runner.Preamble = problem.Preamble

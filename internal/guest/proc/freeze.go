@@ -46,7 +46,8 @@ func (s *Spawner) Freeze() (release func()) {
 	f := &s.freezer
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.holds++; f.holds == 1 {
+	f.holds++
+	if f.holds == 1 {
 		f.stoppedBefore = map[int]bool{}
 		for _, each := range workloadTasks() {
 			f.stoppedBefore[each.pid] = each.state == 'T'
@@ -57,7 +58,8 @@ func (s *Spawner) Freeze() (release func()) {
 	return func() {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		if f.holds--; f.holds == 0 {
+		f.holds--
+		if f.holds == 0 {
 			continueChildrenFirst(f.stoppedBefore)
 		}
 	}
@@ -82,7 +84,8 @@ func (s *Spawner) FreezeUntil(done <-chan struct{}, frozen func()) error {
 		if maps.Equal(still, progressOf(workloadTasks())) {
 			continue
 		}
-		if restops++; restops <= maxRestops {
+		restops++
+		if restops <= maxRestops {
 			if still, ok = s.awaitStill(); ok {
 				continue
 			}
