@@ -6,7 +6,6 @@ import (
 	"io"
 	"maps"
 	"os"
-	"regexp"
 	"strings"
 	"time"
 
@@ -63,24 +62,28 @@ func (sh *shell) startWarm(
 	return process, ours, true
 }
 
-var (
-	plainName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
-	// plainExport is a line of bash's export -p with no escapes. A variable with no value is not passed on.
-	plainExport = regexp.MustCompile(`^declare -x (\w+)(="([^"\\]*)")?\n$`)
-)
+// isVariableName reports whether bash can have a variable of this name.
+func isVariableName(name string) bool {
+	const characters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_0123456789"
+	return name != "" && name[0] > '9' && strings.Trim(name, characters) == ""
+}
 
 // variables returns the environment of a bash's programs, if that is easy to read.
 func (s *state) variables() (_ map[string]string, ok bool) {
 	// bash passes on the names that it cannot use, and does not list them.
 	env := maps.Clone(s.env)
-	maps.DeleteFunc(env, func(name, _ string) bool { return plainName.MatchString(name) })
+	maps.DeleteFunc(env, func(name, _ string) bool { return isVariableName(name) })
 	for line := range strings.Lines(s.script) {
-		found := plainExport.FindStringSubmatch(line)
-		if found == nil {
+		// Each must be a line of bash's export -p with no escapes. A variable with no value is not passed on.
+		export, isExport := strings.CutPrefix(strings.TrimSuffix(line, "\n"), "declare -x ")
+		name, quoted, hasValue := strings.Cut(export, "=")
+		value := strings.Trim(quoted, `"`)
+		isPlain := quoted == `"`+value+`"` && !strings.ContainsAny(value, `"\`)
+		if !isExport || !isVariableName(name) || hasValue && !isPlain {
 			return nil, false
 		}
-		if found[2] != "" {
-			env[found[1]] = found[3]
+		if hasValue {
+			env[name] = value
 		}
 	}
 	return env, len(s.script) <= maxStateBytes
