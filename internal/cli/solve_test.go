@@ -225,7 +225,8 @@ func TestACopiedDirectoryBringsAnAgentNoKeys(t *testing.T) {
 	program := coded("import os\nos.system('" + search + "')")
 	u.write("suite.yaml", "tasks: [{id: a, prompt: b, test: assert 0, grader: assert 0}]")
 	call := llmtest.Reply{Calls: []llmtest.Call{{Name: "run_shell", Arguments: `{"command": "` + search + `"}`}}}
-	provider := llmtest.New(t, llmtest.OpenAI, program, program, reflected, program, call, llmtest.Reply{Text: "done"})
+	provider := llmtest.New(t, llmtest.OpenAI, program, program, reflected, coded("pass"), call,
+		llmtest.Reply{Text: "done"})
 	u = u.with(provider.Env()...)
 	flags := []string{"--copy=.", "--timeout=1m"}
 	for _, args := range [][]string{{"solve", "look"}, {"eval", "--max-attempts=2", "suite.yaml"}, {"chat"}} {

@@ -107,6 +107,11 @@ func TestFaultClientsThatStallOrLeaveHoldUpNobodyAndLeaveNothing(t *testing.T) {
 		event, _ := api.Exec(ctx, made.ID, "echo >/dev/tcp/127.0.0.1/8000")
 		return event.Success
 	})
+	// The shell of run_shell lasts, so it is started before the count.
+	opening := shellMessage("true")
+	opening.Operations[0].Session = "run_shell"
+	_, err = api.Run(ctx, made.ID, opening)
+	must(t, err)
 	before := takeCensus(t, server)
 	before.diskKB += 8 << 10 // the space's own journal
 
