@@ -99,6 +99,13 @@ func (c *Command) supervise() int {
 func (c *Command) unwind() {
 	sh := c.shell
 	_ = sh.account.Do(func() error { return os.Remove(c.script.path) }) // in case the shell has not got to it
+	if !sh.bash {
+		// BusyBox jumps out of its SIGINT handler, and hangs if that leaves a lock of glibc's held. So a shell
+		// that is busy itself first gets the chance to run the trap, which interrupts it between two commands.
+		sh.process.SignalAlone(unix.SIGURG)
+		sh.ask("\n")
+		sh.await(25 * time.Millisecond)
+	}
 	deadline := time.Now().Add(interruptTimeout)
 	for wait := 25 * time.Millisecond; time.Now().Before(deadline); wait *= 2 {
 		// The shell hears first, or it would go on with the output of a substitution that was cut short.
