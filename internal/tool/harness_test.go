@@ -23,10 +23,12 @@ type model struct {
 	runner tool.Runner
 }
 
-func newModel(t *testing.T) model {
+func newModel(t *testing.T) model { return newModelIn(t, protocol.SpaceOptions{}) }
+
+func newModelIn(t *testing.T, options protocol.SpaceOptions) model {
 	t.Helper()
 	service, _ := sandboxtest.NewService(t, space.Options{Backend: nativetest.Backend(t)})
-	created, err := service.Scratch(t.Context(), space.Caller{}, protocol.SpaceOptions{})
+	created, err := service.Scratch(t.Context(), space.Caller{}, options)
 	expecttest.Must(t, err)
 	return model{t, tool.Runner{Space: local.New(service, space.Caller{}).Wrap(created)}}
 }

@@ -4,12 +4,15 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/agent-spaces/spaces/protocol"
 )
 
 func TestAModelSeesAProgressBarsLastFrameAndItsWarning(t *testing.T) {
-	m := newModel(t)
+	// tqdm is a package of the system's Python.
+	m := newModelIn(t, protocol.SpaceOptions{Env: map[string]string{"PATH": "/usr/bin:/bin"}})
 	if m.call("run_shell", args{"command": "python3 -c 'import tqdm'"}).Failed {
-		t.Skip("needs tqdm in python3")
+		t.Skip("needs tqdm in /usr/bin/python3")
 	}
 	const start = "import warnings, tqdm\nevery = dict(mininterval=0, miniters=1)\n"
 	const loop = "for i in tqdm.tqdm(range(3000), **every):\n  if i == 1500: warnings.warn('halfway ' + str(len(every)))\n"

@@ -41,7 +41,7 @@ test("each provider's call gets an answer in its own shape", async () => {
     content: 'Wrote 2 bytes to note.',
   });
 
-  const data = 'R0lGODlhAQABAIAAAAAAAP///ywAAAAAAQABAAACAkQBADs=';
+  const data = 'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAAEElEQVR4nGJiYGAABAAA//8ADAADcZGLFwAAAABJRU5ErkJggg==';
   const code = `import base64\nclass Plot:\n  def _repr_png_(self): return base64.b64decode("${data}")\nprint("drawn")\nPlot()`;
   assert.deepEqual(await runAnthropicTool(space, { id: 'b', name: 'execute_python', input: { code } }), {
     type: 'tool_result',
@@ -49,7 +49,7 @@ test("each provider's call gets an answer in its own shape", async () => {
     is_error: false,
     content: [
       { type: 'text', text: 'drawn\n[an image]' },
-      { type: 'image', source: { type: 'base64', media_type: 'image/gif', data } },
+      { type: 'image', source: { type: 'base64', media_type: 'image/png', data } },
     ],
   });
 
@@ -59,7 +59,7 @@ test("each provider's call gets an answer in its own shape", async () => {
     name: 'read_file',
     arguments: '{"path": "plot.gif"}',
   });
-  assert.deepEqual(output[1], { type: 'input_image', image_url: `data:image/gif;base64,${data}` });
+  assert.deepEqual(output[1], { type: 'input_image', image_url: `data:image/png;base64,${data}` });
 });
 
 test("a model's failures are results, and an abort is not", async () => {

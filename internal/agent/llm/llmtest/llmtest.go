@@ -171,15 +171,16 @@ func start(t testing.TB, format Format, answer func(int, Request) Reply) *Server
 	default:
 		handle("chat/completions", OpenAI)
 	}
-	server := httptest.NewServer(routes)
+	server := httptest.NewUnstartedServer(routes)
 	t.Cleanup(func() {
 		close(s.ended)
 		server.Close()
 	})
-	s.url = server.URL
+	s.url = "http://" + server.Listener.Addr().String()
 	if format != Anthropic {
 		s.url += "/v1"
 	}
+	server.Start()
 	return s
 }
 
