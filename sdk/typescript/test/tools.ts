@@ -53,11 +53,11 @@ test("each provider's call gets an answer in its own shape", async () => {
     ],
   });
 
-  await space.files.write('plot.gif', Buffer.from(data, 'base64'));
+  await space.files.write('plot.png', Buffer.from(data, 'base64'));
   const { output } = await runOpenAIResponsesTool(space, {
     call_id: 'c',
     name: 'read_file',
-    arguments: '{"path": "plot.gif"}',
+    arguments: '{"path": "plot.png"}',
   });
   assert.deepEqual(output[1], { type: 'input_image', image_url: `data:image/png;base64,${data}` });
 });
